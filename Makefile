@@ -1,0 +1,44 @@
+# `make demo` and `make test` each work from a fresh clone, and leave `twinpilot` in .venv/bin.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip
+
+.PHONY: demo test lint
+
+demo: .venv/.runtime
+	$(BIN)/twinpilot run highway --episodes 10 --record runs
+	$(BIN)/twinpilot report runs
+
+test: .venv/.development
+	$(BIN)/python -m pytest
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(PIP) install --quiet --upgrade pip
+
+.venv/.installed: setup.py | $(BIN)/python
+	$(PIP) install --editable '.[sim]'
+	@if tools/install-llama.sh $(BIN)/python; then $(PIP) install --quiet --editable '.[lm]'; \
+	else echo "Going on without the language model. To try again: rm $@"; fi
+	@touch $@
+
+# numba notices when a compiled function's own file changes, but not the file of one that it calls.
+.venv/.runtime: .venv/.installed $(shell find twinpilot/domains -name '*.py')
+	@find twinpilot/domains -name '*.nb[ic]' -delete
+	@touch $@
+
+.venv/.tools: tools/requirements-dev.txt tools/requirements-ros.txt .venv/.installed
+	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train]'
+	@$(BIN)/python -c 'import rclpy' 2>/dev/null || [ "$$(uname -sm)" != "Linux x86_64" ] \
+		|| $(PIP) install --requirement tools/requirements-ros.txt
+	@touch $@
+
+.venv/.development: .venv/.runtime .venv/.tools
+	@touch $@

@@ -1,0 +1,54 @@
+"""Package metadata lives here, not in pyproject.toml, because this is where colcon reads it."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
+SIM = ["gymnasium>=1.0", "highway-env>=1.10"]
+TRAIN = ["torch>=2.5", "stable-baselines3>=2.4", "transformers>=4.56", "peft>=0.15"]
+
+setup(
+    name="twinpilot",
+    version="0.1.0",
+    description="A learned policy, a verified planner and an independent gate for cars and drones",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["twinpilot", "twinpilot.*"]),
+    package_data={
+        "twinpilot": ["py.typed", "scenarios/*"],
+        "twinpilot.nodes": ["*.xml"],
+        "twinpilot.records": ["page/*", "*.msgs"],
+    },
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/twinpilot"]),
+        ("share/twinpilot", ["package.xml"]),
+        ("share/twinpilot/launch", glob("launch/*.launch.py")),
+        # Console scripts would land in bin/ after pip, where `ros2 run` does not look.
+        ("lib/twinpilot", glob("launch/executables/*")),
+    ],
+    install_requires=[
+        "numpy>=1.26",
+        "numba>=0.61",
+        # On a Jetson this would overwrite the GPU build.
+        "onnxruntime>=1.18; platform_machine != 'aarch64' or sys_platform != 'linux'",
+        "onnx>=1.16",
+        "pydantic>=2.7",
+        "PyYAML>=6",
+        "typer>=0.16",
+        "rich>=13",
+        "mcap>=1.2",
+        "rosbags>=0.10",
+    ],
+    extras_require={"lm": LM, "sim": SIM, "train": TRAIN},
+    entry_points={
+        "console_scripts": ["twinpilot = twinpilot.cli.main:main"],
+        "twinpilot.domains": ["highway = twinpilot.domains.highway:build"],
+        "twinpilot.vehicles": ["highway-env = twinpilot.sim.highway:HighwaySimulator"],
+        "twinpilot.proposers": [
+            "lm = twinpilot.assembly.planning:lm_proposer",
+            "policy = twinpilot.assembly.planning:policy_proposer",
+            "uniform = twinpilot.assembly.planning:uniform_proposer",
+        ],
+    },
+)

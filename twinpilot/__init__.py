@@ -1,0 +1,28 @@
+"""A learned policy, a verified planner and an independent gate for cars and drones."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from twinpilot.assembly.agent import Agent, Decision
+    from twinpilot.policies.policy import Policy
+    from twinpilot.runtime.errors import InputError
+
+__version__ = "0.1.0"
+__all__ = ["Agent", "Decision", "InputError", "Policy"]
+
+_HOMES = {
+    "Agent": "assembly.agent",
+    "Decision": "assembly.agent",
+    "InputError": "runtime.errors",
+    "Policy": "policies.policy",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that each node's process loads only what it runs.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'twinpilot' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"twinpilot.{_HOMES[name]}"), name)
