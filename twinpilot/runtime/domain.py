@@ -1,0 +1,185 @@
+"""The parts that make a domain. The rest of the runtime knows a domain through these alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.runtime.actions import Discrete
+from twinpilot.runtime.settings import Settings
+from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation, Step
+
+
+class Sensors(Protocol):
+    def read(self, observation: Any) -> Readings:
+        """Convert a Gymnasium observation. One of the wrong form raises `InputError`."""
+
+    def fault(self, readings: Readings) -> str:
+        """Say why these readings cannot be trusted, or return an empty string."""
+
+    def example(self) -> Readings:
+        """Give valid readings, for compiling and warming up before anything moves."""
+
+
+class FeatureSet(Protocol):
+    """One way to turn a situation into a policy's input."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def fill(self, situation: Situation, out: NDArray[np.float32]) -> None: ...
+
+
+class Timing(NamedTuple):
+    """An action takes effect `delay_s` after the state was read, and stands for `hold_s`."""
+
+    delay_s: float
+    hold_s: float
+
+
+class Envelope(Protocol):
+    """What the gate asks of a domain."""
+
+    @property
+    def promise(self) -> Literal["envelope", "risk", "limits"]: ...
+
+    def holding(self, readings: Readings) -> Setpoint:
+        """The setpoint that carries on as measured, for when none has been sent yet."""
+
+    def setpoint(self, situation: Situation, action: Action) -> Setpoint: ...
+
+    def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
+        """Zero if the backup manoeuvre still works after `action`; up to 1 as the harm grows."""
+
+    def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
+        """The other actions worth trying, nearest first."""
+
+    def backup(self, setpoint: Setpoint) -> tuple[Action, Setpoint]:
+        """The backup manoeuvre's next move from the last setpoint alone, which may be empty."""
+
+
+class Course(Protocol):
+    """What the steps of a plan mean, for the pilot that follows them."""
+
+    def spent(self, steps: Sequence[Step], situation: Situation, age_s: float) -> int:
+        """How many leading steps are behind us, `age_s` after the state that they answered."""
+
+    def action(self, situation: Situation, step: Step) -> Action | None:
+        """The action that carries out `step`, or None if it is out of reach from here."""
+
+    def holds(self, situation: Situation, steps: Sequence[Step]) -> bool:
+        """Check, in bounded time, that `steps` still make sense from here."""
+
+    def stalled(self, situation: Situation) -> bool:
+        """Whether the vehicle is failing to make progress right now."""
+
+
+Futures = NDArray[Any]
+"""Imagined worlds, one per row. Only the motion model knows what is in a row."""
+
+
+class Outcome(NamedTuple):
+    """One tick later, for each row.
+
+    `collided` is about the likeliest hypothesis; collisions under the others lower the reward. Rows
+    with equal `cells` are too alike to search twice.
+    """
+
+    futures: Futures
+    rewards: FloatArray
+    collided: NDArray[np.bool_]
+    cells: NDArray[np.int64]
+
+
+class MotionModel(Protocol):
+    """The project's own picture of how the world moves, built from readings alone."""
+
+    def imagine(self, situation: Situation) -> Futures:
+        """Make a single row: the present."""
+
+    def advance(self, futures: Futures, actions: NDArray[np.int64]) -> Outcome:
+        """Roll every row one tick on under its own action, leaving `futures` as it was."""
+
+    def situation(self, future: Futures) -> Situation:
+        """What the sensors would most likely report in one row."""
+
+    def step(self, future: Futures) -> Step:
+        """The plan step that led to one row."""
+
+
+class Wording(Protocol):
+    """How a situation and the actions are put to a language model."""
+
+    @property
+    def instructions(self) -> str: ...
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """One word for each action, in order."""
+
+    def describe(self, situation: Situation) -> str: ...
+
+
+class PracticeStep(NamedTuple):
+    rewards: FloatArray
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+
+
+class Practice(Protocol):
+    """Many episodes side by side on the motion model: the gym that policies are trained in."""
+
+    def restart(self, which: NDArray[np.bool_]) -> None: ...
+
+    def step(self, actions: NDArray[np.int64]) -> PracticeStep: ...
+
+    def features(self) -> NDArray[np.float32]:
+        """Every episode's input, in the domain's first feature set."""
+
+    def situation(self, index: int) -> Situation: ...
+
+
+class Shape(NamedTuple):
+    """A mark in a picture from above. Boxes are (x, y, yaw, length, width); lines, x-y pairs."""
+
+    kind: Literal["box", "line"]
+    role: Literal["vehicle", "obstacle", "boundary", "marking", "plan"]
+    numbers: tuple[float, ...]
+
+
+class Drawing(Protocol):
+    def view(self, readings: Readings) -> tuple[float, float, float, float]:
+        """The part of the world to show: centre x and y, width and height, in metres."""
+
+    def scene(self, readings: Readings) -> list[Shape]: ...
+
+    def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]: ...
+
+    def describe(self, setpoint: Setpoint) -> str: ...
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What states and actions mean for one kind of job. A planner needs `course` and `model`.
+
+    `state_kind` and `command_kind` choose the ROS messages that carry readings and setpoints.
+    """
+
+    name: str
+    settings: Settings
+    period_s: float
+    actions: Discrete
+    state_kind: str
+    command_kind: str
+    sensors: Sensors
+    features: Mapping[str, FeatureSet]
+    envelope: Envelope
+    course: Course | None = None
+    model: MotionModel | None = None
+    wording: Wording | None = None
+    drawing: Drawing | None = None
+    practice: Callable[[int, int], Practice] | None = None

@@ -1,0 +1,187 @@
+"""The gate: the only way to the vehicle.
+
+It denies by default. Each state gets exactly one command, and so does each period in which no
+state comes. A proposal is that command only if the envelope finds no risk in it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.types import (
+    Action,
+    Command,
+    Proposal,
+    Reason,
+    Reset,
+    Shutdown,
+    Situation,
+    Source,
+    State,
+    Timer,
+    nanoseconds,
+)
+
+GateEvent = Reset | State | Proposal | Timer | Shutdown
+
+
+class Gate:
+    """A deterministic function of its events. The shell sends a `Timer` once `due_ns` is past."""
+
+    def __init__(self, domain: Domain, settings: GateSettings) -> None:
+        self._domain, self._envelope, self._settings = domain, domain.envelope, settings
+        self._period_ns = nanoseconds(domain.period_s)
+        self._state_timeout_ns = nanoseconds(settings.state_timeout)
+        self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
+        self._hold_s = settings.hold_s(domain.period_s)
+        self._begin(episode=-1)
+
+    @property
+    def due_ns(self) -> float:
+        """When the next input is overdue; never, until an episode's first state engages it."""
+        if self._waiting is not None:
+            return self._received_ns + self._proposal_timeout_ns
+        return self._state_due_ns
+
+    def handle(self, event: GateEvent, now_ns: int) -> Command | None:
+        if isinstance(event, State):
+            return self._on_state(event, now_ns)
+        if isinstance(event, Proposal):
+            return self._on_proposal(event, now_ns)
+        if isinstance(event, Timer):
+            return self._on_timer(now_ns)
+        if isinstance(event, Reset):
+            self._begin(event.episode)
+            return None
+        command = self._blind_backup(Reason.SHUTDOWN) if self.due_ns < math.inf else None
+        self._begin(episode=-1)
+        return command
+
+    def _begin(self, episode: int) -> None:
+        self._episode = episode
+        self._setpoint: tuple[float, ...] = ()
+        self._stamp_ns = -1
+        self._received_ns = 0
+        self._state_due_ns = math.inf
+        self._waiting: Situation | None = None
+        self._early: Proposal | None = None
+
+    def _on_state(self, state: State, now_ns: int) -> Command | None:
+        if state.episode != self._episode or state.stamp_ns <= self._stamp_ns:
+            return None  # a repeat is no sign of life
+        # States that come faster than the timeout must not put off the wait for a proposal.
+        if self._waiting is None:
+            self._received_ns = now_ns
+        self._stamp_ns, self._waiting = state.stamp_ns, None
+        self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
+        try:
+            if fault := self._domain.sensors.fault(state.readings):
+                return self._blind_backup(Reason.INVALID_STATE, fault)
+            self._setpoint = self._setpoint or self._envelope.holding(state.readings)
+        except Exception as error:
+            return self._blind_backup(Reason.INVALID_STATE, repr(error))
+        self._waiting = Situation(state.readings, self._setpoint)
+        early, self._early = self._early, None
+        return self._on_proposal(early, now_ns) if early else None
+
+    def _on_proposal(self, proposal: Proposal, now_ns: int) -> Command | None:
+        if proposal.episode != self._episode:
+            return None
+        if proposal.stamp_ns > self._stamp_ns:
+            self._early = proposal  # it overtook the gate's own copy of its state
+            return None
+        if proposal.stamp_ns < self._stamp_ns or self._waiting is None:
+            return None
+        if now_ns > self.due_ns:
+            return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
+        if not self._domain.actions.contains(proposal.action):
+            fault = proposal.fault or f"{proposal.action} is not an action"
+            return self._backup(self._waiting, now_ns, Reason.INVALID_PROPOSAL, fault)
+        return self._answer(self._waiting, lambda here: self._screen(here, proposal, now_ns))
+
+    def _on_timer(self, now_ns: int) -> Command | None:
+        if now_ns < self.due_ns:
+            return None
+        if self._waiting is not None:
+            return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
+        self._state_due_ns = now_ns + self._period_ns
+        return self._blind_backup(Reason.STATE_TIMEOUT)
+
+    def _screen(self, situation: Situation, proposal: Proposal, now_ns: int) -> Command:
+        if not self._settings.enabled:
+            return self._command(situation, proposal.action, proposal.source, Reason.UNCHECKED)
+        action, risk = self._safest(situation, proposal.action, now_ns)
+        source = proposal.source if action == proposal.action else Source.GATE
+        if risk > 0:
+            return self._command(situation, action, source, Reason.NOTHING_SAFE, risk)
+        reason = Reason.UNSAFE if source is Source.GATE else Reason.PASSED
+        return self._command(situation, action, source, reason)
+
+    def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:
+        """The backup manoeuvre with its eyes open: screened like any other action."""
+
+        def decide(here: Situation) -> Command:
+            action, risk = self._safest(here, self._envelope.backup(here.setpoint)[0], now_ns)
+            return self._command(here, action, Source.BACKUP, why, risk, detail)
+
+        return self._answer(situation, decide)
+
+    def _answer(self, situation: Situation, decide: Callable[[Situation], Command]) -> Command:
+        self._waiting = None
+        try:
+            return decide(situation)
+        except Exception as error:
+            return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
+
+    def _safest(self, situation: Situation, wanted: Action, now_ns: int) -> tuple[Action, float]:
+        """`wanted` if it is safe, else the nearest action that is, else the least harmful."""
+        age_s = (now_ns - self._received_ns) * 1e-9
+        timing = Timing(age_s + self._settings.actuation_delay, self._hold_s)
+        best, least_risk = wanted, self._risk(situation, wanted, timing)
+        if least_risk > 0:
+            for action in self._envelope.alternatives(situation, wanted):
+                risk = self._risk(situation, action, timing)
+                if risk < least_risk:
+                    best, least_risk = action, risk
+                if least_risk == 0:
+                    break
+        return best, least_risk
+
+    def _risk(self, situation: Situation, action: Action, timing: Timing) -> float:
+        risk = self._envelope.risk(situation, action, timing)
+        if not 0 <= risk <= 1:
+            raise ValueError(f"the envelope gave the risk {risk}")
+        return risk
+
+    def _command(
+        self,
+        situation: Situation,
+        action: Action,
+        source: Source,
+        reason: Reason,
+        risk: float = 0.0,
+        detail: str = "",
+    ) -> Command:
+        setpoint = self._envelope.setpoint(situation, action)
+        if not all(map(math.isfinite, setpoint)):
+            raise ValueError(f"the envelope gave the setpoint {setpoint}")
+        self._setpoint = setpoint
+        return Command(
+            self._episode, self._stamp_ns, setpoint, action, source, reason, risk, detail
+        )
+
+    def _blind_backup(self, reason: Reason, detail: str = "") -> Command:
+        action, self._setpoint = self._envelope.backup(self._setpoint)
+        return Command(
+            self._episode,
+            self._stamp_ns,
+            self._setpoint,
+            action,
+            Source.BACKUP,
+            reason,
+            0.0,
+            detail,
+        )

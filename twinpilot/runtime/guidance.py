@@ -1,0 +1,60 @@
+"""Phases, the triggers that move between them, and the weight that each gives to guidance.
+
+normal --trigger--> abnormal --no trigger--> recovery --time--> normal, and a trigger in recovery
+leads back to abnormal. Guidance has full weight while abnormal, fades through recovery, and has
+none in the normal phase.
+"""
+
+from __future__ import annotations
+
+from twinpilot.runtime.settings import GuidanceSettings, TriggerSettings
+from twinpilot.runtime.types import Phase, Trigger, nanoseconds
+
+
+class Triggers:
+    """Watches for the signs that the policy needs help."""
+
+    def __init__(self, settings: TriggerSettings) -> None:
+        self._settings = settings
+        self._uncertain = self._stuck = False
+        self._overrides_in_a_row = 0
+        self._stalled_since_ns: int | None = None
+
+    @property
+    def active(self) -> Trigger | None:
+        overrides = self._settings.overrides
+        if overrides is not None and self._overrides_in_a_row >= overrides:
+            return Trigger.OVERRIDE
+        if self._uncertain:
+            return Trigger.UNCERTAINTY
+        return Trigger.NO_PROGRESS if self._stuck else None
+
+    def note_tick(self, uncertainty: float, stalled: bool, now_ns: int) -> None:
+        threshold, patience_s = self._settings.uncertainty, self._settings.no_progress
+        self._uncertain = threshold is not None and uncertainty > threshold
+        if not stalled or patience_s is None:
+            self._stalled_since_ns, self._stuck = None, False
+            return
+        if self._stalled_since_ns is None:
+            self._stalled_since_ns = now_ns
+        self._stuck = now_ns - self._stalled_since_ns >= nanoseconds(patience_s)
+
+    def note_command(self, overridden: bool) -> None:
+        self._overrides_in_a_row = self._overrides_in_a_row + 1 if overridden else 0
+
+
+class Phases:
+    def __init__(self, settings: GuidanceSettings) -> None:
+        self._recovery_ns = nanoseconds(settings.recovery)
+        self._last_trigger_ns: int | None = None
+        self.phase = Phase.NORMAL
+        self.weight = 0.0
+
+    def update(self, triggered: bool, now_ns: int) -> None:
+        if triggered:
+            self._last_trigger_ns, self.phase, self.weight = now_ns, Phase.ABNORMAL, 1.0
+        elif self._last_trigger_ns is None or now_ns - self._last_trigger_ns >= self._recovery_ns:
+            self.phase, self.weight = Phase.NORMAL, 0.0
+        else:
+            self.phase = Phase.RECOVERY
+            self.weight = 1.0 - (now_ns - self._last_trigger_ns) / self._recovery_ns

@@ -1,0 +1,95 @@
+"""The journal: everything that happens in a run, as numbered entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from twinpilot.runtime.gate import Gate, GateEvent
+from twinpilot.runtime.pilot import Pilot, PilotEvent, PilotOutput
+from twinpilot.runtime.types import Command, Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What the simulator made of a tick. For the summary only: pilot and gate never see it."""
+
+    episode: int
+    stamp_ns: int
+    reward: float
+    speed_mps: float
+    commanded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    episode: int
+    seed: int
+    success: bool
+    crashed: bool
+    readings: Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """News of the planner's process. For `ready`, the text is the proposer in use."""
+
+    code: Literal["ready", "refused", "warning", "restart", "wait_ran_out"]
+    text: str
+
+
+Event = PilotEvent | PilotOutput | GateEvent | Result | Ending | Notice
+Stream = Literal["pilot", "gate", "vehicle", "planner"]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A stream's inputs are numbered from 1, and an output has the number of its cause."""
+
+    stream: Stream
+    number: int
+    now_ns: int
+    event: Event
+
+
+Listener = Callable[[Entry], None]
+
+
+class Journal:
+    """One stream's entries, passed to a listener that must not block."""
+
+    def __init__(self, stream: Stream, listener: Listener | None) -> None:
+        self._stream: Stream = stream
+        self._listener = listener
+        self._number = 0
+
+    def note(self, now_ns: int, event: Event, *outputs: Event) -> None:
+        if self._listener is not None:
+            self._number += 1
+            for each in (event, *outputs):
+                self._listener(Entry(self._stream, self._number, now_ns, each))
+
+
+class JournaledPilot:
+    def __init__(self, pilot: Pilot, listener: Listener | None) -> None:
+        self._pilot, self._journal = pilot, Journal("pilot", listener)
+
+    def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
+        outputs = self._pilot.handle(event, now_ns)
+        self._journal.note(now_ns, event, *outputs)
+        return outputs
+
+
+class JournaledGate:
+    def __init__(self, gate: Gate, listener: Listener | None) -> None:
+        self._gate, self._journal = gate, Journal("gate", listener)
+
+    @property
+    def due_ns(self) -> float:
+        return self._gate.due_ns
+
+    def handle(self, event: GateEvent, now_ns: int) -> Command | None:
+        command = self._gate.handle(event, now_ns)
+        self._journal.note(now_ns, event, *([command] if command else []))
+        return command

@@ -1,0 +1,107 @@
+"""A plan's life: asked for, arrived, aligned, committed or guiding, then finished or dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from twinpilot.runtime.domain import Course
+from twinpilot.runtime.settings import PilotSettings
+from twinpilot.runtime.types import Action, Fate, Plan, PlanChange, Situation, Step, nanoseconds
+
+MAX_PLAN_STEPS = 1000
+
+
+class Advice(NamedTuple):
+    """This tick's action from a plan: binding if the plan is committed, else only guidance."""
+
+    action: Action
+    binding: bool
+    confidence: float
+
+
+@dataclass(frozen=True)
+class _Held:
+    plan: Plan
+    since_ns: int  # when the state that it answers was received
+    binding: bool
+
+
+class Plans:
+    """Keeps one request open and one plan in use at most. What happens is added to `changes`."""
+
+    def __init__(self, course: Course, settings: PilotSettings) -> None:
+        self._course, self._settings = course, settings
+        self._asked: tuple[int, int] | None = None  # a state's stamp, and when it was received
+        self._arrived: _Held | None = None
+        self._current: _Held | None = None
+        self.changes: list[PlanChange] = []
+
+    def may_ask(self, now_ns: int) -> bool:
+        timeout_ns = nanoseconds(self._settings.plan_timeout)
+        return self._asked is None or now_ns - self._asked[1] >= timeout_ns
+
+    def note_request(self, stamp_ns: int, received_ns: int) -> None:
+        self._asked = (stamp_ns, received_ns)
+
+    def receive(self, plan: Plan) -> None:
+        """Keep a plan for the next tick, which has a present state to align it with."""
+        if self._asked is None or plan.stamp_ns != self._asked[0]:
+            self._note(plan, Fate.REJECTED, "stale")
+            return
+        since_ns, self._asked = self._asked[1], None
+        if flaw := _flaw(plan):
+            self._note(plan, Fate.REJECTED, flaw)
+            return
+        self._arrived = _Held(plan, since_ns, plan.complete and self._settings.commit_plans)
+
+    def advise(self, situation: Situation, now_ns: int) -> Advice | None:
+        """Align and check on every tick, which covers arrival and overrides alike."""
+        arrived, self._arrived = self._arrived, None
+        if arrived is not None:
+            advice = self._align(arrived, situation, now_ns)
+            if isinstance(advice, Advice):
+                self.drop("replaced")
+                self._current = arrived
+                self._note(arrived.plan, Fate.COMMITTED if arrived.binding else Fate.GUIDING)
+                return advice
+            self._note(arrived.plan, Fate.REJECTED, advice)
+        if self._current is None:
+            return None
+        advice = self._align(self._current, situation, now_ns)
+        if isinstance(advice, Advice):
+            return advice
+        self.drop(advice)
+        return None
+
+    def drop(self, reason: str) -> None:
+        if self._current is not None:
+            fate = Fate.FINISHED if reason == "spent" else Fate.DROPPED
+            self._note(self._current.plan, fate, reason)
+            self._current = None
+
+    def _align(self, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
+        """The plan's advice for the present, or the reason that it has none."""
+        age_s = (now_ns - held.since_ns) * 1e-9
+        steps: Sequence[Step] = held.plan.steps
+        steps = steps[self._course.spent(steps, situation, age_s) :]
+        if not steps:
+            return "spent"
+        if not held.binding and age_s > self._settings.guidance.lifetime:
+            return "expired"
+        action = self._course.action(situation, steps[0])
+        if action is None or not self._course.holds(situation, steps):
+            return "departed"
+        return Advice(action, held.binding, held.plan.confidence)
+
+    def _note(self, plan: Plan, fate: Fate, reason: str = "") -> None:
+        self.changes.append(PlanChange(plan.episode, plan.stamp_ns, fate, reason))
+
+
+def _flaw(plan: Plan) -> str:
+    if not (0 <= plan.confidence <= 1 and len(plan.steps) <= MAX_PLAN_STEPS):
+        return "malformed"
+    if not plan.safe:
+        return "unsafe"
+    return "" if plan.feasible else "infeasible"

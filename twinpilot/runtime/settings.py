@@ -1,0 +1,67 @@
+"""The scenario's settings for pilot and gate. Times are in seconds."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+
+def _refuse_boolean(value: Any) -> Any:
+    # YAML reads `yes` and `on` as true, which would pass for the number 1.
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
+Count = Annotated[int, BeforeValidator(_refuse_boolean)]
+
+
+class Settings(BaseModel):
+    """Base of every block in a scenario: frozen, finite, and with no unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, block: Any) -> Any:
+        # pydantic's own error for this does not say which keys there are.
+        if isinstance(block, dict) and cls.model_config.get("extra") == "forbid":
+            for key in block:
+                if key not in cls.model_fields:
+                    context = {"key": key, "known": list(cls.model_fields)}
+                    raise PydanticCustomError("unknown_key", "unknown key '{key}'", context)
+        return block
+
+
+class GateSettings(Settings):
+    enabled: bool = True
+    proposal_timeout: Number = Field(0.15, gt=0, le=10)
+    state_timeout: Number = Field(0.15, gt=0, le=10)
+    actuation_delay: Number = Field(0.0, ge=0, le=2)
+    command_timeout: Number = Field(0.0, ge=0, le=5)
+
+    def hold_s(self, period_s: float) -> float:
+        """How long a command may stand: should the gate die, until the vehicle gives up on it."""
+        return max(period_s, self.command_timeout)
+
+
+class TriggerSettings(Settings):
+    uncertainty: Number | None = Field(1.0, ge=0)
+    overrides: Count | None = Field(1, ge=1)
+    no_progress: Number | None = Field(None, gt=0)
+
+
+class GuidanceSettings(Settings):
+    strength: Number = Field(4.0, ge=0, le=20)
+    lifetime: Number = Field(5.0, gt=0, le=600)
+    recovery: Number = Field(3.0, ge=0, le=600)
+
+
+class PilotSettings(Settings):
+    triggers: TriggerSettings = TriggerSettings()
+    guidance: GuidanceSettings = GuidanceSettings()
+    commit_plans: bool = True
+    plan_timeout: Number = Field(3.0, gt=0, le=600)

@@ -1,0 +1,188 @@
+"""What passes between vehicle, pilot, gate and planner.
+
+Two clocks appear, both in integer nanoseconds. `stamp_ns` is the vehicle's stamp on a state and
+serves as that state's name. `now_ns` is the reader's own monotonic time, and every age and timeout
+runs on it, so no two clocks ever have to agree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+Readings = Mapping[str, FloatArray]
+"""The sensors' arrays by name, in SI units and REP 103 frames."""
+
+Action = tuple[float, ...]
+"""What a policy chooses. A discrete action is its index, alone."""
+
+Setpoint = tuple[float, ...]
+"""An absolute target for the vehicle, harmless to repeat. Empty while no target is known."""
+
+Step = tuple[float, ...]
+"""One step of a plan. The domain's `Course` gives it its meaning."""
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * 1e9)
+
+
+class Code(str, Enum):
+    """A documented code that prints and compares as its plain text."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Source(Code):
+    """Who chose an action."""
+
+    POLICY = "policy"
+    GUIDANCE = "guidance"
+    PLAN = "plan"
+    GATE = "gate"
+    BACKUP = "backup"
+
+
+class Reason(Code):
+    """Why the gate sent what it sent."""
+
+    PASSED = "passed"
+    UNCHECKED = "unchecked"
+    UNSAFE = "unsafe"
+    NOTHING_SAFE = "nothing_safe"
+    INVALID_STATE = "invalid_state"
+    INVALID_PROPOSAL = "invalid_proposal"
+    STATE_TIMEOUT = "state_timeout"
+    PROPOSAL_TIMEOUT = "proposal_timeout"
+    ENVELOPE_ERROR = "envelope_error"
+    SHUTDOWN = "shutdown"
+
+
+class Phase(Code):
+    NORMAL = "normal"
+    ABNORMAL = "abnormal"
+    RECOVERY = "recovery"
+
+
+class Trigger(Code):
+    """Why the pilot asked for a plan."""
+
+    UNCERTAINTY = "uncertainty"
+    OVERRIDE = "override"
+    NO_PROGRESS = "no_progress"
+
+
+class Fate(Code):
+    """What became of a plan."""
+
+    COMMITTED = "committed"
+    GUIDING = "guiding"
+    REJECTED = "rejected"
+    DROPPED = "dropped"
+    FINISHED = "finished"
+
+
+class Situation(NamedTuple):
+    """All that a decision may rest on: the readings, and the setpoint in force."""
+
+    readings: Readings
+    setpoint: Setpoint
+
+
+@dataclass(frozen=True, slots=True)
+class Reset:
+    """An episode begins: everything learned in the last one is void."""
+
+    episode: int
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    episode: int
+    stamp_ns: int
+    readings: Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    """The gate's timer found an input overdue."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shutdown:
+    """The gate's process is about to leave."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """The pilot's answer to a state. When it has none, `action` is empty and `fault` says why."""
+
+    episode: int
+    stamp_ns: int
+    action: Action
+    source: Source
+    phase: Phase
+    uncertainty: float
+    fault: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """What the gate sent. `action` is the one that leads to `setpoint`."""
+
+    episode: int
+    stamp_ns: int
+    setpoint: Setpoint
+    action: Action
+    source: Source
+    reason: Reason
+    risk: float = 0.0
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A call for a plan, with all that the planner needs: it keeps nothing but caches.
+
+    `setpoint` was in force when the state came, and `lead` is the action already sent in answer to
+    it, which the plan has to begin with.
+    """
+
+    episode: int
+    stamp_ns: int
+    readings: Readings
+    setpoint: Setpoint
+    lead: Action
+    trigger: Trigger
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The planner's answer to the request made in the state that it names."""
+
+    episode: int
+    stamp_ns: int
+    steps: tuple[Step, ...]
+    safe: bool
+    feasible: bool
+    complete: bool
+    confidence: float = 1.0
+    rollouts: int = 0
+    lm_queries: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class PlanChange:
+    """The plan that answered the state `stamp_ns` moved on in its life cycle."""
+
+    episode: int
+    stamp_ns: int
+    fate: Fate
+    reason: str = ""

@@ -1,0 +1,105 @@
+"""Events as plain data and as JSON lines, for pipes, internal topics and records.
+
+Decoding checks every field against its type and builds nothing else, so a confused peer can do no
+more than be refused.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from twinpilot.runtime.journal import Entry, Event, Stream
+from twinpilot.runtime.types import Readings
+
+
+class WireError(ValueError):
+    """The data is not the event that it claims to be."""
+
+
+@cache
+def kind_of(event_type: type) -> str:
+    """`PlanChange` is `plan_change`."""
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", event_type.__name__).lower()
+
+
+EVENT_TYPES: dict[str, type] = {kind_of(each): each for each in get_args(Event)}
+
+
+def to_plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):  # readings
+        return [
+            {"name": name, "shape": list(array.shape), "values": array.ravel().tolist()}
+            for name, array in value.items()
+        ]
+    return value.value if isinstance(value, Enum) else value
+
+
+def from_plain(kind: str, plain: Any) -> Event:
+    try:
+        event: Event = _reader(EVENT_TYPES[kind])(plain)
+    except (KeyError, TypeError, ValueError) as error:
+        raise WireError(f"not a valid '{kind}': {error}") from None
+    return event
+
+
+@cache
+def _reader(hint: Any) -> Any:
+    if hint == Readings:
+        return _read_readings
+    if get_origin(hint) is None and is_dataclass(hint) and isinstance(hint, type):
+        readers = {name: _reader(each) for name, each in get_type_hints(hint).items()}
+        return lambda plain: hint(
+            **{name: read(plain[name]) for name, read in readers.items() if name in plain}
+        )
+    return TypeAdapter(hint).validate_python
+
+
+def _read_readings(plain: Any) -> Readings:
+    return {
+        str(each["name"]): np.array(each["values"], np.float64).reshape(each["shape"])
+        for each in plain
+    }
+
+
+def encode(event: Event) -> str:
+    return json.dumps({kind_of(type(event)): to_plain(event)})
+
+
+def decode(line: str | bytes) -> Event:
+    try:
+        ((kind, plain),) = json.loads(line).items()
+    except (AttributeError, ValueError, RecursionError) as error:
+        raise WireError(f"not an event: {error}") from None
+    return from_plain(kind, plain)
+
+
+def entry_from(stream: str, number: int, now_ns: int, event: Event) -> Entry:
+    return Entry(_reader(Stream)(stream), number, now_ns, event)
+
+
+def encode_entry(entry: Entry) -> str:
+    return f"{entry.stream} {entry.number} {entry.now_ns} {encode(entry.event)}"
+
+
+def decode_entry(line: str) -> Entry:
+    try:
+        stream, number, now_ns, event = line.split(" ", 3)
+        return entry_from(stream, int(number), int(now_ns), decode(event))
+    except ValueError as error:
+        raise WireError(f"not a journal entry: {error}") from None
+
+
+def prepare() -> None:
+    """Build every reader now, so that no tick pays for it."""
+    for event_type in EVENT_TYPES.values():
+        _reader(event_type)
