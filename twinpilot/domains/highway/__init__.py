@@ -1,0 +1,41 @@
+"""A straight road with several lanes, driven by lane and speed setpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from twinpilot.domains.highway.course import HighwayCourse
+from twinpilot.domains.highway.drawing import HighwayDrawing
+from twinpilot.domains.highway.envelope import HighwayEnvelope
+from twinpilot.domains.highway.features import Neighbours
+from twinpilot.domains.highway.model import HighwayModel
+from twinpilot.domains.highway.practice import HighwayPractice
+from twinpilot.domains.highway.road import ACTION_NAMES, road_from
+from twinpilot.domains.highway.sensors import HighwaySensors
+from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.domains.highway.wording import HighwayWording
+from twinpilot.runtime.actions import Discrete
+from twinpilot.runtime.domain import Domain
+
+
+def build(block: Mapping[str, Any]) -> Domain:
+    settings = HighwaySettings.model_validate(block)
+    road = road_from(settings)
+    return Domain(
+        name="highway",
+        settings=settings,
+        period_s=settings.period,
+        actions=Discrete(ACTION_NAMES),
+        state_kind="traffic",
+        command_kind="lane_speed",
+        sensors=HighwaySensors(road),
+        features={"neighbours": Neighbours(road)},
+        envelope=HighwayEnvelope(road),
+        course=HighwayCourse(road),
+        model=HighwayModel(road),
+        wording=HighwayWording(road),
+        drawing=HighwayDrawing(road),
+        practice=partial(HighwayPractice, road, settings.practice_density),
+    )

@@ -1,0 +1,154 @@
+"""The safety envelope: an action is safe if, under every hypothesis, an escape is left after it.
+
+The car cannot go below its lowest speed and the traffic can, so braking alone is no backup. The
+backup manoeuvre slows down and, where that is not enough, changes lane or slips past at the right
+moment. The gate finds it anew on each tick, since it screens the backup's own moves too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled
+from twinpilot.domains.highway.drivers import CAR, World
+from twinpilot.domains.highway.hypotheses import HYPOTHESES, RESTLESS, assume, place
+from twinpilot.domains.highway.road import (
+    FASTER,
+    KEEP,
+    LEFT,
+    RIGHT,
+    SLOWER,
+    Road,
+    nearest_lane,
+    nearest_speed,
+    setpoint_after,
+)
+from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.domains.highway.traffic import act, copy_world, drive, find_ego
+from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
+
+MOVE_S = 1.0  # an escape makes one move this often
+ESCAPE_MOVES = (SLOWER, LEFT, RIGHT, FASTER)
+ESCAPE_SWERVES = 3  # moves other than slowing down
+ESCAPE_EFFORT = 80  # moves tried per hypothesis, which bounds the gate's time
+CUT_IN_HORIZON_S = 4.0
+LEFT_BEHIND_M = 50.0
+HARM_FADE_S = 15.0  # a late contact leaves time for the world to turn out otherwise
+
+_NEAREST = {
+    LEFT: (KEEP, SLOWER, FASTER, RIGHT),
+    KEEP: (SLOWER, RIGHT, LEFT, FASTER),
+    RIGHT: (KEEP, SLOWER, FASTER, LEFT),
+    FASTER: (KEEP, SLOWER, RIGHT, LEFT),
+    SLOWER: (KEEP, RIGHT, LEFT, FASTER),
+}
+
+
+@compiled
+def longest_escape(road: Road, world: World, moves: int) -> float:
+    """Search depth first for `moves` moves free of contact; return the most seconds survived."""
+    worlds = np.empty((moves + 1, len(world)), CAR)
+    tried = np.zeros(moves + 1, np.int64)
+    swerves = np.zeros(moves + 1, np.int64)
+    copy_world(world, worlds[0])
+    depth, effort, longest_s = 0, ESCAPE_EFFORT, 0.0
+    while depth >= 0 and effort > 0:
+        if tried[depth] == (len(ESCAPE_MOVES) if swerves[depth] < ESCAPE_SWERVES else 1):
+            depth -= 1
+            continue
+        move, after = ESCAPE_MOVES[tried[depth]], worlds[depth + 1]
+        tried[depth] += 1
+        copy_world(worlds[depth], after)
+        if not act(road, after, move) and move != SLOWER:
+            continue
+        effort -= 1
+        contact_s = drive(road, after, MOVE_S)
+        longest_s = max(longest_s, depth * MOVE_S + min(contact_s, MOVE_S))
+        if contact_s == math.inf:
+            depth += 1
+            if depth == moves:
+                return math.inf
+            tried[depth] = 0
+            swerves[depth] = swerves[depth - 1] + (move != SLOWER)
+    return longest_s
+
+
+@compiled
+def _time_to_contact(
+    road: Road, world: World, action: int, delay_s: float, hold_s: float, horizon_s: float
+) -> float:
+    # Until the command takes effect the last one stands, and nothing can be done about that.
+    drive(road, world, delay_s)
+    act(road, world, action)
+    contact_s = drive(road, world, hold_s)
+    if contact_s < math.inf:
+        return contact_s
+    return hold_s + longest_escape(road, world, math.ceil(horizon_s / MOVE_S))
+
+
+@compiled
+def _without_stragglers(road: Road, world: World) -> World:
+    """Leave out the hindmost cars, as far as they cannot catch up within the horizon."""
+    ego_m, count = world[find_ego(world)].x, len(world)
+    while True:
+        last = world[count - 1]
+        gain_m = max(last.speed - road.min_speed_mps, 0.0) * road.horizon_s
+        if ego_m - last.x < LEFT_BEHIND_M + gain_m:
+            return world[:count]
+        count -= 1
+
+
+@compiled
+def action_risk(
+    road: Road, cars: FloatArray, setpoint: Setpoint, action: int, delay_s: float, hold_s: float
+) -> float:
+    """The mean over the hypotheses of a harm that is 0 with an escape, and 1 for contact now."""
+    seen = _without_stragglers(road, place(road, cars, setpoint))
+    harm = 0.0
+    for hypothesis in range(HYPOTHESES):
+        world = seen.copy()
+        assume(road, world, hypothesis)
+        horizon_s = CUT_IN_HORIZON_S if hypothesis == RESTLESS else road.horizon_s
+        contact_s = _time_to_contact(road, world, action, delay_s, hold_s, horizon_s)
+        harm += math.exp(-contact_s / HARM_FADE_S)
+    return harm / HYPOTHESES
+
+
+class HighwayEnvelope:
+    def __init__(self, road: Road) -> None:
+        self._road = road
+
+    @property
+    def promise(self) -> Literal["risk"]:
+        return "risk"
+
+    def holding(self, readings: Readings) -> Setpoint:
+        lane = nearest_lane(self._road, readings[CARS][0, 1])
+        return float(lane), nearest_speed(self._road, ego_speed(readings), 0)
+
+    def setpoint(self, situation: Situation, action: Action) -> Setpoint:
+        readings, (lane, target_mps) = situation
+        return setpoint_after(self._road, lane, target_mps, ego_speed(readings), int(action[0]))
+
+    def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
+        readings, setpoint = situation
+        return action_risk(self._road, readings[CARS], setpoint, int(action[0]), *timing)
+
+    def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
+        seen = {self.setpoint(situation, action)}
+        for index in _NEAREST[int(action[0])]:
+            other = (float(index),)
+            setpoint = self.setpoint(situation, other)
+            if setpoint not in seen:
+                seen.add(setpoint)
+                yield other
+
+    def backup(self, setpoint: Setpoint) -> tuple[Action, Setpoint]:
+        # Blind, it stays in lane and slows one step a tick, which traffic behind can follow.
+        slower = (setpoint[0], nearest_speed(self._road, setpoint[1], -1)) if setpoint else ()
+        return (float(SLOWER),), slower

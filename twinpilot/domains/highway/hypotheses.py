@@ -1,0 +1,110 @@
+"""From readings to worlds, and back.
+
+Sensors show where the other cars are, but not how fast their drivers want to go or when each will
+next think of changing lane. A hypothesis fills in both:
+
+LIKELY    each driver wants the speed that best explains the gap that it keeps
+RESTLESS  a little faster, and taking any lane change the moment that it pays: cut-ins
+SQUEEZE   those ahead a little slower and those alongside or behind faster: being boxed in
+SLOWING   everyone slows down
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.highway.drivers import (
+    CAR,
+    COMFORT_MPS2,
+    LANE_CHANGE_PERIOD_S,
+    NOBODY,
+    Car,
+    World,
+    braking_for,
+    neighbour,
+)
+from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
+from twinpilot.domains.highway.traffic import find_ego, sort_front_to_back
+from twinpilot.runtime.types import FloatArray, Setpoint
+
+LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)
+HYPOTHESES = 4
+
+# By hypothesis. A thought that is long overdue is had again on each of the next steps.
+_NEXT_THOUGHT_S = (0.5, -7.9, 1.0, 0.3)
+_AHEAD_WISH_MPS = (0.0, 0.6, -0.6, -1.0)
+_BEHIND_WISH_MPS = (0.0, 0.6, 0.6, -1.0)
+
+_CHANGING_LANE_MPS = 0.3
+# These three were chosen so that positions 8 s ahead are unbiased in practice traffic.
+_GAP_TRUST = 0.75
+_RECOVERY_SHARE = 0.2
+_TYPICAL_ACCELERATION_MPS2 = 0.06
+
+
+@compiled
+def place(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
+    """Build a world from rows of (x, y, vx, vy), the ego's first, with nothing guessed yet."""
+    world = np.empty(len(cars), CAR)
+    for row in range(len(cars)):
+        car, vx, vy = world[row], cars[row, 2], cars[row, 3]
+        car.row, car.x, car.y = row, cars[row, 0], cars[row, 1]
+        car.speed = car.target_speed = math.copysign(math.sqrt(vx * vx + vy * vy), vx)
+        car.heading = math.atan(vy / vx) if vx != 0 and vy != 0 else 0.0
+        car.lane = nearest_lane(road, car.y)
+        car.target_lane = _heading_for(road, car, vy)
+        car.acceleration, car.timer, car.wrecked = 0.0, 0.0, False
+    world[0].target_lane, world[0].target_speed = int(setpoint[0]), setpoint[1]
+    sort_front_to_back(world)
+    return world
+
+
+@inlined
+def assume(road: Road, world: World, hypothesis: int) -> None:
+    """Fill in the other drivers' minds."""
+    ahead_m = world[find_ego(world)].x + CAR_LENGTH_M
+    for index in range(len(world)):
+        car = world[index]
+        if car.row != 0:
+            offsets = _AHEAD_WISH_MPS if car.x > ahead_m else _BEHIND_WISH_MPS
+            car.target_speed = _likely_wish(road, world, index) + offsets[hypothesis]
+            car.timer = LANE_CHANGE_PERIOD_S - _NEXT_THOUGHT_S[hypothesis]
+
+
+@compiled
+def observe(world: World) -> FloatArray:
+    """The rows that exact sensors would give, in the order that they first came in."""
+    cars = np.empty((len(world), 4))
+    for index in range(len(world)):
+        car = world[index]
+        cars[car.row, 0], cars[car.row, 1] = car.x, car.y
+        cars[car.row, 2] = car.speed * math.cos(car.heading)
+        cars[car.row, 3] = car.speed * math.sin(car.heading)
+    return cars
+
+
+@inlined
+def _heading_for(road: Road, car: Car, vy_mps: float) -> int:
+    """A car that moves away from the centre of its lane is on its way to the next one."""
+    lane: int = car.lane
+    if abs(vy_mps) > _CHANGING_LANE_MPS and (car.y - lane_centre(lane)) * vy_mps > 0:
+        return min(max(lane + (-1 if vy_mps > 0 else 1), 0), road.lanes - 1)
+    return lane
+
+
+@inlined
+def _likely_wish(road: Road, world: World, index: int) -> float:
+    speed: float = world[index].speed
+    leader = neighbour(world, index, world[index].lane, -1)
+    if leader == NOBODY:
+        # Slow with nobody in sight ahead, it is most likely held up by somebody out of sight.
+        return speed + max(road.traffic_low_mps - speed, 0.0) * _RECOVERY_SHARE
+    # The following law, solved for the wish that would have the car nearly at ease as it is.
+    held_back = (braking_for(world, index, leader) + _TYPICAL_ACCELERATION_MPS2) / COMFORT_MPS2
+    at_ease = speed / math.sqrt(math.sqrt(max(1.0 - held_back, 0.05)))
+    typical = (road.traffic_low_mps + road.traffic_high_mps) / 2
+    wish = typical + (at_ease - typical) * _GAP_TRUST
+    return max(min(max(wish, road.traffic_low_mps), road.traffic_high_mps), speed)

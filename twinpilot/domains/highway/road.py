@@ -1,0 +1,94 @@
+"""The road, the five actions, and the setpoints that they lead to.
+
+x runs along the road and y to the left (REP 103). Lane 0 is the leftmost, with its centre at y = 0,
+so the other lanes lie at negative y. A setpoint is a lane and a speed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from twinpilot.domains.compiled import inlined
+from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.runtime.types import Setpoint
+
+ACTION_NAMES = ("left", "keep", "right", "faster", "slower")
+LEFT, KEEP, RIGHT, FASTER, SLOWER = range(5)
+
+LANE_WIDTH_M = 4.0
+CAR_LENGTH_M = 5.0
+CAR_WIDTH_M = 2.0
+
+
+class Road(NamedTuple):
+    """The settings as plain numbers, which compiled code can take."""
+
+    lanes: int
+    min_speed_mps: float
+    max_speed_mps: float
+    speed_step_mps: float
+    period_s: float
+    traffic_low_mps: float
+    traffic_high_mps: float
+    horizon_s: float
+    margin_m: float
+
+
+def road_from(settings: HighwaySettings) -> Road:
+    slowest, fastest = settings.speeds[0], settings.speeds[-1]
+    return Road(
+        settings.lanes,
+        slowest,
+        fastest,
+        (fastest - slowest) / (len(settings.speeds) - 1),
+        settings.period,
+        *settings.traffic_speeds,
+        settings.horizon,
+        settings.margin,
+    )
+
+
+@inlined
+def lane_centre(lane: float) -> float:
+    return -lane * LANE_WIDTH_M
+
+
+@inlined
+def nearest_lane(road: Road, y_m: float) -> int:
+    return min(max(math.floor(0.5 - y_m / LANE_WIDTH_M), 0), road.lanes - 1)
+
+
+@inlined
+def nearest_speed(road: Road, speed_mps: float, steps_up: int) -> float:
+    """The allowed speed that lies `steps_up` above the one nearest to `speed_mps`."""
+    top = round((road.max_speed_mps - road.min_speed_mps) / road.speed_step_mps)
+    index = min(max(round((speed_mps - road.min_speed_mps) / road.speed_step_mps), 0), top)
+    return road.min_speed_mps + min(max(index + steps_up, 0), top) * road.speed_step_mps
+
+
+@inlined
+def setpoint_after(
+    road: Road, lane: float, target_mps: float, speed_mps: float, action: int
+) -> tuple[float, float]:
+    """As in highway-env, lanes step from the last target but speeds from the present speed."""
+    if action == LEFT:
+        return max(lane - 1.0, 0.0), target_mps
+    if action == RIGHT:
+        return min(lane + 1.0, road.lanes - 1.0), target_mps
+    if action == KEEP:
+        return lane, target_mps
+    return lane, nearest_speed(road, speed_mps, 1 if action == FASTER else -1)
+
+
+@inlined
+def action_toward(road: Road, present: Setpoint, speed_mps: float, wanted: Setpoint) -> int:
+    """The action that takes the present setpoint closest to the wanted one, lanes first."""
+    if wanted[0] != present[0]:
+        return LEFT if wanted[0] < present[0] else RIGHT
+    best, smallest_miss = KEEP, abs(wanted[1] - present[1])
+    for action in (SLOWER, FASTER):
+        miss = abs(wanted[1] - setpoint_after(road, present[0], present[1], speed_mps, action)[1])
+        if miss < smallest_miss:
+            best, smallest_miss = action, miss
+    return best

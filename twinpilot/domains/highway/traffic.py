@@ -1,0 +1,120 @@
+"""How a whole world moves. The ego follows its setpoint; the others follow `drivers`."""
+
+from __future__ import annotations
+
+import math
+
+from twinpilot.domains.compiled import inlined
+from twinpilot.domains.highway.drivers import (
+    SPEED_LAG_S,
+    Car,
+    World,
+    choose_lane,
+    following_acceleration,
+    steer_and_move,
+    touching,
+)
+from twinpilot.domains.highway.road import Road, lane_centre, nearest_lane, setpoint_after
+
+LONGEST_STEP_S = 0.2
+CONTACT_RANGE_M = 40.0  # beyond any margin plus one step's travel
+SETTLED_M = 0.02  # nearer than this to its lane's centre, a car is spared the steering arithmetic
+
+
+@inlined
+def find_ego(world: World) -> int:
+    for index in range(len(world)):
+        if world[index].row == 0:
+            return index
+    return 0
+
+
+@inlined
+def copy_world(source: World, target: World) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inlined
+def _swap(first: Car, second: Car) -> None:
+    # A record is only a view, and a spare one would have to be allocated.
+    first.x, second.x = second.x, first.x
+    first.y, second.y = second.y, first.y
+    first.heading, second.heading = second.heading, first.heading
+    first.speed, second.speed = second.speed, first.speed
+    first.target_speed, second.target_speed = second.target_speed, first.target_speed
+    first.timer, second.timer = second.timer, first.timer
+    first.lane, second.lane = second.lane, first.lane
+    first.target_lane, second.target_lane = second.target_lane, first.target_lane
+    first.row, second.row = second.row, first.row
+    first.wrecked, second.wrecked = second.wrecked, first.wrecked
+
+
+@inlined
+def sort_front_to_back(world: World) -> None:
+    """Insertion sort, because between two steps hardly any car overtakes another."""
+    for start in range(1, len(world)):
+        index = start
+        while index > 0 and world[index].x > world[index - 1].x:
+            index -= 1
+            _swap(world[index], world[index + 1])
+
+
+@inlined
+def _decide(road: Road, world: World) -> None:
+    for index in range(len(world)):
+        car = world[index]
+        if car.row == 0:
+            car.acceleration = (car.target_speed - car.speed) * (1 / SPEED_LAG_S)
+        else:
+            choose_lane(road, world, index)
+            car.acceleration = following_acceleration(world, index)
+
+
+@inlined
+def _move(road: Road, world: World, step_s: float) -> None:
+    for index in range(len(world)):
+        car = world[index]
+        if abs(car.y - lane_centre(car.target_lane)) < SETTLED_M and abs(car.heading) < 0.005:
+            car.x += car.speed * step_s
+            car.heading = 0.0
+        else:
+            steer_and_move(car, step_s)
+            car.lane = nearest_lane(road, car.y)
+        car.speed += car.acceleration * step_s
+        car.timer += step_s
+
+
+@inlined
+def _ego_touches(world: World, margin_m: float, step_s: float) -> bool:
+    ego = world[find_ego(world)]
+    for index in range(len(world)):
+        other = world[index]
+        near = other.row != 0 and abs(other.x - ego.x) < CONTACT_RANGE_M
+        if near and touching(ego, other, margin_m, step_s):
+            return True
+    return False
+
+
+@inlined
+def drive(road: Road, world: World, duration_s: float) -> float:
+    """Let time pass. Returns how long until the ego's first contact, or infinity for none."""
+    steps = math.ceil(duration_s / LONGEST_STEP_S - 1e-9)
+    for step in range(steps):
+        step_s = duration_s / steps
+        _decide(road, world)
+        _move(road, world, step_s)
+        sort_front_to_back(world)
+        if _ego_touches(world, road.margin_m, step_s):
+            return (step + 1) * step_s
+    return math.inf
+
+
+@inlined
+def act(road: Road, world: World, action: int) -> bool:
+    """Give the ego the setpoint that `action` leads to. Returns whether that changed it."""
+    ego = world[find_ego(world)]
+    lane, speed = setpoint_after(road, float(ego.target_lane), ego.target_speed, ego.speed, action)
+    changed: bool = lane != ego.target_lane or speed != ego.target_speed
+    ego.target_lane, ego.target_speed = int(lane), speed
+    return changed
