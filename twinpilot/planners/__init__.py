@@ -1,0 +1,1 @@
+"""The slow side: proposers, search and verification, and the process that they run in."""

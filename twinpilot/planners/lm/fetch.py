@@ -1,0 +1,53 @@
+"""Turns `planner.model` into a GGUF file: the user's own, or a publisher's, converted once."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from twinpilot.extras import require
+from twinpilot.files import cache_folder, replacing
+from twinpilot.runtime.errors import InputError
+
+
+class ModelUnavailableError(Exception):
+    """The model cannot be had here and now, through no fault of the scenario."""
+
+
+def names_a_file(model: str) -> bool:
+    """Anything but `publisher/name` is a path."""
+    return model.lower().endswith(".gguf") or model.count("/") != 1 or model[0] in "./~"
+
+
+def download(name: str) -> Path:
+    """The folder with a model's published files."""
+    from twinpilot.planners.lm.convert import SOURCE_FILES
+
+    hub = require("huggingface_hub")
+    try:
+        files = [Path(hub.hf_hub_download(name, file)) for file in SOURCE_FILES]
+    except Exception as error:  # the hub's errors and those of its HTTP client share no base
+        cause = str(error).strip().partition("\n")[0][:160]
+        raise ModelUnavailableError(f"{name} could not be downloaded ({cause})") from None
+    return files[0].parent
+
+
+def model_file(model: str) -> Path:
+    if names_a_file(model):
+        return Path(model)
+    file = cache_folder() / f"{model.replace('/', '--')}.q8_0.gguf"
+    if not file.exists():
+        try:
+            require("gguf")
+            print(f"Fetching {model} and converting it, once, to {file}", file=sys.stderr)
+            with replacing(file) as scratch:
+                _convert(download(model), scratch)
+        except (InputError, OSError) as error:
+            raise ModelUnavailableError(str(error)) from None
+    return file
+
+
+def _convert(source: Path, out: Path) -> None:
+    from twinpilot.planners.lm.convert import convert_model
+
+    convert_model(source, out)

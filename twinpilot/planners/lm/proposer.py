@@ -1,0 +1,75 @@
+"""Reads a prior straight off a language model's logits. The model writes no text."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+from twinpilot.planners.lm.convert import FINGERPRINT_KEY
+from twinpilot.planners.lm.llama import LanguageModel
+from twinpilot.planners.proposers import softmax
+from twinpilot.planners.protocols import IsStale, Prior, never_stale
+from twinpilot.runtime.domain import Wording
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.types import FloatArray, Situation
+
+READ_STEPS = 4  # later steps depend on more than a short prompt can say
+REMEMBERED_SCENES = 4096
+
+
+def apply_adapter(model: LanguageModel, file: Path) -> bool:
+    """Returns False, and changes nothing, if the adapter was made for another model."""
+    try:
+        field = gguf.GGUFReader(file).get_field(FINGERPRINT_KEY)
+    except (OSError, ValueError, IndexError, KeyError):
+        pass
+    else:
+        if field is not None and field.contents() != model.fingerprint:
+            return False
+        if model.adapt(file):
+            return True
+    problem = "is cut off or not a LoRA for this model" if file.is_file() else "does not exist"
+    raise SettingError("planner.adapter", f"{file} {problem}; replace it, or set it to null")
+
+
+class LanguageModelProposer:
+    """At each step it weighs the action words against each other, then goes on from the best."""
+
+    def __init__(self, model: LanguageModel, wording: Wording) -> None:
+        self._model, self._wording = model, wording
+        self._prefix = model.tokens(wording.instructions, first=True)
+        self._words = _one_token_each(model, wording.words)
+        self._is_stale: IsStale = never_stale
+        self._queries = 0
+        self._remembered = lru_cache(REMEMBERED_SCENES)(self._read)
+        model.logits(self._prefix)
+
+    def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior:
+        self._is_stale, self._queries = is_stale, 0
+        rows = self._remembered(self._wording.describe(situation), min(steps, READ_STEPS))
+        return Prior(rows, self._queries)
+
+    def _read(self, scene: str, steps: int) -> FloatArray:
+        # Rounding depends on how tokens are batched, so reusing more than the fixed prefix would
+        # make an answer depend on the scene that came before it.
+        self._model.rewind(len(self._prefix))
+        tokens, rows = self._prefix + self._model.tokens(scene), []
+        for _ in range(steps):
+            rows.append(softmax(self._model.logits(tokens, self._is_stale)[self._words]))
+            tokens.append(self._words[int(rows[-1].argmax())])
+        self._queries += 1
+        return np.array(rows)
+
+
+def _one_token_each(model: LanguageModel, words: tuple[str, ...]) -> list[int]:
+    """The token by which each word is known. Some tokenizers make a token of the space first."""
+    space = model.tokens(" ")
+    firsts = [
+        next(token for token in model.tokens(f" {word}") if token not in space) for word in words
+    ]
+    if len(set(firsts)) < len(words):
+        raise SettingError("planner.model", f"the words {words} do not begin with different tokens")
+    return firsts

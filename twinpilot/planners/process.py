@@ -1,0 +1,201 @@
+"""Looks after the planner's process. Apart from the two `wait` methods, nothing here blocks.
+
+Both pipes carry JSON lines. We send the planner's scenario, then requests, or an empty line to
+withdraw one. The process says when it is ready, and answers each request with a plan, or with an
+empty line if the request went stale.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+
+from twinpilot.runtime import wire
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.types import Plan, Request
+
+RESTART_PAUSE_S = 0.5
+RESTART_LIMIT_S = 120.0
+LONGEST_LINE_BYTES = 1 << 20
+
+
+class LineReader:
+    """Whole lines from a pipe, without ever waiting for the rest of one."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._partial = descriptor, b""
+        self.closed = False
+
+    def readable(self, timeout_s: float | None = 0.0) -> bool:
+        poll = select.poll()
+        poll.register(self._descriptor, select.POLLIN)
+        return bool(poll.poll(None if timeout_s is None else timeout_s * 1000))
+
+    def lines(self, timeout_s: float | None = 0.0) -> list[bytes]:
+        if not self.readable(timeout_s):
+            return []
+        data = os.read(self._descriptor, 1 << 16)
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        self.closed = not data or len(self._partial) > LONGEST_LINE_BYTES
+        return lines
+
+
+class PlannerProcess:
+    """Restarts the process if it dies, talks nonsense, or is silent for `timeout_s`."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        scenario_json: str,
+        timeout_s: float,
+        notify: Callable[[Notice], None],
+    ) -> None:
+        self._command, self._scenario_json = command, scenario_json
+        self._timeout_s, self._notify = timeout_s, notify
+        self._process: subprocess.Popen[bytes] | None = None
+        self._killed: list[subprocess.Popen[bytes]] = []
+        self._wanted: Request | None = None
+        self._restart_at_s = 0.0
+        self._started_before = False
+        self.ready = False
+        self._start()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def ask(self, request: Request | None) -> None:
+        """Make any earlier request stale. One made while the process is down waits for it."""
+        withdrawing, self._wanted = self._wanted is not None, request
+        if self.ready and request is not None:
+            self._due_s = min(self._due_s, time.monotonic() + self._timeout_s)
+            self._send(wire.encode(request))
+        elif self.ready and withdrawing:
+            self._send("")
+
+    def poll(self, timeout_s: float = 0.0) -> Plan | None:
+        """The answer to the latest request, if it has come."""
+        if self._process is None:
+            if time.monotonic() < self._restart_at_s:
+                time.sleep(min(timeout_s, RESTART_PAUSE_S))
+                return None
+            self._start()
+        answer = None
+        for line in self._reader.lines(timeout_s):
+            answer = self._on_line(line) or answer
+        if self._process is not None and self._reader.closed:
+            self._on_exit(self._process)
+        elif self._process is not None and time.monotonic() > self._due_s:
+            self._restart("did not answer in time")
+        return answer
+
+    def wait_until_ready(self) -> None:
+        """The first start may include a download, so it has no time limit."""
+        while not self.ready:
+            self.poll(0.1)
+
+    def wait_for_plan(self) -> Plan | None:
+        give_up_s = time.monotonic() + self._timeout_s
+        while self._wanted is not None and time.monotonic() < give_up_s:
+            if plan := self.poll(0.05):
+                return plan
+        self.poll()
+        self.ask(None)
+        return None
+
+    def close(self) -> None:
+        self._kill()
+        while self._killed:
+            self._killed.pop().wait()
+
+    def _start(self) -> None:
+        self._killed = [process for process in self._killed if process.poll() is None]
+        # The child inherits the mask, so Ctrl-C reaches only its owner, who then ends it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                env={**os.environ, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, 19)
+        self._input = self._process.stdin.fileno()
+        os.set_blocking(self._input, False)
+        self._reader = LineReader(self._process.stdout.fileno())
+        self._due_s = time.monotonic() + RESTART_LIMIT_S if self._started_before else math.inf
+        self._send(self._scenario_json)
+
+    def _send(self, line: str) -> None:
+        data = f"{line}\n".encode()
+        with contextlib.suppress(OSError):
+            if os.write(self._input, data) == len(data):
+                return
+        self._restart("stopped reading")
+
+    def _on_line(self, line: bytes) -> Plan | None:
+        if self._process is None:
+            return None
+        try:
+            event = wire.decode(line) if line else None
+        except wire.WireError:
+            self._restart("sent a malformed message")
+            return None
+        if isinstance(event, Notice):
+            self._on_notice(event)
+            return None
+        wanted = self._wanted
+        name = wanted and (wanted.episode, wanted.stamp_ns)
+        if isinstance(event, Plan) and (event.episode, event.stamp_ns) == name:
+            self._wanted, self._due_s = None, math.inf
+            return event
+        self._due_s = time.monotonic() + self._timeout_s if wanted else math.inf
+        return None
+
+    def _on_notice(self, notice: Notice) -> None:
+        if notice.code == "refused":
+            if not self._started_before:
+                self.close()
+                raise InputError(notice.text)
+            self._restart(f"could not start ({notice.text})")
+            return
+        self._notify(notice)
+        if notice.code == "ready":
+            self.ready = self._started_before = True
+            self._due_s = math.inf
+            if self._wanted is not None:
+                self.ask(self._wanted)
+
+    def _on_exit(self, process: subprocess.Popen[bytes]) -> None:
+        # A signal says nothing about the next attempt; any other end at the first start does.
+        if not self._started_before and process.wait() >= 0:
+            self.close()
+            raise RunError(f"the planner's process ended with status {process.returncode} at start")
+        self._restart("ended")
+
+    def _restart(self, why: str) -> None:
+        self._kill()
+        self._wanted = None  # it may be what brought the process down
+        self._restart_at_s = time.monotonic() + RESTART_PAUSE_S
+        self._notify(Notice("restart", f"the planner {why}; restarting it"))
+
+    def _kill(self) -> None:
+        process, self._process, self.ready = self._process, None, False
+        if process is not None:
+            process.kill()
+            for pipe in (process.stdin, process.stdout):
+                assert pipe
+                pipe.close()
+            self._killed.append(process)

@@ -1,0 +1,34 @@
+"""What the planner's process asks of a planner, and a search of a proposer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from twinpilot.runtime.types import FloatArray, Plan, Request, Situation
+
+IsStale = Callable[[], bool]
+"""True once nobody is waiting for the answer any more."""
+
+
+def never_stale() -> bool:
+    return False
+
+
+class StaleRequestError(Exception):
+    """Raised to abandon the work on a request that has gone stale."""
+
+
+class Prior(NamedTuple):
+    """Row i has each action's probability at step i. Steps past the last row count as uniform."""
+
+    probabilities: FloatArray
+    lm_queries: int = 0
+
+
+class Proposer(Protocol):
+    def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior: ...
+
+
+class Planner(Protocol):
+    def plan(self, request: Request, is_stale: IsStale) -> Plan: ...

@@ -1,0 +1,54 @@
+"""Verification by rollout: is a plan safe, feasible and complete?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.runtime.domain import Domain, Futures, Timing
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import Request, Situation, Step
+
+
+class Verdict(NamedTuple):
+    """How many leading steps are safe, and whether every step that was tried could be taken."""
+
+    safe_steps: int
+    feasible: bool
+
+
+class Verifier:
+    """A step is safe if the gate would pass it where the steps before it most likely lead.
+
+    That holds each step to every one of the envelope's hypotheses, and keeps the planner from
+    proposing what the gate would only overrule. A plan is complete with `steps` safe steps.
+    """
+
+    def __init__(self, domain: Domain, timing: Timing, steps: int) -> None:
+        if domain.model is None or domain.course is None:
+            raise InputError(
+                f"the domain '{domain.name}' has no motion model; set planner.proposer to none"
+            )
+        self.model, self.steps = domain.model, steps
+        self._course, self._envelope, self._timing = domain.course, domain.envelope, timing
+
+    def after_lead(self, request: Request) -> Futures:
+        """Where the action already sent leads. No plan can change that, so plans start here."""
+        present = self.model.imagine(Situation(request.readings, request.setpoint))
+        return self.model.advance(present, np.array([int(request.lead[0])])).futures
+
+    def risk(self, future: Futures, action: int) -> float:
+        return self._envelope.risk(self.model.situation(future), (float(action),), self._timing)
+
+    def verify(self, futures: Futures, steps: Sequence[Step]) -> Verdict:
+        for index, step in enumerate(steps):
+            action = self._course.action(self.model.situation(futures[0]), step)
+            if action is None:
+                return Verdict(index, feasible=False)
+            outcome = self.model.advance(futures, np.array([int(action[0])]))
+            if outcome.collided[0] or self.risk(futures[0], int(action[0])) > 0:
+                return Verdict(index, feasible=True)
+            futures = outcome.futures
+        return Verdict(len(steps), feasible=True)
