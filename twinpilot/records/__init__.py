@@ -1,0 +1,1 @@
+"""Records: writing, reading, summing up and reporting a run's journal."""

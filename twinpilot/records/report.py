@@ -1,0 +1,46 @@
+"""One self-contained HTML page that plays a record back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from importlib.resources import files
+from string import Template
+
+from twinpilot.records.reader import Record
+from twinpilot.records.story import Story
+from twinpilot.records.summary import LABELS, Tally
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry
+
+MOST_ENTRIES = 1_000_000
+
+
+def render_report(record: Record, domain: Domain, uncertainty_trigger: float | None) -> str:
+    tally = Tally()
+
+    def tallied() -> Iterator[Entry]:
+        for count, entry in enumerate(record.entries(), start=1):
+            if count > MOST_ENTRIES:
+                raise InputError(f"{record.path}: a report takes at most {MOST_ENTRIES:,} entries")
+            tally(entry)
+            yield entry
+
+    story = Story(domain, tallied())
+    if record.damaged:
+        story.notices.insert(0, "The record is cut off or damaged; this is all that came before.")
+    data = {
+        "run": {key: record.header.get(key) for key in ("name", "seed", "clock", "started")},
+        "summary": [[LABELS[key], value] for key, value in tally.summary().items()],
+        "notices": list(dict.fromkeys(story.notices)),
+        "uncertainty_trigger": uncertainty_trigger,
+        "episodes": story.episodes(),
+    }
+    page = files("twinpilot.records") / "page"
+    return Template((page / "report.html").read_text("utf-8")).substitute(
+        style=(page / "report.css").read_text("utf-8"),
+        script=(page / "report.js").read_text("utf-8"),
+        # With no "<" in it, no text in a record can end the script element that holds it.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
