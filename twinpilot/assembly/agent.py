@@ -1,0 +1,73 @@
+"""The whole loop behind one call, for a Gymnasium loop of the user's own."""
+
+from __future__ import annotations
+
+import math
+import os
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.loop import Loop
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import nanoseconds
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The action to apply, who chose it, and why the gate sent it."""
+
+    action: int
+    source: str
+    reason: str
+
+
+class Agent:
+    """Policy, planner and gate. It assumes that each action is applied, and has no watchdog.
+
+    `scenario` is a shipped name or a YAML path, and `settings` overrides any of its keys.
+    """
+
+    def __init__(
+        self, scenario: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
+    ) -> None:
+        self._loop = Loop(load_scenario(scenario, settings))
+        self._close = weakref.finalize(self, self._loop.close)
+
+    def reset(self) -> None:
+        """Begin an episode. Call it whenever the environment is reset."""
+        self._loop.reset()
+
+    def step(self, observation: Any, now: float | None = None) -> Decision:
+        """Decide one tick.
+
+        Without `now`, ticks are one period apart and the call waits for any plan that is due, so
+        runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits.
+        """
+        loop = self._loop
+        if not self._close.alive:
+            raise InputError("this agent is closed; make a new one")
+        if now is not None and not math.isfinite(now):
+            raise InputError(f"now should be a time in seconds, not {now}")
+        readings = loop.domain.sensors.read(observation)
+        if loop.episode < 0:
+            loop.reset()
+        if now is None:
+            command = loop.tick_stepped(readings)
+        else:
+            now_ns = nanoseconds(now)
+            command = loop.tick_realtime(readings, lambda: now_ns)
+        action = loop.domain.actions.for_gymnasium(command.action)
+        return Decision(action, command.source.value, command.reason.value)
+
+    def close(self) -> None:
+        """End the planner's process."""
+        self._close()
+
+    def __enter__(self) -> Agent:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,96 @@
+"""From a scenario to objects. Each comes back compiled and warm, so that no tick pays for it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from twinpilot.assembly.plugins import load_plugin
+from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.pilot import Pilot, PilotPolicy
+from twinpilot.runtime.types import Situation
+from twinpilot.runtime.vehicle import Simulator
+
+
+def build_domain(scenario: Scenario) -> Domain:
+    block = scenario.settings.domain
+    with explaining(scenario.origins, "domain"):
+        domain: Domain = load_plugin("domains", block.name, "domain.name")(block.own)
+    return domain
+
+
+def example_situation(domain: Domain) -> Situation:
+    readings = domain.sensors.example()
+    domain.sensors.fault(readings)
+    return Situation(readings, domain.envelope.holding(readings))
+
+
+def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
+    file = scenario.settings.policy.file
+    if file == "random":
+        return RandomPolicy(domain, first_seed)
+    if file == "backup":
+        return BackupPolicy(domain)
+    with explaining(scenario.origins):
+        try:
+            return FilePolicy(Path(file), domain)
+        except InputError as error:
+            raise SettingError("policy", str(error).removeprefix("policy file ")) from None
+
+
+def has_planner(scenario: Scenario) -> bool:
+    return scenario.settings.planner.proposer != "none"
+
+
+def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
+    policy, situation = build_policy(scenario, domain, first_seed), example_situation(domain)
+    policy.evaluate(situation)
+    if domain.course is not None and domain.model is not None and has_planner(scenario):
+        step = domain.model.step(domain.model.imagine(situation)[0])
+        domain.course.action(situation, step)
+        domain.course.holds(situation, [step])
+    settings = scenario.settings.pilot
+    # Asking again before the answer can have come would only make every request stale.
+    patience_s = max(settings.plan_timeout, scenario.settings.planner.delay)
+    settings = settings.model_copy(update={"plan_timeout": patience_s})
+    return Pilot(domain, policy, settings, planning=has_planner(scenario))
+
+
+def build_gate(scenario: Scenario, domain: Domain) -> Gate:
+    envelope, situation = domain.envelope, example_situation(domain)
+    action, _ = envelope.backup(situation.setpoint)
+    envelope.setpoint(situation, action)
+    envelope.risk(situation, action, Timing(0.0, domain.period_s))
+    return Gate(domain, scenario.settings.gate)
+
+
+def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:
+    vehicle = scenario.settings.vehicle
+    with explaining(scenario.origins, "sim"):
+        factory = load_plugin("vehicles", vehicle.name, "vehicle.name")
+        for key in vehicle.own:
+            raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
+        simulator: Simulator = factory(domain, scenario.settings.sim, render=render)
+    return simulator
+
+
+def python_command(program: str, label: str) -> list[str]:
+    """A child that finds the same twinpilot and plug-ins as we did, and shows `label` in `ps`."""
+    return [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; {program}", label]
+
+
+def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> PlannerProcess:
+    program = "from twinpilot.assembly.planning import main; main()"
+    return PlannerProcess(
+        python_command(program, "twinpilot-planner"),
+        scenario.model_dump_json(),
+        scenario.settings.planner.timeout,
+        notify,
+    )

@@ -1,0 +1,83 @@
+"""Simulated episodes: the bookkeeping that both shells share, and the in-process shell."""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.loop import Loop
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.runtime.journal import Ending, Journal, Listener, Result
+from twinpilot.runtime.types import Setpoint, nanoseconds
+from twinpilot.runtime.vehicle import Simulator
+
+PLANNER_POLL_S = 0.01
+
+
+class Run(NamedTuple):
+    """What to run. Episode i is reset with seed `seed + i`."""
+
+    scenario: Scenario
+    episodes: int = 1
+    seed: int = 0
+    realtime: bool = False
+    render: bool = False
+
+
+class Episode:
+    """Steps a simulator through one episode, and tells the journal how it goes."""
+
+    def __init__(self, simulator: Simulator, journal: Journal, index: int, seed: int) -> None:
+        self._simulator, self._journal, self._seed = simulator, journal, seed
+        self.index = index
+        self.readings = simulator.reset(seed)
+        self.done = False
+
+    def step(self, setpoint: Setpoint, stamp_ns: int, now_ns: int) -> None:
+        after = self._simulator.step(setpoint)
+        self.readings, self.done = after.readings, after.done
+        result = Result(self.index, stamp_ns, after.reward, after.speed_mps, bool(setpoint))
+        self._journal.note(now_ns, result)
+        if after.done:
+            ending = Ending(self.index, self._seed, after.success, after.crashed, after.readings)
+            self._journal.note(now_ns, ending)
+
+
+class _WallClock:
+    """Lets the world move on at its own pace, whatever the planner is doing."""
+
+    def __init__(self, period_s: float) -> None:
+        self._period_ns = nanoseconds(period_s)
+        self._start_ns = time.monotonic_ns()
+        self._next_tick_ns = 0
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() - self._start_ns
+
+    def wait_for_tick(self, loop: Loop) -> None:
+        self._next_tick_ns = max(self._next_tick_ns, self.now_ns())
+        while (left_ns := self._next_tick_ns - self.now_ns()) > 0:
+            time.sleep(min(left_ns * 1e-9, PLANNER_POLL_S))
+            loop.collect_plan(self.now_ns())
+        self._next_tick_ns += self._period_ns
+
+
+def run_in_process(run: Run, listener: Listener) -> None:
+    scenario, journal = run.scenario, Journal("vehicle", listener)
+    with (
+        closing(build_simulator(scenario, build_domain(scenario), render=run.render)) as simulator,
+        closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop,
+    ):
+        clock = _WallClock(loop.domain.period_s) if run.realtime else None
+        for index in range(run.episodes):
+            episode = Episode(simulator, journal, index, run.seed + index)
+            loop.reset()
+            while not episode.done:
+                if clock is None:
+                    command = loop.tick_stepped(episode.readings)
+                else:
+                    clock.wait_for_tick(loop)
+                    command = loop.tick_realtime(episode.readings, clock.now_ns)
+                episode.step(command.setpoint, command.stamp_ns, loop.now_ns)

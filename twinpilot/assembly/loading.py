@@ -1,0 +1,133 @@
+"""Builds a scenario from layers: the files that it extends, its own, then the overrides."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from twinpilot.assembly.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
+from twinpilot.assembly.yaml_text import parse_yaml, read_yaml
+from twinpilot.planners.lm.fetch import names_a_file
+from twinpilot.runtime.errors import InputError, suggest
+
+SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
+BUILT_IN_POLICIES = ("random", "backup")
+DEEPEST_EXTENSION = 16
+
+# `policy: x` is short for `policy: {file: x}`, and so on.
+_SHORTHANDS = {"policy": "policy.file", "domain": "domain.name", "vehicle": "vehicle.name"}
+_PATH_KEYS = {
+    "policy.file": lambda value: value not in BUILT_IN_POLICIES,
+    "planner.model": names_a_file,
+    "planner.adapter": lambda value: True,
+}
+
+
+def load_scenario(
+    scenario: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    origin: str = "settings",
+) -> Scenario:
+    """`origin` is what messages call the overrides."""
+    file = _locate(os.fspath(scenario), Path(), "scenario")
+    tree: dict[str, Any] = {}
+    origins = {"": str(file)}
+    layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
+    for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
+        for written_key, value in _leaves(layer):
+            key = _SHORTHANDS.get(written_key, written_key)
+            _put(tree, key, _beside(folder, key, value))
+            origins.pop(key, None)
+            origins[key] = source
+    with explaining(origins):
+        return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
+
+
+def recorded_scenario(stored: Any, record: Path) -> Scenario:
+    origins = {"": str(record)}
+    with explaining(origins, "scenario"):
+        settings = ScenarioSettings.model_validate(stored)
+    if ":" in settings.domain.name:
+        # Opening someone's record must not run whatever function it names.
+        raise InputError(
+            f"{record}: its domain '{settings.domain.name}' is not an installed entry point"
+        )
+    return Scenario(name=record.stem, settings=settings, origins=origins)
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write KEY=VALUE, like --set domain.lanes=4")
+        overrides.pop(key.strip(), None)  # so that the last one given is the last one applied
+        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    return overrides
+
+
+def _locate(name: str, folder: Path, what: str) -> Path:
+    shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}
+    if name in shipped:
+        return shipped[name]
+    path = folder / os.path.expanduser(name)
+    if not os.path.isfile(path):
+        hint = "" if path.suffix else f" or shipped scenario; {suggest(name, shipped)}"
+        raise InputError(f"{what} '{name}': there is no such file{hint}")
+    return path
+
+
+def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
+    if file.resolve() in extended_by or len(extended_by) > DEEPEST_EXTENSION:
+        raise InputError(f"{file}: extends: the files extend each other without end")
+    layer = read_yaml(file)
+    if not isinstance(layer, dict):
+        raise InputError(f"{file}: a scenario is a block of keys; begin with `extends: highway`")
+    version = layer.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{file}: format_version: this twinpilot reads up to {FORMAT_VERSION}; upgrade it"
+        )
+    if "extends" not in layer:
+        return [(file, layer)]
+    parent = _locate(str(layer.pop("extends")), file.parent, f"{file}: extends")
+    return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
+
+
+def _as_plain(overrides: Mapping[str, Any]) -> Any:
+    """Python callers may pass paths and numpy values, which a record could not hold."""
+
+    def convert(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+    try:
+        return json.loads(json.dumps(dict(overrides), default=convert))
+    except (TypeError, ValueError):
+        raise InputError("settings: give a mapping of keys to numbers, text or lists") from None
+
+
+def _leaves(block: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Blocks merge key by key, so a layer is just the values that it sets."""
+    for key, value in block.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif value is not None or prefix or "." in key or key in _SHORTHANDS:
+            yield f"{prefix}{key}", value  # but not a heading with all its lines commented out
+
+
+def _put(tree: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(tree.get(parent), dict):
+            tree[parent] = {}
+        tree = tree[parent]
+    tree[last] = value
+
+
+def _beside(folder: Path, key: str, value: Any) -> Any:
+    if key in _PATH_KEYS and isinstance(value, str) and value and _PATH_KEYS[key](value):
+        return os.path.abspath(folder / os.path.expanduser(value))
+    return value

@@ -1,0 +1,114 @@
+"""Pilot, gate and planner wired together in one process."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from twinpilot.assembly.building import (
+    build_domain,
+    build_gate,
+    build_pilot,
+    has_planner,
+    start_planner,
+)
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
+from twinpilot.runtime.types import (
+    Command,
+    Proposal,
+    Readings,
+    Request,
+    Reset,
+    Shutdown,
+    State,
+    nanoseconds,
+)
+
+logger = logging.getLogger("twinpilot")
+
+
+class Loop:
+    """Call `reset`, then one of the two `tick` methods for every state."""
+
+    def __init__(
+        self, scenario: Scenario, *, first_seed: int = 0, listener: Listener | None = None
+    ) -> None:
+        self.domain = build_domain(scenario)
+        self._pilot = JournaledPilot(build_pilot(scenario, self.domain, first_seed), listener)
+        self._gate = JournaledGate(build_gate(scenario, self.domain), listener)
+        self._planner_journal = Journal("planner", listener)
+        self._period_ns = nanoseconds(self.domain.period_s)
+        self._delay_ns = nanoseconds(scenario.settings.planner.delay)
+        self._plan_due_ns: int | None = None
+        self._stamp_ns = self.now_ns = -self._period_ns
+        self.episode = -1
+        self.planner: PlannerProcess | None = None
+        if has_planner(scenario):
+            with ExitStack() as on_failure:
+                self.planner = start_planner(scenario, self._on_notice)
+                on_failure.callback(self.planner.close)
+                self.planner.wait_until_ready()
+                on_failure.pop_all()
+
+    def reset(self) -> None:
+        self.episode += 1
+        self._plan_due_ns = None
+        if self.planner is not None:
+            self.planner.ask(None)
+        self._gate.handle(Reset(self.episode), self.now_ns)
+        self._pilot.handle(Reset(self.episode), self.now_ns)
+
+    def tick_stepped(self, readings: Readings) -> Command:
+        """One period after the last tick, holding time still until a plan that is due has come."""
+        now_ns = self.now_ns + self._period_ns
+        if self.planner is not None:
+            if self._plan_due_ns is None:
+                self.planner.poll()
+            elif self._plan_due_ns <= now_ns:
+                self._await_plan(self.planner, self._plan_due_ns)
+        return self._tick(readings, lambda: now_ns)
+
+    def tick_realtime(self, readings: Readings, clock: Callable[[], int]) -> Command:
+        """With whatever the planner has ready, and the gate timing the pilot on `clock`."""
+        self.collect_plan(clock())
+        return self._tick(readings, clock)
+
+    def collect_plan(self, now_ns: int) -> None:
+        if self.planner is not None and (plan := self.planner.poll()):
+            self._plan_due_ns = None
+            self._pilot.handle(plan, now_ns)
+
+    def close(self) -> None:
+        self._gate.handle(Shutdown(), self.now_ns)
+        if self.planner is not None:
+            self.planner.close()
+
+    def _tick(self, readings: Readings, clock: Callable[[], int]) -> Command:
+        self.now_ns = clock()
+        self._stamp_ns = max(self.now_ns, self._stamp_ns + 1, 0)
+        state = State(self.episode, self._stamp_ns, readings)
+        command = self._gate.handle(state, self.now_ns)
+        for output in self._pilot.handle(state, self.now_ns):
+            if isinstance(output, Proposal):
+                command = self._gate.handle(output, clock()) or command
+        assert command is not None, "the pilot answers every state, and the gate every answer"
+        for output in self._pilot.handle(command, clock()):
+            if isinstance(output, Request) and self.planner is not None:
+                self.planner.ask(output)
+                self._plan_due_ns = self.now_ns + self._delay_ns
+        return command
+
+    def _await_plan(self, planner: PlannerProcess, due_ns: int) -> None:
+        self._plan_due_ns = None
+        if plan := planner.wait_for_plan():
+            self._pilot.handle(plan, due_ns)
+        else:
+            self._on_notice(Notice("wait_ran_out", "no plan came; the simulation goes on without"))
+
+    def _on_notice(self, notice: Notice) -> None:
+        self._planner_journal.note(self.now_ns, notice)
+        if notice.code != "ready":
+            logger.warning("%s", notice.text)

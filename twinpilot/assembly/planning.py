@@ -1,0 +1,100 @@
+"""Builds the planner, inside the planner's own process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from twinpilot.assembly.building import build_domain, build_policy, example_situation
+from twinpilot.assembly.loading import SHIPPED
+from twinpilot.assembly.plugins import load_plugin
+from twinpilot.assembly.scenario import PlannerSettings, Scenario, explaining
+from twinpilot.extras import require
+from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file, names_a_file
+from twinpilot.planners.proposers import PolicyProposer, UniformProposer
+from twinpilot.planners.protocols import Planner, Proposer, never_stale
+from twinpilot.planners.search import Search
+from twinpilot.planners.verifier import Verifier
+from twinpilot.planners.worker import Notify, serve
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.types import Request, Trigger
+
+
+@dataclass(frozen=True)
+class ProposerContext:
+    """What a proposer's factory is given."""
+
+    domain: Domain
+    settings: PlannerSettings
+    verifier: Verifier
+    load_policy: Callable[[], PilotPolicy]
+    warn: Callable[[str], None]
+
+
+def uniform_proposer(context: ProposerContext) -> Proposer:
+    return UniformProposer(len(context.domain.actions.names))
+
+
+def policy_proposer(context: ProposerContext) -> Proposer:
+    return PolicyProposer(context.load_policy(), context.verifier.model)
+
+
+def lm_proposer(context: ProposerContext) -> Proposer:
+    settings, wording = context.settings, context.domain.wording
+    if wording is None:
+        raise SettingError("planner.proposer", "this domain has no wording for a language model")
+    try:
+        require("llama_cpp"), require("gguf")
+    except InputError as error:
+        if names_a_file(settings.model):
+            raise
+        raise ModelUnavailableError(str(error)) from None
+    from twinpilot.planners.lm.llama import LanguageModel
+    from twinpilot.planners.lm.proposer import LanguageModelProposer, apply_adapter
+
+    model = LanguageModel(model_file(settings.model), settings.threads)
+    if settings.adapter and not apply_adapter(model, Path(settings.adapter)):
+        if not Path(settings.adapter).is_relative_to(SHIPPED):
+            raise SettingError("planner.adapter", f"{settings.adapter} is for another model")
+        context.warn("the shipped adapter is for another model, so planner.model runs untuned")
+    return LanguageModelProposer(model, wording)
+
+
+def build_verifier(scenario: Scenario, domain: Domain) -> Verifier:
+    gate = scenario.settings.gate
+    timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
+    return Verifier(domain, timing, scenario.settings.planner.steps)
+
+
+def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
+    """The planner, and the name of the proposer that it really has."""
+    domain, settings = build_domain(scenario), scenario.settings.planner
+    context = ProposerContext(
+        domain,
+        settings,
+        build_verifier(scenario, domain),
+        load_policy=lambda: build_policy(scenario, domain),
+        warn=lambda text: notify(Notice("warning", text)),
+    )
+    name = settings.proposer
+    with explaining(scenario.origins):
+        try:
+            proposer = load_plugin("proposers", name, "planner.proposer")(context)
+        except ModelUnavailableError as error:
+            context.warn(f"no language model: {error}. Going on with the policy as proposer.")
+            proposer, name = policy_proposer(context), "policy"
+    search = Search(
+        context.verifier, proposer, len(domain.actions.names), settings.horizon, settings.rollouts
+    )
+    readings, setpoint = example_situation(domain)
+    lead, _ = domain.envelope.backup(setpoint)
+    search.plan(Request(-1, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
+    return search, name
+
+
+def main() -> None:
+    serve(lambda text, notify: build_planner(Scenario.model_validate_json(text), notify))

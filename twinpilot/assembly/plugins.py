@@ -1,0 +1,21 @@
+"""Finds a plug-in by entry point or by `module:name`. The shipped ones come in the same way."""
+
+from __future__ import annotations
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from twinpilot.runtime.errors import SettingError, suggest
+
+
+def load_plugin(kind: str, name: str, key: str) -> Any:
+    """`kind` names the group, as in `twinpilot.domains`, and `key` the setting that chose it."""
+    group = f"twinpilot.{kind}"
+    known = {point.name: point for point in entry_points(group=group)}
+    if ":" not in name and name not in known:
+        hint = suggest(name, known) if known else "is twinpilot installed?"
+        raise SettingError(key, f"'{name}' is unknown; {hint}")
+    try:
+        return (known.get(name) or EntryPoint(name, name, group)).load()
+    except (ImportError, AttributeError, AssertionError, TypeError, ValueError) as error:
+        raise SettingError(key, f"'{name}' cannot be imported ({error})") from None

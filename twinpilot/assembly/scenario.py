@@ -1,0 +1,112 @@
+"""The scenario format, and messages that trace a wrong value back to where it was written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from twinpilot.runtime.errors import InputError, SettingError, suggest
+from twinpilot.runtime.settings import Count, GateSettings, Number, PilotSettings, Settings
+
+FORMAT_VERSION = 1
+
+
+class PluginSettings(Settings):
+    """A plug-in's name. Any other keys are the plug-in's own to check."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str = Field(min_length=1)
+
+    @property
+    def own(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class PolicySettings(Settings):
+    file: str = Field(min_length=1)
+
+
+class PlannerSettings(Settings):
+    proposer: str = Field("none", min_length=1)
+    delay: Number = Field(1.0, ge=0, le=600)
+    timeout: Number = Field(10.0, gt=0, le=600)
+    steps: Count = Field(5, ge=1, le=100)
+    horizon: Count = Field(16, ge=1, le=100)
+    rollouts: Count = Field(2400, ge=1, le=100_000)
+    model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    adapter: str | None = None
+    threads: Count = Field(1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _in_proportion(self) -> PlannerSettings:
+        if not self.steps <= self.horizon <= self.rollouts:
+            raise ValueError(
+                f"horizon ({self.horizon}) should lie between steps ({self.steps}) "
+                f"and rollouts ({self.rollouts})"
+            )
+        return self
+
+
+class ScenarioSettings(Settings):
+    format_version: Literal[1] = 1
+    domain: PluginSettings
+    vehicle: PluginSettings
+    sim: dict[str, Any] = Field(default_factory=dict)
+    policy: PolicySettings
+    pilot: PilotSettings = PilotSettings()
+    planner: PlannerSettings = PlannerSettings()
+    gate: GateSettings = GateSettings()
+
+
+class Scenario(BaseModel):
+    """Checked settings, with the file or flag that each dotted key came from."""
+
+    model_config = ConfigDict(frozen=True)
+    name: str
+    settings: ScenarioSettings
+    origins: dict[str, str]
+
+
+@contextmanager
+def explaining(origins: dict[str, str], block: str = "") -> Iterator[None]:
+    """Turn a failed check of the settings under `block` into one message."""
+    try:
+        yield
+    except ValidationError as error:
+        key, problem = _first_problem(error)
+        raise _traced(origins, f"{block}.{key}".strip("."), problem) from None
+    except SettingError as error:
+        raise _traced(origins, error.key, error.problem) from None
+
+
+def _first_problem(error: ValidationError) -> tuple[str, str]:
+    first = error.errors()[0]
+    key = ".".join(part for part in first["loc"] if isinstance(part, str))
+    if first["type"] == "unknown_key":
+        context = first["ctx"]
+        return (
+            f"{key}.{context['key']}",
+            f"unknown key; {suggest(context['key'], context['known'])}",
+        )
+    if first["type"] == "missing":
+        return key, "a value is missing"
+    problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if first["type"] in ("model_type", "dict_type"):
+        problem = "should be a block of keys and values"
+    elif first["type"] == "tuple_type":
+        problem = "should be a list, like [1, 2]"
+    shown = "" if isinstance(first["input"], dict) else f" (it is {first['input']!r:.60})"
+    return key, problem.replace("Tuple", "the list") + shown
+
+
+def _traced(origins: dict[str, str], key: str, problem: str) -> InputError:
+    """The origin is the last one to have touched the key, or anything above or below it."""
+    related = [
+        origin
+        for known, origin in origins.items()
+        if f"{known}.".startswith(f"{key}.") or f"{key}.".startswith(f"{known}.") or not known
+    ]
+    return InputError(f"{related[-1]}: {key}: {problem}")

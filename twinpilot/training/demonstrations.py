@@ -1,0 +1,62 @@
+"""Scenes from practice episodes, each with the verified plan that the search finds for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.assembly.building import build_policy
+from twinpilot.assembly.planning import build_verifier
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.planners.proposers import UniformProposer, softmax
+from twinpilot.planners.protocols import never_stale
+from twinpilot.planners.search import Search
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.types import Situation
+
+KEPT_SHARE = 0.2  # of the ticks, since neighbouring ones look alike
+RANDOM_SHARE = 0.15  # of the actions, to get into the kind of corner where plans are asked for
+MOST_FAILURES_IN_A_ROW = 500
+
+
+class Demonstration(NamedTuple):
+    situation: Situation
+    actions: tuple[int, ...]
+
+
+def demonstrations(
+    scenario: Scenario, domain: Domain, steps: int, seed: int
+) -> Iterator[Demonstration]:
+    """The search runs with no prior here, so the plans owe nothing to an earlier adapter."""
+    verifier, action_count = build_verifier(scenario, domain), len(domain.actions.names)
+    planner = scenario.settings.planner
+    search = Search(
+        verifier, UniformProposer(action_count), action_count, planner.horizon, planner.rollouts
+    )
+    no_prior, failures = np.empty((0, action_count)), 0
+    for situation in _situations(scenario, domain, seed):
+        start = verifier.model.imagine(situation)
+        route = search.best_route(start, no_prior, never_stale)
+        if verifier.verify(start, route.steps[:steps]).safe_steps == steps:
+            failures = 0
+            yield Demonstration(situation, route.actions[:steps])
+        elif (failures := failures + 1) > MOST_FAILURES_IN_A_ROW:
+            raise RunError(f"the search finds no safe plans of {steps} steps in this scenario")
+
+
+def _situations(scenario: Scenario, domain: Domain, seed: int) -> Iterator[Situation]:
+    if domain.practice is None:
+        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
+    practice, policy = domain.practice(1, seed), build_policy(scenario, domain, seed)
+    rng = np.random.default_rng(seed)
+    while True:
+        situation = practice.situation(0)
+        if rng.random() < KEPT_SHARE:
+            yield situation
+        chances = softmax(policy.evaluate(situation).logits)
+        action = rng.choice(len(chances), p=None if rng.random() < RANDOM_SHARE else chances)
+        _, terminated, truncated = practice.step(np.array([action]))
+        practice.restart(terminated | truncated)

@@ -1,0 +1,138 @@
+"""Trains a policy by PPO on a domain's compiled practice episodes, and writes the policy file."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from rich.progress import Progress
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from torch import Tensor, nn
+
+from twinpilot.policies.description import METADATA_KEY, Description, DiscreteAction, Input
+from twinpilot.policies.policy import Network
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.training.practice_env import PracticeEnv
+from twinpilot.training.uncertainty import fit_ensemble
+
+EPISODES_AT_ONCE = 512
+STEPS_PER_UPDATE = 32
+DISCOUNT = 0.95
+MOST_FAMILIAR_STATES = 1_000_000
+PARITY_TOLERANCE = 1e-4
+
+
+class _Exported(nn.Module):
+    def __init__(self, actor: nn.Module, ensemble: nn.Module) -> None:
+        super().__init__()
+        self.actor, self.ensemble = actor, ensemble
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.actor(features), self.ensemble(features)
+
+
+def train_policy(
+    domain: Domain, out: Path, *, steps: int, seed: int, origin: dict[str, Any], progress: Progress
+) -> None:
+    if domain.practice is None:
+        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
+    torch.set_num_threads(1)  # the same result on any number of cores
+    torch.set_flush_denormal(True)
+    env = PracticeEnv(domain.practice(EPISODES_AT_ONCE, seed), len(domain.actions.names))
+    ppo = _reinforce(env, steps, seed, progress)
+
+    features = _visited_states(ppo, env, min(steps // 4, MOST_FAMILIAR_STATES))
+    with torch.no_grad():
+        values = torch.cat([ppo.policy.predict_values(part) for part in features.split(8192)])
+    updates = len(features) // 50
+    task = progress.add_task("uncertainty heads", total=updates)
+    ensemble = fit_ensemble(features, values, updates, lambda done: progress.advance(task, done))
+
+    actor = nn.Sequential(ppo.policy.mlp_extractor.policy_net, ppo.policy.action_net)
+    model = _Exported(actor, ensemble).eval()
+    _export(model, _describe(domain, origin), features[:1], out)
+    _check_parity(model, features[:1000], out)
+
+
+def _reinforce(env: VecEnv, steps: int, seed: int, progress: Progress) -> PPO:
+    ppo = PPO(
+        "MlpPolicy",
+        # Only rewards are scaled, so there are no observation statistics to lose on export.
+        VecNormalize(env, norm_obs=False, gamma=DISCOUNT),
+        learning_rate=lambda remaining: 1e-3 * remaining,
+        n_steps=STEPS_PER_UPDATE,
+        batch_size=2048,
+        n_epochs=3,
+        gamma=DISCOUNT,
+        gae_lambda=0.9,
+        ent_coef=0.01,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU},
+        seed=seed,
+        device="cpu",
+    )
+    task = progress.add_task("reinforcement learning", total=steps)
+
+    def show_progress(*_: Any) -> bool:
+        progress.update(task, completed=ppo.num_timesteps)
+        return True
+
+    return ppo.learn(steps, callback=show_progress)
+
+
+def _visited_states(ppo: PPO, env: PracticeEnv, count: int) -> Tensor:
+    """States of whole episodes, driven as the policy will be deployed, in random order."""
+    visited = [env.reset()]
+    while len(visited) * env.num_envs < count:
+        actions, _ = ppo.predict(visited[-1], deterministic=True)
+        visited.append(np.asarray(env.step(actions)[0]))
+    states = torch.from_numpy(np.concatenate(visited))
+    return states[torch.randperm(len(states))]
+
+
+def _describe(domain: Domain, origin: dict[str, Any]) -> Description:
+    name, features = next(iter(domain.features.items()))
+    return Description(
+        domain=domain.name,
+        period_s=domain.period_s,
+        inputs=(Input(name="features", shape=features.shape, features=name),),
+        action=DiscreteAction(output="logits", names=domain.actions.names),
+        uncertainty_output="uncertainty",
+        origin=origin,
+    )
+
+
+def _export(model: nn.Module, description: Description, example: Tensor, out: Path) -> None:
+    names = [description.inputs[0].name, description.action.output, description.uncertainty_output]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracing exporter, which needs no more packages
+        torch.onnx.export(
+            model,
+            (example,),
+            out,
+            input_names=names[:1],
+            output_names=names[1:],
+            dynamic_axes={name: {0: "batch"} for name in names},
+            opset_version=17,
+            dynamo=False,
+        )
+    graph = onnx.load(out, format="protobuf")
+    onnx.helper.set_model_props(graph, {METADATA_KEY: description.model_dump_json()})
+    onnx.save(graph, out, format="protobuf")
+
+
+def _check_parity(model: nn.Module, features: Tensor, file: Path) -> None:
+    network = Network(file)
+    with torch.no_grad():
+        expected = torch.cat(model(features), dim=1).numpy()
+    for row, wanted in zip(features.numpy(), expected, strict=True):
+        network.inputs["features"][:] = row
+        network.run()
+        got = np.concatenate([network.logits, network.uncertainty])
+        if not np.allclose(got, wanted, rtol=PARITY_TOLERANCE, atol=PARITY_TOLERANCE):
+            raise RunError(f"the exported policy gives {got} where the trained one gives {wanted}")
