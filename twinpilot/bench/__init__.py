@@ -1,0 +1,28 @@
+"""Benchmark suites. Each gives rows of figures; timings come as ratios within one run."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from rich.progress import Progress
+
+Rows = list[dict[str, Any]]
+
+# Name, then module and function. A suite is imported only when it is run.
+SUITES = {
+    "highway": "driving:highway",
+    "highway-dense": "driving:dense",
+    "proposers": "driving:proposers",
+    "model": "model:model_error",
+    "rollouts": "speed:rollouts",
+    "tick": "speed:tick",
+    "planner": "speed:planner",
+    "nodes": "nodes:nodes",
+}
+
+
+class Options(NamedTuple):
+    episodes: int
+    seed: int
+    overrides: dict[str, Any]
+    progress: Progress

@@ -1,0 +1,88 @@
+"""What each part buys: arms of a scenario, driven on the same seeds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench import Options, Rows
+from twinpilot.records.summary import Tally
+from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.types import FloatArray, Proposal
+
+Arms = Mapping[str, Mapping[str, Any]]
+
+GATE_ALONE = {"planner.proposer": "none"}
+BARE = {**GATE_ALONE, "gate.enabled": False}
+LADDER: Arms = {
+    "always brake": {**BARE, "policy": "backup"},
+    "policy": BARE,
+    "policy, gate": GATE_ALONE,
+    "policy, gate, planner": {},
+}
+
+
+def highway(options: Options) -> Rows:
+    random = {
+        "random": {**BARE, "policy": "random"},
+        "random, gate": {**GATE_ALONE, "policy": "random"},
+    }
+    return _compare("highway", LADDER, options) + _compare("highway", random, options)
+
+
+def dense(options: Options) -> Rows:
+    return _compare("highway-dense", LADDER, options)
+
+
+def proposers(options: Options) -> Rows:
+    arms = {name: {"planner.proposer": name} for name in ("none", "uniform", "policy", "lm")}
+    return _compare("highway-dense", arms, options)
+
+
+def _compare(scenario: str, arms: Arms, options: Options) -> Rows:
+    """Each arm's `gain` is in return over the arm above, paired by seed, with its 95 % interval."""
+    rows: Rows = []
+    above: FloatArray | None = None
+    for name, settings in arms.items():
+        row, returns = _drive(scenario, name, settings, options)
+        if above is not None and len(returns) > 1:
+            gains = returns - above
+            half_width = 1.96 * gains.std(ddof=1) / np.sqrt(len(gains))
+            row |= {"gain": float(gains.mean()), "interval": float(half_width)}
+        rows.append(row)
+        above = returns
+    return rows
+
+
+def _drive(
+    scenario: str, arm: str, settings: Mapping[str, Any], options: Options
+) -> tuple[dict[str, Any], FloatArray]:
+    loaded = load_scenario(scenario, {**options.overrides, **settings}, origin="--set")
+    tally, task = Tally(), options.progress.add_task(arm, total=options.episodes)
+    uncertainties: list[float] = []
+
+    def listener(entry: Entry) -> None:
+        tally(entry)
+        if isinstance(entry.event, Proposal) and entry.stream == "pilot":
+            uncertainties.append(entry.event.uncertainty)
+        elif isinstance(entry.event, Ending):
+            options.progress.advance(task)
+
+    run_in_process(Run(loaded, options.episodes, options.seed), listener)
+    summary = tally.summary()
+    substitute = summary["proposer"] != loaded.settings.planner.proposer
+    row = {
+        "arm": f"{arm} (with proposer {summary['proposer']})" if substitute else arm,
+        "crashes": summary["crashes"],
+        "speed_mps": summary["mean_speed"],
+        "overridden_%": 100 * summary["gate_overrides"] / summary["ticks"],
+        "asked_%": 100 * summary["plans_requested"] / summary["ticks"],
+        "planned_%": 100 * summary["planned_ticks"] / summary["ticks"],
+        "uncertainty": float(np.mean(uncertainties)),
+        "return": summary["mean_return"],
+    }
+    return row, np.array(tally.returns)

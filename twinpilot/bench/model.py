@@ -1,0 +1,78 @@
+"""How far the highway's motion model strays from highway-env."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench import Options, Rows
+from twinpilot.domains.highway.sensors import CARS
+from twinpilot.runtime.domain import MotionModel
+from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.types import Command, FloatArray, Situation, State
+
+TICKS_AHEAD = (1, 5)
+NEAR_M = 60.0
+MOST_EPISODES = 30
+
+Drive = list[tuple[State, Command]]
+
+
+def model_error(options: Options) -> Rows:
+    """The model is given one state and the actions that followed; errors are in metres."""
+    rows = []
+    for name in options.progress.track(("highway", "highway-dense"), description="scenarios"):
+        settings = {"policy": "random", "planner.proposer": "none", **options.overrides}
+        scenario = load_scenario(name, settings, origin="--set")
+        model = build_domain(scenario).model
+        assert model is not None
+        drives = record_drives(Run(scenario, min(options.episodes, MOST_EPISODES), options.seed))
+        for ticks in TICKS_AHEAD:
+            own, others = np.array([e for d in drives for e in _errors(model, d, ticks)]).T
+            rows.append(
+                {
+                    "scenario": name,
+                    "ticks_ahead": ticks,
+                    "own_worst_m": float(own.max()),
+                    "others_median_m": float(np.median(others)),
+                    "others_p95_m": float(np.percentile(others, 95)),
+                }
+            )
+    return rows
+
+
+def record_drives(run: Run) -> list[Drive]:
+    """Each episode's states, with the commands that answered them."""
+    drives: list[Drive] = [[] for _ in range(run.episodes)]
+    states: list[State] = []
+
+    def listener(entry: Entry) -> None:
+        if entry.stream == "pilot" and isinstance(entry.event, State):
+            states.append(entry.event)
+        elif entry.stream == "pilot" and isinstance(entry.event, Command):
+            drives[entry.event.episode].append((states.pop(), entry.event))
+
+    run_in_process(run, listener)
+    return drives
+
+
+def _errors(model: MotionModel, drive: Drive, ticks: int) -> list[tuple[float, float]]:
+    """The ego's error beside that of each car that ends up near it."""
+    errors = []
+    for start in range(1, len(drive) - ticks):
+        futures = model.imagine(Situation(drive[start][0].readings, drive[start - 1][1].setpoint))
+        for _, command in drive[start : start + ticks]:
+            futures = model.advance(futures, np.array([int(command.action[0])])).futures
+        predicted = model.situation(futures[0]).readings[CARS][:, :2]
+        real = drive[start + ticks][0].readings[CARS][:, :2]
+        own = _distance(predicted[:1], real[0])
+        near = [car for car in real[1:] if abs(car[0] - real[0, 0]) < NEAR_M]
+        errors += [(own, _distance(predicted[1:], car)) for car in near]
+    return errors
+
+
+def _distance(cars: FloatArray, position: FloatArray) -> float:
+    """To the nearest of `cars`, since the sensors do not say which is which."""
+    return float(np.linalg.norm(cars - position, axis=1).min())

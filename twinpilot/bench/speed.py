@@ -1,0 +1,156 @@
+"""The hot paths, each timed in turns with its yardstick so that both see the same machine."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from twinpilot.assembly.agent import Agent
+from twinpilot.assembly.building import build_domain, start_planner
+from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench import Options, Rows
+from twinpilot.bench.model import record_drives
+from twinpilot.domains.highway.sensors import OBSERVATION
+from twinpilot.extras import require
+from twinpilot.runtime.domain import MotionModel
+from twinpilot.runtime.errors import RunError
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.types import FloatArray, Request, Situation, Trigger
+
+OTHER_CARS = 14
+SECONDS_AHEAD = 5
+PLANS_AT_ONCE = 256
+ROUNDS = 20
+TIMED_EPISODES = 60
+TIMED_REQUESTS = 100
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _highway_env(**config: Any) -> Any:
+    require("highway_env")
+    observation = {**OBSERVATION, "vehicles_count": OTHER_CARS + 1}
+    return require("gymnasium").make(
+        "highway-fast-v0", config={"observation": observation, **config}
+    )
+
+
+def rollouts(options: Options) -> Rows:
+    """A rollout is one plan of random actions, lane changes included, under one hypothesis."""
+    domain = build_domain(load_scenario("highway", options.overrides, origin="--set"))
+    assert domain.model is not None
+    env, rng = _highway_env(vehicles_count=OTHER_CARS), np.random.default_rng(options.seed)
+    simulator_s, model_s = [], []
+    for index in options.progress.track(range(ROUNDS), description="rounds"):
+        env.reset(seed=options.seed + index)
+        # Every car, however far, so that both sides move the same number.
+        cars = [[1, *car.position, *car.velocity] for car in env.unwrapped.road.vehicles]
+        readings = domain.sensors.read(cars)
+        situation = Situation(readings, domain.envelope.holding(readings))
+        plans = rng.integers(len(domain.actions.names), size=(SECONDS_AHEAD, PLANS_AT_ONCE))
+        hypotheses = domain.model.imagine(situation).shape[1]
+        simulator_s.append(_seconds(partial(_copy_and_step, env.unwrapped, plans[:, 0])))
+        batch_s = _seconds(partial(_roll_out, domain.model, situation, plans))
+        model_s.append(batch_s / (PLANS_AT_ONCE * hypotheses))
+    simulator, model = float(np.median(simulator_s)), float(np.median(model_s))
+    return [{"deepcopy_ms": simulator * 1e3, "model_us": model * 1e6, "ratio": simulator / model}]
+
+
+def _copy_and_step(env: Any, actions: Any) -> None:
+    twin = copy.deepcopy(env)
+    for action in actions:
+        twin.step(action)
+
+
+def _roll_out(model: MotionModel, situation: Situation, plans: Any) -> None:
+    futures = np.repeat(model.imagine(situation), plans.shape[1], axis=0)
+    for actions in plans:
+        futures = model.advance(futures, actions).futures
+
+
+def tick(options: Options) -> Rows:
+    """`Agent.step` with no planner, replaying the observations of its own drives."""
+    env = _highway_env()
+    require("torch").set_num_threads(1)
+    yardstick = require("stable_baselines3").PPO(
+        "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, device="cpu"
+    )
+    predict_s, tick_s, passed = [], [], []
+    with Agent("highway", {**options.overrides, "planner.proposer": "none"}) as agent:
+        episodes = range(min(options.episodes, TIMED_EPISODES))
+        for index in options.progress.track(episodes, description="episodes"):
+            observations = _observations(agent, env, options.seed + index)
+            agent.reset()
+            for observation in observations:
+                start = time.perf_counter()
+                decision = agent.step(observation)
+                tick_s.append(time.perf_counter() - start)
+                passed.append(decision.reason == "passed")
+            predict = partial(yardstick.predict, deterministic=True)
+            predict_s += [_seconds(partial(predict, observation)) for observation in observations]
+    predict_us, ticks_us = float(np.median(predict_s)) * 1e6, np.array(tick_s) * 1e6
+    timings_us = {
+        "Stable-Baselines3 predict, median": predict_us,
+        "ticks that pass the gate, median": float(np.median(ticks_us[passed])),
+        "all ticks, p99": float(np.percentile(ticks_us, 99)),
+    }
+    return [{"what": what, "us": us, "ratio": us / predict_us} for what, us in timings_us.items()]
+
+
+def _observations(agent: Agent, env: Any, seed: int) -> list[FloatArray]:
+    observations, done = [env.reset(seed=seed)[0]], False
+    agent.reset()
+    while not done:
+        observation, _, terminated, truncated, _ = env.step(agent.step(observations[-1]).action)
+        observations.append(observation)
+        done = terminated or truncated
+    return observations[:-1]
+
+
+def planner(options: Options) -> Rows:
+    """From request to plan through the planner's process: what `planner.delay` has to cover."""
+    alone = load_scenario("highway-dense", {**options.overrides, "planner.proposer": "none"})
+    requests = [
+        Request(
+            state.episode,
+            state.stamp_ns,
+            state.readings,
+            before.setpoint,
+            sent.action,
+            Trigger.OVERRIDE,
+        )
+        for drive in record_drives(Run(alone, 8, options.seed))
+        for (_, before), (state, sent) in pairwise(drive)
+    ][:TIMED_REQUESTS]
+    return [_time_planner(name, requests, options) for name in ("uniform", "policy", "lm")]
+
+
+def _time_planner(proposer: str, requests: list[Request], options: Options) -> dict[str, Any]:
+    scenario = load_scenario("highway-dense", {**options.overrides, "planner.proposer": proposer})
+    notices: list[Notice] = []
+    seconds = []
+    with closing(start_planner(scenario, notices.append)) as process:
+        process.wait_until_ready()
+        for request in options.progress.track(requests, description=proposer):
+            process.ask(request)
+            seconds.append(_seconds(process.wait_for_plan))
+    if len(notices) > 1:
+        raise RunError(notices[0].text if notices[0].code != "ready" else notices[1].text)
+    return {
+        "proposer": proposer,
+        "median_s": float(np.median(seconds)),
+        "worst_s": max(seconds),
+        "shipped_delay_s": scenario.settings.planner.delay,
+    }

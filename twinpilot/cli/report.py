@@ -1,0 +1,34 @@
+"""`twinpilot report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twinpilot.files import replacing
+from twinpilot.runtime.errors import InputError
+
+
+def report(
+    record: Annotated[
+        Path, typer.Argument(metavar="RECORD", help="An .mcap file, or a folder for its newest.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="Beside the record, unless given.")] = None,
+) -> None:
+    """Make one HTML page that plays a record back, and shows who was in control and why."""
+    from twinpilot.assembly.building import build_domain
+    from twinpilot.assembly.loading import recorded_scenario
+    from twinpilot.records.reader import Record
+    from twinpilot.records.report import render_report
+
+    opened = Record(record)
+    scenario = recorded_scenario(opened.header.get("scenario"), opened.path)
+    page = out or opened.path.with_suffix(".html")
+    if page.suffix == ".mcap" or page.resolve() == opened.path.resolve():
+        raise InputError(f"--out {page}: that would overwrite a record; name an .html file")
+    with replacing(page) as scratch:
+        trigger = scenario.settings.pilot.triggers.uncertainty
+        scratch.write_text(render_report(opened, build_domain(scenario), trigger), "utf-8")
+    print(f"Report: {page.resolve()}")

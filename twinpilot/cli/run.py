@@ -1,0 +1,104 @@
+"""`twinpilot run`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from contextlib import closing, redirect_stdout
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, out, progress_bar
+from twinpilot.runtime.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from twinpilot.assembly.outputs import Outputs
+    from twinpilot.runtime.journal import Entry, Listener
+
+
+class Clock(str, Enum):
+    STEPPED = "stepped"
+    REALTIME = "realtime"
+
+
+def run(
+    scenario: ScenarioName,
+    episodes: Annotated[int, typer.Option(min=1, help="How many episodes to run.")] = 1,
+    seed: Seed = 0,
+    overrides: Overrides = None,
+    clock: Annotated[
+        Clock | None,
+        typer.Option(
+            help="stepped (the default) is fast and repeatable; --ros is always realtime."
+        ),
+    ] = None,
+    ros: Annotated[bool, typer.Option("--ros", help="Run as ROS 2 nodes.")] = False,
+    record: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write an MCAP record in this folder.")
+    ] = None,
+    render: Annotated[bool, typer.Option("--render", help="Open the simulator's window.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Drive a scenario in simulation. Episode i is reset with the seed plus i."""
+    from twinpilot.assembly.episodes import Run, run_in_process
+    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.assembly.outputs import Outputs
+    from twinpilot.nodes.supervisor import run_as_nodes
+    from twinpilot.nodes.table import Parameters
+
+    if ros and clock is Clock.STEPPED:
+        raise InputError("--clock stepped works in one process only; leave out it or --ros")
+    settings = parse_overrides(overrides or [])
+    loaded = load_scenario(scenario, settings, origin="--set")
+    wanted = Run(loaded, episodes, seed, ros or clock is Clock.REALTIME, render)
+    outputs = Outputs(wanted, record)
+    try:
+        # Whatever a simulator or plug-in prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr), closing(outputs), progress_bar() as progress:
+            listener = _with_progress(outputs, progress, episodes)
+            if ros:
+                parameters = Parameters(scenario, json.dumps(settings), episodes, seed, "", render)
+                run_as_nodes(parameters, wanted, listener)
+            else:
+                run_in_process(wanted, listener)
+    except (KeyboardInterrupt, RunError):
+        _show(loaded.name, outputs, as_json)  # what was measured up to here still counts
+        raise
+    _show(loaded.name, outputs, as_json)
+
+
+def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Listener:
+    from twinpilot.runtime.journal import Ending, Result
+
+    task = progress.add_task("starting", total=episodes)
+    ticks = crashes = 0
+
+    def listener(entry: Entry) -> None:
+        nonlocal ticks, crashes
+        outputs(entry)
+        if isinstance(entry.event, Result):
+            ticks += 1
+        elif isinstance(entry.event, Ending):
+            crashes += entry.event.crashed
+            progress.advance(task)
+        if entry.stream == "vehicle":
+            progress.update(task, description=f"{ticks} ticks, {crashes} crashes")
+
+    return listener
+
+
+def _show(name: str, outputs: Outputs, as_json: bool) -> None:
+    from twinpilot.assembly.outputs import summary_table
+
+    if as_json:
+        print(json.dumps(outputs.summary()))
+        return
+    out.print(summary_table(name, outputs.summary()))
+    if outputs.record is not None:
+        print(f"Record: {shlex.quote(str(outputs.record))}")

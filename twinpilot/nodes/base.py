@@ -1,0 +1,166 @@
+"""What the nodes share: parameters, the internal topics, the journal and /diagnostics."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any, ClassVar
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidParameterTypeException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from std_msgs.msg import String
+
+from twinpilot.nodes.messages import STATE_MESSAGES, header, stamp_ns_of
+from twinpilot.nodes.table import Parameters
+from twinpilot.runtime import wire
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.types import Readings
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+NO_EPISODE = -1
+READY_PERIOD_S = 0.1
+DIAGNOSTICS_PERIOD_S = 1.0
+
+LATEST = QoSProfile(depth=1)
+_INTERNAL_QOS = {
+    "episode": QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    "ready": QoSProfile(depth=10),
+    "journal": QoSProfile(depth=1000),
+}
+
+
+class TwinpilotNode(Node):  # type: ignore[misc]
+    """Internal topics carry lines of text, under `_twinpilot/`, where ROS tools hide them.
+
+    The vehicle announces each episode, and sends its first state once the others have said that
+    they are ready for it.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(self.name, **options)
+        self.options = self._declare_parameters()
+        self.run = self.options.run()
+        self.episode = NO_EPISODE
+        self.finished = False
+        wire.prepare()
+        self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self._senders: dict[str, Any] = {}
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
+
+    def health(self) -> tuple[bytes, str, dict[str, object]]:
+        """A diagnostic level, a message, and values to show."""
+        return OK, "running", {}
+
+    def connected(self) -> bool:
+        """Whether discovery has found everyone that this node's first messages must reach."""
+        return True
+
+    def close(self) -> None:
+        """Called once before the process leaves, while messages can still be sent."""
+
+    def every(self, period_s: float, callback: Callable[[], None]) -> None:
+        """On the monotonic clock, since simulated time stops when the simulator does."""
+        self.create_timer(period_s, callback, clock=self._steady_clock)
+
+    def offer(self, *topics: str) -> None:
+        for topic in topics:
+            qos = _INTERNAL_QOS.get(topic, LATEST)
+            self._senders[topic] = self.create_publisher(String, f"_twinpilot/{topic}", qos)
+
+    def send(self, topic: str, line: str) -> None:
+        self._senders[topic].publish(String(data=line))
+
+    def heard(self, *topics: str) -> bool:
+        return all(self._senders[topic].get_subscription_count() for topic in topics)
+
+    def listen(self, topic: str, callback: Callable[[str], None]) -> None:
+        def on_message(message: String) -> None:
+            try:
+                callback(message.data)
+            except wire.WireError as error:
+                self.get_logger().warning(f"ignored on {topic}: {error}", throttle_duration_sec=5)
+
+        qos = _INTERNAL_QOS.get(topic, LATEST)
+        self.create_subscription(String, f"_twinpilot/{topic}", on_message, qos)
+
+    def listen_for(self, topic: str, event_type: type, callback: Callable[[Any], None]) -> None:
+        def on_line(line: str) -> None:
+            event = wire.decode(line)
+            if not isinstance(event, event_type):
+                raise wire.WireError(f"not a {event_type.__name__}")
+            callback(event)
+
+        self.listen(topic, on_line)
+
+    def journal(self, entry: Entry) -> None:
+        self.send("journal", wire.encode_entry(entry))
+
+    def follow_episodes(self, begin: Callable[[int], None]) -> None:
+        def on_episode(line: str) -> None:
+            if line.lstrip("-").isdecimal() and int(line) != self.episode:
+                self.episode = int(line)
+                begin(self.episode)
+
+        def say_ready() -> None:
+            if self.episode != NO_EPISODE and self.connected():
+                self.send("ready", f"{self.name} {self.episode}")
+
+        self.offer("ready")
+        self.listen("episode", on_episode)
+        self.every(READY_PERIOD_S, say_ready)
+
+    def listen_for_states(self, domain: Domain, callback: Callable[[int, Readings], None]) -> None:
+        codec = STATE_MESSAGES[domain.state_kind]
+        latest: dict[str, Any] = {}
+
+        def on_message(topic: str, message: Any) -> None:
+            latest[topic], stamp_ns = message, stamp_ns_of(message)
+            if [stamp_ns_of(each) for each in latest.values()] == [stamp_ns] * len(codec.topics):
+                try:
+                    readings = codec.decode(latest)
+                except (KeyError, ValueError):
+                    readings = {}  # the gate answers a state that it cannot use with the backup
+                callback(stamp_ns, readings)
+
+        for topic, message_type in codec.topics.items():
+            self.create_subscription(
+                message_type, topic, partial(on_message, topic), qos_profile_sensor_data
+            )
+
+    def _declare_parameters(self) -> Parameters:
+        values = asdict(Parameters())
+        for name, default in values.items():
+            try:
+                if not self.has_parameter(name):
+                    self.declare_parameter(name, default, ParameterDescriptor(read_only=True))
+            except InvalidParameterTypeException:
+                raise InputError(f"parameter {name}: should be like {default!r}") from None
+            values[name] = self.get_parameter(name).value
+        return Parameters(**values)
+
+    def _publish_diagnostics(self) -> None:
+        level, message, values = self.health()
+        status = DiagnosticStatus(
+            level=level,
+            name=self.get_fully_qualified_name(),
+            message=message,
+            hardware_id="twinpilot",
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        stamp = header(self.get_clock().now().nanoseconds, frame="")
+        self._diagnostics.publish(DiagnosticArray(header=stamp, status=[status]))
+
+
+def now_ns() -> int:
+    return time.monotonic_ns()

@@ -1,0 +1,69 @@
+"""Turns the table of nodes into a ROS 2 launch description."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
+from twinpilot.runtime.errors import BAD_INPUT
+
+_DESCRIPTIONS = {
+    "scenario": "A shipped name or the path of a YAML file.",
+    "settings": "Scenario keys to override, as a YAML mapping.",
+    "episodes": "How many episodes to run.",
+    "seed": "Episode i is reset with seed + i.",
+    "record": "A folder for an MCAP record; none if empty.",
+    "render": "Open the simulator's window.",
+    "use_sim_time": "Stamp messages with the simulator's clock, and publish /clock.",
+}
+
+
+def simulation() -> LaunchDescription:
+    arguments = [
+        DeclareLaunchArgument(name, default_value=str(value), description=_DESCRIPTIONS[name])
+        for name, value in asdict(Parameters()).items()
+    ]
+    namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
+    return LaunchDescription([*arguments, namespace, OpaqueFunction(function=_nodes)])
+
+
+def _nodes(context: Any) -> list[Node]:
+    given = context.launch_configurations
+    parameters = Parameters.from_text({name: given[name] for name in _DESCRIPTIONS})
+    run = parameters.run()
+    preflight(run)
+    return [_node(row, parameters, given["namespace"]) for row in nodes_for(run.scenario)]
+
+
+def _node(row: NodeRow, parameters: Parameters, namespace: str) -> Node:
+    def on_exit(event: Any, context: Any) -> list[Shutdown]:
+        over = row.on_exit == "end_run" or event.returncode == BAD_INPUT
+        return [Shutdown(reason=f"{row.name} ended")] if over and not context.is_shutdown else []
+
+    # Without the wrapping, launch would read text such as the settings as YAML of its own.
+    values = {
+        name: ParameterValue([TextSubstitution(text=value)], value_type=str)
+        if isinstance(value, str)
+        else value
+        for name, value in asdict(parameters).items()
+    }
+    return Node(
+        package="twinpilot",
+        executable=row.name,
+        name=row.name,
+        namespace=namespace,
+        parameters=[values],
+        additional_env=confinement(os.environ),
+        output="screen",
+        respawn=row.on_exit == "respawn",
+        respawn_delay=1.0,
+        on_exit=on_exit,
+    )

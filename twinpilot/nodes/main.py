@@ -1,0 +1,80 @@
+"""Runs one node as a process."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import InputError, RunError, exit_status
+
+SPIN_S = 0.05
+PARENT_VARIABLE = "TWINPILOT_PARENT"
+_PR_SET_PDEATHSIG = 1
+
+
+@contextmanager
+def ros_context(arguments: list[str]) -> Iterator[None]:
+    """rclpy's own signal handlers would shut ROS down before the gate could send its last word."""
+    rclpy = require("rclpy")
+    rclpy.init(
+        args=arguments, signal_handler_options=require("rclpy.signals").SignalHandlerOptions.NO
+    )
+    try:
+        yield
+    finally:
+        rclpy.try_shutdown()
+
+
+@contextmanager
+def catching_stop_signals() -> Iterator[Callable[[], bool]]:
+    """Yield a function that says whether Ctrl-C or SIGTERM has come."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def spin(node: Any, until: Callable[[], bool]) -> None:
+    executor = require("rclpy.executors").SingleThreadedExecutor()
+    executor.add_node(node)
+    while not until():
+        executor.spin_once(timeout_sec=SPIN_S)
+    executor.remove_node(node)
+
+
+def main(name: str) -> None:
+    _end_with_parent()
+    try:
+        with catching_stop_signals() as stopping, ros_context(sys.argv):
+            module = importlib.import_module(f"twinpilot.nodes.{name}")
+            node = getattr(module, f"{name.title()}Node")()
+            try:
+                spin(node, until=lambda: stopping() or node.finished)
+            finally:
+                node.close()
+                node.destroy_node()
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(exit_status(error))
+    except KeyboardInterrupt:
+        pass  # the simulator's window was closed, or the signal came twice
+
+
+def _end_with_parent() -> None:
+    """Under `twinpilot run --ros`, leave nothing behind even if that process is killed."""
+    parent = os.environ.pop(PARENT_VARIABLE, None)
+    if parent is not None and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        if os.getppid() != int(parent):
+            sys.exit()

@@ -1,0 +1,50 @@
+"""The planner's node. The thinking is done in a child process, which it can restart."""
+
+from __future__ import annotations
+
+from twinpilot.assembly.building import start_planner
+from twinpilot.nodes.base import OK, WARN, TwinpilotNode, now_ns
+from twinpilot.runtime import wire
+from twinpilot.runtime.journal import Journal, Notice
+from twinpilot.runtime.types import Request
+
+POLL_PERIOD_S = 0.02
+
+
+class PlannerNode(TwinpilotNode):
+    name = "planner"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._journal = Journal("planner", self.journal)
+        self._unsent: list[Notice] = []
+        self._proposer = ""
+        self.offer("plan", "journal")
+        self._planner = start_planner(self.run.scenario, self._on_notice)
+        self.follow_episodes(lambda _: self._planner.ask(None))
+        self.listen_for("request", Request, self._planner.ask)
+        self.every(POLL_PERIOD_S, self._poll)
+
+    def connected(self) -> bool:
+        return self._planner.ready and self.heard("plan", "journal")
+
+    def health(self) -> tuple[bytes, str, dict[str, object]]:
+        if not self._planner.ready:
+            return WARN, "starting", {}
+        return OK, "ready", {"proposer": self._proposer, "pid": self._planner.pid}
+
+    def close(self) -> None:
+        self._planner.close()
+
+    def _poll(self) -> None:
+        if plan := self._planner.poll():
+            self.send("plan", wire.encode(plan))
+        while self._unsent and self.heard("journal"):
+            self._journal.note(now_ns(), self._unsent.pop(0))
+
+    def _on_notice(self, notice: Notice) -> None:
+        self._unsent = [*self._unsent[-9:], notice]  # discovery may not have found the recorder yet
+        if notice.code == "ready":
+            self._proposer = notice.text
+        else:
+            self.get_logger().warning(notice.text)

@@ -1,0 +1,158 @@
+"""`twinpilot run --ros`: starts the table's nodes as processes, with no need of `ros2 launch`.
+
+This process takes the recorder's row itself, so that it can show progress and the summary.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import yaml
+
+from twinpilot.assembly.building import python_command
+from twinpilot.assembly.episodes import Run
+from twinpilot.extras import require
+from twinpilot.nodes.main import PARENT_VARIABLE, catching_stop_signals, ros_context, spin
+from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
+from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
+from twinpilot.runtime.journal import Entry, Listener
+from twinpilot.runtime.types import State
+
+GRACE_S = 5.0
+DRAIN_S = 0.3
+CHECK_PERIOD_S = 0.2
+
+logger = logging.getLogger("twinpilot")
+
+
+class Supervisor:
+    def __init__(self, rows: list[NodeRow], arguments: list[str]) -> None:
+        self._arguments = arguments
+        self._processes = {row: self._start(row) for row in rows}
+        self._next_check_s = 0.0
+        self.moving = self.over = self.refused = False
+        self.failures: list[str] = []
+
+    def pid(self, name: str) -> int:
+        return next(process.pid for row, process in self._processes.items() if row.name == name)
+
+    def check(self) -> None:
+        if time.monotonic() < self._next_check_s:
+            return
+        self._next_check_s = time.monotonic() + CHECK_PERIOD_S
+        for row, process in list(self._processes.items()):
+            if row.on_exit == "respawn" and _is_stopped(process):
+                process.kill()
+            if (status := process.poll()) is not None:
+                del self._processes[row]
+                self._on_exit(row, status)
+
+    def stop(self) -> None:
+        """In the table's order: the gate first, so that its last command still has a vehicle."""
+        for process in self._processes.values():
+            process.terminate()
+            try:
+                process.wait(GRACE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _start(self, row: NodeRow) -> subprocess.Popen[bytes]:
+        program = f"from twinpilot.nodes.main import main; main({row.name!r})"
+        return subprocess.Popen(
+            [*python_command(program, f"twinpilot-{row.name}-node"), *self._arguments],
+            env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
+            stdout=sys.__stderr__,
+            # Out of the terminal's reach: Ctrl-C comes to us alone, and we end them in order.
+            preexec_fn=os.setpgrp,
+        )
+
+    def _on_exit(self, row: NodeRow, status: int) -> None:
+        if status == BAD_INPUT:
+            self.over = self.refused = True
+        elif row.on_exit == "respawn" and (self.moving or status < 0):
+            logger.warning("the %s node ended; restarting it", row.name)
+            self._processes[row] = self._start(row)
+        else:
+            # Before anything moves, the vehicle would wait for the missing node for ever.
+            self.over |= row.on_exit == "end_run" or not self.moving
+            if status != 0 or row.on_exit != "end_run":
+                self.failures.append(f"the {row.name} node ended early with status {status}")
+
+
+def _is_stopped(process: subprocess.Popen[bytes]) -> bool:
+    try:
+        return os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG) is not None
+    except ChildProcessError:
+        return False
+
+
+def run_as_nodes(
+    parameters: Parameters,
+    run: Run,
+    listener: Listener,
+    on_start: Callable[[Supervisor], None] = lambda _: None,
+) -> None:
+    os.environ.update(confinement(os.environ))
+    require("rclpy")
+    preflight(run)
+    rows = [row for row in nodes_for(run.scenario) if row.name != "recorder"]
+    with tempfile.TemporaryDirectory() as folder, catching_stop_signals() as stopping:
+        arguments = _ros_arguments(parameters, Path(folder))
+        supervisor = Supervisor(rows, arguments)
+        try:
+            on_start(supervisor)
+            _watch(supervisor, arguments, listener, stopping)
+        finally:
+            supervisor.stop()
+    if stopping():
+        raise KeyboardInterrupt
+    if supervisor.refused:
+        raise AlreadyReportedError
+    if supervisor.failures:
+        raise RunError("; ".join(supervisor.failures))
+
+
+def _ros_arguments(parameters: Parameters, folder: Path) -> list[str]:
+    file = folder / "parameters.yaml"
+    values = {
+        name: value for name, value in asdict(parameters).items() if not isinstance(value, str)
+    }
+    texts = {name: value for name, value in asdict(parameters).items() if isinstance(value, str)}
+    # rcl guesses the type of any scalar that is not in quotes.
+    lines = yaml.safe_dump(values) + yaml.safe_dump(texts, default_style='"', width=1 << 20)
+    file.write_text(
+        "/**:\n  ros__parameters:\n" + "".join(f"    {x}\n" for x in lines.splitlines())
+    )
+    namespace = os.environ.get("ROS_NAMESPACE") or f"twinpilot_{os.getpid()}"
+    return ["--ros-args", "--params-file", str(file), "-r", f"__ns:=/{namespace.strip('/')}"]
+
+
+def _watch(
+    supervisor: Supervisor, arguments: list[str], listener: Listener, stopping: Callable[[], bool]
+) -> None:
+    def on_entry(entry: Entry) -> None:
+        supervisor.moving |= isinstance(entry.event, State)
+        listener(entry)
+
+    def is_over() -> bool:
+        supervisor.check()
+        return stopping() or supervisor.over
+
+    with ros_context(arguments):
+        from twinpilot.nodes.recorder import JournalNode
+
+        node = JournalNode(on_entry)
+        spin(node, until=is_over)
+        supervisor.stop()
+        drained_s = time.monotonic() + DRAIN_S
+        spin(node, until=lambda: time.monotonic() > drained_s)
+        node.destroy_node()

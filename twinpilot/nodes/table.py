@@ -1,0 +1,111 @@
+"""The one table of nodes, read by the launch file and by `twinpilot run --ros`. It needs no ROS."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from twinpilot.assembly.building import (
+    build_domain,
+    build_gate,
+    build_pilot,
+    build_simulator,
+    has_planner,
+)
+from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.assembly.yaml_text import parse_yaml
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.vehicle import LARGEST_SEED
+
+
+class NodeRow(NamedTuple):
+    """`name` is both the node's and its executable's. Exiting for bad input always ends the run."""
+
+    name: str
+    on_exit: Literal["carry_on", "respawn", "end_run"]
+    needed: Callable[[Scenario], bool] = lambda _: True
+
+
+# A pilot or gate that died is not brought back unasked: the car would set off again by itself.
+SIM_NODES = (
+    NodeRow("gate", "carry_on"),
+    NodeRow("pilot", "carry_on"),
+    NodeRow("planner", "respawn", has_planner),
+    NodeRow("vehicle", "end_run"),
+    NodeRow("recorder", "carry_on"),
+)
+
+
+def nodes_for(scenario: Scenario) -> list[NodeRow]:
+    return [row for row in SIM_NODES if row.needed(scenario)]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The ROS parameters that every node takes, which are also the launch arguments."""
+
+    scenario: str = "highway"
+    settings: str = "{}"
+    episodes: int = 1
+    seed: int = 0
+    record: str = ""
+    render: bool = False
+    use_sim_time: bool = True
+
+    @classmethod
+    def from_text(cls, arguments: Mapping[str, str]) -> Parameters:
+        values: dict[str, Any] = dict(arguments)
+        for name, default in asdict(cls()).items():
+            if name in values and not isinstance(default, str):
+                values[name] = parse_yaml(arguments[name], name)
+                if type(values[name]) is not type(default):
+                    raise InputError(f"{name}: should be like {json.dumps(default)}")
+        return cls(**values)
+
+    def run(self) -> Run:
+        overrides = parse_yaml(self.settings, "settings") or {}
+        if not isinstance(overrides, dict):
+            raise InputError("settings: should be a YAML mapping, like {domain.lanes: 4}")
+        if self.episodes < 1 or not 0 <= self.seed <= LARGEST_SEED:
+            raise InputError(f"episodes should be 1 or more, and seed from 0 to {LARGEST_SEED}")
+        scenario = load_scenario(self.scenario, overrides)
+        return Run(scenario, self.episodes, self.seed, realtime=True, render=self.render)
+
+
+def preflight(run: Run) -> None:
+    """Build everything once: a mistake gives one message, and no two nodes compile alike."""
+    domain = build_domain(run.scenario)
+    with closing(build_simulator(run.scenario, domain)):
+        build_pilot(run.scenario, domain, run.seed)
+        build_gate(run.scenario, domain)
+
+
+def confinement(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that keep a simulation on this host, unless the user has chosen a range.
+
+    A simulated command that reached the network could move a real vehicle.
+    """
+    if "ROS_AUTOMATIC_DISCOVERY_RANGE" in environment or "ROS_LOCALHOST_ONLY" in environment:
+        return {}
+    profile_given = any("FAST" in name and "PROFILES_FILE" in name for name in environment)
+    if profile_given or "fastrtps" not in environment.get("RMW_IMPLEMENTATION", "fastrtps"):
+        if environment.get("ROS_DISTRO") == "humble":
+            return {"ROS_LOCALHOST_ONLY": "1"}
+        return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    return shared_memory_only()
+
+
+def shared_memory_only() -> dict[str, str]:
+    """Fast DDS then opens no socket at all."""
+    profile = str(Path(__file__).with_name("shared_memory.xml"))
+    return {
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+        "FASTRTPS_DEFAULT_PROFILES_FILE": profile,
+        "FASTDDS_DEFAULT_PROFILES_FILE": profile,
+    }

@@ -1,0 +1,127 @@
+"""The simulator's node. It keeps to the wall clock whether or not commands come."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rclpy.duration import Duration
+from rclpy.qos import qos_profile_sensor_data
+from rosgraph_msgs.msg import Clock
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.episodes import Episode
+from twinpilot.nodes.base import LATEST, NO_EPISODE, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.messages import COMMAND_MESSAGES, STATE_MESSAGES, header, stamp_ns_of
+from twinpilot.nodes.table import nodes_for
+from twinpilot.runtime.journal import Journal
+from twinpilot.runtime.types import Setpoint, nanoseconds
+
+PULSE_S = 0.005
+CLOCK_PERIOD_S = 0.05
+LATER_EPISODES_WAIT_S = 1.0
+
+
+class VehicleNode(TwinpilotNode):
+    """A tick is simulated in one piece: when its command comes, or else half a period in."""
+
+    name = "vehicle"
+
+    def __init__(self) -> None:
+        super().__init__()
+        domain = build_domain(self.run.scenario)
+        self._simulator = build_simulator(self.run.scenario, domain, render=self.run.render)
+        self._journal = Journal("vehicle", self.journal)
+        self._period_ns = nanoseconds(domain.period_s)
+        self._states = STATE_MESSAGES[domain.state_kind]
+        self._commands = COMMAND_MESSAGES[domain.command_kind]
+        self._sensors = {
+            topic: self.create_publisher(message_type, topic, qos_profile_sensor_data)
+            for topic, message_type in self._states.topics.items()
+        }
+        self._start_ns = now_ns()
+        self._epoch_ns = 0 if self.options.use_sim_time else self.get_clock().now().nanoseconds
+        self._next_state_ns = self._stamp_ns = 0
+        self._setpoint: Setpoint = ()
+        self._step_due = False
+        self.offer("episode", "journal")
+        self.listen("ready", self._on_ready)
+        self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
+        self._announce(0)
+        self.every(PULSE_S, self._pulse)
+        if self.options.use_sim_time:
+            clock = self.create_publisher(Clock, "/clock", LATEST)
+            self.every(
+                CLOCK_PERIOD_S, lambda: clock.publish(Clock(clock=header(self._time()).stamp))
+            )
+
+    def connected(self) -> bool:
+        listeners = min(sensor.get_subscription_count() for sensor in self._sensors.values())
+        return listeners >= 2 and self.heard("journal")
+
+    def health(self) -> tuple[bytes, str, dict[str, object]]:
+        if self._awaited:
+            return WARN, f"waiting for {', '.join(sorted(self._awaited))}", {}
+        return OK, "running", {"episode": self.episode}
+
+    def close(self) -> None:
+        self.send("episode", str(NO_EPISODE))
+        for topic in ("episode", "journal"):
+            self._senders[topic].wait_for_all_acked(Duration(seconds=1))
+        self._simulator.close()
+
+    def _time(self) -> int:
+        return self._epoch_ns + now_ns() - self._start_ns
+
+    def _announce(self, index: int) -> None:
+        self.episode = index
+        self.send("episode", str(index))
+        self._world = Episode(self._simulator, self._journal, index, self.run.seed + index)
+        self._awaited = {row.name for row in nodes_for(self.run.scenario)} - {self.name}
+        self._announced_ns = now_ns()
+        self._setpoint, self._started = (), False
+
+    def _on_ready(self, line: str) -> None:
+        name, _, episode = line.partition(" ")
+        if episode == str(self.episode):
+            self._awaited.discard(name)
+
+    def _may_start(self) -> bool:
+        """Only the first episode waits for good, so that a node that has died holds nothing up."""
+        waited_ns = now_ns() - self._announced_ns
+        if self.episode > 0 and waited_ns > nanoseconds(LATER_EPISODES_WAIT_S):
+            self._awaited.clear()
+            return True
+        return not self._awaited and self.connected()
+
+    def _pulse(self) -> None:
+        if self._step_due:
+            if now_ns() >= self._next_state_ns - self._period_ns // 2:
+                self._step()
+        elif not self._started:
+            if self._may_start():
+                self._started, self._next_state_ns = True, now_ns()
+        elif now_ns() >= self._next_state_ns and not self.finished:
+            self._publish_state()
+
+    def _publish_state(self) -> None:
+        self._stamp_ns = self._time()
+        for topic, message in self._states.encode(self._world.readings, self._stamp_ns).items():
+            self._sensors[topic].publish(message)
+        # After a stall it takes up the rhythm from now, rather than rushing to catch up.
+        late = now_ns() - self._next_state_ns > self._period_ns // 10
+        self._next_state_ns = (now_ns() if late else self._next_state_ns) + self._period_ns
+        self._step_due = True
+
+    def _on_command(self, message: Any) -> None:
+        if self._started:
+            self._setpoint = self._commands.decode(message)
+            if self._step_due and stamp_ns_of(message) == self._stamp_ns:
+                self._step()
+
+    def _step(self) -> None:
+        setpoint, self._setpoint, self._step_due = self._setpoint, (), False
+        self._world.step(setpoint, self._stamp_ns, now_ns())
+        if self._world.done and self.episode + 1 < self.run.episodes:
+            self._announce(self.episode + 1)
+        elif self._world.done:
+            self.finished = True
