@@ -30,6 +30,6 @@ def require(module: str) -> ModuleType:
         raise InputError(f"{error.name or module} is not installed; {advice}") from None
 
 
-def require_extra(extra: str) -> None:
-    for module in _EXTRAS[extra]:
+def require_all(*modules: str) -> None:
+    for module in modules:
         require(module)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ DEEPEST_EXTENSION = 16
 
 # `policy: x` is short for `policy: {file: x}`, and so on.
 _SHORTHANDS = {"policy": "policy.file", "domain": "domain.name", "vehicle": "vehicle.name"}
-_PATH_KEYS = {
+_PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,

@@ -10,7 +10,7 @@ from twinpilot.assembly.building import build_domain, build_policy, example_situ
 from twinpilot.assembly.loading import SHIPPED
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import PlannerSettings, Scenario, explaining
-from twinpilot.extras import require
+from twinpilot.extras import require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file, names_a_file
 from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
@@ -48,7 +48,7 @@ def lm_proposer(context: ProposerContext) -> Proposer:
     if wording is None:
         raise SettingError("planner.proposer", "this domain has no wording for a language model")
     try:
-        require("llama_cpp"), require("gguf")
+        require_all("llama_cpp", "gguf")
     except InputError as error:
         if names_a_file(settings.model):
             raise

@@ -30,15 +30,15 @@ class PolicySettings(Settings):
 
 
 class PlannerSettings(Settings):
-    proposer: str = Field("none", min_length=1)
-    delay: Number = Field(1.0, ge=0, le=600)
-    timeout: Number = Field(10.0, gt=0, le=600)
-    steps: Count = Field(5, ge=1, le=100)
-    horizon: Count = Field(16, ge=1, le=100)
-    rollouts: Count = Field(2400, ge=1, le=100_000)
-    model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    proposer: str = Field(default="none", min_length=1)
+    delay: Number = Field(default=1.0, ge=0, le=600)
+    timeout: Number = Field(default=10.0, gt=0, le=600)
+    steps: Count = Field(default=5, ge=1, le=100)
+    horizon: Count = Field(default=16, ge=1, le=100)
+    rollouts: Count = Field(default=2400, ge=1, le=100_000)
+    model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     adapter: str | None = None
-    threads: Count = Field(1, ge=1, le=256)
+    threads: Count = Field(default=1, ge=1, le=256)
 
     @model_validator(mode="after")
     def _in_proportion(self) -> PlannerSettings:

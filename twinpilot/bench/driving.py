@@ -27,7 +27,7 @@ LADDER: Arms = {
 
 
 def highway(options: Options) -> Rows:
-    random = {
+    random: Arms = {
         "random": {**BARE, "policy": "random"},
         "random, gate": {**GATE_ALONE, "policy": "random"},
     }

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
-from twinpilot.extras import require
+from twinpilot.extras import require_all
 from twinpilot.files import replacing
 
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
@@ -30,7 +30,7 @@ def policy(
     from twinpilot.assembly.loading import load_scenario, parse_overrides
 
     domain = build_domain(load_scenario(scenario, parse_overrides(overrides or []), origin="--set"))
-    require("torch"), require("stable_baselines3")
+    require_all("torch", "stable_baselines3")
     from twinpilot.training.policy import train_policy
 
     origin = {"command": _command("policy", scenario, overrides, steps=steps, seed=seed)}
@@ -49,10 +49,9 @@ def adapter(
 ) -> None:
     """Train the language model's LoRA adapter on the search's own verified plans."""
     from twinpilot.assembly.loading import load_scenario, parse_overrides
-    from twinpilot.extras import require_extra
 
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
-    require_extra("train"), require_extra("lm")
+    require_all("torch", "transformers", "peft", "gguf")
     from twinpilot.training.adapter import train_adapter
 
     command = _command("adapter", scenario, overrides, examples=examples, seed=seed)

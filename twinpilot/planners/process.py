@@ -63,6 +63,7 @@ class PlannerProcess:
         self._killed: list[subprocess.Popen[bytes]] = []
         self._wanted: Request | None = None
         self._restart_at_s = 0.0
+        self._due_s = math.inf  # when the process must next have shown a sign of life
         self._started_before = False
         self.ready = False
         self._start()

@@ -14,7 +14,8 @@ from twinpilot.runtime.types import FloatArray, Situation
 def softmax(logits: ArrayLike) -> FloatArray:
     values = np.asarray(logits, np.float64)
     weights: FloatArray = np.exp(values - values.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 class UniformProposer:

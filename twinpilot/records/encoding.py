@@ -21,7 +21,7 @@ ENTRY_FIELDS = "uint64 number\nint64 now_ns\n"
 
 
 def topic_of(entry: Entry) -> str:
-    return f"/{entry.stream}/{wire.kind_of(type(entry.event))}"
+    return f"/{entry.stream}/{wire.KINDS[type(entry.event)]}"
 
 
 def type_name_of(entry: Entry) -> str:

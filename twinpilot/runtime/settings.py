@@ -38,10 +38,10 @@ class Settings(BaseModel):
 
 class GateSettings(Settings):
     enabled: bool = True
-    proposal_timeout: Number = Field(0.15, gt=0, le=10)
-    state_timeout: Number = Field(0.15, gt=0, le=10)
-    actuation_delay: Number = Field(0.0, ge=0, le=2)
-    command_timeout: Number = Field(0.0, ge=0, le=5)
+    proposal_timeout: Number = Field(default=0.15, gt=0, le=10)
+    state_timeout: Number = Field(default=0.15, gt=0, le=10)
+    actuation_delay: Number = Field(default=0.0, ge=0, le=2)
+    command_timeout: Number = Field(default=0.0, ge=0, le=5)
 
     def hold_s(self, period_s: float) -> float:
         """How long a command may stand: should the gate die, until the vehicle gives up on it."""
@@ -49,19 +49,19 @@ class GateSettings(Settings):
 
 
 class TriggerSettings(Settings):
-    uncertainty: Number | None = Field(1.0, ge=0)
-    overrides: Count | None = Field(1, ge=1)
-    no_progress: Number | None = Field(None, gt=0)
+    uncertainty: Number | None = Field(default=1.0, ge=0)
+    overrides: Count | None = Field(default=1, ge=1)
+    no_progress: Number | None = Field(default=None, gt=0)
 
 
 class GuidanceSettings(Settings):
-    strength: Number = Field(4.0, ge=0, le=20)
-    lifetime: Number = Field(5.0, gt=0, le=600)
-    recovery: Number = Field(3.0, ge=0, le=600)
+    strength: Number = Field(default=4.0, ge=0, le=20)
+    lifetime: Number = Field(default=5.0, gt=0, le=600)
+    recovery: Number = Field(default=3.0, ge=0, le=600)
 
 
 class PilotSettings(Settings):
     triggers: TriggerSettings = TriggerSettings()
     guidance: GuidanceSettings = GuidanceSettings()
     commit_plans: bool = True
-    plan_timeout: Number = Field(3.0, gt=0, le=600)
+    plan_timeout: Number = Field(default=3.0, gt=0, le=600)

@@ -24,13 +24,11 @@ class WireError(ValueError):
     """The data is not the event that it claims to be."""
 
 
-@cache
-def kind_of(event_type: type) -> str:
-    """`PlanChange` is `plan_change`."""
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", event_type.__name__).lower()
-
-
-EVENT_TYPES: dict[str, type] = {kind_of(each): each for each in get_args(Event)}
+# `PlanChange` is of the kind `plan_change`.
+KINDS: dict[type, str] = {
+    each: re.sub(r"(?<!^)(?=[A-Z])", "_", each.__name__).lower() for each in get_args(Event)
+}
+EVENT_TYPES = {kind: event_type for event_type, kind in KINDS.items()}
 
 
 def to_plain(value: Any) -> Any:
@@ -72,7 +70,7 @@ def _read_readings(plain: Any) -> Readings:
 
 
 def encode(event: Event) -> str:
-    return json.dumps({kind_of(type(event)): to_plain(event)})
+    return json.dumps({KINDS[type(event)]: to_plain(event)})
 
 
 def decode(line: str | bytes) -> Event:

@@ -50,8 +50,8 @@ def train_adapter(
         raise InputError(f"the domain '{domain.name}' has no wording for a language model")
     torch.set_num_threads(1)  # the same result on any number of cores
     torch.manual_seed(seed)
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
     prefix = tokenizer.encode(wording.instructions)
     plans = islice(demonstrations(scenario, domain, READ_STEPS, seed), examples)
     data = [

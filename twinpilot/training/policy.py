@@ -49,7 +49,9 @@ def train_policy(
 
     features = _visited_states(ppo, env, min(steps // 4, MOST_FAMILIAR_STATES))
     with torch.no_grad():
-        values = torch.cat([ppo.policy.predict_values(part) for part in features.split(8192)])
+        values = torch.cat(
+            [ppo.policy.predict_values(part) for part in torch.split(features, 8192)]
+        )
     updates = len(features) // 50
     task = progress.add_task("uncertainty heads", total=updates)
     ensemble = fit_ensemble(features, values, updates, lambda done: progress.advance(task, done))

@@ -11,13 +11,13 @@ TOP_SPEED_MPS = 40.0
 
 
 class HighwaySettings(Settings):
-    lanes: Count = Field(3, ge=1, le=12)
-    speeds: tuple[Number, ...] = Field((20.0, 25.0, 30.0), min_length=2, max_length=41)
-    period: Number = Field(1.0, ge=0.05, le=2)
+    lanes: Count = Field(default=3, ge=1, le=12)
+    speeds: tuple[Number, ...] = Field(default=(20.0, 25.0, 30.0), min_length=2, max_length=41)
+    period: Number = Field(default=1.0, ge=0.05, le=2)
     traffic_speeds: tuple[Number, Number] = (21.0, 24.0)
-    horizon: Number = Field(12.0, ge=2, le=30)
-    margin: Number = Field(0.5, ge=0, le=20)
-    practice_density: Number = Field(1.0, ge=0.1, le=4)
+    horizon: Number = Field(default=12.0, ge=2, le=30)
+    margin: Number = Field(default=0.5, ge=0, le=20)
+    practice_density: Number = Field(default=1.0, ge=0.1, le=4)
 
     @field_validator("speeds")
     @classmethod

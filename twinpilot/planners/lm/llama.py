@@ -52,7 +52,7 @@ class LanguageModel:
     def fingerprint(self) -> str:
         """Architecture, depth, width and vocabulary size, which an adapter has to share."""
         text = ctypes.create_string_buffer(64)
-        llama_cpp.llama_model_meta_val_str(self._model, b"general.architecture", text, len(text))  # type: ignore[arg-type]
+        llama_cpp.llama_model_meta_val_str(self._model, b"general.architecture", text, len(text))
         depth = llama_cpp.llama_model_n_layer(self._model)
         width = llama_cpp.llama_model_n_embd(self._model)
         return f"{text.value.decode()}/{depth}/{width}/{self._vocabulary_size}"
@@ -64,7 +64,7 @@ class LanguageModel:
             return False
         adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
         scales = (ctypes.c_float * 1)(1.0)
-        return llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, scales) == 0
+        return not llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, scales)
 
     def tokens(self, text: str, *, first: bool = False) -> list[int]:
         """`first` puts in front whatever the model expects at the start of a text."""
