@@ -12,7 +12,7 @@ from typing import Any
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, nanoseconds
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Agent:
         if now is not None and not math.isfinite(now):
             raise InputError(f"now should be a time in seconds, not {now}")
         readings = loop.domain.sensors.read(observation)
-        if loop.episode < 0:
+        if loop.episode == NO_EPISODE:
             loop.reset()
         if now is None:
             command = loop.tick_stepped(readings)

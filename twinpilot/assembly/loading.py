@@ -112,10 +112,10 @@ def _as_plain(overrides: Mapping[str, Any]) -> Any:
 def _leaves(block: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Blocks merge key by key, so a layer is just the values that it sets."""
     for key, value in block.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield from _leaves(value, f"{prefix}{key}.")
-        elif value is not None or prefix or "." in key or key in _SHORTHANDS:
-            yield f"{prefix}{key}", value  # but not a heading with all its lines commented out
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _put(tree: dict[str, Any], key: str, value: Any) -> None:
@@ -124,7 +124,9 @@ def _put(tree: dict[str, Any], key: str, value: Any) -> None:
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}
         tree = tree[parent]
-    tree[last] = value
+    # A heading with nothing under it, such as one whose lines are commented out, changes nothing.
+    if not (isinstance(tree.get(last), dict) and value in (None, {})):
+        tree[last] = value
 
 
 def _beside(folder: Path, key: str, value: Any) -> Any:

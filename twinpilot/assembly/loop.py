@@ -17,6 +17,7 @@ from twinpilot.assembly.scenario import Scenario
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
 from twinpilot.runtime.types import (
+    NO_EPISODE,
     Command,
     Proposal,
     Readings,
@@ -43,8 +44,9 @@ class Loop:
         self._period_ns = nanoseconds(self.domain.period_s)
         self._delay_ns = nanoseconds(scenario.settings.planner.delay)
         self._plan_due_ns: int | None = None
-        self._stamp_ns = self.now_ns = -self._period_ns
-        self.episode = -1
+        self._stamp_ns = -1
+        self.now_ns = 0
+        self.episode = NO_EPISODE
         self.planner: PlannerProcess | None = None
         if has_planner(scenario):
             with ExitStack() as on_failure:
@@ -63,7 +65,7 @@ class Loop:
 
     def tick_stepped(self, readings: Readings) -> Command:
         """One period after the last tick, holding time still until a plan that is due has come."""
-        now_ns = self.now_ns + self._period_ns
+        now_ns = self.now_ns + self._period_ns if self._stamp_ns >= 0 else 0
         if self.planner is not None:
             if self._plan_due_ns is None:
                 self.planner.poll()
@@ -88,7 +90,7 @@ class Loop:
 
     def _tick(self, readings: Readings, clock: Callable[[], int]) -> Command:
         self.now_ns = clock()
-        self._stamp_ns = max(self.now_ns, self._stamp_ns + 1, 0)
+        self._stamp_ns = max(self.now_ns, self._stamp_ns + 1)
         state = State(self.episode, self._stamp_ns, readings)
         command = self._gate.handle(state, self.now_ns)
         for output in self._pilot.handle(state, self.now_ns):

@@ -21,7 +21,7 @@ from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import PilotPolicy
-from twinpilot.runtime.types import Request, Trigger
+from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
     )
     readings, setpoint = example_situation(domain)
     lead, _ = domain.envelope.backup(setpoint)
-    search.plan(Request(-1, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
+    search.plan(Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
     return search, name
 
 

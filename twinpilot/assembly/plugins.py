@@ -16,6 +16,9 @@ def load_plugin(kind: str, name: str, key: str) -> Any:
         hint = suggest(name, known) if known else "is twinpilot installed?"
         raise SettingError(key, f"'{name}' is unknown; {hint}")
     try:
-        return (known.get(name) or EntryPoint(name, name, group)).load()
+        plugin = (known.get(name) or EntryPoint(name, name, group)).load()
     except (ImportError, AttributeError, AssertionError, TypeError, ValueError) as error:
         raise SettingError(key, f"'{name}' cannot be imported ({error})") from None
+    if not callable(plugin):
+        raise SettingError(key, f"'{name}' is not a function or a class")
+    return plugin

@@ -88,7 +88,7 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
     if first["type"] == "unknown_key":
         context = first["ctx"]
         return (
-            f"{key}.{context['key']}",
+            f"{key}.{context['key']}".lstrip("."),
             f"unknown key; {suggest(context['key'], context['known'])}",
         )
     if first["type"] == "missing":

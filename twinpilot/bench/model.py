@@ -30,7 +30,9 @@ def model_error(options: Options) -> Rows:
         assert model is not None
         drives = record_drives(Run(scenario, min(options.episodes, MOST_EPISODES), options.seed))
         for ticks in TICKS_AHEAD:
-            own, others = np.array([e for d in drives for e in _errors(model, d, ticks)]).T
+            errors = np.array([each for drive in drives for each in _errors(model, drive, ticks)])
+            false_contacts = np.isnan(errors[:, 0])
+            own, others = errors[~false_contacts].T
             rows.append(
                 {
                     "scenario": name,
@@ -38,6 +40,7 @@ def model_error(options: Options) -> Rows:
                     "own_worst_m": float(own.max()),
                     "others_median_m": float(np.median(others)),
                     "others_p95_m": float(np.percentile(others, 95)),
+                    "false_contacts_%": 100 * float(false_contacts.mean()),
                 }
             )
     return rows
@@ -59,15 +62,15 @@ def record_drives(run: Run) -> list[Drive]:
 
 
 def _errors(model: MotionModel, drive: Drive, ticks: int) -> list[tuple[float, float]]:
-    """The ego's error beside that of each car that ends up near it."""
+    """The ego's error beside that of each car near it; NaN if the model saw a crash coming."""
     errors = []
     for start in range(1, len(drive) - ticks):
         futures = model.imagine(Situation(drive[start][0].readings, drive[start - 1][1].setpoint))
         for _, command in drive[start : start + ticks]:
-            futures = model.advance(futures, np.array([int(command.action[0])])).futures
+            futures, _, collided, _ = model.advance(futures, np.array([int(command.action[0])]))
         predicted = model.situation(futures[0]).readings[CARS][:, :2]
         real = drive[start + ticks][0].readings[CARS][:, :2]
-        own = _distance(predicted[:1], real[0])
+        own = np.nan if collided[0] else _distance(predicted[:1], real[0])
         near = [car for car in real[1:] if abs(car[0] - real[0, 0]) < NEAR_M]
         errors += [(own, _distance(predicted[1:], car)) for car in near]
     return errors

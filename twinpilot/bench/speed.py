@@ -18,16 +18,19 @@ from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.model import record_drives
+from twinpilot.domains.highway.hypotheses import HYPOTHESES
+from twinpilot.domains.highway.road import ACTION_NAMES, LEFT, RIGHT
 from twinpilot.domains.highway.sensors import OBSERVATION
 from twinpilot.extras import require
-from twinpilot.runtime.domain import MotionModel
+from twinpilot.runtime.domain import Futures, MotionModel
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.types import FloatArray, Request, Situation, Trigger
 
 OTHER_CARS = 14
 SECONDS_AHEAD = 5
-PLANS_AT_ONCE = 256
+PLANS_AT_ONCE = 150  # as in one depth of the shipped search
+BATCHES_PER_ROUND = 20  # so that the model runs about as long as the simulator does
 ROUNDS = 20
 TIMED_EPISODES = 60
 TIMED_REQUESTS = 100
@@ -59,11 +62,11 @@ def rollouts(options: Options) -> Rows:
         cars = [[1, *car.position, *car.velocity] for car in env.unwrapped.road.vehicles]
         readings = domain.sensors.read(cars)
         situation = Situation(readings, domain.envelope.holding(readings))
-        plans = rng.integers(len(domain.actions.names), size=(SECONDS_AHEAD, PLANS_AT_ONCE))
-        hypotheses = domain.model.imagine(situation).shape[1]
+        plans = _surviving_plans(domain.model, situation, rng)
         simulator_s.append(_seconds(partial(_copy_and_step, env.unwrapped, plans[:, 0])))
-        batch_s = _seconds(partial(_roll_out, domain.model, situation, plans))
-        model_s.append(batch_s / (PLANS_AT_ONCE * hypotheses))
+        batch = partial(_roll_out, domain.model, situation, plans)
+        batch_s = np.mean([_seconds(batch) for _ in range(BATCHES_PER_ROUND)])
+        model_s.append(batch_s / (PLANS_AT_ONCE * HYPOTHESES))
     simulator, model = float(np.median(simulator_s)), float(np.median(model_s))
     return [{"deepcopy_ms": simulator * 1e3, "model_us": model * 1e6, "ratio": simulator / model}]
 
@@ -74,10 +77,19 @@ def _copy_and_step(env: Any, actions: Any) -> None:
         twin.step(action)
 
 
-def _roll_out(model: MotionModel, situation: Situation, plans: Any) -> None:
-    futures = np.repeat(model.imagine(situation), plans.shape[1], axis=0)
+def _surviving_plans(model: MotionModel, situation: Situation, rng: np.random.Generator) -> Any:
+    """Only plans that change lane and never crash, since a crash would cut the work short."""
+    plans = rng.integers(len(ACTION_NAMES), size=(SECONDS_AHEAD, 40 * PLANS_AT_ONCE))
+    whole = ~_roll_out(model, situation, plans)["wrecked"].any(axis=(1, 2))
+    candidates = np.flatnonzero(whole & np.isin(plans, (LEFT, RIGHT)).any(axis=0))
+    return np.ascontiguousarray(plans[:, rng.choice(candidates, PLANS_AT_ONCE)])
+
+
+def _roll_out(model: MotionModel, situation: Situation, plans: Any) -> Futures:
+    futures = model.imagine(situation).take(np.zeros(plans.shape[1], np.int64), axis=0)
     for actions in plans:
         futures = model.advance(futures, actions).futures
+    return futures
 
 
 def tick(options: Options) -> Rows:

@@ -22,10 +22,9 @@ from twinpilot.runtime import wire
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import Readings
+from twinpilot.runtime.types import NO_EPISODE, Readings
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-NO_EPISODE = -1
 READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
 
@@ -45,6 +44,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     """
 
     name: ClassVar[str]
+    linger_s: ClassVar[float] = 0.0  # how long it goes on listening after it is told to stop
 
     def __init__(self, **options: Any) -> None:
         super().__init__(self.name, **options)
@@ -108,7 +108,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:
-            if line.lstrip("-").isdecimal() and int(line) != self.episode:
+            if (line.isdecimal() or line == str(NO_EPISODE)) and int(line) != self.episode:
                 self.episode = int(line)
                 begin(self.episode)
 

@@ -7,6 +7,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -53,6 +54,11 @@ def spin(node: Any, until: Callable[[], bool]) -> None:
     executor.remove_node(node)
 
 
+def linger(node: Any) -> None:
+    until_s = time.monotonic() + node.linger_s
+    spin(node, until=lambda: time.monotonic() >= until_s)
+
+
 def main(name: str) -> None:
     _end_with_parent()
     try:
@@ -61,6 +67,7 @@ def main(name: str) -> None:
             node = getattr(module, f"{name.title()}Node")()
             try:
                 spin(node, until=lambda: stopping() or node.finished)
+                linger(node)
             finally:
                 node.close()
                 node.destroy_node()

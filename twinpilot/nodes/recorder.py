@@ -13,6 +13,7 @@ from twinpilot.runtime.journal import Listener
 
 class JournalNode(TwinpilotNode):
     name = "recorder"
+    linger_s = 0.5  # for the other nodes' last words
 
     def __init__(self, listener: Listener, **options: Any) -> None:
         super().__init__(**options)

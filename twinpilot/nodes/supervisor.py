@@ -20,14 +20,13 @@ import yaml
 from twinpilot.assembly.building import python_command
 from twinpilot.assembly.episodes import Run
 from twinpilot.extras import require
-from twinpilot.nodes.main import PARENT_VARIABLE, catching_stop_signals, ros_context, spin
+from twinpilot.nodes.main import PARENT_VARIABLE, catching_stop_signals, linger, ros_context, spin
 from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Entry, Listener
 from twinpilot.runtime.types import State
 
 GRACE_S = 5.0
-DRAIN_S = 0.3
 CHECK_PERIOD_S = 0.2
 
 logger = logging.getLogger("twinpilot")
@@ -153,6 +152,5 @@ def _watch(
         node = JournalNode(on_entry)
         spin(node, until=is_over)
         supervisor.stop()
-        drained_s = time.monotonic() + DRAIN_S
-        spin(node, until=lambda: time.monotonic() > drained_s)
+        linger(node)
         node.destroy_node()

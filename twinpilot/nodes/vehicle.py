@@ -10,15 +10,16 @@ from rosgraph_msgs.msg import Clock
 
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.episodes import Episode
-from twinpilot.nodes.base import LATEST, NO_EPISODE, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.messages import COMMAND_MESSAGES, STATE_MESSAGES, header, stamp_ns_of
 from twinpilot.nodes.table import nodes_for
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.types import Setpoint, nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, Setpoint, nanoseconds
 
 PULSE_S = 0.005
 CLOCK_PERIOD_S = 0.05
 LATER_EPISODES_WAIT_S = 1.0
+QUIET_WAIT_S = 30.0
 
 
 class VehicleNode(TwinpilotNode):
@@ -59,8 +60,8 @@ class VehicleNode(TwinpilotNode):
         return listeners >= 2 and self.heard("journal")
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
-        if self._awaited:
-            return WARN, f"waiting for {', '.join(sorted(self._awaited))}", {}
+        if not self._started:
+            return WARN, f"waiting for {', '.join(sorted(self._awaited)) or 'discovery'}", {}
         return OK, "running", {"episode": self.episode}
 
     def close(self) -> None:
@@ -91,6 +92,8 @@ class VehicleNode(TwinpilotNode):
         if self.episode > 0 and waited_ns > nanoseconds(LATER_EPISODES_WAIT_S):
             self._awaited.clear()
             return True
+        if waited_ns > nanoseconds(QUIET_WAIT_S):
+            self.get_logger().info(self.health()[1], throttle_duration_sec=QUIET_WAIT_S)
         return not self._awaited and self.connected()
 
     def _pulse(self) -> None:

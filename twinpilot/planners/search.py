@@ -19,7 +19,7 @@ from twinpilot.runtime.domain import Futures
 from twinpilot.runtime.types import FloatArray, Plan, Request, Step
 
 DISCOUNT = 0.97
-PRIOR_WEIGHT = 0.25  # the reward that one nat of prior is worth, in the ranking
+PRIOR_WEIGHT = 0.1  # the reward that one nat of prior is worth, in the ranking
 PRIOR_FLOOR = 0.02  # so that a confident proposer cannot rule an action out
 RISK_COST = 20.0  # the reward given up for the envelope's highest risk
 

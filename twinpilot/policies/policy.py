@@ -89,11 +89,15 @@ class Policy:
         if named.keys() != inputs.keys():
             raise InputError(f"the policy takes the inputs {list(inputs)}, not {list(named)}")
         for name, buffer in inputs.items():
-            if np.shape(named[name]) != buffer.shape:
+            try:
+                values = np.asarray(named[name], np.float32)
+            except (TypeError, ValueError):
+                raise InputError(f"input '{name}' is not an array of numbers") from None
+            if values.shape != buffer.shape:
                 raise InputError(
-                    f"input '{name}' has shape {np.shape(named[name])}; it needs {buffer.shape}"
+                    f"input '{name}' has shape {values.shape}; it needs {buffer.shape}"
                 )
-            buffer[...] = named[name]
+            buffer[...] = values
         self._network.run()
         if not np.isfinite(self._network.logits).all():
             raise InputError("the policy's output is not finite; check the observation for NaN")

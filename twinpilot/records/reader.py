@@ -57,7 +57,7 @@ class Record:
                 if isinstance(part, Metadata) and part.name == METADATA_NAME
             )
             version = int(metadata["format_version"])
-            header: dict[str, Any] = json.loads(metadata["run"])
+            header: dict[str, Any] = json.loads(metadata.get("run", "{}"))
         except PermissionError as error:
             raise InputError(f"{self.path}: {error.strerror}") from None
         except Exception:

@@ -12,11 +12,13 @@ from collections.abc import Callable
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
+    NO_EPISODE,
     Action,
     Command,
     Proposal,
     Reason,
     Reset,
+    Setpoint,
     Shutdown,
     Situation,
     Source,
@@ -37,7 +39,7 @@ class Gate:
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
         self._hold_s = settings.hold_s(domain.period_s)
-        self._begin(episode=-1)
+        self._begin(NO_EPISODE)
 
     @property
     def due_ns(self) -> float:
@@ -57,12 +59,12 @@ class Gate:
             self._begin(event.episode)
             return None
         command = self._blind_backup(Reason.SHUTDOWN) if self.due_ns < math.inf else None
-        self._begin(episode=-1)
+        self._begin(NO_EPISODE)
         return command
 
     def _begin(self, episode: int) -> None:
         self._episode = episode
-        self._setpoint: tuple[float, ...] = ()
+        self._setpoint: Setpoint = ()
         self._stamp_ns = -1
         self._received_ns = 0
         self._state_due_ns = math.inf
@@ -70,7 +72,9 @@ class Gate:
         self._early: Proposal | None = None
 
     def _on_state(self, state: State, now_ns: int) -> Command | None:
-        if state.episode != self._episode or state.stamp_ns <= self._stamp_ns:
+        if state.episode != self._episode or self._episode == NO_EPISODE:
+            return None
+        if state.stamp_ns <= self._stamp_ns:
             return None  # a repeat is no sign of life
         # States that come faster than the timeout must not put off the wait for a proposal.
         if self._waiting is None:

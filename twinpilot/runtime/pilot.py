@@ -12,6 +12,7 @@ from twinpilot.runtime.guidance import Phases, Triggers
 from twinpilot.runtime.plans import Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
+    NO_EPISODE,
     Action,
     Command,
     Plan,
@@ -58,14 +59,15 @@ class Pilot:
     ) -> None:
         self._domain, self._policy, self._settings = domain, policy, settings
         self._course = domain.course if planning else None
-        self._begin(episode=-1)
+        self._begin(NO_EPISODE)
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs: list[PilotOutput] = []
         if isinstance(event, Reset):
             self._begin(event.episode)
-            self._policy.reset(event.episode)
-        elif event.episode != self._episode:
+            if event.episode != NO_EPISODE:
+                self._policy.reset(event.episode)
+        elif event.episode != self._episode or event.episode == NO_EPISODE:
             pass
         elif isinstance(event, State):
             outputs += self._on_state(event, now_ns)

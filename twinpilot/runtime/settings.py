@@ -33,7 +33,7 @@ class Settings(BaseModel):
                 if key not in cls.model_fields:
                     context = {"key": key, "known": list(cls.model_fields)}
                     raise PydanticCustomError("unknown_key", "unknown key '{key}'", context)
-        return block
+        return {} if block is None else block
 
 
 class GateSettings(Settings):

@@ -29,6 +29,9 @@ Step = tuple[float, ...]
 """One step of a plan. The domain's `Course` gives it its meaning."""
 
 
+NO_EPISODE = -1
+
+
 def nanoseconds(seconds: float) -> int:
     return round(seconds * 1e9)
 
@@ -98,7 +101,7 @@ class Situation(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reset:
-    """An episode begins: everything learned in the last one is void."""
+    """An episode begins, or with `NO_EPISODE` ends: all that was learned in it is void."""
 
     episode: int
 

@@ -76,7 +76,9 @@ def _make(sim: HighwaySimSettings, domain: HighwaySettings, render: bool) -> Any
         if not math.isfinite(env.step(KEEP)[1]):
             raise ValueError("the reward is not finite")
     except Exception as error:
-        raise SettingError("sim.config", f"highway-env cannot run with it ({error!r})") from None
+        raise SettingError(
+            "sim.config", f"highway-env cannot run with it ({error!r:.160})"
+        ) from None
     return env
 
 

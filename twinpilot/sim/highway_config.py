@@ -124,6 +124,8 @@ def _checked(key: str, value: Any, default: Any) -> Any:
             or not low <= value <= high
         ):
             problem = f"should be a number from {low:g} to {high:g}"
+        elif key.endswith("_count") and not isinstance(value, int):
+            problem = "should be a whole number"
     if problem:
         raise SettingError(f"sim.config.{key}", f"{problem} (it is {value!r:.60})")
     return value

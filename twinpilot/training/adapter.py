@@ -62,7 +62,7 @@ def train_adapter(
     reader = _Reader(folder, [tokenizer.encode(f" {word}")[0] for word in wording.words])
     _fit(reader, data[held_out:], progress)
     config = json.loads((folder / "config.json").read_text("utf-8"))
-    write_adapter(reader.lora_pairs(), config, ALPHA, {"twinpilot.command": command}, out)
+    write_adapter(lora_pairs(reader.body), config, ALPHA, {"twinpilot.command": command}, out)
     return _agreement(reader, data[:held_out])
 
 
@@ -99,15 +99,16 @@ class _Reader:
         logits: Tensor = torch.stack(read) @ self._head.T
         return logits
 
-    def lora_pairs(self) -> dict[str, tuple[Weights, Weights]]:
-        return {
-            f"model.{name}.weight": (
-                layer.lora_A["default"].weight.detach().numpy(),
-                layer.lora_B["default"].weight.detach().numpy(),
-            )
-            for name, layer in self.body.named_modules()
-            if name.endswith(ADAPTED)
-        }
+
+def lora_pairs(body: Any) -> dict[str, tuple[Weights, Weights]]:
+    return {
+        f"model.{name}.weight": (
+            layer.lora_A["default"].weight.detach().numpy(),
+            layer.lora_B["default"].weight.detach().numpy(),
+        )
+        for name, layer in body.named_modules()
+        if name.endswith(ADAPTED)
+    }
 
 
 def _batches(data: list[Example]) -> list[list[Example]]:

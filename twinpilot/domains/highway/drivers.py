@@ -68,11 +68,10 @@ def clip(value: float, limit: float) -> float:
 def neighbour(world: World, index: int, lane: int, direction: int) -> int:
     """The nearest car in `lane` ahead of (direction -1) or behind (+1) car `index`."""
     centre = lane_centre(lane)
-    other = index + direction
-    while 0 <= other < len(world):
-        if abs(world[other].y - centre) <= LANE_REACH_M:
+    for other in range(index + direction, len(world) if direction > 0 else -1, direction):
+        # Unsigned, or numba would test every index for wrapping round from the end.
+        if abs(world[np.uint64(other)].y - centre) <= LANE_REACH_M:
             return other
-        other += direction
     return NOBODY
 
 

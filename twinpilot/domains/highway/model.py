@@ -53,12 +53,13 @@ def _cell(ego: Car) -> int:
 def _advance(
     road: Road, futures: Futures, actions: NDArray[np.int64]
 ) -> tuple[Futures, FloatArray, NDArray[np.bool_], NDArray[np.int64]]:
-    after = futures.copy()
+    after = np.empty_like(futures)
     rewards = np.zeros(len(after))
     collided = np.empty(len(after), np.bool_)
     cells = np.empty(len(after), np.int64)
     for row, action in enumerate(actions):
-        for world in after[row]:
+        for hypothesis, world in enumerate(after[row]):
+            copy_world(futures[row, hypothesis], world)
             rewards[row] -= WRECK_COST * _wrecks(road, world, action)
         ego = after[row, LIKELY, find_ego(after[row, LIKELY])]
         rewards[row] += driving_reward(road, ego) * road.period_s

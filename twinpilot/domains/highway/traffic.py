@@ -17,7 +17,7 @@ from twinpilot.domains.highway.drivers import (
 from twinpilot.domains.highway.road import Road, lane_centre, nearest_lane, setpoint_after
 
 LONGEST_STEP_S = 0.2
-CONTACT_RANGE_M = 40.0  # beyond any margin plus one step's travel
+CONTACT_RANGE_M = 20.0  # more than a car's length plus what two cars can close in one step
 SETTLED_M = 0.02  # nearer than this to its lane's centre, a car is spared the steering arithmetic
 
 
@@ -86,13 +86,14 @@ def _move(road: Road, world: World, step_s: float) -> None:
 
 
 @inlined
-def _ego_touches(world: World, margin_m: float, step_s: float) -> bool:
-    ego = world[find_ego(world)]
-    for index in range(len(world)):
-        other = world[index]
-        near = other.row != 0 and abs(other.x - ego.x) < CONTACT_RANGE_M
-        if near and touching(ego, other, margin_m, step_s):
-            return True
+def _ego_touches(world: World, ego: int, margin_m: float, step_s: float) -> bool:
+    reach_m = CONTACT_RANGE_M + margin_m
+    for direction in (-1, 1):
+        other = ego + direction
+        while 0 <= other < len(world) and abs(world[other].x - world[ego].x) < reach_m:
+            if touching(world[ego], world[other], margin_m, step_s):
+                return True
+            other += direction
     return False
 
 
@@ -100,12 +101,14 @@ def _ego_touches(world: World, margin_m: float, step_s: float) -> bool:
 def drive(road: Road, world: World, duration_s: float) -> float:
     """Let time pass. Returns how long until the ego's first contact, or infinity for none."""
     steps = math.ceil(duration_s / LONGEST_STEP_S - 1e-9)
+    step_s, ego = duration_s / max(steps, 1), find_ego(world)
     for step in range(steps):
-        step_s = duration_s / steps
         _decide(road, world)
         _move(road, world, step_s)
         sort_front_to_back(world)
-        if _ego_touches(world, road.margin_m, step_s):
+        if world[ego].row != 0:
+            ego = find_ego(world)
+        if _ego_touches(world, ego, road.margin_m, step_s):
             return (step + 1) * step_s
     return math.inf
 

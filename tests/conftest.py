@@ -1,0 +1,48 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+
+from twinpilot.domains import highway
+from twinpilot.nodes.table import shared_memory_only
+
+# Before any node starts, here or in a child: no sockets, and a domain apart from any real robot's.
+os.environ.update(shared_memory_only(), ROS_DOMAIN_ID="87", ROS_PYTHON_CHECK_FIELDS="1")
+os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy")
+os.environ.pop("ROS_NAMESPACE", None)
+
+
+def lacking(what):
+    if os.environ.get("TWINPILOT_TEST_EVERYTHING"):
+        pytest.fail(f"{what} is not available")
+    pytest.skip(f"{what} is not available")
+
+
+@pytest.fixture(scope="session")
+def domain():
+    return highway.build({})
+
+
+@pytest.fixture(scope="session")
+def ros():
+    if importlib.util.find_spec("rclpy") is None:
+        lacking("rclpy")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or lacking("chromium")
+
+
+@pytest.fixture(scope="session")
+def gguf_file():
+    from twinpilot.assembly.scenario import PlannerSettings
+    from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
+
+    if importlib.util.find_spec("llama_cpp") is None:
+        lacking("llama-cpp-python")
+    try:
+        return model_file(PlannerSettings().model)
+    except ModelUnavailableError as error:
+        lacking(f"the language model ({error})")

@@ -1,0 +1,112 @@
+import json
+import signal
+import subprocess
+
+import psutil
+import pytest
+from support import TWINPILOT, events, flags, is_alive, run_json, twinpilot, wait_until
+
+from twinpilot.records.reader import Record
+from twinpilot.runtime.types import Command, State
+
+NO_PLANNER = flags({"planner.proposer": "none"})
+
+
+def test_the_shipped_scenario_drives_fast_and_whole(gguf_file):
+    summary = run_json("run", "highway", "--episodes", 10, "--seed", 100)
+    assert (summary["episodes"], summary["successes"], summary["crashes"]) == (10, 10, 0)
+    assert (summary["ticks"], summary["missed_deadlines"], summary["proposer"]) == (300, 0, "lm")
+    assert min(summary["mean_speed"], summary["mean_return"]) > 26
+    assert 0 < summary["plans_committed"] <= summary["plans_requested"] < 45
+    assert {"gate_overrides", "guided_ticks", "lm_queries"} <= summary.keys()
+
+
+def test_the_gate_alone_keeps_a_random_policy_on_the_road():
+    random = ["run", "highway", "--episodes", 12, "--set", "policy=random", *NO_PLANNER]
+    gated, bare = run_json(*random), run_json(*random, "--set", "gate.enabled=false")
+    assert gated["crashes"] <= 1 < 8 <= bare["crashes"]
+    assert gated["mean_speed"] > 22
+    assert 0 < gated["gate_overrides"] < 0.25 * gated["ticks"]
+
+
+def test_the_same_seed_gives_the_same_commands(gguf_file, tmp_path):
+    def commands(*arguments):
+        run_json("run", "highway-dense", "--record", tmp_path, *arguments)
+        return events(Record(tmp_path).entries(), "gate", Command)
+
+    first, second = (commands("--episodes", 2, "--seed", 3) for _ in range(2))
+    assert first == second
+    assert any(command.source == "plan" for command in first)
+    alone = [command.setpoint for command in commands("--seed", 4)]
+    assert [command.setpoint for command in first if command.episode == 1] == alone
+
+
+def test_the_realtime_clock_never_runs_ahead(tmp_path):
+    settings = {"policy": "random", "domain.period": 0.2, "sim.config.duration": 1}
+    run_json(
+        "run", "highway", "--clock", "realtime", "--record", tmp_path, *flags(settings), *NO_PLANNER
+    )
+    stamps = [state.stamp_ns for state in events(Record(tmp_path).entries(), "gate", State)]
+    assert len(stamps) == 5
+    assert all(stamp >= index * 2e8 for index, stamp in enumerate(stamps))
+
+
+def test_without_json_it_prints_a_table_and_the_records_path(tmp_path):
+    done = twinpilot("run", "highway", "--record", tmp_path / "[bold]", *NO_PLANNER)
+    assert "gate overrides" in done.stdout
+    assert str(next(tmp_path.glob("*/*.mcap"))) in done.stdout
+
+
+def test_render_draws_or_says_why_not():
+    arguments = ["run", "highway", "--render", "--set", "sim.config.duration=1", *NO_PLANNER]
+    assert run_json(*arguments, SDL_VIDEODRIVER="dummy")["ticks"] == 1
+    done = twinpilot(*arguments, SDL_VIDEODRIVER="x11", DISPLAY="")
+    assert (done.returncode, "needs a display" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "hiway"], "did you mean 'highway'"),
+        (["run", "highway", "--set", "gate.enable=true"], "--set: gate.enable: unknown key"),
+        (["run", "highway", "--set", "planner.proposer=llm"], "did you mean 'lm'"),
+        (["run", "highway", "--set", "policy=gone.onnx", "--record", "runs"], "no such file"),
+        (["run", "highway", "--ros", "--clock", "stepped"], "one process only"),
+        (["run", "highway", "--record", "/dev/null/runs"], "cannot record"),
+        (["report", "gone.mcap"], "no such record"),
+        (["bench", "ticks"], "did you mean 'tick'"),
+        (["train", "policy", "highway", "--out", "."], "it is a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_file(tmp_path, arguments, message):
+    done = twinpilot(*arguments, cwd=tmp_path)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert message in done.stderr
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_keeps_the_record_and_leaves_no_process(tmp_path, stop):
+    arguments = ["run", "highway", "--episodes", "9999", "--json", "--record", tmp_path]
+    command = [TWINPILOT, *arguments, *flags({"planner.proposer": "uniform"})]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: sum(f.stat().st_size for f in tmp_path.iterdir()) > 50_000, "ticks")
+        (planner,) = process.children()
+        process.send_signal(stop)
+        out, err = process.communicate()
+    record = Record(tmp_path)
+    commands = events(record.entries(), "gate", Command)
+    assert (process.returncode, err, record.damaged) == (130, b"", False)
+    assert json.loads(out)["ticks"] > 0
+    assert commands[-1].reason == "shutdown"
+    assert not is_alive(planner)
+
+
+@pytest.mark.parametrize(
+    ("suite", "column"), [("rollouts", "ratio"), ("tick", "ratio"), ("highway-dense", "return")]
+)
+def test_benchmarks_give_figures(suite, column):
+    settings = flags({"planner.proposer": "uniform"})
+    rows = run_json("bench", suite, "--episodes", 2, *settings)["rows"]
+    assert rows
+    assert all(row[column] > 0 for row in rows)

@@ -1,0 +1,124 @@
+"""The highway's motion model, envelope and simulator."""
+
+import numpy as np
+import pytest
+from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, highway_env, scene
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench import Options
+from twinpilot.bench.model import model_error
+from twinpilot.cli.common import progress_bar
+from twinpilot.domains import highway
+from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import Situation
+
+AT_ONCE = Timing(delay_s=0.0, hold_s=1.0)
+
+
+def test_the_motion_model_stays_close_to_highway_env():
+    for row in model_error(Options(episodes=6, seed=40, overrides={}, progress=progress_bar())):
+        median_m, p95_m = {1: (0.15, 1.0), 5: (1.2, 6.0)}[row["ticks_ahead"]]
+        assert row["false_contacts_%"] < 5, row
+        assert row["own_worst_m"] < 0.2, row
+        assert row["others_median_m"] < median_m, row
+        assert row["others_p95_m"] < p95_m, row
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"domain.lanes": 5, "domain.speeds": [5, 10, 15, 20, 25, 30]},
+        {"domain.period": 0.2},
+        {"domain.period": 0.6},
+    ],
+)
+def test_a_setpoint_moves_the_simulator_as_its_action_would(settings):
+    scenario = load_scenario("highway", {"sim.config.vehicles_count": 0, **settings})
+    domain = build_domain(scenario)
+    simulator, block = build_simulator(scenario, domain), domain.settings
+    twin = highway_env(
+        vehicles_count=0,
+        lanes_count=block.lanes,
+        policy_frequency=1 / block.period - 1e-9,
+        action={"type": "DiscreteMetaAction", "target_speeds": block.speeds},
+    )
+    seen, _ = simulator.reset(3), twin.reset(seed=3)
+    setpoint = domain.envelope.holding(seen)
+    for action in np.random.default_rng(0).integers(5, size=25):
+        setpoint = domain.envelope.setpoint(Situation(seen, setpoint), (float(action),))
+        seen = simulator.step(setpoint).readings
+        assert seen["cars"] == pytest.approx(domain.sensors.read(twin.step(action)[0])["cars"])
+
+
+def test_the_simulated_car_stops_by_itself_when_commands_cease(domain):
+    simulator = build_simulator(load_scenario("highway", {"sim.config.vehicles_count": 0}), domain)
+    simulator.reset(0)
+    speeds = [simulator.step(()).speed_mps for _ in range(12)]
+    assert speeds == sorted(speeds, reverse=True)
+    assert speeds[-1] < 0.1
+    assert [simulator.step((1.0, 25.0)).speed_mps for _ in range(4)][-1] > 24
+
+
+def test_many_plans_at_once_give_what_each_gives_alone(domain):
+    start = domain.model.imagine(scene((30, 1, 20), (10, 0, 22), (-20, 2, 24)))
+    together = domain.model.advance(np.repeat(start, 5, axis=0), np.arange(5))
+    for action in range(5):
+        alone = domain.model.advance(start, np.array([action]))
+        assert (alone.futures[0] == together.futures[action]).all()
+    assert len(set(together.cells)) == 5
+
+
+@pytest.mark.parametrize(
+    ("others", "speed", "unsafe", "safe"),
+    [
+        pytest.param([(2, 0, 25)], 25, LEFT, RIGHT, id="a car alongside"),
+        pytest.param([(-15, 0, 38)], 20, LEFT, KEEP, id="fast traffic behind"),
+        pytest.param([(14, 0.3, 17, -3.0)], 30, KEEP, RIGHT, id="a cut-in under way"),
+        pytest.param(
+            [(18, 1, 21), (17, 0, 21), (17, 2, 21)], 25, FASTER, SLOWER, id="a wall of traffic"
+        ),
+    ],
+)
+def test_the_envelope_minds(domain, others, speed, unsafe, safe):
+    situation = scene(*others, speed=speed)
+    assert domain.envelope.risk(situation, unsafe, AT_ONCE) > 0
+    assert domain.envelope.risk(situation, safe, AT_ONCE) == 0
+
+
+def test_the_envelope_minds_a_car_with_a_reason_to_enter_the_same_lane(domain):
+    content = scene((4, 0, 23), lane=2)
+    held_up = scene((4, 0, 23), (34, 0, 21), lane=2)
+    assert domain.envelope.risk(content, LEFT, AT_ONCE) == 0
+    assert domain.envelope.risk(held_up, LEFT, AT_ONCE) > 0
+
+
+def test_delay_can_close_a_way_out(domain):
+    situation = scene((22, 1, 15), speed=30)
+    assert domain.envelope.risk(situation, LEFT, AT_ONCE) == 0
+    assert domain.envelope.risk(situation, LEFT, Timing(delay_s=0.9, hold_s=1.0)) > 0
+
+
+def test_features_do_not_depend_on_row_order_or_on_far_lanes(domain):
+    def features(its_domain, situation):
+        out = np.full(its_domain.features["neighbours"].shape, np.nan, np.float32)
+        its_domain.features["neighbours"].fill(situation, out)
+        return out.tolist()
+
+    cars = [(30, 0, 20), (-10, 1, 22), (60, 2, 24)]
+    wide = highway.build({"lanes": 6})
+    expected = features(domain, scene(*cars, lane=0))
+    assert features(wide, scene((5, 5, 20), *reversed(cars), lane=0)) == expected
+
+
+def test_readings_have_y_to_the_left_and_no_empty_rows(domain):
+    cars = domain.sensors.read([[1, 50, 4, 25, 1], [0, 0, 0, 0, 0], [1, 80, 8, 20, 0]])["cars"]
+    assert cars.tolist() == [[50, -4, 25, -1], [80, -8, 20, 0]]
+
+
+def test_highway_envs_default_observation_is_refused(domain):
+    env = highway_env(observation={"type": "Kinematics"})
+    with pytest.raises(InputError, match="normalised"):
+        domain.sensors.read(env.reset(seed=0)[0])

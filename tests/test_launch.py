@@ -1,0 +1,112 @@
+"""The table of nodes, the packages that carry it, and `ros2 launch`."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.nodes.table import SIM_NODES, Parameters, confinement, nodes_for
+from twinpilot.runtime.errors import InputError
+
+NEEDED = {"scenarios/highway.onnx", "scenarios/highway.lora.gguf", "scenarios/highway-dense.yaml"}
+NEEDED |= {"records/page/report.js", "records/twinpilot.msgs", "nodes/shared_memory.xml"}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace") / "src/twinpilot"
+    litter = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "runs", "build", "install")
+    return shutil.copytree(ROOT, folder, ignore=litter)
+
+
+@pytest.fixture(scope="module")
+def colcon_install(source):
+    workspace = source.parent.parent
+    subprocess.run([sys.executable, "-m", "colcon", "build"], cwd=workspace, check=True)
+    return workspace / "install"
+
+
+def in_workspace(install, command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-c", f"source setup.sh && {command}"],
+        cwd=install,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def test_each_launch_file_reads_the_table():
+    for file in (ROOT / "launch").glob("*.launch.py"):
+        imports = {
+            n.module for n in ast.parse(file.read_text()).body if isinstance(n, ast.ImportFrom)
+        }
+        assert imports == {"launch", "twinpilot.nodes.launching"}
+
+
+def test_every_row_has_its_executable():
+    executables = {file.name: file for file in (ROOT / "launch/executables").iterdir()}
+    assert executables.keys() == {row.name for row in SIM_NODES}
+    for name, file in executables.items():
+        assert os.access(file, os.X_OK)
+        assert f'main("{name}")' in file.read_text()
+
+
+def test_only_the_planner_is_optional_and_only_it_respawns():
+    alone = nodes_for(load_scenario("highway", {"planner.proposer": "none"}))
+    assert [row.name for row in SIM_NODES if row not in alone] == ["planner"]
+    assert [row.name for row in SIM_NODES if row.on_exit == "respawn"] == ["planner"]
+
+
+def test_launch_arguments_become_a_run():
+    given = {"episodes": "3", "render": "False", "settings": "{domain.lanes: 4}"}
+    run = Parameters.from_text(given).run()
+    assert (run.episodes, run.render, run.scenario.settings.domain.own["lanes"]) == (3, False, 4)
+    for wrong in [{"episodes": "many"}, {"episodes": "0"}, {"settings": "a=b"}]:
+        with pytest.raises(InputError):
+            Parameters.from_text(wrong).run()
+
+
+def test_simulations_stay_on_this_host_unless_told_otherwise():
+    assert Path(confinement({})["FASTRTPS_DEFAULT_PROFILES_FILE"]).is_file()
+    cyclone = {"RMW_IMPLEMENTATION": "rmw_cyclonedds_cpp"}
+    assert confinement(cyclone) == {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    assert confinement({**cyclone, "ROS_DISTRO": "humble"}) == {"ROS_LOCALHOST_ONLY": "1"}
+    assert confinement({"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}) == {}
+
+
+def test_a_wheel_holds_everything(source, tmp_path):
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--wheel-dir", tmp_path, source], check=True)
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert {f"twinpilot/{name}" for name in NEEDED} <= set(names)
+    assert any(name.endswith("lib/twinpilot/gate") for name in names)
+
+
+def test_colcon_builds_a_package_that_drives(colcon_install):
+    prefix = colcon_install / "twinpilot"
+    assert (prefix / "share/twinpilot/launch/sim.launch.py").is_file()
+    assert all(os.access(prefix / "lib/twinpilot" / row.name, os.X_OK) for row in SIM_NODES)
+    where = in_workspace(colcon_install, "python -c 'import twinpilot; print(twinpilot.__file__)'")
+    assert where.stdout.startswith(str(prefix))
+    done = in_workspace(colcon_install, "twinpilot run highway --json --set planner.proposer=none")
+    assert '"successes": 1' in done.stdout, done.stderr
+
+
+@pytest.mark.skipif(shutil.which("ros2") is None, reason="the ros2 command is not on PATH")
+def test_ros2_launch_drives_an_episode(colcon_install):
+    settings = "{sim.config.duration: 3, planner.proposer: uniform}"
+    launch = f"ros2 launch twinpilot sim.launch.py scenario:=highway settings:='{settings}'"
+    done = in_workspace(colcon_install, f"{launch} namespace:=test_{os.getpid()} record:=runs")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Record: runs/highway" in done.stdout
+    assert "Traceback" not in done.stdout + done.stderr

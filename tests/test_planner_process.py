@@ -1,0 +1,127 @@
+"""Whatever the planner's process does, every tick gets its command and the planner comes back."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+from support import KEEP, events, is_alive, readings, scene, wait_until
+
+from twinpilot.assembly.building import start_planner
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.loop import Loop
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.runtime import wire
+from twinpilot.runtime.errors import RunError
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.types import Plan, Request, Trigger
+
+ALWAYS_ASKING = {"pilot.triggers.uncertainty": 0, "planner.proposer": "uniform"}
+
+
+def request(stamp, speed):
+    return Request(0, stamp, *scene(speed=speed), KEEP, Trigger.UNCERTAINTY)
+
+
+def planner(proposer, notices, **settings):
+    scenario = load_scenario("highway", {"planner.proposer": proposer, **settings})
+    process = start_planner(scenario, notices.append)
+    process.wait_until_ready()
+    return closing(process)
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("clock", ["stepped", "realtime"])
+def test_ticks_go_on_and_the_planner_comes_back(fault, clock):
+    entries = []
+    scenario = load_scenario("highway", {**ALWAYS_ASKING, "planner.timeout": 1})
+    with closing(Loop(scenario, listener=entries.append)) as loop:
+
+        def tick_and_count_plans():
+            if clock == "stepped":
+                command = loop.tick_stepped(readings())
+            else:
+                now_ns = loop.now_ns + 10**8
+                command = loop.tick_realtime(readings(), lambda: now_ns)
+            assert command.source != "backup"
+            return len(events(entries, "pilot", Plan))
+
+        loop.reset()
+        wait_until(tick_and_count_plans, "a first plan")
+        victim = psutil.Process(loop.planner.pid)
+        victim.send_signal(fault)
+        wait_until(lambda: tick_and_count_plans() and not is_alive(victim), "its end")
+        before = tick_and_count_plans()
+        wait_until(lambda: tick_and_count_plans() > before + 1, "plans from its successor")
+        successor = psutil.Process(loop.planner.pid)
+        assert successor.nice() == 19
+    codes = [notice.code for notice in events(entries, "planner", Notice)]
+    assert "restart" in codes
+    assert not is_alive(successor)
+    if (clock, fault) == ("stepped", signal.SIGSTOP):
+        assert "wait_ran_out" in codes
+
+
+@pytest.mark.parametrize(("delay", "first_planned_tick"), [(0, 1), (1, 1), (2.5, 3), (4, 4)])
+def test_the_stepped_clock_delivers_a_plan_after_its_delay(delay, first_planned_tick):
+    entries = []
+    scenario = load_scenario("highway", {**ALWAYS_ASKING, "planner.delay": delay})
+    with closing(Loop(scenario, listener=entries.append)) as loop:
+        loop.reset()
+        sources = [loop.tick_stepped(readings(lane=2, speed=30)).source for _ in range(6)]
+    assert sources.index("plan") == first_planned_tick
+    assert next(e.now_ns for e in entries if isinstance(e.event, Plan)) == delay * 1e9
+
+
+@pytest.mark.parametrize("proposer", ["plugins:Hangs", "plugins:Raises"])
+def test_a_failing_proposer_costs_one_plan(proposer):
+    notices = []
+    with planner(proposer, notices, **{"planner.timeout": 1}) as process:
+        process.ask(request(1, speed=30))
+        assert process.wait_for_plan() is None
+        wait_until(lambda: process.poll() or len(notices) == 3, "a restart")
+        process.ask(request(2, speed=25))
+        assert wait_until(process.poll, "a plan").stamp_ns == 2
+    assert [notice.code for notice in notices][:3] == ["ready", "restart", "ready"]
+
+
+def test_a_newer_request_aborts_a_stale_one_without_a_restart():
+    notices = []
+    with planner("plugins:ThinksUntilStale", notices) as process:
+        process.ask(request(1, speed=30))
+        time.sleep(0.2)
+        process.ask(request(2, speed=25))
+        assert process.wait_for_plan().stamp_ns == 2
+    assert [notice.code for notice in notices] == ["ready"]
+
+
+def test_a_stray_print_does_not_reach_the_replies():
+    with planner("plugins:Prints", []) as process:
+        process.ask(request(1, speed=30))
+        assert process.wait_for_plan().complete
+
+
+def test_the_process_ends_when_its_owner_hangs_up():
+    with planner("uniform", []) as process:
+        child = psutil.Process(process.pid)
+        with open(os.devnull, "wb") as nothing:
+            os.dup2(nothing.fileno(), process._input)
+        wait_until(lambda: not is_alive(child), "its end")
+
+
+@pytest.mark.parametrize("line", ["nonsense", '{"plan": {"steps": 3}}', "[" * 5000])
+def test_a_malformed_reply_gets_the_process_restarted(line):
+    notices, ready = [], wire.encode(Notice("ready", "fake"))
+    command = [sys.executable, "-uc", f"input(); print({ready!r}); print({line!r}); input()"]
+    with closing(PlannerProcess(command, "{}", 10, notices.append)) as process:
+        wait_until(lambda: process.poll() or len(notices) > 1, "a restart")
+    assert "malformed" in notices[1].text
+
+
+def test_a_process_that_cannot_start_fails_the_run():
+    command = [sys.executable, "-c", "input(); raise SystemExit(3)"]
+    with pytest.raises(RunError, match="status 3"):
+        PlannerProcess(command, "{}", 10, print).wait_until_ready()

@@ -1,0 +1,161 @@
+import html
+import json
+import math
+import os
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+from mcap.writer import Writer
+from rosbags.highlevel import AnyReader
+from support import TESTS, events, readings, twinpilot
+
+from twinpilot.assembly.building import build_domain, build_gate, build_pilot
+from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.outputs import Outputs
+from twinpilot.records.reader import Record
+from twinpilot.records.writer import Recorder
+from twinpilot.runtime import wire
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry, JournaledGate, JournaledPilot, Notice
+from twinpilot.runtime.types import Command, Reason, Source, State, Timer
+
+HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> $data {detail}"
+ODDITIES = [
+    Entry("gate", 901, 5, Timer()),
+    Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
+    Entry(
+        "gate", 902, 6, Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE)
+    ),
+    Entry("planner", 903, 8, Notice("warning", HOSTILE)),
+]
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    run = Run(load_scenario("highway-dense", {"planner.proposer": "policy"}), episodes=2, seed=3)
+    outputs, entries = Outputs(run, tmp_path_factory.mktemp("runs")), []
+    run_in_process(run, entries.append)
+    for entry in entries + ODDITIES:
+        outputs(entry)
+    outputs.close()
+    return run, outputs.record, entries
+
+
+def as_text(entries):
+    return [wire.encode_entry(entry) for entry in entries]
+
+
+def test_every_kind_of_event_comes_back_as_it_went_in(recorded):
+    _, path, entries = recorded
+    record, written = Record(path), entries + ODDITIES
+    assert as_text(record.entries()) == as_text(wire.decode_entry(e) for e in as_text(written))
+    assert as_text(record.entries()) == as_text(written)
+    assert {type(entry.event) for entry in written} == set(wire.KINDS)
+    assert (record.damaged, record.header["seed"]) == (False, 3)
+
+
+@pytest.mark.parametrize("stream", ["pilot", "gate"])
+def test_a_streams_recorded_inputs_give_its_recorded_outputs(recorded, stream):
+    run, path, _ = recorded
+    domain, again = build_domain(run.scenario), []
+    if stream == "pilot":
+        part = JournaledPilot(build_pilot(run.scenario, domain, run.seed), again.append)
+    else:
+        part = JournaledGate(build_gate(run.scenario, domain), again.append)
+    entries = [e for e in Record(path).entries() if e.stream == stream and e.number < 900]
+    for entry in entries:
+        if not again or entry.number > again[-1].number:
+            part.handle(entry.event, entry.now_ns)
+    assert as_text(again) == as_text(entries)
+
+
+def test_rosbags_opens_a_record_with_no_help(recorded):
+    _, path, entries = recorded
+    with AnyReader([path]) as reader:
+        messages = [(c.topic, reader.deserialize(d, c.msgtype)) for c, _, d in reader.messages()]
+    assert len(messages) == len(entries + ODDITIES)
+    sent = [tuple(message.setpoint) for topic, message in messages if topic == "/gate/command"]
+    assert sent[:-1] == [command.setpoint for command in events(entries, "gate", Command)]
+
+
+def test_format_version_1_still_opens(tmp_path):
+    record = Record(TESTS / "samples/v1/record.mcap")
+    kinds = Counter(type(entry.event).__name__ for entry in record.entries())
+    assert not record.damaged
+    assert (kinds["State"], kinds["Result"], kinds["Ending"]) == (16, 8, 1)
+    assert kinds["Plan"] > 0
+    assert twinpilot("report", record.path, "--out", tmp_path / "r.html").returncode == 0
+
+
+def test_a_record_that_was_cut_off_gives_what_it_holds(recorded, tmp_path):
+    _, path, entries = recorded
+    whole = path.read_bytes()
+    (tmp_path / "cut.mcap").write_bytes(whole[:-100])
+    record = Record(tmp_path / "cut.mcap")
+    assert as_text(record.entries())[: len(entries)] == as_text(entries)
+    assert record.damaged
+
+
+def test_other_files_and_newer_records_are_refused(tmp_path):
+    (tmp_path / "text.mcap").write_text("hello")
+    with (tmp_path / "newer.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        writer.add_metadata("twinpilot", {"format_version": "2"})
+        writer.finish()
+    with pytest.raises(InputError, match="not a twinpilot record"):
+        Record(tmp_path / "text.mcap")
+    with pytest.raises(InputError, match="upgrade twinpilot"):
+        Record(tmp_path / "newer.mcap")
+
+
+def test_a_record_cannot_name_a_function_to_run(recorded, tmp_path):
+    header = Record(recorded[1]).header
+    header["scenario"]["domain"]["name"] = "builtins:print"
+    Recorder(tmp_path, "theirs", header).close()
+    done = twinpilot("report", tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_stops_the_recording_and_nothing_else(tmp_path, caplog):
+    recorder = Recorder(tmp_path, "full", {})
+    with open("/dev/full", "wb") as full:
+        os.dup2(full.fileno(), recorder._file.fileno())
+    recorder(ODDITIES[0])
+    recorder.close()
+    recorder(ODDITIES[0])
+    assert "has stopped" in caplog.text
+
+
+def test_a_report_never_overwrites_its_record(recorded):
+    assert twinpilot("report", recorded[1], "--out", recorded[1]).returncode == 2
+
+
+def test_the_report_plays_in_a_browser_and_keeps_text_as_text(recorded, chromium, tmp_path):
+    _, path, entries = recorded
+    assert twinpilot("report", path, "--out", tmp_path / "r.html").returncode == 0
+    page = (tmp_path / "r.html").read_text()
+    assert not re.search(r"https?://", page)
+    frames = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["episodes"][0][
+        "frames"
+    ]
+    sent = [c for c in events(entries, "gate", Command) if c.episode == 0]
+    assert [frame["source"] for frame in frames[:-1]] == [command.source for command in sent]
+
+    planned = next(index for index, frame in enumerate(frames) if frame["source"] == "plan")
+    assert frames[planned]["route"]
+    keys = "document.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}));" * planned
+    (tmp_path / "r.html").write_text(page.replace("</body>", f"<script>{keys}</script></body>"))
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet)]
+    command += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path / 'profile'}"]
+    command += ["--dump-dom", (tmp_path / "r.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert "<title>highway-dense · twinpilot report</title>" in shown
+    assert f'<span id="clock">{planned}.0 s</span>' in shown
+    assert re.search(r'<span id="source"[^>]*>plan</span>', shown)
+    assert f"<li>{html.escape(HOSTILE, quote=False)}</li>" in shown

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+from support import TESTS, write_policy
+
+from twinpilot.assembly.building import build_domain, build_policy, build_simulator
+from twinpilot.assembly.loading import load_scenario, parse_overrides
+from twinpilot.runtime.errors import InputError
+
+CLEAN = "extends: highway\ndomain:\n  lanes: 4  # wide\ngate:\n  actuation_delay: 0.001\n"
+
+
+def build(scenario):
+    domain = build_domain(scenario)
+    build_policy(scenario, domain)
+    build_simulator(scenario, domain)
+
+
+def test_a_scenario_extends_another_and_its_paths_resolve_beside_it(tmp_path):
+    (tmp_path / "my base").mkdir()
+    policy = write_policy(tmp_path / "my base/p.onnx")
+    (tmp_path / "my base/a.yaml").write_text("extends: highway-dense\npolicy: p.onnx\n")
+    (tmp_path / "b.yaml").write_text(
+        "extends: my base/a.yaml\nsim: {config: {duration: 5}}\ngate:\n"
+    )
+    settings = load_scenario(tmp_path / "b.yaml", {"planner": {"delay": 2}}).settings
+    assert settings.policy.file == str(policy)
+    assert settings.sim["config"] == {"vehicles_density": 1.5, "duration": 5}
+    assert (settings.planner.delay, settings.planner.proposer) == (2, "lm")
+
+
+def test_format_version_1_still_opens():
+    scenario = load_scenario(TESTS / "samples/v1/scenario.yaml")
+    build(scenario)
+    assert build_domain(scenario).settings.lanes == 4
+
+
+def test_python_callers_may_pass_paths_and_arrays(tmp_path):
+    settings = {"policy": write_policy(tmp_path / "p.onnx"), "domain.speeds": np.linspace(5, 32, 9)}
+    assert build_domain(load_scenario("highway", settings)).settings.speeds[1] == 8.375
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("0.001", "1e-3").encode(),
+        CLEAN.replace("0.001", '"0.001"').replace("4", "'4'").encode(),
+        CLEAN.replace("4  #", "4\t#").replace(": 0", ":\t0").replace("gate:", "gate:\t").encode(),
+    ],
+)
+def test_files_as_people_save_them_read_alike(tmp_path, data):
+    (tmp_path / "s.yaml").write_bytes(data)
+    scenario = load_scenario(tmp_path / "s.yaml")
+    assert build_domain(scenario).settings.lanes == 4
+    assert scenario.settings.gate.actuation_delay == 0.001
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "begin with `extends: highway`"),
+        (CLEAN + "gate: {}\n", "line 6: the key 'gate' is given twice"),
+        (CLEAN.replace("  lanes", "\tlanes"), "line 3: indent with spaces"),
+        (CLEAN.replace("lanes", "lane"), "domain.lane: unknown key; did you mean 'lanes'"),
+        (CLEAN + "planer: {delay: 1}\n", "planer: unknown key; did you mean 'planner'"),
+        (CLEAN + "planer:\n", "planer: unknown key"),
+        (CLEAN + "format_version: 2\n", "upgrade"),
+        ("extends: s.yaml\n", "without end"),
+        ("extends: hihgway\n", "did you mean 'highway'"),
+        ("domain: highway\n", "vehicle: a value is missing"),
+        ("a: !!python/object/apply:os.getcwd []\n", "line 1"),
+        ("a: &a [*a]\n", "contains itself"),
+        (BOMB, "more than 4000 values"),
+        ("#" * 40_000, "at most 32 KiB"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text)
+    with pytest.raises(InputError) as raised:
+        build(load_scenario(tmp_path / "s.yaml"))
+    assert str(raised.value).startswith(str(tmp_path / "s.yaml"))
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("domain.lanes", "KEY=VALUE"),
+        ("domain.lanes=[", "domain.lanes"),
+        ("domain.lanes=0", "domain.lanes: should be greater than or equal to 1 (it is 0)"),
+        ("domain.lanes=yes", "domain.lanes: should be a number"),
+        ("domain.speeds=20", "domain.speeds: should be a list"),
+        ("domain.speeds=[20, 22, 30]", "equal steps"),
+        ("domain.speeds=[20, 60]", "between 0 and 40"),
+        ("domain=higway", "did you mean 'highway'"),
+        ("domain=no.such:thing", "cannot be imported"),
+        ("domain=os:sep", "not a function"),
+        ("planner.delay=.nan", "planner.delay: should be a finite number"),
+        ("planner.delay.more=1", "planner.delay: should be a valid number"),
+        ("planner.horizon=2", "between steps (5) and rollouts"),
+        ("planner.speed={}", "planner.speed: unknown key"),
+        ("gate=off", "gate: should be a block"),
+        ("policy=nothing.onnx", "nothing.onnx: there is no such file"),
+        ("vehicle.colour=red", "vehicle.colour: unknown key"),
+        ("sim.environment=x", "sim.environment: unknown key"),
+        ("sim.env=intersection-v0", "straight roads only, which 'intersection-v0' is not"),
+        ("sim.env=roundabout-v0", "which 'roundabout-v0' is not"),
+        ("sim.env=CartPole-v1", "which 'CartPole-v1' is not"),
+        ("sim.env=highway-v9", "did you mean 'highway-v0'"),
+        ("sim.config.vehicle_density=2", "did you mean 'vehicles_density'"),
+        ("sim.config.vehicles_density=0", "should be a number from 0.01"),
+        ("sim.config.duration=long", "sim.config.duration: should be a number"),
+        ("sim.config.lanes_count=4", "set domain.lanes instead"),
+        ("sim.config.observation.absolute=false", "the domain needs True"),
+        ("sim.config.observation.vehicles_count=7.5", "whole number"),
+        ("sim.config.other_vehicles_type=no.Such", "highway-env cannot run with it"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_fix(assignment, message):
+    with pytest.raises(InputError) as raised:
+        build(load_scenario("highway", parse_overrides([assignment]), origin="--set"))
+    assert str(raised.value).startswith("--set")
+    assert message in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+def test_the_sim_block_passes_through(domain):
+    settings = {"sim.env": "highway-v0", "sim.config": {"observation": {"vehicles_count": 4}}}
+    simulator = build_simulator(load_scenario("highway", settings), domain)
+    assert simulator.reset(0)["cars"].shape == (4, 4)
