@@ -93,7 +93,7 @@ def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, An
         )
     if "extends" not in layer:
         return [(file, layer)]
-    parent = _locate(str(layer.pop("extends")), file.parent, f"{file}: extends")
+    parent = _locate(str(layer.pop("extends") or ""), file.parent, f"{file}: extends")
     return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
 
 

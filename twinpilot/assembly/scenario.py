@@ -92,7 +92,7 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
             f"unknown key; {suggest(context['key'], context['known'])}",
         )
     if first["type"] == "missing":
-        return key, "a value is missing"
+        return key, "a value is missing; give one, or begin the file with `extends: highway`"
     problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if first["type"] in ("model_type", "dict_type"):
         problem = "should be a block of keys and values"

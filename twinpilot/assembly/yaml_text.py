@@ -64,6 +64,7 @@ def read_yaml(file: Path) -> Any:
         text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8") from None
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # from text copied out of a web page
     # PyYAML refuses a tab before a comment or at the end of a line, which YAML itself allows.
     text = re.sub(r"[ \t]+(?=#|\r?$)", lambda gap: gap[0].replace("\t", " "), text, flags=re.M)
     return parse_yaml(re.sub(r"(?<=:)\t+", " ", text), str(file))

@@ -104,8 +104,9 @@ class Story:
         elif change.fate is not Fate.REJECTED:
             self._in_use = None
         self._latest.plan = self._in_use
-        reason = f" ({change.reason})" if change.reason else ""
-        self._latest.notes.append(f"Plan {change.fate}{reason}.")
+        if change.reason != "replaced":  # its successor's note says as much
+            reason = f" ({change.reason})" if change.reason else ""
+            self._latest.notes.append(f"Plan {change.fate}{reason}.")
 
     def _episode(self, index: int, ticks: dict[int, _Tick]) -> dict[str, Any]:
         frames: list[dict[str, Any]] = []
@@ -126,12 +127,20 @@ class Story:
             frames.append(
                 {"t": frames[-1]["t"] + period_s, **end, **self._picture(ending.readings)}
             )
-        results = [tick.result for tick in ticks.values() if tick.result]
+        results = [tick.result for _, tick in sorted(ticks.items()) if tick.result]
         return {
             "index": index,
             "outcome": outcome,
             "return": _rounded(sum(result.reward for result in results)),
             "frames": frames,
+            # The simulator reports a tick's speed at its end.
+            "speeds": [
+                {
+                    "t": (result.stamp_ns - first_ns) * 1e-9 + period_s,
+                    "speed": _rounded(result.speed_mps),
+                }
+                for result in results
+            ],
         }
 
     def _frame(self, time_s: float, tick: _Tick, command: Command) -> dict[str, Any]:
@@ -152,7 +161,6 @@ class Story:
             "phase": proposal.phase if proposal else None,
             "uncertainty": _rounded(proposal.uncertainty) if proposal else None,
             "risk": _rounded(command.risk),
-            "speed": _rounded(tick.result.speed_mps) if tick.result else None,
             "notes": tick.notes,
         }
         if tick.state is not None:

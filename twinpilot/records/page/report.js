@@ -16,6 +16,7 @@ const AXIS_PX = 20;
 const SAME_OBJECT_M = 20;
 
 let frames = [];
+let speeds = [];
 let time = 0;
 let playing = false;
 
@@ -115,12 +116,12 @@ function drawWorld(index) {
 }
 
 function drawTrace(context, [key, label], toX, top, height) {
-  const known = frames.filter((frame) => frame[key] != null);
+  const known = (key === "speed" ? speeds : frames).filter((frame) => frame[key] != null);
   const trigger = key === "uncertainty" ? data.uncertainty_trigger : null;
   const values = known.map((frame) => frame[key]);
   const high = values.reduce((a, b) => Math.max(a, b), trigger ?? 0.01);
   const low = key === "speed" ? values.reduce((a, b) => Math.min(a, b), high) : 0;
-  const toY = (value) => top + height - 6 - ((value - low) / (high - low || 1)) * (height - 12);
+  const toY = (value) => top + height - 9 - ((value - low) / (high - low || 1)) * (height - 18);
   context.fillStyle = "#f4f5f7";
   context.fillRect(toX(0), top + 2, toX(duration()) - toX(0), height - 4);
   context.fillStyle = "#5d6877";
@@ -206,7 +207,7 @@ function eventRow(frame) {
 
 function showEpisode(position) {
   byId("episode").value = position;
-  frames = data.episodes[position].frames;
+  ({ frames, speeds } = data.episodes[position]);
   const notable = frames.filter((frame, i) => frame.notes?.length
     || frame.source !== frames[i - 1]?.source || frame.reason !== frames[i - 1].reason);
   byId("events").replaceChildren(...notable.map(eventRow));
