@@ -6,7 +6,13 @@ from setuptools import find_packages, setup
 
 LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
 SIM = ["gymnasium>=1.0", "highway-env>=1.10"]
-TRAIN = ["torch>=2.5", "stable-baselines3>=2.4", "transformers>=4.56", "peft>=0.15"]
+TRAIN = [
+    "torch>=2.5",
+    "stable-baselines3>=2.4",
+    "sb3-contrib>=2.4",
+    "transformers>=4.56",
+    "peft>=0.15",
+]
 
 setup(
     name="twinpilot",

@@ -1,7 +1,7 @@
 import numpy as np
 from support import flags, run_json, twinpilot
 
-from twinpilot.policies.policy import Network
+from twinpilot.policies.network import Network
 
 
 def test_training_learns_and_writes_a_file_that_drives(tmp_path):

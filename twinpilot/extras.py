@@ -10,7 +10,7 @@ from twinpilot.runtime.errors import InputError
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),
     "sim": ("gymnasium", "highway_env", "pygame"),
-    "train": ("torch", "stable_baselines3", "transformers", "peft"),
+    "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft"),
 }
 _ADVICE = {
     module: f"in twinpilot's folder, run: pip install '.[{extra}]'"

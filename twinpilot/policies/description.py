@@ -1,17 +1,44 @@
-"""What a policy file says about itself: JSON under one key of the ONNX model's metadata."""
+"""What a policy file says about itself: JSON under one key of the ONNX model's metadata.
+
+Inputs, the action and the uncertainty have a leading batch axis in the graph, which their shapes
+here leave out. State tensors are passed through as they are, so theirs are given whole.
+"""
 
 from __future__ import annotations
 
+import base64
 import json
+import math
+import zlib
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from twinpilot.runtime.errors import InputError
 
 METADATA_KEY = "twinpilot"
 FORMAT_VERSION = 1
+MOST_VALUES = 1 << 24  # in one tensor
+
+
+def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > MOST_VALUES:
+        raise ValueError(f"a tensor may hold at most {MOST_VALUES:,} values")
+    return shape
+
+
+Shape = Annotated[tuple[PositiveInt, ...], AfterValidator(_not_huge)]
 
 
 class _Part(BaseModel):
@@ -19,32 +46,116 @@ class _Part(BaseModel):
 
 
 class Input(_Part):
-    """A graph input, its shape without the batch axis, and the feature set that fills it."""
+    """`features` names the domain's feature set that fills it, if the policy was trained on one."""
 
     name: str
-    shape: tuple[PositiveInt, ...]
-    features: str
+    shape: Shape
+    dtype: Literal["float32", "int64"] = "float32"
+    features: str | None = None
+
+
+class StatePair(_Part):
+    """A float32 tensor that is zero after a reset, and otherwise the last call's `output`."""
+
+    input: str
+    output: str
+    shape: Shape
 
 
 class DiscreteAction(_Part):
+    """One logit for each name. An imported policy's names are its indices, as text."""
+
     kind: Literal["discrete"] = "discrete"
     output: str
-    names: tuple[str, ...]
+    names: tuple[str, ...] = Field(min_length=1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.names),)
+
+
+class MultiDiscreteAction(_Part):
+    """The logits of several choices, one group after another."""
+
+    kind: Literal["multi_discrete"] = "multi_discrete"
+    output: str
+    groups: tuple[PositiveInt, ...] = Field(min_length=1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(self.groups),)
+
+
+class ContinuousAction(_Part):
+    """The action itself. The graph keeps it within the bounds: one per value, null for none."""
+
+    kind: Literal["continuous"] = "continuous"
+    output: str
+    shape: Shape
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+    @model_validator(mode="after")
+    def _one_bound_each(self) -> ContinuousAction:
+        if not len(self.low) == len(self.high) == math.prod(self.shape):
+            raise ValueError("low and high should have one entry for each value")
+        return self
+
+
+ActionPart = DiscreteAction | MultiDiscreteAction | ContinuousAction
+
+
+class Packed(_Part):
+    """A float32 array: little-endian, deflated, in base 64."""
+
+    shape: Shape
+    data: str
+
+    @classmethod
+    def of(cls, array: ArrayLike) -> Packed:
+        values = np.asarray(array, "<f4")
+        return cls(
+            shape=values.shape, data=base64.b64encode(zlib.compress(values.tobytes())).decode()
+        )
+
+    def array(self) -> NDArray[np.float32]:
+        try:
+            size = 4 * math.prod(self.shape)
+            raw = zlib.decompressobj().decompress(base64.b64decode(self.data), size)
+            return np.frombuffer(raw, "<f4").reshape(self.shape)
+        except (ValueError, zlib.error):
+            raise InputError("its samples are damaged") from None
+
+
+class Samples(_Part):
+    """A sequence of calls, with time as each array's first axis. `resets` come before those calls.
+
+    `outputs` is what the action's output has to be, as the source of the policy gave it.
+    """
+
+    inputs: dict[str, Packed]
+    outputs: Packed
+    resets: tuple[int, ...] = (0,)
 
 
 class Description(_Part):
     format_version: Literal[1] = 1
-    domain: str
-    period_s: float = Field(gt=0)
+    domain: str | None = None
+    period_s: float | None = Field(default=None, gt=0)
     inputs: tuple[Input, ...] = Field(min_length=1)
-    action: DiscreteAction
-    uncertainty_output: str
-    origin: dict[str, Any] = {}
+    state: tuple[StatePair, ...] = ()
+    action: ActionPart = Field(discriminator="kind")
+    uncertainty_output: str | None = None
+    stochastic: bool = False  # the graph draws random numbers, so no two calls need agree
+    samples: Samples | None = None
+    origin: dict[str, Any] = Field(default_factory=dict)
 
 
 def read_description(metadata: Mapping[str, str]) -> Description:
     if METADATA_KEY not in metadata:
-        raise InputError("it has no twinpilot description; make one with `twinpilot train policy`")
+        raise InputError(
+            "it has no twinpilot description; bring it in with `twinpilot policy import`"
+        )
     try:
         fields = json.loads(metadata[METADATA_KEY])
         version = fields.get("format_version") if isinstance(fields, dict) else None
@@ -54,7 +165,7 @@ def read_description(metadata: Mapping[str, str]) -> Description:
                 f"{FORMAT_VERSION}; upgrade twinpilot"
             )
         return Description.model_validate(fields)
-    except json.JSONDecodeError:
+    except (json.JSONDecodeError, RecursionError):
         raise InputError("its description is not JSON") from None
     except ValidationError as error:
         first = error.errors()[0]

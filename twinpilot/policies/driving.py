@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from twinpilot.policies.description import Description
-from twinpilot.policies.policy import Network
+from twinpilot.policies.network import Network
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.pilot import PolicyOutput
@@ -34,7 +34,7 @@ class FilePolicy:
         for features, buffer in self._feeds:
             features.fill(situation, buffer)
         self._network.run()
-        return PolicyOutput(self._network.logits, self._network.uncertainty.item())
+        return PolicyOutput(self._network.output, self._network.uncertainty.item())
 
 
 def _mismatch(description: Description, domain: Domain) -> str:

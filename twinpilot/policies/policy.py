@@ -1,4 +1,4 @@
-"""Runs a policy file on one thread, with buffers that are bound once."""
+"""A policy file on its own, with no gate."""
 
 from __future__ import annotations
 
@@ -10,95 +10,75 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from twinpilot.extras import require
-from twinpilot.policies.description import read_description
+from twinpilot.policies.description import ContinuousAction, DiscreteAction
+from twinpilot.policies.network import Network
+from twinpilot.policies.parity import choices
 from twinpilot.runtime.errors import InputError
-
-Buffer = NDArray[np.float32]
-
-
-class Network:
-    """Write into `inputs`, call `run`, then read `logits` and `uncertainty`."""
-
-    def __init__(self, path: Path) -> None:
-        self._runtime = require("onnxruntime")
-        try:
-            self._session = self._open(path)
-            self.description = read_description(self._session.get_modelmeta().custom_metadata_map)
-            self._bind()
-        except InputError as error:
-            raise InputError(f"policy file {path}: {error}") from None
-
-    def run(self) -> None:
-        self._session.run_with_iobinding(self._binding)
-
-    def _open(self, path: Path) -> Any:
-        if not path.is_file():
-            raise InputError("there is no such file")
-        options = self._runtime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4  # its errors reach us as exceptions anyway
-        try:
-            return self._runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(
-                f"it is cut off or not an ONNX model; copy it again ({_cause(error)})"
-            ) from None
-
-    def _bind(self) -> None:
-        description = self.description
-        self.inputs = {part.name: np.zeros(part.shape, np.float32) for part in description.inputs}
-        self.logits: Buffer = np.zeros(len(description.action.names), np.float32)
-        self.uncertainty: Buffer = np.zeros(1, np.float32)
-        self._binding = self._session.io_binding()
-        try:
-            for name, buffer in self.inputs.items():
-                self._binding.bind_input(name, *_as_batch_of_one(buffer))
-            self._binding.bind_output(description.action.output, *_as_batch_of_one(self.logits))
-            self._binding.bind_output(
-                description.uncertainty_output, *_as_batch_of_one(self.uncertainty)
-            )
-            self.run()
-        except Exception as error:
-            raise InputError(f"its graph does not fit its description ({_cause(error)})") from None
-
-
-def _as_batch_of_one(buffer: Buffer) -> tuple[Any, ...]:
-    return "cpu", 0, np.float32, (1, *buffer.shape), buffer.ctypes.data
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).rsplit("failed:", 1)[-1].split())[:200]
 
 
 class Policy:
-    """A policy file on its own, with no gate: features in, action out."""
+    """Observation in, action out. `provider` is `cpu`, `cuda`, `tensorrt` or `auto`."""
 
-    def __init__(self, file: str | os.PathLike[str]) -> None:
-        self._network = Network(Path(file).expanduser())
+    def __init__(
+        self, file: str | os.PathLike[str], provider: str = "cpu", *, fp16: bool = False
+    ) -> None:
+        self._network = Network(Path(file).expanduser(), provider, fp16=fp16)
+        self._action = self._network.description.action
+        self._inputs = self._network.inputs
+        self._only_input = next(iter(self._inputs)) if len(self._inputs) == 1 else None
 
     def reset(self) -> None:
-        """Begin an episode. A feed-forward network has nothing to forget."""
+        """Begin an episode: forget any recurrent state and history."""
+        self._network.reset()
 
-    def act(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> int:
-        """Choose an action for one observation, given without a batch axis."""
-        inputs = self._network.inputs
-        named = (
-            observation if isinstance(observation, Mapping) else {next(iter(inputs)): observation}
-        )
-        if named.keys() != inputs.keys():
-            raise InputError(f"the policy takes the inputs {list(inputs)}, not {list(named)}")
-        for name, buffer in inputs.items():
-            try:
-                values = np.asarray(named[name], np.float32)
-            except (TypeError, ValueError):
-                raise InputError(f"input '{name}' is not an array of numbers") from None
-            if values.shape != buffer.shape:
-                raise InputError(
-                    f"input '{name}' has shape {values.shape}; it needs {buffer.shape}"
-                )
-            buffer[...] = values
+    def act(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
+        """An index, an array of indices, or a float32 array, by the kind of action.
+
+        The observation has no batch axis. One that is refused leaves the state as it was.
+        """
+        if isinstance(observation, np.ndarray) or not isinstance(observation, Mapping):
+            if self._only_input is None:
+                raise InputError(f"the policy takes a dict with the inputs {list(self._inputs)}")
+            self._fill(self._only_input, observation)
+        elif observation.keys() == self._inputs.keys():
+            for name, values in observation.items():
+                self._fill(name, values)
+        else:
+            raise InputError(
+                f"the policy takes the inputs {list(self._inputs)}, not {list(observation)}"
+            )
         self._network.run()
-        if not np.isfinite(self._network.logits).all():
-            raise InputError("the policy's output is not finite; check the observation for NaN")
-        return int(self._network.logits.argmax())
+        output = self._network.output
+        if not _finite(output):
+            raise InputError("the policy's output is not finite; call reset() before going on")
+        if isinstance(self._action, DiscreteAction):
+            return int(output.argmax())
+        if isinstance(self._action, ContinuousAction):
+            return output.copy()
+        return choices(self._action, output)
+
+    def _fill(self, name: str, given: Any) -> None:
+        buffer = self._inputs[name]
+        try:
+            values = np.asarray(given)
+        except (TypeError, ValueError):
+            values = np.asarray(None)
+        if values.dtype.kind not in "fiub":
+            raise InputError(f"input '{name}' is not an array of numbers")
+        if values.shape != buffer.shape and not values.size == buffer.size == 1:
+            hint = "; leave out the batch axis" if values.shape[1:] == buffer.shape else ""
+            raise InputError(
+                f"input '{name}' has shape {values.shape}; it needs {buffer.shape}{hint}"
+            )
+        if values.dtype.kind == "f" and not _finite(values):
+            raise InputError(f"input '{name}' is not finite, or too large for float32")
+        buffer[...] = values.reshape(buffer.shape)
+        if buffer.dtype.kind == "i" and not np.array_equal(buffer.ravel(), values.ravel()):
+            raise InputError(f"input '{name}' takes whole numbers, not {values}")
+
+
+def _finite(values: NDArray[Any]) -> bool:
+    """As float32. One dot product settles it for ordinary values, far sooner than `isfinite`."""
+    if float(np.vdot(values, values)) < 1e38:
+        return True
+    return bool((np.abs(values, dtype=np.float64) <= np.finfo(np.float32).max).all())

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor, nn
 
 from twinpilot.policies.description import METADATA_KEY, Description, DiscreteAction, Input
-from twinpilot.policies.policy import Network
+from twinpilot.policies.network import Network
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.practice_env import PracticeEnv
@@ -135,6 +135,6 @@ def _check_parity(model: nn.Module, features: Tensor, file: Path) -> None:
     for row, wanted in zip(features.numpy(), expected, strict=True):
         network.inputs["features"][:] = row
         network.run()
-        got = np.concatenate([network.logits, network.uncertainty])
+        got = np.concatenate([network.output, network.uncertainty])
         if not np.allclose(got, wanted, rtol=PARITY_TOLERANCE, atol=PARITY_TOLERANCE):
             raise RunError(f"the exported policy gives {got} where the trained one gives {wanted}")

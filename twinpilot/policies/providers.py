@@ -1,0 +1,98 @@
+"""Opens an onnxruntime session on the provider that was asked for, or not at all.
+
+Left alone, onnxruntime falls back to a slower provider in four ways, none of them an error: when
+the provider is not installed, when the session cannot be made on it, when it fails during a run,
+and for single nodes that it does not support. Each is closed off below.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import platform
+from contextlib import suppress
+from ctypes.util import find_library
+from pathlib import Path
+from typing import Any, Literal
+
+from twinpilot.extras import require
+from twinpilot.files import cache_folder
+from twinpilot.runtime.errors import InputError
+
+Provider = Literal["tensorrt", "cuda", "cpu", "auto"]
+
+# Fastest first, which is the order in which `auto` tries them.
+ORT_NAMES = {
+    "tensorrt": "TensorrtExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "cpu": "CPUExecutionProvider",
+}
+
+
+def candidates(provider: str) -> list[str]:
+    installed = require("onnxruntime").get_available_providers()
+    if provider == "auto":
+        return [name for name, ort_name in ORT_NAMES.items() if ort_name in installed]
+    if provider not in ORT_NAMES:
+        raise InputError(
+            f"the provider '{provider}' is unknown; choose from auto, {', '.join(ORT_NAMES)}"
+        )
+    if ORT_NAMES[provider] not in installed:
+        raise InputError(
+            f"the provider '{provider}' is not in this onnxruntime; install a build of "
+            "onnxruntime-gpu that has it, or choose cpu"
+        )
+    return [provider]
+
+
+def open_session(model: bytes, provider: str, fp16: bool) -> Any:
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # its errors reach us as exceptions anyway
+    options.add_free_dimension_override_by_name("batch", 1)  # a new shape would rebuild an engine
+    if provider != "cpu":
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    wanted = [(ORT_NAMES[provider], _engine_options(model, fp16) if provider == "tensorrt" else {})]
+    if provider == "tensorrt":
+        wanted.append((ORT_NAMES["cuda"], {}))  # for nodes that TensorRT lacks; still on the GPU
+    session = runtime.InferenceSession(model, options, wanted, enable_fallback=False)
+    session.disable_fallback()
+    if session.get_providers()[0] != ORT_NAMES[provider]:
+        raise RuntimeError(f"onnxruntime chose {session.get_providers()[0]} instead")
+    return session
+
+
+def engine_folder(model: bytes, fp16: bool) -> Path:
+    """An engine is only good for one model, precision, runtime, TensorRT and GPU."""
+    identity = [hashlib.sha256(model).hexdigest(), str(fp16), require("onnxruntime").__version__]
+    identity += [platform.machine(), *_nvidia_stack()]
+    name = hashlib.sha256("\n".join(identity).encode()).hexdigest()[:24]
+    return cache_folder() / "engines" / name
+
+
+def _engine_options(model: bytes, fp16: bool) -> dict[str, Any]:
+    folder = engine_folder(model, fp16)
+    folder.mkdir(parents=True, exist_ok=True)
+    return {
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(folder),
+        "trt_timing_cache_enable": True,
+        "trt_timing_cache_path": str(folder),
+        "trt_fp16_enable": fp16,
+    }
+
+
+def _nvidia_stack() -> list[str]:
+    """TensorRT's version, and the names of the GPUs or of the Jetson module, as far as known."""
+    found = []
+    with suppress(OSError, AttributeError):
+        found.append(str(ctypes.CDLL(find_library("nvinfer")).getInferLibVersion()))
+    files = [
+        *Path("/proc/driver/nvidia/gpus").glob("*/information"),
+        Path("/proc/device-tree/model"),
+    ]
+    for file in sorted(files):
+        with suppress(OSError):
+            found.append(file.read_text(errors="replace").partition("\n")[0])
+    return found
