@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from twinpilot.cli import bench, report, run, train
+from twinpilot.cli import bench, policy, report, run, train
 from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError, exit_status
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(run.run)
 app.command()(report.report)
 app.command()(bench.bench)
 app.add_typer(train.app, name="train")
+app.add_typer(policy.app, name="policy")
 
 
 def main() -> None:
