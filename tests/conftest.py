@@ -10,7 +10,8 @@ from twinpilot.nodes.table import shared_memory_only
 # Before any node starts, here or in a child: no sockets, and a domain apart from any real robot's.
 os.environ.update(shared_memory_only(), ROS_DOMAIN_ID="87", ROS_PYTHON_CHECK_FIELDS="1")
 os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy")
-os.environ.pop("ROS_NAMESPACE", None)
+for name in ("ROS_NAMESPACE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "TWINPILOT_NETWORK"):
+    os.environ.pop(name, None)
 
 
 def lacking(what):

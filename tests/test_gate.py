@@ -90,6 +90,30 @@ def test_fast_states_do_not_put_off_the_wait_for_a_proposal(domain):
     assert gate.handle(Timer(), at(0.15)).reason == "proposal_timeout"
 
 
+def test_a_pilot_slower_than_the_period_is_judged_on_the_newest_state(domain):
+    gate = new_gate(replace(domain, period_s=0.05))
+    gate.handle(State(0, 0, readings()), 0)
+    gate.handle(State(0, 1, readings(*[(20, lane, 5) for lane in range(3)])), at(0.05))
+    assert gate.handle(proposal(LEFT, stamp=0), at(0.06)).reason == "nothing_safe"
+    gate.handle(State(0, 2, readings()), at(0.1))
+    assert gate.handle(proposal(LEFT, stamp=1), at(0.11)) is None
+    assert gate.handle(proposal(LEFT, stamp=2), at(0.16)).reason == "passed"
+
+
+def test_stamps_that_go_back_give_the_backup_and_are_named(domain):
+    gate = new_gate(domain)
+    tick(gate, readings(), KEEP, seconds=5)
+    gate.handle(State(0, 1, readings()), at(6))
+    assert "older stamps" in gate.handle(Timer(), at(6.15)).detail
+
+
+def test_if_even_the_backup_fails_nothing_is_sent(domain):
+    gate = new_gate(with_envelope(domain, backup=lambda _, last: (SLOWER, last and (math.nan, 0))))
+    tick(gate, readings(), KEEP)
+    command = gate.handle(Timer(), at(2))
+    assert (command.setpoint, command.reason) == ((), "envelope_error")
+
+
 def test_a_late_proposal_is_refused_even_if_the_timer_was_late_too(domain):
     gate = new_gate(domain)
     gate.handle(State(0, 0, readings()), 0)
@@ -126,10 +150,10 @@ def test_a_proposal_may_overtake_its_state(domain):
     assert gate.handle(State(0, 5, readings()), 1).action == FASTER
 
 
-def test_proposals_for_other_states_and_episodes_are_ignored(domain):
+def test_proposals_for_unseen_states_and_episodes_are_ignored(domain):
     gate = new_gate(domain)
     gate.handle(State(0, 5, readings()), 0)
-    assert gate.handle(proposal(FASTER, stamp=4), 0) is None
+    assert gate.handle(proposal(FASTER, stamp=6), 0) is None
     assert gate.handle(proposal(FASTER, stamp=5, episode=1), 0) is None
 
 

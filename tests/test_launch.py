@@ -77,11 +77,14 @@ def test_launch_arguments_become_a_run():
 
 
 def test_simulations_stay_on_this_host_unless_told_otherwise():
-    assert Path(confinement({})["FASTRTPS_DEFAULT_PROFILES_FILE"]).is_file()
-    cyclone = {"RMW_IMPLEMENTATION": "rmw_cyclonedds_cpp"}
-    assert confinement(cyclone) == {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    assert confinement({**cyclone, "ROS_DISTRO": "humble"}) == {"ROS_LOCALHOST_ONLY": "1"}
-    assert confinement({"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}) == {}
+    sourced = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_STATIC_PEERS": "robot"}
+    confined = sourced | confinement(sourced)
+    assert Path(confined["FASTRTPS_DEFAULT_PROFILES_FILE"]).is_file()
+    assert not {"SUBNET", "robot"} & set(confined.values())
+    cyclone = sourced | {"RMW_IMPLEMENTATION": "rmw_cyclonedds_cpp"}
+    assert confinement(cyclone)["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert confinement(cyclone | {"ROS_DISTRO": "humble"})["ROS_LOCALHOST_ONLY"] == "1"
+    assert confinement(sourced | {"TWINPILOT_NETWORK": "1"}) == {}
 
 
 def test_a_wheel_holds_everything(source, tmp_path):

@@ -81,6 +81,12 @@ def test_a_request_starts_from_what_the_gate_really_sent(domain):
     assert [(request.trigger, request.lead) for request in drive.requests] == [("override", KEEP)]
 
 
+def test_uncertainty_has_to_fall_well_back_before_the_trigger_lets_go(domain):
+    drive = Drive(domain)
+    phases = [drive.tick(uncertainty=value).phase for value in (0.8, 1.1, 0.8, 0.5, 0.8)]
+    assert phases == ["normal", "abnormal", "abnormal", "recovery", "recovery"]
+
+
 def test_no_progress_asks_for_a_plan(domain):
     drive = Drive(domain, triggers={"no_progress": 2})
     drive.setpoint = (1, 20)
@@ -108,6 +114,12 @@ def test_a_late_plan_loses_its_spent_steps(asking):
     asking.tick()
     asking.answer((1, 25), (2, 25))
     assert asking.tick().action == RIGHT
+
+
+def test_a_clock_that_goes_back_does_not_skip_to_a_plans_end(asking):
+    asking.answer((1, 25), (1, 25), (0, 25))
+    proposal, _ = asking.pilot.handle(State(0, 1, readings()), at(-1))
+    assert proposal.action == KEEP
 
 
 def test_a_plan_is_dropped_when_the_world_departs_from_it(asking):

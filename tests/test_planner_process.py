@@ -105,7 +105,9 @@ def test_a_stray_print_does_not_reach_the_replies():
 
 
 def test_the_process_ends_when_its_owner_hangs_up():
-    with planner("uniform", []) as process:
+    with planner("plugins:Hangs", []) as process:
+        process.ask(request(1, speed=30))
+        time.sleep(0.2)
         child = psutil.Process(process.pid)
         with open(os.devnull, "wb") as nothing:
             os.dup2(nothing.fileno(), process._input)
@@ -121,7 +123,25 @@ def test_a_malformed_reply_gets_the_process_restarted(line):
     assert "malformed" in notices[1].text
 
 
-def test_a_process_that_cannot_start_fails_the_run():
-    command = [sys.executable, "-c", "input(); raise SystemExit(3)"]
-    with pytest.raises(RunError, match="status 3"):
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["sh", "-c", "read line; exit 3"], "status 3"),
+        (["sh", "-c", "read line; kill -ILL $$"], "status -4"),
+        (["/no/such/python"], "could not be started"),
+    ],
+)
+def test_a_process_that_never_starts_fails_the_run(command, message):
+    with pytest.raises(RunError, match=message):
         PlannerProcess(command, "{}", 10, print).wait_until_ready()
+
+
+def test_a_restart_that_fails_is_tried_again_and_raises_nothing():
+    notices = []
+    with planner("uniform", notices) as process:
+        working, process._command = process._command, ["/no/such/python"]
+        os.kill(process.pid, signal.SIGKILL)
+        wait_until(lambda: process.poll() or len(notices) > 4, "several attempts")
+        process._command = working
+        wait_until(lambda: process.poll() or process.ready, "a planner")
+    assert "could not be started" in notices[2].text

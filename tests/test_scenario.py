@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import TESTS, write_policy
 
-from twinpilot.assembly.building import build_domain, build_policy, build_simulator
+from twinpilot.assembly.building import build_domain, build_gate, build_policy, build_simulator
 from twinpilot.assembly.loading import load_scenario, parse_overrides
 from twinpilot.runtime.errors import InputError
 
@@ -12,6 +12,7 @@ CLEAN = "extends: highway\ndomain:\n  lanes: 4  # wide\ngate:\n  actuation_delay
 def build(scenario):
     domain = build_domain(scenario)
     build_policy(scenario, domain)
+    build_gate(scenario, domain)
     build_simulator(scenario, domain)
 
 
@@ -106,6 +107,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
         ("planner.delay.more=1", "planner.delay: should be a valid number"),
         ("planner.horizon=2", "between steps (5) and rollouts"),
         ("planner.speed={}", "planner.speed: unknown key"),
+        ("gate.actuation_delay=1.5", "at most the period"),
         ("gate=off", "gate: should be a block"),
         ("policy=nothing.onnx", "nothing.onnx: there is no such file"),
         ("vehicle.colour=red", "vehicle.colour: unknown key"),

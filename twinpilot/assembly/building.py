@@ -64,6 +64,12 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
 
 
 def build_gate(scenario: Scenario, domain: Domain) -> Gate:
+    with explaining(scenario.origins):
+        # A longer delay would leave earlier commands in flight, which no envelope is told of.
+        if scenario.settings.gate.actuation_delay > domain.period_s:
+            raise SettingError(
+                "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"
+            )
     envelope, situation = domain.envelope, example_situation(domain)
     action, _ = envelope.backup(situation.setpoint)
     envelope.setpoint(situation, action)

@@ -16,6 +16,8 @@ from twinpilot.bench import SUITES, Options, Rows
 from twinpilot.cli.common import AsJson, Overrides, Seed, out, progress_bar
 from twinpilot.runtime.errors import InputError, suggest
 
+MOST_COLUMNS = 5  # a table with more is turned on its side, to fit a terminal
+
 
 def bench(
     suite: Annotated[str, typer.Argument(metavar="SUITE", help=", ".join(SUITES))],
@@ -40,12 +42,18 @@ def bench(
 
 
 def _table(title: str, rows: Rows) -> Table:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[key.replace("_", " ") for key in keys]]
+    cells += [[_cell(row.get(key, "")) for key in keys] for row in rows]
+    if len(keys) > MOST_COLUMNS:
+        cells = [list(line) for line in zip(*cells, strict=True)]
     table = Table(title=title, box=None, pad_edge=False)
-    for index, column in enumerate(columns):
-        justify = "right" if index else "left"
-        table.add_column(column.replace("_", " "), justify=justify, overflow="fold")  # type: ignore[arg-type]
-    for row in rows:
-        cells = (row.get(column, "") for column in columns)
-        table.add_row(*(Text(f"{c:,.2f}" if isinstance(c, float) else str(c)) for c in cells))
+    for index, heading in enumerate(cells[0]):
+        table.add_column(Text(heading), justify="right" if index else "left", no_wrap=not index)
+    for line in cells[1:]:
+        table.add_row(*map(Text, line))
     return table
+
+
+def _cell(value: object) -> str:
+    return f"{value:,.2f}" if isinstance(value, float) else str(value)

@@ -55,6 +55,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         wire.prepare()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._senders: dict[str, Any] = {}
+        self._unsent_entries: list[Entry] = []
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
 
@@ -104,7 +105,13 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.listen(topic, on_line)
 
     def journal(self, entry: Entry) -> None:
-        self.send("journal", wire.encode_entry(entry))
+        """Held back until the present callback is over, so that commands go out first."""
+        self._unsent_entries.append(entry)
+
+    def flush_journal(self) -> None:
+        entries, self._unsent_entries = self._unsent_entries, []
+        for entry in entries:
+            self.send("journal", wire.encode_entry(entry))
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:

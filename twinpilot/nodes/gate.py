@@ -48,6 +48,7 @@ class GateNode(TwinpilotNode):
 
     def close(self) -> None:
         self._handle(Shutdown())
+        self.flush_journal()
         self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
 
     def _watch(self) -> None:

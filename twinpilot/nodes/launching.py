@@ -44,8 +44,11 @@ def _nodes(context: Any) -> list[Node]:
 
 
 def _node(row: NodeRow, parameters: Parameters, namespace: str) -> Node:
+    statuses = []
+
     def on_exit(event: Any, context: Any) -> list[Shutdown]:
-        over = row.on_exit == "end_run" or event.returncode == BAD_INPUT
+        statuses.append(event.returncode)  # a respawned node's bad input must not stop the others
+        over = row.on_exit == "end_run" or statuses == [BAD_INPUT]
         return [Shutdown(reason=f"{row.name} ended")] if over and not context.is_shutdown else []
 
     # Without the wrapping, launch would read text such as the settings as YAML of its own.

@@ -51,6 +51,7 @@ def spin(node: Any, until: Callable[[], bool]) -> None:
     executor.add_node(node)
     while not until():
         executor.spin_once(timeout_sec=SPIN_S)
+        node.flush_journal()
     executor.remove_node(node)
 
 

@@ -75,7 +75,7 @@ class Supervisor:
         )
 
     def _on_exit(self, row: NodeRow, status: int) -> None:
-        if status == BAD_INPUT:
+        if status == BAD_INPUT and not self.moving:
             self.over = self.refused = True
         elif row.on_exit == "respawn" and (self.moving or status < 0):
             logger.warning("the %s node ended; restarting it", row.name)

@@ -23,9 +23,11 @@ from twinpilot.assembly.yaml_text import parse_yaml
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
+NETWORK_VARIABLE = "TWINPILOT_NETWORK"
+
 
 class NodeRow(NamedTuple):
-    """`name` is both the node's and its executable's. Exiting for bad input always ends the run."""
+    """`name` is both the node's and its executable's. Bad input at the start ends the run."""
 
     name: str
     on_exit: Literal["carry_on", "respawn", "end_run"]
@@ -87,18 +89,19 @@ def preflight(run: Run) -> None:
 
 
 def confinement(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that keep a simulation on this host, unless the user has chosen a range.
+    """The variables that keep a simulation on this host, unless the user has said otherwise.
 
-    A simulated command that reached the network could move a real vehicle.
+    A simulated command that reached the network could move a real vehicle. ROS's own variables
+    cannot be taken as the user's word, because sourcing ROS sets them to the open network.
     """
-    if "ROS_AUTOMATIC_DISCOVERY_RANGE" in environment or "ROS_LOCALHOST_ONLY" in environment:
+    if environment.get(NETWORK_VARIABLE) == "1":
         return {}
-    profile_given = any("FAST" in name and "PROFILES_FILE" in name for name in environment)
-    if profile_given or "fastrtps" not in environment.get("RMW_IMPLEMENTATION", "fastrtps"):
-        if environment.get("ROS_DISTRO") == "humble":
-            return {"ROS_LOCALHOST_ONLY": "1"}
-        return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    return shared_memory_only()
+    no_peers = {"ROS_STATIC_PEERS": "", "ROS_DISCOVERY_SERVER": ""}
+    if "fastrtps" in (environment.get("RMW_IMPLEMENTATION") or "fastrtps"):
+        return no_peers | shared_memory_only()
+    if environment.get("ROS_DISTRO") == "humble":
+        return no_peers | {"ROS_LOCALHOST_ONLY": "1"}
+    return no_peers | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
 
 
 def shared_memory_only() -> dict[str, str]:

@@ -13,6 +13,7 @@ from twinpilot.assembly.episodes import Episode
 from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.messages import COMMAND_MESSAGES, STATE_MESSAGES, header, stamp_ns_of
 from twinpilot.nodes.table import nodes_for
+from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.types import NO_EPISODE, Setpoint, nanoseconds
 
@@ -20,6 +21,7 @@ PULSE_S = 0.005
 CLOCK_PERIOD_S = 0.05
 LATER_EPISODES_WAIT_S = 1.0
 QUIET_WAIT_S = 30.0
+FIRST_WAIT_S = 180.0
 
 
 class VehicleNode(TwinpilotNode):
@@ -87,11 +89,14 @@ class VehicleNode(TwinpilotNode):
             self._awaited.discard(name)
 
     def _may_start(self) -> bool:
-        """Only the first episode waits for good, so that a node that has died holds nothing up."""
+        """Later episodes hardly wait, so that a node that has died holds nothing up."""
         waited_ns = now_ns() - self._announced_ns
         if self.episode > 0 and waited_ns > nanoseconds(LATER_EPISODES_WAIT_S):
             self._awaited.clear()
             return True
+        # The planner alone may take as long as it likes, since it may be downloading.
+        if waited_ns > nanoseconds(FIRST_WAIT_S) and self._awaited - {"planner"}:
+            raise RunError(f"gave up {self.health()[1]}")
         if waited_ns > nanoseconds(QUIET_WAIT_S):
             self.get_logger().info(self.health()[1], throttle_duration_sec=QUIET_WAIT_S)
         return not self._awaited and self.connected()

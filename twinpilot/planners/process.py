@@ -15,6 +15,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError, RunError
@@ -23,6 +24,7 @@ from twinpilot.runtime.types import Plan, Request
 
 RESTART_PAUSE_S = 0.5
 RESTART_LIMIT_S = 120.0
+FIRST_START_ATTEMPTS = 3
 LONGEST_LINE_BYTES = 1 << 20
 
 
@@ -47,6 +49,17 @@ class LineReader:
         return lines
 
 
+def _spawn(command: Sequence[str]) -> subprocess.Popen[bytes]:
+    # The child inherits this thread's mask, so Ctrl-C reaches only its owner, who then ends it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    quiet = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, env=os.environ | quiet)
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+    return process
+
+
 class PlannerProcess:
     """Restarts the process if it dies, talks nonsense, or is silent for `timeout_s`."""
 
@@ -65,8 +78,12 @@ class PlannerProcess:
         self._restart_at_s = 0.0
         self._due_s = math.inf  # when the process must next have shown a sign of life
         self._started_before = False
+        self._failed_starts = 0
         self.ready = False
-        self._start()
+        # Starting a process takes milliseconds, which a tick cannot spare.
+        self._spawner = ThreadPoolExecutor(1)
+        self._spawning: Future[subprocess.Popen[bytes]] | None = None
+        self._bring_up()
 
     @property
     def pid(self) -> int | None:
@@ -84,15 +101,15 @@ class PlannerProcess:
     def poll(self, timeout_s: float = 0.0) -> Plan | None:
         """The answer to the latest request, if it has come."""
         if self._process is None:
-            if time.monotonic() < self._restart_at_s:
-                time.sleep(min(timeout_s, RESTART_PAUSE_S))
-                return None
-            self._start()
+            self._bring_up()
+            if timeout_s > 0:
+                time.sleep(min(timeout_s, 0.01))
+            return None
         answer = None
         for line in self._reader.lines(timeout_s):
             answer = self._on_line(line) or answer
         if self._process is not None and self._reader.closed:
-            self._on_exit(self._process)
+            self._restart("ended")
         elif self._process is not None and time.monotonic() > self._due_s:
             self._restart("did not answer in time")
         return answer
@@ -107,35 +124,36 @@ class PlannerProcess:
         while self._wanted is not None and time.monotonic() < give_up_s:
             if plan := self.poll(0.05):
                 return plan
-        self.poll()
+        plan = self.poll()
         self.ask(None)
-        return None
+        return plan
 
     def close(self) -> None:
+        self._spawner.shutdown()
+        spawning, self._spawning = self._spawning, None
+        if spawning is not None and spawning.exception() is None:
+            self._process = spawning.result()
         self._kill()
         while self._killed:
             self._killed.pop().wait()
 
-    def _start(self) -> None:
-        self._killed = [process for process in self._killed if process.poll() is None]
-        # The child inherits the mask, so Ctrl-C reaches only its owner, who then ends it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            self._process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                bufsize=0,
-                env={**os.environ, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"},
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        assert self._process.stdin and self._process.stdout
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, 19)
-        self._input = self._process.stdin.fileno()
+    def _bring_up(self) -> None:
+        if self._spawning is None:
+            if time.monotonic() >= self._restart_at_s:
+                self._killed = [process for process in self._killed if process.poll() is None]
+                self._spawning = self._spawner.submit(_spawn, self._command)
+        elif self._spawning.done():
+            spawning, self._spawning = self._spawning, None
+            try:
+                self._adopt(spawning.result())
+            except OSError as error:
+                self._restart(f"could not be started ({error.strerror})")
+
+    def _adopt(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._input = process, process.stdin.fileno()
         os.set_blocking(self._input, False)
-        self._reader = LineReader(self._process.stdout.fileno())
+        self._reader = LineReader(process.stdout.fileno())
         self._due_s = time.monotonic() + RESTART_LIMIT_S if self._started_before else math.inf
         self._send(self._scenario_json)
 
@@ -179,15 +197,14 @@ class PlannerProcess:
             if self._wanted is not None:
                 self.ask(self._wanted)
 
-    def _on_exit(self, process: subprocess.Popen[bytes]) -> None:
-        # A signal says nothing about the next attempt; any other end at the first start does.
-        if not self._started_before and process.wait() >= 0:
-            self.close()
-            raise RunError(f"the planner's process ended with status {process.returncode} at start")
-        self._restart("ended")
-
     def _restart(self, why: str) -> None:
         self._kill()
+        if not self._started_before:
+            self._failed_starts += 1
+            if self._failed_starts == FIRST_START_ATTEMPTS:
+                status = f" with status {self._killed[-1].wait()}" if self._killed else ""
+                self.close()
+                raise RunError(f"the planner does not start: it {why}{status}")
         self._wanted = None  # it may be what brought the process down
         self._restart_at_s = time.monotonic() + RESTART_PAUSE_S
         self._notify(Notice("restart", f"the planner {why}; restarting it"))

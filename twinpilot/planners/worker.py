@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import select
+import threading
 from collections.abc import Callable
 
 from twinpilot.planners.process import LineReader
@@ -20,6 +22,7 @@ def serve(build: Callable[[bytes, Notify], tuple[Planner, str]]) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # a library's stray print must not end up among the replies
     requests = LineReader(0)
+    threading.Thread(target=_leave_on_hang_up, daemon=True).start()
 
     def notify(notice: Notice) -> None:
         print(wire.encode(notice), file=replies)
@@ -41,6 +44,14 @@ def serve(build: Callable[[bytes, Notify], tuple[Planner, str]]) -> None:
         notify(Notice("refused", str(error)))
     except (EOFError, BrokenPipeError):
         os._exit(0)  # there is nobody left to flush anything to
+
+
+def _leave_on_hang_up() -> None:
+    """So that no download or hung proposer outlives an owner who was killed."""
+    poll = select.poll()
+    poll.register(0, select.POLLHUP)
+    poll.poll()
+    os._exit(0)
 
 
 def _answer(planner: Planner, line: bytes, requests: LineReader) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from twinpilot.runtime.domain import Domain, Shape
 from twinpilot.runtime.journal import Ending, Entry, Notice, Result
 from twinpilot.runtime.types import (
+    UNKNOWN_RISK,
     Action,
     Command,
     Fate,
@@ -39,7 +40,7 @@ _BY_REASON = {
     "'{proposed}'; this is the least harmful.",
     Reason.INVALID_STATE: "Backup manoeuvre: {detail}.",
     Reason.INVALID_PROPOSAL: "Backup manoeuvre: {detail}.",
-    Reason.STATE_TIMEOUT: "Backup manoeuvre: no state came in time.",
+    Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time. {detail}",
     Reason.PROPOSAL_TIMEOUT: "Backup manoeuvre: the pilot did not answer in time.",
     Reason.ENVELOPE_ERROR: "Backup manoeuvre: the envelope failed with {detail}.",
     Reason.SHUTDOWN: "Backup manoeuvre: the gate was shutting down.",
@@ -160,7 +161,7 @@ class Story:
             "setpoint": drawing.describe(command.setpoint) if drawing else str(command.setpoint),
             "phase": proposal.phase if proposal else None,
             "uncertainty": _rounded(proposal.uncertainty) if proposal else None,
-            "risk": _rounded(command.risk),
+            "risk": None if command.risk == UNKNOWN_RISK else _rounded(command.risk),
             "notes": tick.notes,
         }
         if tick.state is not None:

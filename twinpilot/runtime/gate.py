@@ -1,7 +1,8 @@
 """The gate: the only way to the vehicle.
 
-It denies by default. Each state gets exactly one command, and so does each period in which no
-state comes. A proposal is that command only if the envelope finds no risk in it.
+It denies by default. No state is answered twice, and neither a state nor a period without one waits
+longer than its timeout for a command. A proposal becomes the command only if the envelope finds no
+risk in it, judged on the newest state.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    UNKNOWN_RISK,
     Action,
     Command,
     Proposal,
@@ -39,13 +41,14 @@ class Gate:
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
         self._hold_s = settings.hold_s(domain.period_s)
+        self._last_resort, _ = domain.envelope.backup(())
         self._begin(NO_EPISODE)
 
     @property
     def due_ns(self) -> float:
         """When the next input is overdue; never, until an episode's first state engages it."""
         if self._waiting is not None:
-            return self._received_ns + self._proposal_timeout_ns
+            return self._unanswered_since_ns + self._proposal_timeout_ns
         return self._state_due_ns
 
     def handle(self, event: GateEvent, now_ns: int) -> Command | None:
@@ -65,8 +68,9 @@ class Gate:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
-        self._stamp_ns = -1
-        self._received_ns = 0
+        self._stamp_ns = self._answered_stamp_ns = -1
+        self._received_ns = self._unanswered_since_ns = 0
+        self._stamps_went_back = False
         self._state_due_ns = math.inf
         self._waiting: Situation | None = None
         self._early: Proposal | None = None
@@ -74,12 +78,13 @@ class Gate:
     def _on_state(self, state: State, now_ns: int) -> Command | None:
         if state.episode != self._episode or self._episode == NO_EPISODE:
             return None
+        self._stamps_went_back = state.stamp_ns < self._stamp_ns
         if state.stamp_ns <= self._stamp_ns:
             return None  # a repeat is no sign of life
         # States that come faster than the timeout must not put off the wait for a proposal.
         if self._waiting is None:
-            self._received_ns = now_ns
-        self._stamp_ns, self._waiting = state.stamp_ns, None
+            self._unanswered_since_ns = now_ns
+        self._stamp_ns, self._received_ns, self._waiting = state.stamp_ns, now_ns, None
         self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
         try:
             if fault := self._domain.sensors.fault(state.readings):
@@ -97,7 +102,7 @@ class Gate:
         if proposal.stamp_ns > self._stamp_ns:
             self._early = proposal  # it overtook the gate's own copy of its state
             return None
-        if proposal.stamp_ns < self._stamp_ns or self._waiting is None:
+        if proposal.stamp_ns <= self._answered_stamp_ns or self._waiting is None:
             return None
         if now_ns > self.due_ns:
             return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
@@ -112,11 +117,14 @@ class Gate:
         if self._waiting is not None:
             return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
         self._state_due_ns = now_ns + self._period_ns
-        return self._blind_backup(Reason.STATE_TIMEOUT)
+        detail = "states come, but with older stamps" if self._stamps_went_back else ""
+        return self._blind_backup(Reason.STATE_TIMEOUT, detail)
 
     def _screen(self, situation: Situation, proposal: Proposal, now_ns: int) -> Command:
         if not self._settings.enabled:
-            return self._command(situation, proposal.action, proposal.source, Reason.UNCHECKED)
+            return self._command(
+                situation, proposal.action, proposal.source, Reason.UNCHECKED, UNKNOWN_RISK
+            )
         action, risk = self._safest(situation, proposal.action, now_ns)
         source = proposal.source if action == proposal.action else Source.GATE
         if risk > 0:
@@ -128,7 +136,9 @@ class Gate:
         """The backup manoeuvre with its eyes open: screened like any other action."""
 
         def decide(here: Situation) -> Command:
-            action, risk = self._safest(here, self._envelope.backup(here.setpoint)[0], now_ns)
+            action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
+            if self._settings.enabled:
+                action, risk = self._safest(here, action, now_ns)
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 
         return self._answer(situation, decide)
@@ -169,23 +179,37 @@ class Gate:
         risk: float = 0.0,
         detail: str = "",
     ) -> Command:
-        setpoint = self._envelope.setpoint(situation, action)
-        if not all(map(math.isfinite, setpoint)):
-            raise ValueError(f"the envelope gave the setpoint {setpoint}")
-        self._setpoint = setpoint
-        return Command(
-            self._episode, self._stamp_ns, setpoint, action, source, reason, risk, detail
+        return self._send(
+            self._envelope.setpoint(situation, action), action, source, reason, risk, detail
         )
 
     def _blind_backup(self, reason: Reason, detail: str = "") -> Command:
-        action, self._setpoint = self._envelope.backup(self._setpoint)
+        try:
+            action, setpoint = self._envelope.backup(self._setpoint)
+            return self._send(setpoint, action, Source.BACKUP, reason, UNKNOWN_RISK, detail)
+        except Exception as error:
+            # With no setpoint nothing goes out, and the vehicle's own failsafe is all that is left.
+            return self._send(
+                (),
+                self._last_resort,
+                Source.BACKUP,
+                Reason.ENVELOPE_ERROR,
+                UNKNOWN_RISK,
+                repr(error),
+            )
+
+    def _send(
+        self,
+        setpoint: Setpoint,
+        action: Action,
+        source: Source,
+        reason: Reason,
+        risk: float,
+        detail: str,
+    ) -> Command:
+        if not all(map(math.isfinite, setpoint)):
+            raise ValueError(f"the envelope gave the setpoint {setpoint}")
+        self._setpoint, self._answered_stamp_ns = setpoint, self._stamp_ns
         return Command(
-            self._episode,
-            self._stamp_ns,
-            self._setpoint,
-            action,
-            Source.BACKUP,
-            reason,
-            0.0,
-            detail,
+            self._episode, self._stamp_ns, setpoint, action, source, reason, risk, detail
         )

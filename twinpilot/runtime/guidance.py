@@ -31,7 +31,9 @@ class Triggers:
 
     def note_tick(self, uncertainty: float, stalled: bool, now_ns: int) -> None:
         threshold, patience_s = self._settings.uncertainty, self._settings.no_progress
-        self._uncertain = threshold is not None and uncertainty > threshold
+        # Once raised it holds until things are clearly familiar again, rather than flickering.
+        share = self._settings.release if self._uncertain else 1.0
+        self._uncertain = threshold is not None and uncertainty > share * threshold
         if not stalled or patience_s is None:
             self._stalled_since_ns, self._stuck = None, False
             return

@@ -85,7 +85,7 @@ class Plans:
         """The plan's advice for the present, or the reason that it has none."""
         age_s = (now_ns - held.since_ns) * 1e-9
         steps: Sequence[Step] = held.plan.steps
-        steps = steps[self._course.spent(steps, situation, age_s) :]
+        steps = steps[max(self._course.spent(steps, situation, age_s), 0) :]
         if not steps:
             return "spent"
         if not held.binding and age_s > self._settings.guidance.lifetime:

@@ -50,6 +50,7 @@ class GateSettings(Settings):
 
 class TriggerSettings(Settings):
     uncertainty: Number | None = Field(default=1.0, ge=0)
+    release: Number = Field(default=0.6, ge=0, le=1)
     overrides: Count | None = Field(default=1, ge=1)
     no_progress: Number | None = Field(default=None, gt=0)
 

@@ -30,6 +30,7 @@ Step = tuple[float, ...]
 
 
 NO_EPISODE = -1
+UNKNOWN_RISK = -1.0  # of a command that the envelope did not check
 
 
 def nanoseconds(seconds: float) -> int:

@@ -18,7 +18,7 @@ sim:
 policy:
   file: policy.onnx
 pilot:
-  triggers: {uncertainty: 0.2, overrides: 1, no_progress: 5}
+  triggers: {uncertainty: 0.2, release: 0.6, overrides: 1, no_progress: 5}
   guidance: {strength: 4, lifetime: 5, recovery: 3}
   commit_plans: true
   plan_timeout: 3
