@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from rich.progress import Progress
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor, nn
 
-from twinpilot.policies.description import METADATA_KEY, Description, DiscreteAction, Input
+from twinpilot.policies.description import Description, DiscreteAction, Input
 from twinpilot.policies.network import Network
+from twinpilot.policies.parity import TOLERANCE
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.training.importing.torch_export import export
+from twinpilot.training.importing.writing import write_checked
 from twinpilot.training.practice_env import PracticeEnv
 from twinpilot.training.uncertainty import fit_ensemble
 
@@ -25,7 +26,7 @@ EPISODES_AT_ONCE = 512
 STEPS_PER_UPDATE = 32
 DISCOUNT = 0.95
 MOST_FAMILIAR_STATES = 1_000_000
-PARITY_TOLERANCE = 1e-4
+CHECKED_STATES = 1000
 
 
 class _Exported(nn.Module):
@@ -58,8 +59,8 @@ def train_policy(
 
     actor = nn.Sequential(ppo.policy.mlp_extractor.policy_net, ppo.policy.action_net)
     model = _Exported(actor, ensemble).eval()
-    _export(model, _describe(domain, origin), features[:1], out)
-    _check_parity(model, features[:1000], out)
+    _write(model, _describe(domain, origin), features[:CHECKED_STATES], out)
+    _check_uncertainty(ensemble, features[:CHECKED_STATES], out)
 
 
 def _reinforce(env: VecEnv, steps: int, seed: int, progress: Progress) -> PPO:
@@ -109,32 +110,23 @@ def _describe(domain: Domain, origin: dict[str, Any]) -> Description:
     )
 
 
-def _export(model: nn.Module, description: Description, example: Tensor, out: Path) -> None:
-    names = [description.inputs[0].name, description.action.output, description.uncertainty_output]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracing exporter, which needs no more packages
-        torch.onnx.export(
-            model,
-            (example,),
-            out,
-            input_names=names[:1],
-            output_names=names[1:],
-            dynamic_axes={name: {0: "batch"} for name in names},
-            opset_version=17,
-            dynamo=False,
-        )
-    graph = onnx.load(out, format="protobuf")
-    onnx.helper.set_model_props(graph, {METADATA_KEY: description.model_dump_json()})
-    onnx.save(graph, out, format="protobuf")
+@torch.no_grad()
+def _write(model: _Exported, description: Description, features: Tensor, out: Path) -> None:
+    write_checked(
+        export(model, {"features": features[:1]}, ["logits", "uncertainty"], any_batch=True),
+        description,
+        lambda observation, _: model.actor(torch.from_numpy(observation["features"])).numpy(),
+        (({"features": row}, False) for row in features.numpy()),
+        out,
+    )
 
 
-def _check_parity(model: nn.Module, features: Tensor, file: Path) -> None:
+@torch.no_grad()
+def _check_uncertainty(ensemble: nn.Module, features: Tensor, file: Path) -> None:
     network = Network(file)
-    with torch.no_grad():
-        expected = torch.cat(model(features), dim=1).numpy()
-    for row, wanted in zip(features.numpy(), expected, strict=True):
+    for row, wanted in zip(features.numpy(), ensemble(features).numpy(), strict=True):
         network.inputs["features"][:] = row
         network.run()
-        got = np.concatenate([network.output, network.uncertainty])
-        if not np.allclose(got, wanted, rtol=PARITY_TOLERANCE, atol=PARITY_TOLERANCE):
-            raise RunError(f"the exported policy gives {got} where the trained one gives {wanted}")
+        got = network.uncertainty
+        if not np.allclose(got, wanted, rtol=TOLERANCE, atol=TOLERANCE):
+            raise RunError(f"the exported uncertainty is {got} where the trained one is {wanted}")

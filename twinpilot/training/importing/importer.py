@@ -1,0 +1,153 @@
+"""The whole of an import: load the source, add the processing, compare, write."""
+
+from __future__ import annotations
+
+import hashlib
+import zipfile
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from twinpilot.extras import require_all
+from twinpilot.files import replacing
+from twinpilot.policies.description import Description
+from twinpilot.policies.parity import Parity
+from twinpilot.runtime.errors import InputError
+from twinpilot.training.importing.actions import shape_action
+from twinpilot.training.importing.functions import function_file, names_a_function
+from twinpilot.training.importing.history import add_history
+from twinpilot.training.importing.observations import made_up_calls, read_observations, real_calls
+from twinpilot.training.importing.onnx_source import load_onnx
+from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.source import Source, explained
+from twinpilot.training.importing.uncertainty import add_uncertainty
+from twinpilot.training.importing.writing import write_checked
+
+PICKLE_WARNING = (
+    "Checkpoints are pickles, which run code when they are loaded: import only those you trust. "
+    "The vehicle only ever loads ONNX."
+)
+_ONLY_FOR = {
+    "--vec-normalize": ("Stable-Baselines3",),
+    "--channels-first": ("Stable-Baselines3",),
+    "--state": ("ONNX",),
+    "--output": ("ONNX", "TorchScript", "function"),
+    "--shape": ("ONNX", "TorchScript", "function"),
+}
+
+
+class Imported(NamedTuple):
+    description: Description
+    parity: Parity
+    notes: list[str]
+
+
+def import_policy(name: str, out: Path, options: Options, warn: Callable[[str], None]) -> Imported:
+    try:
+        with explained("it cannot be read"):
+            file = function_file(name) if names_a_function(name) else Path(name)
+            kind = "function" if names_a_function(name) else _kind(file)
+        _check_flags(kind, file, out, options)
+        if kind != "ONNX":
+            warn(PICKLE_WARNING)
+        with replacing(out) as scratch, explained("it cannot be imported"):
+            source = _load(kind, name, options)
+            return _finish(source, _origin(file, name, source, options), options, scratch)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _kind(file: Path) -> str:
+    if not file.is_file():
+        raise InputError("there is no such file; a function is named as FILE.py:NAME")
+    with file.open("rb") as stream:
+        if stream.read(2) != b"PK":
+            return "ONNX"
+    if not zipfile.is_zipfile(file):
+        raise InputError("it is cut off; copy it again")
+    with zipfile.ZipFile(file) as archive:
+        names = archive.namelist()
+    if "data" in names and "policy.pth" in names:
+        return "Stable-Baselines3"
+    if any(name.endswith("/constants.pkl") for name in names):
+        return "TorchScript"
+    raise InputError(
+        "it is neither a Stable-Baselines3 .zip nor TorchScript; for weights from torch.save, "
+        "write a function that builds the network and loads them, and import FILE.py:NAME"
+    )
+
+
+def _check_flags(kind: str, file: Path, out: Path, options: Options) -> None:
+    for read in (file, options.vec_normalize, options.observations):
+        if read is not None and read.exists() and out.exists() and out.samefile(read):
+            raise InputError(f"--out would overwrite {read}; choose another file")
+    for flag in options.given():
+        if kind not in _ONLY_FOR.get(flag, (kind,)):
+            raise InputError(f"{flag} does not apply to this kind of source ({kind})")
+        stacking = flag.startswith("--history-") or flag in ("--newest-first", "--repeat-first")
+        if stacking and options.history == 1:
+            raise InputError(f"{flag} needs --history N")
+
+
+def _load(kind: str, name: str, options: Options) -> Source:
+    """With its observations' processing in place."""
+    if kind == "Stable-Baselines3":
+        require_all("torch", "stable_baselines3")
+        from twinpilot.training.importing.sb3_source import load_sb3
+        from twinpilot.training.importing.vec_normalize import add_history_and_normalisation
+
+        source = load_sb3(Path(name), options)
+        add_history_and_normalisation(source, options)
+        return source
+    if kind == "ONNX":
+        source = load_onnx(Path(name), options)
+    else:
+        require_all("torch")
+        from twinpilot.training.importing.torch_source import load_function, load_script
+
+        source = (load_function if kind == "function" else load_script)(name, options)
+    add_history(source, options)
+    return source
+
+
+def _origin(file: Path, name: str, source: Source, options: Options) -> dict[str, Any]:
+    origin = {
+        "source": file.name,
+        "sha256": hashlib.sha256(file.read_bytes()).hexdigest(),
+        "algorithm": source.algorithm,
+        "flags": options.given(),
+    }
+    return origin | ({"function": name.rpartition(":")[2]} if names_a_function(name) else {})
+
+
+def _finish(source: Source, origin: dict[str, Any], options: Options, file: Path) -> Imported:
+    real = read_observations(options.observations, source.inputs) if options.observations else {}
+    shape_action(source, options)
+    add_uncertainty(source, real)
+    graph = source.graph
+
+    def named(tensor: str, name: str) -> str:
+        return graph.add("Identity", tensor, out=graph.fresh(name))
+
+    output = named(
+        source.action.output, "action" if source.action.kind == "continuous" else "logits"
+    )
+    description = Description(
+        period_s=options.period,
+        inputs=tuple(source.inputs.values()),
+        state=tuple(source.state),
+        action=source.action.model_copy(update={"output": output}),
+        uncertainty_output=source.uncertainty and named(source.uncertainty, "uncertainty"),
+        stochastic=graph.samples([output, *(pair.output for pair in source.state)]),
+        origin=origin,
+    )
+    if description.stochastic:
+        source.notes.append(
+            "The graph samples, so the same observation gives different actions. It was compared "
+            "with both sides seeded alike, and its samples cannot be checked on the vehicle."
+        )
+    # Made-up ones come first, so that the samples give none of the user's data away.
+    calls = chain(made_up_calls(source), real_calls(real))
+    parity = write_checked(graph.finish(description), description, source.reference, calls, file)
+    return Imported(description, parity, source.notes)

@@ -1,0 +1,54 @@
+"""From a torch module to an ONNX graph."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+OPSET = 17
+_STANDARD_OUTPUT = 1
+
+
+def export(
+    module: nn.Module,
+    examples: dict[str, Tensor],
+    outputs: Sequence[str],
+    *,
+    any_batch: bool = False,
+) -> onnx.ModelProto:
+    """`examples` are the module's arguments in order, by the names they are to have."""
+    file = io.BytesIO()
+    batched = [*examples, *outputs] if any_batch else []
+    with warnings.catch_warnings(), torch.no_grad(), _quiet():
+        warnings.simplefilter("ignore")  # the tracing exporter, which needs no more packages
+        torch.onnx.export(
+            module.eval(),
+            tuple(examples.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(examples),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in batched},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_model_from_string(file.getvalue())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """When it fails, the exporter prints its whole graph from C++, whatever it is told."""
+    saved = os.dup(_STANDARD_OUTPUT)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STANDARD_OUTPUT)
+        yield
+    finally:
+        os.dup2(saved, _STANDARD_OUTPUT)
+        os.close(saved)

@@ -1,0 +1,202 @@
+"""Any torch module, from the user's function or from a TorchScript file."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from twinpilot.policies.description import Input, StatePair
+from twinpilot.runtime.errors import InputError
+from twinpilot.training.importing.functions import call_function
+from twinpilot.training.importing.graph import Graph
+from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.source import (
+    Observation,
+    Reference,
+    Source,
+    Spread,
+    continuous,
+    explained,
+)
+from twinpilot.training.importing.torch_export import export
+from twinpilot.training.importing.torch_state import Stateless, hidden_state
+
+ONLY_INPUT = "observation"
+
+
+@dataclass(frozen=True)
+class _Convention:
+    """How a module's `forward` takes its observations and state, and where its action is."""
+
+    names: list[str]
+    as_dict: bool
+    state_as_tuple: bool
+    output: str | None
+
+    def __call__(
+        self, module: nn.Module, observations: Sequence[Tensor], state: Sequence[Tensor]
+    ) -> list[Tensor]:
+        first = [dict(zip(self.names, observations, strict=True))] if self.as_dict else observations
+        results = _flattened(module(*first, *([tuple(state)] if self.state_as_tuple else state)))
+        keys = list(results)[: max(len(results) - len(state), 0)]
+        if not keys:
+            raise InputError("its forward should return the action, and then any state, as tensors")
+        key = keys[0] if self.output is None and len(keys) == 1 else self.output
+        if key not in keys:
+            listed = ", ".join(f"{key} {list(results[key].shape)}" for key in keys)
+            raise InputError(
+                f"choose its action with --output NAME. Candidates: {listed}. If some are state, "
+                "import a function that returns (module, example, initial state)"
+            )
+        return [results[key], *list(results.values())[len(keys) :]]
+
+
+def load_script(path: str, options: Options) -> Source:
+    with explained("it cannot be loaded as TorchScript"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # deprecated, yet what many trainers write
+        module = torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
+    return _load("TorchScript", options, module)
+
+
+def load_function(name: str, options: Options) -> Source:
+    result = call_function(name)
+    parts = result if isinstance(result, tuple) else (result,)
+    if not 1 <= len(parts) <= 3 or not isinstance(parts[0], nn.Module):
+        raise InputError(
+            "it should return a torch.nn.Module, (module, example observation) or "
+            f"(module, example observation, initial state), not a {type(result).__name__}"
+        )
+    return _load("torch", options, *parts)
+
+
+@torch.no_grad()
+def _load(
+    algorithm: str, options: Options, module: nn.Module, example: Any = None, state: Any = ()
+) -> Source:
+    module = module.cpu().float().eval()
+    if hasattr(module, "reset") and _required(module.reset) == []:
+        module.reset()  # type: ignore[operator]  # it may have been saved in mid-episode
+    examples = _examples(example, options)
+    passed = [each.detach().cpu() for each in _flattened(state).values()]
+    convention = _convention(module, examples, isinstance(state, Tensor), len(passed), options)
+    examples = {name: examples[name] for name in convention.names}
+    shapes = ", ".join(str(tuple(each.shape)) for each in examples.values())
+    with explained(f"it fails on a batch of one observation, of shape {shapes}"):
+        hidden = hidden_state(module, convention, list(examples.values()), passed)
+    stateless = Stateless(module, convention, passed, hidden)
+    pairs = [
+        StatePair(input=f"state_in_{index}", output=f"state_out_{index}", shape=tuple(start.shape))
+        for index, start in enumerate(stateless.starts)
+    ]
+    arguments = examples | {pair.input: torch.zeros(pair.shape) for pair in pairs}
+    outputs = ["network_output", *(pair.output for pair in pairs)]
+    with explained("torch cannot export it to ONNX"):
+        whole = tuple(stateless(*arguments.values())[0].shape)
+        graph = Graph(export(stateless.traceable(list(arguments.values())), arguments, outputs))
+    if graph.samples(outputs):
+        raise InputError("it samples its action; import a module that gives the mean or the logits")
+    shape = (whole[1:] if whole[:1] == (1,) else whole) or (1,)
+    output = outputs[0] if whole == (1, *shape) else graph.reshape(outputs[0], (1, *shape))
+    inputs = {name: _input(name, each) for name, each in examples.items()}
+    return Source(
+        algorithm,
+        graph,
+        _reference(module, convention, passed, shape),
+        inputs,
+        continuous(output, shape),
+        state=pairs,
+        spreads={
+            name: Spread() if part.dtype == "float32" else Spread(0.5, 1, 0, 1)
+            for name, part in inputs.items()
+        },
+        notes=[f"State found inside the module: {', '.join(hidden)}."] if hidden else [],
+    )
+
+
+def _examples(example: Any, options: Options) -> dict[str, Tensor]:
+    """Each with a batch axis. The only input has no name yet."""
+    if example is not None and options.shape:
+        raise InputError("--shape does not apply, since the function gives an example")
+    if example is None:
+        if not options.shape:
+            raise InputError("the shape of its observation is unknown; give it as in --shape 48")
+        return {name or ONLY_INPUT: torch.zeros(1, *shape) for name, shape in options.shape.items()}
+    examples = {}
+    for name, each in (example if isinstance(example, Mapping) else {ONLY_INPUT: example}).items():
+        values = torch.as_tensor(each).detach().cpu()
+        values = values.long() if values.dtype in (torch.int32, torch.int64) else values.float()
+        examples[name] = values if values.ndim > 1 and len(values) == 1 else values[None]
+    return examples
+
+
+def _convention(
+    module: nn.Module, examples: dict[str, Tensor], one_state: bool, states: int, options: Options
+) -> _Convention:
+    parameters, names = list(_parameters(module.forward)), list(examples)
+    by_name = set(parameters[: len(names)]) == set(names)
+    as_dict = not by_name and names != [ONLY_INPUT]
+    spare = len(parameters) - (1 if as_dict else len(names))
+    return _Convention(
+        parameters[: len(names)] if by_name else names,
+        as_dict,
+        state_as_tuple=states > 0 and not one_state and (spare < states or states == 1),
+        output=options.output,
+    )
+
+
+def _parameters(method: Any) -> dict[str, bool]:
+    """Each one's name, and whether it has a default."""
+    if hasattr(method, "schema"):  # TorchScript
+        return {each.name: each.has_default_value() for each in method.schema.arguments[1:]}
+    parameters = inspect.signature(method).parameters
+    return {name: each.default is not each.empty for name, each in parameters.items()}
+
+
+def _required(method: Any) -> list[str]:
+    return [name for name, optional in _parameters(method).items() if not optional]
+
+
+def _flattened(result: Any, path: str = "") -> dict[str, Tensor]:
+    """The tensors in nested tuples and dicts, under paths such as `0` and `1.mean`."""
+    if isinstance(result, Tensor):
+        return {path or "0": result}
+    if not isinstance(result, Mapping | tuple | list):
+        return {}
+    found: dict[str, Tensor] = {}
+    for key, part in result.items() if isinstance(result, Mapping) else enumerate(result):
+        found |= _flattened(part, f"{path}.{key}".lstrip("."))
+    return found
+
+
+def _input(name: str, example: Tensor) -> Input:
+    shape = tuple(example.shape[1:])
+    return Input(
+        name=name, shape=shape, dtype="float32" if example.is_floating_point() else "int64"
+    )
+
+
+def _reference(
+    module: nn.Module, convention: _Convention, passed: list[Tensor], shape: tuple[int, ...]
+) -> Reference:
+    running, state = module, passed
+
+    @torch.no_grad()
+    def reference(observation: Observation, first: bool) -> NDArray[Any]:
+        nonlocal running, state
+        if first:
+            # A whole copy, so that state which was overlooked shows up as a difference.
+            running, state = copy.deepcopy(module), [each.clone() for each in passed]
+        tensors = [torch.tensor(observation[name])[None] for name in convention.names]
+        action, *state = convention(running, tensors, state)
+        return np.array(action.numpy()).reshape(shape)
+
+    return reference
