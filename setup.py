@@ -49,8 +49,15 @@ setup(
     extras_require={"lm": LM, "sim": SIM, "train": TRAIN},
     entry_points={
         "console_scripts": ["twinpilot = twinpilot.cli.main:main"],
-        "twinpilot.domains": ["highway = twinpilot.domains.highway:build"],
-        "twinpilot.vehicles": ["highway-env = twinpilot.sim.highway:HighwaySimulator"],
+        "twinpilot.domains": [
+            "highway = twinpilot.domains.highway:build",
+            "generic = twinpilot.domains.generic:build",
+        ],
+        "twinpilot.planners": ["search = twinpilot.assembly.planning:search_planner"],
+        "twinpilot.vehicles": [
+            "highway-env = twinpilot.sim.highway:HighwaySimulator",
+            "gymnasium = twinpilot.sim.gymnasium:GymnasiumSimulator",
+        ],
         "twinpilot.proposers": [
             "lm = twinpilot.assembly.planning:lm_proposer",
             "policy = twinpilot.assembly.planning:policy_proposer",

@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from twinpilot.nodes.launching import simulation
+from twinpilot.nodes.launching import describe
 
 
 def generate_launch_description() -> LaunchDescription:
-    return simulation()
+    return describe(simulated=True)

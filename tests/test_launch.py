@@ -12,7 +12,7 @@ import pytest
 from support import ROOT
 
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.nodes.table import SIM_NODES, Parameters, confinement, nodes_for
+from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
 from twinpilot.runtime.errors import InputError
 
 NEEDED = {"scenarios/highway.onnx", "scenarios/highway.lora.gguf", "scenarios/highway-dense.yaml"}
@@ -55,7 +55,7 @@ def test_each_launch_file_reads_the_table():
 
 def test_every_row_has_its_executable():
     executables = {file.name: file for file in (ROOT / "launch/executables").iterdir()}
-    assert executables.keys() == {row.name for row in SIM_NODES}
+    assert executables.keys() == {row.name for row in NODES}
     for name, file in executables.items():
         assert os.access(file, os.X_OK)
         assert f'main("{name}")' in file.read_text()
@@ -63,8 +63,8 @@ def test_every_row_has_its_executable():
 
 def test_only_the_planner_is_optional_and_only_it_respawns():
     alone = nodes_for(load_scenario("highway", {"planner.proposer": "none"}))
-    assert [row.name for row in SIM_NODES if row not in alone] == ["planner"]
-    assert [row.name for row in SIM_NODES if row.on_exit == "respawn"] == ["planner"]
+    assert [row.name for row in NODES if row not in alone] == ["planner"]
+    assert [row.name for row in NODES if row.on_exit == "respawn"] == ["planner"]
 
 
 def test_launch_arguments_become_a_run():
@@ -98,7 +98,7 @@ def test_a_wheel_holds_everything(source, tmp_path):
 def test_colcon_builds_a_package_that_drives(colcon_install):
     prefix = colcon_install / "twinpilot"
     assert (prefix / "share/twinpilot/launch/sim.launch.py").is_file()
-    assert all(os.access(prefix / "lib/twinpilot" / row.name, os.X_OK) for row in SIM_NODES)
+    assert all(os.access(prefix / "lib/twinpilot" / row.name, os.X_OK) for row in NODES)
     where = in_workspace(colcon_install, "python -c 'import twinpilot; print(twinpilot.__file__)'")
     assert where.stdout.startswith(str(prefix))
     done = in_workspace(colcon_install, "twinpilot run highway --json --set planner.proposer=none")

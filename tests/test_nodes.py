@@ -195,7 +195,7 @@ def test_bad_input_gets_one_message_from_the_nodes_too(key):
 def test_states_and_commands_survive_their_messages():
     from rclpy.serialization import deserialize_message, serialize_message
 
-    from twinpilot.nodes.messages import LaneSpeed, Traffic
+    from twinpilot.nodes.messages import COMMAND_MESSAGES, Arrays, Traffic
 
     def sent(message):
         return deserialize_message(serialize_message(message), type(message))
@@ -205,4 +205,8 @@ def test_states_and_commands_survive_their_messages():
         seen["cars"][0, 3] = 1.5
         messages = {topic: sent(each) for topic, each in Traffic().encode(seen, 5).items()}
         assert Traffic().decode(messages)["cars"] == pytest.approx(seen["cars"])
-    assert LaneSpeed().decode(sent(LaneSpeed().encode((np.float32(2), 25), 5))) == (2, 25)
+        both = seen | {"a:b": np.array(2.0)}
+        back = Arrays().decode({"state": sent(Arrays().encode(both, 5)["state"])})
+        assert {k: v.tolist() for k, v in back.items()} == {k: v.tolist() for k, v in both.items()}
+    commands = COMMAND_MESSAGES["lane_speed"]()
+    assert commands.decode(sent(commands.encode((np.float32(2), 25), 5))) == (2, 25)

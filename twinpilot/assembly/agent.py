@@ -19,7 +19,7 @@ from twinpilot.runtime.types import NO_EPISODE, nanoseconds
 class Decision:
     """The action to apply, who chose it, and why the gate sent it."""
 
-    action: int
+    action: Any
     source: str
     reason: str
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy
+from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.guidance import GuidanceSource
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
-from twinpilot.runtime.types import Situation
 from twinpilot.runtime.vehicle import Simulator
 
 
@@ -26,23 +26,24 @@ def build_domain(scenario: Scenario) -> Domain:
     return domain
 
 
-def example_situation(domain: Domain) -> Situation:
-    readings = domain.sensors.example()
-    domain.sensors.fault(readings)
-    return Situation(readings, domain.envelope.holding(readings))
-
-
 def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
-    file = scenario.settings.policy.file
-    if file == "random":
+    settings = scenario.settings.policy
+    if settings.file == "random":
         return RandomPolicy(domain, first_seed)
-    if file == "backup":
+    if settings.file == "backup":
         return BackupPolicy(domain)
     with explaining(scenario.origins):
         try:
-            return FilePolicy(Path(file), domain)
+            return build_file_policy(settings, domain)
         except InputError as error:
             raise SettingError("policy", str(error).removeprefix("policy file ")) from None
+
+
+def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:
+    policy = FilePolicy(settings, domain, lambda name: load_plugin("terms", name, "policy.inputs"))
+    policy.evaluate(domain.example())
+    policy.reset(0)
+    return policy
 
 
 def has_planner(scenario: Scenario) -> bool:
@@ -50,8 +51,8 @@ def has_planner(scenario: Scenario) -> bool:
 
 
 def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
-    policy, situation = build_policy(scenario, domain, first_seed), example_situation(domain)
-    policy.evaluate(situation)
+    policy, situation = build_policy(scenario, domain, first_seed), domain.example()
+    domain.sensors.fault(situation.readings)
     if domain.course is not None and domain.model is not None and has_planner(scenario):
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
@@ -60,17 +61,31 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     # Asking again before the answer can have come would only make every request stale.
     patience_s = max(settings.plan_timeout, scenario.settings.planner.delay)
     settings = settings.model_copy(update={"plan_timeout": patience_s})
-    return Pilot(domain, policy, settings, planning=has_planner(scenario))
+    guidance = build_guidance(scenario, domain)
+    return Pilot(domain, policy, settings, planning=has_planner(scenario), guidance=guidance)
+
+
+def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
+    settings = scenario.settings.pilot.guidance
+    if settings.source is None:
+        return None
+    with explaining(scenario.origins, "pilot.guidance.options"):
+        factory = load_plugin("guidance", settings.source, "pilot.guidance.source")
+        source: GuidanceSource = factory(domain, settings.options)
+    return source
 
 
 def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     with explaining(scenario.origins):
+        if not (scenario.settings.gate.enabled or scenario.simulated):
+            raise SettingError("gate.enabled", "can be false in simulation only")
         # A longer delay would leave earlier commands in flight, which no envelope is told of.
         if scenario.settings.gate.actuation_delay > domain.period_s:
             raise SettingError(
                 "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"
             )
-    envelope, situation = domain.envelope, example_situation(domain)
+    envelope, situation = domain.envelope, domain.example()
+    domain.sensors.fault(situation.readings)
     action, _ = envelope.backup(situation.setpoint)
     envelope.setpoint(situation, action)
     envelope.risk(situation, action, Timing(0.0, domain.period_s))

@@ -17,8 +17,14 @@ SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
 BUILT_IN_POLICIES = ("random", "backup")
 DEEPEST_EXTENSION = 16
 
+KeyPath = tuple[str, ...]
+
 # `policy: x` is short for `policy: {file: x}`, and so on.
-_SHORTHANDS = {"policy": "policy.file", "domain": "domain.name", "vehicle": "vehicle.name"}
+_SHORTHANDS: dict[KeyPath, KeyPath] = {
+    ("policy",): ("policy", "file"),
+    ("domain",): ("domain", "name"),
+    ("vehicle",): ("vehicle", "name"),
+}
 _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "planner.model": names_a_file,
@@ -37,9 +43,10 @@ def load_scenario(
     origins = {"": str(file)}
     layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
     for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
-        for written_key, value in _leaves(layer):
-            key = _SHORTHANDS.get(written_key, written_key)
-            _put(tree, key, _beside(folder, key, value))
+        for written, value in _leaves(layer):
+            path = _SHORTHANDS.get(written, written)
+            key = ".".join(path)
+            _put(tree, path, _beside(folder, key, value))
             origins.pop(key, None)
             origins[key] = source
     with explaining(origins):
@@ -109,17 +116,21 @@ def _as_plain(overrides: Mapping[str, Any]) -> Any:
         raise InputError("settings: give a mapping of keys to numbers, text or lists") from None
 
 
-def _leaves(block: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Blocks merge key by key, so a layer is just the values that it sets."""
+def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Blocks merge key by key, so a layer is just the values that it sets.
+
+    Only top-level keys are split at dots, since the name of a policy's input may have one.
+    """
     for key, value in block.items():
+        path = (*above, key) if above else tuple(key.split("."))
         if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from _leaves(value, path)
         else:
-            yield f"{prefix}{key}", value
+            yield path, value
 
 
-def _put(tree: dict[str, Any], key: str, value: Any) -> None:
-    *parents, last = key.split(".")
+def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
+    *parents, last = path
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}

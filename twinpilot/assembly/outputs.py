@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import platform
 from datetime import datetime, timezone
 from importlib.metadata import PackageNotFoundError, version
@@ -13,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from twinpilot.assembly.episodes import Run
+from twinpilot.files import sha256_of
 from twinpilot.records.summary import LABELS, Tally
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime.journal import Entry
@@ -74,7 +74,7 @@ def _header(run: Run) -> dict[str, Any]:
         "clock": "realtime" if run.realtime else "stepped",
         "started": datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC"),
         "versions": {"python": platform.python_version()} | {n: _version(n) for n in _PACKAGES},
-        "sha256": {file.name: _sha256(file) for file in trained},
+        "sha256": {file.name: sha256_of(file) for file in trained},
     }
 
 
@@ -82,11 +82,4 @@ def _version(package: str) -> str | None:
     try:
         return version(package)
     except PackageNotFoundError:
-        return None
-
-
-def _sha256(file: Path) -> str | None:
-    try:
-        return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
-    except OSError:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from twinpilot.assembly.building import build_domain, build_policy, example_situation
+from twinpilot.assembly.building import build_domain, build_policy
 from twinpilot.assembly.loading import SHIPPED
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import PlannerSettings, Scenario, explaining
@@ -25,25 +25,29 @@ from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
 
 
 @dataclass(frozen=True)
-class ProposerContext:
-    """What a proposer's factory is given."""
+class PlannerContext:
+    """What the factory of a planner or a proposer is given.
+
+    `load_proposer` builds the one that `planner.proposer` names.
+    """
 
     domain: Domain
     settings: PlannerSettings
     verifier: Verifier
     load_policy: Callable[[], PilotPolicy]
+    load_proposer: Callable[[], Proposer]
     warn: Callable[[str], None]
 
 
-def uniform_proposer(context: ProposerContext) -> Proposer:
+def uniform_proposer(context: PlannerContext) -> Proposer:
     return UniformProposer(len(context.domain.actions.names))
 
 
-def policy_proposer(context: ProposerContext) -> Proposer:
+def policy_proposer(context: PlannerContext) -> Proposer:
     return PolicyProposer(context.load_policy(), context.verifier.model)
 
 
-def lm_proposer(context: ProposerContext) -> Proposer:
+def lm_proposer(context: PlannerContext) -> Proposer:
     settings, wording = context.settings, context.domain.wording
     if wording is None:
         raise SettingError("planner.proposer", "this domain has no wording for a language model")
@@ -64,36 +68,53 @@ def lm_proposer(context: ProposerContext) -> Proposer:
     return LanguageModelProposer(model, wording)
 
 
+def search_planner(context: PlannerContext) -> Planner:
+    settings, action_count = context.settings, len(context.domain.actions.names)
+    proposer = context.load_proposer()
+    return Search(context.verifier, proposer, action_count, settings.horizon, settings.rollouts)
+
+
 def build_verifier(scenario: Scenario, domain: Domain) -> Verifier:
     gate = scenario.settings.gate
     timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
     return Verifier(domain, timing, scenario.settings.planner.steps)
 
 
-def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
-    """The planner, and the name of the proposer that it really has."""
+def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
+    """The name of each proposer that is really loaded is added to `loaded`."""
     domain, settings = build_domain(scenario), scenario.settings.planner
-    context = ProposerContext(
+
+    def load_proposer() -> Proposer:
+        name = settings.proposer
+        try:
+            proposer: Proposer = load_plugin("proposers", name, "planner.proposer")(context)
+        except ModelUnavailableError as error:
+            context.warn(f"no language model: {error}. Going on with the policy as proposer.")
+            name, proposer = "policy", policy_proposer(context)
+        loaded.append(name)
+        return proposer
+
+    context = PlannerContext(
         domain,
         settings,
         build_verifier(scenario, domain),
         load_policy=lambda: build_policy(scenario, domain),
+        load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),
     )
-    name = settings.proposer
-    with explaining(scenario.origins):
-        try:
-            proposer = load_plugin("proposers", name, "planner.proposer")(context)
-        except ModelUnavailableError as error:
-            context.warn(f"no language model: {error}. Going on with the policy as proposer.")
-            proposer, name = policy_proposer(context), "policy"
-    search = Search(
-        context.verifier, proposer, len(domain.actions.names), settings.horizon, settings.rollouts
-    )
-    readings, setpoint = example_situation(domain)
-    lead, _ = domain.envelope.backup(setpoint)
-    search.plan(Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
-    return search, name
+    return context
+
+
+def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
+    """The planner, and the name of its proposer; or its own, if it uses none."""
+    names = [scenario.settings.planner.name]
+    context = planner_context(scenario, notify, names)
+    with explaining(scenario.origins, "planner.options"):
+        planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
+    readings, setpoint = context.domain.example()
+    lead, _ = context.domain.envelope.backup(setpoint)
+    planner.plan(Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
+    return planner, names[-1]
 
 
 def main() -> None:

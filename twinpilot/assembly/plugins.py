@@ -13,7 +13,7 @@ def load_plugin(kind: str, name: str, key: str) -> Any:
     group = f"twinpilot.{kind}"
     known = {point.name: point for point in entry_points(group=group)}
     if ":" not in name and name not in known:
-        hint = suggest(name, known) if known else "is twinpilot installed?"
+        hint = suggest(name, known) if known else "install its package, or write module:name"
         raise SettingError(key, f"'{name}' is unknown; {hint}")
     try:
         plugin = (known.get(name) or EntryPoint(name, name, group)).load()

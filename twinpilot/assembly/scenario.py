@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import Count, GateSettings, Number, PilotSettings, Settings
 
 FORMAT_VERSION = 1
+ROS_ROBOT = "ros"  # the vehicle that is whatever listens on the domain's topics
 
 
 class PluginSettings(Settings):
@@ -25,11 +27,9 @@ class PluginSettings(Settings):
         return dict(self.model_extra or {})
 
 
-class PolicySettings(Settings):
-    file: str = Field(min_length=1)
-
-
 class PlannerSettings(Settings):
+    name: str = Field(default="search", min_length=1)
+    options: dict[str, Any] = Field(default_factory=dict)
     proposer: str = Field(default="none", min_length=1)
     delay: Number = Field(default=1.0, ge=0, le=600)
     timeout: Number = Field(default=10.0, gt=0, le=600)
@@ -69,6 +69,10 @@ class Scenario(BaseModel):
     settings: ScenarioSettings
     origins: dict[str, str]
 
+    @property
+    def simulated(self) -> bool:
+        return self.settings.vehicle.name != ROS_ROBOT
+
 
 @contextmanager
 def explaining(origins: dict[str, str], block: str = "") -> Iterator[None]:
@@ -84,7 +88,7 @@ def explaining(origins: dict[str, str], block: str = "") -> Iterator[None]:
 
 def _first_problem(error: ValidationError) -> tuple[str, str]:
     first = error.errors()[0]
-    key = ".".join(part for part in first["loc"] if isinstance(part, str))
+    key = ".".join(part for part in first["loc"] if part and isinstance(part, str))
     if first["type"] == "unknown_key":
         context = first["ctx"]
         return (

@@ -17,6 +17,7 @@ SUITES = {
     "rollouts": "speed:rollouts",
     "tick": "speed:tick",
     "planner": "speed:planner",
+    "policy": "policy:policy",
     "nodes": "nodes:nodes",
 }
 

@@ -36,7 +36,7 @@ TIMED_EPISODES = 60
 TIMED_REQUESTS = 100
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def seconds_for(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -63,9 +63,9 @@ def rollouts(options: Options) -> Rows:
         readings = domain.sensors.read(cars)
         situation = Situation(readings, domain.envelope.holding(readings))
         plans = _surviving_plans(domain.model, situation, rng)
-        simulator_s.append(_seconds(partial(_copy_and_step, env.unwrapped, plans[:, 0])))
+        simulator_s.append(seconds_for(partial(_copy_and_step, env.unwrapped, plans[:, 0])))
         batch = partial(_roll_out, domain.model, situation, plans)
-        batch_s = np.mean([_seconds(batch) for _ in range(BATCHES_PER_ROUND)])
+        batch_s = np.mean([seconds_for(batch) for _ in range(BATCHES_PER_ROUND)])
         model_s.append(batch_s / (PLANS_AT_ONCE * HYPOTHESES))
     simulator, model = float(np.median(simulator_s)), float(np.median(model_s))
     return [{"deepcopy_ms": simulator * 1e3, "model_us": model * 1e6, "ratio": simulator / model}]
@@ -111,7 +111,9 @@ def tick(options: Options) -> Rows:
                 tick_s.append(time.perf_counter() - start)
                 passed.append(decision.reason == "passed")
             predict = partial(yardstick.predict, deterministic=True)
-            predict_s += [_seconds(partial(predict, observation)) for observation in observations]
+            predict_s += [
+                seconds_for(partial(predict, observation)) for observation in observations
+            ]
     predict_us, ticks_us = float(np.median(predict_s)) * 1e6, np.array(tick_s) * 1e6
     timings_us = {
         "Stable-Baselines3 predict, median": predict_us,
@@ -157,7 +159,7 @@ def _time_planner(proposer: str, requests: list[Request], options: Options) -> d
         process.wait_until_ready()
         for request in options.progress.track(requests, description=proposer):
             process.ask(request)
-            seconds.append(_seconds(process.wait_for_plan))
+            seconds.append(seconds_for(process.wait_for_plan))
     if len(notices) > 1:
         raise RunError(notices[0].text if notices[0].code != "ready" else notices[1].text)
     return {

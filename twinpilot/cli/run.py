@@ -45,17 +45,18 @@ def run(
     render: Annotated[bool, typer.Option("--render", help="Open the simulator's window.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Drive a scenario in simulation. Episode i is reset with the seed plus i."""
+    """Drive a scenario. In simulation, episode i is reset with the seed plus i."""
     from twinpilot.assembly.episodes import Run, run_in_process
     from twinpilot.assembly.loading import load_scenario, parse_overrides
     from twinpilot.assembly.outputs import Outputs
     from twinpilot.nodes.supervisor import run_as_nodes
     from twinpilot.nodes.table import Parameters
 
-    if ros and clock is Clock.STEPPED:
-        raise InputError("--clock stepped works in one process only; leave out it or --ros")
     settings = parse_overrides(overrides or [])
     loaded = load_scenario(scenario, settings, origin="--set")
+    ros = ros or not loaded.simulated
+    if ros and clock is Clock.STEPPED:
+        raise InputError("--clock stepped works in one process only, not with ROS")
     wanted = Run(loaded, episodes, seed, ros or clock is Clock.REALTIME, render)
     outputs = Outputs(wanted, record)
     try:
@@ -63,7 +64,9 @@ def run(
         with redirect_stdout(sys.stderr), closing(outputs), progress_bar() as progress:
             listener = _with_progress(outputs, progress, episodes)
             if ros:
-                parameters = Parameters(scenario, json.dumps(settings), episodes, seed, "", render)
+                parameters = Parameters(
+                    scenario, json.dumps(settings), episodes, seed, "", render, loaded.simulated
+                )
                 run_as_nodes(parameters, wanted, listener)
             else:
                 run_in_process(wanted, listener)

@@ -16,13 +16,12 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from std_msgs.msg import String
 
-from twinpilot.nodes.messages import STATE_MESSAGES, header, stamp_ns_of
+from twinpilot.nodes.messages import StateSource, header
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire
-from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import NO_EPISODE, Readings
+from twinpilot.runtime.types import NO_EPISODE, State
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1
@@ -127,20 +126,12 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.listen("episode", on_episode)
         self.every(READY_PERIOD_S, say_ready)
 
-    def listen_for_states(self, domain: Domain, callback: Callable[[int, Readings], None]) -> None:
-        codec = STATE_MESSAGES[domain.state_kind]
-        latest: dict[str, Any] = {}
-
+    def listen_for_states(self, source: StateSource, callback: Callable[[State], None]) -> None:
         def on_message(topic: str, message: Any) -> None:
-            latest[topic], stamp_ns = message, stamp_ns_of(message)
-            if [stamp_ns_of(each) for each in latest.values()] == [stamp_ns] * len(codec.topics):
-                try:
-                    readings = codec.decode(latest)
-                except (KeyError, ValueError):
-                    readings = {}  # the gate answers a state that it cannot use with the backup
-                callback(stamp_ns, readings)
+            if completed := source.receive(topic, message, now_ns()):
+                callback(State(self.episode, *completed))
 
-        for topic, message_type in codec.topics.items():
+        for topic, message_type in source.topics.items():
             self.create_subscription(
                 message_type, topic, partial(on_message, topic), qos_profile_sensor_data
             )

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from rclpy.duration import Duration
+from std_srvs.srv import Trigger
 
 from twinpilot.assembly.building import build_domain, build_gate
 from twinpilot.nodes.base import ERROR, LATEST, OK, WARN, TwinpilotNode, now_ns
-from twinpilot.nodes.messages import COMMAND_MESSAGES
+from twinpilot.nodes.interface import interface
 from twinpilot.runtime import wire
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import JournaledGate
-from twinpilot.runtime.types import Command, Proposal, Reason, Reset, Shutdown, Source, State, Timer
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Command,
+    Proposal,
+    Reason,
+    Reset,
+    Shutdown,
+    Source,
+    Timer,
+)
 
 WATCH_PERIOD_S = 0.01  # adds to the timeouts, at most
 FAREWELL_S = 0.3
@@ -25,12 +36,22 @@ class GateNode(TwinpilotNode):
         super().__init__()
         domain = build_domain(self.run.scenario)
         self._gate = JournaledGate(build_gate(self.run.scenario, domain), self.journal)
-        self._messages = COMMAND_MESSAGES[domain.command_kind]
-        self._commands = self.create_publisher(self._messages.message_type, "command", LATEST)
+        states, self._sink = interface(self.run.scenario, domain)
+        self._commands = self.create_publisher(self._sink.message_type, self._sink.topic, LATEST)
         self._last: Command | None = None
         self.offer("sent", "journal")
-        self.follow_episodes(lambda episode: self._handle(Reset(episode)))
-        self.listen_for_states(domain, lambda *state: self._handle(State(self.episode, *state)))
+        if self.run.scenario.simulated:
+            self.follow_episodes(lambda episode: self._handle(Reset(episode)))
+        else:
+            self._engagements = itertools.count()
+            self.offer("episode")
+            self.create_service(Trigger, "engage", self._engage)
+            self.create_service(Trigger, "disengage", self._disengage)
+            service = self.resolve_service_name("engage")
+            self.get_logger().info(
+                f"standing by; to begin: ros2 service call {service} std_srvs/srv/Trigger"
+            )
+        self.listen_for_states(states, self._handle)
         self.listen_for("proposal", Proposal, self._handle)
         self.every(WATCH_PERIOD_S, self._watch)
 
@@ -51,6 +72,28 @@ class GateNode(TwinpilotNode):
         self.flush_journal()
         self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
 
+    def _engage(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        """On a real robot nothing is sent until a person asks. Each engagement is an episode."""
+        if self.episode != NO_EPISODE:
+            response.message = "already engaged"
+        elif not self.heard("sent"):
+            response.message = "the pilot is not running"
+        else:
+            self._announce(next(self._engagements))
+            response.success = True
+        return response
+
+    def _disengage(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._handle(Shutdown())
+        self._announce(NO_EPISODE)
+        response.success = True
+        return response
+
+    def _announce(self, episode: int) -> None:
+        self.episode = episode
+        self.send("episode", str(episode))
+        self._handle(Reset(episode))
+
     def _watch(self) -> None:
         if now_ns() >= self._gate.due_ns:
             self._handle(Timer())
@@ -60,7 +103,10 @@ class GateNode(TwinpilotNode):
         if command is None:
             return
         if command.setpoint:
-            self._commands.publish(self._messages.encode(command.setpoint, command.stamp_ns))
+            # A robot's controller may refuse an old stamp, and a backup answers an old state.
+            simulated = self.run.scenario.simulated
+            stamp_ns = command.stamp_ns if simulated else self.get_clock().now().nanoseconds
+            self._commands.publish(self._sink.encode(command.setpoint, stamp_ns))
         self.send("sent", wire.encode(command))
         news = self._last is None or self._last.reason is not command.reason
         if command.source is Source.BACKUP and news:

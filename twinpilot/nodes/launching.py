@@ -13,7 +13,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
-from twinpilot.runtime.errors import BAD_INPUT
+from twinpilot.runtime.errors import BAD_INPUT, InputError
 
 _DESCRIPTIONS = {
     "scenario": "A shipped name or the path of a YAML file.",
@@ -26,24 +26,35 @@ _DESCRIPTIONS = {
 }
 
 
-def simulation() -> LaunchDescription:
+def describe(*, simulated: bool) -> LaunchDescription:
+    defaults = asdict(Parameters(use_sim_time=simulated))
     arguments = [
         DeclareLaunchArgument(name, default_value=str(value), description=_DESCRIPTIONS[name])
-        for name, value in asdict(Parameters()).items()
+        for name, value in defaults.items()
     ]
     namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
-    return LaunchDescription([*arguments, namespace, OpaqueFunction(function=_nodes)])
+    return LaunchDescription(
+        [*arguments, namespace, OpaqueFunction(function=_nodes, args=[simulated])]
+    )
 
 
-def _nodes(context: Any) -> list[Node]:
+def _nodes(context: Any, simulated: bool) -> list[Node]:
     given = context.launch_configurations
     parameters = Parameters.from_text({name: given[name] for name in _DESCRIPTIONS})
     run = parameters.run()
+    if run.scenario.simulated != simulated:
+        other = "sim" if run.scenario.simulated else "robot"
+        raise InputError(f"the scenario '{run.scenario.name}' is one for {other}.launch.py")
     preflight(run)
-    return [_node(row, parameters, given["namespace"]) for row in nodes_for(run.scenario)]
+    environment = confinement(os.environ) if simulated else {}
+    return [
+        _node(row, parameters, given["namespace"], environment) for row in nodes_for(run.scenario)
+    ]
 
 
-def _node(row: NodeRow, parameters: Parameters, namespace: str) -> Node:
+def _node(
+    row: NodeRow, parameters: Parameters, namespace: str, environment: dict[str, str]
+) -> Node:
     statuses = []
 
     def on_exit(event: Any, context: Any) -> list[Shutdown]:
@@ -64,7 +75,7 @@ def _node(row: NodeRow, parameters: Parameters, namespace: str) -> Node:
         name=row.name,
         namespace=namespace,
         parameters=[values],
-        additional_env=confinement(os.environ),
+        additional_env=environment,
         output="screen",
         respawn=row.on_exit == "respawn",
         respawn_delay=1.0,

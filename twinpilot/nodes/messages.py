@@ -1,13 +1,15 @@
 """States and commands as standard ROS messages, by the kinds that a domain declares.
 
-Every message is filled here, with Python floats: rclpy sends a numpy scalar or an int in a float
+Messages are filled with Python floats: rclpy sends a numpy scalar or an int in a float
 field as garbage, and says nothing.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -31,27 +33,66 @@ def stamp_ns_of(message: Any) -> int:
     return int(message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec)
 
 
-class StateMessages(Protocol):
-    """A state is one message on each topic, all with the same stamp."""
+class StateSource(Protocol):
+    @property
+    def topics(self) -> Mapping[str, type]: ...
 
-    topics: ClassVar[Mapping[str, type]]
-
-    def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]: ...
-
-    def decode(self, messages: Mapping[str, Any]) -> Readings: ...
+    def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
+        """The stamp and readings of a state, if this message completes one."""
 
 
-class CommandMessages(Protocol):
-    """A command carries the stamp of the last state that the gate saw."""
-
-    message_type: ClassVar[type]
+class CommandSink(Protocol):
+    topic: str
+    message_type: type
 
     def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any: ...
 
-    def decode(self, message: Any) -> Setpoint: ...
+
+class SimulatedStates(ABC):
+    """A simulator's state is one message on each topic, all with the same stamp."""
+
+    topics: ClassVar[Mapping[str, type]]
+
+    def __init__(self) -> None:
+        self._latest: dict[str, Any] = {}
+
+    @abstractmethod
+    def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def decode(self, messages: Mapping[str, Any]) -> Readings: ...
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
+        self._latest[topic], stamp_ns = message, stamp_ns_of(message)
+        if [stamp_ns_of(each) for each in self._latest.values()] != [stamp_ns] * len(self.topics):
+            return None
+        try:
+            return stamp_ns, self.decode(self._latest)
+        except (KeyError, ValueError):
+            return stamp_ns, {}  # the gate answers a state that it cannot use with the backup
 
 
-class Traffic:
+class Arrays(SimulatedStates):
+    """Any readings: `position` has all their values, and `name` has `name:shape` for each."""
+
+    topics: ClassVar[Mapping[str, type]] = {"state": JointState}
+
+    def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
+        names = [f"{name}:{'x'.join(map(str, array.shape))}" for name, array in readings.items()]
+        values = [float(value) for array in readings.values() for value in array.flat]
+        return {"state": JointState(header=header(stamp_ns), name=names, position=values)}
+
+    def decode(self, messages: Mapping[str, Any]) -> Readings:
+        readings, values = {}, np.array(messages["state"].position)
+        for label in messages["state"].name:
+            name, _, sizes = label.rpartition(":")
+            shape = [int(size) for size in sizes.split("x") if size]
+            own, values = np.split(values, [math.prod(shape)])
+            readings[name] = own.reshape(shape)
+        return readings
+
+
+class Traffic(SimulatedStates):
     """The car's own odometry, and a point with a velocity for every other car."""
 
     topics: ClassVar[Mapping[str, type]] = {"odom": Odometry, "tracks": PointCloud2}
@@ -124,21 +165,28 @@ def _own_row(odometry: Odometry) -> list[float]:
     ]
 
 
-class LaneSpeed:
-    """No standard message means "this lane at this speed", but JointState carries named values."""
+class Values:
+    """Any setpoint, as a JointState's `position`, stamped like the last state that the gate saw."""
 
-    message_type: ClassVar[type] = JointState
-    _NAMES = ("lane", "speed")
+    topic = "command"
+    message_type: type = JointState
+
+    def __init__(self, *names: str) -> None:
+        self._names = list(names)
 
     def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
         values = [float(value) for value in setpoint]
-        return JointState(header=header(stamp_ns), name=list(self._NAMES), position=values)
+        return JointState(header=header(stamp_ns), name=self._names, position=values)
 
     def decode(self, message: Any) -> Setpoint:
-        values = dict(zip(message.name, message.position, strict=False))
-        setpoint = tuple(float(values.get(name, math.nan)) for name in self._NAMES)
-        return setpoint if all(map(math.isfinite, setpoint)) else ()
+        setpoint = tuple(message.position)
+        whole = list(message.name) == self._names and len(self._names) in (0, len(setpoint))
+        return setpoint if whole and all(map(math.isfinite, setpoint)) else ()
 
 
-STATE_MESSAGES: dict[str, StateMessages] = {"traffic": Traffic()}
-COMMAND_MESSAGES: dict[str, CommandMessages] = {"lane_speed": LaneSpeed()}
+STATE_MESSAGES: dict[str, Callable[[], SimulatedStates]] = {"arrays": Arrays, "traffic": Traffic}
+# No standard message means "this lane at this speed", but JointState carries named values.
+COMMAND_MESSAGES: dict[str, Callable[[], Values]] = {
+    "values": Values,
+    "lane_speed": partial(Values, "lane", "speed"),
+}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from twinpilot.assembly.building import build_domain, build_pilot, has_planner
-from twinpilot.nodes.base import ERROR, OK, TwinpilotNode, now_ns
+from twinpilot.nodes.base import ERROR, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.interface import interface
+from twinpilot.nodes.swapping import PolicyParameter
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import JournaledPilot
-from twinpilot.runtime.pilot import PilotEvent
-from twinpilot.runtime.types import Command, Plan, Proposal, Request, Reset, State
+from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
+from twinpilot.runtime.types import Command, Plan, Proposal, Request, Reset, Swap
 
 
 class PilotNode(TwinpilotNode):
@@ -21,7 +23,8 @@ class PilotNode(TwinpilotNode):
         self._last: Proposal | None = None
         self.offer("proposal", "request", "journal")
         self.follow_episodes(lambda episode: self._handle(Reset(episode)))
-        self.listen_for_states(domain, lambda *state: self._handle(State(self.episode, *state)))
+        self.listen_for_states(interface(scenario, domain)[0], self._handle)
+        self._policy = PolicyParameter(self, self._swap_in)
         self.listen_for("sent", Command, self._handle)
         if has_planner(scenario):
             self.listen_for("plan", Plan, self._handle)
@@ -30,11 +33,19 @@ class PilotNode(TwinpilotNode):
         return self.heard("proposal", "journal")
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
+        values: dict[str, object] = {"policy": self._policy.file}
         last = self._last
-        if last is None:
-            return OK, "waiting for a state", {}
-        values: dict[str, object] = {"source": last.source, "uncertainty": last.uncertainty}
-        return ERROR if last.fault else OK, last.fault or str(last.phase), values
+        if last is not None:
+            values |= {"source": last.source, "uncertainty": last.uncertainty}
+            if last.fault:
+                return ERROR, last.fault, values
+        if self._policy.refusal:
+            return WARN, self._policy.refusal, values
+        return OK, str(last.phase) if last else "waiting for a state", values
+
+    def _swap_in(self, swap: Swap, policy: PilotPolicy) -> None:
+        self._pilot.offer(swap, policy)
+        self._handle(swap)
 
     def _handle(self, event: PilotEvent) -> None:
         for output in self._pilot.handle(event, now_ns()):

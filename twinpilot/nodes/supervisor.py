@@ -85,6 +85,8 @@ class Supervisor:
             self.over |= row.on_exit == "end_run" or not self.moving
             if status != 0 or row.on_exit != "end_run":
                 self.failures.append(f"the {row.name} node ended early with status {status}")
+                if not self.over:
+                    logger.warning("%s", self.failures[-1])
 
 
 def _is_stopped(process: subprocess.Popen[bytes]) -> bool:
@@ -100,7 +102,9 @@ def run_as_nodes(
     listener: Listener,
     on_start: Callable[[Supervisor], None] = lambda _: None,
 ) -> None:
-    os.environ.update(confinement(os.environ))
+    if run.scenario.simulated:
+        os.environ.update(confinement(os.environ))
+        os.environ.setdefault("ROS_NAMESPACE", f"twinpilot_{os.getpid()}")
     require("rclpy")
     preflight(run)
     rows = [row for row in nodes_for(run.scenario) if row.name != "recorder"]
@@ -131,7 +135,7 @@ def _ros_arguments(parameters: Parameters, folder: Path) -> list[str]:
     file.write_text(
         "/**:\n  ros__parameters:\n" + "".join(f"    {x}\n" for x in lines.splitlines())
     )
-    namespace = os.environ.get("ROS_NAMESPACE") or f"twinpilot_{os.getpid()}"
+    namespace = os.environ.get("ROS_NAMESPACE", "")
     return ["--ros-args", "--params-file", str(file), "-r", f"__ns:=/{namespace.strip('/')}"]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -35,17 +34,17 @@ class NodeRow(NamedTuple):
 
 
 # A pilot or gate that died is not brought back unasked: the car would set off again by itself.
-SIM_NODES = (
+NODES = (
     NodeRow("gate", "carry_on"),
     NodeRow("pilot", "carry_on"),
     NodeRow("planner", "respawn", has_planner),
-    NodeRow("vehicle", "end_run"),
+    NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),
     NodeRow("recorder", "carry_on"),
 )
 
 
 def nodes_for(scenario: Scenario) -> list[NodeRow]:
-    return [row for row in SIM_NODES if row.needed(scenario)]
+    return [row for row in NODES if row.needed(scenario)]
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,14 @@ class Parameters:
 def preflight(run: Run) -> None:
     """Build everything once: a mistake gives one message, and no two nodes compile alike."""
     domain = build_domain(run.scenario)
-    with closing(build_simulator(run.scenario, domain)):
-        build_pilot(run.scenario, domain, run.seed)
-        build_gate(run.scenario, domain)
+    build_gate(run.scenario, domain)
+    build_pilot(run.scenario, domain, run.seed)
+    if run.scenario.simulated:
+        build_simulator(run.scenario, domain).close()
+    else:
+        from twinpilot.nodes.interface import interface
+
+        interface(run.scenario, domain)
 
 
 def confinement(environment: Mapping[str, str]) -> dict[str, str]:

@@ -35,8 +35,8 @@ class VehicleNode(TwinpilotNode):
         self._simulator = build_simulator(self.run.scenario, domain, render=self.run.render)
         self._journal = Journal("vehicle", self.journal)
         self._period_ns = nanoseconds(domain.period_s)
-        self._states = STATE_MESSAGES[domain.state_kind]
-        self._commands = COMMAND_MESSAGES[domain.command_kind]
+        self._states = STATE_MESSAGES[domain.state_kind]()
+        self._commands = COMMAND_MESSAGES[domain.command_kind]()
         self._sensors = {
             topic: self.create_publisher(message_type, topic, qos_profile_sensor_data)
             for topic, message_type in self._states.topics.items()

@@ -36,6 +36,6 @@ class PolicyProposer:
         self._policy.reset(0)  # a prior must not depend on which requests came before
         futures, rows = self._model.imagine(situation), []
         for _ in range(steps):
-            rows.append(softmax(self._policy.evaluate(self._model.situation(futures[0])).logits))
+            rows.append(softmax(self._policy.evaluate(self._model.situation(futures[0])).values))
             futures = self._model.advance(futures, np.array([rows[-1].argmax()])).futures
         return Prior(np.array(rows))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Futures, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Request, Situation, Step
@@ -27,9 +28,14 @@ class Verifier:
     """
 
     def __init__(self, domain: Domain, timing: Timing, steps: int) -> None:
-        if domain.model is None or domain.course is None:
+        if (
+            domain.model is None
+            or domain.course is None
+            or not isinstance(domain.actions, Discrete)
+        ):
             raise InputError(
-                f"the domain '{domain.name}' has no motion model; set planner.proposer to none"
+                f"the domain '{domain.name}' has no motion model over discrete actions; "
+                "set planner.proposer to none"
             )
         self.model, self.steps = domain.model, steps
         self._course, self._envelope, self._timing = domain.course, domain.envelope, timing

@@ -1,4 +1,4 @@
-"""Policies as the pilot sees them: a situation in, logits and an uncertainty out."""
+"""Policies as the pilot sees them: a situation in, an output and an uncertainty out."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from twinpilot.policies.description import Description
+from twinpilot.policies.inputs import FindSource, Source, domain_sources, feature_sets
 from twinpilot.policies.network import Network
+from twinpilot.policies.outputs import output_map
+from twinpilot.policies.settings import PolicySettings
+from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.pilot import PolicyOutput
@@ -16,46 +19,67 @@ from twinpilot.runtime.types import Situation
 
 
 class FilePolicy:
-    """A policy file, checked against the domain and fed by its feature sets."""
+    """A policy file, checked against the domain and wired to it.
 
-    def __init__(self, path: Path, domain: Domain) -> None:
-        self._network = Network(path)
-        if mismatch := _mismatch(self._network.description, domain):
-            raise InputError(f"policy file {path}: {mismatch}")
-        self._feeds = [
-            (domain.features[part.features], self._network.inputs[part.name])
-            for part in self._network.description.inputs
-        ]
+    `load_function` finds the user's own terms, which are named as `module:function`.
+    """
+
+    def __init__(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
+        self.network = Network(Path(settings.file), settings.provider, fp16=settings.fp16)
+        try:
+            self._wire(settings, domain, load_function)
+        except InputError as error:
+            raise InputError(f"policy file {settings.file}: {error}") from None
+        self.reset(0)
 
     def reset(self, episode: int) -> None:
-        pass
+        self.network.reset()
+        self._ticks = 0
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
+        ticks, self._ticks = self._ticks, self._ticks + 1
+        if ticks % self._ticks_per_run:
+            return self._latest if self._idle is None else self._latest._replace(values=self._idle)
         for features, buffer in self._feeds:
             features.fill(situation, buffer)
-        self._network.run()
-        return PolicyOutput(self._network.output, self._network.uncertainty.item())
+        self.network.run()
+        output = self._map.apply(self.network.output)
+        self._latest: PolicyOutput = PolicyOutput(output, self.network.uncertainty.item())
+        return self._latest
+
+    def _wire(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
+        description, actions = self.network.description, domain.actions
+        if description.domain not in (None, domain.name):
+            raise InputError(f"it is for the domain '{description.domain}', not '{domain.name}'")
+        self._ticks_per_run = _ticks_per_run(settings.period or description.period_s, domain)
+        self._map = output_map(description.action, settings.output, actions)
+        # Between its runs a setpoint is held, but a move such as "left" must not be made again.
+        self._idle = None
+        if isinstance(actions, Discrete) and actions.idle is not None:
+            self._idle = actions.output_for((actions.idle,))
+
+        example = domain.example()
+        sources = domain_sources(domain, example) | {"last_action": self._map.last_action}
+
+        def find(name: str) -> Source:
+            if ":" not in name and name not in sources:
+                raise InputError(f"the domain has no term '{name}'; {suggest(name, sources)}")
+            return sources.get(name) or load_function(name)
+
+        self.feature_sets = feature_sets(description.inputs, settings.inputs, domain, find, example)
+        self._feeds = [
+            (each, self.network.inputs[name]) for name, each in self.feature_sets.items()
+        ]
 
 
-def _mismatch(description: Description, domain: Domain) -> str:
-    if description.domain != domain.name:
-        return f"it is for the domain '{description.domain}', not '{domain.name}'"
-    if description.action.names != domain.actions.names:
-        return f"its actions are {description.action.names}, not {domain.actions.names}"
-    if not math.isclose(description.period_s, domain.period_s, rel_tol=0.01):
-        return (
-            f"it was trained to act every {description.period_s:g} s, but domain.period is "
-            f"{domain.period_s:g}; train one for that period with `twinpilot train policy`"
+def _ticks_per_run(period_s: float | None, domain: Domain) -> int:
+    ticks = 1.0 if period_s is None else period_s / domain.period_s
+    if not math.isclose(ticks, max(round(ticks), 1), rel_tol=0.01):
+        raise InputError(
+            f"it acts every {period_s:g} s, which is no whole number of the domain's "
+            f"{domain.period_s:g} s; change domain.period, or overrule the file with policy.period"
         )
-    for part in description.inputs:
-        features = domain.features.get(part.features)
-        if features is None:
-            return (
-                f"unknown feature set '{part.features}'; {suggest(part.features, domain.features)}"
-            )
-        if features.shape != part.shape:
-            return f"input '{part.name}' has shape {part.shape}; the domain gives {features.shape}"
-    return ""
+    return round(ticks)
 
 
 class RandomPolicy:
@@ -65,8 +89,7 @@ class RandomPolicy:
     """
 
     def __init__(self, domain: Domain, first_seed: int) -> None:
-        self._actions = len(domain.actions.names)
-        self._first_seed = first_seed
+        self._actions, self._first_seed = domain.actions, first_seed
         self.reset(0)
 
     def reset(self, episode: int) -> None:
@@ -74,17 +97,17 @@ class RandomPolicy:
         self._rng = np.random.default_rng([self._first_seed + episode, 1])
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
-        return PolicyOutput(self._rng.gumbel(size=self._actions), 0.0)
+        return PolicyOutput(self._actions.random_output(self._rng), 0.0)
 
 
 class BackupPolicy:
     """Always the backup's action (on the highway, always brake): the cheap rival of any gate."""
 
     def __init__(self, domain: Domain) -> None:
-        self._logits = domain.actions.bias(domain.envelope.backup(())[0], 1.0)
+        self._output = domain.actions.output_for(domain.envelope.backup(())[0])
 
     def reset(self, episode: int) -> None:
         pass
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
-        return PolicyOutput(self._logits, 0.0)
+        return PolicyOutput(self._output, 0.0)

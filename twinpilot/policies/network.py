@@ -100,9 +100,8 @@ class Network:
         if checked and samples is not None and not self.description.stochastic:
             parity = self.replay(samples)
             if not parity.passed:
-                raise InputError(
-                    f"on {provider}{' in fp16' * fp16} it is not the policy that was imported: {parity}"
-                )
+                where = provider + " in fp16" * fp16
+                raise InputError(f"on {where} it is not the policy that was imported: {parity}")
         elif checked and fp16:
             raise InputError("fp16 cannot be checked, since the file has no samples that repeat")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,22 +34,27 @@ class Parity(NamedTuple):
         )
 
 
-def choices(action: ActionPart, outputs: NDArray[Any]) -> NDArray[np.int64]:
-    """The index chosen in each group of logits, along the last axis."""
+def chooser(action: ActionPart) -> Callable[[NDArray[Any]], NDArray[np.int64]]:
+    """A function that gives the index chosen in each group of logits, along the last axis."""
     if isinstance(action, ContinuousAction):
-        return np.empty((*outputs.shape[:1], 0), np.int64)
-    groups = action.shape if isinstance(action, DiscreteAction) else action.groups
-    parts = np.split(outputs, np.cumsum(groups)[:-1], axis=-1)
-    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1)
+        return lambda outputs: np.empty((len(outputs), 0), np.int64)
+    sizes = np.array(action.shape if isinstance(action, DiscreteAction) else action.groups)
+    # A row of indices for each group. Short ones repeat their last, which cannot win a tie.
+    table = (np.cumsum(sizes) - sizes)[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+    return lambda outputs: outputs.take(table, axis=-1).argmax(axis=-1)
+
+
+def differences(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
+    """A NaN on either side counts as the largest difference there is."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(got - expected) / np.maximum(np.abs(expected), 1)
+    return np.where(np.isfinite(gaps), gaps, np.finfo(np.float32).max)
 
 
 def compare(
     action: ActionPart, got: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLERANCE
 ) -> Parity:
     """Both have one row for each call."""
-    with np.errstate(invalid="ignore"):
-        difference = float((np.abs(got - expected) / np.maximum(np.abs(expected), 1)).max())
-    changed = (choices(action, got) != choices(action, expected)).any(axis=-1)
-    return Parity(
-        len(got), math.inf if math.isnan(difference) else difference, int(changed.sum()), tolerance
-    )
+    choose = chooser(action)
+    changed = (choose(got) != choose(expected)).any(axis=-1)
+    return Parity(len(got), float(differences(got, expected).max()), int(changed.sum()), tolerance)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction
 from twinpilot.policies.network import Network
-from twinpilot.policies.parity import choices
+from twinpilot.policies.parity import chooser
 from twinpilot.runtime.errors import InputError
 
 
@@ -24,6 +24,7 @@ class Policy:
     ) -> None:
         self._network = Network(Path(file).expanduser(), provider, fp16=fp16)
         self._action = self._network.description.action
+        self._choose = chooser(self._action)
         self._inputs = self._network.inputs
         self._only_input = next(iter(self._inputs)) if len(self._inputs) == 1 else None
 
@@ -55,7 +56,7 @@ class Policy:
             return int(output.argmax())
         if isinstance(self._action, ContinuousAction):
             return output.copy()
-        return choices(self._action, output)
+        return self._choose(output)
 
     def _fill(self, name: str, given: Any) -> None:
         buffer = self._inputs[name]

@@ -11,6 +11,7 @@ from typing import Any
 from twinpilot.runtime.domain import Domain, Shape
 from twinpilot.runtime.journal import Ending, Entry, Notice, Result
 from twinpilot.runtime.types import (
+    NO_EPISODE,
     UNKNOWN_RISK,
     Action,
     Command,
@@ -24,6 +25,7 @@ from twinpilot.runtime.types import (
     Situation,
     Source,
     State,
+    Swap,
 )
 
 _BY_SOURCE = {
@@ -34,7 +36,7 @@ _BY_SOURCE = {
 _BY_REASON = {
     Reason.PASSED: "{chose}, and the gate passed it.",
     Reason.UNCHECKED: "{chose}; the gate's checks are off.",
-    Reason.UNSAFE: "The {proposer} proposed '{proposed}', which left no way out. "
+    Reason.UNSAFE: "The {proposer} proposed '{proposed}', which was outside the envelope. "
     "This is the nearest safe action.",
     Reason.NOTHING_SAFE: "No action was safe under every hypothesis. The {proposer} proposed "
     "'{proposed}'; this is the least harmful.",
@@ -73,7 +75,7 @@ class Story:
 
     def episodes(self) -> list[dict[str, Any]]:
         told = (self._episode(index, ticks) for index, ticks in sorted(self._ticks.items()))
-        return [episode for episode in told if episode["frames"]]
+        return [episode for episode in told if episode["frames"] and episode["index"] != NO_EPISODE]
 
     def _take(self, entry: Entry) -> None:
         event = entry.event
@@ -92,6 +94,8 @@ class Story:
             self._endings[event.episode] = event
         elif isinstance(event, Notice) and event.code != "ready":
             self.notices.append(event.text)
+        elif isinstance(event, Swap):
+            self._latest.notes.append(f"The policy was then swapped for {event.file}.")
         elif isinstance(event, Request):
             self._latest.notes.append(f"Plan requested: {event.trigger.replace('_', ' ')}.")
         elif isinstance(event, Plan):
@@ -158,7 +162,7 @@ class Story:
             "reason": command.reason,
             "why": why,
             "action": self._name(command.action),
-            "setpoint": drawing.describe(command.setpoint) if drawing else str(command.setpoint),
+            "setpoint": drawing.describe(command.setpoint) if drawing else "",
             "phase": proposal.phase if proposal else None,
             "uncertainty": _rounded(proposal.uncertainty) if proposal else None,
             "risk": None if command.risk == UNKNOWN_RISK else _rounded(command.risk),
@@ -185,7 +189,7 @@ class Story:
 
     def _name(self, action: Action) -> str:
         actions = self._domain.actions
-        return actions.names[int(action[0])] if actions.contains(action) else "nothing"
+        return actions.describe(action) if actions.contains(action) else "nothing"
 
 
 def _rounded(number: float) -> float | None:

@@ -54,6 +54,7 @@ class Tally:
             self.returns.append(self._return)
             self._return = 0.0
         elif isinstance(event, Command) and entry.stream == "gate":
+            counts["commands"] += event.reason is not Reason.SHUTDOWN
             counts["missed_deadlines"] += event.reason is Reason.PROPOSAL_TIMEOUT
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1
@@ -69,6 +70,7 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         return {key: int(self._counts[key]) for key in LABELS} | {
+            "ticks": self._counts["ticks"] or self._counts["commands"],  # a robot gives no results
             "mean_speed": round(self._speed_sum_mps / max(self._counts["ticks"], 1), 3),
             "mean_return": round(sum(self.returns) / max(len(self.returns), 1), 3),
             "proposer": self._proposer,

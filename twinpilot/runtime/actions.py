@@ -2,30 +2,81 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from twinpilot.runtime.types import Action, FloatArray
+from twinpilot.runtime.types import Action
+
+Output = NDArray[Any]
+RANGE_PER_STRENGTH = 0.05  # so that the strongest guidance spans a continuous action's whole range
 
 
 @dataclass(frozen=True)
 class Discrete:
-    """A choice among named actions, for which the policy gives one logit each."""
+    """A choice among named actions, with one logit each. `idle` is the one that changes nothing."""
 
     names: tuple[str, ...]
+    idle: int | None = None
 
-    def pick(self, logits: FloatArray) -> Action:
-        return (float(logits.argmax()),)
+    def pick(self, output: Output) -> Action:
+        return (float(output.argmax()),)
 
     def contains(self, action: Action) -> bool:
         return len(action) == 1 and action[0] in range(len(self.names))
 
-    def bias(self, action: Action, strength: float) -> FloatArray:
-        """What to add to the logits to favour `action`."""
-        bias = np.zeros(len(self.names))
-        bias[int(action[0])] = strength
-        return bias
+    def output_for(self, action: Action) -> Output:
+        output = np.zeros(len(self.names))
+        output[int(action[0])] = 1.0
+        return output
 
-    def for_gymnasium(self, action: Action) -> int:
+    def random_output(self, rng: np.random.Generator) -> Output:
+        return rng.gumbel(size=len(self.names))
+
+    def guided(self, output: Output, toward: Action, strength: float) -> Output:
+        guided: Output = output + strength * self.output_for(toward)
+        return guided
+
+    def describe(self, action: Action) -> str:
+        return self.names[int(action[0])]
+
+    def for_gymnasium(self, action: Action) -> Any:
         return int(action[0])
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """One number for each name. Holding an action within the bounds is the envelope's job."""
+
+    names: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    def pick(self, output: Output) -> Action:
+        return tuple(output.tolist())
+
+    def contains(self, action: Action) -> bool:
+        return len(action) == len(self.names) and all(map(math.isfinite, action))
+
+    def output_for(self, action: Action) -> Output:
+        return np.array(action)
+
+    def random_output(self, rng: np.random.Generator) -> Output:
+        return rng.uniform(self.low, self.high)
+
+    def guided(self, output: Output, toward: Action, strength: float) -> Output:
+        reach = strength * RANGE_PER_STRENGTH * np.subtract(self.high, self.low)
+        guided: Output = output + np.clip(toward - output, -reach, reach)
+        return guided
+
+    def describe(self, action: Action) -> str:
+        return " ".join(f"{value:.3g}" for value in action)
+
+    def for_gymnasium(self, action: Action) -> Any:
+        return np.array(action, np.float32)
+
+
+ActionSpace = Discrete | Continuous

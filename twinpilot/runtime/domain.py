@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from twinpilot.runtime.actions import Discrete
+from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation, Step
+from twinpilot.runtime.wiring import Wiring
 
 
 class Sensors(Protocol):
@@ -32,6 +33,16 @@ class FeatureSet(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     def fill(self, situation: Situation, out: NDArray[np.float32]) -> None: ...
+
+
+class Computed(NamedTuple):
+    """A feature set that is a plain function of the readings."""
+
+    shape: tuple[int, ...]
+    function: Callable[[Readings], ArrayLike]
+
+    def fill(self, situation: Situation, out: NDArray[np.float32]) -> None:
+        out[...] = self.function(situation.readings)
 
 
 class Timing(NamedTuple):
@@ -166,15 +177,14 @@ class Drawing(Protocol):
 class Domain:
     """What states and actions mean for one kind of job. A planner needs `course` and `model`.
 
-    `state_kind` and `command_kind` choose the ROS messages that carry readings and setpoints.
+    `state_kind` and `command_kind` choose the ROS messages of a simulation, and `wiring` those of a
+    real robot.
     """
 
     name: str
     settings: Settings
     period_s: float
-    actions: Discrete
-    state_kind: str
-    command_kind: str
+    actions: ActionSpace
     sensors: Sensors
     features: Mapping[str, FeatureSet]
     envelope: Envelope
@@ -183,3 +193,10 @@ class Domain:
     wording: Wording | None = None
     drawing: Drawing | None = None
     practice: Callable[[int, int], Practice] | None = None
+    wiring: Wiring | None = None
+    state_kind: str = "arrays"
+    command_kind: str = "values"
+
+    def example(self) -> Situation:
+        readings = self.sensors.example()
+        return Situation(readings, self.envelope.holding(readings))

@@ -7,8 +7,26 @@ none in the normal phase.
 
 from __future__ import annotations
 
+from typing import NamedTuple, Protocol
+
+from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.settings import GuidanceSettings, TriggerSettings
-from twinpilot.runtime.types import Phase, Trigger, nanoseconds
+from twinpilot.runtime.types import Action, Phase, Situation, Trigger, nanoseconds
+
+
+class Suggestion(NamedTuple):
+    """An action to lean toward, and from 0 to 1 how much."""
+
+    action: Action
+    confidence: float
+
+    def fits(self, actions: ActionSpace) -> bool:
+        return actions.contains(self.action) and 0 <= self.confidence <= 1
+
+
+class GuidanceSource(Protocol):
+    def suggest(self, situation: Situation) -> Suggestion | None:
+        """Called in the tick, outside the normal phase and with no plan in use. It must be fast."""
 
 
 class Triggers:

@@ -74,6 +74,7 @@ class Journal:
 class JournaledPilot:
     def __init__(self, pilot: Pilot, listener: Listener | None) -> None:
         self._pilot, self._journal = pilot, Journal("pilot", listener)
+        self.offer = pilot.offer
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs = self._pilot.handle(event, now_ns)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.guidance import Phases, Triggers
+from twinpilot.runtime.guidance import GuidanceSource, Phases, Suggestion, Triggers
 from twinpilot.runtime.plans import Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
@@ -25,16 +25,17 @@ from twinpilot.runtime.types import (
     Situation,
     Source,
     State,
+    Swap,
 )
 
-PilotEvent = Reset | State | Command | Plan
+PilotEvent = Reset | State | Command | Plan | Swap
 PilotOutput = Proposal | Request | PlanChange
 
 
 class PolicyOutput(NamedTuple):
-    """`logits` may be the policy's own buffer, good until it next runs."""
+    """Logits, or a continuous action. It may be a buffer that the next run overwrites."""
 
-    logits: NDArray[Any]
+    values: NDArray[Any]
     uncertainty: float
 
 
@@ -55,11 +56,23 @@ class Pilot:
     """A deterministic function of its events. Whatever goes wrong, a state gets its proposal."""
 
     def __init__(
-        self, domain: Domain, policy: PilotPolicy, settings: PilotSettings, *, planning: bool
+        self,
+        domain: Domain,
+        policy: PilotPolicy,
+        settings: PilotSettings,
+        *,
+        planning: bool,
+        guidance: GuidanceSource | None = None,
     ) -> None:
         self._domain, self._policy, self._settings = domain, policy, settings
+        self._guidance = guidance
+        self._offered: dict[Swap, PilotPolicy] = {}
         self._course = domain.course if planning else None
         self._begin(NO_EPISODE)
+
+    def offer(self, swap: Swap, policy: PilotPolicy) -> None:
+        """Hand over a loaded policy, which takes over when `swap` comes as an event."""
+        self._offered[swap] = policy
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs: list[PilotOutput] = []
@@ -67,6 +80,9 @@ class Pilot:
             self._begin(event.episode)
             if event.episode != NO_EPISODE:
                 self._policy.reset(event.episode)
+        elif isinstance(event, Swap):
+            self._policy = self._offered.pop(event)
+            self._policy.reset(max(self._episode, 0))
         elif event.episode != self._episode or event.episode == NO_EPISODE:
             pass
         elif isinstance(event, State):
@@ -103,31 +119,37 @@ class Pilot:
             return self._give_up(state, fault)
         setpoint = self._setpoint or self._domain.envelope.holding(state.readings)
         situation = Situation(state.readings, setpoint)
-        logits, uncertainty = self._policy.evaluate(situation)
-        if not math.isfinite(sum(logits.tolist()) + uncertainty):
+        output, uncertainty = self._policy.evaluate(situation)
+        if not math.isfinite(sum(output.tolist()) + uncertainty):
             return self._give_up(state, "the policy's output is not finite")
 
-        stalled = self._course is not None and self._course.stalled(situation)
+        stalled = self._domain.course is not None and self._domain.course.stalled(situation)
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
-        action, source = self._choose(situation, logits, now_ns)
+        action, source = self._choose(situation, output, now_ns)
         self._tick = _Tick(situation, now_ns)
         return Proposal(
             self._episode, state.stamp_ns, action, source, self._phases.phase, uncertainty
         )
 
     def _choose(
-        self, situation: Situation, logits: NDArray[Any], now_ns: int
+        self, situation: Situation, output: NDArray[Any], now_ns: int
     ) -> tuple[Action, Source]:
         actions = self._domain.actions
         advice = self._plans.advise(situation, now_ns) if self._plans else None
-        if advice is not None:
-            if advice.binding:
-                return advice.action, Source.PLAN
-            strength = self._settings.guidance.strength * advice.confidence * self._phases.weight
-            if strength > 0:
-                return actions.pick(logits + actions.bias(advice.action, strength)), Source.GUIDANCE
-        return actions.pick(logits), Source.POLICY
+        if advice is not None and advice.binding:
+            return advice.action, Source.PLAN
+        strength = self._settings.guidance.strength * self._phases.weight
+        if strength > 0 and (suggestion := advice or self._suggestion(situation)):
+            guided = actions.guided(output, suggestion.action, strength * suggestion.confidence)
+            return actions.pick(guided), Source.GUIDANCE
+        return actions.pick(output), Source.POLICY
+
+    def _suggestion(self, situation: Situation) -> Suggestion | None:
+        suggestion = self._guidance.suggest(situation) if self._guidance else None
+        if suggestion is not None and not suggestion.fits(self._domain.actions):
+            raise ValueError(f"the guidance source gave {suggestion}")
+        return suggestion
 
     def _give_up(self, state: State, fault: str) -> Proposal:
         if self._plans is not None:

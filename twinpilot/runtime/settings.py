@@ -17,6 +17,12 @@ def _refuse_boolean(value: Any) -> Any:
 
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 Count = Annotated[int, BeforeValidator(_refuse_boolean)]
+Numbers = Annotated[
+    tuple[Number, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1),
+]
+"""One number for each value, or a single one for all."""
 
 
 class Settings(BaseModel):
@@ -56,6 +62,8 @@ class TriggerSettings(Settings):
 
 
 class GuidanceSettings(Settings):
+    source: str | None = Field(default=None, min_length=1)
+    options: dict[str, Any] = Field(default_factory=dict)
     strength: Number = Field(default=4.0, ge=0, le=20)
     lifetime: Number = Field(default=5.0, gt=0, le=600)
     recovery: Number = Field(default=3.0, ge=0, le=600)

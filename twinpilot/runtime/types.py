@@ -115,6 +115,14 @@ class State:
 
 
 @dataclass(frozen=True, slots=True)
+class Swap:
+    """Another policy takes over, with a fresh state."""
+
+    file: str
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
 class Timer:
     """The gate's timer found an input overdue."""
 

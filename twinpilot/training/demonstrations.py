@@ -56,7 +56,7 @@ def _situations(scenario: Scenario, domain: Domain, seed: int) -> Iterator[Situa
         situation = practice.situation(0)
         if rng.random() < KEPT_SHARE:
             yield situation
-        chances = softmax(policy.evaluate(situation).logits)
+        chances = softmax(policy.evaluate(situation).values)
         action = rng.choice(len(chances), p=None if rng.random() < RANDOM_SHARE else chances)
         _, terminated, truncated = practice.step(np.array([action]))
         practice.restart(terminated | truncated)

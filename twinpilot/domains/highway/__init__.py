@@ -6,18 +6,19 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from twinpilot.domains.highway import kinematics
 from twinpilot.domains.highway.course import HighwayCourse
 from twinpilot.domains.highway.drawing import HighwayDrawing
 from twinpilot.domains.highway.envelope import HighwayEnvelope
 from twinpilot.domains.highway.features import Neighbours
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.practice import HighwayPractice
-from twinpilot.domains.highway.road import ACTION_NAMES, road_from
-from twinpilot.domains.highway.sensors import HighwaySensors
+from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
+from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.domains.highway.wording import HighwayWording
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Computed, Domain
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -27,11 +28,16 @@ def build(block: Mapping[str, Any]) -> Domain:
         name="highway",
         settings=settings,
         period_s=settings.period,
-        actions=Discrete(ACTION_NAMES),
+        actions=Discrete(ACTION_NAMES, idle=KEEP),
         state_kind="traffic",
         command_kind="lane_speed",
         sensors=HighwaySensors(road),
-        features={"neighbours": Neighbours(road)},
+        features={
+            "neighbours": Neighbours(road),
+            "kinematics": Computed(kinematics.SHAPE, partial(kinematics.default_kinematics, road)),
+            "speed": Computed((1,), ego_speed),
+            "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
+        },
         envelope=HighwayEnvelope(road),
         course=HighwayCourse(road),
         model=HighwayModel(road),

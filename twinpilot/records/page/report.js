@@ -92,7 +92,9 @@ function drawWorld(index) {
   const canvas = byId("world");
   const frame = frames[index];
   const sized = frames.find((each) => each.view);
-  canvas.style.aspectRatio = sized ? `${sized.view[2]} / ${sized.view[3]}` : "8";
+  canvas.style.display = sized ? "" : "none"; // not every domain can be drawn
+  if (!sized) return;
+  canvas.style.aspectRatio = `${sized.view[2]} / ${sized.view[3]}`;
   const context = blankContext(canvas);
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   context.fillStyle = "#2b323c";
@@ -159,7 +161,7 @@ function drawTimeline() {
   context.fillRect(toX(time) - 1, 0, 2, bottom);
 }
 
-const headline = (frame) => (frame.action ? `${frame.action}: ${frame.setpoint}.` : "");
+const headline = (frame) => (frame.action ? `${[frame.action, frame.setpoint].filter(Boolean).join(": ")}.` : "");
 
 function draw() {
   const index = frameIndex();

@@ -1,0 +1,63 @@
+"""Each reading as it is, and what follows from readings with the conventional names.
+
+`orientation` is a quaternion (x, y, z, w) from the body to the world. `position`, `velocity` and
+`goal` are vectors of three in the world's frame.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twinpilot.domains.generic.settings import GenericSettings
+from twinpilot.runtime.domain import Computed, FeatureSet
+from twinpilot.runtime.types import FloatArray, Readings
+
+DOWN = np.array([0.0, 0.0, -1.0])
+
+
+def in_body_frame(readings: Readings, vector: FloatArray) -> FloatArray:
+    x, y, z, w = readings["orientation"].tolist()
+    length = x * x + y * y + z * z + w * w
+    if not 0.5 < length < 2:
+        raise ValueError("orientation is not a unit quaternion")
+    s = 2 / length
+    to_body = np.array(
+        [
+            [1 - s * (y * y + z * z), s * (x * y + w * z), s * (x * z - w * y)],
+            [s * (x * y - w * z), 1 - s * (x * x + z * z), s * (y * z + w * x)],
+            [s * (x * z + w * y), s * (y * z - w * x), 1 - s * (x * x + y * y)],
+        ]
+    )
+    turned: FloatArray = to_body @ vector
+    return turned
+
+
+# Name: the readings that it needs with their sizes, its own size, and how to work it out.
+_DERIVED: dict[str, tuple[dict[str, int], int, Callable[[Readings], ArrayLike]]] = {
+    "speed": ({"velocity": 3}, 1, lambda r: np.linalg.norm(r["velocity"])),
+    "gravity": ({"orientation": 4}, 3, lambda r: in_body_frame(r, DOWN)),
+    "body_velocity": (
+        {"orientation": 4, "velocity": 3},
+        3,
+        lambda r: in_body_frame(r, r["velocity"]),
+    ),
+    "body_goal": (
+        {"orientation": 4, "position": 3, "goal": 3},
+        3,
+        lambda r: in_body_frame(r, r["goal"] - r["position"]),
+    ),
+}
+
+
+def feature_sets(settings: GenericSettings) -> dict[str, FeatureSet]:
+    sizes = {name: reading.count for name, reading in settings.readings.items()}
+    derived: dict[str, FeatureSet] = {
+        name: Computed((size,), function)
+        for name, (needs, size, function) in _DERIVED.items()
+        if needs.items() <= sizes.items()
+    }
+    return derived | {name: Computed((size,), itemgetter(name)) for name, size in sizes.items()}

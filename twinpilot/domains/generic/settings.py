@@ -1,0 +1,78 @@
+"""The scenario's `domain` block for a robot of your own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from twinpilot.runtime.settings import Count, Number, Numbers, Settings
+from twinpilot.runtime.wiring import AGES, ReadingWire, Wire
+
+
+class ReadingSettings(ReadingWire):
+    low: Numbers | None = None
+    high: Numbers | None = None
+    finite: bool = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> ReadingSettings:
+        self.check_lengths("default", "low", "high")
+        return self
+
+
+class CommandSettings(Wire):
+    """Continuous values between `low` and `high`, or one of several `choices`."""
+
+    choices: Count | None = Field(default=None, ge=2, le=10_000)
+    low: Numbers | None = None
+    high: Numbers | None = None
+    max_rate: Numbers | None = None
+    backup: Numbers
+    start_from: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_value_for_a_choice(cls, block: Any) -> Any:
+        return {"size": 1, **block} if isinstance(block, dict) and block.get("choices") else block
+
+    @model_validator(mode="after")
+    def _consistent(self) -> CommandSettings:
+        self.check_lengths("low", "high", "max_rate", "backup")
+        if self.choices is not None:
+            if self.count != 1 or self.low or self.high or self.max_rate or self.start_from:
+                raise ValueError("a command with choices has no size, bounds, rate or start_from")
+            if self.backup[0] not in range(self.choices):
+                raise ValueError(f"backup should be a choice from 0 to {self.choices - 1}")
+            return self
+        if self.low is None or self.high is None:
+            raise ValueError("give low and high, which the gate holds the command to")
+        bounds = zip(*(self.each(key) for key in ("low", "backup", "high")), strict=True)
+        if not all(low <= backup <= high for low, backup, high in bounds):
+            raise ValueError("backup should lie between low and high")
+        if self.max_rate is not None and min(self.max_rate) <= 0:
+            raise ValueError("max_rate should be above 0")
+        return self
+
+    def each(self, key: str) -> tuple[float, ...]:
+        """A setting with one entry for each value."""
+        numbers: tuple[float, ...] = getattr(self, key)
+        return numbers * (self.count // len(numbers))
+
+
+class GenericSettings(Settings):
+    period: Number = Field(ge=0.001, le=60)
+    readings: dict[str, ReadingSettings] = Field(min_length=1, max_length=64)
+    command: CommandSettings
+
+    @model_validator(mode="after")
+    def _consistent(self) -> GenericSettings:
+        for name in self.readings.keys() & {AGES, "last_command", "last_action"}:
+            raise ValueError(f"a reading cannot be called '{name}'")
+        start = self.command.start_from
+        reading = self.readings.get(start or "")
+        if start is not None and (reading is None or reading.count != self.command.count):
+            raise ValueError(
+                f"command.start_from should name a reading of {self.command.count} values"
+            )
+        return self

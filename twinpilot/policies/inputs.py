@@ -1,0 +1,159 @@
+"""Fills a policy's inputs from a situation: by a domain's feature set, or from named terms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from twinpilot.policies.description import Input
+from twinpilot.policies.settings import ONLY_INPUT, Term
+from twinpilot.runtime.domain import Domain, FeatureSet
+from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.types import FloatArray, Situation
+
+Source = Callable[[Situation], ArrayLike]
+FindSource = Callable[[str], Source]
+
+
+class Shaped:
+    """One term, flattened, with its steps applied."""
+
+    def __init__(self, settings: Term, source: Source, example: Situation) -> None:
+        self.name, self._settings, self._source = settings.term, settings, source
+        self._subtract, self._scale = np.array(settings.subtract), np.array(settings.scale)
+        try:
+            self.size = self.values(example).size
+        except Exception as error:  # the user's own function may raise anything
+            raise InputError(f"the term '{self.name}' fails: {error}") from None
+
+    def values(self, situation: Situation) -> FloatArray:
+        term = self._settings
+        values: FloatArray = np.asarray(self._source(situation), np.float64).ravel()
+        if term.slice is not None:
+            values = values[slice(*term.slice)]
+        if term.order is not None:
+            values = values[list(term.order)]
+        if term.limit is not None:
+            # For a scan: no return is far, too close is near, and unknown must not pass for clear.
+            values = np.nan_to_num(values, nan=term.limit[0]).clip(*term.limit)
+        if term.pool is not None:
+            values = _nearest_in_sectors(values, term.pool)
+        for name, numbers in (("subtract", self._subtract), ("scale", self._scale)):
+            if len(numbers) not in (1, len(values)):
+                raise ValueError(f"{name} has {len(numbers)} values and the term {len(values)}")
+        values = (values - self._subtract) * self._scale
+        if term.clip is not None:
+            values = values.clip(*term.clip)
+        return values
+
+
+def _nearest_in_sectors(values: FloatArray, sectors: int) -> FloatArray:
+    if sectors > len(values):
+        raise ValueError(f"{len(values)} values cannot be pooled into {sectors}")
+    return np.minimum.reduceat(values, np.arange(sectors) * len(values) // sectors)
+
+
+class Concatenation:
+    """A feature set made of terms, one after another."""
+
+    def __init__(self, terms: list[Shaped], shape: tuple[int, ...]) -> None:
+        self.terms, self.shape = terms, shape
+
+    def fill(self, situation: Situation, out: NDArray[Any]) -> None:
+        flat, start = out.reshape(-1), 0
+        for term in self.terms:
+            flat[start : start + term.size] = term.values(situation)
+            start += term.size
+
+
+def domain_sources(domain: Domain, example: Situation) -> dict[str, Source]:
+    """The terms that a domain offers: its readings, its feature sets, and the last command."""
+    readings: dict[str, Source] = {name: _reading(name) for name in example.readings}
+    features = {name: _filled(each) for name, each in domain.features.items()}
+    return readings | features | {"last_command": lambda situation: situation.setpoint}
+
+
+def _reading(name: str) -> Source:
+    return lambda situation: situation.readings[name]
+
+
+def _filled(features: FeatureSet) -> Source:
+    buffer = np.zeros(features.shape, np.float32)
+
+    def source(situation: Situation) -> ArrayLike:
+        features.fill(situation, buffer)
+        return buffer
+
+    return source
+
+
+def feature_sets(
+    parts: tuple[Input, ...],
+    wired: Mapping[str, tuple[Term, ...]],
+    domain: Domain,
+    find: FindSource,
+    example: Situation,
+) -> dict[str, FeatureSet]:
+    """What fills each input: the scenario's terms if it gives any, or else the domain's own."""
+    names = [part.name for part in parts]
+    if ONLY_INPUT in wired and len(parts) > 1:
+        raise InputError(f"it has the inputs {names}; give policy.inputs a block for each")
+    for name in wired.keys() - {ONLY_INPUT, *names}:
+        raise InputError(f"it has no input '{name}'; {suggest(name, names)}")
+    chosen: dict[str, FeatureSet] = {}
+    for part in parts:
+        terms = wired.get(part.name) or wired.get(ONLY_INPUT)
+        if terms is None:
+            chosen[part.name] = _domains_own(part, domain)
+        else:
+            chosen[part.name] = _concatenate(
+                part, [Shaped(t, find(t.term), example) for t in terms]
+            )
+    return chosen
+
+
+def _concatenate(part: Input, terms: list[Shaped]) -> Concatenation:
+    wanted, given = math.prod(part.shape), sum(term.size for term in terms)
+    if wanted != given:
+        sizes = ", ".join(f"{term.name} {term.size}" for term in terms)
+        raise InputError(
+            f"input '{part.name}' takes {wanted} values, but its terms give {given}: {sizes}"
+        )
+    return Concatenation(terms, part.shape)
+
+
+def _domains_own(part: Input, domain: Domain) -> FeatureSet:
+    """The set that the file names, or that has the input's name, or alone has its shape."""
+    offered = domain.features
+    if part.features is not None and part.features not in offered:
+        raise InputError(
+            f"unknown feature set '{part.features}'; {suggest(part.features, offered)}"
+        )
+    name = part.features or part.name
+    candidates = [offered[name]] if name in offered else list(offered.values())
+    fitting = [each for each in candidates if _same_layout(each.shape, part.shape)]
+    if len(fitting) != 1:
+        shapes = ", ".join(f"{name} {each.shape}" for name, each in offered.items())
+        raise InputError(
+            f"input '{part.name}' has shape {part.shape}, and the domain offers {shapes}; "
+            "say what fills it with policy.inputs"
+        )
+    return _Reshaped(fitting[0], part.shape) if fitting[0].shape != part.shape else fitting[0]
+
+
+def _same_layout(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """The same shape, or one is the other flattened."""
+    flat = min(len(first), len(second)) <= 1
+    return first == second or (flat and math.prod(first) == math.prod(second))
+
+
+class _Reshaped:
+    def __init__(self, features: FeatureSet, shape: tuple[int, ...]) -> None:
+        self._features, self.shape = features, shape
+
+    def fill(self, situation: Situation, out: NDArray[Any]) -> None:
+        self._features.fill(situation, out.reshape(self._features.shape))
