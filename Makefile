@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip
+PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
 
 .PHONY: demo test lint
 

@@ -74,6 +74,13 @@ def test_an_observation_of_the_wrong_form_is_refused(observation):
         agent.step(observation)
 
 
+def test_a_road_with_more_lanes_than_the_domain_is_pointed_out_once(caplog):
+    with twinpilot.Agent("highway", NO_PLANNER) as agent:
+        for _ in range(3):
+            assert agent.step([[1, 100, 4, 25, 0], [1, 130, 12, 22, 0]]).source == "backup"
+    assert caplog.text.count("domain.lanes") == 1
+
+
 def test_any_clock_will_do_for_now():
     with twinpilot.Agent("highway", NO_PLANNER) as agent:
         assert {agent.step(CLEAR_ROAD, now=now).reason for now in (-3, 5, 5, 2, 1.8e9)} == {

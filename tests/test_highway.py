@@ -118,6 +118,12 @@ def test_readings_have_y_to_the_left_and_no_empty_rows(domain):
     assert cars.tolist() == [[50, -4, 25, -1], [80, -8, 20, 0]]
 
 
+def test_a_relative_observation_is_refused(domain):
+    env = highway_env(observation={"type": "Kinematics", "normalize": False})
+    with pytest.raises(InputError, match="relative"):
+        domain.sensors.read(env.reset(seed=0)[0])
+
+
 def test_highway_envs_default_observation_is_refused(domain):
     env = highway_env(observation={"type": "Kinematics"})
     with pytest.raises(InputError, match="normalised"):

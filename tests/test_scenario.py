@@ -11,9 +11,9 @@ CLEAN = "extends: highway\ndomain:\n  lanes: 4  # wide\ngate:\n  actuation_delay
 
 def build(scenario):
     domain = build_domain(scenario)
+    build_simulator(scenario, domain)
     build_policy(scenario, domain)
     build_gate(scenario, domain)
-    build_simulator(scenario, domain)
 
 
 def test_a_scenario_extends_another_and_its_paths_resolve_beside_it(tmp_path):
@@ -108,6 +108,8 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
         ("planner.horizon=2", "between steps (5) and rollouts"),
         ("planner.speed={}", "planner.speed: unknown key"),
         ("gate.actuation_delay=1.5", "at most the period"),
+        ("domain.period=0.5", "domain.period: should be a multiple of the simulator's step"),
+        ("lanes=4", "choose from domain"),
         ("gate=off", "gate: should be a block"),
         ("policy=nothing.onnx", "nothing.onnx: there is no such file"),
         ("vehicle.colour=red", "vehicle.colour: unknown key"),

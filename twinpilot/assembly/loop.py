@@ -44,6 +44,7 @@ class Loop:
         self._period_ns = nanoseconds(self.domain.period_s)
         self._delay_ns = nanoseconds(scenario.settings.planner.delay)
         self._plan_due_ns: int | None = None
+        self._warned: set[str] = set()
         self._stamp_ns = -1
         self.now_ns = 0
         self.episode = NO_EPISODE
@@ -97,11 +98,17 @@ class Loop:
             if isinstance(output, Proposal):
                 command = self._gate.handle(output, clock()) or command
         assert command is not None, "the pilot answers every state, and the gate every answer"
+        self._warn_once(command)
         for output in self._pilot.handle(command, clock()):
             if isinstance(output, Request) and self.planner is not None:
                 self.planner.ask(output)
                 self._plan_due_ns = self.now_ns + self._delay_ns
         return command
+
+    def _warn_once(self, command: Command) -> None:
+        if command.detail and command.reason not in self._warned:
+            self._warned.add(command.reason)
+            logger.warning("backup manoeuvre (%s): %s", command.reason, command.detail)
 
     def _await_plan(self, planner: PlannerProcess, due_ns: int) -> None:
         self._plan_due_ns = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import Count, GateSettings, Number, PilotSettings, Settings
@@ -39,6 +39,11 @@ class PlannerSettings(Settings):
     model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     adapter: str | None = None
     threads: Count = Field(default=1, ge=1, le=256)
+
+    @field_validator("proposer", mode="before")
+    @classmethod
+    def _null_is_none(cls, proposer: Any) -> Any:
+        return "none" if proposer is None else proposer
 
     @model_validator(mode="after")
     def _in_proportion(self) -> PlannerSettings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -31,4 +32,9 @@ def report(
     with replacing(page) as scratch:
         trigger = scenario.settings.pilot.triggers.uncertainty
         scratch.write_text(render_report(opened, build_domain(scenario), trigger), "utf-8")
+    if opened.damaged:
+        print(
+            f"{opened.path} is cut off or damaged; the report has what came before.",
+            file=sys.stderr,
+        )
     print(f"Report: {page.resolve()}")

@@ -76,7 +76,7 @@ def run(
 def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Listener:
     from twinpilot.runtime.journal import Ending, Result
 
-    task = progress.add_task("starting", total=episodes)
+    task = progress.add_task("compiling and loading", total=episodes)
     ticks = crashes = 0
 
     def listener(entry: Entry) -> None:

@@ -17,6 +17,7 @@ LABELS = {
     "ticks": "ticks",
     "missed_deadlines": "missed deadlines",
     "gate_overrides": "gate overrides",
+    "nothing_safe": "ticks with nothing safe",
     "backups": "backup commands",
     "plans_requested": "plans requested",
     "plans_committed": "plans committed",
@@ -55,6 +56,7 @@ class Tally:
             self._return = 0.0
         elif isinstance(event, Command) and entry.stream == "gate":
             counts["missed_deadlines"] += event.reason is Reason.PROPOSAL_TIMEOUT
+            counts["nothing_safe"] += event.reason is Reason.NOTHING_SAFE
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1
         elif isinstance(event, Request):

@@ -72,11 +72,13 @@ def full_config(
         {**defaults, "observation": {"vehicles_count": OBSERVED_ROWS}, "action": {}},
     )
     config["observation"].setdefault("vehicles_count", OBSERVED_ROWS)
-    steps = config.get("simulation_frequency", defaults["simulation_frequency"]) * domain.period
+    frequency_hz = config.get("simulation_frequency", defaults["simulation_frequency"])
+    steps = frequency_hz * domain.period
     if round(steps) < 1 or not math.isclose(steps, round(steps)):
         raise SettingError(
-            "sim.config.simulation_frequency",
-            f"should give a whole number of steps in domain.period, not {steps:g}",
+            "domain.period",
+            f"should be a multiple of the simulator's step, {1 / frequency_hz:.3g} s, "
+            "which sim.config.simulation_frequency sets",
         )
     # highway-env floors simulation_frequency / policy_frequency, and rounding must not cost a step.
     config["policy_frequency"] = np.nextafter(fixed["policy_frequency"], 0).item()

@@ -23,7 +23,12 @@ OBSERVATION = {
 }
 _EXPECTED = f"configure highway-env with observation={OBSERVATION}"
 _MAX_SPEED_MPS = 150.0
-_FAULTS = ("", "a reading is not finite", "a speed is implausible", "the car is off the road")
+_FAULTS = (
+    "",
+    "a reading is not finite",
+    "a speed is implausible",
+    "a car is off the road; is domain.lanes right?",
+)
 
 
 def ego_speed(readings: Readings) -> float:
@@ -54,12 +59,19 @@ def _looks_normalised(table: FloatArray) -> bool:
 
 
 @compiled
+def _looks_relative(cars: FloatArray) -> bool:
+    """Seen from a car that is faster than the traffic, as at the start, all of it goes backward."""
+    return bool(len(cars) > 2 and cars[0, 2] > 10 and np.all(cars[1:, 2] < -0.5))
+
+
+@compiled
 def _fault_index(lanes: int, cars: FloatArray) -> int:
     if not np.all(np.isfinite(cars)):
         return 1
     if np.abs(cars[:, 2:]).max() > _MAX_SPEED_MPS:
         return 2
-    return 0 if lane_centre(lanes - 1) - LANE_WIDTH_M < cars[0, 1] < LANE_WIDTH_M else 3
+    rightmost_m = lane_centre(lanes - 1) - LANE_WIDTH_M
+    return 0 if rightmost_m < cars[:, 1].min() and cars[:, 1].max() < LANE_WIDTH_M else 3
 
 
 class HighwaySensors:
@@ -78,7 +90,10 @@ class HighwaySensors:
             )
         if _looks_normalised(table):
             raise InputError(f"the observation is normalised, not in metres; {_EXPECTED}")
-        return {CARS: _present_cars(table)}
+        cars = _present_cars(table)
+        if _looks_relative(cars):
+            raise InputError(f"the observation is relative to the car, not absolute; {_EXPECTED}")
+        return {CARS: cars}
 
     def fault(self, readings: Readings) -> str:
         cars = readings.get(CARS)

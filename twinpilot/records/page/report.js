@@ -6,7 +6,7 @@ const byId = (id) => document.getElementById(id);
 
 const COLOURS = {
   policy: "#2f6fd0", guidance: "#0b8a8f", plan: "#7c45c9", gate: "#c9690a", backup: "#c52a3a",
-  none: "#111", crash: "#111", finished: "#5d6877",
+  "nothing safe": "#1d2530", none: "#111", crash: "#111", finished: "#5d6877",
 };
 const ROLE_COLOURS = { obstacle: "#aab3c0", boundary: "#f0f2f5", marking: "#8791a0", plan: "#c9a6ff" };
 const TRACES = [["speed", "speed, m/s"], ["uncertainty", "uncertainty"], ["risk", "risk"]];
@@ -150,8 +150,11 @@ function drawTimeline() {
   for (let t = 0; t <= duration(); t += stride) context.fillText(`${t} s`, toX(t) - 12, bottom + 15);
   frames.forEach((frame, i) => {
     const end = frames[i + 1] ? toX(frames[i + 1].t) : toX(frame.t) + 6;
+    const width = Math.max(end - toX(frame.t) - 1, 1);
     context.fillStyle = COLOURS[frame.source];
-    context.fillRect(toX(frame.t), 0, Math.max(end - toX(frame.t) - 1, 1), BAND_PX - 2);
+    context.fillRect(toX(frame.t), 0, width, BAND_PX - 2);
+    context.fillStyle = COLOURS["nothing safe"];
+    if (frame.reason === "nothing_safe") context.fillRect(toX(frame.t), BAND_PX - 10, width, 8);
   });
   const height = (bottom - BAND_PX) / TRACES.length;
   TRACES.forEach((trace, i) => drawTrace(context, trace, toX, BAND_PX + i * height, height));
@@ -209,7 +212,7 @@ function showEpisode(position) {
   byId("episode").value = position;
   ({ frames, speeds } = data.episodes[position]);
   const notable = frames.filter((frame, i) => frame.notes?.length
-    || frame.source !== frames[i - 1]?.source || frame.reason !== frames[i - 1].reason);
+    || ["source", "reason", "setpoint"].some((key) => frame[key] !== frames[i - 1]?.[key]));
   byId("events").replaceChildren(...notable.map(eventRow));
   seek(0);
 }
@@ -241,7 +244,8 @@ function start() {
   byId("notices").append(...notices.map((text) => element("li", text)));
   byId("summary").append(...data.summary.map((cells) =>
     element("tr", "", ...cells.map((cell) => element("td", cell)))));
-  byId("legend").append(...["policy", "guidance", "plan", "gate", "backup"].map((s) => chip(s)));
+  byId("legend").append(...["policy", "guidance", "plan", "gate", "backup", "nothing safe"]
+    .map((source) => chip(source)));
   byId("player").hidden = !data.episodes.length;
   if (!data.episodes.length) return;
   data.episodes.forEach((episode, position) => byId("episode").append(new Option(

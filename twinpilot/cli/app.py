@@ -1,0 +1,17 @@
+"""The table of subcommands."""
+
+import typer
+
+from twinpilot.cli import bench, report, run, train
+
+app = typer.Typer(
+    help="Put a learned policy on a car or a drone, with a planner and a gate.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(report.report)
+app.command()(bench.bench)
+app.add_typer(train.app, name="train")
