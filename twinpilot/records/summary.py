@@ -17,6 +17,7 @@ LABELS = {
     "ticks": "ticks",
     "missed_deadlines": "missed deadlines",
     "gate_overrides": "gate overrides",
+    "nothing_safe": "ticks with nothing safe",
     "backups": "backup commands",
     "plans_requested": "plans requested",
     "plans_committed": "plans committed",
@@ -56,6 +57,7 @@ class Tally:
         elif isinstance(event, Command) and entry.stream == "gate":
             counts["commands"] += event.reason is not Reason.SHUTDOWN
             counts["missed_deadlines"] += event.reason is Reason.PROPOSAL_TIMEOUT
+            counts["nothing_safe"] += event.reason is Reason.NOTHING_SAFE
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1
         elif isinstance(event, Request):
