@@ -60,6 +60,49 @@ def write_policy(path, logits=(0, 0, 0, 1, 0), uncertainty=0.25, **changes):
         outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, len(values)]))
     features = helper.make_tensor_value_info("features", TensorProto.FLOAT, [1, SIZE])
     graph = helper.make_graph(nodes, "constant", [features], outputs, weights)
+    return _save(graph, description, path)
+
+
+def write_linear(path, weights, bias=0.0, *, remembering=False, **changes):
+    """A continuous policy: obs @ weights + bias, plus its own last output if it remembers."""
+    weights = np.array(weights, "f4")
+    size, actions = weights.shape
+    shapes = {"obs": size, "action": actions} | (
+        {"h_in": actions, "h_out": actions} if remembering else {}
+    )
+    values = {
+        name: helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, n])
+        for name, n in shapes.items()
+    }
+    nodes = [
+        helper.make_node("Gemm", ["obs", "w", "b"], ["linear"]),
+        helper.make_node("Sum", ["linear"] + ["h_in"] * remembering, ["action"]),
+        *[helper.make_node("Identity", ["action"], ["h_out"])] * remembering,
+    ]
+    constants = {"w": weights, "b": np.full(actions, bias, "f4")}
+    graph = helper.make_graph(
+        nodes,
+        "linear",
+        [values[name] for name in ("obs", "h_in") if name in values],
+        [values[name] for name in ("action", "h_out") if name in values],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    free = [None] * actions
+    description = {
+        "inputs": [{"name": "obs", "shape": [size]}],
+        "state": [{"input": "h_in", "output": "h_out", "shape": [1, actions]}] * remembering,
+        "action": {
+            "kind": "continuous",
+            "output": "action",
+            "shape": [actions],
+            "low": free,
+            "high": free,
+        },
+    }
+    return _save(graph, description | changes, path)
+
+
+def _save(graph, description, path):
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     helper.set_model_props(model, {"twinpilot": json.dumps(description)})
     onnx.save(model, path)

@@ -6,10 +6,11 @@ import pytest
 from support import TESTS, write_policy
 
 import twinpilot
+from twinpilot.assembly.building import build_file_policy
 from twinpilot.assembly.loading import SHIPPED
 from twinpilot.domains import highway
 from twinpilot.domains.highway.features import SIZE
-from twinpilot.policies.driving import FilePolicy
+from twinpilot.policies.settings import PolicySettings
 
 
 def test_a_policy_file_runs_on_its_own(tmp_path):
@@ -67,11 +68,13 @@ def test_a_file_with_no_description_is_refused(tmp_path):
 )
 def test_a_policy_that_does_not_fit_says_how(tmp_path, domain, changes, message):
     with pytest.raises(twinpilot.InputError, match=message):
-        FilePolicy(write_policy(tmp_path / "p.onnx", **changes), domain)
+        build_file_policy(
+            PolicySettings(file=str(write_policy(tmp_path / "p.onnx", **changes))), domain
+        )
 
 
 def test_the_shipped_policy_is_less_sure_in_denser_traffic(domain):
-    policy = FilePolicy(SHIPPED / "highway.onnx", domain)
+    policy = build_file_policy(PolicySettings(file=str(SHIPPED / "highway.onnx")), domain)
 
     def share_uncertain(density):
         practice = highway.build({"practice_density": density}).practice(50, 123)
@@ -79,7 +82,7 @@ def test_the_shipped_policy_is_less_sure_in_denser_traffic(domain):
         for _ in range(15):
             outputs = (policy.evaluate(practice.situation(index)) for index in range(50))
             actions, doubts = zip(
-                *((o.logits.argmax(), o.uncertainty) for o in outputs), strict=True
+                *((o.values.argmax(), o.uncertainty) for o in outputs), strict=True
             )
             uncertain += [doubt > 1 for doubt in doubts]
             practice.restart(practice.step(np.array(actions)).terminated)

@@ -20,7 +20,7 @@ from twinpilot.records.writer import Recorder
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, JournaledGate, JournaledPilot, Notice
-from twinpilot.runtime.types import Command, Reason, Source, State, Timer
+from twinpilot.runtime.types import Command, Reason, Source, State, Swap, Timer
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> $data {detail}"
 ODDITIES = [
@@ -29,6 +29,7 @@ ODDITIES = [
     Entry(
         "gate", 902, 6, Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE)
     ),
+    Entry("pilot", 904, 7, Swap(HOSTILE, "00")),
     Entry("planner", 903, 8, Notice("warning", HOSTILE)),
 ]
 

@@ -44,7 +44,7 @@ def load_scenario(
     layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
     for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
         for written, value in _leaves(layer):
-            path = _SHORTHANDS.get(written, written)
+            path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
             key = ".".join(path)
             _put(tree, path, _beside(folder, key, value))
             origins.pop(key, None)

@@ -40,7 +40,9 @@ def chooser(action: ActionPart) -> Callable[[NDArray[Any]], NDArray[np.int64]]:
         return lambda outputs: np.empty((len(outputs), 0), np.int64)
     sizes = np.array(action.shape if isinstance(action, DiscreteAction) else action.groups)
     # A row of indices for each group. Short ones repeat their last, which cannot win a tie.
-    table = (np.cumsum(sizes) - sizes)[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+    table = (np.cumsum(sizes) - sizes)[:, None] + np.minimum(
+        np.arange(sizes.max()), sizes[:, None] - 1
+    )
     return lambda outputs: outputs.take(table, axis=-1).argmax(axis=-1)
 
 

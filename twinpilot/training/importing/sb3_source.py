@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from twinpilot.extras import require
 from twinpilot.policies.description import ActionPart, Input, MultiDiscreteAction, StatePair
-from twinpilot.policies.parity import choices
+from twinpilot.policies.parity import chooser
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.actions import indexed
 from twinpilot.training.importing.graph import Graph
@@ -112,7 +112,7 @@ class _Predictor:
         logits = self._logits
         if isinstance(model.action_space, spaces.MultiBinary):
             logits = np.column_stack([np.zeros_like(logits), logits]).ravel()
-        if not np.array_equal(choices(self._action, logits), np.ravel(action)):
+        if not np.array_equal(chooser(self._action)(logits), np.ravel(action)):
             raise RunError("the trainer's predict does not choose the largest logit")
         return logits
 
