@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from twinpilot import Agent, InputError
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.records.reader import Record
+from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.types import Command, Proposal, State, Swap
 
 PENDULUM, LEGGED = ROOT / "examples/pendulum.yaml", ROOT / "examples/legged.yaml"
@@ -30,6 +32,20 @@ def test_the_gate_holds_a_command_to_its_rate_and_bounds(tmp_path):
     assert [decision.action[0] for decision in decisions] == [0.75, 1.5, 2, 2]
     assert {decision.source for decision in decisions} == {"gate"}
     assert (backup.action[0], backup.reason) == (0, "invalid_state")
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_only_the_gates_own_backup_is_exempt_from_the_rate(tmp_path):
+    policy = write_linear(tmp_path / "p.onnx", [[1], [0], [0]])
+    with Agent(PENDULUM, {"policy": policy, "domain.command.max_rate": 10}) as agent:
+        sent = [agent.step([wanted, 0, 0]).action[0] for wanted in (2, 2, 2, 0, 1e300)]
+    assert sent == [0.5, 1, 1.5, 1, 0]
+
+
+def test_a_nan_does_not_live_on_in_a_recurrent_policy(tmp_path):
+    policy = write_linear(tmp_path / "p.onnx", [[1], [0], [0]], remembering=True)
+    with Agent(PENDULUM, {"policy": policy, "domain.readings.observation.finite": False}) as agent:
+        assert [agent.step([x, 0, 0]).source for x in (math.nan, 1)] == ["backup", "policy"]
 
 
 def test_a_float32_action_on_its_bound_is_no_override(tmp_path):
@@ -103,13 +119,31 @@ def test_wiring_mistakes_are_named(ros, key, value, message):
         wired(**{f"domain.{key}": value})
 
 
+def test_a_command_that_could_overflow_its_field_is_refused_at_the_start(ros):
+    with pytest.raises(InputError, match="does not fit in uint16"):
+        wired(**{"domain.command": {"type": "std_msgs/UInt16MultiArray", "field": "data"}})
+
+
+@pytest.mark.parametrize(
+    ("gap_ms", "silence_ms", "objection"),
+    [(50, 0, "^$"), (100, 0, "every 0.1 s"), (50, 300, "not coming")],
+)
+def test_engaging_needs_fresh_states_at_the_domains_rate(gap_ms, silence_ms, objection):
+    scenario = load_scenario(PENDULUM)
+    domain = build_domain(scenario)
+    readiness = Readiness(domain, scenario.settings.gate)
+    for index in range(30):
+        readiness.note(State(-1, index * gap_ms * 10**6, domain.sensors.example()), 0)
+    assert re.search(objection, readiness.objection(silence_ms * 10**6))
+
+
 def test_a_command_fills_the_fields_that_it_is_wired_to(ros):
     from twinpilot.nodes.wired import WiredCommand
     from twinpilot.runtime.wiring import Wire
 
     fields = ["twist.linear.x", "twist.angular"]
     sink = WiredCommand(
-        Wire(topic="cmd_vel", type="geometry_msgs/msg/TwistStamped", field=fields, size=4)
+        Wire(topic="cmd_vel", type="geometry_msgs/msg/TwistStamped", field=fields, size=4), []
     )
     message = sink.encode((1, 2, 3, np.float32(4)), 5)
     assert (message.twist.linear.x, message.twist.angular.z, message.header.stamp.nanosec) == (
@@ -119,7 +153,7 @@ def test_a_command_fills_the_fields_that_it_is_wired_to(ros):
     )
 
 
-@pytest.mark.parametrize(("gap_ms", "states"), [(2, 20), (19, 200), (21, 200)])
+@pytest.mark.parametrize(("gap_ms", "states"), [(2, 20), (16, 160), (19, 200), (21, 200)])
 def test_a_fast_topic_is_thinned_to_the_period_and_a_jittery_one_is_not(ros, gap_ms, states):
     from sensor_msgs.msg import JointState
 
@@ -131,7 +165,9 @@ def test_a_fast_topic_is_thinned_to_the_period_and_a_jittery_one_is_not(ros, gap
         JointState(header=header(10**9 + i * gap_ms * 10**6), name=names, position=[0.0] * 12)
         for i in range(200)
     ]
-    assert sum(source.receive("joint_states", each, 0) is not None for each in messages) == states
+    assert sum(
+        source.receive("joint_states", each, 0) is not None for each in messages
+    ) == pytest.approx(states, abs=2)
 
 
 class Robot:
@@ -142,7 +178,8 @@ class Robot:
         from nav_msgs.msg import Odometry
         from sensor_msgs.msg import Imu, JointState
 
-        self.process, self.targets, self.silent = process, [], set()
+        self.process, self.targets, self.silent = process, [], {"odom"}
+        self.stamp_ns = 0
         self.node = rclpy.create_node("robot", namespace=namespace)
         names = load_scenario(LEGGED).settings.domain.own["command"]["names"]
         joints = JointState(name=names[::-1], position=STANDING[::-1].tolist(), velocity=[0.0] * 12)
@@ -154,8 +191,11 @@ class Robot:
         self.node.create_timer(0.02, self.publish)
 
     def publish(self):
+        from twinpilot.nodes.messages import header
+
+        self.stamp_ns += 20_000_000  # the robot's own clock, however busy this machine is
         for topic, message in self.messages.items():
-            message.header.stamp = self.node.get_clock().now().to_msg()
+            message.header = header(self.stamp_ns)
             if topic not in self.silent:
                 self.publishers[topic].publish(message)
 
@@ -236,7 +276,10 @@ def test_a_legged_robot_is_engaged_swapped_and_let_go(ros, tmp_path):
     with legged_robot(first, tmp_path) as robot:
         robot.until(lambda: robot.publishers["odom"].get_subscription_count() == 2, "the nodes")
         assert robot.policy() == str(first)
+        refusal = "body_velocity has not come yet"
+        robot.until(lambda: robot.call("engage", Trigger).message == refusal, "a refusal")
         assert robot.targets == []
+        robot.silent.clear()
         robot.until(lambda: robot.call("engage", Trigger).success, "engaging")
         robot.until_target(0.1)
 

@@ -76,7 +76,27 @@ def test_the_output_is_reordered_scaled_and_given_back_in_the_policys_own_terms(
     scenario = load_scenario(robot, {"policy": {"inputs": "last_action", "output": output}})
     policy = build_policy(scenario, domain)
     policy.evaluate(here)
+    assert policy.network.inputs["obs"].tolist() == [0, 0, 0]
+    policy.evaluate(here)
     assert policy.network.inputs["obs"].tolist() == [0, 3, 4]
+
+
+def test_last_action_is_refused_when_the_file_hides_its_units(robot, tmp_path):
+    write_linear(tmp_path / "echo.onnx", np.eye(3), origin={"flags": {"--scale": 0.25}})
+    with pytest.raises(InputError, match="imported with --scale"):
+        Agent(robot, {"policy.inputs": "last_action"})
+
+
+def fussy_term(situation):
+    return situation.readings["position"] * (1 / float(situation.readings["position"][0]))
+
+
+def test_a_run_that_fails_leaves_no_old_output_to_hold(robot):
+    with Agent(robot, {"policy.inputs": "test_wiring:fussy_term", "policy.period": 0.3}) as agent:
+        assert {agent.step(READINGS | {"position": [0, 0, 0]}).source for _ in range(4)} == {
+            "backup"
+        }
+        assert agent.step(READINGS | {"orientation": [0, 0, 0, 0]}).reason == "invalid_state"
 
 
 def test_a_slower_policy_holds_a_setpoint_but_does_not_repeat_a_move(robot, tmp_path):
@@ -132,6 +152,10 @@ def test_a_policy_from_highway_envs_own_example_drives_as_it_is(tmp_path):
     trained = DQN("MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, buffer_size=10, seed=1)
     trained.save(tmp_path / "dqn.zip")
     run_json("policy", "import", tmp_path / "dqn.zip", "--out", tmp_path / "dqn.onnx")
+    whole = (tmp_path / "dqn.zip").read_bytes()
+    (tmp_path / "cut.zip").write_bytes(whole[: len(whole) * 2 // 3])
+    cut = twinpilot("policy", "import", tmp_path / "cut.zip", "--out", tmp_path / "dqn.onnx")
+    assert (cut.returncode, "cut off" in cut.stderr) == (2, True)
     observation, expected, done = env.reset(seed=7)[0], 0.0, False
     while not done:
         action = trained.predict(observation, deterministic=True)[0]
@@ -158,5 +182,7 @@ def test_a_trace_from_training_shows_which_term_is_wrong(robot, tmp_path):
     wrong = with_scale(0.5)
     assert wrong.returncode == 1
     assert ["velocity" in line for line in wrong.stdout.splitlines() if "DIFFERS" in line] == [True]
+    needing = twinpilot(*check, tmp_path / "trace.npz", "--set", "policy.inputs=last_action")
+    assert (needing.returncode, "no array 'command'" in needing.stderr) == (2, True)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "trace.npz").read_bytes()[:300])
     assert with_scale(0.25, "cut.npz").returncode == 2

@@ -18,7 +18,8 @@ def load_plugin(kind: str, name: str, key: str) -> Any:
     try:
         plugin = (known.get(name) or EntryPoint(name, name, group)).load()
     except (ImportError, AttributeError, AssertionError, TypeError, ValueError) as error:
-        raise SettingError(key, f"'{name}' cannot be imported ({error})") from None
+        problem = f"'{name}' cannot be imported ({error}); is it installed, or on PYTHONPATH?"
+        raise SettingError(key, problem) from None
     if not callable(plugin):
         raise SettingError(key, f"'{name}' is not a function or a class")
     return plugin

@@ -46,7 +46,7 @@ def inspect(file: PolicyFile, as_json: AsJson = False) -> None:
             *(("input", f"{i.name} {i.dtype} {list(i.shape)}") for i in description.inputs),
             *(("state", f"{s.input} from {s.output} {list(s.shape)}") for s in description.state),
             ("action", _action_in_words(description.action)),
-            ("uncertainty", description.uncertainty_output or "none"),
+            ("uncertainty", "yes" if description.uncertainty_output else "no"),
             ("draws random numbers", "yes" if description.stochastic else "no"),
             ("sample calls", calls),
             *description.origin.items(),
@@ -77,7 +77,8 @@ def check(
         provider, fp16 = provider or its_provider, fp16 or (its_fp16 and provider is None)
     elif trace is not None or overrides:
         raise InputError("--trace and --set need --scenario, which says how the inputs are built")
-    network = Network(file, provider or "cpu", fp16=fp16, checked=False)
+    # `auto` has to pass over a provider that fails, as it would in a run.
+    network = Network(file, provider or "cpu", fp16=fp16, checked=provider == "auto")
     samples = None if network.description.stochastic else network.description.samples
     parity = network.replay(samples) if samples else None
     median_us, p99_us = _latency_us(network)

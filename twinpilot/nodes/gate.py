@@ -14,6 +14,7 @@ from twinpilot.nodes.interface import interface
 from twinpilot.runtime import wire
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import JournaledGate
+from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Command,
@@ -22,6 +23,7 @@ from twinpilot.runtime.types import (
     Reset,
     Shutdown,
     Source,
+    State,
     Timer,
 )
 
@@ -51,7 +53,8 @@ class GateNode(TwinpilotNode):
             self.get_logger().info(
                 f"standing by; to begin: ros2 service call {service} std_srvs/srv/Trigger"
             )
-        self.listen_for_states(states, self._handle)
+        self._readiness = Readiness(domain, self.run.scenario.settings.gate)
+        self.listen_for_states(states, self._on_state)
         self.listen_for("proposal", Proposal, self._handle)
         self.every(WATCH_PERIOD_S, self._watch)
 
@@ -78,6 +81,8 @@ class GateNode(TwinpilotNode):
             response.message = "already engaged"
         elif not self.heard("sent"):
             response.message = "the pilot is not running"
+        elif objection := self._readiness.objection(now_ns()):
+            response.message = objection
         else:
             self._announce(next(self._engagements))
             response.success = True
@@ -93,6 +98,10 @@ class GateNode(TwinpilotNode):
         self.episode = episode
         self.send("episode", str(episode))
         self._handle(Reset(episode))
+
+    def _on_state(self, state: State) -> None:
+        self._handle(state)
+        self._readiness.note(state, now_ns())
 
     def _watch(self) -> None:
         if now_ns() >= self._gate.due_ns:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.nodes.messages import COMMAND_MESSAGES, STATE_MESSAGES, CommandSink, StateSource
 from twinpilot.nodes.wired import WiredCommand, WiredStates
+from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 
@@ -15,4 +16,12 @@ def interface(scenario: Scenario, domain: Domain) -> tuple[StateSource, CommandS
     with explaining(scenario.origins):
         if domain.wiring is None:
             raise SettingError("vehicle.name", f"the domain '{domain.name}' has no topics to wire")
-        return WiredStates(domain.wiring, domain.period_s), WiredCommand(domain.wiring.command)
+        actions = domain.actions
+        extremes = (
+            [(0.0,), (len(actions.names) - 1.0,)]
+            if isinstance(actions, Discrete)
+            else [actions.low, actions.high]
+        )
+        return WiredStates(domain.wiring, domain.period_s), WiredCommand(
+            domain.wiring.command, extremes
+        )

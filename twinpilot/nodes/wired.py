@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class WiredStates:
                 "the first reading sets the pace, so its message needs a header; put another first",
             )
         self._latest: dict[str, tuple[FloatArray, int]] = {}
-        self._last_stamp_ns = 0
+        self._last_stamp_ns, self._usual_gap_ns = 0, float(self._period_ns)
 
     def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
         paced = False
@@ -54,7 +55,10 @@ class WiredStates:
     def _is_tick(self, stamp_ns: int) -> bool:
         """Thin a fast topic out by its stamps alone, so that pilot and gate pick the same ones."""
         last_ns, self._last_stamp_ns = self._last_stamp_ns, stamp_ns
-        at_our_pace = stamp_ns - last_ns >= 0.75 * self._period_ns
+        gap_ns = min(max(stamp_ns - last_ns, 0), 2 * self._period_ns)
+        self._usual_gap_ns += 0.1 * (gap_ns - self._usual_gap_ns)
+        # Thinning a topic that already has our pace would turn its jitter into lost ticks.
+        at_our_pace = self._usual_gap_ns >= 0.92 * self._period_ns
         return at_our_pace or stamp_ns // self._period_ns != last_ns // self._period_ns
 
     def _readings(self, now_ns: int) -> Readings:
@@ -70,12 +74,13 @@ class WiredStates:
 
 
 class WiredCommand:
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, extremes: Iterable[Setpoint]) -> None:
         self._wire, self.topic = wire, str(wire.topic)
         self.message_type = _checked_type(wire, "domain.command")
         try:
-            self.encode((0.0,) * wire.count, 0)
-        except (AssertionError, TypeError, ValueError) as error:
+            for setpoint in extremes:
+                self.encode(setpoint, 0)
+        except (AssertionError, OverflowError, TypeError, ValueError) as error:
             raise SettingError(
                 "domain.command.field", f"it cannot hold the command ({error})"
             ) from None
@@ -95,6 +100,10 @@ class WiredCommand:
             if not 0 < count <= len(left):
                 raise ValueError(f"it has room for more than {len(setpoint)} values")
             taken, left = [number(value) for value in left[:count]], left[count:]
+            if integer := re.search(r"u?int\d+", kind):
+                room = np.iinfo(integer[0])
+                if not room.min <= min(taken) <= max(taken) <= room.max:
+                    raise ValueError(f"{taken} does not fit in {integer[0]}")
             setattr(owner, field, taken if np.ndim(getattr(owner, field)) else taken[0])
         if left:
             raise ValueError(f"it has room for fewer than {len(setpoint)} values")

@@ -11,7 +11,7 @@ from twinpilot.policies.inputs import FindSource, Source, domain_sources, featur
 from twinpilot.policies.network import Network
 from twinpilot.policies.outputs import output_map
 from twinpilot.policies.settings import PolicySettings
-from twinpilot.runtime.actions import Discrete
+from twinpilot.runtime.actions import Discrete, Output
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.pilot import PolicyOutput
@@ -26,6 +26,7 @@ class FilePolicy:
 
     def __init__(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
         self.network = Network(Path(settings.file), settings.provider, fp16=settings.fp16)
+        self._starting = False
         try:
             self._wire(settings, domain, load_function)
         except InputError as error:
@@ -37,21 +38,38 @@ class FilePolicy:
         self._ticks = 0
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
-        ticks, self._ticks = self._ticks, self._ticks + 1
-        if ticks % self._ticks_per_run:
-            return self._latest if self._idle is None else self._latest._replace(values=self._idle)
+        if self._ticks % self._ticks_per_run == 0:
+            self._latest = self._run(situation)  # if this fails, the next tick tries again
+            output = self._latest
+        else:
+            output = (
+                self._latest if self._idle is None else self._latest._replace(values=self._idle)
+            )
+        self._ticks += 1
+        return output
+
+    def _run(self, situation: Situation) -> PolicyOutput:
+        self._starting = self._ticks == 0
         for features, buffer in self._feeds:
             features.fill(situation, buffer)
+        self._starting = False
         self.network.run()
-        output = self._map.apply(self.network.output)
-        self._latest: PolicyOutput = PolicyOutput(output, self.network.uncertainty.item())
-        return self._latest
+        return PolicyOutput(self._map.apply(self.network.output), self.network.uncertainty.item())
+
+    def _last_action(self, situation: Situation) -> Output:
+        """Zero at the start of an episode, as trainers have it."""
+        if {"--scale", "--offset"} & set(self.network.description.origin.get("flags", ())):
+            raise InputError(
+                "it was imported with --scale or --offset, which hides the network's own units; "
+                "import it without, and use policy.output"
+            )
+        sent = self._map.last_action(situation)
+        return np.zeros_like(sent) if self._starting else sent
 
     def _wire(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
         description, actions = self.network.description, domain.actions
         if description.domain not in (None, domain.name):
             raise InputError(f"it is for the domain '{description.domain}', not '{domain.name}'")
-        self._ticks_per_run = _ticks_per_run(settings.period or description.period_s, domain)
         self._map = output_map(description.action, settings.output, actions)
         # Between its runs a setpoint is held, but a move such as "left" must not be made again.
         self._idle = None
@@ -59,7 +77,7 @@ class FilePolicy:
             self._idle = actions.output_for((actions.idle,))
 
         example = domain.example()
-        sources = domain_sources(domain, example) | {"last_action": self._map.last_action}
+        sources = domain_sources(domain, example) | {"last_action": self._last_action}
 
         def find(name: str) -> Source:
             if ":" not in name and name not in sources:
@@ -67,6 +85,7 @@ class FilePolicy:
             return sources.get(name) or load_function(name)
 
         self.feature_sets = feature_sets(description.inputs, settings.inputs, domain, find, example)
+        self._ticks_per_run = _ticks_per_run(settings.period or description.period_s, domain)
         self._feeds = [
             (each, self.network.inputs[name]) for name, each in self.feature_sets.items()
         ]

@@ -25,14 +25,18 @@ class Shaped:
     def __init__(self, settings: Term, source: Source, example: Situation) -> None:
         self.name, self._settings, self._source = settings.term, settings, source
         self._subtract, self._scale = np.array(settings.subtract), np.array(settings.scale)
-        try:
-            self.size = self.values(example).size
-        except Exception as error:  # the user's own function may raise anything
-            raise InputError(f"the term '{self.name}' fails: {error}") from None
+        self.size = self.values(example).size
 
     def values(self, situation: Situation) -> FloatArray:
+        try:
+            return self._values(situation)
+        except Exception as error:  # the user's own function may raise anything
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise InputError(f"the term '{self.name}' fails: {cause}") from None
+
+    def _values(self, situation: Situation) -> FloatArray:
         term = self._settings
-        values: FloatArray = np.asarray(self._source(situation), np.float64).ravel()
+        values = np.asarray(self._source(situation), np.float64).ravel()
         if term.slice is not None:
             values = values[slice(*term.slice)]
         if term.order is not None:
@@ -45,10 +49,8 @@ class Shaped:
         for name, numbers in (("subtract", self._subtract), ("scale", self._scale)):
             if len(numbers) not in (1, len(values)):
                 raise ValueError(f"{name} has {len(numbers)} values and the term {len(values)}")
-        values = (values - self._subtract) * self._scale
-        if term.clip is not None:
-            values = values.clip(*term.clip)
-        return values
+        scaled: FloatArray = (values - self._subtract) * self._scale
+        return scaled if term.clip is None else np.clip(scaled, *term.clip)
 
 
 def _nearest_in_sectors(values: FloatArray, sectors: int) -> FloatArray:

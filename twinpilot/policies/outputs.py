@@ -20,7 +20,8 @@ class DiscreteMap:
     def __init__(self, action: ActionPart, settings: OutputSettings, space: Discrete) -> None:
         if not isinstance(action, DiscreteAction):
             raise InputError(
-                f"its action is {action.kind}, but the domain chooses among {space.names}"
+                f"its action is {action.kind}, but the domain chooses among {space.names}; "
+                "if it gives logits, import it with --discrete"
             )
         if (settings.scale, settings.offset) != ((1,), (0,)):
             raise InputError("policy.output.scale and offset are for continuous actions")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from twinpilot.policies.inputs import Concatenation
 from twinpilot.policies.parity import TOLERANCE, differences
 from twinpilot.runtime.domain import Domain, FeatureSet
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import Situation
 
 LARGEST_TRACE_BYTES = 1 << 30
@@ -21,7 +21,7 @@ Trace = Mapping[str, NDArray[Any]]
 
 
 class Finding(NamedTuple):
-    """The worst value of one term, with its place in the whole input."""
+    """The worst value of one term, with its place in that term."""
 
     input: str
     term: str
@@ -41,6 +41,9 @@ def compare_with_trace(
 ) -> list[Finding]:
     try:
         trace = _read(file)
+        terms = [each.terms for each in feature_sets.values() if isinstance(each, Concatenation)]
+        if any(term.name in ("last_action", "last_command") for each in terms for term in each):
+            _needed(trace, "command")
         situations = list(_situations(trace, domain))
         return [
             finding
@@ -78,6 +81,9 @@ def _needed(trace: Trace, key: str) -> NDArray[Any]:
 
 def _situations(trace: Trace, domain: Domain) -> Iterator[Situation]:
     names = [key for key in trace if key.startswith("reading/")]
+    known = [f"reading/{name}" for name in domain.sensors.example()]
+    for name in set(names) - set(known):
+        raise InputError(f"the domain has no '{name}'; {suggest(name, known)}")
     for step in range(len(next(iter(trace.values())))):
         if names:
             given = {name.removeprefix("reading/"): trace[name][step] for name in names}
@@ -110,5 +116,6 @@ def _findings(
     for term, size in terms:
         step, offset = divmod(int(gaps[:, start : start + size].argmax()), size)
         at = (step, start + offset)
-        yield Finding(name, term, *at, float(built[at]), float(trained[at]), float(gaps[at]))
+        worst = (float(values[at]) for values in (built, trained, gaps))
+        yield Finding(name, term, step, offset, *worst)
         start += size

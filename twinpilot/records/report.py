@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from importlib.resources import files
+from pathlib import PurePath
 from string import Template
 
 from twinpilot.records.reader import Record
@@ -32,6 +33,7 @@ def render_report(record: Record, domain: Domain, uncertainty_trigger: float | N
         story.notices.insert(0, "The record is cut off or damaged; this is all that came before.")
     data = {
         "run": {key: record.header.get(key) for key in ("name", "seed", "clock", "started")},
+        "policy": PurePath(record.header["scenario"]["policy"]["file"]).name,
         "summary": [[LABELS[key], value] for key, value in tally.summary().items()],
         "notices": list(dict.fromkeys(story.notices)),
         "uncertainty_trigger": uncertainty_trigger,

@@ -163,6 +163,7 @@ class Story:
             "why": why,
             "action": self._name(command.action),
             "setpoint": drawing.describe(command.setpoint) if drawing else "",
+            "values": command.setpoint,
             "phase": proposal.phase if proposal else None,
             "uncertainty": _rounded(proposal.uncertainty) if proposal else None,
             "risk": None if command.risk == UNKNOWN_RISK else _rounded(command.risk),

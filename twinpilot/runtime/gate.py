@@ -137,7 +137,8 @@ class Gate:
 
         def decide(here: Situation) -> Command:
             action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
-            if self._settings.enabled:
+            # Under `limits` there is nothing to steer round, and the backup must not be ramped.
+            if self._settings.enabled and self._envelope.promise != "limits":
                 action, risk = self._safest(here, action, now_ns)
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 

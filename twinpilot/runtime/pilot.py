@@ -121,6 +121,7 @@ class Pilot:
         situation = Situation(state.readings, setpoint)
         output, uncertainty = self._policy.evaluate(situation)
         if not math.isfinite(sum(output.tolist()) + uncertainty):
+            self._policy.reset(self._episode)  # or a NaN would live on in its recurrent state
             return self._give_up(state, "the policy's output is not finite")
 
         stalled = self._domain.course is not None and self._domain.course.stalled(situation)

@@ -14,7 +14,7 @@ ROUNDING = 1e-6  # a float32 policy that clips to a bound lands this near it, re
 
 
 class LimitsEnvelope:
-    """An action is its own setpoint. The backup command is always allowed, and is not ramped."""
+    """An action is its own setpoint."""
 
     def __init__(self, settings: GenericSettings) -> None:
         command = settings.command
@@ -38,7 +38,7 @@ class LimitsEnvelope:
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
         allowed = np.array(self._nearest(situation, action))
         within = (np.abs(allowed - action) <= ROUNDING * (1 + np.abs(allowed))).all()
-        return 0.0 if within or action == self._backup else 1.0
+        return 0.0 if within else 1.0
 
     def alternatives(self, situation: Situation, action: Action) -> list[Action]:
         return [self._nearest(situation, action)]

@@ -21,10 +21,7 @@ DOWN = np.array([0.0, 0.0, -1.0])
 
 def in_body_frame(readings: Readings, vector: FloatArray) -> FloatArray:
     x, y, z, w = readings["orientation"].tolist()
-    length = x * x + y * y + z * z + w * w
-    if not 0.5 < length < 2:
-        raise ValueError("orientation is not a unit quaternion")
-    s = 2 / length
+    s = 2 / (x * x + y * y + z * z + w * w)
     to_body = np.array(
         [
             [1 - s * (y * y + z * z), s * (x * y + w * z), s * (x * z - w * y)],

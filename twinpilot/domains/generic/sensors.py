@@ -38,6 +38,10 @@ class GenericSensors:
         for (name, settings), age_s in zip(self._readings.items(), ages.tolist(), strict=True):
             if problem := _problem(settings, readings.get(name), age_s):
                 return f"{name} {problem}"
+        orientation = readings.get("orientation", ())
+        # An IMU with no estimate of its orientation sends zeros.
+        if len(orientation) == 4 and not 0.5 < np.dot(orientation, orientation) < 2:
+            return "orientation is not a unit quaternion"
         return ""
 
     def example(self) -> Readings:

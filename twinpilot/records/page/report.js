@@ -9,14 +9,13 @@ const COLOURS = {
   "nothing safe": "#1d2530", none: "#111", crash: "#111", finished: "#5d6877",
 };
 const ROLE_COLOURS = { obstacle: "#aab3c0", boundary: "#f0f2f5", marking: "#8791a0", plan: "#c9a6ff" };
-const TRACES = [["speed", "speed, m/s"], ["uncertainty", "uncertainty"], ["risk", "risk"]];
 const LABEL_PX = 120;
 const BAND_PX = 26;
 const AXIS_PX = 20;
 const SAME_OBJECT_M = 20;
 
 let frames = [];
-let speeds = [];
+let traces = [];
 let time = 0;
 let playing = false;
 
@@ -117,12 +116,22 @@ function drawWorld(index) {
   }
 }
 
-function drawTrace(context, [key, label], toX, top, height) {
-  const known = (key === "speed" ? speeds : frames).filter((frame) => frame[key] != null);
-  const trigger = key === "uncertainty" ? data.uncertainty_trigger : null;
-  const values = known.map((frame) => frame[key]);
-  const high = values.reduce((a, b) => Math.max(a, b), trigger ?? 0.01);
-  const low = key === "speed" ? values.reduce((a, b) => Math.min(a, b), high) : 0;
+// A trace has one or more lines of [time, value]. One that is zero throughout has nothing to say.
+function tracesOf({ frames, speeds }) {
+  const line = (rows, read) => rows.filter((row) => read(row) != null).map((row) => [row.t, read(row)]);
+  const undrawn = frames.some((frame) => frame.view) ? [] : frames.find((f) => f.values?.length)?.values ?? [];
+  return [
+    { label: "command", lines: undrawn.map((_, i) => line(frames, (frame) => frame.values?.[i])) },
+    { label: "speed, m/s", lines: [line(speeds, (row) => row.speed)] },
+    { label: "uncertainty", lines: [line(frames, (f) => f.uncertainty)], trigger: data.uncertainty_trigger },
+    { label: "risk", lines: [line(frames, (frame) => frame.risk)] },
+  ].filter((trace) => trace.lines.flat().some(([, value]) => value !== 0));
+}
+
+function drawTrace(context, { label, lines, trigger }, toX, top, height) {
+  const values = lines.flat().map(([, value]) => value).concat(trigger ?? []);
+  const high = values.reduce((a, b) => Math.max(a, b));
+  const low = values.reduce((a, b) => Math.min(a, b));
   const toY = (value) => top + height - 9 - ((value - low) / (high - low || 1)) * (height - 18);
   context.fillStyle = "#f4f5f7";
   context.fillRect(toX(0), top + 2, toX(duration()) - toX(0), height - 4);
@@ -132,7 +141,7 @@ function drawTrace(context, [key, label], toX, top, height) {
   for (const value of [low, high]) context.fillText(+value.toPrecision(2), LABEL_PX - 6, toY(value) + 4);
   context.textAlign = "left";
   context.strokeStyle = "#1d2530";
-  stroke(context, known.map((frame) => [toX(frame.t), toY(frame[key])]));
+  for (const line of lines) stroke(context, line.map(([t, value]) => [toX(t), toY(value)]));
   if (trigger != null) {
     context.strokeStyle = COLOURS.plan;
     context.setLineDash([3, 4]);
@@ -158,8 +167,8 @@ function drawTimeline() {
     context.fillStyle = COLOURS["nothing safe"];
     if (frame.reason === "nothing_safe") context.fillRect(toX(frame.t), BAND_PX - 10, width, 8);
   });
-  const height = (bottom - BAND_PX) / TRACES.length;
-  TRACES.forEach((trace, i) => drawTrace(context, trace, toX, BAND_PX + i * height, height));
+  const height = (bottom - BAND_PX) / traces.length;
+  traces.forEach((trace, i) => drawTrace(context, trace, toX, BAND_PX + i * height, height));
   context.fillStyle = "#111";
   context.fillRect(toX(time) - 1, 0, 2, bottom);
 }
@@ -212,7 +221,8 @@ function eventRow(frame) {
 
 function showEpisode(position) {
   byId("episode").value = position;
-  ({ frames, speeds } = data.episodes[position]);
+  frames = data.episodes[position].frames;
+  traces = tracesOf(data.episodes[position]);
   const notable = frames.filter((frame, i) => frame.notes?.length
     || ["source", "reason", "setpoint"].some((key) => frame[key] !== frames[i - 1]?.[key]));
   byId("events").replaceChildren(...notable.map(eventRow));
@@ -241,7 +251,7 @@ function start() {
   const { name, seed, clock, started } = data.run;
   document.title = `${name} · twinpilot report`;
   byId("name").textContent = name;
-  byId("run").textContent = `${started} · ${clock} clock · first seed ${seed}`;
+  byId("run").textContent = `${started} · policy ${data.policy} · ${clock} clock · first seed ${seed}`;
   const notices = data.episodes.length ? data.notices : [...data.notices, "No tick was recorded."];
   byId("notices").append(...notices.map((text) => element("li", text)));
   byId("summary").append(...data.summary.map((cells) =>

@@ -64,7 +64,8 @@ def _kind(file: Path) -> str:
     with file.open("rb") as stream:
         if stream.read(2) != b"PK":
             return "ONNX"
-    if not zipfile.is_zipfile(file):
+    # A checkpoint holds other zip files, so one that is cut off may pass for the last of those.
+    if not zipfile.is_zipfile(file) or _starts_late(file):
         raise InputError("it is cut off; copy it again")
     with zipfile.ZipFile(file) as archive:
         names = archive.namelist()
@@ -76,6 +77,11 @@ def _kind(file: Path) -> str:
         "it is neither a Stable-Baselines3 .zip nor TorchScript; for weights from torch.save, "
         "write a function that builds the network and loads them, and import FILE.py:NAME"
     )
+
+
+def _starts_late(file: Path) -> bool:
+    with zipfile.ZipFile(file) as archive:
+        return min((entry.header_offset for entry in archive.infolist()), default=0) > 0
 
 
 def _check_flags(kind: str, file: Path, out: Path, options: Options) -> None:
@@ -142,6 +148,12 @@ def _finish(source: Source, origin: dict[str, Any], options: Options, file: Path
         stochastic=graph.samples([output, *(pair.output for pair in source.state)]),
         origin=origin,
     )
+    if options.period is None:
+        source.notes.append("With no --rate, it will act on every tick of whatever runs it.")
+    else:
+        source.notes.append(f"It acts every {options.period:g} s.")
+    if source.algorithm == "DQN" and not real:
+        source.notes.append("A DQN's entropy is always high; calibrate it with --observations.")
     if description.stochastic:
         source.notes.append(
             "The graph samples, so the same observation gives different actions. It was compared "

@@ -1,0 +1,36 @@
+"""Whether the sensors are fit for a robot to be engaged."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.types import State, nanoseconds
+
+STATES_WATCHED = 20
+RATE_TOLERANCE = 0.1
+
+
+class Readiness:
+    """Engaging on bad sensors would begin with the backup, or run the policy at a foreign rate."""
+
+    def __init__(self, domain: Domain, settings: GateSettings) -> None:
+        self._domain = domain
+        self._oldest_ns = nanoseconds(domain.period_s + settings.state_timeout)
+        self._states: deque[State] = deque(maxlen=STATES_WATCHED)
+        self._received_ns = 0
+
+    def note(self, state: State, now_ns: int) -> None:
+        self._states.append(state)
+        self._received_ns = now_ns
+
+    def objection(self, now_ns: int) -> str:
+        """Why not to engage now, or an empty string."""
+        if len(self._states) < STATES_WATCHED or now_ns - self._received_ns > self._oldest_ns:
+            return "states are not coming; check the first reading's topic and its stamps"
+        first, last = self._states[0], self._states[-1]
+        period_s = (last.stamp_ns - first.stamp_ns) * 1e-9 / (STATES_WATCHED - 1)
+        if abs(period_s / self._domain.period_s - 1) > RATE_TOLERANCE:
+            return f"states come every {period_s:.3g} s, not every {self._domain.period_s:g} s"
+        return self._domain.sensors.fault(last.readings)
