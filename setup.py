@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
-SIM = ["gymnasium>=1.0", "highway-env>=1.10"]
+SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.6"]
 TRAIN = [
     "torch>=2.5",
     "stable-baselines3>=2.4",
@@ -41,6 +41,7 @@ setup(
         "onnx>=1.16",
         "pydantic>=2.7",
         "PyYAML>=6",
+        "Pillow>=10",
         "typer>=0.16",
         "rich>=13",
         "mcap>=1.2",
@@ -52,11 +53,16 @@ setup(
         "twinpilot.domains": [
             "highway = twinpilot.domains.highway:build",
             "generic = twinpilot.domains.generic:build",
+            "navigation = twinpilot.domains.navigation:build",
         ],
-        "twinpilot.planners": ["search = twinpilot.assembly.planning:search_planner"],
+        "twinpilot.planners": [
+            "search = twinpilot.assembly.planning:search_planner",
+            "routes = twinpilot.planners.routes:build",
+        ],
         "twinpilot.vehicles": [
             "highway-env = twinpilot.sim.highway:HighwaySimulator",
             "gymnasium = twinpilot.sim.gymnasium:GymnasiumSimulator",
+            "pybullet = twinpilot.sim.bullet:BulletSimulator",
         ],
         "twinpilot.proposers": [
             "lm = twinpilot.assembly.planning:lm_proposer",

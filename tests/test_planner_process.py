@@ -23,7 +23,7 @@ ALWAYS_ASKING = {"pilot.triggers.uncertainty": 0, "planner.proposer": "uniform"}
 
 
 def request(stamp, speed):
-    return Request(0, stamp, *scene(speed=speed), KEEP, Trigger.UNCERTAINTY)
+    return Request(0, stamp, *scene(speed=speed)[:2], KEEP, Trigger.UNCERTAINTY)
 
 
 def planner(proposer, notices, **settings):

@@ -25,7 +25,7 @@ def verifier(domain):
 
 def plan(verifier, situation, proposer=None, rollouts=1200, lead=KEEP, is_stale=never_stale):
     search = Search(verifier, proposer or UniformProposer(5), 5, horizon=12, rollouts=rollouts)
-    return search.plan(Request(0, 9, *situation, lead, Trigger.UNCERTAINTY), is_stale)
+    return search.plan(Request(0, 9, *situation[:2], lead, Trigger.UNCERTAINTY), is_stale)
 
 
 def test_on_an_empty_road_it_speeds_up_and_keeps_right(verifier):

@@ -9,7 +9,7 @@ from twinpilot.runtime.errors import InputError
 
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),
-    "sim": ("gymnasium", "highway_env", "pygame"),
+    "sim": ("gymnasium", "highway_env", "pygame", "pybullet"),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft"),
 }
 _ADVICE = {

@@ -1,7 +1,14 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not."""
 
 from twinpilot.assembly.planning import PlannerContext
-from twinpilot.planners.protocols import IsStale, Planner, Prior, Proposer, StaleRequestError
+from twinpilot.planners.protocols import (
+    IsStale,
+    Planner,
+    Prior,
+    Proposer,
+    StaleRequestError,
+    Watcher,
+)
 from twinpilot.planners.verifier import Verdict, Verifier
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import (
@@ -12,6 +19,8 @@ from twinpilot.runtime.domain import (
     Envelope,
     FeatureSet,
     Futures,
+    Goals,
+    Memory,
     MotionModel,
     Outcome,
     Sensors,
@@ -22,13 +31,24 @@ from twinpilot.runtime.domain import (
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import GuidanceSource, Suggestion
 from twinpilot.runtime.settings import Settings
-from twinpilot.runtime.types import Action, Plan, Readings, Request, Setpoint, Situation, Step
-from twinpilot.runtime.vehicle import Simulator, Transition
+from twinpilot.runtime.types import (
+    Action,
+    Plan,
+    Point,
+    Readings,
+    Request,
+    Setpoint,
+    Situation,
+    State,
+    Step,
+)
+from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition
 
 __all__ = [
     "Action", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing", "Envelope",
-    "FeatureSet", "Futures", "GuidanceSource", "InputError", "IsStale", "MotionModel", "Outcome",
-    "Plan", "Planner", "PlannerContext", "Prior", "Proposer", "Readings", "Request", "Sensors",
-    "Setpoint", "Settings", "Shape", "Simulator", "Situation", "StaleRequestError", "Step",
-    "Suggestion", "Timing", "Transition", "Verdict", "Verifier", "Wording",
+    "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "IsStale", "Memory",
+    "MotionModel", "Outcome", "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer",
+    "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator", "Situation",
+    "StaleRequestError", "State", "Step", "Suggestion", "Taskmaster", "Timing", "Transition",
+    "Verdict", "Verifier", "Watcher", "Wording",
 ]  # fmt: skip

@@ -17,13 +17,14 @@ import numpy as np
 from twinpilot.assembly.building import build_domain, build_guidance, build_simulator
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
-from twinpilot.assembly.planning import build_planner, build_verifier, planner_context
+from twinpilot.assembly.planning import build_planner, planner_context
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.runtime import wire
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Action, Readings, Request, Situation, Source, Trigger
+from twinpilot.runtime.vehicle import Taskmaster
 
 __all__ = ["check_domain", "check_guidance", "check_planner", "check_proposer", "check_vehicle"]
 
@@ -41,12 +42,14 @@ def check_domain(scenario: ScenarioName, settings: Overrides = None) -> None:
     action, setpoint = domain.envelope.backup(())
     _require(domain.actions.contains(action), "backup(()) must give an action")
     _require(all(map(math.isfinite, setpoint)), "backup(()) must give a finite or empty setpoint")
-    for situation, sent in _random_drive(loaded):
-        before = {name: values.copy() for name, values in situation.readings.items()}
+    memory = domain.memory()
+    for tick, (sensed, sent) in enumerate(_random_drive(loaded)):
+        before = {name: values.copy() for name, values in sensed.readings.items()}
+        situation = sensed._replace(readings=memory.recall(sensed.readings, tick * domain.period_s))
         _check_features(domain, situation)
         _check_envelope(domain, situation, sent)
         _check_model(domain, situation, sent)
-        _require(_same(before, situation.readings), "a domain must not alter the readings")
+        _require(_same(before, sensed.readings), "a domain must not alter the readings")
 
 
 def check_vehicle(scenario: ScenarioName, settings: Overrides = None) -> None:
@@ -68,9 +71,9 @@ def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
     """That its plans answer their requests, repeat, and are as safe as they say."""
     loaded = load_scenario(scenario, settings)
     planner, _ = build_planner(loaded, lambda _: None)
-    verifier = build_verifier(loaded, build_domain(loaded))
+    context = planner_context(loaded, lambda _: None, [])
     for stamp_ns, (situation, sent) in enumerate(_random_drive(loaded)[:: TICKS // PLANS]):
-        request = Request(3, stamp_ns, *situation, sent, Trigger.UNCERTAINTY)
+        request = Request(3, stamp_ns, *situation[:2], sent, Trigger.UNCERTAINTY, situation.goal)
         plan = planner.plan(request, never_stale)
         _require((plan.episode, plan.stamp_ns) == (3, stamp_ns), "a plan must name its request")
         _require(0 <= plan.confidence <= 1, "confidence must lie between 0 and 1")
@@ -78,7 +81,8 @@ def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
         with suppress(StaleRequestError):
             planner.plan(request, lambda: True)
         _require(planner.plan(request, never_stale).steps == plan.steps, "plans must repeat")
-        if plan.safe and plan.feasible:
+        if plan.safe and plan.feasible and context.domain.goals is None:
+            verifier = context.verifier
             start = verifier.after_lead(request)
             _require(
                 plan.steps[:1] == (verifier.model.step(start[0]),), "step 0 must be the lead's"
@@ -133,10 +137,12 @@ def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:
             if done:
                 loop.reset()
                 readings, setpoint = vehicle.reset(loop.episode), None
+                goal = vehicle.goal if isinstance(vehicle, Taskmaster) else ()
+                loop.head_for(goal)
             command = loop.tick_stepped(readings)
             _require(command.source is not Source.BACKUP, f"{command.reason}: {command.detail}")
             setpoint = setpoint or loop.domain.envelope.holding(readings)
-            drive.append((Situation(readings, setpoint), command.action))
+            drive.append((Situation(readings, setpoint, goal), command.action))
             after = vehicle.step(command.setpoint)
             readings, setpoint, done = after.readings, command.setpoint, after.done
     return drive

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,24 @@ class Agent:
     def reset(self) -> None:
         """Begin an episode. Call it whenever the environment is reset."""
         self._loop.reset()
+
+    def head_for(self, goal: Sequence[float]) -> None:
+        """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it."""
+        loop = self._loop
+        if loop.domain.goals is None:
+            raise InputError(f"the domain '{loop.domain.name}' has no goals")
+        try:
+            position = tuple(float(each) for each in goal)
+        except (TypeError, ValueError):
+            raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}") from None
+        if loop.episode == NO_EPISODE:
+            loop.reset()
+        loop.head_for(position)
+
+    @property
+    def goal_fate(self) -> str | None:
+        """Why the goal is no longer pursued, such as `goal_reached`; None while it is."""
+        return self._loop.goal_fate and self._loop.goal_fate.value
 
     def step(self, observation: Any, now: float | None = None) -> Decision:
         """Decide one tick.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
+from twinpilot.assembly.loading import BUILT_IN_POLICIES
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.planners.process import PlannerProcess
-from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy
+from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
@@ -32,7 +33,11 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
         return RandomPolicy(domain, first_seed)
     if settings.file == "backup":
         return BackupPolicy(domain)
+    if settings.file in domain.scripts:
+        return ScriptedPolicy(domain, settings.file)
     with explaining(scenario.origins):
+        if settings.file in BUILT_IN_POLICIES:
+            raise SettingError("policy", f"the domain has no '{settings.file}' policy")
         try:
             return build_file_policy(settings, domain)
         except InputError as error:
@@ -79,8 +84,8 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     with explaining(scenario.origins):
         if not (scenario.settings.gate.enabled or scenario.simulated):
             raise SettingError("gate.enabled", "can be false in simulation only")
-        # A longer delay would leave earlier commands in flight, which no envelope is told of.
-        if scenario.settings.gate.actuation_delay > domain.period_s:
+        # A longer delay would leave earlier commands in flight, which this envelope would not count.
+        if scenario.settings.gate.actuation_delay > domain.period_s and not domain.counts_in_flight:
             raise SettingError(
                 "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"
             )
@@ -88,7 +93,8 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     domain.sensors.fault(situation.readings)
     action, _ = envelope.backup(situation.setpoint)
     envelope.setpoint(situation, action)
-    envelope.risk(situation, action, Timing(0.0, domain.period_s))
+    for each in (action, *envelope.alternatives(situation, action)):
+        envelope.risk(situation, each, Timing(0.0, domain.period_s))
     return Gate(domain, scenario.settings.gate)
 
 
@@ -114,4 +120,5 @@ def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> Plann
         scenario.model_dump_json(),
         scenario.settings.planner.timeout,
         notify,
+        scenario.settings.planner.state_period,
     )

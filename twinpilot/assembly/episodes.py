@@ -9,9 +9,9 @@ from typing import NamedTuple
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.runtime.journal import Ending, Journal, Listener, Result
-from twinpilot.runtime.types import Setpoint, nanoseconds
-from twinpilot.runtime.vehicle import Simulator
+from twinpilot.runtime.journal import Ending, Journal, Listener, Result, Scenery
+from twinpilot.runtime.types import Goal, GoalFate, Point, Setpoint, nanoseconds
+from twinpilot.runtime.vehicle import Simulator, Taskmaster
 
 PLANNER_POLL_S = 0.01
 
@@ -34,15 +34,34 @@ class Episode:
         self.index = index
         self.readings = simulator.reset(seed)
         self.done = False
+        self._taskmaster = simulator if isinstance(simulator, Taskmaster) else None
+        self._goal: Point = ()
+        self._begun = False
+
+    def new_goal(self) -> Goal | None:
+        """The simulator's goal, if it has changed since the last call."""
+        if self._taskmaster is None or self._taskmaster.goal == self._goal:
+            return None
+        self._goal = self._taskmaster.goal
+        return Goal(self.index, self._goal)
+
+    def note_fate(self, fate: GoalFate | None) -> None:
+        if self._taskmaster is not None and fate not in (None, GoalFate.REACHED):
+            self._taskmaster.give_up(str(fate))
 
     def step(self, setpoint: Setpoint, stamp_ns: int, now_ns: int) -> None:
+        if self._taskmaster is not None and not self._begun:
+            self._journal.note(now_ns, Scenery(self.index, self._taskmaster.scenery))
+        self._begun = True
         after = self._simulator.step(setpoint)
         self.readings, self.done = after.readings, after.done
         result = Result(self.index, stamp_ns, after.reward, after.speed_mps, bool(setpoint))
         self._journal.note(now_ns, result)
         if after.done:
-            ending = Ending(self.index, self._seed, after.success, after.crashed, after.readings)
-            self._journal.note(now_ns, ending)
+            outcome = (after.success, after.crashed, after.readings, after.reason)
+            self._journal.note(
+                now_ns, Ending(self.index, self._seed, *outcome, after.figures or {})
+            )
 
 
 class _WallClock:
@@ -75,9 +94,12 @@ def run_in_process(run: Run, listener: Listener) -> None:
             episode = Episode(simulator, journal, index, run.seed + index)
             loop.reset()
             while not episode.done:
+                if goal := episode.new_goal():
+                    loop.head_for(goal.position)
                 if clock is None:
                     command = loop.tick_stepped(episode.readings)
                 else:
                     clock.wait_for_tick(loop)
                     command = loop.tick_realtime(episode.readings, clock.now_ns)
+                episode.note_fate(loop.goal_fate)
                 episode.step(command.setpoint, command.stamp_ns, loop.now_ns)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.assembly.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
-from twinpilot.assembly.yaml_text import parse_yaml, read_yaml
 from twinpilot.planners.lm.fetch import names_a_file
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.yaml_text import parse_yaml, read_yaml
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
-BUILT_IN_POLICIES = ("random", "backup")
+BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile")
 DEEPEST_EXTENSION = 16
 
 KeyPath = tuple[str, ...]
@@ -29,6 +29,8 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,
+    "planner.options.map": lambda value: True,
+    "sim.world": lambda value: bool(Path(value).suffix),
 }
 
 

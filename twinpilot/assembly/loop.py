@@ -19,6 +19,10 @@ from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Li
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Command,
+    Goal,
+    GoalChange,
+    GoalFate,
+    Point,
     Proposal,
     Readings,
     Request,
@@ -48,6 +52,7 @@ class Loop:
         self._stamp_ns = -1
         self.now_ns = 0
         self.episode = NO_EPISODE
+        self.goal_fate: GoalFate | None = None
         self.planner: PlannerProcess | None = None
         if has_planner(scenario):
             with ExitStack() as on_failure:
@@ -58,16 +63,22 @@ class Loop:
 
     def reset(self) -> None:
         self.episode += 1
-        self._plan_due_ns = None
+        self._plan_due_ns = self.goal_fate = None
         if self.planner is not None:
             self.planner.ask(None)
         self._gate.handle(Reset(self.episode), self.now_ns)
         self._pilot.handle(Reset(self.episode), self.now_ns)
 
+    def head_for(self, position: Point) -> None:
+        self.goal_fate = None
+        self._gate.handle(Goal(self.episode, position), self.now_ns)
+        self._pilot.handle(Goal(self.episode, position), self.now_ns)
+
     def tick_stepped(self, readings: Readings) -> Command:
         """One period after the last tick, holding time still until a plan that is due has come."""
         now_ns = self.now_ns + self._period_ns if self._stamp_ns >= 0 else 0
         if self.planner is not None:
+            self.planner.wait_for_room()
             if self._plan_due_ns is None:
                 self.planner.poll()
             elif self._plan_due_ns <= now_ns:
@@ -97,8 +108,12 @@ class Loop:
         for output in self._pilot.handle(state, self.now_ns):
             if isinstance(output, Proposal):
                 command = self._gate.handle(output, clock()) or command
+            elif isinstance(output, GoalChange):
+                self.goal_fate = output.fate
         assert command is not None, "the pilot answers every state, and the gate every answer"
         self._warn_once(command)
+        if self.planner is not None:
+            self.planner.show(state)
         for output in self._pilot.handle(command, clock()):
             if isinstance(output, Request) and self.planner is not None:
                 self.planner.ask(output)

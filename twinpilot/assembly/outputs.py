@@ -13,12 +13,20 @@ from rich.text import Text
 
 from twinpilot.assembly.episodes import Run
 from twinpilot.files import sha256_of
-from twinpilot.records.summary import LABELS, Tally
+from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import State
 
-_PACKAGES = ("twinpilot", "numpy", "numba", "onnxruntime", "highway-env", "llama-cpp-python")
+_PACKAGES = (
+    "twinpilot",
+    "numpy",
+    "numba",
+    "onnxruntime",
+    "highway-env",
+    "pybullet",
+    "llama-cpp-python",
+)
 
 
 class Outputs:
@@ -57,9 +65,8 @@ def summary_table(name: str, summary: dict[str, Any]) -> Table:
     table = Table(title=Text(name), show_header=False)
     table.add_column()
     table.add_column(justify="right")
-    for key, label in LABELS.items():
-        value = summary[key]
-        table.add_row(label, Text(f"{value:.2f}" if isinstance(value, float) else str(value)))
+    for row in summary_rows(summary):
+        table.add_row(*map(Text, row))
     return table
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from twinpilot.assembly.building import build_domain, build_policy
@@ -28,15 +29,20 @@ from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
 class PlannerContext:
     """What the factory of a planner or a proposer is given.
 
-    `load_proposer` builds the one that `planner.proposer` names.
+    `load_proposer` builds the one that `planner.proposer` names, and `timing` is the gate's.
     """
 
     domain: Domain
     settings: PlannerSettings
-    verifier: Verifier
+    timing: Timing
     load_policy: Callable[[], PilotPolicy]
     load_proposer: Callable[[], Proposer]
     warn: Callable[[str], None]
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        """For plans of discrete actions."""
+        return Verifier(self.domain, self.timing, self.settings.steps)
 
 
 def uniform_proposer(context: PlannerContext) -> Proposer:
@@ -74,15 +80,13 @@ def search_planner(context: PlannerContext) -> Planner:
     return Search(context.verifier, proposer, action_count, settings.horizon, settings.rollouts)
 
 
-def build_verifier(scenario: Scenario, domain: Domain) -> Verifier:
-    gate = scenario.settings.gate
-    timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
-    return Verifier(domain, timing, scenario.settings.planner.steps)
-
-
 def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
     """The name of each proposer that is really loaded is added to `loaded`."""
-    domain, settings = build_domain(scenario), scenario.settings.planner
+    domain, settings, gate = (
+        build_domain(scenario),
+        scenario.settings.planner,
+        scenario.settings.gate,
+    )
 
     def load_proposer() -> Proposer:
         name = settings.proposer
@@ -97,7 +101,7 @@ def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> Pl
     context = PlannerContext(
         domain,
         settings,
-        build_verifier(scenario, domain),
+        Timing(gate.actuation_delay, gate.hold_s(domain.period_s)),
         load_policy=lambda: build_policy(scenario, domain),
         load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),
@@ -111,7 +115,7 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
     context = planner_context(scenario, notify, names)
     with explaining(scenario.origins, "planner.options"):
         planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
-    readings, setpoint = context.domain.example()
+    readings, setpoint = context.domain.sensors.example(), context.domain.example().setpoint
     lead, _ = context.domain.envelope.backup(setpoint)
     planner.plan(Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
     return planner, names[-1]

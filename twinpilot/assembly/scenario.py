@@ -33,6 +33,7 @@ class PlannerSettings(Settings):
     proposer: str = Field(default="none", min_length=1)
     delay: Number = Field(default=1.0, ge=0, le=600)
     timeout: Number = Field(default=10.0, gt=0, le=600)
+    state_period: Number | None = Field(default=None, gt=0, le=60)
     steps: Count = Field(default=5, ge=1, le=100)
     horizon: Count = Field(default=16, ge=1, le=100)
     rollouts: Count = Field(default=2400, ge=1, le=100_000)

@@ -18,9 +18,9 @@ from twinpilot.assembly.building import (
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.assembly.yaml_text import parse_yaml
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import LARGEST_SEED
+from twinpilot.yaml_text import parse_yaml
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 

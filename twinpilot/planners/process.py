@@ -1,18 +1,21 @@
-"""Looks after the planner's process. Apart from the two `wait` methods, nothing here blocks.
+"""Looks after the planner's process. Apart from the `wait` methods, nothing here blocks.
 
 Both pipes carry JSON lines. We send the planner's scenario, then requests, or an empty line to
-withdraw one. The process says when it is ready, and answers each request with a plan, or with an
-empty line if the request went stale.
+withdraw one, and between them perhaps states. The process says when it is ready, and answers each
+request with a plan, or with an empty line if the request went stale.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import math
 import os
 import select
 import signal
 import subprocess
+import sys
+import termios
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,12 +23,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.types import Plan, Request
+from twinpilot.runtime.types import NO_EPISODE, Plan, Request, State, nanoseconds
 
 RESTART_PAUSE_S = 0.5
 RESTART_LIMIT_S = 120.0
 FIRST_START_ATTEMPTS = 3
 LONGEST_LINE_BYTES = 1 << 20
+PIPE_BYTES = 1 << 20
 
 
 class LineReader:
@@ -69,7 +73,10 @@ class PlannerProcess:
         scenario_json: str,
         timeout_s: float,
         notify: Callable[[Notice], None],
+        state_period_s: float | None = None,
     ) -> None:
+        self._state_period_ns = state_period_s and nanoseconds(state_period_s)
+        self._shown = State(NO_EPISODE, 0, {})
         self._command, self._scenario_json = command, scenario_json
         self._timeout_s, self._notify = timeout_s, notify
         self._process: subprocess.Popen[bytes] | None = None
@@ -97,6 +104,25 @@ class PlannerProcess:
             self._send(wire.encode(request))
         elif self.ready and withdrawing:
             self._send("")
+
+    def show(self, state: State) -> None:
+        """Pass a state on if it is time for one, and the process is keeping up."""
+        if not (self._state_period_ns and self.ready) or state.episode == NO_EPISODE:
+            return
+        same_episode = state.episode == self._shown.episode
+        if same_episode and 0 <= state.stamp_ns - self._shown.stamp_ns < self._state_period_ns:
+            return
+        if self._has_room():
+            self._shown = state
+            self._send(wire.encode(state))
+
+    def wait_for_room(self) -> None:
+        """So that under the stepped clock no state is skipped, however slow the machine."""
+        give_up_s = time.monotonic() + self._timeout_s
+        while self._state_period_ns and self.ready and not self._has_room():
+            if time.monotonic() > give_up_s:
+                self._restart("stopped reading")
+            time.sleep(0.002)
 
     def poll(self, timeout_s: float = 0.0) -> Plan | None:
         """The answer to the latest request, if it has come."""
@@ -153,9 +179,17 @@ class PlannerProcess:
         assert process.stdin and process.stdout
         self._process, self._input = process, process.stdin.fileno()
         os.set_blocking(self._input, False)
+        with contextlib.suppress(OSError):  # a request with a long scan outgrows the usual 64 KiB
+            fcntl.fcntl(self._input, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        self._pipe_bytes = fcntl.fcntl(self._input, fcntl.F_GETPIPE_SZ)
         self._reader = LineReader(process.stdout.fileno())
         self._due_s = time.monotonic() + RESTART_LIMIT_S if self._started_before else math.inf
         self._send(self._scenario_json)
+
+    def _has_room(self) -> bool:
+        """States may fill a quarter of the pipe, which leaves the rest for requests."""
+        unread = fcntl.ioctl(self._input, termios.FIONREAD, bytes(4))
+        return int.from_bytes(unread, sys.byteorder) < self._pipe_bytes // 4
 
     def _send(self, line: str) -> None:
         data = f"{line}\n".encode()

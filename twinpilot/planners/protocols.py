@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import FloatArray, Plan, Request, Situation
+from twinpilot.runtime.types import FloatArray, Plan, Request, Situation, State
 
 IsStale = Callable[[], bool]
 """True once nobody is waiting for the answer any more."""
@@ -32,3 +32,10 @@ class Proposer(Protocol):
 
 class Planner(Protocol):
     def plan(self, request: Request, is_stale: IsStale) -> Plan: ...
+
+
+@runtime_checkable
+class Watcher(Protocol):
+    """What a planner adds to be shown a state every `planner.state_period`, as for a map."""
+
+    def observe(self, state: State) -> None: ...

@@ -10,7 +10,7 @@ import numpy as np
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Futures, Timing
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Request, Situation, Step
+from twinpilot.runtime.types import Request, Step
 
 
 class Verdict(NamedTuple):
@@ -42,7 +42,7 @@ class Verifier:
 
     def after_lead(self, request: Request) -> Futures:
         """Where the action already sent leads. No plan can change that, so plans start here."""
-        present = self.model.imagine(Situation(request.readings, request.setpoint))
+        present = self.model.imagine(request.situation)
         return self.model.advance(present, np.array([int(request.lead[0])])).futures
 
     def risk(self, future: Futures, action: int) -> float:

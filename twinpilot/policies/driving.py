@@ -77,7 +77,7 @@ class FilePolicy:
             self._idle = actions.output_for((actions.idle,))
 
         example = domain.example()
-        sources = domain_sources(domain, example) | {"last_action": self._last_action}
+        sources = domain_sources(domain) | {"last_action": self._last_action}
 
         def find(name: str) -> Source:
             if ":" not in name and name not in sources:
@@ -117,6 +117,19 @@ class RandomPolicy:
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
         return PolicyOutput(self._actions.random_output(self._rng), 0.0)
+
+
+class ScriptedPolicy:
+    """One of the domain's hand-written policies."""
+
+    def __init__(self, domain: Domain, name: str) -> None:
+        self._actions, self._script = domain.actions, domain.scripts[name]
+
+    def reset(self, episode: int) -> None:
+        pass
+
+    def evaluate(self, situation: Situation) -> PolicyOutput:
+        return PolicyOutput(self._actions.output_for(self._script(situation)), 0.0)
 
 
 class BackupPolicy:

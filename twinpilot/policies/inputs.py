@@ -72,9 +72,9 @@ class Concatenation:
             start += term.size
 
 
-def domain_sources(domain: Domain, example: Situation) -> dict[str, Source]:
+def domain_sources(domain: Domain) -> dict[str, Source]:
     """The terms that a domain offers: its readings, its feature sets, and the last command."""
-    readings: dict[str, Source] = {name: _reading(name) for name in example.readings}
+    readings: dict[str, Source] = {name: _reading(name) for name in domain.sensors.example()}
     features = {name: _filled(each) for name, each in domain.features.items()}
     return readings | features | {"last_command": lambda situation: situation.setpoint}
 

@@ -84,6 +84,7 @@ def _situations(trace: Trace, domain: Domain) -> Iterator[Situation]:
     known = [f"reading/{name}" for name in domain.sensors.example()]
     for name in set(names) - set(known):
         raise InputError(f"the domain has no '{name}'; {suggest(name, known)}")
+    memory = domain.memory()
     for step in range(len(next(iter(trace.values())))):
         if names:
             given = {name.removeprefix("reading/"): trace[name][step] for name in names}
@@ -97,7 +98,8 @@ def _situations(trace: Trace, domain: Domain) -> Iterator[Situation]:
             if trace["command"][step].shape != (len(setpoint),):
                 raise InputError(f"'command' needs {len(setpoint)} values for each step")
             setpoint = tuple(trace["command"][step].tolist())
-        yield Situation(readings, setpoint)
+        goal = tuple(trace["goal"][step].ravel().tolist()) if "goal" in trace else ()
+        yield Situation(memory.recall(readings, step * domain.period_s), setpoint, goal)
 
 
 def _findings(

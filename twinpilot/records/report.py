@@ -10,7 +10,7 @@ from string import Template
 
 from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
-from twinpilot.records.summary import LABELS, Tally
+from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
@@ -34,7 +34,7 @@ def render_report(record: Record, domain: Domain, uncertainty_trigger: float | N
     data = {
         "run": {key: record.header.get(key) for key in ("name", "seed", "clock", "started")},
         "policy": PurePath(record.header["scenario"]["policy"]["file"]).name,
-        "summary": [[LABELS[key], value] for key, value in tally.summary().items()],
+        "summary": summary_rows(tally.summary()),
         "notices": list(dict.fromkeys(story.notices)),
         "uncertainty_trigger": uncertainty_trigger,
         "episodes": story.episodes(),

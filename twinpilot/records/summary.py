@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+import re
+from collections import Counter, defaultdict
 from typing import Any
 
 from twinpilot.runtime.journal import Ending, Entry, Notice, Result
@@ -22,6 +24,7 @@ LABELS = {
     "plans_requested": "plans requested",
     "plans_committed": "plans committed",
     "planned_ticks": "ticks under a plan",
+    "subgoal_ticks": "ticks toward a subgoal",
     "guided_ticks": "ticks under guidance",
     "lm_queries": "language-model queries",
     "planner_restarts": "planner restarts",
@@ -31,6 +34,7 @@ _BY_SOURCE = {
     Source.GATE: "gate_overrides",
     Source.BACKUP: "backups",
     Source.PLAN: "planned_ticks",
+    Source.SUBGOAL: "subgoal_ticks",
     Source.GUIDANCE: "guided_ticks",
 }
 
@@ -43,6 +47,8 @@ class Tally:
         self._counts: Counter[str] = Counter()
         self._speed_sum_mps = self._return = 0.0
         self._proposer = "none"
+        self._endings: Counter[str] = Counter()
+        self._figures: dict[str, list[float]] = defaultdict(list)
 
     def __call__(self, entry: Entry) -> None:
         event, counts = entry.event, self._counts
@@ -51,9 +57,7 @@ class Tally:
             self._speed_sum_mps += event.speed_mps
             self._return += event.reward
         elif isinstance(event, Ending):
-            counts.update(episodes=1, successes=event.success, crashes=event.crashed)
-            self.returns.append(self._return)
-            self._return = 0.0
+            self._end(event)
         elif isinstance(event, Command) and entry.stream == "gate":
             counts["commands"] += event.reason is not Reason.SHUTDOWN
             counts["missed_deadlines"] += event.reason is Reason.PROPOSAL_TIMEOUT
@@ -76,4 +80,34 @@ class Tally:
             "mean_speed": round(self._speed_sum_mps / max(self._counts["ticks"], 1), 3),
             "mean_return": round(sum(self.returns) / max(len(self.returns), 1), 3),
             "proposer": self._proposer,
+            "endings": dict(self._endings.most_common()),
+            "figures": {name: _spread(values) for name, values in self._figures.items() if values},
         }
+
+    def _end(self, ending: Ending) -> None:
+        self._counts.update(episodes=1, successes=ending.success, crashes=ending.crashed)
+        self.returns.append(self._return)
+        self._return = 0.0
+        self._endings.update(filter(None, [ending.reason]))
+        for name, values in ending.figures.items():
+            self._figures[name] += filter(math.isfinite, values.ravel().tolist())
+
+
+def _spread(values: list[float]) -> dict[str, float]:
+    spread = {"mean": sum(values) / len(values), "least": min(values), "most": max(values)}
+    return {"count": len(values)} | {name: round(value, 3) for name, value in spread.items()}
+
+
+def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """Labels and values, as people read them."""
+    rows = [
+        (label, f"{summary[key]:.2f}" if isinstance(summary[key], float) else str(summary[key]))
+        for key, label in LABELS.items()
+    ]
+    rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]
+    for name, each in summary["figures"].items():
+        spread = " ({least:.2f} to {most:.2f})".format(**each) if each["count"] > 1 else ""
+        rows.append(
+            (re.sub(r" (m|s)$", r" (\1)", name.replace("_", " ")), f"{each['mean']:.2f}{spread}")
+        )
+    return rows

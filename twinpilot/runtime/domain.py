@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.settings import Settings
-from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation, Step
+from twinpilot.runtime.types import Action, FloatArray, Point, Readings, Setpoint, Situation, Step
 from twinpilot.runtime.wiring import Wiring
 
 
@@ -24,6 +24,18 @@ class Sensors(Protocol):
 
     def example(self) -> Readings:
         """Give valid readings, for compiling and warming up before anything moves."""
+
+
+class Memory(Protocol):
+    """What was sensed moments ago. Pilot and gate each get a new one for every episode."""
+
+    def recall(self, readings: Readings, stamp_s: float) -> Readings:
+        """Take in valid readings, and add to them what is remembered, until the next call."""
+
+
+class NoMemory:
+    def recall(self, readings: Readings, stamp_s: float) -> Readings:
+        return readings
 
 
 class FeatureSet(Protocol):
@@ -46,10 +58,15 @@ class Computed(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """An action takes effect `delay_s` after the state was read, and stands for `hold_s`."""
+    """An action takes effect `delay_s` after the state was read, and stands for `hold_s`.
+
+    Until then the vehicle follows `in_flight`: earlier setpoints, oldest first, each with the time
+    at which it takes effect. With none, it follows the setpoint in force.
+    """
 
     delay_s: float
     hold_s: float
+    in_flight: tuple[tuple[float, Setpoint], ...] = ()
 
 
 class Envelope(Protocol):
@@ -87,6 +104,24 @@ class Course(Protocol):
 
     def stalled(self, situation: Situation) -> bool:
         """Whether the vehicle is failing to make progress right now."""
+
+
+class Goals(Protocol):
+    """How a domain heads for places. Its plans' steps are subgoals, which the policy drives to."""
+
+    @property
+    def needed(self) -> bool:
+        """Whether the vehicle stays at rest until it is given a goal."""
+
+    def allows(self, goal: Point) -> bool: ...
+
+    def reached(self, situation: Situation) -> bool: ...
+
+    def aim(self, situation: Situation, subgoal: Step) -> Point:
+        """The place for the policy to head for: toward `subgoal`, or with none the goal."""
+
+    def manoeuvre(self, situation: Situation, aim: Point) -> Action | None:
+        """The action of a fixed manoeuvre, such as a take-off, if one is called for."""
 
 
 Futures = NDArray[Any]
@@ -146,7 +181,8 @@ class Practice(Protocol):
 
     def restart(self, which: NDArray[np.bool_]) -> None: ...
 
-    def step(self, actions: NDArray[np.int64]) -> PracticeStep: ...
+    def step(self, actions: NDArray[Any]) -> PracticeStep:
+        """One index for each episode, or one row if the actions are continuous."""
 
     def features(self) -> NDArray[np.float32]:
         """Every episode's input, in the domain's first feature set."""
@@ -178,7 +214,8 @@ class Domain:
     """What states and actions mean for one kind of job. A planner needs `course` and `model`.
 
     `state_kind` and `command_kind` choose the ROS messages of a simulation, and `wiring` those of a
-    real robot.
+    real robot. `scripts` are hand-written policies to compare with. An envelope that
+    `counts_in_flight` reads `Timing.in_flight`, and may be told of delays longer than a period.
     """
 
     name: str
@@ -194,9 +231,13 @@ class Domain:
     drawing: Drawing | None = None
     practice: Callable[[int, int], Practice] | None = None
     wiring: Wiring | None = None
+    memory: Callable[[], Memory] = NoMemory
+    goals: Goals | None = None
+    scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
+    counts_in_flight: bool = False
     state_kind: str = "arrays"
     command_kind: str = "values"
 
     def example(self) -> Situation:
-        readings = self.sensors.example()
+        readings = self.memory().recall(self.sensors.example(), 0.0)
         return Situation(readings, self.envelope.holding(readings))

@@ -8,6 +8,7 @@ risk in it, judged on the newest state.
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 
 from twinpilot.runtime.domain import Domain, Timing
@@ -17,6 +18,8 @@ from twinpilot.runtime.types import (
     UNKNOWN_RISK,
     Action,
     Command,
+    Goal,
+    Point,
     Proposal,
     Reason,
     Reset,
@@ -29,7 +32,7 @@ from twinpilot.runtime.types import (
     nanoseconds,
 )
 
-GateEvent = Reset | State | Proposal | Timer | Shutdown
+GateEvent = Reset | Goal | State | Proposal | Timer | Shutdown
 
 
 class Gate:
@@ -40,6 +43,7 @@ class Gate:
         self._period_ns = nanoseconds(domain.period_s)
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
+        self._delay_ns = nanoseconds(settings.actuation_delay)
         self._hold_s = settings.hold_s(domain.period_s)
         self._last_resort, _ = domain.envelope.backup(())
         self._begin(NO_EPISODE)
@@ -52,12 +56,23 @@ class Gate:
         return self._state_due_ns
 
     def handle(self, event: GateEvent, now_ns: int) -> Command | None:
+        command = self._decide(event, now_ns)
+        if command is not None and command.setpoint and self._domain.counts_in_flight:
+            self._in_flight.append((now_ns + self._delay_ns, command.setpoint))
+            while len(self._in_flight) > 1 and self._in_flight[1][0] <= now_ns:
+                self._in_flight.popleft()
+        return command
+
+    def _decide(self, event: GateEvent, now_ns: int) -> Command | None:
         if isinstance(event, State):
             return self._on_state(event, now_ns)
         if isinstance(event, Proposal):
             return self._on_proposal(event, now_ns)
         if isinstance(event, Timer):
             return self._on_timer(now_ns)
+        if isinstance(event, Goal):
+            self._goal = event.position if event.episode == self._episode else self._goal
+            return None
         if isinstance(event, Reset):
             self._begin(event.episode)
             return None
@@ -68,6 +83,9 @@ class Gate:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
+        self._goal: Point = ()
+        self._memory = self._domain.memory()
+        self._in_flight: deque[tuple[int, Setpoint]] = deque()  # by when each takes effect
         self._stamp_ns = self._answered_stamp_ns = -1
         self._received_ns = self._unanswered_since_ns = 0
         self._stamps_went_back = False
@@ -90,9 +108,10 @@ class Gate:
             if fault := self._domain.sensors.fault(state.readings):
                 return self._blind_backup(Reason.INVALID_STATE, fault)
             self._setpoint = self._setpoint or self._envelope.holding(state.readings)
+            readings = self._memory.recall(state.readings, state.stamp_ns * 1e-9)
         except Exception as error:
             return self._blind_backup(Reason.INVALID_STATE, repr(error))
-        self._waiting = Situation(state.readings, self._setpoint)
+        self._waiting = Situation(readings, self._setpoint, self._goal)
         early, self._early = self._early, None
         return self._on_proposal(early, now_ns) if early else None
 
@@ -154,7 +173,8 @@ class Gate:
     def _safest(self, situation: Situation, wanted: Action, now_ns: int) -> tuple[Action, float]:
         """`wanted` if it is safe, else the nearest action that is, else the least harmful."""
         age_s = (now_ns - self._received_ns) * 1e-9
-        timing = Timing(age_s + self._settings.actuation_delay, self._hold_s)
+        in_flight = [((at_ns - self._received_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
+        timing = Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
         best, least_risk = wanted, self._risk(situation, wanted, timing)
         if least_risk > 0:
             for action in self._envelope.alternatives(situation, wanted):

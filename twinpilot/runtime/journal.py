@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from twinpilot.runtime.gate import Gate, GateEvent
@@ -29,6 +29,16 @@ class Ending:
     success: bool
     crashed: bool
     readings: Readings
+    reason: str = ""
+    figures: Readings = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Scenery:
+    """What stands still in an episode's world. Like `Result`, it is for people only."""
+
+    episode: int
+    parts: Readings
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +49,7 @@ class Notice:
     text: str
 
 
-Event = PilotEvent | PilotOutput | GateEvent | Result | Ending | Notice
+Event = PilotEvent | PilotOutput | GateEvent | Result | Ending | Scenery | Notice
 Stream = Literal["pilot", "gate", "vehicle", "planner"]
 
 

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errand import Errand
 from twinpilot.runtime.guidance import GuidanceSource, Phases, Suggestion, Triggers
-from twinpilot.runtime.plans import Plans
+from twinpilot.runtime.plans import Advice, Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Action,
     Command,
+    Goal,
+    GoalChange,
     Plan,
     PlanChange,
     Proposal,
@@ -26,10 +29,11 @@ from twinpilot.runtime.types import (
     Source,
     State,
     Swap,
+    Trigger,
 )
 
-PilotEvent = Reset | State | Command | Plan | Swap
-PilotOutput = Proposal | Request | PlanChange
+PilotEvent = Reset | Goal | State | Command | Plan | Swap
+PilotOutput = Proposal | Request | PlanChange | GoalChange
 
 
 class PolicyOutput(NamedTuple):
@@ -48,6 +52,7 @@ class PilotPolicy(Protocol):
 class _Tick(NamedTuple):
     """A state that has had its proposal and is waiting to hear what the gate made of it."""
 
+    state: State
     situation: Situation
     received_ns: int
 
@@ -89,8 +94,10 @@ class Pilot:
             outputs += self._on_state(event, now_ns)
         elif isinstance(event, Command):
             outputs += self._on_command(event, now_ns)
-        elif self._plans is not None:
-            self._plans.receive(event)
+        elif isinstance(event, Goal):
+            self._on_goal(event)
+        else:
+            self._on_plan(event, now_ns)
         if self._plans is not None and self._plans.changes:
             outputs += self._plans.changes
             self._plans.changes.clear()
@@ -103,23 +110,53 @@ class Pilot:
         self._tick: _Tick | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
-        self._plans = Plans(self._course, self._settings) if self._course else None
+        self._memory = self._domain.memory()
+        course, goals = self._course, self._domain.goals
+        self._plans = Plans(course, self._settings, subgoals=bool(goals)) if course else None
+        self._errand = Errand(goals, self._settings.give_up) if goals else None
 
-    def _on_state(self, state: State, now_ns: int) -> list[Proposal]:
+    def _on_goal(self, goal: Goal) -> None:
+        if self._errand is not None:
+            self._errand.begin(goal.position)
+            self._tick = None
+            if self._plans is not None:
+                self._plans.start_over()
+
+    def _on_plan(self, plan: Plan, now_ns: int) -> None:
+        if self._plans is not None:
+            if self._errand is not None and self._plans.awaits(plan):
+                self._errand.note_plan(plan, now_ns)
+            self._plans.receive(plan)
+
+    def _on_state(self, state: State, now_ns: int) -> list[PilotOutput]:
         if state.stamp_ns <= self._stamp_ns:
             return []
         self._stamp_ns, self._tick = state.stamp_ns, None
+        news: list[PilotOutput] = []
         try:
-            return [self._propose(state, now_ns)]
+            if fault := self._domain.sensors.fault(state.readings):
+                return [self._give_up(state, fault)]
+            situation = self._situation(state)
+            if self._errand is not None and (fate := self._errand.settle(situation, now_ns)):
+                news.append(GoalChange(self._episode, state.stamp_ns, fate))
+                situation = situation._replace(goal=self._errand.goal)
+                if self._plans is not None:
+                    self._plans.start_over()
+            return [self._propose(state, situation, now_ns), *news]
         except Exception as error:
-            return [self._give_up(state, repr(error))]
+            return [self._give_up(state, repr(error)), *news]
 
-    def _propose(self, state: State, now_ns: int) -> Proposal:
-        if fault := self._domain.sensors.fault(state.readings):
-            return self._give_up(state, fault)
-        setpoint = self._setpoint or self._domain.envelope.holding(state.readings)
-        situation = Situation(state.readings, setpoint)
-        output, uncertainty = self._policy.evaluate(situation)
+    def _situation(self, state: State) -> Situation:
+        return Situation(
+            self._memory.recall(state.readings, state.stamp_ns * 1e-9),
+            self._setpoint or self._domain.envelope.holding(state.readings),
+            self._errand.goal if self._errand else (),
+        )
+
+    def _propose(self, state: State, situation: Situation, now_ns: int) -> Proposal:
+        advice = self._plans.advise(situation, now_ns) if self._plans else None
+        aimed = self._aimed(situation, advice)
+        output, uncertainty = self._policy.evaluate(aimed)
         if not math.isfinite(sum(output.tolist()) + uncertainty):
             self._policy.reset(self._episode)  # or a NaN would live on in its recurrent state
             return self._give_up(state, "the policy's output is not finite")
@@ -127,18 +164,33 @@ class Pilot:
         stalled = self._domain.course is not None and self._domain.course.stalled(situation)
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
-        action, source = self._choose(situation, output, now_ns)
-        self._tick = _Tick(situation, now_ns)
+        action, source = self._manoeuvre(situation, aimed) or self._choose(aimed, output, advice)
+        self._tick = _Tick(state, situation, now_ns)
         return Proposal(
             self._episode, state.stamp_ns, action, source, self._phases.phase, uncertainty
         )
 
+    def _aimed(self, situation: Situation, advice: Advice | None) -> Situation:
+        goals = self._domain.goals
+        if goals is None or not situation.goal:
+            return situation
+        subgoal = advice.subgoal if advice is not None and advice.binding else ()
+        return situation._replace(goal=goals.aim(situation, subgoal))
+
+    def _manoeuvre(self, situation: Situation, aimed: Situation) -> tuple[Action, Source] | None:
+        if self._errand is not None and self._errand.resting:
+            return self._domain.envelope.backup(situation.setpoint)[0], Source.MANOEUVRE
+        goals = self._domain.goals
+        action = goals.manoeuvre(situation, aimed.goal) if goals and situation.goal else None
+        return None if action is None else (action, Source.MANOEUVRE)
+
     def _choose(
-        self, situation: Situation, output: NDArray[Any], now_ns: int
+        self, situation: Situation, output: NDArray[Any], advice: Advice | None
     ) -> tuple[Action, Source]:
         actions = self._domain.actions
-        advice = self._plans.advise(situation, now_ns) if self._plans else None
         if advice is not None and advice.binding:
+            if advice.subgoal:
+                return actions.pick(output), Source.SUBGOAL
             return advice.action, Source.PLAN
         strength = self._settings.guidance.strength * self._phases.weight
         if strength > 0 and (suggestion := advice or self._suggestion(situation)):
@@ -167,8 +219,14 @@ class Pilot:
             return []
         self._tick = None
         self._triggers.note_command(command.reason in (Reason.UNSAFE, Reason.NOTHING_SAFE))
-        trigger = self._triggers.active
-        if trigger is None or self._plans is None or not self._plans.may_ask(now_ns):
+        if self._plans is None or not (trigger := self._trigger(self._plans, now_ns)):
             return []
         self._plans.note_request(command.stamp_ns, tick.received_ns)
-        return [Request(self._episode, command.stamp_ns, *tick.situation, command.action, trigger)]
+        _, setpoint, goal = tick.situation
+        readings, lead = tick.state.readings, command.action
+        return [Request(self._episode, command.stamp_ns, readings, setpoint, lead, trigger, goal)]
+
+    def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:
+        if not plans.may_ask(now_ns) or (self._errand is not None and not self._errand.pursuing):
+            return None
+        return self._triggers.active or (Trigger.REFRESH if plans.needs_refresh(now_ns) else None)

@@ -19,11 +19,13 @@ class Advice(NamedTuple):
     action: Action
     binding: bool
     confidence: float
+    subgoal: Step  # if there is one, a binding plan leaves the driving to the policy
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Held:
     plan: Plan
+    steps: Sequence[Step]
     since_ns: int  # when the state that it answers was received
     binding: bool
 
@@ -31,8 +33,8 @@ class _Held:
 class Plans:
     """Keeps one request open and one plan in use at most. What happens is added to `changes`."""
 
-    def __init__(self, course: Course, settings: PilotSettings) -> None:
-        self._course, self._settings = course, settings
+    def __init__(self, course: Course, settings: PilotSettings, *, subgoals: bool) -> None:
+        self._course, self._settings, self._subgoals = course, settings, subgoals
         self._asked: tuple[int, int] | None = None  # a state's stamp, and when it was received
         self._arrived: _Held | None = None
         self._current: _Held | None = None
@@ -42,19 +44,34 @@ class Plans:
         timeout_ns = nanoseconds(self._settings.plan_timeout)
         return self._asked is None or now_ns - self._asked[1] >= timeout_ns
 
+    def needs_refresh(self, now_ns: int) -> bool:
+        period_s, held = self._settings.triggers.refresh, self._arrived or self._current
+        if period_s is None:
+            return False
+        return held is None or now_ns - held.since_ns >= nanoseconds(period_s)
+
+    def start_over(self) -> None:
+        """The goal has changed, so no plan that was asked for until now is of any use."""
+        self.drop("goal")
+        self._asked = self._arrived = None
+
     def note_request(self, stamp_ns: int, received_ns: int) -> None:
         self._asked = (stamp_ns, received_ns)
 
+    def awaits(self, plan: Plan) -> bool:
+        return self._asked is not None and plan.stamp_ns == self._asked[0]
+
     def receive(self, plan: Plan) -> None:
         """Keep a plan for the next tick, which has a present state to align it with."""
-        if self._asked is None or plan.stamp_ns != self._asked[0]:
+        if self._asked is None or not self.awaits(plan):
             self._note(plan, Fate.REJECTED, "stale")
             return
         since_ns, self._asked = self._asked[1], None
         if flaw := _flaw(plan):
             self._note(plan, Fate.REJECTED, flaw)
             return
-        self._arrived = _Held(plan, since_ns, plan.complete and self._settings.commit_plans)
+        binding = plan.complete and self._settings.commit_plans
+        self._arrived = _Held(plan, plan.steps, since_ns, binding)
 
     def advise(self, situation: Situation, now_ns: int) -> Advice | None:
         """Align and check on every tick, which covers arrival and overrides alike."""
@@ -84,8 +101,9 @@ class Plans:
     def _align(self, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
         """The plan's advice for the present, or the reason that it has none."""
         age_s = (now_ns - held.since_ns) * 1e-9
-        steps: Sequence[Step] = held.plan.steps
-        steps = steps[max(self._course.spent(steps, situation, age_s), 0) :]
+        steps = held.steps[max(self._course.spent(held.steps, situation, age_s), 0) :]
+        if self._subgoals:
+            held.steps = steps  # a route may pass one place twice, so what is spent stays spent
         if not steps:
             return "spent"
         if not held.binding and age_s > self._settings.guidance.lifetime:
@@ -93,7 +111,9 @@ class Plans:
         action = self._course.action(situation, steps[0])
         if action is None or not self._course.holds(situation, steps):
             return "departed"
-        return Advice(action, held.binding, held.plan.confidence)
+        return Advice(
+            action, held.binding, held.plan.confidence, steps[0] if self._subgoals else ()
+        )
 
     def _note(self, plan: Plan, fate: Fate, reason: str = "") -> None:
         self.changes.append(PlanChange(plan.episode, plan.stamp_ns, fate, reason))
@@ -102,6 +122,8 @@ class Plans:
 def _flaw(plan: Plan) -> str:
     if not (0 <= plan.confidence <= 1 and len(plan.steps) <= MAX_PLAN_STEPS):
         return "malformed"
+    if plan.hopeless:
+        return "infeasible"
     if not plan.safe:
         return "unsafe"
     return "" if plan.feasible else "infeasible"

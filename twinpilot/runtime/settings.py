@@ -59,6 +59,7 @@ class TriggerSettings(Settings):
     release: Number = Field(default=0.6, ge=0, le=1)
     overrides: Count | None = Field(default=1, ge=1)
     no_progress: Number | None = Field(default=None, gt=0)
+    refresh: Number | None = Field(default=None, gt=0)
 
 
 class GuidanceSettings(Settings):
@@ -74,3 +75,4 @@ class PilotSettings(Settings):
     guidance: GuidanceSettings = GuidanceSettings()
     commit_plans: bool = True
     plan_timeout: Number = Field(default=3.0, gt=0, le=600)
+    give_up: Number = Field(default=3.0, ge=0, le=3600)

@@ -28,6 +28,9 @@ Setpoint = tuple[float, ...]
 Step = tuple[float, ...]
 """One step of a plan. The domain's `Course` gives it its meaning."""
 
+Point = tuple[float, ...]
+"""A place in the odometry's frame: x, y and perhaps z. Empty for none."""
+
 
 NO_EPISODE = -1
 UNKNOWN_RISK = -1.0  # of a command that the envelope did not check
@@ -50,6 +53,8 @@ class Source(Code):
     POLICY = "policy"
     GUIDANCE = "guidance"
     PLAN = "plan"
+    SUBGOAL = "subgoal"
+    MANOEUVRE = "manoeuvre"
     GATE = "gate"
     BACKUP = "backup"
 
@@ -81,6 +86,7 @@ class Trigger(Code):
     UNCERTAINTY = "uncertainty"
     OVERRIDE = "override"
     NO_PROGRESS = "no_progress"
+    REFRESH = "refresh"
 
 
 class Fate(Code):
@@ -93,11 +99,24 @@ class Fate(Code):
     FINISHED = "finished"
 
 
+class GoalFate(Code):
+    """Why the pilot no longer heads for its goal."""
+
+    REACHED = "goal_reached"
+    FORBIDDEN = "goal_forbidden"
+    BLOCKED = "goal_blocked"
+    UNREACHABLE = "goal_unreachable"
+
+
 class Situation(NamedTuple):
-    """All that a decision may rest on: the readings, and the setpoint in force."""
+    """All that a decision may rest on: the readings, the setpoint in force, and where to go.
+
+    A policy's `goal` is the place to head for now, which may be a plan's subgoal.
+    """
 
     readings: Readings
     setpoint: Setpoint
+    goal: Point = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +131,21 @@ class State:
     episode: int
     stamp_ns: int
     readings: Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """It replaces the goal before it."""
+
+    episode: int
+    position: Point
+
+
+@dataclass(frozen=True, slots=True)
+class GoalChange:
+    episode: int
+    stamp_ns: int
+    fate: GoalFate
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +195,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A call for a plan, with all that the planner needs: it keeps nothing but caches.
+    """A call for a plan, with all that the planner needs: it keeps only a map and caches.
 
     `setpoint` was in force when the state came, and `lead` is the action already sent in answer to
     it, which the plan has to begin with.
@@ -173,11 +207,20 @@ class Request:
     setpoint: Setpoint
     lead: Action
     trigger: Trigger
+    goal: Point = ()
+
+    @property
+    def situation(self) -> Situation:
+        return Situation(self.readings, self.setpoint, self.goal)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The planner's answer to the request made in the state that it names."""
+    """The planner's answer to the request made in the state that it names.
+
+    `hopeless` is a `GoalFate` if no plan can reach the goal. `discarded` is for the report: where
+    each candidate that failed would have led, as x-y pairs.
+    """
 
     episode: int
     stamp_ns: int
@@ -188,6 +231,8 @@ class Plan:
     confidence: float = 1.0
     rollouts: int = 0
     lm_queries: int = 0
+    hopeless: str = ""
+    discarded: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

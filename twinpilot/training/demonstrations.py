@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.assembly.building import build_policy
-from twinpilot.assembly.planning import build_verifier
+from twinpilot.assembly.planning import planner_context
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.planners.proposers import UniformProposer, softmax
 from twinpilot.planners.protocols import never_stale
@@ -31,7 +31,8 @@ def demonstrations(
     scenario: Scenario, domain: Domain, steps: int, seed: int
 ) -> Iterator[Demonstration]:
     """The search runs with no prior here, so the plans owe nothing to an earlier adapter."""
-    verifier, action_count = build_verifier(scenario, domain), len(domain.actions.names)
+    verifier = planner_context(scenario, lambda _: None, []).verifier
+    action_count = len(domain.actions.names)
     planner = scenario.settings.planner
     search = Search(
         verifier, UniformProposer(action_count), action_count, planner.horizon, planner.rollouts

@@ -1,0 +1,127 @@
+"""The three bodies, as the numbers that compiled code needs: outline, limits and response."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.actions import Continuous
+from twinpilot.runtime.types import Action
+
+DIFFERENTIAL, ACKERMANN, MULTIROTOR = range(3)
+_KINDS = {"rover": DIFFERENTIAL, "racecar": ACKERMANN, "uav": MULTIROTOR}
+STEERING_LOOK_AHEAD_S = 0.3
+
+Drive = tuple[float, float, float, float]
+"""Any body's setpoint: forward, leftward, upward, and turn. An Ackermann car's turn is its steering
+angle, and any other's its yaw rate."""
+
+
+class Body(NamedTuple):
+    """The outline is a rectangle grown by `radius_m`, so a disc is one of no length or width.
+
+    Its middle is `centre_m` ahead of the point that odometry follows: for a car, the rear axle.
+    """
+
+    kind: int
+    half_length_m: float
+    half_width_m: float
+    radius_m: float
+    centre_m: float
+    half_height_m: float
+    max_speed_mps: float
+    max_reverse_mps: float
+    max_climb_mps: float
+    max_turn: float
+    acceleration_mps2: float
+    braking_mps2: float
+    turn_change_per_s: float
+    wheelbase_m: float
+    grip_mps2: float
+    response_s: float
+
+
+def body_from(settings: NavigationSettings) -> Body:
+    kind = _KINDS[settings.body]
+    flies, steers = kind == MULTIROTOR, kind == ACKERMANN
+    return Body(
+        kind,
+        0.0 if flies else settings.length / 2,
+        0.0 if flies else settings.width / 2,
+        max(settings.length, settings.width) / 2 if flies else 0.0,
+        0.0 if flies else settings.centre,
+        settings.height / 2,
+        settings.max_speed,
+        settings.max_speed if flies else settings.max_reverse,
+        settings.max_climb if flies else 0.0,
+        settings.max_steering if steers else settings.max_turn_rate,
+        settings.acceleration,
+        settings.braking,
+        settings.steering_rate if steers else settings.turn_acceleration,
+        settings.wheelbase,
+        settings.grip,
+        settings.response,
+    )
+
+
+def actions_of(body: Body) -> Continuous:
+    high = action_of(
+        body, (body.max_speed_mps, body.max_speed_mps, body.max_climb_mps, body.max_turn)
+    )
+    low = (-body.max_reverse_mps, *(-each for each in high[1:]))
+    names = {
+        DIFFERENTIAL: ("speed", "yaw_rate"),
+        ACKERMANN: ("speed", "steering"),
+        MULTIROTOR: ("forward", "left", "up", "yaw_rate"),
+    }
+    return Continuous(names[body.kind], low, high)
+
+
+def drive_of(action: Action) -> Drive:
+    if len(action) == 2:
+        return float(action[0]), 0.0, 0.0, float(action[1])
+    return float(action[0]), float(action[1]), float(action[2]), float(action[3])
+
+
+def action_of(body: Body, drive: Drive) -> Action:
+    return drive if body.kind == MULTIROTOR else (drive[0], drive[3])
+
+
+@inlined
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@inlined
+def extent_m(body: Body) -> float:
+    """From the point that odometry follows to the farthest corner."""
+    length_m = body.half_length_m + abs(body.centre_m)
+    return math.sqrt(length_m**2 + body.half_width_m**2) + body.radius_m
+
+
+@inlined
+def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
+    """From the outline to a point in the body's frame; negative inside."""
+    along, across = (
+        abs(ahead_m - body.centre_m) - body.half_length_m,
+        abs(left_m) - body.half_width_m,
+    )
+    if along > 0 and across > 0:
+        return math.sqrt(along * along + across * across) - body.radius_m
+    return max(along, across) - body.radius_m
+
+
+@compiled
+def limited(body: Body, drive: Drive, speed_mps: float) -> Drive:
+    """The nearest setpoint within the limits. A car may not steer harder than its tyres hold."""
+    forward, left, up, turn = drive
+    top_mps = body.max_speed_mps if forward >= 0 else body.max_reverse_mps
+    share = min(top_mps / max(math.hypot(forward, left), 1e-9), 1.0)
+    most_turn = body.max_turn
+    if body.kind == ACKERMANN:
+        soon_mps = abs(speed_mps) + body.acceleration_mps2 * STEERING_LOOK_AHEAD_S
+        fastest_mps = max(abs(speed_mps), min(abs(forward * share), soon_mps), 0.1)
+        most_turn = min(most_turn, math.atan(body.grip_mps2 * body.wheelbase_m / fastest_mps**2))
+    return forward * share, left * share, clip(up, body.max_climb_mps), clip(turn, most_turn)

@@ -1,0 +1,109 @@
+"""Worlds of upright prisms, and rays cast among them.
+
+A row of `cylinders` is x, y, radius, bottom, top. A row of `boxes` is x, y, yaw, length, width,
+bottom, top. Only prisms that reach into the heights from `low_m` to `high_m` count.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.runtime.types import FloatArray
+
+
+class Fan(NamedTuple):
+    """Beams from one point, anticlockwise: beam i has the bearing `first + i * step`."""
+
+    x: float
+    y: float
+    first: float
+    step: float
+    reach_m: float
+
+
+@inlined
+def _beams(fan: Fan, x: float, y: float, radius_m: float, count: int) -> tuple[float, float]:
+    """The span of beams that may meet a circle. It can run past a whole turn."""
+    distance_m = math.sqrt((x - fan.x) ** 2 + (y - fan.y) ** 2)
+    if distance_m - radius_m > fan.reach_m:
+        return 1.0, 0.0
+    if distance_m <= radius_m:
+        return 0.0, float(count)
+    half = math.asin(radius_m / distance_m)
+    start = (math.atan2(y - fan.y, x - fan.x) - half - fan.first) % math.tau
+    return start / fan.step, (start + 2 * half) / fan.step
+
+
+@inlined
+def _to_cylinder(fan: Fan, cos: float, sin: float, row: FloatArray) -> float:
+    x, y = row[0] - fan.x, row[1] - fan.y
+    along = x * cos + y * sin
+    inside = row[2] ** 2 - (x * x + y * y - along * along)
+    if inside < 0 or along + math.sqrt(inside) < 0:
+        return math.inf
+    return float(max(along - math.sqrt(inside), 0.0))
+
+
+@inlined
+def _to_box(x: float, y: float, dx: float, dy: float, row: FloatArray) -> float:
+    """For a ray given in the box's own frame."""
+    middle_x, middle_y = -x / (dx + 1e-12), -y / (dy + 1e-12)
+    half_x, half_y = row[3] / 2 / abs(dx + 1e-12), row[4] / 2 / abs(dy + 1e-12)
+    enters = max(middle_x - half_x, middle_y - half_y, 0.0)
+    return float(enters) if enters <= min(middle_x + half_x, middle_y + half_y) else math.inf
+
+
+@compiled
+def cast(
+    cylinders: FloatArray, boxes: FloatArray, fan: Fan, low_m: float, high_m: float, out: FloatArray
+) -> None:
+    """Each beam's range, or infinity past the fan's reach. A prism meets only its own beams."""
+    count, turn = len(out), math.tau / fan.step
+    bearings = fan.first + fan.step * np.arange(count)
+    cos, sin = np.cos(bearings), np.sin(bearings)
+    out[:] = math.inf
+    for row in cylinders:
+        if row[3] <= high_m and row[4] >= low_m:
+            start, end = _beams(fan, row[0], row[1], row[2], count)
+            for shift in (0.0, turn):
+                for i in range(
+                    max(math.ceil(start - shift), 0), min(math.floor(end - shift) + 1, count)
+                ):
+                    out[i] = min(out[i], _to_cylinder(fan, cos[i], sin[i], row))
+    for row in boxes:
+        if row[5] <= high_m and row[6] >= low_m:
+            start, end = _beams(fan, row[0], row[1], math.hypot(row[3], row[4]) / 2, count)
+            c, s = math.cos(row[2]), math.sin(row[2])
+            x, y = rotated(fan.x - row[0], fan.y - row[1], c, -s)
+            for shift in (0.0, turn):
+                for i in range(
+                    max(math.ceil(start - shift), 0), min(math.floor(end - shift) + 1, count)
+                ):
+                    dx, dy = rotated(cos[i], sin[i], c, -s)
+                    out[i] = min(out[i], _to_box(x, y, dx, dy, row))
+    for i in range(count):
+        if out[i] > fan.reach_m:
+            out[i] = math.inf
+
+
+@inlined
+def rotated(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
+    return cos * x - sin * y, sin * x + cos * y
+
+
+@compiled
+def distances(cylinders: FloatArray, boxes: FloatArray, x: float, y: float) -> FloatArray:
+    """From a point to each prism's outline as seen from above, cylinders first; negative inside."""
+    out = np.empty(len(cylinders) + len(boxes))
+    for i, row in enumerate(cylinders):
+        out[i] = math.sqrt((row[0] - x) ** 2 + (row[1] - y) ** 2) - row[2]
+    for i, row in enumerate(boxes):
+        along, across = rotated(x - row[0], y - row[1], math.cos(row[2]), -math.sin(row[2]))
+        along, across = abs(along) - row[3] / 2, abs(across) - row[4] / 2
+        outside_m = math.sqrt(max(along, 0.0) ** 2 + max(across, 0.0) ** 2)
+        out[len(cylinders) + i] = outside_m + min(max(along, across), 0.0)
+    return out

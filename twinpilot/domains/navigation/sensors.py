@@ -1,0 +1,96 @@
+"""Navigation's readings, and how far they can be trusted.
+
+pose           x, y, z, yaw, in the odometry's frame; z is 0 on the ground
+tilt           roll, pitch
+velocity       forward, leftward and upward, level with the ground; yaw rate
+scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
+scan_geometry  angle_min, angle_increment, range_min, range_max, as in a LaserScan
+vertical       ranges down and up from the body's middle, with the same three special values
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from twinpilot.domains.navigation.settings import FARTHEST_M, MOST_BEAMS, NavigationSettings
+from twinpilot.domains.navigation.stand_ins import scan_from_cloud, scan_from_depth
+from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.types import FloatArray, Readings
+
+POSE, TILT, VELOCITY = "pose", "tilt", "velocity"
+SCAN, GEOMETRY, VERTICAL = "scan", "scan_geometry", "vertical"
+FASTEST_MPS = 50.0
+_SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
+_STAND_INS = {"depth": scan_from_depth, "cloud": scan_from_cloud}
+
+
+class NavigationSensors:
+    def __init__(self, settings: NavigationSettings) -> None:
+        self._scan = settings.scan
+
+    def read(self, observation: Any) -> Readings:
+        """A mapping with `pose`, `velocity`, and the key that `scan.source` names."""
+        source = self._scan.source
+        needed = [POSE, VELOCITY] + [source] * (source != "none")
+        if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
+            raise InputError(f"an observation should be a dict with {', '.join(needed)}")
+        for key in set(observation) - {*_SIZES, *needed}:
+            raise InputError(
+                f"an observation has no key '{key}'; {suggest(key, [*_SIZES, *needed])}"
+            )
+        try:
+            given = {key: np.array(value, np.float64) for key, value in observation.items()}
+        except (TypeError, ValueError):
+            raise InputError("an observation's values should be arrays of numbers") from None
+        readings = self.unsensed() | given
+        if source in _STAND_INS:
+            readings[SCAN] = _STAND_INS[source](readings.pop(source), self._scan)
+        elif source == SCAN and GEOMETRY not in given and readings[SCAN].size > 1:
+            spread = self._scan.model_copy(update={"beams": readings[SCAN].size})
+            readings[GEOMETRY][:2] = spread.angles
+        if problem := _misshapen(readings):
+            raise InputError(f"in the observation, {problem}")
+        return readings
+
+    def fault(self, readings: Readings) -> str:
+        if problem := _misshapen(readings):
+            return problem
+        for name, most in ((POSE, FARTHEST_M), (TILT, math.tau), (VELOCITY, FASTEST_MPS)):
+            if not all(abs(value) <= most for value in readings[name].tolist()):
+                return f"{name} is not finite, or not plausible"
+        first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
+        spread = abs(step) * (len(readings[SCAN]) - 1)
+        if not (abs(first) < 7 and 0 < spread < 7 and 0 <= nearest_m < farthest_m):
+            return "the scan's angles or range limits make no sense"
+        return ""
+
+    def unsensed(self) -> dict[str, FloatArray]:
+        """What stands in for each reading that a vehicle has no sensor for."""
+        scan = self._scan
+        return {
+            TILT: np.zeros(2),
+            SCAN: np.full(scan.beams, np.nan),
+            GEOMETRY: np.array([*scan.angles, scan.min_range, scan.range]),
+            VERTICAL: np.full(2, np.nan),
+        }
+
+    def example(self) -> Readings:
+        at_rest = {POSE: np.zeros(4), VELOCITY: np.zeros(4)}
+        return at_rest | self.unsensed() | {SCAN: np.full(self._scan.beams, 3.0)}
+
+
+def _misshapen(readings: Readings) -> str:
+    for name, size in _SIZES.items():
+        if name not in readings or readings[name].shape != (size,):
+            return f"{name} should have {size} values"
+    if (
+        SCAN not in readings
+        or readings[SCAN].ndim != 1
+        or not 2 <= len(readings[SCAN]) <= MOST_BEAMS
+    ):
+        return f"the scan should have 2 to {MOST_BEAMS} beams"
+    return ""

@@ -1,0 +1,133 @@
+"""The scenario's `domain` block for navigation. Metres, seconds and radians."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from twinpilot.runtime.settings import Count, Number, Settings
+
+MOST_BEAMS = 8192
+FARTHEST_M = 1e6
+
+Coordinate = Annotated[Number, Field(ge=-FARTHEST_M, le=FARTHEST_M)]
+Corner = tuple[Coordinate, Coordinate]
+Place = Annotated[tuple[Coordinate, ...], Field(min_length=2, max_length=3)]
+
+# BARN's Jackal, an F1TENTH car, and a quadrotor of half a metre across its propeller guards.
+_BODIES: dict[str, dict[str, Any]] = {
+    "rover": {
+        "length": 0.458, "width": 0.416, "height": 0.25, "margin": 0.025,
+        "max_speed": 2.0, "max_reverse": 0.5, "max_turn_rate": 3.0,
+        "acceleration": 3.0, "braking": 3.0, "turn_acceleration": 10.0,
+        "scan": {"beams": 720, "fov": 1.5 * math.pi, "range": 30.0, "mount": (0.055, 0.0, 0.0)},
+    },
+    "racecar": {
+        "length": 0.58, "width": 0.31, "height": 0.15, "centre": 0.165, "margin": 0.05,
+        "max_speed": 4.0, "max_reverse": 1.0, "acceleration": 4.0, "braking": 5.0,
+        "scan": {"beams": 1080, "fov": 1.5 * math.pi, "range": 10.0, "mount": (0.27, 0.0, 0.0)},
+    },
+    "uav": {
+        "length": 0.5, "width": 0.5, "height": 0.12, "margin": 0.15,
+        "max_speed": 3.5, "max_turn_rate": 2.0, "turn_acceleration": 8.0,
+        "acceleration": 4.5, "braking": 4.5, "response": 0.1, "vertical_range": 4.0,
+        "scan": {"beams": 72, "fov": 2 * math.pi, "range": 10.0, "height": 0.7},
+    },
+}
+
+
+class ScanSettings(Settings):
+    """The range sensor. A real scan's own angles and limits overrule these."""
+
+    source: Literal["scan", "depth", "cloud", "none"] = "scan"
+    beams: Count = Field(ge=2, le=MOST_BEAMS)
+    fov: Number = Field(gt=0, le=6.29)
+    range: Number = Field(gt=0.5, le=1000)
+    min_range: Number = Field(default=0.1, ge=0, le=0.5)
+    mount: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    upside_down: bool = False
+    height: Number = Field(default=0.0, ge=0, le=5)
+
+    @property
+    def angles(self) -> tuple[float, float]:
+        """The first beam's angle, and the step to the next. A full ring has no beam twice."""
+        ring = self.fov > 2 * math.pi - 0.01
+        return (
+            (-math.pi, math.tau / self.beams)
+            if ring
+            else (-self.fov / 2, self.fov / (self.beams - 1))
+        )
+
+
+class Area(Settings):
+    """A box between two corners, a circle, or a polygon."""
+
+    box: tuple[Corner, Corner] | None = None
+    centre: Corner | None = None
+    radius: Number | None = Field(default=None, gt=0, le=1e4)
+    polygon: tuple[Corner, ...] | None = Field(default=None, min_length=3, max_length=256)
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Area:
+        shapes = [self.box, self.centre, self.polygon]
+        if shapes.count(None) != 2 or (self.centre is None) != (self.radius is None):
+            raise ValueError("give one of: box, centre with radius, or polygon")
+        return self
+
+
+class NavigationSettings(Settings):
+    body: Literal["rover", "racecar", "uav"]
+    period: Number = Field(default=0.05, ge=0.005, le=0.5)
+
+    length: Number = Field(gt=0.05, le=3)
+    width: Number = Field(gt=0.05, le=3)
+    height: Number = Field(gt=0, le=3)
+    centre: Number = Field(default=0.0, ge=-1.5, le=1.5)
+    max_speed: Number = Field(gt=0, le=10)
+    max_reverse: Number = Field(default=0.0, ge=0, le=10)
+    max_climb: Number = Field(default=1.2, gt=0, le=5)
+    max_turn_rate: Number = Field(default=3.0, gt=0, le=10)
+    max_steering: Number = Field(default=0.4, gt=0, le=1.2)
+    acceleration: Number = Field(ge=0.1, le=20)
+    braking: Number = Field(ge=0.1, le=20)
+    turn_acceleration: Number = Field(default=10.0, ge=0.5, le=100)
+    steering_rate: Number = Field(default=3.2, ge=0.1, le=100)
+    wheelbase: Number = Field(default=0.33, gt=0.05, le=3)
+    grip: Number = Field(default=6.0, ge=0.5, le=20)
+    response: Number = Field(default=0.0, ge=0, le=1)
+
+    scan: ScanSettings
+    vertical_range: Number | None = Field(default=None, gt=0, le=100)
+
+    margin: Number = Field(ge=0, le=2)
+    memory: Number = Field(default=20.0, ge=0, le=600)
+    obstacle_speed: Number = Field(default=1.0, ge=0, le=10)
+    fence: Area | None = None
+    no_go: dict[str, Area] = Field(default_factory=dict, max_length=64)
+    surveyed: Area | None = None
+    height_band: tuple[Number, Number] = (0.4, 3.0)
+
+    places: dict[str, Place] = Field(default_factory=dict)
+    cruise_height: Number = 1.2
+    goal_tolerance: Number = Field(default=0.35, ge=0.1, le=5)
+    needs_goal: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_body(cls, block: Any) -> Any:
+        if not isinstance(block, dict):
+            return block
+        defaults = _BODIES.get(str(block.get("body")), _BODIES["rover"])
+        scan = block.get("scan") or {}
+        return (
+            defaults | block | {"scan": defaults["scan"] | scan if isinstance(scan, dict) else scan}
+        )
+
+    @model_validator(mode="after")
+    def _in_proportion(self) -> NavigationSettings:
+        low, high = self.height_band
+        if self.body == "uav" and not 0 < low < self.cruise_height < high <= 100:
+            raise ValueError("cruise_height should lie inside height_band, between 0 and 100")
+        return self

@@ -1,0 +1,46 @@
+"""The pilot's goal, from when it is given until it is reached or given up."""
+
+from __future__ import annotations
+
+import math
+
+from twinpilot.runtime.domain import Goals
+from twinpilot.runtime.types import GoalFate, Plan, Point, Situation, nanoseconds
+
+
+class Errand:
+    def __init__(self, goals: Goals, give_up_s: float) -> None:
+        self._goals, self._give_up_ns = goals, nanoseconds(give_up_s)
+        self.begin(())
+
+    @property
+    def pursuing(self) -> bool:
+        return bool(self.goal) and self._fate is None
+
+    @property
+    def resting(self) -> bool:
+        return self._fate is not None or (self._goals.needed and not self.goal)
+
+    def begin(self, goal: Point) -> None:
+        self.goal = goal
+        self._fate: GoalFate | None = None
+        self._doubt: GoalFate | None = None
+        self._doubted_since_ns = 0
+
+    def note_plan(self, plan: Plan, now_ns: int) -> None:
+        if self._doubt is None:
+            self._doubted_since_ns = now_ns
+        hopeless = plan.hopeless in (GoalFate.BLOCKED, GoalFate.UNREACHABLE)
+        self._doubt = GoalFate(plan.hopeless) if hopeless else None
+
+    def settle(self, situation: Situation, now_ns: int) -> GoalFate | None:
+        """The goal's fate, on the one tick that decides it."""
+        if not self.pursuing:
+            return None
+        if not (all(map(math.isfinite, self.goal)) and self._goals.allows(self.goal)):
+            self._fate, self.goal = GoalFate.FORBIDDEN, ()
+        elif self._goals.reached(situation):
+            self._fate = GoalFate.REACHED
+        elif now_ns - self._doubted_since_ns >= self._give_up_ns:
+            self._fate = self._doubt  # not at once, since someone in a doorway will move on
+        return self._fate

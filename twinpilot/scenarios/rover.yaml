@@ -1,0 +1,32 @@
+# A differential-drive base with a 270° lidar: the BARN challenge's robot.
+format_version: 1
+
+domain:
+  name: navigation
+  body: rover
+
+vehicle: pybullet
+sim:
+  world: forest
+  delay: 0.06  # s from a command to the motors
+
+policy: rover.onnx
+
+pilot:
+  triggers:
+    refresh: 1.0      # s; the route is planned anew as the map grows
+    no_progress: 1.0  # s
+    overrides: 6
+    uncertainty: null
+
+planner:
+  name: routes
+  proposer: uniform
+  state_period: 0.2  # s between scans for the map
+  delay: 0.25        # s from request to plan, under the stepped clock
+  horizon: 70        # ticks that each route is rolled out for
+  rollouts: 500      # ticks rolled out for one plan, at most
+
+gate:
+  actuation_delay: 0.08
+  command_timeout: 0.15
