@@ -12,7 +12,7 @@ from onnx import numpy_helper, parser
 from typer.testing import CliRunner
 
 from twinpilot import Policy
-from twinpilot.cli.main import app
+from twinpilot.cli.app import app
 from twinpilot.policies.network import Network
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import Graph
