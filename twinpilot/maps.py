@@ -1,0 +1,165 @@
+"""ROS map_server maps: a YAML file and its image, read by nav2's rules."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.yaml_text import read_yaml
+
+FREE, OCCUPIED, UNKNOWN = 0, 100, -1
+MOST_CELLS = 16_000_000
+FARTHEST_M = 1e6
+_MODES = ("trinary", "scale", "raw")
+_FORMATS = ("PPM", "PNG", "BMP", "JPEG", "TIFF", "GIF")
+_EXAMPLES = {
+    "image": "map.pgm",
+    "resolution": "0.05",
+    "origin": "[0.0, 0.0, 0.0]",
+    "negate": "0",
+    "occupied_thresh": "0.65",
+    "free_thresh": "0.196",
+}
+
+
+class SiteMap(NamedTuple):
+    """`cells[row, column]` is 0 (free) to 100 (occupied), or -1 (unknown). Row 0 is at the bottom.
+
+    `origin` is the x, y and yaw of the outer corner of cell [0, 0].
+    """
+
+    cells: NDArray[np.int8]
+    resolution_m: float
+    origin: tuple[float, float, float]
+
+
+def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
+    fields = _read_fields(path)
+    resolution_m = _number(path, "resolution", fields["resolution"])
+    if not 0.001 <= resolution_m <= 10:
+        raise _wrong(path, "resolution", "should be from 0.001 to 10 metres a pixel")
+    origin, cell_of_grey = _origin(path, fields["origin"]), _cell_of_grey(path, fields)
+    grey, opaque = _read_image(path, _find_image(path, fields["image"], note))
+    cells = cell_of_grey[grey]
+    if _mode(path, fields) != "raw":
+        cells[~opaque] = UNKNOWN
+    return SiteMap(np.ascontiguousarray(cells[::-1]), resolution_m, origin)
+
+
+def _wrong(path: Path, key: str, problem: str) -> InputError:
+    return InputError(f"{path}: {key}: {problem}, as in '{key}: {_EXAMPLES[key]}'")
+
+
+def _read_fields(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (".pgm", ".png", ".bmp"):
+        raise InputError(f"{path}: this is a map's image; give the YAML file that names it")
+    fields = read_yaml(path)
+    if not isinstance(fields, dict):
+        raise InputError(f"{path}: a map's YAML should have the keys {', '.join(_EXAMPLES)}")
+    for key in _EXAMPLES:
+        if fields.get(key) is None:
+            raise _wrong(path, key, "is missing; add it")
+    return fields
+
+
+def _number(path: Path, key: str, value: Any) -> float:
+    try:
+        number = float(value)  # ROS takes a number in quotes too
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not math.isfinite(number):
+        raise _wrong(path, key, f"{value!r:.40} should be a number")
+    return number
+
+
+def _origin(path: Path, value: Any) -> tuple[float, float, float]:
+    if not isinstance(value, list) or len(value) != 3:
+        raise _wrong(path, "origin", "should be three numbers, x, y and yaw")
+    x, y, yaw = (_number(path, "origin", each) for each in value)
+    if max(abs(x), abs(y)) > FARTHEST_M:
+        raise _wrong(path, "origin", f"should be within {FARTHEST_M:,.0f} m of zero")
+    return x, y, yaw
+
+
+def _mode(path: Path, fields: dict[str, Any]) -> str:
+    mode = str(fields.get("mode", "trinary")).lower()
+    if mode not in _MODES:
+        raise InputError(f"{path}: mode: there is no mode {mode!r:.40}; {suggest(mode, _MODES)}")
+    return mode
+
+
+def _negated(path: Path, value: Any) -> bool:
+    word = str(value).lower()
+    if word in ("true", "false"):
+        return word == "true"
+    try:
+        return int(word) != 0
+    except ValueError:
+        raise _wrong(path, "negate", "should be 0, 1, true or false") from None
+
+
+def _cell_of_grey(path: Path, fields: dict[str, Any]) -> NDArray[np.int8]:
+    """The cell for each of the 256 greys."""
+    free, occupied = (_number(path, key, fields[key]) for key in ("free_thresh", "occupied_thresh"))
+    mode, negated, grey = _mode(path, fields), _negated(path, fields["negate"]), np.arange(256)
+    if mode == "raw":
+        return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
+    occupancy = grey / 255 if negated else 1 - grey / 255
+    cells = np.full(256, float(UNKNOWN))
+    if mode == "scale" and occupied > free:
+        cells = np.floor(100 * (occupancy - free) / (occupied - free) + 0.5)
+    cells[occupancy >= occupied] = OCCUPIED
+    cells[occupancy <= free] = FREE
+    return cells.astype(np.int8)
+
+
+def _find_image(path: Path, name: Any, note: Callable[[str], None]) -> Path:
+    if not isinstance(name, str) or not name.strip():
+        raise _wrong(path, "image", "should name the map's picture")
+    # Map savers write the absolute path, which is dead once the map is on another computer.
+    written = PureWindowsPath(name)
+    image, beside = path.parent / name, path.parent / written.name
+    try:
+        if image.is_file():
+            return image
+        if written.anchor and beside.is_file():
+            note(f"{path}: image: there is no {name}; using {beside}")
+            return beside
+    except OSError as error:
+        raise InputError(f"{path}: image: {error.strerror}; name a file beside the YAML") from None
+    raise InputError(f"{path}: image: there is no file {image}; put it there, or correct the name")
+
+
+def _read_image(path: Path, file: Path) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """Each pixel's grey, and whether it is opaque."""
+    too_large = f"has more than {MOST_CELLS:,} pixels; crop it, or use a coarser resolution"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow's own, of sizes that are refused here anyway
+            with Image.open(file, formats=_FORMATS) as image:
+                if image.width * image.height <= MOST_CELLS:
+                    return _pixels(image)
+        problem = too_large
+    except Image.DecompressionBombError:
+        problem = too_large
+    except PermissionError:
+        problem = "may not be read; change its permissions"
+    except (OSError, ValueError, SyntaxError, EOFError):
+        problem = "is damaged or not a picture; save it again as PGM or PNG"
+    raise InputError(f"{path}: image: {file} {problem}")
+
+
+def _pixels(image: Image.Image) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    if image.mode.startswith("I"):  # 16 bits, which Pillow would clip rather than scale
+        grey = ((np.asarray(image, np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8)
+        return grey, np.ones(grey.shape, bool)
+    colours = image.convert("RGBA")
+    return np.asarray(colours.convert("L")), np.asarray(colours.getchannel("A")) == 255
