@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -191,10 +191,17 @@ class Practice(Protocol):
 
 
 class Shape(NamedTuple):
-    """A mark in a picture from above. Boxes are (x, y, yaw, length, width); lines, x-y pairs."""
+    """A mark in a picture from above.
 
-    kind: Literal["box", "line"]
-    role: Literal["vehicle", "obstacle", "boundary", "marking", "plan"]
+    A box or a disc is (x, y, yaw, length, width). A line or an area is x-y pairs. A fan is x, y,
+    the first ray's bearing, the step to the next, and each ray's length, or 0 if it met nothing.
+    """
+
+    kind: Literal["box", "disc", "line", "area", "fan"]
+    role: Literal[
+        "vehicle", "obstacle", "overhead", "boundary", "marking", "forbidden", "sensed", "goal",
+        "plan", "rejected",
+    ]  # fmt: skip
     numbers: tuple[float, ...]
 
 
@@ -207,6 +214,19 @@ class Drawing(Protocol):
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]: ...
 
     def describe(self, setpoint: Setpoint) -> str: ...
+
+
+@runtime_checkable
+class Chart(Protocol):
+    """What a drawing adds if an episode can be seen whole, with its path and all its plans."""
+
+    def backdrop(self, scenery: Readings) -> list[Shape]:
+        """What stands still. A real robot's `scenery` is empty."""
+
+    def goal(self, position: Point) -> list[Shape]: ...
+
+    def gauges(self, readings: Readings) -> dict[str, float]:
+        """What cannot be seen from above, by label, to be plotted over time."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""A body, its scan and its world from above."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from twinpilot.domains.navigation.areas import outline
+from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, body_from, drive_of
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.settings import Area, NavigationSettings
+from twinpilot.runtime.domain import Shape
+from twinpilot.runtime.types import Point, Readings, Setpoint, Step
+
+VIEW_M = (16.0, 7.0)
+MOST_RAYS = 120
+OVERHEAD_M = 0.3  # a prism that begins higher up is drawn so that what is under it shows
+
+
+class NavigationDrawing:
+    def __init__(self, settings: NavigationSettings) -> None:
+        self._settings, self._body = settings, body_from(settings)
+
+    def view(self, readings: Readings) -> tuple[float, float, float, float]:
+        x_m, y_m = readings[POSE][:2].tolist()
+        return x_m, y_m, *VIEW_M
+
+    def scene(self, readings: Readings) -> list[Shape]:
+        body, yaw = self._body, float(readings[POSE][3])
+        size_m = (2 * (body.half_length_m + body.radius_m), 2 * (body.half_width_m + body.radius_m))
+        numbers = (*_placed(readings, body.centre_m, 0.0), yaw, *size_m)
+        vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
+        return [self._fan(readings), vehicle]
+
+    def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
+        points = [readings[POSE].tolist(), *steps]
+        return [Shape("line", "plan", tuple(value for point in points for value in point[:2]))]
+
+    def describe(self, setpoint: Setpoint) -> str:
+        if not setpoint:
+            return "no target"
+        forward, left, up, turn = drive_of(setpoint)
+        if self._body.kind == ACKERMANN:
+            return f"{forward:.2f} m/s, steering {turn:.2f} rad"
+        flight = f" forward, {left:.2f} left, {up:.2f} up" * (self._body.kind == MULTIROTOR)
+        return f"{forward:.2f} m/s{flight}, turning {turn:.2f} rad/s"
+
+    def backdrop(self, scenery: Readings) -> list[Shape]:
+        settings = self._settings
+        shapes = [Shape("area", "forbidden", _ring(zone)) for zone in settings.no_go.values()]
+        if settings.fence is not None:
+            shapes.append(Shape("line", "forbidden", _ring(settings.fence)))
+        for x_m, y_m, radius_m, bottom_m, _ in scenery.get("cylinders", np.empty(0)).tolist():
+            disc = (x_m, y_m, 0.0, 2 * radius_m, 2 * radius_m)
+            shapes.append(Shape("disc", "overhead" if bottom_m > OVERHEAD_M else "obstacle", disc))
+        for *box, bottom_m, _ in scenery.get("boxes", np.empty(0)).tolist():
+            shapes.append(
+                Shape("box", "overhead" if bottom_m > OVERHEAD_M else "obstacle", (*box,))
+            )
+        return shapes
+
+    def goal(self, position: Point) -> list[Shape]:
+        across_m = 2 * self._settings.goal_tolerance
+        return [Shape("disc", "goal", (*position[:2], 0.0, across_m, across_m))]
+
+    def gauges(self, readings: Readings) -> dict[str, float]:
+        return {"height, m": float(readings[POSE][2])} if self._body.kind == MULTIROTOR else {}
+
+    def _fan(self, readings: Readings) -> Shape:
+        scan = self._settings.scan
+        first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
+        stride, sign = math.ceil(len(readings[SCAN]) / MOST_RAYS), -1 if scan.upside_down else 1
+        ranges = np.where(np.isneginf(readings[SCAN]), nearest_m, readings[SCAN])[::stride]
+        lengths = np.where((ranges >= nearest_m) & (ranges <= farthest_m), ranges, 0.0).round(2)
+        bearing = float(readings[POSE][3]) + scan.mount[2] + sign * first
+        origin = _placed(readings, *scan.mount[:2])
+        return Shape("fan", "sensed", (*origin, bearing, sign * step * stride, *lengths.tolist()))
+
+
+def _placed(readings: Readings, ahead_m: float, left_m: float) -> tuple[float, float]:
+    x_m, y_m, _, yaw = readings[POSE].tolist()
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    return x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m
+
+
+def _ring(area: Area) -> tuple[float, ...]:
+    corners = outline(area)
+    return tuple(np.vstack([corners, corners[:1]]).ravel().tolist())
