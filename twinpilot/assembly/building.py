@@ -58,6 +58,10 @@ def has_planner(scenario: Scenario) -> bool:
 def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     policy, situation = build_policy(scenario, domain, first_seed), domain.example()
     domain.sensors.fault(situation.readings)
+    if domain.goals is not None:
+        aimed = situation._replace(goal=(1.0, 0.0))
+        domain.goals.allows(aimed.goal)
+        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()))
     if domain.course is not None and domain.model is not None and has_planner(scenario):
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
@@ -84,7 +88,7 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     with explaining(scenario.origins):
         if not (scenario.settings.gate.enabled or scenario.simulated):
             raise SettingError("gate.enabled", "can be false in simulation only")
-        # A longer delay would leave earlier commands in flight, which this envelope would not count.
+        # A longer delay would leave earlier commands in flight, which this envelope ignores.
         if scenario.settings.gate.actuation_delay > domain.period_s and not domain.counts_in_flight:
             raise SettingError(
                 "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +12,16 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor, nn
 
-from twinpilot.policies.description import Description, DiscreteAction, Input
+from twinpilot.policies.description import (
+    ActionPart,
+    ContinuousAction,
+    Description,
+    DiscreteAction,
+    Input,
+)
 from twinpilot.policies.network import Network
 from twinpilot.policies.parity import TOLERANCE
+from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.torch_export import export
@@ -24,9 +31,29 @@ from twinpilot.training.uncertainty import fit_ensemble
 
 EPISODES_AT_ONCE = 512
 STEPS_PER_UPDATE = 32
-DISCOUNT = 0.95
 MOST_FAMILIAR_STATES = 1_000_000
 CHECKED_STATES = 1000
+
+
+class _Recipe(NamedTuple):
+    discount: float
+    entropy_bonus: float
+    learning_rate: float
+
+
+_FOR_CHOICES = _Recipe(0.95, 0.01, 1e-3)
+_FOR_VALUES = _Recipe(0.97, 0.0, 1e-3)  # steps are shorter, and the Gaussian explores by itself
+
+
+class _Bounded(nn.Module):
+    """From the -1 to 1 of practice to the domain's own units."""
+
+    def __init__(self, actions: Continuous) -> None:
+        super().__init__()
+        self.low, self.high = torch.tensor(actions.low), torch.tensor(actions.high)
+
+    def forward(self, unit: Tensor) -> Tensor:
+        return self.low + (unit.clamp(-1, 1) + 1) / 2 * (self.high - self.low)
 
 
 class _Exported(nn.Module):
@@ -45,8 +72,9 @@ def train_policy(
         raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
     torch.set_num_threads(1)  # the same result on any number of cores
     torch.set_flush_denormal(True)
-    env = PracticeEnv(domain.practice(EPISODES_AT_ONCE, seed), len(domain.actions.names))
-    ppo = _reinforce(env, steps, seed, progress)
+    env = PracticeEnv(domain.practice(EPISODES_AT_ONCE, seed), domain.actions)
+    recipe = _FOR_VALUES if isinstance(domain.actions, Continuous) else _FOR_CHOICES
+    ppo = _reinforce(env, recipe, steps, seed, progress)
 
     features = _visited_states(ppo, env, min(steps // 4, MOST_FAMILIAR_STATES))
     with torch.no_grad():
@@ -58,24 +86,26 @@ def train_policy(
     ensemble = fit_ensemble(features, values, updates, lambda done: progress.advance(task, done))
 
     actor = nn.Sequential(ppo.policy.mlp_extractor.policy_net, ppo.policy.action_net)
+    if isinstance(domain.actions, Continuous):
+        actor.append(_Bounded(domain.actions))
     model = _Exported(actor, ensemble).eval()
     _write(model, _describe(domain, origin), features[:CHECKED_STATES], out)
     _check_uncertainty(ensemble, features[:CHECKED_STATES], out)
 
 
-def _reinforce(env: VecEnv, steps: int, seed: int, progress: Progress) -> PPO:
+def _reinforce(env: VecEnv, recipe: _Recipe, steps: int, seed: int, progress: Progress) -> PPO:
     ppo = PPO(
         "MlpPolicy",
         # Only rewards are scaled, so there are no observation statistics to lose on export.
-        VecNormalize(env, norm_obs=False, gamma=DISCOUNT),
-        learning_rate=lambda remaining: 1e-3 * remaining,
+        VecNormalize(env, norm_obs=False, gamma=recipe.discount),
+        learning_rate=lambda remaining: recipe.learning_rate * remaining,
         n_steps=STEPS_PER_UPDATE,
         batch_size=2048,
         n_epochs=3,
-        gamma=DISCOUNT,
+        gamma=recipe.discount,
         gae_lambda=0.9,
-        ent_coef=0.01,
-        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU},
+        ent_coef=recipe.entropy_bonus,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU, "log_std_init": -0.7},
         seed=seed,
         device="cpu",
     )
@@ -104,16 +134,24 @@ def _describe(domain: Domain, origin: dict[str, Any]) -> Description:
         domain=domain.name,
         period_s=domain.period_s,
         inputs=(Input(name="features", shape=features.shape, features=name),),
-        action=DiscreteAction(output="logits", names=domain.actions.names),
+        action=_action_part(domain.actions),
         uncertainty_output="uncertainty",
         origin=origin,
     )
 
 
+def _action_part(actions: ActionSpace) -> ActionPart:
+    if isinstance(actions, Continuous):
+        shape = (len(actions.names),)
+        return ContinuousAction(output="action", shape=shape, low=actions.low, high=actions.high)
+    return DiscreteAction(output="logits", names=actions.names)
+
+
 @torch.no_grad()
 def _write(model: _Exported, description: Description, features: Tensor, out: Path) -> None:
+    outputs = [description.action.output, "uncertainty"]
     write_checked(
-        export(model, {"features": features[:1]}, ["logits", "uncertainty"], any_batch=True),
+        export(model, {"features": features[:1]}, outputs, any_batch=True),
         description,
         lambda observation, _: model.actor(torch.from_numpy(observation["features"])).numpy(),
         (({"features": row}, False) for row in features.numpy()),

@@ -10,23 +10,31 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from twinpilot.runtime.actions import ActionSpace, Discrete
 from twinpilot.runtime.domain import Practice
 
 
 class PracticeEnv(VecEnv):
-    def __init__(self, practice: Practice, action_count: int) -> None:
-        self._practice = practice
+    """Continuous actions run from -1 to 1 here, as PPO's exploration assumes."""
+
+    def __init__(self, practice: Practice, actions: ActionSpace) -> None:
+        self._practice, self._space = practice, actions
         episodes, *shape = practice.features().shape
-        self._actions = np.zeros(episodes, np.int64)
         observations = spaces.Box(-np.inf, np.inf, shape, np.float32)
-        super().__init__(episodes, observations, spaces.Discrete(action_count))
+        count, discrete = len(actions.names), isinstance(actions, Discrete)
+        space = spaces.Discrete(count) if discrete else spaces.Box(-1, 1, (count,), np.float32)
+        super().__init__(episodes, observations, space)
 
     def reset(self) -> NDArray[np.float32]:
         self._practice.restart(np.ones(self.num_envs, np.bool_))
         return self._practice.features()
 
     def step_async(self, actions: NDArray[Any]) -> None:
-        self._actions[:] = actions
+        if isinstance(self._space, Discrete):
+            self._actions = actions.astype(np.int64)
+        else:
+            low, high = np.array(self._space.low), np.array(self._space.high)
+            self._actions = low + (actions + 1) / 2 * (high - low)
 
     def step_wait(self) -> VecEnvStepReturn:
         rewards, terminated, truncated = self._practice.step(self._actions)

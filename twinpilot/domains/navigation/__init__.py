@@ -1,0 +1,50 @@
+"""A rover, a car or a drone that finds its way by odometry and a range sensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from twinpilot.domains.navigation import scripts
+from twinpilot.domains.navigation.areas import site_from
+from twinpilot.domains.navigation.body import actions_of, body_from
+from twinpilot.domains.navigation.course import NavigationCourse
+from twinpilot.domains.navigation.drawing import NavigationDrawing
+from twinpilot.domains.navigation.envelope import NavigationEnvelope
+from twinpilot.domains.navigation.features import Surroundings
+from twinpilot.domains.navigation.goals import NavigationGoals
+from twinpilot.domains.navigation.memory import ScanMemory
+from twinpilot.domains.navigation.practice import NavigationPractice
+from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.sensors import NavigationSensors
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.terms import terms
+from twinpilot.runtime.domain import Domain
+
+
+def build(block: Mapping[str, Any]) -> Domain:
+    settings = NavigationSettings.model_validate(block)
+    body, site = body_from(settings), site_from(settings)
+    rules = rules_from(settings, body)
+    return Domain(
+        name="navigation",
+        settings=settings,
+        period_s=settings.period,
+        actions=actions_of(body),
+        state_kind="odometry_scan",
+        command_kind="twist",
+        sensors=NavigationSensors(settings),
+        memory=partial(ScanMemory, body, rules, site),
+        features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
+        envelope=NavigationEnvelope(body, rules, site, settings.goal_tolerance),
+        counts_in_flight=True,
+        course=NavigationCourse(body),
+        goals=NavigationGoals(settings, body, rules, site),
+        scripts={
+            "straight": partial(scripts.straight, body),
+            "hostile": partial(scripts.hostile, body),
+        },
+        drawing=NavigationDrawing(settings),
+        practice=partial(NavigationPractice, body, rules, settings.scan),
+    )

@@ -3,14 +3,40 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from twinpilot.domains.compiled import inlined
-from twinpilot.domains.navigation.settings import Area
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.body import Body, gap_m
+from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.types import FloatArray
 
 CIRCLE_CORNERS = 64
+EDGE_SPACING_M = 0.04
+
+
+class Site(NamedTuple):
+    """Limit i has the corners from `starts[i]` to `starts[i + 1]`, and the side to keep to:
+    1 for inside, as of a fence, and -1 for outside."""
+
+    corners: FloatArray
+    starts: NDArray[np.int64]
+    sides: FloatArray
+    surveyed: FloatArray
+
+
+def site_from(settings: NavigationSettings) -> Site:
+    fences = [outline(settings.fence)] if settings.fence else []
+    zones = [outline(zone) for zone in settings.no_go.values()]
+    return Site(
+        np.concatenate([outline(None), *fences, *zones]),
+        np.cumsum([0, *map(len, fences + zones)]),
+        np.array([1.0] * len(fences) + [-1.0] * len(zones)),
+        outline(settings.surveyed),
+    )
 
 
 def outline(area: Area | None) -> FloatArray:
@@ -39,3 +65,48 @@ def depth_m(polygon: FloatArray, x: float, y: float) -> float:
         if (y0 > 0) != (y0 + dy > 0) and x0 - y0 * dx / dy > 0:
             inside = not inside
     return math.sqrt(nearest_m2) * (1.0 if inside else -1.0)
+
+
+@compiled
+def leeway_m(site: Site, x: float, y: float) -> float:
+    """How far a point is from the nearest limit; negative on the wrong side of one."""
+    least_m = math.inf
+    for i, side in enumerate(site.sides):
+        polygon = site.corners[site.starts[i] : site.starts[i + 1]]
+        least_m = min(least_m, side * depth_m(polygon, x, y))
+    return least_m
+
+
+@compiled
+def _along(polygon: FloatArray, x: float, y: float, reach_m: float) -> list[tuple[float, float]]:
+    """Points on the edges, as far as they run within reach."""
+    points = []
+    for i in range(len(polygon)):
+        (x0, y0), (dx, dy) = polygon[i - 1], polygon[i] - polygon[i - 1]
+        length_m = math.hypot(dx, dy) + 1e-9
+        abreast_m = ((x - x0) * dx + (y - y0) * dy) / length_m
+        first = max(math.floor((abreast_m - reach_m) / EDGE_SPACING_M), 0)
+        for step in range(first, math.ceil(min(abreast_m + reach_m, length_m) / EDGE_SPACING_M)):
+            share = step * EDGE_SPACING_M / length_m
+            if math.hypot(x0 + share * dx - x, y0 + share * dy - y) <= reach_m:
+                points.append((x0 + share * dx, y0 + share * dy))
+    return points
+
+
+@compiled
+def edge_points(site: Site, body: Body, pose: FloatArray, reach_m: float) -> FloatArray:
+    """The limits as rows of obstacles, but for any that the body is across and has to come back
+    over."""
+    x, y, cos, sin = pose[0], pose[1], math.cos(pose[3]), math.sin(pose[3])
+    kept = []
+    for i, side in enumerate(site.sides):
+        polygon = site.corners[site.starts[i] : site.starts[i + 1]]
+        if 0 < side * depth_m(polygon, x, y) < reach_m:
+            for point in _along(polygon, x, y, reach_m):
+                ahead_m, left_m = rotated(point[0] - x, point[1] - y, cos, -sin)
+                if gap_m(body, ahead_m, left_m) > 0:
+                    kept.append(point)
+    points = np.zeros((len(kept), 4))
+    for i, point in enumerate(kept):
+        points[i, 0], points[i, 1] = point
+    return points

@@ -32,7 +32,7 @@ class NavigationDrawing:
         size_m = (2 * (body.half_length_m + body.radius_m), 2 * (body.half_width_m + body.radius_m))
         numbers = (*_placed(readings, body.centre_m, 0.0), yaw, *size_m)
         vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
-        return [self._fan(readings), vehicle]
+        return [self.fan(readings), vehicle]
 
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
         points = [readings[POSE].tolist(), *steps]
@@ -68,15 +68,17 @@ class NavigationDrawing:
     def gauges(self, readings: Readings) -> dict[str, float]:
         return {"height, m": float(readings[POSE][2])} if self._body.kind == MULTIROTOR else {}
 
-    def _fan(self, readings: Readings) -> Shape:
+    def fan(self, readings: Readings) -> Shape:
         scan = self._settings.scan
         first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
         stride, sign = math.ceil(len(readings[SCAN]) / MOST_RAYS), -1 if scan.upside_down else 1
-        ranges = np.where(np.isneginf(readings[SCAN]), nearest_m, readings[SCAN])[::stride]
-        lengths = np.where((ranges >= nearest_m) & (ranges <= farthest_m), ranges, 0.0).round(2)
+        ranges = readings[SCAN][::stride]
+        met = (ranges < farthest_m) & (ranges != 0)
+        lengths = np.where(met, np.maximum(ranges, nearest_m), 0.0).round(2)
         bearing = float(readings[POSE][3]) + scan.mount[2] + sign * first
         origin = _placed(readings, *scan.mount[:2])
-        return Shape("fan", "sensed", (*origin, bearing, sign * step * stride, *lengths.tolist()))
+        last = bearing + sign * step * stride * (len(lengths) - 1)
+        return Shape("fan", "sensed", (*origin, bearing, last, *lengths.tolist()))
 
 
 def _placed(readings: Readings, ahead_m: float, left_m: float) -> tuple[float, float]:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from twinpilot.domains.compiled import inlined
+from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive, clip
+from twinpilot.runtime.types import FloatArray
+
+STILL = 0.06  # m/s and rad/s; less than this is taken for the odometry's noise
+STEERING_SHOWS_MPS = 1.0
 
 
 class Motion(NamedTuple):
@@ -23,6 +27,24 @@ class Motion(NamedTuple):
 
 
 @inlined
+def _beyond_noise(rate: float) -> float:
+    return rate if abs(rate) > STILL else 0.0
+
+
+@compiled
+def measured(body: Body, pose: FloatArray, velocity: FloatArray, steering: float) -> Motion:
+    """A car's yaw rate shows its steering only at speed. Below that, the last command does."""
+    forward, turn = _beyond_noise(velocity[0]), _beyond_noise(velocity[3])
+    left, up = _beyond_noise(velocity[1]), _beyond_noise(velocity[2])
+    if body.kind != MULTIROTOR:
+        left = up = 0.0
+    if body.kind == ACKERMANN:
+        shows = abs(forward) > STEERING_SHOWS_MPS
+        turn = math.atan(velocity[3] * body.wheelbase_m / forward) if shows else steering
+    return Motion(pose[0], pose[1], pose[2], pose[3], forward, left, up, turn)
+
+
+@inlined
 def yaw_rate(body: Body, motion: Motion) -> float:
     if body.kind == ACKERMANN:
         return motion.forward * math.tan(motion.turn) / body.wheelbase_m
@@ -36,7 +58,7 @@ def _velocities(body: Body, motion: Motion, drive: Drive, dt_s: float) -> Drive:
     most_mps = (body.braking_mps2 if slowing else body.acceleration_mps2) * dt_s
     eased = dt_s / max(body.response_s, dt_s)
     share = min(eased, most_mps / max(math.sqrt(forward * forward + left * left), 1e-9))
-    # A Twist cannot ask a car at rest for a steering angle, so a stop leaves the wheels as they are.
+    # A Twist cannot ask a car at rest to steer, so a stop leaves the wheels as they are.
     held = body.kind == ACKERMANN and drive[0] == 0
     turn = 0.0 if held else clip(drive[3] - motion.turn, body.turn_change_per_s * dt_s)
     return (

@@ -19,20 +19,42 @@ Place = Annotated[tuple[Coordinate, ...], Field(min_length=2, max_length=3)]
 # BARN's Jackal, an F1TENTH car, and a quadrotor of half a metre across its propeller guards.
 _BODIES: dict[str, dict[str, Any]] = {
     "rover": {
-        "length": 0.458, "width": 0.416, "height": 0.25, "margin": 0.025,
-        "max_speed": 2.0, "max_reverse": 0.5, "max_turn_rate": 3.0,
-        "acceleration": 3.0, "braking": 3.0, "turn_acceleration": 10.0,
+        "length": 0.458,
+        "width": 0.416,
+        "height": 0.25,
+        "margin": 0.025,
+        "max_speed": 2.0,
+        "max_reverse": 0.5,
+        "max_turn_rate": 3.0,
+        "acceleration": 3.0,
+        "braking": 3.0,
+        "turn_acceleration": 10.0,
         "scan": {"beams": 720, "fov": 1.5 * math.pi, "range": 30.0, "mount": (0.055, 0.0, 0.0)},
     },
     "racecar": {
-        "length": 0.58, "width": 0.31, "height": 0.15, "centre": 0.165, "margin": 0.05,
-        "max_speed": 4.0, "max_reverse": 1.0, "acceleration": 4.0, "braking": 5.0,
+        "length": 0.58,
+        "width": 0.31,
+        "height": 0.15,
+        "centre": 0.165,
+        "margin": 0.05,
+        "max_speed": 4.0,
+        "max_reverse": 1.0,
+        "acceleration": 4.0,
+        "braking": 5.0,
         "scan": {"beams": 1080, "fov": 1.5 * math.pi, "range": 10.0, "mount": (0.27, 0.0, 0.0)},
     },
     "uav": {
-        "length": 0.5, "width": 0.5, "height": 0.12, "margin": 0.15,
-        "max_speed": 3.5, "max_turn_rate": 2.0, "turn_acceleration": 8.0,
-        "acceleration": 4.5, "braking": 4.5, "response": 0.1, "vertical_range": 4.0,
+        "length": 0.5,
+        "width": 0.5,
+        "height": 0.12,
+        "margin": 0.15,
+        "max_speed": 3.5,
+        "max_turn_rate": 2.0,
+        "turn_acceleration": 8.0,
+        "acceleration": 4.5,
+        "braking": 4.5,
+        "response": 0.1,
+        "vertical_range": 4.0,
         "scan": {"beams": 72, "fov": 2 * math.pi, "range": 10.0, "height": 0.7},
     },
 }
@@ -102,7 +124,7 @@ class NavigationSettings(Settings):
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
 
     margin: Number = Field(ge=0, le=2)
-    memory: Number = Field(default=20.0, ge=0, le=600)
+    memory: Number = Field(default=60.0, ge=0, le=3600)
     obstacle_speed: Number = Field(default=1.0, ge=0, le=10)
     fence: Area | None = None
     no_go: dict[str, Area] = Field(default_factory=dict, max_length=64)

@@ -1,0 +1,110 @@
+"""The gate's promise: after this command the body can still stop, in space seen to be free."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled
+from twinpilot.domains.navigation import sweep as paths
+from twinpilot.domains.navigation.alternatives import alternatives
+from twinpilot.domains.navigation.areas import Site, depth_m
+from twinpilot.domains.navigation.body import (
+    ACKERMANN,
+    MULTIROTOR,
+    Body,
+    Drive,
+    action_of,
+    drive_of,
+    limited,
+)
+from twinpilot.domains.navigation.heights import harm_from_height
+from twinpilot.domains.navigation.memory import POINTS, VIEWS
+from twinpilot.domains.navigation.motion import Motion, measured
+from twinpilot.domains.navigation.rules import Rules
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
+from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
+
+LANDING_PLAY_M = 0.2
+
+
+@compiled
+def harm_of(
+    body: Body,
+    rules: Rules,
+    path: FloatArray,
+    views: FloatArray,
+    points: FloatArray,
+    vertical: FloatArray,
+    surveyed: FloatArray,
+    landing: bool,
+) -> float:
+    if len(path) == paths.MOST_STEPS:  # it never came to rest, so the sooner it slows the better
+        return float(path[-1, paths.TRAVEL])
+    harm = paths.harm_from_obstacles(body, rules, path, points)
+    harm += paths.harm_from_the_unseen(body, rules, path, views, surveyed)
+    if body.kind == MULTIROTOR:
+        ends_m = min(
+            depth_m(surveyed, path[0, paths.X], path[0, paths.Y]),
+            depth_m(surveyed, path[-1, paths.X], path[-1, paths.Y]),
+        )
+        harm += harm_from_height(body, rules, path, vertical, ends_m > body.radius_m, landing)
+    return harm
+
+
+class NavigationEnvelope:
+    promise: Literal["envelope"] = "envelope"
+
+    def __init__(self, body: Body, rules: Rules, site: Site, goal_tolerance_m: float) -> None:
+        self._body, self._rules, self._site = body, rules, site
+        self._landing_m = goal_tolerance_m + LANDING_PLAY_M
+
+    def holding(self, readings: Readings) -> Setpoint:
+        return action_of(self._body, self._motion(readings, 0.0)[4:])
+
+    def setpoint(self, situation: Situation, action: Action) -> Setpoint:
+        return action_of(self._body, self._limited(situation, action))
+
+    def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
+        body, site, readings = self._body, self._site, situation.readings
+        sent = timing.in_flight or ((0.0, situation.setpoint),)
+        ends_s = [min(start_s, timing.delay_s) for start_s, _ in sent[1:]] + [timing.delay_s]
+        schedule = [(*drive_of(each), end_s) for (_, each), end_s in zip(sent, ends_s, strict=True)]
+        schedule.append((*self._limited(situation, action), timing.delay_s + timing.hold_s))
+        path = paths.sweep(body, self._motion(readings, schedule[0][3]), np.array(schedule))
+        sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL]
+        harm = harm_of(body, self._rules, path, *sensed, site.surveyed, self._landing(situation))
+        if len(site.starts) > 1:
+            harm += paths.harm_from_trespass(site, body, path)
+        return harm / (1 + harm)
+
+    def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
+        motion = self._motion(situation.readings, situation.setpoint[-1])
+        drives = alternatives(self._body, motion, self._limited(situation, action))
+        return [action_of(self._body, drive) for drive in drives]
+
+    def backup(self, setpoint: Setpoint) -> tuple[Action, Setpoint]:
+        """Stop, or hover. A car leaves its wheels as they are, on the arc that was checked."""
+        steering = setpoint[-1] if setpoint and self._body.kind == ACKERMANN else 0.0
+        stop = action_of(self._body, (0.0, 0.0, 0.0, steering))
+        return stop, stop
+
+    def swept(self, setpoint: Setpoint, readings: Readings, stands_s: float = 0.2) -> FloatArray:
+        """For drawing: rows of x, y and yaw, from here until the body could be at rest."""
+        schedule = np.array([(*drive_of(setpoint), stands_s)])
+        path = paths.sweep(self._body, self._motion(readings, setpoint[-1]), schedule)
+        return path[:, [paths.X, paths.Y, paths.YAW]]
+
+    def _motion(self, readings: Readings, steering: float) -> Motion:
+        return measured(self._body, readings[POSE], readings[VELOCITY], steering)
+
+    def _limited(self, situation: Situation, action: Action) -> Drive:
+        return limited(self._body, drive_of(action), situation.readings[VELOCITY][0])
+
+    def _landing(self, situation: Situation) -> bool:
+        goal, pose = situation.goal, situation.readings[POSE]
+        return len(goal) > 2 and goal[2] <= 0 and math.dist(goal[:2], pose[:2]) <= self._landing_m

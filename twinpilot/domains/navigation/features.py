@@ -1,0 +1,153 @@
+"""The shipped policies' input. It is the same for any lidar, since it is built from the memory.
+
+gaps     the nearest obstacle in each sector, measured from the outline
+lanes    how far a disc as wide as the body could go in each direction, and toward the aim
+the rest the aim in the body's frame, the velocities, and the setpoint in force
+
+Distances are given as nearness, from 1 at none to 0 at five metres. The unseen counts as a wall.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.areas import depth_m
+from twinpilot.domains.navigation.body import Body, Drive, clip, drive_of, extent_m, gap_m
+from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.memory import POINTS, VIEWS
+from twinpilot.domains.navigation.rules import Rules
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.views import CLEAR, COS, SIN, YAW, X, Y, bin_of, seen_free
+from twinpilot.runtime.types import FloatArray, Situation
+
+Features = NDArray[np.float32]
+SECTORS, LANES = 36, 32
+SLICES = 5 * SECTORS  # of each, only the nearest point is looked at
+SIZE = SECTORS + LANES + 1 + 13
+FAR_M = 5.0
+PROBE_STEP_M, PROBE_STEPS = 0.2, 8
+
+_LANE_ANGLES = np.arange(LANES) * math.tau / LANES
+
+
+@inlined
+def _nearness(distance_m: float) -> float:
+    return 1 - math.sqrt(min(max(distance_m, 0.0), FAR_M) / FAR_M)
+
+
+@compiled
+def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> FloatArray:
+    """Rows of ahead, left and gap."""
+    nearest = np.full((SLICES, 3), 2 * FAR_M)
+    for point in points:
+        ahead_m, left_m = rotated(point[0] - view[X], point[1] - view[Y], view[COS], -view[SIN])
+        gap = gap_m(body, ahead_m, left_m)
+        if gap < FAR_M:
+            turns = math.atan2(left_m, ahead_m - body.centre_m) / math.tau
+            row = math.floor((turns + 0.5 / SECTORS) * SLICES) % SLICES
+            if gap < nearest[row, 2]:
+                nearest[row, 0], nearest[row, 1], nearest[row, 2] = ahead_m, left_m, gap
+    return nearest
+
+
+@inlined
+def _edge_of_the_seen(
+    body: Body, rules: Rules, views: FloatArray, surveyed: FloatArray, angle: float
+) -> tuple[float, float]:
+    """In a blind sector, the first place that no remembered view covers, in the body's frame."""
+    now, cos, sin = views[0], math.cos(angle), math.sin(angle)
+    ahead_m = left_m = 0.0
+    for step in range(PROBE_STEPS + 1):
+        range_m = extent_m(body) - abs(body.centre_m) + (step + 0.25) * PROBE_STEP_M
+        ahead_m, left_m = body.centre_m + range_m * cos, range_m * sin
+        x, y = rotated(ahead_m, left_m, now[COS], now[SIN])
+        x, y = x + now[X], y + now[Y]
+        if not (depth_m(surveyed, x, y) > 0 or seen_free(body, rules, views, x, y)):
+            break
+    return ahead_m, left_m
+
+
+@compiled
+def _lanes_m(
+    nearest: FloatArray, angles: FloatArray, centre_m: float, radius_m: float
+) -> FloatArray:
+    cos, sin, free_m = np.cos(angles), np.sin(angles), np.full(len(angles), FAR_M)
+    for point in nearest:
+        if point[2] < FAR_M:
+            x, y = point[0] - centre_m, point[1]
+            for i in range(len(angles)):
+                along_m, across_m = x * cos[i] + y * sin[i], y * cos[i] - x * sin[i]
+                if along_m > 0 and abs(across_m) < radius_m:
+                    free_m[i] = min(free_m[i], along_m - math.sqrt(radius_m**2 - across_m**2))
+    return free_m
+
+
+@compiled
+def fill_surroundings(
+    body: Body,
+    rules: Rules,
+    views: FloatArray,
+    points: FloatArray,
+    surveyed: FloatArray,
+    aim: tuple[float, float, float],
+    velocity: FloatArray,
+    setpoint: Drive,
+    out: Features,
+) -> None:
+    """`aim` is ahead, to the left and above."""
+    nearest, each = _nearest_by_slice(body, views[0], points), SLICES // SECTORS
+    bearing = math.atan2(aim[1], aim[0])
+    angles = np.append(_LANE_ANGLES, bearing)
+    radius_m = body.half_width_m + body.radius_m + rules.margin_m
+    for i, free_m in enumerate(_lanes_m(nearest, angles, body.centre_m, radius_m)):
+        out[SECTORS + i] = _nearness(free_m)
+    for sector in range(SECTORS):
+        angle, gap = sector * math.tau / SECTORS, FAR_M
+        for row in range(sector * each, (sector + 1) * each):
+            gap = min(gap, nearest[row, 2])
+        if views[0, CLEAR + bin_of(views[0, YAW] + angle)] == 0:
+            ahead_m, left_m = _edge_of_the_seen(body, rules, views, surveyed, angle)
+            gap = min(gap, gap_m(body, ahead_m, left_m))
+        out[sector] = _nearness(gap)
+
+    rest, top_mps = out[SECTORS + LANES + 1 :], body.max_speed_mps
+    rest[0], rest[1], rest[2] = math.cos(bearing), math.sin(bearing), bearing / math.pi
+    rest[3], rest[4] = min(math.hypot(aim[0], aim[1]) / FAR_M, 1.0), clip(4 * aim[2], 1.0)
+    rest[5], rest[6] = 2 * velocity[0] / top_mps, 2 * velocity[1] / top_mps
+    rest[7], rest[8] = velocity[2] if body.max_climb_mps else 0.0, velocity[3] / 2
+    rest[9], rest[10], rest[11] = setpoint[0] / top_mps, setpoint[1] / top_mps, setpoint[2] / 2
+    rest[12] = setpoint[3] / body.max_turn
+
+
+def aim_of(situation: Situation) -> tuple[float, float, float]:
+    """The goal in the body's frame; with none, straight ahead."""
+    if not situation.goal:
+        return FAR_M, 0.0, 0.0
+    (x, y, z, yaw), goal = situation.readings[POSE].tolist(), situation.goal
+    cos, sin, dx, dy = math.cos(yaw), math.sin(yaw), goal[0] - x, goal[1] - y
+    return cos * dx + sin * dy, cos * dy - sin * dx, goal[2] - z if len(goal) > 2 else 0.0
+
+
+class Surroundings:
+    shape = (SIZE,)
+
+    def __init__(self, body: Body, rules: Rules, surveyed: FloatArray) -> None:
+        self._body, self._rules, self._surveyed = body, rules, surveyed
+
+    def fill(self, situation: Situation, out: Features) -> None:
+        readings = situation.readings
+        fill_surroundings(
+            self._body,
+            self._rules,
+            readings[VIEWS],
+            readings[POINTS],
+            self._surveyed,
+            aim_of(situation),
+            readings[VELOCITY],
+            drive_of(situation.setpoint),
+            out,
+        )

@@ -1,0 +1,136 @@
+"""The path that a command commits the body to, and what lies in its way.
+
+The path runs through the commands in flight, then the new one for as long as it may stand, then a
+full stop. Harm is in square metres: how deep the body intrudes, times how far it goes on doing so.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
+from twinpilot.domains.navigation.body import Body, Drive, extent_m, gap_m
+from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.memory import MOVING
+from twinpilot.domains.navigation.motion import Motion, advance, yaw_rate
+from twinpilot.domains.navigation.rules import Rules
+from twinpilot.domains.navigation.views import seen_free
+from twinpilot.runtime.types import FloatArray
+
+# The columns of a path. TRAVEL is that of the outline's fastest point.
+X, Y, Z, YAW, TIME, TRAVEL = range(6)
+STEP_S = 0.04
+MOST_STEPS = 600
+AT_REST = 0.02  # m/s and rad/s
+DRIFT = 0.05  # the motion model's error, in metres for each metre
+UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
+OUTLINE_POINTS = 12
+
+
+@inlined
+def _note(body: Body, path: FloatArray, row: int, motion: Motion, dt_s: float) -> None:
+    step_m = math.sqrt((motion.x - path[row - 1, X]) ** 2 + (motion.y - path[row - 1, Y]) ** 2)
+    swing_m = abs(motion.yaw - path[row - 1, YAW]) * (extent_m(body) - body.radius_m)
+    path[row, X], path[row, Y], path[row, Z] = motion.x, motion.y, motion.z
+    path[row, YAW], path[row, TIME] = motion.yaw, path[row - 1, TIME] + dt_s
+    path[row, TRAVEL] = path[row - 1, TRAVEL] + step_m + swing_m
+
+
+@inlined
+def _is_moving(body: Body, motion: Motion) -> bool:
+    speeds = (abs(motion.forward), abs(motion.left), abs(motion.up), abs(yaw_rate(body, motion)))
+    return max(speeds) > AT_REST
+
+
+@compiled
+def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
+    """Each row of `schedule` is a drive and the time until which it stands."""
+    path, rows = np.empty((MOST_STEPS, 6)), 1
+    path[0, X], path[0, Y], path[0, Z], path[0, YAW] = motion.x, motion.y, motion.z, motion.yaw
+    path[0, TIME] = path[0, TRAVEL] = 0.0
+    for leg in schedule:
+        drive: Drive = (leg[0], leg[1], leg[2], leg[3])
+        while leg[4] - path[rows - 1, TIME] > 1e-6 and rows < MOST_STEPS:
+            dt_s = min(leg[4] - path[rows - 1, TIME], STEP_S)
+            motion = advance(body, motion, drive, dt_s)
+            _note(body, path, rows, motion, dt_s)
+            rows += 1
+    while _is_moving(body, motion) and rows < MOST_STEPS:
+        motion = advance(body, motion, (0.0, 0.0, 0.0, 0.0), STEP_S)
+        _note(body, path, rows, motion, STEP_S)
+        rows += 1
+    return path[:rows]
+
+
+@inlined
+def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, point: FloatArray) -> float:
+    ahead_m, left_m = rotated(point[0] - pose[X], point[1] - pose[Y], cos, -sin)
+    return gap_m(body, ahead_m, left_m)
+
+
+@compiled
+def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
+    """A point that is already too near may stay so, as long as it comes no nearer."""
+    depths_m, cos, sin = np.zeros(len(path)), np.cos(path[:, YAW]), np.sin(path[:, YAW])
+    around_m = extent_m(body) + rules.margin_m + DRIFT * path[-1, TRAVEL]
+    west, east, south, north = (
+        path[:, X].min(),
+        path[:, X].max(),
+        path[:, Y].min(),
+        path[:, Y].max(),
+    )
+    for point in points:
+        speed_mps = rules.obstacle_speed_mps * point[MOVING]
+        outside_m = max(west - point[0], point[0] - east, south - point[1], point[1] - north)
+        if outside_m > around_m + speed_mps * path[-1, TIME]:
+            continue
+        now_m = _gap_at_m(body, path[0], cos[0], sin[0], point)
+        for row in range(1, len(path)):
+            needed_m = rules.margin_m + DRIFT * path[row, TRAVEL] + speed_mps * path[row, TIME]
+            depth = min(needed_m, now_m) - _gap_at_m(body, path[row], cos[row], sin[row], point)
+            depths_m[row] = max(depths_m[row], depth - 1e-9)
+    return float((depths_m[1:] * (path[1:, TRAVEL] - path[:-1, TRAVEL])).sum())
+
+
+@compiled
+def _outline(body: Body) -> FloatArray:
+    """Points round the body, with its corners among them."""
+    points = np.empty((OUTLINE_POINTS, 2))
+    for i in range(OUTLINE_POINTS):
+        angle = (i + 0.5) * math.tau / OUTLINE_POINTS
+        cos, sin = math.cos(angle), math.sin(angle)
+        square = max(abs(cos), abs(sin))
+        points[i, 0] = body.centre_m + cos * (body.half_length_m / square + body.radius_m)
+        points[i, 1] = sin * (body.half_width_m / square + body.radius_m)
+    return points
+
+
+@compiled
+def harm_from_the_unseen(
+    body: Body, rules: Rules, path: FloatArray, views: FloatArray, surveyed: FloatArray
+) -> float:
+    outline, harm = _outline(body), 0.0
+    for row in range(1, len(path)):
+        step_m = path[row, TRAVEL] - path[row - 1, TRAVEL]
+        if step_m == 0:
+            continue
+        heading = path[row if body.radius_m == 0 else 0, YAW]  # a disc turns within itself
+        cos, sin = math.cos(heading), math.sin(heading)
+        for point in outline:
+            x, y = rotated(point[0], point[1], cos, sin)
+            x, y = x + path[row, X], y + path[row, Y]
+            if not (depth_m(surveyed, x, y) > 0 or seen_free(body, rules, views, x, y)):
+                harm += UNSEEN_DEPTH_M * step_m
+                break
+    return harm
+
+
+@compiled
+def harm_from_trespass(site: Site, body: Body, path: FloatArray) -> float:
+    """Edges keep the body on the right side. This lets one on the wrong side only come back."""
+    needed_m = min(leeway_m(site, path[0, X], path[0, Y]), body.half_width_m + body.radius_m)
+    depth = needed_m - leeway_m(site, path[-1, X], path[-1, Y])
+    return float(max(depth, 0.0) * path[-1, TRAVEL])
