@@ -1,0 +1,89 @@
+"""The BARN challenge: its worlds, one to a line of JSON, and its rules."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twinpilot.runtime.errors import InputError
+from twinpilot.sim.bullet.world import TALL_M, World
+
+LARGEST_FILE_BYTES = 32 * 1024 * 1024
+MOST_CYLINDERS = 20_000
+FARTHEST_M = 1000.0
+
+START, GOAL = (-2.25, 3.0, math.pi / 2), (-2.25, 13.0)
+GOAL_RADIUS_M = 1.0
+TIME_LIMIT_S = 100.0
+CLOCK_STARTS_M = 0.1
+REFERENCE_SPEED_MPS = 2.0
+
+_EXAMPLE = '{"radius": 0.075, "path_length": 11.2, "centres": [[-0.075, 0.075], ...]}'
+
+
+def score(success: bool, time_s: float, reference_m: float) -> float:
+    optimal_s = reference_m / REFERENCE_SPEED_MPS
+    return success * optimal_s / min(max(time_s, 2 * optimal_s), 8 * optimal_s)
+
+
+def load_barn(path: Path) -> list[World]:
+    worlds = []
+    for number, line in enumerate(_read_text(path).splitlines(), 1):
+        try:
+            worlds += [_world(line)] if line.strip() else []
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}; a line is like {_EXAMPLE}") from None
+    if not worlds:
+        raise InputError(f"{path}: there is no world in it; each line is like {_EXAMPLE}")
+    return worlds
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(data) > LARGEST_FILE_BYTES:
+        raise InputError(f"{path}: it is larger than {LARGEST_FILE_BYTES >> 20} MiB; split it")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def _world(line: str) -> World:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InputError("this is not one whole JSON object")
+    radius_m, reference_m = _length(fields, "radius"), _length(fields, "path_length")
+    centres = fields.get("centres")
+    if not isinstance(centres, list) or not all(map(_is_point, centres)):
+        raise InputError(f"centres should be a list of [x, y], within {FARTHEST_M:g} m of zero")
+    if len(centres) > MOST_CYLINDERS:
+        raise InputError(f"there are more than {MOST_CYLINDERS:,} centres")
+    cylinders = np.array([(x, y, radius_m, 0.0, TALL_M) for x, y in centres]).reshape(-1, 5)
+    return World(cylinders, np.empty((0, 7)), START, GOAL, reference_m=reference_m)
+
+
+def _length(fields: dict[str, Any], key: str) -> float:
+    if not _is_number(fields.get(key)) or fields[key] < 0.001:
+        raise InputError(f"{key} should be a number of metres, from 0.001 to {FARTHEST_M:g}")
+    return float(fields[key])
+
+
+def _is_point(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and all(map(_is_number, value))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= FARTHEST_M

@@ -1,0 +1,58 @@
+"""Whether the body's true outline keeps to the fence, the no-go zones and the height band."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled
+from twinpilot.domains.navigation.areas import depth_m, outline
+from twinpilot.domains.navigation.body import MULTIROTOR, Body, body_from
+from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.types import FloatArray
+
+RIM_SPACING_M = 0.02
+
+
+class Bounds:
+    def __init__(self, settings: NavigationSettings) -> None:
+        body = body_from(settings)
+        self._rim, self._radius_m = _rim(body), body.radius_m
+        self._top_m = settings.height_band[1] if body.kind == MULTIROTOR else math.inf
+        # The sign makes depth positive on the side where the vehicle belongs.
+        self._areas = [(outline(zone), -1.0) for zone in settings.no_go.values()]
+        if settings.fence is not None:
+            self._areas.append((outline(settings.fence), 1.0))
+
+    def breached(self, x: float, y: float, z: float, yaw: float) -> bool:
+        return z > self._top_m or any(
+            _least_depth_m(polygon, sign, self._rim, x, y, yaw) < self._radius_m
+            for polygon, sign in self._areas
+        )
+
+    def has_room(self, x: float, y: float, room_m: float) -> bool:
+        return all(sign * depth_m(polygon, x, y) >= room_m for polygon, sign in self._areas)
+
+
+def _rim(body: Body) -> FloatArray:
+    """Points along the outline's rectangle, in the body's frame."""
+    half_m = (body.half_length_m, body.half_width_m)
+    corners = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * half_m + (body.centre_m, 0)
+    sides = [
+        np.linspace(first, last, math.ceil(math.dist(first, last) / RIM_SPACING_M) + 1)
+        for first, last in zip(corners, np.roll(corners, 1, axis=0), strict=True)
+    ]
+    return np.concatenate(sides)
+
+
+@compiled
+def _least_depth_m(
+    polygon: FloatArray, sign: float, rim: FloatArray, x: float, y: float, yaw: float
+) -> float:
+    least_m, cos, sin = math.inf, math.cos(yaw), math.sin(yaw)
+    for point in rim:
+        dx, dy = rotated(point[0], point[1], cos, sin)
+        least_m = min(least_m, sign * depth_m(polygon, x + dx, y + dy))
+    return least_m

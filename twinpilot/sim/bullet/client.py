@@ -1,0 +1,61 @@
+"""One connection to pybullet, which otherwise keeps a global one and prints as it goes."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import InputError
+
+GRAVITY_MPS2 = 9.81
+
+
+class Client:
+    """Has pybullet's constants, and its functions bound to this connection."""
+
+    def __init__(self, *, window: bool) -> None:
+        if window and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            raise InputError(
+                "--render needs a display; without one, use --record and twinpilot report"
+            )
+        with _silenced():
+            self._module = require("pybullet")
+            self._id = self._module.connect(self._module.GUI if window else self._module.DIRECT)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._module, name)
+        if callable(found) and not isinstance(found, type):
+            found = partial(found, physicsClientId=self._id)
+        setattr(self, name, found)
+        return found
+
+    def close(self) -> None:
+        # pybullet gives a closed connection's number to the next one.
+        if self._id is not None and self.isConnected():
+            with _silenced():
+                self.disconnect()
+        self._id = None
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Discard what C code prints, which would otherwise spoil `--json`."""
+    flush = ctypes.CDLL(None).fflush
+    flush(None)
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            for stream in saved:
+                os.dup2(nowhere.fileno(), stream)
+        yield
+    finally:
+        flush(None)
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)

@@ -1,0 +1,132 @@
+"""The world's prisms in pybullet, and the vehicle's contacts with them.
+
+A prism gets its body only when the vehicle first comes near, so a large map costs little to reset.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from twinpilot.domains.navigation.body import MULTIROTOR, Body
+from twinpilot.domains.navigation.geometry import distances
+from twinpilot.runtime.types import FloatArray
+from twinpilot.sim.bullet.chassis import Truth
+from twinpilot.sim.bullet.client import Client
+from twinpilot.sim.bullet.world import World, movers_at
+
+COLLISION, STRUCK = "collision", "struck"
+WATCHED_M = 2.0
+GENTLE_MPS = 1.0
+CLOSING_MPS = 0.1
+
+Vector = Sequence[float]
+
+
+class Scene:
+    """`cylinders` ends with the movers, where they are now. `gaps_m` is from the body's middle."""
+
+    def __init__(self, client: Client, world: World, body: Body, period_s: float) -> None:
+        self._client, self._movers, self._body = client, world.movers, body
+        self.cylinders = np.concatenate([world.cylinders, movers_at(world.movers, 0.0)])
+        self.boxes = world.boxes
+        self.gaps_m = np.empty(0)
+        self.closest_m = WATCHED_M
+        self._moving = range(len(world.cylinders), len(self.cylinders))
+        self._ids: dict[int, int] = {}
+        self._corner_m = math.hypot(body.half_length_m, body.half_width_m, body.radius_m)
+        self._stride_m = 2 * body.max_speed_mps * period_s + 0.2
+        self._ground = client.createMultiBody(
+            0, client.createCollisionShape(client.GEOM_PLANE), useMaximalCoordinates=True
+        )
+        client.changeDynamics(self._ground, -1, lateralFriction=1.0)
+
+    def row(self, prism: int) -> FloatArray:
+        """Prisms are numbered as in `gaps_m`: cylinders first."""
+        count = len(self.cylinders)
+        row: FloatArray = self.cylinders[prism] if prism < count else self.boxes[prism - count]
+        return row
+
+    def show_all(self) -> None:
+        for prism in range(len(self.cylinders) + len(self.boxes)):
+            self._id(prism)
+
+    def update(self, vehicle: int, truth: Truth, time_s: float) -> None:
+        """Move the movers, add what the next tick could touch, and note the closest approach."""
+        if self._moving:
+            self._move(time_s)
+        x = truth.x + self._body.centre_m * math.cos(truth.yaw)
+        y = truth.y + self._body.centre_m * math.sin(truth.yaw)
+        self.gaps_m = distances(self.cylinders, self.boxes, x, y)
+        near_m = self._corner_m + max(self.closest_m, self._stride_m)
+        near = np.flatnonzero(self.gaps_m < near_m)
+        for gap_m, prism in sorted(zip(self.gaps_m[near].tolist(), near.tolist(), strict=True)):
+            if gap_m < self._corner_m + self._stride_m:
+                self._id(prism)
+            if gap_m < self._corner_m + self.closest_m:
+                found = self._client.getClosestPoints(vehicle, self._id(prism), self.closest_m, -1)
+                self.closest_m = max(min([self.closest_m, *(each[8] for each in found)]), 0.0)
+
+    def mishap(self, vehicle: int, velocity: tuple[Vector, Vector]) -> str:
+        """What the last step's contacts amount to, given the vehicle's velocity before it."""
+        worst = ""
+        for contact in self._client.getContactPoints(vehicle):
+            _, _, other, _, _, point, _, normal, gap_m, force = contact[:10]
+            if gap_m > 0 and force == 0:
+                continue
+            if other == self._ground:
+                if self._body.kind == MULTIROTOR and math.hypot(*velocity[0]) > GENTLE_MPS:
+                    worst = COLLISION
+            elif self._is_mover(other) and not self._closing(vehicle, velocity, point, normal):
+                worst = worst or STRUCK
+            else:
+                worst = COLLISION
+        if worst:
+            self.closest_m = 0.0
+        return worst
+
+    def _is_mover(self, other: int) -> bool:
+        return any(self._ids.get(prism) == other for prism in self._moving)
+
+    def _closing(
+        self, vehicle: int, velocity: tuple[Vector, Vector], point: Vector, normal: Vector
+    ) -> bool:
+        """Whether the vehicle's own point of contact was moving into the other body."""
+        lever = np.subtract(point, self._client.getBasePositionAndOrientation(vehicle)[0])
+        at_point = velocity[0] + np.cross((0, 0, velocity[1][2]), lever)
+        return bool(np.dot(at_point, normal) < -CLOSING_MPS)
+
+    def _move(self, time_s: float) -> None:
+        self.cylinders[self._moving.start :] = movers_at(self._movers, time_s)
+        for prism in self._moving:
+            if prism in self._ids:
+                middle = _middle(self.cylinders[prism])
+                self._client.resetBasePositionAndOrientation(self._ids[prism], middle, (0, 0, 0, 1))
+
+    def _id(self, prism: int) -> int:
+        if prism not in self._ids:
+            self._ids[prism] = self._build(prism)
+        return self._ids[prism]
+
+    def _build(self, prism: int) -> int:
+        client, row, yaw = self._client, self.row(prism), 0.0
+        if prism < len(self.cylinders):
+            size = {"radius": row[2], "height": row[4] - row[3]}
+            shape = client.createCollisionShape(client.GEOM_CYLINDER, **size)
+        else:
+            half_m, yaw = (row[3] / 2, row[4] / 2, (row[6] - row[5]) / 2), row[2]
+            shape = client.createCollisionShape(client.GEOM_BOX, halfExtents=half_m)
+        made: int = client.createMultiBody(
+            0,
+            shape,
+            basePosition=_middle(row),
+            baseOrientation=client.getQuaternionFromEuler((0, 0, yaw)),
+            useMaximalCoordinates=True,
+        )
+        return made
+
+
+def _middle(row: FloatArray) -> Vector:
+    return row[0], row[1], (row[-2] + row[-1]) / 2

@@ -1,0 +1,120 @@
+"""From the truth to what the vehicle's sensors report."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.sensors import (
+    POSE,
+    SCAN,
+    TILT,
+    VELOCITY,
+    VERTICAL,
+    NavigationSensors,
+)
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.sim.bullet.chassis import Truth
+from twinpilot.sim.bullet.scene import Scene
+from twinpilot.sim.bullet.settings import Noise
+from twinpilot.sim.bullet.world import wrapped
+
+DEPTH_COLUMNS = 320
+
+
+class Sensing:
+    def __init__(self, settings: NavigationSettings, noise: Noise) -> None:
+        self._settings, self._scan, self._noise = settings, settings.scan, noise
+        self._sensors = NavigationSensors(settings)
+        if self._scan.source == "depth" and self._scan.fov > 3.0:
+            raise SettingError("domain.scan.fov", "a depth camera sees at most 3 rad; try 1.5")
+        # Wheel odometry takes the ground to be flat, and the wheels not to slide.
+        flies = float(settings.body == "uav")
+        self._spreads = np.concatenate(
+            [
+                noise.pose * np.array([1, 1, flies]),
+                np.full(3, noise.yaw),
+                noise.velocity * np.array([1, flies, flies, 1]),
+            ]
+        )
+
+    def read(self, truth: Truth, scene: Scene, rng: Generator) -> Readings:
+        cos, sin = math.cos(truth.yaw), math.sin(truth.yaw)
+        level = (cos * truth.vx + sin * truth.vy, cos * truth.vy - sin * truth.vx)
+        exact = (*truth[:3], truth.yaw, truth.roll, truth.pitch, *level, truth.vz, truth.yaw_rate)
+        noisy = exact + self._spreads * rng.standard_normal(len(exact))
+        noisy[3] = wrapped(noisy[3])
+        readings = {POSE: noisy[:4], TILT: noisy[4:6], VELOCITY: noisy[6:]}
+        if self._settings.vertical_range is not None:
+            ranges_m = self._blurred(self._vertical(truth, scene), rng).clip(min=0.0)
+            readings[VERTICAL] = np.where(
+                ranges_m > self._settings.vertical_range, np.inf, ranges_m
+            )
+        source = self._scan.source
+        if source in ("depth", "cloud"):
+            picture = self._depth if source == "depth" else self._cloud
+            readings = dict(self._sensors.read(readings | {source: picture(truth, scene)}))
+        elif source == SCAN:
+            readings[SCAN] = self._ranges(truth, scene, *self._scan.angles, self._scan.beams)
+        readings = self._sensors.unsensed() | readings
+        ranges_m = readings[SCAN] = self._blurred(readings[SCAN], rng)
+        ranges_m[ranges_m > self._scan.range] = np.inf
+        ranges_m[ranges_m < self._scan.min_range] = -np.inf
+        return readings
+
+    def _blurred(self, ranges_m: FloatArray, rng: Generator) -> FloatArray:
+        return ranges_m + self._noise.scan * rng.standard_normal(len(ranges_m))
+
+    def _ranges(
+        self, truth: Truth, scene: Scene, first: float, step: float, count: int
+    ) -> FloatArray:
+        """Beams in the sensor's own order, which runs clockwise if it is upside down."""
+        scan, ranges_m = self._scan, np.empty(count)
+        ahead_m, left_m, turned = scan.mount
+        cos, sin = math.cos(truth.yaw), math.sin(truth.yaw)
+        x, y = truth.x + cos * ahead_m - sin * left_m, truth.y + sin * ahead_m + cos * left_m
+        if scan.upside_down:
+            first = -(first + step * (count - 1))
+        middle_m = truth.z + self._settings.height / 2
+        half_m = max(scan.height, self._settings.height) / 2
+        fan = Fan(x, y, truth.yaw + turned + first, step, scan.range)
+        cast(scene.cylinders, scene.boxes, fan, middle_m - half_m, middle_m + half_m, ranges_m)
+        return ranges_m[::-1] if scan.upside_down else ranges_m
+
+    def _depth(self, truth: Truth, scene: Scene) -> FloatArray:
+        """The horizon's row of a pinhole camera's image."""
+        fov, count = self._scan.fov, 2 * DEPTH_COLUMNS
+        ranges_m = self._ranges(truth, scene, -fov / 2, fov / (count - 1), count)
+        edge = math.tan(fov / 2) * (1 - 1 / DEPTH_COLUMNS)
+        bearings = np.arctan(np.linspace(edge, -edge, DEPTH_COLUMNS))
+        beams = np.rint((bearings / fov + 0.5) * (count - 1)).astype(int)
+        depth_m: FloatArray = ranges_m[beams] * np.cos(bearings)
+        return depth_m[None]
+
+    def _cloud(self, truth: Truth, scene: Scene) -> FloatArray:
+        """One point for each bearing. Where the way is clear, it lies out of the sensor's range."""
+        first, step = self._scan.angles
+        ranges_m = self._ranges(truth, scene, first, step, self._scan.beams)
+        ranges_m = np.minimum(ranges_m, 2 * self._scan.range + 10)
+        bearings = first + step * np.arange(len(ranges_m))
+        x, y = ranges_m * np.cos(bearings), ranges_m * np.sin(bearings)
+        return np.column_stack([x, y, np.zeros_like(x)])
+
+    def _vertical(self, truth: Truth, scene: Scene) -> FloatArray:
+        """A prism that spans the body's own height is beside it, and is the scan's to see."""
+        settings = self._settings
+        middle_m = truth.z + settings.height / 2
+        down_m, up_m = middle_m, math.inf
+        column_m = max(settings.length, settings.width) / 2 + settings.margin
+        for prism in np.flatnonzero(scene.gaps_m <= column_m).tolist():
+            bottom_m, top_m = scene.row(prism)[-2:]
+            if top_m <= middle_m:
+                down_m = min(down_m, middle_m - top_m)
+            elif bottom_m >= middle_m:
+                up_m = min(up_m, bottom_m - middle_m)
+        return np.array([down_m, up_m])

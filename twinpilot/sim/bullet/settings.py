@@ -1,0 +1,66 @@
+"""The scenario's `sim` block for pybullet. Metres, seconds and radians."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+
+from twinpilot.domains.navigation.settings import NavigationSettings, Place
+from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.settings import Count, Number, Settings
+from twinpilot.runtime.types import Point
+
+MOST_NOISE_SCALE = 20
+
+
+class Noise(Settings):
+    """Standard deviations. Every reading's error is drawn anew, so nothing drifts."""
+
+    scan: Number = Field(default=0.01, ge=0, le=1)
+    pose: Number = Field(default=0.005, ge=0, le=1)
+    yaw: Number = Field(default=0.003, ge=0, le=1)
+    velocity: Number = Field(default=0.02, ge=0, le=1)
+
+
+class BulletSettings(Settings):
+    world: str = Field(default="forest", min_length=1)
+    task: Literal["goal", "open", "laps"] = "goal"
+    start: Place | str | None = None
+    heading: Number | None = Field(default=None, ge=-7, le=7)
+    goal: Place | str | None = None
+    laps: Count = Field(default=3, ge=1, le=1000)
+    time_limit: Number | None = Field(default=None, gt=0, le=1e6)
+    delay: Number = Field(default=0.06, ge=0, le=2)
+    command_timeout: Number = Field(default=0.15, ge=0, le=5)
+    wind: Number = Field(default=1.0, ge=0, le=10)
+    noise: Noise = Noise()
+
+    @field_validator("noise", mode="before")
+    @classmethod
+    def _scale_the_defaults(cls, noise: Any) -> Any:
+        if noise is None or isinstance(noise, dict):
+            return noise
+        if type(noise) not in (int, float) or not 0 <= noise <= MOST_NOISE_SCALE:
+            keys = ", ".join(Noise.model_fields)
+            raise ValueError(
+                f"should be a scale from 0 to {MOST_NOISE_SCALE}, or a block of {keys}"
+            )
+        return {key: noise * default for key, default in Noise()}
+
+    @field_validator("start", "goal", mode="wrap")
+    @classmethod
+    def _one_message(cls, place: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(place)
+        except ValidationError:
+            raise ValueError("should be [x, y], [x, y, z] or a name from domain.places") from None
+
+
+def point_of(place: Point | str | None, key: str, domain: NavigationSettings) -> Point | None:
+    if not isinstance(place, str):
+        return place
+    if place not in domain.places:
+        hint = suggest(place, domain.places) if domain.places else "add it there, or give [x, y]"
+        raise SettingError(key, f"domain.places has no '{place}'; {hint}")
+    return domain.places[place]

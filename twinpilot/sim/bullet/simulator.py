@@ -1,0 +1,140 @@
+"""Episodes in pybullet: when each ends, and what it measured."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.types import Point, Readings, Setpoint
+from twinpilot.runtime.vehicle import Transition
+from twinpilot.sim.bullet.bounds import Bounds
+from twinpilot.sim.bullet.client import Client
+from twinpilot.sim.bullet.physics import Physics
+from twinpilot.sim.bullet.scene import COLLISION
+from twinpilot.sim.bullet.sensing import Sensing
+from twinpilot.sim.bullet.settings import BulletSettings
+from twinpilot.sim.bullet.tasks import TIMEOUT, task_for
+from twinpilot.sim.bullet.window import Window
+from twinpilot.sim.bullet.worlds import Worlds
+
+FENCE_BREACH = "fence_breach"
+AT_REST_MPS, AT_REST_RAD_PER_S = 0.05, 0.1
+
+
+class BulletSimulator:
+    def __init__(self, domain: Domain, block: Mapping[str, Any], *, render: bool) -> None:
+        if not isinstance(domain.settings, NavigationSettings):
+            raise SettingError("vehicle.name", "pybullet needs the navigation domain")
+        self._domain, self._sim = domain.settings, BulletSettings.model_validate(block)
+        self._worlds, self._bounds = Worlds(self._sim, self._domain), Bounds(self._domain)
+        self._sensing = Sensing(self._domain, self._sim.noise)
+        self._client = Client(window=render)
+        self._render, self._episodes, self._given_up = False, 0, ""
+        try:
+            # A trial, so that a bad start fails here, and all is compiled before the first tick.
+            self.reset(0)
+            self.step(())
+        except BaseException:
+            self.close()
+            raise
+        self._render, self._episodes = render, 0
+
+    @property
+    def goal(self) -> Point:
+        return self._task.goal
+
+    @property
+    def scenery(self) -> Readings:
+        return {"cylinders": self._world.cylinders, "boxes": self._world.boxes}
+
+    def give_up(self, reason: str) -> None:
+        self._given_up = self._given_up or reason
+
+    def reset(self, seed: int) -> Readings:
+        # Separate streams, so that a seed's world is the same for every body and sensor.
+        for_world, for_wind, self._for_noise = np.random.default_rng(seed).spawn(3)
+        world = self._world = self._worlds.make(self._episodes, for_world)
+        self._episodes += 1
+        self._task = task_for(world, self._sim, self._domain)
+        self._distance_m, self._given_up = 0.0, ""
+        with self._unless_closed():
+            self._physics = Physics(self._client, world, self._sim, self._domain, for_wind)
+            self._window = None
+            if self._render:
+                scene, yaw = self._physics.scene, world.start[2]
+                self._window = Window(self._client, scene, yaw, self._domain.period)
+        self._check_start()
+        return self._read()
+
+    def step(self, setpoint: Setpoint) -> Transition:
+        physics, before = self._physics, self._physics.truth
+        with self._unless_closed():
+            mishap = physics.tick(setpoint)
+            if self._window is not None:
+                self._window.show(physics.truth, self.goal)
+        truth = physics.truth
+        self._distance_m += math.dist(before[:3], truth[:3])
+        progress_m, finished = self._task.advance(truth, physics.time_s)
+        reason = mishap or self._ending(finished)
+        success = reason == self._task.success and (finished or reason == TIMEOUT)
+        return Transition(
+            self._read(),
+            progress_m,
+            math.hypot(truth.vx, truth.vy),
+            done=bool(reason),
+            crashed=reason == COLLISION,
+            success=success,
+            reason=reason,
+            figures=self._figures(success) if reason else None,
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _read(self) -> Readings:
+        return self._sensing.read(self._physics.truth, self._physics.scene, self._for_noise)
+
+    def _check_start(self) -> None:
+        x, y, yaw = self._world.start
+        where = f"at [{x:g}, {y:g}] the body"
+        if self._physics.scene.closest_m == 0:
+            raise SettingError("sim.start", f"{where} touches an obstacle; start elsewhere")
+        if self._bounds.breached(x, y, 0.0, yaw):
+            problem = "is outside domain.fence or in a no-go zone; start elsewhere"
+            raise SettingError("sim.start", f"{where} {problem}")
+
+    def _ending(self, finished: bool) -> str:
+        truth = self._physics.truth
+        if self._bounds.breached(truth.x, truth.y, truth.z, truth.yaw):
+            return FENCE_BREACH
+        if finished:
+            return self._task.success
+        still = math.hypot(truth.vx, truth.vy, truth.vz) < AT_REST_MPS
+        if self._given_up and still and abs(truth.yaw_rate) < AT_REST_RAD_PER_S:
+            return self._given_up
+        late = self._physics.time_s >= (self._sim.time_limit or self._task.limit_s)
+        return TIMEOUT if late else ""
+
+    def _figures(self, success: bool) -> Readings:
+        figures = {
+            "time_s": [self._physics.time_s],
+            "distance_m": [self._distance_m],
+            "closest_approach_m": [self._physics.scene.closest_m],
+        } | self._task.figures(self._physics.time_s, success)
+        return {name: np.array(values, np.float64) for name, values in figures.items()}
+
+    @contextmanager
+    def _unless_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except self._client.error:
+            if self._render and not self._client.isConnected():
+                raise KeyboardInterrupt from None  # the user closed the window
+            raise
