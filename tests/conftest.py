@@ -38,7 +38,7 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def gguf_file():
-    from twinpilot.assembly.scenario import PlannerSettings
+    from twinpilot.planners.context import PlannerSettings
     from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
 
     if importlib.util.find_spec("llama_cpp") is None:

@@ -8,7 +8,7 @@ import pytest
 from support import flags, run_json, scene, twinpilot
 
 from twinpilot.assembly.loading import SHIPPED, load_scenario
-from twinpilot.assembly.scenario import PlannerSettings
+from twinpilot.planners.context import PlannerSettings
 from twinpilot.planners.lm.fetch import download
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 

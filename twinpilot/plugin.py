@@ -1,6 +1,6 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not."""
 
-from twinpilot.assembly.planning import PlannerContext
+from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.protocols import (
     IsStale,
     Planner,

@@ -2,47 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from twinpilot.assembly.building import build_domain, build_policy
 from twinpilot.assembly.loading import SHIPPED
 from twinpilot.assembly.plugins import load_plugin
-from twinpilot.assembly.scenario import PlannerSettings, Scenario, explaining
+from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.extras import require_all
+from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file, names_a_file
 from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import Search
-from twinpilot.planners.verifier import Verifier
 from twinpilot.planners.worker import Notify, serve
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
-
-
-@dataclass(frozen=True)
-class PlannerContext:
-    """What the factory of a planner or a proposer is given.
-
-    `load_proposer` builds the one that `planner.proposer` names, and `timing` is the gate's.
-    """
-
-    domain: Domain
-    settings: PlannerSettings
-    timing: Timing
-    load_policy: Callable[[], PilotPolicy]
-    load_proposer: Callable[[], Proposer]
-    warn: Callable[[str], None]
-
-    @cached_property
-    def verifier(self) -> Verifier:
-        """For plans of discrete actions."""
-        return Verifier(self.domain, self.timing, self.settings.steps)
 
 
 def uniform_proposer(context: PlannerContext) -> Proposer:

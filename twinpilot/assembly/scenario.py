@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from twinpilot.planners.context import PlannerSettings
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
-from twinpilot.runtime.settings import Count, GateSettings, Number, PilotSettings, Settings
+from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
 
 FORMAT_VERSION = 1
 ROS_ROBOT = "ros"  # the vehicle that is whatever listens on the domain's topics
@@ -25,35 +26,6 @@ class PluginSettings(Settings):
     @property
     def own(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
-
-
-class PlannerSettings(Settings):
-    name: str = Field(default="search", min_length=1)
-    options: dict[str, Any] = Field(default_factory=dict)
-    proposer: str = Field(default="none", min_length=1)
-    delay: Number = Field(default=1.0, ge=0, le=600)
-    timeout: Number = Field(default=10.0, gt=0, le=600)
-    state_period: Number | None = Field(default=None, gt=0, le=60)
-    steps: Count = Field(default=5, ge=1, le=100)
-    horizon: Count = Field(default=16, ge=1, le=100)
-    rollouts: Count = Field(default=2400, ge=1, le=100_000)
-    model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
-    adapter: str | None = None
-    threads: Count = Field(default=1, ge=1, le=256)
-
-    @field_validator("proposer", mode="before")
-    @classmethod
-    def _null_is_none(cls, proposer: Any) -> Any:
-        return "none" if proposer is None else proposer
-
-    @model_validator(mode="after")
-    def _in_proportion(self) -> PlannerSettings:
-        if not self.steps <= self.horizon <= self.rollouts:
-            raise ValueError(
-                f"horizon ({self.horizon}) should lie between steps ({self.steps}) "
-                f"and rollouts ({self.rollouts})"
-            )
-        return self
 
 
 class ScenarioSettings(Settings):

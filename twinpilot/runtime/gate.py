@@ -11,7 +11,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Domain, Envelope, Timing
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -33,6 +33,27 @@ from twinpilot.runtime.types import (
 )
 
 GateEvent = Reset | Goal | State | Proposal | Timer | Shutdown
+
+
+def safest(
+    envelope: Envelope, situation: Situation, wanted: Action, timing: Timing
+) -> tuple[Action, float]:
+    """`wanted` if it is safe, else the nearest action that is, else the least harmful."""
+
+    def risk_of(action: Action) -> float:
+        risk = envelope.risk(situation, action, timing)
+        if not 0 <= risk <= 1:
+            raise ValueError(f"the envelope gave the risk {risk}")
+        return risk
+
+    best, least_risk = wanted, risk_of(wanted)
+    if least_risk > 0:
+        for action in envelope.alternatives(situation, wanted):
+            if (risk := risk_of(action)) < least_risk:
+                best, least_risk = action, risk
+            if least_risk == 0:
+                break
+    return best, least_risk
 
 
 class Gate:
@@ -171,25 +192,10 @@ class Gate:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
     def _safest(self, situation: Situation, wanted: Action, now_ns: int) -> tuple[Action, float]:
-        """`wanted` if it is safe, else the nearest action that is, else the least harmful."""
         age_s = (now_ns - self._received_ns) * 1e-9
         in_flight = [((at_ns - self._received_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
         timing = Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
-        best, least_risk = wanted, self._risk(situation, wanted, timing)
-        if least_risk > 0:
-            for action in self._envelope.alternatives(situation, wanted):
-                risk = self._risk(situation, action, timing)
-                if risk < least_risk:
-                    best, least_risk = action, risk
-                if least_risk == 0:
-                    break
-        return best, least_risk
-
-    def _risk(self, situation: Situation, action: Action, timing: Timing) -> float:
-        risk = self._envelope.risk(situation, action, timing)
-        if not 0 <= risk <= 1:
-            raise ValueError(f"the envelope gave the risk {risk}")
-        return risk
+        return safest(self._envelope, situation, wanted, timing)
 
     def _command(
         self,

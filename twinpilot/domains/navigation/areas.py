@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.body import Body, gap_m
-from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.types import FloatArray
 
@@ -94,19 +92,14 @@ def _along(polygon: FloatArray, x: float, y: float, reach_m: float) -> list[tupl
 
 
 @compiled
-def edge_points(site: Site, body: Body, pose: FloatArray, reach_m: float) -> FloatArray:
-    """The limits as rows of obstacles, but for any that the body is across and has to come back
-    over."""
-    x, y, cos, sin = pose[0], pose[1], math.cos(pose[3]), math.sin(pose[3])
-    kept = []
+def limit_points(site: Site, x: float, y: float, reach_m: float) -> FloatArray:
+    """Points along the limits, but for any that x, y is beyond and has to come back over."""
+    kept = [(x, y)][:0]  # empty, with the type that numba needs
     for i, side in enumerate(site.sides):
         polygon = site.corners[site.starts[i] : site.starts[i + 1]]
         if 0 < side * depth_m(polygon, x, y) < reach_m:
-            for point in _along(polygon, x, y, reach_m):
-                ahead_m, left_m = rotated(point[0] - x, point[1] - y, cos, -sin)
-                if gap_m(body, ahead_m, left_m) > 0:
-                    kept.append(point)
-    points = np.zeros((len(kept), 4))
+            kept.extend(_along(polygon, x, y, reach_m))
+    points = np.empty((len(kept), 2))
     for i, point in enumerate(kept):
         points[i, 0], points[i, 1] = point
     return points

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
 VIEW_M = (16.0, 7.0)
 MOST_RAYS = 120
-OVERHEAD_M = 0.3  # a prism that begins higher up is drawn so that what is under it shows
 
 
 class NavigationDrawing:
@@ -52,13 +52,14 @@ class NavigationDrawing:
         shapes = [Shape("area", "forbidden", _ring(zone)) for zone in settings.no_go.values()]
         if settings.fence is not None:
             shapes.append(Shape("line", "forbidden", _ring(settings.fence)))
-        for x_m, y_m, radius_m, bottom_m, _ in scenery.get("cylinders", np.empty(0)).tolist():
+        cylinders = scenery.get("cylinders", np.empty(0)).tolist()
+        boxes = scenery.get("boxes", np.empty(0)).tolist()
+        tallest_m = max((prism[-1] for prism in cylinders + boxes), default=0.0)
+        for x_m, y_m, radius_m, bottom_m, top_m in cylinders:
             disc = (x_m, y_m, 0.0, 2 * radius_m, 2 * radius_m)
-            shapes.append(Shape("disc", "overhead" if bottom_m > OVERHEAD_M else "obstacle", disc))
-        for *box, bottom_m, _ in scenery.get("boxes", np.empty(0)).tolist():
-            shapes.append(
-                Shape("box", "overhead" if bottom_m > OVERHEAD_M else "obstacle", (*box,))
-            )
+            shapes.append(Shape("disc", self._role(bottom_m, top_m, tallest_m), disc))
+        for *box, bottom_m, top_m in boxes:
+            shapes.append(Shape("box", self._role(bottom_m, top_m, tallest_m), (*box,)))
         return shapes
 
     def goal(self, position: Point) -> list[Shape]:
@@ -79,6 +80,15 @@ class NavigationDrawing:
         origin = _placed(readings, *scan.mount[:2])
         last = bearing + sign * step * stride * (len(lengths) - 1)
         return Shape("fan", "sensed", (*origin, bearing, last, *lengths.tolist()))
+
+    def _role(
+        self, bottom_m: float, top_m: float, tallest_m: float
+    ) -> Literal["obstacle", "passable"]:
+        """From above, a wall with a window in it would otherwise look closed."""
+        low_m = high_m = self._settings.height
+        if self._body.kind == MULTIROTOR:
+            low_m, high_m = self._settings.height_band
+        return "passable" if bottom_m > low_m or top_m < min(high_m, tallest_m) else "obstacle"
 
 
 def _placed(readings: Readings, ahead_m: float, left_m: float) -> tuple[float, float]:

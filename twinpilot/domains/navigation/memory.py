@@ -12,8 +12,9 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.areas import Site, edge_points
-from twinpilot.domains.navigation.body import MULTIROTOR, Body
+from twinpilot.domains.navigation.areas import Site, limit_points
+from twinpilot.domains.navigation.body import MULTIROTOR, Body, gap_m
+from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.views import (
@@ -125,6 +126,20 @@ def remember(
     return points[:count]
 
 
+@compiled
+def _limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
+    """Less those under the body, which would hold it astride the line."""
+    edges = limit_points(site, pose[0], pose[1], rules.reach_m)
+    points, count = np.zeros((len(edges), 4)), 0
+    cos, sin = math.cos(pose[3]), math.sin(pose[3])
+    for x, y in edges:
+        ahead_m, left_m = rotated(x - pose[0], y - pose[1], cos, -sin)
+        if gap_m(body, ahead_m, left_m) > 0:
+            points[count, 0], points[count, 1] = x, y
+            count += 1
+    return points[:count]
+
+
 class ScanMemory:
     def __init__(self, body: Body, rules: Rules, site: Site) -> None:
         self._body, self._rules, self._site = body, rules, site
@@ -136,6 +151,6 @@ class ScanMemory:
             self._body, self._rules, self._views, self._points, pose, scan, geometry, stamp_s
         )
         if len(self._site.starts) > 1:
-            edges = edge_points(self._site, self._body, pose, self._rules.reach_m)
+            edges = _limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])
         return {**readings, VIEWS: self._views, POINTS: points}

@@ -1,0 +1,65 @@
+"""The scenario's `planner` block, and all else that a planner or a proposer is built from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from twinpilot.planners.protocols import Proposer
+from twinpilot.planners.verifier import Verifier
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.settings import Count, Number, Settings
+
+
+class PlannerSettings(Settings):
+    name: str = Field(default="search", min_length=1)
+    options: dict[str, Any] = Field(default_factory=dict)
+    proposer: str = Field(default="none", min_length=1)
+    delay: Number = Field(default=1.0, ge=0, le=600)
+    timeout: Number = Field(default=10.0, gt=0, le=600)
+    state_period: Number | None = Field(default=None, gt=0, le=60)
+    steps: Count = Field(default=5, ge=1, le=100)
+    horizon: Count = Field(default=16, ge=1, le=100)
+    rollouts: Count = Field(default=2400, ge=1, le=100_000)
+    model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    adapter: str | None = None
+    threads: Count = Field(default=1, ge=1, le=256)
+
+    @field_validator("proposer", mode="before")
+    @classmethod
+    def _null_is_none(cls, proposer: Any) -> Any:
+        return "none" if proposer is None else proposer
+
+    @model_validator(mode="after")
+    def _in_proportion(self) -> PlannerSettings:
+        if not self.steps <= self.horizon <= self.rollouts:
+            raise ValueError(
+                f"horizon ({self.horizon}) should lie between steps ({self.steps}) "
+                f"and rollouts ({self.rollouts})"
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class PlannerContext:
+    """What the factory of a planner or a proposer is given.
+
+    `load_proposer` builds the one that `planner.proposer` names, and `timing` is the gate's.
+    """
+
+    domain: Domain
+    settings: PlannerSettings
+    timing: Timing
+    load_policy: Callable[[], PilotPolicy]
+    load_proposer: Callable[[], Proposer]
+    warn: Callable[[str], None]
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        """For plans of discrete actions."""
+        return Verifier(self.domain, self.timing, self.settings.steps)

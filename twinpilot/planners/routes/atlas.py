@@ -1,0 +1,57 @@
+"""All that the planner knows of the site: its own map, any given map, the fence and the zones.
+
+A drone keeps two maps. One is for the height of its goal, and one for the top of its height band,
+which is where it goes to cross what it cannot get round.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from twinpilot.domains.navigation.areas import limit_points, site_from
+from twinpilot.domains.navigation.sensors import POSE
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.wayfinding import CELL_M
+from twinpilot.planners.routes.grid import OccupancyMap
+from twinpilot.runtime.types import FloatArray, Readings
+
+SAME_LEVEL_M = 0.25
+BELOW_THE_TOP_M = 0.35
+
+
+class Atlas:
+    def __init__(self, settings: NavigationSettings, side_m: float, walls: FloatArray) -> None:
+        self._settings, self._side_m, self._walls = settings, side_m, walls
+        self._site, self._flies = site_from(settings), settings.body == "uav"
+        self._maps: dict[float, OccupancyMap] = {}
+        self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
+
+    def levels(self, usual_m: float) -> list[float]:
+        """The heights to plan at. The maps of any others are forgotten."""
+        levels = [usual_m] if self._flies else [0.0]
+        if self._flies and self.top_m > usual_m + 2 * SAME_LEVEL_M:
+            levels.append(self.top_m)
+        self._maps = {level: self._map_at(level) for level in levels}
+        return levels
+
+    def observe(self, readings: Readings) -> None:
+        for level_m, each in self._maps.items():
+            if not self._flies or abs(readings[POSE][2] - level_m) <= SAME_LEVEL_M:
+                each.observe(readings)
+
+    def sensed(self, level_m: float) -> FloatArray:
+        """What a scan at that height would meet."""
+        return np.concatenate([self._maps[level_m].obstacles(), self._walls])
+
+    def around(self, level_m: float, pose: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Everything to keep away from, and the lowest and highest corner of what is mapped."""
+        own = self._maps[level_m]
+        own.follow(pose)
+        bounds = np.array([own.corner, own.corner + (len(own.cells) - 1) * CELL_M])
+        limits = limit_points(self._site, pose[0], pose[1], 1.5 * self._side_m)
+        points = np.concatenate([self.sensed(level_m), limits])
+        return points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)], bounds
+
+    def _map_at(self, level_m: float) -> OccupancyMap:
+        known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)
+        return next(known, None) or OccupancyMap(self._settings, self._side_m)

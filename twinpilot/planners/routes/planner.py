@@ -1,0 +1,177 @@
+"""Proposes routes over the map, cheapest first, until one can really be driven."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.domains.navigation.body import ACKERMANN, body_from
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.wayfinding import passage_of
+from twinpilot.planners.protocols import IsStale, StaleRequestError
+from twinpilot.planners.routes.atlas import Atlas
+from twinpilot.planners.routes.chart import Chart, Route, Toll
+from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.types import NO_EPISODE, GoalFate, Plan, Point, Request, State, Step
+
+CLIMB_COST_M = 25.0  # the top is unseen, and likely as shut as the level below
+DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
+ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
+ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
+TRAIL_EVERY = 5
+
+
+class _Choice(NamedTuple):
+    chart: Chart
+    goal: Point  # at the height to travel at
+    route: Route
+
+
+class _Tried(NamedTuple):
+    steps: tuple[Step, ...]
+    outcome: Outcome
+
+
+class RoutePlanner:
+    def __init__(
+        self,
+        domain: Domain,
+        settings: NavigationSettings,
+        new_atlas: Callable[[], Atlas],
+        rehearsal: Rehearsal,
+        horizon: int,
+        budget: int,
+    ) -> None:
+        self._domain, self._settings, self._new_atlas = domain, settings, new_atlas
+        self._rehearsal, self._horizon, self._budget = rehearsal, horizon, budget
+        self._body = body_from(settings)
+        self._passage = passage_of(self._body, settings.margin)
+        self._begin(NO_EPISODE)
+
+    def observe(self, state: State) -> None:
+        if state.episode != self._episode:
+            self._begin(state.episode)
+        if state.stamp_ns > self._stamp_ns and not self._domain.sensors.fault(state.readings):
+            self._stamp_ns = state.stamp_ns
+            self._atlas.observe(state.readings)
+            self._memory.recall(state.readings, state.stamp_ns * 1e-9)
+
+    def plan(self, request: Request, is_stale: IsStale) -> Plan:
+        if request.episode != self._episode:
+            self._begin(request.episode)
+        if not request.goal or self._domain.goals is None:
+            return Plan(request.episode, request.stamp_ns, (), False, False, False)
+        aim = self._domain.goals.aim(request.situation, ())
+        levels = self._atlas.levels(aim[2] if len(aim) > 2 else 0.0)
+        self.observe(State(request.episode, request.stamp_ns, request.readings))
+        choice = self._cheapest(request, levels)
+        if isinstance(choice, GoalFate):
+            return Plan(
+                request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
+            )
+        return self._answer(request, self._try_routes(request, choice, is_stale))
+
+    def _begin(self, episode: int) -> None:
+        self._episode, self._stamp_ns = episode, -1
+        self._atlas, self._memory = self._new_atlas(), self._domain.memory()
+        self._atlas.levels(self._settings.cruise_height)
+
+    def _cheapest(self, request: Request, levels: list[float]) -> _Choice | GoalFate:
+        pose, best, least_m = request.readings[POSE], None, math.inf
+        ends = np.array([self._middle(request), request.goal[:2]])
+        present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
+        blocked = False
+        for level_m in sorted(levels, key=lambda each: each != present_m):
+            change_m = CLIMB_COST_M * (level_m != present_m)
+            if math.dist(*ends) + change_m >= least_m:
+                continue
+            obstacles, bounds = self._atlas.around(level_m, pose)
+            chart, goal = (
+                Chart(obstacles, ends, bounds, self._passage),
+                (*request.goal[:2], level_m),
+            )
+            route = self._route(chart, self._middle(request), goal, [self._turning_back(request)])
+            if level_m == levels[0]:
+                blocked = route is None and chart.clearance_m(goal) < self._passage.liked_m - 1e-3
+            if route is not None and route.cost_m + change_m < least_m:
+                best, least_m = _Choice(chart, goal, route), route.cost_m + change_m
+        return GoalFate.BLOCKED if blocked else best or GoalFate.UNREACHABLE
+
+    def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
+        tried: list[_Tried] = []
+        obstacles, ticks_left = self._atlas.sensed(choice.goal[2]), self._budget
+        for steps in self._candidates(request, choice, tried):
+            if is_stale():
+                raise StaleRequestError
+            outcome = self._rehearsal.drive(request, steps, obstacles, self._memory, self._horizon)
+            tried.append(_Tried(steps, outcome))
+            ticks_left -= len(outcome.trail)
+            if (outcome.safe and not outcome.stuck) or ticks_left < self._horizon:
+                break
+        return tried
+
+    def _candidates(
+        self, request: Request, choice: _Choice, tried: list[_Tried]
+    ) -> Iterator[tuple[Step, ...]]:
+        """The cheapest route; one that shuns where it failed; then ways to back off first."""
+        yield choice.route.steps
+        (x, y), yaw = self._middle(request), request.readings[POSE][3]
+        steps, failed = tried[0]
+        trouble = steps[min(failed.spent, len(steps) - 1)]
+        tolls = [self._turning_back(request), DETOUR._replace(x=trouble[0], y=trouble[1])]
+        if detour := self._route(choice.chart, (x, y), choice.goal, tolls):
+            yield detour.steps
+        for bearing in ESCAPE_BEARINGS:
+            place = x + ESCAPE_M * math.cos(yaw + bearing), y + ESCAPE_M * math.sin(yaw + bearing)
+            if choice.chart.clearance_m(place) > self._passage.needed_m and (
+                onward := self._route(choice.chart, place, choice.goal, [])
+            ):
+                yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
+
+    def _answer(self, request: Request, tried: list[_Tried]) -> Plan:
+        """With no route that is driven to the horizon, the one that gets farthest will do."""
+        best = tried[-1]
+        if best.outcome.stuck or not best.outcome.safe:
+            best = max(tried, key=lambda each: (each.outcome.safe, _covered_m(each.outcome)))
+        outcome = best.outcome
+        feasible = not outcome.stuck or _covered_m(outcome) > self._passage.nearest_aim_m
+        return Plan(
+            request.episode,
+            request.stamp_ns,
+            best.steps,
+            safe=outcome.safe,
+            feasible=feasible,
+            complete=feasible,
+            rollouts=sum(len(each.outcome.trail) for each in tried),
+            discarded=tuple(_trace(each.outcome) for each in tried if each is not best),
+        )
+
+    def _route(self, chart: Chart, start: Point, goal: Point, tolls: list[Toll]) -> Route | None:
+        return chart.route(start, goal, self._settings.goal_tolerance, tolls)
+
+    def _middle(self, request: Request) -> Point:
+        x, y, _, yaw = request.readings[POSE].tolist()
+        return x + self._body.centre_m * math.cos(yaw), y + self._body.centre_m * math.sin(yaw)
+
+    def _turning_back(self, request: Request) -> Toll:
+        """Without a price on it, two equal ways would each be tried in turn for ever."""
+        (x, y), yaw = self._middle(request), request.readings[POSE][3]
+        forward, left = request.readings[VELOCITY][:2].tolist()
+        speed_mps, steers = math.hypot(forward, left), self._body.kind == ACKERMANN
+        heading = yaw if steers or speed_mps < 0.3 else yaw + math.atan2(left, forward)
+        radius_m = 1.5
+        behind = x - radius_m * math.cos(heading), y - radius_m * math.sin(heading)
+        return Toll(*behind, radius_m, 0.3 + 0.3 * speed_mps + steers)
+
+
+def _covered_m(outcome: Outcome) -> float:
+    return math.dist(outcome.trail[0, :3], outcome.trail[-1, :3])
+
+
+def _trace(outcome: Outcome) -> Step:
+    return tuple(outcome.trail[::TRAIL_EVERY, :2].round(3).ravel().tolist())

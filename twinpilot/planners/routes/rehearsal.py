@@ -1,0 +1,133 @@
+"""Verifies a route by driving it in the mind: the real pilot and gate, on the motion model and
+on scans cast against the map."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.domains.navigation.body import MULTIROTOR, body_from, drive_of
+from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.motion import Motion, advance, measured, yaw_rate
+from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.wayfinding import CELL_M
+from twinpilot.runtime.domain import Domain, Memory, Timing
+from twinpilot.runtime.gate import safest
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.types import Action, FloatArray, Readings, Request, Situation, Step
+
+BEAMS = 240
+SPOT_RADIUS_M = CELL_M / 4
+STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
+_NO_BOXES = np.empty((0, 7))
+
+
+class Outcome(NamedTuple):
+    """`safe` means that the gate always had a safe command. `trail` has a row for each tick."""
+
+    safe: bool
+    arrived: bool
+    stuck: bool
+    spent: int
+    trail: FloatArray
+
+
+class Rehearsal:
+    def __init__(
+        self, domain: Domain, settings: NavigationSettings, policy: PilotPolicy, timing: Timing
+    ) -> None:
+        assert domain.goals is not None
+        assert domain.course is not None
+        self._domain, self._goals, self._course = domain, domain.goals, domain.course
+        self._policy, self._timing = policy, timing
+        self._body = body_from(settings)
+        self._rules = rules_from(settings, self._body)
+
+    def drive(
+        self,
+        request: Request,
+        steps: Sequence[Step],
+        obstacles: FloatArray,
+        memory: Memory,
+        ticks: int,
+    ) -> Outcome:
+        """`memory` is that of the real drive, up to the request."""
+        memory, period_s, left = copy.deepcopy(memory), self._domain.period_s, steps
+        readings, sent = (
+            request.readings,
+            self._domain.envelope.setpoint(request.situation, request.lead),
+        )
+        motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[-1])
+        spots = self._spots(obstacles, motion, ticks)
+        self._policy.reset(0)
+        trail, risky, arrived, stuck = [motion[:4]], 0, False, False
+        for tick in range(1, ticks + 1):
+            motion = advance(self._body, motion, drive_of(sent), period_s)
+            trail.append(motion[:4])
+            stamp_s = request.stamp_ns * 1e-9 + tick * period_s
+            sensed = memory.recall(self._sense(readings, motion, spots), stamp_s)
+            situation = Situation(sensed, sent, request.goal)
+            left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
+            if (arrived := self._goals.reached(situation)) or (stuck := _is_stuck(trail, period_s)):
+                break
+            wanted = self._action(situation, left[0])
+            action, risk = safest(self._domain.envelope, situation, wanted, self._timing)
+            sent, risky = self._domain.envelope.setpoint(situation, action), risky + (risk > 0.01)
+        return Outcome(not risky, arrived, stuck, len(steps) - len(left), np.array(trail))
+
+    def _action(self, situation: Situation, subgoal: Step) -> Action:
+        aim = self._goals.aim(situation, subgoal)
+        output = self._policy.evaluate(situation._replace(goal=aim)).values
+        action = self._goals.manoeuvre(situation, aim) or self._domain.actions.pick(output)
+        stop = self._domain.envelope.backup(situation.setpoint)[0]
+        return action if self._domain.actions.contains(action) else stop
+
+    def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:
+        """The obstacles that could come within range, as thin poles."""
+        reach_m = self._rules.reach_m + self._body.max_speed_mps * ticks * self._domain.period_s
+        near = obstacles[np.hypot(*(obstacles - motion[:2]).T) < reach_m]
+        return np.column_stack([near, np.tile((SPOT_RADIUS_M, 0.0, 1.0), (len(near), 1))])
+
+    def _sense(self, real: Readings, motion: Motion, spots: FloatArray) -> Readings:
+        """With the real sensor's field of view, and nothing but the ground above or below."""
+        rules, (first, step, nearest_m, farthest_m) = self._rules, real[GEOMETRY].tolist()
+        ring = abs(step) * (len(real[SCAN]) + 0.5) >= math.tau
+        step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)
+        cos, sin, scan = math.cos(motion.yaw), math.sin(motion.yaw), np.empty(BEAMS)
+        x = motion.x + cos * rules.mount_x_m - sin * rules.mount_y_m
+        y = motion.y + sin * rules.mount_x_m + cos * rules.mount_y_m
+        ends = [
+            motion.yaw + rules.mount_yaw + rules.spin * (first + i * step) for i in (0, BEAMS - 1)
+        ]
+        cast(spots, _NO_BOXES, Fan(x, y, min(ends), abs(step), rules.reach_m), 0.0, 1.0, scan)
+        scan = (scan if ends[0] < ends[1] else scan[::-1]) + SPOT_RADIUS_M * 0.75
+        if np.isnan(real[SCAN]).all():
+            scan[:] = np.nan
+        vertical = real[VERTICAL]
+        if self._body.kind == MULTIROTOR:
+            unhindered = (motion.z + self._body.half_height_m, np.inf)
+            vertical = np.where(np.isnan(vertical), np.nan, unhindered)
+        return {
+            **real,
+            POSE: np.array(motion[:4]),
+            VELOCITY: np.array([*motion[4:7], yaw_rate(self._body, motion)]),
+            SCAN: scan,
+            GEOMETRY: np.array([first, step, nearest_m, farthest_m]),
+            VERTICAL: vertical,
+        }
+
+
+def _is_stuck(trail: list[tuple[float, ...]], period_s: float) -> bool:
+    ticks = math.ceil(STUCK_S / period_s)
+    if len(trail) <= ticks:
+        return False
+    # A turn on the spot counts as getting somewhere, at about the pace of the body's corners.
+    places = ((*each[:3], each[3] / 4) for each in trail[-ticks :: max(ticks // 4, 1)])
+    x, y, z, yaw = trail[-1]
+    return all(math.dist(place, (x, y, z, yaw / 4)) < STUCK_WITHIN_M for place in places)
