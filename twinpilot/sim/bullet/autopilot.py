@@ -13,7 +13,7 @@ import numpy as np
 from twinpilot.domains.compiled import compiled
 from twinpilot.runtime.types import FloatArray
 
-VELOCITY_GAIN, INTEGRAL_GAIN, ATTITUDE_GAIN, RATE_GAIN = 5.0, 3.0, 16.0, 45.0
+VELOCITY_GAIN, INTEGRAL_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 2.0, 20.0, 55.0
 HEADING_GAIN = 8.0
 MOST_TRIM_MPS2 = 4.0
 LEAST_LIFT_MPS2 = 3.0

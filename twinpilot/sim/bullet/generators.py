@@ -67,7 +67,7 @@ def _forest(rng: Generator) -> World:
 def _traps(rng: Generator) -> World:
     """Pockets across the straight line: a U, a dead end against a side wall, and one of either."""
     goal, walls = _far_goal(rng), []
-    shut_sides = rng.permutation([0, rng.choice([-1, 1]), rng.integers(-1, 2)])
+    shut_sides = rng.permutation(np.array([0, rng.choice([-1, 1]), rng.integers(-1, 2)]))
     for back_x, shut_side in zip(TRAP_BACKS_X_M, shut_sides, strict=True):
         back_x += rng.uniform(-0.3, 0.3)
         middle_y = goal[1] * back_x / goal[0] + rng.uniform(-1, 1)

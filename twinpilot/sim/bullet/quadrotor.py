@@ -117,7 +117,7 @@ def _airframe(body: Body) -> Airframe:
     """Light enough to turn, and strong enough to lean, as the body's limits demand."""
     hardest_mps2 = AUTHORITY * max(body.acceleration_mps2, body.braking_mps2) + 2.0
     arm_m = body.radius_m / 2
-    inertia_m2 = arm_m * min(arm_m / 3, 0.04)
+    inertia_m2 = arm_m * min(arm_m / 4, 0.03)
     twist_m = 2 * inertia_m2 * max(body.turn_change_per_s, 8.0) / (GRAVITY_MPS2 / 8)
     most_thrust_mps2 = 2 * (GRAVITY_MPS2 + hardest_mps2)
     most_tilt = math.atan(hardest_mps2 / GRAVITY_MPS2)
