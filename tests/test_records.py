@@ -5,7 +5,9 @@ import os
 import re
 import subprocess
 from collections import Counter
+from itertools import accumulate
 
+import numpy as np
 import pytest
 from mcap.writer import Writer
 from rosbags.highlevel import AnyReader
@@ -19,10 +21,25 @@ from twinpilot.records.reader import Record
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry, JournaledGate, JournaledPilot, Notice
-from twinpilot.runtime.types import Command, Reason, Source, State, Swap, Timer
+from twinpilot.runtime.journal import Ending, Entry, JournaledGate, JournaledPilot, Notice, Scenery
+from twinpilot.runtime.types import (
+    Command,
+    Goal,
+    GoalChange,
+    GoalFate,
+    Plan,
+    Reason,
+    Request,
+    Source,
+    State,
+    Swap,
+    Timer,
+    Trigger,
+)
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> $data {detail}"
+ROUTES = ((0.0, 0.0, 1.0, 2.0), ())
+FIGURES = {"time_s": np.array([3.0]), "lap_time_s": np.empty(0)}
 ODDITIES = [
     Entry("gate", 901, 5, Timer()),
     Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
@@ -30,6 +47,12 @@ ODDITIES = [
         "gate", 902, 6, Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE)
     ),
     Entry("pilot", 904, 7, Swap(HOSTILE, "00")),
+    Entry("pilot", 905, 7, Goal(2, (1.0, 2.0, 0.0))),
+    Entry("pilot", 906, 7, Request(2, 7, readings(), (1.0,), (1.0,), Trigger.REFRESH, (1.0, 2.0))),
+    Entry("pilot", 907, 7, Plan(2, 7, (), False, False, False, 0.0, 1, 0, "goal_blocked", ROUTES)),
+    Entry("pilot", 908, 7, GoalChange(2, 7, GoalFate.BLOCKED)),
+    Entry("vehicle", 909, 7, Scenery(2, {"boxes": np.ones((2, 7)), "discs": np.empty((0, 5))})),
+    Entry("vehicle", 910, 7, Ending(2, 5, True, False, readings(), "timeout", FIGURES)),
     Entry("planner", 903, 8, Notice("warning", HOSTILE)),
 ]
 
@@ -43,6 +66,21 @@ def recorded(tmp_path_factory):
         outputs(entry)
     outputs.close()
     return run, outputs.record, entries
+
+
+def episodes_in(page):
+    episodes = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["episodes"]
+    return [each | {"frames": list(accumulate(each["frames"], dict.__or__))} for each in episodes]
+
+
+def shown_after(script, page, chromium, folder):
+    """The page's document, once a browser has run it and then `script`."""
+    (folder / "r.html").write_text(page.replace("</body>", f"<script>{script}</script></body>"))
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet)]
+    command += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={folder / 'profile'}"]
+    command += ["--dump-dom", (folder / "r.html").as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
 
 
 def as_text(entries):
@@ -141,21 +179,14 @@ def test_the_report_plays_in_a_browser_and_keeps_text_as_text(recorded, chromium
     assert twinpilot("report", path, "--out", tmp_path / "r.html").returncode == 0
     page = (tmp_path / "r.html").read_text()
     assert not re.search(r"https?://", page)
-    frames = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["episodes"][0][
-        "frames"
-    ]
+    frames = episodes_in(page)[0]["frames"]
     sent = [c for c in events(entries, "gate", Command) if c.episode == 0]
     assert [frame["source"] for frame in frames[:-1]] == [command.source for command in sent]
 
     planned = next(index for index, frame in enumerate(frames) if frame["source"] == "plan")
     assert frames[planned]["route"]
     keys = "document.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}));" * planned
-    (tmp_path / "r.html").write_text(page.replace("</body>", f"<script>{keys}</script></body>"))
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet)]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--dump-dom", (tmp_path / "r.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    shown = shown_after(keys, page, chromium, tmp_path)
     assert "<title>highway-dense · twinpilot report</title>" in shown
     assert f'<span id="clock">{planned}.0 s</span>' in shown
     assert re.search(r'<span id="source"[^>]*>plan</span>', shown)

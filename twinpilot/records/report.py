@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import PurePath
 from string import Template
+from typing import Any
 
 from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
@@ -16,6 +18,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
 
 MOST_ENTRIES = 1_000_000
+SCRIPTS = ("shared.js", "world.js", "timeline.js", "report.js")
 
 
 def render_report(record: Record, domain: Domain, uncertainty_trigger: float | None) -> str:
@@ -37,12 +40,20 @@ def render_report(record: Record, domain: Domain, uncertainty_trigger: float | N
         "summary": summary_rows(tally.summary()),
         "notices": list(dict.fromkeys(story.notices)),
         "uncertainty_trigger": uncertainty_trigger,
-        "episodes": story.episodes(),
+        "episodes": [each | {"frames": _changes(each["frames"])} for each in story.episodes()],
     }
     page = files("twinpilot.records") / "page"
     return Template((page / "report.html").read_text("utf-8")).substitute(
         style=(page / "report.css").read_text("utf-8"),
-        script=(page / "report.js").read_text("utf-8"),
+        script="\n".join((page / name).read_text("utf-8") for name in SCRIPTS),
         # With no "<" in it, no text in a record can end the script element that holds it.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
+
+
+def _changes(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each frame without what is as in the one before it, and with null for what has gone."""
+    return [
+        {key: frame.get(key) for key in before | frame if frame.get(key) != before.get(key)}
+        for before, frame in pairwise([{}, *frames])
+    ]

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from twinpilot.runtime.domain import Domain, Shape
-from twinpilot.runtime.journal import Ending, Entry, Notice, Result
+from twinpilot.records.following import PlanFollower
+from twinpilot.records.pictures import Pictures, Shapes, rounded
+from twinpilot.runtime.domain import Domain, Drawing
+from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result, Scenery
 from twinpilot.runtime.types import (
     NO_EPISODE,
     UNKNOWN_RISK,
     Action,
     Command,
     Fate,
-    Plan,
+    Goal,
+    GoalChange,
     PlanChange,
+    Point,
     Proposal,
     Readings,
     Reason,
     Request,
-    Situation,
     Source,
     State,
+    Step,
     Swap,
 )
 
@@ -32,14 +35,17 @@ _BY_SOURCE = {
     Source.POLICY: "The policy chose this",
     Source.GUIDANCE: "The policy chose this under guidance from a plan",
     Source.PLAN: "This is the committed plan's step",
+    Source.SUBGOAL: "The policy chose this on its way to a plan's subgoal",
+    Source.MANOEUVRE: "This is a fixed manoeuvre",
 }
+_PROPOSERS = {Source.PLAN: "plan", Source.MANOEUVRE: "manoeuvre"}
 _BY_REASON = {
     Reason.PASSED: "{chose}, and the gate passed it.",
     Reason.UNCHECKED: "{chose}; the gate's checks are off.",
     Reason.UNSAFE: "The {proposer} proposed '{proposed}', which was outside the envelope. "
     "This is the nearest safe action.",
-    Reason.NOTHING_SAFE: "No action was safe under every hypothesis. The {proposer} proposed "
-    "'{proposed}'; this is the least harmful.",
+    Reason.NOTHING_SAFE: "No action was sure to be safe. The {proposer} proposed '{proposed}'; "
+    "this is the least harmful.",
     Reason.INVALID_STATE: "Backup manoeuvre: {detail}.",
     Reason.INVALID_PROPOSAL: "Backup manoeuvre: {detail}.",
     Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time. {detail}",
@@ -56,22 +62,27 @@ class _Tick:
     state: State | None = None
     proposal: Proposal | None = None
     result: Result | None = None
-    plan: Plan | None = None  # the one in use
+    steps: Sequence[Step] = ()  # what is left of the plan in use
+    goal: Point = ()
+    arrivals: Shapes = field(default_factory=list)  # the plans that were taken or rejected
     commands: list[tuple[int, Command]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 class Story:
     def __init__(self, domain: Domain, entries: Iterable[Entry]) -> None:
-        self._domain = domain
+        self._domain, self._pictures, self._plans = domain, Pictures(domain), PlanFollower(domain)
         self._ticks: dict[int, dict[int, _Tick]] = defaultdict(lambda: defaultdict(_Tick))
         self._endings: dict[int, Ending] = {}
-        self._plans: dict[tuple[int, int], Plan] = {}
-        self._in_use: Plan | None = None
-        self._latest = _Tick()
+        self._sceneries: dict[int, Readings] = {}
+        self._latest = _Tick()  # the pilot's
+        self._next_notes: list[str] = []
         self.notices: list[str] = []
         for entry in entries:
+            self._plans(entry)
             self._take(entry)
+            if entry.stream == "pilot":
+                self._take_from_pilot(entry.event)
 
     def episodes(self) -> list[dict[str, Any]]:
         told = (self._episode(index, ticks) for index, ticks in sorted(self._ticks.items()))
@@ -80,10 +91,7 @@ class Story:
     def _take(self, entry: Entry) -> None:
         event = entry.event
         if isinstance(event, State):
-            tick = self._ticks[event.episode][event.stamp_ns]
-            tick.state = event
-            if entry.stream == "pilot":
-                self._latest, tick.plan = tick, self._in_use
+            self._ticks[event.episode][event.stamp_ns].state = event
         elif isinstance(event, Proposal):
             self._ticks[event.episode][event.stamp_ns].proposal = event
         elif isinstance(event, Command) and entry.stream == "gate":
@@ -92,110 +100,109 @@ class Story:
             self._ticks[event.episode][event.stamp_ns].result = event
         elif isinstance(event, Ending):
             self._endings[event.episode] = event
+        elif isinstance(event, Scenery):
+            self._sceneries[event.episode] = event.parts
         elif isinstance(event, Notice) and event.code != "ready":
             self.notices.append(event.text)
+
+    def _take_from_pilot(self, event: Event) -> None:
+        if isinstance(event, State):
+            tick = self._latest = self._ticks[event.episode][event.stamp_ns]
+            tick.steps, tick.goal = self._plans.steps, self._plans.goal
+            tick.notes, self._next_notes = tick.notes + self._next_notes, []
+        elif isinstance(event, Goal):
+            place = ", ".join(f"{value:.2f}" for value in event.position)
+            self._next_notes.append(f"New goal: ({place}).")
+        elif isinstance(event, GoalChange):
+            self._latest.notes.append(f"{_words(event.fate).capitalize()}.")
         elif isinstance(event, Swap):
             self._latest.notes.append(f"The policy was then swapped for {event.file}.")
         elif isinstance(event, Request):
-            self._latest.notes.append(f"Plan requested: {event.trigger.replace('_', ' ')}.")
-        elif isinstance(event, Plan):
-            self._plans[event.episode, event.stamp_ns] = event
+            self._latest.notes.append(f"Plan requested: {_words(event.trigger)}.")
         elif isinstance(event, PlanChange):
             self._change_plan(event)
 
     def _change_plan(self, change: PlanChange) -> None:
-        if change.fate in (Fate.COMMITTED, Fate.GUIDING):
-            self._in_use = self._plans.get((change.episode, change.stamp_ns))
-        elif change.fate is not Fate.REJECTED:
-            self._in_use = None
-        self._latest.plan = self._in_use
-        if change.reason != "replaced":  # its successor's note says as much
-            reason = f" ({change.reason})" if change.reason else ""
-            self._latest.notes.append(f"Plan {change.fate}{reason}.")
+        tick, plan = self._latest, self._plans.plan_of(change)
+        tick.steps, reason = self._plans.steps, change.reason
+        if plan and tick.state and change.fate not in (Fate.DROPPED, Fate.FINISHED):
+            taken = change.fate is not Fate.REJECTED
+            tick.arrivals += self._pictures.plan(tick.state.readings, plan, taken=taken)
+            reason = _words(plan.hopeless) or reason
+        if reason != "replaced":  # its successor's note says as much
+            tick.notes.append(f"Plan {change.fate}{f' ({reason})' if reason else ''}.")
 
     def _episode(self, index: int, ticks: dict[int, _Tick]) -> dict[str, Any]:
-        frames: list[dict[str, Any]] = []
         first_ns, period_s = min(ticks), self._domain.period_s
-        for stamp_ns, tick in sorted(ticks.items()):
-            time_s = (stamp_ns - first_ns) * 1e-9
-            for now_ns, command in tick.commands:
-                if command.reason is not Reason.SHUTDOWN or index not in self._endings:
-                    later_s = (now_ns - tick.commands[0][0]) * 1e-9
-                    frames.append(self._frame(time_s + later_s, tick, command))
-            if not tick.commands and tick.state is not None:
-                silence = {"source": "none", "why": "No command came from the gate."}
-                frames.append({"t": time_s, **silence, **self._picture(tick.state.readings)})
+        timed = [((stamp_ns - first_ns) * 1e-9, tick) for stamp_ns, tick in sorted(ticks.items())]
         ending = self._endings.get(index)
-        outcome = "unfinished" if ending is None else "crash" if ending.crashed else "finished"
+        frames = [frame for time_s, tick in timed for frame in self._frames(time_s, tick, ending)]
         if ending is not None and frames:
-            end = {"source": outcome, "why": "The episode is over."}
-            frames.append(
-                {"t": frames[-1]["t"] + period_s, **end, **self._picture(ending.readings)}
-            )
-        results = [tick.result for _, tick in sorted(ticks.items()) if tick.result]
+            frames.append(self._last_frame(frames[-1]["t"] + period_s, ending, timed[-1][1].goal))
+        results = [(time_s, tick.result) for time_s, tick in timed if tick.result]
         return {
             "index": index,
-            "outcome": outcome,
-            "return": _rounded(sum(result.reward for result in results)),
+            "outcome": _outcome(ending),
+            "success": bool(ending and ending.success),
+            "reason": _words(ending.reason) if ending else "",
+            "return": rounded(sum(result.reward for _, result in results)),
+            "backdrop": self._pictures.backdrop(self._sceneries.get(index, {})),
+            "plans": [{"t": rounded(t), "shapes": k.arrivals} for t, k in timed if k.arrivals],
             "frames": frames,
             # The simulator reports a tick's speed at its end.
-            "speeds": [
-                {
-                    "t": (result.stamp_ns - first_ns) * 1e-9 + period_s,
-                    "speed": _rounded(result.speed_mps),
-                }
-                for result in results
-            ],
+            "speeds": [[rounded(t + period_s), rounded(each.speed_mps)] for t, each in results],
         }
+
+    def _frames(self, time_s: float, tick: _Tick, ending: Ending | None) -> list[dict[str, Any]]:
+        state = tick.state
+        picture = self._pictures.state(state.readings, tick.steps, tick.goal) if state else {}
+        if state is not None and not tick.commands:
+            silence = {"source": "none", "why": "No command came from the gate."}
+            return [{"t": rounded(time_s), **silence, **picture}]
+        return [
+            self._frame(time_s + (now_ns - tick.commands[0][0]) * 1e-9, tick, command) | picture
+            for now_ns, command in tick.commands
+            if command.reason is not Reason.SHUTDOWN or ending is None
+        ]
+
+    def _last_frame(self, time_s: float, ending: Ending, goal: Point) -> dict[str, Any]:
+        why = ": ".join(filter(None, ["The episode is over", _words(ending.reason)]))
+        picture = self._pictures.state(ending.readings, (), goal)
+        return {"t": rounded(time_s), "source": _outcome(ending), "why": f"{why}.", **picture}
 
     def _frame(self, time_s: float, tick: _Tick, command: Command) -> dict[str, Any]:
         proposal, drawing = tick.proposal, self._domain.drawing
+        # Where an action is its own setpoint, the drawing has the better words for it.
+        worded = drawing if command.action == command.setpoint else None
+        proposed = proposal.action if proposal else ()
         why = _BY_REASON[command.reason].format(
             chose=_BY_SOURCE.get(command.source),
-            proposer="plan" if proposal and proposal.source is Source.PLAN else "policy",
-            proposed=self._name(proposal.action if proposal else ()),
+            proposer=_PROPOSERS.get(proposal.source, "policy") if proposal else "policy",
+            proposed=self._name(proposed, worded),
             detail=command.detail,
         )
-        frame = {
-            "t": round(time_s, 3),
+        return {
+            "t": rounded(time_s),
             "source": command.source,
             "reason": command.reason,
             "why": why,
-            "action": self._name(command.action),
-            "setpoint": drawing.describe(command.setpoint) if drawing else "",
-            "values": command.setpoint,
+            "action": self._name(command.action, worded),
+            "setpoint": drawing.describe(command.setpoint) if drawing and not worded else "",
+            "values": () if drawing else command.setpoint,
             "phase": proposal.phase if proposal else None,
-            "uncertainty": _rounded(proposal.uncertainty) if proposal else None,
-            "risk": None if command.risk == UNKNOWN_RISK else _rounded(command.risk),
+            "uncertainty": rounded(proposal.uncertainty) if proposal else None,
+            "risk": None if command.risk == UNKNOWN_RISK else rounded(command.risk),
             "notes": tick.notes,
         }
-        if tick.state is not None:
-            frame |= self._picture(tick.state.readings)
-            frame["route"] = self._route(tick.state, tick.plan, command) if "view" in frame else []
-        return frame
 
-    def _picture(self, readings: Readings) -> dict[str, Any]:
-        drawing = self._domain.drawing
-        if drawing is None or self._domain.sensors.fault(readings):
-            return {}
-        return {"view": drawing.view(readings), "shapes": _compact(drawing.scene(readings))}
-
-    def _route(self, state: State, plan: Plan | None, command: Command) -> list[Any]:
-        course, drawing = self._domain.course, self._domain.drawing
-        if plan is None or plan.episode != state.episode or course is None or drawing is None:
-            return []
-        age_s = (state.stamp_ns - plan.stamp_ns) * 1e-9
-        spent = course.spent(plan.steps, Situation(state.readings, command.setpoint), age_s)
-        return _compact(drawing.route(state.readings, plan.steps[spent:]))
-
-    def _name(self, action: Action) -> str:
+    def _name(self, action: Action, wording: Drawing | None) -> str:
         actions = self._domain.actions
-        return actions.describe(action) if actions.contains(action) else "nothing"
+        return (wording or actions).describe(action) if actions.contains(action) else "nothing"
 
 
-def _rounded(number: float) -> float | None:
-    return round(number, 3) if math.isfinite(number) else None
+def _outcome(ending: Ending | None) -> str:
+    return "unfinished" if ending is None else "crash" if ending.crashed else "finished"
 
 
-def _compact(shapes: list[Shape]) -> list[Any]:
-    return [[shape.kind, shape.role, *map(_rounded, shape.numbers)] for shape in shapes]
+def _words(code: str) -> str:
+    return code.replace("_", " ")

@@ -194,12 +194,12 @@ class Shape(NamedTuple):
     """A mark in a picture from above.
 
     A box or a disc is (x, y, yaw, length, width). A line or an area is x-y pairs. A fan is x, y,
-    the first ray's bearing, the step to the next, and each ray's length, or 0 if it met nothing.
+    the bearings of its first and last rays, and each ray's length, or 0 if it met nothing.
     """
 
     kind: Literal["box", "disc", "line", "area", "fan"]
     role: Literal[
-        "vehicle", "obstacle", "overhead", "boundary", "marking", "forbidden", "sensed", "goal",
+        "vehicle", "obstacle", "passable", "boundary", "marking", "forbidden", "sensed", "goal",
         "plan", "rejected",
     ]  # fmt: skip
     numbers: tuple[float, ...]
