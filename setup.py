@@ -30,6 +30,7 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/twinpilot"]),
         ("share/twinpilot", ["package.xml"]),
         ("share/twinpilot/launch", glob("launch/*.launch.py")),
+        ("share/twinpilot/rviz", glob("rviz/*.rviz")),
         # Console scripts would land in bin/ after pip, where `ros2 run` does not look.
         ("lib/twinpilot", glob("launch/executables/*")),
     ],

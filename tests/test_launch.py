@@ -16,7 +16,7 @@ from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
 from twinpilot.runtime.errors import InputError
 
 NEEDED = {"scenarios/highway.onnx", "scenarios/highway.lora.gguf", "scenarios/highway-dense.yaml"}
-NEEDED |= {"records/page/report.js", "records/twinpilot.msgs", "nodes/shared_memory.xml"}
+NEEDED |= {"records/page/world.js", "records/twinpilot.msgs", "nodes/shared_memory.xml"}
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +98,7 @@ def test_a_wheel_holds_everything(source, tmp_path):
 def test_colcon_builds_a_package_that_drives(colcon_install):
     prefix = colcon_install / "twinpilot"
     assert (prefix / "share/twinpilot/launch/sim.launch.py").is_file()
+    assert (prefix / "share/twinpilot/rviz/navigation.rviz").is_file()
     assert all(os.access(prefix / "lib/twinpilot" / row.name, os.X_OK) for row in NODES)
     where = in_workspace(colcon_install, "python -c 'import twinpilot; print(twinpilot.__file__)'")
     assert where.stdout.startswith(str(prefix))

@@ -195,7 +195,8 @@ def test_bad_input_gets_one_message_from_the_nodes_too(key):
 def test_states_and_commands_survive_their_messages():
     from rclpy.serialization import deserialize_message, serialize_message
 
-    from twinpilot.nodes.messages import COMMAND_MESSAGES, Arrays, Traffic
+    from twinpilot.nodes.interface import COMMAND_MESSAGES
+    from twinpilot.nodes.messages import Arrays, Traffic
 
     def sent(message):
         return deserialize_message(serialize_message(message), type(message))
@@ -208,5 +209,5 @@ def test_states_and_commands_survive_their_messages():
         both = seen | {"a:b": np.array(2.0)}
         back = Arrays().decode({"state": sent(Arrays().encode(both, 5)["state"])})
         assert {k: v.tolist() for k, v in back.items()} == {k: v.tolist() for k, v in both.items()}
-    commands = COMMAND_MESSAGES["lane_speed"]()
+    commands = COMMAND_MESSAGES["lane_speed"](None)
     assert commands.decode(sent(commands.encode((np.float32(2), 25), 5))) == (2, 25)

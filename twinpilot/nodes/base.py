@@ -16,6 +16,8 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from std_msgs.msg import String
 
+from twinpilot.assembly.building import build_domain
+from twinpilot.nodes.interface import renamed_topics
 from twinpilot.nodes.messages import StateSource, header
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire
@@ -28,8 +30,10 @@ READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
 
 LATEST = QoSProfile(depth=1)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _INTERNAL_QOS = {
-    "episode": QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    "episode": LATCHED,
+    "goal": LATCHED,
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=1000),
 }
@@ -49,6 +53,8 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         super().__init__(self.name, **options)
         self.options = self._declare_parameters()
         self.run = self.options.run()
+        self.domain = build_domain(self.run.scenario)
+        self._renamed = renamed_topics(self.run.scenario, self.domain)
         self.episode = NO_EPISODE
         self.finished = False
         wire.prepare()
@@ -72,6 +78,10 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """On the monotonic clock, since simulated time stops when the simulator does."""
         self.create_timer(period_s, callback, clock=self._steady_clock)
+
+    def topic(self, name: str) -> str:
+        """What the vehicle calls one of our public topics."""
+        return self._renamed.get(name, name)
 
     def offer(self, *topics: str) -> None:
         for topic in topics:
@@ -133,7 +143,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
         for topic, message_type in source.topics.items():
             self.create_subscription(
-                message_type, topic, partial(on_message, topic), qos_profile_sensor_data
+                message_type, self.topic(topic), partial(on_message, topic), qos_profile_sensor_data
             )
 
     def _declare_parameters(self) -> Parameters:

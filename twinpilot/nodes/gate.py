@@ -8,8 +8,9 @@ import math
 from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
-from twinpilot.assembly.building import build_domain, build_gate
+from twinpilot.assembly.building import build_gate
 from twinpilot.nodes.base import ERROR, LATEST, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import interface
 from twinpilot.runtime import wire
 from twinpilot.runtime.gate import GateEvent
@@ -36,14 +37,17 @@ class GateNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        domain = build_domain(self.run.scenario)
+        domain = self.domain
         self._gate = JournaledGate(build_gate(self.run.scenario, domain), self.journal)
-        states, self._sink = interface(self.run.scenario, domain)
-        self._commands = self.create_publisher(self._sink.message_type, self._sink.topic, LATEST)
+        self._states, self._sink = interface(self.run.scenario, domain)
+        self._commands = self.create_publisher(
+            self._sink.message_type, self.topic(self._sink.topic), LATEST
+        )
         self._last: Command | None = None
         self.offer("sent", "journal")
+        self._goals = GoalInbox(self, self._states, self._handle, refuses_aloud=False)
         if self.run.scenario.simulated:
-            self.follow_episodes(lambda episode: self._handle(Reset(episode)))
+            self.follow_episodes(self._begin)
         else:
             self._engagements = itertools.count()
             self.offer("episode")
@@ -54,7 +58,7 @@ class GateNode(TwinpilotNode):
                 f"standing by; to begin: ros2 service call {service} std_srvs/srv/Trigger"
             )
         self._readiness = Readiness(domain, self.run.scenario.settings.gate)
-        self.listen_for_states(states, self._on_state)
+        self.listen_for_states(self._states, self._on_state)
         self.listen_for("proposal", Proposal, self._handle)
         self.every(WATCH_PERIOD_S, self._watch)
 
@@ -81,7 +85,7 @@ class GateNode(TwinpilotNode):
             response.message = "already engaged"
         elif not self.heard("sent"):
             response.message = "the pilot is not running"
-        elif objection := self._readiness.objection(now_ns()):
+        elif objection := self._states.problem or self._readiness.objection(now_ns()):
             response.message = objection
         else:
             self._announce(next(self._engagements))
@@ -97,7 +101,11 @@ class GateNode(TwinpilotNode):
     def _announce(self, episode: int) -> None:
         self.episode = episode
         self.send("episode", str(episode))
+        self._begin(episode)
+
+    def _begin(self, episode: int) -> None:
         self._handle(Reset(episode))
+        self._goals.deliver()
 
     def _on_state(self, state: State) -> None:
         self._handle(state)
@@ -119,5 +127,6 @@ class GateNode(TwinpilotNode):
         self.send("sent", wire.encode(command))
         news = self._last is None or self._last.reason is not command.reason
         if command.source is Source.BACKUP and news:
-            self.get_logger().warning(f"backup manoeuvre: {command.reason} {command.detail}")
+            detail = self._states.problem or command.detail
+            self.get_logger().warning(f"backup manoeuvre: {command.reason} {detail}")
         self._last = command

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, ClassVar, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -18,7 +17,8 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState, PointCloud2, PointField
 from std_msgs.msg import Header
 
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import FloatArray, Point, Readings, Setpoint
 
 WORLD_FRAME = "odom"
 BODY_FRAME = "base_link"
@@ -34,6 +34,11 @@ def stamp_ns_of(message: Any) -> int:
 
 
 class StateSource(Protocol):
+    """`frame` is that of the last state, and `problem` says why it lacks a reading, if it does."""
+
+    frame: str
+    problem: str
+
     @property
     def topics(self) -> Mapping[str, type]: ...
 
@@ -48,12 +53,26 @@ class CommandSink(Protocol):
     def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any: ...
 
 
+class SimulatedCommands(CommandSink, Protocol):
+    def decode(self, message: Any) -> Setpoint:
+        """Empty if the message holds no setpoint."""
+
+
+class GoalSource(Protocol):
+    topic: str
+    message_type: type
+
+    def decode(self, message: Any, frame: str) -> Point:
+        """A goal that cannot be used by a vehicle whose states are in `frame` raises InputError."""
+
+
 class SimulatedStates(ABC):
     """A simulator's state is one message on each topic, all with the same stamp."""
 
-    topics: ClassVar[Mapping[str, type]]
+    frame, problem = WORLD_FRAME, ""
 
-    def __init__(self) -> None:
+    def __init__(self, **topics: type) -> None:
+        self.topics = topics
         self._latest: dict[str, Any] = {}
 
     @abstractmethod
@@ -75,7 +94,8 @@ class SimulatedStates(ABC):
 class Arrays(SimulatedStates):
     """Any readings: `position` has all their values, and `name` has `name:shape` for each."""
 
-    topics: ClassVar[Mapping[str, type]] = {"state": JointState}
+    def __init__(self) -> None:
+        super().__init__(state=JointState)
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
         names = [f"{name}:{'x'.join(map(str, array.shape))}" for name, array in readings.items()]
@@ -95,16 +115,19 @@ class Arrays(SimulatedStates):
 class Traffic(SimulatedStates):
     """The car's own odometry, and a point with a velocity for every other car."""
 
-    topics: ClassVar[Mapping[str, type]] = {"odom": Odometry, "tracks": PointCloud2}
     _FIELDS = ("x", "y", "z", "vx", "vy")
     _PLANAR = (0, 1, 3, 4)
+
+    def __init__(self) -> None:
+        super().__init__(odom=Odometry, tracks=PointCloud2)
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
         cars = readings["cars"]
         return {"odom": _odometry(cars[0], stamp_ns), "tracks": self._cloud(cars[1:], stamp_ns)}
 
     def decode(self, messages: Mapping[str, Any]) -> Readings:
-        return {"cars": np.vstack([_own_row(messages["odom"]), self._rows(messages["tracks"])])}
+        others = cloud_rows(messages["tracks"], [self._FIELDS[index] for index in self._PLANAR])
+        return {"cars": np.vstack([_own_row(messages["odom"]), others])}
 
     def _cloud(self, cars: FloatArray, stamp_ns: int) -> PointCloud2:
         points = np.zeros((len(cars), len(self._FIELDS)), "<f4")
@@ -123,21 +146,28 @@ class Traffic(SimulatedStates):
             is_dense=True,
         )
 
-    def _rows(self, cloud: PointCloud2) -> FloatArray:
-        fields = {field.name: field for field in cloud.fields}
-        order = ">" if cloud.is_bigendian else "<"
-        formats = {PointField.FLOAT32: f"{order}f4", PointField.FLOAT64: f"{order}f8"}
-        names = [self._FIELDS[index] for index in self._PLANAR]
-        point = np.dtype(
-            {
-                "names": names,
-                "formats": [formats[fields[name].datatype] for name in names],
-                "offsets": [fields[name].offset for name in names],
-                "itemsize": cloud.point_step,
-            }
-        )
-        points = np.frombuffer(cloud.data, point, cloud.width * cloud.height)
-        return np.column_stack([points[name] for name in names]).astype(np.float64)
+
+def cloud_rows(cloud: PointCloud2, names: Sequence[str]) -> FloatArray:
+    """One row for each point, with a column for each of the named fields."""
+    order = ">" if cloud.is_bigendian else "<"
+    formats = {PointField.FLOAT32: f"{order}f4", PointField.FLOAT64: f"{order}f8"}
+    fields = {field.name: field for field in cloud.fields if field.datatype in formats}
+    if not fields.keys() >= set(names):
+        raise InputError(f"a cloud should have the float fields {', '.join(sorted(names))}")
+    shape, strides = (cloud.height, cloud.width), (cloud.row_step, cloud.point_step)
+    if 0 in shape:
+        return np.empty((0, len(names)))
+    too_short = InputError("the cloud has less data than its width, height and steps call for")
+    if math.prod(shape) * 4 * len(names) > len(cloud.data):
+        raise too_short
+    try:
+        columns = [
+            np.ndarray(shape, formats[field.datatype], cloud.data, field.offset, strides).ravel()
+            for field in map(fields.__getitem__, names)
+        ]
+    except (TypeError, ValueError):
+        raise too_short from None
+    return np.column_stack(columns).astype(np.float64)
 
 
 def _odometry(car: FloatArray, stamp_ns: int) -> Odometry:
@@ -182,11 +212,3 @@ class Values:
         setpoint = tuple(message.position)
         whole = list(message.name) == self._names and len(self._names) in (0, len(setpoint))
         return setpoint if whole and all(map(math.isfinite, setpoint)) else ()
-
-
-STATE_MESSAGES: dict[str, Callable[[], SimulatedStates]] = {"arrays": Arrays, "traffic": Traffic}
-# No standard message means "this lane at this speed", but JointState carries named values.
-COMMAND_MESSAGES: dict[str, Callable[[], Values]] = {
-    "values": Values,
-    "lane_speed": partial(Values, "lane", "speed"),
-}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import build_domain, build_pilot, has_planner
+from twinpilot.assembly.building import build_pilot, has_planner
 from twinpilot.nodes.base import ERROR, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import interface
 from twinpilot.nodes.swapping import PolicyParameter
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import JournaledPilot
 from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
-from twinpilot.runtime.types import Command, Plan, Proposal, Request, Reset, Swap
+from twinpilot.runtime.types import Command, GoalChange, Plan, Proposal, Request, Reset, Swap
 
 
 class PilotNode(TwinpilotNode):
@@ -17,13 +18,14 @@ class PilotNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        scenario = self.run.scenario
-        domain = build_domain(scenario)
+        scenario, domain = self.run.scenario, self.domain
         self._pilot = JournaledPilot(build_pilot(scenario, domain, self.run.seed), self.journal)
         self._last: Proposal | None = None
-        self.offer("proposal", "request", "journal")
-        self.follow_episodes(lambda episode: self._handle(Reset(episode)))
-        self.listen_for_states(interface(scenario, domain)[0], self._handle)
+        self.offer("proposal", "request", "fate", "journal")
+        states, _ = interface(scenario, domain)
+        self._goals = GoalInbox(self, states, self._handle, refuses_aloud=True)
+        self.follow_episodes(self._begin)
+        self.listen_for_states(states, self._handle)
         self._policy = PolicyParameter(self, self._swap_in)
         self.listen_for("sent", Command, self._handle)
         if has_planner(scenario):
@@ -43,6 +45,10 @@ class PilotNode(TwinpilotNode):
             return WARN, self._policy.refusal, values
         return OK, str(last.phase) if last else "waiting for a state", values
 
+    def _begin(self, episode: int) -> None:
+        self._handle(Reset(episode))
+        self._goals.deliver()
+
     def _swap_in(self, swap: Swap, policy: PilotPolicy) -> None:
         self._pilot.offer(swap, policy)
         self._handle(swap)
@@ -54,3 +60,6 @@ class PilotNode(TwinpilotNode):
                 self._last = output
             elif isinstance(output, Request):
                 self.send("request", wire.encode(output))
+            elif isinstance(output, GoalChange):
+                self.send("fate", wire.encode(output))
+                self.get_logger().info(output.fate.replace("_", " "))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from twinpilot.assembly.building import start_planner
 from twinpilot.nodes.base import OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.interface import interface
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Journal, Notice
 from twinpilot.runtime.types import Request
@@ -23,6 +24,9 @@ class PlannerNode(TwinpilotNode):
         self._planner = start_planner(self.run.scenario, self._on_notice)
         self.follow_episodes(lambda _: self._planner.ask(None))
         self.listen_for("request", Request, self._planner.ask)
+        if self.run.scenario.settings.planner.state_period:
+            states, _ = interface(self.run.scenario, self.domain)
+            self.listen_for_states(states, self._planner.show)
         self.every(POLL_PERIOD_S, self._poll)
 
     def connected(self) -> bool:

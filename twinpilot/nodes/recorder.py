@@ -1,4 +1,4 @@
-"""Gathers the other nodes' journals, which keeps the disk out of their processes."""
+"""Gathers the other nodes' journals, which keeps the disk and RViz out of their processes."""
 
 from __future__ import annotations
 
@@ -11,14 +11,31 @@ from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Listener
 
 
+def _range_displays(node: TwinpilotNode) -> Listener:
+    from twinpilot.nodes.navigation.displays import Displays  # no other run pays for its imports
+
+    return Displays(node)
+
+
+_DISPLAYS = {"odometry_scan": _range_displays}  # by the kind of state
+
+
 class JournalNode(TwinpilotNode):
     name = "recorder"
     linger_s = 0.5  # for the other nodes' last words
 
     def __init__(self, listener: Listener, **options: Any) -> None:
         super().__init__(**options)
-        self.listen("journal", lambda line: listener(wire.decode_entry(line)))
+        self._listeners = [listener]
+        if self.domain.state_kind in _DISPLAYS:
+            self._listeners.append(_DISPLAYS[self.domain.state_kind](self))
+        self.listen("journal", self._on_line)
         self.follow_episodes(lambda _: None)
+
+    def _on_line(self, line: str) -> None:
+        entry = wire.decode_entry(line)
+        for listener in self._listeners:
+            listener(entry)
 
 
 class RecorderNode(JournalNode):

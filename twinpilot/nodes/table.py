@@ -87,9 +87,9 @@ def preflight(run: Run) -> None:
     if run.scenario.simulated:
         build_simulator(run.scenario, domain).close()
     else:
-        from twinpilot.nodes.interface import interface
+        from twinpilot.nodes.interface import renamed_topics
 
-        interface(run.scenario, domain)
+        renamed_topics(run.scenario, domain)  # which also builds the robot's interface
 
 
 def confinement(environment: Mapping[str, str]) -> dict[str, str]:

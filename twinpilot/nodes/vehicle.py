@@ -8,14 +8,16 @@ from rclpy.duration import Duration
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
-from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.building import build_simulator, has_planner
 from twinpilot.assembly.episodes import Episode
 from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
-from twinpilot.nodes.messages import COMMAND_MESSAGES, STATE_MESSAGES, header, stamp_ns_of
+from twinpilot.nodes.interface import simulated_interface
+from twinpilot.nodes.messages import header, stamp_ns_of
 from twinpilot.nodes.table import nodes_for
+from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.types import NO_EPISODE, Setpoint, nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, GoalChange, Setpoint, nanoseconds
 
 PULSE_S = 0.005
 CLOCK_PERIOD_S = 0.05
@@ -31,12 +33,11 @@ class VehicleNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        domain = build_domain(self.run.scenario)
+        domain = self.domain
         self._simulator = build_simulator(self.run.scenario, domain, render=self.run.render)
         self._journal = Journal("vehicle", self.journal)
         self._period_ns = nanoseconds(domain.period_s)
-        self._states = STATE_MESSAGES[domain.state_kind]()
-        self._commands = COMMAND_MESSAGES[domain.command_kind]()
+        self._states, self._commands = simulated_interface(domain)
         self._sensors = {
             topic: self.create_publisher(message_type, topic, qos_profile_sensor_data)
             for topic, message_type in self._states.topics.items()
@@ -46,8 +47,9 @@ class VehicleNode(TwinpilotNode):
         self._next_state_ns = self._stamp_ns = 0
         self._setpoint: Setpoint = ()
         self._step_due = False
-        self.offer("episode", "journal")
+        self.offer("episode", "goal", "journal")
         self.listen("ready", self._on_ready)
+        self.listen_for("fate", GoalChange, self._on_fate)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
         self._announce(0)
         self.every(PULSE_S, self._pulse)
@@ -58,8 +60,10 @@ class VehicleNode(TwinpilotNode):
             )
 
     def connected(self) -> bool:
+        scenario = self.run.scenario
+        watching = has_planner(scenario) and bool(scenario.settings.planner.state_period)
         listeners = min(sensor.get_subscription_count() for sensor in self._sensors.values())
-        return listeners >= 2 and self.heard("journal")
+        return listeners >= 2 + watching and self.heard("journal")
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
         if not self._started:
@@ -82,6 +86,15 @@ class VehicleNode(TwinpilotNode):
         self._awaited = {row.name for row in nodes_for(self.run.scenario)} - {self.name}
         self._announced_ns = now_ns()
         self._setpoint, self._started = (), False
+        self._pass_goal_on()
+
+    def _pass_goal_on(self) -> None:
+        if goal := self._world.new_goal():
+            self.send("goal", wire.encode(goal))
+
+    def _on_fate(self, change: GoalChange) -> None:
+        if change.episode == self.episode:
+            self._world.note_fate(change.fate)
 
     def _on_ready(self, line: str) -> None:
         name, _, episode = line.partition(" ")
@@ -133,3 +146,5 @@ class VehicleNode(TwinpilotNode):
             self._announce(self.episode + 1)
         elif self._world.done:
             self.finished = True
+        else:
+            self._pass_goal_on()

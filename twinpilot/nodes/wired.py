@@ -12,9 +12,10 @@ import numpy as np
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.validate_topic_name import validate_topic_name
 
-from twinpilot.nodes.messages import header, stamp_ns_of
+from twinpilot.nodes.messages import WORLD_FRAME, header, stamp_ns_of
+from twinpilot.nodes.pacing import Pacer
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint, nanoseconds
+from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.runtime.wiring import AGES, Wire, Wiring
 
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
@@ -23,8 +24,10 @@ Leaf = tuple[Any, str]  # a message, and its field that holds a number or an arr
 class WiredStates:
     """A state is the latest of every reading, taken when the first reading's message comes."""
 
+    frame, problem = WORLD_FRAME, ""
+
     def __init__(self, wiring: Wiring, period_s: float) -> None:
-        self._wires, self._period_ns = wiring.readings, nanoseconds(period_s)
+        self._wires, self._ticks = wiring.readings, Pacer(period_s)
         self.topics: dict[str, type] = {}
         for name, wire in self._wires.items():
             key = f"domain.readings.{name}"
@@ -40,7 +43,6 @@ class WiredStates:
                 "the first reading sets the pace, so its message needs a header; put another first",
             )
         self._latest: dict[str, tuple[FloatArray, int]] = {}
-        self._last_stamp_ns, self._usual_gap_ns = 0, float(self._period_ns)
 
     def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
         paced = False
@@ -48,18 +50,9 @@ class WiredStates:
             if wire.topic == topic and (values := _values(message, wire)) is not None:
                 self._latest[name] = (values, now_ns)
                 paced |= name == self._pacer
-        if paced and self._is_tick(stamp_ns_of(message)):
+        if paced and self._ticks.is_tick(stamp_ns_of(message)):
             return stamp_ns_of(message), self._readings(now_ns)
         return None
-
-    def _is_tick(self, stamp_ns: int) -> bool:
-        """Thin a fast topic out by its stamps alone, so that pilot and gate pick the same ones."""
-        last_ns, self._last_stamp_ns = self._last_stamp_ns, stamp_ns
-        gap_ns = min(max(stamp_ns - last_ns, 0), 2 * self._period_ns)
-        self._usual_gap_ns += 0.1 * (gap_ns - self._usual_gap_ns)
-        # Thinning a topic that already has our pace would turn its jitter into lost ticks.
-        at_our_pace = self._usual_gap_ns >= 0.92 * self._period_ns
-        return at_our_pace or stamp_ns // self._period_ns != last_ns // self._period_ns
 
     def _readings(self, now_ns: int) -> Readings:
         readings, ages_s = {}, []
@@ -141,13 +134,17 @@ def _expanded(owner: Any, field: str) -> Iterator[Leaf]:
         yield owner, field
 
 
+def check_topic_name(topic: str, key: str) -> None:
+    try:
+        validate_topic_name(topic)
+    except InvalidTopicNameException:
+        raise SettingError(key, f"'{topic}' is not a valid topic name") from None
+
+
 def _checked_type(wire: Wire, key: str) -> type:
     if not (wire.topic and wire.type and wire.field):
         raise SettingError(key, "on a ROS robot it needs a topic, a type and a field")
-    try:
-        validate_topic_name(wire.topic)
-    except InvalidTopicNameException:
-        raise SettingError(f"{key}.topic", f"'{wire.topic}' is not a valid topic name") from None
+    check_topic_name(wire.topic, f"{key}.topic")
     package, name = wire.type.split("/")[0], wire.type.split("/")[-1]
     try:
         message_type: type = getattr(importlib.import_module(f"{package}.msg"), name)

@@ -1,0 +1,1 @@
+"""The navigation domain's messages: its sensors, goals and commands, and what RViz shows."""

@@ -1,0 +1,37 @@
+"""Goals as RViz's "2D Goal Pose" tool gives them. The heading is ignored."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from geometry_msgs.msg import PoseStamped
+
+from twinpilot.domains.navigation.body import MULTIROTOR, body_from
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import Point
+
+
+class PoseGoals:
+    topic = "goal_pose"
+    message_type: type = PoseStamped
+
+    def __init__(self, settings: NavigationSettings) -> None:
+        self._flies = body_from(settings).kind == MULTIROTOR
+        self._cruise_height_m = settings.cruise_height
+
+    def decode(self, message: Any, frame: str) -> Point:
+        given, position = message.header.frame_id, message.pose.position
+        if given.lstrip("/") != frame.lstrip("/"):
+            raise InputError(
+                f"it is in the frame '{given}', and the odometry in '{frame}'; "
+                "make that RViz's fixed frame"
+            )
+        if not all(map(math.isfinite, (position.x, position.y, position.z))):
+            raise InputError("its position is not finite")
+        if not self._flies:
+            return position.x, position.y
+        # RViz always says 0, which must not land the drone; a height below the ground does.
+        height_m = self._cruise_height_m if position.z == 0 else max(position.z, 0.0)
+        return position.x, position.y, height_m
