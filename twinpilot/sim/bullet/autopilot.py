@@ -13,9 +13,8 @@ import numpy as np
 from twinpilot.domains.compiled import compiled
 from twinpilot.runtime.types import FloatArray
 
-VELOCITY_GAIN, INTEGRAL_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 2.0, 20.0, 55.0
+VELOCITY_GAIN, PUSH_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 3.0, 20.0, 55.0
 HEADING_GAIN = 8.0
-MOST_TRIM_MPS2 = 4.0
 LEAST_LIFT_MPS2 = 3.0
 LEANING_SHARE = 0.8  # of each rotor's thrust
 
@@ -36,12 +35,19 @@ class Airframe(NamedTuple):
 
 
 @compiled
-def wanted_thrust(
-    frame: Airframe, ahead: FloatArray, error: FloatArray, trim: FloatArray, z: float, dt_s: float
-) -> FloatArray:
-    """The velocity loop, in the world's frame. `trim` is its integral, which it updates."""
-    trim[:] = np.clip(trim + INTEGRAL_GAIN * dt_s * error, -MOST_TRIM_MPS2, MOST_TRIM_MPS2)
-    thrust: FloatArray = ahead + VELOCITY_GAIN * error + trim
+def learn_push(push: FloatArray, surprise_mps: FloatArray) -> None:
+    """Estimate the wind's push from how the velocity differs from what the last step foresaw.
+
+    An integral of the velocity's error would do it too, but overshoots after every manoeuvre.
+    """
+    for axis in range(3):
+        push[axis] += PUSH_GAIN * surprise_mps[axis]
+
+
+@compiled
+def wanted_thrust(frame: Airframe, ahead: FloatArray, error: FloatArray, z: float) -> FloatArray:
+    """The velocity loop, in the world's frame. `ahead` is the thrust that is known to be needed."""
+    thrust: FloatArray = ahead + VELOCITY_GAIN * error
     thrust[2] = max(thrust[2], LEAST_LIFT_MPS2)
     # Near the ground, leaning would put the rim into it.
     tilt = min(frame.most_tilt, max(z, 0.0) / frame.radius_m)

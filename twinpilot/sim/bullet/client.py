@@ -20,13 +20,14 @@ class Client:
     """Has pybullet's constants, and its functions bound to this connection."""
 
     def __init__(self, *, window: bool) -> None:
-        if window and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        if window and sys.platform == "linux" and not _has_display():
             raise InputError(
                 "--render needs a display; without one, use --record and twinpilot report"
             )
         with _silenced():
             self._module = require("pybullet")
             self._id = self._module.connect(self._module.GUI if window else self._module.DIRECT)
+            self.resetSimulation()  # waits for the window's thread, which prints as it starts
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._module, name)
@@ -41,6 +42,18 @@ class Client:
             with _silenced():
                 self.disconnect()
         self._id = None
+
+
+def _has_display() -> bool:
+    """Asked first, because pybullet ends the process when it cannot open one."""
+    try:
+        x11 = ctypes.CDLL("libX11.so.6")
+    except OSError:
+        return False
+    x11.XOpenDisplay.restype = ctypes.c_void_p
+    if display := x11.XOpenDisplay(None):
+        x11.XCloseDisplay(ctypes.c_void_p(display))
+    return bool(display)
 
 
 @contextmanager

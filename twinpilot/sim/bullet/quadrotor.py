@@ -16,6 +16,7 @@ from twinpilot.sim.bullet.autopilot import (
     HEADING_GAIN,
     MIXER,
     Airframe,
+    learn_push,
     rotor_thrusts,
     wanted_thrust,
 )
@@ -54,7 +55,7 @@ class Quadrotor:
         self._client, self._body, self._dt_s, self._wind = client, body, dt_s, wind
         self._frame = _airframe(body)
         self._wanted, self._time_s = AT_REST._replace(yaw=start[2]), 0.0
-        self._state = np.zeros(7)
+        self._state = np.zeros(10)
         self.id = self._build(*start)
         _fly(self._frame, self._state.copy(), np.ones((8, 3)), 0.0, 0.0, dt_s)  # compiled now
 
@@ -133,14 +134,19 @@ def _fly(
     """Step the autopilot and the motors. Gives the force and the torque, in the world's frame."""
     axes, velocity, spin = vectors[:3], vectors[3], vectors[4]
     wanted, wanted_next, wind = vectors[5], vectors[6], vectors[7]
-    trim, thrusts = state[:3], state[3:]
-    ahead = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity
+    push, foreseen, thrusts = state[:3], state[3:6], state[6:]
+    if z >= ON_GROUND_M:
+        learn_push(push, velocity - foreseen)
+    ahead = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity - push
     ahead[2] += GRAVITY_MPS2
-    thrust = wanted_thrust(frame, ahead, wanted - velocity, trim, z, dt_s)
+    thrust = wanted_thrust(frame, ahead, wanted - velocity, z)
     asked = rotor_thrusts(frame, axes, spin, thrust, yaw_rate)
     thrusts += (asked - thrusts) * (1 - math.exp(-dt_s / MOTOR_LAG_S))
     lift, roll, pitch, yaw = (MIXER.T * thrusts).sum(axis=1)
     out = np.empty((2, 3))
     out[0] = lift * axes[2] + DRAG_PER_S * (wind - velocity)
     out[1] = frame.arm_m * (roll * axes[0] + pitch * axes[1]) + frame.twist_m * yaw * axes[2]
+    for axis in range(3):
+        known_mps2 = lift * axes[2, axis] - DRAG_PER_S * velocity[axis] - GRAVITY_MPS2 * (axis == 2)
+        foreseen[axis] = velocity[axis] + (known_mps2 + push[axis]) * dt_s
     return out
