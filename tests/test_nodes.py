@@ -23,9 +23,11 @@ from support import (
     wait_until,
 )
 
+from twinpilot.nodes.packing import pack, unpack
 from twinpilot.records.reader import Record
-from twinpilot.runtime.journal import Result
-from twinpilot.runtime.types import Command
+from twinpilot.runtime import wire
+from twinpilot.runtime.journal import Entry, Result
+from twinpilot.runtime.types import Command, State
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -190,6 +192,14 @@ def test_killing_the_command_outright_leaves_no_node():
 def test_bad_input_gets_one_message_from_the_nodes_too(key):
     done = twinpilot("run", "highway", "--ros", "--set", f"{key}=wrong")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+
+
+def test_a_packed_state_comes_back_exactly():
+    odd = {"scan": np.array([np.nan, -np.inf, 0.1]), "one": np.array(2.0), "no": np.empty((0, 4))}
+    entry = Entry("gate", 3, 4, State(0, 5, odd | {"turned": np.eye(2, 3).T}))
+    assert wire.encode_entry(unpack(pack(entry))) == wire.encode_entry(entry)
+    with pytest.raises(wire.WireError):
+        unpack(pack(entry)[:-9])
 
 
 def test_states_and_commands_survive_their_messages():

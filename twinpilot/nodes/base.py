@@ -19,6 +19,7 @@ from std_msgs.msg import String
 from twinpilot.assembly.building import build_domain
 from twinpilot.nodes.interface import renamed_topics
 from twinpilot.nodes.messages import StateSource, header
+from twinpilot.nodes.packing import pack
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
@@ -120,7 +121,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def flush_journal(self) -> None:
         entries, self._unsent_entries = self._unsent_entries, []
         for entry in entries:
-            self.send("journal", wire.encode_entry(entry))
+            self.send("journal", pack(entry))
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:

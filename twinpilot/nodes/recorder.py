@@ -7,7 +7,7 @@ from typing import Any
 
 from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.nodes.base import TwinpilotNode
-from twinpilot.runtime import wire
+from twinpilot.nodes.packing import unpack
 from twinpilot.runtime.journal import Listener
 
 
@@ -33,7 +33,7 @@ class JournalNode(TwinpilotNode):
         self.follow_episodes(lambda _: None)
 
     def _on_line(self, line: str) -> None:
-        entry = wire.decode_entry(line)
+        entry = unpack(line)
         for listener in self._listeners:
             listener(entry)
 

@@ -20,6 +20,8 @@ from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.types import NO_EPISODE, GoalChange, Setpoint, nanoseconds
 
 PULSE_S = 0.005
+COMMAND_WAIT = 0.7  # of a period; the rest is for simulating it
+JITTER_S = 0.02  # a state that is no later than this keeps the rhythm
 CLOCK_PERIOD_S = 0.05
 LATER_EPISODES_WAIT_S = 1.0
 QUIET_WAIT_S = 30.0
@@ -27,7 +29,7 @@ FIRST_WAIT_S = 180.0
 
 
 class VehicleNode(TwinpilotNode):
-    """A tick is simulated in one piece: when its command comes, or else half a period in."""
+    """A tick is simulated in one piece: when its command comes, or else late in its period."""
 
     name = "vehicle"
 
@@ -46,7 +48,7 @@ class VehicleNode(TwinpilotNode):
         self._epoch_ns = 0 if self.options.use_sim_time else self.get_clock().now().nanoseconds
         self._next_state_ns = self._stamp_ns = 0
         self._setpoint: Setpoint = ()
-        self._step_due = False
+        self._step_due = self._overdue = False
         self.offer("episode", "goal", "journal")
         self.listen("ready", self._on_ready)
         self.listen_for("fate", GoalChange, self._on_fate)
@@ -116,8 +118,10 @@ class VehicleNode(TwinpilotNode):
 
     def _pulse(self) -> None:
         if self._step_due:
-            if now_ns() >= self._next_state_ns - self._period_ns // 2:
+            if self._overdue:
                 self._step()
+            # Not at once: timers run first, so after a stall the command may be waiting its turn.
+            self._overdue = self._time() >= self._stamp_ns + COMMAND_WAIT * self._period_ns
         elif not self._started:
             if self._may_start():
                 self._started, self._next_state_ns = True, now_ns()
@@ -129,9 +133,9 @@ class VehicleNode(TwinpilotNode):
         for topic, message in self._states.encode(self._world.readings, self._stamp_ns).items():
             self._sensors[topic].publish(message)
         # After a stall it takes up the rhythm from now, rather than rushing to catch up.
-        late = now_ns() - self._next_state_ns > self._period_ns // 10
+        late = now_ns() - self._next_state_ns > max(self._period_ns // 10, nanoseconds(JITTER_S))
         self._next_state_ns = (now_ns() if late else self._next_state_ns) + self._period_ns
-        self._step_due = True
+        self._step_due, self._overdue = True, False
 
     def _on_command(self, message: Any) -> None:
         if self._started:

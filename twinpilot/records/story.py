@@ -9,7 +9,8 @@ from typing import Any
 
 from twinpilot.records.following import PlanFollower
 from twinpilot.records.pictures import Pictures, Shapes, rounded
-from twinpilot.runtime.domain import Domain, Drawing
+from twinpilot.runtime.actions import Continuous
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result, Scenery
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -30,6 +31,8 @@ from twinpilot.runtime.types import (
     Step,
     Swap,
 )
+
+MOST_NAMED_VALUES = 4
 
 _BY_SOURCE = {
     Source.POLICY: "The policy chose this",
@@ -158,7 +161,7 @@ class Story:
         picture = self._pictures.state(state.readings, tick.steps, tick.goal) if state else {}
         if state is not None and not tick.commands:
             silence = {"source": "none", "why": "No command came from the gate."}
-            return [{"t": rounded(time_s), **silence, **picture}]
+            return [{"t": rounded(time_s), **silence, "notes": tick.notes, **picture}]
         return [
             self._frame(time_s + (now_ns - tick.commands[0][0]) * 1e-9, tick, command) | picture
             for now_ns, command in tick.commands
@@ -172,13 +175,14 @@ class Story:
 
     def _frame(self, time_s: float, tick: _Tick, command: Command) -> dict[str, Any]:
         proposal, drawing = tick.proposal, self._domain.drawing
-        # Where an action is its own setpoint, the drawing has the better words for it.
-        worded = drawing if command.action == command.setpoint else None
-        proposed = proposal.action if proposal else ()
+        doing = self._name(command.action)
+        target = drawing.describe(command.setpoint) if drawing else ""
+        if target and isinstance(self._domain.actions, Continuous):
+            doing, target = target, ""  # it says it better, and changes too often to be an event
         why = _BY_REASON[command.reason].format(
             chose=_BY_SOURCE.get(command.source),
             proposer=_PROPOSERS.get(proposal.source, "policy") if proposal else "policy",
-            proposed=self._name(proposed, worded),
+            proposed=self._name(proposal.action if proposal else ()),
             detail=command.detail,
         )
         return {
@@ -186,8 +190,8 @@ class Story:
             "source": command.source,
             "reason": command.reason,
             "why": why,
-            "action": self._name(command.action, worded),
-            "setpoint": drawing.describe(command.setpoint) if drawing and not worded else "",
+            "action": doing,
+            "setpoint": target,
             "values": () if drawing else command.setpoint,
             "phase": proposal.phase if proposal else None,
             "uncertainty": rounded(proposal.uncertainty) if proposal else None,
@@ -195,9 +199,14 @@ class Story:
             "notes": tick.notes,
         }
 
-    def _name(self, action: Action, wording: Drawing | None) -> str:
+    def _name(self, action: Action) -> str:
         actions = self._domain.actions
-        return (wording or actions).describe(action) if actions.contains(action) else "nothing"
+        if not actions.contains(action):
+            return "nothing"
+        if isinstance(actions, Continuous) and len(action) <= MOST_NAMED_VALUES:
+            named = zip(actions.names, action, strict=True)
+            return ", ".join(f"{_words(name)} {value:.3g}" for name, value in named)
+        return actions.describe(action)
 
 
 def _outcome(ending: Ending | None) -> str:

@@ -17,6 +17,7 @@ from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
 VIEW_M = (16.0, 7.0)
 MOST_RAYS = 120
+STRAIGHT = 1e-3  # rad
 
 
 class NavigationDrawing:
@@ -35,8 +36,11 @@ class NavigationDrawing:
         return [self.fan(readings), vehicle]
 
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
-        points = [readings[POSE].tolist(), *steps]
-        return [Shape("line", "plan", tuple(value for point in points for value in point[:2]))]
+        points = np.array([readings[POSE][:2], *(step[:2] for step in steps if len(step) > 1)])
+        # A route has long straight runs, whose inner points would be much of a report's size.
+        bends = np.abs(np.diff(np.arctan2(*np.diff(points, axis=0).T))) > STRAIGHT
+        kept = [0, *np.flatnonzero(bends) + 1, -1]
+        return [Shape("line", "plan", tuple(points[kept].ravel().tolist()))]
 
     def describe(self, setpoint: Setpoint) -> str:
         if not setpoint:
