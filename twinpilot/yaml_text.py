@@ -58,7 +58,7 @@ def read_yaml(file: Path) -> Any:
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
     if len(data) > LARGEST_FILE_BYTES:
-        raise InputError(f"{file}: a scenario may have at most {LARGEST_FILE_BYTES // 1024} KiB")
+        raise InputError(f"{file}: a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")

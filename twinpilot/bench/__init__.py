@@ -19,6 +19,11 @@ SUITES = {
     "planner": "speed:planner",
     "policy": "policy:policy",
     "nodes": "nodes:nodes",
+    "rover": "navigation:rover",
+    "racecar": "navigation:racecar",
+    "uav": "navigation:uav",
+    "stress": "navigation:stress",
+    "scan": "navigation:scan",
 }
 
 

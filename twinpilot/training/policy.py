@@ -76,7 +76,7 @@ def train_policy(
     recipe = _FOR_VALUES if isinstance(domain.actions, Continuous) else _FOR_CHOICES
     ppo = _reinforce(env, recipe, steps, seed, progress)
 
-    features = _visited_states(ppo, env, min(steps // 4, MOST_FAMILIAR_STATES))
+    features = _visited_states(ppo, env, min(steps // 16, MOST_FAMILIAR_STATES))
     with torch.no_grad():
         values = torch.cat(
             [ppo.policy.predict_values(part) for part in torch.split(features, 8192)]

@@ -80,7 +80,8 @@ def _along(polygon: FloatArray, x: float, y: float, reach_m: float) -> list[tupl
     """Points on the edges, as far as they run within reach."""
     points = []
     for i in range(len(polygon)):
-        (x0, y0), (dx, dy) = polygon[i - 1], polygon[i] - polygon[i - 1]
+        x0, y0 = polygon[i - 1, 0], polygon[i - 1, 1]
+        dx, dy = polygon[i, 0] - x0, polygon[i, 1] - y0
         length_m = math.hypot(dx, dy) + 1e-9
         abreast_m = ((x - x0) * dx + (y - y0) * dy) / length_m
         first = max(math.floor((abreast_m - reach_m) / EDGE_SPACING_M), 0)

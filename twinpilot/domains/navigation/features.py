@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import depth_m
 from twinpilot.domains.navigation.body import Body, Drive, clip, drive_of, extent_m, gap_m
-from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
@@ -29,9 +29,9 @@ SECTORS, LANES = 36, 32
 SLICES = 5 * SECTORS  # of each, only the nearest point is looked at
 SIZE = SECTORS + LANES + 1 + 13
 FAR_M = 5.0
-PROBE_STEP_M, PROBE_STEPS = 0.2, 8
+PROBE_STEP_M, PROBE_STEPS = 0.2, 6
 
-_LANE_ANGLES = np.arange(LANES) * math.tau / LANES
+_LANE_COS, _LANE_SIN = (each(np.arange(LANES + 1) * math.tau / LANES) for each in (np.cos, np.sin))
 
 
 @inlined
@@ -47,7 +47,7 @@ def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> Float
         ahead_m, left_m = rotated(point[0] - view[X], point[1] - view[Y], view[COS], -view[SIN])
         gap = gap_m(body, ahead_m, left_m)
         if gap < FAR_M:
-            turns = math.atan2(left_m, ahead_m - body.centre_m) / math.tau
+            turns = bearing_of(ahead_m - body.centre_m, left_m) / math.tau
             row = math.floor((turns + 0.5 / SECTORS) * SLICES) % SLICES
             if gap < nearest[row, 2]:
                 nearest[row, 0], nearest[row, 1], nearest[row, 2] = ahead_m, left_m, gap
@@ -72,17 +72,20 @@ def _edge_of_the_seen(
 
 
 @compiled
-def _lanes_m(
-    nearest: FloatArray, angles: FloatArray, centre_m: float, radius_m: float
-) -> FloatArray:
-    cos, sin, free_m = np.cos(angles), np.sin(angles), np.full(len(angles), FAR_M)
+def _lanes_m(nearest: FloatArray, bearing: float, centre_m: float, radius_m: float) -> FloatArray:
+    """The last lane is the one toward `bearing`."""
+    cos, sin, free_m = _LANE_COS.copy(), _LANE_SIN.copy(), np.full(LANES + 1, FAR_M)
+    cos[LANES], sin[LANES] = math.cos(bearing), math.sin(bearing)
     for point in nearest:
         if point[2] < FAR_M:
             x, y = point[0] - centre_m, point[1]
-            for i in range(len(angles)):
+            for i in range(LANES + 1):
                 along_m, across_m = x * cos[i] + y * sin[i], y * cos[i] - x * sin[i]
-                if along_m > 0 and abs(across_m) < radius_m:
-                    free_m[i] = min(free_m[i], along_m - math.sqrt(radius_m**2 - across_m**2))
+                # With no branch, the compiler does several lanes at once.
+                inside_m2 = radius_m * radius_m - across_m * across_m
+                to_m = along_m - math.sqrt(abs(inside_m2))
+                meets = (along_m > 0) & (inside_m2 > 0) & (to_m < free_m[i])
+                free_m[i] = to_m if meets else free_m[i]
     return free_m
 
 
@@ -101,9 +104,8 @@ def fill_surroundings(
     """`aim` is ahead, to the left and above."""
     nearest, each = _nearest_by_slice(body, views[0], points), SLICES // SECTORS
     bearing = math.atan2(aim[1], aim[0])
-    angles = np.append(_LANE_ANGLES, bearing)
     radius_m = body.half_width_m + body.radius_m + rules.margin_m
-    for i, free_m in enumerate(_lanes_m(nearest, angles, body.centre_m, radius_m)):
+    for i, free_m in enumerate(_lanes_m(nearest, bearing, body.centre_m, radius_m)):
         out[SECTORS + i] = _nearness(free_m)
     for sector in range(SECTORS):
         angle, gap = sector * math.tau / SECTORS, FAR_M

@@ -26,6 +26,16 @@ class Fan(NamedTuple):
 
 
 @inlined
+def bearing_of(x: float, y: float) -> float:
+    """atan2 to within 2e-5 rad, at a fraction of its cost (Abramowitz and Stegun, 4.4.47)."""
+    slope = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + 1e-300)
+    s = slope * slope
+    angle = slope * (0.999866 + s * (-0.3302995 + s * (0.180141 + s * (-0.085133 + s * 0.0208351))))
+    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
+    return math.copysign(math.pi - angle if x < 0 else angle, y)
+
+
+@inlined
 def _beams(fan: Fan, x: float, y: float, radius_m: float, count: int) -> tuple[float, float]:
     """The span of beams that may meet a circle. It can run past a whole turn."""
     distance_m = math.sqrt((x - fan.x) ** 2 + (y - fan.y) ** 2)
@@ -33,8 +43,9 @@ def _beams(fan: Fan, x: float, y: float, radius_m: float, count: int) -> tuple[f
         return 1.0, 0.0
     if distance_m <= radius_m:
         return 0.0, float(count)
-    half = math.asin(radius_m / distance_m)
-    start = (math.atan2(y - fan.y, x - fan.x) - half - fan.first) % math.tau
+    half = bearing_of(math.sqrt(distance_m**2 - radius_m**2), radius_m) + 1e-4
+    start = bearing_of(x - fan.x, y - fan.y) - half - fan.first
+    start -= math.tau * math.floor(start / math.tau)
     return start / fan.step, (start + 2 * half) / fan.step
 
 

@@ -7,10 +7,11 @@ import math
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.body import Body
 from twinpilot.domains.navigation.rules import VERTICAL_MARGIN_M, Rules
-from twinpilot.domains.navigation.sweep import X, Y, Z
+from twinpilot.domains.navigation.sweep import X, Y, Z, span
 from twinpilot.runtime.types import FloatArray
 
 TOUCHDOWN_M = 0.2  # how far below the ground a landing may aim, which bounds its speed
+UNEVEN_GROUND_M = 0.15
 GROUND_DRIFT_M = 0.15
 
 
@@ -44,11 +45,10 @@ def harm_from_height(
     floor_m = min(max(z - below_m, rules.lowest_m), z)
     ceiling_m = max(min(z + above_m, rules.highest_m - VERTICAL_MARGIN_M), z)
     if landing:
-        over_ground = z - below_m < VERTICAL_MARGIN_M + TOUCHDOWN_M
-        floor_m = min(z, 0.0) - TOUCHDOWN_M if over_ground and below_m > 0 else z - below_m
-        if z < 2 * VERTICAL_MARGIN_M:  # the margin below is used up, as it has to be
-            floor_m = min(z, 0.0) - TOUCHDOWN_M
-    harm = max(floor_m - path[:, Z].min(), 0.0) + max(path[:, Z].max() - ceiling_m, 0.0)
+        over_ground = z - below_m < VERTICAL_MARGIN_M + UNEVEN_GROUND_M
+        floor_m = min(z, 0.0) - TOUCHDOWN_M if over_ground else z - below_m
+    lowest_m, highest_m = span(path, Z)
+    harm = max(floor_m - lowest_m, 0.0) + max(highest_m - ceiling_m, 0.0)
     if z < rules.lowest_m - VERTICAL_MARGIN_M:
         harm += max(drift_m - GROUND_DRIFT_M, 0.0)
     return float(harm * body.radius_m)

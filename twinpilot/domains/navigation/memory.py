@@ -14,7 +14,7 @@ import numpy as np
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, limit_points
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, gap_m
-from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.views import (
@@ -47,7 +47,6 @@ MOVER_REACH_M, MOVED_M = 4.0, 0.1
 WARY_WITHIN_M, WARY_FOR_S = 2.0, 1.0
 
 
-@compiled
 def blank_views() -> FloatArray:
     views = np.zeros((1 + RECENT + MILESTONES, VIEW_SIZE))
     views[:, Z], views[:, STAMP] = math.nan, -math.inf  # with no height, a view matches none
@@ -85,7 +84,7 @@ def _is_moving(views: FloatArray, x: float, y: float, beam_step: float) -> bool:
 @inlined
 def _is_hidden(view: FloatArray, point: FloatArray) -> bool:
     x, y = point[0] - view[EYE_X], point[1] - view[EYE_Y]
-    return bool(x * x + y * y < BLIND_REACH_M**2 and view[CLEAR + bin_of(math.atan2(y, x))] == 0)
+    return bool(x * x + y * y < BLIND_REACH_M**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
 
 
 @compiled
@@ -113,7 +112,8 @@ def remember(
     for point in earlier:
         kept_s = WARY_FOR_S if point[MOVING] else rules.memory_s
         if count < len(points) and stamp_s - point[SEEN] <= kept_s and _is_hidden(views[0], point):
-            points[count] = point
+            for column in range(4):
+                points[count, column] = point[column]
             count += 1
     for point in points[:count]:
         # With something on the move nearby, what was clear a while ago may no longer be.

@@ -66,33 +66,38 @@ def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
 
 
 @inlined
-def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, point: FloatArray) -> float:
-    ahead_m, left_m = rotated(point[0] - pose[X], point[1] - pose[Y], cos, -sin)
+def span(path: FloatArray, column: int) -> tuple[float, float]:
+    least, most = math.inf, -math.inf
+    for row in range(len(path)):
+        least, most = min(least, path[row, column]), max(most, path[row, column])
+    return least, most
+
+
+@inlined
+def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, x: float, y: float) -> float:
+    ahead_m, left_m = rotated(x - pose[X], y - pose[Y], cos, -sin)
     return gap_m(body, ahead_m, left_m)
 
 
 @compiled
 def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
     """A point that is already too near may stay so, as long as it comes no nearer."""
-    depths_m, cos, sin = np.zeros(len(path)), np.cos(path[:, YAW]), np.sin(path[:, YAW])
-    around_m = extent_m(body) + rules.margin_m + DRIFT * path[-1, TRAVEL]
-    west, east, south, north = (
-        path[:, X].min(),
-        path[:, X].max(),
-        path[:, Y].min(),
-        path[:, Y].max(),
-    )
-    for point in points:
-        speed_mps = rules.obstacle_speed_mps * point[MOVING]
-        outside_m = max(west - point[0], point[0] - east, south - point[1], point[1] - north)
-        if outside_m > around_m + speed_mps * path[-1, TIME]:
-            continue
-        now_m = _gap_at_m(body, path[0], cos[0], sin[0], point)
-        for row in range(1, len(path)):
-            needed_m = rules.margin_m + DRIFT * path[row, TRAVEL] + speed_mps * path[row, TIME]
-            depth = min(needed_m, now_m) - _gap_at_m(body, path[row], cos[row], sin[row], point)
-            depths_m[row] = max(depths_m[row], depth - 1e-9)
-    return float((depths_m[1:] * (path[1:, TRAVEL] - path[:-1, TRAVEL])).sum())
+    around_m, near = extent_m(body) + rules.margin_m + DRIFT * path[-1, TRAVEL], []
+    (west, east), (south, north) = span(path, X), span(path, Y)
+    cos, sin = math.cos(path[0, YAW]), math.sin(path[0, YAW])
+    for i in range(len(points)):
+        x, y, speed_mps = points[i, 0], points[i, 1], rules.obstacle_speed_mps * points[i, MOVING]
+        if max(west - x, x - east, south - y, y - north) < around_m + speed_mps * path[-1, TIME]:
+            near.append((x, y, speed_mps, _gap_at_m(body, path[0], cos, sin, x, y)))
+    harm = 0.0
+    for row in range(1, len(path)):
+        pose, deepest_m = path[row], 0.0
+        cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
+        for x, y, speed_mps, now_m in near:
+            needed_m = min(rules.margin_m + DRIFT * pose[TRAVEL] + speed_mps * pose[TIME], now_m)
+            deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
+        harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
+    return harm
 
 
 @compiled

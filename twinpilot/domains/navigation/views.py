@@ -12,7 +12,7 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.body import Body, gap_m
-from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.runtime.types import FloatArray
 
@@ -109,7 +109,7 @@ def returns(
 def clear_beyond_m(view: FloatArray, x: float, y: float, spread: int) -> float:
     """How far past a point the view reached, in the worst of the bins within `spread` of it."""
     x, y = x - view[EYE_X], y - view[EYE_Y]
-    middle, clear_m = bin_of(math.atan2(y, x)), math.inf
+    middle, clear_m = bin_of(bearing_of(x, y)), math.inf
     for each in range(middle - spread, middle + spread + 1):
         clear_m = min(clear_m, view[CLEAR + each % BINS])
     return clear_m - math.sqrt(x * x + y * y)

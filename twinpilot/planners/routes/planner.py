@@ -19,7 +19,7 @@ from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import NO_EPISODE, GoalFate, Plan, Point, Request, State, Step
 
-CLIMB_COST_M = 25.0  # the top is unseen, and likely as shut as the level below
+CLIMB_COST_M = 14.0  # the top is unseen, and likely as shut as the level below
 DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
