@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -29,6 +30,7 @@ from twinpilot.runtime.types import NO_EPISODE, State
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
+JOURNAL_DEPTH = 1000
 
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -36,7 +38,7 @@ _INTERNAL_QOS = {
     "episode": LATCHED,
     "goal": LATCHED,
     "ready": QoSProfile(depth=10),
-    "journal": QoSProfile(depth=1000),
+    "journal": QoSProfile(depth=JOURNAL_DEPTH),
 }
 
 
@@ -61,7 +63,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         wire.prepare()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._senders: dict[str, Any] = {}
-        self._unsent_entries: list[Entry] = []
+        self._unsent_entries: deque[Entry] = deque(maxlen=JOURNAL_DEPTH)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
 
@@ -119,9 +121,9 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._unsent_entries.append(entry)
 
     def flush_journal(self) -> None:
-        entries, self._unsent_entries = self._unsent_entries, []
-        for entry in entries:
-            self.send("journal", pack(entry))
+        """An episode's start and its goal may come before discovery has found the recorder."""
+        while self._unsent_entries and self.heard("journal"):
+            self.send("journal", pack(self._unsent_entries.popleft()))
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:

@@ -18,7 +18,6 @@ class PlannerNode(TwinpilotNode):
     def __init__(self) -> None:
         super().__init__()
         self._journal = Journal("planner", self.journal)
-        self._unsent: list[Notice] = []
         self._proposer = ""
         self.offer("plan", "journal")
         self._planner = start_planner(self.run.scenario, self._on_notice)
@@ -43,11 +42,9 @@ class PlannerNode(TwinpilotNode):
     def _poll(self) -> None:
         if plan := self._planner.poll():
             self.send("plan", wire.encode(plan))
-        while self._unsent and self.heard("journal"):
-            self._journal.note(now_ns(), self._unsent.pop(0))
 
     def _on_notice(self, notice: Notice) -> None:
-        self._unsent = [*self._unsent[-9:], notice]  # discovery may not have found the recorder yet
+        self._journal.note(now_ns(), notice)
         if notice.code == "ready":
             self._proposer = notice.text
         else:
