@@ -12,6 +12,7 @@ from twinpilot.planners.protocols import (
 from twinpilot.planners.verifier import Verdict, Verifier
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import (
+    Chart,
     Computed,
     Course,
     Domain,
@@ -45,10 +46,10 @@ from twinpilot.runtime.types import (
 from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition
 
 __all__ = [
-    "Action", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing", "Envelope",
-    "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "IsStale", "Memory",
-    "MotionModel", "Outcome", "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer",
-    "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator", "Situation",
-    "StaleRequestError", "State", "Step", "Suggestion", "Taskmaster", "Timing", "Transition",
-    "Verdict", "Verifier", "Watcher", "Wording",
+    "Action", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing",
+    "Envelope", "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "IsStale",
+    "Memory", "MotionModel", "Outcome", "Plan", "Planner", "PlannerContext", "Point", "Prior",
+    "Proposer", "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator",
+    "Situation", "StaleRequestError", "State", "Step", "Suggestion", "Taskmaster", "Timing",
+    "Transition", "Verdict", "Verifier", "Watcher", "Wording",
 ]  # fmt: skip

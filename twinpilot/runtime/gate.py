@@ -92,7 +92,8 @@ class Gate:
         if isinstance(event, Timer):
             return self._on_timer(now_ns)
         if isinstance(event, Goal):
-            self._goal = event.position if event.episode == self._episode else self._goal
+            if event.episode == self._episode:
+                self._goal: Point = event.position
             return None
         if isinstance(event, Reset):
             self._begin(event.episode)
@@ -104,7 +105,7 @@ class Gate:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
-        self._goal: Point = ()
+        self._goal = ()
         self._memory = self._domain.memory()
         self._in_flight: deque[tuple[int, Setpoint]] = deque()  # by when each takes effect
         self._stamp_ns = self._answered_stamp_ns = -1

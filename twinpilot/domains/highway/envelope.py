@@ -132,12 +132,12 @@ class HighwayEnvelope:
         return float(lane), nearest_speed(self._road, ego_speed(readings), 0)
 
     def setpoint(self, situation: Situation, action: Action) -> Setpoint:
-        readings, (lane, target_mps) = situation
+        readings, (lane, target_mps), _ = situation
         return setpoint_after(self._road, lane, target_mps, ego_speed(readings), int(action[0]))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
-        readings, setpoint = situation
-        return action_risk(self._road, readings[CARS], setpoint, int(action[0]), *timing)
+        cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
+        return action_risk(self._road, cars, setpoint, choice, timing.delay_s, timing.hold_s)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
         seen = {self.setpoint(situation, action)}

@@ -47,7 +47,7 @@ def outline(area: Area | None) -> FloatArray:
     if area.radius is not None:
         angles = np.arange(CIRCLE_CORNERS) * math.tau / CIRCLE_CORNERS
         ring = np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.array(area.centre) + area.radius * ring
+        return np.asarray(area.radius * ring + np.array(area.centre))
     return np.array(area.polygon, np.float64)
 
 

@@ -74,7 +74,9 @@ def _clutter(side_m: float, rng: np.random.Generator) -> tuple[FloatArray, Float
     radii_m = rng.uniform(0.06, side_m * rng.uniform(0.012, 0.035), count)
     cylinders = [(*rng.uniform(0, side_m, 2), radius_m, *HEIGHTS_M) for radius_m in radii_m]
     middle_m = side_m / 2
-    boxes = [(middle_m, y, 0.0, side_m, 0.3, *HEIGHTS_M) for y in (0.0, side_m)]
+    boxes: list[tuple[float, ...]] = [
+        (middle_m, y, 0.0, side_m, 0.3, *HEIGHTS_M) for y in (0.0, side_m)
+    ]
     boxes += [(x, middle_m, 0.0, 0.3, side_m, *HEIGHTS_M) for x in (0.0, side_m)]
     longest_m, square = side_m * rng.uniform(0.08, 0.45), rng.random() < 0.5
     for _ in range(rng.integers(0, MOST_BOXES - 4)):

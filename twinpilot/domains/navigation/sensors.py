@@ -87,10 +87,8 @@ def _misshapen(readings: Readings) -> str:
     for name, size in _SIZES.items():
         if name not in readings or readings[name].shape != (size,):
             return f"{name} should have {size} values"
-    if (
-        SCAN not in readings
-        or readings[SCAN].ndim != 1
-        or not 2 <= len(readings[SCAN]) <= MOST_BEAMS
-    ):
+    if SCAN not in readings:
+        return "there is no fresh scan"
+    if readings[SCAN].ndim != 1 or not 2 <= len(readings[SCAN]) <= MOST_BEAMS:
         return f"the scan should have 2 to {MOST_BEAMS} beams"
     return ""

@@ -38,17 +38,18 @@ def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
     left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
     with np.errstate(invalid="ignore"):
         level = (np.abs(up[:, None] * depth_m) <= _half_height_m(scan)) & (depth_m > 0)
-    nearest_m = np.where(level, depth_m, np.inf).min(axis=0)
     # Floor and ceiling say nothing of the way ahead: only the horizon's own pixels can clear it.
-    horizon = depth_m[(rows - 1) // 2 : rows // 2 + 1]
-    nearest_m[np.isinf(nearest_m) & ~(horizon > 0).any(axis=0)] = np.nan
+    horizon = slice((rows - 1) // 2, rows // 2 + 1)
+    level[horizon] = depth_m[horizon] > 0
+    nearest_m = np.where(level, depth_m, np.inf).min(axis=0)
+    nearest_m[np.isinf(nearest_m) & ~level[horizon].any(axis=0)] = np.nan
     nearest_m[np.isneginf(depth_m).any(axis=0)] = -np.inf
     ranges, bearings = nearest_m * np.hypot(1, left), np.arctan(left)
 
     first, step = scan.angles
     beams = first + step * np.arange(scan.beams)
     column = np.rint((columns - 1) / 2 - focal * np.tan(beams)).clip(0, columns - 1).astype(int)
-    return np.fmin(_nearest_by_beam(bearings, ranges, scan), ranges[column])
+    return np.asarray(np.fmin(_nearest_by_beam(bearings, ranges, scan), ranges[column]))
 
 
 def _half_height_m(scan: ScanSettings) -> float:

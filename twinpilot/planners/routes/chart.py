@@ -133,7 +133,7 @@ class Chart:
         return np.where(ends, left_m, np.inf).astype(np.float32)
 
     def _apart_m(self, place: Point) -> NDArray[np.float64]:
-        return np.sqrt((self._x - place[0]) ** 2 + (self._y - place[1]) ** 2)
+        return np.asarray(np.sqrt((self._x - place[0]) ** 2 + (self._y - place[1]) ** 2))
 
     def _cell(self, place: Point) -> Cell | None:
         column, row = np.rint((np.array(place[:2]) - self._corner) / CELL_M).astype(int).tolist()

@@ -91,7 +91,7 @@ class OccupancyMap:
 
     def obstacles(self) -> FloatArray:
         """One x and y for each occupied cell."""
-        return self._spots[self.cells == OCCUPIED]
+        return self._spots.reshape(-1, 2).take(np.flatnonzero(self.cells == OCCUPIED), axis=0)
 
     def site_map(self) -> SiteMap:
         x, y = (self.corner - CELL_M / 2).tolist()

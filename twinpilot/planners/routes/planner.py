@@ -53,6 +53,11 @@ class RoutePlanner:
         self._passage = passage_of(self._body, settings.margin)
         self._begin(NO_EPISODE)
 
+    def _begin(self, episode: int) -> None:
+        self._episode, self._stamp_ns = episode, -1
+        self._atlas, self._memory = self._new_atlas(), self._domain.memory()
+        self._atlas.levels(self._settings.cruise_height)
+
     def observe(self, state: State) -> None:
         if state.episode != self._episode:
             self._begin(state.episode)
@@ -75,11 +80,6 @@ class RoutePlanner:
                 request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
             )
         return self._answer(request, self._try_routes(request, choice, is_stale))
-
-    def _begin(self, episode: int) -> None:
-        self._episode, self._stamp_ns = episode, -1
-        self._atlas, self._memory = self._new_atlas(), self._domain.memory()
-        self._atlas.levels(self._settings.cruise_height)
 
     def _cheapest(self, request: Request, levels: list[float]) -> _Choice | GoalFate:
         pose, best, least_m = request.readings[POSE], None, math.inf

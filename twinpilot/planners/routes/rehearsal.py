@@ -123,7 +123,7 @@ class Rehearsal:
         }
 
 
-def _is_stuck(trail: list[tuple[float, ...]], period_s: float) -> bool:
+def _is_stuck(trail: Sequence[tuple[float, ...]], period_s: float) -> bool:
     ticks = math.ceil(STUCK_S / period_s)
     if len(trail) <= ticks:
         return False
