@@ -30,6 +30,7 @@ from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
 
 LANDING_PLAY_M = 0.2
+NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
 
 
 @compiled
@@ -74,13 +75,15 @@ class NavigationEnvelope:
         sent = timing.in_flight or ((0.0, situation.setpoint),)
         ends_s = [min(start_s, timing.delay_s) for start_s, _ in sent[1:]] + [timing.delay_s]
         schedule = [(*drive_of(each), end_s) for (_, each), end_s in zip(sent, ends_s, strict=True)]
-        schedule.append((*self._limited(situation, action), timing.delay_s + timing.hold_s))
+        drive = self._limited(situation, action)
+        schedule.append((*drive, timing.delay_s + timing.hold_s))
         path = paths.sweep(body, self._motion(readings, schedule[0][3]), np.array(schedule))
         sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL]
         harm = harm_of(body, self._rules, path, *sensed, site.surveyed, self._landing(situation))
         if len(site.starts) > 1:
             harm += paths.harm_from_trespass(site, body, path)
-        return harm / (1 + harm)
+        stops = action_of(body, drive) == self.backup(action)[0]
+        return 0.0 if stops and harm < NOISE_M2 else harm / (1 + harm)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
         motion = self._motion(situation.readings, situation.setpoint[-1])

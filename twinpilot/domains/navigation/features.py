@@ -18,7 +18,7 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import depth_m
 from twinpilot.domains.navigation.body import Body, Drive, clip, drive_of, extent_m, gap_m
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.memory import POINTS, VIEWS
+from twinpilot.domains.navigation.memory import MOVING, POINTS, VIEWS
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.views import CLEAR, COS, SIN, YAW, X, Y, bin_of, seen_free
@@ -29,6 +29,7 @@ SECTORS, LANES = 36, 32
 SLICES = 5 * SECTORS  # of each, only the nearest point is looked at
 SIZE = SECTORS + LANES + 1 + 13
 FAR_M = 5.0
+MOVER_BERTH_M = 1.0  # what moves looks this much larger, so that the policy keeps out of its way
 PROBE_STEP_M, PROBE_STEPS = 0.2, 6
 
 _LANE_COS, _LANE_SIN = (each(np.arange(LANES + 1) * math.tau / LANES) for each in (np.cos, np.sin))
@@ -41,16 +42,19 @@ def _nearness(distance_m: float) -> float:
 
 @compiled
 def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> FloatArray:
-    """Rows of ahead, left and gap."""
-    nearest = np.full((SLICES, 3), 2 * FAR_M)
+    """Rows of ahead, left, gap, and the berth that the gap already allows for."""
+    nearest = np.full((SLICES, 4), 2 * FAR_M)
     for point in points:
         ahead_m, left_m = rotated(point[0] - view[X], point[1] - view[Y], view[COS], -view[SIN])
         gap = gap_m(body, ahead_m, left_m)
+        berth_m = point[MOVING] * min(MOVER_BERTH_M, 0.6 * max(gap, 0.0))
+        gap -= berth_m
         if gap < FAR_M:
             turns = bearing_of(ahead_m - body.centre_m, left_m) / math.tau
             row = math.floor((turns + 0.5 / SECTORS) * SLICES) % SLICES
             if gap < nearest[row, 2]:
                 nearest[row, 0], nearest[row, 1], nearest[row, 2] = ahead_m, left_m, gap
+                nearest[row, 3] = berth_m
     return nearest
 
 
@@ -78,11 +82,11 @@ def _lanes_m(nearest: FloatArray, bearing: float, centre_m: float, radius_m: flo
     cos[LANES], sin[LANES] = math.cos(bearing), math.sin(bearing)
     for point in nearest:
         if point[2] < FAR_M:
-            x, y = point[0] - centre_m, point[1]
+            x, y, wide_m = point[0] - centre_m, point[1], radius_m + point[3]
             for i in range(LANES + 1):
                 along_m, across_m = x * cos[i] + y * sin[i], y * cos[i] - x * sin[i]
                 # With no branch, the compiler does several lanes at once.
-                inside_m2 = radius_m * radius_m - across_m * across_m
+                inside_m2 = wide_m * wide_m - across_m * across_m
                 to_m = along_m - math.sqrt(abs(inside_m2))
                 meets = (along_m > 0) & (inside_m2 > 0) & (to_m < free_m[i])
                 free_m[i] = to_m if meets else free_m[i]

@@ -14,7 +14,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.wayfinding import passage_of
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.planners.routes.atlas import Atlas
-from twinpilot.planners.routes.chart import Chart, Route, Toll
+from twinpilot.planners.routes.costmap import Costmap, Route, Toll
 from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import NO_EPISODE, GoalFate, Plan, Point, Request, State, Step
@@ -27,7 +27,7 @@ TRAIL_EVERY = 5
 
 
 class _Choice(NamedTuple):
-    chart: Chart
+    costmap: Costmap
     goal: Point  # at the height to travel at
     route: Route
 
@@ -91,15 +91,15 @@ class RoutePlanner:
             if math.dist(*ends) + change_m >= least_m:
                 continue
             obstacles, bounds = self._atlas.around(level_m, pose)
-            chart, goal = (
-                Chart(obstacles, ends, bounds, self._passage),
+            costmap, goal = (
+                Costmap(obstacles, ends, bounds, self._passage),
                 (*request.goal[:2], level_m),
             )
-            route = self._route(chart, self._middle(request), goal, [self._turning_back(request)])
+            route = self._route(costmap, self._middle(request), goal, [self._turning_back(request)])
             if level_m == levels[0]:
-                blocked = route is None and chart.clearance_m(goal) < self._passage.liked_m - 1e-3
+                blocked = route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3
             if route is not None and route.cost_m + change_m < least_m:
-                best, least_m = _Choice(chart, goal, route), route.cost_m + change_m
+                best, least_m = _Choice(costmap, goal, route), route.cost_m + change_m
         return GoalFate.BLOCKED if blocked else best or GoalFate.UNREACHABLE
 
     def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
@@ -124,12 +124,12 @@ class RoutePlanner:
         steps, failed = tried[0]
         trouble = steps[min(failed.spent, len(steps) - 1)]
         tolls = [self._turning_back(request), DETOUR._replace(x=trouble[0], y=trouble[1])]
-        if detour := self._route(choice.chart, (x, y), choice.goal, tolls):
+        if detour := self._route(choice.costmap, (x, y), choice.goal, tolls):
             yield detour.steps
         for bearing in ESCAPE_BEARINGS:
             place = x + ESCAPE_M * math.cos(yaw + bearing), y + ESCAPE_M * math.sin(yaw + bearing)
-            if choice.chart.clearance_m(place) > self._passage.needed_m and (
-                onward := self._route(choice.chart, place, choice.goal, [])
+            if choice.costmap.clearance_m(place) > self._passage.needed_m and (
+                onward := self._route(choice.costmap, place, choice.goal, [])
             ):
                 yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
 
@@ -151,8 +151,10 @@ class RoutePlanner:
             discarded=tuple(_trace(each.outcome) for each in tried if each is not best),
         )
 
-    def _route(self, chart: Chart, start: Point, goal: Point, tolls: list[Toll]) -> Route | None:
-        return chart.route(start, goal, self._settings.goal_tolerance, tolls)
+    def _route(
+        self, costmap: Costmap, start: Point, goal: Point, tolls: list[Toll]
+    ) -> Route | None:
+        return costmap.route(start, goal, self._settings.goal_tolerance, tolls)
 
     def _middle(self, request: Request) -> Point:
         x, y, _, yaw = request.readings[POSE].tolist()

@@ -77,7 +77,7 @@ def _subgoals(field: Grid, clearance: Grid, passage: Passage, start: Cell) -> Fl
     return subgoals
 
 
-class Chart:
+class Costmap:
     """It covers the obstacles, the vehicle and the goal, as far as `bounds` allow.
 
     A goal out of bounds is made for by way of the nearest edge. Unknown space counts as free.
