@@ -27,7 +27,7 @@ MOST_STEPS = 600
 AT_REST = 0.02  # m/s and rad/s
 DRIFT = 0.05  # the motion model's error, in metres for each metre
 UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
-OUTLINE_POINTS = 12
+OUTLINE_POINTS = 16
 
 
 @inlined
@@ -105,7 +105,7 @@ def _outline(body: Body) -> FloatArray:
     """Points round the body, with its corners among them."""
     points = np.empty((OUTLINE_POINTS, 2))
     for i in range(OUTLINE_POINTS):
-        angle = (i + 0.5) * math.tau / OUTLINE_POINTS
+        angle = i * math.tau / OUTLINE_POINTS
         cos, sin = math.cos(angle), math.sin(angle)
         square = max(abs(cos), abs(sin))
         points[i, 0] = body.centre_m + cos * (body.half_length_m / square + body.radius_m)
