@@ -40,7 +40,7 @@ def test_a_clockwise_scan_is_read_by_its_own_angles():
 
 def test_terms_are_in_the_bodys_frame():
     room = Room("uav", THINGS).at(0, 0, math.pi / 2, goal=(1, 3, 2), speed=2.0, tilt=(0, 0.3))
-    assert room.feature("goal") == pytest.approx([3, -1, 0.8])
+    assert room.feature("body_goal") == pytest.approx([3, -1, 0.8])
     assert room.feature("body_velocity") == pytest.approx([2, 0, 0])
     assert room.feature("gravity") == pytest.approx([math.sin(0.3), 0, -math.cos(0.3)])
     assert room.feature("ranges")[[18, 36]] == pytest.approx([3, 10])

@@ -23,6 +23,7 @@ SUITES = {
     "racecar": "navigation:racecar",
     "uav": "navigation:uav",
     "stress": "navigation:stress",
+    "routes": "navigation:routes",
     "scan": "navigation:scan",
 }
 

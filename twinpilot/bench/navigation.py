@@ -11,15 +11,17 @@ import numpy as np
 from twinpilot.assembly.building import build_domain, build_gate
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.planning import build_planner
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.speed import seconds_for
 from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require
+from twinpilot.planners.protocols import never_stale
 from twinpilot.records.summary import Tally
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.journal import Ending, Entry
-from twinpilot.runtime.types import Proposal, Reset, State
+from twinpilot.runtime.types import Proposal, Request, Reset, State
 
 BODIES = ("rover", "racecar", "uav")
 NO_PLANNER = {"planner.proposer": "none"}
@@ -111,18 +113,37 @@ def scan(options: Options) -> Rows:
     ]
 
 
+def routes(options: Options) -> Rows:
+    """From request to plan in `traps`: what `planner.delay` has to cover."""
+    rows: Rows = []
+    for body in options.progress.track(BODIES, description="bodies"):
+        scenario = load_scenario(body, {"sim.world": "traps", **options.overrides}, origin="--set")
+        planner, _ = build_planner(scenario, lambda _: None)
+        seconds = [
+            seconds_for(partial(planner.plan, entry.event, never_stale))
+            for entry in _record(scenario, options)
+            if isinstance(entry.event, Request)
+        ]
+        figures = {"median_s": float(np.median(seconds)), "worst_s": max(seconds)}
+        rows.append({"body": body, **figures, "shipped_delay_s": scenario.settings.planner.delay})
+    return rows
+
+
 def _time_gate(gate: Gate, state: State, proposal: Proposal, first: bool) -> float:
     if first:
         gate.handle(Reset(state.episode), state.stamp_ns)
     return seconds_for(lambda: [gate.handle(each, state.stamp_ns) for each in (state, proposal)])
 
 
-def _recorded_ticks(scenario: Scenario, options: Options) -> list[tuple[State, Proposal, bool]]:
+def _record(scenario: Scenario, options: Options) -> list[Entry]:
     entries: list[Entry] = []
-    run_in_process(
-        Run(scenario, min(options.episodes, TIMED_EPISODES), options.seed), entries.append
-    )
-    events = [entry.event for entry in entries if entry.stream == "gate"]
+    episodes = min(options.episodes, TIMED_EPISODES)
+    run_in_process(Run(scenario, episodes, options.seed), entries.append)
+    return entries
+
+
+def _recorded_ticks(scenario: Scenario, options: Options) -> list[tuple[State, Proposal, bool]]:
+    events = [entry.event for entry in _record(scenario, options) if entry.stream == "gate"]
     states = [event for event in events if isinstance(event, State)]
     proposals = [event for event in events if isinstance(event, Proposal)]
     firsts = np.diff([state.episode for state in states], prepend=-1) > 0

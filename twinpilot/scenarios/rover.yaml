@@ -24,8 +24,8 @@ planner:
   proposer: uniform
   state_period: 0.2  # s between scans for the map
   delay: 0.25        # s from request to plan, under the stepped clock
-  horizon: 70        # ticks that each route is rolled out for
-  rollouts: 500      # ticks rolled out for one plan, at most
+  horizon: 50        # ticks that each route is rolled out for
+  rollouts: 300      # ticks rolled out for one plan, at most
 
 gate:
   actuation_delay: 0.08

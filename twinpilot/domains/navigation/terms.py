@@ -27,7 +27,7 @@ def terms(scan: ScanSettings) -> dict[str, FeatureSet]:
         "body_velocity": Computed((3,), lambda readings: readings[VELOCITY][:3]),
         "yaw_rate": Computed((1,), lambda readings: readings[VELOCITY][3]),
         "gravity": Computed((3,), _gravity),
-        "goal": _GoalInBodyFrame(),
+        "body_goal": _GoalInBodyFrame(),
     }
 
 
