@@ -83,8 +83,9 @@ class _Script:
         return [{"what": what, "value": value} for what, value in figures.items()]
 
     def _thinker(self) -> int:
-        node = self._pid("planner")
-        return int(Path(f"/proc/{node}/task/{node}/children").read_text().split()[-1])
+        """The planner node's newest child. Linux lists a child under the thread that started it."""
+        lists = Path(f"/proc/{self._pid('planner')}/task").glob("*/children")
+        return max(int(child) for each in lists for child in each.read_text().split())
 
     def _measure_memory(self) -> None:
         self._memory = {name: _peak_mb(self._pid(name)) for name in ("pilot", "gate", "planner")}

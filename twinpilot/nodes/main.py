@@ -49,10 +49,13 @@ def catching_stop_signals() -> Iterator[Callable[[], bool]]:
 def spin(node: Any, until: Callable[[], bool]) -> None:
     executor = require("rclpy.executors").SingleThreadedExecutor()
     executor.add_node(node)
-    while not until():
-        executor.spin_once(timeout_sec=SPIN_S)
-        node.flush_journal()
-    executor.remove_node(node)
+    try:
+        while not until():
+            executor.spin_once(timeout_sec=SPIN_S)
+            node.flush_journal()
+    finally:
+        executor.remove_node(node)
+        executor.shutdown()  # left to the garbage collector, it may print a traceback on exit
 
 
 def linger(node: Any) -> None:
