@@ -95,7 +95,7 @@ def test_bodies_follow_the_motion_model(rig, body, error_m):
     for _ in range(6):
         wish = tuple(rng.uniform(-1, 1, 4) * top)
         for _ in range(10):
-            drive = limited(it.body, wish, model.forward)
+            drive = limited(it.body, wish, model.forward, model.turn)
             assert not it.step(drive).done
             for _ in range(5):
                 model = advance(it.body, model, drive, 0.01)

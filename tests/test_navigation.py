@@ -62,6 +62,7 @@ def test_the_shipped_policy_drives_on_another_lidar():
     ("settings", "reason"),
     [
         ({"sim.goal": [-2.1, 2]}, "goal_blocked"),
+        ({"policy": "backup", "pilot.stuck": 2}, "goal_unreachable"),
         ({"sim.goal": [6, 0], "domain.fence": {"centre": [0, 0], "radius": 4}}, "goal_forbidden"),
         (
             {"sim.goal": [6, 0], "domain.no_go": {"a": {"box": [[3, -9], [4, 9]]}}},

@@ -121,6 +121,34 @@ def test_a_cars_steering_is_held_to_its_grip_and_a_stop_leaves_it_alone():
     assert room.domain.envelope.backup((4.0, steering))[1] == (0, steering)
 
 
+def test_a_cars_steering_setpoint_moves_no_faster_than_its_wheels():
+    room = Room("racecar", steering_rate=1.0).at()
+    assert room.domain.envelope.setpoint(room.situation, (0.5, 0.4)) == (0.5, 0.05)
+    assert room.domain.envelope.setpoint(room.situation, (0.0, 0.4)) == (0.0, 0.0)
+
+
+def test_a_tail_cannot_creep_into_the_blind_spot():
+    room, yaw = Room(scan={"fov": math.pi}), 0.0
+    while room.at(0.2 * yaw, 0, yaw).allows(0.02, 0.1) and yaw < 0.5:
+        yaw += 0.005
+    assert yaw * NOSE_M < 0.012
+
+
+def test_a_body_too_near_a_wall_inches_along_it():
+    room = Room(things=[wall(-0.05, 0.208 + 0.02 + 0.05, yaw=0)]).at()
+    assert 0 < room.sends(1.0, 0)[0] < 0.3
+
+
+def test_a_car_backs_out_of_a_long_dead_end_after_a_long_wait():
+    room = Room("racecar", [wall(0, side * 0.55, 30, 0) for side in (-1, 1)] + [wall(8.6)])
+    for x in np.arange(0, 8, 0.1):
+        room.at(x)
+    for jitter in np.random.default_rng(0).normal(0, 0.004, 1000):
+        room.at(8, 0, jitter, after_s=1)
+    assert not room.at(8, 0.25, -0.3).allows(-1.0, 0, timing=Timing(0.08, 1.0))
+    assert all(room.at(x, speed=-0.5).allows(-0.5, 0) for x in np.arange(8, 2.5, -0.1))
+
+
 def test_a_drone_that_looks_only_ahead_has_to_turn_first():
     room = Room("uav", scan={"fov": 1.5}).at()
     assert room.sends(0, 1, 0, 2) == (0, 0, 0, 2)
@@ -148,7 +176,7 @@ def test_a_drone_minds_ceiling_and_height_band():
     assert not Room("uav").at(vertical=(1.26, 0.2)).allows(0, 0, 1.2, 0)
     assert not Room("uav").at(z=2.88).allows(0, 0, 1.2, 0)
     assert not Room("uav").at(z=0.42).allows(0, 0, -1.2, 0)
-    assert not Room("uav").at(z=0.0).allows(3.0, 0, 0, 0)
+    assert not Room("uav").at(z=0.3).allows(0.05, 0, 0, 0)
 
 
 def test_a_drone_lands_only_on_its_goal_and_only_on_the_ground():

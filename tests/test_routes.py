@@ -16,13 +16,13 @@ PEN = [wall(2, 0, 4.2), wall(-2.1, 0, 4.2), wall(0, 2, 4.2, 0), wall(0, -2, 4.2,
 RING = {"fov": 2 * math.pi}
 
 
-def plan_for(goal, things=(), body="rover", settings=None, **domain):
+def plan_for(goal, things=(), body="rover", settings=None, up_m=math.inf, **domain):
     domain = {"scan": RING, **domain}
     keys = {f"domain.{key}": value for key, value in domain.items()} | (settings or {})
     planner, _ = build_planner(load_scenario(body, keys), lambda _: None)
     room = Room(body, things, **domain)
     stop, _ = room.domain.envelope.backup(())
-    request = Request(0, 1, room.readings(), stop, stop, Trigger.REFRESH, goal)
+    request = Request(0, 1, room.readings(vertical=(1.26, up_m)), stop, stop, Trigger.REFRESH, goal)
     return planner.plan(request, never_stale)
 
 
@@ -57,6 +57,8 @@ def test_a_hopeless_goal_is_named(goal, verdict):
 def test_a_drone_goes_over_what_it_cannot_go_round():
     plan = plan_for((6.0, 0.0, 0.0), PEN, "uav")
     assert {step[2] for step in plan.steps} == {2.65}
+    assert plan_for((2.8, 0.0), PEN, "uav").complete
+    assert plan_for((6.0, 0.0), PEN, "uav", up_m=0.8).hopeless == "goal_unreachable"
 
 
 def test_a_goal_off_the_map_is_made_for():

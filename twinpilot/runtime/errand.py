@@ -5,12 +5,19 @@ from __future__ import annotations
 import math
 
 from twinpilot.runtime.domain import Goals
+from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import GoalFate, Plan, Point, Situation, nanoseconds
+
+SAME_PLACE_M = 1.0
 
 
 class Errand:
-    def __init__(self, goals: Goals, give_up_s: float) -> None:
-        self._goals, self._give_up_ns = goals, nanoseconds(give_up_s)
+    def __init__(self, goals: Goals, settings: PilotSettings) -> None:
+        self._goals = goals
+        self._give_up_ns, self._stuck_ns = (
+            nanoseconds(settings.give_up),
+            nanoseconds(settings.stuck),
+        )
         self.begin(())
 
     @property
@@ -25,7 +32,8 @@ class Errand:
         self.goal = goal
         self._fate: GoalFate | None = None
         self._doubt: GoalFate | None = None
-        self._doubted_since_ns = 0
+        self._doubted_since_ns = self._here_since_ns = 0
+        self._here: Point = ()
 
     def note_plan(self, plan: Plan, now_ns: int) -> None:
         if self._doubt is None:
@@ -41,6 +49,13 @@ class Errand:
             self._fate, self.goal = GoalFate.FORBIDDEN, ()
         elif self._goals.reached(situation):
             self._fate = GoalFate.REACHED
+        elif self._is_stuck(self._goals.position(situation), now_ns):
+            self._fate = GoalFate.UNREACHABLE
         elif now_ns - self._doubted_since_ns >= self._give_up_ns:
             self._fate = self._doubt  # not at once, since someone in a doorway will move on
         return self._fate
+
+    def _is_stuck(self, position: Point, now_ns: int) -> bool:
+        if not self._here or math.dist(position, self._here) > SAME_PLACE_M:
+            self._here, self._here_since_ns = position, now_ns
+        return now_ns - self._here_since_ns >= self._stuck_ns

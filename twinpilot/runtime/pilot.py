@@ -113,7 +113,7 @@ class Pilot:
         self._memory = self._domain.memory()
         course, goals = self._course, self._domain.goals
         self._plans = Plans(course, self._settings, subgoals=bool(goals)) if course else None
-        self._errand = Errand(goals, self._settings.give_up) if goals else None
+        self._errand = Errand(goals, self._settings) if goals else None
 
     def _on_goal(self, goal: Goal) -> None:
         if self._errand is not None:

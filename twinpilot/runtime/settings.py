@@ -76,3 +76,4 @@ class PilotSettings(Settings):
     commit_plans: bool = True
     plan_timeout: Number = Field(default=3.0, gt=0, le=600)
     give_up: Number = Field(default=3.0, ge=0, le=3600)
+    stuck: Number = Field(default=30.0, gt=0, le=1e6)

@@ -9,6 +9,7 @@ from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive
 from twinpilot.domains.navigation.motion import Motion
 
 CRAWL_MPS = 0.1
+SETTING_OFF_MPS = 0.8
 NUDGE_S = 0.06  # speeds are tried this much acceleration apart
 
 
@@ -24,13 +25,16 @@ def _slower(body: Body, wanted: Drive, speed_mps: float) -> Drive:
 def alternatives(body: Body, motion: Motion, wanted: Drive) -> list[Drive]:
     forward, left, up, turn = wanted
     now_mps, nudge_mps = math.hypot(motion.forward, motion.left), body.braking_mps2 * NUDGE_S
-    drives = [(forward, left, 0.0, turn) for _ in range(abs(up) > 0)]
-    level, tried_mps = (forward, left, 0.0, turn), math.hypot(forward, left)
+    level, tried_mps, drives = (forward, left, 0.0, turn), math.hypot(forward, left), []
+    if up != 0:
+        drives.append(level)
     for speed_mps in (now_mps + nudge_mps, now_mps, now_mps - nudge_mps, now_mps / 2, CRAWL_MPS):
         if CRAWL_MPS <= speed_mps < tried_mps:
             drives.append(_slower(body, level, speed_mps))
             tried_mps = speed_mps
     onward_mps = math.copysign(min(abs(forward), max(now_mps - nudge_mps, CRAWL_MPS)), forward)
+    if body.kind != MULTIROTOR and now_mps < SETTING_OFF_MPS and abs(forward) > CRAWL_MPS:
+        drives.append((forward, 0.0, 0.0, 0.0))  # until its tail is clear of the blind spot
     if body.kind == MULTIROTOR:
         drives += [(0.0, 0.0, up, turn), (0.0, 0.0, up / 3, turn), (0.0, 0.0, 0.0, turn)]
     elif body.kind == ACKERMANN:

@@ -25,6 +25,10 @@ class Site(NamedTuple):
     sides: FloatArray
     surveyed: FloatArray
 
+    @property
+    def has_limits(self) -> bool:
+        return len(self.sides) > 0
+
 
 def site_from(settings: NavigationSettings) -> Site:
     fences = [outline(settings.fence)] if settings.fence else []

@@ -38,6 +38,7 @@ class Body(NamedTuple):
     acceleration_mps2: float
     braking_mps2: float
     turn_change_per_s: float
+    period_s: float
     wheelbase_m: float
     grip_mps2: float
     response_s: float
@@ -60,6 +61,7 @@ def body_from(settings: NavigationSettings) -> Body:
         settings.acceleration,
         settings.braking,
         settings.steering_rate if steers else settings.turn_acceleration,
+        settings.period,
         settings.wheelbase,
         settings.grip,
         settings.response,
@@ -113,15 +115,25 @@ def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
     return max(along, across) - body.radius_m
 
 
+@inlined
+def _steering(body: Body, wanted: float, before: float, from_mps: float, to_mps: float) -> float:
+    """No harder than the tyres hold, and no sooner than the wheels turn. So the last setpoint says
+    where the wheels are, which no sensor does."""
+    if to_mps == 0:
+        return before
+    soon_mps = abs(from_mps) + body.acceleration_mps2 * STEERING_LOOK_AHEAD_S
+    fastest_mps = max(abs(from_mps), min(abs(to_mps), soon_mps), 0.1)
+    held = clip(wanted, math.atan(body.grip_mps2 * body.wheelbase_m / fastest_mps**2))
+    return before + clip(held - before, body.turn_change_per_s * body.period_s)
+
+
 @compiled
-def limited(body: Body, drive: Drive, speed_mps: float) -> Drive:
-    """The nearest setpoint within the limits. A car may not steer harder than its tyres hold."""
+def limited(body: Body, drive: Drive, speed_mps: float, turn_before: float) -> Drive:
+    """The nearest setpoint within the body's limits."""
     forward, left, up, turn = drive
     top_mps = body.max_speed_mps if forward >= 0 else body.max_reverse_mps
     share = min(top_mps / max(math.hypot(forward, left), 1e-9), 1.0)
-    most_turn = body.max_turn
+    turn = clip(turn, body.max_turn)
     if body.kind == ACKERMANN:
-        soon_mps = abs(speed_mps) + body.acceleration_mps2 * STEERING_LOOK_AHEAD_S
-        fastest_mps = max(abs(speed_mps), min(abs(forward * share), soon_mps), 0.1)
-        most_turn = min(most_turn, math.atan(body.grip_mps2 * body.wheelbase_m / fastest_mps**2))
-    return forward * share, left * share, clip(up, body.max_climb_mps), clip(turn, most_turn)
+        turn = _steering(body, turn, turn_before, speed_mps, forward * share)
+    return forward * share, left * share, clip(up, body.max_climb_mps), turn

@@ -21,7 +21,7 @@ from twinpilot.domains.navigation.body import (
     drive_of,
     limited,
 )
-from twinpilot.domains.navigation.heights import harm_from_height
+from twinpilot.domains.navigation.heights import harm_from_height, is_low
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.motion import Motion, measured
 from twinpilot.domains.navigation.rules import Rules
@@ -65,24 +65,23 @@ class NavigationEnvelope:
         self._landing_m = goal_tolerance_m + LANDING_PLAY_M
 
     def holding(self, readings: Readings) -> Setpoint:
-        return action_of(self._body, self._motion(readings, 0.0)[4:])
+        now = self._motion(readings, 0.0)
+        return action_of(self._body, (now.forward, now.left, now.up, now.turn))
 
     def setpoint(self, situation: Situation, action: Action) -> Setpoint:
         return action_of(self._body, self._limited(situation, action))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
         body, site, readings = self._body, self._site, situation.readings
-        sent = timing.in_flight or ((0.0, situation.setpoint),)
-        ends_s = [min(start_s, timing.delay_s) for start_s, _ in sent[1:]] + [timing.delay_s]
-        schedule = [(*drive_of(each), end_s) for (_, each), end_s in zip(sent, ends_s, strict=True)]
-        drive = self._limited(situation, action)
-        schedule.append((*drive, timing.delay_s + timing.hold_s))
-        path = paths.sweep(body, self._motion(readings, schedule[0][3]), np.array(schedule))
+        drive, landing = self._limited(situation, action), self._landing(situation)
+        path = self._path(situation, drive, timing)
         sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL]
-        harm = harm_of(body, self._rules, path, *sensed, site.surveyed, self._landing(situation))
-        if len(site.starts) > 1:
+        harm = harm_of(body, self._rules, path, *sensed, site.surveyed, landing)
+        if site.has_limits:
             harm += paths.harm_from_trespass(site, body, path)
-        stops = action_of(body, drive) == self.backup(action)[0]
+        if body.kind == MULTIROTOR and not landing and is_low(self._rules, readings[POSE][2]):
+            harm += math.hypot(drive[0], drive[1]) * timing.hold_s * body.radius_m
+        stops = action_of(body, drive) == self.backup(situation.setpoint)[0]
         return 0.0 if stops and harm < NOISE_M2 else harm / (1 + harm)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
@@ -102,11 +101,20 @@ class NavigationEnvelope:
         path = paths.sweep(self._body, self._motion(readings, setpoint[-1]), schedule)
         return path[:, [paths.X, paths.Y, paths.YAW]]
 
+    def _path(self, situation: Situation, drive: Drive, timing: Timing) -> FloatArray:
+        starts_s, sent = zip(*(timing.in_flight or [(0.0, situation.setpoint)]), strict=True)
+        ends_s = [min(start_s, timing.delay_s) for start_s in starts_s[1:]] + [timing.delay_s]
+        schedule = [(*drive_of(each), end_s) for each, end_s in zip(sent, ends_s, strict=True)]
+        schedule.append((*drive, timing.delay_s + timing.hold_s))
+        motion = self._motion(situation.readings, steering=sent[0][-1])
+        return paths.sweep(self._body, motion, np.array(schedule))
+
     def _motion(self, readings: Readings, steering: float) -> Motion:
-        return measured(self._body, readings[POSE], readings[VELOCITY], steering)
+        return measured(self._body, readings[POSE], readings[VELOCITY], float(steering))
 
     def _limited(self, situation: Situation, action: Action) -> Drive:
-        return limited(self._body, drive_of(action), situation.readings[VELOCITY][0])
+        speed_mps, turn = situation.readings[VELOCITY][0], float(situation.setpoint[-1])
+        return limited(self._body, drive_of(action), speed_mps, turn)
 
     def _landing(self, situation: Situation) -> bool:
         goal, pose = situation.goal, situation.readings[POSE]

@@ -21,6 +21,7 @@ AT_HEIGHT_M = 0.2
 LANDED_M = 0.02
 TOUCHDOWN_MPS = 0.25
 HOVER_GAIN_PER_S = 1.0
+HOVERING_MPS = 0.5
 GENTLE_BRAKING = 0.6  # of the body's own
 REACTION_S = 0.2
 FACING = 0.5  # rad
@@ -42,6 +43,9 @@ class NavigationGoals:
     def level_m(self, goal: Point) -> float:
         """The height at which a drone travels to a goal."""
         return goal[2] if len(goal) > 2 and goal[2] > 0 else self._settings.cruise_height
+
+    def position(self, situation: Situation) -> Point:
+        return tuple(situation.readings[POSE][:3].tolist())
 
     def reached(self, situation: Situation) -> bool:
         if not self._is_over_goal(situation):
@@ -85,7 +89,9 @@ class NavigationGoals:
         room = room_m(self._body, self._rules, situation.readings[VERTICAL][int(rise_m > 0)])
         if airborne and (abs(rise_m) < AT_HEIGHT_M or not room > AT_HEIGHT_M):
             return None
-        return 0.0, 0.0, clip(2 * CLIMB_GAIN_PER_S * rise_m, self._body.max_climb_mps), 0.0
+        hovers = math.hypot(*situation.readings[VELOCITY][:2]) < HOVERING_MPS
+        up_mps = clip(2 * CLIMB_GAIN_PER_S * rise_m, self._body.max_climb_mps)
+        return 0.0, 0.0, up_mps if hovers or not airborne else 0.0, 0.0
 
     def _slow_down(self, situation: Situation, aim: Point) -> Action | None:
         """So as to be at rest on the goal, rather than beyond it."""

@@ -12,7 +12,12 @@ from twinpilot.runtime.types import FloatArray
 
 TOUCHDOWN_M = 0.2  # how far below the ground a landing may aim, which bounds its speed
 UNEVEN_GROUND_M = 0.15
-LEAST_DRIFT_M = 0.04
+SAG_M = 0.05
+
+
+def is_low(rules: Rules, z: float) -> bool:
+    """Below its band a drone is taking off or landing, which is done on the spot."""
+    return z < rules.lowest_m - SAG_M
 
 
 @inlined
@@ -49,6 +54,4 @@ def harm_from_height(
         floor_m = min(z, 0.0) - TOUCHDOWN_M if over_ground else z - below_m
     lowest_m, highest_m = span(path, Z)
     harm = max(floor_m - lowest_m, 0.0) + max(highest_m - ceiling_m, 0.0)
-    if z < rules.lowest_m - VERTICAL_MARGIN_M:  # taking off or landing, which is done on the spot
-        harm += max(drift_m - max(z, LEAST_DRIFT_M), 0.0)
     return float(harm * body.radius_m)

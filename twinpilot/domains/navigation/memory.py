@@ -22,14 +22,18 @@ from twinpilot.domains.navigation.views import (
     EYE_X,
     EYE_Y,
     LEVEL_M,
+    RECENT,
     STAMP,
     VIEW_SIZE,
+    WARY_TRUST_S,
+    WARY_UNTIL,
     YAW,
     X,
     Y,
     Z,
     bin_of,
     clear_beyond_m,
+    is_trusted,
     look,
     returns,
 )
@@ -38,18 +42,20 @@ from twinpilot.runtime.types import FloatArray, Readings
 VIEWS, POINTS = "views", "points"
 SEEN, MOVING = 2, 3
 
-# After the present view come a few spaced in time, then more spaced along the way.
-RECENT, RECENT_EVERY_S = 4, 0.099
-MILESTONES, MILESTONE_M, MILESTONE_TURN = 16, 0.3, 0.5
-BLIND_REACH_M = 3.0
-MOST_BLIND_POINTS = 400
+RECENT_EVERY_S = 0.099
+# Milestones: close together along the last few metres, and far apart before that.
+NEAR, NEAR_APART_M, NEAR_APART_TURN = 10, 0.3, 0.5
+FAR, FAR_APART_M = 6, 1.2
+BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
+MOST_BLIND_POINTS = 600
 MOVER_REACH_M, MOVED_M = 4.0, 0.1
-WARY_WITHIN_M, WARY_FOR_S = 2.0, 1.0
+WARY_WITHIN_M, WARY_FOR_S = 2.0, 3.0
 
 
 def blank_views() -> FloatArray:
-    views = np.zeros((1 + RECENT + MILESTONES, VIEW_SIZE))
-    views[:, Z], views[:, STAMP] = math.nan, -math.inf  # with no height, a view matches none
+    views = np.zeros((1 + RECENT + NEAR + FAR, VIEW_SIZE))
+    views[:, Z] = math.nan  # with no height, a view is never trusted
+    views[:, [STAMP, WARY_UNTIL]] = -math.inf
     return views
 
 
@@ -61,19 +67,22 @@ def _push(views: FloatArray, first: int, count: int) -> None:
             views[row, column] = source[column]
 
 
-@inlined
-def _file_away(views: FloatArray) -> None:
-    now, last = views[0], views[1 + RECENT]
-    if now[STAMP] - views[1, STAMP] >= RECENT_EVERY_S:
-        _push(views, 1, RECENT)
-    turned = abs((now[YAW] - last[YAW] + math.pi) % math.tau - math.pi)
-    moved_m = math.hypot(now[X] - last[X], now[Y] - last[Y]) + abs(now[Z] - last[Z])
-    if not (moved_m < MILESTONE_M and turned < MILESTONE_TURN):
-        _push(views, 1 + RECENT, MILESTONES)
+@compiled
+def _mark_milestone(
+    rules: Rules, views: FloatArray, first: int, count: int, apart_m: float, apart_turn: float
+) -> None:
+    """Not where there is one already, or backing out would push out the views that it needs."""
+    now = views[0]
+    for row in range(first, first + count):
+        turned = abs((now[YAW] - views[row, YAW] + math.pi) % math.tau - math.pi)
+        moved_m = math.hypot(now[X] - views[row, X], now[Y] - views[row, Y])
+        if moved_m < apart_m and turned < apart_turn and is_trusted(rules, now, views[row]):
+            return
+    _push(views, first, count)
 
 
 @inlined
-def _is_moving(views: FloatArray, x: float, y: float, beam_step: float) -> bool:
+def _has_moved(views: FloatArray, x: float, y: float, beam_step: float) -> bool:
     """Something is where, a moment ago, the scan saw through. A corner between beams is not."""
     range_m = math.sqrt((x - views[0, X]) ** 2 + (y - views[0, Y]) ** 2)
     if range_m > MOVER_REACH_M or not abs(views[RECENT, Z] - views[0, Z]) <= LEVEL_M:
@@ -82,9 +91,42 @@ def _is_moving(views: FloatArray, x: float, y: float, beam_step: float) -> bool:
 
 
 @inlined
-def _is_hidden(view: FloatArray, point: FloatArray) -> bool:
+def _is_hidden(view: FloatArray, point: FloatArray, within_m: float) -> bool:
     x, y = point[0] - view[EYE_X], point[1] - view[EYE_Y]
-    return bool(x * x + y * y < BLIND_REACH_M**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
+    return bool(x * x + y * y < within_m**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
+
+
+@inlined
+def _is_among(point: FloatArray, points: FloatArray, seen_by_s: float) -> bool:
+    for other in points:
+        apart_m2 = (other[0] - point[0]) ** 2 + (other[1] - point[1]) ** 2
+        if apart_m2 < BLIND_APART_M**2 and other[SEEN] < seen_by_s and not other[MOVING]:
+            return True
+    return False
+
+
+@inlined
+def _keep_hidden(
+    rules: Rules, view: FloatArray, earlier: FloatArray, last_s: float, out: FloatArray
+) -> int:
+    """Copy the earlier points that `view` cannot see, newest first, and count them."""
+    count = 0
+    for row in range(len(earlier)):
+        point, fresh = earlier[row], earlier[row, SEEN] == last_s
+        kept_s = min(rules.memory_s, WARY_TRUST_S if point[MOVING] else math.inf)
+        if count == len(out) or view[STAMP] - point[SEEN] > kept_s:
+            continue
+        if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
+            continue
+        # Or a parked body would fill its memory with the one wall at the edge of its sight.
+        if fresh and (
+            _is_among(point, out[:count], math.inf) or _is_among(point, earlier, point[SEEN])
+        ):
+            continue
+        for column in range(4):
+            out[count, column] = point[column]
+        count += 1
+    return count
 
 
 @compiled
@@ -99,31 +141,24 @@ def remember(
     stamp_s: float,
 ) -> FloatArray:
     """Update `views`, and give the scan's points followed by the `earlier` ones it cannot see."""
-    look(rules, pose, scan, geometry, stamp_s, views[0])
+    now, last_s = views[0], views[0, STAMP]
+    look(rules, pose, scan, geometry, stamp_s, now)
     if body.kind != MULTIROTOR:
-        views[0, Z] = 0.0  # wheels keep to the ground, wherever that goes
-    seen = returns(body, rules, views[0], scan, geometry)
-    points, count = np.empty((len(seen) + MOST_BLIND_POINTS, 4)), len(seen)
-    trusted_s = rules.memory_s
-    for i in range(count):
+        now[Z] = 0.0  # wheels keep to the ground, wherever that goes
+    seen, beam_step = returns(body, rules, now, scan, geometry), abs(geometry[1])
+    points = np.empty((len(seen) + MOST_BLIND_POINTS, 4))
+    for i in range(len(seen)):
         x, y = seen[i, 0], seen[i, 1]
-        moving = rules.obstacle_speed_mps > 0 and _is_moving(views, x, y, abs(geometry[1]))
+        moving = rules.obstacle_speed_mps > 0 and _has_moved(views, x, y, beam_step)
         points[i, 0], points[i, 1], points[i, SEEN], points[i, MOVING] = x, y, stamp_s, moving
-    for point in earlier:
-        kept_s = WARY_FOR_S if point[MOVING] else rules.memory_s
-        if count < len(points) and stamp_s - point[SEEN] <= kept_s and _is_hidden(views[0], point):
-            for column in range(4):
-                points[count, column] = point[column]
-            count += 1
-    for point in points[:count]:
-        # With something on the move nearby, what was clear a while ago may no longer be.
-        if point[MOVING] and math.hypot(point[0] - pose[0], point[1] - pose[1]) < WARY_WITHIN_M:
-            trusted_s = min(trusted_s, WARY_FOR_S)
-    _file_away(views)
-    for view in views[1:]:
-        if stamp_s - view[STAMP] > trusted_s:
-            view[Z] = math.nan
-    return points[:count]
+        if moving and math.hypot(x - now[X], y - now[Y]) < WARY_WITHIN_M:
+            now[WARY_UNTIL] = stamp_s + WARY_FOR_S
+    hidden = _keep_hidden(rules, now, earlier, last_s, points[len(seen) :])
+    if stamp_s - views[1, STAMP] >= RECENT_EVERY_S:
+        _push(views, 1, RECENT)
+    _mark_milestone(rules, views, 1 + RECENT, NEAR, NEAR_APART_M, NEAR_APART_TURN)
+    _mark_milestone(rules, views, 1 + RECENT + NEAR, FAR, FAR_APART_M, math.inf)
+    return points[: len(seen) + hidden]
 
 
 @compiled
@@ -150,7 +185,7 @@ class ScanMemory:
         points = self._points = remember(
             self._body, self._rules, self._views, self._points, pose, scan, geometry, stamp_s
         )
-        if len(self._site.starts) > 1:
+        if self._site.has_limits:
             edges = _limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])
         return {**readings, VIEWS: self._views, POINTS: points}

@@ -50,7 +50,8 @@ EPISODE_STEPS = 200
 MOST_BEAMS = 150
 LED_SHARE, CHANGE_OF_GOAL = 0.75, 0.01
 GOAL_WITHIN_M, LEVEL_M = 0.35, 1.5
-OVERRIDE_PRICE, JERK_PRICE, CLOSENESS_PRICE, CRASH_PRICE = 0.5, 0.06, 0.3, 5.0
+OVERRIDE_PRICE, JERK_PRICE, CLOSENESS_PRICE, CRASH_PRICE = 0.5, 0.08, 0.3, 5.0
+MOST_PROGRESS = 10.0  # more is a step off the way's field, where only a crash leads
 
 EPISODE = np.dtype(
     [(name, np.int64) for name in ("world", "goal", "steps", "beams", "points", "led")]
@@ -137,7 +138,7 @@ def _gated(
     vertical, unsurveyed = np.full(2, math.inf), np.empty((0, 2))
     best, least = wanted, math.inf
     for each in [wanted] + alternatives(body, motion, wanted):  # noqa: RUF005, numba cannot unpack
-        drive = limited(body, each, episode.velocity[0])
+        drive = limited(body, each, episode.velocity[0], episode.setpoint[3])
         schedule[1, 0], schedule[1, 1], schedule[1, 2], schedule[1, 3] = drive
         path = sweep(body, motion, schedule)
         harm = harm_of(body, rules, path, views, points, vertical, unsurveyed, False)
@@ -187,7 +188,8 @@ def _manners(body: Body, rules: Rules, episode: Episode, wanted: Drive, gap: flo
         episode.wanted[i] = wanted[i]
     if body.kind == MULTIROTOR:
         askew = abs(math.atan2(episode.motion[5], episode.motion[4] + 0.5))
-        price += 0.2 * askew + 1.5 * min(abs(episode.motion[2] - LEVEL_M), 0.5)
+        price += 0.3 * max(math.hypot(wanted[0], wanted[1]) / body.max_speed_mps - 1, 0.0)
+        price += 0.15 * askew + 1.5 * min(abs(episode.motion[2] - LEVEL_M), 0.5)
     return price
 
 
@@ -206,7 +208,7 @@ def _step(
     for i in range(len(episodes)):
         episode, action = episodes[i], actions[i]
         asked = (action[0], action[1], action[2], action[3])
-        wanted = limited(body, asked, episode.velocity[0])
+        wanted = limited(body, asked, episode.velocity[0], episode.setpoint[3])
         drive = _gated(body, rules, episode, views[i], points[i, : episode.points], wanted)
         field = worlds.fields[episode.world, episode.goal]
         before_m = _cost_to_go_m(field, episode.motion[0], episode.motion[1])
@@ -218,10 +220,12 @@ def _step(
         progress = (before_m - _cost_to_go_m(field, x, y)) / (body.max_speed_mps * STEP_S)
         gap = _nearest_gap_m(body, episode, points[i, : episode.points])
         altered = abs(drive[0] - wanted[0]) + abs(drive[1] - wanted[1]) + abs(drive[3] - wanted[3])
-        price = _manners(body, rules, episode, wanted, gap) + OVERRIDE_PRICE * (altered > 1e-6)
+        price = _manners(body, rules, episode, asked, gap) + OVERRIDE_PRICE * (altered > 1e-6)
         room_m = worlds.clearances[episode.world][_cell_of(field, x, y)]
-        crashed[i] = room_m < body.half_width_m + body.radius_m - CELL_M or math.isnan(progress)
-        rewards[i] = -CRASH_PRICE if crashed[i] else min(max(progress, -2.0), 2.0) - price
+        crashed[i] = (
+            room_m < body.half_width_m + body.radius_m - CELL_M or not abs(progress) < MOST_PROGRESS
+        )
+        rewards[i] = -CRASH_PRICE if crashed[i] else progress - price
 
         goal = worlds.goals[episode.world, episode.goal]
         if math.hypot(goal[0] - x, goal[1] - y) < GOAL_WITHIN_M or rng.random() < CHANGE_OF_GOAL:
@@ -266,7 +270,7 @@ class NavigationPractice:
     ) -> None:
         self._rng, self._scan = np.random.default_rng(seed), scan
         # Nothing moves here, and the practice lidar is the right way up and round.
-        self._body = body
+        self._body = body._replace(period_s=STEP_S)
         self._rules = rules._replace(obstacle_speed_mps=0.0, mount_yaw=0.0, spin=1.0)
         self._passage = passage_of(body, rules.margin_m)
         self._worlds = make_worlds(episodes, self._passage, self._rng)

@@ -55,8 +55,9 @@ def _furnish(
     worlds.counts[index] = len(cylinders), len(boxes)
     clearance = worlds.clearances[index]
     _measure(cylinders, boxes, clearance)
-    roomy, costs = clearance > passage.needed_m + 2 * CELL_M, costs_of(clearance, passage)
-    open_cells = roomy
+    # Milder than the planner's, since progress is paid in this coin and should mostly be metres.
+    costs = 1 + (costs_of(clearance, passage) - 1) / 3
+    roomy = open_cells = clearance > passage.needed_m + 2 * CELL_M
     for goal, field in zip(worlds.goals[index], worlds.fields[index], strict=True):
         if open_cells.mean() < 0.1:
             return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from twinpilot.domains.navigation.body import Body, extent_m
@@ -36,7 +37,7 @@ def rules_from(settings: NavigationSettings, body: Body) -> Rules:
     stopping_m = speed_mps**2 / (2 * body.braking_mps2) + speed_mps * SLOWEST_REACTION_S
     return Rules(
         settings.margin,
-        settings.memory,
+        math.inf if settings.memory is None else settings.memory,
         settings.obstacle_speed,
         max(LEAST_REACH_M, stopping_m + extent_m(body) + settings.margin),
         max(scan.height / 2 - body.half_height_m - VERTICAL_MARGIN_M, LEAST_PLAY_M),

@@ -124,7 +124,7 @@ class NavigationSettings(Settings):
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
 
     margin: Number = Field(ge=0, le=2)
-    memory: Number = Field(default=60.0, ge=0, le=3600)
+    memory: Number | None = Field(default=None, ge=0)
     obstacle_speed: Number = Field(default=1.0, ge=0, le=10)
     fence: Area | None = None
     no_go: dict[str, Area] = Field(default_factory=dict, max_length=64)

@@ -15,15 +15,21 @@ from twinpilot.runtime.types import FloatArray
 
 MOST_POINTS = 1 << 22
 THINNEST_SLICE_M = 0.1
+LEVEL_SLOPE = 0.02  # takes in the rings of a lidar that has none at exactly 0°
 
 
 def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
-    """`points` has rows of x forward, y left and z up, from the sensor."""
+    """`points` has rows of x forward, y left and z up, from the sensor.
+
+    Where only floor or ceiling was hit, the way is clear as far as the farthest hit, and no more.
+    """
     if points.ndim != 2 or points.shape[1] != 3 or len(points) > MOST_POINTS:
         raise InputError(f"a cloud should have up to {MOST_POINTS:,} rows of x, y and z")
     x, y, z = points[np.isfinite(points).all(axis=1) & points.any(axis=1)].T
-    ranges = np.where(np.abs(z) <= _half_height_m(scan), np.hypot(x, y), np.inf)
-    return _nearest_by_beam(np.arctan2(y, x), ranges, scan)
+    bearings, ranges = np.arctan2(y, x), np.hypot(x, y)
+    level = np.abs(z) <= np.maximum(_half_height_m(scan), LEVEL_SLOPE * ranges)
+    nearest = _nearest_by_beam(bearings[level], ranges[level], scan)
+    return np.where(np.isnan(nearest), -_nearest_by_beam(bearings, -ranges, scan), nearest)
 
 
 def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:

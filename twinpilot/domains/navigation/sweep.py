@@ -12,7 +12,7 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.body import Body, Drive, extent_m, gap_m
+from twinpilot.domains.navigation.body import Body, extent_m, gap_m
 from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.memory import MOVING
 from twinpilot.domains.navigation.motion import Motion, advance, yaw_rate
@@ -27,7 +27,8 @@ MOST_STEPS = 600
 AT_REST = 0.02  # m/s and rad/s
 DRIFT = 0.05  # the motion model's error, in metres for each metre
 UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
-OUTLINE_POINTS = 16
+OUTLINE_STEP_M = 0.105
+INCHING_M = 0.06
 
 
 @inlined
@@ -52,9 +53,9 @@ def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
     path[0, X], path[0, Y], path[0, Z], path[0, YAW] = motion.x, motion.y, motion.z, motion.yaw
     path[0, TIME] = path[0, TRAVEL] = 0.0
     for leg in schedule:
-        drive: Drive = (leg[0], leg[1], leg[2], leg[3])
-        while leg[4] - path[rows - 1, TIME] > 1e-6 and rows < MOST_STEPS:
-            dt_s = min(leg[4] - path[rows - 1, TIME], STEP_S)
+        drive, until_s = (leg[0], leg[1], leg[2], leg[3]), leg[4]
+        while until_s - path[rows - 1, TIME] > 1e-6 and rows < MOST_STEPS:
+            dt_s = min(until_s - path[rows - 1, TIME], STEP_S)
             motion = advance(body, motion, drive, dt_s)
             _note(body, path, rows, motion, dt_s)
             rows += 1
@@ -81,7 +82,10 @@ def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, x: float, y:
 
 @compiled
 def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
-    """A point that is already too near may stay so, as long as it comes no nearer."""
+    """A point that is already too near may stay so, as long as it comes no nearer.
+
+    A body with a wall inside its margin may also inch along it, or it could never leave.
+    """
     around_m, near = extent_m(body) + rules.margin_m + DRIFT * path[-1, TRAVEL], []
     (west, east), (south, north) = span(path, X), span(path, Y)
     cos, sin = math.cos(path[0, YAW]), math.sin(path[0, YAW])
@@ -89,27 +93,41 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         x, y, speed_mps = points[i, 0], points[i, 1], rules.obstacle_speed_mps * points[i, MOVING]
         if max(west - x, x - east, south - y, y - north) < around_m + speed_mps * path[-1, TIME]:
             near.append((x, y, speed_mps, _gap_at_m(body, path[0], cos, sin, x, y)))
-    harm = 0.0
+    nearest_m, harm = math.inf, 0.0
+    for _, _, _, now_m in near:
+        nearest_m = min(nearest_m, max(now_m, rules.margin_m / 3))
+    inches = nearest_m < rules.margin_m and path[-1, TRAVEL] < INCHING_M
     for row in range(1, len(path)):
+        kept_m = nearest_m if inches else rules.margin_m + DRIFT * path[row, TRAVEL]
         pose, deepest_m = path[row], 0.0
         cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
         for x, y, speed_mps, now_m in near:
-            needed_m = min(rules.margin_m + DRIFT * pose[TRAVEL] + speed_mps * pose[TIME], now_m)
+            needed_m = min(kept_m + speed_mps * pose[TIME], now_m)
             deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
         harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
     return harm
 
 
 @compiled
-def _outline(body: Body) -> FloatArray:
+def _outline(body: Body) -> list[tuple[float, float]]:
     """Points round the body, with its corners among them."""
-    points = np.empty((OUTLINE_POINTS, 2))
-    for i in range(OUTLINE_POINTS):
-        angle = i * math.tau / OUTLINE_POINTS
-        cos, sin = math.cos(angle), math.sin(angle)
-        square = max(abs(cos), abs(sin))
-        points[i, 0] = body.centre_m + cos * (body.half_length_m / square + body.radius_m)
-        points[i, 1] = sin * (body.half_width_m / square + body.radius_m)
+    points = []
+    around = math.ceil(math.tau * body.radius_m / OUTLINE_STEP_M)
+    for i in range(around):
+        points.append(
+            rotated(
+                body.radius_m, 0.0, math.cos(i * math.tau / around), math.sin(i * math.tau / around)
+            )
+        )
+    along = math.ceil(2 * body.half_length_m / OUTLINE_STEP_M)
+    across = math.ceil(2 * body.half_width_m / OUTLINE_STEP_M)
+    for side in (-1.0, 1.0):
+        for i in range(along):
+            ahead_m = side * body.half_length_m * (2 * i / along - 1)
+            points.append((body.centre_m + ahead_m, side * body.half_width_m))
+        for i in range(across):
+            left_m = side * body.half_width_m * (1 - 2 * i / across)
+            points.append((body.centre_m + side * body.half_length_m, left_m))
     return points
 
 

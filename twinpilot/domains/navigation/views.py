@@ -1,6 +1,6 @@
 """A view: how far one scan found the way clear, for each degree of the odometry's frame.
 
-It is one row: the body's pose, the sensor's position, the time, then 360 distances. A distance of
+It is one row: the body's pose, the sensor's position, two times, then 360 distances. A distance of
 zero is unknown. Every lidar gives the same kind of row, whatever its beams and mounting.
 """
 
@@ -16,12 +16,14 @@ from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.runtime.types import FloatArray
 
-X, Y, Z, YAW, COS, SIN, EYE_X, EYE_Y, STAMP, CLEAR = range(10)
+X, Y, Z, YAW, COS, SIN, EYE_X, EYE_Y, STAMP, WARY_UNTIL, CLEAR = range(11)
 BINS = 360
 BIN = math.tau / BINS
 VIEW_SIZE = CLEAR + BINS
 LEVEL_M = 0.1  # a drone is never quite at the height that it was
-SIDE_PLAY_M = 0.01  # or a base with a blind spot behind it could not begin to turn
+SIDE_PLAY_M = 0.01  # so that noise does not put a body's tail in its own blind spot
+WARY_TRUST_S = 1.0
+RECENT = 4  # after the present view come this many spaced in time, then the milestones
 
 
 @inlined
@@ -30,11 +32,17 @@ def bin_of(bearing: float) -> int:
 
 
 @inlined
-def _clear_m(range_m: float, geometry: FloatArray, reach_m: float) -> float:
+def _on_the_body(rules: Rules, geometry: FloatArray) -> tuple[float, float, float, float]:
+    """The first beam's angle from the heading, the step to the next, and the ranges that count."""
+    first, step, nearest_m, farthest_m = geometry[0], geometry[1], geometry[2], geometry[3]
+    first = rules.mount_yaw + rules.spin * first
+    return first, rules.spin * step, nearest_m, min(farthest_m, rules.reach_m)
+
+
+@inlined
+def _clear_m(range_m: float, nearest_m: float, farthest_m: float) -> float:
     """Drivers write zero or NaN for a failed beam, and any large number for no return."""
-    if range_m >= geometry[2] and range_m > 0:
-        return float(min(range_m, geometry[3], reach_m))
-    return 0.0
+    return min(range_m, farthest_m) if range_m >= nearest_m else 0.0
 
 
 @inlined
@@ -65,21 +73,20 @@ def look(
     """Fill in a view. Between two beams, the way is clear as far as the shorter one."""
     _place(rules, pose, stamp_s, view)
     view[CLEAR:] = 0.0
-    first = (pose[3] + rules.mount_yaw + rules.spin * geometry[0]) / BIN
-    step = rules.spin * geometry[1] / BIN
+    first, step, nearest_m, farthest_m = _on_the_body(rules, geometry)
+    first, step = (view[YAW] + first) / BIN, step / BIN
     ring = abs(step) * (len(scan) + 0.5) >= BINS
     for i in range(0 if ring else 1, len(scan)):
         here, before = first + i * step, first + (i - 1) * step
         clear_m = min(
-            _clear_m(scan[i], geometry, rules.reach_m),
-            _clear_m(scan[i - 1], geometry, rules.reach_m),
+            _clear_m(scan[i], nearest_m, farthest_m), _clear_m(scan[i - 1], nearest_m, farthest_m)
         )
         for each in range(math.ceil(min(here, before)), math.floor(max(here, before)) + 1):
             view[CLEAR + each % BINS] = clear_m
     for i in range(len(scan)):
         if scan[i] != 0 and not math.isnan(scan[i]):
             at = CLEAR + math.floor(first + i * step + 0.5) % BINS
-            view[at] = min(view[at], _clear_m(scan[i], geometry, rules.reach_m))
+            view[at] = min(view[at], _clear_m(scan[i], nearest_m, farthest_m))
 
 
 @compiled
@@ -88,15 +95,15 @@ def returns(
 ) -> FloatArray:
     """Where the scan that made `view` met something: x, y. What is too close touches the body."""
     points, count = np.empty((len(scan), 2)), 0
-    first, step = rules.mount_yaw + rules.spin * geometry[0], rules.spin * geometry[1]
+    first, step, nearest_m, farthest_m = _on_the_body(rules, geometry)
     cos, sin = math.cos(first - step), math.sin(first - step)
     step_cos, step_sin = math.cos(step), math.sin(step)
     for i, range_m in enumerate(scan):
         cos, sin = rotated(cos, sin, step_cos, step_sin)
-        if not range_m < min(geometry[3], rules.reach_m) or range_m == 0:
+        if not range_m < farthest_m or range_m == 0:
             continue
         x, y = rules.mount_x_m + range_m * cos, rules.mount_y_m + range_m * sin
-        if range_m < geometry[2] or gap_m(body, x, y) < 0:
+        if range_m < nearest_m or gap_m(body, x, y) < 0:
             edge_m = _to_outline_m(body, rules, first + i * step)
             x, y = rules.mount_x_m + edge_m * cos, rules.mount_y_m + edge_m * sin
         x, y = rotated(x, y, view[COS], view[SIN])
@@ -116,19 +123,27 @@ def clear_beyond_m(view: FloatArray, x: float, y: float, spread: int) -> float:
 
 
 @inlined
-def _stood_on(body: Body, view: FloatArray, x: float, y: float) -> bool:
+def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
+    """It is from this height and not too old, which with something moving nearby comes sooner."""
+    oldest_s = min(rules.memory_s, WARY_TRUST_S if now[STAMP] < now[WARY_UNTIL] else math.inf)
+    level = abs(view[Z] - now[Z]) <= max(rules.play_m, LEVEL_M)
+    return bool(level and now[STAMP] - view[STAMP] <= oldest_s)
+
+
+@inlined
+def _stood_on(body: Body, view: FloatArray, x: float, y: float, play_m: float) -> bool:
     ahead_m, left_m = rotated(x - view[X], y - view[Y], view[COS], -view[SIN])
-    if body.radius_m == 0:
-        left_m = max(abs(left_m) - SIDE_PLAY_M, 0.0)
-    return gap_m(body, ahead_m, left_m) < 1e-6
+    return gap_m(body, ahead_m, max(abs(left_m) - play_m, 0.0)) < 1e-6
 
 
 @inlined
 def seen_free(body: Body, rules: Rules, views: FloatArray, x: float, y: float) -> bool:
-    """Whether a view from the present height saw through this point, or the body stood on it."""
-    for view in views:
-        if abs(view[Z] - views[0, Z]) <= max(rules.play_m, LEVEL_M) and (
-            _stood_on(body, view, x, y) or clear_beyond_m(view, x, y, 0) > 0
+    """Whether a trusted view saw through this point, or the body stood on it."""
+    for row in range(len(views)):
+        # Play for milestones only: granted on every tick, it would add up.
+        play_m = SIDE_PLAY_M if row > RECENT and body.radius_m == 0 else 0.0
+        if is_trusted(rules, views[0], views[row]) and (
+            _stood_on(body, views[row], x, y, play_m) or clear_beyond_m(views[row], x, y, 0) > 0
         ):
             return True
     return False

@@ -84,8 +84,8 @@ def range_of(range_m: float, farthest_m: float, frame: str, stamp_ns: int) -> Ra
 
 
 def read_range(message: Range) -> float:
-    """Some drivers give a number beyond their limits where REP 117 asks for an infinity."""
+    """No return is clear only as far as this sensor reaches."""
     range_m = float(message.range)
     if range_m < message.min_range:
         return math.nan if -math.inf < range_m <= 0 else -math.inf
-    return math.inf if range_m > message.max_range else range_m
+    return float(message.max_range) if range_m > message.max_range else range_m

@@ -26,8 +26,8 @@ class Atlas:
         self._maps: dict[float, OccupancyMap] = {}
         self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
 
-    def levels(self, usual_m: float) -> list[float]:
-        """The heights to plan at. The maps of any others are forgotten."""
+    def keep_levels(self, usual_m: float) -> list[float]:
+        """Forget the maps of all heights but the usual one and the top, and give those."""
         levels = [usual_m] if self._flies else [0.0]
         if self._flies and self.top_m > usual_m + 2 * SAME_LEVEL_M:
             levels.append(self.top_m)

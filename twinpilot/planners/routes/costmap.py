@@ -100,6 +100,9 @@ class Costmap:
         cell = self._cell(place)
         return math.inf if cell is None else float(self._clearance[cell])
 
+    def has_room(self, goal: Point, tolerance_m: float) -> bool:
+        return bool(np.isfinite(self._arrivals(goal, tolerance_m)).any())
+
     def route(
         self, start: Point, goal: Point, tolerance_m: float, tolls: list[Toll]
     ) -> Route | None:

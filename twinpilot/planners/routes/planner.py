@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.domains.navigation.body import ACKERMANN, body_from
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.heights import room_m
+from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.wayfinding import passage_of
 from twinpilot.planners.protocols import IsStale, StaleRequestError
@@ -50,13 +52,15 @@ class RoutePlanner:
         self._domain, self._settings, self._new_atlas = domain, settings, new_atlas
         self._rehearsal, self._horizon, self._budget = rehearsal, horizon, budget
         self._body = body_from(settings)
+        self._rules = rules_from(settings, self._body)
         self._passage = passage_of(self._body, settings.margin)
         self._begin(NO_EPISODE)
 
     def _begin(self, episode: int) -> None:
         self._episode, self._stamp_ns = episode, -1
         self._atlas, self._memory = self._new_atlas(), self._domain.memory()
-        self._atlas.levels(self._settings.cruise_height)
+        self._atlas.keep_levels(self._settings.cruise_height)
+        self._first_goal: Point = ()  # of those that this map was made on the way to
 
     def observe(self, state: State) -> None:
         if state.episode != self._episode:
@@ -72,35 +76,52 @@ class RoutePlanner:
         if not request.goal or self._domain.goals is None:
             return Plan(request.episode, request.stamp_ns, (), False, False, False)
         aim = self._domain.goals.aim(request.situation, ())
-        levels = self._atlas.levels(aim[2] if len(aim) > 2 else 0.0)
+        usual_m = aim[2] if len(aim) > 2 else 0.0
+        self._first_goal = self._first_goal or request.goal
         self.observe(State(request.episode, request.stamp_ns, request.readings))
-        choice = self._cheapest(request, levels)
+        choice = self._cheapest(request, usual_m)
+        if isinstance(choice, GoalFate) and self._first_goal != request.goal:
+            # A door that was shut on the way to an earlier goal may be open by now.
+            self._atlas, self._first_goal = self._new_atlas(), request.goal
+            choice = self._cheapest(request, usual_m)
         if isinstance(choice, GoalFate):
             return Plan(
                 request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
             )
         return self._answer(request, self._try_routes(request, choice, is_stale))
 
-    def _cheapest(self, request: Request, levels: list[float]) -> _Choice | GoalFate:
-        pose, best, least_m = request.readings[POSE], None, math.inf
-        ends = np.array([self._middle(request), request.goal[:2]])
+    def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
+        pose, middle, levels = (
+            request.readings[POSE],
+            self._middle(request),
+            self._atlas.keep_levels(usual_m),
+        )
+        self._atlas.observe(request.readings)
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
-        blocked = False
+        ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
+        verdict = GoalFate.UNREACHABLE
         for level_m in sorted(levels, key=lambda each: each != present_m):
             change_m = CLIMB_COST_M * (level_m != present_m)
-            if math.dist(*ends) + change_m >= least_m:
+            shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
+            if shut or math.dist(*ends) + change_m >= least_m:
                 continue
             obstacles, bounds = self._atlas.around(level_m, pose)
-            costmap, goal = (
-                Costmap(obstacles, ends, bounds, self._passage),
-                (*request.goal[:2], level_m),
-            )
-            route = self._route(costmap, self._middle(request), goal, [self._turning_back(request)])
-            if level_m == levels[0]:
-                blocked = route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3
+            costmap = Costmap(obstacles, ends, bounds, self._passage)
+            goal = (*request.goal[:2], level_m)
+            if not costmap.has_room(goal, self._settings.goal_tolerance):
+                if level_m == levels[0]:
+                    return GoalFate.BLOCKED
+                continue
+            route = self._route(costmap, middle, goal, [self._turning_back(request)])
+            if route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3:
+                verdict = GoalFate.BLOCKED  # inside something that is thicker than the body
             if route is not None and route.cost_m + change_m < least_m:
                 best, least_m = _Choice(costmap, goal, route), route.cost_m + change_m
-        return GoalFate.BLOCKED if blocked else best or GoalFate.UNREACHABLE
+        return best or verdict
+
+    def _may_climb(self, request: Request, level_m: float) -> bool:
+        room = room_m(self._body, self._rules, request.readings[VERTICAL][1])
+        return bool(request.readings[POSE][2] + room >= level_m)
 
     def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
         tried: list[_Tried] = []
@@ -134,7 +155,7 @@ class RoutePlanner:
                 yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
 
     def _answer(self, request: Request, tried: list[_Tried]) -> Plan:
-        """With no route that is driven to the horizon, the one that gets farthest will do."""
+        """A route is complete if it is driven to the horizon, or at least past its first aim."""
         best = tried[-1]
         if best.outcome.stuck or not best.outcome.safe:
             best = max(tried, key=lambda each: (each.outcome.safe, _covered_m(each.outcome)))

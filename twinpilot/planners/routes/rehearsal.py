@@ -25,11 +25,12 @@ from twinpilot.runtime.types import Action, FloatArray, Readings, Request, Situa
 BEAMS = 240
 SPOT_RADIUS_M = CELL_M / 4
 STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
+MAP_NOISE_RISK = 0.01  # the step from the real scan to the map's can give this much
 _NO_BOXES = np.empty((0, 7))
 
 
 class Outcome(NamedTuple):
-    """`safe` means that the gate always had a safe command. `trail` has a row for each tick."""
+    """`safe` means that the gate never ran out of commands. `trail` has a row for each tick."""
 
     safe: bool
     arrived: bool
@@ -78,7 +79,10 @@ class Rehearsal:
                 break
             wanted = self._action(situation, left[0])
             action, risk = safest(self._domain.envelope, situation, wanted, self._timing)
-            sent, risky = self._domain.envelope.setpoint(situation, action), risky + (risk > 0.01)
+            sent, risky = (
+                self._domain.envelope.setpoint(situation, action),
+                risky + (risk > MAP_NOISE_RISK),
+            )
         return Outcome(not risky, arrived, stuck, len(steps) - len(left), np.array(trail))
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:
