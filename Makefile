@@ -10,8 +10,9 @@ demo: .venv/.runtime
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
 	$(BIN)/twinpilot report runs
 
+# At the planners' own low priority, or one worker would starve the other's planner.
 test: .venv/.development
-	$(BIN)/python -m pytest
+	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -30,8 +31,8 @@ $(BIN)/python:
 	@touch $@
 
 # numba notices when a compiled function's own file changes, but not the file of one that it calls.
-.venv/.runtime: .venv/.installed $(shell find twinpilot/domains -name '*.py')
-	@find twinpilot/domains -name '*.nb[ic]' -delete
+.venv/.runtime: .venv/.installed $(shell grep -rl --include='*.py' domains.compiled twinpilot)
+	@find twinpilot -name '*.nb[ic]' -delete
 	@touch $@
 
 .venv/.tools: tools/requirements-dev.txt tools/requirements-ros.txt .venv/.installed

@@ -131,7 +131,7 @@ def test_a_tail_cannot_creep_into_the_blind_spot():
     room, yaw = Room(scan={"fov": math.pi}), 0.0
     while room.at(0.2 * yaw, 0, yaw).allows(0.02, 0.1) and yaw < 0.5:
         yaw += 0.005
-    assert yaw * NOSE_M < 0.012
+    assert yaw * NOSE_M < 0.022
 
 
 def test_a_body_too_near_a_wall_inches_along_it():

@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import depth_m
 from twinpilot.domains.navigation.body import Body, Drive, clip, drive_of, extent_m, gap_m
+from twinpilot.domains.navigation.foresight import foreseen
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.memory import MOVING, POINTS, VIEWS
+from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
-from twinpilot.domains.navigation.views import CLEAR, COS, SIN, YAW, X, Y, bin_of, seen_free
+from twinpilot.domains.navigation.views import CLEAR, COS, MOVING, SIN, YAW, X, Y, bin_of, seen_free
 from twinpilot.runtime.types import FloatArray, Situation
 
 Features = NDArray[np.float32]
@@ -29,7 +30,7 @@ SECTORS, LANES = 36, 32
 SLICES = 5 * SECTORS  # of each, only the nearest point is looked at
 SIZE = SECTORS + LANES + 1 + 13
 FAR_M = 5.0
-MOVER_BERTH_M = 1.0  # what moves looks this much larger, so that the policy keeps out of its way
+MOVER_BERTH_M = 0.3  # what moves looks this much larger, so that the policy keeps out of its way
 PROBE_STEP_M, PROBE_STEPS = 0.2, 6
 
 _LANE_COS, _LANE_SIN = (each(np.arange(LANES + 1) * math.tau / LANES) for each in (np.cos, np.sin))
@@ -47,7 +48,7 @@ def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> Float
     for point in points:
         ahead_m, left_m = rotated(point[0] - view[X], point[1] - view[Y], view[COS], -view[SIN])
         gap = gap_m(body, ahead_m, left_m)
-        berth_m = point[MOVING] * min(MOVER_BERTH_M, 0.6 * max(gap, 0.0))
+        berth_m = (point[MOVING] > 0) * min(MOVER_BERTH_M, 0.6 * max(gap, 0.0))
         gap -= berth_m
         if gap < FAR_M:
             turns = bearing_of(ahead_m - body.centre_m, left_m) / math.tau
@@ -145,12 +146,14 @@ class Surroundings:
         self._body, self._rules, self._surveyed = body, rules, surveyed
 
     def fill(self, situation: Situation, out: Features) -> None:
-        readings = situation.readings
+        readings, points = situation.readings, situation.readings[POINTS]
+        if points[:, MOVING].any():
+            points = np.concatenate([points, foreseen(self._body, readings[VIEWS], points)])
         fill_surroundings(
             self._body,
             self._rules,
             readings[VIEWS],
-            readings[POINTS],
+            points,
             self._surveyed,
             aim_of(situation),
             readings[VELOCITY],

@@ -1,8 +1,8 @@
 """What the scans showed moments ago: where the way was clear, and what is now in a blind spot.
 
 It adds two readings. `views` has the present view first. `points` has one obstacle in each row:
-x, y, when it was seen, and 1 if it is moving. The edges of the fence and of no-go zones are among
-them, so that policy and gate treat those as walls.
+x, y, when it was seen, and non-zero if it is moving. The edges of the fence and of no-go zones are
+among them, so that policy and gate treat those as walls.
 """
 
 from __future__ import annotations
@@ -15,24 +15,24 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, limit_points
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, gap_m
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
+from twinpilot.domains.navigation.movers import mark_movers
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.views import (
     CLEAR,
     EYE_X,
     EYE_Y,
-    LEVEL_M,
+    MOVING,
     RECENT,
+    SEEN,
     STAMP,
     VIEW_SIZE,
-    WARY_TRUST_S,
     WARY_UNTIL,
     YAW,
     X,
     Y,
     Z,
     bin_of,
-    clear_beyond_m,
     is_trusted,
     look,
     returns,
@@ -40,7 +40,6 @@ from twinpilot.domains.navigation.views import (
 from twinpilot.runtime.types import FloatArray, Readings
 
 VIEWS, POINTS = "views", "points"
-SEEN, MOVING = 2, 3
 
 RECENT_EVERY_S = 0.099
 # Milestones: close together along the last few metres, and far apart before that.
@@ -48,8 +47,6 @@ NEAR, NEAR_APART_M, NEAR_APART_TURN = 10, 0.3, 0.5
 FAR, FAR_APART_M = 6, 1.2
 BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
 MOST_BLIND_POINTS = 600
-MOVER_REACH_M, MOVED_M = 4.0, 0.1
-WARY_WITHIN_M, WARY_FOR_S = 2.0, 3.0
 
 
 def blank_views() -> FloatArray:
@@ -82,15 +79,6 @@ def _mark_milestone(
 
 
 @inlined
-def _has_moved(views: FloatArray, x: float, y: float, beam_step: float) -> bool:
-    """Something is where, a moment ago, the scan saw through. A corner between beams is not."""
-    range_m = math.sqrt((x - views[0, X]) ** 2 + (y - views[0, Y]) ** 2)
-    if range_m > MOVER_REACH_M or not abs(views[RECENT, Z] - views[0, Z]) <= LEVEL_M:
-        return False
-    return clear_beyond_m(views[RECENT], x, y, 2) > MOVED_M + range_m * beam_step
-
-
-@inlined
 def _is_hidden(view: FloatArray, point: FloatArray, within_m: float) -> bool:
     x, y = point[0] - view[EYE_X], point[1] - view[EYE_Y]
     return bool(x * x + y * y < within_m**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
@@ -113,7 +101,7 @@ def _keep_hidden(
     count = 0
     for row in range(len(earlier)):
         point, fresh = earlier[row], earlier[row, SEEN] == last_s
-        kept_s = min(rules.memory_s, WARY_TRUST_S if point[MOVING] else math.inf)
+        kept_s = min(rules.memory_s, point[MOVING] or math.inf)
         if count == len(out) or view[STAMP] - point[SEEN] > kept_s:
             continue
         if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
@@ -148,11 +136,10 @@ def remember(
     seen, beam_step = returns(body, rules, now, scan, geometry), abs(geometry[1])
     points = np.empty((len(seen) + MOST_BLIND_POINTS, 4))
     for i in range(len(seen)):
-        x, y = seen[i, 0], seen[i, 1]
-        moving = rules.obstacle_speed_mps > 0 and _has_moved(views, x, y, beam_step)
-        points[i, 0], points[i, 1], points[i, SEEN], points[i, MOVING] = x, y, stamp_s, moving
-        if moving and math.hypot(x - now[X], y - now[Y]) < WARY_WITHIN_M:
-            now[WARY_UNTIL] = stamp_s + WARY_FOR_S
+        points[i, 0], points[i, 1] = seen[i, 0], seen[i, 1]
+        points[i, SEEN], points[i, MOVING] = stamp_s, 0.0
+    if rules.obstacle_speed_mps > 0:
+        mark_movers(views, earlier, stamp_s - last_s, beam_step, points[: len(seen)])
     hidden = _keep_hidden(rules, now, earlier, last_s, points[len(seen) :])
     if stamp_s - views[1, STAMP] >= RECENT_EVERY_S:
         _push(views, 1, RECENT)

@@ -56,7 +56,7 @@ def _furnish(
     clearance = worlds.clearances[index]
     _measure(cylinders, boxes, clearance)
     # Milder than the planner's, since progress is paid in this coin and should mostly be metres.
-    costs = 1 + (costs_of(clearance, passage) - 1) / 3
+    costs = (1 + (costs_of(clearance, passage) - 1) / 3).astype(np.float32)
     roomy = open_cells = clearance > passage.needed_m + 2 * CELL_M
     for goal, field in zip(worlds.goals[index], worlds.fields[index], strict=True):
         if open_cells.mean() < 0.1:

@@ -14,10 +14,9 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.body import Body, extent_m, gap_m
 from twinpilot.domains.navigation.geometry import rotated
-from twinpilot.domains.navigation.memory import MOVING
 from twinpilot.domains.navigation.motion import Motion, advance, yaw_rate
 from twinpilot.domains.navigation.rules import Rules
-from twinpilot.domains.navigation.views import seen_free
+from twinpilot.domains.navigation.views import MOVING, seen_free
 from twinpilot.runtime.types import FloatArray
 
 # The columns of a path. TRAVEL is that of the outline's fastest point.
@@ -28,6 +27,7 @@ AT_REST = 0.02  # m/s and rad/s
 DRIFT = 0.05  # the motion model's error, in metres for each metre
 UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
 OUTLINE_STEP_M = 0.105
+BACKING_OFF = 0.1  # metres gained for each one travelled
 INCHING_M = 0.06
 
 
@@ -90,7 +90,8 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
     (west, east), (south, north) = span(path, X), span(path, Y)
     cos, sin = math.cos(path[0, YAW]), math.sin(path[0, YAW])
     for i in range(len(points)):
-        x, y, speed_mps = points[i, 0], points[i, 1], rules.obstacle_speed_mps * points[i, MOVING]
+        x, y = points[i, 0], points[i, 1]
+        speed_mps = rules.obstacle_speed_mps if points[i, MOVING] else 0.0
         if max(west - x, x - east, south - y, y - north) < around_m + speed_mps * path[-1, TIME]:
             near.append((x, y, speed_mps, _gap_at_m(body, path[0], cos, sin, x, y)))
     nearest_m, harm = math.inf, 0.0
@@ -102,7 +103,9 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         pose, deepest_m = path[row], 0.0
         cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
         for x, y, speed_mps, now_m in near:
-            needed_m = min(kept_m + speed_mps * pose[TIME], now_m)
+            # Sliding past what moves is not enough: it could step in the way.
+            gain_m = BACKING_OFF * pose[TRAVEL] if speed_mps else 0.0
+            needed_m = min(kept_m + speed_mps * pose[TIME], now_m + gain_m)
             deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
         harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
     return harm

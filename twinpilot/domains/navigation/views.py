@@ -17,12 +17,13 @@ from twinpilot.domains.navigation.rules import Rules
 from twinpilot.runtime.types import FloatArray
 
 X, Y, Z, YAW, COS, SIN, EYE_X, EYE_Y, STAMP, WARY_UNTIL, CLEAR = range(11)
+SEEN, MOVING = 2, 3  # the columns of a point, after x and y
 BINS = 360
 BIN = math.tau / BINS
 VIEW_SIZE = CLEAR + BINS
 LEVEL_M = 0.1  # a drone is never quite at the height that it was
-SIDE_PLAY_M = 0.01  # so that noise does not put a body's tail in its own blind spot
-WARY_TRUST_S = 1.0
+SIDE_PLAY_M = 0.02  # so that noise does not put a body's tail in its own blind spot
+WARY_TRUST_S = 0.45
 RECENT = 4  # after the present view come this many spaced in time, then the milestones
 
 

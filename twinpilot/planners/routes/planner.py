@@ -58,7 +58,7 @@ class RoutePlanner:
 
     def _begin(self, episode: int) -> None:
         self._episode, self._stamp_ns = episode, -1
-        self._atlas, self._memory = self._new_atlas(), self._domain.memory()
+        self._atlas, self._memory = self._new_atlas(), self._rehearsal.new_memory()
         self._atlas.keep_levels(self._settings.cruise_height)
         self._first_goal: Point = ()  # of those that this map was made on the way to
 

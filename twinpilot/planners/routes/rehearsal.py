@@ -5,13 +5,16 @@ from __future__ import annotations
 
 import copy
 import math
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.domains.navigation.areas import site_from
 from twinpilot.domains.navigation.body import MULTIROTOR, body_from, drive_of
 from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.motion import Motion, advance, measured, yaw_rate
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
@@ -47,8 +50,14 @@ class Rehearsal:
         assert domain.course is not None
         self._domain, self._goals, self._course = domain, domain.goals, domain.course
         self._policy, self._timing = policy, timing
-        self._body = body_from(settings)
+        self._lag_ticks = math.floor(timing.delay_s / domain.period_s)
+        self._body, self._site = body_from(settings), site_from(settings)
         self._rules = rules_from(settings, self._body)
+
+    def new_memory(self) -> Memory:
+        """One that takes nothing to be moving: beams slip between a map's points, which would
+        look like motion."""
+        return ScanMemory(self._body, self._rules._replace(obstacle_speed_mps=0.0), self._site)
 
     def drive(
         self,
@@ -59,31 +68,29 @@ class Rehearsal:
         ticks: int,
     ) -> Outcome:
         """`memory` is that of the real drive, up to the request."""
-        memory, period_s, left = copy.deepcopy(memory), self._domain.period_s, steps
-        readings, sent = (
-            request.readings,
-            self._domain.envelope.setpoint(request.situation, request.lead),
-        )
-        motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[-1])
+        envelope, period_s, left = self._domain.envelope, self._domain.period_s, steps
+        readings, memory = request.readings, copy.deepcopy(memory)
+        sent = deque([request.setpoint] * self._lag_ticks, maxlen=self._lag_ticks + 1)
+        sent.append(envelope.setpoint(request.situation, request.lead))
+        motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
         spots = self._spots(obstacles, motion, ticks)
         self._policy.reset(0)
-        trail, risky, arrived, stuck = [motion[:4]], 0, False, False
+        trail, safe, arrived, stuck = [motion[:4]], True, False, False
         for tick in range(1, ticks + 1):
-            motion = advance(self._body, motion, drive_of(sent), period_s)
+            motion = advance(self._body, motion, drive_of(sent[0]), period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
             sensed = memory.recall(self._sense(readings, motion, spots), stamp_s)
-            situation = Situation(sensed, sent, request.goal)
+            situation = Situation(sensed, sent[-1], request.goal)
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
             if (arrived := self._goals.reached(situation)) or (stuck := _is_stuck(trail, period_s)):
                 break
-            wanted = self._action(situation, left[0])
-            action, risk = safest(self._domain.envelope, situation, wanted, self._timing)
-            sent, risky = (
-                self._domain.envelope.setpoint(situation, action),
-                risky + (risk > MAP_NOISE_RISK),
-            )
-        return Outcome(not risky, arrived, stuck, len(steps) - len(left), np.array(trail))
+            in_flight = tuple(((i - 1) * period_s, each) for i, each in enumerate(sent))
+            timing = self._timing._replace(in_flight=in_flight)
+            action, risk = safest(envelope, situation, self._action(situation, left[0]), timing)
+            sent.append(envelope.setpoint(situation, action))
+            safe &= risk <= MAP_NOISE_RISK
+        return Outcome(safe, arrived, stuck, len(steps) - len(left), np.array(trail))
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:
         aim = self._goals.aim(situation, subgoal)
