@@ -53,6 +53,10 @@ def test_the_gate_holds_a_hostile_policy_that_crashes_without_it(body):
     assert drive(body, hostile | {"gate.enabled": False}, 2)[0]["successes"] == 0
 
 
+def test_a_drone_stays_upright_under_commands_that_jump_about():
+    assert drive("uav", STRESS | {"policy": "random"}, 4)[0]["endings"] == {"timeout": 4}
+
+
 def test_the_shipped_policy_drives_on_another_lidar():
     lidar = {"beams": 400, "fov": 6.2832, "range": 8, "mount": [-0.1, 0, 3.14], "upside_down": True}
     assert drive("rover", {"domain.scan": lidar})[0]["successes"] == 1

@@ -95,6 +95,28 @@ def test_what_moves_is_given_more_room(its_speed, allowed):
     assert room.allows(1.0, 0) == allowed
 
 
+def test_noise_does_not_make_thin_poles_move():
+    room, rng = (
+        Room(things=[pole(x, 0.45, 0.075) for x in np.arange(0, 4, 0.4)]),
+        np.random.default_rng(0),
+    )
+    for x in np.arange(0, 3, 0.05):
+        scan = room.readings(x)["scan"] + rng.normal(0, 0.01, 720)
+        room.at(*rng.normal((x, 0, 0), (0.005, 0.005, 0.003)), scan=scan)
+        assert not room.situation.readings["points"][:, 3].any()
+
+
+def test_the_policy_is_shown_where_a_moving_thing_is_going():
+    def nearness_ahead(its_speed):
+        room = Room()
+        for to_go_s in np.arange(12, -1, -1) * 0.05:
+            room.things = [pole(2, 1.5 + its_speed * to_go_s, 0.3)]
+            room.at()
+        return room.feature("surroundings")[0]
+
+    assert nearness_ahead(0.8) > 0.3 > nearness_ahead(-0.8)
+
+
 @pytest.mark.parametrize(
     "limit",
     [

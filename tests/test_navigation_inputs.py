@@ -56,7 +56,9 @@ def test_a_depth_image_stands_in_for_the_scan(rows):
 
 def test_a_cloud_stands_in_for_the_scan():
     room = Room(scan={"source": "cloud", **RING, "beams": 4})
-    scan = room.readings(cloud=[(2, 0, 0), (1, 0, 0), (0, 1, 3), (0, 4, -1), (math.nan, 0, 0)])["scan"]
+    scan = room.readings(cloud=[(2, 0, 0), (1, 0, 0), (0, 1, 3), (0, 4, -1), (math.nan, 0, 0)])[
+        "scan"
+    ]
     assert np.array_equal(scan, [math.nan, math.nan, 1, 4], equal_nan=True)
 
 

@@ -9,6 +9,7 @@ import math
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.views import (
+    BIN,
     EYE_X,
     EYE_Y,
     LEVEL_M,
@@ -21,16 +22,19 @@ from twinpilot.domains.navigation.views import (
 )
 from twinpilot.runtime.types import FloatArray
 
-REACH_M, MOVED_M = 4.5, 0.08
+REACH_M, MOVED_M, NOISE_M = 4.5, 0.08, 0.05
 BELIEVED_S, WARY_FOR_S = 1.5, 3.0
 ONE_THING_M, LARGEST_THING_M = 0.3, 1.0
 
 
 @inlined
 def _has_moved(then: FloatArray, x: float, y: float, beam_step: float) -> bool:
-    """A corner that was between two beams has not."""
+    """An edge that noise has shifted has not, nor has a corner that was between two beams."""
     range_m = math.sqrt((x - then[EYE_X]) ** 2 + (y - then[EYE_Y]) ** 2)
-    return range_m < REACH_M and clear_beyond_m(then, x, y, 2) > MOVED_M + range_m * beam_step / 2
+    needed_m = MOVED_M + range_m * beam_step / 2
+    if range_m > REACH_M or clear_beyond_m(then, x, y, 0) <= needed_m:
+        return False
+    return clear_beyond_m(then, x, y, math.ceil(NOISE_M / max(range_m, 0.2) / BIN) + 1) > needed_m
 
 
 @inlined

@@ -17,6 +17,7 @@ VELOCITY_GAIN, PUSH_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 3.0, 20.0, 55.0
 HEADING_GAIN = 8.0
 LEAST_LIFT_MPS2 = 3.0
 LEANING_SHARE = 0.8  # of each rotor's thrust
+STOPPING_SHARE = 0.12  # of the angular acceleration that the whole thrust could give
 
 # What each rotor adds to thrust, roll, pitch and yaw.
 MIXER = np.array([(1, 1, -1, 1), (1, 1, 1, -1), (1, -1, 1, 1), (1, -1, -1, -1)], np.float64)
@@ -61,11 +62,14 @@ def rotor_thrusts(
 ) -> FloatArray:
     """The inner loops and the mixer. `axes` has the body's own as rows, in the world's frame."""
     lean = (axes * thrust).sum(axis=1) / math.sqrt((thrust**2).sum())
+    # No faster than it can stop turning again, or commands that jump about would flip it over.
+    stopping = STOPPING_SHARE * thrust[2] * frame.arm_m / frame.inertia_m2
+    gain = min(ATTITUDE_GAIN, math.sqrt(2 * stopping / (math.hypot(lean[0], lean[1]) + 1e-9)))
     wanted_rates = axes[:, 2] * yaw_rate
-    wanted_rates[0] -= ATTITUDE_GAIN * lean[1]
-    wanted_rates[1] += ATTITUDE_GAIN * lean[0]
+    wanted_rates[0] -= gain * lean[1]
+    wanted_rates[1] += gain * lean[0]
     # Pitching while rolled would turn the heading too.
-    wanted_rates[2] -= ATTITUDE_GAIN * lean[0] * axes[1, 2] / max(axes[2, 2], 0.3)
+    wanted_rates[2] -= gain * lean[0] * axes[1, 2] / max(axes[2, 2], 0.3)
     change = RATE_GAIN * (wanted_rates - (axes * spin).sum(axis=1))
     lift = thrust[2] / max(axes[2, 2], 0.3) / 4
     leaning = (
