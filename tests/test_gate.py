@@ -200,7 +200,7 @@ def test_a_broken_envelope_gives_the_backup(domain, methods):
 
 def test_the_envelope_is_told_of_age_delay_and_command_timeout(domain):
     timings = []
-    spying = with_envelope(domain, risk=lambda *given: timings.append(given[-1]) or 0.0)
+    spying = with_envelope(domain, risk=lambda *given: timings.append(given[-1][:2]) or 0.0)
     gate = new_gate(spying, actuation_delay=0.2, command_timeout=3)
     gate.handle(State(0, 0, readings()), 0)
     gate.handle(proposal(KEEP), at(0.1))

@@ -81,6 +81,32 @@ def test_a_goal_that_cannot_be_reached_ends_at_rest_with_its_reason(settings, re
     assert np.abs(ending.readings["velocity"]).max() < 0.15
 
 
+def test_a_drone_with_a_planar_scan_takes_off_where_it_is_surveyed_and_arrives():
+    planar = {"domain.vertical_range": None, "domain.scan.height": 0, "sim.time_limit": 30}
+    patch = {"domain.surveyed": {"centre": [0, 0], "radius": 1}}
+    assert drive("uav", planar | patch)[0]["successes"] == 1
+
+
+def test_a_drone_with_no_range_sensor_takes_only_goals_in_its_surveyed_room():
+    blind = {"domain.vertical_range": None, "domain.scan.source": "none", "sim.world": "empty"}
+    room = blind | {"domain.surveyed": {"box": [[-1.5, -3], [8, 3]]}}
+    assert drive("uav", room | {"sim.goal": [5, 1]})[0]["endings"] == {"goal_reached": 1}
+    assert drive("uav", room | {"sim.goal": [12, 0]})[0]["endings"] == {"goal_forbidden": 1}
+
+
+def test_sensors_that_cannot_set_off_are_warned_of(caplog):
+    twinpilot.Agent("rover", NO_PLANNER | {"domain.scan.fov": 1.5}).close()
+    assert "domain.surveyed" in caplog.text
+
+
+def test_a_fence_can_be_taken_away(tmp_path):
+    (tmp_path / "s.yaml").write_text("{extends: rover, domain.fence: {centre: [0, 0], radius: 3}}")
+    assert (
+        "fence"
+        not in load_scenario(tmp_path / "s.yaml", {"domain.fence": None}).settings.domain.own
+    )
+
+
 def test_the_same_seed_gives_the_same_commands():
     first, second = (only(Command, drive("racecar", {"sim.time_limit": 4})[1]) for _ in range(2))
     assert first == second
@@ -96,6 +122,9 @@ def test_an_agent_waits_for_a_goal_and_says_when_it_is_there():
         assert agent.goal_fate is None
         assert not agent.step(room.readings(2.9)).action.any()
         assert agent.goal_fate == "goal_reached"
+        for malformed in ((1,), (np.nan, 0), "12"):
+            with pytest.raises(twinpilot.InputError, match="x, y and perhaps z"):
+                agent.head_for(malformed)
 
 
 @pytest.mark.parametrize("check", ["check_domain", "check_vehicle", "check_planner"])

@@ -48,7 +48,9 @@ class Agent:
         try:
             position = tuple(float(each) for each in goal)
         except (TypeError, ValueError):
-            raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}") from None
+            position = ()
+        if isinstance(goal, str) or len(position) not in (2, 3) or not math.isfinite(sum(position)):
+            raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}")
         if loop.episode == NO_EPISODE:
             loop.reset()
         loop.head_for(position)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Callable
 
@@ -24,6 +25,10 @@ def build_domain(scenario: Scenario) -> Domain:
     block = scenario.settings.domain
     with explaining(scenario.origins, "domain"):
         domain: Domain = load_plugin("domains", block.name, "domain.name")(block.own)
+    if "numba" in sys.modules:  # a domain that compiles nothing should not pay for importing it
+        from twinpilot.assembly.compiling import announce_compiling
+
+        announce_compiling()
     return domain
 
 
@@ -93,6 +98,8 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
             raise SettingError(
                 "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"
             )
+    for caution in domain.cautions:
+        logging.getLogger("twinpilot").warning("%s", caution)
     envelope, situation = domain.envelope, domain.example()
     domain.sensors.fault(situation.readings)
     action, _ = envelope.backup(situation.setpoint)

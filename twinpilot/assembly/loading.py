@@ -48,7 +48,7 @@ def load_scenario(
         for written, value in _leaves(layer):
             path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
             key = ".".join(path)
-            _put(tree, path, _beside(folder, key, value))
+            _put(tree, path, _beside(folder, key, value), in_file=source != origin)
             origins.pop(key, None)
             origins[key] = source
     with explaining(origins):
@@ -131,7 +131,7 @@ def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[Key
             yield path, value
 
 
-def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
+def _put(tree: dict[str, Any], path: KeyPath, value: Any, *, in_file: bool) -> None:
     *parents, last = path
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
@@ -140,6 +140,8 @@ def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
     # A heading with nothing under it, such as one whose lines are commented out, changes nothing.
     if not (isinstance(tree.get(last), dict) and value in (None, {})):
         tree[last] = value
+    elif value is None and not in_file:
+        del tree[last]
 
 
 def _beside(folder: Path, key: str, value: Any) -> Any:

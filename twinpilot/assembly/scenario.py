@@ -73,6 +73,8 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
             f"{key}.{context['key']}".lstrip("."),
             f"unknown key; {suggest(context['key'], context['known'])}",
         )
+    if first["type"] == "missing" and isinstance(first["loc"][-1], int):
+        return key, f"the list is too short (it is {first['input']!r:.60})"
     if first["type"] == "missing":
         return key, "a value is missing; give one, or begin the file with `extends: highway`"
     problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -84,7 +84,7 @@ class GateNode(TwinpilotNode):
         if self.episode != NO_EPISODE:
             response.message = "already engaged"
         elif not self.heard("sent"):
-            response.message = "the pilot is not running"
+            response.message = "the pilot is still starting, or has ended"
         elif objection := self._states.problem or self._readiness.objection(now_ns()):
             response.message = objection
         else:

@@ -238,6 +238,7 @@ class Domain:
     `state_kind` and `command_kind` choose the ROS messages of a simulation, and `wiring` those of a
     real robot. `scripts` are hand-written policies to compare with. An envelope that
     `counts_in_flight` reads `Timing.in_flight`, and may be told of delays longer than a period.
+    `cautions` about its settings are shown to the user before anything moves.
     """
 
     name: str
@@ -257,6 +258,7 @@ class Domain:
     goals: Goals | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     counts_in_flight: bool = False
+    cautions: tuple[str, ...] = ()
     state_kind: str = "arrays"
     command_kind: str = "values"
 

@@ -39,6 +39,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
         envelope=NavigationEnvelope(body, rules, site, settings.goal_tolerance),
         counts_in_flight=True,
+        cautions=settings.cautions,
         course=NavigationCourse(body),
         goals=NavigationGoals(settings, body, rules, site),
         scripts={

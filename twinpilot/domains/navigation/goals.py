@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from twinpilot.domains.navigation.areas import Site, leeway_m
+from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, clip
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.heights import room_m
@@ -38,7 +38,9 @@ class NavigationGoals:
             return False
         low_m, high_m = self._settings.height_band
         in_band = not self._flies or low_m <= self.level_m(goal) <= high_m
-        return in_band and leeway_m(self._site, float(goal[0]), float(goal[1])) > 0
+        x, y, blind = float(goal[0]), float(goal[1]), self._settings.scan.source == "none"
+        known = not blind or depth_m(self._site.surveyed, x, y) > 0
+        return in_band and known and leeway_m(self._site, x, y) > 0
 
     def level_m(self, goal: Point) -> float:
         """The height at which a drone travels to a goal."""
@@ -53,11 +55,15 @@ class NavigationGoals:
         z, goal = situation.readings[POSE][2], situation.goal
         if self._lands(goal):
             return bool(z < LANDED_M)
-        return not self._flies or bool(abs(z - self.level_m(goal)) < AT_HEIGHT_M)
+        return not self._flies or bool(abs(z - self.aim(situation, ())[2]) < AT_HEIGHT_M)
 
     def aim(self, situation: Situation, subgoal: Step) -> Point:
         place = subgoal[:3] or situation.goal
-        return (*place[:2], self.level_m(place)) if self._flies else place[:2]
+        if not self._flies:
+            return place[:2]
+        z, level_m = float(situation.readings[POSE][2]), self.level_m(place)
+        held = z >= self._rules.lowest_m and math.isnan(self._room_m(situation, level_m - z))
+        return (*place[:2], z if held else level_m)
 
     def manoeuvre(self, situation: Situation, aim: Point) -> Action | None:
         if self._flies and self._is_over_goal(situation):
@@ -86,12 +92,19 @@ class NavigationGoals:
         """On the spot, since that is all the vertical rangers cover; and only if there is room."""
         z = float(situation.readings[POSE][2])
         rise_m, airborne = height_m - z, z >= self._rules.lowest_m
-        room = room_m(self._body, self._rules, situation.readings[VERTICAL][int(rise_m > 0)])
+        room = self._room_m(situation, rise_m)
         if airborne and (abs(rise_m) < AT_HEIGHT_M or not room > AT_HEIGHT_M):
             return None
         hovers = math.hypot(*situation.readings[VELOCITY][:2]) < HOVERING_MPS
         up_mps = clip(2 * CLIMB_GAIN_PER_S * rise_m, self._body.max_climb_mps)
         return 0.0, 0.0, up_mps if hovers or not airborne else 0.0, 0.0
+
+    def _room_m(self, situation: Situation, rise_m: float) -> float:
+        """Above, or for a negative rise below. NaN if nothing says."""
+        room = room_m(self._body, self._rules, situation.readings[VERTICAL][int(rise_m > 0)])
+        x, y = situation.readings[POSE][:2].tolist()
+        surveyed = math.isnan(room) and depth_m(self._site.surveyed, x, y) > self._body.radius_m
+        return math.inf if surveyed else room
 
     def _slow_down(self, situation: Situation, aim: Point) -> Action | None:
         """So as to be at rest on the goal, rather than beyond it."""

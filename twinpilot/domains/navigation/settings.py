@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from twinpilot.runtime.settings import Count, Number, Settings
 
@@ -71,6 +71,13 @@ class ScanSettings(Settings):
     mount: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
     upside_down: bool = False
     height: Number = Field(default=0.0, ge=0, le=5)
+
+    @field_validator("fov", mode="before")
+    @classmethod
+    def _not_degrees(cls, fov: Any) -> Any:
+        if isinstance(fov, int | float) and fov > 6.29:
+            raise ValueError("should be in radians, up to 6.283")
+        return fov
 
     @property
     def angles(self) -> tuple[float, float]:
@@ -151,5 +158,19 @@ class NavigationSettings(Settings):
     def _in_proportion(self) -> NavigationSettings:
         low, high = self.height_band
         if self.body == "uav" and not 0 < low < self.cruise_height < high <= 100:
-            raise ValueError("cruise_height should lie inside height_band, between 0 and 100")
+            raise ValueError(
+                f"height_band ({low:g} to {high:g}) should rise from above 0 to at most 100, "
+                f"with cruise_height ({self.cruise_height:g}) inside it"
+            )
         return self
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        flies = self.body == "uav"
+        narrow = self.scan.source == "none" or (not flies and self.scan.fov < 2.0)
+        if self.surveyed is None and (narrow or (flies and self.vertical_range is None)):
+            return (
+                "these sensors cannot see the space that the body needs to set off, so the gate "
+                "may never let it; declare a clear area round the start as domain.surveyed",
+            )
+        return ()

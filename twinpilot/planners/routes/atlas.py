@@ -24,6 +24,7 @@ class Atlas:
         self._settings, self._side_m, self._walls = settings, side_m, walls
         self._site, self._flies = site_from(settings), settings.body == "uav"
         self._maps: dict[float, OccupancyMap] = {}
+        self._caught_up_ns = -1
         self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
 
     def keep_levels(self, usual_m: float) -> list[float]:
@@ -38,6 +39,12 @@ class Atlas:
         for level_m, each in self._maps.items():
             if not self._flies or abs(readings[POSE][2] - level_m) <= SAME_LEVEL_M:
                 each.observe(readings)
+
+    def catch_up(self, stamp_ns: int, readings: Readings) -> None:
+        """Take in a request's own scan, for a map that is new; but only once, so plans repeat."""
+        if stamp_ns != self._caught_up_ns:
+            self._caught_up_ns = stamp_ns
+            self.observe(readings)
 
     def sensed(self, level_m: float) -> FloatArray:
         """What a scan at that height would meet."""

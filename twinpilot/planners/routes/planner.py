@@ -96,7 +96,7 @@ class RoutePlanner:
             self._middle(request),
             self._atlas.keep_levels(usual_m),
         )
-        self._atlas.observe(request.readings)
+        self._atlas.catch_up(request.stamp_ns, request.readings)
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
         verdict = GoalFate.UNREACHABLE
