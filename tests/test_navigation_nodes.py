@@ -65,7 +65,7 @@ def test_a_drones_state_survives_its_messages():
     readings = seen_from(domain, 1, -2, 2.5, 1.2) | {
         "tilt": np.array([0.2, -0.3]),
         "velocity": np.array([2.0, -0.5, 0.3, 1.1]),
-        "vertical": np.array([1.25, math.inf]),
+        "vertical": np.array([1.25, 3.5]),
     }
     readings["scan"][:3] = math.nan, -math.inf, math.inf
     messages = states.encode(readings, 5)
@@ -236,7 +236,9 @@ def test_a_robots_rangers_are_unknown_until_they_speak():
 
     domain, states, _ = built("uav", **ROBOT, **{"domain.scan.source": "none"})
     readings = state_with(domain, states, range_up=range_of(65.0, 4.0, "up", 0))
-    assert readings["vertical"] == pytest.approx([math.nan, math.inf], nan_ok=True)
+    assert readings["vertical"] == pytest.approx(
+        [math.nan, 4.0], nan_ok=True
+    )  # as far as it reaches
     assert (list(states.topics), domain.sensors.fault(readings)) == (
         ["odom", "range_down", "range_up"],
         "",
