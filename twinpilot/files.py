@@ -1,7 +1,8 @@
-"""Small things to do with files: the cache folder, hashes, and writing all or nothing."""
+"""Small things to do with files: reading text, the cache folder, hashes, writing all or nothing."""
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import os
 from collections.abc import Iterator
@@ -13,6 +14,22 @@ from twinpilot.runtime.errors import InputError
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "twinpilot"
+
+
+def read_text(file: Path, most_bytes: int, too_large: str) -> str:
+    """UTF-8 or UTF-16, as editors save it. `too_large` is what to say past `most_bytes`."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    if len(data) > most_bytes:
+        raise InputError(f"{file}: {too_large}")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8") from None
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from twinpilot.files import read_text
 from twinpilot.runtime.errors import InputError
 
 LARGEST_FILE_BYTES = 32 * 1024
@@ -52,18 +52,8 @@ def parse_yaml(text: str, where: str) -> Any:
 
 
 def read_yaml(file: Path) -> Any:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(LARGEST_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
-    if len(data) > LARGEST_FILE_BYTES:
-        raise InputError(f"{file}: a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8") from None
+    too_large = f"a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB"
+    text = read_text(file, LARGEST_FILE_BYTES, too_large)
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # from text copied out of a web page
     # PyYAML refuses a tab before a comment or at the end of a line, which YAML itself allows.
     text = re.sub(r"[ \t]+(?=#|\r?$)", lambda gap: gap[0].replace("\t", " "), text, flags=re.M)

@@ -93,7 +93,9 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
         planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
     readings, setpoint = context.domain.sensors.example(), context.domain.example().setpoint
     lead, _ = context.domain.envelope.backup(setpoint)
-    planner.plan(Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE), never_stale)
+    goal = (1.5, 0.0) if context.domain.goals else ()  # or there is nothing to warm up on
+    request = Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE, goal)
+    planner.plan(request, never_stale)
     return planner, names[-1]
 
 

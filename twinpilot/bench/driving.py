@@ -9,9 +9,10 @@ import numpy as np
 
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.records.summary import Tally
-from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.journal import Ending, Entry, Listener
 from twinpilot.runtime.types import FloatArray, Proposal
 
 Arms = Mapping[str, Mapping[str, Any]]
@@ -58,21 +59,32 @@ def _compare(scenario: str, arms: Arms, options: Options) -> Rows:
     return rows
 
 
+def tallied(scenario: Scenario, arm: str, options: Options, also: Listener | None = None) -> Tally:
+    """Drive one arm's episodes, with a progress bar."""
+    tally, task = Tally(), options.progress.add_task(arm, total=options.episodes)
+
+    def listener(entry: Entry) -> None:
+        tally(entry)
+        if also is not None:
+            also(entry)
+        if isinstance(entry.event, Ending):
+            options.progress.advance(task)
+
+    run_in_process(Run(scenario, options.episodes, options.seed), listener)
+    return tally
+
+
 def _drive(
     scenario: str, arm: str, settings: Mapping[str, Any], options: Options
 ) -> tuple[dict[str, Any], FloatArray]:
     loaded = load_scenario(scenario, {**options.overrides, **settings}, origin="--set")
-    tally, task = Tally(), options.progress.add_task(arm, total=options.episodes)
     uncertainties: list[float] = []
 
-    def listener(entry: Entry) -> None:
-        tally(entry)
+    def note_uncertainty(entry: Entry) -> None:
         if isinstance(entry.event, Proposal) and entry.stream == "pilot":
             uncertainties.append(entry.event.uncertainty)
-        elif isinstance(entry.event, Ending):
-            options.progress.advance(task)
 
-    run_in_process(Run(loaded, options.episodes, options.seed), listener)
+    tally = tallied(loaded, arm, options, note_uncertainty)
     summary = tally.summary()
     substitute = summary["proposer"] != loaded.settings.planner.proposer
     row = {

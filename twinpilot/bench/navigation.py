@@ -14,13 +14,13 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.planning import build_planner
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.speed import seconds_for
+from twinpilot.bench.driving import tallied
+from twinpilot.bench.speed import seconds_for, yardstick_for
 from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require
 from twinpilot.planners.protocols import never_stale
-from twinpilot.records.summary import Tally
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Proposal, Request, Reset, State
 
 BODIES = ("rover", "racecar", "uav")
@@ -80,15 +80,7 @@ def stress(options: Options) -> Rows:
 
 def _drive(body: str, arm: str, settings: Mapping[str, Any], options: Options) -> dict[str, Any]:
     scenario = load_scenario(body, {**settings, **options.overrides}, origin="--set")
-    tally, task = Tally(), options.progress.add_task(arm, total=options.episodes)
-
-    def listener(entry: Entry) -> None:
-        tally(entry)
-        if isinstance(entry.event, Ending):
-            options.progress.advance(task)
-
-    run_in_process(Run(scenario, options.episodes, options.seed), listener)
-    return tally.summary()
+    return tallied(scenario, arm, options).summary()
 
 
 def scan(options: Options) -> Rows:
@@ -152,10 +144,7 @@ def _recorded_ticks(scenario: Scenario, options: Options) -> list[tuple[State, P
 
 def _yardstick(beams: int) -> Any:
     gymnasium = require("gymnasium")
-    require("torch").set_num_threads(1)
     env = gymnasium.Env()
     env.observation_space = gymnasium.spaces.Box(0, 10, (beams,))
     env.action_space = gymnasium.spaces.Box(-1, 1, (2,))
-    return require("stable_baselines3").PPO(
-        "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, device="cpu"
-    )
+    return yardstick_for(env)

@@ -42,6 +42,14 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def yardstick_for(env: Any) -> Any:
+    """The Stable-Baselines3 model whose `predict` a tick is timed against."""
+    require("torch").set_num_threads(1)
+    return require("stable_baselines3").PPO(
+        "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, device="cpu"
+    )
+
+
 def _highway_env(**config: Any) -> Any:
     require("highway_env")
     observation = {**OBSERVATION, "vehicles_count": OTHER_CARS + 1}
@@ -95,10 +103,7 @@ def _roll_out(model: MotionModel, situation: Situation, plans: Any) -> Futures:
 def tick(options: Options) -> Rows:
     """`Agent.step` with no planner, replaying the observations of its own drives."""
     env = _highway_env()
-    require("torch").set_num_threads(1)
-    yardstick = require("stable_baselines3").PPO(
-        "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, device="cpu"
-    )
+    yardstick = yardstick_for(env)
     predict_s, tick_s, passed = [], [], []
     with Agent("highway", {**options.overrides, "planner.proposer": "none"}) as agent:
         episodes = range(min(options.episodes, TIMED_EPISODES))

@@ -38,11 +38,10 @@ CHECKED_STATES = 1000
 class _Recipe(NamedTuple):
     discount: float
     entropy_bonus: float
-    learning_rate: float
 
 
-_FOR_CHOICES = _Recipe(0.95, 0.01, 1e-3)
-_FOR_VALUES = _Recipe(0.97, 0.0, 1e-3)  # steps are shorter, and the Gaussian explores by itself
+_FOR_CHOICES = _Recipe(0.95, 0.01)
+_FOR_VALUES = _Recipe(0.97, 0.0)  # steps are shorter, and the Gaussian explores by itself
 
 
 class _Bounded(nn.Module):
@@ -98,7 +97,7 @@ def _reinforce(env: VecEnv, recipe: _Recipe, steps: int, seed: int, progress: Pr
         "MlpPolicy",
         # Only rewards are scaled, so there are no observation statistics to lose on export.
         VecNormalize(env, norm_obs=False, gamma=recipe.discount),
-        learning_rate=lambda remaining: recipe.learning_rate * remaining,
+        learning_rate=lambda remaining: 1e-3 * remaining,
         n_steps=STEPS_PER_UPDATE,
         batch_size=2048,
         n_epochs=3,

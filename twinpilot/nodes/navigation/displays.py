@@ -24,7 +24,7 @@ from twinpilot.nodes.navigation.odometry import pose_at
 from twinpilot.planners.routes.grid import OccupancyMap
 from twinpilot.records.following import PlanFollower
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import Command, Goal, Point, Readings, Reset, State, nanoseconds
+from twinpilot.runtime.types import Command, Readings, Reset, State, nanoseconds
 
 REFRESH_PERIOD_S = 0.2
 MAP_PERIOD_S = 1.0
@@ -59,7 +59,6 @@ class Displays:
     def _begin(self) -> None:
         self._state: State | None = None
         self._command: Command | None = None
-        self._goal: Point = ()
         self._map: OccupancyMap | None = None
         self._kept_ns = 0
         self._unmapped.clear()
@@ -71,8 +70,6 @@ class Displays:
             return
         if isinstance(event, Reset):
             self._begin()
-        elif isinstance(event, Goal):
-            self._goal = event.position
         elif isinstance(event, Command):
             self._command = event
         elif isinstance(event, State) and not self._domain.sensors.fault(event.readings):
@@ -109,7 +106,7 @@ class Displays:
 
     def _envelope(self, readings: Readings, command: Command, stamped: Header) -> MarkerArray:
         swept = self._swept(command.setpoint, readings)
-        return self._markers.of(readings, swept, command.source, self._goal, stamped)
+        return self._markers.of(readings, swept, command.source, self._plans.goal, stamped)
 
     def _publish_map(self) -> None:
         if not (self._unmapped and self._map_topic.get_subscription_count()):

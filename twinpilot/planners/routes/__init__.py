@@ -11,15 +11,12 @@ from pydantic import Field
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import load_map
 from twinpilot.planners.context import PlannerContext
-from twinpilot.planners.protocols import never_stale
 from twinpilot.planners.routes.atlas import Atlas
 from twinpilot.planners.routes.grid import SIDE_M, walls_of
 from twinpilot.planners.routes.planner import RoutePlanner
 from twinpilot.planners.routes.rehearsal import Rehearsal
-from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import Number, Settings
-from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
 
 
 class RouteOptions(Settings):
@@ -38,12 +35,4 @@ def build(context: PlannerContext) -> RoutePlanner:
         walls = walls_of(load_map(Path(options.map), context.warn))
     rehearsal = Rehearsal(domain, settings, context.load_policy(), context.timing)
     new_atlas = partial(Atlas, settings, options.side, walls)
-    built = RoutePlanner(domain, settings, new_atlas, rehearsal, planner.horizon, planner.rollouts)
-    built.plan(_warm_up(domain), never_stale)
-    return built
-
-
-def _warm_up(domain: Domain) -> Request:
-    """A request that takes the planner through all of its compiled code."""
-    readings, (stop, setpoint) = domain.sensors.example(), domain.envelope.backup(())
-    return Request(NO_EPISODE, 0, readings, setpoint, stop, Trigger.REFRESH, (1.5, 0.0))
+    return RoutePlanner(domain, settings, new_atlas, rehearsal, planner.horizon, planner.rollouts)

@@ -36,7 +36,6 @@ class Outcome(NamedTuple):
     """`safe` means that the gate never ran out of commands. `trail` has a row for each tick."""
 
     safe: bool
-    arrived: bool
     stuck: bool
     spent: int
     trail: FloatArray
@@ -75,7 +74,7 @@ class Rehearsal:
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
         spots = self._spots(obstacles, motion, ticks)
         self._policy.reset(0)
-        trail, safe, arrived, stuck = [motion[:4]], True, False, False
+        trail, safe, stuck = [motion[:4]], True, False
         for tick in range(1, ticks + 1):
             motion = advance(self._body, motion, drive_of(sent[0]), period_s)
             trail.append(motion[:4])
@@ -83,21 +82,22 @@ class Rehearsal:
             sensed = memory.recall(self._sense(readings, motion, spots), stamp_s)
             situation = Situation(sensed, sent[-1], request.goal)
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
-            if (arrived := self._goals.reached(situation)) or (stuck := _is_stuck(trail, period_s)):
+            if self._goals.reached(situation) or (stuck := _is_stuck(trail, period_s)):
                 break
             in_flight = tuple(((i - 1) * period_s, each) for i, each in enumerate(sent))
             timing = self._timing._replace(in_flight=in_flight)
             action, risk = safest(envelope, situation, self._action(situation, left[0]), timing)
             sent.append(envelope.setpoint(situation, action))
             safe &= risk <= MAP_NOISE_RISK
-        return Outcome(safe, arrived, stuck, len(steps) - len(left), np.array(trail))
+        return Outcome(safe, stuck, len(steps) - len(left), np.array(trail))
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:
         aim = self._goals.aim(situation, subgoal)
         output = self._policy.evaluate(situation._replace(goal=aim)).values
         action = self._goals.manoeuvre(situation, aim) or self._domain.actions.pick(output)
-        stop = self._domain.envelope.backup(situation.setpoint)[0]
-        return action if self._domain.actions.contains(action) else stop
+        if self._domain.actions.contains(action):
+            return action
+        return self._domain.envelope.backup(situation.setpoint)[0]
 
     def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:
         """The obstacles that could come within range, as thin poles."""

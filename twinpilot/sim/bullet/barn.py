@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import math
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from twinpilot.files import read_text
 from twinpilot.runtime.errors import InputError
 from twinpilot.sim.bullet.world import TALL_M, World
 
@@ -32,8 +32,9 @@ def score(success: bool, time_s: float, reference_m: float) -> float:
 
 
 def load_barn(path: Path) -> list[World]:
-    worlds = []
-    for number, line in enumerate(_read_text(path).splitlines(), 1):
+    too_large = f"it is larger than {LARGEST_FILE_BYTES >> 20} MiB; split it"
+    text, worlds = read_text(path, LARGEST_FILE_BYTES, too_large), []
+    for number, line in enumerate(text.splitlines(), 1):
         try:
             worlds += [_world(line)] if line.strip() else []
         except InputError as error:
@@ -41,21 +42,6 @@ def load_barn(path: Path) -> list[World]:
     if not worlds:
         raise InputError(f"{path}: there is no world in it; each line is like {_EXAMPLE}")
     return worlds
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(LARGEST_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > LARGEST_FILE_BYTES:
-        raise InputError(f"{path}: it is larger than {LARGEST_FILE_BYTES >> 20} MiB; split it")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
 
 
 def _world(line: str) -> World:
