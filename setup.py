@@ -23,6 +23,7 @@ setup(
     packages=find_packages(include=["twinpilot", "twinpilot.*"]),
     package_data={
         "twinpilot": ["py.typed", "scenarios/*"],
+        "twinpilot.bench": ["data/*"],
         "twinpilot.nodes": ["*.xml"],
         "twinpilot.records": ["page/*", "*.msgs"],
     },
@@ -55,18 +56,27 @@ setup(
             "highway = twinpilot.domains.highway:build",
             "generic = twinpilot.domains.generic:build",
             "navigation = twinpilot.domains.navigation:build",
+            "grid = twinpilot.domains.grid:build",
         ],
         "twinpilot.planners": [
             "search = twinpilot.assembly.planning:search_planner",
             "routes = twinpilot.planners.routes:build",
+            "table = twinpilot.planners.tables:build",
+            "writer = twinpilot.assembly.language:writing_planner",
         ],
         "twinpilot.vehicles": [
             "highway-env = twinpilot.sim.highway:HighwaySimulator",
             "gymnasium = twinpilot.sim.gymnasium:GymnasiumSimulator",
             "pybullet = twinpilot.sim.bullet:BulletSimulator",
+            "frozenlake = twinpilot.sim.lake:LakeSimulator",
+        ],
+        "twinpilot.guidance": [
+            "rules = twinpilot.guidance.rules:build",
+            "replay = twinpilot.guidance.replay:build",
+            "lm = twinpilot.guidance.language:build",
         ],
         "twinpilot.proposers": [
-            "lm = twinpilot.assembly.planning:lm_proposer",
+            "lm = twinpilot.assembly.language:lm_proposer",
             "policy = twinpilot.assembly.planning:policy_proposer",
             "uniform = twinpilot.assembly.planning:uniform_proposer",
         ],

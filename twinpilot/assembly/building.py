@@ -73,7 +73,9 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         domain.course.holds(situation, [step])
     settings = scenario.settings.pilot
     # Asking again before the answer can have come would only make every request stale.
-    patience_s = max(settings.plan_timeout, scenario.settings.planner.delay)
+    planner = scenario.settings.planner
+    longest_s = planner.timeout if planner.delay == "measured" else planner.delay
+    patience_s = max(settings.plan_timeout, longest_s)
     settings = settings.model_copy(update={"plan_timeout": patience_s})
     guidance = build_guidance(scenario, domain)
     return Pilot(domain, policy, settings, planning=has_planner(scenario), guidance=guidance)

@@ -29,6 +29,8 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,
+    "mission.model": names_a_file,
+    "mission.adapter": lambda value: True,
     "planner.options.map": lambda value: True,
     "sim.world": lambda value: bool(Path(value).suffix),
 }

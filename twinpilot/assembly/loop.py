@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -22,6 +23,7 @@ from twinpilot.runtime.types import (
     Goal,
     GoalChange,
     GoalFate,
+    Plan,
     Point,
     Proposal,
     Readings,
@@ -46,8 +48,10 @@ class Loop:
         self._gate = JournaledGate(build_gate(scenario, self.domain), listener)
         self._planner_journal = Journal("planner", listener)
         self._period_ns = nanoseconds(self.domain.period_s)
-        self._delay_ns = nanoseconds(scenario.settings.planner.delay)
+        self._delay_s = scenario.settings.planner.delay
+        self._measured: Plan | None = None
         self._plan_due_ns: int | None = None
+        self._asked = False
         self._warned: set[str] = set()
         self._stamp_ns = -1
         self.now_ns = 0
@@ -63,7 +67,7 @@ class Loop:
 
     def reset(self) -> None:
         self.episode += 1
-        self._plan_due_ns = self.goal_fate = None
+        self._plan_due_ns = self._measured = self.goal_fate = None
         if self.planner is not None:
             self.planner.ask(None)
         self._gate.handle(Reset(self.episode), self.now_ns)
@@ -83,7 +87,10 @@ class Loop:
                 self.planner.poll()
             elif self._plan_due_ns <= now_ns:
                 self._await_plan(self.planner, self._plan_due_ns)
-        return self._tick(readings, lambda: now_ns)
+        command = self._tick(readings, lambda: now_ns)
+        if self.planner is not None and self._asked:
+            self._schedule_plan(self.planner)
+        return command
 
     def tick_realtime(self, readings: Readings, clock: Callable[[], int]) -> Command:
         """With whatever the planner has ready, and the gate timing the pilot on `clock`."""
@@ -101,14 +108,14 @@ class Loop:
             self.planner.close()
 
     def _tick(self, readings: Readings, clock: Callable[[], int]) -> Command:
-        self.now_ns = clock()
+        self.now_ns, self._asked = clock(), False
         self._stamp_ns = max(self.now_ns, self._stamp_ns + 1)
         state = State(self.episode, self._stamp_ns, readings)
         command = self._gate.handle(state, self.now_ns)
         for output in self._pilot.handle(state, self.now_ns):
             if isinstance(output, Proposal):
                 command = self._gate.handle(output, clock()) or command
-            elif isinstance(output, GoalChange):
+            elif isinstance(output, GoalChange) and output.fate is not GoalFate.VISITED:
                 self.goal_fate = output.fate
         assert command is not None, "the pilot answers every state, and the gate every answer"
         self._warn_once(command)
@@ -117,7 +124,7 @@ class Loop:
         for output in self._pilot.handle(command, clock()):
             if isinstance(output, Request) and self.planner is not None:
                 self.planner.ask(output)
-                self._plan_due_ns = self.now_ns + self._delay_ns
+                self._asked = True
         return command
 
     def _warn_once(self, command: Command) -> None:
@@ -125,14 +132,26 @@ class Loop:
             self._warned.add(command.reason)
             logger.warning("backup manoeuvre (%s): %s", command.reason, command.detail)
 
+    def _schedule_plan(self, planner: PlannerProcess) -> None:
+        """A delay that is measured is the time that the plan really takes, with the world held."""
+        delay_s = self._delay_s
+        if delay_s == "measured":
+            started_s = time.monotonic()
+            self._measured = planner.wait_for_plan()
+            delay_s = time.monotonic() - started_s
+        elif delay_s == 0 and "world_waits" not in self._warned:
+            self._warned.add("world_waits")
+            self._on_notice(Notice("world_waits", "planner.delay is 0: the world waits for plans"))
+        self._plan_due_ns = self.now_ns + nanoseconds(delay_s)
+
     def _await_plan(self, planner: PlannerProcess, due_ns: int) -> None:
-        self._plan_due_ns = None
-        if plan := planner.wait_for_plan():
+        plan, self._plan_due_ns, self._measured = self._measured, None, None
+        if plan := plan or planner.wait_for_plan():
             self._pilot.handle(plan, due_ns)
         else:
             self._on_notice(Notice("wait_ran_out", "no plan came; the simulation goes on without"))
 
     def _on_notice(self, notice: Notice) -> None:
         self._planner_journal.note(self.now_ns, notice)
-        if notice.code != "ready":
+        if notice.code not in ("ready", "world_waits"):
             logger.warning("%s", notice.text)

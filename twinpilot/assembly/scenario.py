@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from twinpilot.planners.context import PlannerSettings
+from twinpilot.planners.missions.settings import MissionSettings
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
@@ -36,6 +37,7 @@ class ScenarioSettings(Settings):
     policy: PolicySettings
     pilot: PilotSettings = PilotSettings()
     planner: PlannerSettings = PlannerSettings()
+    mission: MissionSettings = MissionSettings()
     gate: GateSettings = GateSettings()
 
 

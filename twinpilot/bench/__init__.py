@@ -25,6 +25,11 @@ SUITES = {
     "stress": "navigation:stress",
     "routes": "navigation:routes",
     "scan": "navigation:scan",
+    "instructions": "instructions:instructions",
+    "missions": "missions:missions",
+    "frozenlake": "lake:frozenlake",
+    "guidance": "guidance:guidance",
+    "familiar": "driving:familiar",
 }
 
 

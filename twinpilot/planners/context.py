@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from twinpilot.planners.protocols import Proposer
 from twinpilot.planners.verifier import Verifier
@@ -20,7 +26,7 @@ class PlannerSettings(Settings):
     name: str = Field(default="search", min_length=1)
     options: dict[str, Any] = Field(default_factory=dict)
     proposer: str = Field(default="none", min_length=1)
-    delay: Number = Field(default=1.0, ge=0, le=600)
+    delay: Annotated[Number, Field(ge=0, le=600)] | Literal["measured"] = 1.0
     timeout: Number = Field(default=10.0, gt=0, le=600)
     state_period: Number | None = Field(default=None, gt=0, le=60)
     steps: Count = Field(default=5, ge=1, le=100)
@@ -34,6 +40,14 @@ class PlannerSettings(Settings):
     @classmethod
     def _null_is_none(cls, proposer: Any) -> Any:
         return "none" if proposer is None else proposer
+
+    @field_validator("delay", mode="wrap")
+    @classmethod
+    def _one_message(cls, delay: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(delay)
+        except ValidationError:
+            raise ValueError("should be from 0 to 600 seconds, or measured") from None
 
     @model_validator(mode="after")
     def _in_proportion(self) -> PlannerSettings:

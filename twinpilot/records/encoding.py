@@ -70,12 +70,17 @@ class Codec:
         )
 
     def _field(self, kind: Any, value: Any) -> Any:
+        if kind[0] == Nodetype.NAME:
+            return self._message(kind[1], value)
         if kind[0] != Nodetype.SEQUENCE:
+            # CDR cannot hold half a surrogate pair, which text from a command line may have.
+            if isinstance(value, str) and not value.isascii():
+                return value.encode(errors="replace").decode()
             return value
         item_node, item_type = kind[1][0]
         if item_node == Nodetype.NAME:
             return [self._message(item_type, item) for item in value]
-        return np.array(value, item_type[0])
+        return list(value) if item_type[0] == "string" else np.array(value, item_type[0])
 
 
 def _plain(value: Any) -> Any:

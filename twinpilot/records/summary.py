@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from twinpilot.runtime.journal import Ending, Entry, Notice, Result
+from twinpilot.runtime.plans import LEAST_RISKY
 from twinpilot.runtime.types import Command, Fate, Plan, PlanChange, Reason, Request, Source
 
 LABELS = {
@@ -23,6 +24,7 @@ LABELS = {
     "backups": "backup commands",
     "plans_requested": "plans requested",
     "plans_committed": "plans committed",
+    "plans_over_bound": "plans over the bound on risk",
     "planned_ticks": "ticks under a plan",
     "subgoal_ticks": "ticks toward a subgoal",
     "guided_ticks": "ticks under guidance",
@@ -70,8 +72,10 @@ class Tally:
             counts["lm_queries"] += event.lm_queries
         elif isinstance(event, PlanChange):
             counts["plans_committed"] += event.fate is Fate.COMMITTED
+            counts["plans_over_bound"] += event.reason == LEAST_RISKY
         elif isinstance(event, Notice):
             counts["planner_restarts"] += event.code == "restart"
+            counts["world_waits"] += event.code == "world_waits"
             self._proposer = event.text if event.code == "ready" else self._proposer
 
     def summary(self) -> dict[str, Any]:
@@ -80,6 +84,7 @@ class Tally:
             "mean_speed": round(self._speed_sum_mps / max(self._counts["ticks"], 1), 3),
             "mean_return": round(sum(self.returns) / max(len(self.returns), 1), 3),
             "proposer": self._proposer,
+            "world_waited": self._counts["world_waits"] > 0,
             "endings": dict(self._endings.most_common()),
             "figures": {name: _spread(values) for name, values in self._figures.items() if values},
         }
@@ -104,6 +109,7 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         (label, f"{summary[key]:.2f}" if isinstance(summary[key], float) else str(summary[key]))
         for key, label in LABELS.items()
     ]
+    rows += [("the world waited for each plan", "yes")] * summary["world_waited"]
     rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]
     for name, each in summary["figures"].items():
         spread = " ({least:.2f} to {most:.2f})".format(**each) * (each["least"] < each["most"])

@@ -11,7 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.settings import Settings
-from twinpilot.runtime.types import Action, FloatArray, Point, Readings, Setpoint, Situation, Step
+from twinpilot.runtime.types import (
+    Action,
+    FloatArray,
+    Mission,
+    Point,
+    Readings,
+    Setpoint,
+    Situation,
+    Step,
+)
 from twinpilot.runtime.wiring import Wiring
 
 
@@ -124,6 +133,23 @@ class Goals(Protocol):
 
     def manoeuvre(self, situation: Situation, aim: Point) -> Action | None:
         """The action of a fixed manoeuvre, such as a take-off, if one is called for."""
+
+
+class Missions(Protocol):
+    """What a mission means in a domain. The last two are called only while one is in force."""
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The names that an operator may use."""
+
+    def stops(self, mission: Mission, readings: Readings) -> tuple[Point, ...]:
+        """The goals to head for, in order. A mission that cannot be done raises `InputError`."""
+
+    def confined(self, readings: Readings, mission: Mission) -> Readings:
+        """The readings, with anything that policy and envelope must see of the mission's limits."""
+
+    def obeying(self, situation: Situation, mission: Mission, action: Action) -> Action:
+        """`action` if it keeps to the mission, else the nearest one that does."""
 
 
 Futures = NDArray[Any]
@@ -256,11 +282,23 @@ class Domain:
     wiring: Wiring | None = None
     memory: Callable[[], Memory] = NoMemory
     goals: Goals | None = None
+    missions: Missions | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     counts_in_flight: bool = False
     cautions: tuple[str, ...] = ()
     state_kind: str = "arrays"
     command_kind: str = "values"
+
+    def confined(self, situation: Situation) -> Situation:
+        if situation.mission is None or self.missions is None:
+            return situation
+        readings = self.missions.confined(situation.readings, situation.mission)
+        return situation._replace(readings=readings)
+
+    def obeying(self, situation: Situation, action: Action) -> Action:
+        if situation.mission is None or self.missions is None:
+            return action
+        return self.missions.obeying(situation, situation.mission, action)
 
     def example(self) -> Situation:
         readings = self.memory().recall(self.sensors.example(), 0.0)

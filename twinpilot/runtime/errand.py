@@ -1,4 +1,4 @@
-"""The pilot's goal, from when it is given until it is reached or given up."""
+"""The pilot's goals, from when they are given until the last is reached or one is given up."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Errand:
             nanoseconds(settings.give_up),
             nanoseconds(settings.stuck),
         )
-        self.begin(())
+        self.begin()
 
     @property
     def pursuing(self) -> bool:
@@ -28,8 +28,8 @@ class Errand:
     def resting(self) -> bool:
         return self._fate is not None or (self._goals.needed and not self.goal)
 
-    def begin(self, goal: Point) -> None:
-        self.goal = goal
+    def begin(self, goal: Point = (), *later: Point) -> None:
+        self.goal, self._later = goal, later
         self._fate: GoalFate | None = None
         self._doubt: GoalFate | None = None
         self._doubted_since_ns = self._here_since_ns = 0
@@ -48,6 +48,9 @@ class Errand:
         if not (all(map(math.isfinite, self.goal)) and self._goals.allows(self.goal)):
             self._fate, self.goal = GoalFate.FORBIDDEN, ()
         elif self._goals.reached(situation):
+            if self._later:
+                self.begin(*self._later)
+                return GoalFate.VISITED
             self._fate = GoalFate.REACHED
         elif self._is_stuck(self._goals.position(situation), now_ns):
             self._fate = GoalFate.UNREACHABLE

@@ -19,6 +19,9 @@ from twinpilot.runtime.types import (
     Action,
     Command,
     Goal,
+    Halt,
+    Mission,
+    Orders,
     Point,
     Proposal,
     Reason,
@@ -32,7 +35,7 @@ from twinpilot.runtime.types import (
     nanoseconds,
 )
 
-GateEvent = Reset | Goal | State | Proposal | Timer | Shutdown
+GateEvent = Reset | Goal | Orders | Halt | State | Proposal | Timer | Shutdown
 
 
 def safest(
@@ -91,10 +94,8 @@ class Gate:
             return self._on_proposal(event, now_ns)
         if isinstance(event, Timer):
             return self._on_timer(now_ns)
-        if isinstance(event, Goal):
-            if event.episode == self._episode:
-                self._goal: Point = event.position
-            return None
+        if isinstance(event, Goal | Orders | Halt):
+            return self._on_operator(event, now_ns) if event.episode == self._episode else None
         if isinstance(event, Reset):
             self._begin(event.episode)
             return None
@@ -105,7 +106,9 @@ class Gate:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
-        self._goal = ()
+        self._goal: Point = ()
+        self._mission: Mission | None = None
+        self._halted = False
         self._memory = self._domain.memory()
         self._in_flight: deque[tuple[int, Setpoint]] = deque()  # by when each takes effect
         self._stamp_ns = self._answered_stamp_ns = -1
@@ -114,6 +117,17 @@ class Gate:
         self._state_due_ns = math.inf
         self._waiting: Situation | None = None
         self._early: Proposal | None = None
+
+    def _on_operator(self, event: Goal | Orders | Halt, now_ns: int) -> Command | None:
+        self._halted = isinstance(event, Halt)
+        if isinstance(event, Goal):
+            self._goal = event.position
+        elif isinstance(event, Orders):
+            # The gate needs a goal only to know where landing is allowed, which is at the last.
+            self._mission, self._goal = event.mission, (self._goal, *event.stops)[-1]
+        elif self._waiting is not None:
+            return self._backup(self._waiting, now_ns, Reason.STOPPED)
+        return None
 
     def _on_state(self, state: State, now_ns: int) -> Command | None:
         if state.episode != self._episode or self._episode == NO_EPISODE:
@@ -131,10 +145,13 @@ class Gate:
                 return self._blind_backup(Reason.INVALID_STATE, fault)
             self._setpoint = self._setpoint or self._envelope.holding(state.readings)
             readings = self._memory.recall(state.readings, state.stamp_ns * 1e-9)
+            situation = Situation(readings, self._setpoint, self._goal, self._mission)
+            self._waiting = self._domain.confined(situation)
         except Exception as error:
             return self._blind_backup(Reason.INVALID_STATE, repr(error))
-        self._waiting = Situation(readings, self._setpoint, self._goal)
         early, self._early = self._early, None
+        if self._halted:
+            return self._backup(self._waiting, now_ns, Reason.STOPPED)
         return self._on_proposal(early, now_ns) if early else None
 
     def _on_proposal(self, proposal: Proposal, now_ns: int) -> Command | None:
@@ -166,11 +183,15 @@ class Gate:
             return self._command(
                 situation, proposal.action, proposal.source, Reason.UNCHECKED, UNKNOWN_RISK
             )
-        action, risk = self._safest(situation, proposal.action, now_ns)
+        # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
+        allowed = self._domain.obeying(situation, proposal.action)
+        action, risk = self._safest(situation, allowed, now_ns)
         source = proposal.source if action == proposal.action else Source.GATE
         if risk > 0:
             return self._command(situation, action, source, Reason.NOTHING_SAFE, risk)
-        reason = Reason.UNSAFE if source is Source.GATE else Reason.PASSED
+        if source is not Source.GATE:
+            return self._command(situation, action, source, Reason.PASSED)
+        reason = Reason.MISSION_LIMIT if action == allowed else Reason.UNSAFE
         return self._command(situation, action, source, reason)
 
     def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:

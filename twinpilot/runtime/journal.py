@@ -8,7 +8,7 @@ from typing import Literal
 
 from twinpilot.runtime.gate import Gate, GateEvent
 from twinpilot.runtime.pilot import Pilot, PilotEvent, PilotOutput
-from twinpilot.runtime.types import Command, Readings
+from twinpilot.runtime.types import Briefing, Command, Instruction, Readings
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +45,12 @@ class Scenery:
 class Notice:
     """News of the planner's process. For `ready`, the text is the proposer in use."""
 
-    code: Literal["ready", "refused", "warning", "restart", "wait_ran_out"]
+    code: Literal["ready", "refused", "warning", "restart", "wait_ran_out", "world_waits"]
     text: str
 
 
-Event = PilotEvent | PilotOutput | GateEvent | Result | Ending | Scenery | Notice
+News = Instruction | Briefing | Result | Ending | Scenery | Notice
+Event = PilotEvent | PilotOutput | GateEvent | News
 Stream = Literal["pilot", "gate", "vehicle", "planner"]
 
 

@@ -18,6 +18,10 @@ from twinpilot.runtime.types import (
     Command,
     Goal,
     GoalChange,
+    GoalFate,
+    Halt,
+    Mission,
+    Orders,
     Plan,
     PlanChange,
     Proposal,
@@ -32,8 +36,8 @@ from twinpilot.runtime.types import (
     Trigger,
 )
 
-PilotEvent = Reset | Goal | State | Command | Plan | Swap
-PilotOutput = Proposal | Request | PlanChange | GoalChange
+PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap
+PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange
 
 
 class PolicyOutput(NamedTuple):
@@ -94,8 +98,8 @@ class Pilot:
             outputs += self._on_state(event, now_ns)
         elif isinstance(event, Command):
             outputs += self._on_command(event, now_ns)
-        elif isinstance(event, Goal):
-            self._on_goal(event)
+        elif isinstance(event, Goal | Orders | Halt):
+            outputs += self._on_operator(event)
         else:
             self._on_plan(event, now_ns)
         if self._plans is not None and self._plans.changes:
@@ -108,6 +112,7 @@ class Pilot:
         self._setpoint: Setpoint = ()
         self._stamp_ns = -1
         self._tick: _Tick | None = None
+        self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
         self._memory = self._domain.memory()
@@ -115,12 +120,23 @@ class Pilot:
         self._plans = Plans(course, self._settings, subgoals=bool(goals)) if course else None
         self._errand = Errand(goals, self._settings) if goals else None
 
-    def _on_goal(self, goal: Goal) -> None:
-        if self._errand is not None:
-            self._errand.begin(goal.position)
-            self._tick = None
-            if self._plans is not None:
-                self._plans.start_over()
+    def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
+        """A goal that the pilot takes from a mission is also an output, for whoever shows it."""
+        self._tick = None
+        if self._plans is not None:
+            self._plans.start_over()
+        if isinstance(event, Orders):
+            self._mission = event.mission
+        if self._errand is None:
+            return []
+        if isinstance(event, Goal):
+            self._errand.begin(event.position)
+        elif isinstance(event, Halt):
+            self._errand.begin()
+        elif event.stops:
+            self._errand.begin(*event.stops)
+            return [Goal(self._episode, self._errand.goal)]
+        return []
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if self._plans is not None:
@@ -139,6 +155,7 @@ class Pilot:
             situation = self._situation(state)
             if self._errand is not None and (fate := self._errand.settle(situation, now_ns)):
                 news.append(GoalChange(self._episode, state.stamp_ns, fate))
+                news += [Goal(self._episode, self._errand.goal)] * (fate is GoalFate.VISITED)
                 situation = situation._replace(goal=self._errand.goal)
                 if self._plans is not None:
                     self._plans.start_over()
@@ -147,11 +164,13 @@ class Pilot:
             return [self._give_up(state, repr(error)), *news]
 
     def _situation(self, state: State) -> Situation:
-        return Situation(
+        situation = Situation(
             self._memory.recall(state.readings, state.stamp_ns * 1e-9),
             self._setpoint or self._domain.envelope.holding(state.readings),
             self._errand.goal if self._errand else (),
+            self._mission,
         )
+        return self._domain.confined(situation)
 
     def _propose(self, state: State, situation: Situation, now_ns: int) -> Proposal:
         advice = self._plans.advise(situation, now_ns) if self._plans else None
@@ -165,6 +184,7 @@ class Pilot:
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
         action, source = self._manoeuvre(situation, aimed) or self._choose(aimed, output, advice)
+        action = self._domain.obeying(situation, action)
         self._tick = _Tick(state, situation, now_ns)
         return Proposal(
             self._episode, state.stamp_ns, action, source, self._phases.phase, uncertainty
@@ -219,12 +239,14 @@ class Pilot:
             return []
         self._tick = None
         self._triggers.note_command(command.reason in (Reason.UNSAFE, Reason.NOTHING_SAFE))
+        if command.reason is Reason.STOPPED:
+            return []
         if self._plans is None or not (trigger := self._trigger(self._plans, now_ns)):
             return []
         self._plans.note_request(command.stamp_ns, tick.received_ns)
-        _, setpoint, goal = tick.situation
-        readings, lead = tick.state.readings, command.action
-        return [Request(self._episode, command.stamp_ns, readings, setpoint, lead, trigger, goal)]
+        _, setpoint, goal, mission = tick.situation
+        asked = (tick.state.readings, setpoint, command.action, trigger, goal, mission or Mission())
+        return [Request(self._episode, command.stamp_ns, *asked)]
 
     def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:
         if not plans.may_ask(now_ns) or (self._errand is not None and not self._errand.pursuing):

@@ -11,6 +11,7 @@ from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Action, Fate, Plan, PlanChange, Situation, Step, nanoseconds
 
 MAX_PLAN_STEPS = 1000
+LEAST_RISKY = "least_risky"
 
 
 class Advice(NamedTuple):
@@ -81,7 +82,8 @@ class Plans:
             if isinstance(advice, Advice):
                 self.drop("replaced")
                 self._current = arrived
-                self._note(arrived.plan, Fate.COMMITTED if arrived.binding else Fate.GUIDING)
+                fate = Fate.COMMITTED if arrived.binding else Fate.GUIDING
+                self._note(arrived.plan, fate, LEAST_RISKY * arrived.plan.least_risky)
                 return advice
             self._note(arrived.plan, Fate.REJECTED, advice)
         if self._current is None:
@@ -124,6 +126,6 @@ def _flaw(plan: Plan) -> str:
         return "malformed"
     if plan.hopeless:
         return "infeasible"
-    if not plan.safe:
+    if not (plan.safe or plan.least_risky):
         return "unsafe"
     return "" if plan.feasible else "infeasible"

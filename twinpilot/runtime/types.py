@@ -7,10 +7,11 @@ runs on it, so no two clocks ever have to agree.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,8 @@ class Reason(Code):
     UNCHECKED = "unchecked"
     UNSAFE = "unsafe"
     NOTHING_SAFE = "nothing_safe"
+    MISSION_LIMIT = "mission_limit"
+    STOPPED = "stopped"
     INVALID_STATE = "invalid_state"
     INVALID_PROPOSAL = "invalid_proposal"
     STATE_TIMEOUT = "state_timeout"
@@ -100,16 +103,28 @@ class Fate(Code):
 
 
 class GoalFate(Code):
-    """Why the pilot no longer heads for its goal."""
+    """Why the pilot no longer heads for its goal. After `VISITED` it heads for the next."""
 
+    VISITED = "place_visited"
     REACHED = "goal_reached"
     FORBIDDEN = "goal_forbidden"
     BLOCKED = "goal_blocked"
     UNREACHABLE = "goal_unreachable"
 
 
+@dataclass(frozen=True, slots=True)
+class Mission:
+    """An operator's instruction as checked data. To finish with `stop` is to land or park."""
+
+    visit: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()
+    max_speed_mps: float = math.inf
+    lane: Literal["", "left", "middle", "right"] = ""
+    finish: Literal["hold", "stop"] = "hold"
+
+
 class Situation(NamedTuple):
-    """All that a decision may rest on: the readings, the setpoint in force, and where to go.
+    """All that a decision may rest on: readings, setpoint and mission in force, and where to go.
 
     A policy's `goal` is the place to head for now, which may be a plan's subgoal.
     """
@@ -117,6 +132,7 @@ class Situation(NamedTuple):
     readings: Readings
     setpoint: Setpoint
     goal: Point = ()
+    mission: Mission | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +162,56 @@ class GoalChange:
     episode: int
     stamp_ns: int
     fate: GoalFate
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One question to a language model, for the record. `outcome` is what came of the reply."""
+
+    prompt: str
+    reply: str
+    latency_s: float = field(compare=False)
+    outcome: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """An operator's words, with the mission in force and the state that they were said in."""
+
+    episode: int
+    serial: int
+    text: str
+    standing: Mission
+    readings: Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """The answer to an instruction. With a `refusal`, `mission` is what was understood."""
+
+    episode: int
+    serial: int
+    text: str
+    mission: Mission
+    stops: tuple[Point, ...] = ()
+    refusal: str = ""
+    exchanges: tuple[Exchange, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """A mission takes effect. With no `stops`, the vehicle goes on to where it was going."""
+
+    episode: int
+    mission: Mission
+    stops: tuple[Point, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """The operator said to stop. It holds until the next orders or goal."""
+
+    episode: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,10 +274,12 @@ class Request:
     lead: Action
     trigger: Trigger
     goal: Point = ()
+    mission: Mission = Mission()
 
     @property
     def situation(self) -> Situation:
-        return Situation(self.readings, self.setpoint, self.goal)
+        mission = None if self.mission == Mission() else self.mission
+        return Situation(self.readings, self.setpoint, self.goal, mission)
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,7 +287,10 @@ class Plan:
     """The planner's answer to the request made in the state that it names.
 
     `hopeless` is a `GoalFate` if no plan can reach the goal. `discarded` is for the report: where
-    each candidate that failed would have led, as x-y pairs.
+    each candidate that failed would have led, as x-y pairs. Where safety is a bound on `risk`, a
+    plan that is `least_risky` is over it, but the best there is. `suggestions` come from a guidance
+    source that is too slow for the tick: an action and its confidence, for each tick from the
+    request's on.
     """
 
     episode: int
@@ -233,6 +304,10 @@ class Plan:
     lm_queries: int = 0
     hopeless: str = ""
     discarded: tuple[Step, ...] = ()
+    risk: float = 0.0
+    least_risky: bool = False
+    suggestions: tuple[Step, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,8 @@ def to_plain(value: Any) -> Any:
             {"name": name, "shape": list(array.shape), "values": array.ravel().tolist()}
             for name, array in value.items()
         ]
+    if isinstance(value, tuple) and value and is_dataclass(value[0]):
+        return [to_plain(each) for each in value]
     return value.value if isinstance(value, Enum) else value
 
 

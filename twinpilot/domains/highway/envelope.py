@@ -132,7 +132,7 @@ class HighwayEnvelope:
         return float(lane), nearest_speed(self._road, ego_speed(readings), 0)
 
     def setpoint(self, situation: Situation, action: Action) -> Setpoint:
-        readings, (lane, target_mps), _ = situation
+        readings, (lane, target_mps) = situation.readings, situation.setpoint
         return setpoint_after(self._road, lane, target_mps, ego_speed(readings), int(action[0]))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:

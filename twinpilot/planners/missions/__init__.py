@@ -1,0 +1,1 @@
+"""From an operator's words to a mission."""
