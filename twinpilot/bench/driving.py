@@ -32,30 +32,35 @@ def highway(options: Options) -> Rows:
         "random": {**BARE, "policy": "random"},
         "random, gate": {**GATE_ALONE, "policy": "random"},
     }
-    return _compare("highway", LADDER, options) + _compare("highway", random, options)
+    return compare("highway", LADDER, options) + compare("highway", random, options)
 
 
 def dense(options: Options) -> Rows:
-    return _compare("highway-dense", LADDER, options)
+    return compare("highway-dense", LADDER, options)
 
 
 def proposers(options: Options) -> Rows:
     arms = {name: {"planner.proposer": name} for name in ("none", "uniform", "policy", "lm")}
-    return _compare("highway-dense", arms, options)
+    return compare("highway-dense", arms, options)
 
 
-def _compare(scenario: str, arms: Arms, options: Options) -> Rows:
-    """Each arm's `gain` is in return over the arm above, paired by seed, with its 95 % interval."""
+def compare(scenario: str, arms: Arms, options: Options, against_first: bool = False) -> Rows:
+    """One row for each arm.
+
+    Its `gain` is in return over the arm above, or over the first arm, paired by seed, with its
+    95 % interval.
+    """
     rows: Rows = []
-    above: FloatArray | None = None
+    rival: FloatArray | None = None
     for name, settings in arms.items():
         row, returns = _drive(scenario, name, settings, options)
-        if above is not None and len(returns) > 1:
-            gains = returns - above
+        if rival is not None and len(returns) > 1:
+            gains = returns - rival
             half_width = 1.96 * gains.std(ddof=1) / np.sqrt(len(gains))
             row |= {"gain": float(gains.mean()), "interval": float(half_width)}
         rows.append(row)
-        above = returns
+        if rival is None or not against_first:
+            rival = returns
     return rows
 
 
