@@ -25,10 +25,14 @@ _SHORTHANDS: dict[KeyPath, KeyPath] = {
     ("domain",): ("domain", "name"),
     ("vehicle",): ("vehicle", "name"),
 }
+# One site's places mean nothing on another, so a layer that lists them inherits none.
+_REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
 _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,
+    "planner.examples": lambda value: True,
+    "pilot.guidance.options.records": lambda value: True,
     "mission.model": names_a_file,
     "mission.adapter": lambda value: True,
     "planner.options.map": lambda value: True,
@@ -128,6 +132,8 @@ def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[Key
     for key, value in block.items():
         path = (*above, key) if above else tuple(key.split("."))
         if isinstance(value, dict) and value:
+            if path in _REPLACED_WHOLE:
+                yield path, {}
             yield from _leaves(value, path)
         else:
             yield path, value
@@ -140,13 +146,16 @@ def _put(tree: dict[str, Any], path: KeyPath, value: Any, *, in_file: bool) -> N
             tree[parent] = {}
         tree = tree[parent]
     # A heading with nothing under it, such as one whose lines are commented out, changes nothing.
-    if not (isinstance(tree.get(last), dict) and value in (None, {})):
+    bare = value is None or (value == {} and path not in _REPLACED_WHOLE)
+    if not (bare and isinstance(tree.get(last), dict)):
         tree[last] = value
     elif value is None and not in_file:
         del tree[last]
 
 
 def _beside(folder: Path, key: str, value: Any) -> Any:
+    if key in _PATH_KEYS and isinstance(value, list):
+        return [_beside(folder, key, each) for each in value]
     if key in _PATH_KEYS and isinstance(value, str) and value and _PATH_KEYS[key](value):
         return os.path.abspath(folder / os.path.expanduser(value))
     return value
