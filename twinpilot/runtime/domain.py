@@ -66,6 +66,13 @@ class Computed(NamedTuple):
         out[...] = self.function(situation.readings)
 
 
+class Quantities(NamedTuple):
+    """A few numbers that sum a situation up. Rules test them, and replay compares cases by them."""
+
+    names: tuple[str, ...]
+    measure: Callable[[Situation], ArrayLike]
+
+
 class Timing(NamedTuple):
     """An action takes effect `delay_s` after the state was read, and stands for `hold_s`.
 
@@ -283,6 +290,7 @@ class Domain:
     memory: Callable[[], Memory] = NoMemory
     goals: Goals | None = None
     missions: Missions | None = None
+    quantities: Quantities | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     counts_in_flight: bool = False
     cautions: tuple[str, ...] = ()
