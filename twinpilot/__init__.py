@@ -6,18 +6,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twinpilot.assembly.agent import Agent, Decision
+    from twinpilot.assembly.agent import Agent, Decision, Reply
     from twinpilot.policies.policy import Policy
     from twinpilot.runtime.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["Agent", "Decision", "InputError", "Policy"]
+__all__ = ["Agent", "Decision", "InputError", "Policy", "Reply"]
 
 _HOMES = {
     "Agent": "assembly.agent",
     "Decision": "assembly.agent",
     "InputError": "runtime.errors",
     "Policy": "policies.policy",
+    "Reply": "assembly.agent",
 }
 
 

@@ -12,7 +12,8 @@ from typing import Any
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import NO_EPISODE, nanoseconds
+from twinpilot.runtime.mission import STOPPING, answer
+from twinpilot.runtime.types import NO_EPISODE, Briefing, Readings, nanoseconds
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,14 @@ class Decision:
     reason: str
 
 
+@dataclass(frozen=True)
+class Reply:
+    """Whether an instruction is now in force, and in words what was understood or why it is not."""
+
+    accepted: bool
+    text: str
+
+
 class Agent:
     """Policy, planner and gate. It assumes that each action is applied, and has no watchdog.
 
@@ -33,12 +42,26 @@ class Agent:
     def __init__(
         self, scenario: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
     ) -> None:
-        self._loop = Loop(load_scenario(scenario, settings))
+        loaded = load_scenario(scenario, settings)
+        self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
+        self._readings: Readings = {}
         self._close = weakref.finalize(self, self._loop.close)
 
     def reset(self) -> None:
         """Begin an episode. Call it whenever the environment is reset."""
         self._loop.reset()
+        self._readings = {}
+
+    def say(self, text: str) -> Reply:
+        """Give an instruction, and wait until it is read. It is checked against the last step."""
+        self._check_open()
+        if not isinstance(text, str):
+            raise InputError(f"an instruction is text, not {text!r:.60}")
+        outputs = self._loop.say(text, self._readings)
+        briefing = next((each for each in outputs if isinstance(each, Briefing)), None)
+        if briefing is None:
+            return Reply(True, STOPPING)
+        return Reply(not briefing.refusal, answer(briefing.mission, briefing.refusal))
 
     def head_for(self, goal: Sequence[float]) -> None:
         """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it."""
@@ -67,13 +90,15 @@ class Agent:
         runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits.
         """
         loop = self._loop
-        if not self._close.alive:
-            raise InputError("this agent is closed; make a new one")
+        self._check_open()
         if now is not None and not math.isfinite(now):
             raise InputError(f"now should be a time in seconds, not {now}")
         readings = loop.domain.sensors.read(observation)
         if loop.episode == NO_EPISODE:
             loop.reset()
+        if not self._readings and self._opening is not None:
+            loop.say(self._opening, readings)
+        self._readings = readings
         if now is None:
             command = loop.tick_stepped(readings)
         else:
@@ -85,6 +110,10 @@ class Agent:
     def close(self) -> None:
         """End the planner's process."""
         self._close()
+
+    def _check_open(self) -> None:
+        if not self._close.alive:
+            raise InputError("this agent is closed; make a new one")
 
     def __enter__(self) -> Agent:
         return self

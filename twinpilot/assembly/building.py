@@ -6,6 +6,8 @@ import logging
 import sys
 from collections.abc import Callable
 
+import numpy as np
+
 from twinpilot.assembly.loading import BUILT_IN_POLICIES
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
@@ -18,6 +20,7 @@ from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.guidance import GuidanceSource
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
+from twinpilot.runtime.types import Mission
 from twinpilot.runtime.vehicle import Simulator
 
 
@@ -71,6 +74,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
         domain.course.holds(situation, [step])
+    _warm_up_missions(domain)
     settings = scenario.settings.pilot
     # Asking again before the answer can have come would only make every request stale.
     planner = scenario.settings.planner
@@ -108,7 +112,17 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     envelope.setpoint(situation, action)
     for each in (action, *envelope.alternatives(situation, action)):
         envelope.risk(situation, each, Timing(0.0, domain.period_s))
+    _warm_up_missions(domain)
     return Gate(domain, scenario.settings.gate)
+
+
+def _warm_up_missions(domain: Domain) -> None:
+    if domain.missions is not None:
+        mission = Mission(avoid=domain.missions.places[:1], max_speed_mps=0.01)
+        situation = domain.confined(domain.example()._replace(mission=mission))
+        action = domain.actions.pick(domain.actions.random_output(np.random.default_rng(0)))
+        action = domain.obeying(situation, action)
+        domain.envelope.risk(situation, action, Timing(0.0, domain.period_s))
 
 
 def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:

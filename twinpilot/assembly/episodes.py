@@ -10,8 +10,8 @@ from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.runtime.journal import Ending, Journal, Listener, Result, Scenery
-from twinpilot.runtime.types import Goal, GoalFate, Point, Setpoint, nanoseconds
-from twinpilot.runtime.vehicle import Simulator, Taskmaster
+from twinpilot.runtime.types import Goal, GoalFate, Orders, Point, Setpoint, nanoseconds
+from twinpilot.runtime.vehicle import Simulator, Taskmaster, Umpire
 
 PLANNER_POLL_S = 0.01
 
@@ -36,17 +36,22 @@ class Episode:
         self.done = False
         self._taskmaster = simulator if isinstance(simulator, Taskmaster) else None
         self._goal: Point = ()
-        self._begun = False
+        self._begun = self._on_mission = False
 
     def new_goal(self) -> Goal | None:
         """The simulator's goal, if it has changed since the last call."""
-        if self._taskmaster is None or self._taskmaster.goal == self._goal:
+        if self._taskmaster is None or self._taskmaster.goal == self._goal or self._on_mission:
             return None
         self._goal = self._taskmaster.goal
         return Goal(self.index, self._goal)
 
+    def note_orders(self, orders: Orders) -> None:
+        self._on_mission |= bool(orders.stops)
+        if isinstance(self._simulator, Umpire):
+            self._simulator.assign(orders)
+
     def note_fate(self, fate: GoalFate | None) -> None:
-        if self._taskmaster is not None and fate not in (None, GoalFate.REACHED):
+        if self._taskmaster is not None and fate not in (None, GoalFate.VISITED, GoalFate.REACHED):
             self._taskmaster.give_up(str(fate))
 
     def step(self, setpoint: Setpoint, stamp_ns: int, now_ns: int) -> None:
@@ -83,6 +88,29 @@ class _WallClock:
         self._next_tick_ns += self._period_ns
 
 
+def _pass_goal_on(episode: Episode, loop: Loop) -> None:
+    if goal := episode.new_goal():
+        loop.head_for(goal.position)
+
+
+def drive(episode: Episode, loop: Loop, text: str | None, clock: _WallClock | None = None) -> None:
+    """To the episode's end. `text` is said before the first tick."""
+    loop.reset()
+    _pass_goal_on(episode, loop)  # which stands, unless a mission names other places
+    for output in loop.say(text, episode.readings) if text is not None else ():
+        if isinstance(output, Orders):
+            episode.note_orders(output)
+    while not episode.done:
+        if clock is None:
+            command = loop.tick_stepped(episode.readings)
+        else:
+            clock.wait_for_tick(loop)
+            command = loop.tick_realtime(episode.readings, clock.now_ns)
+        episode.note_fate(loop.goal_fate)
+        episode.step(command.setpoint, command.stamp_ns, loop.now_ns)
+        _pass_goal_on(episode, loop)
+
+
 def run_in_process(run: Run, listener: Listener) -> None:
     scenario, journal = run.scenario, Journal("vehicle", listener)
     with (
@@ -92,14 +120,4 @@ def run_in_process(run: Run, listener: Listener) -> None:
         clock = _WallClock(loop.domain.period_s) if run.realtime else None
         for index in range(run.episodes):
             episode = Episode(simulator, journal, index, run.seed + index)
-            loop.reset()
-            while not episode.done:
-                if goal := episode.new_goal():
-                    loop.head_for(goal.position)
-                if clock is None:
-                    command = loop.tick_stepped(episode.readings)
-                else:
-                    clock.wait_for_tick(loop)
-                    command = loop.tick_realtime(episode.readings, clock.now_ns)
-                episode.note_fate(loop.goal_fate)
-                episode.step(command.setpoint, command.stamp_ns, loop.now_ns)
+            drive(episode, loop, scenario.settings.mission.say, clock)

@@ -16,6 +16,7 @@ from twinpilot.assembly.building import (
 )
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.planners.process import PlannerProcess
+from twinpilot.runtime.desk import Desk, DeskOutput
 from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -23,6 +24,9 @@ from twinpilot.runtime.types import (
     Goal,
     GoalChange,
     GoalFate,
+    Halt,
+    Instruction,
+    Orders,
     Plan,
     Point,
     Proposal,
@@ -58,25 +62,37 @@ class Loop:
         self.episode = NO_EPISODE
         self.goal_fate: GoalFate | None = None
         self.planner: PlannerProcess | None = None
+        self._scenario = scenario
+        self._desk, self._desk_journal = (
+            Desk(self.domain, confirming=False),
+            Journal("operator", listener),
+        )
         if has_planner(scenario):
-            with ExitStack() as on_failure:
-                self.planner = start_planner(scenario, self._on_notice)
-                on_failure.callback(self.planner.close)
-                self.planner.wait_until_ready()
-                on_failure.pop_all()
+            self._running_planner()
 
     def reset(self) -> None:
         self.episode += 1
-        self._plan_due_ns = self._measured = self.goal_fate = None
-        if self.planner is not None:
-            self.planner.ask(None)
+        self.goal_fate = None
+        self._forget_request()
+        self._desk.begin(self.episode)
         self._gate.handle(Reset(self.episode), self.now_ns)
         self._pilot.handle(Reset(self.episode), self.now_ns)
 
     def head_for(self, position: Point) -> None:
-        self.goal_fate = None
-        self._gate.handle(Goal(self.episode, position), self.now_ns)
-        self._pilot.handle(Goal(self.episode, position), self.now_ns)
+        self._order(Goal(self.episode, position))
+
+    def say(self, text: str, readings: Readings) -> list[DeskOutput]:
+        """The world is held while an instruction is read. Gives all that came of it."""
+        outputs = self._desk.hear(text, readings, self.now_ns)
+        if isinstance(instruction := outputs[0], Instruction):
+            self._forget_request()
+            briefing = self._running_planner().wait_for_briefing(instruction)
+            outputs += self._desk.receive(briefing, self.now_ns)
+        self._desk_journal.note(self.now_ns, *outputs)
+        for output in outputs:
+            if isinstance(output, Orders | Halt):
+                self._order(output)
+        return outputs
 
     def tick_stepped(self, readings: Readings) -> Command:
         """One period after the last tick, holding time still until a plan that is due has come."""
@@ -106,6 +122,28 @@ class Loop:
         self._gate.handle(Shutdown(), self.now_ns)
         if self.planner is not None:
             self.planner.close()
+
+    def _running_planner(self) -> PlannerProcess:
+        """With no planner in the scenario, the process is started by the first instruction."""
+        if self.planner is None:
+            with ExitStack() as on_failure:
+                planner = start_planner(self._scenario, self._on_notice)
+                on_failure.callback(planner.close)
+                planner.wait_until_ready()
+                on_failure.pop_all()
+            self.planner = planner
+        return self.planner
+
+    def _forget_request(self) -> None:
+        self._plan_due_ns = self._measured = None
+        if self.planner is not None:
+            self.planner.ask(None)
+
+    def _order(self, event: Goal | Orders | Halt) -> None:
+        if not isinstance(event, Orders) or event.stops:
+            self.goal_fate = None
+        self._gate.handle(event, self.now_ns)
+        self._pilot.handle(event, self.now_ns)
 
     def _tick(self, readings: Readings, clock: Callable[[], int]) -> Command:
         self.now_ns, self._asked = clock(), False

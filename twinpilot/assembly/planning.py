@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import build_domain, build_policy
+from twinpilot.assembly.building import build_domain, build_policy, has_planner
+from twinpilot.assembly.missions import build_briefer
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.planners.context import PlannerContext
@@ -10,7 +11,7 @@ from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import Search
-from twinpilot.planners.worker import Notify, serve
+from twinpilot.planners.worker import Mind, Notify, serve
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
@@ -73,5 +74,11 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
     return planner, names[-1]
 
 
+def _build_mind(scenario_json: bytes, notify: Notify) -> Mind:
+    scenario = Scenario.model_validate_json(scenario_json)
+    planner, proposer = build_planner(scenario, notify) if has_planner(scenario) else (None, "none")
+    return Mind(planner, proposer, build_briefer(scenario, build_domain(scenario), planner))
+
+
 def main() -> None:
-    serve(lambda text, notify: build_planner(Scenario.model_validate_json(text), notify))
+    serve(_build_mind)

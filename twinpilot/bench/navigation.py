@@ -26,6 +26,7 @@ from twinpilot.runtime.types import Proposal, Request, Reset, State
 BODIES = ("rover", "racecar", "uav")
 NO_PLANNER = {"planner.proposer": "none"}
 ARMS = {"straight": {**NO_PLANNER, "policy": "straight"}, "policy": NO_PLANNER, "planner": {}}
+NO_CLEARINGS: dict[str, Any] = {"domain.places": {}}  # so that obstacles are spread evenly
 TIME_LIMIT_S = 60
 STRESS = {
     **NO_PLANNER,
@@ -79,7 +80,9 @@ def stress(options: Options) -> Rows:
 
 
 def _drive(body: str, arm: str, settings: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    scenario = load_scenario(body, {**settings, **options.overrides}, origin="--set")
+    scenario = load_scenario(
+        body, {**NO_CLEARINGS, **settings, **options.overrides}, origin="--set"
+    )
     return tallied(scenario, arm, options).summary()
 
 

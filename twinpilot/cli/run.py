@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, out, progress_bar
+from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, err, out, progress_bar
 from twinpilot.runtime.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -39,6 +39,10 @@ def run(
         ),
     ] = None,
     ros: Annotated[bool, typer.Option("--ros", help="Run as ROS 2 nodes.")] = False,
+    say: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="A mission in plain words, for every episode."),
+    ] = None,
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an MCAP record in this folder.")
     ] = None,
@@ -52,7 +56,7 @@ def run(
     from twinpilot.nodes.supervisor import run_as_nodes
     from twinpilot.nodes.table import Parameters
 
-    settings = parse_overrides(overrides or [])
+    settings = parse_overrides(overrides or []) | ({} if say is None else {"mission.say": say})
     loaded = load_scenario(scenario, settings, origin="--set")
     ros = ros or not loaded.simulated
     if ros and clock is Clock.STEPPED:
@@ -63,13 +67,13 @@ def run(
         # Whatever a simulator or plug-in prints must not end up in the JSON.
         with redirect_stdout(sys.stderr), closing(outputs), progress_bar() as progress:
             listener = _with_progress(outputs, progress, episodes)
-            if ros:
+            if ros:  # the gate's node reads missions back itself
                 parameters = Parameters(
                     scenario, json.dumps(settings), episodes, seed, "", render, loaded.simulated
                 )
                 run_as_nodes(parameters, wanted, listener)
             else:
-                run_in_process(wanted, listener)
+                run_in_process(wanted, _reading_back(listener))
     except (KeyboardInterrupt, RunError):
         _show(loaded.name, outputs, as_json)  # what was measured up to here still counts
         raise
@@ -92,6 +96,25 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
             progress.advance(task)
         if entry.stream == "vehicle":
             progress.update(task, description=f"{ticks} ticks, {crashes} crashes")
+
+    return listener
+
+
+def _reading_back(inner: Listener) -> Listener:
+    from twinpilot.runtime.mission import answer
+    from twinpilot.runtime.types import Briefing
+
+    said: set[str] = set()
+
+    def listener(entry: Entry) -> None:
+        inner(entry)
+        event = entry.event
+        if (
+            isinstance(event, Briefing)
+            and (text := answer(event.mission, event.refusal)) not in said
+        ):
+            said.add(text)
+            err.print(text, soft_wrap=True)
 
     return listener
 

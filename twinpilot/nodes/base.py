@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from types import UnionType
 from typing import Any, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -37,6 +38,7 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _INTERNAL_QOS = {
     "episode": LATCHED,
     "goal": LATCHED,
+    "orders": QoSProfile(depth=10),
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=JOURNAL_DEPTH),
 }
@@ -107,11 +109,13 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         qos = _INTERNAL_QOS.get(topic, LATEST)
         self.create_subscription(String, f"_twinpilot/{topic}", on_message, qos)
 
-    def listen_for(self, topic: str, event_type: type, callback: Callable[[Any], None]) -> None:
+    def listen_for(
+        self, topic: str, event_type: type | UnionType, callback: Callable[[Any], None]
+    ) -> None:
         def on_line(line: str) -> None:
             event = wire.decode(line)
             if not isinstance(event, event_type):
-                raise wire.WireError(f"not a {event_type.__name__}")
+                raise wire.WireError(f"a {type(event).__name__} has no place here")
             callback(event)
 
         self.listen(topic, on_line)

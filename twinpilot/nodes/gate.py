@@ -12,6 +12,7 @@ from twinpilot.assembly.building import build_gate
 from twinpilot.nodes.base import ERROR, LATEST, OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import interface
+from twinpilot.nodes.operator import Operator
 from twinpilot.runtime import wire
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import JournaledGate
@@ -46,6 +47,7 @@ class GateNode(TwinpilotNode):
         self._last: Command | None = None
         self.offer("sent", "journal")
         self._goals = GoalInbox(self, self._states, self._handle, refuses_aloud=False)
+        self._operator = Operator(self, self._handle)
         if self.run.scenario.simulated:
             self.follow_episodes(self._begin)
         else:
@@ -63,15 +65,17 @@ class GateNode(TwinpilotNode):
         self.every(WATCH_PERIOD_S, self._watch)
 
     def connected(self) -> bool:
-        return bool(self._commands.get_subscription_count()) and self.heard("sent", "journal")
+        topics = ["sent", "journal", "orders"]
+        if self.run.scenario.settings.mission.say is not None:
+            topics.append("instruction")
+        return bool(self._commands.get_subscription_count()) and self.heard(*topics)
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
         last = self._last
         if last is None or self._gate.due_ns == math.inf:
             return OK, "not engaged", {}
-        level = (
-            ERROR if last.source is Source.BACKUP else OK if last.reason is Reason.PASSED else WARN
-        )
+        failed = last.source is Source.BACKUP and last.reason is not Reason.STOPPED
+        level = ERROR if failed else OK if last.reason is Reason.PASSED else WARN
         return level, str(last.reason), {"source": last.source, "risk": last.risk}
 
     def close(self) -> None:
@@ -89,6 +93,7 @@ class GateNode(TwinpilotNode):
             response.message = objection
         else:
             self._announce(next(self._engagements))
+            self._operator.say_opening()
             response.success = True
         return response
 
@@ -105,10 +110,12 @@ class GateNode(TwinpilotNode):
 
     def _begin(self, episode: int) -> None:
         self._handle(Reset(episode))
+        self._operator.begin(episode)
         self._goals.deliver()
 
     def _on_state(self, state: State) -> None:
         self._handle(state)
+        self._operator.readings = state.readings
         self._readiness.note(state, now_ns())
 
     def _watch(self) -> None:
@@ -126,7 +133,7 @@ class GateNode(TwinpilotNode):
             self._commands.publish(self._sink.encode(command.setpoint, stamp_ns))
         self.send("sent", wire.encode(command))
         news = self._last is None or self._last.reason is not command.reason
-        if command.source is Source.BACKUP and news:
+        if command.source is Source.BACKUP and command.reason is not Reason.STOPPED and news:
             detail = self._states.problem or command.detail
             self.get_logger().warning(f"backup manoeuvre: {command.reason} {detail}")
         self._last = command

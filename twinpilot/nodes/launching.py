@@ -23,6 +23,7 @@ _DESCRIPTIONS = {
     "record": "A folder for an MCAP record; none if empty.",
     "render": "Open the simulator's window.",
     "use_sim_time": "Stamp messages with the simulator's clock, and publish /clock.",
+    "say": "A mission in plain words, given as each episode begins.",
 }
 
 

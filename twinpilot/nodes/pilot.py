@@ -10,7 +10,18 @@ from twinpilot.nodes.swapping import PolicyParameter
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import JournaledPilot
 from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
-from twinpilot.runtime.types import Command, GoalChange, Plan, Proposal, Request, Reset, Swap
+from twinpilot.runtime.types import (
+    Briefing,
+    Command,
+    GoalChange,
+    Halt,
+    Orders,
+    Plan,
+    Proposal,
+    Request,
+    Reset,
+    Swap,
+)
 
 
 class PilotNode(TwinpilotNode):
@@ -28,6 +39,7 @@ class PilotNode(TwinpilotNode):
         self.listen_for_states(states, self._handle)
         self._policy = PolicyParameter(self, self._swap_in)
         self.listen_for("sent", Command, self._handle)
+        self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
         if has_planner(scenario):
             self.listen_for("plan", Plan, self._handle)
 
@@ -48,6 +60,10 @@ class PilotNode(TwinpilotNode):
     def _begin(self, episode: int) -> None:
         self._handle(Reset(episode))
         self._goals.deliver()
+
+    def _on_orders(self, event: Orders | Halt | Briefing) -> None:
+        if not isinstance(event, Briefing):
+            self._handle(event)
 
     def _swap_in(self, swap: Swap, policy: PilotPolicy) -> None:
         self._pilot.offer(swap, policy)

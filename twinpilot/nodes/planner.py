@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import start_planner
+from twinpilot.assembly.building import has_planner, start_planner
 from twinpilot.nodes.base import OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import interface
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Journal, Notice
-from twinpilot.runtime.types import Request
+from twinpilot.runtime.types import Instruction, Request
 
 POLL_PERIOD_S = 0.02
 
@@ -19,17 +19,19 @@ class PlannerNode(TwinpilotNode):
         super().__init__()
         self._journal = Journal("planner", self.journal)
         self._proposer = ""
-        self.offer("plan", "journal")
+        self.offer("plan", "briefing", "journal")
         self._planner = start_planner(self.run.scenario, self._on_notice)
         self.follow_episodes(lambda _: self._planner.ask(None))
         self.listen_for("request", Request, self._planner.ask)
+        self.listen_for("instruction", Instruction, self._planner.tell)
         if self.run.scenario.settings.planner.state_period:
             states, _ = interface(self.run.scenario, self.domain)
             self.listen_for_states(states, self._planner.show)
         self.every(POLL_PERIOD_S, self._poll)
 
     def connected(self) -> bool:
-        return self._planner.ready and self.heard("plan", "journal")
+        plans = ["plan"] * has_planner(self.run.scenario)
+        return self._planner.ready and self.heard(*plans, "briefing", "journal")
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
         if not self._planner.ready:
@@ -42,6 +44,8 @@ class PlannerNode(TwinpilotNode):
     def _poll(self) -> None:
         if plan := self._planner.poll():
             self.send("plan", wire.encode(plan))
+        if briefing := self._planner.take_briefing():
+            self.send("briefing", wire.encode(briefing))
 
     def _on_notice(self, notice: Notice) -> None:
         self._journal.note(now_ns(), notice)

@@ -33,11 +33,15 @@ class NodeRow(NamedTuple):
     needed: Callable[[Scenario], bool] = lambda _: True
 
 
+def _plans_or_reads(scenario: Scenario) -> bool:
+    return has_planner(scenario) or scenario.settings.mission.say is not None
+
+
 # A pilot or gate that died is not brought back unasked: the car would set off again by itself.
 NODES = (
     NodeRow("gate", "carry_on"),
     NodeRow("pilot", "carry_on"),
-    NodeRow("planner", "respawn", has_planner),
+    NodeRow("planner", "respawn", _plans_or_reads),
     NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),
     NodeRow("recorder", "carry_on"),
 )
@@ -58,6 +62,7 @@ class Parameters:
     record: str = ""
     render: bool = False
     use_sim_time: bool = True
+    say: str = ""
 
     @classmethod
     def from_text(cls, arguments: Mapping[str, str]) -> Parameters:
@@ -75,7 +80,8 @@ class Parameters:
             raise InputError("settings: should be a YAML mapping, like {domain.lanes: 4}")
         if self.episodes < 1 or not 0 <= self.seed <= LARGEST_SEED:
             raise InputError(f"episodes should be 1 or more, and seed from 0 to {LARGEST_SEED}")
-        scenario = load_scenario(self.scenario, overrides)
+        said = {"mission.say": self.say} if self.say else {}
+        scenario = load_scenario(self.scenario, overrides | said)
         return Run(scenario, self.episodes, self.seed, realtime=True, render=self.render)
 
 

@@ -14,10 +14,20 @@ from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.messages import header, stamp_ns_of
 from twinpilot.nodes.table import nodes_for
+from twinpilot.planners.process import BRIEFING_LIMIT_S
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.types import NO_EPISODE, GoalChange, Setpoint, nanoseconds
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Briefing,
+    GoalChange,
+    Halt,
+    Orders,
+    Setpoint,
+    State,
+    nanoseconds,
+)
 
 PULSE_S = 0.005
 COMMAND_WAIT = 0.7  # of a period; the rest is for simulating it
@@ -49,7 +59,8 @@ class VehicleNode(TwinpilotNode):
         self._next_state_ns = self._stamp_ns = 0
         self._setpoint: Setpoint = ()
         self._step_due = self._overdue = False
-        self.offer("episode", "goal", "journal")
+        self.offer("episode", "goal", "start", "journal")
+        self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
         self.listen("ready", self._on_ready)
         self.listen_for("fate", GoalChange, self._on_fate)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
@@ -65,7 +76,7 @@ class VehicleNode(TwinpilotNode):
         scenario = self.run.scenario
         watching = has_planner(scenario) and bool(scenario.settings.planner.state_period)
         listeners = min(sensor.get_subscription_count() for sensor in self._sensors.values())
-        return listeners >= 2 + watching and self.heard("journal")
+        return listeners >= 2 + watching and self.heard("start", "journal")
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
         if not self._started:
@@ -88,11 +99,27 @@ class VehicleNode(TwinpilotNode):
         self._awaited = {row.name for row in nodes_for(self.run.scenario)} - {self.name}
         self._announced_ns = now_ns()
         self._setpoint, self._started = (), False
+        self._to_be_said = self._unanswered = self.run.scenario.settings.mission.say is not None
         self._pass_goal_on()
 
     def _pass_goal_on(self) -> None:
         if goal := self._world.new_goal():
             self.send("goal", wire.encode(goal))
+
+    def _on_orders(self, event: Orders | Halt | Briefing) -> None:
+        if event.episode != self.episode:
+            return
+        if isinstance(event, Orders):
+            self._world.note_orders(event)
+        self._unanswered &= isinstance(event, Briefing) and not event.refusal
+
+    def _is_briefed(self) -> bool:
+        if self._to_be_said:
+            self._to_be_said = False
+            self.send("start", wire.encode(State(self.episode, 0, self._world.readings)))
+        if self._unanswered and now_ns() - self._announced_ns > nanoseconds(BRIEFING_LIMIT_S):
+            raise RunError("gave up waiting for the mission to be read")
+        return not self._unanswered
 
     def _on_fate(self, change: GoalChange) -> None:
         if change.episode == self.episode:
@@ -123,7 +150,7 @@ class VehicleNode(TwinpilotNode):
             # Not at once: timers run first, so after a stall the command may be waiting its turn.
             self._overdue = self._time() >= self._stamp_ns + COMMAND_WAIT * self._period_ns
         elif not self._started:
-            if self._may_start():
+            if self._may_start() and self._is_briefed():
                 self._started, self._next_state_ns = True, now_ns()
         elif now_ns() >= self._next_state_ns and not self.finished:
             self._publish_state()

@@ -2,7 +2,8 @@
 
 Both pipes carry JSON lines. We send the planner's scenario, then requests, or an empty line to
 withdraw one, and between them perhaps states. The process says when it is ready, and answers each
-request with a plan, or with an empty line if the request went stale.
+request with a plan, or with an empty line if the request went stale. Beside all that, it answers
+each instruction with a briefing.
 """
 
 from __future__ import annotations
@@ -23,11 +24,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.types import NO_EPISODE, Plan, Request, State, nanoseconds
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Briefing,
+    Instruction,
+    Plan,
+    Request,
+    State,
+    nanoseconds,
+)
 
 RESTART_PAUSE_S = 0.5
 RESTART_LIMIT_S = 120.0
 FIRST_START_ATTEMPTS = 3
+BRIEFING_LIMIT_S = 1800.0
 LONGEST_LINE_BYTES = 1 << 20
 PIPE_BYTES = 1 << 20
 
@@ -82,6 +92,8 @@ class PlannerProcess:
         self._process: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
         self._wanted: Request | None = None
+        self._told: Instruction | None = None
+        self._briefing: Briefing | None = None
         self._restart_at_s = 0.0
         self._due_s = math.inf  # when the process must next have shown a sign of life
         self._started_before = False
@@ -104,6 +116,18 @@ class PlannerProcess:
             self._send(wire.encode(request))
         elif self.ready and withdrawing:
             self._send("")
+
+    def tell(self, instruction: Instruction) -> None:
+        self._told, self._briefing = instruction, None
+        if self.ready:
+            self._send(wire.encode(instruction))
+        else:
+            self._refuse("the planner is starting; say it again in a moment")
+
+    def take_briefing(self) -> Briefing | None:
+        """The answer to the latest instruction, once `poll` has found it."""
+        briefing, self._briefing = self._briefing, None
+        return briefing
 
     def show(self, state: State) -> None:
         """Pass a state on if it is time for one, and the process is keeping up."""
@@ -153,6 +177,16 @@ class PlannerProcess:
         plan = self.poll()
         self.ask(None)
         return plan
+
+    def wait_for_briefing(self, instruction: Instruction) -> Briefing:
+        """The limit is long, because a first instruction may include a download."""
+        self.tell(instruction)
+        give_up_s = time.monotonic() + BRIEFING_LIMIT_S
+        while (briefing := self.take_briefing()) is None:
+            self.poll(0.05)
+            if time.monotonic() > give_up_s:
+                self._restart("did not read it in time")
+        return briefing
 
     def close(self) -> None:
         self._spawner.shutdown()
@@ -209,6 +243,10 @@ class PlannerProcess:
         if isinstance(event, Notice):
             self._on_notice(event)
             return None
+        if isinstance(event, Briefing):
+            if self._told is not None and event.serial == self._told.serial:
+                self._told, self._briefing = None, event
+            return None
         wanted = self._wanted
         name = wanted and (wanted.episode, wanted.stamp_ns)
         if isinstance(event, Plan) and (event.episode, event.stamp_ns) == name:
@@ -240,8 +278,13 @@ class PlannerProcess:
                 self.close()
                 raise RunError(f"the planner does not start: it {why}{status}")
         self._wanted = None  # it may be what brought the process down
+        self._refuse(f"the planner {why}; say it again")
         self._restart_at_s = time.monotonic() + RESTART_PAUSE_S
         self._notify(Notice("restart", f"the planner {why}; restarting it"))
+
+    def _refuse(self, why: str) -> None:
+        if self._told is not None:
+            self._briefing, self._told = Briefing.of(self._told, refusal=why), None
 
     def _kill(self) -> None:
         process, self._process, self.ready = self._process, None, False

@@ -10,7 +10,7 @@ import numpy as np
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Futures, Timing
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Request, Step
+from twinpilot.runtime.types import Mission, Request, Step
 
 
 class Verdict(NamedTuple):
@@ -23,8 +23,9 @@ class Verdict(NamedTuple):
 class Verifier:
     """A step is safe if the gate would pass it where the steps before it most likely lead.
 
-    That holds each step to every one of the envelope's hypotheses, and keeps the planner from
-    proposing what the gate would only overrule. A plan is complete with `steps` safe steps.
+    That holds each step to the mission and to every one of the envelope's hypotheses, and keeps the
+    planner from proposing what the gate would only overrule. A plan is complete with `steps` safe
+    steps.
     """
 
     def __init__(self, domain: Domain, timing: Timing, steps: int) -> None:
@@ -39,14 +40,25 @@ class Verifier:
             )
         self.model, self.steps = domain.model, steps
         self._course, self._envelope, self._timing = domain.course, domain.envelope, timing
+        self._domain = domain
+        self._mission: Mission | None = None
 
     def after_lead(self, request: Request) -> Futures:
-        """Where the action already sent leads. No plan can change that, so plans start here."""
+        """Where the action already sent leads. No plan can change that, so plans start here.
+
+        From now on, steps are also held to the request's mission.
+        """
+        self._mission = request.situation.mission
         present = self.model.imagine(request.situation)
         return self.model.advance(present, np.array([int(request.lead[0])])).futures
 
     def risk(self, future: Futures, action: int) -> float:
-        return self._envelope.risk(self.model.situation(future), (float(action),), self._timing)
+        situation, wanted = self.model.situation(future), (float(action),)
+        if self._mission is not None:
+            situation = self._domain.confined(situation._replace(mission=self._mission))
+            if self._domain.obeying(situation, wanted) != wanted:
+                return 1.0
+        return self._envelope.risk(situation, wanted, self._timing)
 
     def verify(self, futures: Futures, steps: Sequence[Step]) -> Verdict:
         for index, step in enumerate(steps):

@@ -7,21 +7,24 @@ import select
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
+from twinpilot.planners.briefing import Briefer
 from twinpilot.planners.process import LineReader
 from twinpilot.planners.protocols import Planner, StaleRequestError, Watcher
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Event, Notice
-from twinpilot.runtime.types import Request, State
+from twinpilot.runtime.types import Briefing, Instruction, Plan, Request, State
 
 Notify = Callable[[Notice], None]
 MOST_WAITING_LINES = 1000
-_STATE = b'{"state":'
+_ASIDES = (b'{"state":', b'{"instruction":')
 
 
 class _Inbox:
-    """Lines in the order sent. A state is for the map; any other line makes a request stale."""
+    """Lines in the order sent. Any but a state or an instruction makes a request stale."""
 
     def __init__(self) -> None:
         self._reader = LineReader(0)
@@ -37,31 +40,52 @@ class _Inbox:
     def superseded(self) -> bool:
         while self._reader.readable() and not self._reader.closed:
             self._lines += self._reader.lines()
-        return self._reader.closed or not all(each.startswith(_STATE) for each in self._lines)
+        return self._reader.closed or not all(each.startswith(_ASIDES) for each in self._lines)
 
 
-def serve(build: Callable[[bytes, Notify], tuple[Planner, str]]) -> None:
-    """Answer requests until the owner hangs up. `build` also names the proposer in use."""
+class Mind(NamedTuple):
+    """What the process runs. It may be there for missions alone, or for plans alone."""
+
+    planner: Planner | None
+    proposer: str
+    briefer: Briefer | None
+
+
+def serve(build: Callable[[bytes, Notify], Mind]) -> None:
+    """Answer requests and instructions until the owner hangs up."""
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # a library's stray print must not end up among the replies
-    inbox = _Inbox()
+    inbox, planning = _Inbox(), threading.Lock()
+    reader = ThreadPoolExecutor(1)  # so that plans go on while a model is fetched, or reads
     threading.Thread(target=_leave_on_hang_up, daemon=True).start()
 
-    def notify(notice: Notice) -> None:
-        print(wire.encode(notice), file=replies)
+    def reply(event: Event | None) -> None:
+        print(wire.encode(event) if event else "", file=replies)
+
+    def brief(briefer: Briefer, instruction: Instruction) -> None:
+        try:
+            understanding = briefer.read(instruction.text)
+            with planning:
+                reply(briefer.verify(instruction, understanding))
+        except Exception as error:
+            with planning:
+                reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))
 
     try:
-        planner, proposer = build(inbox.take(), notify)
-        notify(Notice("ready", proposer))
+        planner, proposer, briefer = build(inbox.take(), reply)
+        reply(Notice("ready", proposer))
         while True:
             line = inbox.take()
             event = wire.decode(line) if line else None
-            if not isinstance(event, State):
-                print(_answer(planner, event, inbox), file=replies)
-            elif isinstance(planner, Watcher):
-                planner.observe(event)
+            with planning:
+                if isinstance(event, Instruction) and briefer is not None:
+                    reader.submit(brief, briefer, event)
+                elif not isinstance(event, State):
+                    reply(_answer(planner, event, inbox))
+                elif isinstance(planner, Watcher):
+                    planner.observe(event)
     except InputError as error:
-        notify(Notice("refused", str(error)))
+        reply(Notice("refused", str(error)))
     except (EOFError, BrokenPipeError):
         os._exit(0)  # there is nobody left to flush anything to
 
@@ -74,10 +98,10 @@ def _leave_on_hang_up() -> None:
     os._exit(0)
 
 
-def _answer(planner: Planner, request: Event | None, inbox: _Inbox) -> str:
-    if not isinstance(request, Request) or inbox.superseded():
-        return ""
+def _answer(planner: Planner | None, request: Event | None, inbox: _Inbox) -> Plan | None:
+    if planner is None or not isinstance(request, Request) or inbox.superseded():
+        return None
     try:
-        return wire.encode(planner.plan(request, is_stale=inbox.superseded))
+        return planner.plan(request, is_stale=inbox.superseded)
     except StaleRequestError:
-        return ""
+        return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from twinpilot.runtime.domain import Chart, Domain, Shape
-from twinpilot.runtime.types import Plan, Point, Readings, Step
+from twinpilot.runtime.types import Mission, Plan, Point, Readings, Step
 
 Shapes = list[list[Any]]
 
@@ -17,6 +17,7 @@ class Pictures:
 
     def __init__(self, domain: Domain) -> None:
         self._drawing, self._fault = domain.drawing, domain.sensors.fault
+        self._missions = domain.missions
         self._chart = domain.drawing if isinstance(domain.drawing, Chart) else None
 
     def state(self, readings: Readings, steps: Sequence[Step], goal: Point) -> dict[str, Any]:
@@ -33,8 +34,15 @@ class Pictures:
         gauges = {label: rounded(value) for label, value in chart.gauges(readings).items()}
         return picture | {"goal": _compact(chart.goal(goal)) if goal else [], "gauges": gauges}
 
-    def backdrop(self, scenery: Readings) -> Shapes | None:
-        return _compact(self._chart.backdrop(scenery)) if self._chart else None
+    def backdrop(self, scenery: Readings, missions: Sequence[Mission]) -> Shapes | None:
+        if self._chart is None:
+            return None
+        marks = (
+            [mark for each in missions for mark in self._missions.marks(each)]
+            if self._missions
+            else []
+        )
+        return _compact([*dict.fromkeys(marks), *self._chart.backdrop(scenery)])
 
     def plan(self, readings: Readings, plan: Plan, *, taken: bool) -> Shapes:
         """A plan as it arrived, with the candidates that the planner turned down."""

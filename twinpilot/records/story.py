@@ -12,14 +12,20 @@ from twinpilot.records.pictures import Pictures, Shapes, rounded
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result, Scenery
+from twinpilot.runtime.mission import answer
 from twinpilot.runtime.types import (
     NO_EPISODE,
     UNKNOWN_RISK,
     Action,
+    Briefing,
     Command,
+    Exchange,
     Fate,
     Goal,
     GoalChange,
+    Mission,
+    Orders,
+    Plan,
     PlanChange,
     Point,
     Proposal,
@@ -33,10 +39,11 @@ from twinpilot.runtime.types import (
 )
 
 MOST_NAMED_VALUES = 4
+LONGEST_QUOTE = 200
 
 _BY_SOURCE = {
     Source.POLICY: "The policy chose this",
-    Source.GUIDANCE: "The policy chose this under guidance from a plan",
+    Source.GUIDANCE: "The policy chose this under guidance",
     Source.PLAN: "This is the committed plan's step",
     Source.SUBGOAL: "The policy chose this on its way to a plan's subgoal",
     Source.MANOEUVRE: "This is a fixed manoeuvre",
@@ -49,6 +56,8 @@ _BY_REASON = {
     "This is the nearest safe action.",
     Reason.NOTHING_SAFE: "No action was sure to be safe. The {proposer} proposed '{proposed}'; "
     "this is the least harmful.",
+    Reason.MISSION_LIMIT: "The {proposer} proposed '{proposed}', which the mission does not allow.",
+    Reason.STOPPED: "The operator said to stop.",
     Reason.INVALID_STATE: "Backup manoeuvre: {detail}.",
     Reason.INVALID_PROPOSAL: "Backup manoeuvre: {detail}.",
     Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time. {detail}",
@@ -78,6 +87,7 @@ class Story:
         self._ticks: dict[int, dict[int, _Tick]] = defaultdict(lambda: defaultdict(_Tick))
         self._endings: dict[int, Ending] = {}
         self._sceneries: dict[int, Readings] = {}
+        self._missions: dict[int, list[Mission]] = defaultdict(list)
         self._latest = _Tick()  # the pilot's
         self._next_notes: list[str] = []
         self.notices: list[str] = []
@@ -105,6 +115,10 @@ class Story:
             self._endings[event.episode] = event
         elif isinstance(event, Scenery):
             self._sceneries[event.episode] = event.parts
+        elif isinstance(event, Briefing):
+            self._next_notes.append(f"Told “{event.text}”. {answer(event.mission, event.refusal)}")
+        elif isinstance(event, Orders) and entry.stream == "gate":
+            self._missions[event.episode].append(event.mission)
         elif isinstance(event, Notice) and event.code != "ready":
             self.notices.append(event.text)
 
@@ -122,6 +136,8 @@ class Story:
             self._latest.notes.append(f"The policy was then swapped for {event.file}.")
         elif isinstance(event, Request):
             self._latest.notes.append(f"Plan requested: {_words(event.trigger)}.")
+        elif isinstance(event, Plan):
+            self._next_notes += [_quoted(each) for each in event.exchanges if each.outcome]
         elif isinstance(event, PlanChange):
             self._change_plan(event)
 
@@ -131,7 +147,7 @@ class Story:
         if plan and tick.state and change.fate not in (Fate.DROPPED, Fate.FINISHED):
             taken = change.fate is not Fate.REJECTED
             tick.arrivals += self._pictures.plan(tick.state.readings, plan, taken=taken)
-            reason = _words(plan.hopeless) or reason
+            reason = _words(plan.hopeless or reason)
         if reason != "replaced":  # its successor's note says as much
             tick.notes.append(f"Plan {change.fate}{f' ({reason})' if reason else ''}.")
 
@@ -149,7 +165,9 @@ class Story:
             "success": bool(ending and ending.success),
             "reason": _words(ending.reason) if ending else "",
             "return": rounded(sum(result.reward for _, result in results)),
-            "backdrop": self._pictures.backdrop(self._sceneries.get(index, {})),
+            "backdrop": self._pictures.backdrop(
+                self._sceneries.get(index, {}), self._missions[index]
+            ),
             "plans": [{"t": rounded(t), "shapes": k.arrivals} for t, k in timed if k.arrivals],
             "frames": frames,
             # The simulator reports a tick's speed at its end.
@@ -207,6 +225,11 @@ class Story:
             named = zip(actions.names, action, strict=True)
             return ", ".join(f"{_words(name)} {value:.3g}" for name, value in named)
         return actions.describe(action)
+
+
+def _quoted(exchange: Exchange) -> str:
+    reply = exchange.reply[:LONGEST_QUOTE]
+    return f"The model answered “{reply}” in {exchange.latency_s:.2f} s: {exchange.outcome}."
 
 
 def _outcome(ending: Ending | None) -> str:

@@ -8,8 +8,18 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from twinpilot.runtime.journal import Ending, Entry, Notice, Result
+from twinpilot.runtime.mission import answer
 from twinpilot.runtime.plans import LEAST_RISKY
-from twinpilot.runtime.types import Command, Fate, Plan, PlanChange, Reason, Request, Source
+from twinpilot.runtime.types import (
+    Briefing,
+    Command,
+    Fate,
+    Plan,
+    PlanChange,
+    Reason,
+    Request,
+    Source,
+)
 
 LABELS = {
     "episodes": "episodes",
@@ -29,9 +39,12 @@ LABELS = {
     "subgoal_ticks": "ticks toward a subgoal",
     "guided_ticks": "ticks under guidance",
     "lm_queries": "language-model queries",
+    "missions_accepted": "missions accepted",
+    "missions_refused": "missions refused",
     "planner_restarts": "planner restarts",
     "proposer": "proposer",
 }
+_HIDDEN_AT_ZERO = ("plans_over_bound", "missions_accepted", "missions_refused")
 _BY_SOURCE = {
     Source.GATE: "gate_overrides",
     Source.BACKUP: "backups",
@@ -49,6 +62,7 @@ class Tally:
         self._counts: Counter[str] = Counter()
         self._speed_sum_mps = self._return = 0.0
         self._proposer = "none"
+        self._mission: str | None = None
         self._endings: Counter[str] = Counter()
         self._figures: dict[str, list[float]] = defaultdict(list)
 
@@ -73,6 +87,10 @@ class Tally:
         elif isinstance(event, PlanChange):
             counts["plans_committed"] += event.fate is Fate.COMMITTED
             counts["plans_over_bound"] += event.reason == LEAST_RISKY
+        elif isinstance(event, Briefing):
+            counts["missions_refused" if event.refusal else "missions_accepted"] += 1
+            counts["lm_queries"] += len(event.exchanges)
+            self._mission = answer(event.mission, event.refusal)
         elif isinstance(event, Notice):
             counts["planner_restarts"] += event.code == "restart"
             counts["world_waits"] += event.code == "world_waits"
@@ -84,6 +102,7 @@ class Tally:
             "mean_speed": round(self._speed_sum_mps / max(self._counts["ticks"], 1), 3),
             "mean_return": round(sum(self.returns) / max(len(self.returns), 1), 3),
             "proposer": self._proposer,
+            "mission": self._mission,
             "world_waited": self._counts["world_waits"] > 0,
             "endings": dict(self._endings.most_common()),
             "figures": {name: _spread(values) for name, values in self._figures.items() if values},
@@ -108,6 +127,7 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [
         (label, f"{summary[key]:.2f}" if isinstance(summary[key], float) else str(summary[key]))
         for key, label in LABELS.items()
+        if summary[key] or key not in _HIDDEN_AT_ZERO
     ]
     rows += [("the world waited for each plan", "yes")] * summary["world_waited"]
     rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]

@@ -143,7 +143,7 @@ class Goals(Protocol):
 
 
 class Missions(Protocol):
-    """What a mission means in a domain. The last two are called only while one is in force."""
+    """What a mission means in a domain. Pilot, gate and planner each hold themselves to it."""
 
     @property
     def places(self) -> tuple[str, ...]:
@@ -157,6 +157,9 @@ class Missions(Protocol):
 
     def obeying(self, situation: Situation, mission: Mission, action: Action) -> Action:
         """`action` if it keeps to the mission, else the nearest one that does."""
+
+    def marks(self, mission: Mission) -> list[Shape]:
+        """What it adds to a chart."""
 
 
 Futures = NDArray[Any]

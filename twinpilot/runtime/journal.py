@@ -51,7 +51,7 @@ class Notice:
 
 News = Instruction | Briefing | Result | Ending | Scenery | Notice
 Event = PilotEvent | PilotOutput | GateEvent | News
-Stream = Literal["pilot", "gate", "vehicle", "planner"]
+Stream = Literal["pilot", "gate", "vehicle", "planner", "operator"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from twinpilot.runtime.types import Mission
 
 LONGEST_INSTRUCTION = 500  # characters
+STOPPING = "Stopping."
 
 _STOPS = {"stop", "halt", "abort", "freeze", "brake", "estop", "whoa"}
 _AROUND_A_STOP = {

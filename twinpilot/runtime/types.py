@@ -197,6 +197,13 @@ class Briefing:
     refusal: str = ""
     exchanges: tuple[Exchange, ...] = ()
 
+    @classmethod
+    def of(
+        cls, instruction: Instruction, mission: Mission | None = None, refusal: str = ""
+    ) -> Briefing:
+        names = instruction.episode, instruction.serial, instruction.text
+        return cls(*names, mission or Mission(), refusal=refusal)
+
 
 @dataclass(frozen=True, slots=True)
 class Orders:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import Point, Readings, Setpoint
+from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 
 LARGEST_SEED = 2**32 - 1
 
@@ -45,3 +45,10 @@ class Taskmaster(Protocol):
 
     def give_up(self, reason: str) -> None:
         """The pilot has: end the episode with this reason once the vehicle is at rest."""
+
+
+@runtime_checkable
+class Umpire(Protocol):
+    """What a simulator adds to judge an episode by the operator's mission, and not its own task."""
+
+    def assign(self, orders: Orders) -> None: ...

@@ -4,6 +4,15 @@ format_version: 1
 domain:
   name: navigation
   body: rover
+  places:  # for missions, in the simulator's arena; a scenario's own places replace them
+    charger: [3, 4]
+    pad A: [3, -4.5]
+    water tank: [9, 4.5]
+    crane: [13, 0]
+    loading dock: [13, -5]
+    north tower: [20, 5]
+    pad B: [23, -4.5]
+    main gate: [26, 1.5]
 
 vehicle: pybullet
 sim:

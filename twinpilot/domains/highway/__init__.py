@@ -11,6 +11,7 @@ from twinpilot.domains.highway.course import HighwayCourse
 from twinpilot.domains.highway.drawing import HighwayDrawing
 from twinpilot.domains.highway.envelope import HighwayEnvelope
 from twinpilot.domains.highway.features import Neighbours
+from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.practice import HighwayPractice
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
@@ -40,6 +41,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         },
         envelope=HighwayEnvelope(road),
         course=HighwayCourse(road),
+        missions=HighwayMissions(road),
         model=HighwayModel(road),
         wording=HighwayWording(road),
         drawing=HighwayDrawing(road),

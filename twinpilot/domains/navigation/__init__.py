@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from twinpilot.domains.navigation import scripts
-from twinpilot.domains.navigation.areas import site_from
+from twinpilot.domains.navigation.areas import keep_outs, site_from
 from twinpilot.domains.navigation.body import actions_of, body_from
 from twinpilot.domains.navigation.course import NavigationCourse
 from twinpilot.domains.navigation.drawing import NavigationDrawing
@@ -15,6 +15,7 @@ from twinpilot.domains.navigation.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.features import Surroundings
 from twinpilot.domains.navigation.goals import NavigationGoals
 from twinpilot.domains.navigation.memory import ScanMemory
+from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.practice import NavigationPractice
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import NavigationSensors
@@ -27,6 +28,7 @@ def build(block: Mapping[str, Any]) -> Domain:
     settings = NavigationSettings.model_validate(block)
     body, site = body_from(settings), site_from(settings)
     rules = rules_from(settings, body)
+    goals = NavigationGoals(settings, body, rules, site)
     return Domain(
         name="navigation",
         settings=settings,
@@ -37,11 +39,14 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=NavigationSensors(settings),
         memory=partial(ScanMemory, body, rules, site),
         features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
-        envelope=NavigationEnvelope(body, rules, site, settings.goal_tolerance),
+        envelope=NavigationEnvelope(
+            body, rules, site, keep_outs(settings), settings.goal_tolerance
+        ),
         counts_in_flight=True,
         cautions=settings.cautions,
         course=NavigationCourse(body),
-        goals=NavigationGoals(settings, body, rules, site),
+        goals=goals,
+        missions=NavigationMissions(settings, body, rules, goals),
         scripts={
             "straight": partial(scripts.straight, body),
             "hostile": partial(scripts.hostile, body),

@@ -14,7 +14,7 @@ NUDGE_S = 0.06  # speeds are tried this much acceleration apart
 
 
 @compiled
-def _slower(body: Body, wanted: Drive, speed_mps: float) -> Drive:
+def slower(body: Body, wanted: Drive, speed_mps: float) -> Drive:
     """The same curve at a lower speed."""
     share = speed_mps / math.hypot(wanted[0], wanted[1])
     turn = wanted[3] if body.kind in (ACKERMANN, MULTIROTOR) else wanted[3] * share
@@ -30,7 +30,7 @@ def alternatives(body: Body, motion: Motion, wanted: Drive) -> list[Drive]:
         drives.append(level)
     for speed_mps in (now_mps + nudge_mps, now_mps, now_mps - nudge_mps, now_mps / 2, CRAWL_MPS):
         if CRAWL_MPS <= speed_mps < tried_mps:
-            drives.append(_slower(body, level, speed_mps))
+            drives.append(slower(body, level, speed_mps))
             tried_mps = speed_mps
     onward_mps = math.copysign(min(abs(forward), max(now_mps - nudge_mps, CRAWL_MPS)), forward)
     if body.kind != MULTIROTOR and now_mps < SETTING_OFF_MPS and abs(forward) > CRAWL_MPS:

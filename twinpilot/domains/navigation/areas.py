@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +32,37 @@ class Site(NamedTuple):
         return len(self.sides) > 0
 
 
+KeepOuts = Callable[[tuple[str, ...]], Site]
+
+
 def site_from(settings: NavigationSettings) -> Site:
     fences = [outline(settings.fence)] if settings.fence else []
     zones = [outline(zone) for zone in settings.no_go.values()]
+    return _site(fences, zones, outline(settings.surveyed))
+
+
+def zone_round(settings: NavigationSettings, place: str) -> Area:
+    x, y = settings.places[place][:2]
+    return Area(centre=(x, y), radius=settings.keep_clear)
+
+
+def keep_outs(settings: NavigationSettings) -> KeepOuts:
+    """The zones round the places that a mission avoids. A no-go zone's name adds none."""
+
+    @lru_cache(maxsize=8)
+    def site_for(avoid: tuple[str, ...]) -> Site:
+        zones = [outline(zone_round(settings, name)) for name in avoid if name in settings.places]
+        return _site([], zones, outline(None))
+
+    return site_for
+
+
+def _site(fences: list[FloatArray], zones: list[FloatArray], surveyed: FloatArray) -> Site:
     return Site(
         np.concatenate([outline(None), *fences, *zones]),
         np.cumsum([0, *map(len, fences + zones)]),
         np.array([1.0] * len(fences) + [-1.0] * len(zones)),
-        outline(settings.surveyed),
+        surveyed,
     )
 
 

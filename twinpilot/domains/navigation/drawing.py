@@ -53,9 +53,9 @@ class NavigationDrawing:
 
     def backdrop(self, scenery: Readings) -> list[Shape]:
         settings = self._settings
-        shapes = [Shape("area", "forbidden", _ring(zone)) for zone in settings.no_go.values()]
+        shapes = [Shape("area", "forbidden", ring(zone)) for zone in settings.no_go.values()]
         if settings.fence is not None:
-            shapes.append(Shape("line", "forbidden", _ring(settings.fence)))
+            shapes.append(Shape("line", "forbidden", ring(settings.fence)))
         cylinders = scenery.get("cylinders", np.empty(0)).tolist()
         boxes = scenery.get("boxes", np.empty(0)).tolist()
         tallest_m = max((prism[-1] for prism in cylinders + boxes), default=0.0)
@@ -67,8 +67,7 @@ class NavigationDrawing:
         return shapes
 
     def goal(self, position: Point) -> list[Shape]:
-        across_m = 2 * self._settings.goal_tolerance
-        return [Shape("disc", "goal", (*position[:2], 0.0, across_m, across_m))]
+        return [goal_mark(self._settings, position)]
 
     def gauges(self, readings: Readings) -> dict[str, float]:
         return {"height, m": float(readings[POSE][2])} if self._body.kind == MULTIROTOR else {}
@@ -101,6 +100,11 @@ def _placed(readings: Readings, ahead_m: float, left_m: float) -> tuple[float, f
     return x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m
 
 
-def _ring(area: Area) -> tuple[float, ...]:
+def goal_mark(settings: NavigationSettings, position: Point) -> Shape:
+    across_m = 2 * settings.goal_tolerance
+    return Shape("disc", "goal", (*position[:2], 0.0, across_m, across_m))
+
+
+def ring(area: Area) -> tuple[float, ...]:
     corners = outline(area)
     return tuple(np.vstack([corners, corners[:1]]).ravel().tolist())

@@ -11,7 +11,7 @@ import numpy as np
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation import sweep as paths
 from twinpilot.domains.navigation.alternatives import alternatives
-from twinpilot.domains.navigation.areas import Site, depth_m
+from twinpilot.domains.navigation.areas import KeepOuts, Site, depth_m
 from twinpilot.domains.navigation.body import (
     ACKERMANN,
     MULTIROTOR,
@@ -60,8 +60,10 @@ def harm_of(
 class NavigationEnvelope:
     promise: Literal["envelope"] = "envelope"
 
-    def __init__(self, body: Body, rules: Rules, site: Site, goal_tolerance_m: float) -> None:
-        self._body, self._rules, self._site = body, rules, site
+    def __init__(
+        self, body: Body, rules: Rules, site: Site, keep_outs: KeepOuts, goal_tolerance_m: float
+    ) -> None:
+        self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
         self._landing_m = goal_tolerance_m + LANDING_PLAY_M
 
     def holding(self, readings: Readings) -> Setpoint:
@@ -79,6 +81,8 @@ class NavigationEnvelope:
         harm = harm_of(body, self._rules, path, *sensed, site.surveyed, landing)
         if site.has_limits:
             harm += paths.harm_from_trespass(site, body, path)
+        if situation.mission and (zones := self._keep_outs(situation.mission.avoid)).has_limits:
+            harm += paths.harm_from_trespass(zones, body, path)
         if body.kind == MULTIROTOR and not landing and is_low(self._rules, readings[POSE][2]):
             harm += math.hypot(drive[0], drive[1]) * timing.hold_s * body.radius_m
         stops = action_of(body, drive) == self.backup(situation.setpoint)[0]

@@ -149,7 +149,7 @@ def remember(
 
 
 @compiled
-def _limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
+def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
     """Less those under the body, which would hold it astride the line."""
     edges = limit_points(site, pose[0], pose[1], rules.reach_m)
     points, count = np.zeros((len(edges), 4)), 0
@@ -173,6 +173,6 @@ class ScanMemory:
             self._body, self._rules, self._views, self._points, pose, scan, geometry, stamp_s
         )
         if self._site.has_limits:
-            edges = _limits_as_obstacles(self._body, self._rules, self._site, pose)
+            edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])
         return {**readings, VIEWS: self._views, POINTS: points}

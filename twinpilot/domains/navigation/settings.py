@@ -139,6 +139,7 @@ class NavigationSettings(Settings):
     height_band: tuple[Number, Number] = (0.4, 3.0)
 
     places: dict[str, Place] = Field(default_factory=dict)
+    keep_clear: Number = Field(default=2.0, ge=0.1, le=1e4)
     cruise_height: Number = 1.2
     goal_tolerance: Number = Field(default=0.35, ge=0.1, le=5)
     needs_goal: bool = True

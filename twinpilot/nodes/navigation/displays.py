@@ -80,7 +80,7 @@ class Displays:
 
     def _warm_up(self) -> None:
         """Compiling later would hold the journal up for longer than its queue lasts."""
-        readings, setpoint, _ = self._domain.example()
+        readings, setpoint, *_ = self._domain.example()
         self._swept(setpoint, readings)
         OccupancyMap(self._settings).observe(self._domain.sensors.example())
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from twinpilot.domains.navigation.areas import limit_points, site_from
+from twinpilot.domains.navigation.areas import keep_outs, limit_points, site_from
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.wayfinding import CELL_M
@@ -23,6 +23,7 @@ class Atlas:
     def __init__(self, settings: NavigationSettings, side_m: float, walls: FloatArray) -> None:
         self._settings, self._side_m, self._walls = settings, side_m, walls
         self._site, self._flies = site_from(settings), settings.body == "uav"
+        self._keep_outs = keep_outs(settings)
         self._maps: dict[float, OccupancyMap] = {}
         self._caught_up_ns = -1
         self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
@@ -50,13 +51,16 @@ class Atlas:
         """What a scan at that height would meet."""
         return np.concatenate([self._maps[level_m].obstacles(), self._walls])
 
-    def around(self, level_m: float, pose: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def around(
+        self, level_m: float, pose: FloatArray, avoid: tuple[str, ...]
+    ) -> tuple[FloatArray, FloatArray]:
         """Everything to keep away from, and the lowest and highest corner of what is mapped."""
         own = self._maps[level_m]
         own.follow(pose)
         bounds = np.array([own.corner, own.corner + (len(own.cells) - 1) * CELL_M])
-        limits = limit_points(self._site, pose[0], pose[1], 1.5 * self._side_m)
-        points = np.concatenate([self.sensed(level_m), limits])
+        sites = (self._site, self._keep_outs(avoid))
+        limits = [limit_points(site, pose[0], pose[1], 1.5 * self._side_m) for site in sites]
+        points = np.concatenate([self.sensed(level_m), *limits])
         return points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)], bounds
 
     def _map_at(self, level_m: float) -> OccupancyMap:

@@ -19,7 +19,18 @@ from twinpilot.planners.routes.atlas import Atlas
 from twinpilot.planners.routes.costmap import Costmap, Route, Toll
 from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.types import NO_EPISODE, GoalFate, Plan, Point, Request, State, Step
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    GoalFate,
+    Instruction,
+    Mission,
+    Plan,
+    Point,
+    Request,
+    State,
+    Step,
+    Trigger,
+)
 
 CLIMB_COST_M = 14.0  # the top is unseen, and likely as shut as the level below
 DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
@@ -71,24 +82,34 @@ class RoutePlanner:
             self._memory.recall(state.readings, state.stamp_ns * 1e-9)
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
-        if request.episode != self._episode:
-            self._begin(request.episode)
-        if not request.goal or self._domain.goals is None:
+        if not request.goal:
             return Plan(request.episode, request.stamp_ns, (), False, False, False)
-        aim = self._domain.goals.aim(request.situation, ())
-        usual_m = aim[2] if len(aim) > 2 else 0.0
-        self._first_goal = self._first_goal or request.goal
         self.observe(State(request.episode, request.stamp_ns, request.readings))
-        choice = self._cheapest(request, usual_m)
-        if isinstance(choice, GoalFate) and self._first_goal != request.goal:
-            # A door that was shut on the way to an earlier goal may be open by now.
-            self._atlas, self._first_goal = self._new_atlas(), request.goal
-            choice = self._cheapest(request, usual_m)
+        choice = self._choose(request)
         if isinstance(choice, GoalFate):
             return Plan(
                 request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
             )
         return self._answer(request, self._try_routes(request, choice, is_stale))
+
+    def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
+        if instruction.episode != self._episode:
+            self._begin(instruction.episode)
+        situation = (instruction.readings, (), (), Trigger.REFRESH, stop, mission)
+        choice = self._choose(Request(self._episode, self._stamp_ns, *situation))
+        return not isinstance(choice, GoalFate)
+
+    def _choose(self, request: Request) -> _Choice | GoalFate:
+        assert self._domain.goals is not None
+        aim = self._domain.goals.aim(request.situation, ())
+        usual_m = aim[2] if len(aim) > 2 else 0.0
+        self._first_goal = self._first_goal or request.goal
+        choice = self._cheapest(request, usual_m)
+        if isinstance(choice, GoalFate) and self._first_goal != request.goal:
+            # A door that was shut on the way to an earlier goal may be open by now.
+            self._atlas, self._first_goal = self._new_atlas(), request.goal
+            choice = self._cheapest(request, usual_m)
+        return choice
 
     def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
         pose, middle, levels = (
@@ -105,7 +126,7 @@ class RoutePlanner:
             shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
             if shut or math.dist(*ends) + change_m >= least_m:
                 continue
-            obstacles, bounds = self._atlas.around(level_m, pose)
+            obstacles, bounds = self._atlas.around(level_m, pose, request.mission.avoid)
             costmap = Costmap(obstacles, ends, bounds, self._passage)
             goal = (*request.goal[:2], level_m)
             if not costmap.has_room(goal, self._settings.goal_tolerance):

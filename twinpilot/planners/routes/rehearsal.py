@@ -68,7 +68,11 @@ class Rehearsal:
     ) -> Outcome:
         """`memory` is that of the real drive, up to the request."""
         envelope, period_s, left = self._domain.envelope, self._domain.period_s, steps
-        readings, memory = request.readings, copy.deepcopy(memory)
+        readings, mission, memory = (
+            request.readings,
+            request.situation.mission,
+            copy.deepcopy(memory),
+        )
         sent = deque([request.setpoint] * self._lag_ticks, maxlen=self._lag_ticks + 1)
         sent.append(envelope.setpoint(request.situation, request.lead))
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
@@ -80,7 +84,7 @@ class Rehearsal:
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
             sensed = memory.recall(self._sense(readings, motion, spots), stamp_s)
-            situation = Situation(sensed, sent[-1], request.goal)
+            situation = self._domain.confined(Situation(sensed, sent[-1], request.goal, mission))
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
             if self._goals.reached(situation) or (stuck := _is_stuck(trail, period_s)):
                 break
@@ -96,7 +100,7 @@ class Rehearsal:
         output = self._policy.evaluate(situation._replace(goal=aim)).values
         action = self._goals.manoeuvre(situation, aim) or self._domain.actions.pick(output)
         if self._domain.actions.contains(action):
-            return action
+            return self._domain.obeying(situation, action)
         return self._domain.envelope.backup(situation.setpoint)[0]
 
     def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:

@@ -6,12 +6,14 @@ The shipped policies' results are stated for these numbers.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.random import Generator
 
 from twinpilot.domains.navigation.geometry import distances
+from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Point
 from twinpilot.sim.bullet.floor import keep_clear, regions
 from twinpilot.sim.bullet.world import TALL_M, Gate, World
@@ -22,6 +24,7 @@ WALL_M = 0.2
 PASSAGE_M = 1.2
 CLEARING_M = 1.2
 CELL_M = 0.1
+MOST_DRAWS = 10_000
 
 TREES, TREE_RADII_M = 63, (0.15, 0.45)  # 0.15 to the square metre
 TRAP_BACKS_X_M, TRAP_DEPTHS_M, TRAP_HALF_WIDTHS_M = (7.5, 15.0, 22.5), (3.0, 4.5), (3.0, 4.0)
@@ -38,9 +41,14 @@ Box = tuple[float, ...]
 _NO_CYLINDERS = np.empty((0, 5))
 
 
-def generate(name: str, rng: Generator) -> World:
+def generate(name: str, rng: Generator, places: Sequence[Point] = ()) -> World:
+    """Cylinders that stand round any of the `places` are moved elsewhere, so none is lost."""
     while True:
         world = GENERATORS[name](rng)
+        kept = reduce(cleared, places, world).cylinders
+        if len(kept) < len(world.cylinders):
+            cylinders = _scattered(rng, len(world.cylinders), [world.goal, *places], kept)
+            world = world._replace(cylinders=cylinders)
         if name in FOR_DRONES or _passable(world):
             return world
 
@@ -61,7 +69,7 @@ def _empty(rng: Generator) -> World:
 
 def _forest(rng: Generator) -> World:
     world = _empty(rng)
-    return world._replace(cylinders=_scattered(rng, TREES, world.goal))
+    return world._replace(cylinders=_scattered(rng, TREES, [world.goal]))
 
 
 def _traps(rng: Generator) -> World:
@@ -93,7 +101,7 @@ def _crowd(rng: Generator) -> World:
         rng.uniform(*MOVER_SPEEDS_MPS, MOVERS),
     )
     return world._replace(
-        cylinders=_scattered(rng, BYSTANDERS, world.goal),
+        cylinders=_scattered(rng, BYSTANDERS, [world.goal]),
         movers=np.column_stack([ends_x[0], first_y, ends_x[1], second_y, radii_m, speeds_mps]),
     )
 
@@ -152,16 +160,21 @@ def _walled(walls: list[Box]) -> FloatArray:
     return np.array(ends + sides + walls)
 
 
-def _scattered(rng: Generator, count: int, goal: Point) -> FloatArray:
-    """Cylinders that overlap neither each other nor the clearings round the start and the goal."""
-    taken = [(*START[:2], CLEARING_M), (goal[0], goal[1], CLEARING_M)]
+def _scattered(
+    rng: Generator, count: int, places: Sequence[Point], standing: FloatArray = _NO_CYLINDERS
+) -> FloatArray:
+    """Cylinders that overlap neither each other nor the clearings round the start and `places`."""
+    taken = [(place[0], place[1], CLEARING_M) for place in (START, *places)]
     clearings = len(taken)
-    while len(taken) < clearings + count:
+    taken += [(x, y, radius_m) for x, y, radius_m in standing[:, :3].tolist()]
+    for _ in range(MOST_DRAWS):
+        if len(taken) == clearings + count:
+            return np.array([(*each, 0.0, TALL_M) for each in taken[clearings:]])
         x, y = rng.uniform(WEST_M, EAST_M), rng.uniform(-SIDE_M, SIDE_M)
         radius_m = rng.uniform(*TREE_RADII_M)
         if all(math.hypot(x - each[0], y - each[1]) > radius_m + each[2] for each in taken):
             taken.append((x, y, radius_m))
-    return np.array([(*each, 0.0, TALL_M) for each in taken[clearings:]])
+    raise SettingError("domain.places", "they leave this world's obstacles no room; name fewer")
 
 
 def _passable(world: World) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.types import Point, Readings, Setpoint
+from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import Transition
 from twinpilot.sim.bullet.bounds import Bounds
 from twinpilot.sim.bullet.client import Client
@@ -20,7 +20,7 @@ from twinpilot.sim.bullet.physics import Physics
 from twinpilot.sim.bullet.scene import COLLISION
 from twinpilot.sim.bullet.sensing import Sensing
 from twinpilot.sim.bullet.settings import BulletSettings
-from twinpilot.sim.bullet.tasks import TIMEOUT, task_for
+from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, TIMEOUT, Tour, task_for
 from twinpilot.sim.bullet.window import Window
 from twinpilot.sim.bullet.worlds import Worlds
 
@@ -33,7 +33,7 @@ class BulletSimulator:
         if not isinstance(domain.settings, NavigationSettings):
             raise SettingError("vehicle.name", "pybullet needs the navigation domain")
         self._domain, self._sim = domain.settings, BulletSettings.model_validate(block)
-        self._worlds, self._bounds = Worlds(self._sim, self._domain), Bounds(self._domain)
+        self._worlds = Worlds(self._sim, self._domain)
         self._sensing = Sensing(self._domain, self._sim.noise)
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
@@ -62,7 +62,7 @@ class BulletSimulator:
         for_world, for_wind, self._for_noise = np.random.default_rng(seed).spawn(3)
         world = self._world = self._worlds.make(self._episodes, for_world)
         self._episodes += 1
-        self._task = task_for(world, self._sim, self._domain)
+        self._task, self._bounds = task_for(world, self._sim, self._domain), Bounds(self._domain)
         self._distance_m, self._given_up = 0.0, ""
         with self._unless_closed():
             self._physics = Physics(self._client, world, self._sim, self._domain, for_wind)
@@ -72,6 +72,13 @@ class BulletSimulator:
                 self._window = Window(self._client, scene, yaw, self._domain.period)
         self._check_start()
         return self._read()
+
+    def assign(self, orders: Orders) -> None:
+        self._bounds = Bounds(self._domain, orders.mission.avoid)
+        if orders.stops:
+            tolerance_m, physics = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics
+            self._task = Tour(self._world, tolerance_m, orders, physics.truth, physics.time_s)
+            self._given_up = ""
 
     def step(self, setpoint: Setpoint) -> Transition:
         physics, before = self._physics, self._physics.truth

@@ -1,15 +1,16 @@
-"""What counts as progress and as success: reaching a goal, lapping a track, or only lasting."""
+"""What counts as progress and as success: goals, a mission, laps, or only lasting."""
 
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from twinpilot.domains.navigation.geometry import Fan, cast
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.types import Point
+from twinpilot.runtime.types import Orders, Point
 from twinpilot.sim.bullet import barn
 from twinpilot.sim.bullet.chassis import Truth
 from twinpilot.sim.bullet.settings import BulletSettings
@@ -20,6 +21,8 @@ GOAL_LIMIT_S, OPEN_LIMIT_S, LAP_LIMIT_S = 120.0, 20.0, 120.0
 # The pilot judges by noisy readings, and must not come to rest short of the goal.
 GOAL_SLACK_M = 0.15
 LANDED_M = 0.01
+PARKED_MPS = 0.1
+DETOUR = 2.0  # the length of a way, in straight lines, that the time limit allows for
 
 
 class Task(Protocol):
@@ -71,6 +74,28 @@ class Trip:
 
     def _away_m(self) -> float:
         return math.dist(self._position[: len(self.goal)], self.goal)
+
+
+class Tour(Trip):
+    """A mission's stops, in order. One with no height is reached at any."""
+
+    def __init__(
+        self, world: World, tolerance_m: float, orders: Orders, truth: Truth, time_s: float
+    ) -> None:
+        super().__init__(world._replace(goal=orders.stops[0], gates=()), tolerance_m)
+        self._later, self._position = list(orders.stops[1:]), truth[:3]
+        self._parks = orders.mission.finish == "stop"
+        legs_m = sum(math.dist(a[:2], b[:2]) for a, b in pairwise([truth[:2], *orders.stops]))
+        crawling_s = DETOUR * legs_m / orders.mission.max_speed_mps
+        self.limit_s = time_s + GOAL_LIMIT_S * len(orders.stops) + crawling_s
+
+    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+        progress_m, there = super().advance(truth, time_s)
+        if there and self._later:
+            self.goal, there = self._later.pop(0), False
+        return progress_m, there and (
+            not self._parks or math.hypot(truth.vx, truth.vy) < PARKED_MPS
+        )
 
 
 class Roam(Trip):

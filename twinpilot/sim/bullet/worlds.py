@@ -77,7 +77,7 @@ class Worlds:
             raise SettingError("sim.start", "should be in the arena: x from -2 to 28, y within ±7")
 
         def source(episode: int, rng: Generator) -> World:
-            world = generate(name, rng)
+            world = generate(name, rng, tuple(self._domain.places.values()))
             if start:
                 world = cleared(world, start)._replace(start=(start[0], start[1], 0.0))
             return cleared(world, goal)._replace(goal=goal, gates=()) if goal else world

@@ -1,0 +1,25 @@
+"""From a scenario to what takes its missions."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.planners.briefing import Briefer
+from twinpilot.planners.lm.fetch import names_a_file
+from twinpilot.planners.missions.interpreter import Interpreter
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import SettingError
+
+
+def build_briefer(scenario: Scenario, domain: Domain, planner: object) -> Briefer | None:
+    if domain.missions is None:
+        return None
+    settings = scenario.settings.mission
+    model = settings.model if settings.model and names_a_file(settings.model) else None
+    # They are loaded at first need, which is too late to hear of a mistyped path.
+    with explaining(scenario.origins):
+        for key, file in {"mission.model": model, "mission.adapter": settings.adapter}.items():
+            if file is not None and not Path(file).is_file():
+                raise SettingError(key, f"{file} does not exist")
+    return Briefer(domain.missions, Interpreter(settings, domain.missions.places).read, planner)

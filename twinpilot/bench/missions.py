@@ -1,0 +1,78 @@
+"""Missions in plain words, from the sentence to the last stop, each in a forest of its own."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from contextlib import closing
+from importlib.resources import files
+from typing import Any
+
+from twinpilot.assembly.building import build_simulator
+from twinpilot.assembly.episodes import Episode, drive
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.loop import Loop
+from twinpilot.bench import Options, Rows
+from twinpilot.domains.navigation.sensors import POSE
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.journal import Ending, Entry, Event, Journal
+from twinpilot.runtime.types import Briefing, Mission, State
+from twinpilot.sim.bullet.bounds import Bounds
+
+COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_entered", "crashed")
+
+
+def missions(options: Options) -> Rows:
+    text = files("twinpilot.bench").joinpath("data/missions.jsonl").read_text("utf-8")
+    cases = [json.loads(line) for line in text.splitlines()]
+    return [
+        _fly(body, [case for case in cases if case["scenario"] == body], options)
+        for body in ("uav", "rover")
+    ]
+
+
+def _fly(body: str, cases: list[dict[str, Any]], options: Options) -> dict[str, Any]:
+    scenario, counts = load_scenario(body, options.overrides, origin="--set"), Counter[str]()
+    events: list[Event] = []
+
+    def listener(entry: Entry) -> None:
+        events.append(entry.event)
+
+    with (
+        closing(Loop(scenario, listener=listener)) as loop,
+        closing(build_simulator(scenario, loop.domain)) as simulator,
+    ):
+        settings, journal = loop.domain.settings, Journal("vehicle", listener)
+        assert isinstance(settings, NavigationSettings)
+        tracked = options.progress.track(cases[: options.episodes], description=body)
+        for index, case in enumerate(tracked):
+            events.clear()
+            drive(Episode(simulator, journal, index, options.seed + index), loop, case["text"])
+            counts.update(["missions", *_findings(case, events, settings)])
+    return {"body": body} | {column: counts[column] for column in COLUMNS}
+
+
+def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSettings) -> list[str]:
+    """Zones are those that the operator meant, whatever was understood."""
+    briefing = next(event for event in events if isinstance(event, Briefing))
+    ending = next(event for event in events if isinstance(event, Ending))
+    if briefing.refusal:
+        return [
+            "refused"
+        ]  # the vehicle then goes for the simulator's own goal, which is no mission
+    bounds = Bounds(settings, tuple(case["avoid"]))
+    poses = (event.readings[POSE].tolist() for event in events if isinstance(event, State))
+    entered = ending.reason == "fence_breach" or any(bounds.breached(*pose) for pose in poses)
+    outcome = "completed" if ending.success else "unfinished"
+    findings = [outcome if _is_meant(briefing.mission, case) else "misread"]
+    return findings + ["zone_entered"] * entered + ["crashed"] * ending.crashed
+
+
+def _is_meant(mission: Mission, case: dict[str, Any]) -> bool:
+    return (
+        list(mission.visit) == case["visit"]
+        and set(mission.avoid) == set(case["avoid"])
+        and mission.finish == case["finish"]
+        and math.isclose(mission.max_speed_mps, case["max_speed"] or math.inf, abs_tol=0.02)
+    )
