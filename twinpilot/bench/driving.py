@@ -11,6 +11,8 @@ from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.speed import SearchClock
+from twinpilot.planners.context import MOST_ROLLOUTS
 from twinpilot.records.summary import Tally
 from twinpilot.runtime.journal import Ending, Entry, Listener
 from twinpilot.runtime.types import FloatArray, Proposal
@@ -25,6 +27,8 @@ LADDER: Arms = {
     "policy, gate": GATE_ALONE,
     "policy, gate, planner": {},
 }
+CHEAP_PROPOSERS = ("policy", "uniform")
+FAMILIAR = ("highway", "rover", "racecar", "uav", "frozenlake")
 
 
 def highway(options: Options) -> Rows:
@@ -40,8 +44,32 @@ def dense(options: Options) -> Rows:
 
 
 def proposers(options: Options) -> Rows:
-    arms = {name: {"planner.proposer": name} for name in ("none", "uniform", "policy", "lm")}
-    return compare("highway-dense", arms, options)
+    """The language model's rivals, with its rollouts and with its time. Gains are over it."""
+    clock = SearchClock(options)
+    budgets = {"lm": ("lm", clock.rollouts)}
+    budgets |= {f"{name}, equal rollouts": (name, clock.rollouts) for name in CHEAP_PROPOSERS}
+    lm_s, rollout_s = clock.prior_s("lm"), clock.rollout_s()
+    for name in CHEAP_PROPOSERS:
+        more = max(round((lm_s - clock.prior_s(name)) / rollout_s), 0)
+        budgets[f"{name}, equal time"] = (name, min(clock.rollouts + more, MOST_ROLLOUTS))
+    arms = {
+        arm: {"planner.proposer": name, "planner.rollouts": rollouts}
+        for arm, (name, rollouts) in budgets.items()
+    }
+    costs = [{"rollouts": each[1], **clock.plan_cost(*each)} for each in budgets.values()]
+    rows = compare("highway-dense", {**arms, "no planner": GATE_ALONE}, options, against_first=True)
+    return [row | cost for row, cost in zip(rows, [*costs, {}], strict=True)]
+
+
+def familiar(options: Options) -> Rows:
+    """Where the policy is at home, the planner should be asked little, and take over less."""
+    rows: Rows = []
+    for name in FAMILIAR:
+        scenario = load_scenario(name, options.overrides, origin="--set")
+        summary = tallied(scenario, name, options).summary()
+        outcomes = {key: summary[key] for key in ("successes", "crashes")}
+        rows.append({"scenario": name, **outcomes, **_planner_shares(summary)})
+    return rows
 
 
 def compare(scenario: str, arms: Arms, options: Options, against_first: bool = False) -> Rows:
@@ -97,9 +125,15 @@ def _drive(
         "crashes": summary["crashes"],
         "speed_mps": summary["mean_speed"],
         "overridden_%": 100 * summary["gate_overrides"] / summary["ticks"],
-        "asked_%": 100 * summary["plans_requested"] / summary["ticks"],
-        "planned_%": 100 * summary["planned_ticks"] / summary["ticks"],
+        **_planner_shares(summary),
         "uncertainty": float(np.mean(uncertainties)),
         "return": summary["mean_return"],
     }
     return row, np.array(tally.returns)
+
+
+def _planner_shares(summary: Mapping[str, Any]) -> dict[str, float]:
+    return {
+        "asked_%": 100 * summary["plans_requested"] / summary["ticks"],
+        "planned_%": 100 * summary["planned_ticks"] / summary["ticks"],
+    }

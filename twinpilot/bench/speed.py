@@ -16,12 +16,15 @@ from twinpilot.assembly.agent import Agent
 from twinpilot.assembly.building import build_domain, start_planner
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.planning import build_planner, planner_context
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.model import record_drives
 from twinpilot.domains.highway.hypotheses import HYPOTHESES
 from twinpilot.domains.highway.road import ACTION_NAMES, LEFT, RIGHT
 from twinpilot.domains.highway.sensors import OBSERVATION
 from twinpilot.extras import require
+from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.domain import Futures, MotionModel
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Notice
@@ -34,12 +37,16 @@ BATCHES_PER_ROUND = 20  # so that the model runs about as long as the simulator 
 ROUNDS = 20
 TIMED_EPISODES = 60
 TIMED_REQUESTS = 100
+COSTED_REQUESTS = 30
+COSTED_ROLLOUTS = 2400  # enough for the rollouts to outweigh the rest of a search
 
 
-def seconds_for(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds_for(
+    work: Callable[[], object], clock: Callable[[], float] = time.perf_counter
+) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def yardstick_for(env: Any) -> Any:
@@ -140,8 +147,14 @@ def _observations(agent: Agent, env: Any, seed: int) -> list[FloatArray]:
 
 def planner(options: Options) -> Rows:
     """From request to plan through the planner's process: what `planner.delay` has to cover."""
+    requests = _dense_requests(options)[:TIMED_REQUESTS]
+    return [_time_planner(name, requests, options) for name in ("uniform", "policy", "lm")]
+
+
+def _dense_requests(options: Options) -> list[Request]:
+    """One for every tick of a few drives in `highway-dense`."""
     alone = load_scenario("highway-dense", {**options.overrides, "planner.proposer": "none"})
-    requests = [
+    return [
         Request(
             state.episode,
             state.stamp_ns,
@@ -152,8 +165,7 @@ def planner(options: Options) -> Rows:
         )
         for drive in record_drives(Run(alone, 8, options.seed))
         for (_, before), (state, sent) in pairwise(drive)
-    ][:TIMED_REQUESTS]
-    return [_time_planner(name, requests, options) for name in ("uniform", "policy", "lm")]
+    ]
 
 
 def _time_planner(proposer: str, requests: list[Request], options: Options) -> dict[str, Any]:
@@ -165,11 +177,47 @@ def _time_planner(proposer: str, requests: list[Request], options: Options) -> d
         for request in options.progress.track(requests, description=proposer):
             process.ask(request)
             seconds.append(seconds_for(process.wait_for_plan))
-    if len(notices) > 1:
-        raise RunError(notices[0].text if notices[0].code != "ready" else notices[1].text)
+    for notice in notices:
+        if notice.code != "ready":
+            raise RunError(notice.text)
     return {
         "proposer": proposer,
         "median_s": float(np.median(seconds)),
         "worst_s": max(seconds),
         "shipped_delay_s": scenario.settings.planner.delay,
     }
+
+
+class SearchClock:
+    """What the parts of a search cost in `highway-dense`: in CPU time, which load leaves alone."""
+
+    def __init__(self, options: Options) -> None:
+        self._overrides = options.overrides
+        requests = _dense_requests(options)
+        self._requests = requests[:: max(len(requests) // COSTED_REQUESTS, 1)]
+        self.rollouts = self._scenario("none").settings.planner.rollouts
+
+    def prior_s(self, proposer: str) -> float:
+        context = planner_context(self._scenario(proposer), lambda _: None, [])
+        prior, horizon = context.load_proposer().prior, context.settings.horizon
+        prior(context.domain.example(), horizon, never_stale)  # compiles what it needs
+        return self._mean_s(lambda request: prior(request.situation, horizon, never_stale))
+
+    def rollout_s(self) -> float:
+        cost = self.plan_cost("uniform", max(self.rollouts, COSTED_ROLLOUTS))
+        return cost["plan_ms"] / 1e3 / cost["rollouts_used"]
+
+    def plan_cost(self, proposer: str, rollouts: int) -> dict[str, float]:
+        """A search leaves rollouts unused once it has run out of routes that differ."""
+        scenario = self._scenario(proposer, {"planner.rollouts": rollouts})
+        search, used = build_planner(scenario, lambda _: None)[0], list[int]()
+        plan_s = self._mean_s(lambda each: used.append(search.plan(each, never_stale).rollouts))
+        return {"rollouts_used": float(np.mean(used)), "plan_ms": 1e3 * plan_s}
+
+    def _mean_s(self, work: Callable[[Request], object]) -> float:
+        seconds = [seconds_for(partial(work, each), time.process_time) for each in self._requests]
+        return float(np.mean(seconds))
+
+    def _scenario(self, proposer: str, more: dict[str, Any] | None = None) -> Scenario:
+        settings = {**self._overrides, "planner.proposer": proposer, **(more or {})}
+        return load_scenario("highway-dense", settings, origin="--set")

@@ -15,11 +15,16 @@ from pydantic import (
     model_validator,
 )
 
+from twinpilot.planners.lm.settings import ServerSettings
 from twinpilot.planners.protocols import Proposer
 from twinpilot.planners.verifier import Verifier
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.settings import Count, Number, Settings
+
+MOST_ROLLOUTS = 100_000
+WRITER = "writer"
+_WRITERS_KEYS = ("attempts", "prompt", "examples", "server")
 
 
 class PlannerSettings(Settings):
@@ -31,10 +36,28 @@ class PlannerSettings(Settings):
     state_period: Number | None = Field(default=None, gt=0, le=60)
     steps: Count = Field(default=5, ge=1, le=100)
     horizon: Count = Field(default=16, ge=1, le=100)
-    rollouts: Count = Field(default=2400, ge=1, le=100_000)
+    rollouts: Count = Field(default=2400, ge=1, le=MOST_ROLLOUTS)
     model: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     adapter: str | None = None
     threads: Count = Field(default=1, ge=1, le=256)
+    gpu_layers: Count = Field(default=0, ge=0, le=9999)
+    attempts: Count = Field(default=3, ge=1, le=20)
+    prompt: str | None = Field(default=None, max_length=8000)
+    examples: tuple[str, ...] = Field(default=(), max_length=1000)
+    server: ServerSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _writer_is_on(cls, block: Any) -> Any:
+        """It needs no proposer, yet a scenario with none has no planner at all."""
+        if not isinstance(block, dict):
+            return block
+        if "name" not in block and (keys := [key for key in _WRITERS_KEYS if block.get(key)]):
+            raise ValueError(f"{keys[0]} is for the planner that writes; add `name: {WRITER}`")
+        if not isinstance(block.get("server"), dict | ServerSettings | None):
+            # Refused here because a field's message shows its value, which may hold a password.
+            raise ValueError("server should be a block with `url` and `model`")
+        return {"proposer": "lm", **block} if block.get("name") == WRITER else block
 
     @field_validator("proposer", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import FloatArray, Plan, Request, Situation, State
+from twinpilot.runtime.types import Exchange, FloatArray, Plan, Request, Situation, State
 
 IsStale = Callable[[], bool]
 """True once nobody is waiting for the answer any more."""
@@ -24,6 +24,7 @@ class Prior(NamedTuple):
 
     probabilities: FloatArray
     lm_queries: int = 0
+    exchanges: tuple[Exchange, ...] = ()
 
 
 class Proposer(Protocol):

@@ -64,6 +64,7 @@ class Search:
             confidence=safe_steps / self._verifier.steps,
             rollouts=route.rollouts,
             lm_queries=prior.lm_queries,
+            exchanges=prior.exchanges,
         )
 
     def best_route(self, start: Futures, probabilities: FloatArray, is_stale: IsStale) -> Route:

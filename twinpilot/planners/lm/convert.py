@@ -17,6 +17,7 @@ from twinpilot.runtime.errors import InputError
 
 Weights = NDArray[np.float32]
 SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+CHAT_FILE = "tokenizer_config.json"
 QUANTISED_ROWS = 2048  # at a time, which keeps the embedding table from doubling our memory
 FINGERPRINT_KEY = "twinpilot.base_fingerprint"
 
@@ -30,6 +31,7 @@ def convert_model(source: Path, out: Path, *, quantise: bool = True) -> None:
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=True)
     _add_shape(writer, config)
     _add_tokenizer(writer, tokenizer, config)
+    _add_chat_template(writer, source / CHAT_FILE)
     for name, weights in _tensors(source / "model.safetensors"):
         target, ordered = _gguf_name(name, config), _in_rotary_order(name, weights, config)
         if weights.ndim == 1:
@@ -134,6 +136,11 @@ def _add_tokenizer(
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
+
+
+def _add_chat_template(writer: gguf.GGUFWriter, file: Path) -> None:
+    if file.exists() and (template := json.loads(file.read_text("utf-8")).get("chat_template")):
+        writer.add_chat_template(template)
 
 
 def _finish(writer: gguf.GGUFWriter) -> None:

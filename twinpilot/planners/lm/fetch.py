@@ -19,13 +19,13 @@ def names_a_file(model: str) -> bool:
     return model.lower().endswith(".gguf") or model.count("/") != 1 or model[0] in "./~"
 
 
-def download(name: str) -> Path:
-    """The folder with a model's published files."""
+def download(name: str, *more_files: str) -> Path:
+    """The folder with a model's published weights and tokenizer."""
     from twinpilot.planners.lm.convert import SOURCE_FILES
 
     hub = require("huggingface_hub")
     try:
-        files = [Path(hub.hf_hub_download(name, file)) for file in SOURCE_FILES]
+        files = [Path(hub.hf_hub_download(name, file)) for file in SOURCE_FILES + more_files]
     except Exception as error:  # the hub's errors and those of its HTTP client share no base
         cause = str(error).strip().partition("\n")[0][:160]
         raise ModelUnavailableError(f"{name} could not be downloaded ({cause})") from None
@@ -41,13 +41,13 @@ def model_file(model: str) -> Path:
             require("gguf")
             print(f"Fetching {model} and converting it, once, to {file}", file=sys.stderr)
             with replacing(file) as scratch:
-                _convert(download(model), scratch)
+                _convert(model, scratch)
         except (InputError, OSError) as error:
             raise ModelUnavailableError(str(error)) from None
     return file
 
 
-def _convert(source: Path, out: Path) -> None:
-    from twinpilot.planners.lm.convert import convert_model
+def _convert(name: str, out: Path) -> None:
+    from twinpilot.planners.lm.convert import CHAT_FILE, convert_model
 
-    convert_model(source, out)
+    convert_model(download(name, CHAT_FILE), out)

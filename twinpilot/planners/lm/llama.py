@@ -20,20 +20,46 @@ from twinpilot.runtime.errors import RunError, SettingError
 CONTEXT_TOKENS = 512
 ABORTED = 2
 CALLS_PER_STALE_CHECK = 32  # llama.cpp asks whether to abort hundreds of times in one decode
+SPECIAL = (
+    llama_cpp.LLAMA_TOKEN_ATTR_CONTROL
+    | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+    | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+)
+
+
+def can_offload() -> bool:
+    """Whether this build of llama.cpp has a GPU to put layers on."""
+    return bool(llama_cpp.llama_supports_gpu_offload())
+
+
+def shared_length(texts: Sequence[Sequence[int]]) -> int:
+    """How many tokens they all begin with."""
+    forks = (i for i, tokens in enumerate(zip(*texts, strict=False)) if len(set(tokens)) > 1)
+    return next(forks, min(map(len, texts)))
 
 
 class LanguageModel:
-    def __init__(self, file: Path, threads: int = 1) -> None:
+    def __init__(
+        self,
+        file: Path,
+        threads: int = 1,
+        gpu_layers: int = 0,
+        context_tokens: int = CONTEXT_TOKENS,
+    ) -> None:
         logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL + 1)
         llama_cpp.llama_backend_init()
-        model = llama_cpp.llama_model_load_from_file(
-            bytes(file), llama_cpp.llama_model_default_params()
-        )
+        placement = llama_cpp.llama_model_default_params()
+        placement.n_gpu_layers = gpu_layers
+        model = llama_cpp.llama_model_load_from_file(bytes(file), placement)
         if not model:
             problem = "is cut off or not a GGUF model" if file.is_file() else "does not exist"
+            if gpu_layers and file.is_file() and can_offload():
+                problem += ", or planner.gpu_layers is more than the GPU holds"
             raise SettingError("planner.model", f"{file} {problem}; replace it, or name another")
+        trained_tokens = llama_cpp.llama_model_n_ctx_train(model) or context_tokens
+        self._context_tokens = min(context_tokens, trained_tokens)
         options = llama_cpp.llama_context_default_params()
-        options.n_ctx = options.n_batch = CONTEXT_TOKENS
+        options.n_ctx = options.n_batch = self._context_tokens
         options.n_ubatch = 64  # sizes the scratch memory
         options.n_threads = options.n_threads_batch = threads
         context = llama_cpp.llama_init_from_model(model, options)
@@ -57,6 +83,26 @@ class LanguageModel:
         width = llama_cpp.llama_model_n_embd(self._model)
         return f"{text.value.decode()}/{depth}/{width}/{self._vocabulary_size}"
 
+    @property
+    def chat_template(self) -> str:
+        """Jinja, or empty if the file has none."""
+        template = llama_cpp.llama_model_chat_template(self._model, None)
+        return (template or b"").decode(errors="replace")
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """How the tokens that begin and end a text are spelt."""
+        first = llama_cpp.llama_vocab_bos(self._vocabulary)
+        return self._spelling(first), self._spelling(llama_cpp.llama_vocab_eos(self._vocabulary))
+
+    def special_spellings(self) -> list[str]:
+        """Every piece of text that `tokens` would take for a special token, if told to."""
+        return [
+            self._spelling(token)
+            for token in range(self._vocabulary_size)
+            if llama_cpp.llama_vocab_get_attr(self._vocabulary, token) & SPECIAL
+        ]
+
     def adapt(self, file: Path) -> bool:
         """Apply a LoRA, before the first decode. Returns whether llama.cpp could."""
         adapter = llama_cpp.llama_adapter_lora_init(self._model, bytes(file))
@@ -66,19 +112,25 @@ class LanguageModel:
         scales = (ctypes.c_float * 1)(1.0)
         return not llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, scales)
 
-    def tokens(self, text: str, *, first: bool = False) -> list[int]:
-        """`first` puts in front whatever the model expects at the start of a text."""
+    def tokens(self, text: str, *, first: bool = False, special: bool = False) -> list[int]:
+        """`first` puts in front whatever the model expects at the start of a text.
+
+        The spelling of a control token is plain text unless `special` is given.
+        """
         data = text.encode()
         out = (llama_cpp.llama_token * (len(data) + 4))()
         count = llama_cpp.llama_tokenize(
-            self._vocabulary, data, len(data), out, len(out), first, False
+            self._vocabulary, data, len(data), out, len(out), first, special
         )
         return list(out[:count])
 
+    def check_length(self, tokens: Sequence[int]) -> None:
+        if len(tokens) > (limit := self._context_tokens):
+            raise RunError(f"the prompt has {len(tokens)} tokens; the limit is {limit}")
+
     def logits(self, tokens: Sequence[int], is_stale: IsStale = never_stale) -> NDArray[np.float32]:
         """The next token's logits, good until the next call."""
-        if len(tokens) > CONTEXT_TOKENS:
-            raise RunError(f"the prompt has {len(tokens)} tokens; the limit is {CONTEXT_TOKENS}")
+        self.check_length(tokens)
         kept = self._keep_shared_prefix(tokens)
         fresh = (llama_cpp.llama_token * (len(tokens) - kept))(*tokens[kept:])
         self._is_stale = is_stale
@@ -101,11 +153,12 @@ class LanguageModel:
             llama_cpp.llama_memory_clear(memory, True)  # a recurrent model cannot forget in part
             self._decoded.clear()
 
+    def _spelling(self, token: int) -> str:
+        spelling = llama_cpp.llama_vocab_get_text(self._vocabulary, token) if token >= 0 else b""
+        return spelling.decode(errors="replace")
+
     def _keep_shared_prefix(self, tokens: Sequence[int]) -> int:
-        shared, most = 0, min(len(self._decoded), len(tokens) - 1)
-        while shared < most and tokens[shared] == self._decoded[shared]:
-            shared += 1
-        self.rewind(shared)
+        self.rewind(shared_length([self._decoded, tokens[:-1]]))
         return len(self._decoded)
 
     def _should_abort(self, _: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from twinpilot.planners.proposers import softmax
 from twinpilot.planners.protocols import IsStale, Prior, never_stale
 from twinpilot.runtime.domain import Wording
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.types import FloatArray, Situation
+from twinpilot.runtime.types import Exchange, FloatArray, Situation
 
 READ_STEPS = 4  # later steps depend on more than a short prompt can say
 REMEMBERED_SCENES = 4096
@@ -43,16 +44,17 @@ class LanguageModelProposer:
         self._prefix = model.tokens(wording.instructions, first=True)
         self._words = _one_token_each(model, wording.words)
         self._is_stale: IsStale = never_stale
-        self._queries = 0
+        self._exchanges: tuple[Exchange, ...] = ()
         self._remembered = lru_cache(REMEMBERED_SCENES)(self._read)
         model.logits(self._prefix)
 
     def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior:
-        self._is_stale, self._queries = is_stale, 0
+        self._is_stale, self._exchanges = is_stale, ()
         rows = self._remembered(self._wording.describe(situation), min(steps, READ_STEPS))
-        return Prior(rows, self._queries)
+        return Prior(rows, len(self._exchanges), self._exchanges)
 
     def _read(self, scene: str, steps: int) -> FloatArray:
+        started_s = time.monotonic()
         # Rounding depends on how tokens are batched, so reusing more than the fixed prefix would
         # make an answer depend on the scene that came before it.
         self._model.rewind(len(self._prefix))
@@ -60,7 +62,9 @@ class LanguageModelProposer:
         for _ in range(steps):
             rows.append(softmax(self._model.logits(tokens, self._is_stale)[self._words]))
             tokens.append(self._words[int(rows[-1].argmax())])
-        self._queries += 1
+        reply = ", ".join(f"{self._wording.words[row.argmax()]} {row.max():.0%}" for row in rows)
+        prompt = self._wording.instructions + scene
+        self._exchanges = (Exchange(prompt, reply, time.monotonic() - started_s, "prior"),)
         return np.array(rows)
 
 

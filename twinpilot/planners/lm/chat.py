@@ -1,0 +1,71 @@
+"""What the writer asks of a model, here or on a server, and the form that an answer takes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from twinpilot.planners.protocols import IsStale
+
+Moves = tuple[int, ...]
+"""Actions in order, each by its index."""
+
+
+class NoReplyError(Exception):
+    """The model could not be asked, or did not answer. That costs one plan."""
+
+
+class Chat(Protocol):
+    def reply(self, turns: Sequence[str], failed: Collection[Moves], give_up: IsStale) -> str:
+        """Answer `turns`, which are ours and the model's by turns, ours first and last.
+
+        A plan that begins with any of `failed` is known to fail. Once `give_up` is true, this
+        raises `StaleRequestError`.
+        """
+
+
+class PlanForm(NamedTuple):
+    """A plan as text: `{"plan": ["left", "keep"]}`."""
+
+    words: tuple[str, ...]
+    steps: int
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        word = {"type": "string", "enum": list(self.words)}
+        plan = {"type": "array", "items": word, "minItems": self.steps, "maxItems": self.steps}
+        return {
+            "type": "object",
+            "properties": {"plan": plan},
+            "required": ["plan"],
+            "additionalProperties": False,
+        }
+
+    def write(self, moves: Moves) -> str:
+        return json.dumps({"plan": [self.words[move] for move in moves]}, ensure_ascii=False)
+
+    def beginning(self, moves: Moves) -> str:
+        """The text of any plan that starts with `moves`, up to what follows the last of them."""
+        return self.write(moves).removesuffix("]}") + ","
+
+    def read(self, reply: str) -> Moves:
+        """Empty if there is no plan. Prose may surround it, as not every server keeps a schema."""
+        lists = re.findall(r'"plan"\s*:\s*(\[[^\[\]{}]*\])', reply)
+        try:
+            return tuple(self.words.index(word) for word in json.loads(lists[-1])[: self.steps])
+        except (IndexError, ValueError):
+            return ()
+
+
+def messages(turns: Sequence[str], control: re.Pattern[str]) -> list[dict[str, str]]:
+    """With a space in whatever `control` matches, so that no text becomes a control token.
+
+    There is no system message, since some chat templates refuse one.
+    """
+    opening = re.compile(f"(?=(?:{control.pattern})).", re.DOTALL)
+    return [
+        {"role": "assistant" if index % 2 else "user", "content": opening.sub(r"\g<0> ", turn)}
+        for index, turn in enumerate(turns)
+    ]

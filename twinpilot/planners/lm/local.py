@@ -1,0 +1,95 @@
+"""A GGUF model in this process, spoken to through its own chat template.
+
+The grammar of a plan is so small that it is applied by choice: the model is asked only where the
+texts that are allowed part ways, and the punctuation between is decoded in one go.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+
+from twinpilot.planners.lm.chat import Moves, NoReplyError, PlanForm, messages
+from twinpilot.planners.lm.llama import LanguageModel, shared_length
+from twinpilot.planners.protocols import IsStale, StaleRequestError
+from twinpilot.runtime.errors import RunError, SettingError
+
+BLOCK_TOKENS = 32
+# For files with its tokens but no template, such as those that twinpilot 0.1 converted.
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{{ '<|im_start|>assistant\\n' }}"
+)
+
+
+class LocalChat:
+    def __init__(self, model: LanguageModel, form: PlanForm) -> None:
+        self._model, self._form = model, form
+        special = [each for each in model.special_spellings() if len(each.strip()) > 1]
+        self._control = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        self._blocks: list[int] = []
+        template = model.chat_template or CHATML * ("<|im_start|>" in special)
+        if not template:
+            raise SettingError("planner.model", "it has no chat template; name an instruct model")
+        self._start, end = model.ends
+        try:
+            self._formatter = Jinja2ChatFormatter(template, end, self._start)
+            self._rendered(["question", "answer", "question"])
+        except Exception as error:  # a template is a program, and can raise anything
+            problem = f"its chat template does not work ({error!r:.200}); name another model"
+            raise SettingError("planner.model", problem) from None
+
+    def reply(self, turns: Sequence[str], failed: Collection[Moves], give_up: IsStale) -> str:
+        prompt, moves = self._rendered(turns), Moves()
+        try:
+            self._read(self._tokens(prompt), give_up)
+            while len(moves) < self._form.steps:
+                longer = [(*moves, move) for move in range(len(self._form.words))]
+                allowed = [each for each in longer if not self._doomed(each, failed)] or longer
+                texts = {each: prompt + self._form.beginning(each) for each in allowed}
+                moves = self._choose({each: self._tokens(texts[each]) for each in texts}, give_up)
+        except RunError as error:
+            raise NoReplyError(str(error)) from None
+        return self._form.write(moves)
+
+    def _rendered(self, turns: Sequence[str]) -> str:
+        said: Any = messages(turns, self._control)
+        return self._formatter(messages=said, enable_thinking=False).prompt
+
+    def _tokens(self, text: str) -> list[int]:
+        begun = bool(self._start) and text.startswith(self._start)
+        return self._model.tokens(text, first=not begun, special=True)
+
+    def _read(self, prompt: list[int], give_up: IsStale) -> None:
+        """Decode in whole blocks, and reuse whole blocks alone.
+
+        Rounding depends on how tokens are batched. This way an answer owes nothing to the prompts
+        before it, and what they share with this one is still decoded only once.
+        """
+        self._model.check_length(prompt)
+        kept = shared_length([self._blocks, prompt]) // BLOCK_TOKENS * BLOCK_TOKENS
+        self._model.rewind(kept)
+        self._blocks = prompt[:kept]
+        for end in range(kept + BLOCK_TOKENS, len(prompt), BLOCK_TOKENS):
+            self._model.logits(prompt[:end], give_up)
+            self._blocks = prompt[:end]
+
+    def _doomed(self, moves: Moves, failed: Collection[Moves]) -> bool:
+        """Left to itself, a small model answers a complaint with the same plan again."""
+        if moves in failed or not any(each[: len(moves)] == moves for each in failed):
+            return moves in failed
+        return all(self._doomed((*moves, move), failed) for move in range(len(self._form.words)))
+
+    def _choose(self, options: Mapping[Moves, list[int]], give_up: IsStale) -> Moves:
+        """Follow the likeliest token at each fork until one option is left."""
+        while len(options) > 1:
+            if give_up():
+                raise StaleRequestError
+            fork = shared_length(list(options.values()))
+            logits = self._model.logits(next(iter(options.values()))[:fork], give_up)
+            best = max((tokens[fork] for tokens in options.values()), key=logits.__getitem__)
+            options = {moves: tokens for moves, tokens in options.items() if tokens[fork] == best}
+        return next(iter(options))

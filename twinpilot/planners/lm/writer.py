@@ -1,0 +1,146 @@
+"""A planner that has a model write whole plans, and tells it why each one fails.
+
+The budget is counted in attempts. The time limit is there only to answer before the planner's
+process would be taken for hung.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.planners.context import PlannerContext
+from twinpilot.planners.lm.chat import Chat, Moves, NoReplyError, PlanForm
+from twinpilot.planners.lm.prompt import Prompt
+from twinpilot.planners.protocols import IsStale, StaleRequestError
+from twinpilot.runtime.domain import Futures
+from twinpilot.runtime.types import Exchange, Mission, Plan, Request, Step
+
+TIMEOUT_SHARE = 0.8  # of `planner.timeout`, for all the attempts at one plan
+KEPT_REPLY_CHARACTERS = 2000
+OVERTAKEN_IN_A_ROW = 3  # the end of an episode accounts for one
+VERIFIED = "verified"
+NO_PLAN = "the answer holds no plan"
+
+
+class _Judged(NamedTuple):
+    """The safe steps that a reply begins with, and what is wrong with the rest."""
+
+    safe: tuple[Step, ...]
+    outcome: str
+
+
+class Writer:
+    def __init__(self, context: PlannerContext, chat: Chat, prompt: Prompt, form: PlanForm) -> None:
+        self._context, self._chat, self._prompt, self._form = context, chat, prompt, form
+        self._verifier, self._model = context.verifier, context.verifier.model
+        self._limit_s = TIMEOUT_SHARE * context.settings.timeout
+        self._overtaken = 0
+        self._warned = False
+
+    def plan(self, request: Request, is_stale: IsStale) -> Plan:
+        start = self._verifier.after_lead(request)
+        try:
+            attempts = list(self._attempts(start, request.situation.mission, is_stale))
+        except StaleRequestError:
+            self._note_overtaken()
+            raise
+        self._overtaken = 0
+        best = max((safe for safe, _ in attempts), key=len)
+        return Plan(
+            request.episode,
+            request.stamp_ns,
+            (self._model.step(start[0]), *best),
+            safe=bool(best),
+            feasible=True,  # of the steps that are handed over
+            complete=len(best) == self._form.steps,
+            confidence=len(best) / self._form.steps,
+            lm_queries=sum(bool(exchange.reply) for _, exchange in attempts),
+            exchanges=tuple(exchange for _, exchange in attempts),
+        )
+
+    def _attempts(
+        self, start: Futures, mission: Mission | None, is_stale: IsStale
+    ) -> Iterator[tuple[tuple[Step, ...], Exchange]]:
+        """The safe steps of each. An exchange holds only what is new in the conversation."""
+        deadline_s = time.monotonic() + self._limit_s
+        turns = [self._prompt.about(self._model.situation(start[0])._replace(mission=mission))]
+        failed: set[Moves] = set()
+        for _ in range(self._context.settings.attempts):
+            asked_s = time.monotonic()
+            try:
+                reply = self._reply(turns, failed, is_stale, deadline_s)
+            except NoReplyError as error:
+                self._warn_once(str(error))
+                yield (), Exchange(turns[-1], "", time.monotonic() - asked_s, str(error))
+                return
+            latency_s, moves = time.monotonic() - asked_s, self._form.read(reply)
+            safe, outcome = self._judge(start, moves, mission)
+            yield safe, Exchange(turns[-1], _kept(reply), latency_s, outcome)
+            if outcome == VERIFIED:
+                return
+            if outcome == NO_PLAN:
+                self._warn_once(f"{NO_PLAN}: {reply!r:.100}")
+            if len(safe) < len(moves):
+                failed.add(moves[: len(safe) + 1])
+            # What the model is said to have answered is our own text, whatever it really sent.
+            turns += [self._form.write(moves), self._complaint(outcome)]
+
+    def _reply(
+        self, turns: list[str], failed: set[Moves], is_stale: IsStale, deadline_s: float
+    ) -> str:
+        try:
+            return self._chat.reply(
+                turns, failed, lambda: time.monotonic() > deadline_s or is_stale()
+            )
+        except StaleRequestError:
+            if time.monotonic() <= deadline_s:
+                raise
+        raise NoReplyError(f"no answer within {self._limit_s:g} s; raise planner.timeout")
+
+    def _judge(self, futures: Futures, moves: Moves, mission: Mission | None) -> _Judged:
+        safe: tuple[Step, ...] = ()
+        for number, move in enumerate(moves, 1):
+            after = self._model.advance(futures, np.array([move]))
+            step = self._model.step(after.futures[0])
+            verdict = self._verifier.verify(futures, [step])
+            if not verdict.safe_steps:
+                if not verdict.feasible:
+                    fault = "cannot be taken"
+                elif after.collided[0]:
+                    fault = "collides"
+                else:
+                    fault = self._why_refused(futures, move, mission)
+                return _Judged(safe, f"move {number}, {self._form.words[move]}, {fault}")
+            safe, futures = (*safe, step), after.futures
+        if len(safe) == self._form.steps:
+            return _Judged(safe, VERIFIED)
+        return _Judged(safe, f"move {len(safe) + 1} is missing" if moves else NO_PLAN)
+
+    def _why_refused(self, futures: Futures, move: int, mission: Mission | None) -> str:
+        domain, action = self._context.domain, (float(move),)
+        situation = domain.confined(self._model.situation(futures[0])._replace(mission=mission))
+        return "is unsafe" if domain.obeying(situation, action) == action else "breaks the orders"
+
+    def _complaint(self, outcome: str) -> str:
+        return f"That fails: {outcome}. Write another plan of {self._form.steps} moves, as JSON."
+
+    def _note_overtaken(self) -> None:
+        self._overtaken += 1
+        if self._overtaken == OVERTAKEN_IN_A_ROW:
+            self._warn_once("requests come faster than answers; raise pilot.plan_timeout")
+
+    def _warn_once(self, problem: str) -> None:
+        if not self._warned:
+            self._warned = True
+            self._context.warn(
+                f"language model: {problem}. This costs plans, and is said only once."
+            )
+
+
+def _kept(reply: str) -> str:
+    """JSON can carry half of a surrogate pair, which a record cannot."""
+    return reply[:KEPT_REPLY_CHARACTERS].encode(errors="replace").decode()
