@@ -19,7 +19,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.domains.navigation.geometry import Fan, cast
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Command, Goal, GoalChange
+from twinpilot.runtime.types import Command, Goal, GoalChange, Mission, Orders
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -267,12 +267,17 @@ class Outsider:
     def __init__(self, process, namespace):
         import rclpy
         from geometry_msgs.msg import PoseStamped
+        from std_msgs.msg import String
+
+        from twinpilot.nodes.base import LATCHED
 
         self.process, self.seen = process, defaultdict(list)
         self.node = rclpy.create_node("outsider", namespace=namespace)
         self._rviz = yaml.safe_load((ROOT / "rviz/navigation.rviz").read_text())
         tool = self._rviz["Visualization Manager"]["Tools"][-1]["Topic"]["Value"]
         self.goals = self.node.create_publisher(PoseStamped, tool, 1)
+        self._instructions = self.node.create_publisher(String, "instruction", 1)
+        self.watch("mission", String, LATCHED)
 
     def watch(self, topic, kind, qos=10):
         self.node.create_subscription(kind, topic, self.seen[topic].append, qos)
@@ -305,6 +310,15 @@ class Outsider:
         self.until(lambda: self.goals.get_subscription_count() == 2, "pilot and gate")
         for goal in goals:
             self.goals.publish(goal)
+
+    def say(self, text):
+        from std_msgs.msg import String
+
+        self.until(self._instructions.get_subscription_count, "the gate")
+        self._instructions.publish(String(data=text))
+
+    def hears(self, words):
+        self.until(lambda: any(words in each.data for each in self.seen["mission"]), words)
 
     def markers(self):
         return {m.ns: m for array in self.seen["envelope"][-1:] for m in array.markers}
@@ -349,6 +363,22 @@ def test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode(tmp_path):
     entries = list(Record(tmp_path).entries())
     for stream in ("pilot", "gate"):
         assert events(entries, stream, Goal) == [Goal(each, (1.5, 0, 0)) for each in (0, 1)]
+
+
+def test_a_simulated_rover_waits_for_its_mission_and_takes_another_while_moving(tmp_path):
+    settings = NEARBY | {"domain.places": {"far": [25, 0], "near": [3, 0], "crane": [9, 4]}}
+    settings |= {"mission.model": "null", "mission.say": "go far; max 0.3 m/s; avoid crane"}
+    with running("rover", tmp_path, settings) as operator:
+        operator.watch_displays()
+        operator.until(lambda: operator.markers(), "the first tick")
+        assert operator.markers()["no_go"].points
+        operator.say("go near; max 1 m/s")
+        summary = json.loads(operator.process.communicate(timeout=120)[0])
+    assert (summary["successes"], summary["missions_accepted"]) == (1, 2)
+    entries = [entry for entry in Record(tmp_path).entries() if entry.stream == "gate"]
+    kinds = [type(entry.event) for entry in entries]
+    assert kinds.index(Orders) < kinds.index(Command)
+    assert events(entries, "gate", Orders)[1].mission == Mission(("near",), ("crane",), 1.0)
 
 
 def test_rviz_sees_a_car_and_sends_it_elsewhere_until_it_gives_up(tmp_path):
@@ -403,19 +433,26 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
 
     settings = {"vehicle.name": "ros", "vehicle.topics.scan": "front/scan", "policy": "straight"}
     settings |= PATIENT | {"planner.proposer": "none", "domain.max_speed": 0.5}
+    settings |= {
+        "domain.places": {"dock": [4, 0]},
+        "mission.model": "null",
+        "mission.say": "go dock",
+    }
     with running("rover", tmp_path, settings) as rviz:
         rover, client = Rover(rviz), rviz.node.create_client(Trigger, "engage")
 
-        def engage():
-            answer = client.call_async(Trigger.Request())
+        confirmer = rviz.node.create_client(Trigger, "confirm_mission")
+
+        def call(service):
+            answer = service.call_async(Trigger.Request())
             rviz.until(answer.done, "an answer")
             return answer.result()
 
         rviz.watch_displays()
         rviz.until(client.service_is_ready, "the gate")
-        rviz.until(lambda: engage().message == "no scan message has come", "a refusal")
+        rviz.until(lambda: call(client).message == "no scan message has come", "a refusal")
         rover.scanning = True
-        rviz.until(lambda: engage().success, "engaging")
+        rviz.until(lambda: call(client).success, "engaging")
         rviz.until(lambda: any(m.header.frame_id == "wheels" for m in rviz.markers().values()), "")
         rviz.send_goals(goal_pose(9, 9, frame="map"))
         rviz.until(lambda: len(rover.commands) > 20, "commands")
@@ -427,9 +464,19 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
         rover.scanning = True
         rviz.until(lambda: rover.x > 2.1 and rover.speed() == 0, "it to arrive")
         rviz.until(lambda: rviz.markers()["scan"].points, "the scan's markers")
+        rviz.hears("Go to dock, and hold there. To start, call confirm_mission.")
+        assert call(confirmer).success
+        rviz.until(lambda: rover.speed() > 0, "it to set off for the dock")
+        rviz.say("Stop!")
+        rviz.hears("Stopping.")
+        rviz.until(lambda: rover.speed() == 0, "it to stop when told")
+        assert not call(confirmer).success
         err = rviz.interrupt()
     assert err.count("goal refused: it is in the frame 'map'") == 1
     assert "invalid_state the last scan message is stamped" in err
     entries = list(Record(tmp_path).entries())
     assert [change.fate for change in events(entries, "pilot", GoalChange)] == ["goal_reached"]
-    assert events(entries, "gate", Command)[-1].reason == "shutdown"
+    assert [each.reason for each in events(entries, "gate", Command)[-2:]] == [
+        "stopped",
+        "shutdown",
+    ]

@@ -65,10 +65,8 @@ class GateNode(TwinpilotNode):
         self.every(WATCH_PERIOD_S, self._watch)
 
     def connected(self) -> bool:
-        topics = ["sent", "journal", "orders"]
-        if self.run.scenario.settings.mission.say is not None:
-            topics.append("instruction")
-        return bool(self._commands.get_subscription_count()) and self.heard(*topics)
+        heard = self.heard("sent", "journal", "orders") and self._operator.ready
+        return heard and bool(self._commands.get_subscription_count())
 
     def health(self) -> tuple[bytes, str, dict[str, object]]:
         last = self._last
@@ -89,6 +87,8 @@ class GateNode(TwinpilotNode):
             response.message = "already engaged"
         elif not self.heard("sent"):
             response.message = "the pilot is still starting, or has ended"
+        elif not self._operator.ready:
+            response.message = "the planner, which has a mission to read, is still starting"
         elif objection := self._states.problem or self._readiness.objection(now_ns()):
             response.message = objection
         else:

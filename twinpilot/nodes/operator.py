@@ -37,6 +37,10 @@ class Operator:
         else:
             node.listen_for("start", State, self._on_start)
 
+    @property
+    def ready(self) -> bool:
+        return self._opening is None or self._node.heard("instruction")
+
     def begin(self, episode: int) -> None:
         self._desk.begin(episode)
 

@@ -118,11 +118,10 @@ class PlannerProcess:
             self._send("")
 
     def tell(self, instruction: Instruction) -> None:
+        """It replaces any earlier one. One told while the process is down waits for it."""
         self._told, self._briefing = instruction, None
         if self.ready:
             self._send(wire.encode(instruction))
-        else:
-            self._refuse("the planner is starting; say it again in a moment")
 
     def take_briefing(self) -> Briefing | None:
         """The answer to the latest instruction, once `poll` has found it."""
@@ -268,6 +267,8 @@ class PlannerProcess:
             self._due_s = math.inf
             if self._wanted is not None:
                 self.ask(self._wanted)
+            if self._told is not None:
+                self.tell(self._told)
 
     def _restart(self, why: str) -> None:
         self._kill()
@@ -278,13 +279,11 @@ class PlannerProcess:
                 self.close()
                 raise RunError(f"the planner does not start: it {why}{status}")
         self._wanted = None  # it may be what brought the process down
-        self._refuse(f"the planner {why}; say it again")
+        if self._told is not None:
+            refusal = f"the planner {why}; say it again"
+            self._briefing, self._told = Briefing.of(self._told, refusal=refusal), None
         self._restart_at_s = time.monotonic() + RESTART_PAUSE_S
         self._notify(Notice("restart", f"the planner {why}; restarting it"))
-
-    def _refuse(self, why: str) -> None:
-        if self._told is not None:
-            self._briefing, self._told = Briefing.of(self._told, refusal=why), None
 
     def _kill(self) -> None:
         process, self._process, self.ready = self._process, None, False

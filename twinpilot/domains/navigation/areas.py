@@ -41,18 +41,16 @@ def site_from(settings: NavigationSettings) -> Site:
     return _site(fences, zones, outline(settings.surveyed))
 
 
-def zone_round(settings: NavigationSettings, place: str) -> Area:
-    x, y = settings.places[place][:2]
-    return Area(centre=(x, y), radius=settings.keep_clear)
+def zones_round(settings: NavigationSettings, avoid: tuple[str, ...]) -> list[Area]:
+    """A mission's keep-out zones. The name of a no-go zone adds none."""
+    places = [settings.places[name] for name in avoid if name in settings.places]
+    return [Area(centre=(x, y), radius=settings.keep_clear) for x, y, *_ in places]
 
 
 def keep_outs(settings: NavigationSettings) -> KeepOuts:
-    """The zones round the places that a mission avoids. A no-go zone's name adds none."""
-
     @lru_cache(maxsize=8)
     def site_for(avoid: tuple[str, ...]) -> Site:
-        zones = [outline(zone_round(settings, name)) for name in avoid if name in settings.places]
-        return _site([], zones, outline(None))
+        return _site([], [*map(outline, zones_round(settings, avoid))], outline(None))
 
     return site_for
 

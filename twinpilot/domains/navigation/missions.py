@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.navigation.alternatives import slower
-from twinpilot.domains.navigation.areas import keep_outs, zone_round
+from twinpilot.domains.navigation.areas import keep_outs, zones_round
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, action_of, clip, drive_of, extent_m
 from twinpilot.domains.navigation.drawing import goal_mark, ring
 from twinpilot.domains.navigation.memory import POINTS, limits_as_obstacles
@@ -60,8 +60,7 @@ class NavigationMissions:
 
     def marks(self, mission: Mission) -> list[Shape]:
         settings = self._settings
-        avoided = [name for name in mission.avoid if name in settings.places]
-        zones = [Shape("area", "forbidden", ring(zone_round(settings, name))) for name in avoided]
+        zones = [Shape("area", "forbidden", ring(z)) for z in zones_round(settings, mission.avoid)]
         return zones + [goal_mark(settings, settings.places[name]) for name in mission.visit]
 
     def _stop(self, name: str, mission: Mission) -> Point:

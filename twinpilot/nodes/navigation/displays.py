@@ -24,7 +24,7 @@ from twinpilot.nodes.navigation.odometry import pose_at
 from twinpilot.planners.routes.grid import OccupancyMap
 from twinpilot.records.following import PlanFollower
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import Command, Readings, Reset, State, nanoseconds
+from twinpilot.runtime.types import Command, Orders, Readings, Reset, State, nanoseconds
 
 REFRESH_PERIOD_S = 0.2
 MAP_PERIOD_S = 1.0
@@ -62,6 +62,7 @@ class Displays:
         self._map: OccupancyMap | None = None
         self._kept_ns = 0
         self._unmapped.clear()
+        self._markers.avoid(())
 
     def __call__(self, entry: Entry) -> None:
         event = entry.event
@@ -70,6 +71,8 @@ class Displays:
             return
         if isinstance(event, Reset):
             self._begin()
+        elif isinstance(event, Orders):
+            self._markers.avoid(event.mission.avoid)
         elif isinstance(event, Command):
             self._command = event
         elif isinstance(event, State) and not self._domain.sensors.fault(event.readings):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from twinpilot.domains.navigation.areas import outline
+from twinpilot.domains.navigation.areas import outline, zones_round
 from twinpilot.domains.navigation.body import body_from
 from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.sensors import POSE
@@ -41,10 +41,17 @@ class Markers:
         self._outline = box + 1j * corners.imag * body.half_width_m
         if body.radius_m:
             self._outline = _circle(body.radius_m)
+        self._settings = settings
+        self.avoid(())
+
+    def avoid(self, places: tuple[str, ...]) -> None:
+        """Show a mission's keep-out zones among the scenario's own."""
+        settings = self._settings
         fence = [settings.fence] if settings.fence else []
+        zones = [*settings.no_go.values(), *zones_round(settings, places)]
         self._areas = {
             "fence": _points(_edges([*map(_corners, fence)]), 0.0),
-            "no_go": _points(_edges([*map(_corners, settings.no_go.values())]), 0.0),
+            "no_go": _points(_edges([*map(_corners, zones)]), 0.0),
         }
 
     def of(

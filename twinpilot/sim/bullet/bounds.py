@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.areas import depth_m, outline, zone_round
+from twinpilot.domains.navigation.areas import depth_m, outline, zones_round
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, body_from
 from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -22,9 +22,8 @@ class Bounds:
         self._rim, self._radius_m = _rim(body), body.radius_m
         self._top_m = settings.height_band[1] if body.kind == MULTIROTOR else math.inf
         # The sign makes depth positive on the side where the vehicle belongs.
-        self._areas = [(outline(zone), -1.0) for zone in settings.no_go.values()]
-        named = [name for name in avoid if name in settings.places]
-        self._areas += [(outline(zone_round(settings, name)), -1.0) for name in named]
+        zones = [*settings.no_go.values(), *zones_round(settings, avoid)]
+        self._areas = [(outline(zone), -1.0) for zone in zones]
         if settings.fence is not None:
             self._areas.append((outline(settings.fence), 1.0))
 
