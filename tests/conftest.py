@@ -48,3 +48,9 @@ def gguf_file():
         return model_file(PlannerSettings().model)
     except ModelUnavailableError as error:
         lacking(f"the language model ({error})")
+
+
+@pytest.fixture(scope="session")
+def llama_server():
+    """Never required, since it cannot be installed everywhere."""
+    return shutil.which("llama-server") or pytest.skip("llama-server is not on PATH")

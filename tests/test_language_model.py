@@ -31,7 +31,7 @@ def new_proposer(gguf_file, domain):
 
 @pytest.fixture(scope="module")
 def published(gguf_file):
-    return download(PlannerSettings().model)
+    return download(PlannerSettings().model, "tokenizer_config.json")
 
 
 def test_the_converted_model_and_adapter_give_the_logits_of_transformers(published, tmp_path):
@@ -56,6 +56,8 @@ def test_the_converted_model_and_adapter_give_the_logits_of_transformers(publish
     convert_model(published, tmp_path / "f16.gguf", quantise=False)
     converted = LanguageModel(tmp_path / "f16.gguf")
     assert converted.tokens(text, first=True) == tokens
+    chat = json.loads((published / "tokenizer_config.json").read_text())
+    assert converted.chat_template == chat["chat_template"]
     plain = expected()
     assert np.abs(converted.logits(tokens) - plain).max() < 0.1
 
@@ -84,13 +86,16 @@ def test_the_adapter_makes_the_model_a_better_guide_than_any_constant(new_propos
     assert agreement(new_proposer()) > max(constant, agreement(new_proposer(None))) + 0.1
 
 
-def test_an_answer_is_remembered_and_owes_nothing_to_earlier_ones(new_proposer):
+def test_an_answer_is_remembered_and_owes_nothing_to_earlier_ones(new_proposer, domain):
     situation, fresh, used = scene((30, 1, 20), (60, 2, 22)), new_proposer(), new_proposer()
     used.prior(scene((30, 1, 20), (80, 2, 22)), 4, never_stale)
     with pytest.raises(StaleRequestError):
         used.prior(situation, 4, lambda: True)
     first, again = (used.prior(situation, 4, never_stale) for _ in range(2))
     assert (first.lm_queries, again.lm_queries) == (1, 0)
+    (exchange,) = first.exchanges + again.exchanges
+    assert exchange.prompt == domain.wording.instructions + domain.wording.describe(situation)
+    assert exchange.reply.startswith(domain.wording.words[first.probabilities[0].argmax()])
     assert first.probabilities.sum(axis=1) == pytest.approx([1] * 4)
     assert (first.probabilities == fresh.prior(situation, 4, never_stale).probabilities).all()
 

@@ -7,7 +7,9 @@ from twinpilot.planners.protocols import Prior, StaleRequestError, never_stale
 from twinpilot.planners.search import Search
 from twinpilot.planners.verifier import Verifier
 from twinpilot.runtime.domain import Timing
-from twinpilot.runtime.types import Request, Trigger
+from twinpilot.runtime.types import Exchange, Request, Trigger
+
+READ_OUT = Exchange("scene", "left", 0.1)
 
 
 class Fixed:
@@ -15,7 +17,7 @@ class Fixed:
         self._rows = np.array(rows, float)
 
     def prior(self, situation, steps, is_stale):
-        return Prior(self._rows)
+        return Prior(self._rows, 1, (READ_OUT,))
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_with_no_way_out_the_plan_is_not_called_safe(verifier):
 def test_the_prior_decides_where_a_small_budget_goes(verifier):
     found = plan(verifier, scene(), Fixed(*np.eye(5)[[4, 0, 1, 3]]), rollouts=12)
     assert found.steps[1:] == ((1, 20), (0, 20), (0, 20), (0, 25))
-    assert found.rollouts == 12
+    assert (found.rollouts, found.exchanges) == (12, (READ_OUT,))
 
 
 @pytest.mark.parametrize("row", [[1, 0, 0, 0, 0], [np.nan] * 5, [-1, np.inf, 0, 0, 0]])
