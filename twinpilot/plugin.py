@@ -1,5 +1,6 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not."""
 
+from twinpilot.guidance.slow import Outlook, SlowGuidanceSource
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.protocols import (
     IsStale,
@@ -23,7 +24,9 @@ from twinpilot.runtime.domain import (
     Goals,
     Memory,
     MotionModel,
+    Moves,
     Outcome,
+    Quantities,
     Sensors,
     Shape,
     Timing,
@@ -48,8 +51,9 @@ from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition
 __all__ = [
     "Action", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing",
     "Envelope", "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "IsStale",
-    "Memory", "MotionModel", "Outcome", "Plan", "Planner", "PlannerContext", "Point", "Prior",
-    "Proposer", "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator",
-    "Situation", "StaleRequestError", "State", "Step", "Suggestion", "Taskmaster", "Timing",
-    "Transition", "Verdict", "Verifier", "Watcher", "Wording",
+    "Memory", "MotionModel", "Moves", "Outcome", "Outlook", "Plan", "Planner", "PlannerContext",
+    "Point", "Prior", "Proposer", "Quantities", "Readings", "Request", "Sensors", "Setpoint",
+    "Settings", "Shape", "Simulator", "Situation", "SlowGuidanceSource", "StaleRequestError",
+    "State", "Step", "Suggestion", "Taskmaster", "Timing", "Transition", "Verdict", "Verifier",
+    "Watcher", "Wording",
 ]  # fmt: skip

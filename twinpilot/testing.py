@@ -14,7 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain, build_guidance, build_simulator
+from twinpilot.assembly.building import (
+    build_domain,
+    build_guidance,
+    build_simulator,
+    has_slow_guidance,
+)
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.planning import build_planner, planner_context
@@ -23,6 +28,8 @@ from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.runtime import wire
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.guidance import FAILURE
+from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.types import Action, Readings, Request, Situation, Source, Trigger
 from twinpilot.runtime.vehicle import Taskmaster
 
@@ -108,13 +115,28 @@ def check_proposer(scenario: ScenarioName, settings: Overrides = None) -> None:
 def check_guidance(scenario: ScenarioName, settings: Overrides = None) -> None:
     """That whatever it suggests is an action, with a confidence from 0 to 1."""
     loaded = load_scenario(scenario, settings)
+    if has_slow_guidance(loaded):
+        _check_slow_guidance(loaded)
+        return
     domain = build_domain(loaded)
     source = build_guidance(loaded, domain)
     if source is None:
         raise InputError("the scenario has no pilot.guidance.source to check")
-    for situation, _ in _random_drive(loaded):
-        suggestion = source.suggest(situation)
+    memory = domain.memory()
+    for tick, (sensed, _) in enumerate(_random_drive(loaded)):
+        readings = memory.recall(sensed.readings, tick * domain.period_s)
+        suggestion = source.suggest(sensed._replace(readings=readings))
         _require(suggestion is None or suggestion.fits(domain.actions), f"it gave {suggestion}")
+
+
+def _check_slow_guidance(scenario: Scenario) -> None:
+    notices: list[Notice] = []
+    planner, _ = build_planner(scenario, notices.append)
+    for stamp_ns, (situation, sent) in enumerate(_random_drive(scenario)[:: TICKS // PLANS]):
+        request = Request(3, stamp_ns, *situation[:2], sent, Trigger.UNCERTAINTY, situation.goal)
+        planner.plan(request, never_stale)
+    for notice in notices:
+        _require(not notice.text.startswith(FAILURE), notice.text)
 
 
 def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.guidance import GuidanceSource
+from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.types import Mission
@@ -59,8 +60,17 @@ def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:
     return policy
 
 
-def has_planner(scenario: Scenario) -> bool:
+def makes_plans(scenario: Scenario) -> bool:
     return scenario.settings.planner.proposer != "none"
+
+
+def has_slow_guidance(scenario: Scenario) -> bool:
+    return getattr(guidance_factory(scenario), "slow", False) is True
+
+
+def has_planner(scenario: Scenario) -> bool:
+    """Whether the planner's process has requests to answer, with plans or with suggestions."""
+    return makes_plans(scenario) or has_slow_guidance(scenario)
 
 
 def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
@@ -70,7 +80,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         aimed = situation._replace(goal=(1.0, 0.0))
         domain.goals.allows(aimed.goal)
         domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()))
-    if domain.course is not None and domain.model is not None and has_planner(scenario):
+    if domain.course is not None and domain.model is not None and makes_plans(scenario):
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
         domain.course.holds(situation, [step])
@@ -81,17 +91,32 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     longest_s = planner.timeout if planner.delay == "measured" else planner.delay
     patience_s = max(settings.plan_timeout, longest_s)
     settings = settings.model_copy(update={"plan_timeout": patience_s})
-    guidance = build_guidance(scenario, domain)
-    return Pilot(domain, policy, settings, planning=has_planner(scenario), guidance=guidance)
+    if not makes_plans(scenario):  # or it would ask without end for a plan to refresh
+        triggers = settings.triggers.model_copy(update={"refresh": None})
+        settings = settings.model_copy(update={"triggers": triggers})
+    return Pilot(
+        domain,
+        policy,
+        settings,
+        planning=has_planner(scenario),
+        guidance=build_guidance(scenario, domain),
+        warn=logging.getLogger("twinpilot").warning,
+    )
+
+
+def guidance_factory(scenario: Scenario) -> Any:
+    name = scenario.settings.pilot.guidance.source
+    with explaining(scenario.origins):
+        return name and load_plugin("guidance", name, SOURCE_KEY)
 
 
 def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
-    settings = scenario.settings.pilot.guidance
-    if settings.source is None:
+    """The source that runs in the tick. A slow one is built with the planner."""
+    factory = guidance_factory(scenario)
+    if factory is None or has_slow_guidance(scenario):
         return None
-    with explaining(scenario.origins, "pilot.guidance.options"):
-        factory = load_plugin("guidance", settings.source, "pilot.guidance.source")
-        source: GuidanceSource = factory(domain, settings.options)
+    with explaining(scenario.origins, OPTIONS_KEY):
+        source: GuidanceSource = factory(domain, scenario.settings.pilot.guidance.options)
     return source
 
 

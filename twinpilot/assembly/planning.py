@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import build_domain, build_policy, has_planner
+from collections.abc import Callable
+from functools import cache
+
+from twinpilot.assembly.building import (
+    build_domain,
+    build_policy,
+    guidance_factory,
+    has_planner,
+    has_slow_guidance,
+    makes_plans,
+)
 from twinpilot.assembly.missions import build_briefer
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.guidance.slow import SuggestingPlanner
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import Search
 from twinpilot.planners.worker import Mind, Notify, serve
-from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
+
+LoadProposer = Callable[[str], Proposer]
 
 
 def uniform_proposer(context: PlannerContext) -> Proposer:
@@ -33,16 +48,41 @@ def search_planner(context: PlannerContext) -> Planner:
 
 def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
     """The name of each proposer that is really loaded is added to `loaded`."""
+    return _context_and_loader(scenario, notify, loaded)[0]
+
+
+def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
+    """The planner, and the name of its proposer; or its own, if it uses none."""
+    slow = has_slow_guidance(scenario)
+    names = [scenario.settings.planner.name]
+    context, load = _context_and_loader(scenario, notify, names)
+    if slow and not makes_plans(scenario):
+        return _warmed(_suggesting(None, scenario, context, load), context.domain), "none"
+    with explaining(scenario.origins, "planner.options"):
+        planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
+    if slow:
+        planner = _suggesting(planner, scenario, context, load)
+    return _warmed(planner, context.domain), names[-1]
+
+
+def _context_and_loader(
+    scenario: Scenario, notify: Notify, loaded: list[str]
+) -> tuple[PlannerContext, LoadProposer]:
     domain, settings, gate = (
         build_domain(scenario),
         scenario.settings.planner,
         scenario.settings.gate,
     )
 
+    @cache  # so that planner and guidance share one language model
+    def load(name: str) -> Proposer:
+        proposer: Proposer = load_plugin("proposers", name, "planner.proposer")(context)
+        return proposer
+
     def load_proposer() -> Proposer:
         name = settings.proposer
         try:
-            proposer: Proposer = load_plugin("proposers", name, "planner.proposer")(context)
+            proposer = load(name)
         except ModelUnavailableError as error:
             context.warn(f"no language model: {error}. Going on with the policy as proposer.")
             name, proposer = "policy", policy_proposer(context)
@@ -57,21 +97,28 @@ def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> Pl
         load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),
     )
-    return context
+    return context, load
 
 
-def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
-    """The planner, and the name of its proposer; or its own, if it uses none."""
-    names = [scenario.settings.planner.name]
-    context = planner_context(scenario, notify, names)
-    with explaining(scenario.origins, "planner.options"):
-        planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
-    readings, setpoint = context.domain.sensors.example(), context.domain.example().setpoint
-    lead, _ = context.domain.envelope.backup(setpoint)
-    goal = (1.5, 0.0) if context.domain.goals else ()  # or there is nothing to warm up on
+def _suggesting(
+    planner: Planner | None, scenario: Scenario, context: PlannerContext, load: LoadProposer
+) -> Planner:
+    factory, options = guidance_factory(scenario), scenario.settings.pilot.guidance.options
+    with explaining(scenario.origins, OPTIONS_KEY):
+        try:
+            source = factory(context.domain, options, load_proposer=load)
+        except ModelUnavailableError as error:
+            raise SettingError(SOURCE_KEY, f"there is no language model: {error}") from None
+    return SuggestingPlanner(planner, source, context.domain.actions, context.warn)
+
+
+def _warmed(planner: Planner, domain: Domain) -> Planner:
+    readings, setpoint = domain.sensors.example(), domain.example().setpoint
+    lead, _ = domain.envelope.backup(setpoint)
+    goal = (1.5, 0.0) if domain.goals else ()  # or there is nothing to warm up on
     request = Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE, goal)
     planner.plan(request, never_stale)
-    return planner, names[-1]
+    return planner
 
 
 def _build_mind(scenario_json: bytes, notify: Notify) -> Mind:

@@ -12,13 +12,13 @@ from twinpilot.runtime.types import Situation
 
 
 def quantities_of(domain: Domain) -> Quantities:
-    """A feature set of one value goes by its name, and the values of any other as `name[i]`."""
+    """A feature set of one value goes by its name, and the values of any other as `name.i`."""
     if domain.quantities is not None:
         return domain.quantities
     names: list[str] = []
     for name, features in domain.features.items():
         size = math.prod(features.shape)
-        names += [name] if size == 1 else [f"{name}[{index}]" for index in range(size)]
+        names += [name] if size == 1 else [f"{name}.{index}" for index in range(size)]
     feeds = [(each, np.zeros(each.shape, np.float32)) for each in domain.features.values()]
 
     def measure(situation: Situation) -> ArrayLike:

@@ -208,6 +208,14 @@ class Wording(Protocol):
     def describe(self, situation: Situation) -> str: ...
 
 
+@runtime_checkable
+class Moves(Protocol):
+    """What a wording adds where actions are continuous: the action that each word stands for."""
+
+    @property
+    def actions(self) -> tuple[Action, ...]: ...
+
+
 class PracticeStep(NamedTuple):
     rewards: FloatArray
     terminated: NDArray[np.bool_]

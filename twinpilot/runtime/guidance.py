@@ -7,11 +7,15 @@ none in the normal phase.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.settings import GuidanceSettings, TriggerSettings
 from twinpilot.runtime.types import Action, Phase, Situation, Trigger, nanoseconds
+
+SOURCE_KEY, OPTIONS_KEY = "pilot.guidance.source", "pilot.guidance.options"
+FAILURE = "the guidance source failed, which leaves the policy to itself"
 
 
 class Suggestion(NamedTuple):
@@ -27,6 +31,34 @@ class Suggestion(NamedTuple):
 class GuidanceSource(Protocol):
     def suggest(self, situation: Situation) -> Suggestion | None:
         """Called in the tick, outside the normal phase and with no plan in use. It must be fast."""
+
+
+class Guard:
+    """Keeps a source's failures from costing more than guidance. It tells of the first one."""
+
+    def __init__(self, actions: ActionSpace, warn: Callable[[str], None]) -> None:
+        self._actions, self._warn, self._warned = actions, warn, False
+
+    def ask(self, source: GuidanceSource, situation: Situation) -> Suggestion | None:
+        try:
+            suggestion = source.suggest(situation)
+            return None if suggestion is None else self.checked(suggestion)
+        except Exception as error:
+            self.complain(error)
+            return None
+
+    def checked(self, suggestion: Suggestion) -> Suggestion:
+        """In plain floats. It raises if the suggestion is nonsense."""
+        action, confidence = suggestion
+        plain = Suggestion(tuple(map(float, action)), float(confidence))
+        if not plain.fits(self._actions):
+            raise ValueError(f"it gave {plain}")
+        return plain
+
+    def complain(self, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            self._warn(f"{FAILURE}: {error!r:.300}")
 
 
 class Triggers:

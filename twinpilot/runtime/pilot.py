@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errand import Errand
-from twinpilot.runtime.guidance import GuidanceSource, Phases, Suggestion, Triggers
+from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
 from twinpilot.runtime.plans import Advice, Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
@@ -72,11 +73,12 @@ class Pilot:
         *,
         planning: bool,
         guidance: GuidanceSource | None = None,
+        warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._domain, self._policy, self._settings = domain, policy, settings
-        self._guidance = guidance
+        self._guidance, self._guard = guidance, Guard(domain.actions, warn)
         self._offered: dict[Swap, PilotPolicy] = {}
-        self._course = domain.course if planning else None
+        self._planning = planning
         self._begin(NO_EPISODE)
 
     def offer(self, swap: Swap, policy: PilotPolicy) -> None:
@@ -116,8 +118,8 @@ class Pilot:
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
         self._memory = self._domain.memory()
-        course, goals = self._course, self._domain.goals
-        self._plans = Plans(course, self._settings, subgoals=bool(goals)) if course else None
+        goals = self._domain.goals
+        self._plans = Plans(self._domain, self._settings) if self._planning else None
         self._errand = Errand(goals, self._settings) if goals else None
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
@@ -183,7 +185,8 @@ class Pilot:
         stalled = self._domain.course is not None and self._domain.course.stalled(situation)
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
-        action, source = self._manoeuvre(situation, aimed) or self._choose(aimed, output, advice)
+        manoeuvre = self._manoeuvre(situation, aimed)
+        action, source = manoeuvre or self._choose(aimed, output, advice, now_ns)
         action = self._domain.obeying(situation, action)
         self._tick = _Tick(state, situation, now_ns)
         return Proposal(
@@ -205,7 +208,7 @@ class Pilot:
         return None if action is None else (action, Source.MANOEUVRE)
 
     def _choose(
-        self, situation: Situation, output: NDArray[Any], advice: Advice | None
+        self, situation: Situation, output: NDArray[Any], advice: Advice | None, now_ns: int
     ) -> tuple[Action, Source]:
         actions = self._domain.actions
         if advice is not None and advice.binding:
@@ -213,16 +216,16 @@ class Pilot:
                 return actions.pick(output), Source.SUBGOAL
             return advice.action, Source.PLAN
         strength = self._settings.guidance.strength * self._phases.weight
-        if strength > 0 and (suggestion := advice or self._suggestion(situation)):
+        suggestion = (advice or self._suggestion(situation, now_ns)) if strength > 0 else None
+        if suggestion is not None and suggestion.confidence > 0:
             guided = actions.guided(output, suggestion.action, strength * suggestion.confidence)
             return actions.pick(guided), Source.GUIDANCE
         return actions.pick(output), Source.POLICY
 
-    def _suggestion(self, situation: Situation) -> Suggestion | None:
-        suggestion = self._guidance.suggest(situation) if self._guidance else None
-        if suggestion is not None and not suggestion.fits(self._domain.actions):
-            raise ValueError(f"the guidance source gave {suggestion}")
-        return suggestion
+    def _suggestion(self, situation: Situation, now_ns: int) -> Suggestion | None:
+        if self._guidance is not None:
+            return self._guard.ask(self._guidance, situation)
+        return self._plans.suggestion(now_ns) if self._plans else None
 
     def _give_up(self, state: State, fault: str) -> Proposal:
         if self._plans is not None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from twinpilot.runtime.domain import Course
+from twinpilot.runtime.domain import Course, Domain
+from twinpilot.runtime.guidance import Suggestion
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Action, Fate, Plan, PlanChange, Situation, Step, nanoseconds
 
@@ -34,11 +35,12 @@ class _Held:
 class Plans:
     """Keeps one request open and one plan in use at most. What happens is added to `changes`."""
 
-    def __init__(self, course: Course, settings: PilotSettings, *, subgoals: bool) -> None:
-        self._course, self._settings, self._subgoals = course, settings, subgoals
+    def __init__(self, domain: Domain, settings: PilotSettings) -> None:
+        self._domain, self._settings, self._subgoals = domain, settings, bool(domain.goals)
         self._asked: tuple[int, int] | None = None  # a state's stamp, and when it was received
         self._arrived: _Held | None = None
         self._current: _Held | None = None
+        self._suggested: tuple[Sequence[Step], int] = ((), 0)  # and since when
         self.changes: list[PlanChange] = []
 
     def may_ask(self, now_ns: int) -> bool:
@@ -55,6 +57,7 @@ class Plans:
         """The goal has changed, so no plan that was asked for until now is of any use."""
         self.drop("goal")
         self._asked = self._arrived = None
+        self._suggested = ((), 0)
 
     def note_request(self, stamp_ns: int, received_ns: int) -> None:
         self._asked = (stamp_ns, received_ns)
@@ -68,6 +71,10 @@ class Plans:
             self._note(plan, Fate.REJECTED, "stale")
             return
         since_ns, self._asked = self._asked[1], None
+        if plan.suggestions:
+            self._suggested = (plan.suggestions, since_ns)
+            if not (plan.steps or plan.hopeless or plan.discarded):
+                return
         if flaw := _flaw(plan):
             self._note(plan, Fate.REJECTED, flaw)
             return
@@ -76,9 +83,11 @@ class Plans:
 
     def advise(self, situation: Situation, now_ns: int) -> Advice | None:
         """Align and check on every tick, which covers arrival and overrides alike."""
-        arrived, self._arrived = self._arrived, None
+        arrived, self._arrived, course = self._arrived, None, self._domain.course
+        if course is None:
+            return None
         if arrived is not None:
-            advice = self._align(arrived, situation, now_ns)
+            advice = self._align(course, arrived, situation, now_ns)
             if isinstance(advice, Advice):
                 self.drop("replaced")
                 self._current = arrived
@@ -88,11 +97,21 @@ class Plans:
             self._note(arrived.plan, Fate.REJECTED, advice)
         if self._current is None:
             return None
-        advice = self._align(self._current, situation, now_ns)
+        advice = self._align(course, self._current, situation, now_ns)
         if isinstance(advice, Advice):
             return advice
         self.drop(advice)
         return None
+
+    def suggestion(self, now_ns: int) -> Suggestion | None:
+        """What a slow source suggested for this tick, if that has not expired."""
+        steps, since_ns = self._suggested
+        age_s = (now_ns - since_ns) * 1e-9
+        tick = round(age_s / self._domain.period_s)
+        if not (0 <= tick < len(steps) and steps[tick]) or age_s > self._settings.guidance.lifetime:
+            return None
+        suggestion = Suggestion(steps[tick][:-1], steps[tick][-1])
+        return suggestion if suggestion.fits(self._domain.actions) else None
 
     def drop(self, reason: str) -> None:
         if self._current is not None:
@@ -100,18 +119,20 @@ class Plans:
             self._note(self._current.plan, fate, reason)
             self._current = None
 
-    def _align(self, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
+    def _align(
+        self, course: Course, held: _Held, situation: Situation, now_ns: int
+    ) -> Advice | str:
         """The plan's advice for the present, or the reason that it has none."""
         age_s = (now_ns - held.since_ns) * 1e-9
-        steps = held.steps[max(self._course.spent(held.steps, situation, age_s), 0) :]
+        steps = held.steps[max(course.spent(held.steps, situation, age_s), 0) :]
         if self._subgoals:
             held.steps = steps  # a route may pass one place twice, so what is spent stays spent
         if not steps:
             return "spent"
         if not held.binding and age_s > self._settings.guidance.lifetime:
             return "expired"
-        action = self._course.action(situation, steps[0])
-        if action is None or not self._course.holds(situation, steps):
+        action = course.action(situation, steps[0])
+        if action is None or not course.holds(situation, steps):
             return "departed"
         return Advice(
             action, held.binding, held.plan.confidence, steps[0] if self._subgoals else ()

@@ -14,6 +14,7 @@ from twinpilot.domains.highway.features import Neighbours
 from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.practice import HighwayPractice
+from twinpilot.domains.highway.quantities import quantities
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import HighwaySettings
@@ -43,6 +44,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         course=HighwayCourse(road),
         missions=HighwayMissions(road),
         model=HighwayModel(road),
+        quantities=quantities(road),
         wording=HighwayWording(road),
         drawing=HighwayDrawing(road),
         practice=partial(HighwayPractice, road, settings.practice_density),

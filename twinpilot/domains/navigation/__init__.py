@@ -17,10 +17,12 @@ from twinpilot.domains.navigation.goals import NavigationGoals
 from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.practice import NavigationPractice
+from twinpilot.domains.navigation.quantities import quantities
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.terms import terms
+from twinpilot.domains.navigation.wording import NavigationWording
 from twinpilot.runtime.domain import Domain
 
 
@@ -51,6 +53,8 @@ def build(block: Mapping[str, Any]) -> Domain:
             "straight": partial(scripts.straight, body),
             "hostile": partial(scripts.hostile, body),
         },
+        quantities=quantities(settings.scan),
+        wording=NavigationWording(body, settings.scan),
         drawing=NavigationDrawing(settings),
         practice=partial(NavigationPractice, body, rules, settings.scan),
     )
