@@ -73,6 +73,20 @@ def recorded_scenario(stored: Any, record: Path) -> Scenario:
     return Scenario(name=record.stem, settings=settings, origins=origins)
 
 
+def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[str, Any]:
+    """What `file` has to hold to be `scenario` with `overrides`, wherever it is read from."""
+    parent = _locate(scenario, Path(), "scenario")
+    if any(source.resolve() == file.resolve() for source, _ in _files(parent, [])):
+        raise InputError(f"cannot write {file}: the new scenario extends it; name another file")
+    if parent.stem != scenario or parent.parent != SHIPPED:
+        scenario = os.path.join(os.curdir, os.path.relpath(parent.resolve(), file.parent.resolve()))
+    layer: dict[str, Any] = {"extends": scenario}
+    for written, value in _leaves(_as_plain(overrides)):
+        path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
+        _put(layer, path, _beside(Path(), ".".join(path), value), in_file=True)
+    return layer
+
+
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     overrides: dict[str, Any] = {}
     for assignment in assignments:

@@ -1,0 +1,64 @@
+"""`twinpilot train threshold`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twinpilot.cli import common
+from twinpilot.cli.common import Overrides, ScenarioName, Seed, progress_bar
+from twinpilot.files import replacing
+from twinpilot.runtime.errors import InputError
+
+KEY = "pilot.triggers.uncertainty"
+
+
+def threshold(
+    scenario: ScenarioName,
+    out: Annotated[Path, typer.Option(help="The scenario to write, which extends SCENARIO.")],
+    more_records: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    records: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="RECORD...", help="Records, or folders of them."),
+    ] = None,
+    rate: Annotated[
+        float, typer.Option(help="The share of familiar ticks on which it may call for help.")
+    ] = 0.05,
+    episodes: Annotated[int, typer.Option(min=1, help="To drive, if there is no --from.")] = 80,
+    seed: Seed = 0,
+    overrides: Overrides = None,
+) -> None:
+    """Set the uncertainty trigger from runs in familiar conditions."""
+    import yaml
+
+    from twinpilot.assembly.episodes import Run
+    from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
+    from twinpilot.training import threshold as training
+
+    if not 0 < rate < 1:
+        raise InputError(f"--rate {rate:g}: should lie between 0 and 1, like 0.05 for 5 %")
+    if more_records and not records:
+        raise InputError(f"{more_records[0]}: put --from before the records")
+    if out.suffix not in (".yaml", ".yml"):
+        raise InputError(f"--out {out}: it will be a scenario, so name a .yaml file")
+    settings = parse_overrides(overrides or [])
+    # With the trigger off, so that the result owes nothing to the threshold before it.
+    loaded = load_scenario(scenario, {**settings, KEY: None}, origin="--set")
+    extension(scenario, settings, out)  # so that a bad --out is refused before the long part
+    training.check_has_uncertainty(loaded)
+    with replacing(out) as scratch, progress_bar() as progress:
+        if records:
+            traces = training.recorded_traces(loaded, [*records, *(more_records or [])])
+        else:
+            traces = training.driven_traces(Run(loaded, episodes, seed), progress)
+        found = training.calibrate(traces, rate, loaded.settings.pilot.triggers.release)
+        rates = (
+            f"active on {found.rate:.1%} of {found.ticks} familiar ticks, "
+            f"and on {found.held_out_rate:.1%} of {found.held_out_ticks} held out"
+        )
+        layer = extension(scenario, {**settings, KEY: found.threshold}, out)
+        heading = f"# From `twinpilot train threshold --rate {rate:g}`:\n# {rates}.\n"
+        scratch.write_text(heading + yaml.safe_dump(layer, sort_keys=False), "utf-8")
+    common.out.print(f"Wrote {out}. {KEY} is {found.threshold:g}: {rates}.", soft_wrap=True)
