@@ -64,7 +64,7 @@ class LanguageModelProposer:
             tokens.append(self._words[int(rows[-1].argmax())])
         reply = ", ".join(f"{self._wording.words[row.argmax()]} {row.max():.0%}" for row in rows)
         prompt = self._wording.instructions + scene
-        self._exchanges = (Exchange(prompt, reply, time.monotonic() - started_s, "prior"),)
+        self._exchanges = (Exchange(prompt, reply, time.monotonic() - started_s),)
         return np.array(rows)
 
 
