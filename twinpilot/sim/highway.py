@@ -11,9 +11,10 @@ from twinpilot.domains.highway.road import KEEP, action_toward, road_from
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.extras import require
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Readings, Setpoint
 from twinpilot.runtime.vehicle import Transition
+from twinpilot.sim.display import require_display
 from twinpilot.sim.highway_config import HighwaySimSettings, check_road, full_config
 
 FAILSAFE_BRAKING_MPS2 = 4.0
@@ -65,7 +66,7 @@ def _make(sim: HighwaySimSettings, domain: HighwaySettings, render: bool) -> Any
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     gymnasium, _ = require("gymnasium"), require("highway_env")
     if render:
-        _check_display()
+        require_display()
     env_class = check_road(sim.env, gymnasium)
     config = full_config(sim, domain, env_class.default_config())
     config.setdefault("real_time_rendering", render)
@@ -80,14 +81,3 @@ def _make(sim: HighwaySimSettings, domain: HighwaySettings, render: bool) -> Any
             "sim.config", f"highway-env cannot run with it ({error!r:.160})"
         ) from None
     return env
-
-
-def _check_display() -> None:
-    pygame = require("pygame")
-    try:
-        pygame.display.init()
-        unseen = pygame.display.get_driver() == "offscreen"
-    except pygame.error:
-        unseen = True
-    if unseen:
-        raise InputError("--render needs a display; without one, use --record and twinpilot report")

@@ -1,0 +1,145 @@
+"""Three levels of FrozenLake: the whole loop beside its parts and its rivals, on the same maps."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.planning import planner_context
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.bench import Options, Rows
+from twinpilot.bench.driving import BARE, GATE_ALONE, Arms, planner_shares, tallied
+from twinpilot.domains.grid.lake import ICE, MOVES, Lake, beside
+from twinpilot.planners.protocols import Proposer, never_stale
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import Situation
+from twinpilot.sim.lake import LakeSimulator
+
+Chooser = Callable[[Lake], int]
+Rival = Callable[[Any], Chooser]
+"""Made anew for each episode, from Gymnasium's own environment."""
+
+LEVELS: list[dict[str, Any]] = [
+    {},
+    {"sim.size": 12},
+    {"sim.size": 8, "sim.p": 0.9, "sim.max_steps": 200, "domain.slippery": True},
+]
+LADDER: Arms = {"policy": BARE, "policy, gate": GATE_ALONE, "policy, gate, planner": {}}
+
+
+def frozenlake(options: Options) -> Rows:
+    """Overrides apply to every level, and levels that they make alike are run once."""
+    levels = [{**level, **options.overrides} for level in LEVELS]
+    named = {_name(_load(settings)): settings for settings in levels}
+    model, rows = _language_model(levels[0]), []
+    for level, settings in named.items():
+        for arm, rival in _rivals(_load(settings), model):
+            rows.append(_walk(_load(settings), f"{level}: {arm}", rival, options))
+        for arm, parts in LADDER.items():
+            rows.append(_drive(_load({**settings, **parts}), f"{level}: {arm}", options))
+    return rows
+
+
+def value_iteration(env: Any) -> Chooser:
+    """The most that anyone can reach: exact, on Gymnasium's transition table and step limit."""
+    states, actions = env.observation_space.n, env.action_space.n
+    transitions = [
+        (state * actions + action, *outcome)
+        for state, action in np.ndindex(states, actions)
+        for outcome in env.unwrapped.P[state][action]
+    ]
+    choice, chance, landing, reward, over = map(np.array, zip(*transitions, strict=True))
+    values, best = np.zeros(states), {}
+    for steps_left in range(1, env.spec.max_episode_steps + 1):
+        gains = chance * (reward + ~over * values[landing])
+        worth = np.bincount(choice, gains).reshape(states, actions)
+        values, best[steps_left] = worth.max(axis=1), worth.argmax(axis=1)
+    return lambda lake: int(best[lake.steps_left][lake.index_of(lake.cell)])
+
+
+def shortest_path(lake: Lake) -> int:
+    """The first move of a path that is planned afresh from wherever the agent has slid to."""
+    frontier, seen = deque([lake.goal]), {lake.goal}
+    while frontier:
+        nearer = frontier.popleft()
+        for way, (down, right) in enumerate(MOVES):
+            cell = (nearer[0] - down, nearer[1] - right)
+            if cell == lake.cell:
+                return way
+            if lake.tile(cell) == ICE and cell not in seen:
+                seen.add(cell)
+                frontier.append(cell)
+    return 0
+
+
+def _likeliest_word(model: Proposer, lake: Lake) -> int:
+    return int(model.prior(Situation(lake.readings, ()), 1, never_stale).probabilities[0].argmax())
+
+
+def _rivals(scenario: Scenario, model: Proposer | None) -> Iterator[tuple[str, Rival]]:
+    if model is not None:
+        tuning = "tuned" if scenario.settings.planner.adapter else "untuned"
+        yield f"{tuning} model alone", lambda _: partial(_likeliest_word, model)
+    if _is_slippery(scenario):
+        yield "replanning a path", lambda _: shortest_path
+        yield "value iteration", value_iteration
+
+
+def _language_model(settings: dict[str, Any]) -> Proposer | None:
+    loaded: list[str] = []
+    scenario = _load({**settings, "planner.proposer": "lm"})
+    model = planner_context(scenario, lambda _: None, loaded).load_proposer()
+    if loaded == ["lm"]:
+        return model
+    logging.getLogger("twinpilot").warning("there is no language model, so its rows are left out")
+    return None
+
+
+def _walk(scenario: Scenario, arm: str, rival: Rival, options: Options) -> dict[str, Any]:
+    """A rival has no pilot and no gate: its every choice goes straight to the simulator."""
+    counts: Counter[str] = Counter()
+    seeds = range(options.seed, options.seed + options.episodes)
+    with closing(build_simulator(scenario, build_domain(scenario))) as simulator:
+        if not isinstance(simulator, LakeSimulator):
+            raise InputError("this suite needs the vehicle frozenlake")
+        for seed in options.progress.track(seeds, description=arm):
+            readings, done = simulator.reset(seed), False
+            choose = rival(simulator.env)
+            while not done:
+                lake = Lake.of(readings)
+                after = simulator.step(beside(lake.cell, choose(lake)))
+                readings, done = after.readings, after.done
+            counts.update(successes=int(after.success), crashes=int(after.crashed))
+    return _row(arm, counts, options)
+
+
+def _drive(scenario: Scenario, arm: str, options: Options) -> dict[str, Any]:
+    summary = tallied(scenario, arm, options).summary()
+    return _row(arm, summary, options) | planner_shares(summary)
+
+
+def _row(arm: str, counts: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    reached = 100 * counts["successes"] / options.episodes
+    return {"arm": arm, "reached_%": reached, "falls": counts["crashes"]}
+
+
+def _load(settings: dict[str, Any]) -> Scenario:
+    return load_scenario("frozenlake", settings, origin="--set")
+
+
+def _is_slippery(scenario: Scenario) -> bool:
+    return build_domain(scenario).envelope.promise == "risk"
+
+
+def _name(scenario: Scenario) -> str:
+    with closing(build_simulator(scenario, build_domain(scenario))) as simulator:
+        rows, columns = Lake.of(simulator.reset(0)).tiles.shape
+    return f"{rows}x{columns} {'slippery' if _is_slippery(scenario) else 'firm'}"

@@ -1,0 +1,42 @@
+"""A frozen lake of square cells, some of them holes, to be crossed one cell a tick."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from twinpilot.domains.grid.course import GridCourse
+from twinpilot.domains.grid.drawing import GridDrawing
+from twinpilot.domains.grid.envelope import GridEnvelope
+from twinpilot.domains.grid.features import Surroundings
+from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
+from twinpilot.domains.grid.memory import Footprints
+from twinpilot.domains.grid.model import GridModel
+from twinpilot.domains.grid.practice import GridPractice
+from twinpilot.domains.grid.quantities import QUANTITIES
+from twinpilot.domains.grid.sensors import GridSensors
+from twinpilot.domains.grid.settings import GridSettings
+from twinpilot.domains.grid.wording import GridWording
+from twinpilot.runtime.actions import Discrete
+from twinpilot.runtime.domain import Domain
+
+
+def build(block: Mapping[str, Any]) -> Domain:
+    settings = GridSettings.model_validate(block)
+    return Domain(
+        name="grid",
+        settings=settings,
+        period_s=PERIOD_S,
+        actions=Discrete(ACTION_NAMES),
+        sensors=GridSensors(),
+        features={"surroundings": Surroundings(settings.slippery)},
+        envelope=GridEnvelope(settings.slippery),
+        course=GridCourse(),
+        model=GridModel(),
+        wording=GridWording(),
+        drawing=GridDrawing(settings.slippery),
+        practice=partial(GridPractice, settings),
+        memory=Footprints,
+        quantities=QUANTITIES,
+    )

@@ -1,0 +1,94 @@
+"""The lake's rules, which are those of Gymnasium's FrozenLake. Row 0 is at the top."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+
+Cell = tuple[int, int]
+Integers = NDArray[np.int64]
+
+MAP, CELL, STEPS_LEFT = "map", "cell", "steps_left"
+ICE, HOLE, GOAL, SHORE = range(4)
+ACTION_NAMES = ("left", "down", "right", "up")
+MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))
+PERIOD_S = 0.25
+SHORTEST_SIDE, LONGEST_SIDE = 2, 32
+MOST_STEPS = 1000
+
+
+def directions(slippery: bool) -> Integers:
+    """For each action, the ways that it may go, all equally likely. The intended one is first."""
+    turns = (0, -1, 1) if slippery else (0,)
+    return np.add.outer(np.arange(len(MOVES)), turns) % len(MOVES)
+
+
+def beside(cell: Cell, direction: int) -> Cell:
+    """It may lie on the shore."""
+    return cell[0] + MOVES[direction][0], cell[1] + MOVES[direction][1]
+
+
+def action_toward(cell: Cell, target: Setpoint) -> int | None:
+    return next((way for way in range(len(MOVES)) if beside(cell, way) == tuple(target)), None)
+
+
+def moved(tiles: FloatArray, cells: Integers, ways: Integers) -> Integers:
+    """One move on each of many lakes. The shore stops it, and nobody leaves a hole or the goal."""
+    on_ice = tiles_at(tiles, cells) == ICE
+    after = cells + np.array(MOVES)[ways] * on_ice[:, None]
+    return np.clip(after, 0, np.array(tiles.shape[1:]) - 1)
+
+
+def tiles_at(tiles: FloatArray, cells: Integers) -> FloatArray:
+    return tiles[np.arange(len(tiles)), cells[:, 0], cells[:, 1]]
+
+
+def goals_of(tiles: FloatArray) -> Integers:
+    indices = (tiles == GOAL).reshape(len(tiles), -1).argmax(axis=1)
+    return np.column_stack(np.divmod(indices, tiles.shape[2]))
+
+
+class Lake(NamedTuple):
+    """What valid readings say. A cell's index counts row by row, as in Gymnasium."""
+
+    tiles: FloatArray
+    cell: Cell
+    steps_left: int
+
+    @classmethod
+    def of(cls, readings: Readings) -> Lake:
+        row, column = map(int, readings[CELL])
+        return cls(readings[MAP], (row, column), int(readings[STEPS_LEFT][0]))
+
+    @property
+    def readings(self) -> Readings:
+        values = {MAP: self.tiles, CELL: self.cell, STEPS_LEFT: [self.steps_left]}
+        return {name: np.array(each, np.float64) for name, each in values.items()}
+
+    @property
+    def goal(self) -> Cell:
+        row, column = goals_of(self.tiles[None])[0].tolist()
+        return row, column
+
+    def index_of(self, cell: Cell) -> int:
+        return int(cell[0] * self.tiles.shape[1] + cell[1])
+
+    def tile(self, cell: Cell) -> int:
+        rows, columns = self.tiles.shape
+        return int(self.tiles[cell]) if 0 <= cell[0] < rows and 0 <= cell[1] < columns else SHORE
+
+    def landing(self, cell: Cell, direction: int) -> Cell:
+        target = beside(cell, direction)
+        return target if self.tile(cell) == ICE and self.tile(target) != SHORE else cell
+
+    def landings(self, slippery: bool) -> Integers:
+        """By a cell's index and an action, the indices of the cells that it may lead to."""
+        cells = np.argwhere(np.ones_like(self.tiles))
+        copies = np.broadcast_to(self.tiles, (len(cells), *self.tiles.shape))
+        after = [moved(copies, cells, np.full(len(cells), way)) for way in range(len(MOVES))]
+        indices: Integers = np.stack(after, axis=1) @ (self.tiles.shape[1], 1)
+        return np.ascontiguousarray(indices[:, directions(slippery)])

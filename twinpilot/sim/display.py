@@ -1,0 +1,20 @@
+"""What the simulators that draw with pygame need for `--render`."""
+
+from __future__ import annotations
+
+import os
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import InputError
+
+
+def require_display() -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    pygame = require("pygame")
+    try:
+        pygame.display.init()
+        unseen = pygame.display.get_driver() == "offscreen"
+    except pygame.error:
+        unseen = True
+    if unseen:
+        raise InputError("--render needs a display; without one, use --record and twinpilot report")
