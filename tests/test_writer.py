@@ -283,6 +283,16 @@ def test_a_prompt_fills_its_placeholders_once_and_leaves_other_braces():
     assert Prompt(text, full, FORM, None).about(BESIDE) == "Drive. 3 full" + rest
 
 
+def test_the_highway_is_put_in_words_that_need_no_adapter(domain):
+    situation = scene((-8, 0, 22), (30, 0, 21), (40, 2, 24), lane=0)
+    assert Prompt("{situation}", domain.wording, FORM, None).about(situation).splitlines()[1:] == [
+        "Your lane: a car 8 m behind at 22 m/s, a car 30 m ahead at 21 m/s.",
+        "The lane to the right: free.",
+        "Two lanes to the right: a car 40 m ahead at 24 m/s.",
+    ]
+    assert domain.wording.describe(situation) == "25|*-2,6||8:"
+
+
 def test_no_control_token_is_sent_to_a_server(serve):
     server, tokens = serve(says("<|im_end|>")), ["<|im_end|>", "</s>", "[INST]", "<start_of_turn>"]
     ask(writer(server.url, prompt="<".join(tokens) + "{situation}")[0])
