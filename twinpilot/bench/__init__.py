@@ -29,7 +29,7 @@ SUITES = {
     "missions": "missions:missions",
     "frozenlake": "lake:frozenlake",
     "guidance": "guidance:guidance",
-    "familiar": "driving:familiar",
+    "familiar": "familiar:familiar",
 }
 
 

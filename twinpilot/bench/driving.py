@@ -28,7 +28,6 @@ LADDER: Arms = {
     "policy, gate, planner": {},
 }
 CHEAP_PROPOSERS = ("policy", "uniform")
-FAMILIAR = ("highway", "rover", "racecar", "uav", "frozenlake")
 
 
 def highway(options: Options) -> Rows:
@@ -59,17 +58,6 @@ def proposers(options: Options) -> Rows:
     costs = [{"rollouts": each[1], **clock.plan_cost(*each)} for each in budgets.values()]
     rows = compare("highway-dense", {**arms, "no planner": GATE_ALONE}, options, against_first=True)
     return [row | cost for row, cost in zip(rows, [*costs, {}], strict=True)]
-
-
-def familiar(options: Options) -> Rows:
-    """Where the policy is at home, the planner should be asked little, and take over less."""
-    rows: Rows = []
-    for name in FAMILIAR:
-        scenario = load_scenario(name, options.overrides, origin="--set")
-        summary = tallied(scenario, name, options).summary()
-        outcomes = {key: summary[key] for key in ("successes", "crashes")}
-        rows.append({"scenario": name, **outcomes, **_planner_shares(summary)})
-    return rows
 
 
 def compare(scenario: str, arms: Arms, options: Options, against_first: bool = False) -> Rows:
@@ -125,14 +113,15 @@ def _drive(
         "crashes": summary["crashes"],
         "speed_mps": summary["mean_speed"],
         "overridden_%": 100 * summary["gate_overrides"] / summary["ticks"],
-        **_planner_shares(summary),
+        **planner_shares(summary),
+        "guided_%": 100 * summary["guided_ticks"] / summary["ticks"],
         "uncertainty": float(np.mean(uncertainties)),
         "return": summary["mean_return"],
     }
     return row, np.array(tally.returns)
 
 
-def _planner_shares(summary: Mapping[str, Any]) -> dict[str, float]:
+def planner_shares(summary: Mapping[str, Any]) -> dict[str, float]:
     return {
         "asked_%": 100 * summary["plans_requested"] / summary["ticks"],
         "planned_%": 100 * summary["planned_ticks"] / summary["ticks"],

@@ -53,9 +53,10 @@ class _Traces:
         event = entry.event
         if isinstance(event, Swap):
             self._in_use = event.sha256 == self._wanted
-        elif isinstance(event, Proposal) and entry.stream == "pilot":
-            if self._in_use and event.action and math.isfinite(event.uncertainty):
-                self.by_episode[event.episode].append(event.uncertainty)
+        elif not (self._in_use and isinstance(event, Proposal) and entry.stream == "pilot"):
+            return
+        elif event.action and math.isfinite(event.uncertainty):
+            self.by_episode[event.episode].append(event.uncertainty)
 
 
 def check_has_uncertainty(scenario: Scenario) -> None:
