@@ -54,6 +54,8 @@ class LakeSettings(Settings):
 class LakeSimulator:
     """`env` is the episode's own FrozenLake, since one cannot be given another map."""
 
+    _lake: Lake  # as last sensed
+
     def __init__(self, domain: Domain, block: Mapping[str, Any], *, render: bool) -> None:
         if not isinstance(domain.settings, GridSettings):
             raise SettingError("vehicle.name", "frozenlake needs the grid domain")

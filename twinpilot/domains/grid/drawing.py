@@ -32,7 +32,8 @@ class GridDrawing:
         return [Shape("disc", "vehicle", (*place_of(Lake.of(readings).cell), 0.0, 0.55, 0.55))]
 
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
-        lake, arrows = Lake.of(readings), []
+        lake = Lake.of(readings)
+        arrows: list[Shape] = []
         for step in steps:
             if is_table(step):
                 return arrows + self._table(lake, step)
@@ -50,7 +51,7 @@ class GridDrawing:
         rows, columns = scenery[MAP].shape
         right, bottom = columns - 0.5, 0.5 - rows
         shore = (-0.5, 0.5, right, 0.5, right, bottom, -0.5, bottom, -0.5, 0.5)
-        holes = np.argwhere(scenery[MAP] == HOLE).tolist()
+        holes = [(row, column) for row, column in np.argwhere(scenery[MAP] == HOLE).tolist()]
         discs = [Shape("disc", "obstacle", (*place_of(hole), 0.0, 0.9, 0.9)) for hole in holes]
         return [Shape("line", "boundary", shore), *discs]
 
@@ -62,7 +63,8 @@ class GridDrawing:
 
     def _table(self, lake: Lake, table: Step) -> list[Shape]:
         """The actions in the nearest cells that the table may lead to."""
-        cells, arrows = [lake.cell], []
+        cells = [lake.cell]
+        arrows: list[Shape] = []
         for cell in cells:
             action = action_for(lake._replace(cell=cell), table)
             if action is not None and lake.tile(cell) == ICE and len(arrows) < MOST_ARROWS:

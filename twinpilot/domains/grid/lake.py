@@ -40,7 +40,8 @@ def moved(tiles: FloatArray, cells: Integers, ways: Integers) -> Integers:
     """One move on each of many lakes. The shore stops it, and nobody leaves a hole or the goal."""
     on_ice = tiles_at(tiles, cells) == ICE
     after = cells + np.array(MOVES)[ways] * on_ice[:, None]
-    return np.clip(after, 0, np.array(tiles.shape[1:]) - 1)
+    landed: Integers = np.clip(after, 0, np.array(tiles.shape[1:]) - 1)
+    return landed
 
 
 def tiles_at(tiles: FloatArray, cells: Integers) -> FloatArray:
