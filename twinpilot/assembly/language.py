@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from twinpilot.assembly.loading import SHIPPED
 from twinpilot.extras import require_all
@@ -86,7 +86,7 @@ def _chat(context: PlannerContext, form: PlanForm) -> Chat:
     return LocalChat(model, form)
 
 
-def _load_model(context: PlannerContext, **sizes: int) -> LanguageModel:
+def _load_model(context: PlannerContext, **sizes: Any) -> LanguageModel:
     settings = context.settings
     try:
         require_all("llama_cpp", "gguf")

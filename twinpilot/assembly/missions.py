@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.planners.briefing import Briefer
 from twinpilot.planners.lm.fetch import names_a_file
 from twinpilot.planners.missions.interpreter import Interpreter
+from twinpilot.planners.missions.settings import MissionSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
+
+
+def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
+    """For the commands that read instructions for no vehicle."""
+    for key in overrides:
+        if key.partition(".")[0] != "mission":
+            raise SettingError(f"--set {key}", "only keys of the mission block apply here")
+    return load_scenario("highway", overrides, origin="--set").settings.mission
 
 
 def build_briefer(scenario: Scenario, domain: Domain, planner: object) -> Briefer | None:

@@ -45,7 +45,10 @@ class LanguageModel:
         threads: int = 1,
         gpu_layers: int = 0,
         context_tokens: int = CONTEXT_TOKENS,
+        *,
+        block: str = "planner",
     ) -> None:
+        """`block` is the part of the scenario that named the file."""
         logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL + 1)
         llama_cpp.llama_backend_init()
         placement = llama_cpp.llama_model_default_params()
@@ -55,7 +58,7 @@ class LanguageModel:
             problem = "is cut off or not a GGUF model" if file.is_file() else "does not exist"
             if gpu_layers and file.is_file() and can_offload():
                 problem += ", or planner.gpu_layers is more than the GPU holds"
-            raise SettingError("planner.model", f"{file} {problem}; replace it, or name another")
+            raise SettingError(f"{block}.model", f"{file} {problem}; replace it, or name another")
         trained_tokens = llama_cpp.llama_model_n_ctx_train(model) or context_tokens
         self._context_tokens = min(context_tokens, trained_tokens)
         options = llama_cpp.llama_context_default_params()
@@ -65,7 +68,7 @@ class LanguageModel:
         context = llama_cpp.llama_init_from_model(model, options)
         vocabulary = llama_cpp.llama_model_get_vocab(model)
         if not context or not vocabulary:
-            raise SettingError("planner.model", f"llama.cpp cannot run {file}; name another")
+            raise SettingError(f"{block}.model", f"llama.cpp cannot run {file}; name another")
         self._model, self._context, self._vocabulary = model, context, vocabulary
         self._vocabulary_size = llama_cpp.llama_vocab_n_tokens(vocabulary)
         self._decoded: list[int] = []

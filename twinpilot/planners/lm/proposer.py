@@ -21,7 +21,7 @@ READ_STEPS = 4  # later steps depend on more than a short prompt can say
 REMEMBERED_SCENES = 4096
 
 
-def apply_adapter(model: LanguageModel, file: Path) -> bool:
+def apply_adapter(model: LanguageModel, file: Path, block: str = "planner") -> bool:
     """Returns False, and changes nothing, if the adapter was made for another model."""
     try:
         field = gguf.GGUFReader(file).get_field(FINGERPRINT_KEY)
@@ -33,7 +33,7 @@ def apply_adapter(model: LanguageModel, file: Path) -> bool:
         if model.adapt(file):
             return True
     problem = "is cut off or not a LoRA for this model" if file.is_file() else "does not exist"
-    raise SettingError("planner.adapter", f"{file} {problem}; replace it, or set it to null")
+    raise SettingError(f"{block}.adapter", f"{file} {problem}; replace it, or set it to null")
 
 
 class LanguageModelProposer:
@@ -42,7 +42,7 @@ class LanguageModelProposer:
     def __init__(self, model: LanguageModel, wording: Wording) -> None:
         self._model, self._wording = model, wording
         self._prefix = model.tokens(wording.instructions, first=True)
-        self._words = _one_token_each(model, wording.words)
+        self._words = one_token_each(model, wording.words)
         self._is_stale: IsStale = never_stale
         self._exchanges: tuple[Exchange, ...] = ()
         self._remembered = lru_cache(REMEMBERED_SCENES)(self._read)
@@ -68,12 +68,16 @@ class LanguageModelProposer:
         return np.array(rows)
 
 
-def _one_token_each(model: LanguageModel, words: tuple[str, ...]) -> list[int]:
+def one_token_each(
+    model: LanguageModel, words: tuple[str, ...], block: str = "planner"
+) -> list[int]:
     """The token by which each word is known. Some tokenizers make a token of the space first."""
     space = model.tokens(" ")
     firsts = [
         next(token for token in model.tokens(f" {word}") if token not in space) for word in words
     ]
     if len(set(firsts)) < len(words):
-        raise SettingError("planner.model", f"the words {words} do not begin with different tokens")
+        raise SettingError(
+            f"{block}.model", f"the words {words} do not begin with different tokens"
+        )
     return firsts

@@ -1,0 +1,122 @@
+"""Reads an instruction: by the strict syntax if it is in it, and otherwise with the model."""
+
+from __future__ import annotations
+
+import time
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from twinpilot.extras import require_all
+from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
+from twinpilot.planners.missions import strict
+from twinpilot.planners.missions.line import meaning, prompt
+from twinpilot.planners.missions.masking import Masked, mask
+from twinpilot.planners.missions.settings import MissionSettings
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.mission import LONGEST_INSTRUCTION
+from twinpilot.runtime.types import Exchange, Mission
+
+if TYPE_CHECKING:
+    from twinpilot.planners.missions.reader import Reader
+
+SHIPPED_ADAPTER = Path(__file__).parents[2] / "scenarios" / "missions.lora.gguf"
+_TYPOGRAPHY = str.maketrans(
+    {
+        "\u2018": "'",
+        "\u2019": "'",
+        "\u201c": '"',
+        "\u201d": '"',
+        "\u2013": "-",
+        "\u2014": " - ",
+        "\u2212": "-",
+        "\u2192": " -> ",
+        "\u2044": "/",
+        "\ufeff": "",
+        "\u200b": "",
+    }
+)
+
+
+class Understanding(NamedTuple):
+    """With a `refusal`, `mission` is what was understood so far."""
+
+    mission: Mission
+    refusal: str = ""
+    confidence: float = 1.0
+    exchanges: tuple[Exchange, ...] = ()
+
+
+class Interpreter:
+    """The model is loaded when the first sentence needs it."""
+
+    def __init__(self, settings: MissionSettings, places: Sequence[str]) -> None:
+        self._settings, self._places = settings, tuple(places)
+
+    def read(self, text: str, places: Sequence[str] | None = None) -> Understanding:
+        """`places` stand in for the interpreter's own. Raises only for a wrong setting."""
+        if len(text) > LONGEST_INSTRUCTION:
+            return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
+        text, places = _tidied(text), self._places if places is None else places
+        draft = strict.parse(text, places)
+        # "Go to the dock" parses too, but only the model can tell it from an unknown place.
+        if draft and (not draft.objections or self._settings.model is None):
+            return Understanding(draft.mission, draft.refusal)
+        if self._settings.model is None:
+            return _refused(f"with no language model, write it like '{strict.EXAMPLE}'")
+        try:
+            masked = mask(text, places)
+        except InputError as error:
+            return _refused(str(error))
+        try:
+            return (
+                self._ask(masked, places)
+                if _is_latin(masked.text)
+                else _refused("it is not English")
+            )
+        except ModelUnavailableError as error:
+            return _refused(f"there is no model ({error}), so write it like '{strict.EXAMPLE}'")
+        except RunError as error:
+            return _refused(str(error))
+
+    def _ask(self, masked: Masked, places: Sequence[str]) -> Understanding:
+        reader, started_s = self._reader, time.monotonic()
+        line = reader.write(masked)
+        draft = meaning(line.words, masked, places)
+        refusal = draft.refusal
+        if not refusal and line.confidence < self._settings.confidence:
+            refusal = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
+        latency_s = time.monotonic() - started_s
+        exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
+        return Understanding(draft.mission, refusal, line.confidence, (exchange,))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        try:
+            require_all("llama_cpp", "gguf")
+        except InputError as error:
+            raise ModelUnavailableError(str(error)) from None
+        from twinpilot.planners.missions.reader import Reader
+
+        assert self._settings.model is not None
+        adapter = Path(self._settings.adapter or SHIPPED_ADAPTER)
+        return Reader(model_file(self._settings.model), adapter)
+
+
+def _refused(reason: str) -> Understanding:
+    return Understanding(Mission(), reason)
+
+
+def _tidied(text: str) -> str:
+    """As a keyboard would have typed it."""
+    whole = text.encode(errors="replace").decode()
+    plain = unicodedata.normalize("NFKC", whole.replace("\u00bd", ".5")).translate(_TYPOGRAPHY)
+    lines = "; ".join(filter(str.strip, plain.splitlines()))
+    return " ".join("".join(each if each.isprintable() else " " for each in lines).split())
+
+
+def _is_latin(text: str) -> bool:
+    letters = [each for each in text if each.isalpha()]
+    return sum(not each.isascii() for each in letters) <= len(letters) / 5

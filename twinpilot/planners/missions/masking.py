@@ -1,0 +1,54 @@
+"""Puts letters in the stead of places and speeds, so that the model reads only how they relate.
+
+That is why one adapter serves every site, and why no model ever does arithmetic on a limit.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from twinpilot.planners.missions.names import find_places
+from twinpilot.planners.missions.speeds import find_speeds
+from twinpilot.runtime.errors import InputError
+
+PLACE_LETTERS, SPEED_LETTERS = "ABCDEFGH", "XYZ"
+
+
+class Masked(NamedTuple):
+    """`text` is in lower case but for the letters. A letter with several places is ambiguous."""
+
+    text: str
+    places: dict[str, tuple[str, ...]]
+    speeds_mps: dict[str, float]
+
+
+def mask(text: str, places: Sequence[str]) -> Masked:
+    speeds = find_speeds(text)
+    rest = text
+    for speed in speeds:  # first, or "charger 2 m/s" would name a charger 2
+        rest = rest[: speed.start] + "," * (speed.end - speed.start) + rest[speed.end :]
+    mentions = find_places(rest, places)
+    named = list(dict.fromkeys(mention.places for mention in mentions))
+    if len(named) > len(PLACE_LETTERS) or len(speeds) > len(SPEED_LETTERS):
+        raise InputError(
+            f"plain words can name {len(PLACE_LETTERS)} places and {len(SPEED_LETTERS)} speeds; "
+            "use the strict syntax for more"
+        )
+    letters = [(*each[:2], PLACE_LETTERS[named.index(each.places)]) for each in mentions]
+    letters += [(*each[:2], f"{SPEED_LETTERS[i]} mph") for i, each in enumerate(speeds)]
+    return Masked(
+        _substituted(text, sorted(letters)),
+        dict(zip(PLACE_LETTERS, named, strict=False)),
+        dict(zip(SPEED_LETTERS, (speed.mps for speed in speeds), strict=False)),
+    )
+
+
+def _substituted(text: str, letters: list[tuple[int, int, str]]) -> str:
+    result, done = "", 0
+    for start, end, letter in letters:
+        result += f"{text[done:start].lower()} {letter}"
+        done = end
+    result = re.sub(r"\b(?:the|teh) +(?=[A-H])", "", result + text[done:].lower())
+    return " ".join(result.split())
