@@ -26,6 +26,7 @@ setup(
         "twinpilot.bench": ["data/*"],
         "twinpilot.nodes": ["*.xml"],
         "twinpilot.records": ["page/*", "*.msgs"],
+        "twinpilot.training.missions": ["*.txt"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/twinpilot"]),

@@ -41,7 +41,7 @@ def test_the_converted_model_and_adapter_give_the_logits_of_transformers(publish
 
     from twinpilot.planners.lm.convert import convert_model, write_adapter
     from twinpilot.planners.lm.llama import LanguageModel
-    from twinpilot.training.adapter import ADAPTED, lora_pairs
+    from twinpilot.training.lora import ADAPTED, lora_pairs
 
     text = "Plan the next moves.\n25|4,12|*-2|7: left keep"
     tokenizer = transformers.PreTrainedTokenizerFast(

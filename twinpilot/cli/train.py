@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.threshold import threshold
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
 
+PLANS, SENTENCES = 4000, 14_000
 OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
 
 
@@ -43,27 +45,41 @@ def policy(
 def adapter(
     scenario: ScenarioName,
     out: OutFile,
-    examples: Annotated[int, typer.Option(min=20, help="Verified plans to learn from.")] = 4000,
+    examples: Annotated[
+        int | None,
+        typer.Option(min=20, max=1_000_000, help=f"Default: {PLANS} plans, {SENTENCES} sentences."),
+    ] = None,
     seed: Seed = 0,
     overrides: Overrides = None,
 ) -> None:
-    """Train the language model's LoRA adapter on the search's own verified plans."""
+    """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
     from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.assembly.missions import mission_settings
 
-    loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
+    settings, reads = parse_overrides(overrides or []), scenario == "missions"
+    model = mission_settings(settings).model if reads else None
+    loaded = None if reads else load_scenario(scenario, settings, origin="--set")
     require_all("torch", "transformers", "peft", "gguf")
-    from twinpilot.training.adapter import train_adapter
+    from twinpilot.training import adapter as planning
+    from twinpilot.training.missions import adapter as reading
 
+    examples = examples or (SENTENCES if reads else PLANS)
     command = _command("adapter", scenario, overrides, examples=examples, seed=seed)
     with replacing(out) as scratch, progress_bar() as progress:
-        agreement = train_adapter(
-            loaded, scratch, examples=examples, seed=seed, command=command, progress=progress
-        )
-    err.print(
-        f"Wrote {out}. On held-out scenes it picks the search's first move "
-        f"{agreement.model:.0%} of the time; a constant would score {agreement.constant:.0%}.",
-        soft_wrap=True,
-    )
+        how: dict[str, Any] = {"examples": examples, "seed": seed, "command": command}
+        if loaded is None:
+            right = reading.train_adapter(model, scratch, **how, progress=progress)
+            result = f"It reads {right:.0%} of held-out sentences of the same grammar right."
+        else:
+            agreement = planning.train_adapter(loaded, scratch, **how, progress=progress)
+            result = (
+                f"On held-out scenes it picks the search's first move {agreement.model:.0%} "
+                f"of the time; a constant would score {agreement.constant:.0%}."
+            )
+    err.print(f"Wrote {out}. {result}", soft_wrap=True)
+
+
+app.command()(threshold)
 
 
 def _command(what: str, scenario: str, overrides: list[str] | None, **flags: int) -> str:

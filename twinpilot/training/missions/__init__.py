@@ -1,0 +1,1 @@
+"""The adapter that reads instructions, and the sentences that it learns from."""
