@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import math
 from collections import Counter
 from contextlib import closing
-from importlib.resources import files
 from typing import Any
 
 from twinpilot.assembly.building import build_simulator
@@ -14,25 +11,24 @@ from twinpilot.assembly.episodes import Episode, drive
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.instructions import cases, is_meant
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.journal import Ending, Entry, Event, Journal
-from twinpilot.runtime.types import Briefing, Mission, State
+from twinpilot.runtime.types import Briefing, State
 from twinpilot.sim.bullet.bounds import Bounds
 
 COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_entered", "crashed")
 
 
 def missions(options: Options) -> Rows:
-    text = files("twinpilot.bench").joinpath("data/missions.jsonl").read_text("utf-8")
-    cases = [json.loads(line) for line in text.splitlines()]
     return [
-        _fly(body, [case for case in cases if case["scenario"] == body], options)
+        _fly(body, [case for case in cases("missions") if case["scenario"] == body], options)
         for body in ("uav", "rover")
     ]
 
 
-def _fly(body: str, cases: list[dict[str, Any]], options: Options) -> dict[str, Any]:
+def _fly(body: str, told: list[dict[str, Any]], options: Options) -> dict[str, Any]:
     scenario, counts = load_scenario(body, options.overrides, origin="--set"), Counter[str]()
     events: list[Event] = []
 
@@ -45,7 +41,7 @@ def _fly(body: str, cases: list[dict[str, Any]], options: Options) -> dict[str, 
     ):
         settings, journal = loop.domain.settings, Journal("vehicle", listener)
         assert isinstance(settings, NavigationSettings)
-        tracked = options.progress.track(cases[: options.episodes], description=body)
+        tracked = options.progress.track(told[: options.episodes], description=body)
         for index, case in enumerate(tracked):
             events.clear()
             drive(Episode(simulator, journal, index, options.seed + index), loop, case["text"])
@@ -58,21 +54,11 @@ def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSet
     briefing = next(event for event in events if isinstance(event, Briefing))
     ending = next(event for event in events if isinstance(event, Ending))
     if briefing.refusal:
-        return [
-            "refused"
-        ]  # the vehicle then goes for the simulator's own goal, which is no mission
+        # The vehicle then goes for the simulator's own goal, which is no mission.
+        return ["refused"]
     bounds = Bounds(settings, tuple(case["avoid"]))
     poses = (event.readings[POSE].tolist() for event in events if isinstance(event, State))
     entered = ending.reason == "fence_breach" or any(bounds.breached(*pose) for pose in poses)
     outcome = "completed" if ending.success else "unfinished"
-    findings = [outcome if _is_meant(briefing.mission, case) else "misread"]
+    findings = [outcome if is_meant(briefing.mission, case) else "misread"]
     return findings + ["zone_entered"] * entered + ["crashed"] * ending.crashed
-
-
-def _is_meant(mission: Mission, case: dict[str, Any]) -> bool:
-    return (
-        list(mission.visit) == case["visit"]
-        and set(mission.avoid) == set(case["avoid"])
-        and mission.finish == case["finish"]
-        and math.isclose(mission.max_speed_mps, case["max_speed"] or math.inf, abs_tol=0.02)
-    )
