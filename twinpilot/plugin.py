@@ -1,6 +1,7 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not."""
 
 from twinpilot.guidance.slow import Outlook, SlowGuidanceSource
+from twinpilot.planners.briefing import Pathfinder
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.protocols import (
     IsStale,
@@ -23,6 +24,7 @@ from twinpilot.runtime.domain import (
     Futures,
     Goals,
     Memory,
+    Missions,
     MotionModel,
     Moves,
     Outcome,
@@ -37,6 +39,9 @@ from twinpilot.runtime.guidance import GuidanceSource, Suggestion
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
     Action,
+    Instruction,
+    Mission,
+    Orders,
     Plan,
     Point,
     Readings,
@@ -46,14 +51,14 @@ from twinpilot.runtime.types import (
     State,
     Step,
 )
-from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition
+from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition, Umpire
 
 __all__ = [
     "Action", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing",
-    "Envelope", "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "IsStale",
-    "Memory", "MotionModel", "Moves", "Outcome", "Outlook", "Plan", "Planner", "PlannerContext",
-    "Point", "Prior", "Proposer", "Quantities", "Readings", "Request", "Sensors", "Setpoint",
-    "Settings", "Shape", "Simulator", "Situation", "SlowGuidanceSource", "StaleRequestError",
-    "State", "Step", "Suggestion", "Taskmaster", "Timing", "Transition", "Verdict", "Verifier",
-    "Watcher", "Wording",
+    "Envelope", "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "Instruction",
+    "IsStale", "Memory", "Mission", "Missions", "MotionModel", "Moves", "Orders", "Outcome",
+    "Outlook", "Pathfinder", "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer",
+    "Quantities", "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator",
+    "Situation", "SlowGuidanceSource", "StaleRequestError", "State", "Step", "Suggestion",
+    "Taskmaster", "Timing", "Transition", "Umpire", "Verdict", "Verifier", "Watcher", "Wording",
 ]  # fmt: skip
