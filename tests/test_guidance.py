@@ -361,6 +361,7 @@ def test_the_benchmark_has_each_source_guide_with_no_plan_in_use(gguf_file):
     assert [row["arm"] for row in rows] == ["rules", "lm", "replay, 2 cases", "replay, 1 cases"]
     assert (none["guided_%"], min(row["guided_%"] for row in rows[1:3]) > 0) == (0, True)
     assert {row["planned_%"] for row in rows} == {0}
+    assert rows[2]["confidence"] >= rows[3]["confidence"] > 0
 
 
 def test_the_shipped_sources_conform(record):

@@ -2,53 +2,95 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from twinpilot.assembly.building import build_domain
+import numpy as np
+
+from twinpilot.assembly.building import build_domain, build_policy
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE, compare, tallied
-from twinpilot.guidance.cases import CaseStore
+from twinpilot.guidance.cases import Case, CaseStore
+from twinpilot.guidance.replay import ReplayGuidance
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
+from twinpilot.runtime.types import Action
 
 SCENARIO = "highway-dense"
 RULES = [
     {"when": ["gap_ahead < 30", "gap_left > 40", "room_left > 10"], "do": "left"},
     {"when": ["gap_ahead < 30", "gap_right > 40", "room_right > 10"], "do": "right"},
-    {"when": ["gap_ahead < 20", "closing_speed > 2"], "do": "slower"},
-    {"when": ["gap_ahead > 40", "speed < 27"], "do": "faster", "confidence": 0.5},
+    {"when": ["gap_ahead < 10", "closing_speed > 2"], "do": "slower"},
+    {"when": ["gap_ahead > 20"], "do": "faster"},
 ]
 THINNINGS = (1, 4, 16, 64)
+HELD_OUT_SHARE = 0.25
 
 
 def guidance(options: Options) -> Rows:
-    """Gains are over no guidance."""
+    """Gains are over no guidance.
+
+    Returns are too noisy to show a store's thinning well, so each store is also tried on held-out
+    cases: how often it agrees with the planner, and how sure it is.
+    """
+    planning = {**options.overrides, "planner.proposer": "uniform"}
+    scenario = load_scenario(SCENARIO, planning, origin="--set")
+    domain, policy = build_domain(scenario), build_policy(scenario, build_domain(scenario))
     with TemporaryDirectory() as folder:
+        stored, held_out = _record_cases(scenario, Path(folder), options)
+        tests = CaseStore.from_records([held_out], domain).cases
+        own = [domain.actions.pick(policy.evaluate(case.situation).values) for case in tests]
+        trials = {"none": _agreement(domain, tests, own)}
         arms = {
             "none": GATE_ALONE,
             "rules": _guided_by("rules", rules=RULES),
             "lm": _guided_by("lm"),
         }
-        cases = _record_cases(Path(folder), options)
-        for kept in (max(cases // thinning, 1) for thinning in THINNINGS):
-            arms[f"replay, {kept} cases"] = _guided_by("replay", records=folder, max_cases=kept)
-        return compare(SCENARIO, arms, options, against_first=True)
+        cases = len(CaseStore.from_records([stored], domain).cases)
+        for kept in (math.ceil(cases / thinning) for thinning in THINNINGS):
+            arm = f"replay, {kept} cases"
+            arms[arm] = _guided_by("replay", records=stored, max_cases=kept)
+            trials[arm] = _trial(CaseStore.from_records([stored], domain, kept), domain, tests)
+        rows = compare(SCENARIO, arms, options, against_first=True)
+    return [row | trials.get(row["arm"], {}) for row in rows]
 
 
 def _guided_by(source: str, **options: Any) -> dict[str, Any]:
     return {**GATE_ALONE, SOURCE_KEY: source, OPTIONS_KEY: options}
 
 
-def _record_cases(folder: Path, options: Options) -> int:
-    """Drive with the planner, on the seeds after the arms' own. Gives the number of cases."""
-    settings = {**options.overrides, "planner.proposer": "uniform"}
-    scenario = load_scenario(SCENARIO, settings, origin="--set")
-    later = options._replace(seed=options.seed + options.episodes)
-    with closing(Outputs(Run(scenario, later.episodes, later.seed), folder)) as outputs:
-        tallied(scenario, "recording cases", later, outputs)
-    return len(CaseStore.from_records([folder], build_domain(scenario)).cases)
+def _record_cases(scenario: Scenario, folder: Path, options: Options) -> tuple[Path, Path]:
+    """The folders of a store's record and of a held-out one, on seeds after the arms' own."""
+    folders = folder / "cases", folder / "held-out cases"
+    for each, share in zip(folders, (1, HELD_OUT_SHARE), strict=True):
+        seed, episodes = options.seed + options.episodes, math.ceil(share * options.episodes)
+        options = options._replace(seed=seed, episodes=episodes)
+        with closing(Outputs(Run(scenario, episodes, seed), each)) as outputs:
+            tallied(scenario, f"recording {each.name}", options, outputs)
+    return folders
+
+
+def _trial(store: CaseStore, domain: Domain, tests: Sequence[Case]) -> dict[str, float]:
+    source = ReplayGuidance(store, domain.actions)
+    actions, confidences = zip(*(source.suggest(case.situation) for case in tests), strict=True)
+    return _agreement(domain, tests, actions) | {"confidence": float(np.mean(confidences))}
+
+
+def _agreement(
+    domain: Domain, tests: Sequence[Case], actions: Sequence[Action]
+) -> dict[str, float]:
+    """By setpoint, since at top speed `faster` is the same as `keep`."""
+    setpoint = domain.envelope.setpoint
+    agreed = [
+        setpoint(case.situation, action) == setpoint(case.situation, case.actions[0])
+        for case, action in zip(tests, actions, strict=True)
+    ]
+    return {"agrees_%": 100 * float(np.mean(agreed))}
