@@ -91,6 +91,8 @@ def test_the_grammar_offers_only_what_the_sentence_has():
     masked = mask("the crane, then the bay", PLACES)
     assert allowed_after(["go"], masked) == ["A", "B", "?"]
     assert allowed_after(["go", "A", "max"], masked) == ["?"]
+    assert END not in allowed_after(["go", "A"], masked)
+    assert allowed_after(["go", "A", "skip"], masked) == ["B"]
     assert allowed_after(["go", *"AB" * 12], masked) == [END]
     assert "could be bay 1 or bay 2" in meaning(["go", "A", "B", END], masked, PLACES).refusal
 

@@ -17,8 +17,9 @@ OBJECTIONS = {
     "other": "a mission holds only places in order, places to avoid, a top speed, a lane, and "
     "landing or parking at the end",
 }
-KEYWORDS = ("go", "avoid", "max", *LANES, "land", *OBJECTIONS, END)  # in this order, once each
-WORDS = (*KEYWORDS, *PLACE_LETTERS, *SPEED_LETTERS, UNKNOWN)
+LISTS = ("go", "avoid", "max", "skip")
+KEYWORDS = (*LISTS, *LANES, "land", END)  # in this order, once each
+WORDS = (*OBJECTIONS, *KEYWORDS, *PLACE_LETTERS, *SPEED_LETTERS, UNKNOWN)
 
 
 class Line(NamedTuple):
@@ -31,15 +32,19 @@ def prompt(masked: Masked) -> str:
 
 
 def allowed_after(words: Sequence[str], masked: Masked) -> list[str]:
-    keyword = next((word for word in reversed(words) if word in KEYWORDS), None)
-    if keyword is None:
-        return list(KEYWORDS)
-    if len(words) >= MOST_WORDS:
+    """Every letter has to be used, if only to skip it, so that no zone is lost by oversight."""
+    if len(words) >= MOST_WORDS or set(words) & set(OBJECTIONS):
         return [END]
-    later = list(KEYWORDS[KEYWORDS.index(keyword) + 1 :])
-    if keyword not in ("go", "avoid", "max"):
+    keyword = next((word for word in reversed(words) if word in KEYWORDS), "")
+    later = list(KEYWORDS[KEYWORDS.index(keyword) + 1 :] if keyword else (*KEYWORDS, *OBJECTIONS))
+    if unused := [each for each in (*masked.places, *masked.speeds_mps) if each not in words]:
+        later = [word for word in later if word in (*LISTS, *OBJECTIONS)]
+    elif "skip" in later:
+        later.remove("skip")
+    if keyword not in LISTS:
         return later
-    values = [*(masked.speeds_mps if keyword == "max" else masked.places), UNKNOWN]
+    letters = masked.speeds_mps if keyword == "max" else masked.places
+    values = unused if keyword == "skip" else [*letters, UNKNOWN]
     return values if words[-1] == keyword else values + later
 
 
@@ -55,6 +60,6 @@ def meaning(words: Sequence[str], masked: Masked, places: Sequence[str]) -> Draf
             draft.lands = True
         elif word != keyword and keyword == "max":
             draft.limit(masked.speeds_mps.get(word))
-        elif word != keyword:
+        elif word != keyword and keyword != "skip":
             draft.name(masked.places.get(word, ()), avoided=keyword == "avoid")
     return draft

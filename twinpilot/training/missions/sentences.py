@@ -8,10 +8,10 @@ from importlib.resources import files
 from random import Random
 from typing import NamedTuple
 
-from twinpilot.planners.missions.line import END, KEYWORDS, UNKNOWN
+from twinpilot.planners.missions.line import END, KEYWORDS, OBJECTIONS, UNKNOWN
 from twinpilot.planners.missions.masking import Masked, mask
 
-UNKNOWN_SHARE = 0.07  # of sentences, in which one place is not on the site
+UNKNOWN_SHARE = 0.09  # of sentences, in which one place is not on the site
 MISTYPED_SHARE = 0.12
 UNPUNCTUATED_SHARE = 0.12
 _MARK = re.compile(r"<(\w+)(?::(\w+))?(~?)>")
@@ -93,14 +93,16 @@ def _labelled(marked: str, grammar: _Grammar, random: Random) -> Sentence:
 def _line(marks: list[tuple[str, str]], masked: Masked) -> tuple[str, ...]:
     """From each mark's role, and its place's letter."""
     roles = {role for role, _ in marks}
-    if roles & {"unsafe", "other"}:
-        return ("unsafe" if "unsafe" in roles else "other", END)
+    if objections := sorted(roles & set(OBJECTIONS)):
+        return (objections[0], END)
     values = {
         "go": [letter for role, letter in sorted(set(marks)) if role.isdigit()],
         "avoid": list(dict.fromkeys(letter for role, letter in marks if role == "no")),
         "max": [letter for letter, mps in masked.speeds_mps.items() if mps == 1]
         + [UNKNOWN] * ("unitless" in roles),
     }
+    used = {letter for letters in values.values() for letter in letters}
+    values["skip"] = [each for each in (*masked.places, *masked.speeds_mps) if each not in used]
     words: list[str] = []
     for keyword in KEYWORDS:
         if values.get(keyword) or keyword in roles | {END}:
