@@ -6,6 +6,8 @@ from setuptools import find_packages, setup
 
 LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
 SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.6"]
+MAVLINK = ["pymavlink>=2.4.41", "pyserial>=3.5"]
+CAN = ["python-can>=4.4", "cantools>=39"]
 TRAIN = [
     "torch>=2.5",
     "stable-baselines3>=2.4",
@@ -50,7 +52,7 @@ setup(
         "mcap>=1.2",
         "rosbags>=0.10",
     ],
-    extras_require={"lm": LM, "sim": SIM, "train": TRAIN},
+    extras_require={"lm": LM, "sim": SIM, "train": TRAIN, "mavlink": MAVLINK, "can": CAN},
     entry_points={
         "console_scripts": ["twinpilot = twinpilot.cli.main:main"],
         "twinpilot.domains": [
@@ -70,6 +72,8 @@ setup(
             "gymnasium = twinpilot.sim.gymnasium:GymnasiumSimulator",
             "pybullet = twinpilot.sim.bullet:BulletSimulator",
             "frozenlake = twinpilot.sim.lake:LakeSimulator",
+            "mavlink = twinpilot.vehicles.mavlink:MavlinkVehicle",
+            "can = twinpilot.vehicles.can:CanVehicle",
         ],
         "twinpilot.guidance": [
             "rules = twinpilot.guidance.rules:build",

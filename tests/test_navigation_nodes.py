@@ -31,11 +31,11 @@ WALLS = np.array([[5.0, 0, 0, 0.2, 9, 0, 2], [0, 3.0, 0, 12, 0.2, 0, 2]])
 
 
 def built(name, **settings):
-    from twinpilot.nodes.interface import interface
+    from twinpilot.nodes.interface import simulated_interface, state_source
 
     scenario = load_scenario(name, {"policy": "straight"} | settings)
     domain = build_domain(scenario)
-    return domain, *interface(scenario, domain)
+    return domain, state_source(scenario, domain), simulated_interface(domain)[1]
 
 
 def sent(message):
@@ -69,7 +69,8 @@ def test_a_drones_state_survives_its_messages():
     }
     readings["scan"][:3] = math.nan, -math.inf, math.inf
     messages = states.encode(readings, 5)
-    *partial, (stamp_ns, back) = [states.receive(t, sent(m), 0) for t, m in messages.items()]
+    *partial, state = [states.receive(t, sent(m), 0) for t, m in messages.items()]
+    stamp_ns, back = state.stamp_ns, state.readings
     assert (list(messages), partial, stamp_ns) == (
         ["odom", "scan", "range_down", "range_up"],
         [None] * 3,
@@ -83,7 +84,7 @@ def test_a_drones_state_survives_its_messages():
 def test_a_twist_in_the_tilted_body_frame_is_levelled():
     from nav_msgs.msg import Odometry
 
-    from twinpilot.nodes.navigation.odometry import read_odometry
+    from twinpilot.vehicles.topics.poses import read_odometry
 
     nose_down = Odometry()
     nose_down.pose.pose.orientation.y = math.sin(math.radians(15))
@@ -146,16 +147,16 @@ def drive_a_robot(domain, states, scans_until_s):
     arrivals += [(t + 0.06, "scan", t) for t in np.arange(0.003, scans_until_s, 0.125)]
     for _, topic, t in sorted(arrivals):
         if state := states.receive(topic, messages_of(domain, truth(t), 100 + t)[topic], 0):
-            yield t, state[1], truth(t)
+            yield t, state, truth(t)
 
 
 def test_a_slow_lidars_scan_is_carried_to_each_ticks_pose():
     domain, states, _ = built("rover", **ROBOT)
     ticks = list(drive_a_robot(domain, states, scans_until_s=2))
     assert len(ticks) == pytest.approx(40, abs=2)
-    for _, readings, truth in ticks[5:]:
-        assert domain.sensors.fault(readings) == ""
-        ours, true = readings["scan"], truth["scan"]
+    for _, state, truth in ticks[5:]:
+        assert state.fault + domain.sensors.fault(state.readings) == ""
+        ours, true = state.readings["scan"], truth["scan"]
         near = (true < 4) & ~np.isnan(ours)
         assert np.mean(np.abs(ours[near] - true[near]) < 0.05) > 0.95
         assert np.isnan(ours[-5:]).all()  # it has turned left since, toward what it had not seen
@@ -164,19 +165,19 @@ def test_a_slow_lidars_scan_is_carried_to_each_ticks_pose():
 
 def test_a_scan_that_stops_does_not_pass_as_fresh():
     domain, states, _ = built("rover", **ROBOT)
-    for t, readings, _ in drive_a_robot(domain, states, scans_until_s=1):
+    for t, state, _ in drive_a_robot(domain, states, scans_until_s=1):
         if t < 0.06:
-            assert states.problem == "no scan message has come"
+            assert state.fault == "no scan message has come"
         if t > 0.15:
-            assert bool(domain.sensors.fault(readings)) == (t - 0.878 > 0.2)
-    assert "s before the odometry, and may be up to 0.2 s" in states.problem
+            assert bool(domain.sensors.fault(state.readings)) == (t - 0.878 > 0.2)
+    assert "s before the odometry, and may be up to 0.2 s" in state.fault
 
 
 def state_with(domain, states, **messages):
     for topic, message in messages.items():
         message.header.stamp.sec = 7
         states.receive(topic, sent(message), 0)
-    return states.receive("odom", messages_of(domain, seen_from(domain), 7)["odom"], 0)[1]
+    return states.receive("odom", messages_of(domain, seen_from(domain), 7)["odom"], 0)
 
 
 CAMERA = {"domain.scan.fov": 1.2, "domain.scan.beams": 9, "domain.scan.height": 0.4}
@@ -193,7 +194,7 @@ def test_a_depth_image_stands_in_for_the_scan(encoding, pixel, value):
     padded[:, :32], padded[:, :8] = value, 0
     image = Image(height=24, width=32, step=padded.strides[0], data=padded.tobytes())
     image.encoding, image.is_bigendian = encoding, int(pixel[0] == ">")
-    scan = state_with(domain, states, depth=image)["scan"]
+    scan = state_with(domain, states, depth=image).readings["scan"]
     assert scan[4] == pytest.approx(2.5, abs=0.01)
     assert (np.isnan(scan[-1]), np.isnan(scan[0])) == (True, False)  # the left has no depth
 
@@ -201,8 +202,7 @@ def test_a_depth_image_stands_in_for_the_scan(encoding, pixel, value):
         domain, states, _ = built("rover", **ROBOT, **CAMERA, **{"domain.scan.source": "depth"})
         broken = sent(image)
         setattr(broken, field, wrong)
-        assert domain.sensors.fault(state_with(domain, states, depth=broken))
-        assert problem in states.problem
+        assert problem in state_with(domain, states, depth=broken).fault
 
 
 @pytest.mark.parametrize(
@@ -221,21 +221,21 @@ def test_a_cloud_stands_in_for_the_scan(frame, point):
     cloud = PointCloud2(height=2, width=1, point_step=16, row_step=20, data=rows.tobytes())
     cloud.fields, cloud.header.frame_id = fields, frame
     expected = [math.nan] * 4 + [math.hypot(3, 3)] + [math.nan] * 2
-    assert state_with(domain, states, points=cloud)["scan"] == pytest.approx(expected, nan_ok=True)
+    scan = state_with(domain, states, points=cloud).readings["scan"]
+    assert scan == pytest.approx(expected, nan_ok=True)
 
     for field, wrong, problem in [("fields", fields[:2], "x, y, z"), ("row_step", 64, "less data")]:
         domain, states, _ = built("rover", **settings)
         broken = sent(cloud)
         setattr(broken, field, wrong)
-        assert domain.sensors.fault(state_with(domain, states, points=broken))
-        assert problem in states.problem
+        assert problem in state_with(domain, states, points=broken).fault
 
 
 def test_a_robots_rangers_are_unknown_until_they_speak():
     from twinpilot.nodes.navigation.ranges import range_of
 
     domain, states, _ = built("uav", **ROBOT, **{"domain.scan.source": "none"})
-    readings = state_with(domain, states, range_up=range_of(65.0, 4.0, "up", 0))
+    readings = state_with(domain, states, range_up=range_of(65.0, 4.0, "up", 0)).readings
     assert readings["vertical"] == pytest.approx(
         [math.nan, 4.0], nan_ok=True
     )  # as far as it reaches
@@ -432,6 +432,7 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
     from std_srvs.srv import Trigger
 
     settings = {"vehicle.name": "ros", "vehicle.topics.scan": "front/scan", "policy": "straight"}
+    settings |= {"vehicle.handover": 60}
     settings |= PATIENT | {"planner.proposer": "none", "domain.max_speed": 0.5}
     settings |= {
         "domain.places": {"dock": [4, 0]},

@@ -23,10 +23,10 @@ from support import (
     wait_until,
 )
 
-from twinpilot.nodes.packing import pack, unpack
 from twinpilot.records.reader import Record
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry, Result
+from twinpilot.runtime.packing import pack, unpack
 from twinpilot.runtime.types import Command, State
 
 pytestmark = pytest.mark.usefixtures("ros")

@@ -51,14 +51,30 @@ from twinpilot.runtime.types import (
     State,
     Step,
 )
-from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition, Umpire
+from twinpilot.runtime.vehicle import (
+    Armable,
+    Examinable,
+    Finding,
+    Incident,
+    Simulator,
+    Status,
+    Taskmaster,
+    Transition,
+    Umpire,
+    Vehicle,
+)
+from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.drivetrain import Motion
+from twinpilot.vehicles.settings import VehicleSettings
 
 __all__ = [
-    "Action", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain", "Drawing",
-    "Envelope", "FeatureSet", "Futures", "Goals", "GuidanceSource", "InputError", "Instruction",
-    "IsStale", "Memory", "Mission", "Missions", "MotionModel", "Moves", "Orders", "Outcome",
-    "Outlook", "Pathfinder", "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer",
-    "Quantities", "Readings", "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator",
-    "Situation", "SlowGuidanceSource", "StaleRequestError", "State", "Step", "Suggestion",
-    "Taskmaster", "Timing", "Transition", "Umpire", "Verdict", "Verifier", "Watcher", "Wording",
+    "Action", "Armable", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain",
+    "Drawing", "Envelope", "Examinable", "FeatureSet", "Finding", "Futures", "Goals",
+    "GuidanceSource", "Incident", "InputError", "Instruction", "IsStale", "Memory", "Mission",
+    "Missions", "Motion", "MotionModel", "Moves", "Orders", "Outcome", "Outlook", "Pathfinder",
+    "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer", "Quantities", "Readings",
+    "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator", "Situation",
+    "SlowGuidanceSource", "StaleRequestError", "State", "Status", "Step", "Suggestion",
+    "Taskmaster", "Timing", "Transition", "Umpire", "Vehicle", "VehicleContext", "VehicleSettings",
+    "Verdict", "Verifier", "Watcher", "Wording",
 ]  # fmt: skip

@@ -138,7 +138,7 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     for each in (action, *envelope.alternatives(situation, action)):
         envelope.risk(situation, each, Timing(0.0, domain.period_s))
     _warm_up_missions(domain)
-    return Gate(domain, scenario.settings.gate)
+    return Gate(domain, scenario.gate)
 
 
 def _warm_up_missions(domain: Domain) -> None:
@@ -154,6 +154,8 @@ def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False)
     vehicle = scenario.settings.vehicle
     with explaining(scenario.origins, "sim"):
         factory = load_plugin("vehicles", vehicle.name, "vehicle.name")
+        if hasattr(factory, "senses"):
+            raise SettingError("vehicle.name", "this vehicle is no simulator; add `real: true`")
         for key in vehicle.own:
             raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
         simulator: Simulator = factory(domain, scenario.settings.sim, render=render)

@@ -36,6 +36,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "mission.model": names_a_file,
     "mission.adapter": lambda value: True,
     "planner.options.map": lambda value: True,
+    "vehicle.dbc": lambda value: True,
     "sim.world": lambda value: bool(Path(value).suffix),
 }
 
@@ -51,6 +52,7 @@ def load_scenario(
     origins = {"": str(file)}
     layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
     for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
+        _forget_other_vehicle(tree, layer)
         for written, value in _leaves(layer):
             path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
             key = ".".join(path)
@@ -96,6 +98,15 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         overrides.pop(key.strip(), None)  # so that the last one given is the last one applied
         overrides[key.strip()] = parse_yaml(value, f"--set {key}")
     return overrides
+
+
+def _forget_other_vehicle(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    """One vehicle's keys mean nothing to another, so `--set vehicle=pybullet` simulates any."""
+    before = tree.get("vehicle")
+    for path, name in _leaves(layer):
+        named = path in (("vehicle",), ("vehicle", "name")) and name not in (None, {})
+        if named and isinstance(before, dict) and before.get("name", name) != name:
+            before.clear()
 
 
 def _locate(name: str, folder: Path, what: str) -> Path:

@@ -35,6 +35,7 @@ from twinpilot.runtime.types import (
     Reset,
     Shutdown,
     State,
+    Timer,
     nanoseconds,
 )
 
@@ -96,14 +97,20 @@ class Loop:
 
     def tick_stepped(self, readings: Readings) -> Command:
         """One period after the last tick, holding time still until a plan that is due has come."""
-        now_ns = self.now_ns + self._period_ns if self._stamp_ns >= 0 else 0
+        return self.tick_at(self.now_ns + self._period_ns if self._stamp_ns >= 0 else 0, readings)
+
+    def tick_at(self, now_ns: int, readings: Readings, fault: str = "") -> Command:
+        """The same at a given time. The gate's timer fires for any states that were missed."""
+        while self._gate.due_ns < now_ns:
+            if overdue := self._gate.handle(Timer(), due_ns := int(self._gate.due_ns)):
+                self._pilot.handle(overdue, due_ns)
         if self.planner is not None:
             self.planner.wait_for_room()
             if self._plan_due_ns is None:
                 self.planner.poll()
             elif self._plan_due_ns <= now_ns:
                 self._await_plan(self.planner, self._plan_due_ns)
-        command = self._tick(readings, lambda: now_ns)
+        command = self._tick(readings, lambda: now_ns, fault)
         if self.planner is not None and self._asked:
             self._schedule_plan(self.planner)
         return command
@@ -145,10 +152,10 @@ class Loop:
         self._gate.handle(event, self.now_ns)
         self._pilot.handle(event, self.now_ns)
 
-    def _tick(self, readings: Readings, clock: Callable[[], int]) -> Command:
+    def _tick(self, readings: Readings, clock: Callable[[], int], fault: str = "") -> Command:
         self.now_ns, self._asked = clock(), False
         self._stamp_ns = max(self.now_ns, self._stamp_ns + 1)
-        state = State(self.episode, self._stamp_ns, readings)
+        state = State(self.episode, self._stamp_ns, readings, fault)
         command = self._gate.handle(state, self.now_ns)
         for output in self._pilot.handle(state, self.now_ns):
             if isinstance(output, Proposal):

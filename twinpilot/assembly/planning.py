@@ -71,7 +71,7 @@ def _context_and_loader(
     domain, settings, gate = (
         build_domain(scenario),
         scenario.settings.planner,
-        scenario.settings.gate,
+        scenario.gate,
     )
 
     @cache  # so that planner and guidance share one language model

@@ -13,9 +13,12 @@ from twinpilot.planners.missions.settings import MissionSettings
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
+from twinpilot.vehicles.settings import shared_settings
 
 FORMAT_VERSION = 1
 ROS_ROBOT = "ros"  # the vehicle that is whatever listens on the domain's topics
+# The shipped ones, with how long each is taken to keep a command if its block does not say.
+REAL_VEHICLES = {ROS_ROBOT: 0.0, "mavlink": 1.0, "can": 0.0}
 
 
 class PluginSettings(Settings):
@@ -51,7 +54,19 @@ class Scenario(BaseModel):
 
     @property
     def simulated(self) -> bool:
-        return self.settings.vehicle.name != ROS_ROBOT
+        vehicle = self.settings.vehicle
+        return vehicle.name not in REAL_VEHICLES and not vehicle.own.get("real")
+
+    @property
+    def gate(self) -> GateSettings:
+        """The gate's settings, allowing for how long a real vehicle keeps a command."""
+        gate, vehicle = self.settings.gate, self.settings.vehicle
+        if self.simulated:
+            return gate
+        with explaining(self.origins, "vehicle"):
+            usual = {"command_timeout": REAL_VEHICLES.get(vehicle.name, 0.0)}
+            kept_s = shared_settings(usual | vehicle.own).command_timeout
+        return gate.model_copy(update={"command_timeout": max(gate.command_timeout, kept_s)})
 
 
 @contextmanager

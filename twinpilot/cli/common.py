@@ -25,7 +25,7 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-def progress_bar() -> Progress:
+def progress_bar(shown: bool = True) -> Progress:
     return Progress(
         *Progress.get_default_columns()[:2],
         MofNCompleteColumn(),
@@ -33,5 +33,5 @@ def progress_bar() -> Progress:
         console=err,
         refresh_per_second=4,
         redirect_stdout=False,
-        disable=not err.is_terminal,
+        disable=not (shown and err.is_terminal),
     )

@@ -46,32 +46,49 @@ def run(
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an MCAP record in this folder.")
     ] = None,
+    bag: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Shadow the drive in this ROS 2 bag.")
+    ] = None,
     render: Annotated[bool, typer.Option("--render", help="Open the simulator's window.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Drive a scenario. In simulation, episode i is reset with the seed plus i."""
+    from twinpilot.assembly.direct.console import run_directly
     from twinpilot.assembly.episodes import Run, run_in_process
     from twinpilot.assembly.loading import load_scenario, parse_overrides
     from twinpilot.assembly.outputs import Outputs
+    from twinpilot.assembly.shadow import shadow_bag
+    from twinpilot.assembly.vehicles import needs_ros
     from twinpilot.nodes.supervisor import run_as_nodes
-    from twinpilot.nodes.table import Parameters
+    from twinpilot.nodes.table import Parameters, bag_states
 
     settings = parse_overrides(overrides or []) | ({} if say is None else {"mission.say": say})
     loaded = load_scenario(scenario, settings, origin="--set")
-    ros = ros or not loaded.simulated
-    if ros and clock is Clock.STEPPED:
-        raise InputError("--clock stepped works in one process only, not with ROS")
-    wanted = Run(loaded, episodes, seed, ros or clock is Clock.REALTIME, render)
+    live = bag is None and (ros or not loaded.simulated)
+    if bag is not None and (ros or render or clock is Clock.REALTIME):
+        raise InputError("--bag runs in one process, with no window, on the stepped clock")
+    if live and clock is Clock.STEPPED:
+        raise InputError("--clock stepped works in one process only, not with ROS or a vehicle")
+    ros = live and (ros or needs_ros(loaded))
+    wanted = Run(loaded, episodes, seed, live or clock is Clock.REALTIME, render)
     outputs = Outputs(wanted, record)
     try:
         # Whatever a simulator or plug-in prints must not end up in the JSON.
-        with redirect_stdout(sys.stderr), closing(outputs), progress_bar() as progress:
+        with (
+            redirect_stdout(sys.stderr),
+            closing(outputs),
+            progress_bar(loaded.simulated) as progress,
+        ):
             listener = _with_progress(outputs, progress, episodes)
             if ros:  # the gate's node reads missions back itself
                 parameters = Parameters(
                     scenario, json.dumps(settings), episodes, seed, "", render, loaded.simulated
                 )
                 run_as_nodes(parameters, wanted, listener)
+            elif live:
+                run_directly(wanted, listener, lambda text: err.print(text, soft_wrap=True))
+            elif bag is not None:
+                shadow_bag(wanted, bag, _reading_back(listener), bag_states)
             else:
                 run_in_process(wanted, _reading_back(listener))
     except (KeyboardInterrupt, RunError):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from functools import partial
 from types import UnionType
 from typing import Any, ClassVar
@@ -15,18 +15,21 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
 from twinpilot.assembly.building import build_domain
-from twinpilot.nodes.interface import renamed_topics
-from twinpilot.nodes.messages import StateSource, header
-from twinpilot.nodes.packing import pack
+from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority
+from twinpilot.assembly.vehicles import vehicle_settings
+from twinpilot.nodes.messages import header, message_class
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import NO_EPISODE, State
+from twinpilot.runtime.packing import pack
+from twinpilot.runtime.types import NO_EPISODE, Command, Reason, Source, State
+from twinpilot.vehicles.topics.fields import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1
@@ -42,6 +45,13 @@ _INTERNAL_QOS = {
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=JOURNAL_DEPTH),
 }
+_SENSOR_QOS = {
+    "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
+    "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+}
+
+Health = tuple[bytes, str, dict[str, object]]
+"""A diagnostic level, a message, and values to show."""
 
 
 class TwinpilotNode(Node):  # type: ignore[misc]
@@ -59,9 +69,11 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.options = self._declare_parameters()
         self.run = self.options.run()
         self.domain = build_domain(self.run.scenario)
-        self._renamed = renamed_topics(self.run.scenario, self.domain)
+        scenario = self.run.scenario
+        self._renamed = {} if scenario.simulated else vehicle_settings(scenario).topics
+        self._collector: Collector | None = None
         self.episode = NO_EPISODE
-        self.finished = False
+        self.finished = self.tick_over = False
         wire.prepare()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._senders: dict[str, Any] = {}
@@ -69,8 +81,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
 
-    def health(self) -> tuple[bytes, str, dict[str, object]]:
-        """A diagnostic level, a message, and values to show."""
+    def health(self) -> Health:
         return OK, "running", {}
 
     def connected(self) -> bool:
@@ -79,6 +90,28 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def close(self) -> None:
         """Called once before the process leaves, while messages can still be sent."""
+
+    def keep_time(self) -> None:
+        """For a real vehicle's pilot and gate, once they are built."""
+        if not ask_for_priority(self.name):
+            self.get_logger().warning(REFUSED)
+        self._collector = Collector()
+
+    def between_callbacks(self) -> None:
+        self.flush_journal()
+        if self._collector is not None:
+            self._collector.rest(tick_over=self.tick_over)
+        self.tick_over = False
+
+    def serve(self, name: str, attempt: Callable[[], str], outcome: Callable[[], str]) -> None:
+        """A `Trigger` service. `attempt` gives the reason if it is refused."""
+
+        def on_call(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            refusal = attempt()
+            response.success, response.message = not refusal, refusal or outcome()
+            return response
+
+        self.create_service(Trigger, name, on_call)
 
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """On the monotonic clock, since simulated time stops when the simulator does."""
@@ -144,13 +177,26 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.every(READY_PERIOD_S, say_ready)
 
     def listen_for_states(self, source: StateSource, callback: Callable[[State], None]) -> None:
-        def on_message(topic: str, message: Any) -> None:
-            if completed := source.receive(topic, message, now_ns()):
-                callback(State(self.episode, *completed))
+        def on_message(topic: str, message: Any, received_ns: int) -> None:
+            if state := source.receive(topic, message, received_ns):
+                callback(replace(state, episode=self.episode))
 
-        for topic, message_type in source.topics.items():
+        self.listen_to(source.topics, on_message)
+
+    def listen_to(
+        self, sensors: Mapping[str, type | str], callback: Callable[[str, Any, int], None]
+    ) -> None:
+        """`callback` is given our name for the topic, the message, and when it came."""
+
+        def on_message(topic: str, message: Any) -> None:
+            callback(topic, message, now_ns())
+
+        for topic, kind in sensors.items():
             self.create_subscription(
-                message_type, self.topic(topic), partial(on_message, topic), qos_profile_sensor_data
+                message_class(kind, "vehicle.pose"),
+                self.topic(topic),
+                partial(on_message, topic),
+                _SENSOR_QOS.get(topic, qos_profile_sensor_data),
             )
 
     def _declare_parameters(self) -> Parameters:
@@ -175,6 +221,14 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         )
         stamp = header(self.get_clock().now().nanoseconds, frame="")
         self._diagnostics.publish(DiagnosticArray(header=stamp, status=[status]))
+
+
+def command_health(last: Command | None) -> Health:
+    if last is None:
+        return OK, "not engaged", {}
+    failed = last.source is Source.BACKUP and last.reason is not Reason.STOPPED
+    level = ERROR if failed else OK if last.reason is Reason.PASSED else WARN
+    return level, str(last.reason), {"source": last.source, "risk": last.risk}
 
 
 def now_ns() -> int:

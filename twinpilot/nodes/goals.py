@@ -8,9 +8,10 @@ from typing import Any
 
 from twinpilot.nodes.base import LATEST, TwinpilotNode
 from twinpilot.nodes.interface import goal_source
-from twinpilot.nodes.messages import GoalSource, StateSource
+from twinpilot.nodes.messages import GoalSource
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_EPISODE, Goal
+from twinpilot.vehicles.topics.fields import StateSource
 
 
 class GoalInbox:

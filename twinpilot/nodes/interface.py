@@ -5,28 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import Field
-
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.assembly.vehicles import senses, vehicle_context, vehicle_settings
+from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
     CommandSink,
     GoalSource,
+    Relayed,
     SimulatedCommands,
     SimulatedStates,
-    StateSource,
     Traffic,
     Values,
+    message_class,
 )
 from twinpilot.nodes.navigation.goals import PoseGoals
-from twinpilot.nodes.navigation.robot import RobotStates
 from twinpilot.nodes.navigation.simulated import OdometryScan
 from twinpilot.nodes.navigation.twist import Twists
 from twinpilot.nodes.wired import WiredCommand, WiredStates, check_topic_name
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.settings import Settings
+from twinpilot.runtime.wiring import Wiring
+from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.settings import RosSettings
+from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.robot import BY_STATE_KIND, range_topics
 
 # Each is made from the domain's settings.
 STATE_MESSAGES: dict[str, Callable[[Any], SimulatedStates]] = {
@@ -40,28 +44,7 @@ COMMAND_MESSAGES: dict[str, Callable[[Any], SimulatedCommands]] = {
     "lane_speed": lambda _: Values("lane", "speed"),
     "twist": Twists,
 }
-_ROBOT_STATES: dict[str, Callable[[Any, float], StateSource]] = {"odometry_scan": RobotStates}
-_ROBOT_COMMANDS: dict[str, Callable[[Any], CommandSink]] = {
-    "twist": lambda settings: Twists(settings, "cmd_vel")
-}
 _GOALS: dict[str, Callable[[Any], GoalSource]] = {"odometry_scan": PoseGoals}
-
-
-class RobotSettings(Settings):
-    """The `vehicle` block's other keys. `topics` gives the robot's own names for ours."""
-
-    topics: dict[str, str] = Field(default_factory=dict)
-
-
-def interface(scenario: Scenario, domain: Domain) -> tuple[StateSource, CommandSink]:
-    if scenario.simulated:
-        return simulated_interface(domain)
-    with explaining(scenario.origins):
-        if domain.state_kind not in _ROBOT_STATES or domain.command_kind not in _ROBOT_COMMANDS:
-            return _wired_interface(domain)
-        oldest_s = domain.period_s + scenario.settings.gate.state_timeout
-        states = _ROBOT_STATES[domain.state_kind](domain.settings, oldest_s)
-        return states, _ROBOT_COMMANDS[domain.command_kind](domain.settings)
 
 
 def simulated_interface(domain: Domain) -> tuple[SimulatedStates, SimulatedCommands]:
@@ -69,35 +52,74 @@ def simulated_interface(domain: Domain) -> tuple[SimulatedStates, SimulatedComma
     return states, COMMAND_MESSAGES[domain.command_kind](domain.settings)
 
 
-def goal_source(domain: Domain) -> GoalSource | None:
-    make = _GOALS.get(domain.state_kind)
-    return make(domain.settings) if make else None
-
-
-def renamed_topics(scenario: Scenario, domain: Domain) -> dict[str, str]:
-    """A robot's own names for topics, by ours."""
+def state_source(scenario: Scenario, domain: Domain) -> StateSource:
+    """For any node but a real vehicle's gate, which passes on what only it can sense."""
     if scenario.simulated:
-        return {}
-    (states, commands), goals = interface(scenario, domain), goal_source(domain)
-    ours = [*states.topics, commands.topic, *([goals.topic] if goals else [])]
+        return simulated_interface(domain)[0]
+    return (
+        Relayed() if senses(scenario) else robot_states(scenario, vehicle_context(scenario, domain))
+    )
+
+
+def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:
+    domain = context.domain
+    with explaining(scenario.origins):
+        if domain.state_kind in BY_STATE_KIND:
+            return BY_STATE_KIND[domain.state_kind](context)
+        return WiredStates(_wiring(domain), domain.period_s)
+
+
+def robot_commands(scenario: Scenario, context: VehicleContext) -> CommandSink:
+    actions = context.domain.actions
     with explaining(scenario.origins, "vehicle"):
-        renamed = RobotSettings(**scenario.settings.vehicle.own).topics
-        for topic, theirs in renamed.items():
-            if topic not in ours:
-                problem = f"this scenario uses no such topic; {suggest(topic, ours)}"
-                raise SettingError(f"vehicle.topics.{topic}", problem)
-            check_topic_name(theirs, f"vehicle.topics.{topic}")
-    return renamed
-
-
-def _wired_interface(domain: Domain) -> tuple[StateSource, CommandSink]:
-    if domain.wiring is None:
-        raise SettingError("vehicle.name", f"the domain '{domain.name}' has no topics to wire")
-    actions = domain.actions
+        settings = RosSettings(**context.block)
+        if context.drivetrain is not None:
+            return Drives(context.drivetrain, settings.command)
     extremes = (
         [(0.0,), (len(actions.names) - 1.0,)]
         if isinstance(actions, Discrete)
         else [actions.low, actions.high]
     )
-    states = WiredStates(domain.wiring, domain.period_s)
-    return states, WiredCommand(domain.wiring.command, extremes)
+    with explaining(scenario.origins):
+        return WiredCommand(_wiring(context.domain).command, extremes)
+
+
+def goal_source(domain: Domain) -> GoalSource | None:
+    make = _GOALS.get(domain.state_kind)
+    return make(domain.settings) if make else None
+
+
+def sensor_topics(scenario: Scenario, context: VehicleContext) -> dict[str, type]:
+    """What a real vehicle's states need from ROS, by our names."""
+    types: dict[str, type | str] = {}
+    if not senses(scenario):
+        types.update(robot_states(scenario, context).topics)
+    elif vehicle_settings(scenario).ranges == "ros":
+        types.update(range_topics(context).types)
+    with explaining(scenario.origins):
+        return {topic: message_class(kind, "vehicle.pose") for topic, kind in types.items()}
+
+
+def check_robot(scenario: Scenario, domain: Domain) -> None:
+    """That its message types are installed, and its topics' names are valid and of use."""
+    context, settings = vehicle_context(scenario, domain), vehicle_settings(scenario)
+    ours, goals = list(sensor_topics(scenario, context)), goal_source(domain)
+    ours += [goals.topic] if goals else []
+    named = {f"topics.{topic}": theirs for topic, theirs in settings.topics.items()}
+    if scenario.settings.vehicle.name == ROS_ROBOT:
+        ours.append(robot_commands(scenario, context).topic)
+        named["takeover"] = context.block.get("takeover") or ""
+    named["deadman.topic"] = settings.deadman.topic if settings.deadman else ""
+    with explaining(scenario.origins):
+        for topic in settings.topics.keys() - ours:
+            problem = f"this scenario uses no such topic; {suggest(topic, ours)}"
+            raise SettingError(f"vehicle.topics.{topic}", problem)
+        for key, theirs in named.items():
+            if theirs or key.startswith("topics"):
+                check_topic_name(theirs, f"vehicle.{key}")
+
+
+def _wiring(domain: Domain) -> Wiring:
+    if domain.wiring is None:
+        raise SettingError("vehicle.name", f"the domain '{domain.name}' has no topics to wire")
+    return domain.wiring

@@ -27,15 +27,16 @@ _DESCRIPTIONS = {
 }
 
 
-def describe(*, simulated: bool) -> LaunchDescription:
-    defaults = asdict(Parameters(use_sim_time=simulated))
+def describe(*, simulated: bool, scenario: str = Parameters.scenario) -> LaunchDescription:
+    defaults = asdict(Parameters(scenario, use_sim_time=simulated))
     arguments = [
         DeclareLaunchArgument(name, default_value=str(value), description=_DESCRIPTIONS[name])
         for name, value in defaults.items()
     ]
     namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
+    nodes = DeclareLaunchArgument("nodes", default_value="", description="Those for this host.")
     return LaunchDescription(
-        [*arguments, namespace, OpaqueFunction(function=_nodes, args=[simulated])]
+        [*arguments, namespace, nodes, OpaqueFunction(function=_nodes, args=[simulated])]
     )
 
 
@@ -44,13 +45,13 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
     parameters = Parameters.from_text({name: given[name] for name in _DESCRIPTIONS})
     run = parameters.run()
     if run.scenario.simulated != simulated:
-        other = "sim" if run.scenario.simulated else "robot"
-        raise InputError(f"the scenario '{run.scenario.name}' is one for {other}.launch.py")
-    preflight(run)
+        other = "sim.launch.py" if run.scenario.simulated else "uav.launch.py or car.launch.py"
+        raise InputError(f"the scenario '{run.scenario.name}' is one for {other}")
+    rows = nodes_for(run.scenario, given["nodes"])
+    if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
+        preflight(run)
     environment = confinement(os.environ) if simulated else {}
-    return [
-        _node(row, parameters, given["namespace"], environment) for row in nodes_for(run.scenario)
-    ]
+    return [_node(row, parameters, given["namespace"], environment) for row in rows]
 
 
 def _node(

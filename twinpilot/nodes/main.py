@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from twinpilot.assembly.realtime import PRIORITIES, catching_stop_signals
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError, RunError, exit_status
 
@@ -33,26 +34,13 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
         rclpy.try_shutdown()
 
 
-@contextmanager
-def catching_stop_signals() -> Iterator[Callable[[], bool]]:
-    """Yield a function that says whether Ctrl-C or SIGTERM has come."""
-    caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
-    try:
-        yield lambda: bool(caught)
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
-
-
 def spin(node: Any, until: Callable[[], bool]) -> None:
     executor = require("rclpy.executors").SingleThreadedExecutor()
     executor.add_node(node)
     try:
         while not until():
             executor.spin_once(timeout_sec=SPIN_S)
-            node.flush_journal()
+            node.between_callbacks()
     finally:
         executor.remove_node(node)
         executor.shutdown()  # left to the garbage collector, it may print a traceback on exit
@@ -70,6 +58,8 @@ def main(name: str) -> None:
             module = importlib.import_module(f"twinpilot.nodes.{name}")
             node = getattr(module, f"{name.title()}Node")()
             try:
+                if name in PRIORITIES and not node.run.scenario.simulated:
+                    node.keep_time()
                 spin(node, until=lambda: stopping() or node.finished)
                 linger(node)
             finally:

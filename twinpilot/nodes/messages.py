@@ -6,44 +6,43 @@ field as garbage, and says nothing.
 
 from __future__ import annotations
 
+import importlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState, PointCloud2, PointField
-from std_msgs.msg import Header
+from std_msgs.msg import Header, String
 
-from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import FloatArray, Point, Readings, Setpoint
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.packing import pack, unpack
+from twinpilot.runtime.types import NO_EPISODE, FloatArray, Point, Readings, Setpoint, State
+from twinpilot.runtime.wire import WireError
+from twinpilot.vehicles.topics.fields import BODY_FRAME, WORLD_FRAME, cloud_rows, stamp_ns_of
 
-WORLD_FRAME = "odom"
-BODY_FRAME = "base_link"
+
+def message_class(kind: type | str, key: str) -> type:
+    """`key` is the setting that called for it."""
+    if not isinstance(kind, str):
+        return kind
+    package, name = kind.split("/")[0], kind.split("/")[-1]
+    try:
+        found: type = getattr(importlib.import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError, TypeError, ValueError):
+        advice = f"apt install ros-$ROS_DISTRO-{package.replace('_', '-')}"
+        advice = advice if "/" in kind else "write it like sensor_msgs/JointState"
+        raise SettingError(key, f"'{kind}' is not installed; {advice}") from None
+    return found
 
 
 def header(stamp_ns: int, frame: str = WORLD_FRAME) -> Header:
     seconds, nanoseconds = divmod(stamp_ns, 1_000_000_000)
     return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame)
-
-
-def stamp_ns_of(message: Any) -> int:
-    return int(message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec)
-
-
-class StateSource(Protocol):
-    """`frame` is that of the last state, and `problem` says why it lacks a reading, if it does."""
-
-    frame: str
-    problem: str
-
-    @property
-    def topics(self) -> Mapping[str, type]: ...
-
-    def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
-        """The stamp and readings of a state, if this message completes one."""
 
 
 class CommandSink(Protocol):
@@ -69,7 +68,7 @@ class GoalSource(Protocol):
 class SimulatedStates(ABC):
     """A simulator's state is one message on each topic, all with the same stamp."""
 
-    frame, problem = WORLD_FRAME, ""
+    frame = WORLD_FRAME
 
     def __init__(self, **topics: type) -> None:
         self.topics = topics
@@ -81,14 +80,34 @@ class SimulatedStates(ABC):
     @abstractmethod
     def decode(self, messages: Mapping[str, Any]) -> Readings: ...
 
-    def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
         self._latest[topic], stamp_ns = message, stamp_ns_of(message)
         if [stamp_ns_of(each) for each in self._latest.values()] != [stamp_ns] * len(self.topics):
             return None
         try:
-            return stamp_ns, self.decode(self._latest)
+            return State(NO_EPISODE, stamp_ns, self.decode(self._latest))
         except (KeyError, ValueError):
-            return stamp_ns, {}  # the gate answers a state that it cannot use with the backup
+            return State(NO_EPISODE, stamp_ns, {})  # which the gate answers with the backup
+
+
+class Relayed:
+    """States that came over a vehicle's own link, as the gate's node passes them on."""
+
+    frame = WORLD_FRAME
+
+    def __init__(self) -> None:
+        self.topics = {"_twinpilot/state": String}
+
+    @staticmethod
+    def encode(state: State) -> str:
+        return pack(Entry("gate", 0, 0, state))
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
+        try:
+            state = unpack(message.data).event
+        except WireError:
+            return None
+        return state if isinstance(state, State) else None
 
 
 class Arrays(SimulatedStates):
@@ -145,29 +164,6 @@ class Traffic(SimulatedStates):
             data=points.tobytes(),
             is_dense=True,
         )
-
-
-def cloud_rows(cloud: PointCloud2, names: Sequence[str]) -> FloatArray:
-    """One row for each point, with a column for each of the named fields."""
-    order = ">" if cloud.is_bigendian else "<"
-    formats = {PointField.FLOAT32: f"{order}f4", PointField.FLOAT64: f"{order}f8"}
-    fields = {field.name: field for field in cloud.fields if field.datatype in formats}
-    if not fields.keys() >= set(names):
-        raise InputError(f"a cloud should have the float fields {', '.join(sorted(names))}")
-    shape, strides = (cloud.height, cloud.width), (cloud.row_step, cloud.point_step)
-    if 0 in shape:
-        return np.empty((0, len(names)))
-    too_short = InputError("the cloud has less data than its width, height and steps call for")
-    if math.prod(shape) * 4 * len(names) > len(cloud.data):
-        raise too_short
-    try:
-        columns = [
-            np.ndarray(shape, formats[field.datatype], cloud.data, field.offset, strides).ravel()
-            for field in map(fields.__getitem__, names)
-        ]
-    except (TypeError, ValueError):
-        raise too_short from None
-    return np.column_stack(columns).astype(np.float64)
 
 
 def _odometry(car: FloatArray, stamp_ns: int) -> Odometry:

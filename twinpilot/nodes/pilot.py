@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from twinpilot.assembly.building import build_pilot, has_planner
-from twinpilot.nodes.base import ERROR, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.goals import GoalInbox
-from twinpilot.nodes.interface import interface
+from twinpilot.nodes.interface import state_source
 from twinpilot.nodes.swapping import PolicyParameter
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import JournaledPilot
@@ -33,7 +33,7 @@ class PilotNode(TwinpilotNode):
         self._pilot = JournaledPilot(build_pilot(scenario, domain, self.run.seed), self.journal)
         self._last: Proposal | None = None
         self.offer("proposal", "request", "fate", "journal")
-        states, _ = interface(scenario, domain)
+        states = state_source(scenario, domain)
         self._goals = GoalInbox(self, states, self._handle, refuses_aloud=True)
         self.follow_episodes(self._begin)
         self.listen_for_states(states, self._handle)
@@ -46,7 +46,7 @@ class PilotNode(TwinpilotNode):
     def connected(self) -> bool:
         return self.heard("proposal", "journal")
 
-    def health(self) -> tuple[bytes, str, dict[str, object]]:
+    def health(self) -> Health:
         values: dict[str, object] = {"policy": self._policy.file}
         last = self._last
         if last is not None:
@@ -70,6 +70,7 @@ class PilotNode(TwinpilotNode):
         self._handle(swap)
 
     def _handle(self, event: PilotEvent) -> None:
+        self.tick_over = isinstance(event, Command)
         for output in self._pilot.handle(event, now_ns()):
             if isinstance(output, Proposal):
                 self.send("proposal", wire.encode(output))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from twinpilot.assembly.building import has_planner, start_planner
-from twinpilot.nodes.base import OK, WARN, TwinpilotNode, now_ns
-from twinpilot.nodes.interface import interface
+from twinpilot.nodes.base import OK, WARN, Health, TwinpilotNode, now_ns
+from twinpilot.nodes.interface import state_source
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Journal, Notice
 from twinpilot.runtime.types import Instruction, Request
@@ -25,7 +25,7 @@ class PlannerNode(TwinpilotNode):
         self.listen_for("request", Request, self._planner.ask)
         self.listen_for("instruction", Instruction, self._planner.tell)
         if self.run.scenario.settings.planner.state_period:
-            states, _ = interface(self.run.scenario, self.domain)
+            states = state_source(self.run.scenario, self.domain)
             self.listen_for_states(states, self._planner.show)
         self.every(POLL_PERIOD_S, self._poll)
 
@@ -33,7 +33,7 @@ class PlannerNode(TwinpilotNode):
         plans = ["plan"] * has_planner(self.run.scenario)
         return self._planner.ready and self.heard(*plans, "briefing", "journal")
 
-    def health(self) -> tuple[bytes, str, dict[str, object]]:
+    def health(self) -> Health:
         if not self._planner.ready:
             return WARN, "starting", {}
         return OK, "ready", {"proposer": self._proposer, "pid": self._planner.pid}
@@ -50,6 +50,8 @@ class PlannerNode(TwinpilotNode):
     def _on_notice(self, notice: Notice) -> None:
         self._journal.note(now_ns(), notice)
         if notice.code == "ready":
+            if not self._proposer:
+                self.offer("warm")  # a real vehicle's gate looks for this before it engages
             self._proposer = notice.text
         else:
             self.get_logger().warning(notice.text)

@@ -7,8 +7,8 @@ from typing import Any
 
 from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.nodes.base import TwinpilotNode
-from twinpilot.nodes.packing import unpack
 from twinpilot.runtime.journal import Listener
+from twinpilot.runtime.packing import unpack
 
 
 def _range_displays(node: TwinpilotNode) -> Listener:

@@ -19,8 +19,9 @@ import yaml
 
 from twinpilot.assembly.building import python_command
 from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.realtime import catching_stop_signals
 from twinpilot.extras import require
-from twinpilot.nodes.main import PARENT_VARIABLE, catching_stop_signals, linger, ros_context, spin
+from twinpilot.nodes.main import PARENT_VARIABLE, linger, ros_context, spin
 from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Entry, Listener

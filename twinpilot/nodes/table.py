@@ -17,9 +17,14 @@ from twinpilot.assembly.building import (
 )
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import Scenario
-from twinpilot.runtime.errors import InputError
+from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
+from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
+from twinpilot.extras import require
+from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
+from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.robot import BY_STATE_KIND
 from twinpilot.yaml_text import parse_yaml
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
@@ -47,8 +52,13 @@ NODES = (
 )
 
 
-def nodes_for(scenario: Scenario) -> list[NodeRow]:
-    return [row for row in NODES if row.needed(scenario)]
+def nodes_for(scenario: Scenario, chosen: str = "") -> list[NodeRow]:
+    """`chosen` lists those that this host runs; if it is empty, all of them."""
+    rows = {row.name: row for row in NODES if row.needed(scenario)}
+    names = chosen.replace(",", " ").split() or list(rows)
+    for name in set(names) - set(rows):
+        raise InputError(f"nodes: this scenario has no node '{name}'; {suggest(name, rows)}")
+    return [row for name, row in rows.items() if name in names]
 
 
 @dataclass(frozen=True)
@@ -93,9 +103,21 @@ def preflight(run: Run) -> None:
     if run.scenario.simulated:
         build_simulator(run.scenario, domain).close()
     else:
-        from twinpilot.nodes.interface import renamed_topics
+        from twinpilot.nodes.interface import check_robot
 
-        renamed_topics(run.scenario, domain)  # which also builds the robot's interface
+        check_robot(run.scenario, domain)
+        if run.scenario.settings.vehicle.name != ROS_ROBOT:
+            build_vehicle(run.scenario, vehicle_context(run.scenario, domain))
+
+
+def bag_states(scenario: Scenario, context: VehicleContext) -> StateSource:
+    """Only a domain that is wired to message types of the user's choice needs ROS to read a bag."""
+    if context.domain.state_kind in BY_STATE_KIND:
+        return BY_STATE_KIND[context.domain.state_kind](context)
+    require("rclpy")
+    from twinpilot.nodes.interface import robot_states
+
+    return robot_states(scenario, context)
 
 
 def confinement(environment: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from twinpilot.assembly.building import build_simulator, has_planner
 from twinpilot.assembly.episodes import Episode
 from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
-from twinpilot.nodes.messages import header, stamp_ns_of
+from twinpilot.nodes.messages import header
 from twinpilot.nodes.table import nodes_for
 from twinpilot.planners.process import BRIEFING_LIMIT_S
 from twinpilot.runtime import wire
@@ -28,6 +28,7 @@ from twinpilot.runtime.types import (
     State,
     nanoseconds,
 )
+from twinpilot.vehicles.topics.fields import stamp_ns_of
 
 PULSE_S = 0.005
 COMMAND_WAIT = 0.7  # of a period; the rest is for simulating it

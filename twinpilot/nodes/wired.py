@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +11,12 @@ import numpy as np
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.validate_topic_name import validate_topic_name
 
-from twinpilot.nodes.messages import WORLD_FRAME, header, stamp_ns_of
-from twinpilot.nodes.pacing import Pacer
+from twinpilot.nodes.messages import header, message_class
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.runtime.wiring import AGES, Wire, Wiring
+from twinpilot.vehicles.pacing import Pacer
+from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
 
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
 
@@ -24,7 +24,7 @@ Leaf = tuple[Any, str]  # a message, and its field that holds a number or an arr
 class WiredStates:
     """A state is the latest of every reading, taken when the first reading's message comes."""
 
-    frame, problem = WORLD_FRAME, ""
+    frame = WORLD_FRAME
 
     def __init__(self, wiring: Wiring, period_s: float) -> None:
         self._wires, self._ticks = wiring.readings, Pacer(period_s)
@@ -44,14 +44,14 @@ class WiredStates:
             )
         self._latest: dict[str, tuple[FloatArray, int]] = {}
 
-    def receive(self, topic: str, message: Any, now_ns: int) -> tuple[int, Readings] | None:
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
         paced = False
         for name, wire in self._wires.items():
             if wire.topic == topic and (values := _values(message, wire)) is not None:
                 self._latest[name] = (values, now_ns)
                 paced |= name == self._pacer
         if paced and self._ticks.is_tick(stamp_ns_of(message)):
-            return stamp_ns_of(message), self._readings(now_ns)
+            return State(NO_EPISODE, stamp_ns_of(message), self._readings(now_ns))
         return None
 
     def _readings(self, now_ns: int) -> Readings:
@@ -145,12 +145,7 @@ def _checked_type(wire: Wire, key: str) -> type:
     if not (wire.topic and wire.type and wire.field):
         raise SettingError(key, "on a ROS robot it needs a topic, a type and a field")
     check_topic_name(wire.topic, f"{key}.topic")
-    package, name = wire.type.split("/")[0], wire.type.split("/")[-1]
-    try:
-        message_type: type = getattr(importlib.import_module(f"{package}.msg"), name)
-    except (ImportError, AttributeError, TypeError, ValueError):
-        problem = f"'{wire.type}' is not installed; write it like sensor_msgs/JointState"
-        raise SettingError(f"{key}.type", problem) from None
+    message_type = message_class(wire.type, f"{key}.type")
     _check_fields(message_type(), wire, f"{key}.field")
     return message_type
 

@@ -11,6 +11,7 @@ from twinpilot.records.following import PlanFollower
 from twinpilot.records.pictures import Pictures, Shapes, rounded
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result, Scenery
 from twinpilot.runtime.mission import answer
 from twinpilot.runtime.types import (
@@ -37,6 +38,7 @@ from twinpilot.runtime.types import (
     Step,
     Swap,
 )
+from twinpilot.runtime.vehicle import Incident
 
 MOST_NAMED_VALUES = 4
 LONGEST_QUOTE = 200
@@ -63,7 +65,7 @@ _BY_REASON = {
     Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time. {detail}",
     Reason.PROPOSAL_TIMEOUT: "Backup manoeuvre: the pilot did not answer in time.",
     Reason.ENVELOPE_ERROR: "Backup manoeuvre: the envelope failed with {detail}.",
-    Reason.SHUTDOWN: "Backup manoeuvre: the gate was shutting down.",
+    Reason.SHUTDOWN: "Backup manoeuvre: the gate was letting go of the vehicle.",
 }
 
 
@@ -96,6 +98,8 @@ class Story:
             self._take(entry)
             if entry.stream == "pilot":
                 self._take_from_pilot(entry.event)
+            elif isinstance(entry.event, ModeChange | Incident):
+                self._latest.notes.append(f"{_words(str(entry.event))}.")
 
     def episodes(self) -> list[dict[str, Any]]:
         told = (self._episode(index, ticks) for index, ticks in sorted(self._ticks.items()))

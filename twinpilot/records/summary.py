@@ -7,24 +7,29 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from twinpilot.runtime.journal import Ending, Entry, Notice, Result
+from twinpilot.runtime.engagement import ModeChange
+from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result
 from twinpilot.runtime.mission import answer
 from twinpilot.runtime.plans import LEAST_RISKY
 from twinpilot.runtime.types import (
     Briefing,
     Command,
     Fate,
+    GoalChange,
+    GoalFate,
     Plan,
     PlanChange,
     Reason,
     Request,
     Source,
 )
+from twinpilot.runtime.vehicle import Incident
 
 LABELS = {
     "episodes": "episodes",
     "successes": "successes",
     "crashes": "crashes",
+    "goals_reached": "goals reached",
     "mean_speed": "mean speed (m/s)",
     "mean_return": "mean return",
     "ticks": "ticks",
@@ -44,7 +49,8 @@ LABELS = {
     "planner_restarts": "planner restarts",
     "proposer": "proposer",
 }
-_HIDDEN_AT_ZERO = ("plans_over_bound", "missions_accepted", "missions_refused")
+_SIMULATORS = ("episodes", "successes", "crashes", "mean_speed", "mean_return")
+_HIDDEN_AT_ZERO = ("goals_reached", "plans_over_bound", "missions_accepted", "missions_refused")
 _BY_SOURCE = {
     Source.GATE: "gate_overrides",
     Source.BACKUP: "backups",
@@ -64,6 +70,7 @@ class Tally:
         self._proposer = "none"
         self._mission: str | None = None
         self._endings: Counter[str] = Counter()
+        self._happenings: Counter[str] = Counter()
         self._figures: dict[str, list[float]] = defaultdict(list)
 
     def __call__(self, entry: Entry) -> None:
@@ -80,8 +87,17 @@ class Tally:
             counts["nothing_safe"] += event.reason is Reason.NOTHING_SAFE
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1
-        elif isinstance(event, Request):
+        elif isinstance(event, ModeChange | Incident):
+            self._happenings[event.code if isinstance(event, Incident) else str(event.cause)] += 1
+        else:
+            self._note_planning(event)
+
+    def _note_planning(self, event: Event) -> None:
+        counts = self._counts
+        if isinstance(event, Request):
             counts["plans_requested"] += 1
+        elif isinstance(event, GoalChange):
+            counts["goals_reached"] += event.fate is GoalFate.REACHED
         elif isinstance(event, Plan):
             counts["lm_queries"] += event.lm_queries
         elif isinstance(event, PlanChange):
@@ -105,6 +121,7 @@ class Tally:
             "mission": self._mission,
             "world_waited": self._counts["world_waits"] > 0,
             "endings": dict(self._endings.most_common()),
+            "vehicle_events": dict(self._happenings),
             "figures": {name: _spread(values) for name, values in self._figures.items() if values},
         }
 
@@ -127,8 +144,10 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [
         (label, f"{summary[key]:.2f}" if isinstance(summary[key], float) else str(summary[key]))
         for key, label in LABELS.items()
-        if summary[key] or key not in _HIDDEN_AT_ZERO
+        if summary[key]
+        or key not in _HIDDEN_AT_ZERO + _SIMULATORS * bool(summary["vehicle_events"])
     ]
+    rows += [(what.replace("_", " "), str(n)) for what, n in summary["vehicle_events"].items()]
     rows += [("the world waited for each plan", "yes")] * summary["world_waited"]
     rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]
     for name, each in summary["figures"].items():

@@ -27,7 +27,7 @@ DeskOutput = Instruction | Briefing | Orders | Halt
 
 class Desk:
     def __init__(self, domain: Domain, *, confirming: bool) -> None:
-        self._domain, self._confirming = domain, confirming
+        self._domain, self.confirming = domain, confirming
         self._serial = 0
         self.begin(NO_EPISODE)
 
@@ -64,7 +64,7 @@ class Desk:
 
     def _accept(self, briefing: Briefing, now_ns: int) -> list[DeskOutput]:
         self._unconfirmed = Orders(self._episode, briefing.mission, briefing.stops), now_ns
-        orders = None if self._confirming else self.confirm(now_ns)
+        orders = None if self.confirming else self.confirm(now_ns)
         return [briefing] if orders is None else [briefing, orders]
 
     def _objection(self, instruction: Instruction, now_ns: int) -> str:

@@ -282,7 +282,8 @@ class Domain:
     `state_kind` and `command_kind` choose the ROS messages of a simulation, and `wiring` those of a
     real robot. `scripts` are hand-written policies to compare with. An envelope that
     `counts_in_flight` reads `Timing.in_flight`, and may be told of delays longer than a period.
-    `cautions` about its settings are shown to the user before anything moves.
+    `cautions` about its settings are shown to the user before anything moves. `halted` gives the
+    setpoint that stops the vehicle, where the backup manoeuvre does not.
     """
 
     name: str
@@ -307,6 +308,11 @@ class Domain:
     cautions: tuple[str, ...] = ()
     state_kind: str = "arrays"
     command_kind: str = "values"
+    halted: Callable[[Setpoint], Setpoint] | None = None
+
+    def standstill(self, setpoint: Setpoint) -> Setpoint:
+        """What stops a real vehicle that was last sent `setpoint`."""
+        return self.halted(setpoint) if self.halted else self.envelope.backup(setpoint)[1]
 
     def confined(self, situation: Situation) -> Situation:
         if situation.mission is None or self.missions is None:

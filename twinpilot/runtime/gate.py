@@ -15,6 +15,7 @@ from twinpilot.runtime.domain import Domain, Envelope, Timing
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    POSE_JUMPED,
     UNKNOWN_RISK,
     Action,
     Command,
@@ -141,7 +142,9 @@ class Gate:
         self._stamp_ns, self._received_ns, self._waiting = state.stamp_ns, now_ns, None
         self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
         try:
-            if fault := self._domain.sensors.fault(state.readings):
+            if state.fault == POSE_JUMPED:
+                self._memory = self._domain.memory()
+            if fault := state.fault or self._domain.sensors.fault(state.readings):
                 return self._blind_backup(Reason.INVALID_STATE, fault)
             self._setpoint = self._setpoint or self._envelope.holding(state.readings)
             readings = self._memory.recall(state.readings, state.stamp_ns * 1e-9)

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.gate import Gate, GateEvent
 from twinpilot.runtime.pilot import Pilot, PilotEvent, PilotOutput
 from twinpilot.runtime.types import Briefing, Command, Instruction, Readings
+from twinpilot.runtime.vehicle import Incident, Manual
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class Notice:
     text: str
 
 
-News = Instruction | Briefing | Result | Ending | Scenery | Notice
+News = Instruction | Briefing | Result | Ending | Scenery | Notice | ModeChange | Incident | Manual
 Event = PilotEvent | PilotOutput | GateEvent | News
 Stream = Literal["pilot", "gate", "vehicle", "planner", "operator"]
 

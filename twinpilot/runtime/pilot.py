@@ -15,6 +15,7 @@ from twinpilot.runtime.plans import Advice, Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    POSE_JUMPED,
     Action,
     Command,
     Goal,
@@ -152,7 +153,9 @@ class Pilot:
         self._stamp_ns, self._tick = state.stamp_ns, None
         news: list[PilotOutput] = []
         try:
-            if fault := self._domain.sensors.fault(state.readings):
+            if state.fault == POSE_JUMPED:
+                self._memory = self._domain.memory()
+            if fault := state.fault or self._domain.sensors.fault(state.readings):
                 return [self._give_up(state, fault)]
             situation = self._situation(state)
             if self._errand is not None and (fate := self._errand.settle(situation, now_ns)):

@@ -28,9 +28,9 @@ class Readiness:
     def objection(self, now_ns: int) -> str:
         """Why not to engage now, or an empty string."""
         if len(self._states) < STATES_WATCHED or now_ns - self._received_ns > self._oldest_ns:
-            return "states are not coming; check the first reading's topic and its stamps"
+            return "states are not coming; `twinpilot doctor` says why"
         first, last = self._states[0], self._states[-1]
         period_s = (last.stamp_ns - first.stamp_ns) * 1e-9 / (STATES_WATCHED - 1)
         if abs(period_s / self._domain.period_s - 1) > RATE_TOLERANCE:
             return f"states come every {period_s:.3g} s, not every {self._domain.period_s:g} s"
-        return self._domain.sensors.fault(last.readings)
+        return last.fault or self._domain.sensors.fault(last.readings)

@@ -34,6 +34,7 @@ Point = tuple[float, ...]
 
 
 NO_EPISODE = -1
+POSE_JUMPED = "the pose jumped"  # a fault, after which what was remembered is in the wrong place
 UNKNOWN_RISK = -1.0  # of a command that the envelope did not check
 
 
@@ -144,9 +145,12 @@ class Reset:
 
 @dataclass(frozen=True, slots=True)
 class State:
+    """With a `fault`, whoever put it together knows that it is not to be driven on."""
+
     episode: int
     stamp_ns: int
     readings: Readings
+    fault: str = ""
 
 
 @dataclass(frozen=True, slots=True)

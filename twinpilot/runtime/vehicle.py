@@ -1,10 +1,11 @@
-"""What a shell asks of a simulated vehicle."""
+"""What a shell asks of a vehicle, simulated or real."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
+from twinpilot.runtime.types import Orders, Point, Readings, Setpoint, State
 
 LARGEST_SEED = 2**32 - 1
 
@@ -52,3 +53,88 @@ class Umpire(Protocol):
     """What a simulator adds to judge an episode by the operator's mission, and not its own task."""
 
     def assign(self, orders: Orders) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    """Something that happened on a vehicle's link. `code` is a short name, like `link_lost`."""
+
+    code: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.text}"
+
+
+@dataclass(frozen=True, slots=True)
+class Manual:
+    """The speed that a person is commanding, from which `twinpilot doctor` learns the delay."""
+
+    speed_mps: float
+
+
+class Status(NamedTuple):
+    """What a real vehicle says of itself. Each text is empty, or a reason that a person can read.
+
+    objection   why it cannot be engaged now or, once asked, why it is not yet `in_control`
+    takeover    a person or a failsafe has it; this latches
+    finished    it no longer needs commands, as after landing
+    fault       it cannot be trusted now; this gives the backup manoeuvre
+    state       a new one, if the vehicle `senses`; its episode is ignored
+    """
+
+    objection: str = ""
+    in_control: bool = False
+    takeover: str = ""
+    finished: str = ""
+    fault: str = ""
+    state: State | None = None
+    news: tuple[Incident | Manual, ...] = ()
+
+
+class Vehicle(Protocol):
+    """The link to a real vehicle. No method may block, and nothing may be sent from a thread.
+
+    Building one only checks its settings. If it `senses`, it gives the states, and otherwise ROS
+    topics do. A setpoint is sent again if `period_s` passes with no new one.
+    """
+
+    senses: bool
+    period_s: float
+
+    def open(self) -> None:
+        """Raises `InputError` or `RunError`, with the fix."""
+
+    def poll(self, now_ns: int) -> Status:
+        """Called every few milliseconds, in every mode. It sends no motion."""
+
+    def engage(self, now_ns: int) -> None:
+        """Begin to ask for control. Stops are sent until it is `in_control`."""
+
+    def send(self, setpoint: Setpoint, now_ns: int) -> None:
+        """Only between `engage` and `release`."""
+
+    def release(self, stop: Setpoint, now_ns: int) -> None:
+        """Give up control and all requests for it. Send `stop` first, unless it is empty."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Armable(Protocol):
+    def arm(self, now_ns: int) -> str:
+        """A person asks for it. Gives the reason if the request cannot be made."""
+
+
+class Finding(NamedTuple):
+    """One line of `twinpilot doctor`. It passes unless there is a `fix`."""
+
+    check: str
+    found: str
+    fix: str = ""
+
+
+@runtime_checkable
+class Examinable(Protocol):
+    def findings(self, now_ns: int) -> list[Finding]:
+        """On the link and its failsafes, after some seconds of polling."""

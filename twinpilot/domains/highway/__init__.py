@@ -33,6 +33,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         actions=Discrete(ACTION_NAMES, idle=KEEP),
         state_kind="traffic",
         command_kind="lane_speed",
+        halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
         sensors=HighwaySensors(road),
         features={
             "neighbours": Neighbours(road),

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from nav_msgs.msg import OccupancyGrid, Odometry, Path
+from nav_msgs.msg import OccupancyGrid, Path
 from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
@@ -18,7 +18,8 @@ from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import UNKNOWN, SiteMap
 from twinpilot.nodes.base import LATCHED, LATEST, TwinpilotNode
-from twinpilot.nodes.messages import WORLD_FRAME, header
+from twinpilot.nodes.interface import state_source
+from twinpilot.nodes.messages import header, message_class
 from twinpilot.nodes.navigation.markers import Markers
 from twinpilot.nodes.navigation.odometry import pose_at
 from twinpilot.planners.routes.grid import OccupancyMap
@@ -38,7 +39,8 @@ class Displays:
 
     def __init__(self, node: TwinpilotNode) -> None:
         domain = node.domain
-        self._node, self._domain, self._frame = node, domain, WORLD_FRAME
+        states = state_source(node.run.scenario, domain)
+        self._node, self._domain, self._frame = node, domain, states.frame
         self._settings = cast(NavigationSettings, domain.settings)
         self._swept = cast(NavigationEnvelope, domain.envelope).swept
         self._markers, self._plans = Markers(self._settings), PlanFollower(domain)
@@ -51,9 +53,10 @@ class Displays:
         self._map_topic = node.create_publisher(OccupancyGrid, "local_map", LATCHED)
         node.every(REFRESH_PERIOD_S, self._refresh)
         node.every(MAP_PERIOD_S, self._publish_map)
-        if not node.run.scenario.simulated:
+        for topic in states.topics.keys() & {"odom", "pose"}:
+            kind = message_class(states.topics[topic], "vehicle.pose")
             self._odometry = node.create_subscription(
-                Odometry, node.topic("odom"), self._learn_frame, qos_profile_sensor_data
+                kind, node.topic(topic), self._learn_frame, qos_profile_sensor_data
             )
 
     def _begin(self) -> None:

@@ -12,15 +12,11 @@ from sensor_msgs.msg import LaserScan, Range
 from twinpilot.domains.navigation.sensors import VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.messages import SimulatedStates
-from twinpilot.nodes.navigation.odometry import odometry_of, read_odometry
-from twinpilot.nodes.navigation.ranges import (
-    VERTICAL_TOPICS,
-    laser_scan_of,
-    range_of,
-    read_laser_scan,
-    read_range,
-)
+from twinpilot.nodes.navigation.odometry import odometry_of
+from twinpilot.nodes.navigation.ranges import laser_scan_of, range_of
 from twinpilot.runtime.types import Readings
+from twinpilot.vehicles.topics.poses import read_odometry
+from twinpilot.vehicles.topics.ranges import VERTICAL_TOPICS, read_laser_scan, read_range
 
 
 class OdometryScan(SimulatedStates):

@@ -1,4 +1,4 @@
-"""Any body's setpoint as a `TwistStamped`, in the level frame that has the body's heading."""
+"""A simulated body's setpoint as a `TwistStamped`, level with the ground along its heading."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from geometry_msgs.msg import TwistStamped
 
 from twinpilot.domains.navigation.body import ACKERMANN, action_of, body_from, drive_of
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.nodes.messages import BODY_FRAME, header
+from twinpilot.nodes.messages import header
 from twinpilot.runtime.types import Setpoint
+from twinpilot.vehicles.topics.fields import BODY_FRAME
 
 
 class Twists:
+    topic = "command"
     message_type: type = TwistStamped
 
-    def __init__(self, settings: NavigationSettings, topic: str = "command") -> None:
-        self._body, self.topic = body_from(settings), topic
+    def __init__(self, settings: NavigationSettings) -> None:
+        self._body = body_from(settings)
 
     def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
         forward, left, up, turn = drive_of(setpoint)

@@ -21,6 +21,7 @@ from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    POSE_JUMPED,
     GoalFate,
     Instruction,
     Mission,
@@ -74,9 +75,10 @@ class RoutePlanner:
         self._first_goal: Point = ()  # of those that this map was made on the way to
 
     def observe(self, state: State) -> None:
-        if state.episode != self._episode:
+        if state.episode != self._episode or state.fault == POSE_JUMPED:
             self._begin(state.episode)
-        if state.stamp_ns > self._stamp_ns and not self._domain.sensors.fault(state.readings):
+        usable = not (state.fault or self._domain.sensors.fault(state.readings))
+        if usable and state.stamp_ns > self._stamp_ns:
             self._stamp_ns = state.stamp_ns
             self._atlas.observe(state.readings)
             self._memory.recall(state.readings, state.stamp_ns * 1e-9)

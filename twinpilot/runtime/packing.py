@@ -1,4 +1,4 @@
-"""Journal entries as text for the recorder, with a state's arrays packed as they are.
+"""Journal entries as text between processes, with a state's arrays packed as they are.
 
 Pilot and gate each send every state, and writing a long scan in decimals would cost more than the
 gate's own check.

@@ -1,0 +1,1 @@
+"""What stands in for real vehicles, at the far end of their links."""

@@ -1,0 +1,61 @@
+"""What the pilot's and the gate's processes do to keep time, and to leave in good order."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+PRIORITIES = {"gate": 41, "pilot": 40}  # under the kernel's interrupt threads, which have 50
+REFUSED = (
+    "real-time priority was refused, so other programs can delay a tick; "
+    "set LimitRTPRIO=50 in the systemd unit, or rtprio 50 in /etc/security/limits.conf"
+)
+COLLECT_S, OVERDUE_S = 1.0, 5.0
+
+
+def ask_for_priority(part: str) -> bool:
+    """For every thread that there is, the middleware's too. Later ones and children get none."""
+    if not hasattr(os, "SCHED_RESET_ON_FORK"):
+        return False
+    policy, priority = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITIES[part])
+    try:
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setscheduler(int(thread), policy, priority)
+    except OSError:
+        return False
+    return True
+
+
+class Collector:
+    """Collects garbage between ticks alone. What was built before is never looked at again."""
+
+    def __init__(self) -> None:
+        gc.collect()
+        gc.freeze()
+        gc.disable()
+        self._collected_s = time.monotonic()
+
+    def rest(self, *, tick_over: bool) -> None:
+        """Call it often, so that it also collects when there are no ticks."""
+        if time.monotonic() - self._collected_s > (COLLECT_S if tick_over else OVERDUE_S):
+            gc.collect()
+            self._collected_s = time.monotonic()
+
+
+@contextmanager
+def catching_stop_signals() -> Iterator[Callable[[], bool]]:
+    """Yield a function that says whether Ctrl-C or SIGTERM has come, or the terminal has gone."""
+    caught: list[int] = []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)  # nohup
+    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

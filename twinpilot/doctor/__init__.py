@@ -1,0 +1,1 @@
+"""`twinpilot doctor`: whether this computer and this vehicle are ready for a scenario."""

@@ -1,0 +1,50 @@
+"""A real body's setpoint as `AckermannDriveStamped`, `Twist` or `TwistStamped`."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+from twinpilot.nodes.messages import header, message_class
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.types import Setpoint
+from twinpilot.vehicles.drivetrain import Drivetrain, Motion
+from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.fields import BODY_FRAME
+
+CREEP_MPS = 0.001
+WEAKEST_BRAKING_MPS2 = 1.0
+
+
+class Drives:
+    def __init__(self, drivetrain: Drivetrain, command: str) -> None:
+        if command == "ackermann" and not drivetrain.steers:
+            raise SettingError("vehicle.command", "ackermann is for a body that steers")
+        self._drivetrain, self.form = drivetrain, COMMAND_FORMS[command]
+        self.topic = self.form.topic
+        self.message_type = message_class(self.form.message_type, "vehicle.command")
+        self._creep_mps, self._rolls_until_s = 0.0, 0.0
+
+    def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
+        motion = Motion(*map(float, self._drivetrain.motion(setpoint, time.monotonic_ns())))
+        message = self.message_type()
+        if hasattr(message, "header"):
+            message.header = header(stamp_ns, BODY_FRAME)
+        if hasattr(message, "drive"):
+            message.drive.speed, message.drive.steering_angle = motion.forward_mps, motion.steering
+        else:
+            twist = getattr(message, "twist", message)
+            twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = self._twist(motion)
+        return message
+
+    def _twist(self, motion: Motion) -> tuple[float, ...]:
+        """A twist of zero would straighten a braking car's wheels, off the arc that was checked."""
+        now_s, speed_mps = time.monotonic(), motion.forward_mps
+        if speed_mps:
+            rolls_until_s = now_s + abs(speed_mps) / WEAKEST_BRAKING_MPS2
+            self._rolls_until_s = max(self._rolls_until_s, rolls_until_s)
+            self._creep_mps = math.copysign(CREEP_MPS, speed_mps)
+        elif motion.curvature and now_s < self._rolls_until_s:
+            return self._creep_mps, 0.0, 0.0, self._creep_mps * motion.curvature
+        return motion[:4]

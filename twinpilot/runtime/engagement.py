@@ -1,0 +1,107 @@
+"""Who has a real vehicle: nobody, twinpilot, or a person.
+
+Every way from one mode to another is a row of `TRANSITIONS`. Only a person's `ENGAGE` leads toward
+driving, and only a person's `CLEAR` leads out of a takeover or an emergency stop.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from twinpilot.runtime.types import Code, nanoseconds
+
+ENGAGING_S = 6.0  # for pre-streaming, a few lost commands, and the heartbeat that confirms
+
+
+class Mode(Code):
+    STANDBY = "standby"
+    SHADOW = "shadow"
+    ENGAGING = "engaging"
+    ENGAGED = "engaged"
+    BACKUP = "backup"
+    TAKEN_OVER = "taken_over"
+    EMERGENCY_STOP = "emergency_stop"
+
+
+class Cause(Code):
+    ENGAGE = "engage"
+    SHADOW = "shadow"
+    DISENGAGE = "disengage"
+    STOP = "stop"
+    CLEAR = "clear"
+    GRANTED = "granted"
+    NOT_GRANTED = "not_granted"
+    FAULT = "fault"
+    RECOVERED = "recovered"
+    BACKUP_LASTED = "backup_lasted"
+    TAKEOVER = "takeover"
+    FINISHED = "finished"
+    DEADMAN = "deadman"
+    SHUTDOWN = "shutdown"
+
+
+BUTTONS = (Cause.ENGAGE, Cause.SHADOW, Cause.DISENGAGE, Cause.STOP, Cause.CLEAR)
+DRIVING = (Mode.ENGAGED, Mode.BACKUP)
+_COMMANDING = (Mode.ENGAGING, *DRIVING)
+LATCHED_MODES = (Mode.TAKEN_OVER, Mode.EMERGENCY_STOP)
+
+TRANSITIONS: dict[Cause, tuple[tuple[Mode, ...], Mode]] = {
+    Cause.ENGAGE: ((Mode.STANDBY, Mode.SHADOW), Mode.ENGAGING),
+    Cause.SHADOW: ((Mode.STANDBY,), Mode.SHADOW),
+    Cause.DISENGAGE: ((Mode.STANDBY, Mode.SHADOW, *_COMMANDING), Mode.STANDBY),
+    Cause.STOP: (tuple(Mode), Mode.EMERGENCY_STOP),
+    Cause.CLEAR: (LATCHED_MODES, Mode.STANDBY),
+    Cause.GRANTED: ((Mode.ENGAGING,), Mode.ENGAGED),
+    Cause.NOT_GRANTED: ((Mode.ENGAGING,), Mode.STANDBY),
+    Cause.FAULT: ((Mode.ENGAGED,), Mode.BACKUP),
+    Cause.RECOVERED: ((Mode.BACKUP,), Mode.ENGAGED),
+    Cause.BACKUP_LASTED: ((Mode.BACKUP,), Mode.TAKEN_OVER),
+    Cause.TAKEOVER: (_COMMANDING, Mode.TAKEN_OVER),
+    Cause.FINISHED: (_COMMANDING, Mode.STANDBY),
+    Cause.DEADMAN: (_COMMANDING, Mode.STANDBY),
+    Cause.SHUTDOWN: (tuple(Mode), Mode.STANDBY),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ModeChange:
+    mode: Mode
+    cause: Cause
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.mode} ({': '.join(filter(None, [self.cause, self.detail]))})"
+
+
+class Engagement:
+    """While it is `commanding`, and at no other time, the vehicle may be sent setpoints."""
+
+    def __init__(self, handover_s: float) -> None:
+        self._limits = {
+            Mode.ENGAGING: (nanoseconds(ENGAGING_S), Cause.NOT_GRANTED),
+            Mode.BACKUP: (nanoseconds(handover_s), Cause.BACKUP_LASTED),
+        }
+        self.mode, self.commanding, self._since_ns = Mode.STANDBY, False, 0
+
+    def allows(self, cause: Cause) -> bool:
+        return self.mode in TRANSITIONS[cause][0]
+
+    def refusal(self, button: Cause) -> str:
+        if self.allows(button):
+            return ""
+        return f"the mode is {self.mode}" + "; clear it first" * (self.mode in LATCHED_MODES)
+
+    def overdue(self, now_ns: int) -> Cause | None:
+        limit_ns, cause = self._limits.get(self.mode, (0, None))
+        return cause if now_ns - self._since_ns >= limit_ns else None
+
+    def handle(self, cause: Cause, now_ns: int, detail: str = "") -> ModeChange | None:
+        if self.allows(cause):
+            self.mode, self._since_ns = TRANSITIONS[cause][1], now_ns
+            # An emergency stop holds a vehicle that we had, and never seizes one from a person.
+            self.commanding = self.mode in _COMMANDING or (self.commanding and cause is Cause.STOP)
+        elif self.commanding and cause in (Cause.TAKEOVER, Cause.FINISHED):
+            self.commanding = False  # the emergency stop stays latched, and lets go
+        else:
+            return None
+        return ModeChange(self.mode, cause, detail)

@@ -1,0 +1,13 @@
+# An F1TENTH car under f1tenth_system. It drives only while the joystick's RB is held.
+extends: racecar
+
+domain:
+  max_speed: 2  # m/s, for first runs
+  places: {}
+
+vehicle:
+  name: ros
+  command: ackermann
+  command_timeout: 1.0  # s; the VESC's own timeout, since the mux sends no stop
+  takeover: /teleop     # the mux prefers it, and the joystick is silent there only under RB
+  deadman: {topic: /joy, button: 5}  # or a dead joystick node would pass for RB

@@ -1,0 +1,25 @@
+"""What a real vehicle is built from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.settings import GateSettings
+from twinpilot.vehicles.drivetrain import Drivetrain
+
+
+class VehicleContext(NamedTuple):
+    """`block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
+    gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns."""
+
+    domain: Domain
+    block: Mapping[str, Any]
+    gate: GateSettings
+    drivetrain: Drivetrain | None
+
+    @property
+    def oldest_s(self) -> float:
+        """A reading that is older than this is stale."""
+        return self.domain.period_s + self.gate.state_timeout

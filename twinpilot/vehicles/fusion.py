@@ -1,0 +1,124 @@
+"""Navigation's states from sensors that each keep their own pace. All stamps are on one clock."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from twinpilot.domains.navigation.sensors import POSE, SCAN, VELOCITY, VERTICAL, NavigationSensors
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    POSE_JUMPED,
+    FloatArray,
+    Readings,
+    State,
+    nanoseconds,
+)
+from twinpilot.vehicles.carrying import carried
+from twinpilot.vehicles.frames import turning, wrapped
+from twinpilot.vehicles.jumps import JumpWatch
+from twinpilot.vehicles.pacing import Pacer
+
+READINGS_KEPT = 8  # of each range sensor, which may run ahead of the odometry
+DOWN, UP = 0, 1
+
+Value = TypeVar("Value")
+
+
+class Fusion:
+    """Odometry sets the pace. Each state has the newest ranges, carried forward to its own pose.
+
+    A state for which there is no scan within `oldest_s` has none, and a fault that says why.
+    """
+
+    def __init__(
+        self, settings: NavigationSettings, oldest_s: float, jump_m: float, scan_name: str = "scan"
+    ) -> None:
+        self._scan, self._scan_name = settings.scan, scan_name
+        self._unsensed = NavigationSensors(settings).unsensed()
+        self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
+        self._jumps = JumpWatch(jump_m)
+        self._track: deque[tuple[int, FloatArray]] = deque()
+        self._scans: deque[tuple[int, Callable[[], Readings]]] = deque(maxlen=READINGS_KEPT)
+        self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
+
+    def note_scan(self, stamp_ns: int, read: Callable[[], Readings]) -> None:
+        """`read` gives `scan` and perhaps `scan_geometry`. It is called only if they are used."""
+        self._scans.append((stamp_ns, cache(read)))
+
+    def note_vertical(self, direction: int, stamp_ns: int, range_m: float) -> None:
+        self._verticals[direction].append((stamp_ns, range_m))
+
+    def note_odometry(self, stamp_ns: int, odometry: Readings) -> State | None:
+        """`odometry` has `pose`, `tilt` and `velocity`. Gives a state if it is time for one."""
+        pose = odometry[POSE]
+        self._extend_track(stamp_ns, pose)
+        if np.isfinite(pose).all():
+            velocity = odometry[VELOCITY]
+            self._jumps.note(stamp_ns, pose, [*turning(pose[3]) @ velocity[:3], velocity[3]])
+        if not self._pacer.is_tick(stamp_ns):
+            return None
+        readings = {**self._unsensed, **odometry, VERTICAL: self._vertical(stamp_ns, pose)}
+        try:
+            readings, fault = readings | self._ranges(stamp_ns, pose), ""
+        except InputError as error:
+            del readings[SCAN]
+            fault = str(error)
+        return State(NO_EPISODE, stamp_ns, readings, POSE_JUMPED if self._jumps.jumped else fault)
+
+    def _extend_track(self, stamp_ns: int, pose: FloatArray) -> None:
+        track = self._track
+        while track and track[-1][0] >= stamp_ns:
+            track.pop()
+        track.append((stamp_ns, pose))
+        while len(track) > 1 and track[1][0] <= stamp_ns - self._oldest_ns:
+            track.popleft()
+
+    def _newest(self, kept: deque[tuple[int, Value]], stamp_ns: int) -> tuple[int, Value] | None:
+        """The newest that is fresh and has a pose on the track."""
+        earliest_ns = max(stamp_ns - self._oldest_ns, self._track[0][0])
+        fresh = [each for each in reversed(kept) if earliest_ns <= each[0] <= stamp_ns]
+        return max(fresh, key=lambda each: each[0], default=None)
+
+    def _pose_at(self, stamp_ns: int) -> FloatArray:
+        for (from_ns, start), (to_ns, end) in pairwise(self._track):
+            if stamp_ns < to_ns:
+                change = end - start
+                change[3] = wrapped(change[3])
+                return start + change * (stamp_ns - from_ns) / (to_ns - from_ns)
+        return self._track[-1][1]
+
+    def _ranges(self, stamp_ns: int, pose: FloatArray) -> dict[str, FloatArray]:
+        if self._scan.source == "none":
+            return {}
+        if (newest := self._newest(self._scans, stamp_ns)) is None:
+            raise InputError(self._why_no_scan(stamp_ns))
+        seen = newest[1]()
+        ranges = carried({**self._unsensed, **seen}, self._pose_at(newest[0]), pose, self._scan)
+        return {**seen, SCAN: ranges}
+
+    def _why_no_scan(self, stamp_ns: int) -> str:
+        if not self._scans:
+            return f"no {self._scan_name} message has come"
+        age_s = (stamp_ns - self._scans[-1][0]) * 1e-9
+        return (
+            f"the last {self._scan_name} message is stamped {abs(age_s):.2f} s "
+            f"{'before' if age_s > 0 else 'after'} the odometry, and may be up to "
+            f"{self._oldest_ns * 1e-9:g} s before (domain.period plus gate.state_timeout)"
+        )
+
+    def _vertical(self, stamp_ns: int, pose: FloatArray) -> FloatArray:
+        ranges_m = np.full(2, math.nan)
+        for direction, sign in ((DOWN, 1), (UP, -1)):
+            if newest := self._newest(self._verticals[direction], stamp_ns):
+                risen_m = pose[2] - self._pose_at(newest[0])[2]
+                ranges_m[direction] = newest[1] + sign * risen_m
+        return ranges_m

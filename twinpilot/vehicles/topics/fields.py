@@ -1,0 +1,64 @@
+"""What a source of states is, and the fields that many messages share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import FloatArray, State
+
+WORLD_FRAME = "odom"
+BODY_FRAME = "base_link"
+_FLOATS = {7: "f4", 8: "f8"}  # by PointField's datatype
+
+
+class StateSource(Protocol):
+    """`frame` is that of the last state."""
+
+    frame: str
+
+    @property
+    def topics(self) -> Mapping[str, type | str]:
+        """Each one's message type: the class, or a name like `nav_msgs/Odometry`."""
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
+        """The state that this message completes, if any. It is of no episode yet."""
+
+
+def stamp_ns_of(message: Any) -> int:
+    return int(message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec)
+
+
+def xyz(vector: Any) -> tuple[float, float, float]:
+    return vector.x, vector.y, vector.z
+
+
+def xyzw(quaternion: Any) -> tuple[float, float, float, float]:
+    return quaternion.x, quaternion.y, quaternion.z, quaternion.w
+
+
+def cloud_rows(cloud: Any, names: Sequence[str]) -> FloatArray:
+    """One row for each point, with a column for each of the named fields."""
+    order = ">" if cloud.is_bigendian else "<"
+    formats = {datatype: order + code for datatype, code in _FLOATS.items()}
+    fields = {field.name: field for field in cloud.fields if field.datatype in formats}
+    if not fields.keys() >= set(names):
+        raise InputError(f"a cloud should have the float fields {', '.join(sorted(names))}")
+    shape, strides = (cloud.height, cloud.width), (cloud.row_step, cloud.point_step)
+    if 0 in shape:
+        return np.empty((0, len(names)))
+    too_short = InputError("the cloud has less data than its width, height and steps call for")
+    if math.prod(shape) * 4 * len(names) > len(cloud.data):
+        raise too_short
+    try:
+        columns = [
+            np.ndarray(shape, formats[field.datatype], cloud.data, field.offset, strides).ravel()
+            for field in map(fields.__getitem__, names)
+        ]
+    except (TypeError, ValueError):
+        raise too_short from None
+    return np.column_stack(columns).astype(np.float64)
