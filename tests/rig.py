@@ -113,10 +113,10 @@ class Rig:
 
     def _to_pilot(self, event):
         planner = self.scenario.settings.planner
-        if isinstance(event, State) and isinstance(self._planner, Watcher):
-            if event.episode >= 0 and self.now_ns - self._shown_ns >= at(planner.state_period):
-                self._planner.observe(event)
-                self._shown_ns = self.now_ns
+        watched = isinstance(event, State) and isinstance(self._planner, Watcher)
+        if watched and self.now_ns - self._shown_ns >= at(planner.state_period):
+            self._planner.observe(event)
+            self._shown_ns = self.now_ns
         for output in self._pilot.handle(event, self.now_ns):
             if isinstance(output, Proposal):
                 self.helm.handle(output, self.now_ns)

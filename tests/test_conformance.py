@@ -26,6 +26,7 @@ def rig(request):
 
 def set_off(rig):
     rig.engage()
+    rig.run(0.2)
     rig.head_for(20, 0)
     rig.until(lambda: sum(rig.peer.heard) > 10, seconds=20)
 

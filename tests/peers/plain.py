@@ -1,4 +1,4 @@
-"""The least that a plug-in vehicle can be: a rover that obeys at once, and reports its own state."""
+"""The least that a plug-in vehicle can be: a rover that obeys at once, and senses."""
 
 import math
 
