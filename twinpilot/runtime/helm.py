@@ -58,6 +58,7 @@ class Helm:
         self._status = Status(objection="the vehicle has not been heard yet")
         self._setpoint: Setpoint = ()
         self._sent_ns, self._trouble, self._send_error = 0, "", ""
+        self._answered = False  # whether the gate has given a command in this episode
         self.episode = NO_EPISODE
         self.readings: Readings = {}
 
@@ -100,10 +101,10 @@ class Helm:
             return
         if self.mode in DRIVING:
             self._send(command.setpoint, now_ns)
+            self._answered = True
         self._tell(command)
         if command.source is Source.BACKUP and command.reason is not Reason.STOPPED:
-            self._trouble = f"{command.reason} {self._status.fault or command.detail}".strip()
-            self._change(Cause.FAULT, now_ns, self._trouble)
+            self._fault(f"{command.reason} {self._status.fault or command.detail}".strip(), now_ns)
         else:
             self._change(Cause.RECOVERED, now_ns)
 
@@ -116,6 +117,8 @@ class Helm:
             self.sense(status.state, now_ns)
         if now_ns >= self._gate.due_ns:
             self.handle(Timer(), now_ns)
+        elif self._gate.due_ns == math.inf and self._readiness.is_silent(now_ns):
+            self._fault(str(Reason.STATE_TIMEOUT), now_ns)  # the gate waits for a first state
         self._keep_sending(now_ns)
 
     def close(self, now_ns: int) -> None:
@@ -142,6 +145,10 @@ class Helm:
             detail = status.objection if cause is Cause.NOT_GRANTED else self._trouble
             self._change(cause, now_ns, detail)
 
+    def _fault(self, trouble: str, now_ns: int) -> None:
+        self._trouble = trouble
+        self._change(Cause.FAULT, now_ns, trouble)
+
     def _change(self, cause: Cause, now_ns: int, detail: str = "") -> None:
         engagement = self._engagement
         had_it = engagement.commanding
@@ -161,7 +168,7 @@ class Helm:
         self._note(change, now_ns)
 
     def _next_episode(self, now_ns: int) -> None:
-        running = self.mode in (Mode.SHADOW, Mode.ENGAGED)
+        running, self._answered = self.mode in (Mode.SHADOW, Mode.ENGAGED), False
         if running or self.episode != NO_EPISODE:
             self._gate.handle(Shutdown(), now_ns)
             self.episode = next(self._episodes) if running else NO_EPISODE
@@ -170,11 +177,11 @@ class Helm:
 
     def _keep_sending(self, now_ns: int) -> None:
         silent_s = (now_ns - self._sent_ns) * 1e-9
-        if self.mode not in DRIVING:
-            if self._engagement.commanding and silent_s >= STOPS_EVERY_S:
-                self._send(self._stop(), now_ns)
-        elif self._gate.due_ns < math.inf and silent_s >= self._vehicle.period_s:
-            self._send(self._setpoint, now_ns)
+        if self.mode in DRIVING:
+            if self._answered and silent_s >= self._vehicle.period_s:
+                self._send(self._setpoint, now_ns)
+        elif self._engagement.commanding and silent_s >= STOPS_EVERY_S:
+            self._send(self._stop(), now_ns)
 
     def _stop(self) -> Setpoint:
         return self._domain.standstill(self._setpoint)

@@ -25,9 +25,12 @@ class Readiness:
         self._states.append(state)
         self._received_ns = now_ns
 
+    def is_silent(self, now_ns: int) -> bool:
+        return now_ns - self._received_ns > self._oldest_ns
+
     def objection(self, now_ns: int) -> str:
         """Why not to engage now, or an empty string."""
-        if len(self._states) < STATES_WATCHED or now_ns - self._received_ns > self._oldest_ns:
+        if len(self._states) < STATES_WATCHED or self.is_silent(now_ns):
             return "states are not coming; `twinpilot doctor` says why"
         first, last = self._states[0], self._states[-1]
         period_s = (last.stamp_ns - first.stamp_ns) * 1e-9 / (STATES_WATCHED - 1)
