@@ -177,10 +177,11 @@ class Helm:
 
     def _keep_sending(self, now_ns: int) -> None:
         silent_s = (now_ns - self._sent_ns) * 1e-9
-        if self.mode in DRIVING:
-            if self._answered and silent_s >= self._vehicle.period_s:
+        period_s = self._vehicle.period_s
+        if self.mode in DRIVING and self._answered:
+            if silent_s >= period_s:
                 self._send(self._setpoint, now_ns)
-        elif self._engagement.commanding and silent_s >= STOPS_EVERY_S:
+        elif self._engagement.commanding and silent_s >= min(period_s, STOPS_EVERY_S):
             self._send(self._stop(), now_ns)
 
     def _stop(self) -> Setpoint:
