@@ -1,0 +1,40 @@
+# The race car, driven by wire over CAN. Its odometry and lidar come from ROS.
+#   twinpilot doctor examples/can/car.yaml
+extends: racecar
+
+domain:
+  max_speed: 2  # m/s, for first runs
+
+vehicle:
+  name: can
+  dbc: car.dbc
+  interface: socketcan
+  channel: can0
+  command_timeout: 0.15  # s after the last frame at which the drive unit brakes
+
+  send:
+    DRIVE_COMMAND:
+      signals:
+        Speed: {value: forward_mps, scale: 3.6}  # km/h
+        Request: Drive                           # a name in the DBC's value table
+      counter: Counter
+      checksum: {signal: Checksum, algorithm: toyota}
+    STEER_COMMAND:
+      signals:
+        Angle: {value: steering, scale: -57.29578}  # degrees, and right is positive
+      counter: Counter
+      checksum: {signal: Checksum, algorithm: crc8_j1850}
+
+  watch:
+    DRIVE_STATUS:
+      counter: Counter
+      checksum: {signal: Checksum, algorithm: crc8_j1850}
+    DRIVER:
+      counter: Counter
+      checksum: {signal: Checksum, algorithm: toyota}
+
+  takeover:
+    brake: DRIVER.Brake
+    steering: {signal: DRIVER.Stick, above: 20}
+  confirm: {signal: DRIVE_STATUS.Mode, equals: Computer}
+  manual: {signal: DRIVER.WantedSpeed, scale: 0.27778}  # to m/s

@@ -1,0 +1,146 @@
+"""The user's DBC file, and its messages and signals by the names that a scenario gives."""
+
+from __future__ import annotations
+
+import codecs
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import SettingError, suggest
+
+if TYPE_CHECKING:
+    from cantools.database.can import Message, Signal
+
+LARGEST_BYTES = 16 << 20
+CLASSIC_BYTES = 8
+FILE_KEY = "vehicle.dbc"
+
+
+class Address(NamedTuple):
+    """An 11-bit and a 29-bit id are different messages, even with the same number."""
+
+    frame_id: int
+    extended: bool
+
+
+class Frame(NamedTuple):
+    address: Address
+    data: bytes
+    fd: bool = False
+
+
+class Dbc:
+    """Each `key` is the setting that asks, for the message if there is no such thing."""
+
+    def __init__(self, file: Path) -> None:
+        text, cantools = _read(file), require("cantools")
+        try:
+            # Makers' files often have flaws in messages that we never use; ours are checked below.
+            with _quiet():
+                database = cantools.database.load_string(text, "dbc", strict=False)
+        except Exception as error:  # its parser lets ValueError, KeyError and others through
+            cause = " ".join(str(error).removeprefix("DBC: ").split())[:200]
+            raise SettingError(FILE_KEY, f"{file} cannot be read as a DBC file: {cause}") from None
+        self._messages: dict[str, Message] = {each.name: each for each in database.messages}
+        if not self._messages:
+            raise SettingError(FILE_KEY, f"{file} defines no message")
+
+    def message(self, name: str, key: str) -> Message:
+        if name not in self._messages:
+            hint = suggest(name, self._messages)
+            raise SettingError(key, f"the DBC has no message '{name}'; {hint:.300}")
+        try:
+            self._messages[name].refresh(strict=True)
+        except require("cantools").database.Error as error:
+            raise SettingError(key, f"mend the DBC: {error}") from None
+        return self._messages[name]
+
+    def signal(self, path: str, key: str) -> tuple[Message, Signal]:
+        name, dot, signal = path.partition(".")
+        if not dot:
+            paths = [f"{m.name}.{s.name}" for m in self._messages.values() for s in m.signals]
+            meant = next((each for each in paths if each.endswith(f".{path}")), "MESSAGE.Signal")
+            raise SettingError(key, f"name the message too, like {meant}")
+        message = self.message(name, key)
+        return message, plain_signal(message, signal, key)
+
+
+def address_of(message: Message) -> Address:
+    return Address(message.frame_id, message.is_extended_frame)
+
+
+def is_fd(message: Message) -> bool:
+    return message.is_fd or message.length > CLASSIC_BYTES
+
+
+def signal_of(message: Message, name: str, key: str) -> Signal:
+    signals = {each.name: each for each in message.signals}
+    if name not in signals:
+        raise SettingError(key, f"{message.name} has no signal '{name}'; {suggest(name, signals)}")
+    if signals[name].scale == 0:
+        raise SettingError(key, f"mend the DBC: {name} has the factor 0")
+    return signals[name]
+
+
+def plain_signal(message: Message, name: str, key: str) -> Signal:
+    """One that is in every frame of its message."""
+    signal = signal_of(message, name, key)
+    if signal.multiplexer_ids:
+        raise SettingError(key, f"{name} is multiplexed; name a signal that is in every frame")
+    return signal
+
+
+def named_values(signal: Signal) -> dict[str, float]:
+    """The signal's value table, in its physical unit."""
+    table = signal.choices or {}
+    return {str(name): raw * signal.scale + signal.offset for raw, name in table.items()}
+
+
+def span_of(signal: Signal) -> tuple[float, float]:
+    """What both its bits and its stated range allow. Many files state none, or too wide a one."""
+    count = 1 << signal.length
+    raws = (-count // 2, count // 2 - 1) if signal.is_signed else (0, count - 1)
+    ends = sorted(raw * signal.scale + signal.offset for raw in raws)
+    low, high = (-math.inf, math.inf) if signal.is_float else ends
+    return (
+        low if signal.minimum is None else max(low, signal.minimum),
+        high if signal.maximum is None else min(high, signal.maximum),
+    )
+
+
+def holds(signal: Signal, value: float) -> bool:
+    low, high = span_of(signal)
+    rounding = abs(signal.scale) * 1e-6
+    return math.isfinite(value) and low - rounding <= value <= high + rounding
+
+
+def _read(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(LARGEST_BYTES + 1)
+    except OSError as error:
+        raise SettingError(FILE_KEY, f"{file}: {error.strerror}") from None
+    if len(data) > LARGEST_BYTES:
+        raise SettingError(FILE_KEY, f"{file} is larger than {LARGEST_BYTES >> 20} MiB")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")  # as Vector's tools save it
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """cantools warns of every id that is used twice, whether or not it matters to us."""
+    logger = logging.getLogger("cantools")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

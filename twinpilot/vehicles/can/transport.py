@@ -1,0 +1,106 @@
+"""python-can's bus, used so that it never keeps the gate waiting."""
+
+from __future__ import annotations
+
+import select
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import RunError, SettingError, suggest
+from twinpilot.vehicles.can.dbc import Address, Frame
+from twinpilot.vehicles.can.settings import CanSettings
+
+MOST_FRAMES = 256  # in one poll; a full bus at 1 Mbit/s has about 100 in 5 ms
+SERIAL_PATIENCE_S = 0.005  # for the rest of a frame that has begun
+
+
+class BusError(Exception):
+    """The adapter failed, perhaps only for a moment."""
+
+
+class Arrivals(NamedTuple):
+    frames: list[Frame]
+    error_frames: int
+    more: bool
+    failure: str
+
+
+class Transport:
+    def __init__(self, settings: CanSettings) -> None:
+        self._can, self._settings = require("can"), settings
+        self.name = f"{settings.interface} {settings.channel}"
+        if settings.interface not in (known := self._can.VALID_INTERFACES):
+            hint = suggest(settings.interface, known)
+            raise SettingError("vehicle.interface", f"python-can has no such interface; {hint}")
+        for key in settings.options.keys() & {"interface", "channel", "bitrate"}:
+            raise SettingError(f"vehicle.options.{key}", f"write it as vehicle.{key}")
+        self._bus: Any = None
+        self._descriptors: list[int] = []
+
+    def open(self, *, fd: bool) -> None:
+        settings = self._settings
+        options = {"fd": True} if fd else {}
+        options |= settings.model_dump(include={"interface", "bitrate"}, exclude_none=True)
+        try:
+            # A ~/.canrc must not change which bus a scenario drives, or how.
+            bus = self._can.Bus(settings.channel, ignore_config=True, **options | settings.options)
+        except Exception as error:  # each interface's driver raises its own
+            raise RunError(f"cannot open {self.name} ({error}); {self._advice()}") from None
+        self._bus, self._descriptors = bus, []
+        with suppress(NotImplementedError, self._can.CanError):
+            self._descriptors = [bus.fileno()] if bus.fileno() >= 0 else []
+        # Interfaces on a serial port ignore a call's timeout, and would write without any.
+        for port in vars(bus).values():
+            if hasattr(port, "write_timeout"):
+                port.timeout = port.write_timeout = SERIAL_PATIENCE_S
+
+    def receive(self) -> Arrivals:
+        frames, error_frames = [], 0
+        for _ in range(MOST_FRAMES):
+            try:
+                if self._descriptors and not select.select(self._descriptors, [], [], 0)[0]:
+                    break
+                message = self._bus.recv(0)
+            except Exception as error:  # noise on a serial line gives struct.error and the like
+                return Arrivals(frames, error_frames, False, str(error) or repr(error))
+            if message is None:
+                if not self._descriptors:
+                    break
+            elif message.is_error_frame:
+                error_frames += 1
+            elif not message.is_remote_frame:
+                address = Address(message.arbitration_id, message.is_extended_id)
+                frames.append(Frame(address, bytes(message.data), message.is_fd))
+        else:
+            return Arrivals(frames, error_frames, True, "")
+        return Arrivals(frames, error_frames, False, "")
+
+    def send(self, frame: Frame) -> None:
+        message = self._can.Message(
+            arbitration_id=frame.address.frame_id,
+            is_extended_id=frame.address.extended,
+            is_fd=frame.fd,
+            data=frame.data,
+        )
+        try:
+            if self._descriptors and not select.select([], self._descriptors, [], 0)[1]:
+                raise BufferError("the adapter's queue is full")
+            self._bus.send(message, timeout=0)
+        except Exception as error:
+            raise BusError(str(error) or repr(error)) from None
+
+    def close(self) -> None:
+        bus, self._bus = self._bus, None
+        if bus is not None:
+            with suppress(Exception):  # an adapter that was pulled out cannot be told
+                bus.shutdown()
+
+    def _advice(self) -> str:
+        settings = self._settings
+        if settings.interface != "socketcan":
+            return "check vehicle.channel and vehicle.options, and that its driver is installed"
+        bitrate = settings.bitrate or 500_000
+        return (
+            f"bring it up with: sudo ip link set {settings.channel} up type can bitrate {bitrate}"
+        )
