@@ -41,5 +41,9 @@ $(BIN)/python:
 		|| $(PIP) install --requirement tools/requirements-ros.txt
 	@touch $@
 
-.venv/.development: .venv/.runtime .venv/.tools
+.venv/.messages: .venv/.tools
+	@if $(BIN)/python tools/build-messages.py; then touch $@; \
+	else echo "Going on without ackermann_msgs and tf2_msgs, which need Python's headers."; fi
+
+.venv/.development: .venv/.runtime .venv/.tools .venv/.messages
 	@touch $@

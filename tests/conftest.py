@@ -33,6 +33,13 @@ def ros():
 
 
 @pytest.fixture(scope="session")
+def car_messages(ros):
+    for package in ("ackermann_msgs", "tf2_msgs"):
+        if importlib.util.find_spec(package) is None:
+            lacking(package)
+
+
+@pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or lacking("chromium")
 

@@ -12,6 +12,8 @@ from twinpilot.runtime.types import Command
 # Each module's `peer(kind)` gives one that stands in open space, ready to be engaged.
 PEERS = {
     "peers.plain": ["plain"],
+    "peers.can_car": ["can"],
+    "peers.ros": ["twist", "twist_stamped", "ackermann"],
 }
 
 
@@ -19,7 +21,7 @@ PEERS = {
 def rig(request):
     module, kind = request.param
     if module == "peers.ros":
-        request.getfixturevalue("ros")
+        request.getfixturevalue("car_messages" if kind == "ackermann" else "ros")
     with closing(Rig(importlib.import_module(module).peer(kind))) as rig:
         yield rig
 

@@ -16,6 +16,7 @@ from support import ROOT, TWINPILOT, events, flags, run_json, twinpilot, wait_un
 from twinpilot import Agent, InputError
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.vehicles import vehicle_context
 from twinpilot.records.reader import Record
 from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.types import Command, Proposal, State, Swap
@@ -96,10 +97,11 @@ def test_a_gymnasium_scenario_also_runs_as_nodes(ros):
 
 
 def wired(**settings):
-    from twinpilot.nodes.interface import interface
+    from twinpilot.nodes.interface import robot_commands, robot_states
 
     scenario = load_scenario(LEGGED, settings)
-    return interface(scenario, build_domain(scenario))
+    context = vehicle_context(scenario, build_domain(scenario))
+    return robot_states(scenario, context), robot_commands(scenario, context)
 
 
 @pytest.mark.parametrize(

@@ -271,7 +271,7 @@ class Outsider:
 
         from twinpilot.nodes.base import LATCHED
 
-        self.process, self.seen = process, defaultdict(list)
+        self.process, self.seen, self._clients = process, defaultdict(list), {}
         self.node = rclpy.create_node("outsider", namespace=namespace)
         self._rviz = yaml.safe_load((ROOT / "rviz/navigation.rviz").read_text())
         tool = self._rviz["Visualization Manager"]["Tools"][-1]["Topic"]["Value"]
@@ -323,9 +323,29 @@ class Outsider:
     def markers(self):
         return {m.ns: m for array in self.seen["envelope"][-1:] for m in array.markers}
 
-    def interrupt(self):
-        self.process.send_signal(signal.SIGINT)
-        err = self.process.communicate(timeout=120)[1]
+    def call(self, service):
+        from std_srvs.srv import Trigger
+
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(Trigger, service)
+        self.until(self._clients[service].service_is_ready, service)
+        answer = self._clients[service].call_async(Trigger.Request())
+        self.until(answer.done, "an answer")
+        return answer.result()
+
+    def interrupt(self, number=signal.SIGINT):
+        """It goes on listening, for the run's last words."""
+        import rclpy
+
+        def over():
+            rclpy.spin_once(self.node, timeout_sec=0)
+            return self.process.poll() is not None
+
+        self.process.send_signal(number)
+        wait_until(over, "the run to end")
+        for _ in range(200):
+            over()
+        err = self.process.communicate()[1]
         assert "Traceback" not in err
         return err
 
@@ -429,8 +449,6 @@ class Rover:
 
 
 def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
-    from std_srvs.srv import Trigger
-
     settings = {"vehicle.name": "ros", "vehicle.topics.scan": "front/scan", "policy": "straight"}
     settings |= {"vehicle.handover": 60}
     settings |= PATIENT | {"planner.proposer": "none", "domain.max_speed": 0.5}
@@ -440,20 +458,11 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
         "mission.say": "go dock",
     }
     with running("rover", tmp_path, settings) as rviz:
-        rover, client = Rover(rviz), rviz.node.create_client(Trigger, "engage")
-
-        confirmer = rviz.node.create_client(Trigger, "confirm_mission")
-
-        def call(service):
-            answer = service.call_async(Trigger.Request())
-            rviz.until(answer.done, "an answer")
-            return answer.result()
-
+        rover, call = Rover(rviz), rviz.call
         rviz.watch_displays()
-        rviz.until(client.service_is_ready, "the gate")
-        rviz.until(lambda: call(client).message == "no scan message has come", "a refusal")
+        rviz.until(lambda: call("engage").message == "no scan message has come", "a refusal")
         rover.scanning = True
-        rviz.until(lambda: call(client).success, "engaging")
+        rviz.until(lambda: call("engage").success, "engaging")
         rviz.until(lambda: any(m.header.frame_id == "wheels" for m in rviz.markers().values()), "")
         rviz.send_goals(goal_pose(9, 9, frame="map"))
         rviz.until(lambda: len(rover.commands) > 20, "commands")
@@ -466,18 +475,20 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
         rviz.until(lambda: rover.x > 2.1 and rover.speed() == 0, "it to arrive")
         rviz.until(lambda: rviz.markers()["scan"].points, "the scan's markers")
         rviz.hears("Go to dock, and hold there. To start, call confirm_mission.")
-        assert call(confirmer).success
+        assert call("confirm_mission").success
         rviz.until(lambda: rover.speed() > 0, "it to set off for the dock")
         rviz.say("Stop!")
         rviz.hears("Stopping.")
         rviz.until(lambda: rover.speed() == 0, "it to stop when told")
-        assert not call(confirmer).success
+        assert not call("confirm_mission").success
+        rviz.send_goals(goal_pose(9, 0, frame="wheels"))
+        rviz.until(lambda: rover.speed() > 0, "it to set off again")
         err = rviz.interrupt()
+        assert rover.speed() == 0
     assert err.count("goal refused: it is in the frame 'map'") == 1
     assert "invalid_state the last scan message is stamped" in err
     entries = list(Record(tmp_path).entries())
     assert [change.fate for change in events(entries, "pilot", GoalChange)] == ["goal_reached"]
-    assert [each.reason for each in events(entries, "gate", Command)[-2:]] == [
-        "stopped",
-        "shutdown",
-    ]
+    *driving, last = events(entries, "gate", Command)
+    assert "stopped" in [each.reason for each in driving]
+    assert (driving[-1].setpoint[0] > 0, last.reason) == (True, "shutdown")

@@ -36,7 +36,7 @@ class Cockpit:
         self._settings, context = vehicle_settings(scenario), vehicle_context(scenario, node.domain)
         on_ros = scenario.settings.vehicle.name == ROS_ROBOT
         self._vehicle: Vehicle = (
-            RosRobot(node, context) if on_ros else build_vehicle(scenario, context)
+            RosRobot(node, scenario, context) if on_ros else build_vehicle(scenario, context)
         )
         helm = self._helm = build_helm(
             scenario, node.domain, self._vehicle, node.journal, self._on_news

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from typing import Any
 
 from twinpilot.nodes.messages import header, message_class
@@ -26,8 +25,9 @@ class Drives:
         self.message_type = message_class(self.form.message_type, "vehicle.command")
         self._creep_mps, self._rolls_until_s = 0.0, 0.0
 
-    def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
-        motion = Motion(*map(float, self._drivetrain.motion(setpoint, time.monotonic_ns())))
+    def encode(self, setpoint: Setpoint, stamp_ns: int, now_ns: int, *, last: bool) -> Any:
+        """The `last` may stand for ever, so it is a true stop even if that straightens a car."""
+        motion = Motion(*map(float, self._drivetrain.motion(setpoint, now_ns)))
         message = self.message_type()
         if hasattr(message, "header"):
             message.header = header(stamp_ns, BODY_FRAME)
@@ -35,13 +35,13 @@ class Drives:
             message.drive.speed, message.drive.steering_angle = motion.forward_mps, motion.steering
         else:
             twist = getattr(message, "twist", message)
-            twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = self._twist(motion)
+            values = motion[:4] if last else self._twist(motion, now_ns * 1e-9)
+            twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = values
         return message
 
-    def _twist(self, motion: Motion) -> tuple[float, ...]:
+    def _twist(self, motion: Motion, now_s: float) -> tuple[float, ...]:
         """A twist of zero would straighten a braking car's wheels, off the arc that was checked."""
-        now_s, speed_mps = time.monotonic(), motion.forward_mps
-        if speed_mps:
+        if speed_mps := motion.forward_mps:
             rolls_until_s = now_s + abs(speed_mps) / WEAKEST_BRAKING_MPS2
             self._rolls_until_s = max(self._rolls_until_s, rolls_until_s)
             self._creep_mps = math.copysign(CREEP_MPS, speed_mps)

@@ -10,7 +10,6 @@ from twinpilot.assembly.vehicles import senses, vehicle_context, vehicle_setting
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
-    CommandSink,
     GoalSource,
     Relayed,
     SimulatedCommands,
@@ -69,7 +68,7 @@ def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:
         return WiredStates(_wiring(domain), domain.period_s)
 
 
-def robot_commands(scenario: Scenario, context: VehicleContext) -> CommandSink:
+def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | WiredCommand:
     actions = context.domain.actions
     with explaining(scenario.origins, "vehicle"):
         settings = RosSettings(**context.block)

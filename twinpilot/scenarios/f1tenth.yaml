@@ -9,5 +9,5 @@ vehicle:
   name: ros
   command: ackermann
   command_timeout: 1.0  # s; the VESC's own timeout, since the mux sends no stop
-  takeover: /teleop     # the mux prefers it, and the joystick is silent there only under RB
-  deadman: {topic: /joy, button: 5}  # or a dead joystick node would pass for RB
+  takeover: teleop      # the mux prefers it, and the joystick is silent there only under RB
+  deadman: {topic: joy, button: 5}  # or a dead joystick node would pass for RB

@@ -10,5 +10,5 @@ vehicle:
   name: ros
   command_timeout: 1.0  # s; the controller's reference_timeout
   topics:
-    cmd_vel: /ackermann_steering_controller/reference
-    odom: /ackermann_steering_controller/odometry
+    cmd_vel: ackermann_steering_controller/reference
+    odom: ackermann_steering_controller/odometry

@@ -67,9 +67,13 @@ class BodyDrivetrain:
         elapsed_s = min(max((now_ns - self._sent_ns) * 1e-9, 0.0), 2 * body.period_s)
         from_mps = abs(before_mps) if before_mps * wanted_mps > 0 else 0.0
         most_mps = from_mps + body.acceleration_mps2 * elapsed_s
-        self._speed_mps = math.copysign(min(abs(wanted_mps), most_mps), wanted_mps)
-        self._sent_ns = now_ns
-        return self._speed_mps
+        sent_mps = math.copysign(min(abs(wanted_mps), most_mps), wanted_mps)
+        # One tick of braking does not stop the car, so the next ramp must not begin at rest.
+        slowest_mps = max(abs(before_mps) - body.braking_mps2 * elapsed_s, 0.0)
+        rolling_mps = math.copysign(slowest_mps, before_mps)
+        slowing = (rolling_mps - sent_mps) * rolling_mps > 0
+        self._speed_mps, self._sent_ns = rolling_mps if slowing else sent_mps, now_ns
+        return sent_mps
 
 
 class LaneDrivetrain:
