@@ -1,0 +1,123 @@
+"""Bytes to messages and back. pymavlink lays out the fields, and the frames are found here.
+
+Its own parser throws away the whole length that a false start claims, good frames included.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from twinpilot.extras import require
+from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.signing import SIGNATURE_BYTES, Signer
+
+HEARTBEAT, PARAM_VALUE, ATTITUDE, POSITION, COMMAND_ACK = 0, 22, 31, 32, 77
+DISTANCE_SENSOR, LANDED_STATE, STATUSTEXT, OBSTACLE_DISTANCE = 132, 245, 253, 330
+NAMES = {
+    HEARTBEAT: "HEARTBEAT",
+    PARAM_VALUE: "PARAM_VALUE",
+    ATTITUDE: "ATTITUDE_QUATERNION",
+    POSITION: "LOCAL_POSITION_NED",
+    COMMAND_ACK: "COMMAND_ACK",
+    DISTANCE_SENSOR: "DISTANCE_SENSOR",
+    LANDED_STATE: "EXTENDED_SYS_STATE",
+    STATUSTEXT: "STATUSTEXT",
+    OBSTACLE_DISTANCE: "OBSTACLE_DISTANCE",
+}
+"""The messages that are read."""
+
+V2, SIGNED = 0xFD, 1
+V1_HEADER_BYTES, V2_HEADER_BYTES, CHECKSUM_BYTES = 6, 10, 2
+_START = re.compile(b"[\xfd\xfe]")
+
+
+class Frame(NamedTuple):
+    """`message` is None if it is of no use to us, and then nothing has been checked."""
+
+    sequence: int
+    system: int
+    component: int
+    id: int
+    message: Any = None
+
+
+class Codec:
+    """It reads MAVLink 1 and 2, and writes 2. What is written waits for `take`."""
+
+    def __init__(self, component: int, signer: Signer | None, incidents: Incidents) -> None:
+        # Not `mavutil`, which picks the protocol's version by the environment.
+        self._dialect = require("pymavlink.dialects.v20.common")
+        self._mav = self._dialect.MAVLink(None, 1, component)
+        self._signer, self._incidents = signer, incidents
+        self._unfinished = b""
+        self._written: list[bytes] = []
+
+    def join(self, system: int) -> None:
+        self._mav.srcSystem = system
+
+    def write(self, name: str, now_ns: int, *fields: Any) -> None:
+        mav = self._mav
+        frame = getattr(mav, f"{name}_encode")(*fields)
+        packed: bytes = frame.pack(mav)
+        mav.seq = (mav.seq + 1) % 256
+        if self._signer is not None:
+            body = packed[1:2] + bytes([SIGNED]) + packed[3:-CHECKSUM_BYTES]
+            checksum = self._dialect.x25crc(body + bytes([frame.crc_extra])).crc
+            packed = self._signer.sign(packed[:1] + body + checksum.to_bytes(2, "little"), now_ns)
+        self._written.append(packed)
+
+    def take(self) -> list[bytes]:
+        written, self._written = self._written, []
+        return written
+
+    def read(self, data: bytes, now_ns: int, *, whole: bool) -> list[Frame]:
+        """A datagram is `whole`. In a stream, a frame may end in the next piece."""
+        data, frames = self._unfinished + data, []
+        at = framed = 0
+        self._unfinished = b""
+        while start := _START.search(data, at):
+            at = start.start()
+            end = at + _length(data[at : at + 3])
+            if end > len(data) and not whole:
+                self._unfinished = data[at:]
+                break
+            if at < end <= len(data) and (frame := self._frame(data, at, end, now_ns)):
+                frames.append(frame)
+                at, framed = end, framed + end - at
+            else:
+                at += 1
+        if framed + len(self._unfinished) < len(data):
+            self._incidents.note("garbage", "bytes that are no MAVLink were skipped", now_ns)
+        return frames
+
+    def _frame(self, data: bytes, at: int, end: int, now_ns: int) -> Frame | None:
+        raw = data[at:end]
+        v2 = raw[0] == V2
+        frame = Frame(*raw[4:7], int.from_bytes(raw[7:10], "little")) if v2 else Frame(*raw[2:6])
+        if frame.id not in NAMES:
+            # Another dialect's checksum cannot be checked, but a frame is followed by a frame.
+            return frame if end == len(data) or _START.match(data, end) else None
+        signed = v2 and raw[2] == SIGNED
+        try:
+            message = self._mav.decode(bytearray(raw))
+        except self._dialect.MAVError:
+            return None
+        if self._signer is not None:
+            objection = self._signer.objection(raw, now_ns) if signed else "is not signed"
+            if objection:
+                text = f"a message from system {frame.system} {objection}"
+                self._incidents.note("bad_signature", text, now_ns)
+                return frame
+        return frame._replace(message=message)
+
+
+def _length(head: bytes) -> int:
+    """Of the frame that begins so, or the least that it can have. 0 if none begins so."""
+    if len(head) < 3:
+        return V1_HEADER_BYTES
+    if head[0] != V2:
+        return V1_HEADER_BYTES + head[1] + CHECKSUM_BYTES
+    if head[2] > SIGNED:
+        return 0
+    return V2_HEADER_BYTES + head[1] + CHECKSUM_BYTES + SIGNATURE_BYTES * head[2]

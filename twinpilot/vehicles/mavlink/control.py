@@ -1,0 +1,139 @@
+"""One spell of control, from asking for the mode until letting go. Each has an object of its own,
+so that nothing of one can outlive it."""
+
+from __future__ import annotations
+
+import math
+
+from twinpilot.domains.navigation.heights import SAG_M
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.types import nanoseconds
+from twinpilot.vehicles.drivetrain import Motion
+from twinpilot.vehicles.mavlink.commands import SET_MODE, TAKE_OFF, Commands, Request
+from twinpilot.vehicles.mavlink.firmware import Firmware
+from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Telemetry
+
+CLIMBING_MPS = 0.05
+TAKE_OFF_M, TAKE_OFF_S = 0.5, 10.0
+AWAITED_S = 5.0  # for a mode, through every retry and the heartbeat after the last
+SETTLING_S = 0.5  # on the ground, in which the pilot sees that it has arrived
+
+
+class Control:
+    def __init__(
+        self,
+        firmware: Firmware,
+        domain: NavigationSettings,
+        commands: Commands,
+        telemetry: Telemetry,
+        mode: int,
+        now_ns: int,
+    ) -> None:
+        self._firmware, self._commands, self._telemetry = firmware, commands, telemetry
+        self._lowest_m = domain.height_band[0] - SAG_M
+        self._take_off_m = min(TAKE_OFF_M, domain.cruise_height)
+        self._mode, self._asked_mode = mode, mode
+        self._streamed_ns = now_ns + nanoseconds(firmware.prestream_s)
+        self._awaited_until_ns = 0
+        self._mode_request: Request | None = None
+        self._take_off: Request | None = None
+        self._take_off_ns, self._flown, self._down_ns = 0, False, math.inf
+        self.granted = self._sinking = False
+        self.takeover = self.finished = self.fault = ""
+
+    @property
+    def touched_down(self) -> bool:
+        return self._down_ns < math.inf
+
+    @property
+    def objection(self) -> str:
+        failure = self._mode_request.failure if self._mode_request else ""
+        name = self._firmware.mode_name(self._firmware.our_mode)
+        return "" if self.granted else failure or f"no heartbeat has confirmed {name}"
+
+    def on_heartbeat(self, mode: int, now_ns: int, *, armed: bool) -> None:
+        firmware, before = self._firmware, self._mode
+        self._mode = mode
+        landing = self.granted and self._asked_mode == firmware.land_mode
+        if not armed and (landing or self.touched_down):
+            self._touch_down(now_ns)  # on disarming, PX4 may go back to an earlier mode
+        elif mode not in (before, self._asked_mode):
+            self.seize(f"the mode changed to {firmware.mode_name(mode)}")
+        elif not armed:
+            self.drop_requests()
+            self.finished = "the vehicle has disarmed"
+        elif mode == self._asked_mode:
+            self._commands.cancel(SET_MODE)
+            self.granted |= mode == firmware.our_mode and now_ns >= self._streamed_ns
+
+    def seize(self, why: str) -> None:
+        self.drop_requests()
+        self.takeover = self.takeover or why
+
+    def drop_requests(self) -> None:
+        self._commands.cancel(SET_MODE, TAKE_OFF)
+
+    def tick(self, now_ns: int) -> None:
+        if self.takeover or self.finished:
+            return
+        ours, landed_state = self._firmware.our_mode, self._telemetry.landed_state
+        unasked = not self.granted and self._mode_request is None and self._mode != ours
+        if unasked and now_ns >= self._streamed_ns:
+            self._ask_for(ours, now_ns)
+        if self.granted and self._mode == ours and now_ns > self._awaited_until_ns:
+            self._asked_mode = ours  # a Land that comes after this is somebody else's
+        self._flown |= self._firmware.flies and landed_state in (IN_AIR, LANDING)
+        if self._flown and landed_state == ON_GROUND:
+            self._touch_down(now_ns)
+        if now_ns - self._down_ns >= nanoseconds(SETTLING_S):
+            self.finished = "the vehicle has landed"
+
+    def steer(self, motion: Motion, now_ns: int) -> Motion | None:
+        """What to send for the motion that the gate has passed, if anything."""
+        firmware = self._firmware
+        if self.takeover or self.finished:
+            return None
+        if not self.granted or self.touched_down:
+            return Motion()
+        if firmware.land_mode is not None:
+            self._land_if_low(motion, firmware.land_mode, now_ns)
+        if firmware.needs_take_off and self._takes_off(motion, now_ns):
+            return None  # any setpoint would end the take-off
+        return motion if self._mode == firmware.our_mode else None
+
+    def _ask_for(self, mode: int, now_ns: int) -> None:
+        what = f"for {self._firmware.mode_name(mode)}"
+        request = Request(what, SET_MODE, self._firmware.mode_request(mode))
+        self._asked_mode, self._mode_request = mode, self._commands.ask(request)
+        self._awaited_until_ns = now_ns + nanoseconds(AWAITED_S)
+
+    def _land_if_low(self, motion: Motion, land_mode: int, now_ns: int) -> None:
+        """The gate lets it sink below its band only onto a place to land."""
+        low = self._flown and self._telemetry.height_m < self._lowest_m
+        sinking = low and motion.up_mps < -CLIMBING_MPS
+        if sinking and not self._sinking and self._mode != land_mode:
+            self._ask_for(land_mode, now_ns)
+        elif not sinking:
+            self._commands.cancel(SET_MODE)  # it may still arrive, but is not sent again
+        self._sinking = sinking
+
+    def _takes_off(self, motion: Motion, now_ns: int) -> bool:
+        state, height_m = self._telemetry.landed_state, self._telemetry.height_m
+        if state != ON_GROUND:
+            self._commands.cancel(TAKE_OFF)
+        aloft = state == IN_AIR or (state != ON_GROUND and height_m > self._take_off_m / 2)
+        if aloft or motion.up_mps < CLIMBING_MPS:
+            self._commands.cancel(TAKE_OFF)
+            self._take_off = None
+        elif self._take_off is not None:
+            overdue = now_ns - self._take_off_ns > nanoseconds(TAKE_OFF_S)
+            self.fault = self._take_off.failure or "the vehicle did not take off" * overdue
+        elif state == ON_GROUND:
+            parameters = (*[0.0] * 6, max(height_m, 0.0) + self._take_off_m)
+            self._take_off = self._commands.ask(Request("to take off", TAKE_OFF, parameters))
+            self._take_off_ns = now_ns
+        return self._take_off is not None
+
+    def _touch_down(self, now_ns: int) -> None:
+        self.drop_requests()
+        self._down_ns = min(self._down_ns, now_ns)

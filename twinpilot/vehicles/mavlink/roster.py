@@ -1,0 +1,104 @@
+"""Who is on the link: our autopilot, at which address, how well it is heard, and who else."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from twinpilot.runtime.types import nanoseconds
+from twinpilot.vehicles.mavlink.codec import HEARTBEAT, Frame
+from twinpilot.vehicles.mavlink.incidents import Incidents
+
+LOST_S = 1.5
+TWIN_S = 5.0
+LOSS_COUNTED_OVER, NOTABLE_LOSS = 200, 0.1
+OVERTAKEN_BY = 16  # at most; a longer step back in the count is a gap that has wrapped round
+_NO_AUTOPILOT = 8
+_NO_VEHICLES = (6, 18, 26, 27, 30)  # ground station, computer, gimbal, transponder, camera
+
+
+def _is_autopilots(frame: Frame) -> bool:
+    heartbeat = frame.message if frame.id == HEARTBEAT else None
+    return bool(heartbeat) and (
+        heartbeat.autopilot != _NO_AUTOPILOT and heartbeat.type not in _NO_VEHICLES
+    )
+
+
+class Roster:
+    """`ours` is a system and a component. `address` is where to send, or None on a serial port."""
+
+    def __init__(self, system: int | None, incidents: Incidents) -> None:
+        self._wanted, self._incidents = system, incidents
+        self.ours: tuple[int, int] | None = None
+        self.address: Any = None
+        self.lost, self.loss = False, 0.0
+        self._others: set[int] = set()
+        self._heard_ns, self._twin_ns = 0, -math.inf
+        self._sequence: int | None = None
+        self._came = self._missed = 0
+
+    def admits(self, frame: Frame, sender: Any, now_ns: int, *, may_move: bool) -> bool:
+        """Whether it is from our vehicle. A lost link `may_move` to its autopilot's new address."""
+        if self.ours is None:
+            self.address = sender  # one that signs may need our time before we can believe it
+        if _is_autopilots(frame):
+            self._meet(frame, sender, now_ns, may_move)
+        if self.ours is None or frame.system != self.ours[0] or sender != self.address:
+            return False
+        if frame.component == self.ours[1]:
+            self._count(frame.sequence, now_ns)
+            if frame.message is not None:
+                self._hear(now_ns)
+        return True
+
+    def tick(self, now_ns: int) -> None:
+        if self.ours and not self.lost and now_ns - self._heard_ns > nanoseconds(LOST_S):
+            self.lost, self._sequence = True, None
+            self._incidents.note("link_lost", f"the autopilot is silent for {LOST_S:g} s", now_ns)
+
+    def objection(self, now_ns: int) -> str:
+        others = ", ".join(map(str, sorted(self._others)[:8]))
+        if self.ours is None:
+            only = f" from system {self._wanted}, only from {others}" * bool(others)
+            return f"no autopilot's heartbeat has come{only}"
+        if self.lost:
+            return "the link to the autopilot is lost"
+        if others and self._wanted is None:
+            return f"systems {self.ours[0]} and {others} are autopilots; set vehicle.system to one"
+        if now_ns - self._twin_ns < nanoseconds(TWIN_S):
+            return f"two autopilots are system {self.ours[0]}; give each an id of its own"
+        return ""
+
+    def _meet(self, frame: Frame, sender: Any, now_ns: int, may_move: bool) -> None:
+        who = frame.system, frame.component
+        if self.ours is None and frame.system and self._wanted in (None, frame.system):
+            self.ours = who
+        elif self.ours is None or frame.system != self.ours[0]:
+            self._others.add(frame.system)
+            text = f"system {frame.system} is another autopilot, and is ignored"
+            self._incidents.note("stranger", text, now_ns)
+        elif who == self.ours and sender != self.address:
+            if self.lost and may_move:
+                self.address, self._twin_ns = sender, -math.inf
+                self._incidents.note("link_moved", f"the autopilot is now at {sender}", now_ns)
+            else:
+                self._twin_ns = now_ns
+                text = f"{sender} also claims to be system {frame.system}, and is ignored"
+                self._incidents.note("stranger", text, now_ns)
+
+    def _hear(self, now_ns: int) -> None:
+        if self.lost:
+            silent_s = (now_ns - self._heard_ns) * 1e-9
+            self._incidents.note("link_back", f"after {silent_s:.1f} s", now_ns)
+        self.lost, self._heard_ns = False, now_ns
+
+    def _count(self, sequence: int, now_ns: int) -> None:
+        missed = 0 if self._sequence is None else (sequence - self._sequence - 1) % 256
+        if missed >= 256 - OVERTAKEN_BY:
+            return
+        self._sequence, self._came, self._missed = sequence, self._came + 1, self._missed + missed
+        if (sent := self._came + self._missed) >= LOSS_COUNTED_OVER:
+            self.loss, self._came, self._missed = self._missed / sent, 0, 0
+            if self.loss >= NOTABLE_LOSS:
+                text = f"about {round(self.loss, 1):.0%} of the autopilot's messages are lost"
+                self._incidents.note("packet_loss", text, now_ns)

@@ -1,0 +1,69 @@
+"""The autopilot's position and attitude, from north-east-down into east-north-up."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from twinpilot.domains.navigation.sensors import POSE, TILT, VELOCITY
+from twinpilot.runtime.types import Readings, nanoseconds
+from twinpilot.vehicles.frames import angles, turning, wrapped, yaw_rate
+
+ON_GROUND, IN_AIR, TAKING_OFF, LANDING = 1, 2, 3, 4
+
+
+class Telemetry:
+    """Heights count from where the vehicle was last grounded, and a rover's are 0."""
+
+    def __init__(self, *, flies: bool, oldest_s: float) -> None:
+        self._flies, self._oldest_ns = flies, nanoseconds(oldest_s)
+        self._position: Any = None
+        self._position_ns = self._attitude_ns = -math.inf
+        self._tilt, self._turning, self._attitude_ms = (0.0, 0.0), 0.0, 0
+        self._ground_m = 0.0
+        self.yaw, self.height_m, self.landed_state = 0.0, 0.0, 0
+
+    def on_position(self, message: Any, now_ns: int) -> bool:
+        """False if it makes no sense."""
+        values = (message.x, message.y, message.z, message.vx, message.vy, message.vz)
+        if sound := all(map(math.isfinite, values)):
+            self._position, self._position_ns = message, now_ns
+        return sound
+
+    def on_attitude(self, message: Any, now_ns: int) -> bool:
+        w, x, y, z = (
+            each / math.sqrt(2) for each in (message.q1, message.q2, message.q3, message.q4)
+        )
+        roll, pitch, yaw = angles((x + y, x - y, w - z, w + z))
+        rate = yaw_rate(roll, pitch, (message.rollspeed, -message.pitchspeed, -message.yawspeed))
+        if sound := math.isfinite(rate):
+            self._tilt, self.yaw, self._turning = (roll, pitch), yaw, rate
+            self._attitude_ns, self._attitude_ms = now_ns, message.time_boot_ms
+        return sound
+
+    def lack(self, now_ns: int) -> str:
+        if now_ns - self._attitude_ns > self._oldest_ns:
+            return "the autopilot's attitude is not coming"
+        if now_ns - self._position_ns > self._oldest_ns:
+            return "the autopilot's position is not coming; it may have no estimate yet"
+        return "the autopilot has not said whether it is landed" * (
+            self._flies and not self.landed_state
+        )
+
+    def odometry(self, now_ns: int, *, grounded: bool) -> Readings | None:
+        """If a position has come just now, and an attitude lately."""
+        if self._position_ns != now_ns or now_ns - self._attitude_ns > self._oldest_ns:
+            return None
+        at = self._position
+        if grounded or not self._flies:
+            self._ground_m = -at.z
+        self.height_m = -at.z - self._ground_m
+        yaw = wrapped(self.yaw + self._turning * (at.time_boot_ms - self._attitude_ms) * 1e-3)
+        level = turning(-yaw) @ (at.vy, at.vx, -at.vz * self._flies)
+        return {
+            POSE: np.array([at.y, at.x, self.height_m, yaw]),
+            TILT: np.array(self._tilt),
+            VELOCITY: np.array([*level, self._turning]),
+        }

@@ -1,0 +1,108 @@
+"""A UDP socket or a serial port. Nothing waits, and a read takes in only so much."""
+
+from __future__ import annotations
+
+import os
+import socket
+from contextlib import suppress
+from typing import Any, Protocol
+
+from twinpilot.extras import require
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import nanoseconds
+from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.settings import Url
+
+MOST_BYTES, MOST_DATAGRAMS = 4096, 64
+REOPEN_S = 0.5
+
+
+class Transport(Protocol):
+    def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
+        """Each piece with its sender, which on a serial port is None."""
+
+    def write(self, frame: bytes, address: Any) -> None:
+        """What cannot go at once is lost, as it might be on the way."""
+
+    def close(self) -> None: ...
+
+
+class Udp:
+    def __init__(self, url: Url) -> None:
+        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._connected = url.scheme == "udpout"
+        try:
+            (self._socket.connect if self._connected else self._socket.bind)(url[1:])
+        except (OSError, UnicodeError) as error:
+            self.close()
+            fix = "check the host" if self._connected else "give twinpilot a port of its own"
+            raise InputError(
+                f"vehicle.url: cannot use {url.place}:{url.number} ({error}); {fix}"
+            ) from None
+
+    def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
+        datagrams: list[tuple[bytes, Any]] = []
+        size = 0
+        with suppress(OSError):  # there is no more, or nobody listens at the far end
+            while len(datagrams) < MOST_DATAGRAMS and size < MOST_BYTES:
+                data, sender = self._socket.recvfrom(MOST_BYTES)
+                datagrams.append((data, sender))
+                size += len(data)
+        return datagrams
+
+    def write(self, frame: bytes, address: Any) -> None:
+        with suppress(OSError):
+            if self._connected:
+                self._socket.send(frame)
+            elif address is not None:
+                self._socket.sendto(frame, address)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Serial:
+    """A USB port vanishes when the autopilot restarts, and is opened again when it is back."""
+
+    def __init__(self, url: Url, incidents: Incidents) -> None:
+        self._url, self._incidents, self._reopen_ns = url, incidents, 0
+        try:
+            self._port: Any = self._opened()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"vehicle.url: {error}; check the device and its baud rate, that no other program "
+                "has it, and that you are in the group dialout"
+            ) from None
+
+    def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
+        if self._port is None and now_ns >= self._reopen_ns:
+            self._reopen_ns = now_ns + nanoseconds(REOPEN_S)
+            with suppress(OSError, ValueError):
+                self._port = self._opened()
+                self._incidents.note("port_back", f"{self._url.place} is open again", now_ns)
+        try:
+            data = self._port.read(MOST_BYTES) if self._port else b""
+        except OSError:
+            self.close()
+            self._incidents.note("port_lost", f"{self._url.place} has gone", now_ns)
+            return []
+        return [(data, None)] * bool(data)
+
+    def write(self, frame: bytes, address: Any) -> None:
+        if self._port is not None:
+            with suppress(OSError):  # pyserial's own write spins on a full buffer
+                os.write(self._port.fileno(), frame)
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        if port is not None:
+            with suppress(OSError):
+                port.close()
+
+    def _opened(self) -> Any:
+        return require("serial").Serial(*self._url[1:], timeout=0, exclusive=True)
+
+
+def open_transport(url: Url, incidents: Incidents) -> Transport:
+    return Serial(url, incidents) if url.scheme == "serial" else Udp(url)
