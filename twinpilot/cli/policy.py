@@ -79,8 +79,7 @@ def check(
         raise InputError("--trace and --set need --scenario, which says how the inputs are built")
     # `auto` has to pass over a provider that fails, as it would in a run.
     network = Network(file, provider or "cpu", fp16=fp16, checked=provider == "auto")
-    samples = None if network.description.stochastic else network.description.samples
-    parity = network.replay(samples) if samples else None
+    parity = network.parity()
     median_us, p99_us = _latency_us(network)
     passed = (parity is None or parity.passed) and all(finding.passed for finding in findings)
     if as_json:

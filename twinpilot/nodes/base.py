@@ -196,7 +196,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
                 message_class(kind, "vehicle.pose"),
                 self.topic(topic),
                 partial(on_message, topic),
-                _SENSOR_QOS.get(topic, qos_profile_sensor_data),
+                sensor_qos(topic),
             )
 
     def _declare_parameters(self) -> Parameters:
@@ -221,6 +221,10 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         )
         stamp = header(self.get_clock().now().nanoseconds, frame="")
         self._diagnostics.publish(DiagnosticArray(header=stamp, status=[status]))
+
+
+def sensor_qos(topic: str) -> QoSProfile:
+    return _SENSOR_QOS.get(topic, qos_profile_sensor_data)
 
 
 def command_health(last: Command | None) -> Health:

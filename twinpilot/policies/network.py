@@ -70,6 +70,11 @@ class Network:
             self.description.action, got, expected, FP16_TOLERANCE if self.fp16 else TOLERANCE
         )
 
+    def parity(self) -> Parity | None:
+        """On the file's own samples, if it has any that repeat."""
+        samples = None if self.description.stochastic else self.description.samples
+        return self.replay(samples) if samples else None
+
     def _open_first_that_works(self, model: bytes, wanted: str, fp16: bool, checked: bool) -> None:
         if fp16 and wanted not in ("tensorrt", "auto"):
             raise InputError("fp16 needs the provider tensorrt or auto")

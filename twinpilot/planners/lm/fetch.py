@@ -32,11 +32,16 @@ def download(name: str, *more_files: str) -> Path:
     return files[0].parent
 
 
-def model_file(model: str) -> Path:
+def stored_file(model: str) -> Path:
+    """Where it is, or will be once it has been fetched."""
     if names_a_file(model):
         return Path(model)
-    file = cache_folder() / f"{model.replace('/', '--')}.q8_0.gguf"
-    if not file.exists():
+    return cache_folder() / f"{model.replace('/', '--')}.q8_0.gguf"
+
+
+def model_file(model: str) -> Path:
+    file = stored_file(model)
+    if not (names_a_file(model) or file.exists()):
         try:
             require("gguf")
             print(f"Fetching {model} and converting it, once, to {file}", file=sys.stderr)
