@@ -2,7 +2,7 @@
 
 import typer
 
-from twinpilot.cli import bench, mission, policy, report, run, train
+from twinpilot.cli import bench, doctor, mission, policy, report, run, train
 
 app = typer.Typer(
     help="Put a learned policy on a car or a drone, with a planner and a gate.",
@@ -12,6 +12,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(doctor.doctor)
 app.command()(mission.mission)
 app.command()(report.report)
 app.command()(bench.bench)

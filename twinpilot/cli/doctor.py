@@ -1,0 +1,70 @@
+"""`twinpilot doctor`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from twinpilot.cli.common import AsJson, Overrides, ScenarioName, out
+from twinpilot.runtime.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from twinpilot.runtime.vehicle import Finding
+
+LONGEST_S = 600
+
+
+def doctor(
+    scenario: ScenarioName,
+    overrides: Overrides = None,
+    drive: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="PATH", help="A bag or record: estimate braking and delay."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to listen to a real vehicle.")] = 5.0,
+    record: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where records will go; nothing is written.")
+    ] = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Check this computer and the vehicle, and say how to fix what fails. Nothing moves."""
+    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.doctor.examination import examine
+
+    if not 0 < seconds <= LONGEST_S:
+        raise InputError(f"--seconds should be above 0, and at most {LONGEST_S}")
+    loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
+    with redirect_stdout(sys.stderr):  # whatever a driver prints must not end up in the JSON
+        findings = examine(loaded, drive, seconds, record)
+    failed = sum(bool(each.fix) for each in findings)
+    if as_json:
+        checks = [each._asdict() | {"passed": not each.fix} for each in findings]
+        print(json.dumps({"scenario": loaded.name, "passed": not failed, "checks": checks}))
+    else:
+        out.print(_table(loaded.name, findings))
+    if failed:
+        raise RunError(f"{failed} of {len(findings)} checks failed")
+
+
+def _table(name: str, findings: list[Finding]) -> Table:
+    table = Table(title=Text(name), show_header=False)
+    for narrowest in (4, None, None):
+        table.add_column(overflow="fold", min_width=narrowest)
+    for check, found, fix in findings:
+        told = _text(found)
+        if fix:
+            told += _text(f"Fix: {fix}", "bold", before="\n")
+        table.add_row(Text("FAIL", "red") if fix else Text("ok", "green"), _text(check), told)
+    return table
+
+
+def _text(words: str, style: str = "", before: str = "") -> Text:
+    """What a vehicle or a file says must not be able to move the cursor."""
+    return Text(before + "".join(c if c.isprintable() else " " for c in words), style)

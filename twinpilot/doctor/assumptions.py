@@ -1,0 +1,79 @@
+"""Holds the braking and the delay that the gate assumes against a recorded drive."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.doctor.drives import drives_in
+from twinpilot.doctor.stops import LETTING_GO_S, Stop, stops_in
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.vehicle import Finding
+
+FEWEST_STOPS = 3
+SLOWEST_SHARE, SLOWEST_MPS = 0.4, 0.5  # of the top speed; a stop counts from the lower of the two
+BRAKING_PLAY, DELAY_PLAY_S = 0.05, 0.01  # about the estimates' own error
+BRAKING, DELAY = "domain.braking", "gate.actuation_delay"
+
+
+def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[Finding]:
+    settings: Any = domain.settings
+    if domain.state_kind != "odometry_scan":
+        raise InputError(f"--from: the domain '{domain.name}' assumes no braking to estimate")
+    slowest_mps = min(SLOWEST_SHARE * settings.max_speed, SLOWEST_MPS)
+    drives = drives_in(path, scenario, domain)
+    stops = [stop for drive in drives for stop in stops_in(drive, slowest_mps)]
+    recipe = (
+        f"record a drive with {FEWEST_STOPS} stops or more, better ten: go straight at "
+        f"{settings.max_speed:g} m/s for a second, let the command fall to zero within "
+        f"{LETTING_GO_S:g} s, and wait until the vehicle stands"
+    )
+    timed = [stop for stop in stops if not math.isnan(stop.delay_s)]
+    if not any(speed_mps for drive in drives for _, speed_mps in drive.commands):
+        fix = f"{recipe}. It needs the driver's commands: the command topic, vehicle.takeover on "
+        fix += "ROS, or vehicle.manual on CAN"
+        delay = Finding(DELAY, "it cannot be told: the drive holds no commands", fix)
+    else:
+        delay = _untold(DELAY, timed, slowest_mps, recipe) or _delay(timed, scenario)
+    return [
+        _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, settings.braking),
+        delay,
+    ]
+
+
+def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) -> Finding | None:
+    if len(stops) >= FEWEST_STOPS:
+        return None
+    found = f"it cannot be told from {len(stops)} sudden stops from {slowest_mps:.2g} m/s or more"
+    return Finding(check, found, recipe)
+
+
+def _braking(stops: Sequence[Stop], assumed_mps2: float) -> Finding:
+    """By the weaker quartile: the gate has to be right on most stops, and one odd one is noise."""
+    weak_mps2, median_mps2 = np.percentile([stop.braking_mps2 for stop in stops], [25, 50])
+    found = f"{median_mps2:.2f} m/s², and {weak_mps2:.2f} in the weaker quarter, {_basis(stops)}"
+    fix = f"set {BRAKING} to {math.floor(weak_mps2 * 20) / 20:g}"
+    if math.isnan(stops[0].delay_s):
+        fix += "; or, if the driver braked less hard than a stop command does, record again"
+    hopeful = assumed_mps2 > weak_mps2 * (1 + BRAKING_PLAY)
+    return Finding(BRAKING, f"{found}; the gate assumes {assumed_mps2:g}", fix if hopeful else "")
+
+
+def _delay(stops: Sequence[Stop], scenario: Scenario) -> Finding:
+    median_s, slow_s = np.percentile([stop.delay_s for stop in stops], [50, 75])
+    assumed_s = scenario.gate.actuation_delay
+    found = f"{median_s:.3f} s, and {slow_s:.3f} in the slower quarter, {_basis(stops)}"
+    fix = f"set {DELAY} to {math.ceil(round(slow_s * 100, 6)) / 100:g}"
+    hopeful = assumed_s < slow_s - DELAY_PLAY_S
+    return Finding(DELAY, f"{found}; the gate assumes {assumed_s:g}", fix if hopeful else "")
+
+
+def _basis(stops: Sequence[Stop]) -> str:
+    speeds_mps = [stop.speed_mps for stop in stops]
+    return f"over {len(stops)} stops from {min(speeds_mps):.2g} to {max(speeds_mps):.2g} m/s"

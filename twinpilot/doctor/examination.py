@@ -1,0 +1,34 @@
+"""Runs every check that applies to a scenario. Bad input raises; all else is a finding."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from twinpilot.assembly.building import build_domain, build_gate, build_simulator
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.doctor.assumptions import assumption_findings
+from twinpilot.doctor.host import disk_finding, priority_finding
+from twinpilot.doctor.listening import listen
+from twinpilot.doctor.models import model_findings
+from twinpilot.doctor.policy import policy_findings
+from twinpilot.doctor.ticks import tick_finding
+from twinpilot.runtime.vehicle import Finding
+
+
+def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Path) -> list[Finding]:
+    domain = build_domain(scenario)
+    gate = build_gate(scenario, domain)
+    # What may be bad input comes before the listening, so that nobody waits to hear of it.
+    assumptions = assumption_findings(scenario, domain, drive) if drive else []
+    findings = policy_findings(scenario, domain)
+    policy_runs = not any(each.fix for each in findings)
+    if scenario.simulated:
+        build_simulator(scenario, domain).close()
+        vehicle, readings = [], None
+    else:
+        vehicle, readings = listen(scenario, domain, seconds)
+        vehicle.append(priority_finding())
+    if policy_runs:
+        findings.append(tick_finding(scenario, domain, gate, readings or domain.sensors.example()))
+    findings += model_findings(scenario, domain)
+    return [*findings, *vehicle, disk_finding(records), *assumptions]

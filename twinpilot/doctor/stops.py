@@ -1,0 +1,144 @@
+"""Finds the full stops in a drive, and measures each one's delay and braking.
+
+The speed is fitted with three straight lines: still changing, steady, and braking. The delay runs
+from the command to where the last begins. The braking is the constant deceleration that would have
+stopped the vehicle in the same distance from there, so a slow tail counts as the gate needs it to.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.doctor.drives import Drive, Samples
+from twinpilot.runtime.types import FloatArray
+
+STOP_MPS = 0.01  # a command under this is a stop
+LETTING_GO_S = 0.2  # in which the command has to fall to nothing, or the driver sets the pace
+LEAD_S = 0.4  # of speeds before the command
+LONGEST_STOP_S = 10.0
+LONGEST_GAP_S = 0.25
+LONGEST_DELAY_S = 2.5
+GRID_S, MOST_FITTED = 0.002, 200
+STEADY_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 1.0)  # tried between speeding up and braking
+NOISES = 8  # a stop from a speed under this many standard deviations shows nothing
+FITTED_DOWN_TO = 0.25  # of the speed
+
+
+class Stop(NamedTuple):
+    """`delay_s` is NaN if the drive has no commands."""
+
+    speed_mps: float
+    braking_mps2: float
+    delay_s: float
+
+
+class _Series(NamedTuple):
+    times_s: FloatArray
+    mps: FloatArray
+
+    def between(self, from_s: float, to_s: float) -> _Series:
+        part = slice(*np.searchsorted(self.times_s, [from_s, to_s]))
+        return _Series(self.times_s[part], self.mps[part])
+
+
+def stops_in(drive: Drive, slowest_mps: float) -> list[Stop]:
+    """Those from `slowest_mps` or more, forward or backward."""
+    speeds, commands = _series(drive.speeds), _series(drive.commands)
+    if len(speeds.mps) < 10:
+        return []
+    speeds = _Series(speeds.times_s, _without_spikes(speeds.mps))
+    noise_mps = _noise_mps(speeds.mps)
+    slowest_mps = max(slowest_mps, NOISES * noise_mps)
+    commanded = bool((np.abs(commands.mps) > STOP_MPS).any())
+    spells = _commanded(commands) if commanded else _seen(speeds, slowest_mps)
+    stops = [_measured(speeds, *spell, noise_mps) for spell in spells]
+    return [
+        stop if commanded else stop._replace(delay_s=math.nan)
+        for stop in stops
+        if stop and stop.speed_mps >= slowest_mps
+    ]
+
+
+def _series(samples: Samples) -> _Series:
+    rows = np.array(samples, np.float64).reshape(-1, 2)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return _Series(*rows[np.argsort(rows[:, 0], kind="stable")].T)
+
+
+def _noise_mps(mps: FloatArray) -> float:
+    """From second differences, which a steady speed and a steady ramp both lack."""
+    return float(1.4826 * np.median(np.abs(np.diff(mps, 2))) / math.sqrt(6))
+
+
+def _without_spikes(mps: FloatArray) -> FloatArray:
+    padded = np.pad(mps, 2, mode="edge")
+    medians = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
+    return np.where(np.abs(mps - medians) > 5 * _noise_mps(mps) + 0.2, medians, mps)
+
+
+def _commanded(commands: _Series) -> Iterator[tuple[float, float]]:
+    """When each sudden stop was commanded, and until when it stood."""
+    times_s, asked_mps = commands.times_s, np.abs(commands.mps)
+    changes = np.flatnonzero(np.diff(asked_mps > STOP_MPS)) + 1
+    for at, until in pairwise([*changes, None]):
+        if asked_mps[at] > STOP_MPS:
+            continue
+        # A stick takes a few samples to spring back. The one before them is the command in force.
+        held = max(int(np.searchsorted(times_s, times_s[at] - LETTING_GO_S)) - 1, 0)
+        earlier = max(int(np.searchsorted(times_s, times_s[held] - LETTING_GO_S)) - 1, 0)
+        top_mps = asked_mps[earlier:at].max()
+        if len(high := np.flatnonzero(asked_mps[held:at] >= 0.9 * top_mps)):
+            yield times_s[held + high[-1] + 1], math.inf if until is None else times_s[until]
+
+
+def _seen(speeds: _Series, slowest_mps: float) -> Iterator[tuple[float, float]]:
+    """With no commands: shortly before each fall to rest began."""
+    times_s, mps, moved = speeds.times_s, np.abs(speeds.mps), False
+    for at, speed_mps in enumerate(mps.tolist()):
+        moved |= speed_mps >= slowest_mps
+        if moved and speed_mps < 0.2 * slowest_mps:
+            moved, top = False, at
+            while (earlier := int(np.searchsorted(times_s, times_s[top] - LEAD_S / 2))) < top:
+                fall_mps2 = (mps[top] - mps[at]) / max(times_s[at] - times_s[top], GRID_S)
+                if mps[earlier] - mps[top] <= 0.3 * fall_mps2 * (times_s[top] - times_s[earlier]):
+                    break
+                top = earlier
+            yield times_s[top] - LEAD_S / 2, math.inf
+
+
+def _measured(speeds: _Series, from_s: float, until_s: float, noise_mps: float) -> Stop | None:
+    """None unless the vehicle came to rest, with no gap in the readings, before `until_s`."""
+    times_s, mps = speeds.between(from_s - LEAD_S, min(from_s + LONGEST_STOP_S, until_s))
+    times_s, lead = times_s - from_s, mps[times_s <= from_s]
+    if len(lead) < 2:
+        return None
+    mps, start_mps = mps * np.sign(lead[-1]), abs(lead[-2:].mean())
+    slow = np.flatnonzero((times_s > 0) & (mps < FITTED_DOWN_TO * start_mps))
+    still = np.flatnonzero((times_s > 0) & (mps < max(0.02 * start_mps, noise_mps)))
+    if not (len(slow) and len(still)) or np.diff(times_s[: still[0] + 1]).max() > LONGEST_GAP_S:
+        return None
+    onset_s, speed_mps = _onset(times_s[: slow[0] + 1], mps[: slow[0] + 1])
+    braking = (times_s > onset_s) & (times_s <= times_s[still[0]])
+    path_s, path_mps = np.append(onset_s, times_s[braking]), np.append(speed_mps, mps[braking])
+    distance_m = float(np.diff(path_s) @ (path_mps[1:] + path_mps[:-1]) / 2)
+    return Stop(speed_mps, speed_mps**2 / (2 * distance_m), onset_s) if distance_m > 0 else None
+
+
+def _onset(times_s: FloatArray, mps: FloatArray) -> tuple[float, float]:
+    """When braking sets in, and the speed then, by least squares over a grid of both corners."""
+    every = math.ceil(len(mps) / MOST_FITTED)
+    corners_s = np.arange(0, np.clip(times_s[-2], GRID_S, LONGEST_DELAY_S), GRID_S)
+    since_s, mps = times_s[::every] - corners_s[:, None], mps[::every]
+    fits = []
+    for steady_s in STEADY_S:
+        lines = np.stack([since_s**0, (since_s + steady_s).clip(max=0), since_s.clip(min=0)], -1)
+        weights = np.linalg.pinv(lines) @ mps
+        misses = ((np.einsum("cti,ci->ct", lines, weights) - mps) ** 2).sum(axis=1)
+        best = misses.argmin()
+        fits.append((float(misses[best]), float(corners_s[best]), float(weights[best, 0])))
+    return min(fits)[1:]

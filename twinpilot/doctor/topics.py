@@ -1,0 +1,169 @@
+"""The robot's ROS topics: who is on each, at what rate and QoS, and in which frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
+from twinpilot.assembly.vehicles import senses, vehicle_settings
+from twinpilot.doctor.frames import Frames
+from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
+from twinpilot.nodes.messages import message_class
+from twinpilot.nodes.survey import Endpoint, Survey, Traffic, type_name
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import State
+from twinpilot.runtime.vehicle import Finding, Vehicle
+from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.ranges import Ranged
+
+STATIC_TF = "/tf_static"
+_RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
+
+
+class Topics:
+    def __init__(
+        self,
+        survey: Survey,
+        scenario: Scenario,
+        context: VehicleContext,
+        vehicle: Vehicle | None,
+        on_state: Callable[[State, int], None],
+    ) -> None:
+        check_robot(scenario, context.domain)
+        self._survey, self._scenario, self._context = survey, scenario, context
+        self._vehicle, self._on_state, self.wait = vehicle, on_state, survey.wait
+        settings = self._settings = vehicle_settings(scenario)
+        self._source = None if senses(scenario) else robot_states(scenario, context)
+        self._sensors = {
+            name: survey.listen(self._named(name), kind, partial(self._receive, name), name)
+            for name, kind in sensor_topics(scenario, context).items()
+        }
+        self._frames = Frames(context.domain, settings)
+        try:
+            kind = message_class("tf2_msgs/TFMessage", "")
+            survey.listen(self._named(STATIC_TF), kind, self._frames.note_static, STATIC_TF)
+        except InputError:
+            pass  # then the lidar's mount is not compared
+        self._deadman = self._takeover = None
+        if (deadman := settings.deadman) is not None:
+            name = "std_msgs/Bool" if deadman.button is None else "sensor_msgs/Joy"
+            self._deadman = survey.listen(deadman.topic, message_class(name, ""), _ignore)
+        on_ros = scenario.settings.vehicle.name == ROS_ROBOT
+        self._sink = robot_commands(scenario, context) if on_ros else None
+        if self._sink is not None and (topic := context.block.get("takeover")):
+            self._takeover = survey.listen(topic, self._sink.message_type, _ignore)
+
+    def findings(self) -> list[Finding]:
+        findings = [self._sensor(name, traffic) for name, traffic in self._sensors.items()]
+        findings += self._frames.findings({n: each.last for n, each in self._sensors.items()})
+        if self._sink is not None:
+            findings.append(self._commands(self._sink.topic, type_name(self._sink.message_type)))
+        if self._takeover is not None:
+            unheard = self._unheard("takeover", self._takeover, "vehicle.takeover")
+            findings.append(unheard or Finding("takeover", self._described(self._takeover)))
+        if self._deadman is not None:
+            unheard = self._unheard("deadman", self._deadman, "vehicle.deadman.topic")
+            findings.append(unheard or self._switch(self._deadman))
+        return findings
+
+    def _named(self, name: str) -> str:
+        return self._settings.topics.get(name, name)
+
+    def _receive(self, name: str, message: Any, now_ns: int) -> None:
+        if self._source is not None:
+            if state := self._source.receive(name, message, now_ns):
+                self._on_state(state, now_ns)
+        elif isinstance(self._vehicle, Ranged):
+            self._vehicle.ranges.receive(name, message, now_ns)
+
+    def _sensor(self, name: str, traffic: Traffic) -> Finding:
+        check, wiring = f"topic {name}", self._context.domain.wiring
+        wires = [each for each in wiring.readings.values() if each.topic == name] if wiring else []
+        optional = name == STATIC_TF or (wires and all(w.default is not None for w in wires))
+        if optional and not self._survey.publishers(traffic.topic):
+            return Finding(check, f"nothing publishes {traffic.topic}, which it can do without")
+        if unheard := self._unheard(check, traffic, f"vehicle.topics.{name}"):
+            return unheard
+        if not (traffic.arrivals_ns or optional):
+            fix = f"see that its driver works, with: ros2 topic hz {traffic.topic}"
+            return Finding(check, self._described(traffic), fix)
+        publishers = self._survey.publishers(traffic.topic)
+        if len(publishers) > 1 and not (name.startswith("/tf") or wires):
+            return Finding(check, self._described(traffic), "let only one node publish it")
+        return Finding(check, self._described(traffic))
+
+    def _unheard(self, check: str, traffic: Traffic, key: str) -> Finding | None:
+        """Why nothing can come, if so."""
+        topic, wanted = traffic.topic, traffic.message_type
+        publishers = self._survey.publishers(topic, traffic.qos)
+        if not any(each.message_type == wanted for each in publishers):
+            others = [f"{each.node} publishes {each.message_type}" for each in publishers]
+            found = f"{others[0]} on {topic}" if others else f"nothing publishes {topic}"
+            fix = self._elsewhere(key, wanted, topic) or "start its node, in this ROS_DOMAIN_ID"
+            return Finding(check, f"{found}; it should carry {wanted}", fix)
+        for each in filter(lambda each: each.clash, publishers):
+            found = f"{each.node} publishes {topic} as {each.qos}: {each.clash}"
+            return Finding(check, found, "change that publisher's QoS")
+        return None
+
+    def _elsewhere(self, key: str, message_type: str, topic: str) -> str:
+        candidates = self._survey.topics_of(message_type, but=topic)[:4]
+        return f"set {key} to {' or '.join(candidates)}" * bool(candidates)
+
+    def _described(self, traffic: Traffic) -> str:
+        gaps_s = np.diff(traffic.arrivals_ns) * 1e-9
+        pace = ("silent", "one message")[len(traffic.arrivals_ns) == 1]
+        if len(gaps_s):
+            pace = f"{1 / gaps_s.mean():.3g} Hz, longest gap {gaps_s.max():.2g} s"
+        senders = _listed(self._survey.publishers(traffic.topic))
+        frame = getattr(getattr(traffic.last, "header", None), "frame_id", "")
+        return f"{traffic.topic} from {senders}: {pace}" + f", in frame '{frame}'" * bool(frame)
+
+    def _commands(self, name: str, wanted: str) -> Finding:
+        check, topic = f"topic {name}", self._survey.full_name(self._named(name))
+        listeners = self._survey.listeners(topic)
+        listeners = [e for e in listeners if not any(part in e.node for part in _RECORDERS)]
+        if not listeners:
+            fix = self._elsewhere(f"vehicle.topics.{name}", wanted, topic)
+            return Finding(check, f"nothing listens on {topic}", fix or "start the robot's base")
+        if not (fitting := [each for each in listeners if each.message_type == wanted]):
+            theirs = listeners[0].message_type
+            forms = [key for key, form in COMMAND_FORMS.items() if form.message_type == theirs]
+            key = "vehicle.command" if self._context.drivetrain else "domain.command.type"
+            value = forms[0] if forms and self._context.drivetrain else f"one for {theirs}"
+            found = f"{listeners[0].node} takes {theirs} on {topic}, and we send {wanted}"
+            return Finding(check, found, f"set {key} to {value}")
+        for each in filter(lambda each: each.clash, fitting):
+            found = f"{each.node} listens on {topic} as {each.qos}: {each.clash}"
+            return Finding(check, found, "have it subscribe as volatile, with no deadline")
+        if rivals := self._survey.publishers(topic):
+            found = f"{_listed(rivals)} also publishes on {topic}, and would bypass the gate"
+            return Finding(check, found, "stop it, or put both behind a mux")
+        return Finding(check, f"{topic} to {_listed(fitting)}; no other publisher")
+
+    def _switch(self, traffic: Traffic) -> Finding:
+        """Many a switch is silent until it is held, which is as it should be."""
+        deadman, found = self._settings.deadman, self._described(traffic)
+        assert deadman is not None
+        buttons = getattr(traffic.last, "buttons", None)
+        if buttons is not None and len(buttons) <= (deadman.button or 0):
+            fix = "set vehicle.deadman.button to one of them, counting from 0"
+            return Finding("deadman", f"{found}; it has {len(buttons)} buttons", fix)
+        gaps_s = np.diff(traffic.arrivals_ns) * 1e-9
+        if len(gaps_s) and np.median(gaps_s) > deadman.timeout:
+            fix = "have it repeat itself faster than vehicle.deadman.timeout (joy: autorepeat_rate)"
+            return Finding("deadman", found, fix)
+        return Finding("deadman", found)
+
+
+def _listed(endpoints: list[Endpoint]) -> str:
+    return ", ".join(sorted({f"{each.node} ({each.qos})" for each in endpoints}))
+
+
+def _ignore(message: Any, now_ns: int) -> None:
+    pass

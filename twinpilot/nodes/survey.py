@@ -1,0 +1,122 @@
+"""Looks at the ROS graph and listens to it, for `twinpilot doctor`. It publishes no command."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import rclpy
+from rclpy.exceptions import InvalidNamespaceException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import QoSCompatibility, qos_check_compatible
+
+from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
+from twinpilot.nodes.main import ros_context
+from twinpilot.runtime.errors import InputError
+
+
+class Endpoint(NamedTuple):
+    """Another node's publisher or subscription. `clash` says why its QoS cannot meet ours."""
+
+    node: str
+    message_type: str
+    qos: str
+    clash: str
+
+
+@dataclass
+class Traffic:
+    """`topic` is the full name, and `message_type` like `nav_msgs/Odometry`."""
+
+    topic: str
+    message_type: str
+    qos: Any
+    arrivals_ns: list[int] = field(default_factory=list)
+    last: Any = None
+
+
+class Survey:
+    def __init__(self, node: Any, executor: Any) -> None:
+        self._node, self._executor = node, executor
+
+    def listen(
+        self, topic: str, kind: type, on_message: Callable[[Any, int], None], known_as: str = ""
+    ) -> Traffic:
+        """With the QoS that the nodes use for the topic that they know by the name `known_as`."""
+        traffic = Traffic(self.full_name(topic), type_name(kind), sensor_qos(known_as))
+
+        def receive(message: Any) -> None:
+            traffic.last = message
+            traffic.arrivals_ns.append(now_ns())
+            on_message(message, traffic.arrivals_ns[-1])
+
+        self._node.create_subscription(kind, topic, receive, traffic.qos)
+        return traffic
+
+    def wait(self, seconds: float) -> None:
+        """For one message, at most."""
+        self._executor.spin_once(timeout_sec=seconds)
+
+    def full_name(self, topic: str) -> str:
+        return str(self._node.resolve_topic_name(topic))
+
+    def publishers(self, topic: str, our_qos: Any = LATEST) -> list[Endpoint]:
+        infos = self._node.get_publishers_info_by_topic(topic)
+        return [_endpoint(each, each.qos_profile, our_qos) for each in infos]
+
+    def listeners(self, topic: str) -> list[Endpoint]:
+        """Each as it would meet the gate's publisher of commands."""
+        infos = self._node.get_subscriptions_info_by_topic(topic)
+        return [_endpoint(each, LATEST, each.qos_profile) for each in infos]
+
+    def topics_of(self, message_type: str, but: str) -> list[str]:
+        return sorted(
+            topic
+            for topic, kinds in self._node.get_topic_names_and_types()
+            if topic != but and message_type in map(_shortened, kinds)
+        )
+
+
+@contextmanager
+def surveying() -> Iterator[Survey]:
+    """In `ROS_NAMESPACE`, as `twinpilot run` would be."""
+    namespace = "/" + os.environ.get("ROS_NAMESPACE", "").strip("/")
+    with ros_context([]):
+        try:
+            node = rclpy.create_node(
+                f"twinpilot_doctor_{os.getpid()}",
+                namespace=namespace,
+                enable_rosout=False,
+                start_parameter_services=False,
+            )
+        except InvalidNamespaceException:
+            raise InputError(f"ROS_NAMESPACE: '{namespace}' is not a valid namespace") from None
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        try:
+            yield Survey(node, executor)
+        finally:
+            executor.shutdown()
+            node.destroy_node()
+
+
+def type_name(kind: type) -> str:
+    return f"{kind.__module__.split('.')[0]}/{kind.__name__}"
+
+
+def _shortened(message_type: str) -> str:
+    return message_type.replace("/msg/", "/")
+
+
+def _endpoint(info: Any, offered: Any, wanted: Any) -> Endpoint:
+    verdict, reason = qos_check_compatible(offered, wanted)
+    qos = f"{info.qos_profile.reliability.name} {info.qos_profile.durability.name}"
+    return Endpoint(
+        f"{info.node_namespace.rstrip('/')}/{info.node_name}",
+        _shortened(info.topic_type),
+        qos.lower().replace("_", "-"),
+        reason.replace("ERROR: ", "").strip("; ") if verdict == QoSCompatibility.ERROR else "",
+    )
