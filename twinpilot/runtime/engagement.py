@@ -97,9 +97,10 @@ class Engagement:
 
     def handle(self, cause: Cause, now_ns: int, detail: str = "") -> ModeChange | None:
         if self.allows(cause):
+            had_it = self.commanding and self.mode is not Mode.ENGAGING
             self.mode, self._since_ns = TRANSITIONS[cause][1], now_ns
             # An emergency stop holds a vehicle that we had, and never seizes one from a person.
-            self.commanding = self.mode in _COMMANDING or (self.commanding and cause is Cause.STOP)
+            self.commanding = self.mode in _COMMANDING or (had_it and cause is Cause.STOP)
         elif self.commanding and cause in (Cause.TAKEOVER, Cause.FINISHED):
             self.commanding = False  # the emergency stop stays latched, and lets go
         else:
