@@ -12,6 +12,7 @@ from twinpilot.runtime.types import Command
 # Each module's `peer(kind)` gives one that stands in open space, ready to be engaged.
 PEERS = {
     "peers.plain": ["plain"],
+    "peers.autopilot": ["px4", "ardupilot", "ardupilot-rover"],
     "peers.can_car": ["can"],
     "peers.ros": ["twist", "twist_stamped", "ackermann"],
 }

@@ -4,10 +4,10 @@ import math
 import random
 
 import numpy as np
+
 from peers.autopilot_links import Udp
 from peers.autopilot_rules import FIRMWARES
 from peers.autopilot_wire import Speaker, parse
-
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loading import load_scenario
 

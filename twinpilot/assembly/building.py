@@ -23,6 +23,7 @@ from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.types import Mission
 from twinpilot.runtime.vehicle import Simulator
+from twinpilot.vehicles.outputs import refuse_low_level
 
 
 def build_domain(scenario: Scenario) -> Domain:
@@ -47,10 +48,15 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
     with explaining(scenario.origins):
         if settings.file in BUILT_IN_POLICIES:
             raise SettingError("policy", f"the domain has no '{settings.file}' policy")
+        check = refuse_low_level if scenario.settings.vehicle.name == "mavlink" else lambda *_: None
+        check("policy", settings.output.order or ())
         try:
-            return build_file_policy(settings, domain)
+            policy = build_file_policy(settings, domain)
         except InputError as error:
             raise SettingError("policy", str(error).removeprefix("policy file ")) from None
+        action = policy.network.description.action
+        check("policy", [action.output, *getattr(action, "names", ())])
+        return policy
 
 
 def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:

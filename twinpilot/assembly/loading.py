@@ -37,6 +37,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "mission.adapter": lambda value: True,
     "planner.options.map": lambda value: True,
     "vehicle.dbc": lambda value: True,
+    "vehicle.key_file": lambda value: True,
     "sim.world": lambda value: bool(Path(value).suffix),
 }
 

@@ -94,7 +94,8 @@ class Codec:
     def _frame(self, data: bytes, at: int, end: int, now_ns: int) -> Frame | None:
         raw = data[at:end]
         v2 = raw[0] == V2
-        frame = Frame(*raw[4:7], int.from_bytes(raw[7:10], "little")) if v2 else Frame(*raw[2:6])
+        sequence, system, component, *id_bytes = raw[4:10] if v2 else raw[2:6]
+        frame = Frame(sequence, system, component, int.from_bytes(id_bytes, "little"))
         if frame.id not in NAMES:
             # Another dialect's checksum cannot be checked, but a frame is followed by a frame.
             return frame if end == len(data) or _START.match(data, end) else None

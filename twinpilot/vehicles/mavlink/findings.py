@@ -87,7 +87,7 @@ def _failsafes(autopilot: Autopilot) -> Iterator[Finding]:
 
 
 def _stale_turn(domain: NavigationSettings, stands_s: float) -> Finding:
-    """The gate takes a velocity to turn with the body, but an autopilot holds it over the ground."""
+    """The gate takes a velocity to turn with the body, but an autopilot holds its direction."""
     off_m_per_turn = domain.max_speed * stands_s**2 / 2
     off_m = off_m_per_turn * domain.max_turn_rate
     found = f"if the link fails in a turn, the drone may end {off_m:.2f} m off the checked path"

@@ -19,7 +19,7 @@ _NO_VEHICLES = (6, 18, 26, 27, 30)  # ground station, computer, gimbal, transpon
 
 def _is_autopilots(frame: Frame) -> bool:
     heartbeat = frame.message if frame.id == HEARTBEAT else None
-    return bool(heartbeat) and (
+    return heartbeat is not None and (
         heartbeat.autopilot != _NO_AUTOPILOT and heartbeat.type not in _NO_VEHICLES
     )
 

@@ -11,11 +11,11 @@ from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.mavlink.findings import examine
 from twinpilot.vehicles.mavlink.keys import signing_key
-from twinpilot.vehicles.mavlink.outputs import refuse_low_level
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import Signer
 from twinpilot.vehicles.mavlink.transport import Transport, open_transport
+from twinpilot.vehicles.outputs import refuse_low_level
 from twinpilot.vehicles.topics.robot import range_topics
 
 
