@@ -118,7 +118,7 @@ def test_a_setpoint_survives_its_twist(name, setpoint, twist):
     [("rover", 0, (3, 4)), ("uav", 0, (3, 4, 1.2)), ("uav", 2, (3, 4, 2)), ("uav", -1, (3, 4, 0))],
 )
 def test_a_goal_pose_becomes_a_goal(name, z, goal):
-    from twinpilot.nodes.interface import goal_source
+    from twinpilot.vehicles.topics.goals import goal_source
 
     source = goal_source(built(name)[0])
     assert source.decode(goal_pose(3, 4, z), "odom") == goal

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from twinpilot.nodes.base import LATEST, TwinpilotNode
-from twinpilot.nodes.interface import goal_source
-from twinpilot.nodes.messages import GoalSource
+from twinpilot.nodes.messages import message_class
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_EPISODE, Goal
 from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.goals import GoalSource, goal_source
 
 
 class GoalInbox:
@@ -32,11 +32,12 @@ class GoalInbox:
         if simulated:
             node.listen_for("goal", Goal, self._hold)
         if source := goal_source(node.domain):
+            kind = message_class(source.message_type, "domain.name")
             names = {node.resolve_topic_name(node.topic(source.topic))}
             # RViz cannot guess a simulation's namespace. Real robots must not share one goal.
             for name in names | ({f"/{source.topic}"} if simulated else set()):
                 callback = partial(self._on_message, source)
-                node.create_subscription(source.message_type, name, callback, LATEST)
+                node.create_subscription(kind, name, callback, LATEST)
 
     def deliver(self) -> None:
         """Call when an episode begins, since its goal may have overtaken the announcement."""

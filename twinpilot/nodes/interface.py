@@ -10,7 +10,6 @@ from twinpilot.assembly.vehicles import senses, vehicle_context, vehicle_setting
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
-    GoalSource,
     Relayed,
     SimulatedCommands,
     SimulatedStates,
@@ -18,7 +17,6 @@ from twinpilot.nodes.messages import (
     Values,
     message_class,
 )
-from twinpilot.nodes.navigation.goals import PoseGoals
 from twinpilot.nodes.navigation.simulated import OdometryScan
 from twinpilot.nodes.navigation.twist import Twists
 from twinpilot.nodes.wired import WiredCommand, WiredStates, check_topic_name
@@ -29,6 +27,7 @@ from twinpilot.runtime.wiring import Wiring
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.goals import goal_source
 from twinpilot.vehicles.topics.robot import BY_STATE_KIND, range_topics
 
 # Each is made from the domain's settings.
@@ -43,7 +42,6 @@ COMMAND_MESSAGES: dict[str, Callable[[Any], SimulatedCommands]] = {
     "lane_speed": lambda _: Values("lane", "speed"),
     "twist": Twists,
 }
-_GOALS: dict[str, Callable[[Any], GoalSource]] = {"odometry_scan": PoseGoals}
 
 
 def simulated_interface(domain: Domain) -> tuple[SimulatedStates, SimulatedCommands]:
@@ -81,11 +79,6 @@ def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | Wire
     )
     with explaining(scenario.origins):
         return WiredCommand(_wiring(context.domain).command, extremes)
-
-
-def goal_source(domain: Domain) -> GoalSource | None:
-    make = _GOALS.get(domain.state_kind)
-    return make(domain.settings) if make else None
 
 
 def sensor_topics(scenario: Scenario, context: VehicleContext) -> dict[str, type]:

@@ -21,7 +21,7 @@ from std_msgs.msg import Header, String
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.packing import pack, unpack
-from twinpilot.runtime.types import NO_EPISODE, FloatArray, Point, Readings, Setpoint, State
+from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.runtime.wire import WireError
 from twinpilot.vehicles.topics.fields import BODY_FRAME, WORLD_FRAME, cloud_rows, stamp_ns_of
 
@@ -55,14 +55,6 @@ class CommandSink(Protocol):
 class SimulatedCommands(CommandSink, Protocol):
     def decode(self, message: Any) -> Setpoint:
         """Empty if the message holds no setpoint."""
-
-
-class GoalSource(Protocol):
-    topic: str
-    message_type: type
-
-    def decode(self, message: Any, frame: str) -> Point:
-        """A goal that cannot be used by a vehicle whose states are in `frame` raises InputError."""
 
 
 class SimulatedStates(ABC):

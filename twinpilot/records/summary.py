@@ -152,7 +152,6 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]
     for name, each in summary["figures"].items():
         spread = " ({least:.2f} to {most:.2f})".format(**each) * (each["least"] < each["most"])
-        rows.append(
-            (re.sub(r" (m|s)$", r" (\1)", name.replace("_", " ")), f"{each['mean']:.2f}{spread}")
-        )
+        label = re.sub(r" (m|s|m/s)$", r" (\1)", name.replace("_mps", " m/s").replace("_", " "))
+        rows.append((label, f"{each['mean']:.2f}{spread}"))
     return rows

@@ -72,7 +72,7 @@ class TrafficStates:
         self._jumps.note(fix.stamp_ns, pose, [*over_road, velocity[3]])
         self._jumped |= self._jumps.jumped  # a tick may be longer than a jump's settling
         if not self._jumps.jumped:
-            self._drivetrain.note(Ego(pose[1], pose[3], velocity[0]), now_ns)
+            self._drivetrain.note(Ego(pose[1], pose[3], velocity[0], velocity[3]), now_ns)
         if not self._pacer.is_tick(fix.stamp_ns):
             return None
         cars, fault = np.array([[*pose[:2], *over_road[:2]]]), ""

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import math
-from typing import Any
-
-from geometry_msgs.msg import PoseStamped
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from twinpilot.domains.navigation.body import MULTIROTOR, body_from
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Point
 
 
+class GoalSource(Protocol):
+    topic: str
+    message_type: str
+
+    def decode(self, message: Any, frame: str) -> Point:
+        """A goal that cannot be used by a vehicle whose states are in `frame` raises InputError."""
+
+
 class PoseGoals:
     topic = "goal_pose"
-    message_type: type = PoseStamped
+    message_type = "geometry_msgs/PoseStamped"
 
     def __init__(self, settings: NavigationSettings) -> None:
         self._flies = body_from(settings).kind == MULTIROTOR
@@ -35,3 +43,11 @@ class PoseGoals:
         # RViz always says 0, which must not land the drone; a height below the ground does.
         height_m = self._cruise_height_m if position.z == 0 else max(position.z, 0.0)
         return position.x, position.y, height_m
+
+
+_GOALS: dict[str, Callable[[Any], GoalSource]] = {"odometry_scan": PoseGoals}
+
+
+def goal_source(domain: Domain) -> GoalSource | None:
+    make = _GOALS.get(domain.state_kind)
+    return make(domain.settings) if make else None
