@@ -22,9 +22,10 @@ def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Pat
     assumptions = assumption_findings(scenario, domain, drive) if drive else []
     findings = policy_findings(scenario, domain)
     policy_runs = not any(each.fix for each in findings)
+    vehicle: list[Finding] = []
     if scenario.simulated:
         build_simulator(scenario, domain).close()
-        vehicle, readings = [], None
+        readings = None
     else:
         vehicle, readings = listen(scenario, domain, seconds)
         vehicle.append(priority_finding())

@@ -55,10 +55,10 @@ def _ticks_s(
     while len(seconds) < MOST_TICKS and sum(seconds) < LONGEST_S:
         episode, tick = divmod(len(seconds), TICKS_AN_EPISODE)
         now_ns = len(seconds) * nanoseconds(domain.period_s)
-        opening = [Reset(episode), Goal(episode, situation.goal)][: 1 + bool(situation.goal)]
-        for event in opening if tick == 0 else ():
-            gate.handle(event, now_ns)
-            pilot.handle(event, now_ns)
+        for part in (gate, pilot) if tick == 0 else ():
+            part.handle(Reset(episode), now_ns)
+            if situation.goal:
+                part.handle(Goal(episode, situation.goal), now_ns)
         state, started_s = State(episode, now_ns, readings), time.perf_counter()
         gate.handle(state, now_ns)
         for output in pilot.handle(state, now_ns):

@@ -99,21 +99,18 @@ class Topics:
 
     def _unheard(self, check: str, traffic: Traffic, key: str) -> Finding | None:
         """Why nothing can come, if so."""
-        topic, wanted = traffic.topic, traffic.message_type
-        publishers = self._survey.publishers(topic, traffic.qos)
+        survey, topic, wanted = self._survey, traffic.topic, traffic.message_type
+        publishers = survey.publishers(topic, traffic.qos)
         if not any(each.message_type == wanted for each in publishers):
             others = [f"{each.node} publishes {each.message_type}" for each in publishers]
             found = f"{others[0]} on {topic}" if others else f"nothing publishes {topic}"
-            fix = self._elsewhere(key, wanted, topic) or "start its node, in this ROS_DOMAIN_ID"
+            alike = [each for each in survey.topics_of(wanted) if survey.publishers(each)]
+            fix = _renaming(key, alike) or "start its node, in this ROS_DOMAIN_ID"
             return Finding(check, f"{found}; it should carry {wanted}", fix)
         for each in filter(lambda each: each.clash, publishers):
             found = f"{each.node} publishes {topic} as {each.qos}: {each.clash}"
             return Finding(check, found, "change that publisher's QoS")
         return None
-
-    def _elsewhere(self, key: str, message_type: str, topic: str) -> str:
-        candidates = self._survey.topics_of(message_type, but=topic)[:4]
-        return f"set {key} to {' or '.join(candidates)}" * bool(candidates)
 
     def _described(self, traffic: Traffic) -> str:
         gaps_s = np.diff(traffic.arrivals_ns) * 1e-9
@@ -126,10 +123,10 @@ class Topics:
 
     def _commands(self, name: str, wanted: str) -> Finding:
         check, topic = f"topic {name}", self._survey.full_name(self._named(name))
-        listeners = self._survey.listeners(topic)
-        listeners = [e for e in listeners if not any(part in e.node for part in _RECORDERS)]
-        if not listeners:
-            fix = self._elsewhere(f"vehicle.topics.{name}", wanted, topic)
+        if not (listeners := self._drivers(topic)):
+            # A topic that has a publisher may be a mux's output, and writing there bypasses it.
+            free = [t for t in self._survey.topics_of(wanted) if not self._survey.publishers(t)]
+            fix = _renaming(f"vehicle.topics.{name}", list(filter(self._drivers, free)))
             return Finding(check, f"nothing listens on {topic}", fix or "start the robot's base")
         if not (fitting := [each for each in listeners if each.message_type == wanted]):
             theirs = listeners[0].message_type
@@ -146,6 +143,10 @@ class Topics:
             return Finding(check, found, "stop it, or put both behind a mux")
         return Finding(check, f"{topic} to {_listed(fitting)}; no other publisher")
 
+    def _drivers(self, topic: str) -> list[Endpoint]:
+        listeners = self._survey.listeners(topic)
+        return [each for each in listeners if not any(part in each.node for part in _RECORDERS)]
+
     def _switch(self, traffic: Traffic) -> Finding:
         """Many a switch is silent until it is held, which is as it should be."""
         deadman, found = self._settings.deadman, self._described(traffic)
@@ -159,6 +160,10 @@ class Topics:
             fix = "have it repeat itself faster than vehicle.deadman.timeout (joy: autorepeat_rate)"
             return Finding("deadman", found, fix)
         return Finding("deadman", found)
+
+
+def _renaming(key: str, topics: list[str]) -> str:
+    return f"set {key} to {' or '.join(topics[:4])}" * bool(topics)
 
 
 def _listed(endpoints: list[Endpoint]) -> str:

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import rclpy
 from rclpy.exceptions import InvalidNamespaceException
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import QoSCompatibility, qos_check_compatible
+from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
 from twinpilot.runtime.errors import InputError
+
+ENDLESS_NS = 10**18  # middlewares report a deadline of none as 0, or as decades
 
 
 class Endpoint(NamedTuple):
@@ -41,12 +43,16 @@ class Traffic:
 class Survey:
     def __init__(self, node: Any, executor: Any) -> None:
         self._node, self._executor = node, executor
+        self._types: dict[str, type] = {}
 
     def listen(
         self, topic: str, kind: type, on_message: Callable[[Any, int], None], known_as: str = ""
     ) -> Traffic:
         """With the QoS that the nodes use for the topic that they know by the name `known_as`."""
         traffic = Traffic(self.full_name(topic), type_name(kind), sensor_qos(known_as))
+
+        if self._types.setdefault(traffic.topic, kind) is not kind:
+            raise InputError(f"the vehicle block names {traffic.topic} for two kinds of message")
 
         def receive(message: Any) -> None:
             traffic.last = message
@@ -70,13 +76,14 @@ class Survey:
     def listeners(self, topic: str) -> list[Endpoint]:
         """Each as it would meet the gate's publisher of commands."""
         infos = self._node.get_subscriptions_info_by_topic(topic)
-        return [_endpoint(each, LATEST, each.qos_profile) for each in infos]
+        others = [each for each in infos if each.node_name != self._node.get_name()]
+        return [_endpoint(each, LATEST, each.qos_profile) for each in others]
 
-    def topics_of(self, message_type: str, but: str) -> list[str]:
+    def topics_of(self, message_type: str) -> list[str]:
         return sorted(
             topic
             for topic, kinds in self._node.get_topic_names_and_types()
-            if topic != but and message_type in map(_shortened, kinds)
+            if message_type in map(_shortened, kinds)
         )
 
 
@@ -112,11 +119,24 @@ def _shortened(message_type: str) -> str:
 
 
 def _endpoint(info: Any, offered: Any, wanted: Any) -> Endpoint:
-    verdict, reason = qos_check_compatible(offered, wanted)
     qos = f"{info.qos_profile.reliability.name} {info.qos_profile.durability.name}"
     return Endpoint(
         f"{info.node_namespace.rstrip('/')}/{info.node_name}",
         _shortened(info.topic_type),
         qos.lower().replace("_", "-"),
-        reason.replace("ERROR: ", "").strip("; ") if verdict == QoSCompatibility.ERROR else "",
+        _clash(offered, wanted),
     )
+
+
+def _clash(offered: Any, wanted: Any) -> str:
+    """rclpy's own check takes a discovered endpoint's endless deadline for a real one."""
+    for policy, strong in (
+        ("reliability", ReliabilityPolicy.RELIABLE),
+        ("durability", DurabilityPolicy.TRANSIENT_LOCAL),
+    ):
+        if getattr(wanted, policy) == strong != getattr(offered, policy):
+            return f"the subscriber's {policy} is more than the publisher offers"
+    for policy in ("deadline", "liveliness_lease_duration"):
+        if 0 < getattr(wanted, policy).nanoseconds < ENDLESS_NS:
+            return f"the subscriber asks for a {policy.replace('_', ' ')}"
+    return ""

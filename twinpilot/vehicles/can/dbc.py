@@ -97,8 +97,8 @@ def plain_signal(message: Message, name: str, key: str) -> Signal:
 
 def named_values(signal: Signal) -> dict[str, float]:
     """The signal's value table, in its physical unit."""
-    table = signal.choices or {}
-    return {str(name): raw * signal.scale + signal.offset for raw, name in table.items()}
+    table = signal.choices.items() if signal.choices else ()
+    return {str(name): raw * signal.scale + signal.offset for raw, name in table}
 
 
 def span_of(signal: Signal) -> tuple[float, float]:

@@ -45,9 +45,8 @@ class Layout:
 
     @property
     def fd(self) -> bool:
-        return any(
-            is_fd(each.message) for each in (*self.commands.values(), *self.watched.values())
-        )
+        sent = [each.message for each in self.commands.values()]
+        return any(map(is_fd, sent + [each.message for each in self.watched.values()]))
 
     def _watch(self, name: str, settings: WatchSettings, key: str) -> Watched:
         message = self._dbc.message(name, key)

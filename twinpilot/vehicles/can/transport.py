@@ -56,7 +56,8 @@ class Transport:
                 port.timeout = port.write_timeout = SERIAL_PATIENCE_S
 
     def receive(self) -> Arrivals:
-        frames, error_frames = [], 0
+        frames: list[Frame] = []
+        error_frames = 0
         for _ in range(MOST_FRAMES):
             try:
                 if self._descriptors and not select.select(self._descriptors, [], [], 0)[0]:
