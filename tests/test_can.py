@@ -3,19 +3,21 @@
 import math
 import os
 import random
+import time
 from contextlib import closing, contextmanager
 
 import can
 import cantools
 import pytest
 from peers.can_car import EXAMPLE, IN_THE_OPEN, Peer
-from peers.can_ecu import DRIVE, DRIVER, STATUS, message
+from peers.can_ecu import DRIVE, DRIVER, STATUS, Slcan, message
 from rig import Rig
-from support import at
+from support import at, events
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
+from twinpilot.records.reader import Record
 from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import Incident, Manual
@@ -380,3 +382,46 @@ def test_a_bus_that_cannot_be_opened_says_what_to_do(tmp_path):
     vehicle = built({"vehicle.interface": "serial", "vehicle.channel": tmp_path / "none"})
     with pytest.raises(RunError, match=r"cannot open serial .*check vehicle\.channel"):
         vehicle.open()
+
+
+@pytest.mark.slow
+def test_the_real_nodes_drive_it_through_a_serial_adapter_and_stop_it_on_leaving(ros, tmp_path):
+    from test_navigation_nodes import PATIENT, goal_pose, running
+
+    from twinpilot.nodes.navigation.odometry import odometry_of
+    from twinpilot.nodes.navigation.ranges import laser_scan_of
+
+    adapter = Slcan()
+    settings = {"vehicle.interface": "slcan", "vehicle.channel": adapter.channel}
+    settings |= PATIENT | {"vehicle.handover": 60, "mission.model": "null"}
+    # The drive unit runs in this process, and must not give up when the machine is busy.
+    settings |= {"vehicle.confirm": "null"}
+    with closing(Peer({}, 1, adapter)) as peer, running(EXAMPLE, tmp_path, settings) as outsider:
+        publishers, ticks = {}, iter(range(1, 10**9))
+
+        def step():
+            peer.ecu.advance(time.monotonic_ns())
+            if (tick := next(ticks)) % 4 == 0:
+                peer.last = peer.simulator.step(peer.ecu.setpoint)
+                for topic, encode in (("scan", laser_scan_of), ("odom", odometry_of)):
+                    sensed = encode(peer.last.readings, tick * at(0.0125))
+                    if topic not in publishers:
+                        publishers[topic] = outsider.node.create_publisher(type(sensed), topic, 9)
+                    publishers[topic].publish(sensed)
+
+        outsider.node.create_timer(0.0125, step)
+        outsider.until(lambda: outsider.call("shadow").success, "shadow")
+        assert peer.heard == []
+        outsider.until(lambda: outsider.call("engage").success, "engaging")
+        outsider.until(lambda: len(peer.heard) > 30, "the first ticks")
+        outsider.send_goals(goal_pose(*peer.simulator.goal[:2]))
+        outsider.until(lambda: peer.last.done, "its goal")
+        assert peer.last.reason == "goal_reached"
+        outsider.send_goals(goal_pose(20, 0))
+        outsider.until(lambda: peer.heard[-1], "it to set off again")
+        outsider.interrupt()
+    assert (peer.heard[-1], peer.ecu.refused) == (False, [])
+    entries = list(Record(tmp_path).entries())
+    print(
+        len(peer.heard), "commands;", *events(entries, "vehicle", ModeChange | Incident), sep="\n"
+    )

@@ -16,11 +16,11 @@ IN_THE_OPEN = {"policy": "straight", "planner.proposer": "none", "sim.world": "e
 
 
 class Peer:
-    def __init__(self, settings, seed=0):
+    def __init__(self, settings, seed=0, bus=None):
         channel = uuid.uuid4().hex
-        bus = {"vehicle.interface": "virtual", "vehicle.channel": channel, "mission.model": None}
-        self.scenario = load_scenario(EXAMPLE, bus | settings)
-        self.ecu = Ecu(can.Bus(channel, "virtual"))
+        usual = {"vehicle.interface": "virtual", "vehicle.channel": channel, "mission.model": None}
+        self.scenario = load_scenario(EXAMPLE, usual | settings)
+        self.ecu = Ecu(bus or can.Bus(channel, "virtual"))
         self.heard, self.last, self._due_ns = self.ecu.heard, None, 0
         domain = build_domain(self.scenario)
         self.simulator = BulletSimulator(domain, self.scenario.settings.sim, render=False)

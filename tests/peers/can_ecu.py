@@ -1,7 +1,9 @@
 """The drive unit of examples/can/car.dbc. It shares no code with twinpilot, or with cantools."""
 
 import math
+import os
 import struct
+from contextlib import suppress
 
 import can
 
@@ -23,6 +25,35 @@ def toyota(frame_id, data):
 
 def message(address, data):
     return can.Message(arbitration_id=address[0], is_extended_id=address[1], data=data)
+
+
+class Slcan:
+    """A serial adapter's own end of a pseudo-terminal, which speaks Lawicel's lines of text."""
+
+    def __init__(self):
+        self._far, self._near = os.openpty()
+        os.set_blocking(self._far, False)
+        self.channel, self._text, self._open = os.ttyname(self._near), b"", False
+
+    def recv(self, _):
+        with suppress(BlockingIOError):
+            self._text += os.read(self._far, 4096)
+        while b"\r" in self._text:
+            line, _, self._text = self._text.partition(b"\r")
+            self._open = {b"O": True, b"C": False}.get(line, self._open)
+            if digits := {b"t": 3, b"T": 8}.get(line[:1]):
+                address = int(line[1 : 1 + digits], 16), digits == 8
+                return message(address, bytes.fromhex(line[2 + digits :].decode()))
+        return None
+
+    def send(self, frame):
+        line = f"t{frame.arbitration_id:03X}{frame.dlc}{frame.data.hex()}\r"
+        with suppress(BlockingIOError):
+            os.write(self._far, line.encode() * self._open)
+
+    def shutdown(self):
+        os.close(self._far)
+        os.close(self._near)
 
 
 class Ecu:
