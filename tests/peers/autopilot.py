@@ -51,7 +51,7 @@ class Peer:
         self.heard, self.commands, self.heartbeats, self.crashed = [], [], [], False
         self.loss, self.cut, self.acks_to_lose = 0.0, False, 0
         self._due_ns = None
-        self.reboot()
+        self.reboot(uptime_s=100)
 
     @property
     def place(self):
@@ -61,8 +61,17 @@ class Peer:
     def speed_mps(self):
         return math.hypot(*self.readings["velocity"][:3])
 
-    def reboot(self):
+    @property
+    def closest_m(self):
+        return self.simulator._physics.scene.closest_m
+
+    def slow_heartbeat(self):
+        """It stays at 1 Hz, whatever is asked."""
+        self.firmware.streams -= {0}
+
+    def reboot(self, uptime_s=4):
         self.firmware, self._ticks = FIRMWARES[self._name](**self._parameters), 0
+        self._booted_ms = uptime_s * 1000
         self.speak, self._lidar = (Speaker(SYSTEM, each, self._key) for each in (1, LIDAR))
 
     def advance(self, now_ns):
@@ -138,7 +147,7 @@ class Peer:
     def _report(self):
         firmware, speak = self.firmware, self.speak
         due = {number for number, rate_hz in firmware.rates_hz.items() if self._is_due(rate_hz)}
-        ms = 4000 + round(self._ticks * TICK_S * 1000)  # it takes a while to boot
+        ms = self._booted_ms + round(self._ticks * TICK_S * 1000)
         frames = [speak("STATUSTEXT", severity=2, text=text.encode()) for text in firmware.texts]
         firmware.texts.clear()
         if 0 in due:

@@ -21,7 +21,7 @@ from twinpilot.vehicles.mavlink.parameters import Parameters
 from twinpilot.vehicles.mavlink.ranges import Rangers
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.mavlink.streams import Streams
-from twinpilot.vehicles.mavlink.telemetry import ON_GROUND, Telemetry
+from twinpilot.vehicles.mavlink.telemetry import Telemetry
 from twinpilot.vehicles.mavlink.uptime import Uptime
 
 ARMED, WARNING = 128, 4
@@ -85,7 +85,7 @@ class Autopilot:
         elif frame.id in (ids.DISTANCE_SENSOR, ids.OBSTACLE_DISTANCE):
             self._on_ranges(frame, now_ns)
         elif frame.id == ids.LANDED_STATE:
-            self._telemetry.landed_state = message.landed_state
+            self._telemetry.on_landed_state(message, now_ns)
         elif frame.id == ids.PARAM_VALUE:
             self.parameters.on_value(message)
         elif frame.id == ids.COMMAND_ACK:
@@ -108,7 +108,7 @@ class Autopilot:
             self.parameters.tick(now_ns)
             self._commands.tick(now_ns)
         self._rangers.join_sectors(now_ns)
-        landed = self._telemetry.landed_state == ON_GROUND or not self.armed
+        landed = self._telemetry.is_landed(now_ns)
         grounded = control.touched_down if control and control.granted else landed
         odometry = self._telemetry.odometry(now_ns, grounded=grounded)
         state = self._fusion.note_odometry(now_ns, odometry) if odometry else None

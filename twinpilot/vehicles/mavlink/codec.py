@@ -29,11 +29,12 @@ NAMES = {
 
 V2, SIGNED = 0xFD, 1
 V1_HEADER_BYTES, V2_HEADER_BYTES, CHECKSUM_BYTES = 6, 10, 2
+MOST_IDS = 1 << 16  # no dialect goes beyond
 _START = re.compile(b"[\xfd\xfe]")
 
 
 class Frame(NamedTuple):
-    """`message` is None if it is of no use to us, and then nothing has been checked."""
+    """`message` is None if it is of no use to us, or is not to be believed."""
 
     sequence: int
     system: int
@@ -58,13 +59,12 @@ class Codec:
 
     def write(self, name: str, now_ns: int, *fields: Any) -> None:
         mav = self._mav
-        frame = getattr(mav, f"{name}_encode")(*fields)
-        packed: bytes = frame.pack(mav)
+        message = getattr(mav, f"{name}_encode")(*fields)
+        packed: bytes = message.pack(mav)
         mav.seq = (mav.seq + 1) % 256
         if self._signer is not None:
-            body = packed[1:2] + bytes([SIGNED]) + packed[3:-CHECKSUM_BYTES]
-            checksum = self._dialect.x25crc(body + bytes([frame.crc_extra])).crc
-            packed = self._signer.sign(packed[:1] + body + checksum.to_bytes(2, "little"), now_ns)
+            flagged = packed[:2] + bytes([SIGNED]) + packed[3:-CHECKSUM_BYTES]
+            packed = self._signer.sign(flagged + self._checksum(flagged, message), now_ns)
         self._written.append(packed)
 
     def take(self) -> list[bytes]:
@@ -96,21 +96,27 @@ class Codec:
         v2 = raw[0] == V2
         sequence, system, component, *id_bytes = raw[4:10] if v2 else raw[2:6]
         frame = Frame(sequence, system, component, int.from_bytes(id_bytes, "little"))
-        if frame.id not in NAMES:
+        if (kind := self._dialect.mavlink_map.get(frame.id)) is None:
             # Another dialect's checksum cannot be checked, but a frame is followed by a frame.
-            return frame if end == len(data) or _START.match(data, end) else None
+            followed = end == len(data) or _START.match(data, end)
+            return frame if followed and frame.id < MOST_IDS else None
         signed = v2 and raw[2] == SIGNED
-        try:
-            message = self._mav.decode(bytearray(raw))
-        except self._dialect.MAVError:
+        checked = raw[: len(raw) - SIGNATURE_BYTES * signed]
+        if checked[-CHECKSUM_BYTES:] != self._checksum(checked[:-CHECKSUM_BYTES], kind):
             return None
+        if frame.id not in NAMES:
+            return frame
         if self._signer is not None:
             objection = self._signer.objection(raw, now_ns) if signed else "is not signed"
             if objection:
                 text = f"a message from system {frame.system} {objection}"
                 self._incidents.note("bad_signature", text, now_ns)
                 return frame
-        return frame._replace(message=message)
+        return frame._replace(message=self._mav.decode(bytearray(raw)))
+
+    def _checksum(self, head_and_payload: bytes, kind: Any) -> bytes:
+        checksum: int = self._dialect.x25crc(head_and_payload[1:] + bytes([kind.crc_extra])).crc
+        return checksum.to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _length(head: bytes) -> int:

@@ -12,6 +12,7 @@ from twinpilot.runtime.types import Readings, nanoseconds
 from twinpilot.vehicles.frames import angles, turning, wrapped, yaw_rate
 
 ON_GROUND, IN_AIR, TAKING_OFF, LANDING = 1, 2, 3, 4
+GROUNDED_S, UNSAID_S = 0.25, 1.5  # for how long a landed state shows the ground, and counts at all
 
 
 class Telemetry:
@@ -20,7 +21,7 @@ class Telemetry:
     def __init__(self, *, flies: bool, oldest_s: float) -> None:
         self._flies, self._oldest_ns = flies, nanoseconds(oldest_s)
         self._position: Any = None
-        self._position_ns = self._attitude_ns = -math.inf
+        self._position_ns = self._attitude_ns = self._landed_ns = -math.inf
         self._tilt, self._turning, self._attitude_ms = (0.0, 0.0), 0.0, 0
         self._ground_m = 0.0
         self.yaw, self.height_m, self.landed_state = 0.0, 0.0, 0
@@ -43,20 +44,27 @@ class Telemetry:
             self._attitude_ns, self._attitude_ms = now_ns, message.time_boot_ms
         return sound
 
+    def on_landed_state(self, message: Any, now_ns: int) -> None:
+        self.landed_state, self._landed_ns = message.landed_state, now_ns
+
+    def is_landed(self, now_ns: int) -> bool:
+        """It may have been flown off while the link was down."""
+        fresh = now_ns - self._landed_ns <= nanoseconds(GROUNDED_S)
+        return fresh and self.landed_state == ON_GROUND
+
     def lack(self, now_ns: int) -> str:
         if now_ns - self._attitude_ns > self._oldest_ns:
             return "the autopilot's attitude is not coming"
         if now_ns - self._position_ns > self._oldest_ns:
             return "the autopilot's position is not coming; it may have no estimate yet"
-        return "the autopilot has not said whether it is landed" * (
-            self._flies and not self.landed_state
-        )
+        said = self.landed_state and now_ns - self._landed_ns <= nanoseconds(UNSAID_S)
+        return "the autopilot does not say whether it is landed" * (self._flies and not said)
 
     def odometry(self, now_ns: int, *, grounded: bool) -> Readings | None:
-        """If a position has come just now, and an attitude lately."""
-        if self._position_ns != now_ns or now_ns - self._attitude_ns > self._oldest_ns:
+        """If a position has come since the last call, and an attitude lately."""
+        at, self._position = self._position, None
+        if at is None or now_ns - self._attitude_ns > self._oldest_ns:
             return None
-        at = self._position
         if grounded or not self._flies:
             self._ground_m = -at.z
         self.height_m = -at.z - self._ground_m
