@@ -132,7 +132,7 @@ def test_under_ros_it_takes_its_ranges_from_topics(tmp_path):
             run.until(lambda: run.shows("engaged (granted)"), calling("engage"))
             run.until(lambda: any(run.peer.heard), lambda: goals.publish(goal))
             run.end_while_moving(signal.SIGINT)
-            assert 330 not in run.peer.firmware.rates_hz
+            assert 132 not in run.peer.firmware.rates_hz
     finally:
         node.destroy_node()
         context.shutdown()

@@ -113,7 +113,7 @@ def test_telemetry_that_is_late_overtaken_or_not_finite_gives_no_state():
 )
 def test_obstacle_distance_is_read_in_each_form(form, bearings):
     bench, cm = Bench(), [250, 65535, 801, 0] + [500] * 68
-    message = bench.speak("OBSTACLE_DISTANCE", cm=cm, least=20, most=800, **form)
+    message = Speaker(1, 196)("OBSTACLE_DISTANCE", cm=cm, least=20, most=800, **form)
     scan = bench.seen(message, heading=math.pi / 2)
     assert [scan[each] for each in bearings] == pytest.approx(
         [2.5, math.nan, math.inf, -math.inf], nan_ok=True
@@ -159,7 +159,8 @@ def test_random_fields_raise_nothing():
         kind = rng.choice(list(MESSAGES))
         size = sum(form.size for _, form in LAYOUTS[kind])
         payload = bytes(rng.choice([0, 0, 127, 128, 255, rng.randrange(256)]) for _ in range(size))
-        body = bytes([size, 0, 0, 0, 1, 1]) + MESSAGES[kind][0].to_bytes(3, "little") + payload
+        sender = 196 if kind == "OBSTACLE_DISTANCE" else 1
+        body = bytes([size, 0, 0, 0, 1, sender]) + MESSAGES[kind][0].to_bytes(3, "little") + payload
         bench.tell(b"\xfd" + body + checksum(body, kind), bench.odometry())
     assert {"reboot", "autopilot_says"} <= bench.codes
 
@@ -235,7 +236,7 @@ def test_mavsdk_understands_us_and_we_it():
         parameters.provide_param_int("COM_OBL_RC_ACT", 5)
         direct = mavlink_direct_server.MavlinkDirectServer(component)
         direct.subscribe_message("", lambda m, _: heard.update({m.message_name: m}))
-        vehicle = built(**{"vehicle.url": link.url, "gate.state_timeout": 5})
+        vehicle = built(**{"vehicle.url": link.url, "vehicle.ranger": 1, "gate.state_timeout": 5})
 
         def say(name, **fields):
             message = mavlink_direct_server.MavlinkMessage(name, fields_json=json.dumps(fields))
@@ -269,6 +270,7 @@ def test_mavsdk_understands_us_and_we_it():
             theirs.subscribe_raw_bytes_to_be_sent(pass_on)
             wait_until(lambda: "not armed" in poll().objection, "its telemetry")
             readings = wait_until(lambda: poll().state, "a state").readings
+            assert readings["scan"] == pytest.approx([3] * 72, abs=0.2)
             assert readings["pose"][:2] == pytest.approx([4, 3])
             assert readings["velocity"] == pytest.approx([0, -1, 0, 0], abs=1e-4)
             assert vehicle.arm(time.monotonic_ns()) == ""

@@ -159,11 +159,8 @@ class Peer:
             frames.append(speak("EXTENDED_SYS_STATE", landed=firmware.landed_state))
         if 132 in due:
             frames += self._distances(ms)
-        # PX4 passes a scan on. With ArduPilot, the lidar's own is routed through.
-        if self.ranges == "lidar" and 330 in firmware.streams:
-            frames += [self._scan(speak, ms)] if 330 in due else []
-        elif self.ranges == "lidar" and self._is_due(20):
-            frames.append(self._scan(self._lidar, ms))
+        if self.ranges == "lidar" and self._is_due(20):  # a component of its own, routed through
+            frames.append(self._scan(ms))
         for frame in frames + self._odometry(ms, due):
             self.send(frame)
 
@@ -189,10 +186,10 @@ class Peer:
         """The simulator's ring begins behind and runs anticlockwise. This one begins ahead."""
         return np.roll(self.readings["scan"][::-1], 37)
 
-    def _scan(self, speak, ms):
+    def _scan(self, ms):
         cm = (self._clockwise_m() * 100).round().clip(0, 1001).astype(int).tolist()
         ring = {"least": 10, "most": 1000, "fine_step": 5.0, "frame": 12}
-        return speak("OBSTACLE_DISTANCE", us=ms * 1000, cm=cm, **ring)
+        return self._lidar("OBSTACLE_DISTANCE", us=ms * 1000, cm=cm, **ring)
 
     def _distances(self, ms):
         sensors = []  # id, facing, reach in cm, and range

@@ -82,7 +82,6 @@ class Firmware:
 class Px4(Firmware):
     autopilot, type = 12, 2
     pilots_mode, our_mode, land_mode = 3 << 16, 393216, 4 << 16 | 6 << 24
-    streams = Firmware.streams | {330}
     disarm_after_landing_s = 2.0
     usual = dict(COM_OF_LOSS_T=1.0, COM_OBL_RC_ACT=0, COM_RC_OVERRIDE=3, COM_DISARM_PRFLT=30.0)  # noqa: C408, RUF012
     _streaming_s = math.inf

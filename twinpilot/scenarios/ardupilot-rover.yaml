@@ -16,7 +16,6 @@ vehicle:
   name: mavlink
   url: udpin://127.0.0.1:14551
   command_timeout: 1  # s; at least GUID_TIMEOUT, and 3 on a firmware that lacks it
-  ranger: 196         # the component that sends OBSTACLE_DISTANCE; ArduPilot sends only 8 sectors
 
 gate:
   actuation_delay: 0.15

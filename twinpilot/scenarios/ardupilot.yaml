@@ -13,4 +13,3 @@ vehicle:
   name: mavlink
   url: udpin://127.0.0.1:14551
   command_timeout: 1  # s; at least GUID_TIMEOUT, which comes as 3
-  ranger: 196         # the component that sends OBSTACLE_DISTANCE; ArduPilot sends only 8 sectors

@@ -24,7 +24,7 @@ from twinpilot.vehicles.mavlink.streams import Streams
 from twinpilot.vehicles.mavlink.telemetry import Telemetry
 from twinpilot.vehicles.mavlink.uptime import Uptime
 
-ARMED, WARNING = 128, 4
+AUTOPILOT, ARMED, WARNING = 1, 128, 4
 LOCAL_NED, BODY_NED = 1, 8
 VELOCITY_AND_YAW_RATE, SPEED_AND_YAW_RATE = 1479, 1511  # a set bit means ignore
 NO_HEARTBEAT_S = 5.0
@@ -38,7 +38,9 @@ def wanted_rates_hz(domain: NavigationSettings, settings: MavlinkSettings) -> di
     if domain.body == "uav":
         wanted[ids.LANDED_STATE] = 10.0
     if settings.ranges == "vehicle":
-        wanted |= {ids.DISTANCE_SENSOR: rate_hz, ids.OBSTACLE_DISTANCE: rate_hz}
+        wanted[ids.DISTANCE_SENSOR] = rate_hz
+        if settings.ranger == AUTOPILOT:
+            wanted[ids.OBSTACLE_DISTANCE] = rate_hz
     return wanted
 
 
@@ -67,14 +69,14 @@ class Autopilot:
         self._uptime = Uptime(context.gate.state_timeout, incidents)
         self._scan_time = Uptime(context.gate.state_timeout, incidents)
         self._telemetry = Telemetry(flies=firmware.flies, oldest_s=context.oldest_s)
-        self._rangers = Rangers(fusion, context.oldest_s)
+        self.rangers = Rangers(fusion, context.oldest_s)
         self.mode, self.armed, self._heartbeat_ns = 0, False, now_ns
         self.control: Control | None = None
 
     def receive(self, frame: Frame, now_ns: int) -> None:
         """From any component of the vehicle."""
-        ranger = self._settings.ranger if frame.id == ids.OBSTACLE_DISTANCE else None
-        if frame.component != (ranger or self.target[1]):
+        source = self._settings.ranger if frame.id == ids.OBSTACLE_DISTANCE else self.target[1]
+        if frame.component != source:
             return
         message = frame.message
         self.streams.count(frame.id)
@@ -107,7 +109,7 @@ class Autopilot:
             self.streams.tick(now_ns)
             self.parameters.tick(now_ns)
             self._commands.tick(now_ns)
-        self._rangers.join_sectors(now_ns)
+        self.rangers.join_sectors(now_ns)
         landed = self._telemetry.is_landed(now_ns)
         grounded = control.touched_down if control and control.granted else landed
         odometry = self._telemetry.odometry(now_ns, grounded=grounded)
@@ -179,10 +181,10 @@ class Autopilot:
         if frame.id == ids.DISTANCE_SENSOR:
             sensor = message.id, message.orientation
             if self._uptime.is_news(sensor, message.time_boot_ms, now_ns):
-                self._rangers.on_distance(message, now_ns)
+                self.rangers.on_distance(message, now_ns)
         # Its stamp may be on any clock, and one that is 0 says nothing.
         elif not message.time_usec or self._scan_time.is_news(0, message.time_usec // 1000, now_ns):
-            self._rangers.on_obstacles(message, self._telemetry.yaw, now_ns)
+            self.rangers.on_obstacles(message, self._telemetry.yaw, now_ns)
 
     def _on_reboot(self, now_ns: int) -> None:
         self._incidents.note("reboot", "the autopilot has restarted", now_ns)

@@ -41,7 +41,7 @@ def examine(
         return
     firmware, armed = autopilot.firmware, "armed" if autopilot.armed else "disarmed"
     yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(autopilot.mode)}")
-    yield from _rates(autopilot, domain)
+    yield from _rates(autopilot, domain, now_ns)
     yield from _failsafes(autopilot)
     if firmware.flies:
         yield _stale_turn(domain, autopilot.allowed_s)
@@ -57,19 +57,18 @@ def _link(session: Session, settings: MavlinkSettings, now_ns: int) -> Finding:
     return Finding("link", f"{found}, {roster.loss:.0%} of messages lost", fix)
 
 
-def _rates(autopilot: Autopilot, domain: NavigationSettings) -> Iterator[Finding]:
+def _rates(autopilot: Autopilot, domain: NavigationSettings, now_ns: int) -> Iterator[Finding]:
     streams = autopilot.streams
     for each, wanted_hz in streams.wanted_hz.items():
         found = f"{streams.measured_hz.get(each, 0.0):.0f} Hz; asked for {wanted_hz:g}"
         yield Finding(
             ids.NAMES[each], found, _SLOW_STREAM_FIXES.get(each, "") * streams.is_slow(each)
         )
-    kinds = [
-        each for each in (ids.DISTANCE_SENSOR, ids.OBSTACLE_DISTANCE) if each in streams.wanted_hz
-    ]
-    if kinds and domain.scan.source != "none" and not any(map(streams.measured_hz.get, kinds)):
-        fix = "set vehicle.ranger to the component that sends them, or `vehicle.ranges: ros`"
-        yield Finding("ranges", "none come over MAVLink", fix)
+    if ids.DISTANCE_SENSOR in streams.wanted_hz:
+        found = f"OBSTACLE_DISTANCE at {streams.measured_hz.get(ids.OBSTACLE_DISTANCE, 0.0):.0f} Hz"
+        fix = "set vehicle.ranger to the component that sends it, or `vehicle.ranges: ros`"
+        lacking = domain.scan.source != "none" and not autopilot.rangers.scans(now_ns)
+        yield Finding("ranges", found, fix * lacking)
 
 
 def _failsafes(autopilot: Autopilot) -> Iterator[Finding]:

@@ -76,6 +76,11 @@ class Rangers:
             aside = int(min(width, math.pi) / 2 * BEAMS / math.tau) if width > 0 else 0
             self._sectors[facing] = _Sector(now_ns, aside, range_m, message.max_distance / 100)
 
+    def scans(self, now_ns: int) -> bool:
+        """Whether level ranges of either kind are coming."""
+        stamps_ns = [self._scanned_ns, *(each.stamp_ns for each in self._sectors.values())]
+        return now_ns - max(stamps_ns) <= self._oldest_ns
+
     def join_sectors(self, now_ns: int) -> None:
         """Once all that has come is read."""
         since_ns = now_ns - nanoseconds(TOGETHER_S)

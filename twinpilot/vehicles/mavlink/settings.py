@@ -10,8 +10,8 @@ from pydantic import Field, field_validator
 from twinpilot.runtime.settings import Count
 from twinpilot.vehicles.settings import VehicleSettings
 
-_UDP = re.compile(r"(udpin|udpout)://([A-Za-z0-9.-]{1,253}):([0-9]{1,5})")
-_SERIAL = re.compile(r"(serial)://(/[^\0]+):([0-9]{4,7})")
+_UDP = re.compile(r"(udpin|udpout):(?://)?([A-Za-z0-9.-]{1,253}):([0-9]{1,5})")
+_SERIAL = re.compile(r"(serial):(?://)?(/[^\0]+):([0-9]{4,7})")
 
 
 class Url(NamedTuple):
@@ -39,7 +39,7 @@ class MavlinkSettings(VehicleSettings):
     url: str = "udpin://127.0.0.1:14540"
     system: Count | None = Field(default=None, ge=1, le=255)
     component: Count = Field(default=191, ge=2, le=255)
-    ranger: Count | None = Field(default=None, ge=1, le=255)
+    ranger: Count = Field(default=196, ge=1, le=255)
     signing: bool = False
     key_file: str | None = Field(default=None, min_length=1)
 

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.codec import HEARTBEAT, NAMES, OBSTACLE_DISTANCE
+from twinpilot.vehicles.mavlink.codec import NAMES
 from twinpilot.vehicles.mavlink.commands import SET_INTERVAL, Commands, Request
 
 WINDOW_S = 2.0
@@ -27,7 +27,6 @@ class Streams:
 
     def ask_again(self) -> None:
         self._to_ask = deque(self.wanted_hz)
-        self._asked: dict[int, Request] = {}
 
     def is_slow(self, message_id: int) -> bool:
         return self.measured_hz.get(message_id, 0.0) < ENOUGH * self.wanted_hz[message_id]
@@ -35,19 +34,11 @@ class Streams:
     def tick(self, now_ns: int) -> None:
         if now_ns - self._since_ns >= nanoseconds(WINDOW_S):
             elapsed_s = (now_ns - self._since_ns) * 1e-9
-            self.measured_hz = {each: self._counts[each] / elapsed_s for each in self.wanted_hz}
+            self.measured_hz = {each: count / elapsed_s for each, count in self._counts.items()}
             self._counts, self._since_ns = Counter(), now_ns
-            self._to_ask += list(filter(self._needs_asking, self.wanted_hz))
+            self._to_ask += [e for e in self.wanted_hz if self.is_slow(e) and e not in self._to_ask]
         if self._to_ask and not self._commands.is_open(SET_INTERVAL):
             message_id = self._to_ask.popleft()
             parameters = message_id, round(1e6 / self.wanted_hz[message_id])
             what = f"for {NAMES[message_id]}"
-            request = Request(what, SET_INTERVAL, parameters, optional=True)
-            self._asked[message_id] = self._commands.ask(request)
-
-    def _needs_asking(self, message_id: int) -> bool:
-        """ArduPilot complains to every ground station of each request that it cannot meet."""
-        last = self._asked.get(message_id)
-        refused = last is not None and bool(last.failure and last.answer)
-        spared = refused and message_id in (HEARTBEAT, OBSTACLE_DISTANCE)
-        return self.is_slow(message_id) and not spared and message_id not in self._to_ask
+            self._commands.ask(Request(what, SET_INTERVAL, parameters, optional=True))
