@@ -62,7 +62,8 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     """
 
     name: ClassVar[str]
-    linger_s: ClassVar[float] = 0.0  # how long it goes on listening after it is told to stop
+    linger_s: ClassVar[float] = 0.0  # once told to stop, it listens until it is quiet for this long
+    last_heard_s = 0.0
 
     def __init__(self, **options: Any) -> None:
         super().__init__(self.name, **options)

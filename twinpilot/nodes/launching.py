@@ -12,6 +12,7 @@ from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from twinpilot.nodes.main import PARENT_VARIABLE
 from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
 from twinpilot.runtime.errors import BAD_INPUT, InputError
 
@@ -51,6 +52,8 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
     if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
         preflight(run)
     environment = confinement(os.environ) if simulated else {}
+    # On SIGTERM `ros2 launch` leaves its children running, and the vehicle would drive on.
+    environment[PARENT_VARIABLE] = str(os.getpid())
     return [_node(row, parameters, given["namespace"], environment) for row in rows]
 
 

@@ -17,6 +17,7 @@ from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError, RunError, exit_status
 
 SPIN_S = 0.05
+LONGEST_LINGER_S = 4.0  # `ros2 launch` waits for 5
 PARENT_VARIABLE = "TWINPILOT_PARENT"
 _PR_SET_PDEATHSIG = 1
 
@@ -47,8 +48,15 @@ def spin(node: Any, until: Callable[[], bool]) -> None:
 
 
 def linger(node: Any) -> None:
-    until_s = time.monotonic() + node.linger_s
-    spin(node, until=lambda: time.monotonic() >= until_s)
+    """On a busy machine the last words may be queued behind many others."""
+    began_s = time.monotonic()
+
+    def is_over() -> bool:
+        now_s = time.monotonic()
+        quiet = now_s - max(began_s, node.last_heard_s) >= node.linger_s
+        return bool(quiet or now_s - began_s > LONGEST_LINGER_S)
+
+    spin(node, until=is_over)
 
 
 def main(name: str) -> None:
@@ -73,9 +81,9 @@ def main(name: str) -> None:
 
 
 def _end_with_parent() -> None:
-    """Under `twinpilot run --ros`, leave nothing behind even if that process is killed."""
+    """Leave nothing behind, even if the launcher is killed."""
     parent = os.environ.pop(PARENT_VARIABLE, None)
     if parent is not None and sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         if os.getppid() != int(parent):
-            sys.exit()
+            sys.exit("error: the launcher has ended, or did not start this node itself")

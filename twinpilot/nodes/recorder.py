@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class JournalNode(TwinpilotNode):
         self.follow_episodes(lambda _: None)
 
     def _on_line(self, line: str) -> None:
-        entry = unpack(line)
+        entry, self.last_heard_s = unpack(line), time.monotonic()
         for listener in self._listeners:
             listener(entry)
 
