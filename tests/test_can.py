@@ -302,6 +302,7 @@ def test_a_mapping_that_cannot_drive_the_body_is_refused(tmp_path, signals, prob
         ({SPEED + "d": 0}, "no signal 'Speedd'; did you mean 'Speed'"),
         ({SPEED: "forward"}, "did you mean 'forward_mps'"),
         ({SPEED: [1]}, "should be a number or a name"),
+        ({SPEED: True}, "or a name in quotes"),
         ({SPEED: 31}, "it is 31, and the DBC allows -10 to 30 km/h"),
         ({SPEED: 0}, "no signal carries forward_mps or speed_mps"),
         ({SPEED + ".offset": 0.005}, "a stop falls between two of its steps"),

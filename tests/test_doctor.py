@@ -250,6 +250,15 @@ def test_a_link_that_cannot_be_opened_is_a_finding(tmp_path, monkeypatch):
     assert "vehicle.channel" in fixes(listen(*loaded(EXAMPLE, absent), 1)[0])["link"]
 
 
+def test_a_plug_in_that_senses_needs_no_ros_and_one_that_raises_is_a_finding(monkeypatch):
+    from peers import plain
+
+    case = loaded("rover", plain.SETTINGS | PATIENT)
+    assert [each.check for each in listen(*case, 0.05)[0]] == ["states"]
+    monkeypatch.setattr(plain.Rover, "poll", lambda *_: 1 / 0)
+    assert list(fixes(listen(*case, 60)[0])) == ["link", "states"]
+
+
 def test_an_autopilots_failsafe_is_read_and_it_is_neither_armed_nor_moved():
     from peers.autopilot import PLAIN
     from peers.autopilot import Peer as Autopilot
@@ -353,7 +362,7 @@ def test_a_slow_tail_counts_by_the_distance_that_it_takes():
 def test_a_record_tells_by_the_commands_that_the_vehicle_obeyed(mode, tmp_path):
     """The peer's car steps every 0.05 s and reports every 0.025 s, which blurs its delay."""
     real = {"domain.braking": 2.5, "sim.delay": 0.2, "gate.actuation_delay": 0.3}
-    with closing(Rig(Peer(IN_THE_OPEN | real | {"domain.scan.beams": 90}))) as rig:
+    with closing(Rig(Peer(IN_THE_OPEN | real))) as rig:
         rig.until(lambda: not rig.press(mode.removesuffix("d")))
         rig.run(0.2)
         for _ in range(3):

@@ -13,6 +13,7 @@ from twinpilot.sim.bullet import BulletSimulator
 
 EXAMPLE = ROOT / "examples" / "can" / "car.yaml"
 IN_THE_OPEN = {"policy": "straight", "planner.proposer": "none", "sim.world": "empty"}
+IN_THE_OPEN |= {"domain.scan.beams": 90}
 
 
 class Peer:

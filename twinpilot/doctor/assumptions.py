@@ -50,7 +50,7 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
 def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) -> Finding | None:
     if len(stops) >= FEWEST_STOPS:
         return None
-    found = f"it cannot be told from {len(stops)} sudden stops from {slowest_mps:.2g} m/s or more"
+    found = f"it cannot be told; sudden stops from {slowest_mps:.2g} m/s or more: {len(stops)}"
     return Finding(check, found, recipe)
 
 

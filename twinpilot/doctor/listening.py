@@ -77,7 +77,7 @@ def listen(
         if vehicle is not None and (failure := _opened(vehicle, stack)):
             findings, vehicle = [*findings, failure], None
         if topics or vehicle:
-            _attend(topics, vehicle, states, seconds, domain.period_s)
+            findings += _attend(topics, vehicle, states, seconds, domain.period_s)
         now_ns = time.monotonic_ns()
         findings += topics.findings() if topics else []
         findings += vehicle.findings(now_ns) if isinstance(vehicle, Examinable) else []
@@ -106,11 +106,16 @@ def _opened(vehicle: Vehicle, stack: ExitStack) -> Finding | None:
 
 def _attend(
     topics: Topics | None, vehicle: Vehicle | None, states: States, seconds: float, period_s: float
-) -> None:
+) -> list[Finding]:
     """Longer than `seconds` if states have begun to come, but are too few to judge."""
     enough_s = time.monotonic() + seconds
     most_s = enough_s + 2 * STATES_WATCHED * period_s
     while time.monotonic() < (most_s if 0 < states.count < STATES_WATCHED else enough_s):
         (topics.wait if topics else time.sleep)(POLL_S)
-        if vehicle and (state := vehicle.poll(now_ns := time.monotonic_ns()).state):
-            states.note(state, now_ns)
+        try:
+            state = vehicle.poll(time.monotonic_ns()).state if vehicle else None
+        except Exception as error:  # in a run, this would be a fault and no crash
+            return [Finding("link", f"polling it raised {error!r}", "mend the vehicle's plug-in")]
+        if state is not None:
+            states.note(state, time.monotonic_ns())
+    return []

@@ -68,4 +68,6 @@ def _takeover(session: Session, now_ns: int) -> Finding:
     if not session.layout.takeovers:
         fix = "name the brake's signal, like vehicle.takeover: {brake: MESSAGE.Signal}"
         return Finding("CAN takeover", "no signal lets a person take over", fix)
-    return Finding("CAN takeover", f"by {', '.join(session.layout.takeovers)}; none is held")
+    return Finding(
+        "CAN takeover", f"by {', '.join(session.layout.takeovers)}; none is seen to be held"
+    )

@@ -13,6 +13,8 @@ SLOWEST_WATCHED_S = 0.1
 
 
 def _number_or_name(value: Any) -> Any:
+    if isinstance(value, bool):  # YAML reads `On` as true, and the DBC's "On" need not be 1
+        raise ValueError("should be a number, or a name in quotes")
     if not isinstance(value, int | float | str):
         raise ValueError("should be a number or a name")
     return value
