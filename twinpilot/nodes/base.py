@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
@@ -162,6 +163,11 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         """An episode's start and its goal may come before discovery has found the recorder."""
         while self._unsent_entries and self.heard("journal"):
             self.send("journal", pack(self._unsent_entries.popleft()))
+
+    def deliver_journal(self, longest_s: float) -> None:
+        """What is still on its way when the process leaves is lost."""
+        self.flush_journal()
+        self._senders["journal"].wait_for_all_acked(Duration(seconds=longest_s))
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:

@@ -17,7 +17,7 @@ from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import robot_states
 from twinpilot.nodes.messages import Relayed
 from twinpilot.nodes.operator import OperatorTopics
-from twinpilot.nodes.robot import RosRobot
+from twinpilot.nodes.robot import FAREWELL_S, RosRobot
 from twinpilot.runtime import wire
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
 from twinpilot.runtime.gate import GateEvent
@@ -71,8 +71,8 @@ class Cockpit:
 
     def close(self) -> None:
         self._helm.close(now_ns())
-        self._node.flush_journal()
         self._vehicle.close()
+        self._node.deliver_journal(FAREWELL_S)
 
     def _listen_to_switches_and_rangers(self) -> None:
         node, deadman, vehicle = self._node, self._settings.deadman, self._vehicle
