@@ -108,6 +108,8 @@ class Fusion:
     def _why_no_scan(self, stamp_ns: int) -> str:
         if not self._scans:
             return f"no {self._scan_name} message has come"
+        if stamp_ns - self._oldest_ns <= self._scans[-1][0] < self._track[0][0]:
+            return f"no {self._scan_name} message has come since the first pose"
         age_s = (stamp_ns - self._scans[-1][0]) * 1e-9
         return (
             f"the last {self._scan_name} message is stamped {abs(age_s):.2f} s "
