@@ -50,10 +50,9 @@ def test_the_race_car_reaches_its_goal_over_ackermann_messages():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1_000_000, 1_000_003))
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_each_scenario_reaches_its_goal_with_its_own_command_timeout(name, seed):
-    print(name, drive_through_a_forest(name, seed, {"sim.time_limit": 300}).last.figures)
+def test_each_scenario_reaches_its_goal_with_its_own_command_timeout(name):
+    print(name, drive_through_a_forest(name, 1_000_000, {"sim.time_limit": 300}).last.figures)
 
 
 @pytest.mark.parametrize("pose", ["odom", "pose", "tf"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ class _Drive:
 
     def __init__(self, scenario: Scenario, path: Path, source_for: SourceFor) -> None:
         self.context = vehicle_context(scenario, build_domain(scenario))
-        self.source = lambda: source_for(scenario, self.context)
+        self.source = partial(source_for, scenario, self.context)
         self._bag, self._renamed = Bag(path), vehicle_settings(scenario).topics
 
     def survey(self) -> dict[int, Point]:
