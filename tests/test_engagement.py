@@ -123,6 +123,25 @@ def test_a_link_that_raises_is_named_once_and_latches(method):
         assert rig.events(Incident) == [Incident("vehicle_error", "OSError('unplugged')")]
 
 
+def test_a_vehicle_that_is_granted_at_once_hears_nothing_before_the_gate_speaks():
+    with rig_with() as rig:
+        rig.run(1.1)
+        rig.pilot_hangs = True
+        assert rig.press("engage") == ""
+        rig.run(0.1)
+        assert (rig.helm.mode, rig.peer.heard) == ("engaged", [])
+
+
+def test_it_lets_go_with_a_stop_even_if_the_domain_raises():
+    with rig_with() as rig:
+        rig.engage()
+        rig.head_for(20, 0)
+        rig.run(0.3)
+        rig.domain.envelope.backup = None
+        rig.leave()
+        assert rig.peer.heard[-2:] == [True, False]
+
+
 def test_engaging_from_shadow_forgets_the_goal_that_was_only_tried():
     with rig_with() as rig:
         rig.until(lambda: not rig.press("shadow"))

@@ -144,12 +144,10 @@ def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
         rig.run(2)
         peer.cut = False
         rig.run(1.5)
-        if name == "px4":  # its own failsafe has acted
-            assert "taken_over" in last_change(rig)
-            assert peer.speed_mps < 0.2
-            rig.press("clear")
-            rig.engage()
-            rig.head_for(9, 1, 0)
+        assert (rig.helm.mode, peer.speed_mps < 0.2) == ("taken_over", True)
+        rig.press("clear")
+        rig.engage()
+        rig.head_for(9, 1, 0)
         finish(rig)
         assert (last_change(rig), peer.crashed) == (LANDED, False)
         with closing(Outputs(Run(rig.scenario, 1, 0, False, False), tmp_path)) as outputs:
@@ -281,10 +279,46 @@ def test_a_long_timeout_refuses_engaging_until_it_is_mended():
         assert fixes(rig) == {}
 
 
-def test_a_timeout_that_cannot_be_read_only_warns():
+def test_a_timeout_that_cannot_be_read_is_taken_to_be_the_default():
     with ready("ardupilot-rover", GUID_TIMEOUT=None) as rig:
+        rig.until(lambda: "set vehicle.command_timeout to 3" in rig.press("engage"))
+    with ready("ardupilot-rover", {"vehicle.command_timeout": 3}, GUID_TIMEOUT=None) as rig:
         rig.engage()
         assert ("is 3 s" in incidents(rig)["parameter_unread"], fixes(rig)) == (True, {})
+
+
+def test_it_does_not_engage_where_letting_go_would_cut_the_motors():
+    with ready("px4", COM_OBL_RC_ACT=7) as rig:
+        rig.run(2.1)
+        assert "set COM_OBL_RC_ACT" in rig.press("engage")
+
+
+@pytest.mark.parametrize("how", ["stop", "auto"])
+def test_a_lost_request_to_arm_is_not_repeated_after(how):
+    with closing(Rig(Peer("ardupilot-rover", PLAIN))) as rig:
+        rig.run(1.5)
+        rig.peer.cut = True
+        assert rig.helm.arm(rig.now_ns) == ""
+        rig.run(0.05)
+        rig.peer.cut = False
+        if how == "stop":
+            rig.press(how)
+        else:
+            rig.peer.firmware.mode = 10
+        rig.run(2)
+        assert asked(rig, ARM) == []
+
+
+def test_after_a_cut_nothing_moves_until_a_heartbeat_shows_the_mode():
+    with under_way("ardupilot") as rig:
+        rig.peer.slow_heartbeat()
+        rig.peer.cut = True
+        rig.run(1.2)
+        rig.peer.take_over()
+        rig.peer.cut = False
+        rig.peer.heard.clear()
+        rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+        assert not any(rig.peer.heard)
 
 
 def test_the_findings_name_each_fix():

@@ -49,9 +49,9 @@ class Collector:
 
 @contextmanager
 def catching_stop_signals() -> Iterator[Callable[[], bool]]:
-    """Yield a function that says whether Ctrl-C or SIGTERM has come, or the terminal has gone."""
+    """Yield a function that says whether Ctrl-C, Ctrl-Z, SIGTERM or a hang-up has come."""
     caught: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGTSTP]  # after Ctrl-Z nobody could stop it
     numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)  # nohup
     before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
     try:

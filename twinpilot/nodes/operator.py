@@ -44,7 +44,7 @@ class OperatorTopics:
 
     def say_opening(self) -> None:
         if self._opening is not None:
-            self._hear(self._opening)
+            self._operator.open_with(self._opening, self._node.episode, self.readings, now_ns())
 
     def _on_start(self, start: State) -> None:
         """A simulator shows where the vehicle stands, and holds still until it hears the answer."""

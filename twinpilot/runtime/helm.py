@@ -57,7 +57,8 @@ class Helm:
         self._episodes = itertools.count()
         self._status = Status(objection="the vehicle has not been heard yet")
         self._setpoint: Setpoint = ()
-        self._sent_ns, self._trouble, self._send_error = 0, "", ""
+        self._last_resort = domain.standstill(())
+        self._sent_ns, self._trouble, self._send_error = -math.inf, "", ""
         self._answered = False  # whether the gate has given a command in this episode
         self.episode = NO_EPISODE
         self.readings: Readings = {}
@@ -154,18 +155,22 @@ class Helm:
         had_it = engagement.commanding
         if (change := engagement.handle(cause, now_ns, detail)) is None:
             return
-        if had_it and not engagement.commanding:
-            stop = () if cause is Cause.TAKEOVER else self._stop()
+        withdrawn = cause in (Cause.STOP, Cause.DISENGAGE)  # which also ends a request to arm
+        if (had_it or withdrawn) and not engagement.commanding:
+            stop = self._stop() if had_it and cause is not Cause.TAKEOVER else ()
             self._guarded(lambda: self._vehicle.release(stop, now_ns), now_ns)
             self._send_error = ""
         elif cause is Cause.ENGAGE:
-            self._setpoint, self._sent_ns = self._domain.envelope.holding(self.readings), -(1 << 62)
-            self._guarded(lambda: self._vehicle.engage(now_ns), now_ns)
+            self._guarded(lambda: self._engage(now_ns), now_ns)
         elif cause is Cause.STOP and had_it:
             self._send(self._stop(), now_ns)
         if cause not in (Cause.FAULT, Cause.RECOVERED):
             self._next_episode(now_ns)
         self._note(change, now_ns)
+
+    def _engage(self, now_ns: int) -> None:
+        self._setpoint, self._sent_ns = self._domain.envelope.holding(self.readings), -math.inf
+        self._vehicle.engage(now_ns)
 
     def _next_episode(self, now_ns: int) -> None:
         running, self._answered = self.mode in (Mode.SHADOW, Mode.ENGAGED), False
@@ -181,11 +186,16 @@ class Helm:
         if self.mode in DRIVING and self._answered:
             if silent_s >= period_s:
                 self._send(self._setpoint, now_ns)
+        elif self.mode in DRIVING and silent_s == math.inf:
+            pass  # it needed no stops to be engaged, and may be moving; the gate speaks first
         elif self._engagement.commanding and silent_s >= min(period_s, STOPS_EVERY_S):
             self._send(self._stop(), now_ns)
 
     def _stop(self) -> Setpoint:
-        return self._domain.standstill(self._setpoint)
+        try:
+            return self._domain.standstill(self._setpoint)
+        except Exception:
+            return self._last_resort
 
     def _send(self, setpoint: Setpoint, now_ns: int) -> None:
         self._setpoint, self._sent_ns = setpoint, now_ns

@@ -29,6 +29,12 @@ class Operator:
     def hear(self, text: str, readings: Readings, now_ns: int) -> None:
         self._carry_out(self._desk.hear(text, readings, now_ns), now_ns)
 
+    def open_with(self, text: str, episode: int, readings: Readings, now_ns: int) -> None:
+        """A real vehicle must not set off before it has the limits that it was started with."""
+        if self._desk.confirming:
+            self._wires.order(Halt(episode))
+        self.hear(text, readings, now_ns)
+
     def receive(self, briefing: Briefing, now_ns: int) -> None:
         self._carry_out(self._desk.receive(briefing, now_ns), now_ns)
 

@@ -115,7 +115,7 @@ class Vehicle(Protocol):
         """Only between `engage` and `release`."""
 
     def release(self, stop: Setpoint, now_ns: int) -> None:
-        """Give up control and all requests for it. Send `stop` first, unless it is empty."""
+        """Send `stop` unless it is empty, give up control, and withdraw any request to arm."""
 
     def close(self) -> None: ...
 

@@ -31,13 +31,14 @@ class JumpWatch:
         last, self._last = self._last, now
         if last is None or stamp_ns < last[0]:
             self._settled_ns = -math.inf
-        elif self._is_jump((stamp_ns - last[0]) * 1e-9, now[1] - last[1], (now[2] + last[2]) / 2):
+        elif self._is_jump((stamp_ns - last[0]) * 1e-9, now[1] - last[1], last[2]):
             self._settled_ns = stamp_ns + nanoseconds(SETTLING_S)
         self.jumped = stamp_ns < self._settled_ns
 
     def _is_jump(self, elapsed_s: float, change: FloatArray, rates: FloatArray) -> bool:
+        """By the rates from before, since those of a source with no twist are made of the jump."""
         *miss_m, miss_rad = (change - rates * elapsed_s).tolist()
-        unseen_s2 = elapsed_s**2 / 4
+        unseen_s2 = elapsed_s**2 / 2
         play_m = SURPRISE_MPS2 * unseen_s2 + JITTER_S * math.hypot(*rates[:3])
         play_rad = SURPRISE_RAD_PER_S2 * unseen_s2 + JITTER_S * abs(rates[3])
         turned = abs(wrapped(miss_rad)) > JUMP_RAD + play_rad

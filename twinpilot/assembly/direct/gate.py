@@ -113,5 +113,5 @@ class GateProcess(Child):
         if isinstance(news, Reset):
             self._operator.begin(news.episode)
             if news.episode != NO_EPISODE and (opening := self.scenario.settings.mission.say):
-                self._operator.hear(opening, self._helm.readings, monotonic_ns())
+                self._operator.open_with(opening, news.episode, self._helm.readings, monotonic_ns())
         self.tick_over |= isinstance(news, Command)

@@ -28,6 +28,7 @@ AUTOPILOT, ARMED, WARNING = 1, 128, 4
 LOCAL_NED, BODY_NED = 1, 8
 VELOCITY_AND_YAW_RATE, SPEED_AND_YAW_RATE = 1479, 1511  # a set bit means ignore
 NO_HEARTBEAT_S = 5.0
+MODE_UNKNOWN_AFTER_S = 0.5  # of silence, in which the pilot may have taken over
 FAREWELLS = 5  # of the last stop, which nothing acknowledges
 
 
@@ -71,6 +72,7 @@ class Autopilot:
         self._telemetry = Telemetry(flies=firmware.flies, oldest_s=context.oldest_s)
         self.rangers = Rangers(fusion, context.oldest_s)
         self.mode, self.armed, self._heartbeat_ns = 0, False, now_ns
+        self._heard_ns, self._mode_known = now_ns, True
         self.control: Control | None = None
 
     def receive(self, frame: Frame, now_ns: int) -> None:
@@ -80,6 +82,9 @@ class Autopilot:
             return
         message = frame.message
         self.streams.count(frame.id)
+        if now_ns - self._heard_ns > nanoseconds(MODE_UNKNOWN_AFTER_S):
+            self._mode_known = False
+        self._heard_ns = now_ns
         if frame.id == ids.HEARTBEAT:
             self._on_heartbeat(message, now_ns)
         elif frame.id in (ids.POSITION, ids.ATTITUDE):
@@ -114,7 +119,7 @@ class Autopilot:
         grounded = control.touched_down if control and control.granted else landed
         odometry = self._telemetry.odometry(now_ns, grounded=grounded)
         state = self._fusion.note_odometry(now_ns, odometry) if odometry else None
-        deaf = now_ns - self._heartbeat_ns > nanoseconds(NO_HEARTBEAT_S)
+        deaf = now_ns - self._heartbeat_ns > nanoseconds(NO_HEARTBEAT_S) or not self._mode_known
         fault = "no heartbeat comes, so a takeover would go unnoticed" * deaf
         if control is None:
             return Status(self._objection(now_ns), fault=fault, state=state)
@@ -159,8 +164,11 @@ class Autopilot:
 
     def _on_heartbeat(self, heartbeat: Any, now_ns: int) -> None:
         armed = bool(heartbeat.base_mode & ARMED)
-        if armed != self.armed:
+        self._mode_known = True
+        self._commands.on_heartbeat()
+        if armed != self.armed or heartbeat.custom_mode != self.mode:
             self._commands.cancel(ARM)
+        if armed != self.armed:
             self._incidents.note("armed" if armed else "disarmed", "by its heartbeat", now_ns)
         self.mode, self.armed, self._heartbeat_ns = heartbeat.custom_mode, armed, now_ns
         if self.control is not None:

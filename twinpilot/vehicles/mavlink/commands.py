@@ -35,6 +35,7 @@ class Commands:
     def __init__(self, codec: Codec, target: tuple[int, int], incidents: Incidents) -> None:
         self._codec, self._target, self._incidents = codec, target, incidents
         self._open: dict[int, Request] = {}
+        self._mode_shown = True  # by a heartbeat, since a mode was last asked for
 
     def ask(self, request: Request) -> Request:
         """It goes out with the next `tick`."""
@@ -47,6 +48,9 @@ class Commands:
     def cancel(self, *commands: int) -> None:
         for command in commands:
             self._open.pop(command, None)
+
+    def on_heartbeat(self) -> None:
+        self._mode_shown = True
 
     def on_acknowledgement(self, ack: Any, now_ns: int) -> None:
         if (request := self._open.get(ack.command)) is None or not request.tries:
@@ -65,6 +69,10 @@ class Commands:
             if request.tries == MOST_TRIES:
                 self._fail(request, now_ns)
                 continue
+            if request.command == SET_MODE:
+                if request.tries and not self._mode_shown:
+                    continue  # it may have worked, and the pilot may have undone it since
+                self._mode_shown = False
             if request.tries and not (request.answer or request.optional):
                 text = f"the request {request.what} was not acknowledged, and is sent again"
                 self._incidents.note("command_repeated", text, now_ns)

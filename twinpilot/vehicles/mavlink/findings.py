@@ -73,11 +73,9 @@ def _rates(autopilot: Autopilot, domain: NavigationSettings, now_ns: int) -> Ite
 
 def _failsafes(autopilot: Autopilot) -> Iterator[Finding]:
     firmware, parameters = autopilot.firmware, autopilot.parameters
-    if (stands_s := parameters.values.get(firmware.timeout)) is None:
-        yield Finding(firmware.timeout, f"warning: {parameters.unread_timeout}")
-    else:
-        found = f"{stands_s:g}: seconds for which a setpoint stands"
-        yield Finding(firmware.timeout, found, parameters.objection(autopilot.allowed_s))
+    stands_s = parameters.values.get(firmware.timeout)
+    found = "unread" if stands_s is None else f"{stands_s:g}: seconds for which a setpoint stands"
+    yield Finding(firmware.timeout, found, parameters.timeout_objection(autopilot.allowed_s))
     for each in firmware.parameters:
         if (value := parameters.values.get(each.name)) is None:
             yield Finding(each.name, f"warning: it could not be read; check {each.meaning}")

@@ -12,12 +12,13 @@ _SETS_OFF_BY_ITSELF = ("Takeoff", "Mission", "Return", "Auto", "RTL", "SmartRTL"
 
 
 class Parameter(NamedTuple):
-    """`fix` is what to do about a value that is not `fit`."""
+    """`fix` is what to do about a value that is not `fit`. A `vital` one prevents engaging."""
 
     name: str
     meaning: str
     fit: Callable[[float], bool] = lambda value: True
     fix: str = ""
+    vital: bool = False
 
 
 class Firmware(NamedTuple):
@@ -33,6 +34,7 @@ class Firmware(NamedTuple):
     is_px4: bool = False
     prestream_s: float = 0.0
     needs_take_off: bool = False
+    usual_timeout_s: float = 3.0
 
     @property
     def flies(self) -> bool:
@@ -80,6 +82,7 @@ PX4_COPTER = Firmware(
             "what it does when setpoints stop",
             lambda action: action in (0, 3, 4, 5),
             "set COM_OBL_RC_ACT to 5 (Hold) or 0 (Position); with this value it drifts or falls",
+            vital=True,
         ),
         Parameter(
             "COM_RC_OVERRIDE",
@@ -91,6 +94,7 @@ PX4_COPTER = Firmware(
     ),
     is_px4=True,
     prestream_s=1.2,
+    usual_timeout_s=1.0,
 )
 ARDUCOPTER = Firmware(
     "ArduCopter",

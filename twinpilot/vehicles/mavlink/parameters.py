@@ -58,10 +58,19 @@ class Parameters:
         )
 
     def objection(self, allowed_s: float) -> str:
+        for each in self._firmware.parameters:
+            if each.vital and each.name in self.values and not each.fit(self.values[each.name]):
+                return each.fix
+        return self.timeout_objection(allowed_s)
+
+    def timeout_objection(self, allowed_s: float) -> str:
         """The gate keeps the room to stop only for a setpoint that stands up to `allowed_s`."""
-        name = self._firmware.timeout
+        name, usual_s = self._firmware.timeout, self._firmware.usual_timeout_s
         if (stands_s := self.values.get(name)) is None:
-            return f"{name} is still being read" * (self._tries <= MOST_TRIES)
+            if self._tries <= MOST_TRIES:
+                return f"{name} is still being read"
+            advice = f"{name} cannot be read, so set vehicle.command_timeout to {usual_s:g}"
+            return advice if usual_s > allowed_s else ""
         if stands_s <= allowed_s:
             return ""
         return (
