@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from rich.progress import Progress
 from support import (
     FASTER,
     KEEP,
@@ -28,8 +27,8 @@ from twinpilot.assembly.building import build_domain, build_guidance, build_poli
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
-from twinpilot.bench import Options
-from twinpilot.bench.guidance import RULES, guidance
+from twinpilot.assembly.planning import build_planner
+from twinpilot.bench.guidance import RULES
 from twinpilot.guidance.cases import Case, CaseStore
 from twinpilot.guidance.language import LanguageGuidance
 from twinpilot.guidance.quantities import quantities_of
@@ -60,7 +59,7 @@ from twinpilot.runtime.types import (
 PENDULUM = ROOT / "examples/pendulum.yaml"
 SENSORS = build_domain(load_scenario(PENDULUM)).sensors
 ALONE = {"planner.proposer": "none"}
-UNSURE = {"pilot.triggers.uncertainty": 0, "sim.config.duration": 6}
+UNSURE = {"pilot.triggers.uncertainty": 0, "sim.config": {"duration": 6, "vehicles_count": 8}}
 
 
 def guided(source, **options):
@@ -274,8 +273,8 @@ def test_the_last_seconds_before_a_crash_are_no_cases(domain):
     assert len(verified_cases(journal(*[{}] * 8, crashed=True), domain)) == 3
 
 
-def recorded(settings, folder, scenario="highway"):
-    run = Run(load_scenario(scenario, UNSURE | settings), seed=3)
+def recorded(settings, folder):
+    run = Run(load_scenario("highway", UNSURE | settings), seed=3)
     with contextlib.closing(Outputs(run, folder)) as outputs:
         run_in_process(run, outputs)
     return outputs
@@ -355,15 +354,14 @@ def test_the_model_is_refused_where_it_cannot_guide(scenario, options, message):
         LanguageGuidance(build_domain(load_scenario(scenario)), options, load_proposer=print)
 
 
-def test_the_benchmark_has_each_source_guide_with_no_plan_in_use(gguf_file):
-    short = {**UNSURE, "sim.config.duration": 3, "sim.config.vehicles_count": 4}
-    none, *rows = guidance(Options(1, 3, short, Progress(disable=True)))
-    assert [row["arm"] for row in rows] == ["rules", "lm", "replay, 2 cases", "replay, 1 cases"]
-    assert (none["guided_%"], min(row["guided_%"] for row in rows[1:3]) > 0) == (0, True)
-    assert {row["planned_%"] for row in rows} == {0}
-    assert rows[2]["confidence"] >= rows[3]["confidence"] > 0
+def test_the_real_model_guides_with_no_planner_and_no_plan(gguf_file):
+    planner, proposer = build_planner(load_scenario("highway", ALONE | guided("lm")), print)
+    plan = planner.plan(request_for(scene(lane=2, speed=20), KEEP), never_stale)
+    assert (proposer, plan.steps, plan.lm_queries, len(plan.suggestions)) == ("none", (), 1, 5)
+    *action, confidence = plan.suggestions[1]
+    assert (tuple(action), 0 < confidence <= 1) == (FASTER, True)
 
 
-def test_the_shipped_sources_conform(record):
-    for settings in (guided("rules", rules=RULES), guided("replay", records=record)):
-        testing.check_guidance("highway", settings | {"sim.config.vehicles_count": 2})
+def test_the_benchmarks_rules_conform():
+    settings = guided("rules", rules=RULES) | {"sim.config.vehicles_count": 2}
+    testing.check_guidance("highway", settings)

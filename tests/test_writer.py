@@ -29,6 +29,7 @@ from twinpilot.planners.lm.server import MOST_REPLY_BYTES
 from twinpilot.planners.lm.settings import KEY_VARIABLE
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.records.reader import Record
+from twinpilot.records.summary import summary_rows
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Mission, Plan, Request, Trigger, nanoseconds
@@ -313,6 +314,9 @@ def test_a_record_keeps_the_exchanges_and_gives_examples_to_later_prompts(serve,
     summary, entries = recorded(scenario_for(server.url, ASKING, delay=0), tmp_path)
     assert (summary["proposer"], summary["world_waited"]) == ("writer", True)
     assert summary["plans_committed"] > 0
+    assert ("the world waited for each plan", "yes") in summary_rows(summary)
+    arrivals = [e for e in entries if e.stream == "pilot" and isinstance(e.event, Plan)]
+    assert {each.now_ns - each.event.stamp_ns for each in arrivals} == {0}
     (exchange,) = events(entries, "pilot", Plan)[0].exchanges
     assert exchange.prompt == server.asked[1]["messages"][0]["content"]
     assert (FORM.read(exchange.reply), exchange.latency_s > 0) == ((4, 1, 1), True)

@@ -69,11 +69,12 @@ class CaseStore:
         return [self.cases[index] for index in near[order]], distances[order]
 
     def _placed(self, quantities: FloatArray) -> NDArray[np.float32]:
-        return ((quantities - self._centre) * self._scale).astype(np.float32)
+        return np.asarray((quantities - self._centre) * self._scale, np.float32)
 
 
 def _finite(values: ArrayLike) -> FloatArray:
-    return np.nan_to_num(np.asarray(values, np.float64).clip(-_HUGE, _HUGE), copy=False)
+    finite: FloatArray = np.nan_to_num(np.asarray(values, np.float64).clip(-_HUGE, _HUGE))
+    return finite
 
 
 def _cases_in(record: Record, domain: Domain) -> list[Case]:
