@@ -15,7 +15,7 @@ from twinpilot.files import replacing
 
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
 
-PLANS, SENTENCES = 4000, 18_000
+PLANS, SENTENCES = 4000, 16_000
 OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from twinpilot.planners.missions.line import END, KEYWORDS, OBJECTIONS, UNKNOWN
 from twinpilot.planners.missions.masking import Masked, mask
+from twinpilot.runtime.errors import InputError
 
 UNKNOWN_SHARE = 0.09  # of sentences, in which one place is not on the site
 MISTYPED_SHARE = 0.12
@@ -28,7 +29,11 @@ def sentences(seed: int) -> Iterator[Sentence]:
     random, seen = Random(seed), set[str]()
     grammar = _Grammar(files(__package__).joinpath("phrases.txt").read_text("utf-8"), random)
     while True:
-        sentence = _labelled(_roughened(grammar.expand("{instruction}"), random), grammar, random)
+        marked = _roughened(grammar.expand("{instruction}"), random)
+        try:
+            sentence = _labelled(marked, grammar, random)
+        except InputError:
+            continue  # it names more places or speeds than an instruction may
         if sentence.masked.text not in seen:
             seen.add(sentence.masked.text)
             yield sentence
