@@ -29,6 +29,8 @@ PLACES = ["north tower", "pad B", "bay 1", "bay 2", "crane", "car park", "charge
         ("charger 2 m/s", ["charger"]),
         ("the south tower, pad A, bay 3, the crate, the floating crane 2", []),
         ("the east charger, where you charge", []),
+        ("the south loading dock, pad B1, bay 1.2, bays 1-2, bay twenty-one", []),
+        ("first bay 1 second bay 2", ["bay 1", "bay 2"]),
     ],
 )
 def test_names_are_matched_and_near_misses_are_not(text, meant):
@@ -38,6 +40,18 @@ def test_names_are_matched_and_near_misses_are_not(text, meant):
 def test_a_short_name_is_ambiguous_unless_the_sentence_settles_it():
     assert mask("go to the bay", PLACES).places == {"A": ("bay 1", "bay 2")}
     assert mask("Check bay 2 and park in the bay", PLACES).text == "check A and park in A"
+    towers = ("north tower", "south tower")
+    for text in ("the tower, then the north tower", "the north tower, and then the towers"):
+        assert towers in mask(text, towers).places.values()
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["0 point 5", "0. 5", "max.5", "a tenth of a", "two and a quarter", "1 1/2", "one-twenty"],
+)
+def test_the_tail_of_a_number_is_never_taken_for_the_whole(number):
+    (speed_mps,) = mask(f"{number} metre per second", PLACES).speeds_mps.values()
+    assert math.isnan(speed_mps)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +60,7 @@ def test_a_short_name_is_ambiguous_unless_the_sentence_settles_it():
         ("max 1,5m/s", 1.5), ("90 KM/H", 25), ("ten knots", 5.144), ("60mph", 26.822),
         ("a hundred and eight kilometres an hour", 30), ("half a metre per second", 0.5),
         ("two and a half meters a second", 2.5), ("point five mps", 0.5), ("bay 1, 2 m/s", 2),
-        ("seventy-two kph", 20), ("sixteen feet per second", 4.877), ("max.5 m/s", 5),
+        ("seventy-two kph", 20), ("sixteen feet per second", 4.877),
     ],
 )  # fmt: skip
 def test_speeds_are_converted(text, speed_mps):
@@ -79,6 +93,10 @@ def test_the_strict_syntax_says_everything_with_no_model():
 )
 def test_what_is_wrong_is_refused_with_the_reason(text, reason):
     assert reason in strictly(text).refusal
+
+
+def test_a_fraction_is_read_as_one():
+    assert strictly("max 1\u00bc m/s").mission.max_speed_mps == 1.25
 
 
 def test_every_training_line_is_within_the_grammar():

@@ -41,21 +41,31 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.sim.bullet.generators import generate
 
-PLACES = {"dock": [4, 0], "crane": [0, 5], "hook": [1, 5], "shed": [-6, 0], "road": [30, 0]}
+PLACES = {"dock": [4, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "road": [30, 0]}
 SITE = {"places": PLACES, "fence": {"box": [[-9, -9], [9, 9]]}}
 
 
 @pytest.mark.parametrize(
     "text",
     ["stop", "STOP!!", " Halt. ", "please stop now", "E-STOP", "whoa, stop", "Stop! A child!",
-     "no no stooop", "abort the mission", "ok, stop right there"],
+     "no no stooop", "abort the mission", "ok, stop right there", "Look out, stop!",
+     "stop there is a child", "STOP STOP you'll hit it", "stop \u2014 child", "hold position",
+     "that is the wrong way, stop now"],
 )  # fmt: skip
 def test_these_stop_the_vehicle(text):
     assert says_stop(text)
 
 
 @pytest.mark.parametrize(
-    "text", ["", "stop by the dock", "stop at pad B", "don't stop", "go to the dock, then stop"]
+    "text",
+    [
+        "",
+        "stop by the dock",
+        "stop at pad B",
+        "don't stop",
+        "go to the dock, then stop",
+        "dock, stop.",
+    ],
 )
 def test_these_are_left_to_be_read(text):
     assert not says_stop(text)
@@ -95,8 +105,8 @@ def test_limits_stand_until_they_are_cancelled(domain):
     desk = new_desk(domain)
     desk.receive(asked(desk), 0)
     assert desk.hear("max 25 m/s", readings(), 0)[0].standing == Mission(lane="right")
-    halt, _, orders = desk.hear("Cancel the mission.", readings(), 0)
-    assert (halt, orders) == (Halt(0), Orders(0, Mission()))
+    assert desk.hear("Resume", readings(), 0)[-1] == Orders(0, Mission(lane="right"))
+    assert desk.hear("Cancel the mission.", readings(), 0) == [Orders(0, Mission()), Halt(0)]
     assert desk.hear("max 25 m/s", readings(), 0)[0].standing == Mission()
 
 
@@ -114,7 +124,9 @@ def test_the_desk_refuses_without_troubling_the_planner(domain):
     assert "takes no instruction" in refusal(new_desk(replace(domain, missions=None)))
     lost = asked(desk)
     assert "still being read" in refusal(desk, seconds=9)
-    assert asked(desk, seconds=11).serial > lost.serial
+    newer, unread = desk.hear("keep left", readings(), at(11))
+    assert (newer.text, unread.serial) == ("keep left", lost.serial)
+    assert "never read" in unread.refusal
     assert desk.receive(lost, at(12)) == []
 
 
@@ -178,7 +190,7 @@ def test_the_gate_keeps_a_hostile_policy_slow_and_out_of_a_zone(body):
 def brief():
     settings = {f"domain.{key}": value for key, value in SITE.items()} | {"mission.model": None}
     scenario = load_scenario("rover", settings)
-    room = Room("rover", [pole(0, -5, 1.0), wall(-4)], **SITE)
+    room = Room("rover", [pole(0, -5, 1.0), wall(6)], **SITE)
     briefer = build_briefer(scenario, room.domain, build_planner(scenario, print)[0])
 
     def brief(text, standing=None, y=0.0):

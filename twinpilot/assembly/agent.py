@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.loop import Loop
+from twinpilot.assembly.loop import Loop, logger
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.mission import STOPPING, answer
 from twinpilot.runtime.types import NO_EPISODE, Briefing, Readings, nanoseconds
@@ -87,7 +87,8 @@ class Agent:
         """Decide one tick.
 
         Without `now`, ticks are one period apart and the call waits for any plan that is due, so
-        runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits.
+        runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits, except
+        that an episode's first step waits for the scenario's `mission.say` to be read.
         """
         loop = self._loop
         self._check_open()
@@ -97,7 +98,7 @@ class Agent:
         if loop.episode == NO_EPISODE:
             loop.reset()
         if not self._readings and self._opening is not None:
-            loop.say(self._opening, readings)
+            self._say_opening(self._opening, readings)
         self._readings = readings
         if now is None:
             command = loop.tick_stepped(readings)
@@ -110,6 +111,11 @@ class Agent:
     def close(self) -> None:
         """End the planner's process."""
         self._close()
+
+    def _say_opening(self, text: str, readings: Readings) -> None:
+        for output in self._loop.say(text, readings):
+            if isinstance(output, Briefing) and output.refusal:
+                logger.warning("mission.say: %s", answer(output.mission, output.refusal))
 
     def _check_open(self) -> None:
         if not self._close.alive:

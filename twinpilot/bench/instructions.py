@@ -13,9 +13,10 @@ from typing import Any
 from twinpilot.assembly.missions import mission_settings
 from twinpilot.bench import Options, Rows
 from twinpilot.planners.missions.draft import LANES, Draft
-from twinpilot.planners.missions.interpreter import Interpreter
+from twinpilot.planners.missions.interpreter import Interpreter, Understanding
 from twinpilot.planners.missions.masking import mask
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.mission import says_stop
 from twinpilot.runtime.types import Mission
 
 Case = dict[str, Any]
@@ -41,7 +42,11 @@ def instructions(options: Options) -> Rows:
     settings, held_out = mission_settings(options.overrides), cases("instructions")
     interpreter = Interpreter(settings.model_copy(update={"confidence": 0.0}), ())
     tracked = options.progress.track(held_out, description="instructions")
-    readings = [interpreter.read(case["text"], case["places"]) for case in tracked]
+    halted = Understanding(Mission(), "it was taken for a stop")
+    readings = [
+        halted if says_stop(case["text"]) else interpreter.read(case["text"], case["places"])
+        for case in tracked
+    ]
     latencies_s = [exchange.latency_s for each in readings for exchange in each.exchanges]
     if not latencies_s:
         raise RunError(f"the model was never asked: {readings[0].refusal}")

@@ -41,8 +41,10 @@ class Briefer:
             return replace(briefing, refusal=str(objection))
 
     def _stops(self, instruction: Instruction, mission: Mission) -> tuple[Point, ...]:
-        for name in set(mission.visit) & set(mission.avoid):
-            raise InputError(f"an earlier instruction keeps clear of {name}; say 'cancel' first")
+        if barred := [name for name in mission.visit if name in mission.avoid]:
+            raise InputError(
+                f"an earlier instruction keeps clear of {barred[0]}; say 'cancel' first"
+            )
         stops = self._missions.stops(mission, instruction.readings)
         if isinstance(self._planner, Pathfinder):
             for name, stop in dict(zip(mission.visit, stops, strict=False)).items():

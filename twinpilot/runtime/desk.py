@@ -6,8 +6,10 @@ becomes orders for gate and pilot: at once in simulation, and on a vehicle when 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.mission import LONGEST_INSTRUCTION, says_cancel, says_stop
+from twinpilot.runtime.mission import LONGEST_INSTRUCTION, says_cancel, says_resume, says_stop
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -21,6 +23,7 @@ from twinpilot.runtime.types import (
 
 BUSY_S = 10.0  # after this long, an instruction that is still being read may be replaced
 CONFIRM_WITHIN_S = 60.0
+UNREAD = "the instruction before this one was never read; say it again"
 
 DeskOutput = Instruction | Briefing | Orders | Halt
 
@@ -33,7 +36,7 @@ class Desk:
 
     def begin(self, episode: int) -> None:
         self._episode, self._standing = episode, Mission()
-        self._open: tuple[int, int] | None = None  # an instruction's serial, and when it came
+        self._open: tuple[Instruction, int] | None = None  # being read, since then
         self._unconfirmed: tuple[Orders, int] | None = None
 
     def hear(self, text: str, readings: Readings, now_ns: int) -> list[DeskOutput]:
@@ -42,15 +45,18 @@ class Desk:
         instruction = Instruction(self._episode, self._serial, kept, self._standing, readings)
         if says_stop(kept) or says_cancel(kept):
             self._open = self._unconfirmed = None  # or an earlier mission would set it off again
-            cancelled = self._accept(Briefing.of(instruction), now_ns) if says_cancel(kept) else []
-            return [Halt(self._episode), *cancelled]
+            return self._cancel(instruction) if says_cancel(kept) else [Halt(self._episode)]
+        if says_resume(kept) and self._episode != NO_EPISODE:
+            limits = replace(self._standing, visit=(), finish="hold")
+            return self._accept(Briefing.of(instruction, limits), now_ns)
         if objection := self._objection(instruction, now_ns):
             return [Briefing.of(instruction, refusal=objection)]
-        self._open, self._unconfirmed = (self._serial, now_ns), None
-        return [instruction]
+        unread = [Briefing.of(self._open[0], refusal=UNREAD)] if self._open else []
+        self._open, self._unconfirmed = (instruction, now_ns), None
+        return [instruction, *unread]
 
     def receive(self, briefing: Briefing, now_ns: int) -> list[DeskOutput]:
-        if self._open is None or briefing.serial != self._open[0]:
+        if self._open is None or briefing.serial != self._open[0].serial:
             return []
         self._open = None
         return [briefing] if briefing.refusal else self._accept(briefing, now_ns)
@@ -61,6 +67,11 @@ class Desk:
             return None
         self._standing = waiting[0].mission
         return waiting[0]
+
+    def _cancel(self, instruction: Instruction) -> list[DeskOutput]:
+        """It moves nothing, so it needs no confirmation. Orders lift a halt, so that comes last."""
+        self._standing = Mission()
+        return [Orders(instruction.episode, Mission()), Halt(instruction.episode)]
 
     def _accept(self, briefing: Briefing, now_ns: int) -> list[DeskOutput]:
         self._unconfirmed = Orders(self._episode, briefing.mission, briefing.stops), now_ns

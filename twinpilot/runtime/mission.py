@@ -19,21 +19,37 @@ _AROUND_A_STOP = {
     "right", "robot", "rover", "said", "still", "that", "the", "there", "to", "vehicle", "wait",
     "where", "are", "you", "need", "come",
 }  # fmt: skip
+_WARNINGS = {"look", "watch", "out", "careful", "danger", "mind", "help", "god", "my"}
+_URGENT = {"now", "immediately", "asap", "emergency"}
+_OPENS_WITH_STOP = re.compile(
+    r"\W*(stop\W+)*stop (?!(by|at|off|in|on|over|near|next|for|when|once|after|before|briefly|"
+    r"first|number|one|two|three|\d+|\w+ing)\b)"
+)
 
 
 def says_stop(text: str) -> bool:
-    """Whether it opens with an order to stop, like "Stop! A child", and unlike "stop by pad B"."""
-    for clause in re.split(r"[.,;:!?\n]| - ", text[:LONGEST_INSTRUCTION].casefold()):
-        words = {re.sub(r"^s+t+o+p+$", "stop", word) for word in re.findall(r"\w+", clause)}
-        if not words <= _STOPS | _AROUND_A_STOP:
-            return False
-        if words & _STOPS:
+    """True of "Look out, stop!" and "stop there is a child", and not of "stop by pad B".
+
+    In doubt it is true, since a needless halt costs little.
+    """
+    text = re.sub(r"\bs+t+o+p+\b", "stop", text[:LONGEST_INSTRUCTION].casefold())
+    text = re.sub(r"^\W*hold (it|position)\W*$", "stop", text)
+    only_warned = True
+    for clause in re.findall(r"[^.,;:!?\n\u2013\u2014]+!?", text.replace(" - ", ",")):
+        words = set(re.findall(r"\w+", clause))
+        bare = words <= _STOPS | _AROUND_A_STOP | _WARNINGS | _URGENT
+        if bare and words & _STOPS and (only_warned or words & _URGENT or clause[-1] == "!"):
             return True
-    return False
+        only_warned &= bare
+    return _OPENS_WITH_STOP.match(text) is not None
 
 
 def says_cancel(text: str) -> bool:
     return re.fullmatch(r"\s*cancel( (the )?mission)?[\s.!]*", text, re.IGNORECASE) is not None
+
+
+def says_resume(text: str) -> bool:
+    return re.fullmatch(r"\s*resume[\s.!]*", text, re.IGNORECASE) is not None
 
 
 def amended(standing: Mission, said: Mission) -> Mission:
@@ -70,4 +86,5 @@ def answer(mission: Mission, refusal: str) -> str:
     understood = read_back(mission)
     if not refusal:
         return understood or "No mission, and no limits but the scenario's."
-    return f"Refused: {refusal}." + f" Understood so far: {understood}" * bool(understood)
+    so_far = f" Understood so far: {understood}" if understood else ""
+    return f"Refused: {refusal}.{so_far}"

@@ -32,9 +32,8 @@ class Draft:
         elif candidates:
             self.objections.append(f"{what} could be {' or '.join(candidates[:MOST_LISTED])}")
         else:
-            listed = ", ".join(self.places[:MOST_LISTED]) + ", ..." * bool(
-                self.places[MOST_LISTED:]
-            )
+            more = ["..."] if len(self.places) > MOST_LISTED else []
+            listed = ", ".join([*self.places[:MOST_LISTED], *more])
             known = f"the places are {listed}" if listed else "there are no named places"
             self.objections.append(f"{what} is unknown; {known}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 import unicodedata
 from collections.abc import Sequence
@@ -112,9 +113,15 @@ def _refused(reason: str) -> Understanding:
 def _tidied(text: str) -> str:
     """As a keyboard would have typed it."""
     whole = text.encode(errors="replace").decode()
-    plain = unicodedata.normalize("NFKC", whole.replace("\u00bd", ".5")).translate(_TYPOGRAPHY)
+    decimal = re.sub(r"(\d*) ?([\u00bc-\u00be\u2150-\u215e])", _as_decimal, whole)
+    plain = unicodedata.normalize("NFKC", decimal).translate(_TYPOGRAPHY)
     lines = "; ".join(filter(str.strip, plain.splitlines()))
     return " ".join("".join(each if each.isprintable() else " " for each in lines).split())
+
+
+def _as_decimal(fraction: re.Match[str]) -> str:
+    """Normalising would turn one and a quarter into 11/4."""
+    return f" {int(fraction[1] or 0) + unicodedata.numeric(fraction[2]):.3f}"
 
 
 def _is_latin(text: str) -> bool:

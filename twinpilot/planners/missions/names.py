@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from twinpilot.planners.missions.speeds import NUMBER_WORDS
@@ -32,11 +33,20 @@ _QUALIFIERS = _words_of(
     "southwest upper lower front rear side main old new left right top bottom inner outer other "
     "second third fourth upstairs downstairs red green blue yellow black white"
 )
+_ALSO_ORDER_WORDS = _words_of("second third fourth left right")
 # What is more often an order than half of a name, as in "car park".
 _ORDERS = _words_of("park parking land landing stop lane way point drop check hold car speed route")
 _RADIO = "alpha bravo charlie delta echo foxtrot golf hotel"
 _LABELS = {word: word[0] for word in _RADIO.split()} | {w: str(n) for w, n in NUMBER_WORDS.items()}
-_TOKEN = re.compile(r"[^\W\d_]+|\d+")
+_COMPOUNDS = {
+    f"{tens}{gap}{ones}": str(high + low)
+    for (tens, high), (ones, low) in product(NUMBER_WORDS.items(), repeat=2)
+    for gap in " -"
+    if high >= 20 and 0 < low < 10
+}
+_LABELS |= _COMPOUNDS
+# Neither "twenty-one" nor "1.2" nor "1-3" may be taken apart, or it would name another place.
+_TOKEN = re.compile(rf"(?:{'|'.join(_COMPOUNDS)})\b|[^\W\d_]+|\d+(?:[./-]\d+)*", re.IGNORECASE)
 _WITHIN_A_NAME = re.compile(r"[ _#'&/-]*")
 _AND_ANOTHER = re.compile(r"(?:[ ,&/]|\b(?:and|or|then)\b)+")
 
@@ -65,8 +75,13 @@ def _labelled(words: Words) -> Words:
     return (*words[:1], *(word for word in rest[:-1] if word != "number"), *rest[-1:])
 
 
+def _run_together(words: Words) -> str:
+    """So that "pumphouse" is the pump house, while "bay 1 2" is not bay 12."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(_labelled(words)))
+
+
 def _is_label(word: str) -> bool:
-    return word.isdigit() or len(word) == 1 or word in _LABELS
+    return word[0].isdigit() or len(word) == 1 or word in _LABELS
 
 
 def _is_slip(typed: str, meant: str, *, alone: bool) -> bool:
@@ -77,10 +92,7 @@ def _is_slip(typed: str, meant: str, *, alone: bool) -> bool:
         return not alone and len(typed) >= min(3, len(meant) - 1)
     if alone and typed[0] != meant[0]:
         return False
-    fork = next(
-        (i for i, pair in enumerate(zip(typed, meant, strict=False)) if len(set(pair)) > 1), None
-    )
-    fork = min(len(typed), len(meant)) if fork is None else fork
+    fork = next(at for at in range(len(typed)) if typed[at] != meant[at : at + 1])
     rest, wanted = typed[fork:], meant[fork:]
     if rest == wanted[1::-1] + wanted[2:]:
         return True
@@ -110,7 +122,7 @@ class _Sentence:
         for way in ways:
             for span in self._free_spans():
                 if places := [place for place, name in self._names.items() if way(span, name)]:
-                    self._found[span] = self._narrowed(places)
+                    self._found[span] = self._narrowed(span, places)
         tokens = self._tokens
         return sorted(
             Mention(tokens[span[0]].start(), tokens[span[-1]].end(), places)
@@ -125,13 +137,15 @@ class _Sentence:
                 if all(map(self._joins_on, span[1:])) and not any(map(self._is_taken, span)):
                     yield span
 
-    def _narrowed(self, places: list[str]) -> tuple[str, ...]:
-        """After "the north tower", "the tower" is that one."""
-        named = [place for place in places if (place,) in self._found.values()]
+    def _narrowed(self, span: range, places: list[str]) -> tuple[str, ...]:
+        """After "the north tower", "the tower" is that one, and "the towers" is not."""
+        earlier = [found for where, found in self._found.items() if where[0] < span[0]]
+        word = self._words[span[-1]]
+        named = [each for each in places if (each,) in earlier and word in self._names[each]]
         return tuple(named if len(named) == 1 else places)
 
     def _in_full(self, span: range, name: Words) -> bool:
-        same = "".join(_labelled(self._said(span))) == "".join(_labelled(name))
+        same = _run_together(self._said(span)) == _run_together(name)
         return same and not self._is_another(span, name)
 
     def _misspelt(self, span: range, name: Words) -> bool:
@@ -178,8 +192,11 @@ class _Sentence:
     def _is_another(self, span: range, name: Words) -> bool:
         """Like "south charger" or "charger 2", where there is only a charger."""
         before, after = self._before(span), self._after(span)
-        if before in _QUALIFIERS and len(name) == 1:
+        has_article = self._before(range(span.start - 1, span.stop)) in _ARTICLES
+        if before in _QUALIFIERS and (has_article or before not in _ALSO_ORDER_WORDS):
             return True
+        if after and self._tokens[span[-1]].end() == self._tokens[span.stop].start():
+            return True  # "pad B1"
         if _is_label(self._words[span[-1]]) or not after or not _is_label(after):
             return False
         return after not in ("a", "i", "s", "one") or (_is_label(name[-1]) and after != "s")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import NamedTuple
 
@@ -39,6 +40,14 @@ _SPEED = re.compile(
     rf"(?<!\d)(?:(?<![a-z])|(?=\d))({_NUMBER})[ -]?({'|'.join(_MPS_PER_UNIT)})(?![\w/])",
     re.IGNORECASE | re.ASCII,
 )
+# What shows a match to be only the tail of a number, which might be ten times the whole.
+_BEFORE_FIGURES = re.compile(
+    r"(?:\bpoint |(?:^|\b(?:max|at|to|of|under|below|than) )0\. |[a-z]\.)$", re.IGNORECASE
+)
+_BEFORE_WORDS = re.compile(
+    rf"\b(?:{_BELOW_100}|hundred|thousand|\d+)(?: and |[ -])$|(?:th|third|quarter)s? of $",
+    re.IGNORECASE,
+)
 
 
 class Speed(NamedTuple):
@@ -48,11 +57,21 @@ class Speed(NamedTuple):
 
 
 def find_speeds(text: str) -> list[Speed]:
-    """A number without a unit is no speed: 90 is another thing in km/h than in mph."""
+    """A number without a unit is no speed: 90 is another thing in km/h than in mph.
+
+    One that cannot be read for certain is NaN.
+    """
     return [
-        Speed(*found.span(), _value(found[1].lower()) * _unit_mps(found[2].lower()))
-        for found in _SPEED.finditer(text)
+        Speed(*found.span(), _mps(found, text[: found.start()])) for found in _SPEED.finditer(text)
     ]
+
+
+def _mps(found: re.Match[str], before: str) -> float:
+    number = found[1].lower()
+    in_figures = number[0].isdigit() and "/" not in number
+    if (_BEFORE_FIGURES if in_figures else _BEFORE_WORDS).search(before):
+        return math.nan
+    return _value(number) * _unit_mps(found[2].lower())
 
 
 def _unit_mps(unit: str) -> float:
