@@ -25,7 +25,7 @@ class Atlas:
         self._site, self._flies = site_from(settings), settings.body == "uav"
         self._keep_outs = keep_outs(settings)
         self._maps: dict[float, OccupancyMap] = {}
-        self._caught_up_ns = -1
+        self._caught_up_ns: int | None = None
         self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
 
     def keep_levels(self, usual_m: float) -> list[float]:
