@@ -41,7 +41,7 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.sim.bullet.generators import generate
 
-PLACES = {"dock": [4, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "road": [30, 0]}
+PLACES = {"dock": [2, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "road": [30, 0]}
 SITE = {"places": PLACES, "fence": {"box": [[-9, -9], [9, 9]]}}
 
 
@@ -190,7 +190,7 @@ def test_the_gate_keeps_a_hostile_policy_slow_and_out_of_a_zone(body):
 def brief():
     settings = {f"domain.{key}": value for key, value in SITE.items()} | {"mission.model": None}
     scenario = load_scenario("rover", settings)
-    room = Room("rover", [pole(0, -5, 1.0), wall(6)], **SITE)
+    room = Room("rover", [pole(0, -5, 1.0), wall(3.5)], **SITE)
     briefer = build_briefer(scenario, room.domain, build_planner(scenario, print)[0])
 
     def brief(text, standing=None, y=0.0):
@@ -205,7 +205,7 @@ def brief():
 
 def test_a_mission_becomes_stops_and_keeps_the_limits_in_force(brief):
     briefing = brief("go dock", Mission(avoid=("crane",), max_speed_mps=1.0))
-    assert (briefing.refusal, briefing.stops) == ("", ((4, 0),))
+    assert (briefing.refusal, briefing.stops) == ("", ((2, 0),))
     assert briefing.mission == Mission(("dock",), ("crane",), 1.0)
     assert brief("land", y=1.0).stops == ((0, 1),)
 
