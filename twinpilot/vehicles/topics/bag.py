@@ -62,7 +62,8 @@ class Bag:
         except InputError:
             raise
         except Exception as error:  # sqlite's, MCAP's and YAML's errors share no base
+            cause = " ".join(str(error).split())
             raise InputError(
-                f"{self.path}: it cannot be read as a ROS 2 bag ({error!s:.200}); "
+                f"{self.path}: it cannot be read as a ROS 2 bag ({cause:.200}); "
                 "if the recording was cut off, try `ros2 bag reindex` or `mcap recover`"
             ) from None
