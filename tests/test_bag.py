@@ -157,6 +157,7 @@ def test_the_command_shadows_a_highway_drive_with_no_ros(tmp_path):
         messages.append(("/odom", odometry(time_s, 25 * time_s, -4, 0, 25)))
     program = "import sys; sys.modules['rclpy'] = None; from twinpilot.cli.main import main; main()"
     arguments = ["run", "highway", "--bag", write(tmp_path / "bag", messages), "--json"]
+    arguments += ["--set", "domain.grip=6"]
     arguments += ["--record", tmp_path, "--set", "planner.proposer=none"]
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr

@@ -355,7 +355,7 @@ def test_a_dbc_is_read_as_people_save_it(tmp_path, encoding):
 def test_the_highways_limits_are_checked_too():
     block = load_scenario(EXAMPLE).settings.vehicle.model_dump()
     with pytest.raises(InputError, match="takes it from 0 to 108"):
-        built({"vehicle": block}, "highway")
+        built({"vehicle": block, "domain.grip": 6}, "highway")
 
 
 @contextmanager

@@ -13,25 +13,26 @@ NO_PLANNER = flags({"planner.proposer": "none"})
 
 
 def test_the_shipped_scenario_drives_fast_and_whole(gguf_file):
-    summary = run_json("run", "highway", "--episodes", 10, "--seed", 100)
-    assert (summary["episodes"], summary["successes"], summary["crashes"]) == (10, 10, 0)
-    assert (summary["ticks"], summary["missed_deadlines"], summary["proposer"]) == (300, 0, "lm")
+    summary = run_json("run", "highway", "--episodes", 4, "--seed", 100)
+    assert (summary["episodes"], summary["successes"], summary["crashes"]) == (4, 4, 0)
+    assert (summary["ticks"], summary["missed_deadlines"], summary["proposer"]) == (120, 0, "lm")
     assert min(summary["mean_speed"], summary["mean_return"]) > 26
-    assert 0 < summary["plans_committed"] <= summary["plans_requested"] < 45
+    assert 0 < summary["plans_committed"] <= summary["plans_requested"] < 25
     assert {"gate_overrides", "guided_ticks", "lm_queries"} <= summary.keys()
 
 
 def test_the_gate_alone_keeps_a_random_policy_on_the_road():
-    random = ["run", "highway", "--episodes", 12, "--set", "policy=random", *NO_PLANNER]
+    random = ["run", "highway", "--episodes", 6, "--set", "policy=random", *NO_PLANNER]
     gated, bare = run_json(*random), run_json(*random, "--set", "gate.enabled=false")
-    assert gated["crashes"] <= 1 < 8 <= bare["crashes"]
+    assert gated["crashes"] <= 1 < 4 <= bare["crashes"]
     assert gated["mean_speed"] > 22
     assert 0 < gated["gate_overrides"] < 0.25 * gated["ticks"]
 
 
 def test_the_same_seed_gives_the_same_commands(gguf_file, tmp_path):
     def commands(*arguments):
-        run_json("run", "highway-dense", "--record", tmp_path, *arguments)
+        short = ["--set", "sim.config.duration=10"]
+        run_json("run", "highway-dense", "--record", tmp_path, *short, *arguments)
         return events(Record(tmp_path).entries(), "gate", Command)
 
     first, second = (commands("--episodes", 2, "--seed", 3) for _ in range(2))

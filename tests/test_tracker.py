@@ -12,6 +12,10 @@ from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.vehicles import vehicle_context
+from twinpilot.domains.highway.hypotheses import place
+from twinpilot.domains.highway.road import road_from
+from twinpilot.domains.highway.traffic import drive
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED
 from twinpilot.vehicles.topics.robot import TrafficStates
 
@@ -21,7 +25,9 @@ STEERING_LAG_S = 0.15
 
 def real_car(wheelbase=2.7):
     vehicle = {"name": "ros", "command": "ackermann", "wheelbase": wheelbase}
-    scenario = load_scenario("highway", {"vehicle": vehicle, "planner.proposer": "policy"})
+    scenario = load_scenario(
+        "highway", {"vehicle": vehicle, "planner.proposer": "policy", "domain.grip": 6}
+    )
     context = vehicle_context(scenario, build_domain(scenario))
     return scenario, TrafficStates(context), context.drivetrain
 
@@ -115,22 +121,18 @@ def test_the_tracker_drives_in_traffic(seeds=range(1_000_000, 1_000_020)):
     with closing(Loop(real_car()[0])) as loop:
         crashed, speeds = zip(*(drive_in_traffic(env, loop, seed) for seed in seeds), strict=True)
     print(f"{sum(crashed)} crashes in {len(seeds)}, at {np.concatenate(speeds).mean():.1f} m/s")
-    assert sum(crashed) <= len(seeds) / 4
+    assert sum(crashed) <= 1
 
 
-@pytest.mark.slow
-def test_the_tracker_changes_lane_more_slowly_than_highway_envs_car():
-    """The gate's motion model is that of the latter."""
-    env = highway_env(vehicles_count=0, initial_lane_id=0, simulation_frequency=20)
-    env.reset(seed=0)
-    car, theirs_m = env.unwrapped.vehicle, []
-    car.act("LANE_RIGHT")
-    time_s, ours_m, _ = change_lane(25, STEERING_LAG_S)
-    for _ in time_s:
-        car.act()
-        car.step(STEP_S)
-        theirs_m.append(4 - car.position[1])
-    for left_m in (2, 0.5):
-        ours_s, theirs_s = (time_s[np.argmax(np.less(each, left_m))] for each in (ours_m, theirs_m))
-        print(f"{4 - left_m} m across: {ours_s:.2f} s, against {theirs_s:.2f} s")
-        assert theirs_s < ours_s < theirs_s + 1.5
+def test_with_a_grip_the_gates_model_changes_lane_as_the_tracker_does():
+    road = road_from(build_domain(real_car()[0]).settings)
+    world = place(road, np.array([[0.0, 0, 25, 0]]), (1.0, 25.0))
+    for to_go_m in change_lane(25, STEERING_LAG_S)[1][3:60:4]:
+        drive(road, world, 0.2)
+        assert 4 + world[0]["y"] == pytest.approx(to_go_m, abs=0.25)
+
+
+def test_a_real_car_has_to_state_its_grip():
+    scenario = load_scenario("highway", {"vehicle": "ros"})
+    with pytest.raises(InputError, match=r"domain\.grip: give"):
+        vehicle_context(scenario, build_domain(scenario))

@@ -1,14 +1,21 @@
 import numpy as np
+import pytest
 from support import flags, run_json, twinpilot
 
 from twinpilot.policies.network import Network
 
 
-def test_training_learns_and_writes_a_file_that_drives(tmp_path):
-    done = twinpilot("train", "policy", "highway", "--steps", 400_000, "--out", tmp_path / "p.onnx")
+def test_training_writes_a_file_that_says_how_it_was_made(tmp_path):
+    done = twinpilot("train", "policy", "highway", "--steps", 1000, "--out", tmp_path / "p.onnx")
     assert done.returncode == 0, done.stderr
     origin = Network(tmp_path / "p.onnx").description.origin
-    assert origin == {"command": "twinpilot train policy highway --steps 400000 --seed 0"}
+    assert origin == {"command": "twinpilot train policy highway --steps 1000 --seed 0"}
+
+
+@pytest.mark.slow
+def test_training_learns_to_drive(tmp_path):
+    done = twinpilot("train", "policy", "highway", "--steps", 400_000, "--out", tmp_path / "p.onnx")
+    assert done.returncode == 0, done.stderr
 
     def bare_return(policy):
         settings = {"policy": policy, "planner.proposer": "none", "gate.enabled": False}
@@ -39,6 +46,14 @@ def test_a_trained_adapter_loads_in_the_planner(gguf_file, tmp_path):
         "sim.config.duration": 3,
     }
     assert run_json("run", "highway", *flags(settings))["lm_queries"] > 0
+
+
+@pytest.mark.slow
+def test_an_adapter_trained_on_sentences_loads_in_the_reader(gguf_file, tmp_path):
+    done = twinpilot("train", "adapter", "missions", "--examples", 24, "--out", tmp_path / "a.gguf")
+    assert done.returncode == 0, done.stderr
+    read = run_json("mission", "hello", "--set", f"mission.adapter={tmp_path / 'a.gguf'}")
+    assert 0 < read["confidence"] < 0.9
 
 
 def test_failed_training_leaves_the_old_file(tmp_path):

@@ -24,7 +24,8 @@ def vehicle_settings(scenario: Scenario) -> VehicleSettings:
 
 
 def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
-    drivetrain = drivetrain_for(domain, vehicle_settings(scenario))
+    with explaining(scenario.origins):
+        drivetrain = drivetrain_for(domain, vehicle_settings(scenario))
     return VehicleContext(domain, scenario.settings.vehicle.own, scenario.gate, drivetrain)
 
 

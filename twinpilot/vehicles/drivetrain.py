@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.domains.highway.tracker import Ego, steering_toward
 from twinpilot.domains.navigation.body import ACKERMANN, body_from, drive_of
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Setpoint
 from twinpilot.vehicles.settings import VehicleSettings
 
@@ -81,8 +83,12 @@ class LaneDrivetrain:
 
     period_s, steers = TRACKING_PERIOD_S, True
 
-    def __init__(self, _: object, vehicle: VehicleSettings) -> None:
-        self._vehicle = vehicle
+    def __init__(self, settings: HighwaySettings, vehicle: VehicleSettings) -> None:
+        if settings.grip is None:
+            problem = "give the car's most sideways acceleration, like 6, or the gate would count "
+            raise SettingError("domain.grip", problem + "on swerves that only a simulator can make")
+        self._vehicle, self._grip_mps2 = vehicle, settings.grip
+        steering_toward(0, Ego(0.0, 0.0, 0.0), vehicle.wheelbase, settings.grip)  # compiled now
         self._ego: Ego | None = None
         self._seen_ns = 0
 
@@ -94,7 +100,7 @@ class LaneDrivetrain:
         if self._ego is None or (now_ns - self._seen_ns) * 1e-9 > OLDEST_POSE_S:
             return Motion()  # blind, no lane can be kept
         (lane, speed_mps), wheelbase_m = setpoint, self._vehicle.wheelbase
-        steering = steering_toward(lane, self._ego, wheelbase_m, self._vehicle.grip)
+        steering = steering_toward(lane, self._ego, wheelbase_m, self._grip_mps2)
         return _car(speed_mps, steering, wheelbase_m)
 
 

@@ -33,7 +33,6 @@ class VehicleSettings(Settings):
     ranges: Literal["vehicle", "ros"] = "vehicle"
 
     wheelbase: Number = Field(default=2.7, gt=0.05, le=10)
-    grip: Number = Field(default=6.0, ge=0.5, le=20)
 
 
 class RosSettings(VehicleSettings):

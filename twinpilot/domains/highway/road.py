@@ -19,6 +19,7 @@ LEFT, KEEP, RIGHT, FASTER, SLOWER = range(5)
 LANE_WIDTH_M = 4.0
 CAR_LENGTH_M = 5.0
 CAR_WIDTH_M = 2.0
+TRACKING_ERROR_M = 3.0  # more margin; the quarter that counts sideways covers the tracker's error
 
 
 class Road(NamedTuple):
@@ -33,6 +34,7 @@ class Road(NamedTuple):
     traffic_high_mps: float
     horizon_s: float
     margin_m: float
+    grip_mps2: float  # 0 for a car that steers as highway-env's do
 
 
 def road_from(settings: HighwaySettings) -> Road:
@@ -45,7 +47,8 @@ def road_from(settings: HighwaySettings) -> Road:
         settings.period,
         *settings.traffic_speeds,
         settings.horizon,
-        settings.margin,
+        settings.margin + (TRACKING_ERROR_M if settings.grip else 0.0),
+        settings.grip or 0.0,
     )
 
 

@@ -17,6 +17,7 @@ class HighwaySettings(Settings):
     traffic_speeds: tuple[Number, Number] = (21.0, 24.0)
     horizon: Number = Field(default=12.0, ge=2, le=30)
     margin: Number = Field(default=0.5, ge=0, le=20)
+    grip: Number | None = Field(default=None, ge=0.5, le=20)
     practice_density: Number = Field(default=1.0, ge=0.1, le=4)
 
     @field_validator("speeds")

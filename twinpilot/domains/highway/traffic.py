@@ -15,6 +15,7 @@ from twinpilot.domains.highway.drivers import (
     touching,
 )
 from twinpilot.domains.highway.road import Road, lane_centre, nearest_lane, setpoint_after
+from twinpilot.domains.highway.tracker import track_and_move
 
 LONGEST_STEP_S = 0.2
 CONTACT_RANGE_M = 20.0  # more than a car's length plus what two cars can close in one step
@@ -79,7 +80,10 @@ def _move(road: Road, world: World, step_s: float) -> None:
             car.x += car.speed * step_s
             car.heading = 0.0
         else:
-            steer_and_move(car, step_s)
+            if car.row == 0 and road.grip_mps2 > 0:
+                track_and_move(car, road.grip_mps2, step_s)
+            else:
+                steer_and_move(car, step_s)
             car.lane = nearest_lane(road, car.y)
         car.speed += car.acceleration * step_s
         car.timer += step_s
