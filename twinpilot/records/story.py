@@ -99,7 +99,8 @@ class Story:
             if entry.stream == "pilot":
                 self._take_from_pilot(entry.event)
             elif isinstance(entry.event, ModeChange | Incident):
-                self._latest.notes.append(f"{_words(str(entry.event))}.")
+                notes = self._latest.notes if self._latest.state else self._next_notes
+                notes.append(f"{_words(str(entry.event))}.")
 
     def episodes(self) -> list[dict[str, Any]]:
         told = (self._episode(index, ticks) for index, ticks in sorted(self._ticks.items()))
