@@ -11,7 +11,7 @@ import numpy as np
 
 from twinpilot.assembly.loading import BUILT_IN_POLICIES
 from twinpilot.assembly.plugins import load_plugin
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.settings import PolicySettings
@@ -159,7 +159,7 @@ def _warm_up_missions(domain: Domain) -> None:
 def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:
     vehicle = scenario.settings.vehicle
     with explaining(scenario.origins, "sim"):
-        factory = load_plugin("vehicles", vehicle.name, "vehicle.name")
+        factory = load_plugin("vehicles", vehicle.name, "vehicle.name", [ROS_ROBOT])
         if hasattr(factory, "senses"):
             raise SettingError("vehicle.name", "this vehicle is no simulator; add `real: true`")
         for key in vehicle.own:

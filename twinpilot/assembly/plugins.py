@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from twinpilot.runtime.errors import SettingError, suggest
 
 
-def load_plugin(kind: str, name: str, key: str) -> Any:
+def load_plugin(kind: str, name: str, key: str, built_in: Iterable[str] = ()) -> Any:
     """`kind` names the group, as in `twinpilot.domains`, and `key` the setting that chose it."""
     group = f"twinpilot.{kind}"
     known = {point.name: point for point in entry_points(group=group)}
     if ":" not in name and name not in known:
-        hint = suggest(name, known) if known else "install its package, or write module:name"
+        hint = (
+            suggest(name, [*known, *built_in])
+            if known
+            else "install its package, or write module:name"
+        )
         raise SettingError(key, f"'{name}' is unknown; {hint}")
     try:
         plugin = (known.get(name) or EntryPoint(name, name, group)).load()

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from twinpilot.cli.common import AsJson, Overrides, out
+from twinpilot.runtime.errors import InputError
 
 
 def mission(
@@ -24,6 +25,8 @@ def mission(
     from twinpilot.runtime.mission import STOPPING, answer, says_cancel, says_stop
     from twinpilot.runtime.types import Mission
 
+    if ";" in places:
+        raise InputError('--places: part them with commas, like "north tower,pad B"')
     names = [name for name in dict.fromkeys(map(str.strip, places.split(","))) if name]
     interpreter = Interpreter(mission_settings(parse_overrides(overrides or [])), names)
     halts = says_stop(text) or says_cancel(text)

@@ -131,7 +131,9 @@ def _reading_back(inner: Listener) -> Listener:
             and (text := answer(event.mission, event.refusal)) not in said
         ):
             said.add(text)
-            err.print(text, soft_wrap=True)
+            err.print(
+                text + (" The run goes on without it." if event.refusal else ""), soft_wrap=True
+            )
 
     return listener
 

@@ -71,7 +71,7 @@ class Helm:
         """Gives the reason if it is refused. `unready` is the shell's own reason not to begin."""
         refusal = self._engagement.refusal(button)
         if button is Cause.ENGAGE:
-            refusal = refusal or unready or self._preflight(now_ns)
+            refusal = refusal or unready or self.preflight(now_ns)
         elif button is Cause.SHADOW:
             refusal = refusal or unready or self._readiness.objection(now_ns)
         if refusal:
@@ -127,7 +127,8 @@ class Helm:
         self._follow(self._ask_vehicle(now_ns)._replace(in_control=False), now_ns)
         self._change(Cause.SHUTDOWN, now_ns)
 
-    def _preflight(self, now_ns: int) -> str:
+    def preflight(self, now_ns: int) -> str:
+        """Why it could not be engaged now, or an empty string."""
         status = self._status
         objection = status.objection or status.takeover or status.fault
         unheld = "the deadman switch is not held" * (now_ns > self._held_until_ns)

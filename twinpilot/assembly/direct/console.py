@@ -44,7 +44,8 @@ class _Child:
         self.name, self.channel = name, Channel(ours.detach())
 
     def stop(self) -> None:
-        self.process.terminate()
+        if not self.channel.closed:  # or it is leaving already, with a status of its own
+            self.process.terminate()
         try:
             self.process.wait(GRACE_S)
         except subprocess.TimeoutExpired:

@@ -11,7 +11,7 @@ from twinpilot.assembly.direct.child import READY, Child
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.assembly.vehicles import build_helm, build_vehicle, vehicle_context
 from twinpilot.runtime.desk import Desk, DeskOutput
-from twinpilot.runtime.engagement import BUTTONS, Cause, ModeChange
+from twinpilot.runtime.engagement import BUTTONS, Cause, Mode, ModeChange
 from twinpilot.runtime.helm import HelmNews
 from twinpilot.runtime.journal import Event, Journal
 from twinpilot.runtime.operator import Operator, Wires
@@ -29,7 +29,7 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.runtime.vehicle import Incident
 
-WORDS = f"{', '.join(BUTTONS)}, arm, goal X Y [Z], a mission, or confirm"
+WORDS = f"{', '.join(BUTTONS)}, arm, goal X Y [Z], a mission, confirm or status; Ctrl-C leaves"
 
 
 class GateProcess(Child):
@@ -61,6 +61,7 @@ class GateProcess(Child):
         elif text == READY and not self._pilot_ready:
             self._pilot_ready = True
             self.console.post(f"standby. Type {WORDS}")
+            self._tell_status(monotonic_ns())
 
     def pulse(self) -> None:
         self._helm.poll(monotonic_ns())
@@ -77,12 +78,21 @@ class GateProcess(Child):
             there = self._pilot_ready and not self.peer.closed
             unready = "" if there else "the pilot is still starting, or has ended"
             return self._helm.press(Cause(word), now_ns, unready)
+        if word in ("status", "help", "quit", "exit") and not rest:
+            self._tell_status(now_ns)
+            self.console.post(f"Type {WORDS}")
+            return ""
         if word == "arm" and not rest:
             return self._helm.arm(now_ns)
         if word in ("confirm", "confirm_mission") and not rest:
             return self._operator.confirm(now_ns)
         self._operator.hear(text, self._helm.readings, now_ns)
         return ""
+
+    def _tell_status(self, now_ns: int) -> None:
+        mode = self._helm.mode
+        objection = self._helm.preflight(now_ns) if mode in (Mode.STANDBY, Mode.SHADOW) else ""
+        self.console.post(f"{mode}, and not ready: {objection}" if objection else str(mode))
 
     def _head_for(self, numbers: str) -> str:
         try:

@@ -64,5 +64,7 @@ class Draft:
         if len(set(self.lanes)) > 1:
             objections.append("it names more than one lane")
         if self.mission == Mission():
-            objections.append("there is no place to go to or avoid, speed limit or lane in it")
+            objections.append(
+                "it gives no place to go to or avoid, speed limit or lane, in English"
+            )
         return objections[0] if objections else ""

@@ -87,11 +87,14 @@ class Interpreter:
         line = reader.write(masked)
         draft = meaning(line.words, masked, places)
         refusal = draft.refusal
-        if not refusal and line.confidence < self._settings.confidence:
+        mission, unsure = draft.mission, line.confidence < self._settings.confidence
+        if refusal and unsure:
+            mission = Mission()  # or a guess would be read back as understood
+        elif unsure:
             refusal = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
         latency_s = time.monotonic() - started_s
         exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
-        return Understanding(draft.mission, refusal, line.confidence, (exchange,))
+        return Understanding(mission, refusal, line.confidence, (exchange,))
 
     @cached_property
     def _reader(self) -> Reader:
