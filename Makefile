@@ -11,7 +11,7 @@ demo: .venv/.runtime
 	$(BIN)/twinpilot report runs
 
 # At the planners' own low priority, or one worker would starve the other's planner.
-test: .venv/.development
+test: .venv/.development .venv/.compiled
 	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.development
@@ -44,6 +44,12 @@ $(BIN)/python:
 .venv/.messages: .venv/.tools
 	@if $(BIN)/python tools/build-messages.py; then touch $@; \
 	else echo "Going on without ackermann_msgs and tf2_msgs, which need Python's headers."; fi
+
+# Once, side by side, or each test worker would compile the same code for itself.
+.venv/.compiled: .venv/.runtime
+	$(BIN)/twinpilot run highway --set planner.proposer=policy --set sim.config.duration=1 >/dev/null & \
+	$(BIN)/twinpilot run uav --set sim.time_limit=1 >/dev/null && wait $$!
+	@touch $@
 
 .venv/.development: .venv/.runtime .venv/.tools .venv/.messages
 	@touch $@

@@ -104,7 +104,12 @@ def test_stopping_keeps_the_record_and_leaves_no_process(tmp_path, stop):
 
 
 @pytest.mark.parametrize(
-    ("suite", "column"), [("rollouts", "ratio"), ("tick", "ratio"), ("highway-dense", "return")]
+    ("suite", "column"),
+    [
+        pytest.param("rollouts", "ratio", marks=pytest.mark.slow),
+        pytest.param("tick", "ratio", marks=pytest.mark.slow),
+        ("highway-dense", "return"),
+    ],
 )
 def test_benchmarks_give_figures(suite, column):
     settings = flags({"planner.proposer": "uniform"})

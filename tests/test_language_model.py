@@ -72,6 +72,7 @@ def test_the_converted_model_and_adapter_give_the_logits_of_transformers(publish
     assert np.abs(converted.logits(tokens) - expected()).max() < 0.15
 
 
+@pytest.mark.slow
 def test_the_adapter_makes_the_model_a_better_guide_than_any_constant(new_proposer, domain):
     from twinpilot.training.demonstrations import demonstrations
 
@@ -122,7 +123,7 @@ def test_with_no_model_to_be_had_the_policy_proposes(tmp_path):
 
 
 @pytest.mark.parametrize("key", ["planner.model", "planner.adapter"])
-@pytest.mark.parametrize("share", [None, 0, 0.9])
+@pytest.mark.parametrize("share", [None, pytest.param(0, marks=pytest.mark.slow), 0.9])
 def test_a_missing_or_cut_off_file_is_refused(gguf_file, tmp_path, key, share):
     file, whole = tmp_path / "bad.gguf", (gguf_file if "model" in key else ADAPTER).read_bytes()
     if share is not None:

@@ -330,7 +330,8 @@ def test_the_findings_name_each_fix():
         rig.peer.firmware.streams = {0, 31, 245}
         rig.run(3.2)
         assert set(fixes(rig)) == {"LOCAL_POSITION_NED", "ranges", "turning", *parameters}
-        assert "position is not coming" in rig.press("engage")
+        rig.peer.firmware.parameters["COM_OBL_RC_ACT"] = 5
+        rig.until(lambda: "position is not coming" in rig.press("engage"))
 
 
 def test_rates_that_a_ground_station_has_changed_are_asked_for_again():

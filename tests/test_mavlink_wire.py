@@ -339,7 +339,7 @@ def test_thrust_moments_and_rotor_speeds_are_refused_by_name(tmp_path):
     with pytest.raises(InputError, match="domain: it outputs 'rotor_1'"):
         MavlinkVehicle(vehicle_context(scenario, rotors))
     with pytest.raises(InputError, match="needs the navigation domain"):
-        built("highway", vehicle="mavlink")
+        built("highway", vehicle="mavlink", domain={"grip": 6})
 
 
 @pytest.mark.parametrize("name", FIRMWARES)

@@ -133,6 +133,7 @@ def test_the_parts_conform(check, body):
     getattr(testing, check)(body)
 
 
+@pytest.mark.slow
 def test_practice_rewards_progress_and_repeats():
     domain = Room().domain
 

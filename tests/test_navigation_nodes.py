@@ -376,6 +376,7 @@ NEARBY = {"policy": "straight", "sim.world": "empty", "sim.start": [0, 0], "sim.
 NEARBY |= PATIENT | {"planner.proposer": "none"}
 
 
+@pytest.mark.slow
 def test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode(tmp_path):
     settings = flags(NEARBY | {"sim.goal": [1.5, 0, 0], "domain.cruise_height": 0.7})
     summary = run_json("run", "uav", "--ros", "--episodes", 2, "--record", tmp_path, *settings)

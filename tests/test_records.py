@@ -20,13 +20,20 @@ from twinpilot.assembly.outputs import Outputs
 from twinpilot.records.reader import Record
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime import wire
+from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry, JournaledGate, JournaledPilot, Notice, Scenery
 from twinpilot.runtime.types import (
+    Briefing,
     Command,
+    Exchange,
     Goal,
     GoalChange,
     GoalFate,
+    Halt,
+    Instruction,
+    Mission,
+    Orders,
     Plan,
     Reason,
     Request,
@@ -36,10 +43,13 @@ from twinpilot.runtime.types import (
     Timer,
     Trigger,
 )
+from twinpilot.runtime.vehicle import Incident, Manual
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> $data {detail}"
 ROUTES = ((0.0, 0.0, 1.0, 2.0), ())
 FIGURES = {"time_s": np.array([3.0]), "lap_time_s": np.empty(0)}
+MISSION = Mission(("a", HOSTILE), ("b",), 2.0, "left", "stop")
+EXCHANGES = (Exchange(HOSTILE, "go A .", 0.25),)
 ODDITIES = [
     Entry("gate", 901, 5, Timer()),
     Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
@@ -54,6 +64,13 @@ ODDITIES = [
     Entry("vehicle", 909, 7, Scenery(2, {"boxes": np.ones((2, 7)), "discs": np.empty((0, 5))})),
     Entry("vehicle", 910, 7, Ending(2, 5, True, False, readings(), "timeout", FIGURES)),
     Entry("planner", 903, 8, Notice("warning", HOSTILE)),
+    Entry("operator", 911, 9, Instruction(2, 1, HOSTILE, Mission(), readings())),
+    Entry("operator", 912, 9, Briefing(2, 1, HOSTILE, MISSION, ROUTES, HOSTILE, EXCHANGES)),
+    Entry("operator", 913, 9, Orders(2, MISSION, ROUTES)),
+    Entry("operator", 914, 9, Halt(2)),
+    Entry("vehicle", 915, 9, ModeChange(Mode.TAKEN_OVER, Cause.TAKEOVER, HOSTILE)),
+    Entry("vehicle", 916, 9, Incident("autopilot_says", HOSTILE)),
+    Entry("vehicle", 917, 9, Manual(1.5)),
 ]
 
 

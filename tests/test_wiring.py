@@ -145,6 +145,7 @@ def test_the_kinematics_features_are_highway_envs_default_observation(domain):
             steps = [env.step(action) for env in (full, default)]
 
 
+@pytest.mark.slow
 def test_a_policy_from_highway_envs_own_example_drives_as_it_is(tmp_path):
     from stable_baselines3 import DQN
 

@@ -13,6 +13,7 @@ import sys
 import sysconfig
 import tempfile
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -89,5 +90,5 @@ if __name__ == "__main__":
         for each in sorted(DEFINITIONS.iterdir()):
             if not importlib.util.find_spec(each.name):
                 print(f"Building {each.name}")
-                with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
+                with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()):
                     install(each, Path(folder))
