@@ -29,6 +29,7 @@ def test_the_gate_alone_keeps_a_random_policy_on_the_road():
     assert 0 < gated["gate_overrides"] < 0.25 * gated["ticks"]
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_commands(gguf_file, tmp_path):
     def commands(*arguments):
         short = ["--set", "sim.config.duration=10"]
@@ -103,13 +104,9 @@ def test_stopping_keeps_the_record_and_leaves_no_process(tmp_path, stop):
     assert not is_alive(planner)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("suite", "column"),
-    [
-        pytest.param("rollouts", "ratio", marks=pytest.mark.slow),
-        pytest.param("tick", "ratio", marks=pytest.mark.slow),
-        ("highway-dense", "return"),
-    ],
+    ("suite", "column"), [("rollouts", "ratio"), ("tick", "ratio"), ("highway-dense", "return")]
 )
 def test_benchmarks_give_figures(suite, column):
     settings = flags({"planner.proposer": "uniform"})

@@ -34,6 +34,7 @@ def published(gguf_file):
     return download(PlannerSettings().model, "tokenizer_config.json")
 
 
+@pytest.mark.slow
 def test_the_converted_model_and_adapter_give_the_logits_of_transformers(published, tmp_path):
     import peft
     import torch

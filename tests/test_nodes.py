@@ -188,7 +188,9 @@ def test_killing_the_command_outright_leaves_no_node():
     assert watcher.process.returncode == -signal.SIGKILL
 
 
-@pytest.mark.parametrize("key", ["policy", "planner.proposer", "sim.env"])
+@pytest.mark.parametrize(
+    "key", ["policy", pytest.param("planner.proposer", marks=pytest.mark.slow), "sim.env"]
+)
 def test_bad_input_gets_one_message_from_the_nodes_too(key):
     done = twinpilot("run", "highway", "--ros", "--set", f"{key}=wrong")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
