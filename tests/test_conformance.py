@@ -34,6 +34,14 @@ def set_off(rig):
     rig.until(lambda: sum(rig.peer.heard) > 10, seconds=20)
 
 
+def take_over_under_way(rig):
+    set_off(rig)
+    rig.peer.take_over()
+    rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+    rig.run(0.1)
+    rig.peer.heard.clear()
+
+
 def test_nothing_is_sent_in_standby_or_in_shadow_or_on_leaving_them(rig):
     rig.until(lambda: not rig.press("shadow"))
     rig.step()
@@ -61,11 +69,7 @@ def test_leaving_while_engaged_sends_a_stop_and_then_nothing(rig, how):
 
 
 def test_a_takeover_silences_it_until_a_person_clears_it_and_engages(rig):
-    set_off(rig)
-    rig.peer.take_over()
-    rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
-    rig.run(0.1)
-    rig.peer.heard.clear()
+    take_over_under_way(rig)
     rig.peer.hand_back()
     rig.run(2)
     assert "clear it first" in rig.press("engage")
@@ -76,11 +80,7 @@ def test_a_takeover_silences_it_until_a_person_clears_it_and_engages(rig):
 
 
 def test_a_takeover_is_not_undone_by_a_stop_or_by_leaving(rig):
-    set_off(rig)
-    rig.peer.take_over()
-    rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
-    rig.run(0.1)
-    rig.peer.heard.clear()
+    take_over_under_way(rig)
     rig.press("stop")
     rig.run(0.3)
     rig.leave()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ REFUSED = (
     "set LimitRTPRIO=50 in the systemd unit, or rtprio 50 in /etc/security/limits.conf"
 )
 COLLECT_S, OVERDUE_S = 1.0, 5.0
+GRACE_S = 5.0
 
 
 def ask_for_priority(part: str) -> bool:
@@ -59,3 +61,12 @@ def catching_stop_signals() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+def see_out(process: subprocess.Popen[bytes]) -> None:
+    """Wait for a child that is leaving, and kill it if it takes too long."""
+    try:
+        process.wait(GRACE_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

@@ -43,7 +43,8 @@ def guidance(options: Options) -> Rows:
     """
     planning = {**options.overrides, "planner.proposer": "uniform"}
     scenario = load_scenario(SCENARIO, planning, origin="--set")
-    domain, policy = build_domain(scenario), build_policy(scenario, build_domain(scenario))
+    domain = build_domain(scenario)
+    policy = build_policy(scenario, domain)
     with TemporaryDirectory() as folder:
         stored, held_out = _record_cases(scenario, Path(folder), options)
         tests = CaseStore.from_records([held_out], domain).cases

@@ -57,7 +57,6 @@ def run(
     from twinpilot.assembly.episodes import Run, run_in_process
     from twinpilot.assembly.loading import load_scenario, parse_overrides
     from twinpilot.assembly.outputs import Outputs
-    from twinpilot.assembly.shadow import shadow_bag
     from twinpilot.assembly.vehicles import needs_ros
     from twinpilot.nodes.supervisor import run_as_nodes
     from twinpilot.nodes.table import Parameters, bag_states
@@ -88,6 +87,8 @@ def run(
             elif live:
                 run_directly(wanted, listener, lambda text: err.print(text, soft_wrap=True))
             elif bag is not None:
+                from twinpilot.assembly.shadow import shadow_bag
+
                 shadow_bag(wanted, bag, _reading_back(listener), bag_states)
             else:
                 run_in_process(wanted, _reading_back(listener))

@@ -13,12 +13,13 @@ from twinpilot.assembly.vehicles import senses, vehicle_settings
 from twinpilot.doctor.frames import Frames
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
-from twinpilot.nodes.survey import Endpoint, Survey, Traffic, type_name
+from twinpilot.nodes.survey import Endpoint, Survey, Traffic
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.fields import type_name
 from twinpilot.vehicles.topics.ranges import Ranged
 
 STATIC_TF = "/tf_static"

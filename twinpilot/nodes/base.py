@@ -29,7 +29,7 @@ from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.packing import pack
-from twinpilot.runtime.types import NO_EPISODE, Command, Reason, Source, State
+from twinpilot.runtime.types import NO_EPISODE, Command, Reason, State
 from twinpilot.vehicles.topics.fields import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -237,8 +237,7 @@ def sensor_qos(topic: str) -> QoSProfile:
 def command_health(last: Command | None) -> Health:
     if last is None:
         return OK, "not engaged", {}
-    failed = last.source is Source.BACKUP and last.reason is not Reason.STOPPED
-    level = ERROR if failed else OK if last.reason is Reason.PASSED else WARN
+    level = ERROR if last.answers_a_fault else OK if last.reason is Reason.PASSED else WARN
     return level, str(last.reason), {"source": last.source, "risk": last.risk}
 
 

@@ -16,7 +16,7 @@ from twinpilot.nodes.robot import FAREWELL_S
 from twinpilot.runtime import wire
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import JournaledGate
-from twinpilot.runtime.types import Command, Proposal, Reason, Reset, Shutdown, Source, State, Timer
+from twinpilot.runtime.types import Command, Proposal, Reset, Shutdown, State, Timer
 
 WATCH_PERIOD_S = 0.01  # adds to the timeouts, at most
 
@@ -88,6 +88,6 @@ class _SimulationGate:
             self._commands.publish(self._sink.encode(command.setpoint, command.stamp_ns))
         self._node.send("sent", wire.encode(command))
         news = self._last is None or self._last.reason is not command.reason
-        if command.source is Source.BACKUP and command.reason is not Reason.STOPPED and news:
+        if command.answers_a_fault and news:
             self._node.get_logger().warning(f"backup manoeuvre: {command.reason} {command.detail}")
         self._last = command

@@ -19,7 +19,7 @@ import yaml
 
 from twinpilot.assembly.building import python_command
 from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.realtime import catching_stop_signals
+from twinpilot.assembly.realtime import catching_stop_signals, see_out
 from twinpilot.extras import require
 from twinpilot.nodes.main import PARENT_VARIABLE, linger, ros_context, spin
 from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
@@ -27,7 +27,6 @@ from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Entry, Listener
 from twinpilot.runtime.types import State
 
-GRACE_S = 5.0
 CHECK_PERIOD_S = 0.2
 
 logger = logging.getLogger("twinpilot")
@@ -59,11 +58,7 @@ class Supervisor:
         """In the table's order: the gate first, so that its last command still has a vehicle."""
         for process in self._processes.values():
             process.terminate()
-            try:
-                process.wait(GRACE_S)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            see_out(process)
 
     def _start(self, row: NodeRow) -> subprocess.Popen[bytes]:
         program = f"from twinpilot.nodes.main import main; main({row.name!r})"

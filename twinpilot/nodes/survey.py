@@ -16,6 +16,7 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
 from twinpilot.runtime.errors import InputError
+from twinpilot.vehicles.topics.fields import type_name
 
 ENDLESS_NS = 10**18  # middlewares report a deadline of none as 0, or as decades
 
@@ -108,10 +109,6 @@ def surveying() -> Iterator[Survey]:
         finally:
             executor.shutdown()
             node.destroy_node()
-
-
-def type_name(kind: type) -> str:
-    return f"{kind.__module__.split('.')[0]}/{kind.__name__}"
 
 
 def _shortened(message_type: str) -> str:

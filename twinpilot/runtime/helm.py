@@ -21,7 +21,6 @@ from twinpilot.runtime.types import (
     Reset,
     Setpoint,
     Shutdown,
-    Source,
     State,
     Timer,
     nanoseconds,
@@ -104,7 +103,7 @@ class Helm:
             self._send(command.setpoint, now_ns)
             self._answered = True
         self._tell(command)
-        if command.source is Source.BACKUP and command.reason is not Reason.STOPPED:
+        if command.answers_a_fault:
             self._fault(f"{command.reason} {self._status.fault or command.detail}".strip(), now_ns)
         else:
             self._change(Cause.RECOVERED, now_ns)

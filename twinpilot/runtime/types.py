@@ -269,6 +269,11 @@ class Command:
     risk: float = 0.0
     detail: str = ""
 
+    @property
+    def answers_a_fault(self) -> bool:
+        """Whether it is the backup manoeuvre, and no operator asked for that."""
+        return self.source is Source.BACKUP and self.reason is not Reason.STOPPED
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

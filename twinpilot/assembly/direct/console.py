@@ -14,14 +14,13 @@ from twinpilot.assembly.building import build_domain, build_gate, build_pilot, p
 from twinpilot.assembly.direct.channel import Channel, socket_pair
 from twinpilot.assembly.direct.child import RUN_VARIABLE
 from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.realtime import catching_stop_signals
+from twinpilot.assembly.realtime import catching_stop_signals, see_out
 from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
 from twinpilot.planners.process import LineReader
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Listener
 from twinpilot.runtime.mission import LONGEST_INSTRUCTION
 
-GRACE_S = 5.0
 WAIT_S = 0.1
 
 
@@ -46,11 +45,7 @@ class _Child:
     def stop(self) -> None:
         if not self.channel.closed:  # or it is leaving already, with a status of its own
             self.process.terminate()
-        try:
-            self.process.wait(GRACE_S)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        see_out(self.process)
 
 
 def run_directly(run: Run, listener: Listener, show: Callable[[str], None]) -> None:

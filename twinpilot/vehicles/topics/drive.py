@@ -9,7 +9,7 @@ from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings, State
 from twinpilot.vehicles.topics.bag import Bag
-from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.fields import StateSource, type_name
 
 OPTIONAL_TOPICS = ("range_down", "range_up", "/tf_static", "goal_pose")
 
@@ -30,18 +30,14 @@ def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iter
             yield state
 
 
-def _type_name(kind: type | str) -> str:
-    return kind if isinstance(kind, str) else f"{kind.__module__.split('.')[0]}/{kind.__name__}"
-
-
 def _advice(bag: Bag, name: str, kind: type | str) -> str:
-    if alike := [topic for topic, held in bag.types.items() if held == _type_name(kind)]:
+    if alike := [topic for topic, held in bag.types.items() if held == type_name(kind)]:
         return f"set vehicle.topics.{name} to {' or '.join(alike)}"
-    return f"none of its topics holds {_type_name(kind)}"
+    return f"none of its topics holds {type_name(kind)}"
 
 
 def _check_type(bag: Bag, topic: str, kind: type | str) -> None:
-    if bag.types[topic] != (name := _type_name(kind)):
+    if bag.types[topic] != (name := type_name(kind)):
         raise InputError(f"{bag.path}: {topic} holds {bag.types[topic]}, and should hold {name}")
 
 

@@ -62,3 +62,8 @@ def cloud_rows(cloud: Any, names: Sequence[str]) -> FloatArray:
     except (TypeError, ValueError):
         raise too_short from None
     return np.column_stack(columns).astype(np.float64)
+
+
+def type_name(kind: type | str) -> str:
+    """A message type as `package/Name`, from its class or from that name."""
+    return kind if isinstance(kind, str) else f"{kind.__module__.split('.')[0]}/{kind.__name__}"
