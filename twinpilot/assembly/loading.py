@@ -29,6 +29,7 @@ _SHORTHANDS: dict[KeyPath, KeyPath] = {
 _REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
 _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
+    "gate.predictor": lambda value: True,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,
     "planner.examples": lambda value: True,

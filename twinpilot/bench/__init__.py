@@ -30,6 +30,11 @@ SUITES = {
     "frozenlake": "lake:frozenlake",
     "guidance": "guidance:guidance",
     "familiar": "familiar:familiar",
+    "predictor": "predictor:predictor",
+    "vetoes": "predictor:vetoes",
+    "faults": "faults:faults",
+    "soak": "records:soak",
+    "records": "records:records",
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
+from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
     Action,
@@ -309,6 +310,7 @@ class Domain:
     state_kind: str = "arrays"
     command_kind: str = "values"
     halted: Callable[[Setpoint], Setpoint] | None = None
+    hazards: Hazards | None = None
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

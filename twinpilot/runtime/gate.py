@@ -2,7 +2,7 @@
 
 It denies by default. No state is answered twice, and neither a state nor a period without one waits
 longer than its timeout for a command. A proposal becomes the command only if the envelope finds no
-risk in it, judged on the newest state.
+risk in it, judged on the newest state, and the predictor sees no better way.
 """
 
 from __future__ import annotations
@@ -10,8 +10,10 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from twinpilot.runtime.domain import Domain, Envelope, Timing
+from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -63,8 +65,11 @@ def safest(
 class Gate:
     """A deterministic function of its events. The shell sends a `Timer` once `due_ns` is past."""
 
-    def __init__(self, domain: Domain, settings: GateSettings) -> None:
+    def __init__(
+        self, domain: Domain, settings: GateSettings, predictor: Predictor | None = None
+    ) -> None:
         self._domain, self._envelope, self._settings = domain, domain.envelope, settings
+        self._predictor = predictor
         self._period_ns = nanoseconds(domain.period_s)
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
@@ -188,14 +193,36 @@ class Gate:
             )
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
-        action, risk = self._safest(situation, allowed, now_ns)
-        source = proposal.source if action == proposal.action else Source.GATE
+        timing = self._timing(now_ns)
+        screened, risk = safest(self._envelope, situation, allowed, timing)
+        action, probability = self._second_opinion(situation, screened, risk, timing)
         if risk > 0:
-            return self._command(situation, action, source, Reason.NOTHING_SAFE, risk)
-        if source is not Source.GATE:
-            return self._command(situation, action, source, Reason.PASSED)
-        reason = Reason.MISSION_LIMIT if action == allowed else Reason.UNSAFE
-        return self._command(situation, action, source, reason)
+            reason = Reason.NOTHING_SAFE
+        elif action != screened:
+            reason = Reason.PREDICTED_COLLISION
+        elif action != allowed:
+            reason = Reason.UNSAFE
+        else:
+            reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
+        source = proposal.source if action == proposal.action else Source.GATE
+        command = self._command(situation, action, source, reason, risk)
+        return replace(command, probability=probability)
+
+    def _second_opinion(
+        self, situation: Situation, screened: Action, risk: float, timing: Timing
+    ) -> tuple[Action, float]:
+        """The predictor chooses among safe actions only, and cannot veto the backup manoeuvre."""
+        if self._predictor is None:
+            return screened, UNKNOWN_RISK
+
+        def is_safe(action: Action) -> bool:
+            obeys = self._domain.obeying(situation, action) == action
+            return obeys and self._envelope.risk(situation, action, timing) == 0
+
+        final = risk > 0 or screened == self._envelope.backup(situation.setpoint)[0]
+        others = [] if final else self._envelope.alternatives(situation, screened)
+        margin = self._settings.veto_margin
+        return second_opinion(self._predictor, situation, [screened, *others], margin, is_safe)
 
     def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:
         """The backup manoeuvre with its eyes open: screened like any other action."""
@@ -204,7 +231,7 @@ class Gate:
             action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
             # Under `limits` there is nothing to steer round, and the backup must not be ramped.
             if self._settings.enabled and self._envelope.promise != "limits":
-                action, risk = self._safest(here, action, now_ns)
+                action, risk = safest(self._envelope, here, action, self._timing(now_ns))
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 
         return self._answer(situation, decide)
@@ -216,11 +243,10 @@ class Gate:
         except Exception as error:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
-    def _safest(self, situation: Situation, wanted: Action, now_ns: int) -> tuple[Action, float]:
+    def _timing(self, now_ns: int) -> Timing:
         age_s = (now_ns - self._received_ns) * 1e-9
         in_flight = [((at_ns - self._received_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
-        timing = Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
-        return safest(self._envelope, situation, wanted, timing)
+        return Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
 
     def _command(
         self,
@@ -228,7 +254,7 @@ class Gate:
         action: Action,
         source: Source,
         reason: Reason,
-        risk: float = 0.0,
+        risk: float,
         detail: str = "",
     ) -> Command:
         return self._send(

@@ -44,6 +44,16 @@ class Scenery:
 
 
 @dataclass(frozen=True, slots=True)
+class Injection:
+    """A fault that the scenario asked for begins, or ends. Pilot and gate are never told."""
+
+    episode: int
+    part: str
+    kind: str
+    active: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Notice:
     """News of the planner's process. For `ready`, the text is the proposer in use."""
 
@@ -51,7 +61,8 @@ class Notice:
     text: str
 
 
-News = Instruction | Briefing | Result | Ending | Scenery | Notice | ModeChange | Incident | Manual
+SimulatorNews = Result | Ending | Scenery | Injection
+News = SimulatorNews | Instruction | Briefing | Notice | ModeChange | Incident | Manual
 Event = PilotEvent | PilotOutput | GateEvent | News
 Stream = Literal["pilot", "gate", "vehicle", "planner", "operator"]
 

@@ -16,6 +16,7 @@ from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
     POSE_JUMPED,
+    REFUSALS,
     Action,
     Command,
     Goal,
@@ -244,7 +245,7 @@ class Pilot:
         if tick is None or command.stamp_ns != self._stamp_ns:
             return []
         self._tick = None
-        self._triggers.note_command(command.reason in (Reason.UNSAFE, Reason.NOTHING_SAFE))
+        self._triggers.note_command(command.reason in REFUSALS)
         if command.reason is Reason.STOPPED:
             return []
         if self._plans is None or not (trigger := self._trigger(self._plans, now_ns)):

@@ -48,6 +48,8 @@ class GateSettings(Settings):
     state_timeout: Number = Field(default=0.15, gt=0, le=10)
     actuation_delay: Number = Field(default=0.0, ge=0, le=2)
     command_timeout: Number = Field(default=0.0, ge=0, le=5)
+    predictor: str | None = Field(default=None, min_length=1)
+    veto_margin: Number = Field(default=0.05, gt=0, le=1)
 
     def hold_s(self, period_s: float) -> float:
         """How long a command may stand: should the gate die, until the vehicle gives up on it."""

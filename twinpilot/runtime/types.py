@@ -35,7 +35,7 @@ Point = tuple[float, ...]
 
 NO_EPISODE = -1
 POSE_JUMPED = "the pose jumped"  # a fault, after which what was remembered is in the wrong place
-UNKNOWN_RISK = -1.0  # of a command that the envelope did not check
+UNKNOWN_RISK = -1.0  # of a command that the envelope, or the predictor, did not check
 
 
 def nanoseconds(seconds: float) -> int:
@@ -68,6 +68,7 @@ class Reason(Code):
     UNCHECKED = "unchecked"
     UNSAFE = "unsafe"
     NOTHING_SAFE = "nothing_safe"
+    PREDICTED_COLLISION = "predicted_collision"
     MISSION_LIMIT = "mission_limit"
     STOPPED = "stopped"
     INVALID_STATE = "invalid_state"
@@ -76,6 +77,10 @@ class Reason(Code):
     PROPOSAL_TIMEOUT = "proposal_timeout"
     ENVELOPE_ERROR = "envelope_error"
     SHUTDOWN = "shutdown"
+
+
+REFUSALS = (Reason.UNSAFE, Reason.NOTHING_SAFE, Reason.PREDICTED_COLLISION)
+"""The reasons that say that a proposal was dangerous."""
 
 
 class Phase(Code):
@@ -258,7 +263,10 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """What the gate sent. `action` is the one that leads to `setpoint`."""
+    """What the gate sent. `action` is the one that leads to `setpoint`.
+
+    `risk` is the envelope's measure of harm, and `probability` the predictor's of a collision.
+    """
 
     episode: int
     stamp_ns: int
@@ -268,6 +276,7 @@ class Command:
     reason: Reason
     risk: float = 0.0
     detail: str = ""
+    probability: float = UNKNOWN_RISK
 
     @property
     def answers_a_fault(self) -> bool:
