@@ -22,7 +22,15 @@ from twinpilot.records.writer import Recorder
 from twinpilot.runtime import wire
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Ending, Entry, JournaledGate, JournaledPilot, Notice, Scenery
+from twinpilot.runtime.journal import (
+    Ending,
+    Entry,
+    Injection,
+    JournaledGate,
+    JournaledPilot,
+    Notice,
+    Scenery,
+)
 from twinpilot.runtime.types import (
     Briefing,
     Command,
@@ -71,6 +79,7 @@ ODDITIES = [
     Entry("vehicle", 915, 9, ModeChange(Mode.TAKEN_OVER, Cause.TAKEOVER, HOSTILE)),
     Entry("vehicle", 916, 9, Incident("autopilot_says", HOSTILE)),
     Entry("vehicle", 917, 9, Manual(1.5)),
+    Entry("vehicle", 918, 9, Injection(2, "scan", "stuck", True)),
 ]
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.planners.missions.settings import MissionSettings
 from twinpilot.policies.settings import PolicySettings
+from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
 from twinpilot.vehicles.settings import shared_settings
@@ -42,6 +43,7 @@ class ScenarioSettings(Settings):
     planner: PlannerSettings = PlannerSettings()
     mission: MissionSettings = MissionSettings()
     gate: GateSettings = GateSettings()
+    record: RecordSettings = RecordSettings()
 
 
 class Scenario(BaseModel):

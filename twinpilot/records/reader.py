@@ -28,6 +28,10 @@ class Record:
         self.header = self._read_header()
 
     def entries(self) -> Iterator[Entry]:
+        return (entry for entry, _ in self.timed_entries())
+
+    def timed_entries(self) -> Iterator[tuple[Entry, int]]:
+        """Each with the wall clock's nanoseconds when it was logged, which all streams share."""
         schemas: dict[int, Schema] = {}
         topics: dict[int, tuple[str, str, Codec]] = {}
         try:
@@ -40,7 +44,7 @@ class Record:
                     topics[part.id] = (part.topic, schema.name, codec)
                 elif isinstance(part, Message):
                     topic, type_name, codec = topics[part.channel_id]
-                    yield codec.decode(topic, type_name, part.data)
+                    yield codec.decode(topic, type_name, part.data), part.log_time
         except Exception:  # damage shows as any error of the container, zstd or CDR
             self.damaged = True
 
