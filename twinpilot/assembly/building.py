@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
+from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
@@ -144,7 +146,18 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     for each in (action, *envelope.alternatives(situation, action)):
         envelope.risk(situation, each, Timing(0.0, domain.period_s))
     _warm_up_missions(domain)
-    return Gate(domain, scenario.gate)
+    return Gate(domain, scenario.gate, build_predictor(scenario, domain))
+
+
+def build_predictor(scenario: Scenario, domain: Domain) -> FilePredictor | None:
+    settings = scenario.settings.gate
+    if settings.predictor is None or not settings.enabled:
+        return None
+    with explaining(scenario.origins):
+        try:
+            return FilePredictor(Path(settings.predictor), domain)
+        except InputError as error:
+            raise SettingError("gate.predictor", str(error)) from None
 
 
 def _warm_up_missions(domain: Domain) -> None:

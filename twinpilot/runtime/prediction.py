@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
+from twinpilot.runtime.types import Action, Setpoint, Situation
 
 
 class Predictor(Protocol):
@@ -35,11 +35,15 @@ class Hazards(Protocol):
     @property
     def horizon_s(self) -> float: ...
 
+    @property
+    def hold_s(self) -> float:
+        """How long an action is taken to be kept up, before driving goes on as usual."""
+
     def features(self, situation: Situation, actions: Sequence[Action]) -> NDArray[np.float32]:
         """One row for each action."""
 
-    def time_to_collision_s(self, situation: Situation, actions: Sequence[Action]) -> FloatArray:
-        """The cheap rival: each action is kept up, and all else holds its velocity."""
+    def time_to_collision_s(self, situation: Situation, action: Action) -> float:
+        """The cheap rival: the action is kept up, and all else holds its velocity."""
 
     def imagine(self, situation: Situation, rng: np.random.Generator) -> Counterfactual:
         """Draw what the sensors cannot tell."""

@@ -11,6 +11,7 @@ from twinpilot.domains.highway.course import HighwayCourse
 from twinpilot.domains.highway.drawing import HighwayDrawing
 from twinpilot.domains.highway.envelope import HighwayEnvelope
 from twinpilot.domains.highway.features import Neighbours
+from twinpilot.domains.highway.hazards import HighwayHazards
 from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.practice import HighwayPractice
@@ -42,6 +43,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
         },
         envelope=HighwayEnvelope(road),
+        hazards=HighwayHazards(road),
         course=HighwayCourse(road),
         missions=HighwayMissions(road),
         model=HighwayModel(road),

@@ -14,6 +14,7 @@ from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.features import Surroundings
 from twinpilot.domains.navigation.goals import NavigationGoals
+from twinpilot.domains.navigation.hazards import NavigationHazards
 from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.practice import NavigationPractice
@@ -45,6 +46,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             body, rules, site, keep_outs(settings), settings.goal_tolerance
         ),
         counts_in_flight=True,
+        hazards=NavigationHazards(body, rules),
         cautions=settings.cautions,
         course=NavigationCourse(body),
         goals=goals,

@@ -80,9 +80,9 @@ def _trail(body: Body, views: FloatArray, thing: FloatArray, out: FloatArray) ->
 
 
 @compiled
-def foreseen(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
-    """More rows for `points`."""
-    out, count, first = np.empty((MOST_POINTS, 4)), 0, 0
+def _moving_things(views: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
+    """The rows of `points` at which each one in the present scan begins and ends."""
+    things, first = [], 0
     for row in range(1, len(points) + 1):
         same = row < len(points) and points[row, MOVING] > 0 and points[row - 1, MOVING] > 0
         if (
@@ -92,6 +92,24 @@ def foreseen(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
         ):
             continue
         if points[first, MOVING] and points[first, SEEN] == views[0, STAMP]:
-            count += _trail(body, views, points[first:row], out[count:])
+            things.append((first, row))
         first = row
+    return things
+
+
+@compiled
+def foreseen(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
+    """More rows for `points`."""
+    out, count = np.empty((MOST_POINTS, 4)), 0
+    for first, end in _moving_things(views, points):
+        count += _trail(body, views, points[first:end], out[count:])
     return out[:count]
+
+
+@compiled
+def velocities(views: FloatArray, points: FloatArray) -> FloatArray:
+    """A row for each point; zero for what stands still or is out of sight."""
+    out = np.zeros((len(points), 2))
+    for first, end in _moving_things(views, points):
+        out[first:end, 0], out[first:end, 1] = _velocity(views, points[first:end])
+    return out

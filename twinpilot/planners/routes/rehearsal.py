@@ -12,24 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.domains.navigation.areas import site_from
-from twinpilot.domains.navigation.body import MULTIROTOR, body_from, drive_of
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.body import body_from, drive_of
+from twinpilot.domains.navigation.imagining import poles_at, sensed_among
 from twinpilot.domains.navigation.memory import ScanMemory
-from twinpilot.domains.navigation.motion import Motion, advance, measured, yaw_rate
+from twinpilot.domains.navigation.motion import Motion, advance, measured
 from twinpilot.domains.navigation.rules import rules_from
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.domains.navigation.wayfinding import CELL_M
 from twinpilot.runtime.domain import Domain, Memory, Timing
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.pilot import PilotPolicy
-from twinpilot.runtime.types import Action, FloatArray, Readings, Request, Situation, Step
+from twinpilot.runtime.types import Action, FloatArray, Request, Situation, Step
 
-BEAMS = 240
-SPOT_RADIUS_M = CELL_M / 4
 STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
 MAP_NOISE_RISK = 0.01  # the step from the real scan to the map's can give this much
-_NO_BOXES = np.empty((0, 7))
 
 
 class Outcome(NamedTuple):
@@ -83,7 +79,8 @@ class Rehearsal:
             motion = advance(self._body, motion, drive_of(sent[0]), period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
-            sensed = memory.recall(self._sense(readings, motion, spots), stamp_s)
+            imagined = sensed_among(self._body, self._rules, readings, motion, spots)
+            sensed = memory.recall(imagined, stamp_s)
             situation = self._domain.confined(Situation(sensed, sent[-1], request.goal, mission))
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
             if self._goals.reached(situation) or (stuck := _is_stuck(trail, period_s)):
@@ -104,38 +101,9 @@ class Rehearsal:
         return self._domain.envelope.backup(situation.setpoint)[0]
 
     def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:
-        """The obstacles that could come within range, as thin poles."""
+        """The obstacles that could come within range."""
         reach_m = self._rules.reach_m + self._body.max_speed_mps * ticks * self._domain.period_s
-        near = obstacles[np.hypot(*(obstacles - motion[:2]).T) < reach_m]
-        return np.column_stack([near, np.tile((SPOT_RADIUS_M, 0.0, 1.0), (len(near), 1))])
-
-    def _sense(self, real: Readings, motion: Motion, spots: FloatArray) -> Readings:
-        """With the real sensor's field of view, and nothing but the ground above or below."""
-        rules, (first, step, nearest_m, farthest_m) = self._rules, real[GEOMETRY].tolist()
-        ring = abs(step) * (len(real[SCAN]) + 0.5) >= math.tau
-        step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)
-        cos, sin, scan = math.cos(motion.yaw), math.sin(motion.yaw), np.empty(BEAMS)
-        x = motion.x + cos * rules.mount_x_m - sin * rules.mount_y_m
-        y = motion.y + sin * rules.mount_x_m + cos * rules.mount_y_m
-        ends = [
-            motion.yaw + rules.mount_yaw + rules.spin * (first + i * step) for i in (0, BEAMS - 1)
-        ]
-        cast(spots, _NO_BOXES, Fan(x, y, min(ends), abs(step), rules.reach_m), 0.0, 1.0, scan)
-        scan = (scan if ends[0] < ends[1] else scan[::-1]) + SPOT_RADIUS_M * 0.75
-        if np.isnan(real[SCAN]).all():
-            scan[:] = np.nan
-        vertical = real[VERTICAL]
-        if self._body.kind == MULTIROTOR:
-            unhindered = (motion.z + self._body.half_height_m, np.inf)
-            vertical = np.where(np.isnan(vertical), np.nan, unhindered)
-        return {
-            **real,
-            POSE: np.array(motion[:4]),
-            VELOCITY: np.array([*motion[4:7], yaw_rate(self._body, motion)]),
-            SCAN: scan,
-            GEOMETRY: np.array([first, step, nearest_m, farthest_m]),
-            VERTICAL: vertical,
-        }
+        return poles_at(obstacles[np.hypot(*(obstacles - motion[:2]).T) < reach_m])
 
 
 def _is_stuck(trail: Sequence[tuple[float, ...]], period_s: float) -> bool:

@@ -1,0 +1,94 @@
+"""The collision predictor's file: an ONNX network from one row of features to a probability."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+from twinpilot.policies.network import cause
+from twinpilot.policies.providers import open_session
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.prediction import Hazards
+from twinpilot.runtime.types import Action, Situation
+
+METADATA_KEY = "twinpilot.predictor"
+INPUT, OUTPUT = "features", "probability"
+LARGEST_FILE_BYTES = 16 << 20
+
+
+class PredictorDescription(BaseModel):
+    format_version: Literal[1] = 1
+    domain: str
+    features: str
+    horizon_s: float
+    origin: dict[str, Any] = {}
+
+
+def hazards_of(domain: Domain) -> Hazards:
+    if domain.hazards is None:
+        raise InputError(f"the domain '{domain.name}' has no features for a collision predictor")
+    return domain.hazards
+
+
+class FilePredictor:
+    """On the CPU whatever the policy runs on: the gate must not wait for a busy GPU."""
+
+    def __init__(self, path: Path, domain: Domain) -> None:
+        self._hazards = hazards_of(domain)
+        try:
+            self._session = open_session(_read(path), "cpu", fp16=False)
+            self.description = _describe(self._session.get_modelmeta().custom_metadata_map)
+            self._check(domain)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(f"{path}: it is no collision predictor ({cause(error)})") from None
+
+    def probabilities(self, situation: Situation, actions: Sequence[Action]) -> list[float]:
+        probabilities: list[float] = self.run(self._hazards.features(situation, actions)).tolist()
+        return probabilities
+
+    def run(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        probabilities: NDArray[np.float32] = self._session.run([OUTPUT], {INPUT: features})[0]
+        return probabilities
+
+    def _check(self, domain: Domain) -> None:
+        """The trial also compiles the features, so that no tick pays for that."""
+        described = self.description
+        if described.features != self._hazards.name:
+            raise InputError(
+                f"it is for the domain '{described.domain}' with the features "
+                f"'{described.features}', not '{domain.name}' with '{self._hazards.name}'"
+            )
+        situation = domain.example()
+        trial = self.probabilities(situation, [domain.envelope.backup(situation.setpoint)[0]] * 2)
+        if len(trial) != 2 or not all(0 <= each <= 1 for each in trial):
+            raise InputError("it does not give one probability for each action")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise InputError(f"it is larger than {LARGEST_FILE_BYTES >> 20} MiB")
+        if not path.is_file():
+            raise InputError("it is not a file")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(str(error.strerror)) from None
+
+
+def _describe(metadata: dict[str, str]) -> PredictorDescription:
+    if METADATA_KEY not in metadata:
+        raise InputError("it is no collision predictor; `twinpilot train predictor` makes one")
+    try:
+        return PredictorDescription.model_validate_json(metadata[METADATA_KEY])
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("format_version",):
+            raise InputError("its format is newer than this twinpilot; upgrade it") from None
+        raise InputError("its description is damaged; train it again") from None
