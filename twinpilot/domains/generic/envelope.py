@@ -30,7 +30,9 @@ class LimitsEnvelope:
     def holding(self, readings: Readings) -> Setpoint:
         if self._start_from is None:
             return self._backup
-        return tuple(readings[self._start_from].clip(self._low, self._high).tolist())
+        measured = readings[self._start_from]
+        start = np.where(np.isnan(measured), self._backup, measured)  # no rate holds from a NaN
+        return tuple(start.clip(self._low, self._high).tolist())
 
     def setpoint(self, situation: Situation, action: Action) -> Setpoint:
         return tuple(np.clip(action, self._low, self._high).tolist())

@@ -18,6 +18,7 @@ from twinpilot.domains.navigation.body import (
     Body,
     Drive,
     action_of,
+    clip,
     drive_of,
     limited,
 )
@@ -68,7 +69,9 @@ class NavigationEnvelope:
 
     def holding(self, readings: Readings) -> Setpoint:
         now = self._motion(readings, 0.0)
-        return action_of(self._body, (now.forward, now.left, now.up, now.turn))
+        # A skid or a noisy gyro can look like more steering than there is, and a stop repeats it.
+        turn = clip(now.turn, self._body.max_turn) if self._body.kind == ACKERMANN else now.turn
+        return action_of(self._body, (now.forward, now.left, now.up, turn))
 
     def setpoint(self, situation: Situation, action: Action) -> Setpoint:
         return action_of(self._body, self._limited(situation, action))
