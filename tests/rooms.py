@@ -53,7 +53,7 @@ class Room:
         return self
 
     def allows(self, *action, timing=TIMING):
-        return self.domain.envelope.risk(self.situation, action, timing) == 0
+        return not self.domain.envelope.risk(self.situation, action, timing)
 
     def sends(self, *action):
         return safest(self.domain.envelope, self.situation, action, TIMING)[0]

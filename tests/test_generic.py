@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.vehicles import vehicle_context
 from twinpilot.records.reader import Record
-from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.types import Command, Proposal, State, Swap
 
 PENDULUM, LEGGED = ROOT / "examples/pendulum.yaml", ROOT / "examples/legged.yaml"
@@ -124,19 +122,6 @@ def test_wiring_mistakes_are_named(ros, key, value, message):
 def test_a_command_that_could_overflow_its_field_is_refused_at_the_start(ros):
     with pytest.raises(InputError, match="does not fit in uint16"):
         wired(**{"domain.command": {"type": "std_msgs/UInt16MultiArray", "field": "data"}})
-
-
-@pytest.mark.parametrize(
-    ("gap_ms", "silence_ms", "objection"),
-    [(50, 0, "^$"), (100, 0, "every 0.1 s"), (50, 300, "not coming")],
-)
-def test_engaging_needs_fresh_states_at_the_domains_rate(gap_ms, silence_ms, objection):
-    scenario = load_scenario(PENDULUM)
-    domain = build_domain(scenario)
-    readiness = Readiness(domain, scenario.settings.gate)
-    for index in range(30):
-        readiness.note(State(-1, index * gap_ms * 10**6, domain.sensors.example()), 0)
-    assert re.search(objection, readiness.objection(silence_ms * 10**6))
 
 
 def test_a_command_fills_the_fields_that_it_is_wired_to(ros):

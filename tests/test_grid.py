@@ -24,7 +24,6 @@ from twinpilot.records.story import Story
 from twinpilot.records.summary import Tally
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.gate import safest
 from twinpilot.runtime.types import (
     Command,
     Fate,
@@ -96,12 +95,6 @@ def test_the_gate_keeps_a_random_policy_out_of_holes_on_firm_ice():
     random = {"policy": "random", "planner.proposer": "none", "sim.max_steps": 40}
     assert run({**random, "gate.enabled": False}, 10)[0]["crashes"] >= 5
     assert run(random, 10)[0]["crashes"] == 0
-
-
-def test_on_ice_the_gate_turns_its_back_on_a_hole():
-    envelope = grid.build({"slippery": True}).envelope
-    beside_a_hole = situation(["SFF", "FFH", "FFG"], cell=4)
-    assert safest(envelope, beside_a_hole, (DOWN,), TIMING) == ((LEFT,), 0)
 
 
 def test_the_policy_is_sure_at_home_and_unsure_of_large_or_slippery_lakes():

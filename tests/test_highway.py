@@ -1,8 +1,8 @@
-"""The highway's motion model, envelope and simulator."""
+"""The highway's motion model and simulator."""
 
 import numpy as np
 import pytest
-from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, highway_env, scene
+from support import highway_env, scene
 
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loading import load_scenario
@@ -10,11 +10,8 @@ from twinpilot.bench import Options
 from twinpilot.bench.model import model_error
 from twinpilot.cli.common import progress_bar
 from twinpilot.domains import highway
-from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Situation
-
-AT_ONCE = Timing(delay_s=0.0, hold_s=1.0)
 
 
 def test_the_motion_model_stays_close_to_highway_env():
@@ -69,36 +66,6 @@ def test_many_plans_at_once_give_what_each_gives_alone(domain):
         alone = domain.model.advance(start, np.array([action]))
         assert (alone.futures[0] == together.futures[action]).all()
     assert len(set(together.cells)) == 5
-
-
-@pytest.mark.parametrize(
-    ("others", "speed", "unsafe", "safe"),
-    [
-        pytest.param([(2, 0, 25)], 25, LEFT, RIGHT, id="a car alongside"),
-        pytest.param([(-15, 0, 38)], 20, LEFT, KEEP, id="fast traffic behind"),
-        pytest.param([(14, 0.3, 17, -3.0)], 30, KEEP, RIGHT, id="a cut-in under way"),
-        pytest.param(
-            [(18, 1, 21), (17, 0, 21), (17, 2, 21)], 25, FASTER, SLOWER, id="a wall of traffic"
-        ),
-    ],
-)
-def test_the_envelope_minds(domain, others, speed, unsafe, safe):
-    situation = scene(*others, speed=speed)
-    assert domain.envelope.risk(situation, unsafe, AT_ONCE) > 0
-    assert domain.envelope.risk(situation, safe, AT_ONCE) == 0
-
-
-def test_the_envelope_minds_a_car_with_a_reason_to_enter_the_same_lane(domain):
-    content = scene((4, 0, 23), lane=2)
-    held_up = scene((4, 0, 23), (34, 0, 21), lane=2)
-    assert domain.envelope.risk(content, LEFT, AT_ONCE) == 0
-    assert domain.envelope.risk(held_up, LEFT, AT_ONCE) > 0
-
-
-def test_delay_can_close_a_way_out(domain):
-    situation = scene((22, 1, 15), speed=30)
-    assert domain.envelope.risk(situation, LEFT, AT_ONCE) == 0
-    assert domain.envelope.risk(situation, LEFT, Timing(delay_s=0.9, hold_s=1.0)) > 0
 
 
 def test_features_do_not_depend_on_row_order_or_on_far_lanes(domain):

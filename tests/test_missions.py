@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 import pytest
 from rooms import Room, pole, wall
-from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, at, events, highway_env, readings
-from test_gate import new_gate, proposal, tick
+from safety.track import new_gate, tick
+from support import KEEP, at, events, highway_env, readings
 
 import twinpilot
 from twinpilot.assembly.building import build_simulator
@@ -128,39 +128,6 @@ def test_the_desk_refuses_without_troubling_the_planner(domain):
     assert (newer.text, unread.serial) == ("keep left", lost.serial)
     assert "never read" in unread.refusal
     assert desk.receive(lost, at(12)) == []
-
-
-def gate_under(domain, **mission):
-    gate = new_gate(domain)
-    gate.handle(Orders(0, Mission(**mission)), 0)
-    return gate
-
-
-def test_the_gate_holds_a_highway_missions_speed_and_lane(domain):
-    capped = tick(gate_under(domain, max_speed_mps=27), readings(), FASTER)
-    assert (capped.setpoint, capped.source, capped.reason) == ((1, 25), "gate", "mission_limit")
-    assert tick(gate_under(domain, max_speed_mps=25), readings(speed=30), KEEP).action == SLOWER
-    assert tick(gate_under(domain, lane="right"), readings(), LEFT).action == RIGHT
-    assert tick(gate_under(domain, lane="right"), readings(lane=2), LEFT).setpoint[0] == 2
-    beside = tick(gate_under(domain, lane="right"), readings((0, 2, 25)), KEEP)
-    assert (beside.action, beside.reason) == (KEEP, "passed")
-
-
-def test_safety_outranks_a_mission(domain):
-    command = tick(gate_under(domain, lane="right"), readings((20, 2, 8), lane=2, speed=20), KEEP)
-    assert (command.action, command.reason) == (LEFT, "unsafe")
-
-
-def test_a_stop_is_answered_at_once_and_holds_until_new_orders(domain):
-    gate = new_gate(domain)
-    gate.handle(State(0, 0, readings()), 0)
-    assert gate.handle(Halt(1), 0) is None
-    stopping = gate.handle(Halt(0), 0)
-    assert (stopping.action, stopping.source, stopping.reason) == (SLOWER, "backup", "stopped")
-    assert gate.handle(State(0, at(1), readings()), at(1)).reason == "stopped"
-    assert gate.handle(proposal(FASTER, at(1)), at(1)) is None
-    gate.handle(Orders(0, Mission()), at(1))
-    assert tick(gate, readings(), FASTER, seconds=2).reason == "passed"
 
 
 def test_the_search_plans_within_a_mission():

@@ -1,3 +1,5 @@
+"""The gate round a real envelope, the highway's."""
+
 import math
 from dataclasses import replace
 
@@ -5,33 +7,16 @@ import numpy as np
 import pytest
 from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, at, readings
 
-from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.settings import GateSettings
+from safety.track import new_gate, proposal, tick
 from twinpilot.runtime.types import (
     NO_EPISODE,
-    Phase,
-    Proposal,
-    Reset,
+    Halt,
+    Mission,
+    Orders,
     Shutdown,
-    Source,
     State,
     Timer,
 )
-
-
-def new_gate(domain, **settings):
-    gate = Gate(domain, GateSettings(**settings))
-    gate.handle(Reset(0), 0)
-    return gate
-
-
-def proposal(action, stamp=0, episode=0):
-    return Proposal(episode, stamp, action, Source.POLICY, Phase.NORMAL, 0.0)
-
-
-def tick(gate, seen, action, seconds=0):
-    assert gate.handle(State(0, at(seconds), seen), at(seconds)) is None
-    return gate.handle(proposal(action, at(seconds)), at(seconds))
 
 
 def with_envelope(domain, **methods):
@@ -214,3 +199,36 @@ def test_leaving_sends_the_backup_and_then_nothing(domain):
     assert gate.handle(State(0, 1, readings()), at(1)) is None
     assert gate.handle(State(NO_EPISODE, 2, readings()), at(2)) is None
     assert gate.handle(Timer(), at(9)) is None
+
+
+def gate_under(domain, **mission):
+    gate = new_gate(domain)
+    gate.handle(Orders(0, Mission(**mission)), 0)
+    return gate
+
+
+def test_the_gate_holds_a_highway_missions_speed_and_lane(domain):
+    capped = tick(gate_under(domain, max_speed_mps=27), readings(), FASTER)
+    assert (capped.setpoint, capped.source, capped.reason) == ((1, 25), "gate", "mission_limit")
+    assert tick(gate_under(domain, max_speed_mps=25), readings(speed=30), KEEP).action == SLOWER
+    assert tick(gate_under(domain, lane="right"), readings(), LEFT).action == RIGHT
+    assert tick(gate_under(domain, lane="right"), readings(lane=2), LEFT).setpoint[0] == 2
+    beside = tick(gate_under(domain, lane="right"), readings((0, 2, 25)), KEEP)
+    assert (beside.action, beside.reason) == (KEEP, "passed")
+
+
+def test_safety_outranks_a_mission(domain):
+    command = tick(gate_under(domain, lane="right"), readings((20, 2, 8), lane=2, speed=20), KEEP)
+    assert (command.action, command.reason) == (LEFT, "unsafe")
+
+
+def test_a_stop_is_answered_at_once_and_holds_until_new_orders(domain):
+    gate = new_gate(domain)
+    gate.handle(State(0, 0, readings()), 0)
+    assert gate.handle(Halt(1), 0) is None
+    stopping = gate.handle(Halt(0), 0)
+    assert (stopping.action, stopping.source, stopping.reason) == (SLOWER, "backup", "stopped")
+    assert gate.handle(State(0, at(1), readings()), at(1)).reason == "stopped"
+    assert gate.handle(proposal(FASTER, at(1)), at(1)) is None
+    gate.handle(Orders(0, Mission()), at(1))
+    assert tick(gate, readings(), FASTER, seconds=2).reason == "passed"

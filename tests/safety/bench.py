@@ -1,0 +1,90 @@
+"""A helm on the small track, with a vehicle that notes what it is told and a clock to step."""
+
+import math
+
+from support import at
+
+from safety import track
+from twinpilot.runtime.engagement import Cause, Mode, ModeChange
+from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.helm import Helm
+from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.types import State
+from twinpilot.runtime.vehicle import Status
+
+STEP_NS, PERIOD_NS = at(0.01), at(0.1)
+GO, STOP = (3.0, track.LANE), (0.0, track.LANE)
+
+
+class Link:
+    """It grants control as soon as it is asked, unless its status has an objection."""
+
+    senses, period_s = True, math.inf
+
+    def __init__(self):
+        self.status, self.calls, self.asked = Status(), [], False
+
+    def poll(self, now_ns):
+        status, self.status = self.status, self.status._replace(state=None, news=())
+        return status._replace(in_control=self.asked and not status.objection)
+
+    def engage(self, now_ns):
+        self.asked = True
+        self.calls.append(("engage",))
+
+    def send(self, setpoint, now_ns):
+        self.calls.append(("send", setpoint))
+
+    def release(self, stop, now_ns):
+        self.asked = False
+        self.calls.append(("release", stop))
+
+    def report(self, **changes):
+        self.status = self.status._replace(**changes)
+
+
+class Bench:
+    """A state comes each period while there are `readings`, and the pilot proposes `gear`."""
+
+    def __init__(self, link=None, handover_s=2.0, deadman_s=None):
+        self.domain, self.link, settings = track.build(), link or Link(), GateSettings()
+        self.entries, self.told, self.now_ns = [], [], at(100)
+        self.readings, self.gear, self._has_deadman = track.seen(), 3.0, bool(deadman_s)
+        parts = self.domain, Gate(self.domain, settings), settings, self.link
+        self.helm = Helm(*parts, self.entries.append, self.told.append, handover_s, deadman_s)
+
+    def run(self, seconds):
+        """Gives the calls that the vehicle got meanwhile."""
+        before = len(self.link.calls)
+        for _ in range(at(seconds) // STEP_NS):
+            self.now_ns += STEP_NS
+            senses = self.readings is not None and self.now_ns % PERIOD_NS == 0
+            if senses:
+                self.link.report(state=State(99, self.now_ns, self.readings))
+            self.helm.poll(self.now_ns)
+            if senses and self.gear is not None:
+                proposal = track.proposal((self.gear,), self.now_ns, self.helm.episode)
+                self.helm.handle(proposal, self.now_ns)
+        return self.link.calls[before:]
+
+    def press(self, button, unready=""):
+        return self.helm.press(Cause(button), self.now_ns, unready)
+
+    def ready(self):
+        self.run(2)
+        return self
+
+    def driving(self):
+        self.ready()
+        if self._has_deadman:
+            self.helm.hold(True, self.now_ns)
+        assert (self.press("engage"), self.helm.mode) == ("", Mode.ENGAGED)
+        assert self.run(0.1)[-1] == ("send", GO)
+        self.link.calls.clear()
+        return self
+
+    def heard(self, kind):
+        return [news for news in self.told if isinstance(news, kind)]
+
+    def changes(self):
+        return list(map(str, self.heard(ModeChange)))

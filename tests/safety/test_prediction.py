@@ -1,0 +1,100 @@
+"""The collision predictor may only add vetoes."""
+
+import itertools
+import math
+
+import pytest
+from support import at
+
+from safety import track
+from safety.track import GEARS, LANE, new_gate, seen, tick
+from twinpilot.runtime.types import UNKNOWN_RISK, Halt, Mission, Orders, State, Timer
+
+MARGIN = 0.25
+
+
+class Table:
+    """A probability for each gear."""
+
+    def __init__(self, *probabilities):
+        self._probabilities, self.calls = probabilities, []
+
+    def probabilities(self, situation, actions):
+        self.calls.append([action[0] for action in actions])
+        return [self._probabilities[int(action[0])] for action in actions]
+
+
+def command_for(predictor, risks=(), gear=3.0, limit=math.inf, **settings):
+    gate = new_gate(track.build(), predictor, veto_margin=MARGIN, **settings)
+    gate.handle(Orders(0, Mission(max_speed_mps=limit)), 0)
+    return tick(gate, seen(*risks), (gear,))
+
+
+def test_a_veto_sends_the_least_likely_to_collide_and_says_so():
+    command = command_for(Table(0.25, 0.125, 0.5, 1, 1))
+    assert (command.setpoint, command.source) == ((1, LANE), "gate")
+    assert (command.reason, command.risk, command.probability) == ("predicted_collision", 0, 0.125)
+
+
+def test_of_equals_it_takes_the_nearest():
+    assert command_for(Table(0, 0, 1, 1, 0)).action == (4,)
+
+
+@pytest.mark.parametrize(("other", "gear", "probability"), [(0.5, 3, 0.75), (0.499, 2, 0.499)])
+def test_a_veto_has_to_gain_more_than_the_margin(other, gear, probability):
+    command = command_for(Table(1, 1, other, 0.75, 1))
+    assert (command.action, command.probability) == ((gear,), probability)
+
+
+def test_all_candidates_are_asked_about_in_one_call_with_the_envelopes_choice_first():
+    predictor = Table(*[0.5] * GEARS)
+    assert command_for(predictor, risks=(0, 0, 0, 1, 0)).reason == "unsafe"
+    assert predictor.calls == [[2, 1, 3, 0, 4]]
+
+
+@pytest.mark.parametrize("limit", [2.0, math.inf])
+@pytest.mark.parametrize("favourite", range(GEARS))
+def test_it_only_ever_swaps_a_safe_action_for_a_safe_one_that_the_mission_allows(favourite, limit):
+    predictor = Table(*[float(gear != favourite) for gear in range(GEARS)])
+    for risks in itertools.product((0, 0.5), repeat=GEARS):
+        alone, advised = (command_for(each, risks, limit=limit) for each in (None, predictor))
+        may_veto = risks[favourite] == 0 and favourite <= limit and alone.action != (0,)
+        assert advised.action == ((favourite,) if may_veto else alone.action)
+        assert advised.risk == alone.risk
+
+
+def test_with_nothing_safe_it_gives_a_probability_and_has_no_say():
+    predictor = Table(0, 0, 0.75, 0, 0)
+    command = command_for(predictor, risks=(1, 1, 0.5, 1, 1))
+    assert (command.action, command.reason, command.probability) == ((2,), "nothing_safe", 0.75)
+    assert predictor.calls == [[2]]
+
+
+def test_it_cannot_veto_the_backup_manoeuvre():
+    assert command_for(Table(1, 0, 0, 0, 0), gear=0.0).reason == "passed"
+    for event in (Timer(), Halt(0)):
+        gate = new_gate(track.build(), Table(1, 0, 0, 0, 0))
+        gate.handle(State(0, 0, seen()), 0)
+        assert gate.handle(event, at(1)).action == (0,)
+
+
+def test_with_no_predictor_or_no_gate_the_probability_is_unknown():
+    assert command_for(None).probability == UNKNOWN_RISK
+    command = command_for(Table(0, 0, 0, 1, 0), enabled=False)
+    assert (command.action, command.probability) == ((3,), UNKNOWN_RISK)
+
+
+@pytest.mark.parametrize("wrong", [math.nan, math.inf, -1e-9, 1 + 1e-9, None])
+@pytest.mark.parametrize("where", [3, 1])
+def test_what_is_no_probability_gives_the_backup(wrong, where):
+    command = command_for(Table(*[wrong if gear == where else 0.5 for gear in range(GEARS)]))
+    assert (command.setpoint, command.source) == ((0, LANE), "backup")
+
+
+@pytest.mark.parametrize("answer", [lambda *_: 1 / 0, lambda *_: [0.0], lambda *_: [0.0] * 9])
+def test_an_exception_or_the_wrong_count_gives_the_backup(answer):
+    predictor = Table()
+    predictor.probabilities = answer
+    command = command_for(predictor)
+    assert (command.setpoint, command.source) == ((0, LANE), "backup")
+    assert "Error" in command.detail

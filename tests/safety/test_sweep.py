@@ -1,0 +1,176 @@
+"""The path that a command commits a body to, and its harm, against sums done by hand."""
+
+import math
+
+import numpy as np
+import pytest
+from rooms import Room
+
+from twinpilot.domains.navigation import sweep as paths
+from twinpilot.domains.navigation.areas import outline, site_from
+from twinpilot.domains.navigation.body import body_from, gap_m
+from twinpilot.domains.navigation.memory import blank_views
+from twinpilot.domains.navigation.motion import Motion
+from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.settings import Area, NavigationSettings
+from twinpilot.domains.navigation.sweep import TIME, TRAVEL, YAW, X, Y, Z
+
+# 0.8 m by 0.6 m, so that a corner is 0.5 m from the middle.
+SHAPE = {"length": 0.8, "width": 0.6, "margin": 0.3, "braking": 2.5, "obstacle_speed": 2}
+SETTINGS = NavigationSettings(body="rover", **SHAPE)
+BOX, DISC = body_from(SETTINGS), body_from(NavigationSettings(body="uav"))
+RULES = rules_from(SETTINGS, BOX)
+START = (3.0, 4.0, 1.0, 0.0)
+
+
+def sweep(body, velocity, *legs, pose=START):
+    schedule = np.array(legs, float).reshape(-1, 5)
+    return paths.sweep(body, Motion(*pose, *map(float, velocity)), schedule)
+
+
+def line(*travels_m, yaw=0.0, bearing=None, speed=1.0):
+    """A path from (3, 4), with a row at each distance."""
+    along, bearing = np.array([0.0, *travels_m]), yaw if bearing is None else bearing
+    path = np.zeros((len(along), 6))
+    path[:, X], path[:, Y] = 3 + along * math.cos(bearing), 4 + along * math.sin(bearing)
+    path[:, YAW], path[:, TIME], path[:, TRAVEL] = yaw, along / speed, along
+    return path
+
+
+def harm(path, *points, moving=0.0, body=BOX):
+    """Each point is so far ahead and to the left of where the path begins."""
+    turned = [complex(*point) * np.exp(1j * path[0, YAW]) + (3 + 4j) for point in points]
+    rows = np.array([(each.real, each.imag, 0.0, moving) for each in turned])
+    return paths.harm_from_obstacles(body, RULES, path, rows)
+
+
+def test_a_path_runs_through_each_leg_and_then_a_full_stop():
+    path = sweep(BOX, (1, 0, 0, 0), (1, 0, 0, 0, 0.1), (1, 0, 0, 0, 0.2), pose=(3.0, 4.0, 1.0, 0.5))
+    assert path[:8, TIME] == pytest.approx([0, 0.04, 0.08, 0.1, 0.14, 0.18, 0.2, 0.24])
+    far_m = 0.2 + 1 / (2 * 2.5)
+    end = (3 + far_m * math.cos(0.5), 4 + far_m * math.sin(0.5), 1, 0.5, 0.2 + 1 / 2.5, far_m)
+    assert path[[0, -1]] == pytest.approx(np.array([(3, 4, 1, 0.5, 0, 0), end]))
+
+
+def test_a_drone_follows_each_part_of_a_drive_and_stops_in_all_of_them():
+    path = sweep(DISC, (1, 2, 0.5, 0), (1, 2, 0.5, 0, 0.2))
+    assert path[5, [X, Y, Z, YAW]] == pytest.approx((3.2, 4.4, 1.1, 0))
+    assert path[-1, TIME] < 1.2
+
+
+@pytest.mark.parametrize(("body", "travel_m"), [(BOX, 0.5 * 0.4), (DISC, 0)])
+def test_turning_on_the_spot_moves_a_corner_but_no_part_of_a_disc(body, travel_m):
+    path = sweep(body, (0, 0, 0, -2), (0, 0, 0, -2, 0.2))
+    assert path[5, [YAW, TRAVEL]] == pytest.approx((-0.4, travel_m))
+
+
+@pytest.mark.parametrize("axis", range(4))
+@pytest.mark.parametrize(("speed", "moving"), [(0.02, False), (0.021, True), (-0.021, True)])
+def test_rest_is_two_centimetres_a_second_on_every_axis(axis, speed, moving):
+    assert (len(sweep(DISC, np.eye(4)[axis] * speed)) > 1) is moving
+
+
+@pytest.mark.parametrize(("until_s", "rows"), [(1e-6, 1), (1.5e-6, 2), (60, 600)])
+def test_a_leg_takes_no_step_for_a_rounding_error_and_a_path_has_an_end(until_s, rows):
+    assert len(sweep(BOX, (0, 0, 0, 0), (2, 0, 0, 0, until_s))) == rows
+
+
+@pytest.mark.parametrize("yaw", [0, 1, math.pi / 2, math.pi, -math.pi / 2])
+@pytest.mark.parametrize("spare_m", [0.001, -0.001, -0.02])
+def test_the_margin_grows_by_a_twentieth_of_the_way(yaw, spare_m):
+    point = (2 + 0.4 + 0.3 + 2 / 20 + spare_m, 0.1)
+    expected = max(-spare_m, 0) * 0.5
+    assert harm(line(1.5, 2, yaw=yaw), (9, 9), point) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("bearing", [0, math.pi / 2, math.pi, -math.pi / 2])
+@pytest.mark.parametrize(("moving", "its_way_m"), [(0.0, 0), (1.0, 2 * 4)])
+def test_nothing_in_reach_is_overlooked_and_what_moves_reaches_farther(bearing, moving, its_way_m):
+    path, reach_m = line(1, 2, yaw=bearing, speed=0.5), 2 + 0.25 + 0.3 + 0.1 + its_way_m
+    harms = [harm(path, (reach_m + by, 0), moving=moving, body=DISC) for by in (0.001, -0.001)]
+    assert harms == pytest.approx([0, 0.001], abs=1e-8)
+
+
+def test_harm_is_the_deepest_intrusion_times_the_way_gone_for_each_step():
+    assert harm(line(1, 1.2), (1.6, 0), (1.65, 0)) == pytest.approx(0.15 * 1 + 0.36 * 0.2)
+
+
+@pytest.mark.parametrize("yaw", [0, 1, 2])
+def test_a_point_inside_the_margin_may_come_no_nearer(yaw):
+    beside = (0.3, 0.3 + 0.2)
+    assert harm(line(0.1, 0.2, yaw=yaw), beside) == 0
+    sideways = line(0.1, yaw=yaw, bearing=yaw + math.pi / 2)
+    assert harm(sideways, beside) == pytest.approx(0.1 * 0.1)
+
+
+def test_it_has_to_back_away_from_what_moves():
+    assert harm(line(0.2), (0.3, 0.5), moving=1.0) == pytest.approx(0.1 * 0.2 * 0.2)
+    assert harm(line(0.2, bearing=-0.11), (0.3, 0.5), moving=1.0) == 0
+
+
+@pytest.mark.parametrize(
+    ("side_m", "ahead_m", "travel_m", "depth_m"),
+    [
+        pytest.param(0.2, 0.26, 0.059, 0, id="as near as the wall already is"),
+        pytest.param(0.2, 0.24, 0.05, 0.01, id="no nearer"),
+        pytest.param(0.2, 0.27, 0.06, 0.06, id="only by inches"),
+        pytest.param(0.02, 0.14, 0.05, 0.01, id="never within a third of the margin"),
+        pytest.param(0.301, 0.351, 0.05, 0.0015, id="not with the margin kept"),
+    ],
+)
+def test_inching_along_a_wall(side_m, ahead_m, travel_m, depth_m):
+    found = harm(line(travel_m / 4, travel_m), (0, 0.3 + side_m), (0.4 + ahead_m, 0))
+    first_step = (travel_m == 0.06) * (travel_m / 4) ** 2
+    assert found == pytest.approx(depth_m * travel_m * 3 / 4 + first_step, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("body", "count"), [(BOX._replace(centre_m=0.2), 28), (DISC._replace(radius_m=0.5), 30)]
+)
+def test_the_outline_goes_all_the_way_round_in_short_steps(body, count):
+    points = np.array([complex(*point) for point in paths._outline(body)])
+    assert [gap_m(body, p.real, p.imag) for p in points] == pytest.approx([0] * count)
+    points = points[np.angle(points - body.centre_m).argsort()]
+    assert np.abs(points - np.roll(points, 1)) == pytest.approx([0.1] * count, abs=0.005)
+
+
+def unseen(body, path, box):
+    return paths.harm_from_the_unseen(body, RULES, path, blank_views(), outline(Area(box=box)))
+
+
+def test_each_step_with_any_part_in_unseen_space_counts_once():
+    path = line(1, 1, 1.5, 1.75)
+    assert unseen(BOX, path, ((0, 0), (5.151, 9))) == 0
+    assert unseen(BOX, path, ((0, 0), (5.149, 9))) == pytest.approx(0.02 * 0.25)
+    assert unseen(BOX, path, ((0, 0), (9, 4.299))) == pytest.approx(0.02 * 1.75)
+
+
+def test_the_outline_turns_with_a_box_but_not_with_a_disc():
+    path = line(1)
+    path[1, YAW] = math.pi / 2
+    assert unseen(BOX, path, ((3.69, 3.59), (4.31, 4.41))) == 0
+    assert unseen(BOX, path, ((3.59, 3.69), (4.41, 4.31))) > 0
+    assert unseen(DISC, path, ((0, 0), (4.2499, 9))) > 0
+
+
+def test_what_a_scan_saw_through_needs_no_survey():
+    views = Room(**SHAPE, scan={"beams": 90}).at(3, 4).situation.readings["views"]
+    ahead, back = line(1), line(1, bearing=math.pi)
+    harms = [paths.harm_from_the_unseen(BOX, RULES, p, views, outline(None)) for p in (ahead, back)]
+    assert harms == [0, 0.02]
+
+
+@pytest.mark.parametrize(
+    ("body", "fence_m", "bearing", "depth_m"),
+    [
+        pytest.param(BOX, 5.3, 0, 0, id="up to half its width from the fence"),
+        pytest.param(BOX, 5.2, 0, 0.1, id="nearer"),
+        pytest.param(DISC, 5.2, 0, 0.05, id="nearer than its radius"),
+        pytest.param(BOX, 2, 0, 2, id="farther out"),
+        pytest.param(BOX, -5, math.pi, 0, id="back"),
+    ],
+)
+def test_trespass(body, fence_m, bearing, depth_m):
+    site = site_from(NavigationSettings(body="rover", fence={"box": [[-50, -50], [fence_m, 50]]}))
+    found = paths.harm_from_trespass(site, body, line(0.5, 1, 2, bearing=bearing))
+    assert found == pytest.approx(depth_m * 2)
