@@ -54,27 +54,28 @@ def load_scenario(
     origins = {"": str(file)}
     layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
     for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
-        _forget_other_vehicle(tree, layer)
-        for written, value in _leaves(layer):
-            path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
-            key = ".".join(path)
-            _put(tree, path, _beside(folder, key, value), in_file=source != origin)
-            origins.pop(key, None)
-            origins[key] = source
+        _apply(tree, origins, layer, source, folder, in_file=source != origin)
     with explaining(origins):
         return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
 
 
-def recorded_scenario(stored: Any, record: Path) -> Scenario:
+def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Scenario:
     origins = {"": str(record)}
     with explaining(origins, "scenario"):
         settings = ScenarioSettings.model_validate(stored)
-    if ":" in settings.domain.name:
+    if ":" in settings.domain.name and not trusted:
         # Opening someone's record must not run whatever function it names.
         raise InputError(
             f"{record}: its domain '{settings.domain.name}' is not an installed entry point"
         )
     return Scenario(name=record.stem, settings=settings, origins=origins)
+
+
+def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) -> Scenario:
+    tree, origins = scenario.settings.model_dump(mode="json"), dict(scenario.origins)
+    _apply(tree, origins, _as_plain(overrides), origin, Path(), in_file=False)
+    with explaining(origins):
+        return Scenario(name=scenario.name, settings=ScenarioSettings(**tree), origins=origins)
 
 
 def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[str, Any]:
@@ -100,6 +101,24 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         overrides.pop(key.strip(), None)  # so that the last one given is the last one applied
         overrides[key.strip()] = parse_yaml(value, f"--set {key}")
     return overrides
+
+
+def _apply(
+    tree: dict[str, Any],
+    origins: dict[str, str],
+    layer: Mapping[str, Any],
+    source: str,
+    folder: Path,
+    *,
+    in_file: bool,
+) -> None:
+    _forget_other_vehicle(tree, layer)
+    for written, value in _leaves(layer):
+        path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
+        key = ".".join(path)
+        _put(tree, path, _beside(folder, key, value), in_file=in_file)
+        origins.pop(key, None)
+        origins[key] = source
 
 
 def _forget_other_vehicle(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import platform
-from datetime import datetime, timezone
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from twinpilot.assembly.episodes import Run
-from twinpilot.files import sha256_of
+from twinpilot.assembly.header import header_of
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import State
-
-_PACKAGES = (
-    "twinpilot",
-    "numpy",
-    "numba",
-    "onnxruntime",
-    "highway-env",
-    "pybullet",
-    "llama-cpp-python",
-)
 
 
 class Outputs:
@@ -37,7 +24,10 @@ class Outputs:
         self._recorder = None
         self._empty = True
         if record_folder is not None:
-            self._recorder = Recorder(record_folder, run.scenario.name, _header(run))
+            name, settings = run.scenario.name, run.scenario.settings.record
+            self._recorder = Recorder(
+                record_folder, name, header_of(run), settings, patient=not run.realtime
+            )
 
     @property
     def record(self) -> Path | None:
@@ -50,13 +40,18 @@ class Outputs:
             self._recorder(entry)
 
     def summary(self) -> dict[str, Any]:
-        return {**self._tally.summary(), "record": self.record and str(self.record)}
+        recorder = self._recorder
+        return self._tally.summary() | {
+            "record": self.record and str(self.record),
+            "record_incomplete": recorder.incomplete or None if recorder else None,
+            "record_parts_deleted": recorder.deleted_parts if recorder else 0,
+        }
 
     def close(self) -> None:
         """A run that was refused before its first state leaves no file."""
         if self._recorder is not None:
             self._recorder.close()
-            if self._empty:
+            if self._empty and self._recorder.path is not None:
                 self._recorder.path.unlink(missing_ok=True)
                 self._recorder = None
 
@@ -67,26 +62,8 @@ def summary_table(name: str, summary: dict[str, Any]) -> Table:
     table.add_column(justify="right")
     for row in summary_rows(summary):
         table.add_row(*map(Text, row))
+    if why := summary.get("record_incomplete"):
+        table.add_row("the record is incomplete", Text(why))
+    if deleted := summary.get("record_parts_deleted"):
+        table.add_row("oldest parts of the record deleted", str(deleted))
     return table
-
-
-def _header(run: Run) -> dict[str, Any]:
-    settings = run.scenario.settings
-    trained = [Path(name) for name in (settings.policy.file, settings.planner.adapter) if name]
-    return {
-        "name": run.scenario.name,
-        "scenario": settings.model_dump(mode="json"),
-        "episodes": run.episodes,
-        "seed": run.seed,
-        "clock": "realtime" if run.realtime else "stepped",
-        "started": datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC"),
-        "versions": {"python": platform.python_version()} | {n: _version(n) for n in _PACKAGES},
-        "sha256": {file.name: sha256_of(file) for file in trained},
-    }
-
-
-def _version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None

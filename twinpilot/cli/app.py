@@ -2,7 +2,7 @@
 
 import typer
 
-from twinpilot.cli import bench, doctor, mission, policy, report, run, train
+from twinpilot.cli import bench, doctor, mission, policy, recover, replay, report, run, train
 
 app = typer.Typer(
     help="Put a learned policy on a car or a drone, with a planner and a gate.",
@@ -15,6 +15,8 @@ app.command()(run.run)
 app.command()(doctor.doctor)
 app.command()(mission.mission)
 app.command()(report.report)
+app.command()(replay.replay)
+app.command()(recover.recover)
 app.command()(bench.bench)
 app.add_typer(train.app, name="train")
 app.add_typer(policy.app, name="policy")

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from mcap.writer import MCAP0_MAGIC
-
+from twinpilot.records.container import is_finished, parts_around
 from twinpilot.records.reader import Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -16,20 +14,28 @@ from twinpilot.runtime.journal import Entry
 
 MOST_BYTES = 200_000_000
 
+logger = logging.getLogger("twinpilot")
+
 
 def records_of(domain: Domain, paths: Sequence[Path]) -> list[Record]:
     """A folder stands for every finished record in it. One that is named twice counts once."""
-    named = [file for path in paths for file in (_in_folder(path) if path.is_dir() else [path])]
-    files = list(dict.fromkeys(file.resolve() for file in named))
-    if (size := sum(file.stat().st_size for file in files if file.is_file())) > MOST_BYTES:
+    firsts = first_parts(paths, logger.warning)
+    files = [part for first in firsts for part in parts_around(first) if part.is_file()]
+    if (size := sum(file.stat().st_size for file in files)) > MOST_BYTES:
         raise InputError(
             f"the records come to {size / 1e6:.0f} MB, and at most {MOST_BYTES / 1e6:.0f} MB "
-            "are read; name fewer"
+            "are read; name fewer, or move some parts to a folder of their own"
         )
-    records = [Record(file) for file in files]
+    records = [Record(file) for file in firsts]
     for record in records:
         _check_domain(record, domain)
     return records
+
+
+def first_parts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Path]:
+    """Where each of the records that `paths` stand for begins."""
+    named = [f for path in paths for f in (_in_folder(path, warn) if path.is_dir() else [path])]
+    return list(dict.fromkeys(parts_around(file.resolve())[0] for file in named))
 
 
 def whole(record: Record) -> Iterator[Entry]:
@@ -39,24 +45,25 @@ def whole(record: Record) -> Iterator[Entry]:
         raise InputError(f"{record.path}: the record is cut off or damaged; leave it out")
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _in_folder(folder: Path, warn: Callable[[str], None]) -> list[Path]:
     """A run may be recording to the folder that it reads, so an unfinished record is no error."""
-    files = sorted(folder.glob("*.mcap"))
-    finished = [file for file in files if _is_finished(file)]
+    finished: list[Path] = []
+    unfinished: list[Path] = []
+    seen: set[Path] = set()
+    for file in sorted(folder.glob("*.mcap")):
+        if file not in seen:
+            seen.update(parts := parts_around(file))
+            (finished if all(map(_is_finished, parts)) else unfinished).append(parts[0])
     if not finished:
         raise InputError(f"{folder}: there is no finished .mcap record in this folder")
-    for file in sorted({*files} - {*finished}):
-        logging.getLogger("twinpilot").warning("%s is unfinished, and is left out", file)
+    for file in unfinished:
+        warn(f"{file} is unfinished, and is left out")
     return finished
 
 
 def _is_finished(file: Path) -> bool:
-    if not file.is_file() or file.stat().st_size <= len(MCAP0_MAGIC):
-        return False
     try:
-        with file.open("rb") as stream:
-            stream.seek(-len(MCAP0_MAGIC), os.SEEK_END)
-            return bool(stream.read() == MCAP0_MAGIC)
+        return is_finished(file)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
 

@@ -2,109 +2,137 @@
 
 from __future__ import annotations
 
-import itertools
-import json
+import errno
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from mcap.writer import Writer
-
-from twinpilot.records.encoding import (
-    FORMAT_VERSION,
-    METADATA_NAME,
-    Codec,
-    present_definitions,
-    topic_of,
-    type_name_of,
-)
+from twinpilot.records.encoding import encode, topic_of
+from twinpilot.records.rotation import Rotation
+from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.journal import Entry, Injection
 
-FLUSH_PERIOD_S = 0.5
+SYNC_PERIOD_S = 0.5
 LONGEST_BACKLOG = 200_000
+PATIENT_BACKLOG = 1000
+PATIENCE_S = 60.0  # for a disk that neither writes nor fails
+TOO_SLOW = "the disk is too slow"
 
 logger = logging.getLogger("twinpilot")
 
 
 class Recorder:
-    """A journal listener. If the disk fails or falls behind, the recording stops and says so."""
+    """A journal listener. If the disk fails or falls behind, the recording stops and says so.
 
-    def __init__(self, folder: Path, name: str, header: Mapping[str, Any]) -> None:
-        self.path, self._file = _new_file(folder, name)
-        self._codec = Codec(present_definitions())
-        self._writer = Writer(self._file)
-        self._channels: dict[str, int] = {}
+    Where no clock runs, a `patient` one makes its caller wait for the disk instead. `incomplete`
+    says why entries are missing, if any are.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        header: Mapping[str, Any],
+        settings: RecordSettings | None = None,
+        *,
+        patient: bool = False,
+    ) -> None:
+        self.incomplete = ""
+        self._folder, self._patient = folder, patient
         self._backlog: deque[tuple[Entry, int]] = deque()
-        self._stopped = False
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, args=(header,), daemon=True)
-        self._thread.start()
+        self._stopped = self._closing = False
+        self._wake, self._drained = threading.Event(), threading.Event()
+        # The wall clock is read once: were it set back later, readers would reorder the entries.
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()
+        self._parts = self._begin(name, header, settings or RecordSettings())
+        self._thread = threading.Thread(target=self._run, args=(self._parts,), daemon=True)
+        if self._parts is not None:
+            self._thread.start()
+
+    @property
+    def path(self) -> Path | None:
+        """The oldest part that is kept. None if the disk had no room even for a name."""
+        return self._parts.oldest if self._parts else None
+
+    @property
+    def deleted_parts(self) -> int:
+        return self._parts.deleted if self._parts else 0
 
     def __call__(self, entry: Entry) -> None:
-        if len(self._backlog) >= LONGEST_BACKLOG:
-            self._stop("the disk is too slow")
-        if not self._stopped:
-            self._backlog.append((entry, time.time_ns()))
+        if self._stopped:
+            return
+        self._backlog.append((entry, self._epoch_ns + time.monotonic_ns()))
+        if self._patient and len(self._backlog) >= PATIENT_BACKLOG:
+            self._wait_for_room()
+        elif len(self._backlog) >= LONGEST_BACKLOG:
+            self._stop(TOO_SLOW)
 
     def close(self) -> None:
-        self._closing.set()
-        self._thread.join()
+        self._closing = True
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join(PATIENCE_S)
+        if self._thread.is_alive():
+            self._stop(TOO_SLOW)
+        self._stopped = True
 
-    def _run(self, header: Mapping[str, Any]) -> None:
+    def _begin(
+        self, name: str, header: Mapping[str, Any], settings: RecordSettings
+    ) -> Rotation | None:
         try:
-            self._writer.start(profile="ros2", library="twinpilot")
-            metadata = {"format_version": str(FORMAT_VERSION), "run": json.dumps(header)}
-            self._writer.add_metadata(METADATA_NAME, metadata)
-            while not self._closing.wait(FLUSH_PERIOD_S):
-                self._drain()
-            self._drain()
-            self._writer.finish()  # type: ignore[no-untyped-call]
-            self._file.flush()
+            return Rotation(self._folder, name, header, settings)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                problem = "it is not a folder" if self._folder.is_file() else error.strerror
+                raise InputError(f"cannot record to {self._folder}: {problem}") from None
+            self._stop(str(error.strerror))
+            return None
+
+    def _wait_for_room(self) -> None:
+        self._drained.clear()
+        self._wake.set()
+        if not (self._stopped or self._drained.wait(PATIENCE_S)):
+            self._stop(TOO_SLOW)
+
+    def _run(self, parts: Rotation) -> None:
+        try:
+            over, due_s = False, 0.0
+            while not over:
+                self._wake.wait(due_s - time.monotonic())
+                self._wake.clear()
+                over, due_s = self._closing or self._stopped, time.monotonic() + SYNC_PERIOD_S
+                for _ in range(len(self._backlog)):
+                    self._write(parts, *self._backlog.popleft())
+                self._drained.set()
+                parts.part.sync()
+            if not self._stopped:  # or it stays unfinished, which tells readers that it is cut off
+                parts.part.finish(continued=False)
         except Exception as error:
-            self._stop(str(error))
+            self._stop(getattr(error, "strerror", None) or repr(error))
         finally:
-            with suppress(OSError):
-                self._file.close()
+            self._drained.set()
+            self._backlog.clear()
+            parts.part.close()
 
-    def _drain(self) -> None:
-        while self._backlog:
-            entry, logged_ns = self._backlog.popleft()
-            data = self._codec.encode(entry)
-            self._writer.add_message(self._channel(entry), logged_ns, data, logged_ns)
-        self._writer.flush()  # type: ignore[no-untyped-call]
-
-    def _channel(self, entry: Entry) -> int:
-        topic, type_name = topic_of(entry), type_name_of(entry)
-        if topic not in self._channels:
-            definition = self._codec.definition(type_name).encode()
-            schema = self._writer.register_schema(type_name, "ros2msg", definition)
-            self._channels[topic] = self._writer.register_channel(
-                topic, "cdr", schema, {"offered_qos_profiles": ""}
-            )
-        return self._channels[topic]
+    def _write(self, parts: Rotation, entry: Entry, logged_ns: int) -> None:
+        try:
+            data = encode(entry)
+        except Exception as error:  # such as a plan with a number that fits no field
+            if not self.incomplete:
+                self.incomplete = f"an entry on {topic_of(entry)} could not be stored"
+                logger.warning("%s: %.200r. The recording goes on.", self.incomplete, error)
+            return
+        parts.add(entry, data, logged_ns)
+        event = entry.event
+        if isinstance(event, Injection) and (event.part, event.active) == ("disk", True):
+            parts.part.fill_disk()
 
     def _stop(self, why: str) -> None:
         if not self._stopped:
-            self._stopped = True
-            logger.warning("recording to %s has stopped: %s. The run goes on.", self.path, why)
-
-
-def _new_file(folder: Path, name: str) -> tuple[Path, BinaryIO]:
-    """Never an existing file, even when two runs start in the same second."""
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for attempt in itertools.count(1):
-            path = folder / (f"{stem}.mcap" if attempt == 1 else f"{stem}-{attempt}.mcap")
-            with suppress(FileExistsError):
-                return path, path.open("xb")
-    except OSError as error:
-        problem = "it is not a folder" if folder.is_file() else error.strerror
-        raise InputError(f"cannot record to {folder}: {problem}") from None
-    raise AssertionError("unreachable")
+            self._stopped, self.incomplete = True, why
+            logger.warning("recording to %s has stopped: %s. The run goes on.", self._folder, why)

@@ -29,6 +29,7 @@ KINDS: dict[type, str] = {
     each: re.sub(r"(?<!^)(?=[A-Z])", "_", each.__name__).lower() for each in get_args(Event)
 }
 EVENT_TYPES = {kind: event_type for event_type, kind in KINDS.items()}
+_STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
 
 def to_plain(value: Any) -> Any:
@@ -84,7 +85,9 @@ def decode(line: str | bytes) -> Event:
 
 
 def entry_from(stream: str, number: int, now_ns: int, event: Event) -> Entry:
-    return Entry(_reader(Stream)(stream), number, now_ns, event)
+    if stream not in _STREAMS:
+        raise WireError(f"there is no stream {stream!r:.60}")
+    return Entry(_STREAMS[stream], number, now_ns, event)
 
 
 def encode_entry(entry: Entry) -> str:

@@ -1,0 +1,144 @@
+"""One file of a record, which is a whole MCAP file after every write."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+
+from mcap.writer import Writer
+
+from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES
+from twinpilot.records.encoding import METADATA_NAME, definition_of, topic_of, type_name_of
+from twinpilot.runtime.journal import Entry
+
+CHUNK_BYTES = 1 << 20
+MOST_CHUNKS = 7200  # the index is held in memory until the end; in real time this is an hour
+# Upper bounds on what MCAP adds, so that a part stays under its limit with its index.
+_MESSAGE_BYTES, _CHANNEL_BYTES, _CHUNK_INDEX_BYTES, _SLACK_BYTES = 48, 256, 100, 8192
+
+
+class _Unwritten(BytesIO):
+    """Collects what the MCAP writer gives, while telling it its place in the file."""
+
+    written = 0
+
+    def tell(self) -> int:
+        return self.written + super().tell()
+
+
+class Part:
+    """Creating it fails if the file exists. Nothing is written before the first `sync`."""
+
+    def __init__(self, path: Path, metadata: Mapping[str, str], most_bytes: int) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        with suppress(OSError):  # tells `twinpilot recover` to keep off, where there are locks
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._unwritten = _Unwritten()
+        self._writer = Writer(self._unwritten, chunk_size=LARGEST_RECORD_BYTES)
+        self._writer.start(profile="ros2", library="twinpilot")
+        self._writer.add_metadata(METADATA_NAME, dict(metadata))
+        # A huge header, as with a large map's scenery, must not leave room for nothing else.
+        self._most_bytes = max(most_bytes, 2 * (self._unwritten.tell() + _SLACK_BYTES))
+        self._channels: dict[tuple[str, type], int] = {}
+        self._chunk_bytes = self._index_bytes = self._chunks = self._synced_bytes = 0
+
+    def has_room(self, data: bytes) -> bool:
+        """An empty part has room for anything."""
+        if not self._fits(data):
+            self._write()  # which compresses, and so may make room
+        return not self._channels or (self._fits(data) and self._chunks < MOST_CHUNKS)
+
+    def add(self, entry: Entry, data: bytes, logged_ns: int) -> None:
+        self._writer.add_message(self._channel(entry), logged_ns, data, logged_ns)
+        self._chunk_bytes += len(data) + _MESSAGE_BYTES
+        if self._chunk_bytes >= CHUNK_BYTES:
+            self._write()
+
+    def sync(self) -> None:
+        """After this, all that was added outlasts a power cut."""
+        self._write()
+        if self._synced_bytes < self._unwritten.written:
+            os.fsync(self._descriptor)
+            if not self._synced_bytes:
+                _sync_folder(self.path.parent)
+            self._synced_bytes = self._unwritten.written
+
+    def finish(self, *, continued: bool) -> None:
+        self._write()
+        if continued:
+            self._writer.add_metadata(CONTINUED, {})
+        self._writer.finish()  # type: ignore[no-untyped-call]
+        self._put(b"")
+        self.sync()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            os.close(self._descriptor)
+
+    def fill_disk(self) -> None:
+        """For the injected fault: from now on, the kernel refuses each write for lack of space."""
+        self.sync()
+        if not os.path.exists("/dev/full"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with open("/dev/full", "wb") as full:
+            os.dup2(full.fileno(), self._descriptor, inheritable=False)
+
+    def _fits(self, data: bytes) -> bool:
+        taken = self._unwritten.tell() + self._chunk_bytes + self._index_bytes
+        return taken + len(data) + _SLACK_BYTES <= self._most_bytes
+
+    def _channel(self, entry: Entry) -> int:
+        key = entry.stream, type(entry.event)
+        if key not in self._channels:
+            definition = definition_of(type_name := type_name_of(entry)).encode()
+            schema = self._writer.register_schema(type_name, "ros2msg", definition)
+            self._channels[key] = self._writer.register_channel(
+                topic_of(entry), "cdr", schema, {"offered_qos_profiles": ""}
+            )
+            self._chunk_bytes += len(definition) + _CHANNEL_BYTES
+            self._index_bytes += len(definition) + _CHANNEL_BYTES
+        return self._channels[key]
+
+    def _write(self) -> None:
+        if self._chunk_bytes:
+            self._writer.flush()  # type: ignore[no-untyped-call]
+            self._chunk_bytes, self._chunks = 0, self._chunks + 1
+            self._index_bytes += _CHUNK_INDEX_BYTES + 10 * len(self._channels)
+        if self._unwritten.tell() > self._unwritten.written:
+            self._put(BARE_ENDING)
+
+    def _put(self, ending: bytes) -> None:
+        """In one write, over the last ending: whenever the process dies, the file has one."""
+        data, at = self._unwritten.getvalue(), self._unwritten.written
+        try:
+            _write_all(self._descriptor, data + ending, at)
+        except OSError:
+            with suppress(OSError):  # the room that the last ending took is still ours
+                os.ftruncate(self._descriptor, at and at + len(BARE_ENDING))
+                _write_all(self._descriptor, BARE_ENDING if at else b"", at)
+            raise
+        self._unwritten.seek(0)
+        self._unwritten.truncate(0)
+        self._unwritten.written += len(data)
+
+
+def _write_all(descriptor: int, data: bytes, at: int) -> None:
+    while data:
+        count = os.pwrite(descriptor, data, at)
+        data, at = data[count:], at + count
+
+
+def _sync_folder(folder: Path) -> None:
+    """Or a power cut could take a new file's name. Not every file system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
