@@ -2,12 +2,11 @@
 
 import json
 import math
-import re
 
 import numpy as np
 import pytest
 from support import events, twinpilot
-from test_records import episodes_in, shown_after
+from test_report import episodes_in, found_by, parts_of
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.episodes import Run, run_in_process
@@ -16,7 +15,7 @@ from twinpilot.assembly.outputs import Outputs
 from twinpilot.domains import navigation
 from twinpilot.records.story import Story
 from twinpilot.runtime.journal import Entry, Scenery
-from twinpilot.runtime.types import Command, Fate, Goal, Plan, PlanChange, State
+from twinpilot.runtime.types import Command, Fate, Goal, Mission, Orders, Plan, PlanChange, State
 
 SETTINGS = {"policy": "straight", "sim.world": "forest", "sim.time_limit": 3}
 SETTINGS |= {"domain.no_go.pond": {"centre": [12, 0], "radius": 1}}
@@ -57,23 +56,31 @@ def test_the_report_has_the_world_the_goal_the_plans_and_the_ending(reported):
 
 
 def test_a_tick_takes_about_a_kilobyte(reported):
-    data = json.loads(re.search(r'application/json">(.*?)</script>', reported[1])[1])
-    frames = data["episodes"][0]["frames"]
+    frames = parts_of(reported[1])[1]["frames"]
     assert len(json.dumps(frames, separators=(",", ":"))) / len(frames) < 1300
 
 
 def test_the_page_paints_the_path_in_the_colour_of_who_was_in_control(reported, chromium, tmp_path):
     script = """
-      seek(duration());
+      goTo(0, Infinity);
       const { width, height } = byId("world");
       const pixels = new Uint32Array(byId("world").getContext("2d").getImageData(0, 0, width, height).data.buffer);
       const seen = new Set(pixels);
       const painted = (hex) => seen.has(parseInt("ff" + hex.slice(1).match(/../g).reverse().join(""), 16));
-      document.title = [COLOURS.subgoal, ROLE_COLOURS.obstacle, ROLE_COLOURS.sensed, COLOURS.backup].map(painted);
+      found.painted = [COLOURS.subgoal, ROLE_COLOURS.obstacle, ROLE_COLOURS.sensed, COLOURS.backup].map(painted);
+      found.episode = byId("episode").selectedOptions[0].text;
     """  # noqa: E501
-    shown = shown_after(script, reported[1], chromium, tmp_path)
-    assert "<title>true,true,true,false</title>" in shown
-    assert "Episode 0, seed 0: timeout" in shown
+    found = found_by(script, reported[1], chromium, tmp_path)
+    assert found["painted"] == [True, True, True, False]
+    assert found["episode"].startswith("Episode 0, seed 0: timeout")
+
+
+def test_a_missions_places_are_labelled():
+    places = {"mast": [4, 1], "crane": [8, -2], "unused": [0, 0]}
+    domain = navigation.build({"body": "rover", "places": places})
+    happenings = [State(0, 0, domain.sensors.example()), Orders(0, Mission(("mast",), ("crane",)))]
+    (episode,) = Story(domain, [Entry("gate", 1, 0, each) for each in happenings]).episodes()
+    assert episode["labels"] == [["mast", "goal", 4, 1], ["crane", "forbidden", 8, -2]]
 
 
 def test_rejected_plans_and_candidates_are_drawn_and_explained():

@@ -18,7 +18,7 @@ def report(
     ],
     out: Annotated[Path | None, typer.Option(help="Beside the record, unless given.")] = None,
 ) -> None:
-    """Make one HTML page that plays a record back, and shows who was in control and why."""
+    """Make one HTML page that lists a record's incidents, and plays it back."""
     from twinpilot.assembly.building import build_domain
     from twinpilot.assembly.loading import recorded_scenario
     from twinpilot.records.reader import Record
@@ -30,8 +30,9 @@ def report(
     if page.suffix == ".mcap" or page.resolve() == opened.path.resolve():
         raise InputError(f"--out {page}: that would overwrite a record; name an .html file")
     with replacing(page) as scratch:
-        trigger = scenario.settings.pilot.triggers.uncertainty
-        scratch.write_text(render_report(opened, build_domain(scenario), trigger), "utf-8")
+        settings = scenario.settings
+        limits = settings.pilot.triggers.uncertainty, settings.gate.proposal_timeout
+        scratch.write_text(render_report(opened, build_domain(scenario), *limits), "utf-8")
     if opened.damaged:
         print(
             f"{opened.path} is cut off or damaged; the report has what came before.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Entry
@@ -63,9 +64,11 @@ class PlanFollower:
 
     def _spend(self) -> None:
         domain, plan, state = self._domain, self._plan, self._state
-        if not (plan and state and domain.course) or domain.sensors.fault(state.readings):
+        if not (plan and state and domain.course):
             return
         steps = self.steps if domain.goals else plan.steps  # as in the pilot, subgoals stay spent
         situation = Situation(state.readings, self._setpoint, self.goal)
         age_s = (state.stamp_ns - plan.stamp_ns) * 1e-9
-        self.steps = steps[max(domain.course.spent(steps, situation, age_s), 0) :]
+        with suppress(Exception):  # the pilot too goes on after a step that it cannot read
+            if not domain.sensors.fault(state.readings):
+                self.steps = steps[max(domain.course.spent(steps, situation, age_s), 0) :]

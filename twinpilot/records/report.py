@@ -1,54 +1,118 @@
-"""One self-contained HTML page that plays a record back."""
+"""One self-contained HTML page that lists a record's incidents and plays it back."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import PurePath
 from string import Template
 from typing import Any
 
+from mcap.reader import SeekingReader
+
+from twinpilot.records.captions import clipped
+from twinpilot.records.container import LARGEST_RECORD_BYTES
+from twinpilot.records.incidents import KINDS
+from twinpilot.records.latency import Latencies
 from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.journal import Entry, Notice
 
 MOST_ENTRIES = 1_000_000
-SCRIPTS = ("shared.js", "world.js", "timeline.js", "report.js")
+MOST_NOTICES = 10
+SCRIPTS = ("shared.js", "world.js", "timeline.js", "incidents.js", "player.js", "report.js")
+_LISTED = ("index", "outcome", "success", "reason", "return", "shadow")
 
 
-def render_report(record: Record, domain: Domain, uncertainty_trigger: float | None) -> str:
-    tally = Tally()
+def render_report(
+    record: Record,
+    domain: Domain,
+    uncertainty_trigger: float | None,
+    proposal_timeout_s: float | None = None,
+) -> str:
+    _check_length(record)
+    realtime = record.header.get("clock") == "realtime"
+    tally, latencies = Tally(), Latencies(realtime=realtime)
+    warnings: list[str] = []
 
     def tallied() -> Iterator[Entry]:
-        for count, entry in enumerate(record.entries(), start=1):
+        for count, (entry, logged_ns) in enumerate(record.timed_entries(), start=1):
             if count > MOST_ENTRIES:
-                raise InputError(f"{record.path}: a report takes at most {MOST_ENTRIES:,} entries")
+                warnings.insert(0, f"Only the record's first {MOST_ENTRIES:,} entries are shown.")
+                return
             tally(entry)
+            latencies.note(entry, logged_ns)
+            if isinstance(entry.event, Notice) and entry.event.code in ("warning", "refused"):
+                warnings.append(entry.event.text)
             yield entry
 
-    story = Story(domain, tallied())
-    if record.damaged:
-        story.notices.insert(0, "The record is cut off or damaged; this is all that came before.")
+    story = Story(domain, tallied(), latencies)
     data = {
-        "run": {key: record.header.get(key) for key in ("name", "seed", "clock", "started")},
-        "policy": PurePath(record.header["scenario"]["policy"]["file"]).name,
-        "summary": summary_rows(tally.summary()),
-        "notices": list(dict.fromkeys(story.notices)),
+        "run": _run(record.header),
+        "summary": summary_rows(tally.summary()) + latencies.summary_rows(),
+        "notices": _notices(record, story, warnings),
+        "realtime": realtime,
+        "deadline_ms": proposal_timeout_s * 1e3 if realtime and proposal_timeout_s else None,
         "uncertainty_trigger": uncertainty_trigger,
-        "episodes": [each | {"frames": _changes(each["frames"])} for each in story.episodes()],
+        "kinds": KINDS,
+        "incidents": story.incidents(),
+        "episodes": [{key: each[key] for key in _LISTED} for each in story.episodes()],
     }
+    # The browser parses an episode only when it is shown.
+    episodes = (each | {"frames": _changes(each["frames"])} for each in story.episodes())
     page = files("twinpilot.records") / "page"
     return Template((page / "report.html").read_text("utf-8")).substitute(
         style=(page / "report.css").read_text("utf-8"),
         script="\n".join((page / name).read_text("utf-8") for name in SCRIPTS),
-        # With no "<" in it, no text in a record can end the script element that holds it.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        data="\n".join(map(_element, [data, *episodes])),
     )
+
+
+def _check_length(record: Record) -> None:
+    """By the parts' indexes, which takes no time. One file alone is shown as far as the limit."""
+    count = 0
+    for part in record.parts if len(record.parts) > 1 else ():
+        with suppress(Exception), part.open("rb") as stream:  # a damaged one has no index
+            summary = SeekingReader(stream, record_size_limit=LARGEST_RECORD_BYTES).get_summary()
+            count += summary.statistics.message_count if summary and summary.statistics else 0
+    if count > MOST_ENTRIES:
+        raise InputError(
+            f"{record.path}: its {len(record.parts)} parts hold {count:,} entries, and a report "
+            f"takes {MOST_ENTRIES:,}; copy the parts that you want to a folder, and name that"
+        )
+
+
+def _element(data: dict[str, Any]) -> str:
+    # With no "<" in it, no text in a record can end the script element that holds it.
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return f'<script type="application/json">{text}</script>'
+
+
+def _run(header: dict[str, Any]) -> dict[str, Any]:
+    policy, seed = header["scenario"].get("policy"), header.get("seed")
+    policy = policy.get("file") if isinstance(policy, dict) else policy
+    texts = {key: header.get(key, "unknown") for key in ("name", "clock", "started")}
+    texts["policy"] = PurePath(str(policy)).name
+    run: dict[str, Any] = {key: clipped(str(text)) for key, text in texts.items()}
+    return run | {"seed": seed if isinstance(seed, int) else 0}
+
+
+def _notices(record: Record, story: Story, warnings: list[str]) -> list[str]:
+    notices = ["The record is cut off or damaged; this is all that came before."] * record.damaged
+    if not story.episodes():
+        notices.append("No tick was recorded.")
+    if story.pictures.trouble:
+        notices.append(f"Some of the record could not be drawn: {story.pictures.trouble}")
+    notices += dict.fromkeys(warnings)
+    if (more := len(notices) - MOST_NOTICES) > 0:
+        notices[MOST_NOTICES:] = [f"The record has {more} more warnings."]
+    return [*map(clipped, notices)]
 
 
 def _changes(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,115 +1,90 @@
-// The player: its controls, its words, and the table of events.
+// The page's header, its address, and its controls.
 
-const headline = (frame) => (frame.action ? `${[frame.action, frame.setpoint].filter(Boolean).join(": ")}.` : "");
+const REALTIME_LATENCY = "Latency runs on the gate's clock, from its receipt of a state until it takes up the answer.";
+const STEPPED_LATENCY = "The stepped clock has no latency. Compute time is the wall time between logging a state and its command.";
 
-function draw() {
-  const index = frameIndex();
-  const frame = frames[index];
-  drawWorld(index);
-  drawTimeline();
-  chip(frame.source, byId("source"));
-  byId("clock").textContent = `${time.toFixed(1)} s`;
-  byId("what").textContent = headline(frame);
-  byId("why").textContent = [frame.why, ...(frame.notes ?? [])].join(" ");
-  byId("figures").textContent = ["reason", "phase", "uncertainty", "risk"]
-    .filter((key) => frame[key] != null).map((key) => `${key} ${frame[key]}`).join(" · ");
-  for (const row of byId("events").rows) row.classList.toggle("current", row.frame === frame);
-}
-
-function seek(seconds) {
-  time = Math.min(Math.max(seconds, 0), duration());
+const step = (by) => pauseAt((frames[frameIndex() + by] ?? frames[frameIndex()]).t);
+const zoomBy = (factor) => () => {
+  zoom(factor);
   draw();
+};
+const KEYS = new Map([
+  ["n", () => stepIncident(1)], ["p", () => stepIncident(-1)], [" ", () => setPlaying(!playing)],
+  ["arrowleft", () => step(-1)], ["arrowright", () => step(1)], ["+", zoomBy(1 / 3)], ["=", zoomBy(1 / 3)], ["-", zoomBy(3)],
+]);
+
+function onKey(event) {
+  const action = KEYS.get(event.key.toLowerCase());
+  const pressesControl = event.key === " " && event.target.matches?.("button, select, input");
+  if (!action || pressesControl || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  action();
 }
 
-function setPlaying(wanted) {
-  playing = wanted;
-  byId("play").textContent = playing ? "Pause" : "Play";
-  if (playing && time >= duration()) seek(0);
-}
-
-function animate(now, before = now) {
-  if (playing) seek(time + Math.min((now - before) / 1000, 0.1) * byId("rate").value);
-  if (playing && time >= duration()) setPlaying(false);
-  requestAnimationFrame((later) => animate(later, now));
-}
-
-function eventRow(frame) {
-  const words = [frame.why, ...(frame.notes ?? [])].join(" ");
-  const row = element("tr", "", element("td", `${frame.t.toFixed(1)} s`),
-    element("td", "", chip(frame.source)), element("td", "", element("b", headline(frame)), ` ${words}`));
-  row.frame = frame;
-  row.onclick = () => {
-    setPlaying(false);
-    seek(frame.t);
-    byId("player").scrollIntoView({ block: "nearest" });
-  };
-  return row;
-}
-
-const rolesDrawn = () => new Set(data.episodes.flatMap((each) => [
-  each.backdrop, ...each.plans.map((plan) => plan.shapes), ...each.frames.flatMap((f) => [f.shapes, f.goal]),
-].flatMap((shapes) => shapes ?? []).map(([, role]) => role)));
-
-function keyEntry([role, name]) {
-  const swatch = element("i", "");
-  swatch.style.borderColor = ROLE_COLOURS[role];
-  return element("span", "", swatch, name);
-}
-
-function showEpisode(position) {
-  byId("episode").value = position;
-  episode = data.episodes[position];
-  frames = episode.frames;
-  traces = tracesOf(episode);
-  byId("chart").hidden = !episode.backdrop;
-  const notable = frames.filter((frame, i) => frame.notes?.length
-    || ["source", "reason", "setpoint"].some((key) => frame[key] !== frames[i - 1]?.[key]));
-  byId("events").replaceChildren(...notable.map(eventRow));
-  seek(0);
+// Gives whether the address names a moment of this record.
+function followAddress() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const [index, t] = [parseInt(asked.get("episode"), 10), parseFloat(asked.get("t")) || 0];
+  if (!data.episodes.some((each) => each.index === index)) return false;
+  goTo(index, t);
+  choose(listed.find((each) => each.episode === index && each.t === t) ?? null);
+  return true;
 }
 
 function listen() {
   const timeline = byId("timeline");
   timeline.onpointerdown = timeline.onpointermove = (event) => {
-    const share = (event.offsetX - LABEL_PX) / (timeline.clientWidth - LABEL_PX - 14);
-    if (event.buttons) seek(share * duration());
+    if (event.buttons) seek(clamp(toTime(event.offsetX), span.from, span.from + span.length));
   };
-  byId("episode").onchange = (event) => showEpisode(+event.target.value);
+  timeline.onpointerup = () => setPlaying(false);
+  byId("episode").onchange = (event) => goTo(+event.target.value, 0);
   byId("follow").onchange = draw;
-  byId("play").onclick = () => setPlaying(!playing);
+  byId("play").onclick = KEYS.get(" ");
+  byId("zoom-in").onclick = KEYS.get("+");
+  byId("zoom-out").onclick = KEYS.get("-");
   window.onresize = draw;
-  document.onkeydown = (event) => {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step) seek((frames[frameIndex() + step] ?? frames[frameIndex()]).t);
-    else if (event.key === " ") setPlaying(!playing);
-    else return;
-    event.preventDefault();
-  };
+  window.onhashchange = followAddress;
+  document.onkeydown = onKey;
+}
+
+function shadowWords() {
+  const shadows = data.episodes.filter((each) => each.shadow).length;
+  if (!shadows) return "";
+  const which = shadows === data.episodes.length ? "Shadow run" : `Shadow mode in ${shadows} of ${data.episodes.length} episodes`;
+  return `${which}: the commands shown were never sent to the vehicle.`;
+}
+
+function showHeader() {
+  const { name, seed, clock, started, policy } = data.run;
+  document.title = `${name} · twinpilot report`;
+  byId("name").textContent = name;
+  const count = data.episodes.length;
+  const episodes = `${count} episode${count === 1 ? "" : "s"}`;
+  byId("run").textContent = `${started} · ${episodes} · policy ${policy} · ${clock} clock · first seed ${seed}`;
+  Object.assign(byId("shadow"), { textContent: shadowWords(), hidden: !shadowWords() });
+  byId("notices").append(...data.notices.map((text) => element("li", text)));
+}
+
+function episodeOption(each) {
+  const mode = each.shadow ? "shadow" : `seed ${data.run.seed + each.index}`;
+  const score = each.return ? `, return ${each.return}` : "";
+  return new Option(`Episode ${each.index}, ${mode}: ${each.reason || each.outcome}${score}`, each.index);
 }
 
 function start() {
-  const { name, seed, clock, started } = data.run;
-  document.title = `${name} · twinpilot report`;
-  byId("name").textContent = name;
-  byId("run").textContent = `${started} · policy ${data.policy} · ${clock} clock · first seed ${seed}`;
-  const notices = data.episodes.length ? data.notices : [...data.notices, "No tick was recorded."];
-  byId("notices").append(...notices.map((text) => element("li", text)));
-  byId("summary").append(...data.summary.map((cells) =>
-    element("tr", "", ...cells.map((cell) => element("td", cell)))));
-  const used = new Set(data.episodes.flatMap((each) => each.frames.map((frame) => frame.source)));
-  const rare = ["guidance", "plan", "subgoal", "manoeuvre"].filter((source) => used.has(source));
-  byId("legend").append(...["policy", ...rare, "gate", "backup", "nothing safe"].map((each) => chip(each)));
-  const drawn = rolesDrawn();
-  byId("key").append(...Object.entries(ROLE_NAMES).filter(([role]) => drawn.has(role)).map(keyEntry));
-  byId("player").hidden = !data.episodes.length;
+  showHeader();
+  for (const cells of data.summary) byId("summary").append(element("tr", "", ...cells.map((cell) => element("td", cell))));
+  startIncidents();
+  byId("player").hidden = byId("log").hidden = !data.episodes.length;
   if (!data.episodes.length) return;
-  data.episodes.forEach((each, position) => byId("episode").append(new Option(
-    `Episode ${each.index}, seed ${seed + each.index}: ${each.reason || each.outcome}, return ${each.return}`,
-    position)));
+  byId("latency").textContent = data.realtime ? REALTIME_LATENCY : STEPPED_LATENCY;
+  for (const each of data.episodes) byId("episode").append(episodeOption(each));
   listen();
-  const crash = data.episodes.findIndex((each) => each.outcome === "crash");
-  const failure = data.episodes.findIndex((each) => each.outcome === "finished" && !each.success);
-  showEpisode([crash, failure, 0].find((position) => position >= 0));
+  if (!followAddress()) {
+    const gravest = listed.find((each) => each.episode != null);
+    choose(gravest ?? null);
+    goTo(gravest?.episode ?? data.episodes[0].index, gravest?.t ?? 0);
+  }
   requestAnimationFrame(animate);
 }
 

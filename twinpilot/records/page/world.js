@@ -12,11 +12,38 @@ const ROLE_NAMES = {
 const PATH_PX = 4;
 const SAME_OBJECT_M = 20;
 const WHOLE_MARGIN_M = 2.5;
+const PATH_FRAMES = 2000; // on each side of the present
+const EARLIER_PLANS = 30;
 
 let pixelM = 1; // the size of a pixel in the picture being drawn
+let places = []; // the vehicle's, in each frame
+let usualView = null;
+let extent = null; // of the path, the goals and the named places: its middle and size, in x and in y
 
 const pairs = (numbers) => numbers.flatMap((x, i) => (i % 2 ? [] : [[x, numbers[i + 1]]]));
 const placeOf = (frame) => frame.shapes?.find(([, role]) => role === "vehicle")?.slice(2, 4);
+
+function prepareWorld() {
+  places = frames.map(placeOf);
+  usualView = frames.find((frame) => frame.view)?.view;
+  const goals = frames.map((frame) => frame.goal?.[0]?.slice(2, 4));
+  const points = [...places, ...goals, ...episode.labels.map((label) => label.slice(2))].filter(Boolean);
+  extent = [0, 1].map((axis) => {
+    const low = points.reduce((least, point) => Math.min(least, point[axis]), Infinity);
+    const high = points.reduce((most, point) => Math.max(most, point[axis]), -Infinity);
+    return [(low + high) / 2, high - low + 2 * WHOLE_MARGIN_M];
+  });
+  const drawn = new Set();
+  const lists = [episode.backdrop, ...episode.plans.map((plan) => plan.shapes)];
+  for (const shapes of lists.concat(frames.flatMap((frame) => [frame.shapes, frame.goal, frame.route]))) {
+    for (const [, role] of shapes ?? []) drawn.add(role);
+  }
+  byId("key").replaceChildren(...Object.entries(ROLE_NAMES).filter(([role]) => drawn.has(role))
+    .map(([role, name]) => element("span", "", swatch(ROLE_COLOURS[role]), name)));
+  byId("following").hidden = !(usualView && episode.backdrop);
+  byId("world").hidden = !usualView; // not every domain can be drawn
+  if (usualView) byId("world").style.aspectRatio = `${usualView[2]} / ${usualView[3]}`;
+}
 
 // Sensors give no identities, so a body glides toward the one that lies nearest in the next frame,
 // once the view's own movement is allowed for.
@@ -61,8 +88,8 @@ function drawBody(context, role, [x, y, yaw, length, width], round) {
   context.rotate(yaw);
   context.beginPath();
   // A backdrop's boxes may be the cells of a wall, which rounded corners would break up.
-  if (round) context.ellipse(0, 0, length / 2, width / 2, 0, 0, 2 * Math.PI);
-  else context.roundRect(-length / 2, -width / 2, length, width, episode.backdrop ? 0 : width / 5);
+  if (round) context.ellipse(0, 0, Math.abs(length) / 2, Math.abs(width) / 2, 0, 0, 2 * Math.PI);
+  else context.roundRect(-length / 2, -width / 2, length, width, episode.backdrop ? 0 : Math.abs(width) / 5);
   context.lineWidth = (role === "obstacle" ? 0.5 : 1.7) * pixelM;
   if (role === "vehicle") context.strokeStyle = "#fff";
   if (role !== "goal") context.fill();
@@ -85,58 +112,70 @@ function drawShapes(context, shapes, alpha = 1, ownColour = null) {
   }
 }
 
-// Every plan so far is faint, but for what was turned down last.
+// Earlier plans are faint, but for what was turned down last.
 function drawPlans(context) {
-  const arrived = episode.plans.filter((plan) => plan.t <= time + 1e-6);
-  for (const plan of arrived.slice(0, -1)) drawShapes(context, plan.shapes, 0.12);
-  drawShapes(context, arrived.at(-1)?.shapes.filter(([, role]) => role === "rejected"));
+  const last = lastAt(episode.plans, time);
+  if (last < 0) return;
+  for (const plan of episode.plans.slice(Math.max(last - EARLIER_PLANS, 0), last)) drawShapes(context, plan.shapes, 0.12);
+  drawShapes(context, episode.plans[last].shapes.filter(([, role]) => role === "rejected"));
 }
 
 function drawPath(context, index) {
-  const places = frames.map(placeOf);
   context.save();
-  Object.assign(context, { lineWidth: PATH_PX * pixelM, lineCap: "round" });
-  frames.forEach((frame, i) => {
-    if (!places[i] || !places[i + 1]) return;
-    context.strokeStyle = COLOURS[frame.source];
+  context.lineCap = "round";
+  for (let i = Math.max(index - PATH_FRAMES, 0); i < Math.min(index + PATH_FRAMES, frames.length - 1); i++) {
+    if (!places[i] || !places[i + 1]) continue;
+    context.strokeStyle = COLOURS[frames[i].source];
     context.lineWidth = (i < index ? PATH_PX : PATH_PX / 2) * pixelM;
     stroke(context, [places[i], places[i + 1]]);
-  });
+  }
   context.restore();
 }
 
-// The view that holds the path and the goals, in the proportions of `sized`.
-function wholeView([, , width, height]) {
-  const places = frames.flatMap((frame) => [placeOf(frame), frame.goal?.[0]?.slice(2, 4)]).filter(Boolean);
-  const [[x, across], [y, up]] = [0, 1].map((axis) => {
-    const low = places.reduce((least, place) => Math.min(least, place[axis]), Infinity);
-    const high = places.reduce((most, place) => Math.max(most, place[axis]), -Infinity);
-    return [(low + high) / 2, high - low + 2 * WHOLE_MARGIN_M];
-  });
-  const scale = Math.max(across / width, up / height, 1);
-  return [x, y, width * scale, height * scale];
+function drawLabels(context, toPixels) {
+  Object.assign(context, { textAlign: "center", strokeStyle: GROUND, lineWidth: 4, lineJoin: "round" });
+  for (const [name, role, ...place] of episode.labels) {
+    const [x, y] = toPixels(place);
+    const above = role === "goal" ? y - 20 : y + 4;
+    context.fillStyle = ROLE_COLOURS[role];
+    context.strokeText(name, x, above, 200);
+    context.fillText(name, x, above, 200);
+  }
+}
+
+function drawScale(context, height) {
+  const metres = roundUp(40 * pixelM);
+  Object.assign(context, { textAlign: "left", fillStyle: ROLE_COLOURS.boundary });
+  context.fillRect(10, height - 10, metres / pixelM, 1.5);
+  context.fillText(`${metres} m`, 15 + metres / pixelM, height - 5);
+}
+
+function drawBanner(context, text) {
+  context.fillStyle = `${GROUND}99`;
+  context.fillRect(0, 0, context.canvas.width, context.canvas.height);
+  Object.assign(context, { fillStyle: "#fff", textAlign: "left", font: "bold 12px system-ui, sans-serif" });
+  context.fillText(text, 10, 18, context.canvas.clientWidth - 20);
+}
+
+function wholeView() {
+  const [[x, across], [y, up]] = extent;
+  return [x, y, Math.max(across, usualView[2]), Math.max(up, usualView[3])];
 }
 
 function drawWorld(index) {
-  const canvas = byId("world");
-  const frame = frames[index];
-  const sized = frames.find((each) => each.view);
-  canvas.style.display = sized ? "" : "none"; // not every domain can be drawn
-  if (!sized) return;
-  canvas.style.aspectRatio = `${sized.view[2]} / ${sized.view[3]}`;
+  if (!usualView) return;
+  const [canvas, frame] = [byId("world"), frames[index]];
   const context = blankContext(canvas);
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   context.fillStyle = GROUND;
   context.fillRect(0, 0, width, height);
-  if (!frame.view) {
-    context.fillStyle = "#fff";
-    return context.fillText("There is no usable state to draw.", 12, 22);
-  }
-  const next = frames[index + 1]?.view ? frames[index + 1] : frame;
+  if (!frame.view) return drawBanner(context, "There is no usable state to draw.");
+  const next = frames[index + 1]?.view && !frame.held ? frames[index + 1] : frame;
   const share = next.t > frame.t ? (time - frame.t) / (next.t - frame.t) : 0;
   const whole = episode.backdrop && !byId("follow").checked;
-  const [x, y, viewWidth] = whole ? wholeView(sized.view) : mix(frame.view, next.view, share);
-  pixelM = viewWidth / width;
+  const [x, y, across, up] = whole ? wholeView() : mix(frame.view, next.view, share);
+  pixelM = Math.max(across / width, up / height);
+  context.save();
   context.translate(width / 2, height / 2);
   context.scale(1 / pixelM, -1 / pixelM);
   context.translate(-x, -y);
@@ -146,4 +185,8 @@ function drawWorld(index) {
   drawShapes(context, frame.goal);
   if (episode.backdrop) drawPath(context, index);
   drawShapes(context, frame.shapes.map((shape) => glide(shape, frame, next, share)), 1, COLOURS[frame.source]);
+  context.restore();
+  drawLabels(context, ([itsX, itsY]) => [width / 2 + (itsX - x) / pixelM, height / 2 - (itsY - y) / pixelM]);
+  drawScale(context, height);
+  if (frame.held) drawBanner(context, "No usable state. This is the last good one.");
 }
