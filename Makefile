@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
 
-.PHONY: demo test lint
+.PHONY: demo test lint coverage mutate
 
 demo: .venv/.runtime
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
@@ -13,6 +13,14 @@ demo: .venv/.runtime
 # At the planners' own low priority, or one worker would starve the other's planner.
 test: .venv/.development .venv/.compiled
 	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# With numba off, or compiled code would not be seen. pyproject.toml names the files.
+coverage: .venv/.development
+	NUMBA_DISABLE_JIT=1 $(BIN)/coverage run -m pytest --quiet tests/safety
+	$(BIN)/coverage report
+
+mutate: .venv/.development
+	$(BIN)/python tools/mutate.py
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import importlib.util
 import os
 import shutil
 
+import hypothesis
 import pytest
 
 from twinpilot.domains import highway
@@ -13,6 +14,11 @@ os.environ.update(shared_memory_only(), ROS_DOMAIN_ID=str(87 + WORKER), ROS_PYTH
 os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy")
 for name in ("ROS_NAMESPACE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "TWINPILOT_NETWORK"):
     os.environ.pop(name, None)
+
+SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": hypothesis.HealthCheck}
+hypothesis.settings.register_profile("seeded", **SEEDED)
+hypothesis.settings.register_profile("campaign", max_examples=1000, **SEEDED)
+hypothesis.settings.load_profile("seeded")
 
 
 def lacking(what):

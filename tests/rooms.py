@@ -53,7 +53,12 @@ class Room:
         return self
 
     def allows(self, *action, timing=TIMING):
-        return not self.domain.envelope.risk(self.situation, action, timing)
+        return self.risk(*action, timing=timing) == 0
+
+    def risk(self, *action, timing=TIMING):
+        risk = float(self.domain.envelope.risk(self.situation, action, timing))
+        assert 0 <= risk <= 1
+        return risk
 
     def sends(self, *action):
         return safest(self.domain.envelope, self.situation, action, TIMING)[0]

@@ -150,7 +150,11 @@ def test_when_states_stop_the_vehicles_own_fault_is_named():
     bench.readings = None
     bench.link.report(fault="link lost")
     assert (bench.run(0.24), bench.run(0.01)) == ([], [("send", STOP)])
-    assert bench.changes()[-1] == "backup (fault: state_timeout link lost)"
+    bench.run(2)
+    assert bench.changes()[2:] == [
+        "backup (fault: state_timeout link lost)",
+        "taken_over (backup_lasted: state_timeout link lost)",
+    ]
 
 
 def test_states_that_stop_before_the_gates_first_are_a_fault_too():

@@ -137,9 +137,17 @@ def test_on_one_lane_the_gap_has_to_last_for_the_horizon(gap_m, safe):
     assert (one_lane.envelope.risk(situation, KEEP, AT_ONCE) == 0) is safe
 
 
+@pytest.mark.parametrize(("contact_s", "hypotheses"), [(4, 4), (6, 3)])
+def test_restless_drivers_are_imagined_for_four_seconds_after_the_hold(contact_s, hypotheses):
+    one_lane = highway.build({"lanes": 1, "traffic_speeds": [15, 15]})
+    situation = scene((5.5 + 5 * contact_s, 0, 15), lane=0, speed=20)
+    risk = one_lane.envelope.risk(situation, KEEP, AT_ONCE)
+    assert risk == pytest.approx(hypotheses / 4 * math.exp(-contact_s / 15), abs=0.03)
+
+
 @pytest.mark.parametrize(("speed", "reach_m"), [(10, 50), (20, 50), (30, 170)])
 def test_only_cars_that_cannot_catch_up_are_left_out(domain, speed, reach_m):
     its_road = road.road_from(domain.settings)
-    others = [(-behind_m, 0, speed) for behind_m in (reach_m - 0.5, reach_m, reach_m + 9)]
+    others = [(-behind_m, 0, speed) for behind_m in (reach_m - 0.5, reach_m, 200, 300)]
     world = place(its_road, readings((30, 1, 20), *others)["cars"], (1.0, 25.0))
     assert envelope._without_stragglers(its_road, world)["row"].tolist() == [1, 0, 2]

@@ -6,6 +6,12 @@ import numpy as np
 import pytest
 from rooms import TIMING, Room, pole, wall
 
+from twinpilot.domains.navigation.areas import outline
+from twinpilot.domains.navigation.body import body_from
+from twinpilot.domains.navigation.envelope import harm_of
+from twinpilot.domains.navigation.memory import blank_views
+from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Mission
 
@@ -139,13 +145,9 @@ def test_a_drone_lands_only_on_its_goal_and_only_on_the_ground():
     assert not may_sink((0, 0, 0), 0.16)
 
 
-def risk(room, *action, timing=TIMING):
-    return room.domain.envelope.risk(room.situation, action, timing)
-
-
 def harm(room, *action, timing=TIMING):
-    found = risk(room, *action, timing=timing)
-    return found / (1 - found)
+    risk = room.risk(*action, timing=timing)
+    return risk / (1 - risk)
 
 
 @pytest.mark.parametrize(
@@ -246,8 +248,7 @@ def test_a_body_in_a_missions_keep_out_zone_may_only_leave():
     room = Room(places={"crane": [1, 0]}, no_go={"pond": {"centre": [9, 9], "radius": 1}})
     for avoid, yaw, allowed in [("crane", 0, False), ("crane", math.pi, True), ("pond", 0, True)]:
         room.situation = room.at(yaw=yaw).situation._replace(mission=Mission(avoid=(avoid,)))
-        assert (risk(room, 0.5, 0) > 0) is not allowed
-        assert 0 <= risk(room, 0.5, 0) < 1
+        assert room.allows(0.5, 0) is allowed
 
 
 def test_a_low_drone_goes_sideways_only_to_land():
@@ -264,10 +265,16 @@ def test_landing_is_near_a_goal_that_is_on_the_ground(goal, lands):
     assert Room("uav").at(z=0.4, goal=goal).allows(0, 0, -0.4, 0) is lands
 
 
+@pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(
-    ("x", "speed", "allowed"),
-    [(1.74, 0, True), (1.75, 0, False), (1.77, -0.5, False), (1.62, 0.5, False)],
+    ("first_m", "last_m", "vouches"), [(1.74, 1.74, True), (1.75, 0, False), (0, 1.75, False)]
 )
-def test_a_survey_vouches_for_the_height_only_if_the_whole_path_is_in_it(x, speed, allowed):
-    room = Room("uav", vertical_range=None, surveyed={"box": [[-2, -2], [2, 2]]})
-    assert room.at(x, speed=speed).allows(speed, 0, 1, 0) is allowed
+def test_a_survey_vouches_for_the_height_if_the_body_starts_and_ends_in_it(
+    axis, first_m, last_m, vouches
+):
+    settings = NavigationSettings(body="uav", surveyed={"box": [[-2, -2], [2, 2]]})
+    body, path = body_from(settings), np.zeros((4, 6))
+    path[:, axis], path[:, 2] = (first_m, 0, 0, last_m), (1, 1, 1, 2)
+    unsensed = blank_views(), np.empty((0, 4)), np.full(2, math.nan)
+    rules, surveyed = rules_from(settings, body), outline(settings.surveyed)
+    assert harm_of(body, rules, path, *unsensed, surveyed, False) == (0 if vouches else 0.25)

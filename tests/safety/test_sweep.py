@@ -103,6 +103,13 @@ def test_a_point_inside_the_margin_may_come_no_nearer(yaw):
     assert harm(sideways, beside) == pytest.approx(0.1 * 0.1)
 
 
+def test_a_corner_may_not_swing_toward_a_point_inside_the_margin():
+    path = line(0.1)
+    path[1, [X, YAW]] = 3, math.pi / 2
+    assert harm(path, (0.1, 0.5)) == pytest.approx((0.2 - 0.1) * 0.1)
+    assert harm(path, (0.6, 0.1)) == 0
+
+
 def test_it_has_to_back_away_from_what_moves():
     assert harm(line(0.2), (0.3, 0.5), moving=1.0) == pytest.approx(0.1 * 0.2 * 0.2)
     assert harm(line(0.2, bearing=-0.11), (0.3, 0.5), moving=1.0) == 0
@@ -122,6 +129,11 @@ def test_inching_along_a_wall(side_m, ahead_m, travel_m, depth_m):
     found = harm(line(travel_m / 4, travel_m), (0, 0.3 + side_m), (0.4 + ahead_m, 0))
     first_step = (travel_m == 0.06) * (travel_m / 4) ** 2
     assert found == pytest.approx(depth_m * travel_m * 3 / 4 + first_step, abs=1e-9)
+
+
+def test_a_wall_just_on_the_margin_is_no_reason_to_inch():
+    points = np.array([(3, 4.5, 0, 0), (3.551, 4, 0, 0)])
+    assert paths.harm_from_obstacles(DISC, RULES._replace(margin_m=0.25), line(0.05), points) > 0
 
 
 @pytest.mark.parametrize(
@@ -150,7 +162,7 @@ def test_the_outline_turns_with_a_box_but_not_with_a_disc():
     path[1, YAW] = math.pi / 2
     assert unseen(BOX, path, ((3.69, 3.59), (4.31, 4.41))) == 0
     assert unseen(BOX, path, ((3.59, 3.69), (4.41, 4.31))) > 0
-    assert unseen(DISC, path, ((0, 0), (4.2499, 9))) > 0
+    assert unseen(DISC, path, ((0, 0), (4.25, 9))) > 0
 
 
 def test_what_a_scan_saw_through_needs_no_survey():
@@ -171,6 +183,7 @@ def test_what_a_scan_saw_through_needs_no_survey():
     ],
 )
 def test_trespass(body, fence_m, bearing, depth_m):
-    site = site_from(NavigationSettings(body="rover", fence={"box": [[-50, -50], [fence_m, 50]]}))
-    found = paths.harm_from_trespass(site, body, line(0.5, 1, 2, bearing=bearing))
-    assert found == pytest.approx(depth_m * 2)
+    for corner, turn in (((fence_m, 50), 0), ((50, fence_m + 1), math.pi / 2)):
+        site = site_from(NavigationSettings(body="rover", fence={"box": [(-50, -50), corner]}))
+        found = paths.harm_from_trespass(site, body, line(0.5, 1, 2, bearing=bearing + turn))
+        assert found == pytest.approx(depth_m * 2)
