@@ -32,6 +32,7 @@ from twinpilot.runtime.domain import (
     Sensors,
     Shape,
     Timing,
+    Watch,
     Wording,
 )
 from twinpilot.runtime.errors import InputError
@@ -76,5 +77,5 @@ __all__ = [
     "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator", "Situation",
     "SlowGuidanceSource", "StaleRequestError", "State", "Status", "Step", "Suggestion",
     "Taskmaster", "Timing", "Transition", "Umpire", "Vehicle", "VehicleContext", "VehicleSettings",
-    "Verdict", "Verifier", "Watcher", "Wording",
+    "Verdict", "Verifier", "Watch", "Watcher", "Wording",
 ]  # fmt: skip

@@ -48,6 +48,30 @@ class NoMemory:
         return readings
 
 
+class Watch(Protocol):
+    """Catches sensors that fail with fresh stamps. Pilot and gate each get one for every episode.
+
+    For up to `patience_s`, the last readings that were not in doubt stand in for those that are,
+    and the envelope is told their age. After that the gate gives the backup manoeuvre.
+    """
+
+    @property
+    def patience_s(self) -> float: ...
+
+    def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
+        """Say why valid readings cannot be true after those before, or return an empty string.
+
+        `setpoint` is the one in force, and may be empty.
+        """
+
+
+class NoWatch:
+    patience_s = 0.0
+
+    def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
+        return ""
+
+
 class FeatureSet(Protocol):
     """One way to turn a situation into a policy's input."""
 
@@ -311,6 +335,7 @@ class Domain:
     command_kind: str = "values"
     halted: Callable[[Setpoint], Setpoint] | None = None
     hazards: Hazards | None = None
+    watch: Callable[[], Watch] = NoWatch
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

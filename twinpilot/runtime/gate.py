@@ -13,11 +13,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from twinpilot.runtime.domain import Domain, Envelope, Timing
+from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
-    POSE_JUMPED,
     UNKNOWN_RISK,
     Action,
     Command,
@@ -89,7 +89,9 @@ class Gate:
         command = self._decide(event, now_ns)
         if command is not None and command.setpoint and self._domain.counts_in_flight:
             self._in_flight.append((now_ns + self._delay_ns, command.setpoint))
-            while len(self._in_flight) > 1 and self._in_flight[1][0] <= now_ns:
+            # Readings that may yet stand in for later ones need every command since they came.
+            since_ns = self._seen.read_ns if self._seen.may_stand_in(now_ns) else now_ns
+            while len(self._in_flight) > 1 and self._in_flight[1][0] <= since_ns:
                 self._in_flight.popleft()
         return command
 
@@ -115,11 +117,10 @@ class Gate:
         self._goal: Point = ()
         self._mission: Mission | None = None
         self._halted = False
-        self._memory = self._domain.memory()
+        self._seen = Perception(self._domain)
         self._in_flight: deque[tuple[int, Setpoint]] = deque()  # by when each takes effect
-        self._stamp_ns = self._answered_stamp_ns = -1
-        self._received_ns = self._unanswered_since_ns = 0
-        self._stamps_went_back = False
+        self._answered_stamp_ns = -1
+        self._unanswered_since_ns = 0
         self._state_due_ns = math.inf
         self._waiting: Situation | None = None
         self._early: Proposal | None = None
@@ -138,21 +139,20 @@ class Gate:
     def _on_state(self, state: State, now_ns: int) -> Command | None:
         if state.episode != self._episode or self._episode == NO_EPISODE:
             return None
-        self._stamps_went_back = state.stamp_ns < self._stamp_ns
-        if state.stamp_ns <= self._stamp_ns:
-            return None  # a repeat is no sign of life
+        if not self._seen.admits(state.stamp_ns, now_ns):
+            return None
+        # This changes nothing unless the vehicle's clock was set back.
+        self._answered_stamp_ns = min(self._answered_stamp_ns, state.stamp_ns - 1)
         # States that come faster than the timeout must not put off the wait for a proposal.
         if self._waiting is None:
             self._unanswered_since_ns = now_ns
-        self._stamp_ns, self._received_ns, self._waiting = state.stamp_ns, now_ns, None
+        self._waiting = None
         self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
         try:
-            if state.fault == POSE_JUMPED:
-                self._memory = self._domain.memory()
-            if fault := state.fault or self._domain.sensors.fault(state.readings):
+            if fault := self._seen.take(state, self._setpoint, now_ns):
                 return self._blind_backup(Reason.INVALID_STATE, fault)
-            self._setpoint = self._setpoint or self._envelope.holding(state.readings)
-            readings = self._memory.recall(state.readings, state.stamp_ns * 1e-9)
+            readings = self._seen.readings
+            self._setpoint = self._setpoint or self._envelope.holding(readings)
             situation = Situation(readings, self._setpoint, self._goal, self._mission)
             self._waiting = self._domain.confined(situation)
         except Exception as error:
@@ -165,7 +165,7 @@ class Gate:
     def _on_proposal(self, proposal: Proposal, now_ns: int) -> Command | None:
         if proposal.episode != self._episode:
             return None
-        if proposal.stamp_ns > self._stamp_ns:
+        if proposal.stamp_ns > self._seen.stamp_ns:
             self._early = proposal  # it overtook the gate's own copy of its state
             return None
         if proposal.stamp_ns <= self._answered_stamp_ns or self._waiting is None:
@@ -183,7 +183,7 @@ class Gate:
         if self._waiting is not None:
             return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
         self._state_due_ns = now_ns + self._period_ns
-        detail = "states come, but with older stamps" if self._stamps_went_back else ""
+        detail = "states come, but with older stamps" if self._seen.stamps_went_back else ""
         return self._blind_backup(Reason.STATE_TIMEOUT, detail)
 
     def _screen(self, situation: Situation, proposal: Proposal, now_ns: int) -> Command:
@@ -244,8 +244,9 @@ class Gate:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
     def _timing(self, now_ns: int) -> Timing:
-        age_s = (now_ns - self._received_ns) * 1e-9
-        in_flight = [((at_ns - self._received_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
+        read_ns = self._seen.read_ns
+        age_s = (now_ns - read_ns) * 1e-9
+        in_flight = [((at_ns - read_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
         return Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
 
     def _command(
@@ -287,7 +288,6 @@ class Gate:
     ) -> Command:
         if not all(map(math.isfinite, setpoint)):
             raise ValueError(f"the envelope gave the setpoint {setpoint}")
-        self._setpoint, self._answered_stamp_ns = setpoint, self._stamp_ns
-        return Command(
-            self._episode, self._stamp_ns, setpoint, action, source, reason, risk, detail
-        )
+        stamp_ns = self._seen.stamp_ns
+        self._setpoint, self._answered_stamp_ns = setpoint, stamp_ns
+        return Command(self._episode, stamp_ns, setpoint, action, source, reason, risk, detail)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errand import Errand
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
+from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.plans import Advice, Plans
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
-    POSE_JUMPED,
     REFUSALS,
     Action,
     Command,
@@ -114,12 +114,11 @@ class Pilot:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
-        self._stamp_ns = -1
         self._tick: _Tick | None = None
         self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
-        self._memory = self._domain.memory()
+        self._seen = Perception(self._domain)
         goals = self._domain.goals
         self._plans = Plans(self._domain, self._settings) if self._planning else None
         self._errand = Errand(goals, self._settings) if goals else None
@@ -149,16 +148,14 @@ class Pilot:
             self._plans.receive(plan)
 
     def _on_state(self, state: State, now_ns: int) -> list[PilotOutput]:
-        if state.stamp_ns <= self._stamp_ns:
+        if not self._seen.admits(state.stamp_ns, now_ns):
             return []
-        self._stamp_ns, self._tick = state.stamp_ns, None
+        self._tick = None
         news: list[PilotOutput] = []
         try:
-            if state.fault == POSE_JUMPED:
-                self._memory = self._domain.memory()
-            if fault := state.fault or self._domain.sensors.fault(state.readings):
+            if fault := self._seen.take(state, self._setpoint, now_ns):
                 return [self._give_up(state, fault)]
-            situation = self._situation(state)
+            situation = self._situation()
             if self._errand is not None and (fate := self._errand.settle(situation, now_ns)):
                 news.append(GoalChange(self._episode, state.stamp_ns, fate))
                 news += [Goal(self._episode, self._errand.goal)] * (fate is GoalFate.VISITED)
@@ -169,10 +166,10 @@ class Pilot:
         except Exception as error:
             return [self._give_up(state, repr(error)), *news]
 
-    def _situation(self, state: State) -> Situation:
+    def _situation(self) -> Situation:
         situation = Situation(
-            self._memory.recall(state.readings, state.stamp_ns * 1e-9),
-            self._setpoint or self._domain.envelope.holding(state.readings),
+            self._seen.readings,
+            self._setpoint or self._domain.envelope.holding(self._seen.readings),
             self._errand.goal if self._errand else (),
             self._mission,
         )
@@ -242,7 +239,7 @@ class Pilot:
         """Ask only now, so that the plan can start from what was really sent."""
         self._setpoint = command.setpoint
         tick = self._tick
-        if tick is None or command.stamp_ns != self._stamp_ns:
+        if tick is None or command.stamp_ns != self._seen.stamp_ns:
             return []
         self._tick = None
         self._triggers.note_command(command.reason in REFUSALS)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import cmath
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twinpilot.domains.navigation.scan_watch import sensor_at
 from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
 from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
@@ -25,8 +25,7 @@ def carried(seen: Readings, then: FloatArray, now: FloatArray, scan: ScanSetting
         return ranges  # the gate refuses a pose or angles that make no sense
     if scan.upside_down:
         first, step = -first, -step
-    # Places are complex numbers, and a heading is one of length 1.
-    (old_place, old_heading), (place, heading) = _sensor(then, scan), _sensor(now, scan)
+    (old_place, old_heading), (place, heading) = sensor_at(then, scan), sensor_at(now, scan)
     rays = np.exp(1j * (first + step * np.arange(len(ranges))))
     known = ~np.isnan(ranges) & (ranges != 0)
     reached_m = ranges[known].clip(nearest_m, min(farthest_m, FARTHEST_M))
@@ -41,13 +40,6 @@ def carried(seen: Readings, then: FloatArray, now: FloatArray, scan: ScanSetting
     looked = np.append(known, False)[_beams(rays * heading / old_heading, first, step, len(ranges))]
     beside = np.fmin(np.roll(moved, 1), np.roll(moved, -1))[:-1]
     return np.where(np.isnan(moved[:-1]) & looked, beside, moved[:-1])
-
-
-def _sensor(pose: FloatArray, scan: ScanSettings) -> tuple[complex, complex]:
-    x_m, y_m, _, yaw = pose.tolist()
-    ahead_m, left_m, turned = scan.mount
-    place = complex(x_m, y_m) + cmath.rect(1, yaw) * complex(ahead_m, left_m)
-    return place, cmath.rect(1, yaw + turned)
 
 
 def _beams(ends: NDArray[np.complex128], first: float, step: float, count: int) -> NDArray[np.intp]:

@@ -11,7 +11,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from twinpilot.domains.navigation.sensors import POSE, SCAN, VELOCITY, VERTICAL, NavigationSensors
+from twinpilot.domains.navigation.motion import STILL
+from twinpilot.domains.navigation.scan_watch import ScanWatch
+from twinpilot.domains.navigation.sensors import (
+    GEOMETRY,
+    POSE,
+    SCAN,
+    VELOCITY,
+    VERTICAL,
+    NavigationSensors,
+)
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import (
@@ -46,6 +55,8 @@ class Fusion:
         self._unsensed = NavigationSensors(settings).unsensed()
         self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
         self._jumps = JumpWatch(jump_m)
+        self._watch, self._patience_s = ScanWatch(settings.scan), settings.stuck_after
+        self._believed_ns = 0
         self._track: deque[tuple[int, FloatArray]] = deque()
         self._scans: deque[tuple[int, Callable[[], Readings]]] = deque(maxlen=READINGS_KEPT)
         self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
@@ -68,7 +79,7 @@ class Fusion:
             return None
         readings = {**self._unsensed, **odometry, VERTICAL: self._vertical(stamp_ns, pose)}
         try:
-            readings, fault = readings | self._ranges(stamp_ns, pose), ""
+            readings, fault = readings | self._ranges(stamp_ns, odometry), ""
         except InputError as error:
             del readings[SCAN]
             fault = str(error)
@@ -96,14 +107,28 @@ class Fusion:
                 return start + change * (stamp_ns - from_ns) / (to_ns - from_ns)
         return self._track[-1][1]
 
-    def _ranges(self, stamp_ns: int, pose: FloatArray) -> dict[str, FloatArray]:
+    def _ranges(self, stamp_ns: int, odometry: Readings) -> dict[str, FloatArray]:
         if self._scan.source == "none":
             return {}
         if (newest := self._newest(self._scans, stamp_ns)) is None:
             raise InputError(self._why_no_scan(stamp_ns))
         seen = newest[1]()
-        ranges = carried({**self._unsensed, **seen}, self._pose_at(newest[0]), pose, self._scan)
-        return {**seen, SCAN: ranges}
+        taken = {**self._unsensed, **seen, POSE: self._pose_at(newest[0])}
+        taken_at = self._really_taken_at(taken, newest[0], odometry[VELOCITY])
+        return {**seen, SCAN: carried(taken, taken_at, odometry[POSE], self._scan)}
+
+    def _really_taken_at(self, taken: Readings, stamp_ns: int, velocity: FloatArray) -> FloatArray:
+        """A scan that is carried no longer repeats, so the gate could not tell that it is stuck."""
+        usable = np.isfinite([*taken[POSE], *taken[GEOMETRY][:3]]).all() and taken[GEOMETRY][1] != 0
+        if self._patience_s is None or not usable:
+            return taken[POSE]
+        if not self._watch.is_stuck(taken, moving=bool((np.abs(velocity) > STILL).any())):
+            self._watch.believe(taken)
+            self._believed_ns = stamp_ns
+            return taken[POSE]
+        if stamp_ns - self._believed_ns >= nanoseconds(self._patience_s):
+            raise InputError("the scan is stuck")
+        return self._watch.first[POSE]
 
     def _why_no_scan(self, stamp_ns: int) -> str:
         if not self._scans:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from twinpilot.domains.generic.envelope import LimitsEnvelope
 from twinpilot.domains.generic.features import feature_sets
 from twinpilot.domains.generic.sensors import GenericSensors
 from twinpilot.domains.generic.settings import CommandSettings, GenericSettings
+from twinpilot.domains.generic.watch import GenericWatch
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.wiring import Wiring
@@ -22,6 +24,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         period_s=settings.period,
         actions=_actions(settings.command),
         sensors=GenericSensors(settings),
+        watch=partial(GenericWatch, settings),
         features=feature_sets(settings),
         envelope=LimitsEnvelope(settings),
         wiring=Wiring(settings.readings, settings.command),

@@ -14,6 +14,7 @@ class ReadingSettings(ReadingWire):
     low: Numbers | None = None
     high: Numbers | None = None
     finite: bool = True
+    stuck_after: Number | None = Field(default=None, gt=0, le=600)
 
     @model_validator(mode="after")
     def _consistent(self) -> ReadingSettings:

@@ -19,9 +19,10 @@ from twinpilot.domains.highway.quantities import quantities
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.domains.highway.watch import HighwayWatch
 from twinpilot.domains.highway.wording import HighwayWording
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Computed, Domain
+from twinpilot.runtime.domain import Computed, Domain, NoWatch
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -36,6 +37,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         command_kind="lane_speed",
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
         sensors=HighwaySensors(road),
+        watch=partial(HighwayWatch, settings.stuck_after) if settings.stuck_after else NoWatch,
         features={
             "neighbours": Neighbours(road),
             "kinematics": Computed(kinematics.SHAPE, partial(kinematics.default_kinematics, road)),

@@ -18,6 +18,7 @@ class HighwaySettings(Settings):
     horizon: Number = Field(default=12.0, ge=2, le=30)
     margin: Number = Field(default=0.5, ge=0, le=20)
     grip: Number | None = Field(default=None, ge=0.5, le=20)
+    stuck_after: Number | None = Field(default=0.3, ge=0.1, le=5)
     practice_density: Number = Field(default=1.0, ge=0.1, le=4)
 
     @field_validator("speeds")

@@ -23,8 +23,9 @@ from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.terms import terms
+from twinpilot.domains.navigation.watch import NavigationWatch
 from twinpilot.domains.navigation.wording import NavigationWording
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, NoWatch
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -32,6 +33,7 @@ def build(block: Mapping[str, Any]) -> Domain:
     body, site = body_from(settings), site_from(settings)
     rules = rules_from(settings, body)
     goals = NavigationGoals(settings, body, rules, site)
+    patience_s = settings.stuck_after
     return Domain(
         name="navigation",
         settings=settings,
@@ -41,6 +43,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         command_kind="twist",
         sensors=NavigationSensors(settings),
         memory=partial(ScanMemory, body, rules, site),
+        watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
         features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
         envelope=NavigationEnvelope(
             body, rules, site, keep_outs(settings), settings.goal_tolerance
