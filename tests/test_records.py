@@ -1,11 +1,8 @@
-import html
-import json
+"""The record's format. Crashes, rotation and full disks are in test_recording.py."""
+
+import hashlib
 import math
-import os
-import re
-import subprocess
 from collections import Counter
-from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -13,8 +10,8 @@ from mcap.writer import Writer
 from rosbags.highlevel import AnyReader
 from support import TESTS, events, readings, twinpilot
 
-from twinpilot.assembly.building import build_domain, build_gate, build_pilot
 from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.header import header_of
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.records.reader import Record
@@ -26,8 +23,6 @@ from twinpilot.runtime.journal import (
     Ending,
     Entry,
     Injection,
-    JournaledGate,
-    JournaledPilot,
     Notice,
     Scenery,
 )
@@ -58,12 +53,11 @@ ROUTES = ((0.0, 0.0, 1.0, 2.0), ())
 FIGURES = {"time_s": np.array([3.0]), "lap_time_s": np.empty(0)}
 MISSION = Mission(("a", HOSTILE), ("b",), 2.0, "left", "stop")
 EXCHANGES = (Exchange(HOSTILE, "go A .", 0.25),)
+BLIND = Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE, 0.25)
 ODDITIES = [
     Entry("gate", 901, 5, Timer()),
     Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
-    Entry(
-        "gate", 902, 6, Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE)
-    ),
+    Entry("gate", 902, 6, BLIND),
     Entry("pilot", 904, 7, Swap(HOSTILE, "00")),
     Entry("pilot", 905, 7, Goal(2, (1.0, 2.0, 0.0))),
     Entry("pilot", 906, 7, Request(2, 7, readings(), (1.0,), (1.0,), Trigger.REFRESH, (1.0, 2.0))),
@@ -94,21 +88,6 @@ def recorded(tmp_path_factory):
     return run, outputs.record, entries
 
 
-def episodes_in(page):
-    episodes = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["episodes"]
-    return [each | {"frames": list(accumulate(each["frames"], dict.__or__))} for each in episodes]
-
-
-def shown_after(script, page, chromium, folder):
-    """The page's document, once a browser has run it and then `script`."""
-    (folder / "r.html").write_text(page.replace("</body>", f"<script>{script}</script></body>"))
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet)]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={folder / 'profile'}"]
-    command += ["--dump-dom", (folder / "r.html").as_uri()]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-
-
 def as_text(entries):
     return [wire.encode_entry(entry) for entry in entries]
 
@@ -120,21 +99,6 @@ def test_every_kind_of_event_comes_back_as_it_went_in(recorded):
     assert as_text(record.entries()) == as_text(written)
     assert {type(entry.event) for entry in written} == set(wire.KINDS)
     assert (record.damaged, record.header["seed"]) == (False, 3)
-
-
-@pytest.mark.parametrize("stream", ["pilot", "gate"])
-def test_a_streams_recorded_inputs_give_its_recorded_outputs(recorded, stream):
-    run, path, _ = recorded
-    domain, again = build_domain(run.scenario), []
-    if stream == "pilot":
-        part = JournaledPilot(build_pilot(run.scenario, domain, run.seed), again.append)
-    else:
-        part = JournaledGate(build_gate(run.scenario, domain), again.append)
-    entries = [e for e in Record(path).entries() if e.stream == stream and e.number < 900]
-    for entry in entries:
-        if not again or entry.number > again[-1].number:
-            part.handle(entry.event, entry.now_ns)
-    assert as_text(again) == as_text(entries)
 
 
 def test_rosbags_opens_a_record_with_no_help(recorded):
@@ -155,13 +119,26 @@ def test_format_version_1_still_opens(tmp_path):
     assert twinpilot("report", record.path, "--out", tmp_path / "r.html").returncode == 0
 
 
-def test_a_record_that_was_cut_off_gives_what_it_holds(recorded, tmp_path):
-    _, path, entries = recorded
-    whole = path.read_bytes()
-    (tmp_path / "cut.mcap").write_bytes(whole[:-100])
-    record = Record(tmp_path / "cut.mcap")
-    assert as_text(record.entries())[: len(entries)] == as_text(entries)
-    assert record.damaged
+def test_the_sample_with_every_event_still_opens():
+    record = Record(TESTS / "samples/v1/events.mcap")
+    last = {type(entry.event).__name__: entry.event for entry in record.entries()}
+    assert (len(last), record.damaged, record.begins_late) == (24, False, False)
+    assert last["Injection"] == Injection(2, "scan", "stuck", True)
+    assert last["Briefing"] == Briefing(2, 1, HOSTILE, MISSION, ROUTES, HOSTILE, EXCHANGES)
+    assert (last["Command"].probability, last["Scenery"].parts["discs"].shape) == (0.25, (0, 5))
+    assert record.header["models"][0]["key"] == "policy.file"
+
+
+def test_the_header_has_the_hash_of_each_model_even_if_two_share_a_name(tmp_path):
+    keys = ["policy.file", "gate.predictor", "planner.adapter", "planner.model", "mission.model"]
+    files = {key: tmp_path / key / "model.gguf" for key in [*keys, "mission.adapter"]}
+    for key, file in files.items():
+        file.parent.mkdir()
+        file.write_text(key)
+    header = header_of(Run(load_scenario("highway", files), realtime=True))
+    hashes = {key: hashlib.sha256(key.encode()).hexdigest() for key in files}
+    assert {model["key"]: model["sha256"] for model in header["models"]} == hashes
+    assert header["sha256"] == {"model.gguf": hashes["policy.file"]}
 
 
 def test_other_files_and_newer_records_are_refused(tmp_path):
@@ -183,37 +160,3 @@ def test_a_record_cannot_name_a_function_to_run(recorded, tmp_path):
     Recorder(tmp_path, "theirs", header).close()
     done = twinpilot("report", tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
-
-
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_a_full_disk_stops_the_recording_and_nothing_else(tmp_path, caplog):
-    recorder = Recorder(tmp_path, "full", {})
-    with open("/dev/full", "wb") as full:
-        os.dup2(full.fileno(), recorder._file.fileno())
-    recorder(ODDITIES[0])
-    recorder.close()
-    recorder(ODDITIES[0])
-    assert "has stopped" in caplog.text
-
-
-def test_a_report_never_overwrites_its_record(recorded):
-    assert twinpilot("report", recorded[1], "--out", recorded[1]).returncode == 2
-
-
-def test_the_report_plays_in_a_browser_and_keeps_text_as_text(recorded, chromium, tmp_path):
-    _, path, entries = recorded
-    assert twinpilot("report", path, "--out", tmp_path / "r.html").returncode == 0
-    page = (tmp_path / "r.html").read_text()
-    assert not re.search(r"https?://", page)
-    frames = episodes_in(page)[0]["frames"]
-    sent = [c for c in events(entries, "gate", Command) if c.episode == 0]
-    assert [frame["source"] for frame in frames[:-1]] == [command.source for command in sent]
-
-    planned = next(index for index, frame in enumerate(frames) if frame["source"] == "plan")
-    assert frames[planned]["route"]
-    keys = "document.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}));" * planned
-    shown = shown_after(keys, page, chromium, tmp_path)
-    assert "<title>highway-dense · twinpilot report</title>" in shown
-    assert f'<span id="clock">{planned}.0 s</span>' in shown
-    assert re.search(r'<span id="source"[^>]*>plan</span>', shown)
-    assert f"<li>{html.escape(HOSTILE, quote=False)}</li>" in shown

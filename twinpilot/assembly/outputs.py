@@ -23,6 +23,7 @@ class Outputs:
         self._tally = Tally()
         self._recorder = None
         self._empty = True
+        self._numbers = {"pilot": 0, "gate": 0}
         if record_folder is not None:
             name, settings = run.scenario.name, run.scenario.settings.record
             self._recorder = Recorder(
@@ -38,6 +39,10 @@ class Outputs:
         self._tally(entry)
         if self._recorder is not None:
             self._recorder(entry)
+            if entry.stream in self._numbers:  # between processes, a long queue drops entries
+                if entry.number > self._numbers[entry.stream] + 1:
+                    self._recorder.note_loss(f"entries of the {entry.stream} did not reach it")
+                self._numbers[entry.stream] = entry.number
 
     def summary(self) -> dict[str, Any]:
         recorder = self._recorder

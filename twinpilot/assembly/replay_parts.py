@@ -15,7 +15,7 @@ from twinpilot.assembly.loading import BUILT_IN_POLICIES, SHIPPED, overridden, r
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.files import sha256_of
 from twinpilot.records.reader import Record
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.types import Swap
 
@@ -58,6 +58,17 @@ class Parts:
         self.gate = build_gate(self.scenario, self.domain)
 
     def answer(self, cause: Entry) -> list[Event]:
+        try:
+            return self._answer(cause)
+        except InputError:
+            raise
+        except Exception as error:
+            raise RunError(
+                f"{self._record.path}: the {cause.stream} failed on its input {cause.number}: "
+                f"{error!r:.300}"
+            ) from None
+
+    def _answer(self, cause: Entry) -> list[Event]:
         event: Any = cause.event
         if cause.stream == "gate":
             command = self.gate.handle(event, cause.now_ns)

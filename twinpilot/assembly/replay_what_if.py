@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 from twinpilot.assembly.replay import Replay, differing_fields, shown
 from twinpilot.records.turns import Turn
-from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.types import Command, Proposal, Request, nanoseconds
 
@@ -124,17 +123,20 @@ def _substituted(turn: Turn, answers: Mapping[tuple[int, int], tuple[Proposal, P
 def _anchored_answer(replay: Replay, turn: Turn) -> tuple[Command | None, Command | None]:
     """The command that was sent, and the one that would have been."""
     parts, sent = replay.parts, _first(Command, turn.outputs)
-    gate: Gate = parts.gate
     # Nothing but a replay may tell the gate what it sent, so it has no method for this.
+    gate = parts.gate
     setpoint, in_flight = gate._setpoint, gate._in_flight.copy()
     chosen = _first(Command, parts.answer(turn.cause))
-    if sent is None and not turn.closed:
-        return None, None  # the record ends between an input and its output
-    if (sent and sent.setpoint) != (chosen and chosen.setpoint):
-        gate._setpoint, gate._in_flight = sent.setpoint if sent else setpoint, in_flight
-        if sent and sent.setpoint and parts.domain.counts_in_flight:
-            delay_ns = nanoseconds(parts.scenario.settings.gate.actuation_delay)
-            in_flight.append((turn.cause.now_ns + delay_ns, sent.setpoint))
+    if sent is None:
+        if chosen is not None:
+            gate._setpoint, gate._in_flight = setpoint, in_flight
+        return None, chosen if turn.closed else None  # or the record ends before the output
+    gate._setpoint = sent.setpoint
+    if gate._in_flight and chosen is not None and chosen.setpoint:
+        gate._in_flight.pop()
+    if parts.domain.counts_in_flight and sent.setpoint:
+        delay_ns = nanoseconds(parts.scenario.gate.actuation_delay)
+        gate._in_flight.append((turn.cause.now_ns + delay_ns, sent.setpoint))
     return sent, chosen
 
 

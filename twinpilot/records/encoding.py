@@ -137,7 +137,7 @@ def _field_unpacker(store: Typestore, kind: Any) -> Convert:
         return _unpacker(store, detail)
     item = detail[0]
     if item[0] == Nodetype.BASE:
-        return _same if item[1][0] == "string" else np.ndarray.tolist
+        return _same if item[1][0] == "string" else lambda array: array.tolist()
     unpack = _unpacker(store, item[1])
     return lambda messages: [unpack(each) for each in messages]
 

@@ -72,6 +72,11 @@ class Recorder:
         elif len(self._backlog) >= LONGEST_BACKLOG:
             self._stop(TOO_SLOW)
 
+    def note_loss(self, what: str) -> None:
+        if not self.incomplete:
+            self.incomplete = what
+            logger.warning("the record is incomplete: %s. The recording goes on.", what)
+
     def close(self) -> None:
         self._closing = True
         self._wake.set()
@@ -123,9 +128,7 @@ class Recorder:
         try:
             data = encode(entry)
         except Exception as error:  # such as a plan with a number that fits no field
-            if not self.incomplete:
-                self.incomplete = f"an entry on {topic_of(entry)} could not be stored"
-                logger.warning("%s: %.200r. The recording goes on.", self.incomplete, error)
+            self.note_loss(f"an entry on {topic_of(entry)} could not be stored ({error!s:.100})")
             return
         parts.add(entry, data, logged_ns)
         event = entry.event
