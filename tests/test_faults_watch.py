@@ -116,7 +116,8 @@ def test_after_a_jump_of_the_pose_the_past_is_forgotten():
     verdicts(room.domain, ticks, seen)
     assert len(seen.readings[POINTS])  # the pole, which is now in the blind spot
     jumped = [(r | {"pose": r["pose"] + (0, 1, 0, 0)}, sent) for r, sent in ticks[35:]]
-    assert not any(verdicts(room.domain, ticks[:35] + jumped, seen := Perception(room.domain)))
+    seen = Perception(room.domain)
+    assert not any(verdicts(room.domain, ticks[:35] + jumped, seen))
     assert not len(seen.readings[POINTS])
     leaping = [(r | {"pose": r["pose"] + (0, i, 0, 0)}, sent) for i, (r, sent) in enumerate(ticks)]
     assert verdicts(room.domain, leaping)[-1] == POSE_JUMPED

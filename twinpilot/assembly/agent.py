@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from twinpilot.assembly.faults import refuse_faults
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop, logger
 from twinpilot.runtime.errors import InputError
@@ -43,6 +44,7 @@ class Agent:
         self, scenario: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
     ) -> None:
         loaded = load_scenario(scenario, settings)
+        refuse_faults(loaded, "an Agent")
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
         self._close = weakref.finalize(self, self._loop.close)

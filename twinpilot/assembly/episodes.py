@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import closing
 from typing import NamedTuple
 
 from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.faults import check_faults
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.runtime.journal import Ending, Journal, Listener, Result, Scenery
-from twinpilot.runtime.types import Goal, GoalFate, Orders, Point, Setpoint, nanoseconds
+from twinpilot.assembly.wall_clock import WallClock
+from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
+from twinpilot.runtime.types import Goal, GoalFate, Orders, Point, Setpoint
 from twinpilot.runtime.vehicle import Simulator, Taskmaster, Umpire
-
-PLANNER_POLL_S = 0.01
+from twinpilot.sim.faults.vehicle import Faults, Sensed
 
 
 class Run(NamedTuple):
@@ -29,9 +29,16 @@ class Run(NamedTuple):
 class Episode:
     """Steps a simulator through one episode, and tells the journal how it goes."""
 
-    def __init__(self, simulator: Simulator, journal: Journal, index: int, seed: int) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        journal: Journal,
+        index: int,
+        seed: int,
+        faults: Faults | None = None,
+    ) -> None:
         self._simulator, self._journal, self._seed = simulator, journal, seed
-        self.index = index
+        self.index, self.faults = index, faults or Faults((), 1.0, seed)
         self.readings = simulator.reset(seed)
         self.done = False
         self._taskmaster = simulator if isinstance(simulator, Taskmaster) else None
@@ -54,10 +61,17 @@ class Episode:
         if self._taskmaster is not None and fate not in (None, GoalFate.VISITED, GoalFate.REACHED):
             self._taskmaster.give_up(str(fate))
 
+    def sense(self, now_ns: int) -> Sensed:
+        """Begin a tick: the readings, as the faults that are then active leave them."""
+        for fault, active in self.faults.advance():
+            self._journal.note(now_ns, Injection(self.index, fault.part, fault.kind, active))
+        return self.faults.sense(self.readings)
+
     def step(self, setpoint: Setpoint, stamp_ns: int, now_ns: int) -> None:
         if self._taskmaster is not None and not self._begun:
             self._journal.note(now_ns, Scenery(self.index, self._taskmaster.scenery))
         self._begun = True
+        setpoint = self.faults.send(setpoint)
         after = self._simulator.step(setpoint)
         self.readings, self.done = after.readings, after.done
         result = Result(self.index, stamp_ns, after.reward, after.speed_mps, bool(setpoint))
@@ -69,31 +83,12 @@ class Episode:
             )
 
 
-class _WallClock:
-    """Lets the world move on at its own pace, whatever the planner is doing."""
-
-    def __init__(self, period_s: float) -> None:
-        self._period_ns = nanoseconds(period_s)
-        self._start_ns = time.monotonic_ns()
-        self._next_tick_ns = 0
-
-    def now_ns(self) -> int:
-        return time.monotonic_ns() - self._start_ns
-
-    def wait_for_tick(self, loop: Loop) -> None:
-        self._next_tick_ns = max(self._next_tick_ns, self.now_ns())
-        while (left_ns := self._next_tick_ns - self.now_ns()) > 0:
-            time.sleep(min(left_ns * 1e-9, PLANNER_POLL_S))
-            loop.collect_plan(self.now_ns())
-        self._next_tick_ns += self._period_ns
-
-
 def _pass_goal_on(episode: Episode, loop: Loop) -> None:
     if goal := episode.new_goal():
         loop.head_for(goal.position)
 
 
-def drive(episode: Episode, loop: Loop, text: str | None, clock: _WallClock | None = None) -> None:
+def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
     """To the episode's end. `text` is said before the first tick."""
     loop.reset()
     _pass_goal_on(episode, loop)  # which stands, unless a mission names other places
@@ -101,23 +96,26 @@ def drive(episode: Episode, loop: Loop, text: str | None, clock: _WallClock | No
         if isinstance(output, Orders):
             episode.note_orders(output)
     while not episode.done:
-        if clock is None:
-            command = loop.tick_stepped(episode.readings)
-        else:
-            clock.wait_for_tick(loop)
-            command = loop.tick_realtime(episode.readings, clock.now_ns)
+        if clock is not None:
+            clock.wait_for_tick()
+        sensed = episode.sense(clock.now_ns() if clock else loop.next_tick_ns())
+        loop.wires.active = episode.faults.active
+        command = loop.tick_simulated(sensed, clock)
         episode.note_fate(loop.goal_fate)
-        episode.step(command.setpoint, command.stamp_ns, loop.now_ns)
+        episode.step(command.setpoint if command else (), loop.stamp_ns, loop.now_ns)
         _pass_goal_on(episode, loop)
 
 
 def run_in_process(run: Run, listener: Listener) -> None:
     scenario, journal = run.scenario, Journal("vehicle", listener)
+    domain = build_domain(scenario)
+    check_faults(scenario, domain)
     with (
-        closing(build_simulator(scenario, build_domain(scenario), render=run.render)) as simulator,
+        closing(build_simulator(scenario, domain, render=run.render)) as simulator,
         closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop,
     ):
-        clock = _WallClock(loop.domain.period_s) if run.realtime else None
+        clock = WallClock(domain.period_s, loop.collect_plan) if run.realtime else None
         for index in range(run.episodes):
-            episode = Episode(simulator, journal, index, run.seed + index)
+            faults = Faults(scenario.settings.faults, domain.period_s, run.seed + index)
+            episode = Episode(simulator, journal, index, run.seed + index, faults)
             drive(episode, loop, scenario.settings.mission.say, clock)

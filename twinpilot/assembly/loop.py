@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,8 +16,10 @@ from twinpilot.assembly.building import (
     start_planner,
 )
 from twinpilot.assembly.scenario import Scenario
+from twinpilot.assembly.wall_clock import WallClock
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.desk import Desk, DeskOutput
+from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -38,12 +41,16 @@ from twinpilot.runtime.types import (
     Timer,
     nanoseconds,
 )
+from twinpilot.sim.faults.vehicle import Sensed
+from twinpilot.sim.faults.wires import Wires
+
+COMMAND_WAIT = 0.7  # of a period, that a simulator waits for its command; the rest is for its step
 
 logger = logging.getLogger("twinpilot")
 
 
 class Loop:
-    """Call `reset`, then one of the two `tick` methods for every state."""
+    """Call `reset`, then one of the `tick` methods for every state."""
 
     def __init__(
         self, scenario: Scenario, *, first_seed: int = 0, listener: Listener | None = None
@@ -58,8 +65,9 @@ class Loop:
         self._plan_due_ns: int | None = None
         self._asked = False
         self._warned: set[str] = set()
-        self._stamp_ns = -1
-        self.now_ns = 0
+        self._first_seed, self._tick_ns = first_seed, -1
+        self.now_ns = self.stamp_ns = 0
+        self.wires = Wires(self.domain)
         self.episode = NO_EPISODE
         self.goal_fate: GoalFate | None = None
         self.planner: PlannerProcess | None = None
@@ -74,6 +82,7 @@ class Loop:
     def reset(self) -> None:
         self.episode += 1
         self.goal_fate = None
+        self.wires = Wires(self.domain, self._first_seed + self.episode)
         self._forget_request()
         self._desk.begin(self.episode)
         self._gate.handle(Reset(self.episode), self.now_ns)
@@ -95,38 +104,42 @@ class Loop:
                 self._order(output)
         return outputs
 
+    def next_tick_ns(self) -> int:
+        """Under the stepped clock."""
+        return self.now_ns + self._period_ns if self._tick_ns >= 0 else 0
+
     def tick_stepped(self, readings: Readings) -> Command:
         """One period after the last tick, holding time still until a plan that is due has come."""
-        return self.tick_at(self.now_ns + self._period_ns if self._stamp_ns >= 0 else 0, readings)
+        return self.tick_at(self.next_tick_ns(), readings)
 
     def tick_at(self, now_ns: int, readings: Readings, fault: str = "") -> Command:
         """The same at a given time. The gate's timer fires for any states that were missed."""
-        while self._gate.due_ns < now_ns:
-            if overdue := self._gate.handle(Timer(), due_ns := int(self._gate.due_ns)):
-                self._pilot.handle(overdue, due_ns)
-        if self.planner is not None:
-            self.planner.wait_for_room()
-            if self._plan_due_ns is None:
-                self.planner.poll()
-            elif self._plan_due_ns <= now_ns:
-                self._await_plan(self.planner, self._plan_due_ns)
-        command = self._tick(readings, lambda: now_ns, fault)
-        if self.planner is not None and self._asked:
-            self._schedule_plan(self.planner)
-        return command
+        return _answer(self._step_to(now_ns, Sensed(readings), fault))
 
     def tick_realtime(self, readings: Readings, clock: Callable[[], int]) -> Command:
         """With whatever the planner has ready, and the gate timing the pilot on `clock`."""
         self.collect_plan(clock())
-        return self._tick(readings, clock)
+        return _answer(self._tick(Sensed(readings), clock))
+
+    def tick_simulated(self, sensed: Sensed, clock: WallClock | None) -> Command | None:
+        """Under faults, the command may come from the gate's timer, or not at all."""
+        if clock is None:
+            command = self._step_to(self.next_tick_ns(), sensed)
+        else:
+            self.collect_plan(clock.now_ns())
+            command = self._tick(sensed, clock.now_ns)
+        if self._gate_due_ns <= self.now_ns + COMMAND_WAIT * self._period_ns:
+            due_ns = int(self._gate_due_ns)
+            return self._fire_timer(clock.wait_until(due_ns) if clock else due_ns)
+        return command
 
     def collect_plan(self, now_ns: int) -> None:
         if self.planner is not None and (plan := self.planner.poll()):
             self._plan_due_ns = None
-            self._pilot.handle(plan, now_ns)
+            self._deliver(plan, now_ns)
 
     def close(self) -> None:
-        self._gate.handle(Shutdown(), self.now_ns)
+        self._tell_gate(Shutdown(), self.now_ns)
         if self.planner is not None:
             self.planner.close()
 
@@ -149,28 +162,69 @@ class Loop:
     def _order(self, event: Goal | Orders | Halt) -> None:
         if not isinstance(event, Orders) or event.stops:
             self.goal_fate = None
-        self._gate.handle(event, self.now_ns)
+        self._tell_gate(event, self.now_ns)
         self._pilot.handle(event, self.now_ns)
 
-    def _tick(self, readings: Readings, clock: Callable[[], int], fault: str = "") -> Command:
+    @property
+    def _gate_due_ns(self) -> float:
+        return math.inf if self.wires.gate_is_dead else self._gate.due_ns
+
+    def _tell_gate(self, event: GateEvent, now_ns: int) -> Command | None:
+        return None if self.wires.gate_is_dead else self._gate.handle(event, now_ns)
+
+    def _fire_timer(self, now_ns: int) -> Command | None:
+        if command := self._tell_gate(Timer(), now_ns):
+            self._warn_once(command)
+            self._pilot.handle(command, now_ns)
+        return command
+
+    def _step_to(self, now_ns: int, sensed: Sensed, fault: str = "") -> Command | None:
+        overdue = None
+        while self._gate_due_ns < now_ns:
+            overdue = self._fire_timer(int(self._gate_due_ns))
+        if self.planner is not None:
+            self.planner.wait_for_room()
+            if self._plan_due_ns is None:
+                self.planner.poll()
+            elif self._plan_due_ns <= now_ns:
+                self._await_plan(self.planner, self._plan_due_ns)
+        command = self._tick(sensed, lambda: now_ns, fault)
+        if self.planner is not None and self._asked:
+            self._schedule_plan(self.planner)
+        return command or overdue
+
+    def _tick(self, sensed: Sensed, clock: Callable[[], int], fault: str = "") -> Command | None:
         self.now_ns, self._asked = clock(), False
-        self._stamp_ns = max(self.now_ns, self._stamp_ns + 1)
-        state = State(self.episode, self._stamp_ns, readings, fault)
-        command = self._gate.handle(state, self.now_ns)
-        for output in self._pilot.handle(state, self.now_ns):
+        self._tick_ns = max(self.now_ns, self._tick_ns + 1)
+        self.stamp_ns = self._tick_ns + sensed.skew_ns
+        for plan in self.wires.late_plans(self.now_ns):
+            self._pilot.handle(plan, self.now_ns)
+        if sensed.readings is None:
+            return None
+        state = State(self.episode, self.stamp_ns, sensed.readings, fault)
+        command = self._tell_gate(state, self.now_ns)
+        for output in () if self.wires.pilot_is_hung else self._pilot.handle(state, self.now_ns):
             if isinstance(output, Proposal):
-                command = self._gate.handle(output, clock()) or command
+                command = self._tell_gate(self.wires.proposal(output, state), clock()) or command
             elif isinstance(output, GoalChange) and output.fate is not GoalFate.VISITED:
                 self.goal_fate = output.fate
-        assert command is not None, "the pilot answers every state, and the gate every answer"
-        self._warn_once(command)
         if self.planner is not None:
             self.planner.show(state)
-        for output in self._pilot.handle(command, clock()):
-            if isinstance(output, Request) and self.planner is not None:
-                self.planner.ask(output)
-                self._asked = True
+        if command is not None:
+            self._warn_once(command)
+            self._tell_pilot(command, clock())
         return command
+
+    def _tell_pilot(self, command: Command, now_ns: int) -> None:
+        for output in self._pilot.handle(command, now_ns):
+            asks = isinstance(output, Request) and self.wires.request(output)
+            if asks and self.planner is not None:
+                self.planner.ask(asks)
+                self._asked = True
+
+    def _deliver(self, plan: Plan, now_ns: int) -> None:
+        if arrived := self.wires.plan(plan, now_ns):
+            self._pilot.handle(arrived, now_ns)
 
     def _warn_once(self, command: Command) -> None:
         if command.detail and command.reason not in self._warned:
@@ -192,7 +246,7 @@ class Loop:
     def _await_plan(self, planner: PlannerProcess, due_ns: int) -> None:
         plan, self._plan_due_ns, self._measured = self._measured, None, None
         if plan := plan or planner.wait_for_plan():
-            self._pilot.handle(plan, due_ns)
+            self._deliver(plan, due_ns)
         else:
             self._on_notice(Notice("wait_ran_out", "no plan came; the simulation goes on without"))
 
@@ -200,3 +254,8 @@ class Loop:
         self._planner_journal.note(self.now_ns, notice)
         if notice.code not in ("ready", "world_waits"):
             logger.warning("%s", notice.text)
+
+
+def _answer(command: Command | None) -> Command:
+    assert command is not None, "the pilot answers every state, and the gate every answer"
+    return command

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.planners.missions.settings import MissionSettings
@@ -14,6 +14,7 @@ from twinpilot.policies.settings import PolicySettings
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
+from twinpilot.sim.faults.settings import MOST_FAULTS, Fault
 from twinpilot.vehicles.settings import shared_settings
 
 FORMAT_VERSION = 1
@@ -44,6 +45,20 @@ class ScenarioSettings(Settings):
     mission: MissionSettings = MissionSettings()
     gate: GateSettings = GateSettings()
     record: RecordSettings = RecordSettings()
+    faults: tuple[Fault, ...] = Field(default=(), max_length=MOST_FAULTS)
+
+    @field_validator("faults", mode="before")
+    @classmethod
+    def _a_list_for_a_simulator(cls, faults: Any, info: ValidationInfo) -> Any:
+        if faults and "vehicle" in info.data and not _is_simulated(info.data["vehicle"]):
+            raise ValueError("a real vehicle takes none; simulate it, or set them to []")
+        if not isinstance(faults, list | tuple | None):
+            raise ValueError("should be a list, like [{part: sensors, kind: stuck, start: 2}]")
+        return faults or ()
+
+
+def _is_simulated(vehicle: PluginSettings) -> bool:
+    return vehicle.name not in REAL_VEHICLES and not vehicle.own.get("real")
 
 
 class Scenario(BaseModel):
@@ -56,8 +71,7 @@ class Scenario(BaseModel):
 
     @property
     def simulated(self) -> bool:
-        vehicle = self.settings.vehicle
-        return vehicle.name not in REAL_VEHICLES and not vehicle.own.get("real")
+        return _is_simulated(self.settings.vehicle)
 
     @property
     def gate(self) -> GateSettings:

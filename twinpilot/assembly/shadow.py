@@ -12,6 +12,7 @@ import numpy as np
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.faults import refuse_faults
 from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.assembly.vehicles import vehicle_context, vehicle_settings
@@ -80,6 +81,7 @@ class _Drive:
 
 def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) -> None:
     scenario, journal = run.scenario, Journal("vehicle", listener)
+    refuse_faults(scenario, "--bag")
     drive = _Drive(scenario, path, source_for)
     goals, comparison = drive.survey(), Comparison(drive.context)
     text = scenario.settings.mission.say

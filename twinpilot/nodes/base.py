@@ -42,6 +42,7 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _INTERNAL_QOS = {
     "episode": LATCHED,
     "goal": LATCHED,
+    "faults": LATCHED,
     "orders": QoSProfile(depth=10),
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=JOURNAL_DEPTH),

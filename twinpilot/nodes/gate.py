@@ -9,6 +9,7 @@ from rclpy.duration import Duration
 from twinpilot.assembly.building import build_gate
 from twinpilot.nodes.base import LATEST, Health, TwinpilotNode, command_health, now_ns
 from twinpilot.nodes.cockpit import Cockpit
+from twinpilot.nodes.faults import FaultInbox
 from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.operator import OperatorTopics
@@ -48,6 +49,7 @@ class _SimulationGate:
         states, self._sink = simulated_interface(node.domain)
         self._commands = node.create_publisher(self._sink.message_type, self._sink.topic, LATEST)
         self._last: Command | None = None
+        self._faults = FaultInbox(node)
         self._goals = GoalInbox(node, states, self._handle, refuses_aloud=False)
         self._operator = OperatorTopics(node, self._handle)
         node.follow_episodes(self._begin)
@@ -68,6 +70,7 @@ class _SimulationGate:
         self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
 
     def _begin(self, episode: int) -> None:
+        self._faults.begin(episode)
         self._handle(Reset(episode))
         self._operator.begin(episode)
         self._goals.deliver()
@@ -81,6 +84,8 @@ class _SimulationGate:
             self._handle(Timer())
 
     def _handle(self, event: GateEvent) -> None:
+        if self._faults.wires.gate_is_dead:
+            return
         command = self._gate.handle(event, now_ns())
         if command is None:
             return

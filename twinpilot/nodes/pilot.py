@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from twinpilot.assembly.building import build_pilot, has_planner
 from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
+from twinpilot.nodes.faults import FaultInbox
 from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import state_source
 from twinpilot.nodes.swapping import PolicyParameter
@@ -20,6 +21,7 @@ from twinpilot.runtime.types import (
     Proposal,
     Request,
     Reset,
+    State,
     Swap,
 )
 
@@ -35,13 +37,14 @@ class PilotNode(TwinpilotNode):
         self.offer("proposal", "request", "fate", "journal")
         states = state_source(scenario, domain)
         self._goals = GoalInbox(self, states, self._handle, refuses_aloud=True)
+        self._faults = FaultInbox(self)
         self.follow_episodes(self._begin)
-        self.listen_for_states(states, self._handle)
+        self.listen_for_states(states, self._on_state)
         self._policy = PolicyParameter(self, self._swap_in)
         self.listen_for("sent", Command, self._handle)
         self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
         if has_planner(scenario):
-            self.listen_for("plan", Plan, self._handle)
+            self.listen_for("plan", Plan, self._on_plan)
 
     def connected(self) -> bool:
         return self.heard("proposal", "journal")
@@ -58,8 +61,20 @@ class PilotNode(TwinpilotNode):
         return OK, str(last.phase) if last else "waiting for a state", values
 
     def _begin(self, episode: int) -> None:
+        self._faults.begin(episode)
         self._handle(Reset(episode))
         self._goals.deliver()
+
+    def _on_state(self, state: State) -> None:
+        wires = self._faults.wires
+        for plan in wires.late_plans(now_ns()):
+            self._handle(plan)
+        if not wires.pilot_is_hung:
+            self._handle(state)
+
+    def _on_plan(self, plan: Plan) -> None:
+        if arrived := self._faults.wires.plan(plan, now_ns()):
+            self._handle(arrived)
 
     def _on_orders(self, event: Orders | Halt | Briefing) -> None:
         if not isinstance(event, Briefing):
@@ -71,11 +86,12 @@ class PilotNode(TwinpilotNode):
 
     def _handle(self, event: PilotEvent) -> None:
         self.tick_over = isinstance(event, Command)
+        wires = self._faults.wires
         for output in self._pilot.handle(event, now_ns()):
-            if isinstance(output, Proposal):
-                self.send("proposal", wire.encode(output))
+            if isinstance(output, Proposal) and isinstance(event, State):
+                self.send("proposal", wire.encode(wires.proposal(output, event)))
                 self._last = output
-            elif isinstance(output, Request):
+            elif isinstance(output, Request) and wires.request(output):
                 self.send("request", wire.encode(output))
             elif isinstance(output, GoalChange):
                 self.send("fate", wire.encode(output))

@@ -16,6 +16,7 @@ from twinpilot.assembly.building import (
     has_planner,
 )
 from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.faults import check_faults
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
 from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
@@ -98,6 +99,7 @@ class Parameters:
 def preflight(run: Run) -> None:
     """Build everything once: a mistake gives one message, and no two nodes compile alike."""
     domain = build_domain(run.scenario)
+    check_faults(run.scenario, domain)
     build_gate(run.scenario, domain)
     build_pilot(run.scenario, domain, run.seed)
     if run.scenario.simulated:

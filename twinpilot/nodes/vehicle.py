@@ -10,7 +10,10 @@ from rosgraph_msgs.msg import Clock
 
 from twinpilot.assembly.building import build_simulator, has_planner
 from twinpilot.assembly.episodes import Episode
+from twinpilot.assembly.faults import check_faults
+from twinpilot.assembly.loop import COMMAND_WAIT
 from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.faults import announce_faults
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.table import nodes_for
@@ -28,10 +31,10 @@ from twinpilot.runtime.types import (
     State,
     nanoseconds,
 )
+from twinpilot.sim.faults.vehicle import Faults
 from twinpilot.vehicles.topics.fields import stamp_ns_of
 
 PULSE_S = 0.005
-COMMAND_WAIT = 0.7  # of a period; the rest is for simulating it
 JITTER_S = 0.02  # a state that is no later than this keeps the rhythm
 CLOCK_PERIOD_S = 0.05
 LATER_EPISODES_WAIT_S = 1.0
@@ -47,6 +50,7 @@ class VehicleNode(TwinpilotNode):
     def __init__(self) -> None:
         super().__init__()
         domain = self.domain
+        check_faults(self.run.scenario, domain)
         self._simulator = build_simulator(self.run.scenario, domain, render=self.run.render)
         self._journal = Journal("vehicle", self.journal)
         self._period_ns = nanoseconds(domain.period_s)
@@ -57,10 +61,10 @@ class VehicleNode(TwinpilotNode):
         }
         self._start_ns = now_ns()
         self._epoch_ns = 0 if self.options.use_sim_time else self.get_clock().now().nanoseconds
-        self._next_state_ns = self._stamp_ns = 0
+        self._next_state_ns = self._sensed_ns = self._stamp_ns = 0
         self._setpoint: Setpoint = ()
         self._step_due = self._overdue = False
-        self.offer("episode", "goal", "start", "journal")
+        self.offer("episode", "goal", "start", "faults", "journal")
         self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
         self.listen("ready", self._on_ready)
         self.listen_for("fate", GoalChange, self._on_fate)
@@ -96,7 +100,9 @@ class VehicleNode(TwinpilotNode):
     def _announce(self, index: int) -> None:
         self.episode = index
         self.send("episode", str(index))
-        self._world = Episode(self._simulator, self._journal, index, self.run.seed + index)
+        seed = self.run.seed + index
+        faults = Faults(self.run.scenario.settings.faults, self.domain.period_s, seed)
+        self._world = Episode(self._simulator, self._journal, index, seed, faults)
         self._awaited = {row.name for row in nodes_for(self.run.scenario)} - {self.name}
         self._announced_ns = now_ns()
         self._setpoint, self._started = (), False
@@ -149,7 +155,7 @@ class VehicleNode(TwinpilotNode):
             if self._overdue:
                 self._step()
             # Not at once: timers run first, so after a stall the command may be waiting its turn.
-            self._overdue = self._time() >= self._stamp_ns + COMMAND_WAIT * self._period_ns
+            self._overdue = self._time() >= self._sensed_ns + COMMAND_WAIT * self._period_ns
         elif not self._started:
             if self._may_start() and self._is_briefed():
                 self._started, self._next_state_ns = True, now_ns()
@@ -157,9 +163,16 @@ class VehicleNode(TwinpilotNode):
             self._publish_state()
 
     def _publish_state(self) -> None:
-        self._stamp_ns = self._time()
-        for topic, message in self._states.encode(self._world.readings, self._stamp_ns).items():
-            self._sensors[topic].publish(message)
+        world, before = self._world, self._world.faults.active
+        readings, skew_ns = world.sense(now_ns())
+        if world.faults.active != before:
+            announce_faults(self, world.faults.active)
+        self._sensed_ns = self._time()
+        self._stamp_ns = self._sensed_ns + skew_ns
+        # With one reading off, the messages would not add up to a state.
+        if readings is not None and readings.keys() == world.readings.keys():
+            for topic, message in self._states.encode(readings, self._stamp_ns).items():
+                self._sensors[topic].publish(message)
         # After a stall it takes up the rhythm from now, rather than rushing to catch up.
         late = now_ns() - self._next_state_ns > max(self._period_ns // 10, nanoseconds(JITTER_S))
         self._next_state_ns = (now_ns() if late else self._next_state_ns) + self._period_ns

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result
+from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Result
 from twinpilot.runtime.mission import answer
 from twinpilot.runtime.plans import LEAST_RISKY
 from twinpilot.runtime.types import (
@@ -33,6 +33,7 @@ LABELS = {
     "mean_speed": "mean speed (m/s)",
     "mean_return": "mean return",
     "ticks": "ticks",
+    "faults": "faults injected",
     "missed_deadlines": "missed deadlines",
     "gate_overrides": "gate overrides",
     "nothing_safe": "ticks with nothing safe",
@@ -50,7 +51,13 @@ LABELS = {
     "proposer": "proposer",
 }
 _SIMULATORS = ("episodes", "successes", "crashes", "mean_speed", "mean_return")
-_HIDDEN_AT_ZERO = ("goals_reached", "plans_over_bound", "missions_accepted", "missions_refused")
+_HIDDEN_AT_ZERO = (
+    "goals_reached",
+    "faults",
+    "plans_over_bound",
+    "missions_accepted",
+    "missions_refused",
+)
 _BY_SOURCE = {
     Source.GATE: "gate_overrides",
     Source.BACKUP: "backups",
@@ -87,6 +94,8 @@ class Tally:
             counts["nothing_safe"] += event.reason is Reason.NOTHING_SAFE
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1
+        elif isinstance(event, Injection):
+            counts["faults"] += event.active
         elif isinstance(event, ModeChange | Incident):
             self._happenings[event.code if isinstance(event, Incident) else str(event.cause)] += 1
         else:
