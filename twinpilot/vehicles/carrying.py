@@ -25,7 +25,8 @@ def carried(seen: Readings, then: FloatArray, now: FloatArray, scan: ScanSetting
         return ranges  # the gate refuses a pose or angles that make no sense
     if scan.upside_down:
         first, step = -first, -step
-    (old_place, old_heading), (place, heading) = sensor_at(then, scan), sensor_at(now, scan)
+    old_place, old_heading = sensor_at(then.tolist(), scan)
+    place, heading = sensor_at(now.tolist(), scan)
     rays = np.exp(1j * (first + step * np.arange(len(ranges))))
     known = ~np.isnan(ranges) & (ranges != 0)
     reached_m = ranges[known].clip(nearest_m, min(farthest_m, FARTHEST_M))

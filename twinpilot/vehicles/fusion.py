@@ -12,9 +12,8 @@ from typing import TypeVar
 import numpy as np
 
 from twinpilot.domains.navigation.motion import STILL
-from twinpilot.domains.navigation.scan_watch import ScanWatch
+from twinpilot.domains.navigation.scan_watch import Sample, ScanWatch
 from twinpilot.domains.navigation.sensors import (
-    GEOMETRY,
     POSE,
     SCAN,
     VELOCITY,
@@ -56,7 +55,7 @@ class Fusion:
         self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
         self._jumps = JumpWatch(jump_m)
         self._watch, self._patience_s = ScanWatch(settings.scan), settings.stuck_after
-        self._believed_ns = 0
+        self._believed_s = 0.0
         self._track: deque[tuple[int, FloatArray]] = deque()
         self._scans: deque[tuple[int, Callable[[], Readings]]] = deque(maxlen=READINGS_KEPT)
         self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
@@ -113,22 +112,23 @@ class Fusion:
         if (newest := self._newest(self._scans, stamp_ns)) is None:
             raise InputError(self._why_no_scan(stamp_ns))
         seen = newest[1]()
-        taken = {**self._unsensed, **seen, POSE: self._pose_at(newest[0])}
-        taken_at = self._really_taken_at(taken, newest[0], odometry[VELOCITY])
-        return {**seen, SCAN: carried(taken, taken_at, odometry[POSE], self._scan)}
+        taken = {**self._unsensed, **odometry, **seen, POSE: self._pose_at(newest[0])}
+        taken_at = self._really_taken_at(Sample.of(taken, newest[0] * 1e-9))
+        return {**seen, SCAN: carried(taken, np.array(taken_at), odometry[POSE], self._scan)}
 
-    def _really_taken_at(self, taken: Readings, stamp_ns: int, velocity: FloatArray) -> FloatArray:
+    def _really_taken_at(self, scan: Sample) -> list[float]:
         """A scan that is carried no longer repeats, so the gate could not tell that it is stuck."""
-        usable = np.isfinite([*taken[POSE], *taken[GEOMETRY][:3]]).all() and taken[GEOMETRY][1] != 0
+        usable = math.isfinite(sum(scan.pose + scan.geometry[:3])) and scan.geometry[1] != 0
         if self._patience_s is None or not usable:
-            return taken[POSE]
-        if not self._watch.is_stuck(taken, moving=bool((np.abs(velocity) > STILL).any())):
-            self._watch.believe(taken)
-            self._believed_ns = stamp_ns
-            return taken[POSE]
-        if stamp_ns - self._believed_ns >= nanoseconds(self._patience_s):
+            return scan.pose
+        stuck = self._watch.is_stuck(scan, moving=max(map(abs, scan.velocity)) > STILL)
+        if not stuck or self._watch.first is None:
+            self._watch.believe(scan)
+            self._believed_s = scan.stamp_s
+            return scan.pose
+        if scan.stamp_s - self._believed_s >= self._patience_s:
             raise InputError("the scan is stuck")
-        return self._watch.first[POSE]
+        return self._watch.first.pose
 
     def _why_no_scan(self, stamp_ns: int) -> str:
         if not self._scans:

@@ -8,82 +8,124 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
 SHOWS_M, SHOWS_RAD = 0.02, 0.02  # less motion than this may be the pose's own noise
-JAGGED_M, JAGGED_SHARE, PAIRS_SAMPLED = 0.3, 0.75, 48
+JAGGED_M, SMOOTH_SHARE, PAIRS_SAMPLED = 0.3, 0.25, 48
 ASTRAY_SHARE = 1 / 3  # of garbage, about 0.6 lies where the last scan had no surface
+SHIFTED_M, SHIFTED_SHARE = 0.05, 0.1  # of a scan's returns, by which it shows that the body moved
 
 
-def sensor_at(pose: FloatArray, scan: ScanSettings) -> tuple[complex, complex]:
+class Sample(NamedTuple):
+    """A copy of one state's readings that is quick to compare, NaN and all."""
+
+    pose: list[float]
+    velocity: list[float]
+    scan: bytes
+    geometry: list[float]
+    vertical: bytes
+    stamp_s: float
+
+    @classmethod
+    def of(cls, readings: Readings, stamp_s: float) -> Sample:
+        return cls(
+            readings[POSE].tolist(),
+            readings[VELOCITY].tolist(),
+            np.asarray(readings[SCAN], np.float64).tobytes(),
+            readings[GEOMETRY].tolist(),
+            np.asarray(readings[VERTICAL], np.float64).tobytes(),
+            stamp_s,
+        )
+
+    @property
+    def ranges_m(self) -> FloatArray:
+        return np.frombuffer(self.scan)
+
+
+def sensor_at(pose: Sequence[float], scan: ScanSettings) -> tuple[complex, complex]:
     """Its place and its heading, as complex numbers. A heading is of length 1."""
-    x_m, y_m, _, yaw = pose.tolist()
+    x_m, y_m, _, yaw = pose
     ahead_m, left_m, turned = scan.mount
     place = complex(x_m, y_m) + cmath.rect(1, yaw) * complex(ahead_m, left_m)
     return place, cmath.rect(1, yaw + turned)
 
 
 class ScanWatch:
-    """`first` has the scan that was last believed, with the pose at which it first came."""
+    """`first` is the sample in which the scan that was last believed was new."""
 
     def __init__(self, scan: ScanSettings) -> None:
         self._scan, self._stuck = scan, False
-        self.first: Readings = {}
+        self.first: Sample | None = None
 
-    def is_stuck(self, readings: Readings, *, moving: bool) -> bool:
+    def is_stuck(self, now: Sample, *, moving: bool) -> bool:
         """Once it is, it stays so at rest, until the scan changes."""
-        if not (self._repeats(readings) and _has_moved(self.first[POSE], readings[POSE])):
+        first = self.first
+        if first is None or now.scan != first.scan or not _has_moved(first.pose, now.pose):
             self._stuck = False
         elif moving and not self._stuck:
-            self._stuck = self._astray(readings, self.first, SHOWS_M) > 0
+            self._stuck = self._astray(now, first, SHOWS_M) > 0
         return self._stuck
 
-    def disagree(self, now: Readings, then: Readings) -> bool:
+    def disagree(self, now: Sample, then: Sample) -> bool:
         return self._astray(now, then, JAGGED_M) > ASTRAY_SHARE
 
-    def believe(self, readings: Readings) -> None:
-        if not self._repeats(readings):
-            self.first = readings
+    def believe(self, now: Sample) -> None:
+        if self.first is None or now.scan != self.first.scan:
+            self.first = now
 
-    def _repeats(self, readings: Readings) -> bool:
-        return bool(self.first) and readings[SCAN].tobytes() == self.first[SCAN].tobytes()
-
-    def _astray(self, now: Readings, then: Readings, play_m: float) -> float:
+    def _astray(self, now: Sample, then: Sample, play_m: float) -> float:
         """The share of the returns of `now` that are off the surfaces which `then` showed."""
-        place, heading = sensor_at(now[POSE], self._scan)
-        old_place, old_heading = sensor_at(then[POSE], self._scan)
+        place, heading = sensor_at(now.pose, self._scan)
+        old_place, old_heading = sensor_at(then.pose, self._scan)
         first, step, nearest_m, farthest_m = self._geometry(now)
-        beams = np.flatnonzero((nearest_m < now[SCAN]) & (now[SCAN] < farthest_m))
-        rays = now[SCAN][beams] * np.exp(1j * (first + step * beams))
+        beams = np.flatnonzero((nearest_m < now.ranges_m) & (now.ranges_m < farthest_m))
+        rays = now.ranges_m[beams] * np.exp(1j * (first + step * beams))
         ends = (place + heading * rays - old_place) / old_heading
 
         first, step, _, farthest_m = self._geometry(then)
         around = (math.copysign(1, step) * (np.angle(ends) - first)) % math.tau
         # A zero is unknown. So is all past the last beam, and no comparison with NaN holds.
-        old_m = np.append(np.where(then[SCAN] == 0, np.nan, then[SCAN]), np.nan)
+        old_m = np.append(np.where(then.ranges_m == 0, np.nan, then.ranges_m), np.nan)
         before = np.minimum(around / abs(step), len(old_m) - 2).astype(np.intp)
         sides_m = np.minimum([old_m[before], old_m[before + 1]], farthest_m)
         ranges_m = np.minimum(np.abs(ends), farthest_m)
         off = (ranges_m < sides_m.min(axis=0) - play_m) | (ranges_m > sides_m.max(axis=0) + play_m)
         return float(off.sum() / max(len(off), 1))
 
-    def _geometry(self, readings: Readings) -> tuple[float, float, float, float]:
-        first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
+    def _geometry(self, sample: Sample) -> tuple[float, float, float, float]:
+        first, step, nearest_m, farthest_m = sample.geometry
         spin = -1 if self._scan.upside_down else 1
         return spin * first, spin * step, nearest_m, min(farthest_m, FARTHEST_M)
 
 
-def _has_moved(then: FloatArray, now: FloatArray) -> bool:
+def is_jagged(sample: Sample) -> bool:
+    """Whether few beams are near their neighbours. A sound scan is told after a dozen pairs."""
+    ranges_m = memoryview(sample.scan).cast("d")
+    beams = range(1, len(ranges_m), max(len(ranges_m) // PAIRS_SAMPLED, 1))
+    allowed = SMOOTH_SHARE * len(beams)
+    for beam in beams:
+        allowed -= not abs(ranges_m[beam] - ranges_m[beam - 1]) > JAGGED_M
+        if allowed <= 0:
+            return False
+    return True
+
+
+def shows_rest(then: Sample, now: Sample) -> bool:
+    """The scan is alive, and its returns are where they were."""
+    if then.scan == now.scan or len(then.scan) != len(now.scan):
+        return False
+    met = np.isfinite(then.ranges_m) & np.isfinite(now.ranges_m)
+    shifted = np.abs(then.ranges_m[met] - now.ranges_m[met]) > SHIFTED_M
+    return bool(shifted.sum() < SHIFTED_SHARE * len(shifted))
+
+
+def _has_moved(then: Sequence[float], now: Sequence[float]) -> bool:
     turned = math.remainder(now[3] - then[3], math.tau)
     return math.dist(then[:2], now[:2]) > SHOWS_M or abs(turned) > SHOWS_RAD
-
-
-def is_jagged(ranges_m: FloatArray) -> bool:
-    stride = max(len(ranges_m) // PAIRS_SAMPLED, 1)
-    pairs = list(zip(ranges_m[:-1:stride].tolist(), ranges_m[1::stride].tolist(), strict=True))
-    return sum(abs(one - other) > JAGGED_M for one, other in pairs) > JAGGED_SHARE * len(pairs)
