@@ -95,7 +95,8 @@ def test_a_real_time_run_with_faults_replays_exactly(tmp_path):
     ]
     run, entries = driven("rover", FOREST | {"faults": faults}, episodes=1, realtime=True)
     assert "invalid_proposal" in {each.reason for each in events(entries, "gate", Command)}
-    assert is_exact(record := stored(tmp_path, run, entries), entries)
+    record = stored(tmp_path, run, entries)
+    assert is_exact(record, entries)
     assert asked(record, {"gate.enabled": True})["commands_differing"] == 0
 
 
@@ -136,7 +137,8 @@ def test_a_run_under_ros_replays_exactly(ros, tmp_path):
         "run", "rover", "--ros", "--episodes=2", "--record", tmp_path, *flags(settings)
     )
     assert (summary["record_incomplete"], summary["plans_requested"] > 0) == (None, True)
-    assert is_exact(record := Record(tmp_path), list(record.entries()))
+    record = Record(tmp_path)
+    assert is_exact(record, list(record.entries()))
     assert asked(record, {"gate.enabled": True})["commands_differing"] == 0
 
 
@@ -304,3 +306,12 @@ def test_an_input_that_no_run_could_have_had_gives_a_message(tmp_path):
     run = Run(load_scenario("highway", {"policy": "random"}))
     with pytest.raises(RunError, match="the pilot failed on its input 1"):
         verify(Replay(stored(tmp_path, run, [Entry("pilot", 1, 0, Reset(-5))])))
+
+
+@pytest.mark.slow
+def test_the_benchmarks_lose_nothing_and_replay_all():
+    patient = flags({"planner.timeout": 100, "record.part_mb": 5})
+    (soak,) = run_json("bench", "soak", "--episodes=1", *patient)["rows"]
+    assert (soak["entries_lost"], soak["read_back_the_same"], soak["parts"] > 3) == (0, True, True)
+    rows = run_json("bench", "records", "--episodes=1", *patient)["rows"]
+    assert [row["same"] for row in rows] == [True] * 6

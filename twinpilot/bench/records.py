@@ -36,7 +36,7 @@ from twinpilot.runtime.journal import (
 from twinpilot.runtime.types import Command, Goal, Plan, Proposal, Reset, State, nanoseconds
 
 SIMULATED = ("highway", "highway-dense", "frozenlake", "uav", "racecar", "rover")
-USUAL_EPISODES = {"highway": 10, "rover": 2}  # what is timed against ten times as many
+USUAL_EPISODES = {"highway": 3, "rover": 2}  # what is timed against ten times as many
 MOST_EPISODES = 3
 SOAK_TICKS_PER_EPISODE = 5000  # of `--episodes`, so the default gives a million
 WARM_UP = 0.1
