@@ -10,9 +10,11 @@ demo: .venv/.runtime
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
 	$(BIN)/twinpilot report runs
 
-# At the planners' own low priority, or one worker would starve the other's planner.
+# At the planners' own low priority, or one worker would starve the other's planner. Where Python
+# is told to keep no bytecode, each process that a test starts would compile the package anew.
 test: .venv/.development .venv/.compiled
-	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	@$(BIN)/python -m compileall -q twinpilot
+	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # With numba off, or compiled code would not be seen. pyproject.toml names the files.
 coverage: .venv/.development

@@ -1,9 +1,11 @@
 import importlib.util
 import os
 import shutil
+import signal
 
 import hypothesis
 import pytest
+from here import Here
 
 from twinpilot.domains import highway
 from twinpilot.nodes.table import shared_memory_only
@@ -15,16 +17,33 @@ os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy"
 for name in ("ROS_NAMESPACE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "TWINPILOT_NETWORK"):
     os.environ.pop(name, None)
 
+# A shell's background job ignores Ctrl-C, and so would the children that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": hypothesis.HealthCheck}
 hypothesis.settings.register_profile("seeded", **SEEDED)
 hypothesis.settings.register_profile("campaign", max_examples=1000, **SEEDED)
 hypothesis.settings.load_profile("seeded")
+
+# These go first, so that neither worker is left with a long file after the other has finished.
+LONGEST_FILES = ["nodes", "navigation_nodes", "navigation", "training", "routes", "cli", "plugins"]
+LONGEST_FILES += ["planner_process", "launch", "generic", "language_model", "mavlink_live", "cars"]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"tests/test_{name}.py": rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
 
 
 def lacking(what):
     if os.environ.get("TWINPILOT_TEST_EVERYTHING"):
         pytest.fail(f"{what} is not available")
     pytest.skip(f"{what} is not available")
+
+
+@pytest.fixture
+def here(capfd):
+    return Here(capfd)
 
 
 @pytest.fixture(scope="session")

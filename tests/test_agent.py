@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import psutil
 import pytest
-from support import highway_env, run_json, write_policy
+from support import highway_env, write_policy
 
 import twinpilot
 
@@ -24,11 +24,11 @@ def drive(agent, env, seed):
     return decisions, total, crashed
 
 
-def test_an_agent_drives_as_the_command_does_and_leaves_no_process():
+def test_an_agent_drives_as_the_command_does_and_leaves_no_process(here):
     before = psutil.Process().children()
     with twinpilot.Agent("highway-dense", {"planner.proposer": "policy"}) as agent:
         decisions, total, _ = drive(agent, highway_env(vehicles_density=1.5), seed=5)
-    summary = run_json("run", "highway-dense", "--seed", 5, "--set", "planner.proposer=policy")
+    summary = here.json("run", "highway-dense", "--seed", 5, "--set", "planner.proposer=policy")
     assert total == pytest.approx(summary["mean_return"], abs=1e-3)
     assert sum(decision.source == "plan" for decision in decisions) == summary["planned_ticks"] > 0
     assert psutil.Process().children() == before

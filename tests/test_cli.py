@@ -21,9 +21,9 @@ def test_the_shipped_scenario_drives_fast_and_whole(gguf_file):
     assert {"gate_overrides", "guided_ticks", "lm_queries"} <= summary.keys()
 
 
-def test_the_gate_alone_keeps_a_random_policy_on_the_road():
+def test_the_gate_alone_keeps_a_random_policy_on_the_road(here):
     random = ["run", "highway", "--episodes", 6, "--set", "policy=random", *NO_PLANNER]
-    gated, bare = run_json(*random), run_json(*random, "--set", "gate.enabled=false")
+    gated, bare = here.json(*random), here.json(*random, "--set", "gate.enabled=false")
     assert gated["crashes"] <= 1 < 4 <= bare["crashes"]
     assert gated["mean_speed"] > 22
     assert 0 < gated["gate_overrides"] < 0.25 * gated["ticks"]
@@ -43,9 +43,9 @@ def test_the_same_seed_gives_the_same_commands(gguf_file, tmp_path):
     assert [command.setpoint for command in first if command.episode == 1] == alone
 
 
-def test_the_realtime_clock_never_runs_ahead(tmp_path):
+def test_the_realtime_clock_never_runs_ahead(here, tmp_path):
     settings = {"policy": "random", "domain.period": 0.2, "sim.config.duration": 1}
-    run_json(
+    here.json(
         "run", "highway", "--clock", "realtime", "--record", tmp_path, *flags(settings), *NO_PLANNER
     )
     stamps = [state.stamp_ns for state in events(Record(tmp_path).entries(), "gate", State)]
@@ -53,8 +53,8 @@ def test_the_realtime_clock_never_runs_ahead(tmp_path):
     assert all(stamp >= index * 2e8 for index, stamp in enumerate(stamps))
 
 
-def test_without_json_it_prints_a_table_and_the_records_path(tmp_path):
-    done = twinpilot("run", "highway", "--record", tmp_path / "[bold]", *NO_PLANNER)
+def test_without_json_it_prints_a_table_and_the_records_path(here, tmp_path):
+    done = here("run", "highway", "--record", tmp_path / "[bold]", *NO_PLANNER)
     assert "gate overrides" in done.stdout
     assert str(next(tmp_path.glob("*/*.mcap"))) in done.stdout
 
@@ -80,11 +80,16 @@ def test_render_draws_or_says_why_not():
         (["train", "policy", "highway", "--out", "."], "it is a folder"),
     ],
 )
-def test_bad_input_gets_one_line_and_leaves_no_file(tmp_path, arguments, message):
-    done = twinpilot(*arguments, cwd=tmp_path)
+def test_bad_input_gets_one_line_and_leaves_no_file(here, tmp_path, arguments, message):
+    done = here(*arguments, cwd=tmp_path)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert message in done.stderr
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_the_installed_command_gives_one_line_too():
+    done = twinpilot("run", "hiway")
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -92,10 +97,14 @@ def test_stopping_keeps_the_record_and_leaves_no_process(tmp_path, stop):
     arguments = ["run", "highway", "--episodes", "9999", "--json", "--record", tmp_path]
     command = [TWINPILOT, *arguments, *flags({"planner.proposer": "uniform"})]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        wait_until(lambda: sum(f.stat().st_size for f in tmp_path.iterdir()) > 50_000, "ticks")
-        (planner,) = process.children()
-        process.send_signal(stop)
-        out, err = process.communicate()
+        try:
+            wait_until(lambda: sum(f.stat().st_size for f in tmp_path.iterdir()) > 50_000, "ticks")
+            (planner,) = process.children()
+            process.send_signal(stop)
+            out, err = process.communicate(timeout=120)
+        finally:
+            if process.poll() is None:  # or a failure would wait for all the episodes
+                process.kill()
     record = Record(tmp_path)
     commands = events(record.entries(), "gate", Command)
     assert (process.returncode, err, record.damaged) == (130, b"", False)

@@ -9,7 +9,7 @@ import subprocess
 import psutil
 import pytest
 from peers.plain import SETTINGS
-from support import TWINPILOT, environment, events, flags, is_alive, twinpilot, wait_until
+from support import TWINPILOT, environment, events, flags, is_alive, wait_until
 
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.records.reader import Record
@@ -31,8 +31,8 @@ def test_changing_the_vehicle_drops_the_last_ones_keys_and_its_timeout():
         ({"vehicle.real": "true"}, "is a simulator; remove the key"),
     ],
 )
-def test_a_simulator_and_a_vehicle_are_never_taken_for_each_other(settings, message):
-    done = twinpilot("run", "rover", *flags(settings))
+def test_a_simulator_and_a_vehicle_are_never_taken_for_each_other(here, settings, message):
+    done = here("run", "rover", *flags(settings))
     assert (done.returncode, message in done.stderr) == (2, True)
 
 

@@ -53,7 +53,7 @@ def test_a_float32_action_on_its_bound_is_no_override(tmp_path):
         assert agent.step([1, 0, 0]).reason == "passed"
 
 
-def test_a_linear_policy_balances_cartpole(tmp_path):
+def test_a_linear_policy_balances_cartpole(here, tmp_path):
     action = {"kind": "discrete", "output": "action", "names": ["0", "1"]}
     write_linear(tmp_path / "p.onnx", [[0, 0.1], [0, 0.5], [0, 10], [0, 2]], action=action)
     (tmp_path / "s.yaml").write_text(
@@ -61,9 +61,9 @@ def test_a_linear_policy_balances_cartpole(tmp_path):
         "         command: {choices: 2, backup: 0}}\n"
         "vehicle: gymnasium\nsim: {env: CartPole-v1}\npolicy: p.onnx\n"
     )
-    summary = run_json("run", tmp_path / "s.yaml", "--episodes", 2, "--record", tmp_path)
+    summary = here.json("run", tmp_path / "s.yaml", "--episodes", 2, "--record", tmp_path)
     assert (summary["successes"], summary["mean_return"]) == (2, 500)
-    assert twinpilot("report", tmp_path).returncode == 0
+    assert here("report", tmp_path).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_a_linear_policy_balances_cartpole(tmp_path):
         ({"planner.proposer": "policy"}, "no motion model"),
     ],
 )
-def test_mistakes_get_one_message(settings, message):
-    done = twinpilot("run", PENDULUM, *flags(settings))
+def test_mistakes_get_one_message(here, settings, message):
+    done = here("run", PENDULUM, *flags(settings))
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
 

@@ -5,7 +5,6 @@ import math
 from itertools import islice
 
 import pytest
-from support import twinpilot
 
 from twinpilot.planners.missions.interpreter import Interpreter
 from twinpilot.planners.missions.line import END, allowed_after, meaning
@@ -161,11 +160,9 @@ def test_low_confidence_refuses_and_keeps_what_was_understood(gguf_file):
     assert read.mission == Mission(("crane",), (), math.inf)
 
 
-def test_the_command_prints_the_mission_and_a_refusal_is_a_result():
+def test_the_command_prints_the_mission_and_a_refusal_is_a_result(here):
     def fields(text):
-        done = twinpilot(
-            "mission", text, "--places", "a, b", "--set", "mission.model=null", "--json"
-        )
+        done = here("mission", text, "--places", "a, b", "--set", "mission.model=null", "--json")
         assert done.returncode == 0
         return json.loads(done.stdout)
 

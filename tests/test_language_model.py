@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from support import flags, run_json, scene, twinpilot
+from support import flags, scene
 
 from twinpilot.assembly.loading import SHIPPED, load_scenario
 from twinpilot.planners.context import PlannerSettings
@@ -102,20 +102,20 @@ def test_an_answer_is_remembered_and_owes_nothing_to_earlier_ones(new_proposer, 
     assert (first.probabilities == fresh.prior(situation, 4, never_stale).probabilities).all()
 
 
-def test_a_named_gguf_file_plans_with_no_network(gguf_file):
+def test_a_named_gguf_file_plans_with_no_network(here, gguf_file):
     settings = {**SHORT_AND_ASKING, "planner.model": gguf_file}
-    summary = run_json("run", "highway", *flags(settings), HF_HUB_OFFLINE="1")
+    summary = here.json("run", "highway", *flags(settings), HF_HUB_OFFLINE="1")
     assert summary["proposer"] == "lm"
     assert min(summary["lm_queries"], summary["plans_committed"]) > 0
 
 
-def test_with_no_model_to_be_had_the_policy_proposes(tmp_path):
+def test_with_no_model_to_be_had_the_policy_proposes(here, tmp_path):
     nowhere = {
         "HF_HUB_OFFLINE": "1",
         "HF_HUB_CACHE": str(tmp_path),
         "XDG_CACHE_HOME": str(tmp_path),
     }
-    done = twinpilot("run", "highway", "--json", *flags(SHORT_AND_ASKING), **nowhere)
+    done = here("run", "highway", "--json", *flags(SHORT_AND_ASKING), **nowhere)
     summary = json.loads(done.stdout)
     assert "no language model" in done.stderr
     assert (summary["proposer"], summary["lm_queries"]) == ("policy", 0)
@@ -125,19 +125,19 @@ def test_with_no_model_to_be_had_the_policy_proposes(tmp_path):
 
 @pytest.mark.parametrize("key", ["planner.model", "planner.adapter"])
 @pytest.mark.parametrize("share", [None, pytest.param(0, marks=pytest.mark.slow), 0.9])
-def test_a_missing_or_cut_off_file_is_refused(gguf_file, tmp_path, key, share):
+def test_a_missing_or_cut_off_file_is_refused(here, gguf_file, tmp_path, key, share):
     file, whole = tmp_path / "bad.gguf", (gguf_file if "model" in key else ADAPTER).read_bytes()
     if share is not None:
         file.write_bytes(whole[: int(share * len(whole))])
-    done = twinpilot("run", "highway", *flags({key: file}))
+    done = here("run", "highway", *flags({key: file}))
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert f"{key}: {file} {'does not exist' if share is None else 'is cut off'}" in done.stderr
 
 
-def test_an_adapter_for_another_model_is_refused(gguf_file, tmp_path):
+def test_an_adapter_for_another_model_is_refused(here, gguf_file, tmp_path):
     from twinpilot.planners.lm.convert import write_adapter
 
     config = {"num_hidden_layers": 2, "hidden_size": 8, "vocab_size": 9}
     write_adapter({}, config, 1, {}, tmp_path / "other.gguf")
-    done = twinpilot("run", "highway", *flags({"planner.adapter": tmp_path / "other.gguf"}))
+    done = here("run", "highway", *flags({"planner.adapter": tmp_path / "other.gguf"}))
     assert (done.returncode, "is for another model" in done.stderr) == (2, True)

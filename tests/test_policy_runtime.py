@@ -6,7 +6,7 @@ import math
 import numpy as np
 import onnxruntime
 import pytest
-from support import TESTS, run_json, twinpilot, write_linear
+from support import TESTS, write_linear
 
 from twinpilot import InputError, Policy
 from twinpilot.policies import providers
@@ -60,21 +60,21 @@ def test_groups_of_unequal_size_each_give_a_choice(tmp_path):
     assert policy.act([-5, 1, 0, 2, 9, 8]).tolist() == [0, 2, 0]
 
 
-def test_a_file_that_does_not_give_its_own_samples_is_refused(tmp_path):
+def test_a_file_that_does_not_give_its_own_samples_is_refused(here, tmp_path):
     file = adder(tmp_path / "p.onnx", expected=(1, 3, 4.01))
     with pytest.raises(InputError, match="not the policy that was imported"):
         Policy(file)
-    done = twinpilot("policy", "check", file, "--json")
+    done = here("policy", "check", file, "--json")
     assert (done.returncode, json.loads(done.stdout)["passed"]) == (1, False)
 
 
-def test_check_and_inspect_show_the_file(tmp_path):
+def test_check_and_inspect_show_the_file(here, tmp_path):
     file = adder(tmp_path / "p.onnx")
-    checked = run_json("policy", "check", file)
+    checked = here.json("policy", "check", file)
     assert (checked["provider"], checked["parity"]["difference"]) == ("cpu", 0)
     assert 0 < checked["median_us"] <= checked["p99_us"]
-    assert run_json("policy", "inspect", file)["samples"] == 3
-    shown = twinpilot("policy", "inspect", file).stdout
+    assert here.json("policy", "inspect", file)["samples"] == 3
+    shown = here("policy", "inspect", file).stdout
     assert all(
         text in shown for text in ("50 Hz", "obs float32 [1]", "h_in from h_out", "unbounded")
     )

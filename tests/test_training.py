@@ -5,8 +5,8 @@ from support import flags, run_json, twinpilot
 from twinpilot.policies.network import Network
 
 
-def test_training_writes_a_file_that_says_how_it_was_made(tmp_path):
-    done = twinpilot("train", "policy", "highway", "--steps", 1000, "--out", tmp_path / "p.onnx")
+def test_training_writes_a_file_that_says_how_it_was_made(here, tmp_path):
+    done = here("train", "policy", "highway", "--steps", 1000, "--out", tmp_path / "p.onnx")
     assert done.returncode == 0, done.stderr
     origin = Network(tmp_path / "p.onnx").description.origin
     assert origin == {"command": "twinpilot train policy highway --steps 1000 --seed 0"}
@@ -36,16 +36,16 @@ def test_the_ensemble_agrees_only_where_it_had_data():
     assert np.mean(ensemble(torch.rand(500, 6) - 2).detach().numpy() > 1) > 0.9
 
 
-def test_a_trained_adapter_loads_in_the_planner(gguf_file, tmp_path):
+def test_a_trained_adapter_loads_in_the_planner(here, gguf_file, tmp_path):
     adapter = tmp_path / "a.gguf"
-    done = twinpilot("train", "adapter", "highway", "--examples", 24, "--out", adapter)
+    done = here("train", "adapter", "highway", "--examples", 24, "--out", adapter)
     assert done.returncode == 0, done.stderr
     settings = {
         "planner.adapter": adapter,
         "pilot.triggers.uncertainty": 0,
         "sim.config.duration": 3,
     }
-    assert run_json("run", "highway", *flags(settings))["lm_queries"] > 0
+    assert here.json("run", "highway", *flags(settings))["lm_queries"] > 0
 
 
 @pytest.mark.slow
@@ -56,8 +56,8 @@ def test_an_adapter_trained_on_sentences_loads_in_the_reader(gguf_file, tmp_path
     assert 0 < read["confidence"] < 0.9
 
 
-def test_failed_training_leaves_the_old_file(tmp_path):
+def test_failed_training_leaves_the_old_file(here, tmp_path):
     (tmp_path / "a.gguf").write_text("old")
     arguments = ["train", "adapter", "highway", "--out", tmp_path / "a.gguf"]
-    assert twinpilot(*arguments, "--set", "planner.model=mine.gguf").returncode == 2
+    assert here(*arguments, "--set", "planner.model=mine.gguf").returncode == 2
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

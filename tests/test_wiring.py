@@ -169,7 +169,7 @@ def test_a_policy_from_highway_envs_own_example_drives_as_it_is(tmp_path):
     assert run_json(*run, "--set", "planner.proposer=policy")["successes"] == 1
 
 
-def test_a_trace_from_training_shows_which_term_is_wrong(robot, tmp_path):
+def test_a_trace_from_training_shows_which_term_is_wrong(here, robot, tmp_path):
     velocity = np.random.default_rng(0).normal(size=(20, 3))
     trained = np.column_stack([np.linalg.norm(velocity, axis=1), velocity[:, :2] / 4])
     np.savez(tmp_path / "trace.npz", **{"reading/velocity": velocity, "input/obs": trained})
@@ -177,13 +177,13 @@ def test_a_trace_from_training_shows_which_term_is_wrong(robot, tmp_path):
 
     def with_scale(scale, trace="trace.npz"):
         terms = f"policy.inputs=[speed, {{term: velocity, slice: [0, 2], scale: {scale}}}]"
-        return twinpilot(*check, tmp_path / trace, "--set", terms)
+        return here(*check, tmp_path / trace, "--set", terms)
 
     assert with_scale(0.25).returncode == 0
     wrong = with_scale(0.5)
     assert wrong.returncode == 1
     assert ["velocity" in line for line in wrong.stdout.splitlines() if "DIFFERS" in line] == [True]
-    needing = twinpilot(*check, tmp_path / "trace.npz", "--set", "policy.inputs=last_action")
+    needing = here(*check, tmp_path / "trace.npz", "--set", "policy.inputs=last_action")
     assert (needing.returncode, "no array 'command'" in needing.stderr) == (2, True)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "trace.npz").read_bytes()[:300])
     assert with_scale(0.25, "cut.npz").returncode == 2
