@@ -26,7 +26,7 @@ from twinpilot.runtime.vehicle import Simulator
 from twinpilot.sim.faults.settings import Fault
 from twinpilot.sim.faults.vehicle import Faults
 
-EPISODES = 14  # for each fault and vehicle, unless --episodes says otherwise
+EPISODES = 13  # for each fault and vehicle, unless --episodes says otherwise
 # The claim is the envelope's alone. A busy machine must not cost a plan.
 COMMON = {"gate.predictor": None, "planner.timeout": 120}
 
@@ -48,10 +48,10 @@ CAMPAIGNS = (
         "navigation",
         ("rover", "racecar", "uav"),
         NAVIGATION,
-        {"sim.time_limit": 8, "domain.places": {}},
+        {"sim.time_limit": 7, "domain.places": {}},
         ({"sim.world": "forest"}, {"sim.world": "traps"}),
-        (2.0, 4.0),
-        2.5,
+        (2.0, 3.5),
+        2.0,
     ),
     Campaign(
         "highway",

@@ -19,7 +19,6 @@ from twinpilot.runtime.errors import InputError, suggest
 
 EPISODES = 200  # unless a suite's module has its own
 MOST_COLUMNS = 5  # a table with more is turned on its side, to fit a terminal
-MOST_TURNED_ROWS = 15  # unless it would then be wider still
 
 
 def bench(
@@ -52,14 +51,14 @@ def bench(
 
 
 def _table(title: str, rows: Rows) -> Table:
-    """A row's `table` says which it belongs to, and its `details` are for --json alone."""
+    """Rows that name their `table` are too many to turn. Their `details` are for --json alone."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    keys = [key for key in keys if key not in ("table", "details")]
+    upright, keys = "table" in keys, [key for key in keys if key not in ("table", "details")]
     cells = [[key.replace("_", " ") for key in keys]]
     cells += [[_cell(row.get(key, "")) for key in keys] for row in rows]
-    if len(keys) > MOST_COLUMNS and len(rows) <= MOST_TURNED_ROWS:
+    if len(keys) > MOST_COLUMNS and not upright:
         cells = [list(line) for line in zip(*cells, strict=True)]
-    table = Table(title=title, box=None, pad_edge=False, collapse_padding=True)
+    table = Table(title=title, box=None, pad_edge=False, collapse_padding=upright)
     for index, heading in enumerate(cells[0]):
         table.add_column(Text(heading), justify="right" if index else "left", no_wrap=not index)
     for line in cells[1:]:
