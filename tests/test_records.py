@@ -101,6 +101,11 @@ def test_every_kind_of_event_comes_back_as_it_went_in(recorded):
     assert (record.damaged, record.header["seed"]) == (False, 3)
 
 
+def test_a_peer_cannot_send_a_number_that_no_record_can_hold():
+    with pytest.raises(wire.WireError):
+        wire.decode(wire.encode(Plan(0, 0, (), True, True, True, rollouts=2**63)))
+
+
 def test_rosbags_opens_a_record_with_no_help(recorded):
     _, path, entries = recorded
     with AnyReader([path]) as reader:

@@ -11,10 +11,10 @@ import re
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from twinpilot.runtime.journal import Entry, Event, Stream
 from twinpilot.runtime.types import Readings
@@ -29,6 +29,7 @@ KINDS: dict[type, str] = {
     each: re.sub(r"(?<!^)(?=[A-Z])", "_", each.__name__).lower() for each in get_args(Event)
 }
 EVENT_TYPES = {kind: event_type for event_type, kind in KINDS.items()}
+_Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # what a record can hold
 _STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
 
@@ -62,7 +63,7 @@ def _reader(hint: Any) -> Any:
         return lambda plain: hint(
             **{name: read(plain[name]) for name, read in readers.items() if name in plain}
         )
-    return TypeAdapter(hint).validate_python
+    return TypeAdapter(_Integer if hint is int else hint).validate_python
 
 
 def _read_readings(plain: Any) -> Readings:
