@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.predictor import predictor
 from twinpilot.cli.threshold import threshold
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
@@ -79,6 +80,7 @@ def adapter(
     err.print(f"Wrote {out}. {result}", soft_wrap=True)
 
 
+app.command()(predictor)
 app.command()(threshold)
 
 

@@ -30,6 +30,11 @@ class PredictorDescription(BaseModel):
     origin: dict[str, Any] = {}
 
 
+def shipped_predictor(domain_name: str) -> Path | None:
+    folder = Path(__file__).resolve().parent.parent / "scenarios"
+    return {each.name: each for each in folder.iterdir()}.get(f"{domain_name}.predictor.onnx")
+
+
 def hazards_of(domain: Domain) -> Hazards:
     if domain.hazards is None:
         raise InputError(f"the domain '{domain.name}' has no features for a collision predictor")

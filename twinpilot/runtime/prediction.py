@@ -40,7 +40,7 @@ class Hazards(Protocol):
         """How long an action is taken to be kept up, before driving goes on as usual."""
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> NDArray[np.float32]:
-        """One row for each action."""
+        """A row of signs of danger for each action: about 0 to 3, and more is never safer."""
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:
         """The cheap rival: the action is kept up, and all else holds its velocity."""

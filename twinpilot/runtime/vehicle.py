@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint, State
 
 LARGEST_SEED = 2**32 - 1
+STRUCK = "struck"  # ends an episode in which something else ran into the vehicle, which is no crash
 
 
 class Transition(NamedTuple):

@@ -1,4 +1,8 @@
-"""What the collision predictor is shown of the highway, and how a recorded moment might go on."""
+"""What the collision predictor is shown of the highway: how much room each action leaves.
+
+The envelope asks whether there is an escape. Here the same search is made with no margin, and with
+a wide one for longer, which tells a narrow escape from an easy one.
+"""
 
 from __future__ import annotations
 
@@ -9,65 +13,108 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.drivers import LANE_CHANGE_PERIOD_S, NOBODY, World, clip, neighbour
+from twinpilot.domains.highway.counterfactual import Traffic
+from twinpilot.domains.highway.drivers import NOBODY, World, neighbour
+from twinpilot.domains.highway.envelope import _time_to_contact as time_to_contact
+from twinpilot.domains.highway.envelope import _without_stragglers as without_stragglers
 from twinpilot.domains.highway.features import Features
-from twinpilot.domains.highway.hypotheses import LIKELY, assume, observe, place
-from twinpilot.domains.highway.road import CAR_LENGTH_M, LANE_WIDTH_M, Road, lane_centre
-from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.highway.traffic import act, drive, find_ego
+from twinpilot.domains.highway.hypotheses import LIKELY, RESTLESS, SLOWING, SQUEEZE, assume, place
+from twinpilot.domains.highway.road import (
+    CAR_LENGTH_M,
+    CAR_WIDTH_M,
+    Road,
+    lane_centre,
+    setpoint_after,
+)
+from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.domains.highway.traffic import act, find_ego
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
-HORIZON_S = 10.0
-WISH_SPREAD_MPS = 0.6
-SIZE = 1
+HORIZON_S, HOLD_S = 10.0, 1.0
+WIDE_M = 4.0
+# Whether with the wide margin, the hypothesis, and for how many seconds.
+SEARCHES = (
+    (True, LIKELY, 20.0),
+    (True, RESTLESS, 4.0),
+    (True, SQUEEZE, 20.0),
+    (True, SLOWING, 20.0),
+    (False, LIKELY, 10.0),
+    (False, SLOWING, 10.0),
+    (False, RESTLESS, 6.0),
+)
+PER_TRAFFIC = 6
+SIZE = PER_TRAFFIC + 2 * len(SEARCHES)
+
+
+@inlined
+def _holding_up(road: Road, world: World, ego: int, lane: int) -> float:
+    """How far the cars ahead in a lane are from outrunning our lowest speed, if they are near."""
+    index, worst = neighbour(world, ego, lane, -1), 0.0
+    while index != NOBODY:
+        slowness = max(road.min_speed_mps + 2.0 - world[index].speed, 0.0) / 2
+        worst = max(worst, slowness * math.exp((world[ego].x - world[index].x) / 100))
+        index = neighbour(world, index, lane, -1)
+    return min(worst, 4.0)
+
+
+@inlined
+def _fill_traffic(road: Road, world: World, out: Features) -> None:
+    index = find_ego(world)
+    ego, best = world[index], math.inf
+    out[0] = (ego.speed - road.min_speed_mps) / 5
+    out[1] = (ego.target_speed - road.min_speed_mps) / 5
+    out[2] = _holding_up(road, world, index, ego.target_lane)
+    for lane in range(road.lanes):
+        best = min(best, _holding_up(road, world, index, lane))
+        out[3] += _holding_up(road, world, index, lane) / road.lanes
+    out[4] = best
+    for ahead in range(index):
+        out[5] += math.exp((ego.x - world[ahead].x) / 60) / road.lanes
 
 
 @compiled
-def _draw_world(road: Road, cars: FloatArray, setpoint: Setpoint, draws: FloatArray) -> World:
-    """`draws` has a wish for speed and a time since the last thought, for each car."""
-    world = place(road, cars, setpoint)
-    assume(road, world, LIKELY)
-    for index in range(len(world)):
-        if world[index].row != 0:
-            world[index].target_speed += draws[0, index]
-            world[index].timer = draws[1, index]
-    return world
-
-
-@compiled
-def _collides(road: Road, world: World, setpoint: Setpoint) -> bool:
-    ego = world[find_ego(world)]
-    ego.target_lane, ego.target_speed = int(setpoint[0]), setpoint[1]
-    return drive(road, world, road.period_s) < math.inf
-
-
-class _Traffic:
-    def __init__(self, road: Road, situation: Situation, rng: np.random.Generator) -> None:
-        self._road, self._setpoint = road._replace(margin_m=0.0), situation.setpoint
-        cars = situation.readings[CARS]
-        wishes_mps = rng.normal(0.0, WISH_SPREAD_MPS, len(cars))
-        draws = np.array([wishes_mps, rng.uniform(0.0, LANE_CHANGE_PERIOD_S, len(cars))])
-        self._world = _draw_world(road, cars, situation.setpoint, draws)
-
-    def situation(self) -> Situation:
-        return Situation({CARS: observe(self._world)}, self._setpoint)
-
-    def collides(self, setpoint: Setpoint) -> bool:
-        self._setpoint = setpoint
-        return _collides(self._road, self._world, setpoint)
+def _features(
+    narrow: Road, wide: Road, cars: FloatArray, setpoint: Setpoint, actions: NDArray[np.int64]
+) -> Features:
+    out = np.zeros((len(actions), SIZE), np.float32)
+    seen = without_stragglers(narrow, place(narrow, cars, setpoint))
+    for row, action in enumerate(actions):
+        world = seen.copy()
+        act(narrow, world, action)
+        _fill_traffic(narrow, world, out[row])
+        for search in range(len(SEARCHES)):
+            (is_wide, hypothesis, horizon_s), world = SEARCHES[search], seen.copy()
+            road = wide if is_wide else narrow
+            assume(road, world, hypothesis)
+            contact_s = time_to_contact(road, world, action, 0.0, HOLD_S, horizon_s)
+            out[row, PER_TRAFFIC + 2 * search] = 3 * math.exp(-contact_s / 15)
+            out[row, PER_TRAFFIC + 2 * search + 1] = 3 * math.exp(-contact_s / 4)
+    return out
 
 
 class HighwayHazards:
-    name, horizon_s = "highway-1", HORIZON_S
+    name, horizon_s, hold_s = "highway-1", HORIZON_S, HOLD_S
 
     def __init__(self, road: Road) -> None:
-        self._road, self.hold_s = road, road.period_s
+        self._narrow, self._wide = road._replace(margin_m=0.0), road._replace(margin_m=WIDE_M)
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> Features:
-        return np.zeros((len(actions), SIZE), np.float32)
+        cars, choices = situation.readings[CARS], np.array(actions, np.int64)[:, 0].copy()
+        return _features(self._narrow, self._wide, cars, situation.setpoint, choices)
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:
-        return math.inf
+        """With the cars in the lane that it leads to, at the speed that it leads to."""
+        readings, setpoint = situation.readings, situation.setpoint
+        lane, speed_mps = setpoint_after(
+            self._narrow, setpoint[0], setpoint[1], ego_speed(readings), int(action[0])
+        )
+        soonest_s = math.inf
+        for x_m, y_m, vx_mps, _ in readings[CARS][1:].tolist():
+            ahead_m = x_m - readings[CARS][0, 0]
+            closing_mps = math.copysign(1.0, ahead_m) * (speed_mps - vx_mps)
+            if abs(y_m - lane_centre(lane)) < CAR_WIDTH_M and closing_mps > 0:
+                soonest_s = min(soonest_s, max(abs(ahead_m) - CAR_LENGTH_M, 0.0) / closing_mps)
+        return soonest_s
 
-    def imagine(self, situation: Situation, rng: np.random.Generator) -> _Traffic:
-        return _Traffic(self._road, situation, rng)
+    def imagine(self, situation: Situation, rng: np.random.Generator) -> Traffic:
+        return Traffic(self._narrow, situation, rng)

@@ -18,22 +18,23 @@ from twinpilot.domains.navigation.features import Features
 from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.motion import Motion, advance, measured
+from twinpilot.domains.navigation.movers import WARY_FOR_S
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
-from twinpilot.domains.navigation.views import MOVING, STAMP, WARY_UNTIL
+from twinpilot.domains.navigation.views import MOVING, SEEN, STAMP, WARY_UNTIL
 from twinpilot.runtime.types import Action, FloatArray, Situation
 
 HORIZON_S, HOLD_S = 1.0, 0.25
 LOOKS, STEPS_A_LOOK = 5, 3  # one look for each HOLD_S
 FAR_M, LONGEST_S = 2.0, 5.0
-PER_STATE, PER_PATH = 19, 2 * LOOKS
-SIZE = PER_STATE + 4 + 2 * PER_PATH
+PER_STATE, PER_PATH = 10, 2 * LOOKS
+SIZE = PER_STATE + 2 * PER_PATH
 
 
 @inlined
 def _nearness(gap: float) -> float:
     """Steepest at contact, and still rising inside the body."""
-    return 1 - math.copysign(math.sqrt(min(abs(gap), FAR_M) / FAR_M), gap)
+    return (1 - math.copysign(math.sqrt(min(abs(gap), FAR_M) / FAR_M), gap)) ** 2
 
 
 @inlined
@@ -65,19 +66,22 @@ def _fill_path(
 def _fill_state(
     body: Body, motion: Motion, view: FloatArray, near: FloatArray, out: Features
 ) -> None:
+    """The body's kind and speed, and what moves: whether any was seen, and is now out of sight."""
     out[body.kind] = 1.0
-    out[3], out[4], out[5] = motion.forward, motion.left, motion.turn
-    out[6] = max(view[WARY_UNTIL] - view[STAMP], 0.0)
+    out[3], out[4] = math.hypot(motion.forward, motion.left) / body.max_speed_mps, 1.0
+    out[4] -= out[3]  # one that is slow cannot get out of the way
+    out[5] = max(view[WARY_UNTIL] - view[STAMP], 0.0) / WARY_FOR_S
     still_m, moving_m = _gaps_m(body, motion, near, 0.0)
-    out[7], out[8] = _nearness(still_m), _nearness(moving_m)
+    out[6], out[7] = _nearness(still_m), _nearness(moving_m)
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
-    for point in near:  # the nearest of each kind: its bearing, velocity, and if it is in sight
-        ahead_m, left_m = rotated(point[0] - motion.x, point[1] - motion.y, cos, -sin)
-        if gap_m(body, ahead_m, left_m) <= (moving_m if point[MOVING] else still_m) + 1e-9:
-            slot, range_m = out[9 if point[MOVING] else 14 :], math.hypot(ahead_m, left_m) + 1e-9
-            slot[0], slot[1] = ahead_m / range_m, left_m / range_m
-            slot[2], slot[3] = rotated(point[4], point[5], cos, -sin)
-            slot[4] = min(view[STAMP] - point[2], 1.0)
+    for point in near:
+        if point[MOVING]:
+            ahead_m, left_m = rotated(point[0] - motion.x, point[1] - motion.y, cos, -sin)
+            nearness = _nearness(gap_m(body, ahead_m, left_m))
+            closing_mps = point[4] * (motion.x - point[0]) + point[5] * (motion.y - point[1])
+            closing_mps /= math.hypot(ahead_m, left_m) + 1e-9
+            out[8] = max(out[8], nearness * (point[SEEN] < view[STAMP]))
+            out[9] = max(out[9], nearness * closing_mps)
 
 
 @compiled
@@ -95,11 +99,9 @@ def _features(
     _fill_state(body, motion, views[0], near, out[0])
     for row, asked in enumerate(drives):
         drive = limited(body, (asked[0], asked[1], asked[2], asked[3]), velocity[0], steering)
-        own = out[row, PER_STATE:]
         out[row, :PER_STATE] = out[0, :PER_STATE]
-        own[0], own[1], own[2], own[3] = drive
-        _fill_path(body, motion, near, drive, LOOKS, own[4:])
-        _fill_path(body, motion, near, drive, 1, own[4 + PER_PATH :])
+        _fill_path(body, motion, near, drive, LOOKS, out[row, PER_STATE:])
+        _fill_path(body, motion, near, drive, 1, out[row, PER_STATE + PER_PATH :])
     return out
 
 

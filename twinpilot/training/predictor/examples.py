@@ -1,0 +1,81 @@
+"""From records to examples: what followed each tick, and what other actions would have led to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.policies.predictor import hazards_of
+from twinpilot.records.finding import whole
+from twinpilot.records.reader import Record
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import Action, FloatArray
+from twinpilot.training.predictor.frames import Frame, Frames
+from twinpilot.training.predictor.rollouts import Rollouts
+
+MOST_EXAMPLES = 5_000_000
+QUIET_SHARE = 0.15  # of the frames before which nothing went wrong, so many are rolled out too
+
+
+class Examples(NamedTuple):
+    """`collided` is a share of `trials`. A recorded row has one trial, which really happened."""
+
+    features: NDArray[np.float32]
+    collided: FloatArray
+    trials: FloatArray
+    recorded: NDArray[np.bool_]
+    episodes: NDArray[np.int64]
+
+    def where(self, chosen: NDArray[np.bool_]) -> Examples:
+        return Examples._make(column[chosen] for column in self)
+
+
+class Collector:
+    def __init__(self, rollouts: int, seed: int, on_episode: Callable[[], None]) -> None:
+        self._count, self._rng = rollouts, np.random.default_rng(seed)
+        self._on_episode = on_episode
+        self._rows: list[tuple[NDArray[np.float32], float, float, bool, int]] = []
+        self._episodes: dict[tuple[Record, int], int] = {}
+
+    def add(self, record: Record, scenario: Scenario, domain: Domain) -> None:
+        hazards = hazards_of(domain)
+        rollouts = Rollouts(scenario, domain, self._rng) if self._count else None
+
+        def keep(
+            frame: Frame, actions: Sequence[Action], shares: Sequence[float], real: bool
+        ) -> None:
+            trials, episode = 1 if real else self._count, self._episode_of(record, frame)
+            for row, share in zip(hazards.features(frame.situation, actions), shares, strict=True):
+                self._rows.append((row, share, trials, real, episode))
+
+        def take(frame: Frame) -> None:
+            keep(frame, [frame.action], [frame.collided], real=True)
+            eventful = frame.collided or frame.near_miss
+            if rollouts is not None and (eventful or self._rng.random() < QUIET_SHARE):
+                actions = rollouts.candidates(frame.situation, frame.action)
+                keep(
+                    frame,
+                    actions,
+                    rollouts.shares(frame.situation, actions, self._count),
+                    real=False,
+                )
+
+        frames = Frames(domain, take)
+        for entry in whole(record):
+            frames(entry)
+            if len(self._rows) > MOST_EXAMPLES:
+                raise InputError(f"the records give over {MOST_EXAMPLES:,} examples; name fewer")
+
+    def examples(self) -> Examples | None:
+        return Examples._make(map(np.array, zip(*self._rows, strict=True))) if self._rows else None
+
+    def _episode_of(self, record: Record, frame: Frame) -> int:
+        if (key := (record, frame.episode)) not in self._episodes:
+            self._episodes[key] = len(self._episodes)
+            self._on_episode()
+        return self._episodes[key]

@@ -1,0 +1,113 @@
+"""Reads a run's journal as the gate saw it, and says of each tick how the next moments went."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from twinpilot.policies.predictor import hazards_of
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.perception import Perception
+from twinpilot.runtime.types import (
+    REFUSALS,
+    Action,
+    Command,
+    Goal,
+    Mission,
+    Orders,
+    Point,
+    Reset,
+    Setpoint,
+    Situation,
+    State,
+    nanoseconds,
+)
+from twinpilot.runtime.vehicle import STRUCK
+
+
+class Frame(NamedTuple):
+    """What followed `action` within the horizon. A near miss is a proposal that was refused."""
+
+    episode: int
+    situation: Situation
+    action: Action
+    collided: bool
+    near_miss: bool
+
+
+def collided(ending: Ending) -> bool:
+    return ending.crashed or ending.reason == STRUCK
+
+
+class Frames:
+    """A journal listener. A tick whose horizon is cut short by a harmless end has no frame.
+
+    Ticks are taken `hold_s` apart, since those in between say nearly the same.
+    """
+
+    def __init__(self, domain: Domain, take: Callable[[Frame], None]) -> None:
+        self._domain, self._take, hazards = domain, take, hazards_of(domain)
+        self._horizon_ns, self._apart_ns = (
+            nanoseconds(hazards.horizon_s),
+            nanoseconds(hazards.hold_s),
+        )
+        self._period_ns = nanoseconds(domain.period_s)
+        self._open: deque[tuple[int, Frame]] = deque()
+        self._begin()
+
+    def __call__(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, Ending):
+            self._close(math.inf if collided(event) else -math.inf, collided=True)
+        elif entry.stream != "gate":
+            pass
+        elif isinstance(event, Reset):
+            self._begin()
+        elif isinstance(event, Goal):
+            self._goal = event.position
+        elif isinstance(event, Orders):
+            self._mission = event.mission
+        elif isinstance(event, State):
+            self._sense(event, entry.now_ns)
+        elif isinstance(event, Command):
+            self._answer(event, entry.now_ns)
+
+    def _begin(self) -> None:
+        self._seen, self._fresh = Perception(self._domain), False
+        self._setpoint: Setpoint = ()
+        self._goal: Point = ()
+        self._mission: Mission | None = None
+        self._next_ns = self._refused_ns = -math.inf
+        self._open.clear()
+
+    def _sense(self, state: State, now_ns: int) -> None:
+        if self._seen.admits(state.stamp_ns, now_ns):
+            self._close(now_ns - self._horizon_ns + self._period_ns / 2, collided=False)
+            self._fresh = not self._seen.take(state, self._setpoint, now_ns)
+
+    def _answer(self, command: Command, now_ns: int) -> None:
+        if command.reason in REFUSALS:
+            self._refused_ns = now_ns
+        if (
+            self._fresh
+            and now_ns >= self._next_ns
+            and self._domain.actions.contains(command.action)
+        ):
+            self._next_ns = now_ns + self._apart_ns - self._period_ns / 2
+            frame = Frame(command.episode, self._situation(), command.action, False, False)
+            self._open.append((now_ns, frame))
+        self._setpoint, self._fresh = command.setpoint, False
+
+    def _situation(self) -> Situation:
+        """With readings of its own, as the memory writes over its arrays."""
+        readings = {name: array.copy() for name, array in self._seen.readings.items()}
+        setpoint = self._setpoint or self._domain.envelope.holding(readings)
+        return self._domain.confined(Situation(readings, setpoint, self._goal, self._mission))
+
+    def _close(self, until_ns: float, *, collided: bool) -> None:
+        while self._open and self._open[0][0] <= until_ns:
+            at_ns, frame = self._open.popleft()
+            self._take(frame._replace(collided=collided, near_miss=self._refused_ns >= at_ns))
