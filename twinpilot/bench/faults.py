@@ -57,10 +57,10 @@ CAMPAIGNS = (
         "highway",
         ("highway",),
         HIGHWAY,
-        {"sim.config.duration": 20, "planner.proposer": "policy", "pilot.triggers.refresh": 3},
+        {"sim.config.duration": 16, "planner.proposer": "policy", "pilot.triggers.refresh": 3},
         ({},),
-        (3.0, 10.0),
-        5.0,
+        (2.0, 6.0),
+        4.0,
     ),
 )
 
@@ -76,8 +76,8 @@ def run_campaign(campaign: Campaign, options: Options) -> Rows:
     seed = options.seed
     for name in campaign.scenarios:
         task = options.progress.add_task(name, total=len(campaign.cases) * options.episodes)
-        alike = sorted(campaign.cases, key=lambda case: str(case.settings))
-        for settings, cases in groupby(alike, key=lambda case: case.settings):
+        alike = sorted(campaign.cases, key=lambda case: str(_settings(case)))
+        for settings, cases in groupby(alike, key=_settings):
             with closing(_Rig(name, campaign, {**options.overrides, **settings}, seed)) as rig:
                 for case in cases:
                     seen[case.name] += [rig.endure(case) for _ in range(options.episodes)]
@@ -87,6 +87,12 @@ def run_campaign(campaign: Campaign, options: Options) -> Rows:
     inside = [each for case in campaign.cases if case.inside for each in seen[case.name]]
     total = {"table": campaign.name, "fault": "all inside", "inside": True, **_counts(inside)}
     return rows + [total] * bool(inside)
+
+
+def _settings(case: Case) -> Mapping[str, Any]:
+    """The planner would take most of the time, and only steers the policy away from trouble."""
+    alone = {} if case.fault.get("part") == "planner" else {"planner.proposer": "none"}
+    return {**alone, **case.settings}
 
 
 class _Rig:
