@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,57 @@ LARGEST_FILE_BYTES = 32 * 1024
 MOST_VALUES = 4000
 
 
+def _wrong(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _whole_characters(node: yaml.Node, text: str) -> str:
+    """An escape can spell what no file name can hold, or as in JSON a character in two halves."""
+    if "\0" not in text:
+        with suppress(UnicodeError):
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    raise _wrong(node, f"{text!a:.40} has an escape that is no character; use single quotes")
+
+
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases and merges let a small file stand for a huge tree, so it is counted first."""
+        waiting, count = [node], 1
+        while waiting and count <= MOST_VALUES:
+            if not isinstance(each := waiting.pop(), yaml.ScalarNode):
+                pairs = each.value if isinstance(each, yaml.MappingNode) else enumerate(each.value)
+                for key, child in pairs:
+                    if isinstance(key, yaml.CollectionNode):
+                        raise _wrong(key, "a key should be text, and not a list or a mapping")
+                    waiting.append(child)
+                count += len(each.value)
+        if count > MOST_VALUES:
+            problem = f"it holds more than {MOST_VALUES} values, or contains itself"
+            raise yaml.MarkedYAMLError(problem=problem)
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            value = super().construct_object(node, deep)
+            if isinstance(value, int):
+                float(value)  # which most readers will do
+        except (ArithmeticError, LookupError, ValueError):  # PyYAML trusts a value to fit its tag
+            kind = node.tag.rpartition(":")[2]
+            raise _wrong(node, f"{node.value!r:.40} cannot be read as {kind}") from None
+        return _whole_characters(node, value) if isinstance(value, str) else value
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"the key '{key.value}' is given twice; keep one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if key.value in seen:
+                raise _wrong(key, f"the key '{key.value}' is given twice; keep one")
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 # YAML 1.1 reads `1e-3` as text and a bare date as a date; nobody means either.
 _Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
@@ -37,16 +74,16 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 def parse_yaml(text: str, where: str) -> Any:
     try:
         value = yaml.load(text, _Loader)
-        _check_plain(value, where, [MOST_VALUES])
+        _check_plain(value, where)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{where}{line}: {problem}") from None
     except RecursionError:
-        raise InputError(f"{where}: it is nested too deeply, or contains itself") from None
+        raise InputError(f"{where}: it is nested too deeply") from None
     except InputError:
         raise
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{where}: this is not YAML ({str(error).splitlines()[0]})") from None
     return value
 
@@ -56,22 +93,19 @@ def read_yaml(file: Path) -> Any:
     text = read_text(file, LARGEST_FILE_BYTES, too_large)
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # from text copied out of a web page
     # PyYAML refuses a tab before a comment or at the end of a line, which YAML itself allows.
-    text = re.sub(r"[ \t]+(?=#|\r?$)", lambda gap: gap[0].replace("\t", " "), text, flags=re.M)
+    trailing = re.compile(r"(?<![ \t])[ \t]+(?=#|\r?$)", re.MULTILINE)
+    text = trailing.sub(lambda gap: gap[0].replace("\t", " "), text)
     return parse_yaml(re.sub(r"(?<=:)\t+", " ", text), str(file))
 
 
-def _check_plain(value: Any, where: str, budget: list[int]) -> None:
-    """Aliases can make a small file stand for a huge tree, so the values are counted."""
-    budget[0] -= 1
-    if budget[0] < 0:
-        raise InputError(f"{where}: it holds more than {MOST_VALUES} values")
+def _check_plain(value: Any, where: str) -> None:
     if isinstance(value, dict):
         for key, child in value.items():
             if not isinstance(key, str):
                 raise InputError(f"{where}: the key {key} is not text; put it in quotes")
-            _check_plain(child, where, budget)
+            _check_plain(child, where)
     elif isinstance(value, list):
         for child in value:
-            _check_plain(child, where, budget)
+            _check_plain(child, where)
     elif not isinstance(value, str | int | float | None):
         raise InputError(f"{where}: only numbers, text, lists and mappings are allowed")

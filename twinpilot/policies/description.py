@@ -137,11 +137,17 @@ class Samples(_Part):
     outputs: Packed
     resets: tuple[int, ...] = (0,)
 
+    @model_validator(mode="after")
+    def _over_time(self) -> Samples:
+        if not all(each.shape for each in (self.outputs, *self.inputs.values())):
+            raise ValueError("each array should have time as its first axis")
+        return self
+
 
 class Description(_Part):
     format_version: Literal[1] = 1
     domain: str | None = None
-    period_s: float | None = Field(default=None, gt=0)
+    period_s: float | None = Field(default=None, gt=0, le=1e6)
     inputs: tuple[Input, ...] = Field(min_length=1)
     state: tuple[StatePair, ...] = ()
     action: ActionPart = Field(discriminator="kind")
@@ -158,15 +164,17 @@ def read_description(metadata: Mapping[str, str]) -> Description:
         )
     try:
         fields = json.loads(metadata[METADATA_KEY])
-        version = fields.get("format_version") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"it has format version {version} and this twinpilot reads up to "
-                f"{FORMAT_VERSION}; upgrade twinpilot"
-            )
-        return Description.model_validate(fields)
-    except (json.JSONDecodeError, RecursionError):
+        json.dumps(fields, ensure_ascii=False).encode()  # half a surrogate pair cannot be printed
+    except (ValueError, RecursionError):
         raise InputError("its description is not JSON") from None
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {version} and this twinpilot reads up to "
+            f"{FORMAT_VERSION}; upgrade twinpilot"
+        )
+    try:
+        return Description.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))

@@ -123,6 +123,12 @@ class Plans:
         self, course: Course, held: _Held, situation: Situation, now_ns: int
     ) -> Advice | str:
         """The plan's advice for the present, or the reason that it has none."""
+        try:
+            return self._read(course, held, situation, now_ns)
+        except (IndexError, OverflowError):  # a step too short or too large must not cost the tick
+            return "malformed"
+
+    def _read(self, course: Course, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
         age_s = (now_ns - held.since_ns) * 1e-9
         steps = held.steps[max(course.spent(held.steps, situation, age_s), 0) :]
         if self._subgoals:

@@ -1,0 +1,319 @@
+"""For each reader, good inputs and how they are read.
+
+Each function takes a folder and gives `spoil(draw)`. That writes one spoiled input there, and gives
+the function that reads it. Nothing is opened but files: no vehicle's link, and no language model.
+"""
+
+import io
+import json
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import yaml
+from mcap.writer import Writer
+from PIL import Image
+from spoiling import choice, spoiled, spoiled_bytes, spoiled_tree
+
+from twinpilot import Policy
+from twinpilot.assembly.building import build_domain, build_gate, build_pilot, build_simulator
+from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.faults import check_faults
+from twinpilot.assembly.header import header_of
+from twinpilot.assembly.loading import SHIPPED, load_scenario, recorded_scenario
+from twinpilot.assembly.replay import Replay, verify
+from twinpilot.assembly.replay_what_if import what_if
+from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
+from twinpilot.maps import load_map
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.records import encoding
+from twinpilot.records.reader import Record
+from twinpilot.records.report import render_report
+from twinpilot.runtime import wire
+from twinpilot.runtime.engagement import Cause, Mode, ModeChange
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry, Notice
+from twinpilot.runtime.types import (
+    Briefing,
+    Goal,
+    Plan,
+    Proposal,
+    Request,
+    Reset,
+    State,
+    nanoseconds,
+)
+from twinpilot.runtime.vehicle import Incident
+from twinpilot.sim.bullet.barn import load_barn
+from twinpilot.sim.bullet.settings import BulletSettings
+
+ROOT = Path(__file__).parents[2]
+FAULTS = [
+    {"part": "sensors", "kind": "biased", "start": [0.4, 0.5], "duration": 0.1, "amount": 0.1},
+    {"part": "commands", "kind": "delayed", "start": 0.5, "amount": 0.1},
+]
+SHORT_RUNS = {
+    "highway-dense": {"sim.config.duration": 4, "mission.say": "max 100 km/h"},
+    "rover": {
+        "sim.time_limit": 0.6,
+        "faults": FAULTS[1:],
+        "mission.say": "go pad A; avoid crane",
+    },
+    "frozenlake": {},
+}
+OF_REAL_VEHICLES = [ModeChange(Mode.SHADOW, Cause.SHADOW, "a"), Incident("link_lost", "b")]
+
+
+def _yaml(tree):
+    return yaml.safe_dump(tree, sort_keys=False)
+
+
+def _with_every_key(name):
+    scenario = load_scenario(name)
+    tree = scenario.settings.model_dump(mode="json")
+    tree["domain"] |= build_domain(scenario).settings.model_dump(mode="json")
+    if tree["vehicle"]["name"] == "pybullet":
+        tree["sim"] = BulletSettings(**tree["sim"]).model_dump(mode="json")
+    return tree | {"extends": str(name), "faults": FAULTS * scenario.simulated}
+
+
+def _drive(loaded, domain):
+    """Three ticks on the example state, since some values are first used in one."""
+    pilot, gate = build_pilot(loaded, domain, 0), build_gate(loaded, domain)
+    for event in (Reset(0), Goal(0, (5.0, 0.0))):
+        pilot.handle(event, 0)
+        gate.handle(event, 0)
+    for now_ns in (nanoseconds(tick * domain.period_s) for tick in range(3)):
+        state = State(0, now_ns, domain.sensors.example())
+        proposal = pilot.handle(state, now_ns)[0]
+        command = gate.handle(state, now_ns) or gate.handle(proposal, now_ns)
+        assert "Error(" not in command.detail, command.detail  # the two of them catch everything
+        pilot.handle(command, now_ns)
+
+
+def scenario(folder):
+    names = ["highway", "rover", "racecar", "uav", "frozenlake", "px4", "f1tenth"]
+    trees = [*map(_with_every_key, [*names, ROOT / "examples/can/car.yaml"])]
+    file = folder / "scenario.yaml"
+
+    def build(block):
+        loaded = load_scenario(file)
+        loaded.model_dump_json()  # as for the planner's process
+        domain = build_domain(loaded)
+        check_faults(loaded, domain)
+        if block in ("domain", "vehicle", "policy", "pilot", "gate"):
+            _drive(loaded, domain)
+        if loaded.settings.vehicle.name in ("mavlink", "can"):
+            build_vehicle(loaded, vehicle_context(loaded, domain))
+        elif loaded.simulated and block in ("sim", "vehicle"):
+            with closing(build_simulator(loaded, domain)) as simulator:
+                simulator.reset(0)
+
+    def spoil(draw):
+        tree = choice(draw, trees)
+        block = choice(draw, [key for key in tree for _ in range(str(tree[key]).count(",") + 2)])
+        text = spoiled(draw, tree[block], lambda value: _yaml({block: value}))
+        file.write_bytes(_yaml({"extends": tree["extends"]}).encode() * (block != "extends") + text)
+        return lambda: build(block)
+
+    for tree in trees:  # the good ones have to pass, and whatever is compiled is compiled now
+        file.write_text(_yaml(tree))
+        build("domain")
+        build("sim")
+    return spoil
+
+
+def site_map(folder):
+    fields = {"image": "map.img", "resolution": 0.05, "origin": [-1.0, 2.0, 0.0], "negate": 0}
+    fields |= {"occupied_thresh": 0.65, "free_thresh": 0.196, "mode": "scale"}
+    grey, images = Image.fromarray(np.arange(120, dtype=np.uint8).reshape(10, 12) * 2), []
+    for kind, modes in {
+        "PPM": "L RGB I F 1", "PNG": "L RGBA P I;16", "BMP": "L RGB", "JPEG": "L CMYK",
+        "TIFF": "L I F", "GIF": "P",
+    }.items():  # fmt: skip
+        for mode in modes.split():
+            grey.convert(mode).save(image := io.BytesIO(), kind)
+            images.append(image.getvalue())
+
+    def spoil(draw):
+        text, image = _yaml(fields).encode(), choice(draw, images)
+        if choice(draw, [True, False]):
+            text = spoiled(draw, fields, _yaml)
+        else:
+            image = spoiled_bytes(draw, image)
+        (folder / "map.yaml").write_bytes(text)
+        (folder / "map.img").write_bytes(image)
+        return lambda: load_map(folder / "map.yaml", lambda note: None)
+
+    return spoil
+
+
+def barn(folder):
+    world = {"radius": 0.075, "path_length": 11.2, "centres": [[-0.075, 0.075], [1, 2]]}
+    file = folder / "worlds.jsonl"
+
+    def spoil(draw):
+        file.write_bytes(json.dumps(world).encode() + b"\n" + spoiled(draw, world, json.dumps))
+        return lambda: load_barn(file)
+
+    return spoil
+
+
+def policy(folder):
+    samples, file = ROOT / "tests/samples/v1", folder / "policy.onnx"
+    files = [samples / "policy.onnx", samples / "recurrent.onnx", SHIPPED / "frozenlake.onnx"]
+    models = [onnx.load(each) for each in (*files, SHIPPED / "rover.onnx")]
+    descriptions = [json.loads(model.metadata_props[0].value) for model in models]
+    drivers = [load_scenario(n, {"policy": file}) for n in ("highway", "frozenlake", "rover")]
+    domains = {(domain := build_domain(each)).name: (each, domain) for each in drivers}
+
+    def read(description):
+        inputs = {each["name"]: np.zeros(each["shape"]) for each in description["inputs"]}
+        alone = Policy(file)
+        alone.reset()
+        alone.act(inputs)
+        if description.get("domain"):
+            build_pilot(*domains[description["domain"]], 0)
+
+    def spoil(draw):
+        model, description = choice(draw, list(zip(models, descriptions, strict=True)))
+        text = spoiled(draw, description, json.dumps).decode(errors="replace")
+        model.metadata_props[0].value = text
+        onnx.save(model, file)
+        return lambda: read(description)
+
+    for model, description in zip(models, descriptions, strict=True):
+        onnx.save(model, file)
+        read(description)
+    return spoil
+
+
+def _short_runs():
+    for name, settings in SHORT_RUNS.items():
+        cheap = {"planner.proposer": "uniform", "planner.timeout": 300, "mission.model": None}
+        eager = {"pilot.triggers.uncertainty": 0.01}
+        run, entries = Run(load_scenario(name, settings | cheap | eager)), []
+        run_in_process(run, entries.append)
+        assert not any(isinstance(e.event, Briefing) and e.event.refusal for e in entries)
+        entries += [Entry("vehicle", 1, 0, each) for each in OF_REAL_VEHICLES]
+        yield run, entries
+
+
+def _through_the_pipe(file, request):
+    """From a real process, which says what is in the file and then waits."""
+    notices, plan = [], None
+    with closing(PlannerProcess(["cat", str(file), "-"], "", 60, notices.append)) as planner:
+        planner.ask(request)
+        while not any(each.code == "restart" or each.text == "done" for each in notices):
+            plan = planner.poll(0.001) or plan
+    return plan
+
+
+def plan(folder):
+    file, cases = folder / "planner.jsonl", []
+    ready, done = (wire.encode(Notice(*each)) for each in [("ready", ""), ("warning", "done")])
+    for run, entries in _short_runs():
+        pilot = build_pilot(run.scenario, build_domain(run.scenario), 0)
+        heard = {e.number: e for e in reversed(entries) if e.stream == "pilot"}
+        request = next(e.event for e in entries if isinstance(e.event, Request))
+        first = next(e for e in entries if isinstance(e.event, Plan))
+        cases.append((pilot, [heard[number] for number in sorted(heard)], request, first))
+
+    def read(pilot, inputs, request, first):
+        if (spoilt := _through_the_pipe(file, request)) is None:
+            raise wire.WireError("it was not taken for the plan")
+        encoding.encode(replace(first, event=spoilt))  # or it would end the recording
+        for entry in inputs:
+            for output in pilot.handle(spoilt if entry is first else entry.event, entry.now_ns):
+                assert not (isinstance(output, Proposal) and output.fault), output.fault
+
+    def spoil(draw):
+        case = choice(draw, cases)
+        event = choice(draw, [case[-1].event] * 5 + [choice(draw, case[1]).event])
+        line = spoiled(draw, json.loads(wire.encode(event)), json.dumps)
+        file.write_bytes(b"\n".join([ready.encode(), line, done.encode(), b""]))
+        return lambda: read(*case)
+
+    return spoil
+
+
+def _spoiled_entries(draw, entries):
+    entries = list(entries)
+    for _ in range(choice(draw, [1, 2, 4])):
+        kind = choice(draw, list(dict.fromkeys(type(each.event) for each in entries)))
+        at = choice(draw, [i for i, each in enumerate(entries) if type(each.event) is kind])
+        entry, how = entries[at], choice(draw, range(8))
+        if how == 0:
+            entries.insert(choice(draw, range(len(entries))), entries.pop(at))
+        elif how == 1:
+            other = choice(draw, entries)
+            entries[at] = replace(other, event=entry.event)
+        else:
+            plain = [entry.stream, entry.number, entry.now_ns, json.loads(wire.encode(entry.event))]
+            spoilt = spoiled_tree(draw, plain)
+            with suppress(Exception):  # only what a record can hold is of interest
+                changed = wire.entry_from(*spoilt[:3], wire.decode(json.dumps(spoilt[3])))
+                encoding.encode(changed)
+                entries[at] = changed
+    return entries
+
+
+def _mcap(header_text, messages):
+    """Written here, so that the checksums are right for whatever is inside."""
+    writer, channels = Writer(stream := io.BytesIO()), {}
+    writer.start("ros2")
+    writer.add_metadata("twinpilot", {"format_version": "1", "run": header_text})
+    for number, (topic, name, definition, data) in enumerate(messages):
+        if (topic, definition) not in channels:
+            schema = writer.register_schema(name, "ros2msg", definition)
+            channels[topic, definition] = writer.register_channel(topic, "cdr", schema)
+        writer.add_message(channels[topic, definition], number, data, number)
+    writer.finish()
+    return stream.getvalue()
+
+
+def record(folder):
+    file, runs = folder / "run.mcap", [(header_of(run), entries) for run, entries in _short_runs()]
+    names = {encoding.type_name_of(entry) for _, entries in runs for entry in entries}
+    definitions = {name: encoding.definition_of(name).encode() for name in names}
+
+    def message(entry: Entry):
+        name = encoding.type_name_of(entry)
+        return [encoding.topic_of(entry), name, definitions.get(name, b""), encoding.encode(entry)]
+
+    def read(settings):
+        opened = Record(file)
+        with suppress(InputError):
+            domain = build_domain(recorded_scenario(opened.header.get("scenario"), file))
+            render_report(opened, domain, None).encode()
+        replay = Replay(Record(file), settings)
+        json.dumps(what_if(replay, settings) if settings else verify(replay), allow_nan=False)
+
+    def spoil(draw):
+        (header, entries), how = choice(draw, runs), choice(draw, range(8))
+        text = spoiled(draw, header, json.dumps) if how < 2 else json.dumps(header).encode()
+        messages = [*map(message, _spoiled_entries(draw, entries) if how > 3 else entries)]
+        if how == 2:
+            one, part = choice(draw, messages), choice(draw, [2, 3, 3])
+            one[part] = spoiled_bytes(draw, one[part])
+        data = _mcap(text.decode(errors="replace"), messages)
+        file.write_bytes(spoiled_bytes(draw, data) if how == 3 else data)
+        settings = choice(draw, [{}, {"gate.actuation_delay": 0.01}])
+        return lambda: read(settings)
+
+    for header, entries in runs:
+        file.write_bytes(_mcap(json.dumps(header), map(message, entries)))
+        read({})
+    return spoil
+
+
+READERS = {
+    "scenario": scenario,
+    "map": site_map,
+    "barn": barn,
+    "policy": policy,
+    "plan": plan,
+    "record": record,
+}
