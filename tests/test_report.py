@@ -8,14 +8,17 @@ import random
 import re
 import shutil
 import subprocess
+import time
+from contextlib import closing
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 import pytest
 from support import FASTER, KEEP, SLOWER, TESTS, at, events, readings
 
-from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.cli.report import report as report_command
@@ -26,7 +29,15 @@ from twinpilot.records.story import Story
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.journal import Ending, Entry, Injection, JournaledGate, Notice, Result
+from twinpilot.runtime.journal import (
+    Ending,
+    Entry,
+    Injection,
+    JournaledGate,
+    Notice,
+    Result,
+    Scenery,
+)
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -89,10 +100,9 @@ class Drive:
 
 
 def recorded(entries, folder, **settings):
-    outputs = Outputs(Run(load_scenario("highway", settings)), folder)
-    for entry in entries:
-        outputs(entry)
-    outputs.close()
+    with closing(Outputs(Run(load_scenario("highway", settings)), folder)) as outputs:
+        for entry in entries:
+            outputs(entry)
     return Record(folder)
 
 
@@ -331,3 +341,52 @@ def test_text_stays_text_and_a_shadow_is_declared(browsed):
     title, images, shadow = browsed["rest"]
     assert (title, images) == (f"{HOSTILE} · twinpilot report", 0)
     assert shadow.startswith("Shadow mode in 1 of 2 episodes")
+
+
+def repeated(entries, times):
+    """The same drive again and again, as one episode."""
+    entries = list(takewhile(lambda entry: not isinstance(entry.event, Ending), entries))
+    length_ns = entries[-1].now_ns + at(0.05)
+    for lap in range(times):
+        for entry in entries:
+            event, later_ns = entry.event, lap * length_ns
+            if hasattr(event, "stamp_ns"):
+                event = replace(event, stamp_ns=event.stamp_ns + later_ns)
+            if not isinstance(event, Reset | Scenery):
+                yield replace(entry, now_ns=entry.now_ns + later_ns, event=event)
+
+
+@pytest.mark.slow
+def test_a_long_episode_with_thousands_of_incidents_stays_usable(chromium, tmp_path):
+    """`pytest -m slow -s` shows the times."""
+    faults = [{"part": "policy", "kind": "nan", "start": s, "duration": 0.1} for s in range(1, 20)]
+    settings = {"sim.time_limit": 20, "planner.timeout": 120, "faults": faults}
+    entries, run = [], Run(load_scenario("rover", settings), seed=1_000_000)
+    run_in_process(run, entries.append)
+    script = """
+      found.ms = {load: performance.now()};
+      const timed = (name, act) => {
+        const began = performance.now();
+        for (let i = 1; i <= 20; i++) {
+          act(i);
+          for (const id of ["world", "timeline"]) byId(id).getContext("2d").getImageData(0, 0, 1, 1);
+        }
+        found.ms[name] = (performance.now() - began) / 20;
+      };
+      timed("incident", () => stepIncident(17));
+      timed("frame", (i) => seek(duration() / 2 + i / 20));
+      timed("zoom", (i) => KEYS.get(i % 2 ? "+" : "-")());
+      Object.assign(found, {frames: frames.length, incidents: listed.length, nodes: document.all.length});
+    """  # noqa: E501
+    for times in (10, 100):
+        with closing(Outputs(run, tmp_path / str(times))) as outputs:
+            for entry in repeated(entries, times):
+                outputs(entry)
+        began_s = time.process_time()
+        page = report.render_report(Record(outputs.record), build_domain(run.scenario), None)
+        took_s = time.process_time() - began_s
+        found = found_by(script, page, chromium, tmp_path)
+        print(f"{took_s:.1f} s of CPU, {len(page) / 1e6:.1f} MB, {found}")
+        assert found["frames"] == times * len(events(entries, "vehicle", Result))
+        assert found["incidents"] > 20 * times
+        assert found["nodes"] < 1000

@@ -150,7 +150,7 @@ class _Episode:
         active: dict[str, Spell] = {}
         for now_ns, event in self._timeline:
             if isinstance(event, Injection):
-                name, time_s = captions.fault_name(event), self._seconds(now_ns)
+                name, time_s = captions.fault_name(event), max(self._seconds(now_ns), 0)
                 if event.active and name not in active:
                     active[name] = Spell("injected fault", name, time_s, max(end_s, time_s), 1)
                     spells.append(active[name])
