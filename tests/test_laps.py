@@ -11,9 +11,6 @@ import pytest
 import yaml
 from PIL import Image
 from support import ROOT, flags
-from typer.testing import CliRunner
-
-from twinpilot.cli.app import app
 
 pytest.importorskip("stable_baselines3")
 pytest.importorskip("pybullet")
@@ -34,13 +31,6 @@ def arguments(command, folder):
     return [word.replace("runs/laps", str(folder)) for word in words]
 
 
-def run_json(*words):
-    """In this process, since starting torch and numba anew would take most of the time."""
-    done = CliRunner().invoke(app, [*words, "--json"], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return json.loads(done.stdout)
-
-
 def write_ring(path):
     radius_m = np.hypot(*np.mgrid[-90:90, -90:90]) * CELL_M
     free = (radius_m > INFIELD_M) & (radius_m < OUTER_WALL_M)
@@ -49,18 +39,18 @@ def write_ring(path):
     path.write_text(json.dumps(about | {"occupied_thresh": 0.65, "free_thresh": 0.196}))
 
 
-def test_the_gate_keeps_the_tutorials_untrained_policy_off_the_walls(tmp_path, monkeypatch):
+def test_the_gate_keeps_the_tutorials_untrained_policy_off_the_walls(here, tmp_path, monkeypatch):
     train, bring_in, gated, ungated = (arguments(block, tmp_path) for block in blocks("sh"))
     write_ring(tmp_path / "columbia.yaml")
     monkeypatch.setattr(sys, "argv", [*train, "--steps", "1"])
     runpy.run_path(train[0], run_name="__main__")
 
-    imported = run_json(*bring_in)
+    imported = here.json(*bring_in)
     assert imported["parity"]["difference"] < 1e-4
     assert imported["description"]["inputs"][0]["shape"] == [109]
 
-    assert run_json(*ungated, *BRIEFLY)["endings"] == {"collision": 1}
-    summary = run_json(*gated, *BRIEFLY)
+    assert here.json(*ungated, *BRIEFLY)["endings"] == {"collision": 1}
+    summary = here.json(*gated, *BRIEFLY)
     assert summary["endings"] == {"timeout": 1}
     assert summary["gate_overrides"] > 0
     assert summary["backups"] == 0

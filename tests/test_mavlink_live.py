@@ -9,7 +9,7 @@ import psutil
 import pytest
 from peers.autopilot import Peer
 from peers.autopilot_links import Udp
-from support import TWINPILOT, environment, events, flags, is_alive, twinpilot, wait_until
+from support import TWINPILOT, environment, events, flags, is_alive, wait_until
 
 from twinpilot.records.reader import Record
 from twinpilot.runtime.engagement import ModeChange
@@ -82,7 +82,7 @@ def causes(folder):
     return [each.cause for each in events(Record(folder).entries(), "vehicle", ModeChange)]
 
 
-def test_typed_commands_fly_it_and_sigterm_stops_it(tmp_path):
+def test_typed_commands_fly_it_and_sigterm_stops_it(here, tmp_path):
     with flight(tmp_path) as run:
         run.until(lambda: run.shows("standby. Type") and run.shows("connected: PX4"))
         assert (run.peer.heard, run.peer.commands) == ([], [])
@@ -91,7 +91,7 @@ def test_typed_commands_fly_it_and_sigterm_stops_it(tmp_path):
         run.typing("goal 15 0")()
         run.end_while_moving(signal.SIGTERM)
     assert causes(tmp_path)[-1] == "shutdown"
-    report = twinpilot("report", tmp_path)
+    report = here("report", tmp_path)
     assert (report.returncode, len(list(tmp_path.glob("*.html")))) == (0, 1), report.stderr
 
 

@@ -121,14 +121,14 @@ def running(*arguments, **settings):
             process.communicate()
 
 
-def test_the_whole_loop_runs_as_nodes(gguf_file, tmp_path):
+def test_the_whole_loop_runs_as_nodes(here, gguf_file, tmp_path):
     settings = {"sim.config.duration": 6, "pilot.triggers.uncertainty": 0}
     summary = run_json(
         "run", "highway", "--ros", "--episodes", 2, "--record", tmp_path, *flags(settings)
     )
     assert (summary["episodes"], summary["ticks"], summary["proposer"]) == (2, 12, "lm")
     assert summary["plans_committed"] > 0
-    assert twinpilot("report", tmp_path).returncode == 0
+    assert here("report", tmp_path).returncode == 0
 
 
 def test_the_public_interface_and_ctrl_c(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, environment, flags, run_json
 
 from twinpilot import testing
+from twinpilot.assembly.loading import load_scenario
 from twinpilot.domains import highway
 from twinpilot.plugin import Computed, Plan, Prior, Suggestion
 
@@ -23,8 +24,15 @@ def test_shipped_domains_and_vehicles_conform(scenario):
     testing.check_vehicle(scenario)
 
 
+@pytest.fixture(scope="module")
+def dense_drive():
+    """Each check would drive this for itself, the same for every proposer."""
+    return testing._random_drive(load_scenario("highway-dense"))
+
+
 @pytest.mark.parametrize("proposer", ["uniform", "policy", "lm"])
-def test_the_shipped_planner_and_proposers_conform(proposer, request):
+def test_the_shipped_planner_and_proposers_conform(proposer, dense_drive, request, monkeypatch):
+    monkeypatch.setattr(testing, "_random_drive", lambda _: dense_drive)
     if proposer == "lm":
         request.getfixturevalue("gguf_file")
     testing.check_proposer("highway-dense", {"planner.proposer": proposer})

@@ -48,6 +48,7 @@ class Mutant:
     scope: tuple[str, ...]  # the class and function that it is in, if any
     lines: range
     code: ast.stmt  # that function or assignment, changed
+    source: str
 
     def apply(self) -> None:
         """In memory. A function is changed in place, so that whoever imported it is affected."""
@@ -57,10 +58,10 @@ class Mutant:
             self.code.decorator_list = []
             exec(self._compiled([self.code]), vars(module), made)
             live, changed = reduce(getattr, self.scope, module), made[self.code.name]
-            live = getattr(live, "fget", live)
+            live = getattr(live, "fget", getattr(live, "__func__", live))  # if it is decorated
             live.__code__, live.__defaults__ = changed.__code__, changed.__defaults__
             return
-        assignments = filter(_assigns, ast.parse(self.path.read_text()).body)
+        assignments = filter(_assigns, ast.parse(self.source).body)
         later = [each for each in assignments if each.lineno > self.code.lineno]
         exec(self._compiled([self.code, *later]), vars(module))
 
@@ -69,9 +70,9 @@ class Mutant:
         return compile(tree, "<mutant>", "exec", __future__.annotations.compiler_flag)
 
 
-def mutants_of(path: Path) -> Iterator[Mutant]:
+def mutants_of(path: Path, source: str) -> Iterator[Mutant]:
     seen: Counter[str] = Counter()
-    for scope, unit in _units(ast.parse(path.read_text()).body):
+    for scope, unit in _units(ast.parse(source).body):
         for ancestry in _walk([unit]):
             node = ancestry[-1]
             statement = next(each for each in reversed(ancestry) if isinstance(each, ast.stmt))
@@ -85,7 +86,7 @@ def mutants_of(path: Path) -> Iterator[Mutant]:
                 lines = range(statement.lineno, node.end_lineno + 1)
                 if isinstance(statement, ast.FunctionDef):  # a default value
                     lines = range(statement.lineno, statement.end_lineno + 1)
-                yield Mutant(name, path, scope, lines, _with(unit, node, wrong))
+                yield Mutant(name, path, scope, lines, _with(unit, node, wrong), source)
 
 
 def _assigns(statement: ast.stmt) -> bool:

@@ -52,6 +52,7 @@ class Campaign:
         self._wanted = wanted or [""]
         self._tests: list[pytest.Item] = []
         self._cost_s: list[float] = []
+        self._sources: dict[Path, str] = {}
         self._reaching: dict[Path, dict[int, set[int]]] = {}
         self._killers: list[int] = []  # the latest last
         self.succeeded = False
@@ -84,6 +85,9 @@ class Campaign:
         """Run each test unchanged, to learn its cost and the lines that it reaches."""
         meter = coverage.Coverage(data_file=None, branch=False)
         meter.set_option("run:core", "ctrace")  # the only one that is sure to tell tests apart
+        # Read now, so that they match what was imported even if someone goes on editing.
+        for pattern in meter.get_option("run:include"):
+            self._sources |= {path: path.read_text() for path in sorted(Path().glob(pattern))}
         with meter.collect():
             for index, test in enumerate(self._tests):
                 meter.switch_context(str(index))
@@ -91,15 +95,14 @@ class Campaign:
                 if not passes(test):
                     return False
                 self._cost_s.append(time.process_time() - began_s)
-        for pattern in meter.get_option("run:include"):
-            for path in sorted(Path().glob(pattern)):
-                contexts = meter.get_data().contexts_by_lineno(str(path.resolve()))
-                self._reaching[path] = {line: set(map(int, by)) for line, by in contexts.items()}
+        for path in self._sources:
+            contexts = meter.get_data().contexts_by_lineno(str(path.resolve()))
+            self._reaching[path] = {line: set(map(int, by)) for line, by in contexts.items()}
         return True
 
     def _try_all(self) -> Iterator[tuple[str, bool]]:
-        for path in self._reaching:
-            mutants = [each for each in mutants_of(path) if self._is_wanted(each.name)]
+        for path, source in self._sources.items():
+            mutants = [each for each in mutants_of(path, source) if self._is_wanted(each.name)]
             if mutants:
                 print(f"{len(mutants):4} in {path}", flush=True)
             for mutant in mutants:
@@ -126,9 +129,8 @@ class Campaign:
         try:
             mutant.apply()
         except Exception:
-            if mutant.scope:  # only an assignment runs as it is applied, so this is our own fault
-                os._exit(0)
-            os._exit(1)
+            # A changed assignment may well raise. A function that cannot be changed was not tested.
+            os._exit(0 if mutant.scope else 1)
         for running.value in self._tests_for(mutant):
             # In CPU time, so that a busy machine kills no mutant. The signal ends the process.
             signal.setitimer(signal.ITIMER_PROF, 1 + 10 * self._cost_s[running.value])

@@ -103,6 +103,12 @@ def test_a_negative_stamp_names_no_state(domain):
     assert gate.handle(proposal((3.0,), stamp=-1), 0) is None
 
 
+def test_a_proposal_for_a_state_that_was_lost_is_judged_on_the_first_to_come(domain):
+    gate = new_gate(domain)
+    gate.handle(State(0, 5, seen()), 0)
+    assert gate.handle(proposal((3.0,), stamp=0), 0).stamp_ns == 5
+
+
 def test_an_early_proposal_is_used_once(domain):
     gate = new_gate(domain)
     gate.handle(proposal((3.0,), stamp=2), 0)

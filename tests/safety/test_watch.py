@@ -22,9 +22,9 @@ def state(seconds, pose=ZERO, velocity=ZERO, sent=(), scan=OPEN, vertical=UNSENS
     return {name: np.array(each, float) for name, each in values.items()}, tuple(sent), seconds
 
 
-def doubts(*states, body="uav"):
-    """Of all but the first, which is always believed. The patience is half a second."""
-    watch = navigation.build({"body": body, "stuck_after": 0.5}).watch()
+def doubts(*states, body="uav", patience_s=0.5):
+    """Of all but the first, which is always believed."""
+    watch = navigation.build({"body": body, "stuck_after": patience_s}).watch()
     first, *others = [watch.doubt(readings, sent, 8 + s) for readings, sent, s in states]
     assert first == ""
     return others
@@ -69,9 +69,9 @@ def test_a_body_that_is_told_to_go_and_cannot_shows_some_life(alive):
     assert doubts(state(0, scan=ROUND), urged) != [POSE]
 
 
-@pytest.mark.parametrize(("pose", "doubt"), [(ZERO, POSE), (LEFT / 100, "")])
-def test_the_scan_is_held_against_the_one_from_when_the_pose_last_changed(pose, doubt):
-    drifting = state(0.1, pose, scan=ROUND + 0.04), state(0.2, pose, sent=AHEAD, scan=ROUND + 0.08)
+@pytest.mark.parametrize(("sent", "doubt"), [(AHEAD, POSE), (ZERO, "")])
+def test_the_scan_is_held_against_the_last_one_before_it_was_told_to_go(sent, doubt):
+    drifting = state(0.1, sent=sent, scan=ROUND + 0.04), state(0.2, sent=AHEAD, scan=ROUND + 0.08)
     assert doubts(state(0, scan=ROUND), *drifting) == ["", doubt]
 
 
@@ -183,6 +183,21 @@ def test_a_jagged_scan_that_disagrees_with_the_last_is_garbage_for_a_while():
 
 
 def test_a_jagged_scan_that_agrees_with_the_last_is_sound():
-    states = [state(s, scan=scan) for s, scan in [(0, ROUND), (0.1, ROUND * 2), (0.2, JAGGED)]]
-    assert doubts(*states, state(1, scan=JAGGED + 0.01))[-1] == ""
-    assert doubts(state(0, scan=JAGGED), state(0.1, scan=JAGGED + 0.01)) == [""]
+    rough = 2 * ROUND + (JAGGED - 1.5) / 2
+    states = [state(s, scan=scan) for s, scan in [(0, ROUND), (0.1, 2 * ROUND), (0.2, rough)]]
+    assert doubts(*states) == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("odd", "began_s", "share"),
+    [
+        ({"pose": AHEAD}, 0.125, 0.4),
+        ({"pose": AHEAD * 0.02, "sent": AHEAD}, 0, 0.6),
+        ({"scan": JAGGED}, 0.125, 0.8),
+    ],
+)
+def test_a_doubt_that_passes_lasts_for_its_share_of_the_patience(odd, began_s, share):
+    ends_s = began_s + share * 0.625
+    states = [state(s, **odd) for s in (0.125, ends_s - 1e-6, ends_s)]
+    found = doubts(state(0, scan=ROUND), *states, patience_s=0.625)
+    assert list(map(bool, found)) == [True, True, False]
