@@ -1,6 +1,7 @@
 // The list of incidents. Each is a link to its moment.
 
 const INCIDENTS_A_PAGE = 100;
+const MOST_FRAMES_ROUND_AN_INCIDENT = 1200; // the timeline zooms in so far
 
 const wantedKinds = new Set(); // none stands for all
 let listed = [];
@@ -64,6 +65,8 @@ function visit(incident) {
   choose(incident);
   if (incident.episode == null) return;
   goTo(incident.episode, incident.t);
+  const shown = (frames.length * span.length) / duration();
+  if (shown > MOST_FRAMES_ROUND_AN_INCIDENT) zoomBy(MOST_FRAMES_ROUND_AN_INCIDENT / shown)();
   if (byId("player").getBoundingClientRect().top > window.innerHeight / 2) byId("player").scrollIntoView();
 }
 

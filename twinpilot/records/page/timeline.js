@@ -12,10 +12,10 @@ let rows = [];
 let span = { from: 0, length: 1 }; // the part of the episode that is shown
 const backing = document.createElement("canvas"); // all but the cursor and its figures
 let backed = "";
+let plotPx = 1;
 
-const plotWidth = () => byId("timeline").clientWidth - LABEL_PX - MARGIN_PX;
-const toX = (t) => LABEL_PX + ((t - span.from) / span.length) * plotWidth();
-const toTime = (x) => span.from + ((x - LABEL_PX) / plotWidth()) * span.length;
+const toX = (t) => LABEL_PX + ((t - span.from) / span.length) * plotPx;
+const toTime = (x) => span.from + ((x - LABEL_PX) / plotPx) * span.length;
 const figure = (value) => `${+value.toPrecision(3)}`;
 const inSpan = (items, timeOf) =>
   items.slice(Math.max(lastAt(items, span.from, timeOf), 0), lastAt(items, span.from + span.length, timeOf) + 2);
@@ -63,12 +63,13 @@ function zoom(factor) {
 }
 
 function paintControl(context, row, top) {
-  const shown = inSpan(frames);
+  const all = inSpan(frames);
+  const roomy = plotPx / all.length > 8; // for a gap between ticks
+  const shown = all.filter((frame, i) => roomy || frame.source !== all[i - 1]?.source || i === all.length - 1);
   shown.forEach((frame, i) => {
     const width = shown[i + 1] ? toX(shown[i + 1].t) - toX(frame.t) : MARGIN_PX;
     context.fillStyle = COLOURS[frame.source];
-    // With a gap between ticks, if there is room for one.
-    context.fillRect(toX(frame.t), top, width > 8 ? width - 1 : width + 0.5, row.height - 3);
+    context.fillRect(toX(frame.t), top, roomy && width > 2 ? width - 1 : width + 0.5, row.height - 3);
   });
 }
 
@@ -110,27 +111,28 @@ function paintTrace(context, { lines, limit, colour = INK, height }, top) {
   const high = limited ? Math.max(peak, limit) : peak;
   const toY = (value) => top + height - 6 - ((value - low) / (high - low || 1)) * (height - 10);
   context.fillStyle = "#f4f5f7";
-  context.fillRect(LABEL_PX, top + 1, plotWidth() + MARGIN_PX, height - 3);
+  context.fillRect(LABEL_PX, top + 1, plotPx + MARGIN_PX, height - 3);
   Object.assign(context, { strokeStyle: colour, lineWidth: 1.3, lineJoin: "round", lineCap: "round" });
   for (const points of shown) strokeLine(context, points, toY);
   if (limited) {
     Object.assign(context, { strokeStyle: QUIET, lineWidth: 0.8 });
     context.setLineDash([3, 4]);
-    stroke(context, [[LABEL_PX, toY(limit)], [LABEL_PX + plotWidth(), toY(limit)]]);
+    stroke(context, [[LABEL_PX, toY(limit)], [LABEL_PX + plotPx, toY(limit)]]);
   }
   return `max ${figure(peak)}`;
 }
 
 function paintAxis(context, top) {
-  const stride = roundUp((span.length / plotWidth()) * 70);
+  const stride = roundUp((span.length / plotPx) * 70);
   context.textAlign = "center";
-  for (let i = Math.ceil(span.from / stride); toX(i * stride) < LABEL_PX + plotWidth() - 14; i++) {
+  for (let i = Math.ceil(span.from / stride); toX(i * stride) < LABEL_PX + plotPx - 14; i++) {
     context.fillRect(toX(i * stride), top - 2, 1, 4);
     context.fillText(`${+(i * stride).toPrecision(8)} s`, toX(i * stride), top + 14);
   }
 }
 
 function paintBacking({ clientWidth, clientHeight }) {
+  plotPx = clientWidth - LABEL_PX - MARGIN_PX;
   const context = blankContext(backing, clientWidth, clientHeight);
   let top = 0;
   for (const row of rows) {
@@ -146,7 +148,7 @@ function paintBacking({ clientWidth, clientHeight }) {
     if (range) context.fillText(range, LABEL_PX - 6, top + 28, LABEL_PX / 2);
     top += row.height;
   }
-  if (plotWidth() > 0) paintAxis(context, top);
+  if (plotPx > 0) paintAxis(context, top);
 }
 
 function drawTimeline() {

@@ -122,12 +122,13 @@ function drawPlans(context) {
 
 function drawPath(context, index) {
   context.save();
-  context.lineCap = "round";
-  for (let i = Math.max(index - PATH_FRAMES, 0); i < Math.min(index + PATH_FRAMES, frames.length - 1); i++) {
-    if (!places[i] || !places[i + 1]) continue;
-    context.strokeStyle = COLOURS[frames[i].source];
-    context.lineWidth = (i < index ? PATH_PX : PATH_PX / 2) * pixelM;
-    stroke(context, [places[i], places[i + 1]]);
+  Object.assign(context, { lineCap: "round", lineJoin: "round" });
+  const last = Math.min(index + PATH_FRAMES, frames.length - 1);
+  for (let from = Math.max(index - PATH_FRAMES, 0), to = from + 1; from < last; from = to++) {
+    while (to < last && to !== index && frames[to].source === frames[from].source) to++;
+    context.strokeStyle = COLOURS[frames[from].source];
+    context.lineWidth = (from < index ? PATH_PX : PATH_PX / 2) * pixelM;
+    stroke(context, places.slice(from, to + 1).filter(Boolean));
   }
   context.restore();
 }
