@@ -89,9 +89,12 @@ class Frames:
     def _with_unseen(self, frames: list[Frame], timeline: Timeline) -> list[Frame]:
         """Add the ticks that only the simulator knows of, and mark those that had no command."""
         more = []
+        # With no gate to tie the clocks together, a late state may be far from its result.
+        silent = {f.tick.state.stamp_ns: f for f in frames if f.tick and not f.command}
         for now_ns, result in timeline:
             if isinstance(result, Result):
-                if (frame := self._near(frames, now_ns)) is None:
+                frame = self._near(frames, now_ns) or silent.pop(result.stamp_ns, None)
+                if frame is None:
                     frame = Frame(now_ns, {"source": "none", "why": captions.NO_STATE})
                     more.append(frame)
                 if frame.command and not (result.commanded or frame.missed):
