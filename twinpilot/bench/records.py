@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import os
+import re
 import tempfile
 import time
 from collections import Counter
@@ -74,7 +74,7 @@ def soak(options: Options) -> Rows:
             for tick in options.progress.track(range(ticks), description="soaking"):
                 feeder.tick(laps)
                 if tick >= WARM_UP * ticks and tick % 100 == 0:
-                    memory_mb.append(_resident_mb())
+                    memory_mb.append(_own_memory_mb())
         record = Record(Path(folder))
         for entry in record.entries():
             read.noting(entry)
@@ -157,9 +157,10 @@ class _Digest:
         return entry
 
 
-def _resident_mb() -> float:
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+def _own_memory_mb() -> float:
+    """Without the libraries' pages, which the kernel may drop, and so hide a leak."""
+    status = Path("/proc/self/status").read_text()
+    return sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+) kB", status))) * 1024 / 1e6
 
 
 def _recorded(run: Run, folder: Path) -> Record:
