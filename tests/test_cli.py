@@ -6,6 +6,7 @@ import psutil
 import pytest
 from support import TWINPILOT, events, flags, is_alive, run_json, twinpilot, wait_until
 
+from twinpilot import InputError
 from twinpilot.records.reader import Record
 from twinpilot.runtime.types import Command, State
 
@@ -92,13 +93,20 @@ def test_the_installed_command_gives_one_line_too():
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
 
 
+def commands_in(folder):
+    try:
+        return events(Record(folder).entries(), "gate", Command)
+    except InputError:  # the record has not begun
+        return []
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_keeps_the_record_and_leaves_no_process(tmp_path, stop):
     arguments = ["run", "highway", "--episodes", "9999", "--json", "--record", tmp_path]
     command = [TWINPILOT, *arguments, *flags({"planner.proposer": "uniform"})]
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
-            wait_until(lambda: sum(f.stat().st_size for f in tmp_path.iterdir()) > 50_000, "ticks")
+            wait_until(lambda: len(commands_in(tmp_path)) > 2, "ticks")
             (planner,) = process.children()
             process.send_signal(stop)
             out, err = process.communicate(timeout=120)

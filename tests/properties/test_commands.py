@@ -40,6 +40,9 @@ numbers = st.integers(-1, 5).map(float) | st.floats(-40, 40) | st.floats()
 vectors = st.lists(numbers, max_size=5).map(tuple)
 # Which reading, and new values for its start, or for the whole of it, or None to leave it out.
 damage = st.tuples(st.integers(0, 5), st.booleans(), vectors | st.none())
+# Readings that are odd and yet pass for valid get farthest into the gate.
+odd = st.tuples(*[st.sampled_from([2.0, -30.0, 0.0, 45.0])] * 4)
+harms = st.lists(damage, max_size=2) | st.tuples(st.tuples(st.integers(0, 5), st.just(False), odd))
 others = st.one_of(
     st.sampled_from([Timer(), Halt(0), Reset(0), Reset(1), Shutdown()]),
     st.builds(Goal, st.just(0), vectors),
@@ -50,7 +53,7 @@ gaps_s = st.sampled_from([0.05, 0.05, 0.05, 0, 0.2, 1, 300, -0.05, -300])
 ticks = st.tuples(
     gaps_s,
     gaps_s,
-    st.lists(damage, max_size=2),
+    harms,
     st.tuples(numbers, numbers, numbers, numbers),
     st.lists(others, max_size=1),
     st.permutations(range(3)),
@@ -70,7 +73,7 @@ def damaged(readings, harms):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", DOMAINS)
-@examples(40)
+@examples(60)
 @given(st.booleans(), st.lists(ticks, min_size=3, max_size=8))
 def test_a_command_is_finite_and_within_limits(name, enabled, ticks):
     module, block, within_limits = DOMAINS[name]
