@@ -7,6 +7,7 @@ from support import at, write_policy
 
 from twinpilot.assembly.building import build_domain, build_pilot
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.maps import load_map
 from twinpilot.policies.description import Packed, read_description
 from twinpilot.policies.policy import Policy
 from twinpilot.runtime.errors import InputError
@@ -47,6 +48,14 @@ def test_a_long_run_of_one_character_is_read(tmp_path, value):
     """A pattern that backtracks takes many seconds over these."""
     (tmp_path / "long.yaml").write_text(f"a: {value}")
     assert read_yaml(tmp_path / "long.yaml") == {"a": value.strip()}
+
+
+def test_a_map_whose_scale_would_overflow_is_refused(tmp_path):
+    fields = {"image": "map.pgm", "resolution": 1, "origin": [0, 0, 0], "negate": 0}
+    fields |= {"mode": "scale", "free_thresh": -1e308, "occupied_thresh": 0.65}
+    (tmp_path / "map.yaml").write_text(json.dumps(fields))
+    with pytest.raises(InputError, match="free_thresh: should be from 0 to 1"):
+        load_map(tmp_path / "map.yaml", print)
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,10 @@ def _cell_of_grey(path: Path, fields: dict[str, Any]) -> NDArray[np.int8]:
     occupancy = grey / 255 if negated else 1 - grey / 255
     cells = np.full(256, float(UNKNOWN))
     if mode == "scale" and occupied > free:
-        cells = np.floor(100 * (occupancy - free) / (occupied - free) + 0.5)
+        if free < 0 or occupied > 1:
+            key = "free_thresh" if free < 0 else "occupied_thresh"
+            raise _wrong(path, key, "should be from 0 to 1 in the mode scale")
+        cells = np.floor(100 * (occupancy.clip(free, occupied) - free) / (occupied - free) + 0.5)
     cells[occupancy >= occupied] = OCCUPIED
     cells[occupancy <= free] = FREE
     return cells.astype(np.int8)
