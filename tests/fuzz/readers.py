@@ -33,7 +33,6 @@ from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
 from twinpilot.runtime import wire
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
-from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Notice
 from twinpilot.runtime.types import (
     Briefing,
@@ -285,9 +284,8 @@ def record(folder):
 
     def read(settings):
         opened = Record(file)
-        with suppress(InputError):
-            domain = build_domain(recorded_scenario(opened.header.get("scenario"), file))
-            render_report(opened, domain, None).encode()
+        domain = build_domain(recorded_scenario(opened.header.get("scenario"), file))
+        render_report(opened, domain, None).encode()
         replay = Replay(Record(file), settings)
         json.dumps(what_if(replay, settings) if settings else verify(replay), allow_nan=False)
 
