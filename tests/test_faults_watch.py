@@ -95,7 +95,8 @@ def test_a_body_that_cannot_follow_its_setpoint_is_no_fault():
     still = room.readings()
     noisy = [still | {"scan": still["scan"] + rng.normal(0, 0.01, 720)} for _ in range(30)]
     assert not any(verdicts(room.domain, saturated))
-    assert not any(verdicts(room.domain, [(sensed, (1.0, 0.0)) for sensed in noisy]))
+    parked = [(Room(things=[wall(3)]).readings(), (0.0, 0.0)), (noisy[0], (0.0, 0.0))]
+    assert not any(verdicts(room.domain, parked + [(sensed, (1.0, 0.0)) for sensed in noisy]))
 
 
 def test_garbage_is_never_remembered():

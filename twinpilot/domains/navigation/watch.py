@@ -40,12 +40,13 @@ class NavigationWatch:
     def __init__(self, body: Body, scan: ScanSettings, patience_s: float) -> None:
         self.patience_s, self._body, self._scans = patience_s, body, ScanWatch(scan)
         self._nonsense: _Nonsense | None = None
+        self._urged = False
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
         now = Sample.of(readings, stamp_s)
         if self._nonsense is None:
             self._nonsense, doubt = _Nonsense(now, self._scans, self.patience_s), ""
-            self._posed = self._ranged = now  # where the pose, and the vertical ranges, were new
+            self._ranged = now  # the sample in which the vertical ranges were new
         else:
             stuck = self._stuck(now, self._wanted(setpoint))
             doubt = self._nonsense.found_in(now) or stuck
@@ -66,8 +67,8 @@ class NavigationWatch:
         return next(filter(stuck.get, stuck), "")
 
     def _believe(self, now: Sample) -> None:
-        if not _same(now.pose, self._posed.pose):
-            self._posed = now
+        if not self._urged:
+            self._unurged = now
         if now.vertical != self._ranged.vertical:
             self._ranged = now
         self._scans.believe(now)
@@ -94,7 +95,7 @@ class NavigationWatch:
         # Wheel odometry at rest repeats, and a body may be told to go and be unable to.
         self._urged |= max(abs(wanted[0]), abs(wanted[1]), wanted[2], abs(wanted[3])) > FOLLOWS
         frozen = whole and self._urged and _same(now.velocity, self._believed.velocity)
-        return frozen and not shows_rest(self._posed, now)
+        return frozen and not shows_rest(self._unurged, now)
 
     def _velocity_is_stuck(self, now: Sample, wanted: Drive) -> bool:
         then = self._believed
