@@ -38,6 +38,7 @@ from twinpilot.runtime.types import Command, Goal, Plan, Proposal, Reset, State,
 SIMULATED = ("highway", "highway-dense", "frozenlake", "uav", "racecar", "rover")
 USUAL_EPISODES = {"highway": 3, "rover": 2}  # what is timed against ten times as many
 MOST_EPISODES = 3
+ROUNDS = 2
 SOAK_TICKS_PER_EPISODE = 5000  # of `--episodes`, so the default gives a million
 WARM_UP = 0.1
 _FED = {"pilot": (Reset, Goal, State, Plan), "vehicle": (Scenery, Result, Ending)}
@@ -173,14 +174,12 @@ def _scaling(name: str, options: Options, folder: Path) -> dict[str, float]:
     """Loading is left out, which would flatter the ratios."""
     cheap = {"planner.proposer": "uniform"}  # it is only the reading that is timed
     scenario = load_scenario(name, cheap | options.overrides, "--set")
-    costs = []
-    for episodes in (USUAL_EPISODES[name], 10 * USUAL_EPISODES[name]):
-        record = _recorded(Run(scenario, episodes, options.seed), folder)
-        replay = Replay(record)
-        report = partial(render_report, record, replay.parts.domain, None)
-        commands = verify(replay)["commands"]
-        costs.append((commands, _cpu_s(report), _cpu_s(partial(verify, replay))))
-    (usual, report_s, replay_s), (long, long_report_s, long_replay_s) = costs
+    counts = USUAL_EPISODES[name], 10 * USUAL_EPISODES[name]
+    replays = [Replay(_recorded(Run(scenario, count, options.seed), folder)) for count in counts]
+    usual, long = (verify(each)["commands"] for each in replays)
+    reports = [partial(render_report, each.record, each.parts.domain, None) for each in replays]
+    report_s, long_report_s = _cpu_s(*reports)
+    replay_s, long_replay_s = _cpu_s(*(partial(verify, each) for each in replays))
     return {
         "usual_commands": usual,
         "usual_report_s": report_s,
@@ -191,11 +190,11 @@ def _scaling(name: str, options: Options, folder: Path) -> dict[str, float]:
     }
 
 
-def _cpu_s(work: Callable[[], object]) -> float:
-    """The best of three."""
-    costs_s = []
-    for _ in range(3):
+def _cpu_s(short: Callable[[], object], long: Callable[[], object]) -> tuple[float, float]:
+    """In turns that take about as long, since a shared machine's speed drifts."""
+    totals_s = [0.0, 0.0]
+    for turn in ([0] * 10 + [1]) * ROUNDS:
         started_s = time.process_time()
-        work()
-        costs_s.append(time.process_time() - started_s)
-    return min(costs_s)
+        (short, long)[turn]()
+        totals_s[turn] += time.process_time() - started_s
+    return totals_s[0] / (10 * ROUNDS), totals_s[1] / ROUNDS
