@@ -14,7 +14,7 @@ class Perception:
 
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
-        self._forget()
+        self._memory, self._watch = domain.memory(), domain.watch()
         self._older: tuple[int, int] | None = None  # the last older stamp, and since when they rise
         self.stamp_ns = -1
         self.readings: Readings = {}
