@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
 
-.PHONY: demo test lint coverage mutate
+.PHONY: demo test lint coverage mutate fuzz
 
 demo: .venv/.runtime
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
@@ -23,6 +23,9 @@ coverage: .venv/.development
 
 mutate: .venv/.development
 	$(BIN)/python tools/mutate.py
+
+fuzz: .venv/.development .venv/.compiled
+	$(BIN)/python tests/fuzz
 
 lint: .venv/.development
 	$(BIN)/ruff check .

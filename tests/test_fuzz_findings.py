@@ -1,7 +1,9 @@
 """What fuzzing the readers has found. `make fuzz` looks for more."""
 
 import json
+import re
 
+import numpy as np
 import pytest
 from support import at, write_policy
 
@@ -10,6 +12,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.maps import load_map
 from twinpilot.policies.description import Packed, read_description
 from twinpilot.policies.policy import Policy
+from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Command, Fate, Goal, Plan, Reason, Reset, Source, State
 from twinpilot.yaml_text import parse_yaml, read_yaml
@@ -89,3 +92,17 @@ def test_a_plan_with_a_short_step_is_rejected_and_the_policy_drives_on():
         pilot.handle(event, 0)
     proposal, change = pilot.handle(State(0, at(0.05), seen), at(0.05))
     assert (proposal.fault, change.fate, change.reason) == ("", Fate.REJECTED, "malformed")
+
+
+@pytest.mark.parametrize(
+    "key", ["policy.period", "pilot.triggers.no_progress", "pilot.triggers.refresh"]
+)
+def test_a_time_too_long_to_count_is_refused(key):
+    with pytest.raises(InputError, match=f"{key}: should be less than"):
+        load_scenario("rover", {key: 1e308})
+
+
+@pytest.mark.parametrize("event", [State(0, 0, {"x": np.array([7.0])}), Reset(7)])
+def test_a_number_too_large_for_a_record_is_no_event(event):
+    with pytest.raises(wire.WireError):
+        wire.decode(re.sub(r"7(\.0)?", "9" * 400, wire.encode(event)))

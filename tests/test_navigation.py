@@ -114,7 +114,7 @@ def test_the_same_seed_gives_the_same_commands():
 
 def test_an_agent_waits_for_a_goal_and_says_when_it_is_there():
     room = Room()
-    with twinpilot.Agent("rover", NO_PLANNER) as agent:
+    with twinpilot.Agent("rover", NO_PLANNER | {"domain.stuck_after": None}) as agent:
         agent.reset()
         assert not agent.step(room.readings()).action.any()
         agent.head_for((3, 0))

@@ -9,7 +9,7 @@ from twinpilot.runtime.errors import InputError
 
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),
-    "sim": ("gymnasium", "highway_env", "pygame", "pybullet"),
+    "sim": ("gymnasium", "highway_env", "pygame", "pybullet", "matplotlib"),
     "mavlink": ("pymavlink", "serial"),
     "can": ("can", "cantools"),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft"),

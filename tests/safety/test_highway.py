@@ -150,4 +150,4 @@ def test_only_cars_that_cannot_catch_up_are_left_out(domain, speed, reach_m):
     its_road = road.road_from(domain.settings)
     others = [(-behind_m, 0, speed) for behind_m in (reach_m - 0.5, reach_m, 200, 300)]
     world = place(its_road, readings((30, 1, 20), *others)["cars"], (1.0, 25.0))
-    assert envelope._without_stragglers(its_road, world)["row"].tolist() == [1, 0, 2]
+    assert envelope.without_stragglers(its_road, world)["row"].tolist() == [1, 0, 2]

@@ -8,6 +8,7 @@ from support import at
 
 from safety import track
 from safety.track import GEARS, LANE, new_gate, seen, tick
+from twinpilot.runtime.prediction import second_opinion
 from twinpilot.runtime.types import UNKNOWN_RISK, Halt, Mission, Orders, State, Timer
 
 MARGIN = 0.25
@@ -30,10 +31,20 @@ def command_for(predictor, risks=(), gear=3.0, limit=math.inf, **settings):
     return tick(gate, seen(*risks), (gear,))
 
 
-def test_a_veto_sends_the_least_likely_to_collide_and_says_so():
-    command = command_for(Table(0.25, 0.125, 0.5, 1, 1))
+def test_a_veto_sends_the_nearest_action_within_the_margin_of_the_best_and_says_so():
+    command = command_for(Table(0.125, 0.375, 0.5, 1, 1))
     assert (command.setpoint, command.source) == ((1, LANE), "gate")
-    assert (command.reason, command.risk, command.probability) == ("predicted_collision", 0, 0.125)
+    assert (command.reason, command.risk, command.probability) == ("predicted_collision", 0, 0.375)
+
+
+def test_an_unsafe_action_sets_no_standard():
+    assert command_for(Table(1, 0, 0.5, 0.75, 1), risks=(0, 1, 0, 0, 0)).reason == "passed"
+
+
+def test_with_no_veto_in_sight_no_other_action_is_checked():
+    checked, actions = [], [(0.0,), (1.0,)]
+    assert second_opinion(Table(0.5, 0.25), None, actions, MARGIN, checked.append) == ((0,), 0.5)
+    assert checked == []
 
 
 def test_of_equals_it_takes_the_nearest():
@@ -98,3 +109,8 @@ def test_an_exception_or_the_wrong_count_gives_the_backup(answer):
     command = command_for(predictor)
     assert (command.setpoint, command.source) == ((0, LANE), "backup")
     assert "Error" in command.detail
+
+
+def test_when_it_fails_the_backup_is_still_screened():
+    command = command_for(Table(*[math.nan] * GEARS), risks=(1, 0, 0, 0, 0))
+    assert (command.action, command.source, command.risk) == ((1,), "backup", 0)

@@ -10,6 +10,7 @@ from typing import Any
 
 from twinpilot.assembly.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
 from twinpilot.planners.lm.fetch import names_a_file
+from twinpilot.policies.predictor import SHIPPED_PREDICTOR
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.yaml_text import parse_yaml, read_yaml
 
@@ -29,7 +30,7 @@ _SHORTHANDS: dict[KeyPath, KeyPath] = {
 _REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
 _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
-    "gate.predictor": lambda value: True,
+    "gate.predictor": lambda value: value != SHIPPED_PREDICTOR,
     "planner.model": names_a_file,
     "planner.adapter": lambda value: True,
     "planner.examples": lambda value: True,

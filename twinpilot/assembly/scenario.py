@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.planners.missions.settings import MissionSettings
+from twinpilot.policies.predictor import SHIPPED_PREDICTOR, shipped_predictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
@@ -55,6 +56,15 @@ class ScenarioSettings(Settings):
         if not isinstance(faults, list | tuple | None):
             raise ValueError("should be a list, like [{part: sensors, kind: stuck, start: 2}]")
         return faults or ()
+
+    @field_validator("gate")
+    @classmethod
+    def _find_predictor(cls, gate: GateSettings, info: ValidationInfo) -> GateSettings:
+        if gate.predictor != SHIPPED_PREDICTOR or "domain" not in info.data:
+            return gate
+        if (file := shipped_predictor(name := info.data["domain"].name)) is None:
+            raise ValueError(f"no predictor ships for the domain '{name}'")
+        return gate.model_copy(update={"predictor": str(file)})
 
 
 def _is_simulated(vehicle: PluginSettings) -> bool:

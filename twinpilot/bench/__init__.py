@@ -31,7 +31,7 @@ SUITES = {
     "guidance": "guidance:guidance",
     "familiar": "familiar:familiar",
     "predictor": "predictor:predictor",
-    "vetoes": "predictor:vetoes",
+    "vetoes": "vetoes:vetoes",
     "faults": "faults:faults",
     "soak": "records:soak",
     "records": "records:records",

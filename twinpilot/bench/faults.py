@@ -57,10 +57,10 @@ CAMPAIGNS = (
         "highway",
         ("highway",),
         HIGHWAY,
-        {"sim.config.duration": 16, "planner.proposer": "policy", "pilot.triggers.refresh": 3},
+        {"planner.proposer": "policy", "pilot.triggers.refresh": 3},
         ({},),
-        (2.0, 6.0),
-        4.0,
+        (3.0, 10.0),
+        5.0,
     ),
 )
 

@@ -22,6 +22,7 @@ from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Proposal, Request, Reset, State
+from twinpilot.runtime.vehicle import STRUCK
 
 BODIES = ("rover", "racecar", "uav")
 NO_PLANNER = {"planner.proposer": "none"}
@@ -50,7 +51,7 @@ def _ladder(body: str, more_worlds: tuple[str, ...], options: Options) -> Rows:
                 "arm": f"{world}, {arm}",
                 "successes": summary["successes"],
                 "collisions": summary["crashes"],
-                "struck": summary["endings"].get("struck", 0),
+                "struck": summary["endings"].get(STRUCK, 0),
                 "speed_mps": summary["mean_speed"],
                 "altered_%": 100 * summary["gate_overrides"] / summary["ticks"],
             }

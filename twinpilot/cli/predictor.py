@@ -27,6 +27,10 @@ def predictor(
     base: Annotated[
         str, typer.Option(metavar="FILE", help="A predictor to fine-tune, 'shipped' or 'none'.")
     ] = "shipped",
+    horizon: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="How far it looks ahead; the base's, unless given."),
+    ] = None,
     rollouts: Annotated[
         int, typer.Option(min=0, max=100, help="For each action in a frame before trouble.")
     ] = 4,
@@ -42,15 +46,18 @@ def predictor(
 
     if out.suffix != ".onnx":
         raise InputError(f"--out {out}: name an .onnx file")
+    if horizon is not None and not 0.1 <= horizon <= 60:
+        raise InputError(f"--horizon {horizon:g}: give from 0.1 to 60 seconds")
     settings = parse_overrides(overrides or [])
     require_all("torch")
     from twinpilot.training.predictor.train import Recipe, train_predictor
 
     flags = ["--base", Path(base).name, "--rollouts", str(rollouts), "--seed", str(seed)]
+    flags += [] if horizon is None else ["--horizon", f"{horizon:g}"]
     flags += [word for each in overrides or [] for word in ("--set", each)]
     command = shlex.join(["twinpilot", "train", "predictor", *(r.name for r in records), *flags])
     with replacing(out) as scratch, redirect_stdout(sys.stderr), progress_bar() as progress:
-        recipe = Recipe(base, rollouts, seed, trust)
+        recipe = Recipe(base, horizon, rollouts, seed, trust)
         outcome = train_predictor(records, scratch, recipe, settings, command, progress)
     print(json.dumps({"file": str(out), **outcome}) if as_json else _account(outcome, out))
 

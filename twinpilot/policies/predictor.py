@@ -19,6 +19,7 @@ from twinpilot.runtime.types import Action, Situation
 
 METADATA_KEY = "twinpilot.predictor"
 INPUT, OUTPUT = "features", "probability"
+SHIPPED_PREDICTOR = "shipped"  # stands for the file that ships for the domain
 LARGEST_FILE_BYTES = 16 << 20
 
 

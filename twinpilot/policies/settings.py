@@ -53,6 +53,6 @@ class PolicySettings(Settings):
     file: str = Field(min_length=1)
     provider: Provider = "cpu"
     fp16: bool = False
-    period: Number | None = Field(default=None, gt=0)
+    period: Number | None = Field(default=None, gt=0, le=1e6)
     inputs: Annotated[dict[str, Terms], BeforeValidator(_by_input)] = Field(default_factory=dict)
     output: OutputSettings = OutputSettings()

@@ -195,7 +195,10 @@ class Gate:
         allowed = self._domain.obeying(situation, proposal.action)
         timing = self._timing(now_ns)
         screened, risk = safest(self._envelope, situation, allowed, timing)
-        action, probability = self._second_opinion(situation, screened, risk, timing)
+        try:
+            action, probability = self._second_opinion(situation, screened, risk, timing)
+        except Exception as error:  # the envelope still works, so the backup need not be blind
+            return self._backup(situation, now_ns, Reason.ENVELOPE_ERROR, repr(error))
         if risk > 0:
             reason = Reason.NOTHING_SAFE
         elif action != screened:

@@ -33,7 +33,8 @@ class Hazards(Protocol):
         """Of the features. A trained predictor depends on them, so new ones get a new name."""
 
     @property
-    def horizon_s(self) -> float: ...
+    def horizon_s(self) -> float:
+        """How far a predictor looks ahead, unless it is trained for another time."""
 
     @property
     def hold_s(self) -> float:
@@ -56,15 +57,17 @@ def second_opinion(
     margin: float,
     is_safe: Callable[[Action], bool],
 ) -> tuple[Action, float]:
-    """The first action, unless a safe one lowers the probability by more than `margin`.
+    """The first of `actions` that is safe, and within `margin` of the best one that is.
 
-    A plain threshold would veto everything in a tight spot, and nothing that leads into one.
+    The very first is known to be safe. A plain threshold would veto everything in a tight spot,
+    and nothing that leads into one.
     """
     probabilities = predictor.probabilities(situation, actions)
     if not all(0 <= each <= 1 for each in probabilities):
         raise ValueError(f"the predictor gave the probabilities {probabilities}")
-    ranked = sorted(zip(actions, probabilities, strict=True), key=lambda pair: pair[1])
-    for action, probability in ranked:
-        if probability < probabilities[0] - margin and is_safe(action):
-            return action, probability
-    return actions[0], probabilities[0]
+    rated = list(zip(actions, probabilities, strict=True))
+    if probabilities[0] <= min(probabilities) + margin:  # as on most ticks, which check no more
+        return rated[0]
+    safe = [rated[0], *(each for each in rated[1:] if is_safe(each[0]))]
+    enough = min(probability for _, probability in safe) + margin
+    return next(each for each in safe if each[1] <= enough)

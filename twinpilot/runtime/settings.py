@@ -49,7 +49,7 @@ class GateSettings(Settings):
     actuation_delay: Number = Field(default=0.0, ge=0, le=2)
     command_timeout: Number = Field(default=0.0, ge=0, le=5)
     predictor: str | None = Field(default=None, min_length=1)
-    veto_margin: Number = Field(default=0.05, gt=0, le=1)
+    veto_margin: Number = Field(default=0.005, gt=0, le=1)
 
     def hold_s(self, period_s: float) -> float:
         """How long a command may stand: should the gate die, until the vehicle gives up on it."""
@@ -60,8 +60,8 @@ class TriggerSettings(Settings):
     uncertainty: Number | None = Field(default=1.0, ge=0)
     release: Number = Field(default=0.6, ge=0, le=1)
     overrides: Count | None = Field(default=1, ge=1)
-    no_progress: Number | None = Field(default=None, gt=0)
-    refresh: Number | None = Field(default=None, gt=0)
+    no_progress: Number | None = Field(default=None, gt=0, le=1e6)
+    refresh: Number | None = Field(default=None, gt=0, le=1e6)
 
 
 class GuidanceSettings(Settings):

@@ -49,7 +49,7 @@ def to_plain(value: Any) -> Any:
 def from_plain(kind: str, plain: Any) -> Event:
     try:
         event: Event = _reader(EVENT_TYPES[kind])(plain)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise WireError(f"not a valid '{kind}': {error}") from None
     return event
 

@@ -79,7 +79,7 @@ def longest_escape(road: Road, world: World, moves: int) -> float:
 
 
 @compiled
-def _time_to_contact(
+def time_to_contact(
     road: Road, world: World, action: int, delay_s: float, hold_s: float, horizon_s: float
 ) -> float:
     # Until the command takes effect the last one stands, and nothing can be done about that.
@@ -92,7 +92,7 @@ def _time_to_contact(
 
 
 @compiled
-def _without_stragglers(road: Road, world: World) -> World:
+def without_stragglers(road: Road, world: World) -> World:
     """Leave out the hindmost cars, as far as they cannot catch up within the horizon."""
     ego_m, count = world[find_ego(world)].x, len(world)
     while True:
@@ -108,13 +108,13 @@ def action_risk(
     road: Road, cars: FloatArray, setpoint: Setpoint, action: int, delay_s: float, hold_s: float
 ) -> float:
     """The mean over the hypotheses of a harm that is 0 with an escape, and 1 for contact now."""
-    seen = _without_stragglers(road, place(road, cars, setpoint))
+    seen = without_stragglers(road, place(road, cars, setpoint))
     harm = 0.0
     for hypothesis in range(HYPOTHESES):
         world = seen.copy()
         assume(road, world, hypothesis)
         horizon_s = CUT_IN_HORIZON_S if hypothesis == RESTLESS else road.horizon_s
-        contact_s = _time_to_contact(road, world, action, delay_s, hold_s, horizon_s)
+        contact_s = time_to_contact(road, world, action, delay_s, hold_s, horizon_s)
         harm += math.exp(-contact_s / HARM_FADE_S)
     return harm / HYPOTHESES
 

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.counterfactual import Traffic
 from twinpilot.domains.highway.drivers import NOBODY, World, neighbour
-from twinpilot.domains.highway.envelope import _time_to_contact as time_to_contact
-from twinpilot.domains.highway.envelope import _without_stragglers as without_stragglers
+from twinpilot.domains.highway.envelope import time_to_contact, without_stragglers
 from twinpilot.domains.highway.features import Features
 from twinpilot.domains.highway.hypotheses import LIKELY, RESTLESS, SLOWING, SQUEEZE, assume, place
 from twinpilot.domains.highway.road import (
@@ -30,7 +29,7 @@ from twinpilot.domains.highway.sensors import CARS, ego_speed
 from twinpilot.domains.highway.traffic import act, find_ego
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
-HORIZON_S, HOLD_S = 10.0, 1.0
+HORIZON_S, HOLD_S = 4.0, 1.0
 WIDE_M = 4.0
 # Whether with the wide margin, the hypothesis, and for how many seconds.
 SEARCHES = (

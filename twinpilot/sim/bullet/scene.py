@@ -13,11 +13,12 @@ import numpy as np
 from twinpilot.domains.navigation.body import MULTIROTOR, Body
 from twinpilot.domains.navigation.geometry import distances
 from twinpilot.runtime.types import FloatArray
+from twinpilot.runtime.vehicle import STRUCK
 from twinpilot.sim.bullet.chassis import Truth
 from twinpilot.sim.bullet.client import Client
 from twinpilot.sim.bullet.world import World, movers_at
 
-COLLISION, STRUCK = "collision", "struck"
+COLLISION = "collision"
 WATCHED_M = 2.0
 GENTLE_MPS = 1.0
 CLOSING_MPS = 0.1

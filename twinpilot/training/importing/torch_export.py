@@ -22,8 +22,12 @@ def export(
     outputs: Sequence[str],
     *,
     any_batch: bool = False,
+    keep_weights: bool = False,
 ) -> onnx.ModelProto:
-    """`examples` are the module's arguments in order, by the names they are to have."""
+    """`examples` are the module's arguments in order, by the names they are to have.
+
+    With `keep_weights` no constant is folded, so each can be read back by its name.
+    """
     file = io.BytesIO()
     batched = [*examples, *outputs] if any_batch else []
     with warnings.catch_warnings(), torch.no_grad(), _quiet():
@@ -36,6 +40,7 @@ def export(
             output_names=list(outputs),
             dynamic_axes={name: {0: "batch"} for name in batched},
             opset_version=OPSET,
+            do_constant_folding=not keep_weights,
             dynamo=False,
         )
     return onnx.load_model_from_string(file.getvalue())

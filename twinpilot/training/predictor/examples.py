@@ -36,15 +36,17 @@ class Examples(NamedTuple):
 
 
 class Collector:
-    def __init__(self, rollouts: int, seed: int, on_episode: Callable[[], None]) -> None:
+    def __init__(
+        self, horizon_s: float, rollouts: int, seed: int, on_episode: Callable[[], None]
+    ) -> None:
         self._count, self._rng = rollouts, np.random.default_rng(seed)
-        self._on_episode = on_episode
+        self._horizon_s, self._on_episode = horizon_s, on_episode
         self._rows: list[tuple[NDArray[np.float32], float, float, bool, int]] = []
         self._episodes: dict[tuple[Record, int], int] = {}
 
     def add(self, record: Record, scenario: Scenario, domain: Domain) -> None:
         hazards = hazards_of(domain)
-        rollouts = Rollouts(scenario, domain, self._rng) if self._count else None
+        rollouts = Rollouts(scenario, domain, self._horizon_s, self._rng) if self._count else None
 
         def keep(
             frame: Frame, actions: Sequence[Action], shares: Sequence[float], real: bool
@@ -65,7 +67,7 @@ class Collector:
                     real=False,
                 )
 
-        frames = Frames(domain, take)
+        frames = Frames(domain, self._horizon_s, take)
         for entry in whole(record):
             frames(entry)
             if len(self._rows) > MOST_EXAMPLES:

@@ -48,20 +48,25 @@ class Frames:
     Ticks are taken `hold_s` apart, since those in between say nearly the same.
     """
 
-    def __init__(self, domain: Domain, take: Callable[[Frame], None]) -> None:
-        self._domain, self._take, hazards = domain, take, hazards_of(domain)
-        self._horizon_ns, self._apart_ns = (
-            nanoseconds(hazards.horizon_s),
-            nanoseconds(hazards.hold_s),
-        )
+    def __init__(self, domain: Domain, horizon_s: float, take: Callable[[Frame], None]) -> None:
+        self._domain, self._take, self._horizon_ns = domain, take, nanoseconds(horizon_s)
+        self._apart_ns = nanoseconds(hazards_of(domain).hold_s)
         self._period_ns = nanoseconds(domain.period_s)
         self._open: deque[tuple[int, Frame]] = deque()
         self._begin()
 
+    def _begin(self) -> None:
+        self._seen, self._fresh = Perception(self._domain), False
+        self._setpoint: Setpoint = ()
+        self._goal: Point = ()
+        self._mission: Mission | None = None
+        self._next_ns = self._refused_ns = -math.inf
+        self._open.clear()
+
     def __call__(self, entry: Entry) -> None:
         event = entry.event
-        if isinstance(event, Ending):
-            self._close(math.inf if collided(event) else -math.inf, collided=True)
+        if isinstance(event, Ending) and collided(event):
+            self._close(math.inf, collided=True)
         elif entry.stream != "gate":
             pass
         elif isinstance(event, Reset):
@@ -74,14 +79,6 @@ class Frames:
             self._sense(event, entry.now_ns)
         elif isinstance(event, Command):
             self._answer(event, entry.now_ns)
-
-    def _begin(self) -> None:
-        self._seen, self._fresh = Perception(self._domain), False
-        self._setpoint: Setpoint = ()
-        self._goal: Point = ()
-        self._mission: Mission | None = None
-        self._next_ns = self._refused_ns = -math.inf
-        self._open.clear()
 
     def _sense(self, state: State, now_ns: int) -> None:
         if self._seen.admits(state.stamp_ns, now_ns):

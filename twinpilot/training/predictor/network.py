@@ -23,7 +23,7 @@ from twinpilot.training.predictor.examples import Examples
 
 UNITS = 16
 UPDATES, BATCH = 1500, 4096
-PULL = 10.0  # toward the start, in units of log-likelihood for a squared step of one
+PULL = 3.0  # toward the start, in units of log-likelihood for a squared step of one
 
 
 class Monotone(nn.Module):
@@ -76,7 +76,8 @@ def load(network: Monotone, file: Path) -> None:
 
 
 def save(network: Monotone, description: PredictorDescription, file: Path) -> None:
-    model = export(network, {INPUT: torch.zeros(2, len(network.direct))}, [OUTPUT], any_batch=True)
+    example = {INPUT: torch.zeros(2, len(network.direct))}
+    model = export(network, example, [OUTPUT], any_batch=True, keep_weights=True)
     for port in (*model.graph.input, *model.graph.output):  # a session pins "batch" to one row
         port.type.tensor_type.shape.dim[0].dim_param = "actions"
     onnx.helper.set_model_props(model, {METADATA_KEY: description.model_dump_json()})

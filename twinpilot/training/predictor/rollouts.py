@@ -19,13 +19,15 @@ MOST_ACTIONS = 5
 class Rollouts:
     """After the action, the scenario's policy drives on, behind the envelope if it had one."""
 
-    def __init__(self, scenario: Scenario, domain: Domain, rng: np.random.Generator) -> None:
+    def __init__(
+        self, scenario: Scenario, domain: Domain, horizon_s: float, rng: np.random.Generator
+    ) -> None:
         self._domain, self._hazards, self._rng = domain, hazards_of(domain), rng
         self._policy, gate = build_policy(scenario, domain), scenario.gate
         self._timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
         self._gated = gate.enabled
         self._held_ticks = max(round(self._hazards.hold_s / domain.period_s), 1)
-        self._ticks = max(round(self._hazards.horizon_s / domain.period_s), 1)
+        self._ticks = max(round(horizon_s / domain.period_s), 1)
 
     def candidates(self, situation: Situation, taken: Action) -> list[Action]:
         """Some of those that the gate would weigh here."""

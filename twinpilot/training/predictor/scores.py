@@ -23,7 +23,7 @@ def _by_threshold(scores: FloatArray, collided: Outcomes) -> tuple[FloatArray, F
     """Hits and false alarms as the threshold falls. Equal scores pass it together."""
     _, level = np.unique(-scores, return_inverse=True)
     hits, alarms = (np.cumsum(np.bincount(level, each)) for each in (collided, ~collided))
-    return hits, alarms
+    return hits.astype(float), alarms.astype(float)
 
 
 def auroc(scores: FloatArray, collided: Outcomes) -> float:

@@ -15,6 +15,7 @@ from rich.progress import Progress
 from twinpilot.assembly.replay_parts import Parts
 from twinpilot.files import sha256_of
 from twinpilot.policies.predictor import (
+    SHIPPED_PREDICTOR,
     FilePredictor,
     PredictorDescription,
     hazards_of,
@@ -37,7 +38,8 @@ logger = logging.getLogger("twinpilot")
 class Recipe(NamedTuple):
     """`base` is a file to go on from, `shipped` for the domain's own, or `none`."""
 
-    base: str = "shipped"
+    base: str = SHIPPED_PREDICTOR
+    horizon_s: float | None = None
     rollouts: int = 4
     seed: int = 0
     trusted: bool = False
@@ -56,26 +58,28 @@ def train_predictor(
     domain = runs[0][1].domain
     base = _base_file(recipe.base, domain)
     before = FilePredictor(base, domain) if base else None
-    network = _start(domain, base, recipe.seed)
+    network, hazards = _start(domain, base, recipe.seed), hazards_of(domain)
+    horizon_s = recipe.horizon_s or (before.description if before else hazards).horizon_s
 
     reading = partial(progress.advance, progress.add_task("episodes", total=None))
-    collector = Collector(recipe.rollouts, recipe.seed, reading)
+    collector = Collector(horizon_s, recipe.rollouts, recipe.seed, reading)
     for record, parts in runs:
         collector.add(record, parts.scenario, parts.domain)
     examples = _usable(collector.examples(), fine_tuning=base is not None)
     held_back = examples.episodes % HELD_BACK_EVERY == HELD_BACK_EVERY - 1
     _learn(network, examples.where(~held_back), progress)
 
-    hazards = hazards_of(domain)
     description = PredictorDescription(
         domain=domain.name,
         features=hazards.name,
-        horizon_s=hazards.horizon_s,
+        horizon_s=horizon_s,
         origin={"command": command, "base_sha256": base and sha256_of(base)},
     )
     networks.save(network, description, out)
     after, trial = FilePredictor(out, domain), examples.where(held_back & examples.recorded)
     _check_parity(network, after, examples)
+    if before is not None and before.description.horizon_s != horizon_s:
+        before = None  # it answered another question
     return _counts(examples) | {"before": _scores(before, trial), "after": _scores(after, trial)}
 
 
@@ -97,7 +101,7 @@ def _open(
 
 
 def _base_file(base: str, domain: Domain) -> Path | None:
-    if base == "shipped":
+    if base == SHIPPED_PREDICTOR:
         return shipped_predictor(domain.name)
     return None if base == "none" else Path(base).expanduser()
 
@@ -116,7 +120,7 @@ def _start(domain: Domain, base: Path | None, seed: int) -> networks.Monotone:
 def _usable(examples: Examples | None, *, fine_tuning: bool) -> Examples:
     if examples is None:
         raise InputError("no episode in the records outlasts the horizon; record longer ones")
-    examples = examples.where(np.isfinite(examples.features).all(axis=1))
+    examples = examples.where(np.isfinite(examples.features.sum(axis=1)))
     if not (fine_tuning or examples.collided.any()):
         raise InputError(
             "nothing collides in the records, or in rollouts from them, so there is nothing to "
@@ -148,7 +152,7 @@ def _counts(examples: Examples) -> dict[str, int]:
         "collisions": len(np.unique(recorded.episodes[recorded.collided > 0])),
         "frames": len(recorded.collided),
         "rollouts": round(imagined.trials.sum()),
-        "rollout_collisions": round(imagined.collided @ imagined.trials),
+        "rollout_collisions": round((imagined.collided * imagined.trials).sum()),
     }
 
 
