@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the two shipped collision predictors, in about half an hour of one core.
+# Makes the two shipped collision predictors, in about twenty minutes of one core.
 set -euo pipefail
 shipped=$(dirname "$0")/../twinpilot/scenarios
 records=$(mktemp -d)
@@ -20,6 +20,9 @@ twinpilot train predictor "$records"/highway/* --base none --rollouts 2 \
 for body in racecar rover uav; do
     record "navigation/crowd-$body" $body 110 510000 sim.world=crowd
     record "navigation/forest-$body" $body 15 520000 sim.time_limit=20
+    record "walls/hostile-$body" $body 12 530000 policy=hostile sim.time_limit=5
 done
-twinpilot train predictor "$records"/navigation/* --base none --rollouts 0 \
+# Behind the gate nothing that stands still is ever hit, so that is learned from rollouts.
+twinpilot train predictor "$records"/walls/* --base none --rollouts 1 --out "$records/walls.onnx"
+twinpilot train predictor "$records"/navigation/* --base "$records/walls.onnx" --rollouts 0 \
     --out "$shipped/navigation.predictor.onnx"

@@ -21,18 +21,20 @@ from twinpilot.training.predictor.frames import Frame, Frames, collided
 
 ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"
-# For each domain: a label, the scenario, and its settings.
-CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
+EPISODES = 200  # which gives over 200 collisions in each domain
+# For each domain: a label, the scenario, its settings, and how many times `--episodes` it gets.
+CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
     "highway": [
-        ("density 1.5", "highway-dense", {}),
-        ("density 1.8, random", "highway", {DENSITY: 1.8, "policy": "random"}),
-        ("density 2", "highway", {DENSITY: 2}),
+        ("density 1.5", "highway-dense", {}, 1),
+        ("density 1.8, random", "highway", {DENSITY: 1.8, "policy": "random"}, 1),
+        ("density 2", "highway", {DENSITY: 2}, 1),
+        ("density 2, random", "highway", {DENSITY: 2, "policy": "random"}, 1),
     ],
     "navigation": [
-        (f"{body}, crowd", body, {"sim.world": "crowd"}) for body in ("rover", "racecar", "uav")
+        (f"{body}, crowd", body, {"sim.world": "crowd"}, times)
+        for body, times in (("rover", 1), ("racecar", 3), ("uav", 1))
     ],
 }
-EPISODES = 300  # for each condition, which gives over 200 collisions in each domain
 PLOT = Path("runs/reliability.png")
 
 
@@ -47,7 +49,10 @@ def predictor(options: Options) -> Rows:
     """The shipped predictors look on while the envelope alone guards, as in their training."""
     rows, curves = [], {}
     for domain, conditions in CONDITIONS.items():
-        seen = {label: _look_on(label, name, keys, options) for label, name, keys in conditions}
+        seen = {
+            label: _look_on(label, name, keys, options._replace(episodes=times * options.episodes))
+            for label, name, keys, times in conditions
+        }
         frames = [frame for each in seen.values() for frame in each.frames]
         pooled = Foresight(frames, sum(each.collisions for each in seen.values()))
         rows += [_scored(label, each) for label, each in {domain: pooled, **seen}.items()]

@@ -21,7 +21,6 @@ from twinpilot.bench.driving import tallied
 from twinpilot.bench.predictor import DENSITY, ENVELOPE_ALONE
 from twinpilot.extras import require_all
 from twinpilot.runtime.journal import Ending, Entry
-from twinpilot.runtime.types import Command, Reason
 
 EPISODES = 500
 JAM = {DENSITY: 1.68, **ENVELOPE_ALONE}
@@ -80,16 +79,13 @@ def _fine_tuned(scenario: Scenario, folder: Path, options: Options) -> Path:
 
 def _drive(scenario: Scenario, arm: str, options: Options) -> _Arm:
     crashed: list[bool] = []
-    vetoed: list[bool] = []
 
     def listener(entry: Entry) -> None:
         if isinstance(entry.event, Ending):
             crashed.append(entry.event.crashed)
-        elif isinstance(entry.event, Command) and entry.stream == "gate":
-            vetoed.append(entry.event.reason is Reason.PREDICTED_COLLISION)
 
     summary = tallied(scenario, arm, options, listener).summary()
-    return _Arm(crashed, summary["mean_speed"], float(np.mean(vetoed)))
+    return _Arm(crashed, summary["mean_speed"], summary["vetoes"] / summary["ticks"])
 
 
 def _row(arm: _Arm, rival: _Arm) -> dict[str, float]:

@@ -36,6 +36,7 @@ LABELS = {
     "faults": "faults injected",
     "missed_deadlines": "missed deadlines",
     "gate_overrides": "gate overrides",
+    "vetoes": "vetoes by the predictor",
     "nothing_safe": "ticks with nothing safe",
     "backups": "backup commands",
     "plans_requested": "plans requested",
@@ -53,6 +54,7 @@ LABELS = {
 _SIMULATORS = ("episodes", "successes", "crashes", "mean_speed", "mean_return")
 _HIDDEN_AT_ZERO = (
     "goals_reached",
+    "vetoes",
     "faults",
     "plans_over_bound",
     "missions_accepted",
@@ -91,6 +93,7 @@ class Tally:
         elif isinstance(event, Command) and entry.stream == "gate":
             counts["commands"] += event.reason is not Reason.SHUTDOWN
             counts["missed_deadlines"] += event.reason is Reason.PROPOSAL_TIMEOUT
+            counts["vetoes"] += event.reason is Reason.PREDICTED_COLLISION
             counts["nothing_safe"] += event.reason is Reason.NOTHING_SAFE
             if event.source in _BY_SOURCE and event.reason is not Reason.SHUTDOWN:
                 counts[_BY_SOURCE[event.source]] += 1

@@ -26,8 +26,8 @@ from twinpilot.runtime.types import Action, FloatArray, Situation
 
 HORIZON_S, HOLD_S = 1.0, 0.25
 LOOKS, STEPS_A_LOOK = 5, 3  # one look for each HOLD_S
-FAR_M, LONGEST_S = 2.0, 5.0
-PER_STATE, PER_PATH = 10, 2 * LOOKS
+FAR_M, DEEP_M, LONGEST_S = 2.0, 0.1, 5.0
+PER_STATE, PER_PATH = 10, 3 * LOOKS
 SIZE = PER_STATE + 2 * PER_PATH
 
 
@@ -54,12 +54,18 @@ def _gaps_m(body: Body, motion: Motion, near: FloatArray, after_s: float) -> tup
 def _fill_path(
     body: Body, motion: Motion, near: FloatArray, drive: Drive, looks_kept: int, out: Features
 ) -> None:
-    for look in range(LOOKS):
+    """A closed gap stays closed, or a body that is through a wall would be clear of it."""
+    still_m = moving_m = FAR_M
+    for step in range(LOOKS * STEPS_A_LOOK):
+        look, step_s = step // STEPS_A_LOOK, HOLD_S / STEPS_A_LOOK
         acting = drive if look < looks_kept else (0.0, 0.0, 0.0, 0.0)
-        for _ in range(STEPS_A_LOOK):
-            motion = advance(body, motion, acting, HOLD_S / STEPS_A_LOOK)
-        still_m, moving_m = _gaps_m(body, motion, near, (look + 1) * HOLD_S)
+        motion = advance(body, motion, acting, step_s)
+        gaps_m = _gaps_m(body, motion, near, (step + 1) * step_s)
+        still_m = min(still_m, gaps_m[0]) if still_m <= 0 else gaps_m[0]
+        moving_m = min(moving_m, gaps_m[1]) if moving_m <= 0 else gaps_m[1]
         out[look], out[LOOKS + look] = _nearness(still_m), _nearness(moving_m)
+        # The envelope comes near to what stands still all the time, so contact is a sign apart.
+        out[2 * LOOKS + look] = min(max(-still_m / DEEP_M, 0.0), 1.0) * 3
 
 
 @inlined
