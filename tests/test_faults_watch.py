@@ -63,6 +63,36 @@ def test_odometry_that_stuck_at_rest_is_caught_by_the_commands(names):
     assert verdicts(room.domain, ticks)[-4:] == ["the pose is stuck"] * 4
 
 
+def with_noise(ticks, noise_m):
+    rng = np.random.default_rng(0)
+    return [(r | {"scan": r["scan"] + rng.normal(0, noise_m, 720)}, sent) for r, sent in ticks]
+
+
+@pytest.mark.parametrize("noise_m", [0.005, 0.03])
+def test_a_post_in_a_corridor_shows_that_odometry_stuck_at_rest(noise_m):
+    room = Room(things=[*CORRIDOR, (6, 0, 0, 0.2, 0.2, 0, 4)])
+    ticks = frozen(trip(room, [0, 0] + [1] * 18 + [0] * 20), ["pose", "velocity"], 2)
+    assert set(verdicts(room.domain, with_noise(ticks, noise_m))[12:]) == {"the pose is stuck"}
+
+
+@pytest.mark.parametrize("things", [TREES, []], ids=["trees", "empty"])
+def test_a_filtered_velocity_that_outlasts_a_stop_is_no_fault(things):
+    room, speeds = Room(things=things), [1.0] * 10 + [0.5] + [0.0] * 20
+    means = [np.mean(speeds[max(i - 3, 0) : i + 1]) for i in range(len(speeds))]
+    ticks = [
+        (r | {"velocity": np.array([mean, 0, 0, 0])}, sent)
+        for (r, sent), mean in zip(trip(room, speeds), means, strict=True)
+    ]
+    assert not any(verdicts(room.domain, with_noise(ticks, 0.005)))
+
+
+@pytest.mark.parametrize(("things", "waits"), [(CORRIDOR, 100), ([], 20)])
+def test_a_body_that_is_slow_to_set_off_is_no_fault(things, waits):
+    room = Room(things=things)
+    ticks = [(r, (0.5, 0.0)) for r, _ in trip(room, [0] * waits + [0.5] * 5)]
+    assert not any(verdicts(room.domain, with_noise(ticks, 0.03)))
+
+
 def test_a_ranger_that_stays_put_while_the_drone_sinks_is_stuck():
     room = Room("uav", TREES)
     sinking = {"velocity": (0, 0, -1, 0), "vertical": (2.0, math.inf)}

@@ -9,6 +9,8 @@ from rooms import Room, pole, wall
 from twinpilot.domains.navigation.scan_watch import (
     Sample,
     ScanWatch,
+    filled,
+    has_returns,
     is_jagged,
     sensor_at,
     shows_rest,
@@ -132,15 +134,52 @@ def test_a_scan_is_jagged_if_under_a_quarter_of_the_sampled_neighbours_are_near(
     assert is_jagged(sample(np.cumsum([0, *steps_m]))) is jagged
 
 
+def rests(shifts_m, before_m=2**-30):
+    """From so near that no rounding blurs a limit."""
+    shifts_m = np.array(shifts_m, float)
+    return shows_rest(sample([before_m] * len(shifts_m)), sample(before_m + shifts_m))
+
+
 @pytest.mark.parametrize(
-    ("now", "rests"),
+    ("shifts_m", "rest"),
     [
-        ([0.05] * 20 + [INF] * 10 + [9] * 10, True),
-        ([0.051] + [0] * 19 + [INF] * 20, True),
+        ([0.05] * 20 + [INF] * 10, True),
+        ([0.051] + [0] * 10 + [INF] * 20, True),
         ([-0.051] * 2 + [0] * 18 + [INF] * 20, False),
-        ([0] * 30 + [INF] * 10, False),
-        ([0.01] * 30, False),
+        ([0] * 30, False),
+        ([INF] * 30, False),
+        ([0.01, INF], True),
+        ([0.051, INF], False),
+        ([0.06, 0.07], True),
     ],
 )
-def test_a_live_scan_shows_rest_if_under_a_tenth_of_its_returns_have_shifted(now, rests):
-    assert shows_rest(sample([0] * 30 + [INF] * 10), sample(now)) is rests
+def test_a_live_scan_shows_rest_if_under_a_tenth_of_its_returns_have_shifted(shifts_m, rest):
+    assert rests(shifts_m) is rest
+
+
+@pytest.mark.parametrize("at", [0, 20, 60])
+@pytest.mark.parametrize(
+    ("ways", "rest"),
+    [((1, 1, 1), False), ((-1, -1, -1), False), ((1, -1, 1), True), ((1, 1, 0, 1), True)],
+)
+def test_three_returns_side_by_side_that_shift_the_same_way_show_motion(at, ways, rest):
+    assert rests(np.insert(np.zeros(60), at, ways) * 0.051) is rest
+
+
+@pytest.mark.parametrize(("noise_m", "most_m"), [(0.01, 0.09), (0.04, 0.15)])
+@pytest.mark.parametrize("over_m", [-0.001, 0.001])
+def test_a_noisy_scan_has_to_shift_further(noise_m, most_m, over_m):
+    assert rests([noise_m, -noise_m] * 30 + [most_m + over_m] * 3) is (over_m < 0)
+
+
+def test_a_scan_of_another_size_shows_no_rest_and_fills_no_gaps():
+    then, now = sample([3] * 4), sample([3] * 5)
+    assert not shows_rest(then, now)
+    assert filled(then, now) == now
+
+
+def test_only_beams_with_no_return_are_filled():
+    gaps = [0, INF, -INF, NAN]
+    assert not has_returns(sample(gaps))
+    assert has_returns(sample([*gaps, 1]))
+    assert filled(sample([*gaps, 1]), sample([2] * 5)) == sample([2, 2, 2, 2, 1])

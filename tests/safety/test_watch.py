@@ -51,14 +51,80 @@ def test_rounding_is_no_change(change, doubt):
 def test_a_pose_that_missed_two_centimetres_stays_stuck_at_rest_until_it_changes(rate, doubt):
     moving = [state(seconds, velocity=AHEAD * rate) for seconds in (0.125, 0.25)]
     resting = state(1, velocity=AHEAD * 0.06), state(2, LEFT / 100), state(3, LEFT / 100)
-    assert doubts(state(0), *moving, *resting) == [POSE, POSE, doubt, "", ""]
+    assert doubts(state(0, scan=ROUND), *moving, *resting) == [POSE, POSE, doubt, "", ""]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "heading", "rate", "doubt"),
+    [
+        (ROUND, ROUND + 0.01, 0, 1, ""),
+        (ROUND, ROUND + 0.06, 0, 0.2, POSE),
+        (ROUND, ROUND, 0, 0.2, POSE),
+        (OPEN, OPEN, 0, 0.79, ""),
+        (OPEN, OPEN, 0, 0.8, POSE),
+        (ROUND, ROUND + 1, 0.1, 0.79, ""),
+        (ROUND, ROUND + 0.01, 0.1, 0.8, POSE),
+    ],
+)
+def test_a_velocity_may_outlast_a_stop_by_what_the_scan_allows(before, after, heading, rate, doubt):
+    lagging = state(0.125, velocity=AHEAD * rate, scan=before)
+    resting = state(0.25, TURN * heading, scan=after)
+    assert doubts(state(0, scan=before), lagging, resting) == [POSE, doubt]
+
+
+@pytest.mark.parametrize(
+    ("poses", "doubt"),
+    [
+        ([ZERO] * 5, POSE),
+        ([TURN * i / 100 for i in range(5)], POSE),
+        ([ZERO] * 3 + [TURN / 100] * 2, ""),
+        ([TURN * i / 100 + LEFT * (i > 2) / 100 for i in range(5)], ""),
+    ],
+)
+def test_it_may_do_so_once_at_each_pose(poses, doubt):
+    times_s, rates = (0.125, 0.25, 0.375, 0.5, 0.625), (0.4, 0, 0, 0.4, 0)
+    poses = [*poses[:2], poses[3], *poses[3:]]
+    states = [state(s, p, AHEAD * v) for s, p, v in zip(times_s, poses, rates, strict=True)]
+    assert doubts(state(0), *states) == [POSE, "", "", POSE, doubt]
+
+
+def test_two_centimetres_need_no_excuse():
+    rates = 0.16, 0, 0.4, 0
+    states = [state((i + 1) / 8, velocity=AHEAD * rate) for i, rate in enumerate(rates)]
+    assert doubts(state(0), *states) == [POSE, "", POSE, ""]
 
 
 @pytest.mark.parametrize("axis", range(4))
 @pytest.mark.parametrize("rate", [0.1, 0.11, -0.11])
 def test_odometry_that_ignores_the_commands_is_stuck_unless_it_is_told_to_sink(axis, rate):
     doubt = POSE * (abs(rate) > 0.1 and (axis, rate) != (2, -0.11))
-    assert doubts(state(0), state(0.1, sent=AXES[axis] * rate), state(0.2)) == [doubt, doubt]
+    states = state(0.1, sent=AXES[axis] * rate, scan=ROUND), state(0.2, scan=ROUND)
+    assert doubts(state(0, scan=ROUND), *states) == [doubt, doubt]
+
+
+@pytest.mark.parametrize(("until_s", "doubt"), [(2.5, ""), (2.51, POSE)])
+def test_with_no_returns_a_body_has_three_times_the_patience_to_set_off(until_s, doubt):
+    told = state(1, sent=AHEAD), state(2), state(until_s, sent=AHEAD), state(3, scan=ROUND)
+    moved = [state(s, AHEAD / 100, sent=AHEAD * (s > 4)) for s in (3.5, 4, 5.5)]
+    assert doubts(state(0), *told, moved[0]) == ["", "", doubt, doubt, ""]
+    assert doubts(state(0), *told[:3], *moved)[3:] == [""] * 3
+
+
+def test_what_comes_into_range_is_a_witness():
+    scans = OPEN, ROUND, ROUND - 0.04, ROUND - 0.08
+    states = [state(i / 10, sent=AHEAD, scan=scan) for i, scan in enumerate(scans)]
+    assert doubts(*states) == ["", "", POSE]
+
+
+def test_a_scan_that_freezes_while_the_body_is_told_to_go_is_no_witness_of_rest():
+    states = [state(s, sent=AHEAD, scan=ROUND + 0.01) for s in (0.1, 0.2)]
+    assert doubts(state(0, scan=ROUND), *states) == ["", POSE]
+
+
+def test_once_the_odometry_changes_the_scan_is_held_against_that_moment():
+    held = state(0.1, sent=AHEAD, scan=ROUND)
+    moved = [state(s, AHEAD / 10, AHEAD / 100, AHEAD, ROUND - s / 2) for s in (0.2, 0.21)]
+    assert doubts(state(0, scan=ROUND), held, *moved) == [POSE, "", ""]
 
 
 @pytest.mark.parametrize(

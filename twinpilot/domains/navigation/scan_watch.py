@@ -21,6 +21,7 @@ SHOWS_M, SHOWS_RAD = 0.02, 0.02  # less motion than this may be the pose's own n
 JAGGED_M, SMOOTH_SHARE, PAIRS_SAMPLED = 0.3, 0.25, 48
 ASTRAY_SHARE = 1 / 3  # of garbage, about 0.6 lies where the last scan had no surface
 SHIFTED_M, SHIFTED_SHARE = 0.05, 0.1  # of a scan's returns, by which it shows that the body moved
+NOISIEST_M = 0.1  # the most that is added to a shift for noise, which a sparse ring overstates
 
 
 class Sample(NamedTuple):
@@ -117,13 +118,38 @@ def is_jagged(sample: Sample) -> bool:
     return True
 
 
+def has_returns(sample: Sample) -> bool:
+    return not np.isnan(_returns_m(sample)).all()
+
+
+def filled(then: Sample, now: Sample) -> Sample:
+    """Beams that had no return take the present one, so what comes into range is a witness too."""
+    if len(then.scan) != len(now.scan):
+        return now
+    ranges_m = np.where(np.isnan(_returns_m(then)), now.ranges_m, then.ranges_m)
+    return then._replace(scan=ranges_m.tobytes())
+
+
 def shows_rest(then: Sample, now: Sample) -> bool:
-    """The scan is alive, and its returns are where they were."""
+    """The scan is alive, and its returns are where they were.
+
+    Along a corridor only the few beams on a post may shift, but unlike noise they do so together.
+    """
     if then.scan == now.scan or len(then.scan) != len(now.scan):
         return False
-    met = np.isfinite(then.ranges_m) & np.isfinite(now.ranges_m)
-    shifted = np.abs(then.ranges_m[met] - now.ranges_m[met]) > SHIFTED_M
-    return bool(shifted.sum() < SHIFTED_SHARE * len(shifted))
+    shifts_m = _returns_m(now) - _returns_m(then)
+    shifts_m = shifts_m[~np.isnan(shifts_m)]
+    # Neighbours move alike, so they differ by their noise. Twice that is rarely exceeded.
+    noise_m = 2 * float(np.median(np.abs(np.diff(shifts_m)))) if len(shifts_m) > 1 else 0.0
+    ways = np.sign(shifts_m) * (np.abs(shifts_m) > SHIFTED_M + min(noise_m, NOISIEST_M))
+    together = np.abs(ways[:-2] + ways[1:-1] + ways[2:]) == 3
+    return bool(np.count_nonzero(ways) < SHIFTED_SHARE * len(ways) and not together.any())
+
+
+def _returns_m(sample: Sample) -> FloatArray:
+    """NaN where there is none. A zero is unknown."""
+    ranges_m = sample.ranges_m
+    return np.where(np.isfinite(ranges_m) & (ranges_m != 0), ranges_m, np.nan)
 
 
 def _has_moved(then: Sequence[float], now: Sequence[float]) -> bool:

@@ -17,6 +17,8 @@ from twinpilot.domains.navigation.scan_watch import (
     SHOWS_M,
     Sample,
     ScanWatch,
+    filled,
+    has_returns,
     is_jagged,
     shows_rest,
 )
@@ -31,9 +33,11 @@ POSE_STEP_M, POSE_STEP_RAD, VELOCITY_STEP_MPS = (0.3, 3.0), (0.35, 5.0), (1.0, 2
 SETTLING = 0.4  # after nonsense, so that garbage is not believed for one lucky reading
 GARBLED = 0.8  # after a scan of garbage, since a slow lidar agrees with itself until its next
 WITNESSED = 0.6  # for which the pose has to bear out a velocity that ignores its setpoint
+SETTING_OFF = 3  # for which a body may be told to go and not, with nothing in the scan to say so
 FOLLOWS = 0.1  # m/s and rad/s; a velocity this near its setpoint has no cause to change
 MISS_SHARE = 0.03  # of the way, by which the pose may differ from a steady velocity
 RISEN_M = 0.05
+LAGS_M = 0.1  # or radians, that a filtered velocity may make after a stop which no scan witnesses
 
 
 class NavigationWatch:
@@ -41,6 +45,8 @@ class NavigationWatch:
         self.patience_s, self._body, self._scans = patience_s, body, ScanWatch(scan)
         self._nonsense: _Nonsense | None = None
         self._urged = False
+        self._unwitnessed_s = 0.0  # of being told to go, since the odometry last changed
+        self._excused: list[float] | None = None  # the last pose that the velocity outlasted
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
         now = Sample.of(readings, stamp_s)
@@ -59,7 +65,7 @@ class NavigationWatch:
         """Each is asked every time, since each keeps count."""
         moving = wanted != AT_REST or max(map(abs, now.velocity)) > STILL
         stuck = {
-            "the pose is stuck": self._pose_is_stuck(now, wanted),
+            "the pose is stuck": self._pose_is_stuck(now) | self._ignores_commands(now, wanted),
             "the velocity is stuck": self._velocity_is_stuck(now, wanted),
             "the scan is stuck": self._scans.is_stuck(now, moving=moving),
             "the vertical range is stuck": self._vertical_is_stuck(now, wanted),
@@ -67,8 +73,7 @@ class NavigationWatch:
         return next(filter(stuck.get, stuck), "")
 
     def _believe(self, now: Sample) -> None:
-        if not self._urged:
-            self._unurged = now
+        self._unurged: Sample = filled(self._unurged, now) if self._urged else now
         if now.vertical != self._ranged.vertical:
             self._ranged = now
         self._scans.believe(now)
@@ -83,19 +88,38 @@ class NavigationWatch:
             turn = forward * math.tan(turn) / self._body.wheelbase_m
         return forward, left, up, turn
 
-    def _pose_is_stuck(self, now: Sample, wanted: Drive) -> bool:
+    def _pose_is_stuck(self, now: Sample) -> bool:
         """An autopilot's position can freeze while its heading does not."""
-        if now.pose[:2] != self._believed.pose[:2]:
+        then = self._believed
+        if now.pose[:2] != then.pose[:2]:
             return False
-        whole = _same(now.pose, self._believed.pose)
+        whole = _same(now.pose, then.pose)
         rate = max(map(abs, now.velocity if whole else now.velocity[:2]))
-        self._unshown += rate * (now.stamp_s - self._stamp_s) * (rate > STILL)
-        if rate > STILL or self._unshown > SHOWS_M:
+        if rate > STILL:
+            self._unshown += rate * (now.stamp_s - self._stamp_s)
             return True
-        # Wheel odometry at rest repeats, and a body may be told to go and be unable to.
-        self._urged |= max(abs(wanted[0]), abs(wanted[1]), wanted[2], abs(wanted[3])) > FOLLOWS
-        frozen = whole and self._urged and _same(now.velocity, self._believed.velocity)
-        return frozen and not shows_rest(self._unurged, now)
+        # A filtered velocity outlasts a stop, but only once: a stuck pose must not creep on.
+        repeated = then.pose if whole else then.pose[:2]
+        if self._unshown > SHOWS_M and repeated != self._excused:
+            witnessed = whole and has_returns(then)
+            if shows_rest(then, now) if witnessed else self._unshown < LAGS_M:
+                self._excused, self._unshown = repeated, 0.0
+        return self._unshown > SHOWS_M
+
+    def _ignores_commands(self, now: Sample, wanted: Drive) -> bool:
+        """Wheel odometry at rest repeats, and a body may be told to go and be slow to."""
+        then = self._believed
+        if not _same(now.pose + now.velocity, then.pose + then.velocity):
+            self._unwitnessed_s, self._urged = 0.0, False
+            return False
+        told = max(abs(wanted[0]), abs(wanted[1]), wanted[2], abs(wanted[3])) > FOLLOWS
+        self._urged |= told
+        if not self._urged:
+            return False
+        if has_returns(self._unurged):
+            return now.scan == then.scan or not shows_rest(self._unurged, now)
+        self._unwitnessed_s += told * (now.stamp_s - self._stamp_s)
+        return self._unwitnessed_s > SETTING_OFF * self.patience_s
 
     def _velocity_is_stuck(self, now: Sample, wanted: Drive) -> bool:
         then = self._believed
