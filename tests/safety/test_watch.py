@@ -76,7 +76,7 @@ def test_a_velocity_may_outlast_a_stop_by_what_the_scan_allows(before, after, he
     ("poses", "doubt"),
     [
         ([ZERO] * 5, POSE),
-        ([TURN * i / 100 for i in range(5)], POSE),
+        ([(TURN + UP) * i / 100 for i in range(5)], POSE),
         ([ZERO] * 3 + [TURN / 100] * 2, ""),
         ([TURN * i / 100 + LEFT * (i > 2) / 100 for i in range(5)], ""),
     ],
