@@ -48,7 +48,7 @@ def here(capfd):
 
 @pytest.fixture(scope="session")
 def domain():
-    return highway.build({})
+    return highway.build({"stuck_after": None})  # its tests show one scene again and again
 
 
 @pytest.fixture(scope="session")

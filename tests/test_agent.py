@@ -10,6 +10,7 @@ from support import highway_env, write_policy
 import twinpilot
 
 NO_PLANNER = {"planner.proposer": "none"}
+ONE_SCENE = {**NO_PLANNER, "domain.stuck_after": None}  # which is shown again and again
 CLEAR_ROAD = np.array([[1, 100, 4, 25, 0], [1, 250, 0, 22, 0], [0, 0, 0, 0, 0]], np.float32)
 
 
@@ -49,7 +50,7 @@ def test_it_drives_other_lanes_speeds_and_row_counts():
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 def test_any_bad_number_in_a_state_gives_the_backup_and_then_driving_resumes(bad):
-    with twinpilot.Agent("highway", NO_PLANNER) as agent:
+    with twinpilot.Agent("highway", ONE_SCENE) as agent:
         for cell in np.ndindex(2, 5):
             observation = CLEAR_ROAD.copy()
             observation[cell] = bad
@@ -82,7 +83,7 @@ def test_a_road_with_more_lanes_than_the_domain_is_pointed_out_once(caplog):
 
 
 def test_any_clock_will_do_for_now():
-    with twinpilot.Agent("highway", NO_PLANNER) as agent:
+    with twinpilot.Agent("highway", ONE_SCENE) as agent:
         assert {agent.step(CLEAR_ROAD, now=now).reason for now in (-3, 5, 5, 2, 1.8e9)} == {
             "passed"
         }
@@ -95,3 +96,8 @@ def test_driving_imports_no_torch_simulator_or_ros():
         "print({'torch', 'gymnasium', 'highway_env', 'rclpy', 'llama_cpp'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_an_observation_that_repeats_while_the_car_moves_is_a_stuck_sensor():
+    with twinpilot.Agent("highway", NO_PLANNER) as agent:
+        assert [agent.step(CLEAR_ROAD).reason for _ in range(2)] == ["passed", "invalid_state"]

@@ -15,7 +15,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.domains.navigation.memory import POINTS
 from twinpilot.domains.navigation.sensors import SCAN, VELOCITY
 from twinpilot.policies.predictor import FilePredictor, shipped_predictor
-from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.journal import Ending, Entry, Injection
 from twinpilot.runtime.types import Command, Reason, Reset, Situation, Source, State
 from twinpilot.training.predictor import network, scores
 from twinpilot.training.predictor.frames import Frames
@@ -44,12 +44,14 @@ def shipped(name):
     return domain, build_predictor(scenario, domain)
 
 
-def frames_of(domain, reasons, *, crashed):
+def frames_of(domain, reasons, *, crashed, fault_at=None):
     taken = []
     frames = Frames(domain, 3.0, taken.append)
     frames(Entry("gate", 0, 0, Reset(0)))
     for second, reason in enumerate(reasons):
         now_ns, cars = second * 10**9, np.array([[25.0 * second, -4.0, 25.0, 0.0]])
+        if second == fault_at:
+            frames(Entry("vehicle", 0, now_ns, Injection(0, "gate", "dead", True)))
         frames(Entry("gate", 0, now_ns, State(0, now_ns, {"cars": cars})))
         command = Command(0, now_ns, (1.0, 25.0), KEEP, Source.POLICY, reason)
         frames(Entry("gate", 0, now_ns, command))
@@ -67,6 +69,11 @@ def test_frames_whose_horizon_is_cut_short_are_left_out_and_near_misses_are_mark
     frames = frames_of(domain, reasons, crashed=False)
     assert [frame.near_miss for frame in frames] == [False, True, True, True, False]
     assert not any(frame.collided for frame in frames)
+
+
+def test_a_crash_after_an_injected_fault_is_blamed_on_no_action(domain):
+    frames = frames_of(domain, [Reason.PASSED] * 8, crashed=True, fault_at=5)
+    assert [frame.collided for frame in frames] == [False] * 2
 
 
 def test_scores_agree_with_sums_done_by_hand():
@@ -119,6 +126,8 @@ def test_records_fine_tune_a_predictor_whose_vetoes_replay(here, tmp_path, monke
     monkeypatch.setattr(network, "UPDATES", 60)
     jam, out = tmp_path / "jam", tmp_path / "my predictor.onnx"
     crashes = here.json("run", "highway", "--episodes=5", f"--record={jam}", *sets(SHORT_JAM))
+    (record,) = jam.iterdir()
+    record.write_bytes(record.read_bytes()[:-20])  # as after a power cut
     learned = here.json("train", "predictor", jam, "--out", out, "--rollouts=1", "--horizon=6")
     assert learned["collisions"] == crashes["crashes"] > 0
     assert learned["rollouts"] > learned["rollout_collisions"] > 0
@@ -146,7 +155,7 @@ def test_what_cannot_be_learned_from_is_refused_and_the_old_file_stays(here, tmp
     here.json("run", "frozenlake", f"--record={lake}", *sets(short[:1]))
     for arguments, message in [
         ([lake], "has no predictor"),
-        ([calm, "--base=none"], "nothing collides"),
+        ([calm], "nothing collides"),
         ([calm, "--horizon=20"], "outlasts the horizon"),
         ([calm, "--horizon=nan"], "--horizon nan"),
         ([calm, "--base", shipped_predictor("navigation")], "for the domain 'navigation'"),

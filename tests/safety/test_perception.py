@@ -102,9 +102,9 @@ def test_a_change_of_lane_alone_is_getting_somewhere():
     assert highway_doubts(readings(x=0), readings(x=1), readings(x=1, lane=2)) == [""] * 3
 
 
-def test_until_the_car_has_moved_one_scene_may_be_shown_again_and_again():
+def test_a_scene_that_is_frozen_from_the_first_state_is_caught():
     first = readings((30, 1, 20))
-    assert highway_doubts(first, first, readings((30, 1, 20), lane=2), first, first) == [""] * 5
+    assert highway_doubts(first, first, first) == ["", *["the odometry is stuck"] * 2]
 
 
 def test_a_generic_reading_may_repeat_for_its_stuck_after_and_the_first_is_named():

@@ -1,5 +1,6 @@
 """The collision predictor may only add vetoes."""
 
+import dataclasses
 import itertools
 import math
 
@@ -114,3 +115,8 @@ def test_an_exception_or_the_wrong_count_gives_the_backup(answer):
 def test_when_it_fails_the_backup_is_still_screened():
     command = command_for(Table(*[math.nan] * GEARS), risks=(1, 0, 0, 0, 0))
     assert (command.action, command.source, command.risk) == ((1,), "backup", 0)
+
+
+def test_it_cannot_veto_a_stop_under_another_name():
+    domain = dataclasses.replace(track.build(), halted=lambda setpoint: (3.0, LANE))
+    assert tick(new_gate(domain, Table(0, 0, 0, 1, 0)), seen(), (3.0,)).reason == "passed"

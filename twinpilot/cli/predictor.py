@@ -64,11 +64,14 @@ def predictor(
 
 def _account(outcome: dict[str, Any], out: Path) -> str:
     lines = [
-        "{frames:,} frames of {episodes:,} episodes, of which {collisions:,} end in a collision; "
-        "{rollouts:,} rollouts, of which {rollout_collisions:,} do.".format(**outcome)
+        "{episodes:,} episodes ({collisions:,} end in a collision) gave {frames:,} frames and "
+        "{rollouts:,} rollouts ({rollout_collisions:,} collide).".format(**outcome)
     ]
     if outcome["after"] is None:
-        lines.append("No collision is among the episodes held back, so it is untested.")
+        lines.append(
+            "No collision is among the episodes held back, so it is untested, and may veto far "
+            "less than its base. Compare the two with `twinpilot replay RECORD --set ...`."
+        )
     for when in filter(outcome.get, ("before", "after")):
         scores = "AUROC {auroc:.3f}, calibration error {calibration_error:.3f}"
         lines.append(f"On the episodes held back, {when}: {scores.format(**outcome[when])}")

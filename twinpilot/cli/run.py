@@ -96,6 +96,8 @@ def run(
         _show(loaded.name, outputs, as_json)  # what was measured up to here still counts
         raise
     _show(loaded.name, outputs, as_json)
+    if loaded.settings.faults and not outputs.summary()["faults"]:
+        err.print("No fault began: every episode ended before its start.")
 
 
 def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Listener:

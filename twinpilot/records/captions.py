@@ -65,7 +65,7 @@ def why(domain: Domain, command: Command, proposal: Proposal | None) -> str:
         detail=command.detail or words(command.reason),
         aside=f"; {command.detail}" * bool(command.detail),
     )
-    return clipped(caption)
+    return clipped(caption.replace("?.", "?"))
 
 
 def action_name(domain: Domain, action: Action) -> str:

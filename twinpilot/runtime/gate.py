@@ -214,7 +214,7 @@ class Gate:
     def _second_opinion(
         self, situation: Situation, screened: Action, risk: float, timing: Timing
     ) -> tuple[Action, float]:
-        """The predictor chooses among safe actions only, and cannot veto the backup manoeuvre."""
+        """The predictor chooses among safe actions only, and cannot veto a stop or the backup."""
         if self._predictor is None:
             return screened, UNKNOWN_RISK
 
@@ -222,7 +222,9 @@ class Gate:
             obeys = self._domain.obeying(situation, action) == action
             return obeys and self._envelope.risk(situation, action, timing) == 0
 
-        final = risk > 0 or screened == self._envelope.backup(situation.setpoint)[0]
+        before = situation.setpoint
+        stops = self._envelope.setpoint(situation, screened) == self._domain.standstill(before)
+        final = risk > 0 or stops or screened == self._envelope.backup(before)[0]
         others = [] if final else self._envelope.alternatives(situation, screened)
         margin = self._settings.veto_margin
         return second_opinion(self._predictor, situation, [screened, *others], margin, is_safe)

@@ -16,14 +16,12 @@ class HighwayWatch:
     def __init__(self, patience_s: float) -> None:
         self.patience_s = patience_s
         self._believed = np.empty((0, 4))
-        self._has_moved = False  # until it has, the same scene may be shown again and again
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
         cars = readings[CARS]
-        self._has_moved |= bool((cars[0, 0] != self._believed[:1, 0]).any())
-        if self._has_moved and _is_frozen(cars[:1], self._believed[:1]):
+        if _is_frozen(cars[:1], self._believed[:1]):
             return "the odometry is stuck"
-        if self._has_moved and _is_frozen(cars[1:], self._believed[1:]):
+        if _is_frozen(cars[1:], self._believed[1:]):
             return "the other cars' tracks are stuck"
         self._believed = cars.copy()
         return ""

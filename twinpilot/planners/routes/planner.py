@@ -69,12 +69,19 @@ class RoutePlanner:
         self._begin(NO_EPISODE)
 
     def _begin(self, episode: int) -> None:
-        self._episode, self._stamp_ns = episode, -1
+        self._episode, self._stamp_ns, self._shown_ns = episode, -1, -1
         self._atlas, self._memory = self._new_atlas(), self._rehearsal.new_memory()
         self._atlas.keep_levels(self._settings.cruise_height)
         self._first_goal: Point = ()  # of those that this map was made on the way to
 
     def observe(self, state: State) -> None:
+        """States are shown in order, so an older stamp means that the clock was set back."""
+        if state.stamp_ns < self._shown_ns:
+            self._stamp_ns, self._memory = -1, self._rehearsal.new_memory()
+        self._take(state)
+        self._shown_ns = state.stamp_ns
+
+    def _take(self, state: State) -> None:
         if state.episode != self._episode or state.fault == POSE_JUMPED:
             self._begin(state.episode)
         usable = not (state.fault or self._domain.sensors.fault(state.readings))
@@ -86,7 +93,7 @@ class RoutePlanner:
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         if not request.goal:
             return Plan(request.episode, request.stamp_ns, (), False, False, False)
-        self.observe(State(request.episode, request.stamp_ns, request.readings))
+        self._take(State(request.episode, request.stamp_ns, request.readings))
         choice = self._choose(request)
         if isinstance(choice, GoalFate):
             return Plan(

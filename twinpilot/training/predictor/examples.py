@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.assembly.replay_parts import Parts
 from twinpilot.policies.predictor import hazards_of
-from twinpilot.records.finding import whole
 from twinpilot.records.reader import Record
-from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Action, FloatArray
 from twinpilot.training.predictor.frames import Frame, Frames
@@ -29,7 +27,7 @@ class Examples(NamedTuple):
     collided: FloatArray
     trials: FloatArray
     recorded: NDArray[np.bool_]
-    episodes: NDArray[np.int64]
+    seeds: NDArray[np.int64]
 
     def where(self, chosen: NDArray[np.bool_]) -> Examples:
         return Examples._make(column[chosen] for column in self)
@@ -42,33 +40,28 @@ class Collector:
         self._count, self._rng = rollouts, np.random.default_rng(seed)
         self._horizon_s, self._on_episode = horizon_s, on_episode
         self._rows: list[tuple[NDArray[np.float32], float, float, bool, int]] = []
-        self._episodes: dict[tuple[Record, int], int] = {}
+        self.episodes: dict[tuple[Record, int], bool] = {}
 
-    def add(self, record: Record, scenario: Scenario, domain: Domain) -> None:
-        hazards = hazards_of(domain)
+    def add(self, record: Record, parts: Parts) -> None:
+        scenario, domain, hazards = parts.scenario, parts.domain, hazards_of(parts.domain)
         rollouts = Rollouts(scenario, domain, self._horizon_s, self._rng) if self._count else None
 
-        def keep(
-            frame: Frame, actions: Sequence[Action], shares: Sequence[float], real: bool
-        ) -> None:
-            trials, episode = 1 if real else self._count, self._episode_of(record, frame)
+        def keep(frame: Frame, actions: list[Action], shares: list[float], real: bool) -> None:
+            trials, seed = 1 if real else self._count, parts.header.seed + frame.episode
             for row, share in zip(hazards.features(frame.situation, actions), shares, strict=True):
-                self._rows.append((row, share, trials, real, episode))
+                self._rows.append((row, share, trials, real, seed))
 
         def take(frame: Frame) -> None:
-            keep(frame, [frame.action], [frame.collided], real=True)
+            self._count_in(record, frame)
+            if scenario.simulated:  # a real vehicle's record does not say that it crashed
+                keep(frame, [frame.action], [frame.collided], real=True)
             eventful = frame.collided or frame.near_miss
             if rollouts is not None and (eventful or self._rng.random() < QUIET_SHARE):
                 actions = rollouts.candidates(frame.situation, frame.action)
-                keep(
-                    frame,
-                    actions,
-                    rollouts.shares(frame.situation, actions, self._count),
-                    real=False,
-                )
+                keep(frame, actions, rollouts.shares(frame.situation, actions, self._count), False)
 
         frames = Frames(domain, self._horizon_s, take)
-        for entry in whole(record):
+        for entry in record.entries():
             frames(entry)
             if len(self._rows) > MOST_EXAMPLES:
                 raise InputError(f"the records give over {MOST_EXAMPLES:,} examples; name fewer")
@@ -76,8 +69,7 @@ class Collector:
     def examples(self) -> Examples | None:
         return Examples._make(map(np.array, zip(*self._rows, strict=True))) if self._rows else None
 
-    def _episode_of(self, record: Record, frame: Frame) -> int:
-        if (key := (record, frame.episode)) not in self._episodes:
-            self._episodes[key] = len(self._episodes)
+    def _count_in(self, record: Record, frame: Frame) -> None:
+        if (key := (record, frame.episode)) not in self.episodes:
             self._on_episode()
-        return self._episodes[key]
+        self.episodes[key] = frame.collided  # its last frame knows

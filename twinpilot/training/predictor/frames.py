@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.journal import Ending, Entry, Event, Injection
 from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.types import (
     REFUSALS,
@@ -19,6 +19,7 @@ from twinpilot.runtime.types import (
     Mission,
     Orders,
     Point,
+    Reason,
     Reset,
     Setpoint,
     Situation,
@@ -67,23 +68,24 @@ class Frames:
         event = entry.event
         if isinstance(event, Ending) and collided(event):
             self._close(math.inf, collided=True)
-        elif entry.stream != "gate":
-            pass
-        elif isinstance(event, Reset):
-            self._begin()
-        elif isinstance(event, Goal):
+        elif isinstance(event, Injection):  # what comes of it is not the action's doing
+            self._next_ns = math.inf
+            self._open.clear()
+        elif isinstance(event, Goal):  # a mission's goals are in the pilot's stream alone
             self._goal = event.position
+        elif entry.stream == "gate":
+            self._follow(event, entry.now_ns)
+
+    def _follow(self, event: Event, now_ns: int) -> None:
+        if isinstance(event, Reset):
+            self._begin()
         elif isinstance(event, Orders):
             self._mission = event.mission
-        elif isinstance(event, State):
-            self._sense(event, entry.now_ns)
-        elif isinstance(event, Command):
-            self._answer(event, entry.now_ns)
-
-    def _sense(self, state: State, now_ns: int) -> None:
-        if self._seen.admits(state.stamp_ns, now_ns):
+        elif isinstance(event, State) and self._seen.admits(event.stamp_ns, now_ns):
+            self._fresh = not self._seen.take(event, self._setpoint, now_ns)
+        elif isinstance(event, Command) and event.reason is not Reason.SHUTDOWN:
             self._close(now_ns - self._horizon_ns + self._period_ns / 2, collided=False)
-            self._fresh = not self._seen.take(state, self._setpoint, now_ns)
+            self._answer(event, now_ns)
 
     def _answer(self, command: Command, now_ns: int) -> None:
         if command.reason in REFUSALS:

@@ -64,9 +64,13 @@ def train_predictor(
     reading = partial(progress.advance, progress.add_task("episodes", total=None))
     collector = Collector(horizon_s, recipe.rollouts, recipe.seed, reading)
     for record, parts in runs:
-        collector.add(record, parts.scenario, parts.domain)
-    examples = _usable(collector.examples(), fine_tuning=base is not None)
-    held_back = examples.episodes % HELD_BACK_EVERY == HELD_BACK_EVERY - 1
+        collector.add(record, parts)
+        if record.damaged:
+            logger.warning("%s is cut off; what came before is used", record.path)
+    examples = _usable(collector.examples())
+    # By seed, since two runs of one seed share their world.
+    held_back = examples.seeds % HELD_BACK_EVERY == HELD_BACK_EVERY - 1
+    held_back &= not held_back.all()
     _learn(network, examples.where(~held_back), progress)
 
     description = PredictorDescription(
@@ -80,14 +84,17 @@ def train_predictor(
     _check_parity(network, after, examples)
     if before is not None and before.description.horizon_s != horizon_s:
         before = None  # it answered another question
-    return _counts(examples) | {"before": _scores(before, trial), "after": _scores(after, trial)}
+    scores = {"before": _scores(before, trial), "after": _scores(after, trial)}
+    return _counts(examples, list(collector.episodes.values())) | scores
 
 
 def _open(
     paths: Sequence[Path], overrides: Mapping[str, Any], trusted: bool
 ) -> list[tuple[Record, Parts]]:
+    # File by file, or a folder's unfinished records would be left out, and with them the crash.
+    files = [file for path in paths for file in sorted(path.glob("*.mcap")) or [path]]
     settings, runs = {**overrides, "gate.predictor": None}, []
-    for record in map(Record, first_parts(paths, logger.warning)):
+    for record in map(Record, first_parts(files, logger.warning)):
         parts = Parts(record, settings, logger.warning, trusted=trusted)
         runs.append((record, parts))
         if parts.domain.hazards is None:
@@ -117,14 +124,14 @@ def _start(domain: Domain, base: Path | None, seed: int) -> networks.Monotone:
     return network
 
 
-def _usable(examples: Examples | None, *, fine_tuning: bool) -> Examples:
+def _usable(examples: Examples | None) -> Examples:
     if examples is None:
         raise InputError("no episode in the records outlasts the horizon; record longer ones")
     examples = examples.where(np.isfinite(examples.features.sum(axis=1)))
-    if not (fine_tuning or examples.collided.any()):
+    if not examples.collided.any():
         raise InputError(
             "nothing collides in the records, or in rollouts from them, so there is nothing to "
-            "learn from; record harder episodes, or fine-tune with --base shipped"
+            "learn from; record more or harder episodes"
         )
     return examples
 
@@ -145,11 +152,11 @@ def _check_parity(network: networks.Monotone, written: FilePredictor, examples: 
         raise RunError("the exported predictor differs from the trained one; nothing was written")
 
 
-def _counts(examples: Examples) -> dict[str, int]:
+def _counts(examples: Examples, endings: list[bool]) -> dict[str, int]:
     recorded, imagined = examples.where(examples.recorded), examples.where(~examples.recorded)
     return {
-        "episodes": len(np.unique(recorded.episodes)),
-        "collisions": len(np.unique(recorded.episodes[recorded.collided > 0])),
+        "episodes": len(endings),
+        "collisions": sum(endings),
         "frames": len(recorded.collided),
         "rollouts": round(imagined.trials.sum()),
         "rollout_collisions": round((imagined.collided * imagined.trials).sum()),
