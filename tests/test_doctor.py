@@ -33,6 +33,7 @@ from twinpilot.doctor.policy import policy_findings
 from twinpilot.doctor.stops import stops_in
 from twinpilot.doctor.ticks import tick_finding
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.types import Halt
 
 PATIENT = {"gate.proposal_timeout": 10, "gate.state_timeout": 10}
@@ -428,3 +429,16 @@ def test_the_estimates_errors(noise, tmp_path):
         "failed (right braking, right delay, hopeful braking, hopeful delay):", np.sum(verdicts, 0)
     )
     assert (worst[0] < 15, worst[1] < 30) == (True, True)
+
+
+def test_the_timed_ticks_are_not_cut_short_as_those_of_a_stuck_sensor(monkeypatch, tmp_path):
+    reasons, handle = set(), Gate.handle
+
+    def spy(gate, *arguments):
+        if command := handle(gate, *arguments):
+            reasons.add(command.reason)
+        return command
+
+    monkeypatch.setattr(Gate, "handle", spy)
+    examine(loaded("highway", NO_MODELS | {"mission.model": None})[0], None, 1, tmp_path)
+    assert reasons == {"passed"}

@@ -113,7 +113,8 @@ def pendulum(tmp_path):
 @pytest.fixture
 def hasty(tmp_path):
     """Its policy prefers `faster`, by 2 logits."""
-    return load_scenario("highway", {"policy": write_policy(tmp_path / "p.onnx", (0, 0, 0, 2, 0))})
+    policy = write_policy(tmp_path / "p.onnx", (0, 0, 0, 2, 0))
+    return load_scenario("highway", {"policy": policy, "domain.stuck_after": None})
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.types import Plan, Request, Trigger
 
 ALWAYS_ASKING = {"pilot.triggers.uncertainty": 0, "planner.proposer": "uniform"}
+ALWAYS_ASKING["domain.stuck_after"] = None  # one scene is shown again and again
 
 
 def request(stamp, speed):

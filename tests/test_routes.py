@@ -5,12 +5,14 @@ import pytest
 from rooms import Room, pole, wall
 
 from twinpilot import InputError
+from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.planning import build_planner
 from twinpilot.maps import OCCUPIED
 from twinpilot.planners.protocols import never_stale
+from twinpilot.planners.routes.atlas import Atlas
 from twinpilot.planners.routes.grid import OccupancyMap
-from twinpilot.runtime.types import Request, Trigger
+from twinpilot.runtime.types import Request, State, Trigger
 
 PEN = [wall(2, 0, 4.2), wall(-2.1, 0, 4.2), wall(0, 2, 4.2, 0), wall(0, -2, 4.2, 0)]
 RING = {"fov": 2 * math.pi}
@@ -103,3 +105,12 @@ def test_the_map_forgets_what_has_gone_and_stays_the_same_size():
     site = grid.site_map()
     rows, _ = np.nonzero(site.cells == OCCUPIED)
     assert site.origin[1] + (rows + 0.5) * site.resolution_m == pytest.approx(3, abs=0.26)
+
+
+def test_the_map_goes_on_growing_after_the_clock_is_set_back(monkeypatch):
+    scenario, mapped = load_scenario("rover"), []
+    planner, _ = build_planner(scenario, lambda _: None)
+    monkeypatch.setattr(Atlas, "observe", lambda _, readings: mapped.append(readings))
+    for stamp_s in (20, 21, 5, 6):
+        planner.observe(State(0, stamp_s * 10**9, build_domain(scenario).sensors.example()))
+    assert len(mapped) == 4

@@ -23,4 +23,4 @@ def plot_reliability(curves: Mapping[str, Sequence[Bin]], file: Path) -> None:
             axes.annotate(f"{each.frames:,}", place, (5, -10), textcoords="offset points", size=7)
         axes.legend(loc="upper left", fontsize=8, frameon=False)
     with replacing(file) as scratch:
-        figure.savefig(scratch, format="png", dpi=90)
+        figure.savefig(scratch, format="png", dpi=90, bbox_inches="tight")

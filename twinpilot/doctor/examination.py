@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from twinpilot.assembly.building import build_domain, build_gate, build_simulator
@@ -12,12 +13,15 @@ from twinpilot.doctor.listening import listen
 from twinpilot.doctor.models import model_findings
 from twinpilot.doctor.policy import policy_findings
 from twinpilot.doctor.ticks import tick_finding
+from twinpilot.runtime.domain import NoWatch
 from twinpilot.runtime.vehicle import Finding
 
 
 def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Path) -> list[Finding]:
     domain = build_domain(scenario)
-    gate = build_gate(scenario, domain)
+    # The timed ticks repeat one state, which a watch would take for stuck, and skip the work on.
+    timed = replace(domain, watch=NoWatch)
+    gate = build_gate(scenario, timed)
     # What may be bad input comes before the listening, so that nobody waits to hear of it.
     assumptions = assumption_findings(scenario, domain, drive) if drive else []
     findings = policy_findings(scenario, domain)
@@ -30,6 +34,6 @@ def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Pat
         vehicle, readings = listen(scenario, domain, seconds)
         vehicle.append(priority_finding())
     if policy_runs:
-        findings.append(tick_finding(scenario, domain, gate, readings or domain.sensors.example()))
+        findings.append(tick_finding(scenario, timed, gate, readings or domain.sensors.example()))
     findings += model_findings(scenario, domain)
     return [*findings, *vehicle, disk_finding(records), *assumptions]
