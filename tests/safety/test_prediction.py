@@ -117,6 +117,7 @@ def test_when_it_fails_the_backup_is_still_screened():
     assert (command.action, command.source, command.risk) == ((1,), "backup", 0)
 
 
-def test_it_cannot_veto_a_stop_under_another_name():
+@pytest.mark.parametrize("gear", [0.0, 3.0])
+def test_where_a_stop_is_not_the_backup_it_can_veto_neither(gear):
     domain = dataclasses.replace(track.build(), halted=lambda setpoint: (3.0, LANE))
-    assert tick(new_gate(domain, Table(0, 0, 0, 1, 0)), seen(), (3.0,)).reason == "passed"
+    assert tick(new_gate(domain, Table(1, 0, 0, 1, 0)), seen(), (gear,)).reason == "passed"
