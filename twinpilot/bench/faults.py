@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +20,7 @@ from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.faults_cases import HIGHWAY, NAVIGATION, Case
 from twinpilot.bench.faults_witness import Witness
+from twinpilot.logs import errors_only
 from twinpilot.runtime.journal import Entry, Journal
 from twinpilot.runtime.vehicle import Simulator
 from twinpilot.sim.faults.settings import Fault
@@ -66,7 +66,7 @@ CAMPAIGNS = (
 
 
 def faults(options: Options) -> Rows:
-    with _without_warnings():
+    with errors_only("twinpilot"):  # every fault is expected, and the table says what noticed it
         return [row for campaign in CAMPAIGNS for row in run_campaign(campaign, options)]
 
 
@@ -146,18 +146,6 @@ def _recording(scenario: Scenario, *, wanted: bool) -> Iterator[Outputs]:
         closing(Outputs(Run(scenario), Path(folder) if wanted else None)) as outputs,
     ):
         yield outputs
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    """Here every fault is expected, and the table says what was noticed."""
-    logger = logging.getLogger("twinpilot")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _counts(seen: Sequence[Witness]) -> dict[str, int]:

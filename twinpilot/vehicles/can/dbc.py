@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.extras import require
+from twinpilot.logs import errors_only
 from twinpilot.runtime.errors import SettingError, suggest
 
 if TYPE_CHECKING:
@@ -41,7 +39,7 @@ class Dbc:
         text, cantools = _read(file), require("cantools")
         try:
             # Makers' files often have flaws in messages that we never use; ours are checked below.
-            with _quiet():
+            with errors_only("cantools"):  # it warns of every id that is used twice, ours or not
                 database = cantools.database.load_string(text, "dbc", strict=False)
         except Exception as error:  # its parser lets ValueError, KeyError and others through
             cause = " ".join(str(error).removeprefix("DBC: ").split())[:200]
@@ -132,15 +130,3 @@ def _read(file: Path) -> str:
         return data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")  # as Vector's tools save it
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """cantools warns of every id that is used twice, whether or not it matters to us."""
-    logger = logging.getLogger("cantools")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
