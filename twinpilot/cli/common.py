@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,13 @@ Overrides = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, max=LARGEST_SEED, help="The same seed, the same result.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+RecordPath = Annotated[
+    Path, typer.Argument(metavar="RECORD", help="An .mcap file, or a folder for its newest.")
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Run the module:name plug-ins that a record names.")
+]
+OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
 
 # Markup is off because paths and messages hold the user's text, brackets and all.
 out = Console(markup=False, highlight=False, emoji=False)

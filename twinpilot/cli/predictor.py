@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides, Seed, progress_bar
+from twinpilot.cli.common import AsJson, OutFile, Overrides, Seed, Trust, progress_bar
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
@@ -21,9 +21,7 @@ def predictor(
     records: Annotated[
         list[Path], typer.Argument(metavar="RECORD...", help="Records, or folders of them.")
     ],
-    out: Annotated[Path, typer.Option(help="Written only if training succeeds.")] = Path(
-        "predictor.onnx"
-    ),
+    out: OutFile = Path("predictor.onnx"),
     base: Annotated[
         str, typer.Option(metavar="FILE", help="A predictor to fine-tune, 'shipped' or 'none'.")
     ] = "shipped",
@@ -36,9 +34,7 @@ def predictor(
     ] = 4,
     seed: Seed = 0,
     overrides: Overrides = None,
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Run the module:name plug-ins that a record names.")
-    ] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Train the gate's collision predictor on the crashes and near misses in records."""

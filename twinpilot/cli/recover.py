@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from twinpilot.cli.replay import RecordPath
+from twinpilot.cli.common import RecordPath
 
 
 def recover(record: RecordPath) -> None:

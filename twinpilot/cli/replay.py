@@ -5,25 +5,18 @@ from __future__ import annotations
 import json
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from rich.table import Table
 
-from twinpilot.cli.common import AsJson, Overrides, out
-
-RecordPath = Annotated[
-    Path, typer.Argument(metavar="RECORD", help="An .mcap file, or a folder for its newest.")
-]
+from twinpilot.cli.common import AsJson, Overrides, RecordPath, Trust, out
 
 
 def replay(
     record: RecordPath,
     overrides: Overrides = None,
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Run the module:name plug-ins that the record names.")
-    ] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Run pilot and gate again on a record's inputs, and fail at the first command that differs.

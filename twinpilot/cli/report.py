@@ -8,14 +8,13 @@ from typing import Annotated
 
 import typer
 
+from twinpilot.cli.common import RecordPath
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
 
 def report(
-    record: Annotated[
-        Path, typer.Argument(metavar="RECORD", help="An .mcap file, or a folder for its newest.")
-    ],
+    record: RecordPath,
     out: Annotated[Path | None, typer.Option(help="Beside the record, unless given.")] = None,
 ) -> None:
     """Make one HTML page that lists a record's incidents, and plays it back."""

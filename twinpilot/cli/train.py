@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.common import OutFile, Overrides, ScenarioName, Seed, err, progress_bar
 from twinpilot.cli.predictor import predictor
 from twinpilot.cli.threshold import threshold
 from twinpilot.extras import require_all
@@ -17,7 +16,6 @@ from twinpilot.files import replacing
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
 
 PLANS, SENTENCES = 4000, 16_000
-OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
 
 
 @app.command()

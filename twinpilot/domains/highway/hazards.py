@@ -64,8 +64,9 @@ def _fill_traffic(road: Road, world: World, out: Features) -> None:
     out[1] = (ego.target_speed - road.min_speed_mps) / 5
     out[2] = _holding_up(road, world, index, ego.target_lane)
     for lane in range(road.lanes):
-        best = min(best, _holding_up(road, world, index, lane))
-        out[3] += _holding_up(road, world, index, lane) / road.lanes
+        holding_up = _holding_up(road, world, index, lane)
+        best = min(best, holding_up)
+        out[3] += holding_up / road.lanes
     out[4] = best
     for ahead in range(index):
         out[5] += math.exp((ego.x - world[ahead].x) / 60) / road.lanes
