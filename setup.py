@@ -14,6 +14,7 @@ TRAIN = [
     "sb3-contrib>=2.4",
     "transformers>=4.56",
     "peft>=0.15",
+    "tensorboard>=2.16",
 ]
 
 setup(

@@ -216,8 +216,7 @@ def test_practice_lakes_can_be_crossed_and_look_like_real_ones():
         FIRM.features["surroundings"].fill(here[3], out)
         assert np.array_equal(out, practice.features()[3])
         moves = [bench.shortest_path(Lake.of(each.readings)) for each in here]
-        rewards, ended, _ = practice.step(np.array(moves))
-        arrived |= ended & (rewards > 0)
+        arrived |= practice.step(np.array(moves)).succeeded
     assert arrived.all()
 
 

@@ -12,7 +12,7 @@ _EXTRAS = {
     "sim": ("gymnasium", "highway_env", "pygame", "pybullet", "matplotlib"),
     "mavlink": ("pymavlink", "serial"),
     "can": ("can", "cantools"),
-    "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft"),
+    "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }
 _ADVICE = {
     module: f"in twinpilot's folder, run: pip install '.[{extra}]'"

@@ -14,6 +14,7 @@ from twinpilot.policies.predictor import SHIPPED_PREDICTOR, shipped_predictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
+from twinpilot.runtime.practice import TrainingSettings
 from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
 from twinpilot.sim.faults.settings import MOST_FAULTS, Fault
 from twinpilot.vehicles.settings import shared_settings
@@ -46,6 +47,7 @@ class ScenarioSettings(Settings):
     mission: MissionSettings = MissionSettings()
     gate: GateSettings = GateSettings()
     record: RecordSettings = RecordSettings()
+    training: TrainingSettings = TrainingSettings()
     faults: tuple[Fault, ...] = Field(default=(), max_length=MOST_FAULTS)
 
     @field_validator("faults", mode="before")

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
@@ -57,10 +56,10 @@ def _scenario(settings: Mapping[str, Any]) -> Scenario:
 
 
 def _weak_policy(folder: Path, options: Options) -> Path:
-    from twinpilot.training.policy import train_policy
+    from twinpilot.training.policy.train import train_policy
 
-    domain, file = build_domain(_scenario(NEARLY_EMPTY)), folder / "weak.onnx"
-    train_policy(domain, file, steps=WEAK_STEPS, seed=0, origin={}, progress=options.progress)
+    empty, file = _scenario(NEARLY_EMPTY), folder / "weak.onnx"
+    train_policy(empty, file, steps=WEAK_STEPS, seed=0, origin={}, progress=options.progress)
     return file
 
 

@@ -27,16 +27,15 @@ def policy(
     overrides: Overrides = None,
 ) -> None:
     """Train a policy by reinforcement learning on the domain's motion model."""
-    from twinpilot.assembly.building import build_domain
     from twinpilot.assembly.loading import load_scenario, parse_overrides
 
-    domain = build_domain(load_scenario(scenario, parse_overrides(overrides or []), origin="--set"))
+    loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
     require_all("torch", "stable_baselines3")
-    from twinpilot.training.policy import train_policy
+    from twinpilot.training.policy.train import train_policy
 
     origin = {"command": _command("policy", scenario, overrides, steps=steps, seed=seed)}
-    with replacing(out) as scratch, progress_bar() as progress:
-        train_policy(domain, scratch, steps=steps, seed=seed, origin=origin, progress=progress)
+    with progress_bar() as progress:
+        train_policy(loaded, out, steps=steps, seed=seed, origin=origin, progress=progress)
     err.print(f"Wrote {out}", soft_wrap=True)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
+from twinpilot.runtime.practice import OpenPractice, RewardTerm
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
@@ -241,26 +242,6 @@ class Moves(Protocol):
     def actions(self) -> tuple[Action, ...]: ...
 
 
-class PracticeStep(NamedTuple):
-    rewards: FloatArray
-    terminated: NDArray[np.bool_]
-    truncated: NDArray[np.bool_]
-
-
-class Practice(Protocol):
-    """Many episodes side by side on the motion model: the gym that policies are trained in."""
-
-    def restart(self, which: NDArray[np.bool_]) -> None: ...
-
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
-        """One index for each episode, or one row if the actions are continuous."""
-
-    def features(self) -> NDArray[np.float32]:
-        """Every episode's input, in the domain's first feature set."""
-
-    def situation(self, index: int) -> Situation: ...
-
-
 class Shape(NamedTuple):
     """A mark in a picture from above.
 
@@ -322,7 +303,7 @@ class Domain:
     model: MotionModel | None = None
     wording: Wording | None = None
     drawing: Drawing | None = None
-    practice: Callable[[int, int], Practice] | None = None
+    practice: OpenPractice | None = None
     wiring: Wiring | None = None
     memory: Callable[[], Memory] = NoMemory
     goals: Goals | None = None
@@ -336,6 +317,7 @@ class Domain:
     halted: Callable[[Setpoint], Setpoint] | None = None
     hazards: Hazards | None = None
     watch: Callable[[], Watch] = NoWatch
+    reward_terms: tuple[RewardTerm, ...] = ()
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

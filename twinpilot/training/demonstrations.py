@@ -59,5 +59,5 @@ def _situations(scenario: Scenario, domain: Domain, seed: int) -> Iterator[Situa
             yield situation
         chances = softmax(policy.evaluate(situation).values)
         action = rng.choice(len(chances), p=None if rng.random() < RANDOM_SHARE else chances)
-        _, terminated, truncated = practice.step(np.array([action]))
-        practice.restart(terminated | truncated)
+        step = practice.step(np.array([action]))
+        practice.restart(step.terminated | step.truncated)

@@ -13,7 +13,7 @@ from twinpilot.domains.grid.features import Surroundings
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.memory import Footprints
 from twinpilot.domains.grid.model import GridModel
-from twinpilot.domains.grid.practice import GridPractice
+from twinpilot.domains.grid.practice import TERMS, GridPractice
 from twinpilot.domains.grid.quantities import QUANTITIES
 from twinpilot.domains.grid.sensors import GridSensors
 from twinpilot.domains.grid.settings import GridSettings
@@ -37,6 +37,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=GridWording(),
         drawing=GridDrawing(settings.slippery),
         practice=partial(GridPractice, settings),
+        reward_terms=TERMS,
         memory=Footprints,
         quantities=QUANTITIES,
     )

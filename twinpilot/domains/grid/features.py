@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.grid.lake import CELL, HOLE, MAP, Integers, goals_of
+from twinpilot.domains.grid.lake import CELL, HOLE, MAP, SHORE, Integers, goals_of
 from twinpilot.runtime.types import FloatArray, Situation
 
 Features = NDArray[np.float32]
@@ -29,7 +29,7 @@ def surroundings(tiles: FloatArray, cells: Integers, slippery: bool) -> Features
     seen = tiles[np.arange(count)[:, None, None], rows % height, columns % width]
     parts = [
         ((seen == HOLE) & ~shore).reshape(count, -1),
-        shore.reshape(count, -1),
+        (shore | (seen == SHORE)).reshape(count, -1),
         (goals_of(tiles) - cells) / CELLS_PER_UNIT,
         np.full((count, 1), SLIPPERY * slippery),
     ]

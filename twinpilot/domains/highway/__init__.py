@@ -16,6 +16,7 @@ from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.practice import HighwayPractice
 from twinpilot.domains.highway.quantities import quantities
+from twinpilot.domains.highway.reward import TERMS
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import HighwaySettings
@@ -53,4 +54,5 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=HighwayWording(road),
         drawing=HighwayDrawing(road),
         practice=partial(HighwayPractice, road, settings.practice_density),
+        reward_terms=TERMS,
     )

@@ -18,7 +18,7 @@ WISH_SPREAD_MPS = 0.6
 
 
 @compiled
-def _draw_world(road: Road, cars: FloatArray, setpoint: Setpoint, draws: FloatArray) -> World:
+def _world_from(road: Road, cars: FloatArray, setpoint: Setpoint, draws: FloatArray) -> World:
     """`draws` has a wish for speed and a time since the last thought, for each car."""
     world = place(road, cars, setpoint)
     assume(road, world, LIKELY)
@@ -27,6 +27,12 @@ def _draw_world(road: Road, cars: FloatArray, setpoint: Setpoint, draws: FloatAr
             world[index].target_speed += draws[0, index]
             world[index].timer = draws[1, index]
     return world
+
+
+def draw_world(road: Road, cars: FloatArray, setpoint: Setpoint, rng: np.random.Generator) -> World:
+    wishes_mps = rng.normal(0.0, WISH_SPREAD_MPS, len(cars))
+    draws = np.array([wishes_mps, rng.uniform(0.0, LANE_CHANGE_PERIOD_S, len(cars))])
+    return _world_from(road, cars, setpoint, draws)
 
 
 @compiled
@@ -39,10 +45,7 @@ def _collides(road: Road, world: World, setpoint: Setpoint) -> bool:
 class Traffic:
     def __init__(self, road: Road, situation: Situation, rng: np.random.Generator) -> None:
         self._road, self._setpoint = road, situation.setpoint
-        cars = situation.readings[CARS]
-        wishes_mps = rng.normal(0.0, WISH_SPREAD_MPS, len(cars))
-        draws = np.array([wishes_mps, rng.uniform(0.0, LANE_CHANGE_PERIOD_S, len(cars))])
-        self._world = _draw_world(road, cars, situation.setpoint, draws)
+        self._world = draw_world(road, situation.readings[CARS], situation.setpoint, rng)
 
     def situation(self) -> Situation:
         return Situation({CARS: observe(self._world)}, self._setpoint)

@@ -41,7 +41,7 @@ from twinpilot.domains.navigation.wayfinding import (
     may_aim,
     passage_of,
 )
-from twinpilot.runtime.domain import PracticeStep
+from twinpilot.runtime.practice import PracticeStep
 from twinpilot.runtime.types import FloatArray, Situation
 
 STEP_S, SUBSTEPS = 0.1, 5

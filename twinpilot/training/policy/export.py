@@ -1,15 +1,13 @@
-"""Trains a policy by PPO on a domain's compiled practice episodes, and writes the policy file."""
+"""Writes a trained policy as a policy file, with its uncertainty, through the parity check."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from rich.progress import Progress
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor, nn
 
 from twinpilot.policies.description import (
@@ -23,25 +21,14 @@ from twinpilot.policies.network import Network
 from twinpilot.policies.parity import TOLERANCE
 from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.errors import RunError
 from twinpilot.training.importing.torch_export import export
 from twinpilot.training.importing.writing import write_checked
-from twinpilot.training.practice_env import PracticeEnv
-from twinpilot.training.uncertainty import fit_ensemble
+from twinpilot.training.policy.learner import Learner
+from twinpilot.training.policy.uncertainty import fit_ensemble
 
-EPISODES_AT_ONCE = 512
-STEPS_PER_UPDATE = 32
 MOST_FAMILIAR_STATES = 1_000_000
 CHECKED_STATES = 1000
-
-
-class _Recipe(NamedTuple):
-    discount: float
-    entropy_bonus: float
-
-
-_FOR_CHOICES = _Recipe(0.95, 0.01)
-_FOR_VALUES = _Recipe(0.97, 0.0)  # steps are shorter, and the Gaussian explores by itself
 
 
 class _Bounded(nn.Module):
@@ -64,27 +51,16 @@ class _Exported(nn.Module):
         return self.actor(features), self.ensemble(features)
 
 
-def train_policy(
-    domain: Domain, out: Path, *, steps: int, seed: int, origin: dict[str, Any], progress: Progress
-) -> None:
-    if domain.practice is None:
-        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
-    torch.set_num_threads(1)  # the same result on any number of cores
-    torch.set_flush_denormal(True)
-    env = PracticeEnv(domain.practice(EPISODES_AT_ONCE, seed), domain.actions)
-    recipe = _FOR_VALUES if isinstance(domain.actions, Continuous) else _FOR_CHOICES
-    ppo = _reinforce(env, recipe, steps, seed, progress)
-
-    features = _visited_states(ppo, env, min(steps // 16, MOST_FAMILIAR_STATES))
+def write_policy(learner: Learner, out: Path, origin: dict[str, Any], progress: Progress) -> None:
+    features = _visited_states(learner, min(learner.steps // 16, MOST_FAMILIAR_STATES))
     with torch.no_grad():
-        values = torch.cat(
-            [ppo.policy.predict_values(part) for part in torch.split(features, 8192)]
-        )
+        parts = torch.split(features, 8192)
+        values = torch.cat([learner.ppo.policy.predict_values(part) for part in parts])
     updates = len(features) // 50
     task = progress.add_task("uncertainty heads", total=updates)
     ensemble = fit_ensemble(features, values, updates, lambda done: progress.advance(task, done))
 
-    actor = nn.Sequential(ppo.policy.mlp_extractor.policy_net, ppo.policy.action_net)
+    actor, domain = learner.ppo.actor, learner.domain
     if isinstance(domain.actions, Continuous):
         actor.append(_Bounded(domain.actions))
     model = _Exported(actor, ensemble).eval()
@@ -92,37 +68,14 @@ def train_policy(
     _check_uncertainty(ensemble, features[:CHECKED_STATES], out)
 
 
-def _reinforce(env: VecEnv, recipe: _Recipe, steps: int, seed: int, progress: Progress) -> PPO:
-    ppo = PPO(
-        "MlpPolicy",
-        # Only rewards are scaled, so there are no observation statistics to lose on export.
-        VecNormalize(env, norm_obs=False, gamma=recipe.discount),
-        learning_rate=lambda remaining: 1e-3 * remaining,
-        n_steps=STEPS_PER_UPDATE,
-        batch_size=2048,
-        n_epochs=3,
-        gamma=recipe.discount,
-        gae_lambda=0.9,
-        ent_coef=recipe.entropy_bonus,
-        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU, "log_std_init": -0.7},
-        seed=seed,
-        device="cpu",
-    )
-    task = progress.add_task("reinforcement learning", total=steps)
-
-    def show_progress(*_: Any) -> bool:
-        progress.update(task, completed=ppo.num_timesteps)
-        return True
-
-    return ppo.learn(steps, callback=show_progress)
-
-
-def _visited_states(ppo: PPO, env: PracticeEnv, count: int) -> Tensor:
+def _visited_states(learner: Learner, count: int) -> Tensor:
     """States of whole episodes, driven as the policy will be deployed, in random order."""
-    visited = [env.reset()]
-    while len(visited) * env.num_envs < count:
-        actions, _ = ppo.predict(visited[-1], deterministic=True)
-        visited.append(np.asarray(env.step(actions)[0]))
+    practice = learner.env.practice
+    visited = [learner.env.reset()]
+    while len(visited) * len(visited[0]) < max(count, CHECKED_STATES):
+        step = practice.step(learner.act(visited[-1]))
+        practice.restart(step.terminated | step.truncated)
+        visited.append(practice.features())
     states = torch.from_numpy(np.concatenate(visited))
     return states[torch.randperm(len(states))]
 

@@ -1,0 +1,97 @@
+"""Practice: episodes on the motion model that policies are trained in, and what they pay."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field
+
+from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.settings import Count, Number, Settings
+from twinpilot.runtime.types import FloatArray, Situation
+
+if TYPE_CHECKING:
+    from twinpilot.runtime.domain import Envelope
+
+Flags = NDArray[np.bool_]
+Aid = Literal["gate", "explore", "mix", "subgoals"]
+
+HEAVIEST_WEIGHT = 1000.0
+OVERRIDE = "override"  # the term that every domain has, for an action that the gate had to change
+
+
+class RewardTerm(NamedTuple):
+    """Something that a tick has more or less of. `meaning` is for people and language models."""
+
+    name: str
+    meaning: str
+    weight: float
+
+
+class PracticeStep(NamedTuple):
+    """A row for each episode, and in `terms` a column for each of the domain's reward terms.
+
+    `succeeded` says that the episode would count as a success if it ended now.
+    """
+
+    terms: FloatArray
+    succeeded: Flags
+    crashed: Flags
+    terminated: Flags
+    truncated: Flags
+
+
+class Practice(Protocol):
+    """Many episodes side by side."""
+
+    @property
+    def envelope(self) -> Envelope | None:
+        """What to screen actions by. With none, `step` does that itself and counts `OVERRIDE`."""
+
+    def restart(self, which: Flags) -> None: ...
+
+    def step(self, actions: NDArray[Any]) -> PracticeStep:
+        """One index for each episode, or one row if the actions are continuous."""
+
+    def features(self) -> NDArray[np.float32]:
+        """Every episode's input, in the domain's first feature set."""
+
+    def situation(self, index: int) -> Situation:
+        """As the policy sees it. Its arrays are good until the next step or restart."""
+
+
+class OpenPractice(Protocol):
+    def __call__(self, episodes: int, seed: int, starts: Sequence[Situation] = ()) -> Practice:
+        """With `starts`, each episode begins in one of them, and what they hide is made up."""
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or ()
+
+
+class TrainingSettings(Settings):
+    """The scenario's `training` block."""
+
+    reward: Annotated[
+        dict[str, Annotated[Number, Field(ge=-HEAVIEST_WEIGHT, le=HEAVIEST_WEIGHT)]],
+        BeforeValidator(lambda value: {} if value is None else value),
+    ] = Field(default_factory=dict)
+    aids: Annotated[tuple[Aid, ...], BeforeValidator(_listed)] = ()
+    guide: str = Field(default="uniform", min_length=1)
+    fade: Number = Field(default=0.4, gt=0, le=1)
+    plans: Count = Field(default=1000, ge=0, le=100_000)
+    questions: Count = Field(default=300, ge=0, le=100_000)
+
+
+def weights_of(terms: Sequence[RewardTerm], changes: Mapping[str, float]) -> FloatArray:
+    """One for each term: the domain's own, but for the `changes`."""
+    weights = {term.name: term.weight for term in terms}
+    for name in changes:
+        if name not in weights:
+            raise SettingError(
+                f"training.reward.{name}", f"unknown reward term; {suggest(name, weights)}"
+            )
+    return np.array([changes.get(name, weight) for name, weight in weights.items()], np.float64)

@@ -1,0 +1,60 @@
+"""How practice episodes went, in terms that hold under any reward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.runtime.practice import Practice, PracticeStep
+from twinpilot.runtime.types import FloatArray
+
+Act = Callable[[NDArray[np.float32]], NDArray[Any]]
+"""From every episode's features to its action, as `Practice.step` takes them."""
+
+
+class Episode(NamedTuple):
+    """`terms` has each reward term's sum, unweighted."""
+
+    terms: FloatArray
+    ticks: int
+    succeeded: bool
+    crashed: bool
+
+
+class Scorer:
+    def __init__(self, episodes: int, terms: int) -> None:
+        self._terms, self._ticks = np.zeros((episodes, terms)), np.zeros(episodes, np.int64)
+
+    def note(self, step: PracticeStep) -> dict[int, Episode]:
+        """The episodes that end with this step, by their rows."""
+        self._terms += step.terms
+        self._ticks += 1
+        rows = np.flatnonzero(step.terminated | step.truncated)
+        outcomes = (each[rows].tolist() for each in (self._ticks, step.succeeded, step.crashed))
+        ended = dict(zip(rows.tolist(), map(Episode, self._terms[rows], *outcomes), strict=True))
+        self._terms[rows], self._ticks[rows] = 0.0, 0
+        return ended
+
+
+def play(practice: Practice, act: Act) -> list[Episode]:
+    """The first episode of each row, or short ones would count more often than long ones."""
+    features, firsts = practice.features(), dict[int, Episode]()
+    scorer = None
+    while len(firsts) < len(features):
+        step = practice.step(act(features))
+        scorer = scorer or Scorer(*step.terms.shape)
+        firsts = scorer.note(step) | firsts
+        practice.restart(step.terminated | step.truncated)
+        features = practice.features()
+    return [firsts[row] for row in sorted(firsts)]
+
+
+def summary(episodes: Sequence[Episode], weights: FloatArray) -> dict[str, float]:
+    return {
+        "success": float(np.mean([each.succeeded for each in episodes])),
+        "crashed": float(np.mean([each.crashed for each in episodes])),
+        "return": float(np.mean([each.terms for each in episodes], axis=0) @ weights),
+    }

@@ -1,0 +1,78 @@
+"""Opens the practice that a lesson calls for: from recorded moments too, and behind the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.runtime.domain import Domain, Envelope, Timing
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate import safest
+from twinpilot.runtime.practice import OVERRIDE, Flags, Practice, PracticeStep
+from twinpilot.runtime.types import Situation
+
+
+def open_practice(
+    scenario: Scenario, domain: Domain, episodes: int, seed: int, starts: Sequence[Situation] = ()
+) -> Practice:
+    if domain.practice is None:
+        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
+    return domain.practice(episodes, seed, starts)
+
+
+def timing_of(scenario: Scenario, domain: Domain) -> Timing:
+    return Timing(scenario.gate.actuation_delay, scenario.gate.hold_s(domain.period_s))
+
+
+class Screened:
+    """The gate as a part of the world: it changes an unsafe action, and that has its price."""
+
+    envelope = None
+
+    def __init__(
+        self, practice: Practice, envelope: Envelope, domain: Domain, timing: Timing
+    ) -> None:
+        self._practice, self._envelope, self._timing = practice, envelope, timing
+        self._column = [term.name for term in domain.reward_terms].index(OVERRIDE)
+        self.restart, self.features = practice.restart, practice.features
+        self.situation = practice.situation
+
+    def step(self, actions: NDArray[Any]) -> PracticeStep:
+        wanted = actions.reshape(len(actions), -1).astype(np.float64)
+        sent = np.array(
+            [
+                safest(self._envelope, self.situation(index), tuple(action), self._timing)[0]
+                for index, action in enumerate(wanted.tolist())
+            ]
+        )
+        step = self._practice.step(sent.reshape(actions.shape).astype(actions.dtype))
+        step.terms[:, self._column] = (sent != wanted).any(axis=1)
+        return step
+
+
+class Joined:
+    """Two practices as one: the rows of the first, then those of the second."""
+
+    def __init__(self, first: Practice, second: Practice) -> None:
+        self._first, self._second, self._rows = first, second, len(first.features())
+        self.envelope = first.envelope
+
+    def restart(self, which: Flags) -> None:
+        self._first.restart(which[: self._rows])
+        self._second.restart(which[self._rows :])
+
+    def step(self, actions: NDArray[Any]) -> PracticeStep:
+        steps = self._first.step(actions[: self._rows]), self._second.step(actions[self._rows :])
+        return PracticeStep(*map(np.concatenate, zip(*steps, strict=True)))
+
+    def features(self) -> NDArray[np.float32]:
+        return np.concatenate([self._first.features(), self._second.features()])
+
+    def situation(self, index: int) -> Situation:
+        if index < self._rows:
+            return self._first.situation(index)
+        return self._second.situation(index - self._rows)
