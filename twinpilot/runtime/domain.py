@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
-from twinpilot.runtime.practice import OpenPractice, RewardTerm
+from twinpilot.runtime.practice import SIMULATOR_TERMS, OpenPractice, RewardTerm
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
@@ -317,7 +317,7 @@ class Domain:
     halted: Callable[[Setpoint], Setpoint] | None = None
     hazards: Hazards | None = None
     watch: Callable[[], Watch] = NoWatch
-    reward_terms: tuple[RewardTerm, ...] = ()
+    reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

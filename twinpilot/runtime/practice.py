@@ -31,6 +31,13 @@ class RewardTerm(NamedTuple):
     weight: float
 
 
+SIMULATOR_TERMS = (  # for a domain that has no practice of its own, and trains in its simulator
+    RewardTerm("task", "the simulator's own reward", 1.0),
+    RewardTerm("crash", "ending in a crash", 0.0),
+    RewardTerm(OVERRIDE, "each action that the gate has to change", -0.01),
+)
+
+
 class PracticeStep(NamedTuple):
     """A row for each episode, and in `terms` a column for each of the domain's reward terms.
 
