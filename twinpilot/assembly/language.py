@@ -45,7 +45,7 @@ def writing_planner(context: PlannerContext) -> Planner:
         if needed not in text:
             raise SettingError("planner.prompt", f"should say where to put {needed}")
     prompt = Prompt(text, wording, form, _examples(context))
-    return Writer(context, _chat(context, form), prompt, form)
+    return Writer(context, open_chat(context, form), prompt, form)
 
 
 def _wording(context: PlannerContext, key: str) -> Wording:
@@ -66,7 +66,8 @@ def _examples(context: PlannerContext) -> Nearest | None:
         raise SettingError("planner.examples", str(error)) from None
 
 
-def _chat(context: PlannerContext, form: PlanForm) -> Chat:
+def open_chat(context: PlannerContext, form: PlanForm) -> Chat:
+    """With the server if there is one, and else with the model, in this process."""
     settings, adapter = context.settings, context.settings.adapter
     if adapter and Path(adapter).is_relative_to(SHIPPED):
         adapter = None  # it is inherited, and was tuned for the proposer's prompt

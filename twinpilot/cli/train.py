@@ -9,6 +9,7 @@ import typer
 
 from twinpilot.cli.common import OutFile, Overrides, ScenarioName, Seed, err, progress_bar
 from twinpilot.cli.predictor import predictor
+from twinpilot.cli.reward import reward
 from twinpilot.cli.threshold import threshold
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
@@ -79,6 +80,7 @@ def adapter(
 
 app.command()(predictor)
 app.command()(threshold)
+app.command()(reward)
 
 
 def _command(what: str, scenario: str, overrides: list[str] | None, **flags: int) -> str:

@@ -1,0 +1,122 @@
+"""`twinpilot train reward`."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from twinpilot.cli import common
+from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.extras import require_all
+from twinpilot.files import replacing
+from twinpilot.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from twinpilot.training.reward.rounds import Refinement
+
+MOST_ROUNDS, MOST_STEPS = 100, 30_000_000
+
+
+class ProposerName(str, Enum):
+    LM = "lm"
+    RANDOM = "random"
+
+
+def reward(
+    scenario: ScenarioName,
+    out: Annotated[Path, typer.Option(help="The scenario to write, which extends SCENARIO.")],
+    rounds: Annotated[int, typer.Option(min=1, max=MOST_ROUNDS, help="One training each.")] = 4,
+    steps: Annotated[
+        int, typer.Option(min=1, max=MOST_STEPS, help="Ticks of practice in each training.")
+    ] = 200_000,
+    proposer: Annotated[
+        ProposerName, typer.Option(help="Who suggests the changes.")
+    ] = ProposerName.RANDOM,
+    no_diagnosis: Annotated[
+        bool, typer.Option("--no-diagnosis", help="Show the language model the weights alone.")
+    ] = False,
+    seed: Seed = 0,
+    overrides: Overrides = None,
+) -> None:
+    """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
+    from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
+
+    if out.suffix not in (".yaml", ".yml"):
+        raise InputError(f"--out {out}: it will be a scenario, so name a .yaml file")
+    if no_diagnosis and proposer is not ProposerName.LM:
+        raise InputError("--no-diagnosis is for a language model; add --proposer lm")
+    settings, log = parse_overrides(overrides or []), out.with_suffix(".rounds.md")
+    loaded = load_scenario(scenario, settings, origin="--set")
+    extension(scenario, settings, out)  # so that a bad --out is refused before the long part
+    _check_writable(out, log)
+    require_all("torch", "stable_baselines3")
+    from twinpilot.training.reward import proposers
+    from twinpilot.training.reward.log import markdown, outcome
+    from twinpilot.training.reward.rounds import Refinement
+    from twinpilot.training.reward.trial import reward_of, run_trial
+
+    terms, weights = reward_of(loaded)
+    source: proposers.Proposer = proposers.RandomProposer(terms, seed)
+    if proposer is ProposerName.LM:
+        ask = proposers.open_model(loaded, terms, _warn)
+        source = proposers.ModelProposer(terms, ask, diagnosis=not no_diagnosis)
+    words = ["twinpilot", "train", "reward", scenario, "--proposer", proposer.value]
+    words += ["--no-diagnosis"] * no_diagnosis
+    words += map(str, ["--rounds", rounds, "--steps", steps, "--seed", seed])
+    words += [word for override in overrides or [] for word in ("--set", override)]
+    with progress_bar() as progress:
+        task = progress.add_task("first training", total=steps)
+        train = partial(run_trial, loaded, terms, steps=steps, seed=seed)
+        train = partial(train, on_update=lambda n: progress.update(task, completed=min(n, steps)))
+        refinement = Refinement(terms, weights, source, train)
+        for number in range(1, rounds + 1):
+            progress.reset(task, description=f"round {number} of {rounds}")
+            round_ = refinement.advance()
+            with replacing(log) as scratch:
+                scratch.write_text(markdown(refinement, shlex.join(words)), "utf-8")
+            if not round_.candidates:
+                raise InputError(f"planner.server: {round_.proposals.refusals[0]}; see {log}")
+            _write_scenario(scenario, settings, refinement, out)
+            for refusal in dict.fromkeys(round_.proposals.refusals):
+                _warn(refusal)
+            err.print(f"Round {number}. {outcome(terms, round_)}", soft_wrap=True)
+    common.out.print(f"Wrote {out} and {log}. {_result(refinement)}", soft_wrap=True)
+
+
+def _check_writable(*files: Path) -> None:
+    for file in files:
+        with suppress(InterruptedError), replacing(file):
+            raise InterruptedError  # which leaves the file as it is
+
+
+def _write_scenario(
+    scenario: str, settings: dict[str, Any], refinement: Refinement, out: Path
+) -> None:
+    import yaml
+
+    from twinpilot.assembly.loading import extension
+    from twinpilot.training.reward.trial import named
+
+    layer = extension(scenario, settings, out)
+    weights = named(refinement.terms, refinement.best.weights)
+    layer["training"] = (layer.get("training") or {}) | {"reward": weights}
+    heading = f"# From `twinpilot train reward`.\n# {_result(refinement)}\n"
+    with replacing(out) as scratch:
+        scratch.write_text(heading + yaml.safe_dump(layer, sort_keys=False), "utf-8")
+
+
+def _result(refinement: Refinement) -> str:
+    before, after = refinement.first.success, refinement.best.success
+    if refinement.best is refinement.first:
+        return f"No change raised validation success from {before:.1%}, so the reward is as it was."
+    return f"Validation success rose from {before:.1%} to {after:.1%}."
+
+
+def _warn(text: str) -> None:
+    err.print(f"warning: {text}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Refines the weights of a reward: diagnose, propose, screen, train, and promote."""
