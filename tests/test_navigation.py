@@ -136,13 +136,13 @@ def test_the_parts_conform(check, body):
 @pytest.mark.slow
 def test_practice_rewards_progress_and_repeats():
     domain = Room().domain
+    weights = [term.weight for term in domain.reward_terms]
 
     def earned(policy):
         practice, total = domain.practice(8, 0), 0.0
         for _ in range(30):
-            practice.features()
             actions = [policy(practice.situation(index)) for index in range(8)]
-            total += practice.step(np.array(actions)).rewards.sum()
+            total += (practice.step(np.array(actions)).terms @ weights).sum()
         return total
 
     assert earned(domain.scripts["straight"]) == earned(domain.scripts["straight"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from twinpilot.runtime.errors import SettingError, suggest
 from twinpilot.runtime.settings import Count, Number, Settings
-from twinpilot.runtime.types import FloatArray, Situation
+from twinpilot.runtime.types import FloatArray, Point, Situation
 
 if TYPE_CHECKING:
     from twinpilot.runtime.domain import Envelope
@@ -102,3 +102,20 @@ def weights_of(terms: Sequence[RewardTerm], changes: Mapping[str, float]) -> Flo
                 f"training.reward.{name}", f"unknown reward term; {suggest(name, weights)}"
             )
     return np.array([changes.get(name, weight) for name, weight in weights.items()], np.float64)
+
+
+@runtime_checkable
+class Leadable(Protocol):
+    """What a practice adds if a planner may lead its episodes, in place of its own knowledge."""
+
+    @property
+    def tick_s(self) -> float: ...
+
+    def square(self, index: int) -> tuple[Point, float]:
+        """The middle and the side, in metres, of all that an episode takes place in."""
+
+    def destination(self, index: int) -> Point:
+        """The goal to lead it to. Empty for an episode that is never to be led."""
+
+    def lead(self, index: int, subgoal: Point) -> None:
+        """Tell its policy to head there, and pay for that. With none, it is told the goal."""

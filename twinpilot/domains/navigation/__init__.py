@@ -19,6 +19,7 @@ from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.practice import NavigationPractice
 from twinpilot.domains.navigation.quantities import quantities
+from twinpilot.domains.navigation.reward import terms_of
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -62,4 +63,5 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=NavigationWording(body, settings.scan),
         drawing=NavigationDrawing(settings),
         practice=partial(NavigationPractice, body, rules, settings.scan),
+        reward_terms=terms_of(body),
     )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
+from twinpilot.domains.navigation.clearance import clearance_among
 from twinpilot.domains.navigation.wayfinding import (
     CELL_M,
     SQUEEZE_COST,
@@ -39,18 +40,6 @@ class Toll(NamedTuple):
     y: float
     radius_m: float
     extra: float
-
-
-@compiled
-def _clearance(points: FloatArray, rows: int, columns: int, most_m: float) -> Grid:
-    clearance, reach = np.full((rows, columns), most_m**2, np.float32), math.ceil(most_m / CELL_M)
-    for x, y in points:
-        row, column = round(y / CELL_M), round(x / CELL_M)
-        for r in range(max(row - reach, 0), min(row + reach + 1, rows)):
-            for c in range(max(column - reach, 0), min(column + reach + 1, columns)):
-                squared = (c * CELL_M - x) ** 2 + (r * CELL_M - y) ** 2
-                clearance[r, c] = min(clearance[r, c], squared)
-    return np.sqrt(clearance)
 
 
 @compiled
@@ -91,7 +80,7 @@ class Costmap:
         high = np.minimum(covered.max(axis=0) + SURROUND_M, bounds[1])
         self._corner, self._passage = np.floor(low / CELL_M) * CELL_M, passage
         columns, rows = (np.ceil((high - self._corner) / CELL_M).astype(int) + 1).tolist()
-        self._clearance = _clearance(obstacles - self._corner, rows, columns, passage.liked_m)
+        self._clearance = clearance_among(obstacles - self._corner, rows, columns, passage.liked_m)
         self._costs = costs_of(self._clearance, passage)
         self._x = self._corner[0] + CELL_M * np.arange(columns)[None, :]
         self._y = self._corner[1] + CELL_M * np.arange(rows)[:, None]
