@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.runtime.types import FloatArray
 
 CONFIDENCE = 0.95
+RETURN_SLACK = 0.02  # the share of the old return that a new policy may lose
 
 Figures = dict[str, FloatArray]
 """By name, one value for each episode."""
@@ -27,6 +29,15 @@ _SUMMARY_KEYS = {
     "gate_overrides": "gate_overrides",
     "plans_requested": "plans_requested",
 }
+
+
+class Paired(NamedTuple):
+    """Means for an episode. `interval` is the difference's, and None after a single episode."""
+
+    old: float
+    new: float
+    difference: float
+    interval: float | None
 
 
 def episode_figures(
@@ -47,6 +58,36 @@ def episode_figures(
         name: np.array([summary[key] for summary in summaries], np.float64)
         for name, key in _SUMMARY_KEYS.items()
     }
+
+
+def side_by_side(old: Figures, new: Figures) -> dict[str, Paired]:
+    """Both were driven on the same seeds, so differences are taken episode by episode."""
+    paired = {}
+    for name, before in old.items():
+        difference, interval = mean_and_interval(new[name] - before)
+        means = float(before.mean()), float(new[name].mean())
+        paired[name] = Paired(*means, difference, interval if len(before) > 1 else None)
+    return paired
+
+
+def shortfalls(figures: dict[str, Paired], episodes: int) -> list[str]:
+    """The ways in which the new policy is worse, in words.
+
+    The intervals have no say, or the fewer the episodes, the worse a policy that would pass.
+    """
+    crash, success, earned = figures["crash"], figures["success"], figures["return"]
+    found = [
+        f"it {verb} in {each.new * episodes:.0f} of {episodes} episodes, "
+        f"against {each.old * episodes:.0f}"
+        for verb, each, worse in (
+            ("crashed", crash, crash.new > crash.old),
+            ("succeeded", success, success.new < success.old),
+        )
+        if worse
+    ]
+    if not earned.difference >= -RETURN_SLACK * abs(earned.old):
+        found.append(f"its mean return is {earned.new:.3f}, against {earned.old:.3f}")
+    return found
 
 
 def mean_and_interval(values: ArrayLike) -> tuple[float, float]:

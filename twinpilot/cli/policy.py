@@ -11,6 +11,7 @@ import typer
 
 from twinpilot.cli.common import AsJson, Overrides
 from twinpilot.cli.policy_import import import_policy
+from twinpilot.cli.policy_promote import promote
 from twinpilot.runtime.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -21,8 +22,9 @@ if TYPE_CHECKING:
 MOST_TIMED_RUNS = 2000
 LONGEST_TIMING_S = 2.0
 
-app = typer.Typer(help="Import, inspect and check policy files.", no_args_is_help=True)
+app = typer.Typer(help="Import, inspect, check and promote policy files.", no_args_is_help=True)
 app.command("import")(import_policy)
+app.command()(promote)
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="FILE", help="A policy file.")]
 
