@@ -10,17 +10,25 @@ from numpy.typing import NDArray
 
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.runtime.domain import Domain, Envelope, Timing
-from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.practice import OVERRIDE, Flags, Practice, PracticeStep
 from twinpilot.runtime.types import Situation
+from twinpilot.training.policy.simulated import TRAINING, VALIDATION, SimulatedPractice
 
 
 def open_practice(
-    scenario: Scenario, domain: Domain, episodes: int, seed: int, starts: Sequence[Situation] = ()
+    scenario: Scenario,
+    domain: Domain,
+    episodes: int,
+    seed: int,
+    starts: Sequence[Situation] = (),
+    *,
+    validating: bool = False,
 ) -> Practice:
+    """The domain's own, or else the scenario's simulator, in which there may be fewer episodes."""
     if domain.practice is None:
-        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
+        use = VALIDATION if validating else TRAINING
+        return SimulatedPractice(scenario, domain, episodes, seed, starts, use)
     return domain.practice(episodes, seed, starts)
 
 
