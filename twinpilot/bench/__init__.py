@@ -35,6 +35,7 @@ SUITES = {
     "faults": "faults:faults",
     "soak": "records:soak",
     "records": "records:records",
+    "reward": "reward:reward",
 }
 
 

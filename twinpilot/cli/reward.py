@@ -62,7 +62,7 @@ def reward(
     from twinpilot.training.reward.trial import reward_of, run_trial
 
     terms, weights = reward_of(loaded)
-    source: proposers.Proposer = proposers.RandomProposer(terms, seed)
+    source: proposers.Proposer = proposers.RandomProposer(seed)
     if proposer is ProposerName.LM:
         ask = proposers.open_model(loaded, terms, _warn)
         source = proposers.ModelProposer(terms, ask, diagnosis=not no_diagnosis)
@@ -80,7 +80,7 @@ def reward(
             round_ = refinement.advance()
             with replacing(log) as scratch:
                 scratch.write_text(markdown(refinement, shlex.join(words)), "utf-8")
-            if not round_.candidates:
+            if round_.proposals.refusals and not round_.candidates:
                 raise InputError(f"planner.server: {round_.proposals.refusals[0]}; see {log}")
             _write_scenario(scenario, settings, refinement, out)
             for refusal in dict.fromkeys(round_.proposals.refusals):

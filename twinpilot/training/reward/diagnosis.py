@@ -49,7 +49,7 @@ def _failure_kinds(
     paid, shares = _mean(failures) * weights, _shares(failures, weights)
     if successes and paid.sum() >= (won := _mean(successes) @ weights):
         yield f"Reward flooding: a failure earns {paid.sum():.3g}, and a success only {won:.3g}."
-    if shares[most := shares.argmax()] >= SWAMPING_SHARE and paid[most] > 0:
+    if shares[most := int(shares.argmax())] >= SWAMPING_SHARE and paid[most] > 0:
         yield f"Reward flooding: failures are paid for {names[most]}, which swamps the rest."
     if stalled >= NOTABLE_SHARE:
         yield f"Stalling: {stalled:.0%} of the episodes run out of time."

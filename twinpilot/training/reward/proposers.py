@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -34,6 +35,12 @@ class Brief(NamedTuple):
     weights: Weights
     diagnosis: Sequence[str]
     tried: Sequence[Moves]
+    allowed: Sequence[Moves]
+
+    @property
+    def openings(self) -> list[int]:
+        """The changes that an allowed plan may begin with."""
+        return sorted({moves[0] for moves in self.allowed})
 
 
 class Proposals(NamedTuple):
@@ -51,13 +58,13 @@ class Proposer(Protocol):
 class RandomProposer:
     """Like the model's, its candidates each begin with a different change."""
 
-    def __init__(self, terms: Sequence[RewardTerm], seed: int) -> None:
-        self._form, self._rng = form_of(terms), np.random.default_rng(seed)
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
 
     def propose(self, brief: Brief) -> Proposals:
-        words, more = len(self._form.words), self._form.steps - 1
-        firsts = self._rng.permutation(words)[:CANDIDATES].tolist()
-        return Proposals([(one, *self._rng.integers(words, size=more).tolist()) for one in firsts])
+        firsts = self._rng.permutation(brief.openings)[:CANDIDATES]
+        choices = ([moves for moves in brief.allowed if moves[0] == first] for first in firsts)
+        return Proposals([each[self._rng.integers(len(each))] for each in choices])
 
 
 class ModelProposer:
@@ -66,9 +73,10 @@ class ModelProposer:
 
     def propose(self, brief: Brief) -> Proposals:
         turns, candidates, refusals = list[str](), list[Moves](), list[str]()
-        for _ in range(min(CANDIDATES, len(self._form.words))):
+        plans = frozenset(product(range(len(self._form.words)), repeat=self._form.steps))
+        for _ in brief.openings[:CANDIDATES]:
             turns.append(AGAIN if turns else self._prompt(brief))
-            ruled_out = frozenset([*brief.tried, *(moves[:1] for moves in candidates)])
+            ruled_out = plans.difference(brief.allowed).union(moves[:1] for moves in candidates)
             reply = self._ask(tuple(turns), ruled_out)
             turns.append(reply[:MOST_REPLY_CHARACTERS])
             if moves := _read(self._form, reply):
@@ -104,7 +112,8 @@ def open_model(scenario: Scenario, terms: Sequence[RewardTerm], warn: Callable[[
     """The scenario's model or server, with no adapter, since those are tuned for driving."""
     plain = overridden(scenario, {"planner.adapter": None}, "reward refinement")
     with explaining(plain.origins):
-        chat = open_chat(planner_context(plain, warn, []), form_of(terms))
+        context = planner_context(plain, lambda notice: warn(notice.text), [])
+        chat = open_chat(context, form_of(terms))
     settings = plain.settings.planner
     limit_s = settings.timeout if settings.server else math.inf  # a model here always finishes
 
@@ -112,9 +121,9 @@ def open_model(scenario: Scenario, terms: Sequence[RewardTerm], warn: Callable[[
         deadline = time.monotonic() + limit_s
         try:
             return chat.reply(turns, ruled_out, lambda: time.monotonic() > deadline)
-        except NoReplyError as error:
-            raise RunError(f"the language model gave no reply: {error}") from None
-        except StaleRequestError:
-            raise RunError(f"no reply came within planner.timeout, {limit_s:g} s") from None
+        except (NoReplyError, StaleRequestError) as error:
+            late = time.monotonic() >= deadline  # the socket's own timeout may be first to say so
+            cause = f"it took more than planner.timeout, {limit_s:g} s" if late else error
+            raise RunError(f"the language model gave no reply: {cause}") from None
 
     return ask

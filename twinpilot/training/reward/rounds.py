@@ -10,7 +10,7 @@ import numpy as np
 
 from twinpilot.planners.lm.chat import Moves
 from twinpilot.runtime.practice import RewardTerm
-from twinpilot.training.reward.changes import changed, strides
+from twinpilot.training.reward.changes import changed, strides, useful
 from twinpilot.training.reward.diagnosis import diagnose
 from twinpilot.training.reward.proposers import Brief, Proposals, Proposer
 from twinpilot.training.reward.screen import Screen
@@ -79,8 +79,9 @@ class Refinement:
         weights, screen = self._base.weights, Screen(self._pool)
         diagnosis = diagnose(self.terms, np.array(weights), self._base.validation, self._pool)
         tried = [r.trained.moves for r in self.rounds if r.trained and r.start.weights == weights]
-        proposals = self._proposer.propose(Brief(weights, diagnosis, tried))
-        stride = strides(weights, self._base.seen)
+        stride, spent = strides(weights, self._base.seen, self._pool), list(map(sorted, tried))
+        allowed = [moves for moves in useful(stride) if sorted(moves) not in spent]
+        proposals = self._proposer.propose(Brief(weights, diagnosis, tried, allowed))
 
         def candidate(moves: Moves) -> Candidate:
             after = changed(weights, moves, stride)
