@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import Exchange, FloatArray, Plan, Request, Situation, State
+from twinpilot.runtime.types import (
+    Exchange,
+    FloatArray,
+    Plan,
+    Point,
+    Readings,
+    Request,
+    Situation,
+    State,
+    Step,
+)
 
 IsStale = Callable[[], bool]
 """True once nobody is waiting for the answer any more."""
@@ -40,3 +50,20 @@ class Watcher(Protocol):
     """What a planner adds to be shown a state every `planner.state_period`, as for a map."""
 
     def observe(self, state: State) -> None: ...
+
+
+class Sketch(Protocol):
+    """A map of its own, and the subgoals that a plan across it would have. Nothing is verified."""
+
+    def observe(self, readings: Readings) -> None: ...
+
+    def subgoals(self, readings: Readings, goal: Point) -> tuple[Step, ...]:
+        """Empty if every way is shut."""
+
+
+@runtime_checkable
+class Sketcher(Protocol):
+    """What a planner adds so that a policy can be trained on its subgoals."""
+
+    def sketch(self, middle: Point, side_m: float) -> Sketch:
+        """For one practice episode, which keeps within this square."""

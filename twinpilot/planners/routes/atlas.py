@@ -11,7 +11,6 @@ import numpy as np
 from twinpilot.domains.navigation.areas import keep_outs, limit_points, site_from
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.domains.navigation.wayfinding import CELL_M
 from twinpilot.planners.routes.grid import OccupancyMap
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -57,7 +56,7 @@ class Atlas:
         """Everything to keep away from, and the lowest and highest corner of what is mapped."""
         own = self._maps[level_m]
         own.follow(pose)
-        bounds = np.array([own.corner, own.corner + (len(own.cells) - 1) * CELL_M])
+        bounds = own.bounds
         sites = (self._site, self._keep_outs(avoid))
         limits = [limit_points(site, pose[0], pose[1], 1.5 * self._side_m) for site in sites]
         points = np.concatenate([self.sensed(level_m), *limits])

@@ -20,7 +20,7 @@ from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.wayfinding import CELL_M
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
-from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.runtime.types import FloatArray, Point, Readings
 
 Cells = NDArray[np.int8]
 SIDE_M = 64.0
@@ -59,20 +59,29 @@ def _mark(cells: Cells, spots: FloatArray, corner: FloatArray, points: FloatArra
 
 
 class OccupancyMap:
-    """`corner` is the middle of cell [0, 0]."""
+    """`corner` is the middle of cell [0, 0]. One that is `fixed_at` a place does not roll."""
 
-    def __init__(self, settings: NavigationSettings, side_m: float = SIDE_M) -> None:
+    def __init__(
+        self, settings: NavigationSettings, side_m: float = SIDE_M, fixed_at: Point = ()
+    ) -> None:
         self._body = body_from(settings)
         self._rules = rules_from(settings, self._body)._replace(reach_m=MAPPED_REACH_M)
         self._view = np.zeros(views.VIEW_SIZE)
         count = round(side_m / CELL_M)
         self.cells = np.full((count, count), UNKNOWN, np.int8)
         self._spots = np.zeros((count, count, 2))
-        self.corner = np.full(2, -(count // 2) * CELL_M)
+        self.corner = np.array(fixed_at or (0.0, 0.0)) - (count // 2) * CELL_M
+        self._rolls = not fixed_at
+
+    @property
+    def bounds(self) -> FloatArray:
+        """The lowest and the highest corner."""
+        return np.array([self.corner, self.corner + (len(self.cells) - 1) * CELL_M])
 
     def observe(self, readings: Readings) -> None:
         pose, scan, geometry = readings[POSE], readings[SCAN], readings[GEOMETRY]
-        self.follow(pose)
+        if self._rolls:
+            self.follow(pose)
         views.look(self._rules, pose, scan, geometry, 0.0, self._view)
         _clear(self.cells, self._spots, self.corner, self._view)
         points = views.returns(self._body, self._rules, self._view, scan, geometry)

@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import ACKERMANN, body_from
+from twinpilot.domains.navigation.body import body_from
 from twinpilot.domains.navigation.heights import room_m
 from twinpilot.domains.navigation.rules import rules_from
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.sensors import POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.wayfinding import passage_of
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.planners.routes.atlas import Atlas
 from twinpilot.planners.routes.costmap import Costmap, Route, Toll
+from twinpilot.planners.routes.departure import middle_of, turning_back
 from twinpilot.planners.routes.rehearsal import Outcome, Rehearsal
+from twinpilot.planners.routes.sketch import RouteSketch
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -108,6 +110,9 @@ class RoutePlanner:
         choice = self._choose(Request(self._episode, self._stamp_ns, *situation))
         return not isinstance(choice, GoalFate)
 
+    def sketch(self, middle: Point, side_m: float) -> RouteSketch:
+        return RouteSketch(self._settings, middle, side_m)
+
     def _choose(self, request: Request) -> _Choice | GoalFate:
         assert self._domain.goals is not None
         aim = self._domain.goals.aim(request.situation, ())
@@ -123,7 +128,7 @@ class RoutePlanner:
     def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
         pose, middle, levels = (
             request.readings[POSE],
-            self._middle(request),
+            middle_of(self._body, request.readings),
             self._atlas.keep_levels(usual_m),
         )
         self._atlas.catch_up(request.stamp_ns, request.readings)
@@ -142,7 +147,7 @@ class RoutePlanner:
                 if level_m == levels[0]:
                     return GoalFate.BLOCKED
                 continue
-            route = self._route(costmap, middle, goal, [self._turning_back(request)])
+            route = self._route(costmap, middle, goal, [turning_back(self._body, request.readings)])
             if route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3:
                 verdict = GoalFate.BLOCKED  # inside something that is thicker than the body
             if route is not None and route.cost_m + change_m < least_m:
@@ -171,10 +176,11 @@ class RoutePlanner:
     ) -> Iterator[tuple[Step, ...]]:
         """The cheapest route; one that shuns where it failed; then ways to back off first."""
         yield choice.route.steps
-        (x, y), yaw = self._middle(request), request.readings[POSE][3]
+        (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
         steps, failed = tried[0]
         trouble = steps[min(failed.spent, len(steps) - 1)]
-        tolls = [self._turning_back(request), DETOUR._replace(x=trouble[0], y=trouble[1])]
+        shunned = DETOUR._replace(x=trouble[0], y=trouble[1])
+        tolls = [turning_back(self._body, request.readings), shunned]
         if detour := self._route(choice.costmap, (x, y), choice.goal, tolls):
             yield detour.steps
         for bearing in ESCAPE_BEARINGS:
@@ -206,20 +212,6 @@ class RoutePlanner:
         self, costmap: Costmap, start: Point, goal: Point, tolls: list[Toll]
     ) -> Route | None:
         return costmap.route(start, goal, self._settings.goal_tolerance, tolls)
-
-    def _middle(self, request: Request) -> Point:
-        x, y, _, yaw = request.readings[POSE].tolist()
-        return x + self._body.centre_m * math.cos(yaw), y + self._body.centre_m * math.sin(yaw)
-
-    def _turning_back(self, request: Request) -> Toll:
-        """Without a price on it, two equal ways would each be tried in turn for ever."""
-        (x, y), yaw = self._middle(request), request.readings[POSE][3]
-        forward, left = request.readings[VELOCITY][:2].tolist()
-        speed_mps, steers = math.hypot(forward, left), self._body.kind == ACKERMANN
-        heading = yaw if steers or speed_mps < 0.3 else yaw + math.atan2(left, forward)
-        radius_m = 1.5
-        behind = x - radius_m * math.cos(heading), y - radius_m * math.sin(heading)
-        return Toll(*behind, radius_m, 0.3 + 0.3 * speed_mps + steers)
 
 
 def _covered_m(outcome: Outcome) -> float:
