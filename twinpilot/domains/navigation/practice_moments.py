@@ -1,6 +1,6 @@
 """Practice worlds made from recorded moments, each in its own odometry's frame.
 
-What was sensed becomes thin walls that stand still, and what was hidden is open ground.
+What was sensed becomes walls and poles that stand still, and what was hidden is open ground.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ from twinpilot.domains.navigation.wayfinding import CELL_M, Cell, Grid, Passage,
 from twinpilot.runtime.types import FloatArray, Situation
 
 MOST_POINTS = 500
-APART_M, THICK_M = 0.04, 0.02
+APART_M, THICK_M, WIDEST_POLE_M = 0.04, 0.02, 0.3
 RIM_M = 1.0  # between the farthest goal and the square's edge
 
 
@@ -44,6 +44,7 @@ class Moment(NamedTuple):
     goal: FloatArray
     level_m: float
     fov: float
+    beam_step: float
     views: FloatArray
     points: FloatArray
 
@@ -52,7 +53,7 @@ def worlds_at(
     starts: Sequence[Situation], body: Body, passage: Passage, rng: np.random.Generator
 ) -> tuple[Worlds, list[Moment]]:
     side_m = max(side_of(passage), 2 * (FAR_M + RIM_M))
-    worlds = empty_worlds(len(starts), side_m, 1, MOST_POINTS + 4)
+    worlds = empty_worlds(len(starts), side_m, MOST_POINTS, MOST_POINTS + 4)
     moments = [_moment(start, body, side_m / 2) for start in starts]
     for index, moment in enumerate(moments):
         _furnish(worlds, index, moment, side_m, passage)
@@ -77,6 +78,7 @@ def _moment(start: Situation, body: Body, half_side_m: float) -> Moment:
         _within(motion, goal, half_side_m - RIM_M),
         goal[2] if goal[2:] > (0,) else motion.z,
         min(abs(readings[GEOMETRY][1]) * len(readings[SCAN]), math.tau),
+        abs(readings[GEOMETRY][1]),
         views,
         points,
     )
@@ -106,11 +108,14 @@ def _furnish(worlds: Worlds, index: int, moment: Moment, side_m: float, passage:
     places = moment.points[:, :2] - corner
     boxes = np.concatenate([outer_walls(side_m), _walls(places, passage.needed_m)])
     boxes[:, :2] += corner
-    worlds.boxes[index, : len(boxes)], worlds.counts[index] = boxes, (0, len(boxes))
+    poles = _poles(moment)
+    worlds.cylinders[index, : len(poles)], worlds.boxes[index, : len(boxes)] = poles, boxes
+    worlds.counts[index] = len(poles), len(boxes)
     cells = worlds.clearances.shape[1]
     along_m = CELL_M * np.arange(cells)
     inside_m = (np.minimum(along_m, side_m - along_m) - WALL_M / 2).clip(0)
-    sensed = clearance_among(places, cells, cells, passage.liked_m)
+    backs = 2 * poles[:, :2] - moment.points[:, :2] - corner
+    sensed = clearance_among(np.concatenate([places, backs]), cells, cells, passage.liked_m)
     worlds.clearances[index] = np.minimum(sensed, np.minimum.outer(inside_m, inside_m))
 
 
@@ -123,6 +128,15 @@ def _walls(places: FloatArray, joined_m: float) -> FloatArray:
     return np.column_stack([places + spans / 2, yaws, lengths_m, rest])
 
 
+def _poles(moment: Moment) -> FloatArray:
+    """One behind each place, as wide as the beams were apart, or a sparse scan would lose it."""
+    away = moment.points[:, :2] - moment.motion[:2]
+    ranges_m = np.hypot(*away.T).clip(THICK_M)
+    radii_m = (ranges_m * moment.beam_step).clip(THICK_M, WIDEST_POLE_M) / 2
+    middles = moment.points[:, :2] + away * (radii_m / ranges_m)[:, None]
+    return np.column_stack([middles, radii_m, np.tile(HEIGHTS_M, (len(away), 1))])
+
+
 def _find_ways(
     worlds: Worlds, index: int, moment: Moment, passage: Passage, rng: np.random.Generator
 ) -> None:
@@ -131,10 +145,9 @@ def _find_ways(
     costs, roomy = mild_costs(clearance, passage), clearance > passage.needed_m
     places = corner + CELL_M * np.argwhere(roomy | ~roomy.any())[:, ::-1]
     apart_m = np.hypot(*(places - moment.goal).T)
-    goals = worlds.goals[index]
-    goals[0] = moment.goal if apart_m.min() < CELL_M else places[apart_m.argmin()]
+    goals, nearest = worlds.goals[index], places[apart_m.argmin()]
+    goals[0] = moment.goal if apart_m.min() < CELL_M else nearest
     goals[1:] = places[rng.integers(len(places), size=len(goals) - 1)]
-    nearest = places[apart_m.argmin()]
     for goal, field in zip([nearest, *goals[1:]], worlds.fields[index], strict=True):
         column, row = np.rint((goal - corner) / CELL_M).astype(int).tolist()
         _fill(field, (row, column), clearance, costs, passage.needed_m)
