@@ -25,6 +25,7 @@ SUITES = {
     "stress": "navigation:stress",
     "routes": "navigation:routes",
     "scan": "navigation:scan",
+    "subgoals": "subgoals:subgoals",
     "instructions": "instructions:instructions",
     "missions": "missions:missions",
     "frozenlake": "lake:frozenlake",
