@@ -68,6 +68,15 @@ class CaseStore:
         order = np.lexsort((near, distances))
         return [self.cases[index] for index in near[order]], distances[order]
 
+    def neighbours_of(self, table: ArrayLike, count: int) -> tuple[NDArray[np.intp], FloatArray]:
+        """For many rows of quantities at once: places in `cases`, and distances, nearest first."""
+        points = self._placed(_finite(table))
+        squares = self._squares - 2 * (points @ self._points.T)
+        near = np.argpartition(squares, min(count, len(self.cases)) - 1)[:, :count]
+        distances = np.linalg.norm(self._points[near] - points[:, None], axis=2)
+        order = np.argsort(distances, kind="stable")
+        return np.take_along_axis(near, order, 1), np.take_along_axis(distances, order, 1)
+
     def _placed(self, quantities: FloatArray) -> NDArray[np.float32]:
         return np.asarray((quantities - self._centre) * self._scale, np.float32)
 

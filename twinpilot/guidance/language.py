@@ -35,7 +35,7 @@ class LanguageGuidance:
             raise SettingError(
                 f"{OPTIONS_KEY}.{key}", "unknown key; the model's settings go under planner"
             )
-        self._domain, self._actions = domain, _worded_actions(domain)
+        self._domain, self._actions = domain, worded_actions(domain, SOURCE_KEY)
         self._proposer = load_proposer("lm")
 
     def look_ahead(self, request: Request, is_stale: IsStale) -> Outlook:
@@ -60,9 +60,9 @@ class LanguageGuidance:
 build = LanguageGuidance
 
 
-def _worded_actions(domain: Domain) -> tuple[Action, ...]:
+def worded_actions(domain: Domain, key: str) -> tuple[Action, ...]:
     if domain.wording is not None and isinstance(domain.actions, Discrete):
         return tuple((float(index),) for index in range(len(domain.actions.names)))
     if isinstance(domain.wording, Moves):
         return domain.wording.actions
-    raise SettingError(SOURCE_KEY, "this domain has no wording for a language model")
+    raise SettingError(key, "this domain has no wording for a language model")

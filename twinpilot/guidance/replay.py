@@ -42,10 +42,16 @@ class ReplayGuidance:
     def suggest(self, situation: Situation) -> Suggestion:
         cases, distances = self._store.neighbours(situation, NEIGHBOURS)
         taken = np.array([case.actions[0] for case in cases])
-        votes = np.exp(-np.square(distances / REACH)) / NEIGHBOURS
+        votes = votes_at(distances)
         if isinstance(self._actions, Discrete):
             return _elected(taken, votes, self._actions)
         return _central(taken, votes, self._actions)
+
+
+def votes_at(distances: FloatArray) -> FloatArray:
+    """They add up to 1 if all `NEIGHBOURS` cases are just like the present."""
+    votes: FloatArray = np.exp(-np.square(distances / REACH)) / NEIGHBOURS
+    return votes
 
 
 def _elected(taken: FloatArray, votes: FloatArray, actions: Discrete) -> Suggestion:

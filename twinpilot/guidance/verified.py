@@ -8,31 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Ending, Entry, Event
-from twinpilot.runtime.plans import LEAST_RISKY
-from twinpilot.runtime.types import (
-    Action,
-    Command,
-    Fate,
-    FloatArray,
-    Goal,
-    Mission,
-    Orders,
-    PlanChange,
-    Point,
-    Reason,
-    Reset,
-    Setpoint,
-    Situation,
-    Source,
-    State,
-    nanoseconds,
-)
+from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.types import Action, Command, FloatArray, Situation, nanoseconds
 
-BEFORE_A_CRASH_S = 5.0  # what was done this long before one may have led to it
 MOST_ACTIONS = 16
 
 
@@ -56,13 +37,18 @@ class _Tick(NamedTuple):
 def verified_cases(entries: Iterable[Entry], domain: Domain) -> list[Case]:
     """The ticks on which a safe, committed plan was in control and the gate passed its action."""
     episodes: dict[int, list[_Tick]] = defaultdict(list)
-    crashed, follower = set(), _PilotFollower(domain)
+    crashed, follower = set(), PilotFollower(domain)
+    measure = quantities_of(domain).measure
     for entry in entries:
         event = entry.event
         if isinstance(event, Ending) and event.crashed:
             crashed.add(event.episode)
         elif entry.stream == "pilot" and isinstance(event, Command):
-            episodes[event.episode].append(_Tick(event.stamp_ns, follower.answer(event)))
+            case, tick = None, follower.answer(event)
+            if tick is not None and tick.verified:
+                quantities = np.array(measure(follower.aimed(tick.known)), np.float64)
+                case = Case(tick.sensed, quantities, (event.action,))
+            episodes[event.episode].append(_Tick(event.stamp_ns, case))
         elif entry.stream == "pilot":
             follower.note(event)
     return [case for index, ticks in episodes.items() for case in _chained(ticks, index in crashed)]
@@ -78,50 +64,3 @@ def _chained(ticks: list[_Tick], crashed: bool) -> Iterator[Case]:
         else:
             actions = (case.actions + actions)[:MOST_ACTIONS]
             yield case._replace(actions=actions)
-
-
-class _PilotFollower:
-    """Knows what the pilot knew, from the same events."""
-
-    def __init__(self, domain: Domain) -> None:
-        self._domain, self._measure = domain, quantities_of(domain).measure
-        self._begin()
-
-    def _begin(self) -> None:
-        self._memory = self._domain.memory()
-        self._setpoint: Setpoint = ()
-        self._goal: Point = ()
-        self._mission: Mission | None = None
-        self._state: State | None = None
-        self._fault = ""
-        self._plan_is_safe = True
-
-    def note(self, event: Event) -> None:
-        if isinstance(event, Reset):
-            self._begin()
-        elif isinstance(event, Goal):
-            self._goal = event.position
-        elif isinstance(event, Orders):
-            self._mission = event.mission
-        elif isinstance(event, PlanChange) and event.fate is Fate.COMMITTED:
-            self._plan_is_safe = event.reason != LEAST_RISKY
-        elif isinstance(event, State):
-            self._state, self._fault = event, self._domain.sensors.fault(event.readings)
-            if not self._fault:
-                self._recalled = self._memory.recall(event.readings, event.stamp_ns * 1e-9)
-
-    def answer(self, command: Command) -> Case | None:
-        state, setpoint, self._setpoint = self._state, self._setpoint, command.setpoint
-        planned = command.source in (Source.PLAN, Source.SUBGOAL) and self._plan_is_safe
-        passed = command.reason is Reason.PASSED
-        if not (planned and passed and state and state.stamp_ns == command.stamp_ns):
-            return None
-        if self._fault or not self._domain.actions.contains(command.action):
-            problem = self._fault or f"{command.action} is not an action"
-            raise InputError(f"it does not fit this scenario's domain settings: {problem}")
-        setpoint = setpoint or self._domain.envelope.holding(state.readings)
-        sensed = Situation(state.readings, setpoint, self._goal, self._mission)
-        known = sensed._replace(readings=self._recalled)
-        if self._domain.goals is not None and known.goal:
-            known = known._replace(goal=self._domain.goals.aim(known, ()))
-        return Case(sensed, np.array(self._measure(known), np.float64), (command.action,))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -52,6 +53,15 @@ class LanguageModelProposer:
         self._is_stale, self._exchanges = is_stale, ()
         rows = self._remembered(self._wording.describe(situation), min(steps, READ_STEPS))
         return Prior(rows, len(self._exchanges), self._exchanges)
+
+    def read_cases(
+        self, situation: Situation, cases: Sequence[tuple[Situation, int]]
+    ) -> FloatArray:
+        """Each action's probability, after being shown what was done in other situations."""
+        describe, words = self._wording.describe, self._wording.words
+        shown = "".join(f"{describe(scene)} {words[action]}\n" for scene, action in cases)
+        chances: FloatArray = self._read(shown + describe(situation), 1)[0]
+        return chances
 
     def _read(self, scene: str, steps: int) -> FloatArray:
         started_s = time.monotonic()
