@@ -104,8 +104,6 @@ def test_a_plug_in_domain_needs_to_add_nothing(monkeypatch):
     ("settings", "message"),
     [
         ({"vehicle": "ros"}, "--set vehicle=gymnasium"),
-        ({"policy.inputs": ["observation"]}, "policy.inputs: a trained policy"),
-        ({"policy.output.scale": 2}, "policy.output: a trained policy"),
         ({"sim.env": "CartPole-v1"}, "the environment's actions are"),
     ],
 )

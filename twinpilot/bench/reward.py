@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from twinpilot.assembly.comparison import mean_and_interval
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.seeds import mean_and_interval
 from twinpilot.extras import require_all
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import tallied
 from twinpilot.bench.navigation import NO_CLEARINGS
-from twinpilot.bench.seeds import mean_and_interval
+from twinpilot.bench.teaching import with_intervals
 from twinpilot.extras import require
 
 EPISODES = 5  # seeds of training
@@ -68,7 +68,5 @@ def _drive(policy: Path, world: str, options: Options) -> Figures:
 
 
 def _row(arm: str, runs: list[Figures]) -> dict[str, object]:
-    row: dict[str, object] = {"arm": arm, "steps": STEPS}
-    for name in runs[0]:
-        row[name], row[f"{name}_interval"] = mean_and_interval([run[name] for run in runs])
-    return row | {"details": runs}
+    figures = with_intervals({name: [run[name] for run in runs] for name in runs[0]})
+    return {"arm": arm, "steps": STEPS, **figures, "details": runs}

@@ -11,6 +11,7 @@ from twinpilot.cli.common import OutFile, Overrides, ScenarioName, Seed, err, pr
 from twinpilot.cli.predictor import predictor
 from twinpilot.cli.reward import reward
 from twinpilot.cli.threshold import threshold
+from twinpilot.cli.train_policy import policy
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 
@@ -18,26 +19,7 @@ app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=
 
 PLANS, SENTENCES = 4000, 16_000
 
-
-@app.command()
-def policy(
-    scenario: ScenarioName,
-    out: OutFile,
-    steps: Annotated[int, typer.Option(min=1, help="Ticks of practice.")] = 30_000_000,
-    seed: Seed = 0,
-    overrides: Overrides = None,
-) -> None:
-    """Train a policy by reinforcement learning on the domain's motion model."""
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
-
-    loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
-    require_all("torch", "stable_baselines3")
-    from twinpilot.training.policy.train import train_policy
-
-    origin = {"command": _command("policy", scenario, overrides, steps=steps, seed=seed)}
-    with progress_bar() as progress:
-        train_policy(loaded, out, steps=steps, seed=seed, origin=origin, progress=progress)
-    err.print(f"Wrote {out}", soft_wrap=True)
+app.command()(policy)
 
 
 @app.command()
@@ -63,7 +45,7 @@ def adapter(
     from twinpilot.training.missions import adapter as reading
 
     examples = examples or (SENTENCES if reads else PLANS)
-    command = _command("adapter", scenario, overrides, examples=examples, seed=seed)
+    command = _command(scenario, overrides, examples=examples, seed=seed)
     with replacing(out) as scratch, progress_bar() as progress:
         how: dict[str, Any] = {"examples": examples, "seed": seed, "command": command}
         if loaded is None:
@@ -83,9 +65,9 @@ app.command()(threshold)
 app.command()(reward)
 
 
-def _command(what: str, scenario: str, overrides: list[str] | None, **flags: int) -> str:
+def _command(scenario: str, overrides: list[str] | None, **flags: int) -> str:
     """How to train the same again, to be kept inside the file."""
-    words = ["twinpilot", "train", what, scenario]
+    words = ["twinpilot", "train", "adapter", scenario]
     for name, value in flags.items():
         words += [f"--{name}", str(value)]
     for override in overrides or []:

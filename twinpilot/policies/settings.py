@@ -56,3 +56,8 @@ class PolicySettings(Settings):
     period: Number | None = Field(default=None, gt=0, le=1e6)
     inputs: Annotated[dict[str, Terms], BeforeValidator(_by_input)] = Field(default_factory=dict)
     output: OutputSettings = OutputSettings()
+
+    @property
+    def is_rewired(self) -> bool:
+        """Whether the scenario overrules what the file says of its inputs, output or period."""
+        return bool(self.inputs or self.period) or self.output != OutputSettings()

@@ -101,7 +101,7 @@ def _continued(road: Road, seen: FloatArray, rng: np.random.Generator) -> FloatA
     apart_m = max((front_m - rear_m) / (count - 1), CLOSEST_M) if count > 1 else SENSOR_RANGE_M
     for row in range(count, len(cars)):
         front_m += apart_m * rng.uniform(0.9, 1.1)
-        cars[row, 0], cars[row, 1] = front_m, lane_centre(rng.integers(0, road.lanes))
+        cars[row, 0], cars[row, 1] = front_m, lane_centre(float(rng.integers(0, road.lanes)))
         cars[row, 2] = rng.uniform(road.traffic_low_mps, road.traffic_high_mps)
     return cars
 
@@ -110,8 +110,9 @@ class HighwayPractice:
     def __init__(
         self, road: Road, density: float, episodes: int, seed: int, starts: Sequence[Situation] = ()
     ) -> None:
-        self._road, self._density = road._replace(margin_m=MARGIN_M), density
-        self.envelope = HighwayEnvelope(road._replace(margin_m=max(road.margin_m, MARGIN_M)))
+        # A recorded moment is judged as it was when deployed, for it may be a near miss already.
+        self._road = road if starts else road._replace(margin_m=max(road.margin_m, MARGIN_M))
+        self._density, self.envelope = density, HighwayEnvelope(self._road)
         self._rng, self._starts = np.random.default_rng(seed), starts
         self._worlds = np.zeros((episodes, OTHER_CARS + 1), CAR)
         self._ticks = np.zeros(episodes, np.int64)
@@ -122,7 +123,7 @@ class HighwayPractice:
         road, rng = self._road, self._rng
         for index in np.flatnonzero(which):
             if self._starts:
-                start = self._starts[rng.integers(len(self._starts))]
+                start = self._starts[int(rng.integers(len(self._starts)))]
                 cars = _continued(road, start.readings[CARS], rng)
                 self._worlds[index] = draw_world(road, cars, start.setpoint, rng)
             else:

@@ -17,7 +17,7 @@ TERMS = (
     RewardTerm("right_lane", "each second in the rightmost lane", RIGHT_LANE_WEIGHT),
     RewardTerm("lane_change", "each change of lane", -0.03),
     RewardTerm("crash", "hitting or nearly hitting a car", -25.0),
-    RewardTerm(OVERRIDE, "each action that the gate has to change", -1.0),
+    RewardTerm(OVERRIDE, "each action that the gate has to change", -8.0),
 )
 SPEED, RIGHT_LANE, LANE_CHANGE, CRASH = range(4)
 TERM_COUNT = len(TERMS)

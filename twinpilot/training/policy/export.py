@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,13 @@ from twinpilot.runtime.errors import RunError
 from twinpilot.training.importing.torch_export import export
 from twinpilot.training.importing.writing import write_checked
 from twinpilot.training.policy.learner import Learner
-from twinpilot.training.policy.uncertainty import fit_ensemble
+from twinpilot.training.policy.uncertainty import FAMILIAR_SHARE, fit_ensemble
 
 MOST_FAMILIAR_STATES = 1_000_000
 CHECKED_STATES = 1000
+FAMILIAR_AMONG_MOMENTS = (
+    0.9  # most of those states are hard ones, where the planner is still of use
+)
 
 
 class _Bounded(nn.Module):
@@ -58,7 +62,8 @@ def write_policy(learner: Learner, out: Path, origin: dict[str, Any], progress: 
         values = torch.cat([learner.ppo.policy.predict_values(part) for part in parts])
     updates = len(features) // 50
     task = progress.add_task("uncertainty heads", total=updates)
-    ensemble = fit_ensemble(features, values, updates, lambda done: progress.advance(task, done))
+    familiar = FAMILIAR_AMONG_MOMENTS if learner.moments else FAMILIAR_SHARE
+    ensemble = fit_ensemble(features, values, updates, partial(progress.advance, task), familiar)
 
     actor, domain = learner.ppo.actor, learner.domain
     if isinstance(domain.actions, Continuous):

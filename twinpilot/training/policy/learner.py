@@ -2,44 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.runtime.practice import Practice, weights_of
 from twinpilot.training.policy.env import PracticeEnv, to_domain
 from twinpilot.training.policy.episodes import Episode, play
-from twinpilot.training.policy.ppo import SteeredPPO
-from twinpilot.training.policy.practices import Screened, open_practice, timing_of
+from twinpilot.training.policy.guide import Guide
+from twinpilot.training.policy.imitation import Examples, take_after
+from twinpilot.training.policy.mixture import Mixture
+from twinpilot.training.policy.moments import Moment, as_cases
+from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO
+from twinpilot.training.policy.practices import (
+    Corrected,
+    Joined,
+    Screened,
+    open_practice,
+    timing_of,
+)
+from twinpilot.training.policy.subgoals import aligned
 
 EPISODES_AT_ONCE = 512
 LEARNING_RATE = 1e-3
+# The rest are for learning from moments.
+RESTARTED_EPISODES = 384  # the others keep the policy from forgetting
+CRITIC_ALONE = 0.04  # of the steps, since a policy file has no value function
+RECORDS_WEIGHT, CORRECTIONS_WEIGHT = 0.02, 1.8
 
 
 class Learner:
-    def __init__(self, scenario: Scenario, steps: int, seed: int) -> None:
+    """With `moments` it goes on from the scenario's policy, and else it begins with nothing."""
+
+    def __init__(
+        self, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment] = ()
+    ) -> None:
         torch.set_num_threads(1)  # the same result on any number of cores
         torch.set_flush_denormal(True)
         self.scenario, self.domain, self.steps = scenario, build_domain(scenario), steps
+        self._settings, self.moments = scenario.settings.training, moments
+        self._corrected: Corrected | None = None
         with explaining(scenario.origins):
-            self.weights = weights_of(self.domain.reward_terms, scenario.settings.training.reward)
-        self.env = PracticeEnv(self._practice(seed), self.domain.actions, self.weights)
+            self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
+            self._mixture = self._open_mixture(practice := self._open_practice(seed), seed)
+        self.env = PracticeEnv(practice, self.domain.actions, self.weights)
         self.ppo = SteeredPPO(self.env, self.domain.actions, seed)
+        if moments:
+            take_after(self.ppo.actor, scenario, self.domain, practice)
+        helped = [moment for moment in moments if moment.action]
+        self._examples = Examples.of(helped, self.domain) if helped else None
 
     @property
     def steps_done(self) -> int:
         return self.ppo.num_timesteps
 
+    @property
+    def figures(self) -> dict[str, float]:
+        """About the guide, if there is one."""
+        if self._mixture is None:
+            return {}
+        share = self._mixture.mean_share * (self.ppo.policy.steering is not None)
+        return {"share": share, **self._mixture.guide.figures}
+
     def updates(self) -> Iterator[list[Episode]]:
         """Trains as it is iterated, and yields the episodes that ended during each update."""
         while self.steps_done < self.steps:
-            self.env.finished = []
-            self.ppo.update(LEARNING_RATE * (1 - self.steps_done / self.steps))
+            self.env.finished, done = [], self.steps_done / self.steps
+            acting = not self.moments or done >= CRITIC_ALONE
+            # Help fades to nothing, so that the policy has time to do better than its teachers.
+            strength = 1 - done / self._settings.fade
+            self._steer(done, strength)
+            self.ppo.actor.requires_grad_(acting)
+            self.ppo.lessons = list(self._lessons(strength)) if acting else []
+            self.ppo.update(LEARNING_RATE * (1 - done))
             yield self.env.finished
 
     @torch.no_grad()
@@ -50,11 +91,58 @@ class Learner:
 
     def validate(self, episodes: int, seed: int) -> list[Episode]:
         """The policy by itself, with no aid. The same seed gives the same episodes."""
-        return play(open_practice(self.scenario, self.domain, episodes, seed), self.act)
+        practice = open_practice(self.scenario, self.domain, episodes, seed, validating=True)
+        return play(practice, self.act)
 
-    def _practice(self, seed: int) -> Practice:
-        practice = open_practice(self.scenario, self.domain, EPISODES_AT_ONCE, seed)
-        if self.scenario.settings.training.aids and practice.envelope is not None:
-            timing = timing_of(self.scenario, self.domain)
-            return Screened(practice, practice.envelope, self.domain, timing)
-        return practice
+    def state(self) -> dict[str, Any]:
+        """All that has been learned. The guide's cases and answers can be found again."""
+        discriminator = self._mixture and self._mixture.discriminator.state_dict()
+        return {"ppo": self.ppo.state(), "discriminator": discriminator}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.ppo.restore(state["ppo"])
+        if self._mixture is not None:
+            self._mixture.discriminator.load_state_dict(state["discriminator"])
+
+    def _steer(self, done: float, strength: float) -> None:
+        if self._mixture is not None:
+            # Plans and questions are spent in the first half, while they can still be of use.
+            ahead = done + self.env.num_envs * STEPS_PER_UPDATE / self.steps
+            self._mixture.spendable = min(2 * ahead / self._settings.fade, 1.0)
+            self._mixture.strength = strength
+            self.ppo.policy.steering = self._mixture if strength > 0 else None
+
+    def _lessons(self, strength: float) -> Iterator[tuple[float, Callable[[nn.Module], Tensor]]]:
+        """The gate's do not fade, for it will still be there when the policy is deployed."""
+        if self._examples is not None and strength > 0:
+            yield strength * RECORDS_WEIGHT, self._examples.loss
+        recent = self._corrected.recent if self._corrected else ()
+        if count := sum(len(sent) for _, sent in recent):
+            features, sent = map(np.concatenate, zip(*recent, strict=True))
+            # By how often it happens, or a few old corrections would outweigh the reward.
+            share = count / (len(recent) * RESTARTED_EPISODES)
+            yield share * CORRECTIONS_WEIGHT, Examples(features, sent, self.domain).loss
+
+    def _open_practice(self, seed: int) -> Practice:
+        scenario, domain, aids = self.scenario, self.domain, set(self._settings.aids)
+        timing, restarted = timing_of(scenario, domain), RESTARTED_EPISODES * bool(self.moments)
+        practice = open_practice(scenario, domain, EPISODES_AT_ONCE - restarted, seed)
+        if "subgoals" in aids:
+            practice = aligned(practice, scenario, domain)
+        if practice.envelope is not None and (restarted or aids & {"gate", "explore"}):
+            practice = Screened(practice, domain, timing)
+        if not restarted:
+            return practice
+        starts = [moment.situation for moment in self.moments]
+        restarts = open_practice(scenario, domain, restarted, seed + 1, starts)
+        if restarts.envelope is not None:
+            restarts = self._corrected = Corrected(restarts, domain, timing)
+        return Joined(practice, restarts)
+
+    def _open_mixture(self, practice: Practice, seed: int) -> Mixture | None:
+        if not {"explore", "mix"} & set(self._settings.aids):
+            return None
+        torch.manual_seed(seed)
+        cases, rng = as_cases(self.moments, self.domain), np.random.default_rng([seed, 1])
+        guide = Guide(self.scenario, self.domain, cases, rng)
+        return Mixture(guide, practice, self.domain.actions, self._settings.aids)

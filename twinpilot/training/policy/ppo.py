@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -49,7 +50,10 @@ class _Steered(ActorCriticPolicy):
 
 
 class SteeredPPO(PPO):
+    """The losses of `lessons` are added to that of every minibatch, each with its weight."""
+
     policy: _Steered
+    lessons: Sequence[tuple[float, Callable[[nn.Module], Tensor]]] = ()
 
     def __init__(self, env: VecEnv, actions: ActionSpace, seed: int) -> None:
         recipe = _FOR_VALUES if isinstance(actions, Continuous) else _FOR_CHOICES
@@ -71,6 +75,7 @@ class SteeredPPO(PPO):
             device="cpu",
         )
         self.set_logger(Logger(None, []))
+        self.policy.optimizer.register_step_pre_hook(self._add_lessons)
 
     @property
     def actor(self) -> nn.Sequential:
@@ -89,6 +94,10 @@ class SteeredPPO(PPO):
             advantages = self.policy.steering.correct(advantages)
         self.rollout_buffer.advantages = advantages.numpy()
         super().train()
+
+    def _add_lessons(self, *_: Any) -> None:
+        for weight, loss_of in self.lessons:
+            (weight * loss_of(self.actor)).backward()  # type: ignore[no-untyped-call]
 
     def state(self) -> dict[str, Any]:
         returns = self._scaled.ret_rms

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.runtime.domain import Domain, Envelope, Timing
+from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.practice import OVERRIDE, Flags, Practice, PracticeStep
-from twinpilot.runtime.types import Situation
+from twinpilot.runtime.types import FloatArray, Situation
 from twinpilot.training.policy.simulated import TRAINING, VALIDATION, SimulatedPractice
+
+RECENT_TICKS = 600
 
 
 def open_practice(
@@ -41,33 +44,54 @@ class Screened:
 
     envelope = None
 
-    def __init__(
-        self, practice: Practice, envelope: Envelope, domain: Domain, timing: Timing
-    ) -> None:
-        self._practice, self._envelope, self._timing = practice, envelope, timing
+    def __init__(self, practice: Practice, domain: Domain, timing: Timing) -> None:
+        assert practice.envelope is not None
+        self._practice, self._envelope, self._timing = practice, practice.envelope, timing
         self._column = [term.name for term in domain.reward_terms].index(OVERRIDE)
         self.restart, self.features = practice.restart, practice.features
         self.situation = practice.situation
 
     def step(self, actions: NDArray[Any]) -> PracticeStep:
         wanted = actions.reshape(len(actions), -1).astype(np.float64)
-        sent = np.array(
-            [
-                safest(self._envelope, self.situation(index), tuple(action), self._timing)[0]
-                for index, action in enumerate(wanted.tolist())
-            ]
-        )
+        sent, _ = self._screen(wanted)
         step = self._practice.step(sent.reshape(actions.shape).astype(actions.dtype))
         step.terms[:, self._column] = (sent != wanted).any(axis=1)
         return step
+
+    def _screen(self, wanted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """What is sent in each row's place, and its risk."""
+        verdicts = [
+            safest(self._envelope, self.situation(index), tuple(action), self._timing)
+            for index, action in enumerate(wanted.tolist())
+        ]
+        return np.array([each[0] for each in verdicts]), np.array([each[1] for each in verdicts])
+
+
+class Corrected(Screened):
+    """The gate as a teacher: what it sends in danger is an example, and has no price.
+
+    Where danger is frequent, a price says only that it is best avoided, and the policy slows down.
+    """
+
+    def __init__(self, practice: Practice, domain: Domain, timing: Timing) -> None:
+        super().__init__(practice, domain, timing)
+        self.recent: deque[tuple[NDArray[np.float32], FloatArray]] = deque(maxlen=RECENT_TICKS)
+
+    def step(self, actions: NDArray[Any]) -> PracticeStep:
+        wanted = actions.reshape(len(actions), -1).astype(np.float64)
+        sent, risks = self._screen(wanted)
+        endangered = (sent != wanted).any(axis=1) | (risks > 0)
+        self.recent.append((self.features()[endangered], sent[endangered]))
+        return self._practice.step(sent.reshape(actions.shape).astype(actions.dtype))
 
 
 class Joined:
     """Two practices as one: the rows of the first, then those of the second."""
 
+    envelope = None  # each is screened by itself
+
     def __init__(self, first: Practice, second: Practice) -> None:
         self._first, self._second, self._rows = first, second, len(first.features())
-        self.envelope = first.envelope
 
     def restart(self, which: Flags) -> None:
         self._first.restart(which[: self._rows])
@@ -75,7 +99,7 @@ class Joined:
 
     def step(self, actions: NDArray[Any]) -> PracticeStep:
         steps = self._first.step(actions[: self._rows]), self._second.step(actions[self._rows :])
-        return PracticeStep(*map(np.concatenate, zip(*steps, strict=True)))
+        return PracticeStep._make(np.concatenate(both) for both in zip(*steps, strict=True))
 
     def features(self) -> NDArray[np.float32]:
         return np.concatenate([self._first.features(), self._second.features()])

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from twinpilot.assembly.building import build_simulator
 from twinpilot.assembly.scenario import Scenario, explaining
-from twinpilot.policies.settings import OutputSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.practice import SIMULATOR_TERMS, Flags, PracticeStep
@@ -133,18 +132,10 @@ def _check(scenario: Scenario, domain: Domain, starts: Sequence[Situation]) -> N
     names = [term.name for term in SIMULATOR_TERMS]
     if [term.name for term in domain.reward_terms] != names:
         raise InputError(f"{why}, so its reward terms have to be {', '.join(names)}")
-    policy = scenario.settings.policy
     with explaining(scenario.origins):
         if not scenario.simulated:
             raise SettingError(
                 "vehicle",
                 f"{why}, and this vehicle is real; simulate it, as with "
                 "--set vehicle=gymnasium --set sim.env=ID",
-            )
-        # The scenario would apply them to the trained file too, which has not learned with them.
-        if policy.inputs or policy.output != OutputSettings():
-            raise SettingError(
-                "policy.inputs" if policy.inputs else "policy.output",
-                "a trained policy takes the domain's own features and acts in its units; "
-                "train and run it in a scenario without this key",
             )

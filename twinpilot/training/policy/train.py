@@ -2,15 +2,39 @@
 
 from __future__ import annotations
 
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.progress import Progress
 
-from twinpilot.assembly.scenario import Scenario
-from twinpilot.files import replacing
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.files import replacing, sha256_of
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.practice import weights_of
+from twinpilot.runtime.vehicle import LARGEST_SEED
+from twinpilot.training.policy.checkpoints import Checkpoint, occupying
+from twinpilot.training.policy.curves import Curves
+from twinpilot.training.policy.episodes import summary
 from twinpilot.training.policy.export import write_policy
 from twinpilot.training.policy.learner import Learner
+from twinpilot.training.policy.moments import Moment, moments_in
+
+CHECKPOINT_EVERY_S = 3.0
+VALIDATIONS, FEWEST_STEPS_BETWEEN = 10, 200_000
+VALIDATION_EPISODES, VALIDATION_SEED = 128, 900_000
+
+logger = logging.getLogger("twinpilot")
+
+
+def folder_for(out: Path) -> Path:
+    return out.with_name(f"{out.name}.training")
 
 
 def train_policy(
@@ -19,12 +43,93 @@ def train_policy(
     *,
     steps: int,
     seed: int,
+    records: Sequence[Path] = (),
     origin: dict[str, Any],
     progress: Progress,
-) -> None:
-    learner = Learner(scenario, steps, seed)
-    task = progress.add_task("reinforcement learning", total=steps)
-    for _ in learner.updates():
-        progress.update(task, completed=learner.steps_done)
-    with replacing(out) as scratch:
-        write_policy(learner, scratch, origin, progress)
+) -> dict[str, float]:
+    """Resumes if the same training was cut short. Returns how the policy does by itself."""
+    _refuse_to_replace(out)
+    domain = build_domain(scenario)
+    with explaining(scenario.origins):
+        weights_of(domain.reward_terms, scenario.settings.training.reward)
+    with occupying(folder := folder_for(out)):
+        moments = moments_in(records, domain) if records else []
+        checkpoint = Checkpoint(folder, _lesson(scenario, steps, seed, moments))
+        learner = _resumed(checkpoint, scenario, steps, seed, moments)
+        with closing(Curves(folder, learner)) as curves:
+            _learn(learner, checkpoint, curves, progress)
+            figures = _validated(learner, curves)
+        with replacing(out) as scratch:
+            write_policy(learner, scratch, origin, progress)
+            _refuse_to_replace(out)
+        checkpoint.file.unlink(missing_ok=True)
+    if scenario.settings.policy.is_rewired:
+        logger.warning(
+            "%s takes the domain's own features and acts in its units, so run it without "
+            "this scenario's policy.inputs, policy.output and policy.period",
+            out,
+        )
+    return figures
+
+
+def _refuse_to_replace(out: Path) -> None:
+    if out.is_dir():
+        raise InputError(f"cannot write {out}: it is a folder")
+    if out.exists():
+        raise InputError(
+            f"{out} exists, and training never replaces a policy; name another --out, then compare "
+            "the two with `twinpilot policy promote`"
+        )
+
+
+def _lesson(scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment]) -> dict[str, str]:
+    digest = hashlib.sha256()
+    for situation, action in moments:
+        for numbers in (*situation.readings.values(), action):
+            digest.update(np.asarray(numbers).tobytes())
+    settings = scenario.settings
+    return {
+        "--steps": str(steps),
+        "--seed": str(seed),
+        "records": digest.hexdigest(),
+        "weights to begin with": str(moments and sha256_of(Path(settings.policy.file))),
+        "`domain` settings": settings.domain.model_dump_json(),
+        "`training` settings": settings.training.model_dump_json(),
+    }
+
+
+def _resumed(
+    checkpoint: Checkpoint, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment]
+) -> Learner:
+    if (state := checkpoint.read()) is None:
+        return Learner(scenario, steps, seed, moments)
+    try:
+        # Another seed, or it would practise its first episodes over again.
+        learner = Learner(scenario, steps, (seed + state["ppo"]["steps"]) % LARGEST_SEED, moments)
+        learner.restore(state)
+    except (KeyError, TypeError, RuntimeError):
+        raise checkpoint.refusal("it does not fit this scenario") from None
+    logger.warning("resuming from %s, at step %s", checkpoint.file, f"{learner.steps_done:,}")
+    return learner
+
+
+def _learn(learner: Learner, checkpoint: Checkpoint, curves: Curves, progress: Progress) -> None:
+    task = progress.add_task("practice", total=learner.steps, completed=learner.steps_done)
+    between = max(learner.steps // VALIDATIONS, FEWEST_STEPS_BETWEEN)
+    saved_s, validated_at = -np.inf, learner.steps_done
+    for episodes in learner.updates():
+        done = learner.steps_done
+        curves.note_update(episodes)
+        progress.update(task, completed=min(done, learner.steps))
+        if time.monotonic() - saved_s > CHECKPOINT_EVERY_S or done >= learner.steps:
+            checkpoint.write(learner.state())
+            saved_s = time.monotonic()
+        if validated_at + between <= done < learner.steps:
+            validated_at, success = done, _validated(learner, curves)["success"]
+            progress.update(task, description=f"practice ({success:.0%} succeed unaided)")
+
+
+def _validated(learner: Learner, curves: Curves) -> dict[str, float]:
+    figures = summary(learner.validate(VALIDATION_EPISODES, VALIDATION_SEED), learner.weights)
+    curves.draw("unaided", figures)
+    return figures

@@ -51,9 +51,13 @@ class Ensemble(nn.Module):
 
 
 def fit_ensemble(
-    features: Tensor, values: Tensor, updates: int, advance: Callable[[int], None]
+    features: Tensor,
+    values: Tensor,
+    updates: int,
+    advance: Callable[[int], None],
+    familiar: float = FAMILIAR_SHARE,
 ) -> Ensemble:
-    """Fit the heads, and scale their spread so that 1 is exceeded in 4 % of familiar states."""
+    """Fit the heads, and scale their spread so that the share `familiar` of states lie below 1."""
     ensemble = Ensemble(features.shape[1])
     targets = (values - values.mean()) / (values.std() + 1e-6)
     held_out = len(features) // 10
@@ -68,5 +72,5 @@ def fit_ensemble(
         schedule.step()
         advance(1)
     with torch.no_grad():
-        ensemble.unit = float(ensemble(features[:held_out]).quantile(FAMILIAR_SHARE))
+        ensemble.unit = float(ensemble(features[:held_out]).quantile(familiar))
     return ensemble

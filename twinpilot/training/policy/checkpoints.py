@@ -1,0 +1,80 @@
+"""A training's folder: the checkpoint that it resumes from, beside its curves."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from twinpilot.files import replacing
+from twinpilot.runtime.errors import InputError, RunError
+
+FORMAT_VERSION = 1
+NAME = "checkpoint.pt"
+
+
+class Checkpoint:
+    """`lesson` has all that decides what is learned, and only the same lesson may resume."""
+
+    def __init__(self, folder: Path, lesson: Mapping[str, str]) -> None:
+        self.file, self._lesson = folder / NAME, dict(lesson)
+
+    def read(self) -> dict[str, Any] | None:
+        if not self.file.exists():
+            return None
+        try:
+            # Plain data only, so that someone else's checkpoint cannot run code.
+            stored = torch.load(self.file, weights_only=True)
+            version, lesson = stored["format_version"], dict(stored["lesson"])
+            state = dict(stored["state"])
+        except Exception:  # torch has an error of another kind for each way to be broken
+            raise self.refusal("it is damaged") from None
+        if version != FORMAT_VERSION:
+            raise self.refusal("another version of twinpilot wrote it")
+        if changed := [key for key, value in self._lesson.items() if lesson.get(key) != value]:
+            raise self.refusal(f"it is of a training with other {' and '.join(changed)}")
+        return state
+
+    def write(self, state: dict[str, Any]) -> None:
+        stored = {"format_version": FORMAT_VERSION, "lesson": self._lesson, "state": state}
+        try:
+            with replacing(self.file) as scratch, scratch.open("wb") as stream:
+                torch.save(stored, stream)
+                stream.flush()
+                os.fsync(stream.fileno())
+        except (OSError, RuntimeError) as error:
+            raise RunError(f"cannot write {self.file}: {error}; the one before is kept") from None
+
+    def refusal(self, problem: str) -> InputError:
+        return InputError(
+            f"cannot resume from {self.file}: {problem}; name another --out, or delete "
+            f"{self.file.parent} to begin again"
+        )
+
+
+@contextmanager
+def occupying(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep a second training out. The lock goes with the process."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(handle)
+        raise InputError(f"another training is using {folder}; name another --out") from None
+    try:
+        for torn in folder.glob(f".{NAME}.*.part"):
+            torn.unlink()
+        yield
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # only if nothing was written
+        os.close(handle)

@@ -1,0 +1,91 @@
+"""Learning by example: from the policy that is deployed, and from those who had to step in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from twinpilot.assembly.building import build_policy
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.policies.driving import FilePolicy
+from twinpilot.policies.settings import PolicySettings
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.practice import Practice
+from twinpilot.runtime.types import Action, Situation
+from twinpilot.training.policy.env import to_domain, to_network
+
+COPIED_TICKS, COPYING_UPDATES, BATCH = 100, 2000, 512
+SMOOTHING = 0.05  # so that a copy still explores
+
+
+class Examples:
+    """Features, and the action that each called for."""
+
+    def __init__(self, features: NDArray[np.float32], actions: ArrayLike, domain: Domain) -> None:
+        self._features = torch.from_numpy(features)
+        self._actions = torch.from_numpy(to_network(np.array(actions), domain.actions))
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Situation, Action]], domain: Domain) -> Examples:
+        feature_set = next(iter(domain.features.values()))
+        features = np.zeros((len(pairs), *feature_set.shape), np.float32)
+        for (situation, _), row in zip(pairs, features, strict=True):
+            feature_set.fill(situation, row)
+        return cls(features, [action for _, action in pairs], domain)
+
+    def loss(self, actor: nn.Module, smoothing: float = 0.0) -> Tensor:
+        """On a random batch."""
+        rows = torch.randint(len(self._features), (BATCH,))
+        output, wanted = actor(self._features[rows]), self._actions[rows]
+        if wanted.is_floating_point():
+            return nn.functional.mse_loss(output, wanted)
+        return nn.functional.cross_entropy(output, wanted, label_smoothing=smoothing)
+
+
+def take_after(actor: nn.Module, scenario: Scenario, domain: Domain, practice: Practice) -> None:
+    """Begin as the scenario's policy: with its weights if it was trained here, else as a copy."""
+    policy = build_policy(scenario, domain)
+    if not (isinstance(policy, FilePolicy) and _load(actor, scenario.settings.policy, policy)):
+        examples = _watch(policy, domain, practice)
+        optimiser = torch.optim.Adam(actor.parameters(), lr=1e-3)
+        for _ in range(COPYING_UPDATES):
+            optimiser.zero_grad()
+            examples.loss(actor, SMOOTHING).backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+
+
+def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> bool:
+    ours = str(policy.network.description.origin.get("command")).startswith("twinpilot train")
+    if not ours or settings.is_rewired:
+        return False
+    stored = {
+        each.name.removeprefix("actor."): torch.tensor(onnx.numpy_helper.to_array(each))
+        for each in onnx.load(Path(settings.file)).graph.initializer
+        if each.name.startswith("actor.")
+    }
+    wanted = {name: weights.shape for name, weights in actor.state_dict().items()}
+    if wanted != {name: weights.shape for name, weights in stored.items()}:
+        return False
+    actor.load_state_dict(stored)
+    return True
+
+
+def _watch(policy: PilotPolicy, domain: Domain, practice: Practice) -> Examples:
+    """Each state is answered by itself, as the copy will have no memory either."""
+    seen, taken = [], list[Action]()
+    for _ in range(COPIED_TICKS):
+        seen.append(practice.features())
+        for row in range(len(seen[-1])):
+            policy.reset(len(taken))
+            taken.append(domain.actions.pick(policy.evaluate(practice.situation(row)).values))
+        latest = to_network(np.array(taken[-len(seen[-1]) :]), domain.actions)
+        step = practice.step(to_domain(latest, domain.actions))
+        practice.restart(step.terminated | step.truncated)
+    return Examples(np.concatenate(seen), taken, domain)
