@@ -12,8 +12,10 @@ from support import ROOT, write_linear, write_policy
 from twinpilot.assembly import comparison
 from twinpilot.assembly.comparison import episode_figures, mean_and_interval, side_by_side
 from twinpilot.assembly.loading import SHIPPED, load_scenario
+from twinpilot.domains.highway.road import ACTION_NAMES
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
+FIVE_LOGITS = {"kind": "discrete", "output": "action", "names": list(ACTION_NAMES)}
 CARTPOLE = """
 domain: {name: generic, period: 0.02, readings: {pole: {size: 4}}, command: {choices: 2, backup: 0}}
 vehicle: gymnasium
@@ -198,3 +200,13 @@ def test_a_read_only_place_is_refused(promote, tmp_path, locked):
     (tmp_path / locked).chmod(0o755)
     assert (done.returncode, done.stdout) == (2, "")
     assert "cannot write" in done.stderr
+
+
+def test_a_policy_trained_here_is_compared_without_the_old_ones_wiring(here, tmp_path):
+    old = write_linear(tmp_path / "old.onnx", np.zeros((1, 5)), action=FIVE_LOGITS)
+    wired = ["--set", "policy.inputs=speed", "--set", "planner.proposer=none"]
+    wired += ["--set", "sim.config.duration=2", "--episodes", 1, "--scenario", "highway"]
+    arguments = ["policy", "promote", SHIPPED / "highway.onnx", old, *wired]
+    assert here.json(*arguments, "--dry-run")["figures"]["success"]["new"] == 1
+    done = here(*arguments)
+    assert (done.returncode, "policy.inputs" in done.stderr) == (2, True)

@@ -16,12 +16,24 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from twinpilot.assembly.building import build_domain, build_policy
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.guidance.follower import PilotFollower
 from twinpilot.policies.network import Network
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import (
+    Command,
+    Fate,
+    Goal,
+    Halt,
+    Plan,
+    PlanChange,
+    Reason,
+    Source,
+    State,
+)
 from twinpilot.training.policy import imitation
-from twinpilot.training.policy.checkpoints import Checkpoint, occupying
+from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
 from twinpilot.training.policy.discriminator import Discriminator
 from twinpilot.training.policy.episodes import summary
 from twinpilot.training.policy.guide import Counsel, Guide
@@ -205,6 +217,7 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
         (["--set", "training.reward.gaol=1"], "did you mean 'goal'?"),
         (["--aid", "luck"], "--aid: training.aids: should be 'gate'"),
         (["--seed", 1], "with other --seed"),
+        (["--set", "gate.actuation_delay=0.1"], "with other `gate` settings"),
         ([record], "put --from before a record"),
     ]:
         done = here(*command, *wrong)
@@ -214,7 +227,7 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
     done = here(*command)
     assert (done.returncode, "resuming from" in done.stderr) == (0, True), done.stderr
     curves = EventAccumulator(str(folder)).Reload()
-    assert curves.Scalars("unaided/success")[-1].step == 7 * 16_384
+    assert curves.Scalars("validation/success")[-1].step == 7 * 16_384
     assert curves.Scalars("terms/fall")[-1].value < 0.5
     assert not (folder / "checkpoint.pt").exists()
 
@@ -226,9 +239,9 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
 def test_a_restored_learner_has_the_same_weights_and_place(tmp_path):
     settings = {"training.aids": "explore", "training.plans": 5}
     first, _ = trained("frozenlake", 1, settings)
-    Checkpoint(tmp_path, {}).write(first.state())
+    Checkpoint(tmp_path, {}).write(Saved(1, first.state()))
     second = Learner(load_scenario("frozenlake", settings), 1, 1)
-    second.restore(Checkpoint(tmp_path, {}).read())
+    second.restore(Checkpoint(tmp_path, {}).read().state)
     assert second.steps_done == first.steps_done
     torch.testing.assert_close(second.state()["discriminator"], first.state()["discriminator"])
     for part in ("network", "returns"):
@@ -238,7 +251,7 @@ def test_a_restored_learner_has_the_same_weights_and_place(tmp_path):
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_a_damaged_checkpoint_is_refused_and_kept(tmp_path, kept):
     checkpoint = Checkpoint(tmp_path, {})
-    checkpoint.write({"weights": torch.zeros(1000)})
+    checkpoint.write(Saved(1, {"weights": torch.zeros(1000)}))
     torn = checkpoint.file.read_bytes()[: int(checkpoint.file.stat().st_size * kept)]
     checkpoint.file.write_bytes(torn)
     with pytest.raises(InputError, match="it is damaged"):
@@ -253,3 +266,18 @@ def test_two_trainings_cannot_share_a_folder(tmp_path):
             pass
         assert folder.is_dir()
     assert not folder.exists()
+
+
+def test_a_refused_tick_has_the_subgoal_only_while_its_plan_lasts():
+    domain = build_domain(load_scenario("rover"))
+    follower, step = PilotFollower(domain), (2.0, 0.0, 0.0, 0.1)
+
+    def subgoal_after(*events):
+        for event in (*events, State(0, 1, domain.sensors.example())):
+            follower.note(event)
+        return follower.answer(Command(0, 1, (0, 0), (0, 0), Source.GATE, Reason.UNSAFE)).subgoal
+
+    committed = Plan(0, 0, (step,), True, True, True), PlanChange(0, 0, Fate.COMMITTED)
+    for ending in (PlanChange(0, 0, Fate.DROPPED), Goal(0, (5.0, 5.0)), Halt(0)):
+        assert subgoal_after(*committed) == step
+        assert subgoal_after(ending) == ()

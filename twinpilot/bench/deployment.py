@@ -22,6 +22,8 @@ RECORDED, DRIVES, STEPS = 40, 100, 2_000_000
 RECORDS_SEED_OFFSET = 300_000
 # With the scenario's rollouts it plans as the language model does, in a tenth of the time.
 QUICK = {"planner.proposer": "uniform"}
+# The cheap way to fewer requests, with no learning.
+ASKING_LESS = {"pilot.triggers.uncertainty": 1.8}
 
 
 def deployment(options: Options) -> Rows:
@@ -36,8 +38,10 @@ def deployment(options: Options) -> Rows:
             learned = overridden(scenario, {"policy": policy}, "the benchmark")
             afters.append(_means(_drive(learned, f"after, seed {index + 1}", options)))
     after = with_intervals({name: [each[name] for each in afters] for name in before})
+    rival = _drive(overridden(scenario, ASKING_LESS, "the benchmark"), "asking less", options)
     return [
         {"policy": "before", **before},
+        {"policy": "before, asking less", **_means(rival)},
         {"policy": "after", **after, "training_s": sum(walls_s) / len(walls_s), "details": afters},
     ]
 

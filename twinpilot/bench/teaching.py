@@ -54,7 +54,8 @@ def sparse(options: Options) -> Rows:
             "k_steps_to_90_%": [_steps_to(0.9, each) / 1000 for each in trainings],
             "k_steps_to_mark": [_steps_to(mark, each) / 1000 for each in trainings],
         }
-        rows.append(_row(arm, figures, trainings))
+        reached = sum(any(point["success"] >= mark for point in each.curve) for each in trainings)
+        rows.append(_row(arm, figures, trainings) | {"seeds_at_mark": reached})
     return rows
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from twinpilot.assembly.scenario import Scenario
 
 PACKAGE = Path(__file__).resolve().parent.parent
+WIRING = ("policy.inputs", "policy.output", "policy.period")
 LABELS = {
     "success": "successes",
     "crash": "crashes",
@@ -58,6 +59,11 @@ def promote(
     with redirect_stdout(sys.stderr):
         arms = _arms(scenario, overrides, new, old)
     target = None if old is None or dry_run else _replaceable(old)
+    if target and len({arm.settings.policy.is_rewired for arm in arms.values()}) > 1:
+        raise InputError(
+            f"{new} has to run without this scenario's {', '.join(WIRING)}, so it cannot just take "
+            f"the place of {old}; compare them with --dry-run, then change the scenario's `policy`"
+        )
     result: dict[str, Any] = {"episodes": episodes, "seed": seed, "promoted": False, "kept": None}
     try:
         with ExitStack() as stack:
@@ -98,7 +104,7 @@ def _arms(
         )
     arms = {
         "OLD": _driven_by(scenario, old, "OLD") if old else scenario,
-        "NEW": _driven_by(scenario, new, "NEW"),
+        "NEW": _driven_by(_wired_for(new, scenario), new, "NEW"),
     }
     domain = build_domain(scenario)
     for arm in arms.values():
@@ -107,6 +113,16 @@ def _arms(
         other = old or "the scenario's own"
         raise InputError(f"{new} is the same policy as {other}; there is nothing to compare")
     return arms
+
+
+def _wired_for(new: Path, scenario: Scenario) -> Scenario:
+    """A policy that was trained here has not learned with the wiring that an imported one needs."""
+    from twinpilot.assembly.loading import overridden
+    from twinpilot.policies.network import Network
+
+    if scenario.settings.policy.is_rewired and Network(new).description.trained_here:
+        return overridden(scenario, dict.fromkeys(WIRING), "NEW")
+    return scenario
 
 
 def _driven_by(scenario: Scenario, file: Path, origin: str) -> Scenario:

@@ -82,8 +82,8 @@ def policy(
         print(json.dumps({"file": str(out), "curves": str(folder), **figures}))
         return
     err.print(
-        f"Wrote {out}. Unaided, it succeeds in {figures['success']:.0%} of practice episodes and "
-        f"crashes in {figures['crashed']:.0%}.\n"
+        f"Wrote {out}. In ordinary practice it succeeds in {figures['success']:.0%} of episodes, "
+        f"and crashes in {figures['crashed']:.0%}.\n"
         f"Curves: {shlex.join(['tensorboard', '--logdir', str(folder)])}",
         soft_wrap=True,
     )

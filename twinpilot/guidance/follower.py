@@ -13,6 +13,7 @@ from twinpilot.runtime.types import (
     Command,
     Fate,
     Goal,
+    Halt,
     Mission,
     Orders,
     Plan,
@@ -61,6 +62,8 @@ class PilotFollower:
         self._steps: Sequence[Step] = ()
 
     def note(self, event: Event) -> None:
+        if isinstance(event, Goal | Orders | Halt) or self._ends_plan(event):
+            self._steps = ()
         if isinstance(event, Reset):
             self._begin()
         elif isinstance(event, Goal):
@@ -90,7 +93,7 @@ class PilotFollower:
         sensed = Situation(state.readings, setpoint, self._goal, self._mission)
         known = sensed._replace(readings=self._recalled)
         verified = planned and command.reason is Reason.PASSED
-        return Tick(sensed, known, self._subgoal(known, command.source), verified)
+        return Tick(sensed, known, self._subgoal(known), verified)
 
     def aimed(self, situation: Situation, subgoal: Step = ()) -> Situation:
         goals = self._domain.goals
@@ -98,10 +101,14 @@ class PilotFollower:
             return situation
         return situation._replace(goal=goals.aim(situation, subgoal))
 
-    def _subgoal(self, situation: Situation, source: Source) -> Step:
+    @staticmethod
+    def _ends_plan(event: Event) -> bool:
+        """A plan that is replaced is dropped before the next is committed."""
+        return isinstance(event, PlanChange) and event.fate in (Fate.DROPPED, Fate.FINISHED)
+
+    def _subgoal(self, situation: Situation) -> Step:
         course = self._domain.course
-        if self._domain.goals is None or course is None or source is Source.POLICY:
-            self._steps = ()
-        elif self._steps:
-            self._steps = self._steps[course.spent(self._steps, situation, 0.0) :]
+        if self._domain.goals is None or course is None:
+            return ()
+        self._steps = self._steps[course.spent(self._steps, situation, 0.0) :]
         return self._steps[0] if self._steps else ()

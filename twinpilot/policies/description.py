@@ -156,6 +156,11 @@ class Description(_Part):
     samples: Samples | None = None
     origin: dict[str, Any] = Field(default_factory=dict)
 
+    @property
+    def trained_here(self) -> bool:
+        """If so, it takes a feature set of its domain as it is, and acts in the domain's units."""
+        return str(self.origin.get("command")).startswith("twinpilot train policy")
+
 
 def read_description(metadata: Mapping[str, str]) -> Description:
     if METADATA_KEY not in metadata:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -18,30 +18,35 @@ FORMAT_VERSION = 1
 NAME = "checkpoint.pt"
 
 
+class Saved(NamedTuple):
+    steps: int
+    state: dict[str, Any]
+
+
 class Checkpoint:
     """`lesson` has all that decides what is learned, and only the same lesson may resume."""
 
     def __init__(self, folder: Path, lesson: Mapping[str, str]) -> None:
         self.file, self._lesson = folder / NAME, dict(lesson)
 
-    def read(self) -> dict[str, Any] | None:
+    def read(self) -> Saved | None:
         if not self.file.exists():
             return None
         try:
             # Plain data only, so that someone else's checkpoint cannot run code.
             stored = torch.load(self.file, weights_only=True)
             version, lesson = stored["format_version"], dict(stored["lesson"])
-            state = dict(stored["state"])
+            saved = Saved(int(stored["steps"]), dict(stored["state"]))
         except Exception:  # torch has an error of another kind for each way to be broken
             raise self.refusal("it is damaged") from None
         if version != FORMAT_VERSION:
             raise self.refusal("another version of twinpilot wrote it")
         if changed := [key for key, value in self._lesson.items() if lesson.get(key) != value]:
             raise self.refusal(f"it is of a training with other {' and '.join(changed)}")
-        return state
+        return saved
 
-    def write(self, state: dict[str, Any]) -> None:
-        stored = {"format_version": FORMAT_VERSION, "lesson": self._lesson, "state": state}
+    def write(self, saved: Saved) -> None:
+        stored = {"format_version": FORMAT_VERSION, "lesson": self._lesson, **saved._asdict()}
         try:
             with replacing(self.file) as scratch, scratch.open("wb") as stream:
                 torch.save(stored, stream)

@@ -62,8 +62,7 @@ def take_after(actor: nn.Module, scenario: Scenario, domain: Domain, practice: P
 
 
 def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> bool:
-    ours = str(policy.network.description.origin.get("command")).startswith("twinpilot train")
-    if not ours or settings.is_rewired:
+    if not policy.network.description.trained_here or settings.is_rewired:
         return False
     stored = {
         each.name.removeprefix("actor."): torch.tensor(onnx.numpy_helper.to_array(each))

@@ -78,7 +78,7 @@ class Learner:
             # Help fades to nothing, so that the policy has time to do better than its teachers.
             strength = 1 - done / self._settings.fade
             self._steer(done, strength)
-            self.ppo.actor.requires_grad_(acting)
+            self.ppo.freeze_actor(not acting)
             self.ppo.lessons = list(self._lessons(strength)) if acting else []
             self.ppo.update(LEARNING_RATE * (1 - done))
             yield self.env.finished
@@ -90,7 +90,7 @@ class Learner:
         return to_domain(actions.numpy(), self.domain.actions)
 
     def validate(self, episodes: int, seed: int) -> list[Episode]:
-        """The policy by itself, with no aid. The same seed gives the same episodes."""
+        """In the domain's ordinary practice, with no aid. The same seed gives the same episodes."""
         practice = open_practice(self.scenario, self.domain, episodes, seed, validating=True)
         return play(practice, self.act)
 

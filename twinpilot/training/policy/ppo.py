@@ -82,6 +82,11 @@ class SteeredPPO(PPO):
         """From features to logits, or to the mean action."""
         return nn.Sequential(self.policy.mlp_extractor.policy_net, self.policy.action_net)
 
+    def freeze_actor(self, frozen: bool) -> None:
+        self.actor.requires_grad_(not frozen)
+        if hasattr(self.policy, "log_std"):
+            self.policy.log_std.requires_grad_(not frozen)
+
     def update(self, learning_rate: float) -> None:
         self._rate = learning_rate
         self.learn(1, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]

@@ -80,6 +80,8 @@ class Corrected(Screened):
     def step(self, actions: NDArray[Any]) -> PracticeStep:
         wanted = actions.reshape(len(actions), -1).astype(np.float64)
         sent, risks = self._screen(wanted)
+        # With nothing safe, the least harmful counts as an example even if the policy chose it,
+        # or the examples would hold only the states in which the policy is wrong.
         endangered = (sent != wanted).any(axis=1) | (risks > 0)
         self.recent.append((self.features()[endangered], sent[endangered]))
         return self._practice.step(sent.reshape(actions.shape).astype(actions.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import logging
 import time
 from collections.abc import Sequence
@@ -16,10 +17,11 @@ from rich.progress import Progress
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.files import replacing, sha256_of
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.practice import weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
-from twinpilot.training.policy.checkpoints import Checkpoint, occupying
+from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
 from twinpilot.training.policy.curves import Curves
 from twinpilot.training.policy.episodes import summary
 from twinpilot.training.policy.export import write_policy
@@ -47,14 +49,14 @@ def train_policy(
     origin: dict[str, Any],
     progress: Progress,
 ) -> dict[str, float]:
-    """Resumes if the same training was cut short. Returns how the policy does by itself."""
+    """Resumes if the same training was cut short. Returns how the policy does in validation."""
     _refuse_to_replace(out)
     domain = build_domain(scenario)
     with explaining(scenario.origins):
         weights_of(domain.reward_terms, scenario.settings.training.reward)
     with occupying(folder := folder_for(out)):
         moments = moments_in(records, domain) if records else []
-        checkpoint = Checkpoint(folder, _lesson(scenario, steps, seed, moments))
+        checkpoint = Checkpoint(folder, _lesson(scenario, domain, steps, seed, moments))
         learner = _resumed(checkpoint, scenario, steps, seed, moments)
         with closing(Curves(folder, learner)) as curves:
             _learn(learner, checkpoint, curves, progress)
@@ -82,31 +84,35 @@ def _refuse_to_replace(out: Path) -> None:
         )
 
 
-def _lesson(scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment]) -> dict[str, str]:
+def _lesson(
+    scenario: Scenario, domain: Domain, steps: int, seed: int, moments: Sequence[Moment]
+) -> dict[str, str]:
     digest = hashlib.sha256()
     for situation, action in moments:
         for numbers in (*situation.readings.values(), action):
             digest.update(np.asarray(numbers).tobytes())
-    settings = scenario.settings
+    settings, blocks = scenario.settings, ["domain", "training", "gate"]
+    blocks += ["vehicle", "sim"] * (domain.practice is None)
+    blocks += ["planner", "pilot"] * bool(set(settings.training.aids) - {"gate"})
+    stored = settings.model_dump(mode="json")
     return {
         "--steps": str(steps),
         "--seed": str(seed),
         "records": digest.hexdigest(),
         "weights to begin with": str(moments and sha256_of(Path(settings.policy.file))),
-        "`domain` settings": settings.domain.model_dump_json(),
-        "`training` settings": settings.training.model_dump_json(),
+        **{f"`{block}` settings": json.dumps(stored[block], sort_keys=True) for block in blocks},
     }
 
 
 def _resumed(
     checkpoint: Checkpoint, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment]
 ) -> Learner:
-    if (state := checkpoint.read()) is None:
+    if (saved := checkpoint.read()) is None:
         return Learner(scenario, steps, seed, moments)
+    # Another seed, or it would practise its first episodes over again.
+    learner = Learner(scenario, steps, (seed + saved.steps) % LARGEST_SEED, moments)
     try:
-        # Another seed, or it would practise its first episodes over again.
-        learner = Learner(scenario, steps, (seed + state["ppo"]["steps"]) % LARGEST_SEED, moments)
-        learner.restore(state)
+        learner.restore(saved.state)
     except (KeyError, TypeError, RuntimeError):
         raise checkpoint.refusal("it does not fit this scenario") from None
     logger.warning("resuming from %s, at step %s", checkpoint.file, f"{learner.steps_done:,}")
@@ -122,14 +128,14 @@ def _learn(learner: Learner, checkpoint: Checkpoint, curves: Curves, progress: P
         curves.note_update(episodes)
         progress.update(task, completed=min(done, learner.steps))
         if time.monotonic() - saved_s > CHECKPOINT_EVERY_S or done >= learner.steps:
-            checkpoint.write(learner.state())
+            checkpoint.write(Saved(done, learner.state()))
             saved_s = time.monotonic()
         if validated_at + between <= done < learner.steps:
             validated_at, success = done, _validated(learner, curves)["success"]
-            progress.update(task, description=f"practice ({success:.0%} succeed unaided)")
+            progress.update(task, description=f"practice ({success:.0%} succeed)")
 
 
 def _validated(learner: Learner, curves: Curves) -> dict[str, float]:
     figures = summary(learner.validate(VALIDATION_EPISODES, VALIDATION_SEED), learner.weights)
-    curves.draw("unaided", figures)
+    curves.draw("validation", figures)
     return figures
