@@ -26,6 +26,7 @@ from twinpilot.training.reward.rounds import Refinement, Verdict
 from twinpilot.training.reward.screen import Screen
 from twinpilot.training.reward.trial import Trial
 
+EARLIER = "# From `twinpilot train reward`.\nextends: frozenlake\n"
 FORM = form_of(TERMS)
 WEIGHTS = (1.0, 0.0, 0.1, -1.0, -0.2)  # goal, progress, step, fall, override
 FROM_POOR = ("--set", f"training.reward={json.dumps(POOR)}")
@@ -181,7 +182,7 @@ def test_a_reply_out_of_bounds_is_no_candidate(reply):
 @pytest.fixture
 def command(here, tmp_path):
     """With one update for each training, beside a scenario that was written earlier."""
-    (tmp_path / "new.yaml").write_text("earlier")
+    (tmp_path / "new.yaml").write_text(EARLIER)
 
     def run(*more, server=None, scenario="frozenlake"):
         if server:
@@ -220,7 +221,7 @@ def test_a_bad_server_changes_nothing(command, serve, tmp_path, answer, status, 
     done = command(*patience, server=serve(answer))
     assert (done.returncode, done.stderr.count("error:")) == (status, 1)
     assert message in done.stderr
-    assert (tmp_path / "new.yaml").read_text() == "earlier"
+    assert (tmp_path / "new.yaml").read_text() == EARLIER
     assert {file.name for file in tmp_path.iterdir()} == files
 
 
@@ -255,7 +256,7 @@ def test_bad_input_is_refused_before_any_training(
     done = command(*arguments)
     assert done.returncode == 2
     assert message in done.stderr
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [EARLIER]
 
 
 @pytest.mark.slow
@@ -266,3 +267,11 @@ def test_a_poor_reward_is_mended(command, tmp_path):
     again = trial.run_trial(refined, *trial.reward_of(refined), steps=200_000, seed=1)
     assert f"to {again.success:.1%}" in done.stdout
     assert trial.success_of(again.test(500)) > 0.3
+
+
+@pytest.mark.parametrize("command", ["reward", "threshold"])
+def test_a_hand_written_scenario_is_never_replaced_even_by_way_of_home(here, tmp_path, command):
+    (tmp_path / "mine.yaml").write_text("extends: frozenlake")
+    done = here("train", command, "frozenlake", "--out=~/mine.yaml", HOME=str(tmp_path))
+    assert (done.returncode, "it exists" in done.stderr) == (2, True)
+    assert (tmp_path / "mine.yaml").read_text() == "extends: frozenlake"

@@ -23,7 +23,7 @@ RECORDS_SEED_OFFSET = 300_000
 # With the scenario's rollouts it plans as the language model does, in a tenth of the time.
 QUICK = {"planner.proposer": "uniform"}
 # The cheap way to fewer requests, with no learning.
-ASKING_LESS = {"pilot.triggers.uncertainty": 1.8}
+ASKING_LESS = {"pilot.triggers.uncertainty": 1.6}
 
 
 def deployment(options: Options) -> Rows:

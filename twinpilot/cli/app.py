@@ -1,5 +1,11 @@
 """The table of subcommands."""
 
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
 import typer
 
 from twinpilot.cli import bench, doctor, mission, policy, recover, replay, report, run, train
@@ -20,3 +26,24 @@ app.command()(recover.recover)
 app.command()(bench.bench)
 app.add_typer(train.app, name="train")
 app.add_typer(policy.app, name="policy")
+
+
+def _at_home(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_at_home(each) for each in value]
+    return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
+
+
+def _expanding_paths(command: Callable[..., Any]) -> Callable[..., Any]:
+    """A shell leaves the `~` in `--out=~/file`, and in quotes, as it is."""
+
+    @wraps(command)
+    def expanding(**arguments: Any) -> Any:
+        return command(**{name: _at_home(value) for name, value in arguments.items()})
+
+    return expanding
+
+
+for _group in (app, train.app, policy.app):
+    for _each in _group.registered_commands:
+        _each.callback = _each.callback and _expanding_paths(_each.callback)

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
 ScenarioName = Annotated[
@@ -33,11 +34,26 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def check_scenario_out(file: Path, command: str) -> None:
+    """A command that writes a scenario may replace one of its own, and never a hand-written one."""
+    if file.suffix not in (".yaml", ".yml"):
+        raise InputError(f"--out {file}: it will be a scenario, so name a .yaml file")
+    heading = f"# From `{command}".encode()
+    try:
+        with file.open("rb") as stream:
+            foreign = stream.read(len(heading)) != heading
+    except OSError:
+        return  # it is new, or writing it will say what is wrong
+    if foreign:
+        raise InputError(f"--out {file}: it exists, and is not from `{command}`; name another file")
+
+
 def progress_bar(shown: bool = True) -> Progress:
     return Progress(
         *Progress.get_default_columns()[:2],
         MofNCompleteColumn(),
         TimeElapsedColumn(),
+        TimeRemainingColumn(),
         console=err,
         refresh_per_second=4,
         redirect_stdout=False,

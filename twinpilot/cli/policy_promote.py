@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from twinpilot.cli.common import AsJson, Overrides, Seed, err, out, progress_bar
+from twinpilot.cli.common import AsJson, Overrides, err, out, progress_bar
 from twinpilot.files import replacing, sha256_of
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.vehicle import LARGEST_SEED
 
 if TYPE_CHECKING:
     from twinpilot.assembly.comparison import Figures, Paired
@@ -44,7 +45,9 @@ def promote(
         typer.Argument(metavar="OLD", help="The file to replace. --dry-run can do without."),
     ] = None,
     episodes: Annotated[int, typer.Option(min=1, help="For each policy.")] = 50,
-    seed: Seed = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=LARGEST_SEED, help="The first episode's; not a recorded one.")
+    ] = 0,
     overrides: Overrides = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only compare.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace OLD by a worse one too.")] = False,

@@ -47,13 +47,12 @@ def reward(
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
     from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
 
-    if out.suffix not in (".yaml", ".yml"):
-        raise InputError(f"--out {out}: it will be a scenario, so name a .yaml file")
     if no_diagnosis and proposer is not ProposerName.LM:
         raise InputError("--no-diagnosis is for a language model; add --proposer lm")
     settings, log = parse_overrides(overrides or []), out.with_suffix(".rounds.md")
     loaded = load_scenario(scenario, settings, origin="--set")
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
+    common.check_scenario_out(out, "twinpilot train reward")
     _check_writable(out, log)
     require_all("torch", "stable_baselines3")
     from twinpilot.training.reward import proposers
@@ -75,6 +74,8 @@ def reward(
         train = partial(run_trial, loaded, terms, steps=steps, seed=seed)
         train = partial(train, on_update=lambda n: progress.update(task, completed=min(n, steps)))
         refinement = Refinement(terms, weights, source, train)
+        if refinement.first.success == 1:
+            _warn("every validation episode succeeds already, so no change can be promoted")
         for number in range(1, rounds + 1):
             progress.reset(task, description=f"round {number} of {rounds}")
             round_ = refinement.advance()

@@ -18,7 +18,9 @@ KEY = "pilot.triggers.uncertainty"
 def threshold(
     scenario: ScenarioName,
     out: Annotated[Path, typer.Option(help="The scenario to write, which extends SCENARIO.")],
-    more_records: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_records: Annotated[
+        list[Path] | None, typer.Argument(hidden=True, metavar="RECORD")
+    ] = None,
     records: Annotated[
         list[Path] | None,
         typer.Option("--from", metavar="RECORD...", help="Records, or folders of them."),
@@ -41,12 +43,11 @@ def threshold(
         raise InputError(f"--rate {rate:g}: should lie between 0 and 1, like 0.05 for 5 %")
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before the records")
-    if out.suffix not in (".yaml", ".yml"):
-        raise InputError(f"--out {out}: it will be a scenario, so name a .yaml file")
     settings = parse_overrides(overrides or [])
     # With the trigger off, so that the result owes nothing to the threshold before it.
     loaded = load_scenario(scenario, {**settings, KEY: None}, origin="--set")
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
+    common.check_scenario_out(out, "twinpilot train threshold")
     training.check_has_uncertainty(loaded)
     with replacing(out) as scratch, progress_bar() as progress:
         if records:

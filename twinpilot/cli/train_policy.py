@@ -21,7 +21,9 @@ STEPS, STEPS_FROM_RECORDS, MOST_STEPS = 30_000_000, 2_000_000, 10**10
 def policy(
     scenario: ScenarioName,
     out: Annotated[Path, typer.Option(help="A new file. Checkpoints and curves go beside it.")],
-    more_records: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_records: Annotated[
+        list[Path] | None, typer.Argument(hidden=True, metavar="RECORD")
+    ] = None,
     records: Annotated[
         list[Path] | None,
         typer.Option(
@@ -51,8 +53,8 @@ def policy(
 
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before a record, or --aid before an aid")
-    paths = [path.expanduser() for path in (*(records or []), *(more_records or []))]
-    steps, out = steps or (STEPS_FROM_RECORDS if paths else STEPS), out.expanduser()
+    paths = [*(records or []), *(more_records or [])]
+    steps = steps or (STEPS_FROM_RECORDS if paths else STEPS)
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
     if aids:
         every = sorted({*loaded.settings.training.aids, *aids})

@@ -55,7 +55,8 @@ def _in_folder(folder: Path, warn: Callable[[str], None]) -> list[Path]:
             seen.update(parts := parts_around(file))
             (finished if all(map(_is_finished, parts)) else unfinished).append(parts[0])
     if not finished:
-        raise InputError(f"{folder}: there is no finished .mcap record in this folder")
+        hint = f"; {unfinished[0].name} is cut off, or still being written" if unfinished else ""
+        raise InputError(f"{folder}: there is no finished .mcap record in this folder{hint}")
     for file in unfinished:
         warn(f"{file} is unfinished, and is left out")
     return finished

@@ -54,7 +54,7 @@ class Guide:
     ) -> None:
         with explaining(scenario.origins):
             self._moves = np.array(_moves_of(domain))
-            self._proposer = _proposer(scenario)
+            self._proposer = _proposer(scenario, domain)
         self._domain, self._settings = domain, scenario.settings.training
         self._measure, self.tutor = quantities_of(domain).measure, Tutor(scenario, domain, rng)
         self._answers: dict[str, FloatArray] = {}
@@ -137,10 +137,12 @@ def _moves_of(domain: Domain) -> Sequence[Action]:
     return worded_actions(domain, "training.aids")
 
 
-def _proposer(scenario: Scenario) -> Proposer | None:
+def _proposer(scenario: Scenario, domain: Domain) -> Proposer | None:
     """None for the uniform one, which there is no need to ask."""
     if (name := scenario.settings.training.guide) == "uniform":
         return None
+    if name == "policy" and not isinstance(domain.actions, Discrete):
+        raise SettingError(GUIDE_KEY, "policy is for discrete actions; use uniform or lm")
     factory = load_plugin("proposers", name, GUIDE_KEY)
     try:
         proposer: Proposer = factory(planner_context(scenario, warn, []))

@@ -59,8 +59,8 @@ def moments_in(paths: Sequence[Path], domain: Domain) -> list[Moment]:
             raise InputError(f"{record.path}: {error}") from None
     if not kept:
         raise InputError(
-            f"{', '.join(map(str, paths)):.300}: neither planner nor gate had to step in, "
-            "so there is nothing to learn; record where the policy struggles, with the gate on"
+            f"{', '.join(map(str, paths)):.300}: the gate refused nothing, and no plan was "
+            "needed but routine subgoals; record where the policy struggles, with the gate on"
         )
     return kept
 
