@@ -24,6 +24,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 RecordPath = Annotated[
     Path, typer.Argument(metavar="RECORD", help="An .mcap file, or a folder for its newest.")
 ]
+# An option takes one value, so those after the first of `--from A B` arrive as arguments.
+MoreRecords = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="RECORD")]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Run the module:name plug-ins that a record names.")
 ]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from twinpilot.cli import common
-from twinpilot.cli.common import Overrides, ScenarioName, Seed, progress_bar
+from twinpilot.cli.common import MoreRecords, Overrides, ScenarioName, Seed, progress_bar
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
@@ -18,9 +18,7 @@ KEY = "pilot.triggers.uncertainty"
 def threshold(
     scenario: ScenarioName,
     out: Annotated[Path, typer.Option(help="The scenario to write, which extends SCENARIO.")],
-    more_records: Annotated[
-        list[Path] | None, typer.Argument(hidden=True, metavar="RECORD")
-    ] = None,
+    more_records: MoreRecords = None,
     records: Annotated[
         list[Path] | None,
         typer.Option("--from", metavar="RECORD...", help="Records, or folders of them."),

@@ -11,7 +11,15 @@ from typing import Annotated
 
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.common import (
+    AsJson,
+    MoreRecords,
+    Overrides,
+    ScenarioName,
+    Seed,
+    err,
+    progress_bar,
+)
 from twinpilot.extras import require_all
 from twinpilot.runtime.errors import InputError
 
@@ -21,9 +29,7 @@ STEPS, STEPS_FROM_RECORDS, MOST_STEPS = 30_000_000, 2_000_000, 10**10
 def policy(
     scenario: ScenarioName,
     out: Annotated[Path, typer.Option(help="A new file. Checkpoints and curves go beside it.")],
-    more_records: Annotated[
-        list[Path] | None, typer.Argument(hidden=True, metavar="RECORD")
-    ] = None,
+    more_records: MoreRecords = None,
     records: Annotated[
         list[Path] | None,
         typer.Option(
