@@ -36,7 +36,7 @@ logger = logging.getLogger("twinpilot")
 
 
 def folder_for(out: Path) -> Path:
-    return out.with_name(f"{out.name}.training")
+    return Path(f"{out}.training")
 
 
 def train_policy(
