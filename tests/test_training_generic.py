@@ -83,7 +83,7 @@ def test_behind_the_gate_a_rate_is_held_and_has_its_price():
     scenario = load_scenario(PENDULUM, {"domain.command.max_rate": 10})
     domain = build_domain(scenario)
     practice = open_practice(scenario, domain, 2, 0)
-    screened = Screened(practice, practice.envelope, domain, timing_of(scenario, domain))
+    screened = Screened(practice, domain, timing_of(scenario, domain))
     assert screened.step(np.array([[2.0], [0.25]])).terms[:, 2].tolist() == [1, 0]
     assert [screened.situation(row).setpoint for row in (0, 1)] == [(0.5,), (0.25,)]
 
