@@ -1,7 +1,8 @@
-"""Everything that a plug-in imports. These names are public; where they are defined is not."""
+"""Everything that a plug-in imports. These names are public; where they are defined is not.
 
-from twinpilot.guidance.slow import Outlook, SlowGuidanceSource
-from twinpilot.planners.briefing import Pathfinder
+A protocol is met by having its methods, so none of them has to be inherited from.
+"""
+
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.protocols import (
     IsStale,
@@ -11,10 +12,9 @@ from twinpilot.planners.protocols import (
     StaleRequestError,
     Watcher,
 )
-from twinpilot.planners.verifier import Verdict, Verifier
+from twinpilot.planners.verifier import Verifier
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import (
-    Chart,
     Computed,
     Course,
     Domain,
@@ -22,29 +22,20 @@ from twinpilot.runtime.domain import (
     Envelope,
     FeatureSet,
     Futures,
-    Goals,
-    Memory,
-    Missions,
     MotionModel,
-    Moves,
     Outcome,
-    Quantities,
     Sensors,
     Shape,
     Timing,
-    Watch,
     Wording,
 )
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.guidance import GuidanceSource, Suggestion
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
     Action,
-    Instruction,
     Mission,
-    Orders,
     Plan,
-    Point,
     Readings,
     Request,
     Setpoint,
@@ -52,30 +43,24 @@ from twinpilot.runtime.types import (
     State,
     Step,
 )
-from twinpilot.runtime.vehicle import (
-    Armable,
-    Examinable,
-    Finding,
-    Incident,
-    Simulator,
-    Status,
-    Taskmaster,
-    Transition,
-    Umpire,
-    Vehicle,
-)
+from twinpilot.runtime.vehicle import Armable, Incident, Simulator, Status, Transition, Vehicle
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.settings import VehicleSettings
 
-__all__ = [
-    "Action", "Armable", "Chart", "Computed", "Continuous", "Course", "Discrete", "Domain",
-    "Drawing", "Envelope", "Examinable", "FeatureSet", "Finding", "Futures", "Goals",
-    "GuidanceSource", "Incident", "InputError", "Instruction", "IsStale", "Memory", "Mission",
-    "Missions", "Motion", "MotionModel", "Moves", "Orders", "Outcome", "Outlook", "Pathfinder",
-    "Plan", "Planner", "PlannerContext", "Point", "Prior", "Proposer", "Quantities", "Readings",
-    "Request", "Sensors", "Setpoint", "Settings", "Shape", "Simulator", "Situation",
-    "SlowGuidanceSource", "StaleRequestError", "State", "Status", "Step", "Suggestion",
-    "Taskmaster", "Timing", "Transition", "Umpire", "Vehicle", "VehicleContext", "VehicleSettings",
-    "Verdict", "Verifier", "Watch", "Watcher", "Wording",
+__all__ = [  # noqa: RUF022
+    # For any part.
+    "Action", "Setpoint", "Readings", "Situation", "Mission", "State",
+    "Settings", "InputError", "RunError",
+    # What a domain must have,
+    "Domain", "Discrete", "Continuous", "Sensors", "FeatureSet", "Computed", "Envelope", "Timing",
+    # and what it adds to be planned in, put to a language model, and drawn.
+    "MotionModel", "Futures", "Outcome", "Course", "Step", "Wording", "Drawing", "Shape",
+    # A planner or a proposer.
+    "Planner", "PlannerContext", "Verifier", "Request", "Plan", "Watcher",
+    "Proposer", "Prior", "IsStale", "StaleRequestError",
+    # A guidance source.
+    "GuidanceSource", "Suggestion",
+    # A simulator, or a real vehicle.
+    "Simulator", "Transition",
+    "Vehicle", "VehicleContext", "VehicleSettings", "Status", "Incident", "Armable",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -299,10 +299,13 @@ class Domain:
     sensors: Sensors
     features: Mapping[str, FeatureSet]
     envelope: Envelope
+    _: KW_ONLY
     course: Course | None = None
     model: MotionModel | None = None
     wording: Wording | None = None
     drawing: Drawing | None = None
+
+    # From here on, all is internal: the shipped domains use it, and any release may change it.
     practice: OpenPractice | None = None
     wiring: Wiring | None = None
     memory: Callable[[], Memory] = NoMemory
