@@ -15,6 +15,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.domains.navigation.memory import POINTS
 from twinpilot.domains.navigation.sensors import SCAN, VELOCITY
 from twinpilot.policies.predictor import FilePredictor, shipped_predictor
+from twinpilot.records.reader import GAP
 from twinpilot.runtime.journal import Ending, Entry, Injection
 from twinpilot.runtime.types import Command, Reason, Reset, Situation, Source, State
 from twinpilot.training.predictor import network, scores
@@ -44,14 +45,14 @@ def shipped(name):
     return domain, build_predictor(scenario, domain)
 
 
-def frames_of(domain, reasons, *, crashed, fault_at=None):
+def frames_of(domain, reasons, *, crashed, fault_at=None, fault=None):
     taken = []
     frames = Frames(domain, 3.0, taken.append)
     frames(Entry("gate", 0, 0, Reset(0)))
     for second, reason in enumerate(reasons):
         now_ns, cars = second * 10**9, np.array([[25.0 * second, -4.0, 25.0, 0.0]])
         if second == fault_at:
-            frames(Entry("vehicle", 0, now_ns, Injection(0, "gate", "dead", True)))
+            frames(Entry("vehicle", 0, now_ns, fault))
         frames(Entry("gate", 0, now_ns, State(0, now_ns, {"cars": cars})))
         command = Command(0, now_ns, (1.0, 25.0), KEEP, Source.POLICY, reason)
         frames(Entry("gate", 0, now_ns, command))
@@ -71,8 +72,9 @@ def test_frames_whose_horizon_is_cut_short_are_left_out_and_near_misses_are_mark
     assert not any(frame.collided for frame in frames)
 
 
-def test_a_crash_after_an_injected_fault_is_blamed_on_no_action(domain):
-    frames = frames_of(domain, [Reason.PASSED] * 8, crashed=True, fault_at=5)
+@pytest.mark.parametrize("fault", [Injection(0, "gate", "dead", True), GAP])
+def test_a_crash_after_an_injected_fault_or_a_tear_is_blamed_on_no_action(domain, fault):
+    frames = frames_of(domain, [Reason.PASSED] * 8, crashed=True, fault_at=5, fault=fault)
     assert [frame.collided for frame in frames] == [False] * 2
 
 

@@ -18,7 +18,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.records import part, writer
 from twinpilot.records.finding import records_of, whole
-from twinpilot.records.reader import BEGINS_LATE, ENDS_EARLY, Record
+from twinpilot.records.reader import BEGINS_LATE, ENDS_EARLY, GAP, Record
 from twinpilot.records.recovery import recover_part
 from twinpilot.records.settings import RecordSettings
 from twinpilot.records.writer import Recorder
@@ -164,10 +164,37 @@ def test_parts_that_are_missing_empty_or_of_another_run_are_never_passed_over(tm
     parts[2].unlink()
     assert list(whole(Record(parts[0])))[-1].event.text == ENDS_EARLY
     assert Record(parts[3]).begins_late
-    before = numbers(Record(parts[0]))
+    rest = numbers(Record(parts[0])) + numbers(Record(parts[3]))
     for content in (b"", parts[3].read_bytes()):
         parts[2].write_bytes(content)
-        assert (numbers(opened := Record(tmp_path)), opened.damaged) == (before, True)
+        assert (numbers(opened := Record(tmp_path)), opened.damaged) == (rest, True)
+        assert [entry.event for entry in opened.entries()].count(GAP) == 1
+        with pytest.raises(InputError, match="cut off or damaged"):
+            list(whole(Record(tmp_path)))
+
+
+@pytest.mark.parametrize(("torn", "at"), [(0, 20), (0, 20_000), (1, 20), (1, 20_000), (1, -20)])
+def test_a_torn_part_hides_none_of_the_parts_after_it(tmp_path, monkeypatch, torn, at):
+    monkeypatch.setattr(part, "CHUNK_BYTES", 3000)
+    parts = Record(record(tmp_path, map(state, range(1, 121)), SMALL_PARTS).path).parts
+    ends = list(itertools.accumulate(map(count_in_rosbags, parts), initial=0))
+    parts[torn].write_bytes(parts[torn].read_bytes()[:at])
+    found = numbers(opened := Record(tmp_path))
+    later = list(range(ends[torn + 1] + 1, 121))
+    earlier = list(range(1, len(found) - len(later) + 1))
+    assert (found, opened.damaged) == (earlier + later, True)
+    assert len(earlier) >= ends[torn] + (at != 20)
+    for each in opened.parts:
+        recover_part(each)
+    assert numbers(Record(tmp_path)) == found
+
+
+def test_what_came_into_force_in_a_tear_follows_its_notice_and_nothing_comes_twice(tmp_path):
+    swap, reset = Entry("pilot", 1, 0, Swap("other.onnx", "00")), Entry("pilot", 2, 0, Reset(1))
+    entries = [swap, *map(state, range(1, 61)), reset, *map(state, range(61, 121))]
+    Record(record(tmp_path, entries, SMALL_PARTS).path).parts[1].write_bytes(b"")
+    news = [each.event for each in Record(tmp_path).entries() if each.stream != "gate"]
+    assert news == [swap.event, GAP, reset.event]
 
 
 def test_too_little_to_keep_is_refused():

@@ -220,6 +220,14 @@ def test_with_its_first_parts_gone_it_begins_at_the_next_episode(forest, tmp_pat
         verify(Replay(Record(tmp_path)))
 
 
+def test_after_a_torn_part_it_goes_on_at_the_next_episode(forest, tmp_path):
+    parts = stored(tmp_path, *forest, settings=RecordSettings(part_mb=0.06)).parts
+    parts[1].write_bytes(parts[1].read_bytes()[:9000])
+    outcome = verify(Replay(Record(tmp_path)))
+    assert (outcome["same"], outcome["cut_off"]) == (True, True)
+    assert 31 < outcome["commands"] < 91  # the last episode has 31, and all three have 91
+
+
 def test_models_from_another_machine_are_found_by_hash(road, tmp_path):
     run, entries = road
     header = header_of(run)

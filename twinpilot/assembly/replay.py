@@ -12,7 +12,7 @@ import numpy as np
 
 from twinpilot.assembly.header import versions
 from twinpilot.assembly.replay_parts import Parts
-from twinpilot.records.reader import Record
+from twinpilot.records.reader import DAMAGED, Record
 from twinpilot.records.turns import Turn, turns
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
@@ -77,7 +77,7 @@ class Replay:
                 "episode are missing."
             )
         if record.damaged:
-            notes.append("The record is cut off or damaged; this is all that came before.")
+            notes.append(DAMAGED)
         limits = {"inputs_skipped": self._skipped, "cut_off": record.damaged, "notes": notes}
         return {"record": str(record.path), **figures, **limits}
 

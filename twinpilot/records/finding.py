@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from twinpilot.records.container import is_finished, parts_around
@@ -40,7 +41,7 @@ def first_parts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Path
 
 def whole(record: Record) -> Iterator[Entry]:
     """For readers to whom the lost end matters, since that is where a crash would be."""
-    yield from record.entries()
+    yield from takewhile(lambda _: not record.damaged, record.entries())
     if record.damaged:
         raise InputError(f"{record.path}: the record is cut off or damaged; leave it out")
 

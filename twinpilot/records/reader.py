@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcap.opcode import Opcode
 from mcap.records import Channel, Metadata, Schema
@@ -19,61 +19,76 @@ from twinpilot.runtime.journal import Entry, Notice
 
 BEGINS_LATE = "The record's first parts are gone; it begins in the middle of the run."
 ENDS_EARLY = "The record's last parts are not here; the run went on."
+DAMAGED = "The record is cut off or damaged; this is all that can be read."
+GAP = Notice("warning", "A part of the record is damaged; it goes on with the next that is not.")
+
+Timed = tuple[Entry, int]
+
+
+class _Opening(NamedTuple):
+    """What a part begins with: its metadata, and from that the run's header and its own number."""
+
+    metadata: dict[str, str]
+    header: dict[str, Any]
+    number: int
 
 
 class Record:
-    """A run's `parts`, found from any one of them. `path` is the first, and `header` describes it.
+    """A run's `parts`, found from any one of them. `path` is the first that opens.
 
-    After `entries`, `damaged` says whether they ended early. If it `begins_late`, they open with a
-    notice of that, and with what was still in force: the episode, its goal, a swapped policy. If
-    later parts were moved away, they close with a notice.
+    Entries are lost with the first parts, if it `begins_late`, and from a tear to the end of that
+    part. A notice then says so, followed by what came into force meanwhile: the episode, its goal,
+    a swapped policy. From a tear on, `damaged` is true. If later parts were moved away, the entries
+    close with a notice.
     """
 
     def __init__(self, path: Path) -> None:
         named = _newest_in(path) if path.is_dir() else path
         if not named.is_file():
             raise InputError(f"{path}: there is no such record")
-        self.parts = container.parts_around(named)
-        self.path, self.damaged = self.parts[0], False
-        self._metadata, self.header, self._first_part = _opening(self.path)
-        self.begins_late = self._first_part > 1
+        self.parts, self.damaged = container.parts_around(named), False
+        self.path, self._first = _first_that_opens(self.parts)
+        self.header, self.begins_late = self._first.header, self._first.number > 1
 
     def entries(self) -> Iterator[Entry]:
         return (entry for entry, _ in self.timed_entries())
 
-    def timed_entries(self) -> Iterator[tuple[Entry, int]]:
+    def timed_entries(self) -> Iterator[Timed]:
         """Each with the wall clock's nanoseconds when it was logged, which all streams share."""
-        try:
-            entries = self._stored()
-            for entry, logged_ns in islice(entries, 1):
-                yield from ((each, logged_ns) for each in (*self._standing(), entry))
-            yield from entries
-        except Exception:  # damage shows as any error of the container, zstd or CDR
-            self.damaged = True
-
-    def _standing(self) -> list[Entry]:
-        if not self.begins_late:
-            return []
-        lines = self._metadata.get("standing", "").splitlines()
-        return [_warning(BEGINS_LATE), *map(wire.decode_entry, lines)]
-
-    def _stored(self) -> Iterator[tuple[Entry, int]]:
-        continued, logged_ns = True, 0
-        for number, file in enumerate(self.parts, start=self._first_part):
-            if not continued:
-                return  # what follows has only the name of a part
-            metadata, _, found = _opening(file)
-            if (metadata.get("run"), found) != (self._metadata.get("run"), number):
-                raise ValueError("this part is of another run")
+        unopened = self.parts.index(self.path)
+        self.damaged |= unopened > 0
+        loss = Notice("warning", BEGINS_LATE) if self.begins_late else None
+        numbers: dict[str, int] = {}  # of each stream's latest entry
+        logged_ns = 0
+        for number, file in enumerate(self.parts[unopened:], start=self._first.number):
             part = _PartReader()
-            with file.open("rb") as stream:
-                for entry, logged_ns in part.entries(container.walk(stream)):
+            try:
+                metadata = self._metadata_of(file, number)
+                for entry, logged_ns in part.read(file):
+                    if loss is not None:
+                        bridge, loss = _bridge(loss, metadata, numbers), None
+                        yield from ((each, logged_ns) for each in bridge)
+                    numbers[entry.stream] = entry.number
                     yield entry, logged_ns
-            if not container.is_finished(file):
-                raise EOFError
-            continued = part.continued
-        if continued:
-            yield _warning(ENDS_EARLY), logged_ns
+            except Exception:  # damage shows as any error of the container, zstd or CDR
+                self.damaged, loss = True, loss or GAP
+                continue
+            if not part.continued:
+                return  # what follows has only the name of a part
+        if loss is None:
+            yield _entry_of(Notice("warning", ENDS_EARLY)), logged_ns
+
+    def _metadata_of(self, file: Path, number: int) -> dict[str, str]:
+        metadata, _, found = _opening(file)
+        if (metadata.get("run"), found) != (self._first.metadata.get("run"), number):
+            raise ValueError("this part is of another run")
+        return metadata
+
+
+def _bridge(loss: Notice, metadata: dict[str, str], numbers: dict[str, int]) -> list[Entry]:
+    """The notice, and those of a part's standing entries that were lost."""
+    standing = map(wire.decode_entry, metadata.get("standing", "").splitlines())
+    return [_entry_of(loss), *(e for e in standing if e.number > numbers.get(e.stream, -1))]
 
 
 class _PartReader:
@@ -82,13 +97,19 @@ class _PartReader:
         self._schemas: dict[int, Schema] = {}
         self._decoders: dict[int, Callable[[bytes], Entry]] = {}
 
-    def entries(self, records: Iterator[tuple[int, bytes]]) -> Iterator[tuple[Entry, int]]:
+    def read(self, file: Path) -> Iterator[Timed]:
+        with file.open("rb") as stream:
+            yield from self._entries(container.walk(stream))
+        if not container.is_finished(file):
+            raise EOFError
+
+    def _entries(self, records: Iterator[tuple[int, bytes]]) -> Iterator[Timed]:
         for opcode, body in records:
             if opcode == Opcode.MESSAGE:
                 channel, logged_ns = container.MESSAGE.unpack_from(body)
                 yield self._decoders[channel](body[container.MESSAGE.size :]), logged_ns
             elif opcode == Opcode.CHUNK:
-                yield from self.entries(container.records_in(body))
+                yield from self._entries(container.records_in(body))
             else:
                 self._note(opcode, body)
 
@@ -104,19 +125,27 @@ class _PartReader:
             self.continued |= container.parse(Metadata, body).name == container.CONTINUED
 
 
-def _warning(text: str) -> Entry:
-    return Entry("planner", 0, 0, Notice("warning", text))
+def _entry_of(notice: Notice) -> Entry:
+    return Entry("planner", 0, 0, notice)
 
 
-def _opening(file: Path) -> tuple[dict[str, str], dict[str, Any], int]:
-    """A part's metadata, with the run's header and the part's number that are in it."""
+def _first_that_opens(parts: list[Path]) -> tuple[Path, _Opening]:
+    """With none, the error is about the first."""
+    for file in parts:
+        with suppress(InputError):
+            return file, _opening(file)
+    return parts[0], _opening(parts[0])
+
+
+def _opening(file: Path) -> _Opening:
     try:
         with file.open("rb") as stream:
             bodies = (body for opcode, body in container.walk(stream) if opcode == Opcode.METADATA)
             records = (container.parse(Metadata, body) for body in bodies)
             metadata = next(each.metadata for each in records if each.name == METADATA_NAME)
         if (version := int(metadata["format_version"])) <= FORMAT_VERSION:
-            return metadata, {**json.loads(metadata.get("run", "{}"))}, int(metadata.get("part", 1))
+            header = {**json.loads(metadata.get("run", "{}"))}
+            return _Opening(metadata, header, int(metadata.get("part", 1)))
     except PermissionError as error:
         raise InputError(f"{file}: {error.strerror}") from None
     except Exception:

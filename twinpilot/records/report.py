@@ -17,7 +17,7 @@ from twinpilot.records.captions import clipped
 from twinpilot.records.container import LARGEST_RECORD_BYTES
 from twinpilot.records.incidents import KINDS
 from twinpilot.records.latency import Latencies
-from twinpilot.records.reader import Record
+from twinpilot.records.reader import DAMAGED, Record
 from twinpilot.records.story import Story
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
@@ -104,7 +104,7 @@ def _run(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def _notices(record: Record, story: Story, warnings: list[str]) -> list[str]:
-    notices = ["The record is cut off or damaged; this is all that came before."] * record.damaged
+    notices = [DAMAGED] * record.damaged
     if not story.episodes():
         notices.append("No tick was recorded.")
     if story.pictures.trouble:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from twinpilot.policies.predictor import hazards_of
+from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry, Event, Injection
 from twinpilot.runtime.perception import Perception
@@ -68,7 +69,7 @@ class Frames:
         event = entry.event
         if isinstance(event, Ending) and collided(event):
             self._close(math.inf, collided=True)
-        elif isinstance(event, Injection):  # what comes of it is not the action's doing
+        elif isinstance(event, Injection) or event is GAP:  # what follows is not the action's doing
             self._next_ns = math.inf
             self._open.clear()
         elif isinstance(event, Goal):  # a mission's goals are in the pilot's stream alone

@@ -66,7 +66,7 @@ def train_predictor(
     for record, parts in runs:
         collector.add(record, parts)
         if record.damaged:
-            logger.warning("%s is cut off; what came before is used", record.path)
+            logger.warning("%s is cut off or damaged; what can be read is used", record.path)
     examples = _usable(collector.examples())
     # By seed, since two runs of one seed share their world.
     held_back = examples.seeds % HELD_BACK_EVERY == HELD_BACK_EVERY - 1
