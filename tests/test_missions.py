@@ -1,5 +1,6 @@
 """Missions in force: the desk, the gate's hold on their limits, and whole drives."""
 
+import json
 import math
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +10,7 @@ import psutil
 import pytest
 from rooms import Room, pole, wall
 from safety.track import new_gate, tick
-from support import KEEP, at, events, highway_env, readings
+from support import KEEP, at, events, flags, highway_env, readings
 
 import twinpilot
 from twinpilot.assembly.building import build_simulator
@@ -243,6 +244,31 @@ def test_a_drone_flies_what_it_is_told_and_the_report_shows_it(gguf_file, tmp_pa
     page = render_report(Record(tmp_path), loop.domain, None)
     assert read_back in page
     assert '"area","forbidden"' in page
+
+
+REFUSED = {"planner.proposer": "none", "mission.say": "max 80 km/h " * 50}  # it is too long
+
+
+@pytest.mark.parametrize("how", ["--clock=stepped", pytest.param("--ros", marks=pytest.mark.slow)])
+def test_an_episode_whose_mission_is_refused_fails_at_once(here, tmp_path, how, request):
+    if how == "--ros":
+        request.getfixturevalue("ros")
+    more = ["--episodes=2", f"--record={tmp_path}", "--json", *flags(REFUSED)]
+    done = here("run", "highway", how, *more)
+    summary = json.loads(done.stdout)
+    assert (done.returncode, "Refused: an instruction has" in done.stderr) == (0, True)
+    assert [summary[key] for key in ("missions_refused", "successes", "mean_speed")] == [2, 0, 0]
+    assert summary["endings"] == {"mission_refused": 2}
+    assert here("report", tmp_path).returncode == 0
+    assert "at most 500 characters" in next(tmp_path.glob("*.html")).read_text()
+
+
+def test_an_agent_whose_opening_mission_is_refused_stops_until_it_is_told_more():
+    observation, _ = highway_env(vehicles_count=0).reset(seed=0)
+    with twinpilot.Agent("highway", REFUSED | {"domain.stuck_after": None}) as agent:
+        assert agent.step(observation).reason == "stopped"
+        assert agent.say("resume").accepted
+        assert agent.step(observation).reason == "passed"
 
 
 def test_an_agent_with_no_planner_and_no_model_takes_strict_commands_and_survives_a_kill():

@@ -115,9 +115,12 @@ class Agent:
         self._close()
 
     def _say_opening(self, text: str, readings: Readings) -> None:
+        """Like any vehicle, it must not set off without the limits that it was started with."""
         for output in self._loop.say(text, readings):
             if isinstance(output, Briefing) and output.refusal:
-                logger.warning("mission.say: %s", answer(output.mission, output.refusal))
+                refusal = answer(output.mission, output.refusal)
+                logger.warning("mission.say: %s %s", refusal, STOPPING)
+                self._loop.say("stop", readings)
 
     def _check_open(self) -> None:
         if not self._close.alive:

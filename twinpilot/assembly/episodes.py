@@ -11,9 +11,11 @@ from twinpilot.assembly.loop import Loop
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.assembly.wall_clock import WallClock
 from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
-from twinpilot.runtime.types import Goal, GoalFate, Orders, Point, Setpoint
+from twinpilot.runtime.types import Briefing, Goal, GoalFate, Orders, Point, Setpoint
 from twinpilot.runtime.vehicle import Simulator, Taskmaster, Umpire
 from twinpilot.sim.faults.vehicle import Faults, Sensed
+
+MISSION_REFUSED = "mission_refused"
 
 
 class Run(NamedTuple):
@@ -43,7 +45,7 @@ class Episode:
         self.done = False
         self._taskmaster = simulator if isinstance(simulator, Taskmaster) else None
         self._goal: Point = ()
-        self._begun = self._on_mission = False
+        self._begun = self._on_mission = self._refused = False
 
     def new_goal(self) -> Goal | None:
         """The simulator's goal, if it has changed since the last call."""
@@ -56,6 +58,11 @@ class Episode:
         self._on_mission |= bool(orders.stops)
         if isinstance(self._simulator, Umpire):
             self._simulator.assign(orders)
+
+    def note_refusal(self) -> None:
+        """Of the mission that it was to begin with. The simulator's own task is not what was asked
+        for, so the vehicle never sets off, and the episode fails after its first state."""
+        self._refused = True
 
     def note_fate(self, fate: GoalFate | None) -> None:
         if self._taskmaster is not None and fate not in (None, GoalFate.VISITED, GoalFate.REACHED):
@@ -71,6 +78,10 @@ class Episode:
         if self._taskmaster is not None and not self._begun:
             self._journal.note(now_ns, Scenery(self.index, self._taskmaster.scenery))
         self._begun = True
+        if self._refused:
+            self.done, outcome = True, (False, False, self.readings, MISSION_REFUSED)
+            self._journal.note(now_ns, Ending(self.index, self._seed, *outcome))
+            return
         setpoint = self.faults.send(setpoint)
         after = self._simulator.step(setpoint)
         self.readings, self.done = after.readings, after.done
@@ -90,11 +101,13 @@ def _pass_goal_on(episode: Episode, loop: Loop) -> None:
 
 def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
     """To the episode's end. `text` is said before the first tick."""
-    loop.reset()
+    loop.reset(episode.index)
     _pass_goal_on(episode, loop)  # which stands, unless a mission names other places
     for output in loop.say(text, episode.readings) if text is not None else ():
         if isinstance(output, Orders):
             episode.note_orders(output)
+        elif isinstance(output, Briefing) and output.refusal:
+            episode.note_refusal()
     while not episode.done:
         if clock is not None:
             clock.wait_for_tick()

@@ -54,7 +54,6 @@ def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSet
     briefing = next(event for event in events if isinstance(event, Briefing))
     ending = next(event for event in events if isinstance(event, Ending))
     if briefing.refusal:
-        # The vehicle then goes for the simulator's own goal, which is no mission.
         return ["refused"]
     bounds = Bounds(settings, tuple(case["avoid"]))
     poses = (event.readings[POSE].tolist() for event in events if isinstance(event, State))

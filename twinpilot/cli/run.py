@@ -89,9 +89,10 @@ def run(
             elif bag is not None:
                 from twinpilot.assembly.shadow import shadow_bag
 
-                shadow_bag(wanted, bag, _reading_back(listener), bag_states)
+                listener = _reading_back(listener, "The run goes on without it.")
+                shadow_bag(wanted, bag, listener, bag_states)
             else:
-                run_in_process(wanted, _reading_back(listener))
+                run_in_process(wanted, _reading_back(listener, "The vehicle does not set off."))
     except (KeyboardInterrupt, RunError):
         _show(loaded.name, outputs, as_json)  # what was measured up to here still counts
         raise
@@ -120,7 +121,7 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
     return listener
 
 
-def _reading_back(inner: Listener) -> Listener:
+def _reading_back(inner: Listener, once_refused: str) -> Listener:
     from twinpilot.runtime.mission import answer
     from twinpilot.runtime.types import Briefing
 
@@ -134,9 +135,7 @@ def _reading_back(inner: Listener) -> Listener:
             and (text := answer(event.mission, event.refusal)) not in said
         ):
             said.add(text)
-            err.print(
-                text + (" The run goes on without it." if event.refusal else ""), soft_wrap=True
-            )
+            err.print(f"{text} {once_refused}" if event.refusal else text, soft_wrap=True)
 
     return listener
 

@@ -118,6 +118,8 @@ class VehicleNode(TwinpilotNode):
             return
         if isinstance(event, Orders):
             self._world.note_orders(event)
+        elif isinstance(event, Briefing) and event.refusal and self._unanswered:
+            self._world.note_refusal()
         self._unanswered &= isinstance(event, Briefing) and not event.refusal
 
     def _is_briefed(self) -> bool:
