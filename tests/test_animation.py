@@ -1,0 +1,63 @@
+"""`twinpilot report --gif`, judged by the pixels that it writes."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor, ImageSequence
+from support import ROOT, flags
+
+from twinpilot.records import animation
+from twinpilot.records.animation import EDGE, FOOT, HEAD, LAMP_WIDTH, LAMPS
+from twinpilot.records.painting import ROLE_COLOURS
+
+
+def pictures(file):
+    with Image.open(file) as film:
+        return [np.array(each.convert("RGB")) for each in ImageSequence.Iterator(film)]
+
+
+def has(pixels, colour):
+    return np.all(pixels == ImageColor.getrgb(colour), axis=-1)
+
+
+def lit(picture):
+    """A lamp that is off has only its lettering in its colour."""
+    lamps = picture[:HEAD, : EDGE + len(LAMPS) * (LAMP_WIDTH + 6)]
+    return [name for name, colour in LAMPS.items() if has(lamps, colour).sum() > 1000]
+
+
+def test_it_shows_who_was_in_control(here, tmp_path):
+    broken = "[{part: policy, kind: nan, start: 1, duration: 1}]"
+    settings = {"planner.proposer": "none", "sim.config.duration": 3, "faults": broken}
+    here.json("run", "highway", "--record", tmp_path, *flags(settings))
+    done = here("report", tmp_path, "--gif", tmp_path / "drive.gif")
+    assert "Animation of episode 0" in done.stdout
+
+    *driven, last = pictures(tmp_path / "drive.gif")
+    lamps = [name for picture in driven for name in lit(picture)]
+    assert (lamps[0], lamps[-1], lit(last), len(lamps)) == ("policy", "policy", [], len(driven))
+    assert lamps.count("gate") > lamps.count("policy")  # for half as many ticks: time slows
+    for picture, lamp in zip(driven, lamps, strict=True):
+        assert has(picture[HEAD:-FOOT], LAMPS[lamp]).sum() > 200  # the car
+    assert not np.array_equal(driven[0][HEAD:-FOOT], driven[1][HEAD:-FOOT])  # within one tick
+
+
+def test_a_long_episode_is_cut_and_a_chart_is_shown_whole(here, tmp_path, monkeypatch):
+    monkeypatch.setattr(animation, "MOST_PICTURES", 6)
+    here.json("run", "frozenlake", "--record", tmp_path, "--set", "planner.proposer=none")
+    assert here("report", tmp_path, "--gif", tmp_path / "lake.gif").returncode == 0
+    first, *_, last = shown = pictures(tmp_path / "lake.gif")
+    assert len(shown) == 6
+    for role in ("obstacle", "goal"):
+        before, after = (has(each[HEAD:-FOOT], ROLE_COLOURS[role]) for each in (first, last))
+        assert before.any()
+        assert np.array_equal(before, after)
+
+
+@pytest.mark.parametrize(
+    ("name", "why"), [("swing.gif", "no tick of this record can be drawn"), ("x.mcap", ".gif file")]
+)
+def test_what_cannot_be_animated_is_refused_and_writes_no_file(here, tmp_path, name, why):
+    here.json("run", ROOT / "examples/pendulum.yaml", "--record", tmp_path)
+    done = here("report", tmp_path, "--gif", tmp_path / name)
+    assert (done.returncode, why in done.stderr) == (2, True)
+    assert not [*tmp_path.glob(f"*{name}*")]
