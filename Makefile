@@ -6,7 +6,7 @@ PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
 
 .PHONY: demo test lint coverage mutate fuzz
 
-demo: .venv/.runtime
+demo: .venv/.installed
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
 	$(BIN)/twinpilot report runs
 
@@ -43,13 +43,8 @@ $(BIN)/python:
 	else echo "Going on without the language model. To try again: rm $@"; fi
 	@touch $@
 
-# numba notices when a compiled function's own file changes, but not the file of one that it calls.
-.venv/.runtime: .venv/.installed $(shell grep -rl --include='*.py' domains.compiled twinpilot)
-	@find twinpilot -name '*.nb[ic]' -delete
-	@touch $@
-
 .venv/.tools: tools/requirements-dev.txt tools/requirements-ros.txt .venv/.installed
-	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can]'
+	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can,ray]'
 	@$(BIN)/python -c 'import rclpy' 2>/dev/null || [ "$$(uname -sm)" != "Linux x86_64" ] \
 		|| $(PIP) install --requirement tools/requirements-ros.txt
 	@touch $@
@@ -58,11 +53,11 @@ $(BIN)/python:
 	@if $(BIN)/python tools/build-messages.py; then touch $@; \
 	else echo "Going on without ackermann_msgs and tf2_msgs, which need Python's headers."; fi
 
-# Once, side by side, or each test worker would compile the same code for itself.
-.venv/.compiled: .venv/.runtime
+# Beforehand and side by side, so that no test's time limit has to allow for compiling.
+.venv/.compiled: .venv/.installed $(shell grep -rl --include='*.py' domains.compiled twinpilot)
 	$(BIN)/twinpilot run highway --set planner.proposer=policy --set sim.config.duration=1 >/dev/null & \
 	$(BIN)/twinpilot run uav --set sim.time_limit=1 >/dev/null && wait $$!
 	@touch $@
 
-.venv/.development: .venv/.runtime .venv/.tools .venv/.messages
+.venv/.development: .venv/.tools .venv/.messages
 	@touch $@

@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 from here import Here
 
+from twinpilot.cache import cache_path
 from twinpilot.domains import highway
 from twinpilot.nodes.table import shared_memory_only
 
@@ -16,6 +17,9 @@ os.environ.update(shared_memory_only(), ROS_DOMAIN_ID=str(87 + WORKER), ROS_PYTH
 os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy")
 for name in ("ROS_NAMESPACE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "TWINPILOT_NETWORK"):
     os.environ.pop(name, None)
+
+# A test that gives itself another home or cache folder should not have to compile everything.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_path("compiled")))
 
 # A shell's background job ignores Ctrl-C, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

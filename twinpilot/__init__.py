@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from twinpilot.runtime import hooks
+
 if TYPE_CHECKING:
     from twinpilot.assembly.agent import Agent, Decision, Reply
     from twinpilot.policies.policy import Policy
@@ -27,3 +29,12 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'twinpilot' has no attribute '{name}'")
     return getattr(importlib.import_module(f"twinpilot.{_HOMES[name]}"), name)
+
+
+def _keep_on_disk(function: object) -> None:
+    from twinpilot.assembly.compiling import keep_on_disk  # which imports numba
+
+    keep_on_disk(function)
+
+
+hooks.compile_hooks.append(_keep_on_disk)

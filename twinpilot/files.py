@@ -1,4 +1,4 @@
-"""Small things to do with files: reading text, the cache folder, hashes, writing all or nothing."""
+"""Small things to do with files: reading text, hashes, writing all or nothing."""
 
 from __future__ import annotations
 
@@ -10,10 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from twinpilot.runtime.errors import InputError
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "twinpilot"
 
 
 def read_text(file: Path, most_bytes: int, too_large: str) -> str:

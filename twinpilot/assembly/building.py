@@ -32,10 +32,6 @@ def build_domain(scenario: Scenario) -> Domain:
     block = scenario.settings.domain
     with explaining(scenario.origins, "domain"):
         domain: Domain = load_plugin("domains", block.name, "domain.name")(block.own)
-    if "numba" in sys.modules:  # a domain that compiles nothing should not pay for importing it
-        from twinpilot.assembly.compiling import announce_compiling
-
-        announce_compiling()
     return domain
 
 

@@ -1,34 +1,120 @@
-"""Tells the user why a first start is slow."""
+"""Keeps machine code on disk, so that it is compiled once, and says why a first start is slow.
+
+There is a folder for each function, and in it a file for each fingerprint. No file is ever changed
+and there is no index, so processes and installations can share the cache.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import logging
+import os
+import pickle
 import time
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from numba.core import event
+from numba.core import event, serialize, sigutils
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+
+from twinpilot.assembly.fingerprint import fingerprint, name_of
+from twinpilot.cache import cache_path, taking_turns
+from twinpilot.files import replacing
+from twinpilot.runtime.errors import InputError
 
 PATIENCE_S = 10.0
+MOST_FILES_PER_FUNCTION = 32
+LOG_VARIABLE = "TWINPILOT_COMPILE_LOG"  # names a file, which gets a line for each compilation
+CHECKSUM_BYTES = 32
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self._began_s: float | None = None
-        self._said = False
+def keep_on_disk(function: Any) -> None:
+    if isinstance(function, Dispatcher):  # it is not while numba is off
+        store = _Store(function)
+        function._cache, function.compile = store, store.compile_in_turn
+        _listen()
 
-    def on_start(self, _: Any) -> None:
-        self._began_s = self._began_s or time.process_time()
-        if not self._said and time.process_time() - self._began_s > PATIENCE_S:
-            self._said = True
-            logging.getLogger("twinpilot").warning(
-                "Compiling for this machine. It takes about a minute, on the first start only."
+
+class _Store(NullCache):  # type: ignore[misc]
+    def __init__(self, function: Dispatcher) -> None:
+        self._function, self._compile = function, function.compile
+
+    def compile_in_turn(self, signature: Any) -> Any:
+        """Nodes that start together would otherwise each compile the same code."""
+        with global_compiler_lock:
+            file = self._file(signature)
+            if os.path.exists(file):
+                return self._compile(signature)
+            _say_if_slow()
+            with taking_turns(file.parent):
+                return self._compile(signature)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            stored = self._file(signature).read_bytes()
+        except OSError:
+            return None
+        checksum, code = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
+        if hashlib.sha256(code).digest() != checksum:  # as after a power cut
+            return None
+        context.refresh()
+        return CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses, which hold in this process alone
+            return
+        file, code = self._file(signature), serialize.dumps(result._reduce())
+        try:
+            with replacing(file) as scratch:
+                scratch.write_bytes(hashlib.sha256(code).digest() + code)
+        except (InputError, OSError):
+            _warn_once(
+                f"Compiled code cannot be kept in {file.parents[1]}, so every start will be slow. "
+                "Make room there, or set XDG_CACHE_HOME to a folder that can be written."
             )
+        with suppress(OSError):
+            by_age = sorted(file.parent.glob("*.code"), key=os.path.getmtime)
+            for old in set(by_age[:-MOST_FILES_PER_FUNCTION]) - {file}:
+                old.unlink()
+
+    def _file(self, signature: Any) -> Path:
+        arguments = tuple(sigutils.normalize_signature(signature)[0])
+        name = Path(
+            name_of(self._function.py_func), f"{fingerprint(self._function, arguments)}.code"
+        )
+        chosen = os.environ.get("NUMBA_CACHE_DIR")
+        return Path(chosen, name) if chosen else cache_path(f"compiled/{name}")
+
+
+class _Log(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        with suppress(KeyError, OSError), open(os.environ[LOG_VARIABLE], "a") as log:
+            print(name_of(started.data["dispatcher"].py_func), started.data["args"], file=log)
 
     def on_end(self, _: Any) -> None:
         pass
 
 
 @cache
-def announce_compiling() -> None:
-    event.register("numba:compile", _Notice())
+def _listen() -> None:
+    event.register("numba:compile", _Log())
+
+
+def _say_if_slow() -> None:
+    if time.process_time() - _first_miss_s() > PATIENCE_S:
+        _warn_once("Compiling for this machine. It takes about a minute, on the first start only.")
+
+
+@cache
+def _first_miss_s() -> float:
+    return time.process_time()
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("twinpilot").warning("%s", text)

@@ -1,4 +1,4 @@
-"""The two ways that a domain's hot code is compiled. Both keep their machine code on disk."""
+"""The two ways that a domain's hot code is compiled."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+from twinpilot.runtime.hooks import compile_hooks
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    return cast(Function, njit(cache=True, error_model="numpy")(function))
+    return _jit(function)
 
 
 def inlined(function: Function) -> Function:
@@ -20,5 +22,11 @@ def inlined(function: Function) -> Function:
     Without numba's runtime there is no reference counting, which would otherwise take several
     times as long as the arithmetic. The fast-math flags leave NaN and infinity as they are.
     """
-    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "fastmath": {"contract", "arcp"}}
-    return cast(Function, njit(cache=True, error_model="numpy", **options)(function))
+    return _jit(function, forceinline=True, _nrt=False, fastmath={"contract", "arcp"})
+
+
+def _jit(function: Function, **options: Any) -> Function:
+    jitted = njit(error_model="numpy", **options)(function)
+    for hook in compile_hooks:
+        hook(jitted)
+    return cast(Function, jitted)

@@ -15,8 +15,8 @@ from ctypes.util import find_library
 from pathlib import Path
 from typing import Any, Literal
 
+from twinpilot.cache import cache_path
 from twinpilot.extras import require
-from twinpilot.files import cache_folder
 from twinpilot.runtime.errors import InputError
 
 Provider = Literal["tensorrt", "cuda", "cpu", "auto"]
@@ -68,7 +68,7 @@ def engine_folder(model: bytes, fp16: bool) -> Path:
     identity = [hashlib.sha256(model).hexdigest(), str(fp16), require("onnxruntime").__version__]
     identity += [platform.machine(), *_nvidia_stack()]
     name = hashlib.sha256("\n".join(identity).encode()).hexdigest()[:24]
-    return cache_folder() / "engines" / name
+    return cache_path(f"engines/{name}")
 
 
 def _engine_options(model: bytes, fp16: bool) -> dict[str, Any]:

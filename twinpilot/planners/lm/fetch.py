@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from twinpilot.cache import cache_path
 from twinpilot.extras import require
-from twinpilot.files import cache_folder, replacing
+from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
 
@@ -36,7 +37,7 @@ def stored_file(model: str) -> Path:
     """Where it is, or will be once it has been fetched."""
     if names_a_file(model):
         return Path(model)
-    return cache_folder() / f"{model.replace('/', '--')}.q8_0.gguf"
+    return cache_path(f"{model.replace('/', '--')}.q8_0.gguf")
 
 
 def model_file(model: str) -> Path:
