@@ -1,6 +1,7 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not.
 
-A protocol is met by having its methods, so none of them has to be inherited from.
+A protocol is met by having its methods, so none of them has to be inherited from. Of a class that
+holds data, such as `Domain` or `Discrete`, the fields are public and the methods are not.
 """
 
 from twinpilot.planners.context import PlannerContext
