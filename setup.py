@@ -26,7 +26,7 @@ setup(
     packages=find_packages(include=["twinpilot", "twinpilot.*"]),
     package_data={
         "twinpilot": ["py.typed", "scenarios/*"],
-        "twinpilot.bench": ["data/*"],
+        "twinpilot.bench": ["data/*", "suites/*"],
         "twinpilot.nodes": ["*.xml"],
         "twinpilot.records": ["page/*", "*.msgs"],
         "twinpilot.training.missions": ["*.txt"],
@@ -54,7 +54,14 @@ setup(
         "zstandard>=0.19",
         "rosbags>=0.10",
     ],
-    extras_require={"lm": LM, "sim": SIM, "train": TRAIN, "mavlink": MAVLINK, "can": CAN},
+    extras_require={
+        "lm": LM,
+        "sim": SIM,
+        "train": TRAIN,
+        "mavlink": MAVLINK,
+        "can": CAN,
+        "ray": ["ray>=2.40"],
+    },
     entry_points={
         "console_scripts": ["twinpilot = twinpilot.cli.main:main"],
         "twinpilot.domains": [

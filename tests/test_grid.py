@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
-from rich.progress import Progress
 from support import events
 
 import twinpilot
@@ -15,7 +14,6 @@ from twinpilot.assembly.building import build_domain, build_policy, build_simula
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.planning import build_planner
-from twinpilot.bench import Options
 from twinpilot.bench import lake as bench
 from twinpilot.domains import grid
 from twinpilot.domains.grid.lake import Lake
@@ -229,10 +227,9 @@ def test_a_repeated_or_missing_command_stands_still_and_costs_a_step():
 
 
 def test_value_iteration_beats_replanning_a_path_on_ice():
-    options = Options(20, 0, {}, Progress(disable=True))
     ice = scenario(ICE)
-    rows = [bench._walk(ice, *rival, options) for rival in bench._rivals(ice, None)]
-    assert rows[0]["reached_%"] < 50 and rows[1]["reached_%"] >= 85
+    path, best = (bench._walk(ice, rival, range(20))[0] for _, rival in bench._rivals(ice, None))
+    assert path < 10 and best >= 17
 
 
 def test_an_agent_crosses_the_users_own_lake():

@@ -8,12 +8,17 @@ import twinpilot
 from twinpilot import testing
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.bench.navigation import NO_PLANNER, STRESS
+from twinpilot.bench import FILES
 from twinpilot.records.summary import Tally
 from twinpilot.runtime.journal import Ending
 from twinpilot.runtime.types import Command
+from twinpilot.yaml_text import read_yaml
 
 BODIES = ["rover", "racecar", "uav"]
+
+
+NO_PLANNER = {"planner.proposer": "none"}
+STRESS = {key: value for key, value in read_yaml(FILES["stress"])["set"].items() if value}
 
 
 def drive(body, settings, episodes=1):

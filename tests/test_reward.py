@@ -8,7 +8,7 @@ from test_writer import hangs, plans, raw, says, serve  # noqa: F401
 
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench.reward import POOR
-from twinpilot.domains.grid.practice import TERMS
+from twinpilot.domains.grid.reward import TERMS
 from twinpilot.runtime.practice import HEAVIEST_WEIGHT
 from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.reward import trial
@@ -109,15 +109,15 @@ class Scripted:
         return Proposals([moves(*words) for words in next(self._rounds)])
 
 
-def refine(proposer, *successes):
+def refine(proposer, *successes, width=1):
     """Each training in turn has so many successes in ten episodes."""
     counts = iter(successes)
 
     def train(weights):
         validation = ([WON] * next(counts) + LOST * 3)[:10]
-        return Trial(weights, 100, [WON, *LOST], validation, None)
+        return Trial(weights, 100, [WON, *LOST], validation)
 
-    return Refinement(TERMS, WEIGHTS, proposer, train)
+    return Refinement(TERMS, WEIGHTS, proposer, lambda each: [*map(train, each)], width)
 
 
 def test_only_a_rise_in_validation_success_promotes():
@@ -134,6 +134,16 @@ def test_only_a_rise_in_validation_success_promotes():
     assert refinement.advance().verdict == Verdict.NOTHING_NEW
     assert proposer.briefs[-1].tried == [moves("lower fall")]
     assert (refinement.best.weights, refinement.steps) == (second.trained.weights, 400)
+
+
+def test_of_several_candidates_the_one_that_succeeds_most_is_promoted():
+    good, fair, bad = ("raise progress", "lower step"), ("raise goal",), ("lower progress",)
+    proposer = Scripted([bad, good, good, fair], [])
+    refinement = refine(proposer, 2, 3, 7, width=2)
+    round_ = refinement.advance()
+    trained = [(each.moves, success) for each, success in round_.successes]
+    assert trained == [(moves(*fair), 0.7), (moves(*good), 0.3)]
+    assert (refinement.best.weights, refinement.steps) == (round_.trained.weights, 300)
 
 
 def test_a_tie_with_a_worse_cheap_score_is_not_built_on():
@@ -264,9 +274,11 @@ def test_a_poor_reward_is_mended(command, tmp_path):
     done = command(*FROM_POOR, "--steps", 200_000, "--rounds", 2, "--seed", 1)
     assert "rose from 0.0%" in done.stdout, done.stderr
     refined = load_scenario(str(tmp_path / "new.yaml"))
-    again = trial.run_trial(refined, *trial.reward_of(refined), steps=200_000, seed=1)
+    again = trial.run_trial(
+        refined, *trial.reward_of(refined), steps=200_000, seed=1, test_episodes=500
+    )
     assert f"to {again.success:.1%}" in done.stdout
-    assert trial.success_of(again.test(500)) > 0.3
+    assert trial.success_of(again.tested) > 0.3
 
 
 @pytest.mark.parametrize("command", ["reward", "threshold"])

@@ -12,6 +12,7 @@ _EXTRAS = {
     "sim": ("gymnasium", "highway_env", "pygame", "pybullet", "matplotlib"),
     "mavlink": ("pymavlink", "serial"),
     "can": ("can", "cantools"),
+    "ray": ("ray",),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }
 _ADVICE = {

@@ -35,7 +35,7 @@ _PACKAGES = (
 
 def header_of(run: Run) -> dict[str, Any]:
     settings = run.scenario.settings
-    models = [_identity(key, file) for key, file in _models(run)]
+    models = models_of(run)
     return {
         "name": run.scenario.name,
         "scenario": settings.model_dump(mode="json"),
@@ -48,6 +48,10 @@ def header_of(run: Run) -> dict[str, Any]:
         # By name alone, as the format first had it. The policy comes last, and so wins a clash.
         "sha256": {Path(each["file"]).name: each["sha256"] for each in reversed(models)},
     }
+
+
+def models_of(run: Run) -> list[dict[str, Any]]:
+    return [_identity(key, file) for key, file in _models(run)]
 
 
 def versions() -> dict[str, str | None]:

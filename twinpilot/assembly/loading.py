@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from twinpilot.assembly.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
 from twinpilot.planners.lm.fetch import names_a_file
@@ -15,13 +15,14 @@ from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.yaml_text import parse_yaml, read_yaml
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
+SCHEMA = SHIPPED / "scenario.schema.json"
 BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile")
 DEEPEST_EXTENSION = 16
 
 KeyPath = tuple[str, ...]
 
 # `policy: x` is short for `policy: {file: x}`, and so on.
-_SHORTHANDS: dict[KeyPath, KeyPath] = {
+SHORTHANDS: dict[KeyPath, KeyPath] = {
     ("policy",): ("policy", "file"),
     ("domain",): ("domain", "name"),
     ("vehicle",): ("vehicle", "name"),
@@ -44,18 +45,34 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
 }
 
 
+class Layer(NamedTuple):
+    """Overrides, what messages call them, and the folder that their relative paths are in."""
+
+    keys: Mapping[str, Any]
+    origin: str
+    folder: Path = Path()
+
+
 def load_scenario(
     scenario: str | os.PathLike[str],
     overrides: Mapping[str, Any] | None = None,
     origin: str = "settings",
 ) -> Scenario:
     """`origin` is what messages call the overrides."""
-    file = _locate(os.fspath(scenario), Path(), "scenario")
+    return layered_scenario(os.fspath(scenario), [Layer(overrides or {}, origin)])
+
+
+def layered_scenario(
+    scenario: str, overrides: Iterable[Layer], folder: Path = Path(), what: str = "scenario"
+) -> Scenario:
+    """A relative `scenario` is in `folder`, and `what` is what messages call it."""
+    file = _locate(scenario, folder, what)
     tree: dict[str, Any] = {}
     origins = {"": str(file)}
-    layers = [(layer, str(source), source.parent) for source, layer in _files(file, [])]
-    for layer, source, folder in [*layers, (_as_plain(overrides or {}), origin, Path())]:
-        _apply(tree, origins, layer, source, folder, in_file=source != origin)
+    for source, keys in _files(file, []):
+        _apply(tree, origins, keys, str(source), source.parent, in_file=True)
+    for keys, origin, beside in overrides:
+        _apply(tree, origins, _as_plain(keys), origin, beside, in_file=False)
     with explaining(origins):
         return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
 
@@ -88,7 +105,7 @@ def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[s
         scenario = os.path.join(os.curdir, os.path.relpath(parent.resolve(), file.parent.resolve()))
     layer: dict[str, Any] = {"extends": scenario}
     for written, value in _leaves(_as_plain(overrides)):
-        path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
+        path = written if value in (None, {}) else SHORTHANDS.get(written, written)
         _put(layer, path, _beside(Path(), ".".join(path), value), in_file=True)
     return layer
 
@@ -115,7 +132,7 @@ def _apply(
 ) -> None:
     _forget_other_vehicle(tree, layer)
     for written, value in _leaves(layer):
-        path = written if value in (None, {}) else _SHORTHANDS.get(written, written)
+        path = written if value in (None, {}) else SHORTHANDS.get(written, written)
         key = ".".join(path)
         _put(tree, path, _beside(folder, key, value), in_file=in_file)
         origins.pop(key, None)

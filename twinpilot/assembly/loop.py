@@ -79,8 +79,8 @@ class Loop:
         if has_planner(scenario):
             self._running_planner()
 
-    def reset(self) -> None:
-        self.episode += 1
+    def reset(self, episode: int | None = None) -> None:
+        self.episode = self.episode + 1 if episode is None else episode
         self.goal_fate = None
         self.wires = Wires(self.domain, self._first_seed + self.episode)
         self._forget_request()

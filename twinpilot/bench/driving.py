@@ -1,128 +1,96 @@
-"""What each part buys: arms of a scenario, driven on the same seeds."""
+"""Drives a suite's arms on its seeds, and sums each one up in a row."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.assembly.header import POLICY, models_of, versions
+from twinpilot.assembly.loading import Layer, layered_scenario
+from twinpilot.assembly.outputs import Outputs
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.speed import SearchClock
-from twinpilot.planners.context import MOST_ROLLOUTS
-from twinpilot.records.summary import Tally
-from twinpilot.runtime.journal import Ending, Entry, Listener
-from twinpilot.runtime.types import FloatArray, Proposal
-
-Arms = Mapping[str, Mapping[str, Any]]
+from twinpilot.bench.columns import Episodes, figures_of
+from twinpilot.bench.episodes import check, drive_episode, put_away
+from twinpilot.bench.files import Arm, Suite, Table
+from twinpilot.bench.results import write_csv
 
 GATE_ALONE = {"planner.proposer": "none"}
-BARE = {**GATE_ALONE, "gate.enabled": False}
-LADDER: Arms = {
-    "always brake": {**BARE, "policy": "backup"},
-    "policy": BARE,
-    "policy, gate": GATE_ALONE,
-    "policy, gate, planner": {},
-}
-CHEAP_PROPOSERS = ("policy", "uniform")
 
 
-def highway(options: Options) -> Rows:
-    random: Arms = {
-        "random": {**BARE, "policy": "random"},
-        "random, gate": {**GATE_ALONE, "policy": "random"},
-    }
-    return compare("highway", LADDER, options) + compare("highway", random, options)
+def run_suite(suite: Suite, options: Options) -> Rows:
+    driven = iter(drive_suite(suite, options))
+    return [row for table in suite.tables for row in rows_of(table, driven)]
 
 
-def dense(options: Options) -> Rows:
-    return compare("highway-dense", LADDER, options)
+def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
+    """Each arm's episodes, which are also written to episodes.csv."""
+    arms = [(table.title, arm) for table in suite.tables for arm in table.arms]
+    for _, arm in options.progress.track(arms, description="checking arms"):
+        check(arm.scenario)
+    count, places = len(suite.seeds), list(enumerate(suite.seeds))
+    jobs = [partial(drive_episode, arm.scenario, *place) for _, arm in arms for place in places]
+    try:
+        results = options.finish(jobs, "episodes")
+    finally:
+        put_away()
+    driven = [results[start : start + count] for start in range(0, len(results), count)]
+    axes = dict.fromkeys(axis for _, arm in arms for axis in arm.variants)
+    lines = []
+    for (title, arm), episodes in zip(arms, driven, strict=True):
+        names = {f"vary.{axis}": arm.variants.get(axis, "") for axis in axes}
+        names = {"table": title, "arm": arm.label, **names, "scenario": arm.scenario.name}
+        made_with = _made_with(arm)
+        for seed, episode in zip(suite.seeds, episodes, strict=True):
+            lines.append({**names, "seed": seed, **episode, **made_with})
+    write_csv(options.folder / "episodes.csv", lines)
+    return list(driven)
 
 
-def proposers(options: Options) -> Rows:
-    """The language model's rivals, with its rollouts and with its time. Gains are over it."""
-    clock = SearchClock(options)
-    budgets = {"lm": ("lm", clock.rollouts)}
-    budgets |= {f"{name}, equal rollouts": (name, clock.rollouts) for name in CHEAP_PROPOSERS}
-    lm_s, rollout_s = clock.prior_s("lm"), clock.rollout_s()
-    for name in CHEAP_PROPOSERS:
-        more = max(round((lm_s - clock.prior_s(name)) / rollout_s), 0)
-        budgets[f"{name}, equal time"] = (name, min(clock.rollouts + more, MOST_ROLLOUTS))
-    arms = {
-        arm: {"planner.proposer": name, "planner.rollouts": rollouts}
-        for arm, (name, rollouts) in budgets.items()
-    }
-    costs = [{"rollouts": each[1], **clock.plan_cost(*each)} for each in budgets.values()]
-    rows = compare("highway-dense", {**arms, "no planner": GATE_ALONE}, options, against_first=True)
-    return [row | cost for row, cost in zip(rows, [*costs, {}], strict=True)]
+def suite_of(
+    scenario: str, arms: Mapping[str, Mapping[str, Any]], columns: Sequence[str], options: Options
+) -> Suite:
+    """For arms that have to be worked out first. Gains are over the first one."""
+    overrides, built = Layer(options.overrides, "--set"), list[Arm]()
+    for label, keys in arms.items():
+        loaded = layered_scenario(scenario, [overrides, Layer(keys, "the suite")])
+        built.append(Arm({"arm": label}, loaded, 0 if built else None))
+    return Suite(options.seeds, [Table(scenario, built, columns)])
 
 
-def compare(scenario: str, arms: Arms, options: Options, against_first: bool = False) -> Rows:
-    """One row for each arm.
-
-    Its `gain` is in return over the arm above, or over the first arm, paired by seed, with its
-    95 % interval.
-    """
-    rows: Rows = []
-    rival: FloatArray | None = None
-    for name, settings in arms.items():
-        row, returns = _drive(scenario, name, settings, options)
-        if rival is not None and len(returns) > 1:
-            gains = returns - rival
-            half_width = 1.96 * gains.std(ddof=1) / np.sqrt(len(gains))
-            row |= {"gain": float(gains.mean()), "interval": float(half_width)}
-        rows.append(row)
-        if rival is None or not against_first:
-            rival = returns
-    return rows
+def record(run: Run, folder: Path) -> None:
+    """A job. Whatever an earlier try left in the folder is not this run's."""
+    for earlier in folder.glob("*.mcap"):
+        earlier.unlink()
+    with closing(Outputs(run, folder)) as outputs:
+        run_in_process(run, outputs)
 
 
-def tallied(scenario: Scenario, arm: str, options: Options, also: Listener | None = None) -> Tally:
-    """Drive one arm's episodes, with a progress bar."""
-    tally, task = Tally(), options.progress.add_task(arm, total=options.episodes)
-
-    def listener(entry: Entry) -> None:
-        tally(entry)
-        if also is not None:
-            also(entry)
-        if isinstance(entry.event, Ending):
-            options.progress.advance(task)
-
-    run_in_process(Run(scenario, options.episodes, options.seed), listener)
-    return tally
+def _made_with(arm: Arm) -> dict[str, Any]:
+    hashes = {model["key"]: model["sha256"] for model in models_of(Run(arm.scenario))}
+    policy = hashes.pop(POLICY, arm.scenario.settings.policy.file)
+    others = " ".join(f"{key}={sha256}" for key, sha256 in hashes.items())
+    return {"policy_sha256": policy, "models_sha256": others, **versions()}
 
 
-def _drive(
-    scenario: str, arm: str, settings: Mapping[str, Any], options: Options
-) -> tuple[dict[str, Any], FloatArray]:
-    loaded = load_scenario(scenario, {**options.overrides, **settings}, origin="--set")
-    uncertainties: list[float] = []
-
-    def note_uncertainty(entry: Entry) -> None:
-        if isinstance(entry.event, Proposal) and entry.stream == "pilot":
-            uncertainties.append(entry.event.uncertainty)
-
-    tally = tallied(loaded, arm, options, note_uncertainty)
-    summary = tally.summary()
-    substitute = summary["proposer"] != loaded.settings.planner.proposer
-    row = {
-        "arm": f"{arm} (with proposer {summary['proposer']})" if substitute else arm,
-        "crashes": summary["crashes"],
-        "speed_mps": summary["mean_speed"],
-        "overridden_%": 100 * summary["gate_overrides"] / summary["ticks"],
-        **planner_shares(summary),
-        "guided_%": 100 * summary["guided_ticks"] / summary["ticks"],
-        "uncertainty": float(np.mean(uncertainties)),
-        "return": summary["mean_return"],
-    }
-    return row, np.array(tally.returns)
+def rows_of(table: Table, driven: Iterator[Episodes]) -> Iterator[dict[str, Any]]:
+    own = [next(driven) for _ in table.arms]
+    for arm, episodes in zip(table.arms, own, strict=True):
+        figures = figures_of(episodes, None if arm.rival is None else own[arm.rival])
+        shown = {name: figures.pop(name) for name in table.columns if name in figures}
+        yield {"table": table.title, "arm": _label(arm, episodes), **shown, "details": figures}
 
 
-def planner_shares(summary: Mapping[str, Any]) -> dict[str, float]:
-    return {
-        "asked_%": 100 * summary["plans_requested"] / summary["ticks"],
-        "planned_%": 100 * summary["planned_ticks"] / summary["ticks"],
-    }
+def _label(arm: Arm, episodes: Episodes) -> str:
+    """With anything that makes the arm other than it was meant to be."""
+    if lost := sum(each["plans_lost"] for each in episodes):
+        logging.getLogger("twinpilot").warning(
+            "%s: the planner failed %d times, so another run may differ", arm.label, lost
+        )
+    wanted = arm.scenario.settings.planner.proposer
+    stood_in = wanted == "lm" and any(each["proposer"] == "policy" for each in episodes)
+    return arm.label + " (with no language model)" * stood_in

@@ -6,7 +6,9 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import groupby
+from dataclasses import asdict
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
@@ -19,7 +21,7 @@ from twinpilot.assembly.outputs import Outputs
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.faults_cases import HIGHWAY, NAVIGATION, Case
-from twinpilot.bench.faults_witness import Witness
+from twinpilot.bench.faults_witness import Testimony, Witness
 from twinpilot.logs import errors_only
 from twinpilot.runtime.journal import Entry, Journal
 from twinpilot.runtime.vehicle import Simulator
@@ -66,27 +68,34 @@ CAMPAIGNS = (
 
 
 def faults(options: Options) -> Rows:
-    with errors_only("twinpilot"):  # every fault is expected, and the table says what noticed it
-        return [row for campaign in CAMPAIGNS for row in run_campaign(campaign, options)]
+    return [row for campaign in CAMPAIGNS for row in run_campaign(campaign, options)]
 
 
 def run_campaign(campaign: Campaign, options: Options) -> Rows:
     """No two episodes share a seed."""
-    seen: dict[str, list[Witness]] = defaultdict(list)
-    seed = options.seed
-    for name in campaign.scenarios:
-        task = options.progress.add_task(name, total=len(campaign.cases) * options.episodes)
-        alike = sorted(campaign.cases, key=lambda case: str(_settings(case)))
-        for settings, cases in groupby(alike, key=_settings):
-            with closing(_Rig(name, campaign, {**options.overrides, **settings}, seed)) as rig:
-                for case in cases:
-                    seen[case.name] += [rig.endure(case) for _ in range(options.episodes)]
-                    options.progress.advance(task, options.episodes)
-                seed = rig.next_seed
+    cases = sorted(campaign.cases, key=lambda case: str(_settings(case)))
+    trials, jobs = list(product(campaign.scenarios, cases)), []
+    for index, (name, case) in enumerate(trials):
+        keys, seed = (
+            {**options.overrides, **_settings(case)},
+            options.seed + index * options.episodes,
+        )
+        jobs.append(partial(_endure, name, campaign, case, keys, seed, options.episodes))
+    seen: dict[str, list[Testimony]] = defaultdict(list)
+    for (_, case), told in zip(trials, options.finish(jobs, campaign.name), strict=True):
+        seen[case.name] += [Testimony(**each) for each in told]
     rows = [_row(campaign.name, case, seen[case.name]) for case in campaign.cases]
     inside = [each for case in campaign.cases if case.inside for each in seen[case.name]]
     total = {"table": campaign.name, "fault": "all inside", "inside": True, **_counts(inside)}
     return rows + [total] * bool(inside)
+
+
+def _endure(
+    name: str, campaign: Campaign, case: Case, keys: Mapping[str, Any], seed: int, episodes: int
+) -> list[dict[str, Any]]:
+    # Every fault is expected, and the table says what noticed it.
+    with errors_only("twinpilot"), closing(_Rig(name, campaign, keys, seed)) as rig:
+        return [asdict(rig.endure(case)) for _ in range(episodes)]
 
 
 def _settings(case: Case) -> Mapping[str, Any]:
@@ -96,7 +105,7 @@ def _settings(case: Case) -> Mapping[str, Any]:
 
 
 class _Rig:
-    """A scenario's loop and simulators, built once for many faults."""
+    """A scenario's loop and simulators, built once for many episodes."""
 
     def __init__(
         self, name: str, campaign: Campaign, overrides: Mapping[str, Any], first_seed: int
@@ -105,7 +114,7 @@ class _Rig:
             load_scenario(name, {**COMMON, **campaign.settings, **world, **overrides}, "--set")
             for world in campaign.worlds
         ]
-        self._scenario, self._campaign, self.next_seed = scenarios[0], campaign, first_seed
+        self._scenario, self._campaign, self._next_seed = scenarios[0], campaign, first_seed
         self._witness, self._outputs = Witness(name, first_seed), Outputs(Run(scenarios[0]), None)
         with ExitStack() as stack:
             self._loop = Loop(self._scenario, first_seed=first_seed, listener=self._note)
@@ -116,17 +125,17 @@ class _Rig:
             ]
             self.close = stack.pop_all().close
 
-    def endure(self, case: Case) -> Witness:
-        seed, self.next_seed = self.next_seed, self.next_seed + 1
-        self._witness = witness = Witness(self._scenario.name, seed)
+    def endure(self, case: Case) -> Testimony:
+        seed, self._next_seed = self._next_seed, self._next_seed + 1
+        self._witness = Witness(self._scenario.name, seed)
         faults = Faults(self._timed(case), self._loop.domain.period_s, seed)
         simulator = self._simulators[seed % len(self._simulators)]
         journal, index = Journal("vehicle", self._note), self._loop.episode + 1
         with _recording(self._scenario, wanted=case.fault.get("part") == "disk") as self._outputs:
             drive(Episode(simulator, journal, index, seed, faults), self._loop, None)
         if self._outputs.summary()["record_incomplete"]:
-            witness.noticed_by = "the recorder"
-        return witness
+            self._witness.told.noticed_by = "the recorder"
+        return self._witness.told
 
     def _timed(self, case: Case) -> list[Fault]:
         lasting = case.fault.get("part") in ("gate", "disk")
@@ -148,11 +157,11 @@ def _recording(scenario: Scenario, *, wanted: bool) -> Iterator[Outputs]:
         yield outputs
 
 
-def _counts(seen: Sequence[Witness]) -> dict[str, int]:
+def _counts(seen: Sequence[Testimony]) -> dict[str, int]:
     return {"episodes": len(seen), "collisions": sum(each.collided for each in seen)}
 
 
-def _row(table: str, case: Case, seen: Sequence[Witness]) -> dict[str, Any]:
+def _row(table: str, case: Case, seen: Sequence[Testimony]) -> dict[str, Any]:
     ways = Counter(each.noticed_by for each in seen if each.noticed_by)
     delays_s = [each.noticed_s for each in seen if each.noticed_s is not None]
     speeds_mps = [each.onset_mps for each in seen if each.onset_mps is not None]

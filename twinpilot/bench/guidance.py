@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,9 @@ import numpy as np
 from twinpilot.assembly.building import build_domain, build_policy
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.outputs import Outputs
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, compare, tallied
+from twinpilot.bench.driving import GATE_ALONE, record, run_suite, suite_of
 from twinpilot.guidance.cases import Case, CaseStore
 from twinpilot.guidance.replay import ReplayGuidance
 from twinpilot.runtime.domain import Domain
@@ -33,6 +31,7 @@ RULES = [
 ]
 THINNINGS = (1, 4, 16, 64)
 HELD_OUT_SHARE = 0.25
+COLUMNS = ("crashes", "guided_%", "speed_mps", "return", "gain")
 
 
 def guidance(options: Options) -> Rows:
@@ -45,22 +44,17 @@ def guidance(options: Options) -> Rows:
     scenario = load_scenario(SCENARIO, planning, origin="--set")
     domain = build_domain(scenario)
     policy = build_policy(scenario, domain)
-    with TemporaryDirectory() as folder:
-        stored, held_out = _record_cases(scenario, Path(folder), options)
-        tests = CaseStore.from_records([held_out], domain).cases
-        own = [domain.actions.pick(policy.evaluate(case.situation).values) for case in tests]
-        trials = {"none": _agreement(domain, tests, own)}
-        arms = {
-            "none": GATE_ALONE,
-            "rules": _guided_by("rules", rules=RULES),
-            "lm": _guided_by("lm"),
-        }
-        cases = len(CaseStore.from_records([stored], domain).cases)
-        for kept in (math.ceil(cases / thinning) for thinning in THINNINGS):
-            arm = f"replay, {kept} cases"
-            arms[arm] = _guided_by("replay", records=stored, max_cases=kept)
-            trials[arm] = _trial(CaseStore.from_records([stored], domain, kept), domain, tests)
-        rows = compare(SCENARIO, arms, options, against_first=True)
+    stored, held_out = _record_cases(scenario, options)
+    tests = CaseStore.from_records([held_out], domain).cases
+    own = [domain.actions.pick(policy.evaluate(case.situation).values) for case in tests]
+    trials = {"none": _agreement(domain, tests, own)}
+    arms = {"none": GATE_ALONE, "rules": _guided_by("rules", rules=RULES), "lm": _guided_by("lm")}
+    cases = len(CaseStore.from_records([stored], domain).cases)
+    for kept in (math.ceil(cases / thinning) for thinning in THINNINGS):
+        arm = f"replay, {kept} cases"
+        arms[arm] = _guided_by("replay", records=stored, max_cases=kept)
+        trials[arm] = _trial(CaseStore.from_records([stored], domain, kept), domain, tests)
+    rows = run_suite(suite_of(SCENARIO, arms, COLUMNS, options), options)
     return [row | trials.get(row["arm"], {}) for row in rows]
 
 
@@ -68,14 +62,17 @@ def _guided_by(source: str, **options: Any) -> dict[str, Any]:
     return {**GATE_ALONE, SOURCE_KEY: source, OPTIONS_KEY: options}
 
 
-def _record_cases(scenario: Scenario, folder: Path, options: Options) -> tuple[Path, Path]:
-    """The folders of a store's record and of a held-out one, on seeds after the arms' own."""
-    folders = folder / "cases", folder / "held-out cases"
-    for each, share in zip(folders, (1, HELD_OUT_SHARE), strict=True):
-        seed, episodes = options.seed + options.episodes, math.ceil(share * options.episodes)
-        options = options._replace(seed=seed, episodes=episodes)
-        with closing(Outputs(Run(scenario, episodes, seed), each)) as outputs:
-            tallied(scenario, f"recording {each.name}", options, outputs)
+def _record_cases(scenario: Scenario, options: Options) -> list[Path]:
+    """A store's records and held-out ones, on seeds after the arms' own."""
+    stored = Run(scenario, options.episodes, options.seeds.stop)
+    held_out = Run(
+        scenario, math.ceil(HELD_OUT_SHARE * stored.episodes), stored.seed + stored.episodes
+    )
+    folders = [options.folder.resolve() / name for name in ("cases", "held-out")]
+    jobs = [
+        partial(record, run, each) for run, each in zip((stored, held_out), folders, strict=True)
+    ]
+    options.finish(jobs, "recording")
     return folders
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from twinpilot.assembly.missions import mission_settings
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.estimates import percent_of
 from twinpilot.planners.missions.draft import LANES, Draft
 from twinpilot.planners.missions.interpreter import Interpreter, Understanding
 from twinpilot.planners.missions.masking import mask
@@ -72,7 +73,7 @@ def _row(arm: str, missions: list[Mission | None], wanted: list[Case]) -> dict[s
         for mission, case in pairs
     )
     counts = {"exact": len(pairs) - needless - wrong, "wrong": wrong, "needless_refusals": needless}
-    return {"arm": arm} | {f"{key}_%": 100 * count / len(pairs) for key, count in counts.items()}
+    return {"arm": arm} | {f"{key}_%": percent_of(n, len(pairs)) for key, n in counts.items()}
 
 
 def _by_keywords(text: str, places: Sequence[str]) -> Mission | None:

@@ -1,10 +1,10 @@
-"""Three levels of FrozenLake: the whole loop beside its parts and its rivals, on the same maps."""
+"""What does without pilot and gate on the maps of the suite `frozenlake`."""
 
 from __future__ import annotations
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.planning import planner_context
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import BARE, GATE_ALONE, Arms, planner_shares, tallied
+from twinpilot.bench.estimates import percent_of
 from twinpilot.domains.grid.lake import ICE, MOVES, Lake, beside
 from twinpilot.planners.protocols import Proposer, never_stale
 from twinpilot.runtime.errors import InputError
@@ -27,25 +27,27 @@ Chooser = Callable[[Lake], int]
 Rival = Callable[[Any], Chooser]
 """Made anew for each episode, from Gymnasium's own environment."""
 
-LEVELS: list[dict[str, Any]] = [
-    {},
-    {"sim.size": 12},
-    {"sim.size": 8, "sim.p": 0.9, "sim.max_steps": 200, "domain.slippery": True},
-]
-LADDER: Arms = {"policy": BARE, "policy, gate": GATE_ALONE, "policy, gate, planner": {}}
+SLIPPERY = {"sim.size": 8, "sim.p": 0.9, "domain.slippery": True}
+LEVELS: list[dict[str, Any]] = [{}, {"sim.size": 12}, {"sim.size": 24}, SLIPPERY]
 
 
-def frozenlake(options: Options) -> Rows:
+def rivals(options: Options) -> Rows:
     """Overrides apply to every level, and levels that they make alike are run once."""
     levels = [{**level, **options.overrides} for level in LEVELS]
     named = {_name(_load(settings)): settings for settings in levels}
-    model, rows = _language_model(levels[0]), []
-    for level, settings in named.items():
-        for arm, rival in _rivals(_load(settings), model):
-            rows.append(_walk(_load(settings), f"{level}: {arm}", rival, options))
-        for arm, parts in LADDER.items():
-            rows.append(_drive(_load({**settings, **parts}), f"{level}: {arm}", options))
-    return rows
+    jobs = [partial(_level, *each, [*options.seeds]) for each in named.items()]
+    return [
+        {"arm": arm, "success_%": percent_of(successes, options.episodes), "falls": falls}
+        for outcomes in options.finish(jobs, "levels")
+        for arm, (successes, falls) in outcomes.items()
+    ]
+
+
+def _level(name: str, settings: dict[str, Any], seeds: list[int]) -> dict[str, tuple[int, int]]:
+    scenario, model = _load(settings), _language_model(settings)
+    return {
+        f"{name}: {arm}": _walk(scenario, rival, seeds) for arm, rival in _rivals(scenario, model)
+    }
 
 
 def value_iteration(env: Any) -> Chooser:
@@ -103,32 +105,21 @@ def _language_model(settings: dict[str, Any]) -> Proposer | None:
     return None
 
 
-def _walk(scenario: Scenario, arm: str, rival: Rival, options: Options) -> dict[str, Any]:
-    """A rival has no pilot and no gate: its every choice goes straight to the simulator."""
-    counts: Counter[str] = Counter()
-    seeds = range(options.seed, options.seed + options.episodes)
+def _walk(scenario: Scenario, rival: Rival, seeds: Iterable[int]) -> tuple[int, int]:
+    """Successes and falls. A rival has no pilot and no gate: each choice goes to the simulator."""
+    successes = falls = 0
     with closing(build_simulator(scenario, build_domain(scenario))) as simulator:
         if not isinstance(simulator, LakeSimulator):
             raise InputError("this suite needs the vehicle frozenlake")
-        for seed in options.progress.track(seeds, description=arm):
+        for seed in seeds:
             readings, done = simulator.reset(seed), False
             choose = rival(simulator.env)
             while not done:
                 lake = Lake.of(readings)
                 after = simulator.step(beside(lake.cell, choose(lake)))
                 readings, done = after.readings, after.done
-            counts.update(successes=int(after.success), crashes=int(after.crashed))
-    return _row(arm, counts, options)
-
-
-def _drive(scenario: Scenario, arm: str, options: Options) -> dict[str, Any]:
-    summary = tallied(scenario, arm, options).summary()
-    return _row(arm, summary, options) | planner_shares(summary)
-
-
-def _row(arm: str, counts: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    reached = 100 * counts["successes"] / options.episodes
-    return {"arm": arm, "reached_%": reached, "falls": counts["crashes"]}
+            successes, falls = successes + int(after.success), falls + int(after.crashed)
+    return successes, falls
 
 
 def _load(settings: dict[str, Any]) -> Scenario:

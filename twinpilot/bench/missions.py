@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from twinpilot.assembly.building import build_simulator
 from twinpilot.assembly.episodes import Episode, drive
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.estimates import percent_of
 from twinpilot.bench.instructions import cases, is_meant
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -22,14 +25,19 @@ COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_en
 
 
 def missions(options: Options) -> Rows:
-    return [
-        _fly(body, [case for case in cases("missions") if case["scenario"] == body], options)
+    jobs = [
+        partial(_fly, load_scenario(body, options.overrides, origin="--set"), [*options.seeds])
         for body in ("uav", "rover")
+    ]
+    return [
+        row | {"completed_%": percent_of(row["completed"], row["missions"])}
+        for row in options.finish(jobs, "bodies")
     ]
 
 
-def _fly(body: str, told: list[dict[str, Any]], options: Options) -> dict[str, Any]:
-    scenario, counts = load_scenario(body, options.overrides, origin="--set"), Counter[str]()
+def _fly(scenario: Scenario, seeds: list[int]) -> dict[str, Any]:
+    told = [case for case in cases("missions") if case["scenario"] == scenario.name]
+    counts: Counter[str] = Counter()
     events: list[Event] = []
 
     def listener(entry: Entry) -> None:
@@ -41,12 +49,11 @@ def _fly(body: str, told: list[dict[str, Any]], options: Options) -> dict[str, A
     ):
         settings, journal = loop.domain.settings, Journal("vehicle", listener)
         assert isinstance(settings, NavigationSettings)
-        tracked = options.progress.track(told[: options.episodes], description=body)
-        for index, case in enumerate(tracked):
+        for index, (case, seed) in enumerate(zip(told, seeds, strict=False)):
             events.clear()
-            drive(Episode(simulator, journal, index, options.seed + index), loop, case["text"])
+            drive(Episode(simulator, journal, index, seed), loop, case["text"])
             counts.update(["missions", *_findings(case, events, settings)])
-    return {"body": body} | {column: counts[column] for column in COLUMNS}
+    return {"body": scenario.name} | {column: counts[column] for column in COLUMNS}
 
 
 def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSettings) -> list[str]:

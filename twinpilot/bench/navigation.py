@@ -1,8 +1,7 @@
-"""Navigation in pybullet: what policy and planner buy, and whether the gate holds without them."""
+"""How long navigation's gate and planner take, on what they met in real drives."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.planning import build_planner
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import tallied
 from twinpilot.bench.speed import seconds_for, yardstick_for
 from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require
@@ -22,69 +20,9 @@ from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Proposal, Request, Reset, State
-from twinpilot.runtime.vehicle import STRUCK
 
 BODIES = ("rover", "racecar", "uav")
-NO_PLANNER = {"planner.proposer": "none"}
-ARMS = {"straight": {**NO_PLANNER, "policy": "straight"}, "policy": NO_PLANNER, "planner": {}}
-NO_CLEARINGS: dict[str, Any] = {"domain.places": {}}  # so that obstacles are spread evenly
-TIME_LIMIT_S = 60
-STRESS = {
-    **NO_PLANNER,
-    "sim.task": "open",
-    "sim.time_limit": 20,
-    # Close round the start, so that the fence is met as well as the trees.
-    "domain.fence": {"polygon": [[-1.5, -1], [3, -5], [27.5, -5], [27.5, 5], [3, 5], [-1.5, 1]]},
-}
 TIMED_EPISODES = 10
-
-
-def _ladder(body: str, more_worlds: tuple[str, ...], options: Options) -> Rows:
-    """Every arm is behind the gate."""
-    arms = [(world, arm) for world in ("forest", "traps") for arm in ARMS]
-    rows: Rows = []
-    for world, arm in arms + [(world, "planner") for world in more_worlds]:
-        settings = {"sim.world": world, "sim.time_limit": TIME_LIMIT_S, **ARMS[arm]}
-        summary = _drive(body, f"{world}, {arm}", settings, options)
-        rows.append(
-            {
-                "arm": f"{world}, {arm}",
-                "successes": summary["successes"],
-                "collisions": summary["crashes"],
-                "struck": summary["endings"].get(STRUCK, 0),
-                "speed_mps": summary["mean_speed"],
-                "altered_%": 100 * summary["gate_overrides"] / summary["ticks"],
-            }
-        )
-    return rows
-
-
-rover = partial(_ladder, "rover", ("crowd",))
-racecar = partial(_ladder, "racecar", ("crowd",))
-uav = partial(_ladder, "uav", ("crowd", "gates", "wall"))
-
-
-def stress(options: Options) -> Rows:
-    rows: Rows = []
-    for body, policy in ((body, policy) for body in BODIES for policy in ("random", "hostile")):
-        summary = _drive(body, f"{body}, {policy}", {**STRESS, "policy": policy}, options)
-        rows.append(
-            {
-                "arm": f"{body}, {policy}",
-                "collisions": summary["crashes"],
-                "breaches": summary["endings"].get("fence_breach", 0),
-                "distance_m": summary["figures"]["distance_m"]["mean"],
-                "closest_cm": 100 * summary["figures"]["closest_approach_m"]["least"],
-            }
-        )
-    return rows
-
-
-def _drive(body: str, arm: str, settings: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    scenario = load_scenario(
-        body, {**NO_CLEARINGS, **settings, **options.overrides}, origin="--set"
-    )
-    return tallied(scenario, arm, options).summary()
 
 
 def scan(options: Options) -> Rows:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from twinpilot.assembly.building import build_domain, build_predictor
+from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, tallied
+from twinpilot.bench.driving import GATE_ALONE
 from twinpilot.bench.reliability import plot_reliability
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.runtime.errors import InputError
@@ -35,7 +36,6 @@ CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
         for body, times in (("rover", 1), ("racecar", 3), ("uav", 1))
     ],
 }
-PLOT = Path("runs/reliability.png")
 
 
 class Foresight(NamedTuple):
@@ -47,24 +47,26 @@ class Foresight(NamedTuple):
 
 def predictor(options: Options) -> Rows:
     """The shipped predictors look on while the envelope alone guards, as in their training."""
+    jobs = {
+        label: partial(_look_on, name, keys | options.overrides, n * options.episodes, options.seed)
+        for conditions in CONDITIONS.values()
+        for label, name, keys, n in conditions
+    }
+    looked = dict(zip(jobs, options.finish([*jobs.values()], "conditions"), strict=True))
     rows, curves = [], {}
     for domain, conditions in CONDITIONS.items():
-        seen = {
-            label: _look_on(label, name, keys, options._replace(episodes=times * options.episodes))
-            for label, name, keys, times in conditions
-        }
+        seen = {label: Foresight(*looked[label]) for label, *_ in conditions}
         frames = [frame for each in seen.values() for frame in each.frames]
         pooled = Foresight(frames, sum(each.collisions for each in seen.values()))
         rows += [_scored(label, each) for label, each in {domain: pooled, **seen}.items()]
         probabilities, _, outcomes = np.array(frames).reshape(-1, 3).T
         curves[domain] = scores.reliability(probabilities, outcomes > 0)
-    plot_reliability(curves, PLOT)
-    print(f"Reliability plot: {PLOT}")
+    plot_reliability(curves, options.folder / "reliability.png")
     return rows
 
 
-def _look_on(label: str, name: str, settings: Mapping[str, Any], options: Options) -> Foresight:
-    keys = {**GATE_ALONE, "gate.predictor": "shipped", **settings, **options.overrides}
+def _look_on(name: str, settings: Mapping[str, Any], episodes: int, seed: int) -> Foresight:
+    keys = {**GATE_ALONE, "gate.predictor": "shipped", **settings}
     scenario = load_scenario(name, keys, origin="--set")
     domain = build_domain(scenario)
     model, hazards = build_predictor(scenario, domain), hazards_of(domain)
@@ -75,13 +77,8 @@ def _look_on(label: str, name: str, settings: Mapping[str, Any], options: Option
 
     def take(frame: Frame) -> None:
         (probability,) = model.probabilities(frame.situation, [frame.action])
-        seen.append(
-            (
-                probability,
-                hazards.time_to_collision_s(frame.situation, frame.action),
-                frame.collided,
-            )
-        )
+        rival_s = hazards.time_to_collision_s(frame.situation, frame.action)
+        seen.append((float(probability), float(rival_s), bool(frame.collided)))
 
     frames = Frames(domain, model.description.horizon_s, take)
 
@@ -90,7 +87,8 @@ def _look_on(label: str, name: str, settings: Mapping[str, Any], options: Option
         if isinstance(entry.event, Ending):
             endings.append(collided(entry.event))
 
-    tallied(load_scenario(name, keys | ENVELOPE_ALONE, origin="--set"), label, options, listener)
+    alone = load_scenario(name, keys | ENVELOPE_ALONE, origin="--set")
+    run_in_process(Run(alone, episodes, seed), listener)
     return Foresight(seen, sum(endings))
 
 

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from twinpilot.assembly.comparison import mean_and_interval
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.estimates import mean_of
 from twinpilot.extras import require_all
 
 if TYPE_CHECKING:
@@ -54,48 +55,49 @@ class _Run(NamedTuple):
 def reward(options: Options) -> Rows:
     """Each arm is charged the time of what it shares with another, as if it ran alone."""
     require_all("torch", "stable_baselines3")
+    scenario = load_scenario("frozenlake", {"training.reward": POOR, **options.overrides}, "--set")
+    seeds = options.finish([partial(_refine, scenario, seed) for seed in options.seeds], "seeds")
+    return [_row(arm, [_Run(*each[arm]) for each in seeds]) for arm in seeds[0]]
+
+
+def _refine(scenario: Scenario, seed: int) -> dict[str, _Run]:
     from twinpilot.training.reward.proposers import ModelProposer, RandomProposer, open_model
     from twinpilot.training.reward.rounds import Refinement
-    from twinpilot.training.reward.trial import KEY, reward_of, run_trial
+    from twinpilot.training.reward.trial import reward_of, run_trial
 
-    scenario = load_scenario("frozenlake", {KEY: POOR, **options.overrides}, origin="--set")
     terms, weights = reward_of(scenario)
     ask = _Shared(open_model(scenario, terms, logging.getLogger(__name__).warning))
-    runs: dict[str, list[_Run]] = {}
-    seeds = range(options.seed, options.seed + options.episodes)
-    for seed in options.progress.track(seeds, description="seeds"):
-        train = _Shared(partial(run_trial, scenario, terms, steps=STEPS, seed=seed))
-        for arm, proposer in (
-            ("lm", ModelProposer(terms, ask)),
-            ("random", RandomProposer(seed)),
-            ("lm, no diagnosis", ModelProposer(terms, ask, diagnosis=False)),
-        ):
-            began, ask.saved_s, train.saved_s = time.perf_counter(), 0.0, 0.0
-            refinement = Refinement(terms, weights, proposer, train)
-            for _ in range(ROUNDS):
-                refinement.advance()
-            wall_s = time.perf_counter() - began + ask.saved_s + train.saved_s
-            runs.setdefault(arm, []).append(_tested(refinement, seed, wall_s))
-    return [_row(arm, each) for arm, each in runs.items()]
+    trial = partial(run_trial, scenario, terms, steps=STEPS, seed=seed, test_episodes=TEST_EPISODES)
+    train, runs = _Shared(trial), {}
+    for arm, proposer in (
+        ("lm", ModelProposer(terms, ask)),
+        ("random", RandomProposer(seed)),
+        ("lm, no diagnosis", ModelProposer(terms, ask, diagnosis=False)),
+    ):
+        began, ask.saved_s, train.saved_s = time.perf_counter(), 0.0, 0.0
+        refinement = Refinement(terms, weights, proposer, lambda each: [*map(train, each)])
+        for _ in range(ROUNDS):
+            refinement.advance()
+        wall_s = time.perf_counter() - began + ask.saved_s + train.saved_s
+        runs[arm] = _tested(refinement, seed, wall_s)
+    return runs
 
 
 def _tested(refinement: Refinement, seed: int, wall_s: float) -> _Run:
     from twinpilot.training.reward.trial import named, success_of
 
     first, best = refinement.first, refinement.best
-    before, after = (100 * success_of(trial.test(TEST_EPISODES)) for trial in (first, best))
+    before, after = (100 * success_of(trial.tested) for trial in (first, best))
     weights = named(refinement.terms, best.weights)
     return _Run(seed, before, after, refinement.steps, wall_s, weights)
 
 
 def _row(arm: str, runs: list[_Run]) -> dict[str, Any]:
-    gain, half_width = mean_and_interval([run.after - run.before for run in runs])
     return {
         "proposer": arm,
         "success_before_%": float(np.mean([run.before for run in runs])),
         "success_after_%": float(np.mean([run.after for run in runs])),
-        "gain_points": gain,
-        "gain_95_interval": half_width,
+        "gain_points": mean_of([run.after - run.before for run in runs]),
         "steps": round(np.mean([run.steps for run in runs])),
         "wall_s": float(np.mean([run.wall_s for run in runs])),
         "details": [run._asdict() for run in runs],

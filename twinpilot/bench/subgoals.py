@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from rich.progress import Progress
+
+from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import tallied
-from twinpilot.bench.navigation import NO_CLEARINGS
-from twinpilot.bench.teaching import with_intervals
+from twinpilot.bench.estimates import means_of
 from twinpilot.extras import require
+from twinpilot.records.summary import Tally
 
 EPISODES = 5  # seeds of training
 STEPS = 300_000
-DRIVES, TIME_LIMIT_S = 6, 40
+DRIVES = 6
+DRIVING: dict[str, Any] = {"domain.places": {}, "sim.time_limit": 40}
 ARMS = {"plain": [], "subgoals": ["subgoals"]}
 WORLDS = ("traps", "forest")
 
@@ -23,44 +28,46 @@ Figures = dict[str, float]
 
 
 def subgoals(options: Options) -> Rows:
-    """Each figure is a mean over the seeds, with the half width of its 95 % interval."""
+    """Each figure is a mean over the seeds, with its 95 % interval."""
     require("stable_baselines3")
-    rows: Rows = []
+    seeds = range(options.episodes)
+    keys = {arm: {**options.overrides, "training.aids": aids} for arm, aids in ARMS.items()}
+    jobs = [partial(_run, keys[arm], index, options.seed) for arm in ARMS for index in seeds]
+    done, rows = iter(options.finish(jobs, "trainings")), []
     for arm in ARMS:
-        runs = [_run(arm, index, options) for index in range(options.episodes)]
+        runs = [next(done) for _ in seeds]
         rows += [_row(f"{world}, {arm}", [run[world] for run in runs]) for world in WORLDS]
     return rows
 
 
-def _run(arm: str, index: int, options: Options) -> dict[str, Figures]:
+def _run(keys: dict[str, Any], index: int, first_seed: int) -> dict[str, Figures]:
     """Both arms of a seed are driven in the same worlds, which no other seed has."""
-    drives = options._replace(episodes=DRIVES, seed=options.seed + index * DRIVES)
     with tempfile.TemporaryDirectory() as folder:
         policy = Path(folder) / "rover.onnx"
-        wall_s = _train(arm, options.seed + index, policy, options)
-        return {world: _drive(policy, world, drives) | {"training_s": wall_s} for world in WORLDS}
+        timing = {"training_s": _train(keys, first_seed + index, policy)}
+        keys, seed = {**keys, "policy": policy}, first_seed + index * DRIVES
+        return {world: _drive({"sim.world": world} | keys, seed) | timing for world in WORLDS}
 
 
-def _train(arm: str, seed: int, out: Path, options: Options) -> float:
+def _train(keys: dict[str, Any], seed: int, out: Path) -> float:
     from twinpilot.training.policy.export import write_policy
     from twinpilot.training.policy.learner import Learner
 
-    settings = {**options.overrides, "training.aids": ARMS[arm]}
-    task, began_s = options.progress.add_task(f"{arm}, seed {seed}", total=STEPS), time.monotonic()
-    learner = Learner(load_scenario("rover", settings, origin="--set"), STEPS, seed)
+    began_s = time.monotonic()
+    learner = Learner(load_scenario("rover", keys, origin="--set"), STEPS, seed)
     for _ in learner.updates():
-        options.progress.update(task, completed=learner.steps_done)
+        pass
     wall_s = time.monotonic() - began_s
-    write_policy(learner, out, {}, options.progress)
+    write_policy(learner, out, {}, Progress(disable=True))
     return wall_s
 
 
-def _drive(policy: Path, world: str, options: Options) -> Figures:
-    settings = {**NO_CLEARINGS, "sim.world": world, "sim.time_limit": TIME_LIMIT_S}
-    settings |= {**options.overrides, "policy": str(policy)}
-    summary = tallied(load_scenario("rover", settings, origin="--set"), world, options).summary()
+def _drive(keys: dict[str, Any], seed: int) -> Figures:
+    scenario, tally = load_scenario("rover", DRIVING | keys, origin="--set"), Tally()
+    run_in_process(Run(scenario, DRIVES, seed), tally)
+    summary = tally.summary()
     return {
-        "success_%": 100 * summary["successes"] / options.episodes,
+        "success_%": 100 * summary["successes"] / DRIVES,
         "collisions": summary["crashes"],
         "speed_mps": summary["mean_speed"],
         "altered_%": 100 * summary["gate_overrides"] / summary["ticks"],
@@ -68,5 +75,4 @@ def _drive(policy: Path, world: str, options: Options) -> Figures:
 
 
 def _row(arm: str, runs: list[Figures]) -> dict[str, object]:
-    figures = with_intervals({name: [run[name] for run in runs] for name in runs[0]})
-    return {"arm": arm, "steps": STEPS, **figures, "details": runs}
+    return {"arm": arm, "steps": STEPS, **means_of(runs), "details": runs}

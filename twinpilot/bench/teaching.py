@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.comparison import mean_and_interval
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.estimates import mean_of
 from twinpilot.extras import require_all
 
 EPISODES = 5  # seeds of training
@@ -41,10 +43,8 @@ class _Training(NamedTuple):
 
 def sparse(options: Options) -> Rows:
     """The lake, paying for the goal alone. The mark is the plain runs' median final success."""
-    arms = {
-        arm: _trainings("frozenlake", arm, GOAL_ALONE | settings, CURVE_POINTS, options)
-        for arm, settings in SPARSE_ARMS.items()
-    }
+    paid = {arm: GOAL_ALONE | settings for arm, settings in SPARSE_ARMS.items()}
+    arms = _trainings("frozenlake", paid, CURVE_POINTS, options)
     mark = float(np.median([each.curve[-1]["success"] for each in arms["plain"]]))
     rows = []
     for arm, trainings in arms.items():
@@ -61,10 +61,7 @@ def sparse(options: Options) -> Rows:
 
 def crashes(options: Options) -> Rows:
     """Crashes while learning on the highway, and what the policy then earns with no gate."""
-    arms = {
-        arm: _trainings("highway", arm, settings, 1, options)
-        for arm, settings in HIGHWAY_ARMS.items()
-    }
+    arms = _trainings("highway", HIGHWAY_ARMS, 1, options)
     plain = np.array([each.curve[-1]["return"] for each in arms["plain"]])
     rows = []
     for arm, trainings in arms.items():
@@ -79,20 +76,13 @@ def crashes(options: Options) -> Rows:
     return rows
 
 
-def with_intervals(figures: Mapping[str, Sequence[float]]) -> dict[str, float]:
-    """Each one's mean over the seeds, and half the width of its 95 % interval."""
-    row = {}
-    for name, values in figures.items():
-        row[name], row[f"{name}_interval"] = mean_and_interval(values)
-    return row
-
-
 def _row(
     arm: str, figures: Mapping[str, Sequence[float]], trainings: Sequence[_Training]
 ) -> dict[str, Any]:
     wall_s = float(np.mean([each.wall_s for each in trainings]))
     details = [each._asdict() for each in trainings]
-    return {"arm": arm, **with_intervals(figures), "wall_s": wall_s, "details": details}
+    means = {name: mean_of(values) for name, values in figures.items()}
+    return {"arm": arm, **means, "wall_s": wall_s, "details": details}
 
 
 def _steps_to(success: float, training: _Training) -> float:
@@ -106,22 +96,23 @@ def _halfway(training: _Training) -> dict[str, float]:
 
 
 def _trainings(
-    name: str, arm: str, settings: Mapping[str, Any], points: int, options: Options
-) -> list[_Training]:
+    name: str, arms: Mapping[str, Mapping[str, Any]], points: int, options: Options
+) -> dict[str, list[_Training]]:
     require_all("torch", "stable_baselines3")
-    seeds = range(options.seed, options.seed + options.episodes)
-    return [
-        _train(name, {**options.overrides, **settings}, seed, points)
-        for seed in options.progress.track(seeds, description=arm)
+    scenarios = [
+        load_scenario(name, {**options.overrides, **keys}, origin="--set") for keys in arms.values()
     ]
+    jobs = [partial(_train, each, seed, points) for each in scenarios for seed in options.seeds]
+    trainings = iter(options.finish(jobs, "trainings"))
+    return {arm: [_Training(*next(trainings)) for _ in options.seeds] for arm in arms}
 
 
-def _train(name: str, settings: Mapping[str, Any], seed: int, points: int) -> _Training:
+def _train(scenario: Scenario, seed: int, points: int) -> _Training:
     from twinpilot.training.policy.episodes import summary
     from twinpilot.training.policy.learner import Learner
 
     began_s, curve, crashed = time.monotonic(), list[dict[str, float]](), 0
-    learner = Learner(load_scenario(name, settings, origin="--set"), STEPS, seed)
+    learner = Learner(scenario, STEPS, seed)
     for episodes in learner.updates():
         crashed += sum(episode.crashed for episode in episodes)
         if learner.steps_done * points >= STEPS * (len(curve) + 1):

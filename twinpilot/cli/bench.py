@@ -2,71 +2,143 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import json
+import os
+import re
 import sys
-from contextlib import redirect_stdout
-from itertools import groupby
-from typing import Annotated
+from collections.abc import Callable
+from contextlib import closing, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 from rich.text import Text
 
-from twinpilot.bench import SUITES, Options, Rows
-from twinpilot.cli.common import AsJson, Overrides, Seed, out, progress_bar
+from twinpilot.bench import (
+    EPISODES,
+    FILES,
+    FIRST_SEED,
+    MOST_EPISODES,
+    SOLITARY,
+    SPREAD,
+    SUITES,
+    Options,
+    Rows,
+)
+from twinpilot.cli.common import AsJson, Jobs, Overrides, Ray, err, open_workers, out, progress_bar
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.vehicle import LARGEST_SEED
 
-EPISODES = 200  # unless a suite's module has its own
 MOST_COLUMNS = 5  # a table with more is turned on its side, to fit a terminal
+
+Measure = Callable[[Options], Rows]
 
 
 def bench(
-    suite: Annotated[str, typer.Argument(metavar="SUITE", help=", ".join(SUITES))],
+    suite: Annotated[
+        str, typer.Argument(metavar="SUITE", help=f"A YAML file, or one of: {', '.join(SUITES)}.")
+    ],
     episodes: Annotated[
-        int | None, typer.Option(min=1, help=f"For each arm; most suites take {EPISODES}.")
+        int | None,
+        typer.Option(min=1, max=MOST_EPISODES, help="For each arm, in place of the suite's own."),
     ] = None,
-    seed: Seed = 1_000_000,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=LARGEST_SEED, help=f"The first; most suites have {FIRST_SEED}."),
+    ] = None,
     overrides: Overrides = None,
+    folder: Annotated[
+        Path | None, typer.Option("--out", help="For results; else a folder in runs/bench.")
+    ] = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how well, and how fast, the shipped parts work on this machine."""
+    """Compare variants on the same seeds, or time the hot paths. Run it again to resume."""
+    from twinpilot.assembly.header import versions
     from twinpilot.assembly.loading import parse_overrides
+    from twinpilot.bench.results import plain, write_json
+    from twinpilot.workers.ledger import Ledger
 
-    if suite not in SUITES:
-        raise InputError(f"there is no suite '{suite}'; {suggest(suite, SUITES)}")
-    name, function = SUITES[suite].split(":")
-    module = importlib.import_module(f"twinpilot.bench.{name}")
-    measure, count = (
-        getattr(module, function),
-        episodes or int(getattr(module, "EPISODES", EPISODES)),
-    )
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
-        rows = measure(Options(count, seed, parse_overrides(overrides or []), progress))
+    if suite in SOLITARY and (jobs or ray):
+        raise InputError(f"the suite '{suite}' runs alone on this machine; drop --jobs and --ray")
+    keys = parse_overrides(overrides or [])
+    measure, episodes, seed = _find(suite, keys, episodes, seed)
+    name, asked = Path(suite).stem, {"episodes": episodes, "seed": seed, "set": keys}
+    folder = folder or _usual_folder(suite, asked)
+    with (
+        redirect_stdout(sys.stderr),
+        closing(open_workers(jobs, ray)) as workers,
+        closing(Ledger(folder / "unfinished.jsonl", workers)) as ledger,
+    ):
+        with progress_bar() as progress:
+            rows = measure(Options(episodes, seed, keys, progress, folder, ledger))
+        results = {"suite": name, **asked, "versions": versions(), "rows": [*map(plain, rows)]}
+        write_json(folder / "results.json", results)
+        ledger.forget()
     if as_json:
-        print(json.dumps({"suite": suite, "seed": seed, "rows": rows}))
-        return
-    for title, together in groupby(rows, key=lambda row: row.get("table", suite)):
-        out.print(_table(title, list(together)))
+        print(json.dumps(results | {"folder": str(folder)}))
+    _show(rows, name, folder, printing=not as_json)
 
 
-def _table(title: str, rows: Rows) -> Table:
-    """Rows that name their `table` are too many to turn. Their `details` are for --json alone."""
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    upright, keys = "table" in keys, [key for key in keys if key not in ("table", "details")]
+def _find(
+    suite: str, keys: dict[str, Any], episodes: int | None, seed: int | None
+) -> tuple[Measure, int, int]:
+    """What to run, with how many episodes, and from which seed."""
+    if home := (SPREAD | SOLITARY).get(suite):
+        name, function = home.split(":")
+        module = importlib.import_module(f"twinpilot.bench.{name}")
+        episodes = episodes or int(getattr(module, "EPISODES", EPISODES))
+        return getattr(module, function), episodes, FIRST_SEED if seed is None else seed
+    from twinpilot.bench.driving import run_suite
+    from twinpilot.bench.files import load_suite
+
+    file = FILES.get(suite) or Path(os.path.expanduser(suite))
+    if not (file.suffix or os.path.isfile(file)):
+        raise InputError(f"there is no suite '{suite}'; {suggest(suite, SUITES)}")
+    loaded = load_suite(file, keys, episodes, seed)
+    return partial(run_suite, loaded), len(loaded.seeds), loaded.seeds[0]
+
+
+def _usual_folder(suite: str, asked: dict[str, Any]) -> Path:
+    """The same command finds it again, and another leaves it alone."""
+    which = suite if suite in SUITES else os.path.abspath(os.path.expanduser(suite))
+    digest = hashlib.sha256(json.dumps([which, asked]).encode()).hexdigest()
+    return Path("runs", "bench", f"{Path(suite).stem}-{digest[:8]}")
+
+
+def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
+    from twinpilot.bench.plots import plot_table
+    from twinpilot.bench.results import tables_in
+
+    tables = list(tables_in(rows, name))
+    for title, shown in tables if printing else ():
+        out.print(_table(title, shown, upright="table" in rows[0]))
+    try:
+        for number, (title, shown) in enumerate(tables, 1):
+            words = re.findall(r"\w+", title[:40])
+            plot_table(title, shown, folder / f"{'-'.join([str(number), *words])}.png")
+    except InputError as error:
+        err.print(f"warning: no plots: {error}", soft_wrap=True)
+    err.print(f"The results are in {folder}", soft_wrap=True)
+
+
+def _table(title: str, rows: Rows, *, upright: bool) -> Table:
+    """Rows that name their table are too many to turn."""
+    from twinpilot.bench.results import keys_of, written
+
+    keys = keys_of(rows)
     cells = [[key.replace("_", " ") for key in keys]]
-    cells += [[_cell(row.get(key, "")) for key in keys] for row in rows]
+    cells += [[written(row.get(key, "")) for key in keys] for row in rows]
     if len(keys) > MOST_COLUMNS and not upright:
         cells = [list(line) for line in zip(*cells, strict=True)]
-    table = Table(title=title, box=None, pad_edge=False, collapse_padding=upright)
+    table = Table(title=Text(title), box=None, pad_edge=False, collapse_padding=len(keys) > 7)
     for index, heading in enumerate(cells[0]):
-        table.add_column(Text(heading), justify="right" if index else "left", no_wrap=not index)
+        table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
     for line in cells[1:]:
         table.add_row(*map(Text, line))
     return table
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:,.2f}" if isinstance(value, float) else str(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -11,6 +11,9 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn, TimeR
 
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import LARGEST_SEED
+
+if TYPE_CHECKING:
+    from twinpilot.workers.jobs import Workers
 
 ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A shipped name or the path of a YAML file.")
@@ -29,11 +32,27 @@ MoreRecords = Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="
 Trust = Annotated[
     bool, typer.Option("--trust", help="Run the module:name plug-ins that a record names.")
 ]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Processes at once; else one for each core.")
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
+]
 OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
 
 # Markup is off because paths and messages hold the user's text, brackets and all.
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def repeated(flag: str, values: list[str] | None) -> list[str]:
+    """As it would be typed, for the command that a trained file keeps."""
+    return [word for value in values or () for word in (flag, value)]
+
+
+def printable(text: str) -> str:
+    """What a vehicle or a file says must not be able to move the cursor, or start a line."""
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def check_scenario_out(file: Path, command: str) -> None:
@@ -48,6 +67,17 @@ def check_scenario_out(file: Path, command: str) -> None:
         return  # it is new, or writing it will say what is wrong
     if foreign:
         raise InputError(f"--out {file}: it exists, and is not from `{command}`; name another file")
+
+
+def open_workers(jobs: int | None, ray: str | None) -> Workers:
+    from twinpilot.workers.cluster import Cluster
+    from twinpilot.workers.local import Inline, Processes, cores
+
+    if ray is None:
+        return Inline() if (jobs or cores()) == 1 else Processes(jobs or cores())
+    if jobs:
+        raise InputError("--jobs is for this machine; with --ray, the cluster's CPUs decide")
+    return Cluster(ray)
 
 
 def progress_bar(shown: bool = True) -> Progress:

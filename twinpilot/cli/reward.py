@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -12,15 +13,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twinpilot.cli import common
-from twinpilot.cli.common import Overrides, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.common import Jobs, Overrides, Ray, ScenarioName, Seed, err, progress_bar
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from twinpilot.training.reward.rounds import Refinement
+    from twinpilot.training.reward.trial import Trial, Weights
 
-MOST_ROUNDS, MOST_STEPS = 100, 30_000_000
+MOST_ROUNDS, MOST_STEPS, MOST_CANDIDATES = 100, 30_000_000, 6
 
 
 class ProposerName(str, Enum):
@@ -31,7 +33,12 @@ class ProposerName(str, Enum):
 def reward(
     scenario: ScenarioName,
     out: Annotated[Path, typer.Option(help="The scenario to write, which extends SCENARIO.")],
-    rounds: Annotated[int, typer.Option(min=1, max=MOST_ROUNDS, help="One training each.")] = 4,
+    rounds: Annotated[
+        int, typer.Option(min=1, max=MOST_ROUNDS, help="Of proposing and training.")
+    ] = 4,
+    candidates: Annotated[
+        int, typer.Option(min=1, max=MOST_CANDIDATES, help="Trained in a round, side by side.")
+    ] = 1,
     steps: Annotated[
         int, typer.Option(min=1, max=MOST_STEPS, help="Ticks of practice in each training.")
     ] = 200_000,
@@ -43,6 +50,8 @@ def reward(
     ] = False,
     seed: Seed = 0,
     overrides: Overrides = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
 ) -> None:
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
     from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
@@ -59,6 +68,7 @@ def reward(
     from twinpilot.training.reward.log import markdown, outcome
     from twinpilot.training.reward.rounds import Refinement
     from twinpilot.training.reward.trial import reward_of, run_trial
+    from twinpilot.workers.jobs import in_order
 
     terms, weights = reward_of(loaded)
     source: proposers.Proposer = proposers.RandomProposer(seed)
@@ -67,13 +77,25 @@ def reward(
         source = proposers.ModelProposer(terms, ask, diagnosis=not no_diagnosis)
     words = ["twinpilot", "train", "reward", scenario, "--proposer", proposer.value]
     words += ["--no-diagnosis"] * no_diagnosis
-    words += map(str, ["--rounds", rounds, "--steps", steps, "--seed", seed])
+    words += map(str, ["--rounds", rounds, "--candidates", candidates])
+    words += map(str, ["--steps", steps, "--seed", seed])
     words += [word for override in overrides or [] for word in ("--set", override)]
-    with progress_bar() as progress:
-        task = progress.add_task("first training", total=steps)
-        train = partial(run_trial, loaded, terms, steps=steps, seed=seed)
-        train = partial(train, on_update=lambda n: progress.update(task, completed=min(n, steps)))
-        refinement = Refinement(terms, weights, source, train)
+    here = ray is None and candidates == 1 and not jobs
+    with (
+        closing(common.open_workers(1 if here else jobs, ray)) as workers,
+        progress_bar() as progress,
+    ):
+        task = progress.add_task("first training", total=steps if here else None)
+        trial = partial(run_trial, loaded, terms, steps=steps, seed=seed)
+        if here:  # another process could not move the bar
+            trial = partial(
+                trial, on_update=lambda n: progress.update(task, completed=min(n, steps))
+            )
+
+        def train(rewards: Sequence[Weights]) -> list[Trial]:
+            return in_order(workers, [partial(trial, each) for each in rewards])
+
+        refinement = Refinement(terms, weights, source, train, candidates)
         if refinement.first.success == 1:
             _warn("every validation episode succeeds already, so no change can be promoted")
         for number in range(1, rounds + 1):

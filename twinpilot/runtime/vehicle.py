@@ -56,6 +56,13 @@ class Umpire(Protocol):
     def assign(self, orders: Orders) -> None: ...
 
 
+@runtime_checkable
+class Playlist(Protocol):
+    """What a simulator adds if an episode's world depends on its number, and not on its seed."""
+
+    def cue(self, episode: int) -> None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Incident:
     """Something that happened on a vehicle's link. `code` is a short name, like `link_lost`."""

@@ -73,6 +73,9 @@ class BulletSimulator:
         self._check_start()
         return self._read()
 
+    def cue(self, episode: int) -> None:
+        self._episodes = episode
+
     def assign(self, orders: Orders) -> None:
         self._bounds = Bounds(self._domain, orders.mission.avoid)
         if orders.stops:

@@ -52,7 +52,8 @@ def _round(terms: Sequence[RewardTerm], round_: Round) -> list[str]:
     blocks += ["### Candidates", _table(["changes", *(t.name for t in terms), "cheap score"], rows)]
     if round_.blind:
         blocks.append("The episodes so far all succeed or all fail, so the scores tell nothing.")
-    return [*blocks, "### Outcome", outcome(terms, round_)]
+    others = [f"Also trained '{_changes(terms, each)}': {won:.1%}." for each, won in round_.outdone]
+    return [*blocks, "### Outcome", outcome(terms, round_), *others]
 
 
 def _changes(terms: Sequence[RewardTerm], candidate: Candidate) -> str:

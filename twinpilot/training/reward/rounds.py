@@ -34,7 +34,10 @@ class Candidate(NamedTuple):
 
 
 class Round(NamedTuple):
-    """`start` is a candidate with no changes. `success` is that of `trained`, if any was."""
+    """`start` is a candidate with no changes. `success` is that of `trained`, if any was.
+
+    Where several were trained, that is the best of them, and `outdone` has the others' success.
+    """
 
     start: Candidate
     to_beat: float
@@ -45,10 +48,15 @@ class Round(NamedTuple):
     trained: Candidate | None = None
     success: float = 0.0
     verdict: Verdict = Verdict.NOTHING_NEW
+    outdone: Sequence[tuple[Candidate, float]] = ()
+
+    @property
+    def successes(self) -> list[tuple[Candidate, float]]:
+        return [(self.trained, self.success), *self.outdone] if self.trained else []
 
 
 class Refinement:
-    """`best` is the promoted trial.
+    """`best` is the promoted trial. Each round trains the `width` candidates that screen best.
 
     Under a poor reward success is often nil, and stays so after one good change. So changes are
     made to a reward that may run ahead of the promoted one, for as long as it does no worse.
@@ -59,26 +67,33 @@ class Refinement:
         terms: Sequence[RewardTerm],
         weights: Weights,
         proposer: Proposer,
-        train: Callable[[Weights], Trial],
+        train: Callable[[Sequence[Weights]], Sequence[Trial]],
+        width: int = 1,
     ) -> None:
-        self.terms, self._proposer, self._train = terms, proposer, train
-        self.first = self.best = self._base = train(weights)
+        self.terms, self._proposer, self._train, self._width = terms, proposer, train, width
+        self.first = self.best = self._base = train([weights])[0]
+        self._known = {weights}
         self.rounds: list[Round] = []
         self.steps = self.first.steps
         self._pool = list(self.first.seen)
 
     def advance(self) -> Round:
         round_ = self._screened()
-        known = {self.first.weights, *(r.trained.weights for r in self.rounds if r.trained)}
-        if fresh := [each for each in round_.candidates if each.weights not in known]:
-            round_ = self._tried(round_, max(fresh, key=lambda each: each.score))
+        chosen: list[Candidate] = []
+        for candidate in sorted(round_.candidates, key=lambda each: -each.score):
+            if candidate.weights not in self._known and len(chosen) < self._width:
+                self._known.add(candidate.weights)
+                chosen.append(candidate)
+        if chosen:
+            round_ = self._tried(round_, chosen)
         self.rounds.append(round_)
         return round_
 
     def _screened(self) -> Round:
         weights, screen = self._base.weights, Screen(self._pool)
         diagnosis = diagnose(self.terms, np.array(weights), self._base.validation, self._pool)
-        tried = [r.trained.moves for r in self.rounds if r.trained and r.start.weights == weights]
+        from_here = (each for each in self.rounds if each.start.weights == weights)
+        tried = [candidate.moves for each in from_here for candidate, _ in each.successes]
         stride, spent = strides(weights, self._base.seen, self._pool), list(map(sorted, tried))
         allowed = [moves for moves in useful(stride) if sorted(moves) not in spent]
         proposals = self._proposer.propose(Brief(weights, diagnosis, tried, allowed))
@@ -91,10 +106,13 @@ class Refinement:
         to_beat = self.best.success
         return Round(candidate(()), to_beat, diagnosis, proposals, screen.blind, candidates)
 
-    def _tried(self, round_: Round, candidate: Candidate) -> Round:
-        trial, verdict = self._train(candidate.weights), Verdict.DROPPED
-        self.steps += trial.steps
-        self._pool += trial.seen
+    def _tried(self, round_: Round, chosen: Sequence[Candidate]) -> Round:
+        trials, verdict = self._train([each.weights for each in chosen]), Verdict.DROPPED
+        self.steps += sum(each.steps for each in trials)
+        self._pool += [episode for each in trials for episode in each.seen]
+        ranked = sorted(zip(chosen, trials, strict=True), key=lambda pair: -pair[1].success)
+        (candidate, trial), *others = ranked
+        round_ = round_._replace(outdone=[(other, its.success) for other, its in others])
         if trial.success > self.best.success:
             self.best, self._base, verdict = trial, trial, Verdict.PROMOTED
         elif trial.success == self.best.success and candidate.score > round_.start.score:

@@ -31,8 +31,8 @@ class Trial(NamedTuple):
     steps: int
     seen: list[Episode]
     validation: list[Episode]
-    test: Callable[[int], list[Episode]]
-    """Plays so many episodes that neither training nor validation has drawn."""
+    tested: Sequence[Episode] = ()
+    """Episodes that neither training nor validation has drawn, if any were asked for."""
 
     @property
     def success(self) -> float:
@@ -69,6 +69,7 @@ def run_trial(
     *,
     steps: int,
     seed: int,
+    test_episodes: int = 0,
     on_update: Callable[[int], object] = lambda steps_done: None,
 ) -> Trial:
     """From the same seed every time, so that two trials differ by their rewards alone."""
@@ -80,10 +81,5 @@ def run_trial(
         on_update(learner.steps_done)
     for_validation, for_test = ((seed + n * SEEDS_APART) % (LARGEST_SEED + 1) for n in (1, 2))
     validation = learner.validate(VALIDATION_EPISODES, for_validation)
-    return Trial(
-        weights,
-        learner.steps_done,
-        seen + validation,
-        validation,
-        lambda episodes: learner.validate(episodes, for_test),
-    )
+    tested = learner.validate(test_episodes, for_test) if test_episodes else []
+    return Trial(weights, learner.steps_done, seen + validation, validation, tested)

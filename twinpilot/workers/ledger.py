@@ -1,0 +1,67 @@
+"""Writes each result down as it comes, so that an interrupted run goes on where it stopped."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.workers.jobs import Job, Workers, identity
+
+
+class Ledger:
+    """Workers that skip what `file` has, for jobs whose results are JSON. Like jobs run once."""
+
+    def __init__(self, file: Path, workers: Workers) -> None:
+        self._file, self._workers = file, workers
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            self._stream = file.open("a+b", buffering=0)
+            fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._stream.close()
+            raise InputError(f"{file.parent}: another run is writing there; use --out") from None
+        except OSError as error:
+            raise InputError(f"cannot write {file.parent}: {error.strerror}") from None
+        self._known: dict[str, Any] = {}
+        for line in file.read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # a kill may have cut it short
+                self._known.update([json.loads(line)])
+        self._earlier = set(self._known)
+
+    def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        alike: dict[str, list[int]] = {}
+        for index, job in enumerate(jobs):
+            alike.setdefault(identity(job), []).append(index)
+        if resumed := len(self._earlier.intersection(alike)):
+            logging.getLogger("twinpilot").warning(
+                "Going on from an interrupted run: %d of %d are done.", resumed, len(alike)
+            )
+        new = [key for key in alike if key not in self._known]
+        for key in alike.keys() & self._known.keys():
+            yield from ((index, self._known[key]) for index in alike[key])
+        for place, result in self._workers.finish([jobs[alike[key][0]] for key in new]):
+            self._note(key := new[place], result)
+            yield from ((index, self._known[key]) for index in alike[key])
+
+    def forget(self) -> None:
+        """Once a run is whole, the next one starts afresh: a plug-in may have changed."""
+        self._known.clear()
+
+    def close(self) -> None:
+        if not self._known:
+            self._file.unlink(missing_ok=True)
+        self._stream.close()
+
+    def _note(self, key: str, result: Any) -> None:
+        line = json.dumps([key, result])
+        self._known.update([json.loads(line)])  # as a resumed run would see it
+        try:
+            self._stream.write(f"\n{line}".encode())  # first, to leave a torn line on its own
+        except OSError as error:
+            raise RunError(f"cannot write {self._file}: {error.strerror}") from None
