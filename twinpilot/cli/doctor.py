@@ -12,7 +12,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from twinpilot.cli.common import AsJson, Overrides, ScenarioName, out
+from twinpilot.cli.common import AsJson, Overrides, ScenarioName, out, printable
 from twinpilot.runtime.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -58,13 +58,9 @@ def _table(name: str, findings: list[Finding]) -> Table:
     for narrowest in (4, None, None):
         table.add_column(overflow="fold", min_width=narrowest)
     for check, found, fix in findings:
-        told = _text(found)
+        told = Text(printable(found))
         if fix:
-            told += _text(f"Fix: {fix}", "bold", before="\n")
-        table.add_row(Text("FAIL", "red") if fix else Text("ok", "green"), _text(check), told)
+            told += Text(f"\nFix: {printable(fix)}", "bold")
+        verdict = Text("FAIL", "red") if fix else Text("ok", "green")
+        table.add_row(verdict, Text(printable(check)), told)
     return table
-
-
-def _text(words: str, style: str = "", before: str = "") -> Text:
-    """What a vehicle or a file says must not be able to move the cursor."""
-    return Text(before + "".join(c if c.isprintable() else " " for c in words), style)

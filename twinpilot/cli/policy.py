@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides
+from twinpilot.cli.common import AsJson, Overrides, printable
 from twinpilot.cli.policy_import import import_policy
 from twinpilot.cli.policy_promote import promote
 from twinpilot.runtime.errors import InputError, RunError
@@ -158,5 +158,4 @@ def _finding_in_words(finding: Finding) -> str:
 def _print_lines(lines: list[tuple[str, Any]]) -> None:
     width = max(len(label) for label, _ in lines)
     for label, value in lines:
-        # A file's own text must not be able to move the cursor or start a line of its own.
-        print("".join(c if c.isprintable() else " " for c in f"{label:{width}}  {value}"))
+        print(printable(f"{label:{width}}  {value}"))

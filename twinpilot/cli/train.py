@@ -1,75 +1,13 @@
 """`twinpilot train`."""
 
-from __future__ import annotations
-
-import shlex
-from typing import Annotated, Any
-
 import typer
 
-from twinpilot.cli.common import OutFile, Overrides, ScenarioName, Seed, err, progress_bar
-from twinpilot.cli.predictor import predictor
 from twinpilot.cli.reward import reward
-from twinpilot.cli.threshold import threshold
+from twinpilot.cli.train_adapter import adapter
 from twinpilot.cli.train_policy import policy
-from twinpilot.extras import require_all
-from twinpilot.files import replacing
+from twinpilot.cli.train_predictor import predictor
+from twinpilot.cli.train_threshold import threshold
 
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
-
-PLANS, SENTENCES = 4000, 16_000
-
-app.command()(policy)
-
-
-@app.command()
-def adapter(
-    scenario: ScenarioName,
-    out: OutFile,
-    examples: Annotated[
-        int | None,
-        typer.Option(min=20, max=1_000_000, help=f"Default: {PLANS} plans, {SENTENCES} sentences."),
-    ] = None,
-    seed: Seed = 0,
-    overrides: Overrides = None,
-) -> None:
-    """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
-    from twinpilot.assembly.missions import mission_settings
-
-    settings, reads = parse_overrides(overrides or []), scenario == "missions"
-    model = mission_settings(settings).model if reads else None
-    loaded = None if reads else load_scenario(scenario, settings, origin="--set")
-    require_all("torch", "transformers", "peft", "gguf")
-    from twinpilot.training import adapter as planning
-    from twinpilot.training.missions import adapter as reading
-
-    examples = examples or (SENTENCES if reads else PLANS)
-    command = _command(scenario, overrides, examples=examples, seed=seed)
-    with replacing(out) as scratch, progress_bar() as progress:
-        how: dict[str, Any] = {"examples": examples, "seed": seed, "command": command}
-        if loaded is None:
-            right = reading.train_adapter(model, scratch, **how, progress=progress)
-            result = f"It reads {right:.0%} of held-out sentences of the same grammar right."
-        else:
-            agreement = planning.train_adapter(loaded, scratch, **how, progress=progress)
-            result = (
-                f"On held-out scenes it picks the search's first move {agreement.model:.0%} "
-                f"of the time; a constant would score {agreement.constant:.0%}."
-            )
-    err.print(f"Wrote {out}. {result}", soft_wrap=True)
-
-
-app.command()(predictor)
-app.command()(threshold)
-app.command()(reward)
-
-
-def _command(scenario: str, overrides: list[str] | None, **flags: int) -> str:
-    """How to train the same again, to be kept inside the file."""
-    words = ["twinpilot", "train", "adapter", scenario]
-    for name, value in flags.items():
-        words += [f"--{name}", str(value)]
-    for override in overrides or []:
-        words += ["--set", override]
-    return shlex.join(words)
+for _command in (policy, adapter, predictor, threshold, reward):
+    app.command()(_command)

@@ -19,6 +19,7 @@ from twinpilot.cli.common import (
     Seed,
     err,
     progress_bar,
+    repeated,
 )
 from twinpilot.extras import require_all
 from twinpilot.runtime.errors import InputError
@@ -70,12 +71,8 @@ def policy(
     from twinpilot.training.policy.train import folder_for, train_policy
 
     words = ["twinpilot", "train", "policy", scenario, "--steps", str(steps), "--seed", str(seed)]
-    for flag, values in (
-        ("--aid", aids),
-        ("--set", overrides),
-        ("--from", [p.name for p in paths]),
-    ):
-        words += [word for value in values or [] for word in (flag, value)]
+    words += repeated("--aid", aids) + repeated("--set", overrides)
+    words += repeated("--from", [path.name for path in paths])
     origin, folder = {"command": shlex.join(words)}, folder_for(out)
     try:
         with redirect_stdout(sys.stderr), progress_bar() as progress:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import AsJson, OutFile, Overrides, Seed, Trust, progress_bar
+from twinpilot.cli.common import AsJson, OutFile, Overrides, Seed, Trust, progress_bar, repeated
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
@@ -50,7 +50,7 @@ def predictor(
 
     flags = ["--base", Path(base).name, "--rollouts", str(rollouts), "--seed", str(seed)]
     flags += [] if horizon is None else ["--horizon", f"{horizon:g}"]
-    flags += [word for each in overrides or [] for word in ("--set", each)]
+    flags += repeated("--set", overrides)
     command = shlex.join(["twinpilot", "train", "predictor", *(r.name for r in records), *flags])
     with replacing(out) as scratch, redirect_stdout(sys.stderr), progress_bar() as progress:
         recipe = Recipe(base, horizon, rollouts, seed, trust)
