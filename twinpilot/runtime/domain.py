@@ -285,11 +285,12 @@ class Chart(Protocol):
 class Domain:
     """What states and actions mean for one kind of job. A planner needs `course` and `model`.
 
-    `state_kind` and `command_kind` choose the ROS messages of a simulation, and `wiring` those of a
-    real robot. `scripts` are hand-written policies to compare with. An envelope that
-    `counts_in_flight` reads `Timing.in_flight`, and may be told of delays longer than a period.
-    `cautions` about its settings are shown to the user before anything moves. `halted` gives the
-    setpoint that stops the vehicle, where the backup manoeuvre does not.
+    The fields after `drawing` are internal: the shipped domains use them, and they may change.
+    `scripts` are hand-written policies to compare with. An envelope that `counts_in_flight` reads
+    `Timing.in_flight`, and may be told of delays longer than a period. `halted` gives the setpoint
+    that stops the vehicle, where the backup manoeuvre does not. `cautions` about its settings are
+    shown to the user before anything moves. `state_kind` and `command_kind` choose the ROS messages
+    of a simulation, and `wiring` those of a real robot.
     """
 
     name: str
@@ -305,22 +306,21 @@ class Domain:
     wording: Wording | None = None
     drawing: Drawing | None = None
 
-    # From here on, all is internal: the shipped domains use it, and any release may change it.
-    practice: OpenPractice | None = None
-    wiring: Wiring | None = None
     memory: Callable[[], Memory] = NoMemory
+    watch: Callable[[], Watch] = NoWatch
     goals: Goals | None = None
     missions: Missions | None = None
     quantities: Quantities | None = None
+    hazards: Hazards | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
+    practice: OpenPractice | None = None
+    reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
     counts_in_flight: bool = False
+    halted: Callable[[Setpoint], Setpoint] | None = None
     cautions: tuple[str, ...] = ()
     state_kind: str = "arrays"
     command_kind: str = "values"
-    halted: Callable[[Setpoint], Setpoint] | None = None
-    hazards: Hazards | None = None
-    watch: Callable[[], Watch] = NoWatch
-    reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
+    wiring: Wiring | None = None
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

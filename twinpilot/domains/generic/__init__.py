@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.generic.envelope import LimitsEnvelope
+from twinpilot.domains.generic.envelope import GenericEnvelope
 from twinpilot.domains.generic.features import feature_sets
 from twinpilot.domains.generic.sensors import GenericSensors
 from twinpilot.domains.generic.settings import CommandSettings, GenericSettings
@@ -26,9 +26,9 @@ def build(block: Mapping[str, Any]) -> Domain:
         period_s=settings.period,
         actions=_actions(settings.command),
         sensors=GenericSensors(settings),
-        watch=partial(GenericWatch, settings),
         features=_features(settings),
-        envelope=LimitsEnvelope(settings),
+        envelope=GenericEnvelope(settings),
+        watch=partial(GenericWatch, settings),
         wiring=Wiring(settings.readings, settings.command),
     )
 

@@ -13,7 +13,7 @@ from twinpilot.runtime.types import Action, Readings, Setpoint, Situation
 ROUNDING = 1e-6  # a float32 policy that clips to a bound lands this near it, relatively
 
 
-class LimitsEnvelope:
+class GenericEnvelope:
     """An action is its own setpoint."""
 
     def __init__(self, settings: GenericSettings) -> None:

@@ -13,8 +13,9 @@ from twinpilot.domains.grid.features import Surroundings
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.memory import Footprints
 from twinpilot.domains.grid.model import GridModel
-from twinpilot.domains.grid.practice import TERMS, GridPractice
+from twinpilot.domains.grid.practice import GridPractice
 from twinpilot.domains.grid.quantities import QUANTITIES
+from twinpilot.domains.grid.reward import TERMS
 from twinpilot.domains.grid.sensors import GridSensors
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.domains.grid.wording import GridWording
@@ -36,8 +37,8 @@ def build(block: Mapping[str, Any]) -> Domain:
         model=GridModel(),
         wording=GridWording(),
         drawing=GridDrawing(settings.slippery),
-        practice=partial(GridPractice, settings),
-        reward_terms=TERMS,
         memory=Footprints,
         quantities=QUANTITIES,
+        practice=partial(GridPractice, settings),
+        reward_terms=TERMS,
     )

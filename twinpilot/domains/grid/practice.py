@@ -20,18 +20,11 @@ from twinpilot.domains.grid.lake import (
     tiles_at,
 )
 from twinpilot.domains.grid.settings import GridSettings
-from twinpilot.runtime.practice import OVERRIDE, Flags, PracticeStep, RewardTerm
+from twinpilot.runtime.practice import Flags, PracticeStep
 from twinpilot.runtime.types import FloatArray, Situation
 
 HOLE_SHARE = 0.2
 STEPS_PER_SIDE = 4
-TERMS = (
-    RewardTerm("goal", "reaching the goal", 0.0),
-    RewardTerm("progress", "each step that shortens the way to the goal", 0.1),
-    RewardTerm("step", "each step on the ice", -0.02),
-    RewardTerm("fall", "falling into a hole", -1.0),
-    RewardTerm(OVERRIDE, "each action that the gate has to change", -0.2),
-)
 
 
 def _steps_to_goal(tiles: FloatArray) -> FloatArray:
@@ -80,6 +73,7 @@ class GridPractice:
         underfoot = tiles_at(self._tiles, self._cells)
         arrived, fell, over = underfoot == GOAL, underfoot == HOLE, underfoot != ICE
         progress = np.where(fell, 0.0, before - tiles_at(self._to_goal, self._cells))
+        # In the order of the reward's `TERMS`.
         terms = np.column_stack([arrived, progress, ~fell, fell, np.zeros(len(fell))])
         return PracticeStep(terms, arrived, fell, over, (self._steps_left <= 0) & ~over)
 
