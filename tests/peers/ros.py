@@ -22,7 +22,6 @@ from twinpilot.vehicles.topics.commands import COMMAND_FORMS
 
 STEP_S = 0.025
 MUX_STEPS = 8  # for which a message on teleop masks the other topic
-RB = 5
 OPEN_SPACE = {"sim.world": "empty", "sim.start": [0, 0], "sim.heading": 0, "sim.goal": [25, 0]}
 
 

@@ -46,6 +46,7 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
     with explaining(scenario.origins):
         if settings.file in BUILT_IN_POLICIES:
             raise SettingError("policy", f"the domain has no '{settings.file}' policy")
+        # By name, since a replay builds the policy too, and must not import the record's vehicle.
         check = refuse_low_level if scenario.settings.vehicle.name == "mavlink" else lambda *_: None
         check("policy", settings.output.order or ())
         try:
@@ -143,6 +144,12 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
         envelope.risk(situation, each, Timing(0.0, domain.period_s))
     _warm_up_missions(domain)
     return Gate(domain, scenario.gate, build_predictor(scenario, domain))
+
+
+def timing_of(scenario: Scenario, domain: Domain) -> Timing:
+    """As the gate counts it for a fresh state."""
+    gate = scenario.gate
+    return Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
 
 
 def build_predictor(scenario: Scenario, domain: Domain) -> FilePredictor | None:

@@ -12,6 +12,7 @@ from twinpilot.assembly.building import (
     has_planner,
     has_slow_guidance,
     makes_plans,
+    timing_of,
 )
 from twinpilot.assembly.missions import build_briefer
 from twinpilot.assembly.plugins import load_plugin
@@ -23,7 +24,7 @@ from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import Search
 from twinpilot.planners.worker import Mind, Notify, serve
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
 from twinpilot.runtime.journal import Notice
@@ -68,11 +69,7 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
 def _context_and_loader(
     scenario: Scenario, notify: Notify, loaded: list[str]
 ) -> tuple[PlannerContext, LoadProposer]:
-    domain, settings, gate = (
-        build_domain(scenario),
-        scenario.settings.planner,
-        scenario.gate,
-    )
+    domain, settings = build_domain(scenario), scenario.settings.planner
 
     @cache  # so that planner and guidance share one language model
     def load(name: str) -> Proposer:
@@ -92,7 +89,7 @@ def _context_and_loader(
     context = PlannerContext(
         domain,
         settings,
-        Timing(gate.actuation_delay, gate.hold_s(domain.period_s)),
+        timing_of(scenario, domain),
         load_policy=lambda: build_policy(scenario, domain),
         load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),

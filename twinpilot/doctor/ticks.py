@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from twinpilot.assembly.building import build_pilot
+from twinpilot.assembly.building import build_pilot, timing_of
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.pilot import Pilot
 from twinpilot.runtime.types import Goal, Proposal, Readings, Reset, Situation, State, nanoseconds
@@ -70,8 +70,7 @@ def _ticks_s(
 
 def _search_s(scenario: Scenario, domain: Domain, situation: Situation) -> float:
     """What the gate adds when nothing is safe, which a vehicle at rest never shows."""
-    envelope, gate = domain.envelope, scenario.gate
-    timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
+    envelope, timing = domain.envelope, timing_of(scenario, domain)
     wanted = domain.actions.pick(domain.actions.random_output(np.random.default_rng(0)))
     started_s = time.perf_counter()
     for action in envelope.alternatives(situation, wanted):

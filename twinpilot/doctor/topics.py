@@ -36,7 +36,7 @@ class Topics:
         on_state: Callable[[State, int], None],
     ) -> None:
         check_robot(scenario, context.domain)
-        self._survey, self._scenario, self._context = survey, scenario, context
+        self._survey, self._context = survey, context
         self._vehicle, self._on_state, self.wait = vehicle, on_state, survey.wait
         settings = self._settings = vehicle_settings(scenario)
         self._source = None if senses(scenario) else robot_states(scenario, context)

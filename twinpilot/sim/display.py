@@ -1,4 +1,4 @@
-"""What the simulators that draw with pygame need for `--render`."""
+"""What the simulators need for `--render`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ import os
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 
+NO_DISPLAY = "--render needs a display; without one, use --record and twinpilot report"
+
 
 def require_display() -> None:
+    """For those that draw with pygame."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = require("pygame")
     try:
@@ -17,4 +20,4 @@ def require_display() -> None:
     except pygame.error:
         unseen = True
     if unseen:
-        raise InputError("--render needs a display; without one, use --record and twinpilot report")
+        raise InputError(NO_DISPLAY)

@@ -12,6 +12,7 @@ from typing import Any
 
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
+from twinpilot.sim.display import NO_DISPLAY
 
 GRAVITY_MPS2 = 9.81
 
@@ -21,9 +22,7 @@ class Client:
 
     def __init__(self, *, window: bool) -> None:
         if window and sys.platform == "linux" and not _has_display():
-            raise InputError(
-                "--render needs a display; without one, use --record and twinpilot report"
-            )
+            raise InputError(NO_DISPLAY)
         with _silenced():
             self._module = require("pybullet")
             self._id = self._module.connect(self._module.GUI if window else self._module.DIRECT)

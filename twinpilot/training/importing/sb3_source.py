@@ -23,10 +23,16 @@ from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.actions import indexed
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.source import Observation, Source, Spread, continuous, explained
+from twinpilot.training.importing.source import (
+    ONLY_INPUT,
+    Observation,
+    Source,
+    Spread,
+    continuous,
+    explained,
+)
 from twinpilot.training.importing.torch_export import export
 
-ONLY_INPUT = "observation"
 _OUTPUT = "network_output"
 # A setting that each algorithm saves, and that none later in this table does.
 _TELLTALES = {

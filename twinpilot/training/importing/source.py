@@ -15,6 +15,8 @@ from twinpilot.policies.description import ActionPart, ContinuousAction, Input, 
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import Graph
 
+ONLY_INPUT = "observation"  # the name of an input that has none of its own
+
 Observation = dict[str, NDArray[Any]]
 # Takes an observation and whether it begins an episode. It never runs the graph being built.
 Reference = Callable[[Observation, bool], NDArray[Any]]

@@ -20,6 +20,7 @@ from twinpilot.training.importing.functions import call_function
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.options import Options
 from twinpilot.training.importing.source import (
+    ONLY_INPUT,
     Observation,
     Reference,
     Source,
@@ -29,8 +30,6 @@ from twinpilot.training.importing.source import (
 )
 from twinpilot.training.importing.torch_export import export
 from twinpilot.training.importing.torch_state import Stateless, hidden_state
-
-ONLY_INPUT = "observation"
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.history import add_history
 from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.sb3_source import ONLY_INPUT
-from twinpilot.training.importing.source import Observation, Source, Spread, explained
+from twinpilot.training.importing.source import ONLY_INPUT, Observation, Source, Spread, explained
 
 
 def add_history_and_normalisation(source: Source, options: Options) -> None:

@@ -6,10 +6,10 @@ import itertools
 
 import numpy as np
 
-from twinpilot.assembly.building import build_policy
+from twinpilot.assembly.building import build_policy, timing_of
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.policies.predictor import hazards_of
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.types import Action, Situation
 
@@ -23,9 +23,8 @@ class Rollouts:
         self, scenario: Scenario, domain: Domain, horizon_s: float, rng: np.random.Generator
     ) -> None:
         self._domain, self._hazards, self._rng = domain, hazards_of(domain), rng
-        self._policy, gate = build_policy(scenario, domain), scenario.gate
-        self._timing = Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
-        self._gated = gate.enabled
+        self._policy, self._timing = build_policy(scenario, domain), timing_of(scenario, domain)
+        self._gated = scenario.gate.enabled
         self._held_ticks = max(round(self._hazards.hold_s / domain.period_s), 1)
         self._ticks = max(round(horizon_s / domain.period_s), 1)
 

@@ -11,7 +11,7 @@ from twinpilot.domains.navigation.sensors import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import Readings, nanoseconds
 from twinpilot.vehicles.frames import angles, turning, wrapped, yaw_rate
 
-ON_GROUND, IN_AIR, TAKING_OFF, LANDING = 1, 2, 3, 4
+ON_GROUND, IN_AIR, LANDING = 1, 2, 4  # of MAV_LANDED_STATE
 GROUNDED_S, UNSAID_S = 0.25, 1.5  # for how long a landed state shows the ground, and counts at all
 
 
