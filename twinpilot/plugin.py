@@ -44,7 +44,15 @@ from twinpilot.runtime.types import (
     State,
     Step,
 )
-from twinpilot.runtime.vehicle import Armable, Incident, Simulator, Status, Transition, Vehicle
+from twinpilot.runtime.vehicle import (
+    Armable,
+    Incident,
+    Simulator,
+    Status,
+    Taskmaster,
+    Transition,
+    Vehicle,
+)
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import VehicleSettings
 
@@ -62,6 +70,6 @@ __all__ = [  # noqa: RUF022
     # A guidance source.
     "GuidanceSource", "Suggestion",
     # A simulator, or a real vehicle.
-    "Simulator", "Transition",
+    "Simulator", "Transition", "Taskmaster",
     "Vehicle", "VehicleContext", "VehicleSettings", "Status", "Incident", "Armable",
 ]  # fmt: skip

@@ -43,7 +43,7 @@ class Taskmaster(Protocol):
 
     @property
     def scenery(self) -> Readings:
-        """The world, in the form that the domain's drawing takes."""
+        """The world, in the form that the domain's drawing takes. It may be empty."""
 
     def give_up(self, reason: str) -> None:
         """The pilot has: end the episode with this reason once the vehicle is at rest."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
+from twinpilot.domains.highway.sensors import CARS
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings, State
@@ -43,6 +44,6 @@ def _check_type(bag: Bag, topic: str, kind: type | str) -> None:
 
 def forward_speed_mps(readings: Readings) -> float:
     """NaN in a domain whose readings do not say."""
-    if "cars" in readings:
-        return math.hypot(*readings["cars"][0, 2:].tolist())
+    if CARS in readings:
+        return math.hypot(*readings[CARS][0, 2:].tolist())
     return float(readings[VELOCITY][0]) if POSE in readings and VELOCITY in readings else math.nan
