@@ -147,11 +147,11 @@ def _observations(agent: Agent, env: Any, seed: int) -> list[FloatArray]:
 
 def planner(options: Options) -> Rows:
     """From request to plan through the planner's process: what `planner.delay` has to cover."""
-    requests = _dense_requests(options)[:TIMED_REQUESTS]
+    requests = dense_requests(options)[:TIMED_REQUESTS]
     return [_time_planner(name, requests, options) for name in ("uniform", "policy", "lm")]
 
 
-def _dense_requests(options: Options) -> list[Request]:
+def dense_requests(options: Options) -> list[Request]:
     """One for every tick of a few drives in `highway-dense`."""
     alone = load_scenario("highway-dense", {**options.overrides, "planner.proposer": "none"})
     return [
@@ -193,7 +193,7 @@ class SearchClock:
 
     def __init__(self, options: Options) -> None:
         self._overrides = options.overrides
-        requests = _dense_requests(options)
+        requests = dense_requests(options)
         self._requests = requests[:: max(len(requests) // COSTED_REQUESTS, 1)]
         self.rollouts = self._scenario("none").settings.planner.rollouts
 
