@@ -16,7 +16,7 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import Readings
 
 SCENES = 20
-CARS_EACH_WAY, CAR_SPACING_M = 100, 35.0  # in a lane
+ROAD_CARS, CAR_SPACING_M = 300, 16.0  # as in `highway-dense`
 GOAL, SPEED_MPS, NOISE_M = (12.0, 0.0), 1.5, 0.01
 PIXEL_M = 0.05
 
@@ -25,13 +25,12 @@ def traffic(domain: Domain, count: int, seed: int) -> list[Readings]:
     """The nearest cars of an endless road, nearest first, as highway-env reports them."""
     rng, drive = np.random.default_rng(seed), []
     lanes = domain.settings.model_dump()["lanes"]
-    slots, lane = np.mgrid[-CARS_EACH_WAY:CARS_EACH_WAY, :lanes].reshape(2, -1)
     for _ in range(SCENES):
-        x_m = CAR_SPACING_M * (slots + rng.uniform(-0.3, 0.3, len(slots)))
-        ego = np.flatnonzero((slots == 0) & (lane == 1))[0]
-        columns = 1, x_m, LANE_WIDTH_M * lane, rng.uniform(20, 24, len(slots)), 0
-        table = np.column_stack(np.broadcast_arrays(*columns))
-        drive.append(domain.sensors.read(table[np.argsort(np.abs(x_m - x_m[ego]))[:count]]))
+        x_m = np.cumsum(CAR_SPACING_M * rng.uniform(0.9, 1.1, ROAD_CARS))
+        y_m = LANE_WIDTH_M * rng.integers(lanes, size=ROAD_CARS)
+        columns = np.broadcast_arrays(1, x_m, y_m, rng.uniform(21, 24, ROAD_CARS), 0)
+        nearest = np.argsort(np.abs(x_m - x_m[ROAD_CARS // 2]))[:count]
+        drive.append(domain.sensors.read(np.column_stack(columns)[nearest]))
     return drive
 
 

@@ -27,7 +27,7 @@ from twinpilot.domains.highway.drivers import (
     neighbour,
 )
 from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
-from twinpilot.domains.highway.traffic import find_ego, sort_front_to_back
+from twinpilot.domains.highway.traffic import find_ego
 from twinpilot.runtime.types import FloatArray, Setpoint
 
 LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)
@@ -49,16 +49,16 @@ _TYPICAL_ACCELERATION_MPS2 = 0.06
 def place(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
     """Build a world from rows of (x, y, vx, vy), the ego's first, with nothing guessed yet."""
     world = np.empty(len(cars), CAR)
-    for row in range(len(cars)):
-        car, vx, vy = world[row], cars[row, 2], cars[row, 3]
+    for index, row in enumerate(np.argsort(-cars[:, 0], kind="mergesort")):  # which is stable
+        car, vx, vy = world[index], cars[row, 2], cars[row, 3]
         car.row, car.x, car.y = row, cars[row, 0], cars[row, 1]
         car.speed = car.target_speed = math.copysign(math.sqrt(vx * vx + vy * vy), vx)
         car.heading = math.atan(vy / vx) if vx != 0 and vy != 0 else 0.0
         car.lane = nearest_lane(road, car.y)
         car.target_lane = _heading_for(road, car, vy)
         car.acceleration, car.timer, car.wrecked = 0.0, 0.0, False
-    world[0].target_lane, world[0].target_speed = int(setpoint[0]), setpoint[1]
-    sort_front_to_back(world)
+    ego = world[find_ego(world)]
+    ego.target_lane, ego.target_speed = int(setpoint[0]), setpoint[1]
     return world
 
 

@@ -98,7 +98,10 @@ def _keep_hidden(
     rules: Rules, view: FloatArray, earlier: FloatArray, last_s: float, out: FloatArray
 ) -> int:
     """Copy the earlier points that `view` cannot see, newest first, and count them."""
-    count = 0
+    count = first_old = 0
+    while first_old < len(earlier) and earlier[first_old, SEEN] == last_s:
+        first_old += 1
+    old = earlier[first_old:]  # few, however many beams there are
     for row in range(len(earlier)):
         point, fresh = earlier[row], earlier[row, SEEN] == last_s
         kept_s = min(rules.memory_s, point[MOVING] or math.inf)
@@ -107,9 +110,7 @@ def _keep_hidden(
         if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
             continue
         # Or a parked body would fill its memory with the one wall at the edge of its sight.
-        if fresh and (
-            _is_among(point, out[:count], math.inf) or _is_among(point, earlier, point[SEEN])
-        ):
+        if fresh and (_is_among(point, out[:count], math.inf) or _is_among(point, old, last_s)):
             continue
         for column in range(4):
             out[count, column] = point[column]
