@@ -77,8 +77,8 @@ class _Film:
         for name, role, x_m, y_m in self._labels:
             x, y = world.pixel(complex(x_m, y_m))
             y -= 22 * FINE * (role == "goal")
-            outline = {"stroke_width": 2 * FINE, "stroke_fill": GROUND}
-            on_world.text((x, y), name, ROLE_COLOURS[role], self._font, "mm", **outline)
+            ink, font = ROLE_COLOURS[role], self._font
+            on_world.text((x, y), name, ink, font, "mm", stroke_width=2 * FINE, stroke_fill=GROUND)
         height = world.image.height // FINE + HEAD + FOOT
         image = Image.new("RGB", (WIDTH * FINE, height * FINE), PANEL)
         image.paste(world.image, (0, HEAD * FINE))
