@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 
 TURN_LIMIT_S = 120.0  # so that a suspended process holds nobody up for good
@@ -20,8 +21,13 @@ def cache_path(name: str) -> Path:
     base = os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))
     # A relative one would have code loaded from wherever the command happens to be run.
     base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
-    usual = Path("/", base, "twinpilot", name)
-    if os.path.exists(usual) or (os.path.isabs(base) and _can_make(usual)):
+    return usual_or_spare(Path(base, "twinpilot", name), name)
+
+
+def usual_or_spare(usual: Path, name: str) -> Path:
+    if not usual.is_absolute():  # a user with no home at all
+        usual = Path(os.devnull, usual)
+    if os.path.exists(usual) or _can_make(usual):
         return usual
     spare = _spare_folder()
     return spare / name if spare else usual
@@ -48,7 +54,7 @@ def keep_bytecode() -> None:
     """For an installation that came without bytecode and is read-only, here and in children."""
     if sys.dont_write_bytecode or sys.pycache_prefix:
         return
-    beside = Path(sys.modules[__name__].__cached__)
+    beside = Path(cache_from_source(__file__))
     if not (os.path.exists(beside) or _can_make(beside)):
         sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = str(cache_path("bytecode"))
 

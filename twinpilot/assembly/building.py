@@ -80,16 +80,11 @@ def has_planner(scenario: Scenario) -> bool:
 
 def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     policy, situation = build_policy(scenario, domain, first_seed), domain.example()
-    domain.sensors.fault(situation.readings)
-    if domain.goals is not None:
-        aimed = situation._replace(goal=(1.0, 0.0))
-        domain.goals.allows(aimed.goal)
-        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()))
+    warm_up(domain)
     if domain.course is not None and domain.model is not None and makes_plans(scenario):
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
         domain.course.holds(situation, [step])
-    _warm_up_missions(domain)
     settings = scenario.settings.pilot
     # Asking again before the answer can have come would only make every request stale.
     planner = scenario.settings.planner
@@ -136,13 +131,7 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
             )
     for caution in domain.cautions:
         logging.getLogger("twinpilot").warning("%s", caution)
-    envelope, situation = domain.envelope, domain.example()
-    domain.sensors.fault(situation.readings)
-    action, _ = envelope.backup(situation.setpoint)
-    envelope.setpoint(situation, action)
-    for each in (action, *envelope.alternatives(situation, action)):
-        envelope.risk(situation, each, Timing(0.0, domain.period_s))
-    _warm_up_missions(domain)
+    warm_up(domain)
     return Gate(domain, scenario.gate, build_predictor(scenario, domain))
 
 
@@ -163,7 +152,18 @@ def build_predictor(scenario: Scenario, domain: Domain) -> FilePredictor | None:
             raise SettingError("gate.predictor", str(error)) from None
 
 
-def _warm_up_missions(domain: Domain) -> None:
+def warm_up(domain: Domain) -> None:
+    """Call what gate, pilot and planner share, so that none of it is compiled in mid-drive."""
+    envelope, situation = domain.envelope, domain.example()
+    domain.sensors.fault(situation.readings)
+    action, _ = envelope.backup(situation.setpoint)
+    envelope.setpoint(situation, action)
+    for each in (action, *envelope.alternatives(situation, action)):
+        envelope.risk(situation, each, Timing(0.0, domain.period_s))
+    if domain.goals is not None:
+        aimed = situation._replace(goal=(1.0, 0.0))
+        domain.goals.allows(aimed.goal)
+        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()))
     if domain.missions is not None:
         mission = Mission(avoid=domain.missions.places[:1], max_speed_mps=0.01)
         situation = domain.confined(domain.example()._replace(mission=mission))

@@ -29,7 +29,7 @@ from twinpilot.runtime.errors import InputError
 
 PATIENCE_S = 10.0
 MOST_FILES_PER_FUNCTION = 32
-LOG_VARIABLE = "TWINPILOT_COMPILE_LOG"  # names a file, which gets a line for each compilation
+LOG_VARIABLE = "TWINPILOT_COMPILE_LOG"  # names a file, which gets a line for each function readied
 CHECKSUM_BYTES = 32
 
 
@@ -62,6 +62,7 @@ class _Store(NullCache):  # type: ignore[misc]
         checksum, code = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
         if hashlib.sha256(code).digest() != checksum:  # as after a power cut
             return None
+        _log("loaded", self._function, signature)
         context.refresh()
         return CompileResult._rebuild(context, *pickle.loads(code))
 
@@ -93,8 +94,7 @@ class _Store(NullCache):  # type: ignore[misc]
 
 class _Log(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        with suppress(KeyError, OSError), open(os.environ[LOG_VARIABLE], "a") as log:
-            print(name_of(started.data["dispatcher"].py_func), started.data["args"], file=log)
+        _log("compiled", started.data["dispatcher"], started.data["args"])
 
     def on_end(self, _: Any) -> None:
         pass
@@ -103,6 +103,11 @@ class _Log(event.Listener):  # type: ignore[misc]
 @cache
 def _listen() -> None:
     event.register("numba:compile", _Log())
+
+
+def _log(how: str, function: Dispatcher, signature: Any) -> None:
+    with suppress(KeyError, OSError), open(os.environ[LOG_VARIABLE], "a") as log:
+        print(how, name_of(function.py_func), signature, file=log)
 
 
 def _say_if_slow() -> None:

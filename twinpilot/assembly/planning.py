@@ -13,6 +13,7 @@ from twinpilot.assembly.building import (
     has_slow_guidance,
     makes_plans,
     timing_of,
+    warm_up,
 )
 from twinpilot.assembly.missions import build_briefer
 from twinpilot.assembly.plugins import load_plugin
@@ -110,6 +111,7 @@ def _suggesting(
 
 
 def _warmed(planner: Planner, domain: Domain) -> Planner:
+    warm_up(domain)
     readings, setpoint = domain.sensors.example(), domain.example().setpoint
     lead, _ = domain.envelope.backup(setpoint)
     goal = (1.5, 0.0) if domain.goals else ()  # or there is nothing to warm up on

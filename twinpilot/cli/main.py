@@ -3,6 +3,7 @@
 import signal
 import sys
 
+from twinpilot.cache import keep_bytecode
 from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError, exit_status
 
 INTERRUPTED = 130
@@ -12,6 +13,7 @@ def main() -> None:
     # Being told to stop is handled like Ctrl-C: children are ended and the record is closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        keep_bytecode()
         from twinpilot.cli.app import app  # here, so that Ctrl-C during the imports is caught too
 
         app()

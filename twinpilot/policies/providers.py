@@ -12,10 +12,11 @@ import hashlib
 import platform
 from contextlib import suppress
 from ctypes.util import find_library
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from twinpilot.cache import cache_path
+from twinpilot.cache import cache_path, taking_turns
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 
@@ -53,10 +54,16 @@ def open_session(model: bytes, provider: str, fp16: bool) -> Any:
     options.add_free_dimension_override_by_name("batch", 1)  # a new shape would rebuild an engine
     if provider != "cpu":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    wanted = [(ORT_NAMES[provider], _engine_options(model, fp16) if provider == "tensorrt" else {})]
+    start = partial(runtime.InferenceSession, model, options, enable_fallback=False)
     if provider == "tensorrt":
-        wanted.append((ORT_NAMES["cuda"], {}))  # for nodes that TensorRT lacks; still on the GPU
-    session = runtime.InferenceSession(model, options, wanted, enable_fallback=False)
+        folder = engine_folder(model, fp16)
+        with taking_turns(folder):  # or one process might read the engine that another is writing
+            # CUDA is for the nodes that TensorRT lacks, which thus stay on the GPU.
+            session = start(
+                [(ORT_NAMES[provider], _caching(folder, fp16)), (ORT_NAMES["cuda"], {})]
+            )
+    else:
+        session = start([(ORT_NAMES[provider], {})])
     session.disable_fallback()
     if session.get_providers()[0] != ORT_NAMES[provider]:
         raise RuntimeError(f"onnxruntime chose {session.get_providers()[0]} instead")
@@ -71,9 +78,7 @@ def engine_folder(model: bytes, fp16: bool) -> Path:
     return cache_path(f"engines/{name}")
 
 
-def _engine_options(model: bytes, fp16: bool) -> dict[str, Any]:
-    folder = engine_folder(model, fp16)
-    folder.mkdir(parents=True, exist_ok=True)
+def _caching(folder: Path, fp16: bool) -> dict[str, Any]:
     return {
         "trt_engine_cache_enable": True,
         "trt_engine_cache_path": str(folder),

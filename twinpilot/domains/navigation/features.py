@@ -147,8 +147,9 @@ class Surroundings:
 
     def fill(self, situation: Situation, out: Features) -> None:
         readings, points = situation.readings, situation.readings[POINTS]
-        if points[:, MOVING].any():
-            points = np.concatenate([points, foreseen(self._body, readings[VIEWS], points)])
+        # Called also when nothing moves, or it would be compiled when something first did.
+        if len(to_come := foreseen(self._body, readings[VIEWS], points)):
+            points = np.concatenate([points, to_come])
         fill_surroundings(
             self._body,
             self._rules,

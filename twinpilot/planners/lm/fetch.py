@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 
-from twinpilot.cache import cache_path
+from twinpilot.cache import cache_path, taking_turns, usual_or_spare
 from twinpilot.extras import require
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
@@ -25,8 +26,12 @@ def download(name: str, *more_files: str) -> Path:
     from twinpilot.planners.lm.convert import SOURCE_FILES
 
     hub = require("huggingface_hub")
+    folder = usual_or_spare(Path(require("huggingface_hub.constants").HF_HUB_CACHE), "downloads")
     try:
-        files = [Path(hub.hf_hub_download(name, file)) for file in SOURCE_FILES + more_files]
+        files = [
+            Path(hub.hf_hub_download(name, file, cache_dir=folder))
+            for file in SOURCE_FILES + more_files
+        ]
     except Exception as error:  # the hub's errors and those of its HTTP client share no base
         cause = str(error).strip().partition("\n")[0][:160]
         raise ModelUnavailableError(f"{name} could not be downloaded ({cause})") from None
@@ -42,18 +47,20 @@ def stored_file(model: str) -> Path:
 
 def model_file(model: str) -> Path:
     file = stored_file(model)
-    if not (names_a_file(model) or file.exists()):
-        try:
-            require("gguf")
-            print(f"Fetching {model} and converting it, once, to {file}", file=sys.stderr)
-            with replacing(file) as scratch:
-                _convert(model, scratch)
-        except (InputError, OSError) as error:
-            raise ModelUnavailableError(str(error)) from None
+    if not (names_a_file(model) or os.path.exists(file)):
+        with taking_turns(file.parent):
+            if not os.path.exists(file):  # or it came while we waited
+                _fetch(model, file)
     return file
 
 
-def _convert(name: str, out: Path) -> None:
-    from twinpilot.planners.lm.convert import CHAT_FILE, convert_model
+def _fetch(name: str, file: Path) -> None:
+    try:
+        require("gguf")
+        from twinpilot.planners.lm.convert import CHAT_FILE, convert_model
 
-    convert_model(download(name, CHAT_FILE), out)
+        print(f"Fetching {name} and converting it, once, to {file}", file=sys.stderr)
+        with replacing(file) as scratch:
+            convert_model(download(name, CHAT_FILE), scratch)
+    except (InputError, OSError) as error:
+        raise ModelUnavailableError(str(error)) from None

@@ -1,0 +1,29 @@
+"""The `twinpilot` command, which also notes in the compile log when the vehicle is first driven."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from twinpilot.assembly import outputs
+from twinpilot.assembly.compiling import LOG_VARIABLE
+from twinpilot.cli import main as command
+from twinpilot.runtime.journal import Entry, Result
+
+FIRST_COMMAND = "first command at "
+
+
+class _Noting(outputs.Outputs):
+    _noted = False
+
+    def __call__(self, entry: Entry) -> None:
+        if not self._noted and isinstance(entry.event, Result) and entry.event.commanded:
+            self._noted = True
+            with open(os.environ[LOG_VARIABLE], "a") as log:
+                print(f"{FIRST_COMMAND}{time.monotonic()}", file=log)
+        super().__call__(entry)
+
+
+def main() -> None:
+    outputs.Outputs = _Noting  # type: ignore[misc]
+    command.main()
