@@ -199,7 +199,7 @@ def test_format_version_1_still_opens(domain):
 
 @pytest.mark.slow
 def test_the_benchmarks_run(here, tmp_path):
-    rows = here.json("bench", "predictor", "--episodes=2", cwd=tmp_path)["rows"]
+    rows = here.json("bench", "predictor", "--episodes=2", "--out", tmp_path)["rows"]
     assert {"highway", "navigation"} <= {row["in"] for row in rows}
-    assert (tmp_path / "runs/reliability.png").stat().st_size > 10_000
-    assert len(here.json("bench", "vetoes", "--episodes=3")["rows"]) == 3
+    assert (tmp_path / "reliability.png").stat().st_size > 10_000
+    assert len(here.json("bench", "vetoes", "--episodes=3", cwd=tmp_path)["rows"]) == 3

@@ -25,8 +25,8 @@ def proposers(options: Options) -> Rows:
         for arm, each in budgets.items()
     }
     suite = suite_of("highway-dense", {**arms, "no planner": GATE_ALONE}, COLUMNS, options)
-    rows, costs = run_suite(suite, options), [each["cost"] for each in budgets.values()]
-    return [row | cost for row, cost in zip(rows, [*costs, {}], strict=True)]
+    *rows, alone = run_suite(suite, options)
+    return [*(row | each["cost"] for row, each in zip(rows, budgets.values(), strict=True)), alone]
 
 
 def _budgets(seed: int, overrides: dict[str, Any]) -> dict[str, dict[str, Any]]:

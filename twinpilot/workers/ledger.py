@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ class Ledger:
 
     def __init__(self, file: Path, workers: Workers) -> None:
         self._file, self._workers = file, workers
+        self._made = [each for each in file.parents if not os.path.exists(each)]
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             self._stream = file.open("a+b", buffering=0)
@@ -56,6 +58,9 @@ class Ledger:
     def close(self) -> None:
         if not self._known:
             self._file.unlink(missing_ok=True)
+            with suppress(OSError):  # a run that was refused leaves no empty folders
+                for folder in self._made:
+                    folder.rmdir()
         self._stream.close()
 
     def _note(self, key: str, result: Any) -> None:
