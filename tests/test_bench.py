@@ -1,8 +1,10 @@
 """`twinpilot bench FILE`: crossing variants, what it writes, resuming, and workers that die."""
 
 import csv
+import importlib
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -16,11 +18,12 @@ from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
 
 from twinpilot.assembly.comparison import episode_figures
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.bench import FILES
+from twinpilot.bench import FILES, SPREAD
 from twinpilot.bench.episodes import drive_episode, put_away
 from twinpilot.bench.estimates import mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.workers import local
 from twinpilot.workers.jobs import identity, in_order
 from twinpilot.workers.ledger import Ledger
 from twinpilot.workers.local import Inline, Processes
@@ -219,3 +222,17 @@ def test_a_run_that_is_stopped_and_killed_and_then_loses_a_worker_gives_the_same
 def test_a_shipped_suite_runs(here, tmp_path, name):
     results = here.json("bench", name, "--episodes", 1, "--seed", 0, "--out", tmp_path)
     assert len(results["rows"]) > 1 and list(tmp_path.glob("1-*.png"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sparse", "crashes", "deployment", "subgoals", "reward"])
+def test_a_suite_of_trainings_runs_when_cut_down(here, tmp_path, monkeypatch, name):
+    module = importlib.import_module(f"twinpilot.bench.{SPREAD[name].partition(':')[0]}")
+    small = {"STEPS": 20_000, "DRIVES": 1, "RECORDED": 3, "ROUNDS": 1, "TEST_EPISODES": 20}
+    for constant in small.keys() & vars(module).keys():
+        monkeypatch.setattr(module, constant, small[constant])
+    monkeypatch.setattr(local, "perform", lambda job: pickle.loads(pickle.dumps(job))())
+    rows = here.json("bench", name, "--episodes=1", "--seed=0", "--jobs=1", "--out", tmp_path)[
+        "rows"
+    ]
+    assert len(rows) > 1 and rows[-1]["details"]
