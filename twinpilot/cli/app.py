@@ -8,7 +8,18 @@ from typing import Any
 
 import typer
 
-from twinpilot.cli import bench, doctor, mission, policy, recover, replay, report, run, train
+from twinpilot.cli import (
+    bench,
+    doctor,
+    mission,
+    policy,
+    recover,
+    replay,
+    report,
+    run,
+    schema,
+    train,
+)
 
 app = typer.Typer(
     help="Put a learned policy on a car or a drone, with a planner and a gate.",
@@ -24,6 +35,7 @@ app.command()(report.report)
 app.command()(replay.replay)
 app.command()(recover.recover)
 app.command()(bench.bench)
+app.command()(schema.schema)
 app.add_typer(train.app, name="train")
 app.add_typer(policy.app, name="policy")
 
