@@ -42,6 +42,7 @@ def cells(path):
         ({"mode": "RAW", "negate": 1}, [0, 89, 90, -1, -1, -1]),
         ({"free_thresh": 0.0, "occupied_thresh": 1.0}, [100, -1, -1, -1, -1, 0]),
         ({"free_thresh": 0.9, "occupied_thresh": 0.1}, [100, 0, 0, 0, 0, 0]),
+        ({"negate": 1.0}, [0, -1, -1, 100, 100, 100]),
         ({"resolution": "0.05", "made_by": "slam_toolbox"}, [100, 100, -1, -1, 0, 0]),
     ],
 )
@@ -94,6 +95,8 @@ def test_an_image_with_a_dead_absolute_path_is_found_beside_the_yaml(tmp_path, d
         ({"origin": [0, 0]}, "three numbers"),
         ({"origin": [0, float("nan"), 0]}, "should be a number"),
         ({"origin": [1e9, 0, 0]}, "should be within"),
+        ({"occupied_thresh": 65}, "occupied_thresh: should be from 0 to 1"),
+        ({"origin": None, "orign": [0, 0, 0]}, "origin: is missing; correct 'orign'"),
         ({"negate": "perhaps"}, "negate: should be 0, 1"),
         ({"mode": "trinery"}, "did you mean 'trinary'"),
     ],
@@ -118,6 +121,20 @@ def test_an_image_too_large_or_cut_short_is_refused(tmp_path, header, message):
     (tmp_path / "map.pgm").write_bytes(header)
     with pytest.raises(InputError, match=message):
         load_map(write_map(tmp_path, None), pytest.fail)
+
+
+def test_an_image_may_be_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "my maps").mkdir()
+    expected = cells(write_map(tmp_path / "my maps"))
+    assert cells(write_map(tmp_path, None, image="~/my maps/map.pgm")) == expected
+
+
+def test_an_empty_mode_is_trinary_and_a_mistyped_one_is_pointed_out(tmp_path):
+    path, notes = write_map(tmp_path, mdoe="raw"), []
+    path.write_text(path.read_text() + "mode:\n")
+    assert load_map(path, notes.append).cells.tolist() == [[100, 100, -1, -1, 0, 0]]
+    assert [note.endswith("did you mean 'mode'?") for note in notes] == [True]
 
 
 def test_the_wrong_file_is_refused(tmp_path):

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-from support import TESTS, write_policy
+from support import ROOT, TESTS, write_policy
 
 from twinpilot.assembly.building import build_domain, build_gate, build_policy, build_simulator
 from twinpilot.assembly.loading import load_scenario, parse_overrides
+from twinpilot.assembly.planning import build_planner
 from twinpilot.runtime.errors import InputError
+from twinpilot.sim.bullet.settings import BulletSettings
 
 CLEAN = "extends: highway\ndomain:\n  lanes: 4  # wide\ngate:\n  actuation_delay: 0.001\n"
 
@@ -50,13 +52,38 @@ def test_python_callers_may_pass_paths_and_arrays(tmp_path):
         CLEAN.replace("0.001", "1e-3").encode(),
         CLEAN.replace("0.001", '"0.001"').replace("4", "'4'").encode(),
         CLEAN.replace("4  #", "4\t#").replace(": 0", ":\t0").replace("gate:", "gate:\t").encode(),
+        CLEAN.replace("# wide", "\n\t# wide\n  speeds: [20,\t25,\t30]").encode(),
+        CLEAN.replace("domain", "\N{BOM}domain").replace("4", "4\N{ZERO WIDTH SPACE}").encode(),
+        (CLEAN + "planner:\n  options:\n    # side: 20\nsim:\n  config:\n").encode(),
     ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, data):
     (tmp_path / "s.yaml").write_bytes(data)
     scenario = load_scenario(tmp_path / "s.yaml")
+    build(scenario)
     assert build_domain(scenario).settings.lanes == 4
     assert scenario.settings.gate.actuation_delay == 0.001
+
+
+def test_a_leading_zero_is_not_octal():
+    assert parse_overrides(["a=010", "b=-010", "c=0x10"]) == {"a": 10, "b": -10, "c": 16}
+
+
+def test_numbers_in_quotes_are_numbers_in_blocks_that_read_their_own():
+    given = {"policy.output.order": list("01234"), "sim.config.lanes_count": "3"}
+    build(load_scenario("highway", given))
+    assert BulletSettings(noise="0.5") == BulletSettings(noise=0.5)
+
+
+def test_an_environment_that_fails_on_a_quoted_number_is_refused():
+    with pytest.raises(InputError, match=r"sim\.config: .* in quotes"):
+        build(load_scenario(ROOT / "examples/pendulum.yaml", {"sim.config.g": "9.8"}))
+
+
+def test_the_search_takes_no_options():
+    scenario = load_scenario("highway", {"planner.options.horizon": 8})
+    with pytest.raises(InputError, match=r"planner\.options\.horizon: unknown key"):
+        build_planner(scenario, print)
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
@@ -70,6 +97,20 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         (CLEAN.replace("  lanes", "\tlanes"), "line 3: indent with spaces"),
         (CLEAN.replace("lanes", "lane"), "domain.lane: unknown key; did you mean 'lanes'"),
         (CLEAN + "planer: {delay: 1}\n", "planer: unknown key; did you mean 'planner'"),
+        (CLEAN + "domain.lanes: 5\n", "domain.lanes: it is given twice"),
+        (CLEAN + "policy: random\npolicy.file: backup\n", "policy.file: it is given twice"),
+        (CLEAN.replace("extends", "extend"), "extend: unknown key; did you mean 'extends'"),
+        (CLEAN.replace("highway", "HIGHWAY"), "did you mean 'highway'"),
+        (CLEAN.replace("lanes: ", "lanes:"), "line 3: put a colon and a space"),
+        (CLEAN.replace("lanes:", "lanes ="), "line 3: put a colon and a space"),
+        (CLEAN + "planner: {delay:1}\n", "line 6: put a colon and a space"),
+        (CLEAN + "   enabled: true\n", "line 6: check the indentation"),
+        (CLEAN + "---\n", "line 6: a second document"),
+        (CLEAN + 'policy: "C:\\Users\\p.onnx"\n', "line 6: a backslash in double quotes"),
+        (f"```yaml\n{CLEAN}```\n", "remove the lines of ```"),
+        (CLEAN.replace("0.001", "1 ms"), "should be a number, like 0.5, with no unit"),
+        (CLEAN.replace("4", ""), "(it is empty)"),
+        (CLEAN + "mission: {say: no}\n", "mission.say: should be text, so put it in quotes"),
         (CLEAN + "planer:\n", "planer: unknown key"),
         (CLEAN + "format_version: 2\n", "upgrade"),
         ("extends: s.yaml\n", "without end"),

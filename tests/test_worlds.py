@@ -140,7 +140,7 @@ def test_barn_files_have_a_world_to_a_line(tmp_path, encoding):
     [
         ('{"radius": 0.075, ', "not one whole JSON object"),
         ("[1, 2]", "not one whole JSON object"),
-        (json.dumps(LINE | {"radius": "0.075"}), "radius should be a number"),
+        (json.dumps(LINE | {"radius": "7.5 cm"}), "radius should be a number"),
         (json.dumps(LINE | {"path_length": 0}), "path_length should be a number"),
         (json.dumps(LINE | {"centres": [[1, 2, 3]]}), "centres should be a list"),
         (json.dumps(LINE | {"centres": [[1, math.nan]]}), "centres should be a list"),
@@ -165,3 +165,14 @@ def test_an_empty_or_huge_barn_file_is_refused(tmp_path, size, message):
 def test_barns_score_is_clipped_at_both_ends():
     assert [barn.score(True, time_s, 10.0) for time_s in (6, 20, 90)] == [0.5, 0.25, 0.125]
     assert barn.score(False, 6, 10.0) == 0
+
+
+def test_barn_takes_numbers_in_quotes_and_refuses_a_repeated_key(tmp_path):
+    file = tmp_path / "barn.jsonl"
+    quoted = json.loads(json.dumps(LINE), parse_float=str, parse_int=str)
+    file.write_text(f"{json.dumps(LINE)}\n{json.dumps(quoted)}\n")
+    plain, unquoted = barn.load_barn(file)
+    np.testing.assert_equal(tuple(unquoted), tuple(plain))
+    file.write_text(json.dumps(LINE).replace("{", '{"radius": 1, '))
+    with pytest.raises(InputError, match="line 1: the key 'radius' is given twice"):
+        barn.load_barn(file)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -42,7 +44,7 @@ class SiteMap(NamedTuple):
 
 
 def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
-    fields = _read_fields(path)
+    fields = _read_fields(path, note)
     resolution_m = _number(path, "resolution", fields["resolution"])
     if not 0.001 <= resolution_m <= 10:
         raise _wrong(path, "resolution", "should be from 0.001 to 10 metres a pixel")
@@ -58,15 +60,21 @@ def _wrong(path: Path, key: str, problem: str) -> InputError:
     return InputError(f"{path}: {key}: {problem}, as in '{key}: {_EXAMPLES[key]}'")
 
 
-def _read_fields(path: Path) -> dict[str, Any]:
+def _read_fields(path: Path, note: Callable[[str], None]) -> dict[str, Any]:
     if path.suffix.lower() in (".pgm", ".png", ".bmp"):
         raise InputError(f"{path}: this is a map's image; give the YAML file that names it")
     fields = read_yaml(path)
     if not isinstance(fields, dict):
         raise InputError(f"{path}: a map's YAML should have the keys {', '.join(_EXAMPLES)}")
-    for key in _EXAMPLES:
-        if fields.get(key) is None:
-            raise _wrong(path, key, "is missing; add it")
+    fields = {key: value for key, value in fields.items() if value is not None}
+    others = fields.keys() - _EXAMPLES.keys() - {"mode"}  # map savers add keys of their own
+    for key in [each for each in (*_EXAMPLES, "mode") if each not in fields]:
+        mistyped = get_close_matches(key, others, n=1, cutoff=0.7)
+        if key != "mode":
+            fix = f"correct '{mistyped[0]}'" if mistyped else "add it"
+            raise _wrong(path, key, f"is missing; {fix}")
+        if mistyped:
+            note(f"{path}: {mistyped[0]}: ignored, as ROS ignores it; did you mean 'mode'?")
     return fields
 
 
@@ -78,6 +86,13 @@ def _number(path: Path, key: str, value: Any) -> float:
     if isinstance(value, bool) or not math.isfinite(number):
         raise _wrong(path, key, f"{value!r:.40} should be a number")
     return number
+
+
+def _share(path: Path, key: str, value: Any) -> float:
+    """ROS takes any number, so that a percentage gives a map with no walls."""
+    if not 0 <= (share := _number(path, key, value)) <= 1:
+        raise _wrong(path, key, "should be from 0 to 1")
+    return share
 
 
 def _origin(path: Path, value: Any) -> tuple[float, float, float]:
@@ -101,23 +116,20 @@ def _negated(path: Path, value: Any) -> bool:
     if word in ("true", "false"):
         return word == "true"
     try:
-        return int(word) != 0
+        return int(word.removesuffix(".0")) != 0
     except ValueError:
         raise _wrong(path, "negate", "should be 0, 1, true or false") from None
 
 
 def _cell_of_grey(path: Path, fields: dict[str, Any]) -> NDArray[np.int8]:
     """The cell for each of the 256 greys."""
-    free, occupied = (_number(path, key, fields[key]) for key in ("free_thresh", "occupied_thresh"))
     mode, negated, grey = _mode(path, fields), _negated(path, fields["negate"]), np.arange(256)
     if mode == "raw":
         return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
+    free, occupied = (_share(path, key, fields[key]) for key in ("free_thresh", "occupied_thresh"))
     occupancy = grey / 255 if negated else 1 - grey / 255
     cells = np.full(256, float(UNKNOWN))
     if mode == "scale" and occupied > free:
-        if free < 0 or occupied > 1:
-            key = "free_thresh" if free < 0 else "occupied_thresh"
-            raise _wrong(path, key, "should be from 0 to 1 in the mode scale")
         cells = np.floor(100 * (occupancy.clip(free, occupied) - free) / (occupied - free) + 0.5)
     cells[occupancy >= occupied] = OCCUPIED
     cells[occupancy <= free] = FREE
@@ -129,7 +141,7 @@ def _find_image(path: Path, name: Any, note: Callable[[str], None]) -> Path:
         raise _wrong(path, "image", "should name the map's picture")
     # Map savers write the absolute path, which is dead once the map is on another computer.
     written = PureWindowsPath(name)
-    image, beside = path.parent / name, path.parent / written.name
+    image, beside = path.parent / os.path.expanduser(name), path.parent / written.name
     try:
         if image.is_file():
             return image

@@ -15,6 +15,19 @@ from twinpilot.runtime.errors import InputError
 LARGEST_FILE_BYTES = 32 * 1024
 MOST_VALUES = 4000
 
+# What comes along with text that is copied out of a web page, or with files that are joined.
+_UNSEEN = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{ZERO WIDTH SPACE}": "", "\N{BOM}": ""})
+_INDENT_OR_TAB = re.compile(r"^(?P<indent>[ \t]*)(?=[^\s#])|\t", re.MULTILINE)
+_KEY_AND_VALUE_IN_ONE = re.compile(r"[\w.]+(:([-.\d[{]|true|false)| *=)")
+# By how PyYAML words the problem.
+_PLAIN_WORDS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "'`'": "a value cannot begin with `; remove the lines of ``` that came with the text",
+    "mapping values are not": "check the indentation and the line above; or quote text with ': '",
+    "another document": "a second document begins here; remove the ---",
+    "escape": "a backslash in double quotes is an escape; use single quotes",
+}
+
 
 def _wrong(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -26,6 +39,13 @@ def _whole_characters(node: yaml.Node, text: str) -> str:
         with suppress(UnicodeError):
             return text.encode("utf-16", "surrogatepass").decode("utf-16")
     raise _wrong(node, f"{text!a:.40} has an escape that is no character; use single quotes")
+
+
+def _refuse_joined(node: yaml.Node) -> None:
+    """`lanes:4` is one word to YAML, and would be refused later as a name that does not exist."""
+    is_bare = isinstance(node, yaml.ScalarNode) and not node.style
+    if is_bare and _KEY_AND_VALUE_IN_ONE.match(node.value):
+        raise _wrong(node, "put a colon and a space between a key and its value, like `lanes: 4`")
 
 
 class _Loader(yaml.SafeLoader):
@@ -57,17 +77,23 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
             if key.value in seen:
                 raise _wrong(key, f"the key '{key.value}' is given twice; keep one")
             seen.add(key.value)
+            _refuse_joined(value if value.start_mark.line > key.start_mark.line else key)
         return super().construct_mapping(node, deep)
 
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
+        is_padded = re.fullmatch(r"[-+]?0[\d_]+", node.value)
+        return int(node.value) if is_padded else super().construct_yaml_int(node)
 
-# YAML 1.1 reads `1e-3` as text and a bare date as a date; nobody means either.
+
+# YAML 1.1 reads `1e-3` as text, `010` as 8 and a bare date as a date; nobody means any of them.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
@@ -77,7 +103,9 @@ def parse_yaml(text: str, where: str) -> Any:
         _check_plain(value, where)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        problem = str(error.problem)
+        if isinstance(error, yaml.scanner.ScannerError | yaml.composer.ComposerError):
+            problem = next((ours for its, ours in _PLAIN_WORDS.items() if its in problem), problem)
         raise InputError(f"{where}{line}: {problem}") from None
     except RecursionError:
         raise InputError(f"{where}: it is nested too deeply") from None
@@ -90,12 +118,10 @@ def parse_yaml(text: str, where: str) -> Any:
 
 def read_yaml(file: Path) -> Any:
     too_large = f"a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB"
-    text = read_text(file, LARGEST_FILE_BYTES, too_large)
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # from text copied out of a web page
-    # PyYAML refuses a tab before a comment or at the end of a line, which YAML itself allows.
-    trailing = re.compile(r"(?<![ \t])[ \t]+(?=#|\r?$)", re.MULTILINE)
-    text = trailing.sub(lambda gap: gap[0].replace("\t", " "), text)
-    return parse_yaml(re.sub(r"(?<=:)\t+", " ", text), str(file))
+    text = read_text(file, LARGEST_FILE_BYTES, too_large).translate(_UNSEEN)
+    # PyYAML refuses every tab, where YAML itself refuses only those that indent.
+    text = _INDENT_OR_TAB.sub(lambda gap: " " if gap["indent"] is None else gap[0], text)
+    return parse_yaml(text, str(file))
 
 
 def _check_plain(value: Any, where: str) -> None:

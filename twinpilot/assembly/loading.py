@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -170,10 +171,19 @@ def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, An
         raise InputError(
             f"{file}: format_version: this twinpilot reads up to {FORMAT_VERSION}; upgrade it"
         )
+    _refuse_repeats(file, layer)
     if "extends" not in layer:
         return [(file, layer)]
     parent = _locate(str(layer.pop("extends") or ""), file.parent, f"{file}: extends")
     return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
+
+
+def _refuse_repeats(file: Path, layer: Mapping[str, Any]) -> None:
+    """YAML sees no repeat in `domain.lanes: 4` beside `domain: {lanes: 5}`."""
+    given = (path for path, value in _leaves(layer) if value not in (None, {}))
+    for path, count in Counter(SHORTHANDS.get(path, path) for path in given).items():
+        if count > 1:
+            raise InputError(f"{file}: {'.'.join(path)}: it is given twice; keep one")
 
 
 def _as_plain(overrides: Mapping[str, Any]) -> Any:

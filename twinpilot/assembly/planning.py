@@ -44,6 +44,8 @@ def policy_proposer(context: PlannerContext) -> Proposer:
 
 def search_planner(context: PlannerContext) -> Planner:
     settings, action_count = context.settings, len(context.domain.actions.names)
+    for key in settings.options:
+        raise SettingError(f"planner.options.{key}", "unknown key; the search has no options")
     proposer = context.load_proposer()
     return Search(context.verifier, proposer, action_count, settings.horizon, settings.rollouts)
 

@@ -113,11 +113,10 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
     first = error.errors()[0]
     key = ".".join(part for part in first["loc"] if part and isinstance(part, str))
     if first["type"] == "unknown_key":
-        context = first["ctx"]
-        return (
-            f"{key}.{context['key']}".lstrip("."),
-            f"unknown key; {suggest(context['key'], context['known'])}",
-        )
+        wrong, known = first["ctx"]["key"], first["ctx"]["known"]
+        if not key and error.title == ScenarioSettings.__name__ and wrong != "extends":
+            known = [*known, "extends"]  # which the loader has taken out by now
+        return f"{key}.{wrong}".lstrip("."), f"unknown key; {suggest(wrong, known)}"
     if first["type"] == "missing" and isinstance(first["loc"][-1], int):
         return key, f"the list is too short (it is {first['input']!r:.60})"
     if first["type"] == "missing":
@@ -127,8 +126,18 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
         problem = "should be a block of keys and values"
     elif first["type"] == "tuple_type":
         problem = "should be a list, like [1, 2]"
-    shown = "" if isinstance(first["input"], dict) else f" (it is {first['input']!r:.60})"
-    return key, problem.replace("Tuple", "the list") + shown
+    elif first["type"] in ("float_parsing", "int_parsing"):
+        kind = "number, like 0.5" if first["type"] == "float_parsing" else "whole number"
+        problem = f"should be a {kind}, with no unit"
+    elif first["type"] == "string_type" and isinstance(first["input"], bool | int | float):
+        problem = "should be text, so put it in quotes"
+    return key, problem.replace("Tuple", "the list") + _shown(first["input"])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ""
+    return " (it is empty)" if value is None else f" (it is {value!r:.60})"
 
 
 def _traced(origins: dict[str, str], key: str, problem: str) -> InputError:

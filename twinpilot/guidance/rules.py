@@ -134,7 +134,7 @@ def _values(written: Any, actions: Continuous) -> Action:
     values = written if isinstance(written, list | tuple) else [written]
     numbers = all(isinstance(each, int | float) and not isinstance(each, bool) for each in values)
     if not numbers or len(values) != len(actions.names):
-        raise InputError(f"give one number for each of [{', '.join(actions.names)}]")
+        raise InputError(f"give one number for each of [{', '.join(actions.names)}], unquoted")
     for value, name, low, high in zip(
         values, actions.names, actions.low, actions.high, strict=True
     ):

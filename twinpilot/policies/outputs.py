@@ -90,7 +90,8 @@ def _places(order: tuple[str | int, ...] | None, size: int, names: tuple[str, ..
             "say which they are with policy.output.order"
         )
     places = []
-    for entry in order or range(size):
+    for written in order or range(size):
+        entry = int(written) if str(written).isdecimal() and written not in names else written
         if entry not in names and entry not in range(len(names)):
             raise InputError(f"the domain has no action '{entry}'; {suggest(entry, names)}")
         places.append(names.index(entry) if isinstance(entry, str) else entry)

@@ -36,6 +36,11 @@ class GymnasiumSimulator:
             self.reset(0)
         except InputError as error:
             raise SettingError("domain.readings", f"{sim.env} does not fit: {error}") from None
+        try:
+            self.step(())
+        except TypeError as error:  # nothing knows the types of an environment's own settings
+            problem = f"{sim.env} cannot run with it ({error!s:.160}); is a number in quotes?"
+            raise SettingError("sim.config", problem) from None
 
     def reset(self, seed: int) -> Readings:
         return self._domain.sensors.read(self._env.reset(seed=seed)[0])

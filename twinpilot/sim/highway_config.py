@@ -101,7 +101,7 @@ def _merge(
         if isinstance(fixed.get(name), dict) and isinstance(value, dict):
             merged[name] = _merge(value, fixed[name], free[name], f"{key}.")
         elif name in fixed:
-            if value != fixed[name]:
+            if _unquoted(value) != fixed[name]:
                 fix = f"set {_SET_INSTEAD[key]} instead" if key in _SET_INSTEAD else "leave it out"
                 raise SettingError(f"sim.config.{key}", f"the domain needs {fixed[name]}; {fix}")
         elif name in free:

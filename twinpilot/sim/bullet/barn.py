@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ def load_barn(path: Path) -> list[World]:
 
 def _world(line: str) -> World:
     try:
-        fields = json.loads(line)
+        fields = json.loads(line, object_pairs_hook=_without_repeats)
+    except InputError:
+        raise
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
@@ -57,12 +60,20 @@ def _world(line: str) -> World:
         raise InputError(f"centres should be a list of [x, y], within {FARTHEST_M:g} m of zero")
     if len(centres) > MOST_CYLINDERS:
         raise InputError(f"there are more than {MOST_CYLINDERS:,} centres")
-    cylinders = np.array([(x, y, radius_m, 0.0, TALL_M) for x, y in centres]).reshape(-1, 5)
+    rows = [(float(x), float(y), radius_m, 0.0, TALL_M) for x, y in centres]
+    cylinders = np.array(rows).reshape(-1, 5)
     return World(cylinders, np.empty((0, 7)), START, GOAL, reference_m=reference_m)
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"the key {key!r:.40} is given twice")
+    return dict(pairs)
+
+
 def _length(fields: dict[str, Any], key: str) -> float:
-    if not _is_number(fields.get(key)) or fields[key] < 0.001:
+    if not _is_number(fields.get(key)) or float(fields[key]) < 0.001:
         raise InputError(f"{key} should be a number of metres, from 0.001 to {FARTHEST_M:g}")
     return float(fields[key])
 
@@ -72,4 +83,7 @@ def _is_point(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= FARTHEST_M
+    try:
+        return not isinstance(value, bool) and abs(float(value)) <= FARTHEST_M  # in quotes too
+    except (TypeError, ValueError, OverflowError):
+        return False

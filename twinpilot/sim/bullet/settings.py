@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -41,6 +42,8 @@ class BulletSettings(Settings):
     def _scale_the_defaults(cls, noise: Any) -> Any:
         if noise is None or isinstance(noise, dict):
             return noise
+        with suppress(ValueError):
+            noise = float(noise) if isinstance(noise, str) else noise
         if type(noise) not in (int, float) or not 0 <= noise <= MOST_NOISE_SCALE:
             keys = ", ".join(Noise.model_fields)
             raise ValueError(

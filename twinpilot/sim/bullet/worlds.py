@@ -32,6 +32,8 @@ class Worlds:
         self._start = point_of(sim.start, "sim.start", domain)
         self._goal = point_of(sim.goal, "sim.goal", domain)
         suffix = Path(sim.world).suffix.lower()
+        if suffix == ".json":
+            raise SettingError("sim.world", "BARN's worlds go in a .jsonl file, one to a line")
         if sim.task == "laps":
             self._check_laps(on_map=suffix not in ("", ".jsonl"))
         try:
