@@ -47,7 +47,7 @@ setup(
         "onnx>=1.16",
         "pydantic>=2.7",
         "PyYAML>=6",
-        "Pillow>=10",
+        "Pillow>=10.1",
         "typer>=0.16",
         "rich>=13",
         "mcap>=1.5",

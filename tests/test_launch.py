@@ -15,9 +15,6 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
 from twinpilot.runtime.errors import InputError
 
-NEEDED = {"scenarios/highway.onnx", "scenarios/highway.lora.gguf", "scenarios/highway-dense.yaml"}
-NEEDED |= {"records/page/world.js", "records/twinpilot.msgs", "nodes/shared_memory.xml"}
-
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
@@ -87,12 +84,19 @@ def test_simulations_stay_on_this_host_unless_told_otherwise():
     assert confinement(sourced | {"TWINPILOT_NETWORK": "1"}) == {}
 
 
-def test_a_wheel_holds_everything(source, tmp_path):
+def test_a_wheel_built_from_the_sdist_holds_every_file(source, tmp_path):
+    sdist = [sys.executable, "setup.py", "--quiet", "sdist", "--dist-dir", tmp_path]
+    subprocess.run(sdist, cwd=source, check=True)
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation"]
-    subprocess.run([*pip, "--wheel-dir", tmp_path, source], check=True)
-    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    assert {f"twinpilot/{name}" for name in NEEDED} <= set(names)
-    assert any(name.endswith("lib/twinpilot/gate") for name in names)
+    subprocess.run([*pip, "--wheel-dir", tmp_path, *tmp_path.glob("*.tar.gz")], check=True)
+    wheel = next(tmp_path.glob("*.whl"))
+    names = zipfile.ZipFile(wheel).namelist()
+    files = [file for file in (source / "twinpilot").rglob("*") if file.is_file()]
+    assert {str(file.relative_to(source)) for file in files} - set(names) == set()
+    for folder in ("launch", "rviz"):
+        for file in (source / folder).rglob("*"):
+            assert file.is_dir() or any(name.endswith(f"/{file.name}") for name in names), file
+    assert f"<version>{wheel.name.split('-')[1]}<" in (source / "package.xml").read_text()
 
 
 def test_colcon_builds_a_package_that_drives(colcon_install):

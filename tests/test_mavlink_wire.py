@@ -356,5 +356,5 @@ def test_without_pymavlink_building_says_how_to_get_it(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("pymavlink.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "pymavlink", None)
-    with pytest.raises(InputError, match=r"pip install '.\[mavlink\]'"):
+    with pytest.raises(InputError, match=r"extra 'mavlink' with: pip install 'pymavlink>="):
         built()

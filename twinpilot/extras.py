@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import re
+import shlex
+from importlib import metadata
 from types import ModuleType
 
 from twinpilot.runtime.errors import InputError
@@ -15,11 +18,8 @@ _EXTRAS = {
     "ray": ("ray",),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }
+_EXTRA_OF = {module: extra for extra, modules in _EXTRAS.items() for module in modules}
 _ADVICE = {
-    module: f"in twinpilot's folder, run: pip install '.[{extra}]'"
-    for extra, modules in _EXTRAS.items()
-    for module in modules
-} | {
     "onnxruntime": "install onnxruntime, or on a Jetson its onnxruntime-gpu build",
     "rclpy": "source your ROS 2 installation, for example: source /opt/ros/jazzy/setup.bash",
 }
@@ -29,8 +29,17 @@ def require(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        advice = _ADVICE.get(error.name or module) or _ADVICE[module.partition(".")[0]]
-        raise InputError(f"{error.name or module} is not installed; {advice}") from None
+        missing = error.name or module
+        known = missing if missing in _ADVICE | _EXTRA_OF else module.partition(".")[0]
+        advice = _ADVICE.get(known) or _how_to_add(_EXTRA_OF[known])
+        raise InputError(f"{missing} is not installed; {advice}") from None
+
+
+def _how_to_add(extra: str) -> str:
+    """By the names of its packages, which needs no checkout and no index that has twinpilot."""
+    listed = [each.partition(";") for each in metadata.requires("twinpilot") or ()]
+    wanted = [each.strip() for each, _, marker in listed if extra in re.findall(r"\w+", marker)]
+    return f"add the extra '{extra}' with: pip install {shlex.join(wanted)}"
 
 
 def require_all(*modules: str) -> None:

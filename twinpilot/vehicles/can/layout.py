@@ -15,7 +15,7 @@ from twinpilot.vehicles.can.watching import Condition, Watched
 class Layout:
     def __init__(self, settings: CanSettings, limits: Limits) -> None:
         if settings.dbc is None:
-            raise SettingError(FILE_KEY, "give the vehicle's DBC file; see examples/can")
+            raise SettingError(FILE_KEY, "give the vehicle's DBC file, like `dbc: car.dbc`")
         self._dbc = dbc = Dbc(Path(settings.dbc))
         self.commands: dict[Address, CommandMessage] = {}
         for name, send in settings.send.items():
