@@ -29,12 +29,12 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.assembly.planning import build_planner
 from twinpilot.bench.guidance import RULES
-from twinpilot.guidance.cases import Case, CaseStore
+from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.language import LanguageGuidance
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.replay import NEIGHBOURS, ReplayGuidance
 from twinpilot.guidance.slow import Outlook, SuggestingPlanner
-from twinpilot.guidance.verified import verified_cases
+from twinpilot.guidance.verified import Case, verified_cases
 from twinpilot.planners.protocols import Prior, never_stale
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError

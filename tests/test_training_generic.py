@@ -7,13 +7,13 @@ import pytest
 from support import ROOT
 
 from twinpilot import InputError
-from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.building import build_domain, timing_of
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.runtime.practice import RewardTerm
 from twinpilot.sim.gymnasium import GymnasiumSimulator
 from twinpilot.training.policy import simulated
 from twinpilot.training.policy.episodes import play
-from twinpilot.training.policy.practices import Screened, open_practice, timing_of
+from twinpilot.training.policy.practices import Screened, open_practice
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
 CARTPOLE = """

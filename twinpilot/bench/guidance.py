@@ -16,8 +16,9 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE, record, run_suite, suite_of
-from twinpilot.guidance.cases import Case, CaseStore
+from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.replay import ReplayGuidance
+from twinpilot.guidance.verified import Case
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
 from twinpilot.runtime.types import Action

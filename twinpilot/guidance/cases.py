@@ -10,13 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.verified import Case, verified_cases
-from twinpilot.records.finding import records_of, whole
+from twinpilot.records.finding import naming, records_of, whole
 from twinpilot.records.reader import Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Situation
-
-__all__ = ["MOST_CASES", "Case", "CaseStore"]
 
 MOST_CASES = 20_000  # every search goes through all of them, in the tick
 _HUGE = 1e6  # stands in for an infinite reading, such as a beam with no return
@@ -87,9 +85,5 @@ def _finite(values: ArrayLike) -> FloatArray:
 
 
 def _cases_in(record: Record, domain: Domain) -> list[Case]:
-    try:
+    with naming(record):
         return verified_cases(whole(record), domain)
-    except InputError as error:
-        if record.damaged:
-            raise
-        raise InputError(f"{record.path}: {error}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
@@ -44,6 +45,17 @@ def whole(record: Record) -> Iterator[Entry]:
     yield from takewhile(lambda _: not record.damaged, record.entries())
     if record.damaged:
         raise InputError(f"{record.path}: the record is cut off or damaged; leave it out")
+
+
+@contextmanager
+def naming(record: Record) -> Iterator[None]:
+    """Whatever is refused while the record is read says which record it was."""
+    try:
+        yield
+    except InputError as error:
+        if record.damaged:  # `whole` has named it
+            raise
+        raise InputError(f"{record.path}: {error}") from None
 
 
 def _in_folder(folder: Path, warn: Callable[[str], None]) -> list[Path]:

@@ -10,10 +10,11 @@ import numpy as np
 from twinpilot.assembly.planning import planner_context
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import Scenario, explaining
-from twinpilot.guidance.cases import Case, CaseStore
+from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.language import worded_actions
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.replay import NEIGHBOURS, votes_at
+from twinpilot.guidance.verified import Case
 from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.protocols import Proposer, never_stale
 from twinpilot.runtime.actions import Discrete

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.building import build_domain, timing_of
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.runtime.practice import Practice, weights_of
 from twinpilot.training.policy.env import PracticeEnv, to_domain
@@ -20,13 +20,7 @@ from twinpilot.training.policy.imitation import Examples, take_after
 from twinpilot.training.policy.mixture import Mixture
 from twinpilot.training.policy.moments import Moment, as_cases
 from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO
-from twinpilot.training.policy.practices import (
-    Corrected,
-    Joined,
-    Screened,
-    open_practice,
-    timing_of,
-)
+from twinpilot.training.policy.practices import Corrected, Joined, Screened, open_practice
 from twinpilot.training.policy.subgoals import aligned
 
 EPISODES_AT_ONCE = 512

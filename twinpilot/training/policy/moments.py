@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.guidance.cases import Case
 from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
-from twinpilot.records.finding import records_of, whole
+from twinpilot.guidance.verified import Case
+from twinpilot.records.finding import naming, records_of, whole
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
@@ -46,17 +46,13 @@ def moments_in(paths: Sequence[Path], domain: Domain) -> list[Moment]:
     kept: list[Moment] = []
     rng, seen = np.random.default_rng(0), 0
     for record in records_of(domain, paths):
-        try:
+        with naming(record):
             for moment in _Finder(domain).moments(whole(record)):
                 seen += 1
                 if len(kept) < MOST_MOMENTS:
                     kept.append(moment)
                 elif (place := rng.integers(seen)) < MOST_MOMENTS:
                     kept[place] = moment
-        except InputError as error:
-            if record.damaged:
-                raise
-            raise InputError(f"{record.path}: {error}") from None
     if not kept:
         raise InputError(
             f"{', '.join(map(str, paths)):.300}: the gate refused nothing, and no plan was "

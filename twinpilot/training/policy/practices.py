@@ -35,10 +35,6 @@ def open_practice(
     return domain.practice(episodes, seed, starts)
 
 
-def timing_of(scenario: Scenario, domain: Domain) -> Timing:
-    return Timing(scenario.gate.actuation_delay, scenario.gate.hold_s(domain.period_s))
-
-
 class Screened:
     """The gate as a part of the world: it changes an unsafe action, and that has its price."""
 

@@ -6,11 +6,12 @@ import logging
 
 import numpy as np
 
+from twinpilot.assembly.building import timing_of
 from twinpilot.assembly.loading import overridden
 from twinpilot.assembly.planning import build_planner
 from twinpilot.assembly.scenario import Scenario
-from twinpilot.guidance.cases import Case
 from twinpilot.guidance.quantities import quantities_of
+from twinpilot.guidance.verified import Case
 from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
@@ -18,7 +19,7 @@ from twinpilot.runtime.gate import safest
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.plans import Plans
 from twinpilot.runtime.types import Action, Request, Situation, Trigger, nanoseconds
-from twinpilot.training.policy.practices import open_practice, timing_of
+from twinpilot.training.policy.practices import open_practice
 
 MOST_TICKS = 8  # of one plan, so that no plan has a whole vote to itself
 
