@@ -62,8 +62,9 @@ class Installation:
         self._python = [*(mounted if self.read_only else []), sys.executable]
 
     def start(self, arguments: list[str], variables: dict[str, str]) -> Start:
-        """`variables` name the caches. Files are counted in those, and in the installation."""
-        watched = [self._site, *map(Path, filter(os.path.isabs, variables.values()))]
+        """Files are counted in the installation, and in the caches that `variables` name."""
+        caches = filter(None, map(variables.get, ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")))
+        watched = [self._site, *map(Path, caches)]
         path = os.pathsep.join(filter(None, [str(self._site), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"NUMBA_CACHE_DIR": ""} | variables
         environment |= {"PYTHONPATH": path, LOG_VARIABLE: str(self._log)}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from twinpilot.extras import require
 from twinpilot.policies.description import Description, Samples, read_description
 from twinpilot.policies.parity import FP16_TOLERANCE, TOLERANCE, Parity, compare
-from twinpilot.policies.providers import candidates, open_session
+from twinpilot.policies.providers import candidates, metadata_of, open_session
 from twinpilot.runtime.errors import InputError
 
 LARGEST_FILE_BYTES = 1 << 30
@@ -158,17 +158,25 @@ def _read(path: Path) -> bytes:
 
 
 def _describe(model: bytes) -> Description:
-    import onnx
-
     if model.startswith(b"PK"):
         raise InputError("it is a checkpoint, not ONNX; bring it in with `twinpilot policy import`")
+    try:
+        metadata = metadata_of(model)
+    except Exception:  # it is damaged, or the CPU cannot run it
+        metadata = _parsed_metadata(model)
+    return read_description(metadata)
+
+
+def _parsed_metadata(model: bytes) -> dict[str, str]:
+    import onnx  # which would add a second to every start
+
     try:
         parsed = onnx.load_model_from_string(model)
     except Exception:  # protobuf's error, which onnx does not export
         parsed = None
     if parsed is None or not parsed.graph.node or not parsed.opset_import:
         raise InputError("it is cut off or not an ONNX model; copy it again")
-    return read_description({entry.key: entry.value for entry in parsed.metadata_props})
+    return {entry.key: entry.value for entry in parsed.metadata_props}
 
 
 def cause(error: Exception) -> str:

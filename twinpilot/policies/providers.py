@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import os
 import platform
 from contextlib import suppress
 from ctypes.util import find_library
@@ -29,6 +30,9 @@ ORT_NAMES = {
     "cpu": "CPUExecutionProvider",
 }
 
+# Read when onnxruntime is imported. Left on, it keeps a database and an uploader in every process.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 def candidates(provider: str) -> list[str]:
     installed = require("onnxruntime").get_available_providers()
@@ -48,9 +52,7 @@ def candidates(provider: str) -> list[str]:
 
 def open_session(model: bytes, provider: str, fp16: bool) -> Any:
     runtime = require("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # its errors reach us as exceptions anyway
+    options = _quiet_options()
     options.add_free_dimension_override_by_name("batch", 1)  # a new shape would rebuild an engine
     if provider != "cpu":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
@@ -70,12 +72,26 @@ def open_session(model: bytes, provider: str, fp16: bool) -> Any:
     return session
 
 
+def metadata_of(model: bytes) -> dict[str, str]:
+    runtime, options = require("onnxruntime"), _quiet_options()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = runtime.InferenceSession(model, options, [ORT_NAMES["cpu"]], enable_fallback=False)
+    return dict(session.get_modelmeta().custom_metadata_map)
+
+
 def engine_folder(model: bytes, fp16: bool) -> Path:
     """An engine is only good for one model, precision, runtime, TensorRT and GPU."""
     identity = [hashlib.sha256(model).hexdigest(), str(fp16), require("onnxruntime").__version__]
     identity += [platform.machine(), *_nvidia_stack()]
     name = hashlib.sha256("\n".join(identity).encode()).hexdigest()[:24]
     return cache_path(f"engines/{name}")
+
+
+def _quiet_options() -> Any:
+    options = require("onnxruntime").SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # its errors reach us as exceptions anyway
+    return options
 
 
 def _caching(folder: Path, fp16: bool) -> dict[str, Any]:

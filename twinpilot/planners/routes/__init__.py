@@ -12,7 +12,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import load_map
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.routes.atlas import Atlas
-from twinpilot.planners.routes.grid import SIDE_M, walls_of
+from twinpilot.planners.routes.grid import SIDE_M, OccupancyMap, walls_of
 from twinpilot.planners.routes.planner import RoutePlanner
 from twinpilot.planners.routes.rehearsal import Rehearsal
 from twinpilot.runtime.errors import SettingError
@@ -33,6 +33,8 @@ def build(context: PlannerContext) -> RoutePlanner:
     options, walls = RouteOptions.model_validate(planner.options), np.empty((0, 2))
     if options.map is not None:
         walls = walls_of(load_map(Path(options.map), context.warn))
+    # Compiled now, since a drone on the ground maps nothing.
+    OccupancyMap(settings, side_m=1.0).observe(domain.sensors.example())
     rehearsal = Rehearsal(domain, settings, context.load_policy(), context.timing)
     new_atlas = partial(Atlas, settings, options.side, walls)
     return RoutePlanner(domain, settings, new_atlas, rehearsal, planner.horizon, planner.rollouts)

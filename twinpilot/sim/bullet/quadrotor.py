@@ -58,6 +58,7 @@ class Quadrotor:
         self._state = np.zeros(10)
         self.id = self._build(*start)
         _fly(self._frame, self._state.copy(), np.ones((8, 3)), 0.0, 0.0, dt_s)  # compiled now
+        advance(body, self._wanted, (0.0, 0.0, 0.0, 0.0), dt_s)  # which it skips on the ground
 
     def actuate(self, drive: Drive) -> None:
         client, before, dt_s = self._client, self._wanted, self._dt_s

@@ -1,0 +1,49 @@
+"""The suites that time start-up, read-out and scaling run, and time what they say they do."""
+
+import json
+
+import pytest
+
+from twinpilot.bench.readout import JsonWriter
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def bench(here, tmp_path):
+    return lambda suite, count: here.json("bench", suite, f"--episodes={count}", cwd=tmp_path)[
+        "rows"
+    ]
+
+
+def test_startup_compiles_and_converts_nothing_twice(bench, gguf_file):
+    rows = bench("startup", 1)
+    assert rows[0]["proposer"] == "lm"
+    for row in rows:
+        assert row["compiled_first"] > 0
+        assert (
+            row["compiled_second"] == row["files_written_second"] == row["readied_mid_drive"] == 0
+        )
+
+
+def test_readout_has_both_rivals(bench, gguf_file):
+    rows = bench("readout", 2)
+    assert [row["way"].startswith("JSON") for row in rows] == [False, True, True]
+    assert all(row["cpu_ms"] > 0 for row in rows)
+
+
+@pytest.mark.parametrize("skipping", [False, True])
+def test_the_rival_writes_a_whole_plan_as_json(domain, gguf_file, skipping):
+    from twinpilot.planners.lm.llama import LanguageModel
+
+    model = LanguageModel(gguf_file)
+    tokens = JsonWriter(model, domain.wording, 4, skipping=skipping).write(domain.example())
+    plan = json.loads("".join(map(model._spelling, tokens)))["plan"]
+    assert len(plan) == 4
+    assert set(plan) <= set(domain.wording.words)
+
+
+def test_scaling_covers_the_tick_and_every_planner(bench):
+    rows = bench("scaling", 2)
+    assert {"features", "gate", "search", "costmap and route", "table"} < {r["job"] for r in rows}
+    assert all(row["ratio"] > 0 for row in rows)
