@@ -1,0 +1,1 @@
+"""Reads the manual, and stands in for its reader."""
