@@ -21,6 +21,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 from twinpilot.assembly.fingerprint import fingerprint, name_of
 from twinpilot.cache import cache_path, taking_turns
@@ -34,7 +35,7 @@ CHECKSUM_BYTES = 32
 
 
 def keep_on_disk(function: Any) -> None:
-    if isinstance(function, Dispatcher):  # it is not while numba is off
+    if is_jitted(function):  # it is not while numba is off
         store = _Store(function)
         function._cache, function.compile = store, store.compile_in_turn
         _listen()

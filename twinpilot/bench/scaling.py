@@ -37,7 +37,7 @@ def scaling(options: Options) -> Rows:
     """Both sizes of each job are timed in turns. A job goes through all of its scenes."""
     rows: Rows = []
     with tempfile.TemporaryDirectory() as folder:
-        families = {
+        families: dict[str, tuple[int, int, Callable[[int, Options], Jobs]]] = {
             "cars": (25, 250, _cars),
             "beams": (800, 8000, _beams),
             "map cells": (500**2, 1581**2, partial(_site, Path(folder))),
@@ -127,15 +127,15 @@ def _tick_jobs(domain: Domain, drive: Sequence[Readings], goal: Point = ()) -> J
             watch.doubt(readings, situations[tick].setpoint, tick * domain.period_s)
             memory.recall(readings, tick * domain.period_s)
 
+    def fill() -> None:
+        for situation in situations:
+            feature_set.fill(situation, features)
+
     def screen() -> None:
         for situation, action in zip(situations, actions, strict=True):
             safest(domain.envelope, situation, action, timing)
 
-    jobs: Jobs = {
-        "watch and memory": perceive,
-        "features": lambda: [feature_set.fill(each, features) for each in situations],
-        "gate": screen,
-    }
+    jobs: Jobs = {"watch and memory": perceive, "features": fill, "gate": screen}
     if hazards := domain.hazards:
         jobs["predictor's features"] = lambda: [
             hazards.features(each, actions[:4]) for each in situations

@@ -36,7 +36,7 @@ def traffic(domain: Domain, count: int, seed: int) -> list[Readings]:
 
 def scans(domain: Domain, seed: int) -> list[Readings]:
     """Along a corridor with posts, toward somebody who is walking the other way."""
-    rng, example, drive = np.random.default_rng(seed), domain.sensors.example(), []
+    rng, example, drive = np.random.default_rng(seed), domain.sensors.example(), list[Readings]()
     walls = np.array([(5.0, y_m, 0.0, 30.0, 0.2, 0.0, 1.0) for y_m in (-0.9, 1.6)])
     posts = [(x_m, -0.6, 0.1, 0.0, 1.0) for x_m in range(-2, 12)]
     first, step, _, reach_m = example[GEOMETRY].tolist()

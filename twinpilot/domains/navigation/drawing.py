@@ -10,6 +10,7 @@ import numpy as np
 
 from twinpilot.domains.navigation.areas import outline
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, body_from, drive_of
+from twinpilot.domains.navigation.geometry import placed
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Shape
@@ -31,7 +32,7 @@ class NavigationDrawing:
     def scene(self, readings: Readings) -> list[Shape]:
         body, yaw = self._body, float(readings[POSE][3])
         size_m = (2 * (body.half_length_m + body.radius_m), 2 * (body.half_width_m + body.radius_m))
-        numbers = (*_placed(readings, body.centre_m, 0.0), yaw, *size_m)
+        numbers = (*placed(readings[POSE].tolist(), body.centre_m, 0.0), yaw, *size_m)
         vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
         return [self.fan(readings), vehicle]
 
@@ -80,7 +81,7 @@ class NavigationDrawing:
         met = (ranges < farthest_m) & (ranges != 0)
         lengths = np.where(met, np.maximum(ranges, nearest_m), 0.0).round(2)
         bearing = float(readings[POSE][3]) + scan.mount[2] + sign * first
-        origin = _placed(readings, *scan.mount[:2])
+        origin = placed(readings[POSE].tolist(), *scan.mount[:2])
         last = bearing + sign * step * stride * (len(lengths) - 1)
         return Shape("fan", "sensed", (*origin, bearing, last, *lengths.tolist()))
 
@@ -92,12 +93,6 @@ class NavigationDrawing:
         if self._body.kind == MULTIROTOR:
             low_m, high_m = self._settings.height_band
         return "passable" if bottom_m > low_m or top_m < min(high_m, tallest_m) else "obstacle"
-
-
-def _placed(readings: Readings, ahead_m: float, left_m: float) -> tuple[float, float]:
-    x_m, y_m, _, yaw = readings[POSE].tolist()
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    return x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m
 
 
 def goal_mark(settings: NavigationSettings, position: Point) -> Shape:

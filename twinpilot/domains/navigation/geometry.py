@@ -7,6 +7,7 @@ bottom, top. Only prisms that reach into the heights from `low_m` to `high_m` co
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,13 @@ def cast(
 @inlined
 def rotated(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
     return cos * x - sin * y, sin * x + cos * y
+
+
+def placed(pose: Sequence[float], ahead_m: float, left_m: float) -> tuple[float, float]:
+    """A point on the body, in the odometry's frame."""
+    x, y, _, yaw = pose
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    return x + cos * ahead_m - sin * left_m, y + sin * ahead_m + cos * left_m
 
 
 @compiled

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.navigation.body import MULTIROTOR, Body
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.geometry import Fan, cast, placed
 from twinpilot.domains.navigation.motion import Motion, yaw_rate
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
@@ -31,9 +31,7 @@ def sensed_among(
     first, step, nearest_m, farthest_m = real[GEOMETRY].tolist()
     ring = abs(step) * (len(real[SCAN]) + 0.5) >= math.tau
     step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)
-    cos, sin, scan = math.cos(motion.yaw), math.sin(motion.yaw), np.empty(BEAMS)
-    x = motion.x + cos * rules.mount_x_m - sin * rules.mount_y_m
-    y = motion.y + sin * rules.mount_x_m + cos * rules.mount_y_m
+    (x, y), scan = placed(motion[:4], rules.mount_x_m, rules.mount_y_m), np.empty(BEAMS)
     ends = [motion.yaw + rules.mount_yaw + rules.spin * (first + i * step) for i in (0, BEAMS - 1)]
     cast(poles, _NO_BOXES, Fan(x, y, min(ends), abs(step), rules.reach_m), 0.0, 1.0, scan)
     scan = (scan if ends[0] < ends[1] else scan[::-1]) + POLE_RADIUS_M * 0.75

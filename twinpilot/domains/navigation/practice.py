@@ -60,11 +60,8 @@ class NavigationPractice:
         seed: int,
         starts: Sequence[Situation] = (),
     ) -> None:
-        self._rng, self._scan, self._flies = (
-            np.random.default_rng(seed),
-            scan,
-            body.kind == MULTIROTOR,
-        )
+        self._rng, self._scan = np.random.default_rng(seed), scan
+        self._flies = body.kind == MULTIROTOR
         # Nothing moves here, and the practice lidar is the right way up and round.
         self._body, self._real_rules = body._replace(period_s=STEP_S), rules
         self._rules = rules._replace(obstacle_speed_mps=0.0, mount_yaw=0.0, spin=1.0)

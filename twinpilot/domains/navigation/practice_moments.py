@@ -28,7 +28,7 @@ from twinpilot.domains.navigation.practice_worlds import (
 )
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.domains.navigation.views import SEEN, STAMP, WARY_UNTIL
-from twinpilot.domains.navigation.wayfinding import CELL_M, Cell, Grid, Passage, flood
+from twinpilot.domains.navigation.wayfinding import CELL_M, Cell, Grid, Passage, beside, flood
 from twinpilot.runtime.types import FloatArray, Situation
 
 MOST_POINTS = 500
@@ -158,8 +158,6 @@ def _fill(field: Grid, goal: Cell, clearance: Grid, costs: Grid, needed_m: float
     field[:], field[goal] = math.inf, 0.0
     flood(field, clearance, costs, needed_m, (-1, -1))
     shut = np.isinf(field)
-    around = np.pad(shut, 1)
-    beside = around[:-2, 1:-1] | around[2:, 1:-1] | around[1:-1, :-2] | around[1:-1, 2:]
-    onward = np.where(beside, field, math.inf)
+    onward = np.where(beside(shut), field, math.inf)
     flood(onward, clearance, np.where(shut, costs, math.inf), 0.0, (-1, -1))
     field[shut] = onward[shut]

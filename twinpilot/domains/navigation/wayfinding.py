@@ -37,6 +37,12 @@ def passage_of(body: Body, margin_m: float) -> Passage:
     return Passage(needed_m, needed_m + 0.3 + 0.1 * body.max_speed_mps, nearest_m, farthest_m)
 
 
+def beside(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The cells that share a side with one of those given."""
+    around = np.pad(cells, 1)
+    return around[:-2, 1:-1] | around[2:, 1:-1] | around[1:-1, :-2] | around[1:-1, 2:]
+
+
 @compiled
 def costs_of(clearance: Grid, passage: Passage) -> Grid:
     costs = np.empty_like(clearance)

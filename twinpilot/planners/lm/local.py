@@ -18,7 +18,7 @@ from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.errors import RunError, SettingError
 
 BLOCK_TOKENS = 32
-# For files with its tokens but no template, such as those that twinpilot 0.1 converted.
+# For a file that has its tokens but no template.
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{{ '<|im_start|>assistant\\n' }}"

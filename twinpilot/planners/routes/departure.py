@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from twinpilot.domains.navigation.body import ACKERMANN, Body
+from twinpilot.domains.navigation.geometry import placed
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.planners.routes.costmap import Toll
 from twinpilot.runtime.types import Point, Readings
 
 
 def middle_of(body: Body, readings: Readings) -> Point:
-    x, y, _, yaw = readings[POSE].tolist()
-    return x + body.centre_m * math.cos(yaw), y + body.centre_m * math.sin(yaw)
+    return placed(readings[POSE].tolist(), body.centre_m, 0.0)
 
 
 def turning_back(body: Body, readings: Readings) -> Toll:

@@ -18,7 +18,7 @@ from twinpilot.domains.navigation.body import body_from
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.domains.navigation.wayfinding import CELL_M
+from twinpilot.domains.navigation.wayfinding import CELL_M, beside
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
 from twinpilot.runtime.types import FloatArray, Point, Readings
 
@@ -90,9 +90,8 @@ class OccupancyMap:
     def follow(self, pose: FloatArray) -> None:
         """Centre the square again once the vehicle is a quarter of its side from the middle."""
         count = len(self.cells)
-        columns, rows = (
-            np.rint((pose[:2] - self.corner) / CELL_M).astype(int) - count // 2
-        ).tolist()
+        cell = np.rint((pose[:2] - self.corner) / CELL_M).astype(int)
+        columns, rows = (cell - count // 2).tolist()
         if max(abs(rows), abs(columns)) > count // 4:
             self.cells = _shifted(self.cells, rows, columns, UNKNOWN)
             self._spots = _shifted(self._spots, rows, columns, 0)
@@ -120,9 +119,8 @@ def _shifted(grid: NDArray[np.generic], rows: int, columns: int, fill: int) -> N
 
 def walls_of(site: SiteMap) -> FloatArray:
     """Points on the edge of a given map's free space. What it does not know counts as solid."""
-    free = np.pad((site.cells >= FREE) & (site.cells < OCCUPIED / 2), 1)
-    beside_free = free[:-2, 1:-1] | free[2:, 1:-1] | free[1:-1, :-2] | free[1:-1, 2:]
-    rows, columns = np.nonzero(beside_free & ~free[1:-1, 1:-1])
+    free = (site.cells >= FREE) & (site.cells < OCCUPIED / 2)
+    rows, columns = np.nonzero(beside(free) & ~free)
     x, y, yaw = site.origin
     along, across = (columns + 0.5) * site.resolution_m, (rows + 0.5) * site.resolution_m
     cos, sin = math.cos(yaw), math.sin(yaw)

@@ -126,11 +126,8 @@ class RoutePlanner:
         return choice
 
     def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
-        pose, middle, levels = (
-            request.readings[POSE],
-            middle_of(self._body, request.readings),
-            self._atlas.keep_levels(usual_m),
-        )
+        pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
+        levels = self._atlas.keep_levels(usual_m)
         self._atlas.catch_up(request.stamp_ns, request.readings)
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf

@@ -64,11 +64,8 @@ class Rehearsal:
     ) -> Outcome:
         """`memory` is that of the real drive, up to the request."""
         envelope, period_s, left = self._domain.envelope, self._domain.period_s, steps
-        readings, mission, memory = (
-            request.readings,
-            request.situation.mission,
-            copy.deepcopy(memory),
-        )
+        readings, mission = request.readings, request.situation.mission
+        memory = copy.deepcopy(memory)
         sent = deque([request.setpoint] * self._lag_ticks, maxlen=self._lag_ticks + 1)
         sent.append(envelope.setpoint(request.situation, request.lead))
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])

@@ -26,6 +26,7 @@ class Bounds:
         self._areas = [(outline(zone), -1.0) for zone in zones]
         if settings.fence is not None:
             self._areas.append((outline(settings.fence), 1.0))
+        _least_depth_m(self._rim, 1.0, self._rim, 0.0, 0.0, 0.0)  # compiled before any mission
 
     def breached(self, x: float, y: float, z: float, yaw: float) -> bool:
         return z > self._top_m or any(
