@@ -25,8 +25,8 @@ from support import (
 
 from twinpilot.records.reader import Record
 from twinpilot.runtime import wire
-from twinpilot.runtime.journal import Entry, Result
-from twinpilot.runtime.packing import pack, unpack
+from twinpilot.runtime.journal import Entry, Notice, Result
+from twinpilot.runtime.packing import pack, pack_all, unpack, unpack_all
 from twinpilot.runtime.types import Command, State
 
 pytestmark = pytest.mark.usefixtures("ros")
@@ -136,13 +136,13 @@ def test_the_public_interface_and_ctrl_c(tmp_path):
         names = {f"/test_{os.getpid()}/{name}" for name in ("vehicle", "pilot", "planner", "gate")}
         watcher.until(lambda: names <= watcher.health().keys(), "diagnostics")
         watcher.until(lambda: all(watcher.seen.values()), "every topic")
-        command, odom = watcher.seen["command"][-1], watcher.seen["odom"][-1]
-        assert command.name == ["lane", "speed"]
-        assert command.position[1] in (20, 25, 30)
+        commands, odom = watcher.seen["command"], watcher.seen["odom"][-1]
+        assert commands[-1].name == ["lane", "speed"]
+        watcher.until(lambda: commands[-1].position[1] in (20, 25, 30), "one of the speeds")
         assert (odom.header.frame_id, odom.child_frame_id) == ("odom", "base_link")
         assert odom.header.stamp.sec < 1000  # simulated time
-        publishers = watcher.node.get_publishers_info_by_topic(f"/test_{os.getpid()}/command")
-        assert [publisher.node_name for publisher in publishers] == ["gate"]
+        find = partial(watcher.node.get_publishers_info_by_topic, f"/test_{os.getpid()}/command")
+        watcher.until(lambda: [each.node_name for each in find()] == ["gate"], "the gate alone")
         for name in ("pilot", "gate"):
             node = watcher.child(f"twinpilot-{name}-node")
             assert not any("torch" in mapped.path for mapped in node.memory_maps())
@@ -202,6 +202,20 @@ def test_a_packed_state_comes_back_exactly():
     assert wire.encode_entry(unpack(pack(entry))) == wire.encode_entry(entry)
     with pytest.raises(wire.WireError):
         unpack(pack(entry)[:-9])
+
+
+def test_entries_and_text_come_through_whatever_they_hold():
+    from rclpy.serialization import deserialize_message, serialize_message
+    from std_msgs.msg import String
+
+    from twinpilot.nodes.messages import serialized_string, string_in
+
+    text = "a page\fa line\nand Zürich"
+    entries = [Entry("planner", number, 4, Notice("warning", text)) for number in (1, 2)]
+    assert list(unpack_all(pack_all(entries))) == entries
+    for each in (text, ""):
+        assert deserialize_message(serialized_string(each), String).data == each
+        assert string_in(serialize_message(String(data=each))) == each
 
 
 def test_states_and_commands_survive_their_messages():

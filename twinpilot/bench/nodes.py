@@ -59,7 +59,7 @@ class _Script:
         }
 
     def take_charge(self, supervisor: Supervisor) -> None:
-        self._pid = supervisor.pid
+        self._pid, self._thinker = supervisor.pid, supervisor.thinker_pid
 
     def listen(self, entry: Entry) -> None:
         self._entries.append(entry)
@@ -81,11 +81,6 @@ class _Script:
             "pilot killed: backup after, in s": self._lateness_s(Reason.PROPOSAL_TIMEOUT),
         }
         return [{"what": what, "value": value} for what, value in figures.items()]
-
-    def _thinker(self) -> int:
-        """The planner node's newest child. Linux lists a child under the thread that started it."""
-        lists = Path(f"/proc/{self._pid('planner')}/task").glob("*/children")
-        return max(int(child) for each in lists for child in each.read_text().split())
 
     def _measure_memory(self) -> None:
         self._memory = {name: _peak_mb(self._pid(name)) for name in ("pilot", "gate", "planner")}

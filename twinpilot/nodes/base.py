@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from types import UnionType
 from typing import Any, ClassVar
@@ -16,26 +16,29 @@ from rclpy.clock import Clock, ClockType
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority
 from twinpilot.assembly.vehicles import vehicle_settings
-from twinpilot.nodes.messages import header, message_class
+from twinpilot.nodes.messages import header, serialized_string, string_in
+from twinpilot.nodes.sensors import sensor_qos, subscribe
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.packing import pack
-from twinpilot.runtime.types import NO_EPISODE, Command, Reason, State
+from twinpilot.runtime.packing import pack_all
+from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Reason, State, nanoseconds
 from twinpilot.vehicles.topics.fields import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
 JOURNAL_DEPTH = 1000
+ENTRIES_AT_ONCE = 8
+LONGEST_HOLD_S = 0.02  # of entries, when a tick's command does not come
 
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -43,13 +46,11 @@ _INTERNAL_QOS = {
     "episode": LATCHED,
     "goal": LATCHED,
     "faults": LATCHED,
+    # A lost one would be out of date before it was sent again, and the gate's timer answers for it.
+    "proposal": QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT),
     "orders": QoSProfile(depth=10),
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=JOURNAL_DEPTH),
-}
-_SENSOR_QOS = {
-    "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
-    "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
 }
 
 Health = tuple[bytes, str, dict[str, object]]
@@ -76,7 +77,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._renamed = {} if scenario.simulated else vehicle_settings(scenario).topics
         self._collector: Collector | None = None
         self.episode = NO_EPISODE
-        self.finished = self.tick_over = False
+        self.finished = self._tick_over = False
         wire.prepare()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._senders: dict[str, Any] = {}
@@ -101,10 +102,11 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._collector = Collector()
 
     def between_callbacks(self) -> None:
-        self.flush_journal()
+        if not self._is_mid_tick():
+            self.flush_journal()
         if self._collector is not None:
-            self._collector.rest(tick_over=self.tick_over)
-        self.tick_over = False
+            self._collector.rest(tick_over=self._tick_over)
+        self._tick_over = False
 
     def serve(self, name: str, attempt: Callable[[], str], outcome: Callable[[], str]) -> None:
         """A `Trigger` service. `attempt` gives the reason if it is refused."""
@@ -130,20 +132,23 @@ class TwinpilotNode(Node):  # type: ignore[misc]
             self._senders[topic] = self.create_publisher(String, f"_twinpilot/{topic}", qos)
 
     def send(self, topic: str, line: str) -> None:
-        self._senders[topic].publish(String(data=line))
+        self._senders[topic].publish(serialized_string(line))
 
     def heard(self, *topics: str) -> bool:
         return all(self._senders[topic].get_subscription_count() for topic in topics)
 
+    def is_offered(self, topic: str) -> bool:
+        return bool(self.count_publishers(self.resolve_topic_name(f"_twinpilot/{topic}")))
+
     def listen(self, topic: str, callback: Callable[[str], None]) -> None:
-        def on_message(message: String) -> None:
+        def on_bytes(data: bytes) -> None:
             try:
-                callback(message.data)
+                callback(string_in(data))
             except wire.WireError as error:
                 self.get_logger().warning(f"ignored on {topic}: {error}", throttle_duration_sec=5)
 
         qos = _INTERNAL_QOS.get(topic, LATEST)
-        self.create_subscription(String, f"_twinpilot/{topic}", on_message, qos)
+        self.create_subscription(String, f"_twinpilot/{topic}", on_bytes, qos, raw=True)
 
     def listen_for(
         self, topic: str, event_type: type | UnionType, callback: Callable[[Any], None]
@@ -157,13 +162,15 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.listen(topic, on_line)
 
     def journal(self, entry: Entry) -> None:
-        """Held back until the present callback is over, so that commands go out first."""
+        """Held back until the tick is over, so that its command goes out first."""
         self._unsent_entries.append(entry)
+        self._tick_over |= isinstance(entry.event, Command)
 
     def flush_journal(self) -> None:
         """An episode's start and its goal may come before discovery has found the recorder."""
         while self._unsent_entries and self.heard("journal"):
-            self.send("journal", pack(self._unsent_entries.popleft()))
+            count = min(len(self._unsent_entries), ENTRIES_AT_ONCE)
+            self.send("journal", pack_all(self._unsent_entries.popleft() for _ in range(count)))
 
     def deliver_journal(self, longest_s: float) -> None:
         """What is still on its way when the process leaves is lost."""
@@ -187,7 +194,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def listen_for_states(self, source: StateSource, callback: Callable[[State], None]) -> None:
         def on_message(topic: str, message: Any, received_ns: int) -> None:
             if state := source.receive(topic, message, received_ns):
-                callback(replace(state, episode=self.episode))
+                callback(State(self.episode, state.stamp_ns, state.readings, state.fault))
 
         self.listen_to(source.topics, on_message)
 
@@ -199,13 +206,15 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         def on_message(topic: str, message: Any) -> None:
             callback(topic, message, now_ns())
 
-        for topic, kind in sensors.items():
-            self.create_subscription(
-                message_class(kind, "vehicle.pose"),
-                self.topic(topic),
-                partial(on_message, topic),
-                sensor_qos(topic),
-            )
+        # The first completes a state, so it is served last, after whatever came with it.
+        for topic, kind in reversed([*sensors.items()]):
+            subscribe(self, kind, self.topic(topic), sensor_qos(topic), partial(on_message, topic))
+
+    def _is_mid_tick(self) -> bool:
+        entries = self._unsent_entries
+        if not entries or not isinstance(entries[-1].event, State | Proposal) or self._tick_over:
+            return False
+        return now_ns() - entries[0].now_ns < nanoseconds(LONGEST_HOLD_S)
 
     def _declare_parameters(self) -> Parameters:
         values = asdict(Parameters())
@@ -229,10 +238,6 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         )
         stamp = header(self.get_clock().now().nanoseconds, frame="")
         self._diagnostics.publish(DiagnosticArray(header=stamp, status=[status]))
-
-
-def sensor_qos(topic: str) -> QoSProfile:
-    return _SENSOR_QOS.get(topic, qos_profile_sensor_data)
 
 
 def command_health(last: Command | None) -> Health:

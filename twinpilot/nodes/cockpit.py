@@ -91,9 +91,9 @@ class Cockpit:
     def _press(self, button: Cause) -> str:
         node, unready = self._node, ""
         planned = has_planner(node.run.scenario) or node.run.scenario.settings.mission.say
-        if not node.heard("sent"):
+        if not (node.heard("sent") and node.is_offered("proposal")):
             unready = "the pilot is still starting, or has ended"
-        elif planned and not node.count_publishers(node.resolve_topic_name("_twinpilot/warm")):
+        elif planned and not node.is_offered("warm"):
             unready = "the planner is still starting, or is not running"
         return self._helm.press(button, now_ns(), unready)
 
@@ -108,7 +108,7 @@ class Cockpit:
                 node.send("state", Relayed.encode(news))
         elif isinstance(news, Command):
             node.send("sent", wire.encode(news))
-            self._last, node.tick_over = news, True
+            self._last = news
         elif isinstance(news, Reset):
             self._begin(news.episode)
         elif isinstance(news, ModeChange):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from twinpilot.nodes.messages import header, message_class
+from twinpilot.nodes.messages import message_class
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Setpoint
 from twinpilot.vehicles.drivetrain import Drivetrain, Motion
@@ -23,14 +23,20 @@ class Drives:
         self._drivetrain, self.form = drivetrain, COMMAND_FORMS[command]
         self.topic = self.form.topic
         self.message_type = message_class(self.form.message_type, "vehicle.command")
+        self._message = self.message_type()  # filled anew for each command, which is quicker
+        if hasattr(self._message, "header"):
+            self._message.header.frame_id = BODY_FRAME
         self._creep_mps, self._rolls_until_s = 0.0, 0.0
 
     def encode(self, setpoint: Setpoint, stamp_ns: int, now_ns: int, *, last: bool) -> Any:
-        """The `last` may stand for ever, so it is a true stop even if that straightens a car."""
+        """The message is good until the next call.
+
+        The `last` may stand for ever, so it is a true stop even if that straightens a car.
+        """
         motion = Motion(*map(float, self._drivetrain.motion(setpoint, now_ns)))
-        message = self.message_type()
-        if hasattr(message, "header"):
-            message.header = header(stamp_ns, BODY_FRAME)
+        if hasattr(message := self._message, "header"):
+            stamp = message.header.stamp
+            stamp.sec, stamp.nanosec = divmod(stamp_ns, 1_000_000_000)
         if hasattr(message, "drive"):
             message.drive.speed, message.drive.steering_angle = motion.forward_mps, motion.steering
         else:

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from twinpilot.assembly.realtime import PRIORITIES, catching_stop_signals
@@ -36,15 +36,12 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
 
 
 def spin(node: Any, until: Callable[[], bool]) -> None:
-    executor = require("rclpy.executors").SingleThreadedExecutor()
-    executor.add_node(node)
-    try:
+    from twinpilot.nodes.spinner import Spinner
+
+    with closing(Spinner(node)) as spinner:
         while not until():
-            executor.spin_once(timeout_sec=SPIN_S)
+            spinner.spin_once(SPIN_S)
             node.between_callbacks()
-    finally:
-        executor.remove_node(node)
-        executor.shutdown()  # left to the garbage collector, it may print a traceback on exit
 
 
 def linger(node: Any) -> None:
@@ -60,7 +57,7 @@ def linger(node: Any) -> None:
 
 
 def main(name: str) -> None:
-    _end_with_parent()
+    end_with_parent()
     try:
         with catching_stop_signals() as stopping, ros_context(sys.argv):
             module = importlib.import_module(f"twinpilot.nodes.{name}")
@@ -80,7 +77,7 @@ def main(name: str) -> None:
         pass  # the simulator's window was closed, or the signal came twice
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     """Leave nothing behind, even if the launcher is killed."""
     parent = os.environ.pop(PARENT_VARIABLE, None)
     if parent is not None and sys.platform == "linux":

@@ -85,7 +85,6 @@ class PilotNode(TwinpilotNode):
         self._handle(swap)
 
     def _handle(self, event: PilotEvent) -> None:
-        self.tick_over = isinstance(event, Command)
         wires = self._faults.wires
         for output in self._pilot.handle(event, now_ns()):
             if isinstance(output, Proposal) and isinstance(event, State):

@@ -9,7 +9,7 @@ from typing import Any
 from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.runtime.journal import Listener
-from twinpilot.runtime.packing import unpack
+from twinpilot.runtime.packing import unpack_all
 
 
 def _range_displays(node: TwinpilotNode) -> Listener:
@@ -34,9 +34,10 @@ class JournalNode(TwinpilotNode):
         self.follow_episodes(lambda _: None)
 
     def _on_line(self, line: str) -> None:
-        entry, self.last_heard_s = unpack(line), time.monotonic()
-        for listener in self._listeners:
-            listener(entry)
+        self.last_heard_s = time.monotonic()
+        for entry in unpack_all(line):
+            for listener in self._listeners:
+                listener(entry)
 
 
 class RecorderNode(JournalNode):

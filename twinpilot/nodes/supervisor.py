@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -33,8 +34,8 @@ logger = logging.getLogger("twinpilot")
 
 
 class Supervisor:
-    def __init__(self, rows: list[NodeRow], arguments: list[str]) -> None:
-        self._arguments = arguments
+    def __init__(self, rows: list[NodeRow], arguments: list[str], stdout: Any) -> None:
+        self._arguments, self._stdout = arguments, stdout
         self._processes = {row: self._start(row) for row in rows}
         self._next_check_s = 0.0
         self.moving = self.over = self.refused = False
@@ -42,6 +43,11 @@ class Supervisor:
 
     def pid(self, name: str) -> int:
         return next(process.pid for row, process in self._processes.items() if row.name == name)
+
+    def thinker_pid(self) -> int:
+        """The planner node's newest child. Linux lists a child under the thread that started it."""
+        lists = Path(f"/proc/{self.pid('planner')}/task").glob("*/children")
+        return max(int(child) for each in lists for child in each.read_text().split())
 
     def check(self) -> None:
         if time.monotonic() < self._next_check_s:
@@ -62,13 +68,7 @@ class Supervisor:
 
     def _start(self, row: NodeRow) -> subprocess.Popen[bytes]:
         program = f"from twinpilot.nodes.main import main; main({row.name!r})"
-        return subprocess.Popen(
-            [*python_command(program, f"twinpilot-{row.name}-node"), *self._arguments],
-            env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
-            stdout=sys.__stderr__,
-            # Out of the terminal's reach: Ctrl-C comes to us alone, and we end them in order.
-            preexec_fn=os.setpgrp,
-        )
+        return start_node(program, row.name, self._arguments, stdout=self._stdout)
 
     def _on_exit(self, row: NodeRow, status: int) -> None:
         if status == BAD_INPUT and not self.moving:
@@ -83,6 +83,18 @@ class Supervisor:
                 self.failures.append(f"the {row.name} node ended early with status {status}")
                 if not self.over:
                     logger.warning("%s", self.failures[-1])
+
+
+def start_node(
+    program: str, name: str, arguments: list[str], **pipes: Any
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [*python_command(program, f"twinpilot-{name}-node"), *arguments],
+        env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
+        # Out of the terminal's reach: Ctrl-C comes to us alone, and we end them in order.
+        preexec_fn=os.setpgrp,
+        **pipes,
+    )
 
 
 def _is_stopped(process: subprocess.Popen[bytes]) -> bool:
@@ -105,8 +117,8 @@ def run_as_nodes(
     preflight(run)
     rows = [row for row in nodes_for(run.scenario) if row.name != "recorder"]
     with tempfile.TemporaryDirectory() as folder, catching_stop_signals() as stopping:
-        arguments = _ros_arguments(parameters, Path(folder))
-        supervisor = Supervisor(rows, arguments)
+        arguments = ros_arguments(parameters, Path(folder), os.environ.get("ROS_NAMESPACE", ""))
+        supervisor = Supervisor(rows, arguments, stdout=sys.__stderr__)
         try:
             on_start(supervisor)
             _watch(supervisor, arguments, listener, stopping)
@@ -120,18 +132,14 @@ def run_as_nodes(
         raise RunError("; ".join(supervisor.failures))
 
 
-def _ros_arguments(parameters: Parameters, folder: Path) -> list[str]:
-    file = folder / "parameters.yaml"
-    values = {
-        name: value for name, value in asdict(parameters).items() if not isinstance(value, str)
-    }
-    texts = {name: value for name, value in asdict(parameters).items() if isinstance(value, str)}
+def ros_arguments(parameters: Parameters, folder: Path, namespace: str) -> list[str]:
+    file, values = folder / "parameters.yaml", asdict(parameters)
+    texts = {name: values.pop(name) for name in list(values) if isinstance(values[name], str)}
     # rcl guesses the type of any scalar that is not in quotes.
     lines = yaml.safe_dump(values) + yaml.safe_dump(texts, default_style='"', width=1 << 20)
     file.write_text(
         "/**:\n  ros__parameters:\n" + "".join(f"    {x}\n" for x in lines.splitlines())
     )
-    namespace = os.environ.get("ROS_NAMESPACE", "")
     return ["--ros-args", "--params-file", str(file), "-r", f"__ns:=/{namespace.strip('/')}"]
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ import numpy as np
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import State
+
+_BETWEEN = "\f"  # which JSON always escapes
 
 
 def pack(entry: Entry) -> str:
@@ -42,3 +45,11 @@ def unpack(text: str) -> Entry:
     except (TypeError, ValueError) as error:
         raise wire.WireError(f"not a state's arrays: {error}") from None
     return replace(entry, event=replace(entry.event, readings=readings))
+
+
+def pack_all(entries: Iterable[Entry]) -> str:
+    return _BETWEEN.join(map(pack, entries))
+
+
+def unpack_all(text: str) -> Iterator[Entry]:
+    return map(unpack, text.split(_BETWEEN))

@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 
 from twinpilot.runtime.journal import Entry, Event, Stream
-from twinpilot.runtime.types import Readings
+from twinpilot.runtime.types import Command, Proposal, Readings
 
 
 class WireError(ValueError):
@@ -29,6 +29,8 @@ KINDS: dict[type, str] = {
     each: re.sub(r"(?<!^)(?=[A-Z])", "_", each.__name__).lower() for each in get_args(Event)
 }
 EVENT_TYPES = {kind: event_type for event_type, kind in KINDS.items()}
+# These are on the way to every command, and JSON takes their fields as they are.
+_FLAT_FIELDS = {each: [field.name for field in fields(each)] for each in (Proposal, Command)}
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # what a record can hold
 _STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
@@ -74,7 +76,9 @@ def _read_readings(plain: Any) -> Readings:
 
 
 def encode(event: Event) -> str:
-    return json.dumps({KINDS[type(event)]: to_plain(event)})
+    names = _FLAT_FIELDS.get(type(event))
+    plain = {name: getattr(event, name) for name in names} if names else to_plain(event)
+    return json.dumps({KINDS[type(event)]: plain})
 
 
 def decode(line: str | bytes) -> Event:

@@ -1,0 +1,99 @@
+"""The nodes' own executor and sensor subscriptions, on real rclpy within one process."""
+
+import os
+from contextlib import closing
+
+import pytest
+from support import wait_until
+
+pytestmark = pytest.mark.usefixtures("ros")
+
+
+@pytest.fixture
+def node():
+    import rclpy
+
+    context = rclpy.Context()
+    context.init()
+    node = rclpy.create_node("spun", context=context, namespace=f"spinner_{os.getpid()}")
+    yield node
+    node.destroy_node()
+    context.shutdown()
+
+
+@pytest.fixture
+def spin_until(node):
+    from twinpilot.nodes.spinner import Spinner
+
+    with closing(Spinner(node)) as spinner:
+        yield lambda done: wait_until(lambda: spinner.spin_once(0.01) or done(), "callbacks")
+
+
+def publisher_for(node, kind, topic):
+    publisher = node.create_publisher(kind, topic, 10)
+    wait_until(publisher.get_subscription_count, "discovery")
+    return publisher
+
+
+def test_a_flood_of_messages_starves_neither_timer_nor_service(node, spin_until):
+    from std_msgs.msg import Empty
+    from std_srvs.srv import Trigger
+
+    served = set()
+    node.create_subscription(Empty, "flood", lambda message: flood.publish(message), 10)
+    node.create_timer(0.001, lambda: served.add("timer"))
+    node.create_service(Trigger, "stop", lambda _, response: served.add("stop") or response)
+    flood, client = publisher_for(node, Empty, "flood"), node.create_client(Trigger, "stop")
+    wait_until(client.service_is_ready, "the service")
+    flood.publish(Empty())
+    client.call_async(Trigger.Request())
+    spin_until(lambda: len(served) == 2)
+    assert served == {"timer", "stop"}
+
+
+def test_subscriptions_may_come_and_go(node, spin_until):
+    from std_msgs.msg import String
+
+    heard = []
+
+    def once(message):
+        heard.append(message.data)
+        node.destroy_subscription(first)
+        node.create_subscription(String, "second", lambda message: heard.append(message.data), 1)
+
+    first = node.create_subscription(String, "first", once, 1)
+    for count, topic in enumerate(("first", "second"), 1):
+        publisher_for(node, String, topic).publish(String(data=topic))
+        spin_until(lambda count=count: len(heard) == count)
+    assert heard == ["first", "second"]
+
+
+def test_a_clash_of_qos_is_still_told(node, spin_until):
+    from rclpy.event_handler import SubscriptionEventCallbacks
+    from rclpy.qos import qos_profile_sensor_data
+    from std_msgs.msg import Empty
+
+    clashes = []
+    events = SubscriptionEventCallbacks(incompatible_qos=clashes.append)
+    node.create_subscription(Empty, "clash", print, 1, event_callbacks=events)
+    node.create_publisher(Empty, "clash", qos_profile_sensor_data)
+    spin_until(lambda: clashes)
+    assert clashes[0].total_count == 1
+
+
+def test_a_scan_is_read_from_its_bytes_and_a_broken_one_is_ignored(node, spin_until):
+    from rclpy.serialization import serialize_message
+    from sensor_msgs.msg import LaserScan
+
+    from twinpilot.nodes.messages import header
+    from twinpilot.nodes.sensors import sensor_qos, subscribe
+    from twinpilot.vehicles.topics.fields import stamp_ns_of
+
+    scans = []
+    subscribe(node, "sensor_msgs/LaserScan", "scan", sensor_qos("scan"), scans.append)
+    scan = LaserScan(header=header(5_000_000_007, "laser"), ranges=[1.5, float("inf"), 2.0])
+    publisher = publisher_for(node, LaserScan, "scan")
+    publisher.publish(serialize_message(scan)[:-12])
+    publisher.publish(scan)
+    spin_until(lambda: scans)
+    assert (stamp_ns_of(scans[0]), list(scans[0].ranges)) == (5_000_000_007, list(scan.ranges))
