@@ -1,0 +1,172 @@
+"""A robot's drivers round a body in pybullet. It times each scan's stamp to its command.
+
+It has a process of its own, which answers each line of its input with one `Turn`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+import time
+from collections.abc import Callable
+from itertools import cycle
+from typing import Any
+
+import rclpy
+from geometry_msgs.msg import PoseStamped, TwistStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.realtime import Collector, ask_for_priority
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.bench.latency_rig import Turn
+from twinpilot.domains.navigation.sensors import POSE
+from twinpilot.nodes.main import end_with_parent, ros_context
+from twinpilot.nodes.messages import header
+from twinpilot.nodes.navigation.odometry import odometry_of, pose_at
+from twinpilot.nodes.navigation.ranges import laser_scan_of
+from twinpilot.nodes.navigation.twist import Twists
+from twinpilot.nodes.spinner import Spinner
+from twinpilot.runtime import wire
+from twinpilot.runtime.types import REFUSALS, Command, Plan, Point, Setpoint
+from twinpilot.runtime.vehicle import Taskmaster
+
+LONGEST_WAIT_S = 0.5
+ASK_EVERY_S = 0.1
+WARM_UP_S = 0.25
+TURNS_BACK_M = 1.5
+
+
+class Robot:
+    """It shuttles between its world's start and goal, and stands still between turns."""
+
+    def __init__(self, scenario: Scenario, seed: int, namespace: str, *, relayed: bool) -> None:
+        domain = build_domain(scenario)
+        self._simulator, self._period_s = build_simulator(scenario, domain), domain.period_s
+        self._readings = self._simulator.reset(seed)
+        assert isinstance(self._simulator, Taskmaster)
+        self._goals = cycle([self._simulator.goal[:2], tuple(self._readings[POSE][:2])])
+        self._goal: Point = next(self._goals)
+        self._twists, self._relayed = Twists(domain.settings), relayed
+        self._answer: tuple[float, Any] | None = None
+        self._lines: list[String] = []
+        self._connect(rclpy.create_node("robot", namespace=namespace))
+
+    def take_turn(self, seconds: float) -> Turn:
+        self._engage()
+        self._drive(WARM_UP_S)
+        self._lines.clear()
+        latencies_s, missed = self._drive(seconds)
+        events = [wire.decode(line.data) for line in self._lines]
+        commands = [each for each in events if isinstance(each, Command)]
+        if not self._relayed:
+            self._press("disengage")
+        return Turn(
+            latencies_s,
+            periods=round(seconds / self._period_s),
+            missed=missed,
+            overrides=sum(each.reason in REFUSALS for each in commands),
+            backups=sum(each.answers_a_fault for each in commands),
+            lm_queries=sum(each.lm_queries for each in events if isinstance(each, Plan)),
+            has_priority=os.sched_getscheduler(0) != os.SCHED_OTHER,
+        )
+
+    def _connect(self, node: Any) -> None:
+        def on_command(message: TwistStamped) -> None:
+            self._answer = self._answer or (time.monotonic(), message)
+
+        self._scans = node.create_publisher(LaserScan, "scan", qos_profile_sensor_data)
+        self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
+        self._goal_poses = node.create_publisher(PoseStamped, "goal_pose", 1)
+        node.create_subscription(TwistStamped, "cmd_vel", on_command, 10)
+        for topic in ("sent", "plan"):
+            node.create_subscription(String, f"_twinpilot/{topic}", self._lines.append, 10)
+        self._buttons = {
+            name: node.create_client(Trigger, name) for name in ("clear", "engage", "disengage")
+        }
+        self._node, self._spinner = node, Spinner(node)
+
+    def _engage(self) -> None:
+        """The gate refuses until all nodes are ready, and it has seen states come on time."""
+        while self._relayed and self._answer is None:
+            self._drive(ASK_EVERY_S)
+        while not (self._relayed or self._press("engage")):
+            self._press("clear")
+            self._drive(ASK_EVERY_S, wait_s=0.0)
+        self._drive(ASK_EVERY_S)  # or the goal could overtake the news of the episode
+        self._send_goal()
+
+    def _press(self, button: str) -> bool:
+        client = self._buttons[button]
+        if not client.service_is_ready():
+            return False
+        reply, give_up_s = client.call_async(Trigger.Request()), time.monotonic() + LONGEST_WAIT_S
+        while not reply.done() and time.monotonic() < give_up_s:
+            self._node.executor.spin_once(timeout_sec=ASK_EVERY_S)
+        return bool(reply.done() and reply.result().success)
+
+    def _drive(self, seconds: float, wait_s: float = LONGEST_WAIT_S) -> tuple[list[float], int]:
+        """Each tick's latency, and how many periods ended without their command.
+
+        A late command is waited for, or it would pass for a quick answer to the next scan. The
+        periods that go by meanwhile all count as missed.
+        """
+        began_s, periods = time.monotonic(), round(seconds / self._period_s)
+        latencies_s, period, met = [], 0, 0
+        while period < periods:
+            self._spin(began_s + period * self._period_s)
+            stamp_s = self._sense()
+            self._spin(stamp_s + wait_s, until=lambda: self._answer is not None)
+            answered_s, command = self._answer or (time.monotonic(), None)
+            latencies_s.append(answered_s - stamp_s)
+            ended = int((answered_s - began_s) / self._period_s)
+            met += command is not None and ended == period
+            self._move(self._twists.decode(command) if command else ())
+            period = ended + 1
+        self._spin(began_s + period * self._period_s)
+        return latencies_s, periods - met
+
+    def _sense(self) -> float:
+        scan, odometry = laser_scan_of(self._readings, 0), odometry_of(self._readings, 0)
+        self._spinner.spin_once(0.0)  # a command that is there already answers something else
+        scan.header.stamp = odometry.header.stamp = header(time.time_ns()).stamp
+        self._answer, stamp_s = None, time.monotonic()
+        self._scans.publish(scan)
+        self._odometry.publish(odometry)
+        return stamp_s
+
+    def _move(self, setpoint: Setpoint) -> None:
+        self._readings = self._simulator.step(setpoint).readings
+        if math.dist(self._readings[POSE][:2], self._goal) < TURNS_BACK_M:
+            self._goal = next(self._goals)
+            self._send_goal()
+
+    def _send_goal(self) -> None:
+        pose = pose_at(self._goal[0], self._goal[1], 0.0, 0.0)
+        self._goal_poses.publish(PoseStamped(header=header(time.time_ns()), pose=pose))
+
+    def _spin(self, until_s: float, until: Callable[[], bool] = lambda: False) -> None:
+        while not until() and (left_s := until_s - time.monotonic()) > 0:
+            self._spinner.spin_once(left_s)
+
+
+def main() -> None:
+    """The first line has the scenario, the seed, and by namespace whether a relay is there."""
+    end_with_parent()
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    settings, seed, arms = json.loads(input())
+    scenario = Scenario.model_validate(settings)
+    with ros_context([]):
+        robots = {name: Robot(scenario, seed, name, relayed=each) for name, each in arms.items()}
+        ask_for_priority("gate")  # so that no node comes between a scan and its odometry
+        collector = Collector()
+        for name, seconds in map(json.loads, sys.stdin):
+            print(json.dumps(robots[name].take_turn(seconds)), file=replies)
+            collector.rest(tick_over=True)
