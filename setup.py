@@ -5,7 +5,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
-SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.6", "matplotlib>=3.6"]
+SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.5", "matplotlib>=3.6"]
 MAVLINK = ["pymavlink>=2.4.41", "pyserial>=3.5"]
 CAN = ["python-can>=4.4", "cantools>=39"]
 TRAIN = [
@@ -52,7 +52,7 @@ setup(
         "rich>=13",
         "mcap>=1.5",
         "zstandard>=0.19",
-        "rosbags>=0.10",
+        "rosbags>=0.11",
     ],
     extras_require={
         "lm": LM,
