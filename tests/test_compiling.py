@@ -12,6 +12,8 @@ from twinpilot import cache
 from twinpilot.assembly import compiling
 from twinpilot.assembly.compiling import LOG_VARIABLE
 from twinpilot.bench.startup import Installation
+from twinpilot.planners.context import PlannerSettings
+from twinpilot.planners.lm.fetch import download
 
 SOURCES = {
     "__init__": "",
@@ -174,3 +176,20 @@ def test_a_read_only_installation_without_bytecode_keeps_it_in_the_cache(tmp_pat
     first, second = (installation.start(["frozenlake"], caches) for _ in range(2))
     assert list((tmp_path / "cache").rglob("tables.*.pyc"))
     assert (first.compiled > 0, second.compiled, second.files_written) == (True, 0, 0)
+
+
+@pytest.mark.slow
+def test_processes_that_start_together_with_no_home_convert_the_model_once(tmp_path, gguf_file):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    model = PlannerSettings().model
+    download(model, "tokenizer_config.json")
+    program = f"from twinpilot.planners.lm.fetch import model_file; print(model_file({model!r}))"
+    homeless = environment(HOME=os.devnull, XDG_CACHE_HOME="", TMPDIR=str(tmp_path))
+    homeless |= {"HF_HUB_CACHE": HF_HUB_CACHE, "HF_HUB_OFFLINE": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    both = [subprocess.Popen([sys.executable, "-c", program], env=homeless, **pipes) for _ in "ab"]
+    said = "".join(each.communicate()[0] for each in both)
+    assert ([each.returncode for each in both], said.count("converting it")) == ([0, 0], 1)
+    (file,) = tmp_path.rglob("*.gguf")
+    assert file.stat().st_size == gguf_file.stat().st_size
