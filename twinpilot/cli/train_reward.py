@@ -69,6 +69,7 @@ def reward(
     from twinpilot.training.reward.rounds import Refinement
     from twinpilot.training.reward.trial import reward_of, run_trial
     from twinpilot.workers.jobs import in_order
+    from twinpilot.workers.local import Inline
 
     terms, weights = reward_of(loaded)
     source: proposers.Proposer = proposers.RandomProposer(seed)
@@ -79,20 +80,18 @@ def reward(
     words += ["--no-diagnosis"] * no_diagnosis
     words += map(str, ["--rounds", rounds, "--candidates", candidates])
     words += map(str, ["--steps", steps, "--seed", seed])
-    words += [word for override in overrides or [] for word in ("--set", override)]
-    here = ray is None and candidates == 1 and not jobs
-    with (
-        closing(common.open_workers(1 if here else jobs, ray)) as workers,
-        progress_bar() as progress,
-    ):
-        task = progress.add_task("first training", total=steps if here else None)
+    words += common.repeated("--set", overrides)
+    workers = common.open_workers(1 if candidates == 1 and not ray else jobs, ray)
+    with closing(workers), progress_bar() as progress:
+        task = progress.add_task("first training", total=None)
         trial = partial(run_trial, loaded, terms, steps=steps, seed=seed)
-        if here:  # another process could not move the bar
-            trial = partial(
-                trial, on_update=lambda n: progress.update(task, completed=min(n, steps))
-            )
+
+        def show(done: int) -> None:
+            progress.update(task, total=steps, completed=min(done, steps))
 
         def train(rewards: Sequence[Weights]) -> list[Trial]:
+            if isinstance(workers, Inline):  # another process could not move the bar
+                return [trial(each, on_update=show) for each in rewards]
             return in_order(workers, [partial(trial, each) for each in rewards])
 
         refinement = Refinement(terms, weights, source, train, candidates)
