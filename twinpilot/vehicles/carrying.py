@@ -21,7 +21,7 @@ def carried(seen: Readings, then: FloatArray, now: FloatArray, scan: ScanSetting
     first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
     ranges = seen[SCAN]
     usable = np.isfinite([*then, *now, first, step, nearest_m]).all() and farthest_m > 0
-    if not usable or abs(step) < 1e-6 or (then == now).all():
+    if not usable or abs(step) < 1e-6:
         return ranges  # the gate refuses a pose or angles that make no sense
     if scan.upside_down:
         first, step = -first, -step

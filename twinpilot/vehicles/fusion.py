@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -31,7 +31,7 @@ from twinpilot.runtime.types import (
     nanoseconds,
 )
 from twinpilot.vehicles.carrying import carried
-from twinpilot.vehicles.frames import turning, wrapped
+from twinpilot.vehicles.frames import in_world, wrapped
 from twinpilot.vehicles.jumps import JumpWatch
 from twinpilot.vehicles.pacing import Pacer
 
@@ -58,11 +58,12 @@ class Fusion:
         self._believed_s = 0.0
         self._track: deque[tuple[int, FloatArray]] = deque()
         self._scans: deque[tuple[int, Callable[[], Readings]]] = deque(maxlen=READINGS_KEPT)
+        self._read = lru_cache(1)(lambda read: read())  # a slow lidar's scan serves several ticks
         self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
 
     def note_scan(self, stamp_ns: int, read: Callable[[], Readings]) -> None:
         """`read` gives `scan` and perhaps `scan_geometry`. It is called only if they are used."""
-        self._scans.append((stamp_ns, cache(read)))
+        self._scans.append((stamp_ns, read))
 
     def note_vertical(self, direction: int, stamp_ns: int, range_m: float) -> None:
         self._verticals[direction].append((stamp_ns, range_m))
@@ -71,9 +72,8 @@ class Fusion:
         """`odometry` has `pose`, `tilt` and `velocity`. Gives a state if it is time for one."""
         pose = odometry[POSE]
         self._extend_track(stamp_ns, pose)
-        if np.isfinite(pose).all():
-            velocity = odometry[VELOCITY]
-            self._jumps.note(stamp_ns, pose, [*turning(pose[3]) @ velocity[:3], velocity[3]])
+        if all(map(math.isfinite, place := pose.tolist())):
+            self._jumps.note(stamp_ns, place, in_world(odometry[VELOCITY].tolist(), place[3]))
         if not self._pacer.is_tick(stamp_ns):
             return None
         readings = {**self._unsensed, **odometry, VERTICAL: self._vertical(stamp_ns, pose)}
@@ -111,9 +111,11 @@ class Fusion:
             return {}
         if (newest := self._newest(self._scans, stamp_ns)) is None:
             raise InputError(self._why_no_scan(stamp_ns))
-        seen = newest[1]()
+        seen = self._read(newest[1])
         taken = {**self._unsensed, **odometry, **seen, POSE: self._pose_at(newest[0])}
         taken_at = self._really_taken_at(Sample.of(taken, newest[0] * 1e-9))
+        if taken_at == odometry[POSE].tolist():
+            return dict(seen)
         return {**seen, SCAN: carried(taken, np.array(taken_at), odometry[POSE], self._scan)}
 
     def _really_taken_at(self, scan: Sample) -> list[float]:
@@ -143,9 +145,9 @@ class Fusion:
         )
 
     def _vertical(self, stamp_ns: int, pose: FloatArray) -> FloatArray:
-        ranges_m = np.full(2, math.nan)
+        ranges_m = [math.nan, math.nan]
         for direction, sign in ((DOWN, 1), (UP, -1)):
             if newest := self._newest(self._verticals[direction], stamp_ns):
                 risen_m = pose[2] - self._pose_at(newest[0])[2]
                 ranges_m[direction] = newest[1] + sign * risen_m
-        return ranges_m
+        return np.array(ranges_m)

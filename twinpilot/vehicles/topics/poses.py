@@ -11,7 +11,7 @@ import numpy as np
 
 from twinpilot.domains.navigation.sensors import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, nanoseconds
-from twinpilot.vehicles.frames import angles, levelling, turning, wrapped, yaw_rate
+from twinpilot.vehicles.frames import angles, levelled, levelling, turning, wrapped, yaw_rate
 from twinpilot.vehicles.settings import VehicleSettings
 from twinpilot.vehicles.topics.fields import stamp_ns_of, xyz, xyzw
 
@@ -39,7 +39,7 @@ def read_odometry(message: Any) -> dict[str, FloatArray]:
     """Its twist is in the body's own, tilted frame."""
     pose, twist = message.pose.pose, message.twist.twist
     roll, pitch, yaw = angles(xyzw(pose.orientation))
-    level = levelling(roll, pitch) @ xyz(twist.linear)
+    level = levelled(xyz(twist.linear), roll, pitch)
     return {
         POSE: np.array([*xyz(pose.position), yaw]),
         TILT: np.array([roll, pitch]),

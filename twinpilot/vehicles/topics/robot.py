@@ -16,7 +16,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_EPISODE, POSE_JUMPED, FloatArray, State
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import LaneDrivetrain
-from twinpilot.vehicles.frames import turning
+from twinpilot.vehicles.frames import in_world
 from twinpilot.vehicles.jumps import JumpWatch
 from twinpilot.vehicles.pacing import Pacer
 from twinpilot.vehicles.settings import shared_settings
@@ -68,8 +68,8 @@ class TrafficStates:
         if topic == "tracks" or not (fix := self._poses.receive(topic, message)):
             return None
         self.frame, pose, velocity = fix.frame, fix.readings[POSE], fix.readings[VELOCITY]
-        over_road = turning(pose[3]) @ velocity[:3]
-        self._jumps.note(fix.stamp_ns, pose, [*over_road, velocity[3]])
+        over_road = in_world(velocity.tolist(), pose[3])
+        self._jumps.note(fix.stamp_ns, pose.tolist(), over_road)
         self._jumped |= self._jumps.jumped  # a tick may be longer than a jump's settling
         if not self._jumps.jumped:
             self._drivetrain.note(Ego(pose[1], pose[3], velocity[0], velocity[3]), now_ns)
