@@ -1,13 +1,17 @@
 """`twinpilot report --gif`, judged by the pixels that it writes."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image, ImageColor, ImageSequence
-from support import ROOT, flags
+from support import ROOT, events, flags
 
 from twinpilot.records import animation
 from twinpilot.records.animation import EDGE, FOOT, HEAD, LAMP_WIDTH, LAMPS
 from twinpilot.records.painting import ROLE_COLOURS
+from twinpilot.records.reader import Record
+from twinpilot.runtime.journal import Ending
 
 
 def pictures(file):
@@ -41,10 +45,19 @@ def test_it_shows_who_was_in_control(here, tmp_path):
     assert not np.array_equal(driven[0][HEAD:-FOOT], driven[1][HEAD:-FOOT])  # within one tick
 
 
-def test_a_long_episode_is_cut_and_a_chart_is_shown_whole(here, tmp_path, monkeypatch):
+def test_it_cuts_the_gravest_incident_out_of_a_run_and_shows_a_chart_whole(
+    here, tmp_path, monkeypatch
+):
     monkeypatch.setattr(animation, "MOST_PICTURES", 6)
-    here.json("run", "frozenlake", "--record", tmp_path, "--set", "planner.proposer=none")
-    assert here("report", tmp_path, "--gif", tmp_path / "lake.gif").returncode == 0
+    settings = {"planner.proposer": "none", "sim.size": 10, "sim.max_steps": 30}
+    summary = here.json(
+        "run", "frozenlake", "--episodes", 3, "--record", tmp_path, *flags(settings)
+    )
+    done = here("report", tmp_path, "--gif", tmp_path / "lake.gif")
+    endings = events(Record(Path(summary["record"])).entries(), "vehicle", Ending)
+    (failed,) = [each.episode for each in endings if not each.success]
+    assert failed > 0
+    assert f"Animation of episode {failed}:" in done.stdout
     first, *_, last = shown = pictures(tmp_path / "lake.gif")
     assert len(shown) == 6
     for role in ("obstacle", "goal"):

@@ -24,6 +24,7 @@ SHADES = 5  # of each colour, for smooth edges; more would make a larger file
 LAMP_WIDTH, CAPTION_LETTERS = 76, 84
 
 PANEL, INK, QUIET, UNLIT = "#161b22", "#f0f2f5", "#9aa5b4", "#2d3540"
+NO_LAMP = "#5fb3a1"  # a fixed manoeuvre, a tick with no command, or the end
 LAMPS = {"policy": "#4c9aff", "planner": "#b07cff", "gate": "#ff9a2e"}
 _LAMP_OF = {
     "policy": "policy",
@@ -56,7 +57,7 @@ class _Film:
         self._labels = episode["labels"]
         self._times_s = [frame["t"] for frame in self._frames]
         self._lamps = [_LAMP_OF.get(frame["source"], "") for frame in self._frames]
-        self._colours = [LAMPS.get(lamp, QUIET) for lamp in self._lamps]
+        self._colours = [LAMPS.get(lamp, NO_LAMP) for lamp in self._lamps]
         self._scenes = Scenes(episode, self._frames, self._colours, WIDTH * FINE)
         self._font, self._palette = ImageFont.load_default(14 * FINE), _palette()
 
@@ -128,7 +129,7 @@ def _fine(*pixels: float) -> Any:
 
 def _palette() -> Image.Image:
     """One for all pictures, so that the file need hold only what changes."""
-    inks = dict.fromkeys([*LAMPS.values(), *ROLE_COLOURS.values(), INK, QUIET, UNLIT])
+    inks = dict.fromkeys([*LAMPS.values(), *ROLE_COLOURS.values(), INK, QUIET, UNLIT, NO_LAMP])
     levels = [
         round(under + (over - under) * shade / (SHADES - 1))
         for ground in (GROUND, PANEL)
