@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../twinpilot/scenarios/scenario.schema.json
 # A quadruped on its own ROS topics, laid out for MuJoCo Playground's Go1 joystick policy:
 #   twinpilot policy import go1_policy.onnx --rate 50 --out go1.onnx
 #   twinpilot run examples/legged.yaml --set policy=go1.onnx

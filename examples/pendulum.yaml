@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../twinpilot/scenarios/scenario.schema.json
 # Any Gymnasium environment behind the gate, with no Python:
 #   twinpilot run examples/pendulum.yaml --set policy=pendulum.onnx
 domain:

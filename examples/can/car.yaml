@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../twinpilot/scenarios/scenario.schema.json
 # The race car, driven by wire over CAN. Its odometry and lidar come from ROS.
 #   twinpilot doctor examples/can/car.yaml
 extends: racecar

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../twinpilot/scenarios/scenario.schema.json
 # The race car laps a track, driven by the policy from train.py:
 #   twinpilot run examples/laps/laps.yaml --set policy=racer.onnx --set sim.world=track.yaml
 extends: racecar
