@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import signal
@@ -9,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 PRIORITIES = {"gate": 41, "pilot": 40}  # under the kernel's interrupt threads, which have 50
 REFUSED = (
@@ -17,6 +19,7 @@ REFUSED = (
 )
 COLLECT_S, OVERDUE_S = 1.0, 5.0
 GRACE_S = 5.0
+_MADV_COLLAPSE = 25
 
 
 def ask_for_priority(part: str) -> bool:
@@ -31,6 +34,20 @@ def ask_for_priority(part: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def use_huge_pages() -> None:
+    """For the heap as it now is. Each tick starts cold, and would look up page after small page.
+
+    Linux refuses before 6.1, or where it has none to spare, and then nothing changes.
+    """
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_bytes().splitlines():
+            span, access, _, _, _, *name = line.split()
+            if access == b"rw-p" and name in ([], [b"[heap]"]):
+                start, end = (int(each, 16) for each in span.split(b"-"))
+                size = ctypes.c_size_t(end - start)
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, _MADV_COLLAPSE)
 
 
 class Collector:

@@ -21,7 +21,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority
+from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority, use_huge_pages
 from twinpilot.assembly.vehicles import vehicle_settings
 from twinpilot.nodes.messages import header, serialized_string, string_in
 from twinpilot.nodes.sensors import sensor_qos, subscribe
@@ -94,12 +94,14 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def close(self) -> None:
         """Called once before the process leaves, while messages can still be sent."""
+        self.flush_journal()
 
     def keep_time(self) -> None:
         """For a real vehicle's pilot and gate, once they are built."""
+        self._collector = Collector()
+        use_huge_pages()
         if not ask_for_priority(self.name):
             self.get_logger().warning(REFUSED)
-        self._collector = Collector()
 
     def between_callbacks(self) -> None:
         if not self._is_mid_tick():
@@ -137,8 +139,12 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def heard(self, *topics: str) -> bool:
         return all(self._senders[topic].get_subscription_count() for topic in topics)
 
-    def is_offered(self, topic: str) -> bool:
-        return bool(self.count_publishers(self.resolve_topic_name(f"_twinpilot/{topic}")))
+    def say_warm(self) -> None:
+        """A real vehicle's gate does not engage before pilot and planner have."""
+        self.offer(f"{self.name}_warm")
+
+    def is_warm(self, name: str) -> bool:
+        return bool(self.count_publishers(self.resolve_topic_name(f"_twinpilot/{name}_warm")))
 
     def listen(self, topic: str, callback: Callable[[str], None]) -> None:
         def on_bytes(data: bytes) -> None:
@@ -172,10 +178,11 @@ class TwinpilotNode(Node):  # type: ignore[misc]
             count = min(len(self._unsent_entries), ENTRIES_AT_ONCE)
             self.send("journal", pack_all(self._unsent_entries.popleft() for _ in range(count)))
 
-    def deliver_journal(self, longest_s: float) -> None:
+    def deliver(self, *topics: str, longest_s: float) -> None:
         """What is still on its way when the process leaves is lost."""
         self.flush_journal()
-        self._senders["journal"].wait_for_all_acked(Duration(seconds=longest_s))
+        for topic in topics:
+            self._senders[topic].wait_for_all_acked(Duration(seconds=longest_s))
 
     def follow_episodes(self, begin: Callable[[int], None]) -> None:
         def on_episode(line: str) -> None:

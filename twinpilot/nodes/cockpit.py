@@ -72,7 +72,7 @@ class Cockpit:
     def close(self) -> None:
         self._helm.close(now_ns())
         self._vehicle.close()
-        self._node.deliver_journal(FAREWELL_S)
+        self._node.deliver("journal", longest_s=FAREWELL_S)
 
     def _listen_to_switches_and_rangers(self) -> None:
         node, deadman, vehicle = self._node, self._settings.deadman, self._vehicle
@@ -91,9 +91,9 @@ class Cockpit:
     def _press(self, button: Cause) -> str:
         node, unready = self._node, ""
         planned = has_planner(node.run.scenario) or node.run.scenario.settings.mission.say
-        if not (node.heard("sent") and node.is_offered("proposal")):
+        if not (node.heard("sent") and node.is_warm("pilot")):
             unready = "the pilot is still starting, or has ended"
-        elif planned and not node.is_offered("warm"):
+        elif planned and not node.is_warm("planner"):
             unready = "the planner is still starting, or is not running"
         return self._helm.press(button, now_ns(), unready)
 

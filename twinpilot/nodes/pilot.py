@@ -46,6 +46,10 @@ class PilotNode(TwinpilotNode):
         if has_planner(scenario):
             self.listen_for("plan", Plan, self._on_plan)
 
+    def keep_time(self) -> None:
+        super().keep_time()
+        self.say_warm()
+
     def connected(self) -> bool:
         return self.heard("proposal", "journal")
 

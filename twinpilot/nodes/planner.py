@@ -51,7 +51,7 @@ class PlannerNode(TwinpilotNode):
         self._journal.note(now_ns(), notice)
         if notice.code == "ready":
             if not self._proposer:
-                self.offer("warm")  # a real vehicle's gate looks for this before it engages
+                self.say_warm()
             self._proposer = notice.text
         else:
             self.get_logger().warning(notice.text)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from rclpy.duration import Duration
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
@@ -12,7 +11,7 @@ from twinpilot.assembly.building import build_simulator, has_planner
 from twinpilot.assembly.episodes import Episode
 from twinpilot.assembly.faults import check_faults
 from twinpilot.assembly.loop import COMMAND_WAIT
-from twinpilot.nodes.base import LATEST, OK, WARN, TwinpilotNode, now_ns
+from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.faults import announce_faults
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.messages import header
@@ -83,15 +82,14 @@ class VehicleNode(TwinpilotNode):
         listeners = min(sensor.get_subscription_count() for sensor in self._sensors.values())
         return listeners >= 2 + watching and self.heard("start", "journal")
 
-    def health(self) -> tuple[bytes, str, dict[str, object]]:
+    def health(self) -> Health:
         if not self._started:
             return WARN, f"waiting for {', '.join(sorted(self._awaited)) or 'discovery'}", {}
         return OK, "running", {"episode": self.episode}
 
     def close(self) -> None:
         self.send("episode", str(NO_EPISODE))
-        for topic in ("episode", "journal"):
-            self._senders[topic].wait_for_all_acked(Duration(seconds=1))
+        self.deliver("episode", "journal", longest_s=1.0)
         self._simulator.close()
 
     def _time(self) -> int:
