@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import highway_env, scene
+from support import FASTER, SLOWER, highway_env, scene
 
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loading import load_scenario
@@ -10,6 +10,8 @@ from twinpilot.bench import Options
 from twinpilot.bench.model import model_error
 from twinpilot.cli.common import progress_bar
 from twinpilot.domains import highway
+from twinpilot.domains.highway import drivers, jams, road
+from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Situation
 
@@ -95,3 +97,55 @@ def test_highway_envs_default_observation_is_refused(domain):
     env = highway_env(observation={"type": "Kinematics"})
     with pytest.raises(InputError, match="normalised"):
         domain.sensors.read(env.reset(seed=0)[0])
+
+
+@pytest.fixture(scope="module")
+def crawler():
+    return build_domain(load_scenario("dilu", {"domain.lanes": 3}))
+
+
+def test_dilus_scenario_is_its_protocol():
+    settings = load_scenario("dilu").settings
+    assert settings.domain.own["speeds"] == np.linspace(5, 32, 9).tolist()
+    assert settings.sim == {
+        "env": "highway-v0",
+        "config": {"vehicles_count": 50, "vehicles_density": 2, "ego_spacing": 4, "duration": 30},
+    }
+
+
+def test_a_free_lane_in_a_jam_is_not_trusted_beyond_sight(crawler):
+    def risk(places_m, action):
+        beside = [(ahead_m, lane, 12) for ahead_m in places_m for lane in (0, 2)]
+        situation = scene(*beside, speed=28.625)
+        return crawler.envelope.risk(situation, action, Timing(0.0, 1.0))
+
+    crowd, few = (-36, -24, -12, 0), (-24, -12, 0)
+    assert risk(crowd, FASTER) > risk(crowd, SLOWER) > 0
+    assert risk(few, FASTER) == 0
+
+
+def test_drawn_jams_keep_what_was_seen_and_add_cars_only_out_of_sight(crawler):
+    its_road = road.road_from(crawler.settings)
+    situation = scene(*[(10 * place - 75, place % 3, 15) for place in range(10)])
+    cars = situation.readings["cars"]
+    likely = jams.likely_jam(its_road, cars, situation.setpoint)
+    worlds = np.array([jams.drawn_jam(its_road, likely, len(cars), each) for each in jams.DRAWS])
+    seen = likely["row"] < len(cars)
+    assert (worlds["y"][:, seen] == cars[likely["row"][seen], 1]).all()
+    assert likely["x"][~seen].min() > cars[0, 0] + 75
+    assert all(set(lanes) == {0, 1, 2} for lanes in worlds["lane"][:, ~seen].T)
+
+
+def test_true_outlines_meet_where_highway_envs_do():
+    from highway_env.vehicle.kinematics import Vehicle
+
+    rng, overlaps = np.random.default_rng(0), 0
+    for x_m, y_m, *headings in rng.uniform(-1, 1, (300, 4)) * (6.5, 4, 0.5, 0.5):
+        world = np.zeros(2, drivers.CAR).view(np.recarray)
+        world.x, world.y, world.heading = (0, x_m), (0, y_m), headings
+        first, second = (Vehicle(None, (car.x, car.y), car.heading) for car in world)
+        clear = any(drivers.clear_of(world[i], world[1 - i], 0.0, 0.0) for i in (0, 1))
+        first.handle_collisions(second)
+        assert clear != first.crashed
+        overlaps += first.crashed
+    assert 100 < overlaps < 200

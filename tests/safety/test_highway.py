@@ -7,7 +7,7 @@ import pytest
 from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, readings, scene
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import envelope, road
+from twinpilot.domains.highway import envelope, jams, road
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.runtime.domain import Timing
 
@@ -92,8 +92,8 @@ class Script:
         monkeypatch.setattr(envelope, "act", act)
         monkeypatch.setattr(envelope, "drive", drive)
 
-    def longest_s(self, moves):
-        return envelope.longest_escape(None, np.zeros(1, envelope.CAR), moves)
+    def longest_s(self, moves, swerves=3):
+        return envelope.longest_escape(None, np.zeros(1, envelope.CAR), moves, swerves)
 
 
 def only(way):
@@ -114,8 +114,8 @@ def test_with_no_escape_it_gives_the_longest_time_survived(monkeypatch):
 
 
 @pytest.mark.parametrize(("way", "longest_s"), [("LSRFS", math.inf), ("LSRFL", 4.25)])
-def test_an_escape_swerves_three_times_at_most(monkeypatch, way, longest_s):
-    assert Script(monkeypatch, only(way)).longest_s(5) == longest_s
+def test_an_escape_swerves_no_more_often_than_it_may(monkeypatch, way, longest_s):
+    assert Script(monkeypatch, only(way)).longest_s(5, swerves=3) == longest_s
 
 
 def test_a_move_that_changes_nothing_is_skipped_unless_it_is_slowing(monkeypatch):
@@ -151,3 +151,76 @@ def test_only_cars_that_cannot_catch_up_are_left_out(domain, speed, reach_m):
     others = [(-behind_m, 0, speed) for behind_m in (reach_m - 0.5, reach_m, 200, 300)]
     world = place(its_road, readings((30, 1, 20), *others)["cars"], (1.0, 25.0))
     assert envelope.without_stragglers(its_road, world)["row"].tolist() == [1, 0, 2]
+
+
+CRAWLING = {"lanes": 1, "speeds": [5, 7.5, 10, 12.5, 15, 17.5, 20, 22.5, 25]}
+
+
+def spy(monkeypatch, caller, **answers):
+    """Runs `caller` uncompiled, with the calls that it makes answered here and noted."""
+    calls = []
+
+    def noting(name):
+        def answer(*arguments):
+            calls.append((name, *arguments))
+            return answers[name](*arguments)
+
+        return answer
+
+    for name in answers:
+        monkeypatch.setattr(envelope, name, noting(name))
+    return getattr(caller, "py_func", caller), calls
+
+
+def crawling_world(speed=25.0, **block):
+    its_road = road.road_from(highway.build(CRAWLING | block).settings)
+    world = place(its_road, readings((30, 0, 20), lane=0)["cars"], (0.0, speed))
+    return its_road, world.view(np.recarray)
+
+
+def test_an_escape_may_swerve_three_times_in_free_traffic(monkeypatch):
+    contact_s, calls = spy(monkeypatch, envelope.time_to_contact, longest_escape=lambda *_: 2.0)
+    assert contact_s(*crawling_world(), road.KEEP, 0.0, 1.0, 6.0) == 3.0
+    assert calls[0][3:] == (6, 3)
+
+
+@pytest.mark.parametrize(
+    ("speed", "horizon_s", "moves"), [(25.0, 12, 8), (25.0, 6, 6), (17.5, 12, 5), (7.5, 12, 4)]
+)
+def test_in_a_jam_an_escape_swerves_once_and_lasts_to_the_lowest_speed(
+    monkeypatch, speed, horizon_s, moves
+):
+    answers = {"drive": lambda *_: math.inf, "longest_escape": lambda *_: 2.5}
+    harm, calls = spy(monkeypatch, envelope.jam_harm, **answers)
+    start = crawling_world(speed, horizon=horizon_s)
+    assert harm(*start, road.KEEP, 0.0, 0.5) == pytest.approx(math.exp(-3 / 15))
+    assert calls[-1][3:] == (moves, 1)
+
+
+def test_in_a_jam_the_command_waits_for_its_delay_and_is_then_followed_in_fine_steps(monkeypatch):
+    contacts_s = iter([math.inf] * 4 + [0.0])
+    answers = {"drive": lambda *_: next(contacts_s), "act": lambda *_: True}
+    harm, calls = spy(monkeypatch, envelope.jam_harm, **answers)
+    assert harm(*crawling_world(), road.SLOWER, 0.3, 2.0) == pytest.approx(math.exp(-0.2 / 15))
+    assert [(call[0], call[3]) for call in calls] == [
+        ("drive", 0.3),
+        ("act", road.SLOWER),
+        *[("drive", pytest.approx(1 / 15))] * 4,
+    ]
+
+
+def test_in_a_jam_only_a_world_with_harm_is_tried_again_without_the_margin(monkeypatch):
+    harms = iter([0.0, 0.9, 0.0, 0.6, 0.3])
+    risk, calls = spy(monkeypatch, envelope.jam_risk, jam_harm=lambda *_: next(harms))
+    wide, _ = crawling_world()
+    roads, cars = (wide, wide._replace(margin_m=0.0)), readings(lane=0)["cars"]
+    mean = risk(*roads, cars, (0.0, 25.0), road.KEEP, 0.0, 1.0, jams.DRAWS[:3])
+    assert mean == pytest.approx(0.3)
+    assert [call[1].margin_m for call in calls] == [0.5, 0.5, 0.0, 0.5, 0.0]
+
+
+@pytest.mark.parametrize(("gap_m", "risk"), [(4.99, 1.0), (5.25, 0.5), (5.6, 0.0)])
+def test_in_a_jam_a_near_miss_is_half_as_bad_as_a_crash(gap_m, risk):
+    crawler = highway.build(CRAWLING)
+    situation = scene((gap_m, 0, 5), lane=0, speed=5)
+    assert crawler.envelope.risk(situation, KEEP, AT_ONCE) == risk

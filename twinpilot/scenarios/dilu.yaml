@@ -13,3 +13,6 @@ sim:
     vehicles_density: 2.0
     ego_spacing: 4
     duration: 30  # s
+
+planner:
+  steps: 2  # a new plan comes on nearly every tick, and each step is dear to verify in a jam

@@ -208,3 +208,23 @@ def touching(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
     across_next_m = across_m + (other.speed * other.heading - car.speed * car.heading) * step_s
     width_m = CAR_WIDTH_M + CAR_LENGTH_M / 2 * turned + margin_m / 4
     return not (min(across_m, across_next_m) > width_m or max(across_m, across_next_m) < -width_m)
+
+
+@inlined
+def _beyond(offset_m: float, shift_m: float, reach_m: float) -> bool:
+    return (
+        min(offset_m, offset_m + shift_m) > reach_m or max(offset_m, offset_m + shift_m) < -reach_m
+    )
+
+
+@inlined
+def clear_of(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
+    """Whether `other` stays wholly to one side of this car's true outline for the coming step."""
+    turn, ahead, left = other.heading - car.heading, cosine(car.heading), sine(car.heading)
+    aligned, askew = cosine(turn), sine(turn)
+    x_m, y_m = other.x - car.x, other.y - car.y
+    length_m = (CAR_LENGTH_M * (1 + abs(aligned)) + CAR_WIDTH_M * abs(askew)) / 2 + margin_m
+    width_m = (CAR_WIDTH_M * (1 + abs(aligned)) + CAR_LENGTH_M * abs(askew)) / 2 + margin_m / 4
+    return _beyond(
+        x_m * ahead + y_m * left, (other.speed * aligned - car.speed) * step_s, length_m
+    ) or _beyond(y_m * ahead - x_m * left, other.speed * askew * step_s, width_m)

@@ -3,6 +3,8 @@
 The car cannot go below its lowest speed and the traffic can, so braking alone is no backup. The
 backup manoeuvre slows down and, where that is not enough, changes lane or slips past at the right
 moment. The gate finds it anew on each tick, since it screens the backup's own moves too.
+
+A car that can crawl is held to the many worlds of `jams` instead, and to escapes that mostly brake.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ import numpy as np
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.highway.drivers import CAR, World
 from twinpilot.domains.highway.hypotheses import HYPOTHESES, RESTLESS, assume, place
+from twinpilot.domains.highway.jams import DRAWS, drawn_jam, likely_jam
 from twinpilot.domains.highway.road import (
     FASTER,
     KEEP,
@@ -23,6 +26,7 @@ from twinpilot.domains.highway.road import (
     RIGHT,
     SLOWER,
     Road,
+    can_crawl,
     nearest_lane,
     nearest_speed,
     setpoint_after,
@@ -40,6 +44,9 @@ CUT_IN_HORIZON_S = 4.0
 LEFT_BEHIND_M = 50.0
 HARM_FADE_S = 15.0  # a late contact leaves time for the world to turn out otherwise
 
+JAM_SWERVES = 1  # more would count on knowing which gaps will open
+JAM_STEP_S = 1 / 15  # while the command stands, when a hand's breadth can decide
+
 _NEAREST = {
     LEFT: (KEEP, SLOWER, FASTER, RIGHT),
     KEEP: (SLOWER, RIGHT, LEFT, FASTER),
@@ -50,7 +57,7 @@ _NEAREST = {
 
 
 @compiled
-def longest_escape(road: Road, world: World, moves: int) -> float:
+def longest_escape(road: Road, world: World, moves: int, most_swerves: int) -> float:
     """Search depth first for `moves` moves free of contact; return the most seconds survived."""
     worlds = np.empty((moves + 1, len(world)), CAR)
     tried = np.zeros(moves + 1, np.int64)
@@ -58,7 +65,7 @@ def longest_escape(road: Road, world: World, moves: int) -> float:
     copy_world(world, worlds[0])
     depth, effort, longest_s = 0, ESCAPE_EFFORT, 0.0
     while depth >= 0 and effort > 0:
-        if tried[depth] == (len(ESCAPE_MOVES) if swerves[depth] < ESCAPE_SWERVES else 1):
+        if tried[depth] == (len(ESCAPE_MOVES) if swerves[depth] < most_swerves else 1):
             depth -= 1
             continue
         move, after = ESCAPE_MOVES[tried[depth]], worlds[depth + 1]
@@ -88,7 +95,7 @@ def time_to_contact(
     contact_s = drive(road, world, hold_s)
     if contact_s < math.inf:
         return contact_s
-    return hold_s + longest_escape(road, world, math.ceil(horizon_s / MOVE_S))
+    return hold_s + longest_escape(road, world, math.ceil(horizon_s / MOVE_S), ESCAPE_SWERVES)
 
 
 @compiled
@@ -119,9 +126,47 @@ def action_risk(
     return harm / HYPOTHESES
 
 
+@compiled
+def jam_harm(road: Road, world: World, action: int, delay_s: float, hold_s: float) -> float:
+    """An escape has to last until the car is down to its lowest speed, and to outlast a cut-in."""
+    drive(road, world, delay_s)
+    act(road, world, action)
+    steps = math.ceil(hold_s / JAM_STEP_S)
+    for step in range(steps):
+        if drive(road, world, hold_s / steps) < math.inf:
+            return math.exp(-step / steps * hold_s / HARM_FADE_S)
+    slowings = (world[find_ego(world)].target_speed - road.min_speed_mps) / road.speed_step_mps
+    moves = min(max(slowings, CUT_IN_HORIZON_S / MOVE_S), road.horizon_s / MOVE_S)
+    contact_s = hold_s + longest_escape(road, world, round(moves), JAM_SWERVES)
+    return math.exp(-contact_s / HARM_FADE_S)
+
+
+@compiled
+def jam_risk(
+    road: Road,
+    marginless: Road,
+    cars: FloatArray,
+    setpoint: Setpoint,
+    action: int,
+    delay_s: float,
+    hold_s: float,
+    draws: FloatArray,
+) -> float:
+    """The mean harm, with the margin and without, so that a near miss is preferred to a crash."""
+    likely, harms = likely_jam(road, cars, setpoint), np.zeros((len(draws), 2))
+    for index in range(len(draws)):
+        for column, judged_on in enumerate((road, marginless)):
+            world = drawn_jam(road, likely, len(cars), draws[index])
+            harms[index, column] = jam_harm(judged_on, world, action, delay_s, hold_s)
+            if harms[index, column] == 0:
+                break
+    return float(harms.mean())
+
+
 class HighwayEnvelope:
     def __init__(self, road: Road) -> None:
-        self._road = road
+        self._road, self._in_jams = road, can_crawl(road)
+        self._marginless = road._replace(margin_m=0.0)
 
     @property
     def promise(self) -> Literal["risk"]:
@@ -137,6 +182,9 @@ class HighwayEnvelope:
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
         cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
+        if self._in_jams:
+            roads = self._road, self._marginless
+            return jam_risk(*roads, cars, setpoint, choice, timing.delay_s, timing.hold_s, DRAWS)
         return action_risk(self._road, cars, setpoint, choice, timing.delay_s, timing.hold_s)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:

@@ -11,6 +11,7 @@ from twinpilot.runtime.practice import OVERRIDE, RewardTerm
 
 SPEED_WEIGHT = 0.8
 RIGHT_LANE_WEIGHT = 0.2
+REWARDED_RANGE_MPS = 10.0  # from highway-env's least reward for speed to its most
 
 TERMS = (
     RewardTerm("speed", "each second at top speed", SPEED_WEIGHT),
@@ -38,5 +39,10 @@ def right_share(road: Road, ego: Car) -> float:
 
 @inlined
 def driving_reward(road: Road, ego: Car) -> float:
-    """From 0 to 1 for a tick, with speed and keeping right weighed as highway-env weighs them."""
-    return SPEED_WEIGHT * speed_share(road, ego) + RIGHT_LANE_WEIGHT * right_share(road, ego)
+    """From 0 to 1 for a tick, with speed and keeping right weighed as highway-env weighs them.
+
+    A wider range of speeds makes each m/s worth less, and so keeping right must be worth less too.
+    """
+    dilution = max((road.max_speed_mps - road.min_speed_mps) / REWARDED_RANGE_MPS, 1.0)
+    right = right_share(road, ego) / dilution
+    return SPEED_WEIGHT * speed_share(road, ego) + RIGHT_LANE_WEIGHT * right

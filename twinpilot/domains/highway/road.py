@@ -53,6 +53,12 @@ def road_from(settings: HighwaySettings) -> Road:
 
 
 @inlined
+def can_crawl(road: Road) -> bool:
+    """Whether the car can go so much slower than free traffic that it could follow a jam."""
+    return road.min_speed_mps <= road.traffic_low_mps / 2
+
+
+@inlined
 def lane_centre(lane: float) -> float:
     return -lane * LANE_WIDTH_M
 

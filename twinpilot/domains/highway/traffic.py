@@ -10,11 +10,18 @@ from twinpilot.domains.highway.drivers import (
     Car,
     World,
     choose_lane,
+    clear_of,
     following_acceleration,
     steer_and_move,
     touching,
 )
-from twinpilot.domains.highway.road import Road, lane_centre, nearest_lane, setpoint_after
+from twinpilot.domains.highway.road import (
+    Road,
+    can_crawl,
+    lane_centre,
+    nearest_lane,
+    setpoint_after,
+)
 from twinpilot.domains.highway.tracker import track_and_move
 
 LONGEST_STEP_S = 0.2
@@ -90,12 +97,22 @@ def _move(road: Road, world: World, step_s: float) -> None:
 
 
 @inlined
-def _ego_touches(world: World, ego: int, margin_m: float, step_s: float) -> bool:
-    reach_m = CONTACT_RANGE_M + margin_m
+def _in_contact(road: Road, car: Car, other: Car, step_s: float) -> bool:
+    if not touching(car, other, road.margin_m, step_s):
+        return False
+    # In a jam cars turn sharply and pass close, and boxes along the road would shut every gap.
+    return not can_crawl(road) or not (
+        clear_of(car, other, road.margin_m, step_s) or clear_of(other, car, road.margin_m, step_s)
+    )
+
+
+@inlined
+def _ego_touches(road: Road, world: World, ego: int, step_s: float) -> bool:
+    reach_m = CONTACT_RANGE_M + road.margin_m
     for direction in (-1, 1):
         other = ego + direction
         while 0 <= other < len(world) and abs(world[other].x - world[ego].x) < reach_m:
-            if touching(world[ego], world[other], margin_m, step_s):
+            if _in_contact(road, world[ego], world[other], step_s):
                 return True
             other += direction
     return False
@@ -112,7 +129,7 @@ def drive(road: Road, world: World, duration_s: float) -> float:
         sort_front_to_back(world)
         if world[ego].row != 0:
             ego = find_ego(world)
-        if _ego_touches(world, ego, road.margin_m, step_s):
+        if _ego_touches(road, world, ego, step_s):
             return (step + 1) * step_s
     return math.inf
 
