@@ -228,7 +228,7 @@ def test_a_shipped_suite_runs(here, tmp_path, name):
 @pytest.mark.parametrize("name", ["sparse", "crashes", "deployment", "subgoals", "reward"])
 def test_a_suite_of_trainings_runs_when_cut_down(here, tmp_path, monkeypatch, name):
     module = importlib.import_module(f"twinpilot.bench.{SPREAD[name].partition(':')[0]}")
-    small = {"STEPS": 20_000, "DRIVES": 1, "RECORDED": 3, "ROUNDS": 1, "TEST_EPISODES": 20}
+    small = {"STEPS": 50_000, "DRIVES": 1, "RECORDED": 3, "ROUNDS": 1, "TEST_EPISODES": 20}
     for constant in small.keys() & vars(module).keys():
         monkeypatch.setattr(module, constant, small[constant])
     monkeypatch.setattr(local, "perform", lambda job: pickle.loads(pickle.dumps(job))())
