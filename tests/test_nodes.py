@@ -208,7 +208,7 @@ def test_entries_and_text_come_through_whatever_they_hold():
     from rclpy.serialization import deserialize_message, serialize_message
     from std_msgs.msg import String
 
-    from twinpilot.nodes.messages import serialized_string, string_in
+    from twinpilot.nodes.cdr import serialized_string, string_in
 
     text = "a page\fa line\nand Zürich"
     entries = [Entry("planner", number, 4, Notice("warning", text)) for number in (1, 2)]

@@ -1,10 +1,15 @@
-"""The nodes' own executor and sensor subscriptions, on real rclpy within one process."""
+"""The nodes' own executor and quick readers, on real rclpy within one process."""
 
+import math
 import os
 from contextlib import closing
 
+import numpy as np
 import pytest
 from support import wait_until
+
+from twinpilot.runtime import wire
+from twinpilot.runtime.types import Phase, Proposal, Source
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -94,6 +99,40 @@ def test_a_scan_is_read_from_its_bytes_and_a_broken_one_is_ignored(node, spin_un
     scan = LaserScan(header=header(5_000_000_007, "laser"), ranges=[1.5, float("inf"), 2.0])
     publisher = publisher_for(node, LaserScan, "scan")
     publisher.publish(serialize_message(scan)[:-12])
+    publisher.publish(b"\0\0" + serialize_message(scan)[2:])  # it claims to be big-endian
     publisher.publish(scan)
     spin_until(lambda: scans)
     assert (stamp_ns_of(scans[0]), list(scans[0].ranges)) == (5_000_000_007, list(scan.ranges))
+
+
+@pytest.mark.parametrize("letters", range(9))
+def test_odometry_and_scans_read_as_rclpy_reads_them_wherever_their_frames_end(letters):
+    from rclpy.serialization import serialize_message
+
+    from twinpilot.nodes.cdr import READERS
+    from twinpilot.nodes.navigation.odometry import odometry_of
+    from twinpilot.nodes.navigation.ranges import laser_scan_of
+    from twinpilot.vehicles.topics.poses import read_odometry
+    from twinpilot.vehicles.topics.ranges import read_laser_scan
+
+    sizes = {"pose": 4, "tilt": 2, "velocity": 4, "scan": 9, "scan_geometry": 4}
+    rng = np.random.default_rng(letters)
+    readings = {name: rng.integers(1, 64, size) / 64 for name, size in sizes.items()}
+    odometry, scan = odometry_of(readings, 7), laser_scan_of(readings, 7)
+    odometry.child_frame_id, scan.intensities = "c" * (2 * letters), [3.0] * letters
+    for name, message, read in [
+        ("nav_msgs/Odometry", odometry, read_odometry),
+        ("sensor_msgs/LaserScan", scan, read_laser_scan),
+    ]:
+        message.header.frame_id = "f" * letters
+        quick = READERS[name](serialize_message(message))
+        assert (quick.header.frame_id, quick.header.stamp.nanosec) == ("f" * letters, 7)
+        np.testing.assert_equal(read(quick), read(message))
+
+
+@pytest.mark.parametrize("change", [("7", str(2**63)), ("policy", "luck"), ("}}", '}, "x": 1}')])
+def test_a_proposal_is_checked_like_any_event(change):
+    proposal = Proposal(0, 7, (math.inf, 0.1), Source.POLICY, Phase.NORMAL, 0.5)
+    assert wire.decode(wire.encode(proposal)) == proposal
+    with pytest.raises(wire.WireError):
+        wire.decode(wire.encode(proposal).replace(*change))

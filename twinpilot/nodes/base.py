@@ -23,7 +23,8 @@ from std_srvs.srv import Trigger
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority, use_huge_pages
 from twinpilot.assembly.vehicles import vehicle_settings
-from twinpilot.nodes.messages import header, serialized_string, string_in
+from twinpilot.nodes.cdr import serialized_string, string_in
+from twinpilot.nodes.messages import header
 from twinpilot.nodes.sensors import sensor_qos, subscribe
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime import wire

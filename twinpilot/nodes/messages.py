@@ -45,16 +45,6 @@ def header(stamp_ns: int, frame: str = WORLD_FRAME) -> Header:
     return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame)
 
 
-def serialized_string(text: str) -> bytes:
-    """A `String` in little-endian CDR, which rclpy sends without converting a message."""
-    data = text.encode() + b"\0"
-    return b"\0\1\0\0" + len(data).to_bytes(4, "little") + data
-
-
-def string_in(serialized: bytes) -> str:
-    return serialized[8:].partition(b"\0")[0].decode(errors="replace")
-
-
 class CommandSink(Protocol):
     topic: str
     message_type: type

@@ -11,7 +11,7 @@ import re
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import Field, TypeAdapter
@@ -82,11 +82,27 @@ def encode(event: Event) -> str:
 
 
 def decode(line: str | bytes) -> Event:
+    if line[:11] == '{"proposal"' and (proposal := _sound_proposal(line)):
+        return proposal
     try:
         ((kind, plain),) = json.loads(line).items()
     except (AttributeError, ValueError, RecursionError) as error:
         raise WireError(f"not an event: {error}") from None
     return from_plain(kind, plain)
+
+
+def _sound_proposal(line: str | bytes) -> Proposal | None:
+    """In half the time, since every command waits for this. The usual way says what is wrong."""
+    try:
+        proposal: Proposal = _proposal_reader()(line)["proposal"]
+    except ValueError:
+        return None
+    return proposal if max(abs(proposal.episode), abs(proposal.stamp_ns)) < 2**63 else None
+
+
+@cache
+def _proposal_reader() -> Any:
+    return TypeAdapter(dict[Literal["proposal"], Proposal]).validator.validate_json
 
 
 def entry_from(stream: str, number: int, now_ns: int, event: Event) -> Entry:
@@ -109,5 +125,6 @@ def decode_entry(line: str) -> Entry:
 
 def prepare() -> None:
     """Build every reader now, so that no tick pays for it."""
+    _proposal_reader()
     for event_type in EVENT_TYPES.values():
         _reader(event_type)
