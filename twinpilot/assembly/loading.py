@@ -72,8 +72,8 @@ def layered_scenario(
     origins = {"": str(file)}
     for source, keys in _files(file, []):
         _apply(tree, origins, keys, str(source), source.parent, in_file=True)
-    for keys, origin, beside in overrides:
-        _apply(tree, origins, _as_plain(keys), origin, beside, in_file=False)
+    for given, origin, beside in overrides:
+        _apply(tree, origins, _as_plain(given), origin, beside, in_file=False)
     with explaining(origins):
         return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
 

@@ -27,6 +27,7 @@ from twinpilot.assembly.realtime import Collector, ask_for_priority
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench.latency_rig import Turn
 from twinpilot.domains.navigation.sensors import POSE
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.main import end_with_parent, ros_context
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.navigation.odometry import odometry_of, pose_at
@@ -53,6 +54,7 @@ class Robot:
         assert isinstance(self._simulator, Taskmaster)
         self._goals = cycle([self._simulator.goal[:2], tuple(self._readings[POSE][:2])])
         self._goal: Point = next(self._goals)
+        assert isinstance(domain.settings, NavigationSettings)
         self._twists, self._relayed = Twists(domain.settings), relayed
         self._answer: tuple[float, Any] | None = None
         self._lines: list[String] = []

@@ -33,6 +33,10 @@ from twinpilot.runtime.errors import RunError
 MOST_ROUNDS = 3
 HIGHWAY = ["highway", "--set=sim.config.duration=5"]
 ROVER = ["rover", "--set=sim.time_limit=3"]
+PROBED = (
+    "from twinpilot.bench.startup_probe import install; from twinpilot.cli.main import main; "
+    "install(); main()"
+)
 MOUNTING = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
 
 
@@ -68,11 +72,10 @@ class Installation:
         path = os.pathsep.join(filter(None, [str(self._site), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"NUMBA_CACHE_DIR": ""} | variables
         environment |= {"PYTHONPATH": path, LOG_VARIABLE: str(self._log)}
-        probe = "from twinpilot.bench.startup_probe import main; main()"
         self._log.write_text("")
         files, began_s = _files_in(watched), time.monotonic()
         done = subprocess.run(
-            [*self._python, "-c", probe, "run", *arguments, "--json"],
+            [*self._python, "-c", PROBED, "run", *arguments, "--json"],
             capture_output=True,
             text=True,
             cwd=self._site,

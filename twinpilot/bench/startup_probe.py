@@ -1,4 +1,4 @@
-"""The `twinpilot` command, which also notes in the compile log when the vehicle is first driven."""
+"""Makes the `twinpilot` command note in the compile log when the vehicle is first driven."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import time
 
 from twinpilot.assembly import outputs
 from twinpilot.assembly.compiling import LOG_VARIABLE
-from twinpilot.cli import main as command
 from twinpilot.runtime.journal import Entry, Result
 
 FIRST_COMMAND = "first command at "
@@ -24,6 +23,5 @@ class _Noting(outputs.Outputs):
         super().__call__(entry)
 
 
-def main() -> None:
+def install() -> None:
     outputs.Outputs = _Noting  # type: ignore[misc]
-    command.main()

@@ -30,7 +30,9 @@ KINDS: dict[type, str] = {
 }
 EVENT_TYPES = {kind: event_type for event_type, kind in KINDS.items()}
 # These are on the way to every command, and JSON takes their fields as they are.
-_FLAT_FIELDS = {each: [field.name for field in fields(each)] for each in (Proposal, Command)}
+_FLAT_FIELDS: dict[type, list[str]] = {
+    each: [field.name for field in fields(each)] for each in (Proposal, Command)
+}
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # what a record can hold
 _STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
