@@ -44,6 +44,12 @@ def test_the_planner_leads_out_of_traps_that_hold_the_policy(body):
     assert alone["crashes"] == 0
 
 
+def test_a_late_route_does_not_call_the_vehicle_back_to_where_it_asked():
+    prompt, late = (drive("rover", {"planner.delay": delay}, 3)[0] for delay in (0.25, 1))
+    assert late["successes"] == 3
+    assert late["ticks"] < 1.1 * prompt["ticks"]
+
+
 @pytest.mark.parametrize("world", ["gates", "wall"])
 def test_a_drone_changes_height(world):
     summary, events = drive("uav", {"sim.world": world})

@@ -13,6 +13,8 @@ from twinpilot.runtime.types import Action, Fate, Plan, PlanChange, Situation, S
 
 MAX_PLAN_STEPS = 1000
 LEAST_RISKY = "least_risky"
+TRAIL_EVERY_S = 0.3
+LONGEST_TRAIL = 200
 
 
 class Advice(NamedTuple):
@@ -30,6 +32,7 @@ class _Held:
     steps: Sequence[Step]
     since_ns: int  # when the state that it answers was received
     binding: bool
+    trail: Sequence[Situation]
 
 
 class Plans:
@@ -38,6 +41,7 @@ class Plans:
     def __init__(self, domain: Domain, settings: PilotSettings) -> None:
         self._domain, self._settings, self._subgoals = domain, settings, bool(domain.goals)
         self._asked: tuple[int, int] | None = None  # a state's stamp, and when it was received
+        self._trail: list[Situation] = []  # where the vehicle has been since then
         self._arrived: _Held | None = None
         self._current: _Held | None = None
         self._suggested: tuple[Sequence[Step], int] = ((), 0)  # and since when
@@ -60,7 +64,7 @@ class Plans:
         self._suggested = ((), 0)
 
     def note_request(self, stamp_ns: int, received_ns: int) -> None:
-        self._asked = (stamp_ns, received_ns)
+        self._asked, self._trail = (stamp_ns, received_ns), []
 
     def awaits(self, plan: Plan) -> bool:
         return self._asked is not None and plan.stamp_ns == self._asked[0]
@@ -79,13 +83,14 @@ class Plans:
             self._note(plan, Fate.REJECTED, flaw)
             return
         binding = plan.complete and self._settings.commit_plans
-        self._arrived = _Held(plan, plan.steps, since_ns, binding)
+        self._arrived = _Held(plan, plan.steps, since_ns, binding, self._trail)
 
     def advise(self, situation: Situation, now_ns: int) -> Advice | None:
         """Align and check on every tick, which covers arrival and overrides alike."""
         arrived, self._arrived, course = self._arrived, None, self._domain.course
         if course is None:
             return None
+        self._extend_trail(situation, now_ns)
         if arrived is not None:
             advice = self._align(course, arrived, situation, now_ns)
             if isinstance(advice, Advice):
@@ -119,6 +124,12 @@ class Plans:
             self._note(self._current.plan, fate, reason)
             self._current = None
 
+    def _extend_trail(self, situation: Situation, now_ns: int) -> None:
+        """A late route's first subgoals are far behind. Only the way here shows them passed."""
+        if self._subgoals and self._asked is not None and len(self._trail) < LONGEST_TRAIL:
+            due_ns = self._asked[1] + nanoseconds(TRAIL_EVERY_S * (len(self._trail) + 1))
+            self._trail += [situation] * (now_ns >= due_ns)
+
     def _align(
         self, course: Course, held: _Held, situation: Situation, now_ns: int
     ) -> Advice | str:
@@ -130,7 +141,9 @@ class Plans:
 
     def _read(self, course: Course, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
         age_s = (now_ns - held.since_ns) * 1e-9
-        steps = held.steps[max(course.spent(held.steps, situation, age_s), 0) :]
+        steps, trail, held.trail = held.steps, held.trail, ()
+        for each in (*trail, situation):
+            steps = steps[max(course.spent(steps, each, age_s), 0) :] if steps else steps
         if self._subgoals:
             held.steps = steps  # a route may pass one place twice, so what is spent stays spent
         if not steps:
