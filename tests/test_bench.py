@@ -14,14 +14,16 @@ from functools import partial
 import numpy as np
 import psutil
 import pytest
+from rich.console import Console
 from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
 
 from twinpilot.assembly.comparison import episode_figures
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import FILES, SPREAD
 from twinpilot.bench.episodes import drive_episode, put_away
-from twinpilot.bench.estimates import mean_of, percent_of, rate_of
+from twinpilot.bench.estimates import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
+from twinpilot.cli.bench_tables import tables_for
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.workers import local
 from twinpilot.workers.jobs import identity, in_order
@@ -144,6 +146,19 @@ def test_bad_flags_get_one_message(here, tmp_path, arguments, message):
     done = here("bench", *arguments, cwd=tmp_path)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(("arms", "parts"), [(2, 1), (12, 3)])
+def test_a_wide_table_is_turned_or_parted_and_no_figure_is_broken(arms, parts):
+    figures = {
+        f"figure_{index}": Estimate(10.0 + index, 9.0 + index, 11.0 + index) for index in range(9)
+    }
+    rows = [{"arm": f"variant number {index}", **figures} for index in range(arms)]
+    console, tables = Console(width=80), list(tables_for("title", rows, 80))
+    with console.capture() as shown:
+        console.print(*tables)
+    assert len(tables) == parts
+    assert [shown.get().count(f"{10 + index}.00 ± 1.00") for index in range(9)] == [arms] * 9
 
 
 def count_call(file, answer):

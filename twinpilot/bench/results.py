@@ -55,6 +55,8 @@ def written(cell: object) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, Estimate):
         value, low, high = cell
+        if value == low == high == 0:
+            return "0"
         if math.isclose(value - low, high - value, abs_tol=1e-9):
             return f"{value:,.2f} ± {high - value:,.2f}"
         return f"{value:.1f} ({low:.0f} to {high:.0f})"

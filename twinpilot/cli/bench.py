@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
-from rich.text import Text
 
 from twinpilot.bench import (
     EPISODES,
@@ -32,8 +30,6 @@ from twinpilot.bench import (
 from twinpilot.cli.common import AsJson, Jobs, Overrides, Ray, err, open_workers, out, progress_bar
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
-
-MOST_COLUMNS = 5  # a table with more is turned on its side, to fit a terminal
 
 Measure = Callable[[Options], Rows]
 
@@ -114,10 +110,11 @@ def _usual_folder(suite: str, asked: dict[str, Any]) -> Path:
 def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
     from twinpilot.bench.plots import plot_table
     from twinpilot.bench.results import tables_in
+    from twinpilot.cli.bench_tables import tables_for
 
     tables = list(tables_in(rows, name))
     for title, shown in tables if printing else ():
-        out.print(_table(title, shown, upright="table" in rows[0]))
+        out.print(*tables_for(title, shown, out.width), "")
     try:
         for number, (title, shown) in enumerate(tables, 1):
             words = re.findall(r"\w+", title[:40])
@@ -125,20 +122,3 @@ def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
     except InputError as error:
         err.print(f"warning: no plots: {error}", soft_wrap=True)
     err.print(f"The results are in {folder}", soft_wrap=True)
-
-
-def _table(title: str, rows: Rows, *, upright: bool) -> Table:
-    """Rows that name their table are too many to turn."""
-    from twinpilot.bench.results import keys_of, written
-
-    keys = keys_of(rows)
-    cells = [[key.replace("_", " ") for key in keys]]
-    cells += [[written(row.get(key, "")) for key in keys] for row in rows]
-    if len(keys) > MOST_COLUMNS and not upright:
-        cells = [list(line) for line in zip(*cells, strict=True)]
-    table = Table(title=Text(title), box=None, pad_edge=False, collapse_padding=len(keys) > 7)
-    for index, heading in enumerate(cells[0]):
-        table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
-    for line in cells[1:]:
-        table.add_row(*map(Text, line))
-    return table
