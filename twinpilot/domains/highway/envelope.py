@@ -26,7 +26,6 @@ from twinpilot.domains.highway.road import (
     RIGHT,
     SLOWER,
     Road,
-    can_crawl,
     nearest_lane,
     nearest_speed,
     setpoint_after,
@@ -165,8 +164,7 @@ def jam_risk(
 
 class HighwayEnvelope:
     def __init__(self, road: Road) -> None:
-        self._road, self._in_jams = road, can_crawl(road)
-        self._marginless = road._replace(margin_m=0.0)
+        self._road, self._marginless = road, road._replace(margin_m=0.0)
 
     @property
     def promise(self) -> Literal["risk"]:
@@ -182,7 +180,7 @@ class HighwayEnvelope:
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
         cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
-        if self._in_jams:
+        if self._road.in_jams:
             roads = self._road, self._marginless
             return jam_risk(*roads, cars, setpoint, choice, timing.delay_s, timing.hold_s, DRAWS)
         return action_risk(self._road, cars, setpoint, choice, timing.delay_s, timing.hold_s)

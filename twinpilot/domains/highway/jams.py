@@ -10,7 +10,14 @@ from __future__ import annotations
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.highway.drivers import JAM_DISTANCE_M, LANE_CHANGE_PERIOD_S, World
+from twinpilot.domains.highway.drivers import (
+    COMFORT_MPS2,
+    JAM_DISTANCE_M,
+    LANE_CHANGE_PERIOD_S,
+    World,
+    braking_for,
+    neighbour,
+)
 from twinpilot.domains.highway.hypotheses import LIKELY, assume, place
 from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre
 from twinpilot.domains.highway.sensors import MAX_ROWS
@@ -22,6 +29,8 @@ UNSEEN_CARS = 10
 UNSEEN_APART_M = CAR_LENGTH_M + 1.0  # at the least
 UNSEEN_HEADWAY_S = 2.0  # traffic that is closer than this is about to brake
 WISH_RANGE_MPS = 2.0
+STUBBORN_SHARE = 0.25  # of the worlds
+HELD_BACK_MPS2 = COMFORT_MPS2 / 2  # braking for a leader that explains why a car is slow
 THOUGHT, WISH, LANE = range(3)
 
 
@@ -62,6 +71,15 @@ def likely_jam(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
 
 
 @compiled
+def _keep_slow(road: Road, world: World, index: int) -> None:
+    """A car that is slow with nothing to hold it back may have broken down, or be a tractor."""
+    car = world[index]
+    braking_mps2 = braking_for(world, index, neighbour(world, index, car.lane, -1))
+    if car.speed < road.traffic_low_mps and braking_mps2 < HELD_BACK_MPS2:
+        car.target_speed = car.speed / (1.0 - braking_mps2 / COMFORT_MPS2) ** 0.25
+
+
+@compiled
 def drawn_jam(road: Road, likely: World, seen: int, draws: FloatArray) -> World:
     """One of the worlds round `likely`, of whose cars `seen` were seen. `draws` is one of DRAWS."""
     world = likely.copy()
@@ -73,4 +91,6 @@ def drawn_jam(road: Road, likely: World, seen: int, draws: FloatArray) -> World:
         if car.row >= seen:
             car.lane = car.target_lane = int(draws[car.row, LANE] * road.lanes)
             car.y = lane_centre(car.lane)
+        if car.row != 0 and draws[0, WISH] < STUBBORN_SHARE:
+            _keep_slow(road, world, index)
     return world

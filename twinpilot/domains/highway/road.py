@@ -35,10 +35,12 @@ class Road(NamedTuple):
     horizon_s: float
     margin_m: float
     grip_mps2: float  # 0 for a car that steers as highway-env's do
+    in_jams: bool
 
 
 def road_from(settings: HighwaySettings) -> Road:
     slowest, fastest = settings.speeds[0], settings.speeds[-1]
+    can_crawl = slowest <= settings.traffic_speeds[1] / 2
     return Road(
         settings.lanes,
         slowest,
@@ -49,13 +51,8 @@ def road_from(settings: HighwaySettings) -> Road:
         settings.horizon,
         settings.margin + (TRACKING_ERROR_M if settings.grip else 0.0),
         settings.grip or 0.0,
+        can_crawl if settings.jams is None else settings.jams,
     )
-
-
-@inlined
-def can_crawl(road: Road) -> bool:
-    """Whether the car can go so much slower than free traffic that it could follow a jam."""
-    return road.min_speed_mps <= road.traffic_low_mps / 2
 
 
 @inlined

@@ -15,6 +15,7 @@ class HighwaySettings(Settings):
     speeds: tuple[Number, ...] = Field(default=(20.0, 25.0, 30.0), min_length=2, max_length=41)
     period: Number = Field(default=1.0, ge=0.05, le=2)
     traffic_speeds: tuple[Number, Number] = (21.0, 24.0)
+    jams: bool | None = None
     horizon: Number = Field(default=12.0, ge=2, le=30)
     margin: Number = Field(default=0.5, ge=0, le=20)
     grip: Number | None = Field(default=None, ge=0.5, le=20)

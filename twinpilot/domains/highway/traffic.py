@@ -17,7 +17,6 @@ from twinpilot.domains.highway.drivers import (
 )
 from twinpilot.domains.highway.road import (
     Road,
-    can_crawl,
     lane_centre,
     nearest_lane,
     setpoint_after,
@@ -101,7 +100,7 @@ def _in_contact(road: Road, car: Car, other: Car, step_s: float) -> bool:
     if not touching(car, other, road.margin_m, step_s):
         return False
     # In a jam cars turn sharply and pass close, and boxes along the road would shut every gap.
-    return not can_crawl(road) or not (
+    return not road.in_jams or not (
         clear_of(car, other, road.margin_m, step_s) or clear_of(other, car, road.margin_m, step_s)
     )
 
