@@ -59,5 +59,5 @@ def written(cell: object) -> str:
             return "0"
         if math.isclose(value - low, high - value, abs_tol=1e-9):
             return f"{value:,.2f} ± {high - value:,.2f}"
-        return f"{value:.1f} ({low:.0f} to {high:.0f})"
+        return f"{value:.2f} ({low:.2f} to {high:.2f})"
     return f"{cell:,.2f}" if isinstance(cell, float) else str(cell)
