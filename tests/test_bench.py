@@ -94,6 +94,32 @@ def test_set_goes_over_the_file_and_under_its_variants(tmp_path):
     assert ({each.planner.delay for each in settings}, list(suite.seeds)) == ({3}, [7, 8])
 
 
+EMPTY_KEYS = """
+scenario: highway
+episodes:
+set:
+  gate.predictor: shipped
+vary:
+  parts:
+    bare:
+    empty:
+      scenario:
+      gate.predictor:
+    removed: {gate.predictor: null}
+tables:
+  bare:
+  empty: {vary: , set: {gate: {predictor: }}}
+  removed: {vary: null}
+"""
+
+
+def test_in_a_suite_an_empty_key_changes_nothing_and_null_removes(tmp_path):
+    suite = load_suite(written(tmp_path, EMPTY_KEYS))
+    gates = [[arm.scenario.gate for arm in table.arms] for table in suite.tables]
+    predicts = [[gate.predictor is not None for gate in each] for each in gates]
+    assert (predicts, len(suite.seeds)) == ([[True, True, False]] * 2 + [[True]], 200)
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_the_shipped_suites_load_with_arms_that_differ(name):
     for table in load_suite(FILES[name]).tables:

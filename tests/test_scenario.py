@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import yaml
 from support import ROOT, TESTS, write_policy
 
 from twinpilot.assembly.building import build_domain, build_gate, build_policy, build_simulator
-from twinpilot.assembly.loading import load_scenario, parse_overrides
+from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
 from twinpilot.assembly.planning import build_planner
 from twinpilot.runtime.errors import InputError
 from twinpilot.sim.bullet.settings import BulletSettings
@@ -65,6 +66,59 @@ def test_files_as_people_save_them_read_alike(tmp_path, data):
     assert scenario.settings.gate.actuation_delay == 0.001
 
 
+def settings_of(folder, text):
+    (folder / "s.yaml").write_text(text)
+    return load_scenario(folder / "s.yaml").settings
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("vehicle", "vehicle.name", "vehicle.takeover", "vehicle.deadman", "policy", "faults"),
+        *("domain.stuck_after", "domain.places", "gate.predictor", "pilot.triggers.overrides"),
+    ],
+)
+def test_a_key_with_nothing_after_it_changes_nothing(tmp_path, key):
+    base = "extends: f1tenth\ngate.predictor: shipped\ndomain.places: {dock: [1, 2]}\n"
+    (tmp_path / "base.yaml").write_text(base)
+    lines = "".join(f"{'  ' * depth}{name}:\n" for depth, name in enumerate(key.split(".")))
+    child = settings_of(tmp_path, f"extends: base.yaml\n{lines}      # a: b\n")
+    assert child == load_scenario(tmp_path / "base.yaml").settings
+
+
+def test_an_empty_key_changes_nothing_in_a_list_or_a_flag(tmp_path):
+    text = "extends: rover\nfaults: [{part: gate, kind: dead, start: }]"
+    assert settings_of(tmp_path, text).faults[0].start == (0,)
+    assert parse_overrides(["vehicle={takeover: , deadman: ~}"]) == {"vehicle": {"deadman": None}}
+
+
+@pytest.mark.parametrize("null", ["null", "~"])
+@pytest.mark.parametrize("key", ["vehicle.takeover", "vehicle.deadman", "domain.stuck_after"])
+def test_null_means_the_same_in_a_file_as_in_a_flag(tmp_path, key, null):
+    written = settings_of(tmp_path, f"extends: f1tenth\n{key}: {null}")
+    assert written == load_scenario("f1tenth", {key: None}).settings
+    assert written != load_scenario("f1tenth").settings
+
+
+@pytest.mark.parametrize("lines", ["takeover:", "watch:", "takeover: {brake: }", "watch: {A: }"])
+def test_an_empty_guard_with_nothing_to_inherit_is_refused(tmp_path, lines):
+    with pytest.raises(InputError, match=r"s\.yaml: vehicle\.\S+: it is empty, and so guards"):
+        settings_of(tmp_path, f"extends: f1tenth\nvehicle:\n  name: can\n  {lines}\n")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"vehicle.deadman": None, "vehicle.takeover": None},
+        {"vehicle.deadman.button": 2, "vehicle.deadman": None},
+        {"pilot": None, "pilot.triggers.uncertainty": 0.5},
+    ],
+)
+def test_a_written_extension_means_what_its_overrides_did(tmp_path, overrides):
+    text = yaml.safe_dump(extension("f1tenth", overrides, tmp_path / "s.yaml"), sort_keys=False)
+    assert settings_of(tmp_path, text) == load_scenario("f1tenth", overrides).settings
+
+
 def test_a_leading_zero_is_not_octal():
     assert parse_overrides(["a=010", "b=-010", "c=0x10"]) == {"a": 10, "b": -10, "c": 16}
 
@@ -109,7 +163,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         (CLEAN + 'policy: "C:\\Users\\p.onnx"\n', "line 6: a backslash in double quotes"),
         (f"```yaml\n{CLEAN}```\n", "remove the lines of ```"),
         (CLEAN.replace("0.001", "1 ms"), "should be a number, like 0.5, with no unit"),
-        (CLEAN.replace("4", ""), "(it is empty)"),
+        (CLEAN.replace("4", "null"), "(it is null)"),
+        (CLEAN + "mission: {say: go, then stop}\n", "'then stop' has no value"),
+        (CLEAN + "domain.lanes: null\n", "domain.lanes: it is given twice"),
+        ("extends:\n", "extends: name a scenario"),
         (CLEAN + "mission: {say: no}\n", "mission.say: should be text, so put it in quotes"),
         (CLEAN + "planer:\n", "planer: unknown key"),
         (CLEAN + "format_version: 2\n", "upgrade"),
@@ -135,6 +192,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
     ("assignment", "message"),
     [
         ("domain.lanes", "KEY=VALUE"),
+        ("gate.predictor=", "give a value, or null"),
         ("domain.lanes=[", "domain.lanes"),
         ("domain.lanes=0", "domain.lanes: should be greater than or equal to 1 (it is 0)"),
         ("domain.lanes=yes", "domain.lanes: should be a number"),

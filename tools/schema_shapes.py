@@ -85,7 +85,7 @@ def _list(parts: tuple[Any, ...], notes: list[Any]) -> Shape:
 def _block(model: type[BaseModel]) -> Shape:
     keys = {name: _field(field) for name, field in model.model_fields.items()}
     block = {
-        "type": ["object", "null"],  # a heading whose lines are all commented out
+        "type": ["object", "null"],  # removed, or a heading with nothing under it
         "properties": keys,
         "additionalProperties": model.model_config.get("extra") == "allow",
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,14 @@ _PLAIN_WORDS = {
     "another document": "a second document begins here; remove the ---",
     "escape": "a backslash in double quotes is an escape; use single quotes",
 }
+
+
+class _Empty(Enum):
+    EMPTY = "empty"
+
+
+EMPTY = _Empty.EMPTY
+"""In settings, the value of a key with nothing after it. Only a written `null` is None."""
 
 
 def _wrong(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
@@ -97,9 +106,29 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def parse_yaml(text: str, where: str) -> Any:
+class _SettingsLoader(_Loader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        for key, value in node.value:
+            if value.tag == "tag:yaml.org,2002:null" and not value.value:
+                _refuse_lone(key, value.start_mark)
+                value.tag = "!empty"
+        return node
+
+
+_SettingsLoader.add_constructor("!empty", lambda *_: EMPTY)
+
+
+def _refuse_lone(key: yaml.Node, after: Any) -> None:
+    """To YAML, `{say: go, then stop}` has a key `then stop`, which must not pass for a heading."""
+    if isinstance(key, yaml.ScalarNode) and after.buffer[after.pointer - 1] != ":":
+        lone = f"{key.value!r:.40} has no value"
+        raise _wrong(key, f"put a colon and a space after a key, or quote text with commas; {lone}")
+
+
+def parse_yaml(text: str, where: str, *, settings: bool = False) -> Any:
     try:
-        value = yaml.load(text, _Loader)
+        value = yaml.load(text, _SettingsLoader if settings else _Loader)
         _check_plain(value, where)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -116,12 +145,18 @@ def parse_yaml(text: str, where: str) -> Any:
     return value
 
 
-def read_yaml(file: Path) -> Any:
+def read_yaml(file: Path, *, settings: bool = False) -> Any:
     too_large = f"a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB"
     text = read_text(file, LARGEST_FILE_BYTES, too_large).translate(_UNSEEN)
     # PyYAML refuses every tab, where YAML itself refuses only those that indent.
     text = _INDENT_OR_TAB.sub(lambda gap: " " if gap["indent"] is None else gap[0], text)
-    return parse_yaml(text, str(file))
+    return parse_yaml(text, str(file), settings=settings)
+
+
+def without_empty(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_empty(each) for key, each in value.items() if each is not EMPTY}
+    return [without_empty(each) for each in value] if isinstance(value, list) else value
 
 
 def _check_plain(value: Any, where: str) -> None:
@@ -133,5 +168,5 @@ def _check_plain(value: Any, where: str) -> None:
     elif isinstance(value, list):
         for child in value:
             _check_plain(child, where)
-    elif not isinstance(value, str | int | float | None):
+    elif not isinstance(value, str | int | float | _Empty | None):
         raise InputError(f"{where}: only numbers, text, lists and mappings are allowed")

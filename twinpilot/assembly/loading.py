@@ -13,7 +13,7 @@ from twinpilot.assembly.scenario import FORMAT_VERSION, Scenario, ScenarioSettin
 from twinpilot.planners.lm.fetch import names_a_file
 from twinpilot.policies.predictor import SHIPPED_PREDICTOR
 from twinpilot.runtime.errors import InputError, suggest
-from twinpilot.yaml_text import parse_yaml, read_yaml
+from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
 SCHEMA = SHIPPED / "scenario.schema.json"
@@ -30,6 +30,11 @@ SHORTHANDS: dict[KeyPath, KeyPath] = {
 }
 # One site's places mean nothing on another, so a layer that lists them inherits none.
 _REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
+# Left empty with nothing to inherit, these would make a file seem to have a guard that it lacks.
+_GUARDS: set[KeyPath] = {
+    *(("vehicle", key) for key in ("takeover", "deadman", "watch", "confirm")),
+    *(("domain", key) for key in ("fence", "no_go")),
+}
 _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "policy.file": lambda value: value not in BUILT_IN_POLICIES,
     "gate.predictor": lambda value: value != SHIPPED_PREDICTOR,
@@ -52,6 +57,7 @@ class Layer(NamedTuple):
     keys: Mapping[str, Any]
     origin: str
     folder: Path = Path()
+    in_file: bool = False
 
 
 def load_scenario(
@@ -71,9 +77,9 @@ def layered_scenario(
     tree: dict[str, Any] = {}
     origins = {"": str(file)}
     for source, keys in _files(file, []):
-        _apply(tree, origins, keys, str(source), source.parent, in_file=True)
-    for given, origin, beside in overrides:
-        _apply(tree, origins, _as_plain(given), origin, beside, in_file=False)
+        _apply(tree, origins, keys, str(source), source.parent)
+    for given, origin, beside, in_file in overrides:
+        _apply(tree, origins, given if in_file else _as_plain(given), origin, beside)
     with explaining(origins):
         return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
 
@@ -92,7 +98,7 @@ def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Sc
 
 def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) -> Scenario:
     tree, origins = scenario.settings.model_dump(mode="json"), dict(scenario.origins)
-    _apply(tree, origins, _as_plain(overrides), origin, Path(), in_file=False)
+    _apply(tree, origins, _as_plain(overrides), origin, Path())
     with explaining(origins):
         return Scenario(name=scenario.name, settings=ScenarioSettings(**tree), origins=origins)
 
@@ -106,9 +112,23 @@ def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[s
         scenario = os.path.join(os.curdir, os.path.relpath(parent.resolve(), file.parent.resolve()))
     layer: dict[str, Any] = {"extends": scenario}
     for written, value in _leaves(_as_plain(overrides)):
-        path = written if value in (None, {}) else SHORTHANDS.get(written, written)
-        _put(layer, path, _beside(Path(), ".".join(path), value), in_file=True)
+        path = _meant(written, value)
+        _write(layer, path, _beside(Path(), ".".join(path), value))
     return layer
+
+
+def _write(layer: dict[str, Any], path: KeyPath, value: Any) -> None:
+    """A null has to stay, to remove what is inherited. Keys under it come after it, dotted."""
+    block = layer
+    for parent in path[:-1]:
+        if block.get(parent, {}) is None:
+            layer[".".join(path)] = value
+            return
+        if not isinstance(block.get(parent), dict):
+            block[parent] = {}
+        block = block[parent]
+    if value != {} or path[-1] not in block or path in _REPLACED_WHOLE:
+        block[path[-1]] = value
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -117,8 +137,10 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {assignment}: write KEY=VALUE, like --set domain.lanes=4")
+        if not value.strip():  # as when a shell's variable is not set
+            raise InputError(f"--set {assignment}: give a value, or null for none")
         overrides.pop(key.strip(), None)  # so that the last one given is the last one applied
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+        overrides[key.strip()] = without_empty(parse_yaml(value, f"--set {key}", settings=True))
     return overrides
 
 
@@ -128,23 +150,39 @@ def _apply(
     layer: Mapping[str, Any],
     source: str,
     folder: Path,
-    *,
-    in_file: bool,
 ) -> None:
     _forget_other_vehicle(tree, layer)
     for written, value in _leaves(layer):
-        path = written if value in (None, {}) else SHORTHANDS.get(written, written)
+        if value is EMPTY and written[0] in ScenarioSettings.model_fields:
+            _refuse_empty_guard(tree, written, source)
+            continue
+        path = _meant(written, value)
         key = ".".join(path)
-        _put(tree, path, _beside(folder, key, value), in_file=in_file)
+        _put(tree, path, _beside(folder, key, without_empty(value)))
         origins.pop(key, None)
         origins[key] = source
+
+
+def _meant(written: KeyPath, value: Any) -> KeyPath:
+    return written if value in (None, {}) else SHORTHANDS.get(written, written)
+
+
+def _refuse_empty_guard(tree: dict[str, Any], path: KeyPath, source: str) -> None:
+    inherited: Any = tree
+    for key in path:
+        inherited = inherited.get(key) if isinstance(inherited, dict) else None
+    if path[:2] in _GUARDS and inherited is None:
+        raise InputError(
+            f"{source}: {'.'.join(path)}: it is empty, and so guards nothing; "
+            "give it a value, or delete the line"
+        )
 
 
 def _forget_other_vehicle(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
     """One vehicle's keys mean nothing to another, so `--set vehicle=pybullet` simulates any."""
     before = tree.get("vehicle")
     for path, name in _leaves(layer):
-        named = path in (("vehicle",), ("vehicle", "name")) and name not in (None, {})
+        named = path in (("vehicle",), ("vehicle", "name")) and name not in (None, {}, EMPTY)
         if named and isinstance(before, dict) and before.get("name", name) != name:
             before.clear()
 
@@ -163,7 +201,7 @@ def _locate(name: str, folder: Path, what: str) -> Path:
 def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
     if file.resolve() in extended_by or len(extended_by) > DEEPEST_EXTENSION:
         raise InputError(f"{file}: extends: the files extend each other without end")
-    layer = read_yaml(file)
+    layer = read_yaml(file, settings=True)
     if not isinstance(layer, dict):
         raise InputError(f"{file}: a scenario is a block of keys; begin with `extends: highway`")
     version = layer.get("format_version")
@@ -174,14 +212,16 @@ def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, An
     _refuse_repeats(file, layer)
     if "extends" not in layer:
         return [(file, layer)]
-    parent = _locate(str(layer.pop("extends") or ""), file.parent, f"{file}: extends")
+    if (name := layer.pop("extends")) in (None, EMPTY):
+        raise InputError(f"{file}: extends: name a scenario, like `extends: highway`")
+    parent = _locate(str(name), file.parent, f"{file}: extends")
     return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
 
 
 def _refuse_repeats(file: Path, layer: Mapping[str, Any]) -> None:
     """YAML sees no repeat in `domain.lanes: 4` beside `domain: {lanes: 5}`."""
-    given = (path for path, value in _leaves(layer) if value not in (None, {}))
-    for path, count in Counter(SHORTHANDS.get(path, path) for path in given).items():
+    given = (_meant(path, value) for path, value in _leaves(layer) if value not in ({}, EMPTY))
+    for path, count in Counter(given).items():
         if count > 1:
             raise InputError(f"{file}: {'.'.join(path)}: it is given twice; keep one")
 
@@ -213,17 +253,16 @@ def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[Key
             yield path, value
 
 
-def _put(tree: dict[str, Any], path: KeyPath, value: Any, *, in_file: bool) -> None:
+def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
     *parents, last = path
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}
         tree = tree[parent]
-    # A heading with nothing under it, such as one whose lines are commented out, changes nothing.
     bare = value is None or (value == {} and path not in _REPLACED_WHOLE)
     if not (bare and isinstance(tree.get(last), dict)):
         tree[last] = value
-    elif value is None and not in_file:
+    elif value is None:
         del tree[last]
 
 

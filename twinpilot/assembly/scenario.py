@@ -137,7 +137,7 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
 def _shown(value: Any) -> str:
     if isinstance(value, dict):
         return ""
-    return " (it is empty)" if value is None else f" (it is {value!r:.60})"
+    return " (it is null)" if value is None else f" (it is {value!r:.60})"
 
 
 def _traced(origins: dict[str, str], key: str, problem: str) -> InputError:

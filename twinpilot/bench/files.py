@@ -18,7 +18,7 @@ from twinpilot.bench.columns import COLUMNS, GAIN, USUAL_COLUMNS
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.settings import Count, Settings
 from twinpilot.runtime.vehicle import LARGEST_SEED
-from twinpilot.yaml_text import read_yaml
+from twinpilot.yaml_text import EMPTY, read_yaml, without_empty
 
 FORMAT_VERSION = 1
 PREVIOUS = "previous"
@@ -36,11 +36,18 @@ class _Table(Settings):
     gain_over: str | None = None
     columns: tuple[str, ...] = Field(default=USUAL_COLUMNS, min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_changes_nothing(cls, block: Any) -> Any:
+        if not isinstance(block, dict):
+            return {} if block is EMPTY else block
+        return {k: v for k, v in block.items() if v is not EMPTY or k not in cls.model_fields}
+
     @field_validator("vary", mode="before")
     @classmethod
     def _name_the_variants(cls, axes: Any) -> Any:
         if not isinstance(axes, dict):
-            return {} if axes is None else axes
+            return axes
         return {axis: _variants(axis, variants) for axis, variants in axes.items()}
 
     @field_validator("columns")
@@ -73,7 +80,8 @@ def _variants(axis: str, variants: Any) -> dict[str, Any]:
     if not (variants and isinstance(variants, list | dict)):
         raise ValueError(f"'{axis}' needs a list of values, or a block of named variants")
     if isinstance(variants, dict):
-        return {label: {} if keys is None else keys for label, keys in variants.items()}
+        return {label: {} if keys in (None, EMPTY) else keys for label, keys in variants.items()}
+    variants = without_empty(variants)
     texts = [each if isinstance(each, str) else json.dumps(each) for each in variants]
     return {f"{axis}={text}": {axis: each} for text, each in zip(texts, variants, strict=True)}
 
@@ -119,14 +127,18 @@ def load_suite(
             f"a suite may have {MOST_ARMS} arms, and {MOST_EPISODES:,} episodes in all"
         )
     for title, part in parts.items():
-        layers = [Layer(each.set or {}, f"{file}: set", file.parent) for each in (whole, part)]
+        layers = [_layer(each.set or {}, file, "set") for each in (whole, part)]
         layers.append(Layer(overrides or {}, "--set"))
         tables.append(Table(title, list(_arms(part, layers, file)), part.columns))
     return Suite(seeds, tables)
 
 
+def _layer(keys: Keys, file: Path, what: str) -> Layer:
+    return Layer(keys, f"{file}: {what}", file.parent, in_file=True)
+
+
 def _read(file: Path) -> _File:
-    block = read_yaml(file)
+    block = read_yaml(file, settings=True)
     if not isinstance(block, dict):
         raise InputError(f"{file}: a suite is a block of keys; begin with `scenario: highway`")
     if block.keys() & {"extends", "domain"}:
@@ -164,8 +176,8 @@ def _arms(part: _Table, beneath: list[Layer], file: Path) -> Iterator[Arm]:
         name, layers = part.scenario, list(beneath)
         for axis, label in variants.items():
             keys = dict(part.vary[axis][label])
-            name = keys.pop("scenario", name)
-            layers.append(Layer(keys, f"{file}: variant '{label}'", file.parent))
+            name = name if (named := keys.pop("scenario", EMPTY)) is EMPTY else named
+            layers.append(_layer(keys, file, f"variant '{label}'"))
         if not isinstance(name, str):
             raise InputError(f"{file}: scenario: name one, like `scenario: highway`")
         scenario = layered_scenario(name, layers, file.parent, f"{file}: scenario")

@@ -123,11 +123,11 @@ def _write_scenario(
     import yaml
 
     from twinpilot.assembly.loading import extension
-    from twinpilot.training.reward.trial import named
+    from twinpilot.training.reward.trial import KEY, named
 
-    layer = extension(scenario, settings, out)
+    others = {key: value for key, value in settings.items() if not key.startswith(KEY)}
     weights = named(refinement.terms, refinement.best.weights)
-    layer["training"] = (layer.get("training") or {}) | {"reward": weights}
+    layer = extension(scenario, others | {KEY: weights}, out)
     heading = f"# From `twinpilot train reward`.\n# {_result(refinement)}\n"
     with replacing(out) as scratch:
         scratch.write_text(heading + yaml.safe_dump(layer, sort_keys=False), "utf-8")

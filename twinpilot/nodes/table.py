@@ -26,7 +26,7 @@ from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.robot import BY_STATE_KIND
-from twinpilot.yaml_text import parse_yaml
+from twinpilot.yaml_text import parse_yaml, without_empty
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 
@@ -86,7 +86,7 @@ class Parameters:
         return cls(**values)
 
     def run(self) -> Run:
-        overrides = parse_yaml(self.settings, "settings") or {}
+        overrides = without_empty(parse_yaml(self.settings, "settings", settings=True)) or {}
         if not isinstance(overrides, dict):
             raise InputError("settings: should be a YAML mapping, like {domain.lanes: 4}")
         if self.episodes < 1 or not 0 <= self.seed <= LARGEST_SEED:

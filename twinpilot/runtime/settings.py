@@ -39,9 +39,9 @@ class Settings(BaseModel):
                 if key not in cls.model_fields:
                     context = {"key": key, "known": list(cls.model_fields)}
                     raise PydanticCustomError("unknown_key", "unknown key '{key}'", context)
-            # A heading whose lines are all commented out is null.
+            # Null removes a block, also where there was none to remove.
             mappings = [k for k, field in cls.model_fields.items() if field.default_factory is dict]
-            return {k: v for k, v in block.items() if v is not None or k not in mappings}
+            return {k: {} if v is None and k in mappings else v for k, v in block.items()}
         return {} if block is None else block
 
 
