@@ -158,6 +158,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         (CLEAN.replace("lanes: ", "lanes:"), "line 3: put a colon and a space"),
         (CLEAN.replace("lanes:", "lanes ="), "line 3: put a colon and a space"),
         (CLEAN + "planner: {delay:1}\n", "line 6: put a colon and a space"),
+        ("vehicle:\n  url:\n    tcp:127.0.0.1:5760\n", "is one value, put it in quotes"),
         (CLEAN + "   enabled: true\n", "line 6: check the indentation"),
         (CLEAN + "---\n", "line 6: a second document"),
         (CLEAN + 'policy: "C:\\Users\\p.onnx"\n', "line 6: a backslash in double quotes"),

@@ -54,7 +54,11 @@ def _refuse_joined(node: yaml.Node) -> None:
     """`lanes:4` is one word to YAML, and would be refused later as a name that does not exist."""
     is_bare = isinstance(node, yaml.ScalarNode) and not node.style
     if is_bare and _KEY_AND_VALUE_IN_ONE.match(node.value):
-        raise _wrong(node, "put a colon and a space between a key and its value, like `lanes: 4`")
+        raise _wrong(
+            node,
+            "put a colon and a space between a key and its value, like `lanes: 4`; "
+            f"or if {node.value!r:.40} is one value, put it in quotes",
+        )
 
 
 class _Loader(yaml.SafeLoader):
