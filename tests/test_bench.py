@@ -10,16 +10,18 @@ import signal
 import subprocess
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from rich.console import Console
+from rich.progress import Progress
 from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
 
 from twinpilot.assembly.comparison import episode_figures
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.bench import FILES, SPREAD
+from twinpilot.bench import FILES, SPREAD, Options
 from twinpilot.bench.episodes import drive_episode, put_away
 from twinpilot.bench.estimates import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
@@ -215,6 +217,26 @@ def test_a_job_is_another_once_a_file_that_it_names_has_changed(tmp_path):
         policy.write_text(content)
         identities.append(identity(job))
     assert identities[0] == identities[2] != identities[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"), [("guidance", {}), ("vetoes", {}), ("vetoes", {"policy": "random"})]
+)
+def test_what_a_suite_makes_on_its_way_goes_in_a_folder_of_its_own(
+    tmp_path, monkeypatch, name, keys
+):
+    def finish(_, jobs, description):
+        raise InterruptedError([each for job in jobs for each in job.args])
+
+    module = importlib.import_module(f"twinpilot.bench.{name}")
+    monkeypatch.setattr(module, "require_all", lambda *_: None, raising=False)
+    monkeypatch.setattr(Options, "finish", finish)
+    with pytest.raises(InterruptedError) as stopped:
+        getattr(module, name)(Options(1, 0, keys, Progress(disable=True), tmp_path))
+    folders = [
+        each.relative_to(tmp_path) for each in stopped.value.args[0] if isinstance(each, Path)
+    ]
+    assert {each.parts[:1] for each in folders} == {("twinpilot-bench-files",)}
 
 
 def test_a_job_that_always_kills_its_worker_ends_the_run():

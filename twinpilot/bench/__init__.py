@@ -73,6 +73,11 @@ class Options(NamedTuple):
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.episodes)
 
+    @property
+    def made(self) -> Path:
+        """For records and models, which a suite deletes and overwrites. `folder` may be `.`."""
+        return self.folder.resolve() / "twinpilot-bench-files"
+
     def finish(self, jobs: Sequence[Job], description: str) -> list[Any]:
         """Their results in order, which have to be JSON, with a progress bar."""
         done = self.workers.finish(jobs) if self.workers else enumerate(job() for job in jobs)

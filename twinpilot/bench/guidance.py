@@ -69,7 +69,7 @@ def _record_cases(scenario: Scenario, options: Options) -> list[Path]:
     held_out = Run(
         scenario, math.ceil(HELD_OUT_SHARE * stored.episodes), stored.seed + stored.episodes
     )
-    folders = [options.folder.resolve() / name for name in ("cases", "held-out")]
+    folders = [options.made / name for name in ("cases", "held-out")]
     jobs = [
         partial(record, run, each) for run, each in zip((stored, held_out), folders, strict=True)
     ]

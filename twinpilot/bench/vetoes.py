@@ -28,7 +28,7 @@ HORIZON_S = 20.0  # past the envelope's own, which is where its crashes begin
 def vetoes(options: Options) -> Rows:
     """Records the envelope alone on other seeds, fine-tunes on that, and drives paired episodes."""
     require_all("torch", "stable_baselines3")
-    folder, jam = options.folder.resolve(), {**JAM, **options.overrides}
+    folder, jam = options.made, {**JAM, **options.overrides}
     if not any(key.partition(".")[0] == "policy" for key in jam):
         jam["policy"] = folder / "weak.onnx"
         options.finish([partial(_train_weak_policy, folder)], "weak policy")
@@ -50,6 +50,7 @@ def _train_weak_policy(folder: Path) -> None:
     from twinpilot.training.policy.train import train_policy
 
     empty, silent = load_scenario("highway", NEARLY_EMPTY), Progress(disable=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # its checkpoints are of no use
         file = Path(scratch) / "weak.onnx"
         train_policy(empty, file, steps=WEAK_STEPS, seed=0, origin={}, progress=silent)
