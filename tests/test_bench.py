@@ -27,6 +27,7 @@ from twinpilot.bench.estimates import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
 from twinpilot.cli.bench_tables import tables_for
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.workers import jobs as workers_jobs
 from twinpilot.workers import local
 from twinpilot.workers.jobs import identity, in_order
 from twinpilot.workers.ledger import Ledger
@@ -209,14 +210,42 @@ def test_the_ledger_repeats_no_job_and_survives_a_torn_line(tmp_path):
     assert tally.read_text() == "...."
 
 
-def test_a_job_is_another_once_a_file_that_it_names_has_changed(tmp_path):
-    policy = tmp_path / "mine.onnx"
-    job = partial(drive_episode, load_scenario("highway", {"policy": policy}), 0, 0)
+MAP = """{image: site.pgm, resolution: 1, origin: [0, 0, 0], negate: 0,
+occupied_thresh: 0.6, free_thresh: 0.2}"""
+
+
+@pytest.mark.parametrize(
+    ("key", "named", "changed", "repeats"),
+    [
+        ("policy", "mine.onnx", "mine.onnx", 1),
+        ("planner.model", "large.gguf", "large.gguf", 10_000),
+        ("sim.world", "mine.yaml", "site.pgm", 1),
+        ("planner.examples", ".", "a.mcap", 1),
+        ("pilot.guidance.options.records", ".", "b.mcap", 1),
+        ("pilot.guidance.options.records", "a.mcap", "a.part0002.mcap", 1),
+    ],
+)
+def test_a_job_is_another_once_a_file_that_it_reads_has_changed(
+    tmp_path, monkeypatch, key, named, changed, repeats
+):
+    monkeypatch.setattr(workers_jobs, "LARGEST_HASHED_BYTES", 10_000)
+    written(tmp_path, MAP).with_name("a.mcap").touch()
+    job = partial(drive_episode, load_scenario("rover", {key: tmp_path / named}), 0, 0)
     identities = []
-    for content in ("old", "newer", "old"):
-        policy.write_text(content)
+    for time_s, content in enumerate(("old", "new", "old")):
+        (tmp_path / changed).write_text(content * repeats)
+        os.utime(tmp_path / changed, (time_s, time_s))
         identities.append(identity(job))
     assert identities[0] == identities[2] != identities[1]
+
+
+def test_a_job_stays_the_same_while_it_writes_and_whatever_its_words_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = partial(drive_episode, load_scenario("highway"), tmp_path / "highway")
+    before = identity(job)
+    (tmp_path / "highway").mkdir()
+    (tmp_path / "highway/a.mcap").touch()
+    assert identity(job) == before
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,14 @@ def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
     return SiteMap(np.ascontiguousarray(cells[::-1]), resolution_m, origin)
 
 
+def image_of(path: Path) -> Path | None:
+    """The picture that a map would be read from, if `path` is a map."""
+    try:
+        return _find_image(path, _read_fields(path, lambda _: None)["image"], lambda _: None)
+    except InputError:
+        return None
+
+
 def _wrong(path: Path, key: str, problem: str) -> InputError:
     return InputError(f"{path}: {key}: {problem}, as in '{key}: {_EXAMPLES[key]}'")
 

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -17,10 +17,15 @@ from pydantic_core import to_jsonable_python
 from twinpilot.assembly.header import LARGEST_HASHED_BYTES, versions
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.files import sha256_of
+from twinpilot.maps import image_of
+from twinpilot.records.container import parts_around
 from twinpilot.runtime.errors import InputError
 
 ATTEMPTS = 4  # at a job whose worker dies
 DIED = f"a worker died {ATTEMPTS} times; if memory ran out, use fewer at once"
+SAMPLES, SAMPLE_BYTES = 256, 4096  # of a file that is too large to hash
+# Only these keys name folders that are read. Any other may be one that the job itself writes to.
+_KEYS_OF_RECORDS = ("records", "examples")
 
 Job: TypeAlias = "partial[Any]"
 """Of a function at the top of a module, with arguments that can be pickled."""
@@ -50,7 +55,7 @@ def identity(job: Job) -> str:
     """A digest of what decides the result: the call, the files that it names, and the software."""
     call = [job.func.__module__, job.func.__qualname__, job.args, job.keywords]
     plain = json.loads(json.dumps(call, default=_plain))
-    files = [_digest(name) for name in _texts(plain) if os.path.isfile(name)]
+    files = [_digest(*_version(file)) for key, text in _texts(plain) for file in _files(key, text)]
     return hashlib.sha256(json.dumps([plain, files, _software()]).encode()).hexdigest()
 
 
@@ -59,24 +64,51 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value.settings if isinstance(value, Scenario) else value)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the last word of the key that it stands under."""
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        yield key, value
+    elif isinstance(value, dict):
+        for inner, each in value.items():
+            yield from _texts(each, inner.rpartition(".")[2])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each, key)
 
 
-def _digest(name: str) -> str | int | None:
-    status = os.stat(name)
-    if status.st_size > LARGEST_HASHED_BYTES:
-        return status.st_size
-    return _hashed(name, status.st_size, status.st_mtime_ns)
+def _files(key: str, text: str) -> list[Path]:
+    """Those that are read when a job is given `text`."""
+    if key in _KEYS_OF_RECORDS and os.path.isdir(text):
+        return sorted(filter(os.path.isfile, Path(text).glob("*.mcap")))
+    if not os.path.isfile(text):
+        return []
+    if key in _KEYS_OF_RECORDS:
+        return parts_around(Path(text))
+    image = _image(*_version(Path(text))) if text.lower().endswith((".yaml", ".yml")) else None
+    return [Path(text), image] if image and os.path.isfile(image) else [Path(text)]
+
+
+def _version(file: Path) -> tuple[Path, int, int]:
+    """Its time says when to read it again, but is no part of a digest: each node has its own."""
+    status = file.stat()
+    return file, status.st_size, status.st_mtime_ns
 
 
 @cache
-def _hashed(name: str, *_: int) -> str | None:
-    return sha256_of(Path(name))
+def _image(file: Path, *_: int) -> Path | None:
+    return image_of(file)
+
+
+@cache
+def _digest(file: Path, size: int, _: int) -> str | None:
+    if size <= LARGEST_HASHED_BYTES:
+        return sha256_of(file)
+    digest = hashlib.sha256(str(size).encode())
+    with suppress(OSError), file.open("rb") as stream:
+        for sample in range(SAMPLES):
+            stream.seek(sample * (size - SAMPLE_BYTES) // (SAMPLES - 1))
+            digest.update(stream.read(SAMPLE_BYTES))
+    return digest.hexdigest()
 
 
 @cache
