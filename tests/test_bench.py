@@ -230,7 +230,8 @@ def test_a_job_is_another_once_a_file_that_it_reads_has_changed(
 ):
     monkeypatch.setattr(workers_jobs, "LARGEST_HASHED_BYTES", 10_000)
     written(tmp_path, MAP).with_name("a.mcap").touch()
-    job = partial(drive_episode, load_scenario("rover", {key: tmp_path / named}), 0, 0)
+    value = [tmp_path / named] if key == "planner.examples" else tmp_path / named
+    job = partial(drive_episode, load_scenario("rover", {key: value}), 0, 0)
     identities = []
     for time_s, content in enumerate(("old", "new", "old")):
         (tmp_path / changed).write_text(content * repeats)
