@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,11 +27,16 @@ def node():
     context.shutdown()
 
 
-@pytest.fixture
-def spin_until(node):
-    from twinpilot.nodes.spinner import Spinner
+@pytest.fixture(params=[None, "WaitSet", "Timer"], ids=["as it is", "other set", "other timer"])
+def spin_until(node, request, monkeypatch):
+    """Also on an rclpy in which one of the private classes is not what it was."""
+    from twinpilot.nodes import spinner as module
 
-    with closing(Spinner(node)) as spinner:
+    if request.param:
+        changed = SimpleNamespace(**vars(module._bindings()) | {request.param: object})
+        monkeypatch.setattr(module, "_bindings", lambda: changed)
+    with closing(module.Spinner(node)) as spinner:
+        assert spinner._quick == (request.param is None)
         yield lambda done: wait_until(lambda: spinner.spin_once(0.01) or done(), "callbacks")
 
 

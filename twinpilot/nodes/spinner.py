@@ -2,21 +2,23 @@
 
 That executor wraps each callback in a task, and gathers every entity of the node anew for each
 wait. It takes longer over a tick's messages than pilot and gate take over their work.
+The quick way rests on rclpy's private bindings, so where those differ the executor does it all.
 """
 
 from __future__ import annotations
 
+import importlib
 import time
 from functools import partial
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.impl.implementation_singleton import rclpy_implementation
 
 from twinpilot.runtime.types import nanoseconds
 
 EVENTS_PERIOD_S = 1.0
 _KINDS = ("timer", "subscription", "service")
+_CALLS = {"Timer": "call_timer", "Subscription": "take_message", "Service": "service_take_request"}
 
 
 class Spinner:
@@ -27,9 +29,13 @@ class Spinner:
         self._executor.add_node(node)
         self._events_due_s = 0.0
         self._wait_set: _WaitSet | None = None
+        self._quick = self._bindings_fit()
 
     def spin_once(self, timeout_s: float) -> None:
         """Timers, subscriptions as they were made, then services: once each, so none starves."""
+        if not self._quick:
+            self._executor.spin_once(timeout_sec=timeout_s)
+            return
         timers, subscriptions, services = self._wait(timeout_s)
         for timer in timers:
             timer.handle.call_timer()
@@ -54,6 +60,17 @@ class Spinner:
         self._executor.remove_node(self._node)
         self._executor.shutdown()  # left to the garbage collector, it may print a traceback on exit
 
+    def _bindings_fit(self) -> bool:
+        """Waiting takes no message and restarts no timer, so the trial loses nothing."""
+        try:
+            for kind, call in _CALLS.items():
+                getattr(getattr(_bindings(), kind), call)
+            self._wait(0.0)
+        except (AttributeError, ImportError, RuntimeError, TypeError) as error:
+            self._node.get_logger().warning(f"using rclpy's own executor, which is slower: {error}")
+            return False
+        return True
+
     def _wait(self, timeout_s: float) -> list[list[Any]]:
         """The timers, subscriptions and services that are ready."""
         node = self._node
@@ -63,13 +80,15 @@ class Spinner:
         return self._wait_set.wait(timeout_s)
 
 
+def _bindings() -> Any:
+    return importlib.import_module("rclpy.impl.implementation_singleton").rclpy_implementation
+
+
 class _WaitSet:
     def __init__(self, entities: list[list[Any]], context: Any) -> None:
         timers, subscriptions, services = map(len, entities)
         self.entities = entities
-        self._set = rclpy_implementation.WaitSet(
-            subscriptions, 0, timers, 0, services, 0, context.handle
-        )
+        self._set = _bindings().WaitSet(subscriptions, 0, timers, 0, services, 0, context.handle)
         self._additions = [
             partial(getattr(self._set, f"add_{kind}"), each.handle)
             for kind, alike in zip(_KINDS, entities, strict=True)
