@@ -66,6 +66,15 @@ class Collector:
             self._collected_s = time.monotonic()
 
 
+def start_keeping_time(part: str, warn: Callable[[str], None]) -> Collector:
+    """For a real vehicle's pilot or gate, once it is built."""
+    collector = Collector()
+    use_huge_pages()
+    if not ask_for_priority(part):
+        warn(REFUSED)
+    return collector
+
+
 @contextmanager
 def catching_stop_signals() -> Iterator[Callable[[], bool]]:
     """Yield a function that says whether Ctrl-C, Ctrl-Z, SIGTERM or a hang-up has come."""

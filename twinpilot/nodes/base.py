@@ -21,7 +21,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority, use_huge_pages
+from twinpilot.assembly.realtime import Collector, start_keeping_time
 from twinpilot.assembly.vehicles import vehicle_settings
 from twinpilot.nodes.cdr import serialized_string, string_in
 from twinpilot.nodes.messages import header
@@ -99,10 +99,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def keep_time(self) -> None:
         """For a real vehicle's pilot and gate, once they are built."""
-        self._collector = Collector()
-        use_huge_pages()
-        if not ask_for_priority(self.name):
-            self.get_logger().warning(REFUSED)
+        self._collector = start_keeping_time(self.name, self.get_logger().warning)
 
     def between_callbacks(self) -> None:
         if not self._is_mid_tick():

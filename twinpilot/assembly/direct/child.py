@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from twinpilot.assembly.direct.channel import Channel
-from twinpilot.assembly.realtime import REFUSED, Collector, ask_for_priority, catching_stop_signals
+from twinpilot.assembly.realtime import catching_stop_signals, start_keeping_time
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError, RunError, exit_status
@@ -59,9 +59,7 @@ class Child(ABC):
     def _serve(self) -> None:
         """Until a signal, or until the console has gone and nobody could stop the vehicle."""
         wire.prepare()
-        if not ask_for_priority(self.name):
-            self.console.post(f"{self.name}: {REFUSED}")
-        collector = Collector()
+        collector = start_keeping_time(self.name, self._warn)
         with catching_stop_signals() as stopping:
             while not (stopping() or self.console.closed):
                 channels = [each for each in (self.peer, self.console) if not each.closed]
@@ -72,6 +70,9 @@ class Child(ABC):
                 self.console.flush()
                 collector.rest(tick_over=self.tick_over)
                 self.tick_over = False
+
+    def _warn(self, text: str) -> None:
+        self.console.post(f"{self.name}: {text}")
 
     def _read(self, channel: Channel) -> None:
         for message in channel.receive():
