@@ -1,6 +1,7 @@
 """Package metadata lives here, not in pyproject.toml, because this is where colcon reads it."""
 
 from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
@@ -21,6 +22,8 @@ setup(
     name="twinpilot",
     version="0.1.0",
     description="A learned policy, a verified planner and an independent gate for cars and drones",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["twinpilot", "twinpilot.*"]),

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+import twinpilot
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
 from twinpilot.runtime.errors import InputError
@@ -40,6 +42,12 @@ def in_workspace(install, command):
         text=True,
         timeout=300,
     )
+
+
+def test_the_version_is_the_same_wherever_it_stands():
+    for_pip = re.findall(r'\bversion="(.*)"', (ROOT / "setup.py").read_text())
+    for_ros = re.findall(r"<version>(.*)</version>", (ROOT / "package.xml").read_text())
+    assert for_pip == for_ros == [twinpilot.__version__]
 
 
 def test_each_launch_file_reads_the_table():
