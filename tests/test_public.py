@@ -22,28 +22,28 @@ from twinpilot.bench import SUITES
 from twinpilot.bench.columns import COLUMNS
 from twinpilot.cli.app import app
 from twinpilot.nodes.table import Parameters
-from twinpilot.planners.verifier import Verdict
 from twinpilot.runtime.engagement import BUTTONS, Mode
-from twinpilot.runtime.pilot import PilotPolicy, PolicyOutput
 from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
-from twinpilot.vehicles.drivetrain import Drivetrain, Motion
 
 PROMISES = Path(__file__).with_name("public.txt")
 HEADING = "# What every later release keeps. A call's parameters are in order; = marks a default.\n"
-# A plug-in is handed these, and never has to name them.
-HANDED = (Verdict, PilotPolicy, PolicyOutput, Drivetrain, Motion)
 # Of other classes that are no protocols, only the fields are public.
 WITH_METHODS = ("Agent", "Policy", "Verifier", "Request", "PlannerContext")
 NEVER_BUILT = ("Verifier", "PlannerContext", "VehicleContext", "Settings", "VehicleSettings")
-DOMAINS_PUBLIC_PARTS = ("course=", "model=", "wording=", "drawing=")
+PARTLY_PUBLIC = {
+    "Domain keywords": "course= model= wording= drawing= counts_in_flight= halted=",
+    "Plan keywords": "confidence= rollouts= lm_queries= risk= least_risky=",
+    "Prior()": "probabilities lm_queries=",
+}
 
 
 def surface():
     """Words by subject. A subject that ends in () has positional parameters."""
     found = dict([*python_names(), *commands(typer.main.get_command(app), "twinpilot")])
-    parts = "twinpilot.plugin.Domain keywords"
-    found[parts] = [word for word in found[parts] if word in DOMAINS_PUBLIC_PARTS]
+    for name, public in PARTLY_PUBLIC.items():
+        subject = f"twinpilot.plugin.{name}"
+        found[subject] = [w for w in found[subject] if w in public.split() or "=" not in w]
     found["run --json"] = [*Outputs(Run(load_scenario("highway")), None).summary()]
     found["source"], found["reason"] = [*map(str, Source)], [*map(str, Reason)]
     found["modes"], found["ROS services"] = [*map(str, Mode)], [*map(str, BUTTONS)]
@@ -69,8 +69,6 @@ def python_names():
         yield module.__name__, module.__all__
         for name in module.__all__:
             yield from described(f"{module.__name__}.{name}", getattr(module, name))
-    for each in HANDED:
-        yield from described(each.__name__, each)
 
 
 def described(name, thing):

@@ -50,6 +50,7 @@ from twinpilot.runtime.vehicle import Incident, Manual
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"> $data {detail}"
 ROUTES = ((0.0, 0.0, 1.0, 2.0), ())
+HOPELESS = {"confidence": 0.0, "rollouts": 1, "hopeless": "goal_blocked", "discarded": ROUTES}
 FIGURES = {"time_s": np.array([3.0]), "lap_time_s": np.empty(0)}
 MISSION = Mission(("a", HOSTILE), ("b",), 2.0, "left", "stop")
 EXCHANGES = (Exchange(HOSTILE, "go A .", 0.25),)
@@ -61,7 +62,7 @@ ODDITIES = [
     Entry("pilot", 904, 7, Swap(HOSTILE, "00")),
     Entry("pilot", 905, 7, Goal(2, (1.0, 2.0, 0.0))),
     Entry("pilot", 906, 7, Request(2, 7, readings(), (1.0,), (1.0,), Trigger.REFRESH, (1.0, 2.0))),
-    Entry("pilot", 907, 7, Plan(2, 7, (), False, False, False, 0.0, 1, 0, "goal_blocked", ROUTES)),
+    Entry("pilot", 907, 7, Plan(2, 7, (), False, False, False, **HOPELESS)),
     Entry("pilot", 908, 7, GoalChange(2, 7, GoalFate.BLOCKED)),
     Entry("vehicle", 909, 7, Scenery(2, {"boxes": np.ones((2, 7)), "discs": np.empty((0, 5))})),
     Entry("vehicle", 910, 7, Ending(2, 5, True, False, readings(), "timeout", FIGURES)),

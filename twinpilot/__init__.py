@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from twinpilot.runtime import hooks
@@ -10,10 +11,10 @@ from twinpilot.runtime import hooks
 if TYPE_CHECKING:
     from twinpilot.assembly.agent import Agent, Decision, Reply
     from twinpilot.policies.policy import Policy
-    from twinpilot.runtime.errors import InputError
+    from twinpilot.runtime.errors import InputError, RunError
 
 __version__ = "0.1.0"
-__all__ = ["Agent", "Decision", "InputError", "Policy", "Reply"]
+__all__ = ["Agent", "Decision", "InputError", "Policy", "Reply", "RunError"]
 
 _HOMES = {
     "Agent": "assembly.agent",
@@ -21,6 +22,7 @@ _HOMES = {
     "InputError": "runtime.errors",
     "Policy": "policies.policy",
     "Reply": "assembly.agent",
+    "RunError": "runtime.errors",
 }
 
 
@@ -32,9 +34,11 @@ def __getattr__(name: str) -> Any:
 
 
 def _keep_on_disk(function: object) -> None:
-    from twinpilot.assembly.compiling import keep_on_disk  # which imports numba
+    # It imports numba's private parts. If a release has moved them, every start compiles.
+    with suppress(ImportError, AttributeError):
+        from twinpilot.assembly.compiling import keep_on_disk
 
-    keep_on_disk(function)
+        keep_on_disk(function)
 
 
 hooks.compile_hooks.append(_keep_on_disk)

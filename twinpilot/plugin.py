@@ -1,7 +1,8 @@
 """Everything that a plug-in imports. These names are public; where they are defined is not.
 
 A protocol is met by having its methods, so none of them has to be inherited from. Of a class that
-holds data, such as `Domain` or `Discrete`, the fields are public and the methods are not.
+holds data, such as `Domain` or `Discrete`, the methods are not public, and the fields are
+unless its docstring says otherwise.
 """
 
 from twinpilot.planners.context import PlannerContext
@@ -13,7 +14,7 @@ from twinpilot.planners.protocols import (
     StaleRequestError,
     Watcher,
 )
-from twinpilot.planners.verifier import Verifier
+from twinpilot.planners.verifier import Verdict, Verifier
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import (
     Computed,
@@ -32,6 +33,7 @@ from twinpilot.runtime.domain import (
 )
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.guidance import GuidanceSource, Suggestion
+from twinpilot.runtime.pilot import PilotPolicy, PolicyOutput
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
     Action,
@@ -54,6 +56,7 @@ from twinpilot.runtime.vehicle import (
     Vehicle,
 )
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.drivetrain import Drivetrain, Motion
 from twinpilot.vehicles.settings import VehicleSettings
 
 __all__ = [  # noqa: RUF022
@@ -65,11 +68,12 @@ __all__ = [  # noqa: RUF022
     # and what it adds to be planned in, put to a language model, and drawn.
     "MotionModel", "Futures", "Outcome", "Course", "Step", "Wording", "Drawing", "Shape",
     # A planner or a proposer.
-    "Planner", "PlannerContext", "Verifier", "Request", "Plan", "Watcher",
-    "Proposer", "Prior", "IsStale", "StaleRequestError",
+    "Planner", "PlannerContext", "Verifier", "Verdict", "Request", "Plan", "Watcher",
+    "Proposer", "Prior", "IsStale", "StaleRequestError", "PilotPolicy", "PolicyOutput",
     # A guidance source.
     "GuidanceSource", "Suggestion",
     # A simulator, or a real vehicle.
     "Simulator", "Transition", "Taskmaster",
     "Vehicle", "VehicleContext", "VehicleSettings", "Status", "Incident", "Armable",
+    "Drivetrain", "Motion",
 ]  # fmt: skip

@@ -30,7 +30,10 @@ class StaleRequestError(Exception):
 
 
 class Prior(NamedTuple):
-    """Row i has each action's probability at step i. Steps past the last row count as uniform."""
+    """Row i has each action's probability at step i. Steps past the last row count as uniform.
+
+    `exchanges` is internal, and may change.
+    """
 
     probabilities: FloatArray
     lm_queries: int = 0

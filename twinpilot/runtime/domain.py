@@ -285,12 +285,14 @@ class Chart(Protocol):
 class Domain:
     """What states and actions mean for one kind of job. A planner needs `course` and `model`.
 
-    The fields after `drawing` are internal: the shipped domains use them, and they may change.
-    `scripts` are hand-written policies to compare with. An envelope that `counts_in_flight` reads
-    `Timing.in_flight`, and may be told of delays longer than a period. `halted` gives the setpoint
-    that stops the vehicle, where the backup manoeuvre does not. `cautions` about its settings are
-    shown to the user before anything moves. `state_kind` and `command_kind` choose the ROS messages
-    of a simulation, and `wiring` those of a real robot.
+    An envelope that `counts_in_flight` reads `Timing.in_flight`, and may be told of delays longer
+    than a period. `halted` gives the setpoint that stops the vehicle, from the last one sent or an
+    empty one, where the backup manoeuvre does not.
+
+    The fields after `halted` are internal: the shipped domains use them, and they may change.
+    `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
+    the user before anything moves. `state_kind` and `command_kind` choose the ROS messages of a
+    simulation, and `wiring` those of a real robot.
     """
 
     name: str
@@ -305,6 +307,8 @@ class Domain:
     model: MotionModel | None = None
     wording: Wording | None = None
     drawing: Drawing | None = None
+    counts_in_flight: bool = False
+    halted: Callable[[Setpoint], Setpoint] | None = None
 
     memory: Callable[[], Memory] = NoMemory
     watch: Callable[[], Watch] = NoWatch
@@ -315,8 +319,6 @@ class Domain:
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     practice: OpenPractice | None = None
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
-    counts_in_flight: bool = False
-    halted: Callable[[Setpoint], Setpoint] | None = None
     cautions: tuple[str, ...] = ()
     state_kind: str = "arrays"
     command_kind: str = "values"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -311,9 +311,12 @@ class Request:
 class Plan:
     """The planner's answer to the request made in the state that it names.
 
+    Where safety is a bound on `risk`, a plan that is `least_risky` is over it, but the best there
+    is.
+
+    `hopeless`, `discarded`, `suggestions` and `exchanges` are internal, and may change.
     `hopeless` is a `GoalFate` if no plan can reach the goal. `discarded` is for the report: where
-    each candidate that failed would have led, as x-y pairs. Where safety is a bound on `risk`, a
-    plan that is `least_risky` is over it, but the best there is. `suggestions` come from a guidance
+    each candidate that failed would have led, as x-y pairs. `suggestions` come from a guidance
     source that is too slow for the tick: an action and its confidence, for each tick from the
     request's on.
     """
@@ -324,6 +327,7 @@ class Plan:
     safe: bool
     feasible: bool
     complete: bool
+    _: KW_ONLY
     confidence: float = 1.0
     rollouts: int = 0
     lm_queries: int = 0

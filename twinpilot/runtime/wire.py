@@ -63,7 +63,8 @@ def _reader(hint: Any) -> Any:
     if hint == Readings:
         return _read_readings
     if get_origin(hint) is None and is_dataclass(hint) and isinstance(hint, type):
-        readers = {name: _reader(each) for name, each in get_type_hints(hint).items()}
+        hints = get_type_hints(hint)
+        readers = {field.name: _reader(hints[field.name]) for field in fields(hint)}
         return lambda plain: hint(
             **{name: read(plain[name]) for name, read in readers.items() if name in plain}
         )
