@@ -125,6 +125,20 @@ def test_with_nowhere_to_keep_it_code_still_runs(toy, caplog):
     assert caplog.text.count("Compiled code cannot be kept") == 1
 
 
+@pytest.mark.parametrize("part", ["CompileResult", "serialize", "fingerprint"])
+def test_a_numba_whose_private_parts_differ_only_costs_time(toy, monkeypatch, part):
+    if part == "CompileResult":  # which only loading needs
+        toy.start()
+    monkeypatch.setattr(compiling, part, None)
+    assert [toy.start(), toy.start()] == [(222, ["gap", "risk", "unrelated"])] * 2
+
+
+def test_a_numba_whose_private_parts_have_moved_only_costs_time(toy, monkeypatch):
+    monkeypatch.delitem(sys.modules, compiling.__name__)
+    monkeypatch.setitem(sys.modules, "numba.core.compiler_lock", None)
+    assert toy.start()[0] == 222 and not toy.cache.exists()
+
+
 def test_processes_that_start_together_compile_each_function_once(toy):
     command, folder = [sys.executable, "-c", PROGRAM], toy.package.parent
     both = [

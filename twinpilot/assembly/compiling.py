@@ -2,6 +2,8 @@
 
 There is a folder for each function, and in it a file for each fingerprint. No file is ever changed
 and there is no index, so processes and installations can share the cache.
+
+This rests on numba's private parts. Whatever goes wrong with them is a miss, and only costs time.
 """
 
 from __future__ import annotations
@@ -32,6 +34,7 @@ PATIENCE_S = 10.0
 MOST_FILES_PER_FUNCTION = 32
 LOG_VARIABLE = "TWINPILOT_COMPILE_LOG"  # names a file, which gets a line for each function readied
 CHECKSUM_BYTES = 32
+UNFIT = "Compiled code cannot be kept with this version of numba, so every start will be slow."
 
 
 def keep_on_disk(function: Any) -> None:
@@ -48,8 +51,10 @@ class _Store(NullCache):  # type: ignore[misc]
     def compile_in_turn(self, signature: Any) -> Any:
         """Nodes that start together would otherwise each compile the same code."""
         with global_compiler_lock:
-            file = self._file(signature)
-            if os.path.exists(file):
+            file = None
+            with suppress(Exception):
+                file = self._file(signature)
+            if file is None or os.path.exists(file):
                 return self._compile(signature)
             _say_if_slow()
             with taking_turns(file.parent):
@@ -57,17 +62,27 @@ class _Store(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            stored = self._file(signature).read_bytes()
-        except OSError:
+            return self._load(signature, context)
+        except Exception:
             return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            self._save(signature, result)
+        except Exception:
+            _warn_once(UNFIT)
+
+    def _load(self, signature: Any, context: Any) -> Any:
+        stored = self._file(signature).read_bytes()
         checksum, code = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
         if hashlib.sha256(code).digest() != checksum:  # as after a power cut
             return None
-        _log("loaded", self._function, signature)
         context.refresh()
-        return CompileResult._rebuild(context, *pickle.loads(code))
+        result = CompileResult._rebuild(context, *pickle.loads(code))
+        _log("loaded", self._function, signature)
+        return result
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def _save(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses, which hold in this process alone
             return
         file, code = self._file(signature), serialize.dumps(result._reduce())
