@@ -3,34 +3,52 @@
 Before a release, `python tests/test_public.py` adds what is new to that file.
 """
 
+import ast
+import csv
 import dataclasses
 import inspect
 import json
+import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
 import typer
+from support import ROOT, TESTS
+from typer.testing import CliRunner
 
 import twinpilot
 from twinpilot import plugin, testing
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.loading import SCHEMA, SHIPPED, load_scenario
+from twinpilot.assembly.loading import BUILT_IN_POLICIES, SCHEMA, SHIPPED, load_scenario
 from twinpilot.assembly.outputs import Outputs
-from twinpilot.bench import SUITES
-from twinpilot.bench.columns import COLUMNS
+from twinpilot.assembly.vehicles import vehicle_context
+from twinpilot.bench import SUITES, files
+from twinpilot.bench.columns import COLUMNS, GAIN
 from twinpilot.cli.app import app
-from twinpilot.nodes.table import Parameters
+from twinpilot.nodes.table import NETWORK_VARIABLE, NODES, Parameters
+from twinpilot.planners.lm import settings as server
 from twinpilot.runtime.engagement import BUTTONS, Mode
 from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
+from twinpilot.vehicles.mavlink import keys as signing
+from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.robot import BY_STATE_KIND
 
 PROMISES = Path(__file__).with_name("public.txt")
 HEADING = "# What every later release keeps. A call's parameters are in order; = marks a default.\n"
 # Of other classes that are no protocols, only the fields are public.
 WITH_METHODS = ("Agent", "Policy", "Verifier", "Request", "PlannerContext")
 NEVER_BUILT = ("Verifier", "PlannerContext", "VehicleContext", "Settings", "VehicleSettings")
+SAMPLES = TESTS / "samples/v1"
+# Between them they use every sensor's topic.
+ROBOTS = [
+    ("turtlebot", {"domain.vertical_range": 4}),
+    ("turtlebot", {"vehicle.pose": "pose", "domain.scan.source": "depth"}),
+    ("turtlebot", {"vehicle.pose": "tf", "domain.scan.source": "cloud"}),
+    ("highway", {"vehicle": "ros", "domain.grip": 6}),
+]
 PARTLY_PUBLIC = {
     "Domain keywords": "course= model= wording= drawing= counts_in_flight= halted=",
     "Plan keywords": "confidence= rollouts= lm_queries= risk= least_risky=",
@@ -46,9 +64,15 @@ def surface():
         found[subject] = [w for w in found[subject] if w in public.split() or "=" not in w]
     found["run --json"] = [*Outputs(Run(load_scenario("highway")), None).summary()]
     found["source"], found["reason"] = [*map(str, Source)], [*map(str, Reason)]
-    found["modes"], found["ROS services"] = [*map(str, Mode)], [*map(str, BUTTONS)]
-    found["ROS parameters"] = [each.name for each in dataclasses.fields(Parameters)]
-    found["shipped suites"], found["a suite's columns"] = SUITES, COLUMNS
+    found["modes"], found["built-in policies"] = [*map(str, Mode)], BUILT_IN_POLICIES
+    found["variables"] = [NETWORK_VARIABLE, signing.KEY_VARIABLE, server.KEY_VARIABLE]
+    found |= dict(results())
+    for subject, word in [*ros_names(), *ros_names_in_source()]:
+        found.setdefault(subject, []).append(word)
+    found["shipped suites"], found["a suite's columns"] = SUITES, [*COLUMNS, GAIN]
+    found["keys of a suite"] = [*files._File.model_fields]
+    found["keys of a suite > tables"] = [*files._Table.model_fields]
+    found["keys of a suite > gain_over"] = [files.PREVIOUS]
     found["shipped scenarios"] = sorted(file.stem for file in SHIPPED.glob("*.yaml"))
     for point in distribution("twinpilot").entry_points:
         found.setdefault(f"entry points {point.group}", []).append(point.name)
@@ -103,6 +127,72 @@ def commands(command, name):
     else:
         flags = [word for each in command.params for word in (*each.opts, *each.secondary_opts)]
         yield f"$ {name}", [word for word in flags if word.startswith("-")]
+
+
+def printed(*words):
+    done = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    return json.loads(done.stdout)
+
+
+def results():
+    """Of the commands that are over in a moment."""
+    yield "mission --json", printed("mission", "stop")
+    yield "policy inspect --json", printed("policy", "inspect", SAMPLES / "policy.onnx")
+    yield "policy check --json", printed("policy", "check", SAMPLES / "policy.onnx")
+    yield "replay --json", printed("replay", SAMPLES / "record.mcap")
+    yield "replay --set --json", printed("replay", SAMPLES / "record.mcap", "--set=domain.margin=1")
+    yield "doctor --json", (report := printed("doctor", "frozenlake"))
+    yield "doctor --json > checks", report["checks"][0]
+    with tempfile.TemporaryDirectory() as folder:
+        suite = Path(folder, "suite.yaml")
+        suite.write_text("{scenario: frozenlake, episodes: 2, vary: {planner.proposer: [none]}}")
+        yield "bench --json", (report := printed("bench", suite, "--jobs=1", "--out", folder))
+        yield "bench --json > rows", report["rows"][0]
+        header = next(csv.reader(Path(folder, "episodes.csv").read_text().splitlines()))
+    libraries = report["versions"].keys() - {"python", "twinpilot"}  # which may come and go
+    yield "episodes.csv", [column for column in header if column not in libraries]
+
+
+def ros_names():
+    yield from (("ROS nodes", row.name) for row in NODES)
+    yield from (("ROS services", str(button)) for button in BUTTONS)
+    yield from (("launch files", file.name) for file in sorted(ROOT.glob("launch/*.launch.py")))
+    for field in dataclasses.fields(Parameters):
+        yield from [("ROS parameters", field.name), ("launch arguments", field.name)]
+    for form in COMMAND_FORMS.values():
+        yield "a robot's ROS topics", f"{form.topic}({form.message_type})"
+    for name, keys in ROBOTS:
+        domain = build_domain(scenario := load_scenario(name, keys))
+        states = BY_STATE_KIND[domain.state_kind](vehicle_context(scenario, domain))
+        yield from (("a robot's ROS topics", f"{t}({kind})") for t, kind in states.topics.items())
+
+
+def ros_names_in_source():
+    """Those that the nodes spell out. They are read, since importing a node needs ROS."""
+    for file in sorted(
+        [*ROOT.glob("twinpilot/nodes/**/*.py"), *ROOT.glob("twinpilot/*/topics/*.py")]
+    ):
+        for node in ast.walk(ast.parse(file.read_text())):
+            match node:
+                case ast.Call(ast.Attribute(attr="serve"), [ast.Constant(name), *_]):
+                    yield "ROS services", name
+                case ast.Call(ast.Name("DeclareLaunchArgument"), [ast.Constant(name), *_]):
+                    yield "launch arguments", name
+                case ast.Call(
+                    ast.Attribute(attr="create_publisher" | "create_subscription"),
+                    [_, ast.Constant(name), *_],
+                ) | ast.Assign([ast.Name("topic")], ast.Constant(name)):
+                    yield "ROS topics", name
+                case ast.Assign([ast.Name("NAME")], ast.Constant(name)) if file.stem == "swapping":
+                    yield "the pilot's ROS parameters", name
+                case ast.ClassDef(bases=[ast.Name("SimulatedStates")]):
+                    yield from (("ROS topics", name) for name in simulated_topics(node))
+
+
+def simulated_topics(states):
+    for node in ast.walk(states):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "super().__init__":
+            yield from (keyword.arg for keyword in node.keywords)
 
 
 def scenario_keys(shape, subject):
