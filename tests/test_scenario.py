@@ -48,6 +48,7 @@ def test_python_callers_may_pass_paths_and_arrays(tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        (CLEAN + "format_version: '1'\n").encode(),
         CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("0.001", "1e-3").encode(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -15,7 +15,7 @@ from twinpilot.policies.settings import PolicySettings
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.practice import TrainingSettings
-from twinpilot.runtime.settings import GateSettings, PilotSettings, Settings
+from twinpilot.runtime.settings import FirstVersion, GateSettings, PilotSettings, Settings
 from twinpilot.sim.faults.settings import MOST_FAULTS, Fault
 from twinpilot.vehicles.settings import shared_settings
 
@@ -37,7 +37,7 @@ class PluginSettings(Settings):
 
 
 class ScenarioSettings(Settings):
-    format_version: Literal[1] = 1
+    format_version: FirstVersion = 1
     domain: PluginSettings
     vehicle: PluginSettings
     sim: dict[str, Any] = Field(default_factory=dict)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator, model_validator
 
@@ -16,7 +16,7 @@ from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.bench import EPISODES, FIRST_SEED, MOST_EPISODES
 from twinpilot.bench.columns import COLUMNS, GAIN, USUAL_COLUMNS
 from twinpilot.runtime.errors import InputError, suggest
-from twinpilot.runtime.settings import Count, Settings
+from twinpilot.runtime.settings import Count, FirstVersion, Settings
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.yaml_text import EMPTY, read_yaml, without_empty
 
@@ -60,7 +60,7 @@ class _Table(Settings):
 
 
 class _File(_Table):
-    format_version: Literal[1] = 1
+    format_version: FirstVersion = 1
     episodes: Count = Field(default=EPISODES, ge=1, le=MOST_EPISODES)
     seed: Seed = FIRST_SEED
     seeds: tuple[Seed, ...] | None = Field(default=None, min_length=1)
