@@ -38,7 +38,7 @@ def test_they_are_for_a_car_that_can_go_half_as_fast_as_traffic_or_is_told_so(bl
 
 def test_over_the_worlds_each_draw_covers_its_range_evenly_and_never_changes():
     assert jams.DRAWS.shape == (32, 266, 3)
-    assert (np.sort(jams.DRAWS, axis=0).T == (np.arange(32) + 0.5) / 32).all()
+    assert ((np.arange(32) + 0.5) / 32 == np.sort(jams.DRAWS, axis=0).T).all()
     assert (jams.DRAWS[0, 1] * 32).tolist() == [20.5, 28.5, 11.5]
 
 
