@@ -166,3 +166,10 @@ def test_a_record_cannot_name_a_function_to_run(recorded, tmp_path):
     Recorder(tmp_path, "theirs", header).close()
     done = twinpilot("report", tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_only_an_events_fields_have_their_annotations_evaluated(monkeypatch):
+    monkeypatch.setitem(Plan.__annotations__, "_", "what_this_python_cannot_evaluate")
+    wire._reader.cache_clear()
+    plan = Plan(0, 0, (), True, True, True, rollouts=3)
+    assert wire.decode(wire.encode(plan)) == plan

@@ -236,8 +236,8 @@ class PlannerProcess:
             return None
         try:
             event = wire.decode(line) if line else None
-        except wire.WireError:
-            self._restart("sent a malformed message")
+        except wire.WireError as error:
+            self._restart(f"sent a malformed message ({error!s:.120})")
             return None
         if isinstance(event, Notice):
             self._on_notice(event)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -63,12 +65,17 @@ def _reader(hint: Any) -> Any:
     if hint == Readings:
         return _read_readings
     if get_origin(hint) is None and is_dataclass(hint) and isinstance(hint, type):
-        hints = get_type_hints(hint)
-        readers = {field.name: _reader(hints[field.name]) for field in fields(hint)}
+        readers = {name: _reader(each) for name, each in _field_types(hint).items()}
         return lambda plain: hint(
             **{name: read(plain[name]) for name, read in readers.items() if name in plain}
         )
     return TypeAdapter(_Integer if hint is int else hint).validate_python
+
+
+def _field_types(data_class: type) -> dict[str, Any]:
+    """Of the fields alone, since Python 3.10 cannot evaluate the annotation `KW_ONLY`."""
+    own = SimpleNamespace(__annotations__={each.name: each.type for each in fields(data_class)})
+    return get_type_hints(own, vars(sys.modules[data_class.__module__]))
 
 
 def _read_readings(plain: Any) -> Readings:
