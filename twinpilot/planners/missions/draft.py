@@ -32,10 +32,13 @@ class Draft:
         elif candidates:
             self.objections.append(f"{what} could be {' or '.join(candidates[:MOST_LISTED])}")
         else:
-            more = ["..."] if len(self.places) > MOST_LISTED else []
-            listed = ", ".join([*self.places[:MOST_LISTED], *more])
-            known = f"the places are {listed}" if listed else "there are no named places"
-            self.objections.append(f"{what} is unknown; {known}")
+            self.objections.append(f"{what} is unknown; {self.known_places}")
+
+    @property
+    def known_places(self) -> str:
+        more = ["..."] if len(self.places) > MOST_LISTED else []
+        listed = ", ".join([*self.places[:MOST_LISTED], *more])
+        return f"the places are {listed}" if listed else "there are no named places"
 
     def limit(self, speed_mps: float | None) -> None:
         if speed_mps is not None and 0 < speed_mps < math.inf:

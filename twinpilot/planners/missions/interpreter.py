@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.extras import require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
-from twinpilot.planners.missions import strict
+from twinpilot.planners.missions import leftovers, strict
+from twinpilot.planners.missions.draft import Draft
 from twinpilot.planners.missions.line import meaning, prompt
 from twinpilot.planners.missions.masking import Masked, mask
 from twinpilot.planners.missions.settings import MissionSettings
@@ -86,6 +87,7 @@ class Interpreter:
         reader, started_s = self._reader, time.monotonic()
         line = reader.write(masked)
         draft = meaning(line.words, masked, places)
+        _object_to_leftovers(draft, masked.text)
         refusal = draft.refusal
         mission, unsure = draft.mission, line.confidence < self._settings.confidence
         if refusal and unsure:
@@ -107,6 +109,23 @@ class Interpreter:
         assert self._settings.model is not None
         adapter = Path(self._settings.adapter or SHIPPED_ADAPTER)
         return Reader(model_file(self._settings.model), adapter)
+
+
+def _object_to_leftovers(draft: Draft, text: str) -> None:
+    if words := leftovers.way_home(text):
+        where = f"'{words}' names no known place, so say where to; {draft.known_places}"
+        draft.objections.insert(0, where)
+    elif words := leftovers.distance(text):
+        draft.objections.insert(
+            0,
+            f"'{words}' is a distance or a height, which a mission cannot hold; "
+            "the room round a place to avoid is the scenario's domain.keep_clear",
+        )
+    elif words := leftovers.stray_number(text):  # last, since "bay 9" is rather an unknown place
+        draft.objections.append(
+            f"the number '{words}' is no part of a name or a speed; "
+            "leave it out, or give a speed with a unit, like 2 m/s"
+        )
 
 
 def _refused(reason: str) -> Understanding:
