@@ -259,6 +259,8 @@ def test_an_episode_whose_mission_is_refused_fails_at_once(here, tmp_path, how, 
     assert (done.returncode, "Refused: an instruction has" in done.stderr) == (0, True)
     assert [summary[key] for key in ("missions_refused", "successes", "mean_speed")] == [2, 0, 0]
     assert summary["endings"] == {"mission_refused": 2}
+    commands = events(Record(tmp_path).entries(), "gate", Command)
+    assert {each.reason for each in commands} - {"shutdown"} == {"stopped"}
     assert here("report", tmp_path).returncode == 0
     assert "at most 500 characters" in next(tmp_path.glob("*.html")).read_text()
 

@@ -108,6 +108,7 @@ def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | Non
             episode.note_orders(output)
         elif isinstance(output, Briefing) and output.refusal:
             episode.note_refusal()
+            loop.say("stop", episode.readings)  # or the record would show it setting off
     while not episode.done:
         if clock is not None:
             clock.wait_for_tick()

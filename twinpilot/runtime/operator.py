@@ -25,14 +25,17 @@ class Operator:
     def __init__(self, desk: Desk, journal: Journal, wires: Wires) -> None:
         self._desk, self._journal, self._wires = desk, journal, wires
         self.begin = desk.begin
+        self._to_halt_if_refused: Halt | None = None
 
     def hear(self, text: str, readings: Readings, now_ns: int) -> None:
         self._carry_out(self._desk.hear(text, readings, now_ns), now_ns)
 
     def open_with(self, text: str, episode: int, readings: Readings, now_ns: int) -> None:
-        """A real vehicle must not set off before it has the limits that it was started with."""
+        """A vehicle must not set off before it has the limits that it was started with."""
         if self._desk.confirming:
             self._wires.order(Halt(episode))
+        else:  # a simulator waits for the answer, and would take a halt for it
+            self._to_halt_if_refused = Halt(episode)
         self.hear(text, readings, now_ns)
 
     def receive(self, briefing: Briefing, now_ns: int) -> None:
@@ -60,3 +63,10 @@ class Operator:
                 waits = self._desk.confirming and not output.refusal
                 hint = " To start, call confirm_mission." * waits
                 self._wires.tell(answer(output.mission, output.refusal) + hint)
+            if not isinstance(output, Instruction):
+                self._settle_opening(output)
+
+    def _settle_opening(self, output: DeskOutput) -> None:
+        halt, self._to_halt_if_refused = self._to_halt_if_refused, None
+        if halt is not None and isinstance(output, Briefing) and output.refusal:
+            self._wires.order(halt)
