@@ -4,16 +4,20 @@ import ast
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 from support import ROOT
 
 import twinpilot
 from twinpilot.assembly.loading import load_scenario
+from twinpilot.nodes import main
 from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
 from twinpilot.runtime.errors import InputError
 
@@ -70,6 +74,16 @@ def test_only_the_planner_is_optional_and_only_it_respawns():
     alone = nodes_for(load_scenario("highway", {"planner.proposer": "none"}))
     assert [row.name for row in NODES if row not in alone] == ["planner"]
     assert [row.name for row in NODES if row.on_exit == "respawn"] == ["planner"]
+
+
+def test_a_node_that_is_stopped_while_it_starts_is_never_built(monkeypatch):
+    module = MagicMock()
+    monkeypatch.setitem(sys.modules, "twinpilot.nodes.pilot", module)
+    monkeypatch.setattr(
+        main, "ros_context", lambda _: nullcontext(signal.raise_signal(signal.SIGINT))
+    )
+    main.main("pilot")
+    module.PilotNode.assert_not_called()
 
 
 def test_launch_arguments_become_a_run():

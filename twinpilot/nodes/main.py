@@ -61,6 +61,8 @@ def main(name: str) -> None:
     try:
         with catching_stop_signals() as stopping, ros_context(sys.argv):
             module = importlib.import_module(f"twinpilot.nodes.{name}")
+            if stopping():  # importing takes seconds, and building would take more
+                return
             node = getattr(module, f"{name.title()}Node")()
             try:
                 if name in PRIORITIES and not node.run.scenario.simulated:
