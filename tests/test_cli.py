@@ -74,6 +74,8 @@ def test_render_draws_or_says_why_not():
         (["run", "highway", "--set", "gate.enable=true"], "--set: gate.enable: unknown key"),
         (["run", "highway", "--set", "planner.proposer=llm"], "did you mean 'lm'"),
         (["run", "highway", "--set", "policy=gone.onnx", "--record", "runs"], "no such file"),
+        (["run", "rover", "--set", "policy=rover.onnx"], "twinpilot/scenarios/rover.onnx"),
+        (["policy", "inspect", "highway.onnx"], "twinpilot/scenarios/highway.onnx"),
         (["run", "highway", "--ros", "--clock", "stepped"], "one process only"),
         (["run", "highway", "--record", "/dev/null/runs"], "cannot record"),
         (["report", "gone.mcap"], "no such record"),

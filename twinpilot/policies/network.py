@@ -149,12 +149,17 @@ def _in_place(buffer: NDArray[Any]) -> tuple[Any, ...]:
 def _read(path: Path) -> bytes:
     try:
         if not path.is_file():
-            raise InputError("there is no such file")
+            raise InputError(f"there is no such file{_shipped_like(path)}")
         if path.stat().st_size > LARGEST_FILE_BYTES:
             raise InputError("it is larger than 1 GiB")
         return path.read_bytes()
     except OSError as error:
         raise InputError(str(error.strerror)) from None
+
+
+def _shipped_like(path: Path) -> str:
+    shipped = Path(__file__).resolve().parents[1] / "scenarios" / f"{path.stem}.onnx"
+    return f"; the shipped one is {shipped}" if shipped.is_file() else ""
 
 
 def _describe(model: bytes) -> Description:
