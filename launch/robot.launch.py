@@ -6,4 +6,4 @@ from twinpilot.nodes.launching import describe
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(simulated=False)
+    return describe(simulated=False, scenario=None)

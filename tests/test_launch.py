@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import runpy
 import shutil
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import zipfile
 from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import MagicMock
+from unittest.mock import ANY, MagicMock, patch
 
 import pytest
 from support import ROOT
@@ -60,6 +61,18 @@ def test_each_launch_file_reads_the_table():
             n.module for n in ast.parse(file.read_text()).body if isinstance(n, ast.ImportFrom)
         }
         assert imports == {"launch", "twinpilot.nodes.launching"}
+
+
+@pytest.mark.parametrize(("name", "default"), [("sim", "highway"), ("robot", None)])
+def test_a_robot_alone_has_no_default_scenario(name, default):
+    launch = MagicMock()
+    parts = ["launch", "launch.actions", "launch.substitutions", "launch_ros.actions"]
+    with patch.dict(
+        sys.modules, dict.fromkeys([*parts, "launch_ros.parameter_descriptions"], launch)
+    ):
+        sys.modules.pop("twinpilot.nodes.launching", None)
+        runpy.run_path(str(ROOT / f"launch/{name}.launch.py"))["generate_launch_description"]()
+    launch.DeclareLaunchArgument.assert_any_call("scenario", default_value=default, description=ANY)
 
 
 def test_every_row_has_its_executable():

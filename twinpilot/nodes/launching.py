@@ -28,10 +28,12 @@ _DESCRIPTIONS = {
 }
 
 
-def describe(*, simulated: bool, scenario: str = Parameters.scenario) -> LaunchDescription:
-    defaults = asdict(Parameters(scenario, use_sim_time=simulated))
+def describe(*, simulated: bool, scenario: str | None = Parameters.scenario) -> LaunchDescription:
+    """With no `scenario`, that argument is required."""
+    usual = {name: str(value) for name, value in asdict(Parameters(use_sim_time=simulated)).items()}
+    defaults = usual | {"scenario": scenario}
     arguments = [
-        DeclareLaunchArgument(name, default_value=str(value), description=_DESCRIPTIONS[name])
+        DeclareLaunchArgument(name, default_value=value, description=_DESCRIPTIONS[name])
         for name, value in defaults.items()
     ]
     namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
@@ -46,7 +48,8 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
     parameters = Parameters.from_text({name: given[name] for name in _DESCRIPTIONS})
     run = parameters.run()
     if run.scenario.simulated != simulated:
-        other = "sim.launch.py" if run.scenario.simulated else "uav.launch.py or car.launch.py"
+        real = "uav.launch.py, car.launch.py or robot.launch.py"
+        other = "sim.launch.py" if run.scenario.simulated else real
         raise InputError(f"the scenario '{run.scenario.name}' is one for {other}")
     rows = nodes_for(run.scenario, given["nodes"])
     if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
