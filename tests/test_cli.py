@@ -6,7 +6,7 @@ import psutil
 import pytest
 from support import TWINPILOT, events, flags, is_alive, run_json, twinpilot, wait_until
 
-from twinpilot import InputError
+from twinpilot import InputError, __version__
 from twinpilot.records.reader import Record
 from twinpilot.runtime.types import Command, State
 
@@ -88,6 +88,11 @@ def test_bad_input_gets_one_line_and_leaves_no_file(here, tmp_path, arguments, m
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert message in done.stderr
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_the_version_is_printed(here):
+    done = here("--version")
+    assert (done.returncode, done.stdout) == (0, f"twinpilot {__version__}\n")
 
 
 def test_the_installed_command_gives_one_line_too():

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from twinpilot import __version__
 from twinpilot.cli import (
     bench,
     doctor,
@@ -38,6 +39,21 @@ app.command()(bench.bench)
 app.command()(schema.schema)
 app.add_typer(train.app, name="train")
 app.add_typer(policy.app, name="policy")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"twinpilot {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _at_home(value: Any) -> Any:
