@@ -301,6 +301,7 @@ def test_a_run_that_is_stopped_and_killed_and_then_loses_a_worker_gives_the_same
             bench.send_signal(stop)
             said = bench.communicate(timeout=120)[1]
         assert bench.returncode == status and "Traceback" not in said
+        assert ("The same command goes on" in said) == (stop == signal.SIGINT)
         wait_until(lambda them=workers: not any(map(is_alive, them)), "the workers to end")
     with running(file, broken) as bench:
         after_progress(bench, broken)[0].kill()

@@ -84,7 +84,7 @@ def test_after_kill_9_all_is_there_for_twinpilot_and_for_rosbags(tmp_path):
     opened = Record(path)
     assert (len(list(opened.entries())), opened.damaged, child.returncode) == (500, True, -9)
     assert count_in_rosbags(path) == 500
-    assert recover_part(path).endswith("is whole.")
+    assert recover_part(path).endswith("still call it cut off.")
 
 
 def test_the_disk_is_synced_by_another_thread_before_the_record_is_closed(tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import closing, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,6 +67,7 @@ def bench(
     name, asked = Path(suite).stem, {"episodes": episodes, "seed": seed, "set": keys}
     folder = folder or _usual_folder(suite, asked)
     with (
+        _saying_how_to_resume(suite),
         redirect_stdout(sys.stderr),
         closing(open_workers(jobs, ray)) as workers,
         closing(Ledger(folder / "unfinished.jsonl", workers)) as ledger,
@@ -79,6 +80,16 @@ def bench(
     if as_json:
         print(json.dumps(results | {"folder": str(folder)}))
     _show(rows, name, folder, printing=not as_json)
+
+
+@contextmanager
+def _saying_how_to_resume(suite: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if suite not in SOLITARY:
+            err.print("Interrupted. The same command goes on from here.", soft_wrap=True)
+        raise
 
 
 def _find(

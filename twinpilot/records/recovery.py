@@ -13,8 +13,13 @@ from typing import BinaryIO
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
-from twinpilot.records.container import BARE_ENDING, records_in, walk
+from twinpilot.records.container import BARE_ENDING, is_finished, records_in, walk
 from twinpilot.runtime.errors import InputError
+
+_NEVER_CLOSED = (
+    "needs no mending: all that was written can be read. It was never closed, so its last moments "
+    "may be missing, and replay and report still call it cut off."
+)
 
 
 def recover_part(file: Path) -> str:
@@ -25,7 +30,7 @@ def recover_part(file: Path) -> str:
                 return f"{file} is still being written, and is left alone."
             good_bytes, whole = _examine(stream)
             if whole:
-                return f"{file} is whole."
+                return f"{file} is whole." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
             if not good_bytes:
                 return f"{file} holds no entry that can be read."
             torn = file.with_name(f"{file.name}.torn")
