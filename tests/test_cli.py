@@ -90,6 +90,23 @@ def test_bad_input_gets_one_line_and_leaves_no_file(here, tmp_path, arguments, m
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
+@pytest.mark.parametrize(
+    ("command", "text", "hint"),
+    [
+        ("run wide", "extends: rover", "did you mean 'wide.yaml'?"),
+        ("bench wide", "scenario: rover", "did you mean 'wide.yaml'?"),
+        ("run wide.yaml", "extends: rover.yaml", "for the shipped scenario, write 'rover'"),
+        ("run wide.yaml", "{scenario: rover, vary: {policy: [random]}}", "twinpilot bench"),
+        ("run wide.yaml", "{extends: rover, planner: off}", "set planner.proposer to none"),
+    ],
+)
+def test_a_near_miss_gets_a_hint(here, tmp_path, command, text, hint):
+    (tmp_path / "wide.yaml").write_text(text)
+    done = here(*command.split(), cwd=tmp_path)
+    assert done.returncode == 2
+    assert hint in done.stderr
+
+
 def test_the_version_is_printed(here):
     done = here("--version")
     assert (done.returncode, done.stdout) == (0, f"twinpilot {__version__}\n")

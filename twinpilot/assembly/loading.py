@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -193,9 +193,17 @@ def _locate(name: str, folder: Path, what: str) -> Path:
         return shipped[name]
     path = folder / os.path.expanduser(name)
     if not os.path.isfile(path):
-        hint = "" if path.suffix else f" or shipped scenario; {suggest(name, shipped)}"
-        raise InputError(f"{what} '{name}': there is no such file{hint}")
+        raise InputError(f"{what} '{name}': there is no such file{_hint(name, path, shipped)}")
     return path
+
+
+def _hint(name: str, path: Path, shipped: Collection[str]) -> str:
+    for suffix in (".yaml", ".yml"):
+        if os.path.isfile(f"{path}{suffix}"):
+            return f"; did you mean '{name}{suffix}'?"
+    if not path.suffix:
+        return f" or shipped scenario; {suggest(name, shipped)}"
+    return f"; for the shipped scenario, write '{path.stem}'" if path.stem in shipped else ""
 
 
 def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
@@ -204,6 +212,8 @@ def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, An
     layer = read_yaml(file, settings=True)
     if not isinstance(layer, dict):
         raise InputError(f"{file}: a scenario is a block of keys; begin with `extends: highway`")
+    if "vary" in layer or "tables" in layer:
+        raise InputError(f"{file}: this is a suite, not a scenario; run it with `twinpilot bench`")
     version = layer.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(

@@ -124,6 +124,8 @@ def _first_problem(error: ValidationError) -> tuple[str, str]:
     problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if first["type"] in ("model_type", "dict_type"):
         problem = "should be a block of keys and values"
+        if key == "planner":
+            problem += "; for no planner, set planner.proposer to none"
     elif first["type"] == "tuple_type":
         problem = "should be a list, like [1, 2]"
     elif first["type"] in ("float_parsing", "int_parsing"):

@@ -106,7 +106,9 @@ def _find(
 
     file = FILES.get(suite) or Path(os.path.expanduser(suite))
     if not (file.suffix or os.path.isfile(file)):
-        raise InputError(f"there is no suite '{suite}'; {suggest(suite, SUITES)}")
+        beside = [f"{suite}{end}" for end in (".yaml", ".yml") if os.path.isfile(f"{file}{end}")]
+        hint = f"did you mean '{beside[0]}'?" if beside else suggest(suite, SUITES)
+        raise InputError(f"there is no suite '{suite}'; {hint}")
     loaded = load_suite(file, keys, episodes, seed)
     return partial(run_suite, loaded), len(loaded.seeds), loaded.seeds[0]
 
