@@ -15,6 +15,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 from rich.console import Console
 from rich.progress import Progress
 from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
@@ -25,6 +27,7 @@ from twinpilot.bench import FILES, SPREAD, Options
 from twinpilot.bench.episodes import drive_episode, put_away
 from twinpilot.bench.estimates import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
+from twinpilot.bench.plots import plot_table
 from twinpilot.cli.bench_tables import tables_for
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.workers import jobs as workers_jobs
@@ -194,6 +197,19 @@ def count_call(file, answer):
     with open(file.removeprefix("tally:"), "a") as stream:  # a bare path would count as an input
         stream.write(".")
     return answer
+
+
+def test_a_plot_has_no_negative_share_and_room_over_its_title(tmp_path, monkeypatch):
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda it, *to, **how: (figures.append(it), save(it, *to, **how))
+    )
+    wide = Estimate(0.5, -1, 2)
+    row = {"arm": "a", "overridden_%": wide, "vetoed_%": Estimate(0, 0, 0), "gain": wide}
+    plot_table("rov", [row], tmp_path / "plot.png")
+    lowest = [axes.get_xlim()[0] for axes in figures[0].axes]
+    assert lowest == pytest.approx([-0.1, -0.05, -1.15])
+    assert imread(tmp_path / "plot.png")[:8].min() == 1
 
 
 def test_the_ledger_repeats_no_job_and_survives_a_torn_line(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Rows
+from twinpilot.bench.columns import COLUMNS
 from twinpilot.bench.estimates import Estimate
 from twinpilot.bench.results import keys_of
 from twinpilot.extras import require
@@ -14,6 +15,7 @@ from twinpilot.files import replacing
 PANEL_INCHES, ROW_INCHES, LETTER_INCHES = 1.9, 0.28, 0.08
 LONGEST_LABEL = 60
 COLOUR = "#1f66b3"
+SHARES = {key for key in COLUMNS if key.endswith("_%")}
 
 
 def plot_table(title: str, rows: Rows, file: Path) -> None:
@@ -31,15 +33,17 @@ def plot_table(title: str, rows: Rows, file: Path) -> None:
         for axes, key in zip(panels, keys, strict=False):
             _draw(axes, key, [row.get(key) for row in rows])
         with replacing(file) as scratch:
-            figure.savefig(scratch, format="png", dpi=100)
+            figure.savefig(scratch, format="png", dpi=100, bbox_inches="tight")
 
 
 def _draw(axes: Any, key: str, cells: list[Any]) -> None:
     for place, cell in enumerate(cells):
         if isinstance(cell, Estimate):
-            axes.hlines(place, cell.low, cell.high, color=COLOUR, linewidth=1.5)
+            axes.hlines(place, *_interval(key, cell), color=COLOUR, linewidth=1.5)
         if _is_figure(cell):
             axes.plot(getattr(cell, "value", cell), place, "o", color=COLOUR, markersize=4.5)
+    if key in SHARES and not any(getattr(cell, "high", cell) for cell in cells):
+        axes.set_xlim(-0.05, 1)  # or zeros would get an axis round them
     if key.startswith("gain"):
         axes.axvline(0, color="grey", linewidth=0.8)
     axes.set_title(key.replace("_", " "), fontsize=9)
@@ -50,6 +54,11 @@ def _draw(axes: Any, key: str, cells: list[Any]) -> None:
     axes.grid(axis="y", color="#e8e8e8")
     axes.set_axisbelow(True)
     axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _interval(key: str, cell: Estimate) -> tuple[float, float]:
+    """Student's t knows nothing of a share's bounds."""
+    return (max(cell.low, 0), min(cell.high, 100)) if key in SHARES else (cell.low, cell.high)
 
 
 def _is_figure(cell: object) -> bool:
