@@ -128,9 +128,7 @@ def _log(how: str, function: Dispatcher, signature: Any) -> None:
 
 def _say_if_slow() -> None:
     if time.process_time() - _first_miss_s() > PATIENCE_S:
-        _warn_once(
-            "Compiling what this run needs. It takes about a minute, and is kept for later runs."
-        )
+        _warn_once("Compiling what this run needs. It takes about a minute, and is then kept.")
 
 
 @cache
