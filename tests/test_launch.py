@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import runpy
 import shutil
 import signal
 import subprocess
@@ -11,7 +10,7 @@ import sys
 import zipfile
 from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import ANY, MagicMock, patch
+from unittest.mock import MagicMock
 
 import pytest
 from support import ROOT
@@ -61,18 +60,6 @@ def test_each_launch_file_reads_the_table():
             n.module for n in ast.parse(file.read_text()).body if isinstance(n, ast.ImportFrom)
         }
         assert imports == {"launch", "twinpilot.nodes.launching"}
-
-
-@pytest.mark.parametrize(("name", "default"), [("sim", "highway"), ("robot", None)])
-def test_a_robot_alone_has_no_default_scenario(name, default):
-    launch = MagicMock()
-    parts = ["launch", "launch.actions", "launch.substitutions", "launch_ros.actions"]
-    with patch.dict(
-        sys.modules, dict.fromkeys([*parts, "launch_ros.parameter_descriptions"], launch)
-    ):
-        sys.modules.pop("twinpilot.nodes.launching", None)
-        runpy.run_path(str(ROOT / f"launch/{name}.launch.py"))["generate_launch_description"]()
-    launch.DeclareLaunchArgument.assert_any_call("scenario", default_value=default, description=ANY)
 
 
 def test_every_row_has_its_executable():
@@ -145,7 +132,17 @@ def test_colcon_builds_a_package_that_drives(colcon_install):
     assert '"successes": 1' in done.stdout, done.stderr
 
 
-@pytest.mark.skipif(shutil.which("ros2") is None, reason="the ros2 command is not on PATH")
+needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="the ros2 command is not on PATH")
+
+
+@needs_ros2
+def test_a_robot_has_no_default_scenario(colcon_install):
+    done = in_workspace(colcon_install, "ros2 launch twinpilot robot.launch.py")
+    assert done.returncode == 1
+    assert "missing required argument 'scenario'" in done.stdout + done.stderr
+
+
+@needs_ros2
 def test_ros2_launch_drives_an_episode(colcon_install):
     settings = "{sim.config.duration: 3, planner.proposer: uniform}"
     launch = f"ros2 launch twinpilot sim.launch.py scenario:=highway settings:='{settings}'"
