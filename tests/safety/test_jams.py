@@ -37,9 +37,10 @@ def test_they_are_for_a_car_that_can_go_half_as_fast_as_traffic_or_is_told_so(bl
 
 
 def test_over_the_worlds_each_draw_covers_its_range_evenly_and_never_changes():
-    assert jams.DRAWS.shape == (32, 266, 3)
-    assert ((np.arange(32) + 0.5) / 32 == np.sort(jams.DRAWS, axis=0).T).all()
-    assert (jams.DRAWS[0, 1] * 32).tolist() == [20.5, 28.5, 11.5]
+    draws = jams._even_draws()
+    assert draws.shape == (32, 266, 3)
+    assert ((np.arange(32) + 0.5) / 32 == np.sort(draws, axis=0).T).all()
+    assert (draws[0, 1] * 32).tolist() == [20.5, 28.5, 11.5]
 
 
 def test_among_few_cars_none_is_imagined():
@@ -49,7 +50,7 @@ def test_among_few_cars_none_is_imagined():
 @pytest.mark.parametrize(
     ("others", "first_m", "apart_m", "speed"),
     [
-        pytest.param(row_of(8, 16, 12), 94, 14, 12, id="at the mean speed"),
+        pytest.param([(-32, 0, 20), *row_of(8, 16, 12)[1:]], 94, 14, 13, id="at the mean speed"),
         pytest.param(row_of(8, 16, 20), 94, 14, 16, id="at a headway of 2 s"),
         pytest.param(row_of(8, -16, 12), 94, 14, 12, id="beyond a sight that shows behind"),
         pytest.param(row_of(8, 4, 20), 26, 6, 4, id="never overlapping"),
@@ -91,6 +92,7 @@ def test_a_world_takes_each_drivers_mind_from_its_draws_and_an_unseen_cars_lane_
         pytest.param([(60, 1, 8)], 0.25, 10.6, id="in the other worlds"),
         pytest.param([(60, 1, 21), (160, 1, 21)], 0.24, None, id="not slow"),
         pytest.param([(60, 1, 8), (104, 1, 8)], 0.24, 8 / 0.75**0.25, id="far behind another"),
+        pytest.param([(60, 1, 8), (92, 1, 8)], 0.24, 8 / (135 / 256) ** 0.25, id="barely free"),
         pytest.param([(60, 1, 8), (91, 1, 8)], 0.24, None, id="held back"),
     ],
 )
