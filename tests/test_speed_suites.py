@@ -26,18 +26,21 @@ def test_startup_compiles_and_converts_nothing_twice(bench, gguf_file):
         )
 
 
-def test_readout_has_both_rivals(bench, gguf_file):
+def test_readout_has_its_rivals(bench, gguf_file):
     rows = bench("readout", 2)
-    assert [row["way"].startswith("JSON") for row in rows] == [False, True, True]
+    assert [row["way"].startswith("JSON") for row in rows] == [False, True, True, True]
     assert all(row["cpu_ms"] > 0 for row in rows)
 
 
-@pytest.mark.parametrize("skipping", [False, True])
+@pytest.mark.parametrize("skipping", [None, False, True])
 def test_the_rival_writes_a_whole_plan_as_json(domain, gguf_file, skipping):
-    from twinpilot.planners.lm.llama import LanguageModel
+    from twinpilot.bench.readout_grammar import SamplingModel
 
-    model = LanguageModel(gguf_file)
-    tokens = JsonWriter(model, domain.wording, 4, skipping=skipping).write(domain.example())
+    model = SamplingModel(gguf_file)
+    if skipping is None:
+        tokens = model.write(domain.wording, 4, domain.example())
+    else:
+        tokens = JsonWriter(model, domain.wording, 4, skipping=skipping).write(domain.example())
     plan = json.loads("".join(map(model._spelling, tokens)))["plan"]
     assert len(plan) == 4
     assert set(plan) <= set(domain.wording.words)

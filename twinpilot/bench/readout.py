@@ -1,7 +1,8 @@
 """A plan read off the logits, beside the same model writing it as JSON under a grammar.
 
 Model, adapter, threads, prompt, cached prefix and number of steps are the same. The JSON has no
-spaces and is spelt in the tokenizer's own pieces, and working out its grammar is not timed.
+spaces. Beside llama.cpp's sampler stand two harder rivals, which spell it in the tokenizer's own
+pieces and have their grammar worked out beforehand.
 """
 
 from __future__ import annotations
@@ -83,14 +84,14 @@ def readout(options: Options) -> Rows:
 
 def _ways(options: Options) -> tuple[Wording, dict[str, Callable[[Situation], object]]]:
     require_all("llama_cpp", "gguf")
-    from twinpilot.planners.lm.llama import LanguageModel
+    from twinpilot.bench.readout_grammar import SamplingModel
     from twinpilot.planners.lm.proposer import READ_STEPS, LanguageModelProposer, apply_adapter
 
     scenario = load_scenario("highway-dense", options.overrides, origin="--set")
     settings, wording = scenario.settings.planner, build_domain(scenario).wording
     assert wording is not None
     try:
-        model = LanguageModel(model_file(settings.model), settings.threads, settings.gpu_layers)
+        model = SamplingModel(model_file(settings.model), settings.threads, settings.gpu_layers)
     except ModelUnavailableError as error:
         raise RunError(f"there is no language model: {error}") from None
     if settings.adapter:
@@ -99,6 +100,7 @@ def _ways(options: Options) -> tuple[Wording, dict[str, Callable[[Situation], ob
     writer = partial(JsonWriter, model, wording, READ_STEPS)
     return wording, {
         READ_OUT: lambda situation: prior(situation, READ_STEPS, never_stale),
-        "JSON under a grammar": writer(skipping=False).write,
+        "JSON under llama.cpp's grammar": partial(model.write, wording, READ_STEPS),
+        "JSON, grammar worked out": writer(skipping=False).write,
         "JSON, forced tokens decoded together": writer(skipping=True).write,
     }
