@@ -19,6 +19,8 @@ from conftest import lacking
 from support import TWINPILOT, environment, twinpilot, wait_until
 from test_bench import LONG, lines_of, written
 
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench.teaching import _train
 from twinpilot.runtime.errors import InputError
 from twinpilot.workers.cluster import Cluster
 from twinpilot.workers.jobs import in_order
@@ -84,6 +86,14 @@ def trainings(folder):
     assert here == there and "Also trained" in here
 
 
+def seeds(folder):
+    jobs = [partial(_train, load_scenario("frozenlake"), seed, 4) for seed in (0, 1)]
+    with closing(Cluster(ADDRESS)) as cluster:
+        there = in_order(cluster, jobs)
+    assert there[0].curve != there[1].curve
+    assert there[1].curve == jobs[1]().curve
+
+
 def test_episodes_are_the_same_on_a_cluster_that_loses_a_worker(tmp_path):
     on_a_cluster(episodes, tmp_path)
 
@@ -91,6 +101,11 @@ def test_episodes_are_the_same_on_a_cluster_that_loses_a_worker(tmp_path):
 @pytest.mark.slow
 def test_reward_candidates_are_the_same_on_a_cluster_that_loses_a_worker(tmp_path):
     on_a_cluster(trainings, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_training_seed_learns_the_same_on_a_cluster(tmp_path):
+    on_a_cluster(seeds, tmp_path)
 
 
 if __name__ == "__main__":
