@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -63,6 +64,7 @@ class Loop:
         self._delay_s = scenario.settings.planner.delay
         self._measured: Plan | None = None
         self._plan_due_ns: int | None = None
+        self._gate_measured: tuple[float, ...] = ()
         self._asked = False
         self._warned: set[str] = set()
         self._first_seed, self._tick_ns = first_seed, -1
@@ -79,13 +81,16 @@ class Loop:
         if has_planner(scenario):
             self._running_planner()
 
-    def reset(self, episode: int | None = None) -> None:
+    def reset(self, episode: int | None = None, *, shadow: bool = False) -> None:
+        """A numbered episode stands alone. The next in turn keeps what the gate has measured."""
+        if episode is not None:
+            self._gate_measured = ()
         self.episode = self.episode + 1 if episode is None else episode
         self.goal_fate = None
         self.wires = Wires(self.domain, self._first_seed + self.episode)
         self._forget_request()
         self._desk.begin(self.episode)
-        self._gate.handle(Reset(self.episode), self.now_ns)
+        self._gate.handle(Reset(self.episode, shadow, self._gate_measured), self.now_ns)
         self._pilot.handle(Reset(self.episode), self.now_ns)
 
     def head_for(self, position: Point) -> None:
@@ -174,7 +179,7 @@ class Loop:
 
     def _fire_timer(self, now_ns: int) -> Command | None:
         if command := self._tell_gate(Timer(), now_ns):
-            self._warn_once(command)
+            self._hear(command)
             self._pilot.handle(command, now_ns)
         return command
 
@@ -211,7 +216,7 @@ class Loop:
         if self.planner is not None:
             self.planner.show(state)
         if command is not None:
-            self._warn_once(command)
+            self._hear(command)
             self._tell_pilot(command, clock())
         return command
 
@@ -226,10 +231,18 @@ class Loop:
         if arrived := self.wires.plan(plan, now_ns):
             self._pilot.handle(arrived, now_ns)
 
-    def _warn_once(self, command: Command) -> None:
-        if command.detail and command.reason not in self._warned:
-            self._warned.add(command.reason)
-            logger.warning("backup manoeuvre (%s): %s", command.reason, command.detail)
+    def _hear(self, command: Command) -> None:
+        self._gate_measured = command.measured
+        if command.detail:
+            self._warn_once(f"backup manoeuvre ({command.reason}): {command.detail}")
+        if command.notice:
+            self._warn_once(command.notice)
+
+    def _warn_once(self, text: str) -> None:
+        """Texts that differ only in their figures are the same news."""
+        if (kind := re.sub(r"-?[\d.]+(e[-+]?\d+)?", "", text)) not in self._warned:
+            self._warned.add(kind)
+            logger.warning("%s", text)
 
     def _schedule_plan(self, planner: PlannerProcess) -> None:
         """A delay that is measured is the time that the plan really takes, with the world held."""

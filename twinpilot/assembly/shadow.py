@@ -86,7 +86,7 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
     goals, comparison = drive.survey(), Comparison(drive.context)
     text = scenario.settings.mission.say
     with closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop:
-        loop.reset()
+        loop.reset(shadow=True)
         journal.note(0, ModeChange(Mode.SHADOW, Cause.SHADOW, path.name))
         # With nowhere to go a policy stands still, which says nothing about it.
         aimed = not goals or not getattr(loop.domain.settings, "needs_goal", True)

@@ -92,7 +92,13 @@ class _SimulationGate:
         if command.setpoint:
             self._commands.publish(self._sink.encode(command.setpoint, command.stamp_ns))
         self._node.send("sent", wire.encode(command))
-        news = self._last is None or self._last.reason is not command.reason
+        news = self._last is None or _cause(self._last) != _cause(command)
         if command.answers_a_fault and news:
             self._node.get_logger().warning(f"backup manoeuvre: {command.reason} {command.detail}")
+        if command.notice:
+            self._node.get_logger().warning(command.notice)
         self._last = command
+
+
+def _cause(command: Command) -> tuple[str, str]:
+    return command.reason, command.detail

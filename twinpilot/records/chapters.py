@@ -26,7 +26,7 @@ from twinpilot.runtime.types import (
     State,
     Step,
 )
-from twinpilot.runtime.vehicle import Incident
+from twinpilot.runtime.vehicle import GATE_NOTICE, Incident
 
 UNPROMPTED = (Reason.STATE_TIMEOUT, Reason.SHUTDOWN)  # such a command answers no state
 _STARTING = (Mode.ENGAGING, Mode.ENGAGED, Mode.SHADOW)
@@ -160,6 +160,8 @@ class Chapters:
             tick.answered = True
         proposal = self._cause if isinstance(self._cause, Proposal) else None
         chapter.sent.append(Sent(now_ns, command, tick, proposal))
+        if command.notice:
+            chapter.news["gate"].append((now_ns, Incident(GATE_NOTICE, command.notice)))
 
     def _take_from_pilot(self, entry: Entry) -> None:
         event, latest = entry.event, self._pilots_tick

@@ -19,7 +19,7 @@ from twinpilot.runtime.types import (
     Reason,
     Source,
 )
-from twinpilot.runtime.vehicle import Incident
+from twinpilot.runtime.vehicle import GATE_NOTICE, Incident
 
 KINDS = (
     "crash",
@@ -29,6 +29,7 @@ KINDS = (
     "missed deadline",
     "backup",
     "link",
+    "warning",
     "planner",
     "veto",
     "override",
@@ -105,7 +106,9 @@ def kind_of_news(event: Happening) -> str:
         return "planner"
     if isinstance(event, Briefing) and event.refusal:
         return "refused mission"
-    return "link" if isinstance(event, Incident) else ""
+    if isinstance(event, Incident):
+        return "warning" if event.code == GATE_NOTICE else "link"
+    return ""
 
 
 def joined(sightings: Iterable[Sighting], period_s: float) -> list[Spell]:

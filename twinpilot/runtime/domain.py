@@ -25,6 +25,9 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.runtime.wiring import Wiring
 
+Sent = Sequence[tuple[float, Setpoint]]
+"""The gate's recent commands, oldest first, each with the time in seconds at which it went out."""
+
 
 class Sensors(Protocol):
     def read(self, observation: Any) -> Readings:
@@ -70,6 +73,27 @@ class NoWatch:
     patience_s = 0.0
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
+        return ""
+
+
+class Monitor:
+    """Holds what the gate assumes against what the readings show. This one checks nothing.
+
+    The gate gets a new one for every episode, with the declared delay and what was `measured`
+    before. That is empty while all is as declared, and otherwise the domain's own figures, which
+    envelope, pilot and planner find among their readings. The gate counts with `delay_s`, and tells
+    the operator each of the `findings` once.
+    """
+
+    def __init__(self, delay_s: float, measured: tuple[float, ...]) -> None:
+        self.delay_s, self.measured = delay_s, measured
+        self.findings: tuple[str, ...] = ()
+
+    def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
+        """Say how believed readings contradict each other or the commands, if they do.
+
+        `sent` is empty while the vehicle does not get the gate's commands.
+        """
         return ""
 
 
@@ -290,6 +314,7 @@ class Domain:
     empty one, where the backup manoeuvre does not.
 
     The fields after `halted` are internal: the shipped domains use them, and they may change.
+    `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
     the user before anything moves. `state_kind` and `command_kind` choose the ROS messages of a
     simulation, and `wiring` those of a real robot.
@@ -312,6 +337,8 @@ class Domain:
 
     memory: Callable[[], Memory] = NoMemory
     watch: Callable[[], Watch] = NoWatch
+    monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
+    hindrance: Callable[[Situation, Action, Timing], str] | None = None
     goals: Goals | None = None
     missions: Missions | None = None
     quantities: Quantities | None = None

@@ -25,7 +25,7 @@ from twinpilot.runtime.types import (
     Timer,
     nanoseconds,
 )
-from twinpilot.runtime.vehicle import Armable, Incident, Manual, Status, Vehicle
+from twinpilot.runtime.vehicle import GATE_NOTICE, Armable, Incident, Manual, Status, Vehicle
 
 STOPS_EVERY_S = 0.05
 HelmNews = Reset | State | Command | ModeChange | Incident
@@ -58,6 +58,7 @@ class Helm:
         self._setpoint: Setpoint = ()
         self._last_resort = domain.standstill(())
         self._sent_ns, self._trouble, self._send_error = -math.inf, "", ""
+        self._measured: tuple[float, ...] = ()
         self._answered = False  # whether the gate has given a command in this episode
         self.episode = NO_EPISODE
         self.readings: Readings = {}
@@ -102,7 +103,10 @@ class Helm:
         if self.mode in DRIVING:
             self._send(command.setpoint, now_ns)
             self._answered = True
+        self._measured = command.measured
         self._tell(command)
+        if command.notice:
+            self._tell(Incident(GATE_NOTICE, command.notice))
         if command.answers_a_fault:
             self._fault(f"{command.reason} {self._status.fault or command.detail}".strip(), now_ns)
         else:
@@ -177,7 +181,7 @@ class Helm:
         if running or self.episode != NO_EPISODE:
             self._gate.handle(Shutdown(), now_ns)
             self.episode = next(self._episodes) if running else NO_EPISODE
-            self._gate.handle(Reset(self.episode), now_ns)
+            self._gate.handle(Reset(self.episode, self.mode is Mode.SHADOW, self._measured), now_ns)
             self._tell(Reset(self.episode))
 
     def _keep_sending(self, now_ns: int) -> None:

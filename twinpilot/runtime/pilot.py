@@ -37,6 +37,7 @@ from twinpilot.runtime.types import (
     State,
     Swap,
     Trigger,
+    with_measured,
 )
 
 PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap
@@ -114,6 +115,7 @@ class Pilot:
     def _begin(self, episode: int) -> None:
         self._episode = episode
         self._setpoint: Setpoint = ()
+        self._measured: tuple[float, ...] = ()
         self._tick: _Tick | None = None
         self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
@@ -168,7 +170,7 @@ class Pilot:
 
     def _situation(self) -> Situation:
         situation = Situation(
-            self._seen.readings,
+            with_measured(self._seen.readings, self._measured),
             self._setpoint or self._domain.envelope.holding(self._seen.readings),
             self._errand.goal if self._errand else (),
             self._mission,
@@ -237,7 +239,7 @@ class Pilot:
 
     def _on_command(self, command: Command, now_ns: int) -> list[Request]:
         """Ask only now, so that the plan can start from what was really sent."""
-        self._setpoint = command.setpoint
+        self._setpoint, self._measured = command.setpoint, command.measured
         tick = self._tick
         if tick is None or command.stamp_ns != self._seen.stamp_ns:
             return []
@@ -249,7 +251,8 @@ class Pilot:
             return []
         self._plans.note_request(command.stamp_ns, tick.received_ns)
         _, setpoint, goal, mission = tick.situation
-        asked = (tick.state.readings, setpoint, command.action, trigger, goal, mission or Mission())
+        readings = with_measured(tick.state.readings, self._measured)
+        asked = (readings, setpoint, command.action, trigger, goal, mission or Mission())
         return [Request(self._episode, command.stamp_ns, *asked)]
 
     def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:

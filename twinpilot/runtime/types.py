@@ -35,7 +35,12 @@ Point = tuple[float, ...]
 
 NO_EPISODE = -1
 POSE_JUMPED = "the pose jumped"  # a fault, after which what was remembered is in the wrong place
+MEASURED = "measured"  # the reading that holds what the gate's monitor found worse than declared
 UNKNOWN_RISK = -1.0  # of a command that the envelope, or the predictor, did not check
+
+
+def with_measured(readings: Readings, measured: tuple[float, ...]) -> Readings:
+    return {**readings, MEASURED: np.array(measured)} if measured else readings
 
 
 def nanoseconds(seconds: float) -> int:
@@ -143,9 +148,15 @@ class Situation(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reset:
-    """An episode begins, or with `NO_EPISODE` ends: all that was learned in it is void."""
+    """An episode begins, or with `NO_EPISODE` ends: all that was learned in it is void.
+
+    The gate alone reads the rest. In `shadow` the vehicle does not get its commands, and `measured`
+    is what it found out about the same vehicle in earlier episodes.
+    """
 
     episode: int
+    shadow: bool = False
+    measured: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,6 +277,8 @@ class Command:
     """What the gate sent. `action` is the one that leads to `setpoint`.
 
     `risk` is the envelope's measure of harm, and `probability` the predictor's of a collision.
+    `measured` is what the gate goes by in place of declared figures, and `notice` is news for the
+    operator, which is given once.
     """
 
     episode: int
@@ -277,6 +290,8 @@ class Command:
     risk: float = 0.0
     detail: str = ""
     probability: float = UNKNOWN_RISK
+    measured: tuple[float, ...] = ()
+    notice: str = ""
 
     @property
     def answers_a_fault(self) -> bool:

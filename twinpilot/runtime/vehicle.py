@@ -63,6 +63,10 @@ class Playlist(Protocol):
     def cue(self, episode: int) -> None: ...
 
 
+GATE_NOTICE = "gate"
+"""The code under which a command's notice is shown among the incidents."""
+
+
 @dataclass(frozen=True, slots=True)
 class Incident:
     """Something that happened on a vehicle's link. `code` is a short name, like `link_lost`."""
