@@ -162,14 +162,16 @@ def test_the_envelope_sees_the_last_goal_and_the_missions_limits(domain):
     assert domain.envelope.situation.readings["limit"] == 2
 
 
-def test_a_goal_does_not_answer_a_waiting_state_but_ends_a_halt(domain):
+def test_a_goal_neither_ends_a_halt_nor_answers_a_waiting_state(domain):
     gate = new_gate(domain)
     assert gate.handle(Halt(0), 0) is None
     assert gate.handle(State(0, 0, seen()), 0).reason == "stopped"
     gate.handle(Goal(0, (1, 1)), 0)
-    gate.handle(State(0, 1, seen()), 0)
+    assert gate.handle(State(0, 1, seen()), 0).reason == "stopped"
+    gate.handle(Orders(0, Mission()), 0)
+    gate.handle(State(0, 2, seen()), 0)
     assert gate.handle(Goal(0, (2, 2)), 0) is None
-    assert gate.handle(proposal((3.0,), stamp=1), 0).reason == "passed"
+    assert gate.handle(proposal((3.0,), stamp=2), 0).reason == "passed"
 
 
 def test_a_reset_forgets_everything():

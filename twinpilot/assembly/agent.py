@@ -6,24 +6,29 @@ import math
 import os
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from twinpilot.assembly.faults import refuse_faults
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop, logger
+from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.mission import STOPPING, answer
-from twinpilot.runtime.types import NO_EPISODE, Briefing, Readings, nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, Briefing, Readings, Setpoint, nanoseconds
 
 
 @dataclass(frozen=True)
 class Decision:
-    """The action to apply, who chose it, and why the gate sent it."""
+    """The action to apply, who chose it, and why the gate sent it.
+
+    `setpoint` is the absolute command that the gate checked, and that the action leads to.
+    """
 
     action: Any
     source: str
     reason: str
+    setpoint: Setpoint = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ class Agent:
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
         self._close = weakref.finalize(self, self._loop.close)
+
+    @property
+    def period(self) -> float:
+        """The seconds between steps."""
+        return self._loop.domain.period_s
 
     def reset(self) -> None:
         """Begin an episode. Call it whenever the environment is reset."""
@@ -107,8 +117,11 @@ class Agent:
         else:
             now_ns = nanoseconds(now)
             command = loop.tick_realtime(readings, lambda: now_ns)
-        action = loop.domain.actions.for_gymnasium(command.action)
-        return Decision(action, command.source.value, command.reason.value)
+        actions, setpoint = loop.domain.actions, command.setpoint
+        action = actions.for_gymnasium(command.action)
+        if isinstance(actions, Continuous) and setpoint == command.action:
+            setpoint = tuple(action.tolist())  # so that they are equal to the last digit
+        return Decision(action, command.source.value, command.reason.value, setpoint)
 
     def close(self) -> None:
         """End the planner's process."""

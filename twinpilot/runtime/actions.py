@@ -13,6 +13,12 @@ from twinpilot.runtime.types import Action
 
 Output = NDArray[Any]
 RANGE_PER_STRENGTH = 0.05  # so that the strongest guidance spans a continuous action's whole range
+ROUNDING = 1e-9
+
+
+def same(first: Action, second: Action) -> bool:
+    """Whether they differ by no more than rounding."""
+    return math.dist(first, second) <= ROUNDING
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,13 @@ class Continuous:
     def contains(self, action: Action) -> bool:
         return len(action) == len(self.names) and all(map(math.isfinite, action))
 
+    def clipped(self, action: Action) -> Action:
+        return tuple(map(min, map(max, action, self.low), self.high))
+
+    def spans(self, action: Action) -> bool:
+        """Whether it is an action, and within the bounds."""
+        return self.contains(action) and same(self.clipped(action), action)
+
     def output_for(self, action: Action) -> Output:
         return np.array(action)
 
@@ -76,7 +89,12 @@ class Continuous:
         return " ".join(f"{value:.3g}" for value in action)
 
     def for_gymnasium(self, action: Action) -> Any:
-        return np.array(action, np.float32)
+        """In float32, rounded toward zero or else inward: the nearest may lie past a limit."""
+        rounded = np.array(action, np.float32)
+        np.nextafter(rounded, 0, out=rounded, where=np.abs(rounded) > np.abs(action))
+        np.nextafter(rounded, np.inf, out=rounded, where=rounded < np.minimum(self.low, action))
+        np.nextafter(rounded, -np.inf, out=rounded, where=rounded > np.maximum(self.high, action))
+        return rounded
 
 
 ActionSpace = Discrete | Continuous

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
+from twinpilot.runtime.actions import Continuous, same
 from twinpilot.runtime.domain import Domain, Envelope, Timing
 from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.prediction import Predictor, second_opinion
@@ -126,10 +127,11 @@ class Gate:
         self._early: Proposal | None = None
 
     def _on_operator(self, event: Goal | Orders | Halt, now_ns: int) -> Command | None:
-        self._halted = isinstance(event, Halt)
-        if isinstance(event, Goal):
+        if isinstance(event, Goal):  # any program may send one, so it lifts no halt
             self._goal = event.position
-        elif isinstance(event, Orders):
+            return None
+        self._halted = isinstance(event, Halt)
+        if isinstance(event, Orders):
             # The gate needs a goal only to know where landing is allowed, which is at the last.
             self._mission, self._goal = event.mission, (self._goal, *event.stops)[-1]
         elif self._waiting is not None:
@@ -263,9 +265,21 @@ class Gate:
         risk: float,
         detail: str = "",
     ) -> Command:
-        return self._send(
-            self._envelope.setpoint(situation, action), action, source, reason, risk, detail
-        )
+        setpoint = self._envelope.setpoint(situation, action)
+        checked = self._as_checked(situation, action, setpoint)
+        return self._send(setpoint, checked, source, reason, risk, detail)
+
+    def _as_checked(self, situation: Situation, action: Action, setpoint: Setpoint) -> Action:
+        """The envelope judges an action as saturated, so that is the one to hand on.
+
+        It is the setpoint itself wherever that is an action which leads to it.
+        """
+        actions = self._domain.actions
+        if isinstance(actions, Continuous):
+            for each in (setpoint, actions.clipped(action)):
+                if actions.spans(each) and same(self._envelope.setpoint(situation, each), setpoint):
+                    return each
+        return action
 
     def _blind_backup(self, reason: Reason, detail: str = "") -> Command:
         try:

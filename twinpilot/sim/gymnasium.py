@@ -48,7 +48,11 @@ class GymnasiumSimulator:
     def step(self, setpoint: Setpoint) -> Transition:
         """With no command it applies the backup, the only way to stop that it knows of."""
         space = self._env.action_space
-        values = np.reshape(setpoint or self._domain.envelope.backup(())[1], space.shape)
+        setpoint = setpoint or self._domain.envelope.backup(())[1]
+        narrow = space.dtype == np.float32
+        values = np.reshape(
+            self._domain.actions.for_gymnasium(setpoint) if narrow else setpoint, space.shape
+        )
         action = values.astype(space.dtype) if space.shape else int(values) + int(space.start)
         observation, reward, terminated, truncated, info = self._env.step(action)
         return Transition(
