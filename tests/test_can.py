@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import threading
 import time
 from contextlib import closing, contextmanager
 
@@ -12,7 +13,7 @@ import pytest
 from peers.can_car import EXAMPLE, IN_THE_OPEN, Peer
 from peers.can_ecu import DRIVE, DRIVER, STATUS, Slcan, message
 from rig import Rig
-from support import at, events
+from support import at, events, wait_until
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
@@ -22,11 +23,19 @@ from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import Incident, Manual
 from twinpilot.vehicles.can.checksums import BUILT_IN
+from twinpilot.vehicles.can.outbox import STALE_S
 from twinpilot.vehicles.can.seal import Bits
+from twinpilot.vehicles.can.transport import MOST_WAITING_S
 
 DBC = EXAMPLE.with_suffix(".dbc").read_text()
 SPEED = "vehicle.send.DRIVE_COMMAND.signals.Speed"
 CHECKSUM = "vehicle.send.DRIVE_COMMAND.checksum"
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """These tests keep their own time, so a busy machine must not cut a poll short."""
+    monkeypatch.setattr("twinpilot.vehicles.can.transport.MOST_WAITING_S", math.inf)
 
 
 def built(settings, name=EXAMPLE):
@@ -265,9 +274,9 @@ BO_ 5 ALL: 12 X
 GEARED_SIGNALS = {"Page": 1, "Speed": "speed_mps", "Turn": "yaw_rate"}
 
 
-def geared(folder, **signals):
+def geared(folder, dbc=GEARED, **signals):
     send = {"ALL": {"signals": GEARED_SIGNALS | signals}}
-    return built({"vehicle.name": "can", "vehicle.send": send} | with_dbc(folder, GEARED), "rover")
+    return built({"vehicle.name": "can", "vehicle.send": send} | with_dbc(folder, dbc), "rover")
 
 
 def test_a_geared_rover_keeps_its_gear_while_it_stops(tmp_path):
@@ -343,6 +352,26 @@ def test_a_flaw_in_a_message_that_is_used_is_named(tmp_path, old, new, problem):
         built(with_dbc(tmp_path, DBC.replace(old, new)))
 
 
+SWITCH = 'BA_DEF_ BO_ "CANFD_BRS" ENUM "0","1";\nBA_DEF_DEF_ "CANFD_BRS" "{}";\n'
+
+
+@pytest.mark.parametrize(
+    ("length", "attributes", "switched"),
+    [
+        (12, "", False),
+        (12, SWITCH.format(0), False),
+        (12, SWITCH.format(1), True),
+        (12, SWITCH.format(0) + 'BA_ "CANFD_BRS" BO_ 5 1;', True),
+        (12, SWITCH.format(1) + 'BA_ "CANFD_BRS" BO_ 5 0;', False),
+        (8, SWITCH.format(1), False),
+    ],
+)
+def test_the_dbc_says_whether_a_frame_switches_its_bit_rate(tmp_path, length, attributes, switched):
+    dbc = GEARED.replace("ALL: 12", f"ALL: {length}") + attributes
+    vehicle = geared(tmp_path, dbc, Gear="reversing")
+    assert sent(vehicle, (0.0, 0.0))[0][0].bitrate_switch is switched
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
 def test_a_dbc_is_read_as_people_save_it(tmp_path, encoding):
     flawed = 'BO_ 9 UNUSED: 1 COMPUTER\n SG_ TooLong : 0|16@1+ (1,0) [0|0] "" COMPUTER\n\nCM_ "A'
@@ -371,12 +400,63 @@ def on_a_terminal(interface, **options):
 def test_an_adapter_that_takes_no_more_or_is_pulled_out_is_a_fault_and_no_wait(interface):
     with on_a_terminal(interface, sleep_after_open=0, timeout=600) as (vehicle, line):
         line.write(b"\xaa\x01t12")  # half a frame
-        for _ in range(3000):
-            vehicle.poll(at(1))
-            vehicle.send((0.0, 0.0), at(2))
-        assert vehicle.poll(at(2)).fault.startswith("can_send_failed")
+
+        def full():
+            for _ in range(300):
+                vehicle.send((0.0, 0.0), at(2))
+            return vehicle.poll(at(2)).fault.startswith("can_send_failed")
+
+        wait_until(full, "the fault")
         line.close()
         assert vehicle.poll(at(3)).fault.startswith("can_read_failed")
+
+
+class UsbAdapter(can.BusABC):
+    """Like gs_usb on a busy bus: each read waits for a frame, and a send for the adapter."""
+
+    def __init__(self):
+        super().__init__(0)
+        self.reads, self.taken, self.free = 0, [], threading.Event()
+
+    def _recv_internal(self, timeout):
+        time.sleep(0.0009)
+        self.reads += 1
+        return message((0x7FF, False), b""), False
+
+    def send(self, msg, timeout=None):
+        self.free.wait()
+        self.taken.append(msg)
+
+
+def test_an_adapter_that_waits_on_a_busy_bus_holds_neither_a_poll_nor_a_send(monkeypatch):
+    adapter = UsbAdapter()
+    monkeypatch.setattr(can, "Bus", lambda *_, **__: adapter)
+    monkeypatch.setattr("twinpilot.vehicles.can.transport.MOST_WAITING_S", MOST_WAITING_S)
+    with closing(built({"vehicle.interface": "gs_usb"})) as vehicle:
+        vehicle.open()
+        assert not any("flooded" in vehicle.poll(at(second)).fault for second in range(3))
+        assert adapter.reads <= 3 * 3
+
+        def stuck():
+            vehicle.send((0.0, 0.0), at(3))
+            return vehicle.poll(at(3)).fault.startswith("can_send_failed")
+
+        wait_until(stuck, "the fault")
+        time.sleep(STALE_S)
+        adapter.free.set()
+    assert len(adapter.taken) == 1  # those that queued behind it are stale
+
+
+def test_slcan_gets_whole_frames_and_the_last_ones_before_it_closes(monkeypatch):
+    monkeypatch.setattr("twinpilot.vehicles.can.outbox.STALE_S", 60)
+    monkeypatch.setattr("twinpilot.vehicles.can.outbox.CLOSING_S", 60)
+    with on_a_terminal("slcan", sleep_after_open=0) as (vehicle, line):
+        vehicle.release((0.0, 0.0), at(1))
+        vehicle.close()
+        said = b""
+        while not said.endswith(b"C\r"):
+            said += line.read(999)
+    assert [word[:1] for word in said.split()] == [b"O", b"t", b"T", b"C"]
 
 
 def test_a_bus_that_cannot_be_opened_says_what_to_do(tmp_path):

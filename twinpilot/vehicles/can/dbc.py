@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 LARGEST_BYTES = 16 << 20
 CLASSIC_BYTES = 8
 FILE_KEY = "vehicle.dbc"
+BIT_RATE_SWITCH = "CANFD_BRS"
 
 
 class Address(NamedTuple):
@@ -74,6 +75,16 @@ def address_of(message: Message) -> Address:
 
 def is_fd(message: Message) -> bool:
     return message.is_fd or message.length > CLASSIC_BYTES
+
+
+def switches_bitrate(message: Message) -> bool:
+    """By the attribute CANFD_BRS: the message's own, or else the file's default."""
+    dbc = message.dbc
+    if dbc is None or not is_fd(message) or BIT_RATE_SWITCH not in dbc.attribute_definitions:
+        return False
+    own = dbc.attributes.get(BIT_RATE_SWITCH)
+    value = dbc.attribute_definitions[BIT_RATE_SWITCH].default_value if own is None else own.value
+    return value in (1, "1")  # an enumeration's default is a label, and a message's own an index
 
 
 def signal_of(message: Message, name: str, key: str) -> Signal:

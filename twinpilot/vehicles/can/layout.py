@@ -6,7 +6,7 @@ from pathlib import Path
 
 from twinpilot.runtime.errors import SettingError
 from twinpilot.vehicles.can.commands import CommandMessage, check_drivable
-from twinpilot.vehicles.can.dbc import FILE_KEY, Address, Dbc, address_of, is_fd
+from twinpilot.vehicles.can.dbc import FILE_KEY, Address, Dbc, address_of, is_fd, switches_bitrate
 from twinpilot.vehicles.can.quantities import Limits
 from twinpilot.vehicles.can.settings import CanSettings, ConditionSettings, WatchSettings
 from twinpilot.vehicles.can.watching import Condition, Watched
@@ -47,6 +47,11 @@ class Layout:
     def fd(self) -> bool:
         sent = [each.message for each in self.commands.values()]
         return any(map(is_fd, sent + [each.message for each in self.watched.values()]))
+
+    @property
+    def switched(self) -> set[Address]:
+        """The messages that are sent with CAN FD's bit rate switch."""
+        return {each.address for each in self.commands.values() if switches_bitrate(each.message)}
 
     def _watch(self, name: str, settings: WatchSettings, key: str) -> Watched:
         message = self._dbc.message(name, key)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import select
+import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from twinpilot.extras import require
 from twinpilot.runtime.errors import RunError, SettingError, suggest
 from twinpilot.vehicles.can.dbc import Address, Frame
+from twinpilot.vehicles.can.outbox import Outbox
 from twinpilot.vehicles.can.settings import CanSettings
 
 MOST_FRAMES = 256  # in one poll; a full bus at 1 Mbit/s has about 100 in 5 ms
 SERIAL_PATIENCE_S = 0.005  # for the rest of a frame that has begun
+MOST_WAITING_S = 0.002  # in one poll; gs_usb waits up to 1 ms for each frame, even if told not to
+SLOW_SENDERS = ("slcan", "gs_usb")  # the interfaces that need an `Outbox`
 
 
 class BusError(Exception):
@@ -36,17 +41,20 @@ class Transport:
         for key in settings.options.keys() & {"interface", "channel", "bitrate"}:
             raise SettingError(f"vehicle.options.{key}", f"write it as vehicle.{key}")
         self._bus: Any = None
+        self._outbox: Outbox | None = None
         self._descriptors: list[int] = []
+        self._switched: Collection[Address] = ()
 
-    def open(self, *, fd: bool) -> None:
-        settings = self._settings
+    def open(self, *, fd: bool, switched: Collection[Address]) -> None:
+        """The data of the `switched` messages goes at CAN FD's higher bit rate."""
+        settings, self._switched = self._settings, switched
         options = {"fd": True} if fd else {}
         options |= settings.model_dump(include={"interface", "bitrate"}, exclude_none=True)
         try:
             # A ~/.canrc must not change which bus a scenario drives, or how.
             bus = self._can.Bus(settings.channel, ignore_config=True, **options | settings.options)
         except Exception as error:  # each interface's driver raises its own
-            raise RunError(f"cannot open {self.name} ({error}); {self._advice()}") from None
+            raise RunError(f"cannot open {self.name} ({error}); {self._advice(fd)}") from None
         self._bus, self._descriptors = bus, []
         with suppress(NotImplementedError, self._can.CanError):
             self._descriptors = [bus.fileno()] if bus.fileno() >= 0 else []
@@ -54,14 +62,19 @@ class Transport:
         for port in vars(bus).values():
             if hasattr(port, "write_timeout"):
                 port.timeout = port.write_timeout = SERIAL_PATIENCE_S
+        if settings.interface in SLOW_SENDERS:
+            self._outbox = Outbox(bus)
 
     def receive(self) -> Arrivals:
         frames: list[Frame] = []
-        error_frames = 0
+        error_frames, give_up_s = 0, _time_waited_s() + MOST_WAITING_S
         for _ in range(MOST_FRAMES):
             try:
                 if self._descriptors and not select.select(self._descriptors, [], [], 0)[0]:
                     break
+                if _time_waited_s() > give_up_s:
+                    # With no descriptor to say otherwise, having had to wait shows an empty queue.
+                    return Arrivals(frames, error_frames, bool(self._descriptors), "")
                 message = self._bus.recv(0)
             except Exception as error:  # noise on a serial line gives struct.error and the like
                 return Arrivals(frames, error_frames, False, str(error) or repr(error))
@@ -82,26 +95,37 @@ class Transport:
             arbitration_id=frame.address.frame_id,
             is_extended_id=frame.address.extended,
             is_fd=frame.fd,
+            bitrate_switch=frame.address in self._switched,
             data=frame.data,
         )
         try:
             if self._descriptors and not select.select([], self._descriptors, [], 0)[1]:
                 raise BufferError("the adapter's queue is full")
-            self._bus.send(message, timeout=0)
+            if self._outbox is None:
+                self._bus.send(message, timeout=0)
+            else:
+                self._outbox.send(message)
         except Exception as error:
             raise BusError(str(error) or repr(error)) from None
 
     def close(self) -> None:
-        bus, self._bus = self._bus, None
-        if bus is not None:
+        bus, outbox, self._bus, self._outbox = self._bus, self._outbox, None, None
+        if outbox is not None:
+            outbox.close()
+        elif bus is not None:
             with suppress(Exception):  # an adapter that was pulled out cannot be told
                 bus.shutdown()
 
-    def _advice(self) -> str:
+    def _advice(self, fd: bool) -> str:
         settings = self._settings
         if settings.interface != "socketcan":
             return "check vehicle.channel and vehicle.options, and that its driver is installed"
-        bitrate = settings.bitrate or 500_000
-        return (
-            f"bring it up with: sudo ip link set {settings.channel} up type can bitrate {bitrate}"
-        )
+        rates = f"bitrate {settings.bitrate or 500_000}"
+        if fd:
+            rates += " dbitrate 2000000 fd on"
+        return f"bring it up with: sudo ip link set {settings.channel} up type can {rates}"
+
+
+def _time_waited_s() -> float:
+    """A clock that runs only while this thread does not."""
+    return time.monotonic() - time.thread_time()

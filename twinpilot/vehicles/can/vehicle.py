@@ -39,7 +39,8 @@ class CanVehicle:
         self._behind_since_ns: int | None = None
 
     def open(self) -> None:
-        self._transport.open(fd=self._session.layout.fd)
+        layout = self._session.layout
+        self._transport.open(fd=layout.fd, switched=layout.switched)
 
     def poll(self, now_ns: int) -> Status:
         session, arrivals = self._session, self._transport.receive()
