@@ -163,7 +163,7 @@ def test_what_cannot_be_learned_from_is_refused_and_the_old_file_stays(here, tmp
         ([calm, "--base", shipped_predictor("navigation")], "for the domain 'navigation'"),
         ([tmp_path / "none.mcap"], "no such record"),
     ]:
-        done = here("train", "predictor", *arguments, "--out", out)
+        done = here("train", "predictor", *arguments, "--out", out, "--force")
         assert (done.returncode, message in done.stderr) == (2, True), done.stderr
     assert out.read_text() == "earlier"
 

@@ -155,7 +155,7 @@ def test_a_policy_from_highway_envs_own_example_drives_as_it_is(tmp_path):
     run_json("policy", "import", tmp_path / "dqn.zip", "--out", tmp_path / "dqn.onnx")
     whole = (tmp_path / "dqn.zip").read_bytes()
     (tmp_path / "cut.zip").write_bytes(whole[: len(whole) * 2 // 3])
-    cut = twinpilot("policy", "import", tmp_path / "cut.zip", "--out", tmp_path / "dqn.onnx")
+    cut = twinpilot("policy", "import", tmp_path / "cut.zip", "--out", tmp_path / "cut.onnx")
     assert (cut.returncode, "cut off" in cut.stderr) == (2, True)
     observation, expected, done = env.reset(seed=7)[0], 0.0, False
     while not done:

@@ -15,7 +15,7 @@ record highway/2 highway-dense 150 500500
 record highway/3 highway-dense 300 500200 policy=random sim.config.vehicles_density=1.8
 record highway/4 highway-dense 100 500100 policy=random sim.config.vehicles_density=2
 twinpilot train predictor "$records"/highway/* --base none --rollouts 2 \
-    --out "$shipped/highway.predictor.onnx"
+    --force --out "$shipped/highway.predictor.onnx"
 
 for body in racecar rover uav; do
     record "navigation/crowd-$body" $body 110 510000 sim.world=crowd
@@ -25,4 +25,4 @@ done
 # Behind the gate nothing that stands still is ever hit, so that is learned from rollouts.
 twinpilot train predictor "$records"/walls/* --base none --rollouts 1 --out "$records/walls.onnx"
 twinpilot train predictor "$records"/navigation/* --base "$records/walls.onnx" --rollouts 0 \
-    --out "$shipped/navigation.predictor.onnx"
+    --force --out "$shipped/navigation.predictor.onnx"

@@ -1,15 +1,27 @@
-"""Small things to do with files: reading text, hashes, writing all or nothing."""
+"""Small things to do with files: reading text, hashes, and writing that loses nothing."""
 
 from __future__ import annotations
 
 import codecs
 import hashlib
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
+
+OPENING_BYTES = 1024
+
+
+class Kind(NamedTuple):
+    """What a command writes and may write over again. `opening` is a pattern for how it begins."""
+
+    name: str
+    opening: bytes
 
 
 def read_text(file: Path, most_bytes: int, too_large: str) -> str:
@@ -28,23 +40,63 @@ def read_text(file: Path, most_bytes: int, too_large: str) -> str:
         raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8") from None
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of `path` only if the block succeeds.
+def check_output(path: Path, rewrites: Kind | None = None, *, force: bool) -> None:
+    """Refuse, before any long work, a path that cannot be written or whose file would be lost.
 
-    It is made at once, so that a path that cannot be written is refused before any long work.
+    Without `force`, only an empty file may be replaced, or one of the kind that it `rewrites`.
     """
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    check_writable(path)
+    if force or not (opening := _opening_of(path)):
+        return
+    if rewrites is None or not re.match(rewrites.opening, opening, re.DOTALL):
+        what = "it exists" if rewrites is None else f"it exists, and is not {rewrites.name}"
+        raise InputError(f"{path}: {what}; name another file, or add --force to replace it")
+
+
+def check_writable(path: Path) -> None:
+    """It leaves no file or folder behind."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.touch()
+        if path.exists() and not path.is_file():
+            problem = "it is a folder" if path.is_dir() else "it is a device or a pipe"
+            raise InputError(f"cannot write {path}: {problem}")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        folder = next(each for each in path.absolute().parents if os.path.lexists(each))
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def writing(what: Path | str) -> Iterator[None]:
+    """A failure to write, as on a full disk, becomes one message."""
+    try:
+        yield
+    except OSError as error:
+        raise unwritten(what, error) from None
+
+
+def unwritten(what: Path | str, error: OSError) -> RunError:
+    return RunError(f"cannot write {what}: {error.strerror or error}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` only if the block succeeds."""
+    check_writable(path)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
     try:
         yield scratch
+        with scratch.open("rb") as stream:
+            os.fsync(stream.fileno())  # or a power cut could leave neither file's content
         scratch.replace(path)
+    except OSError as error:
+        if error.filename is not None and str(error.filename) != str(scratch):
+            raise  # the block's trouble is with some other file
+        raise unwritten(path, error) from None
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -54,3 +106,13 @@ def sha256_of(file: Path) -> str | None:
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
     except OSError:
         return None
+
+
+def _opening_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(OPENING_BYTES)
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; add --force to replace it unread") from None

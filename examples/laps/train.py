@@ -145,7 +145,11 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=600_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, required=True, help="folder for ppo.zip and stats.pkl")
+    parser.add_argument("--force", action="store_true", help="replace those of an earlier training")
     arguments = parser.parse_args()
+    for file in (arguments.out / "ppo.zip", arguments.out / "stats.pkl"):
+        if file.exists() and not arguments.force:
+            parser.error(f"{file} exists; name another --out, or add --force to replace it")
     torch.set_num_threads(1)
     track = load_track(arguments.map)
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ from numba.extending import is_jitted
 from twinpilot.assembly.fingerprint import fingerprint, name_of
 from twinpilot.cache import cache_path, taking_turns
 from twinpilot.files import replacing
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 
 PATIENCE_S = 10.0
 MOST_FILES_PER_FUNCTION = 32
@@ -89,7 +89,7 @@ class _Store(NullCache):  # type: ignore[misc]
         try:
             with replacing(file) as scratch:
                 scratch.write_bytes(hashlib.sha256(code).digest() + code)
-        except (InputError, OSError):
+        except (InputError, RunError, OSError):
             _warn_once(
                 f"Compiled code cannot be kept in {file.parents[1]}, so every start will be slow. "
                 "Make room there, or set XDG_CACHE_HOME to a folder that can be written."

@@ -24,7 +24,8 @@ def plot_table(title: str, rows: Rows, file: Path) -> None:
     width = PANEL_INCHES * len(keys) + LETTER_INCHES * max(map(len, labels)) + 0.3
     size = max(width, 4.0), ROW_INCHES * len(rows) + 1.2
     # Labels are the user's text, and a dollar sign in them is no formula.
-    with require("matplotlib").rc_context({"text.parse_math": False, "font.size": 9}):
+    style = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
+    with require("matplotlib").rc_context(style):
         figure = require("matplotlib.figure").Figure(size, layout="constrained")
         figure.suptitle(title, fontweight="bold")
         panels = figure.subplots(1, max(len(keys), 1), sharey=True, squeeze=False)[0]

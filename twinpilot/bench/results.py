@@ -5,23 +5,69 @@ from __future__ import annotations
 import csv
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Rows
 from twinpilot.bench.estimates import Estimate
-from twinpilot.files import replacing
+from twinpilot.files import check_writable, replacing
+from twinpilot.runtime.errors import InputError
+from twinpilot.workers.ledger import owner_of
 
+RESULTS, LEDGER = "results.json", "unfinished.jsonl"
+_OTHER_FILES = re.compile(r"episodes\.csv|reliability\.png|[1-9]\d{0,2}(-\w+)*\.png")
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # with the full-width forms
 _UNSEEN = ("table", "details")
 
 
+def check_folder(folder: Path, source: str, *, force: bool) -> None:
+    """A suite may replace its own results, and go on from its own unfinished ones.
+
+    `source` is a shipped suite's name, or the way from the folder to a suite's file.
+    """
+    results, ledger = folder / RESULTS, folder / LEDGER
+    others = [file for file in folder.glob("*") if _OTHER_FILES.fullmatch(file.name)]
+    for file in (results, ledger, *others):
+        check_writable(file)
+    finished, owner = _is_from(results, source), owner_of(ledger)
+    own = {results: finished, ledger: owner in (source, "")}
+    own |= dict.fromkeys(others, finished or owner == source)
+    for file, is_own in own.items():
+        if not (force or is_own) and file.exists() and file.stat().st_size:
+            raise InputError(
+                f"{file}: it exists, and is not from this suite; "
+                "name another --out, or add --force to replace it"
+            )
+
+
+def _is_from(results: Path, source: str) -> bool:
+    """The first release gave only the suite's name."""
+    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+        earlier = json.loads(results.read_bytes())
+        named = earlier["suite"] == Path(source).stem and "rows" in earlier
+        return bool(named and earlier.get("source", source) == source)
+    return False
+
+
+def plot_file(folder: Path, number: int, title: str) -> Path:
+    words = re.findall(r"\w+", title[:40])
+    return folder / f"{'-'.join([str(number), *words])}.png"
+
+
 def write_csv(file: Path, lines: Sequence[Mapping[str, Any]]) -> None:
+    keys = keys_of(lines)
+    rows = [keys, *([line.get(key, "") for key in keys] for line in lines)]
     with replacing(file) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, keys_of(lines))
-        writer.writeheader()
-        writer.writerows(lines)
+        csv.writer(stream).writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    """After an apostrophe a spreadsheet takes text for text, whatever it begins with."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def write_json(file: Path, results: Mapping[str, Any]) -> None:

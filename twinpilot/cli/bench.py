@@ -6,7 +6,6 @@ import hashlib
 import importlib
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
@@ -27,7 +26,17 @@ from twinpilot.bench import (
     Options,
     Rows,
 )
-from twinpilot.cli.common import AsJson, Jobs, Overrides, Ray, err, open_workers, out, progress_bar
+from twinpilot.cli.common import (
+    AsJson,
+    Force,
+    Jobs,
+    Overrides,
+    Ray,
+    err,
+    open_workers,
+    out,
+    progress_bar,
+)
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
@@ -52,12 +61,13 @@ def bench(
     ] = None,
     jobs: Jobs = None,
     ray: Ray = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare variants on the same seeds, or time the hot paths. Run it again to resume."""
     from twinpilot.assembly.header import versions
     from twinpilot.assembly.loading import parse_overrides
-    from twinpilot.bench.results import plain, write_json
+    from twinpilot.bench.results import LEDGER, RESULTS, check_folder, plain, write_json
     from twinpilot.workers.ledger import Ledger
 
     if suite in SOLITARY and (jobs or ray):
@@ -66,16 +76,19 @@ def bench(
     measure, episodes, seed = _find(suite, keys, episodes, seed)
     name, asked = Path(suite).stem, {"episodes": episodes, "seed": seed, "set": keys}
     folder = folder or _usual_folder(suite, asked)
+    source = _source(suite, folder)
+    check_folder(folder, source, force=force)
     with (
         _saying_how_to_resume(suite),
         redirect_stdout(sys.stderr),
         closing(open_workers(jobs, ray)) as workers,
-        closing(Ledger(folder / "unfinished.jsonl", workers)) as ledger,
+        closing(Ledger(folder / LEDGER, workers, source)) as ledger,
     ):
         with progress_bar() as progress:
             rows = measure(Options(episodes, seed, keys, progress, folder, ledger))
-        results = {"suite": name, **asked, "versions": versions(), "rows": [*map(plain, rows)]}
-        write_json(folder / "results.json", results)
+        results = {"suite": name, "source": source, **asked, "versions": versions()}
+        results["rows"] = [*map(plain, rows)]
+        write_json(folder / RESULTS, results)
         ledger.forget()
     if as_json:
         print(json.dumps(results | {"folder": str(folder)}))
@@ -113,6 +126,14 @@ def _find(
     return partial(run_suite, loaded), len(loaded.seeds), loaded.seeds[0]
 
 
+def _source(suite: str, folder: Path) -> str:
+    """A file is named as seen from the results, so that both may be moved together."""
+    if suite in SUITES:
+        return suite
+    file = Path(suite).expanduser().resolve()
+    return os.path.join(os.curdir, os.path.relpath(file, folder.resolve()))
+
+
 def _usual_folder(suite: str, asked: dict[str, Any]) -> Path:
     """The same command finds it again, and another leaves it alone."""
     which = suite if suite in SUITES else os.path.abspath(os.path.expanduser(suite))
@@ -122,7 +143,7 @@ def _usual_folder(suite: str, asked: dict[str, Any]) -> Path:
 
 def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
     from twinpilot.bench.plots import plot_table
-    from twinpilot.bench.results import tables_in
+    from twinpilot.bench.results import plot_file, tables_in
     from twinpilot.cli.bench_tables import tables_for
 
     tables = list(tables_in(rows, name))
@@ -130,8 +151,7 @@ def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
         out.print(*tables_for(title, shown, out.width), "")
     try:
         for number, (title, shown) in enumerate(tables, 1):
-            words = re.findall(r"\w+", title[:40])
-            plot_table(title, shown, folder / f"{'-'.join([str(number), *words])}.png")
+            plot_table(title, shown, plot_file(folder, number, title))
     except InputError as error:
         err.print(f"warning: no plots: {error}", soft_wrap=True)
     err.print(f"The results are in {folder}", soft_wrap=True)

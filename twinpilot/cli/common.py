@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
+from twinpilot.files import Kind, check_output
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
@@ -39,6 +40,7 @@ Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
 ]
 OutFile = Annotated[Path, typer.Option("--out", help="Written only if training succeeds.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is in the output's place.")]
 
 # Markup is off because paths and messages hold the user's text, brackets and all.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -55,18 +57,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def check_scenario_out(file: Path, command: str) -> None:
-    """A command that writes a scenario may replace one of its own, and never a hand-written one."""
+def check_scenario_out(file: Path, command: str, *, force: bool) -> None:
+    """A command that writes a scenario may replace one of its own, and no hand-written one."""
     if file.suffix not in (".yaml", ".yml"):
         raise InputError(f"--out {file}: it will be a scenario, so name a .yaml file")
-    heading = f"# From `{command}".encode()
-    try:
-        with file.open("rb") as stream:
-            foreign = stream.read(len(heading)) != heading
-    except OSError:
-        return  # it is new, or writing it will say what is wrong
-    if foreign:
-        raise InputError(f"--out {file}: it exists, and is not from `{command}`; name another file")
+    check_output(file, Kind(f"from `{command}`", f"# From `{command}".encode()), force=force)
 
 
 def open_workers(jobs: int | None, ray: str | None) -> Workers:

@@ -4,7 +4,8 @@ import signal
 import sys
 
 from twinpilot.cache import keep_bytecode
-from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError, exit_status
+from twinpilot.cli.streams import guarded_streams
+from twinpilot.runtime.errors import FAILED, AlreadyReportedError, InputError, RunError, exit_status
 
 INTERRUPTED = 130
 
@@ -12,14 +13,18 @@ INTERRUPTED = 130
 def main() -> None:
     # Being told to stop is handled like Ctrl-C: children are ended and the record is closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        keep_bytecode()
-        from twinpilot.cli.app import app  # here, so that Ctrl-C during the imports is caught too
+    with guarded_streams():
+        try:
+            keep_bytecode()
+            from twinpilot.cli.app import app  # here, to catch Ctrl-C during the imports too
 
-        app()
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except (InputError, RunError) as error:
-        if not isinstance(error, AlreadyReportedError):
+            app()
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except (InputError, RunError) as error:
+            if not isinstance(error, AlreadyReportedError):
+                print(f"error: {error}", file=sys.stderr)
+            sys.exit(exit_status(error))
+        except OSError as error:  # such as a temporary file on a full disk
             print(f"error: {error}", file=sys.stderr)
-        sys.exit(exit_status(error))
+            sys.exit(FAILED)

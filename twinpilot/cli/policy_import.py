@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twinpilot.cli import common
-from twinpilot.cli.common import AsJson
+from twinpilot.cli.common import AsJson, Force
+from twinpilot.files import check_output
 from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,9 +73,11 @@ def import_policy(
     observations: Annotated[
         Path | None, _flag("--observations", "FILE", "From training: .npy or .npz, time first.")
     ] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn a trained policy into one ONNX file, and check that it is still the same policy."""
+    check_output(out, force=force)
     from twinpilot.training.importing import importer
     from twinpilot.training.importing.options import Options
 

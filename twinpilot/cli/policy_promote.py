@@ -17,7 +17,7 @@ import typer
 from rich.table import Table
 
 from twinpilot.cli.common import AsJson, Overrides, err, out, progress_bar
-from twinpilot.files import replacing, sha256_of
+from twinpilot.files import check_writable, replacing, sha256_of
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
@@ -148,8 +148,7 @@ def _replaceable(old: Path) -> Path:
             f"{old} is a part of the installed twinpilot; copy it to a folder of your own, name "
             "the copy as OLD and as your scenario's `policy`, or add --dry-run to compare only"
         )
-    if not os.access(target, os.W_OK):
-        raise InputError(f"cannot write {old}: it is read-only")
+    check_writable(target)
     return target
 
 

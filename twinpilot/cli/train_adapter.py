@@ -7,9 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import OutFile, Overrides, ScenarioName, Seed, err, progress_bar, repeated
+from twinpilot.cli.common import (
+    Force,
+    OutFile,
+    Overrides,
+    ScenarioName,
+    Seed,
+    err,
+    progress_bar,
+    repeated,
+)
 from twinpilot.extras import require_all
-from twinpilot.files import replacing
+from twinpilot.files import check_output, replacing
 
 PLANS, SENTENCES = 4000, 16_000
 
@@ -23,6 +32,7 @@ def adapter(
     ] = None,
     seed: Seed = 0,
     overrides: Overrides = None,
+    force: Force = False,
 ) -> None:
     """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
     from twinpilot.assembly.loading import load_scenario, parse_overrides
@@ -31,6 +41,7 @@ def adapter(
     settings, reads = parse_overrides(overrides or []), scenario == "missions"
     model = mission_settings(settings).model if reads else None
     loaded = None if reads else load_scenario(scenario, settings, origin="--set")
+    check_output(out, force=force)
     require_all("torch", "transformers", "peft", "gguf")
     from twinpilot.training import adapter as planning
     from twinpilot.training.missions import adapter as reading

@@ -13,6 +13,7 @@ import typer
 
 from twinpilot.cli.common import (
     AsJson,
+    Force,
     MoreRecords,
     Overrides,
     ScenarioName,
@@ -22,6 +23,7 @@ from twinpilot.cli.common import (
     repeated,
 )
 from twinpilot.extras import require_all
+from twinpilot.files import check_output
 from twinpilot.runtime.errors import InputError
 
 STEPS, STEPS_FROM_RECORDS, MOST_STEPS = 30_000_000, 2_000_000, 10**10
@@ -53,6 +55,7 @@ def policy(
     ] = None,
     seed: Seed = 0,
     overrides: Overrides = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a policy by reinforcement learning. Run it again to resume."""
@@ -66,6 +69,7 @@ def policy(
     if aids:
         every = sorted({*loaded.settings.training.aids, *aids})
         loaded = overridden(loaded, {"training.aids": every}, "--aid")
+    check_output(out, force=force)
     require_all("torch", "stable_baselines3", "tensorboard")
     from twinpilot.training.policy.checkpoints import NAME
     from twinpilot.training.policy.train import folder_for, train_policy
@@ -77,7 +81,14 @@ def policy(
     try:
         with redirect_stdout(sys.stderr), progress_bar() as progress:
             figures = train_policy(
-                loaded, out, steps=steps, seed=seed, records=paths, origin=origin, progress=progress
+                loaded,
+                out,
+                steps=steps,
+                seed=seed,
+                records=paths,
+                origin=origin,
+                progress=progress,
+                force=force,
             )
     except KeyboardInterrupt:
         if (folder / NAME).exists():

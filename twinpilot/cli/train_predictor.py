@@ -11,9 +11,18 @@ from typing import Annotated, Any
 
 import typer
 
-from twinpilot.cli.common import AsJson, OutFile, Overrides, Seed, Trust, progress_bar, repeated
+from twinpilot.cli.common import (
+    AsJson,
+    Force,
+    OutFile,
+    Overrides,
+    Seed,
+    Trust,
+    progress_bar,
+    repeated,
+)
 from twinpilot.extras import require_all
-from twinpilot.files import replacing
+from twinpilot.files import check_output, replacing
 from twinpilot.runtime.errors import InputError
 
 
@@ -35,6 +44,7 @@ def predictor(
     seed: Seed = 0,
     overrides: Overrides = None,
     trust: Trust = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Train the gate's collision predictor on the crashes and near misses in records."""
@@ -45,6 +55,7 @@ def predictor(
     if horizon is not None and not 0.1 <= horizon <= 60:
         raise InputError(f"--horizon {horizon:g}: give from 0.1 to 60 seconds")
     settings = parse_overrides(overrides or [])
+    check_output(out, force=force)
     require_all("torch")
     from twinpilot.training.predictor.train import Recipe, train_predictor
 

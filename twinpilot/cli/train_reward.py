@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from twinpilot.cli import common
-from twinpilot.cli.common import Jobs, Overrides, Ray, ScenarioName, Seed, err, progress_bar
+from twinpilot.cli.common import Force, Jobs, Overrides, Ray, ScenarioName, Seed, err, progress_bar
 from twinpilot.extras import require_all
-from twinpilot.files import replacing
+from twinpilot.files import Kind, check_output, replacing
 from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from twinpilot.training.reward.trial import Trial, Weights
 
 MOST_ROUNDS, MOST_STEPS, MOST_CANDIDATES = 100, 30_000_000, 6
+ROUNDS = Kind("a log of rounds", b"# Reward refinement\n")
 
 
 class ProposerName(str, Enum):
@@ -52,6 +53,7 @@ def reward(
     overrides: Overrides = None,
     jobs: Jobs = None,
     ray: Ray = None,
+    force: Force = False,
 ) -> None:
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
     from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
@@ -61,8 +63,8 @@ def reward(
     settings, log = parse_overrides(overrides or []), out.with_suffix(".rounds.md")
     loaded = load_scenario(scenario, settings, origin="--set")
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
-    common.check_scenario_out(out, "twinpilot train reward")
-    _check_writable(out, log)
+    common.check_scenario_out(out, "twinpilot train reward", force=force)
+    check_output(log, ROUNDS, force=force)
     require_all("torch", "stable_baselines3")
     from twinpilot.training.reward import proposers
     from twinpilot.training.reward.log import markdown, outcome
@@ -109,12 +111,6 @@ def reward(
                 _warn(refusal)
             err.print(f"Round {number}. {outcome(terms, round_)}", soft_wrap=True)
     common.out.print(f"Wrote {out} and {log}. {_result(refinement)}", soft_wrap=True)
-
-
-def _check_writable(*files: Path) -> None:
-    for file in files:
-        with suppress(InterruptedError), replacing(file):
-            raise InterruptedError  # which leaves the file as it is
 
 
 def _write_scenario(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from twinpilot.cli import common
-from twinpilot.cli.common import MoreRecords, Overrides, ScenarioName, Seed, progress_bar
+from twinpilot.cli.common import Force, MoreRecords, Overrides, ScenarioName, Seed, progress_bar
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
@@ -29,6 +29,7 @@ def threshold(
     episodes: Annotated[int, typer.Option(min=1, help="To drive, if there is no --from.")] = 80,
     seed: Seed = 0,
     overrides: Overrides = None,
+    force: Force = False,
 ) -> None:
     """Set the uncertainty trigger from runs in familiar conditions."""
     import yaml
@@ -45,7 +46,7 @@ def threshold(
     # With the trigger off, so that the result owes nothing to the threshold before it.
     loaded = load_scenario(scenario, {**settings, KEY: None}, origin="--set")
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
-    common.check_scenario_out(out, "twinpilot train threshold")
+    common.check_scenario_out(out, "twinpilot train threshold", force=force)
     training.check_has_uncertainty(loaded)
     with replacing(out) as scratch, progress_bar() as progress:
         if records:

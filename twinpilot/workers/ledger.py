@@ -11,15 +11,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.files import writing
+from twinpilot.runtime.errors import InputError
 from twinpilot.workers.jobs import Job, Workers, identity
+
+_OWNER = "owner"
 
 
 class Ledger:
-    """Workers that skip what `file` has, for jobs whose results are JSON. Like jobs run once."""
+    """Workers that skip what `file` has, for jobs whose results are JSON. Like jobs run once.
 
-    def __init__(self, file: Path, workers: Workers) -> None:
-        self._file, self._workers = file, workers
+    The file says who its `owner` is, so that another does not take it for its own.
+    """
+
+    def __init__(self, file: Path, workers: Workers, owner: str = "") -> None:
+        self._file, self._workers, self._owner = file, workers, owner
         self._made = [each for each in file.parents if not os.path.exists(each)]
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -30,10 +36,7 @@ class Ledger:
             raise InputError(f"{file.parent}: another run is writing there; use --out") from None
         except OSError as error:
             raise InputError(f"cannot write {file.parent}: {error.strerror}") from None
-        self._known: dict[str, Any] = {}
-        for line in file.read_bytes().splitlines():
-            with suppress(ValueError, TypeError):  # a kill may have cut it short
-                self._known.update([json.loads(line)])
+        self._known = _lines_in(file)
         self._earlier = set(self._known)
 
     def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
@@ -48,6 +51,8 @@ class Ledger:
         for key in alike.keys() & self._known.keys():
             yield from ((index, self._known[key]) for index in alike[key])
         for place, result in self._workers.finish([jobs[alike[key][0]] for key in new]):
+            if self._known.get(_OWNER) != self._owner:
+                self._note(_OWNER, self._owner)
             self._note(key := new[place], result)
             yield from ((index, self._known[key]) for index in alike[key])
 
@@ -66,7 +71,23 @@ class Ledger:
     def _note(self, key: str, result: Any) -> None:
         line = json.dumps([key, result])
         self._known.update([json.loads(line)])  # as a resumed run would see it
-        try:
-            self._stream.write(f"\n{line}".encode())  # first, to leave a torn line on its own
-        except OSError as error:
-            raise RunError(f"cannot write {self._file}: {error.strerror}") from None
+        data = f"\n{line}".encode()  # the break first, to leave a torn line on its own
+        with writing(self._file):
+            while data:  # a disk that fills takes some of it, and refuses only the next write
+                data = data[self._stream.write(data) :]
+
+
+def owner_of(file: Path) -> str | None:
+    """Empty for a ledger that does not say, and None for any other file."""
+    with suppress(OSError), file.open("rb") as stream:
+        if b'\n["'.startswith(stream.read(3)):
+            return str(_lines_in(file).get(_OWNER, ""))
+    return None
+
+
+def _lines_in(file: Path) -> dict[str, Any]:
+    known: dict[str, Any] = {}
+    for line in file.read_bytes().splitlines():
+        with suppress(ValueError, TypeError):  # a kill may have cut it short
+            known.update([json.loads(line)])
+    return known

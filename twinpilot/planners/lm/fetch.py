@@ -9,7 +9,7 @@ from pathlib import Path
 from twinpilot.cache import cache_path, taking_turns, usual_or_spare
 from twinpilot.extras import require
 from twinpilot.files import replacing
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 
 
 class ModelUnavailableError(Exception):
@@ -62,5 +62,5 @@ def _fetch(name: str, file: Path) -> None:
         print(f"Fetching {name} and converting it, once, to {file}", file=sys.stderr)
         with replacing(file) as scratch:
             convert_model(download(name, CHAT_FILE), scratch)
-    except (InputError, OSError) as error:
+    except (InputError, RunError, OSError) as error:
         raise ModelUnavailableError(str(error)) from None

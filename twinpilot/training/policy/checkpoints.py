@@ -6,13 +6,14 @@ import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from twinpilot.files import replacing
-from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 NAME = "checkpoint.pt"
@@ -47,13 +48,10 @@ class Checkpoint:
 
     def write(self, saved: Saved) -> None:
         stored = {"format_version": FORMAT_VERSION, "lesson": self._lesson, **saved._asdict()}
-        try:
-            with replacing(self.file) as scratch, scratch.open("wb") as stream:
-                torch.save(stored, stream)
-                stream.flush()
-                os.fsync(stream.fileno())
-        except (OSError, RuntimeError) as error:
-            raise RunError(f"cannot write {self.file}: {error}; the one before is kept") from None
+        data = BytesIO()  # torch would word a full disk as an error of its own
+        torch.save(stored, data)
+        with replacing(self.file) as scratch:
+            scratch.write_bytes(data.getvalue())
 
     def refusal(self, problem: str) -> InputError:
         return InputError(

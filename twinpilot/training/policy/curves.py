@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from twinpilot.files import writing
 from twinpilot.training.policy.episodes import Episode, summary
 from twinpilot.training.policy.learner import Learner
 
@@ -16,9 +18,13 @@ PPO_FIGURES = ("value_loss", "entropy_loss", "approx_kl", "explained_variance", 
 
 class Curves:
     def __init__(self, folder: Path, learner: Learner) -> None:
-        self._learner = learner
+        self._learner, self._folder = learner, folder
+        self._usual_hook, threading.excepthook = threading.excepthook, self._on_thread_error
         # What was drawn after the checkpoint that is being resumed from did not last.
-        self._writer = SummaryWriter(str(folder), purge_step=learner.steps_done + 1, flush_secs=10)
+        with writing(folder):
+            self._writer = SummaryWriter(
+                str(folder), purge_step=learner.steps_done + 1, flush_secs=10
+            )
 
     def note_update(self, episodes: Sequence[Episode]) -> None:
         learner = self._learner
@@ -32,8 +38,16 @@ class Curves:
             self.draw("terms", dict(zip(names, sums, strict=True)))
 
     def draw(self, group: str, figures: Mapping[str, float]) -> None:
-        for name, value in figures.items():
-            self._writer.add_scalar(f"{group}/{name}", value, self._learner.steps_done)
+        with writing(self._folder):
+            for name, value in figures.items():
+                self._writer.add_scalar(f"{group}/{name}", value, self._learner.steps_done)
 
     def close(self) -> None:
-        self._writer.close()
+        with writing(self._folder):
+            self._writer.close()
+        threading.excepthook = self._usual_hook
+
+    def _on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
+        """TensorBoard's thread would print a full disk's traceback. Our next call raises it too."""
+        if not isinstance(failure.exc_value, OSError):
+            self._usual_hook(failure)

@@ -16,9 +16,8 @@ from rich.progress import Progress
 
 from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.scenario import Scenario, explaining
-from twinpilot.files import replacing, sha256_of
+from twinpilot.files import check_output, replacing, sha256_of
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.practice import weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
@@ -48,9 +47,10 @@ def train_policy(
     records: Sequence[Path] = (),
     origin: dict[str, Any],
     progress: Progress,
+    force: bool = False,
 ) -> dict[str, float]:
     """Resumes if the same training was cut short. Returns how the policy does in validation."""
-    _refuse_to_replace(out)
+    check_output(out, force=force)
     domain = build_domain(scenario)
     with explaining(scenario.origins):
         weights_of(domain.reward_terms, scenario.settings.training.reward)
@@ -63,7 +63,7 @@ def train_policy(
             figures = _validated(learner, curves)
         with replacing(out) as scratch:
             write_policy(learner, scratch, origin, progress)
-            _refuse_to_replace(out)
+            check_output(out, force=force)  # another may have come meanwhile
         checkpoint.file.unlink(missing_ok=True)
     if scenario.settings.policy.is_rewired:
         logger.warning(
@@ -72,16 +72,6 @@ def train_policy(
             out,
         )
     return figures
-
-
-def _refuse_to_replace(out: Path) -> None:
-    if out.is_dir():
-        raise InputError(f"cannot write {out}: it is a folder")
-    if out.exists():
-        raise InputError(
-            f"{out} exists, and training never replaces a policy; name another --out, then compare "
-            "the two with `twinpilot policy promote`"
-        )
 
 
 def _lesson(

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from twinpilot.runtime.practice import RewardTerm
 from twinpilot.training.reward.changes import form_of
 from twinpilot.training.reward.rounds import Candidate, Refinement, Round
+
+# An underscore within a word marks nothing, and names have many.
+_MARKUP = re.compile(r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown(refinement: Refinement, command: str) -> str:
@@ -38,7 +42,7 @@ def outcome(terms: Sequence[RewardTerm], round_: Round) -> str:
 
 
 def _round(terms: Sequence[RewardTerm], round_: Round) -> list[str]:
-    blocks = ["### Diagnosis", "\n".join(f"- {line}" for line in round_.diagnosis)]
+    blocks = ["### Diagnosis", "\n".join(f"- {_text(line)}" for line in round_.diagnosis)]
     if round_.proposals.turns:
         blocks.append("### Prompt and replies")
     for index, turn in enumerate(round_.proposals.turns):
@@ -53,7 +57,7 @@ def _round(terms: Sequence[RewardTerm], round_: Round) -> list[str]:
     if round_.blind:
         blocks.append("The episodes so far all succeed or all fail, so the scores tell nothing.")
     others = [f"Also trained '{_changes(terms, each)}': {won:.1%}." for each, won in round_.outdone]
-    return [*blocks, "### Outcome", outcome(terms, round_), *others]
+    return [*blocks, "### Outcome", *map(_text, [outcome(terms, round_), *others])]
 
 
 def _changes(terms: Sequence[RewardTerm], candidate: Candidate) -> str:
@@ -62,7 +66,12 @@ def _changes(terms: Sequence[RewardTerm], candidate: Candidate) -> str:
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
     lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)
+
+
+def _text(text: str) -> str:
+    """A term's name and meaning may be the user's, and must neither end a cell nor mark it up."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _verbatim(text: str) -> str:

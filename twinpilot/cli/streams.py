@@ -1,0 +1,47 @@
+"""Standard output and error, which may be a file on a full disk or a pipe that was closed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+from twinpilot.files import unwritten
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    """A result that cannot be printed fails the command. A remark that cannot stops no vehicle."""
+    with (
+        redirect_stdout(sys.stdout and cast(TextIO, _Results(sys.stdout))),
+        redirect_stderr(sys.stderr and cast(TextIO, _Remarks(sys.stderr))),
+    ):
+        yield
+
+
+class _Remarks:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            with open(os.devnull, "wb") as nowhere:  # or Python would try again as it leaves
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            self._fail(error)
+        return len(text)
+
+    def _fail(self, error: OSError) -> None:
+        """There is nowhere left to say it."""
+
+
+class _Results(_Remarks):
+    def _fail(self, error: OSError) -> None:
+        raise unwritten("to standard output", error) from None
