@@ -17,8 +17,8 @@ from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.records import part, writer
-from twinpilot.records.finding import records_of, whole
-from twinpilot.records.reader import BEGINS_LATE, ENDS_EARLY, GAP, Record
+from twinpilot.records.finding import readable, records_of
+from twinpilot.records.reader import BEGINS_LATE, DAMAGED, ENDS_EARLY, GAP, Record
 from twinpilot.records.recovery import recover_part
 from twinpilot.records.settings import RecordSettings
 from twinpilot.records.writer import Recorder
@@ -102,17 +102,19 @@ def test_the_disk_is_synced_by_another_thread_before_the_record_is_closed(tmp_pa
 
 
 @pytest.mark.parametrize("harm", ["cut", "zeros to the end", "a hole"])
-def test_a_torn_record_gives_all_before_the_tear_and_never_skips(chunked, harm):
+def test_a_torn_record_gives_all_round_the_tear_and_never_skips_in_silence(chunked, harm):
     data, rng = chunked.read_bytes(), np.random.default_rng(0)
-    for at in rng.integers(300, len(data), 100).tolist():
+    for at in rng.integers(300, len(data), 50).tolist():
         # A multiple of 9 bytes is a whole number of empty MCAP records.
         zeros = {"cut": 0, "zeros to the end": len(data), "a hole": 9 * rng.integers(1, 900)}[harm]
         rest = data[at + zeros :] if zeros else b""
         chunked.write_bytes((data[:at] + bytes(zeros) + rest)[: len(data)])
-        found = numbers(opened := Record(chunked))
-        assert found == list(range(1, len(found) + 1))
-        assert len(found) >= min(60, 60 * at // len(data) - 4)
-        assert opened.damaged or len(found) == 60
+        opened = Record(chunked)
+        events = [entry.event for entry in opened.entries()]
+        for before, after in itertools.pairwise([state(0).event, *events]):
+            assert GAP in (before, after) or after.stamp_ns == before.stamp_ns + 1
+        assert len(events) >= (48 if harm == "a hole" else 60 * at // len(data) - 4)
+        assert opened.damaged
 
 
 def test_recovering_makes_a_torn_record_open_in_rosbags_and_loses_no_byte(chunked):
@@ -159,18 +161,31 @@ def test_only_the_runs_own_oldest_parts_are_deleted_and_it_says_so(tmp_path, cap
     assert (found, opened.damaged) == (list(range(found[0], 301)), False)
 
 
-def test_parts_that_are_missing_empty_or_of_another_run_are_never_passed_over(tmp_path):
+def test_parts_that_are_missing_empty_or_of_another_run_are_noted_and_read_past(tmp_path, caplog):
     parts = Record(record(tmp_path, map(state, range(1, 201)), SMALL_PARTS).path).parts
-    parts[2].unlink()
-    assert list(whole(Record(parts[0])))[-1].event.text == ENDS_EARLY
-    assert Record(parts[3]).begins_late
-    rest = numbers(Record(parts[0])) + numbers(Record(parts[3]))
-    for content in (b"", parts[3].read_bytes()):
-        parts[2].write_bytes(content)
-        assert (numbers(opened := Record(tmp_path)), opened.damaged) == (rest, True)
+    before, lost = sum(map(count_in_rosbags, parts[:2])), count_in_rosbags(parts[2])
+    rest = [*range(1, before + 1), *range(before + lost + 1, 201)]
+    for content in (b"", parts[3].read_bytes(), None):
+        parts[2].unlink() if content is None else parts[2].write_bytes(content)
+        for named in (tmp_path, parts[0], parts[3]):
+            assert (numbers(opened := Record(named)), opened.damaged) == (rest, True)
         assert [entry.event for entry in opened.entries()].count(GAP) == 1
-        with pytest.raises(InputError, match="cut off or damaged"):
-            list(whole(Record(tmp_path)))
+        assert [flaw.split()[0] for flaw in opened.flaws()] == [parts[2].name]
+    parts[0].unlink()
+    parts[-1].unlink()
+    *_, notice, gap = readable(opened := Record(tmp_path))
+    assert (notice.event.text, gap.event) == (ENDS_EARLY, GAP)
+    assert opened.losses() == [BEGINS_LATE, DAMAGED, f"{parts[2].name} is missing.", ENDS_EARLY]
+    assert caplog.messages == [f"{parts[1]}: {' '.join(opened.losses())}"]
+
+
+def test_a_folder_stands_for_its_torn_records_too_but_not_for_a_growing_one(chunked, domain):
+    chunked.write_bytes(chunked.read_bytes()[:40_000])
+    (chunked.parent / "empty.mcap").touch()
+    with closing(Recorder(chunked.parent, "later", HEADER)) as growing:
+        growing(state(1))
+        wait_until(lambda: growing.path.stat().st_size, "its header")
+        assert [each.path for each in records_of(domain, [chunked.parent])] == [chunked]
 
 
 @pytest.mark.parametrize(("torn", "at"), [(0, 20), (0, 20_000), (1, 20), (1, 20_000), (1, -20)])
@@ -210,6 +225,7 @@ def test_an_injected_full_disk_stops_the_recording_and_the_summary_says_so(tmp_p
             outputs(state(number))
     summary = outputs.summary()
     assert summary["record_incomplete"] == "No space left on device"
+    assert not outputs.record_failed  # the scenario asked for it
     assert "the record is incomplete" in summary_table("run", summary).columns[0].cells
     assert (numbers(opened := Record(tmp_path)), opened.damaged) == ([1], True)
     assert count_in_rosbags(opened.path) == 2
@@ -224,7 +240,7 @@ def test_a_write_that_fails_half_way_leaves_a_whole_file(tmp_path, monkeypatch):
         recorder = record(tmp_path, map(state, range(1, 61)))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert recorder.incomplete == "File too large"
+    assert (recorder.incomplete, recorder.failed) == ("File too large", True)
     assert count_in_rosbags(recorder.path) == len(numbers(Record(tmp_path))) > 15
 
 

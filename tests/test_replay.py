@@ -213,7 +213,7 @@ def test_with_its_first_parts_gone_it_begins_at_the_next_episode(forest, tmp_pat
     parts[0].unlink()
     outcome = verify(Replay(Record(tmp_path)))
     assert (outcome["same"], outcome["commands"]) == (True, 61)
-    assert "begins at the next episode" in outcome["notes"][0]
+    assert "first parts are gone" in outcome["notes"][0]
     for part in parts[1:-1]:
         part.unlink()
     with pytest.raises(InputError, match="no episode begins in the rest"):

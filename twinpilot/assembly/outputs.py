@@ -34,6 +34,11 @@ class Outputs:
     def record(self) -> Path | None:
         return self._recorder.path if self._recorder else None
 
+    @property
+    def record_failed(self) -> bool:
+        """The recorder has said why, as it happened. Whoever ends the run gives the status."""
+        return self._recorder is not None and self._recorder.failed
+
     def __call__(self, entry: Entry) -> None:
         self._empty &= not isinstance(entry.event, State)
         self._tally(entry)

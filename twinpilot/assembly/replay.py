@@ -12,7 +12,7 @@ import numpy as np
 
 from twinpilot.assembly.header import versions
 from twinpilot.assembly.replay_parts import Parts
-from twinpilot.records.reader import DAMAGED, Record
+from twinpilot.records.reader import Record
 from twinpilot.records.turns import Turn, turns
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
@@ -69,16 +69,14 @@ class Replay:
 
     def outcome(self, **figures: Any) -> dict[str, Any]:
         record, notes = self.record, list(dict.fromkeys(self.notes))
-        if record.begins_late:
-            notes.append("The record's first parts are gone, so this begins at the next episode.")
+        notes += record.losses()
         if self._skipped:
             notes.append(
                 f"{self._skipped:,} inputs are left out, since entries before them in their "
                 "episode are missing."
             )
-        if record.damaged:
-            notes.append(DAMAGED)
-        limits = {"inputs_skipped": self._skipped, "cut_off": record.damaged, "notes": notes}
+        cut_off = record.damaged or record.ends_early
+        limits = {"inputs_skipped": self._skipped, "cut_off": cut_off, "notes": notes}
         return {"record": str(record.path), **figures, **limits}
 
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from twinpilot.cli.common import RecordPath
 
 
 def recover(record: RecordPath) -> None:
-    """Give a record that a power cut has torn the ending that Foxglove and rosbags need."""
+    """Make a torn or damaged record a file that Foxglove and rosbags open. No byte is deleted."""
     from twinpilot.records.reader import Record
     from twinpilot.records.recovery import recover_part
 
-    print("\n".join(recover_part(file) for file in Record(record).parts))
+    for file in (parts := Record(record).parts):
+        print(recover_part(file))
+    mended = Record(parts[0])
+    deque(mended.entries(), maxlen=0)
+    for loss in mended.losses():
+        print(loss)

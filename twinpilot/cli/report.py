@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from twinpilot.cli.common import RecordPath
-from twinpilot.files import replacing
+from twinpilot.cli.common import Force, RecordPath
+from twinpilot.files import check_output, replacing
 from twinpilot.runtime.errors import InputError
 
 
@@ -21,13 +21,14 @@ def report(
         Path | None,
         typer.Option(metavar="FILE", help="Also animate the episode with the gravest incident."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Make one HTML page that lists a record's incidents, and plays it back."""
     from twinpilot.assembly.building import build_domain
     from twinpilot.assembly.loading import recorded_scenario
-    from twinpilot.records.animation import write_animation
+    from twinpilot.records.animation import ANIMATION, write_animation
     from twinpilot.records.reader import Record
-    from twinpilot.records.report import MOST_ENTRIES, render_report
+    from twinpilot.records.report import MOST_ENTRIES, REPORT, render_report
     from twinpilot.records.story import Story
 
     opened = Record(record)
@@ -37,16 +38,16 @@ def report(
         raise InputError(f"--out {page}: that would overwrite a record; name an .html file")
     if gif and (gif.suffix.lower() != ".gif" or gif.resolve() == page.resolve()):
         raise InputError(f"--gif {gif}: name a .gif file of its own")
+    check_output(page, REPORT, force=force)
+    if gif:
+        check_output(gif, ANIMATION, force=force)
     domain = build_domain(scenario)
     with replacing(page) as scratch:
         settings = scenario.settings
         limits = settings.pilot.triggers.uncertainty, settings.gate.proposal_timeout
         scratch.write_text(render_report(opened, domain, *limits), "utf-8")
-    if opened.damaged:
-        print(
-            f"{opened.path} is cut off or damaged; the report has what can be read.",
-            file=sys.stderr,
-        )
+    if losses := opened.losses():
+        print(f"{opened.path}: {' '.join(losses)}", file=sys.stderr)
     print(f"Report: {page.resolve()}")
     if gif:
         with replacing(gif) as scratch:

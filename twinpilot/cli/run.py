@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, err, out, progress_bar
-from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.errors import FAILED, InputError, RunError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -99,6 +99,8 @@ def run(
     _show(loaded.name, outputs, as_json)
     if loaded.settings.faults and not outputs.summary()["faults"]:
         err.print("No fault began: every episode ended before its start.")
+    if outputs.record_failed:
+        raise typer.Exit(FAILED)
 
 
 def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Listener:

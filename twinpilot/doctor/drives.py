@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
 from twinpilot.assembly.vehicles import vehicle_settings
-from twinpilot.records.finding import records_of
-from twinpilot.records.reader import Record
+from twinpilot.records.finding import readable, records_of
+from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
@@ -45,7 +45,7 @@ def drives_in(path: Path, scenario: Scenario, domain: Domain) -> list[Drive]:
         raise InputError(f"{path}: there is no such bag or record")
     if _is_record(path):
         records = records_of(domain, [path])
-        return [drive for record in records for drive in _episodes(record.entries())]
+        return [drive for record in records for drive in _episodes(readable(record))]
     bag = Bag(path)
     return [Drive(_measured(bag, scenario), _commanded(bag, scenario))]
 
@@ -67,6 +67,9 @@ def _episodes(entries: Iterable[Entry]) -> Iterator[Drive]:
             mode = event.mode
         elif isinstance(event, Manual) and mode not in DRIVING:
             drive.commands.append((at_s, event.speed_mps))
+        elif event is GAP:  # a command that is missing must not count as a slow answer
+            yield drive
+            drive = Drive([], [])
         elif entry.stream != "gate":
             continue
         elif isinstance(event, State):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.verified import Case, verified_cases
-from twinpilot.records.finding import naming, records_of, whole
+from twinpilot.records.finding import naming, readable, records_of
 from twinpilot.records.reader import Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -86,4 +86,4 @@ def _finite(values: ArrayLike) -> FloatArray:
 
 def _cases_in(record: Record, domain: Domain) -> list[Case]:
     with naming(record):
-        return verified_cases(whole(record), domain)
+        return verified_cases(readable(record), domain)

@@ -61,6 +61,11 @@ class PilotFollower:
         self._arrived: Sequence[Step] = ()
         self._steps: Sequence[Step] = ()
 
+    def lose_track(self) -> None:
+        """Entries are missing, so no plan is trusted until the next is committed."""
+        self._setpoint, self._state, self._plan_is_safe = (), None, False
+        self._arrived = self._steps = ()
+
     def note(self, event: Event) -> None:
         if isinstance(event, Goal | Orders | Halt) or self._ends_plan(event):
             self._steps = ()

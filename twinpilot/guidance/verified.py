@@ -10,9 +10,10 @@ import numpy as np
 
 from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
+from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry
-from twinpilot.runtime.types import Action, Command, FloatArray, Situation, nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, Action, Command, FloatArray, Situation, nanoseconds
 
 MOST_ACTIONS = 16
 
@@ -36,22 +37,30 @@ class _Tick(NamedTuple):
 
 def verified_cases(entries: Iterable[Entry], domain: Domain) -> list[Case]:
     """The ticks on which a safe, committed plan was in control and the gate passed its action."""
-    episodes: dict[int, list[_Tick]] = defaultdict(list)
+    stretches: dict[tuple[int, int], list[_Tick]] = defaultdict(list)  # by episode and gaps before
     crashed, follower = set(), PilotFollower(domain)
+    gaps, under_way = 0, NO_EPISODE
     measure = quantities_of(domain).measure
     for entry in entries:
         event = entry.event
-        if isinstance(event, Ending) and event.crashed:
-            crashed.add(event.episode)
+        if isinstance(event, Ending):
+            under_way = NO_EPISODE
+            if event.crashed:
+                crashed.add((event.episode, gaps))
+        elif event is GAP:  # which may hide a crash
+            crashed.add((under_way, gaps))
+            gaps += 1
+            follower.lose_track()
         elif entry.stream == "pilot" and isinstance(event, Command):
             case, tick = None, follower.answer(event)
             if tick is not None and tick.verified:
                 quantities = np.array(measure(follower.aimed(tick.known)), np.float64)
                 case = Case(tick.sensed, quantities, (event.action,))
-            episodes[event.episode].append(_Tick(event.stamp_ns, case))
+            under_way = event.episode
+            stretches[under_way, gaps].append(_Tick(event.stamp_ns, case))
         elif entry.stream == "pilot":
             follower.note(event)
-    return [case for index, ticks in episodes.items() for case in _chained(ticks, index in crashed)]
+    return [case for key, ticks in stretches.items() for case in _chained(ticks, key in crashed)]
 
 
 def _chained(ticks: list[_Tick], crashed: bool) -> Iterator[Case]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
 from twinpilot.assembly.outputs import Outputs, summary_table
+from twinpilot.files import writing
 from twinpilot.nodes.base import TwinpilotNode
+from twinpilot.runtime.errors import FAILED
 from twinpilot.runtime.journal import Listener
 from twinpilot.runtime.packing import unpack_all
 
@@ -52,6 +55,9 @@ class RecorderNode(JournalNode):
         from rich.console import Console
 
         self._outputs.close()
-        Console().print(summary_table(self.run.scenario.name, self._outputs.summary()))
-        if self._outputs.record is not None:
-            print(f"Record: {self._outputs.record}", flush=True)
+        with writing("to standard output"):
+            Console().print(summary_table(self.run.scenario.name, self._outputs.summary()))
+            if self._outputs.record is not None:
+                print(f"Record: {self._outputs.record}", flush=True)
+        if self._outputs.record_failed:
+            sys.exit(FAILED)

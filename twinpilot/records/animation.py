@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
@@ -10,12 +11,15 @@ from typing import Any
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from twinpilot.files import Kind
 from twinpilot.records.painting import GROUND, ROLE_COLOURS
 from twinpilot.records.scenes import Frame, Scenes
 from twinpilot.records.story import Story
 from twinpilot.runtime.errors import InputError
 
 WIDTH, HEAD, FOOT, EDGE = 880, 62, 34, 14  # pixels
+# A GIF begins with its width, which tells ours from other pictures.
+ANIMATION = Kind("a record's animation", b"GIF89a" + re.escape(WIDTH.to_bytes(2, "little")))
 FINE = 2  # Pillow does not smooth edges, so all is drawn this much larger and then reduced
 PICTURE_MS, LAST_PICTURE_MS = 50, 1500
 PACE, PACE_UNDER_THE_GATE = 2.5, 0.8  # times real time

@@ -1,4 +1,4 @@
-"""The MCAP container, walked strictly, and the names of a record's parts.
+"""The MCAP container, walked strictly and past any damage, and the names of a record's parts.
 
 The `mcap` package's reader skips whatever it does not know. A stretch of zeros, as a power cut
 leaves, would so pass for nothing at all, with the entries that it replaced silently gone.
@@ -6,6 +6,7 @@ leaves, would so pass for nothing at all, with the entries that it replaced sile
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import struct
@@ -13,61 +14,119 @@ import zlib
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import zstandard
 from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
-from mcap.records import Chunk
+from mcap.records import Attachment, Channel, Chunk, DataEnd, Header, Metadata, Schema
 from mcap.writer import MCAP0_MAGIC
 
 LARGEST_RECORD_BYTES = 64 << 20
 CONTINUED = "twinpilot_continued"  # the metadata at the end of each part but the last
+LOST = "twinpilot_lost"  # the metadata that stands where `twinpilot recover` took damage out
 MESSAGE = struct.Struct("<H4xQ8x")  # the channel and the log time, before the data
 _PREFIX = struct.Struct("<BQ")
+_INDEX = struct.Struct("<2xI")  # the length of a message index's entries, before them
+_DATA_END = struct.Struct("<BQI")
 _FOOTER = struct.Struct("<BQQQI8s")
 # What makes a file whole without an index: the end of the data, and a footer that names no summary.
-BARE_ENDING = struct.pack("<BQI", Opcode.DATA_END, 4, 0) + _FOOTER.pack(
+BARE_ENDING = _DATA_END.pack(Opcode.DATA_END, 4, 0) + _FOOTER.pack(
     Opcode.FOOTER, 20, 0, 0, 0, MCAP0_MAGIC
 )
+_TYPES: dict[int, Any] = {
+    Opcode.HEADER: Header,
+    Opcode.SCHEMA: Schema,
+    Opcode.CHANNEL: Channel,
+    Opcode.ATTACHMENT: Attachment,
+    Opcode.METADATA: Metadata,
+    Opcode.DATA_END: DataEnd,
+}
+# How a chunk or our metadata begins, which is where a walk picks up after damage.
+_LANDMARK = re.compile(rb"\x06.{36}\x04\0\0\0zstd|\x0c.{9}\0\0\0twinpilot", re.DOTALL)
+_LANDMARK_BYTES, _SEARCH_BYTES = 45, 1 << 16
 _LATER_PART = re.compile(r"(.+)\.part(\d{4,9})\.mcap", re.DOTALL)
 
 
-def walk(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each record's opcode and body, up to the footer. Damage raises any error at all."""
-    if stream.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
-        raise ValueError("this is no MCAP file")
-    opcode = None
-    while opcode != Opcode.FOOTER:
-        opcode, body = _next_record(stream)
-        yield opcode, body
+class Stored(NamedTuple):
+    """A sound MCAP record. A chunk's `body` is decompressed, and is a row of `records_in`."""
+
+    opcode: int
+    body: bytes
+    end: int
 
 
-def records_in(chunk_body: bytes) -> Iterator[tuple[int, bytes]]:
-    chunk: Chunk = parse(Chunk, chunk_body)
-    # Decompression would allocate whatever the frame claims.
-    if not 0 < zstandard.frame_content_size(chunk.data) <= LARGEST_RECORD_BYTES:
-        raise ValueError("the chunk is empty or too large")
-    data = zstandard.decompress(chunk.data)
-    if zlib.crc32(data) != chunk.uncompressed_crc:
-        raise ValueError("the chunk's checksum is wrong")
+class Damage(NamedTuple):
+    """It is `costly` if entries may have gone with it. `at` is None if only a checksum tells."""
+
+    at: int | None
+    costly: bool
+
+
+def walk(stream: BinaryIO) -> Iterator[Stored | Damage]:
+    """All of the data section that is sound, in order, with the damage in between."""
+    data_end, at, previous = _data_end(stream), len(MCAP0_MAGIC), 0
+    stream.seek(0)
+    if (magic := stream.read(at)) != MCAP0_MAGIC:
+        yield Damage(0, costly=False)
+    checksum, unbroken = zlib.crc32(magic), magic == MCAP0_MAGIC
+    while True:
+        stream.seek(at)
+        try:
+            opcode, body = _next_record(stream)
+            stored = Stored(opcode, _checked(opcode, body, previous), stream.tell())
+        except Exception:  # damage shows as any error of the container or zstd
+            stored = None
+        if stored and opcode != Opcode.DATA_END:
+            checksum = zlib.crc32(body, zlib.crc32(_PREFIX.pack(opcode, len(body)), checksum))
+            at, previous = stored.end, opcode
+            yield stored
+        elif stored and at == data_end:
+            if unbroken and parse(DataEnd, body).data_section_crc not in (0, checksum):
+                yield Damage(None, costly=False)
+            return
+        else:  # a power cut can leave an earlier ending in the middle, so look on past one too
+            landmark, unbroken = _next_landmark(stream, at + 1), False
+            yield Damage(at, costly=stored is None or landmark is not None)
+            if landmark is None:
+                return
+            at = landmark
+
+
+def records_in(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The opcode and body of each record in a chunk or a summary."""
     stream = BytesIO(data)
     while stream.tell() < len(data):
         yield _next_record(stream)
 
 
 def parse(record_type: Any, body: bytes) -> Any:
-    return record_type.read(ReadDataStream(BytesIO(body)))
+    """The fields have to fill the body, or a wrong length could swallow the records after it."""
+    stream = ReadDataStream(BytesIO(body))
+    record = record_type.read(stream)
+    if stream.count != len(body):
+        raise ValueError("the record's length is wrong")
+    return record
+
+
+def summary_in(stream: BinaryIO) -> bytes:
+    """The index at a finished file's end. It is empty if there is none, or it is damaged."""
+    size, start = stream.seek(0, os.SEEK_END), _summary_start(stream)
+    if not (start and _FOOTER.size <= size - start <= LARGEST_RECORD_BYTES):
+        return b""
+    stream.seek(start)
+    data = stream.read(size - start)
+    checksum = _FOOTER.unpack(data[-_FOOTER.size :])[4]
+    covered = data[: -struct.calcsize("<I8s")]
+    return data[: -_FOOTER.size] if checksum in (0, zlib.crc32(covered)) else b""
 
 
 def is_finished(file: Path) -> bool:
     """Whether its writer got as far as the index."""
-    if not file.is_file() or file.stat().st_size < _FOOTER.size:
+    if not file.is_file():
         return False
     with file.open("rb") as stream:
-        stream.seek(-_FOOTER.size, os.SEEK_END)
-        _, _, summary_start, _, _, magic = _FOOTER.unpack(stream.read(_FOOTER.size))
-    return bool(summary_start and magic == MCAP0_MAGIC)
+        return bool(_summary_start(stream))
 
 
 def part_path(first: Path, number: int) -> Path:
@@ -75,18 +134,21 @@ def part_path(first: Path, number: int) -> Path:
     return first if number == 1 else first.with_name(f"{first.stem}.part{number:04}.mcap")
 
 
+def place_of(file: Path) -> tuple[Path, int]:
+    """By its name: the record's first part, and this one's number."""
+    if later := _LATER_PART.fullmatch(file.name):
+        first, number = file.with_name(f"{later[1]}.mcap"), int(later[2])
+        if number > 1 and part_path(first, number) == file:
+            return first, number
+    return file, 1
+
+
 def parts_around(file: Path) -> list[Path]:
-    """The unbroken row of parts that `file` is in."""
-    later = _LATER_PART.fullmatch(file.name)
-    first = file.with_name(f"{later[1]}.mcap") if later else file
-    low = high = int(later[2]) if later else 1
-    if part_path(first, low) != file:
-        return [file]
-    while low > 1 and os.path.isfile(part_path(first, low - 1)):
-        low -= 1
-    while os.path.isfile(part_path(first, high + 1)):
-        high += 1
-    return [part_path(first, number) for number in range(low, high + 1)]
+    """All parts that are there of the record that `file` belongs to, in order."""
+    first, _ = place_of(file)
+    named = [first, *first.parent.glob(f"{glob.escape(first.stem)}.part*.mcap")]
+    parts = {each for each in named if place_of(each)[0] == first and os.path.isfile(each)}
+    return sorted(parts | {file}, key=place_of)
 
 
 def _next_record(stream: BinaryIO) -> tuple[int, bytes]:
@@ -96,3 +158,58 @@ def _next_record(stream: BinaryIO) -> tuple[int, bytes]:
     if len(body := stream.read(length)) < length:
         raise EOFError
     return opcode, body
+
+
+def _checked(opcode: int, body: bytes, previous: int) -> bytes:
+    """Raises any error at all unless the record is what its opcode says."""
+    if opcode == Opcode.CHUNK:
+        return _decompressed(parse(Chunk, body))
+    if opcode == Opcode.MESSAGE_INDEX:
+        if _INDEX.size + _INDEX.unpack_from(body)[0] != len(body):
+            raise ValueError("the index's length is wrong")
+    elif opcode == Opcode.MESSAGE:  # it has no checksum, and its opcode is one bit from an index's
+        if previous not in (Opcode.CHANNEL, Opcode.MESSAGE):
+            raise ValueError("only a file with no chunks has messages outside them")
+    else:
+        parse(_TYPES[opcode], body)
+    return body
+
+
+def _decompressed(chunk: Chunk) -> bytes:
+    # Decompression would allocate whatever the frame claims.
+    if not 0 < zstandard.frame_content_size(chunk.data) <= LARGEST_RECORD_BYTES:
+        raise ValueError("the chunk is empty or too large")
+    data = zstandard.decompress(chunk.data)
+    if zlib.crc32(data) != chunk.uncompressed_crc:
+        raise ValueError("the chunk's checksum is wrong")
+    return data
+
+
+def _next_landmark(stream: BinaryIO, start: int) -> int | None:
+    while True:
+        stream.seek(start)
+        block = stream.read(_SEARCH_BYTES + _LANDMARK_BYTES)
+        if found := _LANDMARK.search(block):
+            return start + found.start()
+        if len(block) <= _SEARCH_BYTES:
+            return None
+        start += _SEARCH_BYTES
+
+
+def _data_end(stream: BinaryIO) -> int | None:
+    """Where the file's ending says that its data ends, if that ending is sound."""
+    if _last_bytes(stream, len(BARE_ENDING)) == BARE_ENDING:
+        return stream.tell() - len(BARE_ENDING)
+    return _summary_start(stream) - _DATA_END.size if summary_in(stream) else None
+
+
+def _summary_start(stream: BinaryIO) -> int:
+    if len(footer := _last_bytes(stream, _FOOTER.size)) < _FOOTER.size:
+        return 0
+    _, _, start, _, _, magic = _FOOTER.unpack(footer)
+    return int(start) if magic == MCAP0_MAGIC else 0
+
+
+def _last_bytes(stream: BinaryIO, count: int) -> bytes:
+    stream.seek(max(stream.seek(0, os.SEEK_END) - count, 0))
+    return stream.read(count)

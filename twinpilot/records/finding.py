@@ -1,15 +1,15 @@
-"""Turns the paths that a user names into whole records of one domain."""
+"""Turns the paths that a user names into records of one domain."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 
 from twinpilot.records.container import is_finished, parts_around
-from twinpilot.records.reader import Record
+from twinpilot.records.part import is_being_written
+from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
@@ -20,7 +20,7 @@ logger = logging.getLogger("twinpilot")
 
 
 def records_of(domain: Domain, paths: Sequence[Path]) -> list[Record]:
-    """A folder stands for every finished record in it. One that is named twice counts once."""
+    """A folder stands for every record in it that has ended. One named twice counts once."""
     firsts = first_parts(paths, logger.warning)
     files = [part for first in firsts for part in parts_around(first) if part.is_file()]
     if (size := sum(file.stat().st_size for file in files)) > MOST_BYTES:
@@ -40,11 +40,17 @@ def first_parts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Path
     return list(dict.fromkeys(parts_around(file.resolve())[0] for file in named))
 
 
-def whole(record: Record) -> Iterator[Entry]:
-    """For readers to whom the lost end matters, since that is where a crash would be."""
-    yield from takewhile(lambda _: not record.damaged, record.entries())
-    if record.damaged:
-        raise InputError(f"{record.path}: the record is cut off or damaged; leave it out")
+def readable(record: Record) -> Iterator[Entry]:
+    """For those who learn from it. A lost end is a `GAP` too, since a crash may be in either."""
+    yield from record.entries()
+    if record.damaged or record.ends_early:
+        yield Entry("planner", 0, 0, GAP)
+    warn_of_losses(record)
+
+
+def warn_of_losses(record: Record) -> None:
+    if losses := record.losses():
+        logger.warning("%s: %s", record.path, " ".join(losses))
 
 
 @contextmanager
@@ -53,33 +59,40 @@ def naming(record: Record) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if record.damaged:  # `whole` has named it
-            raise
         raise InputError(f"{record.path}: {error}") from None
 
 
 def _in_folder(folder: Path, warn: Callable[[str], None]) -> list[Path]:
-    """A run may be recording to the folder that it reads, so an unfinished record is no error."""
-    finished: list[Path] = []
-    unfinished: list[Path] = []
+    """A run may be recording to the folder that it reads, so a growing record is no error."""
+    usable: list[Path] = []
+    left_out: list[str] = []
     seen: set[Path] = set()
     for file in sorted(folder.glob("*.mcap")):
         if file not in seen:
             seen.update(parts := parts_around(file))
-            (finished if all(map(_is_finished, parts)) else unfinished).append(parts[0])
-    if not finished:
-        hint = f"; {unfinished[0].name} is cut off, or still being written" if unfinished else ""
-        raise InputError(f"{folder}: there is no finished .mcap record in this folder{hint}")
-    for file in unfinished:
-        warn(f"{file} is unfinished, and is left out")
-    return finished
+            if why := _why_not(parts):
+                left_out.append(f"{parts[0]} {why}")
+            else:
+                usable.append(parts[0])
+    if not usable:
+        problem = f"{folder}: there is no finished .mcap record in this folder"
+        raise InputError("; ".join([problem, *left_out[:1]]))
+    for each in left_out:
+        warn(f"{each}, and is left out")
+    return usable
 
 
-def _is_finished(file: Path) -> bool:
+def _why_not(parts: list[Path]) -> str:
+    if any(map(is_being_written, parts)):
+        return "is still being written"
     try:
-        return is_finished(file)
+        if not any(map(is_finished, parts)):
+            Record(parts[0])
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    except InputError:
+        return "is cut off before its header ends"
+    return ""
 
 
 def _check_domain(record: Record, domain: Domain) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +14,8 @@ from mcap.writer import Writer
 
 from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES
 from twinpilot.records.encoding import METADATA_NAME, definition_of, topic_of, type_name_of
+from twinpilot.records.spares import SPARE, SPARED, Spare, sealed
+from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry
 
 CHUNK_BYTES = 1 << 20
@@ -37,28 +39,45 @@ class Part:
     def __init__(self, path: Path, metadata: Mapping[str, str], most_bytes: int) -> None:
         self.path = path
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        with suppress(OSError):  # tells `twinpilot recover` to keep off, where there are locks
+        with suppress(OSError):  # tells `recover` and training to keep off, where there are locks
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._unwritten = _Unwritten()
-        self._writer = Writer(self._unwritten, chunk_size=LARGEST_RECORD_BYTES)
+        self._writer = Writer(
+            self._unwritten, chunk_size=LARGEST_RECORD_BYTES, enable_data_crcs=True
+        )
         self._writer.start(profile="ros2", library="twinpilot")
-        self._writer.add_metadata(METADATA_NAME, dict(metadata))
+        self._writer.add_metadata(METADATA_NAME, sealed(metadata))
+        self._spare = Spare(dict(metadata))
+        self._spare_bytes = self._unwritten.tell()
         # A huge header, as with a large map's scenery, must not leave room for nothing else.
-        self._most_bytes = max(most_bytes, 2 * (self._unwritten.tell() + _SLACK_BYTES))
+        self._most_bytes = max(most_bytes, 2 * (2 * self._spare_bytes + _SLACK_BYTES))
         self._channels: dict[tuple[str, type], int] = {}
         self._chunk_bytes = self._index_bytes = self._chunks = self._synced_bytes = 0
 
-    def has_room(self, data: bytes) -> bool:
+    def has_room(self, entry: Entry, data: bytes) -> bool:
         """An empty part has room for anything."""
-        if not self._fits(data):
+        size = len(data) + _copy_bytes(entry, data)
+        if not self._fits(size):
             self._write()  # which compresses, and so may make room
-        return not self._channels or (self._fits(data) and self._chunks < MOST_CHUNKS)
+        return not self._channels or (self._fits(size) and self._chunks < MOST_CHUNKS)
 
     def add(self, entry: Entry, data: bytes, logged_ns: int) -> None:
         self._writer.add_message(self._channel(entry), logged_ns, data, logged_ns)
         self._chunk_bytes += len(data) + _MESSAGE_BYTES
+        if isinstance(entry.event, SPARED):
+            self._spare.entries.append(wire.encode_entry(entry))
+            self._spare_bytes += _copy_bytes(entry, data)
         if self._chunk_bytes >= CHUNK_BYTES:
             self._write()
+
+    def add_copies(self, entries: Iterable[str]) -> None:
+        """Copies of entries that are themselves lost."""
+        self._writer.add_metadata(SPARE, Spare(entries=list(entries)).packed())
+
+    def mark(self, name: str) -> None:
+        """Put metadata of that name after all that was added."""
+        self._write()
+        self._writer.add_metadata(name, {})
 
     def sync(self) -> None:
         """After this, all that was added outlasts a power cut."""
@@ -72,7 +91,7 @@ class Part:
     def finish(self, *, continued: bool) -> None:
         self._write()
         if continued:
-            self._writer.add_metadata(CONTINUED, {})
+            self.mark(CONTINUED)
         self._writer.finish()  # type: ignore[no-untyped-call]
         self._put(b"")
         self.sync()
@@ -83,24 +102,25 @@ class Part:
 
     def fill_disk(self) -> None:
         """For the injected fault: from now on, the kernel refuses each write for lack of space."""
-        self.sync()
         if not os.path.exists("/dev/full"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         with open("/dev/full", "wb") as full:
             os.dup2(full.fileno(), self._descriptor, inheritable=False)
 
-    def _fits(self, data: bytes) -> bool:
-        taken = self._unwritten.tell() + self._chunk_bytes + self._index_bytes
-        return taken + len(data) + _SLACK_BYTES <= self._most_bytes
+    def _fits(self, size: int) -> bool:
+        taken = self._unwritten.tell() + self._chunk_bytes + self._spare_bytes + self._index_bytes
+        return taken + size + _SLACK_BYTES <= self._most_bytes
 
     def _channel(self, entry: Entry) -> int:
         key = entry.stream, type(entry.event)
         if key not in self._channels:
-            definition = definition_of(type_name := type_name_of(entry)).encode()
-            schema = self._writer.register_schema(type_name, "ros2msg", definition)
+            topic, definition = topic_of(entry), definition_of(type_name := type_name_of(entry))
+            schema = self._writer.register_schema(type_name, "ros2msg", definition.encode())
             self._channels[key] = self._writer.register_channel(
-                topic_of(entry), "cdr", schema, {"offered_qos_profiles": ""}
+                topic, "cdr", schema, {"offered_qos_profiles": ""}
             )
+            self._spare.channels.append((self._channels[key], topic, type_name, definition))
+            self._spare_bytes += len(definition) + _CHANNEL_BYTES
             self._chunk_bytes += len(definition) + _CHANNEL_BYTES
             self._index_bytes += len(definition) + _CHANNEL_BYTES
         return self._channels[key]
@@ -110,6 +130,10 @@ class Part:
             self._writer.flush()  # type: ignore[no-untyped-call]
             self._chunk_bytes, self._chunks = 0, self._chunks + 1
             self._index_bytes += _CHUNK_INDEX_BYTES + 10 * len(self._channels)
+            if self._spare:
+                self._writer.add_metadata(SPARE, self._spare.packed())
+                self._spare, self._spare_bytes = Spare(), 0
+                self._index_bytes += _CHUNK_INDEX_BYTES
         if self._unwritten.tell() > self._unwritten.written:
             self._put(BARE_ENDING)
 
@@ -126,6 +150,21 @@ class Part:
         self._unwritten.seek(0)
         self._unwritten.truncate(0)
         self._unwritten.written += len(data)
+
+
+def is_being_written(file: Path) -> bool:
+    """By the writer's lock, where the file system has locks."""
+    try:
+        with file.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _copy_bytes(entry: Entry, data: bytes) -> int:
+    """An upper bound on its spare copy, which is text."""
+    return 2 * len(data) + _CHANNEL_BYTES if isinstance(entry.event, SPARED) else 0
 
 
 def _write_all(descriptor: int, data: bytes, at: int) -> None:

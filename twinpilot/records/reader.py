@@ -1,161 +1,169 @@
-"""Reads a record from front to back, so that one that was cut off gives all that it holds."""
+"""Reads a record from front to back, past whatever is damaged or missing, and says what was."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from mcap.opcode import Opcode
-from mcap.records import Channel, Metadata, Schema
-
-from twinpilot.records import container
-from twinpilot.records.encoding import FORMAT_VERSION, METADATA_NAME, decoder
-from twinpilot.runtime import wire
+from twinpilot.records.container import Damage, is_finished, part_path, parts_around, place_of
+from twinpilot.records.part_reader import Copies, Opening, PartReader, Timed, opening_of
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry, Notice
+from twinpilot.runtime.journal import Entry, Event, Notice
 
 BEGINS_LATE = "The record's first parts are gone; it begins in the middle of the run."
 ENDS_EARLY = "The record's last parts are not here; the run went on."
 DAMAGED = "The record is cut off or damaged; this is all that can be read."
-GAP = Notice("warning", "A part of the record is damaged; it goes on with the next that is not.")
+GAP = Notice("warning", "Some of the record is damaged or missing here; it goes on after that.")
+MOST_FLAWS = 3  # that are named
 
-Timed = tuple[Entry, int]
-
-
-class _Opening(NamedTuple):
-    """What a part begins with: its metadata, and from that the run's header and its own number."""
-
-    metadata: dict[str, str]
-    header: dict[str, Any]
-    number: int
+_LATE = Notice("warning", BEGINS_LATE)
 
 
 class Record:
     """A run's `parts`, found from any one of them. `path` is the first that opens.
 
-    Entries are lost with the first parts, if it `begins_late`, and from a tear to the end of that
-    part. A notice then says so, followed by what came into force meanwhile: the episode, its goal,
-    a swapped policy. From a tear on, `damaged` is true. If later parts were moved away, the entries
-    close with a notice.
+    Entries are lost with the first parts, if it `begins_late`, with a missing part, and with a
+    damaged chunk. A notice then says so, followed by what came into force meanwhile: the episode,
+    its goal, a swapped policy. If later parts were moved away, it `ends_early`, with a notice too.
     """
 
     def __init__(self, path: Path) -> None:
         named = _newest_in(path) if path.is_dir() else path
         if not named.is_file():
             raise InputError(f"{path}: there is no such record")
-        self.parts, self.damaged = container.parts_around(named), False
+        self.parts = parts_around(named)
         self.path, self._first = _first_that_opens(self.parts)
-        self.header, self.begins_late = self._first.header, self._first.number > 1
+        self.header, self.begins_late = self._first.header, self.number_of(self.parts[0]) > 1
+        self.ends_early = False
+        self._flaws: dict[Path, str] = {}
+
+    @property
+    def damaged(self) -> bool:
+        """Whether it is, as far as it has been read."""
+        return bool(self._flaws)
+
+    def flaws(self) -> list[str]:
+        """A sentence for each part that was found damaged or missing."""
+        flaws = [f"{file.name} {flaw}." for file, flaw in self._flaws.items()]
+        if (more := len(flaws) - MOST_FLAWS) > 1:
+            flaws[MOST_FLAWS:] = [f"So are {more} more parts."]
+        return flaws
+
+    def losses(self) -> list[str]:
+        """All that it lacks, in sentences, once it has been read."""
+        losses = [BEGINS_LATE] if self.begins_late else []
+        losses += [DAMAGED, *self.flaws()] if self.damaged else []
+        return [*losses, ENDS_EARLY] if self.ends_early else losses
+
+    def number_of(self, part: Path) -> int:
+        """A part that was given another name still knows its number."""
+        return self._first.number + place_of(part)[1] - place_of(self.path)[1]
 
     def entries(self) -> Iterator[Entry]:
         return (entry for entry, _ in self.timed_entries())
 
     def timed_entries(self) -> Iterator[Timed]:
-        """Each with the wall clock's nanoseconds when it was logged, which all streams share."""
-        unopened = self.parts.index(self.path)
-        self.damaged |= unopened > 0
-        loss = Notice("warning", BEGINS_LATE) if self.begins_late else None
+        loss = _LATE if self.begins_late else None
         numbers: dict[str, int] = {}  # of each stream's latest entry
+        restored: list[Entry] = []
         logged_ns = 0
-        for number, file in enumerate(self.parts[unopened:], start=self._first.number):
-            part = _PartReader()
-            try:
-                metadata = self._metadata_of(file, number)
-                for entry, logged_ns in part.read(file):
-                    if loss is not None:
-                        bridge, loss = _bridge(loss, metadata, numbers), None
-                        yield from ((each, logged_ns) for each in bridge)
-                    numbers[entry.stream] = entry.number
-                    yield entry, logged_ns
-            except Exception:  # damage shows as any error of the container, zstd or CDR
-                self.damaged, loss = True, loss or GAP
-                continue
-            if not part.continued:
-                return  # what follows has only the name of a part
-        if loss is None:
-            yield _entry_of(Notice("warning", ENDS_EARLY)), logged_ns
-
-    def _metadata_of(self, file: Path, number: int) -> dict[str, str]:
-        metadata, _, found = _opening(file)
-        if (metadata.get("run"), found) != (self._first.metadata.get("run"), number):
-            raise ValueError("this part is of another run")
-        return metadata
-
-
-def _bridge(loss: Notice, metadata: dict[str, str], numbers: dict[str, int]) -> list[Entry]:
-    """The notice, and those of a part's standing entries that were lost."""
-    standing = map(wire.decode_entry, metadata.get("standing", "").splitlines())
-    return [_entry_of(loss), *(e for e in standing if e.number > numbers.get(e.stream, -1))]
-
-
-class _PartReader:
-    def __init__(self) -> None:
-        self.continued = False
-        self._schemas: dict[int, Schema] = {}
-        self._decoders: dict[int, Callable[[bytes], Entry]] = {}
-
-    def read(self, file: Path) -> Iterator[Timed]:
-        with file.open("rb") as stream:
-            yield from self._entries(container.walk(stream))
-        if not container.is_finished(file):
-            raise EOFError
-
-    def _entries(self, records: Iterator[tuple[int, bytes]]) -> Iterator[Timed]:
-        for opcode, body in records:
-            if opcode == Opcode.MESSAGE:
-                channel, logged_ns = container.MESSAGE.unpack_from(body)
-                yield self._decoders[channel](body[container.MESSAGE.size :]), logged_ns
-            elif opcode == Opcode.CHUNK:
-                yield from self._entries(container.records_in(body))
+        for found in self._contents():
+            if isinstance(found, Damage):
+                loss = loss or GAP
+            elif isinstance(found, Copies):
+                if loss is not None:
+                    restored += _unseen(found.entries(), numbers)
             else:
-                self._note(opcode, body)
+                entry, logged_ns = found
+                if loss is not None:
+                    yield from (Timed(each, logged_ns) for each in (_entry_of(loss), *restored))
+                    loss, restored = None, []
+                numbers[entry.stream] = entry.number
+                yield found
+        if loss is not None and restored:
+            yield from (Timed(each, logged_ns) for each in (_entry_of(loss), *restored))
+        if self.ends_early:
+            yield Timed(_entry_of(Notice("warning", ENDS_EARLY)), logged_ns)
 
-    def _note(self, opcode: int, body: bytes) -> None:
-        if opcode == Opcode.SCHEMA:
-            schema = container.parse(Schema, body)
-            self._schemas[schema.id] = schema
-        elif opcode == Opcode.CHANNEL:
-            channel = container.parse(Channel, body)
-            schema = self._schemas[channel.schema_id]
-            self._decoders[channel.id] = decoder(channel.topic, schema.name, schema.data.decode())
-        elif opcode == Opcode.METADATA:
-            self.continued |= container.parse(Metadata, body).name == container.CONTINUED
+    def _contents(self) -> Iterator[Timed | Copies | Damage]:
+        """Of all parts, with only such damage as may have cost entries."""
+        first, next_number = place_of(self.parts[0])
+        continued, closed = False, False
+        for file in self.parts:
+            copies = self._standing_in(file)
+            if copies is None and closed and not continued:
+                break  # what follows has only the name of a part
+            if (number := place_of(file)[1]) > next_number:
+                yield self._lose(part_path(first, next_number), _missing(number - next_number))
+            next_number = number + 1
+            if copies is None:
+                yield self._lose(file, "is not this record's part of that number")
+                continue
+            yield copies
+            part = PartReader(file)
+            try:
+                closed = is_finished(file)  # before it is read, since it may still be growing
+                yield from self._noting_damage(file, part)
+            except OSError as error:
+                yield self._lose(file, f"cannot be read: {error.strerror}")
+            if not closed:
+                yield self._lose(file, "was never closed, or is cut off")
+            continued = part.continued
+        self.ends_early = continued
+
+    def _standing_in(self, file: Path) -> Copies | None:
+        """What was in force as it began. None if its header says that it does not belong here."""
+        try:
+            metadata, _, number = opening_of(file)
+        except InputError:
+            self._flaws.setdefault(file, "has no header that can be read")
+            return Copies(())
+        if (metadata.get("run"), number) != (self._first.metadata.get("run"), self.number_of(file)):
+            return None
+        return Copies(metadata.get("standing", "").splitlines())
+
+    def _noting_damage(self, file: Path, part: PartReader) -> Iterator[Timed | Copies | Damage]:
+        for found in part.read():
+            if isinstance(found, Damage):
+                where = "" if found.at is None else f" from byte {found.at:,}"
+                self._flaws.setdefault(file, f"is damaged{where}")
+                if not found.costly:
+                    continue
+            yield found
+
+    def _lose(self, file: Path, flaw: str) -> Damage:
+        self._flaws.setdefault(file, flaw)
+        return Damage(None, costly=True)
+
+
+def is_loss(event: Event) -> bool:
+    """Whether entries are missing before this one."""
+    return event is GAP or event is _LATE
+
+
+def _missing(count: int) -> str:
+    return "is missing" if count == 1 else f"and the next {count - 1} are missing"
+
+
+def _unseen(copies: list[Entry], numbers: dict[str, int]) -> Iterator[Entry]:
+    seen = dict(numbers)
+    for entry in copies:
+        if entry.number > seen.get(entry.stream, -1):
+            numbers[entry.stream] = entry.number
+            yield entry
 
 
 def _entry_of(notice: Notice) -> Entry:
     return Entry("planner", 0, 0, notice)
 
 
-def _first_that_opens(parts: list[Path]) -> tuple[Path, _Opening]:
+def _first_that_opens(parts: list[Path]) -> tuple[Path, Opening]:
     """With none, the error is about the first."""
     for file in parts:
         with suppress(InputError):
-            return file, _opening(file)
-    return parts[0], _opening(parts[0])
-
-
-def _opening(file: Path) -> _Opening:
-    try:
-        with file.open("rb") as stream:
-            bodies = (body for opcode, body in container.walk(stream) if opcode == Opcode.METADATA)
-            records = (container.parse(Metadata, body) for body in bodies)
-            metadata = next(each.metadata for each in records if each.name == METADATA_NAME)
-        if (version := int(metadata["format_version"])) <= FORMAT_VERSION:
-            header = {**json.loads(metadata.get("run", "{}"))}
-            return _Opening(metadata, header, int(metadata.get("part", 1)))
-    except PermissionError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
-    except Exception:
-        raise InputError(
-            f"{file}: this is not a twinpilot record; `twinpilot run --record` makes one"
-        ) from None
-    raise InputError(
-        f"{file}: the record has format version {version} and this twinpilot reads "
-        f"up to {FORMAT_VERSION}; upgrade twinpilot"
-    )
+            return file, opening_of(file)
+    return parts[0], opening_of(parts[0])
 
 
 def _newest_in(folder: Path) -> Path:

@@ -1,19 +1,20 @@
-"""Makes a torn part a whole MCAP file again, in place, since its disk may have no room to spare."""
+"""Makes a damaged part a whole MCAP file again. Every byte that it takes out is kept beside it."""
 
 from __future__ import annotations
 
-import fcntl
+import itertools
 import os
 import shutil
-from collections import deque
-from contextlib import suppress
+import sys
+from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
 
-from mcap.opcode import Opcode
-from mcap.writer import MCAP0_MAGIC
-
-from twinpilot.records.container import BARE_ENDING, is_finished, records_in, walk
+from twinpilot.files import replacing, writing
+from twinpilot.records.container import BARE_ENDING, LOST, Damage, is_finished, walk
+from twinpilot.records.encoding import encode
+from twinpilot.records.part import Part, is_being_written
+from twinpilot.records.part_reader import Copies, PartReader, Timed, opening_of
+from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 
 _NEVER_CLOSED = (
@@ -23,51 +24,81 @@ _NEVER_CLOSED = (
 
 
 def recover_part(file: Path) -> str:
-    """Says what it did. What it cuts off is kept beside the file, so nothing is lost."""
-    try:
-        with file.open("rb") as stream:
-            if _is_being_written(stream):
-                return f"{file} is still being written, and is left alone."
-            good_bytes, whole = _examine(stream)
-            if whole:
-                return f"{file} is whole." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
-            if not good_bytes:
-                return f"{file} holds no entry that can be read."
-            torn = file.with_name(f"{file.name}.torn")
-            torn_bytes = _keep_rest(stream, good_bytes, torn)
-        with file.open("r+b") as stream:
-            stream.truncate(good_bytes)
-            stream.seek(good_bytes)
-            stream.write(BARE_ENDING)
-    except OSError as error:
-        raise InputError(f"cannot recover {file}: {error}") from None
+    """Says what it did."""
+    if is_being_written(file):
+        return f"{file} is still being written, and is left alone."
+    sound_bytes, damaged, goes_on = _examine(file)
+    if not damaged:
+        return f"{file} is whole." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
+    if not any(isinstance(found, Timed) for found in PartReader(file).read()):
+        return f"{file} holds no entry that can be read."
+    return _rewrite(file) if goes_on or is_finished(file) else _cut(file, sound_bytes)
+
+
+def _examine(file: Path) -> tuple[int, bool, bool]:
+    """How far it is sound, whether there is damage, and whether anything sound follows that."""
+    sound_bytes, damaged = 0, False
+    with file.open("rb") as stream:
+        for found in walk(stream):
+            if isinstance(found, Damage):
+                damaged = True
+            elif damaged:
+                return sound_bytes, True, True
+            else:
+                sound_bytes = found.end
+    return sound_bytes, damaged, False
+
+
+def _cut(file: Path, sound_bytes: int) -> str:
+    """In place, since the disk may have no room for a copy."""
+    torn = file.with_name(f"{file.name}.torn")
+    with writing(file), file.open("r+b") as stream:
+        stream.seek(sound_bytes)
+        with writing(torn), torn.open("ab") as kept:
+            shutil.copyfileobj(stream, kept)
+            kept.flush()
+            os.fsync(kept.fileno())
+        torn_bytes = stream.tell() - sound_bytes
+        stream.truncate(sound_bytes)
+        stream.seek(sound_bytes)
+        stream.write(BARE_ENDING)
     return f"{file} is whole again; the {torn_bytes:,} bytes after its last entry are in {torn}."
 
 
-def _is_being_written(stream: BinaryIO) -> bool:
+def _rewrite(file: Path) -> str:
+    names = (file.with_name(f"{file.name}.damaged-{number}") for number in itertools.count(1))
+    kept, metadata = next(name for name in names if not os.path.lexists(name)), _metadata_of(file)
+    with replacing(file) as scratch:
+        scratch.unlink()  # a part makes its own file
+        with closing(Part(scratch, metadata, sys.maxsize)) as part:
+            _copy(file, part)
+        shutil.copystat(file, scratch)  # or it would become its folder's newest record
+        file.rename(kept)
+    return f"{file} is whole again, with all that can be read; the damaged file is kept as {kept}."
+
+
+def _copy(file: Path, part: Part) -> None:
+    """Each loss is marked, so that readers go on saying it."""
+    reader, lost = PartReader(file), False
+    for found in reader.read():
+        if isinstance(found, Timed):
+            (entry, logged_ns), lost = found, False
+            part.add(entry, encode(entry), logged_ns)
+        elif isinstance(found, Copies):
+            if lost:
+                part.add_copies(found.lines)
+        elif found.costly and not lost:
+            part.mark(LOST)
+            lost = True
+    if not (lost or is_finished(file)):
+        part.mark(LOST)
+    part.finish(continued=reader.continued)
+
+
+def _metadata_of(file: Path) -> dict[str, str]:
     try:
-        fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
-def _examine(stream: BinaryIO) -> tuple[int, bool]:
-    """Where the last sound chunk ends, and whether all after it is sound too."""
-    good_bytes = 0
-    with suppress(Exception):  # damage shows as any error of the container or zstd
-        for opcode, body in walk(stream):
-            if opcode == Opcode.CHUNK:
-                deque(records_in(body), maxlen=0)
-                good_bytes = stream.tell()
-        return good_bytes, stream.read(len(MCAP0_MAGIC) + 1) == MCAP0_MAGIC
-    return good_bytes, False
-
-
-def _keep_rest(stream: BinaryIO, start: int, torn: Path) -> int:
-    stream.seek(start)
-    with torn.open("ab") as kept:
-        shutil.copyfileobj(stream, kept)
-        kept.flush()
-        os.fsync(kept.fileno())
-    return stream.tell() - start
+        return opening_of(file).metadata
+    except InputError:
+        record = Record(file)  # its other parts have the run's header too
+        own = {"part": str(record.number_of(file)), "standing": ""}
+        return opening_of(record.path).metadata | own

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import PurePath
 from string import Template
 from typing import Any
 
-from mcap.reader import SeekingReader
-
+from twinpilot.files import Kind
 from twinpilot.records.captions import clipped
-from twinpilot.records.container import LARGEST_RECORD_BYTES
 from twinpilot.records.incidents import KINDS
 from twinpilot.records.latency import Latencies
-from twinpilot.records.reader import DAMAGED, Record
+from twinpilot.records.part_reader import count_in
+from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Notice
 
+REPORT = Kind("a report", rb"<!doctype html>.*<title>twinpilot report</title>")
 MOST_ENTRIES = 1_000_000
 MOST_NOTICES = 10
 SCRIPTS = ("shared.js", "world.js", "timeline.js", "incidents.js", "player.js", "report.js")
@@ -76,11 +75,7 @@ def render_report(
 
 def _check_length(record: Record) -> None:
     """By the parts' indexes, which takes no time. One file alone is shown as far as the limit."""
-    count = 0
-    for part in record.parts if len(record.parts) > 1 else ():
-        with suppress(Exception), part.open("rb") as stream:  # a damaged one has no index
-            summary = SeekingReader(stream, record_size_limit=LARGEST_RECORD_BYTES).get_summary()
-            count += summary.statistics.message_count if summary and summary.statistics else 0
+    count = sum(map(count_in, record.parts)) if len(record.parts) > 1 else 0
     if count > MOST_ENTRIES:
         raise InputError(
             f"{record.path}: its {len(record.parts)} parts hold {count:,} entries, and a report "
@@ -104,12 +99,12 @@ def _run(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def _notices(record: Record, story: Story, warnings: list[str]) -> list[str]:
-    notices = [DAMAGED] * record.damaged
+    notices = record.losses()
     if not story.episodes():
         notices.append("No tick was recorded.")
     if story.pictures.trouble:
         notices.append(f"Some of the record could not be drawn: {story.pictures.trouble}")
-    notices += dict.fromkeys(warnings)
+    notices = list(dict.fromkeys(notices + warnings))
     if (more := len(notices) - MOST_NOTICES) > 0:
         notices[MOST_NOTICES:] = [f"The record has {more} more warnings."]
     return [*map(clipped, notices)]

@@ -13,17 +13,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from twinpilot.records.container import part_path
+from twinpilot.records.container import part_path, parts_around
 from twinpilot.records.encoding import FORMAT_VERSION
 from twinpilot.records.part import Part
 from twinpilot.records.settings import RecordSettings
+from twinpilot.records.spares import OF_AN_EPISODE, STANDING
 from twinpilot.runtime import wire
-from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Scenery
-from twinpilot.runtime.types import Goal, Halt, Orders, Reset, Swap
-
-_OF_AN_EPISODE = (Reset, Goal, Orders, Halt, Scenery)
-_STANDING = (*_OF_AN_EPISODE, Swap, ModeChange)
+from twinpilot.runtime.journal import Ending, Entry
+from twinpilot.runtime.types import Reset
 
 logger = logging.getLogger("twinpilot")
 
@@ -43,13 +40,13 @@ class Rotation:
         self._first = self.oldest = self.part.path
 
     def add(self, entry: Entry, data: bytes, logged_ns: int) -> None:
-        if not self.part.has_room(data):
+        if not self.part.has_room(entry, data):
             self._rotate()
         self.part.add(entry, data, logged_ns)
         if isinstance(entry.event, Reset | Ending):
-            for kind in _OF_AN_EPISODE:
+            for kind in OF_AN_EPISODE:
                 self._standing.pop((entry.stream, kind), None)
-        if isinstance(entry.event, _STANDING):
+        if isinstance(entry.event, STANDING):
             key = entry.stream, type(entry.event)
             self._standing.pop(key, None)  # so that they stay in the order in which they came
             self._standing[key] = entry
@@ -60,8 +57,9 @@ class Rotation:
         folder.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
             path = folder / (f"{stem}.mcap" if attempt == 1 else f"{stem}-{attempt}.mcap")
-            with suppress(FileExistsError):
-                return self._open(path)
+            if parts_around(path) == [path]:  # or it is the name of a run whose first part is gone
+                with suppress(FileExistsError):
+                    return self._open(path)
         raise AssertionError("unreachable")
 
     def _open(self, path: Path) -> Part:

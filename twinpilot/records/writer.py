@@ -30,7 +30,8 @@ class Recorder:
     """A journal listener. If the disk fails or falls behind, the recording stops and says so.
 
     Where no clock runs, a `patient` one makes its caller wait for the disk instead. `incomplete`
-    says why entries are missing, if any are.
+    says why entries are missing, if any are. It has then `failed`, unless the scenario asked for
+    that by injecting a full disk.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class Recorder:
         self.incomplete = ""
         self._folder, self._patient = folder, patient
         self._backlog: deque[tuple[Entry, int]] = deque()
-        self._stopped = self._closing = False
+        self._stopped = self._closing = self._injected = False
         self._wake, self._drained = threading.Event(), threading.Event()
         # The wall clock is read once: were it set back later, readers would reorder the entries.
         self._epoch_ns = time.time_ns() - time.monotonic_ns()
@@ -62,6 +63,10 @@ class Recorder:
     @property
     def deleted_parts(self) -> int:
         return self._parts.deleted if self._parts else 0
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.incomplete) and not self._injected
 
     def __call__(self, entry: Entry) -> None:
         if self._stopped:
@@ -133,9 +138,13 @@ class Recorder:
         parts.add(entry, data, logged_ns)
         event = entry.event
         if isinstance(event, Injection) and (event.part, event.active) == ("disk", True):
+            parts.part.sync()
+            self._injected = not self.incomplete
             parts.part.fill_disk()
 
     def _stop(self, why: str) -> None:
         if not self._stopped:
             self._stopped, self.incomplete = True, why
-            logger.warning("recording to %s has stopped: %s. The run goes on.", self._folder, why)
+            logger.warning(
+                "cannot write the record in %s: %s. The run goes on without it.", self._folder, why
+            )

@@ -16,7 +16,7 @@ from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.files import sha256_of
 from twinpilot.policies.driving import FilePolicy
-from twinpilot.records.finding import records_of, whole
+from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import Triggers
@@ -88,7 +88,7 @@ def recorded_traces(scenario: Scenario, paths: Sequence[Path]) -> list[Trace]:
 def _traces_in(record: Record, policy: Path) -> list[Trace]:
     sha256, files = sha256_of(policy), record.header.get("sha256")
     traces = _Traces(sha256, in_use=isinstance(files, dict) and sha256 in files.values())
-    for entry in whole(record):
+    for entry in readable(record):
         traces(entry)
     if not traces.by_episode:
         raise InputError(

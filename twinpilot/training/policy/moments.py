@@ -12,7 +12,8 @@ import numpy as np
 from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.verified import Case
-from twinpilot.records.finding import naming, records_of, whole
+from twinpilot.records.finding import naming, readable, records_of
+from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
@@ -47,7 +48,7 @@ def moments_in(paths: Sequence[Path], domain: Domain) -> list[Moment]:
     rng, seen = np.random.default_rng(0), 0
     for record in records_of(domain, paths):
         with naming(record):
-            for moment in _Finder(domain).moments(whole(record)):
+            for moment in _Finder(domain).moments(readable(record)):
                 seen += 1
                 if len(kept) < MOST_MOMENTS:
                     kept.append(moment)
@@ -83,6 +84,9 @@ class _Finder:
             event = entry.event
             if isinstance(event, Ending):
                 yield from self._end(event.crashed)
+            elif event is GAP:  # which may hide a crash
+                self._follower.lose_track()
+                yield from self._end(crashed=True)
             elif entry.stream == "pilot" and isinstance(event, Command):
                 self._on_command(event)
                 while self._found and self._age_s(self._found[0][0]) > BEFORE_A_CRASH_S:

@@ -21,7 +21,7 @@ from twinpilot.policies.predictor import (
     hazards_of,
     shipped_predictor,
 )
-from twinpilot.records.finding import first_parts
+from twinpilot.records.finding import first_parts, warn_of_losses
 from twinpilot.records.reader import Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
@@ -65,8 +65,7 @@ def train_predictor(
     collector = Collector(horizon_s, recipe.rollouts, recipe.seed, reading)
     for record, parts in runs:
         collector.add(record, parts)
-        if record.damaged:
-            logger.warning("%s is cut off or damaged; what can be read is used", record.path)
+        warn_of_losses(record)
     examples = _usable(collector.examples())
     # By seed, since two runs of one seed share their world.
     held_back = examples.seeds % HELD_BACK_EVERY == HELD_BACK_EVERY - 1
