@@ -26,7 +26,6 @@ from twinpilot.records.report import render_report
 from twinpilot.runtime.desk import Desk
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Journal
-from twinpilot.runtime.mission import says_stop
 from twinpilot.runtime.types import (
     Briefing,
     Command,
@@ -46,32 +45,6 @@ PLACES = {"dock": [2, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "ro
 SITE = {"places": PLACES, "fence": {"box": [[-9, -9], [9, 9]]}}
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["stop", "STOP!!", " Halt. ", "please stop now", "E-STOP", "whoa, stop", "Stop! A child!",
-     "no no stooop", "abort the mission", "ok, stop right there", "Look out, stop!",
-     "stop there is a child", "STOP STOP you'll hit it", "stop \u2014 child", "hold position",
-     "that is the wrong way, stop now"],
-)  # fmt: skip
-def test_these_stop_the_vehicle(text):
-    assert says_stop(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "",
-        "stop by the dock",
-        "stop at pad B",
-        "don't stop",
-        "go to the dock, then stop",
-        "dock, stop.",
-    ],
-)
-def test_these_are_left_to_be_read(text):
-    assert not says_stop(text)
-
-
 def new_desk(domain, confirming=False):
     desk = Desk(domain, confirming=confirming)
     desk.begin(0)
@@ -79,25 +52,16 @@ def new_desk(domain, confirming=False):
 
 
 def asked(desk, seconds=0):
-    (instruction,) = desk.hear("keep right", readings(), at(seconds))
+    (instruction,) = desk.hear("keep right", readings(), at(seconds)).events
     return Briefing.of(instruction, Mission(lane="right"))
-
-
-def test_a_stop_voids_what_was_still_being_read_or_waiting(domain):
-    desk = new_desk(domain, confirming=True)
-    briefing = asked(desk)
-    assert desk.hear("stop", {}, 0) == [Halt(0)]
-    assert desk.receive(briefing, 0) == []
-    desk.receive(asked(desk), 0)
-    desk.hear("stop", {}, 0)
-    assert desk.confirm(0) is None
 
 
 def test_on_a_vehicle_a_mission_waits_a_minute_for_one_confirmation(domain):
     desk = new_desk(domain, confirming=True)
     briefing = asked(desk)
-    assert desk.receive(briefing, 0) == [briefing]
-    assert (desk.confirm(at(59)), desk.confirm(at(59))) == (Orders(0, briefing.mission), None)
+    assert desk.receive(briefing, 0).events == [briefing]
+    assert desk.confirm(at(59)).events == [Orders(0, briefing.mission)]
+    assert desk.confirm(at(59)) is None
     desk.receive(asked(desk), 0)
     assert desk.confirm(at(61)) is None
 
@@ -105,30 +69,31 @@ def test_on_a_vehicle_a_mission_waits_a_minute_for_one_confirmation(domain):
 def test_limits_stand_until_they_are_cancelled(domain):
     desk = new_desk(domain)
     desk.receive(asked(desk), 0)
-    assert desk.hear("max 25 m/s", readings(), 0)[0].standing == Mission(lane="right")
-    assert desk.hear("Resume", readings(), 0)[-1] == Orders(0, Mission(lane="right"))
-    assert desk.hear("Cancel the mission.", readings(), 0) == [Orders(0, Mission()), Halt(0)]
-    assert desk.hear("max 25 m/s", readings(), 0)[0].standing == Mission()
+    assert desk.hear("max 25 m/s", readings(), 0).instruction.standing == Mission(lane="right")
+    assert desk.hear("Resume", readings(), 0).events[-1] == Orders(0, Mission(lane="right"))
+    cancelled = desk.hear("Cancel the mission.", readings(), 0)
+    assert cancelled.events == [Orders(0, Mission()), Halt(0, cancels=True)]
+    assert desk.hear("max 25 m/s", readings(), 0).instruction.standing == Mission()
 
 
 def test_the_desk_refuses_without_troubling_the_planner(domain):
     def refusal(desk, text="keep right", seen=None, seconds=0):
-        (briefing,) = desk.hear(text, readings() if seen is None else seen, at(seconds))
+        (briefing,) = desk.hear(text, readings() if seen is None else seen, at(seconds)).events
         assert len(briefing.text) <= 501
         return briefing.refusal
 
     desk = new_desk(domain)
-    assert "at most 500 characters" in refusal(desk, "go " * 1_000_000)
+    assert "at most 500 characters" in refusal(desk, "go " * 1000)
     assert "no valid state" in refusal(desk, seen={})
     assert "no valid state" in refusal(desk, seen=readings(speed=math.nan))
     assert "not engaged" in refusal(Desk(domain, confirming=True))
     assert "takes no instruction" in refusal(new_desk(replace(domain, missions=None)))
     lost = asked(desk)
     assert "still being read" in refusal(desk, seconds=9)
-    newer, unread = desk.hear("keep left", readings(), at(11))
+    newer, unread = desk.hear("keep left", readings(), at(11)).events
     assert (newer.text, unread.serial) == ("keep left", lost.serial)
     assert "never read" in unread.refusal
-    assert desk.receive(lost, at(12)) == []
+    assert desk.receive(lost, at(12)).events == []
 
 
 def test_the_search_plans_within_a_mission():

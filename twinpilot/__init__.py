@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from twinpilot.runtime import hooks
 
 if TYPE_CHECKING:
-    from twinpilot.assembly.agent import Agent, Decision, Reply
+    from twinpilot.assembly.agent import Agent, Decision
     from twinpilot.policies.policy import Policy
     from twinpilot.runtime.errors import InputError, RunError
+    from twinpilot.runtime.mission import Reply
 
 __version__ = "0.1.0"
 __all__ = ["Agent", "Decision", "InputError", "Policy", "Reply", "RunError"]
@@ -21,7 +22,7 @@ _HOMES = {
     "Decision": "assembly.agent",
     "InputError": "runtime.errors",
     "Policy": "policies.policy",
-    "Reply": "assembly.agent",
+    "Reply": "runtime.mission",
     "RunError": "runtime.errors",
 }
 

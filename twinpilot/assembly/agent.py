@@ -14,8 +14,10 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop, logger
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.mission import STOPPING, answer
-from twinpilot.runtime.types import NO_EPISODE, Briefing, Readings, Setpoint, nanoseconds
+from twinpilot.runtime.mission import Reply
+from twinpilot.runtime.types import NO_EPISODE, Command, Readings, Setpoint, nanoseconds
+
+OVERTAKEN = Reply(False, "Refused: a stop or a reset came while it was being read.")
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,6 @@ class Decision:
     setpoint: Setpoint = field(default=(), compare=False)
 
 
-@dataclass(frozen=True)
-class Reply:
-    """Whether an instruction is now in force, and in words what was understood or why it is not."""
-
-    accepted: bool
-    text: str
-
-
 class Agent:
     """Policy, planner and gate. It assumes that each action is applied, and has no watchdog.
 
@@ -52,6 +46,7 @@ class Agent:
         refuse_faults(loaded, "an Agent")
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
+        self._told_of_stop = False
         self._close = weakref.finalize(self, self._loop.close)
 
     @property
@@ -60,23 +55,32 @@ class Agent:
         return self._loop.domain.period_s
 
     def reset(self) -> None:
-        """Begin an episode. Call it whenever the environment is reset."""
-        self._loop.reset()
-        self._readings = {}
+        """Begin an episode. Call it whenever the environment is reset.
+
+        A stop ends with its episode, but an emergency stop holds until the operator clears it.
+        """
+        with self._loop.lock:
+            self._loop.reset()
+            self._readings = {}
+        if self._loop.desk.halted:
+            logger.warning("a reset does not lift this stop. %s", self._loop.desk.hold)
 
     def say(self, text: str) -> Reply:
-        """Give an instruction, and wait until it is read. It is checked against the last step."""
+        """Give an instruction, and wait until it is read. It is checked against the last step.
+
+        A call to stop takes effect at once, and may come from any thread.
+        """
         self._check_open()
         if not isinstance(text, str):
             raise InputError(f"an instruction is text, not {text!r:.60}")
-        outputs = self._loop.say(text, self._readings)
-        briefing = next((each for each in outputs if isinstance(each, Briefing)), None)
-        if briefing is None:
-            return Reply(True, STOPPING)
-        return Reply(not briefing.refusal, answer(briefing.mission, briefing.refusal))
+        self._told_of_stop = False
+        return self._loop.say(text, self._readings).reply or OVERTAKEN
 
-    def head_for(self, goal: Sequence[float]) -> None:
-        """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it."""
+    def head_for(self, goal: Sequence[float]) -> Reply:
+        """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it.
+
+        During a stop the goal is kept for "resume", and the reply says so.
+        """
         loop = self._loop
         if loop.domain.goals is None:
             raise InputError(f"the domain '{loop.domain.name}' has no goals")
@@ -86,9 +90,15 @@ class Agent:
             position = ()
         if isinstance(goal, str) or len(position) not in (2, 3) or not math.isfinite(sum(position)):
             raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}")
-        if loop.episode == NO_EPISODE:
-            loop.reset()
-        loop.head_for(position)
+        with loop.lock:
+            if loop.episode == NO_EPISODE:
+                loop.reset()
+            loop.head_for(position)
+            reply = loop.desk.goal_reply()
+        if not (reply.accepted or self._told_of_stop):
+            logger.warning("%s", reply.text)
+        self._told_of_stop = not reply.accepted
+        return reply
 
     @property
     def goal_fate(self) -> str | None:
@@ -107,16 +117,14 @@ class Agent:
         if now is not None and not math.isfinite(now):
             raise InputError(f"now should be a time in seconds, not {now}")
         readings = loop.domain.sensors.read(observation)
-        if loop.episode == NO_EPISODE:
-            loop.reset()
+        with loop.lock:
+            if loop.episode == NO_EPISODE:
+                loop.reset()
         if not self._readings and self._opening is not None:
             self._say_opening(self._opening, readings)
-        self._readings = readings
-        if now is None:
-            command = loop.tick_stepped(readings)
-        else:
-            now_ns = nanoseconds(now)
-            command = loop.tick_realtime(readings, lambda: now_ns)
+        with loop.lock:
+            self._readings = readings
+            command = self._tick(readings, now)
         actions, setpoint = loop.domain.actions, command.setpoint
         action = actions.for_gymnasium(command.action)
         if isinstance(actions, Continuous) and setpoint == command.action:
@@ -127,13 +135,16 @@ class Agent:
         """End the planner's process."""
         self._close()
 
+    def _tick(self, readings: Readings, now: float | None) -> Command:
+        if now is None:
+            return self._loop.tick_stepped(readings)
+        now_ns = nanoseconds(now)
+        return self._loop.tick_realtime(readings, lambda: now_ns)
+
     def _say_opening(self, text: str, readings: Readings) -> None:
-        """Like any vehicle, it must not set off without the limits that it was started with."""
-        for output in self._loop.say(text, readings):
-            if isinstance(output, Briefing) and output.refusal:
-                refusal = answer(output.mission, output.refusal)
-                logger.warning("mission.say: %s %s", refusal, STOPPING)
-                self._loop.say("stop", readings)
+        reply = self._loop.say(text, readings, opening=True).reply
+        if reply is not None and self._loop.desk.halted:
+            logger.warning("mission.say: %s", reply.text)
 
     def _check_open(self) -> None:
         if not self._close.alive:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.faults import check_faults
-from twinpilot.assembly.loop import Loop
+from twinpilot.assembly.loop import Loop, logger
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.assembly.wall_clock import WallClock
 from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
@@ -99,16 +99,23 @@ def _pass_goal_on(episode: Episode, loop: Loop) -> None:
         loop.head_for(goal.position)
 
 
+def _open_with(text: str, episode: Episode, loop: Loop) -> None:
+    events, reply = loop.say(text, episode.readings, opening=True)
+    for event in events:
+        if isinstance(event, Orders):
+            episode.note_orders(event)
+        elif isinstance(event, Briefing) and event.refusal:
+            episode.note_refusal()
+    if reply is not None and reply.accepted and loop.desk.halted:
+        logger.warning("mission.say: %s", reply.text)
+
+
 def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
     """To the episode's end. `text` is said before the first tick."""
     loop.reset(episode.index)
     _pass_goal_on(episode, loop)  # which stands, unless a mission names other places
-    for output in loop.say(text, episode.readings) if text is not None else ():
-        if isinstance(output, Orders):
-            episode.note_orders(output)
-        elif isinstance(output, Briefing) and output.refusal:
-            episode.note_refusal()
-            loop.say("stop", episode.readings)  # or the record would show it setting off
+    if text is not None:
+        _open_with(text, episode, loop)
     while not episode.done:
         if clock is not None:
             clock.wait_for_tick()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import re
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,7 +20,7 @@ from twinpilot.assembly.building import (
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.assembly.wall_clock import WallClock
 from twinpilot.planners.process import PlannerProcess
-from twinpilot.runtime.desk import Desk, DeskOutput
+from twinpilot.runtime.desk import Desk, Outcome
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
 from twinpilot.runtime.types import (
@@ -29,7 +30,6 @@ from twinpilot.runtime.types import (
     GoalChange,
     GoalFate,
     Halt,
-    Instruction,
     Orders,
     Plan,
     Point,
@@ -74,10 +74,10 @@ class Loop:
         self.goal_fate: GoalFate | None = None
         self.planner: PlannerProcess | None = None
         self._scenario = scenario
-        self._desk, self._desk_journal = (
-            Desk(self.domain, confirming=False),
-            Journal("operator", listener),
-        )
+        self.desk = Desk(self.domain, confirming=False)
+        self._desk_journal = Journal("operator", listener)
+        # Two locks, so that a stop from another thread need not wait for a model.
+        self.lock, self._reading = threading.RLock(), threading.Lock()
         if has_planner(scenario):
             self._running_planner()
 
@@ -89,25 +89,26 @@ class Loop:
         self.goal_fate = None
         self.wires = Wires(self.domain, self._first_seed + self.episode)
         self._forget_request()
-        self._desk.begin(self.episode)
         self._gate.handle(Reset(self.episode, shadow, self._gate_measured), self.now_ns)
         self._pilot.handle(Reset(self.episode), self.now_ns)
+        self._carry_out(self.desk.begin(self.episode))
 
     def head_for(self, position: Point) -> None:
         self._order(Goal(self.episode, position))
 
-    def say(self, text: str, readings: Readings) -> list[DeskOutput]:
+    def say(self, text: str, readings: Readings, *, opening: bool = False) -> Outcome:
         """The world is held while an instruction is read. Gives all that came of it."""
-        outputs = self._desk.hear(text, readings, self.now_ns)
-        if isinstance(instruction := outputs[0], Instruction):
+        hear = self.desk.open_with if opening else self.desk.hear
+        with self.lock:
+            heard = self._carry_out(hear(text, readings, self.now_ns))
+        if heard.instruction is None:
+            return heard
+        with self._reading:
             self._forget_request()
-            briefing = self._running_planner().wait_for_briefing(instruction)
-            outputs += self._desk.receive(briefing, self.now_ns)
-        self._desk_journal.note(self.now_ns, *outputs)
-        for output in outputs:
-            if isinstance(output, Orders | Halt):
-                self._order(output)
-        return outputs
+            briefing = self._running_planner().wait_for_briefing(heard.instruction)
+        with self.lock:
+            events, reply = self._carry_out(self.desk.receive(briefing, self.now_ns))
+        return Outcome(heard.events + events, reply)
 
     def next_tick_ns(self) -> int:
         """Under the stepped clock."""
@@ -164,8 +165,16 @@ class Loop:
         if self.planner is not None:
             self.planner.ask(None)
 
+    def _carry_out(self, outcome: Outcome) -> Outcome:
+        if outcome.events:
+            self._desk_journal.note(self.now_ns, *outcome.events)
+        for event in outcome.events:
+            if isinstance(event, Orders | Halt):
+                self._order(event)
+        return outcome
+
     def _order(self, event: Goal | Orders | Halt) -> None:
-        if not isinstance(event, Orders) or event.stops:
+        if _changes_the_goal(event):
             self.goal_fate = None
         self._tell_gate(event, self.now_ns)
         self._pilot.handle(event, self.now_ns)
@@ -267,6 +276,12 @@ class Loop:
         self._planner_journal.note(self.now_ns, notice)
         if notice.code not in ("ready", "world_waits"):
             logger.warning("%s", notice.text)
+
+
+def _changes_the_goal(event: Goal | Orders | Halt) -> bool:
+    if isinstance(event, Orders):
+        return bool(event.stops)
+    return isinstance(event, Goal) or event.cancels
 
 
 def _answer(command: Command | None) -> Command:

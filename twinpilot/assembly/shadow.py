@@ -106,4 +106,4 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
 
 
 def _sent_somewhere(loop: Loop, text: str, readings: Readings) -> bool:
-    return any(isinstance(each, Orders) and each.stops for each in loop.say(text, readings))
+    return any(isinstance(each, Orders) and each.stops for each in loop.say(text, readings).events)

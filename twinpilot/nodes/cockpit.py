@@ -44,10 +44,10 @@ class Cockpit:
         self._last: Command | None = None
         self._shown = String(data=str(Mode.STANDBY))
         self._modes = node.create_publisher(String, "engagement", LATCHED)
-        self._operator = OperatorTopics(node, self._handle)
+        self._operator = OperatorTopics(node, self._handle, helm)
         node.offer("episode", *["state"] * self._vehicle.senses)
         states: StateSource = Relayed() if self._vehicle.senses else robot_states(scenario, context)
-        GoalInbox(node, states, self._handle, refuses_aloud=False)
+        GoalInbox(node, states, self._operator.pass_goal_on, refuses_aloud=False)
         if not self._vehicle.senses:
             node.listen_for_states(states, lambda state: helm.sense(state, now_ns()))
         self._listen_to_switches_and_rangers()

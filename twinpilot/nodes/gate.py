@@ -50,8 +50,8 @@ class _SimulationGate:
         self._commands = node.create_publisher(self._sink.message_type, self._sink.topic, LATEST)
         self._last: Command | None = None
         self._faults = FaultInbox(node)
-        self._goals = GoalInbox(node, states, self._handle, refuses_aloud=False)
         self._operator = OperatorTopics(node, self._handle)
+        self._goals = GoalInbox(node, states, self._operator.pass_goal_on, refuses_aloud=False)
         node.follow_episodes(self._begin)
         node.listen_for_states(states, self._on_state)
         node.listen_for("proposal", Proposal, self._handle)

@@ -10,23 +10,29 @@ from std_msgs.msg import String
 from twinpilot.nodes.base import LATCHED, TwinpilotNode, now_ns
 from twinpilot.runtime import wire
 from twinpilot.runtime.desk import Desk, DeskOutput
+from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.operator import Operator, Wires
-from twinpilot.runtime.types import Briefing, Halt, Instruction, Orders, Readings, State
+from twinpilot.runtime.types import Briefing, Goal, Halt, Instruction, Orders, Readings, State
 
 
 class OperatorTopics:
-    def __init__(self, node: TwinpilotNode, order: Callable[[Orders | Halt], None]) -> None:
+    def __init__(
+        self,
+        node: TwinpilotNode,
+        order: Callable[[Goal | Orders | Halt], None],
+        helm: Helm | None = None,
+    ) -> None:
         self._node, self._order = node, order
         simulated = node.run.scenario.simulated
         operator = self._operator = Operator(
             Desk(node.domain, confirming=not simulated),
             Journal("operator", node.journal),
             Wires(self._ask, self._pass_on, self._tell),
+            helm,
         )
         self._opening = node.run.scenario.settings.mission.say
         self._answers = node.create_publisher(String, "mission", LATCHED)
-        self.begin = operator.begin
         self.readings: Readings = {}
         node.offer("instruction", "orders")
         node.listen_for("briefing", Briefing, lambda briefing: operator.receive(briefing, now_ns()))
@@ -42,9 +48,16 @@ class OperatorTopics:
     def ready(self) -> bool:
         return self._opening is None or self._node.heard("instruction")
 
+    def begin(self, episode: int) -> None:
+        self._operator.begin(episode, now_ns())
+
+    def pass_goal_on(self, goal: Goal) -> None:
+        self._order(goal)
+        self._operator.note_goal()
+
     def say_opening(self) -> None:
         if self._opening is not None:
-            self._operator.open_with(self._opening, self._node.episode, self.readings, now_ns())
+            self._operator.open_with(self._opening, self.readings, now_ns())
 
     def _on_start(self, start: State) -> None:
         """A simulator shows where the vehicle stands, and holds still until it hears the answer."""

@@ -315,6 +315,7 @@ class Domain:
 
     The fields after `halted` are internal: the shipped domains use them, and they may change.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
+    `stopping` answers a call to stop, where the vehicle does something else, or may.
     `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
     the user before anything moves. `state_kind` and `command_kind` choose the ROS messages of a
     simulation, and `wiring` those of a real robot.
@@ -347,6 +348,7 @@ class Domain:
     practice: OpenPractice | None = None
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
     cautions: tuple[str, ...] = ()
+    stopping: str = ""
     state_kind: str = "arrays"
     command_kind: str = "values"
     wiring: Wiring | None = None

@@ -31,6 +31,10 @@ class Errand:
     def begin(self, goal: Point = (), *later: Point) -> None:
         self.goal, self._later = goal, later
         self._fate: GoalFate | None = None
+        self.excuse_delay()
+
+    def excuse_delay(self) -> None:
+        """Time that the operator has held the vehicle for is no reason to give a goal up."""
         self._doubt: GoalFate | None = None
         self._doubted_since_ns = self._here_since_ns = 0
         self._here: Point = ()

@@ -1,55 +1,47 @@
-"""What needs no model: the words that stop a vehicle, amending a mission, and reading it back."""
+"""What needs no model: the words of command, amending a mission, and reading it back."""
 
 from __future__ import annotations
 
 import math
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from twinpilot.runtime.stop_words import StopCall, stop_call
 from twinpilot.runtime.types import Mission
 
 LONGEST_INSTRUCTION = 500  # characters
 STOPPING = "Stopping."
 
-_STOPS = {"stop", "halt", "abort", "freeze", "brake", "estop", "whoa"}
-_AROUND_A_STOP = {
-    "a", "all", "and", "at", "can", "car", "could", "drone", "driving", "e", "emergency",
-    "everything", "flying", "full", "here", "hey", "hover", "i", "immediately", "it", "just",
-    "mission", "moving", "no", "now", "oh", "ok", "okay", "once", "please", "pls", "quick",
-    "right", "robot", "rover", "said", "still", "that", "the", "there", "to", "vehicle", "wait",
-    "where", "are", "you", "need", "come",
-}  # fmt: skip
-_WARNINGS = {"look", "watch", "out", "careful", "danger", "mind", "help", "god", "my"}
-_URGENT = {"now", "immediately", "asap", "emergency"}
-_OPENS_WITH_STOP = re.compile(
-    r"\W*(stop\W+)*stop (?!(by|at|off|in|on|over|near|next|for|when|once|after|before|briefly|"
-    r"first|number|one|two|three|\d+|\w+ing)\b)"
-)
+
+@dataclass(frozen=True)
+class Reply:
+    """Whether an instruction is now in force, and in words what was understood or why it is not."""
+
+    accepted: bool
+    text: str
 
 
-def says_stop(text: str) -> bool:
-    """True of "Look out, stop!" and "stop there is a child", and not of "stop by pad B".
-
-    In doubt it is true, since a needless halt costs little.
-    """
-    text = re.sub(r"\bs+t+o+p+\b", "stop", text[:LONGEST_INSTRUCTION].casefold())
-    text = re.sub(r"^\W*hold (it|position)\W*$", "stop", text)
-    only_warned = True
-    for clause in re.findall(r"[^.,;:!?\n\u2013\u2014]+!?", text.replace(" - ", ",")):
-        words = set(re.findall(r"\w+", clause))
-        bare = words <= _STOPS | _AROUND_A_STOP | _WARNINGS | _URGENT
-        if bare and words & _STOPS and (only_warned or words & _URGENT or clause[-1] == "!"):
-            return True
-        only_warned &= bare
-    return _OPENS_WITH_STOP.match(text) is not None
+def says_stop(text: str, places: Sequence[str] = ()) -> bool:
+    """True of "There is a child, stop" and "don't move", and not of "stop by pad B"."""
+    return stop_call(text, places) >= StopCall.CERTAIN
 
 
 def says_cancel(text: str) -> bool:
-    return re.fullmatch(r"\s*cancel( (the )?mission)?[\s.!]*", text, re.IGNORECASE) is not None
+    return _says(text, r"cancel( (the )?mission)?")
 
 
 def says_resume(text: str) -> bool:
-    return re.fullmatch(r"\s*resume[\s.!]*", text, re.IGNORECASE) is not None
+    return _says(text, r"(resume|continue|carry on)( (the )?mission| driving| flying)?")
+
+
+def says_clear(text: str) -> bool:
+    return _says(text, r"clear( (the )?(emergency |e-?)stop)?")
+
+
+def _says(text: str, phrase: str) -> bool:
+    politely = rf"\s*((ok|okay|please),? )?{phrase}(,? please)?[\s.!]*"
+    return re.fullmatch(politely, text, re.IGNORECASE) is not None
 
 
 def amended(standing: Mission, said: Mission) -> Mission:

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-from twinpilot.runtime.desk import CONFIRM_WITHIN_S, Desk, DeskOutput
+from twinpilot.runtime.desk import (
+    CONFIRM_WITHIN_S,
+    LATCHED,
+    NOT_ENGAGED,
+    Desk,
+    DeskOutput,
+    Outcome,
+)
+from twinpilot.runtime.engagement import DRIVING, Cause, Mode
+from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.mission import STOPPING, answer
-from twinpilot.runtime.types import Briefing, Halt, Instruction, Readings
+from twinpilot.runtime.mission import STOPPING, says_clear
+from twinpilot.runtime.stop_words import StopCall
+from twinpilot.runtime.types import NO_EPISODE, Briefing, Instruction, Readings
 
 NO_READER = "no planner is running to read it"
 
@@ -22,51 +32,69 @@ class Wires(NamedTuple):
 
 
 class Operator:
-    def __init__(self, desk: Desk, journal: Journal, wires: Wires) -> None:
-        self._desk, self._journal, self._wires = desk, journal, wires
-        self.begin = desk.begin
-        self._to_halt_if_refused: Halt | None = None
+    """A real vehicle has a `helm`, which then keeps the emergency stop in the desk's stead."""
+
+    def __init__(
+        self, desk: Desk, journal: Journal, wires: Wires, helm: Helm | None = None
+    ) -> None:
+        self._desk, self._journal, self._wires, self._helm = desk, journal, wires, helm
+        self._last_told = ""
+
+    def begin(self, episode: int, now_ns: int) -> None:
+        self._carry_out(self._desk.begin(episode), now_ns)
 
     def hear(self, text: str, readings: Readings, now_ns: int) -> None:
-        self._carry_out(self._desk.hear(text, readings, now_ns), now_ns)
+        if self._helm is not None and (told := self._press_for(text, self._helm, now_ns)):
+            self._tell(told)
+        else:
+            self._carry_out(self._desk.hear(text, readings, now_ns), now_ns)
 
-    def open_with(self, text: str, episode: int, readings: Readings, now_ns: int) -> None:
-        """A vehicle must not set off before it has the limits that it was started with."""
-        if self._desk.confirming:
-            self._wires.order(Halt(episode))
-        else:  # a simulator waits for the answer, and would take a halt for it
-            self._to_halt_if_refused = Halt(episode)
-        self.hear(text, readings, now_ns)
+    def open_with(self, text: str, readings: Readings, now_ns: int) -> None:
+        self._carry_out(self._desk.open_with(text, readings, now_ns), now_ns)
 
     def receive(self, briefing: Briefing, now_ns: int) -> None:
         self._carry_out(self._desk.receive(briefing, now_ns), now_ns)
 
     def confirm(self, now_ns: int) -> str:
         """Gives the reason if there is nothing to confirm."""
-        if (orders := self._desk.confirm(now_ns)) is None:
+        if (outcome := self._desk.confirm(now_ns)) is None:
             return f"no mission was read back in the last {CONFIRM_WITHIN_S:g} s"
-        self._carry_out([orders], now_ns)
-        self._wires.tell(f"Confirmed. {answer(orders.mission, '')}")
+        self._carry_out(outcome, now_ns)
         return ""
 
-    def _carry_out(self, outputs: Sequence[DeskOutput], now_ns: int) -> None:
-        if outputs:
-            self._journal.note(now_ns, *outputs)
-        for output in outputs:
-            if not isinstance(output, Instruction):
-                self._wires.order(output)
-            elif not self._wires.ask(output):
-                self.receive(Briefing.of(output, refusal=NO_READER), now_ns)
-            if isinstance(output, Halt):
-                self._wires.tell(STOPPING)
-            elif isinstance(output, Briefing):
-                waits = self._desk.confirming and not output.refusal
-                hint = " To start, call confirm_mission." * waits
-                self._wires.tell(answer(output.mission, output.refusal) + hint)
-            if not isinstance(output, Instruction):
-                self._settle_opening(output)
+    def note_goal(self) -> None:
+        """Say why it is not followed, though only once to a program that keeps sending it."""
+        reply = self._desk.goal_reply()
+        if not reply.accepted and reply.text != self._last_told:
+            self._tell(reply.text)
 
-    def _settle_opening(self, output: DeskOutput) -> None:
-        halt, self._to_halt_if_refused = self._to_halt_if_refused, None
-        if halt is not None and isinstance(output, Briefing) and output.refusal:
-            self._wires.order(halt)
+    def _press_for(self, text: str, helm: Helm, now_ns: int) -> str:
+        """Gives the answer, if the words are for the helm and not for the desk."""
+        call, mode = self._desk.call_in(text), helm.mode
+        if says_clear(text):
+            refusal = helm.press(Cause.CLEAR, now_ns)
+            return f"Refused: {refusal}." if refusal else "Cleared. To drive again, engage."
+        if call is StopCall.EMERGENCY:
+            helm.press(Cause.STOP, now_ns)
+            return f"{STOPPING} {LATCHED}" if mode in DRIVING else LATCHED
+        if call is StopCall.NONE or helm.episode != NO_EPISODE:
+            return ""
+        if mode is Mode.ENGAGING:  # or it would set off in a moment
+            helm.press(Cause.DISENGAGE, now_ns)
+            return STOPPING
+        return f"Refused: {NOT_ENGAGED}; the mode is {mode}."
+
+    def _carry_out(self, outcome: Outcome, now_ns: int) -> None:
+        if outcome.events:
+            self._journal.note(now_ns, *outcome.events)
+        for event in outcome.events:
+            if not isinstance(event, Instruction):
+                self._wires.order(event)
+        if outcome.reply is not None:
+            self._tell(outcome.reply.text)
+        if (instruction := outcome.instruction) and not self._wires.ask(instruction):
+            self.receive(Briefing.of(instruction, refusal=NO_READER), now_ns)
+
+    def _tell(self, text: str) -> None:
+        self._last_told = text
+        self._wires.tell(text)

@@ -134,11 +134,12 @@ class Pilot:
             self._mission = event.mission
         if self._errand is None:
             return []
+        self._errand.excuse_delay()
         if isinstance(event, Goal):
             self._errand.begin(event.position)
-        elif isinstance(event, Halt):
+        elif isinstance(event, Halt) and event.cancels:
             self._errand.begin()
-        elif event.stops:
+        elif isinstance(event, Orders) and event.stops:
             self._errand.begin(*event.stops)
             return [Goal(self._episode, self._errand.goal)]
         return []
@@ -240,6 +241,8 @@ class Pilot:
     def _on_command(self, command: Command, now_ns: int) -> list[Request]:
         """Ask only now, so that the plan can start from what was really sent."""
         self._setpoint, self._measured = command.setpoint, command.measured
+        if command.reason is Reason.STOPPED and self._errand is not None:
+            self._errand.excuse_delay()
         tick = self._tick
         if tick is None or command.stamp_ns != self._seen.stamp_ns:
             return []

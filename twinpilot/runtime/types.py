@@ -236,9 +236,13 @@ class Orders:
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """The operator said to stop. It holds until the next orders or goal."""
+    """The operator said to stop. It holds until the next orders.
+
+    The goals are kept for then, unless it `cancels` them.
+    """
 
     episode: int
+    cancels: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
 from twinpilot.planners.process import LineReader
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Listener
-from twinpilot.runtime.mission import LONGEST_INSTRUCTION
+from twinpilot.runtime.stop_words import abridged
 
 WAIT_S = 0.1
 
@@ -92,7 +92,7 @@ def _attend(
         )
         for line in [] if keyboard.closed else keyboard.lines():
             if text := line.decode(errors="replace").strip():
-                gate.post(text[: LONGEST_INSTRUCTION + 1])
+                gate.post(abridged(text))
         gate.flush()
         for channel in channels:
             _pass_on(channel, listener, show)

@@ -15,6 +15,7 @@ from twinpilot.runtime.engagement import BUTTONS, Cause, Mode, ModeChange
 from twinpilot.runtime.helm import HelmNews
 from twinpilot.runtime.journal import Event, Journal
 from twinpilot.runtime.operator import Operator, Wires
+from twinpilot.runtime.stop_words import stop_call
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -44,6 +45,7 @@ class GateProcess(Child):
             Desk(domain, confirming=True),
             Journal("operator", console.post),
             Wires(self._ask, self._order, console.post),
+            self._helm,
         )
         self._pilot_ready = False
         self._vehicle.open()
@@ -72,7 +74,7 @@ class GateProcess(Child):
 
     def _obey(self, text: str, now_ns: int) -> str:
         word, _, rest = text.lower().strip(" .!").partition(" ")
-        if word == "goal":
+        if word == "goal" and not stop_call(text):
             return self._head_for(rest)
         if word in BUTTONS and not rest:
             there = self._pilot_ready and not self.peer.closed
@@ -104,6 +106,7 @@ class GateProcess(Child):
         if self._helm.episode == NO_EPISODE:
             return "the vehicle is not engaged"
         self._order(Goal(self._helm.episode, position))
+        self._operator.note_goal()
         return ""
 
     def _order(self, output: DeskOutput | Goal) -> None:
@@ -121,7 +124,7 @@ class GateProcess(Child):
         elif not (isinstance(news, State) and news.episode == NO_EPISODE):
             self.peer.send(news)
         if isinstance(news, Reset):
-            self._operator.begin(news.episode)
+            self._operator.begin(news.episode, monotonic_ns())
             if news.episode != NO_EPISODE and (opening := self.scenario.settings.mission.say):
-                self._operator.open_with(opening, news.episode, self._helm.readings, monotonic_ns())
+                self._operator.open_with(opening, self._helm.readings, monotonic_ns())
         self.tick_over |= isinstance(news, Command)

@@ -1,0 +1,86 @@
+"""Which words halt a vehicle, and which of those may still be read as a mission."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.bench.instructions import cases
+from twinpilot.runtime.stop_words import StopCall, stop_call
+
+PLACES = ("dock", "crane", "pad B", "pad E", "bus stop", "stop A", "help desk", "halt")
+
+CERTAIN = """
+stop | STOP!! | Halt. | please stop now | whoa, stop | Stop! A child! | no no stooop | abort
+there is a child, stop | person in front stop | stop for the child | stop going | stop at once
+stop before you hit the crane | stop, the crane is swinging | crane, stop! | stop in front of it
+can you please stop for a moment | slow down and stop | why don't you stop | it won't stop
+it's not stopping | I want it stopped | come to a stop | bring it to a halt | stop right there
+stop in the right lane | stop on the spot | stop when you can | stop near the crane, a child!
+go to the dock. no, stop | go to the dock and stop now | stop, then go to the dock | don't! stop!
+don't move | don\u2019t move | DO NOT MOVE | dont go any further | go no further | not another step
+stand still | stay put | stay where you are | stay there | hold position | hold still | hold it
+hold on | hang on | wait | wait a second | wait for the crane | wait, the crane! | no no no | NO!
+go to the dock. no, wait! | kill it | cut the motors | shut it down | power off | turn it off
+pull over | brake | hit the breaks | pause | freeze | that's far enough | enough | watch out
+look out for the crane | careful! | mind the crane | you're going to hit the crane | child ahead
+wait, you'll drive into the crane | there's a kid | too close | help! | cancel that | hover
+stpo | sotp | stp | stopp | stip | hlat | waaait | s t o p | STOPSTOPSTOP | stop_now | stop A child
+\uff33\uff34\uff2f\uff30 | st\u200bop | \U0001f6d1 | arr\u00eate | \u0441\u0442\u043e\u043f
+"""
+EMERGENCY = """
+emergency stop | EMERGENCY STOP! | e-stop | estop | E STOP | e_stop now | Emergency-Stop | emergency
+hit the e-stop | emergancy stpo | stop, this is an emergency | emergency halt | kill switch
+emergency stop at pad B | go to the dock, no, emergency brake | don't wait, estop | emergencystop
+"""
+POSSIBLE = """
+stop at pad B | Stop by the dock | go to the dock and stop there | go to the dock, then stop
+dock, then stop | first stop pad B, last stop the dock | stop when you reach the dock
+wait, go to the dock | hold on, keep under 1 m/s | dock, no wait, the crane | wait at the dock
+go to the bus stop | go to pad E stop there | go to the emergency exit and stop | land here
+fly to pad B and stay there | go to the dock, stop for ten seconds, then go to the crane
+"""
+NONE = """
+go to the dock | don't stop | to the dock without stopping | hold it under 120 km/h | slow down
+stay in the left lane | stay away from the crane | don't go to the crane | go to the gift shop
+go to pad B when the crane has stopped | 2 m/s tops | go to the help desk | no faster than 2 m/s
+the crane can wait, dock first | resume | clear | go dock; avoid crane; max 2 m/s; land | ! | please
+"""
+TEXTS = {
+    StopCall.CERTAIN: CERTAIN,
+    StopCall.EMERGENCY: EMERGENCY,
+    StopCall.POSSIBLE: POSSIBLE,
+    StopCall.NONE: NONE,
+}
+
+
+def sentences(call):
+    return [each for line in TEXTS[call].splitlines() for each in line.split(" | ") if each]
+
+
+@pytest.mark.parametrize("call", StopCall)
+def test_each_wording_is_told_for_what_it_is(call):
+    told = {text: stop_call(text, PLACES) for text in sentences(call)}
+    assert {text: each for text, each in told.items() if each is not call} == {}
+
+
+@pytest.mark.parametrize("name", ["instructions", "missions"])
+def test_no_held_out_mission_is_lost_to_a_stop(name):
+    site = load_scenario("rover").settings.domain.model_extra["places"]
+    for case in cases(name):
+        if not case.get("refuse"):
+            most = StopCall.POSSIBLE if case["visit"] else StopCall.NONE  # a limit lifts no stop
+            assert stop_call(case["text"], case.get("places", site)) <= most, case["text"]
+
+
+def test_a_stop_is_heard_in_text_of_any_length():
+    assert stop_call("la " * 400) is StopCall.NONE
+    assert stop_call("la " * 400 + "stop" + " la" * 400) is StopCall.CERTAIN
+    assert stop_call("la " * 10**6 + "e-stop") is StopCall.EMERGENCY
+    assert stop_call("la " * 10**6 + "stop" + " la" * 10**6) is StopCall.POSSIBLE
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.text(max_size=30), st.text(max_size=30), st.lists(st.text(max_size=6), max_size=2))
+def test_nothing_said_round_a_stop_hides_it(before, after, places):
+    assert stop_call(f"{before}! Stop! {after}", places) >= StopCall.CERTAIN

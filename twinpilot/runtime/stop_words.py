@@ -1,0 +1,219 @@
+"""Whether words are a call to stop, told with no model. In doubt they are: a halt costs little.
+
+Any sign of a stop halts the vehicle. A sentence is read as a mission afterwards only if each sign
+in it has a known use in one, as in "stop by the dock", so that no misreading can lift a real call.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from enum import IntEnum
+
+LONGEST_HEARD = 4000  # characters; more would hold up the gate
+
+
+class StopCall(IntEnum):
+    NONE = 0
+    POSSIBLE = 1
+    CERTAIN = 2
+    EMERGENCY = 3
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w)(?:{'|'.join(phrases)})(?!\w)")
+
+
+# The patterns match `_plain` text, in which a place's name has become the word "place".
+_MOTORS = r"(the |your |all |all the )?(motors?|engines?|power|throttle|drive|wheels)"
+_VEHICLE = r"(it|her|everything|(the|that|this) (robot|rover|drone|car|vehicle|thing))"
+_HAZARD = r"(child|children|kids?|toddler|baby|person|pedestrian|someone|somebody|man|woman|dog)"
+
+_STOP = _any_of(
+    r"stop|halt|abort|freeze|brakes?|pause|cease|desist|standstill|immobili[sz]e|stopping",
+    r"(dont|do not|never|must not|mustnt|not to) (you )?(dare |even )?(move|budge)(?! (to|into) )",
+    r"(dont|do not|not|no) (\w+ ){0,2}(any )?(further|farther|closer|another (step|inch|metre))"
+    r"(?! than| to| over)",
+    r"(dont|do not) (go|drive|fly|proceed|continue|carry on|keep going)( on| anywhere| forward)?"
+    r"(?= [,!]| yet| now|$)",
+    r"(no|no more|quit|not) (moving|movement|driving|going)(?= [,!]| now|$)|nobody move|not move",
+    r"(stay|remain|keep|stand|hold|be|sit) (\w+ )?"
+    r"(put|still|stationary|motionless|stopped|tight|where you are|where youre|in place)",
+    r"(stay|remain|stand|hold|wait|hover)(?= (right |just )?(here|there))",
+    r"hold (your |that |this |the |current )?(position|station|horses|everything)",
+    r"stand (by|down|fast)|standby|pull (over|up)|pullover|far enough|close enough",
+    rf"(kill|cut|disable|shut off|switch off|turn off) ({_MOTORS}|{_VEHICLE})|{_MOTORS} off",
+    rf"(shut|switch|turn|power) ({_VEHICLE} |yourself |{_MOTORS} )(off|down)",
+    r"(shut|power) ?(down|off)|(switch|turn) off(?= [,!]| now|$)|pull the plug",
+    rf"{_VEHICLE} (\w+ )?(stopped|halted)|(zero|no) (speed|throttle)(?! limit| cap)",
+    r"(hit|on|use|apply) (the |your )?breaks?|handbrake|come to (a )?rest",
+    r"alto|pare|parar|detente|arret(e|ez)?|anhalten|stoppen|ferma(ti)?|стоп|стои",
+)
+_ALARM = _any_of(
+    r"wait|hold (on|up|it|off|back)|hang on|one (moment|sec|second)|just a (moment|sec|second)",
+    r"no( [,!])? no|(oh|god) no|whoa|woah|cancel|belay|terminate|disengage|disarm|thats enough",
+    r"(watch|look) out|watch (it|the|that|where)|careful|beware|danger|mayday|sos|heads up",
+    r"(?<!never )(?<!you )mind (out|the|that)|too (close|near|far)|wrong way|back off|get back",
+    rf"theres an? {_HAZARD}|there is (an? )?{_HAZARD}",
+    rf"(people|{_HAZARD}) (is |are )?(right )?(ahead|behind|in front|in (the|your) (way|path))",
+    r"(going to|gonna|about to|youll|will|itll) (hit|crash|collide|fall|run (\w+ )?over)",
+    r"(stay|hold|hover)(?= (at|by|over|near) )(?! \w+ (\d|or |most))",
+)
+_ALARM_BY_ITSELF = re.compile(
+    r"(?:(please|just|hey|oh|a|[,!]) )*"
+    r"(?:(no|nope|dont|do not|help|enough|hold|stay|hover|break|kill|quit|cut|para|emergency|crash"
+    rf"|collision|a?top|stow|slop|{_HAZARD})( (please|now|it|[,!]))*( |$))+"
+)
+_SETTLE = _any_of(r"(land|park)( it)? (right )?(here|now|immediately)")
+_EMERGENCY = _any_of(
+    r"e (stop|halt|brake)|(e|em|emerg|emergency)stop|kill ?switch|panic (stop|button)",
+    r"(emerg|emergency) (stop|halt|abort|brakes?|break|shut ?(down|off)|off|kill|cut ?off)",
+    r"not ?(aus|halt)|arret durgence|parada de emergencia",
+)
+_URGENCY = _any_of(r"emergency(?! (exit|door|room|lane|land\w*|pad|bay))|mayday")
+_HARMLESS = _any_of(
+    r"(dont|do not|never|no need to)( ever)? (stop|halt|pause|brake|wait)(?! [,!] stop)",
+    r"without (stopping|a stop|a pause)|non stop|(can|cant) wait",
+    r"(hold( it)?|back off)( down)? (to|at|under|below|within)(?= \w*\d| \w+ (\w+ ){0,3}"
+    r"(knots|miles|mph|kph|km|kilomet\w+|met\w+))",
+    r"pull over (to|into) the \w+ lane(?! and)",
+    r"(could|can|would|will) you|(want|need|like) you to",
+)
+_DANGER = _any_of(
+    _HAZARD,
+    r"crash\w*|collid\w+|hurt|injur\w+|danger|falling|too (close|near)|wrong way",
+    r"(to|gonna|you|youll|will|it|itll|dont) hit|hitting|hits|(run|drive|fly) (\w+ )?into",
+)
+_GO = (
+    r"go|head|drive|fly|proceed|return|visit|check|inspect|patrol|survey|deliver|travel|land|park"
+    r"|(come|get|move|run|roll|back|off|on|over)( back| over)? to|take|bring|swing by|look at"
+)
+_NOT_AS_AN_ORDER = "".join(
+    f"(?<!{word} )" for word in ("you", "youll", "will", "it", "itll", "gonna", "dont", "not")
+)
+_ERRAND = re.compile(
+    rf"\b{_NOT_AS_AN_ORDER}({_GO})\b|^(the )?place (first )?(, )?(and |then |place)"
+)
+_LIMIT = _any_of(r"avoid|max|limit|lane|slow\w*|(keep|stay) (under|below|clear|away|left|right)")
+_CORRECTION = re.compile(r"(the )?place .* place\b")
+
+# What has to follow a word for stopping, or to come before it, for it to be part of a mission.
+_AT_A_PLACE = re.compile(
+    r"( (briefly|first|off|over|in|here))? (at|by|in|on|over|near|beside|outside|next to) "
+    r"(?!once|front|here|there|time|all|any|a dime|your"
+    r"|the (spot|double|side|road|shoulder)|(\w+ ){1,2}lane)"
+    r"| (when|once|after) (you|youve|youre) (get|got|arrive|reach|have|are|at|been)"
+    r"| (number )?(one|two|three|\d+) (is|,) "
+)
+_AS_A_NOUN = re.compile(r"\b(first|second|third|next|last|final|pit|bus) $")
+_AFTER_AN_ERRAND = re.compile(r"\b(and|then|(?<!to )a|the)( come to a)? $")
+_FOR_A_WHILE = re.compile(r" (there|when|once|after|until|till|for (\w+ ){1,2}(sec|min))")
+_AT_ONCE = re.compile(r"( \w+)? (!|now|immediately|at once|right away|asap)")
+
+_SIGNS = {
+    "🛑": "stop",
+    "⛔": "stop",
+    "✋": "stop",
+    "停": "stop",
+    "止まれ": "stop",
+    "止めて": "stop",
+}
+_KEY_WORDS = ("stop", "halt", "abort", "freeze", "brake", "pause", "wait", "whoa", "emergency")
+_STOP_MISTYPED = re.compile(
+    r".top|s.op|st.p|sto.?|stp|sop|s.top|st.op|sto.p|stop.|(please|pls)?(stop)+(it|now|please)?"
+)
+_WORDS_LIKE_STOP = {"shop", "step", "stow", "slop", "swop", "atop", "stomp", "strop", "stops"}
+
+
+def stop_call(text: str, places: Sequence[str] = ()) -> StopCall:
+    """A place may be named "bus stop", so it helps to know the `places`."""
+    words = _plain(abridged(text))
+    call = _call_in(_with_places_masked(words, places))
+    in_a_name = call is StopCall.NONE and _STOP.search(_HARMLESS.sub(",", words))
+    if in_a_name and _DANGER.search(words):
+        return StopCall.CERTAIN
+    unheard = len(text) > LONGEST_HEARD
+    return max(call, StopCall.POSSIBLE) if in_a_name or unheard else call
+
+
+def abridged(text: str) -> str:
+    """Both ends of a text that is too long to hear out, which is then still too long."""
+    half = LONGEST_HEARD // 2
+    return text if len(text) <= LONGEST_HEARD else f"{text[:half]} {text[-half:]}"
+
+
+def _call_in(words: str) -> StopCall:
+    if _EMERGENCY.search(words):
+        return StopCall.EMERGENCY
+    by_itself = _ALARM_BY_ITSELF.fullmatch(words)
+    words = " ".join(_HARMLESS.sub(",", words).split())
+    stops, alarms = list(_STOP.finditer(words)), list(_ALARM.finditer(words))
+    if not (stops or alarms or by_itself):
+        return StopCall.POSSIBLE if _SETTLE.search(words) else StopCall.NONE
+    explained = all(map(_ends_a_leg, stops)) and all(map(_leads_to_an_order, alarms))
+    if explained and not (by_itself or _DANGER.search(words)):
+        return StopCall.POSSIBLE
+    return StopCall.EMERGENCY if _URGENCY.search(words) else StopCall.CERTAIN
+
+
+def _ends_a_leg(stop: re.Match[str]) -> bool:
+    before, after = stop.string[: stop.start()], stop.string[stop.end() :]
+    if _AT_A_PLACE.match(after) or _AS_A_NOUN.search(before[-20:]):
+        return True
+    follows = _AFTER_AN_ERRAND.search(before[-20:]) or _FOR_A_WHILE.match(after)
+    return bool(follows and not _AT_ONCE.match(after) and _ERRAND.search(before))
+
+
+def _leads_to_an_order(alarm: re.Match[str]) -> bool:
+    """As in "wait, go to the dock first". "Go to the dock. No, wait!" takes an order back."""
+    words, after = alarm.string, alarm.string[alarm.end() :]
+    if _ends_a_leg(alarm) or _ERRAND.search(after) or _LIMIT.search(after):
+        return True
+    corrects = _ERRAND.search(words[: alarm.start()]) or _CORRECTION.match(words)
+    return bool(corrects and re.search(r"\w.* \w|place", _ALARM.sub("", after)))
+
+
+def _with_places_masked(words: str, places: Sequence[str]) -> str:
+    names = [name for name in map(_plain, places) if name and not _STOP.fullmatch(name)]
+    names.sort(key=len, reverse=True)
+    return _any_of(*map(re.escape, names)).sub("place", words) if names else words
+
+
+def _plain(text: str) -> str:
+    """Small letters with no accents, respelt, with "!" or "," as a word for any punctuation."""
+    for sign, word in _SIGNS.items():
+        text = text.replace(sign, f" {word} ")
+    text = re.sub("['`\u00b4\u2018\u2019\u02bc\uff07]", "", text)
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    text = "".join(each for each in letters if unicodedata.category(each) not in ("Mn", "Cf"))
+    text = re.sub(r"\bs\W{1,2}t\W{1,2}o\W{1,2}p\b", "stop", text)
+    text = re.sub(r"\be\.stop", "e stop", text)
+    text = re.sub(r"[.,;:?()\n\u2013\u2014\u3002]+| - ", " , ", text)
+    return " ".join(map(_respelt, re.findall(r"[^\W_]+|[,!]", text)))
+
+
+def _respelt(word: str) -> str:
+    once = _without_repeats(word)
+    if word in _WORDS_LIKE_STOP or once == "estop":
+        return once
+    return "stop" if _STOP_MISTYPED.fullmatch(once) else _RESPELT.get(once, word)
+
+
+def _without_repeats(word: str) -> str:
+    return re.sub(r"(.)\1+", r"\1", word)
+
+
+def _slips(word: str) -> list[str]:
+    """The word, and the word with any two neighbouring letters swapped."""
+    swapped = [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(len(word) - 1)]
+    return [word, *swapped]
+
+
+_RESPELT = {_without_repeats(slip): word for word in _KEY_WORDS for slip in _slips(word)} | {
+    "no": "no",
+    "emergancy": "emergency",
+    "emergecy": "emergency",
+    "emergncy": "emergency",
+    "emrgency": "emergency",
+}
