@@ -144,7 +144,7 @@ def test_a_bag_that_was_cut_off_gets_one_message(drive, tmp_path, storage, share
     (file,) = write(tmp_path / "bag", drive, storage).glob("bag*")
     file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
     for path in (file, file.parent):
-        with pytest.raises(InputError, match=r"cannot be read as a ROS 2 bag .* was cut off"):
+        with pytest.raises(InputError, match=r"cannot be read as a ROS 2 bag: .* was cut off"):
             shadow(path)
 
 
