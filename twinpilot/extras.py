@@ -1,15 +1,24 @@
-"""Imports that an installation may lack, each with the one line that says what to install."""
+"""Dependencies that are missing or fail to load, each with the one line that gives the cure."""
 
 from __future__ import annotations
 
 import importlib
 import re
 import shlex
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from importlib import metadata
 from types import ModuleType
+from typing import Any, TextIO, cast
 
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 
+_BASE = (
+    *("numpy", "numba", "llvmlite", "onnxruntime", "onnx", "pydantic", "yaml", "PIL"),
+    *("typer", "rich", "mcap", "zstandard", "rosbags"),
+)
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),
     "sim": ("gymnasium", "highway_env", "pygame", "pybullet", "matplotlib"),
@@ -19,29 +28,154 @@ _EXTRAS = {
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }
 _EXTRA_OF = {module: extra for extra, modules in _EXTRAS.items() for module in modules}
-_ADVICE = {
-    "onnxruntime": "install onnxruntime, or on a Jetson its onnxruntime-gpu build",
-    "rclpy": "source your ROS 2 installation, for example: source /opt/ros/jazzy/setup.bash",
+_KNOWN = {*_BASE, *_EXTRA_OF, "rclpy"}
+_PIP_NAMES = {
+    "yaml": "PyYAML",
+    "PIL": "Pillow",
+    "llama_cpp": "llama-cpp-python",
+    "pygame": "pygame-ce",
+    "serial": "pyserial",
+    "can": "python-can",
 }
+_SOURCE_ROS = "source your ROS 2 installation, for example: source /opt/ros/jazzy/setup.bash"
+# What NumPy, Cython and numba say of a module that was built for another NumPy.
+_OTHER_NUMPY = re.compile(
+    r"compiled using NumPy|_ARRAY_API|_UFUNC_API|numpy\S* failed to import|numpy\S* size changed"
+    r"|compiled against (ABI|API|NumPy)|needs NumPy",
+    re.IGNORECASE,
+)
+_LOST_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
 
 
 def require(module: str) -> ModuleType:
-    try:
+    with loading(module):
         return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        missing = error.name or module
-        known = missing if missing in _ADVICE | _EXTRA_OF else module.partition(".")[0]
-        advice = _ADVICE.get(known) or _how_to_add(_EXTRA_OF[known])
-        raise InputError(f"{missing} is not installed; {advice}") from None
-
-
-def _how_to_add(extra: str) -> str:
-    """By the names of its packages, which needs no checkout and no index that has twinpilot."""
-    listed = [each.partition(";") for each in metadata.requires("twinpilot") or ()]
-    wanted = [each.strip() for each, _, marker in listed if extra in re.findall(r"\w+", marker)]
-    return f"add the extra '{extra}' with: pip install {shlex.join(wanted)}"
 
 
 def require_all(*modules: str) -> None:
     for module in modules:
         require(module)
+
+
+@contextmanager
+def loading(module: str = "") -> Iterator[None]:
+    """For imports. What they print is held back, since NumPy prints a traceback of its own."""
+    held = _HeldStream(sys.stderr)
+    try:
+        with redirect_stderr(cast(TextIO, held)):
+            yield
+    except Exception as error:
+        if failure := load_failure(error, module, "".join(held.texts)):
+            held.texts.clear()
+            raise failure from None
+        raise
+    finally:
+        held.release()
+
+
+@contextmanager
+def explaining_dependencies() -> Iterator[None]:
+    """For a whole command, process or job, any line of which may import something."""
+    try:
+        yield
+    except Exception as error:
+        if failure := load_failure(error):
+            raise failure from None
+        raise
+
+
+def load_failure(error: Exception, module: str = "", printed: str = "") -> InputError | None:
+    """The cause and the cure, with "; " between them, if importing a dependency raised `error`."""
+    package = _package_at_fault(error, module)
+    if package is None or isinstance(error, InputError | RunError):
+        return None
+    if isinstance(error, ModuleNotFoundError) and _is_absent(package, error):
+        return InputError(f"{package} is not installed; {_how_to_add(package)}")
+    said = " ".join(str(error).replace(";", ",").split())
+    cause = f"{type(error).__name__}: {said:.160}".removesuffix(": ")
+    cure = _how_to_mend(package, error, printed)
+    return InputError(f"{package} is installed but fails to load ({cause}); {cure}")
+
+
+class _HeldStream:
+    """Once released it passes text on, since a library's logger may have kept hold of it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.texts: list[str] = []
+        self._stream, self._holding = stream, True
+
+    def write(self, text: str) -> int:
+        if not self._holding:
+            return self._stream.write(text)
+        self.texts.append(text)
+        return len(text)
+
+    def release(self) -> None:
+        self._holding = False
+        if self.texts:
+            self._stream.write("".join(self.texts))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _package_at_fault(error: Exception, module: str) -> str | None:
+    """The innermost dependency that was being imported."""
+    importing = [
+        frame.f_globals.get("__name__", "")
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_name == "<module>"
+    ]
+    # A name that NumPy no longer has is the fault of the package that asks for it.
+    lacking = [error.name or ""] if isinstance(error, ModuleNotFoundError) else []
+    lacking = [name for name in lacking if not name.startswith("numpy.")]
+    packages = [name.partition(".")[0] for name in (module, *importing, *lacking)]
+    return next((each for each in reversed(packages) if each in _KNOWN), None)
+
+
+def _is_absent(package: str, error: ModuleNotFoundError) -> bool:
+    """Python lets an entry of None in `sys.modules` stand for a package that is not there."""
+    return error.name == package or (package in sys.modules and sys.modules[package] is None)
+
+
+def _how_to_add(package: str) -> str:
+    """An extra goes by its packages, which needs no checkout and no index that has twinpilot."""
+    if package == "rclpy":
+        return _SOURCE_ROS
+    if package == "onnxruntime":
+        return "install onnxruntime, or on a Jetson its onnxruntime-gpu build"
+    if package not in _EXTRA_OF:
+        return f"add it with: pip install {_pip_name(package)}"
+    extra = _EXTRA_OF[package]
+    listed = [each.partition(";") for each in metadata.requires("twinpilot") or ()]
+    wanted = [each.strip() for each, _, marker in listed if extra in re.findall(r"\w+", marker)]
+    return f"add the extra '{extra}' with: pip install {shlex.join(wanted)}"
+
+
+def _how_to_mend(package: str, error: Exception, printed: str) -> str:
+    # Under another NumPy, a module that is made with pybind11 raises an ImportError with no text.
+    wordless = isinstance(error, ImportError) and not str(error)
+    said = "".join(traceback.format_exception(error)) + printed
+    if package != "numpy" and (wordless or _OTHER_NUMPY.search(said)):
+        return _how_to_match_numpy(package)
+    if package == "rclpy":
+        return f"use the Python that ROS 2 was built for, and {_SOURCE_ROS}"
+    reinstall = f"reinstall it with: pip install --force-reinstall {_pip_name(package)}"
+    if package == "onnxruntime":
+        reinstall += " (for a GPU, the build of onnxruntime-gpu that fits its CUDA)"
+    if lost := _LOST_LIBRARY.search(said):
+        return f"install {lost[1]} or add its folder to LD_LIBRARY_PATH, or else {reinstall}"
+    return reinstall
+
+
+def _how_to_match_numpy(package: str) -> str:
+    version = metadata.version("numpy")
+    other = "'numpy>=2'" if version.startswith("1.") else "'numpy<2'"
+    return (
+        f"it was built for another NumPy than {version}, so run: pip install {other}, "
+        f"or get a build of {_pip_name(package)} for this NumPy"
+    )
+
+
+def _pip_name(package: str) -> str:
+    return _PIP_NAMES.get(package, package.replace("_", "-"))

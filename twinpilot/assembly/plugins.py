@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.extras import loading
+from twinpilot.runtime.errors import InputError, SettingError, suggest
 
 
 def load_plugin(kind: str, name: str, key: str, built_in: Iterable[str] = ()) -> Any:
@@ -21,7 +22,10 @@ def load_plugin(kind: str, name: str, key: str, built_in: Iterable[str] = ()) ->
         )
         raise SettingError(key, f"'{name}' is unknown; {hint}")
     try:
-        plugin = (known.get(name) or EntryPoint(name, name, group)).load()
+        with loading():
+            plugin = (known.get(name) or EntryPoint(name, name, group)).load()
+    except InputError:
+        raise
     except (ImportError, AttributeError, AssertionError, TypeError, ValueError) as error:
         problem = f"'{name}' cannot be imported ({error}); is it installed, or on PYTHONPATH?"
         raise SettingError(key, problem) from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
 import os
 import signal
 import sys
@@ -13,7 +12,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from twinpilot.assembly.realtime import PRIORITIES, catching_stop_signals
-from twinpilot.extras import require
+from twinpilot.extras import explaining_dependencies, require
 from twinpilot.runtime.errors import InputError, RunError, exit_status
 
 SPIN_S = 0.05
@@ -59,8 +58,8 @@ def linger(node: Any) -> None:
 def main(name: str) -> None:
     end_with_parent()
     try:
-        with catching_stop_signals() as stopping, ros_context(sys.argv):
-            module = importlib.import_module(f"twinpilot.nodes.{name}")
+        with explaining_dependencies(), catching_stop_signals() as stopping, ros_context(sys.argv):
+            module = require(f"twinpilot.nodes.{name}")
             if stopping():  # importing takes seconds, and building would take more
                 return
             node = getattr(module, f"{name.title()}Node")()

@@ -142,6 +142,13 @@ class Network:
             self._binding.bind_output(name, *_in_place(buffer))
 
 
+def description_of(path: Path) -> Description:
+    try:
+        return _describe(_read(path))
+    except InputError as error:
+        raise InputError(f"policy file {path}: {error}") from None
+
+
 def _in_place(buffer: NDArray[Any]) -> tuple[Any, ...]:
     return "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data
 
@@ -167,14 +174,15 @@ def _describe(model: bytes) -> Description:
         raise InputError("it is a checkpoint, not ONNX; bring it in with `twinpilot policy import`")
     try:
         metadata = metadata_of(model)
+    except InputError:
+        raise
     except Exception:  # it is damaged, or the CPU cannot run it
         metadata = _parsed_metadata(model)
     return read_description(metadata)
 
 
 def _parsed_metadata(model: bytes) -> dict[str, str]:
-    import onnx  # which would add a second to every start
-
+    onnx = require("onnx")  # which would add a second to every start
     try:
         parsed = onnx.load_model_from_string(model)
     except Exception:  # protobuf's error, which onnx does not export

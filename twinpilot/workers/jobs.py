@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from twinpilot.assembly.header import LARGEST_HASHED_BYTES, versions
 from twinpilot.assembly.scenario import Scenario
+from twinpilot.extras import explaining_dependencies
 from twinpilot.files import sha256_of
 from twinpilot.maps import image_of
 from twinpilot.records.container import parts_around
@@ -45,7 +46,8 @@ def in_order(workers: Workers, jobs: Sequence[Job]) -> list[Any]:
 
 def perform(job: Job) -> Any:
     try:
-        with redirect_stdout(sys.stderr):  # or a plug-in's print would spoil --json
+        # A plug-in's print would spoil --json.
+        with redirect_stdout(sys.stderr), explaining_dependencies():
             return job()
     except InputError as error:  # its subclasses do not survive pickling
         raise InputError(str(error)) from None
