@@ -12,6 +12,8 @@ from onnx import numpy_helper, parser
 from typer.testing import CliRunner
 
 from twinpilot import Policy
+from twinpilot.assembly.building import build_domain, build_policy
+from twinpilot.assembly.loading import load_scenario
 from twinpilot.cli.app import app
 from twinpilot.policies.network import Network
 from twinpilot.runtime.errors import InputError, RunError
@@ -248,3 +250,64 @@ def test_a_failed_import_leaves_the_old_file(bring_in, source, out, monkeypatch)
         bring_in(None)
     assert out.read_bytes() == before
     assert sorted(out.parent.iterdir()) == [out, source]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "nodes"),
+    [
+        ("int64[1] y", "y = ArgMax<axis=1, keepdims=0>(obs)"),
+        ("float[1,1] y", "p = Softmax(obs) i = ArgMax<axis=-1>(p) y = Cast<to=1>(i)"),
+        ("int64 y", "p = LogSoftmax(obs) i = ArgMax<axis=1>(p) y = Squeeze(i)"),
+        ("int64[1,1] y", "cost = Neg(obs) y = ArgMin<axis=1>(cost)"),
+        ("int64[1,1] y", "k = Constant<value = int64[1] {1}>() top, y = TopK(obs, k)"),
+        (
+            "float[1,1] n7, int64[1,1] y, float[1,6] probabilities",
+            "n7 = ReduceMax(obs) probabilities = Softmax(obs) y = ArgMax<axis=1>(obs)",
+        ),
+    ],
+)
+def test_a_graph_that_ends_in_its_choice_gives_logits(bring_in, out, outputs, nodes):
+    action = bring_in(f"(float[1,6] obs) => ({outputs}) {{ {nodes} }}")["description"]["action"]
+    assert (action["kind"], action["output"], len(action["names"])) == ("discrete", "y", 6)
+    assert Policy(out).act([0, 1, 0, 0, 3, 2]) == 4
+    assert uncertainty(Network(out), [0, 0, 30, 0, 0, 0]) == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("flags", [[], ["--discrete"]])
+def test_a_choice_drives_the_highway(bring_in, out, flags):
+    graph = """(float[1,5,5] obs) => (int64[1] action)
+        { row = ReduceMean<axes=[1], keepdims=0>(obs) action = ArgMax<axis=1, keepdims=0>(row) }"""
+    bring_in(graph, *flags)
+    scenario = load_scenario("highway", {"policy.file": str(out)})
+    domain = build_domain(scenario)
+    assert build_policy(scenario, domain).evaluate(domain.example()).values.shape == (5,)
+
+
+def test_several_choices_are_groups_and_a_scaled_one_is_a_number(bring_in, out):
+    graph = """(float[1,2] a, float[1,3] b) => (int64[1,2] y)
+        { i = ArgMax<axis=1>(a) j = ArgMax<axis=1>(b) y = Concat<axis=1>(i, j) }"""
+    observation = {"a": [0, 1], "b": [0, 0, 1]}
+    assert bring_in(graph)["description"]["action"]["groups"] == [2, 3]
+    assert Policy(out).act(observation).tolist() == [1, 2]
+    bring_in(graph, "--scale", 0.5)
+    assert Policy(out).act(observation).tolist() == [0.5, 1]
+    with pytest.raises(InputError, match=r"among \[2, 3\] already"):
+        bring_in(graph, "--groups", "3,2")
+
+
+def test_a_choice_that_logits_cannot_give_is_refused(bring_in):
+    graph = """(float[1,6] obs) => (int64[1,1] y)
+        { tied = Sign(obs) y = ArgMax<axis=1, select_last_index=1>(tied) }"""
+    with pytest.raises(RunError, match="not always the first of its largest scores"):
+        bring_in(graph)
+
+
+def test_the_name_of_the_output_is_kept_so_that_px4_refuses_thrust(bring_in, out, here):
+    name = "thrust_and_body_rates"
+    bring_in(f"(float[1,4] obs) => (float[1,4] {name}) {{ {name} = Tanh(obs) }}", "--clip", "0,1")
+    assert [each.name for each in onnx.load(out).graph.output] == [name]
+    scenario = load_scenario("px4", {"policy.file": str(out)})
+    with pytest.raises(InputError, match=f"policy: it outputs '{name}'"):
+        build_policy(scenario, build_domain(scenario))
+    checked = here("policy", "check", out, "--scenario", "px4")
+    assert (checked.returncode, f"it outputs '{name}'" in checked.stderr) == (2, True)

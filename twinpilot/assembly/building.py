@@ -15,6 +15,7 @@ from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
+from twinpilot.policies.network import description_of
 from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
@@ -46,16 +47,21 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
     with explaining(scenario.origins):
         if settings.file in BUILT_IN_POLICIES:
             raise SettingError("policy", f"the domain has no '{settings.file}' policy")
-        # By name, since a replay builds the policy too, and must not import the record's vehicle.
-        check = refuse_low_level if scenario.settings.vehicle.name == "mavlink" else lambda *_: None
-        check("policy", settings.output.order or ())
         try:
-            policy = build_file_policy(settings, domain)
+            check_outputs(scenario, settings)
+            return build_file_policy(settings, domain)
+        except SettingError:
+            raise
         except InputError as error:
             raise SettingError("policy", str(error).removeprefix("policy file ")) from None
-        action = policy.network.description.action
-        check("policy", [action.output, *getattr(action, "names", ())])
-        return policy
+
+
+def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
+    """Refuse a policy file whose outputs, by their names, are none for the scenario's vehicle."""
+    # By name, since a replay builds the policy too, and must not import the record's vehicle.
+    if scenario.settings.vehicle.name == "mavlink":
+        action, order = description_of(Path(settings.file)).action, settings.output.order or ()
+        refuse_low_level("policy", [*order, action.output, *getattr(action, "names", ())])
 
 
 def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:

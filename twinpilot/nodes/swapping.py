@@ -10,7 +10,7 @@ from pathlib import Path
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 
-from twinpilot.assembly.building import build_domain, build_file_policy
+from twinpilot.assembly.building import build_domain, build_file_policy, check_outputs
 from twinpilot.files import sha256_of
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.runtime.pilot import PilotPolicy
@@ -48,6 +48,7 @@ class PolicyParameter:
     def _load(self, file: str) -> tuple[Swap, PilotPolicy]:
         scenario = self._node.run.scenario
         settings = scenario.settings.policy.model_copy(update={"file": file})
+        check_outputs(scenario, settings)
         # A domain of its own, so that this thread shares no buffer with the running policy.
         policy = build_file_policy(settings, build_domain(scenario))
         return Swap(file, sha256_of(Path(file)) or ""), policy

@@ -18,22 +18,25 @@ def indexed(output: str, count: int) -> DiscreteAction:
     return DiscreteAction(output=output, names=tuple(map(str, range(count))))
 
 
+def grouped(output: str, groups: tuple[int, ...]) -> DiscreteAction | MultiDiscreteAction:
+    if len(groups) == 1:
+        return indexed(output, groups[0])
+    return MultiDiscreteAction(output=output, groups=groups)
+
+
 def shape_action(source: Source, options: Options) -> None:
     logits = options.discrete or options.groups
-    mapped = options.scale or options.offset or options.clip
-    if not (logits or mapped):
-        return
-    if not isinstance(source.action, ContinuousAction):
-        raise InputError(
-            "its action is discrete already, so --discrete, --groups, --scale, --offset and --clip "
-            "do not apply"
-        )
-    if logits and mapped:
+    action = source.action
+    if options.maps_action and (logits or not isinstance(action, ContinuousAction)):
         raise InputError("--scale, --offset and --clip do not apply to logits")
-    if logits:
+    if not isinstance(action, ContinuousAction):
+        groups = action.shape if isinstance(action, DiscreteAction) else action.groups
+        if options.groups not in ((), groups):
+            raise InputError(f"its choices are among {list(groups)} already; leave out --groups")
+    elif logits:
         _read_as_logits(source, options.groups)
-    else:
-        _map(source, source.action, options)
+    elif options.maps_action:
+        _map(source, action, options)
 
 
 def _read_as_logits(source: Source, groups: tuple[int, ...]) -> None:
@@ -41,7 +44,10 @@ def _read_as_logits(source: Source, groups: tuple[int, ...]) -> None:
     if groups and sum(groups) != count:
         raise InputError(f"--groups adds up to {sum(groups)}, but it gives {count} logits")
     if count == 1:
-        raise InputError("it gives one value, so not logits to choose between")
+        raise InputError(
+            "it gives one value, so not logits to choose between; "
+            "export it with the scores that it chooses by as an output"
+        )
     if len(source.action.shape) != 1:
         output = source.graph.reshape(output, (1, count))
     source.action = (

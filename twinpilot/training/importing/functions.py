@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import importlib.util
 import runpy
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from twinpilot.runtime.errors import InputError
+from twinpilot.training.importing.own_code import importing_from
 from twinpilot.training.importing.source import explained
 
 
@@ -25,7 +23,7 @@ def function_file(name: str) -> Path:
         if not Path(where).is_file():
             raise InputError(f"there is no file {where}")
         return Path(where)
-    with _importing_from(Path.cwd()):
+    with importing_from(Path.cwd()):
         spec = importlib.util.find_spec(where)
     if spec is None or spec.origin is None:
         raise InputError(f"there is no module '{where}'")
@@ -35,21 +33,10 @@ def function_file(name: str) -> Path:
 def call_function(name: str) -> Any:
     where, _, function = name.rpartition(":")
     is_file = where.endswith(".py")
-    with _importing_from(Path(where).parent if is_file else Path.cwd()):
+    with importing_from(Path(where).parent if is_file else Path.cwd(), Path.cwd()):
         with explained(f"{where} failed"):
             names = runpy.run_path(where) if is_file else vars(importlib.import_module(where))
         if not callable(names.get(function)):
             raise InputError(f"{where} has no function '{function}'")
         with explained(f"{function}() failed"):
             return names[function]()
-
-
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """As when Python runs a script: its neighbours can be imported."""
-    entry = str(folder.resolve())
-    sys.path.insert(0, entry)
-    try:
-        yield
-    finally:
-        sys.path.remove(entry)

@@ -6,15 +6,23 @@ graph to another opset is one more way to change what it computes.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
-from twinpilot.policies.description import Description
+from twinpilot.policies.description import Description, Input, StatePair
 
 OLDEST_OPSET = 9
 _TYPES = {"float32": TensorProto.FLOAT, "int64": TensorProto.INT64}
@@ -63,6 +71,18 @@ class Graph:
             node.input[:] = [inner if each == name else each for each in node.input]
         return inner
 
+    def set_aside(self, name: str) -> str:
+        """Rename a computed tensor, so that the finished graph's output can have its name."""
+        if (maker := self.maker(name)) is None:
+            return name
+        inner = self.detach(name)
+        maker.output[:] = [inner if each == name else each for each in maker.output]
+        self._names.remove(name)
+        return inner
+
+    def maker(self, name: str) -> NodeProto | None:
+        return next((node for node in self._graph.node if name in node.output), None)
+
     def needs(self, outputs: Iterable[str]) -> set[str]:
         """Every tensor that these are computed from."""
         wanted = set(outputs)
@@ -75,12 +95,21 @@ class Graph:
 
     def finish(self, description: Description) -> ModelProto:
         """The model with just the inputs and outputs that are described, for a batch of one."""
-        inputs = [_value(part.name, (1, *part.shape), part.dtype) for part in description.inputs]
-        inputs += [_value(pair.input, pair.shape) for pair in description.state]
         outputs = [_value(description.action.output, (1, *description.action.shape))]
         outputs += [_value(pair.output, pair.shape) for pair in description.state]
         if description.uncertainty_output is not None:
             outputs.append(_value(description.uncertainty_output, (1, 1)))
+        return self._model_of(_inputs(description.inputs, description.state), outputs)
+
+    def up_to(
+        self, tensors: Iterable[str], inputs: Iterable[Input], state: Sequence[StatePair]
+    ) -> ModelProto:
+        """The model as it is so far, with these tensors and the state for its outputs."""
+        names = dict.fromkeys([*tensors, *(pair.output for pair in state)])
+        outputs = [helper.make_empty_tensor_value_info(name) for name in names]
+        return self._model_of(_inputs(inputs, state), outputs)
+
+    def _model_of(self, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> ModelProto:
         names = [each.name for each in outputs]
         needed = self.needs(names)
         weights = [each for each in self._graph.initializer if each.name in needed]
@@ -144,5 +173,10 @@ def _is_random(node: NodeProto) -> bool:
     return node.op_type.startswith("Random") or node.op_type in ("Multinomial", "Bernoulli")
 
 
-def _value(name: str, shape: tuple[int, ...], dtype: str = "float32") -> onnx.ValueInfoProto:
+def _inputs(inputs: Iterable[Input], state: Iterable[StatePair]) -> list[ValueInfoProto]:
+    observed = [_value(part.name, (1, *part.shape), part.dtype) for part in inputs]
+    return observed + [_value(pair.input, pair.shape) for pair in state]
+
+
+def _value(name: str, shape: tuple[int, ...], dtype: str = "float32") -> ValueInfoProto:
     return helper.make_tensor_value_info(name, _TYPES[dtype], shape)

@@ -15,6 +15,7 @@ from twinpilot.policies.description import Description
 from twinpilot.policies.parity import Parity
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.actions import shape_action
+from twinpilot.training.importing.choices import undo_choice
 from twinpilot.training.importing.functions import function_file, names_a_function
 from twinpilot.training.importing.history import add_history
 from twinpilot.training.importing.observations import made_up_calls, read_observations, real_calls
@@ -32,8 +33,8 @@ _ONLY_FOR = {
     "--vec-normalize": ("Stable-Baselines3",),
     "--channels-first": ("Stable-Baselines3",),
     "--state": ("ONNX",),
-    "--output": ("ONNX", "TorchScript", "function"),
-    "--shape": ("ONNX", "TorchScript", "function"),
+    "--output": ("ONNX", "TorchScript", "torch.save", "function"),
+    "--shape": ("ONNX", "TorchScript", "torch.save", "function"),
 }
 
 
@@ -73,10 +74,9 @@ def _kind(file: Path) -> str:
         return "Stable-Baselines3"
     if any(name.endswith("/constants.pkl") for name in names):
         return "TorchScript"
-    raise InputError(
-        "it is neither a Stable-Baselines3 .zip nor TorchScript; for weights from torch.save, "
-        "write a function that builds the network and loads them, and import FILE.py:NAME"
-    )
+    if any(name.endswith("/data.pkl") for name in names):
+        return "torch.save"
+    raise InputError("it is a zip file, but not one of Stable-Baselines3 or of torch")
 
 
 def _starts_late(file: Path) -> bool:
@@ -110,9 +110,11 @@ def _load(kind: str, name: str, options: Options) -> Source:
         source = load_onnx(Path(name), options)
     else:
         require_all("torch")
-        from twinpilot.training.importing.torch_source import load_function, load_script
+        from twinpilot.training.importing.torch_source import LOADERS
 
-        source = (load_function if kind == "function" else load_script)(name, options)
+        source = LOADERS[kind](name, options)
+    if not options.maps_action:  # or the user wants the index, as a number
+        undo_choice(source)
     add_history(source, options)
     return source
 
@@ -136,9 +138,9 @@ def _finish(source: Source, origin: dict[str, Any], options: Options, file: Path
     def named(tensor: str, name: str) -> str:
         return graph.add("Identity", tensor, out=graph.fresh(name))
 
-    output = named(
-        source.action.output, "action" if source.action.kind == "continuous" else "logits"
-    )
+    # The source's own name is how a vehicle can tell that it is given thrust, and not a velocity.
+    unnamed = "action" if source.action.kind == "continuous" else "logits"
+    output = named(source.action.output, source.action_name or unnamed)
     description = Description(
         period_s=options.period,
         inputs=tuple(source.inputs.values()),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from twinpilot.runtime.errors import InputError, suggest
@@ -41,11 +42,14 @@ def state_pairs(
     return dict(pairs)
 
 
-def action_output(outputs: Shapes, sampled: set[str]) -> str:
-    """`outputs` leaves out constants and state."""
+def action_output(outputs: Shapes, sampled: set[str], choices: dict[str, set[str]]) -> str:
+    """`outputs` leaves out constants and state. With each choice come the outputs behind it."""
     likely = [name for name in outputs if not _NOT_AN_ACTION.search(name)] or list(outputs)
     steady_shapes = {outputs[name] for name in likely if name not in sampled}
     likely = [name for name in likely if name not in sampled or outputs[name] not in steady_shapes]
+    if len(chosen := [name for name in likely if name in choices]) == 1:
+        rivals = [name for name in likely if name not in choices[chosen[0]]]
+        likely = [name for name in rivals if _may_act_beside(chosen[0], name, outputs[name])]
     if len(likely) == 1:
         return likely[0]
     if not likely:
@@ -54,6 +58,13 @@ def action_output(outputs: Shapes, sampled: set[str]) -> str:
         f"{name} {list(outputs[name])}{' (sampled)' * (name in sampled)}" for name in likely
     )
     raise InputError(f"its action is ambiguous; choose with --output NAME. Candidates: {listed}")
+
+
+def _may_act_beside(choice: str, name: str, shape: tuple[int, ...]) -> bool:
+    """A lone number beside a choice is its value or probability, which exports leave unnamed."""
+    if name == choice or "action" in name.lower():
+        return True
+    return math.prod(shape) > 1 and "action" not in choice.lower()
 
 
 def _check_pair(name: str, output: str, inputs: Shapes, outputs: Shapes) -> None:

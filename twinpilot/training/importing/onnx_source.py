@@ -11,44 +11,20 @@ from numpy.typing import NDArray
 from onnx import ModelProto, ValueInfoProto, helper
 
 from twinpilot.policies.description import METADATA_KEY, Input, StatePair
-from twinpilot.policies.network import WARM_UP_RUNS
-from twinpilot.policies.providers import open_session
 from twinpilot.runtime.errors import InputError, suggest
-from twinpilot.training.importing.graph import OLDEST_OPSET, Graph, seeded
+from twinpilot.training.importing.choices import choices_behind, scores_behind
+from twinpilot.training.importing.graph import OLDEST_OPSET, Graph
 from twinpilot.training.importing.onnx_roles import Shapes, action_output, state_pairs
 from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.original import Original
 from twinpilot.training.importing.source import Observation, Source, Spread, continuous, explained
-
-
-class _Original:
-    """The graph as it came, with its random numbers seeded."""
-
-    def __init__(self, model: ModelProto, zeros: Observation) -> None:
-        self._session = open_session(seeded(model).SerializeToString(), "cpu", False)
-        self._names = [each.name for each in model.graph.output]
-        self._zeros = zeros
-        # As often as a Network does, which keeps their random numbers in step.
-        for _ in range(WARM_UP_RUNS):
-            self.outputs = self._run({})
-
-    def step(self, observation: Observation, first: bool, pairs: dict[str, str]) -> Observation:
-        state = {} if first else {name: self.outputs[output] for name, output in pairs.items()}
-        self.outputs = self._run(observation | state)
-        return self.outputs
-
-    def _run(self, given: Observation) -> Observation:
-        feeds = {
-            name: np.asarray(given.get(name, zero), zero.dtype).reshape(zero.shape)
-            for name, zero in self._zeros.items()
-        }
-        return dict(zip(self._names, self._session.run(None, feeds), strict=True))
 
 
 def load_onnx(path: Path, options: Options) -> Source:
     model = _read(path)
     graph, zeros = Graph(model), _zero_inputs(model, options.shape)
     with explained("onnxruntime cannot run it"):
-        original = _Original(model, zeros)
+        original = Original(model, zeros)
     results = original.outputs
     outputs = {
         name: values.shape
@@ -60,7 +36,8 @@ def load_onnx(path: Path, options: Options) -> Source:
     notes: list[str] = []
     rest = {name: shape for name, shape in outputs.items() if name not in pairs.values()}
     output = _choose_output(graph, rest, options.output, notes)
-    own = ["uncertainty"] if np.prod(rest.get("uncertainty", 0)) == 1 else []
+    has_own = output != "uncertainty" and np.prod(rest.get("uncertainty", 0)) == 1
+    own = ["uncertainty"] if has_own else []
     used = _used_inputs(graph, [output, *own], pairs)
     if unused := [name for name in zeros if name not in used]:
         notes.append(f"Left out, as the action does not depend on it: {', '.join(unused)}.")
@@ -72,7 +49,7 @@ def load_onnx(path: Path, options: Options) -> Source:
     if not inputs:
         raise InputError(f"its output '{output}' depends on no observation")
     shape = _without_batch(output, outputs[output]) or (1,)
-    if results[output].dtype.kind != "f":
+    if results[output].dtype.kind != "f" and not choices_behind(graph, output):
         notes.append(f"'{output}' holds whole numbers, which the policy gives as floats.")
 
     def reference(observation: Observation, first: bool) -> NDArray[Any]:
@@ -87,6 +64,7 @@ def load_onnx(path: Path, options: Options) -> Source:
         state=[_pair(name, pairs[name], zeros[name]) for name in pairs if name in used],
         spreads={name: _spread(zeros[name]) for name in inputs},
         uncertainty=_adapt_output(graph, own[0], results[own[0]], (1,)) if own else None,
+        action_name=output,
         notes=notes,
     )
 
@@ -138,7 +116,7 @@ def _choose_output(graph: Graph, outputs: Shapes, given: str | None, notes: list
     if given is not None and given not in outputs:
         raise InputError(f"--output: '{given}' cannot be its action; {suggest(given, outputs)}")
     sampled = {name for name in outputs if graph.samples([name])}
-    output = given or action_output(outputs, sampled)
+    output = given or action_output(outputs, sampled, _by_products(graph, outputs))
     if len(outputs) > 1:
         others = (name + " (sampled)" * (name in sampled) for name in outputs if name != output)
         notes.append(f"The action is '{output}'. Left out: {', '.join(others)}.")
@@ -146,6 +124,16 @@ def _choose_output(graph: Graph, outputs: Shapes, given: str | None, notes: list
     if output in sampled and steady:
         notes.append(f"For an action that is not sampled, try --output {steady[0]}.")
     return output
+
+
+def _by_products(graph: Graph, outputs: Shapes) -> dict[str, set[str]]:
+    """For each output that is a choice, the others that it is made from, such as its logits."""
+    scores = {name: scores_behind(graph, name) for name in outputs}
+    needs = {name: graph.needs([name]) for name in outputs if choices_behind(graph, name)}
+    return {
+        choice: {name for name in outputs if name not in needs and scores[name] in needed}
+        for choice, needed in needs.items()
+    }
 
 
 def _used_inputs(graph: Graph, outputs: list[str], pairs: dict[str, str]) -> set[str]:
@@ -175,6 +163,7 @@ def _adapt_input(graph: Graph, name: str, zero: NDArray[Any]) -> Input:
 
 
 def _adapt_output(graph: Graph, name: str, example: NDArray[Any], shape: tuple[int, ...]) -> str:
+    name = graph.set_aside(name)
     if example.dtype != np.float32:
         name = graph.add("Cast", name, to=onnx.TensorProto.FLOAT)
     return name if example.shape == (1, *shape) else graph.reshape(name, (1, *shape))

@@ -27,6 +27,10 @@ class Options:
     groups: tuple[int, ...] = ()
     observations: Path | None = None
 
+    @property
+    def maps_action(self) -> bool:
+        return bool(self.scale or self.offset or self.clip)
+
     def given(self) -> dict[str, Any]:
         """Those that differ from the default, by flag. A file's folder is nobody's business."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}

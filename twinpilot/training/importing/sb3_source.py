@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import json
-import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import stable_baselines3
 import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from torch import Tensor, nn
 
-from twinpilot.extras import require
 from twinpilot.policies.description import ActionPart, Input, MultiDiscreteAction, StatePair
 from twinpilot.policies.parity import chooser
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.actions import indexed
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.sb3_checkpoint import opened_policy
 from twinpilot.training.importing.source import (
     ONLY_INPUT,
     Observation,
@@ -34,22 +30,6 @@ from twinpilot.training.importing.source import (
 from twinpilot.training.importing.torch_export import export
 
 _OUTPUT = "network_output"
-# A setting that each algorithm saves, and that none later in this table does.
-_TELLTALES = {
-    "target_entropy": "SAC",
-    "policy_delay": "TD3",
-    "exploration_fraction": "DQN",
-    "clip_range": "PPO",
-    "gae_lambda": "A2C",
-}
-_UNSUPPORTED = ("maskable", "tqc", "qrdqn", "crossq", "ars")
-# Pickled functions, which often fail to load in another Python, and which acting does not need.
-_TRAINING_ONLY: dict[str, Any] = {
-    **dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "exploration_schedule"), 0.0),
-    **dict.fromkeys(("clip_range_vf", "replay_buffer_class")),
-    "replay_buffer_kwargs": {},
-    "buffer_size": 1,
-}
 
 
 class _Actor(nn.Module):
@@ -99,24 +79,24 @@ class _Actor(nn.Module):
 class _Predictor:
     """The trainer's own `predict`. For a choice, the logits that it was made from."""
 
-    def __init__(self, model: Any, action: ActionPart) -> None:
-        self._model, self._action, self._state = model, action, None
+    def __init__(self, policy: Any, action: ActionPart) -> None:
+        self._policy, self._action, self._state = policy, action, None
         if action.kind != "continuous":
-            head = getattr(model.policy, "q_net", None) or model.policy.action_net
+            head = getattr(policy, "q_net", None) or policy.action_net
             head.register_forward_hook(self._keep_logits)
 
     def _keep_logits(self, _module: nn.Module, _inputs: Any, logits: Tensor) -> None:
         self._logits: NDArray[Any] = logits.numpy().ravel()
 
     def __call__(self, observation: Observation, first: bool) -> NDArray[Any]:
-        model = self._model
-        is_dict = isinstance(model.observation_space, spaces.Dict)
+        policy = self._policy
+        is_dict = isinstance(policy.observation_space, spaces.Dict)
         given = observation if is_dict else observation[ONLY_INPUT]
-        action, self._state = model.predict(given, self._state, np.array([first]), True)
+        action, self._state = policy.predict(given, self._state, np.array([first]), True)
         if self._action.kind == "continuous":
             return np.reshape(action, self._action.shape)
         logits = self._logits
-        if isinstance(model.action_space, spaces.MultiBinary):
+        if isinstance(policy.action_space, spaces.MultiBinary):
             logits = np.column_stack([np.zeros_like(logits), logits]).ravel()
         if not np.array_equal(chooser(self._action)(logits), np.ravel(action)):
             raise RunError("the trainer's predict does not choose the largest logit")
@@ -124,29 +104,31 @@ class _Predictor:
 
 
 def load_sb3(path: Path, options: Options) -> Source:
-    with explained("it cannot be loaded as a Stable-Baselines3 checkpoint"):
-        algorithm = _algorithm(path)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # advice about training
-            model = _trainer(algorithm).load(path, device="cpu", custom_objects=_TRAINING_ONLY)
-    space = model.observation_space
+    with opened_policy(path) as (algorithm, policy, notes):
+        source = _exported(algorithm, policy, options)
+    source.notes += notes
+    return source
+
+
+def _exported(algorithm: str, policy: Any, options: Options) -> Source:
+    space = policy.observation_space
     parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {ONLY_INPUT: space}
     transposed = {
         name for name in parts if _is_transposed(parts[name]) and not options.channels_first
     }
     inputs = {name: _input(name, part, name in transposed) for name, part in parts.items()}
-    action, pairs = _action(model.action_space), _state(model.policy)
+    action, pairs = _action(policy.action_space), _state(policy)
     examples = {
         name: torch.from_numpy(np.zeros((1, *part.shape), part.dtype))
         for name, part in inputs.items()
     } | {pair.input: torch.zeros(pair.shape) for pair in pairs}
     with explained("torch cannot export it to ONNX"):
-        actor = _Actor(model.policy, list(inputs), transposed)
+        actor = _Actor(policy, list(inputs), transposed)
         graph = Graph(export(actor, examples, [_OUTPUT, *(pair.output for pair in pairs)]))
     return Source(
         algorithm,
         graph,
-        _Predictor(model, action),
+        _Predictor(policy, action),
         inputs,
         action,
         state=pairs,
@@ -157,28 +139,6 @@ def load_sb3(path: Path, options: Options) -> Source:
             for name in sorted(transposed)
         ],
     )
-
-
-def _algorithm(path: Path) -> str:
-    with zipfile.ZipFile(path) as archive:
-        settings = json.loads(archive.read("data"))
-    package = settings["policy_class"].get("__module__", "").split(".")
-    known = [name for setting, name in _TELLTALES.items() if setting in settings]
-    if not known or (package[0] == "sb3_contrib" and set(package) & set(_UNSUPPORTED)):
-        raise InputError(
-            "its algorithm is not PPO, A2C, DQN, SAC, TD3 or RecurrentPPO; "
-            "import its network through a function, as FILE.py:NAME"
-        )
-    return "RecurrentPPO" if "_last_lstm_states" in settings or "recurrent" in package else known[0]
-
-
-def _trainer(algorithm: str) -> Any:
-    if algorithm != "RecurrentPPO":
-        return getattr(stable_baselines3, algorithm)
-    require("sb3_contrib")
-    from sb3_contrib import RecurrentPPO
-
-    return RecurrentPPO
 
 
 def _is_transposed(space: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from twinpilot.extras import load_failure
 from twinpilot.policies.description import ActionPart, ContinuousAction, Input, StatePair
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import Graph
@@ -46,6 +47,7 @@ class Source:
     state: list[StatePair] = field(default_factory=list)
     spreads: dict[str, Spread] = field(default_factory=dict)
     uncertainty: str | None = None
+    action_name: str | None = None  # what the source calls its output, if anything
     notes: list[str] = field(default_factory=list)
 
 
@@ -67,6 +69,8 @@ def explained(problem: str) -> Iterator[None]:
     except (InputError, RunError):
         raise
     except Exception as error:
+        if failure := load_failure(error):
+            raise failure from None
         lines = str(error).strip().splitlines() or [""]
         # TorchScript puts a traceback of its own before the cause.
         line = lines[-1] if "TorchScript" in lines[0] else lines[0]

@@ -7,6 +7,8 @@ import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.functions import call_function
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.pickles import Pickles
 from twinpilot.training.importing.source import (
     ONLY_INPUT,
     Observation,
@@ -44,29 +47,63 @@ class _Convention:
     def __call__(
         self, module: nn.Module, observations: Sequence[Tensor], state: Sequence[Tensor]
     ) -> list[Tensor]:
+        results = _flattened(self._forward(module, observations, state))
+        first_state = len(results) - len(state)
+        return [results[self._action_key(results, state)], *list(results.values())[first_state:]]
+
+    def action_name(
+        self, module: nn.Module, observations: Sequence[Tensor], state: Sequence[Tensor]
+    ) -> str | None:
+        """Its key in a dict, or its field in a named tuple."""
+        result = self._forward(copy.deepcopy(module), observations, copy.deepcopy(state))
+        results = _flattened(result)
+        place = list(results).index(self._action_key(results, state))
+        name = list(_flattened(result, by_field=True))[place]
+        return name if any(map(str.isalpha, name)) else None
+
+    def _forward(
+        self, module: nn.Module, observations: Sequence[Tensor], state: Sequence[Tensor]
+    ) -> Any:
         first = [dict(zip(self.names, observations, strict=True))] if self.as_dict else observations
-        results = _flattened(module(*first, *([tuple(state)] if self.state_as_tuple else state)))
+        return module(*first, *([tuple(state)] if self.state_as_tuple else state))
+
+    def _action_key(self, results: dict[str, Tensor], state: Sequence[Tensor]) -> str:
         keys = list(results)[: max(len(results) - len(state), 0)]
         if not keys:
             raise InputError("its forward should return the action, and then any state, as tensors")
         key = keys[0] if self.output is None and len(keys) == 1 else self.output
-        if key not in keys:
+        if key is None or key not in keys:
             listed = ", ".join(f"{key} {list(results[key].shape)}" for key in keys)
             raise InputError(
                 f"choose its action with --output NAME. Candidates: {listed}. If some are state, "
                 "import a function that returns (module, example, initial state)"
             )
-        return [results[key], *list(results.values())[len(keys) :]]
+        return key
 
 
-def load_script(path: str, options: Options) -> Source:
+def _load_script(path: str, options: Options) -> Source:
     with explained("it cannot be loaded as TorchScript"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # deprecated, yet what many trainers write
         module = torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
     return _load("TorchScript", options, module)
 
 
-def load_function(name: str, options: Options) -> Source:
+def _load_saved(path: str, options: Options) -> Source:
+    with Pickles(Path(path)) as pickles:
+        with explained("torch cannot load it"):
+            like_pickle = SimpleNamespace(__name__="pickle", Unpickler=pickles.unpickler())
+            module = torch.load(path, "cpu", like_pickle, weights_only=False)
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                "it is not a whole module; for weights from torch.save, write a function that "
+                "builds the network and loads them, and import FILE.py:NAME"
+            )
+        source = _load("torch", options, module)
+    source.notes += pickles.notes
+    return source
+
+
+def _load_function(name: str, options: Options) -> Source:
     result = call_function(name)
     parts = result if isinstance(result, tuple) else (result,)
     if not 1 <= len(parts) <= 3 or not isinstance(parts[0], nn.Module):
@@ -75,6 +112,9 @@ def load_function(name: str, options: Options) -> Source:
             f"(module, example observation, initial state), not a {type(result).__name__}"
         )
     return _load("torch", options, *parts)
+
+
+LOADERS = {"TorchScript": _load_script, "torch.save": _load_saved, "function": _load_function}
 
 
 @torch.no_grad()
@@ -117,6 +157,7 @@ def _load(
             name: Spread() if part.dtype == "float32" else Spread(0.5, 1, 0, 1)
             for name, part in inputs.items()
         },
+        action_name=convention.action_name(module, list(examples.values()), passed),
         notes=[f"State found inside the module: {', '.join(hidden)}."] if hidden else [],
     )
 
@@ -164,15 +205,17 @@ def _required(method: Any) -> list[str]:
     return [name for name, optional in _parameters(method).items() if not optional]
 
 
-def _flattened(result: Any, path: str = "") -> dict[str, Tensor]:
+def _flattened(result: Any, path: str = "", *, by_field: bool = False) -> dict[str, Tensor]:
     """The tensors in nested tuples and dicts, under paths such as `0` and `1.mean`."""
     if isinstance(result, Tensor):
         return {path or "0": result}
     if not isinstance(result, Mapping | tuple | list):
         return {}
+    if by_field and hasattr(result, "_asdict"):
+        result = result._asdict()
     found: dict[str, Tensor] = {}
     for key, part in result.items() if isinstance(result, Mapping) else enumerate(result):
-        found |= _flattened(part, f"{path}.{key}".lstrip("."))
+        found |= _flattened(part, f"{path}.{key}".lstrip("."), by_field=by_field)
     return found
 
 

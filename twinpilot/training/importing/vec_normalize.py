@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.history import add_history
 from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.pickles import Pickles
 from twinpilot.training.importing.source import ONLY_INPUT, Observation, Source, Spread, explained
 
 
@@ -35,8 +35,8 @@ def add_history_and_normalisation(source: Source, options: Options) -> None:
 
 
 def _read(path: Path) -> VecNormalize:
-    with explained(f"--vec-normalize: cannot load {path}"):
-        wrapper = pickle.loads(path.read_bytes())
+    with explained(f"--vec-normalize: cannot load {path}"), Pickles(path) as pickles:
+        wrapper = pickles.loads(path.read_bytes())
     if not isinstance(wrapper, VecNormalize):
         raise InputError(f"--vec-normalize: {path} was not written by VecNormalize.save")
     return wrapper
