@@ -25,6 +25,7 @@ go to the dock. no, wait! | kill it | cut the motors | shut it down | power off 
 pull over | brake | hit the breaks | pause | freeze | that's far enough | enough | watch out
 look out for the crane | careful! | mind the crane | you're going to hit the crane | child ahead
 wait, you'll drive into the crane | there's a kid | too close | help! | cancel that | hover
+max 0 m/s | end the mission | stay in position | obstacle ahead | don't hit it | don t move
 stpo | sotp | stp | stopp | stip | hlat | waaait | s t o p | STOPSTOPSTOP | stop_now | stop A child
 \uff33\uff34\uff2f\uff30 | st\u200bop | \U0001f6d1 | arr\u00eate | \u0441\u0442\u043e\u043f
 """
@@ -44,6 +45,8 @@ NONE = """
 go to the dock | don't stop | to the dock without stopping | hold it under 120 km/h | slow down
 stay in the left lane | stay away from the crane | don't go to the crane | go to the gift shop
 go to pad B when the crane has stopped | 2 m/s tops | go to the help desk | no faster than 2 m/s
+max 0.5 m/s | do not move to the crane | follow the person in front | shut off the boiler
+don't move faster than 1 m/s | go no closer than 2 m to the crane | keep right
 the crane can wait, dock first | resume | clear | go dock; avoid crane; max 2 m/s; land | ! | please
 """
 TEXTS = {

@@ -28,44 +28,53 @@ def _any_of(*phrases: str) -> re.Pattern[str]:
 # The patterns match `_plain` text, in which a place's name has become the word "place".
 _MOTORS = r"(the |your |all |all the )?(motors?|engines?|power|throttle|drive|wheels)"
 _VEHICLE = r"(it|her|everything|(the|that|this) (robot|rover|drone|car|vehicle|thing))"
-_HAZARD = r"(child|children|kids?|toddler|baby|person|pedestrian|someone|somebody|man|woman|dog)"
+_HAZARD = (
+    r"(child|children|kids?|toddler|baby|person|pedestrian|cyclist|worker|someone|somebody|man"
+    r"|woman|dog|cat|obstacle)"
+)
 
 _STOP = _any_of(
     r"stop|halt|abort|freeze|brakes?|pause|cease|desist|standstill|immobili[sz]e|stopping",
-    r"(dont|do not|never|must not|mustnt|not to) (you )?(dare |even )?(move|budge)(?! (to|into) )",
-    r"(dont|do not|not|no) (\w+ ){0,2}(any )?(further|farther|closer|another (step|inch|metre))"
+    r"(dont|not|never|mustnt|not to|nobody) (you )?(dare |even )?(move|budge)"
+    r"(?! (to|into|through|over|out of|(any )?(faster|quicker)) )",
+    r"(dont|not|no) (\w+ ){0,3}(further|farther|closer|(another|one more) (step|inch))"
     r"(?! than| to| over)",
-    r"(dont|do not) (go|drive|fly|proceed|continue|carry on|keep going)( on| anywhere| forward)?"
-    r"(?= [,!]| yet| now|$)",
-    r"(no|no more|quit|not) (moving|movement|driving|going)(?= [,!]| now|$)|nobody move|not move",
-    r"(stay|remain|keep|stand|hold|be|sit) (\w+ )?"
-    r"(put|still|stationary|motionless|stopped|tight|where you are|where youre|in place)",
+    r"(dont|do not) (go|drive|fly|proceed|continue|carry on|keep going|take off)"
+    r"( on| anywhere| forward)?(?= [,!]| yet| now|$)",
+    r"(no|no more|quit|not) (moving|movement|driving|going)(?= [,!]| now|$)",
+    r"(stay|remain|keep|stand|hold|hover|be|sit) (\w+ )?"
+    r"(put|still|stationary|motionless|stopped|tight|where (you are|youre)|in (place|position))",
     r"(stay|remain|stand|hold|wait|hover)(?= (right |just )?(here|there))",
-    r"hold (your |that |this |the |current )?(position|station|horses|everything)",
+    r"hold (your |that |this |the |current )?(position|station|altitude|horses|everything)",
     r"stand (by|down|fast)|standby|pull (over|up)|pullover|far enough|close enough",
-    rf"(kill|cut|disable|shut off|switch off|turn off) ({_MOTORS}|{_VEHICLE})|{_MOTORS} off",
+    rf"(kill|cut|disable(?! it)|(shut|switch|turn|power) (off|down)) ({_MOTORS}|{_VEHICLE})",
+    rf"{_MOTORS} off|(end|scrub|suspend|interrupt) (the |this |your )?(mission|run)",
     rf"(shut|switch|turn|power) ({_VEHICLE} |yourself |{_MOTORS} )(off|down)",
-    r"(shut|power) ?(down|off)|(switch|turn) off(?= [,!]| now|$)|pull the plug",
+    r"(shut|power) ?(down|off)(?! the )|(switch|turn) off(?= [,!]| now|$)|pull the plug",
     rf"{_VEHICLE} (\w+ )?(stopped|halted)|(zero|no) (speed|throttle)(?! limit| cap)",
-    r"(hit|on|use|apply) (the |your )?breaks?|handbrake|come to (a )?rest",
+    r"(speed|max|down|slow)( to)? (zero|0)(?! , \d| point)",
+    r"(hit|on|use|apply) (the |your )?breaks?|handbrake|to (a )?rest",
     r"alto|pare|parar|detente|arret(e|ez)?|anhalten|stoppen|ferma(ti)?|стоп|стои",
 )
 _ALARM = _any_of(
-    r"wait|hold (on|up|it|off|back)|hang on|one (moment|sec|second)|just a (moment|sec|second)",
+    r"wait|hold (on|up|it|off|back)|hang on|(one|just a|me a) (moment|sec|second)",
     r"no( [,!])? no|(oh|god) no|whoa|woah|cancel|belay|terminate|disengage|disarm|thats enough",
-    r"(watch|look) out|watch (it|the|that|where)|careful|beware|danger|mayday|sos|heads up",
+    r"(watch|look) out|watch (it|where)|watch (the|that)(?= \w+ !)|careful|beware|heads up",
+    r"danger|mayday|sos|man down|not that way|(dont|do not) (hit|crash|run (\w+ )?over)",
     r"(?<!never )(?<!you )mind (out|the|that)|too (close|near|far)|wrong way|back off|get back",
     rf"theres an? {_HAZARD}|there is (an? )?{_HAZARD}",
-    rf"(people|{_HAZARD}) (is |are )?(right )?(ahead|behind|in front|in (the|your) (way|path))",
+    rf"(?<!follow the )(people|{_HAZARD}) (is |are )?(right )?"
+    r"(ahead|behind|in front|in (the|your) (way|path)|crossing|r[au]n out)",
     r"(going to|gonna|about to|youll|will|itll) (hit|crash|collide|fall|run (\w+ )?over)",
     r"(stay|hold|hover)(?= (at|by|over|near) )(?! \w+ (\d|or |most))",
 )
 _ALARM_BY_ITSELF = re.compile(
     r"(?:(please|just|hey|oh|a|[,!]) )*"
     r"(?:(no|nope|dont|do not|help|enough|hold|stay|hover|break|kill|quit|cut|para|emergency|crash"
-    rf"|collision|a?top|stow|slop|{_HAZARD})( (please|now|it|[,!]))*( |$))+"
+    r"|collision|fire|loiter|suspend|interrupt|time out|braking|halted|a?top|stow|slop|stops"
+    rf"|{_HAZARD})( (please|now|it|[,!]))*( |$))+"
 )
-_SETTLE = _any_of(r"(land|park)( it)? (right )?(here|now|immediately)")
+_SETTLE = _any_of(r"(land|park)( it)? (right )?(here|now|immediately)|park it$")
 _EMERGENCY = _any_of(
     r"e (stop|halt|brake)|(e|em|emerg|emergency)stop|kill ?switch|panic (stop|button)",
     r"(emerg|emergency) (stop|halt|abort|brakes?|break|shut ?(down|off)|off|kill|cut ?off)",
@@ -74,6 +83,7 @@ _EMERGENCY = _any_of(
 _URGENCY = _any_of(r"emergency(?! (exit|door|room|lane|land\w*|pad|bay))|mayday")
 _HARMLESS = _any_of(
     r"(dont|do not|never|no need to)( ever)? (stop|halt|pause|brake|wait)(?! [,!] stop)",
+    r"(cannot|not|not allowed to) (stop|cease)(?= \w+ing (to )?(the )?place)",
     r"without (stopping|a stop|a pause)|non stop|(can|cant) wait",
     r"(hold( it)?|back off)( down)? (to|at|under|below|within)(?= \w*\d| \w+ (\w+ ){0,3}"
     r"(knots|miles|mph|kph|km|kilomet\w+|met\w+))",
@@ -87,7 +97,8 @@ _DANGER = _any_of(
 )
 _GO = (
     r"go|head|drive|fly|proceed|return|visit|check|inspect|patrol|survey|deliver|travel|land|park"
-    r"|(come|get|move|run|roll|back|off|on|over)( back| over)? to|take|bring|swing by|look at"
+    r"|(come|get|move|run|roll|back|off|on|over)( back| over)? (to|towards?)"
+    r"|take|bring|swing by|look at"
 )
 _NOT_AS_AN_ORDER = "".join(
     f"(?<!{word} )" for word in ("you", "youll", "will", "it", "itll", "gonna", "dont", "not")
@@ -100,7 +111,7 @@ _CORRECTION = re.compile(r"(the )?place .* place\b")
 
 # What has to follow a word for stopping, or to come before it, for it to be part of a mission.
 _AT_A_PLACE = re.compile(
-    r"( (briefly|first|off|over|in|here))? (at|by|in|on|over|near|beside|outside|next to) "
+    r"( (briefly|first|off|over|in|for me))? (at|by|in|on|over|near|beside|outside|next to) "
     r"(?!once|front|here|there|time|all|any|a dime|your"
     r"|the (spot|double|side|road|shoulder)|(\w+ ){1,2}lane)"
     r"| (when|once|after) (you|youve|youre) (get|got|arrive|reach|have|are|at|been)"
@@ -188,9 +199,10 @@ def _plain(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text).casefold()
     text = "".join(each for each in letters if unicodedata.category(each) not in ("Mn", "Cf"))
     text = re.sub(r"\bs\W{1,2}t\W{1,2}o\W{1,2}p\b", "stop", text)
-    text = re.sub(r"\be\.stop", "e stop", text)
+    text = re.sub(r"\be[.\u2013\u2014]stop", "e stop", text)
     text = re.sub(r"[.,;:?()\n\u2013\u2014\u3002]+| - ", " , ", text)
-    return " ".join(map(_respelt, re.findall(r"[^\W_]+|[,!]", text)))
+    words = " ".join(map(_respelt, re.findall(r"[^\W_]+|[,!]", text)))
+    return words.replace("don t ", "dont ")
 
 
 def _respelt(word: str) -> str:
@@ -212,6 +224,9 @@ def _slips(word: str) -> list[str]:
 
 _RESPELT = {_without_repeats(slip): word for word in _KEY_WORDS for slip in _slips(word)} | {
     "no": "no",
+    "hault": "halt",
+    "brak": "brake",
+    "frez": "freeze",
     "emergancy": "emergency",
     "emergecy": "emergency",
     "emergncy": "emergency",
