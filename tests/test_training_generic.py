@@ -12,10 +12,16 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.runtime.practice import RewardTerm
 from twinpilot.sim.gymnasium import GymnasiumSimulator
 from twinpilot.training.policy import simulated
+from twinpilot.training.policy.env import PracticeEnv
 from twinpilot.training.policy.episodes import play
 from twinpilot.training.policy.practices import Screened, open_practice
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
+LIFT = ROOT / "examples/lift/lift.yaml"
+LIFT_FROM_SOURCE = {
+    "domain.name": "twinpilot_lift.domain:build",
+    "vehicle": "twinpilot_lift.vehicle:LiftSimulator",
+}
 CARTPOLE = """
 domain:
   name: generic
@@ -79,6 +85,33 @@ def test_an_episode_cannot_go_on_for_ever(monkeypatch):
     assert [episode.ticks for episode in episodes] == [7, 7]
 
 
+def last_info(file, action, settings=None):
+    """What PPO is told at the end of an episode."""
+    scenario = load_scenario(file, settings)
+    domain = build_domain(scenario)
+    env = PracticeEnv(open_practice(scenario, domain, 1, 0), domain.actions, np.ones(3))
+    while True:
+        _, _, done, (info,) = env.step(np.array([action]))
+        if done[0]:
+            return info
+
+
+def test_a_time_limit_is_bootstrapped_from_and_a_true_end_is_not(cartpole, monkeypatch):
+    assert last_info(PENDULUM, [0.0])["TimeLimit.truncated"]
+    assert last_info(cartpole, 0) == {}
+    assert last_info(cartpole, 0, {"sim.config.max_episode_steps": 3})["TimeLimit.truncated"]
+    monkeypatch.syspath_prepend(ROOT / "examples/lift")
+    down, stay, up = (last_info(LIFT, action, LIFT_FROM_SOURCE) for action in range(3))
+    assert (down, stay["TimeLimit.truncated"], up) == ({}, True, {})
+
+
+def test_the_ending_timeout_is_a_truncation_too(monkeypatch):
+    step = GymnasiumSimulator.step
+    ending = {"done": True, "reason": "timeout"}
+    monkeypatch.setattr(GymnasiumSimulator, "step", lambda *given: step(*given)._replace(**ending))
+    assert last_info(PENDULUM, [0.0])["TimeLimit.truncated"]
+
+
 def test_behind_the_gate_a_rate_is_held_and_has_its_price():
     scenario = load_scenario(PENDULUM, {"domain.command.max_rate": 10})
     domain = build_domain(scenario)
@@ -90,11 +123,7 @@ def test_behind_the_gate_a_rate_is_held_and_has_its_price():
 
 def test_a_plug_in_domain_needs_to_add_nothing(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples/lift")
-    settings = {
-        "domain.name": "twinpilot_lift.domain:build",
-        "vehicle": "twinpilot_lift.vehicle:LiftSimulator",
-    }
-    practice = practice_in(ROOT / "examples/lift/lift.yaml", settings=settings)
+    practice = practice_in(LIFT, settings=LIFT_FROM_SOURCE)
     down, up = play(practice, lambda features: np.array([0, 2]))
     assert (down.crashed, down.terms.tolist()) == (True, [0, 1, 0])
     assert (up.succeeded, up.terms.tolist()) == (True, [1, 0, 0])

@@ -8,11 +8,15 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint, State
 
 LARGEST_SEED = 2**32 - 1
-STRUCK = "struck"  # ends an episode in which something else ran into the vehicle, which is no crash
+STRUCK = "struck"  # the ending of a crash in which something else ran into the vehicle
+TIMEOUT = "timeout"  # the ending at a simulator's time limit
 
 
 class Transition(NamedTuple):
-    """Once `done`, `reason` may say why, and `figures` hold the episode's measurements by name."""
+    """Once `done`, `reason` may say why, and `figures` hold the episode's measurements by name.
+
+    `truncated` says that the episode was only cut short, as the reason `timeout` also does.
+    """
 
     readings: Readings
     reward: float
@@ -22,6 +26,7 @@ class Transition(NamedTuple):
     success: bool
     reason: str = ""
     figures: Readings | None = None
+    truncated: bool = False
 
 
 class Simulator(Protocol):

@@ -62,6 +62,7 @@ class GymnasiumSimulator:
             done=bool(terminated or truncated),
             crashed=bool(info.get("crashed", False)),
             success=bool(info.get("is_success", truncated and not terminated)),
+            truncated=bool(truncated and not terminated),
         )
 
     def close(self) -> None:

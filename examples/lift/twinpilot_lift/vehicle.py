@@ -35,6 +35,7 @@ class LiftSimulator:
             done=crashed or arrived or self._ticks == EPISODE_TICKS,
             crashed=crashed,
             success=arrived,
+            truncated=self._ticks == EPISODE_TICKS and not (crashed or arrived),
         )
 
     def close(self) -> None:

@@ -11,12 +11,13 @@ import numpy as np
 from twinpilot.domains.navigation.geometry import Fan, cast
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Orders, Point
+from twinpilot.runtime.vehicle import TIMEOUT
 from twinpilot.sim.bullet import barn
 from twinpilot.sim.bullet.chassis import Truth
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.world import TALL_M, World, wrapped
 
-GOAL_REACHED, LAPS_DONE, TIMEOUT = "goal_reached", "laps_done", "timeout"
+GOAL_REACHED, LAPS_DONE = "goal_reached", "laps_done"
 GOAL_LIMIT_S, OPEN_LIMIT_S, LAP_LIMIT_S = 120.0, 20.0, 120.0
 # The pilot judges by noisy readings, and must not come to rest short of the goal.
 GOAL_SLACK_M = 0.15

@@ -17,7 +17,7 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.practice import SIMULATOR_TERMS, Flags, PracticeStep
 from twinpilot.runtime.types import Action, Readings, Setpoint, Situation
-from twinpilot.runtime.vehicle import Simulator, Taskmaster, Transition
+from twinpilot.runtime.vehicle import TIMEOUT, Simulator, Taskmaster, Transition
 
 LONGEST_EPISODE_TICKS = 10_000  # a simulator need not have a time limit
 
@@ -96,12 +96,14 @@ class SimulatedPractice:
         if not np.isfinite(terms).all():
             raise InputError("the simulator gave a reward that is not finite")
         done = np.array([each.done for each in after], np.bool_)
+        terminated = done & [not _cut_short(each) for each in after]
+        too_long = [copy.ticks >= LONGEST_EPISODE_TICKS for copy in self._copies]
         return PracticeStep(
             terms,
             succeeded=np.array([each.success for each in after], np.bool_),
             crashed=np.array([each.crashed for each in after], np.bool_),
-            terminated=done,  # a simulator does not say whether it was for lack of time
-            truncated=~done & [copy.ticks >= LONGEST_EPISODE_TICKS for copy in self._copies],
+            terminated=terminated,
+            truncated=(done | too_long) & ~terminated,
         )
 
     def features(self) -> NDArray[np.float32]:
@@ -117,6 +119,10 @@ class SimulatedPractice:
 
     def situation(self, index: int) -> Situation:
         return self._copies[index].situation
+
+
+def _cut_short(last: Transition) -> bool:
+    return (last.truncated or last.reason == TIMEOUT) and not last.crashed
 
 
 def _seeds(seeds: range, seed: int) -> Iterator[int]:
