@@ -225,12 +225,14 @@ def test_a_collision_comes_when_the_outline_meets_the_wall(rig, body, nose_m):
 
 
 @pytest.mark.parametrize(("speed_mps", "reason"), [(0, "struck"), (0.3, "collision")])
-def test_contact_with_a_mover_is_a_crash_only_when_moving_toward_it(rig, speed_mps, reason):
+def test_contact_with_a_mover_is_a_crash_and_a_collision_when_moving_toward_it(
+    rig, speed_mps, reason
+):
     movers = rig("rover", world="crowd").sim._world.movers
     (x, y), first = movers_at(movers, 3.0)[0, :2], movers[0]
     facing_it = math.atan2(first[1] - y, first[0] - x)
     end = rig("rover", world="crowd", start=[x, y], heading=facing_it).run((speed_mps, 0, 0, 0), 3)
-    assert (end.reason, end.crashed) == (reason, reason == "collision")
+    assert (end.reason, end.crashed) == (reason, True)
 
 
 def test_a_trip_ends_at_its_goal_with_its_figures(rig):

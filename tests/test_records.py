@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from twinpilot.assembly.header import header_of
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.records.reader import Record
+from twinpilot.records.summary import Tally
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime import wire
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
@@ -173,3 +175,14 @@ def test_only_an_events_fields_have_their_annotations_evaluated(monkeypatch):
     wire._reader.cache_clear()
     plan = Plan(0, 0, (), True, True, True, rollouts=3)
     assert wire.decode(wire.encode(plan)) == plan
+
+
+def test_being_struck_is_a_crash_even_where_a_record_says_otherwise(tmp_path):
+    ending = Ending(0, 0, False, True, readings(), "struck")
+    object.__setattr__(ending, "crashed", False)  # as the first release wrote it
+    with closing(Recorder(tmp_path, "old", header_of(Run(load_scenario("rover"))))) as recorder:
+        recorder(Entry("vehicle", 0, 0, ending))
+    tally = Tally()
+    for entry in Record(tmp_path).entries():
+        tally(entry)
+    assert (tally.summary()["crashes"], tally.summary()["endings"]) == (1, {"struck": 1})

@@ -18,7 +18,7 @@ from twinpilot.policies.predictor import hazards_of
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.training.predictor import scores
-from twinpilot.training.predictor.frames import Frame, Frames, collided
+from twinpilot.training.predictor.frames import Frame, Frames
 
 ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"
@@ -85,7 +85,7 @@ def _look_on(name: str, settings: Mapping[str, Any], episodes: int, seed: int) -
     def listener(entry: Entry) -> None:
         frames(entry)
         if isinstance(entry.event, Ending):
-            endings.append(collided(entry.event))
+            endings.append(entry.event.crashed)
 
     alone = load_scenario(name, keys | ENVELOPE_ALONE, origin="--set")
     run_in_process(Run(alone, episodes, seed), listener)

@@ -10,7 +10,7 @@ from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.gate import Gate, GateEvent
 from twinpilot.runtime.pilot import Pilot, PilotEvent, PilotOutput
 from twinpilot.runtime.types import Briefing, Command, Instruction, Readings
-from twinpilot.runtime.vehicle import Incident, Manual
+from twinpilot.runtime.vehicle import STRUCK, Incident, Manual
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,11 @@ class Ending:
     readings: Readings
     reason: str = ""
     figures: Readings = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # The first records, and simulators of others, do not call being struck a crash.
+        if self.reason == STRUCK:
+            object.__setattr__(self, "crashed", True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,14 +13,13 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
-from twinpilot.runtime.vehicle import Transition
+from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.bounds import Bounds
 from twinpilot.sim.bullet.client import Client
 from twinpilot.sim.bullet.physics import Physics
-from twinpilot.sim.bullet.scene import COLLISION
 from twinpilot.sim.bullet.sensing import Sensing
 from twinpilot.sim.bullet.settings import BulletSettings
-from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, TIMEOUT, Tour, task_for
+from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, Tour, task_for
 from twinpilot.sim.bullet.window import Window
 from twinpilot.sim.bullet.worlds import Worlds
 
@@ -99,7 +98,7 @@ class BulletSimulator:
             progress_m,
             math.hypot(truth.vx, truth.vy),
             done=bool(reason),
-            crashed=reason == COLLISION,
+            crashed=bool(mishap),
             success=success,
             reason=reason,
             figures=self._figures(success) if reason else None,

@@ -27,7 +27,6 @@ from twinpilot.runtime.types import (
     State,
     nanoseconds,
 )
-from twinpilot.runtime.vehicle import STRUCK
 
 
 class Frame(NamedTuple):
@@ -38,10 +37,6 @@ class Frame(NamedTuple):
     action: Action
     collided: bool
     near_miss: bool
-
-
-def collided(ending: Ending) -> bool:
-    return ending.crashed or ending.reason == STRUCK
 
 
 class Frames:
@@ -67,7 +62,7 @@ class Frames:
 
     def __call__(self, entry: Entry) -> None:
         event = entry.event
-        if isinstance(event, Ending) and collided(event):
+        if isinstance(event, Ending) and event.crashed:
             self._close(math.inf, collided=True)
         elif isinstance(event, Injection) or event is GAP:  # what follows is not the action's doing
             self._next_ns = math.inf
