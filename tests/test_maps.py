@@ -50,6 +50,13 @@ def test_greys_become_cells_as_in_nav2(tmp_path, changes, expected):
     assert cells(write_map(tmp_path, **changes)) == [expected]
 
 
+@pytest.mark.parametrize(("floor", "grey_is"), [(254, UNKNOWN), (205, FREE)])
+def test_what_humbles_saver_left_unexplored_is_not_driven_on(tmp_path, floor, grey_is):
+    site = load_map(write_map(tmp_path, [[0, floor, 205]], free_thresh=0.25), pytest.fail)
+    assert site.cells.tolist() == [[OCCUPIED, FREE, FREE]]
+    assert site.explored.tolist() == [[OCCUPIED, FREE, grey_is]]
+
+
 def test_the_bottom_of_the_image_is_row_zero(tmp_path):
     site = load_map(write_map(tmp_path, [[0, 0], [255, 205]]), pytest.fail)
     assert site.cells.tolist() == [[FREE, UNKNOWN], [OCCUPIED, OCCUPIED]]

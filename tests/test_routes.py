@@ -93,13 +93,13 @@ def test_wrong_settings_are_refused(settings, words):
 def test_the_map_forgets_what_has_gone_and_stays_the_same_size():
     room = Room(things=[pole(2, 0)])
     grid = OccupancyMap(room.domain.settings, 20)
-    grid.observe(room.readings())
+    grid.observe(room.at(after_s=3).situation.readings)
     assert np.hypot(*(grid.obstacles() - (2, 0)).T) == pytest.approx(0.2, abs=0.01)
     room.things = [pole(x, 3) for x in range(0, 500, 4)]
-    grid.observe(room.readings())
+    grid.observe(room.at(after_s=3).situation.readings)
     assert grid.obstacles()[:, 1].min() > 2.5
     for x in range(0, 400, 3):
-        grid.observe(room.readings(x))
+        grid.observe(room.at(x).situation.readings)
     assert grid.cells.shape == (200, 200)
     assert (abs(grid.obstacles()[:, 0] - 399) < 15).all()
     site = grid.site_map()

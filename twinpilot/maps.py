@@ -18,6 +18,7 @@ from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.yaml_text import read_yaml
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
+UNEXPLORED_GREY = 205
 MOST_CELLS = 16_000_000
 FARTHEST_M = 1e6
 _MODES = ("trinary", "scale", "raw")
@@ -35,12 +36,19 @@ _EXAMPLES = {
 class SiteMap(NamedTuple):
     """`cells[row, column]` is 0 (free) to 100 (occupied), or -1 (unknown). Row 0 is at the bottom.
 
-    `origin` is the x, y and yaw of the outer corner of cell [0, 0].
+    `origin` is the x, y and yaw of the outer corner of cell [0, 0]. `unexplored` marks the cells
+    that the map's saver did not know, whatever the thresholds make of them.
     """
 
     cells: NDArray[np.int8]
     resolution_m: float
     origin: tuple[float, float, float]
+    unexplored: NDArray[np.bool_] | bool = False
+
+    @property
+    def explored(self) -> NDArray[np.int8]:
+        """The cells to drive by."""
+        return np.where(self.unexplored, np.int8(UNKNOWN), self.cells)
 
 
 def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
@@ -53,7 +61,10 @@ def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
     cells = cell_of_grey[grey]
     if _mode(path, fields) != "raw":
         cells[~opaque] = UNKNOWN
-    return SiteMap(np.ascontiguousarray(cells[::-1]), resolution_m, origin)
+    # Humble's saver writes a free_thresh by which its own grey for unknown is free.
+    saved = _mode(path, fields) == "trinary" and (grey[cells == FREE] > UNEXPLORED_GREY).any()
+    unexplored = (grey == UNEXPLORED_GREY) & saved
+    return SiteMap(np.ascontiguousarray(cells[::-1]), resolution_m, origin, unexplored[::-1])
 
 
 def image_of(path: Path) -> Path | None:

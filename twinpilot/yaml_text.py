@@ -20,6 +20,8 @@ MOST_VALUES = 4000
 _UNSEEN = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{ZERO WIDTH SPACE}": "", "\N{BOM}": ""})
 _INDENT_OR_TAB = re.compile(r"^(?P<indent>[ \t]*)(?=[^\s#])|\t", re.MULTILINE)
 _KEY_AND_VALUE_IN_ONE = re.compile(r"[\w.]+(:([-.\d[{]|true|false)| *=)")
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 # By how PyYAML words the problem.
 _PLAIN_WORDS = {
     "'\\t'": "indent with spaces, not tabs",
@@ -119,8 +121,28 @@ class _SettingsLoader(_Loader):
                 value.tag = "!empty"
         return node
 
+    def compose_sequence_node(self, anchor: Any) -> yaml.SequenceNode:
+        node = super().compose_sequence_node(anchor)
+        _refuse_decimal_comma(node)
+        return node
+
 
 _SettingsLoader.add_constructor("!empty", lambda *_: EMPTY)
+
+
+def _refuse_decimal_comma(node: yaml.SequenceNode) -> None:
+    """To YAML, `[12, -4,5]` is three numbers. Only the spaces show that two were meant."""
+    if not node.flow_style or any(each.tag not in _NUMBER_TAGS for each in node.value):
+        return
+    written = node.start_mark.buffer[node.start_mark.pointer + 1 : node.end_mark.pointer - 1]
+    numbers = [each.strip() for each in re.split(r",(?!\d)", written.strip().rstrip(","))]
+    meant = next(filter(_DECIMAL_COMMA.fullmatch, numbers), None)
+    if meant and len(numbers) > 1:
+        raise _wrong(
+            node,
+            f"'{meant}' looks like a decimal comma; write {meant.replace(',', '.')}, "
+            f"or for two numbers {meant.replace(',', ', ')}",
+        )
 
 
 def _refuse_lone(key: yaml.Node, after: Any) -> None:

@@ -3,7 +3,7 @@ extends: racecar
 
 domain:
   places: {}
-  scan: {range: 30, mount: [0, 0, 0]}
+  scan: {range: 30, mount: [0.275, 0, 0]}  # scan_distance_to_base_link, in the bridge's sim.yaml
 
 vehicle:
   name: ros

@@ -3,6 +3,7 @@ extends: racecar
 
 domain:
   max_speed: 2  # m/s, for first runs
+  max_steering: 0.26  # the stock vesc.yaml clips the servo at 0.313 left and 0.263 right
   places: {}
 
 vehicle:

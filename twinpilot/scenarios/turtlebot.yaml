@@ -13,7 +13,13 @@ domain:
   braking: 1
   turn_acceleration: 3
   goal_tolerance: 0.2
-  scan: {beams: 360, fov: 6.283, range: 3.5, min_range: 0.12, mount: [-0.06, 0, 0]}
+  scan:
+    beams: 360
+    fov: 6.283
+    range: 3.5
+    min_range: 0.12
+    mount: [-0.06, 0, 0]
+    blank: no_return  # its lidars write 0 where nothing is in reach
   places: {}
 
 vehicle:

@@ -48,7 +48,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         course=NavigationCourse(body),
         wording=NavigationWording(body, settings.scan),
         drawing=NavigationDrawing(settings),
-        memory=partial(ScanMemory, body, rules, site),
+        memory=partial(ScanMemory, body, rules, site, settings.scan),
         watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),

@@ -69,7 +69,7 @@ class Encounter:
         sensed = sensed_among(
             body, rules, self._latest.readings, self._motion, poles_at(near[:, :2])
         )
-        scan = sensed[POSE], sensed[SCAN], sensed[GEOMETRY]
+        scan = sensed[POSE], sensed[SCAN], sensed[SCAN], sensed[GEOMETRY]
         remember(body, rules, self._views, np.empty((0, 4)), *scan, self._stamp_s)
         near[:, SEEN] = self._stamp_s
         readings = {**sensed, VIEWS: self._views, POINTS: near[:, :4].copy()}

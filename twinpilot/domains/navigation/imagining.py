@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.navigation.body import MULTIROTOR, Body
+from twinpilot.domains.navigation.cleaning import ECHOES
 from twinpilot.domains.navigation.geometry import Fan, cast, placed
 from twinpilot.domains.navigation.motion import Motion, yaw_rate
 from twinpilot.domains.navigation.rules import Rules
@@ -45,6 +46,7 @@ def sensed_among(
         POSE: np.array(motion[:4]),
         VELOCITY: np.array([*motion[4:7], yaw_rate(body, motion)]),
         SCAN: scan,
+        ECHOES: scan,
         GEOMETRY: np.array([first, step, nearest_m, farthest_m]),
         VERTICAL: vertical,
     }

@@ -1,8 +1,8 @@
 """What the scans showed moments ago: where the way was clear, and what is now in a blind spot.
 
-It adds two readings. `views` has the present view first. `points` has one obstacle in each row:
-x, y, when it was seen, and non-zero if it is moving. The edges of the fence and of no-go zones are
-among them, so that policy and gate treat those as walls.
+It cleans the scan, and adds two readings. `views` has the present view first. `points` has one
+obstacle in each row: x, y, when it was seen, and non-zero if it is moving. The edges of the fence
+and of no-go zones are among them, so that policy and gate treat those as walls.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ import numpy as np
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, limit_points
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, gap_m
+from twinpilot.domains.navigation.cleaning import ECHOES, ScanCleaner
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.movers import mark_movers
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.domains.navigation.views import (
     CLEAR,
     EYE_X,
@@ -126,6 +128,7 @@ def remember(
     earlier: FloatArray,
     pose: FloatArray,
     scan: FloatArray,
+    echoes: FloatArray,
     geometry: FloatArray,
     stamp_s: float,
 ) -> FloatArray:
@@ -134,7 +137,7 @@ def remember(
     look(rules, pose, scan, geometry, stamp_s, now)
     if body.kind != MULTIROTOR:
         now[Z] = 0.0  # wheels keep to the ground, wherever that goes
-    seen, beam_step = returns(body, rules, now, scan, geometry), abs(geometry[1])
+    seen, beam_step = returns(body, rules, now, echoes, geometry), abs(geometry[1])
     points = np.empty((len(seen) + MOST_BLIND_POINTS, 4))
     for i in range(len(seen)):
         points[i, 0], points[i, 1] = seen[i, 0], seen[i, 1]
@@ -164,14 +167,22 @@ def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) 
 
 
 class ScanMemory:
-    def __init__(self, body: Body, rules: Rules, site: Site) -> None:
+    def __init__(self, body: Body, rules: Rules, site: Site, scan: ScanSettings) -> None:
         self._body, self._rules, self._site = body, rules, site
+        self._cleaner = ScanCleaner(body, rules, scan)
         self._views, self._points = blank_views(), np.empty((0, 4))
 
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
-        pose, scan, geometry = readings[POSE], readings[SCAN], readings[GEOMETRY]
+        return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
+
+    def cleaned(self, readings: Readings, stamp_s: float) -> Readings:
+        return self._cleaner.cleaned(readings, self._points, stamp_s)
+
+    def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
+        """For a scan that is clean already, as an imagined one is."""
+        pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
         points = self._points = remember(
-            self._body, self._rules, self._views, self._points, pose, scan, geometry, stamp_s
+            self._body, self._rules, self._views, self._points, pose, *scan, stamp_s
         )
         if self._site.has_limits:
             edges = limits_as_obstacles(self._body, self._rules, self._site, pose)

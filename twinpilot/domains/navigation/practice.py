@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, action_of
+from twinpilot.domains.navigation.cleaning import ECHOES
 from twinpilot.domains.navigation.features import SIZE, Features
 from twinpilot.domains.navigation.memory import MOST_BLIND_POINTS, POINTS, VIEWS, blank_views
 from twinpilot.domains.navigation.practice_moments import Moment, worlds_at
@@ -122,6 +123,7 @@ class NavigationPractice:
             TILT: np.zeros(2),
             VELOCITY: episode["velocity"],
             SCAN: episode["scan"][: episode["beams"]],
+            ECHOES: episode["scan"][: episode["beams"]],
             GEOMETRY: self._geometry(episode),
             VERTICAL: np.array([math.inf if self._flies else math.nan] * 2),
             VIEWS: self._views[index],

@@ -69,7 +69,7 @@ def sense(
         episode.velocity[i] = rates[i] + rng.normal(0.0, 2 * noise_m)
     geometry, stamp_s = np.array([first, step, NEAREST_M, rules.reach_m]), episode.steps * STEP_S
     earlier = points[: episode.points]
-    now = remember(body, rules, views, earlier, episode.pose, scan, geometry, stamp_s)
+    now = remember(body, rules, views, earlier, episode.pose, scan, scan, geometry, stamp_s)
     episode.points = len(now)
     points[: len(now)] = now
 

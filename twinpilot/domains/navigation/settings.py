@@ -68,6 +68,7 @@ class ScanSettings(Settings):
     fov: Number = Field(gt=0, le=6.29)
     range: Number = Field(gt=0.5, le=1000)
     min_range: Number = Field(default=0.1, ge=0, le=0.5)
+    blank: Literal["unknown", "no_return"] = "unknown"
     mount: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
     upside_down: bool = False
     height: Number = Field(default=0.0, ge=0, le=5)
@@ -170,9 +171,21 @@ class NavigationSettings(Settings):
     def cautions(self) -> tuple[str, ...]:
         flies = self.body == "uav"
         narrow = self.scan.source == "none" or (not flies and self.scan.fov < 2.0)
+        cautions = []
         if self.surveyed is None and (narrow or (flies and self.vertical_range is None)):
-            return (
+            cautions.append(
                 "these sensors cannot see the space that the body needs to set off, so the gate "
-                "may never let it; declare a clear area round the start as domain.surveyed",
+                "may never let it; declare a clear area round the start as domain.surveyed"
             )
-        return ()
+        for name, place in self.places.items():
+            if not flies and any(place[2:]):
+                cautions.append(unused_height(f"domain.places.{name}", place))
+        return tuple(cautions)
+
+
+def unused_height(key: str, place: tuple[float, ...]) -> str:
+    x, y, z = place
+    return (
+        f"{key} is taken as x = {x:g} and y = {y:g}, and its height of {z:g} has no effect; "
+        "if a comma in it is a decimal one, write a point"
+    )

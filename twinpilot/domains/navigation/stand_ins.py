@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.errors import InputError
@@ -16,6 +17,8 @@ from twinpilot.runtime.types import FloatArray
 MOST_POINTS = 1 << 22
 THINNEST_SLICE_M = 0.1
 LEVEL_SLOPE = 0.02  # takes in the rings of a lidar that has none at exactly 0°
+CAMERA_BLIND_M = 0.3
+FEWEST_ROWS, THING_SHARE, SPECK_SHARE = 4, 1 / 8, 0.7  # what tells a thing from a speck
 
 
 def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
@@ -42,20 +45,63 @@ def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
     rows, columns = depth_m.shape
     focal = columns / 2 / math.tan(scan.fov / 2)
     left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
-    with np.errstate(invalid="ignore"):
-        level = (np.abs(up[:, None] * depth_m) <= _half_height_m(scan)) & (depth_m > 0)
-    # Floor and ceiling say nothing of the way ahead: only the horizon's own pixels can clear it.
-    horizon = slice((rows - 1) // 2, rows // 2 + 1)
-    level[horizon] = depth_m[horizon] > 0
-    nearest_m = np.where(level, depth_m, np.inf).min(axis=0)
-    nearest_m[np.isinf(nearest_m) & ~level[horizon].any(axis=0)] = np.nan
-    nearest_m[np.isneginf(depth_m).any(axis=0)] = -np.inf
+    nearest_m = _nearest_by_column(depth_m, up, _half_height_m(scan))
+    # What is too near to measure can be at the body's height in any of these rows.
+    near_rows = np.abs(up) <= max(_half_height_m(scan) / blind_zone_m(scan), np.abs(up).min())
+    too_near, hidden = _too_near(depth_m, np.flatnonzero(near_rows))
+    nearest_m[hidden], nearest_m[too_near] = np.nan, -np.inf
     ranges, bearings = nearest_m * np.hypot(1, left), np.arctan(left)
 
     first, step = scan.angles
     beams = first + step * np.arange(scan.beams)
     column = np.rint((columns - 1) / 2 - focal * np.tan(beams)).clip(0, columns - 1).astype(int)
     return np.asarray(np.fmin(_nearest_by_beam(bearings, ranges, scan), ranges[column]))
+
+
+def blind_zone_m(scan: ScanSettings) -> float:
+    """A depth image does not say how near its camera can see, and few see nearer than this."""
+    return float(max(scan.min_range, CAMERA_BLIND_M if scan.source == "depth" else 0.0))
+
+
+def _nearest_by_column(depth_m: FloatArray, up: FloatArray, half_height_m: float) -> FloatArray:
+    """Floor and ceiling say nothing of the way ahead: only the horizon's pixels can clear it."""
+    rows, columns = len(up), np.arange(depth_m.shape[1])
+    with np.errstate(invalid="ignore"):
+        level = (np.abs(up[:, None] * depth_m) <= half_height_m) & (depth_m > 0)
+    horizon = slice((rows - 1) // 2, rows // 2 + 1)
+    level[horizon] = depth_m[horizon] > 0
+    level_m = np.where(level, depth_m, np.inf)
+    nearest = level_m.argmin(axis=0)
+    nearest_m = level_m[nearest, columns]
+    if rows >= FEWEST_ROWS and (specks := np.flatnonzero(_are_specks(depth_m, nearest))).size:
+        level_m[nearest[specks], specks] = np.inf
+        nearest_m[specks] = level_m[:, specks].min(axis=0)
+    nearest_m[np.isinf(nearest_m) & ~np.isposinf(depth_m[horizon]).any(axis=0)] = np.nan
+    return np.asarray(nearest_m)
+
+
+def _are_specks(depth_m: FloatArray, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether each column's pixel in `rows` is far nearer than all four of its neighbours."""
+    columns, (height, width) = np.arange(len(rows)), depth_m.shape
+    around = [(abs(rows - 1), columns), (height - 1 - abs(height - 2 - rows), columns)]
+    around += [(rows, abs(columns - 1)), (rows, width - 1 - abs(width - 2 - columns))]
+    neighbours_m = np.min([depth_m[each] for each in around], axis=0)
+    return np.asarray(depth_m[rows, columns] < SPECK_SHARE * neighbours_m)
+
+
+def _too_near(
+    depth_m: FloatArray, rows: NDArray[np.intp]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The columns in which something is too near, and those in which something may be.
+
+    Most cameras leave it blank, as they do a window. But what stands on the floor is blank from
+    the image's lower edge up.
+    """
+    fewest = max(THING_SHARE * len(rows), min(FEWEST_ROWS, len(rows)))
+    too_near = np.isneginf(depth_m[rows]).sum(axis=0) >= fewest
+    lowest = max(len(depth_m) - rows[-1], math.ceil(THING_SHARE * len(depth_m)))
+    hidden = ~(depth_m[-lowest:] > 0).any(axis=0)
+    return too_near, hidden
 
 
 def _half_height_m(scan: ScanSettings) -> float:

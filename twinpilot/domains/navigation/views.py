@@ -42,7 +42,6 @@ def _on_the_body(rules: Rules, geometry: FloatArray) -> tuple[float, float, floa
 
 @inlined
 def _clear_m(range_m: float, nearest_m: float, farthest_m: float) -> float:
-    """Drivers write zero or NaN for a failed beam, and any large number for no return."""
     return min(range_m, farthest_m) if range_m >= nearest_m else 0.0
 
 
@@ -71,7 +70,7 @@ def look(
     stamp_s: float,
     view: FloatArray,
 ) -> None:
-    """Fill in a view. Between two beams, the way is clear as far as the shorter one."""
+    """Fill in a view from a clean scan. Between two beams, the shorter one counts."""
     _place(rules, pose, stamp_s, view)
     view[CLEAR:] = 0.0
     first, step, nearest_m, farthest_m = _on_the_body(rules, geometry)
@@ -85,7 +84,7 @@ def look(
         for each in range(math.ceil(min(here, before)), math.floor(max(here, before)) + 1):
             view[CLEAR + each % BINS] = clear_m
     for i in range(len(scan)):
-        if scan[i] != 0 and not math.isnan(scan[i]):
+        if not math.isnan(scan[i]):
             at = CLEAR + math.floor(first + i * step + 0.5) % BINS
             view[at] = min(view[at], _clear_m(scan[i], nearest_m, farthest_m))
 
@@ -101,7 +100,7 @@ def returns(
     step_cos, step_sin = math.cos(step), math.sin(step)
     for i, range_m in enumerate(scan):
         cos, sin = rotated(cos, sin, step_cos, step_sin)
-        if not range_m < farthest_m or range_m == 0:
+        if not range_m < farthest_m:
             continue
         x, y = rules.mount_x_m + range_m * cos, rules.mount_y_m + range_m * sin
         if range_m < nearest_m or gap_m(body, x, y) < 0:

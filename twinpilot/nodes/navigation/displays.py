@@ -63,6 +63,7 @@ class Displays:
         self._state: State | None = None
         self._command: Command | None = None
         self._map: OccupancyMap | None = None
+        self._memory = self._domain.memory()
         self._kept_ns = 0
         self._unmapped.clear()
         self._markers.avoid(())
@@ -88,7 +89,7 @@ class Displays:
         """Compiling later would hold the journal up for longer than its queue lasts."""
         readings, setpoint, *_ = self._domain.example()
         self._swept(setpoint, readings)
-        OccupancyMap(self._settings).observe(self._domain.sensors.example())
+        OccupancyMap(self._settings).observe(readings)
 
     def _learn_frame(self, odometry: Any) -> None:
         self._frame = odometry.header.frame_id
@@ -120,7 +121,7 @@ class Displays:
         self._map = self._map or OccupancyMap(self._settings)
         for _ in range(min(len(self._unmapped), SCANS_AT_ONCE)):
             state = self._unmapped.popleft()
-            self._map.observe(state.readings)
+            self._map.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
         stamped = header(state.stamp_ns, self._frame)
         self._map_topic.publish(_known_part(self._map.site_map(), stamped))
 

@@ -34,7 +34,7 @@ def build(context: PlannerContext) -> RoutePlanner:
     if options.map is not None:
         walls = walls_of(load_map(Path(options.map), context.warn))
     # Compiled now, since a drone on the ground maps nothing.
-    OccupancyMap(settings, side_m=1.0).observe(domain.sensors.example())
+    OccupancyMap(settings, side_m=1.0).observe(domain.example().readings)
     rehearsal = Rehearsal(domain, settings, context.load_policy(), context.timing)
     new_atlas = partial(Atlas, settings, options.side, walls)
     return RoutePlanner(domain, settings, new_atlas, rehearsal, planner.horizon, planner.rollouts)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation import views
 from twinpilot.domains.navigation.body import body_from
+from twinpilot.domains.navigation.cleaning import ECHOES
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -79,12 +80,13 @@ class OccupancyMap:
         return np.array([self.corner, self.corner + (len(self.cells) - 1) * CELL_M])
 
     def observe(self, readings: Readings) -> None:
+        """Take in readings whose scan has been cleaned."""
         pose, scan, geometry = readings[POSE], readings[SCAN], readings[GEOMETRY]
         if self._rolls:
             self.follow(pose)
         views.look(self._rules, pose, scan, geometry, 0.0, self._view)
         _clear(self.cells, self._spots, self.corner, self._view)
-        points = views.returns(self._body, self._rules, self._view, scan, geometry)
+        points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
         _mark(self.cells, self._spots, self.corner, points)
 
     def follow(self, pose: FloatArray) -> None:
@@ -119,7 +121,8 @@ def _shifted(grid: NDArray[np.generic], rows: int, columns: int, fill: int) -> N
 
 def walls_of(site: SiteMap) -> FloatArray:
     """Points on the edge of a given map's free space. What it does not know counts as solid."""
-    free = (site.cells >= FREE) & (site.cells < OCCUPIED / 2)
+    cells = site.explored
+    free = (cells >= FREE) & (cells < OCCUPIED / 2)
     rows, columns = np.nonzero(beside(free) & ~free)
     x, y, yaw = site.origin
     along, across = (columns + 0.5) * site.resolution_m, (rows + 0.5) * site.resolution_m

@@ -89,8 +89,7 @@ class RoutePlanner:
         usable = not (state.fault or self._domain.sensors.fault(state.readings))
         if usable and state.stamp_ns > self._stamp_ns:
             self._stamp_ns = state.stamp_ns
-            self._atlas.observe(state.readings)
-            self._memory.recall(state.readings, state.stamp_ns * 1e-9)
+            self._atlas.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         if not request.goal:
@@ -128,7 +127,8 @@ class RoutePlanner:
     def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
         pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
         levels = self._atlas.keep_levels(usual_m)
-        self._atlas.catch_up(request.stamp_ns, request.readings)
+        cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
+        self._atlas.catch_up(request.stamp_ns, cleaned)
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
         verdict = GoalFate.UNREACHABLE

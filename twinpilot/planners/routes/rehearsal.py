@@ -19,7 +19,7 @@ from twinpilot.domains.navigation.motion import Motion, advance, measured
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.domain import Domain, Memory, Timing
+from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.types import Action, FloatArray, Request, Situation, Step
@@ -47,19 +47,20 @@ class Rehearsal:
         self._policy, self._timing = policy, timing
         self._lag_ticks = math.floor(timing.delay_s / domain.period_s)
         self._body, self._site = body_from(settings), site_from(settings)
-        self._rules = rules_from(settings, self._body)
+        self._rules, self._scan = rules_from(settings, self._body), settings.scan
 
-    def new_memory(self) -> Memory:
+    def new_memory(self) -> ScanMemory:
         """One that takes nothing to be moving: beams slip between a map's points, which would
         look like motion."""
-        return ScanMemory(self._body, self._rules._replace(obstacle_speed_mps=0.0), self._site)
+        rules = self._rules._replace(obstacle_speed_mps=0.0)
+        return ScanMemory(self._body, rules, self._site, self._scan)
 
     def drive(
         self,
         request: Request,
         steps: Sequence[Step],
         obstacles: FloatArray,
-        memory: Memory,
+        memory: ScanMemory,
         ticks: int,
     ) -> Outcome:
         """`memory` is that of the real drive, up to the request."""
@@ -77,7 +78,7 @@ class Rehearsal:
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
             imagined = sensed_among(self._body, self._rules, readings, motion, spots)
-            sensed = memory.recall(imagined, stamp_s)
+            sensed = memory.recall_clean(imagined, stamp_s)
             situation = self._domain.confined(Situation(sensed, sent[-1], request.goal, mission))
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
             if self._goals.reached(situation) or (stuck := _is_stuck(trail, period_s)):

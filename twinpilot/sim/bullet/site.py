@@ -29,7 +29,7 @@ class Site:
     """Starts and goals are drawn among spots: places with `room_m` free all round."""
 
     def __init__(self, site_map: SiteMap, room_m: float, bounds: Bounds) -> None:
-        self._free = np.pad(site_map.cells == FREE, 1)
+        self._free = np.pad(site_map.explored == FREE, 1)
         self._cell_m, self._room_m, self._bounds = site_map.resolution_m, room_m, bounds
         x, y, yaw = site_map.origin
         self._axes = np.array([(math.cos(yaw), math.sin(yaw)), (-math.sin(yaw), math.cos(yaw))])

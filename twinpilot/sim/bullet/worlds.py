@@ -10,7 +10,7 @@ from pathlib import Path
 from numpy.random import Generator
 
 from twinpilot.domains.navigation.body import body_from, extent_m
-from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.settings import NavigationSettings, unused_height
 from twinpilot.maps import load_map
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.types import Point
@@ -31,6 +31,7 @@ class Worlds:
         self._sim, self._domain = sim, domain
         self._start = point_of(sim.start, "sim.start", domain)
         self._goal = point_of(sim.goal, "sim.goal", domain)
+        self._note_unused_heights()
         suffix = Path(sim.world).suffix.lower()
         if suffix == ".json":
             raise SettingError("sim.world", "BARN's worlds go in a .jsonl file, one to a line")
@@ -52,6 +53,14 @@ class Worlds:
         gates = [Gate(gate.through_x, self._for_body(gate.goal, sink_m)) for gate in world.gates]
         goal = self._for_body(world.goal, sink_m) if world.goal else ()
         return world._replace(start=(x, y, wrapped(yaw)), goal=goal, gates=tuple(gates))
+
+    def _note_unused_heights(self) -> None:
+        level = {"sim.start": self._sim.start}
+        if self._domain.body != "uav":
+            level["sim.goal"] = self._sim.goal
+        for key, place in level.items():
+            if isinstance(place, tuple) and any(place[2:]):
+                print(unused_height(key, place), file=sys.stderr)
 
     def _for_body(self, goal: Point, sink_m: float) -> Point:
         if self._domain.body != "uav":
