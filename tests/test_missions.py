@@ -261,7 +261,8 @@ def test_an_agent_with_no_planner_and_no_model_takes_strict_commands_and_survive
         )
         steps(4)
         assert abs(observation[0, 2]) < 0.5
-        psutil.Process(agent._loop.planner.pid).kill()
-        assert "say it again" in agent.say("lane right").text
         assert agent.say("Stop!").accepted
         assert steps(1).reason == "stopped"
+        psutil.Process(agent._loop.planner.pid).kill()
+        with pytest.raises(twinpilot.RunError, match="cannot go on without its planner"):
+            agent.say("lane right")

@@ -1,8 +1,9 @@
-"""Whatever the planner's process does, every tick gets its command and the planner comes back."""
+"""Whatever the planner's process does, real time goes on, and a stepped run repeats or fails."""
 
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -35,18 +36,14 @@ def planner(proposer, notices, **settings):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
-@pytest.mark.parametrize("clock", ["stepped", "realtime"])
-def test_ticks_go_on_and_the_planner_comes_back(fault, clock):
+def test_in_real_time_ticks_go_on_and_the_planner_comes_back(fault):
     entries = []
     scenario = load_scenario("highway", {**ALWAYS_ASKING, "planner.timeout": 1})
     with closing(Loop(scenario, listener=entries.append)) as loop:
 
         def tick_and_count_plans():
-            if clock == "stepped":
-                command = loop.tick_stepped(readings())
-            else:
-                now_ns = loop.now_ns + 10**8
-                command = loop.tick_realtime(readings(), lambda: now_ns)
+            now_ns = loop.now_ns + 10**8
+            command = loop.tick_realtime(readings(), lambda: now_ns)
             assert command.source != "backup"
             return len(events(entries, "pilot", Plan))
 
@@ -62,8 +59,56 @@ def test_ticks_go_on_and_the_planner_comes_back(fault, clock):
     codes = [notice.code for notice in events(entries, "planner", Notice)]
     assert "restart" in codes
     assert not is_alive(successor)
-    if (clock, fault) == ("stepped", signal.SIGSTOP):
-        assert "wait_ran_out" in codes
+
+
+def test_the_stepped_clock_outwaits_a_starved_planner_and_fails_without_one(monkeypatch, caplog):
+    scenario = load_scenario("highway", {**ALWAYS_ASKING, "planner.timeout": 1})
+    with closing(Loop(scenario)) as loop:
+
+        def episode():
+            loop.reset(0)
+            ticks = (loop.tick_stepped(readings(lane=2, speed=30)) for _ in range(4))
+            return [(command.source, command.action) for command in ticks]
+
+        idle, victim = episode(), psutil.Process(loop.planner.pid)
+        victim.suspend()
+        threading.Timer(1.5, victim.resume).start()
+        assert episode() == idle
+        assert "plan" in dict(idle)
+        monkeypatch.setattr("twinpilot.planners.process.STARVED_LIMIT_S", 0.2)
+        victim.suspend()
+        for _ in range(2):  # it stays failed
+            with pytest.raises(RunError, match=r"was stopped, or got no CPU, for 0\.2 s"):
+                episode()
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("then", "message"),
+    [
+        ("exit", "which ended"),
+        ("read more", "took more than 0.2 s; raise planner.timeout"),
+        ("while :; do :; done", "took more than 0.2 s; raise planner.timeout"),
+        (f"echo '{wire.encode(Notice('refused', 'busy'))}'; read more", r"gave up \(busy\)"),
+    ],
+)
+def test_a_dead_or_hung_planner_fails_a_stepped_run(then, message):
+    script = f"read scenario; echo '{wire.encode(Notice('ready', ''))}'; read request; {then}"
+    with closing(PlannerProcess(["sh", "-c", script], "{}", 0.2, print)) as process:
+        process.wait_until_ready()
+        process.stepped = True
+        process.ask(request(1, speed=30))
+        with pytest.raises(RunError, match=message):
+            process.wait_for_plan()
+
+
+def test_the_stepped_clock_lets_the_planner_finish_a_request_that_a_reset_withdraws():
+    scenario = load_scenario("highway", {**ALWAYS_ASKING, "planner.proposer": "plugins:Raises"})
+    with closing(Loop(scenario)) as loop:
+        loop.reset()
+        loop.tick_stepped(readings(lane=2, speed=30))
+        with pytest.raises(RunError, match="which ended"):
+            loop.reset()
 
 
 @pytest.mark.parametrize(("delay", "first_planned_tick"), [(0, 1), (1, 1), (2.5, 3), (4, 4)])
@@ -82,7 +127,6 @@ def test_a_failing_proposer_costs_one_plan(proposer):
     notices = []
     with planner(proposer, notices, **{"planner.timeout": 1}) as process:
         process.ask(request(1, speed=30))
-        assert process.wait_for_plan() is None
         wait_until(lambda: process.poll() or len(notices) == 3, "a restart")
         process.ask(request(2, speed=25))
         assert wait_until(process.poll, "a plan").stamp_ns == 2

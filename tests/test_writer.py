@@ -31,7 +31,7 @@ from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.records.reader import Record
 from twinpilot.records.summary import summary_rows
 from twinpilot.runtime import wire
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.types import Mission, Plan, Request, Trigger
 
 KEY = "sk-0123456789abcdef"
@@ -195,6 +195,18 @@ def test_a_slow_server_is_hung_up_on(serve, answer):
     planner, notices = writer(serve(answer).url, timeout=0.25)
     assert outcomes(ask(planner)) == ["no answer within 0.2 s; raise planner.timeout"]
     assert len(notices) == 1
+
+
+@pytest.mark.parametrize("answer", [hangs, raw(429, "later"), raw(503, "loading")])
+def test_a_busy_server_fails_a_run_that_has_to_repeat(serve, answer):
+    def stepped(**planner):
+        scenario = scenario_for(serve(answer).url, timeout=0.2, **planner)
+        context = replace(planner_context(scenario, print, []), is_stepped=lambda: True)
+        return writing_planner(context)
+
+    with pytest.raises(RunError, match="its server is too busy"):
+        ask(stepped())
+    assert not ask(stepped(delay="measured")).safe
 
 
 def test_a_newer_request_aborts_the_call_and_a_run_of_them_is_pointed_out(serve):

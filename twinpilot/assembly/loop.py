@@ -62,8 +62,8 @@ class Loop:
         self._planner_journal = Journal("planner", listener)
         self._period_ns = nanoseconds(self.domain.period_s)
         self._delay_s = scenario.settings.planner.delay
-        self._measured: Plan | None = None
-        self._plan_due_ns: int | None = None
+        self._held_plan: Plan | None = None  # made, but under the stepped clock not yet due
+        self._plan_due_ns = 0
         self._gate_measured: tuple[float, ...] = ()
         self._asked = False
         self._warned: set[str] = set()
@@ -115,7 +115,7 @@ class Loop:
         return self.now_ns + self._period_ns if self._tick_ns >= 0 else 0
 
     def tick_stepped(self, readings: Readings) -> Command:
-        """One period after the last tick, holding time still until a plan that is due has come."""
+        """One period after the last tick, holding time still until the planner has caught up."""
         return self.tick_at(self.next_tick_ns(), readings)
 
     def tick_at(self, now_ns: int, readings: Readings, fault: str = "") -> Command:
@@ -140,9 +140,10 @@ class Loop:
         return command
 
     def collect_plan(self, now_ns: int) -> None:
-        if self.planner is not None and (plan := self.planner.poll()):
-            self._plan_due_ns = None
-            self._deliver(plan, now_ns)
+        if self.planner is not None:
+            self.planner.stepped = False
+            if plan := self.planner.poll():
+                self._deliver(plan, now_ns)
 
     def close(self) -> None:
         self._tell_gate(Shutdown(), self.now_ns)
@@ -161,8 +162,10 @@ class Loop:
         return self.planner
 
     def _forget_request(self) -> None:
-        self._plan_due_ns = self._measured = None
+        self._held_plan = None
         if self.planner is not None:
+            if self.planner.stepped:  # or load would decide what its map and caches learn from it
+                self.planner.wait_for_plan()
             self.planner.ask(None)
 
     def _carry_out(self, outcome: Outcome) -> Outcome:
@@ -197,11 +200,7 @@ class Loop:
         while self._gate_due_ns < now_ns:
             overdue = self._fire_timer(int(self._gate_due_ns))
         if self.planner is not None:
-            self.planner.wait_for_room()
-            if self._plan_due_ns is None:
-                self.planner.poll()
-            elif self._plan_due_ns <= now_ns:
-                self._await_plan(self.planner, self._plan_due_ns)
+            self._await_planner(self.planner, now_ns)
         command = self._tick(sensed, lambda: now_ns, fault)
         if self.planner is not None and self._asked:
             self._schedule_plan(self.planner)
@@ -255,22 +254,23 @@ class Loop:
 
     def _schedule_plan(self, planner: PlannerProcess) -> None:
         """A delay that is measured is the time that the plan really takes, with the world held."""
-        delay_s = self._delay_s
+        delay_s, self._held_plan = self._delay_s, None
         if delay_s == "measured":
             started_s = time.monotonic()
-            self._measured = planner.wait_for_plan()
+            self._held_plan = planner.wait_for_plan()
             delay_s = time.monotonic() - started_s
         elif delay_s == 0 and "world_waits" not in self._warned:
             self._warned.add("world_waits")
             self._on_notice(Notice("world_waits", "planner.delay is 0: the world waits for plans"))
         self._plan_due_ns = self.now_ns + nanoseconds(delay_s)
 
-    def _await_plan(self, planner: PlannerProcess, due_ns: int) -> None:
-        plan, self._plan_due_ns, self._measured = self._measured, None, None
-        if plan := plan or planner.wait_for_plan():
-            self._deliver(plan, due_ns)
-        else:
-            self._on_notice(Notice("wait_ran_out", "no plan came; the simulation goes on without"))
+    def _await_planner(self, planner: PlannerProcess, now_ns: int) -> None:
+        """Every request is answered before the next tick, so nothing depends on who is faster."""
+        planner.stepped = True
+        self._held_plan = planner.wait_for_plan() or self._held_plan
+        if self._held_plan is not None and self._plan_due_ns <= now_ns:
+            plan, self._held_plan = self._held_plan, None
+            self._deliver(plan, self._plan_due_ns)
 
     def _on_notice(self, notice: Notice) -> None:
         self._planner_journal.note(self.now_ns, notice)

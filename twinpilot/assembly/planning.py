@@ -52,14 +52,16 @@ def search_planner(context: PlannerContext) -> Planner:
 
 def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
     """The name of each proposer that is really loaded is added to `loaded`."""
-    return _context_and_loader(scenario, notify, loaded)[0]
+    return _context_and_loader(scenario, notify, loaded, lambda: False)[0]
 
 
-def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
+def build_planner(
+    scenario: Scenario, notify: Notify, is_stepped: Callable[[], bool] = lambda: False
+) -> tuple[Planner, str]:
     """The planner, and the name of its proposer; or its own, if it uses none."""
     slow = has_slow_guidance(scenario)
     names = [scenario.settings.planner.name]
-    context, load = _context_and_loader(scenario, notify, names)
+    context, load = _context_and_loader(scenario, notify, names, is_stepped)
     if slow and not makes_plans(scenario):
         return _warmed(_suggesting(None, scenario, context, load), context.domain), "none"
     with explaining(scenario.origins, "planner.options"):
@@ -70,7 +72,7 @@ def build_planner(scenario: Scenario, notify: Notify) -> tuple[Planner, str]:
 
 
 def _context_and_loader(
-    scenario: Scenario, notify: Notify, loaded: list[str]
+    scenario: Scenario, notify: Notify, loaded: list[str], is_stepped: Callable[[], bool]
 ) -> tuple[PlannerContext, LoadProposer]:
     domain, settings = build_domain(scenario), scenario.settings.planner
 
@@ -96,6 +98,7 @@ def _context_and_loader(
         load_policy=lambda: build_policy(scenario, domain),
         load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),
+        is_stepped=is_stepped,
     )
     return context, load
 
@@ -122,9 +125,11 @@ def _warmed(planner: Planner, domain: Domain) -> Planner:
     return planner
 
 
-def _build_mind(scenario_json: bytes, notify: Notify) -> Mind:
+def _build_mind(scenario_json: bytes, notify: Notify, is_stepped: Callable[[], bool]) -> Mind:
     scenario = Scenario.model_validate_json(scenario_json)
-    planner, proposer = build_planner(scenario, notify) if has_planner(scenario) else (None, "none")
+    planner, proposer = None, "none"
+    if has_planner(scenario):
+        planner, proposer = build_planner(scenario, notify, is_stepped)
     return Mind(planner, proposer, build_briefer(scenario, build_domain(scenario), planner))
 
 

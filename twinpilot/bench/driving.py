@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -87,10 +86,6 @@ def rows_of(table: Table, driven: Iterator[Episodes]) -> Iterator[dict[str, Any]
 
 def _label(arm: Arm, episodes: Episodes) -> str:
     """With anything that makes the arm other than it was meant to be."""
-    if lost := sum(each["plans_lost"] for each in episodes):
-        logging.getLogger("twinpilot").warning(
-            "%s: the planner failed %d times, so another run may differ", arm.label, lost
-        )
     wanted = arm.scenario.settings.planner.proposer
     stood_in = wanted == "lm" and any(each["proposer"] == "policy" for each in episodes)
-    return arm.label + " (with no language model)" * stood_in
+    return f"{arm.label} (with no language model)" if stood_in else arm.label

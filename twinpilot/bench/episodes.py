@@ -26,7 +26,9 @@ from twinpilot.runtime.types import Proposal
 from twinpilot.runtime.vehicle import Playlist
 from twinpilot.sim.faults.vehicle import Faults
 
-PATIENCE_S = 120.0  # for a plan, unless the scenario says otherwise: a busy core must not cost one
+PATIENCE_S = (
+    120.0  # for a plan, unless the scenario says otherwise: one slow plan must not end a suite
+)
 _COUNTS = ("ticks", "gate_overrides", "vetoes", "nothing_safe", "backups", "plans_requested")
 _COUNTS_OF_PLANS = ("plans_committed", "planned_ticks", "subgoal_ticks", "guided_ticks")
 
@@ -57,15 +59,14 @@ class _Rig:
         return self._figures()
 
     def _begin(self) -> None:
-        self._tally, self._uncertainties, self._plans_lost = Tally(), list[float](), 0
+        self._tally, self._uncertainties = Tally(), list[float]()
 
     def _note(self, entry: Entry) -> None:
         self._tally(entry)
         if isinstance(event := entry.event, Proposal) and entry.stream == "pilot":
             self._uncertainties.append(event.uncertainty)
-        elif isinstance(event, Notice):
-            self._proposer = event.text if event.code == "ready" else self._proposer
-            self._plans_lost += event.code in ("restart", "wait_ran_out")
+        elif isinstance(event, Notice) and event.code == "ready":
+            self._proposer = event.text
 
     def _figures(self) -> dict[str, Any]:
         summary = self._tally.summary()
@@ -77,7 +78,7 @@ class _Rig:
             "speed_mps": summary["mean_speed"],
             "uncertainty": round(sum(self._uncertainties) / max(len(self._uncertainties), 1), 4),
             **{key: summary[key] for key in _COUNTS + _COUNTS_OF_PLANS},
-            "plans_lost": self._plans_lost,
+            "plans_lost": 0,  # a public column; an episode that would lose one fails instead
             "proposer": self._proposer,
             **{name: spread["mean"] for name, spread in summary["figures"].items()},
         }

@@ -87,6 +87,8 @@ class PlannerContext:
     """What the factory of a planner or a proposer is given.
 
     `load_proposer` builds the one that `planner.proposer` names, and `timing` is the gate's.
+    While `is_stepped` is true the request in hand has to get the same plan on any load, so no clock
+    may cut the work short.
     """
 
     domain: Domain
@@ -95,6 +97,7 @@ class PlannerContext:
     load_policy: Callable[[], PilotPolicy]
     load_proposer: Callable[[], Proposer]
     warn: Callable[[str], None]
+    is_stepped: Callable[[], bool] = lambda: False
 
     @cached_property
     def verifier(self) -> Verifier:

@@ -3,7 +3,7 @@
 Both pipes carry JSON lines. We send the planner's scenario, then requests, or an empty line to
 withdraw one, and between them perhaps states. The process says when it is ready, and answers each
 request with a plan, or with an empty line if the request went stale. Beside all that, it answers
-each instruction with a briefing.
+each instruction with a briefing. A request of the stepped clock has `STEPPED` before it.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from twinpilot.planners.stopwatch import Stopwatch
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
@@ -37,7 +38,10 @@ from twinpilot.runtime.types import (
 RESTART_PAUSE_S = 0.5
 RESTART_LIMIT_S = 120.0
 FIRST_START_ATTEMPTS = 3
-BRIEFING_LIMIT_S = 1800.0
+DOWNLOAD_LIMIT_S = 1800.0  # a first start, or a first instruction, may have a model to fetch
+STARVED_LIMIT_S = 60.0  # with no CPU at all; on a busy core, nice 19 still gets some each second
+LOOK_S = 0.02
+STEPPED = "stepped "
 LONGEST_LINE_BYTES = 1 << 20
 PIPE_BYTES = 1 << 20
 
@@ -75,7 +79,11 @@ def _spawn(command: Sequence[str]) -> subprocess.Popen[bytes]:
 
 
 class PlannerProcess:
-    """Restarts the process if it dies, talks nonsense, or is silent for `timeout_s`."""
+    """Restarts the process if it dies, talks nonsense, or is silent for `timeout_s`.
+
+    While `stepped` is set any of these is a `RunError`, since the run would not repeat. The `wait`
+    methods do not count the time for which a busy machine keeps the process waiting.
+    """
 
     def __init__(
         self,
@@ -92,13 +100,15 @@ class PlannerProcess:
         self._process: subprocess.Popen[bytes] | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
         self._wanted: Request | None = None
+        self._plan: Plan | None = None
         self._told: Instruction | None = None
         self._briefing: Briefing | None = None
         self._restart_at_s = 0.0
         self._due_s = math.inf  # when the process must next have shown a sign of life
         self._started_before = False
         self._failed_starts = 0
-        self.ready = False
+        self._loss = ""  # how a process that had started was lost
+        self.ready = self.stepped = False
         # Starting a process takes milliseconds, which a tick cannot spare.
         self._spawner = ThreadPoolExecutor(1)
         self._spawning: Future[subprocess.Popen[bytes]] | None = None
@@ -110,10 +120,10 @@ class PlannerProcess:
 
     def ask(self, request: Request | None) -> None:
         """Make any earlier request stale. One made while the process is down waits for it."""
-        withdrawing, self._wanted = self._wanted is not None, request
+        withdrawing, self._wanted, self._plan = self._wanted is not None, request, None
         if self.ready and request is not None:
             self._due_s = min(self._due_s, time.monotonic() + self._timeout_s)
-            self._send(wire.encode(request))
+            self._send((STEPPED if self.stepped else "") + wire.encode(request))
         elif self.ready and withdrawing:
             self._send("")
 
@@ -139,14 +149,6 @@ class PlannerProcess:
             self._shown = state
             self._send(wire.encode(state))
 
-    def wait_for_room(self) -> None:
-        """So that under the stepped clock no state is skipped, however slow the machine."""
-        give_up_s = time.monotonic() + self._timeout_s
-        while self._state_period_ns and self.ready and not self._has_room():
-            if time.monotonic() > give_up_s:
-                self._restart("stopped reading")
-            time.sleep(0.002)
-
     def poll(self, timeout_s: float = 0.0) -> Plan | None:
         """The answer to the latest request, if it has come."""
         if self._process is None:
@@ -154,37 +156,34 @@ class PlannerProcess:
             if timeout_s > 0:
                 time.sleep(min(timeout_s, 0.01))
             return None
-        answer = None
-        for line in self._reader.lines(timeout_s):
-            answer = self._on_line(line) or answer
-        if self._process is not None and self._reader.closed:
-            self._restart("ended")
-        elif self._process is not None and time.monotonic() > self._due_s:
+        self._read(timeout_s)
+        if self._process is not None and time.monotonic() > self._due_s:
             self._restart("did not answer in time")
-        return answer
+        return self._take_plan()
 
     def wait_until_ready(self) -> None:
-        """The first start may include a download, so it has no time limit."""
         while not self.ready:
-            self.poll(0.1)
+            self.poll(LOOK_S)
+            self._wait_while(lambda: not self.ready, DOWNLOAD_LIMIT_S, "took too long")
 
     def wait_for_plan(self) -> Plan | None:
-        give_up_s = time.monotonic() + self._timeout_s
-        while self._wanted is not None and time.monotonic() < give_up_s:
-            if plan := self.poll(0.05):
-                return plan
-        plan = self.poll()
-        self.ask(None)
-        return plan
+        """The answer to the open request, if there is one. Afterwards a state has room."""
+        self._fail_if_lost()
+        late = f"took more than {self._timeout_s:g} s; raise planner.timeout, unless it has hung"
+        self._read(0.0)
+        self._wait_while(
+            lambda: self._wanted is not None or not self._has_room(), self._timeout_s, late
+        )
+        self._fail_if_lost()
+        return self._take_plan()
 
     def wait_for_briefing(self, instruction: Instruction) -> Briefing:
-        """The limit is long, because a first instruction may include a download."""
         self.tell(instruction)
-        give_up_s = time.monotonic() + BRIEFING_LIMIT_S
         while (briefing := self.take_briefing()) is None:
-            self.poll(0.05)
-            if time.monotonic() > give_up_s:
-                self._restart("did not read it in time")
+            self.poll(LOOK_S)
+            if self.ready:
+                late = "did not read it in time"
+                self._wait_while(lambda: self._briefing is None, DOWNLOAD_LIMIT_S, late)
         return briefing
 
     def close(self) -> None:
@@ -195,6 +194,30 @@ class PlannerProcess:
         self._kill()
         while self._killed:
             self._killed.pop().wait()
+
+    def _wait_while(self, waiting: Callable[[], bool], limit_s: float, late: str) -> None:
+        """Wait until that is over, or the process is lost. `late` says how it used up `limit_s`."""
+        if self._process is None or not waiting():
+            return
+        stopwatch = Stopwatch(self._process.pid)
+        while self._process is not None and waiting():
+            if stopwatch.spent_s > limit_s:
+                self._restart(late)
+            elif stopwatch.starved_s > STARVED_LIMIT_S:
+                self._restart(f"was stopped, or got no CPU, for {STARVED_LIMIT_S:g} s")
+            else:
+                stopwatch.look()
+                self._read(LOOK_S)
+
+    def _read(self, timeout_s: float) -> None:
+        for line in self._reader.lines(timeout_s):
+            self._plan = self._on_line(line) or self._plan
+        if self._process is not None and self._reader.closed:
+            self._restart("ended")
+
+    def _take_plan(self) -> Plan | None:
+        plan, self._plan = self._plan, None
+        return plan
 
     def _bring_up(self) -> None:
         if self._spawning is None:
@@ -259,7 +282,7 @@ class PlannerProcess:
             if not self._started_before:
                 self.close()
                 raise InputError(notice.text)
-            self._restart(f"could not start ({notice.text})")
+            self._restart(f"{'gave up' if self.ready else 'could not start'} ({notice.text})")
             return
         self._notify(notice)
         if notice.code == "ready":
@@ -278,12 +301,20 @@ class PlannerProcess:
                 status = f" with status {self._killed[-1].wait()}" if self._killed else ""
                 self.close()
                 raise RunError(f"the planner does not start: it {why}{status}")
+        else:
+            self._loss = why
+            if self.stepped:
+                self._fail_if_lost()
         self._wanted = None  # it may be what brought the process down
         if self._told is not None:
             refusal = f"the planner {why}; say it again"
             self._briefing, self._told = Briefing.of(self._told, refusal=refusal), None
         self._restart_at_s = time.monotonic() + RESTART_PAUSE_S
         self._notify(Notice("restart", f"the planner {why}; restarting it"))
+
+    def _fail_if_lost(self) -> None:
+        if self._loss:
+            raise RunError(f"a stepped run cannot go on without its planner, which {self._loss}")
 
     def _kill(self) -> None:
         process, self._process, self.ready = self._process, None, False

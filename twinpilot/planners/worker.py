@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from twinpilot.planners.briefing import Briefer
-from twinpilot.planners.process import LineReader
+from twinpilot.planners.process import STEPPED, LineReader
 from twinpilot.planners.protocols import Planner, StaleRequestError, Watcher
 from twinpilot.runtime import wire
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Event, Notice
-from twinpilot.runtime.types import Briefing, Instruction, Plan, Request, State
+from twinpilot.runtime.types import Briefing, Instruction, Request, State
 
 Notify = Callable[[Notice], None]
 MOST_WAITING_LINES = 1000
@@ -29,13 +29,20 @@ class _Inbox:
     def __init__(self) -> None:
         self._reader = LineReader(0)
         self._lines: deque[bytes] = deque(maxlen=MOST_WAITING_LINES)
+        self._stepped = False
 
     def take(self) -> bytes:
         while not self._lines:
             self._lines += self._reader.lines(None)
             if self._reader.closed:
                 raise EOFError
-        return self._lines.popleft()
+        line, mark = self._lines.popleft(), STEPPED.encode()
+        self._stepped = line.startswith(mark)
+        return line.removeprefix(mark)
+
+    def is_stepped(self) -> bool:
+        """Whether the line in hand is a request of the stepped clock."""
+        return self._stepped
 
     def superseded(self) -> bool:
         while self._reader.readable() and not self._reader.closed:
@@ -51,7 +58,7 @@ class Mind(NamedTuple):
     briefer: Briefer | None
 
 
-def serve(build: Callable[[bytes, Notify], Mind]) -> None:
+def serve(build: Callable[[bytes, Notify, Callable[[], bool]], Mind]) -> None:
     """Answer requests and instructions until the owner hangs up."""
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # a library's stray print must not end up among the replies
@@ -72,7 +79,7 @@ def serve(build: Callable[[bytes, Notify], Mind]) -> None:
                 reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))
 
     try:
-        planner, proposer, briefer = build(inbox.take(), reply)
+        planner, proposer, briefer = build(inbox.take(), reply, inbox.is_stepped)
         reply(Notice("ready", proposer))
         while True:
             line = inbox.take()
@@ -98,10 +105,12 @@ def _leave_on_hang_up() -> None:
     os._exit(0)
 
 
-def _answer(planner: Planner | None, request: Event | None, inbox: _Inbox) -> Plan | None:
+def _answer(planner: Planner | None, request: Event | None, inbox: _Inbox) -> Event | None:
     if planner is None or not isinstance(request, Request) or inbox.superseded():
         return None
     try:
         return planner.plan(request, is_stale=inbox.superseded)
     except StaleRequestError:
         return None
+    except RunError as error:
+        return Notice("refused", str(error))

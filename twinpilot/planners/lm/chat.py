@@ -17,6 +17,10 @@ class NoReplyError(Exception):
     """The model could not be asked, or did not answer. That costs one plan."""
 
 
+class BusyError(NoReplyError):
+    """A server had no time to answer, and on another day it might have."""
+
+
 class Chat(Protocol):
     def reply(self, turns: Sequence[str], failed: Collection[Moves], give_up: IsStale) -> str:
         """Answer `turns`, which are ours and the model's by turns, ours first and last.

@@ -16,7 +16,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
 from urllib.parse import urlsplit
 
-from twinpilot.planners.lm.chat import Moves, NoReplyError, PlanForm, messages
+from twinpilot.planners.lm.chat import BusyError, Moves, NoReplyError, PlanForm, messages
 from twinpilot.planners.lm.settings import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.errors import InputError
@@ -25,6 +25,7 @@ MOST_REPLY_BYTES = 1 << 18
 MOST_REPLY_TOKENS = 1024
 RETRY_TEMPERATURE = 0.8  # at zero, a small model answers a complaint with the same plan again
 POLL_S = 0.01
+BUSY_STATUSES = (408, 429, 503, 504)
 WITHHELD = "(not kept, since a server's words may repeat the key)"
 # Servers find control tokens in a message's text. We cannot see the vocabulary, so go by shape:
 # <|im_end|>, </s>, <start_of_turn>, [/INST].
@@ -68,7 +69,8 @@ class ServerChat:
                 if isinstance(content, str):
                     return content
         said = WITHHELD if self._authorization else repr(body[:200].decode(errors="replace"))
-        raise NoReplyError(f"{self._url} {_complaint(status)}: {said}")
+        failure = BusyError if status in BUSY_STATUSES else NoReplyError
+        raise failure(f"{self._url} {_complaint(status)}: {said}")
 
 
 def _complaint(status: int) -> str:
@@ -112,7 +114,8 @@ class _Post:
             self._result.set_result(self._exchange())
         except Exception as error:  # whose text may quote the server, so it is not passed on
             cause = getattr(error, "strerror", None) or type(error).__name__
-            self._result.set_exception(NoReplyError(f"{self._url} gave no answer ({cause})"))
+            failure = BusyError if isinstance(error, TimeoutError) else NoReplyError
+            self._result.set_exception(failure(f"{self._url} gave no answer ({cause})"))
 
     def _exchange(self) -> tuple[int, bytes]:
         url = urlsplit(self._url)

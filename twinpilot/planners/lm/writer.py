@@ -1,11 +1,12 @@
 """A planner that has a model write whole plans, and tells it why each one fails.
 
 The budget is counted in attempts. The time limit is there only to answer before the planner's
-process would be taken for hung.
+process would be taken for hung. A run that has to repeat has none, and fails if a server is busy.
 """
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.planners.context import PlannerContext
-from twinpilot.planners.lm.chat import Chat, Moves, NoReplyError, PlanForm
+from twinpilot.planners.lm.chat import BusyError, Chat, Moves, NoReplyError, PlanForm
 from twinpilot.planners.lm.prompt import Prompt
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.domain import Futures
+from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.types import Exchange, Mission, Plan, Request, Step
 
 TIMEOUT_SHARE = 0.8  # of `planner.timeout`, for all the attempts at one plan
@@ -66,7 +68,8 @@ class Writer:
         self, start: Futures, mission: Mission | None, is_stale: IsStale
     ) -> Iterator[tuple[tuple[Step, ...], Exchange]]:
         """The safe steps of each. An exchange holds only what is new in the conversation."""
-        deadline_s = time.monotonic() + self._limit_s
+        repeating = self._context.is_stepped() and self._context.settings.delay != "measured"
+        deadline_s = math.inf if repeating else time.monotonic() + self._limit_s
         turns = [self._prompt.about(self._model.situation(start[0])._replace(mission=mission))]
         failed: set[Moves] = set()
         for _ in range(self._context.settings.attempts):
@@ -74,6 +77,8 @@ class Writer:
             try:
                 reply = self._reply(turns, failed, is_stale, deadline_s)
             except NoReplyError as error:
+                if repeating and isinstance(error, BusyError):
+                    raise RunError(f"its server is too busy: {error}") from None
                 self._warn_once(str(error))
                 yield (), Exchange(turns[-1], "", time.monotonic() - asked_s, str(error))
                 return

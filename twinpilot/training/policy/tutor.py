@@ -39,7 +39,7 @@ class Tutor:
         quick = {"planner.proposer": "uniform"}
         changes = quick if scenario.settings.planner.proposer in ("lm", "none") else {}
         alone = overridden(scenario, {**changes, "pilot.guidance.source": None}, "training.aids")
-        self._planner, _ = build_planner(alone, warn)
+        self._planner, _ = build_planner(alone, warn, is_stepped=lambda: True)
         self.plans_made = self.ticks_driven = 0
 
     def cases_after(self, start: Situation, wanted: Action) -> list[Case]:
