@@ -66,6 +66,18 @@ def test_what_a_sound_module_prints_gets_through_then_and_later(install, capsys)
     assert capsys.readouterr().err == "one two"
 
 
+def test_a_module_that_numpy_refused_is_not_used_although_its_import_got_through(install, capsys):
+    complaint = "import sys; sys.stderr.write('A module that was compiled using NumPy 1.x')"
+    install("onnxruntime", complaint)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"NumPy refuses it.*pip install 'numpy[<>]"):
+            require("onnxruntime")
+    assert capsys.readouterr().err == ""
+    install("optional_speedups", complaint)
+    install("peft", "import optional_speedups")
+    assert require("peft").optional_speedups
+
+
 def test_other_errors_are_left_as_they_are():
     with pytest.raises(ZeroDivisionError):
         perform(partial(divmod, 1, 0))

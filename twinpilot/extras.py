@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import re
 import shlex
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from importlib import metadata
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, TextIO, cast
 
 from twinpilot.runtime.errors import InputError, RunError
@@ -45,6 +46,10 @@ _OTHER_NUMPY = re.compile(
     re.IGNORECASE,
 )
 _LOST_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
+_NUMPY_COMPLAINT = "compiled using NumPy"
+
+# Packages whose import got through although NumPy refused them. They crash when they are used.
+_refused: set[ModuleType] = set()
 
 
 def require(module: str) -> ModuleType:
@@ -69,6 +74,12 @@ def loading(module: str = "") -> Iterator[None]:
             held.texts.clear()
             raise failure from None
         raise
+    else:
+        _refused.update(sys.modules[each] for each in held.refused if each in sys.modules)
+        for package in (*held.refused, module.partition(".")[0]):
+            if sys.modules.get(package) in _refused:
+                held.texts.clear()
+                raise _failure(package, "NumPy refuses it", _how_to_match_numpy(package))
     finally:
         held.release()
 
@@ -93,7 +104,10 @@ def load_failure(error: Exception, module: str = "", printed: str = "") -> Input
         return InputError(f"{package} is not installed; {_how_to_add(package)}")
     said = " ".join(str(error).replace(";", ",").split())
     cause = f"{type(error).__name__}: {said:.160}".removesuffix(": ")
-    cure = _how_to_mend(package, error, printed)
+    return _failure(package, cause, _how_to_mend(package, error, printed))
+
+
+def _failure(package: str, cause: str, cure: str) -> InputError:
     return InputError(f"{package} is installed but fails to load ({cause}); {cure}")
 
 
@@ -102,12 +116,17 @@ class _HeldStream:
 
     def __init__(self, stream: TextIO) -> None:
         self.texts: list[str] = []
+        self.refused: list[str] = []  # the dependencies that NumPy complained of
         self._stream, self._holding = stream, True
 
     def write(self, text: str) -> int:
         if not self._holding:
             return self._stream.write(text)
         self.texts.append(text)
+        if _NUMPY_COMPLAINT in text:
+            self.refused += _KNOWN.intersection(
+                _importing(traceback.walk_stack(inspect.currentframe()))[:1]
+            )
         return len(text)
 
     def release(self) -> None:
@@ -121,16 +140,18 @@ class _HeldStream:
 
 def _package_at_fault(error: Exception, module: str) -> str | None:
     """The innermost dependency that was being imported."""
-    importing = [
-        frame.f_globals.get("__name__", "")
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_name == "<module>"
-    ]
+    importing = _importing(traceback.walk_tb(error.__traceback__))
     # A name that NumPy no longer has is the fault of the package that asks for it.
     lacking = [error.name or ""] if isinstance(error, ModuleNotFoundError) else []
     lacking = [name for name in lacking if not name.startswith("numpy.")]
     packages = [name.partition(".")[0] for name in (module, *importing, *lacking)]
     return next((each for each in reversed(packages) if each in _KNOWN), None)
+
+
+def _importing(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
+    """The packages whose import these frames are running."""
+    modules = (frame for frame, _ in frames if frame.f_code.co_name == "<module>")
+    return [frame.f_globals.get("__name__", "").partition(".")[0] for frame in modules]
 
 
 def _is_absent(package: str, error: ModuleNotFoundError) -> bool:

@@ -5,6 +5,7 @@ import sys
 
 from twinpilot.cache import keep_bytecode
 from twinpilot.cli.streams import guarded_streams
+from twinpilot.extras import explaining_dependencies, require
 from twinpilot.runtime.errors import FAILED, AlreadyReportedError, InputError, RunError, exit_status
 
 INTERRUPTED = 130
@@ -16,9 +17,8 @@ def main() -> None:
     with guarded_streams():
         try:
             keep_bytecode()
-            from twinpilot.cli.app import app  # here, to catch Ctrl-C during the imports too
-
-            app()
+            with explaining_dependencies():
+                require("twinpilot.cli.app").app()  # here, to catch Ctrl-C during the imports too
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except (InputError, RunError) as error:
