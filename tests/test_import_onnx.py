@@ -44,7 +44,7 @@ def bring_in(source, out):
         if graph is not None:
             header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
             onnx.save(parser.parse_model(f"{header} g {graph}"), source)
-        words = ["policy", "import", source, "--out", out, "--json", *flags]
+        words = ["policy", "import", source, "--out", out, "--json", "--force", *flags]
         return json.loads(CliRunner().invoke(app, map(str, words), catch_exceptions=False).stdout)
 
     return run
@@ -74,7 +74,7 @@ def test_the_file_says_where_it_came_from_and_carries_samples(bring_in, source, 
 def test_it_needs_no_torch(bring_in, source, out):
     bring_in(ECHO)
     code = "import sys; sys.modules['torch'] = None; from twinpilot.cli.main import main; main()"
-    command = [sys.executable, "-c", code, "policy", "import", source, "--out", out]
+    command = [sys.executable, "-c", code, "policy", "import", source, "--out", out, "--force"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "largest difference 0" in done.stdout

@@ -1,5 +1,13 @@
 """Importing Stable-Baselines3 checkpoints, against the trainer's own `predict`."""
 
+import base64
+import io
+import json
+import pickle
+import runpy
+import sys
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -9,6 +17,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.importer import import_policy
 from twinpilot.training.importing.options import Options
 
+cloudpickle = pytest.importorskip("cloudpickle")
 torch = pytest.importorskip("torch")
 gym = pytest.importorskip("gymnasium")
 sb3 = pytest.importorskip("stable_baselines3")
@@ -159,4 +168,129 @@ def test_bad_checkpoints_and_statistics(tmp_path):
         bring_in(tmp_path)
     save("TQC", make_env(VECTOR, STEERING), tmp_path)
     with pytest.raises(InputError, match="its algorithm is not"):
+        bring_in(tmp_path)
+
+
+def acts_as(model, folder, wrapper=None):
+    policy, space = Policy(folder / "out.onnx"), model.observation_space
+    for raw in (space.sample() for _ in range(20)):
+        seen = wrapper.normalize_obs(raw) if wrapper else raw
+        expected, _ = model.predict(seen, deterministic=True)
+        np.testing.assert_allclose(policy.act(raw), expected, atol=1e-4)
+
+
+def of_gym(value):
+    """Protocol 2 names classes as text."""
+    pickled = pickle.dumps(value, protocol=2).replace(b"cgymnasium.spaces.", b"cgym.spaces.")
+    pickled = pickled.replace(b"cnumpy.random._pickle\n", b"cgym.utils.seeding\n")
+    return pickled.replace(b"cnumpy._core.", b"cnumpy.core.")
+
+
+def age(file, weights=None, **pickles):
+    """Rewrite a checkpoint as Python 3.8 left it, with schedules that no longer load."""
+    with zipfile.ZipFile(file) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    data = json.loads(entries["data"])
+    for key, pickled in (pickles | {"lr_schedule": b"gone", "clip_range": b"gone"}).items():
+        data[key] = {":serialized:": base64.b64encode(pickled).decode()}
+    entries |= {"data": json.dumps(data), "system_info.txt": "Python: 3.8.10"}
+    if weights is not None:
+        torch.save(weights, stream := io.BytesIO())
+        entries["policy.pth"] = stream.getvalue()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+
+
+def test_a_checkpoint_of_version_1_with_shared_layers_needs_no_gym(tmp_path):
+    actions = spaces.MultiDiscrete([2, 3], seed=0)
+    wrapper = normalised(make_env(VECTOR, actions))
+    model = save("PPO", wrapper, tmp_path, {"net_arch": {"pi": [8, 6], "vf": [8]}})
+    weights = {
+        name.replace("policy_net.0", "shared_net.0").replace("policy_net.2", "policy_net.0"): each
+        for name, each in model.policy.state_dict().items()
+        if not name.startswith("mlp_extractor.value_net")
+    }
+    old_actions = spaces.MultiDiscrete([2, 3], seed=0)
+    state = vars(old_actions)
+    state["shape"] = state.pop("_shape")
+    del state["start"]
+    age(
+        tmp_path / "model.zip",
+        weights,
+        observation_space=of_gym(VECTOR),
+        action_space=of_gym(old_actions),
+        policy_kwargs=of_gym({"net_arch": [8, {"pi": [6]}], "sde_net_arch": None}),
+    )
+    (tmp_path / "stats.pkl").write_bytes(of_gym(wrapper))
+    bring_in(tmp_path, vec_normalize=tmp_path / "stats.pkl")
+    acts_as(model, tmp_path, wrapper)
+    assert "gym" not in sys.modules
+
+
+EXTRACTOR = """
+import gym
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+WIDTH = 5
+
+class Mine(BaseFeaturesExtractor):
+    def __init__(self, space: gym.spaces.Box):
+        super().__init__(space, WIDTH)
+        self.layer = nn.Linear(4, WIDTH)
+
+    def forward(self, x):
+        return self.layer(x).sin()
+"""
+
+
+def with_extractor(folder, monkeypatch, module):
+    (folder / "own_layers.py").write_text(EXTRACTOR)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "gym", gym)
+        patch.syspath_prepend(folder)
+        if module == "__main__":
+            names = runpy.run_path(folder / "own_layers.py", run_name=module)
+        else:
+            names = vars(__import__(module))
+        arguments = {"features_extractor_class": names["Mine"]}
+        model = save("PPO", make_env(VECTOR, STEERING), folder, arguments)
+    sys.modules.pop("own_layers", None)
+    (folder / "own_layers.py").unlink()
+    return model
+
+
+def test_a_class_is_found_in_the_working_folder(tmp_path, monkeypatch):
+    model = with_extractor(tmp_path, monkeypatch, "own_layers")
+    with pytest.raises(InputError, match=r"own_layers\.Mine.*put own_layers\.py beside the check"):
+        bring_in(tmp_path)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    (tmp_path / "work/own_layers.py").write_text(EXTRACTOR)
+    bring_in(tmp_path)
+    del sys.modules["own_layers"]
+    acts_as(model, tmp_path)
+
+
+def test_a_class_of_another_pythons_script_is_read_from_it_without_training(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = with_extractor(tmp_path, monkeypatch, "__main__")
+    age(tmp_path / "model.zip")
+    with pytest.raises(InputError, match="class Mine of the script that trained it; put that"):
+        bring_in(tmp_path)
+    script = f"import some_simulator{EXTRACTOR}\nmodel = exit('it trains')"
+    (tmp_path / "train.py").write_text(script)
+    bring_in(tmp_path)
+    acts_as(model, tmp_path)
+
+    (tmp_path / "train.py").write_text(script.replace("WIDTH = 5", "WIDTH = 6"))
+    with pytest.raises(InputError, match="its weights do not fit"):
+        bring_in(tmp_path)
+    (tmp_path / "train_2.py").write_text(script.replace("sin", "cos"))
+    with pytest.raises(InputError, match="differs between"):
+        bring_in(tmp_path)
+    arguments = cloudpickle.dumps({"activation_fn": lambda: torch.nn.ELU()})
+    age(tmp_path / "model.zip", policy_kwargs=arguments)
+    with pytest.raises(InputError, match=r"\['activation_fn'\] is a function that only the Python"):
         bring_in(tmp_path)

@@ -1,6 +1,7 @@
 """Importing torch modules, through a function or as TorchScript."""
 
 import copy
+import sys
 
 import numpy as np
 import pytest
@@ -211,3 +212,28 @@ def test_bare_weights_and_cut_off_files_are_explained(tmp_path):
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="cut off"):
         import_policy(str(file), tmp_path / "o", FOUR, print)
+
+
+SAVED = """
+from typing import NamedTuple
+import torch
+
+class Result(NamedTuple):
+    motor_choice: torch.Tensor
+
+class Chooser(torch.nn.Module):
+    def forward(self, x):
+        return Result(x.softmax(1).argmax(1))
+"""
+
+
+def test_a_saved_module_finds_its_class_and_keeps_its_choice_and_its_name(tmp_path, monkeypatch):
+    (tmp_path / "own_chooser.py").write_text(SAVED)
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        torch.save(__import__("own_chooser").Chooser(), tmp_path / "whole.pt")
+    del sys.modules["own_chooser"]
+    imported = import_policy(str(tmp_path / "whole.pt"), tmp_path / "out.onnx", FOUR, print)
+    del sys.modules["own_chooser"]
+    assert imported.description.action.output == "motor_choice"
+    assert Policy(tmp_path / "out.onnx").act([0, 1, 3, 2]) == 2
