@@ -5,6 +5,8 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+# `colcon build --symlink-install` runs a link to this file, in a folder with no README.
+README = Path(__file__).resolve().with_name("README.md")
 LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
 SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.5", "matplotlib>=3.6"]
 MAVLINK = ["pymavlink>=2.4.41", "pyserial>=3.5"]
@@ -22,7 +24,7 @@ setup(
     name="twinpilot",
     version="0.1.0",
     description="A learned policy, a verified planner and an independent gate for cars and drones",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=README.read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -9,11 +9,13 @@ from here import Here
 
 from twinpilot.cache import cache_path
 from twinpilot.domains import highway
-from twinpilot.nodes.table import shared_memory_only
 
-# Before any node starts, here or in a child: no sockets, and a domain of each worker's own.
+# Before any node starts, here or in a child: this host only, and a domain of each worker's own.
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-os.environ.update(shared_memory_only(), ROS_DOMAIN_ID=str(87 + WORKER), ROS_PYTHON_CHECK_FIELDS="1")
+os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(87 + WORKER))
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ.update(ROS_LOCALHOST_ONLY="1")
+os.environ.update(ROS_PYTHON_CHECK_FIELDS="1")
 os.environ.update(RMW_IMPLEMENTATION="rmw_fastrtps_cpp", SDL_AUDIODRIVER="dummy")
 for name in ("ROS_NAMESPACE", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "TWINPILOT_NETWORK"):
     os.environ.pop(name, None)

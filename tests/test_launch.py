@@ -18,7 +18,7 @@ from support import ROOT
 import twinpilot
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.nodes import main
-from twinpilot.nodes.table import NODES, Parameters, confinement, nodes_for
+from twinpilot.nodes.table import NODES, Parameters, nodes_for
 from twinpilot.runtime.errors import InputError
 
 
@@ -93,17 +93,6 @@ def test_launch_arguments_become_a_run():
     for wrong in [{"episodes": "many"}, {"episodes": "0"}, {"settings": "a=b"}]:
         with pytest.raises(InputError):
             Parameters.from_text(wrong).run()
-
-
-def test_simulations_stay_on_this_host_unless_told_otherwise():
-    sourced = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "ROS_STATIC_PEERS": "robot"}
-    confined = sourced | confinement(sourced)
-    assert Path(confined["FASTRTPS_DEFAULT_PROFILES_FILE"]).is_file()
-    assert not {"SUBNET", "robot"} & set(confined.values())
-    cyclone = sourced | {"RMW_IMPLEMENTATION": "rmw_cyclonedds_cpp"}
-    assert confinement(cyclone)["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
-    assert confinement(cyclone | {"ROS_DISTRO": "humble"})["ROS_LOCALHOST_ONLY"] == "1"
-    assert confinement(sourced | {"TWINPILOT_NETWORK": "1"}) == {}
 
 
 def test_a_wheel_built_from_the_sdist_holds_every_file(source, tmp_path):

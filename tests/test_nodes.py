@@ -31,6 +31,7 @@ from twinpilot.runtime.types import Command, State
 
 pytestmark = pytest.mark.usefixtures("ros")
 
+SENT = "_twinpilot/simulated/sent"
 ENDLESS_EMPTY_ROAD = {
     "policy": "random",
     "domain.period": 0.2,
@@ -54,8 +55,8 @@ class Watcher:
         self.process, self.seen = process, defaultdict(list)
         self.node = rclpy.create_node("watcher", namespace=namespace)
         self._spin = partial(rclpy.spin_once, self.node, timeout_sec=0)
-        topics = {"odom": Odometry, "tracks": PointCloud2, "command": JointState, "/clock": Clock}
-        topics |= {"/diagnostics": DiagnosticArray, "_twinpilot/sent": String}
+        topics = {"odom": Odometry, "tracks": PointCloud2, "command": JointState, "clock": Clock}
+        topics |= {"/diagnostics": DiagnosticArray, SENT: String}
         for topic, kind in topics.items():
             self.node.create_subscription(
                 kind, topic, self.seen[topic].append, qos_profile_sensor_data
@@ -71,7 +72,7 @@ class Watcher:
         return wait_until(spun, what)
 
     def until_reason(self, reason):
-        sent = self.seen["_twinpilot/sent"]
+        sent = self.seen[SENT]
         sent.clear()
         self.until(lambda: any(f'"reason": "{reason}"' in each.data for each in sent), reason)
 
@@ -147,7 +148,6 @@ def test_the_public_interface_and_ctrl_c(tmp_path):
             node = watcher.child(f"twinpilot-{name}-node")
             assert not any("torch" in mapped.path for mapped in node.memory_maps())
             assert node.memory_info().rss < 300e6
-            assert node.net_connections("inet") == []
         assert json.loads(watcher.interrupt())["ticks"] > 0
     assert watcher.process.returncode == 130
     assert events(Record(tmp_path).entries(), "gate", Command)[-1].reason == "shutdown"

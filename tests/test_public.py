@@ -27,7 +27,8 @@ from twinpilot.assembly.vehicles import vehicle_context
 from twinpilot.bench import SUITES, files
 from twinpilot.bench.columns import COLUMNS, GAIN
 from twinpilot.cli.app import app
-from twinpilot.nodes.table import NETWORK_VARIABLE, NODES, Parameters
+from twinpilot.nodes.isolation import NETWORK_VARIABLE
+from twinpilot.nodes.table import NODES, Parameters
 from twinpilot.planners.lm import settings as server
 from twinpilot.runtime.engagement import BUTTONS, Mode
 from twinpilot.runtime.types import Reason, Source

@@ -20,8 +20,9 @@ from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options
 from twinpilot.bench.estimates import Estimate, Figure, mean_of
 from twinpilot.extras import require
+from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
 from twinpilot.nodes.supervisor import Supervisor, ros_arguments, start_node
-from twinpilot.nodes.table import NETWORK_VARIABLE, Parameters, confinement, nodes_for, preflight
+from twinpilot.nodes.table import Parameters, nodes_for, preflight
 from twinpilot.planners.process import LineReader
 from twinpilot.runtime.errors import AlreadyReportedError, RunError, SettingError
 
@@ -100,7 +101,8 @@ def ratio_of(turns: Sequence[Turn], yardstick: Sequence[Turn], percent: float) -
 def _confined() -> Iterator[None]:
     """These nodes take their robot for real, so not even the user can open the network to them."""
     before = dict(os.environ)
-    os.environ.update(confinement(before | {NETWORK_VARIABLE: ""}))
+    os.environ.pop(NETWORK_VARIABLE, None)
+    confine(os.environ)
     try:
         yield
     finally:

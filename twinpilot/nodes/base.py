@@ -76,6 +76,8 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.domain = build_domain(self.run.scenario)
         scenario = self.run.scenario
         self._renamed = {} if scenario.simulated else vehicle_settings(scenario).topics
+        # In one namespace, a simulation's pilot must still not propose to a real vehicle's gate.
+        self._internal = "_twinpilot/simulated" if scenario.simulated else "_twinpilot"
         self._collector: Collector | None = None
         self.episode = NO_EPISODE
         self.finished = self._tick_over = False
@@ -98,7 +100,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.flush_journal()
 
     def keep_time(self) -> None:
-        """For a real vehicle's pilot and gate, once they are built."""
+        """For a real vehicle's pilot, gate and watchdog, once they are built."""
         self._collector = start_keeping_time(self.name, self.get_logger().warning)
 
     def between_callbacks(self) -> None:
@@ -129,7 +131,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def offer(self, *topics: str) -> None:
         for topic in topics:
             qos = _INTERNAL_QOS.get(topic, LATEST)
-            self._senders[topic] = self.create_publisher(String, f"_twinpilot/{topic}", qos)
+            self._senders[topic] = self.create_publisher(String, f"{self._internal}/{topic}", qos)
 
     def send(self, topic: str, line: str) -> None:
         self._senders[topic].publish(serialized_string(line))
@@ -142,7 +144,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.offer(f"{self.name}_warm")
 
     def is_warm(self, name: str) -> bool:
-        return bool(self.count_publishers(self.resolve_topic_name(f"_twinpilot/{name}_warm")))
+        return bool(self.count_publishers(self.resolve_topic_name(f"{self._internal}/{name}_warm")))
 
     def listen(self, topic: str, callback: Callable[[str], None]) -> None:
         def on_bytes(data: bytes) -> None:
@@ -152,7 +154,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
                 self.get_logger().warning(f"ignored on {topic}: {error}", throttle_duration_sec=5)
 
         qos = _INTERNAL_QOS.get(topic, LATEST)
-        self.create_subscription(String, f"_twinpilot/{topic}", on_bytes, qos, raw=True)
+        self.create_subscription(String, f"{self._internal}/{topic}", on_bytes, qos, raw=True)
 
     def listen_for(
         self, topic: str, event_type: type | UnionType, callback: Callable[[Any], None]

@@ -12,8 +12,12 @@ from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.scenario import Scenario
+from twinpilot.nodes.interface import simulated_interface
+from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
 from twinpilot.nodes.main import PARENT_VARIABLE
-from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
+from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
 from twinpilot.runtime.errors import BAD_INPUT, InputError
 
 _DESCRIPTIONS = {
@@ -23,7 +27,7 @@ _DESCRIPTIONS = {
     "seed": "Episode i is reset with seed + i.",
     "record": "A folder for an MCAP record; none if empty.",
     "render": "Open the simulator's window.",
-    "use_sim_time": "Stamp messages with the simulator's clock, and publish /clock.",
+    "use_sim_time": "Stamp messages with the simulator's clock, and publish that clock.",
     "say": "A mission in plain words, given as each episode begins.",
 }
 
@@ -54,15 +58,23 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
     rows = nodes_for(run.scenario, given["nodes"])
     if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
         preflight(run)
-    environment = confinement(os.environ) if simulated else {}
     # On SIGTERM `ros2 launch` leaves its children running, and the vehicle would drive on.
-    environment[PARENT_VARIABLE] = str(os.getpid())
-    return [_node(row, parameters, given["namespace"], environment) for row in rows]
+    environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
+    shared = {"namespace": given["namespace"], "env": environment}
+    if simulated:
+        confine(environment)
+        shared["remappings"] = _remappings(run.scenario, given["namespace"])
+    return [_node(row, parameters, **shared) for row in rows]
 
 
-def _node(
-    row: NodeRow, parameters: Parameters, namespace: str, environment: dict[str, str]
-) -> Node:
+def _remappings(scenario: Scenario, namespace: str) -> list[tuple[str, str]]:
+    if namespace:
+        return [OWN_CLOCK]
+    states, commands = simulated_interface(build_domain(scenario))
+    return under_sim([*states.topics, commands.topic, "/clock"])
+
+
+def _node(row: NodeRow, parameters: Parameters, **shared: Any) -> Node:
     statuses = []
 
     def on_exit(event: Any, context: Any) -> list[Shutdown]:
@@ -81,11 +93,10 @@ def _node(
         package="twinpilot",
         executable=row.name,
         name=row.name,
-        namespace=namespace,
         parameters=[values],
-        additional_env=environment,
         output="screen",
         respawn=row.on_exit == "respawn",
         respawn_delay=1.0,
         on_exit=on_exit,
+        **shared,
     )

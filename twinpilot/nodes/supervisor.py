@@ -22,8 +22,9 @@ from twinpilot.assembly.building import python_command
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.realtime import catching_stop_signals, see_out
 from twinpilot.extras import require
+from twinpilot.nodes.isolation import OWN_CLOCK, confine
 from twinpilot.nodes.main import PARENT_VARIABLE, linger, ros_context, spin
-from twinpilot.nodes.table import NodeRow, Parameters, confinement, nodes_for, preflight
+from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Entry, Listener
 from twinpilot.runtime.types import State
@@ -111,13 +112,15 @@ def run_as_nodes(
     on_start: Callable[[Supervisor], None] = lambda _: None,
 ) -> None:
     if run.scenario.simulated:
-        os.environ.update(confinement(os.environ))
+        confine(os.environ)
         os.environ.setdefault("ROS_NAMESPACE", f"twinpilot_{os.getpid()}")
     require("rclpy")
     preflight(run)
     rows = [row for row in nodes_for(run.scenario) if row.name != "recorder"]
     with tempfile.TemporaryDirectory() as folder, catching_stop_signals() as stopping:
         arguments = ros_arguments(parameters, Path(folder), os.environ.get("ROS_NAMESPACE", ""))
+        if run.scenario.simulated:
+            arguments += ["-r", ":=".join(OWN_CLOCK)]
         supervisor = Supervisor(rows, arguments, stdout=sys.__stderr__)
         try:
             on_start(supervisor)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from twinpilot.assembly.building import (
@@ -27,8 +26,6 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.robot import BY_STATE_KIND
 from twinpilot.yaml_text import parse_yaml, without_empty
-
-NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 
 
 class NodeRow(NamedTuple):
@@ -120,29 +117,3 @@ def bag_states(scenario: Scenario, context: VehicleContext) -> StateSource:
     from twinpilot.nodes.interface import robot_states
 
     return robot_states(scenario, context)
-
-
-def confinement(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that keep a simulation on this host, unless the user has said otherwise.
-
-    A simulated command that reached the network could move a real vehicle. ROS's own variables
-    cannot be taken as the user's word, because sourcing ROS sets them to the open network.
-    """
-    if environment.get(NETWORK_VARIABLE) == "1":
-        return {}
-    no_peers = {"ROS_STATIC_PEERS": "", "ROS_DISCOVERY_SERVER": ""}
-    if "fastrtps" in (environment.get("RMW_IMPLEMENTATION") or "fastrtps"):
-        return no_peers | shared_memory_only()
-    if environment.get("ROS_DISTRO") == "humble":
-        return no_peers | {"ROS_LOCALHOST_ONLY": "1"}
-    return no_peers | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-
-
-def shared_memory_only() -> dict[str, str]:
-    """Fast DDS then opens no socket at all."""
-    profile = str(Path(__file__).with_name("shared_memory.xml"))
-    return {
-        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-        "FASTRTPS_DEFAULT_PROFILES_FILE": profile,
-        "FASTDDS_DEFAULT_PROFILES_FILE": profile,
-    }

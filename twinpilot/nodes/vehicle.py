@@ -14,6 +14,7 @@ from twinpilot.assembly.loop import COMMAND_WAIT
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.faults import announce_faults
 from twinpilot.nodes.interface import simulated_interface
+from twinpilot.nodes.isolation import RivalCheck
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.table import nodes_for
 from twinpilot.planners.process import BRIEFING_LIMIT_S
@@ -70,11 +71,12 @@ class VehicleNode(TwinpilotNode):
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
         self._announce(0)
         self.every(PULSE_S, self._pulse)
+        publishers = [*self._sensors.values()]
         if self.options.use_sim_time:
-            clock = self.create_publisher(Clock, "/clock", LATEST)
-            self.every(
-                CLOCK_PERIOD_S, lambda: clock.publish(Clock(clock=header(self._time()).stamp))
-            )
+            self._clock_topic = self.create_publisher(Clock, "/clock", LATEST)
+            publishers.append(self._clock_topic)
+            self.every(CLOCK_PERIOD_S, self._publish_clock)
+        self._rivals = RivalCheck(self, publishers)
 
     def connected(self) -> bool:
         scenario = self.run.scenario
@@ -162,7 +164,16 @@ class VehicleNode(TwinpilotNode):
         elif now_ns() >= self._next_state_ns and not self.finished:
             self._publish_state()
 
+    def _publish_clock(self) -> None:
+        if self._sensed_ns:  # by the first state, discovery has had time to find any rival
+            self._rivals.check()
+            self._clock_topic.publish(Clock(clock=header(self._time()).stamp))
+
     def _publish_state(self) -> None:
+        self._rivals.check()
+        if not self._sensed_ns:
+            topics = ", ".join(sensor.topic_name for sensor in self._sensors.values())
+            self.get_logger().info(f"publishing {topics}")
         world, before = self._world, self._world.faults.active
         readings, skew_ns = world.sense(now_ns())
         if world.faults.active != before:
