@@ -99,7 +99,11 @@ class Rig:
     def leave(self):
         """As on Ctrl-C. The peer then gets time to hear the last words."""
         self.helm.close(self.now_ns)
-        for _ in range(20):
+        self.gate_dies(seconds=0.25)
+
+    def gate_dies(self, seconds):
+        """The vehicle goes on alone for this long."""
+        for _ in range(at(seconds) // STEP_NS):
             self.now_ns += STEP_NS
             self.peer.advance(self.now_ns)
 

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import time
 from contextlib import closing
 
 import pytest
@@ -17,6 +18,8 @@ from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED, Command, GoalChange, Source
 from twinpilot.runtime.vehicle import Manual
+from twinpilot.vehicles.clock import RobotClock
+from twinpilot.vehicles.topics.fields import stamp_ns_of
 
 pytestmark = pytest.mark.usefixtures("car_messages")
 
@@ -78,6 +81,31 @@ def test_a_jump_in_the_pose_gives_the_backup_and_noise_does_not(pose):
         rig.until(lambda: robot.last.speed_mps < 0.05, seconds=0.7)
         rig.until(lambda: robot.last.speed_mps > 1, seconds=2)
         assert rig.helm.mode is Mode.ENGAGED
+
+
+@pytest.mark.parametrize("ahead_s", [3600, -3600, None], ids=["ahead", "behind", "simulated"])
+def test_a_controller_on_another_clock_takes_commands_and_still_times_them_out(ahead_s):
+    from peers.ros import OPEN_SPACE
+
+    settings = {"policy": "straight", "planner.proposer": "none", "domain.scan.beams": 180}
+    with rig_for("steering-controller", OPEN_SPACE | settings) as rig:
+        robot, since_start = rig.peer.robot, rig.peer.robot.clock
+        epoch_ns = 0 if ahead_s is None else time.time_ns() + at(ahead_s)
+        robot.clock = lambda: epoch_ns + since_start()
+        rig.engage()
+        rig.head_for(20, 0)
+        rig.until(lambda: robot.last.speed_mps > 1)
+        assert 0 <= robot.clock() - stamp_ns_of(robot.commands[-1]) <= at(0.1)
+        rig.gate_dies(seconds=2)
+        assert robot.last.speed_mps < 0.01
+
+
+def test_the_robots_clock_follows_it_back_at_once_and_never_takes_a_lone_leap():
+    clock, shown = RobotClock(), []
+    for index, stamp_s in enumerate([50, 51, 9000, 53, 53.5, 0, 1, 700, 701]):
+        clock.note(at(stamp_s), at(index))
+        shown.append(clock.stamp_ns)
+    assert shown == [at(each) for each in (50, 51, 52, 53, 53.5, 0, 1, 2, 701)]
 
 
 def drives(name, **settings):

@@ -24,6 +24,7 @@ from twinpilot.assembly.loading import SHIPPED, load_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.cli.main import main
 from twinpilot.doctor.assumptions import assumption_findings
+from twinpilot.doctor.clock import Offsets
 from twinpilot.doctor.drives import Drive
 from twinpilot.doctor.examination import examine
 from twinpilot.doctor.host import disk_finding, priority_finding
@@ -35,6 +36,7 @@ from twinpilot.doctor.ticks import tick_finding
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.types import Halt
+from twinpilot.vehicles.settings import RosSettings
 
 PATIENT = {"gate.proposal_timeout": 10, "gate.state_timeout": 10}
 NO_MODELS = {"planner.proposer": "none", "mission.model": "null"}
@@ -163,7 +165,7 @@ def heard(scenario, expected, seconds=0.3):
 
 @pytest.fixture
 def robot(car_messages, monkeypatch):
-    """A car at rest, whose lidar is mounted as in the f1tenth scenario. Time runs fivefold."""
+    """A car at rest, whose lidar is mounted as in the f1tenth scenario."""
     import rclpy
     from geometry_msgs.msg import TransformStamped
     from peers.ros import OPEN_SPACE, Robot
@@ -178,11 +180,14 @@ def robot(car_messages, monkeypatch):
     node = rclpy.create_node("car", context=context, namespace=os.environ["ROS_NAMESPACE"])
     robot = Robot(node, "f1tenth", OPEN_SPACE | {"domain.scan.beams": 90, "sim.time_limit": 1e6})
     robot.node, robot.buttons, robot.teleop = node, (), True
+    robot.clock = time.time_ns
     robot.step()
     mount = TransformStamped(header=header(5, "base_link"), child_frame_id="laser")
     mount.transform.translation.x = 0.27
-    node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[mount]))
-    with in_the_background(robot.step, 0.005):
+    robot.mount = TFMessage(transforms=[mount])
+    robot.static = node.create_publisher(TFMessage, "/tf_static", LATCHED)
+    robot.static.publish(robot.mount)
+    with in_the_background(robot.step, 0.02):
         yield robot
     robot.simulator.close()
     node.destroy_node()
@@ -197,7 +202,7 @@ def test_a_sound_robot_passes_and_is_sent_nothing(robot):
     found = heard(f1tenth(), {})
     assert re.search(r"/car \(reliable volatile\): [\d.]+ Hz.* frame 'laser'", found["topic scan"])
     assert found["lidar mount"] == "'laser' is at [0.27, 0, 0] in 'base_link'"
-    assert {"topic drive", "takeover", "deadman", "states"} < found.keys()
+    assert {"topic drive", "takeover", "deadman", "states", "clock"} < found.keys()
     assert robot.node.count_publishers(robot.node.resolve_topic_name("drive")) == 0
 
 
@@ -232,6 +237,53 @@ def test_each_wrong_topic_is_told_with_its_fix(robot):
     rival = {"vehicle.topics.drive": "teleop", "vehicle.takeover": None}
     robot.node.create_subscription(type(robot._kind()), "teleop", print, 1)
     heard(f1tenth(**rival), {"topic drive": "also publishes"})
+
+
+def test_a_clock_that_is_ahead_and_a_mount_that_is_only_on_tf_are_told(robot):
+    robot.clock = lambda: time.time_ns() + at(3)
+    robot.node.destroy_publisher(robot.static)
+    moving = robot.node.create_publisher(type(robot.mount), "/tf", 10)
+    expected = {
+        "clock": r"[23]\.\d+ s ahead of .*chrony",
+        "lidar mount": r"mount to \[0.27, 0, 0\]",
+    }
+    with in_the_background(lambda: moving.publish(robot.mount), 0.02):
+        heard(f1tenth(**{"domain.scan.mount": [0, 0, 0]}), expected)
+
+
+@pytest.mark.parametrize(
+    ("stamp_ns", "simulated", "fix"),
+    [(lambda: time.time_ns() - at(5), False, "chrony"), (lambda: at(12), True, "use_sim_time")],
+)
+def test_a_clock_that_is_behind_or_simulated_fails(stamp_ns, simulated, fix):
+    offsets = Offsets()
+    offsets.note(stamp_ns())
+    (finding,) = offsets.findings(simulated=simulated)
+    assert ("behind" in finding.found, fix in finding.fix) == (True, True)
+
+
+def test_a_turtlebot_needs_its_watchdog_which_is_no_rival_and_no_base(robot):
+    import rclpy
+    from geometry_msgs.msg import TwistStamped
+
+    from twinpilot.nodes.watchdog import Watchdog
+
+    def node(name):
+        return rclpy.create_node(
+            name, context=robot.node.context, namespace=robot.node.get_namespace()
+        )
+
+    settings = PATIENT | {"domain.scan.mount": [0.27, 0, 0]}
+    scenario, guard, base = (
+        load_scenario("turtlebot", settings),
+        node("watchdog"),
+        node("turtlebot3_node"),
+    )
+    Watchdog(guard, RosSettings(**scenario.settings.vehicle.own))
+    assert "guards" in heard(scenario, {"topic cmd_vel": "nothing listens"})["watchdog"]
+    base.create_subscription(TwistStamped, "cmd_vel", print, 10)
+    unguarded = load_scenario("turtlebot", settings | {"vehicle.watchdog": False})
+    heard(unguarded, {"watchdog": "for ever. set vehicle.watchdog to true"})
 
 
 def test_a_can_bus_is_only_listened_to_even_where_there_is_no_ros(monkeypatch):

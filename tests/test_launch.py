@@ -70,10 +70,23 @@ def test_every_row_has_its_executable():
         assert f'main("{name}")' in file.read_text()
 
 
-def test_only_the_planner_is_optional_and_only_it_respawns():
-    alone = nodes_for(load_scenario("highway", {"planner.proposer": "none"}))
-    assert [row.name for row in NODES if row not in alone] == ["planner"]
-    assert [row.name for row in NODES if row.on_exit == "respawn"] == ["planner"]
+@pytest.mark.parametrize(
+    ("name", "settings", "nodes"),
+    [
+        ("highway", {}, "gate pilot planner vehicle recorder"),
+        ("highway", {"planner.proposer": "none"}, "gate pilot vehicle recorder"),
+        ("f1tenth", {}, "gate pilot planner recorder"),
+        ("f1tenth-gym", {}, "gate watchdog pilot planner recorder"),
+        ("turtlebot", {}, "gate watchdog pilot planner recorder"),
+        ("turtlebot", {"vehicle": "pybullet"}, "gate pilot planner vehicle recorder"),
+    ],
+)
+def test_a_scenario_gets_the_nodes_that_it_needs(name, settings, nodes):
+    assert [row.name for row in nodes_for(load_scenario(name, settings))] == nodes.split()
+
+
+def test_only_nodes_that_cannot_set_a_vehicle_off_respawn():
+    assert [row.name for row in NODES if row.on_exit == "respawn"] == ["watchdog", "planner"]
 
 
 def test_a_node_that_is_stopped_while_it_starts_is_never_built(monkeypatch):
@@ -119,6 +132,20 @@ def test_colcon_builds_a_package_that_drives(colcon_install):
     assert where.stdout.startswith(str(prefix))
     done = in_workspace(colcon_install, "twinpilot run highway --json --set planner.proposer=none")
     assert '"successes": 1' in done.stdout, done.stderr
+
+
+def test_colcon_links_a_package_to_its_source(source, tmp_path):
+    linked = shutil.copytree(source, tmp_path / "src/twinpilot")
+    build = [sys.executable, "-m", "colcon", "build", "--symlink-install"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    prefix = tmp_path / "install/twinpilot"
+    launch_file = prefix / "share/twinpilot/launch/sim.launch.py"
+    assert launch_file.resolve() == linked / "launch/sim.launch.py"
+    assert all(os.access(prefix / "lib/twinpilot" / row.name, os.X_OK) for row in NODES)
+    where = in_workspace(prefix.parent, "python -c 'import twinpilot; print(twinpilot.__file__)'")
+    assert Path(where.stdout.strip()).resolve() == linked / "twinpilot/__init__.py"
+    done = in_workspace(prefix.parent, f"{prefix}/bin/twinpilot mission stop")
+    assert done.returncode == 0, done.stderr
 
 
 needs_ros2 = pytest.mark.skipif(not shutil.which("ros2"), reason="the ros2 command is not on PATH")

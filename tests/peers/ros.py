@@ -17,11 +17,15 @@ from twinpilot.nodes.messages import header, message_class
 from twinpilot.nodes.navigation.odometry import odometry_of, pose_at
 from twinpilot.nodes.navigation.ranges import laser_scan_of
 from twinpilot.nodes.robot import RosRobot
+from twinpilot.nodes.watchdog import Watchdog
 from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.fields import stamp_ns_of
 
 STEP_S = 0.025
 MUX_STEPS = 8  # for which a message on teleop masks the other topic
+KEEP_COMMANDS = ("turtlebot", "f1tenth-gym")  # whose drivers have no timeout
+VESC_TIMEOUT_S = REFERENCE_TIMEOUT_S = 1.0
 OPEN_SPACE = {"sim.world": "empty", "sim.start": [0, 0], "sim.heading": 0, "sim.goal": [25, 0]}
 
 
@@ -29,6 +33,7 @@ class Robot:
     """Each `step` moves it, and publishes its pose. The lidar takes `scan_steps` to deliver.
 
     With `teleop` a person holds it still. `buttons` are those held, and `shift` is a pose's error.
+    Its `clock` gives nanoseconds, and by default counts its steps from 100 s.
     """
 
     def __init__(self, node, name, settings, seed=0, scan_steps=1):
@@ -36,14 +41,14 @@ class Robot:
         self._vehicle = RosSettings(**self.scenario.settings.vehicle.own)
         own = {k: v for k, v in settings.items() if k.startswith(("sim.", "domain."))}
         own |= {"vehicle": "pybullet", "domain.period": STEP_S}
-        twin = load_scenario(
-            name, own | {"sim.command_timeout": self.scenario.gate.command_timeout}
-        )
+        twin = load_scenario(name, own | {"sim.command_timeout": 0})
         self._body = (domain := build_domain(twin)).settings
         self.simulator = build_simulator(twin, domain)
         self.simulator.reset(seed)
         self._node, self._publishers, self._scans = node, {}, deque(maxlen=2)
         self._scan_steps, self._steps, self._masked_until, self._setpoint = scan_steps, 0, 0, ()
+        self._name, self._expiry_ns = name, 0
+        self.clock = lambda: at(100 + self._steps * STEP_S)
         self.commands, self.last, self.crashed = [], None, False
         self.teleop, self.buttons, self.shift = False, None, 0.0
         self._form = COMMAND_FORMS[self._vehicle.command]
@@ -57,9 +62,9 @@ class Robot:
     def step(self):
         self._steps += 1
         self._use_joystick()
-        self.last, self._setpoint = self.simulator.step(self._setpoint), ()
+        stamp_ns = self.clock()
+        self.last = self.simulator.step(self._setpoint if stamp_ns <= self._expiry_ns else ())
         self.crashed |= self.last.crashed
-        stamp_ns = at(100 + self._steps * STEP_S)
         if self._steps % self._scan_steps == 0:
             self._scans.append(laser_scan_of(self.last.readings, stamp_ns))
             self._publish("scan", self._scans[0])
@@ -81,8 +86,16 @@ class Robot:
 
     def _on_command(self, message):
         self.commands.append(message)
-        if self._steps >= self._masked_until:
-            self._setpoint = self.setpoint_of(message)
+        expiry_ns = self._expiry_of(message)
+        if self._steps >= self._masked_until and self.clock() <= expiry_ns:
+            self._setpoint, self._expiry_ns = self.setpoint_of(message), expiry_ns
+
+    def _expiry_of(self, message):
+        if self._name in KEEP_COMMANDS:
+            return math.inf
+        if self._name == "steering-controller" and hasattr(message, "header"):
+            return (stamp_ns_of(message) or self.clock()) + at(REFERENCE_TIMEOUT_S)
+        return self.clock() + at(VESC_TIMEOUT_S)
 
     def _use_joystick(self):
         if self.buttons is not None:
@@ -90,6 +103,7 @@ class Robot:
         if self.teleop:
             self._publish("teleop", self._kind())
             self._setpoint, self._masked_until = (0.0, 0.0), self._steps + MUX_STEPS
+            self._expiry_ns = math.inf
 
     def _publish_pose(self, readings, stamp_ns):
         odometry = odometry_of(readings, stamp_ns)
@@ -141,12 +155,14 @@ class Peer:
                 cli_args=["--ros-args", "-r", "/tf:=tf"],
                 start_parameter_services=False,
             )
-            for each in ("robot", "gate")
+            for each in ("robot", "gate", "watchdog")
         ]
         settings = {"vehicle.deadman": None, "mission.model": None} | settings
         self.robot = Robot(self._nodes[0], name, settings, **options)
         self.scenario, self.heard = self.robot.scenario, []
         self._due_ns, self._now_ns, self._state = 0, 0, None
+        vehicle = RosSettings(**self.scenario.settings.vehicle.own)
+        self.watchdog = Watchdog(self._nodes[2], vehicle) if vehicle.watchdog else None
 
     def vehicle(self, context):
         gate, source = self._nodes[1], robot_states(self.scenario, context)
@@ -164,6 +180,9 @@ class Peer:
         if not self._due_ns:
             wait_until(lambda: list(self._nodes[1].publishers)[-1].get_subscription_count(), "DDS")
         self._now_ns, self._state = now_ns, None
+        if self.watchdog:
+            self.watchdog.poll(now_ns)
+            _deliver(self._nodes[2])
         _deliver(self._nodes[0])
         self.heard += [robot.asks_for_motion(each) for each in robot.commands[before:]]
         if now_ns >= self._due_ns:
@@ -171,6 +190,12 @@ class Peer:
             robot.step()
             _deliver(self._nodes[1])
         return self._state
+
+    def outsider(self):
+        """Another node beside the robot, such as a person's teleop."""
+        namespace = self._nodes[0].get_namespace()
+        self._nodes.append(rclpy.create_node("person", context=self._context, namespace=namespace))
+        return self._nodes[-1]
 
     def take_over(self):
         self.robot.teleop = True

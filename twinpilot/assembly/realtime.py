@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-PRIORITIES = {"gate": 41, "pilot": 40}  # under the kernel's interrupt threads, which have 50
+# Under the kernel's interrupt threads, which have 50.
+PRIORITIES = {"watchdog": 42, "gate": 41, "pilot": 40}
 REFUSED = (
     "real-time priority was refused, so other programs can delay a tick; "
     "set LimitRTPRIO=50 in the systemd unit, or rtprio 50 in /etc/security/limits.conf"

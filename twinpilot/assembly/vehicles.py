@@ -13,6 +13,7 @@ from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.helm import Helm, HelmNews
 from twinpilot.runtime.journal import Listener
 from twinpilot.runtime.vehicle import Vehicle
+from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import drivetrain_for
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
@@ -26,7 +27,8 @@ def vehicle_settings(scenario: Scenario) -> VehicleSettings:
 def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
     with explaining(scenario.origins):
         drivetrain = drivetrain_for(domain, vehicle_settings(scenario))
-    return VehicleContext(domain, scenario.settings.vehicle.own, scenario.gate, drivetrain)
+    block = scenario.settings.vehicle.own
+    return VehicleContext(domain, block, scenario.gate, drivetrain, RobotClock())
 
 
 def senses(scenario: Scenario) -> bool:

@@ -20,12 +20,13 @@ PLAY_M, PLAY_RAD = 0.03, 0.03
 class Frames:
     def __init__(self, domain: Domain, settings: VehicleSettings) -> None:
         self._scan, self._body = getattr(domain.settings, "scan", None), settings.frames[1]
-        self._static: dict[str, Any] = {}
+        self._links: dict[str, Any] = {}
 
-    def note_static(self, message: Any, now_ns: int) -> None:
+    def note_links(self, message: Any, now_ns: int) -> None:
+        """Some drivers repeat a fixed mount on /tf, so those links count as static ones do."""
         for transform in map(copy.deepcopy, message.transforms):
             transform.header.stamp.sec = transform.header.stamp.nanosec = 0
-            self._static[transform.child_frame_id] = transform
+            self._links[transform.child_frame_id] = transform
 
     def findings(self, last: Mapping[str, Any]) -> list[Finding]:
         """`last` has each sensor's last message, or None."""
@@ -40,7 +41,7 @@ class Frames:
     def _mount(self, scan: Any, body: str, lidar: str) -> Finding:
         stated = ", ".join(f"{each:g}" for each in scan.mount)
         if (fix := self._placed(body, lidar)) is None:
-            found = f"[{stated}], not compared: /tf_static does not place '{lidar}' in '{body}'"
+            found = f"[{stated}], not compared: TF does not place '{lidar}' in '{body}'"
             return Finding("lidar mount", found)
         (x_m, y_m, _, yaw), (roll, _) = fix.readings["pose"], fix.readings["tilt"]
         upside_down = bool(abs(roll) > math.pi / 2)
@@ -54,8 +55,8 @@ class Frames:
         return Finding("lidar mount", found, f"set {', and '.join(fixes)}" if fixes else "")
 
     def _placed(self, body: str, lidar: str) -> Fix | None:
-        """A static link is one that never moves, so the reader of moving ones can join them."""
-        links = SimpleNamespace(transforms=list(self._static.values()))
+        """With all stamps alike, the reader of moving links can join them."""
+        links = SimpleNamespace(transforms=list(self._links.values()))
         return poses_for(VehicleSettings(pose="tf", frames=(body, lidar))).receive("/tf", links)
 
 

@@ -10,10 +10,13 @@ import numpy as np
 
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
 from twinpilot.assembly.vehicles import senses, vehicle_settings
+from twinpilot.doctor.clock import Offsets
 from twinpilot.doctor.frames import Frames
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
+from twinpilot.nodes.table import has_watchdog
+from twinpilot.nodes.watchdog import WatchdogNode
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
@@ -24,6 +27,7 @@ from twinpilot.vehicles.topics.ranges import Ranged
 
 STATIC_TF = "/tf_static"
 _RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
+_WITHOUT_TIMEOUT = ("turtlebot3_node",)  # the drivers that are known to keep a command for ever
 
 
 class Topics:
@@ -44,10 +48,12 @@ class Topics:
             name: survey.listen(self._named(name), kind, partial(self._receive, name), name)
             for name, kind in sensor_topics(scenario, context).items()
         }
-        self._frames = Frames(context.domain, settings)
+        self._frames, self._offsets = Frames(context.domain, settings), Offsets()
+        self._has_watchdog = has_watchdog(scenario)
         try:
             kind = message_class("tf2_msgs/TFMessage", "")
-            survey.listen(self._named(STATIC_TF), kind, self._frames.note_static, STATIC_TF)
+            for name in ("/tf", STATIC_TF):
+                survey.listen(self._named(name), kind, self._frames.note_links, name)
         except InputError:
             pass  # then the lidar's mount is not compared
         self._deadman = self._takeover = None
@@ -62,8 +68,10 @@ class Topics:
     def findings(self) -> list[Finding]:
         findings = [self._sensor(name, traffic) for name, traffic in self._sensors.items()]
         findings += self._frames.findings({n: each.last for n, each in self._sensors.items()})
+        findings += self._offsets.findings(simulated=bool(self._survey.publishers("/clock")))
         if self._sink is not None:
             findings.append(self._commands(self._sink.topic, type_name(self._sink.message_type)))
+            findings += self._watchdog(self._survey.full_name(self._named(self._sink.topic)))
         if self._takeover is not None:
             unheard = self._unheard("takeover", self._takeover, "vehicle.takeover")
             findings.append(unheard or Finding("takeover", self._described(self._takeover)))
@@ -79,6 +87,7 @@ class Topics:
         if self._source is not None:
             if state := self._source.receive(name, message, now_ns):
                 self._on_state(state, now_ns)
+                self._offsets.note(state.stamp_ns)
         elif isinstance(self._vehicle, Ranged):
             self._vehicle.ranges.receive(name, message, now_ns)
 
@@ -139,13 +148,25 @@ class Topics:
         for each in filter(lambda each: each.clash, fitting):
             found = f"{each.node} listens on {topic} as {each.qos}: {each.clash}"
             return Finding(check, found, "have it subscribe as volatile, with no deadline")
-        if rivals := self._survey.publishers(topic):
+        if rivals := [each for each in self._survey.publishers(topic) if not _is_watchdog(each)]:
             found = f"{_listed(rivals)} also publishes on {topic}, and would bypass the gate"
             return Finding(check, found, "stop it, or put both behind a mux")
         return Finding(check, f"{topic} to {_listed(fitting)}; no other publisher")
 
+    def _watchdog(self, topic: str) -> list[Finding]:
+        if self._has_watchdog:
+            running = _listed(list(filter(_is_watchdog, self._survey.publishers(topic))))
+            local = "one starts with the gate; if the base is on another computer, start one there"
+            return [Finding("watchdog", f"{running} guards {topic}" if running else local)]
+        fix = "set vehicle.watchdog to true, and vehicle.command_timeout to 0.5"
+        return [
+            Finding("watchdog", f"{each.node} keeps its last command for ever", fix)
+            for each in self._drivers(topic)
+            if each.node.endswith(_WITHOUT_TIMEOUT)
+        ]
+
     def _drivers(self, topic: str) -> list[Endpoint]:
-        listeners = self._survey.listeners(topic)
+        listeners = [each for each in self._survey.listeners(topic) if not _is_watchdog(each)]
         return [each for each in listeners if not any(part in each.node for part in _RECORDERS)]
 
     def _switch(self, traffic: Traffic) -> Finding:
@@ -161,6 +182,10 @@ class Topics:
             fix = "have it repeat itself faster than vehicle.deadman.timeout (joy: autorepeat_rate)"
             return Finding("deadman", found, fix)
         return Finding("deadman", found)
+
+
+def _is_watchdog(endpoint: Endpoint) -> bool:
+    return endpoint.node.endswith(f"/{WatchdogNode.name}")
 
 
 def _renaming(key: str, topics: list[str]) -> str:

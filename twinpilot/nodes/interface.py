@@ -19,6 +19,7 @@ from twinpilot.nodes.messages import (
 )
 from twinpilot.nodes.navigation.simulated import OdometryScan
 from twinpilot.nodes.navigation.twist import Twists
+from twinpilot.nodes.watchdog import check_watchdog
 from twinpilot.nodes.wired import WiredCommand, WiredStates, check_topic_name
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
@@ -63,13 +64,15 @@ def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:
     with explaining(scenario.origins):
         if domain.state_kind in BY_STATE_KIND:
             return BY_STATE_KIND[domain.state_kind](context)
-        return WiredStates(_wiring(domain), domain.period_s)
+        return WiredStates(_wiring(domain), domain.period_s, context.clock)
 
 
 def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | WiredCommand:
     actions = context.domain.actions
     with explaining(scenario.origins, "vehicle"):
         settings = RosSettings(**context.block)
+        if settings.watchdog:
+            check_watchdog(settings, context)
         if context.drivetrain is not None:
             return Drives(context.drivetrain, settings.command)
     extremes = (

@@ -13,6 +13,7 @@ from twinpilot.assembly.scenario import Scenario
 from twinpilot.nodes.base import LATEST
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.interface import robot_commands
+from twinpilot.nodes.watchdog import WatchdogLink, has_driver
 from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.runtime.vehicle import Manual, Status
 from twinpilot.vehicles.context import VehicleContext
@@ -28,7 +29,8 @@ class RosRobot:
     def __init__(self, node: Node, scenario: Scenario, context: VehicleContext) -> None:
         self._node, self._sink = node, robot_commands(scenario, context)
         settings = RosSettings(**context.block)
-        self._takeover = settings.takeover
+        self._takeover, self._clock = settings.takeover, context.clock
+        self._watchdog = WatchdogLink(node) if settings.watchdog else None
         self._topic = settings.topics.get(self._sink.topic, self._sink.topic)
         self.period_s = context.drivetrain.period_s if context.drivetrain else math.inf
         self._engaged, self._hands_off_ns = False, -math.inf
@@ -45,19 +47,24 @@ class RosRobot:
         if manual:
             self._hands_off_ns = now_ns + nanoseconds(HANDS_OFF_S)
         speeds_mps = map(sink.form.speed_of, manual) if isinstance(sink, Drives) else ()
-        takeover = f"someone is driving on {self._takeover}" * (now_ns < self._hands_off_ns)
-        heard = self._engaged or self._publisher.get_subscription_count()
-        objection = "" if heard else f"nothing listens on {self._publisher.topic_name}"
-        return Status(objection, self._engaged, takeover, news=tuple(map(Manual, speeds_mps)))
+        takeover = f"someone is driving on {self._takeover}" if now_ns < self._hands_off_ns else ""
+        news = tuple(map(Manual, speeds_mps))
+        unguarded = self._watchdog.fault(now_ns) if self._watchdog else ""
+        if self._engaged:
+            return Status(in_control=True, takeover=takeover, fault=unguarded, news=news)
+        topic = self._publisher.topic_name
+        objection = unguarded if has_driver(self._node, topic) else f"nothing listens on {topic}"
+        return Status(objection, takeover=takeover, news=news)
 
     def engage(self, now_ns: int) -> None:
         self._engaged = True
 
     def send(self, setpoint: Setpoint, now_ns: int) -> None:
-        # A robot's controller may refuse an old stamp, and a backup answers an old state.
-        stamp_ns = self._node.get_clock().now().nanoseconds
+        stamp_ns = self._clock.stamp_ns
         if isinstance(self._sink, Drives):
             message = self._sink.encode(setpoint, stamp_ns, now_ns, last=not self._engaged)
+            if self._watchdog and self._sink.form.moves(message):
+                self._watchdog.announce_motion()
         else:
             message = self._sink.encode(setpoint, stamp_ns)
         self._publisher.publish(message)

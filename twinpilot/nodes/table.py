@@ -17,12 +17,13 @@ from twinpilot.assembly.building import (
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.faults import check_faults
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
+from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.robot import BY_STATE_KIND
 from twinpilot.yaml_text import parse_yaml, without_empty
@@ -40,9 +41,16 @@ def _plans_or_reads(scenario: Scenario) -> bool:
     return has_planner(scenario) or scenario.settings.mission.say is not None
 
 
+def has_watchdog(scenario: Scenario) -> bool:
+    vehicle = scenario.settings.vehicle
+    with explaining(scenario.origins, "vehicle"):
+        return vehicle.name == ROS_ROBOT and RosSettings(**vehicle.own).watchdog
+
+
 # A pilot or gate that died is not brought back unasked: the car would set off again by itself.
 NODES = (
     NodeRow("gate", "carry_on"),
+    NodeRow("watchdog", "respawn", has_watchdog),
     NodeRow("pilot", "carry_on"),
     NodeRow("planner", "respawn", _plans_or_reads),
     NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),

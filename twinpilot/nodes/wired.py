@@ -15,6 +15,7 @@ from twinpilot.nodes.messages import header, message_class
 from twinpilot.runtime.errors import SettingError, suggest
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.runtime.wiring import AGES, Wire, Wiring
+from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.pacing import Pacer
 from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
 
@@ -26,8 +27,8 @@ class WiredStates:
 
     frame = WORLD_FRAME
 
-    def __init__(self, wiring: Wiring, period_s: float) -> None:
-        self._wires, self._ticks = wiring.readings, Pacer(period_s)
+    def __init__(self, wiring: Wiring, period_s: float, clock: RobotClock) -> None:
+        self._wires, self._ticks, self._clock = wiring.readings, Pacer(period_s), clock
         self.topics: dict[str, type] = {}
         for name, wire in self._wires.items():
             key = f"domain.readings.{name}"
@@ -50,8 +51,10 @@ class WiredStates:
             if wire.topic == topic and (values := _values(message, wire)) is not None:
                 self._latest[name] = (values, now_ns)
                 paced |= name == self._pacer
-        if paced and self._ticks.is_tick(stamp_ns_of(message)):
-            return State(NO_EPISODE, stamp_ns_of(message), self._readings(now_ns))
+        if paced:
+            self._clock.note(stamp_ns := stamp_ns_of(message), now_ns)
+            if self._ticks.is_tick(stamp_ns):
+                return State(NO_EPISODE, stamp_ns, self._readings(now_ns))
         return None
 
     def _readings(self, now_ns: int) -> Readings:

@@ -8,4 +8,6 @@ domain:
 vehicle:
   name: ros
   command: ackermann
+  watchdog: true
+  command_timeout: 0.3  # s within which the watchdog's stop comes
   topics: {odom: ego_racecar/odom}

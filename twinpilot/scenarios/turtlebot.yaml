@@ -25,7 +25,8 @@ domain:
 vehicle:
   name: ros
   command: twist_stamped  # twist, on Humble
-  command_timeout: 0.5    # s; that of diff_drive_controller
+  watchdog: true          # turtlebot3_node keeps its last command for ever
+  command_timeout: 0.5    # s within which the watchdog's stop comes
 
 gate:
   state_timeout: 0.45  # a 5 Hz lidar's scan is 0.2 s old when it comes, and the next is 0.2 s away

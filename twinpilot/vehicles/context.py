@@ -7,17 +7,20 @@ from typing import Any, NamedTuple
 
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.settings import GateSettings
+from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.drivetrain import Drivetrain
 
 
 class VehicleContext(NamedTuple):
     """`block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
-    gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns."""
+    gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns.
+    `clock` is set by the robot's ROS topics, and is internal."""
 
     domain: Domain
     block: Mapping[str, Any]
     gate: GateSettings
     drivetrain: Drivetrain | None
+    clock: RobotClock
 
     @property
     def oldest_s(self) -> float:

@@ -38,6 +38,7 @@ class VehicleSettings(Settings):
 class RosSettings(VehicleSettings):
     command: Literal["twist_stamped", "twist", "ackermann"] = "twist_stamped"
     takeover: str | None = Field(default=None, min_length=1)
+    watchdog: bool = False
 
 
 def shared_settings(block: Mapping[str, Any]) -> VehicleSettings:

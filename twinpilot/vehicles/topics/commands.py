@@ -6,11 +6,20 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from twinpilot.vehicles.topics.fields import xyz
+
 
 class CommandForm(NamedTuple):
     topic: str
     message_type: str
     speed_of: Callable[[Any], float]
+
+    def moves(self, message: Any) -> bool:
+        """Whether the message asks for any motion. A car's steering alone is none."""
+        if hasattr(message, "drive"):
+            return bool(self.speed_of(message))
+        twist = getattr(message, "twist", message)
+        return any((*xyz(twist.linear), *xyz(twist.angular)))
 
 
 COMMAND_FORMS = {

@@ -37,6 +37,7 @@ class NavigationStates:
     def __init__(self, context: VehicleContext) -> None:
         vehicle = shared_settings(context.block)
         self._poses, self._ranges = poses_for(vehicle), range_topics(context)
+        self._clock = context.clock
         self.frame = vehicle.frames[0] if vehicle.pose == "tf" else WORLD_FRAME
         self.topics = self._poses.types | self._ranges.types
 
@@ -45,6 +46,7 @@ class NavigationStates:
             self._ranges.receive(topic, message, stamp_ns_of(message))
         elif fix := self._poses.receive(topic, message):
             self.frame = fix.frame
+            self._clock.note(fix.stamp_ns, now_ns)
             return self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings)
         return None
 
@@ -57,6 +59,7 @@ class TrafficStates:
         assert isinstance(context.drivetrain, LaneDrivetrain)
         self._poses, self._drivetrain = poses_for(vehicle), context.drivetrain
         self._pacer, self._jumps = Pacer(context.domain.period_s), JumpWatch(vehicle.jump)
+        self._clock = context.clock
         self._tracks: Any = None
         self._jumped = False
         self.frame = WORLD_FRAME
@@ -67,6 +70,7 @@ class TrafficStates:
             self._tracks = message
         if topic == "tracks" or not (fix := self._poses.receive(topic, message)):
             return None
+        self._clock.note(fix.stamp_ns, now_ns)
         self.frame, pose, velocity = fix.frame, fix.readings[POSE], fix.readings[VELOCITY]
         over_road = in_world(velocity.tolist(), pose[3])
         self._jumps.note(fix.stamp_ns, pose.tolist(), over_road)
