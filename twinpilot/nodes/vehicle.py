@@ -17,7 +17,7 @@ from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.table import nodes_for
-from twinpilot.planners.process import BRIEFING_LIMIT_S
+from twinpilot.planners.process import DOWNLOAD_LIMIT_S
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
@@ -126,7 +126,7 @@ class VehicleNode(TwinpilotNode):
         if self._to_be_said:
             self._to_be_said = False
             self.send("start", wire.encode(State(self.episode, 0, self._world.readings)))
-        if self._unanswered and now_ns() - self._announced_ns > nanoseconds(BRIEFING_LIMIT_S):
+        if self._unanswered and now_ns() - self._announced_ns > nanoseconds(DOWNLOAD_LIMIT_S):
             raise RunError("gave up waiting for the mission to be read")
         return not self._unanswered
 
