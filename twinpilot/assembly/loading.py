@@ -75,13 +75,15 @@ def layered_scenario(
     """A relative `scenario` is in `folder`, and `what` is what messages call it."""
     file = _locate(scenario, folder, what)
     tree: dict[str, Any] = {}
-    origins = {"": str(file)}
-    for source, keys in _files(file, []):
+    origins, files = {"": str(file)}, _files(file, [])
+    for source, keys in files:
         _apply(tree, origins, keys, str(source), source.parent)
     for given, origin, beside, in_file in overrides:
         _apply(tree, origins, given if in_file else _as_plain(given), origin, beside)
     with explaining(origins):
-        return Scenario(name=file.stem, settings=ScenarioSettings(**tree), origins=origins)
+        settings = ScenarioSettings(**tree)
+    inherited = tuple(str(each) for each, _ in files if each != file or each.parent == SHIPPED)
+    return Scenario(name=file.stem, settings=settings, origins=origins, inherited=inherited)
 
 
 def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Scenario:
@@ -100,7 +102,9 @@ def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) ->
     tree, origins = scenario.settings.model_dump(mode="json"), dict(scenario.origins)
     _apply(tree, origins, _as_plain(overrides), origin, Path())
     with explaining(origins):
-        return Scenario(name=scenario.name, settings=ScenarioSettings(**tree), origins=origins)
+        return scenario.model_copy(
+            update={"settings": ScenarioSettings(**tree), "origins": origins}
+        )
 
 
 def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from twinpilot.assembly.building import build_domain, build_file_policy, build_gate, build_pilot
 from twinpilot.assembly.header import CASES, POLICY, PREDICTOR
+from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.loading import BUILT_IN_POLICIES, SHIPPED, overridden, recorded_scenario
 from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.files import sha256_of
@@ -52,6 +53,9 @@ class Parts:
         if not trusted:
             _refuse_code(recorded, wanted, record.path)
         self._keeps_policy = not _is_set(wanted, POLICY)
+        if overrides:
+            unread = ["sim", "faults", "mission", "record", "training"]
+            refuse_idle(wanted, unread=unread, exempt=["vehicle"])
         self.scenario = overridden(wanted, dict(self._files_here(wanted)), str(record.path))
         self.domain = build_domain(self.scenario)
         self.pilot = build_pilot(self.scenario, self.domain, self.header.seed)

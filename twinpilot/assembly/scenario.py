@@ -74,12 +74,17 @@ def _is_simulated(vehicle: PluginSettings) -> bool:
 
 
 class Scenario(BaseModel):
-    """Checked settings, with the file or flag that each dotted key came from."""
+    """Checked settings, with the file or flag that each dotted key came from.
+
+    `origins` is in the order in which the keys were applied. `inherited` has those of the origins
+    that are not the user's own words for this run: shipped files, and files that were extended.
+    """
 
     model_config = ConfigDict(frozen=True)
     name: str
     settings: ScenarioSettings
     origins: dict[str, str]
+    inherited: tuple[str, ...] = ()
 
     @property
     def simulated(self) -> bool:

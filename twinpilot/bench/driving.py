@@ -10,6 +10,7 @@ from typing import Any
 
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.header import POLICY, models_of, versions
+from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.loading import Layer, layered_scenario
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.bench import Options, Rows
@@ -29,6 +30,7 @@ def run_suite(suite: Suite, options: Options) -> Rows:
 def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
     """Each arm's episodes, which are also written to episodes.csv."""
     arms = [(table.title, arm) for table in suite.tables for arm in table.arms]
+    refuse_idle(*(arm.scenario for _, arm in arms), unread=["record", "training"])
     for _, arm in options.progress.track(arms, description="checking arms"):
         check(arm.scenario)
     count, places = len(suite.seeds), list(enumerate(suite.seeds))

@@ -107,11 +107,13 @@ def _against_scenario(
 ) -> tuple[list[Finding], str, bool]:
     """Findings from the trace, and the scenario's provider and precision."""
     from twinpilot.assembly.building import build_domain, build_file_policy, check_outputs
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import load_scenario, parse_overrides
     from twinpilot.policies.trace import compare_with_trace
 
     settings = parse_overrides(overrides or []) | {"policy.file": file.absolute()}
     scenario = load_scenario(name, settings, origin="--scenario")
+    refuse_idle(scenario, unread=["sim", "record", "training"], exempt=["vehicle"])
     domain, wanted = build_domain(scenario), scenario.settings.policy
     check_outputs(scenario, wanted)
     policy = build_file_policy(wanted.model_copy(update={"provider": "cpu", "fp16": False}), domain)

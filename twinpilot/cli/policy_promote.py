@@ -97,9 +97,11 @@ def _arms(
 ) -> dict[str, Scenario]:
     """The scenario with the old policy and with the new one, each checked to fit."""
     from twinpilot.assembly.building import build_domain, build_policy
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import load_scenario, parse_overrides
 
     scenario = load_scenario(name, parse_overrides(overrides or []), origin="--set")
+    refuse_idle(scenario, unread=["record", "training"], exempt=["policy"])
     if not scenario.simulated:
         raise InputError(
             f"--scenario {name}: its vehicle is real, and policies are compared in simulation; "

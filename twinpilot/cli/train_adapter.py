@@ -35,12 +35,15 @@ def adapter(
     force: Force = False,
 ) -> None:
     """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import load_scenario, parse_overrides
     from twinpilot.assembly.missions import mission_settings
 
     settings, reads = parse_overrides(overrides or []), scenario == "missions"
     model = mission_settings(settings).model if reads else None
     loaded = None if reads else load_scenario(scenario, settings, origin="--set")
+    if loaded is not None:
+        refuse_idle(loaded, unread=["mission", "record", "training"], exempt=["planner", "vehicle"])
     check_output(out, force=force)
     require_all("torch", "transformers", "peft", "gguf")
     from twinpilot.training import adapter as planning

@@ -59,6 +59,8 @@ def policy(
     as_json: AsJson = False,
 ) -> None:
     """Train a policy by reinforcement learning. Run it again to resume."""
+    from twinpilot.assembly.building import build_domain
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import load_scenario, overridden, parse_overrides
 
     if more_records and not records:
@@ -69,6 +71,10 @@ def policy(
     if aids:
         every = sorted({*loaded.settings.training.aids, *aids})
         loaded = overridden(loaded, {"training.aids": every}, "--aid")
+    unread = ["mission", "record", "faults"]
+    if build_domain(loaded).practice is not None:  # which takes the simulator's place
+        unread.append("sim")
+    refuse_idle(loaded, unread=unread)
     check_output(out, force=force)
     require_all("torch", "stable_baselines3", "tensorboard")
     from twinpilot.training.policy.checkpoints import NAME

@@ -56,12 +56,14 @@ def reward(
     force: Force = False,
 ) -> None:
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
 
     if no_diagnosis and proposer is not ProposerName.LM:
         raise InputError("--no-diagnosis is for a language model; add --proposer lm")
     settings, log = parse_overrides(overrides or []), out.with_suffix(".rounds.md")
     loaded = load_scenario(scenario, settings, origin="--set")
+    refuse_idle(loaded, exempt=["planner"] if proposer is ProposerName.LM else [])
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
     common.check_scenario_out(out, "twinpilot train reward", force=force)
     check_output(log, ROUNDS, force=force)

@@ -13,6 +13,7 @@ from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
 
 KEY = "pilot.triggers.uncertainty"
+EPISODES = 80
 
 
 def threshold(
@@ -26,7 +27,9 @@ def threshold(
     rate: Annotated[
         float, typer.Option(help="The share of familiar ticks on which it may call for help.")
     ] = 0.05,
-    episodes: Annotated[int, typer.Option(min=1, help="To drive, if there is no --from.")] = 80,
+    episodes: Annotated[
+        int, typer.Option(min=1, help="To drive, if there is no --from.")
+    ] = EPISODES,
     seed: Seed = 0,
     overrides: Overrides = None,
     force: Force = False,
@@ -35,6 +38,7 @@ def threshold(
     import yaml
 
     from twinpilot.assembly.episodes import Run
+    from twinpilot.assembly.idle import refuse_idle
     from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
     from twinpilot.training import threshold as training
 
@@ -42,9 +46,12 @@ def threshold(
         raise InputError(f"--rate {rate:g}: should lie between 0 and 1, like 0.05 for 5 %")
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before the records")
+    if records and episodes != EPISODES:
+        raise InputError("--episodes: it has no effect, since with --from nothing is driven")
     settings = parse_overrides(overrides or [])
     # With the trigger off, so that the result owes nothing to the threshold before it.
     loaded = load_scenario(scenario, {**settings, KEY: None}, origin="--set")
+    refuse_idle(loaded, exempt=["vehicle"] if records else [])
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
     common.check_scenario_out(out, "twinpilot train threshold", force=force)
     training.check_has_uncertainty(loaded)

@@ -24,7 +24,7 @@ from twinpilot.runtime.settings import Count, Number, Settings
 
 MOST_ROLLOUTS = 100_000
 WRITER = "writer"
-_WRITERS_KEYS = ("attempts", "prompt", "examples", "server")
+WRITERS_KEYS = ("attempts", "prompt", "examples", "server")
 
 
 class PlannerSettings(Settings):
@@ -52,7 +52,7 @@ class PlannerSettings(Settings):
         """It needs no proposer, yet a scenario with none has no planner at all."""
         if not isinstance(block, dict):
             return block
-        if "name" not in block and (keys := [key for key in _WRITERS_KEYS if block.get(key)]):
+        if "name" not in block and (keys := [key for key in WRITERS_KEYS if block.get(key)]):
             raise ValueError(f"{keys[0]} is for the planner that writes; add `name: {WRITER}`")
         if not isinstance(block.get("server"), dict | ServerSettings | None):
             # Refused here because a field's message shows its value, which may hold a password.

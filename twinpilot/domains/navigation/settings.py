@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.settings import Count, Number, Settings
 
 MOST_BEAMS = 8192
@@ -57,6 +59,12 @@ _BODIES: dict[str, dict[str, Any]] = {
         "vertical_range": 4.0,
         "scan": {"beams": 72, "fov": 2 * math.pi, "range": 10.0, "height": 0.7},
     },
+}
+_KEYS_OF_SOME_BODIES = {
+    ("rover", "racecar"): ("centre", "max_reverse"),
+    ("rover", "uav"): ("max_turn_rate", "turn_acceleration"),
+    ("racecar",): ("max_steering", "steering_rate", "wheelbase", "grip"),
+    ("uav",): ("max_climb", "height_band", "cruise_height"),
 }
 
 
@@ -166,6 +174,13 @@ class NavigationSettings(Settings):
                 f"with cruise_height ({self.cruise_height:g}) inside it"
             )
         return self
+
+    @property
+    def idle_keys(self) -> Iterator[Idle]:
+        for bodies, keys in _KEYS_OF_SOME_BODIES.items():
+            if self.body not in bodies:
+                why = f"it is for the {' and the '.join(bodies)}, and domain.body is {self.body}"
+                yield Idle(changed(self, "domain", *keys), why, ("domain.body",))
 
     @property
     def cautions(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.bounds import Bounds
@@ -44,6 +45,14 @@ class BulletSimulator:
             self.close()
             raise
         self._render, self._episodes = render, 0
+
+    @staticmethod
+    def idle_keys(domain: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+        sim = BulletSettings.model_validate(block)
+        if isinstance(domain.settings, NavigationSettings) and domain.settings.body != "uav":
+            yield Idle(changed(sim, "sim", "wind"), "only the uav feels it", ("domain.body",))
+        if sim.task != "laps":
+            yield Idle(changed(sim, "sim", "laps"), f"sim.task is {sim.task}", ("sim.task",))
 
     @property
     def goal(self) -> Point:

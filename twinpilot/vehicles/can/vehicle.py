@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.runtime.vehicle import Finding, Incident, Status
 from twinpilot.vehicles.can.findings import bus_findings, timeout_finding
@@ -37,6 +42,12 @@ class CanVehicle:
                 f"({settings.command_timeout:g} s); set a shorter period",
             )
         self._behind_since_ns: int | None = None
+
+    @staticmethod
+    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+        if (settings := CanSettings(**block)).interface == "socketcan":
+            why = "SocketCAN's is set with `ip link`"
+            yield Idle(changed(settings, "vehicle", "bitrate"), why, ("vehicle.interface",))
 
     def open(self) -> None:
         layout = self._session.layout

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.types import Setpoint
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
@@ -34,6 +38,12 @@ class MavlinkVehicle:
         signer = Signer(key, time.time_ns() - time.monotonic_ns()) if key else None
         self._session = Session(context, settings, self.ranges.fusion, signer)
         self._transport: Transport | None = None
+
+    @staticmethod
+    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+        if (settings := MavlinkSettings(**block)).ranges == "ros":
+            why = "the ranges come from ROS"
+            yield Idle(changed(settings, "vehicle", "ranger"), why, ("vehicle.ranges",))
 
     def open(self) -> None:
         self._transport = open_transport(parse_url(self._settings.url), self._session.incidents)
