@@ -10,6 +10,7 @@ from twinpilot.domains import highway
 from twinpilot.domains.highway import envelope, jams, road
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.types import with_measured
 
 AT_ONCE = Timing(delay_s=0.0, hold_s=1.0)
 
@@ -36,6 +37,17 @@ def test_the_envelope_minds_a_car_with_a_reason_to_enter_the_same_lane(domain):
     held_up = scene((4, 0, 23), (34, 0, 21), lane=2)
     assert domain.envelope.risk(content, LEFT, AT_ONCE) == 0
     assert domain.envelope.risk(held_up, LEFT, AT_ONCE) > 0
+
+
+@pytest.mark.parametrize(("speed", "measured"), [(0, ()), (8, ()), (15, (15.5, 0.6, 0.0))])
+def test_a_car_that_stands_or_stays_slow_is_not_counted_on_to_pull_away(speed, measured):
+    """Not even with another car far ahead of it, which might have been what held it back."""
+    one_lane = highway.build({"lanes": 1})
+    situation = scene((200 - 10 * speed, 0, speed), (300, 0, 23), lane=0, speed=20)
+    situation = situation._replace(readings=with_measured(situation.readings, measured))
+    contact_s = (194.5 - 10 * speed) / (20 - speed)
+    risk = one_lane.envelope.risk(situation, KEEP, AT_ONCE)
+    assert risk == pytest.approx(0.75 * math.exp(-contact_s / 15), abs=0.02)
 
 
 def test_delay_can_close_a_way_out(domain):

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.hypotheses import LIKELY, assume, place
-from twinpilot.domains.highway.road import Road, action_toward, setpoint_after
+from twinpilot.domains.highway.hypotheses import LIKELY, assume_with_crawlers, place
+from twinpilot.domains.highway.road import Road, action_toward, as_measured, setpoint_after
 from twinpilot.domains.highway.sensors import CARS, ego_speed
 from twinpilot.domains.highway.traffic import act, drive, find_ego
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation, Step
@@ -28,7 +28,7 @@ def _action_for(road: Road, setpoint: Setpoint, speed_mps: float, step: Step) ->
 @compiled
 def _holds(road: Road, cars: FloatArray, setpoint: Setpoint, steps: FloatArray) -> bool:
     world = place(road, cars, setpoint)
-    assume(road, world, LIKELY)
+    assume_with_crawlers(road, world, LIKELY)
     for step in steps:
         ego = world[find_ego(world)]
         present = (float(ego.target_lane), ego.target_speed)
@@ -55,9 +55,9 @@ class HighwayCourse:
         return None if action == OUT_OF_REACH else (float(action),)
 
     def holds(self, situation: Situation, steps: Sequence[Step]) -> bool:
-        checked = steps[:CHECKED_STEPS]
+        road, checked = as_measured(self._road, situation.readings), steps[:CHECKED_STEPS]
         return all(len(step) == 2 for step in checked) and _holds(
-            self._road, situation.readings[CARS], situation.setpoint, np.array(checked)
+            road, situation.readings[CARS], situation.setpoint, np.array(checked)
         )
 
     def stalled(self, situation: Situation) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.highway.drivers import CAR, World
-from twinpilot.domains.highway.hypotheses import HYPOTHESES, RESTLESS, assume, place
+from twinpilot.domains.highway.hypotheses import HYPOTHESES, RESTLESS, assume_with_crawlers, place
 from twinpilot.domains.highway.jams import DRAWS, drawn_jam, likely_jam
 from twinpilot.domains.highway.road import (
     FASTER,
@@ -26,6 +26,7 @@ from twinpilot.domains.highway.road import (
     RIGHT,
     SLOWER,
     Road,
+    as_measured,
     nearest_lane,
     nearest_speed,
     setpoint_after,
@@ -118,7 +119,7 @@ def action_risk(
     harm = 0.0
     for hypothesis in range(HYPOTHESES):
         world = seen.copy()
-        assume(road, world, hypothesis)
+        assume_with_crawlers(road, world, hypothesis)
         horizon_s = CUT_IN_HORIZON_S if hypothesis == RESTLESS else road.horizon_s
         contact_s = time_to_contact(road, world, action, delay_s, hold_s, horizon_s)
         harm += math.exp(-contact_s / HARM_FADE_S)
@@ -164,7 +165,7 @@ def jam_risk(
 
 class HighwayEnvelope:
     def __init__(self, road: Road) -> None:
-        self._road, self._marginless = road, road._replace(margin_m=0.0)
+        self._road = road
 
     @property
     def promise(self) -> Literal["risk"]:
@@ -180,10 +181,11 @@ class HighwayEnvelope:
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
         cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
-        if self._road.in_jams:
-            roads = self._road, self._marginless
+        road = as_measured(self._road, situation.readings)
+        if road.in_jams:
+            roads = road, road._replace(margin_m=0.0)
             return jam_risk(*roads, cars, setpoint, choice, timing.delay_s, timing.hold_s, DRAWS)
-        return action_risk(self._road, cars, setpoint, choice, timing.delay_s, timing.hold_s)
+        return action_risk(road, cars, setpoint, choice, timing.delay_s, timing.hold_s)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
         seen = {self.setpoint(situation, action)}

@@ -7,6 +7,8 @@ LIKELY    each driver wants the speed that best explains the gap that it keeps
 RESTLESS  a little faster, and taking any lane change the moment that it pays: cut-ins
 SQUEEZE   those ahead a little slower and those alongside or behind faster: being boxed in
 SLOWING   everyone slows down
+
+A car that stands or crawls may have broken down, or be a tractor. Only a restless one pulls away.
 """
 
 from __future__ import annotations
@@ -74,6 +76,19 @@ def assume(road: Road, world: World, hypothesis: int) -> None:
             car.timer = LANE_CHANGE_PERIOD_S - _NEXT_THOUGHT_S[hypothesis]
 
 
+@inlined
+def assume_with_crawlers(road: Road, world: World, hypothesis: int) -> None:
+    """In a jam crawling is the rule, so there the drawn worlds say which cars stay slow."""
+    assume(road, world, hypothesis)
+    if road.in_jams or hypothesis == RESTLESS:
+        return
+    for index in range(len(world)):
+        car = world[index]
+        if car.row != 0 and car.speed <= road.crawl_mps:
+            braking_mps2 = braking_for(world, index, neighbour(world, index, car.lane, -1))
+            car.target_speed = min(car.target_speed, _wish_behind(car.speed, braking_mps2))
+
+
 @compiled
 def observe(world: World) -> FloatArray:
     """The rows that exact sensors would give, in the order that they first came in."""
@@ -96,15 +111,19 @@ def _heading_for(road: Road, car: Car, vy_mps: float) -> int:
 
 
 @inlined
+def _wish_behind(speed_mps: float, braking_mps2: float) -> float:
+    """The following law, solved for the wish at which a car that brakes so keeps its speed."""
+    return speed_mps / math.sqrt(math.sqrt(max(1.0 - braking_mps2 / COMFORT_MPS2, 0.05)))
+
+
+@inlined
 def _likely_wish(road: Road, world: World, index: int) -> float:
     speed: float = world[index].speed
     leader = neighbour(world, index, world[index].lane, -1)
     if leader == NOBODY:
         # Slow with nobody in sight ahead, it is most likely held up by somebody out of sight.
         return speed + max(road.traffic_low_mps - speed, 0.0) * _RECOVERY_SHARE
-    # The following law, solved for the wish that would have the car nearly at ease as it is.
-    held_back = (braking_for(world, index, leader) + _TYPICAL_ACCELERATION_MPS2) / COMFORT_MPS2
-    at_ease = speed / math.sqrt(math.sqrt(max(1.0 - held_back, 0.05)))
+    at_ease = _wish_behind(speed, braking_for(world, index, leader) + _TYPICAL_ACCELERATION_MPS2)
     typical = (road.traffic_low_mps + road.traffic_high_mps) / 2
     wish = typical + (at_ease - typical) * _GAP_TRUST
     return max(min(max(wish, road.traffic_low_mps), road.traffic_high_mps), speed)

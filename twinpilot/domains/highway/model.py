@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.drivers import CAR, Car, World
-from twinpilot.domains.highway.hypotheses import HYPOTHESES, LIKELY, assume, observe, place
+from twinpilot.domains.highway.hypotheses import (
+    HYPOTHESES,
+    LIKELY,
+    assume_with_crawlers,
+    observe,
+    place,
+)
 from twinpilot.domains.highway.reward import driving_reward
-from twinpilot.domains.highway.road import Road
+from twinpilot.domains.highway.road import Road, as_measured
 from twinpilot.domains.highway.sensors import CARS
 from twinpilot.domains.highway.traffic import act, copy_world, drive, find_ego
 from twinpilot.runtime.domain import Futures, Outcome
-from twinpilot.runtime.types import FloatArray, Setpoint, Situation, Step
+from twinpilot.runtime.types import MEASURED, FloatArray, Readings, Setpoint, Situation, Step
 
 CELL_M = 4.0
 # For each hypothesis. It is mild, because a plan cannot react to the world and the car will.
@@ -28,7 +34,7 @@ def _imagine_all(road: Road, cars: FloatArray, setpoint: Setpoint) -> Futures:
     seen = place(road, cars, setpoint)
     for hypothesis in range(HYPOTHESES):
         copy_world(seen, futures[0, hypothesis])
-        assume(road, futures[0, hypothesis], hypothesis)
+        assume_with_crawlers(road, futures[0, hypothesis], hypothesis)
     return futures
 
 
@@ -75,16 +81,21 @@ def _setpoint(future: Futures) -> Setpoint:
 
 class HighwayModel:
     def __init__(self, road: Road) -> None:
-        self._road = road
+        self._declared = self._road = road
+        self._measured: Readings = {}
 
     def imagine(self, situation: Situation) -> Futures:
-        return _imagine_all(self._road, situation.readings[CARS], situation.setpoint)
+        """From now on, the futures go by what the gate had measured in this situation."""
+        readings = situation.readings
+        self._road = as_measured(self._declared, readings)
+        self._measured = {MEASURED: readings[MEASURED]} if MEASURED in readings else {}
+        return _imagine_all(self._road, readings[CARS], situation.setpoint)
 
     def advance(self, futures: Futures, actions: NDArray[np.int64]) -> Outcome:
         return Outcome(*_advance(self._road, futures, actions))
 
     def situation(self, future: Futures) -> Situation:
-        return Situation({CARS: observe(future[LIKELY])}, _setpoint(future))
+        return Situation({CARS: observe(future[LIKELY]), **self._measured}, _setpoint(future))
 
     def step(self, future: Futures) -> Step:
         return _setpoint(future)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from twinpilot.domains.compiled import inlined
 from twinpilot.domains.highway.settings import HighwaySettings
-from twinpilot.runtime.types import Setpoint
+from twinpilot.runtime.types import MEASURED, Readings, Setpoint
 
 ACTION_NAMES = ("left", "keep", "right", "faster", "slower")
 LEFT, KEEP, RIGHT, FASTER, SLOWER = range(5)
@@ -19,6 +19,7 @@ LEFT, KEEP, RIGHT, FASTER, SLOWER = range(5)
 LANE_WIDTH_M = 4.0
 CAR_LENGTH_M = 5.0
 CAR_WIDTH_M = 2.0
+SPEED_LAG_S = 0.6
 TRACKING_ERROR_M = 3.0  # more margin; the quarter that counts sideways covers the tracker's error
 
 
@@ -36,6 +37,8 @@ class Road(NamedTuple):
     margin_m: float
     grip_mps2: float  # 0 for a car that steers as highway-env's do
     in_jams: bool
+    crawl_mps: float  # a car that is no faster than this is not counted on to speed up
+    speed_lag_s: float
 
 
 def road_from(settings: HighwaySettings) -> Road:
@@ -52,6 +55,19 @@ def road_from(settings: HighwaySettings) -> Road:
         settings.margin + (TRACKING_ERROR_M if settings.grip else 0.0),
         settings.grip or 0.0,
         can_crawl if settings.jams is None else settings.jams,
+        settings.traffic_speeds[0] / 2,
+        SPEED_LAG_S,
+    )
+
+
+def as_measured(road: Road, readings: Readings) -> Road:
+    """The road with the figures that the gate's monitor found to be worse, if there are any."""
+    if MEASURED not in readings:
+        return road
+    crawl_mps, speed_lag_s, grip_mps2 = readings[MEASURED].tolist()
+    margin_m = road.margin_m + (TRACKING_ERROR_M if grip_mps2 and not road.grip_mps2 else 0.0)
+    return road._replace(
+        crawl_mps=crawl_mps, speed_lag_s=speed_lag_s, grip_mps2=grip_mps2, margin_m=margin_m
     )
 
 

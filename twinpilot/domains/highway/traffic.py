@@ -6,7 +6,6 @@ import math
 
 from twinpilot.domains.compiled import inlined
 from twinpilot.domains.highway.drivers import (
-    SPEED_LAG_S,
     Car,
     World,
     choose_lane,
@@ -72,7 +71,7 @@ def _decide(road: Road, world: World) -> None:
     for index in range(len(world)):
         car = world[index]
         if car.row == 0:
-            car.acceleration = (car.target_speed - car.speed) * (1 / SPEED_LAG_S)
+            car.acceleration = (car.target_speed - car.speed) * (1 / road.speed_lag_s)
         else:
             choose_lane(road, world, index)
             car.acceleration = following_acceleration(world, index)

@@ -1,0 +1,127 @@
+"""Holds positions against velocities, the car against its commands, and traffic against its speeds.
+
+What it measures are the three figures of `road.as_measured`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from statistics import median
+
+from twinpilot.domains.highway.road import Road
+from twinpilot.domains.highway.sensors import CARS, HighwaySensors
+from twinpilot.domains.highway.stretch import Look, Stretch
+from twinpilot.domains.highway.tracks import dawdling_mps, lost_and_found
+from twinpilot.runtime.domain import Monitor, Sent
+from twinpilot.runtime.types import Readings, Setpoint
+
+SHORTEST_S, LONGEST_S = 0.5, 2.5  # of a stretch: over less noise would tell, over more, anything
+LOST_CARS = 3  # fewer may be a tracker's slips
+PATIENCE_S = 1.0  # beyond the one period that a command may take to arrive
+KEPT_S = 15.0  # for which a late command, or a car that stayed slow, is remembered
+DAWDLER_MARGIN_MPS = 0.5
+SLUGGISH = 1.5  # times the modelled lag
+SAMPLES = 3  # a figure is their median, so that one lost command neither sets nor clears it
+
+_IN_METRES = "give positions in m and velocities in m/s, both in the road's frame"
+ODOMETRY = f"the car's velocity contradicts its position; {_IN_METRES}, and check domain.period"
+TRACKS = f"the other cars' velocities contradict their positions; {_IN_METRES}"
+RELATIVE = f"the other cars are given relative to this one; {_IN_METRES}"
+LANE = "the car does not go to the lane that it is sent; check domain.lanes, and its steering"
+SPEED = "the car does not go to the speed that it is sent; check domain.speeds, and its drive"
+LATE = "the car obeyed {:.1f} s late, and the gate goes by that; set gate.actuation_delay"
+BRAKES = "the car slows down with a lag of {:.1f} s, and the gate goes by that; check its brakes"
+STEERING = "the car changes lane at {:.1f} m/s², and the gate goes by that; set domain.grip"
+
+
+class HighwayMonitor(Monitor):
+    def __init__(self, road: Road, delay_s: float, measured: tuple[float, ...]) -> None:
+        super().__init__(delay_s, measured)
+        self._road, self._declared_delay_s = road, delay_s
+        self._declared = (road.crawl_mps, road.speed_lag_s, road.grip_mps2)
+        _, lag_s, grip_mps2 = measured or self._declared
+        self._lags_s = deque([lag_s] * SAMPLES, SAMPLES)
+        self._grips_mps2 = deque([grip_mps2 or math.inf] * SAMPLES, SAMPLES)
+        self._dawdlers: deque[tuple[float, float]] = deque()  # when, and how fast
+        self._late_at_s = -math.inf
+        self._unanswered: Setpoint = ()
+        self._ignored_s = {LANE: 0.0, SPEED: 0.0}
+        self._lost = 0
+        self._looks: list[Look] = []
+        self._contradiction = ""
+        self._found: dict[str, str] = {}
+        cars = HighwaySensors(road).example()[CARS]
+        self._judge(Stretch(cars, cars, 0.0, [0.0], []), 0.0)  # compiled before the first tick
+
+    def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
+        looks, period_s = self._looks, self._road.period_s
+        looks.append(Look(readings[CARS].copy(), stamp_s, now_s))
+        if (len(looks) - 1) * period_s >= SHORTEST_S:
+            self._looks = looks[-1:]
+            if 0 < stamp_s - looks[0].stamp_s < LONGEST_S:
+                self._contradiction = self._judge(Stretch.of(looks, period_s, sent), now_s)
+        return self._contradiction
+
+    def _judge(self, stretch: Stretch, now_s: float) -> str:
+        if contradiction := self._contradicted(stretch):
+            return contradiction
+        self._note_dawdlers(stretch, now_s)
+        if stretch.setpoints:
+            self._note_answers(stretch, now_s)
+        if len(set(stretch.setpoints)) == 1 and stretch.elapsed_s > 2 * self.delay_s:
+            self._measure(stretch, stretch.setpoints[0], stretch.elapsed_s - self.delay_s)
+        self._sum_up(now_s)
+        patience_s = self._road.period_s + PATIENCE_S
+        return next((cause for cause, s in self._ignored_s.items() if s >= patience_s), "")
+
+    def _contradicted(self, stretch: Stretch) -> str:
+        lost, found = lost_and_found(stretch.earlier, stretch.later, stretch.elapsed_s)
+        self._lost = self._lost + lost if lost > found else 0
+        if stretch.strays():
+            return ODOMETRY
+        if self._lost >= LOST_CARS:
+            return TRACKS
+        return RELATIVE if stretch.looks_relative() else ""
+
+    def _note_dawdlers(self, stretch: Stretch, now_s: float) -> None:
+        speed_mps = dawdling_mps(self._road, stretch.earlier, stretch.later, stretch.elapsed_s)
+        self._dawdlers.append((now_s, speed_mps))
+        while now_s - self._dawdlers[0][0] > KEPT_S:
+            self._dawdlers.popleft()
+
+    def _note_answers(self, stretch: Stretch, now_s: float) -> None:
+        """A command that is ignored in one stretch, and obeyed in the next, came late."""
+        earlier, setpoint = self._unanswered, stretch.setpoints[-1]
+        if earlier and not (stretch.ignores_lane(earlier) or stretch.ignores_speed(earlier)):
+            self._late_at_s = now_s
+        ignored = {LANE: stretch.ignores_lane(setpoint), SPEED: stretch.ignores_speed(setpoint)}
+        for cause, so_far_s in self._ignored_s.items():
+            self._ignored_s[cause] = so_far_s + stretch.elapsed_s if ignored[cause] else 0.0
+        had_time = len(set(stretch.setpoints)) == 1 and any(ignored.values())
+        self._unanswered = setpoint if had_time else ()
+
+    def _measure(self, stretch: Stretch, setpoint: Setpoint, obeyed_s: float) -> None:
+        if (lag_s := stretch.speed_lag_s(setpoint, obeyed_s)) is not None:
+            self._lags_s.append(lag_s)
+        if (grip_mps2 := stretch.grip_mps2(setpoint, obeyed_s)) is not None:
+            self._grips_mps2.append(grip_mps2)
+
+    def _sum_up(self, now_s: float) -> None:
+        crawl_mps, lag_s, grip_mps2 = self._declared
+        crawl_mps = max(crawl_mps, max(mps for _, mps in self._dawdlers) + DAWDLER_MARGIN_MPS)
+        if median(self._lags_s) > SLUGGISH * lag_s:
+            lag_s = self._find(BRAKES, median(self._lags_s))
+        if not grip_mps2 and median(self._grips_mps2) < math.inf:
+            grip_mps2 = self._find(STEERING, median(self._grips_mps2))
+        figures = (crawl_mps, lag_s, grip_mps2)
+        self.measured = () if figures == self._declared else figures
+        # The envelope can count with a delay of one period at most.
+        late = now_s - self._late_at_s <= KEPT_S and self._declared_delay_s < self._road.period_s
+        self.delay_s = self._find(LATE, self._road.period_s) if late else self._declared_delay_s
+
+    def _find(self, wording: str, figure: float) -> float:
+        """Give `figure` back, and make a finding of it if it is the first of its kind."""
+        self._found.setdefault(wording, wording.format(figure))
+        self.findings = tuple(self._found.values())
+        return figure
