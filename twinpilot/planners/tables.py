@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.grid.lake import GOAL, HOLE, Integers, Lake
+from twinpilot.domains.grid.lake import GOAL, HOLE, Integers, Lake, slips
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.protocols import IsStale, StaleRequestError
@@ -107,7 +107,8 @@ class TablePlanner:
     def _tables(self, request: Request) -> Iterator[Table]:
         """Those that head for the goal. Their chances count in the action already sent."""
         lake = Lake.of(request.readings)
-        landings, tiles = lake.landings(self._slippery), lake.tiles.ravel()
+        landings = lake.landings(slips(self._slippery, request.readings))
+        tiles = lake.tiles.ravel()
         after_lead = landings[lake.index_of(lake.cell), int(request.lead[0])]
         start = np.bincount(after_lead, minlength=len(tiles)) / len(after_lead)
         goal, holes, steps = tiles == GOAL, tiles == HOLE, max(lake.steps_left - 1, 0)

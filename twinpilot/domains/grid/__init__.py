@@ -13,6 +13,7 @@ from twinpilot.domains.grid.features import Surroundings
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.memory import Footprints
 from twinpilot.domains.grid.model import GridModel
+from twinpilot.domains.grid.monitor import GridMonitor
 from twinpilot.domains.grid.practice import GridPractice
 from twinpilot.domains.grid.quantities import QUANTITIES
 from twinpilot.domains.grid.reward import TERMS
@@ -20,7 +21,7 @@ from twinpilot.domains.grid.sensors import GridSensors
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.domains.grid.wording import GridWording
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Monitor
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -38,7 +39,9 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=GridWording(),
         drawing=GridDrawing(settings.slippery),
         memory=Footprints,
+        monitor=Monitor if settings.slippery else GridMonitor,
         quantities=QUANTITIES,
         practice=partial(GridPractice, settings),
         reward_terms=TERMS,
+        stopping="It cannot stop, since no move stands still: it goes left where that is safest.",
     )

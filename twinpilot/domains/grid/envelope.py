@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from twinpilot.domains.grid.lake import CELL, HOLE, MOVES, Lake, beside, directions
+from twinpilot.domains.grid.lake import CELL, HOLE, MOVES, Lake, beside, directions, slips
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Action, Readings, Setpoint, Situation
 
@@ -21,7 +21,8 @@ BACKUP: Action = (0.0,)  # there is no action for standing still, and the gate s
 class GridEnvelope:
     def __init__(self, slippery: bool) -> None:
         self.promise: Literal["envelope", "risk"] = "risk" if slippery else "envelope"
-        self._directions = directions(slippery).tolist()
+        self._slippery = slippery
+        self._directions = {each: directions(each).tolist() for each in (False, True)}
 
     def holding(self, readings: Readings) -> Setpoint:
         return tuple(readings[CELL].tolist())
@@ -30,7 +31,8 @@ class GridEnvelope:
         return tuple(map(float, beside(Lake.of(situation.readings).cell, int(action[0]))))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
-        lake, ways = Lake.of(situation.readings), self._directions[int(action[0])]
+        lake = Lake.of(situation.readings)
+        ways = self._directions[slips(self._slippery, situation.readings)][int(action[0])]
         return sum(lake.tile(lake.landing(lake.cell, way)) == HOLE for way in ways) / len(ways)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:

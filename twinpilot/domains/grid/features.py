@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.grid.lake import CELL, HOLE, MAP, SHORE, Integers, goals_of
+from twinpilot.domains.grid.lake import CELL, HOLE, MAP, SHORE, Integers, goals_of, slips
 from twinpilot.runtime.types import FloatArray, Situation
 
 Features = NDArray[np.float32]
@@ -44,4 +44,5 @@ class Surroundings:
 
     def fill(self, situation: Situation, out: Features) -> None:
         tiles, cell = situation.readings[MAP], situation.readings[CELL].astype(np.int64)
-        out[...] = surroundings(tiles[None], cell[None], self._slippery)[0]
+        slippery = slips(self._slippery, situation.readings)
+        out[...] = surroundings(tiles[None], cell[None], slippery)[0]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+from twinpilot.runtime.types import MEASURED, FloatArray, Readings, Setpoint
 
 Cell = tuple[int, int]
 Integers = NDArray[np.int64]
@@ -19,6 +19,11 @@ MOVES = ((0, -1), (1, 0), (0, 1), (-1, 0))
 PERIOD_S = 0.25
 SHORTEST_SIDE, LONGEST_SIDE = 2, 32
 MOST_STEPS = 1000
+
+
+def slips(declared: bool, readings: Readings) -> bool:
+    """Whether the ice is slippery, as declared or as the gate's monitor has found."""
+    return declared or MEASURED in readings
 
 
 def directions(slippery: bool) -> Integers:
@@ -51,6 +56,21 @@ def tiles_at(tiles: FloatArray, cells: Integers) -> FloatArray:
 def goals_of(tiles: FloatArray) -> Integers:
     indices = (tiles == GOAL).reshape(len(tiles), -1).argmax(axis=1)
     return np.column_stack(np.divmod(indices, tiles.shape[2]))
+
+
+def steps_to_goal(tiles: FloatArray) -> FloatArray:
+    """For every cell of many lakes; infinite where there is no way."""
+    padded = np.pad(
+        np.where(tiles == GOAL, 0.0, np.inf), [(0, 0), (1, 1), (1, 1)], constant_values=np.inf
+    )
+    steps = padded[:, 1:-1, 1:-1]
+    around = [padded[:, :-2, 1:-1], padded[:, 2:, 1:-1], padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]]
+    while True:
+        by_neighbour = np.minimum.reduce(around) + 1
+        shorter = (by_neighbour < steps) & (tiles == ICE)
+        if not shorter.any():
+            return steps
+        steps[shorter] = by_neighbour[shorter]
 
 
 class Lake(NamedTuple):

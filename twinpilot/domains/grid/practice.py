@@ -17,29 +17,15 @@ from twinpilot.domains.grid.lake import (
     Lake,
     directions,
     moved,
+    steps_to_goal,
     tiles_at,
 )
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.runtime.practice import Flags, PracticeStep
-from twinpilot.runtime.types import FloatArray, Situation
+from twinpilot.runtime.types import Situation
 
 HOLE_SHARE = 0.2
 STEPS_PER_SIDE = 4
-
-
-def _steps_to_goal(tiles: FloatArray) -> FloatArray:
-    """For every cell of many lakes; infinite where there is no way."""
-    padded = np.pad(
-        np.where(tiles == GOAL, 0.0, np.inf), [(0, 0), (1, 1), (1, 1)], constant_values=np.inf
-    )
-    steps = padded[:, 1:-1, 1:-1]
-    around = [padded[:, :-2, 1:-1], padded[:, 2:, 1:-1], padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]]
-    while True:
-        by_neighbour = np.minimum.reduce(around) + 1
-        shorter = (by_neighbour < steps) & (tiles == ICE)
-        if not shorter.any():
-            return steps
-        steps[shorter] = by_neighbour[shorter]
 
 
 class GridPractice:
@@ -92,7 +78,7 @@ class GridPractice:
             holes = self._rng.random(self._tiles[wanted].shape) < HOLE_SHARE
             tiles = np.where(holes, HOLE, ICE).astype(np.float64)
             tiles[:, 0, 0], tiles[:, -1, -1] = ICE, GOAL
-            self._tiles[wanted], self._to_goal[wanted] = tiles, _steps_to_goal(tiles)
+            self._tiles[wanted], self._to_goal[wanted] = tiles, steps_to_goal(tiles)
             wanted = wanted[np.isinf(self._to_goal[wanted, 0, 0])]
 
     def _lay_starts(self, wanted: Integers) -> None:
@@ -102,4 +88,4 @@ class GridPractice:
             rows, columns = self._shapes[index] = lake.tiles.shape
             self._tiles[index, :rows, :columns], self._cells[index] = lake.tiles, lake.cell
         # A recorded lake may have no way across, and then no step is progress.
-        self._to_goal[wanted] = np.nan_to_num(_steps_to_goal(self._tiles[wanted]), posinf=0.0)
+        self._to_goal[wanted] = np.nan_to_num(steps_to_goal(self._tiles[wanted]), posinf=0.0)
