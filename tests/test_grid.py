@@ -269,6 +269,7 @@ def test_a_wrong_observation_is_refused(changes, message):
         ({"sim.size": 33}, r"sim.size: .* 32"),
         ({"sim.p": 0.1}, r"sim.p: .* 0.6"),
         ({"sim.map": ["FF", "FG"]}, "sim.map: should have one S"),
+        ({"sim.map": ["SFH", "FHG"]}, "sim.map: has no way from S to G"),
         ({"sim.map": "8x8"}, "sim.map: should be a list"),
         ({"sim.is_slippery": True}, "set domain.slippery"),
     ],

@@ -36,6 +36,13 @@ def build_domain(scenario: Scenario) -> Domain:
     return domain
 
 
+def refuse_flaw(scenario: Scenario, domain: Domain) -> None:
+    """For a world that is not ours. A simulator knows its own, and a record has been driven."""
+    if domain.flaw is not None:
+        with explaining(scenario.origins):
+            raise domain.flaw
+
+
 def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
     settings = scenario.settings.policy
     if settings.file == "random":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from twinpilot.assembly.building import build_gate
+from twinpilot.assembly.building import build_gate, refuse_flaw
 from twinpilot.assembly.plugins import load_plugin
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.runtime.domain import Domain
@@ -25,6 +25,7 @@ def vehicle_settings(scenario: Scenario) -> VehicleSettings:
 
 
 def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
+    refuse_flaw(scenario, domain)
     with explaining(scenario.origins):
         drivetrain = drivetrain_for(domain, vehicle_settings(scenario))
     block = scenario.settings.vehicle.own

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
+from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.practice import SIMULATOR_TERMS, OpenPractice, RewardTerm
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
@@ -316,6 +317,7 @@ class Domain:
     The fields after `halted` are internal: the shipped domains use them, and they may change.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
+    A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
     `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
     the user before anything moves. `state_kind` and `command_kind` choose the ROS messages of a
     simulation, and `wiring` those of a real robot.
@@ -349,6 +351,7 @@ class Domain:
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
     cautions: tuple[str, ...] = ()
     stopping: str = ""
+    flaw: SettingError | None = None
     state_kind: str = "arrays"
     command_kind: str = "values"
     wiring: Wiring | None = None

@@ -16,6 +16,7 @@ from twinpilot.runtime.types import Readings, Setpoint
 from twinpilot.runtime.vehicle import Transition
 from twinpilot.sim.display import require_display
 from twinpilot.sim.highway_config import HighwaySimSettings, check_road, full_config
+from twinpilot.sim.highway_trial import refuse_hopeless
 
 FAILSAFE_BRAKING_MPS2 = 4.0
 
@@ -25,7 +26,12 @@ class HighwaySimulator:
         if not isinstance(domain.settings, HighwaySettings):
             raise SettingError("vehicle.name", "highway-env needs the highway domain")
         self._sensors, self._road = domain.sensors, road_from(domain.settings)
-        self._env = _make(HighwaySimSettings.model_validate(block), domain.settings, render)
+        sim = HighwaySimSettings.model_validate(block)
+        self._env = _make(sim, domain.settings, render=False)
+        refuse_hopeless(self, domain.envelope, self._road, self._env.unwrapped.config)
+        if render:
+            self._env.close()  # the trials were not for showing
+            self._env = _make(sim, domain.settings, render=True)
         action_toward(self._road, (0.0, 0.0), 0.0, (0.0, 0.0))  # compiled before the first tick
 
     def reset(self, seed: int) -> Readings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from twinpilot.domains.grid.drawing import place_of
@@ -20,6 +21,7 @@ from twinpilot.domains.grid.lake import (
     STEPS_LEFT,
     Lake,
     action_toward,
+    steps_to_goal,
 )
 from twinpilot.domains.grid.sensors import tiles_from
 from twinpilot.domains.grid.settings import GridSettings
@@ -45,9 +47,12 @@ class LakeSettings(Settings):
     @classmethod
     def _a_lake(cls, rows: Any) -> Any:
         if rows is not None:
-            tiles_from(rows)
-            if sum(list(row).count("S") for row in rows) != 1:
+            tiles = tiles_from(rows)
+            starts = np.array([list(row) for row in rows]) == "S"
+            if np.count_nonzero(starts) != 1:
                 raise ValueError("should have one S")
+            if np.isinf(steps_to_goal(tiles[None])[0][starts]):
+                raise ValueError("has no way from S to G; turn an H between them into an F")
         return rows
 
 

@@ -14,16 +14,19 @@ from twinpilot.domains.highway.features import Neighbours
 from twinpilot.domains.highway.hazards import HighwayHazards
 from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
+from twinpilot.domains.highway.monitor import HighwayMonitor
 from twinpilot.domains.highway.practice import HighwayPractice
 from twinpilot.domains.highway.quantities import quantities
 from twinpilot.domains.highway.reward import TERMS
-from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, road_from
+from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.domains.highway.watch import HighwayWatch
 from twinpilot.domains.highway.wording import HighwayWording
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Computed, Domain, NoWatch
+from twinpilot.runtime.domain import Computed, Domain, Monitor, NoWatch
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.mission import STOPPING
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -47,12 +50,35 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=HighwayWording(road),
         drawing=HighwayDrawing(road),
         watch=partial(HighwayWatch, settings.stuck_after) if settings.stuck_after else NoWatch,
+        monitor=partial(HighwayMonitor, road) if settings.stuck_after else Monitor,
         missions=HighwayMissions(road),
         quantities=quantities(road),
         hazards=HighwayHazards(road),
         practice=partial(HighwayPractice, road, settings.practice_density),
         reward_terms=TERMS,
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
+        stopping=_stopping(road.min_speed_mps),
+        flaw=_flaw(road),
         state_kind="traffic",
         command_kind="lane_speed",
+    )
+
+
+def _stopping(slowest_mps: float) -> str:
+    if slowest_mps == 0:
+        return STOPPING
+    speed = f"{slowest_mps:g} m/s ({3.6 * slowest_mps:g} km/h)"
+    return f"This car cannot stop: it slows to its lowest speed, {speed}, and drives on."
+
+
+def _flaw(road: Road) -> SettingError | None:
+    """With no lane to pass in, traffic queues, and a queue goes about half as fast as it wants."""
+    queue_mps = min(road.traffic_low_mps, road.traffic_high_mps / 2)
+    if road.lanes > 1 or road.min_speed_mps <= queue_mps:
+        return None
+    return SettingError(
+        "domain.lanes",
+        f"on one lane traffic queues at {queue_mps:g} m/s, and a car that cannot go below "
+        f"{road.min_speed_mps:g} m/s runs into it; begin domain.speeds lower, like "
+        "[0, 5, 10, 15, 20, 25, 30], or give it a lane to pass in",
     )

@@ -1,0 +1,51 @@
+"""A road on which the car can only crash is refused, and no other."""
+
+import pytest
+
+from twinpilot.assembly.building import build_domain, build_simulator
+from twinpilot.assembly.loading import load_scenario
+from twinpilot.assembly.vehicles import vehicle_context
+from twinpilot.runtime.errors import InputError
+
+ONE_LANE = {"domain.lanes": 1, "planner.proposer": "none"}
+FEW_CARS = {"sim.config.vehicles_count": 8, "sim.config.duration": 12}
+CRAWLING = {"domain.speeds": [0, 10, 20, 30]}
+REAL_CAR = {"domain.grip": 6, "vehicle": {"name": "ros", "command": "ackermann", "wheelbase": 2.9}}
+
+
+def simulate(settings):
+    scenario = load_scenario("highway", FEW_CARS | settings)
+    build_simulator(scenario, build_domain(scenario)).close()
+
+
+def drive_for_real(settings):
+    scenario = load_scenario("highway", REAL_CAR | settings)
+    vehicle_context(scenario, build_domain(scenario))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (ONE_LANE, "domain.lanes: the car can only crash .* begin domain.speeds below the 14 m/s"),
+        ({"sim.config.vehicles_density": 20}, "vehicles_density: .* could; add a lane, or lower"),
+    ],
+)
+def test_traffic_that_no_care_gets_through_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        simulate(settings)
+
+
+@pytest.mark.parametrize(
+    "cure", [CRAWLING, {"sim.config.vehicles_count": 0}, {"sim.config.vehicles_density": 0.4}]
+)
+def test_one_lane_will_do_for_a_car_that_can_follow(cure):
+    simulate(ONE_LANE | cure)
+
+
+@pytest.mark.parametrize("build", [drive_for_real])
+def test_in_unknown_traffic_one_lane_needs_a_car_that_can_queue(build):
+    with pytest.raises(InputError, match=r"domain.lanes: .* queues at 12 m/s.* domain.speeds"):
+        build(ONE_LANE)
+    with pytest.raises(InputError, match="queues at 5 m/s"):
+        build(ONE_LANE | {"domain.speeds": [10, 20], "domain.traffic_speeds": [5, 24]})
+    build(ONE_LANE | CRAWLING)
