@@ -261,6 +261,10 @@ def test_a_failed_import_leaves_the_old_file(bring_in, source, out, monkeypatch)
         ("int64[1,1] y", "cost = Neg(obs) y = ArgMin<axis=1>(cost)"),
         ("int64[1,1] y", "k = Constant<value = int64[1] {1}>() top, y = TopK(obs, k)"),
         (
+            "float[1,1] n7, int32[1,1] y",
+            "n7 = ReduceMax(obs) drawn = Multinomial(obs) y = Transpose(drawn)",
+        ),
+        (
             "float[1,1] n7, int64[1,1] y, float[1,6] probabilities",
             "n7 = ReduceMax(obs) probabilities = Softmax(obs) y = ArgMax<axis=1>(obs)",
         ),

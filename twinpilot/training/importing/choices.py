@@ -24,14 +24,14 @@ ROUNDING = 1e-6  # between logits that a Softmax in float32 may not tell apart
 
 def choices_behind(graph: Graph, tensor: str) -> list[NodeProto]:
     """The nodes whose indices `tensor` holds, in order; none if it holds anything else."""
-    tensor = _before(graph, tensor, _RESHAPING | {"Gather"})
-    node = graph.maker(tensor)
-    if node is not None and node.op_type == "Concat":
+    tensor = _before(graph, tensor, _RESHAPING | {"Gather", "Transpose"})
+    if (node := graph.maker(tensor)) is None:
+        return []
+    if node.op_type == "Concat":
         parts = [choices_behind(graph, each) for each in node.input]
         return [each for part in parts for each in part] if all(parts) else []
     # TopK gives the values first, and the indices last.
-    is_choice = node is not None and node.op_type in _CHOOSING and tensor == node.output[-1]
-    return [node] if node is not None and is_choice else []
+    return [node] if node.op_type in _CHOOSING and tensor == node.output[-1] else []
 
 
 def scores_behind(graph: Graph, tensor: str) -> str:

@@ -45,8 +45,9 @@ def state_pairs(
 def action_output(outputs: Shapes, sampled: set[str], choices: dict[str, set[str]]) -> str:
     """`outputs` leaves out constants and state. With each choice come the outputs behind it."""
     likely = [name for name in outputs if not _NOT_AN_ACTION.search(name)] or list(outputs)
-    steady_shapes = {outputs[name] for name in likely if name not in sampled}
-    likely = [name for name in likely if name not in sampled or outputs[name] not in steady_shapes]
+    kinds = {name: (outputs[name], name in choices) for name in likely}
+    steady_kinds = {kinds[name] for name in likely if name not in sampled}
+    likely = [name for name in likely if name not in sampled or kinds[name] not in steady_kinds]
     if len(chosen := [name for name in likely if name in choices]) == 1:
         rivals = [name for name in likely if name not in choices[chosen[0]]]
         likely = [name for name in rivals if _may_act_beside(chosen[0], name, outputs[name])]
