@@ -302,7 +302,7 @@ def test_each_answer_starts_from_what_was_really_sent(forest, tmp_path):
     replays.append(Replay(replays[0].record))
     what_if(replays[0], {})
     verify(replays[1])
-    assert replays[0].parts.gate._in_flight == replays[1].parts.gate._in_flight != deque()
+    assert replays[0].parts.gate._sent == replays[1].parts.gate._sent != deque()
 
 
 def test_a_wrong_setting_is_traced_to_the_command_line(road, tmp_path):

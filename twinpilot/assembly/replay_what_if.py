@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from twinpilot.assembly.replay import Replay, differing_fields, shown
 from twinpilot.records.turns import Turn
 from twinpilot.runtime.journal import Entry, Event
-from twinpilot.runtime.types import Command, Proposal, Request, nanoseconds
+from twinpilot.runtime.types import Command, Proposal, Request
 
 FIRST_MOMENTS = 10
 LONGEST_LAG = 2000  # in turns, by which one process's entries may trail another's
@@ -125,18 +125,17 @@ def _anchored_answer(replay: Replay, turn: Turn) -> tuple[Command | None, Comman
     parts, sent = replay.parts, _first(Command, turn.outputs)
     # Nothing but a replay may tell the gate what it sent, so it has no method for this.
     gate = parts.gate
-    setpoint, in_flight = gate._setpoint, gate._in_flight.copy()
+    setpoint, history = gate._setpoint, gate._sent.copy()
     chosen = _first(Command, parts.answer(turn.cause))
     if sent is None:
         if chosen is not None:
-            gate._setpoint, gate._in_flight = setpoint, in_flight
+            gate._setpoint, gate._sent = setpoint, history
         return None, chosen if turn.closed else None  # or the record ends before the output
     gate._setpoint = sent.setpoint
-    if gate._in_flight and chosen is not None and chosen.setpoint:
-        gate._in_flight.pop()
-    if parts.domain.counts_in_flight and sent.setpoint:
-        delay_ns = nanoseconds(parts.scenario.gate.actuation_delay)
-        gate._in_flight.append((turn.cause.now_ns + delay_ns, sent.setpoint))
+    if chosen is not None and chosen.setpoint:
+        gate._sent.pop()
+    if sent.setpoint:
+        gate._sent.append((turn.cause.now_ns * 1e-9, sent.setpoint))
     return sent, chosen
 
 

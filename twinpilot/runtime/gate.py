@@ -2,7 +2,8 @@
 
 It denies by default. No state is answered twice, and neither a state nor a period without one waits
 longer than its timeout for a command. A proposal becomes the command only if the envelope finds no
-risk in it, judged on the newest state, and the predictor sees no better way.
+risk in it, judged on the newest state, and the predictor sees no better way. Where the domain's
+monitor measures the vehicle to be worse than declared, the gate goes by that.
 """
 
 from __future__ import annotations
@@ -13,12 +14,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from twinpilot.runtime.actions import Continuous, same
-from twinpilot.runtime.domain import Domain, Envelope, Timing
+from twinpilot.runtime.domain import Domain, Envelope, Monitor, Timing
+from twinpilot.runtime.notices import Notices
 from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    REFUSALS,
     UNKNOWN_RISK,
     Action,
     Command,
@@ -37,9 +40,12 @@ from twinpilot.runtime.types import (
     State,
     Timer,
     nanoseconds,
+    with_measured,
 )
 
 GateEvent = Reset | Goal | Orders | Halt | State | Proposal | Timer | Shutdown
+
+SENT_KEPT_S = 4.0  # more than the longest delay, and a stand-in's patience
 
 
 def safest(
@@ -74,10 +80,9 @@ class Gate:
         self._period_ns = nanoseconds(domain.period_s)
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
-        self._delay_ns = nanoseconds(settings.actuation_delay)
         self._hold_s = settings.hold_s(domain.period_s)
         self._last_resort, _ = domain.envelope.backup(())
-        self._begin(NO_EPISODE)
+        self._begin(Reset(NO_EPISODE))
 
     @property
     def due_ns(self) -> float:
@@ -88,12 +93,12 @@ class Gate:
 
     def handle(self, event: GateEvent, now_ns: int) -> Command | None:
         command = self._decide(event, now_ns)
-        if command is not None and command.setpoint and self._domain.counts_in_flight:
-            self._in_flight.append((now_ns + self._delay_ns, command.setpoint))
+        if command is not None and command.setpoint:
+            self._sent.append((now_ns * 1e-9, command.setpoint))
+            while self._sent[-1][0] - self._sent[0][0] > SENT_KEPT_S:
+                self._sent.popleft()
             # Readings that may yet stand in for later ones need every command since they came.
-            since_ns = self._seen.read_ns if self._seen.may_stand_in(now_ns) else now_ns
-            while len(self._in_flight) > 1 and self._in_flight[1][0] <= since_ns:
-                self._in_flight.popleft()
+            self._since_ns = self._seen.read_ns if self._seen.may_stand_in(now_ns) else now_ns
         return command
 
     def _decide(self, event: GateEvent, now_ns: int) -> Command | None:
@@ -106,20 +111,25 @@ class Gate:
         if isinstance(event, Goal | Orders | Halt):
             return self._on_operator(event, now_ns) if event.episode == self._episode else None
         if isinstance(event, Reset):
-            self._begin(event.episode)
+            self._begin(event)
             return None
         command = self._blind_backup(Reason.SHUTDOWN) if self.due_ns < math.inf else None
-        self._begin(NO_EPISODE)
+        self._begin(Reset(NO_EPISODE))
         return command
 
-    def _begin(self, episode: int) -> None:
-        self._episode = episode
+    def _begin(self, reset: Reset) -> None:
+        self._episode, self._shadow = reset.episode, reset.shadow
+        monitor = self._domain.monitor if self._settings.enabled else Monitor
+        self._monitor = monitor(self._settings.actuation_delay, reset.measured)
+        self._contradiction = ""
+        self._notices = Notices(self._domain)
         self._setpoint: Setpoint = ()
         self._goal: Point = ()
         self._mission: Mission | None = None
         self._halted = False
         self._seen = Perception(self._domain)
-        self._in_flight: deque[tuple[int, Setpoint]] = deque()  # by when each takes effect
+        self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
+        self._since_ns = 0
         self._answered_stamp_ns = -1
         self._unanswered_since_ns = 0
         self._state_due_ns = math.inf
@@ -151,9 +161,9 @@ class Gate:
         self._waiting = None
         self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
         try:
-            if fault := self._seen.take(state, self._setpoint, now_ns):
+            if fault := self._take(state, now_ns):
                 return self._blind_backup(Reason.INVALID_STATE, fault)
-            readings = self._seen.readings
+            readings = with_measured(self._seen.readings, self._monitor.measured)
             self._setpoint = self._setpoint or self._envelope.holding(readings)
             situation = Situation(readings, self._setpoint, self._goal, self._mission)
             self._waiting = self._domain.confined(situation)
@@ -163,6 +173,18 @@ class Gate:
         if self._halted:
             return self._backup(self._waiting, now_ns, Reason.STOPPED)
         return self._on_proposal(early, now_ns) if early else None
+
+    def _take(self, state: State, now_ns: int) -> str:
+        """Give the reason if there is nothing to drive on."""
+        seen, monitor = self._seen, self._monitor
+        fault = seen.take(state, () if self._shadow else self._setpoint, now_ns)
+        if seen.believes_the_last:
+            sent = () if self._shadow else self._sent
+            times_s = state.stamp_ns * 1e-9, now_ns * 1e-9
+            as_sensed = {**seen.readings, **state.readings}  # memory may have cleaned some
+            self._contradiction = monitor.check(as_sensed, sent, *times_s)
+            self._notices.add(*monitor.findings)
+        return fault or self._contradiction
 
     def _on_proposal(self, proposal: Proposal, now_ns: int) -> Command | None:
         if proposal.episode != self._episode:
@@ -209,6 +231,10 @@ class Gate:
             reason = Reason.UNSAFE
         else:
             reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
+        if reason in REFUSALS or (situation.goal and proposal.source is not Source.MANOEUVRE):
+            self._notices.note_urged(situation, allowed, timing, now_ns)
+        else:
+            self._notices.note_resting()
         source = proposal.source if action == proposal.action else Source.GATE
         command = self._command(situation, action, source, reason, risk)
         return replace(command, probability=probability)
@@ -251,10 +277,14 @@ class Gate:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
     def _timing(self, now_ns: int) -> Timing:
-        read_ns = self._seen.read_ns
-        age_s = (now_ns - read_ns) * 1e-9
-        in_flight = [((at_ns - read_ns) * 1e-9, sent) for at_ns, sent in self._in_flight]
-        return Timing(age_s + self._settings.actuation_delay, self._hold_s, tuple(in_flight))
+        read_ns, delay_s = self._seen.read_ns, self._monitor.delay_s
+        in_flight: list[tuple[float, Setpoint]] = []
+        for sent_s, setpoint in reversed(self._sent) if self._domain.counts_in_flight else ():
+            effective_ns = nanoseconds(sent_s + delay_s)
+            in_flight.insert(0, ((effective_ns - read_ns) * 1e-9, setpoint))
+            if effective_ns <= self._since_ns:
+                break
+        return Timing((now_ns - read_ns) * 1e-9 + delay_s, self._hold_s, tuple(in_flight))
 
     def _command(
         self,
@@ -309,4 +339,5 @@ class Gate:
             raise ValueError(f"the envelope gave the setpoint {setpoint}")
         stamp_ns = self._seen.stamp_ns
         self._setpoint, self._answered_stamp_ns = setpoint, stamp_ns
-        return Command(self._episode, stamp_ns, setpoint, action, source, reason, risk, detail)
+        decided = self._episode, stamp_ns, setpoint, action, source, reason, risk, detail
+        return Command(*decided, measured=self._monitor.measured, notice=self._notices.take())

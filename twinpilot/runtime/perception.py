@@ -19,6 +19,7 @@ class Perception:
         self.stamp_ns = -1
         self.readings: Readings = {}
         self.read_ns = 0
+        self.believes_the_last = False
 
     @property
     def stamps_went_back(self) -> bool:
@@ -43,6 +44,7 @@ class Perception:
 
         Readings in doubt are left out, and for a while the last good ones stand in for them.
         """
+        self.believes_the_last = False
         if state.fault == POSE_JUMPED:
             self._forget()
         if fault := state.fault or self._domain.sensors.fault(state.readings):
@@ -53,6 +55,7 @@ class Perception:
             self._memory = self._domain.memory()
         if not doubt:
             self.readings, self.read_ns = self._memory.recall(state.readings, stamp_s), now_ns
+            self.believes_the_last = True
         return "" if self.may_stand_in(now_ns) else doubt
 
     def may_stand_in(self, now_ns: int) -> bool:

@@ -17,6 +17,7 @@ from twinpilot.domains.navigation.goals import NavigationGoals
 from twinpilot.domains.navigation.hazards import NavigationHazards
 from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
+from twinpilot.domains.navigation.monitor import NavigationMonitor
 from twinpilot.domains.navigation.practice import NavigationPractice
 from twinpilot.domains.navigation.quantities import quantities
 from twinpilot.domains.navigation.reward import terms_of
@@ -26,7 +27,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.terms import terms
 from twinpilot.domains.navigation.watch import NavigationWatch
 from twinpilot.domains.navigation.wording import NavigationWording
-from twinpilot.runtime.domain import Domain, NoWatch
+from twinpilot.runtime.domain import Domain, Monitor, NoWatch
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -50,6 +51,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         drawing=NavigationDrawing(settings),
         memory=partial(ScanMemory, body, rules, site, settings.scan),
         watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
+        monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),

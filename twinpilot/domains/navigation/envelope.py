@@ -24,11 +24,12 @@ from twinpilot.domains.navigation.body import (
 )
 from twinpilot.domains.navigation.heights import harm_from_height, is_low
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
+from twinpilot.domains.navigation.monitor import BRAKING
 from twinpilot.domains.navigation.motion import Motion, measured
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.runtime.domain import Timing
-from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
+from twinpilot.runtime.types import MEASURED, Action, FloatArray, Readings, Setpoint, Situation
 
 LANDING_PLAY_M = 0.2
 NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
@@ -114,7 +115,12 @@ class NavigationEnvelope:
         schedule = [(*drive_of(each), end_s) for each, end_s in zip(sent, ends_s, strict=True)]
         schedule.append((*drive, timing.delay_s + timing.hold_s))
         motion = self._motion(situation.readings, steering=sent[0][-1])
-        return paths.sweep(self._body, motion, np.array(schedule))
+        return paths.sweep(self._as_measured(situation.readings), motion, np.array(schedule))
+
+    def _as_measured(self, readings: Readings) -> Body:
+        if MEASURED not in readings:
+            return self._body
+        return self._body._replace(braking_mps2=float(readings[MEASURED][BRAKING]))
 
     def _motion(self, readings: Readings, steering: float) -> Motion:
         return measured(self._body, readings[POSE], readings[VELOCITY], float(steering))

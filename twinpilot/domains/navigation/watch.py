@@ -1,7 +1,7 @@
 """Doubts readings that are well formed and freshly stamped, but cannot be true.
 
 A reading is stuck if it repeats exactly while the others, or the commands, say that it should have
-changed. It stays in doubt until it does change, so a body that has stopped does not set off again.
+changed. It stays in doubt until it does change, so a body that has stopped does not just set off.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ import numpy as np
 
 from twinpilot.domains.navigation.body import ACKERMANN, Body, Drive, drive_of
 from twinpilot.domains.navigation.motion import STILL
+from twinpilot.domains.navigation.retries import Retries
+from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import (
     SHOWS_M,
     Sample,
@@ -22,6 +24,7 @@ from twinpilot.domains.navigation.scan_watch import (
     is_jagged,
     shows_rest,
 )
+from twinpilot.domains.navigation.scene_watch import SceneWatch
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint
 
@@ -37,12 +40,16 @@ SETTING_OFF = 3  # for which a body may be told to go and not, with nothing in t
 FOLLOWS = 0.1  # m/s and rad/s; a velocity this near its setpoint has no cause to change
 MISS_SHARE = 0.03  # of the way, by which the pose may differ from a steady velocity
 RISEN_M = 0.05
+STEADY_M = 0.08  # of the pose from where its velocity led
+FIRST_WAIT_S = 2.0
 LAGS_M = 0.1  # or radians, that a filtered velocity may make after a stop which no scan witnesses
 
 
 class NavigationWatch:
     def __init__(self, body: Body, scan: ScanSettings, patience_s: float) -> None:
-        self.patience_s, self._body, self._scans = patience_s, body, ScanWatch(scan)
+        self.patience_s, self._body = patience_s, body
+        self._scans, self._matcher = ScanWatch(scan), ScanMatcher(body, scan)
+        self._retries = Retries(FIRST_WAIT_S)
         self._nonsense: _Nonsense | None = None
         self._urged = False
         self._unwitnessed_s = 0.0  # of being told to go, since the odometry last changed
@@ -52,10 +59,14 @@ class NavigationWatch:
         now = Sample.of(readings, stamp_s)
         if self._nonsense is None:
             self._nonsense, doubt = _Nonsense(now, self._scans, self.patience_s), ""
+            self._scene = SceneWatch(self._body, self._matcher, self.patience_s, now)
+            self._believed = now
             self._ranged = now  # the sample in which the vertical ranges were new
         else:
             stuck = self._stuck(now, self._wanted(setpoint))
-            doubt = self._nonsense.found_in(now) or stuck
+            steady = _miss(self._believed, now)[0] < STEADY_M
+            belied = self._scene.doubt(now, steady=steady)
+            doubt = self._nonsense.found_in(now) or stuck or belied
         self._stamp_s = stamp_s
         if not doubt:
             self._believe(now)
@@ -64,19 +75,34 @@ class NavigationWatch:
     def _stuck(self, now: Sample, wanted: Drive) -> str:
         """Each is asked every time, since each keeps count."""
         moving = wanted != AT_REST or max(map(abs, now.velocity)) > STILL
+        unmoved = self._pose_is_stuck(now) | self._ignores_commands(now, wanted)
         stuck = {
-            "the pose is stuck": self._pose_is_stuck(now) | self._ignores_commands(now, wanted),
+            "the pose is stuck": unmoved and not self._may_try_again(now),
             "the velocity is stuck": self._velocity_is_stuck(now, wanted),
             "the scan is stuck": self._scans.is_stuck(now, moving=moving),
             "the vertical range is stuck": self._vertical_is_stuck(now, wanted),
         }
         return next(filter(stuck.get, stuck), "")
 
+    def _may_try_again(self, now: Sample) -> bool:
+        """A body that really stands looks the same once something in view has moved.
+
+        Only a scan that is alive can guard the try.
+        """
+        stands = max(map(abs, now.velocity)) <= STILL and now.scan != self._believed.scan
+        if not (stands and self._retries.is_due(now.stamp_s)):
+            return False
+        self._urged, self._unwitnessed_s = False, 0.0
+        return True
+
     def _believe(self, now: Sample) -> None:
         self._unurged: Sample = filled(self._unurged, now) if self._urged else now
         if now.vertical != self._ranged.vertical:
             self._ranged = now
+        if not _same(now.pose, self._believed.pose):
+            self._retries.forgive()
         self._scans.believe(now)
+        self._scene.believe(now)
         self._believed = now
         self._unshown = 0.0  # metres and radians that the velocity has made, and the pose has not
         self._urged = self._disputed = self._belied = self._risen = False

@@ -1,0 +1,233 @@
+"""The gate measures a navigating body's delay and braking, and finds readings that contradict."""
+
+import math
+from collections import deque
+
+import numpy as np
+import pytest
+from rooms import pole, wall
+
+from safety.drives import HALL, SIDES, Drive
+from twinpilot.domains.navigation import monitor, scene_watch
+from twinpilot.domains.navigation.body import drive_of
+from twinpilot.runtime.types import Reset
+
+AHEAD = {"rover": (2.0, 0.0), "racecar": (3.0, 0.0), "uav": (2.5, 0.0, 0.0, 0.0)}
+TOUCHES_AT = {"rover": 7 - 0.229, "racecar": 7 - 0.455, "uav": 7 - 0.25}
+LONG_HALL = [*SIDES, wall(-4), wall(25)]
+
+
+def times(**factors):
+    return lambda readings: {name: readings[name] * each for name, each in factors.items()}
+
+
+def backups(commands):
+    return [each.reason == "invalid_state" for each in commands]
+
+
+@pytest.mark.parametrize("body", AHEAD)
+def test_a_body_that_is_as_declared_raises_nothing(body):
+    drive = Drive(body)
+    drive.run(0.5, AHEAD[body])
+    drive.run(0.5, (*AHEAD[body][:-1], 0.3))
+    drive.run(0.5, (*AHEAD[body][:-1], -0.3))
+    drive.run(1, (0.0,) * len(AHEAD[body]))
+    assert (drive.causes, drive.notices, {each.measured for each in drive.commands}) == (
+        [],
+        [],
+        {()},
+    )
+
+
+@pytest.mark.parametrize("body", AHEAD)
+def test_a_delay_is_measured_said_and_allowed_for(body):
+    drive = Drive(body, late=8)
+    drive.run(5, AHEAD[body])
+    assert drive.commands[-1].measured == pytest.approx((0.4, drive.body.braking_mps2), abs=0.03)
+    assert "delay measures 0.40 s, where gate.actuation_delay declares 0." in drive.notices[-1]
+    assert TOUCHES_AT[body] - 1 < drive.motion.x < TOUCHES_AT[body]
+
+
+def test_readings_that_begin_to_come_late_show_it_at_once():
+    drive, queue = Drive(things=LONG_HALL), deque(maxlen=9)
+    drive.run(1.5, spoil=lambda readings: queue.append(readings) or {})
+    drive.run(0.25, spoil=lambda readings: queue.append(readings) or queue[0])
+    assert drive.commands[-1].measured[0] == pytest.approx(0.4, abs=0.02)
+
+
+def test_commands_that_begin_to_come_late_are_found_by_the_stop_that_they_cause():
+    drive = Drive(things=LONG_HALL)
+    drive.run(1.5)
+    drive.link.extend([(0.0,) * 4] * 8)
+    drive.run(2)
+    assert drive.causes == [monitor.UNASKED]
+    assert drive.commands[-1].measured[0] == pytest.approx(0.4, abs=0.03)
+    assert drive.speed > 0.5
+
+
+def test_a_delay_that_has_passed_is_forgotten():
+    drive = Drive(reset=Reset(0, measured=(0.5, 3.0)))
+    commands = drive.run(1)
+    assert (commands[0].measured, commands[-1].measured) == ((0.5, 3.0), ())
+
+
+def test_weak_brakes_are_measured_at_the_first_stop_and_allowed_for_at_the_wall():
+    drive = Drive(real={"braking_mps2": 1.0})
+    drive.run(0.5)
+    drive.run(1.5, (0.0, 0.0))
+    drive.run(5)
+    assert drive.commands[-1].measured == pytest.approx((0, 1), abs=0.1)
+    assert "where domain.braking declares 3." in drive.notices[0]
+    assert TOUCHES_AT["rover"] - 0.5 < drive.motion.x < TOUCHES_AT["rover"]
+
+
+@pytest.mark.parametrize("braking", [1.0, 3.0])
+def test_a_sluggish_body_is_taken_to_brake_badly_until_it_has_braked(braking):
+    drive = Drive(real={"acceleration_mps2": 1.0, "braking_mps2": braking})
+    assert drive.run(1.5)[-1].measured == pytest.approx((0, 1), abs=0.2)
+    assert drive.notices[0].startswith("it speeds up so slowly")
+    drive.run(1, (0.0, 0.0))
+    assert (drive.commands[-1].measured or (0, 3))[1] == pytest.approx(braking, abs=0.1)
+
+
+def test_in_shadow_the_commands_say_nothing_of_the_body():
+    drive = Drive(reset=Reset(0, shadow=True))
+    drive.run(1, obey=lambda _: (-0.5, 0.0, 0.0, 0.0))
+    drive.run(1, obey=lambda _: (0.0,) * 4)
+    assert (drive.causes, drive.notices) == ([], [])
+
+
+def in_the_odometrys_frame(readings):
+    (forward, _, up, turn), yaw = readings["velocity"], readings["pose"][3]
+    return {"velocity": np.array([forward * math.cos(yaw), forward * math.sin(yaw), up, turn])}
+
+
+def scan_reversed(readings):
+    return {"scan": readings["scan"][::-1].copy()}
+
+
+@pytest.mark.parametrize(
+    ("body", "action", "spoil", "cause"),
+    [
+        ("rover", (1, 0), in_the_odometrys_frame, "the velocity is in the wrong frame"),
+        ("uav", (1, 0, 0, 0), in_the_odometrys_frame, "the velocity is in the wrong frame"),
+        ("uav", (1, 0, 0, 0), times(velocity=(-1, 1, 1, 1)), "the velocity has the wrong sign"),
+        ("uav", (1, 0, 0, 0), times(velocity=0.2), "the velocity and the pose disagree"),
+        ("uav", (0, 0, 0, 1), times(velocity=(1, 1, 1, -1)), "the yaw rate has the wrong sign"),
+        ("uav", (0, 0, 0, 1), times(velocity=(1, 1, 1, 0)), "the yaw rate and the heading"),
+        ("rover", (1, 0), times(velocity=(-1, 1, 1, 1)), "the velocity goes against"),
+        ("racecar", (1, 0.2), times(velocity=-1, pose=(-1, 1, 1, -1)), "the velocity goes against"),
+        (
+            "rover",
+            (1, 1),
+            times(velocity=(1, 1, 1, -1), pose=(1, -1, 1, -1)),
+            "the yaw rate goes against",
+        ),
+        ("racecar", (1, 0.3), times(velocity=(1, 1, 1, -1)), "the yaw rate goes against"),
+        ("uav", (0, 0, 0, 1), scan_reversed, "the scan shows the body turning the other way"),
+        ("uav", (1, 0, 0, 0), times(velocity=-1, pose=(-1, -1, 1, 1)), "the scan shows the body"),
+    ],
+)
+def test_readings_that_contradict_give_the_backup_with_their_cause(body, action, spoil, cause):
+    drive = Drive(body, yaw=1.0)
+    commands = drive.run(1.3, tuple(map(float, action)), spoil)
+    assert drive.causes[0].startswith(cause)
+    assert any(backups(commands))
+
+
+def test_an_alarm_clears_by_itself_and_a_lasting_fault_is_tried_ever_more_seldom():
+    drive, wrong = Drive(things=LONG_HALL), times(velocity=(-1, 1, 1, 1))
+    tries = np.flatnonzero(np.diff(np.int8(backups(drive.run(5.6, spoil=wrong)))) < 0)
+    assert tries * 0.05 == pytest.approx([1.1, 5.2], abs=0.2)
+    assert drive.motion.x < 0.3
+
+
+def test_after_sound_driving_the_next_alarm_is_a_short_one_again():
+    drive, wrong = Drive(things=LONG_HALL), times(velocity=(-1, 1, 1, 1))
+    for _ in range(2):
+        drive.run(0.3, spoil=wrong)
+        assert backups(drive.run(3))[-1] is False
+        drive.run(1.5, (0.0, 0.0))
+    assert drive.causes == [monitor.DRIVES_AGAINST]
+
+
+def test_an_estimators_correction_is_no_contradiction():
+    drive = Drive()
+    drive.run(0.5, (0.3, 0.0))
+    drive.run(1, (0.3, 0.0), lambda readings: {"pose": readings["pose"] + (0, 0.25, 0, 0.2)})
+    assert drive.causes == []
+
+
+def frozen_at(drive):
+    last = drive.readings()["scan"]
+    return lambda _: {"scan": last + drive.noise.normal(0, 0.005, last.shape)}
+
+
+@pytest.mark.parametrize("body", AHEAD)
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (None, scene_watch.FROZEN),
+        (times(scan=math.inf), scene_watch.EMPTY),
+        (times(scan=0), scene_watch.EMPTY),
+        (lambda readings: {"scan": readings["scan"] + 0.5}, scene_watch.RECEDED),
+    ],
+    ids=["frozen", "infinite", "zero", "receded"],
+)
+def test_a_scan_that_fails_gives_the_backup_until_it_is_sound_again(body, spoil, cause):
+    drive = Drive(body)
+    drive.run(0.6, AHEAD[body])
+    commands = drive.run(1.5, AHEAD[body], spoil or frozen_at(drive))
+    assert all(backups(commands)[8:])
+    assert (drive.causes, drive.speed < 0.01) == ([cause], True)
+    assert not backups(drive.run(0.2, AHEAD[body]))[-1]
+
+
+def test_wheels_that_slipped_get_another_try():
+    drive = Drive()
+    drive.run(0.2, (0.0, 0.0))
+    drive.run(1, spoil=frozen_at(drive))
+    slipped, drive.motion = drive.motion.x, drive.motion._replace(x=0.0)
+    drive.run(5, spoil=lambda readings: {"pose": readings["pose"] + (slipped, 0, 0, 0)})
+    assert (drive.causes, drive.speed > 1) == ([scene_watch.FROZEN], True)
+
+
+@pytest.mark.parametrize(("things", "tries"), [(HALL, 1), ([*HALL, pole(3, 0, 0.5)], 0)])
+def test_a_frozen_scan_gets_one_try_and_only_with_room_for_it(things, tries):
+    drive = Drive(things=things)
+    drive.run(0.2, (0.0, 0.0))
+    held = np.int8(backups(drive.run(12, spoil=frozen_at(drive))))
+    assert (np.count_nonzero(np.diff(held) < 0), held[-1]) == (tries, 1)
+
+
+@pytest.mark.parametrize(("thing", "clears"), [(pole(2, 1, 0.55), True), (wall(3), False)])
+def test_one_small_thing_may_really_have_gone(thing, clears):
+    drive = Drive(things=[thing])
+    drive.run(0.5, (0.0, 0.0))
+    drive.room.things.clear()
+    held = backups(drive.run(5.2, (0.0, 0.0)))
+    assert (held[90], held[-1]) == (True, not clears)
+
+
+def test_what_shows_for_a_moment_is_not_missed():
+    drive = Drive(things=[])
+    for things in ([], [wall(3)], []):
+        drive.room.things = things
+        drive.run(0.2 if things else 0.5, (0.0, 0.0))
+    assert drive.causes == []
+
+
+def test_a_drone_may_rise_past_the_top_of_all_that_it_sees():
+    drive = Drive("uav", [(3, 0, math.pi / 2, 20, 0.1, 0, 1.8)])
+    drive.run(1.5, (0.0, 0.0, 0.8, 0.0))
+    assert (drive.causes, drive.motion.z > 2) == ([], True)
+
+
+def test_a_body_that_stood_while_something_moved_in_view_gets_another_try():
+    drive = Drive(things=[*HALL, wall(3)])
+    exact = drive.readings()
+    still = {name: exact[name] * 0 for name in ("pose", "velocity")}
+    drive.run(0.3, spoil=lambda _: still, obey=lambda _: drive_of((0, 0)))
+    drive.room.things.pop()
+    held = backups(drive.run(2.2, spoil=lambda _: still, obey=lambda _: drive_of((0, 0))))
+    assert (drive.causes, held[30], held[-1]) == (["the pose is stuck"], True, False)

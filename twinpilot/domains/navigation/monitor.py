@@ -1,0 +1,296 @@
+"""Holds commands, odometry and scans against each other, and measures what the gate assumes.
+
+A contradiction shows only while the body moves, and the backup manoeuvre ends that. So its alarm
+holds for a while, and then the body may try again.
+"""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections import deque
+
+import numpy as np
+
+from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body
+from twinpilot.domains.navigation.response import (
+    DELAY_SLACK_S,
+    DELAY_STEP_S,
+    LONGEST_GAP_S,
+    BrakingEstimator,
+    DelayEstimator,
+)
+from twinpilot.domains.navigation.retries import Retries
+from twinpilot.domains.navigation.scan_match import ScanMatcher
+from twinpilot.domains.navigation.scan_watch import Sample
+from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.runtime.domain import Monitor, Sent
+from twinpilot.runtime.types import FloatArray, Readings
+
+DELAY, BRAKING = range(2)  # the figures that are measured
+DELAY_PLAY_S = 0.03  # and the body's response, which is hard to tell from a delay
+FIRST_WAIT_S, SOUND_AFTER_M = 1.0, 3.0
+
+WINDOW_S = 0.5  # over which the velocity is held against the pose
+# They may differ by a fixed amount, a share of the way, and what a filter's lag makes of a change.
+PLAY_M, PLAY_RAD, PLAY_SHARE, FILTER_LAG_S = 0.06, 0.1, 0.3, 0.15
+HEEDED_WITHIN_S = 1.0  # past the delay
+AGAINST_MPS, AGAINST_RAD_PER_S = 0.12, 0.3
+UNASKED_S, HARD_SHARE = 0.14, 0.6  # of the declared braking
+SCAN_WINDOW_S, SCAN_PLAY_M, MISFIT_SHARE, FEWEST_MISFITS, BETTER = 0.3, 0.04, 0.1, 5, 4
+
+SPEED_SIGN = (
+    "the velocity has the wrong sign: the pose goes the other way. Correct the odometry's twist"
+)
+WRONG_FRAME = (
+    "the velocity is in the wrong frame: it follows the odometry's axes, and should follow the "
+    "body's, with x forward"
+)
+SPEED_OFF = (
+    "the velocity and the pose disagree. Check the twist's frame and units, and that states come "
+    "one domain.period apart"
+)
+TURN_SIGN = (
+    "the yaw rate has the wrong sign: the heading turns the other way. Anticlockwise is positive"
+)
+TURN_OFF = "the yaw rate and the heading disagree. Check that it is given, in rad/s"
+DRIVES_AGAINST = (
+    "the velocity goes against the commands. Check the sign of the odometry and of the motors"
+)
+TURNS_AGAINST = (
+    "the yaw rate goes against the commands. Check the sign of the odometry and of the steering"
+)
+UNASKED = (
+    "the vehicle brakes unasked: commands are lost or late, or something else holds it back. "
+    "Check the link to its motors"
+)
+# Signs for the motion forward, to the left and in yaw, and what it means if the scan shows that.
+_SCAN_SHOWS = {
+    (0, 0, 0): "the scan is frozen while the odometry moves. Check the lidar, or whether the "
+    "wheels slip",
+    (-1, -1, 1): "the scan shows the body driving the other way than its odometry. Check the "
+    "odometry's sign, and the yaw in domain.scan.mount",
+    (1, -1, -1): "the scan shows the body turning the other way than its odometry. Check the "
+    "odometry's sign, and domain.scan.upside_down",
+    (-1, 1, -1): "the scan shows the body moving the other way than its odometry. Check the "
+    "odometry's sign",
+}
+
+
+class NavigationMonitor(Monitor):
+    """It measures the delay in seconds, and the braking in m/s²."""
+
+    def __init__(
+        self, body: Body, scan: ScanSettings, delay_s: float, measured: tuple[float, ...]
+    ) -> None:
+        super().__init__(delay_s, measured)
+        self._body, self._declared_s = body, delay_s
+        self.delay_s, braking_mps2 = measured or (delay_s, body.braking_mps2)
+        self._delay = DelayEstimator(body, self.delay_s)
+        self._braking = BrakingEstimator(body, braking_mps2 / body.braking_mps2)
+        self._odometry, self._scans = _OdometryCheck(), _ScanCheck(ScanMatcher(body, scan))
+        self._last: tuple[Sample, float] | None = None  # with when it came
+        self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
+
+    def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
+        now = Sample.of(readings, stamp_s)
+        self._delay.note_commands(sent)
+        found = self._odometry.contradiction(now) or self._scans.contradiction(now)
+        if sent:
+            self._delay.follow_track(now)
+            found = found or self._against_commands(now, now_s)
+            self._measure(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
+            found = found or self._brakes_unasked(now, now_s)
+        self._raise_or_clear(found, now, now_s)
+        return self._alarm
+
+    def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:
+        if self._alarm and self._retries.is_due(now_s):
+            self._alarm = ""
+        if found and not self._alarm:
+            self._alarm, self._sound_m = found, 0.0
+        elif not self._alarm:
+            self._sound_m += math.hypot(*now.velocity[:2]) * self._body.period_s
+            if self._sound_m > SOUND_AFTER_M:
+                self._retries.forgive()
+
+    def _against_commands(self, now: Sample, now_s: float) -> str:
+        """Whether it has picked up speed in a way that no recent command asked for."""
+        if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
+            return ""
+        drives = self._delay.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
+        before, turns = self._odometry.sample_before(-math.inf).velocity, drives[:, 3]
+        if self._body.kind == ACKERMANN:
+            turns = drives[:, 0] * np.tan(turns) / self._body.wheelbase_m
+        if _is_against(drives[:, 0], before[0], now.velocity[0], AGAINST_MPS):
+            return DRIVES_AGAINST
+        if _is_against(turns, before[3], now.velocity[3], AGAINST_RAD_PER_S):
+            return TURNS_AGAINST
+        return ""
+
+    def _brakes_unasked(self, now: Sample, now_s: float) -> str:
+        """A vehicle's own timeout shows that commands were lost, or have begun to come late.
+
+        Steady commands would never show by how much, but the stop that follows does.
+        """
+        then = self._odometry.sample_before(now.stamp_s - UNASKED_S)
+        was_mps, is_mps = math.hypot(*then.velocity[:2]), math.hypot(*now.velocity[:2])
+        hard_mps = HARD_SHARE * self._body.braking_mps2 * (now.stamp_s - then.stamp_s)
+        swerves = abs(now.velocity[3]) > abs(then.velocity[3]) + AGAINST_RAD_PER_S
+        if was_mps - is_mps < max(hard_mps, AGAINST_MPS) or swerves:
+            return ""
+        drives = self._delay.commands_since(now_s - self.delay_s - 2 * UNASKED_S)
+        wanted_mps = drives[:, :2] @ then.velocity[:2] / was_mps
+        return UNASKED if wanted_mps.min() > (was_mps + is_mps) / 2 else ""
+
+    def _measure(self, now: Sample, now_s: float, *, trusted: bool) -> None:
+        then, then_s = self._last or (now, now_s)
+        elapsed_s = now_s - then_s
+        if self._last is None or elapsed_s >= self._body.period_s / 2:
+            self._last = now, now_s
+        if trusted and self._body.period_s / 2 <= elapsed_s <= LONGEST_GAP_S:
+            modelled = self._delay.modelled(then.velocity, then_s, now_s)
+            change = np.subtract(now.velocity, then.velocity)
+            self._delay.weigh(modelled, change, elapsed_s)
+            latest_s = max(self._delay.delay_s, self._declared_s) + DELAY_SLACK_S
+            possible = modelled[: round(latest_s / DELAY_STEP_S) + 1]
+            drives = self._delay.commands_since(then_s - latest_s)
+            self._braking.weigh(then.velocity, drives, possible, change, elapsed_s)
+        else:
+            self._braking.interrupt()
+        self._go_by_the_worse()
+
+    def _go_by_the_worse(self) -> None:
+        late = self._delay.delay_s > self._declared_s + DELAY_PLAY_S + self._body.response_s
+        weak = self._braking.share < 1
+        self.delay_s = self._delay.delay_s if late else self._declared_s
+        braking_mps2 = self._braking.share * self._body.braking_mps2
+        self.measured = (self.delay_s, braking_mps2) if late or weak else ()
+        findings = []
+        if late:
+            findings.append(
+                f"the loop's delay measures {self.delay_s:.2f} s, where gate.actuation_delay "
+                f"declares {self._declared_s:g}. The gate goes by the longer; find what holds up "
+                "readings or commands, or declare it"
+            )
+        if weak:
+            basis = "it speeds up so slowly that braking is put at"
+            findings.append(
+                f"{basis if self._braking.presumed else 'braking measures'} {braking_mps2:.2f} "
+                f"m/s², where domain.braking declares {self._body.braking_mps2:g}. The gate goes "
+                "by the weaker; `twinpilot doctor --from` a record gives the figure to declare"
+            )
+        self.findings = tuple(findings)
+
+
+def _is_against(wanted: FloatArray, before: float, rate: float, play: float) -> bool:
+    if abs(rate) < play or (rate - before) * math.copysign(1, rate) < play:
+        return False
+    along = wanted * math.copysign(1, rate)
+    return bool(along.max() <= 0 and along.min() < -play)
+
+
+class _OdometryCheck:
+    """Holds the way that the velocity adds up to against the way that the pose has gone."""
+
+    def __init__(self) -> None:
+        # With each sample, the sums so far: the way by the body's axes and by the odometry's, in
+        # the complex plane, and the turn.
+        self._window: deque[tuple[Sample, complex, complex, float]] = deque()
+        self._pace = 0j, 0.0  # of the pose's last step, in m/s and rad/s
+
+    def sample_before(self, stamp_s: float) -> Sample:
+        """Give the last one up to then, or else the oldest."""
+        samples = (each for each, *_ in reversed(self._window) if each.stamp_s <= stamp_s)
+        return next(samples, self._window[0][0])
+
+    def contradiction(self, now: Sample) -> str:
+        self._add(now)
+        (then, *before), (_, *after) = self._window[0], self._window[-1]
+        way, way_unturned, turn = (new - old for new, old in zip(after, before, strict=True))
+        gone = complex(*now.pose[:2]) - complex(*then.pose[:2])
+        lag_m = FILTER_LAG_S * abs(_velocity(now) - _velocity(then))
+        play_m = PLAY_M + PLAY_SHARE * max(abs(gone), abs(way)) + lag_m
+        if abs(gone - way) > play_m:
+            if abs(gone - way_unturned) < min(abs(gone + way), play_m):
+                return WRONG_FRAME
+            return SPEED_SIGN if abs(gone + way) < play_m else SPEED_OFF
+        turned = math.remainder(now.pose[3] - then.pose[3] - turn.real, math.tau) + turn.real
+        rates = [each.velocity[3] for each, *_ in self._window]
+        lag_rad = FILTER_LAG_S * (max(rates) - min(rates))
+        play_rad = PLAY_RAD + PLAY_SHARE * max(abs(turned), abs(turn)) + lag_rad
+        if abs(turned - turn) > play_rad:
+            return TURN_SIGN if abs(turned + turn) < play_rad else TURN_OFF
+        return ""
+
+    def _add(self, now: Sample) -> None:
+        window = self._window
+        if not self._follows_on(now):
+            window.clear()
+            window.append((now, 0j, 0j, 0.0))
+            return
+        last, way, way_unturned, turn = window[-1]
+        half_s = (now.stamp_s - last.stamp_s) / 2
+        way += (_velocity(last) + _velocity(now)) * half_s
+        way_unturned += (complex(*last.velocity[:2]) + complex(*now.velocity[:2])) * half_s
+        turn += (last.velocity[3] + now.velocity[3]) * half_s
+        window.append((now, way, way_unturned, turn))
+        while now.stamp_s - window[0][0].stamp_s > WINDOW_S:
+            window.popleft()
+
+    def _follows_on(self, now: Sample) -> bool:
+        """A gap says nothing of the velocity, and nor does an estimator's correction."""
+        if not self._window:
+            return False
+        last = self._window[-1][0]
+        elapsed_s = now.stamp_s - last.stamp_s
+        if not 0 < elapsed_s <= LONGEST_GAP_S:
+            return False
+        step = complex(*now.pose[:2]) - complex(*last.pose[:2])
+        turn = math.remainder(now.pose[3] - last.pose[3], math.tau)
+        (pace, rate), self._pace = self._pace, (step / elapsed_s, turn / elapsed_s)
+        return abs(step - pace * elapsed_s) < PLAY_M and abs(turn - rate * elapsed_s) < PLAY_RAD
+
+
+def _velocity(sample: Sample) -> complex:
+    """Give the level velocity along the odometry's axes."""
+    return complex(*sample.velocity[:2]) * cmath.rect(1, sample.pose[3])
+
+
+class _ScanCheck:
+    """Holds the odometry's motion against the scan's. One odd window is no alarm; two are."""
+
+    def __init__(self, matcher: ScanMatcher) -> None:
+        self._matcher, self._shown = matcher, ""
+        self._then: Sample | None = None
+        self._last_scan = b""
+
+    def contradiction(self, now: Sample) -> str:
+        new, self._last_scan = now.scan != self._last_scan, now.scan
+        then = self._then
+        if not new or (then is not None and 0 < now.stamp_s - then.stamp_s < SCAN_WINDOW_S):
+            return ""
+        self._then, before = now, self._shown
+        self._shown = self._what_it_shows(then, now) if then else ""
+        return self._shown if before else ""
+
+    def _what_it_shows(self, then: Sample, now: Sample) -> str:
+        matcher = self._matcher
+        misfits = matcher.misfits(then, now, SCAN_PLAY_M)
+        if misfits < max(FEWEST_MISFITS, MISFIT_SHARE * min(matcher.returns(now), 360)):
+            return ""
+        rivals = {
+            cause: matcher.misfits(then, _mirrored(then, now, signs), SCAN_PLAY_M)
+            for signs, cause in _SCAN_SHOWS.items()
+        }
+        best = min(rivals, key=rivals.__getitem__)
+        return best if BETTER * rivals[best] < misfits else ""
+
+
+def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
+    """Give the later sample as it would be, had the motion since the earlier had these signs."""
+    start, heading = complex(*then.pose[:2]), cmath.rect(1, then.pose[3])
+    way = (complex(*now.pose[:2]) - start) / heading
+    place = start + heading * complex(signs[0] * way.real, signs[1] * way.imag)
+    yaw = then.pose[3] + signs[2] * (now.pose[3] - then.pose[3])
+    return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])

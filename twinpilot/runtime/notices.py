@@ -1,0 +1,46 @@
+"""What the gate has to tell the operator. Each notice goes out once an episode, with a command."""
+
+from __future__ import annotations
+
+import math
+
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.types import Action, Point, Situation, nanoseconds
+
+HELD_NS, HELD_WITHIN_M = nanoseconds(3.0), 0.1
+
+
+class Notices:
+    """It also finds out when a vehicle is held, and has the domain say by what."""
+
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+        self._given: dict[str, bool] = {}
+        self._held: tuple[Point, int] | None = None  # where, and since when
+
+    def add(self, *notices: str) -> None:
+        for notice in filter(None, notices):
+            self._given.setdefault(notice, False)
+
+    def take(self) -> str:
+        """Give the oldest that has not gone out, or an empty string."""
+        for notice, given in self._given.items():
+            if not given:
+                self._given[notice] = True
+                return notice
+        return ""
+
+    def note_resting(self) -> None:
+        self._held = None
+
+    def note_urged(self, situation: Situation, wanted: Action, timing: Timing, now_ns: int) -> None:
+        """Call it on each tick on which the vehicle has somewhere to go."""
+        goals, hindrance = self._domain.goals, self._domain.hindrance
+        if goals is None or hindrance is None:
+            return
+        here = goals.position(situation)
+        if self._held is None or math.dist(here, self._held[0]) > HELD_WITHIN_M:
+            self._held = here, now_ns
+        elif now_ns - self._held[1] >= HELD_NS:
+            self._held = here, now_ns
+            self.add(hindrance(situation, wanted, timing))
