@@ -33,6 +33,7 @@ setup(
         "twinpilot": ["py.typed", "scenarios/*"],
         "twinpilot.bench": ["data/*", "suites/*"],
         "twinpilot.nodes": ["*.xml"],
+        "twinpilot.planners.missions": ["*.txt"],
         "twinpilot.records": ["page/*", "*.msgs"],
         "twinpilot.training.missions": ["*.txt"],
     },

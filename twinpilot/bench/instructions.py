@@ -45,7 +45,9 @@ def instructions(options: Options) -> Rows:
     tracked = options.progress.track(held_out, description="instructions")
     halted = Understanding(Mission(), "it was taken for a stop")
     readings = [
-        halted if says_stop(case["text"]) else interpreter.read(case["text"], case["places"])
+        halted
+        if says_stop(case["text"], case["places"])
+        else interpreter.read(case["text"], case["places"])
         for case in tracked
     ]
     latencies_s = [exchange.latency_s for each in readings for exchange in each.exchanges]

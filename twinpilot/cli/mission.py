@@ -29,7 +29,7 @@ def mission(
         raise InputError('--places: part them with commas, like "north tower,pad B"')
     names = [name for name in dict.fromkeys(map(str.strip, places.split(","))) if name]
     interpreter = Interpreter(mission_settings(parse_overrides(overrides or [])), names)
-    halts = says_stop(text) or says_cancel(text)
+    halts = says_stop(text, names) or says_cancel(text)
     read, refusal, confidence, _ = Understanding(Mission()) if halts else interpreter.read(text)
     told = STOPPING if halts else answer(read, refusal)
     if not as_json:

@@ -58,6 +58,10 @@ class Draft:
         )
 
     @property
+    def only_avoids(self) -> bool:
+        return self.mission == Mission(avoid=self.mission.avoid)
+
+    @property
     def refusal(self) -> str:
         objections = self.objections + [
             f"it says both to visit and to avoid {place}"

@@ -1,4 +1,4 @@
-"""Reads an instruction: by the strict syntax if it is in it, and otherwise with the model."""
+"""Reads an instruction: by the strict syntax if it is in it, and otherwise as plain words."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.extras import require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
-from twinpilot.planners.missions import leftovers, strict
-from twinpilot.planners.missions.draft import Draft
+from twinpilot.planners.missions import strict
+from twinpilot.planners.missions.account import account_for
 from twinpilot.planners.missions.line import meaning, prompt
 from twinpilot.planners.missions.masking import Masked, mask
+from twinpilot.planners.missions.refusals import refusal_of
 from twinpilot.planners.missions.settings import MissionSettings
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.mission import LONGEST_INSTRUCTION
@@ -84,18 +85,25 @@ class Interpreter:
             return _refused(str(error))
 
     def _ask(self, masked: Masked, places: Sequence[str]) -> Understanding:
+        """Only what the words bear out can be accepted, and only if the model finds it likely."""
+        account = account_for(masked)
+        draft = meaning(account.line, masked, places)
+        if not (account.left_over or draft.refusal) and draft.only_avoids:
+            return Understanding(draft.mission)  # a list of zones can send the vehicle nowhere
         reader, started_s = self._reader, time.monotonic()
-        line = reader.write(masked)
-        draft = meaning(line.words, masked, places)
-        _object_to_leftovers(draft, masked.text)
-        refusal = draft.refusal
-        mission, unsure = draft.mission, line.confidence < self._settings.confidence
-        if refusal and unsure:
-            mission = Mission()  # or a guess would be read back as understood
-        elif unsure:
-            refusal = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
+        if account.left_over or draft.refusal:
+            line = reader.write(masked)  # only to tell why
+            objections = meaning(line.words, masked, places).objections
+            refusal = refusal_of(account, masked, draft, objections)
+        else:
+            line = reader.weigh(masked, account.line)
+            is_unsure = line.confidence < self._settings.confidence
+            unsure = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
+            refusal = unsure if is_unsure else ""
         latency_s = time.monotonic() - started_s
         exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
+        # What is left over may be the very words that turn the rest into its opposite.
+        mission = Mission() if account.left_over else draft.mission
         return Understanding(mission, refusal, line.confidence, (exchange,))
 
     @cached_property
@@ -109,23 +117,6 @@ class Interpreter:
         assert self._settings.model is not None
         adapter = Path(self._settings.adapter or SHIPPED_ADAPTER)
         return Reader(model_file(self._settings.model), adapter)
-
-
-def _object_to_leftovers(draft: Draft, text: str) -> None:
-    if words := leftovers.way_home(text):
-        where = f"'{words}' names no known place, so say where to; {draft.known_places}"
-        draft.objections.insert(0, where)
-    elif words := leftovers.distance(text):
-        draft.objections.insert(
-            0,
-            f"'{words}' is a distance or a height, which a mission cannot hold; "
-            "the room round a place to avoid is the scenario's domain.keep_clear",
-        )
-    elif words := leftovers.stray_number(text):  # last, since "bay 9" is rather an unknown place
-        draft.objections.append(
-            f"the number '{words}' is no part of a name or a speed; "
-            "leave it out, or give a speed with a unit, like 2 m/s"
-        )
 
 
 def _refused(reason: str) -> Understanding:

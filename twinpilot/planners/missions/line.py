@@ -63,3 +63,23 @@ def meaning(words: Sequence[str], masked: Masked, places: Sequence[str]) -> Draf
         elif word != keyword and keyword != "skip":
             draft.name(masked.places.get(word, ()), avoided=keyword == "avoid")
     return draft
+
+
+def line_of(
+    masked: Masked,
+    visit: Sequence[str],
+    avoid: Sequence[str],
+    speeds: Sequence[str],
+    lanes: Sequence[str],
+    *,
+    lands: bool,
+) -> tuple[str, ...]:
+    """The line that says so. It skips the sentence's other letters."""
+    used = {*visit, *avoid, *speeds}
+    skipped = [each for each in (*masked.places, *masked.speeds_mps) if each not in used]
+    words: list[str] = []
+    for keyword, values in zip(LISTS, (visit, dict.fromkeys(avoid), speeds, skipped), strict=True):
+        if values:
+            words += [keyword, *values]
+    words += [lane for lane in LANES if lane in lanes]
+    return (*words, "land", END) if lands else (*words, END)

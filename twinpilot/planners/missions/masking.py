@@ -14,6 +14,7 @@ from twinpilot.planners.missions.speeds import find_speeds
 from twinpilot.runtime.errors import InputError
 
 PLACE_LETTERS, SPEED_LETTERS = "ABCDEFGH", "XYZ"
+_LETTER = re.compile(f"[{PLACE_LETTERS}]|[{SPEED_LETTERS}] mph")
 
 
 class Masked(NamedTuple):
@@ -22,6 +23,11 @@ class Masked(NamedTuple):
     text: str
     places: dict[str, tuple[str, ...]]
     speeds_mps: dict[str, float]
+    originals: dict[str, str]
+
+    def unmasked(self, start: int, end: int) -> str:
+        """That part of the text, with names and speeds as they were said."""
+        return _LETTER.sub(lambda letter: self.originals[letter[0]], self.text[start:end])
 
 
 def mask(text: str, places: Sequence[str]) -> Masked:
@@ -42,6 +48,7 @@ def mask(text: str, places: Sequence[str]) -> Masked:
         _substituted(text, sorted(letters)),
         dict(zip(PLACE_LETTERS, named, strict=False)),
         dict(zip(SPEED_LETTERS, (speed.mps for speed in speeds), strict=False)),
+        {letter: text[start:end] for start, end, letter in letters},
     )
 
 

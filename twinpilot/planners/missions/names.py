@@ -35,7 +35,13 @@ _QUALIFIERS = _words_of(
 )
 _ALSO_ORDER_WORDS = _words_of("second third fourth left right")
 # What is more often an order than half of a name, as in "car park".
-_ORDERS = _words_of("park parking land landing stop lane way point drop check hold car speed route")
+_ORDERS = _words_of(
+    "park parking land landing stop lane way point drop check hold car speed route room"
+)
+_ORDINALS = {
+    "first": "1st", "second": "2nd", "third": "3rd", "fourth": "4th", "fifth": "5th",
+    "sixth": "6th", "seventh": "7th", "eighth": "8th", "ninth": "9th", "tenth": "10th",
+}  # fmt: skip
 _RADIO = "alpha bravo charlie delta echo foxtrot golf hotel"
 _LABELS = {word: word[0] for word in _RADIO.split()} | {w: str(n) for w, n in NUMBER_WORDS.items()}
 _COMPOUNDS = {
@@ -77,14 +83,15 @@ def _labelled(words: Words) -> Words:
 
 def _run_together(words: Words) -> str:
     """So that "pumphouse" is the pump house, while "bay 1 2" is not bay 12."""
-    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(_labelled(words)))
+    spelt = (_ORDINALS.get(word, word) for word in _labelled(words))
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(spelt))
 
 
 def _is_label(word: str) -> bool:
     return word[0].isdigit() or len(word) == 1 or word in _LABELS
 
 
-def _is_slip(typed: str, meant: str, *, alone: bool) -> bool:
+def is_slip(typed: str, meant: str, *, alone: bool) -> bool:
     """Whether one key went wrong. With no other word to confirm it, "crate" is not "crane"."""
     if typed in _QUALIFIERS | _LEADS | _ORDERS or _is_label(typed) or _is_label(meant):
         return False
@@ -92,6 +99,8 @@ def _is_slip(typed: str, meant: str, *, alone: bool) -> bool:
         return not alone and len(typed) >= min(3, len(meant) - 1)
     if alone and typed[0] != meant[0]:
         return False
+    if not alone and typed == re.sub("[aeiou]", "", meant):  # "control rm"
+        return True
     fork = next(at for at in range(len(typed)) if typed[at] != meant[at : at + 1])
     rest, wanted = typed[fork:], meant[fork:]
     if rest == wanted[1::-1] + wanted[2:]:
@@ -103,7 +112,7 @@ def _is_slip(typed: str, meant: str, *, alone: bool) -> bool:
 
 def _is_misspelt(said: Words, name: Words) -> bool:
     return len(said) == len(name) and all(
-        typed == meant or _is_slip(typed, meant, alone=len(name) == 1)
+        typed == meant or is_slip(typed, meant, alone=len(name) == 1)
         for typed, meant in zip(said, name, strict=True)
     )
 
@@ -199,6 +208,8 @@ class _Sentence:
             return True  # "pad B1"
         if _is_label(self._words[span[-1]]) or not after or not _is_label(after):
             return False
+        if self._text.startswith(")", self._tokens[span.stop].end()) and "(" not in self._text:
+            return False  # "1) crane 2) charger"
         return after not in ("a", "i", "s", "one") or (_is_label(name[-1]) and after != "s")
 
     def _is_led(self, span: range) -> bool:

@@ -1,7 +1,8 @@
-"""Has the language model write a line under its grammar."""
+"""Has the language model write a line under its grammar, or weigh one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from twinpilot.planners.lm.llama import LanguageModel
@@ -25,16 +26,21 @@ class Reader:
         self._words = one_token_each(self._model, WORDS, block=BLOCK)
 
     def write(self, masked: Masked) -> Line:
-        """The confidence is the line's probability among all words, allowed or not.
+        """The model's own reading."""
+        return self._decode(masked, lambda words: allowed_after(words, masked))
 
-        A model that the grammar had to overrule was not sure of anything.
-        """
+    def weigh(self, masked: Masked, line: Sequence[str]) -> Line:
+        """How likely the model finds this reading."""
+        return self._decode(masked, lambda words: [line[len(words)]])
+
+    def _decode(self, masked: Masked, allowed: Callable[[list[str]], list[str]]) -> Line:
+        """The confidence is the line's probability among all words, allowed or not."""
         self._model.rewind(0)  # or rounding would depend on the sentence before
         tokens, confidence = self._model.tokens(prompt(masked), first=True), 1.0
         words: list[str] = []
         while END not in words:
             chances = softmax(self._model.logits(tokens)[self._words])
-            best = max(map(WORDS.index, allowed_after(words, masked)), key=chances.__getitem__)
+            best = max(map(WORDS.index, allowed(words)), key=chances.__getitem__)
             confidence *= float(chances[best])
             words.append(WORDS[best])
             tokens.append(self._words[best])

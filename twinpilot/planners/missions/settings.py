@@ -13,4 +13,4 @@ class MissionSettings(Settings):
     say: str | None = None
     model: str | None = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     adapter: str | None = Field(default=None, min_length=1)
-    confidence: Number = Field(default=0.75, ge=0, le=1)
+    confidence: Number = Field(default=0.05, ge=0, le=1)
