@@ -308,7 +308,7 @@ def test_records_that_cannot_serve_are_refused_by_name(record, tmp_path):
     (tmp_path / "text.mcap").write_text("speed,lane\n")
     assert "text.mcap: this is not a twinpilot record" in refusal(tmp_path / "text.mcap")
     (tmp_path / "cut.mcap").write_bytes(record.read_bytes()[:100])
-    assert "cut.mcap: this is not a twinpilot record" in refusal(tmp_path / "cut.mcap")
+    assert "cut.mcap: the record's header is cut off" in refusal(tmp_path / "cut.mcap")
     assert "recorded with domain.name 'highway'" in refusal(record, PENDULUM)
     assert "does not fit" in refusal(record, **{"domain.lanes": 1})
     assert "no verified case" in refusal(recorded(ALONE, tmp_path / "alone").record)

@@ -3,18 +3,17 @@
 import csv
 import json
 import os
-import resource
 import shutil
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from disks import room_for
 from markdown_it import MarkdownIt
 from support import ROOT, TESTS
 
+from twinpilot.assembly.streams import guarded_streams
 from twinpilot.bench.results import write_csv
-from twinpilot.cli.streams import guarded_streams
 from twinpilot.runtime.errors import RunError
 
 SAMPLES = TESTS / "samples/v1"
@@ -36,16 +35,6 @@ def folder(tmp_path, monkeypatch):
 
 def contents(folder):
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
-
-
-@contextmanager
-def room_for(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import resource
 import subprocess
 import sys
 import threading
@@ -10,6 +9,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from disks import room_for
 from rosbags.highlevel import AnyReader
 from support import environment, wait_until
 
@@ -233,15 +233,18 @@ def test_an_injected_full_disk_stops_the_recording_and_the_summary_says_so(tmp_p
 
 def test_a_write_that_fails_half_way_leaves_a_whole_file(tmp_path, monkeypatch):
     monkeypatch.setattr(part, "CHUNK_BYTES", 3000)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     monkeypatch.setattr(writer.logger, "disabled", True)  # the limit also holds for pytest's files
-    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
-    try:
+    with room_for(30_000):
         recorder = record(tmp_path, map(state, range(1, 61)))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (recorder.incomplete, recorder.failed) == ("File too large", True)
     assert count_in_rosbags(recorder.path) == len(numbers(Record(tmp_path))) > 15
+
+
+def test_a_record_with_no_room_for_its_header_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer.logger, "disabled", True)
+    with room_for(0):
+        recorder = record(tmp_path, [state(1)])
+    assert (recorder.failed, recorder.path, list(tmp_path.iterdir())) == (True, None, [])
 
 
 @pytest.mark.parametrize("patient", [True, False])

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
-from twinpilot.assembly.episodes import Run
+from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.header import header_of
+from twinpilot.logs import errors_only
 from twinpilot.records.summary import Tally, summary_rows
-from twinpilot.records.writer import Recorder
+from twinpilot.records.writer import RECORDER_LOG, Recorder
+from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import State
 
@@ -64,6 +67,16 @@ class Outputs:
             if self._empty and self._recorder.path is not None:
                 self._recorder.path.unlink(missing_ok=True)
                 self._recorder = None
+
+
+def record_whole(run: Run, folder: Path) -> Path:
+    """For a run that is driven for its record's sake, and so fails with it."""
+    with errors_only(RECORDER_LOG), closing(Outputs(run, folder)) as outputs:
+        run_in_process(run, outputs)
+    if outputs.record_failed:
+        why = outputs.summary()["record_incomplete"]
+        raise RunError(f"cannot write the record in {folder}: {why}")
+    return outputs.record or folder
 
 
 def summary_table(name: str, summary: dict[str, Any]) -> Table:

@@ -17,12 +17,13 @@ from typing import Any
 from twinpilot.assembly.building import build_domain, build_gate, build_pilot
 from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.outputs import Outputs
+from twinpilot.assembly.outputs import Outputs, record_whole
 from twinpilot.assembly.replay import Replay, verify
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
+from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import (
     Ending,
     Entry,
@@ -76,6 +77,8 @@ def soak(options: Options) -> Rows:
                 feeder.tick(laps)
                 if tick >= WARM_UP * ticks and tick % 100 == 0:
                     memory_mb.append(_own_memory_mb())
+        if outputs.record_failed:
+            raise RunError("the soak's record is incomplete, so there is nothing to read back")
         record = Record(Path(folder))
         for entry in record.entries():
             read.noting(entry)
@@ -165,9 +168,7 @@ def _own_memory_mb() -> float:
 
 
 def _recorded(run: Run, folder: Path) -> Record:
-    with closing(Outputs(run, folder)) as outputs:
-        run_in_process(run, outputs)
-    return Record(outputs.record or folder)
+    return Record(record_whole(run, folder))
 
 
 def _scaling(name: str, options: Options, folder: Path) -> dict[str, float]:

@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from twinpilot.assembly.realtime import PRIORITIES, catching_stop_signals
+from twinpilot.assembly.streams import leaving_with_one_message
 from twinpilot.extras import explaining_dependencies, require
-from twinpilot.runtime.errors import InputError, RunError, exit_status
 
 SPIN_S = 0.05
 LONGEST_LINGER_S = 4.0  # `ros2 launch` waits for 5
@@ -58,7 +58,12 @@ def linger(node: Any) -> None:
 def main(name: str) -> None:
     end_with_parent()
     try:
-        with explaining_dependencies(), catching_stop_signals() as stopping, ros_context(sys.argv):
+        with (
+            leaving_with_one_message(),
+            explaining_dependencies(),
+            catching_stop_signals() as stopping,
+            ros_context(sys.argv),
+        ):
             module = require(f"twinpilot.nodes.{name}")
             if stopping():  # importing takes seconds, and building would take more
                 return
@@ -71,9 +76,6 @@ def main(name: str) -> None:
             finally:
                 node.close()
                 node.destroy_node()
-    except (InputError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(exit_status(error))
     except KeyboardInterrupt:
         pass  # the simulator's window was closed, or the signal came twice
 

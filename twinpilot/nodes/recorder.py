@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.assembly.outputs import Outputs, summary_table
-from twinpilot.files import writing
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.runtime.errors import FAILED
 from twinpilot.runtime.journal import Listener
@@ -55,9 +54,8 @@ class RecorderNode(JournalNode):
         from rich.console import Console
 
         self._outputs.close()
-        with writing("to standard output"):
-            Console().print(summary_table(self.run.scenario.name, self._outputs.summary()))
-            if self._outputs.record is not None:
-                print(f"Record: {self._outputs.record}", flush=True)
+        Console().print(summary_table(self.run.scenario.name, self._outputs.summary()))
+        if self._outputs.record is not None:
+            print(f"Record: {self._outputs.record}", flush=True)
         if self._outputs.record_failed:
             sys.exit(FAILED)

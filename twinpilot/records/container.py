@@ -23,6 +23,7 @@ from mcap.records import Attachment, Channel, Chunk, DataEnd, Header, Metadata, 
 from mcap.writer import MCAP0_MAGIC
 
 LARGEST_RECORD_BYTES = 64 << 20
+LIBRARY = "twinpilot"  # the writer, as MCAP's own header names it
 CONTINUED = "twinpilot_continued"  # the metadata at the end of each part but the last
 LOST = "twinpilot_lost"  # the metadata that stands where `twinpilot recover` took damage out
 MESSAGE = struct.Struct("<H4xQ8x")  # the channel and the log time, before the data

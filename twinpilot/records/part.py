@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mcap.writer import Writer
 
-from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES
+from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES, LIBRARY
 from twinpilot.records.encoding import METADATA_NAME, definition_of, topic_of, type_name_of
 from twinpilot.records.spares import SPARE, SPARED, Spare, sealed
 from twinpilot.runtime import wire
@@ -45,7 +45,7 @@ class Part:
         self._writer = Writer(
             self._unwritten, chunk_size=LARGEST_RECORD_BYTES, enable_data_crcs=True
         )
-        self._writer.start(profile="ros2", library="twinpilot")
+        self._writer.start(profile="ros2", library=LIBRARY)
         self._writer.add_metadata(METADATA_NAME, sealed(metadata))
         self._spare = Spare(dict(metadata))
         self._spare_bytes = self._unwritten.tell()

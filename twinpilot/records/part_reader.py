@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from mcap.opcode import Opcode
-from mcap.records import Channel, Metadata, Schema, Statistics
+from mcap.records import Channel, Header, Metadata, Schema, Statistics
 
 from twinpilot.records import container
 from twinpilot.records.container import Damage, Stored
@@ -121,7 +121,7 @@ def opening_of(file: Path) -> Opening:
     try:
         with file.open("rb") as stream:
             for metadata in _headers_in(stream):
-                problem = "the record's header is damaged, and there is no copy of it"
+                problem = "the record's header is cut off or damaged, and there is no copy of it"
                 if opening := _opening_from(metadata, file):
                     return opening
     except OSError as error:
@@ -138,9 +138,14 @@ def count_in(file: Path) -> int:
 
 
 def _headers_in(stream: BinaryIO) -> Iterator[dict[str, str]]:
-    """The part's metadata, and then its copy."""
+    """The part's metadata, and then its copy. An empty one says only that we wrote the file."""
     for found in container.walk(stream):
-        if isinstance(found, Stored) and found.opcode == Opcode.METADATA:
+        if isinstance(found, Damage):
+            continue
+        if found.opcode == Opcode.HEADER:
+            if container.parse(Header, found.body).library == container.LIBRARY:
+                yield {}
+        elif found.opcode == Opcode.METADATA:
             record = container.parse(Metadata, found.body)
             if record.name == METADATA_NAME:
                 yield record.metadata

@@ -51,7 +51,8 @@ class Spare:
 def sealed(metadata: Mapping[str, str]) -> dict[str, str]:
     """With a checksum, which MCAP does not give to metadata."""
     own = {key: value for key, value in metadata.items() if key != _CHECKSUM}
-    return own | {_CHECKSUM: f"{zlib.crc32(json.dumps(own, sort_keys=True).encode()):08x}"}
+    checksum = zlib.crc32(json.dumps(own, sort_keys=True).encode())
+    return {_CHECKSUM: f"{checksum:08x}", **own}  # first, so that no wrong length can swallow it
 
 
 def is_sound(metadata: Mapping[str, str]) -> bool:

@@ -22,8 +22,9 @@ LONGEST_BACKLOG = 200_000
 PATIENT_BACKLOG = 1000
 PATIENCE_S = 60.0  # for a disk that neither writes nor fails
 TOO_SLOW = "the disk is too slow"
+RECORDER_LOG = "twinpilot.recorder"
 
-logger = logging.getLogger("twinpilot")
+logger = logging.getLogger(RECORDER_LOG)
 
 
 class Recorder:
@@ -57,7 +58,7 @@ class Recorder:
 
     @property
     def path(self) -> Path | None:
-        """The oldest part that is kept. None if the disk had no room even for a name."""
+        """The oldest part that is kept. None if the disk had no room even for its header."""
         return self._parts.oldest if self._parts else None
 
     @property
@@ -89,6 +90,9 @@ class Recorder:
             self._thread.join(PATIENCE_S)
         if self._thread.is_alive():
             self._stop(TOO_SLOW)
+        elif self.path and self.path.is_file() and not self.path.stat().st_size:
+            self.path.unlink()  # or it would pass for its folder's newest record
+            self._parts = None
         self._stopped = True
 
     def _begin(

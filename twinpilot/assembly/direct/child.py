@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import select
-import sys
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from twinpilot.assembly.direct.channel import Channel
 from twinpilot.assembly.realtime import catching_stop_signals, start_keeping_time
 from twinpilot.assembly.scenario import Scenario
+from twinpilot.assembly.streams import leaving_with_one_message
 from twinpilot.runtime import wire
-from twinpilot.runtime.errors import InputError, RunError, exit_status
 from twinpilot.runtime.journal import Entry, Event
 
 READY = "ready"
@@ -45,16 +44,13 @@ class Child(ABC):
     @classmethod
     def main(cls) -> None:
         scenario, seed, *descriptors = json.loads(os.environ.pop(RUN_VARIABLE))
-        try:
+        with leaving_with_one_message():
             child = cls(Scenario.model_validate(scenario), seed, *map(Channel, descriptors))
             try:
                 child._serve()
             finally:
                 child.close()
                 child.console.flush()
-        except (InputError, RunError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(exit_status(error))
 
     def _serve(self) -> None:
         """Until a signal, or until the console has gone and nobody could stop the vehicle."""

@@ -9,6 +9,19 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
 from twinpilot.files import unwritten
+from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError, exit_status
+
+
+@contextmanager
+def leaving_with_one_message() -> Iterator[None]:
+    """Round all that a process of ours does: a foreseen error is one line and an exit status."""
+    with guarded_streams():
+        try:
+            yield
+        except (InputError, RunError, OSError) as error:  # such as a temporary file on a full disk
+            if not isinstance(error, AlreadyReportedError):
+                print(f"error: {error}", file=sys.stderr)
+            sys.exit(exit_status(error))
 
 
 @contextmanager
@@ -24,6 +37,7 @@ def guarded_streams() -> Iterator[None]:
 class _Remarks:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
+        self._error: OSError | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -35,7 +49,9 @@ class _Remarks:
         except OSError as error:
             with open(os.devnull, "wb") as nowhere:  # or Python would try again as it leaves
                 os.dup2(nowhere.fileno(), self._stream.fileno())
-            self._fail(error)
+            self._error = error
+        if self._error:  # each time, since a library may have swallowed the first
+            self._fail(self._error)
         return len(text)
 
     def _fail(self, error: OSError) -> None:
