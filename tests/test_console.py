@@ -66,7 +66,9 @@ def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_runnin
         type_until(b"", "Go to dock, and hold there. To start")
         type_until(b"goal nan \xff", "write it like")
         type_until(b"confirm", "goal reached")
-        type_until(b"STOP!", "emergency_stop (stop)")
+        type_until(b"goal is blocked, wait!", "Stopping.")
+        type_until(b"goal 3 4", "a goal lifts no stop")
+        type_until(b"la " * 2000 + b"E-STOP!", "emergency_stop (stop)")
         children = console.children(recursive=True)
         ours = {each.cmdline()[-1]: os.sched_getscheduler(each.pid) for each in children}
         real_time = {name for name, policy in ours.items() if policy & os.SCHED_FIFO}

@@ -468,6 +468,8 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
         rviz.send_goals(goal_pose(9, 9, frame="map"))
         rviz.until(lambda: len(rover.commands) > 20, "commands")
         assert rover.x == 0
+        rviz.hears("Go to dock, and hold there. To start, call confirm_mission.")
+        assert call("confirm_mission").success
         rviz.send_goals(goal_pose(2.5, 0, frame="wheels"))
         rviz.until(lambda: rover.speed() > 0, "it to set off")
         rover.scanning = False
@@ -475,14 +477,19 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
         rover.scanning = True
         rviz.until(lambda: rover.x > 2.1 and rover.speed() == 0, "it to arrive")
         rviz.until(lambda: rviz.markers()["scan"].points, "the scan's markers")
-        rviz.hears("Go to dock, and hold there. To start, call confirm_mission.")
-        assert call("confirm_mission").success
+        rviz.say("go dock")
+        rviz.until(lambda: call("confirm_mission").success, "the mission to be read")
         rviz.until(lambda: rover.speed() > 0, "it to set off for the dock")
         rviz.say("Stop!")
         rviz.hears("Stopping.")
         rviz.until(lambda: rover.speed() == 0, "it to stop when told")
         assert not call("confirm_mission").success
         rviz.send_goals(goal_pose(9, 0, frame="wheels"))
+        rviz.hears("a goal lifts no stop")
+        assert rover.speed() == 0
+        rviz.say("resume")
+        rviz.hears("Carry on.")
+        assert call("confirm_mission").success
         rviz.until(lambda: rover.speed() > 0, "it to set off again")
         err = rviz.interrupt()
         assert rover.speed() == 0

@@ -39,6 +39,8 @@ CONFIRM_WITHIN_S = 60.0
 UNREAD = "the instruction before this one was never read; say it again"
 NOT_ENGAGED = "the vehicle is not engaged"
 LATCHED = "The emergency stop holds until 'clear'."
+TO_RESUME = "To carry on, say 'resume'."
+TO_CONFIRM = "To start, call confirm_mission."
 KEEPS_MOVING = "This vehicle cannot stop: it is given its backup manoeuvre, which keeps it moving."
 
 DeskOutput = Instruction | Briefing | Orders | Halt
@@ -92,7 +94,9 @@ class Desk:
     def hold(self) -> str:
         """What the vehicle does while it is halted, and what ends that."""
         doing = "It stays stopped." if self._stopping == STOPPING else self._stopping
-        return f"{doing} {LATCHED if self._latched else 'Say resume to carry on.'}"
+        if self._unconfirmed and self._unconfirmed.lifts:
+            return f"{doing} {TO_CONFIRM}"
+        return f"{doing} {LATCHED if self._latched else TO_RESUME}"
 
     def begin(self, episode: int) -> Outcome:
         """An emergency stop outlasts its episode, and a stop that came before any is for this."""
@@ -210,7 +214,7 @@ class Desk:
         accepted = _Unconfirmed(orders, goes, understood, now_ns)
         if self.confirming:
             self._unconfirmed = accepted
-            return Outcome([briefing], Reply(True, f"{understood} To start, call confirm_mission."))
+            return Outcome([briefing], Reply(True, f"{understood} {TO_CONFIRM}"))
         events, reply = self._order(accepted)
         return Outcome([briefing, *events], reply)
 

@@ -122,14 +122,7 @@ _AFTER_AN_ERRAND = re.compile(r"\b(and|then|(?<!to )a|the)( come to a)? $")
 _FOR_A_WHILE = re.compile(r" (there|when|once|after|until|till|for (\w+ ){1,2}(sec|min))")
 _AT_ONCE = re.compile(r"( \w+)? (!|now|immediately|at once|right away|asap)")
 
-_SIGNS = {
-    "🛑": "stop",
-    "⛔": "stop",
-    "✋": "stop",
-    "停": "stop",
-    "止まれ": "stop",
-    "止めて": "stop",
-}
+_STOP_SIGN = re.compile("🛑|⛔|✋|停|止まれ|止めて")
 _KEY_WORDS = ("stop", "halt", "abort", "freeze", "brake", "pause", "wait", "whoa", "emergency")
 _STOP_MISTYPED = re.compile(
     r".top|s.op|st.p|sto.?|stp|sop|s.top|st.op|sto.p|stop.|(please|pls)?(stop)+(it|now|please)?"
@@ -193,8 +186,7 @@ def _with_places_masked(words: str, places: Sequence[str]) -> str:
 
 def _plain(text: str) -> str:
     """Small letters with no accents, respelt, with "!" or "," as a word for any punctuation."""
-    for sign, word in _SIGNS.items():
-        text = text.replace(sign, f" {word} ")
+    text = _STOP_SIGN.sub(" stop ", text)
     text = re.sub("['`\u00b4\u2018\u2019\u02bc\uff07]", "", text)
     letters = unicodedata.normalize("NFKD", text).casefold()
     text = "".join(each for each in letters if unicodedata.category(each) not in ("Mn", "Cf"))
