@@ -7,9 +7,11 @@ import pytest
 from rooms import Room
 from safety import track
 from safety.bench import GO, STOP, Bench
-from support import at
+from support import at, readings
 
 import twinpilot
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.loading import load_scenario
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.desk import Desk
 from twinpilot.runtime.journal import Journal
@@ -90,6 +92,21 @@ def test_the_opening_words_lift_their_own_hold_and_no_other(stopped, text, under
     assert desk.begin(0).events == [Halt(0)] * stopped
     before, after, _ = read(desk, text, understood, Desk.open_with)
     assert (before, Halt in after, desk.halted) == ([Instruction], halted, halted)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "words"),
+    [
+        ("highway", {}, "slows to its lowest speed, 20 m/s"),
+        ("highway", {"domain.speeds": [0, 10, 20, 30]}, "Stopping."),
+        ("frozenlake", {}, "cannot stop"),
+    ],
+)
+def test_the_answer_to_a_stop_says_what_the_vehicle_does(scenario, settings, words):
+    desk = new_desk(domain=build_domain(load_scenario(scenario, settings)))
+    for text in ("stop", "cancel", "emergency stop"):
+        reply = desk.hear(text, readings(), 0).reply.text
+        assert (words in reply, "Stopping" in reply) == (True, words == "Stopping.")
 
 
 def test_a_plug_in_whose_backup_keeps_moving_does_not_claim_to_stop():
