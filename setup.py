@@ -12,7 +12,7 @@ SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.5", "matplotlib>=3.
 MAVLINK = ["pymavlink>=2.4.41", "pyserial>=3.5"]
 CAN = ["python-can>=4.4", "cantools>=39"]
 TRAIN = [
-    "torch>=2.5",
+    "torch>=2.5,<2.14",  # a later one may lack the tracing ONNX exporter, which is deprecated
     "stable-baselines3>=2.4",
     "sb3-contrib>=2.4",
     "transformers>=4.56",
@@ -47,6 +47,8 @@ setup(
     ],
     install_requires=[
         "numpy>=1.26",
+        # JetPack 6's onnxruntime-gpu is built for NumPy 1.
+        "numpy<2; 'tegra' in platform_release and python_version < '3.11'",
         "numba>=0.61",
         # On a Jetson this would overwrite the GPU build.
         "onnxruntime>=1.18; platform_machine != 'aarch64' or sys_platform != 'linux'",
@@ -66,7 +68,7 @@ setup(
         "train": TRAIN,
         "mavlink": MAVLINK,
         "can": CAN,
-        "ray": ["ray>=2.40"],
+        "ray": ["ray[client]>=2.40"],
     },
     entry_points={
         "console_scripts": ["twinpilot = twinpilot.cli.main:main"],
