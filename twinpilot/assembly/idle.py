@@ -30,6 +30,7 @@ _UNREAD = {
 }
 _MODELS_KEYS = ("model", "adapter", "threads", "gpu_layers")
 _NAME, _PROPOSER, _SOURCE = "planner.name", "planner.proposer", "pilot.guidance.source"
+_UNCERTAINTY = "pilot.triggers.uncertainty"
 
 
 def refuse_idle(
@@ -54,11 +55,12 @@ def _idle_keys(
     """Each key as it was written, with the setting that it belongs to and the reason."""
     domain = build_domain(scenario)
     rules = [
-        *(_unread(scenario, block) for block in unread),
+        *(_unread(scenario, domain, block) for block in unread),
         *getattr(domain.settings, "idle_keys", ()),
         *(() if "vehicle" in exempt else _of_vehicle(scenario, domain)),
         *_of_policy(scenario, domain),
         *_of_pilot(scenario, domain),
+        *_of_absent_planner(scenario),
         *_of_planner(scenario),
         *_of_language_model(scenario),
         *_of_mission(scenario, domain),
@@ -89,12 +91,15 @@ def _is_excused(scenario: Scenario, key: str, rule: Idle) -> bool:
     return False
 
 
-def _unread(scenario: Scenario, block: str) -> Idle:
+def _unread(scenario: Scenario, domain: Domain, block: str) -> Idle:
     settings = getattr(scenario.settings, block)
     if isinstance(settings, Settings):
         keys = changed(settings, block, *type(settings).model_fields)
     else:
         keys = changed(scenario.settings, "", block)
+    if block == "training" and isinstance(domain.settings, Settings):
+        own = [name for name in type(domain.settings).model_fields if name.startswith("practice_")]
+        keys += changed(domain.settings, "domain", *own)
     return Idle(keys, _UNREAD[block], for_now=True)
 
 
@@ -134,11 +139,18 @@ def _of_pilot(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
     if domain.goals is None:
         keys = changed(pilot, "pilot", "give_up", "stuck")
         yield Idle(keys, f"the domain '{domain.name}' has no goals to give up", ("domain.name",))
+    if pilot.triggers.uncertainty is None:
+        keys = changed(pilot.triggers, "pilot.triggers", "release")
+        yield Idle(keys, f"{_UNCERTAINTY} is null", (_UNCERTAINTY,), switched_off=True)
     if guidance.source is None:
         keys = changed(guidance, "pilot.guidance", "options")
         yield Idle(keys, f"there is no {_SOURCE}", (_SOURCE,), switched_off=True)
+
+
+def _of_absent_planner(scenario: Scenario) -> Iterator[Idle]:
     if has_planner(scenario) or _is_tutored(scenario):
         return
+    pilot, guidance = scenario.settings.pilot, scenario.settings.pilot.guidance
     own = PlannerSettings.model_fields.keys() - {"proposer", "timeout"}
     keys = changed(scenario.settings.planner, "planner", *sorted(own))
     keys += changed(pilot, "pilot", "commit_plans", "plan_timeout")

@@ -50,6 +50,7 @@ class HighwaySimulator:
             done=bool(terminated or truncated),
             crashed=crashed,
             success=bool(truncated) and not crashed,
+            truncated=bool(truncated and not terminated),
         )
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,10 @@ from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.extras import require
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.settings import Count, Number, Settings
 from twinpilot.runtime.types import Point, Readings, Setpoint
-from twinpilot.runtime.vehicle import Transition
+from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.display import require_display
 
 LEAST_FROZEN = 0.6  # below this, large maps hardly ever have a way across, and drawing one hangs
@@ -77,6 +78,12 @@ class LakeSimulator:
         }
         self.env: Any = None
 
+    @staticmethod
+    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+        own = {key: value for key, value in block.items() if key in LakeSettings.model_fields}
+        if (sim := LakeSettings.model_validate(own)).map is not None:
+            yield Idle(changed(sim, "sim", "size", "p"), "sim.map is the lake", ("sim.map",))
+
     @property
     def goal(self) -> Point:
         return place_of(self._lake.goal)
@@ -94,7 +101,7 @@ class LakeSimulator:
         self.close()
         self._rows = list(self._sim.map or generate_random_map(self._sim.size, self._sim.p, seed))
         self.env = self._gymnasium.make("FrozenLake-v1", desc=self._rows, **self._options)
-        self._why_over = "timeout"
+        self._why_over = TIMEOUT
         return self._sense(self.env.reset(seed=seed)[0], self._sim.max_steps)
 
     def step(self, setpoint: Setpoint) -> Transition:
