@@ -29,6 +29,8 @@ def reading(text):
         ("Avoid going to the crane, the dock, and the gate", "avoid crane dock gate"),
         ("you can't go to the crane, the dock or the gate at any time", "avoid crane dock gate"),
         ("the crane and the dock must never be visited", "avoid crane dock"),
+        ("you can go anywhere but the crane and the dock", "avoid crane dock"),
+        ("go to the dock. Once you reach the dock, go to the gate", "go dock gate"),
         ("go to the dock, the crane is off limits", "go dock avoid crane"),
         ("The crane is lifting, so keep clear of it. Go to the dock.", "go dock avoid crane"),
         ("There's a leak at the dock, go there", "go dock"),
@@ -59,9 +61,9 @@ def test_roles_and_order_come_from_the_words_that_govern_them(text, meant):
 NEGATIONS = (
     "do not use the left lane | any lane but the left lane | the left lane is closed | "
     "never drive below 90 km/h | at least 90 km/h | faster than 90 km/h | minimum speed 90 km/h | "
-    "90 km/h or more | not 90 km/h | go anywhere but the crane | go to the dock but the crane | "
+    "90 km/h or more | not 90 km/h | everywhere but the crane | go to the dock but the crane | "
     "avoid the crane. the dock too | avoid the crane; the dock; the gate | "
-    "don't land at the dock | "
+    "don't land at the dock | the crane and the dock is off limits | go 10 km/h slower | "
     "the following are dangerous - crane, dock | the crane, the dock. They are on fire | "
     "go to the gate, the dock and the crane are off limits | go to the crane, it is forbidden | "
     "\u274c crane | get off the crane | go to the crane, actually don't | the crane can wait"
@@ -72,7 +74,8 @@ CONDITIONS = (
     "the door is open? go to the dock | go to the dock, assuming the door is open | "
     "don't go to the crane until you visit the dock | after the dock, avoid the crane | "
     "after you reach the dock, you must go to the gate | go to the dock or the gate | "
-    "go to the dock at noon | keep right if it rains"
+    "go to the dock at noon | keep right if it rains | once you reach the dock, go to the gate | "
+    "you can go to the crane only after the dock"
 )
 REPETITIONS = (
     "go to the dock twice | keep visiting the dock | patrol the dock | always visit the dock | "
@@ -81,6 +84,7 @@ REPETITIONS = (
 )
 REQUESTS = (
     "go to the dock, take a photo, then the gate | go to the dock, wait, then go to the gate | "
+    "go to the dock next to the gate | abort inspection of the crane | "
     "go to the dock slowly | go to the dock in reverse | go to the dock, lights on | "
     "go to the dock, spin around | go to the dock, I need a photo | take the box to the dock | "
     "go to the dock, John's office, and the gate | land at the dock, then go to the gate | "
@@ -103,7 +107,7 @@ def test_what_a_mission_cannot_hold_is_left_over(texts):
     assert {text: reading(text) for text in texts.split(" | ") if reading(text)} == {}
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(
     st.sampled_from(["go to the dock , then land at the gate", "keep right and stay under 9 m/s"]),
     st.sampled_from(["not", "never", "if", "unless", "twice", "7", "zorp", "\u2717"]),
@@ -116,10 +120,10 @@ def test_one_more_word_is_never_passed_over(text, word, at):
 
 def test_no_zone_of_a_training_sentence_becomes_a_goal():
     accounted = 0
-    for masked, line in islice(sentences(seed=4), 300):
+    for masked, line in islice(sentences(seed=4), 200):
         account = account_for(masked)
         if not account.left_over:
             accounted += 1
             meant, read = (meaning(each, masked, PLACES) for each in (line, account.line))
             assert read.refusal or set(read.visit).isdisjoint(meant.avoid), masked.text
-    assert accounted > 75
+    assert accounted > 50

@@ -7,6 +7,7 @@ use, such as "slowly" with no speed or "before A" with nowhere to go, is left ov
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,11 +42,18 @@ def account_for(masked: Masked) -> Account:
     phrases, reading = phrases_of(masked.text), _Reading()
     for phrase in phrases:
         reading.add(phrase)
-    for subject, verb in pairwise(phrases):
-        if subject.places and verb.kind in (Kind.MODAL, Kind.DUTY):
-            reading.left_over.append(verb)  # "A can wait" is not said of the vehicle
     line = reading.close(masked)
-    return Account(line, [each for each in phrases if each in reading.left_over], phrases)
+    left_over = {*reading.left_over, *_no_orders(phrases)}
+    return Account(line, [each for each in phrases if each in left_over], phrases)
+
+
+def _no_orders(phrases: list[Phrase]) -> Iterator[Phrase]:
+    """Modal verbs that do not tell the vehicle what to do."""
+    for phrase, sequel in pairwise(phrases):
+        if phrase.places and sequel.kind in (Kind.MODAL, Kind.DUTY):
+            yield sequel  # "A can wait"
+        if phrase.words in (("can",), ("may",)) and sequel.kind is Kind.GO:
+            yield phrase  # "you may go to A"
 
 
 class _Reading:
@@ -184,7 +192,7 @@ class _Reading:
                 return self._is_plainly_a_goal(phrase)
             case Kind.DISMISS:
                 return bool(visit) and set(phrase.places).isdisjoint(visit)
-            case Kind.AFTER if self._has_duty and "you" in phrase.words[:3]:
+            case Kind.AFTER if self._has_duty:
                 # "After you reach A you must go to B" is a rule, which sends nobody to A.
                 return all(leg.phrase != phrase for leg in self._trip.legs)
             case Kind.OTHER_LANE:
@@ -211,28 +219,33 @@ class _Reading:
         return places <= {*next(goals, []), *re.findall(r"from (\w)\b", " ".join(remark.words))}
 
     def _is_plainly_a_goal(self, name: Phrase) -> bool:
-        """A name with no verb may also be a zone, as B is in "Avoid A. B too"."""
+        """A name with no verb may be meant in many ways."""
         at = self._said.index(name)
         earlier, later = self._said[:at], self._said[at + 1 :]
+        sequel = next((each for each in later if each.kind is not Kind.JOINT), name)
         roles = [each for each in earlier if each.kind in _ROLES]
-        is_led = name.words[0] not in name.places and name.words[0] != "both"  # "to A"
         if roles and roles[-1].kind is Kind.AVOID:
-            if earlier[-1] == roles[-1]:
-                return is_led and not {"round", "around"}.isdisjoint(roles[-1].words[:2])
-            sequel = next((each.kind for each in later if each.kind is not Kind.JOINT), None)
-            is_new = self._has_ended(roles[-1], name) and earlier[-1].kind is not Kind.ALSO
-            return is_new and (
-                is_led or earlier[-1].kind is Kind.FIRST or sequel in _SIGNS_OF_A_TRIP
-            )
-        if is_led:
+            return self._is_no_zone(name, roles[-1], earlier[-1], sequel)
+        if _is_led(name):
             return True
         if earlier and earlier[-1].kind in (*_GOING, *RELATIONS):
             return False  # "the kitchen door" is not two goals
         if earlier and earlier[-1].words == ("but",):
-            return bool(later) and later[0].kind in _ORDERING
-        is_asked = bool(later) and later[0].words == ("?",)
-        is_in_doubt = not roles and (is_asked or bool(self._of(Kind.REMARK)))
+            return sequel.kind in _ORDERING
+        if roles:
+            return True
+        if sequel.kind is Kind.AVOID and sequel.words[0] in sequel.places:
+            return False  # "A and B is closed"
+        is_in_doubt = sequel.words == ("?",) or bool(self._of(Kind.REMARK))
         return not is_in_doubt or bool(self._of(*_SIGNS_OF_A_TRIP))
+
+    def _is_no_zone(self, name: Phrase, zone: Phrase, previous: Phrase, sequel: Phrase) -> bool:
+        """True of B in "Avoid A. B first" and "go round A to B", and not in "Avoid A. B too"."""
+        if previous == zone:
+            return _is_led(name) and not {"round", "around"}.isdisjoint(zone.words[:2])
+        if previous.kind is Kind.ALSO or not self._has_ended(zone, name):
+            return False
+        return _is_led(name) or previous.kind is Kind.FIRST or sequel.kind in _SIGNS_OF_A_TRIP
 
     # ---- What has been said
 
@@ -272,3 +285,8 @@ class _Reading:
 
 def _side(lane: Phrase) -> str:
     return next(_SIDES[word] for word in lane.words if word in _SIDES)
+
+
+def _is_led(name: Phrase) -> bool:
+    """By a word of motion, as in "on to A"."""
+    return not {"to", "into", "through", "followed"}.isdisjoint(name.words)

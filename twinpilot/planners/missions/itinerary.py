@@ -10,10 +10,11 @@ from twinpilot.planners.missions.phrases import Kind, Phrase
 
 LAST = -1
 POSITIONS = {
-    Kind.START_AT: 0, Kind.FIRST: 0, Kind.SECOND: 1, Kind.THIRD: 2,
+    Kind.START_AT: 0, Kind.FIRST: 0, Kind.SECOND: 1, Kind.THIRD: 2, Kind.FOURTH: 3, Kind.FIFTH: 4,
     Kind.END_AT: LAST, Kind.LAST: LAST, Kind.FINALLY: LAST,
 }  # fmt: skip
-RELATIONS = (Kind.AFTER, Kind.BEFORE, Kind.BEFORE_LANDING, Kind.TOWARD, Kind.VIA)
+_SOONER = (Kind.AFTER, Kind.ON_REACHING, Kind.VIA)
+RELATIONS = (*_SOONER, Kind.BEFORE, Kind.BEFORE_LANDING, Kind.TOWARD)
 
 
 @dataclass(eq=False)
@@ -118,13 +119,13 @@ class Itinerary:
             self.legs.append(other)
         if phrase.kind is Kind.BEFORE_LANDING:
             other.final_by = phrase
-        if phrase.kind not in (Kind.AFTER, Kind.VIA):
+        if phrase.kind not in _SOONER:
             other.follows.append(leg)
         elif is_new:
             other.follows, leg.follows = leg.follows, [other]
         elif other not in leg.follows:
             leg.follows.append(other)
-        return True
+        return not (is_new and phrase.kind is Kind.ON_REACHING)
 
     def _position(self, leg: Leg, phrase: Phrase) -> bool:
         leg.position = POSITIONS[phrase.kind]

@@ -29,6 +29,7 @@ class Kind(Enum):
     VIA = auto()
     TOWARD = auto()  # "on your way to A"
     AFTER = auto()
+    ON_REACHING = auto()  # like AFTER, but it sends nobody there
     BEFORE = auto()
     BEFORE_LANDING = auto()
     THEN = auto()
@@ -37,6 +38,8 @@ class Kind(Enum):
     FIRST = auto()
     SECOND = auto()
     THIRD = auto()
+    FOURTH = auto()
+    FIFTH = auto()
     LAST = auto()
     FINALLY = auto()
     AGAIN = auto()

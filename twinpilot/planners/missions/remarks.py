@@ -21,7 +21,7 @@ _CONDITIONS = (
 _DUTIES = (
     "must should shall ought needed wanted like required require requires "
     "expected supposed allowed permitted mandatory necessary essential important better best "
-    "please sure ensure your yourself task job goal plan idea rule optional postpone delay skip"
+    "please sure ensure your yourself task job goal plan idea rule optional"
 )
 _COUNTS_AND_TIMES = (
     "again twice thrice times every each always forever repeat repeated repeating repeatedly loop "
@@ -34,7 +34,10 @@ _DRIVING = (
     "least lowest lower height altitude reverse reversed opposite backwards go come return land "
     "landing park stop wait stay keep avoid"
 )
-_RETRACTIONS = "cancel cancelled canceled ignore joke joking kidding mistake wrong"
+_RETRACTIONS = (
+    "cancel cancelled canceled abort abandon halt quit suspend postpone delay defer skip omit "
+    "ignore joke joking kidding mistake wrong"
+)
 _ERRANDS = (
     "photo photos photograph picture pictures pic pics video footage film record scan sample "
     "take bring fetch get grab pick put give carry deliver collect find search look check see "
