@@ -105,7 +105,8 @@ class Reader:
         command, name, rest = find_command(words)
         given = command.make_context(name, list(rest)).params
         if block.mark != "not run":
-            props.bring(" ".join(word for word in rest if " " not in word))
+            read = [word for word in rest if " " not in word and word != str(given.get("out"))]
+            props.bring(" ".join(read))
         named = {part for word in rest for part in word.split("=")}
         scenario = None if given.get("scenario") in self._unmade else _checked(block, name, given)
         why_not = self._why_not(block, name, given, scenario, named & self._unmade)

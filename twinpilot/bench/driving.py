@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from twinpilot.assembly.episodes import Run, run_in_process
+from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.header import POLICY, models_of, versions
 from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.loading import Layer, layered_scenario
-from twinpilot.assembly.outputs import Outputs
+from twinpilot.assembly.outputs import record_whole
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.columns import Episodes, figures_of
 from twinpilot.bench.episodes import check, drive_episode, put_away
@@ -67,8 +66,7 @@ def record(run: Run, folder: Path) -> None:
     """A job. Whatever an earlier try left in the folder is not this run's."""
     for earlier in folder.glob("*.mcap"):
         earlier.unlink()
-    with closing(Outputs(run, folder)) as outputs:
-        run_in_process(run, outputs)
+    record_whole(run, folder)
 
 
 def _made_with(arm: Arm) -> dict[str, Any]:
