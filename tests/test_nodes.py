@@ -27,7 +27,7 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry, Notice, Result
 from twinpilot.runtime.packing import pack, pack_all, unpack, unpack_all
-from twinpilot.runtime.types import Command, State
+from twinpilot.runtime.types import Command, Instruction, State
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -194,6 +194,35 @@ def test_killing_the_command_outright_leaves_no_node():
 def test_bad_input_gets_one_message_from_the_nodes_too(key):
     done = twinpilot("run", "highway", "--ros", "--set", f"{key}=wrong")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+
+
+@pytest.mark.parametrize(("then", "asked"), [("max 1 m/s", ["go to pad B"]), ("stop", [])])
+def test_words_that_come_before_a_simulation_begins_are_kept_unless_a_stop_follows(then, asked):
+    from rclpy.parameter import Parameter
+    from std_msgs.msg import String
+
+    from twinpilot.nodes.base import TwinpilotNode
+    from twinpilot.nodes.main import ros_context, spin
+    from twinpilot.nodes.operator import OperatorTopics
+
+    class Gate(TwinpilotNode):
+        name = "gate"
+
+    with ros_context(["--ros-args", "-r", f"__ns:=/early_{os.getpid()}"]):
+        node = Gate(parameter_overrides=[Parameter("scenario", value="rover")])
+        node.offer("journal")
+        operator, instructions, answers = OperatorTopics(node, print), [], []
+        node.listen_for("instruction", Instruction, instructions.append)
+        node.create_subscription(String, "mission", answers.append, 10)
+        hear = next(s.callback for s in node.subscriptions if s.topic == "instruction")
+        for text in ("go to pad B", then):
+            hear(String(data=text))
+        operator.begin(0)
+        operator.readings = node.domain.sensors.example()
+        turns = iter(range(5))  # which together outlast its timer
+        spin(node, until=lambda: answers and next(turns, None) is None)
+        node.destroy_node()
+    assert [each.text for each in instructions] == asked
 
 
 def test_a_packed_state_comes_back_exactly():

@@ -13,6 +13,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
@@ -55,6 +56,7 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
         real = "uav.launch.py, car.launch.py or robot.launch.py"
         other = "sim.launch.py" if run.scenario.simulated else real
         raise InputError(f"the scenario '{run.scenario.name}' is one for {other}")
+    refuse_idle(run.scenario, unread=["training"])
     rows = nodes_for(run.scenario, given["nodes"])
     if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
         preflight(run)

@@ -13,7 +13,10 @@ from twinpilot.runtime.desk import Desk, DeskOutput
 from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.operator import Operator, Wires
+from twinpilot.runtime.stop_words import stop_call
 from twinpilot.runtime.types import Briefing, Goal, Halt, Instruction, Orders, Readings, State
+
+EARLY_PERIOD_S = 0.1
 
 
 class OperatorTopics:
@@ -34,6 +37,7 @@ class OperatorTopics:
         self._opening = node.run.scenario.settings.mission.say
         self._answers = node.create_publisher(String, "mission", LATCHED)
         self.readings: Readings = {}
+        self._early: list[str] = []
         node.offer("instruction", "orders")
         node.listen_for("briefing", Briefing, lambda briefing: operator.receive(briefing, now_ns()))
         node.create_subscription(
@@ -41,6 +45,7 @@ class OperatorTopics:
         )
         if simulated:
             node.listen_for("start", State, self._on_start)
+            node.every(EARLY_PERIOD_S, self._hear_early_words)
         else:
             node.serve("confirm_mission", lambda: operator.confirm(now_ns()), lambda: "confirmed")
 
@@ -66,7 +71,17 @@ class OperatorTopics:
             self.say_opening()
 
     def _hear(self, text: str) -> None:
+        """`ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun."""
+        if stop_call(text):
+            self._early.clear()  # or they would set the vehicle off again
+        elif self._node.run.scenario.simulated and (self._early or not self.readings):
+            self._early.append(text)
+            return
         self._operator.hear(text, self.readings, now_ns())
+
+    def _hear_early_words(self) -> None:
+        while self._early and self.readings:
+            self._operator.hear(self._early.pop(0), self.readings, now_ns())
 
     def _pass_on(self, output: DeskOutput) -> None:
         if isinstance(output, Orders | Halt):
