@@ -9,6 +9,7 @@ import math
 
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, clip
+from twinpilot.domains.navigation.easing import ease_off
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.heights import room_m
 from twinpilot.domains.navigation.rules import Rules
@@ -70,6 +71,8 @@ class NavigationGoals:
             return self._settle(situation)
         if self._flies and (climb := self._change_height(situation, aim[2])):
             return climb
+        if not self._flies and (curve := ease_off(self._body, self._rules.margin_m, situation)):
+            return curve
         return self._slow_down(situation, aim)
 
     def _lands(self, goal: Point) -> bool:

@@ -28,7 +28,10 @@ DRIFT = 0.05  # the motion model's error, in metres for each metre
 UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
 OUTLINE_STEP_M = 0.105
 BACKING_OFF = 0.1  # metres gained for each one travelled
-INCHING_M = 0.06
+INCHING_M, EASING_M = 0.06, 0.15
+LEAST_GAP_M = 0.015
+TIGHTEST_EASING = 2.0  # radians for each metre
+NOISIEST_M = 0.025
 
 
 @inlined
@@ -80,11 +83,57 @@ def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, x: float, y:
     return gap_m(body, ahead_m, left_m)
 
 
+@inlined
+def least_gap_m(margin_m: float) -> float:
+    """What is kept of the margin while easing off a wall."""
+    return min(margin_m / 3, LEAST_GAP_M)
+
+
+@inlined
+def _from_start(path: FloatArray, x: float, y: float) -> tuple[float, float]:
+    """A place as so far ahead and to the left of where the path begins."""
+    return rotated(x - path[0, X], y - path[0, Y], math.cos(path[0, YAW]), -math.sin(path[0, YAW]))
+
+
+@inlined
+def _eases_off(body: Body, path: FloatArray, x: float, y: float) -> bool:
+    """Whether the path is a short and gentle curve away from a place beside a wheeled body."""
+    way_m, _ = _from_start(path, path[-1, X], path[-1, Y])
+    _, left_m = _from_start(path, x, y)
+    turned = path[-1, YAW] - path[0, YAW]
+    gentle = path[-1, TRAVEL] < EASING_M and abs(turned) < TIGHTEST_EASING * abs(way_m)
+    return bool(body.radius_m == 0 and gentle and turned * way_m * left_m < 0)
+
+
+@compiled
+def _noise_m(near: list[tuple[float, float, float, float]], index: int) -> float:
+    """How much nearer a point is than its neighbours, as far as their own scatter explains it."""
+    first_m = second_m = third_m = -math.inf  # the widest of five gaps, down to their median
+    for other in range(max(index - 2, 0), min(index + 3, len(near))):
+        gap = near[other][3]
+        third_m, second_m = max(third_m, min(second_m, gap)), max(second_m, min(first_m, gap))
+        first_m = max(first_m, gap)
+    return max(min(third_m - near[index][3], 3 * (first_m - third_m), NOISIEST_M), 0.0)
+
+
+@compiled
+def _swings_m(
+    rules: Rules, path: FloatArray, near: list[tuple[float, float, float, float]]
+) -> FloatArray:
+    """How near the trailing end may swing to each point."""
+    least_m, (way_m, _) = np.full(len(near), math.inf), _from_start(path, path[-1, X], path[-1, Y])
+    for i, (x, y, speed_mps, _) in enumerate(near):
+        if speed_mps == 0 and way_m * (_from_start(path, x, y)[0] - way_m) < 0:
+            least_m[i] = least_gap_m(rules.margin_m) - _noise_m(near, i)
+    return least_m
+
+
 @compiled
 def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
     """A point that is already too near may stay so, as long as it comes no nearer.
 
-    A body with a wall inside its margin may also inch along it, or it could never leave.
+    A body with a wall inside its margin may also inch along it, and swing its trailing end a little
+    nearer as it curves away, or it could never leave.
     """
     around_m, near = extent_m(body) + rules.margin_m + DRIFT * path[-1, TRAVEL], []
     (west, east), (south, north) = span(path, X), span(path, Y)
@@ -94,18 +143,21 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         speed_mps = rules.obstacle_speed_mps if points[i, MOVING] else 0.0
         if max(west - x, x - east, south - y, y - north) < around_m + speed_mps * path[-1, TIME]:
             near.append((x, y, speed_mps, _gap_at_m(body, path[0], cos, sin, x, y)))
-    nearest_m, harm = math.inf, 0.0
-    for _, _, _, now_m in near:
-        nearest_m = min(nearest_m, max(now_m, rules.margin_m / 3))
-    inches = nearest_m < rules.margin_m and path[-1, TRAVEL] < INCHING_M
+    nearest_m, eases, harm = rules.margin_m, False, 0.0
+    for x, y, _, now_m in near:
+        if now_m < nearest_m:
+            nearest_m, eases = now_m, _eases_off(body, path, x, y)
+    inches = eases or (nearest_m < rules.margin_m and path[-1, TRAVEL] < INCHING_M)
+    nearest_m = max(nearest_m, least_gap_m(rules.margin_m) if eases else rules.margin_m / 3)
+    swings_m = _swings_m(rules, path, near) if eases else np.full(len(near), math.inf)
     for row in range(1, len(path)):
         kept_m = nearest_m if inches else rules.margin_m + DRIFT * path[row, TRAVEL]
         pose, deepest_m = path[row], 0.0
         cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
-        for x, y, speed_mps, now_m in near:
+        for i, (x, y, speed_mps, now_m) in enumerate(near):
             # Sliding past what moves is not enough: it could step in the way.
             gain_m = BACKING_OFF * pose[TRAVEL] if speed_mps else 0.0
-            needed_m = min(kept_m + speed_mps * pose[TIME], now_m + gain_m)
+            needed_m = min(kept_m + speed_mps * pose[TIME], now_m + gain_m, swings_m[i])
             deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
         harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
     return harm
