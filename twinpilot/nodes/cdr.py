@@ -27,11 +27,13 @@ def string_in(data: bytes) -> str:
 
 def _laser_scan(data: bytes) -> Fields:
     header, at = _header(data)
-    first, _, step, _, _, nearest_m, farthest_m, beams = unpack_from("<7fI", data, at)
+    first, _, step, beam_s, scan_s, nearest_m, farthest_m, beams = unpack_from("<7fI", data, at)
     return Fields(
         header=header,
         angle_min=first,
         angle_increment=step,
+        time_increment=beam_s,
+        scan_time=scan_s,
         range_min=nearest_m,
         range_max=farthest_m,
         ranges=np.frombuffer(data, "<f4", beams, at + 32),

@@ -7,43 +7,82 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.navigation.scan_watch import sensor_at
+from twinpilot.domains.navigation.body import body_from
+from twinpilot.domains.navigation.cleaning import CODES_UNDER_M
+from twinpilot.domains.navigation.own_body import NOISE_M
 from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
-from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
+from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
-
-def carried(seen: Readings, then: FloatArray, now: FloatArray, scan: ScanSettings) -> FloatArray:
-    """The ranges that `seen`, taken at the pose `then`, implies for the same beams at `now`.
-
-    What has only come into view since then is unknown.
-    """
-    first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
-    ranges = seen[SCAN]
-    usable = np.isfinite([*then, *now, first, step, nearest_m]).all() and farthest_m > 0
-    if not usable or abs(step) < 1e-6:
-        return ranges  # the gate refuses a pose or angles that make no sense
-    if scan.upside_down:
-        first, step = -first, -step
-    old_place, old_heading = sensor_at(then.tolist(), scan)
-    place, heading = sensor_at(now.tolist(), scan)
-    rays = np.exp(1j * (first + step * np.arange(len(ranges))))
-    known = ~np.isnan(ranges) & (ranges != 0)
-    reached_m = ranges[known].clip(nearest_m, min(farthest_m, FARTHEST_M))
-    ends = (old_place + old_heading * rays[known] * reached_m - place) / heading
-    too_close, clear = ranges[known] < nearest_m, ranges[known] >= farthest_m
-    lengths_m = np.select([too_close, clear], [-np.inf, np.inf], np.abs(ends))
-
-    moved = np.full(len(ranges) + 1, np.nan)  # the last is for what has left the field of view
-    np.fmin.at(moved, _beams(ends, first, step, len(ranges)), lengths_m)
-    moved[-1] = np.nan
-    # As a wall comes nearer its points spread out, and some beams fall between two of them.
-    looked = np.append(known, False)[_beams(rays * heading / old_heading, first, step, len(ranges))]
-    beside = np.fmin(np.roll(moved, 1), np.roll(moved, -1))[:-1]
-    return np.where(np.isnan(moved[:-1]) & looked, beside, moved[:-1])
+Places = NDArray[np.complex128]
 
 
-def _beams(ends: NDArray[np.complex128], first: float, step: float, count: int) -> NDArray[np.intp]:
+class Carrier:
+    def __init__(self, settings: NavigationSettings) -> None:
+        self._scan, self._body = settings.scan, body_from(settings)
+
+    def carried(self, seen: Readings, then: FloatArray, now: FloatArray) -> FloatArray:
+        """The ranges that `seen` implies for the same beams at the pose `now`.
+
+        `then` is the pose at which it was taken, or one for each beam. Whatever is no measurement
+        keeps its value, since that tells how the driver speaks. What has only come into view since
+        then is NaN.
+        """
+        first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
+        ranges, count = seen[SCAN], len(seen[SCAN])
+        usable = math.isfinite(then.sum() + now.sum() + first + step + nearest_m) and farthest_m > 0
+        if not usable or abs(step) < 1e-6:
+            return ranges  # the gate refuses a pose or angles that make no sense
+        if self._scan.upside_down:
+            first, step = -first, -step
+        rays = np.exp(1j * (first + step * np.arange(count)))
+        (old_place, old_heading), (place, heading) = self._sensor_at(then), self._sensor_at(now)
+        near = np.isneginf(ranges) | ((ranges >= CODES_UNDER_M) & (ranges < farthest_m))
+        reached_m = np.where(near, ranges.clip(nearest_m), min(farthest_m, FARTHEST_M))
+        aboard = near & self._is_aboard(rays * reached_m)
+        ends = (old_place + old_heading * rays * reached_m - place) / heading
+        lengths_m = np.where(ranges < nearest_m, ranges, np.abs(ends))
+        lengths_m[(ranges >= nearest_m) & (lengths_m < nearest_m)] = -np.inf
+
+        met = near & ~aboard
+        moved = np.full(count + 1, np.nan)  # the last is for what has left the field of view
+        np.fmin.at(moved, _beams(ends[met], first, step, count), lengths_m[met])
+        source = _sources(_beams(rays * old_heading / heading, first, step, count))
+        was = np.append(np.where(aboard, np.nan, ranges), np.nan)[source]
+        moved = moved[:-1]
+        # As a wall comes nearer its points spread out, and some beams fall between two of them.
+        beside = np.fmin(np.roll(moved, 1), np.roll(moved, -1))
+        was = np.where(np.append(met, False)[source] & ~np.isnan(beside), beside, was)
+        return np.where(aboard, ranges, np.where(np.isnan(moved), was, moved))
+
+    def _sensor_at(self, poses: FloatArray) -> tuple[Places, Places]:
+        """Its place and its heading, as complex numbers, for one pose or several."""
+        ahead_m, left_m, turned = self._scan.mount
+        yaw = poses[..., 3]
+        place = poses[..., 0] + 1j * poses[..., 1] + np.exp(1j * yaw) * complex(ahead_m, left_m)
+        return place, np.exp(1j * (yaw + turned))
+
+    def _is_aboard(self, ends: Places) -> NDArray[np.bool_]:
+        """What lies inside the outline goes where the body does."""
+        body, (ahead_m, left_m, turned) = self._body, self._scan.mount
+        places = ends * np.exp(1j * turned) + complex(ahead_m - body.centre_m, left_m)
+        along_m = np.maximum(np.abs(places.real) - body.half_length_m, 0.0)
+        across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
+        return np.asarray(along_m**2 + across_m**2 <= (body.radius_m + NOISE_M / 3) ** 2)
+
+
+def _beams(ends: Places, first: float, step: float, count: int) -> NDArray[np.intp]:
     """The beam that points at each end, or `count` if none does."""
     around = (math.copysign(1, step) * (np.angle(ends) - first) + abs(step) / 2) % math.tau
     return np.minimum(around / abs(step), count).astype(np.intp)
+
+
+def _sources(targets: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each beam the one that looked its way, or past the last if none did."""
+    count = len(targets)
+    sources = np.full(count + 1, count)
+    sources[targets] = np.arange(count)
+    sources = sources[:-1]
+    # A sweep during a turn is stretched, and leaves out a beam here and there.
+    skipped = (sources == count) & (np.roll(sources, -1) < count)
+    return np.where(skipped, np.roll(sources, 1), sources)

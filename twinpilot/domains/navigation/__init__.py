@@ -15,6 +15,7 @@ from twinpilot.domains.navigation.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.features import Surroundings
 from twinpilot.domains.navigation.goals import NavigationGoals
 from twinpilot.domains.navigation.hazards import NavigationHazards
+from twinpilot.domains.navigation.hindrance import Hindrance
 from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.monitor import NavigationMonitor
@@ -52,6 +53,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         memory=partial(ScanMemory, body, rules, site, settings.scan),
         watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
         monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
+        hindrance=Hindrance(body, rules, site, keep_outs(settings), settings.scan.source),
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),

@@ -17,6 +17,7 @@ from twinpilot.vehicles.fusion import Fusion
 from twinpilot.vehicles.topics.fields import cloud_rows
 
 VERTICAL_TOPICS = ("range_down", "range_up")
+LONGEST_SWEEP_S = 0.5
 _DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
 
@@ -25,6 +26,14 @@ def read_laser_scan(message: Any) -> Readings:
         raise InputError(f"a scan should have 2 to {MOST_BEAMS} beams, not {len(message.ranges)}")
     geometry = [message.angle_min, message.angle_increment, message.range_min, message.range_max]
     return {SCAN: np.array(message.ranges, np.float64), GEOMETRY: np.array(geometry)}
+
+
+def sweep_s(message: Any) -> float:
+    """From the first beam listed to the last. A simulator's scan, with no increment, takes none."""
+    for seconds in (message.time_increment * (len(message.ranges) - 1), message.scan_time):
+        if abs(seconds) <= LONGEST_SWEEP_S:
+            return float(seconds)
+    return 0.0
 
 
 def _read_depth(image: Any, scan: ScanSettings) -> Readings:
@@ -84,7 +93,8 @@ class RangeTopics:
         if topic in VERTICAL_TOPICS:
             self.fusion.note_vertical(VERTICAL_TOPICS.index(topic), stamp_ns, read_range(message))
         elif (scan_topic := self._scan_topic) is not None:
-            self.fusion.note_scan(stamp_ns, lambda: scan_topic.read(message, self._scan))
+            lasts_s = sweep_s(message) if self._scan.source == "scan" else 0.0
+            self.fusion.note_scan(stamp_ns, lambda: scan_topic.read(message, self._scan), lasts_s)
 
 
 @runtime_checkable
