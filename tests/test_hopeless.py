@@ -2,6 +2,7 @@
 
 import pytest
 
+import twinpilot
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.vehicles import vehicle_context
@@ -16,6 +17,10 @@ REAL_CAR = {"domain.grip": 6, "vehicle": {"name": "ros", "command": "ackermann",
 def simulate(settings):
     scenario = load_scenario("highway", FEW_CARS | settings)
     build_simulator(scenario, build_domain(scenario)).close()
+
+
+def drive_as_an_agent(settings):
+    twinpilot.Agent("highway", settings).close()
 
 
 def drive_for_real(settings):
@@ -42,7 +47,7 @@ def test_one_lane_will_do_for_a_car_that_can_follow(cure):
     simulate(ONE_LANE | cure)
 
 
-@pytest.mark.parametrize("build", [drive_for_real])
+@pytest.mark.parametrize("build", [drive_for_real, drive_as_an_agent])
 def test_in_unknown_traffic_one_lane_needs_a_car_that_can_queue(build):
     with pytest.raises(InputError, match=r"domain.lanes: .* queues at 12 m/s.* domain.speeds"):
         build(ONE_LANE)

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from twinpilot.assembly.building import build_domain, refuse_flaw
 from twinpilot.assembly.faults import refuse_faults
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop, logger
@@ -44,6 +45,7 @@ class Agent:
     ) -> None:
         loaded = load_scenario(scenario, settings)
         refuse_faults(loaded, "an Agent")
+        refuse_flaw(loaded, build_domain(loaded))
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
         self._told_of_stop = False
