@@ -8,7 +8,7 @@ import pytest
 from rooms import TIMING, Room, pole, wall
 
 from twinpilot.domains.navigation.body import body_from, drive_of
-from twinpilot.domains.navigation.hindrance import own_parts_notice
+from twinpilot.domains.navigation.cleaning import own_parts_notice
 from twinpilot.domains.navigation.motion import Motion, advance
 from twinpilot.runtime.types import Mission
 

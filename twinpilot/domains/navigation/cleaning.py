@@ -41,6 +41,11 @@ SPARSE = math.radians(2.5)  # between beams this far apart, things come and go
 FRINGE = 0.3  # rad; what a turn brings into view before the next scan is NaN too
 STARTING_S = 1.0
 
+OWN_BODY = (
+    "the scan sees the vehicle's own body, so those beams are left out. If nothing of the vehicle "
+    "is in their way, correct domain.scan.mount, domain.length and domain.width"
+)
+
 
 class _Learnt(NamedTuple):
     """`no_return` says of each blank whether the driver writes it for open space."""
@@ -156,6 +161,10 @@ def _cleaned(
     dropouts.close_holes(body, rules, beams, ranges)
     dropouts.span_slivers(beams, shadowed, hidden, ranges)
     return ranges, echoes
+
+
+def own_parts_notice(readings: Readings) -> str:
+    return OWN_BODY if OWN_PARTS in readings and readings[OWN_PARTS].any() else ""
 
 
 class ScanCleaner:

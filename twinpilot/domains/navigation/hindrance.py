@@ -14,7 +14,6 @@ from twinpilot.domains.navigation import sweep as paths
 from twinpilot.domains.navigation.alternatives import CRAWL_MPS
 from twinpilot.domains.navigation.areas import KeepOuts, Site, leeway_m, outline
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive, drive_of
-from twinpilot.domains.navigation.cleaning import OWN_PARTS
 from twinpilot.domains.navigation.envelope import harm_of
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.motion import Motion
@@ -32,10 +31,6 @@ NEARBY_M, ON_A_LINE_M, TOUCHING_M = 1.0, 1e-3, 0.006
 _EVERYWHERE = outline(Area(box=((-FARTHEST_M, -FARTHEST_M), (FARTHEST_M, FARTHEST_M))))
 _SIDES = ("ahead", "to the left", "behind", "to the right")
 
-OWN_BODY = (
-    "the scan sees the vehicle's own body, so those beams are left out. If nothing of the vehicle "
-    "is in their way, correct domain.scan.mount, domain.length and domain.width"
-)
 HEIGHT_UNKNOWN = (
     "the room {} it is unknown. Fit or mend that ranger and set domain.vertical_range, or declare "
     "the area clear as domain.surveyed"
@@ -77,10 +72,6 @@ UNSEEN = (
     "no scan has seen the space {}. Move the vehicle off by hand, or declare that space clear as "
     "domain.surveyed"
 )
-
-
-def own_parts_notice(readings: Readings) -> str:
-    return OWN_BODY if OWN_PARTS in readings and readings[OWN_PARTS].any() else ""
 
 
 class Hindrance:
