@@ -6,6 +6,7 @@ import pytest
 import yaml
 from support import ROOT, TESTS
 
+from twinpilot import Agent
 from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.loading import SHIPPED, load_scenario
 from twinpilot.bench.files import load_suite
@@ -149,3 +150,8 @@ def test_each_command_refuses_what_it_would_ignore(here, tmp_path, monkeypatch, 
 def test_a_real_vehicle_takes_no_override_of_the_simulator():
     with pytest.raises(InputError, match="sim: it has no effect, since the vehicle is real"):
         refuse_idle(load_scenario("px4", {"sim.world": "traps"}))
+
+
+def test_an_agent_refuses_an_idle_key():
+    with pytest.raises(InputError, match=r"settings: planner\.server: it has no effect"):
+        Agent("rover", {"planner.server": SERVER})

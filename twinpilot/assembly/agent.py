@@ -11,6 +11,7 @@ from typing import Any
 
 from twinpilot.assembly.building import build_domain, refuse_flaw
 from twinpilot.assembly.faults import refuse_faults
+from twinpilot.assembly.idle import refuse_idle
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.loop import Loop, logger
 from twinpilot.runtime.actions import Continuous
@@ -46,6 +47,7 @@ class Agent:
         loaded = load_scenario(scenario, settings)
         refuse_faults(loaded, "an Agent")
         refuse_flaw(loaded, build_domain(loaded))
+        refuse_idle(loaded, unread=["record", "training"], exempt=["vehicle"])
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
         self._told_of_stop = False
@@ -110,7 +112,7 @@ class Agent:
     def step(self, observation: Any, now: float | None = None) -> Decision:
         """Decide one tick.
 
-        Without `now`, ticks are one period apart and the call waits for any plan that is due, so
+        Without `now`, ticks are one period apart and the call waits for the planner's answers, so
         runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits, except
         that an episode's first step waits for the scenario's `mission.say` to be read.
         """
