@@ -113,7 +113,7 @@ def _against_scenario(
 
     settings = parse_overrides(overrides or []) | {"policy.file": file.absolute()}
     scenario = load_scenario(name, settings, origin="--scenario")
-    refuse_idle(scenario, unread=["sim", "record", "training"], exempt=["vehicle"])
+    refuse_idle(scenario, exempt=["vehicle"])
     domain, wanted = build_domain(scenario), scenario.settings.policy
     check_outputs(scenario, wanted)
     policy = build_file_policy(wanted.model_copy(update={"provider": "cpu", "fp16": False}), domain)
