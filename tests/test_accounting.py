@@ -96,7 +96,9 @@ CALLS_TO_STOP = (
 )
 TWO_ORDERS = (
     "go to the dock after the gate and then the silo | go to the dock. go to the gate instead | "
-    "go to the dock and the gate, sorry, the silo | go to the dock and the gate. do the gate first"
+    "go to the dock and the gate, sorry, the silo | "
+    "go to the dock and the gate. do the gate first | "
+    "via the gate, second land at the gate, then the dock"
 )
 
 

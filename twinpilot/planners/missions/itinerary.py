@@ -132,9 +132,11 @@ class Itinerary:
         if leg.position == LAST:
             leg.final_by = phrase
         elif self._is_a_return(leg):
+            first = self.main[0]
+            if leg is first or (leg.position, leg.places) != (0, first.places[:1]):
+                return False
             self.legs.remove(leg)  # "from A to B, A first" says nothing new
             self.main.remove(leg)
-            return leg.position == 0 and leg.places == self.legs[0].places[:1]
         elif not leg.after_then:
             leg.follows = [each for each in leg.follows if each not in self.main]
         return True
