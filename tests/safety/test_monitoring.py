@@ -131,7 +131,7 @@ def scan_reversed(readings):
 def test_readings_that_contradict_give_the_backup_with_their_cause(body, action, spoil, cause):
     drive = Drive(body, yaw=1.0)
     commands = drive.run(1.3, tuple(map(float, action)), spoil)
-    assert drive.causes[0].startswith(cause)
+    assert any(each.startswith(cause) for each in drive.causes)
     assert any(backups(commands))
 
 
@@ -178,7 +178,7 @@ def test_a_scan_that_fails_gives_the_backup_until_it_is_sound_again(body, spoil,
     drive = Drive(body)
     drive.run(0.6, AHEAD[body])
     commands = drive.run(1.5, AHEAD[body], spoil or frozen_at(drive))
-    assert all(backups(commands)[8:])
+    assert all(backups(commands)[12:])
     assert (drive.causes, drive.speed < 0.01) == ([cause], True)
     assert not backups(drive.run(0.2, AHEAD[body]))[-1]
 

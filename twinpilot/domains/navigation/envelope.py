@@ -24,8 +24,8 @@ from twinpilot.domains.navigation.body import (
 )
 from twinpilot.domains.navigation.heights import harm_from_height, is_low
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
-from twinpilot.domains.navigation.monitor import BRAKING
 from twinpilot.domains.navigation.motion import Motion, measured
+from twinpilot.domains.navigation.response import BRAKING
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.runtime.domain import Timing

@@ -13,13 +13,8 @@ from collections import deque
 import numpy as np
 
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body
-from twinpilot.domains.navigation.response import (
-    DELAY_SLACK_S,
-    DELAY_STEP_S,
-    LONGEST_GAP_S,
-    BrakingEstimator,
-    DelayEstimator,
-)
+from twinpilot.domains.navigation.cleaning import own_parts_notice
+from twinpilot.domains.navigation.response import LONGEST_GAP_S, Response
 from twinpilot.domains.navigation.retries import Retries
 from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import Sample
@@ -27,16 +22,15 @@ from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.domain import Monitor, Sent
 from twinpilot.runtime.types import FloatArray, Readings
 
-DELAY, BRAKING = range(2)  # the figures that are measured
 DELAY_PLAY_S = 0.03  # and the body's response, which is hard to tell from a delay
 FIRST_WAIT_S, SOUND_AFTER_M = 1.0, 3.0
 
 WINDOW_S = 0.5  # over which the velocity is held against the pose
 # They may differ by a fixed amount, a share of the way, and what a filter's lag makes of a change.
 PLAY_M, PLAY_RAD, PLAY_SHARE, FILTER_LAG_S = 0.06, 0.1, 0.3, 0.15
+PLAY_ALOFT_RAD = 0.3  # since rolling while pitched turns a heading too
 HEEDED_WITHIN_S = 1.0  # past the delay
 AGAINST_MPS, AGAINST_RAD_PER_S = 0.12, 0.3
-UNASKED_S, HARD_SHARE = 0.14, 0.6  # of the declared braking
 SCAN_WINDOW_S, SCAN_PLAY_M, MISFIT_SHARE, FEWEST_MISFITS, BETTER = 0.3, 0.04, 0.1, 5, 4
 
 SPEED_SIGN = (
@@ -61,7 +55,7 @@ TURNS_AGAINST = (
     "the yaw rate goes against the commands. Check the sign of the odometry and of the steering"
 )
 UNASKED = (
-    "the vehicle brakes unasked: commands are lost or late, or something else holds it back. "
+    "the vehicle brakes or speeds up unasked: commands are lost or late, or it is pushed. "
     "Check the link to its motors"
 )
 # Signs for the motion forward, to the left and in yaw, and what it means if the scan shows that.
@@ -86,28 +80,29 @@ class NavigationMonitor(Monitor):
         super().__init__(delay_s, measured)
         self._body, self._declared_s = body, delay_s
         self.delay_s, braking_mps2 = measured or (delay_s, body.braking_mps2)
-        self._delay = DelayEstimator(body, self.delay_s)
-        self._braking = BrakingEstimator(body, braking_mps2 / body.braking_mps2)
-        self._odometry, self._scans = _OdometryCheck(), _ScanCheck(ScanMatcher(body, scan))
-        self._last: tuple[Sample, float] | None = None  # with when it came
+        self._response = Response(body, delay_s, self.delay_s, braking_mps2)
+        self._odometry, self._scans = _OdometryCheck(body), _ScanCheck(ScanMatcher(body, scan))
         self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
         now = Sample.of(readings, stamp_s)
-        self._delay.note_commands(sent)
         found = self._odometry.contradiction(now) or self._scans.contradiction(now)
         if sent:
-            self._delay.follow_track(now)
+            self._response.note_commands(sent)
             found = found or self._against_commands(now, now_s)
-            self._measure(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
-            found = found or self._brakes_unasked(now, now_s)
+            self._response.weigh(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
+            if self._response.is_unasked and not found:
+                found = UNASKED
         self._raise_or_clear(found, now, now_s)
+        self.findings = (*self._go_by_the_worse(), own_parts_notice(readings))
         return self._alarm
 
     def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:
         if self._alarm and self._retries.is_due(now_s):
+            if self._alarm == UNASKED:  # the stop has measured the delay, so a retry is not blind
+                self._retries.forgive()
             self._alarm = ""
-        if found and not self._alarm:
+        if found and self._alarm in ("", UNASKED):  # which any other cause explains better
             self._alarm, self._sound_m = found, 0.0
         elif not self._alarm:
             self._sound_m += math.hypot(*now.velocity[:2]) * self._body.period_s
@@ -118,8 +113,8 @@ class NavigationMonitor(Monitor):
         """Whether it has picked up speed in a way that no recent command asked for."""
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
-        drives = self._delay.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
-        before, turns = self._odometry.sample_before(-math.inf).velocity, drives[:, 3]
+        drives = self._response.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
+        before, turns = self._odometry.oldest.velocity, drives[:, 3]
         if self._body.kind == ACKERMANN:
             turns = drives[:, 0] * np.tan(turns) / self._body.wheelbase_m
         if _is_against(drives[:, 0], before[0], now.velocity[0], AGAINST_MPS):
@@ -128,43 +123,13 @@ class NavigationMonitor(Monitor):
             return TURNS_AGAINST
         return ""
 
-    def _brakes_unasked(self, now: Sample, now_s: float) -> str:
-        """A vehicle's own timeout shows that commands were lost, or have begun to come late.
-
-        Steady commands would never show by how much, but the stop that follows does.
-        """
-        then = self._odometry.sample_before(now.stamp_s - UNASKED_S)
-        was_mps, is_mps = math.hypot(*then.velocity[:2]), math.hypot(*now.velocity[:2])
-        hard_mps = HARD_SHARE * self._body.braking_mps2 * (now.stamp_s - then.stamp_s)
-        swerves = abs(now.velocity[3]) > abs(then.velocity[3]) + AGAINST_RAD_PER_S
-        if was_mps - is_mps < max(hard_mps, AGAINST_MPS) or swerves:
-            return ""
-        drives = self._delay.commands_since(now_s - self.delay_s - 2 * UNASKED_S)
-        wanted_mps = drives[:, :2] @ then.velocity[:2] / was_mps
-        return UNASKED if wanted_mps.min() > (was_mps + is_mps) / 2 else ""
-
-    def _measure(self, now: Sample, now_s: float, *, trusted: bool) -> None:
-        then, then_s = self._last or (now, now_s)
-        elapsed_s = now_s - then_s
-        if self._last is None or elapsed_s >= self._body.period_s / 2:
-            self._last = now, now_s
-        if trusted and self._body.period_s / 2 <= elapsed_s <= LONGEST_GAP_S:
-            modelled = self._delay.modelled(then.velocity, then_s, now_s)
-            change = np.subtract(now.velocity, then.velocity)
-            self._delay.weigh(modelled, change, elapsed_s)
-            latest_s = max(self._delay.delay_s, self._declared_s) + DELAY_SLACK_S
-            possible = modelled[: round(latest_s / DELAY_STEP_S) + 1]
-            drives = self._delay.commands_since(then_s - latest_s)
-            self._braking.weigh(then.velocity, drives, possible, change, elapsed_s)
-        else:
-            self._braking.interrupt()
-        self._go_by_the_worse()
-
-    def _go_by_the_worse(self) -> None:
-        late = self._delay.delay_s > self._declared_s + DELAY_PLAY_S + self._body.response_s
-        weak = self._braking.share < 1
-        self.delay_s = self._delay.delay_s if late else self._declared_s
-        braking_mps2 = self._braking.share * self._body.braking_mps2
+    def _go_by_the_worse(self) -> list[str]:
+        """Give a finding for each figure that is worse than declared."""
+        body, response, braking = self._body, self._response, self._response.braking
+        late = response.delay_s > self._declared_s + DELAY_PLAY_S + body.response_s
+        weak = braking.share < 1
+        self.delay_s = response.delay_s if late else self._declared_s
+        braking_mps2 = braking.share * body.braking_mps2
         self.measured = (self.delay_s, braking_mps2) if late or weak else ()
         findings = []
         if late:
@@ -176,11 +141,11 @@ class NavigationMonitor(Monitor):
         if weak:
             basis = "it speeds up so slowly that braking is put at"
             findings.append(
-                f"{basis if self._braking.presumed else 'braking measures'} {braking_mps2:.2f} "
-                f"m/s², where domain.braking declares {self._body.braking_mps2:g}. The gate goes "
+                f"{basis if braking.presumed else 'braking measures'} {braking_mps2:.2f} "
+                f"m/s², where domain.braking declares {body.braking_mps2:g}. The gate goes "
                 "by the weaker; `twinpilot doctor --from` a record gives the figure to declare"
             )
-        self.findings = tuple(findings)
+        return findings
 
 
 def _is_against(wanted: FloatArray, before: float, rate: float, play: float) -> bool:
@@ -193,16 +158,16 @@ def _is_against(wanted: FloatArray, before: float, rate: float, play: float) -> 
 class _OdometryCheck:
     """Holds the way that the velocity adds up to against the way that the pose has gone."""
 
-    def __init__(self) -> None:
+    def __init__(self, body: Body) -> None:
+        self._play_rad = PLAY_ALOFT_RAD if body.kind == MULTIROTOR else PLAY_RAD
         # With each sample, the sums so far: the way by the body's axes and by the odometry's, in
         # the complex plane, and the turn.
         self._window: deque[tuple[Sample, complex, complex, float]] = deque()
         self._pace = 0j, 0.0  # of the pose's last step, in m/s and rad/s
 
-    def sample_before(self, stamp_s: float) -> Sample:
-        """Give the last one up to then, or else the oldest."""
-        samples = (each for each, *_ in reversed(self._window) if each.stamp_s <= stamp_s)
-        return next(samples, self._window[0][0])
+    @property
+    def oldest(self) -> Sample:
+        return self._window[0][0]
 
     def contradiction(self, now: Sample) -> str:
         self._add(now)
@@ -218,7 +183,7 @@ class _OdometryCheck:
         turned = math.remainder(now.pose[3] - then.pose[3] - turn.real, math.tau) + turn.real
         rates = [each.velocity[3] for each, *_ in self._window]
         lag_rad = FILTER_LAG_S * (max(rates) - min(rates))
-        play_rad = PLAY_RAD + PLAY_SHARE * max(abs(turned), abs(turn)) + lag_rad
+        play_rad = self._play_rad + PLAY_SHARE * max(abs(turned), abs(turn)) + lag_rad
         if abs(turned - turn) > play_rad:
             return TURN_SIGN if abs(turned + turn) < play_rad else TURN_OFF
         return ""

@@ -7,18 +7,23 @@ whole loop's delay, since late readings and late commands look alike, and do the
 
 from __future__ import annotations
 
+import cmath
 import math
 import statistics
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.body import ACKERMANN, Body, drive_of
+from twinpilot.domains.navigation.body import ACKERMANN, DIFFERENTIAL, MULTIROTOR, Body, drive_of
+from twinpilot.domains.navigation.geometry import rotated
 from twinpilot.domains.navigation.motion import STEERING_SHOWS_MPS, STILL, Motion, advance, yaw_rate
 from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.runtime.domain import Sent
 from twinpilot.runtime.types import FloatArray
+
+DELAY, BRAKING = range(2)  # the figures in the reading `measured`
 
 DELAY_STEP_S, DELAYS = 0.025, 61  # so up to 1.5 s
 COMMANDS_KEPT, SUBSTEPS = 512, 2
@@ -26,9 +31,10 @@ LONGEST_GAP_S = 0.3  # between two readings that are compared
 FORGETTING_S = 0.5
 LEAST_GAIN, MOST_GAIN = 0.2, 1.5  # of the real change in velocity over the modelled one
 # Misfits are squared, and 1 is a whole tick of full acceleration that was not foreseen.
-CLEARLY, CLEARLY_SHARE = 0.5, 0.5
+CLEARLY, CLEARLY_ALOFT, CLEARLY_SHARE = 0.5, 1.2, 0.5
+UNEXPLAINED_SHARE = 0.5  # of the changes; a delay that leaves more is only the luckiest of many
 
-TRACK_KEPT_S, TRACKED_MPS, LEAST_LAG_S, LEAST_LAG_M = 1.5, 0.5, 0.075, 0.06
+TRACK_KEPT_S, UNDER_WAY_MPS, LEAST_LAG_S, LEAST_LAG_M = 1.5, 0.5, 0.075, 0.06
 
 DELAY_SLACK_S = 0.05  # past the delay in use, for which a command to brake has to have stood
 FLAT_OUT = 0.8  # of the declared limit
@@ -38,20 +44,58 @@ SLOWEST_SHARE = 0.25  # of the top speed; below it, a controller eases off
 WEAKEST_SHARE = 0.15
 SLUGGISH_SHARE, FEWEST_PICKUPS, PICKUPS_KEPT = 0.65, 3, 20
 
+# A change in velocity is hard from this share of the declared braking. A drone's tilting adds some.
+HARD_SHARE, HARD_SHARE_ALOFT, HARD_MPS = 0.5, 0.75, 0.25
+UNASKED_GAIN, SWERVE_RAD2_PER_S2 = 4.0, 0.3
+
 XY, XX, YY = range(3)  # the sums of products, where x is the modelled change and y the real one
 
 
-class DelayEstimator:
+class _Tick(NamedTuple):
+    """How the velocity changed between two readings, and how each delay would have changed it."""
+
+    velocity: list[float]
+    change: FloatArray
+    modelled: FloatArray
+    elapsed_s: float
+
+
+class Response:
     """`delay_s` runs from a command to the first reading that shows it."""
 
-    def __init__(self, body: Body, delay_s: float) -> None:
-        self._body, self.delay_s = body, delay_s
+    def __init__(self, body: Body, declared_s: float, delay_s: float, braking_mps2: float) -> None:
+        self._body, self._declared_s, self.delay_s = body, declared_s, delay_s
+        self.braking = Braking(body, braking_mps2 / body.braking_mps2)
         self._commands = np.zeros((COMMANDS_KEPT, 5))  # a time, and a drive
         self._commands[:, 0] = -math.inf
         self._sums = np.zeros((DELAYS, 3, 3))
         self._track: deque[Sample] = deque()
+        self._ticks: deque[_Tick] = deque(maxlen=math.ceil(RUN_S / body.period_s))
+        self._velocity, self._read_s = [0.0] * 4, -math.inf
         # Nothing may be left to compile in mid-drive.
-        _weigh(body, self._sums, self.modelled([0.0] * 4, 0.0, 1.0), np.zeros(4), 1.0, 0)
+        modelled = _modelled_changes(body, self._commands, np.zeros(4), 0.0, 1.0)
+        _weigh_delays(body, self._sums, modelled, np.zeros(4), 1.0, 0)
+
+    @property
+    def is_unasked(self) -> bool:
+        """Whether the body has just braked or sped up hard, in a way that no command explains.
+
+        A vehicle's own timeout does that when commands are lost, or begin to come late. Steady
+        commands would never show how late, but the stop that follows does.
+        """
+        body, ticks = self._body, self._ticks
+        if len(ticks) != ticks.maxlen or math.hypot(*ticks[0].velocity[:2]) < UNDER_WAY_MPS:
+            return False
+        change = np.sum([tick.change for tick in ticks], axis=0)
+        share = HARD_SHARE_ALOFT if body.kind == MULTIROTOR else HARD_SHARE
+        hard_mps = max(share * body.braking_mps2 * sum(each.elapsed_s for each in ticks), HARD_MPS)
+        # Wheels that are at their top speed have to slow the body to turn it.
+        swerves = body.kind == DIFFERENTIAL and change[3] * self._velocity[3] > SWERVE_RAD2_PER_S2
+        if math.hypot(*change[:2]) < hard_mps or swerves:
+            return False
+        asked = np.sum([tick.modelled[: self._possible, :2] for tick in ticks], axis=0)
+        gains = (asked @ change[:2] / ((asked**2).sum(axis=1) + 1e-9)).clip(0, UNASKED_GAIN)
+        return bool(np.hypot(*(change[:2] - gains[:, None] * asked).T).min() > hard_mps)
 
     def note_commands(self, sent: Sent) -> None:
         known = len(sent)
@@ -63,20 +107,43 @@ class DelayEstimator:
             self._commands[-1] = time_s, *drive_of(setpoint)
 
     def commands_since(self, time_s: float) -> FloatArray:
-        """Give the drives that have been in force since then, as sent."""
+        """Give the drives that have been the last sent at any time since then."""
         return self._commands[max(self._commands[:, 0].searchsorted(time_s) - 1, 0) :, 1:]
 
-    def modelled(self, velocity: list[float], from_s: float, until_s: float) -> FloatArray:
-        """Give the change in velocity between two times that each delay would have led to."""
-        return _modelled_changes(self._body, self._commands, np.array(velocity), from_s, until_s)
-
-    def weigh(self, modelled: FloatArray, change: FloatArray, elapsed_s: float) -> None:
+    def weigh(self, now: Sample, now_s: float, *, trusted: bool) -> None:
+        """Take in a reading. One that is not `trusted` only breaks off what was being measured."""
+        self._follow_track(now)
+        velocity, then_s, elapsed_s = self._velocity, self._read_s, now_s - self._read_s
+        if elapsed_s < self._body.period_s / 2:
+            return
+        self._velocity, self._read_s = now.velocity, now_s
+        if not trusted or elapsed_s > max(LONGEST_GAP_S, 1.5 * self._body.period_s):
+            self._ticks.clear()
+            self.braking.interrupt()
+            return
+        modelled = _modelled_changes(self._body, self._commands, np.array(velocity), then_s, now_s)
+        tick = _Tick(velocity, self._change(velocity, now.velocity, elapsed_s), modelled, elapsed_s)
+        self._ticks.append(tick)
         in_use = min(round(self.delay_s / DELAY_STEP_S), DELAYS - 1)
-        best = _weigh(self._body, self._sums, modelled, change, elapsed_s, in_use)
+        best = _weigh_delays(self._body, self._sums, modelled, tick.change, elapsed_s, in_use)
         if best != in_use:
             self.delay_s = best * DELAY_STEP_S
+        drives = self.commands_since(then_s - self._possible * DELAY_STEP_S)
+        self.braking.weigh(tick._replace(modelled=modelled[: self._possible]), drives)
 
-    def follow_track(self, now: Sample) -> None:
+    def _change(self, before: list[float], after: list[float], elapsed_s: float) -> FloatArray:
+        """A drone turns about its velocity, which changes that in name only."""
+        turned = (before[3] + after[3]) / 2 * elapsed_s if self._body.kind == MULTIROTOR else 0.0
+        level = complex(*after[:2]) * cmath.rect(1, turned)
+        return np.subtract((level.real, level.imag, *after[2:]), before)
+
+    @property
+    def _possible(self) -> int:
+        """Give the number of delays, from the shortest, that cannot be ruled out."""
+        longest_s = max(self.delay_s, self._declared_s) + DELAY_SLACK_S + self._body.response_s
+        return round(longest_s / DELAY_STEP_S) + 1
+
+    def _follow_track(self, now: Sample) -> None:
         """Readings that begin to come late put the body back on the way that it has come.
 
         That shows the added delay at once, where the commands would take a second to.
@@ -95,7 +162,7 @@ class DelayEstimator:
 def _lag_s(then: Sample, now: Sample) -> float:
     """Give how long after it was due the body is at its pose, or NaN if that is off its way."""
     speed_mps = math.hypot(*then.velocity[:2])
-    if speed_mps < TRACKED_MPS:
+    if speed_mps < UNDER_WAY_MPS:
         return 0.0
     course = then.pose[3] + math.atan2(then.velocity[1], then.velocity[0])
     east_m, north_m = now.pose[0] - then.pose[0], now.pose[1] - then.pose[1]
@@ -107,7 +174,7 @@ def _lag_s(then: Sample, now: Sample) -> float:
     return lag_s if on_the_way else math.nan
 
 
-class BrakingEstimator:
+class Braking:
     """`share` is of the declared braking.
 
     Brakes are first felt when it may be too late. So until they have been, a body that speeds up
@@ -117,18 +184,13 @@ class BrakingEstimator:
     def __init__(self, body: Body, share: float) -> None:
         self._body, self.share = body, share
         self.presumed, self._known = False, share < 1
+        self._before = share  # as measured before the present stop
         self._slowing, self._speeding = _Run(), _Run()
         self._pickups: deque[float] = deque(maxlen=PICKUPS_KEPT)  # shares of the acceleration
 
-    def weigh(
-        self,
-        velocity: list[float],
-        drives: FloatArray,
-        modelled: FloatArray,
-        change: FloatArray,
-        elapsed_s: float,
-    ) -> None:
-        """Any of `drives` may have been in force. `modelled` has a row for each possible delay."""
+    def weigh(self, tick: _Tick, drives: FloatArray) -> None:
+        """Any of `drives` may have been in force, and any of the tick's delays may be the one."""
+        velocity, change, modelled, elapsed_s = tick
         body, speed_mps = self._body, math.hypot(*velocity[:2])
         if speed_mps < STILL:
             self.interrupt()
@@ -143,7 +205,7 @@ class BrakingEstimator:
         if fast and hard and max(wanted_mps) < speed_mps / 2:
             self._weigh_braking(self._slowing.add(-gain_mps, -most_mps, elapsed_s))
         else:
-            self._slowing = _Run()
+            self._end_slowing()
         hard = least_mps > FLAT_OUT * body.acceleration_mps2 * elapsed_s
         if hard and min(wanted_mps) > 2 * speed_mps and not self._known:
             self._weigh_speeding_up(self._speeding.add(gain_mps, least_mps, elapsed_s))
@@ -151,7 +213,11 @@ class BrakingEstimator:
             self._speeding = _Run()
 
     def interrupt(self) -> None:
-        self._slowing, self._speeding = _Run(), _Run()
+        self._end_slowing()
+        self._speeding = _Run()
+
+    def _end_slowing(self) -> None:
+        self._slowing, self._before = _Run(), 1.0 if self.presumed else self.share
 
     def _weigh_braking(self, run: _Run) -> None:
         if run.elapsed_s < RUN_S:
@@ -160,7 +226,10 @@ class BrakingEstimator:
             self._slowing = _Run()
             return
         short = run.real_mps < (1 - SHORTFALL) * run.modelled_mps - SHORTFALL_MPS
-        self.share = run.share if short else 1.0
+        share = run.share if short else 1.0
+        # One good stop, perhaps uphill or into the wind, only half undoes a bad one.
+        share = min(share, (share + self._before) / 2)
+        self.share = share if share < 1 - SHORTFALL else 1.0
         self.presumed, self._known = False, True
 
     def _weigh_speeding_up(self, run: _Run) -> None:
@@ -214,14 +283,16 @@ def _modelled_changes(
         before = after = Motion(0.0, 0.0, 0.0, 0.0, velocity[0], velocity[1], velocity[2], turn)
         for step in range(SUBSTEPS):
             after = advance(body, after, _drive_at(commands, start_s + (step + 0.5) * dt_s), dt_s)
-        changes[row, 0], changes[row, 1] = after.forward - before.forward, after.left - before.left
+        turned = after.yaw if body.kind == MULTIROTOR else 0.0
+        forward, left = rotated(after.forward, after.left, math.cos(turned), math.sin(turned))
+        changes[row, 0], changes[row, 1] = forward - before.forward, left - before.left
         changes[row, 2] = after.up - before.up
         changes[row, 3] = yaw_rate(body, after) - yaw_rate(body, before)
     return changes
 
 
 @compiled
-def _weigh(
+def _weigh_delays(
     body: Body,
     sums: FloatArray,
     modelled: FloatArray,
@@ -247,5 +318,7 @@ def _weigh(
             gain = min(max(total[XY] / (total[XX] + 1e-9), LEAST_GAIN), MOST_GAIN)
             misfits[row] += total[YY] - 2 * gain * total[XY] + gain * gain * total[XX]
     best = int(misfits.argmin())
-    clearly = misfits[in_use] - misfits[best] > CLEARLY + CLEARLY_SHARE * misfits[best]
-    return best if clearly else in_use
+    least = CLEARLY_ALOFT if body.kind == MULTIROTOR else CLEARLY
+    clearly = misfits[in_use] - misfits[best] > least + CLEARLY_SHARE * misfits[best]
+    explains = misfits[best] < UNEXPLAINED_SHARE * sums[best, :, YY].sum()
+    return best if clearly and explains else in_use

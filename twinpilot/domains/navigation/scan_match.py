@@ -16,6 +16,7 @@ from twinpilot.runtime.types import FloatArray
 
 MOST_TESTED = 360  # beams, of a scan that has more
 RANGE_NOISE = 0.01  # metres for each metre
+POSE_NOISE_M, POSE_NOISE_RAD = 0.02, 0.012
 SURELY_IN_RANGE = 0.85  # of the sensor's range
 EDGE_RAD = 0.1  # of its field, where a thing may have just left it
 FEWEST_MATCHED = 6
@@ -116,6 +117,14 @@ def _beam_at(x: float, y: float, geometry: Geometry) -> float:
     return around % math.tau / abs(geometry[1])
 
 
+@inlined
+def _all_reach(ranges_m: FloatArray, beyond_m: float) -> bool:
+    for range_m in ranges_m:  # noqa: SIM110, since numba has no generator expressions
+        if not range_m > beyond_m:
+            return False
+    return True
+
+
 @compiled
 def _count_returns(ranges_m: FloatArray, geometry: Geometry) -> int:
     count = 0
@@ -147,10 +156,11 @@ def _count_seen_through(
     for beam in range(0, len(own_m), _stride(own_m)):
         if _is_return(own_m[beam], own):
             x, y = _end_of(beam, own_m, own, shift)
-            before = int(_beam_at(x, y, other))
-            beyond_m = math.sqrt(x * x + y * y) * (1 + RANGE_NOISE) + play_m
-            if before + 1 < len(other_m) and beyond_m < other[3]:
-                count += other_m[before] > beyond_m and other_m[before + 1] > beyond_m
+            at, beyond_m = _beam_at(x, y, other), math.hypot(x, y) * (1 + RANGE_NOISE) + play_m
+            spread = (POSE_NOISE_RAD + POSE_NOISE_M / beyond_m) / abs(other[1])
+            first, last = math.floor(at - spread), math.ceil(at + spread)
+            if first >= 0 and last < len(other_m) and beyond_m < other[3]:
+                count += _all_reach(other_m[first : last + 1], beyond_m)
     return count
 
 

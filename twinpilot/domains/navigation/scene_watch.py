@@ -12,6 +12,7 @@ from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import SHOWS_M, Sample
 
 NOISES, LEAST_PLAY_M, MOST_PLAY_M = 5, 0.02, 0.3  # the first is in median changes of a beam
+POSE_PLAY = 1.5  # times as much, where the pose's own noise comes in
 FEWEST_MISFITS, BETTER = 2, 4
 LEFT_SHARE, SMALL_M, RISEN_M, SETTLES_S = 0.05, 1.0, 0.08, 0.3
 RECEDED_M = 0.1
@@ -92,8 +93,8 @@ class _Frozen:
         gone = max(math.dist(anchor.pose[:2], now.pose[:2]), turned)
         if gone > DRIVEN * self._way + SHOWS_M:  # an estimator has corrected the pose
             self._begin_at(now)
-        elif rate > STILL:
-            misfits = self._matcher.misfits(anchor, now, play_m)
+        elif rate > STILL and gone > play_m:
+            misfits = self._matcher.misfits(anchor, now, POSE_PLAY * play_m)
             self._found = now if misfits > FEWEST_MISFITS + BETTER * changes else None
 
     def _begin_at(self, now: Sample) -> None:
