@@ -244,6 +244,39 @@ def test_an_agent_crosses_the_users_own_lake():
     assert reward == 1
 
 
+def test_an_agent_that_slips_says_so_once_and_then_plans_for_slippery_ice(caplog):
+    env = gymnasium.make("FrozenLake-v1", map_name="8x8", max_episode_steps=200)
+    with twinpilot.Agent("frozenlake", {"planner.timeout": 120}) as agent:
+        for seed in range(2):
+            (cell, _), over = env.reset(seed=seed), False
+            agent.reset()
+            for steps_left in range(200, 0, -1):
+                observation = {"map": env.unwrapped.desc, "cell": cell, "steps_left": steps_left}
+                cell, reward, over, _, _ = env.step(agent.step(observation).action)
+                if over:
+                    break
+            assert reward == 1 or not over
+    assert caplog.text.count("Set domain.slippery") == 1
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"part": "commands", "kind": "delayed", "amount": 0.5},
+        {"part": "commands", "kind": "dropped", "amount": 0.5},
+        {"part": "sensors", "kind": "delayed", "amount": 0.5},
+        {"part": "sensors", "kind": "stuck"},
+        {"part": "sensors", "kind": "intermittent"},
+        {"part": "policy", "kind": "hung"},
+    ],
+)
+def test_no_fault_is_taken_for_a_slip(fault):
+    faults = [fault | {"start": [0.25, 1], "duration": 2}]
+    wandering = {"policy": "random", "planner.proposer": "none", "sim.max_steps": 25}
+    _, entries = run(wandering | {"faults": faults}, 8)
+    assert {command.measured for command in events(entries, "gate", Command)} == {()}
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

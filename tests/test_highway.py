@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from support import FASTER, SLOWER, highway_env, scene
+from support import FASTER, SLOWER, highway_env, scene, write_policy
 
+import twinpilot
 from twinpilot.assembly.building import build_domain, build_simulator
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options
@@ -149,3 +150,23 @@ def test_true_outlines_meet_where_highway_envs_do():
         assert clear != first.crashed
         overlaps += first.crashed
     assert 100 < overlaps < 200
+
+
+@pytest.mark.parametrize(("ahead_m", "speed_mps"), [(140, 0), (60, 15)])
+def test_a_car_that_stands_or_stays_slow_is_passed_whatever_the_policy(
+    tmp_path, ahead_m, speed_mps
+):
+    from highway_env.vehicle.kinematics import Vehicle
+
+    env = highway_env(vehicles_count=0, initial_lane_id=2)
+    env.reset(seed=0)
+    world, ego = env.unwrapped.road, env.unwrapped.vehicle
+    others = [(ahead_m, 8, speed_mps), (ahead_m + 50, 8, 23), (15, 4, 23)]
+    world.vehicles += [Vehicle(world, [ego.position[0] + x, y], 0, mps) for x, y, mps in others]
+    observation = env.unwrapped.observation_type.observe()
+    always_faster = {"policy": write_policy(tmp_path / "p.onnx"), "planner.proposer": "none"}
+    with twinpilot.Agent("highway", always_faster) as agent:
+        for _ in range(15):
+            observation, _, crashed, _, _ = env.step(agent.step(observation).action)
+            assert not crashed
+    assert ego.position[0] > world.vehicles[1].position[0]

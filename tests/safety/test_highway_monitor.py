@@ -114,6 +114,11 @@ def test_a_car_that_ignores_its_commands_is_named_until_it_obeys(setpoint, cause
     assert drive.tick(setpoint) == ""
 
 
+def test_commands_that_cancel_out_within_a_stretch_are_not_ignored():
+    drive = Drive(period_s=0.1)
+    assert not any(drive.tick((1.0, mps), obeyed=(1.0, 25.0)) for mps in [20.0, 30.0] * 20)
+
+
 def test_after_a_late_command_the_gate_counts_with_the_delay_for_a_while():
     drive = Drive()
     drive.tick((2.0, 25.0), obeyed=(1.0, 25.0))
@@ -174,5 +179,6 @@ def test_a_car_that_stays_slow_for_no_reason_is_remembered_for_a_while():
 def test_one_that_is_held_back_or_may_be_is_not():
     crowd = [(-10.0 * place, 2, 25) for place in range(1, 8)]
     assert crawl_mps(Drive((100, 0, 15), (125, 0, 21))) is None
+    assert crawl_mps(Drive((190, 0, 15))) is None
     assert crawl_mps(Drive((100, 0, 15), *crowd)) is None
     assert crawl_mps(Drive((100, 0, 15), *crowd[1:])) == 15.5

@@ -95,11 +95,18 @@ class HighwayMonitor(Monitor):
         earlier, setpoint = self._unanswered, stretch.setpoints[-1]
         if earlier and not (stretch.ignores_lane(earlier) or stretch.ignores_speed(earlier)):
             self._late_at_s = now_s
-        ignored = {LANE: stretch.ignores_lane(setpoint), SPEED: stretch.ignores_speed(setpoint)}
-        for cause, so_far_s in self._ignored_s.items():
-            self._ignored_s[cause] = so_far_s + stretch.elapsed_s if ignored[cause] else 0.0
-        had_time = len(set(stretch.setpoints)) == 1 and any(ignored.values())
-        self._unanswered = setpoint if had_time else ()
+        # Only a target that stood throughout can show whether the car heads for it.
+        lanes, speeds = map(set, zip(*stretch.setpoints, strict=True))
+        self._unanswered = ()
+        for cause, targets, ignored in (
+            (LANE, lanes, stretch.ignores_lane(setpoint)),
+            (SPEED, speeds, stretch.ignores_speed(setpoint)),
+        ):
+            if not ignored:
+                self._ignored_s[cause] = 0.0
+            elif len(targets) == 1:
+                self._ignored_s[cause] += stretch.elapsed_s
+                self._unanswered = setpoint
 
     def _measure(self, stretch: Stretch, setpoint: Setpoint, obeyed_s: float) -> None:
         if (lag_s := stretch.speed_lag_s(setpoint, obeyed_s)) is not None:

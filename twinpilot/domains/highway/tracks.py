@@ -15,6 +15,7 @@ from twinpilot.domains.highway.drivers import (
 )
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.domains.highway.jams import CROWD
+from twinpilot.domains.highway.kinematics import RANGE_M
 from twinpilot.domains.highway.road import LANE_WIDTH_M, Road
 from twinpilot.runtime.types import FloatArray
 
@@ -65,8 +66,9 @@ def lost_and_found(earlier: FloatArray, later: FloatArray, elapsed_s: float) -> 
 def _free_rows(road: Road, cars: FloatArray) -> FloatArray:
     """By row, how fast each car would speed up if its driver wanted the traffic's lowest speed."""
     world: World = place(road, cars, (0.0, 0.0))
-    # In a crowd, whoever holds a car back may be just out of sight.
-    sight_m = np.abs(cars[:, 0] - cars[0, 0]).max() if len(cars) > CROWD else np.inf
+    # Whoever holds a car back may be just out of sight, which in a crowd is not far.
+    farthest_m = np.abs(cars[:, 0] - cars[0, 0]).max()
+    sight_m = farthest_m if len(cars) > CROWD else max(farthest_m, RANGE_M)
     accelerations = np.empty(len(cars))
     for index in range(len(world)):
         car = world[index]
