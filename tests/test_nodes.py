@@ -27,7 +27,7 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry, Notice, Result
 from twinpilot.runtime.packing import pack, pack_all, unpack, unpack_all
-from twinpilot.runtime.types import Command, Instruction, State
+from twinpilot.runtime.types import Command, Halt, Instruction, State
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -211,7 +211,8 @@ def test_words_that_come_before_a_simulation_begins_are_kept_unless_a_stop_follo
     with ros_context(["--ros-args", "-r", f"__ns:=/early_{os.getpid()}"]):
         node = Gate(parameter_overrides=[Parameter("scenario", value="rover")])
         node.offer("journal")
-        operator, instructions, answers = OperatorTopics(node, print), [], []
+        orders, instructions, answers = [], [], []
+        operator = OperatorTopics(node, orders.append)
         node.listen_for("instruction", Instruction, instructions.append)
         node.create_subscription(String, "mission", answers.append, 10)
         hear = next(s.callback for s in node.subscriptions if s.topic == "instruction")
@@ -223,6 +224,7 @@ def test_words_that_come_before_a_simulation_begins_are_kept_unless_a_stop_follo
         spin(node, until=lambda: answers and next(turns, None) is None)
         node.destroy_node()
     assert [each.text for each in instructions] == asked
+    assert orders[-1] == Halt(0)
 
 
 def test_a_packed_state_comes_back_exactly():

@@ -80,7 +80,13 @@ class OperatorTopics:
         self._operator.hear(text, self.readings, now_ns())
 
     def _hear_early_words(self) -> None:
-        while self._early and self.readings:
+        """The vehicle waits while they are read, or its own task could take it where they bar."""
+        if not (self._early and self.readings):
+            return
+        if self._opening is None:
+            self._pass_on(Halt(self._node.episode))
+            self._operator.open_with(self._early.pop(0), self.readings, now_ns())
+        while self._early:
             self._operator.hear(self._early.pop(0), self.readings, now_ns())
 
     def _pass_on(self, output: DeskOutput) -> None:
