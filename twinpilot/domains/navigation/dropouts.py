@@ -35,6 +35,7 @@ RIM, RECEDES_M = math.radians(8), 0.008
 NARROW = math.radians(60)
 MISSED_WITHIN_M, MISSED_FOR_S = 3.0, 2.0
 STRIDE_M = 0.3  # how far a thing may go between two scans
+JOINED_M = 0.2
 FEWEST_POINTS = 3  # of a thing, where fewer may be dust
 COVERED = math.radians(30)
 THINNEST_M, LEAST_FILL_M = 0.03, 0.5
@@ -113,6 +114,37 @@ def _is_hole(body: Body, beams: Beams, run: Run, before: complex, after: complex
     return abs(after - before) < width_m and angle_of(beams, run) < math.pi / 2
 
 
+@inlined
+def _was_wall_to_wall(
+    body: Body, rules: Rules, beams: Beams, missed: FloatArray, ranges: FloatArray, run: Run
+) -> bool:
+    """Whether a surface ran across a wide run, from the return on one side to that on the other."""
+    before, after = _flanks(rules, beams, ranges, run)
+    from_before = from_after = False
+    for beam in range(run.start, run.end):
+        if missed[beam % len(ranges), AGE] < MISSED_FOR_S:
+            place = end_of(rules, beams, beam, missed[beam % len(ranges), RANGE])
+            from_before = from_before or abs(place - before) < JOINED_M
+            from_after = from_after or abs(place - after) < JOINED_M
+    return from_before and from_after and not _is_hole(body, beams, run, before, after)
+
+
+@inlined
+def _is_by_the_blind_zone(point: FloatArray, blind_m: float) -> bool:
+    return bool(point[RANGE] < blind_m + STRIDE_M)
+
+
+@inlined
+def _stepped_aside(beams: Beams, ranges: FloatArray, beam: int, range_m: float) -> bool:
+    """Whether what was on a beam may now be beside it, behind what is, or out of the field."""
+    stride = beams_in(beams, min(STRIDE_M / range_m, math.pi / 4))
+    for other in range(beam - stride, beam + stride + 1):
+        if 0 < range_at(beams, ranges, other) < range_m + STRIDE_M:
+            return True
+    at_the_edge = not (beams.ring or stride <= beam < len(ranges) - stride)
+    return bool(at_the_edge and ranges[beam] > 0)
+
+
 @compiled
 def hide_missed(
     body: Body, rules: Rules, beams: Beams, missed: FloatArray, blind_m: float, ranges: FloatArray
@@ -124,26 +156,23 @@ def hide_missed(
     """
     hidden, count = np.zeros(len(ranges), np.bool_), len(ranges)
     for run in silent_runs(beams, ranges):
-        before, after = _flanks(rules, beams, ranges, run)
-        points = 0
+        points = near = 0
         for beam in range(run.start, run.end):
             points += missed[beam % count, RANGE] < math.inf
+            near += _is_by_the_blind_zone(missed[beam % count], blind_m)
         if points == 0:
             continue
-        filled = 2 * points > run.end - run.start and not _is_hole(body, beams, run, before, after)
-        from_before = from_after = False
+        whole = 2 * points > run.end - run.start
+        whole = whole and _was_wall_to_wall(body, rules, beams, missed, ranges, run)
         for beam in range(run.start, run.end):
             point = missed[beam % count]
-            place = end_of(rules, beams, beam, point[RANGE])
-            by_before, by_after = abs(place - before) < STRIDE_M, abs(place - after) < STRIDE_M
-            if (by_before or by_after) and not filled:
-                continue  # it is the trailing edge of what stepped aside
-            if point[RANGE] < blind_m + STRIDE_M and points >= FEWEST_POINTS:
+            if not whole and _stepped_aside(beams, ranges, beam, point[RANGE]):
+                continue
+            if _is_by_the_blind_zone(point, blind_m) and near >= FEWEST_POINTS:
                 _hide(beams, run, beam, point[MOVED] > 0, ranges, hidden)
             elif point[AGE] < MISSED_FOR_S:
                 _hide(beams, run, beam, False, ranges, hidden)
-                from_before, from_after = from_before or by_before, from_after or by_after
-        if from_before and from_after and angle_of(beams, run) > COVERED:
+        if whole and near == 0 and angle_of(beams, run) > COVERED:
             _fill(ranges, run, -math.inf)
     return hidden
 
