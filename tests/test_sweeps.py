@@ -64,3 +64,27 @@ def test_a_heading_that_wraps_round_is_no_whole_turn(reported, taken):
     fusion.note_odometry(at(9), odometry(3.12, 1))
     state = fusion.note_odometry(at(9.05), odometry(3.17, reported))
     assert state.readings["velocity"][3] == pytest.approx(taken)
+
+
+@pytest.mark.parametrize("odometry_wheelbase", [0.25, 0.33], ids=["stock", "corrected"])
+def test_a_cars_heading_is_true_whichever_wheelbase_its_odometry_has(odometry_wheelbase):
+    room, rng = Room("racecar", THINGS), np.random.default_rng(0)
+    fusion = RangeTopics(room.domain.settings, 0.2, 0.3, odometry_wheelbase_m=0.25).fusion
+
+    def on_an_arc(way_m, curvature):
+        yaw = way_m * curvature
+        return math.sin(yaw) / curvature - 0.5, (1 - math.cos(yaw)) / curvature, yaw
+
+    for tick in range(30):
+        way_m, curvature = tick * 0.05, -0.5 * 0.33 / odometry_wheelbase
+        true, (x, y, yaw) = on_an_arc(way_m, -0.5), on_an_arc(way_m, curvature)
+        scan = {"scan": room.readings(*true)["scan"] + rng.normal(0, 0.01, 1080)}
+        fusion.note_scan(at(9 + way_m), scan.copy)
+        given = {"pose": np.array([x, y, 0, yaw]), "velocity": np.array([1, 0, 0, curvature])}
+        state = fusion.note_odometry(at(9 + way_m), odometry(0, 0) | given)
+    assert state.readings["pose"][[0, 1, 3]] == pytest.approx(true, abs=0.04)
+    assert state.readings["velocity"][3] == pytest.approx(-0.5)
+    ahead = fusion.odometry.placed((x + math.cos(yaw), y + math.sin(yaw)))
+    assert ahead == pytest.approx(
+        np.add(true[:2], (math.cos(true[2]), math.sin(true[2]))), abs=0.08
+    )

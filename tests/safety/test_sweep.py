@@ -187,3 +187,61 @@ def test_trespass(body, fence_m, bearing, depth_m):
         site = site_from(NavigationSettings(body="rover", fence={"box": [(-50, -50), corner]}))
         found = paths.harm_from_trespass(site, body, line(0.5, 1, 2, bearing=bearing + turn))
         assert found == pytest.approx(depth_m * 2)
+
+
+def curve(way_m, turned):
+    """One step along the heading, which turns about the axle as well."""
+    path = line(abs(way_m), bearing=0 if way_m > 0 else math.pi)
+    path[1, YAW] = turned
+    return path
+
+
+def swing_m(ahead_m, gap, turned, way_m=0.1):
+    """How much nearer a point to the right of BOX comes on such a step."""
+    seen = complex(ahead_m - way_m, -0.3 - gap) * np.exp(-1j * turned)
+    return gap - gap_m(BOX, seen.real, seen.imag)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("gap", [0.04, 0.025])
+def test_the_trailing_end_may_swing_to_the_least_gap_on_a_curve_away(way, side, gap):
+    found = harm(curve(0.1 * way, 0.05 * way * side), (-0.2 * way, -side * (0.3 + gap)))
+    assert found == pytest.approx(max(0.015 - gap + swing_m(-0.2, gap, 0.05), 0) * 0.1, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("way_m", "turned", "eases"),
+    [(0.149, 0.05, True), (0.15, 0.05, False), (0.1, 0.199, True), (0.1, 0.2001, False)],
+)
+def test_only_a_short_and_gentle_curve_eases_off(way_m, turned, eases):
+    assert (harm(curve(way_m, turned), (-0.1, -0.4)) == 0) is eases
+
+
+def test_no_other_swing_is_easing_off():
+    path, behind = curve(0.1, 0.05), (-0.2, -0.4)
+    assert harm(path, behind, moving=1.0) > 0
+    assert harm(path, behind, (0.2, 0.39)) > 0  # it turns toward the nearest
+    assert harm(path, behind, (0.3, 0.405)) > 0  # and the leading end may come no nearer than that
+    assert harm(path, (-0.2, -0.3 - 0.301)) > 0
+    assert harm(path, (0.1, -0.3), body=DISC) > 0
+    assert paths.least_gap_m(0.03) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "noise_m"),
+    [
+        pytest.param((0.03, 0.04, 0.02, 0.026, 0.035), 0.01, id="up to the median"),
+        pytest.param((0.03, 0.03, 0.02, 0.03, 0.03), 0, id="a wire before a smooth wall is real"),
+        pytest.param((0.03, 0.031, 0.02, 0.03, 0.03), 0.003, id="as far as the scatter explains"),
+        pytest.param((0.06, 0.09, 0.02, 0.06, 0.07), 0.025, id="within a bound"),
+        pytest.param((0.01, 0.01, 0.02, 0.01, 0.03), 0, id="never nearer than measured"),
+    ],
+)
+def test_a_points_noise_is_judged_by_two_neighbours_on_each_side(gaps, noise_m):
+    path = curve(0.1, 0.1)
+    for before, after in (((), ()), ((0.2,), (0.2,))):
+        points = [(0.3, -0.3 - gap) for gap in (*before, *gaps, *after)]
+        points[len(before) + 2] = (-0.25, -0.32)
+        depth_m = 0.015 - noise_m - 0.02 + swing_m(-0.25, 0.02, 0.1)
+        assert harm(path, *points) == pytest.approx(depth_m * 0.1, abs=1e-9)

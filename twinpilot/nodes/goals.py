@@ -11,7 +11,7 @@ from twinpilot.nodes.messages import message_class
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_EPISODE, Goal
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.goals import GoalSource, goal_source
+from twinpilot.vehicles.topics.goals import GoalSource, goal_in, goal_source
 
 
 class GoalInbox:
@@ -53,7 +53,7 @@ class GoalInbox:
         try:
             if self._node.episode == NO_EPISODE:
                 raise InputError("the vehicle is not engaged")
-            position = source.decode(message, self._states.frame)
+            position = goal_in(self._states, source, message)
         except InputError as error:
             if self._refuses_aloud:
                 self._node.get_logger().warning(f"goal refused: {error}")

@@ -10,5 +10,6 @@ vehicle:
   name: ros
   command: ackermann
   command_timeout: 1.0  # s; the VESC's own timeout, since the mux sends no stop
+  odometry_wheelbase: 0.25  # m; the stock vesc.yaml's, by which the car seems to turn 32 % too far
   takeover: teleop      # the mux prefers it, and the joystick is silent there only under RB
   deadman: {topic: joy, button: 5}  # or a dead joystick node would pass for RB

@@ -15,6 +15,7 @@ from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
 Places = NDArray[np.complex128]
+WORST_MISFIT_M = 0.1
 
 
 class Carrier:
@@ -54,6 +55,21 @@ class Carrier:
         beside = np.fmin(np.roll(moved, 1), np.roll(moved, -1))
         was = np.where(np.append(met, False)[source] & ~np.isnan(beside), beside, was)
         return np.where(aboard, ranges, np.where(np.isnan(moved), was, moved))
+
+    def misfit_m(
+        self, one: tuple[Readings, FloatArray], other: tuple[Readings, FloatArray]
+    ) -> float:
+        """How far two scans, each with where it was taken, are from showing the same surfaces."""
+        pose, shown = np.atleast_2d(other[1]).mean(axis=0), []
+        for seen, poses in (one, other):
+            ranges_m = self.carried(seen, poses, pose)
+            first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
+            ranges_m = np.where((ranges_m > nearest_m) & (ranges_m < farthest_m), ranges_m, np.nan)
+            shown.append((first + step * np.arange(len(ranges_m)), ranges_m))
+        (angles, ranges_m), others = shown
+        misses_m = np.abs(ranges_m - np.interp(angles, *others, period=math.tau))
+        misses_m = misses_m[~np.isnan(misses_m)].clip(max=WORST_MISFIT_M)
+        return float(misses_m.sum() / max(len(misses_m), 1))
 
     def _sensor_at(self, poses: FloatArray) -> tuple[Places, Places]:
         """Its place and its heading, as complex numbers, for one pose or several."""

@@ -34,6 +34,7 @@ from twinpilot.vehicles.carrying import Carrier
 from twinpilot.vehicles.frames import in_world, wrapped
 from twinpilot.vehicles.jumps import JumpWatch
 from twinpilot.vehicles.pacing import Pacer
+from twinpilot.vehicles.steered_odometry import SteeredOdometry
 from twinpilot.vehicles.sweeps import Sweep, SweepTiming
 
 READINGS_KEPT = 8  # of each range sensor, which may run ahead of the odometry
@@ -59,7 +60,12 @@ class Fusion:
     """
 
     def __init__(
-        self, settings: NavigationSettings, oldest_s: float, jump_m: float, scan_name: str = "scan"
+        self,
+        settings: NavigationSettings,
+        oldest_s: float,
+        jump_m: float,
+        scan_name: str = "scan",
+        odometry_wheelbase_m: float | None = None,
     ) -> None:
         self._scan, self._scan_name = settings.scan, scan_name
         self._unsensed = NavigationSensors(settings).unsensed()
@@ -71,6 +77,8 @@ class Fusion:
         self._scans: deque[tuple[int, _Scan]] = deque(maxlen=READINGS_KEPT)
         self._carrier = Carrier(settings)
         self._sweeps, self._sweep_ns = SweepTiming(self._carrier), 0
+        share = (odometry_wheelbase_m or settings.wheelbase) / settings.wheelbase
+        self.odometry = SteeredOdometry(share, self._carrier)
         self._read = lru_cache(1)(self._read_anew)  # a slow lidar's scan serves several ticks
         self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
 
@@ -86,7 +94,8 @@ class Fusion:
 
     def note_odometry(self, stamp_ns: int, odometry: Readings) -> State | None:
         """`odometry` has `pose`, `tilt` and `velocity`. Gives a state if it is time for one."""
-        pose, odometry = odometry[POSE], self._without_wrap(stamp_ns, odometry)
+        odometry = self._without_wrap(stamp_ns, self.odometry.mended(odometry))
+        pose = odometry[POSE]
         self._extend_track(stamp_ns, pose)
         if all(map(math.isfinite, place := pose.tolist())):
             self._jumps.note(stamp_ns, place, in_world(odometry[VELOCITY].tolist(), place[3]))
@@ -150,6 +159,7 @@ class Fusion:
         seen, poses = self._read(*newest)
         taken = {**self._unsensed, **odometry, **seen, POSE: self._pose_at(newest[0])}
         taken_at = self._really_taken_at(Sample.of(taken, newest[0] * 1e-9))
+        self.odometry.note_scan(taken)
         # A scan that repeats was not taken during the sweep that it claims.
         if poses is None or taken_at != taken[POSE].tolist():
             poses = np.array(taken_at)

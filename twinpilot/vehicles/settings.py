@@ -33,6 +33,7 @@ class VehicleSettings(Settings):
     ranges: Literal["vehicle", "ros"] = "vehicle"
 
     wheelbase: Number = Field(default=2.7, gt=0.05, le=10)
+    odometry_wheelbase: Number | None = Field(default=None, gt=0.05, le=3)
 
 
 class RosSettings(VehicleSettings):

@@ -10,15 +10,11 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
-from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
 from twinpilot.runtime.types import FloatArray, Readings
 from twinpilot.vehicles.carrying import Carrier
 
 LAGS_KEPT = 9
 TELLING_RAD = 0.04  # of turning in one sweep
-WORST_MISFIT_M = 0.1
 SURE_M = 0.05  # of misfit summed over scans, after which the order is no longer tested
 
 
@@ -62,13 +58,4 @@ class SweepTiming:
 
     def _misfit_m(self, one: Sweep, other: Sweep, order: int) -> float:
         """How far two sweeps are from showing the same, if their beams were taken in `order`."""
-        pose, shown = other.poses[0], []
-        for seen, poses in (one, other):
-            ranges_m = self._carrier.carried(seen, poses[::order], pose)
-            first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
-            ranges_m = np.where((ranges_m > nearest_m) & (ranges_m < farthest_m), ranges_m, np.nan)
-            shown.append((first + step * np.arange(len(seen[SCAN])), ranges_m))
-        (angles, ranges_m), others = shown
-        misses_m = np.abs(ranges_m - np.interp(angles, *others, period=2 * np.pi))
-        misses_m = misses_m[~np.isnan(misses_m)].clip(max=WORST_MISFIT_M)
-        return float(misses_m.sum() / max(len(misses_m), 1))
+        return self._carrier.misfit_m(*((seen, poses[::order]) for seen, poses in (one, other)))

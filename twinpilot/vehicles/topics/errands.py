@@ -12,7 +12,7 @@ from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Point, State
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.goals import GoalSource
+from twinpilot.vehicles.topics.goals import GoalSource, goal_in
 
 WAYPOINT_SPACING_M = 0.5
 WAYPOINTS_AHEAD = 16
@@ -42,7 +42,7 @@ class GoalWatch:
         message, self._message = self._message, None
         try:
             if message is not None:
-                self._given[number] = self._goals.decode(message, self._source.frame)
+                self._given[number] = goal_in(self._source, self._goals, message)
         except InputError as error:
             self._refusal = str(error).partition(";")[0]  # its advice is for a live run
         place, trail = tuple(state.readings[POSE][:2].tolist()), self._trail

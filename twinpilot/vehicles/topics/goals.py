@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from twinpilot.domains.navigation.body import MULTIROTOR, body_from
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Point
+from twinpilot.vehicles.topics.fields import StateSource
 
 
 class GoalSource(Protocol):
@@ -19,6 +20,18 @@ class GoalSource(Protocol):
 
     def decode(self, message: Any, frame: str) -> Point:
         """A goal that cannot be used by a vehicle whose states are in `frame` raises InputError."""
+
+
+@runtime_checkable
+class Mended(Protocol):
+    """What a source of states adds if its poses may depart from those of the robot's own frame."""
+
+    def placed(self, point: Point) -> Point: ...
+
+
+def goal_in(states: StateSource, goals: GoalSource, message: Any) -> Point:
+    position = goals.decode(message, states.frame)
+    return states.placed(position) if isinstance(states, Mended) else position
 
 
 class PoseGoals:

@@ -79,7 +79,13 @@ def read_range(message: Any) -> float:
 class RangeTopics:
     """The range sensors that a scenario has, and the fusion that they feed."""
 
-    def __init__(self, settings: NavigationSettings, oldest_s: float, jump_m: float) -> None:
+    def __init__(
+        self,
+        settings: NavigationSettings,
+        oldest_s: float,
+        jump_m: float,
+        odometry_wheelbase_m: float | None = None,
+    ) -> None:
         self._scan, self._scan_topic = settings.scan, SCAN_TOPICS.get(settings.scan.source)
         self.types = dict.fromkeys(
             VERTICAL_TOPICS * bool(settings.vertical_range), "sensor_msgs/Range"
@@ -87,7 +93,7 @@ class RangeTopics:
         name = self._scan_topic.name if self._scan_topic else ""
         if self._scan_topic is not None:
             self.types = {name: self._scan_topic.message_type} | self.types
-        self.fusion = Fusion(settings, oldest_s, jump_m, name)
+        self.fusion = Fusion(settings, oldest_s, jump_m, name, odometry_wheelbase_m)
 
     def receive(self, topic: str, message: Any, stamp_ns: int) -> None:
         if topic in VERTICAL_TOPICS:

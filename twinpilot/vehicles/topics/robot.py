@@ -12,8 +12,8 @@ from twinpilot.domains.highway.sensors import CARS, MAX_ROWS
 from twinpilot.domains.highway.tracker import Ego
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import NO_EPISODE, POSE_JUMPED, FloatArray, State
+from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.types import NO_EPISODE, POSE_JUMPED, FloatArray, Point, State
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import LaneDrivetrain
 from twinpilot.vehicles.frames import in_world
@@ -30,7 +30,12 @@ OLDEST_TRACKS_S = 0.5
 def range_topics(context: VehicleContext) -> RangeTopics:
     settings = context.domain.settings
     assert isinstance(settings, NavigationSettings)
-    return RangeTopics(settings, context.oldest_s, shared_settings(context.block).jump)
+    vehicle = shared_settings(context.block)
+    if vehicle.odometry_wheelbase and settings.body != "racecar":
+        raise SettingError(
+            "vehicle.odometry_wheelbase", "it is for a body that steers; set it to null"
+        )
+    return RangeTopics(settings, context.oldest_s, vehicle.jump, vehicle.odometry_wheelbase)
 
 
 class NavigationStates:
@@ -49,6 +54,9 @@ class NavigationStates:
             self._clock.note(fix.stamp_ns, now_ns)
             return self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings)
         return None
+
+    def placed(self, point: Point) -> Point:
+        return self._ranges.fusion.odometry.placed(point)
 
 
 class TrafficStates:
