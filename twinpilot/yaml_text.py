@@ -134,7 +134,8 @@ def _refuse_decimal_comma(node: yaml.SequenceNode) -> None:
     """To YAML, `[12, -4,5]` is three numbers. Only the spaces show that two were meant."""
     if not node.flow_style or any(each.tag not in _NUMBER_TAGS for each in node.value):
         return
-    written = node.start_mark.buffer[node.start_mark.pointer + 1 : node.end_mark.pointer - 1]
+    start: Any = node.start_mark
+    written = start.buffer[start.pointer + 1 : node.end_mark.index - 1]
     numbers = [each.strip() for each in re.split(r",(?!\d)", written.strip().rstrip(","))]
     meant = next(filter(_DECIMAL_COMMA.fullmatch, numbers), None)
     if meant and len(numbers) > 1:

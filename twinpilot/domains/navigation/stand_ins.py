@@ -101,7 +101,7 @@ def _too_near(
     too_near = np.isneginf(depth_m[rows]).sum(axis=0) >= fewest
     lowest = max(len(depth_m) - rows[-1], math.ceil(THING_SHARE * len(depth_m)))
     hidden = ~(depth_m[-lowest:] > 0).any(axis=0)
-    return too_near, hidden
+    return too_near, np.asarray(hidden)
 
 
 def _half_height_m(scan: ScanSettings) -> float:
