@@ -215,7 +215,7 @@ def test_the_trailing_end_may_swing_to_the_least_gap_on_a_curve_away(way, side, 
     [(0.149, 0.05, True), (0.15, 0.05, False), (0.1, 0.199, True), (0.1, 0.2001, False)],
 )
 def test_only_a_short_and_gentle_curve_eases_off(way_m, turned, eases):
-    assert (harm(curve(way_m, turned), (-0.1, -0.4)) == 0) is eases
+    assert (harm(curve(way_m, turned), (-0.1, -0.4)) == 0) == eases
 
 
 def test_no_other_swing_is_easing_off():
