@@ -116,7 +116,7 @@ def scan_reversed(readings):
         ("uav", (0, 0, 0, 1), times(velocity=(1, 1, 1, -1)), "the yaw rate has the wrong sign"),
         ("uav", (0, 0, 0, 1), times(velocity=(1, 1, 1, 0)), "the yaw rate and the heading"),
         ("rover", (1, 0), times(velocity=(-1, 1, 1, 1)), "the velocity goes against"),
-        ("racecar", (1, 0.2), times(velocity=-1, pose=(-1, 1, 1, -1)), "the velocity goes against"),
+        ("racecar", (1, 0), times(velocity=-1, pose=(-1, 1, 1, -1)), "the velocity goes against"),
         (
             "rover",
             (1, 1),
@@ -138,7 +138,7 @@ def test_readings_that_contradict_give_the_backup_with_their_cause(body, action,
 def test_an_alarm_clears_by_itself_and_a_lasting_fault_is_tried_ever_more_seldom():
     drive, wrong = Drive(things=LONG_HALL), times(velocity=(-1, 1, 1, 1))
     tries = np.flatnonzero(np.diff(np.int8(backups(drive.run(5.6, spoil=wrong)))) < 0)
-    assert tries * 0.05 == pytest.approx([1.1, 5.2], abs=0.2)
+    assert tries * 0.05 == pytest.approx([1.25, 5.45], abs=0.2)
     assert drive.motion.x < 0.3
 
 

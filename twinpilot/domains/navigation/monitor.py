@@ -9,6 +9,8 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -30,7 +32,7 @@ WINDOW_S = 0.5  # over which the velocity is held against the pose
 PLAY_M, PLAY_RAD, PLAY_SHARE, FILTER_LAG_S = 0.06, 0.1, 0.3, 0.15
 PLAY_ALOFT_RAD = 0.3  # since rolling while pitched turns a heading too
 HEEDED_WITHIN_S = 1.0  # past the delay
-AGAINST_MPS, AGAINST_RAD_PER_S = 0.12, 0.3
+AGAINST_MPS, AGAINST_RAD_PER_S, AGAINST_TICKS = 0.09, 0.25, 3
 SCAN_WINDOW_S, SCAN_PLAY_M, MISFIT_SHARE, FEWEST_MISFITS, BETTER = 0.3, 0.04, 0.1, 5, 4
 
 SPEED_SIGN = (
@@ -89,7 +91,7 @@ class NavigationMonitor(Monitor):
         found = self._odometry.contradiction(now) or self._scans.contradiction(now)
         if sent:
             self._response.note_commands(sent)
-            found = found or self._against_commands(now, now_s)
+            found = found or self._against_commands(now_s)
             self._response.weigh(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
             if self._response.is_unasked and not found:
                 found = UNASKED
@@ -109,17 +111,18 @@ class NavigationMonitor(Monitor):
             if self._sound_m > SOUND_AFTER_M:
                 self._retries.forgive()
 
-    def _against_commands(self, now: Sample, now_s: float) -> str:
-        """Whether it has picked up speed in a way that no recent command asked for."""
+    def _against_commands(self, now_s: float) -> str:
+        """Say so if the body keeps going the other way than all its recent commands."""
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
         drives = self._response.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
-        before, turns = self._odometry.oldest.velocity, drives[:, 3]
+        speeds, _, _, rates = zip(*self._odometry.velocities, strict=True)
+        turns = drives[:, 3]
         if self._body.kind == ACKERMANN:
             turns = drives[:, 0] * np.tan(turns) / self._body.wheelbase_m
-        if _is_against(drives[:, 0], before[0], now.velocity[0], AGAINST_MPS):
+        if _is_against(drives[:, 0], speeds, AGAINST_MPS):
             return DRIVES_AGAINST
-        if _is_against(turns, before[3], now.velocity[3], AGAINST_RAD_PER_S):
+        if _is_against(turns, rates, AGAINST_RAD_PER_S):
             return TURNS_AGAINST
         return ""
 
@@ -148,10 +151,16 @@ class NavigationMonitor(Monitor):
         return findings
 
 
-def _is_against(wanted: FloatArray, before: float, rate: float, play: float) -> bool:
-    if abs(rate) < play or (rate - before) * math.copysign(1, rate) < play:
+def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
+    """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
+    half = len(rates) // 2
+    if half < AGAINST_TICKS:
         return False
-    along = wanted * math.copysign(1, rate)
+    earlier, later = fmean(rates[:half]), fmean(rates[half:])
+    way = math.copysign(1, later)
+    if way * later < play or way * (later - earlier) < -play / 2:
+        return False
+    along = way * wanted
     return bool(along.max() <= 0 and along.min() < -play)
 
 
@@ -166,8 +175,8 @@ class _OdometryCheck:
         self._pace = 0j, 0.0  # of the pose's last step, in m/s and rad/s
 
     @property
-    def oldest(self) -> Sample:
-        return self._window[0][0]
+    def velocities(self) -> list[list[float]]:
+        return [sample.velocity for sample, *_ in self._window]
 
     def contradiction(self, now: Sample) -> str:
         self._add(now)

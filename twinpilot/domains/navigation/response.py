@@ -31,7 +31,7 @@ LONGEST_GAP_S = 0.3  # between two readings that are compared
 FORGETTING_S = 0.5
 LEAST_GAIN, MOST_GAIN = 0.2, 1.5  # of the real change in velocity over the modelled one
 # Misfits are squared, and 1 is a whole tick of full acceleration that was not foreseen.
-CLEARLY, CLEARLY_ALOFT, CLEARLY_SHARE = 0.5, 1.2, 0.5
+CLEARLY, CLEARLY_SHARE = 0.5, 0.5
 UNEXPLAINED_SHARE = 0.5  # of the changes; a delay that leaves more is only the luckiest of many
 
 TRACK_KEPT_S, UNDER_WAY_MPS, LEAST_LAG_S, LEAST_LAG_M = 1.5, 0.5, 0.075, 0.06
@@ -41,12 +41,14 @@ FLAT_OUT = 0.8  # of the declared limit
 RUN_S = 0.14  # the shortest time over which a change in speed is measured
 SHORTFALL, SHORTFALL_MPS = 0.1, 0.08  # less than their sum may be the odometry's noise
 SLOWEST_SHARE = 0.25  # of the top speed; below it, a controller eases off
+FAR_BELOW = 0.75  # of its speed, for a command to slow down
 WEAKEST_SHARE = 0.15
 SLUGGISH_SHARE, FEWEST_PICKUPS, PICKUPS_KEPT = 0.65, 3, 20
 
 # A change in velocity is hard from this share of the declared braking. A drone's tilting adds some.
 HARD_SHARE, HARD_SHARE_ALOFT, HARD_MPS = 0.5, 0.75, 0.25
-UNASKED_GAIN, SWERVE_RAD2_PER_S2 = 4.0, 0.3
+UNASKED_GAIN, OVERSHOOT, UNDERSHOOT, SWERVE_RAD2_PER_S2 = 4.0, 1.4, 0.9, 0.3
+LEAP_SHARE, LEAP_MPS = 2.0, 0.15  # of the limits; more than their sum is an estimator's correction
 
 XY, XX, YY = range(3)  # the sums of products, where x is the modelled change and y the real one
 
@@ -71,7 +73,7 @@ class Response:
         self._sums = np.zeros((DELAYS, 3, 3))
         self._track: deque[Sample] = deque()
         self._ticks: deque[_Tick] = deque(maxlen=math.ceil(RUN_S / body.period_s))
-        self._velocity, self._read_s = [0.0] * 4, -math.inf
+        self._velocity, self._read_s = [0.0] * 4, -1e9
         # Nothing may be left to compile in mid-drive.
         modelled = _modelled_changes(body, self._commands, np.zeros(4), 0.0, 1.0)
         _weigh_delays(body, self._sums, modelled, np.zeros(4), 1.0, 0)
@@ -91,7 +93,7 @@ class Response:
         hard_mps = max(share * body.braking_mps2 * sum(each.elapsed_s for each in ticks), HARD_MPS)
         # Wheels that are at their top speed have to slow the body to turn it.
         swerves = body.kind == DIFFERENTIAL and change[3] * self._velocity[3] > SWERVE_RAD2_PER_S2
-        if math.hypot(*change[:2]) < hard_mps or swerves:
+        if math.hypot(*change[:2]) < hard_mps or swerves or self._follows_roughly():
             return False
         asked = np.sum([tick.modelled[: self._possible, :2] for tick in ticks], axis=0)
         gains = (asked @ change[:2] / ((asked**2).sum(axis=1) + 1e-9)).clip(0, UNASKED_GAIN)
@@ -117,12 +119,17 @@ class Response:
         if elapsed_s < self._body.period_s / 2:
             return
         self._velocity, self._read_s = now.velocity, now_s
-        if not trusted or elapsed_s > max(LONGEST_GAP_S, 1.5 * self._body.period_s):
+        change, body = self._change(velocity, now.velocity, elapsed_s), self._body
+        most_mps = (
+            LEAP_SHARE * max(body.braking_mps2, body.acceleration_mps2) * elapsed_s + LEAP_MPS
+        )
+        gap = elapsed_s > max(LONGEST_GAP_S, 1.5 * body.period_s)
+        if gap or not trusted or math.hypot(*change[:2]) > most_mps:
             self._ticks.clear()
             self.braking.interrupt()
             return
         modelled = _modelled_changes(self._body, self._commands, np.array(velocity), then_s, now_s)
-        tick = _Tick(velocity, self._change(velocity, now.velocity, elapsed_s), modelled, elapsed_s)
+        tick = _Tick(velocity, change, modelled, elapsed_s)
         self._ticks.append(tick)
         in_use = min(round(self.delay_s / DELAY_STEP_S), DELAYS - 1)
         best = _weigh_delays(self._body, self._sums, modelled, tick.change, elapsed_s, in_use)
@@ -130,6 +137,16 @@ class Response:
             self.delay_s = best * DELAY_STEP_S
         drives = self.commands_since(then_s - self._possible * DELAY_STEP_S)
         self.braking.weigh(tick._replace(modelled=modelled[: self._possible]), drives)
+
+    def _follows_roughly(self) -> bool:
+        """Whether its speed goes with its commands, though the odometry may be out of scale."""
+        before, velocity = self._ticks[0].velocity[:2], np.array(self._velocity[:2])
+        was_mps, is_mps = math.hypot(*before), max(math.hypot(*velocity), STILL)
+        drives = self.commands_since(self._read_s - RUN_S - self._possible * DELAY_STEP_S)
+        asked_mps = drives[:, :2] @ velocity / is_mps
+        if is_mps > was_mps:
+            return bool(is_mps < OVERSHOOT * asked_mps.max())
+        return bool(is_mps * asked_mps.max() > UNDERSHOOT * was_mps * asked_mps.min())
 
     def _change(self, before: list[float], after: list[float], elapsed_s: float) -> FloatArray:
         """A drone turns about its velocity, which changes that in name only."""
@@ -202,7 +219,7 @@ class Braking:
         least_mps, most_mps = float(gains_mps.min()), float(gains_mps.max())
         fast = speed_mps > SLOWEST_SHARE * body.max_speed_mps
         hard = most_mps < -FLAT_OUT * body.braking_mps2 * elapsed_s
-        if fast and hard and max(wanted_mps) < speed_mps / 2:
+        if fast and hard and max(wanted_mps) < FAR_BELOW * speed_mps:
             self._weigh_braking(self._slowing.add(-gain_mps, -most_mps, elapsed_s))
         else:
             self._end_slowing()
@@ -309,6 +326,8 @@ def _weigh_delays(
     turning = body.turn_change_per_s * body.period_s
     if body.kind == ACKERMANN:
         turning *= body.max_speed_mps / 2 / body.wheelbase_m
+    elif body.kind == MULTIROTOR:  # it yaws with the thrust that is left over, so that says little
+        turning = math.inf
     for row in range(DELAYS):
         for axis, (column, unit) in enumerate(((0, linear), (1, linear), (3, turning))):
             x, y, total = modelled[row, column] / unit, change[column] / unit, sums[row, axis]
@@ -318,7 +337,6 @@ def _weigh_delays(
             gain = min(max(total[XY] / (total[XX] + 1e-9), LEAST_GAIN), MOST_GAIN)
             misfits[row] += total[YY] - 2 * gain * total[XY] + gain * gain * total[XX]
     best = int(misfits.argmin())
-    least = CLEARLY_ALOFT if body.kind == MULTIROTOR else CLEARLY
-    clearly = misfits[in_use] - misfits[best] > least + CLEARLY_SHARE * misfits[best]
+    clearly = misfits[in_use] - misfits[best] > CLEARLY + CLEARLY_SHARE * misfits[best]
     explains = misfits[best] < UNEXPLAINED_SHARE * sums[best, :, YY].sum()
     return best if clearly and explains else in_use
