@@ -146,7 +146,8 @@ class Response:
         asked_mps = drives[:, :2] @ velocity / is_mps
         if is_mps > was_mps:
             return bool(is_mps < OVERSHOOT * asked_mps.max())
-        return bool(is_mps * asked_mps.max() > UNDERSHOOT * was_mps * asked_mps.min())
+        highest_mps = np.maximum.accumulate(asked_mps)  # so only a fall counts, and no rise
+        return bool((is_mps * highest_mps > UNDERSHOOT * was_mps * asked_mps).any())
 
     def _change(self, before: list[float], after: list[float], elapsed_s: float) -> FloatArray:
         """A drone turns about its velocity, which changes that in name only."""
