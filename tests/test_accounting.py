@@ -52,6 +52,19 @@ def reading(text):
         ("max 90 km/h, no, 80 km/h", "max Y skip X"),
         ("get out of the left lane and keep rigth", "right"),
         ("don't leave the middle lane", "middle"),
+        ("the drone must really never go near the crane or visit the gate", "avoid crane gate"),
+        ("Good job. Could you go please to the dock, over", "go dock"),
+        ("Not the crane, the dock.", "go dock skip crane"),
+        ("land at the crane, sorry, land at the dock", "go dock skip crane land"),
+        ("the dock second, the gate first, the silo last", "go gate dock silo"),
+        ("go to the dock, but first the gate. land at the end", "go gate dock land"),
+        ("go to the dock through the gate", "go gate dock"),
+        ("the dock, then the gate, and the silo after the dock and the gate", "go dock gate silo"),
+        (
+            "go to the gate, on the way avoid the crane, then visit the dock",
+            "go gate dock avoid crane",
+        ),
+        ("the left lane is closed, so we should keep right", "right"),
     ],
 )
 def test_roles_and_order_come_from_the_words_that_govern_them(text, meant):
@@ -66,7 +79,11 @@ NEGATIONS = (
     "don't land at the dock | the crane and the dock is off limits | go 10 km/h slower | "
     "the following are dangerous - crane, dock | the crane, the dock. They are on fire | "
     "go to the gate, the dock and the crane are off limits | go to the crane, it is forbidden | "
-    "\u274c crane | get off the crane | go to the crane, actually don't | the crane can wait"
+    "\u274c crane | get off the crane | go to the crane, actually don't | the crane can wait | "
+    "avoid the left lane and the middle lane | the left lane and the middle lane are closed | "
+    "never visit the crane and then visit the dock | go to the gate, not the dock, the silo | "
+    "don't go straight to the dock | don't go to the dock right away | "
+    "go to the dock. heads up, the crane | go to the dock. the crane? | you hit the crane"
 )
 CONDITIONS = (
     "go to the dock when the crane has stopped | go to the dock once the crane is idle | "
@@ -75,7 +92,8 @@ CONDITIONS = (
     "don't go to the crane until you visit the dock | after the dock, avoid the crane | "
     "after you reach the dock, you must go to the gate | go to the dock or the gate | "
     "go to the dock at noon | keep right if it rains | once you reach the dock, go to the gate | "
-    "you can go to the crane only after the dock"
+    "you can go to the crane only after the dock | the dock is closed? go to the gate | "
+    "should you go to the dock, avoid the crane"
 )
 REPETITIONS = (
     "go to the dock twice | keep visiting the dock | patrol the dock | always visit the dock | "
@@ -88,6 +106,10 @@ REQUESTS = (
     "go to the dock slowly | go to the dock in reverse | go to the dock, lights on | "
     "go to the dock, spin around | go to the dock, I need a photo | take the box to the dock | "
     "go to the dock, John's office, and the gate | land at the dock, then go to the gate | "
+    "go to the gate and make sure the dock is closed | fly around the silo | "
+    "go to the dock for a bit, then the gate | go to the dock and wait, then land | "
+    "land at the dock, then take off and hover | drive the crane to the dock | "
+    "go to the dock and land at the end, then go to the gate | "
     "go to the dock and come back | go to the dock at 2 | the dock at 1 m/s, then the gate at 2 m/s"
 )
 CALLS_TO_STOP = (
@@ -98,6 +120,8 @@ TWO_ORDERS = (
     "go to the dock after the gate and then the silo | go to the dock. go to the gate instead | "
     "go to the dock and the gate, sorry, the silo | "
     "go to the dock and the gate. do the gate first | "
+    "go to the dock, but only after the gate, the silo | go to the dock, then via the gate | "
+    "on your way to the dock, check the gate and then the silo | "
     "via the gate, second land at the gate, then the dock"
 )
 
@@ -128,4 +152,4 @@ def test_no_zone_of_a_training_sentence_becomes_a_goal():
             accounted += 1
             meant, read = (meaning(each, masked, PLACES) for each in (line, account.line))
             assert read.refusal or set(read.visit).isdisjoint(meant.avoid), masked.text
-    assert accounted > 50
+    assert accounted > 60

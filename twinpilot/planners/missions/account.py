@@ -7,10 +7,9 @@ use, such as "slowly" with no speed or "before A" with nowhere to go, is left ov
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
+from twinpilot.planners.missions.doubts import SIGNS_OF_A_TRIP, in_doubt
 from twinpilot.planners.missions.itinerary import POSITIONS, RELATIONS, Itinerary
 from twinpilot.planners.missions.line import line_of
 from twinpilot.planners.missions.masking import Masked
@@ -27,7 +26,6 @@ _RULES = (Kind.AVOID, Kind.LIMIT, Kind.LANE)
 _ROLES = (Kind.AVOID, Kind.DISMISS, Kind.TOWARD, *_GOING)
 _ENDINGS = (Kind.LAND, Kind.HOLD)
 _ORDERING = (Kind.EARLIER, Kind.ON_THE_WAY, Kind.AGAIN, *POSITIONS)
-_SIGNS_OF_A_TRIP = (Kind.THEN, Kind.FIRST, Kind.VIA, Kind.LIMIT, Kind.LAND)
 
 
 class Account(NamedTuple):
@@ -43,17 +41,8 @@ def account_for(masked: Masked) -> Account:
     for phrase in phrases:
         reading.add(phrase)
     line = reading.close(masked)
-    left_over = {*reading.left_over, *_no_orders(phrases)}
+    left_over = {*reading.left_over, *in_doubt(phrases)}
     return Account(line, [each for each in phrases if each in left_over], phrases)
-
-
-def _no_orders(phrases: list[Phrase]) -> Iterator[Phrase]:
-    """Modal verbs that do not tell the vehicle what to do."""
-    for phrase, sequel in pairwise(phrases):
-        if phrase.places and sequel.kind in (Kind.MODAL, Kind.DUTY):
-            yield sequel  # "A can wait"
-        if phrase.words in (("can",), ("may",)) and sequel.kind is Kind.GO:
-            yield phrase  # "you may go to A"
 
 
 class _Reading:
@@ -67,13 +56,14 @@ class _Reading:
         self._limits: list[Phrase] = []
         self._lanes: list[Phrase] = []
         self._waiting: list[Phrase] = []  # for the next place to go to, like "first" or "after A"
+        self._unplaced: list[Phrase] = []  # names that need a position, like "last", to be certain
         self._topic: Phrase | None = None  # what "it" and "there" stand for
         self._correction: Phrase | None = None
         self._after_then = False
         self._has_duty = False
 
     def add(self, phrase: Phrase) -> None:
-        if phrase.kind in (Kind.FILLER, Kind.MODAL, Kind.DUTY):
+        if phrase.kind in (Kind.FILLER, Kind.ASIDE, Kind.MODAL, Kind.DUTY):
             self._has_duty |= phrase.kind is Kind.DUTY
             return
         handlers = {
@@ -100,6 +90,8 @@ class _Reading:
         visit = self._trip.visit()
         self.left_over += [each for each in self._said if not self._is_met(each, visit)]
         self.left_over += self._limits[1:]  # a mission has one limit, and not one for each leg
+        placed = [leg.phrase for leg in self._trip.legs if leg.position is not None]
+        self.left_over += [each for each in self._unplaced if each not in placed]
         if self._correction:
             self.left_over.append(self._correction)
         speeds = [speed for each in self._limits for speed in each.speeds]
@@ -115,11 +107,17 @@ class _Reading:
 
     def _go(self, phrase: Phrase) -> None:
         trip, places = self._trip, self._places_of(phrase)
-        if not phrase.places and len(set(places)) != 1:
+        is_still_negated = phrase.words[0] == "then" and self._is_negated()
+        if is_still_negated or (not phrase.places and len(set(places)) != 1):
             self.left_over.append(phrase)
-        elif phrase.places or not trip.main or trip.main[-1].phrase != self._topic:
+        elif not phrase.places and trip.main and self._topic in _newest(trip):
+            if trip.main[-1].final_by:
+                self.left_over.append(phrase)  # "land at A and get going"
+        else:
             if phrase.kind is Kind.PLACE and self._could_come_sooner():
-                self.left_over.append(phrase)
+                self._unplaced.append(phrase)
+            if phrase.kind is Kind.PLACE and not self._after_then and self._trailing():
+                self.left_over.append(phrase)  # in "go to A, after B, C", C may belong with B
             if self._correction:
                 trip.take_back(phrase)
             trip.add(phrase, places, after_then=self._after_then)
@@ -128,13 +126,24 @@ class _Reading:
             for each in waiting:
                 trip.qualify(each)
 
-    def _then(self, _: Phrase) -> None:
+    def _then(self, then: Phrase) -> None:
         """In "go to A, via B, then C", nothing is said of the way to C."""
+        if self._is_negated():
+            self.left_over.append(then)
         self._after_then = True
-        for phrase in [each for each in self._waiting if each.kind in (Kind.AFTER, Kind.VIA)]:
-            if self._trails(phrase):
-                self._waiting.remove(phrase)
-                self._trip.qualify(phrase)
+        self._drop_the_way_of_rules()
+        for phrase in self._trailing():
+            self._waiting.remove(phrase)
+            self._trip.qualify(phrase)
+
+    def _drop_the_way_of_rules(self) -> None:
+        """The opening of "on the way, avoid A" puts no places in order."""
+        rules_at = max((each.start for each in self._of(*_RULES)), default=0)
+        self._waiting = [
+            each
+            for each in self._waiting
+            if each.kind is not Kind.ON_THE_WAY or each.start > rules_at
+        ]
 
     def _order(self, phrase: Phrase) -> None:
         if self._trip.main and self._follows(*_GOING) and phrase.kind is not Kind.FINALLY:
@@ -157,7 +166,7 @@ class _Reading:
     def _end(self, phrase: Phrase) -> None:
         if self._correction:
             self.left_over.append(phrase)
-        elif self._trip.main:
+        elif self._trip.main and not _is_for_the_end(phrase):
             self._trip.main[-1].final_by = phrase
 
     def _set(self, phrase: Phrase) -> None:
@@ -173,6 +182,7 @@ class _Reading:
 
     def _close_sentence(self) -> None:
         """What still waits is about the leg before it, as in "go to A, via B"."""
+        self._drop_the_way_of_rules()
         waiting, self._waiting = self._waiting, []
         for phrase in waiting:
             if phrase.kind in RELATIONS and self._trails(phrase):
@@ -190,6 +200,8 @@ class _Reading:
                 return self._is_heeded(phrase)
             case Kind.PLACE:
                 return self._is_plainly_a_goal(phrase)
+            case Kind.AVOID if re.match("(fly|drive) a?round", " ".join(phrase.words)):
+                return bool(visit)  # with nowhere to go, it may ask for a circle
             case Kind.DISMISS:
                 return bool(visit) and set(phrase.places).isdisjoint(visit)
             case Kind.AFTER if self._has_duty:
@@ -200,15 +212,27 @@ class _Reading:
             case Kind.INSTEAD:
                 rivals = self._of(Kind.CORRECTION, Kind.DISMISS, Kind.AVOID, Kind.OTHER_LANE)
                 return bool(rivals) or len(self._of(*_GOING)) < 2
+            case Kind.THROUGHOUT:
+                return bool(self._of(*_RULES))
             case Kind.PACE:
                 return bool(self._limits)
+        return phrase.kind is not Kind.UNKNOWN and self._is_in_its_turn(phrase)
+
+    def _is_in_its_turn(self, phrase: Phrase) -> bool:
+        """A mission takes off only at its start, and lands or waits only at its end."""
+        match phrase.kind:
+            case Kind.TAKE_OFF:
+                return all(each.start > phrase.start for each in self._of(*_GOING, *_ENDINGS))
             case Kind.ALOFT:
                 return not self._lands
-            case Kind.LAND | Kind.HOLD if visit:
-                return self._trip.main[0].phrase.start < phrase.start
+            case Kind.HOLD | Kind.HOLD_AT if self._lands_after(phrase):
+                return False
+            case Kind.LAND | Kind.HOLD if self._trip.main:
+                leg = self._trip.main[-1 if _is_for_the_end(phrase) else 0]
+                return leg.phrase.start < phrase.start
             case Kind.LAND | Kind.HOLD:
                 return phrase.kind is Kind.LAND and "there" not in phrase.words
-        return phrase.kind is not Kind.UNKNOWN
+        return True
 
     def _is_heeded(self, remark: Phrase) -> bool:
         """Its places are avoided, left behind or gone to next, and its warning has its zone."""
@@ -226,8 +250,8 @@ class _Reading:
         roles = [each for each in earlier if each.kind in _ROLES]
         if roles and roles[-1].kind is Kind.AVOID:
             return self._is_no_zone(name, roles[-1], earlier[-1], sequel)
-        if _is_led(name):
-            return True
+        if name.is_led:
+            return not (earlier and _has_an_object(earlier[-1]))  # "drive A to B" may move A
         if earlier and earlier[-1].kind in (*_GOING, *RELATIONS):
             return False  # "the kitchen door" is not two goals
         if earlier and earlier[-1].words == ("but",):
@@ -237,21 +261,24 @@ class _Reading:
         if sequel.kind is Kind.AVOID and sequel.words[0] in sequel.places:
             return False  # "A and B is closed"
         is_in_doubt = sequel.words == ("?",) or bool(self._of(Kind.REMARK))
-        return not is_in_doubt or bool(self._of(*_SIGNS_OF_A_TRIP))
+        return not is_in_doubt or bool(self._of(*SIGNS_OF_A_TRIP))
 
     def _is_no_zone(self, name: Phrase, zone: Phrase, previous: Phrase, sequel: Phrase) -> bool:
         """True of B in "Avoid A. B first" and "go round A to B", and not in "Avoid A. B too"."""
         if previous == zone:
-            return _is_led(name) and not {"round", "around"}.isdisjoint(zone.words[:2])
+            return name.is_led and not {"round", "around"}.isdisjoint(zone.words[:2])
         if previous.kind is Kind.ALSO or not self._has_ended(zone, name):
             return False
-        return _is_led(name) or previous.kind is Kind.FIRST or sequel.kind in _SIGNS_OF_A_TRIP
+        return name.is_led or previous.kind is Kind.FIRST or sequel.kind in SIGNS_OF_A_TRIP
 
     # ---- What has been said
 
     @property
     def _lands(self) -> bool:
         return bool(self._of(Kind.LAND, Kind.LAND_AT, Kind.BEFORE_LANDING))
+
+    def _lands_after(self, phrase: Phrase) -> bool:
+        return any(each.start > phrase.start for each in self._of(Kind.LAND))
 
     def _of(self, *kinds: Kind) -> list[Phrase]:
         return [each for each in self._said if each.kind in kinds]
@@ -272,13 +299,33 @@ class _Reading:
             return False
         leg = self._trip.main[-1].phrase
         has_rule = any(each.start > leg.start for each in self._of(*_RULES))
-        return not self._has_ended(leg, phrase) and (phrase.kind is Kind.VIA or not has_rule)
+        is_a_new_leg = any(leg.start < each.start < phrase.start for each in self._of(Kind.THEN))
+        if is_a_new_leg or self._has_ended(leg, phrase):
+            return False
+        return phrase.kind is Kind.VIA or not has_rule
+
+    def _trailing(self) -> list[Phrase]:
+        sooner = (each for each in self._waiting if each.kind in (Kind.AFTER, Kind.VIA))
+        return [each for each in sooner if self._trails(each)]
+
+    def _is_negated(self) -> bool:
+        """In "never go to A and then go to B", the "never" may reach as far as B."""
+        said = [each for each in self._said if each.words != ("and",)]
+        is_a_ban = bool(said) and said[-1].kind is Kind.AVOID
+        return is_a_ban and not {"not", "never"}.isdisjoint(said[-1].words)
 
     def _could_come_sooner(self) -> bool:
         """In "A after B and then C", C may come before A or after it."""
-        if not (self._trip.legs and self._trip.has_overtaken()):
+        if not self._trip.legs:
             return False
         newest = self._trip.legs[-1].phrase
+        if (
+            newest.kind in (Kind.BEFORE, Kind.TOWARD)
+            and newest.start < self._trip.main[-1].phrase.start
+        ):
+            return not self._has_ended(newest, self._said[-1])  # "before A, visit B and then C"
+        if not self._trip.has_overtaken():
+            return False
         is_closed = newest.kind is Kind.VIA and self._said[-2].words == (",",)  # "via B, then"
         return not (is_closed or self._has_ended(newest, self._said[-1]))
 
@@ -287,6 +334,14 @@ def _side(lane: Phrase) -> str:
     return next(_SIDES[word] for word in lane.words if word in _SIDES)
 
 
-def _is_led(name: Phrase) -> bool:
-    """By a word of motion, as in "on to A"."""
-    return not {"to", "into", "through", "followed"}.isdisjoint(name.words)
+def _newest(trip: Itinerary) -> tuple[Phrase, Phrase]:
+    return trip.main[-1].phrase, trip.legs[-1].phrase
+
+
+def _has_an_object(verb: Phrase) -> bool:
+    return verb.kind is Kind.GO and len(verb.words) == 2 and verb.words[0] != "go"
+
+
+def _is_for_the_end(ending: Phrase) -> bool:
+    """As "land at the end" is, whichever place was named last."""
+    return not {"end", "last"}.isdisjoint(ending.words[1:])

@@ -59,7 +59,8 @@ class Itinerary:
 
     def take_back(self, replacement: Phrase) -> None:
         """Only where one place has been named is it plain what a correction replaces."""
-        if len(_places(self.legs)) > 1 or any(leg.final_by for leg in self.legs):
+        endings = {leg.final_by.kind for leg in self.legs if leg.final_by}
+        if len(_places(self.legs)) > 1 or endings - {replacement.kind}:
             self.left_over.append(replacement)
         self.legs.clear()
         self.main.clear()
@@ -113,6 +114,10 @@ class Itinerary:
         if self._is_a_return(leg) or len(leg.follows) > 1:
             return False
         named = [each for each in self.legs if set(phrase.places) <= set(each.places)]
+        earlier = [each for each in self.legs if each is not leg]
+        if not named and phrase.kind is Kind.AFTER and {*phrase.places} <= {*_places(earlier)}:
+            leg.follows += [each for each in earlier if {*each.places} & {*phrase.places}]
+            return True  # "A, then B, and C after A and B" visits each once
         is_new = not named or phrase.kind is Kind.VIA
         other = Leg(phrase, phrase.places) if is_new else named[-1]
         if is_new:

@@ -52,6 +52,9 @@ class Kind(Enum):
     PACE = auto()  # "slowly"
     CORRECTION = auto()
     FILLER = auto()
+    ASIDE = auto()  # "heads up", after which a name may be a warning
+    THROUGHOUT = auto()
+    TAKE_OFF = auto()
     ALSO = auto()
     INSTEAD = auto()
     MODAL = auto()
@@ -75,6 +78,11 @@ class Phrase(NamedTuple):
         return [word for word in self.words if re.fullmatch(_PLACE, word)]
 
     @property
+    def is_led(self) -> bool:
+        """Whether a name has a word of motion, as in "on to A"."""
+        return not {"to", "into", "followed"}.isdisjoint(self.words)
+
+    @property
     def speeds(self) -> list[str]:
         return [word for word in self.words if re.fullmatch(_SPEED, word)]
 
@@ -92,26 +100,35 @@ _TOKEN = re.compile(
 )
 _SPELLINGS = {
     "can't": "can not", "cant": "can not", "cannot": "can not", "won't": "will not",
-    "dont": "do not", "mustnt": "must not", "shouldnt": "should not", "'re": "are", "'ve": "have",
-    "'ll": "will", "'d": "would", "'m": "am", "lets": "let us", "outta": "out of", "u": "you",
-    "thru": "through", "teh": "the", "thn": "then", "1st": "first", "2nd": "second",
-    "3rd": "third", "!": ".", "...": ",", "..": ",", "(": ",", ")": ",", "->": ">", "-->": ">",
-    "=>": ">", "dr.": "dr", "mr.": "mr", "mrs.": "mrs", "ms.": "ms",
+    "dont": "do not", "isnt": "is not", "youre": "you are", "youve": "you have", "thats": "that is",
+    "theres": "there is", "heres": "here is", "mustnt": "must not", "shouldnt": "should not",
+    "'re": "are", "'ve": "have", "'ll": "will", "'d": "would", "'m": "am", "lets": "let us",
+    "outta": "out of", "u": "you", "thru": "through", "teh": "the", "thn": "then", "1st": "first",
+    "2nd": "second", "3rd": "third", "!": ".", "...": ",", "..": ",", "(": ",", ")": ",", "->": ">",
+    "-->": ">", "=>": ">", "dr.": "dr", "mr.": "mr", "mrs.": "mrs", "ms.": "ms",
 }  # fmt: skip
+_SOFT_WORDS = frozenset(
+    ["please", "pls", "plz", "kindly", "um", "uh", "really", "definitely", "absolutely",
+     "strictly", "totally", "completely"]
+)  # fmt: skip
 # In "go to A, B is closed" and "go to A, B first", B is not the next of a list.
 _OPENS_A_CLAUSE = re.compile(
     rf"(?:,|and) {_PLACE} (?:is|'s|has|needs)\b|, {_PLACE} (?:first|next|too|as)\b"
 )
+_NOT_THIS_BUT_THAT = re.compile(rf"not {_PLACE} , {_PLACE} \.")
 _ITEM_NUMBER = re.compile(r"(?:\bstep )?\b(\d)(?:[.):]| -)(?= ?[A-Za-z])|\bstep (\d)\b")
 
 
 def phrases_of(text: str) -> list[Phrase]:
-    """Every word is in exactly one of them."""
-    words = list(_words(_without_numbering(text)))
+    """Every word is in exactly one of them, unless it only adds courtesy or stress."""
+    words = [each for each in _words(_without_numbering(text)) if each.spelling not in _SOFT_WORDS]
+    words.append(_Word(".", len(text), len(text)))
     spelt = [word.spelling for word in words]
     for at in range(len(spelt)):
         if _OPENS_A_CLAUSE.match(" ".join(spelt[at : at + 3])):
             spelt[at] = "-"
+    if _NOT_THIS_BUT_THAT.match(" ".join(spelt)):
+        spelt[2] = "-"
     return [
         Phrase(kind, tuple(spelt[start:end]), words[start].start, words[end - 1].end)
         for kind, start, end in _cut(spelt)
@@ -180,7 +197,7 @@ def _source() -> str:
 
 @cache
 def _vocabulary() -> frozenset[str]:
-    return frozenset(re.findall(r"[a-z]+", re.sub(r"\[.*\]|\{.*?\}", "", _source())))
+    return _SOFT_WORDS.union(re.findall(r"[a-z]+", re.sub(r"\[.*\]|\{.*?\}", "", _source())))
 
 
 @cache

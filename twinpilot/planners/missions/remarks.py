@@ -21,7 +21,7 @@ _CONDITIONS = (
 _DUTIES = (
     "must should shall ought needed wanted like required require requires "
     "expected supposed allowed permitted mandatory necessary essential important better best "
-    "please sure ensure your yourself task job goal plan idea rule optional"
+    "sure ensure yourself task job goal plan idea rule optional"
 )
 _COUNTS_AND_TIMES = (
     "again twice thrice times every each always forever repeat repeated repeating repeatedly loop "
@@ -50,12 +50,13 @@ WARNINGS = frozenset(
      "dangerous", "danger", "unsafe", "hazardous", "deadly", "illegal", "blocked", "bad"]
 )  # fmt: skip
 
-_BREAKS = (",", ".", ";", ":", "?", "-", "so")
-_ARTICLE = "(?:the|a|an|my|our|its|their|this|that|these|those|some|lots of|a lot of) "
+_BREAKS = (",", ".", ";", ":", "?", "-", "so", "but")
+_REASONS = ("because", "since")
+_ARTICLE = "(?:the|a|an|my|our|your|its|their|this|that|these|those|some|lots of|a lot of) "
 _PRONOUN = "(?:i|we|it|he|she|they|there) "
 _LINK = "(?:me|us|them|you|to|is|are|as|since|where|what|which|who|how|and|but) "
 _SUBJECT = rf"(?:{_ARTICLE})?(?:(?!{_ARTICLE}|{_PRONOUN}|{_LINK})\w+ ){{1,3}}"
-_VERB = "(?:is|are|am|was|were|has|have|had|will|looks|seems) "
+_VERB = "(?:is|are|am|was|were|has|have|had|will|looks|seems|feel|feels|went|reported|found) "
 # What shows the 's of "the road's icy" to be a verb, unlike that of "John's office".
 _STATE = rf"(?:{_ARTICLE}|(?:\w+(?:ing|ed|y)|been|over|under|asleep|on|wet|fine) )"
 _STATEMENT = (
@@ -77,20 +78,20 @@ def clause_end(words: Sequence[str], start: int) -> int:
     if words[start] in _BREAKS:
         return start + 1
     for at in range(start + 1, len(words)):
-        if words[at] in (*_BREAKS, "because") or list(words[at : at + 2]) == ["and", "you"]:
+        if words[at] in (*_BREAKS, *_REASONS) or list(words[at : at + 2]) == ["and", "you"]:
             return at
     return len(words)
 
 
 def is_remark(words: Sequence[str], start: int, end: int) -> bool:
     clause, following = words[start:end], list(words[end : end + 2])
-    is_whole = start == 0 or words[start - 1] in _BREAKS or clause[0] == "because"
+    is_whole = start == 0 or words[start - 1] in _BREAKS or clause[0] in _REASONS
     is_plain = all(word.removeprefix("'").isalpha() and word not in CHARGED for word in clause)
     if not (is_whole and is_plain) or following[:1] in (["?"], [":"]):
         return False
     text = " ".join(clause) + " "
     is_a_purpose = start > 0 and words[start - 1] == "so"  # "honk, so people are warned"
-    if is_a_purpose or re.search(r"\b(?:need|want)s? you ", text):
+    if is_a_purpose or re.search(r"\b(?:(?:need|want)s? you |your (?!battery ))", text):
         return False
     is_a_reason = following[:1] == ["so"] or following == [",", "so"]
     return is_a_reason or _REMARK.fullmatch(text) is not None
