@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from twinpilot.planners.missions.account import account_for
 from twinpilot.planners.missions.line import meaning
 from twinpilot.planners.missions.masking import mask
+from twinpilot.runtime.errors import InputError
 from twinpilot.training.missions.sentences import sentences
 
 PLACES = ["crane", "dock", "gate", "silo"]
@@ -52,6 +53,9 @@ def reading(text):
         ("max 90 km/h, no, 80 km/h", "max Y skip X"),
         ("get out of the left lane and keep rigth", "right"),
         ("don't leave the middle lane", "middle"),
+        ("dock at the gate", "go gate land"),
+        ("go to the gate and dock there", "go gate land"),
+        ("visit the gate followed by the dock", "go gate dock"),
         ("the drone must really never go near the crane or visit the gate", "avoid crane gate"),
         ("Good job. Could you go please to the dock, over", "go dock"),
         ("Not the crane, the dock.", "go dock skip crane"),
@@ -131,6 +135,11 @@ TWO_ORDERS = (
 )
 def test_what_a_mission_cannot_hold_is_left_over(texts):
     assert {text: reading(text) for text in texts.split(" | ") if reading(text)} == {}
+
+
+def test_a_word_that_may_be_a_place_or_an_order_is_refused():
+    with pytest.raises(InputError, match="'dock' may be a place or an order"):
+        reading("go to the gate and dock")
 
 
 @settings(max_examples=50)

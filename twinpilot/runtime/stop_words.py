@@ -87,7 +87,7 @@ _HARMLESS = _any_of(
     r"without (stopping|a stop|a pause)|non stop|(can|cant) wait",
     r"(hold( it)?|back off)( down)? (to|at|under|below|within)(?= \w*\d| \w+ (\w+ ){0,3}"
     r"(knots|miles|mph|kph|km|kilomet\w+|met\w+))",
-    r"pull over (to|into) the \w+ lane(?! and)",
+    r"pull over (to|into) the \w+ lane(?! and)|(?<=lane and )(stay|remain) there",
     r"(could|can|would|will) you|(want|need|like) you to",
 )
 _DANGER = _any_of(
@@ -97,7 +97,8 @@ _DANGER = _any_of(
 )
 _GO = (
     r"go|head|drive|fly|proceed|return|visit|check|inspect|patrol|survey|deliver|travel|land|park"
-    r"|(come|get|move|run|roll|back|off|on|over)( back| over)? (to|towards?)"
+    r"|(come|get|move|run|roll|continue|your way|back|off|on|over)"
+    r"( back| over| along| across)? (to|towards?)|navigate"
     r"|take|bring|swing by|look at"
 )
 _NOT_AS_AN_ORDER = "".join(

@@ -251,7 +251,7 @@ class _Reading:
         if roles and roles[-1].kind is Kind.AVOID:
             return self._is_no_zone(name, roles[-1], earlier[-1], sequel)
         if name.is_led:
-            return not (earlier and _has_an_object(earlier[-1]))  # "drive A to B" may move A
+            return not (earlier and _moves_a_place(earlier[-1], name))
         if earlier and earlier[-1].kind in (*_GOING, *RELATIONS):
             return False  # "the kitchen door" is not two goals
         if earlier and earlier[-1].words == ("but",):
@@ -338,8 +338,10 @@ def _newest(trip: Itinerary) -> tuple[Phrase, Phrase]:
     return trip.main[-1].phrase, trip.legs[-1].phrase
 
 
-def _has_an_object(verb: Phrase) -> bool:
-    return verb.kind is Kind.GO and len(verb.words) == 2 and verb.words[0] != "go"
+def _moves_a_place(verb: Phrase, name: Phrase) -> bool:
+    """As "drive A to B" may."""
+    has_an_object = verb.kind is Kind.GO and len(verb.words) == 2 and verb.words[0] != "go"
+    return has_an_object and "followed" not in name.words
 
 
 def _is_for_the_end(ending: Phrase) -> bool:
