@@ -97,3 +97,19 @@ def test_a_body_three_centimetres_beside_a_wall_eases_off_it(name, settings, ahe
         motion = advance(body, motion, drive_of(sent), 0.05)
     assert min(gaps_m) > 0.015
     assert gaps_m[-1] > margin_m
+
+
+@pytest.mark.parametrize("noise_m", [0, 0.01])
+def test_easing_to_and_fro_never_works_a_body_into_the_wall(noise_m):
+    room, rng = Room(**TURTLEBOT, scan=RING), np.random.default_rng(0)
+    body, motion, gaps_m = body_from(room.domain.settings), Motion(*[0.0] * 8), []
+    room.things = [wall(-0.05, -(0.155 + 0.03 + 0.05), yaw=0)]
+    for tick in range(1500):
+        x, y, _, yaw = motion[:4]
+        scan = room.readings(x, y, yaw)["scan"] + rng.normal(0, noise_m, 360)
+        room.at(x, y, yaw, speed=motion.forward, scan=scan)
+        wanted = (0.1, 0.05) if tick // 10 % 2 else (-0.1, -0.02 * rng.integers(3))
+        motion = advance(body, motion, drive_of(room.sends(*wanted)), 0.05)
+        corners_m = [y + end * math.sin(yaw) - 0.155 * math.cos(yaw) for end in (-0.205, 0.085)]
+        gaps_m.append(min(corners_m) + 0.155 + 0.03)
+    assert 0.01 < min(gaps_m) < 0.025

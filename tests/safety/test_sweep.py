@@ -245,3 +245,48 @@ def test_a_points_noise_is_judged_by_two_neighbours_on_each_side(gaps, noise_m):
         points[len(before) + 2] = (-0.25, -0.32)
         depth_m = 0.015 - noise_m - 0.02 + swing_m(-0.25, 0.02, 0.1)
         assert harm(path, *points) == pytest.approx(depth_m * 0.1, abs=1e-9)
+
+
+def bend(way_m, turned, yaw=1.0):
+    """Its middle row is no guide to its end."""
+    path = line(0.001, abs(way_m), yaw=yaw, bearing=yaw + (0 if way_m > 0 else math.pi))
+    path[1, [X, Y]], path[2, YAW] = (3 - way_m, 4 - way_m), yaw + turned
+    return path
+
+
+def placed(ahead_m, left_m, yaw=1.0):
+    place = complex(ahead_m, left_m) * np.exp(1j * yaw) + (3 + 4j)
+    return place.real, place.imag
+
+
+def test_a_place_is_measured_from_where_the_path_begins():
+    path = bend(0.1, 0.1)
+    path[1, YAW] = 2
+    assert paths._from_start(path, *placed(0.2, -0.3)) == pytest.approx((0.2, -0.3))
+
+
+@pytest.mark.parametrize(
+    ("body", "way_m", "turned", "eases"),
+    [
+        (BOX, 0.1, 0.199, True),
+        (BOX, 0.1, 0.201, False),
+        (BOX, -0.1, -0.199, True),
+        (BOX, -0.1, -0.201, False),
+        (BOX, 0.16, 0.1, False),
+        (DISC, 0.1, 0.1, False),
+    ],
+)
+def test_easing_off_is_judged_by_the_end_of_the_path(body, way_m, turned, eases):
+    assert paths._eases_off(body, bend(way_m, turned), *placed(0, -0.4)) == eases
+
+
+def test_a_point_trails_if_the_axle_has_passed_it_by_the_end():
+    near = [(*placed(ahead_m, -0.4), 0.0, 0.1) for ahead_m in (0.099, 0.101)]
+    assert paths._swings_m(RULES, bend(0.1, 0.1), near) == pytest.approx([0.015, math.inf])
+
+
+def test_easing_off_it_may_pass_more_of_the_wall_but_only_inside_the_margin():
+    assert harm(curve(0.1, 0.05), (0, -0.4), (0.6, -0.4)) == 0
+    points = np.array([(3, 3.25, 0, 0)], float)
+    box, rules = BOX._replace(half_width_m=0.5), RULES._replace(margin_m=0.25)
+    assert paths.harm_from_obstacles(box, rules, curve(0.1, 0.05), points) > 0

@@ -40,6 +40,7 @@ class _Wall(NamedTuple):
 
 
 def ease_off(body: Body, margin_m: float, situation: Situation) -> Action | None:
+    least_m = least_gap_m(margin_m)  # on every call, so that it is compiled before the drive
     if abs(situation.readings[VELOCITY][0]) > SLOW_MPS:
         return None
     (x, y, _, yaw), points = situation.readings[POSE].tolist(), situation.readings[POINTS]
@@ -58,7 +59,7 @@ def ease_off(body: Body, margin_m: float, situation: Situation) -> Action | None
         way = 1 if runs_m[1] >= runs_m[-1] else -1
     if runs_m[way] < LEAST_RUN_M or way * wall.slope < -LEAVING * 2:
         return None
-    return _curve(body, margin_m, wall, way)
+    return _curve(body, least_m, wall, way)
 
 
 def _wall_beside(body: Body, ahead_m: FloatArray, left_m: FloatArray) -> _Wall | None:
@@ -87,9 +88,9 @@ def _runs_m(body: Body, ahead_m: FloatArray, left_m: FloatArray) -> dict[int, fl
     }
 
 
-def _curve(body: Body, margin_m: float, wall: _Wall, way: int) -> Action:
+def _curve(body: Body, least_m: float, wall: _Wall, way: int) -> Action:
     overhang_m = max(body.half_length_m - way * body.centre_m, LEAST_RUN_M)
-    swing_m = wall.gap_at_m(-way * overhang_m) - least_gap_m(margin_m) - SPARE_M
+    swing_m = wall.gap_at_m(-way * overhang_m) - least_m - SPARE_M
     angle = GAINED_SHARE * way * wall.slope + max(swing_m, LEAST_SWING_M) / SWING_SPENT_OVER_M
     curvature = -wall.side * min(max(angle, 0.0) / overhang_m, GAINED_SHARE * TIGHTEST_EASING)
     if body.kind == ACKERMANN:
