@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, action_of
-from twinpilot.domains.navigation.cleaning import ECHOES
+from twinpilot.domains.navigation.cleaning import ECHOES, OWN_PARTS
 from twinpilot.domains.navigation.features import SIZE, Features
 from twinpilot.domains.navigation.memory import MOST_BLIND_POINTS, POINTS, VIEWS, blank_views
 from twinpilot.domains.navigation.practice_moments import Moment, worlds_at
@@ -38,6 +38,7 @@ from twinpilot.domains.navigation.reward import CRASH, terms_of
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.domains.navigation.views import BINS
 from twinpilot.domains.navigation.wayfinding import CELL_M, passage_of
 from twinpilot.runtime.practice import Flags, PracticeStep
 from twinpilot.runtime.types import FloatArray, Point, Situation
@@ -124,6 +125,7 @@ class NavigationPractice:
             VELOCITY: episode["velocity"],
             SCAN: episode["scan"][: episode["beams"]],
             ECHOES: episode["scan"][: episode["beams"]],
+            OWN_PARTS: np.zeros(BINS),
             GEOMETRY: self._geometry(episode),
             VERTICAL: np.array([math.inf if self._flies else math.nan] * 2),
             VIEWS: self._views[index],
