@@ -8,7 +8,7 @@ import pytest
 from rooms import pole, wall
 
 from safety.drives import HALL, SIDES, Drive
-from twinpilot.domains.navigation import monitor, scene_watch
+from twinpilot.domains.navigation import contradictions, monitor, scene_watch
 from twinpilot.domains.navigation.body import drive_of
 from twinpilot.runtime.types import Reset
 
@@ -148,7 +148,7 @@ def test_after_sound_driving_the_next_alarm_is_a_short_one_again():
         drive.run(0.3, spoil=wrong)
         assert backups(drive.run(3))[-1] is False
         drive.run(1.5, (0.0, 0.0))
-    assert drive.causes == [monitor.DRIVES_AGAINST]
+    assert drive.causes == [contradictions.DRIVES_AGAINST]
 
 
 def test_an_estimators_correction_is_no_contradiction():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.desk import Desk, Outcome
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
+from twinpilot.runtime.notices import gist
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Command,
@@ -247,9 +247,8 @@ class Loop:
             self._warn_once(command.notice)
 
     def _warn_once(self, text: str) -> None:
-        """Texts that differ only in their figures are the same news."""
-        if (kind := re.sub(r"-?[\d.]+(e[-+]?\d+)?", "", text)) not in self._warned:
-            self._warned.add(kind)
+        if gist(text) not in self._warned:
+            self._warned.add(gist(text))
             logger.warning("%s", text)
 
     def _schedule_plan(self, planner: PlannerProcess) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import deque
 
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.types import Action, Point, Situation, nanoseconds
@@ -10,25 +12,29 @@ from twinpilot.runtime.types import Action, Point, Situation, nanoseconds
 HELD_NS, HELD_WITHIN_M = nanoseconds(3.0), 0.1
 
 
+def gist(text: str) -> str:
+    """Texts that differ only in their figures are the same news."""
+    return re.sub(r"-?[\d.]+(e[-+]?\d+)?", "", text)
+
+
 class Notices:
     """It also finds out when a vehicle is held, and has the domain say by what."""
 
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
-        self._given: dict[str, bool] = {}
+        self._known: set[str] = set()
+        self._waiting: deque[str] = deque()
         self._held: tuple[Point, int] | None = None  # where, and since when
 
     def add(self, *notices: str) -> None:
         for notice in filter(None, notices):
-            self._given.setdefault(notice, False)
+            if gist(notice) not in self._known:
+                self._known.add(gist(notice))
+                self._waiting.append(notice)
 
     def take(self) -> str:
         """Give the oldest that has not gone out, or an empty string."""
-        for notice, given in self._given.items():
-            if not given:
-                self._given[notice] = True
-                return notice
-        return ""
+        return self._waiting.popleft() if self._waiting else ""
 
     def note_resting(self) -> None:
         self._held = None

@@ -6,71 +6,30 @@ holds for a while, and then the body may try again.
 
 from __future__ import annotations
 
-import cmath
 import math
-from collections import deque
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Iterator
 
-import numpy as np
-
-from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body
+from twinpilot.domains.navigation.body import Body
 from twinpilot.domains.navigation.cleaning import own_parts_notice
-from twinpilot.domains.navigation.response import LONGEST_GAP_S, Response
+from twinpilot.domains.navigation.contradictions import OdometryCheck, ScanCheck
+from twinpilot.domains.navigation.response import Response
 from twinpilot.domains.navigation.retries import Retries
 from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.domain import Monitor, Sent
-from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.runtime.types import Readings
 
 DELAY_PLAY_S = 0.03  # and the body's response, which is hard to tell from a delay
-FIRST_WAIT_S, SOUND_AFTER_M = 1.0, 3.0
+HEEDED_WITHIN_S = 1.0  # past the delay, by when the body has to have followed a command
+FIRST_WAIT_S = 1.0
+SETTLES_S = 0.12
+SOUND_AFTER_M = 3.0  # of driving with no alarm, after which the next is a first one again
 
-WINDOW_S = 0.5  # over which the velocity is held against the pose
-# They may differ by a fixed amount, a share of the way, and what a filter's lag makes of a change.
-PLAY_M, PLAY_RAD, PLAY_SHARE, FILTER_LAG_S = 0.06, 0.1, 0.3, 0.15
-PLAY_ALOFT_RAD = 0.3  # since rolling while pitched turns a heading too
-HEEDED_WITHIN_S = 1.0  # past the delay
-AGAINST_MPS, AGAINST_RAD_PER_S, AGAINST_TICKS = 0.09, 0.25, 3
-SCAN_WINDOW_S, SCAN_PLAY_M, MISFIT_SHARE, FEWEST_MISFITS, BETTER = 0.3, 0.04, 0.1, 5, 4
-
-SPEED_SIGN = (
-    "the velocity has the wrong sign: the pose goes the other way. Correct the odometry's twist"
-)
-WRONG_FRAME = (
-    "the velocity is in the wrong frame: it follows the odometry's axes, and should follow the "
-    "body's, with x forward"
-)
-SPEED_OFF = (
-    "the velocity and the pose disagree. Check the twist's frame and units, and that states come "
-    "one domain.period apart"
-)
-TURN_SIGN = (
-    "the yaw rate has the wrong sign: the heading turns the other way. Anticlockwise is positive"
-)
-TURN_OFF = "the yaw rate and the heading disagree. Check that it is given, in rad/s"
-DRIVES_AGAINST = (
-    "the velocity goes against the commands. Check the sign of the odometry and of the motors"
-)
-TURNS_AGAINST = (
-    "the yaw rate goes against the commands. Check the sign of the odometry and of the steering"
-)
 UNASKED = (
     "the vehicle brakes or speeds up unasked: commands are lost or late, or it is pushed. "
     "Check the link to its motors"
 )
-# Signs for the motion forward, to the left and in yaw, and what it means if the scan shows that.
-_SCAN_SHOWS = {
-    (0, 0, 0): "the scan is frozen while the odometry moves. Check the lidar, or whether the "
-    "wheels slip",
-    (-1, -1, 1): "the scan shows the body driving the other way than its odometry. Check the "
-    "odometry's sign, and the yaw in domain.scan.mount",
-    (1, -1, -1): "the scan shows the body turning the other way than its odometry. Check the "
-    "odometry's sign, and domain.scan.upside_down",
-    (-1, 1, -1): "the scan shows the body moving the other way than its odometry. Check the "
-    "odometry's sign",
-}
 
 
 class NavigationMonitor(Monitor):
@@ -83,20 +42,23 @@ class NavigationMonitor(Monitor):
         self._body, self._declared_s = body, delay_s
         self.delay_s, braking_mps2 = measured or (delay_s, body.braking_mps2)
         self._response = Response(body, delay_s, self.delay_s, braking_mps2)
-        self._odometry, self._scans = _OdometryCheck(body), _ScanCheck(ScanMatcher(body, scan))
+        self._odometry, self._scans = OdometryCheck(body), ScanCheck(ScanMatcher(body, scan))
         self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
+        self._changed_s = -math.inf
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
         now = Sample.of(readings, stamp_s)
         found = self._odometry.contradiction(now) or self._scans.contradiction(now)
         if sent:
-            self._response.note_commands(sent)
-            found = found or self._against_commands(now_s)
+            self._response.delay.note_commands(sent)
+            drives = self._response.delay.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
+            found = found or self._odometry.against(drives)
             self._response.weigh(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
             if self._response.is_unasked and not found:
                 found = UNASKED
         self._raise_or_clear(found, now, now_s)
-        self.findings = (*self._go_by_the_worse(), own_parts_notice(readings))
+        self._go_by_the_worse(now_s)
+        self.findings = (*self._worse_than_declared(now_s), own_parts_notice(readings))
         return self._alarm
 
     def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:
@@ -111,160 +73,33 @@ class NavigationMonitor(Monitor):
             if self._sound_m > SOUND_AFTER_M:
                 self._retries.forgive()
 
-    def _against_commands(self, now_s: float) -> str:
-        """Say so if the body keeps going the other way than all its recent commands."""
-        if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
-            return ""
-        drives = self._response.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
-        speeds, _, _, rates = zip(*self._odometry.velocities, strict=True)
-        turns = drives[:, 3]
-        if self._body.kind == ACKERMANN:
-            turns = drives[:, 0] * np.tan(turns) / self._body.wheelbase_m
-        if _is_against(drives[:, 0], speeds, AGAINST_MPS):
-            return DRIVES_AGAINST
-        if _is_against(turns, rates, AGAINST_RAD_PER_S):
-            return TURNS_AGAINST
-        return ""
+    def _go_by_the_worse(self, now_s: float) -> None:
+        body, delay_s = self._body, self._response.delay.delay_s
+        late = delay_s > self._declared_s + DELAY_PLAY_S + body.response_s
+        self.delay_s = delay_s if late else self._declared_s
+        figures = self.delay_s, self._response.braking.share * body.braking_mps2
+        measured = () if figures == (self._declared_s, body.braking_mps2) else figures
+        if measured != self.measured:
+            self.measured, self._changed_s = measured, now_s
 
-    def _go_by_the_worse(self) -> list[str]:
-        """Give a finding for each figure that is worse than declared."""
-        body, response, braking = self._body, self._response, self._response.braking
-        late = response.delay_s > self._declared_s + DELAY_PLAY_S + body.response_s
-        weak = braking.share < 1
-        self.delay_s = response.delay_s if late else self._declared_s
-        braking_mps2 = braking.share * body.braking_mps2
-        self.measured = (self.delay_s, braking_mps2) if late or weak else ()
-        findings = []
-        if late:
-            findings.append(
-                f"the loop's delay measures {self.delay_s:.2f} s, where gate.actuation_delay "
-                f"declares {self._declared_s:g}. The gate goes by the longer; find what holds up "
-                "readings or commands, or declare it"
-            )
-        if weak:
-            basis = "it speeds up so slowly that braking is put at"
-            findings.append(
-                f"{basis if braking.presumed else 'braking measures'} {braking_mps2:.2f} "
-                f"m/s², where domain.braking declares {body.braking_mps2:g}. The gate goes "
-                "by the weaker; `twinpilot doctor --from` a record gives the figure to declare"
-            )
-        return findings
-
-
-def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
-    """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
-    half = len(rates) // 2
-    if half < AGAINST_TICKS:
-        return False
-    earlier, later = fmean(rates[:half]), fmean(rates[half:])
-    way = math.copysign(1, later)
-    if way * later < play or way * (later - earlier) < -play / 2:
-        return False
-    along = way * wanted
-    return bool(along.max() <= 0 and along.min() < -play)
-
-
-class _OdometryCheck:
-    """Holds the way that the velocity adds up to against the way that the pose has gone."""
-
-    def __init__(self, body: Body) -> None:
-        self._play_rad = PLAY_ALOFT_RAD if body.kind == MULTIROTOR else PLAY_RAD
-        # With each sample, the sums so far: the way by the body's axes and by the odometry's, in
-        # the complex plane, and the turn.
-        self._window: deque[tuple[Sample, complex, complex, float]] = deque()
-        self._pace = 0j, 0.0  # of the pose's last step, in m/s and rad/s
-
-    @property
-    def velocities(self) -> list[list[float]]:
-        return [sample.velocity for sample, *_ in self._window]
-
-    def contradiction(self, now: Sample) -> str:
-        self._add(now)
-        (then, *before), (_, *after) = self._window[0], self._window[-1]
-        way, way_unturned, turn = (new - old for new, old in zip(after, before, strict=True))
-        gone = complex(*now.pose[:2]) - complex(*then.pose[:2])
-        lag_m = FILTER_LAG_S * abs(_velocity(now) - _velocity(then))
-        play_m = PLAY_M + PLAY_SHARE * max(abs(gone), abs(way)) + lag_m
-        if abs(gone - way) > play_m:
-            if abs(gone - way_unturned) < min(abs(gone + way), play_m):
-                return WRONG_FRAME
-            return SPEED_SIGN if abs(gone + way) < play_m else SPEED_OFF
-        turned = math.remainder(now.pose[3] - then.pose[3] - turn.real, math.tau) + turn.real
-        rates = [each.velocity[3] for each, *_ in self._window]
-        lag_rad = FILTER_LAG_S * (max(rates) - min(rates))
-        play_rad = self._play_rad + PLAY_SHARE * max(abs(turned), abs(turn)) + lag_rad
-        if abs(turned - turn) > play_rad:
-            return TURN_SIGN if abs(turned + turn) < play_rad else TURN_OFF
-        return ""
-
-    def _add(self, now: Sample) -> None:
-        window = self._window
-        if not self._follows_on(now):
-            window.clear()
-            window.append((now, 0j, 0j, 0.0))
+    def _worse_than_declared(self, now_s: float) -> Iterator[str]:
+        """A figure is said once, so it is left to settle first."""
+        if not self.measured or now_s - self._changed_s < SETTLES_S:
             return
-        last, way, way_unturned, turn = window[-1]
-        half_s = (now.stamp_s - last.stamp_s) / 2
-        way += (_velocity(last) + _velocity(now)) * half_s
-        way_unturned += (complex(*last.velocity[:2]) + complex(*now.velocity[:2])) * half_s
-        turn += (last.velocity[3] + now.velocity[3]) * half_s
-        window.append((now, way, way_unturned, turn))
-        while now.stamp_s - window[0][0].stamp_s > WINDOW_S:
-            window.popleft()
-
-    def _follows_on(self, now: Sample) -> bool:
-        """A gap says nothing of the velocity, and nor does an estimator's correction."""
-        if not self._window:
-            return False
-        last = self._window[-1][0]
-        elapsed_s = now.stamp_s - last.stamp_s
-        if not 0 < elapsed_s <= LONGEST_GAP_S:
-            return False
-        step = complex(*now.pose[:2]) - complex(*last.pose[:2])
-        turn = math.remainder(now.pose[3] - last.pose[3], math.tau)
-        (pace, rate), self._pace = self._pace, (step / elapsed_s, turn / elapsed_s)
-        return abs(step - pace * elapsed_s) < PLAY_M and abs(turn - rate * elapsed_s) < PLAY_RAD
-
-
-def _velocity(sample: Sample) -> complex:
-    """Give the level velocity along the odometry's axes."""
-    return complex(*sample.velocity[:2]) * cmath.rect(1, sample.pose[3])
-
-
-class _ScanCheck:
-    """Holds the odometry's motion against the scan's. One odd window is no alarm; two are."""
-
-    def __init__(self, matcher: ScanMatcher) -> None:
-        self._matcher, self._shown = matcher, ""
-        self._then: Sample | None = None
-        self._last_scan = b""
-
-    def contradiction(self, now: Sample) -> str:
-        new, self._last_scan = now.scan != self._last_scan, now.scan
-        then = self._then
-        if not new or (then is not None and 0 < now.stamp_s - then.stamp_s < SCAN_WINDOW_S):
-            return ""
-        self._then, before = now, self._shown
-        self._shown = self._what_it_shows(then, now) if then else ""
-        return self._shown if before else ""
-
-    def _what_it_shows(self, then: Sample, now: Sample) -> str:
-        matcher = self._matcher
-        misfits = matcher.misfits(then, now, SCAN_PLAY_M)
-        if misfits < max(FEWEST_MISFITS, MISFIT_SHARE * min(matcher.returns(now), 360)):
-            return ""
-        rivals = {
-            cause: matcher.misfits(then, _mirrored(then, now, signs), SCAN_PLAY_M)
-            for signs, cause in _SCAN_SHOWS.items()
-        }
-        best = min(rivals, key=rivals.__getitem__)
-        return best if BETTER * rivals[best] < misfits else ""
-
-
-def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
-    """Give the later sample as it would be, had the motion since the earlier had these signs."""
-    start, heading = complex(*then.pose[:2]), cmath.rect(1, then.pose[3])
-    way = (complex(*now.pose[:2]) - start) / heading
-    place = start + heading * complex(signs[0] * way.real, signs[1] * way.imag)
-    yaw = then.pose[3] + signs[2] * (now.pose[3] - then.pose[3])
-    return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])
+        (delay_s, braking_mps2), declared_mps2 = self.measured, self._body.braking_mps2
+        if delay_s > self._declared_s:
+            yield (
+                f"the loop's delay measures {delay_s:.2f} s, where gate.actuation_delay declares "
+                f"{self._declared_s:g}. The gate goes by the longer; find what holds up readings "
+                "or commands, or declare it"
+            )
+        if braking_mps2 < declared_mps2:
+            presumed = self._response.braking.presumed
+            basis = (
+                "it speeds up so slowly that braking is put at" if presumed else "braking measures"
+            )
+            yield (
+                f"{basis} {braking_mps2:.2f} m/s², where domain.braking declares "
+                f"{declared_mps2:g}. The gate goes by the weaker; `twinpilot doctor --from` a "
+                "record gives the figure to declare"
+            )

@@ -6,15 +6,18 @@ import math
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import Body
+from twinpilot.domains.navigation.body import MULTIROTOR, Body
 from twinpilot.domains.navigation.motion import STILL
 from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import SHOWS_M, Sample
 
 NOISES, LEAST_PLAY_M, MOST_PLAY_M = 5, 0.02, 0.3  # the first is in median changes of a beam
 POSE_PLAY = 1.5  # times as much, where the pose's own noise comes in
-FEWEST_MISFITS, BETTER = 2, 4
-LEFT_SHARE, SMALL_M, RISEN_M, SETTLES_S = 0.05, 1.0, 0.08, 0.3
+FEWEST_MISFITS = 2  # returns, which may be strays
+BETTER = 4  # times as many misfits by the odometry as at rest
+LEFT_SHARE = 0.05  # of its returns, up to which a scan counts as emptied
+SMALL_M = 1.0  # across, for a thing that may really have been taken away
+RISEN_M, SETTLES_S = 0.08, 0.3
 RECEDED_M = 0.1
 DRIVEN = 1.3  # the most that the pose goes, for each metre that the velocity makes
 RETRY_AFTER_S = 5.0
@@ -30,7 +33,7 @@ class SceneWatch:
     def __init__(self, body: Body, matcher: ScanMatcher, patience_s: float, first: Sample) -> None:
         self._matcher, self._believed = matcher, first
         self._frozen = _Frozen(matcher, _trial_m(body, patience_s), first)
-        self._emptied, self._receded = _Emptied(matcher, first), False
+        self._emptied, self._receded = _Emptied(matcher, body.kind == MULTIROTOR, first), False
 
     def doubt(self, now: Sample, *, steady: bool) -> str:
         """If `steady`, the pose has gone where its velocity led, so it is not the one at fault."""
@@ -111,8 +114,8 @@ class _Emptied:
     One small thing may really have gone. A drone may have risen past the top of any.
     """
 
-    def __init__(self, matcher: ScanMatcher, first: Sample) -> None:
-        self._matcher = matcher
+    def __init__(self, matcher: ScanMatcher, flies: bool, first: Sample) -> None:
+        self._matcher, self._flies = matcher, flies
         self._height_m, self._returns = first.pose[2], matcher.returns(first)
         self._unsettled_s = -math.inf
 
@@ -129,7 +132,7 @@ class _Emptied:
 
     def believe(self, now: Sample) -> None:
         """What shows only for a moment, as the ground does on a bump, is not missed."""
-        if self._returns == 0 or abs(now.pose[2] - self._height_m) > RISEN_M:
+        if self._returns == 0 or (self._flies and abs(now.pose[2] - self._height_m) > RISEN_M):
             self._unsettled_s, self._height_m = now.stamp_s, now.pose[2]
         self._returns = self._matcher.returns(now)
 
