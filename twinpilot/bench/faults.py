@@ -29,8 +29,7 @@ from twinpilot.sim.faults.settings import Fault
 from twinpilot.sim.faults.vehicle import Faults
 
 EPISODES = 13  # for each fault and vehicle, unless --episodes says otherwise
-# The claim is the envelope's alone. A busy machine must not cost a plan.
-COMMON = {"gate.predictor": None, "planner.timeout": 120}
+COMMON = {"gate.predictor": None}  # the claim is the envelope's alone
 
 
 class Campaign(NamedTuple):

@@ -44,9 +44,11 @@ class Witness:
 
 
 def _sign(fault: Injection, event: Event) -> str:
-    """Nothing in twinpilot can know that commands do not arrive, so there it is the stop."""
+    """A dead gate notices nothing, so there it is the vehicle's own stop."""
     if isinstance(event, Command) and event.answers_a_fault:
         return str(event.reason)
+    if isinstance(event, Command) and event.measured:
+        return "measured"
     if isinstance(event, Command) and fault.kind == "hostile" and event.reason in REFUSALS:
         return str(event.reason)
     if isinstance(event, PlanChange) and fault.part == "planner" and event.fate is Fate.REJECTED:
