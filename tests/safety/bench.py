@@ -46,8 +46,8 @@ class Link:
 class Bench:
     """A state comes each period while there are `readings`, and the pilot proposes `gear`."""
 
-    def __init__(self, link=None, handover_s=2.0, deadman_s=None):
-        self.domain, self.link, settings = track.build(), link or Link(), GateSettings()
+    def __init__(self, link=None, handover_s=2.0, deadman_s=None, **domain):
+        self.domain, self.link, settings = track.build(**domain), link or Link(), GateSettings()
         self.entries, self.told, self.now_ns = [], [], at(100)
         self.readings, self.gear, self._has_deadman = track.seen(), 3.0, bool(deadman_s)
         parts = self.domain, Gate(self.domain, settings), settings, self.link

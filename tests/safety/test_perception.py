@@ -1,6 +1,5 @@
 """Which states the gate believes: clocks that go back, and readings in doubt."""
 
-import numpy as np
 import pytest
 from support import at, readings
 
@@ -10,19 +9,12 @@ from twinpilot.domains import generic, highway
 from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.types import POSE_JUMPED, State, Timer
 
-DOUBTFUL, LEAPING = ({**seen(), "doubt": np.array(text)} for text in ("stuck", POSE_JUMPED))
-
-
-class Watch:
-    patience_s = 0.5
-
-    def doubt(self, readings, setpoint, stamp_s):
-        return str(readings.get("doubt", ""))
+DOUBTFUL, LEAPING = (track.showing(doubt=text) for text in ("stuck", POSE_JUMPED))
 
 
 @pytest.fixture
 def domain():
-    return track.build(watch=Watch, counts_in_flight=True)
+    return track.build(watch=track.Watch, counts_in_flight=True)
 
 
 @pytest.mark.parametrize(("early_ns", "reason"), [(1, "passed"), (0, "invalid_state")])

@@ -10,7 +10,7 @@ import numpy as np
 from support import at
 
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Monitor
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.settings import GateSettings, Settings
 from twinpilot.runtime.types import Phase, Proposal, Reset, Source, State
@@ -20,6 +20,10 @@ GEARS, LANE = 5, 7.0
 
 def seen(*risks, gear=2.0):
     return {"risks": np.array(risks or [0.0] * GEARS, float), "motion": np.array([gear, LANE])}
+
+
+def showing(**more):
+    return seen() | {name: np.array(value) for name, value in more.items()}
 
 
 class Sensors:
@@ -34,6 +38,24 @@ class Memory:
     def recall(self, readings, stamp_s):
         self._stamps_s.append(stamp_s)
         return {**readings, "stamps": np.array(self._stamps_s)}
+
+
+class Watch:
+    patience_s = 0.5
+
+    def doubt(self, readings, setpoint, stamp_s):
+        return str(readings.get("doubt", ""))
+
+
+class Gauge(Monitor):
+    """It finds what the state says there is to find, and the one figure is the delay."""
+
+    def check(self, readings, sent, stamp_s, now_s):
+        self.findings = tuple(map(str, readings.get("findings", ())))
+        if "delay" in readings:
+            self.delay_s = float(readings["delay"])
+            self.measured = (self.delay_s,)
+        return str(readings.get("contradiction", ""))
 
 
 class Envelope:
