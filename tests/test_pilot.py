@@ -1,14 +1,16 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import FASTER, KEEP, LEFT, RIGHT, at, readings
 
+from twinpilot.runtime.domain import Monitor
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.guidance import Phases
 from twinpilot.runtime.pilot import Pilot, PolicyOutput
 from twinpilot.runtime.settings import GateSettings, GuidanceSettings, PilotSettings
-from twinpilot.runtime.types import NO_EPISODE, Plan, PlanChange, Request, Reset, State
+from twinpilot.runtime.types import MEASURED, NO_EPISODE, Plan, PlanChange, Request, Reset, State
 
 
 class ScriptedPolicy:
@@ -19,7 +21,7 @@ class ScriptedPolicy:
         self.resets += 1
 
     def evaluate(self, situation):
-        self.runs += 1
+        self.runs, self.situation = self.runs + 1, situation
         return PolicyOutput(np.array(self.logits), self.uncertainty)
 
 
@@ -79,6 +81,15 @@ def test_a_request_starts_from_what_the_gate_really_sent(domain):
     drive.policy.logits = [1.0, 0, 0, 0, 0]
     drive.tick((0, 0, 25))
     assert [(request.trigger, request.lead) for request in drive.requests] == [("override", KEEP)]
+
+
+def test_policy_and_planner_are_shown_what_the_gate_has_measured(domain):
+    figures = (10.5, 3.0, 0.0)
+    drive = Drive(replace(domain, monitor=lambda delay_s, _: Monitor(delay_s, figures)))
+    drive.tick(uncertainty=2)
+    assert tuple(drive.requests[0].readings[MEASURED]) == figures
+    drive.tick()
+    assert tuple(drive.policy.situation.readings[MEASURED]) == figures
 
 
 def test_uncertainty_has_to_fall_well_back_before_the_trigger_lets_go(domain):

@@ -26,6 +26,7 @@ from twinpilot.records import report
 from twinpilot.records.latency import Latencies
 from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
+from twinpilot.runtime.domain import Monitor
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import Gate
@@ -165,6 +166,19 @@ def test_incidents_come_gravest_first_with_like_ticks_joined(domain):
         ("override", 0, 0, 1),
         ("dropped plan", 6, 6, 1),
     ]
+
+
+def test_a_notice_from_the_gate_is_one_incident(domain):
+    def finding(delay_s, measured):
+        monitor = Monitor(delay_s, measured)
+        monitor.findings = ("the brakes are weak",)
+        return monitor
+
+    drive = Drive(replace(domain, monitor=finding))
+    for _ in range(3):
+        drive.tick()
+    assert drive.incidents() == [("warning", 0, 0, 1)]
+    assert "the brakes are weak" in str(Story(domain, drive.entries).incidents())
 
 
 def test_a_veto_is_an_incident_and_the_probability_is_plotted(domain):

@@ -1,0 +1,146 @@
+"""The navigation monitor's alarms and figures, from odometry that is written out by hand."""
+
+import numpy as np
+import pytest
+from rooms import Room
+
+from twinpilot.domains.navigation.contradictions import DRIVES_AGAINST, SPEED_OFF
+from twinpilot.domains.navigation.monitor import UNASKED
+from twinpilot.domains.navigation.retries import Retries
+
+PERIOD_S = 0.0625  # which floats hold exactly
+SECOND = 16  # ticks
+
+
+class Odometry:
+    """A body that goes straight ahead, where there is nothing to see."""
+
+    def __init__(self, body="rover", declared_s=0.0, measured=()):
+        room = Room(body, period=PERIOD_S, scan={"beams": 8})
+        self.monitor, self.readings = room.domain.monitor(declared_s, measured), room.readings()
+        self.x, self.now_s, self.sent = 0.0, 8.0, []
+
+    def run(self, speeds, told=None, said=None):
+        """Give each tick's alarm. With `said`, the velocity is that whatever the speed."""
+        return [self._tick(speed, told, speed if said is None else said) for speed in speeds]
+
+    def _tick(self, speed, told, said):
+        if told is not None:
+            self.sent.append((self.now_s, (told, 0.0)))
+        self.x, self.now_s = self.x + speed * PERIOD_S, self.now_s + PERIOD_S
+        moved = {"pose": np.array([self.x, 0, 0, 0.0]), "velocity": np.array([said, 0, 1, 0.0])}
+        return self.monitor.check(self.readings | moved, self.sent, self.now_s, self.now_s)
+
+    def contradict(self):
+        assert any(self.run([0.8], said=0.0) == [SPEED_OFF] for _ in range(SECOND))
+        return self
+
+    def wait(self):
+        """Give the ticks at rest until the alarm clears."""
+        return next(tick for tick in range(5 * SECOND) if self.run([0]) == [""])
+
+    def stop_unasked(self):
+        self.run([2.0] * 4, told=2.0)
+        assert self.run(slowing(2.0, 3.0, 2), told=2.0) == ["", UNASKED]
+
+
+def slowing(speed, mps2, ticks):
+    return [speed - mps2 * PERIOD_S * (tick + 1) for tick in range(ticks)]
+
+
+def test_each_wait_is_four_times_the_last_until_it_is_forgiven():
+    retries = Retries(2.0)
+    assert [s for s in range(10, 23) if retries.is_due(s)] == [12, 21]
+    retries.forgive()
+    assert [s for s in range(30, 34) if retries.is_due(s)] == [32]
+
+
+@pytest.mark.parametrize(("ticks", "wait_s"), [(24, 4), (25, 1)])
+def test_a_first_alarm_lasts_a_second_as_does_one_after_three_sound_metres(ticks, wait_s):
+    body = Odometry()
+    body.run([2.0] * 8)
+    assert body.contradict().wait() == SECOND
+    assert not any(body.run([2.0] * ticks + [0.0] * SECOND))
+    assert body.contradict().wait() == wait_s * SECOND
+
+
+def test_the_way_during_an_alarm_proves_nothing():
+    body = Odometry()
+    body.contradict().run([4.0] * SECOND + [0.0] * SECOND)
+    assert body.contradict().wait() == 4 * SECOND
+
+
+@pytest.mark.parametrize("declared_s", [0, 0.25])
+def test_a_body_has_its_delay_and_a_second_to_turn_round(declared_s):
+    body = Odometry(declared_s=declared_s)
+    body.run([-0.4] * 2, told=-0.4)
+    alarms = body.run([-0.4] * (SECOND + 6), told=0.4)
+    assert alarms.index(DRIVES_AGAINST) == (1 + declared_s) * SECOND
+
+
+def test_a_stop_that_was_not_asked_for_costs_only_a_short_wait_each_time():
+    body = Odometry()
+    for _ in range(2):
+        body.stop_unasked()
+        assert body.wait() == SECOND
+
+
+def test_any_other_cause_takes_its_place_and_keeps_it():
+    body = Odometry()
+    body.stop_unasked()
+    alarms = body.run([0.0] * 5, said=1.4) + body.run([-1.4] * 8, said=1.4)
+    assert list(dict.fromkeys(alarms)) == [UNASKED, SPEED_OFF]
+
+
+@pytest.mark.parametrize(("said", "measures"), [(None, True), (2.0, False)])
+def test_braking_is_not_measured_from_readings_in_doubt(said, measures):
+    body = Odometry()
+    body.run([2.0 if said is None else 0.0] * 4, said=said)
+    body.run(slowing(2.0, 1.0, 9), told=0.0)
+    assert bool(body.monitor.measured) == measures
+
+
+def test_the_stop_that_was_not_asked_for_is_measured():
+    body = Odometry()
+    body.stop_unasked()
+    body.run(slowing(2.0 - 6 * PERIOD_S, 1.0, 6), told=0.0)
+    assert body.monitor.measured
+
+
+def test_a_body_that_speeds_up_slowly_is_only_presumed_to_brake_so():
+    body = Odometry()
+    body.run(slowing(0.0, -1.0, 15), told=2.0)
+    assert body.monitor.findings[0].startswith("it speeds up so slowly that braking is put at 1.00")
+
+
+@pytest.mark.parametrize(
+    ("body", "braking", "delay_s", "late"),
+    [
+        ("rover", 3, 0.28, False),
+        ("rover", 3, 0.281, True),
+        ("uav", 4.5, 0.379, False),
+        ("uav", 4.5, 0.381, True),
+    ],
+)
+def test_a_delay_counts_once_it_is_clearly_longer_than_declared(body, braking, delay_s, late):
+    body = Odometry(body, 0.25, (delay_s, braking))
+    body.run([0])
+    assert body.monitor.delay_s == (delay_s if late else 0.25)
+    assert body.monitor.measured == ((delay_s, braking) if late else ())
+
+
+def test_figures_from_before_are_said_at_once():
+    body = Odometry(declared_s=0.1, measured=(0.5, 3.0))
+    assert body.monitor.delay_s == 0.5
+    body.run([0])
+    (finding,) = filter(None, body.monitor.findings)
+    assert finding.startswith("the loop's delay measures 0.50 s, where gate.actuation_delay")
+
+
+@pytest.mark.parametrize(("from_s", "after_s", "said"), [(0, 0.12, 1), (8, 0.119, 0)])
+def test_a_figure_that_has_changed_is_left_to_settle(from_s, after_s, said):
+    body = Odometry(measured=(0.01, 1.5))
+    for now_s in (from_s, from_s + after_s):
+        body.monitor.check(body.readings, [], now_s, now_s)
+    findings = [each[:26] for each in body.monitor.findings if each]
+    assert findings == ["braking measures 1.50 m/s²"] * said
