@@ -125,7 +125,7 @@ def test_a_body_that_cannot_follow_its_setpoint_is_no_fault():
     still = room.readings()
     noisy = [still | {"scan": still["scan"] + rng.normal(0, 0.01, 720)} for _ in range(30)]
     assert not any(verdicts(room.domain, saturated))
-    parked = [(Room(things=[wall(3)]).readings(), (0.0, 0.0)), (noisy[0], (0.0, 0.0))]
+    parked = [(Room(things=[*TREES, pole(1.5, 0)]).readings(), (0.0, 0.0)), (noisy[0], (0.0, 0.0))]
     assert not any(verdicts(room.domain, parked + [(sensed, (1.0, 0.0)) for sensed in noisy]))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 LONGER = 4  # each wait, than the one before
+LONGEST_WAIT_S = 30.0
 
 
 class Retries:
@@ -18,7 +19,7 @@ class Retries:
             self._due_s = stamp_s + self._wait_s
         if stamp_s < self._due_s:
             return False
-        self._due_s, self._wait_s = None, LONGER * self._wait_s
+        self._due_s, self._wait_s = None, min(LONGER * self._wait_s, LONGEST_WAIT_S)
         return True
 
     def forgive(self) -> None:

@@ -6,8 +6,10 @@ import cmath
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.beams import Mask
 from twinpilot.domains.navigation.body import Body
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.scan_watch import Sample, sensor_at
@@ -23,6 +25,8 @@ FEWEST_MATCHED = 6
 ALIKE_SHARE, ALIKE_M, ALIKE_PER_M = 0.6, 0.04, 0.15
 ONE_SIDED = 0.9  # the length of the mean of the bearings, for returns within 45° of one bearing
 
+Points = NDArray[np.complex128]
+"""Places in the odometry's frame, as complex numbers."""
 Geometry = tuple[float, float, float, float]
 Shift = tuple[float, float, float]
 """Where one sensor is in the frame of another: ahead, to the left, and turned."""
@@ -42,7 +46,6 @@ class ScanMatcher:
         blank = Sample([0.0] * 4, [], np.ones(2).tobytes(), [0.0, 1.0, 0.0, 2.0], b"", 0.0)
         self.misfits(blank, blank, self.change_m(blank, blank))
         self.outward_shift(blank, blank)
-        self.still_in_sight(blank, blank)
         self.returns(blank)
 
     def geometry(self, sample: Sample) -> Geometry:
@@ -59,9 +62,27 @@ class ScanMatcher:
     def returns(self, sample: Sample) -> int:
         return _count_returns(sample.ranges_m, self.geometry(sample))
 
-    def nearest_m(self, sample: Sample) -> float:
-        ranges_m = sample.ranges_m
-        return float(ranges_m.min(initial=math.inf, where=ranges_m > self.geometry(sample)[2]))
+    def surfaces(self, sample: Sample) -> Points:
+        """Give the returns that have one on each side, since anything narrower may come and go."""
+        first, step, nearest_m, farthest_m = self.geometry(sample)
+        met = (nearest_m < sample.ranges_m) & (sample.ranges_m < farthest_m)
+        beams = 1 + np.flatnonzero(met[:-2] & met[1:-1] & met[2:])
+        place, heading = sensor_at(sample.pose, self._scan)
+        points: Points = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
+        return place + heading * points
+
+    def sightings(self, points: Points, now: Sample) -> tuple[Mask, Mask]:
+        """Give which points the scan is bound to see, and toward which it has met anything."""
+        first, step, nearest_m, farthest_m = self.geometry(now)
+        place, heading = sensor_at(now.pose, self._scan)
+        seen, count = (points - place) / heading, len(now.ranges_m)
+        at = math.copysign(1, step) * (np.angle(seen) - first) % math.tau / abs(step)
+        edge = 0.0 if abs(step) * (count + 1.5) >= math.tau else EDGE_RAD / abs(step)
+        in_range = (1.5 * nearest_m < abs(seen)) & (abs(seen) < SURELY_IN_RANGE * farthest_m)
+        in_field = (edge <= at) & (at < count - edge)
+        sides_m = now.ranges_m[(at.astype(np.intp) + np.array([[0], [1]])) % count]
+        met = ((nearest_m < sides_m) & (sides_m < farthest_m)).any(axis=0)
+        return in_field & in_range, in_field & met
 
     def change_m(self, then: Sample, now: Sample) -> float:
         """Give the median change of a beam's range, which for a scan at rest is its noise."""
@@ -69,16 +90,15 @@ class ScanMatcher:
 
     def misfits(self, then: Sample, now: Sample, play_m: float) -> int:
         """Count the returns of either scan that lie where the other saw through."""
-        forth = _count_seen_through(*self._pair(then, now), play_m)
-        return forth + _count_seen_through(*self._pair(now, then), play_m)
+        return self.newcomers(then, now, play_m) + self.newcomers(now, then, play_m)
+
+    def newcomers(self, then: Sample, now: Sample, play_m: float) -> int:
+        """Count the returns of `now` that lie where `then` saw through."""
+        return _count_seen_through(*self._pair(now, then), play_m)
 
     def outward_shift(self, then: Sample, now: Sample) -> tuple[float, bool]:
         """Give the median by which surfaces have receded, and whether all round they did alike."""
         return _outward_shift(*self._pair(now, then))
-
-    def still_in_sight(self, then: Sample, now: Sample) -> FloatArray:
-        """Give the points on the earlier scan's surfaces that the later one is bound to see."""
-        return _surfaces_in_sight(*self._pair(then, now))
 
     def _pair(
         self, own: Sample, other: Sample
@@ -182,22 +202,3 @@ def _outward_shift(
     for shift_m in shifts_m[:count]:
         alike += abs(shift_m - median_m) < ALIKE_M + ALIKE_PER_M * median_m
     return median_m, alike > ALIKE_SHARE * count and math.hypot(sum_x, sum_y) < ONE_SIDED * count
-
-
-@compiled
-def _surfaces_in_sight(
-    own_m: FloatArray, own: Geometry, other_m: FloatArray, other: Geometry, shift: Shift
-) -> FloatArray:
-    """A surface is three returns side by side, since anything narrower may fall between beams."""
-    points, count, side_by_side = np.empty((len(own_m), 2)), 0, 0
-    ring = abs(other[1]) * (len(other_m) + 0.5) >= math.tau
-    edge = 0.0 if ring else EDGE_RAD / abs(other[1])
-    for beam in range(len(own_m)):
-        side_by_side = side_by_side + 1 if _is_return(own_m[beam], own) else 0
-        if side_by_side >= 3:
-            x, y = _end_of(beam - 1, own_m, own, shift)
-            in_range = 1.5 * other[2] < math.hypot(x, y) < SURELY_IN_RANGE * other[3]
-            if in_range and edge <= _beam_at(x, y, other) < len(other_m) - edge:
-                points[count, 0], points[count, 1] = x, y
-                count += 1
-    return points[:count]
