@@ -35,6 +35,9 @@ class Memory:
     def __init__(self):
         self._stamps_s = []
 
+    def forget(self):
+        self._stamps_s = []
+
     def recall(self, readings, stamp_s):
         self._stamps_s.append(stamp_s)
         return {**readings, "stamps": np.array(self._stamps_s)}
