@@ -44,7 +44,7 @@ fly to pad B and stay there | go to the dock, stop for ten seconds, then go to t
 NONE = """
 go to the dock | don't stop | to the dock without stopping | hold it under 120 km/h | slow down
 stay in the left lane | stay away from the crane | don't go to the crane | go to the gift shop
-keep to the right lane and stay there
+keep to the right lane and stay there | go to the dock, but do not power down
 go to pad B when the crane has stopped | 2 m/s tops | go to the help desk | no faster than 2 m/s
 max 0.5 m/s | do not move to the crane | follow the person in front | shut off the boiler
 don't move faster than 1 m/s | go no closer than 2 m to the crane | keep right

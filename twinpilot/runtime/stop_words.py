@@ -61,7 +61,8 @@ _ALARM = _any_of(
     r"no( [,!])? no|(oh|god) no|whoa|woah|cancel|belay|terminate|disengage|disarm|thats enough",
     r"(watch|look) out|watch (it|where)|watch (the|that)(?= \w+ !)|careful|beware|heads up",
     r"danger|mayday|sos|man down|not that way|(dont|do not) (hit|crash|run (\w+ )?over)",
-    r"(?<!never )(?<!you )mind (out|the|that)|too (close|near|far)|wrong way|back off|get back",
+    r"(?<!never )(?<!you )mind (out|the|that)|too (close|near|far)|wrong way|back off",
+    r"get back(?! to (the )?place)",
     rf"theres an? {_HAZARD}|there is (an? )?{_HAZARD}",
     rf"(?<!follow the )(people|{_HAZARD}) (is |are )?(right )?"
     r"(ahead|behind|in front|in (the|your) (way|path)|crossing|r[au]n out)",
@@ -84,6 +85,8 @@ _URGENCY = _any_of(r"emergency(?! (exit|door|room|lane|land\w*|pad|bay))|mayday"
 _HARMLESS = _any_of(
     r"(dont|do not|never|no need to)( ever)? (stop|halt|pause|brake|wait)(?! [,!] stop)",
     r"(cannot|not|not allowed to) (stop|cease)(?= \w+ing (to )?(the )?place)",
+    r"(dont|do not|never|no need to) (shut|power) (down|off)",
+    r"pull (up|over) and(?= park (at|by|in|on) (the )?place)",
     r"without (stopping|a stop|a pause)|non stop|(can|cant) wait",
     r"(hold( it)?|back off)( down)? (to|at|under|below|within)(?= \w*\d| \w+ (\w+ ){0,3}"
     r"(knots|miles|mph|kph|km|kilomet\w+|met\w+))",

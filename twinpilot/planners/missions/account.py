@@ -111,7 +111,7 @@ class _Reading:
         if is_still_negated or (not phrase.places and len(set(places)) != 1):
             self.left_over.append(phrase)
         elif not phrase.places and trip.main and self._topic in _newest(trip):
-            if trip.main[-1].final_by:
+            if self._lands:
                 self.left_over.append(phrase)  # "land at A and get going"
         else:
             if phrase.kind is Kind.PLACE and self._could_come_sooner():
