@@ -54,11 +54,14 @@ class Mutant:
         """In memory. A function is changed in place, so that whoever imported it is affected."""
         module = importlib.import_module(".".join(self.path.with_suffix("").parts))
         if isinstance(self.code, ast.FunctionDef):
-            made: dict[str, object] = {}
-            self.code.decorator_list = []
-            exec(self._compiled([self.code]), vars(module), made)
-            live, changed = reduce(getattr, self.scope, module), made[self.code.name]
+            live = reduce(getattr, self.scope, module)
             live = getattr(live, "fget", getattr(live, "__func__", live))  # if it is decorated
+            # New code needs the old one's free variables, and `super()` makes `__class__` one.
+            free = [ast.Expr(ast.Name(name)) for name in live.__code__.co_freevars]
+            function = _but(self.code, decorator_list=[], body=[*free, *self.code.body])
+            holder, made = _but(ast.parse("class Holder: pass").body[0], body=[function]), {}
+            exec(self._compiled([holder]), vars(module), made)
+            changed = vars(made["Holder"])[self.code.name]
             live.__code__, live.__defaults__ = changed.__code__, changed.__defaults__
             return
         assignments = filter(_assigns, ast.parse(self.source).body)

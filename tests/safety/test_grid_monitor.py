@@ -66,6 +66,12 @@ def test_nor_is_a_step_between_states_that_do_not_follow_each_other(steps_each):
     assert monitor_after((1, 1), ((1, 2), (0, 1)), steps_each=steps_each).measured == ()
 
 
+def test_a_first_state_shows_no_slip():
+    monitor = FIRM.monitor(0.0, ())
+    monitor.check(on((1, 1)), [(0.0, (1.0, 2.0))], 1.0, 1.0)
+    assert monitor.measured == ()
+
+
 def test_a_slip_is_remembered_in_the_next_episode():
     monitor = FIRM.monitor(0.0, SLIPPED)
     monitor.check(on((0, 0)), [], 0.0, 0.0)

@@ -74,6 +74,24 @@ def test_velocities_that_contradict_the_positions_are_named_until_they_mend(spoi
     assert [drive.tick() for _ in range(ticks)][-1] == ""
 
 
+def test_stretches_last_half_a_second_and_each_begins_where_the_last_ended():
+    drive = Drive(period_s=0.25)
+    drive.cars[0, 0] += 20
+    assert [drive.tick() for _ in range(4)] == ["", said.ODOMETRY, said.ODOMETRY, ""]
+
+
+@pytest.mark.parametrize(("stamp_s", "cause"), [(0, ""), (2.49, said.ODOMETRY), (2.5, "")])
+def test_a_stretch_of_no_time_or_too_long_says_nothing(stamp_s, cause):
+    assert Drive().monitor.check(readings(x=900.0), [], stamp_s, 1.0) == cause
+
+
+@pytest.mark.parametrize(("lost", "found", "cause"), [(2, 0, ""), (3, 2, said.TRACKS), (3, 3, "")])
+def test_three_cars_have_to_be_lost_and_more_than_are_found(lost, found, cause):
+    drive = Drive(*[(20 * (car + 1), 0, 25) for car in range(lost + found)])
+    drive.cars[1 : 1 + lost, 0] += 130
+    assert drive.tick() == cause
+
+
 def test_a_sideways_velocity_of_the_wrong_sign_is_named():
     def mirrored(cars):
         cars[:, 3] *= -1
@@ -114,6 +132,11 @@ def test_a_car_that_ignores_its_commands_is_named_until_it_obeys(setpoint, cause
     assert drive.tick(setpoint) == ""
 
 
+def test_each_time_it_has_the_whole_patience():
+    drive = Drive()
+    assert [drive.tick(), drive.tick((2.0, 20.0), obeyed=(1.0, 25.0))] == ["", ""]
+
+
 def test_commands_that_cancel_out_within_a_stretch_are_not_ignored():
     drive = Drive(period_s=0.1)
     assert not any(drive.tick((1.0, mps), obeyed=(1.0, 25.0)) for mps in [20.0, 30.0] * 20)
@@ -147,6 +170,24 @@ def test_weak_brakes_are_measured_kept_for_the_next_episode_and_cleared_by_good_
     assert again.monitor.measured == drive.monitor.measured
     again.tick((1.0, 15.0))
     assert again.monitor.measured == ()
+
+
+@pytest.mark.parametrize(("lag_s", "kept"), [(1.5 * 0.6, False), (0.91, True)])
+def test_a_lag_counts_once_it_is_half_as_long_again_as_modelled(lag_s, kept):
+    assert bool(Drive(measured=(10.5, lag_s, 0.0)).monitor.measured) == kept
+
+
+def test_a_grip_is_kept_for_the_next_episode():
+    assert Drive(measured=(10.5, 0.6, 0.8)).monitor.measured == (10.5, 0.6, 0.8)
+
+
+@pytest.mark.parametrize(("delay_s", "measured"), [(0.4, (10.5, 1.8, 0)), (0.5, ())])
+def test_the_delay_is_no_part_of_the_lag_and_has_to_be_under_half_the_stretch(delay_s, measured):
+    drive = Drive(delay_s=delay_s)
+    drive.speed_lag_s = 3.0
+    for _ in range(2):
+        drive.tick((1.0, 20.0))
+    assert drive.monitor.measured == pytest.approx(measured, abs=0.05)
 
 
 @pytest.mark.parametrize(("grip", "measured_mps2"), [(None, 0.8), (6, 6)])

@@ -13,7 +13,7 @@ from twinpilot.domains.navigation.memory import blank_views
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Timing
-from twinpilot.runtime.types import Mission
+from twinpilot.runtime.types import Mission, with_measured
 
 NOSE_M = 0.229
 SPARSE = {"beams": 90}
@@ -29,6 +29,14 @@ def test_the_room_needed_is_the_reaction_and_the_braking_distance(speed):
 
     assert not allowed(0.02)
     assert allowed(0.04 + 0.05 * stopping_m)
+
+
+@pytest.mark.parametrize(("braking_mps2", "allowed"), [(3.0, True), (1.0, False)])
+def test_the_braking_that_was_measured_counts(braking_mps2, allowed):
+    room = Room(things=[wall(NOSE_M + 0.6)], scan=SPARSE).at(speed=1.0)
+    readings = with_measured(room.situation.readings, (9.0, braking_mps2))
+    room.situation = room.situation._replace(readings=readings)
+    assert room.allows(1.0, 0) == allowed
 
 
 def test_commands_in_flight_count():

@@ -48,11 +48,11 @@ def slowing(speed, mps2, ticks):
     return [speed - mps2 * PERIOD_S * (tick + 1) for tick in range(ticks)]
 
 
-def test_each_wait_is_four_times_the_last_until_it_is_forgiven():
+def test_each_wait_is_four_times_the_last_up_to_half_a_minute_until_it_is_forgiven():
     retries = Retries(2.0)
-    assert [s for s in range(10, 23) if retries.is_due(s)] == [12, 21]
+    assert [s for s in range(10, 60) if retries.is_due(s)] == [12, 21, 52]
     retries.forgive()
-    assert [s for s in range(30, 34) if retries.is_due(s)] == [32]
+    assert [s for s in range(60, 64) if retries.is_due(s)] == [62]
 
 
 @pytest.mark.parametrize(("ticks", "wait_s"), [(24, 4), (25, 1)])

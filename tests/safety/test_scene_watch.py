@@ -1,5 +1,6 @@
 """Scans that are alive, but frozen, emptied or receded, on both sides of each limit."""
 
+import cmath
 import math
 
 import numpy as np
@@ -16,6 +17,7 @@ SETTINGS = {body: navigation.build({"body": body}).settings for body in ("rover"
 BEAMS = 120
 STEP_RAD = math.tau / BEAMS
 NOISE_M = 0.001
+BEHIND, RIGHT, AHEAD, LEFT = 1, 30, 60, 90  # beams
 
 
 def ring(range_m):
@@ -32,7 +34,9 @@ NOTHING = ring(math.inf)
 
 
 def sample(ranges_m, seconds=0.0, x=0.0, y=0.0, z=0.0, yaw=0.0, velocity=(0, 0, 0, 0)):
-    pose, geometry = [10 + x, 20 + y, 3 + z, 1 + yaw], [-math.pi, STEP_RAD, 0.1, 30.0]
+    """Places count from the start, along the body's axes there, which are not the odometry's."""
+    place = 10 + 20j + complex(x, y) * cmath.rect(1, 1)
+    pose, geometry = [place.real, place.imag, 3 + z, 1 + yaw], [-math.pi, STEP_RAD, 0.1, 30.0]
     return Sample(pose, list(velocity), ranges_m.tobytes(), geometry, b"", 128 + seconds)
 
 
@@ -57,8 +61,8 @@ class Scene:
         return self.doubt(ranges_m, 1, yaw=yaw, velocity=(0, 0, 0, yaw))
 
 
-def frozen(range_m=2.0, **body):
-    scene = Scene(ring(range_m), **body)
+def frozen(range_m=2.0):
+    scene = Scene(ring(range_m))
     assert scene.driven(ring(range_m + NOISE_M), 1, 0.5) == FROZEN
     return scene
 
@@ -145,12 +149,21 @@ def test_wheels_may_have_slipped_so_after_five_seconds_it_gets_a_try(seconds, do
 
 @pytest.mark.parametrize(("spare_m", "doubt"), [(-0.01, FROZEN), (0.01, "")])
 @pytest.mark.parametrize(
-    ("body", "patience_s", "room_m"), [("rover", 0.3, 2.08), ("uav", 0.5, 5.36)]
+    ("body", "patience_s", "beam", "range_m"),
+    [
+        ("rover", 0.3, AHEAD, 2.08 - 0.5),
+        ("rover", 0.3, BEHIND, 0.52 + 0.5),
+        ("rover", 0.3, LEFT, 0.358),
+        ("rover", 0.3, RIGHT, 0.358),
+        ("uav", 0.5, AHEAD, 5.36 - 0.5),
+        ("uav", 0.5, LEFT, 5.36),
+    ],
 )
-def test_but_only_with_room_to_be_found_out_and_stop(body, patience_s, room_m, spare_m, doubt):
-    range_m = 0.5 + room_m + spare_m
-    scene = frozen(range_m, body=body, patience_s=patience_s)
-    assert scene.doubt(ring(range_m + 0.002), 7, x=0.5, z=1) == doubt
+def test_but_only_with_room_to_stop_in(body, patience_s, beam, range_m, spare_m, doubt):
+    ranges_m = only([beam - 1, beam, beam + 1], range_m + spare_m, 9)
+    scene = Scene(ranges_m, body, patience_s)
+    assert scene.driven(ranges_m + NOISE_M, 1, -0.5) == FROZEN
+    assert scene.doubt(ranges_m + 2 * NOISE_M, 7, x=-0.5) == doubt
 
 
 @pytest.mark.parametrize(("range_m", "doubt"), [(5, FROZEN), (4, "")])
@@ -162,9 +175,35 @@ def test_and_only_once_until_the_scan_has_changed(range_m, doubt):
     assert scene.doubt(ring(range_m + 0.005), 15, x=1) == doubt
 
 
-@pytest.mark.parametrize(("left", "doubt"), [(6, EMPTY), (7, "")])
-def test_a_scan_is_emptied_if_a_twentieth_of_its_returns_are_left(left, doubt):
-    assert Scene(ring(2)).doubt(only(range(left)), 1) == doubt
+POLES, SURFACE = range(0, 72, 2), range(100, 104)  # 36 returns, and 4
+
+
+@pytest.mark.parametrize(("left", "doubt"), [(1, EMPTY), (2, "")])
+def test_a_scan_is_emptied_if_under_a_twentieth_of_its_returns_are_left(left, doubt):
+    assert Scene(only([*POLES, *SURFACE])).doubt(only(POLES[:left]), 1) == doubt
+
+
+@pytest.mark.parametrize(
+    ("left", "seconds", "nearer_m", "doubt"),
+    [
+        pytest.param(35, 0.59, [], EMPTY, id="fading"),
+        pytest.param(36, 0.59, [], "", id="too little"),
+        pytest.param(35, 0.61, [], "", id="too slowly"),
+        pytest.param(35, 0.59, [0.13] * 3, "", id="another scene"),
+        pytest.param(35, 0.59, [0.13] * 2, EMPTY, id="strays"),
+        pytest.param(35, 0.59, [0.11] * 3, EMPTY, id="noise"),
+    ],
+)
+def test_a_lidar_may_take_several_scans_to_die(left, seconds, nearer_m, doubt):
+    scene, fading = Scene(only([*POLES, *SURFACE])), only(POLES[:left])
+    fading[POLES[5 : 5 + len(nearer_m)]] -= nearer_m
+    assert [scene.doubt(fading, seconds), scene.doubt(NOTHING, 1)] == ["", doubt]
+
+
+@pytest.mark.parametrize(("lost", "gained", "doubt"), [(8, 0, ""), (9, 1, EMPTY), (9, 2, "")])
+def test_it_may_also_lose_a_wide_part(lost, gained, doubt):
+    scene = Scene(only(range(gained), math.inf, 2))
+    assert scene.doubt(only(range(9, 9 + lost), math.inf, 2), 1, yaw=STEP_RAD / 2) == doubt
 
 
 @pytest.mark.parametrize(("beams", "doubt"), [(3, ""), (4, EMPTY)])
@@ -172,13 +211,42 @@ def test_what_it_lost_has_to_have_been_a_surface(beams, doubt):
     assert Scene(only(range(9, 9 + beams))).doubt(NOTHING, 1) == doubt
 
 
+def thing(beam, across_m):
+    """Its surface reaches nine beams to each side."""
+    return only(range(beam - 10, beam + 11), across_m / 2 / math.sin(9 * STEP_RAD))
+
+
+def after_losing(lost_m, left_m=NOTHING):
+    scene = Scene(np.minimum(lost_m, left_m))
+    assert [scene.doubt(left_m, seconds) for seconds in (1, 5.99)] == [EMPTY, EMPTY]
+    return scene
+
+
+@pytest.mark.parametrize(("across_m", "doubt"), [(1.19, ""), (1.21, EMPTY)])
+def test_a_small_thing_in_the_way_is_forgotten_after_five_seconds(across_m, doubt):
+    scene = after_losing(thing(AHEAD, across_m))
+    assert [scene.doubt(NOTHING, seconds) for seconds in (6, 7)] == [doubt, doubt]
+
+
 @pytest.mark.parametrize(
-    ("across_m", "seconds", "doubt"), [(0.99, 5, EMPTY), (0.99, 5.01, ""), (1.01, 99, EMPTY)]
+    ("across_m", "left_m", "doubt"),
+    [(2.99, NOTHING, ""), (3.01, NOTHING, EMPTY), (3.01, only(range(9, 12)), "")],
 )
-def test_one_small_thing_is_taken_to_have_gone_after_five_seconds(across_m, seconds, doubt):
-    ahead = BEAMS // 2
-    thing = only(range(ahead - 2, ahead + 3), across_m / 2 / math.sin(STEP_RAD))
-    assert Scene(thing).doubt(NOTHING, seconds) == doubt
+def test_a_scan_that_has_lost_more_than_one_thing_has_to_show_something(across_m, left_m, doubt):
+    assert after_losing(thing(LEFT, across_m), left_m).doubt(left_m, 6) == doubt
+
+
+def test_the_body_drives_on_but_keeps_the_room_to_stop_before_what_was_lost():
+    scene = after_losing(only(range(AHEAD - 6, AHEAD + 7), 3))
+    doubts = [scene.doubt(NOTHING, seconds, x=x) for seconds, x in [(6, 0.63), (7, 0.68)]]
+    assert doubts == ["", EMPTY]
+
+
+@pytest.mark.parametrize(("back", "doubt"), [(17, EMPTY), (18, "")])
+def test_the_doubt_ends_once_all_but_one_return_is_back(back, doubt):
+    scene = Scene(only(range(50, 71)))
+    assert scene.doubt(NOTHING, 1) == EMPTY
+    assert scene.doubt(only(range(50, 50 + back)), 2, yaw=STEP_RAD / 2) == doubt
 
 
 @pytest.mark.parametrize(("shown_s", "doubt"), [(0.29, ""), (0.31, EMPTY)])

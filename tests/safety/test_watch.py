@@ -23,13 +23,13 @@ def state(seconds, pose=ZERO, velocity=ZERO, sent=(), scan=OPEN, vertical=UNSENS
     return {name: np.array(each, float) for name, each in values.items()}, tuple(sent), seconds
 
 
-def doubts(*states, body="uav", patience_s=0.5):
+def doubts(*states, body="uav", patience_s=0.5, overlooked=(EMPTY, RECEDED)):
     """Of all but the first, which is always believed."""
     watch = navigation.build({"body": body, "stuck_after": patience_s}).watch()
     first, *others = [watch.doubt(readings, sent, 8 + s) for readings, sent, s in states]
     assert first == ""
     # These scans are made up to try one limit, and need not show one scene.
-    return ["" if each in (EMPTY, RECEDED) else each for each in others]
+    return ["" if each in overlooked else each for each in others]
 
 
 @pytest.mark.parametrize("axis", AXES)
@@ -110,6 +110,39 @@ def test_with_no_returns_a_body_has_three_times_the_patience_to_set_off(until_s,
     moved = [state(s, AHEAD / 100, sent=AHEAD * (s > 4)) for s in (3.5, 4, 5.5)]
     assert doubts(state(0), *told, moved[0]) == ["", "", doubt, doubt, ""]
     assert doubts(state(0), *told[:3], *moved)[3:] == [""] * 3
+
+
+@pytest.mark.parametrize(
+    ("velocity", "scan", "doubt"),
+    [(AHEAD * 0.06, ROUND - 1, ""), (AHEAD * -0.061, ROUND - 1, POSE), (ZERO, ROUND, POSE)],
+)
+def test_a_body_that_stands_gets_a_try_after_two_seconds_if_its_scan_lives(velocity, scan, doubt):
+    urged = [state(s, ZERO, velocity, AHEAD, scan) for s in (1, 2.99, 3)]
+    assert doubts(state(0, ZERO, velocity, scan=ROUND), *urged) == [POSE, POSE, doubt]
+
+
+@pytest.mark.parametrize(("pose", "doubt"), [(ZERO, POSE), (AHEAD / 100, "")])
+def test_the_next_wait_is_longer_unless_the_pose_has_changed(pose, doubt):
+    first = [state(s, sent=AHEAD, scan=ROUND - 1) for s in (1, 3)]
+    tried = state(3.5, pose, sent=AHEAD, scan=ROUND - 1.01)
+    second = [state(s, pose, sent=AHEAD, scan=ROUND - 2) for s in (4, 6)]
+    assert doubts(state(0, scan=ROUND), *first, tried, *second) == [POSE, "", "", POSE, doubt]
+
+
+def test_on_a_try_with_no_returns_it_has_as_long_to_set_off_as_before():
+    urged = [state(s, sent=AHEAD, scan=[*OPEN[1:], 0]) for s in (2, 4, 5.5, 5.6)]
+    assert doubts(state(0), *urged) == [POSE, "", "", POSE]
+
+
+@pytest.mark.parametrize(("miss_m", "doubt"), [(0.079, RECEDED), (0.08, "")])
+def test_a_scan_that_recedes_is_at_fault_only_while_the_pose_is_steady(miss_m, doubt):
+    states = state(0, scan=ROUND), state(0.1, UP * miss_m, scan=ROUND + 0.5)
+    assert doubts(*states, overlooked=()) == [doubt]
+
+
+def test_it_is_held_against_the_last_one_that_was_believed():
+    states = [state(i / 10, scan=ROUND + i * 0.06) for i in range(3)]
+    assert doubts(*states, overlooked=()) == ["", ""]
 
 
 def test_what_comes_into_range_is_a_witness():

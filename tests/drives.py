@@ -21,8 +21,10 @@ HALL = [*SIDES, wall(-4), wall(7)]
 class Drive:
     """`late` counts ticks, `real` are the body's true limits, and `spoil` changes its readings."""
 
-    def __init__(self, body="rover", things=HALL, *, late=0, real=(), yaw=0.0, reset=None):
-        self.room = Room(body, things, scan={"beams": 48}, obstacle_speed=0)
+    def __init__(
+        self, body="rover", things=HALL, *, late=0, real=(), yaw=0.0, reset=None, beams=48
+    ):
+        self.room = Room(body, things, scan={"beams": beams}, obstacle_speed=0)
         self.body = body_from(self.room.domain.settings)._replace(**dict(real))
         self.motion = Motion(0.0, 0.0, 1.2 * self.room.flies, yaw, 0.0, 0.0, 0.0, 0.0)
         self.gate = Gate(self.room.domain, GateSettings(command_timeout=0.15))

@@ -5,9 +5,9 @@ from collections import deque
 
 import numpy as np
 import pytest
+from drives import HALL, SIDES, Drive
 from rooms import pole, wall
 
-from safety.drives import HALL, SIDES, Drive
 from twinpilot.domains.navigation import contradictions, monitor, scene_watch
 from twinpilot.domains.navigation.body import drive_of
 from twinpilot.runtime.types import Reset
@@ -15,6 +15,7 @@ from twinpilot.runtime.types import Reset
 AHEAD = {"rover": (2.0, 0.0), "racecar": (3.0, 0.0), "uav": (2.5, 0.0, 0.0, 0.0)}
 TOUCHES_AT = {"rover": 7 - 0.229, "racecar": 7 - 0.455, "uav": 7 - 0.25}
 LONG_HALL = [*SIDES, wall(-4), wall(25)]
+CORRIDOR = [*[(0, y, 0, 60, 0.1, 0, 4) for y in (-0.75, 0.75)], wall(-4), wall(7)]
 
 
 def times(**factors):
@@ -183,8 +184,9 @@ def test_a_scan_that_fails_gives_the_backup_until_it_is_sound_again(body, spoil,
     assert not backups(drive.run(0.2, AHEAD[body]))[-1]
 
 
-def test_wheels_that_slipped_get_another_try():
-    drive = Drive()
+@pytest.mark.parametrize("things", [HALL, CORRIDOR], ids=["hall", "corridor"])
+def test_wheels_that_slipped_get_another_try(things):
+    drive = Drive(things=things, beams=360)
     drive.run(0.2, (0.0, 0.0))
     drive.run(1, spoil=frozen_at(drive))
     slipped, drive.motion = drive.motion.x, drive.motion._replace(x=0.0)
@@ -207,6 +209,33 @@ def test_one_small_thing_may_really_have_gone(thing, clears):
     drive.room.things.clear()
     held = backups(drive.run(5.2, (0.0, 0.0)))
     assert (held[90], held[-1]) == (True, not clears)
+
+
+def test_a_lidar_that_dies_over_several_scans_holds_the_backup():
+    drive, beams = Drive(), np.arange(48)
+    drive.run(0.6)
+    for left in (42, 36, 30, 24, 18, 12, 5):
+        dying = np.where(np.abs(beams - 23.75) < left / 2, 1, math.inf)
+        drive.run(0.05, spoil=times(scan=dying))
+    held = backups(drive.run(8, spoil=times(scan=math.inf)))
+    assert (drive.causes, all(held[12:])) == ([scene_watch.EMPTY], True)
+
+
+def test_a_lidar_that_goes_blind_ahead_never_lets_the_body_reach_the_wall():
+    drive = Drive()
+    drive.run(0.6)
+    bearings = np.linspace(-135, 135, 48)
+    drive.run(20, spoil=times(scan=np.where(np.abs(bearings) <= 60, math.inf, 1)))
+    assert (drive.commands[-1].detail, drive.speed < 0.01) == (scene_watch.EMPTY, True)
+    assert drive.motion.x < TOUCHES_AT["rover"]
+
+
+def test_a_larger_thing_may_really_have_gone_from_one_side():
+    drive = Drive(things=[(0, 2, 0, 2, 0.1, 0, 4)])
+    drive.run(0.5, (0.0, 0.0))
+    drive.room.things.clear()
+    held = backups(drive.run(5.2, (0.0, 0.0)))
+    assert (held[90], held[-1]) == (True, False)
 
 
 def test_what_shows_for_a_moment_is_not_missed():
