@@ -16,7 +16,7 @@ class Odometry:
     """A body that goes straight ahead, where there is nothing to see."""
 
     def __init__(self, body="rover", declared_s=0.0, measured=()):
-        room = Room(body, period=PERIOD_S, scan={"beams": 8})
+        room = Room(body, period=PERIOD_S, scan={"beams": 36})
         self.monitor, self.readings = room.domain.monitor(declared_s, measured), room.readings()
         self.x, self.now_s, self.sent = 0.0, 8.0, []
 
@@ -70,6 +70,14 @@ def test_the_way_during_an_alarm_proves_nothing():
     assert body.contradict().wait() == 4 * SECOND
 
 
+def test_the_scan_is_held_against_the_odometry():
+    body = Odometry()
+    for tick in range(12):
+        body.readings["scan"] = np.full(36, 2 + tick / 1e4)
+        (alarm,) = body.run([0.8])
+    assert alarm.startswith("the scan is frozen while the odometry moves")
+
+
 @pytest.mark.parametrize("declared_s", [0, 0.25])
 def test_a_body_has_its_delay_and_a_second_to_turn_round(declared_s):
     body = Odometry(declared_s=declared_s)
@@ -98,6 +106,13 @@ def test_braking_is_not_measured_from_readings_in_doubt(said, measures):
     body.run([2.0 if said is None else 0.0] * 4, said=said)
     body.run(slowing(2.0, 1.0, 9), told=0.0)
     assert bool(body.monitor.measured) == measures
+
+
+@pytest.mark.parametrize(("speed", "alarm"), [(0.9, ""), (0.8, SPEED_OFF)])
+def test_nor_from_the_reading_that_raises_the_doubt(speed, alarm):
+    body = Odometry()
+    alarms = [body.run([speed], told=0.0, said=said)[0] for said in slowing(2.0, 1.0, 4)]
+    assert (alarms, bool(body.monitor.measured)) == (["", "", "", alarm], not alarm)
 
 
 def test_the_stop_that_was_not_asked_for_is_measured():

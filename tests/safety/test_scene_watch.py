@@ -33,19 +33,22 @@ def only(beams, range_m=2.0, elsewhere_m=math.inf):
 NOTHING = ring(math.inf)
 
 
-def sample(ranges_m, seconds=0.0, x=0.0, y=0.0, z=0.0, yaw=0.0, velocity=(0, 0, 0, 0)):
+def sample(
+    ranges_m, seconds=0.0, x=0.0, y=0.0, z=0.0, yaw=0.0, velocity=(0, 0, 0, 0), step=STEP_RAD
+):
     """Places count from the start, along the body's axes there, which are not the odometry's."""
     place = 10 + 20j + complex(x, y) * cmath.rect(1, 1)
-    pose, geometry = [place.real, place.imag, 3 + z, 1 + yaw], [-math.pi, STEP_RAD, 0.1, 30.0]
+    pose, geometry = [place.real, place.imag, 3 + z, 1 + yaw], [-math.pi, step, 0.1, 30.0]
     return Sample(pose, list(velocity), ranges_m.tobytes(), geometry, b"", 128 + seconds)
 
 
 class Scene:
     """What is not in doubt is believed, as it is by the navigation watch."""
 
-    def __init__(self, first_m, body="rover", patience_s=0.3):
+    def __init__(self, first_m, body="rover", patience_s=0.3, **first):
         matcher = ScanMatcher(body_from(SETTINGS["uav"]), SETTINGS["uav"].scan)
-        self._watch = SceneWatch(body_from(SETTINGS[body]), matcher, patience_s, sample(first_m))
+        first = sample(first_m, **first)
+        self._watch = SceneWatch(body_from(SETTINGS[body]), matcher, patience_s, first)
 
     def doubt(self, *reading, steady=True, **place):
         now = sample(*reading, **place)
@@ -201,9 +204,10 @@ def test_a_lidar_may_take_several_scans_to_die(left, seconds, nearer_m, doubt):
 
 
 @pytest.mark.parametrize(("lost", "gained", "doubt"), [(8, 0, ""), (9, 1, EMPTY), (9, 2, "")])
-def test_it_may_also_lose_a_wide_part(lost, gained, doubt):
-    scene = Scene(only(range(gained), math.inf, 2))
-    assert scene.doubt(only(range(9, 9 + lost), math.inf, 2), 1, yaw=STEP_RAD / 2) == doubt
+@pytest.mark.parametrize("step", [STEP_RAD, -STEP_RAD])
+def test_it_may_also_lose_a_wide_part(step, lost, gained, doubt):
+    before_m, after_m = (only(gap, math.inf, 2) for gap in (range(gained), range(9, 9 + lost)))
+    assert Scene(before_m, step=step).doubt(after_m, 1, yaw=step / 2, step=step) == doubt
 
 
 @pytest.mark.parametrize(("beams", "doubt"), [(3, ""), (4, EMPTY)])
@@ -226,6 +230,12 @@ def after_losing(lost_m, left_m=NOTHING):
 def test_a_small_thing_in_the_way_is_forgotten_after_five_seconds(across_m, doubt):
     scene = after_losing(thing(AHEAD, across_m))
     assert [scene.doubt(NOTHING, seconds) for seconds in (6, 7)] == [doubt, doubt]
+
+
+def test_once_it_is_forgotten_the_next_loss_is_noticed():
+    other = only(range(9, 20))
+    scene = after_losing(thing(AHEAD, 1), other)
+    assert [scene.doubt(other, 6), scene.doubt(NOTHING, 7)] == ["", EMPTY]
 
 
 @pytest.mark.parametrize(
