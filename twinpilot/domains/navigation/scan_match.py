@@ -68,8 +68,8 @@ class ScanMatcher:
         met = (nearest_m < sample.ranges_m) & (sample.ranges_m < farthest_m)
         beams = 1 + np.flatnonzero(met[:-2] & met[1:-1] & met[2:])
         place, heading = sensor_at(sample.pose, self._scan)
-        points: Points = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
-        return place + heading * points
+        rays = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
+        return np.asarray(place + heading * rays, np.complex128)
 
     def sightings(self, points: Points, now: Sample) -> tuple[Mask, Mask]:
         """Give which points the scan is bound to see, and toward which it has met anything."""
