@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from rooms import Room, pole, wall
 
+from twinpilot.domains.navigation.beams import is_ring
 from twinpilot.domains.navigation.cleaning import OWN_PARTS
 from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.perception import Perception
+from twinpilot.runtime.types import POSE_JUMPED, State
 
 # A TurtleBot 3. Beam 180 points ahead.
 SMALL = {"length": 0.29, "width": 0.31, "margin": 0.05, "max_speed": 0.26}
@@ -125,6 +128,36 @@ def test_a_thing_that_touches_the_body_from_the_start_is_no_part_of_it(thing):
     assert room.sends(1.0, 0) == (0, 0)
 
 
+def test_a_jump_of_the_pose_wipes_the_points_and_keeps_what_the_scans_taught():
+    room = small(CORRIDOR)
+    scan = room.readings()["scan"]
+    scan[scan > 3.5], scan[40:43] = 0.0, 0.125
+    perception = Perception(room.domain)
+    perception.take(State(0, 0, room.readings(scan=scan)), (), 0)
+    parts = perception.readings[OWN_PARTS] > 0
+    perception.take(State(0, 10**8, {}, POSE_JUMPED), (), 10**8)
+    scan[:], scan[220:223] = 0.0, 0.125
+    perception.take(State(0, 2 * 10**9, room.readings(2.0, scan=scan)), (), 2 * 10**9)
+    assert parts.any()
+    assert ((perception.readings[OWN_PARTS] > 0) == parts).all()
+    assert perception.readings["scan"][120] == math.inf
+    assert perception.readings["points"][:, 0] == pytest.approx([2.1] * 3, abs=0.1)
+
+
+@pytest.mark.parametrize(("x", "after_s"), [(1.0, 0.05), (0.0, -2.0)])
+def test_a_leap_of_pose_or_clock_does_not_make_a_thing_a_part(x, after_s):
+    room, post = Room(surveyed=EVERYWHERE).at(), {"beams": slice(598, 602), "value": 0.15}
+    look(room, blank=math.inf, after_s=2, **post).memory.forget()
+    assert not look(room, x, blank=math.inf, after_s=after_s, **post).allows(0, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("degrees", "count", "ring"), [(1, 359, True), (1, 358, False), (45, 8, True), (45, 7, False)]
+)
+def test_only_a_dense_ring_may_lack_a_beam(degrees, count, ring):
+    assert is_ring(math.radians(degrees), count) is ring
+
+
 def picture(room, rows=slice(0), columns=slice(0), value=0.0, **changes):
     depth_m = np.full((60, 80), 3.0)
     depth_m[rows, columns] = value
@@ -145,6 +178,18 @@ def test_what_comes_too_near_for_a_camera_is_not_forgotten(value, top):
     for _ in range(120):
         picture(room, *box, value)
     assert room.sends(1.0, 0)[0] == 0
+
+
+@pytest.mark.parametrize("around_m", [0.0, 1.0])
+def test_what_a_camera_measures_above_a_blank_floor_is_an_obstacle(around_m):
+    scan = {"source": "depth", "fov": 1.2, "beams": 64, "height": 0.7, "mount": [0.2, 0, 0]}
+    room, depth_m = Room(scan=scan, surveyed=EVERYWHERE), np.full((48, 64), around_m)
+    depth_m[:36, 12:52], depth_m[36:, 12:52] = 1.0, 0.0
+    assert room.readings(depth=depth_m)["scan"][32] == pytest.approx(1, abs=0.01)
+    for _ in range(3):
+        assert not room.at(depth=depth_m).allows(1.0, 0, timing=LONG)
+        assert room.allows(0.2, 0)
+        assert np.isnan(cleaned(room)[32])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The two ways that a domain's hot code is compiled."""
+"""The ways that a domain's hot code is compiled."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import register_jitable
 
 from twinpilot.runtime.hooks import compile_hooks
 
@@ -23,6 +24,11 @@ def inlined(function: Function) -> Function:
     times as long as the arithmetic. The fast-math flags leave NaN and infinity as they are.
     """
     return _jit(function, forceinline=True, _nrt=False, fastmath={"contract", "arcp"})
+
+
+def compilable(function: Function) -> Function:
+    """For arithmetic that compiled code shares with plain Python, which then compiles nothing."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def _jit(function: Function, **options: Any) -> Function:

@@ -47,8 +47,14 @@ class Memory(Protocol):
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         """Take in valid readings, and add to them what is remembered, until the next call."""
 
+    def forget(self) -> None:
+        """The pose or the clock has leapt. Drop what lay at a place or a time, and no more."""
+
 
 class NoMemory:
+    def forget(self) -> None:
+        pass
+
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         return readings
 

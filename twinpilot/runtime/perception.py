@@ -52,7 +52,7 @@ class Perception:
         stamp_s = state.stamp_ns * 1e-9
         doubt = self._watch.doubt(state.readings, setpoint, stamp_s)
         if doubt == POSE_JUMPED:
-            self._memory = self._domain.memory()
+            self._memory.forget()
         if not doubt:
             self.readings, self.read_ns = self._memory.recall(state.readings, stamp_s), now_ns
             self.believes_the_last = True
@@ -63,4 +63,5 @@ class Perception:
         return bool(self.readings) and now_ns - self.read_ns < patience_ns
 
     def _forget(self) -> None:
-        self._memory, self._watch = self._domain.memory(), self._domain.watch()
+        self._memory.forget()
+        self._watch = self._domain.watch()

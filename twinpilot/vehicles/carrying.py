@@ -7,15 +7,17 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from twinpilot.domains.navigation.beams import beams_round
 from twinpilot.domains.navigation.body import body_from
 from twinpilot.domains.navigation.cleaning import CODES_UNDER_M
-from twinpilot.domains.navigation.own_body import NOISE_M
 from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
 Places = NDArray[np.complex128]
 WORST_MISFIT_M = 0.1
+# Less than `own_body` allows for noise, since nothing here tells a part from a wall alongside.
+ABOARD_M = 0.005
 
 
 class Carrier:
@@ -84,13 +86,12 @@ class Carrier:
         places = ends * np.exp(1j * turned) + complex(ahead_m - body.centre_m, left_m)
         along_m = np.maximum(np.abs(places.real) - body.half_length_m, 0.0)
         across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
-        return np.asarray(along_m**2 + across_m**2 <= (body.radius_m + NOISE_M / 3) ** 2)
+        return np.asarray(along_m**2 + across_m**2 <= (body.radius_m + ABOARD_M) ** 2)
 
 
 def _beams(ends: Places, first: float, step: float, count: int) -> NDArray[np.intp]:
     """The beam that points at each end, or `count` if none does."""
-    around = (math.copysign(1, step) * (np.angle(ends) - first) + abs(step) / 2) % math.tau
-    return np.minimum(around / abs(step), count).astype(np.intp)
+    return np.minimum(beams_round(step, np.angle(ends) - first), count).astype(np.intp)
 
 
 def _sources(targets: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -14,6 +14,9 @@ class Footprints:
     def __init__(self) -> None:
         self._visited: set[Cell] = set()
 
+    def forget(self) -> None:
+        self._visited.clear()
+
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         cell = Lake.of(readings).cell
         been_here = cell in self._visited

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.compiled import compilable, compiled, inlined
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.runtime.types import FloatArray
 
 Mask = NDArray[np.bool_]
+Angle = TypeVar("Angle", float, FloatArray)
+
+SEAM = math.radians(2)
 
 
 class Beams(NamedTuple):
@@ -32,10 +35,22 @@ class Run(NamedTuple):
     end: int
 
 
+@compilable
+def is_ring(step: float, count: int) -> bool:
+    """A spinning lidar may lack a beam at the seam, but in a sparse scan that is a blind sector."""
+    return abs(step) * (count + 0.5) + min(abs(step), SEAM) >= math.tau
+
+
+@compilable
+def beams_round(step: float, from_first: Angle) -> Angle:
+    """Its whole part is the beam that points nearest to an angle, and may be past the last."""
+    return (math.copysign(1.0, step) * from_first + abs(step) / 2) % math.tau / abs(step)
+
+
 @inlined
 def beams_of(rules: Rules, geometry: FloatArray, count: int) -> Beams:
     first, step = rules.mount_yaw + rules.spin * geometry[0], rules.spin * geometry[1]
-    return Beams(first, step, geometry[2], geometry[3], abs(step) * (count + 1.5) >= math.tau)
+    return Beams(first, step, geometry[2], geometry[3], is_ring(step, count))
 
 
 @inlined

@@ -87,6 +87,14 @@ def drive_of(action: Action) -> Drive:
     return float(action[0]), float(action[1]), float(action[2]), float(action[3])
 
 
+def velocity_of(body: Body, drive: Drive) -> Drive:
+    """The velocity that a drive asks for, which has a yaw rate in place of a car's steering."""
+    forward, left, up, turn = drive
+    if body.kind == ACKERMANN:
+        turn = forward * math.tan(turn) / body.wheelbase_m
+    return forward, left, up, turn
+
+
 def action_of(body: Body, drive: Drive) -> Action:
     return drive if body.kind == MULTIROTOR else (drive[0], drive[3])
 

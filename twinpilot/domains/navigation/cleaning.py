@@ -1,7 +1,8 @@
 """From a scan as its driver wrote it to one that means what it says, as in REP 117.
 
 In a clean `scan`, -Inf touches the body, NaN is unknown, and any other range is how far the way is
-clear. `echoes` is the same, but has NaN where that range is inferred and nothing was met.
+clear. `echoes` is the same, but has NaN where that range is inferred and nothing was met. It alone
+keeps a veiled return, which is an obstacle and yet clears no way.
 """
 
 from __future__ import annotations
@@ -22,9 +23,9 @@ from twinpilot.domains.navigation.beams import (
     runs_of,
 )
 from twinpilot.domains.navigation.body import Body
-from twinpilot.domains.navigation.own_body import KNOWN, mask_own_parts, no_parts
+from twinpilot.domains.navigation.own_body import KNOWN, SINCE_X, SINCE_Y, mask_own_parts, no_parts
 from twinpilot.domains.navigation.rules import Rules
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VEILED
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.domains.navigation.stand_ins import blind_zone_m
 from twinpilot.runtime.types import FloatArray, Readings
@@ -177,17 +178,35 @@ class ScanCleaner:
         self._learnt.no_return[[0, NOT_A_NUMBER]] = scan.blank == "no_return"
         self._began_s = math.inf
 
+    def forget(self) -> None:
+        """What it has learnt still holds. But a leap is no way driven, and no new start."""
+        self._learnt.parts[:, [SINCE_X, SINCE_Y]] = math.nan
+        if self._began_s < math.inf:
+            self._began_s = -math.inf
+
     def cleaned(self, readings: Readings, earlier: FloatArray, stamp_s: float) -> Readings:
         """`earlier` are the points that were remembered until now."""
         self._began_s = min(self._began_s, stamp_s)
+        scan = self._less_vanished(readings, earlier) if VEILED in readings else readings[SCAN]
         ranges, echoes = _cleaned(
             self._body,
             self._rules,
             self._sensor,
             self._learnt,
             earlier,
-            (readings[POSE], readings[SCAN], readings[GEOMETRY]),
+            (readings[POSE], scan, readings[GEOMETRY]),
             stamp_s,
             stamp_s - self._began_s < STARTING_S,
         )
+        if VEILED in readings:
+            ranges = np.where((readings[VEILED] > 0) & (ranges > 0), np.nan, ranges)
         return {**readings, SCAN: ranges, ECHOES: echoes, OWN_PARTS: self._learnt.parts[:, KNOWN]}
+
+    def _less_vanished(self, readings: Readings, earlier: FloatArray) -> FloatArray:
+        """A veiled beam is silent if a nearer thing on it has just gone into the blind zone."""
+        scan, (_, blind_m, _) = readings[SCAN], self._sensor
+        beams = beams_of(self._rules, readings[GEOMETRY], len(scan))
+        missed = dropouts.missed_on(self._rules, beams, len(scan), readings[POSE], 0.0, earlier)
+        was_m = missed[:, dropouts.RANGE]
+        vanished = (was_m < blind_m + dropouts.STRIDE_M) & (scan > was_m + dropouts.STRIDE_M)
+        return np.where((readings[VEILED] > 0) & vanished, np.nan, scan)

@@ -10,7 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body
+from twinpilot.domains.navigation.body import MULTIROTOR, Body, velocity_of
 from twinpilot.domains.navigation.response import LONGEST_GAP_S
 from twinpilot.domains.navigation.scan_match import MOST_TESTED, ScanMatcher
 from twinpilot.domains.navigation.scan_watch import Sample
@@ -96,9 +96,7 @@ class OdometryCheck:
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
         speeds, _, _, rates = zip(*(each.velocity for each, *_ in self._window), strict=True)
-        turns = drives[:, 3]
-        if self._body.kind == ACKERMANN:
-            turns = drives[:, 0] * np.tan(turns) / self._body.wheelbase_m
+        turns = np.array([velocity_of(self._body, each)[3] for each in drives.tolist()])
         if _is_against(drives[:, 0], speeds, AGAINST_MPS):
             return DRIVES_AGAINST
         return TURNS_AGAINST if _is_against(turns, rates, AGAINST_RAD_PER_S) else ""

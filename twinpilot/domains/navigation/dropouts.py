@@ -18,6 +18,7 @@ from twinpilot.domains.navigation.beams import (
     Run,
     angle_of,
     beams_in,
+    beams_round,
     end_of,
     flanks_m,
     range_at,
@@ -87,13 +88,12 @@ def missed_on(
     """For each beam, the nearest earlier point on it: its range, its age, and whether it moved."""
     missed, heading = np.full((count, 3), math.inf), cmath.rect(1.0, pose[3])
     eye = complex(pose[0], pose[1]) + heading * complex(rules.mount_x_m, rules.mount_y_m)
-    unturn, way = cmath.rect(1.0, -pose[3] - beams.first), math.copysign(1.0, beams.step)
+    unturn = cmath.rect(1.0, -pose[3] - beams.first)
     for point in earlier:
         ray = (complex(point[0], point[1]) - eye) * unturn
         range_m = math.sqrt(ray.real**2 + ray.imag**2)
         if range_m < min(MISSED_WITHIN_M, 0.9 * beams.farthest_m):
-            around = (way * bearing_of(ray.real, ray.imag) + abs(beams.step) / 2) % math.tau
-            beam = int(around / abs(beams.step))
+            beam = int(beams_round(beams.step, bearing_of(ray.real, ray.imag)))
             if beam < count and range_m < missed[beam, RANGE]:
                 missed[beam, RANGE], missed[beam, AGE] = range_m, stamp_s - point[SEEN]
                 missed[beam, MOVED] = point[MOVING]

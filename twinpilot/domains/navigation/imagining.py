@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
+from twinpilot.domains.navigation.beams import is_ring
 from twinpilot.domains.navigation.body import MULTIROTOR, Body
 from twinpilot.domains.navigation.cleaning import ECHOES
 from twinpilot.domains.navigation.geometry import Fan, cast, placed
@@ -30,7 +29,7 @@ def sensed_among(
 ) -> Readings:
     """With the real sensor's field of view, and nothing but the ground above or below."""
     first, step, nearest_m, farthest_m = real[GEOMETRY].tolist()
-    ring = abs(step) * (len(real[SCAN]) + 0.5) >= math.tau
+    ring = is_ring(step, len(real[SCAN]))
     step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)
     (x, y), scan = placed(motion[:4], rules.mount_x_m, rules.mount_y_m), np.empty(BEAMS)
     ends = [motion.yaw + rules.mount_yaw + rules.spin * (first + i * step) for i in (0, BEAMS - 1)]

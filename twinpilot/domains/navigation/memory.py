@@ -172,6 +172,10 @@ class ScanMemory:
         self._cleaner = ScanCleaner(body, rules, scan)
         self._views, self._points = blank_views(), np.empty((0, 4))
 
+    def forget(self) -> None:
+        self._cleaner.forget()
+        self._views, self._points = blank_views(), np.empty((0, 4))
+
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
 

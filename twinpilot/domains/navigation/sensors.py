@@ -6,6 +6,8 @@ velocity       forward, leftward and upward, level with the ground; yaw rate
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
 scan_geometry  angle_min, angle_increment, range_min, range_max, as in a LaserScan
 vertical       ranges down and up from the body's middle, with the same three special values
+veiled         only from a depth camera, and if there are any: 1 on the beams whose return may lie
+               behind something that is too near to measure
 """
 
 from __future__ import annotations
@@ -16,16 +18,26 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.navigation.settings import FARTHEST_M, MOST_BEAMS, NavigationSettings
-from twinpilot.domains.navigation.stand_ins import scan_from_cloud, scan_from_depth
+from twinpilot.domains.navigation.settings import (
+    FARTHEST_M,
+    MOST_BEAMS,
+    NavigationSettings,
+    ScanSettings,
+)
+from twinpilot.domains.navigation.stand_ins import scan_from_cloud, scan_from_depth, veiled_beams
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = "pose", "tilt", "velocity"
-SCAN, GEOMETRY, VERTICAL = "scan", "scan_geometry", "vertical"
+SCAN, GEOMETRY, VERTICAL, VEILED = "scan", "scan_geometry", "vertical", "veiled"
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
-_STAND_INS = {"depth": scan_from_depth, "cloud": scan_from_cloud}
+
+
+def depth_readings(depth_m: FloatArray, scan: ScanSettings) -> Readings:
+    ranges = scan_from_depth(depth_m, scan)
+    veiled = veiled_beams(depth_m, scan) & (ranges > 0)
+    return {SCAN: ranges, VEILED: veiled.astype(float)} if veiled.any() else {SCAN: ranges}
 
 
 class NavigationSensors:
@@ -47,8 +59,10 @@ class NavigationSensors:
         except (TypeError, ValueError):
             raise InputError("an observation's values should be arrays of numbers") from None
         readings = self.unsensed() | given
-        if source in _STAND_INS:
-            readings[SCAN] = _STAND_INS[source](readings.pop(source), self._scan)
+        if source == "depth":
+            readings |= depth_readings(readings.pop(source), self._scan)
+        elif source == "cloud":
+            readings[SCAN] = scan_from_cloud(readings.pop(source), self._scan)
         elif source == SCAN and GEOMETRY not in given and readings[SCAN].size > 1:
             spread = self._scan.model_copy(update={"beams": readings[SCAN].size})
             readings[GEOMETRY][:2] = spread.angles

@@ -10,6 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from twinpilot.domains.navigation.beams import beams_round
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray
@@ -42,20 +43,24 @@ def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
             f"a depth image should be one channel of up to {MOST_POINTS:,} pixels, "
             "and domain.scan.fov its width, under π"
         )
-    rows, columns = depth_m.shape
-    focal = columns / 2 / math.tan(scan.fov / 2)
-    left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
+    left, up = _slopes(depth_m, scan)
     nearest_m = _nearest_by_column(depth_m, up, _half_height_m(scan))
-    # What is too near to measure can be at the body's height in any of these rows.
-    near_rows = np.abs(up) <= max(_half_height_m(scan) / blind_zone_m(scan), np.abs(up).min())
-    too_near, hidden = _too_near(depth_m, np.flatnonzero(near_rows))
-    nearest_m[hidden], nearest_m[too_near] = np.nan, -np.inf
-    ranges, bearings = nearest_m * np.hypot(1, left), np.arctan(left)
+    rows = _near_rows(up, scan)
+    fewest = max(THING_SHARE * len(rows), min(FEWEST_ROWS, len(rows)))
+    nearest_m[np.isneginf(depth_m[rows]).sum(axis=0) >= fewest] = -np.inf
+    return _least_by_beam(nearest_m * np.hypot(1, left), left, scan)
 
-    first, step = scan.angles
-    beams = first + step * np.arange(scan.beams)
-    column = np.rint((columns - 1) / 2 - focal * np.tan(beams)).clip(0, columns - 1).astype(int)
-    return np.asarray(np.fmin(_nearest_by_beam(bearings, ranges, scan), ranges[column]))
+
+def veiled_beams(depth_m: FloatArray, scan: ScanSettings) -> NDArray[np.bool_]:
+    """The beams on which something too near to measure may stand before what was measured.
+
+    Most cameras leave such a thing blank, as they do a window. But what stands on the floor is
+    blank from the image's lower edge up.
+    """
+    left, up = _slopes(depth_m, scan)
+    lowest = max(len(up) - _near_rows(up, scan)[-1], math.ceil(THING_SHARE * len(up)))
+    measured = (depth_m[-lowest:] > 0).any(axis=0)
+    return np.asarray(_least_by_beam(measured.astype(float), left, scan) == 0)
 
 
 def blind_zone_m(scan: ScanSettings) -> float:
@@ -89,19 +94,31 @@ def _are_specks(depth_m: FloatArray, rows: NDArray[np.intp]) -> NDArray[np.bool_
     return np.asarray(depth_m[rows, columns] < SPECK_SHARE * neighbours_m)
 
 
-def _too_near(
-    depth_m: FloatArray, rows: NDArray[np.intp]
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """The columns in which something is too near, and those in which something may be.
+def _slopes(depth_m: FloatArray, scan: ScanSettings) -> tuple[FloatArray, FloatArray]:
+    """How far left each column looks, and how far up each row, for a metre ahead."""
+    rows, columns = depth_m.shape
+    focal = _focal(columns, scan)
+    left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
+    return left, up
 
-    Most cameras leave it blank, as they do a window. But what stands on the floor is blank from
-    the image's lower edge up.
-    """
-    fewest = max(THING_SHARE * len(rows), min(FEWEST_ROWS, len(rows)))
-    too_near = np.isneginf(depth_m[rows]).sum(axis=0) >= fewest
-    lowest = max(len(depth_m) - rows[-1], math.ceil(THING_SHARE * len(depth_m)))
-    hidden = ~(depth_m[-lowest:] > 0).any(axis=0)
-    return too_near, np.asarray(hidden)
+
+def _focal(columns: int, scan: ScanSettings) -> float:
+    return columns / 2 / math.tan(scan.fov / 2)
+
+
+def _near_rows(up: FloatArray, scan: ScanSettings) -> NDArray[np.intp]:
+    """What is too near to measure can be at the body's height in any of these rows."""
+    steepest = max(_half_height_m(scan) / blind_zone_m(scan), np.abs(up).min())
+    return np.flatnonzero(np.abs(up) <= steepest)
+
+
+def _least_by_beam(by_column: FloatArray, left: FloatArray, scan: ScanSettings) -> FloatArray:
+    """Where beams are finer than columns, each takes the column that it points at."""
+    (first, step), last = scan.angles, len(left) - 1
+    slopes = np.tan(first + step * np.arange(scan.beams))
+    column = np.rint(last / 2 - _focal(len(left), scan) * slopes).clip(0, last).astype(int)
+    least = _nearest_by_beam(np.arctan(left), by_column, scan)
+    return np.asarray(np.fmin(least, by_column[column]))
 
 
 def _half_height_m(scan: ScanSettings) -> float:
@@ -110,7 +127,7 @@ def _half_height_m(scan: ScanSettings) -> float:
 
 def _nearest_by_beam(bearings: FloatArray, ranges: FloatArray, scan: ScanSettings) -> FloatArray:
     first, step = scan.angles
-    beams = np.floor((bearings - first + step / 2) % math.tau / step).astype(int)
+    beams = beams_round(step, bearings - first).astype(int)
     nearest = np.full(scan.beams, np.nan)
     np.fmin.at(nearest, beams[beams < scan.beams], ranges[beams < scan.beams])
     return nearest

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.beams import is_ring
 from twinpilot.domains.navigation.body import Body, gap_m
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.rules import Rules
@@ -74,8 +75,8 @@ def look(
     _place(rules, pose, stamp_s, view)
     view[CLEAR:] = 0.0
     first, step, nearest_m, farthest_m = _on_the_body(rules, geometry)
+    ring = is_ring(step, len(scan))
     first, step = (view[YAW] + first) / BIN, step / BIN
-    ring = abs(step) * (len(scan) + 0.5) >= BINS
     for i in range(0 if ring else 1, len(scan)):
         here, before = first + i * step, first + (i - 1) * step
         clear_m = min(

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import ACKERMANN, Body, Drive, drive_of
+from twinpilot.domains.navigation.body import Body, Drive, drive_of, velocity_of
 from twinpilot.domains.navigation.motion import STILL
 from twinpilot.domains.navigation.retries import Retries
 from twinpilot.domains.navigation.scan_match import ScanMatcher
@@ -109,10 +109,7 @@ class NavigationWatch:
 
     def _wanted(self, setpoint: Setpoint) -> Drive:
         """The setpoint, as the velocity that it asks for."""
-        forward, left, up, turn = drive_of(setpoint) if setpoint else AT_REST
-        if self._body.kind == ACKERMANN:
-            turn = forward * math.tan(turn) / self._body.wheelbase_m
-        return forward, left, up, turn
+        return velocity_of(self._body, drive_of(setpoint)) if setpoint else AT_REST
 
     def _pose_is_stuck(self, now: Sample) -> bool:
         """An autopilot's position can freeze while its heading does not."""

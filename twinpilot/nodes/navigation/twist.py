@@ -7,7 +7,7 @@ from typing import Any
 
 from geometry_msgs.msg import TwistStamped
 
-from twinpilot.domains.navigation.body import ACKERMANN, action_of, body_from, drive_of
+from twinpilot.domains.navigation.body import ACKERMANN, action_of, body_from, drive_of, velocity_of
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.messages import header
 from twinpilot.runtime.types import Setpoint
@@ -22,9 +22,7 @@ class Twists:
         self._body = body_from(settings)
 
     def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
-        forward, left, up, turn = drive_of(setpoint)
-        if self._body.kind == ACKERMANN:
-            turn = forward * math.tan(turn) / self._body.wheelbase_m
+        forward, left, up, turn = velocity_of(self._body, drive_of(setpoint))
         message = TwistStamped(header=header(stamp_ns, BODY_FRAME))
         linear = message.twist.linear
         linear.x, linear.y, linear.z, message.twist.angular.z = forward, left, up, turn

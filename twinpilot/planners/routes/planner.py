@@ -71,21 +71,28 @@ class RoutePlanner:
         self._begin(NO_EPISODE)
 
     def _begin(self, episode: int) -> None:
-        self._episode, self._stamp_ns, self._shown_ns = episode, -1, -1
-        self._atlas, self._memory = self._new_atlas(), self._rehearsal.new_memory()
+        self._episode, self._memory = episode, self._rehearsal.new_memory()
+        self._begin_map()
+
+    def _begin_map(self) -> None:
+        self._atlas, self._stamp_ns, self._shown_ns = self._new_atlas(), -1, -1
         self._atlas.keep_levels(self._settings.cruise_height)
         self._first_goal: Point = ()  # of those that this map was made on the way to
 
     def observe(self, state: State) -> None:
         """States are shown in order, so an older stamp means that the clock was set back."""
         if state.stamp_ns < self._shown_ns:
-            self._stamp_ns, self._memory = -1, self._rehearsal.new_memory()
+            self._stamp_ns = -1
+            self._memory.forget()
         self._take(state)
         self._shown_ns = state.stamp_ns
 
     def _take(self, state: State) -> None:
-        if state.episode != self._episode or state.fault == POSE_JUMPED:
+        if state.episode != self._episode:
             self._begin(state.episode)
+        elif state.fault == POSE_JUMPED:
+            self._memory.forget()
+            self._begin_map()
         usable = not (state.fault or self._domain.sensors.fault(state.readings))
         if usable and state.stamp_ns > self._stamp_ns:
             self._stamp_ns = state.stamp_ns

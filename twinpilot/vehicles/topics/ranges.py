@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, depth_readings
 from twinpilot.domains.navigation.settings import MOST_BEAMS, NavigationSettings, ScanSettings
-from twinpilot.domains.navigation.stand_ins import scan_from_cloud, scan_from_depth
+from twinpilot.domains.navigation.stand_ins import scan_from_cloud
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings
 from twinpilot.vehicles.fusion import Fusion
@@ -45,7 +45,7 @@ def _read_depth(image: Any, scan: ScanSettings) -> Readings:
         raise InputError("the depth image has less data than its width, height and step call for")
     shape, strides = (image.height, image.width), (image.step, pixel.itemsize)
     pixels = np.ndarray(shape, pixel, image.data, strides=strides)
-    return {SCAN: scan_from_depth(pixels.astype(np.float64) * unit_m, scan)}
+    return depth_readings(pixels.astype(np.float64) * unit_m, scan)
 
 
 def _read_cloud(cloud: Any, scan: ScanSettings) -> Readings:
