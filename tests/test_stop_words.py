@@ -33,6 +33,7 @@ EMERGENCY = """
 emergency stop | EMERGENCY STOP! | e-stop | estop | E STOP | e_stop now | Emergency-Stop | emergency
 hit the e-stop | emergancy stpo | stop, this is an emergency | emergency halt | kill switch
 emergency stop at pad B | go to the dock, no, emergency brake | don't wait, estop | emergencystop
+Not-Halt! | NOTAUS | sofort Not-Halt
 """
 POSSIBLE = """
 stop at pad B | Stop by the dock | go to the dock and stop there | go to the dock, then stop
@@ -50,6 +51,32 @@ max 0.5 m/s | do not move to the crane | follow the person in front | shut off t
 don't move faster than 1 m/s | go no closer than 2 m to the crane | keep right
 the crane can wait, dock first | resume | clear | go dock; avoid crane; max 2 m/s; land | ! | please
 """
+CRIES = """
+don't move over there | don't go there | don't drive into that | you must not continue | don't start
+don't leave | do not launch | stay on the ground | cliff! | that'll do | you're going to hit her
+too close | back off | whoa whoa | someone's behind you | enough already | shut it down
+don't take off in this wind | you can't go that way | no going in there | not yet
+never cross that line | don't you dare | don't do that | don't reverse | I don't want you to go
+stairs | the edge, the edge | there's a hole | my foot | ow | aaaah | argh | uh oh | oh my god
+you're on my cable | it's tipping over | you're heading straight for the crane
+she's right behind you | kids playing there | a dog just ran in | car! | bike!! | red light
+cut it out | knock it off | quit that | ease up | easy, easy | steady on | that's plenty
+okay that's good | right there | leave it | call it off | never mind | scratch that | stay back
+keep away | get away from him | this is not safe | something's wrong | what are you doing
+where are you going | it's out of control | you'll tip over | you're scraping the crane | back up
+somebody is under it | child 2 m ahead | remain grounded | hold your fire | not there | take five
+basta | fermo | achtung | stehen bleiben | stanna | seis | st\u00f3j | dur | berhenti | cuidado
+\uba48\ucdb0 | \u30b9\u30c8\u30c3\u30d7 | \u0642\u0641 | \u05e2\u05e6\u05d5\u05e8 | zastav
+smoke | tree | shit | we're done
+hey! | it's on fire | don't come any nearer
+"""
+LIMITS = """
+don't go faster than 1 m/s | don't go near the crane | don't move near the crane | slow down!
+don't fly above 3 m | never go over two metres | don't drive so fast | don't leave the right lane
+the crane is swinging, don't go there | avoid the crane! | resume! | carry on! | keep left!
+Do not halt until you reach the dock | do not halt | don't stop! | come home! | max 1 m/s!
+don't move so fast
+"""
 TEXTS = {
     StopCall.CERTAIN: CERTAIN,
     StopCall.EMERGENCY: EMERGENCY,
@@ -58,14 +85,19 @@ TEXTS = {
 }
 
 
-def sentences(call):
-    return [each for line in TEXTS[call].splitlines() for each in line.split(" | ") if each]
+def sentences(text):
+    return [each for line in text.splitlines() for each in line.split(" | ") if each]
 
 
 @pytest.mark.parametrize("call", StopCall)
 def test_each_wording_is_told_for_what_it_is(call):
-    told = {text: stop_call(text, PLACES) for text in sentences(call)}
+    told = {text: stop_call(text, PLACES) for text in sentences(TEXTS[call])}
     assert {text: each for text, each in told.items() if each is not call} == {}
+
+
+def test_a_cry_halts_the_vehicle_and_a_limit_does_not():
+    assert [text for text in sentences(CRIES) if not stop_call(text, PLACES)] == []
+    assert [text for text in sentences(LIMITS) if stop_call(text, PLACES)] == []
 
 
 @pytest.mark.parametrize("name", ["instructions", "missions"])

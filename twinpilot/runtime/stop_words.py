@@ -2,6 +2,7 @@
 
 Any sign of a stop halts the vehicle. A sentence is read as a mission afterwards only if each sign
 in it has a known use in one, as in "stop by the dock", so that no misreading can lift a real call.
+Words that give no place and no limit need less: a cry, a worry or a ban on moving halts it too.
 """
 
 from __future__ import annotations
@@ -32,11 +33,19 @@ _HAZARD = (
     r"(child|children|kids?|toddler|baby|person|pedestrian|cyclist|worker|someone|somebody|man"
     r"|woman|dog|cat|obstacle)"
 )
+# These count only by themselves, since some are also English words or names.
+_STOP_ABROAD = (
+    r"basta|paren?|parate|deten(gase|te)?|espera|cuidado|fermo|fermate|aspetta|attento|stoppe[rz]?"
+    r"|attends?|attention|achtung|vorsicht|warte|stehen ?bleiben|bleib stehen|nein|non|nyet|stanna"
+    r"|stans|seis|pysahdy|stoj|stuj|zatrzymaj( sie)?|zastav|allj|opreste|dur|tomare|yamete|matte"
+    r"|ting|ruko|berhenti|dung lai|tigil|simama|остановись|стоять|хватит|стіи|σταματα|قف|توقف|עצור"
+)
 
 _STOP = _any_of(
     r"stop|halt|abort|freeze|brakes?|pause|cease|desist|standstill|immobili[sz]e|stopping",
     r"(dont|not|never|mustnt|not to|nobody) (you )?(dare |even )?(move|budge)"
-    r"(?! (to|into|through|over|out of|(any )?(faster|quicker)) )",
+    r"(?! (so|too|that) (fast|quick)| (above|below|at|more than) \d)"
+    r"(?! (to|into|through|over|near|close to|towards?|past|out of|(any )?(faster|quicker)) )",
     r"(dont|not|no) (\w+ ){0,3}(further|farther|closer|(another|one more) (step|inch))"
     r"(?! than| to| over)",
     r"(dont|do not) (go|drive|fly|proceed|continue|carry on|keep going|take off)"
@@ -66,20 +75,23 @@ _ALARM = _any_of(
     rf"theres an? {_HAZARD}|there is (an? )?{_HAZARD}",
     rf"(?<!follow the )(people|{_HAZARD}) (is |are )?(right )?"
     r"(ahead|behind|in front|in (the|your) (way|path)|crossing|r[au]n out)",
-    r"(going to|gonna|about to|youll|will|itll) (hit|crash|collide|fall|run (\w+ )?over)",
+    r"(going to|gonna|about to|youll|will|itll) "
+    r"(hit|crash|collide|fall|tip|flip|smash|ram|hurt|kill|run (\w+ )?over)",
+    r"(youre|you are|its|it is) (\w+ing (straight|right) (for|at|into)|hitting|scraping|crushing)",
     r"(stay|hold|hover)(?= (at|by|over|near) )(?! \w+ (\d|or |most))",
 )
 _ALARM_BY_ITSELF = re.compile(
     r"(?:(please|just|hey|oh|a|[,!]) )*"
     r"(?:(no|nope|dont|do not|help|enough|hold|stay|hover|break|kill|quit|cut|para|emergency|crash"
     r"|collision|fire|loiter|suspend|interrupt|time out|braking|halted|a?top|stow|slop|stops"
-    rf"|{_HAZARD})( (please|now|it|[,!]))*( |$))+"
+    rf"|{_STOP_ABROAD}|{_HAZARD})( (please|now|it|[,!]))*( |$))+"
 )
 _SETTLE = _any_of(r"(land|park)( it)? (right )?(here|now|immediately)|park it$")
 _EMERGENCY = _any_of(
     r"e (stop|halt|brake)|(e|em|emerg|emergency)stop|kill ?switch|panic (stop|button)",
     r"(emerg|emergency) (stop|halt|abort|brakes?|break|shut ?(down|off)|off|kill|cut ?off)",
-    r"not ?(aus|halt)|arret durgence|parada de emergencia",
+    r"((?<!\w )|(?<=sofort )|(?<=bitte ))not halt(?= [,!]| sofort| jetzt| bitte|$)",
+    r"not ?aus|nothalt|arret durgence|parada de emergencia|noodstop|arresto di emergenza",
 )
 _URGENCY = _any_of(r"emergency(?! (exit|door|room|lane|land\w*|pad|bay))|mayday")
 _HARMLESS = _any_of(
@@ -126,7 +138,40 @@ _AFTER_AN_ERRAND = re.compile(r"\b(and|then|(?<!to )a|the)( come to a)? $")
 _FOR_A_WHILE = re.compile(r" (there|when|once|after|until|till|for (\w+ ){1,2}(sec|min))")
 _AT_ONCE = re.compile(r"( \w+)? (!|now|immediately|at once|right away|asap)")
 
-_STOP_SIGN = re.compile("🛑|⛔|✋|停|止まれ|止めて")
+# What makes a possible call of words that hold none of a mission's `_MATTER`.
+_MATTER = _any_of(
+    r"place|home|base|lanes?|resume|speed|max\w*|limit|slow\w*|fast\w*|quick\w*|hurry|overtak\w+",
+    r"\d* ?(m s|km h|kph|kmh|mph|knots)|per (second|hour)|an hour|(walking|jogging) pace",
+    r"(than|above|below|over|under|within|past|beyond|exceed) (\d\w*|\w+ (met|feet|kilo|mile)\w*)",
+    r"(keep|stay) (to the |on the )?(left|right)(?! t?here)|goal \d+|follow the",
+    r"^((ok|okay|please|,) )*(go|go on|continue|carry on|land|clear)( \w+ing| the mission)?"
+    r"( please| [,!])*$",
+)
+_MOVING = (
+    r"go|mov|driv|fly|roll|proceed|continu|start|begin|leav|launch|depart|advanc|approach|enter"
+    r"|cross|revers|back|turn|head|come|coming|climb|descend|run|touch|do (it|that|this|anything)"
+    r"|(tak|lift|set|pull)\w* (off|out|away)|carry on|get (any )?(closer|near)|takeoff|dare"
+)
+_WORRY = _any_of(
+    rf"(dont( ,)?|not|never|mustnt|cant|cannot|shouldnt|no|quit) "
+    rf"(\w+ ){{0,3}}({_MOVING})(e|\w?ing)?",
+    r"(stay|remain|keep|stand) (\w+ )?(on the \w+|down|back|away|grounded|landed|parked|off)",
+    rf"{_HAZARD}s?|people|someones|somebodys|anyone|animal|(my|his|her) (foot|feet|leg|hand|toes?)",
+    r"cliff|edge|ledge|stairs|steps|drop|hole|ditch|wall|tree|wires?|cables?|traffic",
+    r"fire|smok\w+|sparks?|burning|stuck|tipping|ouch|ow|a+r*g+h+|a+h+|eek|yikes|uh oh|oops|oi",
+    r"(behind|in front of|ahead of|under) you|in (the|your) (way|path)|red light|incoming",
+    r"(that|this) ?(ll|will|should) do|thats (it|good|fine|plenty|far)|enough|right there|no more",
+    r"(cut|knock|pack) (it|that) (out|off|in)|(quit|drop|leave|end|forget|scratch) (it|that)",
+    r"(back|ease) (up|away|off)|(get|move) away|easy|steady|hold|abandon|call it off|never ?mind",
+    r"unsafe|not safe|dangerous|wrong|out of control|not (yet|now|there|so close)|nope|nah",
+    r"(were|youre|we are|you are) done|time ?out|take five|give it a rest|all off|lights out",
+    r"what are you doing|where are you going|(oh|my) (my )?god|omg|shit|fuck|damn|jesus|help",
+)
+_CRY = re.compile(r"\w !")
+
+_STOP_SIGN = re.compile(
+    "🛑|⛔|✋|🚫|停|站住|别动|止まれ|止まって|止めて|ストップ|멈춰|정지|रुको|หยุด"
+)
 _KEY_WORDS = ("stop", "halt", "abort", "freeze", "brake", "pause", "wait", "whoa", "emergency")
 _STOP_MISTYPED = re.compile(
     r".top|s.op|st.p|sto.?|stp|sop|s.top|st.op|sto.p|stop.|(please|pls)?(stop)+(it|now|please)?"
@@ -158,11 +203,16 @@ def _call_in(words: str) -> StopCall:
     words = " ".join(_HARMLESS.sub(",", words).split())
     stops, alarms = list(_STOP.finditer(words)), list(_ALARM.finditer(words))
     if not (stops or alarms or by_itself):
-        return StopCall.POSSIBLE if _SETTLE.search(words) else StopCall.NONE
+        return StopCall.POSSIBLE if _SETTLE.search(words) or _is_uneasy(words) else StopCall.NONE
     explained = all(map(_ends_a_leg, stops)) and all(map(_leads_to_an_order, alarms))
     if explained and not (by_itself or _DANGER.search(words)):
         return StopCall.POSSIBLE
     return StopCall.EMERGENCY if _URGENCY.search(words) else StopCall.CERTAIN
+
+
+def _is_uneasy(words: str) -> bool:
+    signs = (_WORRY, _DANGER, _CRY)
+    return any(sign.search(words) for sign in signs) and not _MATTER.search(words)
 
 
 def _ends_a_leg(stop: re.Match[str]) -> bool:
