@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 import re
 import shlex
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from importlib import metadata
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, TextIO, cast
 
 from twinpilot.runtime.errors import InputError, RunError
@@ -48,40 +47,34 @@ _OTHER_NUMPY = re.compile(
 _LOST_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
 _NUMPY_COMPLAINT = "compiled using NumPy"
 
-# Packages whose import got through although NumPy refused them. They crash when they are used.
+# These get through their import although NumPy refuses them, and crash when they are used.
+# NumPy raises nothing that reaches the importer, so its printed complaint is the only sign.
+_CRASH_LATER = ("onnxruntime", "pybullet", "torch")
 _refused: set[ModuleType] = set()
 
 
 def require(module: str) -> ModuleType:
-    with loading(module):
-        return importlib.import_module(module)
+    """What the import prints is held back, since NumPy prints a traceback of its own."""
+    held = _HeldStream(sys.stderr)
+    try:
+        with redirect_stderr(cast(TextIO, held)):
+            loaded = importlib.import_module(module)
+    except Exception as error:
+        if failure := load_failure(error, module, held.text):
+            raise failure from None
+        held.release()
+        raise
+    if module in _CRASH_LATER and _NUMPY_COMPLAINT in held.text:
+        _refused.add(loaded)
+    if loaded in _refused:
+        raise _failure(module, "NumPy refuses it", _how_to_match_numpy(module))
+    held.release()
+    return loaded
 
 
 def require_all(*modules: str) -> None:
     for module in modules:
         require(module)
-
-
-@contextmanager
-def loading(module: str = "") -> Iterator[None]:
-    """For imports. What they print is held back, since NumPy prints a traceback of its own."""
-    held = _HeldStream(sys.stderr)
-    try:
-        with redirect_stderr(cast(TextIO, held)):
-            yield
-    except Exception as error:
-        if failure := load_failure(error, module, "".join(held.texts)):
-            held.texts.clear()
-            raise failure from None
-        raise
-    else:
-        _refused.update(sys.modules[each] for each in held.refused if each in sys.modules)
-        for package in (*held.refused, module.partition(".")[0]):
-            if sys.modules.get(package) in _refused:
-                held.texts.clear()
-                raise _failure(package, "NumPy refuses it", _how_to_match_numpy(package))
-    finally:
-        held.release()
 
 
 @contextmanager
@@ -115,24 +108,17 @@ class _HeldStream:
     """Once released it passes text on, since a library's logger may have kept hold of it."""
 
     def __init__(self, stream: TextIO) -> None:
-        self.texts: list[str] = []
-        self.refused: list[str] = []  # the dependencies that NumPy complained of
-        self._stream, self._holding = stream, True
+        self.text, self._stream, self._holding = "", stream, True
 
     def write(self, text: str) -> int:
         if not self._holding:
             return self._stream.write(text)
-        self.texts.append(text)
-        if _NUMPY_COMPLAINT in text:
-            self.refused += _KNOWN.intersection(
-                _importing(traceback.walk_stack(inspect.currentframe()))[:1]
-            )
+        self.text += text
         return len(text)
 
     def release(self) -> None:
         self._holding = False
-        if self.texts:
-            self._stream.write("".join(self.texts))
+        self._stream.write(self.text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -140,18 +126,14 @@ class _HeldStream:
 
 def _package_at_fault(error: Exception, module: str) -> str | None:
     """The innermost dependency that was being imported."""
-    importing = _importing(traceback.walk_tb(error.__traceback__))
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    modules = (frame for frame in frames if frame.f_code.co_name == "<module>")
+    importing = [frame.f_globals.get("__name__", "") for frame in modules]
     # A name that NumPy no longer has is the fault of the package that asks for it.
     lacking = [error.name or ""] if isinstance(error, ModuleNotFoundError) else []
     lacking = [name for name in lacking if not name.startswith("numpy.")]
     packages = [name.partition(".")[0] for name in (module, *importing, *lacking)]
     return next((each for each in reversed(packages) if each in _KNOWN), None)
-
-
-def _importing(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
-    """The packages whose import these frames are running."""
-    modules = (frame for frame, _ in frames if frame.f_code.co_name == "<module>")
-    return [frame.f_globals.get("__name__", "").partition(".")[0] for frame in modules]
 
 
 def _is_absent(package: str, error: ModuleNotFoundError) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from twinpilot.extras import loading
+from twinpilot.extras import explaining_dependencies
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 
 
@@ -22,7 +22,7 @@ def load_plugin(kind: str, name: str, key: str, built_in: Iterable[str] = ()) ->
         )
         raise SettingError(key, f"'{name}' is unknown; {hint}")
     try:
-        with loading():
+        with explaining_dependencies():
             plugin = (known.get(name) or EntryPoint(name, name, group)).load()
     except InputError:
         raise

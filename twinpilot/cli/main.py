@@ -5,7 +5,7 @@ import sys
 
 from twinpilot.assembly.streams import leaving_with_one_message
 from twinpilot.cache import keep_bytecode
-from twinpilot.extras import explaining_dependencies, require
+from twinpilot.extras import explaining_dependencies
 
 INTERRUPTED = 130
 
@@ -16,6 +16,8 @@ def main() -> None:
     try:
         with leaving_with_one_message(), explaining_dependencies():
             keep_bytecode()
-            require("twinpilot.cli.app").app()  # here, to catch Ctrl-C during the imports too
+            from twinpilot.cli.app import app  # here, to catch Ctrl-C during the imports too
+
+            app()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
