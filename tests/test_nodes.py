@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry, Notice, Result
 from twinpilot.runtime.packing import pack, pack_all, unpack, unpack_all
-from twinpilot.runtime.types import Command, Halt, Instruction, State
+from twinpilot.runtime.types import Briefing, Command, Halt, Instruction, Orders, State
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -196,8 +197,9 @@ def test_bad_input_gets_one_message_from_the_nodes_too(key):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
 
 
-@pytest.mark.parametrize(("then", "asked"), [("max 1 m/s", ["go to pad B"]), ("stop", [])])
-def test_words_that_come_before_a_simulation_begins_are_kept_unless_a_stop_follows(then, asked):
+@contextmanager
+def operator_topics():
+    """Gives the topics, what they put out, and a way to speak on `instruction` and wait."""
     from rclpy.parameter import Parameter
     from std_msgs.msg import String
 
@@ -208,23 +210,52 @@ def test_words_that_come_before_a_simulation_begins_are_kept_unless_a_stop_follo
     class Gate(TwinpilotNode):
         name = "gate"
 
+    def read(instruction):
+        out["asked"].append(instruction.text)
+        stops = ((5.0, 5.0),) if "pad" in instruction.text else ()
+        node.send("briefing", wire.encode(replace(Briefing.of(instruction), stops=stops)))
+
+    def say(*texts, until):
+        for text in texts:
+            words.publish(String(data=text))
+        spin(node, until=until)
+
     with ros_context(["--ros-args", "-r", f"__ns:=/early_{os.getpid()}"]):
-        node = Gate(parameter_overrides=[Parameter("scenario", value="rover")])
-        node.offer("journal")
-        orders, instructions, answers = [], [], []
-        operator = OperatorTopics(node, orders.append)
-        node.listen_for("instruction", Instruction, instructions.append)
-        node.create_subscription(String, "mission", answers.append, 10)
-        hear = next(s.callback for s in node.subscriptions if s.topic == "instruction")
-        for text in ("go to pad B", then):
-            hear(String(data=text))
-        operator.begin(0)
-        operator.readings = node.domain.sensors.example()
-        turns = iter(range(5))  # which together outlast its timer
-        spin(node, until=lambda: answers and next(turns, None) is None)
+        node, out = (
+            Gate(parameter_overrides=[Parameter("scenario", value="rover")]),
+            defaultdict(list),
+        )
+        node.offer("journal", "briefing")
+        operator = OperatorTopics(node, out["orders"].append)
+        node.listen_for("instruction", Instruction, read)
+        node.create_subscription(String, "mission", lambda told: out["told"].append(told.data), 10)
+        words = node.create_publisher(String, "instruction", 10)
+        yield operator, out, say, node.domain.sensors.example()
         node.destroy_node()
-    assert [each.text for each in instructions] == asked
-    assert orders[-1] == Halt(0)
+
+
+def test_words_that_come_before_a_simulation_begins_are_read_in_turn():
+    texts = ["avoid the crane", "go to pad A and stop there"]
+    with operator_topics() as (operator, out, say, example):
+        say(*texts, until=lambda: out["orders"])
+        operator.begin(0)
+        operator.readings = example
+        say(until=lambda: sum(isinstance(each, Orders) for each in out["orders"]) == 2)
+    assert out["asked"] == texts
+    *before, last = out["orders"]
+    assert (type(before[0]), before[-1], last.stops) == (Halt, Halt(0), ((5.0, 5.0),))
+
+
+def test_an_emergency_stop_on_the_topic_drops_early_words_and_latches():
+    with operator_topics() as (operator, out, say, example):
+        say("go to pad B", "e-stop", until=lambda: len(out["told"]) == 2)
+        operator.begin(0)
+        operator.readings = example
+        say("resume", until=lambda: len(out["told"]) == 4)
+        assert out["told"][0] == "Dropped for the stop that followed: go to pad B"
+        assert "the emergency stop is latched" in out["told"][-1]
+        assert (out["asked"], out["orders"][-1]) == ([], Halt(0))
+        say("clear", "resume", until=lambda: isinstance(out["orders"][-1], Orders))
 
 
 def test_a_packed_state_comes_back_exactly():

@@ -13,7 +13,7 @@ from twinpilot.runtime.desk import Desk, DeskOutput
 from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.operator import Operator, Wires
-from twinpilot.runtime.stop_words import stop_call
+from twinpilot.runtime.stop_words import StopCall
 from twinpilot.runtime.types import Briefing, Goal, Halt, Instruction, Orders, Readings, State
 
 EARLY_PERIOD_S = 0.1
@@ -28,8 +28,9 @@ class OperatorTopics:
     ) -> None:
         self._node, self._order = node, order
         simulated = node.run.scenario.simulated
+        self._desk = Desk(node.domain, confirming=not simulated)
         operator = self._operator = Operator(
-            Desk(node.domain, confirming=not simulated),
+            self._desk,
             Journal("operator", node.journal),
             Wires(self._ask, self._pass_on, self._tell),
             helm,
@@ -39,7 +40,7 @@ class OperatorTopics:
         self.readings: Readings = {}
         self._early: list[str] = []
         node.offer("instruction", "orders")
-        node.listen_for("briefing", Briefing, lambda briefing: operator.receive(briefing, now_ns()))
+        node.listen_for("briefing", Briefing, self._on_briefing)
         node.create_subscription(
             String, "instruction", lambda message: self._hear(message.data), QoSProfile(depth=10)
         )
@@ -72,22 +73,29 @@ class OperatorTopics:
 
     def _hear(self, text: str) -> None:
         """`ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun."""
-        if stop_call(text):
-            self._early.clear()  # or they would set the vehicle off again
-        elif self._node.run.scenario.simulated and (self._early or not self.readings):
+        call = self._desk.call_in(text)
+        waits = self._node.run.scenario.simulated and (self._early or not self.readings)
+        if waits and call < StopCall.CERTAIN:
             self._early.append(text)
+            if call is StopCall.POSSIBLE:
+                self._operator.hold_still(now_ns())
             return
+        while self._early:  # or they would set the vehicle off again
+            self._tell(f"Dropped for the stop that followed: {self._early.pop(0)}")
         self._operator.hear(text, self.readings, now_ns())
+
+    def _on_briefing(self, briefing: Briefing) -> None:
+        self._operator.receive(briefing, now_ns())
+        self._hear_early_words()
 
     def _hear_early_words(self) -> None:
         """The vehicle waits while they are read, or its own task could take it where they bar."""
-        if not (self._early and self.readings):
-            return
-        if self._opening is None:
-            self._pass_on(Halt(self._node.episode))
-            self._operator.open_with(self._early.pop(0), self.readings, now_ns())
-        while self._early:
-            self._operator.hear(self._early.pop(0), self.readings, now_ns())
+        while self._early and self.readings and not self._desk.is_reading(now_ns()):
+            if self._opening is None and not self._desk.halted:
+                self._pass_on(Halt(self._node.episode))
+                self._operator.open_with(self._early.pop(0), self.readings, now_ns())
+            else:
+                self._operator.hear(self._early.pop(0), self.readings, now_ns())
 
     def _pass_on(self, output: DeskOutput) -> None:
         if isinstance(output, Orders | Halt):

@@ -109,6 +109,16 @@ class Desk:
     def call_in(self, text: str) -> StopCall:
         return StopCall.NONE if says_clear(text) else stop_call(text, self._places)
 
+    def is_reading(self, now_ns: int) -> bool:
+        return self._open is not None and now_ns - self._open.since_ns < nanoseconds(BUSY_S)
+
+    def hold_still(self) -> Outcome:
+        """For words that may be a call to stop and wait their turn. It drops no instruction."""
+        self.halted = True
+        if self._open:
+            self._open = self._open._replace(lifts=_Lifts.NEVER)
+        return Outcome(self._halts())
+
     def hear(self, text: str, readings: Readings, now_ns: int) -> Outcome:
         instruction, call = self._instruction(text, readings), self.call_in(text)
         if says_cancel(text):
@@ -241,6 +251,6 @@ class Desk:
             return ""
         if not instruction.readings or self._domain.sensors.fault(instruction.readings):
             return "there is no valid state to check it against"
-        if self._open and asked.since_ns - self._open.since_ns < nanoseconds(BUSY_S):
+        if self.is_reading(asked.since_ns):
             return "the last instruction is still being read; say this one again"
         return ""

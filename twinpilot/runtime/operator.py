@@ -49,6 +49,9 @@ class Operator:
         else:
             self._carry_out(self._desk.hear(text, readings, now_ns), now_ns)
 
+    def hold_still(self, now_ns: int) -> None:
+        self._carry_out(self._desk.hold_still(), now_ns)
+
     def open_with(self, text: str, readings: Readings, now_ns: int) -> None:
         self._carry_out(self._desk.open_with(text, readings, now_ns), now_ns)
 

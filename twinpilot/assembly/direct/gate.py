@@ -15,7 +15,6 @@ from twinpilot.runtime.engagement import BUTTONS, Cause, Mode, ModeChange
 from twinpilot.runtime.helm import HelmNews
 from twinpilot.runtime.journal import Event, Journal
 from twinpilot.runtime.operator import Operator, Wires
-from twinpilot.runtime.stop_words import stop_call
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -41,8 +40,9 @@ class GateProcess(Child):
         domain = build_domain(scenario)
         self._vehicle = build_vehicle(scenario, vehicle_context(scenario, domain))
         self._helm = build_helm(scenario, domain, self._vehicle, console.post, self._on_news)
+        self._desk = Desk(domain, confirming=True)
         self._operator = Operator(
-            Desk(domain, confirming=True),
+            self._desk,
             Journal("operator", console.post),
             Wires(self._ask, self._order, console.post),
             self._helm,
@@ -74,7 +74,7 @@ class GateProcess(Child):
 
     def _obey(self, text: str, now_ns: int) -> str:
         word, _, rest = text.lower().strip(" .!").partition(" ")
-        if word == "goal" and not stop_call(text):
+        if word == "goal" and not self._desk.call_in(text):
             return self._head_for(rest)
         if word in BUTTONS and not rest:
             there = self._pilot_ready and not self.peer.closed
