@@ -35,7 +35,7 @@ from twinpilot.doctor.stops import stops_in
 from twinpilot.doctor.ticks import tick_finding
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.types import Halt
+from twinpilot.runtime.types import Halt, Mission, Orders
 from twinpilot.vehicles.settings import RosSettings
 
 PATIENT = {"gate.proposal_timeout": 10, "gate.state_timeout": 10}
@@ -419,7 +419,7 @@ def test_a_record_tells_by_the_commands_that_the_vehicle_obeyed(mode, tmp_path):
         rig.until(lambda: not rig.press(mode.removesuffix("d")))
         rig.run(0.2)
         for _ in range(3):
-            rig.head_for(25, 0)
+            rig._order(Orders(rig.helm.episode, Mission(), ((25, 0),)))  # a goal lifts no halt
             rig.peer.ecu.wanted_mps = 1.5 * (mode == "shadow")
             rig.run(1.2)
             rig.peer.ecu.wanted_mps = 0.0

@@ -232,7 +232,7 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
     assert not (folder / "checkpoint.pt").exists()
 
     written = out.read_bytes()
-    assert "policy promote" in here(*command).stderr
+    assert "add --force" in here(*command).stderr
     assert out.read_bytes() == written
 
 

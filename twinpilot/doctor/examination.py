@@ -13,14 +13,14 @@ from twinpilot.doctor.listening import listen
 from twinpilot.doctor.models import model_findings
 from twinpilot.doctor.policy import policy_findings
 from twinpilot.doctor.ticks import tick_finding
-from twinpilot.runtime.domain import NoWatch
+from twinpilot.runtime.domain import Monitor, NoWatch
 from twinpilot.runtime.vehicle import Finding
 
 
 def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Path) -> list[Finding]:
     domain = build_domain(scenario)
     # The timed ticks repeat one state, which a watch would take for stuck, and skip the work on.
-    timed = replace(domain, watch=NoWatch)
+    timed = replace(domain, watch=NoWatch, monitor=Monitor)
     gate = build_gate(scenario, timed)
     # What may be bad input comes before the listening, so that nobody waits to hear of it.
     assumptions = assumption_findings(scenario, domain, drive) if drive else []
