@@ -5,10 +5,8 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
-
-import numpy as np
 
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, velocity_of
 from twinpilot.domains.navigation.response import LONGEST_GAP_S
@@ -96,7 +94,7 @@ class OdometryCheck:
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
         speeds, _, _, rates = zip(*(each.velocity for each, *_ in self._window), strict=True)
-        turns = np.array([velocity_of(self._body, each)[3] for each in drives.tolist()])
+        turns = (velocity_of(self._body, tuple(each))[3] for each in drives)
         if _is_against(drives[:, 0], speeds, AGAINST_MPS):
             return DRIVES_AGAINST
         return TURNS_AGAINST if _is_against(turns, rates, AGAINST_RAD_PER_S) else ""
@@ -174,7 +172,7 @@ def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
     return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])
 
 
-def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
+def _is_against(wanted: Iterable[float], rates: Sequence[float], play: float) -> bool:
     """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
     half = len(rates) // 2
     if half < FEWEST_AVERAGED:
@@ -183,5 +181,5 @@ def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool
     way = math.copysign(1, later)
     if way * later < play or way * (later - earlier) < -play / 2:
         return False
-    along = way * wanted
-    return bool(along.max() <= 0 and along.min() < -play)
+    along = [way * each for each in wanted]
+    return bool(max(along) <= 0 and min(along) < -play)

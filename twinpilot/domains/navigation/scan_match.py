@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.beams import Mask
+from twinpilot.domains.navigation.beams import Mask, is_ring
 from twinpilot.domains.navigation.body import Body
 from twinpilot.domains.navigation.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.scan_watch import Sample, sensor_at
@@ -77,7 +77,7 @@ class ScanMatcher:
         place, heading = sensor_at(now.pose, self._scan)
         seen, count = (points - place) / heading, len(now.ranges_m)
         at = math.copysign(1, step) * (np.angle(seen) - first) % math.tau / abs(step)
-        edge = 0.0 if abs(step) * (count + 1.5) >= math.tau else EDGE_RAD / abs(step)
+        edge = 0.0 if is_ring(step, count) else EDGE_RAD / abs(step)
         in_range = (1.5 * nearest_m < abs(seen)) & (abs(seen) < SURELY_IN_RANGE * farthest_m)
         in_field = (edge <= at) & (at < count - edge)
         sides_m = now.ranges_m[(at.astype(np.intp) + np.array([[0], [1]])) % count]
