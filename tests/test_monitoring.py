@@ -260,3 +260,24 @@ def test_a_body_that_stood_while_something_moved_in_view_gets_another_try():
     drive.room.things.pop()
     held = backups(drive.run(2.2, spoil=lambda _: still, obey=lambda _: drive_of((0, 0))))
     assert (drive.causes, held[30], held[-1]) == (["the pose is stuck"], True, False)
+
+
+@pytest.mark.parametrize("ticks", [14, 20])
+def test_a_scan_that_begins_to_come_late_gives_the_backup(ticks):
+    drive, scans = Drive(things=[*HALL, pole(5, 2, 0.5)]), deque(maxlen=ticks + 1)
+    drive.run(1.2, spoil=lambda readings: scans.append(readings["scan"]) or {})
+    drive.run(0.6, spoil=lambda readings: scans.append(readings["scan"]) or {"scan": scans[0]})
+    assert drive.causes == [contradictions.LATE]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "causes"),
+    [
+        (times(scan=1000), [contradictions.OUT_OF_SCALE]),
+        (lambda readings: {"scan": np.full_like(readings["scan"], 1000)}, []),
+    ],
+)
+def test_ranges_in_millimetres_are_told_from_a_drivers_number_for_no_return(spoil, causes):
+    drive = Drive()
+    drive.run(2, spoil=spoil)
+    assert (drive.causes, drive.motion.x == 0) == (causes, bool(causes))

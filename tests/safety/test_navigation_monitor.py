@@ -124,7 +124,7 @@ def test_the_stop_that_was_not_asked_for_is_measured():
 
 def test_a_body_that_speeds_up_slowly_is_only_presumed_to_brake_so():
     body = Odometry()
-    body.run(slowing(0.0, -1.0, 15), told=2.0)
+    body.run(slowing(0.0, -1.0, 25), told=2.0)
     assert body.monitor.findings[0].startswith("it speeds up so slowly that braking is put at 1.00")
 
 
@@ -152,10 +152,17 @@ def test_figures_from_before_are_said_at_once():
     assert finding.startswith("the loop's delay measures 0.50 s, where gate.actuation_delay")
 
 
-@pytest.mark.parametrize(("from_s", "after_s", "said"), [(0, 0.12, 1), (8, 0.119, 0)])
+@pytest.mark.parametrize(("from_s", "after_s", "said"), [(0, 0.5, 1), (8, 0.499, 0)])
 def test_a_figure_that_has_changed_is_left_to_settle(from_s, after_s, said):
-    body = Odometry(measured=(0.01, 1.5))
+    body = Odometry(declared_s=0.1, measured=(0.01, 1.5))
     for now_s in (from_s, from_s + after_s):
         body.monitor.check(body.readings, [], now_s, now_s)
     findings = [each[:26] for each in body.monitor.findings if each]
     assert findings == ["braking measures 1.50 m/s²"] * said
+
+
+@pytest.mark.parametrize(("braking", "said"), [(1.54, 1), (1.3, 0)])
+def test_a_figure_that_only_wavers_has_settled(braking, said):
+    body = Odometry(measured=(0.0, 1.5))
+    body.run(slowing(2.0, braking, 6), told=0.0)
+    assert len([each for each in body.monitor.findings if each]) == said

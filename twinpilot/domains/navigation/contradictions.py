@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from twinpilot.domains.navigation.body import MULTIROTOR, Body, velocity_of
 from twinpilot.domains.navigation.response import LONGEST_GAP_S
 from twinpilot.domains.navigation.scan_match import MOST_TESTED, ScanMatcher
@@ -24,6 +26,9 @@ FEWEST_AVERAGED = 3
 SCAN_WINDOW_S, SCAN_PLAY_M = 0.3, 0.04
 MISFIT_SHARE, FEWEST_MISFITS = 0.1, 5  # of the returns, for the odometry to be in doubt at all
 BETTER = 4  # times fewer misfits, for another motion to be the true one
+LATENESSES_S = tuple(0.05 * ticks for ticks in range(1, 31))
+LATEST_S = 0.27  # that a scan may be behind its pose
+NO_LIDAR_REACHES_M = 100.0
 
 SPEED_SIGN = (
     "the velocity has the wrong sign: the pose goes the other way. Correct the odometry's twist"
@@ -46,6 +51,8 @@ DRIVES_AGAINST = (
 TURNS_AGAINST = (
     "the yaw rate goes against the commands. Check the sign of the odometry and of the steering"
 )
+LATE = "the scan is much later than the pose. Find what holds it up, such as a queue or a filter"
+OUT_OF_SCALE = "the scan's ranges are all far past its range_max. Give them in metres"
 # Signs for the motion forward, to the left and in yaw, and what it means if the scan shows that.
 _SCAN_SHOWS = {
     (0, 0, 0): "the scan is frozen while the odometry moves. Check the lidar, or whether the "
@@ -134,21 +141,37 @@ def _velocity(sample: Sample) -> complex:
 
 
 class ScanCheck:
-    """Holds the odometry's motion against the scan's. One odd window is no alarm; two are."""
+    """Holds the odometry's motion against the scan's.
+
+    One odd window is no alarm, and two are. But a scan's lateness shows only while the motion
+    changes, or as it begins, so for that one has to do.
+    """
 
     def __init__(self, matcher: ScanMatcher) -> None:
         self._matcher, self._shown = matcher, ""
         self._then: Sample | None = None
-        self._last_scan = b""
+        self._track: deque[Sample] = deque()
 
     def contradiction(self, now: Sample) -> str:
-        new, self._last_scan = now.scan != self._last_scan, now.scan
-        then = self._then
+        track, then = self._track, self._then
+        new = not track or now.scan != track[-1].scan
+        track.append(now)
+        while not 0 <= now.stamp_s - track[0].stamp_s <= LATENESSES_S[-1] + 2 * SCAN_WINDOW_S:
+            track.popleft()
         if not new or (then is not None and 0 < now.stamp_s - then.stamp_s < SCAN_WINDOW_S):
             return ""
         self._then, before = now, self._shown
+        if self._is_out_of_scale(now):
+            self._then = None  # so that every scan is looked at
+            return OUT_OF_SCALE
         self._shown = self._what_it_shows(then, now) if then else ""
-        return self._shown if before else ""
+        return self._shown if before or self._shown == LATE else ""
+
+    def _is_out_of_scale(self, now: Sample) -> bool:
+        """A driver writes one large number for no return, and not a different one on each beam."""
+        finite_m = now.ranges_m[np.isfinite(now.ranges_m) & (now.ranges_m > 1)]
+        beyond = len(finite_m) and finite_m.min() > max(now.geometry[3], NO_LIDAR_REACHES_M)
+        return bool(beyond) and len(np.unique(finite_m)) > FEWEST_MISFITS
 
     def _what_it_shows(self, then: Sample, now: Sample) -> str:
         matcher = self._matcher
@@ -160,7 +183,34 @@ class ScanCheck:
             for signs, cause in _SCAN_SHOWS.items()
         }
         best = min(rivals, key=rivals.__getitem__)
-        return best if BETTER * rivals[best] < misfits else ""
+        if best != _SCAN_SHOWS[0, 0, 0] and self._has_fallen_behind(then, now, misfits):
+            return LATE
+        if BETTER * rivals[best] < misfits:
+            return best
+        fewest, late_s = min(
+            (matcher.misfits(*self._if_late(then, now, each), SCAN_PLAY_M), each)
+            for each in LATENESSES_S
+        )
+        return LATE if 2 * BETTER * fewest < misfits and late_s > LATEST_S else ""
+
+    def _has_fallen_behind(self, then: Sample, now: Sample, misfits: int) -> bool:
+        """Whether the scan shows again what was seen well before."""
+        return any(
+            2 * BETTER * self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M)
+            < misfits
+            for old in self._track
+            if old.stamp_s <= then.stamp_s
+        )
+
+    def _if_late(self, then: Sample, now: Sample, late_s: float) -> tuple[Sample, Sample]:
+        """Give both samples with the poses that they would belong to."""
+
+        def earlier(sample: Sample) -> Sample:
+            when_s = sample.stamp_s - late_s
+            nearest = min(self._track, key=lambda each: abs(each.stamp_s - when_s))
+            return sample._replace(pose=nearest.pose)
+
+        return earlier(then), earlier(now)
 
 
 def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:

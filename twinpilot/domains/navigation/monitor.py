@@ -23,7 +23,7 @@ from twinpilot.runtime.types import Readings
 DELAY_PLAY_S = 0.03  # and the body's response, which is hard to tell from a delay
 HEEDED_WITHIN_S = 1.0  # past the delay, by when the body has to have followed a command
 FIRST_WAIT_S = 1.0
-SETTLES_S = 0.12
+SETTLES_S = 0.5
 SOUND_AFTER_M = 3.0  # of driving with no alarm, after which the next is a first one again
 
 UNASKED = (
@@ -44,7 +44,7 @@ class NavigationMonitor(Monitor):
         self._response = Response(body, delay_s, self.delay_s, braking_mps2)
         self._odometry, self._scans = OdometryCheck(body), ScanCheck(ScanMatcher(body, scan))
         self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
-        self._changed_s = -math.inf
+        self._rounded, self._changed_s = _rounded(measured), -math.inf
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
         now = Sample.of(readings, stamp_s)
@@ -78,9 +78,11 @@ class NavigationMonitor(Monitor):
         late = delay_s > self._declared_s + DELAY_PLAY_S + body.response_s
         self.delay_s = delay_s if late else self._declared_s
         figures = self.delay_s, self._response.braking.share * body.braking_mps2
-        measured = () if figures == (self._declared_s, body.braking_mps2) else figures
-        if measured != self.measured:
-            self.measured, self._changed_s = measured, now_s
+        self.measured = () if figures == (self._declared_s, body.braking_mps2) else figures
+        # What was measured from readings that contradict each other is not worth saying.
+        rounded = _rounded(self.measured)
+        if rounded != self._rounded or self._alarm not in ("", UNASKED):
+            self._rounded, self._changed_s = rounded, now_s
 
     def _worse_than_declared(self, now_s: float) -> Iterator[str]:
         """A figure is said once, so it is left to settle first."""
@@ -103,3 +105,7 @@ class NavigationMonitor(Monitor):
                 f"{declared_mps2:g}. The gate goes by the weaker; `twinpilot doctor --from` a "
                 "record gives the figure to declare"
             )
+
+
+def _rounded(figures: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(round(each, 1) for each in figures)
