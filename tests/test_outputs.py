@@ -12,7 +12,7 @@ from disks import room_for
 from markdown_it import MarkdownIt
 from support import ROOT, TESTS
 
-from twinpilot.assembly.streams import guarded_streams
+from twinpilot.assembly.streams import guarded_streams, leaving_with_one_message
 from twinpilot.bench.results import write_csv
 from twinpilot.runtime.errors import RunError
 
@@ -122,6 +122,14 @@ def test_a_closed_pipe_fails_a_result_and_not_a_remark(monkeypatch, stream):
                 with pytest.raises(RunError, match="standard output: Broken pipe"):
                     print("result")
         assert os.path.samestat(os.fstat(writing), os.stat(os.devnull))
+
+
+def test_a_result_survives_an_ascii_stream(monkeypatch, tmp_path):
+    with open(tmp_path / "out", "w", encoding="ascii") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        with leaving_with_one_message():
+            print("3 \u00b1 1")
+    assert (tmp_path / "out").read_bytes() == b"3 \\xb1 1\n"
 
 
 def test_text_in_a_csv_is_never_a_formula_and_numbers_stay_numbers(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError,
 @contextmanager
 def leaving_with_one_message() -> Iterator[None]:
     """Round all that a process of ours does: a foreseen error is one line and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is, in any locale
     with guarded_streams():
         try:
             yield
