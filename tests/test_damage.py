@@ -17,6 +17,8 @@ from twinpilot.assembly.episodes import Run, run_in_process
 from twinpilot.assembly.header import header_of
 from twinpilot.assembly.loading import load_scenario
 from twinpilot.assembly.replay import Replay, verify
+from twinpilot.cli.recover import recover
+from twinpilot.cli.replay import replay
 from twinpilot.records import container, part, writer
 from twinpilot.records.reader import DAMAGED, GAP, Record
 from twinpilot.records.recovery import recover_part
@@ -123,12 +125,20 @@ def test_report_replay_and_training_go_on_after_any_chunk(specimen, caplog):
 def test_other_readers_open_a_mended_record(specimen, chunk):
     span, places = list(specimen.chunks())[chunk]
     specimen.flip(specimen.killed, span[-20], 0)
-    assert "whole again" in recover_part(specimen.file)
+    assert "opens again" in recover_part(specimen.file)
     with AnyReader([specimen.file]) as reader:
         assert len(list(reader.messages())) == len(specimen.entries) - len(places)
     with specimen.file.open("rb") as stream:
         assert list(StreamReader(stream, validate_crcs=True).records)
-    assert recover_part(specimen.file).endswith("is whole.")
+    assert recover_part(specimen.file).endswith("needs no mending.")
+
+
+def test_no_first_line_calls_a_damaged_record_whole(specimen, capsys):
+    span, _ = list(specimen.chunks())[2]
+    specimen.flip(specimen.finished, span[-20], 0)
+    for command, said in [(replay, "incomplete"), (recover, "only what"), (replay, "incomplete")]:
+        command(specimen.file)
+        assert said in capsys.readouterr().out.splitlines()[0]
 
 
 def test_an_ending_that_a_power_cut_left_in_the_middle_hides_nothing(specimen):

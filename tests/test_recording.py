@@ -121,7 +121,7 @@ def test_recovering_makes_a_torn_record_open_in_rosbags_and_loses_no_byte(chunke
     torn = chunked.read_bytes()[:40_000] + bytes(4096)
     chunked.write_bytes(torn)
     before = numbers(Record(chunked))
-    assert "whole again" in recover_part(chunked)
+    assert "opens again" in recover_part(chunked)
     assert count_in_rosbags(chunked) == len(before) > 20
     assert (numbers(opened := Record(chunked)), opened.damaged) == (before, True)
     rest = chunked.with_suffix(".mcap.torn").read_bytes()

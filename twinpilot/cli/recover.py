@@ -16,5 +16,6 @@ def recover(record: RecordPath) -> None:
         print(recover_part(file))
     mended = Record(parts[0])
     deque(mended.entries(), maxlen=0)
-    for loss in mended.losses():
-        print(loss)
+    if losses := mended.losses():
+        print("Mending brings back nothing that was lost, so replay and report will still say:")
+        print(*(f"  {loss}" for loss in losses), sep="\n")

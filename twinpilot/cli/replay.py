@@ -42,10 +42,21 @@ def replay(
         raise typer.Exit(1)
 
 
+def _is_partial(outcome: dict[str, Any]) -> bool:
+    from twinpilot.records.reader import BEGINS_LATE
+
+    return bool(outcome["cut_off"] or outcome["inputs_skipped"] or BEGINS_LATE in outcome["notes"])
+
+
 def _show_verdict(outcome: dict[str, Any]) -> None:
     counts = "{commands:,} commands and {proposals:,} proposals".format(**outcome)
     if not (difference := outcome["difference"]):
-        print(f"The same: all {counts} in {outcome['record']}")
+        if _is_partial(outcome):
+            print(
+                f"The record is incomplete or damaged; what can be replayed is the same: {counts}"
+            )
+        else:
+            print(f"The same: all {counts} in {outcome['record']}")
         return
     where = "The {part} differs in episode {episode} at {time_s:g} s, on input {number} ({input})"
     print(f"{where.format(**difference)}, after {counts} that were the same.")
@@ -56,9 +67,11 @@ def _show_verdict(outcome: dict[str, Any]) -> None:
 
 
 def _show_account(outcome: dict[str, Any]) -> None:
+    states = "the states that can be replayed" if _is_partial(outcome) else "the recorded states"
     print(
-        "In the recorded states, {commands_differing:,} of {commands:,} commands and "
-        "{proposals_differing:,} of {proposals:,} proposals would differ.".format(**outcome)
+        f"In {states},",
+        "{commands_differing:,} of {commands:,} commands and "
+        "{proposals_differing:,} of {proposals:,} proposals would differ.".format(**outcome),
     )
     before, after = outcome["reasons_before"], outcome["reasons_after"]
     reasons = [(each, before.get(each, 0), after.get(each, 0)) for each in before | after]

@@ -1,4 +1,4 @@
-"""Makes a damaged part a whole MCAP file again. Every byte that it takes out is kept beside it."""
+"""Makes a damaged part a valid MCAP file again. Every byte that it takes out is kept beside it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def recover_part(file: Path) -> str:
         return f"{file} is still being written, and is left alone."
     sound_bytes, damaged, goes_on = _examine(file)
     if not damaged:
-        return f"{file} is whole." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
+        return f"{file} needs no mending." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
     if not any(isinstance(found, Timed) for found in PartReader(file).read()):
         return f"{file} holds no entry that can be read."
     return _rewrite(file) if goes_on or is_finished(file) else _cut(file, sound_bytes)
@@ -62,7 +62,7 @@ def _cut(file: Path, sound_bytes: int) -> str:
         stream.truncate(sound_bytes)
         stream.seek(sound_bytes)
         stream.write(BARE_ENDING)
-    return f"{file} is whole again; the {torn_bytes:,} bytes after its last entry are in {torn}."
+    return f"{file} opens again, without its torn end; those {torn_bytes:,} bytes are in {torn}."
 
 
 def _rewrite(file: Path) -> str:
@@ -74,7 +74,7 @@ def _rewrite(file: Path) -> str:
             _copy(file, part)
         shutil.copystat(file, scratch)  # or it would become its folder's newest record
         file.rename(kept)
-    return f"{file} is whole again, with all that can be read; the damaged file is kept as {kept}."
+    return f"{file} opens again, with only what could be read; the damaged file is kept as {kept}."
 
 
 def _copy(file: Path, part: Part) -> None:
