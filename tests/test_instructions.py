@@ -78,7 +78,13 @@ def strictly(text):
 
 def test_the_strict_syntax_says_everything_with_no_model():
     read = strictly("\ufeffGO North Tower,  pad b; avoid crane\r\nmax 18 km/h; lane right; land;")
-    assert read == (Mission(("north tower", "pad B"), ("crane",), 5, "right", "stop"), "", 1, ())
+    assert read == (
+        Mission(("north tower", "pad B"), ("crane",), 5, "right", "stop"),
+        "",
+        1,
+        (),
+        "",
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,6 +155,9 @@ def test_plain_words_give_the_same_mission_as_the_strict_syntax(interpreter, tex
         ("what's the weather like?", "cannot account for 'what's the weather like'"),
         ("fly to the south tower", "unknown"),
         ("go to the north tower, then come back and land", "'come back'; say where to"),
+        ("resume?", "'resume' by itself"),
+        ("can you clear?", "'clear' by itself"),
+        ("Go to the crane. The road there is closed", "'the road there is closed'; leave the"),
         ("go to the charger at 2", "with a unit"),
         ("stay 5 m away from the crane", "'stay 5 m away from crane'; a mission holds no distance"),
         ("go to pad B, take a photo, then go to bay 1", "cannot account for 'take a photo'"),
@@ -167,6 +176,22 @@ def test_the_model_refuses(interpreter, text, reason):
     refusal = interpreter.read(text).refusal
     assert refusal
     assert reason in refusal
+
+
+@pytest.mark.parametrize(
+    ("text", "task"),
+    [
+        ("Check the crane for leaks", "check crane for leaks"),
+        ("a leak check at the crane", "a leak check at crane"),
+        ("take this parcel to the crane", "take this parcel to crane"),
+        ("check the crane for me", ""),
+        ("go to the crane", ""),
+    ],
+)
+def test_a_task_that_is_taken_for_a_visit_is_named(interpreter, text, task):
+    read = interpreter.read(text)
+    assert (read.mission, read.refusal) == (Mission(("crane",)), "")
+    assert read.undone == (task and f"Of '{task}', only the visit is done.")
 
 
 def test_a_list_of_zones_is_read_whatever_the_model_would_make_of_it(interpreter):

@@ -68,14 +68,16 @@ somebody is under it | child 2 m ahead | remain grounded | hold your fire | not 
 basta | fermo | achtung | stehen bleiben | stanna | seis | st\u00f3j | dur | berhenti | cuidado
 \uba48\ucdb0 | \u30b9\u30c8\u30c3\u30d7 | \u0642\u0641 | \u05e2\u05e6\u05d5\u05e8 | zastav
 smoke | tree | shit | we're done
-hey! | it's on fire | don't come any nearer
+hey! | it's on fire | don't come any nearer | get away from her | get away from the crane
+not so fast | hey, not so quick | you're going too fast | get off her | leave him alone | step away
+get out of there | out of the way | move back | not so close to the crane
 """
 LIMITS = """
 don't go faster than 1 m/s | don't go near the crane | don't move near the crane | slow down!
 don't fly above 3 m | never go over two metres | don't drive so fast | don't leave the right lane
 the crane is swinging, don't go there | avoid the crane! | resume! | carry on! | keep left!
 Do not halt until you reach the dock | do not halt | don't stop! | come home! | max 1 m/s!
-don't move so fast
+don't move so fast | not so fast, max 1 m/s | too fast, slow down | get away from the left lane
 """
 TEXTS = {
     StopCall.CERTAIN: CERTAIN,

@@ -191,6 +191,17 @@ def test_a_goal_is_kept_through_a_long_stop_and_never_lifts_it(agent, caplog):
     assert (agent.say("carry on").accepted, drives(agent)) == (True, True)
 
 
+@pytest.mark.parametrize("cry", ["get away from her", "not so fast"])
+def test_a_cry_halts_and_a_question_does_not_resume(agent, cry):
+    for text in (cry, "resume?"):
+        assert ("say 'resume'" in agent.say(text).text, drives(agent)) == (True, False)
+
+
+def test_the_reply_names_what_is_left_undone():
+    *_, reply = read(new_desk(), "check dock for leaks", TO_THE_DOCK | {"undone": "No check."})
+    assert reply.text == "Go to dock, and hold there. No check."
+
+
 def test_cancel_forgets_the_goal_and_a_reset_the_stop(agent):
     agent.say("cancel")
     assert (agent.say("resume").accepted, drives(agent)) == (True, False)

@@ -30,8 +30,9 @@ def mission(
     names = [name for name in dict.fromkeys(map(str.strip, places.split(","))) if name]
     interpreter = Interpreter(mission_settings(parse_overrides(overrides or [])), names)
     halts = says_stop(text, names) or says_cancel(text)
-    read, refusal, confidence, _ = Understanding(Mission()) if halts else interpreter.read(text)
-    told = STOPPING if halts else answer(read, refusal)
+    understood = Understanding(Mission()) if halts else interpreter.read(text)
+    read, refusal, confidence, _, undone = understood
+    told = STOPPING if halts else answer(read, refusal, undone)
     if not as_json:
         out.print(told, soft_wrap=True)
         return

@@ -149,7 +149,7 @@ def _reading_back(inner: Listener, once_refused: str) -> Listener:
         event = entry.event
         if (
             isinstance(event, Briefing)
-            and (text := answer(event.mission, event.refusal)) not in said
+            and (text := answer(event.mission, event.refusal, event.undone)) not in said
         ):
             said.add(text)
             err.print(f"{text} {once_refused}" if event.refusal else text, soft_wrap=True)

@@ -31,7 +31,7 @@ class Briefer:
 
     def verify(self, instruction: Instruction, said: Understanding) -> Briefing:
         briefing = Briefing.of(instruction, said.mission, said.refusal)
-        briefing = replace(briefing, exchanges=said.exchanges)
+        briefing = replace(briefing, exchanges=said.exchanges, undone=said.undone)
         if said.refusal:
             return briefing
         mission = amended(instruction.standing, said.mission)

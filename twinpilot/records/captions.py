@@ -102,7 +102,7 @@ def _of_the_pilot(event: Happening) -> str:
 
 def _of_others(event: Happening) -> str:
     if isinstance(event, Briefing):
-        return f"Told “{event.text}”. {answer(event.mission, event.refusal)}"
+        return f"Told “{event.text}”. {answer(event.mission, event.refusal, event.undone)}"
     if isinstance(event, ModeChange):
         cause = ": ".join(filter(None, [words(event.cause), event.detail]))
         return f"Mode: {words(event.mode)} ({cause})."

@@ -118,7 +118,7 @@ class Tally:
         elif isinstance(event, Briefing):
             counts["missions_refused" if event.refusal else "missions_accepted"] += 1
             counts["lm_queries"] += len(event.exchanges)
-            self._mission = answer(event.mission, event.refusal)
+            self._mission = answer(event.mission, event.refusal, event.undone)
         elif isinstance(event, Notice):
             counts["planner_restarts"] += event.code == "restart"
             counts["world_waits"] += event.code == "world_waits"

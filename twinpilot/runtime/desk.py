@@ -155,7 +155,8 @@ class Desk:
         self._open = None
         if briefing.refusal:
             return self._refuse(briefing)
-        return self._accept(briefing, answer(briefing.mission, ""), asked.lifts, now_ns)
+        understood = answer(briefing.mission, "", briefing.undone)
+        return self._accept(briefing, understood, asked.lifts, now_ns)
 
     def confirm(self, now_ns: int) -> Outcome | None:
         waiting, self._unconfirmed = self._unconfirmed, None

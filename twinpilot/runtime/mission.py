@@ -73,10 +73,11 @@ def read_back(mission: Mission) -> str:
     return " ".join(sentences)
 
 
-def answer(mission: Mission, refusal: str) -> str:
+def answer(mission: Mission, refusal: str, undone: str = "") -> str:
     """What the operator is told."""
     understood = read_back(mission)
     if not refusal:
-        return understood or "No mission, and no limits but the scenario's."
+        told = understood or "No mission, and no limits but the scenario's."
+        return f"{told} {undone}".strip()
     so_far = f" Understood so far: {understood}" if understood else ""
     return f"Refused: {refusal}.{so_far}"

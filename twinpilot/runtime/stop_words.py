@@ -162,12 +162,16 @@ _WORRY = _any_of(
     r"(behind|in front of|ahead of|under) you|in (the|your) (way|path)|red light|incoming",
     r"(that|this) ?(ll|will|should) do|thats (it|good|fine|plenty|far)|enough|right there|no more",
     r"(cut|knock|pack) (it|that) (out|off|in)|(quit|drop|leave|end|forget|scratch) (it|that)",
-    r"(back|ease) (up|away|off)|(get|move) away|easy|steady|hold|abandon|call it off|never ?mind",
+    r"(back|ease) (up|away|off)|easy|steady|hold|abandon|call it off|never ?mind",
+    r"(get|move|step|go|come|pull) away|(move|step) back|get (off|down|out)|out of (the|my) way",
+    r"(away from|off|let go of) (her|him|them|me|us)|leave (her|him|them|me|us|that) (alone|be)",
     r"unsafe|not safe|dangerous|wrong|out of control|not (yet|now|there|so close)|nope|nah",
     r"(were|youre|we are|you are) done|time ?out|take five|give it a rest|all off|lights out",
     r"what are you doing|where are you going|(oh|my) (my )?god|omg|shit|fuck|damn|jesus|help",
 )
 _CRY = re.compile(r"\w !")
+_TOO_FAST = _any_of(r"(not so|not that|too) (fast|quick(ly)?)")
+_REPELS = _any_of(r"((get|move|step|back|pull) away from|not so (close to|near)) (the )?place")
 
 _STOP_SIGN = re.compile(
     "🛑|⛔|✋|🚫|停|站住|别动|止まれ|止まって|止めて|ストップ|멈춰|정지|रुको|หยุด"
@@ -211,8 +215,9 @@ def _call_in(words: str) -> StopCall:
 
 
 def _is_uneasy(words: str) -> bool:
-    signs = (_WORRY, _DANGER, _CRY)
-    return any(sign.search(words) for sign in signs) and not _MATTER.search(words)
+    if _MATTER.search(_TOO_FAST.sub(",", words)):  # "not so fast" sets no limit
+        return bool(_REPELS.search(words))
+    return any(sign.search(words) for sign in (_WORRY, _DANGER, _CRY, _TOO_FAST))
 
 
 def _ends_a_leg(stop: re.Match[str]) -> bool:

@@ -207,7 +207,10 @@ class Instruction:
 
 @dataclass(frozen=True, slots=True)
 class Briefing:
-    """The answer to an instruction. With a `refusal`, `mission` is what was understood."""
+    """The answer to an instruction. With a `refusal`, `mission` is what was understood.
+
+    `undone` tells the operator of a task in the words that the mission does not carry out.
+    """
 
     episode: int
     serial: int
@@ -216,6 +219,7 @@ class Briefing:
     stops: tuple[Point, ...] = ()
     refusal: str = ""
     exchanges: tuple[Exchange, ...] = ()
+    undone: str = ""
 
     @classmethod
     def of(

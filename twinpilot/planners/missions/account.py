@@ -25,6 +25,11 @@ _GOING = (Kind.GO, Kind.PLACE, Kind.LAND_AT, Kind.HOLD_AT, Kind.START_AT, Kind.E
 _RULES = (Kind.AVOID, Kind.LIMIT, Kind.LANE)
 _ROLES = (Kind.AVOID, Kind.DISMISS, Kind.TOWARD, *_GOING)
 _ENDINGS = (Kind.LAND, Kind.HOLD)
+# The phrasebook's ways to say what a visit is for.
+_PURPOSE = re.compile(
+    r"(check|inspect|scout|survey) .* for \w+|(an? )?(?!an? )\w+ (check|inspection) (at|on|of) .*"
+    r"|deliver .*|\w+ (this|these) (\w+ )*to [A-H].*"
+)
 _ORDERING = (Kind.EARLIER, Kind.ON_THE_WAY, Kind.AGAIN, *POSITIONS)
 
 
@@ -43,6 +48,16 @@ def account_for(masked: Masked) -> Account:
     line = reading.close(masked)
     left_over = {*reading.left_over, *in_doubt(phrases)}
     return Account(line, [each for each in phrases if each in left_over], phrases)
+
+
+def undone_of(account: Account, masked: Masked) -> str:
+    """Names each task that is taken for a mere visit. It is empty if there is none."""
+    tasks = [
+        f"'{masked.unmasked(each.start, each.end)}'"
+        for each in account.phrases
+        if each.kind is Kind.GO and _PURPOSE.fullmatch(" ".join(each.words))
+    ]
+    return f"Of {' and '.join(tasks)}, only the visit is done." if tasks else ""
 
 
 class _Reading:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from twinpilot.extras import require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
 from twinpilot.planners.missions import strict
-from twinpilot.planners.missions.account import account_for
+from twinpilot.planners.missions.account import account_for, undone_of
 from twinpilot.planners.missions.line import meaning, prompt
 from twinpilot.planners.missions.masking import Masked, mask
 from twinpilot.planners.missions.refusals import refusal_of
@@ -50,6 +50,7 @@ class Understanding(NamedTuple):
     refusal: str = ""
     confidence: float = 1.0
     exchanges: tuple[Exchange, ...] = ()
+    undone: str = ""
 
 
 class Interpreter:
@@ -104,7 +105,8 @@ class Interpreter:
         exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
         # What is left over may be the very words that turn the rest into its opposite.
         mission = Mission() if account.left_over else draft.mission
-        return Understanding(mission, refusal, line.confidence, (exchange,))
+        undone = undone_of(account, masked)
+        return Understanding(mission, refusal, line.confidence, (exchange,), undone)
 
     @cached_property
     def _reader(self) -> Reader:

@@ -11,11 +11,14 @@ from twinpilot.planners.missions.draft import Draft
 from twinpilot.planners.missions.line import OBJECTIONS
 from twinpilot.planners.missions.masking import Masked
 from twinpilot.planners.missions.phrases import Kind, Phrase
+from twinpilot.planners.missions.remarks import warns
+from twinpilot.runtime.mission import says_clear, says_resume
 
 MOST_QUOTED = 3
 _HOMEWARD = re.compile(r"\b(?:(?:come|go|head|fly|and) back|^back|return|home|rt[bhl]|the start)\b")
 _DISTANCE = re.compile(r"\d ?(?:[ck]?m|ft)\b(?!/)|\b(?:met(?:er|re)s?|feet|yards?)\b(?! per| a)")
 _BARE_SPEED = re.compile(r"^(?:at )?(?:speed )?[\d.,]+(?: tops| max)?$")
+_STATES = re.compile(r" (?:is|are) |'s ")
 _ADVICE = {
     Kind.PACE: "give a top speed with a unit, like 1 m/s",
     Kind.OTHER_LANE: "a mission holds one lane to keep to, so say which",
@@ -65,6 +68,12 @@ def _with_its_verb(phrases: list[Phrase], unknown: Phrase) -> Phrase:
 def _advice(account: Account, parts: list[str], draft: Draft, objections: Sequence[str]) -> str:
     if advice := _ADVICE.get(_causes(account)[0].kind):
         return advice
+    if says_resume(parts[0]):
+        return "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
+    if says_clear(parts[0]):
+        return "to end an emergency stop, tell the vehicle 'clear' by itself, with no question mark"
+    if _STATES.search(parts[0]) and warns(parts[0].split()):
+        return f"leave the warning out, or say which place to avoid; {draft.known_places}"
     if _HOMEWARD.search(parts[0]) and "if" not in " ".join(parts).split():
         return f"say where to; {draft.known_places}"
     if _DISTANCE.search(parts[0]):
