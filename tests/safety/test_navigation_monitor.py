@@ -166,3 +166,9 @@ def test_a_figure_that_only_wavers_has_settled(braking, said):
     body = Odometry(measured=(0.0, 1.5))
     body.run(slowing(2.0, braking, 6), told=0.0)
     assert len([each for each in body.monitor.findings if each]) == said
+
+
+def test_no_figure_is_said_while_the_readings_contradict_each_other():
+    body = Odometry(measured=(0.5, 3.0))
+    assert (body.monitor.measured, body.monitor.findings) == ((0.5, 3.0), ())
+    assert not any(body.contradict().monitor.findings)

@@ -106,3 +106,10 @@ def test_a_generic_reading_may_repeat_for_its_stuck_after_and_the_first_is_named
     watch, values = domain.watch(), [(0, 0), (0, 0), (0, 0), (0, 0), (1, 0), (1, 1), (1, 1)]
     doubts = [watch.doubt(domain.sensors.read(each), (), 9.0 + i) for i, each in enumerate(values)]
     assert doubts == ["", "", "b is stuck", "a is stuck", "b is stuck", "", ""]
+
+
+def test_after_a_jump_the_watch_holds_nothing_against_what_came_before():
+    seen = Perception(highway.build({}))
+    for second, fault in enumerate(["", POSE_JUMPED]):
+        seen.take(State(0, at(second), readings(), fault), (), at(second))
+    assert seen.take(State(0, at(2), readings()), (), at(2)) == ""
