@@ -31,7 +31,7 @@ def drive_for_real(settings):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (ONE_LANE, "domain.lanes: the car can only crash .* begin domain.speeds below the 14 m/s"),
+        (ONE_LANE, "domain.lanes: the car can only crash .* begin domain.speeds at 0"),
         ({"sim.config.vehicles_density": 20}, "vehicles_density: .* could; add a lane, or lower"),
     ],
 )
@@ -48,9 +48,9 @@ def test_one_lane_will_do_for_a_car_that_can_follow(cure):
 
 
 @pytest.mark.parametrize("build", [drive_for_real, drive_as_an_agent])
-def test_in_unknown_traffic_one_lane_needs_a_car_that_can_queue(build):
-    with pytest.raises(InputError, match=r"domain.lanes: .* queues at 12 m/s.* domain.speeds"):
+def test_in_unknown_traffic_one_lane_needs_a_car_that_can_stop(build):
+    with pytest.raises(InputError, match=r"domain.lanes: .* below 20 m/s .* domain.speeds at 0"):
         build(ONE_LANE)
-    with pytest.raises(InputError, match="queues at 5 m/s"):
-        build(ONE_LANE | {"domain.speeds": [10, 20], "domain.traffic_speeds": [5, 24]})
+    with pytest.raises(InputError, match="below 5 m/s"):
+        build(ONE_LANE | {"domain.speeds": [5, 15, 25]})
     build(ONE_LANE | CRAWLING)

@@ -32,6 +32,15 @@ def test_the_envelope_minds(domain, others, speed, unsafe, safe):
     assert domain.envelope.risk(situation, safe, AT_ONCE) == 0
 
 
+@pytest.mark.parametrize("other", [(2, 0, 15), (19, 1, 15)], ids=["too soon", "too late"])
+def test_a_car_that_was_late_has_to_be_safe_both_late_and_on_time(domain, other):
+    situation = scene(other)
+    on_time, late = (domain.envelope.risk(situation, LEFT, Timing(s, 1.0)) for s in (0.25, 1.0))
+    doubted = situation._replace(readings=with_measured(situation.readings, (10.5, 0.6, 0, 0.75)))
+    assert on_time != late
+    assert domain.envelope.risk(doubted, LEFT, Timing(0.25, 1.0)) == (on_time + late) / 2
+
+
 def test_the_envelope_minds_a_car_with_a_reason_to_enter_the_same_lane(domain):
     content = scene((4, 0, 23), lane=2)
     held_up = scene((4, 0, 23), (34, 0, 21), lane=2)
@@ -39,7 +48,7 @@ def test_the_envelope_minds_a_car_with_a_reason_to_enter_the_same_lane(domain):
     assert domain.envelope.risk(held_up, LEFT, AT_ONCE) > 0
 
 
-@pytest.mark.parametrize(("speed", "measured"), [(0, ()), (8, ()), (15, (15.5, 0.6, 0.0))])
+@pytest.mark.parametrize(("speed", "measured"), [(0, ()), (8, ()), (15, (15.5, 0.6, 0, 0))])
 def test_a_car_that_stands_or_stays_slow_is_not_counted_on_to_pull_away(speed, measured):
     """Not even with another car far ahead of it, which might have been what held it back."""
     one_lane = highway.build({"lanes": 1})

@@ -6,7 +6,7 @@ from support import readings
 
 from twinpilot.domains import highway
 from twinpilot.domains.highway import monitor as said
-from twinpilot.domains.highway.road import as_measured, road_from
+from twinpilot.domains.highway.road import as_measured, lateness_s, road_from
 from twinpilot.runtime.types import with_measured
 
 TRAFFIC = ((30, 0, 22), (-20, 2, 23), (70, 1, 22), (110, 0, 23), (150, 2, 22))
@@ -123,13 +123,22 @@ def test_a_simulator_may_run_at_any_pace_and_a_clock_may_jump(stamps_s):
 
 @pytest.mark.parametrize(
     ("setpoint", "cause"),
-    [((2.0, 25.0), said.LANE), ((1.0, 20.0), said.SPEED), ((1.0, 30.0), said.SPEED)],
+    [((2.0, 25.0), said.LANE), ((1.0, 20.0), said.SPEED)],
 )
 def test_a_car_that_ignores_its_commands_is_named_until_it_obeys(setpoint, cause):
     drive = Drive()
     assert [drive.tick(setpoint, obeyed=(1.0, 25.0)) for _ in range(3)] == ["", cause, cause]
     assert drive.monitor.findings == ()
     assert drive.tick(setpoint) == ""
+
+
+def test_a_car_that_is_held_back_is_named_and_not_driven_blind_nor_taken_for_late():
+    drive = Drive()
+    assert drive.tick((2.0, 25.0), obeyed=(1.0, 20.0)) == ""
+    assert drive.monitor.findings == ()
+    assert [drive.tick((2.0, 25.0), obeyed=(1.0, mps)) for mps in (15.0, 15.0)] == ["", ""]
+    assert drive.tick((2.0, 25.0)) == ""
+    assert (drive.monitor.findings, drive.monitor.measured) == ((said.HELD_BACK,), ())
 
 
 def test_each_time_it_has_the_whole_patience():
@@ -142,12 +151,24 @@ def test_commands_that_cancel_out_within_a_stretch_are_not_ignored():
     assert not any(drive.tick((1.0, mps), obeyed=(1.0, 25.0)) for mps in [20.0, 30.0] * 20)
 
 
-def test_after_a_late_command_the_gate_counts_with_the_delay_for_a_while():
+@pytest.mark.parametrize("delay_s", [0.0, 0.25])
+def test_after_a_late_command_the_gate_allows_for_a_whole_period_for_a_while(delay_s):
+    drive = Drive(delay_s=delay_s)
+    drive.tick((2.0, 25.0), obeyed=(1.0, 25.0))
+    for late_s in [1 - delay_s] * 16 + [0.0]:
+        assert drive.tick((2.0, 25.0)) == ""
+        assert lateness_s(with_measured({}, drive.monitor.measured)) == late_s
+    assert (drive.monitor.delay_s, drive.monitor.findings) == (delay_s, (said.LATE.format(1),))
+
+
+def test_a_late_car_is_not_taken_for_one_with_weak_brakes():
     drive = Drive()
     drive.tick((2.0, 25.0), obeyed=(1.0, 25.0))
-    delays_s = [drive.tick((2.0, 25.0)) or drive.monitor.delay_s for _ in range(17)]
-    assert delays_s == [1.0] * 16 + [0.0]
-    assert drive.monitor.findings == (said.LATE.format(1),)
+    drive.tick((2.0, 25.0))
+    drive.speed_lag_s = 3.0
+    for _ in range(2):
+        drive.tick((2.0, 20.0))
+    assert drive.monitor.measured == (10.5, 0.6, 0, 1)
 
 
 def test_a_delay_that_was_declared_is_no_news():
@@ -163,7 +184,7 @@ def test_weak_brakes_are_measured_kept_for_the_next_episode_and_cleared_by_good_
     drive.tick((1.0, 20.0))
     assert drive.monitor.measured == ()
     drive.tick((1.0, 20.0))
-    assert drive.monitor.measured == pytest.approx((10.5, 3.0, 0.0), abs=0.05)
+    assert drive.monitor.measured == pytest.approx((10.5, 3.0, 0.0, 0), abs=0.05)
     assert drive.monitor.findings == (said.BRAKES.format(3),)
     again = Drive(measured=drive.monitor.measured)
     again.tick((1.0, 20.0))
@@ -174,14 +195,14 @@ def test_weak_brakes_are_measured_kept_for_the_next_episode_and_cleared_by_good_
 
 @pytest.mark.parametrize(("lag_s", "kept"), [(1.5 * 0.6, False), (0.91, True)])
 def test_a_lag_counts_once_it_is_half_as_long_again_as_modelled(lag_s, kept):
-    assert bool(Drive(measured=(10.5, lag_s, 0.0)).monitor.measured) == kept
+    assert bool(Drive(measured=(10.5, lag_s, 0.0, 0)).monitor.measured) == kept
 
 
 def test_a_grip_is_kept_for_the_next_episode():
-    assert Drive(measured=(10.5, 0.6, 0.8)).monitor.measured == (10.5, 0.6, 0.8)
+    assert Drive(measured=(10.5, 0.6, 0.8, 0)).monitor.measured == (10.5, 0.6, 0.8, 0)
 
 
-@pytest.mark.parametrize(("delay_s", "measured"), [(0.4, (10.5, 1.8, 0)), (0.5, ())])
+@pytest.mark.parametrize(("delay_s", "measured"), [(0.4, (10.5, 1.8, 0, 0)), (0.5, ())])
 def test_the_delay_is_no_part_of_the_lag_and_has_to_be_under_half_the_stretch(delay_s, measured):
     drive = Drive(delay_s=delay_s)
     drive.speed_lag_s = 3.0

@@ -8,6 +8,7 @@ from typing import Any
 
 from twinpilot.domains.highway.drivers import HEADWAY_S, JAM_DISTANCE_M
 from twinpilot.domains.highway.road import Road
+from twinpilot.domains.highway.settings import BEGIN_AT_REST
 from twinpilot.runtime.domain import Envelope, Timing
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.gate import safest
@@ -31,7 +32,7 @@ def refuse_hopeless(
         return
     cure = "add a lane, or lower sim.config.vehicles_density"
     if 0 < queue_mps < road.min_speed_mps:
-        cure = f"begin domain.speeds below the {queue_mps:.0f} m/s at which traffic queues, {cure}"
+        cure = f"{BEGIN_AT_REST}, {cure}"
     raise SettingError(
         "domain.lanes" if road.lanes == 1 else "sim.config.vehicles_density",
         f"the car can only crash here, as it did in {TRIALS} trials of {TRIALS} while braking all "

@@ -20,7 +20,7 @@ from twinpilot.domains.highway.quantities import quantities
 from twinpilot.domains.highway.reward import TERMS
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
-from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
 from twinpilot.domains.highway.watch import HighwayWatch
 from twinpilot.domains.highway.wording import HighwayWording
 from twinpilot.runtime.actions import Discrete
@@ -72,13 +72,11 @@ def _stopping(slowest_mps: float) -> str:
 
 
 def _flaw(road: Road) -> SettingError | None:
-    """With no lane to pass in, traffic queues, and a queue goes about half as fast as it wants."""
-    queue_mps = min(road.traffic_low_mps, road.traffic_high_mps / 2)
-    if road.lanes > 1 or road.min_speed_mps <= queue_mps:
+    """With no lane to pass in, only a car that can stop is safe from what stands."""
+    if road.lanes > 1 or road.min_speed_mps == 0:
         return None
     return SettingError(
         "domain.lanes",
-        f"on one lane traffic queues at {queue_mps:g} m/s, and a car that cannot go below "
-        f"{road.min_speed_mps:g} m/s runs into it; begin domain.speeds lower, like "
-        "[0, 5, 10, 15, 20, 25, 30], or give it a lane to pass in",
+        f"on one lane a car that cannot go below {road.min_speed_mps:g} m/s runs into whatever "
+        f"queues or stands; {BEGIN_AT_REST}, or give it a lane to pass in",
     )

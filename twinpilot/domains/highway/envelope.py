@@ -27,6 +27,7 @@ from twinpilot.domains.highway.road import (
     SLOWER,
     Road,
     as_measured,
+    lateness_s,
     nearest_lane,
     nearest_speed,
     setpoint_after,
@@ -180,12 +181,22 @@ class HighwayEnvelope:
         return setpoint_after(self._road, lane, target_mps, ego_speed(readings), int(action[0]))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
+        risk = self._risk_after(timing.delay_s, situation, action, timing.hold_s)
+        if late_s := lateness_s(situation.readings):
+            # A delay may end as it began, unannounced, so an action has to be safe either way.
+            late = self._risk_after(timing.delay_s + late_s, situation, action, timing.hold_s)
+            return (risk + late) / 2
+        return risk
+
+    def _risk_after(
+        self, delay_s: float, situation: Situation, action: Action, hold_s: float
+    ) -> float:
         cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
         road = as_measured(self._road, situation.readings)
         if road.in_jams:
             roads = road, road._replace(margin_m=0.0)
-            return jam_risk(*roads, cars, setpoint, choice, timing.delay_s, timing.hold_s, DRAWS)
-        return action_risk(road, cars, setpoint, choice, timing.delay_s, timing.hold_s)
+            return jam_risk(*roads, cars, setpoint, choice, delay_s, hold_s, DRAWS)
+        return action_risk(road, cars, setpoint, choice, delay_s, hold_s)
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
         seen = {self.setpoint(situation, action)}

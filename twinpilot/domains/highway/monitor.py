@@ -1,6 +1,6 @@
 """Holds positions against velocities, the car against its commands, and traffic against its speeds.
 
-What it measures are the three figures of `road.as_measured`.
+What it measures are the three figures of `road.as_measured`, and that of `road.lateness_s`.
 """
 
 from __future__ import annotations
@@ -30,7 +30,8 @@ TRACKS = f"the other cars' velocities contradict their positions; {_IN_METRES}"
 RELATIVE = f"the other cars are given relative to this one; {_IN_METRES}"
 LANE = "the car does not go to the lane that it is sent; check domain.lanes, and its steering"
 SPEED = "the car does not go to the speed that it is sent; check domain.speeds, and its drive"
-LATE = "the car obeyed {:.1f} s late, and the gate goes by that; set gate.actuation_delay"
+HELD_BACK = "the car is slower than it is told; check domain.speeds, and that commands reach it"
+LATE = "the car obeyed {:.1f} s late, and the gate allows for that; set gate.actuation_delay"
 BRAKES = "the car slows down with a lag of {:.1f} s, and the gate goes by that; check its brakes"
 STEERING = "the car changes lane at {:.1f} m/s², and the gate goes by that; set domain.grip"
 
@@ -38,15 +39,16 @@ STEERING = "the car changes lane at {:.1f} m/s², and the gate goes by that; set
 class HighwayMonitor(Monitor):
     def __init__(self, road: Road, delay_s: float, measured: tuple[float, ...]) -> None:
         super().__init__(delay_s, measured)
-        self._road, self._declared_delay_s = road, delay_s
-        self._declared = (road.crawl_mps, road.speed_lag_s, road.grip_mps2)
-        _, lag_s, grip_mps2 = measured or self._declared
+        self._road = road
+        self._declared = (road.crawl_mps, road.speed_lag_s, road.grip_mps2, 0.0)
+        _, lag_s, grip_mps2, _ = measured or self._declared
         self._lags_s = deque([lag_s] * SAMPLES, SAMPLES)
         self._grips_mps2 = deque([grip_mps2 or math.inf] * SAMPLES, SAMPLES)
         self._dawdlers: deque[tuple[float, float]] = deque()  # when, and how fast
         self._late_at_s = -math.inf
         self._unanswered: Setpoint = ()
         self._ignored_s = {LANE: 0.0, SPEED: 0.0}
+        self._held_back = False
         self._lost = 0
         self._looks: list[Look] = []
         self._contradiction = ""
@@ -66,14 +68,20 @@ class HighwayMonitor(Monitor):
     def _judge(self, stretch: Stretch, now_s: float) -> str:
         if contradiction := self._contradicted(stretch):
             return contradiction
+        delay_s = self.delay_s + (self.measured or self._declared)[-1]
         self._note_dawdlers(stretch, now_s)
         if stretch.setpoints:
             self._note_answers(stretch, now_s)
-        if len(set(stretch.setpoints)) == 1 and stretch.elapsed_s > 2 * self.delay_s:
-            self._measure(stretch, stretch.setpoints[0], stretch.elapsed_s - self.delay_s)
+        if len(set(stretch.setpoints)) == 1 and stretch.elapsed_s > 2 * delay_s:
+            self._measure(stretch, stretch.setpoints[0], stretch.elapsed_s - delay_s)
         self._sum_up(now_s)
         patience_s = self._road.period_s + PATIENCE_S
-        return next((cause for cause, s in self._ignored_s.items() if s >= patience_s), "")
+        cause = next((cause for cause, s in self._ignored_s.items() if s >= patience_s), "")
+        if cause and self._held_back:
+            # It slows already, and a blind command could land it in traffic once it obeys again.
+            self._tell(HELD_BACK, HELD_BACK)
+            return ""
+        return cause
 
     def _contradicted(self, stretch: Stretch) -> str:
         lost, found = lost_and_found(stretch.earlier, stretch.later, stretch.elapsed_s)
@@ -93,6 +101,7 @@ class HighwayMonitor(Monitor):
     def _note_answers(self, stretch: Stretch, now_s: float) -> None:
         """A command that is ignored in one stretch, and obeyed in the next, came late."""
         earlier, setpoint = self._unanswered, stretch.setpoints[-1]
+        self._held_back = stretch.holds_back(setpoint)
         if earlier and not (stretch.ignores_lane(earlier) or stretch.ignores_speed(earlier)):
             self._late_at_s = now_s
         # Only a target that stood throughout can show whether the car heads for it.
@@ -106,7 +115,7 @@ class HighwayMonitor(Monitor):
                 self._ignored_s[cause] = 0.0
             elif len(targets) == 1:
                 self._ignored_s[cause] += stretch.elapsed_s
-                self._unanswered = setpoint
+                self._unanswered = () if self._held_back else setpoint
 
     def _measure(self, stretch: Stretch, setpoint: Setpoint, obeyed_s: float) -> None:
         if (lag_s := stretch.speed_lag_s(setpoint, obeyed_s)) is not None:
@@ -115,20 +124,23 @@ class HighwayMonitor(Monitor):
             self._grips_mps2.append(grip_mps2)
 
     def _sum_up(self, now_s: float) -> None:
-        crawl_mps, lag_s, grip_mps2 = self._declared
+        crawl_mps, lag_s, grip_mps2, late_s = self._declared
         crawl_mps = max(crawl_mps, max(mps for _, mps in self._dawdlers) + DAWDLER_MARGIN_MPS)
         if median(self._lags_s) > SLUGGISH * lag_s:
             lag_s = self._find(BRAKES, median(self._lags_s))
         if not grip_mps2 and median(self._grips_mps2) < math.inf:
             grip_mps2 = self._find(STEERING, median(self._grips_mps2))
-        figures = (crawl_mps, lag_s, grip_mps2)
-        self.measured = () if figures == self._declared else figures
         # The envelope can count with a delay of one period at most.
-        late = now_s - self._late_at_s <= KEPT_S and self._declared_delay_s < self._road.period_s
-        self.delay_s = self._find(LATE, self._road.period_s) if late else self._declared_delay_s
+        if now_s - self._late_at_s <= KEPT_S and self.delay_s < self._road.period_s:
+            late_s = self._find(LATE, self._road.period_s) - self.delay_s
+        figures = (crawl_mps, lag_s, grip_mps2, late_s)
+        self.measured = () if figures == self._declared else figures
 
     def _find(self, wording: str, figure: float) -> float:
         """Give `figure` back, and make a finding of it if it is the first of its kind."""
-        self._found.setdefault(wording, wording.format(figure))
-        self.findings = tuple(self._found.values())
+        self._tell(wording, wording.format(figure))
         return figure
+
+    def _tell(self, kind: str, finding: str) -> None:
+        self._found.setdefault(kind, finding)
+        self.findings = tuple(self._found.values())

@@ -64,11 +64,16 @@ def as_measured(road: Road, readings: Readings) -> Road:
     """The road with the figures that the gate's monitor found to be worse, if there are any."""
     if MEASURED not in readings:
         return road
-    crawl_mps, speed_lag_s, grip_mps2 = readings[MEASURED].tolist()
+    crawl_mps, speed_lag_s, grip_mps2, _ = readings[MEASURED].tolist()
     margin_m = road.margin_m + (TRACKING_ERROR_M if grip_mps2 and not road.grip_mps2 else 0.0)
     return road._replace(
         crawl_mps=crawl_mps, speed_lag_s=speed_lag_s, grip_mps2=grip_mps2, margin_m=margin_m
     )
+
+
+def lateness_s(readings: Readings) -> float:
+    """How much later than declared the gate's monitor has lately seen the car obey."""
+    return float(readings[MEASURED][-1]) if MEASURED in readings else 0.0
 
 
 @inlined

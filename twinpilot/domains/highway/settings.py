@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from twinpilot.runtime.settings import Count, Number, Settings
 
 TOP_SPEED_MPS = 40.0
+BEGIN_AT_REST = "begin domain.speeds at 0, like [0, 5, 10, 15, 20, 25, 30]"
 
 
 class HighwaySettings(Settings):

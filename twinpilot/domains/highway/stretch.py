@@ -17,6 +17,7 @@ SIDEWAYS_M, SIDEWAYS_MPS = 0.75, 0.5
 BACKWARD_MPS = 2.0
 STEERABLE_MPS = 10.0  # below this a car may take any time to change lane
 OFF_LANE_M, OFF_SPEED_MPS = LANE_WIDTH_M / 2, 2.0
+SHORT_MPS = 1.0  # of its speed, by more than a drive's own error
 ANSWER_MPS, ANSWER_MPS2 = 0.1, 0.2  # the least that counts as heading for a setpoint
 SLOW_CHANGE_LAG_S = 2.0  # highway-env's cars change lane with a lag of 0.8 s
 
@@ -75,6 +76,11 @@ class Stretch(NamedTuple):
     def ignores_speed(self, setpoint: Setpoint) -> bool:
         off_mps, left_mps = map(abs, self._too_fast_mps(setpoint))
         return off_mps > OFF_SPEED_MPS and off_mps - left_mps < ANSWER_MPS2 * self.elapsed_s
+
+    def holds_back(self, setpoint: Setpoint) -> bool:
+        """Whether it ends too slow and has not sped up, as under a failsafe or a driver's foot."""
+        off_mps, left_mps = self._too_fast_mps(setpoint)
+        return left_mps < -SHORT_MPS and left_mps - off_mps < ANSWER_MPS2 * self.elapsed_s
 
     def speed_lag_s(self, setpoint: Setpoint, obeyed_s: float) -> float | None:
         """The time constant with which the car slowed down, if it had to and did."""
