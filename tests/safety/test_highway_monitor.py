@@ -141,6 +141,13 @@ def test_a_car_that_is_held_back_is_named_and_not_driven_blind_nor_taken_for_lat
     assert (drive.monitor.findings, drive.monitor.measured) == ((said.HELD_BACK,), ())
 
 
+def test_a_stretch_without_commands_does_not_clear_a_car_that_ignored_them():
+    drive = Drive()
+    for _ in range(2):
+        drive.tick((2.0, 25.0), obeyed=(1.0, 25.0))
+    assert drive.monitor.check(readings(x=175.0), [], 3.0, 3.0) == said.LANE
+
+
 def test_each_time_it_has_the_whole_patience():
     drive = Drive()
     assert [drive.tick(), drive.tick((2.0, 20.0), obeyed=(1.0, 25.0))] == ["", ""]

@@ -48,7 +48,6 @@ class HighwayMonitor(Monitor):
         self._late_at_s = -math.inf
         self._unanswered: Setpoint = ()
         self._ignored_s = {LANE: 0.0, SPEED: 0.0}
-        self._held_back = False
         self._lost = 0
         self._looks: list[Look] = []
         self._contradiction = ""
@@ -77,7 +76,7 @@ class HighwayMonitor(Monitor):
         self._sum_up(now_s)
         patience_s = self._road.period_s + PATIENCE_S
         cause = next((cause for cause, s in self._ignored_s.items() if s >= patience_s), "")
-        if cause and self._held_back:
+        if cause and any(map(stretch.holds_back, stretch.setpoints)):
             # It slows already, and a blind command could land it in traffic once it obeys again.
             self._tell(HELD_BACK, HELD_BACK)
             return ""
@@ -101,7 +100,6 @@ class HighwayMonitor(Monitor):
     def _note_answers(self, stretch: Stretch, now_s: float) -> None:
         """A command that is ignored in one stretch, and obeyed in the next, came late."""
         earlier, setpoint = self._unanswered, stretch.setpoints[-1]
-        self._held_back = stretch.holds_back(setpoint)
         if earlier and not (stretch.ignores_lane(earlier) or stretch.ignores_speed(earlier)):
             self._late_at_s = now_s
         # Only a target that stood throughout can show whether the car heads for it.
@@ -115,7 +113,7 @@ class HighwayMonitor(Monitor):
                 self._ignored_s[cause] = 0.0
             elif len(targets) == 1:
                 self._ignored_s[cause] += stretch.elapsed_s
-                self._unanswered = () if self._held_back else setpoint
+                self._unanswered = () if stretch.holds_back(setpoint) else setpoint
 
     def _measure(self, stretch: Stretch, setpoint: Setpoint, obeyed_s: float) -> None:
         if (lag_s := stretch.speed_lag_s(setpoint, obeyed_s)) is not None:
