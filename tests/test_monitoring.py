@@ -10,6 +10,7 @@ from rooms import pole, wall
 
 from twinpilot.domains.navigation import contradictions, monitor, scene_watch
 from twinpilot.domains.navigation.body import drive_of
+from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.runtime.types import Reset
 
 AHEAD = {"rover": (2.0, 0.0), "racecar": (3.0, 0.0), "uav": (2.5, 0.0, 0.0, 0.0)}
@@ -281,3 +282,13 @@ def test_ranges_in_millimetres_are_told_from_a_drivers_number_for_no_return(spoi
     drive = Drive()
     drive.run(2, spoil=spoil)
     assert (drive.causes, drive.motion.x == 0) == (causes, bool(causes))
+
+
+@pytest.mark.parametrize(("steering", "cause"), [(0.3, ""), (-0.3, contradictions.TURNS_AGAINST)])
+def test_a_car_that_still_rolls_forward_when_told_to_reverse_turns_by_its_wheels(steering, cause):
+    drive = Drive("racecar", things=[])
+    check, drive.motion = contradictions.OdometryCheck(drive.body), drive.motion._replace(turn=0.3)
+    for tick, speed in enumerate(np.linspace(1.5, 1.3, 8)):
+        drive.motion = drive.motion._replace(forward=speed)
+        check.contradiction(Sample.of(drive.readings(), tick * 0.05))
+    assert check.against(np.array([(-1.0, 0.0, 0.0, steering)])) == cause

@@ -5,12 +5,12 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import MULTIROTOR, Body, velocity_of
+from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body
 from twinpilot.domains.navigation.response import LONGEST_GAP_S
 from twinpilot.domains.navigation.scan_match import MOST_TESTED, ScanMatcher
 from twinpilot.domains.navigation.scan_watch import Sample
@@ -101,9 +101,13 @@ class OdometryCheck:
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
         speeds, _, _, rates = zip(*(each.velocity for each, *_ in self._window), strict=True)
-        turns = (velocity_of(self._body, tuple(each))[3] for each in drives)
         if _is_against(drives[:, 0], speeds, AGAINST_MPS):
             return DRIVES_AGAINST
+        turns = drives[:, 3]
+        if self._body.kind == ACKERMANN:
+            # A car turns by the way that it rolls, which is not yet the way that it is told to.
+            turns = np.tan(turns) * abs(speeds[-1]) / self._body.wheelbase_m
+            rates = tuple(np.sign(speeds) * rates)
         return TURNS_AGAINST if _is_against(turns, rates, AGAINST_RAD_PER_S) else ""
 
     def _add(self, now: Sample) -> None:
@@ -222,7 +226,7 @@ def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
     return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])
 
 
-def _is_against(wanted: Iterable[float], rates: Sequence[float], play: float) -> bool:
+def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
     """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
     half = len(rates) // 2
     if half < FEWEST_AVERAGED:
@@ -231,5 +235,5 @@ def _is_against(wanted: Iterable[float], rates: Sequence[float], play: float) ->
     way = math.copysign(1, later)
     if way * later < play or way * (later - earlier) < -play / 2:
         return False
-    along = [way * each for each in wanted]
-    return bool(max(along) <= 0 and min(along) < -play)
+    along = way * wanted
+    return bool(along.max() <= 0 and along.min() < -play)
