@@ -265,7 +265,7 @@ def test_a_body_that_stood_while_something_moved_in_view_gets_another_try():
 
 @pytest.mark.parametrize("ticks", [14, 20])
 def test_a_scan_that_begins_to_come_late_gives_the_backup(ticks):
-    drive, scans = Drive(things=[*HALL, pole(5, 2, 0.5)]), deque(maxlen=ticks + 1)
+    drive, scans = Drive(beams=180), deque(maxlen=ticks + 1)
     drive.run(1.2, spoil=lambda readings: scans.append(readings["scan"]) or {})
     drive.run(0.6, spoil=lambda readings: scans.append(readings["scan"]) or {"scan": scans[0]})
     assert drive.causes == [contradictions.LATE]

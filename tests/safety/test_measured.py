@@ -44,14 +44,20 @@ def test_only_readings_that_are_believed_are_checked(domain, checks):
     assert [stamp_s for _, _, stamp_s, _ in checks] == pytest.approx([0, 0.2])
 
 
-def test_they_come_as_sensed_with_what_is_remembered_and_the_time_on_both_clocks(domain, checks):
+def test_they_come_as_sensed_with_what_is_remembered(domain, checks):
     new_gate(domain).handle(State(0, at(2), showing(stamps=[9])), at(7))
     new_gate(domain).handle(State(0, at(2), seen()), at(7))
     assert [readings["stamps"].tolist() for readings, *_ in checks] == [[9], [2]]
-    assert checks[0][2:] == pytest.approx((2, 7))
 
 
-@pytest.mark.parametrize(("last_s", "kept_s"), [(5, [1, 2, 5]), (5.01, [2, 5.01])])
+def test_both_clocks_count_from_the_episodes_first_state(domain, checks):
+    gate = new_gate(domain)
+    for stamp_s, now_s in [(2, 7), (3, 9)]:
+        gate.handle(State(0, at(stamp_s), seen()), at(now_s))
+    assert [each[2:] for each in checks] == [(0, 0), (1, 2)]
+
+
+@pytest.mark.parametrize(("last_s", "kept_s"), [(5, [0, 1, 4]), (5.01, [1, 4.01])])
 def test_the_commands_of_the_last_four_seconds_come_with_them(domain, checks, last_s, kept_s):
     gate = new_gate(domain)
     for seconds in (1, 2, last_s, 6):

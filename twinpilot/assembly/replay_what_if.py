@@ -135,7 +135,7 @@ def _anchored_answer(replay: Replay, turn: Turn) -> tuple[Command | None, Comman
     if chosen is not None and chosen.setpoint:
         gate._sent.pop()
     if sent.setpoint:
-        gate._sent.append((turn.cause.now_ns * 1e-9, sent.setpoint))
+        gate._sent.append((gate._seen.seconds(turn.cause.now_ns), sent.setpoint))
     return sent, chosen
 
 

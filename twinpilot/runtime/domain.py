@@ -27,7 +27,7 @@ from twinpilot.runtime.types import (
 from twinpilot.runtime.wiring import Wiring
 
 Sent = Sequence[tuple[float, Setpoint]]
-"""The gate's recent commands, oldest first, each with the time in seconds at which it went out."""
+"""The gate's recent commands, oldest first, each with the episode's time when it went out."""
 
 
 class Sensors(Protocol):

@@ -94,7 +94,7 @@ class Gate:
     def handle(self, event: GateEvent, now_ns: int) -> Command | None:
         command = self._decide(event, now_ns)
         if command is not None and command.setpoint:
-            self._sent.append((now_ns * 1e-9, command.setpoint))
+            self._sent.append((self._seen.seconds(now_ns), command.setpoint))
             while self._sent[-1][0] - self._sent[0][0] > SENT_KEPT_S:
                 self._sent.popleft()
             # Readings that may yet stand in for later ones need every command since they came.
@@ -180,9 +180,8 @@ class Gate:
         fault = seen.take(state, () if self._shadow else self._setpoint, now_ns)
         if seen.believes_the_last:
             sent = () if self._shadow else self._sent
-            times_s = state.stamp_ns * 1e-9, now_ns * 1e-9
             as_sensed = {**seen.readings, **state.readings}  # memory may have cleaned some
-            self._contradiction = monitor.check(as_sensed, sent, *times_s)
+            self._contradiction = monitor.check(as_sensed, sent, seen.stamp_s, seen.seconds(now_ns))
             self._notices.add(*monitor.findings)
         return fault or self._contradiction
 
@@ -278,11 +277,11 @@ class Gate:
 
     def _timing(self, now_ns: int) -> Timing:
         read_ns, delay_s = self._seen.read_ns, self._monitor.delay_s
+        read_s, since_s = self._seen.seconds(read_ns), self._seen.seconds(self._since_ns)
         in_flight: list[tuple[float, Setpoint]] = []
         for sent_s, setpoint in reversed(self._sent) if self._domain.counts_in_flight else ():
-            effective_ns = nanoseconds(sent_s + delay_s)
-            in_flight.insert(0, ((effective_ns - read_ns) * 1e-9, setpoint))
-            if effective_ns <= self._since_ns:
+            in_flight.insert(0, (nanoseconds(sent_s + delay_s - read_s) * 1e-9, setpoint))
+            if nanoseconds(sent_s + delay_s - since_s) <= 0:
                 break
         return Timing((now_ns - read_ns) * 1e-9 + delay_s, self._hold_s, tuple(in_flight))
 

@@ -17,6 +17,7 @@ class Perception:
         self._memory, self._watch = domain.memory(), domain.watch()
         self._older: tuple[int, int] | None = None  # the last older stamp, and since when they rise
         self.stamp_ns = -1
+        self._first_stamp_ns = self._first_ns = 0
         self.readings: Readings = {}
         self.read_ns = 0
         self.believes_the_last = False
@@ -36,8 +37,19 @@ class Perception:
                 self._older = stamp_ns, since_ns
                 return False
             self._forget()  # or what is remembered would lie in the future
+        if self.stamp_ns == -1:
+            self._first_stamp_ns, self._first_ns = stamp_ns, now_ns
         self.stamp_ns = stamp_ns
         return True
+
+    @property
+    def stamp_s(self) -> float:
+        """The present state's stamp, counted from the episode's first."""
+        return (self.stamp_ns - self._first_stamp_ns) * 1e-9
+
+    def seconds(self, now_ns: int) -> float:
+        """Count from the episode's first state, so that no rounding depends on when it began."""
+        return (now_ns - self._first_ns) * 1e-9
 
     def take(self, state: State, setpoint: Setpoint, now_ns: int) -> str:
         """Gives the reason if there is nothing to drive on.
@@ -50,7 +62,7 @@ class Perception:
         if fault := state.fault or self._domain.sensors.fault(state.readings):
             return fault
         stamp_s = state.stamp_ns * 1e-9
-        doubt = self._watch.doubt(state.readings, setpoint, stamp_s)
+        doubt = self._watch.doubt(state.readings, setpoint, self.stamp_s)
         if doubt == POSE_JUMPED:
             self._memory.forget()
         if not doubt:

@@ -195,13 +195,14 @@ class ScanCheck:
             (matcher.misfits(*self._if_late(then, now, each), SCAN_PLAY_M), each)
             for each in LATENESSES_S
         )
-        return LATE if 2 * BETTER * fewest < misfits and late_s > LATEST_S else ""
+        return LATE if _is_far_better(fewest, misfits) and late_s > LATEST_S else ""
 
     def _has_fallen_behind(self, then: Sample, now: Sample, misfits: int) -> bool:
         """Whether the scan shows again what was seen well before."""
         return any(
-            2 * BETTER * self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M)
-            < misfits
+            _is_far_better(
+                self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M), misfits
+            )
             for old in self._track
             if old.stamp_s <= then.stamp_s
         )
@@ -215,6 +216,11 @@ class ScanCheck:
             return sample._replace(pose=nearest.pose)
 
         return earlier(then), earlier(now)
+
+
+def _is_far_better(misfits: int, than: int) -> bool:
+    """Of many latenesses, one may fit a sparse scan by luck."""
+    return 2 * BETTER * (misfits + 1) < than
 
 
 def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
