@@ -94,6 +94,7 @@ def seeds(folder):
     assert there[1].curve == jobs[1]().curve
 
 
+@pytest.mark.slow
 def test_episodes_are_the_same_on_a_cluster_that_loses_a_worker(tmp_path):
     on_a_cluster(episodes, tmp_path)
 

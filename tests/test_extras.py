@@ -23,6 +23,8 @@ def install(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setitem(sys.modules, module, None)  # so that the real one comes back
         del sys.modules[module]
+        for name in [name for name in sys.modules if name.startswith(f"{module}.")]:
+            monkeypatch.delitem(sys.modules, name)
 
     return write
 
