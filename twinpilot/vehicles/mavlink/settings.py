@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from twinpilot.runtime.settings import Count
 from twinpilot.vehicles.settings import VehicleSettings
 
-_UDP = re.compile(r"(udpin|udpout):(?://)?([A-Za-z0-9.-]{1,253}):([0-9]{1,5})")
+_NETWORK = re.compile(r"(udpin|udpout|tcp):(?://)?([A-Za-z0-9.-]{1,253}):([0-9]{1,5})")
 _SERIAL = re.compile(r"(serial):(?://)?(/[^\0]+):([0-9]{4,7})")
 
 
@@ -23,9 +23,9 @@ class Url(NamedTuple):
 
 
 def parse_url(text: str) -> Url:
-    if not (parts := _UDP.fullmatch(text) or _SERIAL.fullmatch(text)):
+    if not (parts := _NETWORK.fullmatch(text) or _SERIAL.fullmatch(text)):
         raise ValueError(
-            "should be like udpin://127.0.0.1:14540, udpout://HOST:PORT "
+            "should be like udpin://127.0.0.1:14540, udpout://HOST:PORT, tcp://HOST:PORT "
             "or serial:///dev/ttyTHS1:921600"
         )
     url = Url(parts[1], parts[2], int(parts[3]))

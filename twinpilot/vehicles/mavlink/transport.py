@@ -1,9 +1,10 @@
-"""A UDP socket or a serial port. Nothing waits, and a read takes in only so much."""
+"""A UDP or TCP socket, or a serial port. Nothing waits, and a read takes in only so much."""
 
 from __future__ import annotations
 
 import os
 import socket
+import struct
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -15,11 +16,13 @@ from twinpilot.vehicles.mavlink.settings import Url
 
 MOST_BYTES, MOST_DATAGRAMS = 4096, 64
 REOPEN_S = 0.5
+DEAD_S = 3.0  # of silence on a TCP connection, or of waiting for one
+_DISCARD_ON_CLOSE = struct.pack("ii", 1, 0)  # linger, for no time
 
 
 class Transport(Protocol):
     def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
-        """Each piece with its sender, which on a serial port is None."""
+        """Each piece with its sender, which in a stream is None."""
 
     def write(self, frame: bytes, address: Any) -> None:
         """What cannot go at once is lost, as it might be on the way."""
@@ -60,6 +63,69 @@ class Udp:
 
     def close(self) -> None:
         self._socket.close()
+
+
+class Tcp:
+    """A client, which connects again whenever the server has gone or fallen silent."""
+
+    def __init__(self, url: Url, incidents: Incidents) -> None:
+        self._name, self._incidents = f"{url.place}:{url.number}", incidents
+        try:
+            self._address = socket.gethostbyname(url.place), url.number
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"vehicle.url: cannot use {self._name} ({error}); check the host"
+            ) from None
+        self._socket: socket.socket | None = None
+        self._due_ns, self._heard, self._lost = 0, False, False
+
+    def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
+        if self._socket is None:
+            if now_ns >= self._due_ns:
+                self._connect(now_ns)
+            return []
+        try:
+            data = self._socket.recv(MOST_BYTES)
+        except BlockingIOError:
+            if now_ns < self._due_ns:
+                return []
+            data = b""
+        except OSError:
+            data = b""
+        if not data:
+            self._hang_up(now_ns)
+            return []
+        if self._lost:
+            self._incidents.note("port_back", f"{self._name} is open again", now_ns)
+        self._due_ns, self._heard, self._lost = now_ns + nanoseconds(DEAD_S), True, False
+        return [(data, None)]
+
+    def write(self, frame: bytes, address: Any) -> None:
+        if self._socket is not None:
+            with suppress(OSError):
+                self._socket.send(frame)
+
+    def close(self) -> None:
+        connection, self._socket = self._socket, None
+        if connection is not None:
+            connection.close()
+
+    def _connect(self, now_ns: int) -> None:
+        self._socket = socket.socket(socket.AF_INET, socket.SOCK_STREAM)
+        self._socket.setblocking(False)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.connect_ex(self._address)  # a failure shows in the next read
+        self._due_ns = now_ns + nanoseconds(DEAD_S)
+
+    def _hang_up(self, now_ns: int) -> None:
+        """What has not been delivered is thrown away, or old setpoints would arrive later."""
+        assert self._socket is not None
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_ON_CLOSE)
+        self.close()
+        self._due_ns = now_ns + nanoseconds(REOPEN_S)
+        if self._heard and not self._lost:
+            self._lost = True
+            self._incidents.note("port_lost", f"{self._name} has gone", now_ns)
 
 
 class Serial:
@@ -105,4 +171,6 @@ class Serial:
 
 
 def open_transport(url: Url, incidents: Incidents) -> Transport:
+    if url.scheme == "tcp":
+        return Tcp(url, incidents)
     return Serial(url, incidents) if url.scheme == "serial" else Udp(url)
