@@ -91,7 +91,9 @@ def test_a_body_three_centimetres_beside_a_wall_eases_off_it(name, settings, ahe
         reach_m = abs(math.sin(yaw)) * body.half_length_m + math.cos(yaw) * body.half_width_m
         middle_m = side * (y + body.centre_m * math.sin(yaw))
         gaps_m.append(body.half_width_m + 0.03 - middle_m - reach_m)
-        if (curve := room.domain.goals.manoeuvre(room.situation, room.situation.goal)) is None:
+        if (
+            curve := room.domain.goals.manoeuvre(room.situation, room.situation.goal, TIMING)
+        ) is None:
             break
         sent = room.domain.envelope.setpoint(room.situation, room.sends(*curve))
         motion = advance(body, motion, drive_of(sent), 0.05)

@@ -18,11 +18,12 @@ RULES = rules_from(SETTINGS, BODY)
 NAN, INF = math.nan, math.inf
 
 
-def harm(z, reached, ranges, drift=(0.0, 0.0), surveyed=False, landing=False):
+def harm(z, reached, ranges, drift=(0.0, 0.0), surveyed=False, landing=False, unranged=(NAN, NAN)):
     path = np.zeros((4, 6))
     path[:, :3] = (0, 1, z), (5, 5, reached), (6, 6, reached), (drift[0], 1 + drift[1], z)
     path[:, 0] += 2 * (drift[0] == 0)
-    return harm_from_height(BODY, RULES, path, np.array(ranges, float), surveyed, landing)
+    rooms = np.array(ranges, float), np.array(unranged, float)
+    return harm_from_height(BODY, RULES, path, *rooms, surveyed, landing)
 
 
 @pytest.mark.parametrize(

@@ -283,6 +283,6 @@ def test_a_survey_vouches_for_the_height_if_the_body_starts_and_ends_in_it(
     settings = NavigationSettings(body="uav", surveyed={"box": [[-2, -2], [2, 2]]})
     body, path = body_from(settings), np.zeros((4, 6))
     path[:, axis], path[:, 2] = (first_m, 0, 0, last_m), (1, 1, 1, 2)
-    unsensed = blank_views(), np.empty((0, 4)), np.full(2, math.nan)
+    unsensed = blank_views(), np.empty((0, 4)), np.full(2, math.nan), np.full(2, math.nan)
     rules, surveyed = rules_from(settings, body), outline(settings.surveyed)
     assert harm_of(body, rules, path, *unsensed, surveyed, False) == (0 if vouches else 0.25)

@@ -13,6 +13,7 @@ from twinpilot.runtime.vehicle import GATE_NOTICE, Incident
 
 BLOCKED = {"risks": seen(0, 1, 1, 1, 1)["risks"]}
 HELD = "gear 3 is blocked"
+STOP = 0.0
 
 
 def test_findings_go_out_in_order_one_with_each_command_and_once_an_episode():
@@ -48,10 +49,10 @@ class Standing:
         self.asked += 1
         return f"gear {wanted[0]:g} is blocked"
 
-    def notice(self, seconds, x=0.0, way=BLOCKED, source=Source.POLICY):
+    def notice(self, seconds, x=0.0, way=BLOCKED, source=Source.POLICY, gear=3.0):
         now_ns = at(100 + seconds)
         self.gate.handle(State(0, now_ns, showing(x=x, **way)), now_ns)
-        return self.gate.handle(replace(proposal((3.0,), now_ns), source=source), now_ns).notice
+        return self.gate.handle(replace(proposal((gear,), now_ns), source=source), now_ns).notice
 
 
 @pytest.mark.parametrize(
@@ -74,18 +75,19 @@ def test_the_domain_is_asked_only_every_three_seconds():
 
 
 @pytest.mark.parametrize(
-    ("goal", "way", "source", "notice"),
+    ("goal", "way", "source", "gear", "notice"),
     [
-        pytest.param((), BLOCKED, Source.MANOEUVRE, HELD, id="refused"),
-        pytest.param((9.0, 0.0), {}, Source.POLICY, HELD, id="with a goal"),
-        pytest.param((9.0, 0.0), {}, Source.MANOEUVRE, "", id="in a manoeuvre"),
-        pytest.param((), {}, Source.POLICY, "", id="with nowhere to go"),
+        pytest.param((), BLOCKED, Source.MANOEUVRE, 3.0, HELD, id="refused"),
+        pytest.param((9.0, 0.0), {}, Source.POLICY, STOP, HELD, id="with a goal"),
+        pytest.param((9.0, 0.0), {}, Source.MANOEUVRE, 3.0, HELD, id="in a manoeuvre"),
+        pytest.param((9.0, 0.0), {}, Source.MANOEUVRE, STOP, "", id="resting at its goal"),
+        pytest.param((), {}, Source.POLICY, 3.0, "", id="with nowhere to go"),
     ],
 )
-def test_a_tick_of_rest_starts_the_count_again(goal, way, source, notice):
+def test_a_tick_of_rest_starts_the_count_again(goal, way, source, gear, notice):
     vehicle = Standing(goal)
     vehicle.notice(0)
-    vehicle.notice(1, way=way, source=source)
+    vehicle.notice(1, way=way, source=source, gear=gear)
     assert vehicle.notice(3) == notice
 
 

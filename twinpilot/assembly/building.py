@@ -112,6 +112,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         policy,
         settings,
         planning=has_planner(scenario),
+        timing=timing_of(scenario, domain),
         guidance=build_guidance(scenario, domain),
         warn=logging.getLogger("twinpilot").warning,
     )
@@ -176,7 +177,7 @@ def warm_up(domain: Domain) -> None:
     if domain.goals is not None:
         aimed = situation._replace(goal=(1.0, 0.0))
         domain.goals.allows(aimed.goal)
-        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()))
+        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()), Timing(0.0, domain.period_s))
     if domain.missions is not None:
         mission = Mission(avoid=domain.missions.places[:1], max_speed_mps=0.01)
         situation = domain.confined(domain.example()._replace(mission=mission))

@@ -195,8 +195,11 @@ class Goals(Protocol):
     def aim(self, situation: Situation, subgoal: Step) -> Point:
         """The place for the policy to head for: toward `subgoal`, or with none the goal."""
 
-    def manoeuvre(self, situation: Situation, aim: Point) -> Action | None:
+    def manoeuvre(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
         """The action of a fixed manoeuvre, such as a take-off, if one is called for."""
+
+    def trimmed(self, situation: Situation, aim: Point, action: Action, timing: Timing) -> Action:
+        """The policy's action, with its corrections cut to what the gate can pass."""
 
 
 class Missions(Protocol):

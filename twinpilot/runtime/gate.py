@@ -230,7 +230,9 @@ class Gate:
             reason = Reason.UNSAFE
         else:
             reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
-        if reason in REFUSALS or (situation.goal and proposal.source is not Source.MANOEUVRE):
+        stop, _ = self._envelope.backup(situation.setpoint)
+        rests = proposal.source is Source.MANOEUVRE and proposal.action == stop
+        if reason in REFUSALS or (situation.goal and not rests):
             self._notices.note_urged(situation, allowed, timing, now_ns)
         else:
             self._notices.note_resting()

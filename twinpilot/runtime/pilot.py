@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errand import Errand
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
 from twinpilot.runtime.perception import Perception
@@ -75,13 +75,14 @@ class Pilot:
         settings: PilotSettings,
         *,
         planning: bool,
+        timing: Timing | None = None,
         guidance: GuidanceSource | None = None,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._domain, self._policy, self._settings = domain, policy, settings
         self._guidance, self._guard = guidance, Guard(domain.actions, warn)
         self._offered: dict[Swap, PilotPolicy] = {}
-        self._planning = planning
+        self._planning, self._timing = planning, timing or Timing(0.0, domain.period_s)
         self._begin(NO_EPISODE)
 
     def offer(self, swap: Swap, policy: PilotPolicy) -> None:
@@ -190,7 +191,9 @@ class Pilot:
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
         manoeuvre = self._manoeuvre(situation, aimed)
-        action, source = manoeuvre or self._choose(aimed, output, advice, now_ns)
+        action, source = manoeuvre or self._trimmed(
+            aimed, *self._choose(aimed, output, advice, now_ns)
+        )
         action = self._domain.obeying(situation, action)
         self._tick = _Tick(state, situation, now_ns)
         return Proposal(
@@ -208,8 +211,16 @@ class Pilot:
         if self._errand is not None and self._errand.resting:
             return self._domain.envelope.backup(situation.setpoint)[0], Source.MANOEUVRE
         goals = self._domain.goals
-        action = goals.manoeuvre(situation, aimed.goal) if goals and situation.goal else None
+        if goals is None or not situation.goal:
+            return None
+        action = goals.manoeuvre(situation, aimed.goal, self._timing)
         return None if action is None else (action, Source.MANOEUVRE)
+
+    def _trimmed(self, aimed: Situation, action: Action, source: Source) -> tuple[Action, Source]:
+        goals = self._domain.goals
+        if goals is None or not aimed.goal or not self._domain.actions.contains(action):
+            return action, source
+        return goals.trimmed(aimed, aimed.goal, action, self._timing), source
 
     def _choose(
         self, situation: Situation, output: NDArray[Any], advice: Advice | None, now_ns: int

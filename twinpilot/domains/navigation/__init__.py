@@ -15,6 +15,7 @@ from twinpilot.domains.navigation.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.features import Surroundings
 from twinpilot.domains.navigation.goals import NavigationGoals
 from twinpilot.domains.navigation.hazards import NavigationHazards
+from twinpilot.domains.navigation.heights import Column
 from twinpilot.domains.navigation.hindrance import Hindrance
 from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
@@ -35,7 +36,8 @@ def build(block: Mapping[str, Any]) -> Domain:
     settings = NavigationSettings.model_validate(block)
     body, site = body_from(settings), site_from(settings)
     rules = rules_from(settings, body)
-    goals = NavigationGoals(settings, body, rules, site)
+    column = Column(settings, body, rules, site.surveyed)
+    goals = NavigationGoals(settings, body, rules, site, column)
     patience_s = settings.stuck_after
     return Domain(
         name="navigation",
@@ -45,7 +47,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=NavigationSensors(settings),
         features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
         envelope=NavigationEnvelope(
-            body, rules, site, keep_outs(settings), settings.goal_tolerance
+            body, rules, site, keep_outs(settings), column, settings.goal_tolerance
         ),
         course=NavigationCourse(body),
         wording=NavigationWording(body, settings.scan),
@@ -53,7 +55,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         memory=partial(ScanMemory, body, rules, site, settings.scan),
         watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
         monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
-        hindrance=Hindrance(body, rules, site, keep_outs(settings), settings.scan.source),
+        hindrance=Hindrance(body, rules, site, keep_outs(settings), column, settings.scan.source),
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),

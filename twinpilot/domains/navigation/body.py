@@ -23,6 +23,7 @@ class Body(NamedTuple):
     """The outline is a rectangle grown by `radius_m`, so a disc is one of no length or width.
 
     Its middle is `centre_m` ahead of the point that odometry follows: for a car, the rear axle.
+    A drone that `holds_course` keeps a command's direction in the world, however it yaws meanwhile.
     """
 
     kind: int
@@ -42,6 +43,8 @@ class Body(NamedTuple):
     wheelbase_m: float
     grip_mps2: float
     response_s: float
+    climb_mps2: float
+    holds_course: bool
 
 
 def body_from(settings: NavigationSettings) -> Body:
@@ -65,6 +68,8 @@ def body_from(settings: NavigationSettings) -> Body:
         settings.wheelbase,
         settings.grip,
         settings.response,
+        settings.climb_acceleration or settings.acceleration,
+        flies and settings.holds_course,
     )
 
 

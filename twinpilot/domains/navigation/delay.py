@@ -15,7 +15,13 @@ import numpy as np
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive, drive_of
 from twinpilot.domains.navigation.geometry import rotated
-from twinpilot.domains.navigation.motion import STEERING_SHOWS_MPS, Motion, advance, yaw_rate
+from twinpilot.domains.navigation.motion import (
+    STEERING_SHOWS_MPS,
+    Motion,
+    advance,
+    standing,
+    yaw_rate,
+)
 from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.runtime.domain import Sent
 from twinpilot.runtime.types import FloatArray
@@ -44,6 +50,7 @@ class Delay:
         self._commands[:, 0] = -math.inf
         self._sums = np.zeros((DELAYS, 3, 3))
         self._track: deque[Sample] = deque()
+        self._yaw = 0.0
         self.weigh([0.0] * 4, np.zeros(4), 0.0, 1.0)  # so that nothing compiles in mid-drive
 
     def note_commands(self, sent: Sent) -> None:
@@ -54,6 +61,14 @@ class Delay:
             time_s, setpoint = sent[index]
             self._commands[:-1] = self._commands[1:]
             self._commands[-1] = time_s, *drive_of(setpoint)
+
+    def face(self, yaw: float) -> None:
+        """Keep the commands in the frame of the last reading, for a body that holds its course."""
+        if self._body.holds_course:
+            level = self._commands[:, 1:3]
+            cos, sin = math.cos(yaw - self._yaw), math.sin(yaw - self._yaw)
+            level[:] = level @ np.array([(cos, -sin), (sin, cos)])
+        self._yaw = yaw
 
     def commands_since(self, time_s: float) -> FloatArray:
         """Give the drives that have been the last sent at any time since then."""
@@ -124,7 +139,8 @@ def _modelled_changes(
             turn = _drive_at(commands, start_s - dt_s / 2)[3]
         before = after = Motion(0.0, 0.0, 0.0, 0.0, velocity[0], velocity[1], velocity[2], turn)
         for step in range(SUBSTEPS):
-            after = advance(body, after, _drive_at(commands, start_s + (step + 0.5) * dt_s), dt_s)
+            drive = _drive_at(commands, start_s + (step + 0.5) * dt_s)
+            after = advance(body, after, standing(body, drive, after.yaw), dt_s)
         turned = after.yaw if body.kind == MULTIROTOR else 0.0
         forward, left = rotated(after.forward, after.left, math.cos(turned), math.sin(turned))
         changes[row, 0], changes[row, 1] = forward - before.forward, left - before.left

@@ -22,12 +22,13 @@ from twinpilot.domains.navigation.body import (
     drive_of,
     limited,
 )
-from twinpilot.domains.navigation.heights import harm_from_height, is_low
+from twinpilot.domains.navigation.heights import Column, harm_from_height, is_low
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
-from twinpilot.domains.navigation.motion import Motion, measured
+from twinpilot.domains.navigation.motion import Motion, measured, standing
 from twinpilot.domains.navigation.response import BRAKING
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.views import turned_within
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import MEASURED, Action, FloatArray, Readings, Setpoint, Situation
 
@@ -43,6 +44,7 @@ def harm_of(
     views: FloatArray,
     points: FloatArray,
     vertical: FloatArray,
+    unranged: FloatArray,
     surveyed: FloatArray,
     landing: bool,
 ) -> float:
@@ -55,18 +57,31 @@ def harm_of(
             depth_m(surveyed, path[0, paths.X], path[0, paths.Y]),
             depth_m(surveyed, path[-1, paths.X], path[-1, paths.Y]),
         )
-        harm += harm_from_height(body, rules, path, vertical, ends_m > body.radius_m, landing)
+        vouched = ends_m > body.radius_m
+        harm += harm_from_height(body, rules, path, vertical, unranged, vouched, landing)
     return harm
+
+
+def _may_be(body: Body) -> tuple[Body, ...]:
+    """A drone that is not known to hold its course may do that, or turn its velocity with it."""
+    unknown = body.kind == MULTIROTOR and not body.holds_course
+    return (body, body._replace(holds_course=True)) if unknown else (body,)
 
 
 class NavigationEnvelope:
     promise: Literal["envelope"] = "envelope"
 
     def __init__(
-        self, body: Body, rules: Rules, site: Site, keep_outs: KeepOuts, goal_tolerance_m: float
+        self,
+        body: Body,
+        rules: Rules,
+        site: Site,
+        keep_outs: KeepOuts,
+        column: Column,
+        goal_tolerance_m: float,
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
-        self._landing_m = goal_tolerance_m + LANDING_PLAY_M
+        self._column, self._landing_m = column, goal_tolerance_m + LANDING_PLAY_M
 
     def holding(self, readings: Readings) -> Setpoint:
         now = self._motion(readings, 0.0)
@@ -78,15 +93,10 @@ class NavigationEnvelope:
         return action_of(self._body, self._limited(situation, action))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
-        body, site, readings = self._body, self._site, situation.readings
+        body, readings = self._as_measured(situation.readings), situation.readings
         drive, landing = self._limited(situation, action), self._landing(situation)
-        path = self._path(situation, drive, timing)
-        sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL]
-        harm = harm_of(body, self._rules, path, *sensed, site.surveyed, landing)
-        if site.has_limits:
-            harm += paths.harm_from_trespass(site, body, path)
-        if situation.mission and (zones := self._keep_outs(situation.mission.avoid)).has_limits:
-            harm += paths.harm_from_trespass(zones, body, path)
+        paths_taken = (self._path(each, situation, drive, timing) for each in _may_be(body))
+        harm = max(self._harm(situation, path, landing) for path in paths_taken)
         if body.kind == MULTIROTOR and not landing and is_low(self._rules, readings[POSE][2]):
             harm += math.hypot(drive[0], drive[1]) * timing.hold_s * body.radius_m
         stops = action_of(body, drive) == self.backup(situation.setpoint)[0]
@@ -109,13 +119,29 @@ class NavigationEnvelope:
         path = paths.sweep(self._body, self._motion(readings, setpoint[-1]), schedule)
         return path[:, [paths.X, paths.Y, paths.YAW]]
 
-    def _path(self, situation: Situation, drive: Drive, timing: Timing) -> FloatArray:
+    def _harm(self, situation: Situation, path: FloatArray, landing: bool) -> float:
+        body, site, readings = self._body, self._site, situation.readings
+        unranged = self._column.unranged_m(situation)
+        sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL], unranged
+        harm = harm_of(body, self._rules, path, *sensed, site.surveyed, landing)
+        if site.has_limits:
+            harm += paths.harm_from_trespass(site, body, path)
+        if situation.mission and (zones := self._keep_outs(situation.mission.avoid)).has_limits:
+            harm += paths.harm_from_trespass(zones, body, path)
+        return harm
+
+    def _path(self, body: Body, situation: Situation, drive: Drive, timing: Timing) -> FloatArray:
         starts_s, sent = zip(*(timing.in_flight or [(0.0, situation.setpoint)]), strict=True)
         ends_s = [min(start_s, timing.delay_s) for start_s in starts_s[1:]] + [timing.delay_s]
-        schedule = [(*drive_of(each), end_s) for each, end_s in zip(sent, ends_s, strict=True)]
+        drives = [drive_of(each) for each in sent]
+        if body.holds_course:  # each answered a state that is as much older as it starts sooner
+            views, yaw_rate = situation.readings[VIEWS], situation.readings[VELOCITY][3]
+            turns = [turned_within(views, timing.delay_s - each, yaw_rate) for each in starts_s]
+            drives = [standing(body, *each) for each in zip(drives, turns, strict=True)]
+        schedule = [(*each, end_s) for each, end_s in zip(drives, ends_s, strict=True)]
         schedule.append((*drive, timing.delay_s + timing.hold_s))
         motion = self._motion(situation.readings, steering=sent[0][-1])
-        return paths.sweep(self._as_measured(situation.readings), motion, np.array(schedule))
+        return paths.sweep(body, motion, np.array(schedule))
 
     def _as_measured(self, readings: Readings) -> Body:
         if MEASURED not in readings:

@@ -8,30 +8,38 @@ from __future__ import annotations
 import math
 
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.body import MULTIROTOR, Body, clip
+from twinpilot.domains.navigation.body import MULTIROTOR, Body, clip, drive_of
 from twinpilot.domains.navigation.easing import ease_off
 from twinpilot.domains.navigation.features import aim_of
-from twinpilot.domains.navigation.heights import room_m
-from twinpilot.domains.navigation.rules import Rules
-from twinpilot.domains.navigation.scripts import CLIMB_GAIN_PER_S, toward
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.heights import ABOVE, BELOW, TOUCHDOWN_M, Column
+from twinpilot.domains.navigation.response import BRAKING, DELAY
+from twinpilot.domains.navigation.rules import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.scripts import toward
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
-from twinpilot.runtime.types import Action, Point, Situation, Step
+from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.types import MEASURED, Action, Point, Situation, Step
 
 AT_HEIGHT_M = 0.2
+OFF_HEIGHT_M = 0.3  # from which a drone that is under way stops to regain its height
 LANDED_M = 0.02
 TOUCHDOWN_MPS = 0.25
+LEAST_CLIMB_MPS = 0.12  # asked for even where there is no room, so that the gate says why not
 HOVER_GAIN_PER_S = 1.0
-HOVERING_MPS = 0.5
+HOVERING_MPS, UNDER_WAY_MPS = 0.5, 0.1
 GENTLE_BRAKING = 0.6  # of the body's own
-REACTION_S = 0.2
+REACTION_S = 0.2  # the least that is allowed for
+DAMPING = 1.5  # reaction times in which a small error in height is made good
+ROOM_USED = 0.8  # of what the gate would allow, since its readings are noisy
 FACING = 0.5  # rad
 
 
 class NavigationGoals:
-    def __init__(self, settings: NavigationSettings, body: Body, rules: Rules, site: Site) -> None:
+    def __init__(
+        self, settings: NavigationSettings, body: Body, rules: Rules, site: Site, column: Column
+    ) -> None:
         self._settings, self._body, self._rules, self._site = settings, body, rules, site
-        self._flies = body.kind == MULTIROTOR
+        self._column, self._flies = column, body.kind == MULTIROTOR
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:
@@ -56,24 +64,40 @@ class NavigationGoals:
         z, goal = situation.readings[POSE][2], situation.goal
         if self._lands(goal):
             return bool(z < LANDED_M)
-        return not self._flies or bool(abs(z - self.aim(situation, ())[2]) < AT_HEIGHT_M)
+        if not self._flies:
+            return True
+        rise_m = (goal[2] if len(goal) > 2 else self.aim(situation, ())[2]) - z
+        closing = situation.setpoint[2] * math.copysign(1, rise_m) > LEAST_CLIMB_MPS
+        return bool(abs(rise_m) < (AT_HEIGHT_M / 2 if closing else AT_HEIGHT_M))
 
     def aim(self, situation: Situation, subgoal: Step) -> Point:
         place = subgoal[:3] or situation.goal
         if not self._flies:
             return place[:2]
         z, level_m = float(situation.readings[POSE][2]), self.level_m(place)
-        held = z >= self._rules.lowest_m and math.isnan(self._room_m(situation, level_m - z))
+        held = z >= self._rules.lowest_m and math.isnan(self._room_m(situation, level_m))
         return (*place[:2], z if held else level_m)
 
-    def manoeuvre(self, situation: Situation, aim: Point) -> Action | None:
+    def manoeuvre(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
         if self._flies and self._is_over_goal(situation):
-            return self._settle(situation)
-        if self._flies and (climb := self._change_height(situation, aim[2])):
+            return self._settle(situation, timing)
+        if self._flies and (climb := self._change_height(situation, aim[2], timing)):
             return climb
         if not self._flies and (curve := ease_off(self._body, self._rules.margin_m, situation)):
             return curve
-        return self._slow_down(situation, aim)
+        slower = self._slow_down(situation, aim, timing)
+        return slower and self.trimmed(situation, aim, slower, timing)
+
+    def trimmed(self, situation: Situation, aim: Point, action: Action, timing: Timing) -> Action:
+        """A drone under way may rise or sink only by as much as its scan covers."""
+        if not self._flies or math.hypot(*action[:2]) < UNDER_WAY_MPS:
+            return action
+        forward, left, up_mps, turn = action
+        side = ABOVE if up_mps > 0 else BELOW
+        room = self._usable_m(situation, side, aim[2])
+        if not self._column.is_surveyed(situation.readings):
+            room = min(room, self._rules.play_m)
+        return forward, left, clip(up_mps, self._passing_mps(situation, side, room, timing)), turn
 
     def _lands(self, goal: Point) -> bool:
         return self._flies and len(goal) > 2 and goal[2] <= 0
@@ -82,41 +106,98 @@ class NavigationGoals:
         apart_m = math.dist(situation.goal[:2], situation.readings[POSE][:2])
         return apart_m <= self._settings.goal_tolerance
 
-    def _settle(self, situation: Situation) -> Action:
-        ahead_m, left_m, _ = aim_of(situation)
-        z, goal = float(situation.readings[POSE][2]), situation.goal
-        up_mps = CLIMB_GAIN_PER_S * (self.level_m(goal) - z)
+    def _settle(self, situation: Situation, timing: Timing) -> Action:
+        """Steer by where it will be once a command takes effect, or it would swing to and fro."""
+        (ahead_m, left_m, _), goal = aim_of(situation), situation.goal
+        forward, left = situation.readings[VELOCITY][:2].tolist()
+        reaction_s = self._reaction_s(situation, timing)
         if self._lands(goal):
-            up_mps = -max(z, TOUCHDOWN_MPS)
-        up_mps = clip(up_mps, self._body.max_climb_mps)
-        return HOVER_GAIN_PER_S * ahead_m, HOVER_GAIN_PER_S * left_m, up_mps, 0.0
+            up_mps = -self._landing_mps(situation, timing)
+        else:
+            up_mps = self._climb_mps(situation, self.level_m(goal), timing)
+        return (
+            HOVER_GAIN_PER_S * (ahead_m - reaction_s * forward),
+            HOVER_GAIN_PER_S * (left_m - reaction_s * left),
+            up_mps,
+            0.0,
+        )
 
-    def _change_height(self, situation: Situation, height_m: float) -> Action | None:
+    def _change_height(self, situation: Situation, level_m: float, timing: Timing) -> Action | None:
         """On the spot, since that is all the vertical rangers cover; and only if there is room."""
         z = float(situation.readings[POSE][2])
-        rise_m, airborne = height_m - z, z >= self._rules.lowest_m
-        room = self._room_m(situation, rise_m)
-        if airborne and (abs(rise_m) < AT_HEIGHT_M or not room > AT_HEIGHT_M):
+        airborne = z >= self._rules.lowest_m
+        under_way = math.hypot(*situation.setpoint[:2]) >= UNDER_WAY_MPS
+        there = abs(level_m - z) < (OFF_HEIGHT_M if under_way else AT_HEIGHT_M)
+        if airborne and (there or not self._room_m(situation, level_m) > AT_HEIGHT_M):
             return None
         hovers = math.hypot(*situation.readings[VELOCITY][:2]) < HOVERING_MPS
-        up_mps = clip(2 * CLIMB_GAIN_PER_S * rise_m, self._body.max_climb_mps)
-        return 0.0, 0.0, up_mps if hovers or not airborne else 0.0, 0.0
+        up_mps = self._climb_mps(situation, level_m, timing) if hovers or not airborne else 0.0
+        return 0.0, 0.0, up_mps, 0.0
 
-    def _room_m(self, situation: Situation, rise_m: float) -> float:
-        """Above, or for a negative rise below. NaN if nothing says."""
-        room = room_m(self._body, self._rules, situation.readings[VERTICAL][int(rise_m > 0)])
-        x, y = situation.readings[POSE][:2].tolist()
-        surveyed = math.isnan(room) and depth_m(self._site.surveyed, x, y) > self._body.radius_m
-        return math.inf if surveyed else room
+    def _climb_mps(self, situation: Situation, level_m: float, timing: Timing) -> float:
+        """So as to end on the level, and at a rate that the gate has no need to break off."""
+        rise_m = level_m - float(situation.readings[POSE][2])
+        side = ABOVE if rise_m > 0 else BELOW
+        passing_mps = self._passing_mps(
+            situation, side, self._usable_m(situation, side, level_m), timing
+        )
+        approach_mps = self._approach_mps(abs(rise_m), self._reaction_s(situation, timing))
+        return math.copysign(min(approach_mps, max(passing_mps, LEAST_CLIMB_MPS)), rise_m)
 
-    def _slow_down(self, situation: Situation, aim: Point) -> Action | None:
+    def _landing_mps(self, situation: Situation, timing: Timing) -> float:
+        z = float(situation.readings[POSE][2])
+        approach_mps = self._approach_mps(max(z, 0.0), self._reaction_s(situation, timing))
+        passing_mps = self._passing_mps(situation, BELOW, z + TOUCHDOWN_M, timing)
+        wanted_mps = max(min(z, approach_mps), TOUCHDOWN_MPS)
+        return min(wanted_mps, max(passing_mps, LEAST_CLIMB_MPS))
+
+    def _approach_mps(self, way_m: float, reaction_s: float) -> float:
+        gentle_mps2 = GENTLE_BRAKING * self._body.climb_mps2
+        return min(
+            _stoppable_mps(way_m, DAMPING * reaction_s, gentle_mps2), self._body.max_climb_mps
+        )
+
+    def _passing_mps(self, situation: Situation, side: int, room: float, timing: Timing) -> float:
+        """The fastest climb or descent that may stand, and still end within the room."""
+        rates = float(situation.readings[VELOCITY][2]), situation.setpoint[2], 0.0
+        going_mps = max(rates) if side == ABOVE else -min(rates)
+        way_m = ROOM_USED * room - going_mps * self._reaction_s(situation, timing)
+        return _stoppable_mps(max(way_m, 0.0), timing.hold_s, self._body.climb_mps2)
+
+    def _usable_m(self, situation: Situation, side: int, level_m: float) -> float:
+        """The room that is known, as far as the height band goes."""
+        z, rules = float(situation.readings[POSE][2]), self._rules
+        band_m = rules.highest_m - VERTICAL_MARGIN_M - z if side == ABOVE else z - rules.lowest_m
+        room = self._column.room_m(situation.readings, side, level_m)
+        return 0.0 if math.isnan(room) else min(room, band_m)
+
+    def _room_m(self, situation: Situation, level_m: float) -> float:
+        """Toward a level. NaN if nothing says."""
+        side = ABOVE if level_m > situation.readings[POSE][2] else BELOW
+        return self._column.room_m(situation.readings, side, level_m)
+
+    def _reaction_s(self, situation: Situation, timing: Timing) -> float:
+        measured = situation.readings.get(MEASURED)
+        delay_s = timing.delay_s if measured is None else float(measured[DELAY])
+        return max(delay_s + self._body.response_s, REACTION_S)
+
+    def _slow_down(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
         """So as to be at rest on the goal, rather than beyond it."""
         if math.dist(aim[:2], situation.goal[:2]) > self._settings.goal_tolerance:
             return None
-        aimed = situation._replace(goal=aim)
+        aimed, measured = situation._replace(goal=aim), situation.readings.get(MEASURED)
         (ahead_m, left_m, _), velocity = aim_of(aimed), situation.readings[VELOCITY]
-        speed_mps = math.hypot(velocity[0], velocity[1])
-        left_over_m = max(math.hypot(ahead_m, left_m) - REACTION_S * speed_mps, 0.05)
-        most_mps = math.sqrt(2 * GENTLE_BRAKING * self._body.braking_mps2 * left_over_m)
+        speed_mps, reaction_s = math.hypot(*velocity[:2]), self._reaction_s(situation, timing)
+        left_over_m = max(math.hypot(ahead_m, left_m) - reaction_s * speed_mps, 0.05)
+        braking_mps2 = self._body.braking_mps2 if measured is None else float(measured[BRAKING])
+        most_mps = math.sqrt(2 * GENTLE_BRAKING * braking_mps2 * left_over_m)
+        if reaction_s > REACTION_S:  # its speed would show too late that the policy has sped up
+            speed_mps = max(speed_mps, math.hypot(*drive_of(situation.setpoint)[:2]))
         on_course = self._flies or abs(math.atan2(left_m, ahead_m)) < FACING
         return toward(self._body, aimed, most_mps) if on_course and speed_mps > most_mps else None
+
+
+def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:
+    """The speed from which a body that goes on for so long, and then brakes, covers that way."""
+    lost_mps = braking_mps2 * coasts_s
+    return math.sqrt(lost_mps**2 + 2 * braking_mps2 * way_m) - lost_mps

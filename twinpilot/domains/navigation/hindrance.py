@@ -13,8 +13,9 @@ import numpy as np
 from twinpilot.domains.navigation import sweep as paths
 from twinpilot.domains.navigation.alternatives import CRAWL_MPS
 from twinpilot.domains.navigation.areas import KeepOuts, Site, leeway_m, outline
-from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive, drive_of
+from twinpilot.domains.navigation.body import ACKERMANN, Body, Drive, drive_of
 from twinpilot.domains.navigation.envelope import harm_of
+from twinpilot.domains.navigation.heights import ABOVE, BELOW, UNKNOWN, Column, room_m
 from twinpilot.domains.navigation.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.motion import Motion
 from twinpilot.domains.navigation.rules import VERTICAL_MARGIN_M, Rules
@@ -27,13 +28,20 @@ from twinpilot.runtime.types import Action, FloatArray, Readings, Situation
 
 FEEBLE_MPS, FEEBLE_TURN = 0.15, 0.3  # a policy that asks for less may be holding back by itself
 PROBE_S = 0.5  # beyond the time for which a command may stand
+NO_ROOM_M = 0.3  # with less, a slow drone's climb may be refused
 NEARBY_M, ON_A_LINE_M, TOUCHING_M = 1.0, 1e-3, 0.006
 _EVERYWHERE = outline(Area(box=((-FARTHEST_M, -FARTHEST_M), (FARTHEST_M, FARTHEST_M))))
 _SIDES = ("ahead", "to the left", "behind", "to the right")
 
-HEIGHT_UNKNOWN = (
-    "the room {} it is unknown. Fit or mend that ranger and set domain.vertical_range, or declare "
-    "the area clear as domain.surveyed"
+UNKNOWN_ABOVE = (
+    "the room above it is unknown. Fit or mend a ranger upward and set domain.vertical_range; or "
+    "declare domain.headroom, and climb over the place of take-off; or declare the area clear as "
+    "domain.surveyed"
+)
+UNKNOWN_BELOW = (
+    "the room below it is unknown, so it can neither descend nor land. Take over to land it. Fit "
+    "or mend a ranger downward and set domain.vertical_range, or declare the area clear as "
+    "domain.surveyed"
 )
 NO_HEADROOM = "the ranger shows no room {} it. Move it into the open, or check that ranger"
 BAND = "it is at the end of domain.height_band. Widen that, or give a goal inside it"
@@ -76,29 +84,32 @@ UNSEEN = (
 
 class Hindrance:
     def __init__(
-        self, body: Body, rules: Rules, site: Site, keep_outs: KeepOuts, source: str
+        self, body: Body, rules: Rules, site: Site, keep_outs: KeepOuts, column: Column, source: str
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
+        self._column = column
         self._blank = BLANK if source == "scan" else BLANK_PIXELS if source != "none" else UNSEEN
 
     def __call__(self, situation: Situation, wanted: Action, timing: Timing) -> str:
         """Give an empty string if nothing that the gate knows of is in the way."""
         drive, probe_s = drive_of(wanted), timing.delay_s + timing.hold_s + PROBE_S
-        cause = self._height(situation.readings, drive[2]) or self._level(situation, drive, probe_s)
-        if not cause and math.hypot(*drive[:2]) < FEEBLE_MPS and abs(drive[3]) < FEEBLE_TURN:
+        climbs = abs(drive[2]) >= CRAWL_MPS
+        cause = self._height(situation, drive[2]) if climbs else ""
+        cause = cause or self._level(situation, drive, probe_s)
+        feeble = math.hypot(*drive[:2]) < FEEBLE_MPS and abs(drive[3]) < FEEBLE_TURN
+        if feeble and not (cause or climbs):
             cause = self._level(situation, drive_of(toward(self._body, situation, 1.0)), probe_s)
         return cause and f"the vehicle is held: {cause}"
 
-    def _height(self, readings: Readings, up_mps: float) -> str:
-        z, rises = readings[POSE][2], up_mps > 0
-        if self._body.kind != MULTIROTOR or abs(up_mps) < CRAWL_MPS:
-            return ""
-        range_m, side = readings[VERTICAL][int(rises)], "above" if rises else "below"
-        if math.isnan(range_m) or range_m == 0 or not self._rules.vertical_range_m:
-            return HEIGHT_UNKNOWN.format(side)
-        if range_m < self._body.half_height_m + 2 * VERTICAL_MARGIN_M:
-            return NO_HEADROOM.format(side)
-        left_m = self._rules.highest_m - z if rises else z - self._rules.lowest_m
+    def _height(self, situation: Situation, up_mps: float) -> str:
+        readings, side = situation.readings, ABOVE if up_mps > 0 else BELOW
+        z, ranged_m = readings[POSE][2], room_m(self._body, self._rules, readings[VERTICAL][side])
+        if ranged_m < NO_ROOM_M:
+            return NO_HEADROOM.format("above" if side == ABOVE else "below")
+        unknown = math.isnan(ranged_m) and not self._column.is_surveyed(readings)
+        if unknown and not self._column.unranged_m(situation)[side] > NO_ROOM_M:
+            return UNKNOWN_ABOVE if side == ABOVE else UNKNOWN_BELOW
+        left_m = self._rules.highest_m - z if side == ABOVE else z - self._rules.lowest_m
         return BAND if left_m < 2 * VERTICAL_MARGIN_M else ""
 
     def _level(self, situation: Situation, drive: Drive, probe_s: float) -> str:
@@ -128,7 +139,7 @@ class Hindrance:
     def _harms(
         self, readings: Readings, path: FloatArray, points: FloatArray, surveyed: FloatArray
     ) -> bool:
-        sensed = readings[VIEWS], points, readings[VERTICAL], surveyed
+        sensed = readings[VIEWS], points, readings[VERTICAL], UNKNOWN, surveyed
         return harm_of(self._body, self._rules, path, *sensed, False) > 0
 
     def _obstacle(self, readings: Readings, path: FloatArray, zones: Site) -> str:

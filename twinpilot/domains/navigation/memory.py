@@ -2,7 +2,8 @@
 
 It cleans the scan, and adds two readings. `views` has the present view first. `points` has one
 obstacle in each row: x, y, when it was seen, and non-zero if it is moving. The edges of the fence
-and of no-go zones are among them, so that policy and gate treat those as walls.
+and of no-go zones are among them, so that policy and gate treat those as walls. A drone also gets
+`pad`, the x and y at which it last stood on the ground, once that is known.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ from twinpilot.domains.navigation.views import (
 )
 from twinpilot.runtime.types import FloatArray, Readings
 
-VIEWS, POINTS = "views", "points"
+VIEWS, POINTS, PAD = "views", "points", "pad"
 
 RECENT_EVERY_S = 0.099
 # Milestones: close together along the last few metres, and far apart before that.
@@ -49,6 +50,7 @@ NEAR, NEAR_APART_M, NEAR_APART_TURN = 10, 0.3, 0.5
 FAR, FAR_APART_M = 6, 1.2
 BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
 MOST_BLIND_POINTS = 600
+ON_THE_GROUND_M = 0.1
 
 
 def blank_views() -> FloatArray:
@@ -171,10 +173,11 @@ class ScanMemory:
         self._body, self._rules, self._site = body, rules, site
         self._cleaner = ScanCleaner(body, rules, scan)
         self._views, self._points = blank_views(), np.empty((0, 4))
+        self._pad: Readings = {}
 
     def forget(self) -> None:
         self._cleaner.forget()
-        self._views, self._points = blank_views(), np.empty((0, 4))
+        self._views, self._points, self._pad = blank_views(), np.empty((0, 4)), {}
 
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
@@ -191,4 +194,8 @@ class ScanMemory:
         if self._site.has_limits:
             edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])
-        return {**readings, VIEWS: self._views, POINTS: points}
+        # A drone that is first met under its band is taking off, which is done on the spot.
+        low_m = ON_THE_GROUND_M if self._pad else self._rules.lowest_m
+        if self._body.kind == MULTIROTOR and pose[2] < low_m:
+            self._pad = {PAD: pose[:2].copy()}
+        return {**readings, **self._pad, VIEWS: self._views, POINTS: points}

@@ -56,6 +56,7 @@ class NavigationMonitor(Monitor):
             self._response.weigh(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
             if self._response.is_unasked and not found:
                 found = UNASKED
+        self._response.delay.face(now.pose[3])
         self._raise_or_clear(found, now, now_s)
         self._go_by_the_worse(now_s)
         self.findings = (*self._worse_than_declared(now_s), own_parts_notice(readings))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.compiled import compilable, compiled, inlined
 from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, Drive, clip
 from twinpilot.runtime.types import FloatArray
 
@@ -51,6 +51,15 @@ def yaw_rate(body: Body, motion: Motion) -> float:
     return motion.turn
 
 
+@compilable
+def standing(body: Body, drive: Drive, turned: float) -> Drive:
+    """What a drive asks of a body that has `turned` since the state that the drive answered."""
+    if not body.holds_course:
+        return drive
+    cos, sin = math.cos(turned), math.sin(turned)
+    return cos * drive[0] + sin * drive[1], cos * drive[1] - sin * drive[0], drive[2], drive[3]
+
+
 @inlined
 def _velocities(body: Body, motion: Motion, drive: Drive, dt_s: float) -> Drive:
     forward, left, up = drive[0] - motion.forward, drive[1] - motion.left, drive[2] - motion.up
@@ -64,7 +73,7 @@ def _velocities(body: Body, motion: Motion, drive: Drive, dt_s: float) -> Drive:
     return (
         motion.forward + share * forward,
         motion.left + share * left,
-        motion.up + clip(eased * up, body.acceleration_mps2 * dt_s),
+        motion.up + clip(eased * up, body.climb_mps2 * dt_s),
         motion.turn + turn,
     )
 

@@ -87,7 +87,7 @@ def gated(
         drive = limited(body, each, episode.velocity[0], episode.setpoint[3])
         schedule[1, 0], schedule[1, 1], schedule[1, 2], schedule[1, 3] = drive
         path = sweep(body, motion, schedule)
-        harm = harm_of(body, rules, path, views, points, vertical, unsurveyed, False)
+        harm = harm_of(body, rules, path, views, points, vertical, vertical, unsurveyed, False)
         if harm < least:
             best, least = drive, harm
         if harm == 0:

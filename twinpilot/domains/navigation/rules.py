@@ -16,7 +16,8 @@ LEAST_PLAY_M = 0.05
 
 class Rules(NamedTuple):
     """Past `reach_m` everything counts as unseen. `play_m` is how far a drone may rise or sink and
-    still be within the slice that its scan covers."""
+    still be within the slice that its scan covers. Rangers that are not declared have an endless
+    `vertical_range_m`."""
 
     margin_m: float
     memory_s: float
@@ -42,7 +43,7 @@ def rules_from(settings: NavigationSettings, body: Body) -> Rules:
         max(LEAST_REACH_M, stopping_m + extent_m(body) + settings.margin),
         max(scan.height / 2 - body.half_height_m - VERTICAL_MARGIN_M, LEAST_PLAY_M),
         *settings.height_band,
-        settings.vertical_range or 0.0,
+        settings.vertical_range or math.inf,
         *scan.mount,
         -1.0 if scan.upside_down else 1.0,
     )

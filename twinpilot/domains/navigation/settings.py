@@ -13,6 +13,7 @@ from twinpilot.runtime.settings import Count, Number, Settings
 
 MOST_BEAMS = 8192
 FARTHEST_M = 1e6
+OVER_THE_CRUISE_M = 0.3  # the least headroom over a cruising drone's top
 
 Coordinate = Annotated[Number, Field(ge=-FARTHEST_M, le=FARTHEST_M)]
 Corner = tuple[Coordinate, Coordinate]
@@ -64,7 +65,14 @@ _KEYS_OF_SOME_BODIES = {
     ("rover", "racecar"): ("centre", "max_reverse"),
     ("rover", "uav"): ("max_turn_rate", "turn_acceleration"),
     ("racecar",): ("max_steering", "steering_rate", "wheelbase", "grip"),
-    ("uav",): ("max_climb", "height_band", "cruise_height"),
+    ("uav",): (
+        "max_climb",
+        "climb_acceleration",
+        "holds_course",
+        "headroom",
+        "height_band",
+        "cruise_height",
+    ),
 }
 
 
@@ -130,14 +138,17 @@ class NavigationSettings(Settings):
     max_steering: Number = Field(default=0.4, gt=0, le=1.2)
     acceleration: Number = Field(ge=0.1, le=20)
     braking: Number = Field(ge=0.1, le=20)
+    climb_acceleration: Number | None = Field(default=None, ge=0.1, le=20)
     turn_acceleration: Number = Field(default=10.0, ge=0.5, le=100)
     steering_rate: Number = Field(default=3.2, ge=0.1, le=100)
     wheelbase: Number = Field(default=0.33, gt=0.05, le=3)
     grip: Number = Field(default=6.0, ge=0.5, le=20)
     response: Number = Field(default=0.0, ge=0, le=1)
+    holds_course: bool = False
 
     scan: ScanSettings
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
+    headroom: Number | None = Field(default=None, gt=0, le=200)
 
     margin: Number = Field(ge=0, le=2)
     memory: Number | None = Field(default=None, ge=0)
@@ -187,15 +198,36 @@ class NavigationSettings(Settings):
         flies = self.body == "uav"
         narrow = self.scan.source == "none" or (not flies and self.scan.fov < 2.0)
         cautions = []
-        if self.surveyed is None and (narrow or (flies and self.vertical_range is None)):
+        if self.surveyed is None and narrow:
             cautions.append(
                 "these sensors cannot see the space that the body needs to set off, so the gate "
                 "may never let it; declare a clear area round the start as domain.surveyed"
             )
+        if flies and self.surveyed is None:
+            cautions += self._vertical_cautions
         for name, place in self.places.items():
             if not flies and any(place[2:]):
                 cautions.append(unused_height(f"domain.places.{name}", place))
         return tuple(cautions)
+
+    @property
+    def _vertical_cautions(self) -> Iterator[str]:
+        least_m = self.cruise_height + self.height + OVER_THE_CRUISE_M
+        if self.headroom is None and self.vertical_range is None:
+            yield (
+                "no ranger is declared that shows the room above, so the gate may never let the "
+                "drone take off; declare domain.headroom, or a clear area as domain.surveyed"
+            )
+        if self.headroom is not None and self.headroom < least_m:
+            yield (
+                f"domain.headroom ({self.headroom:g}) is too low for a take-off to "
+                f"domain.cruise_height, which needs {least_m:.2f} m; lower that, or find more room"
+            )
+        if self.vertical_range is None:
+            yield (
+                "no ranger is declared that shows the room below, so the drone lands only if one "
+                "reports the ground all the same, or inside domain.surveyed"
+            )
 
 
 def unused_height(key: str, place: tuple[float, ...]) -> str:

@@ -14,7 +14,7 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.body import Body, extent_m, gap_m
 from twinpilot.domains.navigation.geometry import rotated
-from twinpilot.domains.navigation.motion import Motion, advance, yaw_rate
+from twinpilot.domains.navigation.motion import Motion, advance, standing, yaw_rate
 from twinpilot.domains.navigation.rules import Rules
 from twinpilot.domains.navigation.views import MOVING, seen_free
 from twinpilot.runtime.types import FloatArray
@@ -51,7 +51,7 @@ def _is_moving(body: Body, motion: Motion) -> bool:
 
 @compiled
 def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
-    """Each row of `schedule` is a drive and the time until which it stands."""
+    """Each row of `schedule` is a drive, as of the first heading, and until when it stands."""
     path, rows = np.empty((MOST_STEPS, 6)), 1
     path[0, X], path[0, Y], path[0, Z], path[0, YAW] = motion.x, motion.y, motion.z, motion.yaw
     path[0, TIME] = path[0, TRAVEL] = 0.0
@@ -59,7 +59,7 @@ def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
         drive, until_s = (leg[0], leg[1], leg[2], leg[3]), leg[4]
         while until_s - path[rows - 1, TIME] > 1e-6 and rows < MOST_STEPS:
             dt_s = min(until_s - path[rows - 1, TIME], STEP_S)
-            motion = advance(body, motion, drive, dt_s)
+            motion = advance(body, motion, standing(body, drive, motion.yaw - path[0, YAW]), dt_s)
             _note(body, path, rows, motion, dt_s)
             rows += 1
     while _is_moving(body, motion) and rows < MOST_STEPS:

@@ -123,12 +123,43 @@ def clear_beyond_m(view: FloatArray, x: float, y: float, spread: int) -> float:
     return clear_m - math.sqrt(x * x + y * y)
 
 
+@compiled
+def turned_within(views: FloatArray, last_s: float, yaw_rate: float) -> float:
+    """How far the body has turned in the last so many seconds, by the recent views.
+
+    Before the oldest, it is taken to have turned as it did after that.
+    """
+    turned = 0.0
+    for row in range(1, RECENT + 1):
+        apart_s = views[row - 1, STAMP] - views[row, STAMP]
+        if 0 < apart_s < math.inf:
+            step = (views[row - 1, YAW] - views[row, YAW] + math.pi) % math.tau - math.pi
+            yaw_rate, within_s = step / apart_s, min(apart_s, last_s)
+            turned, last_s = turned + yaw_rate * within_s, last_s - within_s
+    return turned + yaw_rate * last_s
+
+
 @inlined
 def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
     """It is from this height and not too old, which with something moving nearby comes sooner."""
     oldest_s = min(rules.memory_s, WARY_TRUST_S if now[STAMP] < now[WARY_UNTIL] else math.inf)
     level = abs(view[Z] - now[Z]) <= max(rules.play_m, LEVEL_M)
     return bool(level and now[STAMP] - view[STAMP] <= oldest_s)
+
+
+@compiled
+def heights_seen_from_m(body: Body, rules: Rules, views: FloatArray) -> tuple[float, float]:
+    """The lowest and the highest at which a scan has had room for the body where it is now."""
+    now, wide_m = views[0], body.radius_m
+    lowest_m = highest_m = now[Z]
+    for view in views[1:]:
+        if math.isnan(view[Z]) or now[STAMP] - view[STAMP] > rules.memory_s:
+            continue
+        apart_m = math.hypot(now[X] - view[EYE_X], now[Y] - view[EYE_Y])
+        spread = math.ceil(math.asin(wide_m / apart_m) / BIN) if apart_m > wide_m else 0
+        if clear_beyond_m(view, now[X], now[Y], spread) > wide_m:
+            lowest_m, highest_m = min(lowest_m, view[Z]), max(highest_m, view[Z])
+    return lowest_m, highest_m
 
 
 @inlined

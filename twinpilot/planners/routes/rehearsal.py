@@ -15,7 +15,7 @@ from twinpilot.domains.navigation.areas import site_from
 from twinpilot.domains.navigation.body import body_from, drive_of
 from twinpilot.domains.navigation.imagining import poles_at, sensed_among
 from twinpilot.domains.navigation.memory import ScanMemory
-from twinpilot.domains.navigation.motion import Motion, advance, measured
+from twinpilot.domains.navigation.motion import Motion, advance, measured, standing
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -74,7 +74,9 @@ class Rehearsal:
         self._policy.reset(0)
         trail, safe, stuck = [motion[:4]], True, False
         for tick in range(1, ticks + 1):
-            motion = advance(self._body, motion, drive_of(sent[0]), period_s)
+            turned = motion.yaw - trail[max(len(trail) - len(sent), 0)][3]
+            acting = standing(self._body, drive_of(sent[0]), turned)
+            motion = advance(self._body, motion, acting, period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
             imagined = sensed_among(self._body, self._rules, readings, motion, spots)
@@ -93,10 +95,12 @@ class Rehearsal:
     def _action(self, situation: Situation, subgoal: Step) -> Action:
         aim = self._goals.aim(situation, subgoal)
         output = self._policy.evaluate(situation._replace(goal=aim)).values
-        action = self._goals.manoeuvre(situation, aim) or self._domain.actions.pick(output)
-        if self._domain.actions.contains(action):
-            return self._domain.obeying(situation, action)
-        return self._domain.envelope.backup(situation.setpoint)[0]
+        manoeuvre = self._goals.manoeuvre(situation, aim, self._timing)
+        action = manoeuvre or self._domain.actions.pick(output)
+        if not self._domain.actions.contains(action):
+            return self._domain.envelope.backup(situation.setpoint)[0]
+        action = manoeuvre or self._goals.trimmed(situation, aim, action, self._timing)
+        return self._domain.obeying(situation, action)
 
     def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:
         """The obstacles that could come within range."""

@@ -56,9 +56,10 @@ class Physics:
     def tick(self, setpoint: Setpoint) -> str:
         """Run for one period, or until a mishap, whose reason it then gives."""
         client, chassis, mishap = self._client, self._chassis, ""
-        self._radio.send(setpoint)
-        for _ in range(self._steps):
-            chassis.actuate(self._radio.step())
+        self._radio.send(setpoint, self.truth.yaw)
+        for step in range(self._steps):
+            yaw = self.truth.yaw + self.truth.yaw_rate * self._period_s * step / self._steps
+            chassis.actuate(self._radio.step(yaw))
             velocity = client.getBaseVelocity(chassis.id)
             client.stepSimulation()
             if mishap := self.scene.mishap(chassis.id, velocity):
