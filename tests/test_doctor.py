@@ -411,6 +411,42 @@ def test_a_slow_tail_counts_by_the_distance_that_it_takes():
     assert distance == pytest.approx(0.2 + 0.8, abs=0.03)
 
 
+def halted(path, scenario, tail, way=1.0):
+    """What the doctor makes of three stops from 1.5 m/s, whose speeds then follow `tail`."""
+    messages = []
+    for t in np.arange(0, 39, 0.05):
+        since_s = t % 13 - 2
+        state, command = odometry(t, 0, 0, 0, 0), twist(0.0)
+        speeds = way * (1.5 if since_s < 0 else tail(since_s)), way * (1.5 if since_s < 0 else 0)
+        for linear, speed in zip((state.twist.twist.linear, command.linear), speeds, strict=True):
+            linear.x, linear.y = float(speed.real), float(speed.imag)
+        messages += [("/odom", state, at(t)), ("/cmd_vel", command, at(t))]
+    return assumption_findings(*loaded(scenario, {"vehicle": "ros"}), write(path, messages))[0]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "way", "tail", "distance_m"),
+    [
+        ("uav", 1j, lambda s: max(1.5 - s, 0.2), 2.85),
+        ("rover", -1, lambda s: max(1.5 - s, 0.05), 1.55),
+        ("rover", 1, lambda s: max(1.5 - s, 0) if s < 4 else 0.3, 2.92),
+    ],
+    ids=["sideways", "creeping", "rolling off again"],
+)
+def test_a_stop_that_drifts_fails_with_its_distance(scenario, way, tail, distance_m, tmp_path):
+    finding = halted(tmp_path / "bag", scenario, tail, way)
+    assert finding.found.startswith("stops that did not end at rest: 3")
+    assert float(re.search(r"([\d.]+) m in 10 s", finding.found)[1]) == pytest.approx(
+        distance_m, abs=0.06
+    )
+    assert "a stop that holds" in finding.fix
+
+
+def test_a_drone_is_measured_in_any_direction_and_may_wander_at_rest(tmp_path):
+    finding = halted(tmp_path / "bag", "uav", lambda s: max(1.5 - s, 0.04), way=1j)
+    assert advised([finding]) == (pytest.approx(1, abs=0.06),)
+
+
 @pytest.mark.parametrize("mode", ["shadow", "engaged"])
 def test_a_record_tells_by_the_commands_that_the_vehicle_obeyed(mode, tmp_path):
     """The peer's car steps every 0.05 s and reports every 0.025 s, which blurs its delay."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from twinpilot.assembly.scenario import Scenario
 from twinpilot.doctor.drives import drives_in
-from twinpilot.doctor.stops import LETTING_GO_S, Stop, stops_in
+from twinpilot.doctor.stops import LETTING_GO_S, Drift, Stop, drifts_in, stops_in
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import Finding
@@ -41,10 +41,26 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
         delay = Finding(DELAY, "it cannot be told: the drive holds no commands", fix)
     else:
         delay = _untold(DELAY, timed, slowest_mps, recipe) or _delay(timed, scenario)
+    if drifts := [drift for drive in drives for drift in drifts_in(drive)]:
+        return [_drifting(drifts), delay]
     return [
         _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, settings.braking),
         delay,
     ]
+
+
+def _drifting(drifts: Sequence[Drift]) -> Finding:
+    """One is enough, since no figure for the braking covers a vehicle that does not stop."""
+    worst = max(drifts)
+    found = (
+        f"stops that did not end at rest: {len(drifts)}; in the worst, the vehicle went "
+        f"{worst.distance_m:.2f} m in {worst.lasted_s:.0f} s, and was still moving"
+    )
+    fix = (
+        "the gate's promise needs a stop that holds. Look for wind or a slope, another sender of "
+        "commands, or a controller that does not hold still at zero speed; then record again"
+    )
+    return Finding(BRAKING, found, fix)
 
 
 def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) -> Finding | None:

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
 from twinpilot.assembly.vehicles import vehicle_settings
+from twinpilot.domains.navigation.sensors import VELOCITY
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.types import Command, Reset, State
+from twinpilot.runtime.types import Command, Readings, Reset, State
 from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.topics.bag import Bag
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
@@ -30,12 +31,19 @@ MASKED_S = 0.25  # for which a mux ignores other commands after the driver's
 _FORMS = {form.message_type: form for form in COMMAND_FORMS.values()}
 
 Samples = list[tuple[float, float]]
-"""Seconds, and forward speeds in m/s."""
+"""Seconds, and speeds in m/s: forward ones, or a drone's in any level direction."""
 
 
 class Drive(NamedTuple):
     speeds: Samples
     commands: Samples
+    flies: bool = False
+
+    def note_speed(self, at_s: float, readings: Readings) -> None:
+        speed_mps = forward_speed_mps(readings)
+        if self.flies and not math.isnan(speed_mps):
+            speed_mps = math.hypot(speed_mps, readings[VELOCITY][1])
+        self.speeds.append((at_s, speed_mps))
 
 
 def drives_in(path: Path, scenario: Scenario, domain: Domain) -> list[Drive]:
@@ -43,11 +51,15 @@ def drives_in(path: Path, scenario: Scenario, domain: Domain) -> list[Drive]:
     path = path.expanduser()
     if not path.exists():
         raise InputError(f"{path}: there is no such bag or record")
+    settings: Any = domain.settings
+    flies = settings.body == "uav"
     if _is_record(path):
         records = records_of(domain, [path])
-        return [drive for record in records for drive in _episodes(readable(record))]
+        return [drive for record in records for drive in _episodes(readable(record), flies)]
     bag = Bag(path)
-    return [Drive(_measured(bag, scenario), _commanded(bag, scenario))]
+    drive = Drive([], _commanded(bag, scenario), flies)
+    list(states_in(bag, _Speedometer(scenario, drive), vehicle_settings(scenario).topics))
+    return [drive]
 
 
 def _is_record(path: Path) -> bool:
@@ -58,49 +70,47 @@ def _is_record(path: Path) -> bool:
     return False
 
 
-def _episodes(entries: Iterable[Entry]) -> Iterator[Drive]:
+def _episodes(entries: Iterable[Entry], flies: bool) -> Iterator[Drive]:
     """A simulation has no modes. On a vehicle, the gate's commands count only while it drives."""
-    drive, mode = Drive([], []), Mode.ENGAGED
+    drive, mode = Drive([], [], flies), Mode.ENGAGED
     for entry in entries:
         event, at_s = entry.event, entry.now_ns * 1e-9
         if isinstance(event, ModeChange):
+            if mode in DRIVING and event.mode not in DRIVING:  # its last stop stands no longer
+                yield drive
+                drive = Drive([], [], flies)
             mode = event.mode
         elif isinstance(event, Manual) and mode not in DRIVING:
             drive.commands.append((at_s, event.speed_mps))
         elif event is GAP:  # a command that is missing must not count as a slow answer
             yield drive
-            drive = Drive([], [])
+            drive = Drive([], [], flies)
         elif entry.stream != "gate":
             continue
         elif isinstance(event, State):
-            drive.speeds.append((at_s, forward_speed_mps(event.readings)))
+            drive.note_speed(at_s, event.readings)
         elif isinstance(event, Command) and event.setpoint and mode in DRIVING:
-            drive.commands.append((at_s, event.setpoint[0]))
+            level_mps = math.hypot(*event.setpoint[:2]) if flies else event.setpoint[0]
+            drive.commands.append((at_s, level_mps))
         elif isinstance(event, Reset):
             yield drive
-            drive = Drive([], [])
+            drive = Drive([], [], flies)
     yield drive
 
 
 class _Speedometer:
-    """A source of states that gives none. It needs no ranges, and keeps every pose's speed."""
+    """A source of states that gives none. It needs no ranges, and notes every pose's speed."""
 
     frame = ""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, drive: Drive) -> None:
         self._poses = poses_for(vehicle_settings(scenario))
         self.topics = self._poses.types
-        self.speeds: Samples = []
+        self._drive = drive
 
     def receive(self, topic: str, message: Any, now_ns: int) -> None:
         if fix := self._poses.receive(topic, message):
-            self.speeds.append((now_ns * 1e-9, forward_speed_mps(fix.readings)))
-
-
-def _measured(bag: Bag, scenario: Scenario) -> Samples:
-    speedometer = _Speedometer(scenario)
-    list(states_in(bag, speedometer, vehicle_settings(scenario).topics))
-    return speedometer.speeds
+            self._drive.note_speed(now_ns * 1e-9, fix.readings)
 
 
 def _commanded(bag: Bag, scenario: Scenario) -> Samples:

@@ -3,6 +3,7 @@
 The speed is fitted with three straight lines: still changing, steady, and braking. The delay runs
 from the command to where the last begins. The braking is the constant deceleration that would have
 stopped the vehicle in the same distance from there, so a slow tail counts as the gate needs it to.
+A stop that does not end at rest has no braking, and is a drift.
 """
 
 from __future__ import annotations
@@ -26,7 +27,10 @@ LONGEST_DELAY_S = 2.5
 GRID_S, MOST_FITTED = 0.002, 200
 STEADY_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 1.0)  # tried between speeding up and braking
 NOISES = 8  # a stop from a speed under this many standard deviations shows nothing
-FITTED_DOWN_TO = 0.25  # of the speed
+FITTED_DOWN_TO, RESTING_SHARE = 0.25, 0.02  # of the speed
+HOVERING_MPS = 0.06  # a drone is never quite still
+# A stop that has stood for so long, and is still so fast in its last second, is a drift.
+DRIFT_SHOWS_S, DRIFTING_MPS = 5.0, 0.1
 
 
 class Stop(NamedTuple):
@@ -35,6 +39,13 @@ class Stop(NamedTuple):
     speed_mps: float
     braking_mps2: float
     delay_s: float
+
+
+class Drift(NamedTuple):
+    """How far a vehicle went under a stop, in the time that it was watched."""
+
+    distance_m: float
+    lasted_s: float
 
 
 class _Series(NamedTuple):
@@ -48,20 +59,45 @@ class _Series(NamedTuple):
 
 def stops_in(drive: Drive, slowest_mps: float) -> list[Stop]:
     """Those from `slowest_mps` or more, forward or backward."""
-    speeds, commands = _series(drive.speeds), _series(drive.commands)
-    if len(speeds.mps) < 10:
+    if (speeds := _speeds(drive)) is None:
         return []
-    speeds = _Series(speeds.times_s, _without_spikes(speeds.mps))
-    noise_mps = _noise_mps(speeds.mps)
+    commands, noise_mps = _series(drive.commands), _noise_mps(speeds.mps)
     slowest_mps = max(slowest_mps, NOISES * noise_mps)
     commanded = bool((np.abs(commands.mps) > STOP_MPS).any())
     spells = _commanded(commands) if commanded else _seen(speeds, slowest_mps)
-    stops = [_measured(speeds, *spell, noise_mps) for spell in spells]
+    stops = [_measured(speeds, *spell, _resting_mps(drive, speeds)) for spell in spells]
     return [
         stop if commanded else stop._replace(delay_s=math.nan)
         for stop in stops
         if stop and stop.speed_mps >= slowest_mps
     ]
+
+
+def drifts_in(drive: Drive) -> list[Drift]:
+    """The commanded stops under which the vehicle never came to rest, or set off again."""
+    if (speeds := _speeds(drive)) is None:
+        return []
+    resting_mps, drifts = _resting_mps(drive, speeds), []
+    for from_s, until_s in _commanded(_series(drive.commands)):
+        times_s, mps = speeds.between(from_s, min(from_s + LONGEST_STOP_S, until_s))
+        if not len(mps) or (lasted_s := times_s[-1] - from_s) < DRIFT_SHOWS_S:
+            continue
+        rested = (mps * np.sign(mps[0]) < max(RESTING_SHARE * abs(mps[0]), resting_mps)).any()
+        overdue = not rested and lasted_s > LONGEST_STOP_S - LONGEST_GAP_S
+        if overdue or abs(mps[times_s > times_s[-1] - 1].mean()) > DRIFTING_MPS:
+            ways_m = np.cumsum(np.diff(times_s, prepend=from_s) * mps)
+            drifts.append(Drift(float(np.abs(ways_m).max()), float(lasted_s)))
+    return drifts
+
+
+def _speeds(drive: Drive) -> _Series | None:
+    """None if there are too few to tell anything by."""
+    times_s, mps = _series(drive.speeds)
+    return _Series(times_s, _without_spikes(mps)) if len(mps) >= 10 else None
+
+
+def _resting_mps(drive: Drive, speeds: _Series) -> float:
+    return max(_noise_mps(speeds.mps), HOVERING_MPS if drive.flies else 0.0)
 
 
 def _series(samples: Samples) -> _Series:
@@ -111,7 +147,7 @@ def _seen(speeds: _Series, slowest_mps: float) -> Iterator[tuple[float, float]]:
             yield times_s[top] - LEAD_S / 2, math.inf
 
 
-def _measured(speeds: _Series, from_s: float, until_s: float, noise_mps: float) -> Stop | None:
+def _measured(speeds: _Series, from_s: float, until_s: float, resting_mps: float) -> Stop | None:
     """None unless the vehicle came to rest, with no gap in the readings, before `until_s`."""
     times_s, mps = speeds.between(from_s - LEAD_S, min(from_s + LONGEST_STOP_S, until_s))
     times_s, lead = times_s - from_s, mps[times_s <= from_s]
@@ -119,7 +155,7 @@ def _measured(speeds: _Series, from_s: float, until_s: float, noise_mps: float) 
         return None
     mps, start_mps = mps * np.sign(lead[-1]), abs(lead[-2:].mean())
     slow = np.flatnonzero((times_s > 0) & (mps < FITTED_DOWN_TO * start_mps))
-    still = np.flatnonzero((times_s > 0) & (mps < max(0.02 * start_mps, noise_mps)))
+    still = np.flatnonzero((times_s > 0) & (mps < max(RESTING_SHARE * start_mps, resting_mps)))
     if not (len(slow) and len(still)) or np.diff(times_s[: still[0] + 1]).max() > LONGEST_GAP_S:
         return None
     onset_s, speed_mps = _onset(times_s[: slow[0] + 1], mps[: slow[0] + 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -22,11 +23,16 @@ class CommandForm(NamedTuple):
         return any((*xyz(twist.linear), *xyz(twist.angular)))
 
 
+def _level_mps(twist: Any) -> float:
+    """Negative in reverse. A drone may also be told to go sideways."""
+    return math.copysign(math.hypot(twist.linear.x, twist.linear.y), twist.linear.x)
+
+
 COMMAND_FORMS = {
     "twist_stamped": CommandForm(
-        "cmd_vel", "geometry_msgs/TwistStamped", attrgetter("twist.linear.x")
+        "cmd_vel", "geometry_msgs/TwistStamped", lambda stamped: _level_mps(stamped.twist)
     ),
-    "twist": CommandForm("cmd_vel", "geometry_msgs/Twist", attrgetter("linear.x")),
+    "twist": CommandForm("cmd_vel", "geometry_msgs/Twist", _level_mps),
     "ackermann": CommandForm(
         "drive", "ackermann_msgs/AckermannDriveStamped", attrgetter("drive.speed")
     ),
