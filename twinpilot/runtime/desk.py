@@ -82,8 +82,8 @@ class _Unconfirmed(NamedTuple):
 class Desk:
     """While it is `halted`, only the operator's own words can set the vehicle going."""
 
-    def __init__(self, domain: Domain, *, confirming: bool) -> None:
-        self._domain, self.confirming = domain, confirming
+    def __init__(self, domain: Domain, *, confirming: bool, to_confirm: str = TO_CONFIRM) -> None:
+        self._domain, self.confirming, self._to_confirm = domain, confirming, to_confirm
         self._places = domain.missions.places if domain.missions else ()
         self._stopping = domain.stopping or (KEEPS_MOVING if domain.halted else STOPPING)
         self._serial, self._episode = 0, NO_EPISODE
@@ -95,7 +95,7 @@ class Desk:
         """What the vehicle does while it is halted, and what ends that."""
         doing = "It stays stopped." if self._stopping == STOPPING else self._stopping
         if self._unconfirmed and self._unconfirmed.lifts:
-            return f"{doing} {TO_CONFIRM}"
+            return f"{doing} {self._to_confirm}"
         return f"{doing} {LATCHED if self._latched else TO_RESUME}"
 
     def begin(self, episode: int) -> Outcome:
@@ -225,7 +225,7 @@ class Desk:
         accepted = _Unconfirmed(orders, goes, understood, now_ns)
         if self.confirming:
             self._unconfirmed = accepted
-            return Outcome([briefing], Reply(True, f"{understood} {TO_CONFIRM}"))
+            return Outcome([briefing], Reply(True, f"{understood} {self._to_confirm}"))
         events, reply = self._order(accepted)
         return Outcome([briefing, *events], reply)
 

@@ -40,7 +40,7 @@ class GateProcess(Child):
         domain = build_domain(scenario)
         self._vehicle = build_vehicle(scenario, vehicle_context(scenario, domain))
         self._helm = build_helm(scenario, domain, self._vehicle, console.post, self._on_news)
-        self._desk = Desk(domain, confirming=True)
+        self._desk = Desk(domain, confirming=True, to_confirm="To start, type 'confirm'.")
         self._operator = Operator(
             self._desk,
             Journal("operator", console.post),
