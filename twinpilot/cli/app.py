@@ -10,6 +10,7 @@ import typer
 
 from twinpilot import __version__
 from twinpilot.cli import (
+    acceptance,
     bench,
     doctor,
     mission,
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(doctor.doctor)
+app.command()(acceptance.acceptance)
 app.command()(mission.mission)
 app.command()(report.report)
 app.command()(replay.replay)

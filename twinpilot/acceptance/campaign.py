@@ -1,0 +1,160 @@
+"""One run: the proof, the doctor, and then each flight with a twinpilot of its own."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from twinpilot.acceptance import world
+from twinpilot.acceptance.flights import FLIGHTS, Flight
+from twinpilot.acceptance.relay import Relay
+from twinpilot.acceptance.results import Verdict
+from twinpilot.acceptance.rig import Rig, TrialError
+from twinpilot.acceptance.simulator import Pose, Simulator
+from twinpilot.assembly.building import build_domain
+from twinpilot.assembly.realtime import ask_for_priority, catching_stop_signals
+from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.files import writing
+from twinpilot.runtime.errors import InputError, RunError, SettingError, suggest
+from twinpilot.runtime.vehicle import Finding
+from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
+from twinpilot.vehicles.mavlink.transport import open_transport
+
+READY_WITHIN_S = 90.0  # for the estimator, after the simulator has started
+STARTS_WITHIN_S = 300.0  # for twinpilot, which may have to compile
+OF_THIS_COMPUTER = ("priority", "tick", "disk")  # the doctor's checks that stop no flight
+
+
+class Setup(NamedTuple):
+    """`words` name the scenario and its overrides, as they were typed."""
+
+    words: Sequence[str]
+    domain: NavigationSettings
+    vehicle: MavlinkSettings
+
+
+def setup_for(scenario: Scenario, words: Sequence[str]) -> Setup:
+    with explaining(scenario.origins, "vehicle"):
+        if scenario.settings.vehicle.name != "mavlink":
+            why = "the flights need an autopilot; take px4, ardupilot or ardupilot-rover"
+            raise SettingError("vehicle", why)
+        vehicle = MavlinkSettings(**scenario.settings.vehicle.own)
+        if vehicle.signing:
+            raise SettingError("vehicle.signing", "the flights cannot sign; set it to false")
+        if vehicle.ranges != "vehicle":
+            raise SettingError("vehicle.ranges", "the flights play the lidar; set it to vehicle")
+        if not isinstance(domain := build_domain(scenario).settings, NavigationSettings):
+            raise SettingError("domain", "the flights need the navigation domain")
+        if domain.scan.source != "scan":
+            raise SettingError("domain.scan.source", "the flights play a lidar; set it to scan")
+    return Setup(words, domain, vehicle)
+
+
+def chosen_flights(names: str | None, setup: Setup) -> dict[str, Flight]:
+    flies = setup.domain.body == "uav"
+    fitting = {name: each for name, each in FLIGHTS.items() if flies or not each.drones_only}
+    wanted = list(fitting) if names is None else [each.strip() for each in names.split(",")]
+    for name in wanted:
+        if name not in fitting:
+            raise InputError(f"--flights: this vehicle has no '{name}'; {suggest(name, fitting)}")
+    return {name: fitting[name] for name in wanted}
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Simulator]:
+    try:
+        url = parse_url(address)
+    except ValueError as error:
+        raise InputError(f"ADDRESS {str(error).partition(' or serial')[0]}") from None
+    if url.scheme == "serial":
+        raise InputError("a serial port leads to a real board; give a simulator's address")
+    try:
+        with closing(open_transport(url, Incidents())) as transport:
+            yield Simulator(transport)
+    except InputError as error:
+        raise InputError(str(error).replace("vehicle.url", "ADDRESS")) from None
+
+
+@contextmanager
+def rigged(simulator: Simulator, setup: Setup, folder: Path) -> Iterator[Rig]:
+    """However it ends, the pilot puts the vehicle down."""
+    with writing(folder), ExitStack() as stack:
+        log = stack.enter_context((folder / "console.log").open("w", encoding="utf-8"))
+        relay = Relay(simulator, stack.enter_context((folder / "link.tlog").open("wb")))
+        stack.callback(relay.close)
+        interrupted = stack.enter_context(catching_stop_signals())
+        vehicle = setup.vehicle
+        rig = Rig(
+            simulator,
+            relay,
+            setup.domain,
+            vehicle.ranger,
+            vehicle.command_timeout,
+            log,
+            interrupted,
+        )
+        ask_for_priority("gate")  # a wire is never kept waiting by other programs
+        try:
+            yield rig
+        finally:
+            if simulator.armed:
+                rig.put_down()
+
+
+def warm_up(setup: Setup) -> None:
+    """Compile now, and not while the link has to be kept."""
+    course = world.Course(world.forest(0), Pose(), setup.domain)
+    course.note(Pose())
+    course.ranges_m(Pose())
+
+
+def examine(rig: Rig, setup: Setup) -> list[Finding]:
+    """Gives the doctor's findings that fail, once the autopilot is ready or has had its time."""
+    rig.simulator.stream("SYS_STATUS", 1)
+    rig.simulator.stream("LOCAL_POSITION_NED", 10)
+    with suppress(TrialError):  # the doctor says what is amiss
+        rig.land()
+    rig.wait(READY_WITHIN_S, lambda: rig.simulator.can_arm)
+    with rig.running(["doctor", *setup.words, "--json"]) as doctor:
+        rig.wait(STARTS_WITHIN_S, lambda: doctor.ended)
+    if not (report := doctor.said("{")):
+        raise RunError(f"the doctor gave no report: {' '.join(doctor.lines[-1:])}")
+    checks = json.loads(report)["checks"]
+    return [Finding(each["check"], each["found"], each["fix"]) for each in checks if each["fix"]]
+
+
+def fly(
+    rig: Rig,
+    setup: Setup,
+    flight: Flight,
+    seeds: range,
+    records: Path,
+    tell: Callable[[int, Verdict], None],
+) -> None:
+    """twinpilot starts on the ground, as the manual asks."""
+    try:
+        rig.lay_out(world.OPEN_FIELD)
+        rig.land()
+    except TrialError as error:
+        raise RunError(f"{error}; restart the simulator") from None
+    with rig.running(_run_words(setup, flight.keys(rig), records)) as console:
+        rig.wait(STARTS_WITHIN_S, lambda: console.mode or console.ended)
+        for number, seed in enumerate(seeds):
+            if console.ended or not console.mode:
+                raise RunError(rig.with_last_words("`twinpilot run` is not running"))
+            rig.note(f"{records.name}, seed {seed}")
+            try:
+                verdict = flight.fly(rig, number, seed)
+            except TrialError as error:
+                verdict = Verdict("not flown to its end", None, str(error))
+            tell(seed, verdict)
+
+
+def _run_words(setup: Setup, keys: Mapping[str, str], records: Path) -> list[str]:
+    overrides = [f"--set={key}={value}" for key, value in keys.items()]
+    return ["run", *setup.words, *overrides, f"--record={records}"]

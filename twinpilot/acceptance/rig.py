@@ -1,0 +1,250 @@
+"""All the parts joined, and the steps that flights are made of. Time passes only in `wait`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TextIO
+
+from twinpilot.acceptance.console import Console, note
+from twinpilot.acceptance.firmwares import PX4, FlightMode
+from twinpilot.acceptance.frames import Sender, dialect
+from twinpilot.acceptance.relay import Relay
+from twinpilot.acceptance.simulator import POLL_S, Simulator
+from twinpilot.acceptance.transmitter import FULL, Transmitter
+from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
+from twinpilot.assembly.realtime import see_out
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.engagement import DRIVING, LATCHED_MODES, Mode
+from twinpilot.runtime.types import Point
+from twinpilot.sim.bullet.world import World, wrapped
+
+ANSWER_S, SHOWN_S = 2.0, 3.0  # for an answer, and for a heartbeat to show a change
+PATIENCE_S, LANDING_S = 15.0, 40.0
+SETTLED_MPS, TOP_SPEED_SHARE = 0.2, 0.9
+HOME_M, FACING = 12.0, 0.4  # beyond which it turns back, and how nearly, in radians
+ESTIMATE_SLACK_M = 0.3  # by which an arrival may truly miss, since twinpilot has only an estimate
+BATTERY_RESET = 42651  # a command of ArduPilot's own
+COMMANDING = (Mode.ENGAGING, *DRIVING)
+
+
+class TrialError(Exception):
+    """The trial has failed, for this reason. The next one can still be flown."""
+
+
+class Rig:
+    """`held_s` is how long the autopilot follows a setpoint. `interrupted` tells of Ctrl-C."""
+
+    console: Console
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        relay: Relay,
+        domain: NavigationSettings,
+        ranger: int,
+        held_s: float,
+        log: TextIO,
+        interrupted: Callable[[], bool],
+    ) -> None:
+        self.simulator, self.relay, self.domain, self.held_s = simulator, relay, domain, held_s
+        self.firmware, self.transmitter = simulator.firmware, Transmitter(simulator)
+        self._log, self._interrupted, self._leaving = log, interrupted, False
+        senders = Sender(simulator.system, ranger), Sender(simulator.system, simulator.component)
+        self._rangers = Rangers(domain, *senders)
+        self._consoles: list[Console] = []
+        self._ground_m, self._stamp_ms, self._offset = simulator.pose.z, 0, (0.0, 0.0)
+        self.course = Course(OPEN_FIELD, simulator.pose, domain)
+        self.lidar_works = True
+
+    @property
+    def height_m(self) -> float:
+        return self.simulator.pose.z - self._ground_m
+
+    def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
+        """Gives whether `until` came true."""
+        deadline_s = time.monotonic() + seconds
+        while not until():
+            if time.monotonic() >= deadline_s:
+                return False
+            if self._interrupted() and not self._leaving:
+                self._leaving = True  # from now on, waiting is for putting things back
+                raise KeyboardInterrupt
+            time.sleep(POLL_S)
+            self._step()
+        return True
+
+    def expect(self, seconds: float, until: Callable[[], object], otherwise: str) -> None:
+        if not self.wait(seconds, until):
+            raise TrialError(self.with_last_words(otherwise))
+
+    def with_last_words(self, failure: str) -> str:
+        lines = self.console.lines if self._consoles else []
+        return f"{failure}; twinpilot last said '{lines[-1]}'" if lines else failure
+
+    def note(self, text: str) -> None:
+        note(self._log, f"# {text}")
+
+    @contextmanager
+    def running(self, arguments: Sequence[str]) -> Iterator[Console]:
+        """The link stays up while the command ends, so that its last stop arrives."""
+        linked = [*arguments, "--set", f"vehicle.url={self.relay.url}"]
+        with closing(Console(linked, self._log)) as self.console:
+            self._consoles = [self.console]
+            try:
+                yield self.console
+            finally:
+                self.relay.uplink = self.relay.downlink = True
+                self.console.process.terminate()
+                try:
+                    self.wait(PATIENCE_S, lambda: self.console.ended)
+                finally:
+                    self._consoles = []
+                    see_out(self.console.process)
+
+    # What the pilot does.
+
+    def switch_to(self, mode: FlightMode) -> None:
+        """It returns at the moment when the autopilot has accepted the mode."""
+        self.note(f"the pilot selects {mode.name}")
+        answers = self.relay.answers
+        answers.clear()
+        self.transmitter.switch_to(mode)
+        accepted = (dialect.MAV_CMD_DO_SET_MODE, dialect.MAV_RESULT_ACCEPTED, True)
+        self.expect(ANSWER_S, lambda: accepted in answers, f"the pilot was refused {mode.name}")
+        del answers[: answers.index(accepted)]
+
+    def take_the_vehicle(self) -> None:
+        """Whatever went before, the pilot then holds it still and twinpilot is in standby."""
+        self.relay.uplink = self.relay.downlink = self.lidar_works = True
+        self.transmitter.sticks = {}
+        self.switch_to(holding := self.firmware.manual[0])
+        self.expect(
+            SHOWN_S, lambda: self.simulator.mode == holding.shown, f"it is not in {holding.name}"
+        )
+        if self._consoles and not self.wait(SHOWN_S, lambda: self.console.mode not in COMMANDING):
+            self.console.type("disengage")
+        self.wait(PATIENCE_S, lambda: self.simulator.pose.speed_mps < SETTLED_MPS)
+        if self._consoles:
+            self.clear()
+
+    def land(self) -> None:
+        """It ends disarmed, with the pilot."""
+        self.take_the_vehicle()
+        if self.simulator.armed:
+            self.put_down()
+            self.expect(LANDING_S, lambda: not self.simulator.armed, "the pilot could not land it")
+            self.take_the_vehicle()
+        self._ground_m = self.simulator.pose.z
+
+    def put_down(self) -> None:
+        self.transmitter.sticks = {}
+        self.transmitter.switch_to(self.firmware.land or self.firmware.manual[1])
+        if not self.firmware.flies:
+            self.transmitter.disarm()
+
+    def turn_homeward(self) -> None:
+        """Trials follow one another with no landing, and would otherwise stray ever farther."""
+        pose = self.simulator.pose
+        home = math.atan2(-pose.y, -pose.x)
+        aground = self.firmware.flies and self.height_m < self.domain.height_band[0]
+        near = math.hypot(pose.x, pose.y) < HOME_M
+        if aground or near or abs(off := wrapped(home - pose.yaw)) < math.pi / 2:
+            return
+        self.transmitter.sticks = {self.firmware.rudder: -FULL // 2 if off > 0 else FULL // 2}
+        self.wait(PATIENCE_S, lambda: abs(wrapped(home - self.simulator.pose.yaw)) < FACING)
+        self.transmitter.sticks = {}
+        self.wait(1.0)
+
+    # What the operator does.
+
+    def clear(self) -> None:
+        if self.console.mode in LATCHED_MODES:
+            self.console.type("clear")
+        self.expect(ANSWER_S, lambda: self.console.mode is Mode.STANDBY, "it is not in standby")
+
+    def arm(self) -> None:
+        for _ in range(round(PATIENCE_S / SHOWN_S)):
+            self.console.type("arm")
+            if self.wait(SHOWN_S, lambda: self.simulator.armed):
+                return
+        raise TrialError(self.with_last_words("it did not arm"))
+
+    def begin_to_engage(self) -> None:
+        """A refusal is tried again, as the operator would. Nothing else is."""
+        for _ in range(round(PATIENCE_S)):
+            self.console.type("engage")
+            if self.wait(1.0, lambda: self.console.said(Mode.ENGAGING)):
+                return
+        raise TrialError(self.with_last_words("it would not engage"))
+
+    def engage(self) -> None:
+        self.begin_to_engage()
+        self.wait(PATIENCE_S, lambda: self.console.mode is not Mode.ENGAGING)
+        self.expect(0, lambda: self.console.mode in DRIVING, "it did not engage")
+
+    def prepare(self, world: World = OPEN_FIELD) -> None:
+        """Armed, at rest, and at the start of that world."""
+        self.lay_out(OPEN_FIELD)
+        self.take_the_vehicle()
+        if self.firmware is not PX4:  # whose simulated battery never runs low
+            self.simulator.command(BATTERY_RESET, 1, 100)
+        if not self.simulator.armed:
+            self.arm()
+        self.turn_homeward()
+        self.lay_out(world)
+        self.wait(0.3)  # or a scan of the last world could be the first of this one
+
+    def lay_out(self, world: World) -> None:
+        pose, estimate = self.simulator.pose, self.simulator.latest("LOCAL_POSITION_NED")
+        self.course = Course(world, pose, self.domain)
+        self._offset = (estimate.y - pose.x, estimate.x - pose.y) if estimate else (0.0, 0.0)
+
+    def estimated(self, place: Point) -> Point:
+        """A place in the world, as the estimator would have it."""
+        x, y = self.course.place(*place[:2])
+        return round(x + self._offset[0], 2), round(y + self._offset[1], 2), *place[2:]
+
+    def head_for(self, goal: Point) -> None:
+        self.console.type(f"goal {' '.join(map(str, self.estimated(goal)))}")
+
+    def reach_top_speed(self) -> None:
+        least_mps = TOP_SPEED_SHARE * self.domain.max_speed
+        self.expect(
+            2 * PATIENCE_S,
+            lambda: self.simulator.pose.speed_mps >= least_mps,
+            "it never came to its top speed",
+        )
+
+    def go_to(self, goal: Point, seconds: float) -> str:
+        """Gives the reason if it does not truly arrive."""
+        self.head_for(goal)
+        self.wait(seconds, lambda: self.console.said("goal ") or self.console.mode not in DRIVING)
+        if not self.console.said("goal reached"):
+            return self.with_last_words(f"it ended {self.away_m(goal):.1f} m from the goal")
+        if not self.is_at(goal):
+            return f"it said 'goal reached' {self.away_m(goal):.2f} m from the goal"
+        return ""
+
+    def away_m(self, place: Point) -> float:
+        return math.dist(self.simulator.pose[:2], self.course.place(*place[:2]))
+
+    def is_at(self, place: Point) -> bool:
+        return self.away_m(place) <= self.domain.goal_tolerance + ESTIMATE_SLACK_M
+
+    def _step(self) -> None:
+        before = self.simulator.pose
+        self.relay.pump()
+        self.transmitter.tick()
+        for console in self._consoles:
+            console.read()
+        if (pose := self.simulator.pose) is before:
+            return
+        self.course.note(pose)
+        self._stamp_ms = max(self.simulator.boot_ms, self._stamp_ms + 1)
+        if self.lidar_works:
+            self.relay.deliver(self._rangers.scan(self.course, pose, self._stamp_ms))
+        for frame in self._rangers.vertical(self.height_m, self._stamp_ms):
+            self.relay.deliver(frame)
