@@ -6,24 +6,38 @@ Its own parser throws away the whole length that a false start claims, good fram
 from __future__ import annotations
 
 import re
+import struct
 from typing import Any, NamedTuple
 
 from twinpilot.extras import require
 from twinpilot.vehicles.mavlink.incidents import Incidents
 from twinpilot.vehicles.mavlink.signing import SIGNATURE_BYTES, Signer
 
-HEARTBEAT, PARAM_VALUE, ATTITUDE, POSITION, COMMAND_ACK = 0, 22, 31, 32, 77
-DISTANCE_SENSOR, LANDED_STATE, STATUSTEXT, OBSTACLE_DISTANCE = 132, 245, 253, 330
-NAMES = {
+HEARTBEAT, SYSTEM_STATUS, PARAM_VALUE, GPS, ATTITUDE, POSITION, ORIGIN = 0, 1, 22, 24, 31, 32, 49
+COMMAND_ACK, DISTANCE_SENSOR, BATTERY, EKF_STATUS, ESTIMATOR_STATUS = 77, 132, 147, 193, 230
+LANDED_STATE, STATUSTEXT, OBSTACLE_DISTANCE, EVENT = 245, 253, 330, 410
+SETPOINTS = {
+    82: "SET_ATTITUDE_TARGET",
+    84: "SET_POSITION_TARGET_LOCAL_NED",
+    86: "SET_POSITION_TARGET_GLOBAL_INT",
+}
+NAMES = SETPOINTS | {
     HEARTBEAT: "HEARTBEAT",
+    SYSTEM_STATUS: "SYS_STATUS",
     PARAM_VALUE: "PARAM_VALUE",
+    GPS: "GPS_RAW_INT",
     ATTITUDE: "ATTITUDE_QUATERNION",
     POSITION: "LOCAL_POSITION_NED",
+    ORIGIN: "GPS_GLOBAL_ORIGIN",
     COMMAND_ACK: "COMMAND_ACK",
     DISTANCE_SENSOR: "DISTANCE_SENSOR",
+    BATTERY: "BATTERY_STATUS",
+    EKF_STATUS: "EKF_STATUS_REPORT",
+    ESTIMATOR_STATUS: "ESTIMATOR_STATUS",
     LANDED_STATE: "EXTENDED_SYS_STATE",
     STATUSTEXT: "STATUSTEXT",
     OBSTACLE_DISTANCE: "OBSTACLE_DISTANCE",
+    EVENT: "EVENT",
 }
 """The messages that are read."""
 
@@ -31,6 +45,15 @@ V2, SIGNED = 0xFD, 1
 V1_HEADER_BYTES, V2_HEADER_BYTES, CHECKSUM_BYTES = 6, 10, 2
 MOST_IDS = 1 << 16  # no dialect goes beyond
 _START = re.compile(b"[\xfd\xfe]")
+_EVENT_FIELDS, _EVENT_CRC_EXTRA = struct.Struct("<I8xB40s"), 160
+
+
+class Event(NamedTuple):
+    """PX4's EVENT, which pymavlink leaves out as work in progress."""
+
+    id: int
+    severity: int
+    arguments: bytes
 
 
 class Frame(NamedTuple):
@@ -48,7 +71,9 @@ class Codec:
 
     def __init__(self, component: int, signer: Signer | None, incidents: Incidents) -> None:
         # Not `mavutil`, which picks the protocol's version by the environment.
-        self._dialect = require("pymavlink.dialects.v20.common")
+        self._dialect = require("pymavlink.dialects.v20.ardupilotmega")
+        self._crc_extras = {n: kind.crc_extra for n, kind in self._dialect.mavlink_map.items()}
+        self._crc_extras[EVENT] = _EVENT_CRC_EXTRA
         self._mav = self._dialect.MAVLink(None, 1, component)
         self._signer, self._incidents = signer, incidents
         self._unfinished = b""
@@ -64,7 +89,7 @@ class Codec:
         mav.seq = (mav.seq + 1) % 256
         if self._signer is not None:
             flagged = packed[:2] + bytes([SIGNED]) + packed[3:-CHECKSUM_BYTES]
-            packed = self._signer.sign(flagged + self._checksum(flagged, message), now_ns)
+            packed = self._signer.sign(flagged + self._checksum(flagged, message.crc_extra), now_ns)
         self._written.append(packed)
 
     def take(self) -> list[bytes]:
@@ -96,13 +121,13 @@ class Codec:
         v2 = raw[0] == V2
         sequence, system, component, *id_bytes = raw[4:10] if v2 else raw[2:6]
         frame = Frame(sequence, system, component, int.from_bytes(id_bytes, "little"))
-        if (kind := self._dialect.mavlink_map.get(frame.id)) is None:
+        if (crc_extra := self._crc_extras.get(frame.id)) is None:
             # Another dialect's checksum cannot be checked, but a frame is followed by a frame.
             followed = end == len(data) or _START.match(data, end)
             return frame if followed and frame.id < MOST_IDS else None
         signed = v2 and raw[2] == SIGNED
         checked = raw[: len(raw) - SIGNATURE_BYTES * signed]
-        if checked[-CHECKSUM_BYTES:] != self._checksum(checked[:-CHECKSUM_BYTES], kind):
+        if checked[-CHECKSUM_BYTES:] != self._checksum(checked[:-CHECKSUM_BYTES], crc_extra):
             return None
         if frame.id not in NAMES:
             return frame
@@ -112,11 +137,19 @@ class Codec:
                 text = f"a message from system {frame.system} {objection}"
                 self._incidents.note("bad_signature", text, now_ns)
                 return frame
+        if frame.id == EVENT:
+            return frame._replace(message=_read_event(checked[V2_HEADER_BYTES:-CHECKSUM_BYTES]))
         return frame._replace(message=self._mav.decode(bytearray(raw)))
 
-    def _checksum(self, head_and_payload: bytes, kind: Any) -> bytes:
-        checksum: int = self._dialect.x25crc(head_and_payload[1:] + bytes([kind.crc_extra])).crc
+    def _checksum(self, head_and_payload: bytes, crc_extra: int) -> bytes:
+        checksum: int = self._dialect.x25crc(head_and_payload[1:] + bytes([crc_extra])).crc
         return checksum.to_bytes(CHECKSUM_BYTES, "little")
+
+
+def _read_event(payload: bytes) -> Event:
+    """MAVLink 2 leaves out a payload's trailing zeros."""
+    number, levels, arguments = _EVENT_FIELDS.unpack_from(payload.ljust(_EVENT_FIELDS.size, b"\0"))
+    return Event(number, levels & 0xF, arguments)
 
 
 def _length(head: bytes) -> int:

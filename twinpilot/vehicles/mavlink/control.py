@@ -1,5 +1,7 @@
-"""One spell of control, from asking for the mode until letting go. Each has an object of its own,
-so that nothing of one can outlive it."""
+"""One spell of control, from asking for the mode until letting go.
+
+Each spell has an object of its own, so that nothing of one can outlive it.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +18,13 @@ from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Tel
 CLIMBING_MPS = 0.05
 TAKE_OFF_M, TAKE_OFF_S = 0.5, 10.0
 AWAITED_S = 5.0  # for a mode, through every retry and the heartbeat after the last
+TOUCHING_M = 0.1
 SETTLING_S = 0.5  # on the ground, in which the pilot sees that it has arrived
 
 
 class Control:
+    """Any change of mode that it did not ask for is a takeover."""
+
     def __init__(
         self,
         firmware: Firmware,
@@ -38,7 +43,7 @@ class Control:
         self._mode_request: Request | None = None
         self._take_off: Request | None = None
         self._take_off_ns, self._flown, self._down_ns = 0, False, math.inf
-        self.granted = self._sinking = False
+        self.granted = self.launched = self._sinking = False
         self.takeover = self.finished = self.fault = ""
 
     @property
@@ -55,14 +60,17 @@ class Control:
         firmware, before = self._firmware, self._mode
         self._mode = mode
         landing = self.granted and self._asked_mode == firmware.land_mode
+        # PX4 leaves its failsafe for Offboard by itself, as soon as setpoints come again.
+        resumed = mode == firmware.our_mode and not self.granted
         if not armed and (landing or self.touched_down):
             self._touch_down(now_ns)  # on disarming, PX4 may go back to an earlier mode
-        elif mode not in (before, self._asked_mode):
+        elif mode not in (before, self._asked_mode) and not resumed:
             self.seize(f"the mode changed to {firmware.mode_name(mode)}")
         elif not armed:
             self.drop_requests()
             self.finished = "the vehicle has disarmed"
-        elif mode == self._asked_mode:
+        elif mode == self._asked_mode or resumed:
+            self._asked_mode = mode
             self._commands.cancel(SET_MODE)
             self.granted |= mode == firmware.our_mode and now_ns >= self._streamed_ns
 
@@ -95,6 +103,7 @@ class Control:
             return None
         if not self.granted or self.touched_down:
             return Motion()
+        self.launched |= self._flown or motion.up_mps > CLIMBING_MPS
         if firmware.land_mode is not None:
             self._land_if_low(motion, firmware.land_mode, now_ns)
         if firmware.needs_take_off and self._takes_off(motion, now_ns):
@@ -104,7 +113,7 @@ class Control:
     def _ask_for(self, mode: int, now_ns: int) -> None:
         what = f"for {self._firmware.mode_name(mode)}"
         request = Request(what, SET_MODE, self._firmware.mode_request(mode))
-        self._asked_mode, self._mode_request = mode, self._commands.ask(request)
+        self._asked_mode, self._mode_request = mode, self._commands.ask(request, now_ns)
         self._awaited_until_ns = now_ns + nanoseconds(AWAITED_S)
 
     def _land_if_low(self, motion: Motion, land_mode: int, now_ns: int) -> None:
@@ -113,7 +122,7 @@ class Control:
         sinking = low and motion.up_mps < -CLIMBING_MPS
         if sinking and not self._sinking and self._mode != land_mode:
             self._ask_for(land_mode, now_ns)
-        elif not sinking:
+        elif not sinking and self._telemetry.height_m > TOUCHING_M:
             self._commands.cancel(SET_MODE)  # it may still arrive, but is not sent again
         self._sinking = sinking
 
@@ -127,10 +136,12 @@ class Control:
             self._take_off = None
         elif self._take_off is not None:
             overdue = now_ns - self._take_off_ns > nanoseconds(TAKE_OFF_S)
-            self.fault = self._take_off.failure or "the vehicle did not take off" * overdue
+            self.fault = self._take_off.failure or ("it did not take off" if overdue else "")
         elif state == ON_GROUND:
             parameters = (*[0.0] * 6, max(height_m, 0.0) + self._take_off_m)
-            self._take_off = self._commands.ask(Request("to take off", TAKE_OFF, parameters))
+            self._take_off = self._commands.ask(
+                Request("to take off", TAKE_OFF, parameters), now_ns
+            )
             self._take_off_ns = now_ns
         return self._take_off is not None
 

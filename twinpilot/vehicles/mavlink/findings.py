@@ -1,16 +1,22 @@
-"""What `twinpilot doctor` says of the link and of the autopilot's failsafes."""
+"""What `twinpilot doctor` says of the link, and of the autopilot's sensors and parameters."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
+from twinpilot.vehicles.mavlink.battery import Battery
+from twinpilot.vehicles.mavlink.estimator import FIX_3D
+from twinpilot.vehicles.mavlink.ranges import ABOVE, BELOW
 from twinpilot.vehicles.mavlink.roster import NOTABLE_LOSS
+from twinpilot.vehicles.mavlink.senses import RANGER_SILENT_S, Senses
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
+from twinpilot.vehicles.mavlink.streams import Streams
 
 _BANDWIDTH = "raise the link's baud rate, and see that no ground station on it sets the rates"
 _SLOW_STREAM_FIXES = {
@@ -22,6 +28,7 @@ _TROUBLE_FIXES = {
     "bad_signature": "give the autopilot the same key, and have it sign what it sends",
     "garbage": "check the baud rate, and that the port speaks MAVLink alone",
     "telemetry_late": f"{_BANDWIDTH}; a simulator has to keep real time",
+    "other_sender": "end that program, since only one can steer",
     "bad_telemetry": "wait for the autopilot's estimator, or restart it",
 }
 
@@ -39,12 +46,17 @@ def examine(
         yield Finding("firmware", session.unfit, "take the scenario that is meant for this vehicle")
     if (autopilot := session.autopilot) is None:
         return
-    firmware, armed = autopilot.firmware, "armed" if autopilot.armed else "disarmed"
-    yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(autopilot.mode)}")
-    yield from _rates(autopilot, domain, now_ns)
-    yield from _failsafes(autopilot)
-    if firmware.flies:
-        yield _stale_turn(domain, autopilot.allowed_s)
+    firmware, news, senses = autopilot.firmware, autopilot.heartbeats, autopilot.senses
+    armed = "armed" if news.armed else "disarmed"
+    yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(news.mode)}")
+    yield from _rates(autopilot.streams)
+    yield _estimate(senses)
+    yield _battery(senses.battery)
+    if settings.ranges == "vehicle" and domain.scan.source != "none":
+        yield _level_ranges(autopilot, now_ns)
+    if settings.ranges == "vehicle" and firmware.flies:
+        yield _vertical_ranges(senses, domain)
+    yield from autopilot.setup.findings()
 
 
 def _link(session: Session, settings: MavlinkSettings, now_ns: int) -> Finding:
@@ -53,43 +65,63 @@ def _link(session: Session, settings: MavlinkSettings, now_ns: int) -> Finding:
         fix = f"see that one autopilot sends to {settings.url}, and that vehicle.system is its id"
         return Finding("link", objection, fix)
     found = f"{settings.url}, {'signed' if settings.signing else 'not signed'}"
-    fix = f"check the cable or the radio, or {_BANDWIDTH}" * (roster.loss >= NOTABLE_LOSS)
+    fix = f"check the cable or the radio, or {_BANDWIDTH}" if roster.loss >= NOTABLE_LOSS else ""
     return Finding("link", f"{found}, {roster.loss:.0%} of messages lost", fix)
 
 
-def _rates(autopilot: Autopilot, domain: NavigationSettings, now_ns: int) -> Iterator[Finding]:
-    streams = autopilot.streams
-    for each, wanted_hz in streams.wanted_hz.items():
-        found = f"{streams.measured_hz.get(each, 0.0):.0f} Hz; asked for {wanted_hz:g}"
-        yield Finding(
-            ids.NAMES[each], found, _SLOW_STREAM_FIXES.get(each, "") * streams.is_slow(each)
+def _rates(streams: Streams) -> Iterator[Finding]:
+    for each, fix in _SLOW_STREAM_FIXES.items():
+        if each in streams.wanted_hz:
+            found = (
+                f"{streams.measured_hz.get(each, 0):.0f} Hz; asked for {streams.wanted_hz[each]:g}"
+            )
+            yield Finding(ids.NAMES[each], found, fix if streams.is_slow(each) else "")
+
+
+def _estimate(senses: Senses) -> Finding:
+    estimator = senses.estimator
+    if trouble := estimator.trouble(senses.link_s):
+        return Finding("estimator", trouble.text, "wait for a fix in the open, or mend that sensor")
+    if estimator.verdict is None:
+        return Finding(
+            "estimator", "warning: it reports nothing, so a bad estimate would go unseen"
         )
-    if ids.DISTANCE_SENSOR in streams.wanted_hz:
-        found = f"OBSTACLE_DISTANCE at {streams.measured_hz.get(ids.OBSTACLE_DISTANCE, 0.0):.0f} Hz"
-        fix = "set vehicle.ranger to the component that sends it, or `vehicle.ranges: ros`"
-        lacking = domain.scan.source != "none" and not autopilot.rangers.scans(now_ns)
-        yield Finding("ranges", found, fix * lacking)
+    gps = estimator.gps
+    fixed = gps is not None and gps.fix_type >= FIX_3D
+    source = f"a GPS fix on {gps.satellites_visible} satellites" if fixed else "no GPS fix"
+    return Finding("estimator", f"it has a position, with {source}")
 
 
-def _failsafes(autopilot: Autopilot) -> Iterator[Finding]:
-    firmware, parameters = autopilot.firmware, autopilot.parameters
-    stands_s = parameters.values.get(firmware.timeout)
-    found = "unread" if stands_s is None else f"{stands_s:g}: seconds for which a setpoint stands"
-    yield Finding(firmware.timeout, found, parameters.timeout_objection(autopilot.allowed_s))
-    for each in firmware.parameters:
-        if (value := parameters.values.get(each.name)) is None:
-            yield Finding(each.name, f"warning: it could not be read; check {each.meaning}")
-        else:
-            yield Finding(each.name, f"{value:g}: {each.meaning}", each.fix * (not each.fit(value)))
+def _battery(battery: Battery) -> Finding:
+    return Finding("battery", str(battery), "charge or change it" if battery.is_low else "")
 
 
-def _stale_turn(domain: NavigationSettings, stands_s: float) -> Finding:
-    """The gate takes a velocity to turn with the body, but an autopilot holds its direction."""
-    off_m_per_turn = domain.max_speed * stands_s**2 / 2
-    off_m = off_m_per_turn * domain.max_turn_rate
-    found = f"if the link fails in a turn, the drone may end {off_m:.2f} m off the checked path"
-    fix = (
-        f"lower domain.max_turn_rate to {domain.margin / off_m_per_turn:.2g}, or else lower "
-        "domain.max_speed or vehicle.command_timeout, or raise domain.margin"
+def _level_ranges(autopilot: Autopilot, now_ns: int) -> Finding:
+    if not autopilot.senses.rangers.scans(now_ns):
+        fix = (
+            "set vehicle.ranger to the component that sends OBSTACLE_DISTANCE, or vehicle.ranges "
+            "to ros; with no such sensor, set domain.scan.source to none and declare "
+            "domain.surveyed"
+        )
+        return Finding("ranges", "neither OBSTACLE_DISTANCE nor level DISTANCE_SENSORs come", fix)
+    if rate_hz := autopilot.streams.measured_hz.get(ids.OBSTACLE_DISTANCE):
+        return Finding("ranges", f"OBSTACLE_DISTANCE at {rate_hz:.0f} Hz")
+    return Finding("ranges", "the autopilot's own sectors, too coarse for a way between trees")
+
+
+def _vertical_ranges(senses: Senses, domain: NavigationSettings) -> Finding:
+    """A drone needs to know the room above it to take off, and that below it to land."""
+    heard_s = senses.rangers.heard_s
+    up, down = (senses.link_s - heard_s.get(n, -math.inf) < RANGER_SILENT_S for n in (ABOVE, BELOW))
+    found = ", ".join(
+        f"{'a' if heard else 'no'} DISTANCE_SENSOR {way}"
+        for way, heard in (("downward", down), ("upward", up))
     )
-    return Finding("turning", found, fix * (off_m > domain.margin + 0.01))
+    fix = ""
+    if domain.surveyed is None and not (up or domain.headroom):
+        fix = "it cannot take off; declare domain.headroom or domain.surveyed, or fit one upward"
+    elif domain.surveyed is None and not down:
+        fix = "it cannot descend or land; fit one downward, or declare domain.surveyed"
+    elif domain.vertical_range is None and domain.surveyed is None:
+        fix = "set domain.vertical_range to how far they reach, in metres"
+    return Finding("vertical ranges", found, fix)

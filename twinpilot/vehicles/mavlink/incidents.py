@@ -21,7 +21,11 @@ class Incidents:
         told = {each: at for each, at in self._told_ns.get(code, {}).items() if at > since_ns}
         if text not in told and len(told) < MOST_TEXTS:
             self._told_ns[code] = told | {text: now_ns}
-            self._news.append(Incident(code, text))
+            self.tell(code, text)
+
+    def tell(self, code: str, text: str) -> None:
+        """Tell it however lately it was told, as befits an answer to a person."""
+        self._news.append(Incident(code, text))
 
     def take(self) -> tuple[Incident, ...]:
         news, self._news = tuple(self._news), []

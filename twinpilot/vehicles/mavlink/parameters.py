@@ -1,79 +1,133 @@
-"""Reads the parameters of the autopilot's failsafes. None is ever written."""
+"""Reads the autopilot's parameters, and holds them against the scenario. None is ever written."""
 
 from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from twinpilot.runtime.types import nanoseconds
+from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.mavlink.codec import Codec
 from twinpilot.vehicles.mavlink.firmware import Firmware
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.requirements import Requirement
 
-RETRY_S, MOST_TRIES, REFRESH_S = 0.4, 7, 5.0
+RETRY_S, MOST_TRIES, REFRESH_S = 0.3, 7, 5.0
+AT_ONCE, BATCH_S = 4, 0.02  # an autopilot queues only a few requests
 INT32 = 6
+# ArduPilot 4.7's names, each with the earlier one and the factor to that one's unit.
+_RENAMED = {
+    "WP_ACC": ("WPNAV_ACCEL", 100),
+    "WP_ACC_Z": ("WPNAV_ACCEL_Z", 100),
+    "PSC_NE_JERK": ("PSC_JERK_XY", 1),
+    "ATC_ANGLE_MAX": ("ANGLE_MAX", 100),
+}
 
 
 class Parameters:
-    """It goes on asking, so that a value which someone has mended is noticed."""
+    """It goes on asking, so that a value which someone has changed is noticed.
+
+    `values` are by the names and in the units of before ArduPilot 4.7.
+    """
 
     def __init__(
-        self, firmware: Firmware, codec: Codec, target: tuple[int, int], incidents: Incidents
+        self, firmware: Firmware, names: Iterable[str], codec: Codec, target: tuple[int, int]
     ) -> None:
-        self._firmware, self._codec, self._target = firmware, codec, target
-        self._incidents = incidents
-        self._names = (firmware.timeout, *(each.name for each in firmware.parameters))
+        self._is_px4, self._codec, self._target = firmware.is_px4, codec, target
+        wanted = dict.fromkeys(names)
+        self._meant = {name: (name, 1) for name in wanted}
+        self._meant |= {new: old for new, old in _RENAMED.items() if old[0] in wanted}
         self.values: dict[str, float] = {}
-        self._tries = self._due_ns = 0
+        self.as_sent: dict[str, tuple[str, float]] = {}
+        self._to_ask: list[str] = []
+        self._rounds = self._due_ns = 0
+        self.are_read = False
 
     def ask_again(self) -> None:
-        self._tries = self._due_ns = 0
+        self._rounds = self._due_ns = 0
 
     def on_value(self, message: Any) -> None:
         value = message.param_value
-        if self._firmware.is_px4 and message.param_type == INT32:  # as bytes, in the float's place
+        if self._is_px4 and message.param_type == INT32:  # as bytes, in the float's place
             value = struct.unpack("<i", struct.pack("<f", value))[0]
-        if message.param_id in self._names and math.isfinite(value):
-            self.values[message.param_id] = round(value, 4)
+        if message.param_id in self._meant and math.isfinite(value):
+            name, factor = self._meant[message.param_id]
+            self.values[name] = round(value * factor, 4)
+            self.as_sent[name] = message.param_id, round(value, 4)
 
     def tick(self, now_ns: int) -> None:
         if now_ns < self._due_ns:
             return
-        timeout = self._firmware.timeout
-        if self._tries == MOST_TRIES and timeout not in self.values:
-            self._incidents.note("parameter_unread", self.unread_timeout, now_ns)
-        missing = [name for name in self._names if name not in self.values]
-        retrying = bool(missing) and self._tries < MOST_TRIES
-        for name in missing if retrying else dict.fromkeys([timeout, *self.values]):
+        if not self._to_ask:
+            self._to_ask = self._next_round()
+        for name in self._to_ask[:AT_ONCE]:
             self._codec.write("param_request_read", now_ns, *self._target, name.encode(), -1)
-        self._tries += 1
-        self._due_ns = now_ns + nanoseconds(RETRY_S if retrying else REFRESH_S)
+        del self._to_ask[:AT_ONCE]
+        between_rounds_s = RETRY_S if self._rounds <= MOST_TRIES else REFRESH_S
+        self._due_ns = now_ns + nanoseconds(BATCH_S if self._to_ask else between_rounds_s)
+
+    def _next_round(self) -> list[str]:
+        """Ask for all at first and from time to time, and in between for what has not come."""
+        self._rounds += 1
+        missing = [sent for sent, (name, _) in self._meant.items() if name not in self.values]
+        self.are_read |= not missing or self._rounds > MOST_TRIES
+        return missing if 1 < self._rounds <= MOST_TRIES else list(self._meant)
+
+
+class Setup:
+    """The gate keeps the room to stop only for a setpoint that stands up to `allowed_s`."""
+
+    def __init__(
+        self,
+        firmware: Firmware,
+        requirements: Sequence[Requirement],
+        parameters: Parameters,
+        allowed_s: float,
+    ) -> None:
+        self._firmware, self._requirements = firmware, requirements
+        self._parameters, self._allowed_s = parameters, allowed_s
 
     @property
-    def unread_timeout(self) -> str:
-        return (
-            f"{self._firmware.timeout} could not be read; see that vehicle.command_timeout covers "
-            "how long a setpoint stands, which on an ArduPilot without that parameter is 3 s"
-        )
+    def objection(self) -> str:
+        cures = [self._cure(each) for each in self._requirements if each.vital]
+        if not self._parameters.are_read:
+            cures.append("the autopilot's parameters are still being read")
+        return next(filter(None, cures), "") or self._timeout_cure()
 
-    def objection(self, allowed_s: float) -> str:
-        for each in self._firmware.parameters:
-            if each.vital and each.name in self.values and not each.fit(self.values[each.name]):
-                return each.fix
-        return self.timeout_objection(allowed_s)
+    def findings(self) -> Iterator[Finding]:
+        """Give one for each set of parameters, with the cure of the first unmet requirement."""
+        timeout, values = self._firmware.timeout, self._parameters.values
+        stands = f"{values[timeout]:g}" if timeout in values else "unread"
+        found = f"{stands}: seconds for which a setpoint stands"
+        yield Finding(timeout, found, self._timeout_cure())
+        for names in dict.fromkeys(each.names for each in self._requirements):
+            first, *others = (each for each in self._requirements if each.names == names)
+            if all(name in values for name in names):
+                yield self._finding(first, others)
+            elif not first.rare:
+                yield Finding(names[0], f"warning: it could not be read; check {first.meaning}")
 
-    def timeout_objection(self, allowed_s: float) -> str:
-        """The gate keeps the room to stop only for a setpoint that stands up to `allowed_s`."""
+    def _finding(self, first: Requirement, others: list[Requirement]) -> Finding:
+        (name, value), *more = (self._parameters.as_sent[each] for each in first.names)
+        beside = "".join(f", with {other} {its_value:g}" for other, its_value in more)
+        cure = next(filter(None, map(self._cure, [first, *others])), "")
+        return Finding(name, f"{value:g}{beside}: {first.meaning}", cure)
+
+    def _cure(self, requirement: Requirement) -> str:
+        values = [self._parameters.values.get(name) for name in requirement.names]
+        if None in values or requirement.is_met(*values):
+            return ""
+        return requirement.cure.format(self._parameters.as_sent[requirement.names[0]][0])
+
+    def _timeout_cure(self) -> str:
         name, usual_s = self._firmware.timeout, self._firmware.usual_timeout_s
-        if (stands_s := self.values.get(name)) is None:
-            if self._tries <= MOST_TRIES:
-                return f"{name} is still being read"
-            advice = f"{name} cannot be read, so set vehicle.command_timeout to {usual_s:g}"
-            return advice if usual_s > allowed_s else ""
-        if stands_s <= allowed_s:
+        stands_s = self._parameters.values.get(name)
+        if stands_s is None and usual_s > self._allowed_s:
+            return f"{name} cannot be read, so set vehicle.command_timeout to {usual_s:g}"
+        if stands_s is None or stands_s <= self._allowed_s:
             return ""
         return (
-            f"{name} is {stands_s:g} s, longer than the {allowed_s:g} s that the gate allows for; "
-            f"set it to {allowed_s:g}, or raise vehicle.command_timeout"
+            f"{name} is {stands_s:g} s, longer than the {self._allowed_s:g} s that the gate allows "
+            f"for; set it to {self._allowed_s:g}, or raise vehicle.command_timeout"
         )

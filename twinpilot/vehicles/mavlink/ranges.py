@@ -13,6 +13,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings, nanoseconds
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.fusion import DOWN, UP, Fusion
+from twinpilot.vehicles.mavlink.proximity import Proximity
 from twinpilot.vehicles.topics.ranges import read_range
 
 UNKNOWN_CM, INVALID_SIGNAL = 65535, 1
@@ -20,7 +21,11 @@ NORTH_ALIGNED, NOSE_ALIGNED = (0, 1), 12
 SECTORS, BEAMS = 8, 72
 SECTOR_IDS = range(10, 18)  # ArduPilot's for a proximity sensor; each is the nearest in 45°
 TOGETHER_S = 0.11  # level sensors that are older are left out, as unknown
-_VERTICAL = {25: DOWN, 24: UP}  # by orientation
+GONE_S = 1.0  # without a sector's message, after which what it saw has gone
+EMPTY_SCANS_EVERY_S = 0.05
+NEARLY_BLIND_M = 0.3
+FACING_UP, FACING_DOWN = 24, 25
+LIDAR, ABOVE, BELOW = "the lidar", "the upward ranger", "the downward ranger"
 
 
 def read_obstacles(message: Any, yaw: float) -> Readings:
@@ -50,50 +55,102 @@ def read_distance(message: Any) -> float:
 
 class _Sector(NamedTuple):
     stamp_ns: int
-    beams_aside: int
+    beams: list[int]
     range_m: float
     reach_m: float
 
 
 class Rangers:
-    """Level DISTANCE_SENSORs make up the scan while no OBSTACLE_DISTANCE comes, which is finer."""
+    """Level DISTANCE_SENSORs make up the scan while no OBSTACLE_DISTANCE comes, which is finer.
 
-    def __init__(self, fusion: Fusion, oldest_s: float) -> None:
-        self._fusion, self._oldest_ns = fusion, nanoseconds(oldest_s)
+    `heard_s` has when each sensor last spoke, in the seconds for which the link has been heard.
+    """
+
+    def __init__(self, fusion: Fusion, proximity: Proximity, oldest_s: float) -> None:
+        self._fusion, self._proximity, self._oldest_ns = fusion, proximity, nanoseconds(oldest_s)
         self._sectors: dict[int, _Sector] = {}
-        self._scanned_ns = -math.inf
+        self._scanned_ns = self._joined_ns = -math.inf
+        self._above_m = math.inf
+        self.heard_s: dict[str, float] = {}
 
-    def on_obstacles(self, message: Any, yaw: float, now_ns: int) -> None:
-        self._scanned_ns = now_ns
-        self._fusion.note_scan(now_ns, lambda: read_obstacles(message, yaw))
+    def on_obstacles(self, message: Any, yaw: float, now_ns: int, link_s: float) -> None:
+        def read() -> Readings:
+            if message.frame in NORTH_ALIGNED and self._proximity.is_fed_by_mavlink:
+                raise InputError(
+                    "OBSTACLE_DISTANCE says that it is aligned with north, but ArduPilot takes it "
+                    "as aligned with the nose; send it in frame 12"
+                )
+            return read_obstacles(message, yaw)
 
-    def on_distance(self, message: Any, now_ns: int) -> None:
-        range_m, facing = read_distance(message), message.orientation
-        if facing in _VERTICAL:
-            self._fusion.note_vertical(_VERTICAL[facing], now_ns, range_m)
+        self._scanned_ns, self.heard_s[LIDAR] = now_ns, link_s
+        self._fusion.note_scan(now_ns, read)
+
+    def on_distance(self, message: Any, now_ns: int, link_s: float) -> None:
+        facing, reach_m = message.orientation, message.max_distance / 100
+        if facing == FACING_DOWN:
+            self.heard_s[BELOW] = link_s
+            self._fusion.note_vertical(DOWN, now_ns, _read_below(message))
+        elif facing == FACING_UP:
+            self.heard_s[ABOVE] = link_s
+            self._fusion.note_vertical(UP, now_ns, self._read_above(message))
         elif facing < SECTORS:
-            width = message.horizontal_fov or math.tau / SECTORS * (message.id in SECTOR_IDS)
-            aside = int(min(width, math.pi) / 2 * BEAMS / math.tau) if width > 0 else 0
-            self._sectors[facing] = _Sector(now_ns, aside, range_m, message.max_distance / 100)
+            self._sectors[facing] = _Sector(
+                now_ns, _beams(message), read_distance(message), reach_m
+            )
+            if message.id not in SECTOR_IDS:
+                self.heard_s[f"the ranger at {facing * 45}°"] = link_s
 
     def scans(self, now_ns: int) -> bool:
         """Whether level ranges of either kind are coming."""
-        stamps_ns = [self._scanned_ns, *(each.stamp_ns for each in self._sectors.values())]
-        return now_ns - max(stamps_ns) <= self._oldest_ns
+        return now_ns - max(self._scanned_ns, self._joined_ns) <= self._oldest_ns
 
     def join_sectors(self, now_ns: int) -> None:
-        """Once all that has come is read."""
+        """Make a scan of the sectors. Call it once all that has come is read."""
+        if now_ns - self._scanned_ns <= self._oldest_ns:
+            return
         since_ns = now_ns - nanoseconds(TOGETHER_S)
-        fresh = {facing: s for facing, s in self._sectors.items() if s.stamp_ns >= since_ns}
-        stamps_ns = [each.stamp_ns for each in fresh.values()]
-        if now_ns in stamps_ns and now_ns - self._scanned_ns > self._oldest_ns:
-            self._fusion.note_scan(min(stamps_ns), lambda: _ring(fresh))
+        fresh = [each for each in self._sectors.values() if each.stamp_ns >= since_ns]
+        stamps_ns, all_round = (
+            [each.stamp_ns for each in fresh],
+            self._proximity.sees_all_round(now_ns),
+        )
+        lately = any(
+            now_ns - each.stamp_ns < nanoseconds(GONE_S) for each in self._sectors.values()
+        )
+        due = now_ns - self._joined_ns >= nanoseconds(EMPTY_SCANS_EVERY_S)
+        if now_ns in stamps_ns or (all_round and due and not lately):
+            ring, self._joined_ns = self._ring(fresh, now_ns, all_round=all_round), now_ns
+            self._fusion.note_scan(min(stamps_ns, default=now_ns), lambda: ring)
+
+    def _ring(self, fresh: list[_Sector], now_ns: int, *, all_round: bool) -> Readings:
+        ranges_m = self._proximity.silence_m(BEAMS) if all_round else np.full(BEAMS, np.nan)
+        for each in self._sectors.values():
+            if now_ns - each.stamp_ns < nanoseconds(GONE_S):  # its message may only be lost
+                ranges_m[each.beams] = np.nan
+        for each in fresh:
+            ranges_m[each.beams] = np.fmin(ranges_m[each.beams], each.range_m)
+        reach_m = min((each.reach_m for each in fresh), default=self._proximity.reach_m)
+        return {SCAN: ranges_m, GEOMETRY: np.array([0.0, -math.tau / BEAMS, 0.01, reach_m])}
+
+    def _read_above(self, message: Any) -> float:
+        """No signal is open sky, unless something was about to come too near to measure."""
+        range_m = read_distance(message)
+        if not math.isnan(range_m):
+            self._above_m = range_m
+        elif self._above_m > message.min_distance / 100 + NEARLY_BLIND_M:
+            return float(message.max_distance / 100)
+        return range_m
 
 
-def _ring(sectors: dict[int, _Sector]) -> Readings:
-    ranges_m = np.full(BEAMS, np.nan)
-    for facing, sector in sectors.items():
-        middle, aside = facing * BEAMS // SECTORS, sector.beams_aside
-        np.fmin.at(ranges_m, np.arange(middle - aside, middle + aside + 1) % BEAMS, sector.range_m)
-    reach_m = min(each.reach_m for each in sectors.values())
-    return {SCAN: ranges_m, GEOMETRY: np.array([0.0, -math.tau / BEAMS, 0.01, reach_m])}
+def _read_below(message: Any) -> float:
+    """A landing ends under many a ranger's least range, where its figure is rough but of use."""
+    range_m = read_distance(message)
+    return float(message.current_distance / 100) if range_m == -math.inf else range_m
+
+
+def _beams(message: Any) -> list[int]:
+    """Give those of the scan that a level sensor covers."""
+    width = message.horizontal_fov or (math.tau / SECTORS if message.id in SECTOR_IDS else 0.0)
+    aside = int(min(width, math.pi) / 2 * BEAMS / math.tau) if width > 0 else 0
+    middle = message.orientation * BEAMS // SECTORS
+    return [beam % BEAMS for beam in range(middle - aside, middle + aside + 1)]

@@ -6,15 +6,17 @@ import math
 from typing import Any
 
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.codec import HEARTBEAT, Frame
+from twinpilot.vehicles.mavlink.codec import HEARTBEAT, SETPOINTS, Frame
 from twinpilot.vehicles.mavlink.incidents import Incidents
 
 LOST_S = 1.5
 TWIN_S = 5.0
+RIVAL_S = 1.5  # for which another sender's setpoint counts
 LOSS_COUNTED_OVER, NOTABLE_LOSS = 200, 0.1
 OVERTAKEN_BY = 16  # at most; a longer step back in the count is a gap that has wrapped round
-_NO_AUTOPILOT = 8
-_NO_VEHICLES = (6, 18, 26, 27, 30)  # ground station, computer, gimbal, transponder, camera
+_NO_AUTOPILOT, _GROUND_STATION = 8, 6
+_NO_VEHICLES = (_GROUND_STATION, 18, 26, 27, 30)  # and computer, gimbal, transponder, camera
+MOST_STATIONS = 8
 
 
 def _is_autopilots(frame: Frame) -> bool:
@@ -27,8 +29,10 @@ def _is_autopilots(frame: Frame) -> bool:
 class Roster:
     """`ours` is a system and a component. `address` is where to send, or None on a serial port."""
 
-    def __init__(self, system: int | None, incidents: Incidents) -> None:
-        self._wanted, self._incidents = system, incidents
+    def __init__(self, system: int | None, component: int, incidents: Incidents) -> None:
+        self._wanted, self._component, self._incidents = system, component, incidents
+        self._stations: set[tuple[int, int]] = set()
+        self._rival, self._rival_ns = "", -math.inf
         self.ours: tuple[int, int] | None = None
         self.address: Any = None
         self.lost, self.loss = False, 0.0
@@ -43,6 +47,8 @@ class Roster:
             self.address = sender  # one that signs may need our time before we can believe it
         if _is_autopilots(frame):
             self._meet(frame, sender, now_ns, may_move)
+        elif frame.message is not None and sender == self.address:
+            self._overhear(frame, now_ns)
         if self.ours is None or frame.system != self.ours[0] or sender != self.address:
             return False
         if frame.component == self.ours[1]:
@@ -68,6 +74,25 @@ class Roster:
         if now_ns - self._twin_ns < nanoseconds(TWIN_S):
             return f"two autopilots are system {self.ours[0]}; give each an id of its own"
         return ""
+
+    def fault(self, now_ns: int) -> str:
+        if self.lost:
+            return "the link to the autopilot is lost"
+        return self._rival if now_ns - self._rival_ns < nanoseconds(RIVAL_S) else ""
+
+    def _overhear(self, frame: Frame, now_ns: int) -> None:
+        """Name a ground station, and whoever else sends our vehicle setpoints."""
+        who = frame.system, frame.component
+        name = f"system {frame.system}, component {frame.component},"
+        if frame.id == HEARTBEAT and frame.message.type == _GROUND_STATION:
+            if who not in self._stations and len(self._stations) < MOST_STATIONS:
+                self._stations.add(who)
+                self._incidents.tell("ground_station", f"{name} shares the link")
+        elif frame.id in SETPOINTS and self.ours is not None:
+            system = self.ours[0]
+            if frame.message.target_system in (0, system) and who != (system, self._component):
+                self._rival, self._rival_ns = f"{name} also sends the vehicle setpoints", now_ns
+                self._incidents.note("other_sender", self._rival, now_ns)
 
     def _meet(self, frame: Frame, sender: Any, now_ns: int, may_move: bool) -> None:
         who = frame.system, frame.component

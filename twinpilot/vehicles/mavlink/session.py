@@ -38,7 +38,7 @@ class Session:
         self.incidents = Incidents()
         self.codec = Codec(settings.component, signer, self.incidents)
         self.codec.join(settings.system or 1)
-        self.roster = Roster(settings.system, self.incidents)
+        self.roster = Roster(settings.system, settings.component, self.incidents)
         self.autopilot: Autopilot | None = None
         self.unfit = ""
         self._heartbeat_due_ns = 0
@@ -60,11 +60,10 @@ class Session:
             self.codec.write("heartbeat", now_ns, *_OUR_HEARTBEAT)
             self._heartbeat_due_ns = now_ns + nanoseconds(HEARTBEAT_S)
         self.roster.tick(now_ns)
-        lost = self.roster.lost
-        status = self.autopilot.poll(now_ns, lost=lost) if self.autopilot else Status()
+        status = self.autopilot.poll(now_ns, lost=self.roster.lost) if self.autopilot else Status()
         return status._replace(
             objection=self.objection(now_ns) or status.objection,
-            fault="the link to the autopilot is lost" * lost or status.fault,
+            fault=self.roster.fault(now_ns) or status.fault,
             news=self.incidents.take(),
         )
 

@@ -2,43 +2,80 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.codec import NAMES
-from twinpilot.vehicles.mavlink.commands import SET_INTERVAL, Commands, Request
+from twinpilot.vehicles.mavlink import codec as ids
+from twinpilot.vehicles.mavlink.commands import SET_INTERVAL, Commands
+from twinpilot.vehicles.mavlink.firmware import Firmware
+from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 
 WINDOW_S = 2.0
 ENOUGH = 0.6  # of the wanted rate
+MOST_POSITIONS_MISSED = 3
+ASK_ALL_EVERY_S = 0.2  # at most
+LEAST_ODOMETRY_HZ = 20.0  # since its stamps also date the heartbeats
+HEALTH_HZ = 5.0
+AUTOPILOT = 1
+
+
+def wanted_rates_hz(
+    firmware: Firmware, domain: NavigationSettings, settings: MavlinkSettings
+) -> dict[int, float]:
+    """Twice the domain's rate rides out losses."""
+    rate_hz = 1 / domain.period
+    wanted = dict.fromkeys((ids.POSITION, ids.ATTITUDE), max(2 * rate_hz, LEAST_ODOMETRY_HZ))
+    if settings.ranges == "vehicle":
+        wanted[ids.DISTANCE_SENSOR] = rate_hz
+        if settings.ranger == AUTOPILOT:
+            wanted[ids.OBSTACLE_DISTANCE] = rate_hz
+    if firmware.flies:
+        wanted[ids.LANDED_STATE] = 10.0
+    own = [ids.ESTIMATOR_STATUS] if firmware.is_px4 else [ids.EKF_STATUS, ids.HEARTBEAT]
+    return (
+        wanted | dict.fromkeys([*own, ids.GPS, ids.SYSTEM_STATUS], HEALTH_HZ) | {ids.BATTERY: 1.0}
+    )
 
 
 class Streams:
-    """A reboot forgets the rates, and a ground station on the same link can overwrite them."""
+    """A reboot forgets the rates, and MAVProxy sets ArduPilot's to 4 Hz every 15 s.
+
+    That slows the position and not the attitude, so it shows within a few messages, and is mended
+    before the gate misses a state.
+    """
 
     def __init__(self, wanted_hz: Mapping[int, float], commands: Commands, now_ns: int) -> None:
         self.wanted_hz, self._commands = wanted_hz, commands
         self.measured_hz: dict[int, float] = {}
         self._counts, self._since_ns = Counter[int](), now_ns
-        self.ask_again()
+        self._positions_missed, self._all_wanted, self._may_ask_ns = 0, True, now_ns
 
     def count(self, message_id: int) -> None:
         self._counts[message_id] += 1
+        if message_id == ids.POSITION:
+            self._positions_missed = 0
+        elif message_id == ids.ATTITUDE:
+            self._positions_missed += 1
+            self._all_wanted |= self._positions_missed == MOST_POSITIONS_MISSED
 
     def ask_again(self) -> None:
-        self._to_ask = deque(self.wanted_hz)
+        self._all_wanted = True
 
     def is_slow(self, message_id: int) -> bool:
         return self.measured_hz.get(message_id, 0.0) < ENOUGH * self.wanted_hz[message_id]
 
     def tick(self, now_ns: int) -> None:
+        if self._all_wanted and now_ns >= self._may_ask_ns:
+            self._all_wanted, self._may_ask_ns = False, now_ns + nanoseconds(ASK_ALL_EVERY_S)
+            self._ask(self.wanted_hz, now_ns)
         if now_ns - self._since_ns >= nanoseconds(WINDOW_S):
             elapsed_s = (now_ns - self._since_ns) * 1e-9
             self.measured_hz = {each: count / elapsed_s for each, count in self._counts.items()}
             self._counts, self._since_ns = Counter(), now_ns
-            self._to_ask += [e for e in self.wanted_hz if self.is_slow(e) and e not in self._to_ask]
-        if self._to_ask and not self._commands.is_open(SET_INTERVAL):
-            message_id = self._to_ask.popleft()
-            parameters = message_id, round(1e6 / self.wanted_hz[message_id])
-            what = f"for {NAMES[message_id]}"
-            self._commands.ask(Request(what, SET_INTERVAL, parameters, optional=True))
+            self._ask(filter(self.is_slow, self.wanted_hz), now_ns)
+
+    def _ask(self, message_ids: Iterable[int], now_ns: int) -> None:
+        for each in message_ids:
+            self._commands.write(SET_INTERVAL, now_ns, each, round(1e6 / self.wanted_hz[each]))

@@ -22,6 +22,13 @@ class Uptime:
         self._newest_s: dict[object, float] = {}
         self._quickest_s, self._noted_s, self._late_since_s = math.inf, 0.0, math.inf
 
+    @property
+    def newest_sent_ns(self) -> float:
+        """When the newest message was sent, on our clock and less the link's least delay."""
+        return (
+            (max(self._newest_s.values()) + self._quickest_s) * 1e9 if self._newest_s else -math.inf
+        )
+
     def went_back(self, stream: object, stamp_ms: int) -> bool:
         return stamp_ms * 1e-3 < self._newest_s.get(stream, 0.0) - REBOOT_S
 

@@ -57,7 +57,7 @@ class MavlinkVehicle:
 
     def arm(self, now_ns: int) -> str:
         autopilot, objection = self._session.autopilot, self._session.objection(now_ns)
-        return objection if objection or autopilot is None else autopilot.arm()
+        return objection if objection or autopilot is None else autopilot.arm(now_ns)
 
     def engage(self, now_ns: int) -> None:
         if autopilot := self._session.autopilot:
@@ -77,6 +77,9 @@ class MavlinkVehicle:
         return list(examine(self._session, self._settings, self._domain, now_ns))
 
     def close(self) -> None:
+        if autopilot := self._session.autopilot:
+            autopilot.leave()
+            self._flush()
         transport, self._transport = self._transport, None
         if transport is not None:
             transport.close()
