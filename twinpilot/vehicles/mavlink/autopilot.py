@@ -28,6 +28,7 @@ from twinpilot.vehicles.mavlink.senses import Senses
 from twinpilot.vehicles.mavlink.setpoints import Setpoints
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.mavlink.streams import Streams, wanted_rates_hz
+from twinpilot.vehicles.mavlink.uptime import Echo
 
 FAREWELLS = 5  # of the last stop, which nothing acknowledges
 ASK_ORIGIN_EVERY_S = 2.0
@@ -57,6 +58,7 @@ class Autopilot:
         self.streams = Streams(wanted_rates_hz(firmware, domain, settings), commands, now_ns)
         self._arming = Arming(firmware, commands, incidents)
         self._texts, self._checks = Texts(), CheckReport()
+        self._echo = Echo(codec)
 
         required = requirements(firmware, domain, context.gate.actuation_delay)
         names = [firmware.timeout, *(name for each in required for name in each.names)]
@@ -155,9 +157,9 @@ class Autopilot:
             case ids.PARAM_VALUE:
                 self._parameters.on_value(message)
             case ids.COMMAND_ACK:
-                to_us = message.target_system in (0, self._target[0])
-                if to_us and message.target_component in (0, self._settings.component):
-                    self._commands.on_acknowledgement(message, now_ns)
+                self._on_acknowledgement(message, now_ns)
+            case ids.TIMESYNC:
+                self.senses.excuse(self._echo.slip_s(message, self.senses.uptime.late_s, now_ns))
             case ids.STATUSTEXT:
                 self._texts.on_text(message, now_ns)
             case ids.EVENT:
@@ -177,6 +179,7 @@ class Autopilot:
         self._commands.tick(now_ns, fresh_news=self.heartbeats.has_just_come(now_ns))
         self.heartbeats.tick(now_ns)
         self.streams.tick(now_ns)
+        self._echo.tick(self.senses.uptime.late_s, now_ns)
         self._parameters.tick(now_ns)
         if self.senses.site.needs_origin and now_ns >= self._origin_due_ns:
             self._commands.write(SEND_MESSAGE, now_ns, ids.ORIGIN)
@@ -207,6 +210,11 @@ class Autopilot:
         self._commands.cancel(SET_MODE)
         if self.control is not None:
             self.control.drop_requests()
+
+    def _on_acknowledgement(self, ack: Any, now_ns: int) -> None:
+        to_our_system = ack.target_system in (0, self._target[0])
+        if to_our_system and ack.target_component in (0, self._settings.component):
+            self._commands.on_acknowledgement(ack, now_ns)
 
     def _on_heartbeat(self, heartbeat: Any, now_ns: int) -> None:
         news = self.heartbeats

@@ -18,6 +18,7 @@ NO_MOTION_MPS, AT_REST_MPS = 0.01, 0.05
 LONGEST_STOP_S = 3.0
 LEASH_M = 2.0  # which bounds the speed at which PX4 makes up for an error
 LONGEST_STEP_S = 0.2
+SPEEDING_UP_SHARE = 0.65  # of the loop's rate; a target that ran ahead would make it overshoot
 
 
 class PositionHold:
@@ -54,8 +55,10 @@ class PositionHold:
 
     def _moved_m(self, wanted_mps: FloatArray, anchor_m: FloatArray, now_s: float) -> FloatArray:
         elapsed_s, self._sent_s = min(now_s - self._sent_s, LONGEST_STEP_S), now_s
-        followed = 1 - math.exp(-self._response_per_s * elapsed_s)
-        self._expected_mps = self._expected_mps + followed * (wanted_mps[:2] - self._expected_mps)
+        change_mps = wanted_mps[:2] - self._expected_mps
+        share = SPEEDING_UP_SHARE if change_mps @ self._expected_mps >= 0 else 1.0
+        followed = 1 - math.exp(-share * self._response_per_s * elapsed_s)
+        self._expected_mps = self._expected_mps + followed * change_mps
         sliding_mps = self._unwinding_per_s * (anchor_m - self._level_m)
         return self._level_m + (self._expected_mps + sliding_mps) * elapsed_s
 

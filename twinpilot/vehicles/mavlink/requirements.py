@@ -190,7 +190,10 @@ def _copter_limits(domain: NavigationSettings, delay_s: float) -> Iterator[Requi
         "declare what `twinpilot doctor --from` measures",
         vital=True,
     )
-    key, least = "domain.climb_acceleration", 100 * domain.climb_acceleration
+    key, least = (
+        "domain.climb_acceleration",
+        100 * (domain.climb_acceleration or domain.acceleration),
+    )
     yield _at_least("WPNAV_ACCEL_Z", "how fast its climb changes", key, least)
     centidegrees = 100 * _braking_tilt_degrees(domain)
     yield _at_least("ANGLE_MAX", "its most tilt", "domain.braking", centidegrees)

@@ -25,6 +25,7 @@ from twinpilot.vehicles.mavlink.uptime import Uptime
 LONGEST_GAP_S = 0.1  # between two messages that counts as time for which the link is heard
 RANGER_SILENT_S = 0.6
 BLIND_BELOW_M = 0.5  # under which a downward ranger may have nothing to say
+_OF_THE_ESTIMATE = {"gps_lost", "bad_estimate", "estimate_reset"}
 
 
 class Senses:
@@ -77,6 +78,11 @@ class Senses:
             case ids.BATTERY:
                 self.battery.on_battery_status(message)
 
+    def excuse(self, slip_s: float) -> None:
+        """A simulator's clock has slipped, and with it that of any lidar that it plays."""
+        self.uptime.excuse(slip_s)
+        self._scan_time.excuse(slip_s)
+
     def on_reboot(self) -> None:
         self.uptime.forget()
         self._scan_time.forget()
@@ -103,7 +109,9 @@ class Senses:
         for each in troubles:
             if each.code not in self._told:
                 self._incidents.note(each.code, each.text, now_ns)
-        self._told = {each.code for each in troubles}
+        told, self._told = self._told, {each.code for each in troubles}
+        if told & _OF_THE_ESTIMATE and not self._told & _OF_THE_ESTIMATE:
+            self._incidents.note("estimate_good", "the autopilot has a sound position", now_ns)
         return troubles[0].text if grave or self.battery.is_critical else ""
 
     def silence(self) -> Incident | None:
