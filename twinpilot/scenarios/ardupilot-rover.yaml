@@ -1,4 +1,4 @@
-# A skid-steered ArduPilot Rover in Guided, with a ring of ranges.
+# A skid-steered ArduPilot Rover in Guided, with a ring of ranges, and stock firmware's limits.
 extends: rover
 
 domain:
@@ -15,7 +15,7 @@ domain:
 vehicle:
   name: mavlink
   url: udpin://127.0.0.1:14551
-  command_timeout: 3
+  command_timeout: 3  # s; fixed in Rover 4.6, and GUID_TIMEOUT where there is one
 
 gate:
   actuation_delay: 0.25

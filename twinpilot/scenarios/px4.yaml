@@ -1,4 +1,4 @@
-# A PX4 multirotor in Offboard, with a ring of ranges and a downward ranger.
+# A PX4 multirotor in Offboard, with a ring of ranges. The limits are those of stock firmware.
 extends: uav
 
 domain:
@@ -6,11 +6,11 @@ domain:
   max_climb: 0.7
   max_turn_rate: 1
   acceleration: 2
-  braking: 1.4
-  response: 0.4
   climb_acceleration: 1
-  holds_course: true
-  headroom: 2
+  braking: 1.4        # with `response` and the delay, a stop from top speed takes 1.4 m
+  response: 0.4
+  holds_course: true  # the autopilot does not turn a standing velocity with the body
+  headroom: 2         # m that have to be clear over the place of take-off
   places: {}
 
 vehicle:
