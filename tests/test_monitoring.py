@@ -8,7 +8,7 @@ import pytest
 from drives import HALL, SIDES, Drive
 from rooms import pole, wall
 
-from twinpilot.domains.navigation import contradictions, monitor, scene_watch
+from twinpilot.domains.navigation import contradictions, monitor, scene_watch, straying
 from twinpilot.domains.navigation.body import drive_of
 from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.runtime.types import Reset
@@ -292,3 +292,33 @@ def test_a_car_that_still_rolls_forward_when_told_to_reverse_turns_by_its_wheels
         drive.motion = drive.motion._replace(forward=speed)
         check.contradiction(Sample.of(drive.readings(), tick * 0.05))
     assert check.against(np.array([(-1.0, 0.0, 0.0, steering)])) == cause
+
+
+@pytest.mark.parametrize(
+    ("body", "told", "push", "within_s"),
+    [
+        pytest.param("uav", 0.0, (0, 0.3, 0, 0), 1.5, id="a drone drifts under a stop"),
+        pytest.param("uav", 0.0, (0, 0, -0.3, 0), 1.5, id="a drone sinks"),
+        pytest.param("uav", 0.3, (-1.05, 0, 0, 0), 1, id="avoidance backs a drone away"),
+        pytest.param("uav", 1.5, (0, 1, 0, 0), 1, id="a drone is blown aside"),
+        pytest.param("racecar", 0.0, (-0.3, 0, 0, 0), 1.5, id="a car rolls back"),
+        pytest.param("rover", 0.0, (0, 0, 0, 1), 1.5, id="a rover spins"),
+    ],
+)
+def test_a_body_that_strays_holds_the_backup_for_as_long_as_it_does(body, told, push, within_s):
+    drive, action = Drive(body, things=[]), (told, *[0.0] * (len(AHEAD[body]) - 1))
+    drive.motion = drive.motion._replace(z=2.5 * drive.room.flies)
+    drive.run(0.5, action)
+    commands = drive.run(5, action, obey=lambda sent: tuple(np.add(drive_of(sent), push)))
+    assert all(backups(commands)[round(within_s / 0.05) :])
+    assert drive.causes[-1] == straying.STRAYS
+    assert not backups(drive.run(3.5, action))[-1]
+
+
+def test_a_drone_that_follows_slowly_and_wanders_at_rest_does_not_stray():
+    drive = Drive("uav", things=[], real={"response_s": 0.6})
+    for action in [(1.5, 0, 0, 1), (-1.5, 0, 0.3, 0), (0, 1.5, 0, -1), (0, 0, 0, 0)]:
+        drive.run(2.5, tuple(map(float, action)))
+    for way in (0.2, -0.2, -0.1, 0.1):
+        drive.run(1, (0.0,) * 4, obey=lambda _, way=way: (way, 0.0, 0.0, 0.0))
+    assert drive.causes == []

@@ -13,7 +13,7 @@ from support import at
 
 from properties import examples
 from twinpilot.domains.navigation.body import action_of, body_from, drive_of
-from twinpilot.domains.navigation.motion import Motion, advance, yaw_rate
+from twinpilot.domains.navigation.motion import Motion, advance, standing, yaw_rate
 from twinpilot.runtime.types import State, Timer
 
 BODIES = ["rover", "racecar", "uav"]
@@ -25,28 +25,34 @@ WALLS += [wall(-0.05, side * (HALF_SIDE_M + 0.05), yaw=0) for side in (-1, 1)]
 class Drive:
     """A body in a square room with poles. It obeys late, and stops if commands cease."""
 
-    def __init__(self, body, poles, yaw=0.0, delay_steps=2, **gate):
-        self.room = Room(body, [*WALLS, *(pole(z.real, z.imag, r) for z, r in poles)])
+    def __init__(self, body, poles, yaw=0.0, delay_steps=2, holds_course=False, **gate):
+        things = [*WALLS, *(pole(z.real, z.imag, r) for z, r in poles)]
+        self.room = Room(body, things, holds_course=holds_course)
+        self.timeout_s, self.told_at = 1.0 if holds_course else COMMAND_TIMEOUT_S, yaw
         self.body, self.poles = body_from(self.room.domain.settings), poles
         self.motion = Motion(0.0, 0.0, 1.2 * self.room.flies, yaw, 0.0, 0.0, 0.0, 0.0)
-        timing = {"actuation_delay": delay_steps * STEP_S, "command_timeout": COMMAND_TIMEOUT_S}
+        timing = {"actuation_delay": delay_steps * STEP_S, "command_timeout": self.timeout_s}
         self.gate = new_gate(self.room.domain, **timing, **gate)
-        self.on_the_wire, self.steps = deque([None] * delay_steps), 0
+        self.on_the_wire, self.steps = deque([(None, yaw)] * delay_steps), 0
         self.drive, self.obeyed_s, self.least_m = (0.0,) * 4, 0.0, math.inf
 
     def follow(self, wish, seconds):
         for _ in range(round(seconds / STEP_S)):
-            self.on_the_wire.append(self._command(wish, at(self.steps * STEP_S)))
-            if command := self.on_the_wire.popleft():
-                self.drive, self.obeyed_s = drive_of(command.setpoint), 0.0
-            if self.obeyed_s > COMMAND_TIMEOUT_S - STEP_S / 2:
+            self.on_the_wire.append((self._command(wish, at(self.steps * STEP_S)), self.motion.yaw))
+            command, yaw = self.on_the_wire.popleft()
+            if command:
+                self.drive, self.obeyed_s, self.told_at = drive_of(command.setpoint), 0.0, yaw
+            if self.obeyed_s > self.timeout_s - STEP_S / 2:
                 self.drive = (0.0,) * 4
-            self.motion = advance(self.body, self.motion, self.drive, STEP_S)
+            acting = standing(self.body, self.drive, self.motion.yaw - self.told_at)
+            self.motion = advance(self.body, self.motion, acting, STEP_S)
             self.steps, self.obeyed_s = self.steps + 1, self.obeyed_s + STEP_S
             self.least_m = min(self.least_m, self._clearance_m())
 
     def _command(self, wish, now_ns):
         command = None
+        if wish == "no link":
+            return None
         if self.steps % 2 == 0 and wish != "no states":
             command = self.gate.handle(State(0, now_ns, self._readings()), now_ns)
             if wish != "no proposals":
@@ -107,6 +113,17 @@ legs = st.lists(st.tuples(wishes, st.sampled_from([0.5, 0.05, 0.2, 1.5])), min_s
 def test_no_sequence_of_proposals_ends_in_a_collision(body, poles, yaw, delay_steps, legs):
     drive = Drive(body, poles, yaw, delay_steps)
     for wish, seconds in [*legs, ("no states", 1.2)]:
+        drive.follow(wish, seconds)
+    assert drive.least_m > 0
+
+
+@examples(15)
+@given(st.lists(poles, min_size=1, max_size=6), angles, st.integers(0, 12), legs)
+def test_nor_does_a_link_that_fails_in_a_turn_of_a_drone_that_holds_its_course(
+    poles, yaw, delay_steps, legs
+):
+    drive = Drive("uav", poles, yaw, delay_steps, holds_course=True)
+    for wish, seconds in [*legs, ((9.0, 0.0, 0.0, 9.0), 0.5), ("no link", 2.5)]:
         drive.follow(wish, seconds)
     assert drive.least_m > 0
 

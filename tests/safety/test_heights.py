@@ -4,11 +4,21 @@ import math
 
 import numpy as np
 import pytest
+from rooms import Room, pole
 
+from twinpilot.domains.navigation.areas import site_from
 from twinpilot.domains.navigation.body import body_from
-from twinpilot.domains.navigation.heights import harm_from_height, is_low
+from twinpilot.domains.navigation.heights import (
+    ABOVE,
+    BELOW,
+    Column,
+    harm_from_height,
+    is_low,
+    room_m,
+)
 from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.types import Mission
 
 # It keeps 0.16 m from what a ranger reports, within a band from 0.4 m to 0.1 m short of 9 m. Its
 # scan covers a rise or fall of 0.19 m, and its margin is 0.15 m.
@@ -37,6 +47,8 @@ def harm(z, reached, ranges, drift=(0.0, 0.0), surveyed=False, landing=False, un
         pytest.param(2, (1, 2), {"surveyed": True, "drift": (3, 0)}, 1.16, 3.84, id="surveyed"),
         pytest.param(2, (1, 2), {"drift": (0.15, 0)}, 1.16, 3.84, id="in the rangers' column"),
         pytest.param(2, (1, 0.2), {"drift": (0.11, 0.11)}, 1.81, 2.04, id="leaving the column"),
+        pytest.param(2, (NAN, 0), {"unranged": (0.3, 0.5)}, 1.7, 2.5, id="known otherwise"),
+        pytest.param(2, (1, 0.2), {"unranged": (3, 3)}, 1.16, 2.04, id="a reading wins"),
         pytest.param(0.2, (1, 1), {}, 0.2, 1.04, id="under the band"),
         pytest.param(9.5, (1, 1), {}, 8.66, 9.5, id="over the band"),
         pytest.param(1, (0.92, 1), {"landing": True}, -0.2, 1.84, id="landing on the ground"),
@@ -54,3 +66,82 @@ def test_floor_and_ceiling(z, ranges, circumstances, floor, ceiling):
 
 def test_a_drone_may_sag_a_little_under_its_band():
     assert [is_low(RULES, 0.4 - by) for by in (0, 0.05, 0.051)] == [False, False, True]
+
+
+def test_a_ranger_that_is_not_declared_is_believed_in_what_it_finds_and_no_more():
+    rules = rules_from(NavigationSettings(body="uav", vertical_range=None), BODY)
+    rooms = [room_m(BODY, rules, range_m) for range_m in (7.0, -INF, INF, NAN, 0.0)]
+    assert rooms == pytest.approx([6.84, 0, NAN, NAN, NAN], nan_ok=True)
+
+
+class Unranged(Room):
+    """A drone with no vertical ranger, which cruises at 1.2 m."""
+
+    def __init__(self, things=(), **settings):
+        super().__init__("uav", things, **{"vertical_range": None, "headroom": 2} | settings)
+        made = self.domain.settings
+        self.column = Column(made, BODY, rules_from(made, BODY), site_from(made).surveyed)
+
+    def via(self, *places, goal=(), mission=None):
+        """Give the room below and above, after it has been at each x and z."""
+        for x, z in places:
+            self.at(x, z=z, goal=goal, after_s=0.1)
+        self.situation = self.situation._replace(mission=mission)
+        return self.column.unranged_m(self.situation).tolist()
+
+
+@pytest.mark.parametrize(
+    ("places", "below", "above"),
+    [
+        pytest.param([(5, 0)], NAN, 1.78, id="on the pad"),
+        pytest.param([(5, 0), (6, 0.7)], NAN, 1.08, id="at the pad's edge"),
+        pytest.param([(5, 0), (6.01, 0.7)], NAN, NAN, id="off the pad"),
+        pytest.param([(5, 0), (5, 1.9)], NAN, 0, id="over the headroom"),
+        pytest.param([(5, 0), (5, 1.2)], 0.19, 0.58, id="cruising over the pad"),
+        pytest.param([(5, 0.3)], NAN, 1.48, id="engaged while taking off"),
+        pytest.param([(5, 0), (9, 0.3)], NAN, NAN, id="low somewhere else"),
+        pytest.param([(5, 0), (9, 0)], NAN, 1.78, id="landed somewhere else"),
+        pytest.param([(5, 1.3)], 0.19, 0.09, id="a little high"),
+        pytest.param([(5, 1.1)], 0.09, 0.19, id="a little low"),
+        pytest.param([(5, 1.2 - 0.19)], 0, 0.19, id="the level at the top of its slice"),
+        pytest.param([(5, 1.2 + 0.19)], 0.19, 0, id="the level at the foot of its slice"),
+        pytest.param([(5, 1.4)], NAN, NAN, id="too high to tell"),
+        pytest.param([(5, 1.0)], NAN, NAN, id="too low to tell"),
+        pytest.param([(5, 1.2), (6, 0.9), (7, 0.6)], 0, 0.79, id="after a sag"),
+        pytest.param([(5, 1.2), (6, 1.5), (7, 1.8)], 0.79, 0, id="after a gust"),
+        pytest.param([(5, 1.2), (7, 0.6)], NAN, NAN, id="with an unseen slice between"),
+        pytest.param([(5, 1.2), (15, 0.9)], NAN, NAN, id="long after a descent"),
+    ],
+)
+def test_with_headroom_it_takes_off_and_keeps_its_level_but_cannot_creep_on(places, below, above):
+    assert Unranged().via(*places) == pytest.approx([below, above], nan_ok=True)
+
+
+def test_it_does_not_rise_into_what_it_has_flown_under():
+    lamp = (7, 0.2, 0.1, 1.1, 1.5)
+    rooms = [Unranged([each]).via((5, 1.2), (7, 0.9))[ABOVE] for each in (lamp, pole(7, 1))]
+    assert rooms == pytest.approx([NAN, 0.49], nan_ok=True)
+
+
+def test_the_levels_are_those_of_its_goal_and_of_its_missions_places():
+    room = Unranged(places={"mast": [0, 0, 2.5], "pad": [0, 0, 0]})
+    assert room.via((5, 0.6), goal=(0, 0, 0.6)) == pytest.approx([0.19, 0.19])
+    assert room.via((25, 2.5), mission=Mission(visit=("mast",))) == pytest.approx([0.19, 0.19])
+    assert math.isnan(room.via((45, 0.15), mission=Mission(visit=("pad",)))[BELOW])
+
+
+def test_with_no_headroom_only_a_ranger_or_a_survey_gives_room():
+    room = Unranged(headroom=None, surveyed={"box": [[-2, -2], [2, 2]]})
+
+    def above_m(x, up_m=NAN):
+        return room.column.room_m(room.at(x, vertical=(NAN, up_m)).situation.readings, ABOVE, 1.2)
+
+    rooms = [above_m(1.74), above_m(1.75), above_m(0, 1.0)]
+    assert rooms == pytest.approx([INF, NAN, 0.84], nan_ok=True)
+
+
+def test_the_gate_passes_a_take_off_by_the_headroom():
+    assert Unranged().at(z=0).allows(0, 0, 0.7, 0)
+    assert not Unranged(headroom=None).at(z=0).allows(0, 0, 0.7, 0)
+    room = Unranged().at(z=1.3)
+    assert room.column.room_m(room.situation.readings, BELOW, 1.2) == pytest.approx(0.19)

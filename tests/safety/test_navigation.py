@@ -286,3 +286,41 @@ def test_a_survey_vouches_for_the_height_if_the_body_starts_and_ends_in_it(
     unsensed = blank_views(), np.empty((0, 4)), np.full(2, math.nan), np.full(2, math.nan)
     rules, surveyed = rules_from(settings, body), outline(settings.surveyed)
     assert harm_of(body, rules, path, *unsensed, surveyed, False) == (0 if vouches else 0.25)
+
+
+@pytest.mark.parametrize(
+    ("holds_course", "thing", "allowed"),
+    [
+        (True, "ahead", False),
+        (True, "aside", True),
+        (False, "ahead", False),
+        (False, "aside", False),
+    ],
+)
+def test_a_stale_velocity_goes_straight_on_and_may_also_turn_unless_it_is_known_not_to(
+    holds_course, thing, allowed
+):
+    place = {"ahead": (2.6, -0.1), "aside": (1.4, 1.0)}[thing]
+    room = Room("uav", [pole(*place)], holds_course=holds_course).at(speed=1.5)
+    assert room.allows(1.5, 0, 0, 1.0, timing=Timing(0.0, 1.4)) is allowed
+
+
+@pytest.mark.parametrize("history", [True, False])
+@pytest.mark.parametrize(("side", "allowed"), [(-1, False), (0, True), (1, True)])
+def test_a_command_in_flight_counts_from_the_heading_that_it_was_checked_on(history, side, allowed):
+    """Half a second ago the drone faced a quarter turn to the right, and was told to go ahead."""
+    thing = pole(0.9 * (side == 0), 0.9 * side)
+    room = Room("uav", [thing], holds_course=True, max_turn_rate=4, obstacle_speed=0)
+    for step in range(-5, 0) if history else ():
+        room.at(yaw=step * math.pi / 10, after_s=0.1)
+    room.at(velocity=(0, 0, 0, 0 if history else math.pi), after_s=0.1)
+    timing = Timing(0.7, 0.05, ((0.2, (1.0, 0.0, 0.0, 0.0)),))
+    assert room.allows(0, 0, 0, 0, timing=timing) is allowed
+
+
+def test_a_drone_that_changes_its_climb_slowly_needs_more_room_for_it():
+    def allowed(**settings):
+        room = Room("uav", **settings).at(velocity=(0, 0, 1, 0), vertical=(1.26, 0.7))
+        return room.allows(0, 0, 1, 0)
+
+    assert (allowed(), allowed(climb_acceleration=1)) == (True, False)

@@ -7,6 +7,7 @@ from rooms import Room
 from twinpilot.domains.navigation.contradictions import DRIVES_AGAINST, SPEED_OFF
 from twinpilot.domains.navigation.monitor import UNASKED
 from twinpilot.domains.navigation.retries import Retries
+from twinpilot.domains.navigation.straying import STRAYS
 
 PERIOD_S = 0.0625  # which floats hold exactly
 SECOND = 16  # ticks
@@ -172,3 +173,26 @@ def test_no_figure_is_said_while_the_readings_contradict_each_other():
     body = Odometry(measured=(0.5, 3.0))
     assert (body.monitor.measured, body.monitor.findings) == ((0.5, 3.0), ())
     assert not any(body.contradict().monitor.findings)
+
+
+@pytest.mark.parametrize(("declared_s", "ticks"), [(0, 25), (0.25, 29)])
+def test_a_body_that_goes_on_under_a_stop_keeps_its_alarm_until_it_stands(declared_s, ticks):
+    body = Odometry(declared_s=declared_s)
+    body.run([0.6] * 8, told=0.6)
+    for _ in range(2):
+        alarms = body.run([0.6] * 6 * SECOND, told=0.0)
+        assert set(alarms[ticks:]) == {STRAYS}
+        assert body.run([0.0] * 2 * SECOND, told=0.0)[-1] == ""
+        body.run([0.6] * 8, told=0.6)
+    assert alarms.index(STRAYS) == ticks
+
+
+def test_the_monitor_knows_which_way_a_drone_faced_when_it_was_told_to_go():
+    room = Room("uav", period=PERIOD_S, holds_course=True, scan={"beams": 36})
+    monitor, alarms = room.domain.monitor(0.0, ()), set()
+    for tick in range(1, 2 * SECOND):
+        now_s = tick * PERIOD_S
+        velocity = np.cos(2 * now_s), -np.sin(2 * now_s), 0, 2
+        readings = room.readings(now_s, 0, 2 * now_s, velocity=velocity)
+        alarms.add(monitor.check(readings, [(0.0, (1.0, 0.0, 0.0, 2.0))], now_s, now_s))
+    assert alarms == {""}

@@ -29,7 +29,8 @@ HOVER_GAIN_PER_S = 1.0
 HOVERING_MPS, UNDER_WAY_MPS = 0.5, 0.1
 GENTLE_BRAKING = 0.6  # of the body's own
 REACTION_S = 0.2  # the least that is allowed for
-DAMPING = 1.5  # reaction times in which a small error in height is made good
+DAMPING = 1.5  # reaction times in which a small error in height or heading is made good
+SWINGS_FROM_S, CALM_TURN = 0.3, 0.15  # a reaction time; a yaw rate that is never cut
 ROOM_USED = 0.8  # of what the gate would allow, since its readings are noisy
 FACING = 0.5  # rad
 
@@ -97,7 +98,16 @@ class NavigationGoals:
         room = self._usable_m(situation, side, aim[2])
         if not self._column.is_surveyed(situation.readings):
             room = min(room, self._rules.play_m)
-        return forward, left, clip(up_mps, self._passing_mps(situation, side, room, timing)), turn
+        up_mps = clip(up_mps, self._passing_mps(situation, side, room, timing))
+        return forward, left, up_mps, self._calmed(situation._replace(goal=aim), turn, timing)
+
+    def _calmed(self, aimed: Situation, turn: float, timing: Timing) -> float:
+        """A late drone that turned to its aim at full rate would swing past it, to and fro."""
+        (ahead_m, left_m, _), reaction_s = aim_of(aimed), self._reaction_s(aimed, timing)
+        if reaction_s < SWINGS_FROM_S or turn * left_m <= 0:
+            return turn
+        calm = abs(math.atan2(left_m, ahead_m)) / (DAMPING * reaction_s)
+        return clip(turn, max(calm, CALM_TURN))
 
     def _lands(self, goal: Point) -> bool:
         return self._flies and len(goal) > 2 and goal[2] <= 0

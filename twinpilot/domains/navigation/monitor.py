@@ -1,7 +1,8 @@
 """Holds commands, odometry and scans against each other, and measures what the gate assumes.
 
 A contradiction shows only while the body moves, and the backup manoeuvre ends that. So its alarm
-holds for a while, and then the body may try again.
+holds for a while, and then the body may try again. One that strays shows that under the backup too,
+and keeps its alarm for as long as it does.
 """
 
 from __future__ import annotations
@@ -17,11 +18,13 @@ from twinpilot.domains.navigation.retries import Retries
 from twinpilot.domains.navigation.scan_match import ScanMatcher
 from twinpilot.domains.navigation.scan_watch import Sample
 from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.domains.navigation.straying import STRAYS, StrayCheck
 from twinpilot.runtime.domain import Monitor, Sent
 from twinpilot.runtime.types import Readings
 
 DELAY_PLAY_S = 0.03  # and the body's response, which is hard to tell from a delay
 HEEDED_WITHIN_S = 1.0  # past the delay, by when the body has to have followed a command
+STANDS_WITHIN_S = 0.2  # past the delay, for which an old command may still be in force
 FIRST_WAIT_S = 1.0
 SETTLES_S = 0.5
 SOUND_AFTER_M = 3.0  # of driving with no alarm, after which the next is a first one again
@@ -30,6 +33,7 @@ UNASKED = (
     "the vehicle brakes or speeds up unasked: commands are lost or late, or it is pushed. "
     "Check the link to its motors"
 )
+_SOUND_READINGS = ("", UNASKED, STRAYS)  # the alarms that blame the vehicle, and not its sensors
 
 
 class NavigationMonitor(Monitor):
@@ -43,6 +47,7 @@ class NavigationMonitor(Monitor):
         self.delay_s, braking_mps2 = measured or (delay_s, body.braking_mps2)
         self._response = Response(body, delay_s, self.delay_s, braking_mps2)
         self._odometry, self._scans = OdometryCheck(body), ScanCheck(ScanMatcher(body, scan))
+        self._strays = StrayCheck(body)
         self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
         self._rounded, self._changed_s = _rounded(measured), -math.inf
 
@@ -53,9 +58,10 @@ class NavigationMonitor(Monitor):
             self._response.delay.note_commands(sent)
             drives = self._response.delay.commands_since(now_s - self.delay_s - HEEDED_WITHIN_S)
             found = found or self._odometry.against(drives)
-            self._response.weigh(now, now_s, trusted=not found and self._alarm in ("", UNASKED))
-            if self._response.is_unasked and not found:
-                found = UNASKED
+            self._response.weigh(now, now_s, trusted=not found and self._alarm in _SOUND_READINGS)
+            drives = self._response.delay.commands_since(now_s - self.delay_s - STANDS_WITHIN_S)
+            strays = self._strays.contradiction(now, drives, now_s)
+            found = found or strays or (UNASKED if self._response.is_unasked else "")
         self._response.delay.face(now.pose[3])
         self._raise_or_clear(found, now, now_s)
         self._go_by_the_worse(now_s)
@@ -64,10 +70,12 @@ class NavigationMonitor(Monitor):
 
     def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:
         if self._alarm and self._retries.is_due(now_s):
-            if self._alarm == UNASKED:  # the stop has measured the delay, so a retry is not blind
+            if (
+                self._alarm in _SOUND_READINGS
+            ):  # the stop has shown how it obeys, so no try is blind
                 self._retries.forgive()
             self._alarm = ""
-        if found and self._alarm in ("", UNASKED):  # which any other cause explains better
+        if found and self._alarm in _SOUND_READINGS:  # which any other cause explains better
             self._alarm, self._sound_m = found, 0.0
         elif not self._alarm:
             self._sound_m += math.hypot(*now.velocity[:2]) * self._body.period_s
@@ -82,7 +90,7 @@ class NavigationMonitor(Monitor):
         self.measured = () if figures == (self._declared_s, body.braking_mps2) else figures
         # What was measured from readings that contradict each other is not worth saying.
         rounded = _rounded(self.measured)
-        if rounded != self._rounded or self._alarm not in ("", UNASKED):
+        if rounded != self._rounded or self._alarm not in _SOUND_READINGS:
             self._rounded, self._changed_s = rounded, now_s
 
     def _worse_than_declared(self, now_s: float) -> Iterator[str]:

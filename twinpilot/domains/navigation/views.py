@@ -147,18 +147,27 @@ def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
     return bool(level and now[STAMP] - view[STAMP] <= oldest_s)
 
 
+@inlined
+def _had_room_at(body: Body, view: FloatArray, x: float, y: float) -> bool:
+    apart_m, wide_m = math.hypot(x - view[EYE_X], y - view[EYE_Y]), body.radius_m
+    spread = math.ceil(math.asin(wide_m / apart_m) / BIN) if apart_m > wide_m else 0
+    return clear_beyond_m(view, x, y, spread) > wide_m
+
+
 @compiled
 def heights_seen_from_m(body: Body, rules: Rules, views: FloatArray) -> tuple[float, float]:
-    """The lowest and the highest at which a scan has had room for the body where it is now."""
-    now, wide_m = views[0], body.radius_m
+    """How far down and up the scans, slice on slice, have had room for the body where it is now."""
+    now, step_m = views[0], max(2 * rules.play_m, 1.5 * LEVEL_M)
+    heights_m = [
+        view[Z]
+        for view in views
+        if now[STAMP] - view[STAMP] <= rules.memory_s and _had_room_at(body, view, now[X], now[Y])
+    ]
     lowest_m = highest_m = now[Z]
-    for view in views[1:]:
-        if math.isnan(view[Z]) or now[STAMP] - view[STAMP] > rules.memory_s:
-            continue
-        apart_m = math.hypot(now[X] - view[EYE_X], now[Y] - view[EYE_Y])
-        spread = math.ceil(math.asin(wide_m / apart_m) / BIN) if apart_m > wide_m else 0
-        if clear_beyond_m(view, now[X], now[Y], spread) > wide_m:
-            lowest_m, highest_m = min(lowest_m, view[Z]), max(highest_m, view[Z])
+    for _ in heights_m:
+        for z in heights_m:
+            if lowest_m - step_m <= z <= highest_m + step_m:
+                lowest_m, highest_m = min(lowest_m, z), max(highest_m, z)
     return lowest_m, highest_m
 
 
