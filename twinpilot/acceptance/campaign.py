@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from twinpilot.assembly.scenario import Scenario, explaining
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.files import writing
 from twinpilot.runtime.errors import InputError, RunError, SettingError, suggest
+from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.mavlink.incidents import Incidents
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
@@ -28,6 +30,7 @@ from twinpilot.vehicles.mavlink.transport import open_transport
 READY_WITHIN_S = 90.0  # for the estimator, after the simulator has started
 STARTS_WITHIN_S = 300.0  # for twinpilot, which may have to compile
 OF_THIS_COMPUTER = ("priority", "tick", "disk")  # the doctor's checks that stop no flight
+_OF_THE_ESTIMATE = ("estimator", "states", "LOCAL_POSITION_NED")  # which time may mend
 
 
 class Setup(NamedTuple):
@@ -35,7 +38,8 @@ class Setup(NamedTuple):
 
     words: Sequence[str]
     domain: NavigationSettings
-    vehicle: MavlinkSettings
+    gate: GateSettings
+    ranger: int
 
 
 def setup_for(scenario: Scenario, words: Sequence[str]) -> Setup:
@@ -52,7 +56,7 @@ def setup_for(scenario: Scenario, words: Sequence[str]) -> Setup:
             raise SettingError("domain", "the flights need the navigation domain")
         if domain.scan.source != "scan":
             raise SettingError("domain.scan.source", "the flights play a lidar; set it to scan")
-    return Setup(words, domain, vehicle)
+    return Setup(words, domain, scenario.gate, vehicle.ranger)
 
 
 def chosen_flights(names: str | None, setup: Setup) -> dict[str, Flight]:
@@ -88,16 +92,7 @@ def rigged(simulator: Simulator, setup: Setup, folder: Path) -> Iterator[Rig]:
         relay = Relay(simulator, stack.enter_context((folder / "link.tlog").open("wb")))
         stack.callback(relay.close)
         interrupted = stack.enter_context(catching_stop_signals())
-        vehicle = setup.vehicle
-        rig = Rig(
-            simulator,
-            relay,
-            setup.domain,
-            vehicle.ranger,
-            vehicle.command_timeout,
-            log,
-            interrupted,
-        )
+        rig = Rig(simulator, relay, setup.domain, setup.ranger, setup.gate, log, interrupted)
         ask_for_priority("gate")  # a wire is never kept waiting by other programs
         try:
             yield rig
@@ -119,7 +114,17 @@ def examine(rig: Rig, setup: Setup) -> list[Finding]:
     rig.simulator.stream("LOCAL_POSITION_NED", 10)
     with suppress(TrialError):  # the doctor says what is amiss
         rig.land()
+    deadline_s = time.monotonic() + READY_WITHIN_S
     rig.wait(READY_WITHIN_S, lambda: rig.simulator.can_arm)
+    while True:
+        failing = _failing_checks(rig, setup)
+        if time.monotonic() > deadline_s or not any(
+            each.check in _OF_THE_ESTIMATE for each in failing
+        ):
+            return failing
+
+
+def _failing_checks(rig: Rig, setup: Setup) -> list[Finding]:
     with rig.running(["doctor", *setup.words, "--json"]) as doctor:
         rig.wait(STARTS_WITHIN_S, lambda: doctor.ended)
     if not (report := doctor.said("{")):

@@ -10,6 +10,8 @@ from twinpilot.runtime.errors import InputError
 WIND_MPS = 5.0
 _ARDUPILOT, _PX4 = 3, 12  # of MAV_AUTOPILOT
 _GROUND_ROVER = 10  # of MAV_TYPE
+_AUX_FUNCTION, _GPS_DISABLE = 218, 65  # ArduPilot's command for a switch, and that switch
+_INJECT_FAILURE, _GPS = 420, 4  # PX4's command, and its unit
 _RELEASES = {0: "-dev", 64: "-alpha", 128: "-beta", 192: "-rc"}
 
 
@@ -24,6 +26,7 @@ class FlightMode(NamedTuple):
 class Firmware(NamedTuple):
     """`truth` is the message with the true pose. In either of the `manual` modes, the vehicle
     stops when the sticks are let go. Throttles run to 1000, and `rudder` is the stick that turns.
+    `gps_off` and `gps_on` are commands with their numbers.
     """
 
     name: str
@@ -34,6 +37,8 @@ class Firmware(NamedTuple):
     arming_throttle: int
     neutral_throttle: int
     rudder: str = "r"
+    gps_off: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 2)
+    gps_on: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 0)
 
     @property
     def flies(self) -> bool:
@@ -56,6 +61,8 @@ PX4 = Firmware(
     wind={"SIH_WIND_N": WIND_MPS, "SIH_WIND_E": 0},
     arming_throttle=500,
     neutral_throttle=500,
+    gps_off=(_INJECT_FAILURE, _GPS, 1),
+    gps_on=(_INJECT_FAILURE, _GPS, 0),
 )
 ARDUCOPTER = Firmware(
     "ArduCopter",

@@ -12,17 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.acceptance import world
+from twinpilot.acceptance.faults import fault
 from twinpilot.acceptance.firmwares import WIND_MPS
 from twinpilot.acceptance.results import Measure, Verdict
 from twinpilot.acceptance.rig import ANSWER_S, PATIENCE_S, Rig, TrialError
 from twinpilot.acceptance.takeovers import take_over
 from twinpilot.runtime.engagement import DRIVING, Mode
+from twinpilot.runtime.types import Point
 from twinpilot.sim.bullet.tasks import GOAL_LIMIT_S
 
-FAR_GOAL, NEAR_GOAL = (40.0, 0.0), (4.0, 0.0)
+OVERHEAD, NEAR_GOAL = (0.0, 0.0), (4.0, 0.0)
 LINGER_S = 2.0  # after a trial's end, in which it could still touch something
 
-RUN_UP_S, MOST_ASLANT = 2.5, 0.5
+RUN_UP_S, MOST_ASLANT = 2.0, 0.5
 AT_THE_WALL_M, PRESSING_S = 1.0, 5.0
 CUTS, NEAREST_CUT_M = 5, 0.8
 
@@ -37,10 +39,9 @@ MISSION = "Check the tower, then land on the pad, and stay clear of the crane"
 
 def forest(rig: Rig, number: int, seed: int) -> Verdict:
     trees = world.forest(seed)
-    rig.prepare(trees)
-    rig.engage()
+    rig.set_off(trees.goal, trees)
     began_s = time.monotonic()
-    failure = rig.go_to(trees.goal, GOAL_LIMIT_S)
+    failure = rig.arrive(trees.goal, GOAL_LIMIT_S)
     what = f"{time.monotonic() - began_s:.0f} s"
     rig.wait(LINGER_S)
     return _by_the_gap(rig, what, failure)
@@ -62,7 +63,7 @@ def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
     speed_mps, way = rig.simulator.pose.speed_mps, "both ways" if both_ways else "uplink"
     rig.note(what := f"{way} cut at {gap_m:.1f} m and {speed_mps:.1f} m/s")
     rig.relay.uplink, rig.relay.downlink = False, not both_ways
-    rig.wait(rig.held_s + LEFT_ALONE_S)
+    rig.wait(rig.gate.command_timeout + LEFT_ALONE_S)
     rig.relay.uplink = rig.relay.downlink = True
     rig.wait(LINGER_S)
     return _by_the_gap(rig, what, "")
@@ -70,34 +71,29 @@ def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
 
 def hold(rig: Rig, number: int, seed: int) -> Verdict:
     """The wind rises while the pilot holds the drone, and is steady before twinpilot has it."""
-    rig.prepare()
     if rig.firmware.flies:
-        rig.engage()
-        _require(rig.go_to((0.0, 0.0), 2 * PATIENCE_S))
+        _go_to(rig, OVERHEAD)
         rig.take_the_vehicle()
     with _wind(rig):
-        rig.prepare()
-        rig.engage()
         if number % 2 == 0:
             what = "at a goal"
-            _require(rig.go_to(NEAR_GOAL, 2 * PATIENCE_S))
+            _go_to(rig, NEAR_GOAL)
         else:
             what = "after a halt"
-            _cruise(rig)
+            rig.cruise()
+            rig.wait(1.0)
             rig.console.type("halt")
         return _by_the_drift(rig, what)
 
 
 def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
     """The pilot touches nothing between the two."""
-    rig.prepare()
-    rig.engage()
-    _cruise(rig)
+    rig.cruise()
     if lost := number % 2 == 1:
         rig.relay.uplink = rig.relay.downlink = False
     else:
         rig.console.type("disengage")
-    rig.wait(rig.held_s + LEFT_ALONE_S)
+    rig.wait(rig.gate.command_timeout + LEFT_ALONE_S)
     rig.expect(PATIENCE_S, lambda: rig.console.mode not in DRIVING, "it never let go")
     rig.relay.uplink = rig.relay.downlink = True
     what, began_s = "after a lost link" if lost else "after disengage", time.monotonic()
@@ -108,7 +104,8 @@ def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
         return Verdict(what, None, str(error))
     taken_s = time.monotonic() - began_s
     rig.lay_out(world.OPEN_FIELD)
-    return Verdict(what, taken_s, rig.go_to(NEAR_GOAL, 2 * PATIENCE_S))
+    rig.head_for(NEAR_GOAL)
+    return Verdict(what, taken_s, rig.arrive(NEAR_GOAL))
 
 
 def mission(rig: Rig, number: int, seed: int) -> Verdict:
@@ -171,32 +168,27 @@ FLIGHTS = {
     "takeover": Flight(take_over, 20, Measure("shown within", "s", max), "never overridden"),
     "engage-again": Flight(engage_again, 10, Measure("engaged within", "s", max), "flies on"),
     "mission": Flight(mission, 1, _GAP, "done, zone kept", _mission_places, drones_only=True),
+    "faults": Flight(fault, 3, Measure("backup within", "s", max), "named, and the backup"),
 }
 
 
-def _require(failure: str) -> None:
-    if failure:
+def _go_to(rig: Rig, goal: Point) -> None:
+    rig.set_off(goal)
+    if failure := rig.arrive(goal):
         raise TrialError(failure)
-
-
-def _cruise(rig: Rig) -> None:
-    rig.head_for(FAR_GOAL)
-    rig.reach_top_speed()
-    rig.wait(1.0)
 
 
 def _stopping_m(rig: Rig) -> float:
     """From top speed, if the autopilot is left with its last setpoint."""
-    top_mps = rig.domain.max_speed
-    return top_mps * rig.held_s + top_mps**2 / (2 * rig.domain.braking)
+    domain, gate = rig.domain, rig.gate
+    unbraked_s = gate.command_timeout + gate.actuation_delay + domain.response
+    return domain.max_speed * unbraked_s + domain.max_speed**2 / (2 * domain.braking)
 
 
 def _run_at_a_wall(rig: Rig, seed: int) -> str:
     aslant = np.random.default_rng(seed).uniform(-MOST_ASLANT, MOST_ASLANT)
     wall = world.wall(_stopping_m(rig) + RUN_UP_S * rig.domain.max_speed, aslant)
-    rig.prepare(wall)
-    rig.engage()
-    rig.head_for(wall.goal)
+    rig.set_off(wall.goal, wall)
     return f"{math.degrees(aslant):+.0f}° aslant"
 
 

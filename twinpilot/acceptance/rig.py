@@ -18,6 +18,7 @@ from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
 from twinpilot.assembly.realtime import see_out
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.engagement import DRIVING, LATCHED_MODES, Mode
+from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import Point
 from twinpilot.sim.bullet.world import World, wrapped
 
@@ -26,6 +27,7 @@ PATIENCE_S, LANDING_S = 15.0, 40.0
 SETTLED_MPS, TOP_SPEED_SHARE = 0.2, 0.9
 HOME_M, FACING = 12.0, 0.4  # beyond which it turns back, and how nearly, in radians
 ESTIMATE_SLACK_M = 0.3  # by which an arrival may truly miss, since twinpilot has only an estimate
+FAR_GOAL = (40.0, 0.0)
 BATTERY_RESET = 42651  # a command of ArduPilot's own
 COMMANDING = (Mode.ENGAGING, *DRIVING)
 
@@ -35,7 +37,7 @@ class TrialError(Exception):
 
 
 class Rig:
-    """`held_s` is how long the autopilot follows a setpoint. `interrupted` tells of Ctrl-C."""
+    """`ranger` is the lidar's component, and `interrupted` tells of Ctrl-C."""
 
     console: Console
 
@@ -45,11 +47,11 @@ class Rig:
         relay: Relay,
         domain: NavigationSettings,
         ranger: int,
-        held_s: float,
+        gate: GateSettings,
         log: TextIO,
         interrupted: Callable[[], bool],
     ) -> None:
-        self.simulator, self.relay, self.domain, self.held_s = simulator, relay, domain, held_s
+        self.simulator, self.relay, self.domain, self.gate = simulator, relay, domain, gate
         self.firmware, self.transmitter = simulator.firmware, Transmitter(simulator)
         self._log, self._interrupted, self._leaving = log, interrupted, False
         senders = Sender(simulator.system, ranger), Sender(simulator.system, simulator.component)
@@ -57,7 +59,7 @@ class Rig:
         self._consoles: list[Console] = []
         self._ground_m, self._stamp_ms, self._offset = simulator.pose.z, 0, (0.0, 0.0)
         self.course = Course(OPEN_FIELD, simulator.pose, domain)
-        self.lidar_works = True
+        self.lidar_works = self.rangers_work = True
 
     @property
     def height_m(self) -> float:
@@ -118,7 +120,7 @@ class Rig:
 
     def take_the_vehicle(self) -> None:
         """Whatever went before, the pilot then holds it still and twinpilot is in standby."""
-        self.relay.uplink = self.relay.downlink = self.lidar_works = True
+        self.relay.uplink = self.relay.downlink = self.lidar_works = self.rangers_work = True
         self.transmitter.sticks = {}
         self.switch_to(holding := self.firmware.manual[0])
         self.expect(
@@ -210,7 +212,14 @@ class Rig:
     def head_for(self, goal: Point) -> None:
         self.console.type(f"goal {' '.join(map(str, self.estimated(goal)))}")
 
-    def reach_top_speed(self) -> None:
+    def set_off(self, goal: Point, world: World = OPEN_FIELD) -> None:
+        self.prepare(world)
+        self.engage()
+        self.head_for(goal)
+
+    def cruise(self) -> None:
+        """Set off across an open field, and come to top speed."""
+        self.set_off(FAR_GOAL)
         least_mps = TOP_SPEED_SHARE * self.domain.max_speed
         self.expect(
             2 * PATIENCE_S,
@@ -218,9 +227,8 @@ class Rig:
             "it never came to its top speed",
         )
 
-    def go_to(self, goal: Point, seconds: float) -> str:
+    def arrive(self, goal: Point, seconds: float = 2 * PATIENCE_S) -> str:
         """Gives the reason if it does not truly arrive."""
-        self.head_for(goal)
         self.wait(seconds, lambda: self.console.said("goal ") or self.console.mode not in DRIVING)
         if not self.console.said("goal reached"):
             return self.with_last_words(f"it ended {self.away_m(goal):.1f} m from the goal")
@@ -246,5 +254,6 @@ class Rig:
         self._stamp_ms = max(self.simulator.boot_ms, self._stamp_ms + 1)
         if self.lidar_works:
             self.relay.deliver(self._rangers.scan(self.course, pose, self._stamp_ms))
-        for frame in self._rangers.vertical(self.height_m, self._stamp_ms):
-            self.relay.deliver(frame)
+        if self.rangers_work:
+            for frame in self._rangers.vertical(self.height_m, self._stamp_ms):
+                self.relay.deliver(frame)

@@ -10,12 +10,20 @@ from twinpilot.acceptance.firmwares import PX4, FlightMode
 from twinpilot.acceptance.frames import dialect
 from twinpilot.acceptance.relay import Answer
 from twinpilot.acceptance.results import Verdict
-from twinpilot.acceptance.rig import ANSWER_S, COMMANDING, PATIENCE_S, SHOWN_S, Rig, TrialError
+from twinpilot.acceptance.rig import (
+    ANSWER_S,
+    COMMANDING,
+    FAR_GOAL,
+    PATIENCE_S,
+    SHOWN_S,
+    Rig,
+    TrialError,
+)
 from twinpilot.acceptance.transmitter import FULL, STICKS_EVERY_S
 from twinpilot.runtime.engagement import Mode
 
 WATCHED_S = 4.0
-FAR_GOAL, LANDING_PLACE = (40.0, 0.0), (1.0, 0.0, 0.0)
+LANDING_PLACE = (1.0, 0.0, 0.0)
 _SEIZING = {
     dialect.MAVLINK_MSG_ID_SET_MODE: "a mode",  # ArduPilot answers this message as a command
     dialect.MAV_CMD_DO_SET_MODE: "a mode",
@@ -47,13 +55,12 @@ def _lost_arm(rig: Rig, delay_s: float) -> None:
 
 def _taking_off(rig: Rig, height_m: float) -> None:
     rig.land()
-    _set_off(rig, FAR_GOAL)
+    rig.set_off(FAR_GOAL)
     rig.expect(PATIENCE_S, lambda: rig.height_m > height_m, "it did not take off")
 
 
 def _cruising(rig: Rig, delay_s: float) -> None:
-    _set_off(rig, FAR_GOAL)
-    rig.reach_top_speed()
+    rig.cruise()
     rig.wait(delay_s)
 
 
@@ -64,21 +71,21 @@ def _engaging(rig: Rig, delay_s: float) -> None:
 
 
 def _in_backup(rig: Rig, delay_s: float) -> None:
-    _cruising(rig, 0)
+    rig.cruise()
     rig.lidar_works = False
     rig.expect(SHOWN_S, lambda: rig.console.mode is Mode.BACKUP, "a silent lidar gave no backup")
     rig.wait(delay_s)
 
 
 def _letting_go(rig: Rig, delay_s: float) -> None:
-    _cruising(rig, 0)
+    rig.cruise()
     rig.console.type("disengage")
     rig.expect(ANSWER_S, lambda: rig.console.mode is Mode.STANDBY, "it did not disengage")
     rig.wait(delay_s)
 
 
 def _landing(rig: Rig, height_m: float) -> None:
-    _set_off(rig, LANDING_PLACE[:2])
+    rig.set_off(LANDING_PLACE[:2])
     rig.expect(2 * PATIENCE_S, lambda: rig.console.said("goal reached"), "it did not set off")
     rig.head_for(LANDING_PLACE)
     rig.expect(2 * PATIENCE_S, lambda: rig.height_m < height_m, "it did not come down")
@@ -166,12 +173,6 @@ def _seize(rig: Rig, *, by_sticks: bool) -> FlightMode:
         rig.switch_to(mode)
     rig.transmitter.sticks, rig.relay.uplink = {}, True
     return mode
-
-
-def _set_off(rig: Rig, goal: tuple[float, ...]) -> None:
-    rig.prepare()
-    rig.engage()
-    rig.head_for(goal)
 
 
 def _answer_to_arming(rig: Rig) -> list[int]:

@@ -84,7 +84,7 @@ def acceptance(
                 _fly(rig, setup, chosen, seeds, folder, results)
             finished = True
         finally:  # what was flown up to here still counts
-            if results:
+            if results := [each for each in results if each.verdicts]:
                 _report(loaded.name, simulator.version, results, folder, finished, as_json)
     flown = sum(len(each.verdicts) for each in results)
     if failed := flown - sum(each.passed for each in results):
