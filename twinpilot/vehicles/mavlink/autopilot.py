@@ -15,9 +15,10 @@ from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink import proximity
 from twinpilot.vehicles.mavlink.arming import Arming
 from twinpilot.vehicles.mavlink.codec import Codec, Frame
-from twinpilot.vehicles.mavlink.commands import SEND_MESSAGE, SET_MODE, Commands, Request
+from twinpilot.vehicles.mavlink.commands import SEND_MESSAGE, Commands
 from twinpilot.vehicles.mavlink.control import Control
 from twinpilot.vehicles.mavlink.firmware import Firmware
+from twinpilot.vehicles.mavlink.hand_over import HandOver
 from twinpilot.vehicles.mavlink.heartbeats import Heartbeats
 from twinpilot.vehicles.mavlink.incidents import Incidents
 from twinpilot.vehicles.mavlink.parameters import Parameters, Setup
@@ -71,7 +72,7 @@ class Autopilot:
         self.senses = Senses(context, fusion, sensor, incidents)
         self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
         self.control: Control | None = None
-        self._hand_over: Request | None = None
+        self._hand_over = HandOver(firmware, commands, self.heartbeats, self.senses.telemetry)
         self._heard_ns = self._polled_ns = self._origin_due_ns = now_ns
 
     def receive(self, frame: Frame, now_ns: int) -> None:
@@ -90,6 +91,7 @@ class Autopilot:
         self._polled_ns = now_ns
         if lost:  # whatever is asked now might reach a vehicle that has since rebooted
             self._drop_requests("the link is lost")
+            self._hand_over.call_off()
             self._parameters.ask_again()
         else:
             self._ask(now_ns)
@@ -110,8 +112,9 @@ class Autopilot:
         return self._arming.ask(self.heartbeats.mode, now_ns)
 
     def engage(self, now_ns: int) -> None:
-        self._commands.cancel(SET_MODE)
-        mode = self.firmware.hold_mode if self._is_handing_over(now_ns) else self.heartbeats.mode
+        self._hand_over.call_off()
+        holding = self._hand_over.is_under_way(now_ns)
+        mode = self.firmware.hold_mode if holding else self.heartbeats.mode
         parts = self.firmware, self._domain, self._commands, self.senses.telemetry
         self.control = Control(*parts, mode, now_ns)
         self._setpoints.begin_anew()
@@ -121,33 +124,19 @@ class Autopilot:
             self._setpoints.write(steered, now_ns)
 
     def release(self, now_ns: int, *, stopping: bool) -> None:
-        """Unless it has been taken over, stop the vehicle and leave it in the autopilot's hold."""
         self._drop_requests("it was called off")
-        self.control, firmware = None, self.firmware
-        if not stopping:
-            return
-        for _ in range(FAREWELLS):
-            self._setpoints.write(Motion(), now_ns)
-        landed = firmware.flies and self.senses.telemetry.is_landed(now_ns)
-        if self._is_in_our_mode and not landed:
-            what = f"for {firmware.mode_name(firmware.hold_mode)}"
-            request = Request(what, SET_MODE, firmware.mode_request(firmware.hold_mode))
-            self._hand_over = self._commands.ask(request, now_ns)
+        self.control = None
+        if stopping:
+            for _ in range(FAREWELLS):
+                self._setpoints.write(Motion(), now_ns)
+            self._hand_over.begin(now_ns)
 
     def leave(self) -> None:
         """No further heartbeat can be awaited, so the last has to do for a hand-over."""
-        self._arming.withdraw("twinpilot is leaving")
         now_ns = self._polled_ns
+        self._drop_requests("twinpilot is leaving")
+        self._hand_over.tick(now_ns, leaving=True)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.is_fresh(now_ns))
-
-    @property
-    def _is_in_our_mode(self) -> bool:
-        return self.heartbeats.armed and self.heartbeats.mode == self.firmware.our_mode
-
-    def _is_handing_over(self, now_ns: int) -> bool:
-        """Whether the hold has just been asked for, and no heartbeat has shown it yet."""
-        request = self._hand_over
-        return request is not None and request.tries > 0 and now_ns < request.due_ns
 
     def _route(self, frame: Frame, now_ns: int) -> None:
         message = frame.message
@@ -176,6 +165,7 @@ class Autopilot:
     def _ask(self, now_ns: int) -> None:
         if self.control is not None:
             self.control.tick(now_ns)
+        self._hand_over.tick(now_ns)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.has_just_come(now_ns))
         self.heartbeats.tick(now_ns)
         self.streams.tick(now_ns)
@@ -207,7 +197,6 @@ class Autopilot:
 
     def _drop_requests(self, why: str) -> None:
         self._arming.withdraw(why)
-        self._commands.cancel(SET_MODE)
         if self.control is not None:
             self.control.drop_requests()
 
@@ -226,17 +215,15 @@ class Autopilot:
             self._arming.withdraw("somebody else has armed it")
         elif news.mode != mode_before:
             self._arming.withdraw(f"the mode changed to {self.firmware.mode_name(news.mode)}")
-        if self._hand_over is not None and not self._is_in_our_mode:
-            self._hand_over = None
-            if self.control is None:
-                self._commands.cancel(SET_MODE)
-        if self.control is not None and not self._is_handing_over(now_ns):
+        self._hand_over.on_heartbeat()
+        if self.control is not None and not self._hand_over.is_under_way(now_ns):
             self.control.on_heartbeat(news.mode, now_ns, armed=news.armed)
 
     def _on_reboot(self, now_ns: int) -> None:
         why = "the autopilot has restarted"
         self._incidents.note("reboot", why, now_ns)
         self._drop_requests(why)
+        self._hand_over.call_off()
         self.senses.on_reboot()
         self.streams.ask_again()
         self._parameters.ask_again()

@@ -21,7 +21,7 @@ _PARTS = {1: "barometer", 3: "GPS", 4: "optical flow", 5: "vision", 6: "ranger",
 _PARTS |= {8: "motors", 11: "battery", 12: "links", 16: "attitude estimate", 18: "mission"}
 _PARTS |= {17: "position estimate", 20: "system", 24: "global position estimate", 25: "storage"}
 _PARTS |= {26: "parachute", 27: "compass", 28: "accelerometer", 29: "gyro", 30: "remote ID"}
-_NO_SETPOINTS = "it is in Offboard with no setpoints coming; select another mode"
+_NO_SETPOINTS = "it is in Offboard with no setpoints coming, so select another mode"
 _CHECKS = {
     "check_modes_offboard_signal": _NO_SETPOINTS,
     "check_modes_offboard_signal_lost": _NO_SETPOINTS,
