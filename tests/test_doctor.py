@@ -411,7 +411,7 @@ def test_a_slow_tail_counts_by_the_distance_that_it_takes():
     assert distance == pytest.approx(0.2 + 0.8, abs=0.03)
 
 
-def halted(path, scenario, tail, way=1.0):
+def halted(path, scenario, tail, way=1.0, settings=()):
     """What the doctor makes of three stops from 1.5 m/s, whose speeds then follow `tail`."""
     messages = []
     for t in np.arange(0, 39, 0.05):
@@ -421,7 +421,9 @@ def halted(path, scenario, tail, way=1.0):
         for linear, speed in zip((state.twist.twist.linear, command.linear), speeds, strict=True):
             linear.x, linear.y = float(speed.real), float(speed.imag)
         messages += [("/odom", state, at(t)), ("/cmd_vel", command, at(t))]
-    return assumption_findings(*loaded(scenario, {"vehicle": "ros"}), write(path, messages))[0]
+    return assumption_findings(
+        *loaded(scenario, {"vehicle": "ros", **dict(settings)}), write(path, messages)
+    )[0]
 
 
 @pytest.mark.parametrize(
@@ -442,9 +444,14 @@ def test_a_stop_that_drifts_fails_with_its_distance(scenario, way, tail, distanc
     assert "a stop that holds" in finding.fix
 
 
-def test_a_drone_is_measured_in_any_direction_and_may_wander_at_rest(tmp_path):
-    finding = halted(tmp_path / "bag", "uav", lambda s: max(1.5 - s, 0.04), way=1j)
-    assert advised([finding]) == (pytest.approx(1, abs=0.06),)
+@pytest.mark.parametrize(
+    ("response", "delay", "braking"), [(0, 0, 1), (0.5, 0, 1.15), (0, 0.2, 1.36)]
+)
+def test_a_drones_stop_is_held_against_the_gates_whole_model(response, delay, braking, tmp_path):
+    """It flies sideways, and wanders once it is at rest."""
+    model = {"domain.max_speed": 1.5, "domain.response": response, "gate.actuation_delay": delay}
+    finding = halted(tmp_path / "bag", "uav", lambda s: max(1.5 - s, 0.04), 1j, model)
+    assert advised([finding]) == (pytest.approx(braking, abs=0.06),)
 
 
 @pytest.mark.parametrize("mode", ["shadow", "engaged"])

@@ -44,7 +44,7 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
     if drifts := [drift for drive in drives for drift in drifts_in(drive)]:
         return [_drifting(drifts), delay]
     return [
-        _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, settings.braking),
+        _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, settings, scenario),
         delay,
     ]
 
@@ -70,15 +70,31 @@ def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) 
     return Finding(check, found, recipe)
 
 
-def _braking(stops: Sequence[Stop], assumed_mps2: float) -> Finding:
+def _braking(stops: Sequence[Stop], settings: Any, scenario: Scenario) -> Finding:
     """By the weaker quartile: the gate has to be right on most stops, and one odd one is noise."""
-    weak_mps2, median_mps2 = np.percentile([stop.braking_mps2 for stop in stops], [25, 50])
+    assumed_mps2, delay_s = settings.braking, scenario.gate.actuation_delay
+    limits_mps2 = [_limit_mps2(stop, settings, delay_s) for stop in stops]
+    weak_mps2, median_mps2 = np.percentile(limits_mps2, [25, 50])
     found = f"{median_mps2:.2f} m/s², and {weak_mps2:.2f} in the weaker quarter, {_basis(stops)}"
     fix = f"set {BRAKING} to {math.floor(weak_mps2 * 20) / 20:g}"
     if math.isnan(stops[0].delay_s):
         fix += "; or, if the driver braked less hard than a stop command does, record again"
     hopeful = assumed_mps2 > weak_mps2 * (1 + BRAKING_PLAY)
     return Finding(BRAKING, f"{found}; the gate assumes {assumed_mps2:g}", fix if hopeful else "")
+
+
+def _limit_mps2(stop: Stop, settings: Any, assumed_delay_s: float) -> float:
+    """The braking with which the gate's model stops as far, given that it eases off near rest.
+
+    Delay that the gate assumes in vain covers some of the way, by the share that it would at top
+    speed, where that is least.
+    """
+    speed_mps = stop.speed_mps
+    spare_s = assumed_delay_s - stop.delay_s if stop.delay_s < assumed_delay_s else 0.0
+    whole_m = speed_mps**2 / (2 * stop.braking_mps2)
+    covered_m = spare_s * speed_mps * min(speed_mps / settings.max_speed, 1.0)
+    way_m, eased_m = max(whole_m - covered_m, whole_m / 2), speed_mps * float(settings.response)
+    return speed_mps**2 / (way_m + math.sqrt(max(way_m**2 - eased_m**2, 0.0)))
 
 
 def _delay(stops: Sequence[Stop], scenario: Scenario) -> Finding:
