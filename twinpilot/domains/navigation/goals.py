@@ -5,6 +5,7 @@ A drone's goal at a height of zero or less is a place to land.
 
 from __future__ import annotations
 
+import cmath
 import math
 
 from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
@@ -26,7 +27,7 @@ LANDED_M = 0.02
 TOUCHDOWN_MPS = 0.25
 LEAST_CLIMB_MPS = 0.12  # asked for even where there is no room, so that the gate says why not
 HOVER_GAIN_PER_S = 1.0
-HOVERING_MPS, UNDER_WAY_MPS = 0.5, 0.1
+HOVERING_MPS, CREEP_MPS, UNDER_WAY_MPS = 0.5, 0.15, 0.1
 GENTLE_BRAKING = 0.6  # of the body's own
 REACTION_S = 0.2  # the least that is allowed for
 DAMPING = 1.5  # reaction times in which a small error in height or heading is made good
@@ -201,10 +202,25 @@ class NavigationGoals:
         left_over_m = max(math.hypot(ahead_m, left_m) - reaction_s * speed_mps, 0.05)
         braking_mps2 = self._body.braking_mps2 if measured is None else float(measured[BRAKING])
         most_mps = math.sqrt(2 * GENTLE_BRAKING * braking_mps2 * left_over_m)
-        if reaction_s > REACTION_S:  # its speed would show too late that the policy has sped up
+        late = reaction_s > REACTION_S
+        if late:  # its speed would show too late that the policy has sped it up
             speed_mps = max(speed_mps, math.hypot(*drive_of(situation.setpoint)[:2]))
         on_course = self._flies or abs(math.atan2(left_m, ahead_m)) < FACING
-        return toward(self._body, aimed, most_mps) if on_course and speed_mps > most_mps else None
+        if not (on_course and speed_mps > most_mps):
+            return None
+        return self._leading(aimed, most_mps) if late else toward(self._body, aimed, most_mps)
+
+    def _leading(self, aimed: Situation, speed_mps: float) -> Action:
+        """A late body trails what it is told. So ask for less, by as much as it is too fast, and
+        have a drone lean against its drift to the side."""
+        velocity, (ahead_m, left_m, _) = complex(*aimed.readings[VELOCITY][:2]), aim_of(aimed)
+        told_mps = max(speed_mps - max(abs(velocity) - speed_mps, 0.0), CREEP_MPS)
+        action = toward(self._body, aimed, told_mps)
+        if not self._flies:
+            return action
+        course = cmath.rect(1, math.atan2(left_m, ahead_m))
+        level = course * complex(told_mps, -(velocity / course).imag)
+        return level.real, level.imag, *action[2:]
 
 
 def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:
