@@ -80,7 +80,7 @@ class Estimator:
             return None
         elapsed_s = (message.time_boot_ms - before.time_boot_ms) * 1e-3
         mean_mps = (velocity_mps(before) + velocity_mps(message)) / 2
-        jump_m = position_m(message) - position_m(before) - mean_mps * elapsed_s
+        jump_m: FloatArray = position_m(message) - position_m(before) - mean_mps * elapsed_s
         play_m = PLAY_M + JITTER_S * math.hypot(*mean_mps) + SURPRISE_MPS2 * elapsed_s**2 / 2
         if math.hypot(*jump_m) <= play_m:
             return None

@@ -67,6 +67,8 @@ def _event_id(name: str) -> int:
 
 _FIRST_OF_REPORT = _event_id("commander_arming_check_summary")
 _LAST_OF_REPORT = _event_id("commander_health_summary")
+_NO_TRANSMITTER = _event_id("check_modes_manual_control")
+_NEEDS_NO_TRANSMITTER = ("Hold", "Offboard", "Land")
 _WORDS = {_event_id(name): words for name, words in (_CHECKS | _DENIALS).items()}
 
 
@@ -85,6 +87,8 @@ class CheckReport:
             return _WORDS.get(event.id, "")
         modes, part = struct.unpack_from("<IB", event.arguments)
         applies = mode_name not in _MODE_BITS or modes >> _MODE_BITS[mode_name] & 1
+        if event.id == _NO_TRANSMITTER:  # which PX4 reports for all modes, even if it is optional
+            applies &= mode_name not in _NEEDS_NO_TRANSMITTER
         if not applies or event.severity > (WARNING if event.id in _WORDS else ERROR):
             return ""
         return _WORDS.get(event.id, f"a check of its {_PARTS.get(part, 'equipment')} fails")
