@@ -1,78 +1,139 @@
-"""A test autopilot: a firmware's rules round the pybullet drone or rover, at the end of a link."""
+"""A test autopilot: a firmware's behaviour round a drone or a rover, at the end of a link.
 
+It follows the real firmware, and tests/test_autopilot_peer.py holds it to logs of that.
+"""
+
+import cmath
 import math
 import random
 
 import numpy as np
 
+from peers.autopilot_firmware import REQUEST, SET_INTERVAL, TAKE_OFF
 from peers.autopilot_links import Udp
-from peers.autopilot_rules import FIRMWARES
+from peers.autopilot_motion import TICK_S, Airframe
+from peers.autopilot_rangers import Sensors
+from peers.autopilot_rules import ADVISED, FIRMWARES
+from peers.autopilot_telemetry import tilt
 from peers.autopilot_wire import Speaker, parse
-from twinpilot.assembly.building import build_domain, build_simulator
+from peers.autopilot_world import Surroundings
+from twinpilot.assembly.building import build_domain
 from twinpilot.assembly.loading import load_scenario
 
-TICK_S = 0.025
-SYSTEM, LIDAR = 7, 196
+SYSTEM, LIDAR, LIDAR_M = 7, 196, 10.0
 GROUND_M = 3.2  # above the estimator's origin, as after a barometer has drifted
 PLAIN = {"sim.world": "empty", "policy": "straight", "planner.proposer": "none"}
 
 
-def quaternion(roll, pitch, yaw):
-    """w, x, y and z."""
-    (cr, sr), (cp, sp), (cy, sy) = ((math.cos(a / 2), math.sin(a / 2)) for a in (roll, pitch, yaw))
-    return (
-        cr * cp * cy + sr * sp * sy,
-        sr * cp * cy - cr * sp * sy,
-        cr * sp * cy + sr * cp * sy,
-        cr * cp * sy - sr * sp * cy,
-    )
-
-
-def centimetres(range_m, most):
-    return round(min(max(range_m * 100, 0), most + 1))
+def asks_for_motion(setpoint):
+    """By a velocity or a turn rate. A position alone is a hold."""
+    rates = zip((3, 4, 5, 11), (*setpoint.velocity, setpoint.yaw_rate), strict=True)
+    return any(abs(rate) > 0 for bit, rate in rates if not setpoint.mask >> bit & 1)
 
 
 class Peer:
-    """`ranges` is `lidar` for OBSTACLE_DISTANCE, `sectors` for ArduPilot's eight, or None.
+    """Its parameters are the firmware's stock, but for those `given`, where None removes one.
 
-    The link loses the share `loss` each way, all while `cut`, and the next `acks_to_lose`.
+    ranges      `lidar` for OBSTACLE_DISTANCE, `sectors` for ArduPilot's proximity sensor, or None
+    rangers     which of `down` and `up` a drone has; `peer.rangers` has each one's knobs
+    open_field  there is nothing round it, not even the arena's walls
+    drag        per second. PX4's simulator has 1, which is a lot; 0.15 is like a real drone
+    simulated   it can send the true position, as SIM_STATE or HIL_STATE_QUATERNION
+    firmware    another class than the scenario's, such as `OldPx4`
+
+    These can be set at any time, as can those of `firmware`, `estimator` and `proximity`:
+
+    loss, cut       the link loses that share each way, or all; and the next `acks_to_lose`
+    wind            the air's velocity, east and north
+    ground_station  one is on the link, and both ends hear its heartbeat
+    mavproxy        it is between the two, and sets ArduPilot's streams to 4 Hz every 15 s
+
+    It keeps the `setpoints`, `heartbeats`, `requests` for messages and other `commands` that came.
     """
 
-    def __init__(self, name, settings=(), *, link=None, seed=0, ranges="lidar", key=None, **given):
-        self.link, self._name, self._parameters = link or Udp(), name, given
+    def __init__(
+        self,
+        name,
+        settings=(),
+        *,
+        link=None,
+        seed=0,
+        key=None,
+        ranges="lidar",
+        rangers=("down", "up"),
+        open_field=False,
+        drag=None,
+        simulated=False,
+        firmware=None,
+        **given,
+    ):
+        self.link, self._kind = link or Udp(), firmware or FIRMWARES[name]
         settings = {"vehicle.url": self.link.url, "mission.model": None, **dict(settings)}
         self.scenario = load_scenario(name, settings)
-        physical = {k: v for k, v in settings.items() if k.startswith(("sim.", "domain."))}
-        physical |= {"vehicle": "pybullet", "domain.period": TICK_S, "sim.time_limit": 1e6}
-        simulated = load_scenario(name, physical)
-        self.simulator = build_simulator(simulated, build_domain(simulated))
-        self.readings = self.simulator.reset(seed)
+        domain, sim = build_domain(self.scenario).settings, self.scenario.settings.sim
+        self.simulator = Surroundings(domain, sim, seed, open_field)
+        east, north, yaw = self.simulator.start
+        self.airframe = Airframe(complex(north, east), math.pi / 2 - yaw)
+        self.airframe.drag = self._kind.drag if drag is None else drag
+        sectors = ranges == "sectors"
+        self._sensors = Sensors(self.simulator, rangers if domain.body == "uav" else (), sectors)
+        self.rangers, self.proximity = self._sensors.rangers, self._sensors.proximity
+        self._options = {"simulated": simulated} | ({"PRX1_TYPE": 16} if sectors else {}) | given
         self.ranges, self._key, self.random = ranges, key, random.Random(seed)
-        self.heard, self.commands, self.heartbeats, self.crashed = [], [], [], False
-        self.loss, self.cut, self.acks_to_lose = 0.0, False, 0
-        self._due_ns = None
-        self.reboot(uptime_s=100)
+        self.heard, self.setpoints, self.heartbeats = [], [], []
+        self.commands, self.requests, self._breaches = [], [], []
+        self.loss, self.cut, self.acks_to_lose, self.wind = 0.0, False, 0, (0.0, 0.0)
+        self.ground_station = self.mavproxy = False
+        self._due_ns, self._ticks, self._proxied_ticks = None, 0, 0
+        self._station = Speaker(255, 190, key)
+        self._boot((0j, -GROUND_M), uptime_s=100)
 
     @property
     def place(self):
-        return self.readings["pose"][:3].tolist()
+        """The true one: east, north and up."""
+        airframe = self.airframe
+        return [airframe.position.imag, airframe.position.real, airframe.height]
 
     @property
     def speed_mps(self):
-        return math.hypot(*self.readings["velocity"][:3])
+        return math.hypot(abs(self.airframe.velocity), self.airframe.climb)
 
     @property
     def closest_m(self):
-        return self.simulator._physics.scene.closest_m
+        return self.simulator.closest_m
+
+    @property
+    def crashed(self):
+        return self.closest_m == 0 or self.airframe.hit_the_ground
+
+    @property
+    def estimator(self):
+        return self.firmware.estimator
+
+    @property
+    def readings(self):
+        """The truth, as one of twinpilot's simulators would give it."""
+        airframe, (roll, pitch) = self.airframe, tilt(self.airframe)
+        velocity = airframe.velocity * cmath.rect(1, -airframe.heading)
+        return {
+            "pose": np.array([*self.place, self._yaw]),
+            "tilt": np.array([roll, -pitch]),
+            "velocity": np.array([velocity.real, -velocity.imag, airframe.climb, -airframe.turn]),
+            "scan": np.roll(self.simulator.ring_m(LIDAR_M)[::-1], 37),
+            "vertical": np.array(self.simulator.vertical_m),
+        }
 
     def slow_heartbeat(self):
-        """It stays at 1 Hz, whatever is asked."""
-        self.firmware.streams -= {0}
+        """ArduPilot's stays at 1 Hz, whatever is asked. PX4's always does."""
+        grant = self.firmware.set_interval
+        self.firmware.set_interval = lambda number, us: grant(number, us if number else 1e6)
+        self.firmware.rates_hz[0] = 1
 
     def reboot(self, uptime_s=4):
-        self.firmware, self._ticks = FIRMWARES[self._name](**self._parameters), 0
-        self._booted_ms = uptime_s * 1000
-        self.speak, self._lidar = (Speaker(SYSTEM, each, self._key) for each in (1, LIDAR))
+        """It is disarmed, so a drone falls. Its origin is now where it is, and for a moment it has
+        no position. The real moment is 4 s on PX4 and 40 s on ArduPilot."""
+        self._boot((self.airframe.position, self.airframe.height), uptime_s)
+        self.estimator.align()
 
     def advance(self, now_ns):
         for frame in self.link.read():
@@ -81,141 +142,108 @@ class Peer:
         self._due_ns = self._due_ns or now_ns
         while self._due_ns <= now_ns:
             self._due_ns += round(TICK_S * 1e9)
-            self._move()
-            self._report()
+            self._tick()
+        for kind, fields in self.firmware.outbox:
+            self.send(self.speak(kind, **fields))
+        self.firmware.outbox.clear()
 
-    def take_over(self):
-        self.firmware.mode = self.firmware.pilots_mode
+    def take_over(self, climb_mps=0.0):
+        """With the mode switch. The pilot then keeps it still, or climbs or sinks."""
+        self.firmware.mode, self.firmware.stick_climb = self.firmware.pilots_mode, climb_mps
+
+    def move_sticks(self):
+        self.firmware.move_sticks()
 
     def hand_back(self):
         """The mode switch stays where it is."""
+        self.firmware.stick_climb = 0.0
 
     def close(self):
-        self.simulator.close()
         self.link.close()
-        assert self.firmware.breaches == []
+        assert self._breaches == []
 
     def send(self, frame):
         if self._gets_through():
             self.link.write(frame)
+
+    @property
+    def _yaw(self):
+        return math.remainder(math.pi / 2 - self.airframe.heading, math.tau)
+
+    def _boot(self, origin, uptime_s):
+        self.firmware = self._kind(self.airframe, self._sensors, origin, uptime_s, **self._options)
+        self.firmware.breaches = self._breaches
+        self.speak, self._lidar = (Speaker(SYSTEM, each, self._key) for each in (1, LIDAR))
 
     def _gets_through(self):
         return not self.cut and self.random.random() >= self.loss
 
     def _receive(self, message):
         self.speak.time = self._lidar.time = max(self.speak.time, self._lidar.time, message.time)
-        if message.kind == "HEARTBEAT":
-            self.heartbeats.append(message)
-            return
-        assert (message.system, message.component, message.sender) == (SYSTEM, 1, (SYSTEM, 191))
-        if message.kind == "SETPOINT":
-            self.heard.append(any((*message.velocity, message.yaw_rate)))
-            self.firmware.setpoint(message)
+        target = getattr(message, "system", 0), getattr(message, "component", 0)
+        if target[0] not in (0, SYSTEM) or target[1] not in (0, 1):
+            self._breaches.append(message)
         elif message.kind == "COMMAND_LONG":
             self._obey(message)
-        elif (name := message.name.rstrip(b"\0").decode()) in self.firmware.parameters:
-            value, kind = self.firmware.value_of(name)
-            self.send(self.speak("PARAM_VALUE", value=value, name=message.name, type=kind))
+        elif message.kind == "COMMAND_INT":
+            message.p = (*message.p, *message.place, message.z)
+            self._obey(message)
+        else:
+            if message.kind == "HEARTBEAT":
+                self.heartbeats.append(message)
+            elif message.kind == "SETPOINT":
+                self.setpoints.append(message)
+                self.heard.append(asks_for_motion(message))
+            self.firmware.receive(message)
 
     def _obey(self, message):
         result = self.firmware.command(message.command, message.p)
-        self.heard += [True] * (message.command == 22)
-        if message.command != 511:
-            self.commands.append(message)
-        ack = self.speak(
-            "COMMAND_ACK", command=message.command, result=result, system=SYSTEM, component=191
-        )
-        if self.acks_to_lose and message.command != 511:
+        asks_for_news = message.command in (SET_INTERVAL, REQUEST)
+        (self.requests if asks_for_news else self.commands).append(message)
+        if message.command == TAKE_OFF:
+            self.heard.append(True)
+        if self.acks_to_lose and not asks_for_news:
             self.acks_to_lose -= 1
-        else:
-            self.send(ack)
+            return
+        system, component = message.sender
+        ack = {"command": message.command, "result": result}
+        self.firmware.send("COMMAND_ACK", system=system, component=component, **ack)
 
-    def _move(self):
+    def _tick(self):
+        self.airframe.wind = complex(*reversed(self.wind))
+        self.firmware.step()
+        self.simulator.move(self.place, self._yaw, self._ticks * TICK_S)
+        if self.ranges == "lidar" and self._ticks % 2 == 0:  # a component of its own
+            self.send(self._scan())
+        self._play_ground_stations()
+        self.firmware.stream()
         self._ticks += 1
-        _, _, height_m, yaw = self.readings["pose"].tolist()
-        forward, right, down, turn = self.firmware.step(
-            self._ticks * TICK_S, math.pi / 2 - yaw, height_m
-        )
-        drive = (forward, -turn) if self.firmware.type == 10 else (forward, -right, -down, -turn)
-        transition = self.simulator.step(drive)
-        self.readings = transition.readings
-        self.crashed |= transition.crashed
 
-    def _is_due(self, rate_hz):
-        return rate_hz and (self._ticks - 1) % max(round(1 / (rate_hz * TICK_S)), 1) == 0
+    def _play_ground_stations(self):
+        if (self.ground_station or self.mavproxy) and self._ticks % 40 == 0:
+            self.firmware.ground_station_s = self.firmware.now_s
+            if self.ground_station:
+                self.send(self._station("HEARTBEAT", type=6, autopilot=8, version=3))
+        if self.mavproxy:
+            if self._proxied_ticks % round(15 / TICK_S) == 0:
+                asked = self._station("REQUEST_DATA_STREAM", rate_hz=4, start=1)
+                self.firmware.receive(parse(asked))
+            self._proxied_ticks += 1
 
-    def _report(self):
-        firmware, speak = self.firmware, self.speak
-        due = {number for number, rate_hz in firmware.rates_hz.items() if self._is_due(rate_hz)}
-        ms = self._booted_ms + round(self._ticks * TICK_S * 1000)
-        frames = [speak("STATUSTEXT", severity=2, text=text.encode()) for text in firmware.texts]
-        firmware.texts.clear()
-        if 0 in due:
-            kind = {"type": firmware.type, "autopilot": firmware.autopilot, "version": 3}
-            base_mode = 1 | 128 * firmware.armed
-            frames.append(speak("HEARTBEAT", mode=firmware.mode, base_mode=base_mode, **kind))
-            frames += [speak("AHRS2") for _ in range(firmware.autopilot == 3)]
-        if 245 in due:
-            frames.append(speak("EXTENDED_SYS_STATE", landed=firmware.landed_state))
-        if 132 in due:
-            frames += self._distances(ms)
-        if self.ranges == "lidar" and self._is_due(20):  # a component of its own, routed through
-            frames.append(self._scan(ms))
-        for frame in frames + self._odometry(ms, due):
-            self.send(frame)
-
-    def _odometry(self, ms, due):
-        east, north, up, yaw = self.readings["pose"].tolist()
-        forward, left, climb, turn = self.readings["velocity"].tolist()
-        heading, (roll, nose_down) = math.pi / 2 - yaw, self.readings["tilt"].tolist()
-        cos, sin, pitch, frames = math.cos(heading), math.sin(heading), -nose_down, []
-        if 31 in due:
-            level = math.cos(pitch)
-            axis = -math.sin(pitch), math.sin(roll) * level, math.cos(roll) * level
-            q, rates = quaternion(roll, pitch, heading), [-turn * each for each in axis]
-            frames.append(self.speak("ATTITUDE_QUATERNION", ms=ms, q=q, rates=rates))
-        if 32 in due:
-            position = north, east, -up - GROUND_M
-            velocity = cos * forward + sin * left, sin * forward - cos * left, -climb
-            frames.append(
-                self.speak("LOCAL_POSITION_NED", ms=ms, position=position, velocity=velocity)
-            )
-        return frames
-
-    def _clockwise_m(self):
-        """The simulator's ring begins behind and runs anticlockwise. This one begins ahead."""
-        return np.roll(self.readings["scan"][::-1], 37)
-
-    def _scan(self, ms):
-        cm = (self._clockwise_m() * 100).round().clip(0, 1001).astype(int).tolist()
+    def _scan(self):
+        cm = (self.simulator.ring_m(LIDAR_M) * 100).round().clip(0, 1001).astype(int).tolist()
         ring = {"least": 10, "most": 1000, "fine_step": 5.0, "frame": 12}
-        return self._lidar("OBSTACLE_DISTANCE", us=ms * 1000, cm=cm, **ring)
+        return self._lidar("OBSTACLE_DISTANCE", us=self.firmware.ms * 1000, cm=cm, **ring)
 
-    def _distances(self, ms):
-        sensors = []  # id, facing, reach in cm, and range
-        if self.firmware.type != 10:
-            down_m, up_m = self.readings["vertical"].tolist()
-            sensors += [(0, 25, 400, down_m), (1, 24, 400, up_m)]
-        if self.ranges == "sectors":
-            nearest_m = np.roll(self._clockwise_m(), 4).reshape(8, 9).min(axis=1).tolist()
-            sensors += [(10 + i, i, 1000, range_m) for i, range_m in enumerate(nearest_m)]
-        return [
-            self.speak(
-                "DISTANCE_SENSOR",
-                ms=ms,
-                least=2,
-                most=most,
-                cm=centimetres(m, most),
-                id=i,
-                facing=to,
-            )
-            for i, to, most, m in sensors
-        ]
+
+def advised(name, settings=(), **options):
+    """With the parameters that the doctor asks for."""
+    return Peer(name, settings, **ADVISED[name] | options)
 
 
 def armed(name, settings=(), **options):
-    """As if from the transmitter."""
-    made = Peer(name, settings, **options)
+    """With those parameters, and armed as if from the transmitter."""
+    made = advised(name, settings, **options)
     made.firmware.armed = True
     return made
 

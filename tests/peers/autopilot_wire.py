@@ -27,13 +27,56 @@ MESSAGES = {
         "B:quality",
     ),
     "EXTENDED_SYS_STATE": (245, 130, "B:vtol B:landed"),
-    "STATUSTEXT": (253, 83, "B:severity 50s:text"),
+    "STATUSTEXT": (253, 83, "B:severity 50s:text H:id B:chunk"),
     "OBSTACLE_DISTANCE": (
         330,
         23,
         "Q:us 72H:cm H:least H:most B:type B:step f:fine_step f:offset B:frame",
     ),
-    "AHRS2": (178, 47, "4f:angles 2i:place"),  # of ArduPilot's own dialect
+    "SYS_STATUS": (1, 124, "I:present I:enabled I:healthy H:load H:mv h:ca 6H:errors b:percent"),
+    "SET_MODE": (11, 89, "I:mode B:system B:base_mode"),
+    "PARAM_REQUEST_LIST": (21, 159, "B:system B:component"),
+    "PARAM_SET": (23, 168, "4s:value B:system B:component 16s:name B:type"),
+    "GPS_RAW_INT": (
+        24,
+        24,
+        "Q:us 3i:place H:hdop H:vdop H:speed H:course B:fix B:satellites i:ellipsoid I:within_mm",
+    ),
+    "ATTITUDE": (30, 39, "I:ms 3f:angles 3f:rates"),
+    "GLOBAL_POSITION_INT": (33, 104, "I:ms 3i:place i:above_home 3h:velocity H:heading"),
+    "GPS_GLOBAL_ORIGIN": (49, 39, "3i:place Q:us"),
+    "REQUEST_DATA_STREAM": (66, 148, "H:rate_hz B:system B:component B:stream B:start"),
+    "MANUAL_CONTROL": (69, 243, "4h:sticks H:buttons B:system"),
+    "COMMAND_INT": (75, 158, "4f:p 2i:place f:z H:command B:system B:component B:frame"),
+    "SIM_STATE": (
+        108,
+        32,
+        "4f:q 3f:angles 3f:acceleration 3f:rates 3f:rough_place 2f:spread 3f:velocity 2i:place",
+    ),
+    "HIL_STATE_QUATERNION": (115, 4, "Q:us 4f:q 3f:rates 3i:place 3h:velocity"),
+    "BATTERY_STATUS": (
+        147,
+        154,
+        "i:used_mah i:energy h:temperature 10H:cells_mv h:ca B:id B:function B:type b:percent "
+        "i:left_s B:charge_state",
+    ),
+    "AUTOPILOT_VERSION": (148, 178, "Q:capabilities Q:uid I:version"),
+    "ESTIMATOR_STATUS": (230, 163, "Q:us 6f:ratios 2f:within_m H:flags"),
+    "HOME_POSITION": (242, 104, "3i:place 3f:position 4f:q"),
+    "ODOMETRY": (
+        331,
+        91,
+        "Q:us 3f:position 4f:q 3f:velocity 3f:rates 21f:pose_covariance 21f:velocity_covariance "
+        "B:frame B:child_frame B:resets B:estimator",
+    ),
+    "PARAM_ERROR": (345, 209, "h:index B:system B:component 16s:name B:error"),
+    "EVENT": (410, 160, "I:id I:ms H:sequence B:component B:system B:levels 40s:arguments"),
+    "CURRENT_EVENT_SEQUENCE": (411, 106, "H:sequence B:flags"),
+    "REQUEST_EVENT": (412, 33, "H:first H:last B:system B:component"),
+    "CURRENT_MODE": (436, 193, "I:mode I:intended B:standard"),
+    # Of ArduPilot's own dialect:
+    "AHRS2": (178, 47, "4f:angles 2i:place"),
+    "EKF_STATUS_REPORT": (193, 71, "5f:ratios H:flags"),
 }
 LAYOUTS = {
     name: [
@@ -90,8 +133,11 @@ def split(data):
 
 
 def parse(frame, key=None):
-    """Strictly, since twinpilot should send nothing odd. None if `key` did not sign it."""
-    end, kind = 10 + frame[1], NAMES[int.from_bytes(frame[7:10], "little")]
+    """Strictly, since twinpilot should send nothing odd. None if the message is not known here,
+    or if `key` did not sign it."""
+    end, kind = 10 + frame[1], NAMES.get(int.from_bytes(frame[7:10], "little"))
+    if kind is None:
+        return None
     assert (frame[0], frame[end : end + 2]) == (0xFD, checksum(frame[1:end], kind))
     if key and not (frame[2] and frame[-6:] == signature(key, frame[:-6])):
         return None
