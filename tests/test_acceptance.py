@@ -190,9 +190,7 @@ def test_frames_survive_any_cut_and_a_new_number(cuts, number, old):
     raws = [each.pack(mavlink.MAVLink(None, 1, 1), force_mavlink1=old) for each in PX4_SITL[::2]]
     stream, splitter = b"Init ArduCopter\n" + b"".join(raws), Splitter()
     edges = [0, *sorted(cuts), len(stream) + 200]
-    frames = [
-        f for a, b in itertools.pairwise(edges) for f in splitter.frames(stream[a:b])
-    ]
+    frames = [f for a, b in itertools.pairwise(edges) for f in splitter.frames(stream[a:b])]
     assert [each.raw for each in frames] == raws
     assert {parsed(each.renumbered(number))[0].get_seq() for each in frames} == {number % 256}
 

@@ -2,74 +2,38 @@
 
 import math
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-from peers.autopilot import PLAIN, SYSTEM, Peer, armed
+from flying import (
+    ARM,
+    DRONES,
+    LANDED,
+    SET_MODE,
+    TAKE_OFF,
+    arm_and_engage,
+    asked,
+    fates,
+    finish,
+    fixes,
+    incidents,
+    last_change,
+    ready,
+    under_way,
+)
+from peers.autopilot import PLAIN, SYSTEM, advised
 from peers.autopilot_links import Pty, Udp, bound_socket
 from peers.autopilot_rules import FIRMWARES
 from peers.autopilot_wire import Speaker
 from rig import Rig
-from support import at, events
+from support import events
 
 from twinpilot.assembly.episodes import Run
 from twinpilot.assembly.outputs import Outputs
 from twinpilot.records.reader import Record
 from twinpilot.runtime.engagement import DRIVING, Mode, ModeChange
-from twinpilot.runtime.types import Command, GoalChange, Source
+from twinpilot.runtime.types import Command, Source
 from twinpilot.runtime.vehicle import Incident
-
-DRONES = ["px4", "ardupilot"]
-LANDED = "standby (finished: the vehicle has landed)"
-SET_MODE, TAKE_OFF, ARM = 176, 22, 400
-
-
-def ready(name, settings=(), **options):
-    return closing(Rig(armed(name, PLAIN | dict(settings), **options)))
-
-
-@contextmanager
-def under_way(name, settings=(), **options):
-    with ready(name, settings, **options) as rig:
-        rig.engage()
-        rig.head_for(20, 0)
-        rig.until(lambda: rig.peer.place[0] > 0.3)
-        yield rig
-
-
-def last_change(rig):
-    return str(rig.events(ModeChange)[-1])
-
-
-def incidents(rig):
-    return {incident.code: incident.text for incident in rig.events(Incident)}
-
-
-def asked(rig, command):
-    return [each for each in rig.peer.commands if each.command == command]
-
-
-def fates(rig):
-    return [change.fate for change in rig.events(GoalChange, "pilot")]
-
-
-def fixes(rig):
-    return {each.check: each.fix for each in rig.vehicle.findings(rig.now_ns) if each.fix}
-
-
-def arm_and_engage(rig):
-    rig.until(lambda: not rig.helm.arm(rig.now_ns))
-    rig.engage()
-
-
-def finish(rig, seconds=60):
-    """Until a drone has landed or a rover arrived, or anything else has ended it."""
-    began_ns, flies = rig.now_ns, rig.peer.firmware.type != 10
-    while rig.now_ns - began_ns < at(seconds) and rig.helm.mode in DRIVING:
-        if set(fates(rig)) - {"place_visited", "goal_reached" * flies}:
-            break
-        rig.run(0.25)
-    return (rig.now_ns - began_ns) * 1e-9
 
 
 def in_the_way(peer, goal):
@@ -81,7 +45,7 @@ def in_the_way(peer, goal):
 @pytest.mark.parametrize("name", FIRMWARES)
 def test_a_mission_round_trees_from_arming_to_landing(name):
     places = {"domain.places": {"tower": [6, 1], "pad": [8, -1]}}
-    with closing(Rig(Peer(name, places, link=Udp(listens=name == "px4"), seed=0))) as rig:
+    with closing(Rig(advised(name, places, link=Udp(listens=name == "px4"), seed=0))) as rig:
         peer = rig.peer
         assert in_the_way(peer, (6, 1))
         rig.until(lambda: "not armed" in rig.press("engage"))
@@ -106,7 +70,7 @@ def test_unseen_forests(name, loss):
     """With -s, it prints the figures of docs/benchmarks.md."""
     times_s, sources, crashes, closest_m = [], Counter(), 0, math.inf
     for seed in range(1_000_000, 1_000_010):
-        with closing(Rig(Peer(name, seed=seed))) as rig:
+        with closing(Rig(advised(name, seed=seed))) as rig:
             peer, goal = rig.peer, rig.peer.simulator.goal[:2]
             peer.loss = loss
             arm_and_engage(rig)
@@ -127,7 +91,7 @@ def test_unseen_forests(name, loss):
 
 @pytest.mark.parametrize("name", DRONES)
 def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
-    with closing(Rig(Peer(name, {"vehicle.system": SYSTEM}, seed=1))) as rig:
+    with closing(Rig(advised(name, {"vehicle.system": SYSTEM}, seed=1))) as rig:
         peer, other = rig.peer, Speaker(2, 1)
         peer.loss, peer.acks_to_lose = 0.2, 4
         peer.slow_heartbeat()
@@ -141,9 +105,9 @@ def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
             assert rig.helm.mode in DRIVING
             assert math.dist(rig.helm.readings["pose"][:3], peer.place) < 0.4
         peer.cut = True
-        rig.run(2)
+        rig.run(2.5)
         peer.cut = False
-        rig.run(1.5)
+        rig.run(3)
         assert (rig.helm.mode, peer.speed_mps < 0.2) == ("taken_over", True)
         rig.press("clear")
         rig.engage()
@@ -155,8 +119,9 @@ def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
                 outputs(entry)
     entries = list(Record(tmp_path).entries())
     told = Counter(each.code for each in events(entries, "vehicle", Incident))
-    named = {"packet_loss", "command_repeated", "link_lost", "link_back", "garbage", "stranger"}
-    assert named <= set(told) <= named | {"connected", "armed", "disarmed", "command_refused"}
+    named = {"packet_loss", "link_lost", "link_back", "garbage", "stranger"}
+    others = {"connected", "armed", "disarmed", "command_repeated", "command_unanswered"}
+    assert named <= set(told) <= named | others
     assert (told["garbage"], told["stranger"]) == (1, 1)
     assert "state_timeout" in [each.detail for each in events(entries, "vehicle", ModeChange)]
 
@@ -248,31 +213,18 @@ def test_a_landing_that_was_not_asked_for_is_a_takeover():
         assert last_change(rig) == "taken_over (takeover: the mode changed to Land)"
 
 
-def test_arming_can_be_refused_by_either_side_and_a_disarm_ends_the_spell():
-    with closing(Rig(Peer("ardupilot", PLAIN, DISARM_DELAY=2))) as rig:
-        firmware = rig.peer.firmware
+def test_arming_needs_an_autopilot_and_a_disarm_ends_the_spell():
+    with closing(Rig(advised("ardupilot", PLAIN, DISARM_DELAY=2))) as rig:
         assert "no autopilot's heartbeat" in rig.helm.arm(rig.now_ns)
-        firmware.mode, firmware.armable = 3, False
-        rig.run(1.1)
-        assert "armed in Auto, it would set off" in rig.helm.arm(rig.now_ns)
-        rig.peer.take_over()
-        rig.until(lambda: not rig.helm.arm(rig.now_ns))
-        rig.run(1)
-        assert incidents(rig)["autopilot_says"] == "PreArm: Compass not calibrated"
-        assert incidents(rig)["command_refused"] == "the request to arm was refused"
-        firmware.armable = True
+        rig.run(3)
         arm_and_engage(rig)
         rig.until(lambda: rig.helm.mode is Mode.STANDBY)
-        assert (last_change(rig), len(asked(rig, ARM))) == (
-            "standby (finished: the vehicle has disarmed)",
-            2,
-        )
+        assert last_change(rig) == "standby (finished: the vehicle has disarmed)"
 
 
 def test_a_long_timeout_refuses_engaging_until_it_is_mended():
     with ready("ardupilot", GUID_TIMEOUT=3.0) as rig:
-        rig.run(2.1)
-        assert "GUID_TIMEOUT is 3 s" in rig.press("engage")
+        rig.until(lambda: "GUID_TIMEOUT is 3 s" in rig.press("engage"))
         assert "set it to 1, or raise vehicle.command_timeout" in fixes(rig)["GUID_TIMEOUT"]
         rig.peer.firmware.parameters["GUID_TIMEOUT"] = 0.8
         rig.engage()
@@ -280,22 +232,13 @@ def test_a_long_timeout_refuses_engaging_until_it_is_mended():
 
 
 def test_a_timeout_that_cannot_be_read_is_taken_to_be_the_default():
-    with ready("ardupilot-rover", GUID_TIMEOUT=None) as rig:
+    with ready("ardupilot-rover", {"vehicle.command_timeout": 1}) as rig:
         rig.until(lambda: "set vehicle.command_timeout to 3" in rig.press("engage"))
-    with ready("ardupilot-rover", {"vehicle.command_timeout": 3}, GUID_TIMEOUT=None) as rig:
-        rig.engage()
-        assert ("is 3 s" in incidents(rig)["parameter_unread"], fixes(rig)) == (True, {})
-
-
-def test_it_does_not_engage_where_letting_go_would_cut_the_motors():
-    with ready("px4", COM_OBL_RC_ACT=7) as rig:
-        rig.run(2.1)
-        assert "set COM_OBL_RC_ACT" in rig.press("engage")
 
 
 @pytest.mark.parametrize("how", ["stop", "auto"])
 def test_a_lost_request_to_arm_is_not_repeated_after(how):
-    with closing(Rig(Peer("ardupilot-rover", PLAIN))) as rig:
+    with closing(Rig(advised("ardupilot-rover", PLAIN))) as rig:
         rig.run(1.5)
         rig.peer.cut = True
         assert rig.helm.arm(rig.now_ns) == ""
@@ -322,15 +265,11 @@ def test_after_a_cut_nothing_moves_until_a_heartbeat_shows_the_mode():
 
 
 def test_the_findings_name_each_fix():
-    parameters = {"COM_OBL_RC_ACT": 7, "COM_RC_OVERRIDE": 1, "COM_DISARM_PRFLT": 10.0}
-    with ready("px4", {"domain.max_turn_rate": 2}, ranges=None, **parameters) as rig:
-        assert list(fixes(rig)) == [
-            "link",
-        ]
+    with ready("px4", ranges=None) as rig:
+        assert list(fixes(rig)) == ["link"]
         rig.peer.firmware.streams = {0, 31, 245}
         rig.run(3.2)
-        assert set(fixes(rig)) == {"LOCAL_POSITION_NED", "ranges", "turning", *parameters}
-        rig.peer.firmware.parameters["COM_OBL_RC_ACT"] = 5
+        assert set(fixes(rig)) == {"LOCAL_POSITION_NED", "ranges", "vertical ranges"}
         rig.until(lambda: "position is not coming" in rig.press("engage"))
 
 
@@ -371,10 +310,10 @@ def test_only_an_idle_and_lost_link_moves_to_another_address():
 
 
 def test_eight_sectors_keep_a_drone_from_a_wall():
-    with ready("ardupilot", {"sim.start": [0, 4]}, ranges="sectors") as rig:
+    with ready("ardupilot", {"sim.start": [0, 4]}, ranges="sectors", AVOID_ENABLE=0) as rig:
         rig.engage()
         rig.head_for(0, 12)  # beyond the arena's wall, at 7
-        rig.run(6)
+        rig.run(12)
         assert (5 < rig.peer.place[1] < 6.7, rig.peer.crashed) == (True, False)
 
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from peers.autopilot import quaternion
 from peers.autopilot_links import Udp, bound_socket
 from peers.autopilot_rules import FIRMWARES
+from peers.autopilot_telemetry import quaternion
 from peers.autopilot_wire import Speaker, checksum, parse
 from support import at, wait_until, write_linear
 
@@ -72,7 +72,7 @@ class Bench:
 
 
 def test_north_east_down_becomes_east_north_up():
-    bench = Bench(base_mode=128)
+    bench = Bench()
     bench.tell(bench.speak("EXTENDED_SYS_STATE", landed=1), bench.odometry(position=(0, 0, -30)))
     south, aloft = math.pi, bench.speak("EXTENDED_SYS_STATE", landed=2)
     moving = bench.odometry(south, pitch=0.2, position=(1, 2, -33), velocity=(-4, 5, 6))
@@ -132,7 +132,7 @@ def test_a_sector_is_wide_and_a_plain_ranger_is_not():
         *(bench.speak("DISTANCE_SENSOR", ms=bench.ms, least=10, most=900, **s) for s in sensors)
     )
     known = {bearing: range_m for bearing, range_m in scan.items() if not math.isnan(range_m)}
-    assert known == dict.fromkeys(range(250, 295, 5), 3.0) | {0: 2.0, "down": 1.2}
+    assert known == dict.fromkeys(range(250, 295, 5), 3.0) | {0: 2.0, "down": 1.2, "up": 9.0}
 
 
 @pytest.mark.parametrize(
@@ -155,8 +155,7 @@ def test_random_fields_raise_nothing():
     from peers.autopilot_wire import LAYOUTS, MESSAGES
 
     bench, rng = Bench(), random.Random(0)
-    for _ in range(600):
-        kind = rng.choice(list(MESSAGES))
+    for kind in rng.choices(list(MESSAGES), k=2000):
         size = sum(form.size for _, form in LAYOUTS[kind])
         payload = bytes(rng.choice([0, 0, 127, 128, 255, rng.randrange(256)]) for _ in range(size))
         sender = 196 if kind == "OBSTACLE_DISTANCE" else 1
@@ -201,9 +200,9 @@ def test_a_replay_or_a_forgery_is_dropped_and_shuts_nothing_out():
 def test_a_command_is_repeated_only_where_that_can_help(result, tries, failure):
     codec = Codec(191, None, Incidents())
     commands, sent = Commands(codec, (1, 1), Incidents()), []
-    request = commands.ask(Request("to arm", 400, (1,)))
+    request = commands.ask(Request("to arm", 400, (1,)), 0)
     for tenths in range(50):
-        commands.tick(at(tenths / 10))
+        commands.tick(at(tenths / 10), fresh_news=True)
         sent += [parse(frame).confirmation for frame in codec.take()]
         if result is not None:
             ack = Speaker(1, 1)("COMMAND_ACK", command=400, result=result)
@@ -243,9 +242,10 @@ def test_mavsdk_understands_us_and_we_it():
             direct.send_message(message)
 
         def pass_on(frame):
-            """From Python, its heartbeat cannot be made to say that it is a PX4 quadrotor."""
+            """From Python, its heartbeat cannot be made to say that it is a PX4 in Position."""
             if frame[7:10] == bytes(3):
-                frame = frame[:14] + bytes([2, 12]) + frame[16:-2]
+                mode = frame[10:14] if any(frame[10:14]) else (3 << 16).to_bytes(4, "little")
+                frame = frame[:10] + mode + bytes([2, 12]) + frame[16:-2]
                 frame += checksum(frame[1:], "HEARTBEAT")
             link.write(frame)
 
@@ -281,7 +281,7 @@ def test_mavsdk_understands_us_and_we_it():
             got = drive((1, 0.5, 0.25, 0.125))
             found = {each.check: each.found for each in vehicle.findings(time.monotonic_ns())}
     names = "coordinate_frame", "type_mask", "vx", "vy", "vz", "yaw_rate"
-    assert [got[name] for name in names] == pytest.approx([1, 1479, -0.5, -1, -0.25, -0.125])
+    assert [got[name] for name in names] == pytest.approx([1, 1472, -0.5, -1, -0.25, -0.125])
     assert (heard["HEARTBEAT"].system_id, heard["HEARTBEAT"].component_id) == (1, 191)
     assert found["firmware"] == "PX4, armed, in Offboard"
     assert (found["COM_OF_LOSS_T"][:4], found["COM_OBL_RC_ACT"][:2]) == ("0.5:", "5:")
