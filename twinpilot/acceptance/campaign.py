@@ -29,7 +29,8 @@ from twinpilot.vehicles.mavlink.transport import open_transport
 
 READY_WITHIN_S = 90.0  # for the estimator, after the simulator has started
 STARTS_WITHIN_S = 300.0  # for twinpilot, which may have to compile
-OF_THIS_COMPUTER = ("priority", "tick", "disk")  # the doctor's checks that stop no flight
+# These checks of the doctor's stop no flight. A model that is missing is fetched by the first run.
+OF_THIS_COMPUTER = ("priority", "tick", "disk", "mission.model", "planner.model")
 _OF_THE_ESTIMATE = ("estimator", "states", "LOCAL_POSITION_NED")  # which time may mend
 
 
