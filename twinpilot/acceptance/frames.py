@@ -44,7 +44,8 @@ class Splitter:
         self._rest = b""
 
     def frames(self, data: bytes) -> list[Frame]:
-        data, frames, at = self._rest + data, [], 0
+        frames: list[Frame] = []
+        data, at = self._rest + data, 0
         while start := _START.search(data, at):
             at = start.start()
             if at + 3 > len(data) or (end := at + _length(data[at : at + 3])) > len(data):

@@ -11,7 +11,7 @@ from typing import TextIO
 from twinpilot.acceptance.console import Console, note
 from twinpilot.acceptance.firmwares import PX4, FlightMode
 from twinpilot.acceptance.frames import Sender, dialect
-from twinpilot.acceptance.relay import Relay
+from twinpilot.acceptance.relay import Answer, Relay
 from twinpilot.acceptance.simulator import POLL_S, Simulator
 from twinpilot.acceptance.transmitter import FULL, Transmitter
 from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
@@ -114,7 +114,7 @@ class Rig:
         answers = self.relay.answers
         answers.clear()
         self.transmitter.switch_to(mode)
-        accepted = (dialect.MAV_CMD_DO_SET_MODE, dialect.MAV_RESULT_ACCEPTED, True)
+        accepted = Answer(dialect.MAV_CMD_DO_SET_MODE, dialect.MAV_RESULT_ACCEPTED, to_pilot=True)
         self.expect(ANSWER_S, lambda: accepted in answers, f"the pilot was refused {mode.name}")
         del answers[: answers.index(accepted)]
 
