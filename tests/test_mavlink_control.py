@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from flying import (
@@ -21,6 +22,8 @@ from peers.autopilot_rules import FIRMWARES
 from rig import Rig
 
 from twinpilot.runtime.engagement import Mode
+
+NO_POSITION = 1479
 
 
 def drift_m(rig, seconds):
@@ -73,7 +76,8 @@ def test_the_shipped_limits_keep_stock_firmware_off_a_wall(name, cut):
 
 def test_a_drone_that_drifts_on_under_a_stop_is_noticed():
     with cruising("px4") as rig:
-        rig.peer.firmware.parameters["MPC_XY_P"] = 0.0  # as if it were sent no position
+        firmware, obey = rig.peer.firmware, rig.peer.firmware.setpoint
+        firmware.setpoint = lambda sent: obey(SimpleNamespace(**vars(sent) | {"mask": NO_POSITION}))
         rig.run(4)
         rig.head_for(rig.peer.place[0] + 2, 0)
         rig.until(lambda: rig.helm.mode is Mode.BACKUP)
@@ -192,6 +196,43 @@ def test_it_engages_again_under_way(name, how):
         rig.head_for(rig.peer.place[0] + 3, 0)
         rig.until(lambda: fates(rig)[-1:] == ["goal_reached"], seconds=15)
         assert rig.helm.mode is Mode.ENGAGED
+
+
+def test_px4_stays_where_the_pilot_has_flown_it_while_it_was_being_engaged():
+    with cruising("px4") as rig:
+        rig.peer.take_over()
+        rig.run(4)
+        rig.press("clear")
+        rig.peer.take_over(climb_mps=0.8)
+        assert rig.press("engage") == ""
+        rig.until(lambda: rig.helm.mode is Mode.ENGAGED)
+        height_m = rig.peer.place[2]
+        rig.run(5)
+        assert rig.peer.place[2] == pytest.approx(height_m + 0.1, abs=0.2)
+
+
+@pytest.mark.parametrize("seconds", [0.8, 1.7, 6])
+def test_a_link_that_returns_neither_ends_px4s_failsafe_nor_draws_it_back(seconds):
+    with cruising("px4") as rig:
+        rig.peer.cut = True
+        rig.run(0.3)
+        rig.press("stop")
+        cut_for(rig, seconds - 0.3)
+        east_m, firmware = [], rig.peer.firmware
+        for _ in range(20):
+            rig.run(0.25)
+            east_m.append(rig.peer.place[0])
+        assert firmware.mode == (firmware.our_mode if seconds < 1 else firmware.hold_mode)
+        assert seconds > 1 or max(east_m) - east_m[-1] < 0.2
+
+
+def test_an_arm_whose_answer_is_lost_is_not_called_a_failure():
+    with closing(Rig(advised("px4", PLAIN))) as rig:
+        rig.run(1.2)
+        rig.peer.acks_to_lose = 1
+        rig.helm.arm(rig.now_ns)
+        rig.run(4)
+        assert set(incidents(rig)) == {"connected", "armed"}
 
 
 @pytest.mark.parametrize("name", FIRMWARES)

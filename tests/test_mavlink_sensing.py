@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from flying import (
     DRONES,
@@ -58,6 +59,19 @@ def test_after_a_glitch_that_ends_in_a_reset_the_site_stays_where_it_was(name):
         rig.until(lambda: "estimate_reset" in incidents(rig), seconds=12)
         rig.run(0.5)
         assert error_m(rig) < 0.3
+
+
+@pytest.mark.parametrize("keeps_its_fix", [False, True])
+def test_the_jump_that_ends_a_flight_without_gps_is_believed(keeps_its_fix, monkeypatch):
+    with cruising("ardupilot") as rig:
+        if keeps_its_fix:  # as one that is jammed may
+            monkeypatch.setattr(type(rig.peer.estimator), "has_fix", True)
+        rig.peer.estimator.lose_gps()
+        rig.run(12)
+        assert error_m(rig) > 1
+        rig.peer.estimator.regain_gps()
+        rig.run(2)
+        assert error_m(rig) < 0.2
 
 
 @pytest.mark.parametrize("name", DRONES)
@@ -158,6 +172,21 @@ def test_a_ranger_that_falls_silent_is_named_and_gives_the_backup(silent):
         assert rig.helm.mode is Mode.BACKUP
 
 
+def test_an_upward_ranger_that_is_silent_under_open_sky_stops_it_only_for_a_moment():
+    with cruising("px4") as rig:
+        rig.peer.rangers["up"].quiet_without_return = True
+        rig.run(4)
+        assert (len(backups(rig)), rig.helm.mode) == (1, Mode.ENGAGED)
+
+
+def test_the_last_return_of_a_proximity_sensor_may_pass_out_of_reach():
+    with cruising("ardupilot", ranges="sectors", AVOID_ENABLE=0) as rig:
+        scenery = rig.peer.simulator.scenery
+        scenery["cylinders"] = np.array([[rig.peer.place[0] - 11.5, 0, 1, 0, 4]])
+        rig.run(3)
+        assert backups(rig) == []
+
+
 @pytest.mark.parametrize("name", ["ardupilot", "ardupilot-rover"])
 def test_a_proximity_sensor_with_no_return_is_an_open_field_only_while_it_is_healthy(name):
     with cruising(name, ranges="sectors", AVOID_ENABLE=0) as rig:
@@ -214,6 +243,30 @@ def test_parameters_that_break_the_promise_fail_the_doctor_and_bar_engaging(name
     with ready(name, **parameters) as rig:
         rig.run(SURE_OF_ITS_PARAMETERS_S)
         assert fixes(rig) == {next(iter(parameters)): rig.press("engage")}
+
+
+def test_parameters_that_have_not_come_are_not_taken_to_be_sound():
+    with ready("px4", COM_OF_LOSS_T=10.0) as rig:
+        rig.peer.firmware.receive = lambda message: None
+        rig.run(6)
+        assert "still being read" in rig.press("engage")
+        del rig.peer.firmware.receive
+        rig.until(lambda: "COM_OF_LOSS_T is 10 s" in rig.press("engage"), seconds=4)
+
+
+def test_a_parameter_that_is_spoilt_in_flight_gives_the_backup():
+    with cruising("ardupilot") as rig:
+        rig.peer.firmware.parameters["WPNAV_ACCEL"] = 80.0
+        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=6)
+        assert "stops later than declared" in last_change(rig)
+
+
+def test_what_the_autopilot_lacks_is_not_asked_for_without_end():
+    with ready("ardupilot-rover") as rig:
+        rig.run(13)
+        rig.peer.requests.clear()
+        rig.run(4)
+        assert rig.peer.requests == []
 
 
 def test_an_earlier_px4_is_asked_to_let_the_sticks_take_over():

@@ -39,7 +39,7 @@ def _lost_gps(rig: Rig) -> Iterator[None]:
 
 _FAULTS: dict[str, tuple[Callable[[Rig], AbstractContextManager[None]], tuple[str, ...]]] = {
     "a silent lidar": (_silent_lidar, ("ranger_silent",)),
-    "silent vertical rangers": (_silent_rangers, ("ranger_silent",)),
+    "a silent vertical ranger": (_silent_rangers, ("ranger_silent",)),
     "lost GPS": (_lost_gps, ("gps_lost", "bad_estimate")),
 }
 

@@ -87,16 +87,18 @@ def hold(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
-    """The pilot touches nothing between the two."""
+    """The pilot touches nothing between the two. One time in four, it is still braking."""
     rig.cruise()
     if lost := number % 2 == 1:
         rig.relay.uplink = rig.relay.downlink = False
     else:
         rig.console.type("disengage")
-    rig.wait(rig.gate.command_timeout + LEFT_ALONE_S)
+    at_once = number % 4 == 2
+    rig.wait(0.3 if at_once else rig.gate.command_timeout + LEFT_ALONE_S)
     rig.expect(PATIENCE_S, lambda: rig.console.mode not in DRIVING, "it never let go")
     rig.relay.uplink = rig.relay.downlink = True
-    what, began_s = "after a lost link" if lost else "after disengage", time.monotonic()
+    what = "after a lost link" if lost else f"{'just ' * at_once}after disengage"
+    began_s = time.monotonic()
     try:
         rig.clear()
         rig.engage()

@@ -66,7 +66,7 @@ class Course:
 
 
 class Rangers:
-    """A ring lidar, and a ranger each down and up if the scenario declares them."""
+    """It plays a ring lidar and the declared rangers. With a headroom, none of them faces up."""
 
     def __init__(self, domain: NavigationSettings, lidar: Sender, autopilot: Sender) -> None:
         self._domain, self._lidar, self._autopilot = domain, lidar, autopilot
@@ -95,6 +95,7 @@ class Rangers:
         return [
             self._autopilot.frame("DISTANCE_SENSOR", boot_ms, 0, reach_cm, cm, 0, n, facings[n], 0)
             for n, cm in enumerate(self._read(ranges_m, reach_cm))
+            if not (n and self._domain.headroom)
         ]
 
     def _read(self, ranges_m: FloatArray, reach_cm: int) -> list[int]:

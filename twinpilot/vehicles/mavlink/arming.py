@@ -13,7 +13,7 @@ from twinpilot.vehicles.mavlink.commands import (
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.incidents import Incidents
 
-REASONS_AWAITED_S = 0.5
+ANSWER_AWAITED_S, REASONS_AWAITED_S = 2.0, 0.5
 MOST_REASONS = 4
 _ARM_WITH_CHECKS = (1, 0)
 
@@ -34,7 +34,7 @@ class Arming:
             return f"armed in {name}, it would set off by itself; change the mode first"
         if self._request is not None:
             return "the last request to arm has not been answered yet"
-        request = Request("to arm", ARM, _ARM_WITH_CHECKS, most_tries=1, quiet=True)
+        request = Request("to arm", ARM, _ARM_WITH_CHECKS, 1, ANSWER_AWAITED_S, quiet=True)
         self._request, self._reasons = self._commands.ask(request, now_ns), {}
         return ""
 
@@ -44,6 +44,11 @@ class Arming:
             self._commands.cancel(ARM)
             self._request = None
             self._incidents.tell("command_withdrawn", f"the request to arm was not sent: {why}")
+
+    def on_armed(self) -> None:
+        """The heartbeat answers a request whose acknowledgement was lost."""
+        self.withdraw("somebody else has armed it")
+        self._commands.cancel(ARM)
 
     def takes(self, reason: str) -> bool:
         """Whether these words of the autopilot's answer a request, and will be told with it."""

@@ -55,7 +55,7 @@ class Autopilot:
         self.firmware, self._target, self._domain = firmware, target, domain
         self._settings, self._incidents = settings, incidents
         self._commands = commands = Commands(codec, target, incidents)
-        self.heartbeats = Heartbeats(commands, now_ns)
+        self.heartbeats = Heartbeats(commands, now_ns, is_px4=firmware.is_px4)
         self.streams = Streams(wanted_rates_hz(firmware, domain, settings), commands, now_ns)
         self._arming = Arming(firmware, commands, incidents)
         self._texts, self._checks = Texts(), CheckReport()
@@ -73,7 +73,7 @@ class Autopilot:
         self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
         self.control: Control | None = None
         self._hand_over = HandOver(firmware, commands, self.heartbeats, self.senses.telemetry)
-        self._heard_ns = self._polled_ns = self._origin_due_ns = now_ns
+        self._polled_ns = self._origin_due_ns = now_ns
 
     def receive(self, frame: Frame, now_ns: int) -> None:
         """Take a message from any component of the vehicle."""
@@ -82,9 +82,7 @@ class Autopilot:
             return
         self.streams.count(frame.id)
         if frame.component == self._target[1]:
-            gap_s, self._heard_ns = (now_ns - self._heard_ns) * 1e-9, now_ns
-            self.heartbeats.on_gap(gap_s)
-            self.senses.on_gap(gap_s)
+            self.senses.on_gap(self.heartbeats.on_any_message(now_ns))
         self._route(frame, now_ns)
 
     def poll(self, now_ns: int, *, lost: bool) -> Status:
@@ -92,6 +90,7 @@ class Autopilot:
         if lost:  # whatever is asked now might reach a vehicle that has since rebooted
             self._drop_requests("the link is lost")
             self._hand_over.call_off()
+            self.streams.ask_again()
             self._parameters.ask_again()
         else:
             self._ask(now_ns)
@@ -104,7 +103,8 @@ class Autopilot:
         if control is None:
             return Status(self._objection(now_ns), fault=fault, state=state)
         ended = control.takeover, control.finished
-        return Status(control.objection, control.granted, *ended, fault or control.fault, state)
+        fault = fault or control.fault or self.setup.fault
+        return Status(control.objection, control.granted, *ended, fault, state)
 
     def arm(self, now_ns: int) -> str:
         if self.heartbeats.armed:
@@ -121,14 +121,14 @@ class Autopilot:
 
     def send(self, motion: Motion, now_ns: int) -> None:
         if self.control is not None and (steered := self.control.steer(motion, now_ns)):
-            self._setpoints.write(steered, now_ns)
+            self._write(steered, now_ns)
 
     def release(self, now_ns: int, *, stopping: bool) -> None:
         self._drop_requests("it was called off")
         self.control = None
         if stopping:
             for _ in range(FAREWELLS):
-                self._setpoints.write(Motion(), now_ns)
+                self._write(Motion(), now_ns)
             self._hand_over.begin(now_ns)
 
     def leave(self) -> None:
@@ -137,6 +137,14 @@ class Autopilot:
         self._drop_requests("twinpilot is leaving")
         self._hand_over.tick(now_ns, leaving=True)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.is_fresh(now_ns))
+
+    def _write(self, motion: Motion, now_ns: int) -> None:
+        """Any setpoint would take PX4 out of a failsafe that a lost link has kept from us."""
+        news = self.heartbeats
+        if not news.knows_the_mode(now_ns) or news.mode != self.firmware.our_mode:
+            self._setpoints.begin_anew()  # somebody else may be moving it
+        if news.knows_the_mode(now_ns) or not self.firmware.is_px4:
+            self._setpoints.write(motion, now_ns)
 
     def _route(self, frame: Frame, now_ns: int) -> None:
         message = frame.message
@@ -212,7 +220,7 @@ class Autopilot:
         self.senses.site.pinned |= news.armed
         if news.armed != was_armed:
             self._incidents.note("armed" if news.armed else "disarmed", "by its heartbeat", now_ns)
-            self._arming.withdraw("somebody else has armed it")
+            self._arming.on_armed()
         elif news.mode != mode_before:
             self._arming.withdraw(f"the mode changed to {self.firmware.mode_name(news.mode)}")
         self._hand_over.on_heartbeat()

@@ -24,6 +24,7 @@ class Request:
     command: int
     parameters: tuple[float, ...]
     most_tries: int = MOST_TRIES
+    awaited_s: float = RETRY_S
     quiet: bool = False
     tries: int = 0
     due_ns: int = 0
@@ -87,7 +88,7 @@ class Commands:
             text = f"the request {request.what} was not acknowledged, and is sent again"
             self._incidents.note("command_repeated", text, now_ns)
         self.write(request.command, now_ns, *request.parameters, tries=request.tries)
-        request.tries, request.due_ns = request.tries + 1, now_ns + nanoseconds(RETRY_S)
+        request.tries, request.due_ns = request.tries + 1, now_ns + nanoseconds(request.awaited_s)
 
     def _fail(self, request: Request, how: str, now_ns: int) -> None:
         self.cancel(request.command)

@@ -57,7 +57,7 @@ class Estimator:
         self.gps: Any = None
         self._fixed_s: float | None = None
         self._was_aided = False
-        self._agreed_s = self._coasted_s = self._reset_s = -math.inf
+        self._agreed_s = self._belied_s = self._coasted_s = self._reset_s = -math.inf
         self._reset = ""
         self._position: Any = None
         self._heading: tuple[int, float, float] | None = None
@@ -72,6 +72,11 @@ class Estimator:
             self._agreed_s = now_s
         self.verdict = verdict
         self._was_aided |= bool(verdict.flags & AIDED)
+        if verdict.ratios["position"] > 1:
+            self._belied_s = now_s
+        # A GPS that has leapt away is wrong. One that was too poor to use has let it drift.
+        if self._was_aided and not verdict.flags & AIDED and now_s - self._belied_s > CORRECTS_S:
+            self._coasted_s = now_s
 
     def on_position(self, message: Any, now_s: float) -> FloatArray | None:
         """Give the jump east, north and up, if the position has been reset."""

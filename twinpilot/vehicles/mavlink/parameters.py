@@ -13,9 +13,11 @@ from twinpilot.vehicles.mavlink.codec import Codec
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.requirements import Requirement
 
-RETRY_S, MOST_TRIES, REFRESH_S = 0.3, 7, 5.0
+RETRY_S, MOST_TRIES = 0.3, 7
+REFRESH_S, SLOW_TRIES = 5.0, 6  # which outlast a ground station's download of all parameters
 AT_ONCE, BATCH_S = 4, 0.02  # an autopilot queues only a few requests
 INT32 = 6
+_UNREAD = "the autopilot's parameters are still being read"
 # ArduPilot 4.7's names, each with the earlier one and the factor to that one's unit.
 _RENAMED = {
     "WP_ACC": ("WPNAV_ACCEL", 100),
@@ -68,10 +70,15 @@ class Parameters:
         self._due_ns = now_ns + nanoseconds(BATCH_S if self._to_ask else between_rounds_s)
 
     def _next_round(self) -> list[str]:
-        """Ask for all at first and from time to time, and in between for what has not come."""
-        self._rounds += 1
+        """Ask for all at first and from time to time, and in between for what has not come.
+
+        Until something has come, silence does not show that the autopilot lacks a parameter.
+        """
+        self._rounds = self._rounds + 1 if self.values else 1
         missing = [sent for sent, (name, _) in self._meant.items() if name not in self.values]
         self.are_read |= not missing or self._rounds > MOST_TRIES
+        if self._rounds > MOST_TRIES + SLOW_TRIES:  # PX4 logs an error for each name that it lacks
+            return [sent for sent, _ in self.as_sent.values()]
         return missing if 1 < self._rounds <= MOST_TRIES else list(self._meant)
 
 
@@ -90,10 +97,12 @@ class Setup:
 
     @property
     def objection(self) -> str:
-        cures = [self._cure(each) for each in self._requirements if each.vital]
-        if not self._parameters.are_read:
-            cures.append("the autopilot's parameters are still being read")
-        return next(filter(None, cures), "") or self._timeout_cure()
+        return self.fault if self._parameters.are_read else self._vital_cure() or _UNREAD
+
+    @property
+    def fault(self) -> str:
+        """Give the cure for a parameter that breaks the gate's promise."""
+        return self._vital_cure() or self._timeout_cure()
 
     def findings(self) -> Iterator[Finding]:
         """Give one for each set of parameters, with the cure of the first unmet requirement."""
@@ -119,6 +128,10 @@ class Setup:
         if None in values or requirement.is_met(*values):
             return ""
         return requirement.cure.format(self._parameters.as_sent[requirement.names[0]][0])
+
+    def _vital_cure(self) -> str:
+        cures = (self._cure(each) for each in self._requirements if each.vital)
+        return next(filter(None, cures), "")
 
     def _timeout_cure(self) -> str:
         name, usual_s = self._firmware.timeout, self._firmware.usual_timeout_s

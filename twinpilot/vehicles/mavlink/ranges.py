@@ -110,15 +110,10 @@ class Rangers:
             return
         since_ns = now_ns - nanoseconds(TOGETHER_S)
         fresh = [each for each in self._sectors.values() if each.stamp_ns >= since_ns]
-        stamps_ns, all_round = (
-            [each.stamp_ns for each in fresh],
-            self._proximity.sees_all_round(now_ns),
-        )
-        lately = any(
-            now_ns - each.stamp_ns < nanoseconds(GONE_S) for each in self._sectors.values()
-        )
+        stamps_ns = [each.stamp_ns for each in fresh]
+        all_round = self._proximity.sees_all_round(now_ns)
         due = now_ns - self._joined_ns >= nanoseconds(EMPTY_SCANS_EVERY_S)
-        if now_ns in stamps_ns or (all_round and due and not lately):
+        if now_ns in stamps_ns or (all_round and due and not fresh):
             ring, self._joined_ns = self._ring(fresh, now_ns, all_round=all_round), now_ns
             self._fusion.note_scan(min(stamps_ns, default=now_ns), lambda: ring)
 

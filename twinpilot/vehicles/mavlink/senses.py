@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from twinpilot.vehicles.mavlink.uptime import Uptime
 
 LONGEST_GAP_S = 0.1  # between two messages that counts as time for which the link is heard
 RANGER_SILENT_S = 0.6
+OPEN_SKY_AFTER_S = 1.6  # after which it flies on as a drone with no ranger upward does
 BLIND_BELOW_M = 0.5  # under which a downward ranger may have nothing to say
 _OF_THE_ESTIMATE = {"gps_lost", "bad_estimate", "estimate_reset"}
 
@@ -110,7 +112,8 @@ class Senses:
             if each.code not in self._told:
                 self._incidents.note(each.code, each.text, now_ns)
         told, self._told = self._told, {each.code for each in troubles}
-        if told & _OF_THE_ESTIMATE and not self._told & _OF_THE_ESTIMATE:
+        mended = told & _OF_THE_ESTIMATE and not self._told & _OF_THE_ESTIMATE
+        if mended and self.estimator.verdict:
             self._incidents.note("estimate_good", "the autopilot has a sound position", now_ns)
         return troubles[0].text if grave or self.battery.is_critical else ""
 
@@ -121,7 +124,8 @@ class Senses:
             counted = (
                 self._domain.vertical_range if vertical else self._domain.scan.source != "none"
             )
-            if counted and self.link_s - heard_s > RANGER_SILENT_S:
+            longest_s = OPEN_SKY_AFTER_S if name == ABOVE else math.inf
+            if counted and RANGER_SILENT_S < self.link_s - heard_s < longest_s:
                 return Incident("ranger_silent", f"{name} has fallen silent")
         return None
 

@@ -24,7 +24,7 @@ class SiteFrame:
         self._has_marks = bool(domain.fence or domain.no_go or domain.surveyed or domain.places)
         self.offset_m, self.pinned = np.zeros(3), False
         self._origin: Any = None
-        self._origin_before: Any = None  # a restart
+        self._origin_before: Any = None  # from a restart until the new origin is known
         self._adrift = False
 
     @property

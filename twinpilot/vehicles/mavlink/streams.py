@@ -13,6 +13,7 @@ from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 
 WINDOW_S = 2.0
+MOST_SILENT_WINDOWS = 5  # after which a message is taken to be one that the autopilot lacks
 ENOUGH = 0.6  # of the wanted rate
 MOST_POSITIONS_MISSED = 3
 ASK_ALL_EVERY_S = 0.2  # at most
@@ -33,10 +34,11 @@ def wanted_rates_hz(
             wanted[ids.OBSTACLE_DISTANCE] = rate_hz
     if firmware.flies:
         wanted[ids.LANDED_STATE] = 10.0
-    own = [ids.ESTIMATOR_STATUS] if firmware.is_px4 else [ids.EKF_STATUS, ids.HEARTBEAT]
-    return (
-        wanted | dict.fromkeys([*own, ids.GPS, ids.SYSTEM_STATUS], HEALTH_HZ) | {ids.BATTERY: 1.0}
-    )
+    if not firmware.is_px4:
+        wanted[ids.HEARTBEAT] = 10.0
+    verdict = ids.ESTIMATOR_STATUS if firmware.is_px4 else ids.EKF_STATUS
+    health = dict.fromkeys([verdict, ids.GPS, ids.SYSTEM_STATUS], HEALTH_HZ)
+    return wanted | health | {ids.BATTERY: 1.0}
 
 
 class Streams:
@@ -49,11 +51,12 @@ class Streams:
     def __init__(self, wanted_hz: Mapping[int, float], commands: Commands, now_ns: int) -> None:
         self.wanted_hz, self._commands = wanted_hz, commands
         self.measured_hz: dict[int, float] = {}
-        self._counts, self._since_ns = Counter[int](), now_ns
+        self._counts, self._silent_windows, self._since_ns = Counter[int](), Counter[int](), now_ns
         self._positions_missed, self._all_wanted, self._may_ask_ns = 0, True, now_ns
 
     def count(self, message_id: int) -> None:
         self._counts[message_id] += 1
+        self._silent_windows[message_id] = 0
         if message_id == ids.POSITION:
             self._positions_missed = 0
         elif message_id == ids.ATTITUDE:
@@ -62,6 +65,7 @@ class Streams:
 
     def ask_again(self) -> None:
         self._all_wanted = True
+        self._silent_windows.clear()
 
     def is_slow(self, message_id: int) -> bool:
         return self.measured_hz.get(message_id, 0.0) < ENOUGH * self.wanted_hz[message_id]
@@ -74,7 +78,9 @@ class Streams:
             elapsed_s = (now_ns - self._since_ns) * 1e-9
             self.measured_hz = {each: count / elapsed_s for each, count in self._counts.items()}
             self._counts, self._since_ns = Counter(), now_ns
-            self._ask(filter(self.is_slow, self.wanted_hz), now_ns)
+            self._silent_windows.update(set(self.wanted_hz) - set(self.measured_hz))
+            hoped = (n for n in self.wanted_hz if self._silent_windows[n] <= MOST_SILENT_WINDOWS)
+            self._ask(filter(self.is_slow, hoped), now_ns)
 
     def _ask(self, message_ids: Iterable[int], now_ns: int) -> None:
         for each in message_ids:
