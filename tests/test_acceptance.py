@@ -2,8 +2,10 @@
 
 import io
 import itertools
+import json
 import math
 import socket
+import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -12,7 +14,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from peers.autopilot import advised
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
+from support import TWINPILOT, environment, in_the_background
 
 from twinpilot.acceptance import simulator as link
 from twinpilot.acceptance import world
@@ -275,3 +279,29 @@ def test_tcp_connects_again_after_the_server_has_gone_or_fallen_silent():
                 read_until(lambda _: "port_lost" in incidents.latest)
         client.close()
     assert [each.code for each in incidents.take()] == ["port_lost", "port_back"]
+
+
+@pytest.mark.slow
+def test_the_whole_command_flies_the_test_autopilot(tmp_path):
+    options = {"simulated": True, "open_field": True, "ranges": None, "rangers": ()}
+    with (
+        closing(advised("px4", **options)) as peer,
+        in_the_background(lambda: peer.advance(time.monotonic_ns()), 0.005),
+    ):
+        flights = ["--flights", "straight,engage-again", "--trials", "1", "--json"]
+        words = ["acceptance", "px4", peer.link.url, "--set", "mission.model=null", *flights]
+        done = subprocess.run(
+            [TWINPILOT, *words],
+            cwd=tmp_path,
+            env=environment(),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert [(each["flight"], each["passed"]) for each in report["flights"]] == [
+        ("straight", 1),
+        ("engage-again", 1),
+    ]
+    assert 0.1 < report["flights"][0]["worst"] < 1

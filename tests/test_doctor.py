@@ -6,9 +6,8 @@ import os
 import re
 import shutil
 import sys
-import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -16,7 +15,7 @@ import pytest
 from bags import make, odometry, write
 from peers.can_car import EXAMPLE, IN_THE_OPEN, Peer
 from rig import Rig
-from support import at, flags, wait_until, write_linear, write_policy
+from support import at, flags, in_the_background, wait_until, write_linear, write_policy
 
 from twinpilot.assembly.building import build_domain, build_gate, build_simulator
 from twinpilot.assembly.episodes import Run
@@ -129,23 +128,6 @@ def test_priority_is_tried_without_taking_it_and_the_disk_without_writing(tmp_pa
     monkeypatch.setattr("twinpilot.doctor.host.LEAST_FREE_BYTES", 1e18)
     assert "another disk" in disk_finding(tmp_path / "new" / "runs").fix
     assert not (tmp_path / "new").exists()
-
-
-@contextmanager
-def in_the_background(step, period_s):
-    done = threading.Event()
-
-    def run():
-        while not done.wait(period_s):
-            step()
-
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def heard(scenario, expected, seconds=0.3):

@@ -1,6 +1,6 @@
 """A test autopilot: a firmware's behaviour round a drone or a rover, at the end of a link.
 
-It follows the real firmware, and tests/test_autopilot_peer.py holds it to logs of that.
+It follows the real firmware, and tests/test_mavlink_logs.py holds it to logs of that.
 """
 
 import cmath

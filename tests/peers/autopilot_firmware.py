@@ -17,6 +17,7 @@ ON_GROUND, IN_AIR, TAKING_OFF, LANDING = 1, 2, 3, 4
 CRITICAL, WARNING, NOTICE, INFO = 2, 4, 5, 6
 POSITION, VELOCITY, ACCELERATION, FORCE, YAW, YAW_RATE = 7, 56, 448, 512, 1024, 2048
 LOCAL, LOCAL_OFFSET, BODY, BODY_OFFSET = 1, 7, 8, 9
+SIMULATED_UID = 5283920058631409231 + 6  # PX4's, which counts up with the system's id
 GROUND_STATION, REAL32, INT32 = 6, 9, 6
 
 
@@ -39,6 +40,7 @@ class Firmware:
         self.parameters = {k: v for k, v in (self.stock | parameters).items() if v is not None}
         self.airframe, self.sensors, self.now_s = airframe, sensors, uptime_s
         self.estimator = Estimator(airframe, self.habits, *origin)
+        self.uid = SIMULATED_UID if simulated else 7
         self.reports = telemetry.SHARED | self.own_reports(simulated)
         self.streams = {MESSAGES[kind][0] for kind in self.reports} | self.unreported | {132}
         self.rates_hz, self._due_s = dict(self.usual_rates_hz), {}

@@ -133,5 +133,5 @@ SHARED = {
     "HOME_POSITION": home,
     "HEARTBEAT": lambda firmware: firmware.heartbeat(),
     "EXTENDED_SYS_STATE": lambda firmware: {"landed": firmware.landed_state},
-    "AUTOPILOT_VERSION": lambda firmware: {"version": firmware.version},
+    "AUTOPILOT_VERSION": lambda firmware: {"version": firmware.version, "uid": firmware.uid},
 }
