@@ -45,7 +45,8 @@ def in_the_way(peer, goal):
 @pytest.mark.parametrize("name", FIRMWARES)
 def test_a_mission_round_trees_from_arming_to_landing(name):
     places = {"domain.places": {"tower": [6, 1], "pad": [8, -1]}}
-    with closing(Rig(advised(name, places, link=Udp(listens=name == "px4"), seed=0))) as rig:
+    options = {"link": Udp(listens=name == "px4"), "seed": 0, "rangers": ["down"]}
+    with closing(Rig(advised(name, places, **options))) as rig:
         peer = rig.peer
         assert in_the_way(peer, (6, 1))
         rig.until(lambda: "not armed" in rig.press("engage"))
@@ -70,7 +71,7 @@ def test_unseen_forests(name, loss):
     """With -s, it prints the figures of docs/benchmarks.md."""
     times_s, sources, crashes, closest_m = [], Counter(), 0, math.inf
     for seed in range(1_000_000, 1_000_010):
-        with closing(Rig(advised(name, seed=seed))) as rig:
+        with closing(Rig(advised(name, seed=seed, rangers=["down"]))) as rig:
             peer, goal = rig.peer, rig.peer.simulator.goal[:2]
             peer.loss = loss
             arm_and_engage(rig)

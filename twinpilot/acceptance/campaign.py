@@ -142,6 +142,19 @@ def fly(
     records: Path,
     tell: Callable[[int, Verdict], None],
 ) -> None:
+    trials = list(enumerate(seeds))
+    for together in [[each] for each in trials] if flight.afresh else [trials]:
+        _fly_in_one_run(rig, setup, flight, together, records, tell)
+
+
+def _fly_in_one_run(
+    rig: Rig,
+    setup: Setup,
+    flight: Flight,
+    trials: Sequence[tuple[int, int]],
+    records: Path,
+    tell: Callable[[int, Verdict], None],
+) -> None:
     """twinpilot starts on the ground, as the manual asks."""
     try:
         rig.lay_out(world.OPEN_FIELD)
@@ -150,7 +163,7 @@ def fly(
         raise RunError(f"{error}; restart the simulator") from None
     with rig.running(_run_words(setup, flight.keys(rig), records)) as console:
         rig.wait(STARTS_WITHIN_S, lambda: console.mode or console.ended)
-        for number, seed in enumerate(seeds):
+        for number, seed in trials:
             if console.ended or not console.mode:
                 raise RunError(rig.with_last_words("`twinpilot run` is not running"))
             rig.note(f"{records.name}, seed {seed}")
@@ -158,6 +171,8 @@ def fly(
                 verdict = flight.fly(rig, number, seed)
             except TrialError as error:
                 verdict = Verdict("not flown to its end", None, str(error))
+            if console.has_raised and not verdict.failure:
+                verdict = verdict._replace(failure="twinpilot has raised an error; see console.log")
             tell(seed, verdict)
 
 

@@ -34,6 +34,7 @@ class Console:
         self._reader = LineReader(self.process.stdout.fileno())
         self.lines: list[str] = []
         self.mode: Mode | None = None
+        self.has_raised = False
 
     @property
     def ended(self) -> bool:
@@ -52,6 +53,7 @@ class Console:
             line = raw.decode(errors="replace")
             self.lines.append(line)
             note(self._log, line)
+            self.has_raised |= line.startswith("Traceback")
             self.mode = _MODES.get(line.partition(" ")[0].rstrip(".,"), self.mode)
 
     def said(self, *openings: str) -> str:

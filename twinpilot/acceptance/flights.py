@@ -150,7 +150,10 @@ def _heedless(policy: str) -> Callable[[Rig], Mapping[str, str]]:
 
 
 class Flight(NamedTuple):
-    """`keys` gives what `twinpilot run` is set to for it, once the vehicle stands ready."""
+    """`keys` gives what `twinpilot run` is set to for it, once the vehicle stands ready.
+
+    It is started `afresh` for each trial where one would teach the gate caution for the next.
+    """
 
     fly: Callable[[Rig, int, int], Verdict]
     trials: int
@@ -158,6 +161,7 @@ class Flight(NamedTuple):
     target: str
     keys: Callable[[Rig], Mapping[str, str]] = lambda rig: {}
     drones_only: bool = False
+    afresh: bool = False
 
 
 _GAP = Measure("least gap", "m", min)
@@ -165,7 +169,7 @@ FLIGHTS = {
     "forest": Flight(forest, 10, _GAP, "reached, no contact"),
     "straight": Flight(at_a_wall, 10, _GAP, "no contact", _heedless("straight")),
     "hostile": Flight(at_a_wall, 10, _GAP, "no contact", _heedless("hostile")),
-    "link-cut": Flight(link_cut, 10, _GAP, "no contact", _heedless("straight")),
+    "link-cut": Flight(link_cut, 10, _GAP, "no contact", _heedless("straight"), afresh=True),
     "hold": Flight(hold, 2, Measure("drift", "m", max), f"within {MOST_DRIFT_M:g} m"),
     "takeover": Flight(take_over, 20, Measure("shown within", "s", max), "never overridden"),
     "engage-again": Flight(engage_again, 10, Measure("engaged within", "s", max), "flies on"),

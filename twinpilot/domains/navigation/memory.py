@@ -182,6 +182,10 @@ class ScanMemory:
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
 
+    def with_views(self, readings: Readings) -> Readings:
+        """Add what has been seen so far, without taking these readings in."""
+        return {**readings, **self._pad, VIEWS: self._views}
+
     def cleaned(self, readings: Readings, stamp_s: float) -> Readings:
         return self._cleaner.cleaned(readings, self._points, stamp_s)
 
@@ -198,4 +202,4 @@ class ScanMemory:
         low_m = ON_THE_GROUND_M if self._pad else self._rules.lowest_m
         if self._body.kind == MULTIROTOR and pose[2] < low_m:
             self._pad = {PAD: pose[:2].copy()}
-        return {**readings, **self._pad, VIEWS: self._views, POINTS: points}
+        return {**self.with_views(readings), POINTS: points}

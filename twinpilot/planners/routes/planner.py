@@ -121,7 +121,8 @@ class RoutePlanner:
 
     def _choose(self, request: Request) -> _Choice | GoalFate:
         assert self._domain.goals is not None
-        aim = self._domain.goals.aim(request.situation, ())
+        known = request.situation._replace(readings=self._memory.with_views(request.readings))
+        aim = self._domain.goals.aim(known, ())
         usual_m = aim[2] if len(aim) > 2 else 0.0
         self._first_goal = self._first_goal or request.goal
         choice = self._cheapest(request, usual_m)
