@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
 from twinpilot.assembly.vehicles import vehicle_settings
-from twinpilot.domains.navigation.sensors import VELOCITY
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
@@ -24,7 +23,7 @@ from twinpilot.runtime.types import Command, Readings, Reset, State
 from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.topics.bag import Bag
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.drive import forward_speed_mps, states_in
+from twinpilot.vehicles.topics.drive import forward_speed_mps, ground_speed_mps, states_in
 from twinpilot.vehicles.topics.poses import poses_for
 
 MASKED_S = 0.25  # for which a mux ignores other commands after the driver's
@@ -40,10 +39,8 @@ class Drive(NamedTuple):
     flies: bool = False
 
     def note_speed(self, at_s: float, readings: Readings) -> None:
-        speed_mps = forward_speed_mps(readings)
-        if self.flies and not math.isnan(speed_mps):
-            speed_mps = math.hypot(speed_mps, readings[VELOCITY][1])
-        self.speeds.append((at_s, speed_mps))
+        speed_of = ground_speed_mps if self.flies else forward_speed_mps
+        self.speeds.append((at_s, speed_of(readings)))
 
 
 def drives_in(path: Path, scenario: Scenario, domain: Domain) -> list[Drive]:

@@ -44,7 +44,7 @@ class States:
     def finding(self, now_ns: int) -> Finding:
         period_s, faulty = self._domain.period_s, self._faulty
         if not self.count:
-            fix = "mend the topics or the link above; for TF, see that vehicle.frames are joined"
+            fix = "mend what fails above; with a pose from TF, see that vehicle.frames are joined"
             return Finding("states", "none came", fix)
         if self.readings is None or faulty > MOST_FAULTY_SHARE * self.count:
             share = f"{faulty} of {self.count}" if self.readings else "all"

@@ -47,3 +47,9 @@ def forward_speed_mps(readings: Readings) -> float:
     if CARS in readings:
         return math.hypot(*readings[CARS][0, 2:].tolist())
     return float(readings[VELOCITY][0]) if POSE in readings and VELOCITY in readings else math.nan
+
+
+def ground_speed_mps(readings: Readings) -> float:
+    """A drone's speed in any level direction, or NaN if the readings do not say."""
+    known = POSE in readings and VELOCITY in readings
+    return math.hypot(*readings[VELOCITY][:2]) if known else math.nan
