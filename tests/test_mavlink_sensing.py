@@ -250,6 +250,7 @@ def test_parameters_that_have_not_come_are_not_taken_to_be_sound():
         rig.peer.firmware.receive = lambda message: None
         rig.run(6)
         assert "still being read" in rig.press("engage")
+        assert list(fixes(rig)) == ["parameters"]
         del rig.peer.firmware.receive
         rig.until(lambda: "COM_OF_LOSS_T is 10 s" in rig.press("engage"), seconds=4)
 
@@ -267,6 +268,12 @@ def test_what_the_autopilot_lacks_is_not_asked_for_without_end():
         rig.peer.requests.clear()
         rig.run(4)
         assert rig.peer.requests == []
+
+
+def test_a_short_look_finds_no_fault_with_a_sound_link():
+    with ready("ardupilot") as rig:
+        rig.run(1.5)
+        assert fixes(rig) == {}
 
 
 def test_an_earlier_px4_is_asked_to_let_the_sticks_take_over():

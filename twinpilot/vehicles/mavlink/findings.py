@@ -43,12 +43,14 @@ def examine(
         if code in session.incidents.latest and not harmless:
             yield Finding("link", session.incidents.latest[code], fix)
     if session.unfit:
-        yield Finding("firmware", session.unfit, "take the scenario that is meant for this vehicle")
+        fix = "take px4 or ardupilot for a multirotor, and ardupilot-rover for a rover"
+        yield Finding("firmware", session.unfit, fix)
     if (autopilot := session.autopilot) is None:
         return
     firmware, news, senses = autopilot.firmware, autopilot.heartbeats, autopilot.senses
     armed = "armed" if news.armed else "disarmed"
     yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(news.mode)}")
+    autopilot.streams.measure(now_ns)
     yield from _rates(autopilot.streams)
     yield _estimate(senses)
     yield _battery(senses.battery)

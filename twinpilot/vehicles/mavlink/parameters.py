@@ -107,6 +107,10 @@ class Setup:
     def findings(self) -> Iterator[Finding]:
         """Give one for each set of parameters, with the cure of the first unmet requirement."""
         timeout, values = self._firmware.timeout, self._parameters.values
+        if not values:
+            yield Finding(
+                "parameters", "none has come", "see that the link also carries what is sent"
+            )
         stands = f"{values[timeout]:g}" if timeout in values else "unread"
         found = f"{stands}: seconds for which a setpoint stands"
         yield Finding(timeout, found, self._timeout_cure())

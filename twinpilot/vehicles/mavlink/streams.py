@@ -51,6 +51,7 @@ class Streams:
     def __init__(self, wanted_hz: Mapping[int, float], commands: Commands, now_ns: int) -> None:
         self.wanted_hz, self._commands = wanted_hz, commands
         self.measured_hz: dict[int, float] = {}
+        self._has_measured = False
         self._counts, self._silent_windows, self._since_ns = Counter[int](), Counter[int](), now_ns
         self._positions_missed, self._all_wanted, self._may_ask_ns = 0, True, now_ns
 
@@ -67,6 +68,11 @@ class Streams:
         self._all_wanted = True
         self._silent_windows.clear()
 
+    def measure(self, now_ns: int) -> None:
+        """Take the rates from the window so far, if no whole one has given any."""
+        if not self._has_measured:
+            self.measured_hz = self._rates_hz(now_ns)
+
     def is_slow(self, message_id: int) -> bool:
         return self.measured_hz.get(message_id, 0.0) < ENOUGH * self.wanted_hz[message_id]
 
@@ -75,12 +81,15 @@ class Streams:
             self._all_wanted, self._may_ask_ns = False, now_ns + nanoseconds(ASK_ALL_EVERY_S)
             self._ask(self.wanted_hz, now_ns)
         if now_ns - self._since_ns >= nanoseconds(WINDOW_S):
-            elapsed_s = (now_ns - self._since_ns) * 1e-9
-            self.measured_hz = {each: count / elapsed_s for each, count in self._counts.items()}
+            self.measured_hz, self._has_measured = self._rates_hz(now_ns), True
             self._counts, self._since_ns = Counter(), now_ns
             self._silent_windows.update(set(self.wanted_hz) - set(self.measured_hz))
             hoped = (n for n in self.wanted_hz if self._silent_windows[n] <= MOST_SILENT_WINDOWS)
             self._ask(filter(self.is_slow, hoped), now_ns)
+
+    def _rates_hz(self, now_ns: int) -> dict[int, float]:
+        elapsed_s = max(now_ns - self._since_ns, 1) * 1e-9
+        return {each: count / elapsed_s for each, count in self._counts.items()}
 
     def _ask(self, message_ids: Iterable[int], now_ns: int) -> None:
         for each in message_ids:
