@@ -80,7 +80,7 @@ def connected(address: str) -> Iterator[Simulator]:
         raise InputError("a serial port leads to a real board; give a simulator's address")
     try:
         with closing(open_transport(url, Incidents())) as transport:
-            yield Simulator(transport)
+            yield Simulator(transport, address)
     except InputError as error:
         raise InputError(str(error).replace("vehicle.url", "ADDRESS")) from None
 
@@ -119,9 +119,9 @@ def examine(rig: Rig, setup: Setup) -> list[Finding]:
     rig.wait(READY_WITHIN_S, lambda: rig.simulator.can_arm)
     while True:
         failing = _failing_checks(rig, setup)
-        if time.monotonic() > deadline_s or not any(
-            each.check in _OF_THE_ESTIMATE for each in failing
-        ):
+        checks = {each.check for each in failing}
+        may_mend = checks.intersection(_OF_THE_ESTIMATE) and "firmware" not in checks
+        if not may_mend or time.monotonic() > deadline_s:
             return failing
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from twinpilot.acceptance.results import Verdict
-from twinpilot.acceptance.rig import Rig
+from twinpilot.acceptance.rig import PATIENCE_S, Rig
 from twinpilot.acceptance.takeovers import WATCHED_S, overriding
 from twinpilot.runtime.engagement import Mode
 
@@ -51,6 +51,9 @@ def fault(rig: Rig, number: int, seed: int) -> Verdict:
     failing, incidents = _FAULTS[what]
     console, holding = rig.console, rig.firmware.manual[0]
     rig.cruise()
+    rig.expect(PATIENCE_S, lambda: console.mode is Mode.ENGAGED, "it was in a backup beforehand")
+    console.lines.clear()
+    rig.note("the fault begins")
     with failing(rig):
         began_s = time.monotonic()
         stopping = rig.wait(NAMED_WITHIN_S, lambda: console.said(Mode.BACKUP))

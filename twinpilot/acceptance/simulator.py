@@ -40,7 +40,7 @@ class Simulator:
     """It exists only once the vehicle has proved to be simulated. Until then the vehicle is asked
     for its version, its true pose and one parameter, and is sent nothing else."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, url: str) -> None:
         self._transport, self._address = transport, None
         self._splitter, self._sender = Splitter(), Sender(OUR_SYSTEM, OUR_COMPONENT)
         self._latest: dict[str, Frame] = {}
@@ -48,7 +48,7 @@ class Simulator:
         self._truth_s = self._asked_s = self._estimate_s = time.monotonic()
         self.parameters: dict[str, float] = {}
         self.pose = Pose()
-        heartbeat = self._first_heartbeat()
+        heartbeat = self._first_heartbeat(url)
         self.system, self.component = heartbeat.system, heartbeat.component
         self.firmware = firmware_of(heartbeat.message())
         self._latest["HEARTBEAT"] = heartbeat
@@ -109,7 +109,7 @@ class Simulator:
         kind = dialect.MAV_PARAM_TYPE_REAL32
         self.send("PARAM_SET", self.system, self.component, name.encode(), value, kind)
 
-    def _first_heartbeat(self) -> Frame:
+    def _first_heartbeat(self, url: str) -> Frame:
         deadline_s = time.monotonic() + HEARTBEAT_WITHIN_S
         while time.monotonic() < deadline_s:
             # At a udpout address, nothing comes until something has gone.
@@ -121,7 +121,7 @@ class Simulator:
                         self._address = sender
                         return frame
         raise RunError(
-            f"no autopilot's heartbeat came in {HEARTBEAT_WITHIN_S:g} s; "
+            f"no autopilot's heartbeat came at {url} in {HEARTBEAT_WITHIN_S:g} s; "
             "start the simulator, and check its address"
         )
 

@@ -162,6 +162,8 @@ def _report(
         for seed, (what, _, failure) in each.verdicts.items():
             if failure:
                 print(printable(f"FAIL {each.flight} {seed}, {what}: {failure}"))
+    if not finished:
+        print("The flights were broken off, and the rest were not flown.")
     print(f"Results: {shlex.quote(str(folder / RESULTS))}")
 
 
