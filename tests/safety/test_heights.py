@@ -127,6 +127,7 @@ def test_the_levels_are_those_of_its_goal_and_of_its_missions_places():
     room = Unranged(places={"mast": [0, 0, 2.5], "pad": [0, 0, 0]})
     assert room.via((5, 0.6), goal=(0, 0, 0.6)) == pytest.approx([0.19, 0.19])
     assert room.via((25, 2.5), mission=Mission(visit=("mast",))) == pytest.approx([0.19, 0.19])
+    assert room.via((35, 1.2), goal=(0, 0, 1.3)) == pytest.approx([0.19, 0.19])
     assert math.isnan(room.via((45, 0.15), mission=Mission(visit=("pad",)))[BELOW])
 
 

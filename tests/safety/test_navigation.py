@@ -305,6 +305,18 @@ def test_a_stale_velocity_goes_straight_on_and_may_also_turn_unless_it_is_known_
     assert room.allows(1.5, 0, 0, 1.0, timing=Timing(0.0, 1.4)) is allowed
 
 
+@pytest.mark.parametrize("yaw", [0.0, 0.7, -2.0])
+def test_a_course_is_held_from_whichever_heading_the_drone_has(yaw):
+    ahead = pole(2.0 * math.cos(yaw), 2.0 * math.sin(yaw))
+    rooms = [Room("uav", things, holds_course=True).at(yaw=yaw) for things in ([ahead], [])]
+    assert [room.allows(1.5, 0, 0, 0, timing=Timing(0.0, 1.4)) for room in rooms] == [False, True]
+
+
+def test_a_rover_with_a_stale_command_only_circles():
+    room = Room(things=[wall(0.85)], surveyed=EVERYWHERE).at()
+    assert room.allows(0.5, 2.0, timing=Timing(0.0, 3.0))
+
+
 @pytest.mark.parametrize("history", [True, False])
 @pytest.mark.parametrize(("side", "allowed"), [(-1, False), (0, True), (1, True)])
 def test_a_command_in_flight_counts_from_the_heading_that_it_was_checked_on(history, side, allowed):
