@@ -60,7 +60,14 @@ def fixes(rig):
 
 
 def arm_and_engage(rig):
-    rig.until(lambda: not rig.helm.arm(rig.now_ns))
+    """A request to arm is sent once, so the person asks again if the link has lost it."""
+
+    def ask():
+        rig.until(lambda: not rig.helm.arm(rig.now_ns))
+        rig.run(0.5)
+        return rig.peer.firmware.armed
+
+    rig.until(ask, seconds=20)
     rig.engage()
 
 
