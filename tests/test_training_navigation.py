@@ -38,7 +38,8 @@ def opened(name="rover", settings=None):
 def test_a_practice_situation_serves_as_a_real_one(body):
     scenario, domain = opened(body)
     situation = domain.practice(1, 0).situation(0)
-    assert set(situation.readings) == set(domain.example().readings)
+    sensed = domain.sensors.example() | {"pose": situation.readings["pose"]}
+    assert set(situation.readings) == set(domain.memory().recall(sensed, 0.0))
     assert domain.sensors.fault(situation.readings) == ""
     assert np.isfinite(domain.quantities.measure(situation)).all()
     assert domain.wording.describe(situation).startswith("Goal: ")
