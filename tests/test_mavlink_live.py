@@ -132,7 +132,7 @@ def test_under_ros_it_takes_its_ranges_from_topics(tmp_path):
             run.until(lambda: run.shows("engaged (granted)"), calling("engage"))
             run.until(lambda: any(run.peer.heard), lambda: goals.publish(goal))
             run.end_while_moving(signal.SIGINT)
-            assert 132 not in run.peer.firmware.rates_hz
+            assert [each for each in run.peer.requests if each.p[0] == 132] == []
     finally:
         node.destroy_node()
         context.shutdown()

@@ -120,6 +120,7 @@ class Peer:
             "tilt": np.array([roll, -pitch]),
             "velocity": np.array([velocity.real, -velocity.imag, airframe.climb, -airframe.turn]),
             "scan": np.roll(self.simulator.ring_m(LIDAR_M)[::-1], 37),
+            "scan_geometry": np.array([-math.pi, math.tau / 72, 0.0, LIDAR_M]),
             "vertical": np.array(self.simulator.vertical_m),
         }
 
