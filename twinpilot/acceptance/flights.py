@@ -89,15 +89,16 @@ def hold(rig: Rig, number: int, seed: int) -> Verdict:
 def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
     """The pilot touches nothing between the two. One time in four, it is still braking."""
     rig.cruise()
-    if lost := number % 2 == 1:
+    at_once = number % 4 == 2
+    if number % 2 == 1:
+        what = "after a lost link"
         rig.relay.uplink = rig.relay.downlink = False
     else:
+        what = "just after disengage" if at_once else "after disengage"
         rig.console.type("disengage")
-    at_once = number % 4 == 2
     rig.wait(0.3 if at_once else rig.gate.command_timeout + LEFT_ALONE_S)
     rig.expect(PATIENCE_S, lambda: rig.console.mode not in DRIVING, "it never let go")
     rig.relay.uplink = rig.relay.downlink = True
-    what = "after a lost link" if lost else f"{'just ' * at_once}after disengage"
     began_s = time.monotonic()
     try:
         rig.clear()

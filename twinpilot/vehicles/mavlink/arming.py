@@ -34,7 +34,9 @@ class Arming:
             return f"armed in {name}, it would set off by itself; change the mode first"
         if self._request is not None:
             return "the last request to arm has not been answered yet"
-        request = Request("to arm", ARM, _ARM_WITH_CHECKS, 1, ANSWER_AWAITED_S, quiet=True)
+        request = Request(
+            "to arm", ARM, _ARM_WITH_CHECKS, most_tries=1, awaited_s=ANSWER_AWAITED_S, quiet=True
+        )
         self._request, self._reasons = self._commands.ask(request, now_ns), {}
         return ""
 

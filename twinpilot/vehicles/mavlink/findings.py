@@ -50,8 +50,7 @@ def examine(
     firmware, news, senses = autopilot.firmware, autopilot.heartbeats, autopilot.senses
     armed = "armed" if news.armed else "disarmed"
     yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(news.mode)}")
-    autopilot.streams.measure(now_ns)
-    yield from _rates(autopilot.streams)
+    yield from _rates(autopilot.streams, now_ns)
     yield _estimate(senses)
     yield _battery(senses.battery)
     if settings.ranges == "vehicle" and domain.scan.source != "none":
@@ -71,13 +70,12 @@ def _link(session: Session, settings: MavlinkSettings, now_ns: int) -> Finding:
     return Finding("link", f"{found}, {roster.loss:.0%} of messages lost", fix)
 
 
-def _rates(streams: Streams) -> Iterator[Finding]:
+def _rates(streams: Streams, now_ns: int) -> Iterator[Finding]:
     for each, fix in _SLOW_STREAM_FIXES.items():
         if each in streams.wanted_hz:
-            found = (
-                f"{streams.measured_hz.get(each, 0):.0f} Hz; asked for {streams.wanted_hz[each]:g}"
-            )
-            yield Finding(ids.NAMES[each], found, fix if streams.is_slow(each) else "")
+            rate_hz = streams.measured_hz(each, now_ns)
+            found = f"{rate_hz:.0f} Hz; asked for {streams.wanted_hz[each]:g}"
+            yield Finding(ids.NAMES[each], found, fix if streams.is_slow(each, now_ns) else "")
 
 
 def _estimate(senses: Senses) -> Finding:
@@ -106,7 +104,7 @@ def _level_ranges(autopilot: Autopilot, now_ns: int) -> Finding:
             "domain.surveyed"
         )
         return Finding("ranges", "neither OBSTACLE_DISTANCE nor level DISTANCE_SENSORs come", fix)
-    if rate_hz := autopilot.streams.measured_hz.get(ids.OBSTACLE_DISTANCE):
+    if rate_hz := autopilot.streams.measured_hz(ids.OBSTACLE_DISTANCE, now_ns):
         return Finding("ranges", f"OBSTACLE_DISTANCE at {rate_hz:.0f} Hz")
     return Finding("ranges", "the autopilot's own sectors, too coarse for a way between trees")
 

@@ -69,8 +69,10 @@ class Session:
 
     def objection(self, now_ns: int) -> str:
         """Why there is not exactly one autopilot to talk to."""
-        where = f" (at {self._settings.url})" if self.roster.ours is None else ""
-        return self.roster.objection(now_ns) + where or self.unfit
+        objection = self.roster.objection(now_ns)
+        if self.roster.ours is None:
+            return f"{objection} (at {self._settings.url})"
+        return objection or self.unfit
 
     def _greet(self, who: tuple[int, int], heartbeat: Any, now_ns: int) -> None:
         self.codec.join(who[0])

@@ -50,8 +50,7 @@ class Streams:
 
     def __init__(self, wanted_hz: Mapping[int, float], commands: Commands, now_ns: int) -> None:
         self.wanted_hz, self._commands = wanted_hz, commands
-        self.measured_hz: dict[int, float] = {}
-        self._has_measured = False
+        self._last_window_hz: dict[int, float] | None = None
         self._counts, self._silent_windows, self._since_ns = Counter[int](), Counter[int](), now_ns
         self._positions_missed, self._all_wanted, self._may_ask_ns = 0, True, now_ns
 
@@ -68,24 +67,24 @@ class Streams:
         self._all_wanted = True
         self._silent_windows.clear()
 
-    def measure(self, now_ns: int) -> None:
-        """Take the rates from the window so far, if no whole one has given any."""
-        if not self._has_measured:
-            self.measured_hz = self._rates_hz(now_ns)
+    def measured_hz(self, message_id: int, now_ns: int) -> float:
+        """Give its rate in the last whole window or, during the first, so far."""
+        whole = self._last_window_hz
+        return (self._rates_hz(now_ns) if whole is None else whole).get(message_id, 0.0)
 
-    def is_slow(self, message_id: int) -> bool:
-        return self.measured_hz.get(message_id, 0.0) < ENOUGH * self.wanted_hz[message_id]
+    def is_slow(self, message_id: int, now_ns: int) -> bool:
+        return self.measured_hz(message_id, now_ns) < ENOUGH * self.wanted_hz[message_id]
 
     def tick(self, now_ns: int) -> None:
         if self._all_wanted and now_ns >= self._may_ask_ns:
             self._all_wanted, self._may_ask_ns = False, now_ns + nanoseconds(ASK_ALL_EVERY_S)
             self._ask(self.wanted_hz, now_ns)
         if now_ns - self._since_ns >= nanoseconds(WINDOW_S):
-            self.measured_hz, self._has_measured = self._rates_hz(now_ns), True
+            self._last_window_hz = self._rates_hz(now_ns)
             self._counts, self._since_ns = Counter(), now_ns
-            self._silent_windows.update(set(self.wanted_hz) - set(self.measured_hz))
+            self._silent_windows.update(set(self.wanted_hz) - set(self._last_window_hz))
             hoped = (n for n in self.wanted_hz if self._silent_windows[n] <= MOST_SILENT_WINDOWS)
-            self._ask(filter(self.is_slow, hoped), now_ns)
+            self._ask((each for each in hoped if self.is_slow(each, now_ns)), now_ns)
 
     def _rates_hz(self, now_ns: int) -> dict[int, float]:
         elapsed_s = max(now_ns - self._since_ns, 1) * 1e-9
