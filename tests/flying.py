@@ -12,7 +12,6 @@ from twinpilot.runtime.vehicle import Incident
 
 DRONES = ["px4", "ardupilot"]
 LANDED = "standby (finished: the vehicle has landed)"
-SET_MODE, TAKE_OFF, ARM = 176, 22, 400
 
 
 def ready(name, settings=(), **options):

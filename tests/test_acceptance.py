@@ -2,10 +2,8 @@
 
 import io
 import itertools
-import json
 import math
 import socket
-import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -16,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peers.autopilot import advised
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
-from support import TWINPILOT, environment, in_the_background
+from support import in_the_background, run_json
 
 from twinpilot.acceptance import simulator as link
 from twinpilot.acceptance import world
@@ -288,18 +286,9 @@ def test_the_whole_command_flies_the_test_autopilot(tmp_path):
         closing(advised("px4", **options)) as peer,
         in_the_background(lambda: peer.advance(time.monotonic_ns()), 0.005),
     ):
-        flights = ["--flights", "straight,engage-again", "--trials", "1", "--json"]
+        flights = ["--flights", "straight,engage-again", "--trials", "1"]
         words = ["acceptance", "px4", peer.link.url, "--set", "mission.model=null", *flights]
-        done = subprocess.run(
-            [TWINPILOT, *words],
-            cwd=tmp_path,
-            env=environment(),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-    assert done.returncode == 0, done.stderr
-    report = json.loads(done.stdout)
+        report = run_json(*words, cwd=tmp_path)
     assert [(each["flight"], each["passed"]) for each in report["flights"]] == [
         ("straight", 1),
         ("engage-again", 1),

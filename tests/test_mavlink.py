@@ -6,11 +6,8 @@ from contextlib import closing
 
 import pytest
 from flying import (
-    ARM,
     DRONES,
     LANDED,
-    SET_MODE,
-    TAKE_OFF,
     arm_and_engage,
     asked,
     fates,
@@ -22,6 +19,7 @@ from flying import (
     under_way,
 )
 from peers.autopilot import PLAIN, SYSTEM, advised
+from peers.autopilot_firmware import ARM, SET_MODE, TAKE_OFF
 from peers.autopilot_links import Pty, Udp, bound_socket
 from peers.autopilot_rules import FIRMWARES
 from peers.autopilot_wire import Speaker

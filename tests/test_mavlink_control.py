@@ -5,19 +5,10 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from flying import (
-    ARM,
-    DRONES,
-    SET_MODE,
-    asked,
-    cruising,
-    fates,
-    incidents,
-    last_change,
-    ready,
-)
+from flying import DRONES, asked, cruising, fates, incidents, last_change, ready
 from peers import autopilot_px4 as px4
 from peers.autopilot import PLAIN, advised
+from peers.autopilot_firmware import ARM, SET_MODE
 from peers.autopilot_rules import FIRMWARES
 from rig import Rig
 
