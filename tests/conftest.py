@@ -5,7 +5,7 @@ import signal
 
 import hypothesis
 import pytest
-from here import Here
+from support.here import Here
 
 from twinpilot.cache import cache_path
 from twinpilot.domains import highway
@@ -37,8 +37,8 @@ LONGEST_FILES += ["planner_process", "launch", "generic", "language_model", "mav
 
 
 def pytest_collection_modifyitems(items):
-    ranks = {f"tests/test_{name}.py": rank for rank, name in enumerate(LONGEST_FILES)}
-    items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
+    ranks = {f"test_{name}.py": rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
 
 
 def lacking(what):

@@ -1,4 +1,4 @@
-"""Builds the packages in tests/messages/, which have no wheels, into this virtual environment.
+"""Builds the test message packages, which have no wheels, into this virtual environment.
 
 It calls ROS's generators and the compiler directly, and makes one library for each package, which
 spares the dozen more wheels and most of the time that colcon would need.
@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 PREFIX = Path(sys.prefix)
-DEFINITIONS = Path(__file__).resolve().parent.parent / "tests/messages"
+DEFINITIONS = Path(__file__).resolve().parent.parent / "tests/support/messages"
 DEPENDENCIES = ("builtin_interfaces", "std_msgs", "geometry_msgs")
 MIDDLEWARE = ["rosidl_typesupport_fastrtps_c", "rosidl_typesupport_introspection_c"]
 PYTHON_SUPPORT = "rosidl_typesupport_c"

@@ -15,16 +15,16 @@ from pydantic import BaseModel
 from schema_meanings import describe
 from schema_shapes import ANY_NAME, Shape, children, either, shape_of
 
-from twinpilot.assembly.loading import SCHEMA, SHIPPED, SHORTHANDS, load_scenario
-from twinpilot.assembly.scenario import ScenarioSettings
+from twinpilot.config.loading import SCHEMA, SHIPPED, SHORTHANDS, load_scenario
+from twinpilot.config.scenario import ScenarioSettings
 from twinpilot.domains.generic.settings import GenericSettings
+from twinpilot.domains.grid.planner import TableOptions
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.domains.navigation.routes import RouteOptions
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.guidance.replay import ReplaySettings
 from twinpilot.guidance.rules import RulesSettings
-from twinpilot.planners.routes import RouteOptions
-from twinpilot.planners.tables import TableOptions
 from twinpilot.runtime.settings import Settings
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.gymnasium import GymnasiumSettings

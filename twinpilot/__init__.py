@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 from twinpilot.runtime import hooks
 
 if TYPE_CHECKING:
-    from twinpilot.assembly.agent import Agent, Decision
+    from twinpilot.missions.replies import Reply
     from twinpilot.policies.policy import Policy
+    from twinpilot.run.agent import Agent, Decision
     from twinpilot.runtime.errors import InputError, RunError
-    from twinpilot.runtime.mission import Reply
 
 __version__ = "0.1.0"
 __all__ = ["Agent", "Decision", "InputError", "Policy", "Reply", "RunError"]
 
 _HOMES = {
-    "Agent": "assembly.agent",
-    "Decision": "assembly.agent",
+    "Agent": "run.agent",
+    "Decision": "run.agent",
     "InputError": "runtime.errors",
     "Policy": "policies.policy",
-    "Reply": "runtime.mission",
+    "Reply": "missions.replies",
     "RunError": "runtime.errors",
 }
 
@@ -37,7 +37,7 @@ def __getattr__(name: str) -> Any:
 def _keep_on_disk(function: object) -> None:
     # It imports numba's private parts. If a release has moved them, every start compiles.
     with suppress(ImportError, AttributeError):
-        from twinpilot.assembly.compiling import keep_on_disk
+        from twinpilot.config.compiling import keep_on_disk
 
         keep_on_disk(function)
 

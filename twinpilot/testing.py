@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import (
+from twinpilot.config.building import (
     build_domain,
     build_guidance,
     build_simulator,
     has_slow_guidance,
 )
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.loop import Loop
-from twinpilot.assembly.planning import build_planner, planner_context
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import build_planner, planner_context
+from twinpilot.config.scenario import Scenario
 from twinpilot.planners.protocols import StaleRequestError, never_stale
+from twinpilot.run.loop import Loop
 from twinpilot.runtime import wire
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError

@@ -18,19 +18,19 @@ from PIL import Image
 from spoiling import choice, spoiled, spoiled_bytes, spoiled_tree
 
 from twinpilot import Policy
-from twinpilot.assembly.building import build_domain, build_gate, build_pilot, build_simulator
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.faults import check_faults
-from twinpilot.assembly.header import header_of
-from twinpilot.assembly.loading import SHIPPED, load_scenario, recorded_scenario
-from twinpilot.assembly.replay import Replay, verify
-from twinpilot.assembly.replay_what_if import what_if
-from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
+from twinpilot.config.building import build_domain, build_gate, build_pilot, build_simulator
+from twinpilot.config.faults import check_faults
+from twinpilot.config.loading import SHIPPED, load_scenario, recorded_scenario
+from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.records import encoding
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
+from twinpilot.run.episodes import Run, run_in_process
+from twinpilot.run.header import header_of
+from twinpilot.run.replay import Replay, verify
+from twinpilot.run.replay_what_if import what_if
 from twinpilot.runtime import wire
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.journal import Entry, Notice

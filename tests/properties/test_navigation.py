@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rooms import Room, pole, wall
 from safety.track import new_gate, proposal
 from support import at
+from support.rooms import Room, pole, wall
 
 from properties import examples
-from twinpilot.domains.navigation.body import action_of, body_from, drive_of
-from twinpilot.domains.navigation.motion import Motion, advance, standing, yaw_rate
+from twinpilot.domains.navigation.model.body import action_of, body_from, drive_of
+from twinpilot.domains.navigation.model.motion import Motion, advance, standing, yaw_rate
 from twinpilot.runtime.types import State, Timer
 
 BODIES = ["rover", "racecar", "uav"]

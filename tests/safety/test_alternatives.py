@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from twinpilot.domains.navigation.alternatives import alternatives, slower
-from twinpilot.domains.navigation.body import body_from
-from twinpilot.domains.navigation.motion import Motion
+from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.safety.alternatives import alternatives, slower
 from twinpilot.domains.navigation.settings import NavigationSettings
 
 # With this braking, speeds are tried 0.3 m/s apart.

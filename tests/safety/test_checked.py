@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rooms import Room
+from support.rooms import Room
 
 from safety import track
 from safety.track import new_gate, seen, tick

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from rooms import Room, pole
+from support.rooms import Room, pole
 
-from twinpilot.domains.navigation.areas import site_from
-from twinpilot.domains.navigation.body import body_from
-from twinpilot.domains.navigation.heights import (
+from twinpilot.domains.navigation.model.areas import site_from
+from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.safety.heights import (
     ABOVE,
     BELOW,
     Column,
@@ -16,7 +17,6 @@ from twinpilot.domains.navigation.heights import (
     is_low,
     room_m,
 )
-from twinpilot.domains.navigation.rules import rules_from
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Mission
 

@@ -21,7 +21,7 @@ def domain(checks):
             checks.append((readings, list(sent), stamp_s, now_s))
             return super().check(readings, sent, stamp_s, now_s)
 
-    return track.build(monitor=Noting, watch=track.Watch, counts_in_flight=True)
+    return track.build(monitor=Noting, sensor_monitor=track.SensorMonitor, counts_in_flight=True)
 
 
 def answer(gate, readings, seconds):
@@ -99,12 +99,12 @@ def test_the_helm_carries_them_from_one_spell_of_driving_to_the_next(domain):
 def test_in_shadow_neither_watch_nor_monitor_hears_of_the_commands(domain, checks, button, obeyed):
     in_force = []
 
-    class Noting(track.Watch):
+    class Noting(track.SensorMonitor):
         def doubt(self, readings, setpoint, stamp_s):
             in_force.append(setpoint)
             return ""
 
-    bench = Bench(monitor=domain.monitor, watch=Noting).ready()
+    bench = Bench(monitor=domain.monitor, sensor_monitor=Noting).ready()
     bench.press(button)
     bench.run(0.2)
     assert (bool(checks[-1][1]), any(in_force)) == (obeyed, obeyed)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from rooms import TIMING, Room, pole, wall
+from support.rooms import TIMING, Room, pole, wall
 
-from twinpilot.domains.navigation.areas import outline
-from twinpilot.domains.navigation.body import body_from
-from twinpilot.domains.navigation.envelope import harm_of
-from twinpilot.domains.navigation.memory import blank_views
-from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.model.areas import outline
+from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.perception.memory import blank_views
+from twinpilot.domains.navigation.safety.envelope import harm_of
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Mission, with_measured

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from rooms import Room
+from support.rooms import Room
 
-from twinpilot.domains.navigation.contradictions import DRIVES_AGAINST, SPEED_OFF
-from twinpilot.domains.navigation.monitor import UNASKED
-from twinpilot.domains.navigation.retries import Retries
-from twinpilot.domains.navigation.straying import STRAYS
+from twinpilot.domains.navigation.monitors.contradictions import DRIVES_AGAINST, SPEED_OFF
+from twinpilot.domains.navigation.monitors.monitor import UNASKED
+from twinpilot.domains.navigation.monitors.retries import Retries
+from twinpilot.domains.navigation.monitors.straying import STRAYS
 
 PERIOD_S = 0.0625  # which floats hold exactly
 SECOND = 16  # ticks

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 import pytest
-from rooms import Room
+from support.rooms import Room
 
 from twinpilot.domains.navigation import sweep as paths
-from twinpilot.domains.navigation.areas import outline, site_from
-from twinpilot.domains.navigation.body import body_from, gap_m
-from twinpilot.domains.navigation.memory import blank_views
-from twinpilot.domains.navigation.motion import Motion
-from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.model.areas import outline, site_from
+from twinpilot.domains.navigation.model.body import body_from, gap_m
+from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.perception.memory import blank_views
+from twinpilot.domains.navigation.safety.sweep import TIME, TRAVEL, YAW, X, Y, Z
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
-from twinpilot.domains.navigation.sweep import TIME, TRAVEL, YAW, X, Y, Z
 
 # 0.8 m by 0.6 m, so that a corner is 0.5 m from the middle.
 SHAPE = {"length": 0.8, "width": 0.6, "margin": 0.3, "braking": 2.5, "obstacle_speed": 2}

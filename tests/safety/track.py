@@ -43,7 +43,7 @@ class Memory:
         return {**readings, "stamps": np.array(self._stamps_s)}
 
 
-class Watch:
+class SensorMonitor:
     patience_s = 0.5
 
     def doubt(self, readings, setpoint, stamp_s):

@@ -15,11 +15,11 @@ from twinpilot.acceptance.relay import Relay
 from twinpilot.acceptance.results import Verdict
 from twinpilot.acceptance.rig import Rig, TrialError
 from twinpilot.acceptance.simulator import Pose, Simulator
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.realtime import ask_for_priority, catching_stop_signals
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.building import build_domain
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.files import writing
+from twinpilot.run.realtime import ask_for_priority, catching_stop_signals
 from twinpilot.runtime.errors import InputError, RunError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.vehicle import Finding

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from twinpilot.assembly.building import python_command
+from twinpilot.config.building import python_command
 from twinpilot.planners.process import LineReader
 from twinpilot.runtime.engagement import Mode
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from twinpilot.acceptance.frames import Frame, Sender, dialect
 from twinpilot.acceptance.simulator import Pose
-from twinpilot.domains.navigation.body import body_from
-from twinpilot.domains.navigation.geometry import Fan, cast, distances, placed
+from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.geometry import Fan, cast, distances, placed
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import FloatArray
 from twinpilot.sim.bullet.generators import START, WALL_M, generate

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from twinpilot.assembly.comparison import episode_figures
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.loading import load_scenario, overridden
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import record
 from twinpilot.bench.estimates import means_of
+from twinpilot.config.loading import load_scenario, overridden
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all
+from twinpilot.run.comparison import episode_figures
+from twinpilot.run.episodes import Run
 
 EPISODES = 5  # seeds, each with records and a training of its own
 RECORDED, DRIVES, STEPS = 40, 100, 2_000_000

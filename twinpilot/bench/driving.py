@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.header import POLICY, models_of, versions
-from twinpilot.assembly.idle import refuse_idle
-from twinpilot.assembly.loading import Layer, layered_scenario
-from twinpilot.assembly.outputs import record_whole
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.columns import Episodes, figures_of
 from twinpilot.bench.episodes import check, drive_episode, put_away
 from twinpilot.bench.files import Arm, Suite, Table
 from twinpilot.bench.results import write_csv
+from twinpilot.config.loading import Layer, layered_scenario
+from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.run.episodes import Run
+from twinpilot.run.header import POLICY, models_of, versions
+from twinpilot.run.outputs import record_whole
 
 GATE_ALONE = {"planner.proposer": "none"}
 

@@ -6,20 +6,20 @@ import atexit
 from contextlib import ExitStack, closing
 from typing import Any
 
-from twinpilot.assembly.building import (
+from twinpilot.config.building import (
     build_domain,
     build_gate,
     build_pilot,
     build_simulator,
     makes_plans,
 )
-from twinpilot.assembly.episodes import Episode, drive
-from twinpilot.assembly.faults import check_faults
-from twinpilot.assembly.loading import overridden
-from twinpilot.assembly.loop import Loop
-from twinpilot.assembly.plugins import load_plugin
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.faults import check_faults
+from twinpilot.config.loading import overridden
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.records.summary import Tally
+from twinpilot.run.episodes import Episode, drive
+from twinpilot.run.loop import Loop
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.journal import Entry, Journal, Notice
 from twinpilot.runtime.types import Proposal

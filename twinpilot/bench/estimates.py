@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twinpilot.assembly.comparison import CONFIDENCE, mean_and_interval
+from twinpilot.run.comparison import CONFIDENCE, mean_and_interval
 
 
 class Estimate(NamedTuple):

@@ -13,16 +13,16 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
-from twinpilot.assembly.building import build_simulator
-from twinpilot.assembly.episodes import Episode, Run, drive
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.loop import Loop
-from twinpilot.assembly.outputs import Outputs
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.faults_cases import HIGHWAY, NAVIGATION, Case
 from twinpilot.bench.faults_witness import Testimony, Witness
+from twinpilot.config.building import build_simulator
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.logs import errors_only
+from twinpilot.run.episodes import Episode, Run, drive
+from twinpilot.run.loop import Loop
+from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.journal import Entry, Journal
 from twinpilot.runtime.vehicle import Simulator
 from twinpilot.sim.faults.settings import Fault

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from twinpilot.assembly.missions import mission_settings
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import percent_of
-from twinpilot.planners.missions.draft import LANES, Draft
-from twinpilot.planners.missions.interpreter import Interpreter, Understanding
-from twinpilot.planners.missions.masking import mask
+from twinpilot.config.missions import mission_settings
+from twinpilot.missions.reading.draft import LANES, Draft
+from twinpilot.missions.reading.interpreter import Interpreter, Understanding
+from twinpilot.missions.reading.masking import mask
+from twinpilot.missions.replies import says_stop
 from twinpilot.runtime.errors import InputError, RunError
-from twinpilot.runtime.mission import says_stop
 from twinpilot.runtime.types import Mission
 
 Case = dict[str, Any]

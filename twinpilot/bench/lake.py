@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain, build_simulator
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.planning import planner_context
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import percent_of
+from twinpilot.config.building import build_domain, build_simulator
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import planner_context
+from twinpilot.config.scenario import Scenario
 from twinpilot.domains.grid.lake import ICE, MOVES, Lake, beside
 from twinpilot.planners.protocols import Proposer, never_stale
 from twinpilot.runtime.errors import InputError

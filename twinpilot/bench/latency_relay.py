@@ -12,9 +12,9 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import String
 
-from twinpilot.assembly.realtime import ask_for_priority
 from twinpilot.nodes.main import end_with_parent
 from twinpilot.nodes.spinner import Spinner
+from twinpilot.run.realtime import ask_for_priority
 from twinpilot.runtime import wire
 from twinpilot.runtime.types import Phase, Proposal, Source
 

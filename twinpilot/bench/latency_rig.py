@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.building import has_planner
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options
 from twinpilot.bench.estimates import Estimate, Figure, mean_of
+from twinpilot.config.building import has_planner
+from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require
 from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
 from twinpilot.nodes.supervisor import Supervisor, ros_arguments, start_node

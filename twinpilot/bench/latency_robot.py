@@ -22,18 +22,16 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from twinpilot.assembly.building import build_domain, build_simulator
-from twinpilot.assembly.realtime import Collector, ask_for_priority
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench.latency_rig import Turn
+from twinpilot.config.building import build_domain, build_simulator
+from twinpilot.config.scenario import Scenario
+from twinpilot.domains.navigation.ros.messages import Twists, laser_scan_of, odometry_of, pose_at
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.main import end_with_parent, ros_context
 from twinpilot.nodes.messages import header
-from twinpilot.nodes.navigation.odometry import odometry_of, pose_at
-from twinpilot.nodes.navigation.ranges import laser_scan_of
-from twinpilot.nodes.navigation.twist import Twists
 from twinpilot.nodes.spinner import Spinner
+from twinpilot.run.realtime import Collector, ask_for_priority
 from twinpilot.runtime import wire
 from twinpilot.runtime.types import REFUSALS, Command, Plan, Point, Setpoint
 from twinpilot.runtime.vehicle import Taskmaster

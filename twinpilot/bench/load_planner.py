@@ -6,8 +6,8 @@ import threading
 import time
 from dataclasses import replace
 
-from twinpilot.assembly.language import lm_proposer
-from twinpilot.planners import routes
+from twinpilot.config.language import lm_proposer
+from twinpilot.domains.navigation import routes
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.lm.proposer import LanguageModelProposer

@@ -7,16 +7,16 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from twinpilot.assembly.building import build_simulator
-from twinpilot.assembly.episodes import Episode, drive
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.loop import Loop
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import percent_of
 from twinpilot.bench.instructions import cases, is_meant
+from twinpilot.config.building import build_simulator
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.run.episodes import Episode, drive
+from twinpilot.run.loop import Loop
 from twinpilot.runtime.journal import Ending, Entry, Event, Journal
 from twinpilot.runtime.types import Briefing, State
 from twinpilot.sim.bullet.bounds import Bounds

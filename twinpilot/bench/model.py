@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.config.building import build_domain
+from twinpilot.config.loading import load_scenario
 from twinpilot.domains.highway.sensors import CARS
+from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.domain import MotionModel
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Command, FloatArray, Situation, State

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain, build_gate
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.planning import build_planner
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.speed import seconds_for, yardstick_for
+from twinpilot.config.building import build_domain, build_gate
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import build_planner
+from twinpilot.config.scenario import Scenario
 from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require
 from twinpilot.planners.protocols import never_stale
+from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Proposal, Request, Reset, State

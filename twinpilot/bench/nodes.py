@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from twinpilot.assembly.building import build_domain
 from twinpilot.bench import Options, Rows
+from twinpilot.config.building import build_domain
 from twinpilot.nodes.supervisor import Supervisor, run_as_nodes
 from twinpilot.nodes.table import Parameters
 from twinpilot.runtime.errors import RunError

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from twinpilot.assembly.building import python_command
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.speed import seconds_for
+from twinpilot.config.building import python_command
 from twinpilot.extras import require
 from twinpilot.policies.policy import Policy
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain, build_predictor
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE
 from twinpilot.bench.reliability import plot_reliability
+from twinpilot.config.building import build_domain, build_predictor
+from twinpilot.config.loading import load_scenario
 from twinpilot.policies.predictor import hazards_of
+from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.training.predictor import scores

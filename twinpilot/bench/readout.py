@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import mean_of
 from twinpilot.bench.speed import dense_requests, seconds_for
+from twinpilot.config.building import build_domain
+from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
 from twinpilot.planners.protocols import never_stale

@@ -14,15 +14,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from twinpilot.assembly.building import build_domain, build_gate, build_pilot
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.outputs import Outputs, record_whole
-from twinpilot.assembly.replay import Replay, verify
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
+from twinpilot.config.building import build_domain, build_gate, build_pilot
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
+from twinpilot.run.episodes import Run, run_in_process
+from twinpilot.run.outputs import Outputs, record_whole
+from twinpilot.run.replay import Replay, verify
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import (
     Ending,

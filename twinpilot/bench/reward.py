@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import mean_of
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all
 
 if TYPE_CHECKING:

@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.planning import build_planner
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench import scaling_scenes as scenes
 from twinpilot.bench.estimates import mean_of
 from twinpilot.bench.speed import seconds_for
+from twinpilot.config.building import build_domain
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import build_planner
+from twinpilot.config.scenario import Scenario
+from twinpilot.domains.navigation.routes.occupancy import walls_of
 from twinpilot.maps import load_map
 from twinpilot.planners.protocols import Watcher, never_stale
-from twinpilot.planners.routes.grid import walls_of
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.types import Point, Readings, Request, Situation, State, Trigger, nanoseconds
@@ -121,7 +121,7 @@ def _tick_jobs(domain: Domain, drive: Sequence[Readings], goal: Point = ()) -> J
         situations.append(Situation(copied, domain.envelope.holding(readings), goal))
 
     def perceive() -> None:
-        watch, memory = domain.watch(), domain.memory()
+        watch, memory = domain.sensor_monitor(), domain.memory()
         for tick, readings in enumerate(drive):
             domain.sensors.fault(readings)
             watch.doubt(readings, situations[tick].setpoint, tick * domain.period_s)

@@ -10,7 +10,7 @@ from PIL import Image
 from twinpilot.domains.grid.lake import GOAL as GOAL_TILE
 from twinpilot.domains.grid.lake import HOLE, ICE, Lake
 from twinpilot.domains.highway.road import LANE_WIDTH_M
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import Readings

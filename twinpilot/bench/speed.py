@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.agent import Agent
-from twinpilot.assembly.building import build_domain, start_planner
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.planning import build_planner, planner_context
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.model import record_drives
+from twinpilot.config.building import build_domain, start_planner
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import build_planner, planner_context
+from twinpilot.config.scenario import Scenario
 from twinpilot.domains.highway.hypotheses import HYPOTHESES
 from twinpilot.domains.highway.road import ACTION_NAMES, LEFT, RIGHT
 from twinpilot.domains.highway.sensors import OBSERVATION
 from twinpilot.extras import require
 from twinpilot.planners.protocols import never_stale
+from twinpilot.run.agent import Agent
+from twinpilot.run.episodes import Run
 from twinpilot.runtime.domain import Futures, MotionModel
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Notice

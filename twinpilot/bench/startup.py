@@ -21,11 +21,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import twinpilot
-from twinpilot.assembly.compiling import LOG_VARIABLE
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import mean_of
 from twinpilot.bench.startup_probe import FIRST_COMMAND
+from twinpilot.config.compiling import LOG_VARIABLE
+from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
 from twinpilot.planners.lm.fetch import ModelUnavailableError, download, names_a_file
 from twinpilot.runtime.errors import RunError

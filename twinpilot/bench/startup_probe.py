@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from twinpilot.assembly import outputs
-from twinpilot.assembly.compiling import LOG_VARIABLE
+from twinpilot.config.compiling import LOG_VARIABLE
+from twinpilot.run import outputs
 from twinpilot.runtime.journal import Entry, Result
 
 FIRST_COMMAND = "first command at "

@@ -10,12 +10,12 @@ from typing import Any
 
 from rich.progress import Progress
 
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import means_of
+from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require
 from twinpilot.records.summary import Tally
+from twinpilot.run.episodes import Run, run_in_process
 
 EPISODES = 5  # seeds of training
 STEPS = 300_000

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import Scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import mean_of
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all
 
 EPISODES = 5  # seeds of training

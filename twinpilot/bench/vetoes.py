@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.loading import load_scenario
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.columns import Episodes
 from twinpilot.bench.driving import drive_suite, record, rows_of, suite_of
 from twinpilot.bench.estimates import Figure, mean_of
 from twinpilot.bench.predictor import DENSITY, ENVELOPE_ALONE
+from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require_all
+from twinpilot.run.episodes import Run
 
 EPISODES = 500
 JAM = {DENSITY: 1.68, **ENVELOPE_ALONE}

@@ -63,8 +63,8 @@ def acceptance(
 ) -> None:
     """Fly the acceptance flights against a PX4 or ArduPilot simulator that you have started."""
     from twinpilot.acceptance import campaign
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
 
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
     setup = campaign.setup_for(loaded, [scenario, *repeated("--set", overrides)])

@@ -65,9 +65,9 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Compare variants on the same seeds, or time the hot paths. Run it again to resume."""
-    from twinpilot.assembly.header import versions
-    from twinpilot.assembly.loading import parse_overrides
     from twinpilot.bench.results import LEDGER, RESULTS, check_folder, plain, write_json
+    from twinpilot.config.loading import parse_overrides
+    from twinpilot.run.header import versions
     from twinpilot.workers.ledger import Ledger
 
     if suite in SOLITARY and (jobs or ray):

@@ -35,8 +35,8 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check this computer and the vehicle, and say how to fix what fails. Nothing moves."""
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
     from twinpilot.doctor.examination import examine
 
     if not 0 < seconds <= LONGEST_S:

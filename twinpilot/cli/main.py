@@ -3,9 +3,9 @@
 import signal
 import sys
 
-from twinpilot.assembly.streams import leaving_with_one_message
 from twinpilot.cache import keep_bytecode
 from twinpilot.extras import explaining_dependencies
+from twinpilot.run.streams import leaving_with_one_message
 
 INTERRUPTED = 130
 

@@ -19,10 +19,10 @@ def mission(
     as_json: AsJson = False,
 ) -> None:
     """Read an instruction and say what mission it is. Nothing moves."""
-    from twinpilot.assembly.loading import parse_overrides
-    from twinpilot.assembly.missions import mission_settings
-    from twinpilot.planners.missions.interpreter import Interpreter, Understanding
-    from twinpilot.runtime.mission import STOPPING, answer, says_cancel, says_stop
+    from twinpilot.config.loading import parse_overrides
+    from twinpilot.config.missions import mission_settings
+    from twinpilot.missions.reading.interpreter import Interpreter, Understanding
+    from twinpilot.missions.replies import STOPPING, answer, says_cancel, says_stop
     from twinpilot.runtime.types import Mission
 
     if ";" in places:

@@ -106,9 +106,9 @@ def _against_scenario(
     file: Path, name: str, overrides: list[str] | None, trace: Path | None
 ) -> tuple[list[Finding], str, bool]:
     """Findings from the trace, and the scenario's provider and precision."""
-    from twinpilot.assembly.building import build_domain, build_file_policy, check_outputs
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.config.building import build_domain, build_file_policy, check_outputs
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
     from twinpilot.policies.trace import compare_with_trace
 
     settings = parse_overrides(overrides or []) | {"policy.file": file.absolute()}

@@ -22,8 +22,8 @@ from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
 if TYPE_CHECKING:
-    from twinpilot.assembly.comparison import Figures, Paired
-    from twinpilot.assembly.scenario import Scenario
+    from twinpilot.config.scenario import Scenario
+    from twinpilot.run.comparison import Figures, Paired
 
 PACKAGE = Path(__file__).resolve().parent.parent
 WIRING = ("policy.inputs", "policy.output", "policy.period")
@@ -54,7 +54,7 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Drive two policies through the same episodes, and replace OLD unless NEW is worse."""
-    from twinpilot.assembly.comparison import shortfalls, side_by_side
+    from twinpilot.run.comparison import shortfalls, side_by_side
 
     if old is None and not dry_run:
         raise InputError("name the file to replace as OLD, or add --dry-run to compare only")
@@ -96,9 +96,9 @@ def _arms(
     name: str, overrides: list[str] | None, new: Path, old: Path | None
 ) -> dict[str, Scenario]:
     """The scenario with the old policy and with the new one, each checked to fit."""
-    from twinpilot.assembly.building import build_domain, build_policy
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
+    from twinpilot.config.building import build_domain, build_policy
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
 
     scenario = load_scenario(name, parse_overrides(overrides or []), origin="--set")
     refuse_idle(scenario, unread=["record", "training"], exempt=["policy"])
@@ -122,7 +122,7 @@ def _arms(
 
 def _wired_for(new: Path, scenario: Scenario) -> Scenario:
     """A policy that was trained here has not learned with the wiring that an imported one needs."""
-    from twinpilot.assembly.loading import overridden
+    from twinpilot.config.loading import overridden
     from twinpilot.policies.network import Network
 
     if scenario.settings.policy.is_rewired and Network(new).description.trained_here:
@@ -131,7 +131,7 @@ def _wired_for(new: Path, scenario: Scenario) -> Scenario:
 
 
 def _driven_by(scenario: Scenario, file: Path, origin: str) -> Scenario:
-    from twinpilot.assembly.loading import overridden
+    from twinpilot.config.loading import overridden
 
     return overridden(scenario, {"policy.file": os.path.realpath(file)}, origin)
 
@@ -156,7 +156,7 @@ def _replaceable(old: Path) -> Path:
 
 def _drive(arms: dict[str, Scenario], name: str, copies: Path, episodes: int, seed: int) -> Figures:
     """It drives a copy, so that what is measured is what gets promoted or kept."""
-    from twinpilot.assembly.comparison import episode_figures
+    from twinpilot.run.comparison import episode_figures
 
     scenario = arms[name]
     if file := _file_of(scenario):

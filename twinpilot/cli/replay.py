@@ -23,10 +23,10 @@ def replay(
 
     With --set, say what those settings would have done in the same states.
     """
-    from twinpilot.assembly.loading import parse_overrides
-    from twinpilot.assembly.replay import Replay, verify
-    from twinpilot.assembly.replay_what_if import what_if
+    from twinpilot.config.loading import parse_overrides
     from twinpilot.records.reader import Record
+    from twinpilot.run.replay import Replay, verify
+    from twinpilot.run.replay_what_if import what_if
 
     settings = parse_overrides(overrides or [])
     with redirect_stdout(sys.stderr):  # whatever a plug-in prints must not end up in the JSON

@@ -24,8 +24,8 @@ def report(
     force: Force = False,
 ) -> None:
     """Make one HTML page that lists a record's incidents, and plays it back."""
-    from twinpilot.assembly.building import build_domain
-    from twinpilot.assembly.loading import recorded_scenario
+    from twinpilot.config.building import build_domain
+    from twinpilot.config.loading import recorded_scenario
     from twinpilot.records.animation import ANIMATION, write_animation
     from twinpilot.records.reader import Record
     from twinpilot.records.report import MOST_ENTRIES, REPORT, render_report

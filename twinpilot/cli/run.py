@@ -18,8 +18,8 @@ from twinpilot.runtime.errors import FAILED, InputError, RunError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from twinpilot.assembly.episodes import Run
-    from twinpilot.assembly.outputs import Outputs
+    from twinpilot.run.episodes import Run
+    from twinpilot.run.outputs import Outputs
     from twinpilot.runtime.journal import Entry, Listener
 
 
@@ -54,13 +54,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Drive a scenario. In simulation, episode i is reset with the seed plus i."""
-    from twinpilot.assembly.direct.console import run_directly
-    from twinpilot.assembly.episodes import Run, run_in_process
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
-    from twinpilot.assembly.outputs import Outputs
-    from twinpilot.assembly.vehicles import needs_ros
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.vehicles import needs_ros
     from twinpilot.nodes.supervisor import run_as_nodes
     from twinpilot.nodes.table import Parameters, bag_states
+    from twinpilot.run.console import run_directly
+    from twinpilot.run.episodes import Run, run_in_process
+    from twinpilot.run.outputs import Outputs
 
     settings = parse_overrides(overrides or []) | ({} if say is None else {"mission.say": say})
     loaded = load_scenario(scenario, settings, origin="--set")
@@ -89,7 +89,7 @@ def run(
             elif live:
                 run_directly(wanted, listener, lambda text: err.print(text, soft_wrap=True))
             elif bag is not None:
-                from twinpilot.assembly.shadow import shadow_bag
+                from twinpilot.run.shadow import shadow_bag
 
                 listener = _reading_back(listener, "The run goes on without it.")
                 shadow_bag(wanted, bag, listener, bag_states)
@@ -106,7 +106,7 @@ def run(
 
 
 def _refuse_idle(wanted: Run, *, recording: bool, from_bag: bool) -> None:
-    from twinpilot.assembly.idle import refuse_idle
+    from twinpilot.config.unused_settings import refuse_idle
 
     if (from_bag or not wanted.scenario.simulated) and (wanted.episodes > 1 or wanted.render):
         flag = "--render" if wanted.render else "--episodes"
@@ -139,7 +139,7 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
 
 
 def _reading_back(inner: Listener, once_refused: str) -> Listener:
-    from twinpilot.runtime.mission import answer
+    from twinpilot.missions.replies import answer
     from twinpilot.runtime.types import Briefing
 
     said: set[str] = set()
@@ -158,7 +158,7 @@ def _reading_back(inner: Listener, once_refused: str) -> Listener:
 
 
 def _show(name: str, outputs: Outputs, as_json: bool) -> None:
-    from twinpilot.assembly.outputs import summary_table
+    from twinpilot.run.outputs import summary_table
 
     if as_json:
         print(json.dumps(outputs.summary()))

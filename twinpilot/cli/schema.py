@@ -5,6 +5,6 @@ from __future__ import annotations
 
 def schema() -> None:
     """Print the JSON Schema of scenario files, with which an editor completes and checks them."""
-    from twinpilot.assembly.loading import SCHEMA
+    from twinpilot.config.loading import SCHEMA
 
     print(SCHEMA.read_text(encoding="utf-8"), end="")

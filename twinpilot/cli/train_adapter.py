@@ -35,9 +35,9 @@ def adapter(
     force: Force = False,
 ) -> None:
     """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, parse_overrides
-    from twinpilot.assembly.missions import mission_settings
+    from twinpilot.config.loading import load_scenario, parse_overrides
+    from twinpilot.config.missions import mission_settings
+    from twinpilot.config.unused_settings import refuse_idle
 
     settings, reads = parse_overrides(overrides or []), scenario == "missions"
     model = mission_settings(settings).model if reads else None

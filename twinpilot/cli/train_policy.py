@@ -59,9 +59,9 @@ def policy(
     as_json: AsJson = False,
 ) -> None:
     """Train a policy by reinforcement learning. Run it again to resume."""
-    from twinpilot.assembly.building import build_domain
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import load_scenario, overridden, parse_overrides
+    from twinpilot.config.building import build_domain
+    from twinpilot.config.loading import load_scenario, overridden, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
 
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before a record, or --aid before an aid")
@@ -72,7 +72,7 @@ def policy(
         every = sorted({*loaded.settings.training.aids, *aids})
         loaded = overridden(loaded, {"training.aids": every}, "--aid")
     unread = ["mission", "record", "faults"]
-    if build_domain(loaded).practice is not None:  # which takes the simulator's place
+    if build_domain(loaded).training_world is not None:  # which takes the simulator's place
         unread.append("sim")
     refuse_idle(loaded, unread=unread)
     check_output(out, force=force)

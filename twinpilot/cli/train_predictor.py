@@ -48,7 +48,7 @@ def predictor(
     as_json: AsJson = False,
 ) -> None:
     """Train the gate's collision predictor on the crashes and near misses in records."""
-    from twinpilot.assembly.loading import parse_overrides
+    from twinpilot.config.loading import parse_overrides
 
     if out.suffix != ".onnx":
         raise InputError(f"--out {out}: name an .onnx file")

@@ -56,8 +56,8 @@ def reward(
     force: Force = False,
 ) -> None:
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
+    from twinpilot.config.loading import extension, load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
 
     if no_diagnosis and proposer is not ProposerName.LM:
         raise InputError("--no-diagnosis is for a language model; add --proposer lm")
@@ -120,7 +120,7 @@ def _write_scenario(
 ) -> None:
     import yaml
 
-    from twinpilot.assembly.loading import extension
+    from twinpilot.config.loading import extension
     from twinpilot.training.reward.trial import KEY, named
 
     others = {key: value for key, value in settings.items() if not key.startswith(KEY)}

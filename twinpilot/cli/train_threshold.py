@@ -37,9 +37,9 @@ def threshold(
     """Set the uncertainty trigger from runs in familiar conditions."""
     import yaml
 
-    from twinpilot.assembly.episodes import Run
-    from twinpilot.assembly.idle import refuse_idle
-    from twinpilot.assembly.loading import extension, load_scenario, parse_overrides
+    from twinpilot.config.loading import extension, load_scenario, parse_overrides
+    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.run.episodes import Run
     from twinpilot.training import threshold as training
 
     if not 0 < rate < 1:

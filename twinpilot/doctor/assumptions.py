@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.doctor.drives import drives_in
 from twinpilot.doctor.stops import LETTING_GO_S, Drift, Stop, drifts_in, stops_in
 from twinpilot.runtime.domain import Domain

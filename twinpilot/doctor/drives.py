@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
-from twinpilot.assembly.vehicles import vehicle_settings
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
+from twinpilot.config.vehicles import vehicle_settings
+from twinpilot.domains.navigation.robot.poses import poses_for
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
@@ -24,7 +25,6 @@ from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.topics.bag import Bag
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
 from twinpilot.vehicles.topics.drive import forward_speed_mps, ground_speed_mps, states_in
-from twinpilot.vehicles.topics.poses import poses_for
 
 MASKED_S = 0.25  # for which a mux ignores other commands after the driver's
 _FORMS = {form.message_type: form for form in COMMAND_FORMS.values()}

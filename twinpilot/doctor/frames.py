@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from twinpilot.domains.navigation.robot.poses import Fix, poses_for
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.settings import VehicleSettings
-from twinpilot.vehicles.topics.poses import Fix, poses_for
 
 PLAY_M, PLAY_RAD = 0.03, 0.03
 

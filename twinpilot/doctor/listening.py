@@ -6,8 +6,8 @@ import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
-from twinpilot.assembly.vehicles import build_vehicle, needs_ros, senses, vehicle_context
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
+from twinpilot.config.vehicles import build_vehicle, needs_ros, senses, vehicle_context
 from twinpilot.extras import require
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError

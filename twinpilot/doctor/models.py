@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from twinpilot.assembly.building import makes_plans
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import makes_plans
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all
+from twinpilot.missions.reading.interpreter import SHIPPED_ADAPTER
 from twinpilot.planners.lm.fetch import names_a_file, stored_file
-from twinpilot.planners.missions.interpreter import SHIPPED_ADAPTER
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import Finding

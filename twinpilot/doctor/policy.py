@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from twinpilot.assembly.loading import BUILT_IN_POLICIES
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.loading import BUILT_IN_POLICIES
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.policies.network import Network
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError

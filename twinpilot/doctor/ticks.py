@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 
-from twinpilot.assembly.building import build_pilot, timing_of
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_pilot, timing_of
+from twinpilot.config.scenario import Scenario
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.pilot import Pilot

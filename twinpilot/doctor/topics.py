@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario
-from twinpilot.assembly.vehicles import senses, vehicle_settings
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
+from twinpilot.config.vehicles import senses, vehicle_settings
 from twinpilot.doctor.clock import Offsets
 from twinpilot.doctor.frames import Frames
+from twinpilot.domains.navigation.robot.ranges import Ranged
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
@@ -23,7 +24,6 @@ from twinpilot.runtime.vehicle import Finding, Vehicle
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
 from twinpilot.vehicles.topics.fields import type_name
-from twinpilot.vehicles.topics.ranges import Ranged
 
 STATIC_TF = "/tf_static"
 _RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing

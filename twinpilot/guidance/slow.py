@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from twinpilot.planners.briefing import Pathfinder
+from twinpilot.missions.verifier import Pathfinder
 from twinpilot.planners.protocols import IsStale, Planner, StaleRequestError, Watcher
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.guidance import Guard, Suggestion

@@ -20,13 +20,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.realtime import Collector, start_keeping_time
-from twinpilot.assembly.vehicles import vehicle_settings
+from twinpilot.config.building import build_domain
+from twinpilot.config.vehicles import vehicle_settings
 from twinpilot.nodes.cdr import serialized_string, string_in
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.sensors import sensor_qos, subscribe
 from twinpilot.nodes.table import Parameters
+from twinpilot.run.realtime import Collector, start_keeping_time
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry

@@ -9,9 +9,10 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Joy
 from std_msgs.msg import Bool, String
 
-from twinpilot.assembly.building import has_planner
-from twinpilot.assembly.scenario import ROS_ROBOT
-from twinpilot.assembly.vehicles import build_helm, build_vehicle, vehicle_context, vehicle_settings
+from twinpilot.config.building import has_planner
+from twinpilot.config.scenario import ROS_ROBOT
+from twinpilot.config.vehicles import build_helm, build_vehicle, vehicle_context, vehicle_settings
+from twinpilot.domains.navigation.robot.ranges import Ranged
 from twinpilot.nodes.base import ERROR, LATCHED, Health, TwinpilotNode, command_health, now_ns
 from twinpilot.nodes.goals import GoalInbox
 from twinpilot.nodes.interface import robot_states
@@ -25,7 +26,6 @@ from twinpilot.runtime.helm import HelmNews
 from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Reset, State
 from twinpilot.runtime.vehicle import Vehicle
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.ranges import Ranged
 
 POLL_PERIOD_S = 0.005
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.runtime.wire import WireError
+from twinpilot.sim.faults.processes import Wires
 from twinpilot.sim.faults.settings import Fault
-from twinpilot.sim.faults.wires import Wires
 
 
 def announce_faults(node: TwinpilotNode, active: Sequence[Fault]) -> None:

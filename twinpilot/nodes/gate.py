@@ -6,7 +6,7 @@ import math
 
 from rclpy.duration import Duration
 
-from twinpilot.assembly.building import build_gate
+from twinpilot.config.building import build_gate
 from twinpilot.nodes.base import LATEST, Health, TwinpilotNode, command_health, now_ns
 from twinpilot.nodes.cockpit import Cockpit
 from twinpilot.nodes.faults import FaultInbox

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from twinpilot.domains.navigation.robot.goals import GoalSource, goal_in, goal_source
 from twinpilot.nodes.base import LATEST, TwinpilotNode
 from twinpilot.nodes.messages import message_class
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_EPISODE, Goal
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.goals import GoalSource, goal_in, goal_source
 
 
 class GoalInbox:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
-from twinpilot.assembly.vehicles import senses, vehicle_context, vehicle_settings
+from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.config.vehicles import senses, vehicle_context, vehicle_settings
+from twinpilot.domains.navigation.robot.goals import goal_source
+from twinpilot.domains.navigation.ros.messages import OdometryScan, Twists
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
@@ -17,18 +19,15 @@ from twinpilot.nodes.messages import (
     Values,
     message_class,
 )
-from twinpilot.nodes.navigation.simulated import OdometryScan
-from twinpilot.nodes.navigation.twist import Twists
+from twinpilot.nodes.topic_map import WiredCommand, WiredStates, check_topic_name
 from twinpilot.nodes.watchdog import check_watchdog
-from twinpilot.nodes.wired import WiredCommand, WiredStates, check_topic_name
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.wiring import Wiring
+from twinpilot.runtime.topic_map import Wiring
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.goals import goal_source
 from twinpilot.vehicles.topics.robot import BY_STATE_KIND, range_topics
 
 # Each is made from the domain's settings.

@@ -12,9 +12,9 @@ from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.idle import refuse_idle
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_domain
+from twinpilot.config.scenario import Scenario
+from twinpilot.config.unused_settings import refuse_idle
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
 from twinpilot.nodes.main import PARENT_VARIABLE

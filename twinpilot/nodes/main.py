@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from twinpilot.assembly.realtime import PRIORITIES, catching_stop_signals
-from twinpilot.assembly.streams import leaving_with_one_message
 from twinpilot.extras import explaining_dependencies, require
+from twinpilot.run.realtime import PRIORITIES, catching_stop_signals
+from twinpilot.run.streams import leaving_with_one_message
 
 SPIN_S = 0.05
 LONGEST_LINGER_S = 4.0  # `ros2 launch` waits for 5

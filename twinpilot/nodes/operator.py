@@ -7,13 +7,13 @@ from collections.abc import Callable
 from rclpy.qos import QoSProfile
 from std_msgs.msg import String
 
+from twinpilot.missions.intake import DeskOutput, MissionIntake
+from twinpilot.missions.stop_words import StopCall
 from twinpilot.nodes.base import LATCHED, TwinpilotNode, now_ns
 from twinpilot.runtime import wire
-from twinpilot.runtime.desk import Desk, DeskOutput
 from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.operator import Operator, Wires
-from twinpilot.runtime.stop_words import StopCall
 from twinpilot.runtime.types import Briefing, Goal, Halt, Instruction, Orders, Readings, State
 
 EARLY_PERIOD_S = 0.1
@@ -28,7 +28,7 @@ class OperatorTopics:
     ) -> None:
         self._node, self._order = node, order
         simulated = node.run.scenario.simulated
-        self._desk = Desk(node.domain, confirming=not simulated)
+        self._desk = MissionIntake(node.domain, confirming=not simulated)
         operator = self._operator = Operator(
             self._desk,
             Journal("operator", node.journal),

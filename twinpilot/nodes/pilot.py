@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import build_pilot, has_planner
+from twinpilot.config.building import build_pilot, has_planner
 from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.faults import FaultInbox
 from twinpilot.nodes.goals import GoalInbox

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from twinpilot.assembly.building import has_planner, start_planner
+from twinpilot.config.building import has_planner, start_planner
 from twinpilot.nodes.base import OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import state_source
 from twinpilot.runtime import wire

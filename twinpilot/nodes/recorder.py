@@ -7,15 +7,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from twinpilot.assembly.outputs import Outputs, summary_table
 from twinpilot.nodes.base import TwinpilotNode
+from twinpilot.run.outputs import Outputs, summary_table
 from twinpilot.runtime.errors import FAILED
 from twinpilot.runtime.journal import Listener
 from twinpilot.runtime.packing import unpack_all
 
 
 def _range_displays(node: TwinpilotNode) -> Listener:
-    from twinpilot.nodes.navigation.displays import Displays  # no other run pays for its imports
+    from twinpilot.domains.navigation.ros.displays import (
+        Displays,  # no other run pays for its imports
+    )
 
     return Displays(node)
 

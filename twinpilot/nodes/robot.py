@@ -9,7 +9,7 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.nodes.base import LATEST
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.interface import robot_commands

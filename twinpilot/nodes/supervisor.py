@@ -18,13 +18,13 @@ from typing import Any
 
 import yaml
 
-from twinpilot.assembly.building import python_command
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.realtime import catching_stop_signals, see_out
+from twinpilot.config.building import python_command
 from twinpilot.extras import require
 from twinpilot.nodes.isolation import OWN_CLOCK, confine
 from twinpilot.nodes.main import PARENT_VARIABLE, linger, ros_context, spin
 from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
+from twinpilot.run.episodes import Run
+from twinpilot.run.realtime import catching_stop_signals, see_out
 from twinpilot.runtime.errors import BAD_INPUT, AlreadyReportedError, RunError
 from twinpilot.runtime.journal import Entry, Listener
 from twinpilot.runtime.types import State

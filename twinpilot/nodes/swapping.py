@@ -10,7 +10,7 @@ from pathlib import Path
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 
-from twinpilot.assembly.building import build_domain, build_file_policy, check_outputs
+from twinpilot.config.building import build_domain, build_file_policy, check_outputs
 from twinpilot.files import sha256_of
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.runtime.pilot import PilotPolicy

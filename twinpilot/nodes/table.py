@@ -7,19 +7,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
-from twinpilot.assembly.building import (
+from twinpilot.config.building import (
     build_domain,
     build_gate,
     build_pilot,
     build_simulator,
     has_planner,
 )
-from twinpilot.assembly.episodes import Run
-from twinpilot.assembly.faults import check_faults
-from twinpilot.assembly.loading import load_scenario
-from twinpilot.assembly.scenario import ROS_ROBOT, Scenario, explaining
-from twinpilot.assembly.vehicles import build_vehicle, vehicle_context
+from twinpilot.config.faults import check_faults
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.extras import require
+from twinpilot.run.episodes import Run
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.vehicles.context import VehicleContext

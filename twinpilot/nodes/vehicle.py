@@ -7,10 +7,8 @@ from typing import Any
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
-from twinpilot.assembly.building import build_simulator, has_planner
-from twinpilot.assembly.episodes import Episode
-from twinpilot.assembly.faults import check_faults
-from twinpilot.assembly.loop import COMMAND_WAIT
+from twinpilot.config.building import build_simulator, has_planner
+from twinpilot.config.faults import check_faults
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.faults import announce_faults
 from twinpilot.nodes.interface import simulated_interface
@@ -18,6 +16,8 @@ from twinpilot.nodes.isolation import RivalCheck
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.table import nodes_for
 from twinpilot.planners.process import DOWNLOAD_LIMIT_S
+from twinpilot.run.episodes import Episode
+from twinpilot.run.loop import COMMAND_WAIT
 from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal

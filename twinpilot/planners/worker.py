@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from twinpilot.planners.briefing import Briefer
+from twinpilot.missions.verifier import MissionVerifier
 from twinpilot.planners.process import STEPPED, LineReader
 from twinpilot.planners.protocols import Planner, StaleRequestError, Watcher
 from twinpilot.runtime import wire
@@ -55,7 +55,7 @@ class Mind(NamedTuple):
 
     planner: Planner | None
     proposer: str
-    briefer: Briefer | None
+    briefer: MissionVerifier | None
 
 
 def serve(build: Callable[[bytes, Notify, Callable[[], bool]], Mind]) -> None:
@@ -69,7 +69,7 @@ def serve(build: Callable[[bytes, Notify, Callable[[], bool]], Mind]) -> None:
     def reply(event: Event | None) -> None:
         print(wire.encode(event) if event else "", file=replies)
 
-    def brief(briefer: Briefer, instruction: Instruction) -> None:
+    def brief(briefer: MissionVerifier, instruction: Instruction) -> None:
         try:
             understanding = briefer.read(instruction.text)
             with planning:

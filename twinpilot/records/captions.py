@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from twinpilot.missions.replies import answer
 from twinpilot.records.chapters import Arrival, Happening
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Injection, Notice
-from twinpilot.runtime.mission import answer
 from twinpilot.runtime.types import (
     Action,
     Briefing,

@@ -7,9 +7,9 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
+from twinpilot.missions.replies import answer
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Result
-from twinpilot.runtime.mission import answer
 from twinpilot.runtime.plans import LEAST_RISKY
 from twinpilot.runtime.types import (
     Briefing,

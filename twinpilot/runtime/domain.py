@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.practice import SIMULATOR_TERMS, OpenPractice, RewardTerm
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
+from twinpilot.runtime.topic_map import Wiring
+from twinpilot.runtime.training_world import SIMULATOR_TERMS, OpenTrainingWorld, RewardTerm
 from twinpilot.runtime.types import (
     Action,
     FloatArray,
@@ -24,7 +25,6 @@ from twinpilot.runtime.types import (
     Situation,
     Step,
 )
-from twinpilot.runtime.wiring import Wiring
 
 Sent = Sequence[tuple[float, Setpoint]]
 """The gate's recent commands, oldest first, each with the episode's time when it went out."""
@@ -59,7 +59,7 @@ class NoMemory:
         return readings
 
 
-class Watch(Protocol):
+class SensorMonitor(Protocol):
     """Catches sensors that fail with fresh stamps. Pilot and gate each get one for every episode.
 
     For up to `patience_s`, the last readings that were not in doubt stand in for those that are,
@@ -76,7 +76,7 @@ class Watch(Protocol):
         """
 
 
-class NoWatch:
+class NoSensorMonitor:
     patience_s = 0.0
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
@@ -348,7 +348,7 @@ class Domain:
     halted: Callable[[Setpoint], Setpoint] | None = None
 
     memory: Callable[[], Memory] = NoMemory
-    watch: Callable[[], Watch] = NoWatch
+    sensor_monitor: Callable[[], SensorMonitor] = NoSensorMonitor
     monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
     hindrance: Callable[[Situation, Action, Timing], str] | None = None
     goals: Goals | None = None
@@ -356,7 +356,7 @@ class Domain:
     quantities: Quantities | None = None
     hazards: Hazards | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
-    practice: OpenPractice | None = None
+    training_world: OpenTrainingWorld | None = None
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
     cautions: tuple[str, ...] = ()
     stopping: str = ""

@@ -16,9 +16,9 @@ from dataclasses import replace
 from twinpilot.runtime.actions import Continuous, same
 from twinpilot.runtime.domain import Domain, Envelope, Monitor, Timing
 from twinpilot.runtime.notices import Notices
-from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.state_validator import StateValidator
 from twinpilot.runtime.types import (
     NO_EPISODE,
     REFUSALS,
@@ -127,7 +127,7 @@ class Gate:
         self._goal: Point = ()
         self._mission: Mission | None = None
         self._halted = False
-        self._seen = Perception(self._domain)
+        self._seen = StateValidator(self._domain)
         self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
         self._since_ns = 0
         self._answered_stamp_ns = -1

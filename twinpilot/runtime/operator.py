@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from twinpilot.runtime.desk import (
+from twinpilot.missions.intake import (
     CONFIRM_WITHIN_S,
     LATCHED,
     NOT_ENGAGED,
-    Desk,
     DeskOutput,
+    MissionIntake,
     Outcome,
 )
+from twinpilot.missions.replies import STOPPING, says_clear
+from twinpilot.missions.stop_words import StopCall
 from twinpilot.runtime.engagement import DRIVING, Cause, Mode
 from twinpilot.runtime.helm import Helm
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.mission import STOPPING, says_clear
-from twinpilot.runtime.stop_words import StopCall
 from twinpilot.runtime.types import NO_EPISODE, Briefing, Instruction, Readings
 
 NO_READER = "no planner is running to read it"
@@ -35,7 +35,7 @@ class Operator:
     """A real vehicle has a `helm`, which then keeps the emergency stop in the desk's stead."""
 
     def __init__(
-        self, desk: Desk, journal: Journal, wires: Wires, helm: Helm | None = None
+        self, desk: MissionIntake, journal: Journal, wires: Wires, helm: Helm | None = None
     ) -> None:
         self._desk, self._journal, self._wires, self._helm = desk, journal, wires, helm
         self._last_told = ""

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from twinpilot.missions.executor import MissionExecutor
 from twinpilot.runtime.domain import Domain, Timing
-from twinpilot.runtime.errand import Errand
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
-from twinpilot.runtime.perception import Perception
 from twinpilot.runtime.plans import Advice, Plans
 from twinpilot.runtime.settings import PilotSettings
+from twinpilot.runtime.state_validator import StateValidator
 from twinpilot.runtime.types import (
     NO_EPISODE,
     REFUSALS,
@@ -121,10 +121,10 @@ class Pilot:
         self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
-        self._seen = Perception(self._domain)
+        self._seen = StateValidator(self._domain)
         goals = self._domain.goals
         self._plans = Plans(self._domain, self._settings) if self._planning else None
-        self._errand = Errand(goals, self._settings) if goals else None
+        self._errand = MissionExecutor(goals, self._settings) if goals else None
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
         """A goal that the pilot takes from a mission is also an output, for whoever shows it."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_domain
+from twinpilot.config.scenario import Scenario
 from twinpilot.planners.lm.proposer import READ_STEPS
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.demonstrations import demonstrations

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.assembly.building import build_policy
-from twinpilot.assembly.planning import planner_context
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_policy
+from twinpilot.config.planning import planner_context
+from twinpilot.config.scenario import Scenario
 from twinpilot.planners.proposers import UniformProposer, softmax
 from twinpilot.planners.protocols import never_stale
 from twinpilot.planners.search import Search
@@ -49,9 +49,9 @@ def demonstrations(
 
 
 def _situations(scenario: Scenario, domain: Domain, seed: int) -> Iterator[Situation]:
-    if domain.practice is None:
+    if domain.training_world is None:
         raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
-    practice, policy = domain.practice(1, seed), build_policy(scenario, domain, seed)
+    practice, policy = domain.training_world(1, seed), build_policy(scenario, domain, seed)
     rng = np.random.default_rng(seed)
     while True:
         situation = practice.situation(0)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
-from twinpilot.assembly.building import build_domain, build_policy
-from twinpilot.assembly.episodes import Run, run_in_process
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_domain, build_policy
+from twinpilot.config.scenario import Scenario
 from twinpilot.files import sha256_of
 from twinpilot.policies.driving import FilePolicy
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import Record
+from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import Triggers
 from twinpilot.runtime.journal import Ending, Entry

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.domains.highway.tracker import Ego, steering_toward
-from twinpilot.domains.navigation.body import ACKERMANN, body_from, drive_of
+from twinpilot.domains.navigation.model.body import ACKERMANN, body_from, drive_of
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError

@@ -14,12 +14,12 @@ from typing import Any, Protocol, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
-from twinpilot.assembly.header import LARGEST_HASHED_BYTES, versions
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import explaining_dependencies
 from twinpilot.files import sha256_of
 from twinpilot.maps import image_of
 from twinpilot.records.container import parts_around
+from twinpilot.run.header import LARGEST_HASHED_BYTES, versions
 from twinpilot.runtime.errors import InputError
 
 ATTEMPTS = 4  # at a job whose worker dies

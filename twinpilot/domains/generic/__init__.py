@@ -10,12 +10,12 @@ import numpy as np
 
 from twinpilot.domains.generic.envelope import GenericEnvelope
 from twinpilot.domains.generic.features import feature_sets
+from twinpilot.domains.generic.sensor_monitor import GenericSensorMonitor
 from twinpilot.domains.generic.sensors import GenericSensors
 from twinpilot.domains.generic.settings import CommandSettings, GenericSettings
-from twinpilot.domains.generic.watch import GenericWatch
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete
 from twinpilot.runtime.domain import Computed, Domain, FeatureSet
-from twinpilot.runtime.wiring import Wiring
+from twinpilot.runtime.topic_map import Wiring
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -28,7 +28,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=GenericSensors(settings),
         features=_features(settings),
         envelope=GenericEnvelope(settings),
-        watch=partial(GenericWatch, settings),
+        sensor_monitor=partial(GenericSensorMonitor, settings),
         wiring=Wiring(settings.readings, settings.command),
     )
 

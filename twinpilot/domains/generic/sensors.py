@@ -9,8 +9,8 @@ import numpy as np
 
 from twinpilot.domains.generic.settings import GenericSettings, ReadingSettings
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.topic_map import AGES
 from twinpilot.runtime.types import FloatArray, Readings
-from twinpilot.runtime.wiring import AGES
 
 
 class GenericSensors:

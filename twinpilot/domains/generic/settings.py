@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from twinpilot.runtime.settings import Count, Number, Numbers, Settings
-from twinpilot.runtime.wiring import AGES, ReadingWire, Wire
+from twinpilot.runtime.topic_map import AGES, ReadingWire, Wire
 
 
 class ReadingSettings(ReadingWire):

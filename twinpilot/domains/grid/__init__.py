@@ -14,11 +14,11 @@ from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.memory import Footprints
 from twinpilot.domains.grid.model import GridModel
 from twinpilot.domains.grid.monitor import GridMonitor
-from twinpilot.domains.grid.practice import GridPractice
 from twinpilot.domains.grid.quantities import QUANTITIES
 from twinpilot.domains.grid.reward import TERMS
 from twinpilot.domains.grid.sensors import GridSensors
 from twinpilot.domains.grid.settings import GridSettings
+from twinpilot.domains.grid.training_world import GridTrainingWorld
 from twinpilot.domains.grid.wording import GridWording
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Monitor
@@ -41,7 +41,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         memory=Footprints,
         monitor=Monitor if settings.slippery else GridMonitor,
         quantities=QUANTITIES,
-        practice=partial(GridPractice, settings),
+        training_world=partial(GridTrainingWorld, settings),
         reward_terms=TERMS,
         stopping="It cannot stop, since no move stands still: it goes left where that is safest.",
     )

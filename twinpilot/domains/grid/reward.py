@@ -1,6 +1,6 @@
 """What a good crossing is worth in practice."""
 
-from twinpilot.runtime.practice import OVERRIDE, RewardTerm
+from twinpilot.runtime.training_world import OVERRIDE, RewardTerm
 
 TERMS = (
     RewardTerm("goal", "reaching the goal", 0.0),

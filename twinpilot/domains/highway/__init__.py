@@ -15,18 +15,18 @@ from twinpilot.domains.highway.hazards import HighwayHazards
 from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayModel
 from twinpilot.domains.highway.monitor import HighwayMonitor
-from twinpilot.domains.highway.practice import HighwayPractice
 from twinpilot.domains.highway.quantities import quantities
 from twinpilot.domains.highway.reward import TERMS
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
+from twinpilot.domains.highway.sensor_monitor import HighwaySensorMonitor
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
-from twinpilot.domains.highway.watch import HighwayWatch
+from twinpilot.domains.highway.training_world import HighwayTrainingWorld
 from twinpilot.domains.highway.wording import HighwayWording
+from twinpilot.missions.replies import STOPPING
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Computed, Domain, Monitor, NoWatch
+from twinpilot.runtime.domain import Computed, Domain, Monitor, NoSensorMonitor
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.mission import STOPPING
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -49,12 +49,14 @@ def build(block: Mapping[str, Any]) -> Domain:
         model=HighwayModel(road),
         wording=HighwayWording(road),
         drawing=HighwayDrawing(road),
-        watch=partial(HighwayWatch, settings.stuck_after) if settings.stuck_after else NoWatch,
+        sensor_monitor=partial(HighwaySensorMonitor, settings.stuck_after)
+        if settings.stuck_after
+        else NoSensorMonitor,
         monitor=partial(HighwayMonitor, road) if settings.stuck_after else Monitor,
         missions=HighwayMissions(road),
         quantities=quantities(road),
         hazards=HighwayHazards(road),
-        practice=partial(HighwayPractice, road, settings.practice_density),
+        training_world=partial(HighwayTrainingWorld, road, settings.practice_density),
         reward_terms=TERMS,
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
         stopping=_stopping(road.min_speed_mps),

@@ -7,7 +7,7 @@ import math
 from twinpilot.domains.compiled import inlined
 from twinpilot.domains.highway.drivers import Car
 from twinpilot.domains.highway.road import Road
-from twinpilot.runtime.practice import OVERRIDE, RewardTerm
+from twinpilot.runtime.training_world import OVERRIDE, RewardTerm
 
 SPEED_WEIGHT = 0.8
 RIGHT_LANE_WEIGHT = 0.2

@@ -7,29 +7,28 @@ from functools import partial
 from typing import Any
 
 from twinpilot.domains.navigation import scripts
-from twinpilot.domains.navigation.areas import keep_outs, site_from
-from twinpilot.domains.navigation.body import actions_of, body_from
 from twinpilot.domains.navigation.course import NavigationCourse
 from twinpilot.domains.navigation.drawing import NavigationDrawing
-from twinpilot.domains.navigation.envelope import NavigationEnvelope
-from twinpilot.domains.navigation.features import Surroundings
+from twinpilot.domains.navigation.features import Surroundings, terms
 from twinpilot.domains.navigation.goals import NavigationGoals
-from twinpilot.domains.navigation.hazards import NavigationHazards
-from twinpilot.domains.navigation.heights import Column
-from twinpilot.domains.navigation.hindrance import Hindrance
-from twinpilot.domains.navigation.memory import ScanMemory
 from twinpilot.domains.navigation.missions import NavigationMissions
-from twinpilot.domains.navigation.monitor import NavigationMonitor
-from twinpilot.domains.navigation.practice import NavigationPractice
+from twinpilot.domains.navigation.model.areas import keep_outs, site_from
+from twinpilot.domains.navigation.model.body import actions_of, body_from
+from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.monitors.monitor import NavigationMonitor
+from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSensorMonitor
+from twinpilot.domains.navigation.perception.memory import ScanMemory
 from twinpilot.domains.navigation.quantities import quantities
-from twinpilot.domains.navigation.reward import terms_of
-from twinpilot.domains.navigation.rules import rules_from
+from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
+from twinpilot.domains.navigation.safety.hazards import NavigationHazards
+from twinpilot.domains.navigation.safety.heights import Column
+from twinpilot.domains.navigation.safety.hindrance import Hindrance
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.domains.navigation.terms import terms
-from twinpilot.domains.navigation.watch import NavigationWatch
+from twinpilot.domains.navigation.training.reward import terms_of
+from twinpilot.domains.navigation.training.training_world import NavigationTrainingWorld
 from twinpilot.domains.navigation.wording import NavigationWording
-from twinpilot.runtime.domain import Domain, Monitor, NoWatch
+from twinpilot.runtime.domain import Domain, Monitor, NoSensorMonitor
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -53,7 +52,9 @@ def build(block: Mapping[str, Any]) -> Domain:
         wording=NavigationWording(body, settings.scan),
         drawing=NavigationDrawing(settings),
         memory=partial(ScanMemory, body, rules, site, settings.scan),
-        watch=partial(NavigationWatch, body, settings.scan, patience_s) if patience_s else NoWatch,
+        sensor_monitor=partial(NavigationSensorMonitor, body, settings.scan, patience_s)
+        if patience_s
+        else NoSensorMonitor,
         monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
         hindrance=Hindrance(body, rules, site, keep_outs(settings), column, settings.scan.source),
         goals=goals,
@@ -64,7 +65,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             "straight": partial(scripts.straight, body),
             "hostile": partial(scripts.hostile, body),
         },
-        practice=partial(NavigationPractice, body, rules, settings.scan),
+        training_world=partial(NavigationTrainingWorld, body, rules, settings.scan),
         reward_terms=terms_of(body),
         counts_in_flight=True,
         cautions=settings.cautions,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from twinpilot.domains.navigation.body import Body
+from twinpilot.domains.navigation.model.body import Body
 from twinpilot.domains.navigation.scripts import straight
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.types import Action, Situation, Step

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.alternatives import CRAWL_MPS
-from twinpilot.domains.navigation.body import ACKERMANN, Body
-from twinpilot.domains.navigation.memory import POINTS
+from twinpilot.domains.navigation.model.body import ACKERMANN, Body
+from twinpilot.domains.navigation.perception.memory import POINTS
+from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
+from twinpilot.domains.navigation.safety.sweep import TIGHTEST_EASING, least_gap_m
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
-from twinpilot.domains.navigation.sweep import TIGHTEST_EASING, least_gap_m
 from twinpilot.runtime.types import Action, FloatArray, Situation
 
 SLOW_MPS = 0.3

@@ -8,13 +8,13 @@ from __future__ import annotations
 import cmath
 import math
 
-from twinpilot.domains.navigation.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.body import MULTIROTOR, Body, clip, drive_of
 from twinpilot.domains.navigation.easing import ease_off
 from twinpilot.domains.navigation.features import aim_of
-from twinpilot.domains.navigation.heights import ABOVE, BELOW, TOUCHDOWN_M, Column
-from twinpilot.domains.navigation.response import BRAKING, DELAY
-from twinpilot.domains.navigation.rules import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.model.areas import Site, depth_m, leeway_m
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, clip, drive_of
+from twinpilot.domains.navigation.model.limits import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.monitors.response import BRAKING, DELAY
+from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, TOUCHDOWN_M, Column
 from twinpilot.domains.navigation.scripts import toward
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings

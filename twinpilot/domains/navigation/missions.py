@@ -6,12 +6,19 @@ import math
 
 import numpy as np
 
-from twinpilot.domains.navigation.alternatives import slower
-from twinpilot.domains.navigation.areas import keep_outs, zones_round
-from twinpilot.domains.navigation.body import MULTIROTOR, Body, action_of, clip, drive_of, extent_m
 from twinpilot.domains.navigation.drawing import goal_mark, ring
-from twinpilot.domains.navigation.memory import POINTS, limits_as_obstacles
-from twinpilot.domains.navigation.rules import Rules
+from twinpilot.domains.navigation.model.areas import keep_outs, zones_round
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    Body,
+    action_of,
+    clip,
+    drive_of,
+    extent_m,
+)
+from twinpilot.domains.navigation.model.limits import Rules
+from twinpilot.domains.navigation.perception.memory import POINTS, limits_as_obstacles
+from twinpilot.domains.navigation.safety.alternatives import slower
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Goals, Shape

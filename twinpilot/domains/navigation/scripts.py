@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, Body, action_of, clip
 from twinpilot.domains.navigation.features import aim_of
-from twinpilot.domains.navigation.memory import POINTS
+from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body, action_of, clip
+from twinpilot.domains.navigation.perception.memory import POINTS
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.runtime.types import Action, Situation
 

@@ -18,13 +18,17 @@ from typing import Any
 
 import numpy as np
 
+from twinpilot.domains.navigation.perception.depth_to_scan import (
+    scan_from_cloud,
+    scan_from_depth,
+    veiled_beams,
+)
 from twinpilot.domains.navigation.settings import (
     FARTHEST_M,
     MOST_BEAMS,
     NavigationSettings,
     ScanSettings,
 )
-from twinpilot.domains.navigation.stand_ins import scan_from_cloud, scan_from_depth, veiled_beams
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import FloatArray, Readings
 

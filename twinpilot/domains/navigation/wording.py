@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from twinpilot.domains.navigation.body import Body, action_of
 from twinpilot.domains.navigation.features import aim_of
+from twinpilot.domains.navigation.model.body import Body, action_of
 from twinpilot.domains.navigation.quantities import SECTOR, SECTORS, rooms_m
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import Situation

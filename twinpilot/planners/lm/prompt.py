@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from twinpilot.missions.replies import read_back
 from twinpilot.planners.lm.chat import PlanForm
 from twinpilot.runtime.domain import Wording
-from twinpilot.runtime.mission import read_back
 from twinpilot.runtime.types import Action, Situation
 
 EXAMPLES = 3

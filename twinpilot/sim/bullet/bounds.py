@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.areas import depth_m, outline, zones_round
-from twinpilot.domains.navigation.body import MULTIROTOR, Body, body_from
-from twinpilot.domains.navigation.geometry import rotated
+from twinpilot.domains.navigation.model.areas import depth_m, outline, zones_round
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, body_from
+from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import FloatArray
 

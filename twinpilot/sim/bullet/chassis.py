@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
-from twinpilot.domains.navigation.body import Drive
-from twinpilot.domains.navigation.motion import Motion
+from twinpilot.domains.navigation.model.body import Drive
+from twinpilot.domains.navigation.model.motion import Motion
 
 AT_REST = Motion(*[0.0] * 8)
 STOP: Drive = (0.0, 0.0, 0.0, 0.0)

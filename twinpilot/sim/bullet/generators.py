@@ -12,7 +12,7 @@ from functools import reduce
 import numpy as np
 from numpy.random import Generator
 
-from twinpilot.domains.navigation.geometry import distances
+from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Point
 from twinpilot.sim.bullet.floor import keep_clear, regions

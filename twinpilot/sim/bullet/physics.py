@@ -6,7 +6,7 @@ import math
 
 from numpy.random import Generator
 
-from twinpilot.domains.navigation.body import MULTIROTOR, body_from
+from twinpilot.domains.navigation.model.body import MULTIROTOR, body_from
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Setpoint
 from twinpilot.sim.bullet.chassis import Chassis

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.body import Body, Drive
-from twinpilot.domains.navigation.geometry import rotated
-from twinpilot.domains.navigation.motion import Motion, advance
+from twinpilot.domains.navigation.model.body import Body, Drive
+from twinpilot.domains.navigation.model.geometry import rotated
+from twinpilot.domains.navigation.model.motion import Motion, advance
 from twinpilot.runtime.types import FloatArray
 from twinpilot.sim.bullet.autopilot import (
     HEADING_GAIN,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 
-from twinpilot.domains.navigation.body import Body, Drive, actions_of, drive_of
-from twinpilot.domains.navigation.motion import standing
+from twinpilot.domains.navigation.model.body import Body, Drive, actions_of, drive_of
+from twinpilot.domains.navigation.model.motion import standing
 from twinpilot.runtime.types import Setpoint
 from twinpilot.sim.bullet.chassis import STOP
 

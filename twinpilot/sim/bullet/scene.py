@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinpilot.domains.navigation.body import MULTIROTOR, Body
-from twinpilot.domains.navigation.geometry import distances
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body
+from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.runtime.types import FloatArray
 from twinpilot.runtime.vehicle import STRUCK
 from twinpilot.sim.bullet.chassis import Truth

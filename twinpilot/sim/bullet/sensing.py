@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.domains.navigation.sensors import (
     POSE,
     SCAN,

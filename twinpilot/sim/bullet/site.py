@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.maps import FREE, SiteMap
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Point

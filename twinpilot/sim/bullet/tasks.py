@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from twinpilot.domains.navigation.geometry import Fan, cast
+from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Orders, Point
 from twinpilot.runtime.vehicle import TIMEOUT

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from twinpilot.domains.navigation.body import ACKERMANN, Body, Drive
-from twinpilot.domains.navigation.motion import advance, yaw_rate
+from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive
+from twinpilot.domains.navigation.model.motion import advance, yaw_rate
 from twinpilot.sim.bullet.chassis import AT_REST, COLOUR, Truth
 from twinpilot.sim.bullet.client import GRAVITY_MPS2, Client
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from numpy.random import Generator
 
-from twinpilot.domains.navigation.body import body_from, extent_m
+from twinpilot.domains.navigation.model.body import body_from, extent_m
 from twinpilot.domains.navigation.settings import NavigationSettings, unused_height
 from twinpilot.maps import load_map
 from twinpilot.runtime.errors import InputError, SettingError, suggest

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from twinpilot.planners.missions.line import WORDS, prompt
+from twinpilot.missions.reading.line import WORDS, prompt
 from twinpilot.training.lora import ADAPTED, Example, Student, published_files
 from twinpilot.training.missions.sentences import sentences
 

@@ -8,8 +8,8 @@ from importlib.resources import files
 from random import Random
 from typing import NamedTuple
 
-from twinpilot.planners.missions.line import END, KEYWORDS, OBJECTIONS, UNKNOWN
-from twinpilot.planners.missions.masking import Masked, mask
+from twinpilot.missions.reading.line import END, KEYWORDS, OBJECTIONS, UNKNOWN
+from twinpilot.missions.reading.masking import Masked, mask
 from twinpilot.runtime.errors import InputError
 
 UNKNOWN_SHARE = 0.09  # of sentences, in which one place is not on the site

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from twinpilot.runtime.actions import ActionSpace, Discrete
-from twinpilot.runtime.practice import Practice
+from twinpilot.runtime.training_world import TrainingWorld
 from twinpilot.runtime.types import FloatArray
 from twinpilot.training.policy.episodes import Episode, Scorer
 
@@ -32,10 +32,10 @@ def to_network(actions: FloatArray, space: ActionSpace) -> NDArray[Any]:
     return np.asarray((actions - space.low) / spans * 2 - 1, np.float32)
 
 
-class PracticeEnv(VecEnv):
+class TrainingEnv(VecEnv):
     """Each episode that ends is added to `finished`."""
 
-    def __init__(self, practice: Practice, actions: ActionSpace, weights: FloatArray) -> None:
+    def __init__(self, practice: TrainingWorld, actions: ActionSpace, weights: FloatArray) -> None:
         self.practice, self._space, self._weights = practice, actions, weights
         episodes, *shape = practice.features().shape
         self._scorer = Scorer(episodes, len(weights))

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.runtime.practice import Practice, PracticeStep
+from twinpilot.runtime.training_world import TrainingStep, TrainingWorld
 from twinpilot.runtime.types import FloatArray
 
 Act = Callable[[NDArray[np.float32]], NDArray[Any]]
-"""From every episode's features to its action, as `Practice.step` takes them."""
+"""From every episode's features to its action, as `TrainingWorld.step` takes them."""
 
 
 class Episode(NamedTuple):
@@ -28,7 +28,7 @@ class Scorer:
     def __init__(self, episodes: int, terms: int) -> None:
         self._terms, self._ticks = np.zeros((episodes, terms)), np.zeros(episodes, np.int64)
 
-    def note(self, step: PracticeStep) -> dict[int, Episode]:
+    def note(self, step: TrainingStep) -> dict[int, Episode]:
         """The episodes that end with this step, by their rows."""
         self._terms += step.terms
         self._ticks += 1
@@ -39,7 +39,7 @@ class Scorer:
         return ended
 
 
-def play(practice: Practice, act: Act) -> list[Episode]:
+def play(practice: TrainingWorld, act: Act) -> list[Episode]:
     """The first episode of each row, or short ones would count more often than long ones."""
     features, firsts = practice.features(), dict[int, Episode]()
     scorer = None

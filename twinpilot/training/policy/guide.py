@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from twinpilot.assembly.planning import planner_context
-from twinpilot.assembly.plugins import load_plugin
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.planning import planner_context
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.language import worded_actions
 from twinpilot.guidance.quantities import quantities_of
@@ -129,7 +129,7 @@ class Guide:
 
 
 def _moves_of(domain: Domain) -> Sequence[Action]:
-    if domain.course is None or domain.practice is None:
+    if domain.course is None or domain.training_world is None:
         raise SettingError(
             "training.aids", "explore and mix need a planner, which this domain lacks; use gate"
         )

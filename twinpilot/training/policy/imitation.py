@@ -11,13 +11,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from twinpilot.assembly.building import build_policy
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_policy
+from twinpilot.config.scenario import Scenario
 from twinpilot.policies.driving import FilePolicy
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.pilot import PilotPolicy
-from twinpilot.runtime.practice import Practice
+from twinpilot.runtime.training_world import TrainingWorld
 from twinpilot.runtime.types import Action, Situation
 from twinpilot.training.policy.env import to_domain, to_network
 
@@ -49,7 +49,9 @@ class Examples:
         return nn.functional.cross_entropy(output, wanted, label_smoothing=smoothing)
 
 
-def take_after(actor: nn.Module, scenario: Scenario, domain: Domain, practice: Practice) -> None:
+def take_after(
+    actor: nn.Module, scenario: Scenario, domain: Domain, practice: TrainingWorld
+) -> None:
     """Begin as the scenario's policy: with its weights if it was trained here, else as a copy."""
     policy = build_policy(scenario, domain)
     if not (isinstance(policy, FilePolicy) and _load(actor, scenario.settings.policy, policy)):
@@ -76,7 +78,7 @@ def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> boo
     return True
 
 
-def _watch(policy: PilotPolicy, domain: Domain, practice: Practice) -> Examples:
+def _watch(policy: PilotPolicy, domain: Domain, practice: TrainingWorld) -> Examples:
     """Each state is answered by itself, as the copy will have no memory either."""
     seen, taken = [], list[Action]()
     for _ in range(COPIED_TICKS):

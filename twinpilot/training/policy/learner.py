@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from twinpilot.assembly.building import build_domain, timing_of
-from twinpilot.assembly.scenario import Scenario, explaining
-from twinpilot.runtime.practice import Practice, weights_of
-from twinpilot.training.policy.env import PracticeEnv, to_domain
+from twinpilot.config.building import build_domain, timing_of
+from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.runtime.training_world import TrainingWorld, weights_of
+from twinpilot.training.policy.env import TrainingEnv, to_domain
 from twinpilot.training.policy.episodes import Episode, play
 from twinpilot.training.policy.guide import Guide
 from twinpilot.training.policy.imitation import Examples, take_after
@@ -45,7 +45,7 @@ class Learner:
         with explaining(scenario.origins):
             self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
             self._mixture = self._open_mixture(practice := self._open_practice(seed), seed)
-        self.env = PracticeEnv(practice, self.domain.actions, self.weights)
+        self.env = TrainingEnv(practice, self.domain.actions, self.weights)
         self.ppo = SteeredPPO(self.env, self.domain.actions, seed)
         if moments:
             take_after(self.ppo.actor, scenario, self.domain, practice)
@@ -117,7 +117,7 @@ class Learner:
             share = count / (len(recent) * RESTARTED_EPISODES)
             yield share * CORRECTIONS_WEIGHT, Examples(features, sent, self.domain).loss
 
-    def _open_practice(self, seed: int) -> Practice:
+    def _open_practice(self, seed: int) -> TrainingWorld:
         scenario, domain, aids = self.scenario, self.domain, set(self._settings.aids)
         timing, restarted = timing_of(scenario, domain), RESTARTED_EPISODES * bool(self.moments)
         practice = open_practice(scenario, domain, EPISODES_AT_ONCE - restarted, seed)
@@ -133,7 +133,7 @@ class Learner:
             restarts = self._corrected = Corrected(restarts, domain, timing)
         return Joined(practice, restarts)
 
-    def _open_mixture(self, practice: Practice, seed: int) -> Mixture | None:
+    def _open_mixture(self, practice: TrainingWorld, seed: int) -> Mixture | None:
         if not {"explore", "mix"} & set(self._settings.aids):
             return None
         torch.manual_seed(seed)

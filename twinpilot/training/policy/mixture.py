@@ -17,7 +17,7 @@ from torch import Tensor
 from torch import distributions as dist
 
 from twinpilot.runtime.actions import ActionSpace, Discrete
-from twinpilot.runtime.practice import Aid, Practice
+from twinpilot.runtime.training_world import Aid, TrainingWorld
 from twinpilot.training.policy.discriminator import Discriminator
 from twinpilot.training.policy.env import to_domain, to_network
 from twinpilot.training.policy.guide import Counsel, Guide
@@ -41,7 +41,7 @@ class Mixture:
     """`strength` scales the guide's share and the imitation reward. Its owner lets it fade."""
 
     def __init__(
-        self, guide: Guide, practice: Practice, actions: ActionSpace, aids: Collection[Aid]
+        self, guide: Guide, practice: TrainingWorld, actions: ActionSpace, aids: Collection[Aid]
     ) -> None:
         self.guide, self._practice, self._space = guide, practice, actions
         self._explores, self._mixes = "explore" in aids, "mix" in aids

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.gate import safest
-from twinpilot.runtime.practice import OVERRIDE, Flags, Practice, PracticeStep
+from twinpilot.runtime.training_world import OVERRIDE, Flags, TrainingStep, TrainingWorld
 from twinpilot.runtime.types import FloatArray, Situation
-from twinpilot.training.policy.simulated import TRAINING, VALIDATION, SimulatedPractice
+from twinpilot.training.policy.simulated import TRAINING, VALIDATION, SimulatedTrainingWorld
 
 RECENT_TICKS = 600
 
@@ -27,12 +27,12 @@ def open_practice(
     starts: Sequence[Situation] = (),
     *,
     validating: bool = False,
-) -> Practice:
+) -> TrainingWorld:
     """The domain's own, or else the scenario's simulator, in which there may be fewer episodes."""
-    if domain.practice is None:
+    if domain.training_world is None:
         use = VALIDATION if validating else TRAINING
-        return SimulatedPractice(scenario, domain, episodes, seed, starts, use)
-    return domain.practice(episodes, seed, starts)
+        return SimulatedTrainingWorld(scenario, domain, episodes, seed, starts, use)
+    return domain.training_world(episodes, seed, starts)
 
 
 class Screened:
@@ -40,14 +40,14 @@ class Screened:
 
     envelope = None
 
-    def __init__(self, practice: Practice, domain: Domain, timing: Timing) -> None:
+    def __init__(self, practice: TrainingWorld, domain: Domain, timing: Timing) -> None:
         assert practice.envelope is not None
         self._practice, self._envelope, self._timing = practice, practice.envelope, timing
         self._column = [term.name for term in domain.reward_terms].index(OVERRIDE)
         self.restart, self.features = practice.restart, practice.features
         self.situation = practice.situation
 
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
+    def step(self, actions: NDArray[Any]) -> TrainingStep:
         wanted = actions.reshape(len(actions), -1).astype(np.float64)
         sent, _ = self._screen(wanted)
         step = self._practice.step(sent.reshape(actions.shape).astype(actions.dtype))
@@ -69,11 +69,11 @@ class Corrected(Screened):
     Where danger is frequent, a price says only that it is best avoided, and the policy slows down.
     """
 
-    def __init__(self, practice: Practice, domain: Domain, timing: Timing) -> None:
+    def __init__(self, practice: TrainingWorld, domain: Domain, timing: Timing) -> None:
         super().__init__(practice, domain, timing)
         self.recent: deque[tuple[NDArray[np.float32], FloatArray]] = deque(maxlen=RECENT_TICKS)
 
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
+    def step(self, actions: NDArray[Any]) -> TrainingStep:
         wanted = actions.reshape(len(actions), -1).astype(np.float64)
         sent, risks = self._screen(wanted)
         # With nothing safe, the least harmful counts as an example even if the policy chose it,
@@ -88,16 +88,16 @@ class Joined:
 
     envelope = None  # each is screened by itself
 
-    def __init__(self, first: Practice, second: Practice) -> None:
+    def __init__(self, first: TrainingWorld, second: TrainingWorld) -> None:
         self._first, self._second, self._rows = first, second, len(first.features())
 
     def restart(self, which: Flags) -> None:
         self._first.restart(which[: self._rows])
         self._second.restart(which[self._rows :])
 
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
+    def step(self, actions: NDArray[Any]) -> TrainingStep:
         steps = self._first.step(actions[: self._rows]), self._second.step(actions[self._rows :])
-        return PracticeStep._make(np.concatenate(both) for both in zip(*steps, strict=True))
+        return TrainingStep._make(np.concatenate(both) for both in zip(*steps, strict=True))
 
     def features(self) -> NDArray[np.float32]:
         return np.concatenate([self._first.features(), self._second.features()])

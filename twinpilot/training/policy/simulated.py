@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.assembly.building import build_simulator
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.building import build_simulator
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError
-from twinpilot.runtime.practice import SIMULATOR_TERMS, Flags, PracticeStep
+from twinpilot.runtime.training_world import SIMULATOR_TERMS, Flags, TrainingStep
 from twinpilot.runtime.types import Action, Readings, Setpoint, Situation
 from twinpilot.runtime.vehicle import TIMEOUT, Simulator, Taskmaster, Transition
 
@@ -61,7 +61,7 @@ class _Copy:
             self.situation = self.situation._replace(goal=domain.goals.aim(self.situation, ()))
 
 
-class SimulatedPractice:
+class SimulatedTrainingWorld:
     """The simulators are stepped in turn. They are closed by `close`, or when this is collected."""
 
     def __init__(
@@ -89,7 +89,7 @@ class SimulatedPractice:
         for copy in itertools.compress(self._copies, which):
             copy.restart(next(self._seeds))
 
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
+    def step(self, actions: NDArray[Any]) -> TrainingStep:
         rows = actions.reshape(len(actions), -1).astype(np.float64).tolist()
         after = [copy.step(tuple(row)) for copy, row in zip(self._copies, rows, strict=True)]
         terms = np.array([(each.reward, each.crashed, 0.0) for each in after], np.float64)
@@ -98,7 +98,7 @@ class SimulatedPractice:
         done = np.array([each.done for each in after], np.bool_)
         terminated = done & [not _cut_short(each) for each in after]
         too_long = [copy.ticks >= LONGEST_EPISODE_TICKS for copy in self._copies]
-        return PracticeStep(
+        return TrainingStep(
             terms,
             succeeded=np.array([each.success for each in after], np.bool_),
             crashed=np.array([each.crashed for each in after], np.bool_),

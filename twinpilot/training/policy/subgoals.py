@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.assembly.building import makes_plans
-from twinpilot.assembly.planning import planner_context
-from twinpilot.assembly.plugins import load_plugin
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.building import makes_plans
+from twinpilot.config.planning import planner_context
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.planners.protocols import Sketch, Sketcher
 from twinpilot.policies.driving import BackupPolicy
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.plans import Plans
-from twinpilot.runtime.practice import Flags, Leadable, Practice, PracticeStep
+from twinpilot.runtime.training_world import Flags, Leadable, TrainingStep, TrainingWorld
 from twinpilot.runtime.types import Plan, Point, Situation, nanoseconds
 
 KEY = "training.aids"
 
 
-def aligned(practice: Practice, scenario: Scenario, domain: Domain) -> Practice:
+def aligned(practice: TrainingWorld, scenario: Scenario, domain: Domain) -> TrainingWorld:
     if domain.goals is None or not isinstance(practice, Leadable):
         raise SettingError(KEY, f"subgoals needs a domain with goals, and '{domain.name}' has none")
     if not makes_plans(scenario):
@@ -90,7 +90,7 @@ class _Escort:
 class _Aligned:
     def __init__(
         self,
-        practice: Practice,
+        practice: TrainingWorld,
         leadable: Leadable,
         sketcher: Sketcher,
         scenario: Scenario,
@@ -107,7 +107,7 @@ class _Aligned:
         self._practice.restart(which)
         self._begin(which)
 
-    def step(self, actions: NDArray[Any]) -> PracticeStep:
+    def step(self, actions: NDArray[Any]) -> TrainingStep:
         step = self._practice.step(actions)
         for index in self._escorts:
             self._lead(index)

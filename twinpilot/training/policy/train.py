@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from rich.progress import Progress
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.building import build_domain
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.files import check_output, replacing, sha256_of
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.practice import weights_of
+from twinpilot.runtime.training_world import weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
 from twinpilot.training.policy.curves import Curves
@@ -82,7 +82,7 @@ def _lesson(
         for numbers in (*situation.readings.values(), action):
             digest.update(np.asarray(numbers).tobytes())
     settings, blocks = scenario.settings, ["domain", "training", "gate"]
-    blocks += ["vehicle", "sim"] * (domain.practice is None)
+    blocks += ["vehicle", "sim"] * (domain.training_world is None)
     blocks += ["planner", "pilot"] * bool(set(settings.training.aids) - {"gate"})
     stored = settings.model_dump(mode="json")
     return {

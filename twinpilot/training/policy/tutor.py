@@ -6,10 +6,10 @@ import logging
 
 import numpy as np
 
-from twinpilot.assembly.building import timing_of
-from twinpilot.assembly.loading import overridden
-from twinpilot.assembly.planning import build_planner
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import timing_of
+from twinpilot.config.loading import overridden
+from twinpilot.config.planning import build_planner
+from twinpilot.config.scenario import Scenario
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.verified import Case
 from twinpilot.planners.protocols import never_stale

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.assembly.replay_parts import Parts
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.records.reader import Record
+from twinpilot.run.replay_parts import Parts
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Action, FloatArray
 from twinpilot.training.predictor.frames import Frame, Frames

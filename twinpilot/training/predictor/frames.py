@@ -11,7 +11,7 @@ from twinpilot.policies.predictor import hazards_of
 from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry, Event, Injection
-from twinpilot.runtime.perception import Perception
+from twinpilot.runtime.state_validator import StateValidator
 from twinpilot.runtime.types import (
     REFUSALS,
     Action,
@@ -53,7 +53,7 @@ class Frames:
         self._begin()
 
     def _begin(self) -> None:
-        self._seen, self._fresh = Perception(self._domain), False
+        self._seen, self._fresh = StateValidator(self._domain), False
         self._setpoint: Setpoint = ()
         self._goal: Point = ()
         self._mission: Mission | None = None

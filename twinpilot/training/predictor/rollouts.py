@@ -6,8 +6,8 @@ import itertools
 
 import numpy as np
 
-from twinpilot.assembly.building import build_policy, timing_of
-from twinpilot.assembly.scenario import Scenario
+from twinpilot.config.building import build_policy, timing_of
+from twinpilot.config.scenario import Scenario
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.gate import safest

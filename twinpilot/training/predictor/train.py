@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
-from twinpilot.assembly.replay_parts import Parts
 from twinpilot.files import sha256_of
 from twinpilot.policies.predictor import (
     SHIPPED_PREDICTOR,
@@ -23,6 +22,7 @@ from twinpilot.policies.predictor import (
 )
 from twinpilot.records.finding import first_parts, warn_of_losses
 from twinpilot.records.reader import Record
+from twinpilot.run.replay_parts import Parts
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.predictor import network as networks

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from twinpilot.planners.lm.chat import Moves, PlanForm
-from twinpilot.runtime.practice import HEAVIEST_WEIGHT, RewardTerm
+from twinpilot.runtime.training_world import HEAVIEST_WEIGHT, RewardTerm
 from twinpilot.runtime.types import FloatArray
 from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.reward.trial import Weights

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from twinpilot.runtime.practice import RewardTerm
+from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.runtime.types import FloatArray
 from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.reward.trial import by_outcome, success_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from twinpilot.runtime.practice import RewardTerm
+from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.training.reward.changes import form_of
 from twinpilot.training.reward.rounds import Candidate, Refinement, Round
 

@@ -10,14 +10,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from twinpilot.assembly.language import open_chat
-from twinpilot.assembly.loading import overridden
-from twinpilot.assembly.planning import planner_context
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.language import open_chat
+from twinpilot.config.loading import overridden
+from twinpilot.config.planning import planner_context
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.planners.lm.chat import Moves, NoReplyError, PlanForm
 from twinpilot.planners.protocols import StaleRequestError
 from twinpilot.runtime.errors import RunError
-from twinpilot.runtime.practice import RewardTerm
+from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.training.reward.changes import form_of
 from twinpilot.training.reward.trial import Weights
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.planners.lm.chat import Moves
-from twinpilot.runtime.practice import RewardTerm
+from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.training.reward.changes import changed, strides, useful
 from twinpilot.training.reward.diagnosis import diagnose
 from twinpilot.training.reward.proposers import Brief, Proposals, Proposer

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from twinpilot.assembly.building import build_domain
-from twinpilot.assembly.loading import overridden
-from twinpilot.assembly.scenario import Scenario, explaining
+from twinpilot.config.building import build_domain
+from twinpilot.config.loading import overridden
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.practice import RewardTerm, weights_of
+from twinpilot.runtime.training_world import RewardTerm, weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.policy.learner import Learner

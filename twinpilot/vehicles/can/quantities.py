@@ -6,7 +6,7 @@ import math
 
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.domains.highway.tracker import MOST_STEERING
-from twinpilot.domains.navigation.body import ACKERMANN, MULTIROTOR, body_from
+from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.settings import Settings
 from twinpilot.vehicles.drivetrain import Motion

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from twinpilot.domains.navigation.robot.fusion import Fusion
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import State, nanoseconds
 from twinpilot.runtime.vehicle import Status
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion
-from twinpilot.vehicles.fusion import Fusion
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink import proximity
 from twinpilot.vehicles.mavlink.arming import Arming

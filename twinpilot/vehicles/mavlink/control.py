@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from twinpilot.domains.navigation.heights import SAG_M
+from twinpilot.domains.navigation.safety.heights import SAG_M
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.drivetrain import Motion

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twinpilot.domains.navigation.robot.fusion import DOWN, UP, Fusion
+from twinpilot.domains.navigation.robot.ranges import read_range
 from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings, nanoseconds
 from twinpilot.vehicles.frames import wrapped
-from twinpilot.vehicles.fusion import DOWN, UP, Fusion
 from twinpilot.vehicles.mavlink.proximity import Proximity
-from twinpilot.vehicles.topics.ranges import read_range
 
 UNKNOWN_CM, INVALID_SIGNAL = 65535, 1
 NORTH_ALIGNED, NOSE_ALIGNED = (0, 1), 12

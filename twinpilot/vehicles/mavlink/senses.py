@@ -6,12 +6,12 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from twinpilot.domains.navigation.robot.fusion import Fusion
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import POSE_JUMPED, State
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.fusion import Fusion
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.battery import Battery
 from twinpilot.vehicles.mavlink.codec import Frame

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from twinpilot.domains.navigation.robot.fusion import Fusion
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.runtime.vehicle import Status
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.fusion import Fusion
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
 from twinpilot.vehicles.mavlink.codec import HEARTBEAT, Codec
 from twinpilot.vehicles.mavlink.firmware import UnfitError, firmware_for

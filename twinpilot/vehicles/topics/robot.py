@@ -10,6 +10,9 @@ import numpy as np
 
 from twinpilot.domains.highway.sensors import CARS, MAX_ROWS
 from twinpilot.domains.highway.tracker import Ego
+from twinpilot.domains.navigation.robot.pose_jumps import JumpWatch
+from twinpilot.domains.navigation.robot.poses import poses_for
+from twinpilot.domains.navigation.robot.ranges import RangeTopics
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import InputError, SettingError
@@ -17,12 +20,9 @@ from twinpilot.runtime.types import NO_EPISODE, POSE_JUMPED, FloatArray, Point, 
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import LaneDrivetrain
 from twinpilot.vehicles.frames import in_world
-from twinpilot.vehicles.jumps import JumpWatch
 from twinpilot.vehicles.pacing import Pacer
 from twinpilot.vehicles.settings import shared_settings
 from twinpilot.vehicles.topics.fields import WORLD_FRAME, StateSource, cloud_rows, stamp_ns_of
-from twinpilot.vehicles.topics.poses import poses_for
-from twinpilot.vehicles.topics.ranges import RangeTopics
 
 OLDEST_TRACKS_S = 0.5
 

@@ -1,0 +1,79 @@
+"""Steps and questions for tests that fly the whole stack against the test autopilot."""
+
+from contextlib import closing, contextmanager
+
+from support import at
+from support.peers.autopilot import PLAIN, armed
+from support.rig import Rig
+from twinpilot.runtime.engagement import DRIVING, ModeChange
+from twinpilot.runtime.types import GoalChange
+from twinpilot.runtime.vehicle import Incident
+
+DRONES = ["px4", "ardupilot"]
+LANDED = "standby (finished: the vehicle has landed)"
+
+
+def ready(name, settings=(), **options):
+    return closing(Rig(armed(name, PLAIN | dict(settings), **options)))
+
+
+@contextmanager
+def under_way(name, settings=(), **options):
+    with ready(name, settings, **options) as rig:
+        rig.engage()
+        rig.head_for(20, 0)
+        rig.until(lambda: rig.peer.place[0] > 0.3)
+        yield rig
+
+
+@contextmanager
+def cruising(name, settings=(), **options):
+    """At top speed, eastward over an open field."""
+    with ready(name, settings, open_field=True, **options) as rig:
+        rig.engage()
+        rig.head_for(40, 0)
+        top_mps = rig.domain.settings.max_speed
+        rig.until(lambda: abs(rig.peer.airframe.velocity) > 0.95 * top_mps, seconds=15)
+        yield rig
+
+
+def last_change(rig):
+    return str(rig.events(ModeChange)[-1])
+
+
+def incidents(rig):
+    return {incident.code: incident.text for incident in rig.events(Incident)}
+
+
+def asked(rig, command):
+    return [each for each in rig.peer.commands if each.command == command]
+
+
+def fates(rig):
+    return [change.fate for change in rig.events(GoalChange, "pilot")]
+
+
+def fixes(rig):
+    return {each.check: each.fix for each in rig.vehicle.findings(rig.now_ns) if each.fix}
+
+
+def arm_and_engage(rig):
+    """A request to arm is sent once, so the person asks again if the link has lost it."""
+
+    def ask():
+        rig.until(lambda: not rig.helm.arm(rig.now_ns))
+        rig.run(0.5)
+        return rig.peer.firmware.armed
+
+    rig.until(ask, seconds=20)
+    rig.engage()
+
+
+def finish(rig, seconds=60):
+    """Until a drone has landed or a rover arrived, or anything else has ended it."""
+    began_ns, flies = rig.now_ns, rig.peer.firmware.type != 10
+    while rig.now_ns - began_ns < at(seconds) and rig.helm.mode in DRIVING:
+        if set(fates(rig)) - {"place_visited", "goal_reached" * flies}:
+            break
+        rig.run(0.25)
+    return (rig.now_ns - began_ns) * 1e-9

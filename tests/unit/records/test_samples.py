@@ -1,0 +1,104 @@
+"""What users stored with the first release still opens whole.
+
+The samples of single formats are opened beside those formats' other tests. No test may ask that a
+stored run is decided the same again, or the gate could never be corrected.
+"""
+
+import shutil
+from contextlib import closing
+
+import pytest
+from support import TESTS, events
+
+from twinpilot.config.building import (
+    build_domain,
+    build_gate,
+    build_pilot,
+    build_policy,
+    build_simulator,
+)
+from twinpilot.config.faults import check_faults
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.planning import build_planner
+from twinpilot.config.vehicles import build_vehicle, vehicle_context
+from twinpilot.records.reader import Record
+from twinpilot.runtime.engagement import ModeChange
+from twinpilot.runtime.journal import Ending, Injection
+from twinpilot.runtime.training_world import weights_of
+from twinpilot.runtime.types import Mission, Orders
+from twinpilot.vehicles.settings import RosSettings
+
+SAMPLES = TESTS / "samples/v1"
+
+
+def built(name):
+    scenario = load_scenario(SAMPLES / f"{name}.yaml")
+    domain = build_domain(scenario)
+    build_gate(scenario, domain)
+    build_pilot(scenario, domain, 0)
+    return scenario, domain
+
+
+def whole(name):
+    record = Record(SAMPLES / name)
+    entries = list(record.entries())
+    assert not (record.damaged or record.begins_late)
+    return entries
+
+
+def test_a_scenario_with_missions_faults_and_training():
+    scenario, domain = built("navigation")
+    check_faults(scenario, domain)
+    build_planner(scenario, print)
+    with closing(build_simulator(scenario, domain)) as simulator:
+        assert simulator.goal[:2] == (2, 0)
+    assert [fault.kind for fault in scenario.settings.faults] == ["off", "biased", "dropped"]
+    assert -10 in weights_of(domain.reward_terms, scenario.settings.training.reward)
+
+
+@pytest.mark.parametrize(("name", "senses"), [("mavlink", True), ("can", False)])
+def test_a_scenario_for_a_vehicle_with_its_own_link(name, senses):
+    scenario, domain = built(name)
+    assert build_vehicle(scenario, vehicle_context(scenario, domain)).senses == senses
+
+
+@pytest.mark.parametrize(("name", "command"), [("ros", "ackermann"), ("generic", "twist_stamped")])
+def test_a_scenario_for_a_ros_robot(name, command):
+    scenario, _ = built(name)
+    assert RosSettings(**scenario.settings.vehicle.own).command == command
+
+
+def test_a_trained_policy_gives_what_it_gave():
+    scenario = load_scenario("frozenlake", {"policy": SAMPLES / "trained.onnx"})
+    domain = build_domain(scenario)
+    policy = build_policy(scenario, domain)
+    logits, uncertainty = policy.evaluate(domain.example())
+    assert [*logits, uncertainty] == pytest.approx([-12.69, 3.83, 7.61, -9.74, 2.31], abs=0.01)
+    assert policy.network.description.trained_here
+
+
+def test_a_rotated_record_of_a_mission_under_faults():
+    entries = whole("mission.part0002.mcap")
+    assert (len(entries), len(events(entries, "vehicle", Injection))) == (321, 6)
+    assert events(entries, "gate", Orders)[0].mission == Mission(("mast", "pad B"), ("crane",), 1.5)
+    assert events(entries, "vehicle", Ending)[0].reason == "goal_reached"
+
+
+def test_a_record_of_a_real_vehicles_engagement():
+    entries = whole("engagement.mcap")
+    modes = [change.mode for change in events(entries, "vehicle", ModeChange)]
+    assert (len(entries), modes) == (165, ["engaging", "engaged", "emergency_stop", "standby"])
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "commands"),
+    [("mission", "Keep clear of crane", 44), ("engagement", "emergency stop", 25)],
+)
+def test_a_record_is_reported_and_replayed(here, tmp_path, name, words, commands):
+    for part in SAMPLES.glob(f"{name}.*mcap"):
+        shutil.copy(part, tmp_path)
+    assert here("report", tmp_path).returncode == 0
+    page = (tmp_path / f"{name}.html").read_text()
+    assert (words in page, "could not be drawn" in page) == (True, False)
+    outcome = here.json("replay", tmp_path, "--set", "domain.margin=0.2")
+    assert (outcome["commands"], outcome["inputs_skipped"]) == (commands, 0)

@@ -1,0 +1,214 @@
+"""From a scenario to objects. Each comes back compiled and warm, so that no tick pays for it."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twinpilot.config.loading import BUILT_IN_POLICIES
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
+from twinpilot.policies.network import description_of
+from twinpilot.policies.predictor import FilePredictor
+from twinpilot.policies.settings import PolicySettings
+from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.pilot import Pilot, PilotPolicy
+from twinpilot.runtime.types import Mission
+from twinpilot.runtime.vehicle import Simulator
+from twinpilot.vehicles.outputs import refuse_low_level
+
+
+def build_domain(scenario: Scenario) -> Domain:
+    block = scenario.settings.domain
+    with explaining(scenario.origins, "domain"):
+        domain: Domain = load_plugin("domains", block.name, "domain.name")(block.own)
+    return domain
+
+
+def refuse_flaw(scenario: Scenario, domain: Domain) -> None:
+    """For a world that is not ours. A simulator knows its own, and a record has been driven."""
+    if domain.flaw is not None:
+        with explaining(scenario.origins):
+            raise domain.flaw
+
+
+def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
+    settings = scenario.settings.policy
+    if settings.file == "random":
+        return RandomPolicy(domain, first_seed)
+    if settings.file == "backup":
+        return BackupPolicy(domain)
+    if settings.file in domain.scripts:
+        return ScriptedPolicy(domain, settings.file)
+    with explaining(scenario.origins):
+        if settings.file in BUILT_IN_POLICIES:
+            raise SettingError("policy", f"the domain has no '{settings.file}' policy")
+        try:
+            check_outputs(scenario, settings)
+            return build_file_policy(settings, domain)
+        except SettingError:
+            raise
+        except InputError as error:
+            raise SettingError("policy", str(error).removeprefix("policy file ")) from None
+
+
+def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
+    """Refuse a policy file whose outputs, by their names, are none for the scenario's vehicle."""
+    # By name, since a replay builds the policy too, and must not import the record's vehicle.
+    if scenario.settings.vehicle.name == "mavlink":
+        action, order = description_of(Path(settings.file)).action, settings.output.order or ()
+        refuse_low_level("policy", [*order, action.output, *getattr(action, "names", ())])
+
+
+def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:
+    policy = FilePolicy(settings, domain, lambda name: load_plugin("terms", name, "policy.inputs"))
+    policy.evaluate(domain.example())
+    policy.reset(0)
+    return policy
+
+
+def makes_plans(scenario: Scenario) -> bool:
+    return scenario.settings.planner.proposer != "none"
+
+
+def has_slow_guidance(scenario: Scenario) -> bool:
+    return getattr(guidance_factory(scenario), "slow", False) is True
+
+
+def has_planner(scenario: Scenario) -> bool:
+    """Whether the planner's process has requests to answer, with plans or with suggestions."""
+    return makes_plans(scenario) or has_slow_guidance(scenario)
+
+
+def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
+    policy, situation = build_policy(scenario, domain, first_seed), domain.example()
+    warm_up(domain)
+    if domain.course is not None and domain.model is not None and makes_plans(scenario):
+        step = domain.model.step(domain.model.imagine(situation)[0])
+        domain.course.action(situation, step)
+        domain.course.holds(situation, [step])
+    settings = scenario.settings.pilot
+    # Asking again before the answer can have come would only make every request stale.
+    planner = scenario.settings.planner
+    longest_s = planner.timeout if planner.delay == "measured" else planner.delay
+    patience_s = max(settings.plan_timeout, longest_s)
+    settings = settings.model_copy(update={"plan_timeout": patience_s})
+    if not makes_plans(scenario):  # or it would ask without end for a plan to refresh
+        triggers = settings.triggers.model_copy(update={"refresh": None})
+        settings = settings.model_copy(update={"triggers": triggers})
+    return Pilot(
+        domain,
+        policy,
+        settings,
+        planning=has_planner(scenario),
+        timing=timing_of(scenario, domain),
+        guidance=build_guidance(scenario, domain),
+        warn=logging.getLogger("twinpilot").warning,
+    )
+
+
+def guidance_factory(scenario: Scenario) -> Any:
+    name = scenario.settings.pilot.guidance.source
+    with explaining(scenario.origins):
+        return name and load_plugin("guidance", name, SOURCE_KEY)
+
+
+def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
+    """The source that runs in the tick. A slow one is built with the planner."""
+    factory = guidance_factory(scenario)
+    if factory is None or has_slow_guidance(scenario):
+        return None
+    with explaining(scenario.origins, OPTIONS_KEY):
+        source: GuidanceSource = factory(domain, scenario.settings.pilot.guidance.options)
+    return source
+
+
+def build_gate(scenario: Scenario, domain: Domain) -> Gate:
+    with explaining(scenario.origins):
+        if not (scenario.settings.gate.enabled or scenario.simulated):
+            raise SettingError("gate.enabled", "can be false in simulation only")
+        # A longer delay would leave earlier commands in flight, which this envelope ignores.
+        if scenario.settings.gate.actuation_delay > domain.period_s and not domain.counts_in_flight:
+            raise SettingError(
+                "gate.actuation_delay", f"should be at most the period, {domain.period_s:g}"
+            )
+    for caution in domain.cautions:
+        logging.getLogger("twinpilot").warning("%s", caution)
+    warm_up(domain)
+    return Gate(domain, scenario.gate, build_predictor(scenario, domain))
+
+
+def timing_of(scenario: Scenario, domain: Domain) -> Timing:
+    """As the gate counts it for a fresh state."""
+    gate = scenario.gate
+    return Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
+
+
+def build_predictor(scenario: Scenario, domain: Domain) -> FilePredictor | None:
+    settings = scenario.settings.gate
+    if settings.predictor is None or not settings.enabled:
+        return None
+    with explaining(scenario.origins):
+        try:
+            return FilePredictor(Path(settings.predictor), domain)
+        except InputError as error:
+            raise SettingError("gate.predictor", str(error)) from None
+
+
+def warm_up(domain: Domain) -> None:
+    """Call what gate, pilot and planner share, so that none of it is compiled in mid-drive."""
+    envelope, situation = domain.envelope, domain.example()
+    domain.sensors.fault(situation.readings)
+    action, _ = envelope.backup(situation.setpoint)
+    envelope.setpoint(situation, action)
+    for each in (action, *envelope.alternatives(situation, action)):
+        envelope.risk(situation, each, Timing(0.0, domain.period_s))
+    if domain.goals is not None:
+        aimed = situation._replace(goal=(1.0, 0.0))
+        domain.goals.allows(aimed.goal)
+        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()), Timing(0.0, domain.period_s))
+    if domain.missions is not None:
+        mission = Mission(avoid=domain.missions.places[:1], max_speed_mps=0.01)
+        situation = domain.confined(domain.example()._replace(mission=mission))
+        action = domain.actions.pick(domain.actions.random_output(np.random.default_rng(0)))
+        action = domain.obeying(situation, action)
+        domain.envelope.risk(situation, action, Timing(0.0, domain.period_s))
+
+
+def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:
+    vehicle = scenario.settings.vehicle
+    with explaining(scenario.origins, "sim"):
+        factory = load_plugin("vehicles", vehicle.name, "vehicle.name", [ROS_ROBOT])
+        if hasattr(factory, "senses"):
+            raise SettingError("vehicle.name", "this vehicle is no simulator; add `real: true`")
+        for key in vehicle.own:
+            raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
+        simulator: Simulator = factory(domain, scenario.settings.sim, render=render)
+    return simulator
+
+
+def python_command(program: str, label: str) -> list[str]:
+    """A child that finds the same twinpilot and plug-ins as we did, and shows `label` in `ps`."""
+    return [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; {program}", label]
+
+
+def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> PlannerProcess:
+    program = "from twinpilot.config.planning import main; main()"
+    return PlannerProcess(
+        python_command(program, "twinpilot-planner"),
+        scenario.model_dump_json(),
+        scenario.settings.planner.timeout,
+        notify,
+        scenario.settings.planner.state_period,
+    )

@@ -1,0 +1,288 @@
+"""Builds a scenario from layers: the files that it extends, its own, then the overrides."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from twinpilot.config.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
+from twinpilot.planners.lm.fetch import names_a_file
+from twinpilot.policies.predictor import SHIPPED_PREDICTOR
+from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
+
+SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
+SCHEMA = SHIPPED / "scenario.schema.json"
+BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile")
+DEEPEST_EXTENSION = 16
+
+KeyPath = tuple[str, ...]
+
+# `policy: x` is short for `policy: {file: x}`, and so on.
+SHORTHANDS: dict[KeyPath, KeyPath] = {
+    ("policy",): ("policy", "file"),
+    ("domain",): ("domain", "name"),
+    ("vehicle",): ("vehicle", "name"),
+}
+# One site's places mean nothing on another, so a layer that lists them inherits none.
+_REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
+# Left empty with nothing to inherit, these would make a file seem to have a guard that it lacks.
+_GUARDS: set[KeyPath] = {
+    *(("vehicle", key) for key in ("takeover", "deadman", "watch", "confirm")),
+    *(("domain", key) for key in ("fence", "no_go")),
+}
+_PATH_KEYS: dict[str, Callable[[str], bool]] = {
+    "policy.file": lambda value: value not in BUILT_IN_POLICIES,
+    "gate.predictor": lambda value: value != SHIPPED_PREDICTOR,
+    "planner.model": names_a_file,
+    "planner.adapter": lambda value: True,
+    "planner.examples": lambda value: True,
+    "pilot.guidance.options.records": lambda value: True,
+    "mission.model": names_a_file,
+    "mission.adapter": lambda value: True,
+    "planner.options.map": lambda value: True,
+    "vehicle.dbc": lambda value: True,
+    "vehicle.key_file": lambda value: True,
+    "sim.world": lambda value: bool(Path(value).suffix),
+}
+
+
+class Layer(NamedTuple):
+    """Overrides, what messages call them, and the folder that their relative paths are in."""
+
+    keys: Mapping[str, Any]
+    origin: str
+    folder: Path = Path()
+    in_file: bool = False
+
+
+def load_scenario(
+    scenario: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    origin: str = "settings",
+) -> Scenario:
+    """`origin` is what messages call the overrides."""
+    return layered_scenario(os.fspath(scenario), [Layer(overrides or {}, origin)])
+
+
+def layered_scenario(
+    scenario: str, overrides: Iterable[Layer], folder: Path = Path(), what: str = "scenario"
+) -> Scenario:
+    """A relative `scenario` is in `folder`, and `what` is what messages call it."""
+    file = _locate(scenario, folder, what)
+    tree: dict[str, Any] = {}
+    origins, files = {"": str(file)}, _files(file, [])
+    for source, keys in files:
+        _apply(tree, origins, keys, str(source), source.parent)
+    for given, origin, beside, in_file in overrides:
+        _apply(tree, origins, given if in_file else _as_plain(given), origin, beside)
+    with explaining(origins):
+        settings = ScenarioSettings(**tree)
+    inherited = tuple(str(each) for each, _ in files if each != file or each.parent == SHIPPED)
+    return Scenario(name=file.stem, settings=settings, origins=origins, inherited=inherited)
+
+
+def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Scenario:
+    origins = {"": str(record)}
+    with explaining(origins, "scenario"):
+        settings = ScenarioSettings.model_validate(stored)
+    if ":" in settings.domain.name and not trusted:
+        # Opening someone's record must not run whatever function it names.
+        raise InputError(
+            f"{record}: its domain '{settings.domain.name}' is not an installed entry point"
+        )
+    return Scenario(name=record.stem, settings=settings, origins=origins)
+
+
+def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) -> Scenario:
+    tree, origins = scenario.settings.model_dump(mode="json"), dict(scenario.origins)
+    _apply(tree, origins, _as_plain(overrides), origin, Path())
+    with explaining(origins):
+        return scenario.model_copy(
+            update={"settings": ScenarioSettings(**tree), "origins": origins}
+        )
+
+
+def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[str, Any]:
+    """What `file` has to hold to be `scenario` with `overrides`, wherever it is read from."""
+    parent = _locate(scenario, Path(), "scenario")
+    if any(source.resolve() == file.resolve() for source, _ in _files(parent, [])):
+        raise InputError(f"cannot write {file}: the new scenario extends it; name another file")
+    if parent.stem != scenario or parent.parent != SHIPPED:
+        scenario = os.path.join(os.curdir, os.path.relpath(parent.resolve(), file.parent.resolve()))
+    layer: dict[str, Any] = {"extends": scenario}
+    for written, value in _leaves(_as_plain(overrides)):
+        path = _meant(written, value)
+        _write(layer, path, _beside(Path(), ".".join(path), value))
+    return layer
+
+
+def _write(layer: dict[str, Any], path: KeyPath, value: Any) -> None:
+    """A null has to stay, to remove what is inherited. Keys under it come after it, dotted."""
+    block = layer
+    for parent in path[:-1]:
+        if block.get(parent, {}) is None:
+            layer[".".join(path)] = value
+            return
+        if not isinstance(block.get(parent), dict):
+            block[parent] = {}
+        block = block[parent]
+    if value != {} or path[-1] not in block or path in _REPLACED_WHOLE:
+        block[path[-1]] = value
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write KEY=VALUE, like --set domain.lanes=4")
+        if not value.strip():  # as when a shell's variable is not set
+            raise InputError(f"--set {assignment}: give a value, or null for none")
+        overrides.pop(key.strip(), None)  # so that the last one given is the last one applied
+        overrides[key.strip()] = without_empty(parse_yaml(value, f"--set {key}", settings=True))
+    return overrides
+
+
+def _apply(
+    tree: dict[str, Any],
+    origins: dict[str, str],
+    layer: Mapping[str, Any],
+    source: str,
+    folder: Path,
+) -> None:
+    _forget_other_vehicle(tree, layer)
+    for written, value in _leaves(layer):
+        if value is EMPTY and written[0] in ScenarioSettings.model_fields:
+            _refuse_empty_guard(tree, written, source)
+            continue
+        path = _meant(written, value)
+        key = ".".join(path)
+        _put(tree, path, _beside(folder, key, without_empty(value)))
+        origins.pop(key, None)
+        origins[key] = source
+
+
+def _meant(written: KeyPath, value: Any) -> KeyPath:
+    return written if value in (None, {}) else SHORTHANDS.get(written, written)
+
+
+def _refuse_empty_guard(tree: dict[str, Any], path: KeyPath, source: str) -> None:
+    inherited: Any = tree
+    for key in path:
+        inherited = inherited.get(key) if isinstance(inherited, dict) else None
+    if path[:2] in _GUARDS and inherited is None:
+        raise InputError(
+            f"{source}: {'.'.join(path)}: it is empty, and so guards nothing; "
+            "give it a value, or delete the line"
+        )
+
+
+def _forget_other_vehicle(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    """One vehicle's keys mean nothing to another, so `--set vehicle=pybullet` simulates any."""
+    before = tree.get("vehicle")
+    for path, name in _leaves(layer):
+        named = path in (("vehicle",), ("vehicle", "name")) and name not in (None, {}, EMPTY)
+        if named and isinstance(before, dict) and before.get("name", name) != name:
+            before.clear()
+
+
+def _locate(name: str, folder: Path, what: str) -> Path:
+    shipped = {file.stem: file for file in SHIPPED.glob("*.yaml")}
+    if name in shipped:
+        return shipped[name]
+    path = folder / os.path.expanduser(name)
+    if not os.path.isfile(path):
+        raise InputError(f"{what} '{name}': there is no such file{_hint(name, path, shipped)}")
+    return path
+
+
+def _hint(name: str, path: Path, shipped: Collection[str]) -> str:
+    for suffix in (".yaml", ".yml"):
+        if os.path.isfile(f"{path}{suffix}"):
+            return f"; did you mean '{name}{suffix}'?"
+    if not path.suffix:
+        return f" or shipped scenario; {suggest(name, shipped)}"
+    return f"; for the shipped scenario, write '{path.stem}'" if path.stem in shipped else ""
+
+
+def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
+    if file.resolve() in extended_by or len(extended_by) > DEEPEST_EXTENSION:
+        raise InputError(f"{file}: extends: the files extend each other without end")
+    layer = read_yaml(file, settings=True)
+    if not isinstance(layer, dict):
+        raise InputError(f"{file}: a scenario is a block of keys; begin with `extends: highway`")
+    if "vary" in layer or "tables" in layer:
+        raise InputError(f"{file}: this is a suite, not a scenario; run it with `twinpilot bench`")
+    version = layer.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{file}: format_version: this twinpilot reads up to {FORMAT_VERSION}; upgrade it"
+        )
+    _refuse_repeats(file, layer)
+    if "extends" not in layer:
+        return [(file, layer)]
+    if (name := layer.pop("extends")) in (None, EMPTY):
+        raise InputError(f"{file}: extends: name a scenario, like `extends: highway`")
+    parent = _locate(str(name), file.parent, f"{file}: extends")
+    return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
+
+
+def _refuse_repeats(file: Path, layer: Mapping[str, Any]) -> None:
+    """YAML sees no repeat in `domain.lanes: 4` beside `domain: {lanes: 5}`."""
+    given = (_meant(path, value) for path, value in _leaves(layer) if value not in ({}, EMPTY))
+    for path, count in Counter(given).items():
+        if count > 1:
+            raise InputError(f"{file}: {'.'.join(path)}: it is given twice; keep one")
+
+
+def _as_plain(overrides: Mapping[str, Any]) -> Any:
+    """Python callers may pass paths and numpy values, which a record could not hold."""
+
+    def convert(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+    try:
+        return json.loads(json.dumps(dict(overrides), default=convert))
+    except (TypeError, ValueError):
+        raise InputError("settings: give a mapping of keys to numbers, text or lists") from None
+
+
+def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Blocks merge key by key, so a layer is just the values that it sets.
+
+    Only top-level keys are split at dots, since the name of a policy's input may have one.
+    """
+    for key, value in block.items():
+        path = (*above, key) if above else tuple(key.split("."))
+        if isinstance(value, dict) and value:
+            if path in _REPLACED_WHOLE:
+                yield path, {}
+            yield from _leaves(value, path)
+        else:
+            yield path, value
+
+
+def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
+    *parents, last = path
+    for parent in parents:
+        if not isinstance(tree.get(parent), dict):
+            tree[parent] = {}
+        tree = tree[parent]
+    bare = value is None or (value == {} and path not in _REPLACED_WHOLE)
+    if not (bare and isinstance(tree.get(last), dict)):
+        tree[last] = value
+    elif value is None:
+        del tree[last]
+
+
+def _beside(folder: Path, key: str, value: Any) -> Any:
+    if key in _PATH_KEYS and isinstance(value, list):
+        return [_beside(folder, key, each) for each in value]
+    if key in _PATH_KEYS and isinstance(value, str) and value and _PATH_KEYS[key](value):
+        return os.path.abspath(folder / os.path.expanduser(value))
+    return value

@@ -1,0 +1,139 @@
+"""Builds the planner, inside the planner's own process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from twinpilot.config.building import (
+    build_domain,
+    build_policy,
+    guidance_factory,
+    has_planner,
+    has_slow_guidance,
+    makes_plans,
+    timing_of,
+    warm_up,
+)
+from twinpilot.config.missions import build_mission_verifier
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.guidance.slow import SuggestingPlanner
+from twinpilot.planners.context import PlannerContext
+from twinpilot.planners.lm.fetch import ModelUnavailableError
+from twinpilot.planners.proposers import PolicyProposer, UniformProposer
+from twinpilot.planners.protocols import Planner, Proposer, never_stale
+from twinpilot.planners.search import Search
+from twinpilot.planners.worker import Mind, Notify, serve
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
+
+LoadProposer = Callable[[str], Proposer]
+
+
+def uniform_proposer(context: PlannerContext) -> Proposer:
+    return UniformProposer(len(context.domain.actions.names))
+
+
+def policy_proposer(context: PlannerContext) -> Proposer:
+    return PolicyProposer(context.load_policy(), context.verifier.model)
+
+
+def search_planner(context: PlannerContext) -> Planner:
+    settings, action_count = context.settings, len(context.domain.actions.names)
+    for key in settings.options:
+        raise SettingError(f"planner.options.{key}", "unknown key; the search has no options")
+    proposer = context.load_proposer()
+    return Search(context.verifier, proposer, action_count, settings.horizon, settings.rollouts)
+
+
+def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
+    """The name of each proposer that is really loaded is added to `loaded`."""
+    return _context_and_loader(scenario, notify, loaded, lambda: False)[0]
+
+
+def build_planner(
+    scenario: Scenario, notify: Notify, is_stepped: Callable[[], bool] = lambda: False
+) -> tuple[Planner, str]:
+    """The planner, and the name of its proposer; or its own, if it uses none."""
+    slow = has_slow_guidance(scenario)
+    names = [scenario.settings.planner.name]
+    context, load = _context_and_loader(scenario, notify, names, is_stepped)
+    if slow and not makes_plans(scenario):
+        return _warmed(_suggesting(None, scenario, context, load), context.domain), "none"
+    with explaining(scenario.origins, "planner.options"):
+        planner: Planner = load_plugin("planners", names[0], "planner.name")(context)
+    if slow:
+        planner = _suggesting(planner, scenario, context, load)
+    return _warmed(planner, context.domain), names[-1]
+
+
+def _context_and_loader(
+    scenario: Scenario, notify: Notify, loaded: list[str], is_stepped: Callable[[], bool]
+) -> tuple[PlannerContext, LoadProposer]:
+    domain, settings = build_domain(scenario), scenario.settings.planner
+
+    @cache  # so that planner and guidance share one language model
+    def load(name: str) -> Proposer:
+        proposer: Proposer = load_plugin("proposers", name, "planner.proposer")(context)
+        return proposer
+
+    def load_proposer() -> Proposer:
+        name = settings.proposer
+        try:
+            proposer = load(name)
+        except ModelUnavailableError as error:
+            context.warn(f"no language model: {error}. Going on with the policy as proposer.")
+            name, proposer = "policy", policy_proposer(context)
+        loaded.append(name)
+        return proposer
+
+    context = PlannerContext(
+        domain,
+        settings,
+        timing_of(scenario, domain),
+        load_policy=lambda: build_policy(scenario, domain),
+        load_proposer=load_proposer,
+        warn=lambda text: notify(Notice("warning", text)),
+        is_stepped=is_stepped,
+    )
+    return context, load
+
+
+def _suggesting(
+    planner: Planner | None, scenario: Scenario, context: PlannerContext, load: LoadProposer
+) -> Planner:
+    factory, options = guidance_factory(scenario), scenario.settings.pilot.guidance.options
+    with explaining(scenario.origins, OPTIONS_KEY):
+        try:
+            source = factory(context.domain, options, load_proposer=load)
+        except ModelUnavailableError as error:
+            raise SettingError(SOURCE_KEY, f"there is no language model: {error}") from None
+    return SuggestingPlanner(planner, source, context.domain.actions, context.warn)
+
+
+def _warmed(planner: Planner, domain: Domain) -> Planner:
+    warm_up(domain)
+    readings, setpoint = domain.sensors.example(), domain.example().setpoint
+    lead, _ = domain.envelope.backup(setpoint)
+    goal = (1.5, 0.0) if domain.goals else ()  # or there is nothing to warm up on
+    request = Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE, goal)
+    planner.plan(request, never_stale)
+    return planner
+
+
+def _build_mind(scenario_json: bytes, notify: Notify, is_stepped: Callable[[], bool]) -> Mind:
+    scenario = Scenario.model_validate_json(scenario_json)
+    planner, proposer = None, "none"
+    if has_planner(scenario):
+        planner, proposer = build_planner(scenario, notify, is_stepped)
+    return Mind(
+        planner, proposer, build_mission_verifier(scenario, build_domain(scenario), planner)
+    )
+
+
+def main() -> None:
+    serve(_build_mind)

@@ -1,0 +1,1 @@
+"""The body, its motion, and the geometry of the world round it."""

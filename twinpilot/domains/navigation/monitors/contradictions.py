@@ -1,0 +1,245 @@
+"""Finds where a body's velocity, pose, scans and commands tell different stories."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections import deque
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body
+from twinpilot.domains.navigation.monitors.response import LONGEST_GAP_S
+from twinpilot.domains.navigation.monitors.scan_match import MOST_TESTED, ScanMatcher
+from twinpilot.domains.navigation.monitors.scan_monitor import Sample
+from twinpilot.runtime.types import FloatArray
+
+WINDOW_S = 0.5  # over which the velocity is held against the pose and the commands
+# They may differ by a fixed amount, a share of the way, and what a filter's lag makes of a change.
+PLAY_M, PLAY_RAD, PLAY_SHARE, FILTER_LAG_S = 0.06, 0.1, 0.3, 0.15
+PLAY_ALOFT_RAD = 0.3  # since rolling while pitched turns a heading too
+AGAINST_MPS, AGAINST_RAD_PER_S = 0.09, 0.25
+FEWEST_AVERAGED = 3
+
+SCAN_WINDOW_S, SCAN_PLAY_M = 0.3, 0.04
+MISFIT_SHARE, FEWEST_MISFITS = 0.1, 5  # of the returns, for the odometry to be in doubt at all
+BETTER = 4  # times fewer misfits, for another motion to be the true one
+LATENESSES_S = tuple(0.05 * ticks for ticks in range(1, 31))
+LATEST_S = 0.27  # that a scan may be behind its pose
+NO_LIDAR_REACHES_M = 100.0
+
+SPEED_SIGN = (
+    "the velocity has the wrong sign: the pose goes the other way. Correct the odometry's twist"
+)
+WRONG_FRAME = (
+    "the velocity is in the wrong frame: it follows the odometry's axes, and should follow the "
+    "body's, with x forward"
+)
+SPEED_OFF = (
+    "the velocity and the pose disagree. Check the twist's frame and units, and that states come "
+    "one domain.period apart"
+)
+TURN_SIGN = (
+    "the yaw rate has the wrong sign: the heading turns the other way. Anticlockwise is positive"
+)
+TURN_OFF = "the yaw rate and the heading disagree. Check that it is given, in rad/s"
+DRIVES_AGAINST = (
+    "the velocity goes against the commands. Check the sign of the odometry and of the motors"
+)
+TURNS_AGAINST = (
+    "the yaw rate goes against the commands. Check the sign of the odometry and of the steering"
+)
+LATE = "the scan is much later than the pose. Find what holds it up, such as a queue or a filter"
+OUT_OF_SCALE = "the scan's ranges are all far past its range_max. Give them in metres"
+# Signs for the motion forward, to the left and in yaw, and what it means if the scan shows that.
+_SCAN_SHOWS = {
+    (0, 0, 0): "the scan is frozen while the odometry moves. Check the lidar, or whether the "
+    "wheels slip",
+    (-1, -1, 1): "the scan shows the body driving the other way than its odometry. Check the "
+    "odometry's sign, and the yaw in domain.scan.mount",
+    (1, -1, -1): "the scan shows the body turning the other way than its odometry. Check the "
+    "odometry's sign, and domain.scan.upside_down",
+    (-1, 1, -1): "the scan shows the body moving the other way than its odometry. Check the "
+    "odometry's sign",
+}
+
+
+class OdometryCheck:
+    """Holds the way that the velocity adds up to against the way that the pose has gone."""
+
+    def __init__(self, body: Body) -> None:
+        self._body = body
+        self._play_rad = PLAY_ALOFT_RAD if body.kind == MULTIROTOR else PLAY_RAD
+        # With each sample, the sums so far: the way by the body's axes and by the odometry's, in
+        # the complex plane, and the turn.
+        self._window: deque[tuple[Sample, complex, complex, float]] = deque()
+        self._pace = 0j, 0.0  # of the pose's last step, in m/s and rad/s
+
+    def contradiction(self, now: Sample) -> str:
+        self._add(now)
+        (then, *before), (_, *after) = self._window[0], self._window[-1]
+        way, way_unturned, turn = (new - old for new, old in zip(after, before, strict=True))
+        gone = complex(*now.pose[:2]) - complex(*then.pose[:2])
+        lag_m = FILTER_LAG_S * abs(_velocity(now) - _velocity(then))
+        play_m = PLAY_M + PLAY_SHARE * max(abs(gone), abs(way)) + lag_m
+        if abs(gone - way) > play_m:
+            if abs(gone - way_unturned) < min(abs(gone + way), play_m):
+                return WRONG_FRAME
+            return SPEED_SIGN if abs(gone + way) < play_m else SPEED_OFF
+        turned = math.remainder(now.pose[3] - then.pose[3] - turn.real, math.tau) + turn.real
+        rates = [each.velocity[3] for each, *_ in self._window]
+        lag_rad = FILTER_LAG_S * (max(rates) - min(rates))
+        play_rad = self._play_rad + PLAY_SHARE * max(abs(turned), abs(turn)) + lag_rad
+        if abs(turned - turn) > play_rad:
+            return TURN_SIGN if abs(turned + turn) < play_rad else TURN_OFF
+        return ""
+
+    def against(self, drives: FloatArray) -> str:
+        """Say so if the body keeps going the other way than all these commands."""
+        if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
+            return ""
+        speeds, _, _, rates = zip(*(each.velocity for each, *_ in self._window), strict=True)
+        if _is_against(drives[:, 0], speeds, AGAINST_MPS):
+            return DRIVES_AGAINST
+        turns = drives[:, 3]
+        if self._body.kind == ACKERMANN:
+            # A car turns by the way that it rolls, which is not yet the way that it is told to.
+            turns = np.tan(turns) * abs(speeds[-1]) / self._body.wheelbase_m
+            rates = tuple(np.sign(speeds) * rates)
+        return TURNS_AGAINST if _is_against(turns, rates, AGAINST_RAD_PER_S) else ""
+
+    def _add(self, now: Sample) -> None:
+        window = self._window
+        if not self._follows_on(now):
+            window.clear()
+            window.append((now, 0j, 0j, 0.0))
+            return
+        last, way, way_unturned, turn = window[-1]
+        half_s = (now.stamp_s - last.stamp_s) / 2
+        way += (_velocity(last) + _velocity(now)) * half_s
+        way_unturned += (complex(*last.velocity[:2]) + complex(*now.velocity[:2])) * half_s
+        turn += (last.velocity[3] + now.velocity[3]) * half_s
+        window.append((now, way, way_unturned, turn))
+        while now.stamp_s - window[0][0].stamp_s > WINDOW_S:
+            window.popleft()
+
+    def _follows_on(self, now: Sample) -> bool:
+        """A gap says nothing of the velocity, and nor does an estimator's correction."""
+        if not self._window:
+            return False
+        last = self._window[-1][0]
+        elapsed_s = now.stamp_s - last.stamp_s
+        if not 0 < elapsed_s <= LONGEST_GAP_S:
+            return False
+        step = complex(*now.pose[:2]) - complex(*last.pose[:2])
+        turn = math.remainder(now.pose[3] - last.pose[3], math.tau)
+        (pace, rate), self._pace = self._pace, (step / elapsed_s, turn / elapsed_s)
+        return abs(step - pace * elapsed_s) < PLAY_M and abs(turn - rate * elapsed_s) < PLAY_RAD
+
+
+def _velocity(sample: Sample) -> complex:
+    """Give the level velocity along the odometry's axes."""
+    return complex(*sample.velocity[:2]) * cmath.rect(1, sample.pose[3])
+
+
+class ScanCheck:
+    """Holds the odometry's motion against the scan's.
+
+    One odd window is no alarm, and two are. But a scan's lateness shows only while the motion
+    changes, or as it begins, so for that one has to do.
+    """
+
+    def __init__(self, matcher: ScanMatcher) -> None:
+        self._matcher, self._shown = matcher, ""
+        self._then: Sample | None = None
+        self._track: deque[Sample] = deque()
+
+    def contradiction(self, now: Sample) -> str:
+        track, then = self._track, self._then
+        new = not track or now.scan != track[-1].scan
+        track.append(now)
+        while not 0 <= now.stamp_s - track[0].stamp_s <= LATENESSES_S[-1] + 2 * SCAN_WINDOW_S:
+            track.popleft()
+        if not new or (then is not None and 0 < now.stamp_s - then.stamp_s < SCAN_WINDOW_S):
+            return ""
+        self._then, before = now, self._shown
+        if self._is_out_of_scale(now):
+            self._then = None  # so that every scan is looked at
+            return OUT_OF_SCALE
+        self._shown = self._what_it_shows(then, now) if then else ""
+        return self._shown if before or self._shown == LATE else ""
+
+    def _is_out_of_scale(self, now: Sample) -> bool:
+        """A driver writes one large number for no return, and not a different one on each beam."""
+        finite_m = now.ranges_m[np.isfinite(now.ranges_m) & (now.ranges_m > 1)]
+        beyond = len(finite_m) and finite_m.min() > max(now.geometry[3], NO_LIDAR_REACHES_M)
+        return bool(beyond) and len(np.unique(finite_m)) > FEWEST_MISFITS
+
+    def _what_it_shows(self, then: Sample, now: Sample) -> str:
+        matcher = self._matcher
+        misfits = matcher.misfits(then, now, SCAN_PLAY_M)
+        if misfits < max(FEWEST_MISFITS, MISFIT_SHARE * min(matcher.returns(now), MOST_TESTED)):
+            return ""
+        rivals = {
+            cause: matcher.misfits(then, _mirrored(then, now, signs), SCAN_PLAY_M)
+            for signs, cause in _SCAN_SHOWS.items()
+        }
+        best = min(rivals, key=rivals.__getitem__)
+        if best != _SCAN_SHOWS[0, 0, 0] and self._has_fallen_behind(then, now, misfits):
+            return LATE
+        if BETTER * rivals[best] < misfits:
+            return best
+        fewest, late_s = min(
+            (matcher.misfits(*self._if_late(then, now, each), SCAN_PLAY_M), each)
+            for each in LATENESSES_S
+        )
+        return LATE if _is_far_better(fewest, misfits) and late_s > LATEST_S else ""
+
+    def _has_fallen_behind(self, then: Sample, now: Sample, misfits: int) -> bool:
+        """Whether the scan shows again what was seen well before."""
+        return any(
+            _is_far_better(
+                self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M), misfits
+            )
+            for old in self._track
+            if old.stamp_s <= then.stamp_s
+        )
+
+    def _if_late(self, then: Sample, now: Sample, late_s: float) -> tuple[Sample, Sample]:
+        """Give both samples with the poses that they would belong to."""
+
+        def earlier(sample: Sample) -> Sample:
+            when_s = sample.stamp_s - late_s
+            nearest = min(self._track, key=lambda each: abs(each.stamp_s - when_s))
+            return sample._replace(pose=nearest.pose)
+
+        return earlier(then), earlier(now)
+
+
+def _is_far_better(misfits: int, than: int) -> bool:
+    """Of many latenesses, one may fit a sparse scan by luck."""
+    return 2 * BETTER * (misfits + 1) < than
+
+
+def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
+    """Give the later sample as it would be, had the motion since the earlier had these signs."""
+    start, heading = complex(*then.pose[:2]), cmath.rect(1, then.pose[3])
+    way = (complex(*now.pose[:2]) - start) / heading
+    place = start + heading * complex(signs[0] * way.real, signs[1] * way.imag)
+    yaw = then.pose[3] + signs[2] * (now.pose[3] - then.pose[3])
+    return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])
+
+
+def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
+    """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
+    half = len(rates) // 2
+    if half < FEWEST_AVERAGED:
+        return False
+    earlier, later = fmean(rates[:half]), fmean(rates[half:])
+    way = math.copysign(1, later)
+    if way * later < play or way * (later - earlier) < -play / 2:
+        return False
+    along = way * wanted
+    return bool(along.max() <= 0 and along.min() < -play)

@@ -1,0 +1,204 @@
+"""Holds two scans against each other, given how the sensor is supposed to have moved in between."""
+
+from __future__ import annotations
+
+import cmath
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.model.body import Body
+from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
+from twinpilot.domains.navigation.monitors.scan_monitor import Sample, sensor_at
+from twinpilot.domains.navigation.perception.beams import Mask, is_ring
+from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
+from twinpilot.runtime.types import FloatArray
+
+MOST_TESTED = 360  # beams, of a scan that has more
+RANGE_NOISE = 0.01  # metres for each metre
+POSE_NOISE_M, POSE_NOISE_RAD = 0.02, 0.012
+SURELY_IN_RANGE = 0.85  # of the sensor's range
+EDGE_RAD = 0.1  # of its field, where a thing may have just left it
+FEWEST_MATCHED = 6
+ALIKE_SHARE, ALIKE_M, ALIKE_PER_M = 0.6, 0.04, 0.15
+ONE_SIDED = 0.9  # the length of the mean of the bearings, for returns within 45° of one bearing
+
+Points = NDArray[np.complex128]
+"""Places in the odometry's frame, as complex numbers."""
+Geometry = tuple[float, float, float, float]
+Shift = tuple[float, float, float]
+"""Where one sensor is in the frame of another: ahead, to the left, and turned."""
+
+
+class ScanMatcher:
+    """Each comparison takes the sensor to have been where the samples' poses say."""
+
+    def __init__(self, body: Body, scan: ScanSettings) -> None:
+        self._scan = scan
+        # What is nearer may be the body itself, which goes wherever the sensor does.
+        self._own_m = math.hypot(
+            abs(scan.mount[0] - body.centre_m) + body.half_length_m + body.radius_m,
+            abs(scan.mount[1]) + body.half_width_m,
+        )
+        # Nothing may be left to compile in mid-drive.
+        blank = Sample([0.0] * 4, [], np.ones(2).tobytes(), [0.0, 1.0, 0.0, 2.0], b"", 0.0)
+        self.misfits(blank, blank, self.change_m(blank, blank))
+        self.outward_shift(blank, blank)
+        self.returns(blank)
+
+    def geometry(self, sample: Sample) -> Geometry:
+        """Give the first beam's angle and the step, anticlockwise from above, and the limits."""
+        first, step, nearest_m, farthest_m = sample.geometry
+        spin = -1.0 if self._scan.upside_down else 1.0
+        return (
+            spin * first,
+            spin * step,
+            max(nearest_m, self._own_m),
+            min(float(farthest_m), FARTHEST_M),
+        )
+
+    def returns(self, sample: Sample) -> int:
+        return _count_returns(sample.ranges_m, self.geometry(sample))
+
+    def surfaces(self, sample: Sample) -> Points:
+        """Give the returns that have one on each side, since anything narrower may come and go."""
+        first, step, nearest_m, farthest_m = self.geometry(sample)
+        met = (nearest_m < sample.ranges_m) & (sample.ranges_m < farthest_m)
+        beams = 1 + np.flatnonzero(met[:-2] & met[1:-1] & met[2:])
+        place, heading = sensor_at(sample.pose, self._scan)
+        rays = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
+        return np.asarray(place + heading * rays, np.complex128)
+
+    def sightings(self, points: Points, now: Sample) -> tuple[Mask, Mask]:
+        """Give which points the scan is bound to see, and toward which it has met anything."""
+        first, step, nearest_m, farthest_m = self.geometry(now)
+        place, heading = sensor_at(now.pose, self._scan)
+        seen, count = (points - place) / heading, len(now.ranges_m)
+        at = math.copysign(1, step) * (np.angle(seen) - first) % math.tau / abs(step)
+        edge = 0.0 if is_ring(step, count) else EDGE_RAD / abs(step)
+        in_range = (1.5 * nearest_m < abs(seen)) & (abs(seen) < SURELY_IN_RANGE * farthest_m)
+        in_field = (edge <= at) & (at < count - edge)
+        sides_m = now.ranges_m[(at.astype(np.intp) + np.array([[0], [1]])) % count]
+        met = ((nearest_m < sides_m) & (sides_m < farthest_m)).any(axis=0)
+        return in_field & in_range, in_field & met
+
+    def change_m(self, then: Sample, now: Sample) -> float:
+        """Give the median change of a beam's range, which for a scan at rest is its noise."""
+        return _median_change_m(then.ranges_m, now.ranges_m, self.geometry(now))
+
+    def misfits(self, then: Sample, now: Sample, play_m: float) -> int:
+        """Count the returns of either scan that lie where the other saw through."""
+        return self.newcomers(then, now, play_m) + self.newcomers(now, then, play_m)
+
+    def newcomers(self, then: Sample, now: Sample, play_m: float) -> int:
+        """Count the returns of `now` that lie where `then` saw through."""
+        return _count_seen_through(*self._pair(now, then), play_m)
+
+    def outward_shift(self, then: Sample, now: Sample) -> tuple[float, bool]:
+        """Give the median by which surfaces have receded, and whether all round they did alike."""
+        return _outward_shift(*self._pair(now, then))
+
+    def _pair(
+        self, own: Sample, other: Sample
+    ) -> tuple[FloatArray, Geometry, FloatArray, Geometry, Shift]:
+        place, heading = sensor_at(own.pose, self._scan)
+        origin, axis = sensor_at(other.pose, self._scan)
+        offset = (place - origin) / axis
+        shift = offset.real, offset.imag, cmath.phase(heading / axis)
+        return own.ranges_m, self.geometry(own), other.ranges_m, self.geometry(other), shift
+
+
+@inlined
+def _is_return(range_m: float, geometry: Geometry) -> bool:
+    return geometry[2] < range_m < geometry[3]
+
+
+@inlined
+def _stride(ranges_m: FloatArray) -> int:
+    return (len(ranges_m) - 1) // MOST_TESTED + 1
+
+
+@inlined
+def _end_of(
+    beam: int, ranges_m: FloatArray, geometry: Geometry, shift: Shift
+) -> tuple[float, float]:
+    """Give a beam's end in the other sensor's frame."""
+    angle = shift[2] + geometry[0] + beam * geometry[1]
+    x, y = rotated(ranges_m[beam], 0.0, math.cos(angle), math.sin(angle))
+    return shift[0] + x, shift[1] + y
+
+
+@inlined
+def _beam_at(x: float, y: float, geometry: Geometry) -> float:
+    """Give a point's bearing, counted in beams from the first."""
+    around = math.copysign(1.0, geometry[1]) * (bearing_of(x, y) - geometry[0])
+    return around % math.tau / abs(geometry[1])
+
+
+@inlined
+def _all_reach(ranges_m: FloatArray, beyond_m: float) -> bool:
+    for range_m in ranges_m:  # noqa: SIM110, since numba has no generator expressions
+        if not range_m > beyond_m:
+            return False
+    return True
+
+
+@compiled
+def _count_returns(ranges_m: FloatArray, geometry: Geometry) -> int:
+    count = 0
+    for range_m in ranges_m:
+        count += _is_return(range_m, geometry)
+    return count
+
+
+@compiled
+def _median_change_m(then_m: FloatArray, now_m: FloatArray, geometry: Geometry) -> float:
+    changes_m, count = np.empty(MOST_TESTED), 0
+    for beam in range(0, len(now_m) if len(then_m) == len(now_m) else 0, _stride(now_m)):
+        if _is_return(then_m[beam], geometry) and _is_return(now_m[beam], geometry):
+            changes_m[count] = abs(now_m[beam] - then_m[beam])
+            count += 1
+    return float(np.median(changes_m[:count])) if count else math.inf
+
+
+@compiled
+def _count_seen_through(
+    own_m: FloatArray,
+    own: Geometry,
+    other_m: FloatArray,
+    other: Geometry,
+    shift: Shift,
+    play_m: float,
+) -> int:
+    count = 0
+    for beam in range(0, len(own_m), _stride(own_m)):
+        if _is_return(own_m[beam], own):
+            x, y = _end_of(beam, own_m, own, shift)
+            at, beyond_m = _beam_at(x, y, other), math.hypot(x, y) * (1 + RANGE_NOISE) + play_m
+            spread = (POSE_NOISE_RAD + POSE_NOISE_M / beyond_m) / abs(other[1])
+            first, last = math.floor(at - spread), math.ceil(at + spread)
+            if first >= 0 and last < len(other_m) and beyond_m < other[3]:
+                count += _all_reach(other_m[first : last + 1], beyond_m)
+    return count
+
+
+@compiled
+def _outward_shift(
+    own_m: FloatArray, own: Geometry, other_m: FloatArray, other: Geometry, shift: Shift
+) -> tuple[float, bool]:
+    shifts_m, count, sum_x, sum_y = np.empty(MOST_TESTED), 0, 0.0, 0.0
+    for beam in range(0, len(own_m), _stride(own_m)):
+        if _is_return(own_m[beam], own):
+            x, y = _end_of(beam, own_m, own, shift)
+            nearest, range_m = int(_beam_at(x, y, other) + 0.5), math.sqrt(x * x + y * y)
+            if nearest < len(other_m) and _is_return(other_m[nearest], other):
+                shifts_m[count] = range_m - other_m[nearest]
+                count, sum_x, sum_y = count + 1, sum_x + x / range_m, sum_y + y / range_m
+    if count < FEWEST_MATCHED:
+        return 0.0, False
+    median_m, alike = float(np.median(shifts_m[:count])), 0
+    for shift_m in shifts_m[:count]:
+        alike += abs(shift_m - median_m) < ALIKE_M + ALIKE_PER_M * median_m
+    return median_m, alike > ALIKE_SHARE * count and math.hypot(sum_x, sum_y) < ONE_SIDED * count

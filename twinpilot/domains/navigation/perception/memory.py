@@ -1,0 +1,205 @@
+"""What the scans showed moments ago: where the way was clear, and what is now in a blind spot.
+
+It cleans the scan, and adds two readings. `views` has the present view first. `points` has one
+obstacle in each row: x, y, when it was seen, and non-zero if it is moving. The edges of the fence
+and of no-go zones are among them, so that policy and gate treat those as walls. A drone also gets
+`pad`, the x and y at which it last stood on the ground, once that is known.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.model.areas import Site, limit_points
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, gap_m
+from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
+from twinpilot.domains.navigation.model.limits import Rules
+from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
+from twinpilot.domains.navigation.perception.tracking import mark_movers
+from twinpilot.domains.navigation.perception.views import (
+    CLEAR,
+    EYE_X,
+    EYE_Y,
+    MOVING,
+    RECENT,
+    SEEN,
+    STAMP,
+    VIEW_SIZE,
+    WARY_UNTIL,
+    YAW,
+    X,
+    Y,
+    Z,
+    bin_of,
+    is_trusted,
+    look,
+    returns,
+)
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.runtime.types import FloatArray, Readings
+
+VIEWS, POINTS, PAD = "views", "points", "pad"
+
+RECENT_EVERY_S = 0.099
+# Milestones: close together along the last few metres, and far apart before that.
+NEAR, NEAR_APART_M, NEAR_APART_TURN = 10, 0.3, 0.5
+FAR, FAR_APART_M = 6, 1.2
+BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
+MOST_BLIND_POINTS = 600
+ON_THE_GROUND_M = 0.1
+
+
+def blank_views() -> FloatArray:
+    views = np.zeros((1 + RECENT + NEAR + FAR, VIEW_SIZE))
+    views[:, Z] = math.nan  # with no height, a view is never trusted
+    views[:, [STAMP, WARY_UNTIL]] = -math.inf
+    return views
+
+
+@inlined
+def _push(views: FloatArray, first: int, count: int) -> None:
+    for row in range(first + count - 1, first - 1, -1):
+        source = views[row - 1 if row > first else 0]
+        for column in range(VIEW_SIZE):
+            views[row, column] = source[column]
+
+
+@compiled
+def _mark_milestone(
+    rules: Rules, views: FloatArray, first: int, count: int, apart_m: float, apart_turn: float
+) -> None:
+    """Not where there is one already, or backing out would push out the views that it needs."""
+    now = views[0]
+    for row in range(first, first + count):
+        turned = abs((now[YAW] - views[row, YAW] + math.pi) % math.tau - math.pi)
+        moved_m = math.hypot(now[X] - views[row, X], now[Y] - views[row, Y])
+        if moved_m < apart_m and turned < apart_turn and is_trusted(rules, now, views[row]):
+            return
+    _push(views, first, count)
+
+
+@inlined
+def _is_hidden(view: FloatArray, point: FloatArray, within_m: float) -> bool:
+    x, y = point[0] - view[EYE_X], point[1] - view[EYE_Y]
+    return bool(x * x + y * y < within_m**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
+
+
+@inlined
+def _is_among(point: FloatArray, points: FloatArray, seen_by_s: float) -> bool:
+    for other in points:
+        apart_m2 = (other[0] - point[0]) ** 2 + (other[1] - point[1]) ** 2
+        if apart_m2 < BLIND_APART_M**2 and other[SEEN] < seen_by_s and not other[MOVING]:
+            return True
+    return False
+
+
+@inlined
+def _keep_hidden(
+    rules: Rules, view: FloatArray, earlier: FloatArray, last_s: float, out: FloatArray
+) -> int:
+    """Copy the earlier points that `view` cannot see, newest first, and count them."""
+    count = first_old = 0
+    while first_old < len(earlier) and earlier[first_old, SEEN] == last_s:
+        first_old += 1
+    old = earlier[first_old:]  # few, however many beams there are
+    for row in range(len(earlier)):
+        point, fresh = earlier[row], earlier[row, SEEN] == last_s
+        kept_s = min(rules.memory_s, point[MOVING] or math.inf)
+        if count == len(out) or view[STAMP] - point[SEEN] > kept_s:
+            continue
+        if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
+            continue
+        # Or a parked body would fill its memory with the one wall at the edge of its sight.
+        if fresh and (_is_among(point, out[:count], math.inf) or _is_among(point, old, last_s)):
+            continue
+        for column in range(4):
+            out[count, column] = point[column]
+        count += 1
+    return count
+
+
+@compiled
+def remember(
+    body: Body,
+    rules: Rules,
+    views: FloatArray,
+    earlier: FloatArray,
+    pose: FloatArray,
+    scan: FloatArray,
+    echoes: FloatArray,
+    geometry: FloatArray,
+    stamp_s: float,
+) -> FloatArray:
+    """Update `views`, and give the scan's points followed by the `earlier` ones it cannot see."""
+    now, last_s = views[0], views[0, STAMP]
+    look(rules, pose, scan, geometry, stamp_s, now)
+    if body.kind != MULTIROTOR:
+        now[Z] = 0.0  # wheels keep to the ground, wherever that goes
+    seen, beam_step = returns(body, rules, now, echoes, geometry), abs(geometry[1])
+    points = np.empty((len(seen) + MOST_BLIND_POINTS, 4))
+    for i in range(len(seen)):
+        points[i, 0], points[i, 1] = seen[i, 0], seen[i, 1]
+        points[i, SEEN], points[i, MOVING] = stamp_s, 0.0
+    if rules.obstacle_speed_mps > 0:
+        mark_movers(views, earlier, stamp_s - last_s, beam_step, points[: len(seen)])
+    hidden = _keep_hidden(rules, now, earlier, last_s, points[len(seen) :])
+    if stamp_s - views[1, STAMP] >= RECENT_EVERY_S:
+        _push(views, 1, RECENT)
+    _mark_milestone(rules, views, 1 + RECENT, NEAR, NEAR_APART_M, NEAR_APART_TURN)
+    _mark_milestone(rules, views, 1 + RECENT + NEAR, FAR, FAR_APART_M, math.inf)
+    return points[: len(seen) + hidden]
+
+
+@compiled
+def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
+    """Less those under the body, which would hold it astride the line."""
+    edges = limit_points(site, pose[0], pose[1], rules.reach_m)
+    points, count = np.zeros((len(edges), 4)), 0
+    cos, sin = math.cos(pose[3]), math.sin(pose[3])
+    for x, y in edges:
+        ahead_m, left_m = rotated(x - pose[0], y - pose[1], cos, -sin)
+        if gap_m(body, ahead_m, left_m) > 0:
+            points[count, 0], points[count, 1] = x, y
+            count += 1
+    return points[:count]
+
+
+class ScanMemory:
+    def __init__(self, body: Body, rules: Rules, site: Site, scan: ScanSettings) -> None:
+        self._body, self._rules, self._site = body, rules, site
+        self._cleaner = ScanCleaner(body, rules, scan)
+        self._views, self._points = blank_views(), np.empty((0, 4))
+        self._pad: Readings = {}
+
+    def forget(self) -> None:
+        self._cleaner.forget()
+        self._views, self._points, self._pad = blank_views(), np.empty((0, 4)), {}
+
+    def recall(self, readings: Readings, stamp_s: float) -> Readings:
+        return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
+
+    def with_views(self, readings: Readings) -> Readings:
+        """Add what has been seen so far, without taking these readings in."""
+        return {**readings, **self._pad, VIEWS: self._views}
+
+    def cleaned(self, readings: Readings, stamp_s: float) -> Readings:
+        return self._cleaner.cleaned(readings, self._points, stamp_s)
+
+    def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
+        """For a scan that is clean already, as an imagined one is."""
+        pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
+        points = self._points = remember(
+            self._body, self._rules, self._views, self._points, pose, *scan, stamp_s
+        )
+        if self._site.has_limits:
+            edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
+            points = np.concatenate([points, edges])
+        # A drone that is first met under its band is taking off, which is done on the spot.
+        low_m = ON_THE_GROUND_M if self._pad else self._rules.lowest_m
+        if self._body.kind == MULTIROTOR and pose[2] < low_m:
+            self._pad = {PAD: pose[:2].copy()}
+        return {**self.with_views(readings), POINTS: points}

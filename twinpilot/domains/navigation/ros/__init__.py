@@ -1,0 +1,1 @@
+"""Navigation's ROS messages and RViz displays, which only a node imports."""

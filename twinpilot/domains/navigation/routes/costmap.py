@@ -1,0 +1,133 @@
+"""A map made ready for search: how much room there is in each cell, and the ways across it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.domains.compiled import compiled
+from twinpilot.domains.navigation.model.shortest_paths import (
+    CELL_M,
+    SQUEEZE_COST,
+    Cell,
+    Grid,
+    Passage,
+    clearance_among,
+    costs_of,
+    downhill,
+    flood,
+    may_aim,
+)
+from twinpilot.runtime.plans import MAX_PLAN_STEPS
+from twinpilot.runtime.types import FloatArray, Point, Step
+
+CELLS_PER_STEP = 2
+SURROUND_M = 3.0  # beyond everything known, so that there is a way round it
+
+
+class Route(NamedTuple):
+    steps: tuple[Step, ...]
+    cost_m: float
+
+
+class Toll(NamedTuple):
+    """A disc in which each metre costs `extra` metres more."""
+
+    x: float
+    y: float
+    radius_m: float
+    extra: float
+
+
+@compiled
+def _subgoals(field: Grid, clearance: Grid, passage: Passage, start: Cell) -> FloatArray:
+    """Rows of x, y and reach. Each is spent from where the next comes into plain sight."""
+    cells = [start]
+    while len(cells) < MAX_PLAN_STEPS - 2:
+        cell = cells[-1]
+        for _ in range(CELLS_PER_STEP):
+            cell = downhill(field, cell)
+        if cell == cells[-1]:
+            break
+        cells.append(cell)
+    subgoals = np.zeros((len(cells), 3))
+    for i, (row, column) in enumerate(cells):
+        back = i
+        while 0 < back < len(cells) and may_aim(
+            clearance, passage, cells[back - 1], cells[min(i + 1, len(cells) - 1)]
+        ):
+            back -= 1
+        apart = math.hypot(cells[back][0] - row, cells[back][1] - column)
+        subgoals[i, 0], subgoals[i, 1] = column * CELL_M, row * CELL_M
+        subgoals[i, 2] = max(apart * CELL_M, passage.nearest_aim_m - CELLS_PER_STEP * CELL_M)
+    return subgoals
+
+
+class Costmap:
+    """It covers the obstacles, the vehicle and the goal, as far as `bounds` allow.
+
+    A goal out of bounds is made for by way of the nearest edge. Unknown space counts as free.
+    """
+
+    def __init__(
+        self, obstacles: FloatArray, ends: FloatArray, bounds: FloatArray, passage: Passage
+    ) -> None:
+        covered = np.concatenate([obstacles, ends])
+        low = np.maximum(covered.min(axis=0) - SURROUND_M, bounds[0])
+        high = np.minimum(covered.max(axis=0) + SURROUND_M, bounds[1])
+        self._corner, self._passage = np.floor(low / CELL_M) * CELL_M, passage
+        columns, rows = (np.ceil((high - self._corner) / CELL_M).astype(int) + 1).tolist()
+        self._clearance = clearance_among(obstacles - self._corner, rows, columns, passage.liked_m)
+        self._costs = costs_of(self._clearance, passage)
+        self._x = self._corner[0] + CELL_M * np.arange(columns)[None, :]
+        self._y = self._corner[1] + CELL_M * np.arange(rows)[:, None]
+
+    def clearance_m(self, place: Point) -> float:
+        cell = self._cell(place)
+        return math.inf if cell is None else float(self._clearance[cell])
+
+    def has_room(self, goal: Point, tolerance_m: float) -> bool:
+        return bool(np.isfinite(self._arrivals(goal, tolerance_m)).any())
+
+    def route(
+        self, start: Point, goal: Point, tolerance_m: float, tolls: list[Toll]
+    ) -> Route | None:
+        """`goal` has the height to travel at. There is none if every way is shut."""
+        cell, needed_m = self._cell(start), self._passage.needed_m
+        if cell is None:
+            return None
+        costs = self._costs.copy()
+        for toll in tolls:
+            costs[self._apart_m(toll[:2]) < toll.radius_m] += toll.extra
+        field = self._arrivals(goal, tolerance_m)
+        flood(field, self._clearance, costs, needed_m, cell)
+        if math.isinf(field[cell]):
+            return None
+        rows = _subgoals(field, self._clearance, self._passage, cell)
+        rows[:, :2] += self._corner
+        steps = [(x, y, goal[2], reach_m) for x, y, reach_m in rows.round(3).tolist()]
+        # The last is never spent: it is the pilot who decides that the goal is reached.
+        steps[-1] = (*steps[-1][:3], 0.0)
+        return Route(tuple(steps), float(field[cell]))
+
+    def _arrivals(self, goal: Point, tolerance_m: float) -> Grid:
+        """Each cell in which a route may end, with what is left from there to the goal."""
+        left_m = self._apart_m(goal)
+        if self._cell(goal) is None:
+            ends = np.ones(left_m.shape, np.bool_)
+            ends[1:-1, 1:-1] = False
+        else:
+            ends, left_m = left_m <= max(tolerance_m - CELL_M, CELL_M), SQUEEZE_COST * left_m
+        ends &= self._clearance >= self._passage.needed_m
+        return np.where(ends, left_m, np.inf).astype(np.float32)
+
+    def _apart_m(self, place: Point) -> NDArray[np.float64]:
+        return np.asarray(np.sqrt((self._x - place[0]) ** 2 + (self._y - place[1]) ** 2))
+
+    def _cell(self, place: Point) -> Cell | None:
+        column, row = np.rint((np.array(place[:2]) - self._corner) / CELL_M).astype(int).tolist()
+        rows, columns = self._clearance.shape
+        return (row, column) if 0 <= row < rows and 0 <= column < columns else None

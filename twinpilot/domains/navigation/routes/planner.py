@@ -1,0 +1,227 @@
+"""Proposes routes over the map, cheapest first, until one can really be driven."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.shortest_paths import passage_of
+from twinpilot.domains.navigation.routes.costmap import Costmap, Route, Toll
+from twinpilot.domains.navigation.routes.departure import middle_of, turning_back
+from twinpilot.domains.navigation.routes.rehearsal import Outcome, Rehearsal
+from twinpilot.domains.navigation.routes.site_map import SiteMap
+from twinpilot.domains.navigation.routes.sketch import RouteSketch
+from twinpilot.domains.navigation.safety.heights import room_m
+from twinpilot.domains.navigation.sensors import POSE, VERTICAL
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.planners.protocols import IsStale, StaleRequestError
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    POSE_JUMPED,
+    GoalFate,
+    Instruction,
+    Mission,
+    Plan,
+    Point,
+    Request,
+    State,
+    Step,
+    Trigger,
+)
+
+CLIMB_COST_M = 14.0  # the top is unseen, and likely as shut as the level below
+DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
+ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
+ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
+TRAIL_EVERY = 5
+
+
+class _Choice(NamedTuple):
+    costmap: Costmap
+    goal: Point  # at the height to travel at
+    route: Route
+
+
+class _Tried(NamedTuple):
+    steps: tuple[Step, ...]
+    outcome: Outcome
+
+
+class RoutePlanner:
+    def __init__(
+        self,
+        domain: Domain,
+        settings: NavigationSettings,
+        new_atlas: Callable[[], SiteMap],
+        rehearsal: Rehearsal,
+        horizon: int,
+        budget: int,
+    ) -> None:
+        self._domain, self._settings, self._new_atlas = domain, settings, new_atlas
+        self._rehearsal, self._horizon, self._budget = rehearsal, horizon, budget
+        self._body = body_from(settings)
+        self._rules = rules_from(settings, self._body)
+        self._passage = passage_of(self._body, settings.margin)
+        self._begin(NO_EPISODE)
+
+    def _begin(self, episode: int) -> None:
+        self._episode, self._memory = episode, self._rehearsal.new_memory()
+        self._begin_map()
+
+    def _begin_map(self) -> None:
+        self._atlas, self._stamp_ns, self._shown_ns = self._new_atlas(), -1, -1
+        self._atlas.keep_levels(self._settings.cruise_height)
+        self._first_goal: Point = ()  # of those that this map was made on the way to
+
+    def observe(self, state: State) -> None:
+        """States are shown in order, so an older stamp means that the clock was set back."""
+        if state.stamp_ns < self._shown_ns:
+            self._stamp_ns = -1
+            self._memory.forget()
+        self._take(state)
+        self._shown_ns = state.stamp_ns
+
+    def _take(self, state: State) -> None:
+        if state.episode != self._episode:
+            self._begin(state.episode)
+        elif state.fault == POSE_JUMPED:
+            self._memory.forget()
+            self._begin_map()
+        usable = not (state.fault or self._domain.sensors.fault(state.readings))
+        if usable and state.stamp_ns > self._stamp_ns:
+            self._stamp_ns = state.stamp_ns
+            self._atlas.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
+
+    def plan(self, request: Request, is_stale: IsStale) -> Plan:
+        if not request.goal:
+            return Plan(request.episode, request.stamp_ns, (), False, False, False)
+        self._take(State(request.episode, request.stamp_ns, request.readings))
+        choice = self._choose(request)
+        if isinstance(choice, GoalFate):
+            return Plan(
+                request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
+            )
+        return self._answer(request, self._try_routes(request, choice, is_stale))
+
+    def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
+        if instruction.episode != self._episode:
+            self._begin(instruction.episode)
+        situation = (instruction.readings, (), (), Trigger.REFRESH, stop, mission)
+        choice = self._choose(Request(self._episode, self._stamp_ns, *situation))
+        return not isinstance(choice, GoalFate)
+
+    def sketch(self, middle: Point, side_m: float) -> RouteSketch:
+        return RouteSketch(self._settings, middle, side_m)
+
+    def _choose(self, request: Request) -> _Choice | GoalFate:
+        assert self._domain.goals is not None
+        known = request.situation._replace(readings=self._memory.with_views(request.readings))
+        aim = self._domain.goals.aim(known, ())
+        usual_m = aim[2] if len(aim) > 2 else 0.0
+        self._first_goal = self._first_goal or request.goal
+        choice = self._cheapest(request, usual_m)
+        if isinstance(choice, GoalFate) and self._first_goal != request.goal:
+            # A door that was shut on the way to an earlier goal may be open by now.
+            self._atlas, self._first_goal = self._new_atlas(), request.goal
+            choice = self._cheapest(request, usual_m)
+        return choice
+
+    def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
+        pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
+        levels = self._atlas.keep_levels(usual_m)
+        cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
+        self._atlas.catch_up(request.stamp_ns, cleaned)
+        present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
+        ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
+        verdict = GoalFate.UNREACHABLE
+        for level_m in sorted(levels, key=lambda each: each != present_m):
+            change_m = CLIMB_COST_M * (level_m != present_m)
+            shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
+            if shut or math.dist(*ends) + change_m >= least_m:
+                continue
+            obstacles, bounds = self._atlas.around(level_m, pose, request.mission.avoid)
+            costmap = Costmap(obstacles, ends, bounds, self._passage)
+            goal = (*request.goal[:2], level_m)
+            if not costmap.has_room(goal, self._settings.goal_tolerance):
+                if level_m == levels[0]:
+                    return GoalFate.BLOCKED
+                continue
+            route = self._route(costmap, middle, goal, [turning_back(self._body, request.readings)])
+            if route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3:
+                verdict = GoalFate.BLOCKED  # inside something that is thicker than the body
+            if route is not None and route.cost_m + change_m < least_m:
+                best, least_m = _Choice(costmap, goal, route), route.cost_m + change_m
+        return best or verdict
+
+    def _may_climb(self, request: Request, level_m: float) -> bool:
+        room = room_m(self._body, self._rules, request.readings[VERTICAL][1])
+        return bool(request.readings[POSE][2] + room >= level_m)
+
+    def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
+        tried: list[_Tried] = []
+        obstacles, ticks_left = self._atlas.sensed(choice.goal[2]), self._budget
+        for steps in self._candidates(request, choice, tried):
+            if is_stale():
+                raise StaleRequestError
+            outcome = self._rehearsal.drive(request, steps, obstacles, self._memory, self._horizon)
+            tried.append(_Tried(steps, outcome))
+            ticks_left -= len(outcome.trail)
+            if (outcome.safe and not outcome.stuck) or ticks_left < self._horizon:
+                break
+        return tried
+
+    def _candidates(
+        self, request: Request, choice: _Choice, tried: list[_Tried]
+    ) -> Iterator[tuple[Step, ...]]:
+        """The cheapest route; one that shuns where it failed; then ways to back off first."""
+        yield choice.route.steps
+        (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
+        steps, failed = tried[0]
+        trouble = steps[min(failed.spent, len(steps) - 1)]
+        shunned = DETOUR._replace(x=trouble[0], y=trouble[1])
+        tolls = [turning_back(self._body, request.readings), shunned]
+        if detour := self._route(choice.costmap, (x, y), choice.goal, tolls):
+            yield detour.steps
+        for bearing in ESCAPE_BEARINGS:
+            place = x + ESCAPE_M * math.cos(yaw + bearing), y + ESCAPE_M * math.sin(yaw + bearing)
+            if choice.costmap.clearance_m(place) > self._passage.needed_m and (
+                onward := self._route(choice.costmap, place, choice.goal, [])
+            ):
+                yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
+
+    def _answer(self, request: Request, tried: list[_Tried]) -> Plan:
+        """A route is complete if it is driven to the horizon, or at least past its first aim."""
+        best = tried[-1]
+        if best.outcome.stuck or not best.outcome.safe:
+            best = max(tried, key=lambda each: (each.outcome.safe, _covered_m(each.outcome)))
+        outcome = best.outcome
+        feasible = not outcome.stuck or _covered_m(outcome) > self._passage.nearest_aim_m
+        return Plan(
+            request.episode,
+            request.stamp_ns,
+            best.steps,
+            safe=outcome.safe,
+            feasible=feasible,
+            complete=feasible,
+            rollouts=sum(len(each.outcome.trail) for each in tried),
+            discarded=tuple(_trace(each.outcome) for each in tried if each is not best),
+        )
+
+    def _route(
+        self, costmap: Costmap, start: Point, goal: Point, tolls: list[Toll]
+    ) -> Route | None:
+        return costmap.route(start, goal, self._settings.goal_tolerance, tolls)
+
+
+def _covered_m(outcome: Outcome) -> float:
+    return math.dist(outcome.trail[0, :3], outcome.trail[-1, :3])
+
+
+def _trace(outcome: Outcome) -> Step:
+    return tuple(outcome.trail[::TRAIL_EVERY, :2].round(3).ravel().tolist())

@@ -1,0 +1,1 @@
+"""The compiled world in which navigation's policies and predictor are trained."""

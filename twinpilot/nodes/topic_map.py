@@ -1,0 +1,168 @@
+"""A robot's own topics as states and commands, by the fields that the scenario names."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.validate_topic_name import validate_topic_name
+
+from twinpilot.nodes.messages import header, message_class
+from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.topic_map import AGES, Wire, Wiring
+from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
+from twinpilot.vehicles.clock import RobotClock
+from twinpilot.vehicles.pacing import Pacer
+from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
+
+Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
+
+
+class WiredStates:
+    """A state is the latest of every reading, taken when the first reading's message comes."""
+
+    frame = WORLD_FRAME
+
+    def __init__(self, wiring: Wiring, period_s: float, clock: RobotClock) -> None:
+        self._wires, self._ticks, self._clock = wiring.readings, Pacer(period_s), clock
+        self.topics: dict[str, type] = {}
+        for name, wire in self._wires.items():
+            key = f"domain.readings.{name}"
+            message_type = _checked_type(wire, key)
+            if self.topics.setdefault(str(wire.topic), message_type) is not message_type:
+                raise SettingError(
+                    f"{key}.type", f"another reading gives {wire.topic} another type"
+                )
+        self._pacer, first = next(iter(self._wires.items()))
+        if not hasattr(self.topics[str(first.topic)](), "header"):
+            raise SettingError(
+                f"domain.readings.{self._pacer}",
+                "the first reading sets the pace, so its message needs a header; put another first",
+            )
+        self._latest: dict[str, tuple[FloatArray, int]] = {}
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
+        paced = False
+        for name, wire in self._wires.items():
+            if wire.topic == topic and (values := _values(message, wire)) is not None:
+                self._latest[name] = (values, now_ns)
+                paced |= name == self._pacer
+        if paced:
+            self._clock.note(stamp_ns := stamp_ns_of(message), now_ns)
+            if self._ticks.is_tick(stamp_ns):
+                return State(NO_EPISODE, stamp_ns, self._readings(now_ns))
+        return None
+
+    def _readings(self, now_ns: int) -> Readings:
+        readings, ages_s = {}, []
+        for name, wire in self._wires.items():
+            values, received_ns = self._latest.get(name, (np.zeros(wire.count), -math.inf))
+            age_s = (now_ns - received_ns) * 1e-9
+            if age_s > wire.max_age and wire.default is not None:
+                values, age_s = np.full(wire.count, wire.default), 0.0
+            readings[name] = values
+            ages_s.append(age_s)
+        return readings | {AGES: np.array(ages_s)}
+
+
+class WiredCommand:
+    def __init__(self, wire: Wire, extremes: Iterable[Setpoint]) -> None:
+        self._wire, self.topic = wire, str(wire.topic)
+        self.message_type = _checked_type(wire, "domain.command")
+        try:
+            for setpoint in extremes:
+                self.encode(setpoint, 0)
+        except (AssertionError, OverflowError, TypeError, ValueError) as error:
+            raise SettingError(
+                "domain.command.field", f"it cannot hold the command ({error})"
+            ) from None
+
+    def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
+        message, left = self.message_type(), [float(value) for value in setpoint]
+        if hasattr(message, "header"):
+            message.header = header(stamp_ns, frame="")
+        if self._wire.names and hasattr(message, "name"):
+            message.name = list(self._wire.names)
+        for owner, field in _leaves(message, self._wire):
+            kind = owner.get_fields_and_field_types()[field]
+            number = (
+                float if "float" in kind or "double" in kind else bool if "bool" in kind else round
+            )
+            count = len(left) if kind.startswith("sequence") else np.size(getattr(owner, field))
+            if not 0 < count <= len(left):
+                raise ValueError(f"it has room for more than {len(setpoint)} values")
+            taken, left = [number(value) for value in left[:count]], left[count:]
+            if integer := re.search(r"u?int\d+", kind):
+                room = np.iinfo(integer[0])
+                if not room.min <= min(taken) <= max(taken) <= room.max:
+                    raise ValueError(f"{taken} does not fit in {integer[0]}")
+            setattr(owner, field, taken if np.ndim(getattr(owner, field)) else taken[0])
+        if left:
+            raise ValueError(f"it has room for fewer than {len(setpoint)} values")
+        return message
+
+
+def _values(message: Any, wire: Wire) -> FloatArray | None:
+    """None for a message that is about other joints."""
+    parts = [np.ravel(getattr(owner, field)) for owner, field in _leaves(message, wire)]
+    values = np.concatenate(parts).astype(np.float64)
+    if wire.names is None or not hasattr(message, "name"):
+        return values
+    by_name = dict(zip(message.name, values, strict=False))
+    if not by_name.keys() >= set(wire.names):
+        return None
+    return np.array([by_name[name] for name in wire.names])
+
+
+def _leaves(message: Any, wire: Wire) -> Iterator[Leaf]:
+    for path in wire.field:
+        *parents, last = path.split(".")
+        owner = message
+        for parent in parents:
+            owner = getattr(owner, parent)
+        yield from _expanded(owner, last)
+
+
+def _expanded(owner: Any, field: str) -> Iterator[Leaf]:
+    """A vector or a quaternion stands for its fields, in the order of its definition."""
+    value = getattr(owner, field)
+    if hasattr(value, "get_fields_and_field_types"):
+        for inner in value.get_fields_and_field_types():
+            yield from _expanded(value, inner)
+    else:
+        yield owner, field
+
+
+def check_topic_name(topic: str, key: str) -> None:
+    try:
+        validate_topic_name(topic)
+    except InvalidTopicNameException:
+        raise SettingError(key, f"'{topic}' is not a valid topic name") from None
+
+
+def _checked_type(wire: Wire, key: str) -> type:
+    if not (wire.topic and wire.type and wire.field):
+        raise SettingError(key, "on a ROS robot it needs a topic, a type and a field")
+    check_topic_name(wire.topic, f"{key}.topic")
+    message_type = message_class(wire.type, f"{key}.type")
+    _check_fields(message_type(), wire, f"{key}.field")
+    return message_type
+
+
+def _check_fields(message: Any, wire: Wire, key: str) -> None:
+    for path in wire.field:
+        owner = message
+        for part in path.split("."):
+            fields: dict[str, str] = getattr(owner, "get_fields_and_field_types", dict)()
+            if part not in fields:
+                hint = suggest(part, fields) if fields else "fields within arrays cannot be wired"
+                raise SettingError(key, f"{wire.type} has no '{path}'; {hint}")
+            owner = getattr(owner, part)
+    for owner, field in _leaves(message, wire):
+        kind = owner.get_fields_and_field_types()[field]
+        if "/" in kind or "string" in kind or "octet" in kind:
+            raise SettingError(key, f"'{field}' is a {kind}, not numbers")

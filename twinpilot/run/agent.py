@@ -1,0 +1,161 @@
+"""The whole loop behind one call, for a Gymnasium loop of the user's own."""
+
+from __future__ import annotations
+
+import math
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from twinpilot.config.building import build_domain, refuse_flaw
+from twinpilot.config.faults import refuse_faults
+from twinpilot.config.loading import load_scenario
+from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.missions.replies import Reply
+from twinpilot.run.loop import Loop, logger
+from twinpilot.runtime.actions import Continuous
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import NO_EPISODE, Command, Readings, Setpoint, nanoseconds
+
+OVERTAKEN = Reply(False, "Refused: a stop or a reset came while it was being read.")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The action to apply, who chose it, and why the gate sent it.
+
+    `setpoint` is the absolute command that the gate checked, and that the action leads to.
+    """
+
+    action: Any
+    source: str
+    reason: str
+    setpoint: Setpoint = field(default=(), compare=False)
+
+
+class Agent:
+    """Policy, planner and gate. It assumes that each action is applied, and has no watchdog.
+
+    `scenario` is a shipped name or a YAML path, and `settings` overrides any of its keys.
+    """
+
+    def __init__(
+        self, scenario: str | os.PathLike[str], settings: Mapping[str, Any] | None = None
+    ) -> None:
+        loaded = load_scenario(scenario, settings)
+        refuse_faults(loaded, "an Agent")
+        refuse_flaw(loaded, build_domain(loaded))
+        refuse_idle(loaded, unread=["record", "training"], exempt=["vehicle"])
+        self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
+        self._readings: Readings = {}
+        self._told_of_stop = False
+        self._close = weakref.finalize(self, self._loop.close)
+
+    @property
+    def period(self) -> float:
+        """The seconds between steps."""
+        return self._loop.domain.period_s
+
+    def reset(self) -> None:
+        """Begin an episode. Call it whenever the environment is reset.
+
+        A stop ends with its episode, but an emergency stop holds until the operator clears it.
+        """
+        with self._loop.lock:
+            self._loop.reset()
+            self._readings = {}
+        if self._loop.desk.halted:
+            logger.warning("a reset does not lift this stop. %s", self._loop.desk.hold)
+
+    def say(self, text: str) -> Reply:
+        """Give an instruction, and wait until it is read. It is checked against the last step.
+
+        A call to stop takes effect at once, and may come from any thread.
+        """
+        self._check_open()
+        if not isinstance(text, str):
+            raise InputError(f"an instruction is text, not {text!r:.60}")
+        self._told_of_stop = False
+        return self._loop.say(text, self._readings).reply or OVERTAKEN
+
+    def head_for(self, goal: Sequence[float]) -> Reply:
+        """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it.
+
+        During a stop the goal is kept for "resume", and the reply says so.
+        """
+        loop = self._loop
+        if loop.domain.goals is None:
+            raise InputError(f"the domain '{loop.domain.name}' has no goals")
+        try:
+            position = tuple(float(each) for each in goal)
+        except (TypeError, ValueError):
+            position = ()
+        if isinstance(goal, str) or len(position) not in (2, 3) or not math.isfinite(sum(position)):
+            raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}")
+        with loop.lock:
+            if loop.episode == NO_EPISODE:
+                loop.reset()
+            loop.head_for(position)
+            reply = loop.desk.goal_reply()
+        if not (reply.accepted or self._told_of_stop):
+            logger.warning("%s", reply.text)
+        self._told_of_stop = not reply.accepted
+        return reply
+
+    @property
+    def goal_fate(self) -> str | None:
+        """Why the goal is no longer pursued, such as `goal_reached`; None while it is."""
+        return self._loop.goal_fate and self._loop.goal_fate.value
+
+    def step(self, observation: Any, now: float | None = None) -> Decision:
+        """Decide one tick.
+
+        Without `now`, ticks are one period apart and the call waits for the planner's answers, so
+        runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits, except
+        that an episode's first step waits for the scenario's `mission.say` to be read.
+        """
+        loop = self._loop
+        self._check_open()
+        if now is not None and not math.isfinite(now):
+            raise InputError(f"now should be a time in seconds, not {now}")
+        readings = loop.domain.sensors.read(observation)
+        with loop.lock:
+            if loop.episode == NO_EPISODE:
+                loop.reset()
+        if not self._readings and self._opening is not None:
+            self._say_opening(self._opening, readings)
+        with loop.lock:
+            self._readings = readings
+            command = self._tick(readings, now)
+        actions, setpoint = loop.domain.actions, command.setpoint
+        action = actions.for_gymnasium(command.action)
+        if isinstance(actions, Continuous) and setpoint == command.action:
+            setpoint = tuple(action.tolist())  # so that they are equal to the last digit
+        return Decision(action, command.source.value, command.reason.value, setpoint)
+
+    def close(self) -> None:
+        """End the planner's process."""
+        self._close()
+
+    def _tick(self, readings: Readings, now: float | None) -> Command:
+        if now is None:
+            return self._loop.tick_stepped(readings)
+        now_ns = nanoseconds(now)
+        return self._loop.tick_realtime(readings, lambda: now_ns)
+
+    def _say_opening(self, text: str, readings: Readings) -> None:
+        reply = self._loop.say(text, readings, opening=True).reply
+        if reply is not None and self._loop.desk.halted:
+            logger.warning("mission.say: %s", reply.text)
+
+    def _check_open(self) -> None:
+        if not self._close.alive:
+            raise InputError("this agent is closed; make a new one")
+
+    def __enter__(self) -> Agent:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
