@@ -1,57 +1,68 @@
-"""Where what is slow to make is kept: machine code, converted models, engines and bytecode."""
+"""The cache folder keeps what is slow to make: machine code, models, engines and bytecode."""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import stat
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 
-TURN_LIMIT_S = 120.0  # so that a suspended process holds nobody up for good
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+LOCK_TIMEOUT_S = 120.0  # so that a suspended process holds nobody up for good
 
 
 def cache_path(name: str) -> Path:
-    """In the user's cache folder, unless that neither has it nor can be written."""
-    base = os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))
-    # A relative one would have code loaded from wherever the command happens to be run.
-    base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
-    return usual_or_spare(Path(base, "twinpilot", name), name)
+    """Return the path of `name` in the user's cache folder, or in its stand-in."""
+    try:
+        folder = user_cache_path("twinpilot")
+    except RuntimeError:  # the user has no home at all
+        folder = Path(os.devnull)
+    return writable_or_fallback(folder / name, name)
 
 
-def usual_or_spare(usual: Path, name: str) -> Path:
-    if not usual.is_absolute():  # a user with no home at all
+def writable_or_fallback(usual: Path, name: str) -> Path:
+    """Return `usual` if it exists or can be made, and else `name` in the fallback folder."""
+    if not usual.is_absolute():  # or code would be loaded from wherever the command is run
         usual = Path(os.devnull, usual)
     if os.path.exists(usual) or _can_make(usual):
         return usual
-    spare = _spare_folder()
-    return spare / name if spare else usual
+    return fallback_path(name) or usual
+
+
+def fallback_path(name: str) -> Path | None:
+    """Return the path of `name` in a private temporary folder, if one can be had.
+
+    What is cached gets run, so a folder that anyone else could have written will not do.
+    """
+    with suppress(OSError):
+        folder = Path(tempfile.gettempdir()) / f"twinpilot-{os.geteuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if (found.st_uid, found.st_mode & ~stat.S_ISGID) == (os.geteuid(), stat.S_IFDIR | 0o700):
+            return folder / name
+    return None
 
 
 @contextmanager
-def taking_turns(folder: Path) -> Iterator[None]:
-    """One process at a time, so that the others find its work done.
+def locking(folder: Path) -> Iterator[None]:
+    """Let one process at a time fill `folder`, so that the others find its work done.
 
-    This only saves work. Where there are no locks, or the wait is too long, the block runs anyway.
+    If the lock cannot be had, or the wait is too long, the block runs anyway.
     """
     with ExitStack() as stack:
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            give_up_s = time.monotonic() + TURN_LIMIT_S
-            while not _locked(descriptor) and time.monotonic() < give_up_s:
-                time.sleep(0.02)
+        with suppress(OSError):  # of which a timeout is one
+            stack.enter_context(FileLock(folder / ".lock", timeout=LOCK_TIMEOUT_S))
         yield
 
 
 def keep_bytecode() -> None:
-    """For an installation that came without bytecode and is read-only, here and in children."""
+    """Cache the bytecode of a read-only installation that has none, also for child processes."""
     if sys.dont_write_bytecode or sys.pycache_prefix:
         return
     beside = Path(cache_from_source(__file__))
@@ -59,25 +70,6 @@ def keep_bytecode() -> None:
         sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = str(cache_path("bytecode"))
 
 
-def _spare_folder() -> Path | None:
-    """What is kept gets run, so a folder that anyone else could have written will not do."""
-    with suppress(OSError):
-        folder = Path(tempfile.gettempdir()) / f"twinpilot-{os.geteuid()}"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        found = folder.lstat()
-        if (found.st_uid, found.st_mode & ~stat.S_ISGID) == (os.geteuid(), stat.S_IFDIR | 0o700):
-            return folder
-    return None
-
-
 def _can_make(path: Path) -> bool:
     nearest = next(each for each in path.parents if os.path.exists(each))
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
-
-
-def _locked(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""Dependencies that are missing or fail to load, each with the one line that gives the cure."""
+"""Imports dependencies, and gives the cure in one line if one is missing or fails to load."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ import shlex
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from importlib import metadata
 from types import ModuleType
-from typing import Any, TextIO, cast
 
 from twinpilot.runtime.errors import InputError, RunError
 
 _BASE = (
     *("numpy", "numba", "llvmlite", "onnxruntime", "onnx", "pydantic", "yaml", "PIL"),
-    *("typer", "rich", "mcap", "zstandard", "rosbags"),
+    *("typer", "rich", "mcap", "zstandard", "rosbags", "msgspec", "ruamel"),
 )
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),
@@ -31,6 +30,7 @@ _EXTRA_OF = {module: extra for extra, modules in _EXTRAS.items() for module in m
 _KNOWN = {*_BASE, *_EXTRA_OF, "rclpy"}
 _PIP_NAMES = {
     "yaml": "PyYAML",
+    "ruamel": "ruamel.yaml",
     "PIL": "Pillow",
     "llama_cpp": "llama-cpp-python",
     "pygame": "pygame-ce",
@@ -38,58 +38,40 @@ _PIP_NAMES = {
     "can": "python-can",
 }
 _SOURCE_ROS = "source your ROS 2 installation, for example: source /opt/ros/jazzy/setup.bash"
-# What NumPy, Cython and numba say of a module that was built for another NumPy.
+# What the errors of NumPy, Cython and numba say of a module that was built for another NumPy.
 _OTHER_NUMPY = re.compile(
     r"compiled using NumPy|_ARRAY_API|_UFUNC_API|numpy\S* failed to import|numpy\S* size changed"
     r"|compiled against (ABI|API|NumPy)|needs NumPy",
     re.IGNORECASE,
 )
 _LOST_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
-_NUMPY_COMPLAINT = "compiled using NumPy"
-
-# These get through their import although NumPy refuses them, and crash when they are used.
-# NumPy raises nothing that reaches the importer, so its printed complaint is the only sign.
-_CRASH_LATER = ("onnxruntime", "pybullet", "torch")
-_refused: set[ModuleType] = set()
 
 
 def require(module: str) -> ModuleType:
-    """What the import prints is held back, since NumPy prints a traceback of its own."""
-    held = _HeldStream(sys.stderr)
-    try:
-        with redirect_stderr(cast(TextIO, held)):
-            loaded = importlib.import_module(module)
-    except Exception as error:
-        if failure := load_failure(error, module, held.text):
-            raise failure from None
-        held.release()
-        raise
-    if module in _CRASH_LATER and _NUMPY_COMPLAINT in held.text:
-        _refused.add(loaded)
-    if loaded in _refused:
-        raise _failure(module, "NumPy refuses it", _how_to_match_numpy(module))
-    held.release()
-    return loaded
+    """Import a dependency, or raise an `InputError` that says how to add or mend it."""
+    with explaining_dependencies(module):
+        return importlib.import_module(module)
 
 
 def require_all(*modules: str) -> None:
+    """Import each of the modules, as `require` does."""
     for module in modules:
         require(module)
 
 
 @contextmanager
-def explaining_dependencies() -> Iterator[None]:
-    """For a whole command, process or job, any line of which may import something."""
+def explaining_dependencies(module: str = "") -> Iterator[None]:
+    """Turn the failure to import `module`, or any dependency in the block, into one message."""
     try:
         yield
     except Exception as error:
-        if failure := load_failure(error):
+        if failure := load_failure(error, module):
             raise failure from None
         raise
 
 
-def load_failure(error: Exception, module: str = "", printed: str = "") -> InputError | None:
-    """The cause and the cure, with "; " between them, if importing a dependency raised `error`."""
+def load_failure(error: Exception, module: str = "") -> InputError | None:
+    """Return "cause; cure" as an error, if it was importing a dependency that raised `error`."""
     package = _package_at_fault(error, module)
     if package is None or isinstance(error, InputError | RunError):
         return None
@@ -97,35 +79,12 @@ def load_failure(error: Exception, module: str = "", printed: str = "") -> Input
         return InputError(f"{package} is not installed; {_how_to_add(package)}")
     said = " ".join(str(error).replace(";", ",").split())
     cause = f"{type(error).__name__}: {said:.160}".removesuffix(": ")
-    return _failure(package, cause, _how_to_mend(package, error, printed))
-
-
-def _failure(package: str, cause: str, cure: str) -> InputError:
+    cure = _how_to_mend(package, error)
     return InputError(f"{package} is installed but fails to load ({cause}); {cure}")
 
 
-class _HeldStream:
-    """Once released it passes text on, since a library's logger may have kept hold of it."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self.text, self._stream, self._holding = "", stream, True
-
-    def write(self, text: str) -> int:
-        if not self._holding:
-            return self._stream.write(text)
-        self.text += text
-        return len(text)
-
-    def release(self) -> None:
-        self._holding = False
-        self._stream.write(self.text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-
 def _package_at_fault(error: Exception, module: str) -> str | None:
-    """The innermost dependency that was being imported."""
+    """Return the innermost dependency that was being imported."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     modules = (frame for frame in frames if frame.f_code.co_name == "<module>")
     importing = [frame.f_globals.get("__name__", "") for frame in modules]
@@ -142,7 +101,7 @@ def _is_absent(package: str, error: ModuleNotFoundError) -> bool:
 
 
 def _how_to_add(package: str) -> str:
-    """An extra goes by its packages, which needs no checkout and no index that has twinpilot."""
+    """List an extra's packages, which needs no checkout and no index that has twinpilot."""
     if package == "rclpy":
         return _SOURCE_ROS
     if package == "onnxruntime":
@@ -155,10 +114,10 @@ def _how_to_add(package: str) -> str:
     return f"add the extra '{extra}' with: pip install {shlex.join(wanted)}"
 
 
-def _how_to_mend(package: str, error: Exception, printed: str) -> str:
+def _how_to_mend(package: str, error: Exception) -> str:
     # Under another NumPy, a module that is made with pybind11 raises an ImportError with no text.
     wordless = isinstance(error, ImportError) and not str(error)
-    said = "".join(traceback.format_exception(error)) + printed
+    said = "".join(traceback.format_exception(error))
     if package != "numpy" and (wordless or _OTHER_NUMPY.search(said)):
         return _how_to_match_numpy(package)
     if package == "rclpy":

@@ -1,16 +1,18 @@
-"""Small things to do with files: reading text, hashes, and writing that loses nothing."""
+"""Reads text files, hashes files, and writes them so that nothing is lost."""
 
 from __future__ import annotations
 
-import codecs
 import hashlib
+import math
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+from charset_normalizer import from_bytes
 
 from twinpilot.runtime.errors import InputError, RunError
 
@@ -18,14 +20,17 @@ OPENING_BYTES = 1024
 
 
 class Kind(NamedTuple):
-    """What a command writes and may write over again. `opening` is a pattern for how it begins."""
+    """A kind of file that a command may write over. `opening` is a pattern for how it begins."""
 
     name: str
     opening: bytes
 
 
-def read_text(file: Path, most_bytes: int, too_large: str) -> str:
-    """UTF-8 or UTF-16, as editors save it. `too_large` is what to say past `most_bytes`."""
+def read_text(file: Path, most_bytes: int, too_large: str, legacy: Sequence[str] = ()) -> str:
+    """Read a file in UTF-8, UTF-16 or one of the `legacy` encodings.
+
+    `too_large` is the message for a file of more than `most_bytes`.
+    """
     try:
         with file.open("rb") as stream:
             data = stream.read(most_bytes + 1)
@@ -33,11 +38,11 @@ def read_text(file: Path, most_bytes: int, too_large: str) -> str:
         raise InputError(f"{file}: {error.strerror}") from None
     if len(data) > most_bytes:
         raise InputError(f"{file}: {too_large}")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8") from None
+    # With no threshold, text is never refused for looking unlike prose.
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", *legacy], threshold=math.inf).best()
+    if text is None:
+        raise InputError(f"{file}: it is not UTF-8 text; save it as UTF-8")
+    return str(text)
 
 
 def check_output(path: Path, rewrites: Kind | None = None, *, force: bool) -> None:
@@ -54,7 +59,7 @@ def check_output(path: Path, rewrites: Kind | None = None, *, force: bool) -> No
 
 
 def check_writable(path: Path) -> None:
-    """It leaves no file or folder behind."""
+    """Refuse a path that cannot be written, and leave no file or folder behind."""
     try:
         if path.exists() and not path.is_file():
             problem = "it is a folder" if path.is_dir() else "it is a device or a pipe"
@@ -69,7 +74,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def writing(what: Path | str) -> Iterator[None]:
-    """A failure to write, as on a full disk, becomes one message."""
+    """Turn a failure to write `what`, as on a full disk, into one message."""
     try:
         yield
     except OSError as error:
@@ -77,6 +82,7 @@ def writing(what: Path | str) -> Iterator[None]:
 
 
 def unwritten(what: Path | str, error: OSError) -> RunError:
+    """Return the error that reports a failure to write `what`."""
     return RunError(f"cannot write {what}: {error.strerror or error}")
 
 
@@ -102,6 +108,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def sha256_of(file: Path) -> str | None:
+    """Return a file's SHA-256 in hex, or None if it cannot be read."""
     try:
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
     except OSError:

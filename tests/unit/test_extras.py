@@ -12,7 +12,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.workers.jobs import perform
 
 # As a module behaves that was built for another NumPy.
-NOISY = "import sys; sys.stderr.write('Traceback: _ARRAY_API not found'); raise ImportError('no')"
+OLD_NUMPY = "raise ImportError('numpy.core.multiarray failed to import')"
 NO_CUDNN = "raise OSError('libcudnn.so.9: cannot open shared object file: No such file')"
 
 
@@ -33,7 +33,7 @@ def install(tmp_path, monkeypatch):
     ("module", "code", "cure"),
     [
         ("onnxruntime", "raise ImportError", "pip install 'numpy[<>]"),
-        ("pybullet", NOISY, "pip install 'numpy[<>]"),
+        ("pybullet", OLD_NUMPY, "pip install 'numpy[<>]"),
         ("numba", "raise ValueError('numpy.dtype size changed')", "pip install 'numpy[<>]"),
         ("torch", NO_CUDNN, r"install libcudnn\.so\.9 or add its folder"),
         ("llama_cpp", "raise RuntimeError('one;\\ntwo')", "--force-reinstall llama-cpp-python"),
@@ -68,25 +68,13 @@ def test_what_a_sound_module_prints_gets_through_then_and_later(install, capsys)
     assert capsys.readouterr().err == "one two"
 
 
-def test_a_module_that_numpy_refused_is_not_used_although_its_import_got_through(install, capsys):
-    complaint = "import sys; sys.stderr.write('A module that was compiled using NumPy 1.x')"
-    install("onnxruntime", complaint)
-    for _ in range(2):
-        with pytest.raises(InputError, match=r"NumPy refuses it.*pip install 'numpy[<>]"):
-            require("onnxruntime")
-    assert capsys.readouterr().err == ""
-    install("optional_speedups", complaint)
-    install("peft", "import optional_speedups")
-    assert require("peft").optional_speedups
-
-
 def test_other_errors_are_left_as_they_are():
     with pytest.raises(ZeroDivisionError):
         perform(partial(divmod, 1, 0))
 
 
 def test_the_doctor_gives_the_cure(install, here):
-    install("onnxruntime", NOISY)
+    install("onnxruntime", OLD_NUMPY)
     done = here("doctor", "rover")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "onnxruntime is installed but fails to load" in done.stderr

@@ -27,7 +27,7 @@ MERGES = "".join(f", &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(40))
         ("!!int ''", "cannot be read as int"),
         ("0x" + "f" * 5000, "cannot be read as int"),
         ("1:" * 2000 + "1.5", "cannot be read as float"),
-        ("!!set [1]", "expected a mapping"),
+        ("!!set [1]", "only numbers, text, lists and mappings"),
         ("{[1]: 2}", "a key should be text"),
         (r'"\U99999999"', "this is not YAML"),
         (r'"maps\0.yaml"', "no character; use single quotes"),

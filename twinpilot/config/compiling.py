@@ -25,7 +25,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.extending import is_jitted
 
-from twinpilot.cache import cache_path, taking_turns
+from twinpilot.cache import cache_path, locking
 from twinpilot.config.fingerprint import fingerprint, name_of
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError, RunError
@@ -57,7 +57,7 @@ class _Store(NullCache):  # type: ignore[misc]
             if file is None or os.path.exists(file):
                 return self._compile(signature)
             _say_if_slow()
-            with taking_turns(file.parent):
+            with locking(file.parent):
                 return self._compile(signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from twinpilot.cache import cache_path, taking_turns
+from twinpilot.cache import cache_path, locking
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 
@@ -59,7 +59,7 @@ def open_session(model: bytes, provider: str, fp16: bool) -> Any:
     start = partial(runtime.InferenceSession, model, options, enable_fallback=False)
     if provider == "tensorrt":
         folder = engine_folder(model, fp16)
-        with taking_turns(folder):  # or one process might read the engine that another is writing
+        with locking(folder):  # or one process might read the engine that another is writing
             # CUDA is for the nodes that TensorRT lacks, which thus stay on the GPU.
             session = start(
                 [(ORT_NAMES[provider], _caching(folder, fp16)), (ORT_NAMES["cuda"], {})]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
+from filelock import lock_descriptor
 from mcap.writer import Writer
 
 from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES, LIBRARY
@@ -40,7 +41,7 @@ class Part:
         self.path = path
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         with suppress(OSError):  # tells `recover` and training to keep off, where there are locks
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock_descriptor(self._descriptor, blocking=False)
         self._unwritten = _Unwritten()
         self._writer = Writer(
             self._unwritten, chunk_size=LARGEST_RECORD_BYTES, enable_data_crcs=True
@@ -153,9 +154,10 @@ class Part:
 
 
 def is_being_written(file: Path) -> bool:
-    """By the writer's lock, where the file system has locks."""
+    """Tell whether a writer holds the file's lock, where the file system has locks."""
     try:
         with file.open("rb") as stream:
+            # filelock's locks are exclusive, so two readers would take each other for a writer.
             fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)

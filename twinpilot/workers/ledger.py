@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import logging
 import os
@@ -10,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import lock_descriptor
 
 from twinpilot.files import writing
 from twinpilot.runtime.errors import InputError
@@ -30,12 +31,12 @@ class Ledger:
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             self._stream = file.open("a+b", buffering=0)
-            fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._stream.close()
-            raise InputError(f"{file.parent}: another run is writing there; use --out") from None
+            is_ours = lock_descriptor(self._stream.fileno(), blocking=False)
         except OSError as error:
             raise InputError(f"cannot write {file.parent}: {error.strerror}") from None
+        if not is_ours:
+            self._stream.close()
+            raise InputError(f"{file.parent}: another run is writing there; use --out")
         self._known = _lines_in(file)
         self._earlier = set(self._known)
 

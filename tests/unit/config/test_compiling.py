@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock, Timeout
 from support import environment
 
 from twinpilot import cache
@@ -106,7 +107,7 @@ def test_a_comment_recompiles_nothing_and_a_damaged_file_is_replaced(toy):
     toy.start()
     toy.edit("inner", "@inlined", "# A comment.\n@inlined")
     assert toy.start() == (222, [])
-    (file,) = (toy.cache / "toy.outer.risk").iterdir()
+    (file,) = (toy.cache / "toy.outer.risk").glob("*.code")
     file.write_bytes(file.read_bytes()[:-100])
     assert [toy.start(), toy.start()] == [(222, ["risk"]), (222, [])]
 
@@ -116,7 +117,7 @@ def test_old_versions_are_cleared_away(toy, monkeypatch):
     toy.start()
     toy.edit("outer", "2 *", "3 *")
     assert [toy.start(), toy.start()] == [(333, ["risk"]), (333, [])]
-    assert len(list((toy.cache / "toy.outer.risk").iterdir())) == 1
+    assert len(list((toy.cache / "toy.outer.risk").glob("*.code"))) == 1
 
 
 def test_with_nowhere_to_keep_it_code_still_runs(toy, caplog):
@@ -150,12 +151,12 @@ def test_processes_that_start_together_compile_each_function_once(toy):
 
 
 def test_a_process_that_keeps_its_turn_is_not_waited_for_without_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "TURN_LIMIT_S", 0.05)
-    with cache.taking_turns(tmp_path), cache.taking_turns(tmp_path):
-        other = os.open(tmp_path, os.O_RDONLY)
-        assert not cache._locked(other)
-    assert cache._locked(other)
-    os.close(other)
+    monkeypatch.setattr(cache, "LOCK_TIMEOUT_S", 0.05)
+    other = FileLock(tmp_path / ".lock", blocking=False)
+    with cache.locking(tmp_path), cache.locking(tmp_path), pytest.raises(Timeout):
+        other.acquire()
+    with other:
+        assert other.is_locked
 
 
 def test_with_no_home_to_write_in_a_private_folder_is_used(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from twinpilot.cache import cache_path, taking_turns, usual_or_spare
+from twinpilot.cache import cache_path, locking, writable_or_fallback
 from twinpilot.extras import require
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError, RunError
@@ -26,7 +26,8 @@ def download(name: str, *more_files: str) -> Path:
     from twinpilot.planners.lm.convert import SOURCE_FILES
 
     hub = require("huggingface_hub")
-    folder = usual_or_spare(Path(require("huggingface_hub.constants").HF_HUB_CACHE), "downloads")
+    usual = Path(require("huggingface_hub.constants").HF_HUB_CACHE)
+    folder = writable_or_fallback(usual, "downloads")
     try:
         files = [
             Path(hub.hf_hub_download(name, file, cache_dir=folder))
@@ -48,7 +49,7 @@ def stored_file(model: str) -> Path:
 def model_file(model: str) -> Path:
     file = stored_file(model)
     if not (names_a_file(model) or os.path.exists(file)):
-        with taking_turns(file.parent):
+        with locking(file.parent):
             if not os.path.exists(file):  # or it came while we waited
                 _fetch(model, file)
     return file

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from filelock import lock_descriptor
 
 from twinpilot.files import replacing
 from twinpilot.runtime.errors import InputError
@@ -68,11 +68,9 @@ def occupying(folder: Path) -> Iterator[None]:
         handle = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from None
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if not lock_descriptor(handle, blocking=False):
         os.close(handle)
-        raise InputError(f"another training is using {folder}; name another --out") from None
+        raise InputError(f"another training is using {folder}; name another --out")
     try:
         for torn in folder.glob(f".{NAME}.*.part"):
             torn.unlink()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.extras import require
+from twinpilot.files import read_text
 from twinpilot.logs import errors_only
-from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.errors import InputError, SettingError, suggest
 
 if TYPE_CHECKING:
     from cantools.database.can import Message, Signal
 
 LARGEST_BYTES = 16 << 20
+# Vector's tools save Windows-1252. Latin-1 takes any bytes, as of a comment in another code page.
+LEGACY_ENCODINGS = ("cp1252", "latin_1")
 CLASSIC_BYTES = 8
 FILE_KEY = "vehicle.dbc"
 BIT_RATE_SWITCH = "CANFD_BRS"
@@ -129,15 +131,8 @@ def holds(signal: Signal, value: float) -> bool:
 
 
 def _read(file: Path) -> str:
+    too_large = f"it is larger than {LARGEST_BYTES >> 20} MiB"
     try:
-        with file.open("rb") as stream:
-            data = stream.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise SettingError(FILE_KEY, f"{file}: {error.strerror}") from None
-    if len(data) > LARGEST_BYTES:
-        raise SettingError(FILE_KEY, f"{file} is larger than {LARGEST_BYTES >> 20} MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")  # as Vector's tools save it
+        return read_text(file, LARGEST_BYTES, too_large, LEGACY_ENCODINGS)
+    except InputError as error:
+        raise SettingError(FILE_KEY, str(error)) from None
