@@ -1,4 +1,4 @@
-"""The table of subcommands."""
+"""Builds the `twinpilot` command from its subcommands."""
 
 import os
 from collections.abc import Callable
@@ -65,7 +65,7 @@ def _at_home(value: Any) -> Any:
 
 
 def _expanding_paths(command: Callable[..., Any]) -> Callable[..., Any]:
-    """A shell leaves the `~` in `--out=~/file`, and in quotes, as it is."""
+    """Wrap a command to expand `~` in its paths, which a shell leaves in `--out=~/file`."""
 
     @wraps(command)
     def expanding(**arguments: Any) -> Any:

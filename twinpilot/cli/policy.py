@@ -1,4 +1,4 @@
-"""`twinpilot policy`."""
+"""Implements `twinpilot policy inspect` and `check`, and lists the other `policy` commands."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def check(
     else:
         _print_lines(
             [
-                ("provider", network.provider + " in fp16" * network.fp16),
+                ("provider", f"{network.provider} in fp16" if network.fp16 else network.provider),
                 ("parity", parity or "not checked: the file has no samples that repeat"),
                 ("latency", f"median {median_us:.0f} µs, p99 {p99_us:.0f} µs"),
                 *([("scenario", f"it fits {scenario}")] if scenario else []),
@@ -105,7 +105,7 @@ def check(
 def _against_scenario(
     file: Path, name: str, overrides: list[str] | None, trace: Path | None
 ) -> tuple[list[Finding], str, bool]:
-    """Findings from the trace, and the scenario's provider and precision."""
+    """Check the file against a scenario, and return the trace's findings, provider and fp16."""
     from twinpilot.config.building import build_domain, build_file_policy, check_outputs
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.unused_settings import refuse_idle

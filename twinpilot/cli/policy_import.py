@@ -1,4 +1,4 @@
-"""`twinpilot policy import`."""
+"""Implements `twinpilot policy import`."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def import_policy(
     """Turn a trained policy into one ONNX file, and check that it is still the same policy."""
     check_output(out, force=force)
     from twinpilot.training.importing import importer
-    from twinpilot.training.importing.options import Options
+    from twinpilot.training.importing.source import Options
 
     options = Options(
         period=_period(period, rate),

@@ -1,4 +1,4 @@
-"""`twinpilot policy promote`."""
+"""Implements `twinpilot policy promote`."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def promote(
 def _arms(
     name: str, overrides: list[str] | None, new: Path, old: Path | None
 ) -> dict[str, Scenario]:
-    """The scenario with the old policy and with the new one, each checked to fit."""
+    """Return the scenario with the old policy and with the new one, each checked to fit."""
     from twinpilot.config.building import build_domain, build_policy
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.unused_settings import refuse_idle
@@ -121,7 +121,7 @@ def _arms(
 
 
 def _wired_for(new: Path, scenario: Scenario) -> Scenario:
-    """A policy that was trained here has not learned with the wiring that an imported one needs."""
+    """Drop the wiring that an imported policy needs, if the new one was trained by twinpilot."""
     from twinpilot.config.loading import overridden
     from twinpilot.policies.network import Network
 
@@ -137,13 +137,13 @@ def _driven_by(scenario: Scenario, file: Path, origin: str) -> Scenario:
 
 
 def _file_of(scenario: Scenario) -> str:
-    """Empty for a built-in policy, such as `random`. The loader has made any path absolute."""
+    """Return the policy's file, which the loader has made absolute, or "" for a built-in one."""
     file = scenario.settings.policy.file
     return file if os.path.isabs(file) else ""
 
 
 def _replaceable(old: Path) -> Path:
-    """A link stays a link: it is the file behind it that is replaced."""
+    """Return the file to replace, which for a link is the file behind it, or raise."""
     target = old.resolve()
     if target.is_relative_to(PACKAGE):
         raise InputError(
@@ -155,7 +155,7 @@ def _replaceable(old: Path) -> Path:
 
 
 def _drive(arms: dict[str, Scenario], name: str, copies: Path, episodes: int, seed: int) -> Figures:
-    """It drives a copy, so that what is measured is what gets promoted or kept."""
+    """Drive a copy of the policy, so that what is measured is what gets promoted or kept."""
     from twinpilot.run.comparison import episode_figures
 
     scenario = arms[name]
@@ -167,7 +167,7 @@ def _drive(arms: dict[str, Scenario], name: str, copies: Path, episodes: int, se
 
 
 def _prepare(target: Path, scratch: Path, copies: Path) -> Path:
-    """Fill the file that is to take the target's place, and give the name that it is kept by."""
+    """Fill the file that is to replace the target, keep a copy of the target, and return that."""
     _write_through(copies / "NEW", scratch)
     shutil.copymode(target, scratch)
     if sha256_of(target) != sha256_of(copies / "OLD"):
@@ -183,7 +183,7 @@ def _prepare(target: Path, scratch: Path, copies: Path) -> Path:
 
 
 def _claim_name(target: Path) -> Path:
-    """Made empty and exclusively, so that no earlier file is ever written over."""
+    """Create an empty file for the old policy, exclusively so that none is ever written over."""
     for number in itertools.count(1):
         kept = target.with_name(f"{target.stem}.old-{number}{target.suffix}")
         try:
@@ -195,7 +195,7 @@ def _claim_name(target: Path) -> Path:
 
 
 def _write_through(source: Path, destination: Path) -> None:
-    """To the disk itself, since a robot's computer may lose power at any time."""
+    """Copy a file and sync it to disk, since a robot's computer may lose power at any time."""
     with destination.open("wb") as stream:
         stream.write(source.read_bytes())
         stream.flush()

@@ -1,4 +1,4 @@
-"""`twinpilot train reward`."""
+"""Implements `twinpilot train reward`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ ROUNDS = Kind("a log of rounds", b"# Reward refinement\n")
 
 
 class ProposerName(str, Enum):
+    """The choices of `--proposer`."""
+
     LM = "lm"
     RANDOM = "random"
 
@@ -41,7 +43,7 @@ def reward(
         int, typer.Option(min=1, max=MOST_CANDIDATES, help="Trained in a round, side by side.")
     ] = 1,
     steps: Annotated[
-        int, typer.Option(min=1, max=MOST_STEPS, help="Ticks of practice in each training.")
+        int, typer.Option(min=1, max=MOST_STEPS, help="Ticks in each training.")
     ] = 200_000,
     proposer: Annotated[
         ProposerName, typer.Option(help="Who suggests the changes.")
@@ -81,7 +83,8 @@ def reward(
         ask = proposers.open_model(loaded, terms, _warn)
         source = proposers.ModelProposer(terms, ask, diagnosis=not no_diagnosis)
     words = ["twinpilot", "train", "reward", scenario, "--proposer", proposer.value]
-    words += ["--no-diagnosis"] * no_diagnosis
+    if no_diagnosis:
+        words.append("--no-diagnosis")
     words += map(str, ["--rounds", rounds, "--candidates", candidates])
     words += map(str, ["--steps", steps, "--seed", seed])
     words += common.repeated("--set", overrides)

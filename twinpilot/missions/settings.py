@@ -1,4 +1,4 @@
-"""The scenario's `mission` block."""
+"""Defines the scenario's `mission` block."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Simulators as vehicles."""
+"""This package has the simulators that can stand in for a vehicle."""

@@ -1,4 +1,4 @@
-"""What the simulators need for `--render`."""
+"""Checks that there is a display for `--render`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ NO_DISPLAY = "--render needs a display; without one, use --record and twinpilot 
 
 
 def require_display() -> None:
-    """For those that draw with pygame."""
+    """Raise `InputError` unless pygame can open a window."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = require("pygame")
     try:

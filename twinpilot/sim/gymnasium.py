@@ -1,4 +1,4 @@
-"""Any Gymnasium environment as a vehicle, for a domain whose setpoints are its actions."""
+"""Runs any Gymnasium environment as a vehicle, for a domain whose setpoints are its actions."""
 
 from __future__ import annotations
 
@@ -18,11 +18,15 @@ from twinpilot.runtime.vehicle import Transition
 
 
 class GymnasiumSettings(Settings):
+    """The scenario's `sim` block for Gymnasium: an environment's id and its arguments."""
+
     env: str = Field(min_length=1)
     config: dict[str, Any] = Field(default_factory=dict)
 
 
 class GymnasiumSimulator:
+    """A Gymnasium environment, checked at the start against the domain's readings and actions."""
+
     def __init__(self, domain: Domain, block: Mapping[str, Any], *, render: bool) -> None:
         sim, self._domain = GymnasiumSettings.model_validate(block), domain
         self._gymnasium = require("gymnasium")
@@ -46,7 +50,7 @@ class GymnasiumSimulator:
         return self._domain.sensors.read(self._env.reset(seed=seed)[0])
 
     def step(self, setpoint: Setpoint) -> Transition:
-        """With no command it applies the backup, the only way to stop that it knows of."""
+        """Step the environment. With no setpoint it gets the backup, since it has no other stop."""
         space = self._env.action_space
         setpoint = setpoint or self._domain.envelope.backup(())[1]
         narrow = space.dtype == np.float32

@@ -1,4 +1,4 @@
-"""The scenario's `sim` block for highway-env, which would let most mistakes pass in silence."""
+"""Checks the scenario's `sim` block for highway-env, which itself lets most mistakes pass."""
 
 from __future__ import annotations
 
@@ -28,12 +28,14 @@ RANGES = {
 
 
 class HighwaySimSettings(Settings):
+    """The scenario's `sim` block for highway-env: an environment's id and its configuration."""
+
     env: str = "highway-fast-v0"
     config: dict[str, Any] = Field(default_factory=dict)
 
 
 def check_road(env_id: str, gymnasium: ModuleType) -> Any:
-    """The environment's class, if its road is one that the motion model covers."""
+    """Return the environment's class, or raise if the motion model does not cover its road."""
     from highway_env.envs.highway_env import HighwayEnv
 
     try:
@@ -58,7 +60,7 @@ def check_road(env_id: str, gymnasium: ModuleType) -> Any:
 def full_config(
     sim: HighwaySimSettings, domain: HighwaySettings, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The user's keys, with those that follow from the domain filled in."""
+    """Return the user's configuration, with the keys that follow from the domain filled in."""
     fixed: dict[str, Any] = {
         "lanes_count": domain.lanes,
         "policy_frequency": 1 / domain.period,

@@ -1,4 +1,4 @@
-"""Gymnasium's FrozenLake as a vehicle. The agent gets the map, its cell and the steps left."""
+"""Runs Gymnasium's FrozenLake as a vehicle, which senses the map, its cell and the steps left."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ _ENDINGS = {GOAL: "goal_reached", HOLE: "fell"}
 
 
 class LakeSettings(Settings):
+    """The scenario's `sim` block for FrozenLake: a given map, or how to draw one."""
+
     size: Count = Field(default=6, ge=SHORTEST_SIDE, le=LONGEST_SIDE)
     p: Number = Field(default=0.8, ge=LEAST_FROZEN, le=1)
     map: tuple[str, ...] | None = None
@@ -58,7 +60,7 @@ class LakeSettings(Settings):
 
 
 class LakeSimulator:
-    """`env` is the episode's own FrozenLake, since one cannot be given another map."""
+    """FrozenLake, with a new `env` for each episode, since one cannot be given another map."""
 
     _lake: Lake  # as last sensed
 
@@ -105,7 +107,7 @@ class LakeSimulator:
         return self._sense(self.env.reset(seed=seed)[0], self._sim.max_steps)
 
     def step(self, setpoint: Setpoint) -> Transition:
-        """With no neighbouring cell to head for, it stands still. That costs a step too."""
+        """Move to the setpoint's cell, or stand still if it is no neighbour, using one step."""
         before = self._lake
         index, reward = before.index_of(before.cell), 0.0
         if (action := action_toward(before.cell, setpoint)) is not None:
@@ -117,7 +119,7 @@ class LakeSimulator:
         return Transition(
             readings,
             float(reward),
-            (lake.cell != before.cell) / PERIOD_S,
+            0.0 if lake.cell == before.cell else 1 / PERIOD_S,
             done=bool(reason),
             crashed=underfoot == HOLE,
             success=underfoot == GOAL,

@@ -1,1 +1,1 @@
-"""Training: the only package that imports torch."""
+"""This package trains and imports policies, predictors and adapters. No other imports torch."""

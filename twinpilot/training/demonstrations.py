@@ -1,4 +1,4 @@
-"""Scenes from practice episodes, each with the verified plan that the search finds for it."""
+"""Draws scenes from a training world, each with the verified plan that the search finds for it."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ MOST_FAILURES_IN_A_ROW = 500
 
 
 class Demonstration(NamedTuple):
+    """A situation, and the actions of a safe plan that starts from it."""
+
     situation: Situation
     actions: tuple[int, ...]
 
@@ -30,7 +32,10 @@ class Demonstration(NamedTuple):
 def demonstrations(
     scenario: Scenario, domain: Domain, steps: int, seed: int
 ) -> Iterator[Demonstration]:
-    """The search runs with no prior here, so the plans owe nothing to an earlier adapter."""
+    """Yield demonstrations without end.
+
+    The search runs with no prior, so the plans do not depend on an earlier adapter.
+    """
     verifier = planner_context(scenario, lambda _: None, []).verifier
     action_count = len(domain.actions.names)
     planner = scenario.settings.planner
@@ -50,14 +55,14 @@ def demonstrations(
 
 def _situations(scenario: Scenario, domain: Domain, seed: int) -> Iterator[Situation]:
     if domain.training_world is None:
-        raise InputError(f"the domain '{domain.name}' has no practice episodes to train on")
-    practice, policy = domain.training_world(1, seed), build_policy(scenario, domain, seed)
+        raise InputError(f"the domain '{domain.name}' has no training world to draw scenes from")
+    world, policy = domain.training_world(1, seed), build_policy(scenario, domain, seed)
     rng = np.random.default_rng(seed)
     while True:
-        situation = practice.situation(0)
+        situation = world.situation(0)
         if rng.random() < KEPT_SHARE:
             yield situation
         chances = softmax(policy.evaluate(situation).values)
         action = rng.choice(len(chances), p=None if rng.random() < RANDOM_SHARE else chances)
-        step = practice.step(np.array([action]))
-        practice.restart(step.terminated | step.truncated)
+        step = world.step(np.array([action]))
+        world.restart(step.terminated | step.truncated)

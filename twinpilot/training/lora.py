@@ -1,9 +1,14 @@
-"""Fits a LoRA with which a language model answers in a few given words, one token each."""
+"""Trains the LoRA adapters with which a language model proposes plans or reads instructions.
+
+Either way the model answers in a few given words, each of which is one token.
+"""
 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,24 +18,33 @@ import transformers
 from rich.progress import Progress
 from torch import Tensor
 
+from twinpilot.config.building import build_domain
+from twinpilot.config.scenario import Scenario
+from twinpilot.missions.reading.line import WORDS, prompt
 from twinpilot.planners.lm.convert import Weights, write_adapter
 from twinpilot.planners.lm.fetch import ModelUnavailableError, download, names_a_file
-from twinpilot.runtime.errors import RunError, SettingError
+from twinpilot.planners.lm.proposer import READ_STEPS
+from twinpilot.runtime.errors import InputError, RunError, SettingError
+from twinpilot.training.demonstrations import demonstrations
+from twinpilot.training.missions.sentences import sentences
 
 RANK = 8
 ALPHA = 16
 ADAPTED = ("q_proj", "k_proj", "v_proj", "o_proj", "down_proj")
 LEARNING_RATE = 1e-3
+PLAN_BATCH, PLAN_HELD_OUT_SHARE = 8, 0.05
+MISSION_BATCH, MISSION_HELD_OUT_SHARE = 12, 0.01
 
 
 class Example(NamedTuple):
-    """The prompt's tokens, and the answer as indices into the words."""
+    """One training example: the prompt's tokens, and the answer as indices into the words."""
 
     prompt: list[int]
     answer: tuple[int, ...]
 
 
 def published_files(model: str | None, key: str) -> Path:
+    """Download the named model's original weights, and return their folder."""
     if model is None or names_a_file(model):
         raise SettingError(key, "an adapter is trained on a publisher's name, not on a file")
     try:
@@ -39,8 +53,8 @@ def published_files(model: str | None, key: str) -> Path:
         raise RunError(str(error)) from None
 
 
-class Student:
-    """The run-time read-out, in torch: the logits of the words alone."""
+class LoraModel:
+    """A language model with a trainable LoRA. As at run time, it scores only the given words."""
 
     def __init__(
         self, folder: Path, words: Sequence[str], seed: int, adapted: Sequence[str] = ADAPTED
@@ -54,11 +68,11 @@ class Student:
         whole: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
         self._words = [self.encode(f" {word}")[0] for word in words]
         self._head = whole.lm_head.weight[self._words].detach()
-        lora = peft.LoraConfig(r=RANK, lora_alpha=ALPHA, target_modules=list(adapted))
-        self._body = peft.inject_adapter_in_model(lora, whole.model)
+        config = peft.LoraConfig(r=RANK, lora_alpha=ALPHA, target_modules=list(adapted))
+        self._body = peft.inject_adapter_in_model(config, whole.model)
 
     def logits(self, batch: Sequence[Example]) -> Tensor:
-        """A row for each word of each answer, given the words before it."""
+        """Return a row of logits for each word of each answer, given the words before it."""
         rows = [
             torch.tensor(each.prompt + [self._words[word] for word in each.answer[:-1]])
             for each in batch
@@ -71,7 +85,7 @@ class Student:
         return logits
 
     def fit(self, data: Sequence[Example], batch_size: int, progress: Progress) -> None:
-        """One pass, so that nothing is learned by heart."""
+        """Train for a single epoch, so that no example is memorised."""
         batches = _batches(data, batch_size)
         weights = [weight for weight in self._body.parameters() if weight.requires_grad]
         optimiser = torch.optim.AdamW(weights, lr=LEARNING_RATE, weight_decay=0, fused=True)
@@ -86,6 +100,7 @@ class Student:
             schedule.step()
 
     def right_words(self, example: Example) -> list[bool]:
+        """Say, for each word of the answer, whether the model would have chosen it."""
         with torch.no_grad():
             chosen = self.logits([example]).argmax(dim=1).tolist()
         return [word == wanted for word, wanted in zip(chosen, example.answer, strict=True)]
@@ -96,6 +111,7 @@ class Student:
 
 
 def lora_pairs(body: Any) -> dict[str, tuple[Weights, Weights]]:
+    """Return the A and B matrices of each adapted layer, by the name of that layer's weight."""
     return {
         f"model.{name}.weight": (
             layer.lora_A["default"].weight.detach().numpy(),
@@ -107,7 +123,58 @@ def lora_pairs(body: Any) -> dict[str, tuple[Weights, Weights]]:
 
 
 def _batches(data: Sequence[Example], size: int) -> list[list[Example]]:
-    """Examples of like length together, so that little time goes on padding."""
+    """Batch examples of similar length together, so that little time goes on padding."""
     ordered = sorted(data, key=lambda example: len(example.prompt) + len(example.answer))
     batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     return [batches[index] for index in torch.randperm(len(batches))]
+
+
+class Agreement(NamedTuple):
+    """How often the model, and the commonest move, match the first move of the search's plan."""
+
+    model: float
+    constant: float
+
+
+def train_plan_adapter(
+    scenario: Scenario, out: Path, *, examples: int, seed: int, command: str, progress: Progress
+) -> Agreement:
+    """Train an adapter on the search's verified plans, and score it on held-out scenes."""
+    domain = build_domain(scenario)
+    folder = published_files(scenario.settings.planner.model, "planner.model")
+    if (wording := domain.wording) is None:
+        raise InputError(f"the domain '{domain.name}' has no wording for a language model")
+    lora = LoraModel(folder, wording.words, seed)
+    prefix = lora.encode(wording.instructions)
+    plans = islice(demonstrations(scenario, domain, READ_STEPS, seed), examples)
+    data = [
+        Example(prefix + lora.encode(wording.describe(situation)), actions)
+        for situation, actions in progress.track(plans, examples, description="verified plans")
+    ]
+    held_out = round(len(data) * PLAN_HELD_OUT_SHARE)
+    lora.fit(data[held_out:], PLAN_BATCH, progress)
+    lora.write(out, command)
+    right = sum(lora.right_words(each)[0] for each in data[:held_out])
+    commonest = max(Counter(each.answer[0] for each in data[:held_out]).values())
+    return Agreement(right / held_out, commonest / held_out)
+
+
+def train_mission_adapter(
+    model: str | None, out: Path, *, examples: int, seed: int, command: str, progress: Progress
+) -> float:
+    """Train the adapter that reads instructions.
+
+    Returns the share of held-out sentences, drawn from the same grammar, that it reads right.
+    """
+    folder = published_files(model, "mission.model")
+    lora = LoraModel(folder, WORDS, seed, (*ADAPTED, "gate_proj", "up_proj"))
+    drawn = progress.track(islice(sentences(seed), examples), examples, description="sentences")
+    data = [
+        Example(lora.encode(prompt(masked)), tuple(map(WORDS.index, line)))
+        for masked, line in drawn
+    ]
+    # The last ones, since the commonest short sentences all come early.
+    held_out = max(1, round(len(data) * MISSION_HELD_OUT_SHARE))
+    lora.fit(data[:-held_out], MISSION_BATCH, progress)
+    lora.write(out, command)
+    return sum(all(lora.right_words(each)) for each in data[-held_out:]) / held_out

@@ -1,4 +1,4 @@
-"""Sets the uncertainty trigger, so that in familiar conditions it calls for help only so often."""
+"""Calibrates the uncertainty trigger to a chosen rate of planner calls in familiar conditions."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ Trace = Sequence[float]
 
 
 class Calibration(NamedTuple):
-    """A rate is the share of ticks on which the trigger is active."""
+    """A threshold, and the share of fitted and of held-out ticks on which it triggers."""
 
     threshold: float
     rate: float
@@ -43,7 +43,7 @@ class Calibration(NamedTuple):
 
 
 class _Traces:
-    """A journal listener that keeps the uncertainties of one policy, known by its SHA-256."""
+    """A journal listener that keeps the uncertainties of one policy, identified by its SHA-256."""
 
     def __init__(self, wanted: str | None, *, in_use: bool = True) -> None:
         self._wanted, self._in_use = wanted, in_use
@@ -69,6 +69,7 @@ def check_has_uncertainty(scenario: Scenario) -> None:
 
 
 def driven_traces(run: Run, progress: Progress) -> list[Trace]:
+    """Drive the run's episodes, and return the policy's uncertainties in each."""
     traces, task = _Traces(None), progress.add_task("episodes", total=run.episodes)
 
     def listener(entry: Entry) -> None:
@@ -80,6 +81,7 @@ def driven_traces(run: Run, progress: Progress) -> list[Trace]:
 
 
 def recorded_traces(scenario: Scenario, paths: Sequence[Path]) -> list[Trace]:
+    """Return the uncertainties of the scenario's policy in each recorded episode."""
     policy = Path(scenario.settings.policy.file)
     records = records_of(build_domain(scenario), paths)
     return [trace for record in records for trace in _traces_in(record, policy)]
@@ -99,7 +101,7 @@ def _traces_in(record: Record, policy: Path) -> list[Trace]:
 
 
 def calibrate(traces: Sequence[Trace], rate: float, release: float) -> Calibration:
-    """The lowest threshold that keeps to `rate` on three episodes in four, tried on the fourth."""
+    """Find the lowest threshold that keeps to `rate`. Every fourth episode is held out."""
     if len(traces) < HELD_OUT_EVERY:  # a robot's whole run may be one episode
         traces = [part for trace in traces for part in _cut(trace, HELD_OUT_EVERY)]
     held_out = traces[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
@@ -126,7 +128,7 @@ def calibrate(traces: Sequence[Trace], rate: float, release: float) -> Calibrati
 
 
 def call_rate(traces: Sequence[Trace], threshold: float, release: float) -> float:
-    """By the pilot's own trigger, which holds until the uncertainty has fallen well back."""
+    """Return the share of ticks on which the pilot's trigger is active, with its hysteresis."""
     settings, calls = TriggerSettings(uncertainty=threshold, release=release), 0
     for trace in traces:
         triggers = Triggers(settings)

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from twinpilot.missions.reading.account import account_for
 from twinpilot.missions.reading.line import meaning
 from twinpilot.missions.reading.masking import mask
+from twinpilot.missions.reading.parser import parse_sentence
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.missions.sentences import sentences
 
@@ -18,10 +18,10 @@ PLACES = ["crane", "dock", "gate", "silo"]
 def reading(text):
     """In the model's syntax but with names, or None if it would be refused."""
     masked = mask(text, PLACES)
-    account = account_for(masked)
-    if account.left_over or meaning(account.line, masked, PLACES).refusal:
+    parse = parse_sentence(masked)
+    if parse.unused or meaning(parse.line, masked, PLACES).refusal:
         return None
-    return " ".join(masked.places.get(word, [word])[0] for word in account.line[:-1])
+    return " ".join(masked.places.get(word, [word])[0] for word in parse.line[:-1])
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ TWO_ORDERS = (
 @pytest.mark.parametrize(
     "texts", [NEGATIONS, CONDITIONS, REPETITIONS, REQUESTS, CALLS_TO_STOP, TWO_ORDERS]
 )
-def test_what_a_mission_cannot_hold_is_left_over(texts):
+def test_what_a_mission_cannot_hold_is_unused(texts):
     assert {text: reading(text) for text in texts.split(" | ") if reading(text)} == {}
 
 
@@ -156,9 +156,9 @@ def test_one_more_word_is_never_passed_over(text, word, at):
 def test_no_zone_of_a_training_sentence_becomes_a_goal():
     accounted = 0
     for masked, line in islice(sentences(seed=4), 200):
-        account = account_for(masked)
-        if not account.left_over:
+        parse = parse_sentence(masked)
+        if not parse.unused:
             accounted += 1
-            meant, read = (meaning(each, masked, PLACES) for each in (line, account.line))
+            meant, read = (meaning(each, masked, PLACES) for each in (line, parse.line))
             assert read.refusal or set(read.visit).isdisjoint(meant.avoid), masked.text
     assert accounted > 60

@@ -199,7 +199,7 @@ def test_a_list_of_zones_is_read_whatever_the_model_would_make_of_it(interpreter
     assert (read.mission, read.refusal) == (Mission(avoid=("crane", "loading dock", "pad B")), "")
 
 
-def test_no_part_of_a_sentence_with_words_left_over_is_read_back(interpreter):
+def test_no_part_of_a_sentence_with_unused_words_is_read_back(interpreter):
     assert interpreter.read("don't you even think to go to the crane").mission == Mission()
 
 

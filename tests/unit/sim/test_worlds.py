@@ -10,10 +10,9 @@ from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.sim.bullet import barn, generators
 from twinpilot.sim.bullet.bounds import Bounds
-from twinpilot.sim.bullet.floor import rectangles, regions
 from twinpilot.sim.bullet.generators import GENERATORS, generate
-from twinpilot.sim.bullet.site import Site
-from twinpilot.sim.bullet.world import movers_at
+from twinpilot.sim.bullet.world import movers_at, rectangles, regions
+from twinpilot.sim.bullet.worlds import MapWorlds
 
 rng = np.random.default_rng
 ROOM_M = 0.45
@@ -26,7 +25,7 @@ def gap_m(world, x, y):
 
 def site_of(cells, origin=(0.0, 0.0, 0.0), **domain):
     bounds = Bounds(NavigationSettings.model_validate({"body": "rover"} | domain))
-    return Site(SiteMap(cells.astype(np.int8), 0.1, origin), ROOM_M, bounds)
+    return MapWorlds(SiteMap(cells.astype(np.int8), 0.1, origin), ROOM_M, bounds)
 
 
 def two_rooms():

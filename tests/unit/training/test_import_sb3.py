@@ -15,7 +15,7 @@ from twinpilot import Policy
 from twinpilot.policies.network import Network
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.importer import import_policy
-from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.source import Options
 
 cloudpickle = pytest.importorskip("cloudpickle")
 torch = pytest.importorskip("torch")

@@ -9,7 +9,7 @@ import pytest
 from twinpilot import Policy
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.importer import import_policy
-from twinpilot.training.importing.options import Options
+from twinpilot.training.importing.source import Options
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

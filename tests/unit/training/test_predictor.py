@@ -18,9 +18,9 @@ from twinpilot.policies.predictor import FilePredictor, shipped_predictor
 from twinpilot.records.reader import GAP
 from twinpilot.runtime.journal import Ending, Entry, Injection
 from twinpilot.runtime.types import Command, Reason, Reset, Situation, Source, State
-from twinpilot.training.predictor import network, scores
+from twinpilot.training.predictor import scores, train
+from twinpilot.training.predictor.examples import Rollouts
 from twinpilot.training.predictor.frames import Frames
-from twinpilot.training.predictor.rollouts import Rollouts
 
 LEFT, KEEP, RIGHT, FASTER, SLOWER = ((float(index),) for index in range(5))
 NO_PLANNER = {"planner.proposer": "none"}
@@ -125,7 +125,7 @@ def test_navigation_foresees_a_wall_and_rolls_out_into_it():
 
 def test_records_fine_tune_a_predictor_whose_vetoes_replay(here, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.setattr(network, "UPDATES", 60)
+    monkeypatch.setattr(train, "UPDATES", 60)
     jam, out = tmp_path / "jam", tmp_path / "my predictor.onnx"
     crashes = here.json("run", "highway", "--episodes=5", f"--record={jam}", *sets(SHORT_JAM))
     (record,) = jam.iterdir()

@@ -12,18 +12,19 @@ from twinpilot.domains.grid.reward import TERMS
 from twinpilot.runtime.training_world import HEAVIEST_WEIGHT
 from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.reward import trial
-from twinpilot.training.reward.changes import changed, form_of, strides, useful
-from twinpilot.training.reward.diagnosis import diagnose
 from twinpilot.training.reward.proposers import (
     CANDIDATES,
-    Brief,
     ModelProposer,
+    ProposalRequest,
     Proposals,
     RandomProposer,
+    changed,
+    form_of,
     open_model,
+    step_sizes,
+    useful,
 )
-from twinpilot.training.reward.rounds import Refinement, Verdict
-from twinpilot.training.reward.screen import Screen
+from twinpilot.training.reward.rounds import Refinement, RewardScreen, Verdict, diagnose
 from twinpilot.training.reward.trial import Trial
 
 EARLIER = "# From `twinpilot train reward`.\nextends: frozenlake\n"
@@ -39,8 +40,8 @@ def episode(progress, steps, end="stall"):
 
 WON = episode(10, 10, "goal")
 LOST = [episode(0, 24), episode(6, 24), episode(-1, 3, "fall"), episode(5, 7, "fall")]
-STRIDE = strides(WEIGHTS, LOST, [WON, *LOST])
-BRIEF = Brief(WEIGHTS, ["Stalling: all of them."], [], useful(STRIDE))
+STRIDE = step_sizes(WEIGHTS, LOST, [WON, *LOST])
+BRIEF = ProposalRequest(WEIGHTS, ["Stalling: all of them."], [], useful(STRIDE))
 
 
 def moves(*words):
@@ -76,8 +77,8 @@ def test_the_diagnosis_names_only_the_failures_that_occur(episodes, weights, kin
 
 def test_a_change_is_sized_by_the_episodes_in_any_units():
     in_cm = [each._replace(terms=each.terms * [1, 100, 1, 1, 1]) for each in LOST]
-    assert strides(WEIGHTS, in_cm, [WON, *in_cm]) == pytest.approx(STRIDE / [1, 100, 1, 1, 1])
-    assert strides((0,) * 5, LOST, LOST)[1] > 0
+    assert step_sizes(WEIGHTS, in_cm, [WON, *in_cm]) == pytest.approx(STRIDE / [1, 100, 1, 1, 1])
+    assert step_sizes((0,) * 5, LOST, LOST)[1] > 0
 
 
 def test_a_change_is_bounded_and_stops_at_zero():
@@ -93,19 +94,19 @@ def test_a_term_that_never_occurs_is_left_alone():
 
 
 def test_the_screen_prefers_a_reward_that_also_ranks_the_failures():
-    screen = Screen([WON, *LOST])
+    screen = RewardScreen([WON, *LOST])
     dense, sparse, against = (screen.score((5, pay, 0, 0, 0)) for pay in (1, 0, -1))
     assert 1 >= dense > sparse > against >= 0
-    assert Screen(LOST).blind
-    assert Screen(LOST).score(WEIGHTS) == Screen([WON]).score(WEIGHTS) == 0.5
+    assert RewardScreen(LOST).blind
+    assert RewardScreen(LOST).score(WEIGHTS) == RewardScreen([WON]).score(WEIGHTS) == 0.5
 
 
 class Scripted:
     def __init__(self, *rounds):
         self._rounds, self.briefs = iter(rounds), []
 
-    def propose(self, brief):
-        self.briefs.append(brief)
+    def propose(self, request):
+        self.briefs.append(request)
         return Proposals([moves(*words) for words in next(self._rounds)])
 
 

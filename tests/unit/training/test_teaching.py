@@ -34,11 +34,10 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.training.policy import imitation
 from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
-from twinpilot.training.policy.discriminator import Discriminator
 from twinpilot.training.policy.episodes import summary
-from twinpilot.training.policy.guide import Counsel, Guide
+from twinpilot.training.policy.guide import Guide, Suggestions
 from twinpilot.training.policy.learner import Learner
-from twinpilot.training.policy.mixture import as_distribution, importance
+from twinpilot.training.policy.mixture import Discriminator, as_distribution, importance
 from twinpilot.training.policy.moments import moments_in
 
 GOAL_ALONE = {"training.reward": {"goal": 1, "progress": 0, "step": 0, "fall": 0}}
@@ -59,17 +58,17 @@ def trained(name, steps, settings, moments=()):
     return learner, [episode for episodes in learner.updates() for episode in episodes]
 
 
-def counsel_of(name, settings, ticks=3):
+def suggestions_of(name, settings, ticks=3):
     scenario = load_scenario(name, {"training.plans": 12, **settings})
     domain = build_domain(scenario)
-    guide, practice = (
+    guide, world = (
         Guide(scenario, domain, [], np.random.default_rng(0)),
         domain.training_world(12, 0),
     )
-    practice.features()
-    here = [practice.situation(row) for row in range(12)]
+    world.features()
+    here = [world.situation(row) for row in range(12)]
     wanted = [domain.envelope.backup(each.setpoint)[0] for each in here]
-    return guide, [guide.counsel(here, wanted, tick / ticks) for tick in range(1, ticks + 1)]
+    return guide, [guide.suggest(here, wanted, tick / ticks) for tick in range(1, ticks + 1)]
 
 
 def test_a_guide_finds_the_goal_that_chance_does_not_and_never_falls():
@@ -80,6 +79,7 @@ def test_a_guide_finds_the_goal_that_chance_does_not_and_never_falls():
     assert success[1] > success[0] + 0.4
     assert sum(each.crashed for each in stumbled) > 1000
     assert not any(each.crashed for each in led)
+    assert summary(led, guided.weights)["success"] > 0.4
     assert guided.figures["share"] == 0
     assert guided.figures["plans"] == 200
 
@@ -102,12 +102,12 @@ def test_weighted_samples_of_the_mixture_are_samples_of_the_policy():
 def test_a_guide_that_is_sure_has_no_entropy_and_one_that_is_not_has_all():
     policy = CategoricalDistribution(2).proba_distribution(torch.zeros(2, 2))
     actions = np.array([[[0.0], [0.0]], [[0.0], [1.0]]])
-    counsel = Counsel(actions, np.full((2, 2), 0.5))
-    _, entropy = as_distribution(counsel, Discrete(("a", "b")), policy)
+    suggestions = Suggestions(actions, np.full((2, 2), 0.5))
+    _, entropy = as_distribution(suggestions, Discrete(("a", "b")), policy)
     assert entropy.tolist() == pytest.approx([0, 1], abs=1e-5)
 
     policy = DiagGaussianDistribution(1).proba_distribution(torch.zeros(2, 1), torch.tensor([-3.0]))
-    guide, entropy = as_distribution(counsel, Continuous(("x",), (0.0,), (1.0,)), policy)
+    guide, entropy = as_distribution(suggestions, Continuous(("x",), (0.0,), (1.0,)), policy)
     assert entropy[0] < 0.01 < 0.5 < entropy[1]
     assert guide.mean[:, 0].tolist() == pytest.approx([-1, 0])
 
@@ -115,27 +115,29 @@ def test_a_guide_that_is_sure_has_no_entropy_and_one_that_is_not_has_all():
 def test_the_discriminator_pays_for_what_the_guide_would_do_in_that_state():
     torch.manual_seed(0)
     features, discriminator = torch.randn(2000, 4), Discriminator(4, 2)
-    guides = (features[:, 0] > 0).long()
+    guide_actions = (features[:, 0] > 0).long()
     for _ in range(4):
-        discriminator.learn(features, guides, torch.randint(2, (2000,)))
-    assert discriminator.reward(features, guides).mean() > 0.1
-    assert discriminator.reward(features, 1 - guides).mean() < -0.5
+        discriminator.learn(features, guide_actions, torch.randint(2, (2000,)))
+    assert discriminator.reward(features, guide_actions).mean() > 0.1
+    assert discriminator.reward(features, 1 - guide_actions).mean() < -0.5
 
 
 @pytest.mark.parametrize("name", ["frozenlake", "highway", "rover"])
 def test_the_store_grows_by_its_budget_in_every_domain(name):
-    guide, counsels = counsel_of(name, {"planner.rollouts": 200})
+    guide, suggested = suggestions_of(name, {"planner.rollouts": 200})
     assert guide.figures["plans"] == 12 < guide.figures["cases"]
-    assert counsels[0].actions.shape[1] < counsels[-1].actions.shape[1]
-    assert counsels[-1].chances.sum(axis=1) == pytest.approx(1)
+    assert suggested[0].actions.shape[1] < suggested[-1].actions.shape[1]
+    assert suggested[-1].chances.sum(axis=1) == pytest.approx(1)
 
 
 def test_the_language_model_is_asked_once_a_scene_and_within_its_budget(gguf_file):
-    guide, counsels = counsel_of("frozenlake", {"training.guide": "lm", "training.questions": 2})
+    guide, suggested = suggestions_of(
+        "frozenlake", {"training.guide": "lm", "training.questions": 2}
+    )
     assert guide.figures["questions"] == 2
-    read = counsels[-1].chances[:, :-4].sum(axis=1) == 0  # its answer stands in for the vote
+    read = suggested[-1].chances[:, :-4].sum(axis=1) == 0  # its answer stands in for the vote
     assert read.sum() > 2
-    assert np.ptp(counsels[-1].chances[read, -4:], axis=1).min() > 0.01
+    assert np.ptp(suggested[-1].chances[read, -4:], axis=1).min() > 0.01
 
 
 def test_moments_hold_what_was_safe_to_do_and_restart_as_they_were(record):
@@ -154,16 +156,16 @@ def test_lakes_of_two_sizes_restart_side_by_side_and_keep_their_shores():
     small, large = (
         build_domain(load_scenario("frozenlake", {"domain.practice_size": size})) for size in (2, 5)
     )
-    starts = [each.practice(1, 0).situation(0) for each in (small, large)]
-    practice, out = (
-        small.practice(8, 0, starts),
+    starts = [each.training_world(1, 0).situation(0) for each in (small, large)]
+    world, out = (
+        small.training_world(8, 0, starts),
         np.empty(small.features["surroundings"].shape, "f4"),
     )
-    assert {len(practice.situation(row).readings["map"]) for row in range(8)} == {2, 5}
+    assert {len(world.situation(row).readings["map"]) for row in range(8)} == {2, 5}
     for action in (2, 2, 2, 1):
-        practice.restart(practice.step(np.full(8, action)).terminated)
-        for row, features in enumerate(practice.features()):
-            small.features["surroundings"].fill(practice.situation(row), out)
+        world.restart(world.step(np.full(8, action)).terminated)
+        for row, features in enumerate(world.features()):
+            small.features["surroundings"].fill(world.situation(row), out)
             assert np.array_equal(out, features)
 
 
@@ -175,9 +177,9 @@ def test_learning_from_records_begins_as_the_scenarios_policy(record, tmp_path, 
     scenario = load_scenario("highway-dense", {"policy": tmp_path / "own.onnx"} if own else {})
     domain = build_domain(scenario)
     learner = Learner(scenario, 1, 0, moments_in([record], domain))
-    policy, practice = build_policy(scenario, domain), domain.training_world(50, 1)
-    wanted = [policy.evaluate(practice.situation(row)).values.argmax() for row in range(50)]
-    assert learner.act(practice.features()).tolist() == wanted
+    policy, world = build_policy(scenario, domain), domain.training_world(50, 1)
+    wanted = [policy.evaluate(world.situation(row)).values.argmax() for row in range(50)]
+    assert learner.act(world.features()).tolist() == wanted
 
 
 def test_several_records_may_follow_from(here, record, tmp_path):

@@ -27,7 +27,7 @@ def test_training_learns_to_drive(tmp_path):
 def test_the_ensemble_agrees_only_where_it_had_data():
     import torch
 
-    from twinpilot.training.policy.uncertainty import fit_ensemble
+    from twinpilot.training.policy.export import fit_ensemble
 
     torch.manual_seed(0)
     familiar = torch.rand(5000, 6)

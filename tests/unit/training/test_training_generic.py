@@ -1,4 +1,4 @@
-"""Training in the scenario's own simulator, for domains with no practice of their own."""
+"""Training in the scenario's own simulator, for domains with no training world of their own."""
 
 from dataclasses import replace
 
@@ -11,10 +11,10 @@ from twinpilot.config.building import build_domain, timing_of
 from twinpilot.config.loading import load_scenario
 from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.sim.gymnasium import GymnasiumSimulator
-from twinpilot.training.policy import simulated
-from twinpilot.training.policy.env import TrainingEnv
+from twinpilot.training.policy import worlds
 from twinpilot.training.policy.episodes import play
-from twinpilot.training.policy.practices import Screened, open_practice
+from twinpilot.training.policy.ppo import TrainingEnv
+from twinpilot.training.policy.worlds import GatedWorld, open_training_world
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
 LIFT = ROOT / "examples/lift/lift.yaml"
@@ -40,23 +40,23 @@ def cartpole(tmp_path):
     return tmp_path / "cartpole.yaml"
 
 
-def practice_in(file, episodes=2, seed=0, settings=None, **options):
+def world_in(file, episodes=2, seed=0, settings=None, **options):
     scenario = load_scenario(file, settings)
-    return open_practice(scenario, build_domain(scenario), episodes, seed, **options)
+    return open_training_world(scenario, build_domain(scenario), episodes, seed, **options)
 
 
 def test_the_policy_sees_every_reading(cartpole):
-    practice = practice_in(cartpole)
-    readings = practice.situation(1).readings
-    assert practice.features()[1] == pytest.approx([*readings["cart"], *readings["pole"]])
+    world = world_in(cartpole)
+    readings = world.situation(1).readings
+    assert world.features()[1] == pytest.approx([*readings["cart"], *readings["pole"]])
 
 
 def test_episodes_are_distinct_and_repeatable():
     def beginnings(seed, **options):
-        practice, seen = practice_in(PENDULUM, 3, seed, **options), []
+        world, seen = world_in(PENDULUM, 3, seed, **options), []
         for _ in range(4):
-            seen += map(tuple, practice.features().tolist())
-            practice.restart(np.ones(3, np.bool_))
+            seen += map(tuple, world.features().tolist())
+            world.restart(np.ones(3, np.bool_))
         return seen
 
     assert beginnings(0) == beginnings(0)
@@ -66,22 +66,22 @@ def test_episodes_are_distinct_and_repeatable():
 def test_only_so_many_simulators_are_opened_and_all_are_closed(monkeypatch):
     closed = []
     monkeypatch.setattr(GymnasiumSimulator, "close", lambda simulator: closed.append(simulator))
-    assert len(practice_in(PENDULUM, 512).features()) == 32
+    assert len(world_in(PENDULUM, 512).features()) == 32
     assert len(closed) == 32
-    practice = practice_in(PENDULUM, 512, validating=True)
-    practice.close()
+    world = world_in(PENDULUM, 512, validating=True)
+    world.close()
     assert len(closed) == 32 + 128
 
 
 def test_the_task_term_is_the_simulators_reward(cartpole):
-    for episode in play(practice_in(cartpole), lambda features: np.zeros(2, np.int64)):
+    for episode in play(world_in(cartpole), lambda features: np.zeros(2, np.int64)):
         assert episode.terms.tolist() == [episode.ticks, 0, 0]
         assert not episode.succeeded
 
 
 def test_an_episode_cannot_go_on_for_ever(monkeypatch):
-    monkeypatch.setattr(simulated, "LONGEST_EPISODE_TICKS", 7)
-    episodes = play(practice_in(PENDULUM), lambda features: np.zeros((2, 1)))
+    monkeypatch.setattr(worlds, "LONGEST_EPISODE_TICKS", 7)
+    episodes = play(world_in(PENDULUM), lambda features: np.zeros((2, 1)))
     assert [episode.ticks for episode in episodes] == [7, 7]
 
 
@@ -89,7 +89,7 @@ def last_info(file, action, settings=None):
     """What PPO is told at the end of an episode."""
     scenario = load_scenario(file, settings)
     domain = build_domain(scenario)
-    env = TrainingEnv(open_practice(scenario, domain, 1, 0), domain.actions, np.ones(3))
+    env = TrainingEnv(open_training_world(scenario, domain, 1, 0), domain.actions, np.ones(3))
     while True:
         _, _, done, (info,) = env.step(np.array([action]))
         if done[0]:
@@ -115,16 +115,16 @@ def test_the_ending_timeout_is_a_truncation_too(monkeypatch):
 def test_behind_the_gate_a_rate_is_held_and_has_its_price():
     scenario = load_scenario(PENDULUM, {"domain.command.max_rate": 10})
     domain = build_domain(scenario)
-    practice = open_practice(scenario, domain, 2, 0)
-    screened = Screened(practice, domain, timing_of(scenario, domain))
+    world = open_training_world(scenario, domain, 2, 0)
+    screened = GatedWorld(world, domain, timing_of(scenario, domain))
     assert screened.step(np.array([[2.0], [0.25]])).terms[:, 2].tolist() == [1, 0]
     assert [screened.situation(row).setpoint for row in (0, 1)] == [(0.5,), (0.25,)]
 
 
 def test_a_plug_in_domain_needs_to_add_nothing(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples/lift")
-    practice = practice_in(LIFT, settings=LIFT_FROM_SOURCE)
-    down, up = play(practice, lambda features: np.array([0, 2]))
+    world = world_in(LIFT, settings=LIFT_FROM_SOURCE)
+    down, up = play(world, lambda features: np.array([0, 2]))
     assert (down.crashed, down.terms.tolist()) == (True, [0, 1, 0])
     assert (up.succeeded, up.terms.tolist()) == (True, [1, 0, 0])
 
@@ -136,27 +136,27 @@ def test_a_plug_in_domain_needs_to_add_nothing(monkeypatch):
         ({"sim.env": "CartPole-v1"}, "the environment's actions are"),
     ],
 )
-def test_a_scenario_that_cannot_be_practised_is_refused(settings, message):
+def test_a_scenario_that_cannot_be_trained_in_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        practice_in(PENDULUM, settings=settings)
+        world_in(PENDULUM, settings=settings)
 
 
 def test_recorded_moments_and_other_reward_terms_are_refused():
     scenario = load_scenario(PENDULUM)
     domain = build_domain(scenario)
     with pytest.raises(InputError, match="cannot be set to a recorded moment"):
-        open_practice(scenario, domain, 2, 0, [domain.example()])
+        open_training_world(scenario, domain, 2, 0, [domain.example()])
     with pytest.raises(InputError, match="have to be task, crash, override"):
-        open_practice(scenario, replace(domain, reward_terms=(RewardTerm("x", "", 1),)), 2, 0)
+        open_training_world(scenario, replace(domain, reward_terms=(RewardTerm("x", "", 1),)), 2, 0)
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")  # Gymnasium notices too
 def test_a_simulator_that_blows_up_is_not_learned_from():
-    practice = practice_in(PENDULUM)
+    world = world_in(PENDULUM)
     with pytest.raises(InputError, match="reward that is not finite"):
-        practice.step(np.full((2, 1), np.nan))
+        world.step(np.full((2, 1), np.nan))
     with pytest.raises(InputError, match="NaN or an infinity in 'observation'"):
-        practice.features()
+        world.features()
 
 
 def trained_and_random(here, scenario, folder, steps, episodes):

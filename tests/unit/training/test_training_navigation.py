@@ -1,4 +1,4 @@
-"""Navigation's practice: its reward terms, its restarts from moments, and the planner's lead."""
+"""Navigation's training world: its reward terms, its restarts from moments, and its subgoals."""
 
 import math
 
@@ -18,10 +18,10 @@ BODIES = ["rover", "racecar", "uav"]
 FAR_OFF = (300.0, -200.0)
 
 
-def drive(domain, practice, ticks):
+def drive(domain, world, ticks):
     """Straight at the aim, in the first episode. Gives the steps."""
     straight = domain.scripts["straight"]
-    return [practice.step(np.array([straight(practice.situation(0))])) for _ in range(ticks)]
+    return [world.step(np.array([straight(world.situation(0))])) for _ in range(ticks)]
 
 
 def total(domain, steps, name):
@@ -35,7 +35,7 @@ def opened(name="rover", settings=None):
 
 
 @pytest.mark.parametrize("body", BODIES)
-def test_a_practice_situation_serves_as_a_real_one(body):
+def test_a_training_worlds_situation_serves_as_a_real_one(body):
     scenario, domain = opened(body)
     situation = domain.training_world(1, 0).situation(0)
     sensed = domain.sensors.example() | {"pose": situation.readings["pose"]}
@@ -63,13 +63,13 @@ def test_a_restart_begins_where_the_record_was(body):
     room = Room(body, [wall(x + 2.5, y, length=1.0), pole(x + 1, y + 1.5)])
     goal = (x + 1.0, y - 3.0, 1.2)[: 2 + room.flies]
     start = room.at(x, y, 0.3, speed=0.8, goal=goal, after_s=5000.0).situation
-    practice = room.domain.training_world(1, 0, [start])
-    now = practice.situation(0)
+    world = room.domain.training_world(1, 0, [start])
+    now = world.situation(0)
     assert now.readings["pose"] == pytest.approx(start.readings["pose"], abs=0.02)
     assert now.readings["velocity"] == pytest.approx(start.readings["velocity"], abs=0.1)
     assert now.setpoint == start.setpoint
     assert math.dist(now.goal, goal) < 0.5
-    assert np.abs(practice.features()[0] - room.feature("surroundings")).mean() < 0.02
+    assert np.abs(world.features()[0] - room.feature("surroundings")).mean() < 0.02
 
 
 def test_a_restart_pays_for_the_goal_and_ends_as_a_success():
@@ -78,6 +78,7 @@ def test_a_restart_pays_for_the_goal_and_ends_as_a_success():
     assert not steps[0].succeeded[0]
     last = next(index for index, step in enumerate(steps) if step.truncated[0])
     assert steps[last].succeeded[0]
+    assert not any(step.crashed[0] for step in steps[: last + 1])
     assert total(room.domain, steps[:15], "goal") == 1
     assert total(room.domain, steps[:10], "progress") > 4
 
@@ -85,9 +86,9 @@ def test_a_restart_pays_for_the_goal_and_ends_as_a_success():
 @pytest.mark.parametrize("beams", [72, 4000])
 def test_a_sensed_wall_holds_in_a_restart(beams):
     room = Room(things=[wall(1.5)], scan={"beams": beams}).at(goal=(40.0, 0.0))
-    practice = room.domain.training_world(1, 0, [room.situation])
-    steps = drive(room.domain, practice, 40)
-    assert 1.0 < practice.situation(0).readings["pose"][0] < 1.3
+    world = room.domain.training_world(1, 0, [room.situation])
+    steps = drive(room.domain, world, 40)
+    assert 1.0 < world.situation(0).readings["pose"][0] < 1.3
     assert total(room.domain, steps, "override") > 10
     assert total(room.domain, steps, "crash") == 0
 
@@ -98,11 +99,13 @@ def test_a_sensed_wall_holds_in_a_restart(beams):
 )
 def test_any_moment_can_be_restarted(things, goal):
     room = Room(things=things, scan={"fov": 6.283}).at(goal=goal)
-    practice = room.domain.training_world(1, 0, [room.situation])
-    steps = drive(room.domain, practice, 10)
+    world = room.domain.training_world(1, 0, [room.situation])
+    steps = drive(room.domain, world, 10)
     assert np.isfinite([step.terms for step in steps]).all()
-    assert np.isfinite(practice.features()).all()
+    assert np.isfinite(world.features()).all()
     assert not any(step.crashed[0] for step in steps)
+    if goal == (0.0, 0.0) or (goal == (0.4, 0.0) and not things):  # no other can be reached
+        assert total(room.domain, steps, "goal") == 1
 
 
 def led_episode(scenario, domain):
@@ -114,26 +117,26 @@ def led_episode(scenario, domain):
 
 @pytest.mark.parametrize(("delay_s", "ticks"), [(0.25, 3), (0.8, 8), ("measured", 1)])
 def test_the_policy_is_told_the_goal_until_the_plan_arrives(delay_s, ticks):
-    inner, practice = led_episode(*opened(settings={"planner.delay": delay_s}))
+    inner, world = led_episode(*opened(settings={"planner.delay": delay_s}))
     for _ in range(2):
         told_the_goal = []
         for _ in range(ticks + 1):
-            told_the_goal.append(practice.situation(0).goal == inner.destination(0))
-            practice.step(np.zeros((1, 2)))
+            told_the_goal.append(world.situation(0).goal == inner.destination(0))
+            world.step(np.zeros((1, 2)))
         assert told_the_goal == [True] * ticks + [False]
         while True:
-            practice.restart(np.ones(1, bool))
-            pose, goal = practice.situation(0).readings["pose"], inner.destination(0)
+            world.restart(np.ones(1, bool))
+            pose, goal = world.situation(0).readings["pose"], inner.destination(0)
             if goal and math.dist(goal, pose[:2]) > 3:
                 break
 
 
 def test_progress_is_paid_toward_the_subgoal_even_away_from_the_goal():
     room = Room().at(goal=(-2.0, 0.0))
-    practice = room.domain.training_world(1, 0, [room.situation])
-    practice.lead(0, (3.0, 0.0))
-    steps = drive(room.domain, practice, 10)
-    covered_m = practice.situation(0).readings["pose"][0]
+    world = room.domain.training_world(1, 0, [room.situation])
+    world.lead(0, (3.0, 0.0))
+    steps = drive(room.domain, world, 10)
+    covered_m = world.situation(0).readings["pose"][0]
     assert covered_m > 1
     assert total(room.domain, steps, "progress") == pytest.approx(covered_m / 0.2, abs=0.2)
 
@@ -143,14 +146,14 @@ def test_the_planner_leads_by_what_was_scanned_alone():
     scenario, domain = opened()
     room = Room(things=[wall(-1.5, length=2.0)]).at(0, 0, math.pi).at(goal=(-2.6, 0.0))
     knowing = domain.training_world(1, 0, [room.situation])
-    practice = aligned(domain.training_world(1, 0, [room.situation]), scenario, domain)
+    world = aligned(domain.training_world(1, 0, [room.situation]), scenario, domain)
     for _ in range(3):
-        practice.step(np.zeros((1, 2)))
+        world.step(np.zeros((1, 2)))
     sketch = build_planner(scenario, lambda _: None)[0].sketch(*knowing.square(0))
     sketch.observe(knowing.situation(0).readings)
     steps = sketch.subgoals(knowing.situation(0).readings, (-2.6, 0.0))
     assert all(abs(y) < 0.8 for x, y, *_ in steps if x < -1.3)
-    assert practice.situation(0).goal in [step[:2] for step in steps[:-1]]
+    assert world.situation(0).goal in [step[:2] for step in steps[:-1]]
     assert abs(knowing.situation(0).goal[1]) > 0.8
 
 

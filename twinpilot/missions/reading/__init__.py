@@ -1,1 +1,1 @@
-"""From an operator's words to a mission."""
+"""This package reads an operator's words as a mission."""

@@ -1,4 +1,7 @@
-"""A mission being put together, from plain words or the strict syntax, and all that is wrong."""
+"""Collects a mission's parts and the objections to it, and parses the strict syntax.
+
+The strict syntax needs no model: `go north tower, pad B; avoid crane; max 2 m/s; land`.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,18 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from twinpilot.missions.reading.speeds import find_speeds
 from twinpilot.runtime.types import Mission
 
 LANES = ("left", "middle", "right")
 MOST_LISTED = 12
+STRICT_EXAMPLE = "go PLACE, PLACE; avoid PLACE; max 2 m/s; lane right; land"
 
 
 @dataclass
 class Draft:
+    """A mission being put together, with all that has been found wrong with it so far."""
+
     places: Sequence[str]
     visit: list[str] = field(default_factory=list)
     avoid: list[str] = field(default_factory=list)
@@ -41,6 +48,7 @@ class Draft:
         return f"the places are {listed}" if listed else "there are no named places"
 
     def limit(self, speed_mps: float | None) -> None:
+        """Add a speed limit, or an objection if it is not a positive number."""
         if speed_mps is not None and 0 < speed_mps < math.inf:
             self.speeds_mps.append(speed_mps)
         else:
@@ -48,7 +56,7 @@ class Draft:
 
     @property
     def mission(self) -> Mission:
-        """Of several speed limits, the lowest meets them all."""
+        """The mission so far. Of several speed limits it has the lowest, which meets them all."""
         return Mission(
             visit=tuple(place for place, _ in groupby(self.visit)),
             avoid=tuple(dict.fromkeys(self.avoid)),
@@ -63,6 +71,7 @@ class Draft:
 
     @property
     def refusal(self) -> str:
+        """The first reason to refuse the mission, or "" if there is none."""
         objections = self.objections + [
             f"it says both to visit and to avoid {place}"
             for place in self.visit
@@ -75,3 +84,33 @@ class Draft:
                 "it gives no place to go to or avoid, speed limit or lane, in English"
             )
         return objections[0] if objections else ""
+
+
+def parse_strict(text: str, places: Sequence[str]) -> Draft | None:
+    """Parse the strict syntax, or return None unless every clause opens with a keyword.
+
+    Names have to be exact, but for their case.
+    """
+    draft = Draft(places)
+    for clause in filter(str.strip, text.split(";")):
+        keyword, _, rest = clause.strip().partition(" ")
+        keyword = keyword.lower()
+        if keyword in ("go", "avoid"):
+            for said in map(str.strip, rest.split(",")):
+                draft.name(_named(said, places), avoided=keyword == "avoid", said=said)
+        elif keyword == "max":
+            whole = (each.mps for each in find_speeds(rest) if each[:2] == (0, len(rest)))
+            draft.limit(next(whole, None))
+        elif keyword == "lane" and rest.lower() in LANES:
+            draft.lanes.append(rest.lower())
+        elif keyword in ("land", "park") and not rest:
+            draft.lands = True
+        else:
+            return None
+    return draft
+
+
+def _named(said: str, places: Sequence[str]) -> list[str]:
+    if said in places:
+        return [said]
+    return [place for place in places if place.casefold().split() == said.casefold().split()]

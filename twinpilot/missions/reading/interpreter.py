@@ -1,4 +1,7 @@
-"""Reads an instruction: by the strict syntax if it is in it, and otherwise as plain words."""
+"""Reads an instruction, in the strict syntax or in plain words, or says why it is refused.
+
+A refusal of plain words quotes the unused words, and says what to do about them.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,17 @@ import time
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import dropwhile, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.extras import require_all
-from twinpilot.missions.reading import strict
-from twinpilot.missions.reading.account import account_for, undone_of
-from twinpilot.missions.reading.line import meaning, prompt
+from twinpilot.missions.reading.draft import STRICT_EXAMPLE, Draft, parse_strict
+from twinpilot.missions.reading.line import OBJECTIONS, meaning, prompt
 from twinpilot.missions.reading.masking import Masked, mask
-from twinpilot.missions.reading.refusals import refusal_of
-from twinpilot.missions.replies import LONGEST_INSTRUCTION
+from twinpilot.missions.reading.parser import Parse, parse_sentence, undone_tasks
+from twinpilot.missions.reading.phrases import Kind, Phrase, warns
+from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_clear, says_resume
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
 from twinpilot.runtime.errors import InputError, RunError
@@ -44,7 +48,7 @@ _TYPOGRAPHY = str.maketrans(
 
 
 class Understanding(NamedTuple):
-    """With a `refusal`, `mission` is what was understood so far."""
+    """The result of reading an instruction. With a `refusal`, `mission` is only partial."""
 
     mission: Mission
     refusal: str = ""
@@ -54,22 +58,22 @@ class Understanding(NamedTuple):
 
 
 class Interpreter:
-    """The model is loaded when the first sentence needs it."""
+    """Reads instructions about a site's places. It loads the model when a sentence needs it."""
 
     def __init__(self, settings: MissionSettings, places: Sequence[str]) -> None:
         self._settings, self._places = settings, tuple(places)
 
     def read(self, text: str, places: Sequence[str] | None = None) -> Understanding:
-        """`places` stand in for the interpreter's own. Raises only for a wrong setting."""
+        """Read one instruction, about `places` if given. Only a wrong setting raises an error."""
         if len(text) > LONGEST_INSTRUCTION:
             return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
-        text, places = _tidied(text), self._places if places is None else places
-        draft = strict.parse(text, places)
+        text, places = _normalised(text), self._places if places is None else places
+        draft = parse_strict(text, places)
         # "Go to the dock" parses too, but only the model can tell it from an unknown place.
         if draft and (not draft.objections or self._settings.model is None):
             return Understanding(draft.mission, draft.refusal)
         if self._settings.model is None:
-            return _refused(f"with no language model, write it like '{strict.EXAMPLE}'")
+            return _refused(f"with no language model, write it like '{STRICT_EXAMPLE}'")
         try:
             masked = mask(text, places)
         except InputError as error:
@@ -81,31 +85,31 @@ class Interpreter:
                 else _refused("it is not English")
             )
         except ModelUnavailableError as error:
-            return _refused(f"there is no model ({error}), so write it like '{strict.EXAMPLE}'")
+            return _refused(f"there is no model ({error}), so write it like '{STRICT_EXAMPLE}'")
         except RunError as error:
             return _refused(str(error))
 
     def _ask(self, masked: Masked, places: Sequence[str]) -> Understanding:
-        """Only what the words bear out can be accepted, and only if the model finds it likely."""
-        account = account_for(masked)
-        draft = meaning(account.line, masked, places)
-        if not (account.left_over or draft.refusal) and draft.only_avoids:
+        """Accept the parser's reading if it uses every word, and the model finds it likely."""
+        parse = parse_sentence(masked)
+        draft = meaning(parse.line, masked, places)
+        if not (parse.unused or draft.refusal) and draft.only_avoids:
             return Understanding(draft.mission)  # a list of zones can send the vehicle nowhere
         reader, started_s = self._reader, time.monotonic()
-        if account.left_over or draft.refusal:
+        if parse.unused or draft.refusal:
             line = reader.write(masked)  # only to tell why
             objections = meaning(line.words, masked, places).objections
-            refusal = refusal_of(account, masked, draft, objections)
+            refusal = _refusal(parse, masked, draft, objections)
         else:
-            line = reader.weigh(masked, account.line)
+            line = reader.score(masked, parse.line)
             is_unsure = line.confidence < self._settings.confidence
             unsure = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
             refusal = unsure if is_unsure else ""
         latency_s = time.monotonic() - started_s
         exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
-        # What is left over may be the very words that turn the rest into its opposite.
-        mission = Mission() if account.left_over else draft.mission
-        undone = undone_of(account, masked)
+        # The unused words may be the very words that turn the rest into its opposite.
+        mission = Mission() if parse.unused else draft.mission
+        undone = undone_tasks(parse, masked)
         return Understanding(mission, refusal, line.confidence, (exchange,), undone)
 
     @cached_property
@@ -125,8 +129,8 @@ def _refused(reason: str) -> Understanding:
     return Understanding(Mission(), reason)
 
 
-def _tidied(text: str) -> str:
-    """As a keyboard would have typed it."""
+def _normalised(text: str) -> str:
+    """Rewrite typographic characters and line breaks as a keyboard would have typed them."""
     whole = text.encode(errors="replace").decode()
     decimal = re.sub(r"(\d*) ?([\u00bc-\u00be\u2150-\u215e])", _as_decimal, whole)
     plain = unicodedata.normalize("NFKC", decimal).translate(_TYPOGRAPHY)
@@ -135,10 +139,85 @@ def _tidied(text: str) -> str:
 
 
 def _as_decimal(fraction: re.Match[str]) -> str:
-    """Normalising would turn one and a quarter into 11/4."""
+    """Write a fraction as a decimal, since NFKC would turn one and a quarter into 11/4."""
     return f" {int(fraction[1] or 0) + unicodedata.numeric(fraction[2]):.3f}"
 
 
 def _is_latin(text: str) -> bool:
     letters = [each for each in text if each.isalpha()]
     return sum(not each.isascii() for each in letters) <= len(letters) / 5
+
+
+MOST_QUOTED = 3
+_HOMEWARD = re.compile(r"\b(?:(?:come|go|head|fly|and) back|^back|return|home|rt[bhl]|the start)\b")
+_DISTANCE = re.compile(r"\d ?(?:[ck]?m|ft)\b(?!/)|\b(?:met(?:er|re)s?|feet|yards?)\b(?! per| a)")
+_BARE_SPEED = re.compile(r"^(?:at )?(?:speed )?[\d.,]+(?: tops| max)?$")
+_STATES = re.compile(r" (?:is|are) |'s ")
+_ADVICE = {
+    Kind.PACE: "give a top speed with a unit, like 1 m/s",
+    Kind.OTHER_LANE: "a mission holds one lane to keep to, so say which",
+    Kind.HOLD: "a mission can wait only at its last place",
+    Kind.LAND: "a mission can land or park only at its last place",
+    Kind.REMARK: "say whether to go there or to avoid it",
+    Kind.PLACE: "say whether to go there or to avoid it",
+}
+
+
+def _refusal(parse: Parse, masked: Masked, draft: Draft, objections: Sequence[str]) -> str:
+    """Word the refusal of a sentence.
+
+    `objections` are the model's, which can tell an unknown place from an unknown request.
+    """
+    if not parse.unused:
+        return draft.refusal
+    parts = _parts(parse, masked)
+    quoted = " and ".join(f"'{part}'" for part in parts[:MOST_QUOTED])
+    return f"it cannot account for {quoted}; {_advice(parse, parts, draft, objections)}"
+
+
+def _parts(parse: Parse, masked: Masked) -> list[str]:
+    """Quote each clause from its first unused word. Unknown words are the likeliest cause."""
+
+    def is_a_break(phrase: Phrase) -> bool:
+        return phrase.kind in (Kind.JOINT, Kind.FULL_STOP, Kind.THEN)
+
+    causes = _causes(parse)
+    parts = []
+    for _, clause in groupby(parse.phrases, is_a_break):
+        if rest := list(dropwhile(lambda phrase: phrase not in causes, clause)):
+            start = rest[0].start
+            if rest[0].kind is Kind.UNKNOWN:
+                start = _with_its_verb(parse.phrases, rest[0]).start
+            parts.append(masked.unmasked(start, rest[-1].end))
+    return parts
+
+
+def _causes(parse: Parse) -> list[Phrase]:
+    return [each for each in parse.unused if each.kind is Kind.UNKNOWN] or parse.unused
+
+
+def _with_its_verb(phrases: list[Phrase], unknown: Phrase) -> Phrase:
+    """Return the verb before an unknown word, such as the "wait" of "wait 10 seconds"."""
+    at = phrases.index(unknown)
+    return phrases[at - 1] if at and phrases[at - 1].kind in (Kind.HOLD, Kind.LAND) else unknown
+
+
+def _advice(parse: Parse, parts: list[str], draft: Draft, objections: Sequence[str]) -> str:
+    if advice := _ADVICE.get(_causes(parse)[0].kind):
+        return advice
+    if says_resume(parts[0]):
+        return "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
+    if says_clear(parts[0]):
+        return "to end an emergency stop, tell the vehicle 'clear' by itself, with no question mark"
+    if _STATES.search(parts[0]) and warns(parts[0].split()):
+        return f"leave the warning out, or say which place to avoid; {draft.known_places}"
+    if _HOMEWARD.search(parts[0]) and "if" not in " ".join(parts).split():
+        return f"say where to; {draft.known_places}"
+    if _DISTANCE.search(parts[0]):
+        return (
+            "a mission holds no distance or height, and the room round a place to avoid is the "
+            "scenario's domain.keep_clear"
+        )
+    if _BARE_SPEED.search(parts[0]):
+        return "give a speed with a unit, like 2 m/s"
+    return objections[0] if objections else OBJECTIONS["other"]

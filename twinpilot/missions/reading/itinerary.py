@@ -19,7 +19,7 @@ RELATIONS = (*_SOONER, Kind.BEFORE, Kind.BEFORE_LANDING, Kind.TOWARD)
 
 @dataclass(eq=False)
 class Leg:
-    """Places that were named in one breath. `position` is an index into the whole visit."""
+    """Places that one phrase named together. `position` is an index into the whole visit."""
 
     phrase: Phrase
     places: list[str]
@@ -30,13 +30,13 @@ class Leg:
 
 
 class Itinerary:
-    """Legs come as they were spoken, until a word says otherwise.
+    """Orders a mission's legs as they were spoken, unless a word says otherwise.
 
-    A phrase that contradicts the rest, or could mean two orders, is added to `left_over`.
+    A phrase that contradicts the rest, or could mean two orders, is added to `unused`.
     """
 
-    def __init__(self, left_over: list[Phrase]) -> None:
-        self.left_over = left_over
+    def __init__(self, unused: list[Phrase]) -> None:
+        self.unused = unused
         self.legs: list[Leg] = []
         self.main: list[Leg] = []  # all but those of clauses like "after A" and "via A"
 
@@ -53,26 +53,26 @@ class Itinerary:
             if after_then and not leg.final_by:
                 named = [previous.places[-1], *places]
         if _without_repeats(named) != named:
-            self.left_over.append(phrase)  # two visits in a row would merge into one
+            self.unused.append(phrase)  # two visits in a row would merge into one
         self.legs.append(leg)
         self.main.append(leg)
 
     def take_back(self, replacement: Phrase) -> None:
-        """Only where one place has been named is it plain what a correction replaces."""
+        """Drop all legs for a correction, which is clear only if one place has been named."""
         endings = {leg.final_by.kind for leg in self.legs if leg.final_by}
         if len(_places(self.legs)) > 1 or endings - {replacement.kind}:
-            self.left_over.append(replacement)
+            self.unused.append(replacement)
         self.legs.clear()
         self.main.clear()
 
     def has_overtaken(self) -> bool:
-        """Whether the newest leg was put before one that need not be the last."""
+        """Say whether the newest leg was put before one that need not be the last."""
         *earlier, newest = self.legs
         overtaken = (leg for leg in earlier if newest in leg.follows or newest.position == 0)
         return any(not leg.final_by for leg in overtaken)
 
     def qualify(self, phrase: Phrase) -> None:
-        """Have a word of order, or a clause like "after A", bear on the newest main leg."""
+        """Apply a word of order, or a clause like "after A", to the newest main leg."""
         leg = self.main[-1]
         if phrase.kind in RELATIONS:
             fits = self._relate(leg, phrase)
@@ -85,29 +85,30 @@ class Itinerary:
         else:
             fits = False
         if not fits:
-            self.left_over.append(phrase)
+            self.unused.append(phrase)
 
     def visit(self) -> list[str]:
+        """Return the places in the order in which they are to be visited."""
         ordered: list[Leg] = []
         for leg in sorted(self.legs, key=lambda leg: (bool(leg.final_by), leg.position != 0)):
             ordered += dict.fromkeys(each for each in self._up_to(leg) if each not in ordered)
         for at, leg in enumerate(ordered):
             if leg.final_by and _places(ordered[at:]) != _places([leg]):
-                self.left_over.append(leg.final_by)
+                self.unused.append(leg.final_by)
             if leg.position not in (None, LAST, len(_places(ordered[:at]))):
-                self.left_over.append(leg.phrase)
+                self.unused.append(leg.phrase)
         return _places(ordered)
 
     def _up_to(self, leg: Leg, later: tuple[Leg, ...] = ()) -> Iterator[Leg]:
         if leg in later:
-            self.left_over.append(leg.phrase)
+            self.unused.append(leg.phrase)
             return
         for earlier in leg.follows:
             yield from self._up_to(earlier, (*later, leg))
         yield leg
 
     def _is_a_return(self, leg: Leg) -> bool:
-        """If so, what is said of it might be meant of the earlier visit."""
+        """Say whether the leg revisits a place, so that words about it could mean either visit."""
         return any(leg.places[-1] in other.places for other in self.legs if other is not leg)
 
     def _relate(self, leg: Leg, phrase: Phrase) -> bool:
@@ -147,7 +148,7 @@ class Itinerary:
         return True
 
     def _swap(self, leg: Leg) -> bool:
-        """As in "go to A, but to B before that"."""
+        """Put the leg before the previous one, as in "go to A, but to B before that"."""
         if len(self.main) < 2:
             return False
         later = self.main[-2]

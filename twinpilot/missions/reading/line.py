@@ -1,4 +1,4 @@
-"""The line that the model writes, like `go B A avoid C max X land .`: its grammar and meaning."""
+"""Defines the line that the model writes for a sentence, such as `go B A avoid C max X land .`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ WORDS = (*OBJECTIONS, *KEYWORDS, *PLACE_LETTERS, *SPEED_LETTERS, UNKNOWN)
 
 
 class Line(NamedTuple):
+    """The words of a line, and the probability that the model gives it."""
+
     words: tuple[str, ...]
     confidence: float
 
@@ -32,7 +34,10 @@ def prompt(masked: Masked) -> str:
 
 
 def allowed_after(words: Sequence[str], masked: Masked) -> list[str]:
-    """Every letter has to be used, if only to skip it, so that no zone is lost by oversight."""
+    """Return the words that the line's grammar allows next.
+
+    Every letter has to be used, if only to skip it, so that no zone is lost by oversight.
+    """
     if len(words) >= MOST_WORDS or set(words) & set(OBJECTIONS):
         return [END]
     keyword = next((word for word in reversed(words) if word in KEYWORDS), "")
@@ -49,6 +54,7 @@ def allowed_after(words: Sequence[str], masked: Masked) -> list[str]:
 
 
 def meaning(words: Sequence[str], masked: Masked, places: Sequence[str]) -> Draft:
+    """Turn a line into a draft mission, with the places and speeds that its letters stand for."""
     draft, keyword = Draft(places), END
     for word in words:
         keyword = word if word in KEYWORDS else keyword
@@ -74,7 +80,7 @@ def line_of(
     *,
     lands: bool,
 ) -> tuple[str, ...]:
-    """The line that says so. It skips the sentence's other letters."""
+    """Write the line for a mission's parts. It skips the sentence's other letters."""
     used = {*visit, *avoid, *speeds}
     skipped = [each for each in (*masked.places, *masked.speeds_mps) if each not in used]
     words: list[str] = []

@@ -1,4 +1,8 @@
-"""Cuts a masked sentence into the phrases of `phrasebook.txt`, remarks, and unknown words."""
+"""Splits a masked sentence into the phrases of `phrasebook.txt`, remarks, and unknown words.
+
+A remark, like "the floor is wet", is the one place where unknown words are let pass. So it needs
+the shape of a statement, and no word that could make it an order, a rule or a condition.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +13,108 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from twinpilot.missions.reading.masking import PLACE_LETTERS, SPEED_LETTERS
-from twinpilot.missions.reading.names import is_slip
-from twinpilot.missions.reading.remarks import CHARGED, WARNINGS, clause_end, is_remark
+from twinpilot.missions.reading.masking import PLACE_LETTERS, SPEED_LETTERS, is_typo
+from twinpilot.missions.reading.speeds import NUMBER_WORDS
+
+_NEGATIONS = "no not never none nobody nothing nowhere neither nor without except unless hardly"
+_CONDITIONS = (
+    "if when whenever once until till while before after afterwards then provided providing "
+    "assuming assume suppose supposing case event whether otherwise else or only depending moment "
+    "soon later first last next instead"
+)
+_DUTIES = (
+    "must should shall ought needed wanted like required require requires "
+    "expected supposed allowed permitted mandatory necessary essential important better best "
+    "sure ensure yourself task job goal plan idea rule optional"
+)
+_COUNTS_AND_TIMES = (
+    "again twice thrice times every each always forever repeat repeated repeating repeatedly loop "
+    "endless endlessly infinite infinitely continuous continuously daily hourly hundred "
+    "noon midnight dawn dusk sunrise sunset tonight tomorrow deadline clock hour hours minute "
+    "minutes seconds monday tuesday wednesday thursday friday saturday sunday"
+)
+_DRIVING = (
+    "lane lanes left right middle speed limit slow slowly slower fast faster quickly minimum min "
+    "least lowest lower height altitude reverse reversed opposite backwards go come return land "
+    "landing park stop wait stay keep avoid"
+)
+_RETRACTIONS = (
+    "cancel cancelled canceled abort abandon halt quit suspend postpone delay defer skip omit "
+    "ignore joke joking kidding mistake wrong"
+)
+_TASK_WORDS = (
+    "photo photos photograph picture pictures pic pics video footage film record scan sample "
+    "take bring fetch get grab pick put give carry deliver collect find search look check see "
+    "tell say ask call report send show verify confirm count measure read turn switch follow let"
+)
+_LISTS = (_NEGATIONS, _CONDITIONS, _DUTIES, _COUNTS_AND_TIMES, _DRIVING, _RETRACTIONS, _TASK_WORDS)
+_SIGNIFICANT_WORDS = frozenset({*" ".join(_LISTS).split(), *NUMBER_WORDS, *SPEED_LETTERS})
+_WARNINGS = frozenset(
+    ["forbidden", "prohibited", "restricted", "banned", "barred", "limits", "bounds", "closed",
+     "dangerous", "danger", "unsafe", "hazardous", "deadly", "illegal", "blocked", "bad"]
+)  # fmt: skip
+
+_BREAKS = (",", ".", ";", ":", "?", "-", "so", "but")
+_REASONS = ("because", "since")
+_ARTICLE = "(?:the|a|an|my|our|your|its|their|this|that|these|those|some|lots of|a lot of) "
+_PRONOUN = "(?:i|we|it|he|she|they|there) "
+_LINK = "(?:me|us|them|you|to|is|are|as|since|where|what|which|who|how|and|but) "
+_SUBJECT = rf"(?:{_ARTICLE})?(?:(?!{_ARTICLE}|{_PRONOUN}|{_LINK})\w+ ){{1,3}}"
+_VERB = "(?:is|are|am|was|were|has|have|had|will|looks|seems|feel|feels|went|reported|found) "
+# What shows the 's of "the road's icy" to be a verb, unlike that of "John's office".
+_STATE = rf"(?:{_ARTICLE}|(?:\w+(?:ing|ed|y)|been|over|under|asleep|on|wet|fine) )"
+_STATEMENT = (
+    rf"(?:because |since |as )?"
+    rf"(?:(?:{_PRONOUN}|this |that )(?:{_VERB}|'s )|{_SUBJECT}(?:{_VERB}|'s (?={_STATE})))"
+    r"(?!to |.*\b(?:you |need|want|and (?![A-H] ))).*"
+)
+_SIGHTINGS = (  # they have no verb
+    r"(?:lots of )?(?:\w+[^s]s|people|children|traffic) (?:ahead|about|around) (?:today )?",
+    rf"(?:got )?{_SUBJECT}(?:at|in|on|near|by|for) [A-H] ",
+    rf"{_SUBJECT}(?:risk|hazard) ",
+    "(?:windy|gusty|foggy|icy|wet|dark|busy) (?:up top|out|today|here|there) ",
+)
+_REMARK = re.compile("|".join([_STATEMENT, *_SIGHTINGS]))
+
+
+def _clause_end(words: Sequence[str], start: int) -> int:
+    """Return the index after the clause that begins at `start`. A break is a clause by itself."""
+    if words[start] in _BREAKS:
+        return start + 1
+    for at in range(start + 1, len(words)):
+        if words[at] in (*_BREAKS, *_REASONS) or list(words[at : at + 2]) == ["and", "you"]:
+            return at
+    return len(words)
+
+
+def _is_remark(words: Sequence[str], start: int, end: int) -> bool:
+    clause, following = words[start:end], list(words[end : end + 2])
+    is_whole = start == 0 or words[start - 1] in _BREAKS or clause[0] in _REASONS
+    is_plain = all(
+        word.removeprefix("'").isalpha() and word not in _SIGNIFICANT_WORDS for word in clause
+    )
+    if not (is_whole and is_plain) or following[:1] in (["?"], [":"]):
+        return False
+    text = " ".join(clause) + " "
+    is_a_purpose = start > 0 and words[start - 1] == "so"  # "honk, so people are warned"
+    if is_a_purpose or re.search(r"\b(?:(?:need|want)s? you |your (?!battery ))", text):
+        return False
+    is_a_reason = following[:1] == ["so"] or following == [",", "so"]
+    return is_a_reason or _REMARK.fullmatch(text) is not None
+
+
+def warns(remark: Sequence[str]) -> bool:
+    """Say whether a remark is a warning, so that its places can only be ones to avoid."""
+    return not _WARNINGS.isdisjoint(remark)
+
 
 MOST_WORDS = 40  # in one phrase, which is room for a list of all the places
 _PLACE, _SPEED = f"[{PLACE_LETTERS}]", f"[{SPEED_LETTERS}]"
 
 
 class Kind(Enum):
+    """The role of a phrase in an instruction. Most kinds have a section in the phrasebook."""
+
     AVOID = auto()
     DISMISS = auto()  # "not A": neither a goal nor a zone
     GO = auto()
@@ -66,7 +163,7 @@ class Kind(Enum):
 
 
 class Phrase(NamedTuple):
-    """`start` and `end` are in the masked text, and `words` are as the phrasebook spells them."""
+    """One phrase, spelt as in the phrasebook. `start` and `end` index the masked text."""
 
     kind: Kind
     words: tuple[str, ...]
@@ -79,7 +176,7 @@ class Phrase(NamedTuple):
 
     @property
     def is_led(self) -> bool:
-        """Whether a name has a word of motion, as in "on to A"."""
+        """Whether the name comes with a word of motion, as in "on to A"."""
         return not {"to", "into", "followed"}.isdisjoint(self.words)
 
     @property
@@ -120,7 +217,7 @@ _ITEM_NUMBER = re.compile(r"(?:\bstep )?\b(\d)(?:[.):]| -)(?= ?[A-Za-z])|\bstep 
 
 
 def phrases_of(text: str) -> list[Phrase]:
-    """Every word is in exactly one of them, unless it only adds courtesy or stress."""
+    """Split the text so that each word is in one phrase, unless it only adds courtesy or stress."""
     words = [each for each in _words(_without_numbering(text)) if each.spelling not in _SOFT_WORDS]
     words.append(_Word(".", len(text), len(text)))
     spelt = [word.spelling for word in words]
@@ -136,7 +233,7 @@ def phrases_of(text: str) -> list[Phrase]:
 
 
 def _without_numbering(text: str) -> str:
-    """The numbers of a list that counts up from 1 become commas, and any others stay."""
+    """Replace the numbers of a list that counts up from 1 with commas, and leave any others."""
     items = list(_ITEM_NUMBER.finditer(text))
     counted = [int(item[1] or item[2]) for item in items]
     if len(items) < 2 or counted != list(range(1, len(items) + 1)):
@@ -148,26 +245,26 @@ def _words(text: str) -> Iterator[_Word]:
     for token in _TOKEN.finditer(text):
         spelling = _SPELLINGS.get(token[0], token[0].replace("n't", " not").removesuffix(" mph"))
         for word in spelling.split():
-            yield _Word(_mended(word), *token.span())
+            yield _Word(_spell_corrected(word), *token.span())
 
 
-def _mended(word: str) -> str:
-    """Only a key that was skipped or swapped is put right, as in "rigth"."""
+def _spell_corrected(word: str) -> str:
+    """Correct a word that has one key skipped or two swapped, as in "rigth"."""
     known = _vocabulary()
-    if word in known or word in CHARGED or len(word) < 4:
+    if word in known or word in _SIGNIFICANT_WORDS or len(word) < 4:
         return word
     meant = [each for each in known if len(each) >= len(word) and set(word) <= set(each)]
-    meant = [each for each in meant if is_slip(word, each, alone=True)]
+    meant = [each for each in meant if is_typo(word, each, alone=True)]
     return meant[0] if len(meant) == 1 else word
 
 
 def _cut(words: Sequence[str]) -> Iterator[tuple[Kind, int, int]]:
     start = 0
     while start < len(words):
-        end, found = clause_end(words, start), [_longest(words, start)]
+        end, found = _clause_end(words, start), [_longest(words, start)]
         while found[-1][2] < end:
             found.append(_longest(words, found[-1][2]))
-        if any(kind is Kind.UNKNOWN for kind, _, _ in found) and is_remark(words, start, end):
+        if any(kind is Kind.UNKNOWN for kind, _, _ in found) and _is_remark(words, start, end):
             found = [(Kind.REMARK, start, end)]
         yield from found
         start = found[-1][2]
@@ -202,12 +299,12 @@ def _vocabulary() -> frozenset[str]:
 
 @cache
 def _no_nouns() -> frozenset[str]:
-    return _vocabulary() | CHARGED | WARNINGS
+    return _vocabulary() | _SIGNIFICANT_WORDS | _WARNINGS
 
 
 @cache
 def _phrasebook() -> re.Pattern[str]:
-    """It has a group for each kind, and matches words that each end in a space."""
+    """Compile the phrasebook to a pattern with a group for each kind. Words end in a space."""
     _, *sections = re.split(r"(?m)^\[(\S+)\]$", _source())
     patterns: dict[str, str] = {}
 

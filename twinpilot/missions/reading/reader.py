@@ -1,4 +1,4 @@
-"""Has the language model write a line under its grammar, or weigh one."""
+"""Runs the language model, which writes a sentence's line under its grammar or scores one."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ BLOCK = "mission"
 
 
 class Reader:
+    """The language model, with the adapter that reads instructions."""
+
     def __init__(self, model_file: Path, adapter_file: Path) -> None:
         self._model = LanguageModel(model_file, block=BLOCK)
         if not apply_adapter(self._model, adapter_file, block=BLOCK):
@@ -26,15 +28,15 @@ class Reader:
         self._words = one_token_each(self._model, WORDS, block=BLOCK)
 
     def write(self, masked: Masked) -> Line:
-        """The model's own reading."""
+        """Return the model's own reading of the sentence."""
         return self._decode(masked, lambda words: allowed_after(words, masked))
 
-    def weigh(self, masked: Masked, line: Sequence[str]) -> Line:
-        """How likely the model finds this reading."""
+    def score(self, masked: Masked, line: Sequence[str]) -> Line:
+        """Return the line, with the probability that the model gives it."""
         return self._decode(masked, lambda words: [line[len(words)]])
 
     def _decode(self, masked: Masked, allowed: Callable[[list[str]], list[str]]) -> Line:
-        """The confidence is the line's probability among all words, allowed or not."""
+        """Decode greedily. The confidence is a probability among all words, allowed or not."""
         self._model.rewind(0)  # or rounding would depend on the sentence before
         tokens, confidence = self._model.tokens(prompt(masked), first=True), 1.0
         words: list[str] = []

@@ -51,15 +51,17 @@ _BEFORE_WORDS = re.compile(
 
 
 class Speed(NamedTuple):
+    """A stretch of text that gives a speed, and its value in m/s."""
+
     start: int
     end: int
     mps: float
 
 
 def find_speeds(text: str) -> list[Speed]:
-    """A number without a unit is no speed: 90 is another thing in km/h than in mph.
+    """Find the speeds in the text. One that cannot be read for certain is NaN.
 
-    One that cannot be read for certain is NaN.
+    A number without a unit is no speed: 90 is another thing in km/h than in mph.
     """
     return [
         Speed(*found.span(), _mps(found, text[: found.start()])) for found in _SPEED.finditer(text)

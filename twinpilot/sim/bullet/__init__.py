@@ -1,4 +1,4 @@
-"""pybullet as a vehicle: a rover, a race car or a quadrotor in a world of upright prisms."""
+"""This package simulates a rover, a race car or a quadrotor in pybullet, among upright prisms."""
 
 from twinpilot.sim.bullet.simulator import BulletSimulator
 

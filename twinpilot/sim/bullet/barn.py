@@ -1,4 +1,4 @@
-"""The BARN challenge: its worlds, one to a line of JSON, and its rules."""
+"""Reads the BARN challenge's worlds, one to a line of JSON, and states its rules."""
 
 from __future__ import annotations
 
@@ -28,16 +28,19 @@ _EXAMPLE = '{"radius": 0.075, "path_length": 11.2, "centres": [[-0.075, 0.075], 
 
 
 def score(success: bool, time_s: float, reference_m: float) -> float:
+    """Return BARN's score for a run: the optimal time over the clipped time taken, or 0."""
     optimal_s = reference_m / REFERENCE_SPEED_MPS
-    return success * optimal_s / min(max(time_s, 2 * optimal_s), 8 * optimal_s)
+    return optimal_s / min(max(time_s, 2 * optimal_s), 8 * optimal_s) if success else 0.0
 
 
 def load_barn(path: Path) -> list[World]:
+    """Read the worlds of a `.jsonl` file, in order. An error names the line at fault."""
     too_large = f"it is larger than {LARGEST_FILE_BYTES >> 20} MiB; split it"
     text, worlds = read_text(path, LARGEST_FILE_BYTES, too_large), []
     for number, line in enumerate(text.splitlines(), 1):
         try:
-            worlds += [_world(line)] if line.strip() else []
+            if line.strip():
+                worlds.append(_world(line))
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}; a line is like {_EXAMPLE}") from None
     if not worlds:

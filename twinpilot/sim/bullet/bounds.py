@@ -1,4 +1,4 @@
-"""Whether the body's true outline keeps to the fence, the zones and the height band."""
+"""Checks the body's true outline against the fence, the no-go zones and the height band."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ RIM_SPACING_M = 0.02
 
 
 class Bounds:
+    """The space that the body has to stay in. `avoid` names a mission's places to keep clear of."""
+
     def __init__(self, settings: NavigationSettings, avoid: tuple[str, ...] = ()) -> None:
         body = body_from(settings)
         self._rim, self._radius_m = _rim(body), body.radius_m
@@ -39,7 +41,7 @@ class Bounds:
 
 
 def _rim(body: Body) -> FloatArray:
-    """Points along the outline's rectangle, in the body's frame."""
+    """Return points along the outline's rectangle, in the body's frame."""
     half_m = (body.half_length_m, body.half_width_m)
     corners = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * half_m + (body.centre_m, 0)
     sides = [

@@ -1,4 +1,4 @@
-"""One connection to pybullet, which otherwise keeps a global one and prints as it goes."""
+"""Connects to pybullet, and defines what the simulator asks of a body in it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
+from twinpilot.domains.navigation.model.body import Drive
+from twinpilot.domains.navigation.model.motion import Motion
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.sim.display import NO_DISPLAY
@@ -18,7 +20,10 @@ GRAVITY_MPS2 = 9.81
 
 
 class Client:
-    """Has pybullet's constants, and its functions bound to this connection."""
+    """One quiet connection to pybullet, with its constants and its functions bound to that.
+
+    Used directly, pybullet keeps a global connection and prints as it goes.
+    """
 
     def __init__(self, *, window: bool) -> None:
         if window and sys.platform == "linux" and not _has_display():
@@ -44,7 +49,7 @@ class Client:
 
 
 def _has_display() -> bool:
-    """Asked first, because pybullet ends the process when it cannot open one."""
+    """Say whether X11 has a display, since pybullet ends the process if it cannot open one."""
     try:
         x11 = ctypes.CDLL("libX11.so.6")
     except OSError:
@@ -71,3 +76,36 @@ def _silenced() -> Iterator[None]:
         for stream, copy in saved.items():
             os.dup2(copy, stream)
             os.close(copy)
+
+
+AT_REST = Motion(*[0.0] * 8)
+STOP: Drive = (0.0, 0.0, 0.0, 0.0)
+COLOUR = (0.95, 0.45, 0.1, 1.0)
+
+
+class GroundTruth(NamedTuple):
+    """The noise-free state of the point that odometry follows, in the world's frame."""
+
+    x: float
+    y: float
+    z: float
+    roll: float
+    pitch: float
+    yaw: float
+    vx: float
+    vy: float
+    vz: float
+    yaw_rate: float
+
+
+class Chassis(Protocol):
+    """A vehicle's body in pybullet, with its own low-level controller."""
+
+    @property
+    def id(self) -> int:
+        """The body's number in pybullet. Its base link has the body's outline."""
+
+    def actuate(self, drive: Drive) -> None:
+        """Run the body's own controller for one step of the physics."""
+
+    def truth(self) -> GroundTruth: ...

@@ -1,4 +1,4 @@
-"""Worlds drawn from a seed. All share one walled arena, and start at 0, 0, heading along +x.
+"""Generates worlds from a seed. All share one walled arena, and start at 0, 0, heading along +x.
 
 The shipped policies' results are stated for these numbers.
 """
@@ -15,8 +15,7 @@ from numpy.random import Generator
 from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Point
-from twinpilot.sim.bullet.floor import keep_clear, regions
-from twinpilot.sim.bullet.world import TALL_M, Gate, World
+from twinpilot.sim.bullet.world import TALL_M, Gate, World, keep_clear, regions
 
 WEST_M, EAST_M, SIDE_M = -2.0, 28.0, 7.0
 GOAL_X_M, GOAL_SPREAD_M = 26.0, 3.0
@@ -42,7 +41,11 @@ _NO_CYLINDERS = np.empty((0, 5))
 
 
 def generate(name: str, rng: Generator, places: Sequence[Point] = ()) -> World:
-    """Cylinders that stand round any of the `places` are moved elsewhere, so none is lost."""
+    """Draw the named world, again and again until a ground vehicle could cross it if it has to.
+
+    Cylinders that stand round any of the `places` are moved elsewhere, so their number stays the
+    same.
+    """
     while True:
         world = GENERATORS[name](rng)
         kept = reduce(cleared, places, world).cylinders
@@ -58,7 +61,7 @@ def in_arena(x: float, y: float) -> bool:
 
 
 def cleared(world: World, place: Point) -> World:
-    """Without the cylinders that stand round a place."""
+    """Return the world without the cylinders that stand round a place."""
     gaps_m = distances(world.cylinders, world.boxes[:0], place[0], place[1])
     return world._replace(cylinders=world.cylinders[gaps_m > CLEARING_M])
 
@@ -73,7 +76,7 @@ def _forest(rng: Generator) -> World:
 
 
 def _traps(rng: Generator) -> World:
-    """Pockets across the straight line: a U, a dead end against a side wall, and one of either."""
+    """Put three pockets across the way: a U, a dead end against a side wall, and one of either."""
     goal, walls = _far_goal(rng), []
     shut_sides = rng.permutation(np.array([0, rng.choice([-1, 1]), rng.integers(-1, 2)]))
     for back_x, shut_side in zip(TRAP_BACKS_X_M, shut_sides, strict=True):
@@ -91,7 +94,7 @@ def _traps(rng: Generator) -> World:
 
 
 def _crowd(rng: Generator) -> World:
-    """Movers cross from side to side, aslant, and keep off the start and the goal."""
+    """Add movers that cross diagonally from side to side, and keep off the start and the goal."""
     world = _empty(rng)
     ends_x = rng.uniform(3.0, GOAL_X_M - 3.0, (2, MOVERS))
     first_y = rng.uniform(0.5 - SIDE_M, SIDE_M - 0.5, MOVERS)
@@ -163,7 +166,7 @@ def _walled(walls: list[Box]) -> FloatArray:
 def _scattered(
     rng: Generator, count: int, places: Sequence[Point], standing: FloatArray = _NO_CYLINDERS
 ) -> FloatArray:
-    """Cylinders that overlap neither each other nor the clearings round the start and `places`."""
+    """Draw cylinders that overlap neither each other nor the clearings at start and `places`."""
     taken = [(place[0], place[1], CLEARING_M) for place in (START, *places)]
     clearings = len(taken)
     taken += [(x, y, radius_m) for x, y, radius_m in standing[:, :3].tolist()]

@@ -1,28 +1,38 @@
-"""One episode's physics: a body in a scene, stepped a period at a time."""
+"""Steps one episode's physics: the delay of commands, the body, and its contacts with the scene."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Sequence
 
+import numpy as np
 from numpy.random import Generator
 
-from twinpilot.domains.navigation.model.body import MULTIROTOR, body_from
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    Body,
+    Drive,
+    actions_of,
+    body_from,
+    drive_of,
+)
+from twinpilot.domains.navigation.model.geometry import distances
+from twinpilot.domains.navigation.model.motion import standing
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.types import Setpoint
-from twinpilot.sim.bullet.chassis import Chassis
-from twinpilot.sim.bullet.client import GRAVITY_MPS2, Client
+from twinpilot.runtime.types import FloatArray, Setpoint
+from twinpilot.runtime.vehicle import STRUCK
+from twinpilot.sim.bullet.client import GRAVITY_MPS2, STOP, Chassis, Client, GroundTruth
 from twinpilot.sim.bullet.quadrotor import Quadrotor, Wind
-from twinpilot.sim.bullet.radio import Radio
-from twinpilot.sim.bullet.scene import Scene
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.wheeled import Wheeled
-from twinpilot.sim.bullet.world import World
+from twinpilot.sim.bullet.world import World, movers_at
 
 LONGEST_STEP_S = 0.01
 
 
 class Physics:
-    """Built on an emptied connection, so that no episode depends on the one before."""
+    """A body in a scene. It resets the connection, so no episode depends on the one before."""
 
     def __init__(
         self,
@@ -45,7 +55,7 @@ class Physics:
             else Wheeled(client, body, world.start, dt_s)
         )
         timeout_steps = max(round(sim.command_timeout / dt_s), self._steps)
-        self._radio = Radio(body, round(sim.delay / dt_s), timeout_steps)
+        self._link = CommandLink(body, round(sim.delay / dt_s), timeout_steps)
         self.truth = self._chassis.truth()
         self.scene.update(self._chassis.id, self.truth, 0.0)
 
@@ -54,17 +64,165 @@ class Physics:
         return round(self._ticks * self._period_s, 9)
 
     def tick(self, setpoint: Setpoint) -> str:
-        """Run for one period, or until a mishap, whose reason it then gives."""
-        client, chassis, mishap = self._client, self._chassis, ""
-        self._radio.send(setpoint, self.truth.yaw)
+        """Run for one period or until a crash, and return the crash's reason or ""."""
+        client, chassis, crash_reason = self._client, self._chassis, ""
+        self._link.send(setpoint, self.truth.yaw)
         for step in range(self._steps):
             yaw = self.truth.yaw + self.truth.yaw_rate * self._period_s * step / self._steps
-            chassis.actuate(self._radio.step(yaw))
+            chassis.actuate(self._link.step(yaw))
             velocity = client.getBaseVelocity(chassis.id)
             client.stepSimulation()
-            if mishap := self.scene.mishap(chassis.id, velocity):
+            if crash_reason := self.scene.crash_reason(chassis.id, velocity):
                 break
         self._ticks += 1
         self.truth = chassis.truth()
         self.scene.update(chassis.id, self.truth, self.time_s)
-        return mishap
+        return crash_reason
+
+
+class CommandLink:
+    """Delays commands on their way to the motors, and stops the motors when commands cease.
+
+    Time is counted in steps of the physics.
+    """
+
+    def __init__(self, body: Body, delay_steps: int, timeout_steps: int) -> None:
+        self._body, self._actions = body, actions_of(body)
+        self._delay_steps, self._timeout_steps = delay_steps, timeout_steps
+        self._on_the_way: deque[tuple[int, Drive, float]] = deque()
+        self._drive, self._yaw, self._expires, self._now = STOP, 0.0, 0, 0
+
+    def send(self, setpoint: Setpoint, yaw: float) -> None:
+        """Queue a setpoint. One that is empty or not finite is ignored."""
+        if self._actions.contains(setpoint):
+            within = map(min, map(max, setpoint, self._actions.low), self._actions.high)
+            self._on_the_way.append((self._now + self._delay_steps, drive_of(tuple(within)), yaw))
+
+    def step(self, yaw: float) -> Drive:
+        """Advance by one step of the physics, and return the command that is in force."""
+        if self._on_the_way and self._on_the_way[0][0] <= self._now:
+            _, self._drive, self._yaw = self._on_the_way.popleft()
+            self._expires = self._now + self._timeout_steps
+        self._now += 1
+        stands = self._now <= self._expires
+        return standing(self._body, self._drive, yaw - self._yaw) if stands else STOP
+
+
+COLLISION = "collision"
+WATCHED_M = 2.0
+GENTLE_MPS = 1.0
+CLOSING_MPS = 0.1
+
+Vector = Sequence[float]
+
+
+class Scene:
+    """The world's prisms in pybullet, and the vehicle's contacts with them.
+
+    A prism gets its body only when the vehicle first comes near, so a large map costs little to
+    reset. `cylinders` ends with the movers at their present places. `gaps_m` has each prism's
+    distance from the body's middle.
+    """
+
+    def __init__(self, client: Client, world: World, body: Body, period_s: float) -> None:
+        self._client, self._movers, self._body = client, world.movers, body
+        self.cylinders = np.concatenate([world.cylinders, movers_at(world.movers, 0.0)])
+        self.boxes = world.boxes
+        self.gaps_m = np.empty(0)
+        self.closest_m = WATCHED_M
+        self._moving = range(len(world.cylinders), len(self.cylinders))
+        self._ids: dict[int, int] = {}
+        self._corner_m = math.hypot(body.half_length_m, body.half_width_m, body.radius_m)
+        self._stride_m = 2 * body.max_speed_mps * period_s + 0.2
+        self._ground = client.createMultiBody(
+            0, client.createCollisionShape(client.GEOM_PLANE), useMaximalCoordinates=True
+        )
+        client.changeDynamics(self._ground, -1, lateralFriction=1.0)
+
+    def row(self, prism: int) -> FloatArray:
+        """Return a prism's row. Prisms are numbered as in `gaps_m`, with cylinders first."""
+        count = len(self.cylinders)
+        row: FloatArray = self.cylinders[prism] if prism < count else self.boxes[prism - count]
+        return row
+
+    def show_all(self) -> None:
+        for prism in range(len(self.cylinders) + len(self.boxes)):
+            self._id(prism)
+
+    def update(self, vehicle: int, truth: GroundTruth, time_s: float) -> None:
+        """Move the movers, add what the next tick could touch, and note the closest approach."""
+        if self._moving:
+            self._move(time_s)
+        x = truth.x + self._body.centre_m * math.cos(truth.yaw)
+        y = truth.y + self._body.centre_m * math.sin(truth.yaw)
+        self.gaps_m = distances(self.cylinders, self.boxes, x, y)
+        near_m = self._corner_m + max(self.closest_m, self._stride_m)
+        near = np.flatnonzero(self.gaps_m < near_m)
+        for gap_m, prism in sorted(zip(self.gaps_m[near].tolist(), near.tolist(), strict=True)):
+            if gap_m < self._corner_m + self._stride_m:
+                self._id(prism)
+            if gap_m < self._corner_m + self.closest_m:
+                found = self._client.getClosestPoints(vehicle, self._id(prism), self.closest_m, -1)
+                self.closest_m = max(min([self.closest_m, *(each[8] for each in found)]), 0.0)
+
+    def crash_reason(self, vehicle: int, velocity: tuple[Vector, Vector]) -> str:
+        """Classify the last step's contacts, given the velocity before it. No crash gives ""."""
+        worst = ""
+        for contact in self._client.getContactPoints(vehicle):
+            _, _, other, _, _, point, _, normal, gap_m, force = contact[:10]
+            if gap_m > 0 and force == 0:
+                continue
+            if other == self._ground:
+                if self._body.kind == MULTIROTOR and math.hypot(*velocity[0]) > GENTLE_MPS:
+                    worst = COLLISION
+            elif self._is_mover(other) and not self._closing(vehicle, velocity, point, normal):
+                worst = worst or STRUCK
+            else:
+                worst = COLLISION
+        if worst:
+            self.closest_m = 0.0
+        return worst
+
+    def _is_mover(self, other: int) -> bool:
+        return any(self._ids.get(prism) == other for prism in self._moving)
+
+    def _closing(
+        self, vehicle: int, velocity: tuple[Vector, Vector], point: Vector, normal: Vector
+    ) -> bool:
+        """Say whether the vehicle's own point of contact was moving into the other body."""
+        lever = np.subtract(point, self._client.getBasePositionAndOrientation(vehicle)[0])
+        at_point = velocity[0] + np.cross((0, 0, velocity[1][2]), lever)
+        return bool(np.dot(at_point, normal) < -CLOSING_MPS)
+
+    def _move(self, time_s: float) -> None:
+        self.cylinders[self._moving.start :] = movers_at(self._movers, time_s)
+        for prism in self._moving:
+            if prism in self._ids:
+                middle = _middle(self.cylinders[prism])
+                self._client.resetBasePositionAndOrientation(self._ids[prism], middle, (0, 0, 0, 1))
+
+    def _id(self, prism: int) -> int:
+        if prism not in self._ids:
+            self._ids[prism] = self._build(prism)
+        return self._ids[prism]
+
+    def _build(self, prism: int) -> int:
+        client, row, yaw = self._client, self.row(prism), 0.0
+        if prism < len(self.cylinders):
+            size = {"radius": row[2], "height": row[4] - row[3]}
+            shape = client.createCollisionShape(client.GEOM_CYLINDER, **size)
+        else:
+            half_m, yaw = (row[3] / 2, row[4] / 2, (row[6] - row[5]) / 2), row[2]
+            shape = client.createCollisionShape(client.GEOM_BOX, halfExtents=half_m)
+        made: int = client.createMultiBody(
+            0,
+            shape,
+            basePosition=_middle(row),
+            baseOrientation=client.getQuaternionFromEuler((0, 0, yaw)),
+            useMaximalCoordinates=True,
+        )
+        return made
+
+
+def _middle(row: FloatArray) -> Vector:
+    return row[0], row[1], (row[-2] + row[-1]) / 2

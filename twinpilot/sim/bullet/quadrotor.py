@@ -1,8 +1,14 @@
-"""The drone: a disc that pybullet moves under four lagging rotors, drag and wind."""
+"""Simulates a quadrotor: a disc that pybullet moves under four lagging rotors, drag and wind.
+
+Its flight controller is a cascade of velocity, attitude and body rates, followed by the mixer.
+Forces are for a mass of one kilogram. The rotors are front left, rear left, rear right and front
+right.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -12,17 +18,85 @@ from twinpilot.domains.navigation.model.body import Body, Drive
 from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.model.motion import Motion, advance
 from twinpilot.runtime.types import FloatArray
-from twinpilot.sim.bullet.autopilot import (
-    HEADING_GAIN,
-    MIXER,
-    Airframe,
-    learn_push,
-    rotor_thrusts,
-    wanted_thrust,
-)
-from twinpilot.sim.bullet.chassis import AT_REST, COLOUR, Truth
-from twinpilot.sim.bullet.client import GRAVITY_MPS2, Client
+from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
 from twinpilot.sim.bullet.world import wrapped
+
+VELOCITY_GAIN, DISTURBANCE_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 3.0, 20.0, 55.0
+HEADING_GAIN = 8.0
+LEAST_LIFT_MPS2 = 3.0
+LEANING_SHARE = 0.8  # of each rotor's thrust
+STOPPING_SHARE = 0.12  # of the angular acceleration that the whole thrust could give
+
+# What each rotor adds to thrust, roll, pitch and yaw.
+MIXER = np.array([(1, 1, -1, 1), (1, 1, 1, -1), (1, -1, 1, 1), (1, -1, -1, -1)], np.float64)
+
+
+class Airframe(NamedTuple):
+    """A quadrotor's dimensions and limits, for each kilogram of its mass.
+
+    `arm_m` is a rotor's offset along x and along y, and `twist_m` is its torque over its thrust.
+    """
+
+    radius_m: float
+    arm_m: float
+    twist_m: float
+    inertia_m2: float
+    yaw_inertia_m2: float
+    most_thrust_mps2: float
+    most_tilt: float
+
+
+@compiled
+def _update_disturbance(disturbance: FloatArray, residual_mps: FloatArray) -> None:
+    """Estimate the wind's force from how the velocity differs from the last step's prediction.
+
+    An integral of the velocity's error would do it too, but overshoots after every manoeuvre.
+    """
+    for axis in range(3):
+        disturbance[axis] += DISTURBANCE_GAIN * residual_mps[axis]
+
+
+@compiled
+def _wanted_thrust(
+    frame: Airframe, feedforward: FloatArray, error: FloatArray, z: float
+) -> FloatArray:
+    """Run the velocity loop, and return the thrust that it asks for in the world's frame."""
+    thrust: FloatArray = feedforward + VELOCITY_GAIN * error
+    thrust[2] = max(thrust[2], LEAST_LIFT_MPS2)
+    # Near the ground, leaning would put the rim into it.
+    tilt = min(frame.most_tilt, max(z, 0.0) / frame.radius_m)
+    thrust[:2] *= min(thrust[2] * math.tan(tilt) / (math.hypot(thrust[0], thrust[1]) + 1e-9), 1.0)
+    return thrust
+
+
+@compiled
+def _rotor_thrusts(
+    frame: Airframe, axes: FloatArray, spin: FloatArray, thrust: FloatArray, yaw_rate: float
+) -> FloatArray:
+    """Run the inner loops and the mixer. The rows of `axes` are the body's axes in the world."""
+    lean = (axes * thrust).sum(axis=1) / math.sqrt((thrust**2).sum())
+    # No faster than it can stop turning again, or commands that jump about would flip it over.
+    stopping = STOPPING_SHARE * thrust[2] * frame.arm_m / frame.inertia_m2
+    gain = min(ATTITUDE_GAIN, math.sqrt(2 * stopping / (math.hypot(lean[0], lean[1]) + 1e-9)))
+    wanted_rates = axes[:, 2] * yaw_rate
+    wanted_rates[0] -= gain * lean[1]
+    wanted_rates[1] += gain * lean[0]
+    # Pitching while rolled would turn the heading too.
+    wanted_rates[2] -= gain * lean[0] * axes[1, 2] / max(axes[2, 2], 0.3)
+    change = RATE_GAIN * (wanted_rates - (axes * spin).sum(axis=1))
+    lift = thrust[2] / max(axes[2, 2], 0.3) / 4
+    leaning = (
+        (MIXER[:, 1] * change[0] + MIXER[:, 2] * change[1]) * frame.inertia_m2 / frame.arm_m / 4
+    )
+    # Staying upright comes first, then height; yaw gets the thrust that is left.
+    most = frame.most_thrust_mps2 / 4
+    leaning *= min(LEANING_SHARE * min(lift, most / 2) / (np.abs(leaning).max() + 1e-9), 1.0)
+    thrusts: FloatArray = np.clip(lift + leaning, 0.0, most)
+    yawing = change[2] * frame.yaw_inertia_m2 / frame.twist_m / 4
+    spare = np.where(MIXER[:, 3] * yawing > 0, most - thrusts, thrusts).min()
+    thrusts += MIXER[:, 3] * min(max(yawing, -spare), spare)
+    return thrusts
+
 
 MOTOR_LAG_S = 0.02
 DRAG_PER_S = 0.25
@@ -49,6 +123,8 @@ class Wind:
 
 
 class Quadrotor:
+    """The drone's chassis, whose flight controller follows the motion model's velocity."""
+
     def __init__(
         self, client: Client, body: Body, start: tuple[float, ...], dt_s: float, wind: Wind
     ) -> None:
@@ -85,11 +161,13 @@ class Quadrotor:
         client.applyExternalForce(self.id, -1, force, position, client.WORLD_FRAME)
         client.applyExternalTorque(self.id, -1, torque, client.WORLD_FRAME)
 
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         (x, y, z), orientation = self._client.getBasePositionAndOrientation(self.id)
         (vx, vy, vz), (_, _, turning) = self._client.getBaseVelocity(self.id)
         roll, pitch, yaw = self._client.getEulerFromQuaternion(orientation)
-        return Truth(x, y, z - self._body.half_height_m, roll, pitch, yaw, vx, vy, vz, turning)
+        return GroundTruth(
+            x, y, z - self._body.half_height_m, roll, pitch, yaw, vx, vy, vz, turning
+        )
 
     def _build(self, x: float, y: float, yaw: float) -> int:
         client, body, frame = self._client, self._body, self._frame
@@ -110,13 +188,13 @@ class Quadrotor:
 
 
 def _velocity(motion: Motion) -> tuple[float, float, float]:
-    """In the world's frame."""
+    """Return the motion's velocity in the world's frame."""
     x, y = rotated(motion.forward, motion.left, math.cos(motion.yaw), math.sin(motion.yaw))
     return x, y, motion.up
 
 
 def _airframe(body: Body) -> Airframe:
-    """Light enough to turn, and strong enough to lean, as the body's limits demand."""
+    """Size an airframe that turns and leans fast enough for the body's limits."""
     hardest_mps2 = AUTHORITY * max(body.acceleration_mps2, body.braking_mps2) + 2.0
     arm_m = body.radius_m / 2
     inertia_m2 = arm_m * min(arm_m / 4, 0.03)
@@ -132,22 +210,24 @@ def _airframe(body: Body) -> Airframe:
 def _fly(
     frame: Airframe, state: FloatArray, vectors: FloatArray, yaw_rate: float, z: float, dt_s: float
 ) -> FloatArray:
-    """Step the autopilot and the motors. Gives the force and the torque, in the world's frame."""
+    """Step the controller and the motors, and return force and torque in the world's frame."""
     axes, velocity, spin = vectors[:3], vectors[3], vectors[4]
     wanted, wanted_next, wind = vectors[5], vectors[6], vectors[7]
-    push, foreseen, thrusts = state[:3], state[3:6], state[6:]
+    disturbance, predicted, thrusts = state[:3], state[3:6], state[6:]
     if z >= ON_GROUND_M:
-        learn_push(push, velocity - foreseen)
-    ahead = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity - push
-    ahead[2] += GRAVITY_MPS2
-    thrust = wanted_thrust(frame, ahead, wanted - velocity, z)
-    asked = rotor_thrusts(frame, axes, spin, thrust, yaw_rate)
+        _update_disturbance(disturbance, velocity - predicted)
+    feedforward = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity - disturbance
+    feedforward[2] += GRAVITY_MPS2
+    thrust = _wanted_thrust(frame, feedforward, wanted - velocity, z)
+    asked = _rotor_thrusts(frame, axes, spin, thrust, yaw_rate)
     thrusts += (asked - thrusts) * (1 - math.exp(-dt_s / MOTOR_LAG_S))
     lift, roll, pitch, yaw = (MIXER.T * thrusts).sum(axis=1)
     out = np.empty((2, 3))
     out[0] = lift * axes[2] + DRAG_PER_S * (wind - velocity)
     out[1] = frame.arm_m * (roll * axes[0] + pitch * axes[1]) + frame.twist_m * yaw * axes[2]
     for axis in range(3):
-        known_mps2 = lift * axes[2, axis] - DRAG_PER_S * velocity[axis] - GRAVITY_MPS2 * (axis == 2)
-        foreseen[axis] = velocity[axis] + (known_mps2 + push[axis]) * dt_s
+        known_mps2 = lift * axes[2, axis] - DRAG_PER_S * velocity[axis]
+        if axis == 2:
+            known_mps2 -= GRAVITY_MPS2
+        predicted[axis] = velocity[axis] + (known_mps2 + disturbance[axis]) * dt_s
     return out

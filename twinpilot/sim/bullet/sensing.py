@@ -1,4 +1,4 @@
-"""From the truth to what the vehicle's sensors report."""
+"""Simulates the vehicle's sensors, from the ground truth and the scene."""
 
 from __future__ import annotations
 
@@ -19,15 +19,17 @@ from twinpilot.domains.navigation.sensors import (
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Readings
-from twinpilot.sim.bullet.chassis import Truth
-from twinpilot.sim.bullet.scene import Scene
+from twinpilot.sim.bullet.client import GroundTruth
+from twinpilot.sim.bullet.physics import Scene
 from twinpilot.sim.bullet.settings import Noise
 from twinpilot.sim.bullet.world import wrapped
 
 DEPTH_COLUMNS = 320
 
 
-class Sensing:
+class SensorModel:
+    """Makes noisy readings of pose, velocity, the scan and the vertical ranges."""
+
     def __init__(self, settings: NavigationSettings, noise: Noise) -> None:
         self._settings, self._scan, self._noise = settings, settings.scan, noise
         self._sensors = NavigationSensors(settings)
@@ -43,7 +45,7 @@ class Sensing:
             ]
         )
 
-    def read(self, truth: Truth, scene: Scene, rng: Generator) -> Readings:
+    def read(self, truth: GroundTruth, scene: Scene, rng: Generator) -> Readings:
         cos, sin = math.cos(truth.yaw), math.sin(truth.yaw)
         level = (cos * truth.vx + sin * truth.vy, cos * truth.vy - sin * truth.vx)
         exact = (*truth[:3], truth.yaw, truth.roll, truth.pitch, *level, truth.vz, truth.yaw_rate)
@@ -51,7 +53,7 @@ class Sensing:
         noisy[3] = wrapped(noisy[3])
         readings = {POSE: noisy[:4], TILT: noisy[4:6], VELOCITY: noisy[6:]}
         if self._settings.vertical_range is not None:
-            ranges_m = self._blurred(self._vertical(truth, scene), rng).clip(min=0.0)
+            ranges_m = self._with_noise(self._vertical(truth, scene), rng).clip(min=0.0)
             readings[VERTICAL] = np.where(
                 ranges_m > self._settings.vertical_range, np.inf, ranges_m
             )
@@ -62,18 +64,18 @@ class Sensing:
         elif source == SCAN:
             readings[SCAN] = self._ranges(truth, scene, *self._scan.angles, self._scan.beams)
         readings = self._sensors.unsensed() | readings
-        ranges_m = readings[SCAN] = self._blurred(readings[SCAN], rng)
+        ranges_m = readings[SCAN] = self._with_noise(readings[SCAN], rng)
         ranges_m[ranges_m > self._scan.range] = np.inf
         ranges_m[ranges_m < self._scan.min_range] = -np.inf
         return readings
 
-    def _blurred(self, ranges_m: FloatArray, rng: Generator) -> FloatArray:
+    def _with_noise(self, ranges_m: FloatArray, rng: Generator) -> FloatArray:
         return ranges_m + self._noise.scan * rng.standard_normal(len(ranges_m))
 
     def _ranges(
-        self, truth: Truth, scene: Scene, first: float, step: float, count: int
+        self, truth: GroundTruth, scene: Scene, first: float, step: float, count: int
     ) -> FloatArray:
-        """Beams in the sensor's own order, which runs clockwise if it is upside down."""
+        """Cast beams in the sensor's own order, which runs clockwise if it is upside down."""
         scan, ranges_m = self._scan, np.empty(count)
         ahead_m, left_m, turned = scan.mount
         cos, sin = math.cos(truth.yaw), math.sin(truth.yaw)
@@ -86,8 +88,8 @@ class Sensing:
         cast(scene.cylinders, scene.boxes, fan, middle_m - half_m, middle_m + half_m, ranges_m)
         return ranges_m[::-1] if scan.upside_down else ranges_m
 
-    def _depth(self, truth: Truth, scene: Scene) -> FloatArray:
-        """The horizon's row of a pinhole camera's image."""
+    def _depth(self, truth: GroundTruth, scene: Scene) -> FloatArray:
+        """Return the row of a pinhole camera's depth image that is at the horizon."""
         fov, count = self._scan.fov, 2 * DEPTH_COLUMNS
         ranges_m = self._ranges(truth, scene, -fov / 2, fov / (count - 1), count)
         edge = math.tan(fov / 2) * (1 - 1 / DEPTH_COLUMNS)
@@ -96,8 +98,8 @@ class Sensing:
         depth_m: FloatArray = ranges_m[beams] * np.cos(bearings)
         return depth_m[None]
 
-    def _cloud(self, truth: Truth, scene: Scene) -> FloatArray:
-        """One point for each bearing. Where the way is clear, it lies out of the sensor's range."""
+    def _cloud(self, truth: GroundTruth, scene: Scene) -> FloatArray:
+        """Return a point for each bearing. Where the way is clear, it lies beyond the range."""
         first, step = self._scan.angles
         ranges_m = self._ranges(truth, scene, first, step, self._scan.beams)
         ranges_m = np.minimum(ranges_m, 2 * self._scan.range + 10)
@@ -105,8 +107,8 @@ class Sensing:
         x, y = ranges_m * np.cos(bearings), ranges_m * np.sin(bearings)
         return np.column_stack([x, y, np.zeros_like(x)])
 
-    def _vertical(self, truth: Truth, scene: Scene) -> FloatArray:
-        """A prism that spans the body's own height is beside it, and is the scan's to see."""
+    def _vertical(self, truth: GroundTruth, scene: Scene) -> FloatArray:
+        """Return the ranges down and up. A prism at the body's own height is left to the scan."""
         settings = self._settings
         middle_m = truth.z + settings.height / 2
         down_m, up_m = middle_m, math.inf

@@ -1,4 +1,4 @@
-"""The scenario's `sim` block for pybullet. Metres, seconds and radians."""
+"""Defines the scenario's `sim` block for pybullet, in metres, seconds and radians."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ class Noise(Settings):
 
 
 class BulletSettings(Settings):
+    """The scenario's `sim` block for pybullet: the world, the task, delays, wind and noise."""
+
     world: str = Field(default="forest", min_length=1)
     task: Literal["goal", "open", "laps"] = "goal"
     start: Place | str | None = None
@@ -61,6 +63,7 @@ class BulletSettings(Settings):
 
 
 def point_of(place: Point | str | None, key: str, domain: NavigationSettings) -> Point | None:
+    """Resolve the setting `key`, which is a point or the name of one of the domain's places."""
     if not isinstance(place, str):
         return place
     if place not in domain.places:

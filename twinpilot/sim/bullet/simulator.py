@@ -1,8 +1,9 @@
-"""Episodes in pybullet: when each ends, and what it measured."""
+"""Runs episodes in pybullet: decides when each ends, measures it, and shows it if asked to."""
 
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,12 +17,11 @@ from twinpilot.runtime.idle import Idle, changed
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.bounds import Bounds
-from twinpilot.sim.bullet.client import Client
-from twinpilot.sim.bullet.physics import Physics
-from twinpilot.sim.bullet.sensing import Sensing
+from twinpilot.sim.bullet.client import Client, GroundTruth
+from twinpilot.sim.bullet.physics import Physics, Scene
+from twinpilot.sim.bullet.sensing import SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
-from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, Tour, task_for
-from twinpilot.sim.bullet.window import Window
+from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
 from twinpilot.sim.bullet.worlds import Worlds
 
 FENCE_BREACH = "fence_breach"
@@ -29,12 +29,14 @@ AT_REST_MPS, AT_REST_RAD_PER_S = 0.05, 0.1
 
 
 class BulletSimulator:
+    """The navigation domain's simulated vehicle, with its worlds, tasks and sensors."""
+
     def __init__(self, domain: Domain, block: Mapping[str, Any], *, render: bool) -> None:
         if not isinstance(domain.settings, NavigationSettings):
             raise SettingError("vehicle.name", "pybullet needs the navigation domain")
         self._domain, self._sim = domain.settings, BulletSettings.model_validate(block)
         self._worlds = Worlds(self._sim, self._domain)
-        self._sensing = Sensing(self._domain, self._sim.noise)
+        self._sensor_model = SensorModel(self._domain, self._sim.noise)
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
         try:
@@ -88,26 +90,28 @@ class BulletSimulator:
         self._bounds = Bounds(self._domain, orders.mission.avoid)
         if orders.stops:
             tolerance_m, physics = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics
-            self._task = Tour(self._world, tolerance_m, orders, physics.truth, physics.time_s)
+            self._task = MissionTask(
+                self._world, tolerance_m, orders, physics.truth, physics.time_s
+            )
             self._given_up = ""
 
     def step(self, setpoint: Setpoint) -> Transition:
         physics, before = self._physics, self._physics.truth
         with self._unless_closed():
-            mishap = physics.tick(setpoint)
+            crash_reason = physics.tick(setpoint)
             if self._window is not None:
                 self._window.show(physics.truth, self.goal)
         truth = physics.truth
         self._distance_m += math.dist(before[:3], truth[:3])
         progress_m, finished = self._task.advance(truth, physics.time_s)
-        reason = mishap or self._ending(finished)
+        reason = crash_reason or self._ending(finished)
         success = reason == self._task.success and (finished or reason == TIMEOUT)
         return Transition(
             self._read(),
             progress_m,
             math.hypot(truth.vx, truth.vy),
             done=bool(reason),
-            crashed=bool(mishap),
+            crashed=bool(crash_reason),
             success=success,
             reason=reason,
             figures=self._figures(success) if reason else None,
@@ -117,7 +121,7 @@ class BulletSimulator:
         self._client.close()
 
     def _read(self) -> Readings:
-        return self._sensing.read(self._physics.truth, self._physics.scene, self._for_noise)
+        return self._sensor_model.read(self._physics.truth, self._physics.scene, self._for_noise)
 
     def _check_start(self) -> None:
         x, y, yaw = self._world.start
@@ -156,3 +160,34 @@ class BulletSimulator:
             if self._render and not self._client.isConnected():
                 raise KeyboardInterrupt from None  # the user closed the window
             raise
+
+
+# From high and steep, or the walls would hide the vehicle.
+CAMERA_DISTANCE_M, CAMERA_PITCH_DEGREES = 7.0, -65.0
+CAMERA_EASING = 0.05
+GOAL_COLOUR = (0.1, 0.8, 0.3, 0.7)
+
+
+class Window:
+    """pybullet's window, with a camera that follows the vehicle at no more than real time."""
+
+    def __init__(self, client: Client, scene: Scene, yaw: float, period_s: float) -> None:
+        self._client, self._period_s, self._yaw = client, period_s, yaw
+        client.configureDebugVisualizer(client.COV_ENABLE_GUI, 0)
+        client.configureDebugVisualizer(client.COV_ENABLE_MOUSE_PICKING, 0)
+        client.configureDebugVisualizer(client.COV_ENABLE_RENDERING, 0)
+        scene.show_all()
+        ball = client.createVisualShape(client.GEOM_SPHERE, radius=0.2, rgbaColor=GOAL_COLOUR)
+        self._marker = client.createMultiBody(0, -1, ball, basePosition=(0, 0, -1))
+        client.configureDebugVisualizer(client.COV_ENABLE_RENDERING, 1)
+        self._due_s = time.monotonic()
+
+    def show(self, truth: GroundTruth, goal: Point) -> None:
+        if goal:
+            self._client.resetBasePositionAndOrientation(self._marker, (*goal, 0)[:3], (0, 0, 0, 1))
+        self._yaw += CAMERA_EASING * math.remainder(truth.yaw - self._yaw, math.tau)
+        self._client.resetDebugVisualizerCamera(
+            CAMERA_DISTANCE_M, math.degrees(self._yaw) - 90, CAMERA_PITCH_DEGREES, truth[:3]
+        )
+        self._due_s = max(self._due_s + self._period_s, time.monotonic())
+        time.sleep(max(self._due_s - time.monotonic(), 0.0))

@@ -1,4 +1,4 @@
-"""What counts as progress and as success: goals, a mission, laps, or only lasting."""
+"""Defines progress and success for each task: a goal, a mission, laps, or merely not crashing."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Orders, Point
 from twinpilot.runtime.vehicle import TIMEOUT
 from twinpilot.sim.bullet import barn
-from twinpilot.sim.bullet.chassis import Truth
+from twinpilot.sim.bullet.client import GroundTruth
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.world import TALL_M, World, wrapped
 
@@ -27,30 +27,31 @@ DETOUR = 2.0  # the length of a way, in straight lines, that the time limit allo
 
 
 class Task(Protocol):
-    """The episode succeeds if it ends with the reason `success`."""
+    """What an episode asks of the vehicle. It succeeds if it ends with the reason `success`."""
 
     goal: Point
     success: str
     limit_s: float
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
-        """Metres of progress since the last call, and whether the task is now done."""
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
+        """Return the metres of progress since the last call, and whether the task is done."""
 
     def figures(self, time_s: float, success: bool) -> dict[str, list[float]]: ...
 
 
 def task_for(world: World, sim: BulletSettings, domain: NavigationSettings) -> Task:
+    """Return the task that `sim.task` and the world call for."""
     if sim.task == "laps":
-        return Laps(world, sim.laps)
+        return LapTask(world, sim.laps)
     if sim.task == "open":
-        return Roam(world)
+        return OpenTask(world)
     if world.reference_m is not None:
-        return Barn(world, world.reference_m)
-    return Trip(world, domain.goal_tolerance + GOAL_SLACK_M)
+        return BarnTask(world, world.reference_m)
+    return GoalTask(world, domain.goal_tolerance + GOAL_SLACK_M)
 
 
-class Trip:
-    """A goal at a height of 0 is a landing."""
+class GoalTask:
+    """Reach the goal, through any gates before it. A goal at a height of 0 is a landing."""
 
     success, limit_s = GOAL_REACHED, GOAL_LIMIT_S
 
@@ -59,7 +60,7 @@ class Trip:
         self._position = (*world.start[:2], 0.0)
         self.goal = self._gates[0].goal if self._gates else self._last
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         before_m, self._position = self._away_m(), truth[:3]
         away_m = self._away_m()
         if not self._gates:
@@ -77,11 +78,11 @@ class Trip:
         return math.dist(self._position[: len(self.goal)], self.goal)
 
 
-class Tour(Trip):
-    """A mission's stops, in order. One with no height is reached at any."""
+class MissionTask(GoalTask):
+    """Reach a mission's stops in order. A stop with no height is reached at any height."""
 
     def __init__(
-        self, world: World, tolerance_m: float, orders: Orders, truth: Truth, time_s: float
+        self, world: World, tolerance_m: float, orders: Orders, truth: GroundTruth, time_s: float
     ) -> None:
         super().__init__(world._replace(goal=orders.stops[0], gates=()), tolerance_m)
         self._later, self._position = list(orders.stops[1:]), truth[:3]
@@ -90,7 +91,7 @@ class Tour(Trip):
         crawling_s = DETOUR * legs_m / orders.mission.max_speed_mps
         self.limit_s = time_s + GOAL_LIMIT_S * len(orders.stops) + crawling_s
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         progress_m, there = super().advance(truth, time_s)
         if there and self._later:
             self.goal, there = self._later.pop(0), False
@@ -99,17 +100,21 @@ class Tour(Trip):
         )
 
 
-class Roam(Trip):
+class OpenTask(GoalTask):
+    """Last until the time limit. Progress toward the goal is paid, but does not end the episode."""
+
     success, limit_s = TIMEOUT, OPEN_LIMIT_S
 
     def __init__(self, world: World) -> None:
         super().__init__(world, 0.0)
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         return super().advance(truth, time_s)[0], False
 
 
-class Barn(Trip):
+class BarnTask(GoalTask):
+    """Reach the goal under the BARN challenge's rules, and be scored by them."""
+
     limit_s = barn.TIME_LIMIT_S
 
     def __init__(self, world: World, reference_m: float) -> None:
@@ -117,7 +122,7 @@ class Barn(Trip):
         self._start, self._reference_m = world.start[:2], reference_m
         self._waiting, self._set_off_s = True, 0.0
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         # The clock starts at the last tick before the mark, so that T is never too short.
         self._waiting &= math.dist(truth[:2], self._start) < barn.CLOCK_STARTS_M
         if self._waiting:
@@ -129,8 +134,8 @@ class Barn(Trip):
         return {"time_s": [taken_s], "score": [barn.score(success, taken_s, self._reference_m)]}
 
 
-class Laps:
-    """A lap is one more turn round the infield, either way, that ends back at the start line."""
+class LapTask:
+    """Drive laps. A lap is one more turn round the infield, either way, back to the start line."""
 
     success = LAPS_DONE
 
@@ -146,7 +151,7 @@ class Laps:
         cast(world.cylinders, world.boxes, fan, 0.0, TALL_M, ends_m)
         self._line_m = float(ends_m.max()) + 1.0
 
-    def advance(self, truth: Truth, time_s: float) -> tuple[float, bool]:
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         bearing, before = self._bearing_of(truth.x, truth.y), abs(self._wound)
         self._wound += wrapped(bearing - self._bearing)
         self._bearing = bearing

@@ -1,4 +1,4 @@
-"""The rover and the race car: a hull on driven wheels, which move it by their friction alone."""
+"""Simulates the rover and the race car, each a hull that its wheels move by friction alone."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive
 from twinpilot.domains.navigation.model.motion import advance, yaw_rate
-from twinpilot.sim.bullet.chassis import AT_REST, COLOUR, Truth
-from twinpilot.sim.bullet.client import GRAVITY_MPS2, Client
+from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
 
 HULL_KG, PART_KG = 4.0, 0.2
 GRIP_RESERVE = 1.6
@@ -25,7 +24,7 @@ class _Part(NamedTuple):
 
 
 class Wheeled:
-    """The hull's frame is at axle height, midway between the axles, and the mass is there too."""
+    """A wheeled chassis. The hull's frame and mass are at axle height, midway between the axles."""
 
     def __init__(self, client: Client, body: Body, start: tuple[float, ...], dt_s: float) -> None:
         self._client, self._body, self._dt_s = client, body, dt_s
@@ -52,13 +51,13 @@ class Wheeled:
             self.id, self._motors, client.POSITION_CONTROL, angles, rates, **self._gains
         )
 
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         (x, y, _), orientation = self._client.getBasePositionAndOrientation(self.id)
         (vx, vy, _), (_, _, turning) = self._client.getBaseVelocity(self.id)
         roll, pitch, yaw = self._client.getEulerFromQuaternion(orientation)
         dx, dy = -self._middle_m * math.cos(yaw), -self._middle_m * math.sin(yaw)
         velocity = (vx - turning * dy, vy + turning * dx, 0.0)
-        return Truth(x + dx, y + dy, 0.0, roll, pitch, yaw, *velocity, turning)
+        return GroundTruth(x + dx, y + dy, 0.0, roll, pitch, yaw, *velocity, turning)
 
     def _rover_parts(self) -> list[_Part]:
         reach_m = self._body.half_length_m - self._radius_m
@@ -79,7 +78,7 @@ class Wheeled:
         return parts
 
     def _car_targets(self) -> tuple[list[float], list[float]]:
-        """Ackermann steering and four driven wheels, all rolling round one point."""
+        """Return the Ackermann angles and wheel rates that roll all four wheels round one point."""
         across = math.tan(self._wanted.turn)
         spin = self._wanted.forward / self._radius_m
         angles, rates = [], []
@@ -93,7 +92,7 @@ class Wheeled:
         return self._half_track_m, -self._half_track_m
 
     def _friction(self) -> float:
-        """Enough for the hardest braking in the hardest turn that the body's limits allow."""
+        """Return enough friction for the hardest braking in the hardest turn that is allowed."""
         body = self._body
         sideways_mps2 = body.grip_mps2 if self._steers else body.max_speed_mps * body.max_turn
         along_mps2 = max(body.acceleration_mps2, body.braking_mps2)
@@ -133,7 +132,7 @@ class Wheeled:
             client.changeDynamics(
                 made,
                 i,
-                lateralFriction=self._friction() * (part.role == "wheel"),
+                lateralFriction=self._friction() if part.role == "wheel" else 0.0,
                 localInertiaDiagonal=[PART_KG * self._radius_m**2] * 3,
             )
         return made

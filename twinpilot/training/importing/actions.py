@@ -1,4 +1,8 @@
-"""The flags that say what the source's output means, and what is done to it."""
+"""Decides what an imported network's output means, and adds the nodes that make it an action.
+
+Flags can scale, offset and clip the output, or declare it to be logits. A graph that ends in a
+choice, such as an ArgMax, is cut before it, since guidance and uncertainty need the logits.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +11,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction, MultiDiscreteAction
-from twinpilot.runtime.errors import InputError
-from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.source import Source, continuous
+from twinpilot.policies.outputs import NEVER
+from twinpilot.policies.parity import chooser
+from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.training.importing.graph import Graph
+from twinpilot.training.importing.source import (
+    Observation,
+    Options,
+    OriginalGraph,
+    Source,
+    continuous,
+)
 
 
 def indexed(output: str, count: int) -> DiscreteAction:
+    """Describe a choice among `count` actions, which are named by their indices."""
     return DiscreteAction(output=output, names=tuple(map(str, range(count))))
 
 
 def grouped(output: str, groups: tuple[int, ...]) -> DiscreteAction | MultiDiscreteAction:
+    """Describe one choice for each group of logits."""
     if len(groups) == 1:
         return indexed(output, groups[0])
     return MultiDiscreteAction(output=output, groups=groups)
 
 
 def shape_action(source: Source, options: Options) -> None:
+    """Apply `--discrete`, `--groups`, `--scale`, `--offset` and `--clip` to the source."""
     logits = options.discrete or options.groups
     action = source.action
     if options.maps_action and (logits or not isinstance(action, ContinuousAction)):
@@ -84,3 +100,110 @@ def _each_value(flag: str, values: tuple[float, ...], shape: tuple[int, ...]) ->
     if len(values) not in (1, math.prod(shape)):
         raise InputError(f"{flag} has {len(values)} values; it needs 1 or {math.prod(shape)}")
     return np.resize(np.array(values, np.float32), shape)
+
+
+_RESHAPING = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+_CHOOSING = {"ArgMax", "ArgMin", "TopK", "Multinomial"}
+ROUNDING = 1e-6  # between logits that a Softmax in float32 may not tell apart
+
+
+def choices_behind(graph: Graph, tensor: str) -> list[NodeProto]:
+    """Return the choosing nodes whose indices `tensor` holds, or none if it holds anything else."""
+    tensor = _before(graph, tensor, _RESHAPING | {"Gather", "Transpose"})
+    if (node := graph.maker(tensor)) is None:
+        return []
+    if node.op_type == "Concat":
+        parts = [choices_behind(graph, each) for each in node.input]
+        return [each for part in parts for each in part] if all(parts) else []
+    # TopK gives the values first, and the indices last.
+    return [node] if node.op_type in _CHOOSING and tensor == node.output[-1] else []
+
+
+def scores_behind(graph: Graph, tensor: str) -> str:
+    """Return the logits behind `tensor`, looking back through any softmax or reshaping."""
+    return _before(graph, tensor, _RESHAPING | {"Softmax", "LogSoftmax"})
+
+
+def undo_choice(source: Source) -> None:
+    """Make the action the logits, and have the reference check each choice against them."""
+    graph, inner = source.graph, source.reference
+    nodes = choices_behind(graph, source.action.output)
+    if not nodes:
+        return
+    scores = [node.input[0] for node in nodes]
+    logits = [scores_behind(graph, each) for each in scores]
+    original = _runner(source, [*scores, *logits])
+    shapes = [original.outputs[each].shape for each in scores]
+    orders = [_by_choice(node, shape) for node, shape in zip(nodes, shapes, strict=True)]
+    groups = tuple(len(row) for order in orders for row in order)
+    if len(groups) != math.prod(source.action.shape):  # it ranks, or gives only some of its choices
+        return
+    parts = list(zip(logits, orders, map(_sign, nodes), strict=True))
+    rows = [_row(graph, *part) for part in parts]
+    # A mask often sets logits to minus infinity, which would pass for a fault.
+    output = graph.add("Max", graph.add("Concat", *rows, axis=1), graph.constant(NEVER))
+    source.action = grouped(output, groups)
+    choose, starts = chooser(source.action), np.cumsum(groups) - groups
+    pairs = {pair.input: pair.output for pair in source.state}
+    draws = any(node.op_type == "Multinomial" for node in nodes)
+
+    def reference(observation: Observation, first: bool) -> NDArray[Any]:
+        results = original.step(observation, first, pairs)
+        each = [
+            sign * results[name].astype("f4").take(order.ravel()) for name, order, sign in parts
+        ]
+        values: NDArray[Any] = np.maximum(np.concatenate(each), NEVER)
+        made = inner(observation, first).ravel().astype(int)
+        if not draws:
+            _check_choices(values, starts + choose(values), starts + made)
+        return values
+
+    source.reference = reference
+    source.notes.append(
+        "It drew its choice at random; the policy takes the likeliest."
+        if draws
+        else "It ends in its choice; the policy gives the scores before that, read as logits."
+    )
+
+
+def _before(graph: Graph, tensor: str, operators: set[str]) -> str:
+    while (node := graph.maker(tensor)) is not None and node.op_type in operators:
+        tensor = node.input[0]
+    return tensor
+
+
+def _runner(source: Source, tensors: list[str]) -> OriginalGraph:
+    zeros = {name: np.zeros((1, *part.shape), part.dtype) for name, part in source.inputs.items()}
+    zeros |= {pair.input: np.zeros(pair.shape, np.float32) for pair in source.state}
+    return OriginalGraph(source.graph.up_to(tensors, source.inputs.values(), source.state), zeros)
+
+
+def _attribute(node: NodeProto, name: str, default: int) -> int:
+    given = (helper.get_attribute_value(each) for each in node.attribute if each.name == name)
+    return int(next(given, default))
+
+
+def _by_choice(node: NodeProto, shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """Return indices into the flattened scores, with a row for each choice that the node makes."""
+    axis = _attribute(node, "axis", 0 if node.op_type.startswith("Arg") else -1)
+    indices = np.arange(math.prod(shape)).reshape(shape)
+    return np.moveaxis(indices, axis, -1).reshape(-1, shape[axis])
+
+
+def _sign(node: NodeProto) -> int:
+    return -1 if node.op_type == "ArgMin" or not _attribute(node, "largest", 1) else 1
+
+
+def _row(graph: Graph, logits: str, order: NDArray[np.int64], sign: int) -> str:
+    flat = graph.reshape(graph.add("Cast", logits, to=TensorProto.FLOAT), (1, -1))
+    row = graph.take(flat, order.ravel(), axis=1)
+    return row if sign > 0 else graph.add("Neg", row)
+
+
+def _check_choices(logits: NDArray[Any], largest: NDArray[Any], made: NDArray[Any]) -> None:
+    gaps = logits[largest] - logits[made]
+    if not ((largest == made) | ((gaps > 0) & (gaps < ROUNDING))).all():
+        raise RunError(
+            "its choice is not always the first of its largest scores; nothing was written. "
+            "Export it with its logits as an output, and give --discrete"
+        )

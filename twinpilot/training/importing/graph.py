@@ -1,4 +1,4 @@
-"""Adds nodes round an ONNX graph.
+"""Edits an ONNX graph by adding nodes before and after it.
 
 Callers keep to operators that are written alike in every opset from 9 on, because converting a
 graph to another opset is one more way to change what it computes.
@@ -29,7 +29,10 @@ _TYPES = {"float32": TensorProto.FLOAT, "int64": TensorProto.INT64}
 
 
 class Graph:
-    """Nodes may be added in any order; `finish` sorts them and drops those that are not needed."""
+    """An ONNX graph being edited.
+
+    Nodes may be added in any order; `finish` sorts them and drops those that are not needed.
+    """
 
     def __init__(self, model: ModelProto) -> None:
         self._model = copied(model)
@@ -38,6 +41,7 @@ class Graph:
         self._names |= {each.name for each in (*self._graph.input, *self._graph.initializer)}
 
     def fresh(self, wanted: str) -> str:
+        """Reserve and return an unused tensor name that is based on `wanted`."""
         name, count = wanted, 1
         while name in self._names:
             name, count = f"{wanted}_{count}", count + 1
@@ -50,6 +54,7 @@ class Graph:
         return name
 
     def add(self, operator: str, *inputs: str, out: str | None = None, **attributes: Any) -> str:
+        """Add a node, and return the name of its output."""
         out = out or self.fresh(f"twinpilot/{operator}")
         self._graph.node.append(helper.make_node(operator, inputs, [out], **attributes))
         return out
@@ -81,20 +86,22 @@ class Graph:
         return inner
 
     def maker(self, name: str) -> NodeProto | None:
+        """Return the node that computes the tensor, or None for an input or a weight."""
         return next((node for node in self._graph.node if name in node.output), None)
 
     def needs(self, outputs: Iterable[str]) -> set[str]:
-        """Every tensor that these are computed from."""
+        """Return the names of these tensors and of all that they are computed from."""
         wanted = set(outputs)
         return wanted.union(*(_reads(node) for node in self._nodes_for(wanted)))
 
     def samples(self, outputs: Iterable[str]) -> bool:
+        """Say whether any of these tensors depends on random numbers."""
         return any(
             _is_random(each) for node in self._nodes_for(outputs) for each in _with_nested(node)
         )
 
     def finish(self, description: Description) -> ModelProto:
-        """The model with just the inputs and outputs that are described, for a batch of one."""
+        """Return the model with only the described inputs and outputs, for a batch of one."""
         outputs = [_value(description.action.output, (1, *description.action.shape))]
         outputs += [_value(pair.output, pair.shape) for pair in description.state]
         if description.uncertainty_output is not None:
@@ -104,7 +111,7 @@ class Graph:
     def up_to(
         self, tensors: Iterable[str], inputs: Iterable[Input], state: Sequence[StatePair]
     ) -> ModelProto:
-        """The model as it is so far, with these tensors and the state for its outputs."""
+        """Return the model as it is so far, with these tensors and the state as its outputs."""
         names = dict.fromkeys([*tensors, *(pair.output for pair in state)])
         outputs = [helper.make_empty_tensor_value_info(name) for name in names]
         return self._model_of(_inputs(inputs, state), outputs)
@@ -122,7 +129,7 @@ class Graph:
         )
 
     def _nodes_for(self, outputs: Iterable[str]) -> list[NodeProto]:
-        """In an order in which they can run. No recursion, as a graph can be very deep."""
+        """Sort the needed nodes topologically, without recursion since a graph can be very deep."""
         nodes = list(self._graph.node)
         makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
         pending = [(makers[name], False) for name in sorted(outputs) if name in makers]
@@ -145,7 +152,7 @@ def copied(model: ModelProto) -> ModelProto:
 
 
 def seeded(model: ModelProto) -> ModelProto:
-    """A copy that draws the same random numbers in every session, so that two can be compared."""
+    """Return a copy that draws the same random numbers in every session, so two can be compared."""
     model = copied(model)
     for node in filter(_is_random, all_nodes(model.graph)):
         if all(each.name != "seed" for each in node.attribute):

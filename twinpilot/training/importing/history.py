@@ -1,4 +1,4 @@
-"""`--history`: the graph keeps the earlier observations as state, and stacks them itself."""
+"""Implements `--history`: the graph keeps earlier observations as state, and stacks them itself."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from twinpilot.policies.description import Input, StatePair
 from twinpilot.runtime.errors import InputError
-from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.source import Observation, Source, Spread
+from twinpilot.training.importing.source import Observation, Options, Source, Spread
 
 
 def add_history(source: Source, options: Options) -> None:
+    """Make the source take one frame of each input, where its network takes a stack of them."""
     if options.history == 1:
         return
     for part in list(source.inputs.values()):
@@ -63,7 +63,7 @@ def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
 
 
 def _order(terms: tuple[int, ...], options: Options) -> list[int]:
-    """Where each value of the network's input is in a window of whole frames, oldest first."""
+    """Return where each value of the network's input is in a window of frames, oldest first."""
     frames = range(options.history)[:: -1 if options.newest_first else 1]
     return [
         frame * sum(terms) + sum(terms[:term]) + index

@@ -1,4 +1,4 @@
-"""The whole of an import: load the source, add the processing, compare, write."""
+"""Imports a policy: loads its source, adds the processing, checks parity and writes the file."""
 
 from __future__ import annotations
 
@@ -14,16 +14,18 @@ from twinpilot.files import replacing
 from twinpilot.policies.description import Description
 from twinpilot.policies.parity import Parity
 from twinpilot.runtime.errors import InputError
-from twinpilot.training.importing.actions import shape_action
-from twinpilot.training.importing.choices import undo_choice
-from twinpilot.training.importing.functions import function_file, names_a_function
+from twinpilot.training.importing.actions import shape_action, undo_choice
 from twinpilot.training.importing.history import add_history
-from twinpilot.training.importing.observations import made_up_calls, read_observations, real_calls
 from twinpilot.training.importing.onnx_source import load_onnx
-from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.source import Source, explained
+from twinpilot.training.importing.parity import (
+    read_observations,
+    real_calls,
+    synthetic_calls,
+    write_checked,
+)
+from twinpilot.training.importing.source import Options, Source, as_input_error
 from twinpilot.training.importing.uncertainty import add_uncertainty
-from twinpilot.training.importing.writing import write_checked
+from twinpilot.training.importing.user_code import function_file, names_a_function
 
 PICKLE_WARNING = (
     "Checkpoints are pickles, which run code when they are loaded: import only those you trust. "
@@ -39,20 +41,23 @@ _ONLY_FOR = {
 
 
 class Imported(NamedTuple):
+    """The result of an import: the file's description, its parity, and notes for the user."""
+
     description: Description
     parity: Parity
     notes: list[str]
 
 
 def import_policy(name: str, out: Path, options: Options, warn: Callable[[str], None]) -> Imported:
+    """Convert the file or function `name` to the policy file `out`, unless the two then differ."""
     try:
-        with explained("it cannot be read"):
+        with as_input_error("it cannot be read"):
             file = function_file(name) if names_a_function(name) else Path(name)
             kind = "function" if names_a_function(name) else _kind(file)
         _check_flags(kind, file, out, options)
         if kind != "ONNX":
             warn(PICKLE_WARNING)
-        with replacing(out) as scratch, explained("it cannot be imported"):
+        with replacing(out) as scratch, as_input_error("it cannot be imported"):
             source = _load(kind, name, options)
             return _finish(source, _origin(file, name, source, options), options, scratch)
     except InputError as error:
@@ -97,11 +102,10 @@ def _check_flags(kind: str, file: Path, out: Path, options: Options) -> None:
 
 
 def _load(kind: str, name: str, options: Options) -> Source:
-    """With its observations' processing in place."""
+    """Load the source, and add the processing of its observations."""
     if kind == "Stable-Baselines3":
         require_all("torch", "stable_baselines3")
-        from twinpilot.training.importing.sb3_source import load_sb3
-        from twinpilot.training.importing.vec_normalize import add_history_and_normalisation
+        from twinpilot.training.importing.sb3_source import add_history_and_normalisation, load_sb3
 
         source = load_sb3(Path(name), options)
         add_history_and_normalisation(source, options)
@@ -161,7 +165,7 @@ def _finish(source: Source, origin: dict[str, Any], options: Options, file: Path
             "The graph samples, so the same observation gives different actions. It was compared "
             "with both sides seeded alike, and its samples cannot be checked on the vehicle."
         )
-    # Made-up ones come first, so that the samples give none of the user's data away.
-    calls = chain(made_up_calls(source), real_calls(real))
+    # Synthetic calls come first, so that the samples give none of the user's data away.
+    calls = chain(synthetic_calls(source), real_calls(real))
     parity = write_checked(graph.finish(description), description, source.reference, calls, file)
     return Imported(description, parity, source.notes)

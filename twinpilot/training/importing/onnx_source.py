@@ -1,7 +1,12 @@
-"""An ONNX file from elsewhere. This needs no torch."""
+"""Loads an ONNX file from another tool, and works out which tensors are its state and its action.
+
+This module needs no torch.
+"""
 
 from __future__ import annotations
 
+import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +17,25 @@ from onnx import ModelProto, ValueInfoProto, helper
 
 from twinpilot.policies.description import METADATA_KEY, Input, StatePair
 from twinpilot.runtime.errors import InputError, suggest
-from twinpilot.training.importing.choices import choices_behind, scores_behind
+from twinpilot.training.importing.actions import choices_behind, scores_behind
 from twinpilot.training.importing.graph import OLDEST_OPSET, Graph
-from twinpilot.training.importing.onnx_roles import Shapes, action_output, state_pairs
-from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.original import Original
-from twinpilot.training.importing.source import Observation, Source, Spread, continuous, explained
+from twinpilot.training.importing.source import (
+    Observation,
+    Options,
+    OriginalGraph,
+    Source,
+    Spread,
+    as_input_error,
+    continuous,
+)
 
 
 def load_onnx(path: Path, options: Options) -> Source:
+    """Load the file as a source with a batch of one, leaving out what its action does not need."""
     model = _read(path)
     graph, zeros = Graph(model), _zero_inputs(model, options.shape)
-    with explained("onnxruntime cannot run it"):
-        original = Original(model, zeros)
+    with as_input_error("onnxruntime cannot run it"):
+        original = OriginalGraph(model, zeros)
     results = original.outputs
     outputs = {
         name: values.shape
@@ -84,7 +95,7 @@ def _read(path: Path) -> ModelProto:
         for entry in weight.external_data:
             if entry.key == "location" and not (path.parent / entry.value).is_file():
                 raise InputError(f"its weights are in {entry.value}, which is missing beside it")
-    with explained("the side file with its weights is cut off or cannot be read"):
+    with as_input_error("the side file with its weights is cut off or cannot be read"):
         onnx.load_external_data_for_model(model, str(path.parent))
     return model
 
@@ -118,7 +129,7 @@ def _choose_output(graph: Graph, outputs: Shapes, given: str | None, notes: list
     sampled = {name for name in outputs if graph.samples([name])}
     output = given or action_output(outputs, sampled, _by_products(graph, outputs))
     if len(outputs) > 1:
-        others = (name + " (sampled)" * (name in sampled) for name in outputs if name != output)
+        others = (_marked(name, name in sampled) for name in outputs if name != output)
         notes.append(f"The action is '{output}'. Left out: {', '.join(others)}.")
     steady = [name for name in outputs if name not in sampled and outputs[name] == outputs[output]]
     if output in sampled and steady:
@@ -126,8 +137,12 @@ def _choose_output(graph: Graph, outputs: Shapes, given: str | None, notes: list
     return output
 
 
+def _marked(label: str, is_sampled: bool) -> str:
+    return f"{label} (sampled)" if is_sampled else label
+
+
 def _by_products(graph: Graph, outputs: Shapes) -> dict[str, set[str]]:
-    """For each output that is a choice, the others that it is made from, such as its logits."""
+    """For each output that is a choice, return the outputs it is made from, such as its logits."""
     scores = {name: scores_behind(graph, name) for name in outputs}
     needs = {name: graph.needs([name]) for name in outputs if choices_behind(graph, name)}
     return {
@@ -137,7 +152,7 @@ def _by_products(graph: Graph, outputs: Shapes) -> dict[str, set[str]]:
 
 
 def _used_inputs(graph: Graph, outputs: list[str], pairs: dict[str, str]) -> set[str]:
-    """Now, or through the state on a later call."""
+    """Return the tensors that the outputs depend on, directly or through the recurrent state."""
     used = graph.needs(outputs)
     for _ in pairs:
         used |= graph.needs(output for name, output in pairs.items() if name in used)
@@ -180,3 +195,86 @@ def _spread(zero: NDArray[Any]) -> Spread:
         return Spread(128, 64, 0, 255)
     # 0 and 1 are the only indices that any table is likely to have.
     return Spread() if zero.dtype.kind == "f" else Spread(0.5, 1, 0, 1)
+
+
+Shapes = dict[str, tuple[int, ...]]
+
+_DIRECTIONS = {"in", "ins", "input", "out", "outs", "output", "next", "new", "prev", "n", "last"}
+_NOT_AN_ACTION = re.compile(r"value|critic|log_?p|std|sigma|^uncertainty$", re.IGNORECASE)
+
+
+def state_pairs(
+    inputs: Shapes, outputs: Shapes, given: dict[str, str] | None, action: str | None
+) -> dict[str, str]:
+    """Map each state input to its output: as given, else by name, else by a unique shape."""
+    if given is not None:
+        for name, output in given.items():
+            _check_pair(name, output, inputs, outputs)
+        return given
+    if len(inputs) == 1 or len(outputs) == 1:
+        return {}
+    possible = [name for name in outputs if name != action and not _NOT_AN_ACTION.search(name)]
+    fitting = [
+        (name, each) for name in inputs for each in possible if inputs[name] == outputs[each]
+    ]
+    pairs = [(name, output) for name, output in fitting if _stem(name) == _stem(output) != []]
+    taken = {name for pair in pairs for name in pair}
+    # An input with the action's shape is more likely the last command than state.
+    taken |= {name for name in outputs if "action" in name.lower()}
+    if action is not None or len(possible) - len(pairs) > 1:
+        pairs += [pair for pair in fitting if taken.isdisjoint(pair)]
+    one_to_one = len({name for pair in pairs for name in pair}) == 2 * len(pairs)
+    if not one_to_one or len(pairs) >= min(len(inputs), len(outputs)):
+        raise InputError(
+            "its state is ambiguous; give --state IN=OUT for each pair, or --state none. "
+            f"Candidates: {', '.join(map('='.join, pairs))}"
+        )
+    return dict(pairs)
+
+
+def action_output(outputs: Shapes, sampled: set[str], choices: dict[str, set[str]]) -> str:
+    """Pick the output that is the action, or raise if that is ambiguous.
+
+    `outputs` leaves out constants and state. `choices` maps each output that is a choice to the
+    outputs that it is made from.
+    """
+    likely = [name for name in outputs if not _NOT_AN_ACTION.search(name)] or list(outputs)
+    kinds = {name: (outputs[name], name in choices) for name in likely}
+    steady_kinds = {kinds[name] for name in likely if name not in sampled}
+    likely = [name for name in likely if name not in sampled or kinds[name] not in steady_kinds]
+    if len(chosen := [name for name in likely if name in choices]) == 1:
+        rivals = [name for name in likely if name not in choices[chosen[0]]]
+        likely = [name for name in rivals if _may_act_beside(chosen[0], name, outputs[name])]
+    if len(likely) == 1:
+        return likely[0]
+    if not likely:
+        raise InputError("none of its outputs depends on an observation")
+    listed = ", ".join(_marked(f"{name} {list(outputs[name])}", name in sampled) for name in likely)
+    raise InputError(f"its action is ambiguous; choose with --output NAME. Candidates: {listed}")
+
+
+def _may_act_beside(choice: str, name: str, shape: tuple[int, ...]) -> bool:
+    """Say whether the output `name` could be the action, in a graph that also gives `choice`.
+
+    A lone number beside a choice is its value or probability, which exports leave unnamed.
+    """
+    if name == choice or "action" in name.lower():
+        return True
+    return math.prod(shape) > 1 and "action" not in choice.lower()
+
+
+def _check_pair(name: str, output: str, inputs: Shapes, outputs: Shapes) -> None:
+    if name not in inputs:
+        raise InputError(f"--state: it has no input '{name}'; {suggest(name, inputs)}")
+    if output not in outputs:
+        raise InputError(f"--state: it has no output '{output}'; {suggest(output, outputs)}")
+    if inputs[name] != outputs[output]:
+        raise InputError(
+            f"--state: '{name}' has shape {inputs[name]} but '{output}' has {outputs[output]}"
+        )
+
+
+def _stem(name: str) -> list[str]:
+    """Reduce a name to what a state pair shares: `h_in`, `h_out`, `next_h` and `hn` give `h`."""
+    name = re.sub(r"^([hc])_?[0n]$", r"\1", name.lower())
+    return [word for word in re.findall(r"[a-z]+|\d+", name) if word not in _DIRECTIONS]

@@ -1,20 +1,62 @@
-"""A policy on its way in: the graph so far, and beside it what that graph has to compute."""
+"""Defines what the steps of an import share: its options, and the policy being converted."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto
 
 from twinpilot.extras import load_failure
 from twinpilot.policies.description import ActionPart, ContinuousAction, Input, StatePair
+from twinpilot.policies.network import WARM_UP_RUNS
+from twinpilot.policies.providers import open_session
 from twinpilot.runtime.errors import InputError, RunError
-from twinpilot.training.importing.graph import Graph
+from twinpilot.training.importing.graph import Graph, seeded
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parsed flags of `twinpilot policy import`."""
+
+    period: float | None = None
+    vec_normalize: Path | None = None
+    channels_first: bool = False
+    shape: dict[str, tuple[int, ...]] = field(default_factory=dict)  # "" for the only input
+    output: str | None = None
+    state: dict[str, str] | None = None  # None: find the pairs
+    history: int = 1
+    history_axis: int | None = None
+    history_terms: tuple[int, ...] = ()
+    newest_first: bool = False
+    repeat_first: bool = False
+    scale: tuple[float, ...] = ()
+    offset: tuple[float, ...] = ()
+    clip: tuple[float, ...] = ()
+    discrete: bool = False
+    groups: tuple[int, ...] = ()
+    observations: Path | None = None
+
+    @property
+    def maps_action(self) -> bool:
+        return bool(self.scale or self.offset or self.clip)
+
+    def given(self) -> dict[str, Any]:
+        """Return the options that differ from the default, by flag, with no file's folder."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        default = Options()
+        return {
+            "--" + name.replace("_", "-"): value.name if isinstance(value, Path) else value
+            for name, value in values.items()
+            if value != getattr(default, name)
+        }
+
 
 ONLY_INPUT = "observation"  # the name of an input that has none of its own
 
@@ -25,7 +67,7 @@ Reference = Callable[[Observation, bool], NDArray[Any]]
 
 @dataclass(frozen=True)
 class Spread:
-    """Where an input's values lie. `measured` means over the training observations."""
+    """Where an input's values lie. It is `measured` if it comes from training observations."""
 
     mean: ArrayLike = 0.0
     deviation: ArrayLike = 1.0
@@ -37,7 +79,10 @@ class Spread:
 
 @dataclass
 class Source:
-    """Each step of processing changes `graph` and wraps `reference` to match."""
+    """A policy being imported: the graph so far, and a reference for what it has to compute.
+
+    Each step of processing changes `graph`, and wraps `reference` to match.
+    """
 
     algorithm: str
     graph: Graph
@@ -54,6 +99,8 @@ class Source:
 def continuous(
     output: str, shape: tuple[int, ...], low: ArrayLike = -math.inf, high: ArrayLike = math.inf
 ) -> ContinuousAction:
+    """Describe a continuous action. An infinite bound is stored as None."""
+
     def listed(bound: ArrayLike) -> tuple[float | None, ...]:
         values = np.broadcast_to(np.asarray(bound, np.float32), shape).ravel()
         return tuple(float(value) if np.isfinite(value) else None for value in values)
@@ -62,8 +109,8 @@ def continuous(
 
 
 @contextmanager
-def explained(problem: str) -> Iterator[None]:
-    """Other people's files and code can raise anything. Word it as one message."""
+def as_input_error(problem: str) -> Iterator[None]:
+    """Turn whatever the user's files or code raise into a one-line `InputError`."""
     try:
         yield
     except (InputError, RunError):
@@ -75,3 +122,30 @@ def explained(problem: str) -> Iterator[None]:
         # TorchScript puts a traceback of its own before the cause.
         line = lines[-1] if "TorchScript" in lines[0] else lines[0]
         raise InputError(f"{problem} ({type(error).__name__}: {line[:300]})") from None
+
+
+class OriginalGraph:
+    """Runs an ONNX graph unchanged, as the reference that the finished one is compared with.
+
+    Its random numbers are seeded. `zeros` has a value for each of its inputs.
+    """
+
+    def __init__(self, model: ModelProto, zeros: Observation) -> None:
+        self._session = open_session(seeded(model).SerializeToString(), "cpu", False)
+        self._names = [each.name for each in model.graph.output]
+        self._zeros = zeros
+        # As often as a Network does, which keeps their random numbers in step.
+        for _ in range(WARM_UP_RUNS):
+            self.outputs = self._run({})
+
+    def step(self, observation: Observation, first: bool, pairs: dict[str, str]) -> Observation:
+        state = {} if first else {name: self.outputs[output] for name, output in pairs.items()}
+        self.outputs = self._run(observation | state)
+        return self.outputs
+
+    def _run(self, given: Observation) -> Observation:
+        feeds = {
+            name: np.asarray(given.get(name, zero), zero.dtype).reshape(zero.shape)
+            for name, zero in self._zeros.items()
+        }
+        return dict(zip(self._names, self._session.run(None, feeds), strict=True))

@@ -1,4 +1,4 @@
-"""From a torch module to an ONNX graph."""
+"""Exports a torch module as an ONNX graph."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ def export(
     any_batch: bool = False,
     keep_weights: bool = False,
 ) -> onnx.ModelProto:
-    """`examples` are the module's arguments in order, by the names they are to have.
+    """Trace the module on `examples`, which are its arguments in order, keyed by input name.
 
-    With `keep_weights` no constant is folded, so each can be read back by its name.
+    With `keep_weights` no constant is folded, so each weight can be read back by its name.
     """
     file = io.BytesIO()
     batched = [*examples, *outputs] if any_batch else []
@@ -48,7 +48,7 @@ def export(
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """When it fails, the exporter prints its whole graph from C++, whatever it is told."""
+    """Discard standard output, to which a failing exporter always prints its whole graph."""
     saved = os.dup(_STANDARD_OUTPUT)
     try:
         with open(os.devnull, "wb") as nowhere:

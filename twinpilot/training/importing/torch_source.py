@@ -1,11 +1,15 @@
-"""Any torch module, from the user's function or from a TorchScript file."""
+"""Loads any torch module: from TorchScript, from `torch.save` or from the user's function.
+
+The module's recurrent state, whether it is passed to `forward` or kept in attributes, becomes
+inputs and outputs of the graph.
+"""
 
 from __future__ import annotations
 
 import copy
 import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,24 +19,23 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from twinpilot.policies.description import Input, StatePair
 from twinpilot.runtime.errors import InputError
-from twinpilot.training.importing.functions import call_function
 from twinpilot.training.importing.graph import Graph
-from twinpilot.training.importing.options import Options
-from twinpilot.training.importing.pickles import Pickles
 from twinpilot.training.importing.source import (
     ONLY_INPUT,
     Observation,
+    Options,
     Reference,
     Source,
     Spread,
+    as_input_error,
     continuous,
-    explained,
 )
 from twinpilot.training.importing.torch_export import export
-from twinpilot.training.importing.torch_state import Stateless, hidden_state
+from twinpilot.training.importing.user_code import Pickles, call_function
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class _Convention:
     def action_name(
         self, module: nn.Module, observations: Sequence[Tensor], state: Sequence[Tensor]
     ) -> str | None:
-        """Its key in a dict, or its field in a named tuple."""
+        """Return the action's key in a dict, or its field in a named tuple, if it has one."""
         result = self._forward(copy.deepcopy(module), observations, copy.deepcopy(state))
         results = _flattened(result)
         place = list(results).index(self._action_key(results, state))
@@ -82,7 +85,7 @@ class _Convention:
 
 
 def _load_script(path: str, options: Options) -> Source:
-    with explained("it cannot be loaded as TorchScript"), warnings.catch_warnings():
+    with as_input_error("it cannot be loaded as TorchScript"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # deprecated, yet what many trainers write
         module = torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
     return _load("TorchScript", options, module)
@@ -90,7 +93,7 @@ def _load_script(path: str, options: Options) -> Source:
 
 def _load_saved(path: str, options: Options) -> Source:
     with Pickles(Path(path)) as pickles:
-        with explained("torch cannot load it"):
+        with as_input_error("torch cannot load it"):
             like_pickle = SimpleNamespace(__name__="pickle", Unpickler=pickles.unpickler())
             module = torch.load(path, "cpu", like_pickle, weights_only=False)
         if not isinstance(module, nn.Module):
@@ -129,7 +132,7 @@ def _load(
     convention = _convention(module, examples, isinstance(state, Tensor), len(passed), options)
     examples = {name: examples[name] for name in convention.names}
     shapes = ", ".join(str(tuple(each.shape)) for each in examples.values())
-    with explained(f"it fails on a batch of one observation, of shape {shapes}"):
+    with as_input_error(f"it fails on a batch of one observation, of shape {shapes}"):
         hidden = hidden_state(module, convention, list(examples.values()), passed)
     stateless = Stateless(module, convention, passed, hidden)
     pairs = [
@@ -138,7 +141,7 @@ def _load(
     ]
     arguments = examples | {pair.input: torch.zeros(pair.shape) for pair in pairs}
     outputs = ["network_output", *(pair.output for pair in pairs)]
-    with explained("torch cannot export it to ONNX"):
+    with as_input_error("torch cannot export it to ONNX"):
         whole = tuple(stateless(*arguments.values())[0].shape)
         graph = Graph(export(stateless.traceable(list(arguments.values())), arguments, outputs))
     if graph.samples(outputs):
@@ -163,7 +166,7 @@ def _load(
 
 
 def _examples(example: Any, options: Options) -> dict[str, Tensor]:
-    """Each with a batch axis. The only input has no name yet."""
+    """Return an example of each input, with a batch axis. A lone input is named `ONLY_INPUT`."""
     if example is not None and options.shape:
         raise InputError("--shape does not apply, since the function gives an example")
     if example is None:
@@ -194,7 +197,7 @@ def _convention(
 
 
 def _parameters(method: Any) -> dict[str, bool]:
-    """Each one's name, and whether it has a default."""
+    """Map the name of each of the method's parameters to whether it has a default."""
     if hasattr(method, "schema"):  # TorchScript
         return {each.name: each.has_default_value() for each in method.schema.arguments[1:]}
     parameters = inspect.signature(method).parameters
@@ -206,7 +209,7 @@ def _required(method: Any) -> list[str]:
 
 
 def _flattened(result: Any, path: str = "", *, by_field: bool = False) -> dict[str, Tensor]:
-    """The tensors in nested tuples and dicts, under paths such as `0` and `1.mean`."""
+    """Return the tensors in nested tuples and dicts, under paths such as `0` and `1.mean`."""
     if isinstance(result, Tensor):
         return {path or "0": result}
     if not isinstance(result, Mapping | tuple | list):
@@ -242,3 +245,158 @@ def _reference(
         return np.array(action.numpy()).reshape(shape)
 
     return reference
+
+
+# From a module, observations and the state that is passed along, to the action and the next state.
+Step = Callable[[nn.Module, Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
+
+PROBING_CALLS = 8
+
+
+def hidden_state(
+    module: nn.Module, step: Step, observations: Sequence[Tensor], passed: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    """Find the module's tensors that calls change, and return their starting values by path."""
+    probe, before = copy.deepcopy(module), _tensors(module)
+    random = torch.Generator().manual_seed(0)
+    changed: set[str] = set()
+    for _ in range(PROBING_CALLS):
+        # An example of zeros might leave the state as it is.
+        varied = [
+            each + torch.rand(each.shape, generator=random) if each.is_floating_point() else each
+            for each in observations
+        ]
+        step(probe, varied, [each.clone() for each in passed])
+        after = _tensors(probe)
+        changed |= {path for path in before if not torch.equal(before[path], after[path])}
+    return {path: values for path, values in before.items() if path in changed}
+
+
+class Stateless(nn.Module):
+    """Wraps a module as a function from observations and state to the action and the next state.
+
+    The state is the difference from its starting value, which makes it zero after a reset.
+    """
+
+    def __init__(
+        self, module: nn.Module, step: Step, passed: Sequence[Tensor], hidden: dict[str, Tensor]
+    ) -> None:
+        super().__init__()
+        self.module, self._step, self._paths = copy.deepcopy(module), step, list(hidden)
+        self._passed = len(passed)
+        self.starts = [each.clone() for each in (*passed, *hidden.values())]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        count = len(tensors) - len(self.starts)
+        state = [
+            each.to(start.dtype) + start
+            for each, start in zip(tensors[count:], self.starts, strict=True)
+        ]
+        places = [_place(self.module, path) for path in self._paths]
+        saved = [getattr(*place) for place in places]
+        for place, values in zip(places, state[self._passed :], strict=True):
+            setattr(*place, values)
+        action, *after = self._step(self.module, tensors[:count], state[: self._passed])
+        after += [getattr(*place) for place in places]
+        for place, values in zip(places, saved, strict=True):
+            setattr(*place, values)
+        changes = (
+            (each.float() - start.float()).reshape(start.shape)
+            for each, start in zip(after, self.starts, strict=True)
+        )
+        return action.float(), *changes
+
+    def traceable(self, examples: Sequence[Tensor]) -> nn.Module:
+        """Return a module that the exporter can trace.
+
+        The exporter cannot see into TorchScript's attributes, so a script's operations are recorded
+        first.
+        """
+        if not any(isinstance(each, torch.jit.ScriptModule) for each in self.modules()):
+            return self
+        if not self._paths:  # with no hidden state, it can stay a script and keep its branches
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                traced: nn.Module = torch.jit.trace(self, tuple(examples), check_trace=False)  # type: ignore[no-untyped-call]
+            return traced
+        # oneDNN would fuse an LSTM, and the optimiser anything, into operations that ONNX lacks.
+        with (
+            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+            torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
+        ):
+            recorded = make_fx(lambda *tensors: self(*tensors))(*examples)
+        # The exporter loses a recorded write through a view, such as `self.h[:] = h`.
+        pure: nn.Module = make_fx(torch.func.functionalize(recorded), _REWRITES)(*examples)
+        return pure
+
+
+def _copy(old: Tensor, new: Tensor, non_blocking: bool = False) -> Tensor:
+    return new.to(old.dtype).expand(old.shape)
+
+
+def _write_slice(
+    old: Tensor,
+    new: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    if step != 1:
+        raise NotImplementedError("it writes to a slice with a step")
+    size = old.shape[dim]
+    first, after, _ = slice(start, end).indices(size)
+    parts = old.narrow(dim, 0, first), new, old.narrow(dim, after, size - after)
+    return torch.cat([part for part in parts if part.shape[dim]], dim)
+
+
+def _write_row(old: Tensor, new: Tensor, dim: int, index: int) -> Tensor:
+    return _write_slice(old, new.unsqueeze(dim), dim, index, index + 1 or None)
+
+
+def _batch_norm(
+    values: Tensor,
+    weight: Tensor | None,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *settings: Any,
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = [-1] + [1] * (values.ndim - 2)
+    result = (values - mean.view(shape)) / (variance.view(shape) + settings[-1]).sqrt()
+    if weight is not None:
+        result = result * weight.view(shape) + bias.view(shape)
+    return result, mean, variance
+
+
+# Recorded operations that the exporter does not know, in terms of those that it does.
+_REWRITES: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.native_batch_norm.default: _batch_norm,
+    torch.ops.aten.copy.default: _copy,
+    torch.ops.aten.slice_scatter.default: _write_slice,
+    torch.ops.aten.select_scatter.default: _write_row,
+}
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Return the module's buffers and plain tensor attributes, by path.
+
+    TorchScript names its attributes only in the code that reads them.
+    """
+    found = dict(module.named_buffers())
+    read: set[str] = set()
+    for prefix, part in module.named_modules():
+        if hasattr(part, "inlined_graph"):
+            code: Any = part.inlined_graph
+            read |= {node.s("name") for node in code.findAllNodes("prim::GetAttr")}
+        for name in sorted(read.union(vars(part)) - dict(part.named_parameters()).keys()):
+            if isinstance(value := getattr(part, name, None), Tensor):
+                found[f"{prefix}.{name}".lstrip(".")] = value
+    return found
+
+
+def _place(module: Any, path: str) -> tuple[Any, str]:
+    *owners, name = path.split(".")
+    for owner in owners:
+        module = getattr(module, owner)
+    return module, name

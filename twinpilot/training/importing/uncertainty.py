@@ -1,4 +1,4 @@
-"""An uncertainty for a policy that has none. About 1 is the edge of the familiar."""
+"""Adds an uncertainty output to a policy that has none. Familiar inputs stay below about 1."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction
-from twinpilot.training.importing.observations import real_calls
+from twinpilot.training.importing.parity import real_calls
 from twinpilot.training.importing.source import Observation, Source
 
 QUANTILE = 0.99
@@ -19,6 +19,7 @@ LEAST_EDGE = 0.1  # or a policy that was always sure would be alarmed by any dou
 
 
 def add_uncertainty(source: Source, real: Observation) -> None:
+    """Use the larger of the action's entropy and the input's distance from the training data."""
     if source.uncertainty is not None:
         source.notes.append("Its uncertainty is its own output of that name.")
         return
@@ -31,7 +32,7 @@ def add_uncertainty(source: Source, real: Observation) -> None:
         source.notes.append("It has no uncertainty; --observations FILE would give it one.")
         return
     source.uncertainty = source.graph.add("Max", *found.values())
-    larger = "the larger of " * (len(found) > 1)
+    larger = "the larger of " if len(found) > 1 else ""
     source.notes.append(f"Its uncertainty is {larger}{' and '.join(found)}.")
 
 
@@ -75,7 +76,7 @@ def _entropy_of(logits: NDArray[Any], groups: tuple[int, ...]) -> float:
 
 
 def _distance(source: Source, real: Observation) -> str | None:
-    """The root mean square of every value's distance from its mean, in deviations."""
+    """Add nodes for the input's root mean square distance from its mean, in standard deviations."""
     graph = source.graph
     moments = _moments(source, real)
     if not moments:
@@ -104,6 +105,6 @@ def _moments(source: Source, real: Observation) -> dict[str, tuple[NDArray[Any],
             continue
         mean = np.asarray(real[name].mean(axis=0, dtype=float) if real else spread.mean)
         deviation = real[name].std(axis=0, dtype=float) if real else spread.deviation
-        # The floor keeps rounding in a value that never changed from looking like news.
+        # The floor keeps rounding in a value that never changed from looking like a real deviation.
         moments[name] = mean, np.maximum(deviation, 1e-4 + 1e-6 * np.abs(mean))
     return moments

@@ -1,1 +1,1 @@
-"""The adapter that reads instructions, and the sentences that it learns from."""
+"""This package generates the sentences from which the mission adapter learns."""

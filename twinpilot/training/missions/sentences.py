@@ -1,4 +1,4 @@
-"""Draws labelled sentences from the grammar in `phrases.txt`, whose head explains its marks."""
+"""Draws labelled sentences from the grammar in `phrases.txt`, whose header explains its syntax."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ _SHORTHAND = {"you": "u", "and": "n", "then": "thn", "to": "2", "through": "thru
 
 
 class Sentence(NamedTuple):
+    """A masked instruction, and the line that the model should write for it."""
+
     masked: Masked
     line: tuple[str, ...]
 
 
 def sentences(seed: int) -> Iterator[Sentence]:
-    """No sentence comes twice."""
+    """Yield distinct labelled sentences without end."""
     random, seen = Random(seed), set[str]()
     grammar = _Grammar(files(__package__).joinpath("phrases.txt").read_text("utf-8"), random)
     while True:
@@ -60,7 +62,7 @@ class _Grammar:
 
 
 def _roughened(text: str, random: Random) -> str:
-    """As people type."""
+    """Now and then drop the punctuation or add a typo, as people do when they type."""
     if random.random() < UNPUNCTUATED_SHARE:
         text = re.sub(r"[,;']|\.(?!\d)", "", text)
     if random.random() < MISTYPED_SHARE:
@@ -96,16 +98,17 @@ def _labelled(marked: str, grammar: _Grammar, random: Random) -> Sentence:
 
 
 def _line(marks: list[tuple[str, str]], masked: Masked) -> tuple[str, ...]:
-    """From each mark's role, and its place's letter."""
+    """Build the model's target line from each mark's role and the letter of its place."""
     roles = {role for role, _ in marks}
     if objections := sorted(roles & set(OBJECTIONS)):
         return (objections[0], END)
     values = {
         "go": [letter for role, letter in sorted(set(marks)) if role.isdigit()],
         "avoid": list(dict.fromkeys(letter for role, letter in marks if role == "no")),
-        "max": [letter for letter, mps in masked.speeds_mps.items() if mps == 1]
-        + [UNKNOWN] * ("unitless" in roles),
+        "max": [letter for letter, mps in masked.speeds_mps.items() if mps == 1],
     }
+    if "unitless" in roles:
+        values["max"].append(UNKNOWN)
     used = {letter for letters in values.values() for letter in letters}
     values["skip"] = [each for each in (*masked.places, *masked.speeds_mps) if each not in used]
     words: list[str] = []

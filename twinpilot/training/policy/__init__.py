@@ -1,1 +1,1 @@
-"""Trains a policy by PPO, with aids that combine. `learner.py` puts the parts together."""
+"""This package trains a policy by PPO, with optional aids. `learner.py` puts the parts together."""

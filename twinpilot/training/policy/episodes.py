@@ -1,4 +1,4 @@
-"""How practice episodes went, in terms that hold under any reward."""
+"""Plays episodes in a training world, and keeps their outcomes apart from any reward weights."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Act = Callable[[NDArray[np.float32]], NDArray[Any]]
 
 
 class Episode(NamedTuple):
-    """`terms` has each reward term's sum, unweighted."""
+    """The outcome of one episode. `terms` has each reward term's unweighted sum."""
 
     terms: FloatArray
     ticks: int
@@ -25,11 +25,13 @@ class Episode(NamedTuple):
 
 
 class Scorer:
+    """Sums the reward terms and ticks of episodes that run side by side."""
+
     def __init__(self, episodes: int, terms: int) -> None:
         self._terms, self._ticks = np.zeros((episodes, terms)), np.zeros(episodes, np.int64)
 
     def note(self, step: TrainingStep) -> dict[int, Episode]:
-        """The episodes that end with this step, by their rows."""
+        """Add a step, and return the episodes that end with it, by row."""
         self._terms += step.terms
         self._ticks += 1
         rows = np.flatnonzero(step.terminated | step.truncated)
@@ -39,20 +41,21 @@ class Scorer:
         return ended
 
 
-def play(practice: TrainingWorld, act: Act) -> list[Episode]:
-    """The first episode of each row, or short ones would count more often than long ones."""
-    features, firsts = practice.features(), dict[int, Episode]()
+def play(world: TrainingWorld, act: Act) -> list[Episode]:
+    """Play each row's first episode only, since otherwise short ones would count more often."""
+    features, firsts = world.features(), dict[int, Episode]()
     scorer = None
     while len(firsts) < len(features):
-        step = practice.step(act(features))
+        step = world.step(act(features))
         scorer = scorer or Scorer(*step.terms.shape)
         firsts = scorer.note(step) | firsts
-        practice.restart(step.terminated | step.truncated)
-        features = practice.features()
+        world.restart(step.terminated | step.truncated)
+        features = world.features()
     return [firsts[row] for row in sorted(firsts)]
 
 
 def summary(episodes: Sequence[Episode], weights: FloatArray) -> dict[str, float]:
+    """Return the episodes' success rate, crash rate and mean return."""
     return {
         "success": float(np.mean([each.succeeded for each in episodes])),
         "crashed": float(np.mean([each.crashed for each in episodes])),

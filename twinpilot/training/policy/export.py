@@ -1,7 +1,14 @@
-"""Writes a trained policy as a policy file, with its uncertainty, through the parity check."""
+"""Fits a trained policy's uncertainty, and writes both as a policy file after a parity check.
+
+The uncertainty is epistemic, and comes from an ensemble of heads with randomised priors. Each head
+is a small network added to a frozen random one, and all learn the policy's value on the states that
+it visited. Where there was data they have to agree. Elsewhere their priors show through, and their
+spread says so (Osband, Aslanides and Cassirer, 2018).
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,20 +30,84 @@ from twinpilot.policies.parity import TOLERANCE
 from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import RunError
+from twinpilot.training.importing.parity import write_checked
 from twinpilot.training.importing.torch_export import export
-from twinpilot.training.importing.writing import write_checked
 from twinpilot.training.policy.learner import Learner
-from twinpilot.training.policy.uncertainty import FAMILIAR_SHARE, fit_ensemble
+
+HEADS = 6
+HEAD_WIDTH = 48
+PRIOR_WIDTH = 16
+PRIOR_SCALE = 4.0
+BATCH = 512
+FAMILIAR_SHARE = 0.96
+
+
+class _Heads(nn.Module):
+    """Runs several networks of one hidden layer as a single module."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, HEADS * width)
+        self.weights = nn.Parameter(torch.randn(HEADS, width) / width**0.5)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = torch.relu(self.hidden(features)).reshape(-1, *self.weights.shape)
+        return (hidden * self.weights).sum(dim=2)
+
+
+class Ensemble(nn.Module):
+    """Value heads with randomised priors. Its output is their spread, divided by `unit`."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.learned = _Heads(inputs, HEAD_WIDTH)
+        self.prior = _Heads(inputs, PRIOR_WIDTH).requires_grad_(False)
+        self.unit = 1.0
+
+    def estimates(self, features: Tensor) -> Tensor:
+        estimates: Tensor = self.learned(features) + PRIOR_SCALE * self.prior(features)
+        return estimates
+
+    def forward(self, features: Tensor) -> Tensor:
+        estimates = self.estimates(features)
+        offsets = estimates - estimates.mean(dim=1, keepdim=True)
+        return (offsets * offsets).sum(dim=1, keepdim=True).sqrt() / self.unit
+
+
+def fit_ensemble(
+    features: Tensor,
+    values: Tensor,
+    updates: int,
+    advance: Callable[[int], None],
+    familiar: float = FAMILIAR_SHARE,
+) -> Ensemble:
+    """Fit the heads, and scale their spread so that the share `familiar` of states lie below 1."""
+    ensemble = Ensemble(features.shape[1])
+    targets = (values - values.mean()) / (values.std() + 1e-6)
+    held_out = len(features) // 10
+    optimiser = torch.optim.Adam(ensemble.learned.parameters(), lr=3e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, updates)
+    for _ in range(updates):
+        rows = torch.randint(held_out, len(features), (BATCH,))
+        loss = (ensemble.estimates(features[rows]) - targets[rows]).square().mean()
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        schedule.step()
+        advance(1)
+    with torch.no_grad():
+        ensemble.unit = float(ensemble(features[:held_out]).quantile(familiar))
+    return ensemble
+
 
 MOST_FAMILIAR_STATES = 1_000_000
 CHECKED_STATES = 1000
-FAMILIAR_AMONG_MOMENTS = (
-    0.9  # most of those states are hard ones, where the planner is still of use
-)
+# Most states of a training from records are hard ones, where the planner is still of use.
+FAMILIAR_AMONG_MOMENTS = 0.9
 
 
 class _Bounded(nn.Module):
-    """From the -1 to 1 of practice to the domain's own units."""
+    """Maps the network's output, from -1 to 1, to the domain's own units."""
 
     def __init__(self, actions: Continuous) -> None:
         super().__init__()
@@ -56,6 +127,7 @@ class _Exported(nn.Module):
 
 
 def write_policy(learner: Learner, out: Path, origin: dict[str, Any], progress: Progress) -> None:
+    """Fit the uncertainty on states that the policy visits, and write the policy file `out`."""
     features = _visited_states(learner, min(learner.steps // 16, MOST_FAMILIAR_STATES))
     with torch.no_grad():
         parts = torch.split(features, 8192)
@@ -74,13 +146,13 @@ def write_policy(learner: Learner, out: Path, origin: dict[str, Any], progress: 
 
 
 def _visited_states(learner: Learner, count: int) -> Tensor:
-    """States of whole episodes, driven as the policy will be deployed, in random order."""
-    practice = learner.env.practice
+    """Drive whole episodes as the deployed policy will, and return their states shuffled."""
+    world = learner.env.world
     visited = [learner.env.reset()]
     while len(visited) * len(visited[0]) < max(count, CHECKED_STATES):
-        step = practice.step(learner.act(visited[-1]))
-        practice.restart(step.terminated | step.truncated)
-        visited.append(practice.features())
+        step = world.step(learner.act(visited[-1]))
+        world.restart(step.terminated | step.truncated)
+        visited.append(world.features())
     states = torch.from_numpy(np.concatenate(visited))
     return states[torch.randperm(len(states))]
 

@@ -1,4 +1,4 @@
-"""Learning by example: from the policy that is deployed, and from those who had to step in."""
+"""Imitation learning, from the deployed policy and from the planner's and gate's interventions."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.training_world import TrainingWorld
 from twinpilot.runtime.types import Action, Situation
-from twinpilot.training.policy.env import to_domain, to_network
+from twinpilot.training.policy.ppo import to_domain, to_network
 
 COPIED_TICKS, COPYING_UPDATES, BATCH = 100, 2000, 512
 SMOOTHING = 0.05  # so that a copy still explores
 
 
 class Examples:
-    """Features, and the action that each called for."""
+    """Features, each with the action that the policy should learn to take."""
 
     def __init__(self, features: NDArray[np.float32], actions: ArrayLike, domain: Domain) -> None:
         self._features = torch.from_numpy(features)
@@ -41,7 +41,7 @@ class Examples:
         return cls(features, [action for _, action in pairs], domain)
 
     def loss(self, actor: nn.Module, smoothing: float = 0.0) -> Tensor:
-        """On a random batch."""
+        """Return the actor's behaviour cloning loss on a random batch."""
         rows = torch.randint(len(self._features), (BATCH,))
         output, wanted = actor(self._features[rows]), self._actions[rows]
         if wanted.is_floating_point():
@@ -49,13 +49,14 @@ class Examples:
         return nn.functional.cross_entropy(output, wanted, label_smoothing=smoothing)
 
 
-def take_after(
-    actor: nn.Module, scenario: Scenario, domain: Domain, practice: TrainingWorld
-) -> None:
-    """Begin as the scenario's policy: with its weights if it was trained here, else as a copy."""
+def warm_start(actor: nn.Module, scenario: Scenario, domain: Domain, world: TrainingWorld) -> None:
+    """Initialise the actor as the scenario's policy.
+
+    A policy that twinpilot trained gives its weights, and any other is copied by behaviour cloning.
+    """
     policy = build_policy(scenario, domain)
     if not (isinstance(policy, FilePolicy) and _load(actor, scenario.settings.policy, policy)):
-        examples = _watch(policy, domain, practice)
+        examples = _collect_examples(policy, domain, world)
         optimiser = torch.optim.Adam(actor.parameters(), lr=1e-3)
         for _ in range(COPYING_UPDATES):
             optimiser.zero_grad()
@@ -78,15 +79,15 @@ def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> boo
     return True
 
 
-def _watch(policy: PilotPolicy, domain: Domain, practice: TrainingWorld) -> Examples:
-    """Each state is answered by itself, as the copy will have no memory either."""
+def _collect_examples(policy: PilotPolicy, domain: Domain, world: TrainingWorld) -> Examples:
+    """Drive the policy, and collect its actions. It is reset each time, as a copy has no memory."""
     seen, taken = [], list[Action]()
     for _ in range(COPIED_TICKS):
-        seen.append(practice.features())
+        seen.append(world.features())
         for row in range(len(seen[-1])):
             policy.reset(len(taken))
-            taken.append(domain.actions.pick(policy.evaluate(practice.situation(row)).values))
+            taken.append(domain.actions.pick(policy.evaluate(world.situation(row)).values))
         latest = to_network(np.array(taken[-len(seen[-1]) :]), domain.actions)
-        step = practice.step(to_domain(latest, domain.actions))
-        practice.restart(step.terminated | step.truncated)
+        step = world.step(to_domain(latest, domain.actions))
+        world.restart(step.terminated | step.truncated)
     return Examples(np.concatenate(seen), taken, domain)

@@ -1,4 +1,4 @@
-"""One policy in training, with the aids that its scenario asks for."""
+"""Puts a training world, PPO and the scenario's aids together, to train one policy."""
 
 from __future__ import annotations
 
@@ -13,15 +13,19 @@ from torch import Tensor, nn
 from twinpilot.config.building import build_domain, timing_of
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.training_world import TrainingWorld, weights_of
-from twinpilot.training.policy.env import TrainingEnv, to_domain
 from twinpilot.training.policy.episodes import Episode, play
 from twinpilot.training.policy.guide import Guide
-from twinpilot.training.policy.imitation import Examples, take_after
+from twinpilot.training.policy.imitation import Examples, warm_start
 from twinpilot.training.policy.mixture import Mixture
 from twinpilot.training.policy.moments import Moment, as_cases
-from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO
-from twinpilot.training.policy.practices import Corrected, Joined, Screened, open_practice
+from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO, TrainingEnv, to_domain
 from twinpilot.training.policy.subgoals import aligned
+from twinpilot.training.policy.worlds import (
+    CorrectedWorld,
+    GatedWorld,
+    JoinedWorld,
+    open_training_world,
+)
 
 EPISODES_AT_ONCE = 512
 LEARNING_RATE = 1e-3
@@ -32,7 +36,7 @@ RECORDS_WEIGHT, CORRECTIONS_WEIGHT = 0.02, 1.8
 
 
 class Learner:
-    """With `moments` it goes on from the scenario's policy, and else it begins with nothing."""
+    """A policy in training. It starts as the scenario's policy if given `moments`, else afresh."""
 
     def __init__(
         self, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment] = ()
@@ -41,14 +45,15 @@ class Learner:
         torch.set_flush_denormal(True)
         self.scenario, self.domain, self.steps = scenario, build_domain(scenario), steps
         self._settings, self.moments = scenario.settings.training, moments
-        self._corrected: Corrected | None = None
+        self._corrected: CorrectedWorld | None = None
         with explaining(scenario.origins):
             self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
-            self._mixture = self._open_mixture(practice := self._open_practice(seed), seed)
-        self.env = TrainingEnv(practice, self.domain.actions, self.weights)
+            world = self._open_world(seed)
+            self._mixture = self._open_mixture(world, seed)
+        self.env = TrainingEnv(world, self.domain.actions, self.weights)
         self.ppo = SteeredPPO(self.env, self.domain.actions, seed)
         if moments:
-            take_after(self.ppo.actor, scenario, self.domain, practice)
+            warm_start(self.ppo.actor, scenario, self.domain, world)
         helped = [moment for moment in moments if moment.action]
         self._examples = Examples.of(helped, self.domain) if helped else None
 
@@ -58,14 +63,14 @@ class Learner:
 
     @property
     def figures(self) -> dict[str, float]:
-        """About the guide, if there is one."""
+        """The guide's statistics, which are empty if there is no guide."""
         if self._mixture is None:
             return {}
-        share = self._mixture.mean_share * (self.ppo.policy.steering is not None)
+        share = 0.0 if self.ppo.policy.steering is None else self._mixture.mean_share
         return {"share": share, **self._mixture.guide.figures}
 
     def updates(self) -> Iterator[list[Episode]]:
-        """Trains as it is iterated, and yields the episodes that ended during each update."""
+        """Train while being iterated, and yield the episodes that ended during each update."""
         while self.steps_done < self.steps:
             self.env.finished, done = [], self.steps_done / self.steps
             acting = not self.moments or done >= CRITIC_ALONE
@@ -73,23 +78,23 @@ class Learner:
             strength = 1 - done / self._settings.fade
             self._steer(done, strength)
             self.ppo.freeze_actor(not acting)
-            self.ppo.lessons = list(self._lessons(strength)) if acting else []
+            self.ppo.auxiliary_losses = list(self._auxiliary_losses(strength)) if acting else []
             self.ppo.update(LEARNING_RATE * (1 - done))
             yield self.env.finished
 
     @torch.no_grad()
     def act(self, features: NDArray[np.float32]) -> NDArray[Any]:
-        """As the exported policy will."""
+        """Choose actions deterministically, as the exported policy will."""
         actions = self.ppo.policy.get_distribution(torch.from_numpy(features)).mode()
         return to_domain(actions.numpy(), self.domain.actions)
 
     def validate(self, episodes: int, seed: int) -> list[Episode]:
-        """In the domain's ordinary practice, with no aid. The same seed gives the same episodes."""
-        practice = open_practice(self.scenario, self.domain, episodes, seed, validating=True)
-        return play(practice, self.act)
+        """Play episodes with no aid. The same seed gives the same episodes."""
+        world = open_training_world(self.scenario, self.domain, episodes, seed, validating=True)
+        return play(world, self.act)
 
     def state(self) -> dict[str, Any]:
-        """All that has been learned. The guide's cases and answers can be found again."""
+        """Return all that has been learned, but for the guide's cases, which can be found again."""
         discriminator = self._mixture and self._mixture.discriminator.state_dict()
         return {"ppo": self.ppo.state(), "discriminator": discriminator}
 
@@ -102,12 +107,18 @@ class Learner:
         if self._mixture is not None:
             # Plans and questions are spent in the first half, while they can still be of use.
             ahead = done + self.env.num_envs * STEPS_PER_UPDATE / self.steps
-            self._mixture.spendable = min(2 * ahead / self._settings.fade, 1.0)
+            self._mixture.budget_share = min(2 * ahead / self._settings.fade, 1.0)
             self._mixture.strength = strength
             self.ppo.policy.steering = self._mixture if strength > 0 else None
 
-    def _lessons(self, strength: float) -> Iterator[tuple[float, Callable[[nn.Module], Tensor]]]:
-        """The gate's do not fade, for it will still be there when the policy is deployed."""
+    def _auxiliary_losses(
+        self, strength: float
+    ) -> Iterator[tuple[float, Callable[[nn.Module], Tensor]]]:
+        """Yield the imitation losses with their weights.
+
+        The loss on the gate's corrections does not fade, since the gate stays when the policy is
+        deployed.
+        """
         if self._examples is not None and strength > 0:
             yield strength * RECORDS_WEIGHT, self._examples.loss
         recent = self._corrected.recent if self._corrected else ()
@@ -117,26 +128,27 @@ class Learner:
             share = count / (len(recent) * RESTARTED_EPISODES)
             yield share * CORRECTIONS_WEIGHT, Examples(features, sent, self.domain).loss
 
-    def _open_practice(self, seed: int) -> TrainingWorld:
+    def _open_world(self, seed: int) -> TrainingWorld:
         scenario, domain, aids = self.scenario, self.domain, set(self._settings.aids)
-        timing, restarted = timing_of(scenario, domain), RESTARTED_EPISODES * bool(self.moments)
-        practice = open_practice(scenario, domain, EPISODES_AT_ONCE - restarted, seed)
+        timing = timing_of(scenario, domain)
+        restarted = RESTARTED_EPISODES if self.moments else 0
+        world = open_training_world(scenario, domain, EPISODES_AT_ONCE - restarted, seed)
         if "subgoals" in aids:
-            practice = aligned(practice, scenario, domain)
-        if practice.envelope is not None and (restarted or aids & {"gate", "explore"}):
-            practice = Screened(practice, domain, timing)
+            world = aligned(world, scenario, domain)
+        if world.envelope is not None and (restarted or aids & {"gate", "explore"}):
+            world = GatedWorld(world, domain, timing)
         if not restarted:
-            return practice
+            return world
         starts = [moment.situation for moment in self.moments]
-        restarts = open_practice(scenario, domain, restarted, seed + 1, starts)
+        restarts = open_training_world(scenario, domain, restarted, seed + 1, starts)
         if restarts.envelope is not None:
-            restarts = self._corrected = Corrected(restarts, domain, timing)
-        return Joined(practice, restarts)
+            restarts = self._corrected = CorrectedWorld(restarts, domain, timing)
+        return JoinedWorld(world, restarts)
 
-    def _open_mixture(self, practice: TrainingWorld, seed: int) -> Mixture | None:
+    def _open_mixture(self, world: TrainingWorld, seed: int) -> Mixture | None:
         if not {"explore", "mix"} & set(self._settings.aids):
             return None
         torch.manual_seed(seed)
         cases, rng = as_cases(self.moments, self.domain), np.random.default_rng([seed, 1])
         guide = Guide(self.scenario, self.domain, cases, rng)
-        return Mixture(guide, practice, self.domain.actions, self._settings.aids)
+        return Mixture(guide, world, self.domain.actions, self._settings.aids)

@@ -1,4 +1,4 @@
-"""Finds the moments in records where the planner or the gate had to step in."""
+"""Finds the moments in records that lead up to an intervention by the planner or the gate."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ MOST_MOMENTS = 4000
 
 
 class Moment(NamedTuple):
-    """As the policy saw it. `action` is what planner or gate did, if they did and it was safe."""
+    """A situation as the policy saw it, with the safe action of planner or gate, if any."""
 
     situation: Situation
     action: Action
 
 
 def moments_in(paths: Sequence[Path], domain: Domain) -> list[Moment]:
-    """Past `MOST_MOMENTS`, a sample that is always the same."""
+    """Return the records' moments, or a repeatable sample of `MOST_MOMENTS` if there are more."""
     kept: list[Moment] = []
     rng, seen = np.random.default_rng(0), 0
     for record in records_of(domain, paths):
@@ -63,6 +63,7 @@ def moments_in(paths: Sequence[Path], domain: Domain) -> list[Moment]:
 
 
 def as_cases(moments: Iterable[Moment], domain: Domain) -> list[Case]:
+    """Turn the moments that have an action into cases for the guide's store."""
     measure = quantities_of(domain).measure
     return [
         Case(situation, np.array(measure(situation), np.float64), (action,))
@@ -108,7 +109,8 @@ class _Finder:
             readings = {name: array.copy() for name, array in tick.known.readings.items()}
             situation = self._follower.aimed(tick.known._replace(readings=readings), tick.subgoal)
             helped = refused or (tick.verified and command.source is Source.PLAN)
-            self._recent.append((self._now_ns, Moment(situation, command.action * helped)))
+            moment = Moment(situation, command.action if helped else ())
+            self._recent.append((self._now_ns, moment))
             self._taken_ns = self._now_ns
         while self._recent and not 0 <= self._age_s(self._recent[0][0]) <= LEAD_UP_S:
             self._recent.popleft()
@@ -120,7 +122,7 @@ class _Finder:
         self._recent.clear()
 
     def _end(self, crashed: bool) -> list[Moment]:
-        """What came just before a crash is worth going back to, but not worth copying."""
+        """Flush the moments found. Those just before a crash are kept without their actions."""
         found = [each._replace(action=()) if crashed else each for _, each in self._found]
         self._found.clear()
         self._recent.clear()

@@ -1,7 +1,7 @@
-"""Subgoal alignment: practice in which the scenario's planner leads, as it will when deployed.
+"""Implements subgoal alignment: the scenario's planner sets the subgoals, as it will when deployed.
 
 Each led episode has its own map of what it has scanned. Plans are asked for, arrive late and are
-spent by the pilot's own code.
+followed by the pilot's own code.
 """
 
 from __future__ import annotations
@@ -27,14 +27,15 @@ from twinpilot.runtime.types import Plan, Point, Situation, nanoseconds
 KEY = "training.aids"
 
 
-def aligned(practice: TrainingWorld, scenario: Scenario, domain: Domain) -> TrainingWorld:
-    if domain.goals is None or not isinstance(practice, Leadable):
+def aligned(world: TrainingWorld, scenario: Scenario, domain: Domain) -> TrainingWorld:
+    """Wrap the training world so that the scenario's planner gives its episodes their subgoals."""
+    if domain.goals is None or not isinstance(world, Leadable):
         raise SettingError(KEY, f"subgoals needs a domain with goals, and '{domain.name}' has none")
     if not makes_plans(scenario):
         raise SettingError(KEY, "subgoals needs a planner, and planner.proposer is none")
     if scenario.settings.pilot.triggers.refresh is None:
         raise SettingError(KEY, "subgoals needs regular plans; set pilot.triggers.refresh")
-    return _Aligned(practice, practice, _sketcher(scenario, domain), scenario, domain)
+    return _AlignedWorld(world, world, _sketcher(scenario, domain), scenario, domain)
 
 
 def _sketcher(scenario: Scenario, domain: Domain) -> Sketcher:
@@ -48,8 +49,8 @@ def _sketcher(scenario: Scenario, domain: Domain) -> Sketcher:
     return planner
 
 
-class _Escort:
-    """The planner, and the pilot's dealings with it, for one episode."""
+class _SubgoalFeed:
+    """Asks for plans and follows them as the pilot would, to give one episode its subgoals."""
 
     def __init__(self, sketch: Sketch, scenario: Scenario, domain: Domain, tick_s: float) -> None:
         planner = scenario.settings.planner
@@ -62,7 +63,7 @@ class _Escort:
         self._answer: Plan | None = None
 
     def subgoal(self, situation: Situation) -> Point:
-        """Call it once a tick. Empty while there is no plan to follow."""
+        """Advance by one tick, and return the subgoal, which is empty while there is no plan."""
         plans, now_ns = self._plans, self._now_ns
         self._now_ns += self._tick_ns
         if situation.goal != self._goal:
@@ -87,43 +88,43 @@ class _Escort:
             self._plans.note_request(now_ns, now_ns)
 
 
-class _Aligned:
+class _AlignedWorld:
     def __init__(
         self,
-        practice: TrainingWorld,
+        world: TrainingWorld,
         leadable: Leadable,
         sketcher: Sketcher,
         scenario: Scenario,
         domain: Domain,
     ) -> None:
-        self._practice, self._leadable, self._sketcher = practice, leadable, sketcher
+        self._world, self._leadable, self._sketcher = world, leadable, sketcher
         self._scenario, self._domain = scenario, domain
-        self.envelope = practice.envelope
-        self.features, self.situation = practice.features, practice.situation
-        self._escorts: dict[int, _Escort] = {}
-        self._begin(np.ones(len(practice.features()), np.bool_))
+        self.envelope = world.envelope
+        self.features, self.situation = world.features, world.situation
+        self._feeds: dict[int, _SubgoalFeed] = {}
+        self._begin(np.ones(len(world.features()), np.bool_))
 
     def restart(self, which: Flags) -> None:
-        self._practice.restart(which)
+        self._world.restart(which)
         self._begin(which)
 
     def step(self, actions: NDArray[Any]) -> TrainingStep:
-        step = self._practice.step(actions)
-        for index in self._escorts:
+        step = self._world.step(actions)
+        for index in self._feeds:
             self._lead(index)
         return step
 
     def _begin(self, which: Flags) -> None:
         leadable = self._leadable
         for index in np.flatnonzero(which).tolist():
-            self._escorts.pop(index, None)
+            self._feeds.pop(index, None)
             if leadable.destination(index):
                 sketch = self._sketcher.sketch(*leadable.square(index))
-                self._escorts[index] = _Escort(
+                self._feeds[index] = _SubgoalFeed(
                     sketch, self._scenario, self._domain, leadable.tick_s
                 )
                 self._lead(index)
 
     def _lead(self, index: int) -> None:
         situation = self.situation(index)._replace(goal=self._leadable.destination(index))
-        self._leadable.lead(index, self._escorts[index].subgoal(situation))
+        self._leadable.lead(index, self._feeds[index].subgoal(situation))

@@ -1,1 +1,1 @@
-"""Training the collision predictor on records."""
+"""This package trains the collision predictor on records."""

@@ -1,27 +1,96 @@
-"""From records to examples: what followed each tick, and what other actions would have led to."""
+"""Turns records into training examples for the collision predictor.
+
+An example says what followed a recorded action, or what another action would have led to in
+counterfactual rollouts on the motion model.
+"""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twinpilot.config.building import build_policy, timing_of
+from twinpilot.config.scenario import Scenario
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.records.reader import Record
 from twinpilot.run.replay_parts import Parts
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Action, FloatArray
+from twinpilot.runtime.gate import safest
+from twinpilot.runtime.types import Action, FloatArray, Situation
 from twinpilot.training.predictor.frames import Frame, Frames
-from twinpilot.training.predictor.rollouts import Rollouts
+
+MOST_ACTIONS = 5
+
+
+class Rollouts:
+    """Tries an action on the motion model, after which the scenario's policy drives on.
+
+    The policy drives behind the envelope if the scenario has a gate.
+    """
+
+    def __init__(
+        self, scenario: Scenario, domain: Domain, horizon_s: float, rng: np.random.Generator
+    ) -> None:
+        self._domain, self._hazards, self._rng = domain, hazards_of(domain), rng
+        self._policy, self._timing = build_policy(scenario, domain), timing_of(scenario, domain)
+        self._gated = scenario.gate.enabled
+        self._held_ticks = max(round(self._hazards.hold_s / domain.period_s), 1)
+        self._ticks = max(round(horizon_s / domain.period_s), 1)
+
+    def candidates(self, situation: Situation, taken: Action) -> list[Action]:
+        """Return a random few of the actions that the gate would consider here."""
+        wanted = self._proposal(situation)
+        alternatives = self._domain.envelope.alternatives
+        setpoints = {
+            self._domain.envelope.setpoint(situation, each): each
+            for each in itertools.chain(alternatives(situation, wanted), [wanted, taken])
+        }
+        actions = list(setpoints.values())
+        return [actions[i] for i in self._rng.permutation(len(actions))[:MOST_ACTIONS]]
+
+    def shares(self, situation: Situation, actions: list[Action], count: int) -> list[float]:
+        """Return the share of each action's rollouts that collide.
+
+        All actions meet the same random worlds, so that no difference between them is luck.
+        """
+        seeds = self._rng.integers(2**31, size=count).tolist()
+        return [sum(self._collides(situation, a, seed) for seed in seeds) / count for a in actions]
+
+    def _collides(self, situation: Situation, action: Action, seed: int) -> bool:
+        envelope = self._domain.envelope
+        world = self._hazards.imagine(situation, np.random.default_rng(seed))
+        self._policy.reset(seed)
+        for tick in range(self._ticks):
+            if tick >= self._held_ticks:
+                situation = world.situation()
+                action = self._proposal(situation)
+                if self._gated:
+                    action, _ = safest(envelope, situation, action, self._timing)
+            if world.collides(envelope.setpoint(situation, action)):
+                return True
+        return False
+
+    def _proposal(self, situation: Situation) -> Action:
+        domain = self._domain
+        if domain.goals is not None and situation.goal:
+            situation = situation._replace(goal=domain.goals.aim(situation, ()))
+        action = domain.actions.pick(self._policy.evaluate(situation).values)
+        if domain.actions.contains(action):
+            return domain.obeying(situation, action)
+        return domain.envelope.backup(situation.setpoint)[0]
+
 
 MOST_EXAMPLES = 5_000_000
 QUIET_SHARE = 0.15  # of the frames before which nothing went wrong, so many are rolled out too
 
 
 class Examples(NamedTuple):
-    """`collided` is a share of `trials`. A recorded row has one trial, which really happened."""
+    """Columns of examples. `collided` is a share of `trials`, and a recorded row has one trial."""
 
     features: NDArray[np.float32]
     collided: FloatArray
@@ -34,6 +103,8 @@ class Examples(NamedTuple):
 
 
 class Collector:
+    """Gathers recorded and counterfactual examples from one record after another."""
+
     def __init__(
         self, horizon_s: float, rollouts: int, seed: int, on_episode: Callable[[], None]
     ) -> None:

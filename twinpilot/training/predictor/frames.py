@@ -1,4 +1,4 @@
-"""Reads a run's journal as the gate saw it, and says of each tick how the next moments went."""
+"""Reads a run's journal as the gate saw it, and labels each tick with what followed it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from twinpilot.runtime.types import (
 
 
 class Frame(NamedTuple):
-    """What followed `action` within the horizon. A near miss is a proposal that was refused."""
+    """A tick, and what followed within the horizon. A near miss is a refused proposal."""
 
     episode: int
     situation: Situation
@@ -40,9 +40,10 @@ class Frame(NamedTuple):
 
 
 class Frames:
-    """A journal listener. A tick whose horizon is cut short by a harmless end has no frame.
+    """A journal listener that passes labelled frames to `take`.
 
-    Ticks are taken `hold_s` apart, since those in between say nearly the same.
+    A tick whose horizon is cut short by a harmless end has no frame. Ticks are taken `hold_s`
+    apart, since those in between say nearly the same.
     """
 
     def __init__(self, domain: Domain, horizon_s: float, take: Callable[[Frame], None]) -> None:
@@ -97,7 +98,7 @@ class Frames:
         self._setpoint, self._fresh = command.setpoint, False
 
     def _situation(self) -> Situation:
-        """With readings of its own, as the memory writes over its arrays."""
+        """Return the situation with copies of the readings, as the memory reuses its arrays."""
         readings = {name: array.copy() for name, array in self._seen.readings.items()}
         setpoint = self._setpoint or self._domain.envelope.holding(readings)
         return self._domain.confined(Situation(readings, setpoint, self._goal, self._mission))

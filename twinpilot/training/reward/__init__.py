@@ -1,1 +1,1 @@
-"""Refines the weights of a reward: diagnose, propose, screen, train, and promote."""
+"""This package refines a reward's weights: it diagnoses, proposes, screens, trains and promotes."""

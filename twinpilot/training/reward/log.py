@@ -1,4 +1,4 @@
-"""Every round of a refinement as Markdown, for the user to read."""
+"""Writes the rounds of a reward refinement as Markdown, for the user to read."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from twinpilot.runtime.training_world import RewardTerm
-from twinpilot.training.reward.changes import form_of
+from twinpilot.training.reward.proposers import form_of
 from twinpilot.training.reward.rounds import Candidate, Refinement, Round
 
 # An underscore within a word marks nothing, and names have many.
@@ -24,7 +24,7 @@ def markdown(refinement: Refinement, command: str) -> str:
         _verbatim(command),
         f"Success on {len(first.validation)} fixed validation episodes: {first.success:.1%} at the "
         f"start, and {best.success:.1%} with the refined reward. The rounds below and the first "
-        f"training took {refinement.steps:,} steps of practice.",
+        f"training took {refinement.steps:,} steps.",
         _table(["term", "meaning", "at the start", "refined"], rows),
     ]
     for number, round_ in enumerate(refinement.rounds, 1):
@@ -33,6 +33,7 @@ def markdown(refinement: Refinement, command: str) -> str:
 
 
 def outcome(terms: Sequence[RewardTerm], round_: Round) -> str:
+    """Say in a sentence or two what a round trained, and whether that was promoted."""
     if round_.trained is None:
         return round_.verdict.value
     return (
@@ -70,12 +71,12 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    """A term's name and meaning may be the user's, and must neither end a cell nor mark it up."""
+    """Escape text for Markdown, since a term's name and meaning may be the user's."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _verbatim(text: str) -> str:
-    """Indented, since no text can break out of that as it can out of a fence."""
+    """Indent text as a code block, which unlike a fence no text can break out of."""
     lines = text.splitlines() or [""]
     shown = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
     return "\n".join(f"    {line}" for line in shown)

@@ -1,4 +1,4 @@
-"""A brief training under one reward, and how its policy then does on fixed episodes."""
+"""Trains briefly under one reward, and validates the policy on fixed episodes."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Weights = tuple[float, ...]
 
 
 class Trial(NamedTuple):
-    """`seen` has a sample of the training's episodes, and then those of `validation`."""
+    """The result of one brief training. `seen` samples its episodes, and ends with `validation`."""
 
     weights: Weights
     steps: int
@@ -44,12 +44,13 @@ def success_of(episodes: Sequence[Episode]) -> float:
 
 
 def by_outcome(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
-    """The successes, and the failures."""
+    """Split episodes into the successes and the failures."""
     won = [each for each in episodes if each.succeeded]
     return won, [each for each in episodes if not each.succeeded]
 
 
 def reward_of(scenario: Scenario) -> tuple[tuple[RewardTerm, ...], Weights]:
+    """Return the reward terms of the scenario's domain, and the scenario's weights for them."""
     domain = build_domain(scenario)
     if not domain.reward_terms:
         raise InputError(f"the domain '{domain.name}' has no reward terms to refine")
@@ -72,7 +73,7 @@ def run_trial(
     test_episodes: int = 0,
     on_update: Callable[[int], object] = lambda steps_done: None,
 ) -> Trial:
-    """From the same seed every time, so that two trials differ by their rewards alone."""
+    """Train and validate. Two trials with the same seed differ only by their rewards."""
     learner = Learner(overridden(scenario, {KEY: named(terms, weights)}, "a trial"), steps, seed)
     seen: list[Episode] = []
     for finished in learner.updates():

@@ -1,20 +1,21 @@
-"""Works out, with no model, what each phrase of a sentence adds to the mission.
+"""Parses a masked sentence with no model, working out what each phrase adds to the mission.
 
 A place gets its role from the words that govern it, and from nothing else. A phrase that finds no
-use, such as "slowly" with no speed or "before A" with nowhere to go, is left over.
+use, such as "slowly" with no speed or "before A" with nowhere to go, is reported as unused. So is
+one that passes for an order, but that its neighbours show may be something else.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from twinpilot.missions.reading.doubts import SIGNS_OF_A_TRIP, in_doubt
 from twinpilot.missions.reading.itinerary import POSITIONS, RELATIONS, Itinerary
 from twinpilot.missions.reading.line import line_of
 from twinpilot.missions.reading.masking import Masked
-from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of
-from twinpilot.missions.reading.remarks import warns
+from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of, warns
 
 _SIDES = {
     "left": "left", "leftmost": "left", "fast": "left", "passing": "left", "overtaking": "left",
@@ -33,39 +34,40 @@ _PURPOSE = re.compile(
 _ORDERING = (Kind.EARLIER, Kind.ON_THE_WAY, Kind.AGAIN, *POSITIONS)
 
 
-class Account(NamedTuple):
-    """`line` is what the words bear out. It is a whole reading only if nothing is `left_over`."""
+class Parse(NamedTuple):
+    """A sentence's phrases and their meaning. `line` is complete only if nothing is `unused`."""
 
     line: tuple[str, ...]
-    left_over: list[Phrase]
+    unused: list[Phrase]
     phrases: list[Phrase]
 
 
-def account_for(masked: Masked) -> Account:
-    phrases, reading = phrases_of(masked.text), _Reading()
+def parse_sentence(masked: Masked) -> Parse:
+    """Parse the sentence into the line that the model should write for it."""
+    phrases, parser = phrases_of(masked.text), _Parser()
     for phrase in phrases:
-        reading.add(phrase)
-    line = reading.close(masked)
-    left_over = {*reading.left_over, *in_doubt(phrases)}
-    return Account(line, [each for each in phrases if each in left_over], phrases)
+        parser.add(phrase)
+    line = parser.close(masked)
+    unused = {*parser.unused, *_ambiguous_phrases(phrases)}
+    return Parse(line, [each for each in phrases if each in unused], phrases)
 
 
-def undone_of(account: Account, masked: Masked) -> str:
-    """Names each task that is taken for a mere visit. It is empty if there is none."""
+def undone_tasks(parse: Parse, masked: Masked) -> str:
+    """Return a sentence that names each task taken for a mere visit, or "" if there is none."""
     tasks = [
         f"'{masked.unmasked(each.start, each.end)}'"
-        for each in account.phrases
+        for each in parse.phrases
         if each.kind is Kind.GO and _PURPOSE.fullmatch(" ".join(each.words))
     ]
     return f"Of {' and '.join(tasks)}, only the visit is done." if tasks else ""
 
 
-class _Reading:
-    """Takes a sentence's phrases from left to right."""
+class _Parser:
+    """Takes a sentence's phrases from left to right, and collects the mission that they make."""
 
     def __init__(self) -> None:
-        self.left_over: list[Phrase] = []
-        self._trip = Itinerary(self.left_over)
+        self.unused: list[Phrase] = []
+        self._trip = Itinerary(self.unused)
         self._said: list[Phrase] = []  # all so far, but for fillers
         self._avoided: list[str] = []
         self._limits: list[Phrase] = []
@@ -103,12 +105,12 @@ class _Reading:
     def close(self, masked: Masked) -> tuple[str, ...]:
         self._close_sentence()
         visit = self._trip.visit()
-        self.left_over += [each for each in self._said if not self._is_met(each, visit)]
-        self.left_over += self._limits[1:]  # a mission has one limit, and not one for each leg
+        self.unused += [each for each in self._said if not self._is_met(each, visit)]
+        self.unused += self._limits[1:]  # a mission has one limit, and not one for each leg
         placed = [leg.phrase for leg in self._trip.legs if leg.position is not None]
-        self.left_over += [each for each in self._unplaced if each not in placed]
+        self.unused += [each for each in self._unplaced if each not in placed]
         if self._correction:
-            self.left_over.append(self._correction)
+            self.unused.append(self._correction)
         speeds = [speed for each in self._limits for speed in each.speeds]
         lanes = [_side(each) for each in self._lanes]
         return line_of(masked, visit, self._avoided, speeds, lanes, lands=self._lands)
@@ -118,21 +120,21 @@ class _Reading:
     def _avoid(self, phrase: Phrase) -> None:
         self._avoided += self._places_of(phrase)
         if self._correction or not self._places_of(phrase):
-            self.left_over.append(phrase)
+            self.unused.append(phrase)
 
     def _go(self, phrase: Phrase) -> None:
         trip, places = self._trip, self._places_of(phrase)
         is_still_negated = phrase.words[0] == "then" and self._is_negated()
         if is_still_negated or (not phrase.places and len(set(places)) != 1):
-            self.left_over.append(phrase)
+            self.unused.append(phrase)
         elif not phrase.places and trip.main and self._topic in _newest(trip):
             if self._lands:
-                self.left_over.append(phrase)  # "land at A and get going"
+                self.unused.append(phrase)  # "land at A and get going"
         else:
             if phrase.kind is Kind.PLACE and self._could_come_sooner():
                 self._unplaced.append(phrase)
             if phrase.kind is Kind.PLACE and not self._after_then and self._trailing():
-                self.left_over.append(phrase)  # in "go to A, after B, C", C may belong with B
+                self.unused.append(phrase)  # in "go to A, after B, C", C may belong with B
             if self._correction:
                 trip.take_back(phrase)
             trip.add(phrase, places, after_then=self._after_then)
@@ -142,9 +144,9 @@ class _Reading:
                 trip.qualify(each)
 
     def _then(self, then: Phrase) -> None:
-        """In "go to A, via B, then C", nothing is said of the way to C."""
+        """Handle "then". In "go to A, via B, then C", nothing is said of the way to C."""
         if self._is_negated():
-            self.left_over.append(then)
+            self.unused.append(then)
         self._after_then = True
         self._drop_the_way_of_rules()
         for phrase in self._trailing():
@@ -152,7 +154,7 @@ class _Reading:
             self._trip.qualify(phrase)
 
     def _drop_the_way_of_rules(self) -> None:
-        """The opening of "on the way, avoid A" puts no places in order."""
+        """Drop an "on the way" that only opens a rule, as in "on the way, avoid A"."""
         rules_at = max((each.start for each in self._of(*_RULES)), default=0)
         self._waiting = [
             each
@@ -174,13 +176,13 @@ class _Reading:
         elif phrase.kind is Kind.TOWARD and self._follows(*_RULES):
             self._go(phrase)
         elif self._follows(*_RULES, *RELATIONS):
-            self.left_over.append(phrase)  # "avoid A before B" holds only for a while
+            self.unused.append(phrase)  # "avoid A before B" holds only for a while
         else:
             self._waiting.append(phrase)
 
     def _end(self, phrase: Phrase) -> None:
         if self._correction:
-            self.left_over.append(phrase)
+            self.unused.append(phrase)
         elif self._trip.main and not _is_for_the_end(phrase):
             self._trip.main[-1].final_by = phrase
 
@@ -196,7 +198,7 @@ class _Reading:
             self._correction = phrase
 
     def _close_sentence(self) -> None:
-        """What still waits is about the leg before it, as in "go to A, via B"."""
+        """Apply the waiting phrases to the leg before them, as in "go to A, via B"."""
         self._drop_the_way_of_rules()
         waiting, self._waiting = self._waiting, []
         for phrase in waiting:
@@ -205,7 +207,7 @@ class _Reading:
             elif phrase.kind is Kind.TOWARD:
                 self._go(phrase)
             elif phrase.kind is not Kind.FINALLY:
-                self.left_over.append(phrase)
+                self.unused.append(phrase)
 
     # ---- What each phrase asks of the rest
 
@@ -234,7 +236,7 @@ class _Reading:
         return phrase.kind is not Kind.UNKNOWN and self._is_in_its_turn(phrase)
 
     def _is_in_its_turn(self, phrase: Phrase) -> bool:
-        """A mission takes off only at its start, and lands or waits only at its end."""
+        """Check that a take-off comes only at the start, and a landing or wait only at the end."""
         match phrase.kind:
             case Kind.TAKE_OFF:
                 return all(each.start > phrase.start for each in self._of(*_GOING, *_ENDINGS))
@@ -250,7 +252,11 @@ class _Reading:
         return True
 
     def _is_heeded(self, remark: Phrase) -> bool:
-        """Its places are avoided, left behind or gone to next, and its warning has its zone."""
+        """Say whether the mission heeds a remark.
+
+        Its places have to be avoided, left behind or gone to next, and a warning needs a place to
+        avoid.
+        """
         places = set(remark.places).difference(self._avoided)
         if warns(remark.words):
             return not places and (bool(self._avoided) or not self._trip.legs)
@@ -258,7 +264,7 @@ class _Reading:
         return places <= {*next(goals, []), *re.findall(r"from (\w)\b", " ".join(remark.words))}
 
     def _is_plainly_a_goal(self, name: Phrase) -> bool:
-        """A name with no verb may be meant in many ways."""
+        """Say whether a name with no verb can only be a place to go to."""
         at = self._said.index(name)
         earlier, later = self._said[:at], self._said[at + 1 :]
         sequel = next((each for each in later if each.kind is not Kind.JOINT), name)
@@ -275,16 +281,19 @@ class _Reading:
             return True
         if sequel.kind is Kind.AVOID and sequel.words[0] in sequel.places:
             return False  # "A and B is closed"
-        is_in_doubt = sequel.words == ("?",) or bool(self._of(Kind.REMARK))
-        return not is_in_doubt or bool(self._of(*SIGNS_OF_A_TRIP))
+        is_ambiguous = sequel.words == ("?",) or bool(self._of(Kind.REMARK))
+        return not is_ambiguous or bool(self._of(*_SIGNS_OF_A_TRIP))
 
     def _is_no_zone(self, name: Phrase, zone: Phrase, previous: Phrase, sequel: Phrase) -> bool:
-        """True of B in "Avoid A. B first" and "go round A to B", and not in "Avoid A. B too"."""
+        """Say whether a name that follows a place to avoid is a goal, and not another to avoid.
+
+        It is true of B in "Avoid A. B first" and "go round A to B", and not in "Avoid A. B too".
+        """
         if previous == zone:
             return name.is_led and not {"round", "around"}.isdisjoint(zone.words[:2])
         if previous.kind is Kind.ALSO or not self._has_ended(zone, name):
             return False
-        return name.is_led or previous.kind is Kind.FIRST or sequel.kind in SIGNS_OF_A_TRIP
+        return name.is_led or previous.kind is Kind.FIRST or sequel.kind in _SIGNS_OF_A_TRIP
 
     # ---- What has been said
 
@@ -302,14 +311,14 @@ class _Reading:
         return bool(self._said) and self._said[-1].kind in kinds
 
     def _places_of(self, phrase: Phrase) -> list[str]:
-        """Its own, or those that its "it" stands for."""
+        """Return the phrase's own places, or those that its "it" stands for."""
         return phrase.places or (self._topic.places if self._topic else [])
 
     def _has_ended(self, phrase: Phrase, before: Phrase) -> bool:
         return any(phrase.start < each.start <= before.start for each in self._of(Kind.FULL_STOP))
 
     def _trails(self, phrase: Phrase) -> bool:
-        """Whether it can only be about the newest leg, being in its sentence with no rule."""
+        """Say whether the phrase can only be about the newest leg, whose sentence it is in."""
         if not self._trip.main:
             return False
         leg = self._trip.main[-1].phrase
@@ -324,13 +333,13 @@ class _Reading:
         return [each for each in sooner if self._trails(each)]
 
     def _is_negated(self) -> bool:
-        """In "never go to A and then go to B", the "never" may reach as far as B."""
+        """Say whether a negation may still apply, as to B in "never go to A and then go to B"."""
         said = [each for each in self._said if each.words != ("and",)]
         is_a_ban = bool(said) and said[-1].kind is Kind.AVOID
         return is_a_ban and not {"not", "never"}.isdisjoint(said[-1].words)
 
     def _could_come_sooner(self) -> bool:
-        """In "A after B and then C", C may come before A or after it."""
+        """Say whether the next name's turn is ambiguous, as C's is in "A after B and then C"."""
         if not self._trip.legs:
             return False
         newest = self._trip.legs[-1].phrase
@@ -354,11 +363,47 @@ def _newest(trip: Itinerary) -> tuple[Phrase, Phrase]:
 
 
 def _moves_a_place(verb: Phrase, name: Phrase) -> bool:
-    """As "drive A to B" may."""
+    """Say whether the verb may have a place as its object, as in "drive A to B"."""
     has_an_object = verb.kind is Kind.GO and len(verb.words) == 2 and verb.words[0] != "go"
     return has_an_object and "followed" not in name.words
 
 
 def _is_for_the_end(ending: Phrase) -> bool:
-    """As "land at the end" is, whichever place was named last."""
+    """Say whether an ending applies to the last place visited, as "land at the end" does."""
     return not {"end", "last"}.isdisjoint(ending.words[1:])
+
+
+_SIGNS_OF_A_TRIP = (Kind.THEN, Kind.FIRST, Kind.VIA, Kind.LIMIT, Kind.LAND)
+
+
+def _ambiguous_phrases(phrases: list[Phrase]) -> list[Phrase]:
+    return [*_no_orders(phrases), *_exclaimed(phrases)]
+
+
+def _no_orders(phrases: list[Phrase]) -> Iterator[Phrase]:
+    """Yield modal verbs and questions that do not tell the vehicle what to do."""
+    for phrase, sequel in pairwise(phrases):
+        if phrase.places and sequel.kind in (Kind.MODAL, Kind.DUTY):
+            yield sequel  # "A can wait"
+        is_a_statement = not {"is", "'s", "are", "has"}.isdisjoint(phrase.words)
+        if phrase.places and is_a_statement and sequel.words == ("?",):
+            yield phrase  # "A is closed? Go to B" sets a condition
+        if phrase.words in (("can",), ("may",)) and sequel.kind is Kind.GO:
+            yield phrase  # "you may go to A"
+
+
+def _exclaimed(phrases: list[Phrase]) -> Iterator[Phrase]:
+    """Yield lone names that may be a warning or a question, as in "heads up, the crane"."""
+    words = [each for each in phrases if each.kind is not Kind.FILLER and not _is_a_pause(each)]
+    for at, (name, sequel) in enumerate(pairwise(words)):
+        if name.kind is not Kind.PLACE or name.is_led or len(name.places) > 1:
+            continue
+        previous = words[at - 1] if at else name
+        is_pointed_at = previous.kind is Kind.ASIDE or previous.words == ("however",)
+        is_questioned = previous.kind is Kind.FULL_STOP and sequel.words in (("?",), ("though",))
+        if is_questioned or (is_pointed_at and sequel.kind not in _SIGNS_OF_A_TRIP):
+            yield name
+
+
+def _is_a_pause(phrase: Phrase) -> bool:
+    return phrase.words in ((",",), (":",), ("-",))

@@ -1,14 +1,21 @@
-"""Opens pickles from another age or computer: of gym, of another NumPy, or of another Python."""
+"""Loads the user's own code: a function that builds a network, or the classes that a pickle needs.
+
+A function is named as `module:function` or `file.py:function`. Modules are looked for beside the
+named file and in the working folder. A pickle may come from gym, another NumPy or another Python.
+"""
 
 from __future__ import annotations
 
+import ast
+import importlib.util
 import io
 import pickle
 import re
+import runpy
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +23,92 @@ import numpy as np
 
 from twinpilot.extras import load_failure, require
 from twinpilot.runtime.errors import InputError
-from twinpilot.training.importing.own_code import definitions_in, importing_from, scripts_defining
+from twinpilot.training.importing.source import as_input_error
+
+
+@contextmanager
+def importing_from(*folders: Path) -> Iterator[None]:
+    """Let the modules in these folders be imported, as a script's neighbours can be."""
+    entries = [str(folder.resolve()) for folder in folders]
+    sys.path[:0] = entries
+    try:
+        yield
+    finally:
+        for entry in entries:
+            sys.path.remove(entry)
+
+
+def scripts_defining(name: str, folders: Iterable[Path]) -> list[Path]:
+    """Find the scripts that define the class `name`, in the first folder that has any.
+
+    Of several scripts that define it alike, only the first is returned.
+    """
+    for folder in folders:
+        versions: dict[str, Path] = {}
+        for script in sorted(folder.glob("*.py")):
+            for statement in _statements(script):
+                if isinstance(statement, ast.ClassDef) and statement.name == name:
+                    versions.setdefault(ast.dump(statement), script)
+        if versions:
+            return list(versions.values())
+    return []
+
+
+def definitions_in(script: Path) -> dict[str, Any]:
+    """Run only a script's imports, constants and definitions, and return its namespace.
+
+    The rest of the script would train again, and overwrite the checkpoint.
+    """
+    names: dict[str, Any] = {"__name__": "__main__", "__file__": str(script)}
+    for statement in filter(_only_defines, _statements(script)):
+        # Acting needs neither the simulator that it imports, nor what is built on that.
+        with suppress(ImportError, NameError):
+            exec(compile(ast.Module([statement], []), script, "exec"), names)
+    return names
+
+
+def _statements(script: Path) -> list[ast.stmt]:
+    try:
+        return ast.parse(script.read_bytes()).body
+    except (OSError, SyntaxError, ValueError):
+        return []
+
+
+def _only_defines(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        return not any(isinstance(node, ast.Call) for node in ast.walk(statement))
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+
+
+def names_a_function(name: str) -> bool:
+    where, _, function = name.rpartition(":")
+    return bool(where) and function.isidentifier() and not Path(name).exists()
+
+
+def function_file(name: str) -> Path:
+    where = name.rpartition(":")[0]
+    if where.endswith(".py"):
+        if not Path(where).is_file():
+            raise InputError(f"there is no file {where}")
+        return Path(where)
+    with importing_from(Path.cwd()):
+        spec = importlib.util.find_spec(where)
+    if spec is None or spec.origin is None:
+        raise InputError(f"there is no module '{where}'")
+    return Path(spec.origin)
+
+
+def call_function(name: str) -> Any:
+    where, _, function = name.rpartition(":")
+    is_file = where.endswith(".py")
+    with importing_from(Path(where).parent if is_file else Path.cwd(), Path.cwd()):
+        with as_input_error(f"{where} failed"):
+            names = runpy.run_path(where) if is_file else vars(importlib.import_module(where))
+        if not callable(names.get(function)):
+            raise InputError(f"{where} has no function '{function}'")
+        with as_input_error(f"{function}() failed"):
+            return names[function]()
+
 
 _NUMPY_CORE = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
 # The random generator of each space, whose pickle changes with most releases.
@@ -24,18 +116,18 @@ _RANDOM = ("numpy.random", "gym.utils.seeding", "gymnasium.utils.seeding")
 _WHERE = "beside the checkpoint or in the working folder"
 
 
-class Lost:
-    """Stands in for another Python's function, and takes whatever the pickle does to it."""
+class LostFunction:
+    """Replaces a function that another Python pickled, and ignores whatever is done to it."""
 
-    def __call__(self, *_: Any, **__: Any) -> Lost:
+    def __call__(self, *_: Any, **__: Any) -> LostFunction:
         return self
 
-    def __getattr__(self, _: str) -> Lost:
+    def __getattr__(self, _: str) -> LostFunction:
         return self
 
 
 class _FreshGenerator(np.random.Generator):
-    """Stands in for each part of a pickled random generator, and for what builds that part."""
+    """Replaces each part of a pickled random generator, and the function that builds that part."""
 
     def __call__(self, *_: Any) -> _FreshGenerator:
         return self
@@ -47,10 +139,11 @@ class _FreshGenerator(np.random.Generator):
 
 
 class Pickles(ExitStack):
-    """While this is open, the modules beside `file` and in the working folder can be imported.
+    """A context for unpickling, in which the user's modules can be imported.
 
-    A pickle holds the classes of the training script itself as bytecode. With `other_python`, that
-    would crash the interpreter, so their source is looked for instead.
+    They are looked for beside `file` and in the working folder. A pickle holds the classes of the
+    training script itself as bytecode. With `other_python`, that would crash the interpreter, so
+    their source is looked for instead.
     """
 
     def __init__(self, file: Path, *, other_python: bool = False) -> None:
@@ -87,7 +180,7 @@ class Pickles(ExitStack):
         return Unpickler
 
     def _find(self, module: str, name: str) -> Any:
-        """None for whatever is to be imported in the usual way."""
+        """Return a replacement for a pickled name, or None to import it in the usual way."""
         if module.startswith(_RANDOM):
             return _FreshGenerator(np.random.PCG64(0))
         if module.startswith("gym.") and name == "MultiDiscrete":
@@ -100,7 +193,7 @@ class Pickles(ExitStack):
             return lambda _metaclass, class_name, *_: self._from_script(class_name)
         if name == "_rehydrate_skeleton_class":
             return lambda skeleton, _members: skeleton
-        return Lost()
+        return LostFunction()
 
     def _from_script(self, name: str) -> Any:
         scripts = scripts_defining(name, self._folders)
@@ -142,7 +235,7 @@ def _not_found(module: str, name: str, error: Exception) -> InputError:
 
 @contextmanager
 def _gymnasium_as_gym() -> Iterator[None]:
-    """For the pickles' spaces, and for the user's module that begins with `import gym`."""
+    """Make `import gym` give Gymnasium, for pickled spaces and for the user's modules."""
     require("gymnasium")
     aliases = {
         "gym" + name.removeprefix("gymnasium"): module
@@ -160,7 +253,7 @@ def _gymnasium_as_gym() -> Iterator[None]:
 
 
 def _old_multi_discrete() -> type:
-    """Gymnasium's spaces read gym's state, but for this one before gym 0.21."""
+    """Return a class that reads a MultiDiscrete from before gym 0.21, as Gymnasium's cannot."""
     from gymnasium.spaces import MultiDiscrete
 
     class OldMultiDiscrete(MultiDiscrete):
