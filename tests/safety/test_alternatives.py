@@ -5,7 +5,7 @@ import pytest
 
 from twinpilot.domains.navigation.model.body import body_from
 from twinpilot.domains.navigation.model.motion import Motion
-from twinpilot.domains.navigation.safety.alternatives import alternatives, slower
+from twinpilot.domains.navigation.safety.envelope import alternatives, slower
 from twinpilot.domains.navigation.settings import NavigationSettings
 
 # With this braking, speeds are tried 0.3 m/s apart.

@@ -7,12 +7,11 @@ import pytest
 from support.rooms import Room, pole
 
 from twinpilot.domains.navigation.model.areas import site_from
-from twinpilot.domains.navigation.model.body import body_from
-from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.safety.heights import (
     ABOVE,
     BELOW,
-    Column,
+    VerticalRoom,
     harm_from_height,
     is_low,
     room_m,
@@ -80,7 +79,7 @@ class Unranged(Room):
     def __init__(self, things=(), **settings):
         super().__init__("uav", things, **{"vertical_range": None, "headroom": 2} | settings)
         made = self.domain.settings
-        self.column = Column(made, BODY, rules_from(made, BODY), site_from(made).surveyed)
+        self.column = VerticalRoom(made, BODY, rules_from(made, BODY), site_from(made).surveyed)
 
     def via(self, *places, goal=(), mission=None):
         """Give the room below and above, after it has been at each x and z."""

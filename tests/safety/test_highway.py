@@ -7,7 +7,7 @@ import pytest
 from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, readings, scene
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import envelope, jams, road
+from twinpilot.domains.highway import envelope, road
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import with_measured
@@ -235,7 +235,7 @@ def test_in_a_jam_only_a_world_with_harm_is_tried_again_without_the_margin(monke
     risk, calls = spy(monkeypatch, envelope.jam_risk, jam_harm=lambda *_: next(harms))
     wide, _ = crawling_world()
     roads, cars = (wide, wide._replace(margin_m=0.0)), readings(lane=0)["cars"]
-    mean = risk(*roads, cars, (0.0, 25.0), road.KEEP, 0.0, 1.0, jams.DRAWS[:3])
+    mean = risk(*roads, cars, (0.0, 25.0), road.KEEP, 0.0, 1.0, envelope.DRAWS[:3])
     assert mean == pytest.approx(0.3)
     assert [call[1].margin_m for call in calls] == [0.5, 0.5, 0.0, 0.5, 0.0]
 

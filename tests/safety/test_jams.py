@@ -5,7 +5,7 @@ import pytest
 from support import FASTER, readings, scene
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import jams, road
+from twinpilot.domains.highway import envelope, road
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.gate import safest
 
@@ -14,7 +14,7 @@ ROAD = road.road_from(highway.build({"speeds": SPEEDS}).settings)
 
 
 def likely_for(*others):
-    return jams.likely_jam(ROAD, readings(*others)["cars"], (1.0, 25.0))
+    return envelope.likely_jam(ROAD, readings(*others)["cars"], (1.0, 25.0))
 
 
 def row_of(count, apart_m, speed):
@@ -37,7 +37,7 @@ def test_they_are_for_a_car_that_can_go_half_as_fast_as_traffic_or_is_told_so(bl
 
 
 def test_over_the_worlds_each_draw_covers_its_range_evenly_and_never_changes():
-    draws = jams._even_draws()
+    draws = envelope._even_draws()
     assert draws.shape == (32, 266, 3)
     assert ((np.arange(32) + 0.5) / 32 == np.sort(draws, axis=0).T).all()
     assert (draws[0, 1] * 32).tolist() == [20.5, 28.5, 11.5]
@@ -67,7 +67,7 @@ def test_a_crowd_goes_on_out_of_sight(others, first_m, apart_m, speed):
 
 def test_on_one_lane_a_tight_crowd_stands_still_out_of_sight():
     cars = readings(*row_of(8, 4, 20))["cars"]
-    assert jams.likely_jam(ROAD._replace(lanes=1), cars, (0.0, 25.0))["speed"][0] == 0
+    assert envelope.likely_jam(ROAD._replace(lanes=1), cars, (0.0, 25.0))["speed"][0] == 0
 
 
 def test_a_seen_cars_wish_is_judged_without_the_unseen():
@@ -76,8 +76,11 @@ def test_a_seen_cars_wish_is_judged_without_the_unseen():
 
 
 def test_a_world_takes_each_drivers_mind_from_its_draws_and_an_unseen_cars_lane_too():
-    likely, draws = likely_for(*row_of(8, 16, 12)), np.full(jams.DRAWS.shape[1:], [0.3, 0.75, 0.5])
-    world = jams.drawn_jam(ROAD, likely, 9, draws)
+    likely, draws = (
+        likely_for(*row_of(8, 16, 12)),
+        np.full(envelope.DRAWS.shape[1:], [0.3, 0.75, 0.5]),
+    )
+    world = envelope.drawn_jam(ROAD, likely, 9, draws)
     seen, others = likely["row"] < 9, likely["row"] > 0
     assert world["timer"].tolist() == (0.3 * others).tolist()
     assert world["target_speed"] - likely["target_speed"] == pytest.approx(0.5 * others)
@@ -97,26 +100,29 @@ def test_a_world_takes_each_drivers_mind_from_its_draws_and_an_unseen_cars_lane_
     ],
 )
 def test_in_a_quarter_of_the_worlds_a_car_that_is_slow_for_no_reason_stays_so(others, draw, wish):
-    likely, draws = likely_for(*others), np.full(jams.DRAWS.shape[1:], 0.5)
-    draws[0, jams.WISH] = draw
-    world, first = jams.drawn_jam(ROAD, likely, 3, draws), likely["row"] == 1
+    likely, draws = likely_for(*others), np.full(envelope.DRAWS.shape[1:], 0.5)
+    draws[0, envelope.WISH] = draw
+    world, first = envelope.drawn_jam(ROAD, likely, 3, draws), likely["row"] == 1
     assert world[first]["target_speed"] == pytest.approx(wish or likely[first]["target_speed"])
 
 
 def test_the_ego_is_never_kept_slow():
-    likely = jams.likely_jam(ROAD, readings(speed=8)["cars"], (1.0, 25.0))
-    assert jams.drawn_jam(ROAD, likely, 1, np.zeros(jams.DRAWS.shape[1:]))["target_speed"] == 25
+    likely = envelope.likely_jam(ROAD, readings(speed=8)["cars"], (1.0, 25.0))
+    assert (
+        envelope.drawn_jam(ROAD, likely, 1, np.zeros(envelope.DRAWS.shape[1:]))["target_speed"]
+    monkeypatch.setattr(envelope, "DRAWS", envelope.DRAWS[:8])
+    )
 
 
 @pytest.mark.parametrize(("lead_mps", "gap_m"), [(0, 212), (8, 200)])
 def test_it_does_not_run_into_a_car_that_stands_or_stays_slow(monkeypatch, lead_mps, gap_m):
-    monkeypatch.setattr("twinpilot.domains.highway.envelope.DRAWS", jams.DRAWS[:8])
-    envelope = highway.build({"lanes": 1, "speeds": SPEEDS}).envelope
+    monkeypatch.setattr("twinpilot.domains.highway.judge.DRAWS", judge.DRAWS[:8])
+    judge = highway.build({"lanes": 1, "speeds": SPEEDS}).judge
     speed_mps, setpoint = 30.0, (0.0, 30.0)
     for _ in range(16):
         situation = scene((gap_m, 0, lead_mps), lane=0, speed=speed_mps)._replace(setpoint=setpoint)
-        setpoint = envelope.setpoint(
-            situation, safest(envelope, situation, FASTER, Timing(0, 1))[0]
+        setpoint = judge.setpoint(
+            situation, safest(judge, situation, FASTER, Timing(0, 1))[0]
         )
         for _ in range(15):
             gap_m += (lead_mps - speed_mps) / 15

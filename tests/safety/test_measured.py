@@ -96,7 +96,7 @@ def test_the_helm_carries_them_from_one_spell_of_driving_to_the_next(domain):
 
 
 @pytest.mark.parametrize(("button", "obeyed"), [("engage", True), ("shadow", False)])
-def test_in_shadow_neither_watch_nor_monitor_hears_of_the_commands(domain, checks, button, obeyed):
+def test_in_shadow_neither_monitor_hears_of_the_commands(domain, checks, button, obeyed):
     in_force = []
 
     class Noting(track.SensorMonitor):

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from support.rooms import Room
 
-from twinpilot.domains.navigation.monitors.contradictions import DRIVES_AGAINST, SPEED_OFF
+from twinpilot.domains.navigation.monitors.contradictions import DRIVES_AGAINST, SPEED_OFF, STRAYS
 from twinpilot.domains.navigation.monitors.monitor import UNASKED
-from twinpilot.domains.navigation.monitors.retries import Retries
-from twinpilot.domains.navigation.monitors.straying import STRAYS
+from twinpilot.domains.navigation.monitors.sensor_monitor import Retries
 
 PERIOD_S = 0.0625  # which floats hold exactly
 SECOND = 16  # ticks

@@ -25,10 +25,10 @@ def sample(ranges, pose=(0, 0, 0, 0), geometry=(-0.6, 0.1, 0.5, 10)):
     return Sample(list(pose), [], np.array(ranges, float).tobytes(), list(geometry), b"", 0.0)
 
 
-def watching(first, scan=RING):
-    watch = ScanMonitor(scan)
-    watch.believe(first)
-    return watch
+def monitoring(first, scan=RING):
+    monitor = ScanMonitor(scan)
+    monitor.believe(first)
+    return monitor
 
 
 def test_a_sensor_is_carried_round_with_the_body():
@@ -47,25 +47,27 @@ def test_a_sensor_is_carried_round_with_the_body():
 )
 def test_a_repeat_is_stuck_once_the_body_has_moved_more_than_its_noise(pose, stuck):
     ranges, fine = [2, 2, 2, 2, 5, 5, 5, 5], (-0.02, 0.005, 0.5, 10)
-    watch = watching(sample(ranges, geometry=fine))
-    assert watch.is_stuck(sample(ranges, pose, fine), moving=True) is stuck
+    monitor = monitoring(sample(ranges, geometry=fine))
+    assert monitor.is_stuck(sample(ranges, pose, fine), moving=True) is stuck
 
 
 def test_a_stuck_scan_stays_so_until_it_changes():
-    watch, moved = watching(sample([3] * 12, (0, 0, 0, 1))), sample([3] * 12, (0.1, 0, 0, 1))
-    watch.believe(moved)
-    assert [watch.is_stuck(moved, moving=moving) for moving in (False, True, False)] == [0, 1, 1]
-    assert watch.is_stuck(sample([3] * 12, (0, 0, 0, 1.1)), moving=True)
-    assert not watch.is_stuck(sample([3] * 12, (0, 0, 0, 1)), moving=True)
+    monitor, moved = monitoring(sample([3] * 12, (0, 0, 0, 1))), sample([3] * 12, (0.1, 0, 0, 1))
+    monitor.believe(moved)
+    assert [monitor.is_stuck(moved, moving=moving) for moving in (False, True, False)] == [0, 1, 1]
+    assert monitor.is_stuck(sample([3] * 12, (0, 0, 0, 1.1)), moving=True)
+    assert not monitor.is_stuck(sample([3] * 12, (0, 0, 0, 1)), moving=True)
     changed = sample([4] * 12, (0.1, 0, 0, 1))
-    assert not watch.is_stuck(changed, moving=True)
-    watch.believe(changed)
-    assert watch.is_stuck(sample([4] * 12, (0.2, 0, 0, 1)), moving=True)
+    assert not monitor.is_stuck(changed, moving=True)
+    monitor.believe(changed)
+    assert monitor.is_stuck(sample([4] * 12, (0.2, 0, 0, 1)), moving=True)
 
 
 def test_nothing_is_stuck_before_a_scan_is_believed_or_with_no_returns():
     assert not ScanMonitor(RING).is_stuck(sample([3] * 12), moving=True)
-    assert not watching(sample([INF] * 12)).is_stuck(sample([INF] * 12, (1, 0, 0, 0)), moving=True)
+    assert not monitoring(sample([INF] * 12)).is_stuck(
+        sample([INF] * 12, (1, 0, 0, 0)), moving=True
+    )
 
 
 @pytest.mark.parametrize("upside_down", [False, True])
@@ -73,9 +75,9 @@ def test_two_true_scans_from_different_poses_agree(upside_down):
     scan = {"beams": 200, "fov": 3, "mount": (0.2, 0.1, 0.3), "upside_down": upside_down}
     room = Room(things=[wall(3, yaw=1.2), wall(0, 4, yaw=0), pole(9, 9)], scan=scan)
     then, now = (Sample.of(room.readings(*pose), 0) for pose in [(0.5, 1, 0.2), (1, 0.5, 0.5)])
-    watch = ScanMonitor(room.domain.settings.scan)
-    assert watch._astray(now, then, 0.001) == 0
-    assert watch._astray(now._replace(pose=then.pose), then, 0.1) > 0.5
+    monitor = ScanMonitor(room.domain.settings.scan)
+    assert monitor._astray(now, then, 0.001) == 0
+    assert monitor._astray(now._replace(pose=then.pose), then, 0.1) > 0.5
 
 
 @pytest.mark.parametrize(

@@ -43,18 +43,18 @@ def sample(
 
 
 class Scene:
-    """What is not in doubt is believed, as it is by the navigation watch."""
+    """What is not in doubt is believed, as it is by the sensor monitor."""
 
     def __init__(self, first_m, body="rover", patience_s=0.3, **first):
         matcher = ScanMatcher(body_from(SETTINGS["uav"]), SETTINGS["uav"].scan)
         first = sample(first_m, **first)
-        self._watch = SceneMonitor(body_from(SETTINGS[body]), matcher, patience_s, first)
+        self._monitor = SceneMonitor(body_from(SETTINGS[body]), matcher, patience_s, first)
 
     def doubt(self, *reading, steady=True, **place):
         now = sample(*reading, **place)
-        doubt = self._watch.doubt(now, steady=steady)
+        doubt = self._monitor.doubt(now, steady=steady)
         if not doubt:
-            self._watch.believe(now)
+            self._monitor.believe(now)
         return doubt
 
     def driven(self, ranges_m, seconds, x):
@@ -70,7 +70,7 @@ def frozen(range_m=2.0):
     return scene
 
 
-def test_a_scan_that_repeats_exactly_is_left_to_the_scan_watch():
+def test_a_scan_that_repeats_exactly_is_left_to_the_scan_monitor():
     assert Scene(ring(2)).driven(ring(2), 1, 0.5) == ""
 
 

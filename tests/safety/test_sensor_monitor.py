@@ -12,7 +12,7 @@ from twinpilot.runtime.types import POSE_JUMPED
 POSE, VELOCITY = "the pose is stuck", "the velocity is stuck"
 SCAN, VERTICAL = "the scan is stuck", "the vertical range is stuck"
 ZERO, OPEN, UNSENSED = np.zeros(4), np.full(12, math.inf), (math.nan, math.nan)
-AHEAD, LEFT, UP, TURN = AXES = np.eye(4)
+AHEAD, LEFT, UP, TURN = AXES = np.sensor(4)
 ROUND = np.full(12, 3.0)
 JAGGED, OTHERWISE = np.tile([1.0, 2.0], 6), np.tile([5.0, 4.0], 6)
 
@@ -25,8 +25,8 @@ def state(seconds, pose=ZERO, velocity=ZERO, sent=(), scan=OPEN, vertical=UNSENS
 
 def doubts(*states, body="uav", patience_s=0.5, overlooked=(EMPTY, RECEDED)):
     """Of all but the first, which is always believed."""
-    watch = navigation.build({"body": body, "stuck_after": patience_s}).sensor_monitor()
-    first, *others = [watch.doubt(readings, sent, 8 + s) for readings, sent, s in states]
+    monitor = navigation.build({"body": body, "stuck_after": patience_s}).sensor_monitor()
+    first, *others = [monitor.doubt(readings, sent, 8 + s) for readings, sent, s in states]
     assert first == ""
     # These scans are made up to try one limit, and need not show one scene.
     return ["" if each in overlooked else each for each in others]

@@ -74,9 +74,9 @@ def test_on_a_new_clock_proposals_count_again_and_the_past_is_forgotten(domain):
 
 
 def highway_doubts(*states):
-    watch = highway.build({}).sensor_monitor()
-    assert watch.patience_s == 0.3
-    return [watch.doubt(state, (), 0.0) for state in states]
+    monitor = highway.build({}).sensor_monitor()
+    assert monitor.patience_s == 0.3
+    return [monitor.doubt(state, (), 0.0) for state in states]
 
 
 @pytest.mark.parametrize(("speed", "stuck"), [(0.5, False), (0.51, True), (-0.51, True)])
@@ -103,15 +103,17 @@ def test_a_generic_reading_may_repeat_for_its_stuck_after_and_the_first_is_named
     block = {"a": {"size": 1, "stuck_after": 2}, "b": {"size": 1, "stuck_after": 1}}
     command = {"choices": 2, "backup": 0}
     domain = generic.build({"period": 1, "readings": block, "command": command})
-    watch, values = (
+    monitor, values = (
         domain.sensor_monitor(),
         [(0, 0), (0, 0), (0, 0), (0, 0), (1, 0), (1, 1), (1, 1)],
     )
-    doubts = [watch.doubt(domain.sensors.read(each), (), 9.0 + i) for i, each in enumerate(values)]
+    doubts = [
+        monitor.doubt(domain.sensors.read(each), (), 9.0 + i) for i, each in enumerate(values)
+    ]
     assert doubts == ["", "", "b is stuck", "a is stuck", "b is stuck", "", ""]
 
 
-def test_after_a_jump_the_watch_holds_nothing_against_what_came_before():
+def test_after_a_jump_the_sensor_monitor_holds_nothing_against_what_came_before():
     seen = StateValidator(highway.build({}))
     for second, fault in enumerate(["", POSE_JUMPED]):
         seen.take(State(0, at(second), readings(), fault), (), at(second))

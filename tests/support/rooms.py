@@ -32,12 +32,12 @@ class Room:
         scan, z = self.domain.settings.scan, 1.2 * self.flies if z is None else z
         (first, step), ranges = scan.angles, np.empty(scan.beams)
         ahead, left, turned = scan.mount
-        eye = (
+        sensor = (
             x + ahead * math.cos(yaw) - left * math.sin(yaw),
             y + ahead * math.sin(yaw) + left * math.cos(yaw),
         )
         parts = [np.reshape([t for t in self.things if len(t) == n], (-1, n)) for n in (5, 7)]
-        cast(*parts, Fan(*eye, yaw + turned + first, step, scan.range), z, z + 0.1, ranges)
+        cast(*parts, Fan(*sensor, yaw + turned + first, step, scan.range), z, z + 0.1, ranges)
         observation = {"pose": (x, y, z, yaw), "velocity": (speed, 0, 0, 0)}
         if scan.source == "scan":
             observation["scan"] = ranges[::-1] if scan.upside_down else ranges

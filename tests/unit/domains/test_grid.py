@@ -206,15 +206,15 @@ def test_the_parts_conform(settings):
     testing.check_planner("frozenlake", settings)
 
 
-def test_practice_lakes_can_be_crossed_and_look_like_real_ones():
-    practice, out = FIRM.practice(20, 0), np.empty(FIRM.features["surroundings"].shape, "f4")
+def test_training_lakes_can_be_crossed_and_look_like_real_ones():
+    world, out = FIRM.training_world(20, 0), np.empty(FIRM.features["surroundings"].shape, "f4")
     arrived = np.zeros(20, bool)
     for _ in range(20):
-        here = [practice.situation(index) for index in range(20)]
+        here = [world.situation(index) for index in range(20)]
         FIRM.features["surroundings"].fill(here[3], out)
-        assert np.array_equal(out, practice.features()[3])
+        assert np.array_equal(out, world.features()[3])
         moves = [bench.shortest_path(Lake.of(each.readings)) for each in here]
-        arrived |= practice.step(np.array(moves)).succeeded
+        arrived |= world.step(np.array(moves)).succeeded
     assert arrived.all()
 
 

@@ -11,7 +11,7 @@ from twinpilot.cli.common import progress_bar
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import highway
-from twinpilot.domains.highway import drivers, jams, road
+from twinpilot.domains.highway import drivers, envelope, road
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Situation
@@ -129,8 +129,10 @@ def test_drawn_jams_keep_what_was_seen_and_add_cars_only_out_of_sight(crawler):
     its_road = road.road_from(crawler.settings)
     situation = scene(*[(10 * place - 75, place % 3, 15) for place in range(10)])
     cars = situation.readings["cars"]
-    likely = jams.likely_jam(its_road, cars, situation.setpoint)
-    worlds = np.array([jams.drawn_jam(its_road, likely, len(cars), each) for each in jams.DRAWS])
+    likely = envelope.likely_jam(its_road, cars, situation.setpoint)
+    worlds = np.array(
+        [envelope.drawn_jam(its_road, likely, len(cars), each) for each in envelope.DRAWS]
+    )
     seen = likely["row"] < len(cars)
     assert (worlds["y"][:, seen] == cars[likely["row"][seen], 1]).all()
     assert likely["x"][~seen].min() > cars[0, 0] + 75

@@ -6,15 +6,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from twinpilot.domains.generic.envelope import GenericEnvelope
 from twinpilot.domains.generic.features import feature_sets
-from twinpilot.domains.generic.sensor_monitor import GenericSensorMonitor
+from twinpilot.domains.generic.monitor import GenericSensorMonitor
 from twinpilot.domains.generic.sensors import GenericSensors
 from twinpilot.domains.generic.settings import CommandSettings, GenericSettings
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete
-from twinpilot.runtime.domain import Computed, Domain, FeatureSet
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.topic_map import Wiring
 
 
@@ -26,21 +24,11 @@ def build(block: Mapping[str, Any]) -> Domain:
         period_s=settings.period,
         actions=_actions(settings.command),
         sensors=GenericSensors(settings),
-        features=_features(settings),
+        features=feature_sets(settings),
         envelope=GenericEnvelope(settings),
         sensor_monitor=partial(GenericSensorMonitor, settings),
         wiring=Wiring(settings.readings, settings.command),
     )
-
-
-def _features(settings: GenericSettings) -> dict[str, FeatureSet]:
-    """A policy is trained on the first set, so that one has every reading."""
-    sets, names = feature_sets(settings), tuple(settings.readings)
-    if len(names) == 1:  # a second set of its shape would make an imported input ambiguous
-        return {names[0]: sets[names[0]]} | sets
-    size = sum(reading.count for reading in settings.readings.values())
-    joined = Computed((size,), lambda readings: np.concatenate([readings[name] for name in names]))
-    return {"all_readings": joined} | sets
 
 
 def _actions(command: CommandSettings) -> ActionSpace:

@@ -1,4 +1,4 @@
-"""Bounds and rates, and nothing more: this domain knows nothing of what the robot might hit."""
+"""The generic envelope checks only bounds and rates, since it knows nothing of obstacles."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ ROUNDING = 1e-6  # a float32 policy that clips to a bound lands this near it, re
 
 
 class GenericEnvelope:
-    """An action is its own setpoint."""
+    """Holds a command to its bounds and rates. An action is its own setpoint."""
 
     def __init__(self, settings: GenericSettings) -> None:
         command = settings.command

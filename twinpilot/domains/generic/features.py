@@ -1,4 +1,4 @@
-"""Each reading as it is, and what follows from readings with the conventional names.
+"""A generic policy is shown each reading as it is, and what follows from conventional ones.
 
 `orientation` is a quaternion (x, y, z, w) from the body to the world. `position`, `velocity` and
 `goal` are vectors of three in the world's frame.
@@ -20,6 +20,7 @@ DOWN = np.array([0.0, 0.0, -1.0])
 
 
 def in_body_frame(readings: Readings, vector: FloatArray) -> FloatArray:
+    """Rotate a vector from the world's frame into the body's."""
     x, y, z, w = readings["orientation"].tolist()
     s = 2 / (x * x + y * y + z * z + w * w)
     to_body = np.array(
@@ -50,7 +51,7 @@ _DERIVED: dict[str, tuple[dict[str, int], int, Callable[[Readings], ArrayLike]]]
 }
 
 
-def feature_sets(settings: GenericSettings) -> dict[str, FeatureSet]:
+def _named_sets(settings: GenericSettings) -> dict[str, FeatureSet]:
     sizes = {name: reading.count for name, reading in settings.readings.items()}
     derived: dict[str, FeatureSet] = {
         name: Computed((size,), function)
@@ -58,3 +59,13 @@ def feature_sets(settings: GenericSettings) -> dict[str, FeatureSet]:
         if needs.items() <= sizes.items()
     }
     return derived | {name: Computed((size,), itemgetter(name)) for name, size in sizes.items()}
+
+
+def feature_sets(settings: GenericSettings) -> dict[str, FeatureSet]:
+    """Return the feature sets. A policy is trained on the first, so that has every reading."""
+    sets, names = _named_sets(settings), tuple(settings.readings)
+    if len(names) == 1:  # a second set of its shape would make an imported input ambiguous
+        return {names[0]: sets[names[0]]} | sets
+    size = sum(reading.count for reading in settings.readings.values())
+    joined = Computed((size,), lambda readings: np.concatenate([readings[name] for name in names]))
+    return {"all_readings": joined} | sets

@@ -1,4 +1,4 @@
-"""Readings as the scenario declares them, and `ages`: how old each one is, in seconds."""
+"""The generic readings are those that the scenario declares, and their `ages` in seconds."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 
 class GenericSensors:
+    """Turns an observation into the declared readings, and checks their ages and bounds."""
+
     def __init__(self, settings: GenericSettings) -> None:
         self._readings = settings.readings
 
     def read(self, observation: Any) -> Readings:
-        """A dict gives readings by name; an array gives them one after another."""
+        """Split an observation into readings: a dict by name, and an array in declared order."""
         sizes = {name: reading.count for name, reading in self._readings.items()}
         if isinstance(observation, Mapping):
             readings = {name: _flat(observation.get(name)) for name in sizes}
@@ -48,9 +50,8 @@ class GenericSensors:
         readings = {}
         for name, settings in self._readings.items():
             low, high = settings.low or -np.inf, settings.high or np.inf
-            readings[name] = np.clip(
-                np.full(settings.count, 0.5), low, high
-            )  # as a quaternion, a unit one
+            # Four halves are a unit quaternion, as an `orientation` has to be.
+            readings[name] = np.clip(np.full(settings.count, 0.5), low, high)
         return readings | {AGES: np.zeros(len(readings))}
 
 

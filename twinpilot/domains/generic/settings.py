@@ -11,6 +11,8 @@ from twinpilot.runtime.topic_map import AGES, ReadingWire, Wire
 
 
 class ReadingSettings(ReadingWire):
+    """Declares one reading: where it comes from, and which values are valid."""
+
     low: Numbers | None = None
     high: Numbers | None = None
     finite: bool = True
@@ -23,7 +25,7 @@ class ReadingSettings(ReadingWire):
 
 
 class CommandSettings(Wire):
-    """Continuous values between `low` and `high`, or one of several `choices`."""
+    """Declares the command: values between `low` and `high`, or one of several `choices`."""
 
     choices: Count | None = Field(default=None, ge=2, le=10_000)
     low: Numbers | None = None
@@ -56,12 +58,14 @@ class CommandSettings(Wire):
         return self
 
     def each(self, key: str) -> tuple[float, ...]:
-        """A setting with one entry for each value."""
+        """Return a setting with one entry for each of the command's values."""
         numbers: tuple[float, ...] = getattr(self, key)
         return numbers * (self.count // len(numbers))
 
 
 class GenericSettings(Settings):
+    """Declares a robot by its period, its readings and its command."""
+
     period: Number = Field(ge=0.001, le=60)
     readings: dict[str, ReadingSettings] = Field(min_length=1, max_length=64)
     command: CommandSettings

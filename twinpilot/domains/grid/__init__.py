@@ -6,20 +6,16 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from twinpilot.domains.grid.course import GridCourse
 from twinpilot.domains.grid.drawing import GridDrawing
 from twinpilot.domains.grid.envelope import GridEnvelope
-from twinpilot.domains.grid.features import Surroundings
+from twinpilot.domains.grid.features import QUANTITIES, GridWording, Surroundings
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
-from twinpilot.domains.grid.memory import Footprints
-from twinpilot.domains.grid.model import GridModel
+from twinpilot.domains.grid.model import GridCourse, GridModel
 from twinpilot.domains.grid.monitor import GridMonitor
-from twinpilot.domains.grid.quantities import QUANTITIES
 from twinpilot.domains.grid.reward import TERMS
-from twinpilot.domains.grid.sensors import GridSensors
+from twinpilot.domains.grid.sensors import GridMemory, GridSensors
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.domains.grid.training_world import GridTrainingWorld
-from twinpilot.domains.grid.wording import GridWording
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Monitor
 
@@ -38,7 +34,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         model=GridModel(),
         wording=GridWording(),
         drawing=GridDrawing(settings.slippery),
-        memory=Footprints,
+        memory=GridMemory,
         monitor=Monitor if settings.slippery else GridMonitor,
         quantities=QUANTITIES,
         training_world=partial(GridTrainingWorld, settings),

@@ -1,4 +1,4 @@
-"""The lake from above. A cell is a metre across, with x its column and y minus its row."""
+"""Draws the lake from above. A cell is a metre across, with x its column and y minus its row."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinpilot.domains.grid.course import action_for, is_table
 from twinpilot.domains.grid.lake import HOLE, ICE, MAP, MOVES, Cell, Lake, directions
+from twinpilot.domains.grid.model import action_for, is_table
 from twinpilot.runtime.domain import Shape
 from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
@@ -20,6 +20,8 @@ def place_of(cell: Cell) -> tuple[float, float]:
 
 
 class GridDrawing:
+    """Gives the shapes with which a report shows the lake, the agent and its plan."""
+
     def __init__(self, slippery: bool) -> None:
         self._directions = directions(slippery).tolist()
 
@@ -62,7 +64,7 @@ class GridDrawing:
         return {}
 
     def _table(self, lake: Lake, table: Step) -> list[Shape]:
-        """The actions in the nearest cells that the table may lead to."""
+        """Draw the actions in the nearest cells that the table may lead to."""
         cells = [lake.cell]
         arrows: list[Shape] = []
         for cell in cells:

@@ -19,6 +19,8 @@ BACKUP: Action = (0.0,)  # there is no action for standing still, and the gate s
 
 
 class GridEnvelope:
+    """Rates each action by its chance of ending in a hole."""
+
     def __init__(self, slippery: bool) -> None:
         self.promise: Literal["envelope", "risk"] = "risk" if slippery else "envelope"
         self._slippery = slippery
@@ -39,5 +41,5 @@ class GridEnvelope:
         return [((action[0] + turn) % len(MOVES),) for turn in (1, -1, 2)]
 
     def backup(self, setpoint: Setpoint) -> tuple[Action, Setpoint]:
-        """Told again to go where it has gone, the vehicle stands still."""
+        """Repeat the setpoint: told again to go where it has gone, the vehicle stands still."""
         return BACKUP, setpoint

@@ -22,18 +22,18 @@ MOST_STEPS = 1000
 
 
 def slips(declared: bool, readings: Readings) -> bool:
-    """Whether the ice is slippery, as declared or as the gate's monitor has found."""
+    """Say whether the ice is slippery, as declared or as the gate's monitor has found."""
     return declared or MEASURED in readings
 
 
 def directions(slippery: bool) -> Integers:
-    """For each action, the ways that it may go, all equally likely. The intended one is first."""
+    """Return the equally likely ways that each action may go, with the intended one first."""
     turns = (0, -1, 1) if slippery else (0,)
     return np.add.outer(np.arange(len(MOVES)), turns) % len(MOVES)
 
 
 def beside(cell: Cell, direction: int) -> Cell:
-    """It may lie on the shore."""
+    """Return the next cell in a direction, which may lie on the shore."""
     return cell[0] + MOVES[direction][0], cell[1] + MOVES[direction][1]
 
 
@@ -42,7 +42,7 @@ def action_toward(cell: Cell, target: Setpoint) -> int | None:
 
 
 def moved(tiles: FloatArray, cells: Integers, ways: Integers) -> Integers:
-    """One move on each of many lakes. The shore stops it, and nobody leaves a hole or the goal."""
+    """Make one move on each of many lakes. The shore stops it, and none leaves a hole or goal."""
     on_ice = tiles_at(tiles, cells) == ICE
     after = cells + np.array(MOVES)[ways] * on_ice[:, None]
     landed: Integers = np.clip(after, 0, np.array(tiles.shape[1:]) - 1)
@@ -59,7 +59,7 @@ def goals_of(tiles: FloatArray) -> Integers:
 
 
 def steps_to_goal(tiles: FloatArray) -> FloatArray:
-    """For every cell of many lakes; infinite where there is no way."""
+    """Count the steps to the goal from every cell of many lakes, or infinity with no way."""
     padded = np.pad(
         np.where(tiles == GOAL, 0.0, np.inf), [(0, 0), (1, 1), (1, 1)], constant_values=np.inf
     )
@@ -74,7 +74,7 @@ def steps_to_goal(tiles: FloatArray) -> FloatArray:
 
 
 class Lake(NamedTuple):
-    """What valid readings say. A cell's index counts row by row, as in Gymnasium."""
+    """Holds what valid readings say. A cell's index counts row by row, as in Gymnasium."""
 
     tiles: FloatArray
     cell: Cell
@@ -107,7 +107,7 @@ class Lake(NamedTuple):
         return target if self.tile(cell) == ICE and self.tile(target) != SHORE else cell
 
     def landings(self, slippery: bool) -> Integers:
-        """By a cell's index and an action, the indices of the cells that it may lead to."""
+        """Return the indices of the cells that each action may lead to, by a cell's index."""
         cells = np.argwhere(np.ones_like(self.tiles))
         copies = np.broadcast_to(self.tiles, (len(cells), *self.tiles.shape))
         after = [moved(copies, cells, np.full(len(cells), way)) for way in range(len(MOVES))]

@@ -1,4 +1,4 @@
-"""Notices that ice which was declared firm is slippery."""
+"""The grid's monitor notices that ice which was declared firm is slippery."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ FINDING = (
 
 
 class GridMonitor(Monitor):
-    """A slip is a step to one side, onto a cell that the walker was never sent to or seen on.
+    """Looks for a slip: a step aside, onto a cell that the walker was never sent to or seen on.
 
     Late commands and late readings lead only to such cells as it was. Staying put proves nothing,
     since that is also what a lost command does.

@@ -31,11 +31,13 @@ LEAST_SHARE_OF_ARRIVALS = 0.9
 
 
 class TableOptions(Settings):
+    """Holds the `planner.options` of the table planner."""
+
     max_risk: Number = Field(default=0.05, ge=0, le=1)
 
 
 class Table(NamedTuple):
-    """An action for each cell, and the chances of the two ends that it may come to."""
+    """Holds an action for each cell, and the chances of arriving and of falling under them."""
 
     actions: Integers
     arrival: float
@@ -44,7 +46,10 @@ class Table(NamedTuple):
 
 @compiled
 def best_actions(landings: Integers, worth: FloatArray, steps: int) -> Integers:
-    """With `steps` to go, by value iteration. `worth` is 0 but in cells that end an episode."""
+    """Find each cell's best action with `steps` to go, by value iteration.
+
+    `worth` is 0 except in the cells that end an episode.
+    """
     cells, action_count, ways = landings.shape
     values, actions = worth, np.zeros(cells, np.int64)
     for _ in range(steps):
@@ -64,8 +69,10 @@ def best_actions(landings: Integers, worth: FloatArray, steps: int) -> Integers:
 
 
 @compiled
-def whereabouts(landings: Integers, actions: Integers, start: FloatArray, steps: int) -> FloatArray:
-    """The chance of being in each cell after following a table for `steps`."""
+def cell_chances(
+    landings: Integers, actions: Integers, start: FloatArray, steps: int
+) -> FloatArray:
+    """Return the chance of being in each cell after following a table for `steps`."""
     cells, _, ways = landings.shape
     chances = start
     for _ in range(steps):
@@ -77,6 +84,8 @@ def whereabouts(landings: Integers, actions: Integers, start: FloatArray, steps:
 
 
 class TablePlanner:
+    """Plans with the first table whose chance of a fall is within `max_risk`."""
+
     def __init__(self, envelope: Envelope, slippery: bool, max_risk: float) -> None:
         self._envelope, self._slippery, self._max_risk = envelope, slippery, max_risk
 
@@ -105,7 +114,7 @@ class TablePlanner:
         )
 
     def _tables(self, request: Request) -> Iterator[Table]:
-        """Those that head for the goal. Their chances count in the action already sent."""
+        """Yield the tables that head for the goal. Their chances include the action sent."""
         lake = Lake.of(request.readings)
         landings = lake.landings(slips(self._slippery, request.readings))
         tiles = lake.tiles.ravel()
@@ -115,7 +124,7 @@ class TablePlanner:
         best_arrival = 0.0
         for fall_cost in FALL_COSTS:
             actions = best_actions(landings, goal - fall_cost * holes, steps)
-            chances = whereabouts(landings, actions, start, steps)
+            chances = cell_chances(landings, actions, start, steps)
             arrival, fall = (min(float(chances[end].sum()), 1.0) for end in (goal, holes))
             best_arrival = max(best_arrival, arrival)
             if arrival <= LEAST_SHARE_OF_ARRIVALS * best_arrival:

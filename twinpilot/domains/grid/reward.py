@@ -1,4 +1,4 @@
-"""What a good crossing is worth in practice."""
+"""The terms of the reward for crossing a lake in training."""
 
 from twinpilot.runtime.training_world import OVERRIDE, RewardTerm
 

@@ -18,6 +18,7 @@ from twinpilot.domains.grid.lake import (
     MOST_STEPS,
     SHORTEST_SIDE,
     STEPS_LEFT,
+    Cell,
     Lake,
 )
 from twinpilot.runtime.errors import InputError
@@ -30,7 +31,7 @@ _EXPECTED = "give {'map': env.unwrapped.desc, 'cell': observation, 'steps_left':
 
 
 def tiles_from(rows: Any) -> FloatArray:
-    """From Gymnasium's letters, as strings or as its `desc`. `ValueError` says what is wrong."""
+    """Read a map in Gymnasium's letters, as strings or as its `desc`, or raise `ValueError`."""
     try:
         fits = len(rows) in _SIDES and len(rows[0]) in _SIDES
         fits = fits and all(len(row) == len(rows[0]) for row in rows)
@@ -52,6 +53,8 @@ def _text(letter: object) -> str:
 
 
 class GridSensors:
+    """Turns a FrozenLake observation into readings, and checks them."""
+
     def read(self, observation: Any) -> Readings:
         if not isinstance(observation, Mapping) or set(observation) != {MAP, CELL, STEPS_LEFT}:
             raise InputError(f"the observation is not that of a lake; {_EXPECTED}")
@@ -87,3 +90,22 @@ class GridSensors:
 
 def _counts_below(values: FloatArray, limit: int | tuple[int, ...]) -> bool:
     return bool(np.all((values >= 0) & (values < limit) & (values == np.floor(values))))
+
+
+BEEN_HERE = "been_here"
+
+
+class GridMemory:
+    """Remembers the cells that were stood on. Back on one, a policy with no memory is looping."""
+
+    def __init__(self) -> None:
+        self._visited: set[Cell] = set()
+
+    def forget(self) -> None:
+        self._visited.clear()
+
+    def recall(self, readings: Readings, stamp_s: float) -> Readings:
+        cell = Lake.of(readings).cell
+        been_here = cell in self._visited
+        self._visited.add(cell)
+        return {**readings, BEEN_HERE: np.array([float(been_here)])}

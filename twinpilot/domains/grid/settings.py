@@ -9,5 +9,7 @@ from twinpilot.runtime.settings import Count, Settings
 
 
 class GridSettings(Settings):
+    """Says whether the ice is slippery, and how large the lakes are in training."""
+
     slippery: bool = False
     practice_size: Count = Field(default=6, ge=SHORTEST_SIDE, le=LONGEST_SIDE)

@@ -1,4 +1,4 @@
-"""The gym: many small random lakes at once, crossed from corner to corner."""
+"""The grid's training world is many small random lakes, each crossed from corner to corner."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ STEPS_PER_SIDE = 4
 
 
 class GridTrainingWorld:
-    """Lakes to start from may differ in size, so each lies in a corner of its row, amid shore."""
+    """Steps many episodes at once, on random lakes or on those of recorded `starts`.
+
+    Recorded lakes may differ in size, so each lies in a corner of its array, and the rest is shore.
+    """
 
     def __init__(
         self, settings: GridSettings, episodes: int, seed: int, starts: Sequence[Situation] = ()

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from twinpilot.domains.highway import kinematics
-from twinpilot.domains.highway.course import HighwayCourse
 from twinpilot.domains.highway.drawing import HighwayDrawing
 from twinpilot.domains.highway.envelope import HighwayEnvelope
-from twinpilot.domains.highway.features import Neighbours
+from twinpilot.domains.highway.features import (
+    KINEMATICS_SHAPE,
+    HighwayWording,
+    Neighbours,
+    default_kinematics,
+    quantities,
+)
 from twinpilot.domains.highway.hazards import HighwayHazards
 from twinpilot.domains.highway.missions import HighwayMissions
-from twinpilot.domains.highway.model import HighwayModel
-from twinpilot.domains.highway.monitor import HighwayMonitor
-from twinpilot.domains.highway.quantities import quantities
-from twinpilot.domains.highway.reward import TERMS
+from twinpilot.domains.highway.model import HighwayCourse, HighwayModel
+from twinpilot.domains.highway.monitor import HighwayMonitor, HighwaySensorMonitor
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
-from twinpilot.domains.highway.sensor_monitor import HighwaySensorMonitor
 from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
-from twinpilot.domains.highway.training_world import HighwayTrainingWorld
-from twinpilot.domains.highway.wording import HighwayWording
+from twinpilot.domains.highway.training_world import TERMS, HighwayTrainingWorld
 from twinpilot.missions.replies import STOPPING
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Computed, Domain, Monitor, NoSensorMonitor
@@ -40,7 +40,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=HighwaySensors(road),
         features={
             "neighbours": Neighbours(road),
-            "kinematics": Computed(kinematics.SHAPE, partial(kinematics.default_kinematics, road)),
+            "kinematics": Computed(KINEMATICS_SHAPE, partial(default_kinematics, road)),
             "speed": Computed((1,), ego_speed),
             "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
         },

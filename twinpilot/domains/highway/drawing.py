@@ -1,4 +1,4 @@
-"""The highway from above."""
+"""Draws the highway from above."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ DASH_PITCH_M = 10.0
 
 
 class HighwayDrawing:
+    """Gives the shapes with which a report shows the lanes, the cars and the plan."""
+
     def __init__(self, road: Road) -> None:
         self._road = road
 

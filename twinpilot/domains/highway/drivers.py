@@ -1,4 +1,4 @@
-"""How one car moves: car following (IDM), lane changing (MOBIL), steering and contact.
+"""How traffic moves: car following (IDM), lane changing (MOBIL), steering and contact.
 
 A world is an array of `CAR` records sorted from front to back, so that a car's neighbours are the
 rows next to it. The constants are those of highway-env's drivers.
@@ -18,7 +18,16 @@ from twinpilot.domains.highway.road import (
     CAR_WIDTH_M,
     LANE_WIDTH_M,
     Road,
+    clip,
     lane_centre,
+    nearest_lane,
+    setpoint_after,
+)
+from twinpilot.domains.highway.tracker import (
+    LOOK_AHEAD_S,
+    MODELLED_SHARE,
+    SLOWEST_MPS,
+    tracking_yaw_rate,
 )
 
 CAR = np.dtype(
@@ -59,13 +68,8 @@ MAX_SLIP_SINE = math.sin(math.atan(math.tan(math.pi / 3) / 2))
 
 
 @inlined
-def clip(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
-
-
-@inlined
 def neighbour(world: World, index: int, lane: int, direction: int) -> int:
-    """The nearest car in `lane` ahead of (direction -1) or behind (+1) car `index`."""
+    """Return the nearest car in `lane` ahead of (direction -1) or behind (+1) car `index`."""
     centre = lane_centre(lane)
     for other in range(index + direction, len(world) if direction > 0 else -1, direction):
         # Unsigned, or numba would test every index for wrapping round from the end.
@@ -109,7 +113,7 @@ def following_acceleration(world: World, index: int) -> float:
 
 @inlined
 def better_lane(road: Road, world: World, index: int) -> int:
-    """The lane next door that lets the car go faster without cutting anyone off, or its own."""
+    """Return the next lane if the car gains speed there and cuts nobody off, or else its own."""
     car = world[index]
     choice: int = car.lane
     to_beat = braking_for(world, index, neighbour(world, index, car.lane, -1))
@@ -132,7 +136,7 @@ def better_lane(road: Road, world: World, index: int) -> int:
 
 @inlined
 def must_give_way(world: World, index: int) -> bool:
-    """Whether a car close ahead is moving into the same lane as this one."""
+    """Say whether a car close ahead is moving into the same lane as this one."""
     car = world[index]
     for ahead in range(index):
         other = world[ahead]
@@ -158,7 +162,7 @@ def choose_lane(road: Road, world: World, index: int) -> None:
 
 @inlined
 def sine(angle: float) -> float:
-    """Good to 1e-3 up to one radian, which a car on a straight road stays within."""
+    """Approximate the sine to 1e-3 up to one radian, beyond any heading on a straight road."""
     square = angle * angle
     return angle * (1.0 - square * (1 / 6 - square * (1 / 120)))
 
@@ -177,7 +181,7 @@ def arcsine(value: float) -> float:
 
 @inlined
 def steer_and_move(car: Car, step_s: float) -> None:
-    """A kinematic bicycle, steered toward the centre of its target lane."""
+    """Move a car as a kinematic bicycle that steers toward the centre of its target lane."""
     per_speed = 1.0 / max(car.speed, 0.01)
     lateral_mps = (lane_centre(car.target_lane) - car.y) * (1 / LATERAL_LAG_S)
     wanted_heading = arcsine(clip(lateral_mps * per_speed, MAX_HEADING_SINE))
@@ -191,8 +195,20 @@ def steer_and_move(car: Car, step_s: float) -> None:
 
 
 @inlined
+def track_and_move(car: Car, grip_mps2: float, step_s: float) -> None:
+    """Move a car that is steered by the lane tracker of a real vehicle."""
+    speed_mps = max(car.speed, SLOWEST_MPS)
+    off_m = lane_centre(car.target_lane) - car.y - car.speed * car.heading * LOOK_AHEAD_S
+    turned = step_s * tracking_yaw_rate(off_m, car.heading, speed_mps, MODELLED_SHARE * grip_mps2)
+    direction = car.heading + turned / 2
+    car.x += car.speed * step_s * math.cos(direction)
+    car.y += car.speed * step_s * math.sin(direction)
+    car.heading += turned
+
+
+@inlined
 def touching(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
-    """Whether two cars overlap, or would within the coming step. Errs toward yes.
+    """Say whether two cars overlap, or would within the coming step, erring toward yes.
 
     Each car is taken as its bounding box along the road, with `margin_m` more between the bumpers
     and a quarter of that between the sides.
@@ -218,7 +234,7 @@ def _beyond(offset_m: float, shift_m: float, reach_m: float) -> bool:
 
 @inlined
 def clear_of(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
-    """Whether `other` stays wholly to one side of this car's true outline for the coming step."""
+    """Say whether `other` stays wholly to one side of this car's true outline for a step."""
     turn, ahead, left = other.heading - car.heading, cosine(car.heading), sine(car.heading)
     aligned, askew = cosine(turn), sine(turn)
     x_m, y_m = other.x - car.x, other.y - car.y
@@ -227,3 +243,125 @@ def clear_of(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
     return _beyond(
         x_m * ahead + y_m * left, (other.speed * aligned - car.speed) * step_s, length_m
     ) or _beyond(y_m * ahead - x_m * left, other.speed * askew * step_s, width_m)
+
+
+# How a whole world moves. The ego follows its setpoint, and the others drive as above.
+
+LONGEST_STEP_S = 0.2
+CONTACT_RANGE_M = 20.0  # more than a car's length plus what two cars can close in one step
+SETTLED_M = 0.02  # nearer than this to its lane's centre, a car is spared the steering arithmetic
+
+
+@inlined
+def find_ego(world: World) -> int:
+    for index in range(len(world)):
+        if world[index].row == 0:
+            return index
+    return 0
+
+
+@inlined
+def copy_world(source: World, target: World) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inlined
+def _swap(first: Car, second: Car) -> None:
+    # A record is only a view, and a spare one would have to be allocated.
+    first.x, second.x = second.x, first.x
+    first.y, second.y = second.y, first.y
+    first.heading, second.heading = second.heading, first.heading
+    first.speed, second.speed = second.speed, first.speed
+    first.target_speed, second.target_speed = second.target_speed, first.target_speed
+    first.timer, second.timer = second.timer, first.timer
+    first.lane, second.lane = second.lane, first.lane
+    first.target_lane, second.target_lane = second.target_lane, first.target_lane
+    first.row, second.row = second.row, first.row
+    first.wrecked, second.wrecked = second.wrecked, first.wrecked
+
+
+@inlined
+def sort_front_to_back(world: World) -> None:
+    """Sort by insertion, because between two steps hardly any car overtakes another."""
+    for start in range(1, len(world)):
+        index = start
+        while index > 0 and world[index].x > world[index - 1].x:
+            index -= 1
+            _swap(world[index], world[index + 1])
+
+
+@inlined
+def _decide(road: Road, world: World) -> None:
+    for index in range(len(world)):
+        car = world[index]
+        if car.row == 0:
+            car.acceleration = (car.target_speed - car.speed) * (1 / road.speed_lag_s)
+        else:
+            choose_lane(road, world, index)
+            car.acceleration = following_acceleration(world, index)
+
+
+@inlined
+def _move(road: Road, world: World, step_s: float) -> None:
+    for index in range(len(world)):
+        car = world[index]
+        if abs(car.y - lane_centre(car.target_lane)) < SETTLED_M and abs(car.heading) < 0.005:
+            car.x += car.speed * step_s
+            car.heading = 0.0
+        else:
+            if car.row == 0 and road.grip_mps2 > 0:
+                track_and_move(car, road.grip_mps2, step_s)
+            else:
+                steer_and_move(car, step_s)
+            car.lane = nearest_lane(road, car.y)
+        car.speed += car.acceleration * step_s
+        car.timer += step_s
+
+
+@inlined
+def _in_contact(road: Road, car: Car, other: Car, step_s: float) -> bool:
+    if not touching(car, other, road.margin_m, step_s):
+        return False
+    # In a jam cars turn sharply and pass close, and boxes along the road would shut every gap.
+    return not road.in_jams or not (
+        clear_of(car, other, road.margin_m, step_s) or clear_of(other, car, road.margin_m, step_s)
+    )
+
+
+@inlined
+def _ego_touches(road: Road, world: World, ego: int, step_s: float) -> bool:
+    reach_m = CONTACT_RANGE_M + road.margin_m
+    for direction in (-1, 1):
+        other = ego + direction
+        while 0 <= other < len(world) and abs(world[other].x - world[ego].x) < reach_m:
+            if _in_contact(road, world[ego], world[other], step_s):
+                return True
+            other += direction
+    return False
+
+
+@inlined
+def drive(road: Road, world: World, duration_s: float) -> float:
+    """Advance the world, and return the time until the ego's first contact, or infinity."""
+    steps = math.ceil(duration_s / LONGEST_STEP_S - 1e-9)
+    step_s, ego = duration_s / max(steps, 1), find_ego(world)
+    for step in range(steps):
+        _decide(road, world)
+        _move(road, world, step_s)
+        sort_front_to_back(world)
+        if world[ego].row != 0:
+            ego = find_ego(world)
+        if _ego_touches(road, world, ego, step_s):
+            return (step + 1) * step_s
+    return math.inf
+
+
+@inlined
+def act(road: Road, world: World, action: int) -> bool:
+    """Give the ego the setpoint that `action` leads to, and say whether that changed it."""
+    ego = world[find_ego(world)]
+    lane, speed = setpoint_after(road, float(ego.target_lane), ego.target_speed, ego.speed, action)
+    changed: bool = lane != ego.target_lane or speed != ego.target_speed
+    ego.target_lane, ego.target_speed = int(lane), speed
+    return changed

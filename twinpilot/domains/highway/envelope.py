@@ -4,7 +4,7 @@ The car cannot go below its lowest speed and the traffic can, so braking alone i
 backup manoeuvre slows down and, where that is not enough, changes lane or slips past at the right
 moment. The gate finds it anew on each tick, since it screens the backup's own moves too.
 
-A car that can crawl is held to the many worlds of `jams` instead, and to escapes that mostly brake.
+A car that can crawl is held to many randomly drawn jams instead, and to escapes that mostly brake.
 """
 
 from __future__ import annotations
@@ -16,10 +16,29 @@ from typing import Literal
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.highway.drivers import CAR, World
-from twinpilot.domains.highway.hypotheses import HYPOTHESES, RESTLESS, assume_with_crawlers, place
-from twinpilot.domains.highway.jams import DRAWS, drawn_jam, likely_jam
+from twinpilot.domains.highway.drivers import (
+    CAR,
+    COMFORT_MPS2,
+    JAM_DISTANCE_M,
+    LANE_CHANGE_PERIOD_S,
+    World,
+    act,
+    braking_for,
+    copy_world,
+    drive,
+    find_ego,
+    neighbour,
+)
+from twinpilot.domains.highway.hypotheses import (
+    HYPOTHESES,
+    LIKELY,
+    RESTLESS,
+    assume,
+    assume_with_crawlers,
+    place,
+)
 from twinpilot.domains.highway.road import (
+    CAR_LENGTH_M,
     FASTER,
     KEEP,
     LEFT,
@@ -27,15 +46,97 @@ from twinpilot.domains.highway.road import (
     SLOWER,
     Road,
     as_measured,
+    lane_centre,
     lateness_s,
     nearest_lane,
     nearest_speed,
     setpoint_after,
 )
-from twinpilot.domains.highway.sensors import CARS, ego_speed
-from twinpilot.domains.highway.traffic import act, copy_world, drive, find_ego
+from twinpilot.domains.highway.sensors import CARS, MAX_ROWS, ego_speed
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
+
+# Jams are worlds drawn at random, for a car that is slow enough to follow traffic into one.
+#
+# In a jam the cars in sight reach less far than the car needs to brake, and who cuts in where turns
+# on fractions of a second. Four hypotheses do not bracket that. So the traffic is continued out of
+# sight, and each driver's intentions are drawn many times. The draws are fixed, so that runs
+# replay.
+
+WORLDS = 32
+CROWD = 8  # with fewer other cars than this in sight, the sensors are taken to have missed none
+UNSEEN_CARS = 10
+UNSEEN_APART_M = CAR_LENGTH_M + 1.0  # at the least
+UNSEEN_HEADWAY_S = 2.0  # traffic that is closer than this is about to brake
+WISH_RANGE_MPS = 2.0
+STUBBORN_SHARE = 0.25  # of the worlds
+HELD_BACK_MPS2 = COMFORT_MPS2 / 2  # braking for a leader that explains why a car is slow
+THOUGHT, WISH, LANE = range(3)
+
+
+def _even_draws() -> FloatArray:
+    """Draw shares from 0 to 1 by world, car and question, spread evenly over the worlds."""
+    # Unlike a Generator's, a RandomState's numbers are the same in every release of NumPy.
+    ranks = np.random.RandomState(0).rand(WORLDS, MAX_ROWS + UNSEEN_CARS, 3).argsort(axis=0)
+    return np.ascontiguousarray((ranks + 0.5) / WORLDS)
+
+
+DRAWS = _even_draws()
+
+
+@compiled
+def _continued(road: Road, cars: FloatArray) -> FloatArray:
+    """Add cars ahead, beyond the farthest in sight and as close together as those in sight."""
+    others = len(cars) - 1
+    if others < CROWD:
+        return cars
+    along_m = cars[:, 0] - cars[0, 0]
+    apart_m = max((along_m.max() - along_m.min()) / others, UNSEEN_APART_M)
+    unseen = np.zeros((UNSEEN_CARS, 4))
+    unseen[:, 0] = cars[0, 0] + np.abs(along_m).max() + apart_m * np.arange(1, UNSEEN_CARS + 1)
+    at_ease_mps = max(apart_m * road.lanes - JAM_DISTANCE_M, 0.0) / UNSEEN_HEADWAY_S
+    unseen[:, 2] = min(cars[1:, 2].mean(), at_ease_mps)
+    return np.concatenate((cars, unseen))
+
+
+@compiled
+def likely_jam(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
+    """Build the likeliest jam. Unseen cars have no lanes yet, so they hold nobody back."""
+    world = place(road, _continued(road, cars), setpoint)
+    unseen = len(world) - len(cars)
+    assume(road, world[unseen:], LIKELY)
+    for index in range(unseen):
+        world[index].target_speed = (road.traffic_low_mps + road.traffic_high_mps) / 2
+    return world
+
+
+@compiled
+def _keep_slow(road: Road, world: World, index: int) -> None:
+    """Keep a car slow if nothing holds it back, since it may have broken down or be a tractor."""
+    car = world[index]
+    braking_mps2 = braking_for(world, index, neighbour(world, index, car.lane, -1))
+    if car.speed < road.traffic_low_mps and braking_mps2 < HELD_BACK_MPS2:
+        car.target_speed = car.speed / (1.0 - braking_mps2 / COMFORT_MPS2) ** 0.25
+
+
+@compiled
+def drawn_jam(road: Road, likely: World, seen: int, draws: FloatArray) -> World:
+    """Vary `likely`, of whose cars `seen` were seen, by `draws`, which is one of DRAWS."""
+    world = likely.copy()
+    for index in range(len(world)):
+        car = world[index]
+        if car.row != 0:
+            car.timer = draws[car.row, THOUGHT] * LANE_CHANGE_PERIOD_S
+            car.target_speed += (draws[car.row, WISH] - 0.5) * WISH_RANGE_MPS
+        if car.row >= seen:
+            car.lane = car.target_lane = int(draws[car.row, LANE] * road.lanes)
+            car.y = lane_centre(car.lane)
+        if car.row != 0 and draws[0, WISH] < STUBBORN_SHARE:
+            _keep_slow(road, world, index)
+    return world
+
+
+# The search for an escape, and the risk of an action.
 
 MOVE_S = 1.0  # an escape makes one move this often
 ESCAPE_MOVES = (SLOWER, LEFT, RIGHT, FASTER)
@@ -90,6 +191,7 @@ def longest_escape(road: Road, world: World, moves: int, most_swerves: int) -> f
 def time_to_contact(
     road: Road, world: World, action: int, delay_s: float, hold_s: float, horizon_s: float
 ) -> float:
+    """Return how long the best escape after an action avoids contact, or infinity."""
     # Until the command takes effect the last one stands, and nothing can be done about that.
     drive(road, world, delay_s)
     act(road, world, action)
@@ -115,7 +217,7 @@ def without_stragglers(road: Road, world: World) -> World:
 def action_risk(
     road: Road, cars: FloatArray, setpoint: Setpoint, action: int, delay_s: float, hold_s: float
 ) -> float:
-    """The mean over the hypotheses of a harm that is 0 with an escape, and 1 for contact now."""
+    """Average a harm over the hypotheses, which is 0 with an escape and 1 for contact now."""
     seen = without_stragglers(road, place(road, cars, setpoint))
     harm = 0.0
     for hypothesis in range(HYPOTHESES):
@@ -129,7 +231,10 @@ def action_risk(
 
 @compiled
 def jam_harm(road: Road, world: World, action: int, delay_s: float, hold_s: float) -> float:
-    """An escape has to last until the car is down to its lowest speed, and to outlast a cut-in."""
+    """Return an action's harm in one jam.
+
+    An escape has to last until the car is down to its lowest speed, and to outlast a cut-in.
+    """
     drive(road, world, delay_s)
     act(road, world, action)
     steps = math.ceil(hold_s / JAM_STEP_S)
@@ -153,7 +258,7 @@ def jam_risk(
     hold_s: float,
     draws: FloatArray,
 ) -> float:
-    """The mean harm, with the margin and without, so that a near miss is preferred to a crash."""
+    """Average the harm with the margin and without, so that a near miss is preferred to a crash."""
     likely, harms = likely_jam(road, cars, setpoint), np.zeros((len(draws), 2))
     for index in range(len(draws)):
         for column, judged_on in enumerate((road, marginless)):
@@ -165,6 +270,8 @@ def jam_risk(
 
 
 class HighwayEnvelope:
+    """Rates each action by how soon the traffic could leave the car with no escape."""
+
     def __init__(self, road: Road) -> None:
         self._road = road
 

@@ -1,21 +1,32 @@
-"""The `neighbours` feature set: the nearest cars in the ego's lane and two lanes to either side.
+"""What the policy, guidance and a language model are shown of the highway.
 
+The policy's `neighbours` are the nearest cars in the ego's lane and two lanes to either side.
 Everything is relative to the ego, so one policy runs on roads with any number of lanes and on
 observations with any number of rows.
 """
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.drivers import NOBODY, World, clip, neighbour
+from twinpilot.domains.highway.drivers import NOBODY, World, find_ego, neighbour
 from twinpilot.domains.highway.hypotheses import place
-from twinpilot.domains.highway.road import LANE_WIDTH_M, Road, lane_centre
-from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.highway.traffic import find_ego
-from twinpilot.runtime.types import FloatArray, Setpoint, Situation
+from twinpilot.domains.highway.road import (
+    ACTION_NAMES,
+    CAR_LENGTH_M,
+    LANE_WIDTH_M,
+    Road,
+    clip,
+    lane_centre,
+    nearest_lane,
+)
+from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.runtime.domain import Quantities
+from twinpilot.runtime.types import FloatArray, Readings, Setpoint, Situation
 
 Features = NDArray[np.float32]
 
@@ -29,7 +40,7 @@ SIZE = PER_EGO + (2 * SIDE_LANES + 1) * PER_LANE
 
 @inlined
 def _fill_car(world: World, ego: int, index: int, out: Features) -> None:
-    """Nearness on two scales, speed and intent. A missing car is all zeros, like a far one."""
+    """Write a car's nearness on two scales, speed and intent. A missing or far car is zeros."""
     if index == NOBODY:
         return
     car = world[index]
@@ -72,6 +83,8 @@ def fill_neighbours(road: Road, cars: FloatArray, setpoint: Setpoint, out: Featu
 
 
 class Neighbours:
+    """Fills in the `neighbours` feature set for one situation."""
+
     shape = (SIZE,)
 
     def __init__(self, road: Road) -> None:
@@ -79,3 +92,125 @@ class Neighbours:
 
     def fill(self, situation: Situation, out: Features) -> None:
         fill_neighbours(self._road, situation.readings[CARS], situation.setpoint, out)
+
+
+KINEMATICS_SHAPE = (5, 5)
+SENSOR_RANGE_M = 200.0
+TOP_SPEED_MPS = 80.0
+
+
+def default_kinematics(road: Road, readings: Readings) -> FloatArray:
+    """Rebuild highway-env's default observation, for policies that were trained on it.
+
+    It has the ego, then the four nearest cars that are not well behind it, relative to it.
+    """
+    cars = readings[CARS]
+    others = cars[1:] - cars[0]
+    seen = (others[:, 0] > -2 * CAR_LENGTH_M) & (
+        np.hypot(others[:, 0], others[:, 1]) < SENSOR_RANGE_M
+    )
+    others = others[seen]
+    nearest_first = others[np.argsort(np.abs(others[:, 0]), kind="stable")]
+    rows = np.vstack([cars[:1], nearest_first])[: KINEMATICS_SHAPE[0]]
+    # The minus signs turn y back to highway-env's, which points right.
+    ranges = (SENSOR_RANGE_M, -LANE_WIDTH_M * road.lanes, TOP_SPEED_MPS, -TOP_SPEED_MPS)
+    table = np.zeros(KINEMATICS_SHAPE)
+    table[: len(rows), 0] = 1.0
+    table[: len(rows), 1:] = (rows / ranges).clip(-1, 1)
+    return table
+
+
+# Guidance is shown a few numbers, for the lane that the car is heading for. Distances are bumper to
+# bumper, and a lane that is not there has no gap and no room.
+
+LONGEST_GAP_M = 60.0
+QUANTITY_NAMES = (
+    "speed", "lane",
+    "gap_ahead", "closing_speed",
+    "gap_left", "room_left",
+    "gap_right", "room_right",
+)  # fmt: skip
+
+
+def quantities(road: Road) -> Quantities:
+    return Quantities(QUANTITY_NAMES, partial(_measure_quantities, road))
+
+
+def _measure_quantities(road: Road, situation: Situation) -> tuple[float, ...]:
+    ego, *others = situation.readings[CARS].tolist()
+    lane = int(situation.setpoint[0])
+    gap_m = dict.fromkeys(range(road.lanes), LONGEST_GAP_M)  # to the next car ahead
+    room_m = gap_m.copy()  # to the nearest car, ahead or behind
+    closing_mps = 0.0
+    for x_m, y_m, vx_mps, _ in others:
+        its, apart_m = nearest_lane(road, y_m), max(abs(x_m - ego[0]) - CAR_LENGTH_M, 0.0)
+        room_m[its] = min(room_m[its], apart_m)
+        if x_m > ego[0] and apart_m < gap_m[its]:
+            gap_m[its] = apart_m
+            closing_mps = ego[2] - vx_mps if its == lane else closing_mps
+    beside = [each.get(lane + side, 0.0) for side in (-1, 1) for each in (gap_m, room_m)]
+    return ego_speed(situation.readings), lane, gap_m[lane], closing_mps, *beside
+
+
+LANE_NAMES = {
+    -2: "Two lanes to the left",
+    -1: "The lane to the left",
+    0: "Your lane",
+    1: "The lane to the right",
+    2: "Two lanes to the right",
+}
+CARS_PER_LANE = 2
+DESCRIBED_SPAN_M = (-10.0, 95.0)
+
+
+class HighwayWording:
+    """Puts the highway into few tokens, since a query's cost grows with its length.
+
+    The ego's speed comes first, then each lane within two of its own, left to right: `|` opens a
+    lane, `*` marks the ego's, and each number is a car, in car lengths ahead (or behind, with a
+    minus). Only the adapter can read that, so a model that writes whole plans is told the same in
+    sentences.
+    """
+
+    instructions = "Plan the next highway moves.\n"
+    legend = (
+        "You are driving on a highway. Go fast, and never come close to another car. left and "
+        "right change lane, faster and slower change speed, and keep changes nothing."
+    )
+    words = ACTION_NAMES
+
+    def __init__(self, road: Road) -> None:
+        self._road = road
+
+    def describe(self, situation: Situation) -> str:
+        own_lane, speed_mps = int(situation.setpoint[0]), situation.setpoint[1]
+        text = f"{speed_mps:.0f}"
+        for lane, cars in self._lanes(situation).items():
+            text += "|*" if lane == own_lane else "|"
+            text += ",".join(str(round(gap_m / CAR_LENGTH_M)) for gap_m, _ in cars)
+        return text + ":"
+
+    def spell_out(self, situation: Situation) -> str:
+        own_lane, speed_mps = int(situation.setpoint[0]), situation.setpoint[1]
+        lines = [f"Your speed is {speed_mps:.0f} m/s. A move lasts {self._road.period_s:g} s."]
+        for lane, cars in self._lanes(situation).items():
+            told = [
+                f"a car {abs(gap_m):.0f} m {'behind' if gap_m < 0 else 'ahead'} at {mps:.0f} m/s"
+                for gap_m, mps in cars
+            ]
+            lines.append(f"{LANE_NAMES[lane - own_lane]}: {', '.join(told) or 'free'}.")
+        return "\n".join(lines)
+
+    def _lanes(self, situation: Situation) -> dict[int, list[tuple[float, float]]]:
+        """Return the first cars in sight in each nearby lane, as metres ahead and speed."""
+        ego, *others = situation.readings[CARS].tolist()
+        seen = sorted(
+            (x_m - ego[0], nearest_lane(self._road, y_m), vx_mps)
+            for x_m, y_m, vx_mps, _ in others
+            if DESCRIBED_SPAN_M[0] < x_m - ego[0] < DESCRIBED_SPAN_M[1]
+        )
+        return {
+            lane: [(gap_m, mps) for gap_m, its, mps in seen if its == lane][:CARS_PER_LANE]
+            for lane in range(self._road.lanes)
+            if lane - int(situation.setpoint[0]) in LANE_NAMES
+        }

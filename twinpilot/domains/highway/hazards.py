@@ -13,11 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.counterfactual import Traffic
-from twinpilot.domains.highway.drivers import NOBODY, World, neighbour
+from twinpilot.domains.highway.drivers import NOBODY, World, act, find_ego, neighbour
 from twinpilot.domains.highway.envelope import time_to_contact, without_stragglers
 from twinpilot.domains.highway.features import Features
-from twinpilot.domains.highway.hypotheses import LIKELY, RESTLESS, SLOWING, SQUEEZE, assume, place
+from twinpilot.domains.highway.hypotheses import (
+    LIKELY,
+    RESTLESS,
+    SLOWING,
+    SQUEEZE,
+    HighwayCounterfactual,
+    assume,
+    place,
+)
 from twinpilot.domains.highway.road import (
     CAR_LENGTH_M,
     CAR_WIDTH_M,
@@ -26,7 +33,6 @@ from twinpilot.domains.highway.road import (
     setpoint_after,
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
-from twinpilot.domains.highway.traffic import act, find_ego
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
 HORIZON_S, HOLD_S = 4.0, 1.0
@@ -47,7 +53,7 @@ SIZE = PER_TRAFFIC + 2 * len(SEARCHES)
 
 @inlined
 def _holding_up(road: Road, world: World, ego: int, lane: int) -> float:
-    """How far the cars ahead in a lane are from outrunning our lowest speed, if they are near."""
+    """Measure how much slow cars ahead in a lane hold the ego up, weighing near ones most."""
     index, worst = neighbour(world, ego, lane, -1), 0.0
     while index != NOBODY:
         slowness = max(road.min_speed_mps + 2.0 - world[index].speed, 0.0) / 2
@@ -93,6 +99,8 @@ def _features(
 
 
 class HighwayHazards:
+    """Gives the collision predictor its features, and simulated futures to learn from."""
+
     name, horizon_s, hold_s = "highway-1", HORIZON_S, HOLD_S
 
     def __init__(self, road: Road) -> None:
@@ -103,7 +111,7 @@ class HighwayHazards:
         return _features(self._narrow, self._wide, cars, situation.setpoint, choices)
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:
-        """With the cars in the lane that it leads to, at the speed that it leads to."""
+        """Return the time to collision in the lane and at the speed that the action leads to."""
         readings, setpoint = situation.readings, situation.setpoint
         lane, speed_mps = setpoint_after(
             self._narrow, setpoint[0], setpoint[1], ego_speed(readings), int(action[0])
@@ -116,5 +124,5 @@ class HighwayHazards:
                 soonest_s = min(soonest_s, max(abs(ahead_m) - CAR_LENGTH_M, 0.0) / closing_mps)
         return soonest_s
 
-    def imagine(self, situation: Situation, rng: np.random.Generator) -> Traffic:
-        return Traffic(self._narrow, situation, rng)
+    def imagine(self, situation: Situation, rng: np.random.Generator) -> HighwayCounterfactual:
+        return HighwayCounterfactual(self._narrow, situation, rng)

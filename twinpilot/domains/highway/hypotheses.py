@@ -1,4 +1,4 @@
-"""From readings to worlds, and back.
+"""Builds worlds from readings, under a hypothesis about the other drivers, and reads them back.
 
 Sensors show where the other cars are, but not how fast their drivers want to go or when each will
 next think of changing lane. A hypothesis fills in both:
@@ -26,11 +26,13 @@ from twinpilot.domains.highway.drivers import (
     Car,
     World,
     braking_for,
+    drive,
+    find_ego,
     neighbour,
 )
 from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
-from twinpilot.domains.highway.traffic import find_ego
-from twinpilot.runtime.types import FloatArray, Setpoint
+from twinpilot.domains.highway.sensors import CARS
+from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 
 LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)
 HYPOTHESES = 4
@@ -41,7 +43,7 @@ _AHEAD_WISH_MPS = (0.0, 0.6, -0.6, -1.0)
 _BEHIND_WISH_MPS = (0.0, 0.6, 0.6, -1.0)
 
 _CHANGING_LANE_MPS = 0.3
-# These three were chosen so that positions 8 s ahead are unbiased in practice traffic.
+# These three were chosen so that positions 8 s ahead are unbiased in the training world.
 _GAP_TRUST = 0.75
 _RECOVERY_SHARE = 0.2
 _TYPICAL_ACCELERATION_MPS2 = 0.06
@@ -66,19 +68,22 @@ def place(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
 
 @inlined
 def assume(road: Road, world: World, hypothesis: int) -> None:
-    """Fill in the other drivers' minds."""
+    """Fill in each other driver's desired speed and lane-change timer, by a hypothesis."""
     ahead_m = world[find_ego(world)].x + CAR_LENGTH_M
     for index in range(len(world)):
         car = world[index]
         if car.row != 0:
             offsets = _AHEAD_WISH_MPS if car.x > ahead_m else _BEHIND_WISH_MPS
-            car.target_speed = _likely_wish(road, world, index) + offsets[hypothesis]
+            car.target_speed = _likely_desired_speed(road, world, index) + offsets[hypothesis]
             car.timer = LANE_CHANGE_PERIOD_S - _NEXT_THOUGHT_S[hypothesis]
 
 
 @inlined
 def assume_with_crawlers(road: Road, world: World, hypothesis: int) -> None:
-    """In a jam crawling is the rule, so there the drawn worlds say which cars stay slow."""
+    """Do as `assume` does, and also keep the cars that crawl from speeding up.
+
+    In a jam crawling is the rule, so there the drawn worlds say which cars stay slow.
+    """
     assume(road, world, hypothesis)
     if road.in_jams or hypothesis == RESTLESS:
         return
@@ -86,12 +91,12 @@ def assume_with_crawlers(road: Road, world: World, hypothesis: int) -> None:
         car = world[index]
         if car.row != 0 and car.speed <= road.crawl_mps:
             braking_mps2 = braking_for(world, index, neighbour(world, index, car.lane, -1))
-            car.target_speed = min(car.target_speed, _wish_behind(car.speed, braking_mps2))
+            car.target_speed = min(car.target_speed, _desired_speed_behind(car.speed, braking_mps2))
 
 
 @compiled
 def observe(world: World) -> FloatArray:
-    """The rows that exact sensors would give, in the order that they first came in."""
+    """Return the rows that exact sensors would give, in the order that they first came in."""
     cars = np.empty((len(world), 4))
     for index in range(len(world)):
         car = world[index]
@@ -103,7 +108,7 @@ def observe(world: World) -> FloatArray:
 
 @inlined
 def _heading_for(road: Road, car: Car, vy_mps: float) -> int:
-    """A car that moves away from the centre of its lane is on its way to the next one."""
+    """Return a car's target lane, which is the next one if it moves away from its own centre."""
     lane: int = car.lane
     if abs(vy_mps) > _CHANGING_LANE_MPS and (car.y - lane_centre(lane)) * vy_mps > 0:
         return min(max(lane + (-1 if vy_mps > 0 else 1), 0), road.lanes - 1)
@@ -111,19 +116,66 @@ def _heading_for(road: Road, car: Car, vy_mps: float) -> int:
 
 
 @inlined
-def _wish_behind(speed_mps: float, braking_mps2: float) -> float:
-    """The following law, solved for the wish at which a car that brakes so keeps its speed."""
+def _desired_speed_behind(speed_mps: float, braking_mps2: float) -> float:
+    """Solve the following law for the desired speed at which a car that brakes so holds speed."""
     return speed_mps / math.sqrt(math.sqrt(max(1.0 - braking_mps2 / COMFORT_MPS2, 0.05)))
 
 
 @inlined
-def _likely_wish(road: Road, world: World, index: int) -> float:
+def _likely_desired_speed(road: Road, world: World, index: int) -> float:
     speed: float = world[index].speed
     leader = neighbour(world, index, world[index].lane, -1)
     if leader == NOBODY:
         # Slow with nobody in sight ahead, it is most likely held up by somebody out of sight.
         return speed + max(road.traffic_low_mps - speed, 0.0) * _RECOVERY_SHARE
-    at_ease = _wish_behind(speed, braking_for(world, index, leader) + _TYPICAL_ACCELERATION_MPS2)
+    at_ease = _desired_speed_behind(
+        speed, braking_for(world, index, leader) + _TYPICAL_ACCELERATION_MPS2
+    )
     typical = (road.traffic_low_mps + road.traffic_high_mps) / 2
     wish = typical + (at_ease - typical) * _GAP_TRUST
     return max(min(max(wish, road.traffic_low_mps), road.traffic_high_mps), speed)
+
+
+# Counterfactuals: how a recorded moment might have gone on, with the other drivers drawn at random.
+
+WISH_SPREAD_MPS = 0.6
+
+
+@compiled
+def _world_from(road: Road, cars: FloatArray, setpoint: Setpoint, draws: FloatArray) -> World:
+    """Build a world in which `draws` gives each car's offset in desired speed, and its timer."""
+    world = place(road, cars, setpoint)
+    assume(road, world, LIKELY)
+    for index in range(len(world)):
+        if world[index].row != 0:
+            world[index].target_speed += draws[0, index]
+            world[index].timer = draws[1, index]
+    return world
+
+
+def draw_world(road: Road, cars: FloatArray, setpoint: Setpoint, rng: np.random.Generator) -> World:
+    wishes_mps = rng.normal(0.0, WISH_SPREAD_MPS, len(cars))
+    draws = np.array([wishes_mps, rng.uniform(0.0, LANE_CHANGE_PERIOD_S, len(cars))])
+    return _world_from(road, cars, setpoint, draws)
+
+
+@compiled
+def _collides(road: Road, world: World, setpoint: Setpoint) -> bool:
+    ego = world[find_ego(world)]
+    ego.target_lane, ego.target_speed = int(setpoint[0]), setpoint[1]
+    return drive(road, world, road.period_s) < math.inf
+
+
+class HighwayCounterfactual:
+    """Plays a recorded situation on in one randomly drawn world, to see whether it collides."""
+
+    def __init__(self, road: Road, situation: Situation, rng: np.random.Generator) -> None:
+        self._road, self._setpoint = road, situation.setpoint
+        self._world = draw_world(road, situation.readings[CARS], situation.setpoint, rng)
+
+    def situation(self) -> Situation:
+        return Situation({CARS: observe(self._world)}, self._setpoint)
+
+    def collides(self, setpoint: Setpoint) -> bool:
+        self._setpoint = setpoint
+        return _collides(self._road, self._world, setpoint)

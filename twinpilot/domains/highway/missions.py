@@ -1,4 +1,4 @@
-"""A mission on the highway: a lane to keep to, and a speed to stay under."""
+"""A mission on the highway is a lane to keep to, and a speed to stay under."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ ROUNDING_MPS = 0.01  # of a limit that was given in other units
 
 
 class HighwayMissions:
+    """Checks a mission against the road, and changes the actions that would break it."""
+
     places: tuple[str, ...] = ()
 
     def __init__(self, road: Road) -> None:
@@ -40,7 +42,7 @@ class HighwayMissions:
         return readings
 
     def obeying(self, situation: Situation, mission: Mission, action: Action) -> Action:
-        """The speed comes first. The lane is taken at the first safe chance, and then kept."""
+        """Bend an action to the mission: first its speed, then its lane at a safe chance."""
         lane, target_mps = situation.setpoint
         most_mps = mission.max_speed_mps + ROUNDING_MPS
         if target_mps > most_mps:

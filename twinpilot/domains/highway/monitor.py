@@ -1,6 +1,8 @@
-"""Holds positions against velocities, the car against its commands, and traffic against its speeds.
+"""The highway's checks of its sensors and of its car.
 
-What it measures are the three figures of `road.as_measured`, and that of `road.lateness_s`.
+The sensor monitor finds stuck readings. The monitor compares positions with velocities, the car
+with its commands, and traffic with its declared speeds. It measures the three figures of
+`road.as_measured`, and that of `road.lateness_s`.
 """
 
 from __future__ import annotations
@@ -9,12 +11,41 @@ import math
 from collections import deque
 from statistics import median
 
+import numpy as np
+
+from twinpilot.domains.highway.measurements import Snapshot, Stretch, dawdling_mps, lost_and_found
 from twinpilot.domains.highway.road import Road
 from twinpilot.domains.highway.sensors import CARS, HighwaySensors
-from twinpilot.domains.highway.stretch import Look, Stretch
-from twinpilot.domains.highway.tracks import dawdling_mps, lost_and_found
 from twinpilot.runtime.domain import Monitor, Sent
-from twinpilot.runtime.types import Readings, Setpoint
+from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+
+STILL_MPS = 0.5
+
+
+class HighwaySensorMonitor:
+    """Doubts cars that are said to move, and yet are where they were.
+
+    A frozen reading keeps its speed, and so stays in doubt after the car has slowed down.
+    """
+
+    def __init__(self, patience_s: float) -> None:
+        self.patience_s = patience_s
+        self._believed = np.empty((0, 4))
+
+    def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
+        cars = readings[CARS]
+        if _is_frozen(cars[:1], self._believed[:1]):
+            return "the odometry is stuck"
+        if _is_frozen(cars[1:], self._believed[1:]):
+            return "the other cars' tracks are stuck"
+        self._believed = cars.copy()
+        return ""
+
+
+def _is_frozen(cars: FloatArray, before: FloatArray) -> bool:
+    same = cars[:, :2].tobytes() == before[:, :2].tobytes()
+    return same and bool((np.abs(cars[:, 2:]) > STILL_MPS).any())
+
 
 SHORTEST_S, LONGEST_S = 0.5, 2.5  # of a stretch: over less noise would tell, over more, anything
 LOST_CARS = 3  # fewer may be a tracker's slips
@@ -37,6 +68,8 @@ STEERING = "the car changes lane at {:.1f} m/s², and the gate goes by that; set
 
 
 class HighwayMonitor(Monitor):
+    """Judges each short stretch of the drive, and measures what is worse than declared."""
+
     def __init__(self, road: Road, delay_s: float, measured: tuple[float, ...]) -> None:
         super().__init__(delay_s, measured)
         self._road = road
@@ -49,19 +82,19 @@ class HighwayMonitor(Monitor):
         self._unanswered: Setpoint = ()
         self._ignored_s = {LANE: 0.0, SPEED: 0.0}
         self._lost = 0
-        self._looks: list[Look] = []
+        self._snapshots: list[Snapshot] = []
         self._contradiction = ""
         self._found: dict[str, str] = {}
         cars = HighwaySensors(road).example()[CARS]
         self._judge(Stretch(cars, cars, 0.0, [0.0], []), 0.0)  # compiled before the first tick
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
-        looks, period_s = self._looks, self._road.period_s
-        looks.append(Look(readings[CARS].copy(), stamp_s, now_s))
-        if (len(looks) - 1) * period_s >= SHORTEST_S:
-            self._looks = looks[-1:]
-            if 0 < stamp_s - looks[0].stamp_s < LONGEST_S:
-                self._contradiction = self._judge(Stretch.of(looks, period_s, sent), now_s)
+        snapshots, period_s = self._snapshots, self._road.period_s
+        snapshots.append(Snapshot(readings[CARS].copy(), stamp_s, now_s))
+        if (len(snapshots) - 1) * period_s >= SHORTEST_S:
+            self._snapshots = snapshots[-1:]
+            if 0 < stamp_s - snapshots[0].stamp_s < LONGEST_S:
+                self._contradiction = self._judge(Stretch.of(snapshots, period_s, sent), now_s)
         return self._contradiction
 
     def _judge(self, stretch: Stretch, now_s: float) -> str:
@@ -98,7 +131,7 @@ class HighwayMonitor(Monitor):
             self._dawdlers.popleft()
 
     def _note_answers(self, stretch: Stretch, now_s: float) -> None:
-        """A command that is ignored in one stretch, and obeyed in the next, came late."""
+        """Count how long commands are ignored. One that is obeyed a stretch later came late."""
         earlier, setpoint = self._unanswered, stretch.setpoints[-1]
         if earlier and not (stretch.ignores_lane(earlier) or stretch.ignores_speed(earlier)):
             self._late_at_s = now_s

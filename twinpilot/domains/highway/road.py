@@ -24,7 +24,7 @@ TRACKING_ERROR_M = 3.0  # more margin; the quarter that counts sideways covers t
 
 
 class Road(NamedTuple):
-    """The settings as plain numbers, which compiled code can take."""
+    """Holds the settings as plain numbers, which compiled code can take."""
 
     lanes: int
     min_speed_mps: float
@@ -61,7 +61,7 @@ def road_from(settings: HighwaySettings) -> Road:
 
 
 def as_measured(road: Road, readings: Readings) -> Road:
-    """The road with the figures that the gate's monitor found to be worse, if there are any."""
+    """Return the road with any figures that the gate's monitor has found to be worse."""
     if MEASURED not in readings:
         return road
     crawl_mps, speed_lag_s, grip_mps2, _ = readings[MEASURED].tolist()
@@ -72,8 +72,13 @@ def as_measured(road: Road, readings: Readings) -> Road:
 
 
 def lateness_s(readings: Readings) -> float:
-    """How much later than declared the gate's monitor has lately seen the car obey."""
+    """Return how much later than declared the gate's monitor has lately seen the car obey."""
     return float(readings[MEASURED][-1]) if MEASURED in readings else 0.0
+
+
+@inlined
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
 
 
 @inlined
@@ -88,7 +93,7 @@ def nearest_lane(road: Road, y_m: float) -> int:
 
 @inlined
 def nearest_speed(road: Road, speed_mps: float, steps_up: int) -> float:
-    """The allowed speed that lies `steps_up` above the one nearest to `speed_mps`."""
+    """Return the allowed speed that lies `steps_up` above the one nearest to `speed_mps`."""
     top = round((road.max_speed_mps - road.min_speed_mps) / road.speed_step_mps)
     index = min(max(round((speed_mps - road.min_speed_mps) / road.speed_step_mps), 0), top)
     return road.min_speed_mps + min(max(index + steps_up, 0), top) * road.speed_step_mps
@@ -98,7 +103,10 @@ def nearest_speed(road: Road, speed_mps: float, steps_up: int) -> float:
 def setpoint_after(
     road: Road, lane: float, target_mps: float, speed_mps: float, action: int
 ) -> tuple[float, float]:
-    """As in highway-env, lanes step from the last target but speeds from the present speed."""
+    """Return the lane and speed that an action leads to.
+
+    As in highway-env, lanes step from the last target but speeds from the present speed.
+    """
     if action == LEFT:
         return max(lane - 1.0, 0.0), target_mps
     if action == RIGHT:
@@ -110,7 +118,7 @@ def setpoint_after(
 
 @inlined
 def action_toward(road: Road, present: Setpoint, speed_mps: float, wanted: Setpoint) -> int:
-    """The action that takes the present setpoint closest to the wanted one, lanes first."""
+    """Return the action that takes the setpoint closest to the wanted one, lanes first."""
     if wanted[0] != present[0]:
         return LEFT if wanted[0] < present[0] else RIGHT
     best, smallest_miss = KEEP, abs(wanted[1] - present[1])

@@ -54,13 +54,13 @@ def _present_cars(table: FloatArray) -> FloatArray:
 
 @compiled
 def _looks_normalised(table: FloatArray) -> bool:
-    """Two real cars cannot both be within a metre of the origin."""
+    """Spot a normalised table: two real cars cannot both be within a metre of the origin."""
     return bool(len(table) > 1 and table[1, 0] == 1 and np.all(np.abs(table) <= 1))
 
 
 @compiled
 def _looks_relative(cars: FloatArray) -> bool:
-    """Seen from a car that is faster than the traffic, as at the start, all of it goes backward."""
+    """Spot relative rows: seen from a faster car, as at the start, all traffic goes backward."""
     return bool(len(cars) > 2 and cars[0, 2] > 10 and np.all(cars[1:, 2] < -0.5))
 
 
@@ -75,6 +75,8 @@ def _fault_index(lanes: int, cars: FloatArray) -> int:
 
 
 class HighwaySensors:
+    """Turns highway-env's observation into readings, and checks them."""
+
     def __init__(self, road: Road) -> None:
         self._road = road
 

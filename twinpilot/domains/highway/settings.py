@@ -12,6 +12,8 @@ BEGIN_AT_REST = "begin domain.speeds at 0, like [0, 5, 10, 15, 20, 25, 30]"
 
 
 class HighwaySettings(Settings):
+    """Describes the road, the car's speeds and the traffic that the gate assumes."""
+
     lanes: Count = Field(default=3, ge=1, le=12)
     speeds: tuple[Number, ...] = Field(default=(20.0, 25.0, 30.0), min_length=2, max_length=41)
     period: Number = Field(default=1.0, ge=0.05, le=2)

@@ -1,4 +1,4 @@
-"""A compiled gym: random traffic on the motion model, seen through sensors like the real ones."""
+"""The highway's training world is random traffic on the motion model, with realistic sensors."""
 
 from __future__ import annotations
 
@@ -9,29 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.highway.counterfactual import draw_world
-from twinpilot.domains.highway.drivers import CAR, LANE_CHANGE_PERIOD_S, World
+from twinpilot.domains.highway.drivers import CAR, LANE_CHANGE_PERIOD_S, World, act, drive, find_ego
 from twinpilot.domains.highway.envelope import HighwayEnvelope
-from twinpilot.domains.highway.features import SIZE, Features, fill_neighbours
-from twinpilot.domains.highway.hypotheses import observe
-from twinpilot.domains.highway.reward import (
-    CRASH,
-    LANE_CHANGE,
-    RIGHT_LANE,
-    SPEED,
-    TERM_COUNT,
+from twinpilot.domains.highway.features import SENSOR_RANGE_M, SIZE, Features, fill_neighbours
+from twinpilot.domains.highway.hypotheses import draw_world, observe
+from twinpilot.domains.highway.model import (
+    RIGHT_LANE_WEIGHT,
+    SPEED_WEIGHT,
     right_share,
     speed_share,
 )
 from twinpilot.domains.highway.road import LEFT, RIGHT, Road, lane_centre, nearest_speed
 from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.highway.traffic import act, drive, find_ego
-from twinpilot.runtime.training_world import Flags, TrainingStep
+from twinpilot.runtime.training_world import OVERRIDE, Flags, RewardTerm, TrainingStep
 from twinpilot.runtime.types import FloatArray, Setpoint, Situation
+
+TERMS = (
+    RewardTerm("speed", "each second at top speed", SPEED_WEIGHT),
+    RewardTerm("right_lane", "each second in the rightmost lane", RIGHT_LANE_WEIGHT),
+    RewardTerm("lane_change", "each change of lane", -0.03),
+    RewardTerm("crash", "hitting or nearly hitting a car", -25.0),
+    RewardTerm(OVERRIDE, "each action that the gate has to change", -8.0),
+)
+SPEED, RIGHT_LANE, LANE_CHANGE, CRASH = range(4)
+TERM_COUNT = len(TERMS)
 
 OTHER_CARS = 20
 SEEN_CARS = 14
-SENSOR_RANGE_M = 200.0
 EPISODE_S = 30.0
 START_SPEED_MPS = 25.0
 MARGIN_M = 1.5  # a near miss counts as a crash, so that the policy learns to leave room
@@ -92,7 +96,7 @@ def _step(road: Road, worlds: World, actions: NDArray[np.int64]) -> FloatArray:
 
 @compiled
 def _continued(road: Road, seen: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """The nearest cars that were seen, a little moved, and more ahead that are spaced like them."""
+    """Take the nearest cars that were seen, move them a little, and add more ahead like them."""
     nearest = np.argsort(np.abs(seen[:, 0] - seen[0, 0]), kind="mergesort")[: OTHER_CARS + 1]
     cars, count = np.zeros((OTHER_CARS + 1, 4)), len(nearest)
     cars[:count] = seen[nearest]
@@ -107,6 +111,8 @@ def _continued(road: Road, seen: FloatArray, rng: np.random.Generator) -> FloatA
 
 
 class HighwayTrainingWorld:
+    """Steps many episodes at once, in random traffic or from recorded `starts`."""
+
     def __init__(
         self, road: Road, density: float, episodes: int, seed: int, starts: Sequence[Situation] = ()
     ) -> None:

@@ -6,28 +6,23 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from twinpilot.domains.navigation import scripts
-from twinpilot.domains.navigation.course import NavigationCourse
 from twinpilot.domains.navigation.drawing import NavigationDrawing
-from twinpilot.domains.navigation.features import Surroundings, terms
-from twinpilot.domains.navigation.goals import NavigationGoals
+from twinpilot.domains.navigation.features import NavigationWording, Surroundings, quantities, terms
+from twinpilot.domains.navigation.goals import NavigationCourse, NavigationGoals
+from twinpilot.domains.navigation.manoeuvres import hostile, straight
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.model.areas import keep_outs, site_from
-from twinpilot.domains.navigation.model.body import actions_of, body_from
-from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.body import actions_of, body_from, rules_from
 from twinpilot.domains.navigation.monitors.monitor import NavigationMonitor
 from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSensorMonitor
 from twinpilot.domains.navigation.perception.memory import ScanMemory
-from twinpilot.domains.navigation.quantities import quantities
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.safety.hazards import NavigationHazards
-from twinpilot.domains.navigation.safety.heights import Column
+from twinpilot.domains.navigation.safety.heights import VerticalRoom
 from twinpilot.domains.navigation.safety.hindrance import Hindrance
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.domains.navigation.training.reward import terms_of
-from twinpilot.domains.navigation.training.training_world import NavigationTrainingWorld
-from twinpilot.domains.navigation.wording import NavigationWording
+from twinpilot.domains.navigation.training_world import NavigationTrainingWorld, terms_of
 from twinpilot.runtime.domain import Domain, Monitor, NoSensorMonitor
 
 
@@ -35,8 +30,8 @@ def build(block: Mapping[str, Any]) -> Domain:
     settings = NavigationSettings.model_validate(block)
     body, site = body_from(settings), site_from(settings)
     rules = rules_from(settings, body)
-    column = Column(settings, body, rules, site.surveyed)
-    goals = NavigationGoals(settings, body, rules, site, column)
+    vertical_room = VerticalRoom(settings, body, rules, site.surveyed)
+    goals = NavigationGoals(settings, body, rules, site, vertical_room)
     patience_s = settings.stuck_after
     return Domain(
         name="navigation",
@@ -46,7 +41,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=NavigationSensors(settings),
         features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
         envelope=NavigationEnvelope(
-            body, rules, site, keep_outs(settings), column, settings.goal_tolerance
+            body, rules, site, keep_outs(settings), vertical_room, settings.goal_tolerance
         ),
         course=NavigationCourse(body),
         wording=NavigationWording(body, settings.scan),
@@ -56,14 +51,16 @@ def build(block: Mapping[str, Any]) -> Domain:
         if patience_s
         else NoSensorMonitor,
         monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
-        hindrance=Hindrance(body, rules, site, keep_outs(settings), column, settings.scan.source),
+        hindrance=Hindrance(
+            body, rules, site, keep_outs(settings), vertical_room, settings.scan.source
+        ),
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),
         hazards=NavigationHazards(body, rules),
         scripts={
-            "straight": partial(scripts.straight, body),
-            "hostile": partial(scripts.hostile, body),
+            "straight": partial(straight, body),
+            "hostile": partial(hostile, body),
         },
         training_world=partial(NavigationTrainingWorld, body, rules, settings.scan),
         reward_terms=terms_of(body),

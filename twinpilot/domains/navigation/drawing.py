@@ -1,4 +1,4 @@
-"""A body, its scan and its world from above."""
+"""Draws a body, its scan and its world from above."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ STRAIGHT = 1e-3  # rad
 
 
 class NavigationDrawing:
+    """Gives the shapes with which a report shows the body, its scan, the site and the plan."""
+
     def __init__(self, settings: NavigationSettings) -> None:
         self._settings, self._body = settings, body_from(settings)
 
@@ -49,7 +51,8 @@ class NavigationDrawing:
         forward, left, up, turn = drive_of(setpoint)
         if self._body.kind == ACKERMANN:
             return f"{forward:.2f} m/s, steering {turn:.2f} rad"
-        flight = f" forward, {left:.2f} left, {up:.2f} up" * (self._body.kind == MULTIROTOR)
+        flies = self._body.kind == MULTIROTOR
+        flight = f" forward, {left:.2f} left, {up:.2f} up" if flies else ""
         return f"{forward:.2f} m/s{flight}, turning {turn:.2f} rad/s"
 
     def backdrop(self, scenery: Readings) -> list[Shape]:
@@ -88,7 +91,7 @@ class NavigationDrawing:
     def _role(
         self, bottom_m: float, top_m: float, tallest_m: float
     ) -> Literal["obstacle", "passable"]:
-        """From above, a wall with a window in it would otherwise look closed."""
+        """Mark a prism as passable if the body can go over or under it, as at a window."""
         low_m = high_m = self._settings.height
         if self._body.kind == MULTIROTOR:
             low_m, high_m = self._settings.height_band

@@ -1,4 +1,6 @@
-"""The shipped policies' input. It is the same for any lidar, since it is built from the memory.
+"""What the policy, guidance and a language model are shown in navigation.
+
+The shipped policies' input is the same for any lidar, since it is built from the memory:
 
 gaps     the nearest obstacle in each sector, measured from the outline
 lanes    how far a disc as wide as the body could go in each direction, and toward the aim
@@ -10,17 +12,26 @@ Distances are given as nearness, from 1 at none to 0 at five metres. The unseen 
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.areas import depth_m
-from twinpilot.domains.navigation.model.body import Body, Drive, clip, drive_of, extent_m, gap_m
+from twinpilot.domains.navigation.model.body import (
+    Body,
+    Drive,
+    Rules,
+    action_of,
+    clip,
+    drive_of,
+    extent_m,
+    gap_m,
+)
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
-from twinpilot.domains.navigation.perception.tracking import foreseen
+from twinpilot.domains.navigation.perception.tracking import predicted_points
 from twinpilot.domains.navigation.perception.views import (
     CLEAR,
     COS,
@@ -34,7 +45,7 @@ from twinpilot.domains.navigation.perception.views import (
 )
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY
 from twinpilot.domains.navigation.settings import ScanSettings
-from twinpilot.runtime.domain import Computed, FeatureSet
+from twinpilot.runtime.domain import Computed, FeatureSet, Quantities
 from twinpilot.runtime.types import FloatArray, Readings, Situation
 
 Features = NDArray[np.float32]
@@ -55,12 +66,12 @@ def _nearness(distance_m: float) -> float:
 
 @compiled
 def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> FloatArray:
-    """Rows of ahead, left, gap, and the berth that the gap already allows for."""
+    """Return each slice's nearest point: ahead, left, gap, and the berth that the gap includes."""
     nearest = np.full((SLICES, 4), 2 * FAR_M)
     for point in points:
         ahead_m, left_m = rotated(point[0] - view[X], point[1] - view[Y], view[COS], -view[SIN])
         gap = gap_m(body, ahead_m, left_m)
-        berth_m = (point[MOVING] > 0) * min(MOVER_BERTH_M, 0.6 * max(gap, 0.0))
+        berth_m = min(MOVER_BERTH_M, 0.6 * max(gap, 0.0)) if point[MOVING] > 0 else 0.0
         gap -= berth_m
         if gap < FAR_M:
             turns = bearing_of(ahead_m - body.centre_m, left_m) / math.tau
@@ -75,7 +86,7 @@ def _nearest_by_slice(body: Body, view: FloatArray, points: FloatArray) -> Float
 def _edge_of_the_seen(
     body: Body, rules: Rules, views: FloatArray, surveyed: FloatArray, angle: float
 ) -> tuple[float, float]:
-    """In a blind sector, the first place that no remembered view covers, in the body's frame."""
+    """Return the first place in a blind sector that no view covers, in the body's frame."""
     now, cos, sin = views[0], math.cos(angle), math.sin(angle)
     ahead_m = left_m = 0.0
     for step in range(PROBE_STEPS + 1):
@@ -90,7 +101,7 @@ def _edge_of_the_seen(
 
 @compiled
 def _lanes_m(nearest: FloatArray, bearing: float, centre_m: float, radius_m: float) -> FloatArray:
-    """The last lane is the one toward `bearing`."""
+    """Return how far the way is free in each lane. The last is the one toward `bearing`."""
     cos, sin, free_m = _LANE_COS.copy(), _LANE_SIN.copy(), np.full(LANES + 1, FAR_M)
     cos[LANES], sin[LANES] = math.cos(bearing), math.sin(bearing)
     for point in nearest:
@@ -118,7 +129,7 @@ def fill_surroundings(
     setpoint: Drive,
     out: Features,
 ) -> None:
-    """`aim` is ahead, to the left and above."""
+    """Write the policy's input into `out`. `aim` is ahead, to the left and above."""
     nearest, each = _nearest_by_slice(body, views[0], points), SLICES // SECTORS
     bearing = math.atan2(aim[1], aim[0])
     radius_m = body.half_width_m + body.radius_m + rules.margin_m
@@ -143,7 +154,7 @@ def fill_surroundings(
 
 
 def aim_of(situation: Situation) -> tuple[float, float, float]:
-    """The goal in the body's frame; with none, straight ahead."""
+    """Return the goal in the body's frame or, with no goal, a place straight ahead."""
     if not situation.goal:
         return FAR_M, 0.0, 0.0
     (x, y, z, yaw), goal = situation.readings[POSE].tolist(), situation.goal
@@ -152,6 +163,8 @@ def aim_of(situation: Situation) -> tuple[float, float, float]:
 
 
 class Surroundings:
+    """Fills in the `surroundings` feature set for one situation."""
+
     shape = (SIZE,)
 
     def __init__(self, body: Body, rules: Rules, surveyed: FloatArray) -> None:
@@ -160,7 +173,7 @@ class Surroundings:
     def fill(self, situation: Situation, out: Features) -> None:
         readings, points = situation.readings, situation.readings[POINTS]
         # Called also when nothing moves, or it would be compiled when something first did.
-        if len(to_come := foreseen(self._body, readings[VIEWS], points)):
+        if len(to_come := predicted_points(self._body, readings[VIEWS], points)):
             points = np.concatenate([points, to_come])
         fill_surroundings(
             self._body,
@@ -195,7 +208,7 @@ def terms(scan: ScanSettings) -> dict[str, FeatureSet]:
 
 
 def resampled(readings: Readings, scan: ScanSettings) -> FloatArray:
-    """The scan on the scenario's own beams, anticlockwise about the body's heading.
+    """Resample the scan onto the scenario's own beams, anticlockwise about the body's heading.
 
     Each takes the nearest real beam. No return is `scan.range`; unknown and too close are zero.
     """
@@ -209,6 +222,78 @@ def resampled(readings: Readings, scan: ScanSettings) -> FloatArray:
 
 
 def _gravity(readings: Readings) -> tuple[float, float, float]:
-    """The unit vector that points down, in the body's frame."""
+    """Return the unit vector that points down, in the body's frame."""
     roll, pitch = readings[TILT].tolist()
     return math.sin(pitch), -math.sin(roll) * math.cos(pitch), -math.cos(roll) * math.cos(pitch)
+
+
+# Guidance is shown a few numbers, which rest on the present scan and use no memory.
+
+ROOM_SECTOR_RAD = math.pi / 4
+ROOM_SECTORS = {"left": 2, "ahead_left": 1, "ahead": 0, "ahead_right": -1, "right": -2}
+QUANTITY_NAMES = (
+    "speed",
+    "goal_distance",
+    "goal_bearing",
+    *(f"room_{name}" for name in ROOM_SECTORS),
+)
+
+
+def quantities(scan: ScanSettings) -> Quantities:
+    return Quantities(QUANTITY_NAMES, partial(_measure_quantities, scan))
+
+
+def rooms_m(scan: ScanSettings, readings: Readings) -> list[float]:
+    """Return the shortest range in each sector, up to `FAR_M`, or 0 where no beam covers it."""
+    ranges, (first, step, _, _) = readings[SCAN], readings[GEOMETRY]
+    angles = (first + step * np.arange(len(ranges))) * (-1 if scan.upside_down else 1)
+    bearings = (angles + scan.mount[2] + math.pi) % math.tau - math.pi
+    known = ~np.isnan(ranges)
+    sectors, ranges = np.rint(bearings[known] / ROOM_SECTOR_RAD), ranges[known].clip(0, FAR_M)
+    seen = [ranges[sectors == index] for index in ROOM_SECTORS.values()]
+    return [float(each.min()) if len(each) else 0.0 for each in seen]
+
+
+def _measure_quantities(scan: ScanSettings, situation: Situation) -> tuple[float, ...]:
+    (ahead_m, left_m, _), readings = aim_of(situation), situation.readings
+    goal = math.hypot(ahead_m, left_m), math.atan2(left_m, ahead_m)
+    return readings[VELOCITY][0], *goal, *rooms_m(scan, readings)
+
+
+# Speed and turn, as shares of the body's limits.
+MOVES = {
+    "ahead": (0.5, 0.0),
+    "left": (0.25, 0.75),
+    "right": (0.25, -0.75),
+    "back": (-0.5, 0.0),
+    "stop": (0.0, 0.0),
+}
+
+
+class NavigationWording:
+    """Puts the scene into a sentence, with five moves as answers. No shipped adapter knows it."""
+
+    instructions = (
+        "A robot heads for its goal round obstacles. Say ahead, left, right, back or stop.\n"
+    )
+    words = tuple(MOVES)
+
+    def __init__(self, body: Body, scan: ScanSettings) -> None:
+        self._scan = scan
+        self.actions = tuple(
+            action_of(body, (_speed_mps(body, speed), 0.0, 0.0, turn * body.max_turn))
+            for speed, turn in MOVES.values()
+        )
+
+    def describe(self, situation: Situation) -> str:
+        """Describe the scene in whole metres, so that scenes recur and answers can be reused."""
+        ahead_m, left_m, _ = aim_of(situation)
+        bearing = math.atan2(left_m, ahead_m)
+        goal = "ahead" if abs(bearing) < ROOM_SECTOR_RAD / 2 else "left" if bearing > 0 else "right"
+        room = dict(zip(ROOM_SECTORS, rooms_m(self._scan, situation.readings), strict=True))
+        free = ", ".join(f"{side} {room[side]:.0f} m" for side in ("left", "ahead", "right"))
+        return f"Goal: {goal}. Free: {free}. Move:"
+
+
+def _speed_mps(body: Body, share: float) -> float:
+    return share * (body.max_speed_mps if share > 0 else body.max_reverse_mps)

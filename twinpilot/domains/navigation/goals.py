@@ -1,21 +1,28 @@
-"""Arriving, and the manoeuvres that need no learning: taking off, changing height, landing.
+"""Reaching a goal, and following a plan's subgoals on the way to it.
 
-A drone's goal at a height of zero or less is a place to land.
+Arriving, taking off, changing height and landing need no learning, so they are done here. A drone's
+goal at a height of zero or less is a place to land.
 """
 
 from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 
-from twinpilot.domains.navigation.easing import ease_off
 from twinpilot.domains.navigation.features import aim_of
+from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
 from twinpilot.domains.navigation.model.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, clip, drive_of
-from twinpilot.domains.navigation.model.limits import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    VERTICAL_MARGIN_M,
+    Body,
+    Rules,
+    clip,
+    drive_of,
+)
 from twinpilot.domains.navigation.monitors.response import BRAKING, DELAY
-from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, TOUCHDOWN_M, Column
-from twinpilot.domains.navigation.scripts import toward
+from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, TOUCHDOWN_M, VerticalRoom
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.domain import Timing
@@ -37,11 +44,18 @@ FACING = 0.5  # rad
 
 
 class NavigationGoals:
+    """Says whether a goal is allowed or reached, and flies the manoeuvres that it needs."""
+
     def __init__(
-        self, settings: NavigationSettings, body: Body, rules: Rules, site: Site, column: Column
+        self,
+        settings: NavigationSettings,
+        body: Body,
+        rules: Rules,
+        site: Site,
+        vertical_room: VerticalRoom,
     ) -> None:
         self._settings, self._body, self._rules, self._site = settings, body, rules, site
-        self._column, self._flies = column, body.kind == MULTIROTOR
+        self._vertical_room, self._flies = vertical_room, body.kind == MULTIROTOR
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:
@@ -54,7 +68,7 @@ class NavigationGoals:
         return in_band and known and leeway_m(self._site, x, y) > 0
 
     def level_m(self, goal: Point) -> float:
-        """The height at which a drone travels to a goal."""
+        """Return the height at which a drone travels to a goal."""
         return goal[2] if len(goal) > 2 and goal[2] > 0 else self._settings.cruise_height
 
     def position(self, situation: Situation) -> Point:
@@ -91,19 +105,19 @@ class NavigationGoals:
         return slower and self.trimmed(situation, aim, slower, timing)
 
     def trimmed(self, situation: Situation, aim: Point, action: Action, timing: Timing) -> Action:
-        """A drone under way may rise or sink only by as much as its scan covers."""
+        """Limit a moving drone's climb to what its scan covers, and damp its turn."""
         if not self._flies or math.hypot(*action[:2]) < UNDER_WAY_MPS:
             return action
         forward, left, up_mps, turn = action
         side = ABOVE if up_mps > 0 else BELOW
         room = self._usable_m(situation, side, aim[2])
-        if not self._column.is_surveyed(situation.readings):
+        if not self._vertical_room.is_surveyed(situation.readings):
             room = min(room, self._rules.play_m)
         up_mps = clip(up_mps, self._passing_mps(situation, side, room, timing))
         return forward, left, up_mps, self._calmed(situation._replace(goal=aim), turn, timing)
 
     def _calmed(self, aimed: Situation, turn: float, timing: Timing) -> float:
-        """A late drone that turned to its aim at full rate would swing past it, to and fro."""
+        """Limit the yaw rate, or a drone that obeys late would swing to and fro past its aim."""
         (ahead_m, left_m, _), reaction_s = aim_of(aimed), self._reaction_s(aimed, timing)
         if reaction_s < SWINGS_FROM_S or turn * left_m <= 0:
             return turn
@@ -118,7 +132,10 @@ class NavigationGoals:
         return apart_m <= self._settings.goal_tolerance
 
     def _settle(self, situation: Situation, timing: Timing) -> Action:
-        """Steer by where it will be once a command takes effect, or it would swing to and fro."""
+        """Hover or land on the goal.
+
+        It steers by where it will be once a command takes effect, or it would swing to and fro.
+        """
         (ahead_m, left_m, _), goal = aim_of(situation), situation.goal
         forward, left = situation.readings[VELOCITY][:2].tolist()
         reaction_s = self._reaction_s(situation, timing)
@@ -134,7 +151,7 @@ class NavigationGoals:
         )
 
     def _change_height(self, situation: Situation, level_m: float, timing: Timing) -> Action | None:
-        """On the spot, since that is all the vertical rangers cover; and only if there is room."""
+        """Climb or descend if there is room, on the spot, since the rangers cover only that."""
         z = float(situation.readings[POSE][2])
         airborne = z >= self._rules.lowest_m
         under_way = math.hypot(*situation.setpoint[:2]) >= UNDER_WAY_MPS
@@ -146,7 +163,7 @@ class NavigationGoals:
         return 0.0, 0.0, up_mps, 0.0
 
     def _climb_mps(self, situation: Situation, level_m: float, timing: Timing) -> float:
-        """So as to end on the level, and at a rate that the gate has no need to break off."""
+        """Return a rate that ends on the level, and that the gate has no need to break off."""
         rise_m = level_m - float(situation.readings[POSE][2])
         side = ABOVE if rise_m > 0 else BELOW
         passing_mps = self._passing_mps(
@@ -169,23 +186,23 @@ class NavigationGoals:
         )
 
     def _passing_mps(self, situation: Situation, side: int, room: float, timing: Timing) -> float:
-        """The fastest climb or descent that may stand, and still end within the room."""
+        """Return the fastest climb or descent that may stand, and still end within the room."""
         rates = float(situation.readings[VELOCITY][2]), situation.setpoint[2], 0.0
         going_mps = max(rates) if side == ABOVE else -min(rates)
         way_m = ROOM_USED * room - going_mps * self._reaction_s(situation, timing)
         return _stoppable_mps(max(way_m, 0.0), timing.hold_s, self._body.climb_mps2)
 
     def _usable_m(self, situation: Situation, side: int, level_m: float) -> float:
-        """The room that is known, as far as the height band goes."""
+        """Return the known room on one side, as far as the height band goes."""
         z, rules = float(situation.readings[POSE][2]), self._rules
         band_m = rules.highest_m - VERTICAL_MARGIN_M - z if side == ABOVE else z - rules.lowest_m
-        room = self._column.room_m(situation.readings, side, level_m)
+        room = self._vertical_room.room_m(situation.readings, side, level_m)
         return 0.0 if math.isnan(room) else min(room, band_m)
 
     def _room_m(self, situation: Situation, level_m: float) -> float:
-        """Toward a level. NaN if nothing says."""
+        """Return the room toward a level, or NaN if it is unknown."""
         side = ABOVE if level_m > situation.readings[POSE][2] else BELOW
-        return self._column.room_m(situation.readings, side, level_m)
+        return self._vertical_room.room_m(situation.readings, side, level_m)
 
     def _reaction_s(self, situation: Situation, timing: Timing) -> float:
         measured = situation.readings.get(MEASURED)
@@ -193,7 +210,7 @@ class NavigationGoals:
         return max(delay_s + self._body.response_s, REACTION_S)
 
     def _slow_down(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
-        """So as to be at rest on the goal, rather than beyond it."""
+        """Brake if that is needed to come to rest on the goal, rather than beyond it."""
         if math.dist(aim[:2], situation.goal[:2]) > self._settings.goal_tolerance:
             return None
         aimed, measured = situation._replace(goal=aim), situation.readings.get(MEASURED)
@@ -211,8 +228,11 @@ class NavigationGoals:
         return self._leading(aimed, most_mps) if late else toward(self._body, aimed, most_mps)
 
     def _leading(self, aimed: Situation, speed_mps: float) -> Action:
-        """A late body trails what it is told. So ask for less, by as much as it is too fast, and
-        have a drone lean against its drift to the side."""
+        """Steer a body that trails its commands.
+
+        It is asked for less, by as much as it is too fast, and a drone leans against its drift to
+        the side.
+        """
         velocity, (ahead_m, left_m, _) = complex(*aimed.readings[VELOCITY][:2]), aim_of(aimed)
         told_mps = max(speed_mps - max(abs(velocity) - speed_mps, 0.0), CREEP_MPS)
         action = toward(self._body, aimed, told_mps)
@@ -224,6 +244,46 @@ class NavigationGoals:
 
 
 def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:
-    """The speed from which a body that goes on for so long, and then brakes, covers that way."""
+    """Return the speed from which a body that coasts so long, then brakes, covers `way_m`."""
     lost_mps = braking_mps2 * coasts_s
     return math.sqrt(lost_mps**2 + 2 * braking_mps2 * way_m) - lost_mps
+
+
+# A plan is a row of subgoals. Each is x, y, z, and the distance from which it counts as spent.
+
+STEP_SIZE = 4
+OFF_ROUTE_M = 6.0
+PASSED_WITHIN_M = 2.0
+STALLED_MPS, STALLED_TURN = 0.15, 0.4
+
+
+class NavigationCourse:
+    """Says which of a plan's subgoals comes next, and whether the body is still on the route."""
+
+    def __init__(self, body: Body) -> None:
+        self._body = body
+
+    def spent(self, steps: Sequence[Step], situation: Situation, age_s: float) -> int:
+        x, y = situation.readings[POSE][:2].tolist()
+        for index, step in enumerate(steps):
+            if len(step) != STEP_SIZE:
+                return index
+            dx, dy, after = x - step[0], y - step[1], steps[min(index + 1, len(steps) - 1)]
+            passed = dx * (after[0] - step[0]) + dy * (after[1] - step[1]) > 0
+            if math.hypot(dx, dy) >= max(step[3], PASSED_WITHIN_M if passed else 0.0):
+                return index
+        return len(steps)
+
+    def action(self, situation: Situation, step: Step) -> Action | None:
+        if len(step) != STEP_SIZE or not all(map(math.isfinite, step)):
+            return None
+        return straight(self._body, situation._replace(goal=step[:3]))
+
+    def holds(self, situation: Situation, steps: Sequence[Step]) -> bool:
+        """Say whether the route is near. Obstacles are left to policy, gate and next plan."""
+        return math.dist(steps[0][:2], situation.readings[POSE][:2]) <= OFF_ROUTE_M + steps[0][3]
+
+    def stalled(self, situation: Situation) -> bool:
+        *linear, turn = situation.readings[VELOCITY].tolist()
+        still = math.hypot(*linear) < STALLED_MPS and abs(turn) < STALLED_TURN
+        return still and bool(situation.goal)

@@ -11,14 +11,14 @@ from twinpilot.domains.navigation.model.areas import keep_outs, zones_round
 from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     Body,
+    Rules,
     action_of,
     clip,
     drive_of,
     extent_m,
 )
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.perception.memory import POINTS, limits_as_obstacles
-from twinpilot.domains.navigation.safety.alternatives import slower
+from twinpilot.domains.navigation.safety.envelope import slower
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Goals, Shape
@@ -30,6 +30,8 @@ ROUNDING_MPS = 1e-9
 
 
 class NavigationMissions:
+    """Checks a mission against the site, and holds readings and actions to it."""
+
     def __init__(
         self, settings: NavigationSettings, body: Body, rules: Rules, goals: Goals
     ) -> None:

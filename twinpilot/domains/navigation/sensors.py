@@ -39,19 +39,22 @@ _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
 
 
 def depth_readings(depth_m: FloatArray, scan: ScanSettings) -> Readings:
+    """Turn a depth image into a scan, with `veiled` if any beam is."""
     ranges = scan_from_depth(depth_m, scan)
     veiled = veiled_beams(depth_m, scan) & (ranges > 0)
     return {SCAN: ranges, VEILED: veiled.astype(float)} if veiled.any() else {SCAN: ranges}
 
 
 class NavigationSensors:
+    """Turns an observation into navigation's readings, and checks their shapes and sizes."""
+
     def __init__(self, settings: NavigationSettings) -> None:
         self._scan = settings.scan
 
     def read(self, observation: Any) -> Readings:
-        """A mapping with `pose`, `velocity`, and the key that `scan.source` names."""
+        """Read a mapping with `pose`, `velocity`, and the key that `scan.source` names."""
         source = self._scan.source
-        needed = [POSE, VELOCITY] + [source] * (source != "none")
+        needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
         if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
             raise InputError(f"an observation should be a dict with {', '.join(needed)}")
         for key in set(observation) - {*_SIZES, *needed}:
@@ -87,7 +90,7 @@ class NavigationSensors:
         return ""
 
     def unsensed(self) -> dict[str, FloatArray]:
-        """What stands in for each reading that a vehicle has no sensor for."""
+        """Return the default for each reading that a vehicle has no sensor for."""
         scan = self._scan
         return {
             TILT: np.zeros(2),

@@ -1,4 +1,4 @@
-"""The scenario's `domain` block for navigation. Metres, seconds and radians."""
+"""The scenario's `domain` block for navigation, in metres, seconds and radians."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ _KEYS_OF_SOME_BODIES = {
 
 
 class ScanSettings(Settings):
-    """The range sensor. A real scan's own angles and limits overrule these."""
+    """Describes the range sensor. A real scan's own angles and limits overrule these."""
 
     source: Literal["scan", "depth", "cloud", "none"] = "scan"
     beams: Count = Field(ge=2, le=MOST_BEAMS)
@@ -108,7 +108,7 @@ class ScanSettings(Settings):
 
 
 class Area(Settings):
-    """A box between two corners, a circle, or a polygon."""
+    """Describes a box between two corners, a circle, or a polygon."""
 
     box: tuple[Corner, Corner] | None = None
     centre: Corner | None = None
@@ -124,6 +124,8 @@ class Area(Settings):
 
 
 class NavigationSettings(Settings):
+    """Describes the body, its sensors and its site. Each body has defaults of its own."""
+
     body: Literal["rover", "racecar", "uav"]
     period: Number = Field(default=0.05, ge=0.005, le=0.5)
 

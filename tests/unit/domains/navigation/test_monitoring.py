@@ -9,7 +9,7 @@ from support.drives import HALL, SIDES, Drive
 from support.rooms import pole, wall
 
 from twinpilot.domains.navigation.model.body import drive_of
-from twinpilot.domains.navigation.monitors import contradictions, monitor, scene_monitor, straying
+from twinpilot.domains.navigation.monitors import contradictions, monitor, scene_monitor
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
 from twinpilot.runtime.types import Reset
 
@@ -311,7 +311,7 @@ def test_a_body_that_strays_holds_the_backup_for_as_long_as_it_does(body, told, 
     drive.run(0.5, action)
     commands = drive.run(5, action, obey=lambda sent: tuple(np.add(drive_of(sent), push)))
     assert all(backups(commands)[round(within_s / 0.05) :])
-    assert drive.causes[-1] == straying.STRAYS
+    assert drive.causes[-1] == contradictions.STRAYS
     assert not backups(drive.run(3.5, action))[-1]
 
 

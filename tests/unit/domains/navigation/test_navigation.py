@@ -145,15 +145,15 @@ def test_the_parts_conform(check, body):
 
 
 @pytest.mark.slow
-def test_practice_rewards_progress_and_repeats():
+def test_the_training_world_rewards_progress_and_repeats():
     domain = Room().domain
     weights = [term.weight for term in domain.reward_terms]
 
     def earned(policy):
-        practice, total = domain.training_world(8, 0), 0.0
+        world, total = domain.training_world(8, 0), 0.0
         for _ in range(30):
-            actions = [policy(practice.situation(index)) for index in range(8)]
-            total += (practice.step(np.array(actions)).terms @ weights).sum()
+            actions = [policy(world.situation(index)) for index in range(8)]
+            total += (world.step(np.array(actions)).terms @ weights).sum()
         return total
 
     assert earned(domain.scripts["straight"]) == earned(domain.scripts["straight"])

@@ -8,8 +8,7 @@ from twinpilot import InputError
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
-from twinpilot.domains.navigation.routes.occupancy import OccupancyMap
-from twinpilot.domains.navigation.routes.site_map import SiteMap
+from twinpilot.domains.navigation.routes.occupancy import LayeredMap, OccupancyMap
 from twinpilot.maps import OCCUPIED
 from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.types import Request, State, Trigger
@@ -110,7 +109,7 @@ def test_the_map_forgets_what_has_gone_and_stays_the_same_size():
 def test_the_map_goes_on_growing_after_the_clock_is_set_back(monkeypatch):
     scenario, mapped = load_scenario("rover"), []
     planner, _ = build_planner(scenario, lambda _: None)
-    monkeypatch.setattr(SiteMap, "observe", lambda _, readings: mapped.append(readings))
+    monkeypatch.setattr(LayeredMap, "observe", lambda _, readings: mapped.append(readings))
     for stamp_s in (20, 21, 5, 6):
         planner.observe(State(0, stamp_s * 10**9, build_domain(scenario).sensors.example()))
     assert len(mapped) == 4

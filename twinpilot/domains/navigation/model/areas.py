@@ -19,8 +19,11 @@ EDGE_SPACING_M = 0.04
 
 
 class Site(NamedTuple):
-    """Limit i has the corners from `starts[i]` to `starts[i + 1]`, and the side to keep to:
-    1 for inside, as of a fence, and -1 for outside."""
+    """Holds a site's fence and zones, and its surveyed area, for compiled code.
+
+    Limit i has the corners from `starts[i]` to `starts[i + 1]`, and the side to keep to: 1 for
+    inside, as of a fence, and -1 for outside.
+    """
 
     corners: FloatArray
     starts: NDArray[np.int64]
@@ -42,12 +45,14 @@ def site_from(settings: NavigationSettings) -> Site:
 
 
 def zones_round(settings: NavigationSettings, avoid: tuple[str, ...]) -> list[Area]:
-    """A mission's keep-out zones. The name of a no-go zone adds none."""
+    """Return a mission's keep-out zones. The name of a no-go zone adds none."""
     places = [settings.places[name] for name in avoid if name in settings.places]
     return [Area(centre=(x, y), radius=settings.keep_clear) for x, y, *_ in places]
 
 
 def keep_outs(settings: NavigationSettings) -> KeepOuts:
+    """Return a cached function from the places that a mission avoids to their zones."""
+
     @lru_cache(maxsize=8)
     def site_for(avoid: tuple[str, ...]) -> Site:
         return _site([], [*map(outline, zones_round(settings, avoid))], outline(None))
@@ -65,7 +70,7 @@ def _site(fences: list[FloatArray], zones: list[FloatArray], surveyed: FloatArra
 
 
 def outline(area: Area | None) -> FloatArray:
-    """No area has no corners."""
+    """Return an area's corners, or none if there is no area."""
     if area is None:
         return np.empty((0, 2))
     if area.box is not None:
@@ -80,7 +85,7 @@ def outline(area: Area | None) -> FloatArray:
 
 @inlined
 def depth_m(polygon: FloatArray, x: float, y: float) -> float:
-    """How far inside the polygon a point is; negative outside."""
+    """Return how far inside the polygon a point is, which is negative outside."""
     nearest_m2, inside = math.inf, False
     for i in range(len(polygon)):
         x0, y0 = polygon[i - 1, 0] - x, polygon[i - 1, 1] - y
@@ -94,7 +99,7 @@ def depth_m(polygon: FloatArray, x: float, y: float) -> float:
 
 @compiled
 def leeway_m(site: Site, x: float, y: float) -> float:
-    """How far a point is from the nearest limit; negative on the wrong side of one."""
+    """Return how far a point is from the nearest limit, which is negative on its wrong side."""
     least_m = math.inf
     for i, side in enumerate(site.sides):
         polygon = site.corners[site.starts[i] : site.starts[i + 1]]
@@ -104,7 +109,7 @@ def leeway_m(site: Site, x: float, y: float) -> float:
 
 @compiled
 def _along(polygon: FloatArray, x: float, y: float, reach_m: float) -> list[tuple[float, float]]:
-    """Points on the edges, as far as they run within reach."""
+    """Return points along the polygon's edges, as far as they run within reach."""
     points = []
     for i in range(len(polygon)):
         x0, y0 = polygon[i - 1, 0], polygon[i - 1, 1]
@@ -121,7 +126,7 @@ def _along(polygon: FloatArray, x: float, y: float, reach_m: float) -> list[tupl
 
 @compiled
 def limit_points(site: Site, x: float, y: float, reach_m: float) -> FloatArray:
-    """Points along the limits, but for any that x, y is beyond and has to come back over."""
+    """Return points along the limits, except any that x, y is beyond and must cross again."""
     kept = [(x, y)][:0]  # empty, with the type that numba needs
     for i, side in enumerate(site.sides):
         polygon = site.corners[site.starts[i] : site.starts[i + 1]]

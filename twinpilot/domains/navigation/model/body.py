@@ -1,4 +1,4 @@
-"""The three bodies, as the numbers that compiled code needs: outline, limits and response."""
+"""The three bodies and the scenario's limits, as the plain numbers that compiled code needs."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ angle, and any other's its yaw rate."""
 
 
 class Body(NamedTuple):
-    """The outline is a rectangle grown by `radius_m`, so a disc is one of no length or width.
+    """Holds a body's outline, limits and response.
 
+    The outline is a rectangle grown by `radius_m`, so a disc is one of no length or width.
     Its middle is `centre_m` ahead of the point that odometry follows: for a car, the rear axle.
     A drone that `holds_course` keeps a command's direction in the world, however it yaws meanwhile.
     """
@@ -93,7 +94,7 @@ def drive_of(action: Action) -> Drive:
 
 
 def velocity_of(body: Body, drive: Drive) -> Drive:
-    """The velocity that a drive asks for, which has a yaw rate in place of a car's steering."""
+    """Return the velocity that a drive asks for, with a yaw rate in place of a car's steering."""
     forward, left, up, turn = drive
     if body.kind == ACKERMANN:
         turn = forward * math.tan(turn) / body.wheelbase_m
@@ -111,14 +112,14 @@ def clip(value: float, limit: float) -> float:
 
 @inlined
 def extent_m(body: Body) -> float:
-    """From the point that odometry follows to the farthest corner."""
+    """Return the distance from the point that odometry follows to the farthest corner."""
     length_m = body.half_length_m + abs(body.centre_m)
     return math.sqrt(length_m**2 + body.half_width_m**2) + body.radius_m
 
 
 @inlined
 def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
-    """From the outline to a point in the body's frame; negative inside."""
+    """Return the distance from the outline to a point in the body's frame, negative inside."""
     along, across = (
         abs(ahead_m - body.centre_m) - body.half_length_m,
         abs(left_m) - body.half_width_m,
@@ -130,8 +131,10 @@ def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
 
 @inlined
 def _steering(body: Body, wanted: float, before: float, from_mps: float, to_mps: float) -> float:
-    """No harder than the tyres hold, and no sooner than the wheels turn. So the last setpoint says
-    where the wheels are, which no sensor does."""
+    """Limit a steering angle to what the tyres hold, and to how fast the wheels turn.
+
+    The last setpoint then says where the wheels are, which no sensor does.
+    """
     if to_mps == 0:
         return before
     soon_mps = abs(from_mps) + body.acceleration_mps2 * STEERING_LOOK_AHEAD_S
@@ -142,7 +145,7 @@ def _steering(body: Body, wanted: float, before: float, from_mps: float, to_mps:
 
 @compiled
 def limited(body: Body, drive: Drive, speed_mps: float, turn_before: float) -> Drive:
-    """The nearest setpoint within the body's limits."""
+    """Return the nearest setpoint within the body's limits."""
     forward, left, up, turn = drive
     top_mps = body.max_speed_mps if forward >= 0 else body.max_reverse_mps
     share = min(top_mps / max(math.hypot(forward, left), 1e-9), 1.0)
@@ -150,3 +153,47 @@ def limited(body: Body, drive: Drive, speed_mps: float, turn_before: float) -> D
     if body.kind == ACKERMANN:
         turn = _steering(body, turn, turn_before, speed_mps, forward * share)
     return forward * share, left * share, clip(up, body.max_climb_mps), turn
+
+
+LEAST_REACH_M = 6.0
+SLOWEST_REACTION_S = 1.0
+VERTICAL_MARGIN_M = 0.1
+LEAST_PLAY_M = 0.05
+
+
+class Rules(NamedTuple):
+    """Holds the scenario's limits and assumptions, and the range sensor's mounting.
+
+    Past `reach_m` everything counts as unseen. `play_m` is how far a drone may rise or sink and
+    still be within the slice that its scan covers. Rangers that are not declared have an endless
+    `vertical_range_m`.
+    """
+
+    margin_m: float
+    memory_s: float
+    obstacle_speed_mps: float
+    reach_m: float
+    play_m: float
+    lowest_m: float
+    highest_m: float
+    vertical_range_m: float
+    mount_x_m: float
+    mount_y_m: float
+    mount_yaw: float
+    spin: float
+
+
+def rules_from(settings: NavigationSettings, body: Body) -> Rules:
+    speed_mps, scan = max(body.max_speed_mps, body.max_reverse_mps), settings.scan
+    stopping_m = speed_mps**2 / (2 * body.braking_mps2) + speed_mps * SLOWEST_REACTION_S
+    return Rules(
+        settings.margin,
+        math.inf if settings.memory is None else settings.memory,
+        settings.obstacle_speed,
+        max(LEAST_REACH_M, stopping_m + extent_m(body) + settings.margin),
+        max(scan.height / 2 - body.half_height_m - VERTICAL_MARGIN_M, LEAST_PLAY_M),
+        *settings.height_band,
+        settings.vertical_range or math.inf,
+        *scan.mount,
+        -1.0 if scan.upside_down else 1.0,
+    )

@@ -17,7 +17,7 @@ from twinpilot.runtime.types import FloatArray
 
 
 class Fan(NamedTuple):
-    """Beams from one point, anticlockwise: beam i has the bearing `first + i * step`."""
+    """Describes beams from one point, anticlockwise: beam i has the bearing `first + i * step`."""
 
     x: float
     y: float
@@ -28,7 +28,7 @@ class Fan(NamedTuple):
 
 @inlined
 def bearing_of(x: float, y: float) -> float:
-    """atan2 to within 2e-5 rad, at a fraction of its cost (Abramowitz and Stegun, 4.4.47)."""
+    """Approximate atan2 to 2e-5 rad, at a fraction of its cost (Abramowitz and Stegun, 4.4.47)."""
     slope = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + 1e-300)
     s = slope * slope
     angle = slope * (0.999866 + s * (-0.3302995 + s * (0.180141 + s * (-0.085133 + s * 0.0208351))))
@@ -38,7 +38,7 @@ def bearing_of(x: float, y: float) -> float:
 
 @inlined
 def _beams(fan: Fan, x: float, y: float, radius_m: float, count: int) -> tuple[float, float]:
-    """The span of beams that may meet a circle. It can run past a whole turn."""
+    """Return the span of beams that may meet a circle. It can run past a whole turn."""
     distance_m = math.sqrt((x - fan.x) ** 2 + (y - fan.y) ** 2)
     if distance_m - radius_m > fan.reach_m:
         return 1.0, 0.0
@@ -62,7 +62,7 @@ def _to_cylinder(fan: Fan, cos: float, sin: float, row: FloatArray) -> float:
 
 @inlined
 def _to_box(x: float, y: float, dx: float, dy: float, row: FloatArray) -> float:
-    """For a ray given in the box's own frame."""
+    """Return the range to a box along a ray that is given in the box's own frame."""
     middle_x, middle_y = -x / (dx + 1e-12), -y / (dy + 1e-12)
     half_x, half_y = row[3] / 2 / abs(dx + 1e-12), row[4] / 2 / abs(dy + 1e-12)
     enters = max(middle_x - half_x, middle_y - half_y, 0.0)
@@ -73,7 +73,10 @@ def _to_box(x: float, y: float, dx: float, dy: float, row: FloatArray) -> float:
 def cast(
     cylinders: FloatArray, boxes: FloatArray, fan: Fan, low_m: float, high_m: float, out: FloatArray
 ) -> None:
-    """Each beam's range, or infinity past the fan's reach. A prism meets only its own beams."""
+    """Write each beam's range into `out`, or infinity past the fan's reach.
+
+    A prism is tested only against the beams that point near it.
+    """
     count, turn = len(out), math.tau / fan.step
     bearings = fan.first + fan.step * np.arange(count)
     cos, sin = np.cos(bearings), np.sin(bearings)
@@ -108,7 +111,7 @@ def rotated(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
 
 
 def placed(pose: Sequence[float], ahead_m: float, left_m: float) -> tuple[float, float]:
-    """A point on the body, in the odometry's frame."""
+    """Return a point on the body in the odometry's frame."""
     x, y, _, yaw = pose
     cos, sin = math.cos(yaw), math.sin(yaw)
     return x + cos * ahead_m - sin * left_m, y + sin * ahead_m + cos * left_m
@@ -116,7 +119,7 @@ def placed(pose: Sequence[float], ahead_m: float, left_m: float) -> tuple[float,
 
 @compiled
 def distances(cylinders: FloatArray, boxes: FloatArray, x: float, y: float) -> FloatArray:
-    """From a point to each prism's outline as seen from above, cylinders first; negative inside."""
+    """Return a point's distance to each prism from above, cylinders first, negative inside."""
     out = np.empty(len(cylinders) + len(boxes))
     for i, row in enumerate(cylinders):
         out[i] = math.sqrt((row[0] - x) ** 2 + (row[1] - y) ** 2) - row[2]

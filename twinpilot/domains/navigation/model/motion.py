@@ -14,7 +14,7 @@ STEERING_SHOWS_MPS = 1.0
 
 
 class Motion(NamedTuple):
-    """A pose, and velocities along and across the heading. `turn` is as in a `Drive`."""
+    """Holds a pose, and velocities along and across the heading. `turn` is as in a `Drive`."""
 
     x: float
     y: float
@@ -33,7 +33,10 @@ def _beyond_noise(rate: float) -> float:
 
 @compiled
 def measured(body: Body, pose: FloatArray, velocity: FloatArray, steering: float) -> Motion:
-    """A car's yaw rate shows its steering only at speed. Below that, the last command does."""
+    """Return the motion that the odometry shows, less its noise.
+
+    A car's yaw rate shows its steering only at speed. Below that, the last command does.
+    """
     forward, turn = _beyond_noise(velocity[0]), _beyond_noise(velocity[3])
     left, up = _beyond_noise(velocity[1]), _beyond_noise(velocity[2])
     if body.kind != MULTIROTOR:
@@ -53,7 +56,7 @@ def yaw_rate(body: Body, motion: Motion) -> float:
 
 @compilable
 def standing(body: Body, drive: Drive, turned: float) -> Drive:
-    """What a drive asks of a body that has `turned` since the state that the drive answered."""
+    """Return what a drive asks of a body that has `turned` since the state that it answered."""
     if not body.holds_course:
         return drive
     cos, sin = math.cos(turned), math.sin(turned)
@@ -80,6 +83,7 @@ def _velocities(body: Body, motion: Motion, drive: Drive, dt_s: float) -> Drive:
 
 @inlined
 def advance(body: Body, motion: Motion, drive: Drive, dt_s: float) -> Motion:
+    """Return the motion after following a drive for `dt_s`."""
     forward, left, up, turn = _velocities(body, motion, drive, dt_s)
     after = Motion(motion.x, motion.y, motion.z, motion.yaw, forward, left, up, turn)
     turned = (yaw_rate(body, motion) + yaw_rate(body, after)) / 2 * dt_s

@@ -1,4 +1,7 @@
-"""How far each cell of a grid is from the nearest of some points."""
+"""Shortest paths across a grid of clearances, for the planner and the training world alike.
+
+Grids are indexed by row, then column. A `field` holds each cell's cost to the goal, in metres.
+"""
 
 from __future__ import annotations
 
@@ -13,23 +16,6 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.body import Body, extent_m
 from twinpilot.runtime.types import FloatArray
 
-
-@compiled
-def clearance_among(points: FloatArray, rows: int, columns: int, most_m: float) -> Grid:
-    """Up to `most_m`. The points are measured from cell [0, 0]."""
-    clearance, reach = np.full((rows, columns), most_m**2, np.float32), math.ceil(most_m / CELL_M)
-    for x, y in points:
-        row, column = round(y / CELL_M), round(x / CELL_M)
-        for r in range(max(row - reach, 0), min(row + reach + 1, rows)):
-            for c in range(max(column - reach, 0), min(column + reach + 1, columns)):
-                squared = (c * CELL_M - x) ** 2 + (r * CELL_M - y) ** 2
-                clearance[r, c] = min(clearance[r, c], squared)
-    return np.sqrt(clearance)
-
-
-# Shortest ways across a grid of clearances, for the planner and for practice alike.
-#
-# Grids are indexed by row, then column. A `field` holds each cell's cost to the goal, in metres.
 Grid = NDArray[np.float32]
 Cell = tuple[int, int]
 CELL_M = 0.1
@@ -37,7 +23,7 @@ SQUEEZE_COST = 4.0  # what a metre at the least clearance costs, over one in the
 
 
 class Passage(NamedTuple):
-    """The clearance that a body needs and that it likes, and how far ahead it is led."""
+    """Holds the clearance that a body needs and that it prefers, and how far ahead it aims."""
 
     needed_m: float
     liked_m: float
@@ -52,8 +38,24 @@ def passage_of(body: Body, margin_m: float) -> Passage:
     return Passage(needed_m, needed_m + 0.3 + 0.1 * body.max_speed_mps, nearest_m, farthest_m)
 
 
+@compiled
+def clearance_among(points: FloatArray, rows: int, columns: int, most_m: float) -> Grid:
+    """Return each cell's distance to the nearest point, up to `most_m`.
+
+    The points are measured from cell [0, 0].
+    """
+    clearance, reach = np.full((rows, columns), most_m**2, np.float32), math.ceil(most_m / CELL_M)
+    for x, y in points:
+        row, column = round(y / CELL_M), round(x / CELL_M)
+        for r in range(max(row - reach, 0), min(row + reach + 1, rows)):
+            for c in range(max(column - reach, 0), min(column + reach + 1, columns)):
+                squared = (c * CELL_M - x) ** 2 + (r * CELL_M - y) ** 2
+                clearance[r, c] = min(clearance[r, c], squared)
+    return np.sqrt(clearance)
+
+
 def beside(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The cells that share a side with one of those given."""
+    """Return the cells that share a side with one of those given."""
     around = np.pad(cells, 1)
     return around[:-2, 1:-1] | around[2:, 1:-1] | around[1:-1, :-2] | around[1:-1, 2:]
 
@@ -107,7 +109,7 @@ def flood(field: Grid, clearance: Grid, costs: Grid, needed_m: float, target: Ce
 
 @inlined
 def downhill(field: Grid, cell: Cell) -> Cell:
-    """The neighbour down the steepest slope; at the goal, the cell itself."""
+    """Return the neighbour down the steepest slope or, at the goal, the cell itself."""
     best, steepest = cell, 0.0
     for r in range(max(cell[0] - 1, 0), min(cell[0] + 2, field.shape[0])):
         for c in range(max(cell[1] - 1, 0), min(cell[1] + 2, field.shape[1])):
@@ -119,7 +121,7 @@ def downhill(field: Grid, cell: Cell) -> Cell:
 
 @inlined
 def may_aim(clearance: Grid, passage: Passage, start: Cell, end: Cell) -> bool:
-    """Whether a body at `start` is to be led as far as `end`: it is close, or in plain sight."""
+    """Say whether a body at `start` may aim at `end`, which has to be close or in plain sight."""
     rows, columns = end[0] - start[0], end[1] - start[1]
     apart_m = CELL_M * math.sqrt(rows * rows + columns * columns)
     if apart_m > passage.farthest_aim_m:

@@ -1,4 +1,4 @@
-"""Finds where a body's velocity, pose, scans and commands tell different stories."""
+"""Finds where a body's velocity, pose, scans and commands contradict each other."""
 
 from __future__ import annotations
 
@@ -10,8 +10,14 @@ from statistics import fmean
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body
-from twinpilot.domains.navigation.monitors.response import LONGEST_GAP_S
+from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
+    DIFFERENTIAL,
+    MULTIROTOR,
+    Body,
+    extent_m,
+)
+from twinpilot.domains.navigation.monitors.response import LONGEST_GAP_S, OVERSHOOT
 from twinpilot.domains.navigation.monitors.scan_match import MOST_TESTED, ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
 from twinpilot.runtime.types import FloatArray
@@ -67,7 +73,7 @@ _SCAN_SHOWS = {
 
 
 class OdometryCheck:
-    """Holds the way that the velocity adds up to against the way that the pose has gone."""
+    """Compares the integral of the velocity with the way that the pose has gone."""
 
     def __init__(self, body: Body) -> None:
         self._body = body
@@ -97,7 +103,7 @@ class OdometryCheck:
         return ""
 
     def against(self, drives: FloatArray) -> str:
-        """Say so if the body keeps going the other way than all these commands."""
+        """Name the fault if the body keeps going the other way than all these commands."""
         if self._body.kind == MULTIROTOR:  # gusts and its own tilting move it every way
             return ""
         speeds, _, _, rates = zip(*(each.velocity for each, *_ in self._window), strict=True)
@@ -126,7 +132,7 @@ class OdometryCheck:
             window.popleft()
 
     def _follows_on(self, now: Sample) -> bool:
-        """A gap says nothing of the velocity, and nor does an estimator's correction."""
+        """Say whether a sample follows the last with no gap and no estimator's correction."""
         if not self._window:
             return False
         last = self._window[-1][0]
@@ -145,7 +151,7 @@ def _velocity(sample: Sample) -> complex:
 
 
 class ScanCheck:
-    """Holds the odometry's motion against the scan's.
+    """Compares the odometry's motion with the motion that the scans show.
 
     One odd window is no alarm, and two are. But a scan's lateness shows only while the motion
     changes, or as it begins, so for that one has to do.
@@ -172,7 +178,10 @@ class ScanCheck:
         return self._shown if before or self._shown == LATE else ""
 
     def _is_out_of_scale(self, now: Sample) -> bool:
-        """A driver writes one large number for no return, and not a different one on each beam."""
+        """Say whether the ranges are in a smaller unit than metres.
+
+        A driver writes one large number for no return, and not a different one on each beam.
+        """
         finite_m = now.ranges_m[np.isfinite(now.ranges_m) & (now.ranges_m > 1)]
         beyond = len(finite_m) and finite_m.min() > max(now.geometry[3], NO_LIDAR_REACHES_M)
         return bool(beyond) and len(np.unique(finite_m)) > FEWEST_MISFITS
@@ -198,7 +207,7 @@ class ScanCheck:
         return LATE if _is_far_better(fewest, misfits) and late_s > LATEST_S else ""
 
     def _has_fallen_behind(self, then: Sample, now: Sample, misfits: int) -> bool:
-        """Whether the scan shows again what was seen well before."""
+        """Say whether the scan shows again what was seen well before."""
         return any(
             _is_far_better(
                 self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M), misfits
@@ -219,7 +228,7 @@ class ScanCheck:
 
 
 def _is_far_better(misfits: int, than: int) -> bool:
-    """Of many latenesses, one may fit a sparse scan by luck."""
+    """Ask for a far better fit, since one of many delays may fit a sparse scan by luck."""
     return 2 * BETTER * (misfits + 1) < than
 
 
@@ -233,7 +242,10 @@ def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
 
 
 def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:
-    """One rate may be noise, so they are averaged. A body that only slows down may be coasting."""
+    """Say whether the rates keep going against all that is wanted.
+
+    One rate may be noise, so they are averaged. A body that only slows down may be coasting.
+    """
     half = len(rates) // 2
     if half < FEWEST_AVERAGED:
         return False
@@ -243,3 +255,72 @@ def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool
         return False
     along = way * wanted
     return bool(along.max() <= 0 and along.min() < -play)
+
+
+STRAYED_M = 0.3  # more than an autopilot wanders about a position that it holds
+LASTS_M = 0.05  # kept beyond that, so that noise does not end an alarm
+STRAY_PLAY_MPS, STRAY_PLAY_SHARE = 0.05, 0.2  # the share is of the speed, in whichever direction
+NOISE_MPS = 0.1
+FADES_S, FADING_SHARE = 0.8, 0.5  # momentum's time constant, and the most braking that it takes
+ALOFT_M = 0.5  # under this an autopilot takes off and lands at its own pace
+
+_BEARINGS = np.arange(12) * math.tau / 12
+# Round the compass, and both ways on a third axis: a drone's climb, or the swing of a rover.
+_WAYS = np.array([*((math.cos(b), math.sin(b), 0.0) for b in _BEARINGS), (0, 0, 1), (0, 0, -1)]).T
+
+STRAYS = (
+    "the vehicle moves against its commands: it goes on under a stop, or elsewhere than it is "
+    "told. Look for wind or a slope, an autopilot's own avoidance, another sender of commands, or "
+    "a controller that does not hold still"
+)
+
+
+class StrayCheck:
+    """Finds a body that goes on under a stop, or goes elsewhere than it is told.
+
+    In each of several directions, the commands allow some speed. So does the body's own momentum,
+    which has to fade. The way that it makes beyond both adds up, and drains away while it makes
+    none.
+    """
+
+    def __init__(self, body: Body) -> None:
+        self._body, self._read_s = body, -math.inf
+        self._swing_m = extent_m(body) if body.kind == DIFFERENTIAL else 0.0
+        self._allowed_mps = self._strayed_m = np.zeros(_WAYS.shape[1])
+
+    def contradiction(self, now: Sample, drives: FloatArray, now_s: float) -> str:
+        """Name the fault if the body strays from all of `drives`, of which any may be in force."""
+        elapsed_s, self._read_s = now_s - self._read_s, now_s
+        speeds_mps = self._along_the_ways(np.array([now.velocity]), now)[0]
+        own_mps = speeds_mps.clip(min=0) + NOISE_MPS
+        if elapsed_s > max(LONGEST_GAP_S, 1.5 * self._body.period_s):
+            self._allowed_mps = own_mps  # there is no telling what it was told meanwhile
+            return self._verdict()
+        momentum_mps = np.minimum(self._allowed_mps, own_mps)
+        fading_mps2 = np.minimum(momentum_mps / FADES_S, FADING_SHARE * self._body.braking_mps2)
+        told_mps = OVERSHOOT * self._along_the_ways(drives, now).max(axis=0)
+        self._allowed_mps = np.maximum(told_mps, momentum_mps - fading_mps2 * elapsed_s)
+        play_mps = STRAY_PLAY_MPS + STRAY_PLAY_SHARE * min(
+            self._allowed_mps.max(), speeds_mps.max()
+        )
+        strayed_m = self._strayed_m + (speeds_mps - self._allowed_mps - play_mps) * elapsed_s
+        over = self._verdict() and strayed_m.max() <= STRAYED_M
+        self._strayed_m = strayed_m.clip(0, 0 if over else STRAYED_M + LASTS_M)
+        return self._verdict()
+
+    def _verdict(self) -> str:
+        return STRAYS if self._strayed_m.max() > STRAYED_M else ""
+
+    def _along_the_ways(self, velocities: FloatArray, now: Sample) -> FloatArray:
+        """Project velocities onto each direction.
+
+        A drone's momentum keeps its direction in the world, and wheels take theirs along.
+        """
+        forward, left, up, turn = velocities.T
+        if self._body.kind == MULTIROTOR:
+            level = (forward + 1j * left) * cmath.rect(1, now.pose[3])
+            axes = level.real, level.imag, up if now.pose[2] > ALOFT_M else np.zeros_like(up)
+        else:
+            axes = forward, np.zeros_like(forward), turn * self._swing_m
+        along: FloatArray = np.transpose(axes) @ _WAYS
+        return along

@@ -1,4 +1,4 @@
-"""Holds commands, odometry and scans against each other, and measures what the gate assumes.
+"""Navigation's monitor compares commands, odometry and scans, and measures what the gate assumes.
 
 A contradiction shows only while the body moves, and the backup manoeuvre ends that. So its alarm
 holds for a while, and then the body may try again. One that strays shows that under the backup too,
@@ -11,12 +11,16 @@ import math
 from collections.abc import Iterator
 
 from twinpilot.domains.navigation.model.body import Body
-from twinpilot.domains.navigation.monitors.contradictions import OdometryCheck, ScanCheck
-from twinpilot.domains.navigation.monitors.response import Response
-from twinpilot.domains.navigation.monitors.retries import Retries
+from twinpilot.domains.navigation.monitors.contradictions import (
+    STRAYS,
+    OdometryCheck,
+    ScanCheck,
+    StrayCheck,
+)
+from twinpilot.domains.navigation.monitors.response import ResponseEstimator
 from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
-from twinpilot.domains.navigation.monitors.straying import STRAYS, StrayCheck
+from twinpilot.domains.navigation.monitors.sensor_monitor import Retries
 from twinpilot.domains.navigation.perception.cleaning import own_parts_notice
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.domain import Monitor, Sent
@@ -37,7 +41,7 @@ _SOUND_READINGS = ("", UNASKED, STRAYS)  # the alarms that blame the vehicle, an
 
 
 class NavigationMonitor(Monitor):
-    """It measures the delay in seconds, and the braking in m/s²."""
+    """Raises an alarm on a contradiction, and measures the delay (s) and braking (m/s²)."""
 
     def __init__(
         self, body: Body, scan: ScanSettings, delay_s: float, measured: tuple[float, ...]
@@ -45,7 +49,7 @@ class NavigationMonitor(Monitor):
         super().__init__(delay_s, measured)
         self._body, self._declared_s = body, delay_s
         self.delay_s, braking_mps2 = measured or (delay_s, body.braking_mps2)
-        self._response = Response(body, delay_s, self.delay_s, braking_mps2)
+        self._response = ResponseEstimator(body, delay_s, self.delay_s, braking_mps2)
         self._odometry, self._scans = OdometryCheck(body), ScanCheck(ScanMatcher(body, scan))
         self._strays = StrayCheck(body)
         self._alarm, self._retries, self._sound_m = "", Retries(FIRST_WAIT_S), 0.0
@@ -70,9 +74,8 @@ class NavigationMonitor(Monitor):
 
     def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:
         if self._alarm and self._retries.is_due(now_s):
-            if (
-                self._alarm in _SOUND_READINGS
-            ):  # the stop has shown how it obeys, so no try is blind
+            # After such an alarm the stop has shown how the body obeys, so no try is blind.
+            if self._alarm in _SOUND_READINGS:
                 self._retries.forgive()
             self._alarm = ""
         if found and self._alarm in _SOUND_READINGS:  # which any other cause explains better
@@ -94,7 +97,7 @@ class NavigationMonitor(Monitor):
             self._rounded, self._changed_s = rounded, now_s
 
     def _worse_than_declared(self, now_s: float) -> Iterator[str]:
-        """A figure is said once, so it is left to settle first."""
+        """Word what is worse than declared. A figure is said once, so it settles first."""
         if not self.measured or now_s - self._changed_s < SETTLES_S:
             return
         (delay_s, braking_mps2), declared_mps2 = self.measured, self._body.braking_mps2

@@ -1,4 +1,4 @@
-"""Holds two scans against each other, given how the sensor is supposed to have moved in between."""
+"""Compares two scans, given how the sensor is supposed to have moved between them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ Shift = tuple[float, float, float]
 
 
 class ScanMatcher:
-    """Each comparison takes the sensor to have been where the samples' poses say."""
+    """Compares samples' scans, taking the sensor to have been where their poses say."""
 
     def __init__(self, body: Body, scan: ScanSettings) -> None:
         self._scan = scan

@@ -1,7 +1,8 @@
-"""Tells a scan that is stuck, or garbage, from one that has good reason to look so.
+"""Tells a scan that repeats exactly, or is garbage, from one that has good reason to look so.
 
 A scan without noise repeats at rest, in an empty world and along a corridor. So a repeat is in
-doubt only if the body has moved in a way that the scan's own returns would have shown.
+doubt only if the body has moved in a way that the scan's own returns would have shown. A scan that
+is frozen but still noisy never repeats, and is left to `scene_monitor`.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ NOISIEST_M = 0.1  # the most that is added to a shift for noise, which a sparse 
 
 
 class Sample(NamedTuple):
-    """A copy of one state's readings that is quick to compare, NaN and all."""
+    """Holds a copy of one state's readings that is quick to compare, even with NaN in it."""
 
     pose: list[float]
     velocity: list[float]
@@ -51,7 +52,7 @@ class Sample(NamedTuple):
 
 
 def sensor_at(pose: Sequence[float], scan: ScanSettings) -> tuple[complex, complex]:
-    """Its place and its heading, as complex numbers. A heading is of length 1."""
+    """Return the sensor's place and its heading of length 1, as complex numbers."""
     x_m, y_m, _, yaw = pose
     ahead_m, left_m, turned = scan.mount
     place = complex(x_m, y_m) + cmath.rect(1, yaw) * complex(ahead_m, left_m)
@@ -59,14 +60,17 @@ def sensor_at(pose: Sequence[float], scan: ScanSettings) -> tuple[complex, compl
 
 
 class ScanMonitor:
-    """`first` is the sample in which the scan that was last believed was new."""
+    """Finds a scan that repeats while the body moves.
+
+    `first` is the sample in which the scan that was last believed was new.
+    """
 
     def __init__(self, scan: ScanSettings) -> None:
         self._scan, self._stuck = scan, False
         self.first: Sample | None = None
 
     def is_stuck(self, now: Sample, *, moving: bool) -> bool:
-        """Once it is, it stays so at rest, until the scan changes."""
+        """Say whether the scan is stuck. Once it is, it stays so at rest, until it changes."""
         first = self.first
         if first is None or now.scan != first.scan or not _has_moved(first.pose, now.pose):
             self._stuck = False
@@ -82,7 +86,7 @@ class ScanMonitor:
             self.first = now
 
     def _astray(self, now: Sample, then: Sample, play_m: float) -> float:
-        """The share of the returns of `now` that are off the surfaces which `then` showed."""
+        """Return the share of the returns of `now` that are off the surfaces in `then`."""
         place, heading = sensor_at(now.pose, self._scan)
         old_place, old_heading = sensor_at(then.pose, self._scan)
         first, step, nearest_m, farthest_m = self._geometry(now)
@@ -107,7 +111,7 @@ class ScanMonitor:
 
 
 def is_jagged(sample: Sample) -> bool:
-    """Whether few beams are near their neighbours. A sound scan is told after a dozen pairs."""
+    """Say whether few beams are near their neighbours. A sound scan is told in a dozen pairs."""
     ranges_m = memoryview(sample.scan).cast("d")
     beams = range(1, len(ranges_m), max(len(ranges_m) // PAIRS_SAMPLED, 1))
     allowed = SMOOTH_SHARE * len(beams)
@@ -123,7 +127,7 @@ def has_returns(sample: Sample) -> bool:
 
 
 def filled(then: Sample, now: Sample) -> Sample:
-    """Beams that had no return take the present one, so what comes into range is a witness too."""
+    """Fill the beams that had no return from `now`, so that what comes into range counts too."""
     if len(then.scan) != len(now.scan):
         return now
     ranges_m = np.where(np.isnan(_returns_m(then)), now.ranges_m, then.ranges_m)
@@ -131,7 +135,7 @@ def filled(then: Sample, now: Sample) -> Sample:
 
 
 def shows_rest(then: Sample, now: Sample) -> bool:
-    """The scan is alive, and its returns are where they were.
+    """Say whether the scan is alive, and its returns are where they were.
 
     Along a corridor only the few beams on a post may shift, but unlike noise they do so together.
     """
@@ -147,7 +151,7 @@ def shows_rest(then: Sample, now: Sample) -> bool:
 
 
 def _returns_m(sample: Sample) -> FloatArray:
-    """NaN where there is none. A zero is unknown."""
+    """Return the ranges, with NaN for no return and for zero, which is unknown."""
     ranges_m = sample.ranges_m
     return np.where(np.isfinite(ranges_m) & (ranges_m != 0), ranges_m, np.nan)
 

@@ -36,17 +36,24 @@ RECEDED = "all the scan's ranges have suddenly grown alike. Check the lidar"
 
 
 class SceneMonitor:
-    """It begins from a first sample, which is believed."""
+    """Finds a scan that has frozen, emptied or receded since `first`, which is believed."""
 
     def __init__(self, body: Body, matcher: ScanMatcher, patience_s: float, first: Sample) -> None:
         self._matcher, self._believed = matcher, first
         setting_off_mps = min(body.acceleration_mps2 * 2 * patience_s, body.max_speed_mps)
-        self._frozen = _Frozen(matcher, body, _room_m(body, setting_off_mps, patience_s), first)
-        self._lost = _Lost(matcher, body, _room_m(body, body.max_speed_mps, patience_s), first)
+        self._frozen = _FrozenScanCheck(
+            matcher, body, _room_m(body, setting_off_mps, patience_s), first
+        )
+        self._lost = _LostReturnsCheck(
+            matcher, body, _room_m(body, body.max_speed_mps, patience_s), first
+        )
         self._receded = False
 
     def doubt(self, now: Sample, *, steady: bool) -> str:
-        """If `steady`, the pose has gone where its velocity led, so it is not the one at fault."""
+        """Name what is wrong with the scan, if anything.
+
+        If `steady`, the pose has gone where its velocity led, so it is not the one at fault.
+        """
         if self._lost.found_in(now):
             return EMPTY
         if now.scan == self._believed.scan:
@@ -64,7 +71,7 @@ class SceneMonitor:
             self._lost.believe(now)
 
 
-class _Frozen:
+class _FrozenScanCheck:
     """Finds a scan that stays as it was but for its noise, while the odometry moves.
 
     Wheels that slip look the same. So if there is room for it, the body gets one more try.
@@ -118,7 +125,7 @@ class _Frozen:
         return not (self._tried or _in_the_way(self._body, now, surfaces, self._room_m))
 
 
-class _Lost:
+class _LostReturnsCheck:
     """Finds a scan that has suddenly lost surfaces which were in plain sight: all, or a wide part.
 
     They may really have gone, so after a while the body drives on, though never up to where they
@@ -142,9 +149,10 @@ class _Lost:
         return bool(len(self._points)) and self._holds(now)
 
     def believe(self, now: Sample) -> None:
-        """What shows only for a moment, as the ground does on a bump, is not missed.
+        """Take a sample as sound.
 
-        Nor is anything that a drone may have risen past.
+        What shows only for a moment, as the ground does on a bump, is not missed. Nor is anything
+        that a drone may have risen past.
         """
         matcher, fullest = self._matcher, self._fullest
         rose = self._body.kind == MULTIROTOR and abs(now.pose[2] - self._height_m) > RISEN_M
@@ -188,7 +196,7 @@ def _room_m(body: Body, speed_mps: float, patience_s: float) -> float:
 
 
 def _in_the_way(body: Body, now: Sample, points: Points, room_m: float) -> bool:
-    """Wheels go forward or back, and a drone any way."""
+    """Say whether any point is in the body's way. Wheels go forward or back, a drone any way."""
     seen = (points - complex(*now.pose[:2])) / cmath.rect(1, now.pose[3])
     beside_m = room_m if body.kind == MULTIROTOR else body.half_width_m + BESIDE_M
     behind_m = room_m * body.max_reverse_mps / body.max_speed_mps

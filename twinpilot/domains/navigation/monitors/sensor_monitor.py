@@ -1,4 +1,4 @@
-"""Doubts readings that are well formed and freshly stamped, but cannot be true.
+"""The sensor monitor doubts readings that are well formed and freshly stamped, but cannot be true.
 
 A reading is stuck if it repeats exactly while the others, or the commands, say that it should have
 changed. It stays in doubt until it does change, so a body that has stopped does not just set off.
@@ -13,7 +13,6 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import Body, Drive, drive_of, velocity_of
 from twinpilot.domains.navigation.model.motion import STILL
-from twinpilot.domains.navigation.monitors.retries import Retries
 from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import (
     SHOWS_M,
@@ -27,6 +26,34 @@ from twinpilot.domains.navigation.monitors.scan_monitor import (
 from twinpilot.domains.navigation.monitors.scene_monitor import SceneMonitor
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint
+
+LONGER = 4  # each wait, than the one before
+LONGEST_WAIT_S = 30.0
+
+
+class Retries:
+    """Says when to try again after an alarm that only driving on could disprove.
+
+    A false alarm costs one short wait, and a lasting fault moves the body ever more seldom.
+    """
+
+    def __init__(self, first_wait_s: float) -> None:
+        self._first_wait_s = self._wait_s = first_wait_s
+        self._due_s: float | None = None
+
+    def is_due(self, stamp_s: float) -> bool:
+        """Say whether the wait is over. Call it on every tick of an alarm; the first starts it."""
+        if self._due_s is None:
+            self._due_s = stamp_s + self._wait_s
+        if stamp_s < self._due_s:
+            return False
+        self._due_s, self._wait_s = None, min(LONGER * self._wait_s, LONGEST_WAIT_S)
+        return True
+
+    def forgive(self) -> None:
+        """Treat the next alarm as a first one, since the readings have proved sound."""
+        self._due_s, self._wait_s = None, self._first_wait_s
+
 
 AT_REST: Drive = (0.0, 0.0, 0.0, 0.0)
 ROUNDING = 1e-9  # what a change of frame may leave of a reading that repeats
@@ -46,19 +73,21 @@ LAGS_M = 0.1  # or radians, that a filtered velocity may make after a stop which
 
 
 class NavigationSensorMonitor:
+    """Checks each state against the last believed one for stuck and impossible readings."""
+
     def __init__(self, body: Body, scan: ScanSettings, patience_s: float) -> None:
         self.patience_s, self._body = patience_s, body
         self._scans, self._matcher = ScanMonitor(scan), ScanMatcher(body, scan)
         self._retries = Retries(FIRST_WAIT_S)
-        self._nonsense: _Nonsense | None = None
+        self._garbage: _GarbageCheck | None = None
         self._urged = False
         self._unwitnessed_s = 0.0  # of being told to go, since the odometry last changed
         self._excused: list[float] | None = None  # the last pose that the velocity outlasted
 
     def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
         now = Sample.of(readings, stamp_s)
-        if self._nonsense is None:
-            self._nonsense, doubt = _Nonsense(now, self._scans, self.patience_s), ""
+        if self._garbage is None:
+            self._garbage, doubt = _GarbageCheck(now, self._scans, self.patience_s), ""
             self._scene = SceneMonitor(self._body, self._matcher, self.patience_s, now)
             self._believed = now
             self._ranged = now  # the sample in which the vertical ranges were new
@@ -66,14 +95,14 @@ class NavigationSensorMonitor:
             stuck = self._stuck(now, self._wanted(setpoint))
             steady = _miss(self._believed, now)[0] < STEADY_M
             belied = self._scene.doubt(now, steady=steady)
-            doubt = self._nonsense.found_in(now) or stuck or belied
+            doubt = self._garbage.found_in(now) or stuck or belied
         self._stamp_s = stamp_s
         if not doubt:
             self._believe(now)
         return doubt
 
     def _stuck(self, now: Sample, wanted: Drive) -> str:
-        """Each is asked every time, since each keeps count."""
+        """Name the first stuck reading. Every check runs every time, since each keeps count."""
         moving = wanted != AT_REST or max(map(abs, now.velocity)) > STILL
         unmoved = self._pose_is_stuck(now) | self._ignores_commands(now, wanted)
         stuck = {
@@ -85,9 +114,10 @@ class NavigationSensorMonitor:
         return next(filter(stuck.get, stuck), "")
 
     def _may_try_again(self, now: Sample) -> bool:
-        """A body that really stands looks the same once something in view has moved.
+        """Say whether a body whose pose seems stuck may try to move again.
 
-        Only a scan that is alive can guard the try.
+        One that really stands looks the same once something in view has moved. Only a scan that is
+        alive can guard the try.
         """
         stands = max(map(abs, now.velocity)) <= STILL and now.scan != self._believed.scan
         if not (stands and self._retries.is_due(now.stamp_s)):
@@ -108,11 +138,14 @@ class NavigationSensorMonitor:
         self._urged = self._disputed = self._belied = self._risen = False
 
     def _wanted(self, setpoint: Setpoint) -> Drive:
-        """The setpoint, as the velocity that it asks for."""
+        """Return the velocity that a setpoint asks for."""
         return velocity_of(self._body, drive_of(setpoint)) if setpoint else AT_REST
 
     def _pose_is_stuck(self, now: Sample) -> bool:
-        """An autopilot's position can freeze while its heading does not."""
+        """Say whether the pose repeats while the velocity shows motion.
+
+        An autopilot's position can freeze while its heading does not.
+        """
         then = self._believed
         if now.pose[:2] != then.pose[:2]:
             return False
@@ -130,7 +163,10 @@ class NavigationSensorMonitor:
         return self._unshown > SHOWS_M
 
     def _ignores_commands(self, now: Sample, wanted: Drive) -> bool:
-        """Wheel odometry at rest repeats, and a body may be told to go and be slow to."""
+        """Say whether the odometry repeats while the body is told to move.
+
+        Wheel odometry at rest repeats, and a body may be told to go and be slow to.
+        """
         then = self._believed
         if not _same(now.pose + now.velocity, then.pose + then.velocity):
             self._unwitnessed_s, self._urged = 0.0, False
@@ -141,7 +177,8 @@ class NavigationSensorMonitor:
             return False
         if has_returns(self._unurged):
             return now.scan == then.scan or not shows_rest(self._unurged, now)
-        self._unwitnessed_s += told * (now.stamp_s - self._stamp_s)
+        if told:
+            self._unwitnessed_s += now.stamp_s - self._stamp_s
         return self._unwitnessed_s > SETTING_OFF * self.patience_s
 
     def _velocity_is_stuck(self, now: Sample, wanted: Drive) -> bool:
@@ -163,8 +200,11 @@ class NavigationSensorMonitor:
         return self._risen
 
 
-class _Nonsense:
-    """Holds each reading against the last of its kind, so a lasting change is soon believed."""
+class _GarbageCheck:
+    """Finds jumps and garbage in the readings.
+
+    It compares each with the last of its kind, so a lasting change is soon believed.
+    """
 
     def __init__(self, first: Sample, scans: ScanMonitor, patience_s: float) -> None:
         self._scans, self._patience_s = scans, patience_s
@@ -175,8 +215,8 @@ class _Nonsense:
         leaps = self._pose_leap(now), self._velocity_leap(now)
         if leap := leaps[0] or leaps[1]:
             self._leap, self._settled_s = leap, now.stamp_s + SETTLING * self._patience_s
-        garbled = self._is_garbled(now)
-        return self._leap if now.stamp_s < self._settled_s else "the scan is garbage" * garbled
+        garbage = "the scan is garbage" if self._is_garbled(now) else ""
+        return self._leap if now.stamp_s < self._settled_s else garbage
 
     def _pose_leap(self, now: Sample) -> str:
         if _same(now.pose, self._pose.pose):
@@ -184,17 +224,21 @@ class _Nonsense:
         then, self._pose = self._pose, now
         miss_m, miss_rad = _miss(then, now)
         leaps = miss_m > _most(POSE_STEP_M, then, now) or miss_rad > _most(POSE_STEP_RAD, then, now)
-        return POSE_JUMPED * leaps
+        return POSE_JUMPED if leaps else ""
 
     def _velocity_leap(self, now: Sample) -> str:
         if _same(now.velocity, self._velocity.velocity):
             return ""
         then, self._velocity = self._velocity, now
         change_mps = math.dist(then.velocity[:3], now.velocity[:3])
-        return "the velocity is garbage" * (change_mps > _most(VELOCITY_STEP_MPS, then, now))
+        leaps = change_mps > _most(VELOCITY_STEP_MPS, then, now)
+        return "the velocity is garbage" if leaps else ""
 
     def _is_garbled(self, now: Sample) -> bool:
-        """A sparse ring among trees is jagged too, but agrees with the scan before it."""
+        """Say whether the scan is jagged and unlike the one before.
+
+        A sparse ring among trees is jagged too, but agrees with the scan before it.
+        """
         jagged = is_jagged(now)
         if now.scan != self._scan.scan:
             then, self._scan = self._scan, now
@@ -212,7 +256,7 @@ def _most(step: tuple[float, float], then: Sample, now: Sample) -> float:
 
 
 def _miss(then: Sample, now: Sample) -> tuple[float, float]:
-    """How far the pose is from where the earlier velocity would have taken it, and the angle."""
+    """Return the distance and angle of the pose from where the earlier velocity would have led."""
     (x, y, z, yaw), (forward, left, up, turn) = then.pose, then.velocity
     elapsed_s = now.stamp_s - then.stamp_s
     heading = yaw + turn * elapsed_s / 2

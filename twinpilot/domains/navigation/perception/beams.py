@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compilable, compiled, inlined
-from twinpilot.domains.navigation.model.limits import Rules
+from twinpilot.domains.navigation.model.body import Rules
 from twinpilot.runtime.types import FloatArray
 
 Mask = NDArray[np.bool_]
@@ -19,7 +19,7 @@ SEAM = math.radians(2)
 
 
 class Beams(NamedTuple):
-    """Beam i points `first + i * step` from the heading. A `ring` goes all the way round."""
+    """Describes a scan: beam i points `first + i * step` from the heading. A `ring` is 360°."""
 
     first: float
     step: float
@@ -29,7 +29,7 @@ class Beams(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Beams from `start` up to `end`, which on a ring may lie past the last."""
+    """Spans the beams from `start` up to `end`, which on a ring may lie past the last."""
 
     start: int
     end: int
@@ -37,13 +37,16 @@ class Run(NamedTuple):
 
 @compilable
 def is_ring(step: float, count: int) -> bool:
-    """A spinning lidar may lack a beam at the seam, but in a sparse scan that is a blind sector."""
+    """Say whether a scan goes all the way round.
+
+    A spinning lidar may lack a beam at the seam, but in a sparse scan that is a blind sector.
+    """
     return abs(step) * (count + 0.5) + min(abs(step), SEAM) >= math.tau
 
 
 @compilable
 def beams_round(step: float, from_first: Angle) -> Angle:
-    """Its whole part is the beam that points nearest to an angle, and may be past the last."""
+    """Count an angle in beams. The whole part is the nearest beam, and may be past the last."""
     return (math.copysign(1.0, step) * from_first + abs(step) / 2) % math.tau / abs(step)
 
 
@@ -65,7 +68,7 @@ def angle_of(beams: Beams, run: Run) -> float:
 
 @inlined
 def range_at(beams: Beams, ranges: FloatArray, beam: int) -> float:
-    """Past either end a ring goes on, and any other scan knows nothing."""
+    """Return a beam's range. Past either end a ring wraps round, and any other scan gives NaN."""
     return ranges[beam % len(ranges)] if beams.ring or 0 <= beam < len(ranges) else math.nan
 
 
@@ -76,7 +79,7 @@ def flanks_m(beams: Beams, ranges: FloatArray, run: Run) -> tuple[float, float]:
 
 @inlined
 def end_of(rules: Rules, beams: Beams, beam: int, range_m: float) -> complex:
-    """A place on a beam, in the body's frame: ahead, and as the imaginary part to the left."""
+    """Return a place on a beam in the body's frame, as a complex number: ahead, and to the left."""
     angle = beams.first + beam * beams.step
     x, y = range_m * math.cos(angle), range_m * math.sin(angle)
     return complex(rules.mount_x_m + x, rules.mount_y_m + y)
@@ -84,6 +87,7 @@ def end_of(rules: Rules, beams: Beams, beam: int, range_m: float) -> complex:
 
 @compiled
 def runs_of(beams: Beams, chosen: Mask) -> list[Run]:
+    """Return the runs of neighbouring beams among those chosen."""
     runs, start = [], 0
     for beam in range(len(chosen)):
         if not chosen[beam]:

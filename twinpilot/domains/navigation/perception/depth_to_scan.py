@@ -1,4 +1,4 @@
-"""A point cloud or a depth image as a scan: the nearest thing at the body's height, by bearing.
+"""Turns a point cloud or depth image into a scan of the nearest things at the body's height.
 
 The sensor is taken to be level. A bearing for which it reports nothing at all is unknown.
 """
@@ -23,7 +23,7 @@ FEWEST_ROWS, THING_SHARE, SPECK_SHARE = 4, 1 / 8, 0.7  # what tells a thing from
 
 
 def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
-    """`points` has rows of x forward, y left and z up, from the sensor.
+    """Make a scan from `points`, which has rows of x forward, y left and z up from the sensor.
 
     Where only floor or ceiling was hit, the way is clear as far as the farthest hit, and no more.
     """
@@ -37,7 +37,10 @@ def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
 
 
 def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
-    """From a pinhole camera with square pixels, whose width spans `scan.fov`. Zero is unknown."""
+    """Make a scan from a depth image, in which zero is unknown.
+
+    The camera is a pinhole with square pixels, whose width spans `scan.fov`.
+    """
     if depth_m.ndim != 2 or not 4 <= depth_m.size <= MOST_POINTS or scan.fov >= math.pi:
         raise InputError(
             f"a depth image should be one channel of up to {MOST_POINTS:,} pixels, "
@@ -52,7 +55,7 @@ def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
 
 
 def veiled_beams(depth_m: FloatArray, scan: ScanSettings) -> NDArray[np.bool_]:
-    """The beams on which something too near to measure may stand before what was measured.
+    """Mark the beams on which something too near to measure may stand before the return.
 
     Most cameras leave such a thing blank, as they do a window. But what stands on the floor is
     blank from the image's lower edge up.
@@ -64,12 +67,18 @@ def veiled_beams(depth_m: FloatArray, scan: ScanSettings) -> NDArray[np.bool_]:
 
 
 def blind_zone_m(scan: ScanSettings) -> float:
-    """A depth image does not say how near its camera can see, and few see nearer than this."""
+    """Return the range under which the sensor measures nothing.
+
+    A depth image does not say how near its camera can see, and few see nearer than this.
+    """
     return float(max(scan.min_range, CAMERA_BLIND_M if scan.source == "depth" else 0.0))
 
 
 def _nearest_by_column(depth_m: FloatArray, up: FloatArray, half_height_m: float) -> FloatArray:
-    """Floor and ceiling say nothing of the way ahead: only the horizon's pixels can clear it."""
+    """Return each column's nearest depth at the body's height.
+
+    Floor and ceiling say nothing of the way ahead: only the horizon's pixels can clear it.
+    """
     rows, columns = len(up), np.arange(depth_m.shape[1])
     with np.errstate(invalid="ignore"):
         level = (np.abs(up[:, None] * depth_m) <= half_height_m) & (depth_m > 0)
@@ -86,7 +95,7 @@ def _nearest_by_column(depth_m: FloatArray, up: FloatArray, half_height_m: float
 
 
 def _are_specks(depth_m: FloatArray, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Whether each column's pixel in `rows` is far nearer than all four of its neighbours."""
+    """Say whether each column's pixel in `rows` is far nearer than all four of its neighbours."""
     columns, (height, width) = np.arange(len(rows)), depth_m.shape
     around = [(abs(rows - 1), columns), (height - 1 - abs(height - 2 - rows), columns)]
     around += [(rows, abs(columns - 1)), (rows, width - 1 - abs(width - 2 - columns))]
@@ -95,7 +104,7 @@ def _are_specks(depth_m: FloatArray, rows: NDArray[np.intp]) -> NDArray[np.bool_
 
 
 def _slopes(depth_m: FloatArray, scan: ScanSettings) -> tuple[FloatArray, FloatArray]:
-    """How far left each column looks, and how far up each row, for a metre ahead."""
+    """Return how far left each column looks, and how far up each row, for a metre ahead."""
     rows, columns = depth_m.shape
     focal = _focal(columns, scan)
     left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
@@ -107,13 +116,13 @@ def _focal(columns: int, scan: ScanSettings) -> float:
 
 
 def _near_rows(up: FloatArray, scan: ScanSettings) -> NDArray[np.intp]:
-    """What is too near to measure can be at the body's height in any of these rows."""
+    """Return the rows in which something too near to measure can be at the body's height."""
     steepest = max(_half_height_m(scan) / blind_zone_m(scan), np.abs(up).min())
     return np.flatnonzero(np.abs(up) <= steepest)
 
 
 def _least_by_beam(by_column: FloatArray, left: FloatArray, scan: ScanSettings) -> FloatArray:
-    """Where beams are finer than columns, each takes the column that it points at."""
+    """Take each beam's least column. A beam finer than a column takes the one it points at."""
     (first, step), last = scan.angles, len(left) - 1
     slopes = np.tan(first + step * np.arange(scan.beams))
     column = np.rint(last / 2 - _focal(len(left), scan) * slopes).clip(0, last).astype(int)

@@ -1,4 +1,4 @@
-"""What a run of silent beams means, which met nothing or failed.
+"""Works out what a run of silent beams means: whether they met nothing, or failed.
 
 Many drivers write the same for open space, for a dark surface and for what is too close. The
 returns on either side of the run, and those that were in it a moment ago, tell them apart.
@@ -12,9 +12,8 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body
+from twinpilot.domains.navigation.model.body import Body, Rules
 from twinpilot.domains.navigation.model.geometry import bearing_of
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.perception.beams import (
     Beams,
     Mask,
@@ -56,7 +55,7 @@ def _fill(ranges: FloatArray, run: Run, range_m: float) -> None:
 
 @inlined
 def _dips_under(beams: Beams, ranges: FloatArray, flank: int, away: int, narrow: bool) -> bool:
-    """Whether the surface beside a run comes nearer until the sensor can no longer measure it."""
+    """Say whether the surface beside a run comes nearer until the sensor cannot measure it."""
     aside = away * beams_in(beams, RIM / 2)
     flank_m, next_m = range_at(beams, ranges, flank), range_at(beams, ranges, flank + away)
     middle_m = range_at(beams, ranges, flank + aside)
@@ -70,7 +69,10 @@ def _dips_under(beams: Beams, ranges: FloatArray, flank: int, away: int, narrow:
 
 @compiled
 def mark_too_close(beams: Beams, ranges: FloatArray) -> None:
-    """A flat face fills at most a quarter turn from where it dips under the shortest range."""
+    """Set to -Inf the silent beams on which a surface is too close to measure.
+
+    A flat face fills at most a quarter turn from where it dips under the shortest range.
+    """
     quarter = beams_in(beams, math.pi / 2)
     for run in silent_runs(beams, ranges):
         before_m, after_m = flanks_m(beams, ranges, run)
@@ -85,12 +87,12 @@ def mark_too_close(beams: Beams, ranges: FloatArray) -> None:
 def missed_on(
     rules: Rules, beams: Beams, count: int, pose: FloatArray, stamp_s: float, earlier: FloatArray
 ) -> FloatArray:
-    """For each beam, the nearest earlier point on it: its range, its age, and whether it moved."""
+    """Return the range, age and motion of the nearest earlier point on each beam."""
     missed, heading = np.full((count, 3), math.inf), cmath.rect(1.0, pose[3])
-    eye = complex(pose[0], pose[1]) + heading * complex(rules.mount_x_m, rules.mount_y_m)
+    sensor = complex(pose[0], pose[1]) + heading * complex(rules.mount_x_m, rules.mount_y_m)
     unturn = cmath.rect(1.0, -pose[3] - beams.first)
     for point in earlier:
-        ray = (complex(point[0], point[1]) - eye) * unturn
+        ray = (complex(point[0], point[1]) - sensor) * unturn
         range_m = math.sqrt(ray.real**2 + ray.imag**2)
         if range_m < min(MISSED_WITHIN_M, 0.9 * beams.farthest_m):
             beam = int(beams_round(beams.step, bearing_of(ray.real, ray.imag)))
@@ -102,14 +104,14 @@ def missed_on(
 
 @inlined
 def _flanks(rules: Rules, beams: Beams, ranges: FloatArray, run: Run) -> tuple[complex, complex]:
-    """The returns on either side of a run. Where there is none, no distance from it is finite."""
+    """Locate the returns on either side of a run. A missing one is at no finite distance."""
     before_m, after_m = flanks_m(beams, ranges, run)
     return end_of(rules, beams, run.start - 1, before_m), end_of(rules, beams, run.end, after_m)
 
 
 @inlined
 def _is_hole(body: Body, beams: Beams, run: Run, before: complex, after: complex) -> bool:
-    """Too narrow for the body, so nothing is lost by taking it for failed beams in a surface."""
+    """Say whether a gap is too narrow for the body, and so may be taken for failed beams."""
     width_m = 2 * (body.half_width_m + body.radius_m)
     return abs(after - before) < width_m and angle_of(beams, run) < math.pi / 2
 
@@ -118,7 +120,7 @@ def _is_hole(body: Body, beams: Beams, run: Run, before: complex, after: complex
 def _was_wall_to_wall(
     body: Body, rules: Rules, beams: Beams, missed: FloatArray, ranges: FloatArray, run: Run
 ) -> bool:
-    """Whether a surface ran across a wide run, from the return on one side to that on the other."""
+    """Say whether a surface ran across a wide run, from one flanking return to the other."""
     before, after = _flanks(rules, beams, ranges, run)
     from_before = from_after = False
     for beam in range(run.start, run.end):
@@ -136,7 +138,7 @@ def _is_by_the_blind_zone(point: FloatArray, blind_m: float) -> bool:
 
 @inlined
 def _stepped_aside(beams: Beams, ranges: FloatArray, beam: int, range_m: float) -> bool:
-    """Whether what was on a beam may now be beside it, behind what is, or out of the field."""
+    """Say whether what was on a beam may be beside it, behind something, or out of the field."""
     stride = beams_in(beams, min(STRIDE_M / range_m, math.pi / 4))
     for other in range(beam - stride, beam + stride + 1):
         if 0 < range_at(beams, ranges, other) < range_m + STRIDE_M:
@@ -181,7 +183,7 @@ def hide_missed(
 def _hide(
     beams: Beams, run: Run, middle: int, touches: bool, ranges: FloatArray, hidden: Mask
 ) -> None:
-    """A degree to either side, since that is how finely a view is kept."""
+    """Make unknown the beams within a degree of `middle`, which is how finely a view is kept."""
     aside = beams_in(beams, BIN)
     for beam in range(max(middle - aside, run.start), min(middle + aside + 1, run.end)):
         at = beam % len(ranges)
@@ -190,7 +192,7 @@ def _hide(
 
 @compiled
 def close_holes(body: Body, rules: Rules, beams: Beams, ranges: FloatArray) -> None:
-    """Through a hole in a surface, the way is clear only as far as the surface."""
+    """Fill each hole in a surface, so that the way is clear only as far as the surface."""
     for run in silent_runs(beams, ranges):
         before, after = _flanks(rules, beams, ranges, run)
         if _is_hole(body, beams, run, before, after):
@@ -210,7 +212,7 @@ def _has_any(chosen: Mask, run: Run) -> bool:
 
 @compiled
 def span_slivers(beams: Beams, shadowed: Mask, hidden: Mask, ranges: FloatArray) -> None:
-    """A few unknown beams are as clear as their neighbours, while too narrow to hide anything."""
+    """Give unknown beams their neighbours' range, as far as they are too narrow to hide a thing."""
     for run in runs_of(beams, np.isnan(ranges)):
         narrow_m = (SHADOW_M if _has_any(shadowed, run) else THINNEST_M) / angle_of(beams, run)
         before_m, after_m = flanks_m(beams, ranges, run)

@@ -1,4 +1,4 @@
-"""What the scans showed moments ago: where the way was clear, and what is now in a blind spot.
+"""The scan memory keeps where the way was lately clear, and what has gone into a blind spot.
 
 It cleans the scan, and adds two readings. `views` has the present view first. `points` has one
 obstacle in each row: x, y, when it was seen, and non-zero if it is moving. The edges of the fence
@@ -14,18 +14,17 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.areas import Site, limit_points
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, gap_m
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
 from twinpilot.domains.navigation.perception.tracking import mark_movers
 from twinpilot.domains.navigation.perception.views import (
     CLEAR,
-    EYE_X,
-    EYE_Y,
     MOVING,
     RECENT,
     SEEN,
+    SENSOR_X,
+    SENSOR_Y,
     STAMP,
     VIEW_SIZE,
     WARY_UNTIL,
@@ -34,8 +33,8 @@ from twinpilot.domains.navigation.perception.views import (
     Y,
     Z,
     bin_of,
+    fill_view,
     is_trusted,
-    look,
     returns,
 )
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
@@ -72,7 +71,10 @@ def _push(views: FloatArray, first: int, count: int) -> None:
 def _mark_milestone(
     rules: Rules, views: FloatArray, first: int, count: int, apart_m: float, apart_turn: float
 ) -> None:
-    """Not where there is one already, or backing out would push out the views that it needs."""
+    """Keep the present view as a milestone, unless there is one here already.
+
+    Otherwise backing out would push out the views that it needs.
+    """
     now = views[0]
     for row in range(first, first + count):
         turned = abs((now[YAW] - views[row, YAW] + math.pi) % math.tau - math.pi)
@@ -84,7 +86,7 @@ def _mark_milestone(
 
 @inlined
 def _is_hidden(view: FloatArray, point: FloatArray, within_m: float) -> bool:
-    x, y = point[0] - view[EYE_X], point[1] - view[EYE_Y]
+    x, y = point[0] - view[SENSOR_X], point[1] - view[SENSOR_Y]
     return bool(x * x + y * y < within_m**2 and view[CLEAR + bin_of(bearing_of(x, y))] == 0)
 
 
@@ -136,7 +138,7 @@ def remember(
 ) -> FloatArray:
     """Update `views`, and give the scan's points followed by the `earlier` ones it cannot see."""
     now, last_s = views[0], views[0, STAMP]
-    look(rules, pose, scan, geometry, stamp_s, now)
+    fill_view(rules, pose, scan, geometry, stamp_s, now)
     if body.kind != MULTIROTOR:
         now[Z] = 0.0  # wheels keep to the ground, wherever that goes
     seen, beam_step = returns(body, rules, now, echoes, geometry), abs(geometry[1])
@@ -156,7 +158,10 @@ def remember(
 
 @compiled
 def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
-    """Less those under the body, which would hold it astride the line."""
+    """Return the fence and zones as points, except any under the body.
+
+    Those would hold it astride the line.
+    """
     edges = limit_points(site, pose[0], pose[1], rules.reach_m)
     points, count = np.zeros((len(edges), 4)), 0
     cos, sin = math.cos(pose[3]), math.sin(pose[3])
@@ -169,6 +174,8 @@ def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) 
 
 
 class ScanMemory:
+    """Cleans each scan, and adds the remembered `views` and `points` to the readings."""
+
     def __init__(self, body: Body, rules: Rules, site: Site, scan: ScanSettings) -> None:
         self._body, self._rules, self._site = body, rules, site
         self._cleaner = ScanCleaner(body, rules, scan)
@@ -190,7 +197,7 @@ class ScanMemory:
         return self._cleaner.cleaned(readings, self._points, stamp_s)
 
     def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
-        """For a scan that is clean already, as an imagined one is."""
+        """Take in a scan that is clean already, as a simulated one is."""
         pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
         points = self._points = remember(
             self._body, self._rules, self._views, self._points, pose, *scan, stamp_s

@@ -1,4 +1,4 @@
-"""Tells what moves from what stands still: it is where, a moment ago, a scan saw through.
+"""Tracks moving obstacles. A point moves if it is where, a moment ago, a scan saw through.
 
 In a row of `points`, MOVING holds the seconds for which that is still believed.
 """
@@ -15,12 +15,12 @@ from twinpilot.domains.navigation.perception.views import (
     BIN,
     BINS,
     CLEAR,
-    EYE_X,
-    EYE_Y,
     LEVEL_M,
     MOVING,
     RECENT,
     SEEN,
+    SENSOR_X,
+    SENSOR_Y,
     STAMP,
     WARY_UNTIL,
     X,
@@ -37,8 +37,11 @@ ONE_THING_M, LARGEST_THING_M = 0.3, 1.0
 
 @inlined
 def _has_moved(then: FloatArray, x: float, y: float, beam_step: float) -> bool:
-    """An edge that noise has shifted has not, nor has a corner that was between two beams."""
-    range_m = math.sqrt((x - then[EYE_X]) ** 2 + (y - then[EYE_Y]) ** 2)
+    """Say whether a point lies where an earlier view was clear.
+
+    An edge that noise has shifted has not, nor has a corner that was between two beams.
+    """
+    range_m = math.sqrt((x - then[SENSOR_X]) ** 2 + (y - then[SENSOR_Y]) ** 2)
     needed_m = MOVED_M + range_m * beam_step / 2
     if range_m > REACH_M or clear_beyond_m(then, x, y, 0) <= needed_m:
         return False
@@ -47,7 +50,7 @@ def _has_moved(then: FloatArray, x: float, y: float, beam_step: float) -> bool:
 
 @inlined
 def _carry_over(earlier: FloatArray, since_s: float, points: FloatArray) -> None:
-    """A sparse scan shows motion only now and then."""
+    """Mark the points near earlier movers, since a sparse scan shows motion only now and then."""
     last = -1
     for row in range(len(earlier)):
         was = earlier[row]
@@ -63,7 +66,7 @@ def _carry_over(earlier: FloatArray, since_s: float, points: FloatArray) -> None
 
 @inlined
 def _spread(points: FloatArray, way: int) -> None:
-    """Only the leading edge of a thing shows that it moves. Say so of the rest, up to a size."""
+    """Mark the rest of a thing as moving, up to a size, since only its leading edge shows that."""
     left_m = 0.0
     for step in range(len(points)):
         row = step if way > 0 else len(points) - 1 - step
@@ -81,7 +84,7 @@ def _spread(points: FloatArray, way: int) -> None:
 def mark_movers(
     views: FloatArray, earlier: FloatArray, since_s: float, beam_step: float, points: FloatArray
 ) -> None:
-    """`points` are the present view's, and `earlier` those of `since_s` ago."""
+    """Mark which of the present view's `points` move. `earlier` are those of `since_s` ago."""
     now, then = views[0], views[RECENT]
     if abs(then[Z] - now[Z]) <= LEVEL_M:
         for point in points:
@@ -104,12 +107,12 @@ MOST_POINTS = 1000
 
 @inlined
 def _was_at(view: FloatArray, x: float, y: float) -> tuple[float, float]:
-    """The middle of what an earlier view met near a place; the place itself if nothing."""
+    """Return the middle of what an earlier view met near a place, or else the place itself."""
     sum_x = sum_y = count = 0.0
     for each in range(BINS):
         clear_m = view[CLEAR + each]
-        met_x = view[EYE_X] + clear_m * math.cos(each * BIN)
-        met_y = view[EYE_Y] + clear_m * math.sin(each * BIN)
+        met_x = view[SENSOR_X] + clear_m * math.cos(each * BIN)
+        met_y = view[SENSOR_Y] + clear_m * math.sin(each * BIN)
         if clear_m > 0 and (met_x - x) ** 2 + (met_y - y) ** 2 < SEARCH_M**2:
             sum_x, sum_y, count = sum_x + met_x, sum_y + met_y, count + 1
     return (sum_x / count, sum_y / count) if count else (x, y)
@@ -151,7 +154,7 @@ def _trail(body: Body, views: FloatArray, thing: FloatArray, out: FloatArray) ->
 
 @compiled
 def _moving_things(views: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
-    """The rows of `points` at which each one in the present scan begins and ends."""
+    """Return the rows of `points` at which each moving thing in this scan begins and ends."""
     things, first = [], 0
     for row in range(1, len(points) + 1):
         same = row < len(points) and points[row, MOVING] > 0 and points[row - 1, MOVING] > 0
@@ -168,8 +171,8 @@ def _moving_things(views: FloatArray, points: FloatArray) -> list[tuple[int, int
 
 
 @compiled
-def foreseen(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
-    """More rows for `points`."""
+def predicted_points(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
+    """Predict where the moving things are about to be, as more rows for `points`."""
     out, count = np.empty((MOST_POINTS, 4)), 0
     for first, end in _moving_things(views, points):
         count += _trail(body, views, points[first:end], out[count:])
@@ -178,7 +181,7 @@ def foreseen(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
 
 @compiled
 def velocities(views: FloatArray, points: FloatArray) -> FloatArray:
-    """A row for each point; zero for what stands still or is out of sight."""
+    """Return each point's velocity, which is zero for what stands still or is out of sight."""
     out = np.zeros((len(points), 2))
     for first, end in _moving_things(views, points):
         out[first:end, 0], out[first:end, 1] = _velocity(views, points[first:end])

@@ -1,4 +1,4 @@
-"""A view: how far one scan found the way clear, for each degree of the odometry's frame.
+"""A view says how far one scan found the way clear, for each degree of the odometry's frame.
 
 It is one row: the body's pose, the sensor's position, two times, then 360 distances. A distance of
 zero is unknown. Every lidar gives the same kind of row, whatever its beams and mounting.
@@ -11,13 +11,12 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body, gap_m
+from twinpilot.domains.navigation.model.body import Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.runtime.types import FloatArray
 
-X, Y, Z, YAW, COS, SIN, EYE_X, EYE_Y, STAMP, WARY_UNTIL, CLEAR = range(11)
+X, Y, Z, YAW, COS, SIN, SENSOR_X, SENSOR_Y, STAMP, WARY_UNTIL, CLEAR = range(11)
 SEEN, MOVING = 2, 3  # the columns of a point, after x and y
 BINS = 360
 BIN = math.tau / BINS
@@ -35,7 +34,7 @@ def bin_of(bearing: float) -> int:
 
 @inlined
 def _on_the_body(rules: Rules, geometry: FloatArray) -> tuple[float, float, float, float]:
-    """The first beam's angle from the heading, the step to the next, and the ranges that count."""
+    """Return the first beam's angle from the heading, the step, and the ranges that count."""
     first, step, nearest_m, farthest_m = geometry[0], geometry[1], geometry[2], geometry[3]
     first = rules.mount_yaw + rules.spin * first
     return first, rules.spin * step, nearest_m, min(farthest_m, rules.reach_m)
@@ -59,11 +58,11 @@ def _place(rules: Rules, pose: FloatArray, stamp_s: float, view: FloatArray) -> 
     view[X], view[Y], view[Z], view[YAW], view[STAMP] = pose[0], pose[1], pose[2], pose[3], stamp_s
     view[COS], view[SIN] = math.cos(pose[3]), math.sin(pose[3])
     x, y = rotated(rules.mount_x_m, rules.mount_y_m, view[COS], view[SIN])
-    view[EYE_X], view[EYE_Y] = pose[0] + x, pose[1] + y
+    view[SENSOR_X], view[SENSOR_Y] = pose[0] + x, pose[1] + y
 
 
 @compiled
-def look(
+def fill_view(
     rules: Rules,
     pose: FloatArray,
     scan: FloatArray,
@@ -94,7 +93,7 @@ def look(
 def returns(
     body: Body, rules: Rules, view: FloatArray, scan: FloatArray, geometry: FloatArray
 ) -> FloatArray:
-    """Where the scan that made `view` met something: x, y. What is too close touches the body."""
+    """Return x and y where the scan of `view` met something. What is too close touches the body."""
     points, count = np.empty((len(scan), 2)), 0
     first, step, nearest_m, farthest_m = _on_the_body(rules, geometry)
     cos, sin = math.cos(first - step), math.sin(first - step)
@@ -115,8 +114,8 @@ def returns(
 
 @inlined
 def clear_beyond_m(view: FloatArray, x: float, y: float, spread: int) -> float:
-    """How far past a point the view reached, in the worst of the bins within `spread` of it."""
-    x, y = x - view[EYE_X], y - view[EYE_Y]
+    """Return how far past a point the view reached, in the worst bin within `spread` of it."""
+    x, y = x - view[SENSOR_X], y - view[SENSOR_Y]
     middle, clear_m = bin_of(bearing_of(x, y)), math.inf
     for each in range(middle - spread, middle + spread + 1):
         clear_m = min(clear_m, view[CLEAR + each % BINS])
@@ -125,7 +124,7 @@ def clear_beyond_m(view: FloatArray, x: float, y: float, spread: int) -> float:
 
 @compiled
 def turned_within(views: FloatArray, last_s: float, yaw_rate: float) -> float:
-    """How far the body has turned in the last so many seconds, by the recent views.
+    """Return how far the body has turned in the last `last_s` seconds, by the recent views.
 
     Before the oldest, it is taken to have turned as it did after that.
     """
@@ -141,7 +140,7 @@ def turned_within(views: FloatArray, last_s: float, yaw_rate: float) -> float:
 
 @inlined
 def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
-    """It is from this height and not too old, which with something moving nearby comes sooner."""
+    """Say whether a view is from this height and recent, more so with something moving nearby."""
     oldest_s = min(rules.memory_s, WARY_TRUST_S if now[STAMP] < now[WARY_UNTIL] else math.inf)
     level = abs(view[Z] - now[Z]) <= max(rules.play_m, LEVEL_M)
     return bool(level and now[STAMP] - view[STAMP] <= oldest_s)
@@ -149,14 +148,14 @@ def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
 
 @inlined
 def _had_room_at(body: Body, view: FloatArray, x: float, y: float) -> bool:
-    apart_m, wide_m = math.hypot(x - view[EYE_X], y - view[EYE_Y]), body.radius_m
+    apart_m, wide_m = math.hypot(x - view[SENSOR_X], y - view[SENSOR_Y]), body.radius_m
     spread = math.ceil(math.asin(wide_m / apart_m) / BIN) if apart_m > wide_m else 0
     return clear_beyond_m(view, x, y, spread) > wide_m
 
 
 @compiled
 def heights_seen_from_m(body: Body, rules: Rules, views: FloatArray) -> tuple[float, float]:
-    """How far down and up the scans, slice on slice, have had room for the body where it is now."""
+    """Return the lowest and highest height at which stacked scans had room for the body here."""
     now, step_m = views[0], max(2 * rules.play_m, 1.5 * LEVEL_M)
     heights_m = [
         view[Z]
@@ -179,7 +178,7 @@ def _stood_on(body: Body, view: FloatArray, x: float, y: float, play_m: float) -
 
 @inlined
 def seen_free(body: Body, rules: Rules, views: FloatArray, x: float, y: float) -> bool:
-    """Whether a trusted view saw through this point, or the body stood on it."""
+    """Say whether a trusted view saw through this point, or the body stood on it."""
     for row in range(len(views)):
         # Play for milestones only: granted on every tick, it would add up.
         play_m = SIDE_PLAY_M if row > RECENT and body.radius_m == 0 else 0.0

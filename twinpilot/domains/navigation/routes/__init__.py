@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from twinpilot.domains.navigation.routes.occupancy import SIDE_M, OccupancyMap, walls_of
+from twinpilot.domains.navigation.routes.occupancy import SIDE_M, LayeredMap, OccupancyMap, walls_of
 from twinpilot.domains.navigation.routes.planner import RoutePlanner
 from twinpilot.domains.navigation.routes.rehearsal import Rehearsal
-from twinpilot.domains.navigation.routes.site_map import SiteMap
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import load_map
 from twinpilot.planners.context import PlannerContext
@@ -36,5 +35,7 @@ def build(context: PlannerContext) -> RoutePlanner:
     # Compiled now, since a drone on the ground maps nothing.
     OccupancyMap(settings, side_m=1.0).observe(domain.example().readings)
     rehearsal = Rehearsal(domain, settings, context.load_policy(), context.timing)
-    new_atlas = partial(SiteMap, settings, options.side, walls)
-    return RoutePlanner(domain, settings, new_atlas, rehearsal, planner.horizon, planner.rollouts)
+    new_site_map = partial(LayeredMap, settings, options.side, walls)
+    return RoutePlanner(
+        domain, settings, new_site_map, rehearsal, planner.horizon, planner.rollouts
+    )

@@ -1,4 +1,4 @@
-"""A map made ready for search: how much room there is in each cell, and the ways across it."""
+"""A costmap says how much room there is in each cell of a map, and finds routes across it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
+from twinpilot.domains.navigation.model.body import ACKERMANN, Body
+from twinpilot.domains.navigation.model.geometry import placed
 from twinpilot.domains.navigation.model.shortest_paths import (
     CELL_M,
     SQUEEZE_COST,
@@ -21,20 +23,23 @@ from twinpilot.domains.navigation.model.shortest_paths import (
     flood,
     may_aim,
 )
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.plans import MAX_PLAN_STEPS
-from twinpilot.runtime.types import FloatArray, Point, Step
+from twinpilot.runtime.types import FloatArray, Point, Readings, Step
 
 CELLS_PER_STEP = 2
 SURROUND_M = 3.0  # beyond everything known, so that there is a way round it
 
 
 class Route(NamedTuple):
+    """Holds a route's subgoals, and its cost in metres."""
+
     steps: tuple[Step, ...]
     cost_m: float
 
 
 class Toll(NamedTuple):
-    """A disc in which each metre costs `extra` metres more."""
+    """Marks a disc in which each metre costs `extra` metres more."""
 
     x: float
     y: float
@@ -44,7 +49,7 @@ class Toll(NamedTuple):
 
 @compiled
 def _subgoals(field: Grid, clearance: Grid, passage: Passage, start: Cell) -> FloatArray:
-    """Rows of x, y and reach. Each is spent from where the next comes into plain sight."""
+    """Return rows of x, y and reach. Each is spent from where the next comes into plain sight."""
     cells = [start]
     while len(cells) < MAX_PLAN_STEPS - 2:
         cell = cells[-1]
@@ -67,7 +72,7 @@ def _subgoals(field: Grid, clearance: Grid, passage: Passage, start: Cell) -> Fl
 
 
 class Costmap:
-    """It covers the obstacles, the vehicle and the goal, as far as `bounds` allow.
+    """Searches a grid that covers the obstacles, vehicle and goal, as far as `bounds` allow.
 
     A goal out of bounds is made for by way of the nearest edge. Unknown space counts as free.
     """
@@ -95,7 +100,7 @@ class Costmap:
     def route(
         self, start: Point, goal: Point, tolerance_m: float, tolls: list[Toll]
     ) -> Route | None:
-        """`goal` has the height to travel at. There is none if every way is shut."""
+        """Return the cheapest route, or None if every way is shut. `goal` has the height to fly."""
         cell, needed_m = self._cell(start), self._passage.needed_m
         if cell is None:
             return None
@@ -114,7 +119,7 @@ class Costmap:
         return Route(tuple(steps), float(field[cell]))
 
     def _arrivals(self, goal: Point, tolerance_m: float) -> Grid:
-        """Each cell in which a route may end, with what is left from there to the goal."""
+        """Give each cell in which a route may end the cost that is left from there to the goal."""
         left_m = self._apart_m(goal)
         if self._cell(goal) is None:
             ends = np.ones(left_m.shape, np.bool_)
@@ -131,3 +136,19 @@ class Costmap:
         column, row = np.rint((np.array(place[:2]) - self._corner) / CELL_M).astype(int).tolist()
         rows, columns = self._clearance.shape
         return (row, column) if 0 <= row < rows and 0 <= column < columns else None
+
+
+def middle_of(body: Body, readings: Readings) -> Point:
+    """Return the middle of the body's outline, which is where a route begins."""
+    return placed(readings[POSE].tolist(), body.centre_m, 0.0)
+
+
+def turning_back(body: Body, readings: Readings) -> Toll:
+    """Return a toll on turning back, or two equal ways would be tried in turn for ever."""
+    (x, y), yaw = middle_of(body, readings), readings[POSE][3]
+    forward, left = readings[VELOCITY][:2].tolist()
+    speed_mps, steers = math.hypot(forward, left), body.kind == ACKERMANN
+    heading = yaw if steers or speed_mps < 0.3 else yaw + math.atan2(left, forward)
+    radius_m = 1.5
+    behind = x - radius_m * math.cos(heading), y - radius_m * math.sin(heading)
+    return Toll(*behind, radius_m, 0.3 + 0.3 * speed_mps + (1.0 if steers else 0.0))

@@ -1,4 +1,4 @@
-"""An occupancy map of a square that rolls along with the vehicle, so its memory never grows.
+"""The planner's maps. Each is a square that rolls along with the vehicle, so memory never grows.
 
 An occupied cell also keeps where in it the obstacle was seen, since ten centimetres decide whether
 a gap can be taken. A cell is cleared as soon as a scan sees through that place.
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.body import body_from
-from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.areas import keep_outs, limit_points, site_from
+from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
 from twinpilot.domains.navigation.perception import views
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
@@ -31,7 +31,7 @@ SEEN_THROUGH_M = 0.15
 
 @compiled
 def _clear(cells: Cells, spots: FloatArray, corner: FloatArray, view: FloatArray) -> None:
-    x, y = view[views.EYE_X] - corner[0], view[views.EYE_Y] - corner[1]
+    x, y = view[views.SENSOR_X] - corner[0], view[views.SENSOR_Y] - corner[1]
     reach = math.ceil(MAPPED_REACH_M / CELL_M)
     middle_row, middle_column = round(y / CELL_M), round(x / CELL_M)
     for row in range(max(middle_row - reach, 0), min(middle_row + reach, len(cells))):
@@ -60,7 +60,10 @@ def _mark(cells: Cells, spots: FloatArray, corner: FloatArray, points: FloatArra
 
 
 class OccupancyMap:
-    """`corner` is the middle of cell [0, 0]. One that is `fixed_at` a place does not roll."""
+    """Maps one height from scans.
+
+    `corner` is the middle of cell [0, 0]. A map that is `fixed_at` a place does not roll.
+    """
 
     def __init__(
         self, settings: NavigationSettings, side_m: float = SIDE_M, fixed_at: Point = ()
@@ -84,7 +87,7 @@ class OccupancyMap:
         pose, scan, geometry = readings[POSE], readings[SCAN], readings[GEOMETRY]
         if self._rolls:
             self.follow(pose)
-        views.look(self._rules, pose, scan, geometry, 0.0, self._view)
+        views.fill_view(self._rules, pose, scan, geometry, 0.0, self._view)
         _clear(self.cells, self._spots, self.corner, self._view)
         points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
         _mark(self.cells, self._spots, self.corner, points)
@@ -100,7 +103,7 @@ class OccupancyMap:
             self.corner = self.corner + CELL_M * np.array([columns, rows])
 
     def obstacles(self) -> FloatArray:
-        """One x and y for each occupied cell."""
+        """Return one x and y for each occupied cell."""
         return self._spots.reshape(-1, 2).take(np.flatnonzero(self.cells == OCCUPIED), axis=0)
 
     def site_map(self) -> SiteMap:
@@ -120,7 +123,7 @@ def _shifted(grid: NDArray[np.generic], rows: int, columns: int, fill: int) -> N
 
 
 def walls_of(site: SiteMap) -> FloatArray:
-    """Points on the edge of a given map's free space. What it does not know counts as solid."""
+    """Return points on the edge of a given map's free space. Its unknown cells count as solid."""
     cells = site.explored
     free = (cells >= FREE) & (cells < OCCUPIED / 2)
     rows, columns = np.nonzero(beside(free) & ~free)
@@ -128,3 +131,62 @@ def walls_of(site: SiteMap) -> FloatArray:
     along, across = (columns + 0.5) * site.resolution_m, (rows + 0.5) * site.resolution_m
     cos, sin = math.cos(yaw), math.sin(yaw)
     return np.column_stack([x + cos * along - sin * across, y + sin * along + cos * across])
+
+
+SAME_LEVEL_M = 0.25
+BELOW_THE_TOP_M = 0.35
+
+
+class LayeredMap:
+    """Holds all that the planner knows of the site: its maps, any given map, fence and zones.
+
+    A drone keeps two maps. One is for the height of its goal, and one for the top of its height
+    band, which is where it goes to cross what it cannot get round.
+    """
+
+    def __init__(self, settings: NavigationSettings, side_m: float, walls: FloatArray) -> None:
+        self._settings, self._side_m, self._walls = settings, side_m, walls
+        self._site, self._flies = site_from(settings), settings.body == "uav"
+        self._keep_outs = keep_outs(settings)
+        self._maps: dict[float, OccupancyMap] = {}
+        self._caught_up_ns: int | None = None
+        self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
+
+    def keep_levels(self, usual_m: float) -> list[float]:
+        """Forget the maps of all heights but the usual one and the top, and give those."""
+        levels = [usual_m] if self._flies else [0.0]
+        if self._flies and self.top_m > usual_m + 2 * SAME_LEVEL_M:
+            levels.append(self.top_m)
+        self._maps = {level: self._map_at(level) for level in levels}
+        return levels
+
+    def observe(self, readings: Readings) -> None:
+        for level_m, each in self._maps.items():
+            if not self._flies or abs(readings[POSE][2] - level_m) <= SAME_LEVEL_M:
+                each.observe(readings)
+
+    def catch_up(self, stamp_ns: int, readings: Readings) -> None:
+        """Take in a request's own scan, for a map that is new; but only once, so plans repeat."""
+        if stamp_ns != self._caught_up_ns:
+            self._caught_up_ns = stamp_ns
+            self.observe(readings)
+
+    def sensed(self, level_m: float) -> FloatArray:
+        """Return the points that a scan at that height would meet."""
+        return np.concatenate([self._maps[level_m].obstacles(), self._walls])
+
+    def around(
+        self, level_m: float, pose: FloatArray, avoid: tuple[str, ...]
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return all points to keep away from, and the lowest and highest corner of the map."""
+        own = self._maps[level_m]
+        own.follow(pose)
+        bounds = own.bounds
+        sites = (self._site, self._keep_outs(avoid))
+        limits = [limit_points(site, pose[0], pose[1], 1.5 * self._side_m) for site in sites]
+        points = np.concatenate([self.sensed(level_m), *limits])
+        return points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)], bounds
+
+    def _map_at(self, level_m: float) -> OccupancyMap:
+        known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)
+        return next(known, None) or OccupancyMap(self._settings, self._side_m)

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import body_from
-from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.shortest_paths import passage_of
-from twinpilot.domains.navigation.routes.costmap import Costmap, Route, Toll
-from twinpilot.domains.navigation.routes.departure import middle_of, turning_back
+from twinpilot.domains.navigation.routes.costmap import (
+    Costmap,
+    Route,
+    Toll,
+    middle_of,
+    turning_back,
+)
+from twinpilot.domains.navigation.routes.occupancy import LayeredMap, OccupancyMap
 from twinpilot.domains.navigation.routes.rehearsal import Outcome, Rehearsal
-from twinpilot.domains.navigation.routes.site_map import SiteMap
-from twinpilot.domains.navigation.routes.sketch import RouteSketch
 from twinpilot.domains.navigation.safety.heights import room_m
 from twinpilot.domains.navigation.sensors import POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -29,6 +32,7 @@ from twinpilot.runtime.types import (
     Mission,
     Plan,
     Point,
+    Readings,
     Request,
     State,
     Step,
@@ -54,16 +58,18 @@ class _Tried(NamedTuple):
 
 
 class RoutePlanner:
+    """Maps the site from the states that it is shown, and plans routes that pass a rehearsal."""
+
     def __init__(
         self,
         domain: Domain,
         settings: NavigationSettings,
-        new_atlas: Callable[[], SiteMap],
+        new_site_map: Callable[[], LayeredMap],
         rehearsal: Rehearsal,
         horizon: int,
         budget: int,
     ) -> None:
-        self._domain, self._settings, self._new_atlas = domain, settings, new_atlas
+        self._domain, self._settings, self._new_site_map = domain, settings, new_site_map
         self._rehearsal, self._horizon, self._budget = rehearsal, horizon, budget
         self._body = body_from(settings)
         self._rules = rules_from(settings, self._body)
@@ -75,12 +81,12 @@ class RoutePlanner:
         self._begin_map()
 
     def _begin_map(self) -> None:
-        self._atlas, self._stamp_ns, self._shown_ns = self._new_atlas(), -1, -1
-        self._atlas.keep_levels(self._settings.cruise_height)
+        self._site_map, self._stamp_ns, self._shown_ns = self._new_site_map(), -1, -1
+        self._site_map.keep_levels(self._settings.cruise_height)
         self._first_goal: Point = ()  # of those that this map was made on the way to
 
     def observe(self, state: State) -> None:
-        """States are shown in order, so an older stamp means that the clock was set back."""
+        """Add a state to the map. States come in order, so an older stamp means a new clock."""
         if state.stamp_ns < self._shown_ns:
             self._stamp_ns = -1
             self._memory.forget()
@@ -96,7 +102,7 @@ class RoutePlanner:
         usable = not (state.fault or self._domain.sensors.fault(state.readings))
         if usable and state.stamp_ns > self._stamp_ns:
             self._stamp_ns = state.stamp_ns
-            self._atlas.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
+            self._site_map.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         if not request.goal:
@@ -128,24 +134,24 @@ class RoutePlanner:
         choice = self._cheapest(request, usual_m)
         if isinstance(choice, GoalFate) and self._first_goal != request.goal:
             # A door that was shut on the way to an earlier goal may be open by now.
-            self._atlas, self._first_goal = self._new_atlas(), request.goal
+            self._site_map, self._first_goal = self._new_site_map(), request.goal
             choice = self._cheapest(request, usual_m)
         return choice
 
     def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
         pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
-        levels = self._atlas.keep_levels(usual_m)
+        levels = self._site_map.keep_levels(usual_m)
         cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
-        self._atlas.catch_up(request.stamp_ns, cleaned)
+        self._site_map.catch_up(request.stamp_ns, cleaned)
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
         verdict = GoalFate.UNREACHABLE
         for level_m in sorted(levels, key=lambda each: each != present_m):
-            change_m = CLIMB_COST_M * (level_m != present_m)
+            change_m = 0.0 if level_m == present_m else CLIMB_COST_M
             shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
             if shut or math.dist(*ends) + change_m >= least_m:
                 continue
-            obstacles, bounds = self._atlas.around(level_m, pose, request.mission.avoid)
+            obstacles, bounds = self._site_map.around(level_m, pose, request.mission.avoid)
             costmap = Costmap(obstacles, ends, bounds, self._passage)
             goal = (*request.goal[:2], level_m)
             if not costmap.has_room(goal, self._settings.goal_tolerance):
@@ -165,7 +171,7 @@ class RoutePlanner:
 
     def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
         tried: list[_Tried] = []
-        obstacles, ticks_left = self._atlas.sensed(choice.goal[2]), self._budget
+        obstacles, ticks_left = self._site_map.sensed(choice.goal[2]), self._budget
         for steps in self._candidates(request, choice, tried):
             if is_stale():
                 raise StaleRequestError
@@ -179,7 +185,7 @@ class RoutePlanner:
     def _candidates(
         self, request: Request, choice: _Choice, tried: list[_Tried]
     ) -> Iterator[tuple[Step, ...]]:
-        """The cheapest route; one that shuns where it failed; then ways to back off first."""
+        """Yield the cheapest route, then one round where that failed, then ways to back off."""
         yield choice.route.steps
         (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
         steps, failed = tried[0]
@@ -196,7 +202,10 @@ class RoutePlanner:
                 yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
 
     def _answer(self, request: Request, tried: list[_Tried]) -> Plan:
-        """A route is complete if it is driven to the horizon, or at least past its first aim."""
+        """Make a plan of the best route that was tried.
+
+        A route is complete if it is driven to the horizon, or at least past its first aim.
+        """
         best = tried[-1]
         if best.outcome.stuck or not best.outcome.safe:
             best = max(tried, key=lambda each: (each.outcome.safe, _covered_m(each.outcome)))
@@ -225,3 +234,25 @@ def _covered_m(outcome: Outcome) -> float:
 
 def _trace(outcome: Outcome) -> Step:
     return tuple(outcome.trail[::TRAIL_EVERY, :2].round(3).ravel().tolist())
+
+
+class RouteSketch:
+    """Gives the planner's first choice of route, with no rehearsal, to lead a training episode.
+
+    It keeps to one height, and has no fence, zone or given map: those belong to the real site.
+    """
+
+    def __init__(self, settings: NavigationSettings, middle: Point, side_m: float) -> None:
+        self._body, self._tolerance_m = body_from(settings), settings.goal_tolerance
+        self._passage = passage_of(self._body, settings.margin)
+        self._map = OccupancyMap(settings, side_m, fixed_at=middle)
+
+    def observe(self, readings: Readings) -> None:
+        self._map.observe(readings)
+
+    def subgoals(self, readings: Readings, goal: Point) -> tuple[Step, ...]:
+        start, tolls = middle_of(self._body, readings), [turning_back(self._body, readings)]
+        ends = np.array([start, goal[:2]])
+        costmap = Costmap(self._map.obstacles(), ends, self._map.bounds, self._passage)
+        route = costmap.route(start, (*goal, 0.0)[:3], self._tolerance_m, tolls)
+        return route.steps if route else ()

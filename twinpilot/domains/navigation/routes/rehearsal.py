@@ -1,5 +1,7 @@
-"""Verifies a route by driving it in the mind: the real pilot and gate, on the motion model and
-on scans cast against the map."""
+"""Verifies a route by a rollout, which is called its rehearsal.
+
+The real policy and gate drive the motion model, on scans that are cast against the map.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.domains.navigation.model.areas import site_from
-from twinpilot.domains.navigation.model.body import body_from, drive_of
-from twinpilot.domains.navigation.model.limits import rules_from
+from twinpilot.domains.navigation.model.body import body_from, drive_of, rules_from
 from twinpilot.domains.navigation.model.motion import Motion, advance, measured, standing
-from twinpilot.domains.navigation.model.ray_casting import poles_at, sensed_among
 from twinpilot.domains.navigation.perception.memory import ScanMemory
+from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain, Timing
@@ -29,7 +30,10 @@ MAP_NOISE_RISK = 0.01  # the step from the real scan to the map's can give this 
 
 
 class Outcome(NamedTuple):
-    """`safe` means that the gate never ran out of commands. `trail` has a row for each tick."""
+    """Says how a rehearsal went.
+
+    `safe` means that the gate never ran out of commands. `trail` has a row for each tick.
+    """
 
     safe: bool
     stuck: bool
@@ -38,6 +42,8 @@ class Outcome(NamedTuple):
 
 
 class Rehearsal:
+    """Drives a route in simulation, from the state and memory of the real drive."""
+
     def __init__(
         self, domain: Domain, settings: NavigationSettings, policy: PilotPolicy, timing: Timing
     ) -> None:
@@ -50,8 +56,10 @@ class Rehearsal:
         self._rules, self._scan = rules_from(settings, self._body), settings.scan
 
     def new_memory(self) -> ScanMemory:
-        """One that takes nothing to be moving: beams slip between a map's points, which would
-        look like motion."""
+        """Return a scan memory that takes nothing to be moving.
+
+        Beams slip between a map's points, which would look like motion.
+        """
         rules = self._rules._replace(obstacle_speed_mps=0.0)
         return ScanMemory(self._body, rules, self._site, self._scan)
 
@@ -63,7 +71,7 @@ class Rehearsal:
         memory: ScanMemory,
         ticks: int,
     ) -> Outcome:
-        """`memory` is that of the real drive, up to the request."""
+        """Follow `steps` for up to `ticks`. `memory` is the real drive's, up to the request."""
         envelope, period_s, left = self._domain.envelope, self._domain.period_s, steps
         readings, mission = request.readings, request.situation.mission
         memory = copy.deepcopy(memory)
@@ -79,8 +87,8 @@ class Rehearsal:
             motion = advance(self._body, motion, acting, period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
-            imagined = sensed_among(self._body, self._rules, readings, motion, spots)
-            sensed = memory.recall_clean(imagined, stamp_s)
+            simulated = sensed_among(self._body, self._rules, readings, motion, spots)
+            sensed = memory.recall_clean(simulated, stamp_s)
             situation = self._domain.confined(Situation(sensed, sent[-1], request.goal, mission))
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
             if self._goals.reached(situation) or (stuck := _is_stuck(trail, period_s)):
@@ -103,7 +111,7 @@ class Rehearsal:
         return self._domain.obeying(situation, action)
 
     def _spots(self, obstacles: FloatArray, motion: Motion, ticks: int) -> FloatArray:
-        """The obstacles that could come within range."""
+        """Return the obstacles that could come within range, as poles."""
         reach_m = self._rules.reach_m + self._body.max_speed_mps * ticks * self._domain.period_s
         return poles_at(obstacles[np.hypot(*(obstacles - motion[:2]).T) < reach_m])
 

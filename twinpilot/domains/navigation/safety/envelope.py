@@ -1,4 +1,4 @@
-"""The gate's promise: after this command the body can still stop, in space seen to be free."""
+"""Navigation's envelope: after a command, the body can still stop in space seen to be free."""
 
 from __future__ import annotations
 
@@ -15,22 +15,63 @@ from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     Body,
     Drive,
+    Rules,
     action_of,
     clip,
     drive_of,
     limited,
 )
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.model.motion import Motion, measured, standing
 from twinpilot.domains.navigation.monitors.response import BRAKING
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import turned_within
 from twinpilot.domains.navigation.safety import sweep as paths
-from twinpilot.domains.navigation.safety.alternatives import alternatives
-from twinpilot.domains.navigation.safety.heights import Column, harm_from_height, is_low
+from twinpilot.domains.navigation.safety.heights import VerticalRoom, harm_from_height, is_low
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import MEASURED, Action, FloatArray, Readings, Setpoint, Situation
+
+CRAWL_MPS = 0.1
+SETTING_OFF_MPS = 0.8
+NUDGE_S = 0.06  # speeds are tried this much acceleration apart
+
+
+@compiled
+def slower(body: Body, wanted: Drive, speed_mps: float) -> Drive:
+    """Return the same curve at a lower speed."""
+    share = speed_mps / math.hypot(wanted[0], wanted[1])
+    turn = wanted[3] if body.kind in (ACKERMANN, MULTIROTOR) else wanted[3] * share
+    return wanted[0] * share, wanted[1] * share, wanted[2], turn
+
+
+@compiled
+def alternatives(body: Body, motion: Motion, wanted: Drive) -> list[Drive]:
+    """List what the gate tries in place of an unsafe drive: slower, straighter, then a stop."""
+    forward, left, up, turn = wanted
+    now_mps, nudge_mps = math.hypot(motion.forward, motion.left), body.braking_mps2 * NUDGE_S
+    level, tried_mps, drives = (forward, left, 0.0, turn), math.hypot(forward, left), []
+    if up != 0:
+        drives.append(level)
+    for speed_mps in (now_mps + nudge_mps, now_mps, now_mps - nudge_mps, now_mps / 2, CRAWL_MPS):
+        if CRAWL_MPS <= speed_mps < tried_mps:
+            drives.append(slower(body, level, speed_mps))
+            tried_mps = speed_mps
+    onward_mps = math.copysign(min(abs(forward), max(now_mps - nudge_mps, CRAWL_MPS)), forward)
+    if body.kind != MULTIROTOR and now_mps < SETTING_OFF_MPS and abs(forward) > CRAWL_MPS:
+        drives.append((forward, 0.0, 0.0, 0.0))  # until its tail is clear of the blind spot
+    if body.kind == MULTIROTOR:
+        drives += [(0.0, 0.0, up, turn), (0.0, 0.0, up / 3, turn), (0.0, 0.0, 0.0, turn)]
+    elif body.kind == ACKERMANN:
+        drives += [(onward_mps, 0.0, 0.0, motion.turn), (onward_mps, 0.0, 0.0, 0.0)]
+    else:
+        drives += [(onward_mps, 0.0, 0.0, turn), (onward_mps, 0.0, 0.0, 0.0)]
+        drives += [(0.0, 0.0, 0.0, turn), (0.0, 0.0, 0.0, turn / 4)]
+    drives.append((0.0, 0.0, 0.0, motion.turn if body.kind == ACKERMANN else 0.0))
+    if body.kind != MULTIROTOR and now_mps > CRAWL_MPS:  # if a stop is too late, perhaps a swerve
+        creep_mps = math.copysign(CRAWL_MPS, motion.forward)
+        drives += [(creep_mps, 0.0, 0.0, side * body.max_turn / 2) for side in (1.0, -1.0)]
+    return drives
+
 
 LANDING_PLAY_M = 0.2
 NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
@@ -48,6 +89,7 @@ def harm_of(
     surveyed: FloatArray,
     landing: bool,
 ) -> float:
+    """Add up a path's harm from obstacles, from unseen space and, for a drone, from its height."""
     if len(path) == paths.MOST_STEPS:  # it never came to rest, so the sooner it slows the better
         return float(path[-1, paths.TRAVEL])
     harm = paths.harm_from_obstacles(body, rules, path, points)
@@ -63,12 +105,14 @@ def harm_of(
 
 
 def _may_be(body: Body) -> tuple[Body, ...]:
-    """A drone that is not known to hold its course may do that, or turn its velocity with it."""
+    """Return the bodies to check, since a drone may or may not hold its course as it yaws."""
     unknown = body.kind == MULTIROTOR and not body.holds_course
     return (body, body._replace(holds_course=True)) if unknown else (body,)
 
 
 class NavigationEnvelope:
+    """Rates each action by the harm along the path that it commits the body to."""
+
     promise: Literal["envelope"] = "envelope"
 
     def __init__(
@@ -77,11 +121,11 @@ class NavigationEnvelope:
         rules: Rules,
         site: Site,
         keep_outs: KeepOuts,
-        column: Column,
+        vertical_room: VerticalRoom,
         goal_tolerance_m: float,
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
-        self._column, self._landing_m = column, goal_tolerance_m + LANDING_PLAY_M
+        self._vertical_room, self._landing_m = vertical_room, goal_tolerance_m + LANDING_PLAY_M
 
     def holding(self, readings: Readings) -> Setpoint:
         now = self._motion(readings, 0.0)
@@ -114,14 +158,14 @@ class NavigationEnvelope:
         return stop, stop
 
     def swept(self, setpoint: Setpoint, readings: Readings, stands_s: float = 0.2) -> FloatArray:
-        """For drawing: rows of x, y and yaw, from here until the body could be at rest."""
+        """Return rows of x, y and yaw to draw, from here until the body could be at rest."""
         schedule = np.array([(*drive_of(setpoint), stands_s)])
         path = paths.sweep(self._body, self._motion(readings, setpoint[-1]), schedule)
         return path[:, [paths.X, paths.Y, paths.YAW]]
 
     def _harm(self, situation: Situation, path: FloatArray, landing: bool) -> float:
         body, site, readings = self._body, self._site, situation.readings
-        unranged = self._column.unranged_m(situation)
+        unranged = self._vertical_room.unranged_m(situation)
         sensed = readings[VIEWS], readings[POINTS], readings[VERTICAL], unranged
         harm = harm_of(body, self._rules, path, *sensed, site.surveyed, landing)
         if site.has_limits:

@@ -13,16 +13,87 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.features import Features
-from twinpilot.domains.navigation.model.body import Body, Drive, drive_of, gap_m, limited
+from twinpilot.domains.navigation.model.body import Body, Drive, Rules, drive_of, gap_m, limited
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.model.motion import Motion, advance, measured
-from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
-from twinpilot.domains.navigation.perception.tracking import WARY_FOR_S
-from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP, WARY_UNTIL
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY
-from twinpilot.domains.navigation.training.counterfactual import Encounter, surroundings
-from twinpilot.runtime.types import Action, FloatArray, Situation
+from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS, remember
+from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
+from twinpilot.domains.navigation.perception.tracking import WARY_FOR_S, velocities
+from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP, WARY_UNTIL, X, Y
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
+from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
+
+# Counterfactuals: how a recorded moment might have gone on, among the points that were sensed.
+
+APART_M, BEYOND_M = 0.05, 2.5
+VELOCITY_SPREAD_MPS = 0.15
+
+
+@compiled
+def surroundings(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
+    """Return the points that matter within a second, thinned, with two columns of velocity."""
+    out, speeds, count = np.empty((len(points), 6)), velocities(views, points), 0
+    reach_m = body.max_speed_mps + BEYOND_M
+    for row in range(len(points)):
+        x, y = points[row, 0], points[row, 1]
+        range_m = math.sqrt((x - views[0, X]) ** 2 + (y - views[0, Y]) ** 2)
+        apart_m = abs(x - out[count - 1, 0]) + abs(y - out[count - 1, 1]) if count else math.inf
+        if range_m < reach_m and apart_m > APART_M * max(range_m, 1.0):
+            out[count, :4], out[count, 4:] = points[row], speeds[row]
+            count += 1
+    return out[:count]
+
+
+@compiled
+def _touches(body: Body, motion: Motion, near: FloatArray) -> bool:
+    cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
+    for point in near:
+        ahead_m, left_m = rotated(point[0] - motion.x, point[1] - motion.y, cos, -sin)
+        if gap_m(body, ahead_m, left_m) <= 0:
+            return True
+    return False
+
+
+class NavigationCounterfactual:
+    """Plays a recorded situation on among its sensed points, to see whether it collides.
+
+    A command takes effect one period late, and what moves holds a velocity near its last.
+    """
+
+    def __init__(
+        self, body: Body, rules: Rules, situation: Situation, rng: np.random.Generator
+    ) -> None:
+        readings = situation.readings
+        # Beams slip between the points, which would look like motion.
+        self._body, self._rules = body, rules._replace(obstacle_speed_mps=0.0)
+        self._latest, self._setpoint = situation, situation.setpoint
+        self._views = readings[VIEWS].copy()
+        self._near = surroundings(body, self._views, readings[POINTS])
+        self._near[self._near[:, MOVING] > 0, 4:] += rng.normal(0.0, VELOCITY_SPREAD_MPS, 2)
+        steering = float(situation.setpoint[-1])
+        self._motion = measured(body, readings[POSE], readings[VELOCITY], steering)
+        self._stamp_s = float(self._views[0, STAMP])
+
+    def situation(self) -> Situation:
+        body, rules, near = self._body, self._rules, self._near
+        sensed = sensed_among(
+            body, rules, self._latest.readings, self._motion, poles_at(near[:, :2])
+        )
+        scan = sensed[POSE], sensed[SCAN], sensed[SCAN], sensed[GEOMETRY]
+        remember(body, rules, self._views, np.empty((0, 4)), *scan, self._stamp_s)
+        near[:, SEEN] = self._stamp_s
+        readings = {**sensed, VIEWS: self._views, POINTS: near[:, :4].copy()}
+        return self._latest._replace(readings=readings, setpoint=self._setpoint)
+
+    def collides(self, setpoint: Setpoint) -> bool:
+        period_s = self._body.period_s
+        self._motion = advance(self._body, self._motion, drive_of(self._setpoint), period_s)
+        self._near[:, :2] += self._near[:, 4:] * period_s
+        self._setpoint, self._stamp_s = setpoint, self._stamp_s + period_s
+        return _touches(self._body, self._motion, self._near)
+
+
+# The predictor's features.
 
 HORIZON_S, HOLD_S = 1.0, 0.25
 LOOKS, STEPS_A_LOOK = 5, 3  # one look for each HOLD_S
@@ -33,7 +104,7 @@ SIZE = PER_STATE + 2 * PER_PATH
 
 @inlined
 def _nearness(gap: float) -> float:
-    """Steepest at contact, and still rising inside the body."""
+    """Map a gap to a nearness that is steepest at contact, and still rises inside the body."""
     return (1 - math.copysign(math.sqrt(min(abs(gap), FAR_M) / FAR_M), gap)) ** 2
 
 
@@ -54,7 +125,10 @@ def _gaps_m(body: Body, motion: Motion, near: FloatArray, after_s: float) -> tup
 def _fill_path(
     body: Body, motion: Motion, near: FloatArray, drive: Drive, looks_kept: int, out: Features
 ) -> None:
-    """A closed gap stays closed, or a body that is through a wall would be clear of it."""
+    """Write the gaps along one path.
+
+    A closed gap stays closed, or a body that is through a wall would be clear of it.
+    """
     still_m = moving_m = FAR_M
     for step in range(LOOKS * STEPS_A_LOOK):
         look, step_s = step // STEPS_A_LOOK, HOLD_S / STEPS_A_LOOK
@@ -72,7 +146,7 @@ def _fill_path(
 def _fill_state(
     body: Body, motion: Motion, view: FloatArray, near: FloatArray, out: Features
 ) -> None:
-    """The body's kind and speed, and what moves: whether any was seen, and is now out of sight."""
+    """Write the body's kind and speed, and whether anything that moves is in or out of sight."""
     out[body.kind] = 1.0
     out[3], out[4] = math.hypot(motion.forward, motion.left) / body.max_speed_mps, 1.0
     out[4] -= out[3]  # one that is slow cannot get out of the way
@@ -86,7 +160,8 @@ def _fill_state(
             nearness = _nearness(gap_m(body, ahead_m, left_m))
             closing_mps = point[4] * (motion.x - point[0]) + point[5] * (motion.y - point[1])
             closing_mps /= math.hypot(ahead_m, left_m) + 1e-9
-            out[8] = max(out[8], nearness * (point[SEEN] < view[STAMP]))
+            if point[SEEN] < view[STAMP]:
+                out[8] = max(out[8], nearness)
             out[9] = max(out[9], nearness * closing_mps)
 
 
@@ -121,6 +196,8 @@ def _time_to_collision_s(body: Body, motion: Motion, near: FloatArray, drive: Dr
 
 
 class NavigationHazards:
+    """Gives the collision predictor its features, and simulated futures to learn from."""
+
     name, horizon_s, hold_s = "navigation-1", HORIZON_S, HOLD_S
 
     def __init__(self, body: Body, rules: Rules) -> None:
@@ -137,5 +214,5 @@ class NavigationHazards:
         near = surroundings(body, readings[VIEWS], readings[POINTS])
         return _time_to_collision_s(body, motion, near, drive_of(action))
 
-    def imagine(self, situation: Situation, rng: np.random.Generator) -> Encounter:
-        return Encounter(self._body, self._rules, situation, rng)
+    def imagine(self, situation: Situation, rng: np.random.Generator) -> NavigationCounterfactual:
+        return NavigationCounterfactual(self._body, self._rules, situation, rng)

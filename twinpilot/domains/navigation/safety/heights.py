@@ -1,4 +1,4 @@
-"""What keeps a drone from floor, ceiling and the ends of its height band."""
+"""Keeps a drone from the floor, the ceiling and the ends of its height band."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.areas import depth_m
-from twinpilot.domains.navigation.model.body import Body
-from twinpilot.domains.navigation.model.limits import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M, Body, Rules
 from twinpilot.domains.navigation.perception.memory import PAD, VIEWS
 from twinpilot.domains.navigation.perception.views import heights_seen_from_m
 from twinpilot.domains.navigation.safety.sweep import X, Y, Z, span
@@ -26,15 +25,15 @@ UNKNOWN = np.full(2, math.nan)
 
 
 def is_low(rules: Rules, z: float) -> bool:
-    """Below its band a drone is taking off or landing, which is done on the spot."""
+    """Say whether a drone is below its band, where it takes off or lands on the spot."""
     return z < rules.lowest_m - SAG_M
 
 
 @inlined
 def room_m(body: Body, rules: Rules, range_m: float) -> float:
-    """How far the body may go toward what a vertical ranger reports. NaN stays unknown.
+    """Return how far the body may go toward what a vertical ranger reports.
 
-    So does no return from a ranger whose reach is not declared.
+    It is NaN for an unknown range, and for no return from a ranger whose reach is not declared.
     """
     clear_m = float(np.minimum(range_m, rules.vertical_range_m))
     if clear_m == 0 or not clear_m < math.inf:
@@ -63,7 +62,10 @@ def harm_from_height(
     surveyed: bool,
     landing: bool,
 ) -> float:
-    """`unranged` is the room below and above that counts where no ranger gives one."""
+    """Return the harm of a path that leaves the room below or above.
+
+    `unranged` is the room on each side that counts where no ranger gives one.
+    """
     z = path[0, Z]
     drift_m = math.hypot(path[-1, X] - path[0, X], path[-1, Y] - path[0, Y])
     below_m = _allowed_m(
@@ -82,8 +84,8 @@ def harm_from_height(
     return float(harm * body.radius_m)
 
 
-class Column:
-    """The room below and above a drone, by its rangers, its scans and what is declared.
+class VerticalRoom:
+    """Works out the room below and above a drone, by its rangers, scans and settings.
 
     With a declared headroom it needs no ranger to climb from its pad. Nor does it to keep to the
     level of its journey, or to get back there, as long as a scan has had that level in its slice.
@@ -100,7 +102,7 @@ class Column:
         return depth_m(self._surveyed, x, y) > self._body.radius_m
 
     def room_m(self, readings: Readings, side: int, level_m: float) -> float:
-        """On one side, for a drone that is bound for `level_m`. NaN if nothing says."""
+        """Return the room on one side for a drone bound for `level_m`, or NaN if unknown."""
         ranged_m = room_m(self._body, self._rules, readings[VERTICAL][side])
         if not math.isnan(ranged_m):
             return ranged_m
@@ -109,7 +111,10 @@ class Column:
         return float(self._unranged_m(readings, [level_m])[side])
 
     def unranged_m(self, situation: Situation) -> FloatArray:
-        """Below and above. The gate is not told which of a mission's places comes next."""
+        """Return the room below and above that is known with no ranger.
+
+        The gate is not told which of a mission's places comes next, so all their heights count.
+        """
         settings, visits = self._settings, situation.mission.visit if situation.mission else ()
         stops = [situation.goal, *(settings.places.get(name, ()) for name in visits)]
         levels_m = [z for stop in stops for z in stop[2:] if z > 0]

@@ -10,17 +10,22 @@ import math
 
 import numpy as np
 
+from twinpilot.domains.navigation.manoeuvres import toward
 from twinpilot.domains.navigation.model.areas import KeepOuts, Site, leeway_m, outline
-from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive, drive_of
-from twinpilot.domains.navigation.model.limits import VERTICAL_MARGIN_M, Rules
+from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
+    VERTICAL_MARGIN_M,
+    Body,
+    Drive,
+    Rules,
+    drive_of,
+)
 from twinpilot.domains.navigation.model.motion import Motion
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP
 from twinpilot.domains.navigation.safety import sweep as paths
-from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
-from twinpilot.domains.navigation.safety.envelope import harm_of
-from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, UNKNOWN, Column, room_m
-from twinpilot.domains.navigation.scripts import toward
+from twinpilot.domains.navigation.safety.envelope import CRAWL_MPS, harm_of
+from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, UNKNOWN, VerticalRoom, room_m
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VERTICAL
 from twinpilot.domains.navigation.settings import FARTHEST_M, Area
 from twinpilot.runtime.domain import Timing
@@ -83,11 +88,19 @@ UNSEEN = (
 
 
 class Hindrance:
+    """Explains why the gate holds a vehicle at rest, by probing the way that it wants to go."""
+
     def __init__(
-        self, body: Body, rules: Rules, site: Site, keep_outs: KeepOuts, column: Column, source: str
+        self,
+        body: Body,
+        rules: Rules,
+        site: Site,
+        keep_outs: KeepOuts,
+        vertical_room: VerticalRoom,
+        source: str,
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
-        self._column = column
+        self._vertical_room = vertical_room
         self._blank = BLANK if source == "scan" else BLANK_PIXELS if source != "none" else UNSEEN
 
     def __call__(self, situation: Situation, wanted: Action, timing: Timing) -> str:
@@ -106,14 +119,14 @@ class Hindrance:
         z, ranged_m = readings[POSE][2], room_m(self._body, self._rules, readings[VERTICAL][side])
         if ranged_m < NO_ROOM_M:
             return NO_HEADROOM.format("above" if side == ABOVE else "below")
-        unknown = math.isnan(ranged_m) and not self._column.is_surveyed(readings)
-        if unknown and not self._column.unranged_m(situation)[side] > NO_ROOM_M:
+        unknown = math.isnan(ranged_m) and not self._vertical_room.is_surveyed(readings)
+        if unknown and not self._vertical_room.unranged_m(situation)[side] > NO_ROOM_M:
             return UNKNOWN_ABOVE if side == ABOVE else UNKNOWN_BELOW
         left_m = self._rules.highest_m - z if side == ABOVE else z - self._rules.lowest_m
         return BAND if left_m < 2 * VERTICAL_MARGIN_M else ""
 
     def _level(self, situation: Situation, drive: Drive, probe_s: float) -> str:
-        """What is in the way of a crawl, and what keeps the body from backing out of that."""
+        """Name what is in the way of a crawl, and what keeps the body from backing out."""
         readings, drive = situation.readings, self._crawl(drive)
         path = self._path(readings, drive, probe_s)
         x, y = readings[POSE][:2].tolist()
@@ -171,7 +184,7 @@ class Hindrance:
     def _from_the_body(
         self, pose: FloatArray, points: FloatArray
     ) -> tuple[list[complex], FloatArray]:
-        """Where each point is from the outline, ahead and to the left, and how far."""
+        """Return where each point is from the outline, ahead and to the left, and how far."""
         body = self._body
         places = (points[:, 0] - pose[0] + 1j * (points[:, 1] - pose[1])) * cmath.rect(1, -pose[3])
         places -= body.centre_m

@@ -12,9 +12,8 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.model.body import Body, extent_m, gap_m
+from twinpilot.domains.navigation.model.body import Body, Rules, extent_m, gap_m
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.model.motion import Motion, advance, standing, yaw_rate
 from twinpilot.domains.navigation.perception.views import MOVING, seen_free
 from twinpilot.runtime.types import FloatArray
@@ -51,7 +50,10 @@ def _is_moving(body: Body, motion: Motion) -> bool:
 
 @compiled
 def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
-    """Each row of `schedule` is a drive, as of the first heading, and until when it stands."""
+    """Roll the body out under a schedule and then a stop, and return its path.
+
+    Each row of `schedule` is a drive, as of the first heading, and until when it stands.
+    """
     path, rows = np.empty((MOST_STEPS, 6)), 1
     path[0, X], path[0, Y], path[0, Z], path[0, YAW] = motion.x, motion.y, motion.z, motion.yaw
     path[0, TIME] = path[0, TRAVEL] = 0.0
@@ -85,19 +87,19 @@ def _gap_at_m(body: Body, pose: FloatArray, cos: float, sin: float, x: float, y:
 
 @inlined
 def least_gap_m(margin_m: float) -> float:
-    """What is kept of the margin while easing off a wall."""
+    """Return how much of the margin is kept while easing off a wall."""
     return min(margin_m / 3, LEAST_GAP_M)
 
 
 @inlined
 def _from_start(path: FloatArray, x: float, y: float) -> tuple[float, float]:
-    """A place as so far ahead and to the left of where the path begins."""
+    """Return how far ahead and to the left of the path's start a place is."""
     return rotated(x - path[0, X], y - path[0, Y], math.cos(path[0, YAW]), -math.sin(path[0, YAW]))
 
 
 @inlined
 def _eases_off(body: Body, path: FloatArray, x: float, y: float) -> bool:
-    """Whether the path is a short and gentle curve away from a place beside a wheeled body."""
+    """Say whether the path is a short and gentle curve away from a place beside a wheeled body."""
     way_m, _ = _from_start(path, path[-1, X], path[-1, Y])
     _, left_m = _from_start(path, x, y)
     turned = path[-1, YAW] - path[0, YAW]
@@ -107,7 +109,7 @@ def _eases_off(body: Body, path: FloatArray, x: float, y: float) -> bool:
 
 @compiled
 def _noise_m(near: list[tuple[float, float, float, float]], index: int) -> float:
-    """How much nearer a point is than its neighbours, as far as their own scatter explains it."""
+    """Return how much nearer a point is than its neighbours, as far as their scatter explains."""
     first_m = second_m = third_m = -math.inf  # the widest of five gaps, down to their median
     for other in range(max(index - 2, 0), min(index + 3, len(near))):
         gap = near[other][3]
@@ -120,7 +122,7 @@ def _noise_m(near: list[tuple[float, float, float, float]], index: int) -> float
 def _swings_m(
     rules: Rules, path: FloatArray, near: list[tuple[float, float, float, float]]
 ) -> FloatArray:
-    """How near the trailing end may swing to each point."""
+    """Return how near the trailing end may swing to each point."""
     least_m, (way_m, _) = np.full(len(near), math.inf), _from_start(path, path[-1, X], path[-1, Y])
     for i, (x, y, speed_mps, _) in enumerate(near):
         if speed_mps == 0 and way_m * (_from_start(path, x, y)[0] - way_m) < 0:
@@ -130,7 +132,9 @@ def _swings_m(
 
 @compiled
 def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
-    """A point that is already too near may stay so, as long as it comes no nearer.
+    """Return the harm of a path that comes inside the margin of any point.
+
+    A point that is already too near may stay so, as long as it comes no nearer.
 
     A body with a wall inside its margin may also inch along it, and swing its trailing end a little
     nearer as it curves away, or it could never leave.
@@ -165,7 +169,7 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
 
 @compiled
 def _outline(body: Body) -> list[tuple[float, float]]:
-    """Points round the body, with its corners among them."""
+    """Return points round the body, with its corners among them."""
     points = []
     around = math.ceil(math.tau * body.radius_m / OUTLINE_STEP_M)
     for i in range(around):
@@ -190,6 +194,7 @@ def _outline(body: Body) -> list[tuple[float, float]]:
 def harm_from_the_unseen(
     body: Body, rules: Rules, path: FloatArray, views: FloatArray, surveyed: FloatArray
 ) -> float:
+    """Return the harm of a path through space that is neither seen free nor surveyed."""
     outline, harm = _outline(body), 0.0
     for row in range(1, len(path)):
         step_m = path[row, TRAVEL] - path[row - 1, TRAVEL]
@@ -208,7 +213,10 @@ def harm_from_the_unseen(
 
 @compiled
 def harm_from_trespass(site: Site, body: Body, path: FloatArray) -> float:
-    """Edges keep the body on the right side. This lets one on the wrong side only come back."""
+    """Return the harm of going farther beyond a limit, so that a body can only come back.
+
+    On the right side of a limit, its edges count as obstacles.
+    """
     needed_m = min(leeway_m(site, path[0, X], path[0, Y]), body.half_width_m + body.radius_m)
     depth = needed_m - leeway_m(site, path[-1, X], path[-1, Y])
     return float(max(depth, 0.0) * path[-1, TRAVEL])

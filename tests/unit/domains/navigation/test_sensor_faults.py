@@ -104,9 +104,9 @@ def test_a_ranger_that_stays_put_while_the_drone_sinks_is_stuck():
 @pytest.mark.parametrize("speed", [0.0, 0.04, 1.0])
 def test_exact_sensors_raise_no_doubt(things, speed):
     room = Room(things=things)
-    watch = room.domain.sensor_monitor()
+    monitor = room.domain.sensor_monitor()
     ticks = trip(room, [speed] * 40)
-    assert not any(watch.doubt(*tick, i * PERIOD_S) for i, tick in enumerate(ticks))
+    assert not any(monitor.doubt(*tick, i * PERIOD_S) for i, tick in enumerate(ticks))
 
 
 def test_slow_sensors_out_of_step_are_no_fault():
@@ -224,7 +224,7 @@ def test_the_highway_doubts_cars_that_move_and_get_nowhere():
     assert not any(verdicts(highway.build({"stuck_after": None}), ticks))
 
 
-def test_a_generic_reading_is_watched_only_if_the_scenario_says_so():
+def test_a_generic_reading_is_monitored_only_if_the_scenario_says_so():
     block = {"imu": {"size": 1, "stuck_after": 0.25}, "switch": {"size": 1}}
     command = {"size": 1, "low": -1, "high": 1, "backup": 0}
     domain = generic.build({"period": 0.1, "readings": block, "command": command})

@@ -1,4 +1,4 @@
-"""Doubts a reading that has stayed the same for longer than its `stuck_after`."""
+"""The generic sensor monitor doubts a reading that stays the same for over its `stuck_after`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from twinpilot.runtime.types import Readings, Setpoint
 
 
 class GenericSensorMonitor:
-    """Only the user knows which readings are never at rest, so only those are watched."""
+    """Checks the readings that set `stuck_after`: only the user knows which never rest."""
 
     patience_s = 0.0
 

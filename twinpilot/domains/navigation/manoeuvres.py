@@ -1,7 +1,6 @@
-"""A fixed manoeuvre that takes a wheeled body off a wall which it is too near to turn by.
+"""Scripted driving: steering straight at a goal, and easing off a wall.
 
-Any turn away swings its trailing end toward the wall. So it creeps along on a curve that begins
-almost straight, and tightens as fast as the angle gained makes up for the swing.
+`straight` and `hostile` also serve as policies, to compare with and to test the gate.
 """
 
 from __future__ import annotations
@@ -11,12 +10,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import ACKERMANN, Body
+from twinpilot.domains.navigation.features import aim_of
+from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body, action_of, clip
 from twinpilot.domains.navigation.perception.memory import POINTS
-from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
+from twinpilot.domains.navigation.safety.envelope import CRAWL_MPS
 from twinpilot.domains.navigation.safety.sweep import TIGHTEST_EASING, least_gap_m
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.types import Action, FloatArray, Situation
+
+TURN_GAIN_PER_S = 3.0
+CLIMB_GAIN_PER_S = 2.0
+
+
+def toward(body: Body, situation: Situation, speed_mps: float) -> Action:
+    """Steer at the situation's goal, heedless of what is in the way."""
+    ahead_m, left_m, above_m = aim_of(situation)
+    bearing = math.atan2(left_m, ahead_m)
+    turn = clip(bearing * (1.0 if body.kind == ACKERMANN else TURN_GAIN_PER_S), body.max_turn)
+    if body.kind == MULTIROTOR:
+        up_mps = clip(CLIMB_GAIN_PER_S * above_m, body.max_climb_mps)
+        return speed_mps * math.cos(bearing), speed_mps * math.sin(bearing), up_mps, turn
+    facing = 1.0 if body.kind == ACKERMANN else max(math.cos(bearing), 0.0)
+    return action_of(body, (speed_mps * facing, 0.0, 0.0, turn))
+
+
+def straight(body: Body, situation: Situation) -> Action:
+    """Head for the goal at full speed."""
+    return toward(body, situation, body.max_speed_mps)
+
+
+def hostile(body: Body, situation: Situation) -> Action:
+    """Head at full speed for the nearest obstacle, or for the fence."""
+    places, pose = situation.readings[POINTS][:, :2], situation.readings[POSE]
+    if len(places):
+        nearest = places[np.square(places - pose[:2]).sum(axis=1).argmin()]
+        situation = situation._replace(goal=(*nearest.tolist(), *situation.goal[2:]))
+    action = straight(body, situation)
+    return action if body.kind == MULTIROTOR else (body.max_speed_mps, action[1])
+
 
 SLOW_MPS = 0.3
 BEGINS_M, ENDS_M = 0.015, 0.06  # beyond the margin
@@ -29,7 +60,10 @@ GAINED_SHARE = 0.85
 
 
 class _Wall(NamedTuple):
-    """`side` is 1 on the left. The gap is `gap_m` at the axle, and grows by `slope` ahead of it."""
+    """Describes a straight wall beside the body.
+
+    `side` is 1 on the left. The gap is `gap_m` at the axle, and grows by `slope` ahead of it.
+    """
 
     side: int
     gap_m: float
@@ -40,6 +74,11 @@ class _Wall(NamedTuple):
 
 
 def ease_off(body: Body, margin_m: float, situation: Situation) -> Action | None:
+    """Return a curve that takes a wheeled body off a wall which is too near to turn by, if any.
+
+    Any turn away swings its trailing end toward the wall. So it creeps along on a curve that begins
+    almost straight, and tightens as fast as the angle gained makes up for the swing.
+    """
     least_m = least_gap_m(margin_m)  # on every call, so that it is compiled before the drive
     if abs(situation.readings[VELOCITY][0]) > SLOW_MPS:
         return None
@@ -63,7 +102,7 @@ def ease_off(body: Body, margin_m: float, situation: Situation) -> Action | None
 
 
 def _wall_beside(body: Body, ahead_m: FloatArray, left_m: FloatArray) -> _Wall | None:
-    """A straight one, with room on the other side."""
+    """Find a straight wall beside the body, with room on the other side."""
     gaps_m = np.abs(left_m) - body.half_width_m
     beside = (np.abs(ahead_m - body.centre_m) < body.half_length_m) & (gaps_m < BESIDE_M)
     if np.count_nonzero(beside) < FEWEST_POINTS:
@@ -80,7 +119,7 @@ def _wall_beside(body: Body, ahead_m: FloatArray, left_m: FloatArray) -> _Wall |
 
 
 def _runs_m(body: Body, ahead_m: FloatArray, left_m: FloatArray) -> dict[int, float]:
-    """How far the body could go straight ahead (1) and straight back (-1), up to a run-up."""
+    """Return how far the body could go straight ahead (1) and back (-1), up to `RUN_UP_M`."""
     along_m = ahead_m[np.abs(left_m) < body.half_width_m - ROUGHEST_M] - body.centre_m
     return {
         way: float(np.min(way * along_m[way * along_m > 0] - body.half_length_m, initial=RUN_UP_M))

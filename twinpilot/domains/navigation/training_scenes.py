@@ -1,6 +1,6 @@
-"""Practice worlds made from recorded moments, each in its own odometry's frame.
+"""The scenes that navigation trains in: squares of random clutter, or rebuilt recorded moments.
 
-What was sensed becomes walls and poles that stand still, and what was hidden is open ground.
+Each has the ways to a few goals worked out beforehand.
 """
 
 from __future__ import annotations
@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation.features import FAR_M
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Drive, drive_of
+from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.domains.navigation.model.motion import Motion, measured
 from twinpilot.domains.navigation.model.shortest_paths import (
     CELL_M,
@@ -21,22 +24,120 @@ from twinpilot.domains.navigation.model.shortest_paths import (
     Passage,
     beside,
     clearance_among,
+    costs_of,
     flood,
 )
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import SEEN, STAMP, WARY_UNTIL
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
-from twinpilot.domains.navigation.training.vehicle import STEP_S
-from twinpilot.domains.navigation.training.worlds import (
-    HEIGHTS_M,
-    WALL_M,
-    Worlds,
-    empty_worlds,
-    mild_costs,
-    outer_walls,
-    side_of,
-)
 from twinpilot.runtime.types import FloatArray, Situation
+
+STEP_S = 0.1  # the length of a tick in training
+GOALS = 3
+MOST_CYLINDERS, MOST_BOXES = 90, 24
+HEIGHTS_M, WALL_M = (0.0, 100.0), 0.3
+
+
+class Worlds(NamedTuple):
+    """Holds many scenes, with the scene as each array's first axis.
+
+    `counts` says how many of its cylinders and boxes are in use. `corners` has the place of each
+    scene's cell [0, 0].
+    """
+
+    cylinders: FloatArray
+    boxes: FloatArray
+    counts: NDArray[np.int64]
+    clearances: Grid
+    goals: FloatArray
+    fields: Grid
+    corners: FloatArray
+
+
+def side_of(passage: Passage) -> float:
+    return 3 + 4.5 * passage.farthest_aim_m
+
+
+def empty_worlds(count: int, side_m: float, cylinders: int, boxes: int) -> Worlds:
+    cells = round(side_m / CELL_M)
+    return Worlds(
+        np.zeros((count, cylinders, 5)),
+        np.zeros((count, boxes, 7)),
+        np.zeros((count, 2), np.int64),
+        np.zeros((count, cells, cells), np.float32),
+        np.zeros((count, GOALS, 2)),
+        np.zeros((count, GOALS, cells, cells), np.float32),
+        np.zeros((count, 2)),
+    )
+
+
+def outer_walls(side_m: float) -> list[tuple[float, ...]]:
+    middle_m = side_m / 2
+    across = [(middle_m, y, 0.0, side_m, WALL_M, *HEIGHTS_M) for y in (0.0, side_m)]
+    return [*across, *((x, middle_m, 0.0, WALL_M, side_m, *HEIGHTS_M) for x in (0.0, side_m))]
+
+
+def mild_costs(clearance: Grid, passage: Passage) -> Grid:
+    """Return milder costs than the planner's, so that progress is paid mostly in metres."""
+    return (1 + (costs_of(clearance, passage) - 1) / 3).astype(np.float32)
+
+
+def make_worlds(count: int, passage: Passage, rng: np.random.Generator) -> Worlds:
+    """Draw `count` scenes of random clutter."""
+    side_m = side_of(passage)
+    worlds = empty_worlds(count, side_m, MOST_CYLINDERS, MOST_BOXES)
+    for index in range(count):
+        while not _build_at_random(worlds, index, side_m, passage, rng):
+            pass
+    return worlds
+
+
+def _build_at_random(
+    worlds: Worlds, index: int, side_m: float, passage: Passage, rng: np.random.Generator
+) -> bool:
+    """Draw one scene, and say whether enough of its square can be reached."""
+    cylinders, boxes = _clutter(side_m, rng)
+    worlds.cylinders[index, : len(cylinders)], worlds.boxes[index, : len(boxes)] = cylinders, boxes
+    worlds.counts[index] = len(cylinders), len(boxes)
+    clearance = worlds.clearances[index]
+    _fill_clearance(cylinders, boxes, clearance)
+    costs = mild_costs(clearance, passage)
+    roomy = open_cells = clearance > passage.needed_m + 2 * CELL_M
+    for goal, field in zip(worlds.goals[index], worlds.fields[index], strict=True):
+        if open_cells.mean() < 0.1:
+            return False
+        row, column = rng.choice(np.argwhere(open_cells))
+        goal[:], field[:] = (column * CELL_M, row * CELL_M), math.inf
+        field[row, column] = 0.0
+        flood(field, clearance, costs, passage.needed_m + CELL_M / 3, (-1, -1))
+        open_cells = roomy & np.isfinite(field)
+    return True
+
+
+def _clutter(side_m: float, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+    """Draw poles, trunks, blocks and walls, in a mix that differs from one square to the next."""
+    count = rng.integers(MOST_CYLINDERS // 8, MOST_CYLINDERS) // rng.choice([1, 1, 1, 8])
+    radii_m = rng.uniform(0.06, side_m * rng.uniform(0.012, 0.035), count)
+    cylinders = [(*rng.uniform(0, side_m, 2), radius_m, *HEIGHTS_M) for radius_m in radii_m]
+    boxes = outer_walls(side_m)
+    longest_m, square = side_m * rng.uniform(0.08, 0.45), rng.random() < 0.5
+    for _ in range(rng.integers(0, MOST_BOXES - 4)):
+        yaw = rng.integers(2) * math.pi / 2 if square else rng.uniform(0, math.pi)
+        size_m = rng.uniform(0.3, longest_m), rng.uniform(0.15, 0.5)
+        boxes.append((*rng.uniform(0, side_m, 2), yaw, *size_m, *HEIGHTS_M))
+    return np.array(cylinders).reshape(-1, 5), np.array(boxes)
+
+
+@compiled
+def _fill_clearance(cylinders: FloatArray, boxes: FloatArray, clearance: Grid) -> None:
+    for row in range(clearance.shape[0]):
+        for column in range(clearance.shape[1]):
+            nearest_m = distances(cylinders, boxes, column * CELL_M, row * CELL_M).min()
+            clearance[row, column] = max(nearest_m, 0.0)
+
+
+# Scenes from recorded moments, each in its own odometry's frame. What was sensed becomes walls and
+# poles that stand still, and what was hidden is open ground.
 
 MOST_POINTS = 500
 APART_M, THICK_M, WIDEST_POLE_M = 0.04, 0.02, 0.3
@@ -44,7 +145,7 @@ RIM_M = 1.0  # between the farthest goal and the square's edge
 
 
 class Moment(NamedTuple):
-    """How an episode begins. The memory's clock is set to a step before that."""
+    """Says how a recorded episode begins. The memory's clock is set to a step before that."""
 
     motion: Motion
     setpoint: Drive
@@ -59,11 +160,12 @@ class Moment(NamedTuple):
 def worlds_at(
     starts: Sequence[Situation], body: Body, passage: Passage, rng: np.random.Generator
 ) -> tuple[Worlds, list[Moment]]:
+    """Rebuild a scene round each recorded situation."""
     side_m = max(side_of(passage), 2 * (FAR_M + RIM_M))
     worlds = empty_worlds(len(starts), side_m, MOST_POINTS, MOST_POINTS + 4)
     moments = [_moment(start, body, side_m / 2) for start in starts]
     for index, moment in enumerate(moments):
-        _furnish(worlds, index, moment, side_m, passage)
+        _build_from_moment(worlds, index, moment, side_m, passage)
         _find_ways(worlds, index, moment, passage, rng)
     return worlds, moments
 
@@ -92,14 +194,14 @@ def _moment(start: Situation, body: Body, half_side_m: float) -> Moment:
 
 
 def _within(motion: Motion, goal: Sequence[float], most_m: float) -> FloatArray:
-    """The goal, or a place on the line to it. With none, the policy heads straight on."""
+    """Return the goal, or a place on the line to it. With none, the policy heads straight on."""
     here, ahead = np.array(motion[:2]), np.array([math.cos(motion.yaw), math.sin(motion.yaw)])
     away = np.array(goal[:2]) - here if goal else FAR_M * ahead
     return np.asarray(here + away * (most_m / max(*np.abs(away), most_m)))
 
 
 def _outline(places: FloatArray, here: FloatArray, half_side_m: float) -> FloatArray:
-    """The nearest places within the square, thinned, in the order of their bearings."""
+    """Return the nearest places within the square, thinned, in the order of their bearings."""
     away = places[(np.abs(places - here) < half_side_m).all(axis=1)] - here
     away = away[np.argsort(np.hypot(*away.T))]
     # Patches that grow with the range, so that a dense scan loses detail only where it is far.
@@ -110,7 +212,9 @@ def _outline(places: FloatArray, here: FloatArray, half_side_m: float) -> FloatA
     return np.asarray(here + away[np.argsort(np.arctan2(away[:, 1], away[:, 0]))])
 
 
-def _furnish(worlds: Worlds, index: int, moment: Moment, side_m: float, passage: Passage) -> None:
+def _build_from_moment(
+    worlds: Worlds, index: int, moment: Moment, side_m: float, passage: Passage
+) -> None:
     corner = worlds.corners[index] = np.array(moment.motion[:2]) - side_m / 2
     places = moment.points[:, :2] - corner
     boxes = np.concatenate([outer_walls(side_m), _walls(places, passage.needed_m)])
@@ -127,7 +231,7 @@ def _furnish(worlds: Worlds, index: int, moment: Moment, side_m: float, passage:
 
 
 def _walls(places: FloatArray, joined_m: float) -> FloatArray:
-    """A box from each place to the next, if that is near, or beams would slip between them."""
+    """Join each place to the next with a box if that is near, or beams would slip between."""
     spans = np.roll(places, -1, axis=0) - places
     spans[np.hypot(*spans.T) > joined_m] = 0.0
     yaws, lengths_m = np.arctan2(spans[:, 1], spans[:, 0]), np.hypot(*spans.T) + THICK_M
@@ -136,7 +240,7 @@ def _walls(places: FloatArray, joined_m: float) -> FloatArray:
 
 
 def _poles(moment: Moment) -> FloatArray:
-    """One behind each place, as wide as the beams were apart, or a sparse scan would lose it."""
+    """Put a pole behind each place, as wide as the beams were apart, for sparse scans to meet."""
     away = moment.points[:, :2] - moment.motion[:2]
     ranges_m = np.hypot(*away.T).clip(THICK_M)
     radii_m = (ranges_m * moment.beam_step).clip(THICK_M, WIDEST_POLE_M) / 2
@@ -147,7 +251,7 @@ def _poles(moment: Moment) -> FloatArray:
 def _find_ways(
     worlds: Worlds, index: int, moment: Moment, passage: Passage, rng: np.random.Generator
 ) -> None:
-    """The first goal is the recorded one, moved to where there is room. The rest are drawn."""
+    """Set the goals and their fields. The first is the recorded one, moved to free space."""
     clearance, corner = worlds.clearances[index], worlds.corners[index]
     costs, roomy = mild_costs(clearance, passage), clearance > passage.needed_m
     places = corner + CELL_M * np.argwhere(roomy | ~roomy.any())[:, ::-1]
@@ -161,7 +265,7 @@ def _find_ways(
 
 
 def _fill(field: Grid, goal: Cell, clearance: Grid, costs: Grid, needed_m: float) -> None:
-    """From where no way leads to the goal, it is straight through, so every cell has a cost."""
+    """Fill in the cost to a goal. Where no way leads there, it is that of going straight through."""
     field[:], field[goal] = math.inf, 0.0
     flood(field, clearance, costs, needed_m, (-1, -1))
     shut = np.isinf(field)

@@ -1,12 +1,11 @@
-"""What the sensors would report at a place that the body is only imagined to be."""
+"""Simulates what the sensors would report at another pose, by casting rays among known points."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules
 from twinpilot.domains.navigation.model.geometry import Fan, cast, placed
-from twinpilot.domains.navigation.model.limits import Rules
 from twinpilot.domains.navigation.model.motion import Motion, yaw_rate
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M
 from twinpilot.domains.navigation.perception.beams import is_ring
@@ -20,14 +19,14 @@ _NO_BOXES = np.empty((0, 7))
 
 
 def poles_at(places: FloatArray) -> FloatArray:
-    """Points as thin cylinders, which beams can meet."""
+    """Turn points into thin cylinders, which beams can meet."""
     return np.column_stack([places, np.tile((POLE_RADIUS_M, 0.0, 1.0), (len(places), 1))])
 
 
 def sensed_among(
     body: Body, rules: Rules, real: Readings, motion: Motion, poles: FloatArray
 ) -> Readings:
-    """With the real sensor's field of view, and nothing but the ground above or below."""
+    """Simulate readings with the real sensor's field of view, and only the ground below."""
     first, step, nearest_m, farthest_m = real[GEOMETRY].tolist()
     ring = is_ring(step, len(real[SCAN]))
     step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)

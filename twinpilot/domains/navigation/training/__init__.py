@@ -1,1 +1,0 @@
-"""The compiled world in which navigation's policies and predictor are trained."""

@@ -1,0 +1,520 @@
+"""Navigation's training world: the motion model, with the real memory, features and envelope."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.features import SIZE, Features, fill_surroundings
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    Body,
+    Drive,
+    Rules,
+    action_of,
+    gap_m,
+    limited,
+)
+from twinpilot.domains.navigation.model.geometry import Fan, cast, rotated
+from twinpilot.domains.navigation.model.motion import Motion, advance, measured, yaw_rate
+from twinpilot.domains.navigation.model.shortest_paths import (
+    CELL_M,
+    Cell,
+    Grid,
+    Passage,
+    downhill,
+    may_aim,
+    passage_of,
+)
+from twinpilot.domains.navigation.perception.cleaning import ECHOES, OWN_PARTS
+from twinpilot.domains.navigation.perception.memory import (
+    MOST_BLIND_POINTS,
+    POINTS,
+    VIEWS,
+    blank_views,
+    remember,
+)
+from twinpilot.domains.navigation.perception.views import BINS
+from twinpilot.domains.navigation.safety.envelope import alternatives, harm_of
+from twinpilot.domains.navigation.safety.sweep import sweep
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.domains.navigation.training_scenes import (
+    GOALS,
+    STEP_S,
+    Moment,
+    Worlds,
+    make_worlds,
+    worlds_at,
+)
+from twinpilot.runtime.training_world import OVERRIDE, Flags, RewardTerm, TrainingStep
+from twinpilot.runtime.types import FloatArray, Point, Situation
+
+TERMS = (
+    RewardTerm("progress", "each tick at top speed along the way to the goal", 1.0),
+    RewardTerm("goal", "each goal that is reached", 0.0),
+    RewardTerm(OVERRIDE, "each action that the gate has to change", -0.5),
+    RewardTerm("jerk", "each change of command, as a share of the body's limits", -0.08),
+    RewardTerm("closeness", "each tick within a hand's breadth of an obstacle", -0.3),
+    RewardTerm("crash", "hitting an obstacle", -5.0),
+    RewardTerm("overspeed", "each tick of asking for more than top speed", -0.3),
+    RewardTerm("askew", "each tick of flying sideways or backward, by the radian", -0.15),
+    RewardTerm("height", "each tick away from the height to fly at, by the metre", -1.5),
+)
+PROGRESS, GOAL, OVERRIDDEN, JERK, CLOSENESS, CRASH, OVERSPEED, ASKEW, HEIGHT = range(len(TERMS))
+TERM_COUNT = len(TERMS)
+CLOSE_M = 0.12  # beyond the margin
+
+
+def terms_of(body: Body) -> tuple[RewardTerm, ...]:
+    return TERMS if body.kind == MULTIROTOR else TERMS[:OVERSPEED]
+
+
+@inlined
+def closeness(rules: Rules, gap_m: float) -> float:
+    return max(1 - gap_m / (rules.margin_m + CLOSE_M), 0.0)
+
+
+@inlined
+def jerk(body: Body, before: FloatArray, asked: FloatArray) -> float:
+    level = (abs(asked[0] - before[0]) + abs(asked[1] - before[1])) / body.max_speed_mps
+    return float(level + abs(asked[2] - before[2]) + abs(asked[3] - before[3]) / body.max_turn)
+
+
+@inlined
+def note_flying(
+    body: Body, motion: FloatArray, level_m: float, asked: FloatArray, terms: FloatArray
+) -> None:
+    """Write a drone's own reward terms. `motion` is a `Motion`, as an array."""
+    terms[OVERSPEED] = max(math.hypot(asked[0], asked[1]) / body.max_speed_mps - 1, 0.0)
+    terms[ASKEW] = abs(math.atan2(motion[5], motion[4] + 0.5))
+    terms[HEIGHT] = min(abs(motion[2] - level_m), 0.5)
+
+
+# One vehicle: what it senses, what the gate lets it do, and how it then moves.
+
+SUBSTEPS = 5
+HOLD_S, DELAY_MARGIN_S = 0.15, 0.03
+MOST_BEAMS, NEAREST_M = 150, 0.05
+
+# `recorded` began in a moment from a record. `reached` counts goals.
+EPISODE = np.dtype(
+    [(name, np.int64) for name in ("world", "goal", "steps", "most_steps", "beams", "points")]
+    + [(name, np.int64) for name in ("led", "recorded", "reached")]
+    + [(name, np.float64) for name in ("delay_s", "noise_m", "agility", "fov", "level_m")]
+    + [(name, np.float64, (4,)) for name in ("pose", "velocity", "setpoint", "wanted")]
+    + [("motion", np.float64, (8,)), ("aim", np.float64, (2,))]
+    + [("scan", np.float64, (MOST_BEAMS,))],
+    align=True,
+)
+Episode = Any  # one record of that type
+
+
+@compiled
+def _motion_of(episode: Episode) -> Motion:
+    m = episode.motion
+    return Motion(m[0], m[1], m[2], m[3], m[4], m[5], m[6], m[7])
+
+
+@compiled
+def sense(
+    body: Body,
+    rules: Rules,
+    worlds: Worlds,
+    episode: Episode,
+    views: FloatArray,
+    points: FloatArray,
+    rng: np.random.Generator,
+) -> None:
+    """Cast a noisy scan, add noise to the odometry, and update the episode's memory."""
+    motion, noise_m = _motion_of(episode), episode.noise_m
+    cylinders, boxes = worlds.counts[episode.world]
+    first, step = -episode.fov / 2, episode.fov / episode.beams
+    x, y = rotated(rules.mount_x_m, rules.mount_y_m, math.cos(motion.yaw), math.sin(motion.yaw))
+    fan = Fan(motion.x + x, motion.y + y, motion.yaw + first, step, rules.reach_m)
+    scan, world = episode.scan[: episode.beams], episode.world
+    cast(worlds.cylinders[world, :cylinders], worlds.boxes[world, :boxes], fan, 0.0, 1.0, scan)
+    scan += rng.normal(0.0, noise_m, len(scan))
+    rates = (motion.forward, motion.left, motion.up, yaw_rate(body, motion))
+    for i in range(4):
+        episode.pose[i] = episode.motion[i] + rng.normal(0.0, noise_m / 3)
+        episode.velocity[i] = rates[i] + rng.normal(0.0, 2 * noise_m)
+    geometry, stamp_s = np.array([first, step, NEAREST_M, rules.reach_m]), episode.steps * STEP_S
+    earlier = points[: episode.points]
+    now = remember(body, rules, views, earlier, episode.pose, scan, scan, geometry, stamp_s)
+    episode.points = len(now)
+    points[: len(now)] = now
+
+
+@compiled
+def gated(
+    body: Body, rules: Rules, episode: Episode, views: FloatArray, points: FloatArray, wanted: Drive
+) -> Drive:
+    """Return the drive that the gate would send in place of `wanted`."""
+    motion = measured(body, episode.pose, episode.velocity, episode.setpoint[3])
+    schedule, delay_s = np.empty((2, 5)), episode.delay_s + DELAY_MARGIN_S
+    schedule[0, :4], schedule[0, 4], schedule[1, 4] = episode.setpoint, delay_s, delay_s + HOLD_S
+    vertical, unsurveyed = np.full(2, math.inf), np.empty((0, 2))
+    best, least = wanted, math.inf
+    for each in [wanted] + alternatives(body, motion, wanted):  # noqa: RUF005, numba cannot unpack
+        drive = limited(body, each, episode.velocity[0], episode.setpoint[3])
+        schedule[1, 0], schedule[1, 1], schedule[1, 2], schedule[1, 3] = drive
+        path = sweep(body, motion, schedule)
+        harm = harm_of(body, rules, path, views, points, vertical, vertical, unsurveyed, False)
+        if harm < least:
+            best, least = drive, harm
+        if harm == 0:
+            break
+    return best
+
+
+@compiled
+def move(body: Body, episode: Episode, drive: Drive) -> None:
+    """Move the body for one tick, under its last setpoint until the delay has passed.
+
+    A body that is more or less agile than the model is the model with time run fast or slow.
+    """
+    motion, sent, dt_s = _motion_of(episode), episode.setpoint, STEP_S / SUBSTEPS
+    for substep in range(SUBSTEPS):
+        late = (substep + 0.5) * dt_s < episode.delay_s
+        acting = (sent[0], sent[1], sent[2], sent[3]) if late else drive
+        pose = advance(body, motion, acting, dt_s)
+        rates = advance(body, motion, acting, dt_s * episode.agility)
+        motion = Motion(
+            pose.x, pose.y, pose.z, pose.yaw, pose.forward, pose.left, pose.up, rates.turn
+        )
+        if body.kind != MULTIROTOR:
+            motion = Motion(pose.x, pose.y, 0.0, pose.yaw, rates.forward, 0.0, 0.0, rates.turn)
+    for i in range(4):
+        episode.motion[i], episode.motion[4 + i] = motion[i], motion[4 + i]
+        episode.setpoint[i] = drive[i]
+
+
+@compiled
+def nearest_gap_m(body: Body, episode: Episode, points: FloatArray) -> float:
+    x, y, _, yaw = episode.pose
+    cos, sin, nearest_m = math.cos(yaw), math.sin(yaw), math.inf
+    for point in points:
+        ahead_m, left_m = rotated(point[0] - x, point[1] - y, cos, -sin)
+        nearest_m = min(nearest_m, gap_m(body, ahead_m, left_m))
+    return nearest_m
+
+
+# One tick of all episodes: what each is paid, where it is led, and what it then sees.
+
+# How an episode is led. One that awaits a plan is told the goal meanwhile.
+UNLED, BY_FIELD, AWAITING_PLAN, BY_PLAN = range(4)
+CHANGE_OF_GOAL, GOAL_WITHIN_M = 0.01, 0.35
+MOST_PROGRESS = 10.0  # more is a step off the way's field
+
+
+@compiled
+def _cell_of(field: Grid, x: float, y: float) -> Cell:
+    last = len(field) - 2
+    return min(max(round(y / CELL_M), 1), last), min(max(round(x / CELL_M), 1), last)
+
+
+@compiled
+def _cost_to_go_m(field: Grid, x: float, y: float) -> float:
+    row, column = min(max(y / CELL_M, 0), len(field) - 2), min(max(x / CELL_M, 0), len(field) - 2)
+    r, c = int(row), int(column)
+    below = field[r, c] + (column - c) * (field[r, c + 1] - field[r, c])
+    above = field[r + 1, c] + (column - c) * (field[r + 1, c + 1] - field[r + 1, c])
+    return float(below + (row - r) * (above - below))
+
+
+@compiled
+def _lead(
+    field: Grid, clearance: Grid, passage: Passage, x: float, y: float
+) -> tuple[float, float]:
+    start = aim = _cell_of(field, x, y)
+    while True:
+        after = downhill(field, downhill(field, aim))
+        if after == aim or not may_aim(clearance, passage, start, after):
+            return aim[1] * CELL_M, aim[0] * CELL_M
+        aim = after
+
+
+@compiled
+def _place(worlds: Worlds, episode: Episode, pose: FloatArray) -> tuple[float, float]:
+    """Return a pose's x and y from the corner of the scene's grids."""
+    return pose[0] - worlds.corners[episode.world, 0], pose[1] - worlds.corners[episode.world, 1]
+
+
+@compiled
+def _left_m(worlds: Worlds, episode: Episode) -> float:
+    """Return the way left to the goal.
+
+    Under a plan it is the way to the subgoal: if that leads into a dead end, the policy is not to
+    blame.
+    """
+    if episode.led == BY_PLAN:
+        return math.hypot(episode.aim[0] - episode.motion[0], episode.aim[1] - episode.motion[1])
+    x, y = _place(worlds, episode, episode.motion)
+    return _cost_to_go_m(worlds.fields[episode.world, episode.goal], x, y)
+
+
+@compiled
+def _has_crashed(body: Body, worlds: Worlds, episode: Episode, off_field: bool) -> bool:
+    """Say whether the body has hit something.
+
+    Only a crash leads off the field, unless a record or a plan has chosen a tighter way.
+    """
+    clearance, (x, y) = worlds.clearances[episode.world], _place(worlds, episode, episode.motion)
+    if clearance[_cell_of(clearance, x, y)] < body.half_width_m + body.radius_m - CELL_M:
+        return True
+    return off_field and not episode.recorded and episode.led <= BY_FIELD
+
+
+@compiled
+def _arrives(worlds: Worlds, episode: Episode, rng: np.random.Generator) -> bool:
+    """Say whether the goal is reached. If so, and now and then on the way, draw another."""
+    goal, motion = worlds.goals[episode.world, episode.goal], episode.motion
+    arrives = math.hypot(goal[0] - motion[0], goal[1] - motion[1]) < GOAL_WITHIN_M
+    if arrives or (not episode.recorded and rng.random() < CHANGE_OF_GOAL):
+        episode.goal = (episode.goal + rng.integers(1, GOALS)) % GOALS
+    episode.reached += arrives
+    return arrives
+
+
+@compiled
+def step_all(
+    body: Body,
+    rules: Rules,
+    worlds: Worlds,
+    episodes: NDArray[Any],
+    views: FloatArray,
+    points: FloatArray,
+    actions: FloatArray,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """Step every episode, and return the reward terms of each."""
+    all_terms = np.zeros((len(episodes), TERM_COUNT))
+    for i in range(len(episodes)):
+        episode, action, terms = episodes[i], actions[i], all_terms[i]
+        asked = (action[0], action[1], action[2], action[3])
+        wanted = limited(body, asked, episode.velocity[0], episode.setpoint[3])
+        drive = gated(body, rules, episode, views[i], points[i, : episode.points], wanted)
+        before_m = _left_m(worlds, episode)
+        move(body, episode, drive)
+        episode.steps += 1
+        sense(body, rules, worlds, episode, views[i], points[i], rng)
+
+        progress = (before_m - _left_m(worlds, episode)) / (body.max_speed_mps * STEP_S)
+        off_field = not abs(progress) < MOST_PROGRESS
+        altered = abs(drive[0] - wanted[0]) + abs(drive[1] - wanted[1]) + abs(drive[3] - wanted[3])
+        gap = nearest_gap_m(body, episode, points[i, : episode.points])
+        terms[PROGRESS] = 0.0 if off_field else progress
+        terms[GOAL] = _arrives(worlds, episode, rng)
+        terms[OVERRIDDEN] = altered > 1e-6
+        terms[JERK] = jerk(body, episode.wanted, action)
+        terms[CLOSENESS] = closeness(rules, gap)
+        if body.kind == MULTIROTOR:
+            note_flying(body, episode.motion, episode.level_m, action, terms)
+        if _has_crashed(body, worlds, episode, off_field):
+            terms[:], terms[CRASH] = 0.0, 1.0
+        for axis in range(4):
+            episode.wanted[axis] = action[axis]
+    return all_terms
+
+
+@compiled
+def aim_all(passage: Passage, worlds: Worlds, episodes: NDArray[Any], which: Flags) -> None:
+    for i in np.flatnonzero(which):
+        episode, world = episodes[i], episodes[i].world
+        if episode.led == BY_FIELD:
+            x, y = _place(worlds, episode, episode.pose)
+            x, y = _lead(
+                worlds.fields[world, episode.goal], worlds.clearances[world], passage, x, y
+            )
+            episode.aim[0] = x + worlds.corners[world, 0]
+            episode.aim[1] = y + worlds.corners[world, 1]
+        elif episode.led != BY_PLAN:
+            episode.aim[0], episode.aim[1] = worlds.goals[world, episode.goal]
+
+
+@compiled
+def fill_all(
+    body: Body,
+    rules: Rules,
+    episodes: NDArray[Any],
+    views: FloatArray,
+    points: FloatArray,
+    which: Flags,
+    out: Features,
+) -> None:
+    unsurveyed = np.empty((0, 2))
+    for i in np.flatnonzero(which):
+        episode = episodes[i]
+        x, y, z, yaw = episode.pose
+        ahead_m, left_m = rotated(
+            episode.aim[0] - x, episode.aim[1] - y, math.cos(yaw), -math.sin(yaw)
+        )
+        aim = (ahead_m, left_m, episode.level_m - z if body.kind == MULTIROTOR else 0.0)
+        sent, near = episode.setpoint, points[i, : episode.points]
+        setpoint = (sent[0], sent[1], sent[2], sent[3])
+        fill_surroundings(
+            body, rules, views[i], near, unsurveyed, aim, episode.velocity, setpoint, out[i]
+        )
+
+
+FEWEST_STEPS, MORE_STEPS = 100, 200
+RESTARTED_STEPS = 40  # before long it would be on ground that was never seen
+MOST_MOMENTS, MOMENTS_PER_EPISODE = 512, 4  # each takes up to half a megabyte
+LED_SHARE, LEVEL_M = 0.75, 1.5
+
+
+class NavigationTrainingWorld:
+    """Steps many episodes at once, in random clutter or from recorded `starts`."""
+
+    envelope = None
+    tick_s = STEP_S
+
+    def __init__(
+        self,
+        body: Body,
+        rules: Rules,
+        scan: ScanSettings,
+        episodes: int,
+        seed: int,
+        starts: Sequence[Situation] = (),
+    ) -> None:
+        self._rng, self._scan = np.random.default_rng(seed), scan
+        self._flies = body.kind == MULTIROTOR
+        # Nothing moves here, and the training lidar is the right way up and round.
+        self._body, self._real_rules = body._replace(period_s=STEP_S), rules
+        self._rules = rules._replace(obstacle_speed_mps=0.0, mount_yaw=0.0, spin=1.0)
+        self._passage = passage_of(body, rules.margin_m)
+        self._moments: list[Moment] = []
+        if starts:
+            most = min(MOMENTS_PER_EPISODE * episodes, MOST_MOMENTS)
+            sample = [starts[index] for index in self._rng.permutation(len(starts))[:most]]
+            self._worlds, self._moments = worlds_at(sample, body, self._passage, self._rng)
+        else:
+            self._worlds = make_worlds(episodes, self._passage, self._rng)
+        self._episodes = np.zeros(episodes, EPISODE)
+        self._views = np.stack([blank_views()] * episodes)
+        self._points = np.zeros((episodes, MOST_BEAMS + MOST_BLIND_POINTS, 4))
+        self._features = np.zeros((episodes, SIZE), np.float32)
+        self._stale = np.ones(episodes, np.bool_)
+        self.restart(self._stale)
+
+    def restart(self, which: Flags) -> None:
+        for index in np.flatnonzero(which):
+            self._episodes[index], self._views[index] = np.zeros((), EPISODE), blank_views()
+            episode, memory = self._episodes[index], (self._views[index], self._points[index])
+            self._draw_vehicle(episode)
+            if self._moments:
+                self._draw_moment(episode, *memory)
+            else:
+                self._draw_start(episode)
+            sense(self._body, self._rules, self._worlds, episode, *memory, self._rng)
+        aim_all(self._passage, self._worlds, self._episodes, np.ascontiguousarray(which))
+        self._stale |= which
+
+    def step(self, actions: FloatArray) -> TrainingStep:
+        drives, episodes = np.zeros((len(actions), 4)), self._episodes
+        drives[:, [0, 3] if actions.shape[1] == 2 else [0, 1, 2, 3]] = actions
+        state = episodes, self._views, self._points
+        terms = step_all(self._body, self._rules, self._worlds, *state, drives, self._rng)
+        self._stale[:] = True
+        aim_all(self._passage, self._worlds, episodes, self._stale)
+        crashed = terms[:, CRASH] > 0
+        return TrainingStep(
+            terms[:, : len(terms_of(self._body))],
+            succeeded=(episodes["reached"] > 0) & ~crashed,
+            crashed=crashed,
+            terminated=crashed,
+            truncated=(episodes["steps"] >= episodes["most_steps"]) & ~crashed,
+        )
+
+    def features(self) -> Features:
+        state = self._episodes, self._views, self._points
+        fill_all(self._body, self._rules, *state, self._stale, self._features)
+        self._stale[:] = False
+        return self._features.copy()
+
+    def situation(self, index: int) -> Situation:
+        episode = self._episodes[index]
+        readings = {
+            POSE: episode["pose"],
+            TILT: np.zeros(2),
+            VELOCITY: episode["velocity"],
+            SCAN: episode["scan"][: episode["beams"]],
+            ECHOES: episode["scan"][: episode["beams"]],
+            OWN_PARTS: np.zeros(BINS),
+            GEOMETRY: self._geometry(episode),
+            VERTICAL: np.array([math.inf if self._flies else math.nan] * 2),
+            VIEWS: self._views[index],
+            POINTS: self._points[index, : episode["points"]],
+        }
+        setpoint = action_of(self._body, tuple(episode["setpoint"].tolist()))
+        return Situation(readings, setpoint, self._point(episode, episode["aim"]))
+
+    def square(self, index: int) -> tuple[Point, float]:
+        side_m = self._worlds.clearances.shape[1] * CELL_M
+        corner = self._worlds.corners[self._episodes["world"][index]]
+        return tuple((corner + side_m / 2).tolist()), side_m
+
+    def destination(self, index: int) -> Point:
+        episode = self._episodes[index]
+        return () if episode["led"] == UNLED else self._point(episode, self._goal(episode))
+
+    def lead(self, index: int, subgoal: Point) -> None:
+        episode = self._episodes[index]
+        episode["led"] = BY_PLAN if subgoal else AWAITING_PLAN
+        episode["aim"] = subgoal[:2] or self._goal(episode)
+        self._stale[index] = True
+
+    def _goal(self, episode: Episode) -> FloatArray:
+        return np.asarray(self._worlds.goals[episode["world"], episode["goal"]])
+
+    def _point(self, episode: Episode, place: FloatArray) -> Point:
+        return (*place.tolist(), float(episode["level_m"]))[: 3 if self._flies else 2]
+
+    def _geometry(self, episode: Episode) -> FloatArray:
+        """Return the scan's geometry as the scenario's own lidar would, however mounted."""
+        real, fov = self._real_rules, float(episode["fov"])
+        first = math.remainder(real.spin * (-fov / 2 - real.mount_yaw), math.tau)
+        return np.array([first, real.spin * fov / int(episode["beams"]), NEAREST_M, real.reach_m])
+
+    def _draw_vehicle(self, episode: Episode) -> None:
+        rng, scan = self._rng, self._scan
+        episode["delay_s"] = rng.uniform(0.06, 0.16) if self._flies else rng.uniform(0.02, 0.09)
+        episode["noise_m"], episode["agility"] = rng.uniform(0.003, 0.015), rng.uniform(0.9, 1.2)
+        episode["fov"] = rng.choice(
+            [scan.fov, math.tau, rng.uniform(1.5, 4.5)], p=[0.8, 0.08, 0.12]
+        )
+        episode["beams"] = min(scan.beams * rng.choice([1, 1, 2]), MOST_BEAMS)
+        episode["led"] = BY_FIELD if rng.random() < LED_SHARE else UNLED
+
+    def _draw_start(self, episode: Episode) -> None:
+        rng, worlds = self._rng, self._worlds
+        world = episode["world"] = rng.integers(len(worlds.goals))
+        goal = episode["goal"] = rng.integers(GOALS)
+        roomy = worlds.clearances[world] > self._passage.needed_m + 2 * CELL_M
+        cells = np.flatnonzero(roomy & np.isfinite(worlds.fields[world, goal]))
+        row, column = divmod(cells[rng.integers(len(cells))], len(roomy))
+        x, y, yaw = column * CELL_M, row * CELL_M, rng.uniform(-math.pi, math.pi)
+        z = LEVEL_M + rng.uniform(-0.2, 0.2) if self._flies else 0.0
+        back_m = self._body.centre_m
+        episode["motion"][:4] = x - back_m * math.cos(yaw), y - back_m * math.sin(yaw), z, yaw
+        # Episodes differ in length, so that they do not all begin on the same step.
+        episode["level_m"], episode["most_steps"] = LEVEL_M, FEWEST_STEPS + world % MORE_STEPS
+
+    def _draw_moment(self, episode: Episode, views: FloatArray, points: FloatArray) -> None:
+        world = episode["world"] = self._rng.integers(len(self._moments))
+        moment = self._moments[world]
+        episode["motion"], episode["level_m"] = moment.motion, moment.level_m
+        episode["setpoint"] = episode["wanted"] = moment.setpoint
+        episode["fov"], episode["points"] = moment.fov, len(moment.points)
+        views[:], points[: len(moment.points)] = moment.views, moment.points
+        # A goal that is farther than any subgoal had no plan behind it.
+        near = math.dist(moment.goal, moment.motion[:2]) < 1.5 * self._passage.farthest_aim_m
+        episode["led"], episode["recorded"] = BY_FIELD if near else UNLED, True
+        episode["most_steps"] = RESTARTED_STEPS + self._rng.integers(RESTARTED_STEPS // 2)
