@@ -110,19 +110,19 @@ def test_the_ego_is_never_kept_slow():
     likely = envelope.likely_jam(ROAD, readings(speed=8)["cars"], (1.0, 25.0))
     assert (
         envelope.drawn_jam(ROAD, likely, 1, np.zeros(envelope.DRAWS.shape[1:]))["target_speed"]
-    monkeypatch.setattr(envelope, "DRAWS", envelope.DRAWS[:8])
+        == 25
     )
 
 
 @pytest.mark.parametrize(("lead_mps", "gap_m"), [(0, 212), (8, 200)])
 def test_it_does_not_run_into_a_car_that_stands_or_stays_slow(monkeypatch, lead_mps, gap_m):
-    monkeypatch.setattr("twinpilot.domains.highway.judge.DRAWS", judge.DRAWS[:8])
-    judge = highway.build({"lanes": 1, "speeds": SPEEDS}).judge
+    monkeypatch.setattr(envelope, "DRAWS", envelope.DRAWS[:8])
+    jam_envelope = highway.build({"lanes": 1, "speeds": SPEEDS}).envelope
     speed_mps, setpoint = 30.0, (0.0, 30.0)
     for _ in range(16):
         situation = scene((gap_m, 0, lead_mps), lane=0, speed=speed_mps)._replace(setpoint=setpoint)
-        setpoint = judge.setpoint(
-            situation, safest(judge, situation, FASTER, Timing(0, 1))[0]
+        setpoint = jam_envelope.setpoint(
+            situation, safest(jam_envelope, situation, FASTER, Timing(0, 1))[0]
         )
         for _ in range(15):
             gap_m += (lead_mps - speed_mps) / 15

@@ -12,7 +12,7 @@ from twinpilot.runtime.types import POSE_JUMPED
 POSE, VELOCITY = "the pose is stuck", "the velocity is stuck"
 SCAN, VERTICAL = "the scan is stuck", "the vertical range is stuck"
 ZERO, OPEN, UNSENSED = np.zeros(4), np.full(12, math.inf), (math.nan, math.nan)
-AHEAD, LEFT, UP, TURN = AXES = np.sensor(4)
+AHEAD, LEFT, UP, TURN = AXES = np.eye(4)
 ROUND = np.full(12, 3.0)
 JAGGED, OTHERWISE = np.tile([1.0, 2.0], 6), np.tile([5.0, 4.0], 6)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support.rooms import Room
 
-from twinpilot.domains.navigation import sweep as paths
 from twinpilot.domains.navigation.model.areas import outline, site_from
 from twinpilot.domains.navigation.model.body import body_from, gap_m, rules_from
 from twinpilot.domains.navigation.model.motion import Motion
 from twinpilot.domains.navigation.perception.memory import blank_views
+from twinpilot.domains.navigation.safety import sweep as paths
 from twinpilot.domains.navigation.safety.sweep import TIME, TRAVEL, YAW, X, Y, Z
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 
@@ -66,7 +66,7 @@ def test_turning_on_the_spot_moves_a_corner_but_no_part_of_a_disc(body, travel_m
 @pytest.mark.parametrize("axis", range(4))
 @pytest.mark.parametrize(("speed", "moving"), [(0.02, False), (0.021, True), (-0.021, True)])
 def test_rest_is_two_centimetres_a_second_on_every_axis(axis, speed, moving):
-    assert (len(sweep(DISC, np.sensor(4)[axis] * speed)) > 1) is moving
+    assert (len(sweep(DISC, np.eye(4)[axis] * speed)) > 1) is moving
 
 
 @pytest.mark.parametrize(("until_s", "rows"), [(1e-6, 1), (1.5e-6, 2), (60, 600)])

@@ -254,7 +254,7 @@ def test_a_legged_robot_is_engaged_swapped_and_let_go(ros, tmp_path):
 
     weights = np.zeros((48, 12))
     weights[8] = -0.2  # gravity's z
-    weights[9:21] = 5 * np.sensor(
+    weights[9:21] = 5 * np.eye(
         12
     )  # joint errors, which are zero only if joints are matched by name
     first = write_linear(tmp_path / "first.onnx", weights)

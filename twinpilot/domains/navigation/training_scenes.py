@@ -265,7 +265,7 @@ def _find_ways(
 
 
 def _fill(field: Grid, goal: Cell, clearance: Grid, costs: Grid, needed_m: float) -> None:
-    """Fill in the cost to a goal. Where no way leads there, it is that of going straight through."""
+    """Fill in the cost to a goal. Where no way leads there, the cost goes straight through."""
     field[:], field[goal] = math.inf, 0.0
     flood(field, clearance, costs, needed_m, (-1, -1))
     shut = np.isinf(field)
