@@ -74,7 +74,7 @@ def _stopping(slowest_mps: float) -> str:
 
 
 def _flaw(road: Road) -> SettingError | None:
-    """With no lane to pass in, only a car that can stop is safe from what stands."""
+    """Object to one lane with a car that cannot stop, which would run into whatever stands."""
     if road.lanes > 1 or road.min_speed_mps == 0:
         return None
     return SettingError(

@@ -188,8 +188,9 @@ class Surroundings:
         )
 
 
-# Named inputs for a policy that was trained elsewhere.
 class _GoalInBodyFrame:
+    """Fills in the `body_goal` feature set, which needs the goal as well as the readings."""
+
     shape = (3,)
 
     def fill(self, situation: Situation, out: Features) -> None:
@@ -197,6 +198,7 @@ class _GoalInBodyFrame:
 
 
 def terms(scan: ScanSettings) -> dict[str, FeatureSet]:
+    """Return the named inputs that a policy which was trained elsewhere may ask for."""
     return {
         "ranges": Computed((scan.beams,), lambda readings: resampled(readings, scan)),
         "speed": Computed((1,), lambda readings: readings[VELOCITY][0]),

@@ -19,6 +19,8 @@ from twinpilot.runtime.settings import Number, Settings
 
 
 class RouteOptions(Settings):
+    """Holds the `planner.options` of the route planner."""
+
     map: str | None = Field(default=None, min_length=1)
     side: Number = Field(default=SIDE_M, ge=10, le=200)
 
