@@ -1,4 +1,4 @@
-"""ROS map_server maps: a YAML file and its image, read by nav2's rules."""
+"""Reads a ROS map_server map, which is a YAML file and its image, by nav2's rules."""
 
 from __future__ import annotations
 
@@ -34,10 +34,11 @@ _EXAMPLES = {
 
 
 class SiteMap(NamedTuple):
-    """`cells[row, column]` is 0 (free) to 100 (occupied), or -1 (unknown). Row 0 is at the bottom.
+    """An occupancy grid of a site, with row 0 at the bottom.
 
-    `origin` is the x, y and yaw of the outer corner of cell [0, 0]. `unexplored` marks the cells
-    that the map's saver did not know, whatever the thresholds make of them.
+    `cells[row, column]` is 0 (free) to 100 (occupied), or -1 (unknown). `origin` is the x, y and
+    yaw of the outer corner of cell [0, 0]. `unexplored` marks the cells that the map's saver did
+    not know, whatever the thresholds make of them.
     """
 
     cells: NDArray[np.int8]
@@ -47,11 +48,12 @@ class SiteMap(NamedTuple):
 
     @property
     def explored(self) -> NDArray[np.int8]:
-        """The cells to drive by."""
+        """These are the cells to drive by, with every unexplored one unknown."""
         return np.where(self.unexplored, np.int8(UNKNOWN), self.cells)
 
 
 def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
+    """Read the map whose YAML file is `path`, and pass any warning to `note`."""
     fields = _read_fields(path, note)
     resolution_m = _number(path, "resolution", fields["resolution"])
     if not 0.001 <= resolution_m <= 10:
@@ -68,7 +70,7 @@ def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
 
 
 def image_of(path: Path) -> Path | None:
-    """The picture that a map would be read from, if `path` is a map."""
+    """Return the picture that a map would be read from, or None if `path` is no map."""
     try:
         return _find_image(path, _read_fields(path, lambda _: None)["image"], lambda _: None)
     except InputError:
@@ -107,11 +109,11 @@ def _number(path: Path, key: str, value: Any) -> float:
     return number
 
 
-def _share(path: Path, key: str, value: Any) -> float:
-    """ROS takes any number, so that a percentage gives a map with no walls."""
-    if not 0 <= (share := _number(path, key, value)) <= 1:
+def _threshold(path: Path, key: str, value: Any) -> float:
+    """Read a number from 0 to 1. ROS takes any, so that a percentage gives a map with no walls."""
+    if not 0 <= (threshold := _number(path, key, value)) <= 1:
         raise _wrong(path, key, "should be from 0 to 1")
-    return share
+    return threshold
 
 
 def _origin(path: Path, value: Any) -> tuple[float, float, float]:
@@ -141,11 +143,13 @@ def _negated(path: Path, value: Any) -> bool:
 
 
 def _cell_of_grey(path: Path, fields: dict[str, Any]) -> NDArray[np.int8]:
-    """The cell for each of the 256 greys."""
+    """Return a table of the cell's value for each of the 256 greys."""
     mode, negated, grey = _mode(path, fields), _negated(path, fields["negate"]), np.arange(256)
     if mode == "raw":
         return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
-    free, occupied = (_share(path, key, fields[key]) for key in ("free_thresh", "occupied_thresh"))
+    free, occupied = (
+        _threshold(path, key, fields[key]) for key in ("free_thresh", "occupied_thresh")
+    )
     occupancy = grey / 255 if negated else 1 - grey / 255
     cells = np.full(256, float(UNKNOWN))
     if mode == "scale" and occupied > free:
@@ -173,7 +177,7 @@ def _find_image(path: Path, name: Any, note: Callable[[str], None]) -> Path:
 
 
 def _read_image(path: Path, file: Path) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """Each pixel's grey, and whether it is opaque."""
+    """Return each pixel's grey, and whether it is opaque."""
     too_large = f"has more than {MOST_CELLS:,} pixels; crop it, or use a coarser resolution"
     try:
         with warnings.catch_warnings():

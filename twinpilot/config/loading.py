@@ -52,7 +52,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
 
 
 class Layer(NamedTuple):
-    """Overrides, what messages call them, and the folder that their relative paths are in."""
+    """A set of overrides, with what messages call it and the folder of its relative paths."""
 
     keys: Mapping[str, Any]
     origin: str
@@ -65,21 +65,25 @@ def load_scenario(
     overrides: Mapping[str, Any] | None = None,
     origin: str = "settings",
 ) -> Scenario:
-    """`origin` is what messages call the overrides."""
+    """Load a scenario by its name or path. `origin` is what messages call the overrides."""
     return layered_scenario(os.fspath(scenario), [Layer(overrides or {}, origin)])
 
 
 def layered_scenario(
     scenario: str, overrides: Iterable[Layer], folder: Path = Path(), what: str = "scenario"
 ) -> Scenario:
-    """A relative `scenario` is in `folder`, and `what` is what messages call it."""
+    """Load a scenario, and apply each layer of overrides in turn.
+
+    A relative `scenario` is in `folder`, and `what` is what messages call it.
+    """
     file = _locate(scenario, folder, what)
     tree: dict[str, Any] = {}
-    origins, files = {"": str(file)}, _files(file, [])
+    origins, files = {"": str(file)}, _extension_chain(file, [])
     for source, keys in files:
         _apply(tree, origins, keys, str(source), source.parent)
-    for given, origin, beside, in_file in overrides:
-        _apply(tree, origins, given if in_file else _as_plain(given), origin, beside)
+    for layer in overrides:
+        given = layer.keys if layer.in_file else _as_plain(layer.keys)
+        _apply(tree, origins, given, layer.origin, layer.folder)
     with explaining(origins):
         settings = ScenarioSettings(**tree)
     inherited = tuple(str(each) for each, _ in files if each != file or each.parent == SHIPPED)
@@ -87,6 +91,7 @@ def layered_scenario(
 
 
 def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Scenario:
+    """Check the settings that a record has stored, and return them as a scenario."""
     origins = {"": str(record)}
     with explaining(origins, "scenario"):
         settings = ScenarioSettings.model_validate(stored)
@@ -99,6 +104,7 @@ def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Sc
 
 
 def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) -> Scenario:
+    """Return a copy of the scenario with the overrides applied."""
     tree, origins = scenario.settings.model_dump(mode="json"), dict(scenario.origins)
     _apply(tree, origins, _as_plain(overrides), origin, Path())
     with explaining(origins):
@@ -108,21 +114,24 @@ def overridden(scenario: Scenario, overrides: Mapping[str, Any], origin: str) ->
 
 
 def extension(scenario: str, overrides: Mapping[str, Any], file: Path) -> dict[str, Any]:
-    """What `file` has to hold to be `scenario` with `overrides`, wherever it is read from."""
+    """Return what `file` has to hold to be `scenario` with `overrides`, from any folder."""
     parent = _locate(scenario, Path(), "scenario")
-    if any(source.resolve() == file.resolve() for source, _ in _files(parent, [])):
+    if any(source.resolve() == file.resolve() for source, _ in _extension_chain(parent, [])):
         raise InputError(f"cannot write {file}: the new scenario extends it; name another file")
     if parent.stem != scenario or parent.parent != SHIPPED:
         scenario = os.path.join(os.curdir, os.path.relpath(parent.resolve(), file.parent.resolve()))
     layer: dict[str, Any] = {"extends": scenario}
     for written, value in _leaves(_as_plain(overrides)):
-        path = _meant(written, value)
-        _write(layer, path, _beside(Path(), ".".join(path), value))
+        path = _expand_shorthand(written, value)
+        _put_in_layer(layer, path, _resolve_paths(Path(), ".".join(path), value))
     return layer
 
 
-def _write(layer: dict[str, Any], path: KeyPath, value: Any) -> None:
-    """A null has to stay, to remove what is inherited. Keys under it come after it, dotted."""
+def _put_in_layer(layer: dict[str, Any], path: KeyPath, value: Any) -> None:
+    """Set a key in a layer that will be written to a file.
+
+    A null has to stay, to remove what is inherited. Keys under it come after it, dotted.
+    """
     block = layer
     for parent in path[:-1]:
         if block.get(parent, {}) is None:
@@ -136,6 +145,7 @@ def _write(layer: dict[str, Any], path: KeyPath, value: Any) -> None:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read the KEY=VALUE texts of `--set`, whose values are YAML."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -155,19 +165,20 @@ def _apply(
     source: str,
     folder: Path,
 ) -> None:
+    """Merge a layer into `tree`, and note `source` as the origin of each key that it sets."""
     _forget_other_vehicle(tree, layer)
     for written, value in _leaves(layer):
         if value is EMPTY and written[0] in ScenarioSettings.model_fields:
             _refuse_empty_guard(tree, written, source)
             continue
-        path = _meant(written, value)
+        path = _expand_shorthand(written, value)
         key = ".".join(path)
-        _put(tree, path, _beside(folder, key, without_empty(value)))
+        _put(tree, path, _resolve_paths(folder, key, without_empty(value)))
         origins.pop(key, None)
         origins[key] = source
 
 
-def _meant(written: KeyPath, value: Any) -> KeyPath:
+def _expand_shorthand(written: KeyPath, value: Any) -> KeyPath:
     return written if value in (None, {}) else SHORTHANDS.get(written, written)
 
 
@@ -210,7 +221,8 @@ def _hint(name: str, path: Path, shipped: Collection[str]) -> str:
     return f"; for the shipped scenario, write '{path.stem}'" if path.stem in shipped else ""
 
 
-def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
+def _extension_chain(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
+    """Read a file and all that it extends, and return them with the file itself last."""
     if file.resolve() in extended_by or len(extended_by) > DEEPEST_EXTENSION:
         raise InputError(f"{file}: extends: the files extend each other without end")
     layer = read_yaml(file, settings=True)
@@ -229,12 +241,14 @@ def _files(file: Path, extended_by: list[Path]) -> list[tuple[Path, dict[str, An
     if (name := layer.pop("extends")) in (None, EMPTY):
         raise InputError(f"{file}: extends: name a scenario, like `extends: highway`")
     parent = _locate(str(name), file.parent, f"{file}: extends")
-    return [*_files(parent, [*extended_by, file.resolve()]), (file, layer)]
+    return [*_extension_chain(parent, [*extended_by, file.resolve()]), (file, layer)]
 
 
 def _refuse_repeats(file: Path, layer: Mapping[str, Any]) -> None:
     """YAML sees no repeat in `domain.lanes: 4` beside `domain: {lanes: 5}`."""
-    given = (_meant(path, value) for path, value in _leaves(layer) if value not in ({}, EMPTY))
+    given = (
+        _expand_shorthand(path, value) for path, value in _leaves(layer) if value not in ({}, EMPTY)
+    )
     for path, count in Counter(given).items():
         if count > 1:
             raise InputError(f"{file}: {'.'.join(path)}: it is given twice; keep one")
@@ -253,7 +267,7 @@ def _as_plain(overrides: Mapping[str, Any]) -> Any:
 
 
 def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Blocks merge key by key, so a layer is just the values that it sets.
+    """Yield each value that a layer sets, with its path, since blocks merge key by key.
 
     Only top-level keys are split at dots, since the name of a policy's input may have one.
     """
@@ -268,6 +282,7 @@ def _leaves(block: Mapping[str, Any], above: KeyPath = ()) -> Iterator[tuple[Key
 
 
 def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
+    """Set a key. On an inherited block, null removes it and an empty block changes nothing."""
     *parents, last = path
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
@@ -280,9 +295,10 @@ def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
         del tree[last]
 
 
-def _beside(folder: Path, key: str, value: Any) -> Any:
+def _resolve_paths(folder: Path, key: str, value: Any) -> Any:
+    """Make the value absolute, from `folder`, if the key names a file."""
     if key in _PATH_KEYS and isinstance(value, list):
-        return [_beside(folder, key, each) for each in value]
+        return [_resolve_paths(folder, key, each) for each in value]
     if key in _PATH_KEYS and isinstance(value, str) and value and _PATH_KEYS[key](value):
         return os.path.abspath(folder / os.path.expanduser(value))
     return value

@@ -11,7 +11,10 @@ from twinpilot.runtime.errors import InputError, SettingError, suggest
 
 
 def load_plugin(kind: str, name: str, key: str, built_in: Iterable[str] = ()) -> Any:
-    """`kind` names the group, as in `twinpilot.domains`, and `key` the setting that chose it."""
+    """Import the function or class that a setting names.
+
+    `kind` is the group of entry points, as in `twinpilot.domains`, and `key` is the setting.
+    """
     group = f"twinpilot.{kind}"
     known = {point.name: point for point in entry_points(group=group)}
     if ":" not in name and name not in known:

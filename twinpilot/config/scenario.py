@@ -1,4 +1,4 @@
-"""The scenario format, and messages that trace a wrong value back to where it was written."""
+"""Defines the scenario format, and traces a wrong value back to where it was written."""
 
 from __future__ import annotations
 
@@ -26,17 +26,20 @@ REAL_VEHICLES = {ROS_ROBOT: 0.0, "mavlink": 1.0, "can": 0.0}
 
 
 class PluginSettings(Settings):
-    """A plug-in's name. Any other keys are the plug-in's own to check."""
+    """A block that names a plug-in. Any other keys are the plug-in's own to check."""
 
     model_config = ConfigDict(extra="allow")
     name: str = Field(min_length=1)
 
     @property
     def own(self) -> dict[str, Any]:
+        """These are the block's keys other than `name`."""
         return dict(self.model_extra or {})
 
 
 class ScenarioSettings(Settings):
+    """The blocks of a scenario, once all its layers have been merged."""
+
     format_version: FirstVersion = 1
     domain: PluginSettings
     vehicle: PluginSettings
@@ -74,7 +77,7 @@ def _is_simulated(vehicle: PluginSettings) -> bool:
 
 
 class Scenario(BaseModel):
-    """Checked settings, with the file or flag that each dotted key came from.
+    """A scenario's checked settings, with the file or flag that each dotted key came from.
 
     `origins` is in the order in which the keys were applied. `inherited` has those of the origins
     that are not the user's own words for this run: shipped files, and files that were extended.
@@ -92,7 +95,7 @@ class Scenario(BaseModel):
 
     @property
     def gate(self) -> GateSettings:
-        """The gate's settings, allowing for how long a real vehicle keeps a command."""
+        """These are the gate's settings, allowing for how long a real vehicle keeps a command."""
         gate, vehicle = self.settings.gate, self.settings.vehicle
         if self.simulated:
             return gate
@@ -148,7 +151,7 @@ def _shown(value: Any) -> str:
 
 
 def _traced(origins: dict[str, str], key: str, problem: str) -> InputError:
-    """The origin is the last one to have touched the key, or anything above or below it."""
+    """Blame the last origin that set the key, or anything above or below it."""
     related = [
         origin
         for known, origin in origins.items()

@@ -36,23 +36,24 @@ _UNCERTAINTY = "pilot.triggers.uncertainty"
 def refuse_idle(
     *scenarios: Scenario, unread: Collection[str] = (), exempt: Collection[str] = ()
 ) -> None:
-    """The command has no use for the blocks in `unread`, and its own use for those in `exempt`.
+    """Raise an `InputError` for the first key that can have no effect.
 
-    The arms of a suite share keys, which need an effect in only one of them.
+    The command has no use for the blocks in `unread`, and its own use for those in `exempt`. The
+    arms of a suite share keys, which need an effect in only one of them.
     """
-    found = [dict(_idle_keys(each, unread, exempt)) for each in scenarios]
-    for scenario, idle in zip(scenarios, found, strict=True):
-        for key, (named, why) in idle.items():
+    found = [dict(_unused_keys(each, unread, exempt)) for each in scenarios]
+    for scenario, unused in zip(scenarios, found, strict=True):
+        for key, (named, why) in unused.items():
             origin = scenario.origins[key]
             arms = zip(scenarios, found, strict=True)
             if all(key in theirs for arm, theirs in arms if arm.origins.get(key) == origin):
                 raise InputError(f"{origin}: {named}: it has no effect, since {why}")
 
 
-def _idle_keys(
+def _unused_keys(
     scenario: Scenario, unread: Collection[str], exempt: Collection[str]
 ) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Each key as it was written, with the setting that it belongs to and the reason."""
+    """Yield each unused key as it was written, with its setting and the reason."""
     domain = build_domain(scenario)
     rules = [
         *(_unread(scenario, domain, block) for block in unread),
@@ -79,14 +80,17 @@ def _is_under(key: str, block: str) -> bool:
 
 
 def _is_excused(scenario: Scenario, key: str, rule: Idle) -> bool:
+    """Tell whether whoever wrote the key may have meant it, although it has no effect here."""
     origins, origin = scenario.origins, scenario.origins[key]
     if origin in scenario.inherited or (rule.for_now and origin == origins[""]):
         return True
     order = list(origins)  # in which the keys were applied
     for index, written in enumerate(order):
         if any(_is_under(cause, written) for cause in rule.causes):
-            beside = origins[written] == origin
-            if rule.switched_off if beside else index > order.index(key):
+            same_layer = origins[written] == origin
+            if same_layer and rule.switched_off:
+                return True
+            if not same_layer and index > order.index(key):
                 return True
     return False
 
@@ -104,7 +108,7 @@ def _unread(scenario: Scenario, domain: Domain, block: str) -> Idle:
 
 
 def _of_factory(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
-    """The simulator's or the real vehicle's own. One that is taken for the other fails later."""
+    """Yield the vehicle's own rules. A simulator taken for real, or the reverse, fails later."""
     vehicle, simulated = scenario.settings.vehicle, scenario.simulated
     if vehicle.name == ROS_ROBOT:
         return
@@ -148,7 +152,7 @@ def _of_pilot(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
 
 
 def _of_absent_planner(scenario: Scenario) -> Iterator[Idle]:
-    if has_planner(scenario) or _is_tutored(scenario):
+    if has_planner(scenario) or _training_asks_planner(scenario):
         return
     pilot, guidance = scenario.settings.pilot, scenario.settings.pilot.guidance
     own = PlannerSettings.model_fields.keys() - {"proposer", "timeout"}
@@ -159,17 +163,19 @@ def _of_absent_planner(scenario: Scenario) -> Iterator[Idle]:
     if guidance.source is None:
         keys += changed(guidance, "pilot.guidance", "strength", "recovery")
     why = f"there is no planner; set {_PROPOSER}"
-    yield Idle(keys, why, (_PROPOSER, _SOURCE), switched_off=True, for_now=_is_refined(scenario))
+    yield Idle(
+        keys, why, (_PROPOSER, _SOURCE), switched_off=True, for_now=_has_trained_reward(scenario)
+    )
 
 
 def _of_planner(scenario: Scenario) -> Iterator[Idle]:
-    """A plug-in is given the whole block, and may use any of it."""
+    """Yield rules for the shipped planners alone, since a plug-in may use the whole block."""
     planner, usual = scenario.settings.planner, PlannerSettings()
     name, why = planner.name, f"the planner '{planner.name}' does not use it"
     if name in ("search", "routes", "table"):
         keys = changed(planner, "planner", *WRITERS_KEYS)
         hint = f"{why}; it is for {_NAME}={WRITER}, and for `twinpilot train reward`"
-        yield Idle(keys, hint, (_NAME,), for_now=_is_refined(scenario))
+        yield Idle(keys, hint, (_NAME,), for_now=_has_trained_reward(scenario))
     if name in ("search", "table", WRITER):
         yield Idle(changed(planner, "planner", "state_period"), why, (_NAME,))
     # Steps, horizon and rollouts have to rise in that order, so one may be set to let another be.
@@ -192,10 +198,10 @@ def _of_language_model(scenario: Scenario) -> Iterator[Idle]:
         yield Idle(keys, "planner.server has its own model", (*causes, "planner.server"))
     elif planner.name in ("routes", "table"):
         why = f"the planner '{planner.name}' uses no language model"
-        yield Idle(keys, why, causes, for_now=_is_refined(scenario))
+        yield Idle(keys, why, causes, for_now=_has_trained_reward(scenario))
     elif planner.name == "search" and planner.proposer in ("uniform", "policy"):
         why = f"the proposer '{planner.proposer}' uses no language model; set {_PROPOSER} to lm"
-        yield Idle(keys, why, (*causes, _PROPOSER), for_now=_is_refined(scenario))
+        yield Idle(keys, why, (*causes, _PROPOSER), for_now=_has_trained_reward(scenario))
 
 
 def _of_mission(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
@@ -220,7 +226,7 @@ def _of_gate(scenario: Scenario) -> Iterator[Idle]:
 
 def _of_training(scenario: Scenario) -> Iterator[Idle]:
     training = scenario.settings.training
-    if not _is_tutored(scenario):
+    if not _training_asks_planner(scenario):
         keys = changed(training, "training", "guide", "plans", "questions")
         yield Idle(keys, "neither explore nor mix is among the aids", for_now=True)
     elif training.guide == "uniform":
@@ -228,11 +234,11 @@ def _of_training(scenario: Scenario) -> Iterator[Idle]:
         yield Idle(keys, "the guide 'uniform' is asked none", for_now=True)
 
 
-def _is_tutored(scenario: Scenario) -> bool:
-    """Whether training would ask the planner, even one that is off."""
+def _training_asks_planner(scenario: Scenario) -> bool:
+    """Tell whether training would ask the planner, even one that is off."""
     return bool({"explore", "mix"} & set(scenario.settings.training.aids))
 
 
-def _is_refined(scenario: Scenario) -> bool:
+def _has_trained_reward(scenario: Scenario) -> bool:
     """`twinpilot train reward` writes the keys of the model that it asked beside the reward."""
     return bool(scenario.settings.training.reward)

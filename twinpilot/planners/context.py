@@ -1,4 +1,4 @@
-"""The scenario's `planner` block, and all else that a planner or a proposer is built from."""
+"""Defines the scenario's `planner` block, and all else that a planner is built from."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ WRITERS_KEYS = ("attempts", "prompt", "examples", "server")
 
 
 class PlannerSettings(Settings):
+    """Which planner runs, with its budget, its delay and its language model."""
+
     name: str = Field(default="search", min_length=1)
     options: dict[str, Any] = Field(default_factory=dict)
     proposer: str = Field(default="none", min_length=1)
@@ -49,7 +51,7 @@ class PlannerSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _writer_is_on(cls, block: Any) -> Any:
-        """It needs no proposer, yet a scenario with none has no planner at all."""
+        """Give the writer a proposer. It needs none, but a scenario with none has no planner."""
         if not isinstance(block, dict):
             return block
         if "name" not in block and (keys := [key for key in WRITERS_KEYS if block.get(key)]):
@@ -101,5 +103,5 @@ class PlannerContext:
 
     @cached_property
     def verifier(self) -> Verifier:
-        """For plans of discrete actions."""
+        """This checks plans of discrete actions, and refuses a domain with any others."""
         return Verifier(self.domain, self.timing, self.settings.steps)

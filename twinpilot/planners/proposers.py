@@ -1,4 +1,4 @@
-"""The language model's cheap rivals."""
+"""These proposers order a search with no language model, and are its cheap rivals."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from twinpilot.runtime.types import FloatArray, Situation
 
 
 def softmax(logits: ArrayLike) -> FloatArray:
+    """Turn logits into probabilities."""
     values = np.asarray(logits, np.float64)
     weights: FloatArray = np.exp(values - values.max())
     weights /= weights.sum()
@@ -19,6 +20,8 @@ def softmax(logits: ArrayLike) -> FloatArray:
 
 
 class UniformProposer:
+    """Gives every action the same probability."""
+
     def __init__(self, action_count: int) -> None:
         self._action_count = action_count
 
@@ -27,7 +30,7 @@ class UniformProposer:
 
 
 class PolicyProposer:
-    """The policy's own probabilities, along the drive that it would take on the motion model."""
+    """Gives the policy's probabilities, along the drive that it would take on the motion model."""
 
     def __init__(self, policy: PilotPolicy, model: MotionModel) -> None:
         self._policy, self._model = policy, model

@@ -1,4 +1,4 @@
-"""What the planner's process asks of a planner, and a search of a proposer."""
+"""Defines what the planner's process asks of a planner, and what a search asks of a proposer."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from twinpilot.runtime.types import (
 )
 
 IsStale = Callable[[], bool]
-"""True once nobody is waiting for the answer any more."""
+"""Returns true once nobody is waiting for the answer any more."""
 
 
 def never_stale() -> bool:
@@ -30,9 +30,9 @@ class StaleRequestError(Exception):
 
 
 class Prior(NamedTuple):
-    """Row i has each action's probability at step i. Steps past the last row count as uniform.
+    """A proposer's probabilities: row i has one for each action at step i.
 
-    `exchanges` is internal, and may change.
+    Steps past the last row count as uniform. `exchanges` is internal, and may change.
     """
 
     probabilities: FloatArray
@@ -41,32 +41,36 @@ class Prior(NamedTuple):
 
 
 class Proposer(Protocol):
+    """Orders a search, by saying which actions are likely to be good."""
+
     def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior: ...
 
 
 class Planner(Protocol):
+    """Answers a request with a plan, or raises `StaleRequestError` once `is_stale` is true."""
+
     def plan(self, request: Request, is_stale: IsStale) -> Plan: ...
 
 
 @runtime_checkable
 class Watcher(Protocol):
-    """What a planner adds to be shown a state every `planner.state_period`, as for a map."""
+    """A planner with this method is shown a state every `planner.state_period`, as for a map."""
 
     def observe(self, state: State) -> None: ...
 
 
 class Sketch(Protocol):
-    """A map of its own, and the subgoals that a plan across it would have. Nothing is verified."""
+    """A map for one training episode, which gives the subgoals of a plan but verifies nothing."""
 
     def observe(self, readings: Readings) -> None: ...
 
     def subgoals(self, readings: Readings, goal: Point) -> tuple[Step, ...]:
-        """Empty if every way is shut."""
+        """Return the subgoals on the way to `goal`, or none if every way is shut."""
 
 
 @runtime_checkable
 class Sketcher(Protocol):
-    """What a planner adds so that a policy can be trained on its subgoals."""
+    """A planner with this method lets a policy be trained on its subgoals."""
 
     def sketch(self, middle: Point, side_m: float) -> Sketch:
-        """For one practice episode, which keeps within this square."""
+        """Return an empty map for one training episode, which keeps within this square."""

@@ -27,13 +27,15 @@ Indices = NDArray[np.int64]
 
 
 class Route(NamedTuple):
+    """The actions that a search chose, the steps that they lead to, and the rollouts spent."""
+
     actions: tuple[int, ...]
     steps: tuple[Step, ...]
     rollouts: int
 
 
 class _Beam(NamedTuple):
-    """Routes free of collisions, one to a row, the most rewarding first."""
+    """The routes that are free of collisions, one to a row, with the most rewarding first."""
 
     futures: Futures
     actions: Indices
@@ -42,6 +44,8 @@ class _Beam(NamedTuple):
 
 
 class Search:
+    """A planner that searches the motion model, in the order that a proposer suggests."""
+
     def __init__(
         self, verifier: Verifier, proposer: Proposer, action_count: int, horizon: int, rollouts: int
     ) -> None:
@@ -68,7 +72,7 @@ class Search:
         )
 
     def best_route(self, start: Futures, probabilities: FloatArray, is_stale: IsStale) -> Route:
-        """The first steps of the most rewarding of the longest routes."""
+        """Return the first steps of the most rewarding of the longest routes."""
         log_priors = np.zeros((self._horizon, self._action_count))
         known = np.nan_to_num(probabilities[: self._horizon]).clip(0, 1)
         log_priors[: len(known)] = np.log(known + PRIOR_FLOOR)
@@ -85,9 +89,10 @@ class Search:
         return Route(actions, self._steps(start, actions), rollouts)
 
     def _extend(self, beam: _Beam, depth: int, log_prior: FloatArray) -> _Beam:
+        """Add one action to the most promising routes, and keep the best that ends in each cell."""
         log_priors = beam.log_priors[:, None] + log_prior
-        promise = beam.rewards[:, None] + PRIOR_WEIGHT * log_priors
-        chosen = np.argsort(-promise, axis=None, kind="stable")[: self._width]
+        scores = beam.rewards[:, None] + PRIOR_WEIGHT * log_priors
+        chosen = np.argsort(-scores, axis=None, kind="stable")[: self._width]
         parents, actions = np.divmod(chosen, self._action_count)
         outcome = self._model.advance(beam.futures.take(parents, axis=0), actions)
         rewards = beam.rewards[parents] + DISCOUNT**depth * outcome.rewards
@@ -99,7 +104,8 @@ class Search:
                 if outcome.cells[row] not in safely_reached:  # else it is about to be dropped
                     risk = self._verifier.risk(beam.futures[parents[row]], actions[row])
                     rewards[row] -= RISK_COST * risk
-                    safely_reached.update([outcome.cells[row]] if risk == 0 else [])
+                    if risk == 0:
+                        safely_reached.add(outcome.cells[row])
             rows = _best_first(rows, rewards)
         rows = rows[np.sort(np.unique(outcome.cells[rows], return_index=True)[1])]
         return _Beam(

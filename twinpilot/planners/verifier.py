@@ -1,4 +1,4 @@
-"""Verification by rollout: is a plan safe, feasible and complete?"""
+"""Verifies by rollout whether a plan is safe, feasible and complete."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from twinpilot.runtime.types import Mission, Request, Step
 
 
 class Verdict(NamedTuple):
-    """How many leading steps are safe, and whether every step that was tried could be taken."""
+    """Says how many leading steps are safe, and whether every step tried could be taken."""
 
     safe_steps: int
     feasible: bool
 
 
 class Verifier:
-    """A step is safe if the gate would pass it where the steps before it most likely lead.
+    """Checks a plan's steps on the motion model.
 
-    That holds each step to the mission and to every one of the envelope's hypotheses, and keeps the
-    planner from proposing what the gate would only overrule. A plan is complete with `steps` safe
-    steps.
+    A step is safe if the gate would pass it where the steps before it most likely lead. That holds
+    each step to the mission and to every one of the envelope's hypotheses, and keeps the planner
+    from proposing what the gate would only overrule. A plan is complete with `steps` safe steps.
     """
 
     def __init__(self, domain: Domain, timing: Timing, steps: int) -> None:
@@ -44,7 +44,7 @@ class Verifier:
         self._mission: Mission | None = None
 
     def after_lead(self, request: Request) -> Futures:
-        """Where the action already sent leads. No plan can change that, so plans start here.
+        """Return where the action already sent leads, which is where every plan starts.
 
         From now on, steps are also held to the request's mission.
         """
@@ -53,6 +53,7 @@ class Verifier:
         return self.model.advance(present, np.array([int(request.lead[0])])).futures
 
     def risk(self, future: Futures, action: int) -> float:
+        """Return the envelope's risk for an action, or 1 if it breaks the mission."""
         situation, wanted = self.model.situation(future), (float(action),)
         if self._mission is not None:
             situation = self._domain.confined(situation._replace(mission=self._mission))
@@ -61,6 +62,7 @@ class Verifier:
         return self._envelope.risk(situation, wanted, self._timing)
 
     def verify(self, futures: Futures, steps: Sequence[Step]) -> Verdict:
+        """Roll the steps out, up to the first that is unsafe or cannot be taken."""
         for index, step in enumerate(steps):
             action = self._course.action(self.model.situation(futures[0]), step)
             if action is None:

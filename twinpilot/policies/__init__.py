@@ -1,1 +1,1 @@
-"""The policy file, and running it with onnxruntime."""
+"""Reads policy and predictor files, and runs them with onnxruntime."""

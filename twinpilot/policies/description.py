@@ -1,4 +1,4 @@
-"""What a policy file says about itself: JSON under one key of the ONNX model's metadata.
+"""A policy file describes itself in JSON, under one key of the ONNX model's metadata.
 
 Inputs, the action and the uncertainty have a leading batch axis in the graph, which their shapes
 here leave out. State tensors are passed through as they are, so theirs are given whole.
@@ -46,7 +46,7 @@ class _Part(BaseModel):
 
 
 class Input(_Part):
-    """`features` names the domain's feature set that fills it, if the policy was trained on one."""
+    """One input of the graph. `features` names the domain's feature set that it was trained on."""
 
     name: str
     shape: Shape
@@ -63,7 +63,7 @@ class StatePair(_Part):
 
 
 class DiscreteAction(_Part):
-    """One logit for each name. An imported policy's names are its indices, as text."""
+    """A choice, with one logit for each name. An imported policy's names are its indices."""
 
     kind: Literal["discrete"] = "discrete"
     output: str
@@ -75,7 +75,7 @@ class DiscreteAction(_Part):
 
 
 class MultiDiscreteAction(_Part):
-    """The logits of several choices, one group after another."""
+    """Several choices, whose logits come one group after another."""
 
     kind: Literal["multi_discrete"] = "multi_discrete"
     output: str
@@ -87,7 +87,7 @@ class MultiDiscreteAction(_Part):
 
 
 class ContinuousAction(_Part):
-    """The action itself. The graph keeps it within the bounds: one per value, null for none."""
+    """An action in numbers, which the graph keeps within the bounds. A null bound is none."""
 
     kind: Literal["continuous"] = "continuous"
     output: str
@@ -106,7 +106,7 @@ ActionPart = DiscreteAction | MultiDiscreteAction | ContinuousAction
 
 
 class Packed(_Part):
-    """A float32 array: little-endian, deflated, in base 64."""
+    """A float32 array as text: little-endian, deflated, and in base 64."""
 
     shape: Shape
     data: str
@@ -128,9 +128,10 @@ class Packed(_Part):
 
 
 class Samples(_Part):
-    """A sequence of calls, with time as each array's first axis. `resets` come before those calls.
+    """A sequence of calls to check a policy by, with time as each array's first axis.
 
-    `outputs` is what the action's output has to be, as the source of the policy gave it.
+    `outputs` is what the action's output has to be, as the source of the policy gave it. `resets`
+    lists the calls that a reset comes before.
     """
 
     inputs: dict[str, Packed]
@@ -145,6 +146,8 @@ class Samples(_Part):
 
 
 class Description(_Part):
+    """All that a policy file says about its graph, its domain and its origin."""
+
     format_version: Literal[1] = 1
     domain: str | None = None
     period_s: float | None = Field(default=None, gt=0, le=1e6)
@@ -158,11 +161,12 @@ class Description(_Part):
 
     @property
     def trained_here(self) -> bool:
-        """If so, it takes a feature set of its domain as it is, and acts in the domain's units."""
+        """Such a policy takes a feature set as it is, and acts in the domain's units."""
         return str(self.origin.get("command")).startswith("twinpilot train policy")
 
 
 def read_description(metadata: Mapping[str, str]) -> Description:
+    """Check and return the description in an ONNX model's metadata."""
     if METADATA_KEY not in metadata:
         raise InputError(
             "it has no twinpilot description; bring it in with `twinpilot policy import`"

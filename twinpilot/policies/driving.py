@@ -1,4 +1,4 @@
-"""Policies as the pilot sees them: a situation in, an output and an uncertainty out."""
+"""The pilot's policies each turn a situation into an output and an uncertainty."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from twinpilot.runtime.types import Situation
 
 
 class FilePolicy:
-    """A policy file, checked against the domain and wired to it.
+    """A policy file, checked against the domain and connected to its readings and actions.
 
     `load_function` finds the user's own terms, which are named as `module:function`.
     """
@@ -28,7 +28,7 @@ class FilePolicy:
         self.network = Network(Path(settings.file), settings.provider, fp16=settings.fp16)
         self._starting = False
         try:
-            self._wire(settings, domain, load_function)
+            self._connect(settings, domain, load_function)
         except InputError as error:
             raise InputError(f"policy file {settings.file}: {error}") from None
         self.reset(0)
@@ -40,13 +40,10 @@ class FilePolicy:
     def evaluate(self, situation: Situation) -> PolicyOutput:
         if self._ticks % self._ticks_per_run == 0:
             self._latest = self._run(situation)  # if this fails, the next tick tries again
-            output = self._latest
-        else:
-            output = (
-                self._latest if self._idle is None else self._latest._replace(values=self._idle)
-            )
+        elif self._idle is not None:
+            self._latest = self._latest._replace(values=self._idle)
         self._ticks += 1
-        return output
+        return self._latest
 
     def _run(self, situation: Situation) -> PolicyOutput:
         self._starting = self._ticks == 0
@@ -57,7 +54,7 @@ class FilePolicy:
         return PolicyOutput(self._map.apply(self.network.output), self.network.uncertainty.item())
 
     def _last_action(self, situation: Situation) -> Output:
-        """Zero at the start of an episode, as trainers have it."""
+        """Return the last command in the policy's units, or like trainers zero at the start."""
         if {"--scale", "--offset"} & set(self.network.description.origin.get("flags", ())):
             raise InputError(
                 "it was imported with --scale or --offset, which hides the network's own units; "
@@ -66,7 +63,7 @@ class FilePolicy:
         sent = self._map.last_action(situation)
         return np.zeros_like(sent) if self._starting else sent
 
-    def _wire(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
+    def _connect(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
         description, actions = self.network.description, domain.actions
         if description.domain not in (None, domain.name):
             raise InputError(f"it is for the domain '{description.domain}', not '{domain.name}'")
@@ -102,7 +99,7 @@ def _ticks_per_run(period_s: float | None, domain: Domain) -> int:
 
 
 class RandomPolicy:
-    """Every action equally likely: the hardest everyday test of a gate.
+    """Takes every action with equal probability, which is the hardest everyday test of a gate.
 
     It is seeded by the episode's seed, so that a run can be repeated.
     """
@@ -120,7 +117,7 @@ class RandomPolicy:
 
 
 class ScriptedPolicy:
-    """One of the domain's hand-written policies."""
+    """Runs one of the domain's scripted policies."""
 
     def __init__(self, domain: Domain, name: str) -> None:
         self._actions, self._script = domain.actions, domain.scripts[name]
@@ -133,7 +130,7 @@ class ScriptedPolicy:
 
 
 class BackupPolicy:
-    """Always the backup's action (on the highway, always brake): the cheap rival of any gate."""
+    """Always takes the backup's action, such as braking, as the cheap rival of any gate."""
 
     def __init__(self, domain: Domain) -> None:
         self._output = domain.actions.output_for(domain.envelope.backup(())[0])

@@ -19,8 +19,8 @@ Source = Callable[[Situation], ArrayLike]
 FindSource = Callable[[str], Source]
 
 
-class Shaped:
-    """One term, flattened, with its steps applied."""
+class InputTerm:
+    """One term of an input: a source's values, flattened and processed as its settings say."""
 
     def __init__(self, settings: Term, source: Source, example: Situation) -> None:
         self.name, self._settings, self._source = settings.term, settings, source
@@ -45,7 +45,7 @@ class Shaped:
             # For a scan: no return is far, too close is near, and unknown must not pass for clear.
             values = np.nan_to_num(values, nan=term.limit[0]).clip(*term.limit)
         if term.pool is not None:
-            values = _nearest_in_sectors(values, term.pool)
+            values = _min_pool(values, term.pool)
         for name, numbers in (("subtract", self._subtract), ("scale", self._scale)):
             if len(numbers) not in (1, len(values)):
                 raise ValueError(f"{name} has {len(numbers)} values and the term {len(values)}")
@@ -53,7 +53,7 @@ class Shaped:
         return scaled if term.clip is None else np.clip(scaled, *term.clip)
 
 
-def _nearest_in_sectors(values: FloatArray, sectors: int) -> FloatArray:
+def _min_pool(values: FloatArray, sectors: int) -> FloatArray:
     if sectors > len(values):
         raise ValueError(f"{len(values)} values cannot be pooled into {sectors}")
     return np.minimum.reduceat(values, np.arange(sectors) * len(values) // sectors)
@@ -62,7 +62,7 @@ def _nearest_in_sectors(values: FloatArray, sectors: int) -> FloatArray:
 class Concatenation:
     """A feature set made of terms, one after another."""
 
-    def __init__(self, terms: list[Shaped], shape: tuple[int, ...]) -> None:
+    def __init__(self, terms: list[InputTerm], shape: tuple[int, ...]) -> None:
         self.terms, self.shape = terms, shape
 
     def fill(self, situation: Situation, out: NDArray[Any]) -> None:
@@ -73,7 +73,7 @@ class Concatenation:
 
 
 def domain_sources(domain: Domain) -> dict[str, Source]:
-    """The terms that a domain offers: its readings, its feature sets, and the last command."""
+    """Return the terms that a domain offers: readings, feature sets, and the last command."""
     readings: dict[str, Source] = {name: _reading(name) for name in domain.sensors.example()}
     features = {name: _filled(each) for name, each in domain.features.items()}
     return readings | features | {"last_command": lambda situation: situation.setpoint}
@@ -95,30 +95,30 @@ def _filled(features: FeatureSet) -> Source:
 
 def feature_sets(
     parts: tuple[Input, ...],
-    wired: Mapping[str, tuple[Term, ...]],
+    configured: Mapping[str, tuple[Term, ...]],
     domain: Domain,
     find: FindSource,
     example: Situation,
 ) -> dict[str, FeatureSet]:
-    """What fills each input: the scenario's terms if it gives any, or else the domain's own."""
+    """Return what fills each input: the scenario's terms, or else a feature set of the domain."""
     names = [part.name for part in parts]
-    if ONLY_INPUT in wired and len(parts) > 1:
+    if ONLY_INPUT in configured and len(parts) > 1:
         raise InputError(f"it has the inputs {names}; give policy.inputs a block for each")
-    for name in wired.keys() - {ONLY_INPUT, *names}:
+    for name in configured.keys() - {ONLY_INPUT, *names}:
         raise InputError(f"it has no input '{name}'; {suggest(name, names)}")
     chosen: dict[str, FeatureSet] = {}
     for part in parts:
-        terms = wired.get(part.name) or wired.get(ONLY_INPUT)
+        terms = configured.get(part.name) or configured.get(ONLY_INPUT)
         if terms is None:
-            chosen[part.name] = _domains_own(part, domain)
+            chosen[part.name] = _domain_feature_set(part, domain)
         else:
             chosen[part.name] = _concatenate(
-                part, [Shaped(t, find(t.term), example) for t in terms]
+                part, [InputTerm(t, find(t.term), example) for t in terms]
             )
     return chosen
 
 
-def _concatenate(part: Input, terms: list[Shaped]) -> Concatenation:
+def _concatenate(part: Input, terms: list[InputTerm]) -> Concatenation:
     wanted, given = math.prod(part.shape), sum(term.size for term in terms)
     if wanted != given:
         sizes = ", ".join(f"{term.name} {term.size}" for term in terms)
@@ -128,8 +128,8 @@ def _concatenate(part: Input, terms: list[Shaped]) -> Concatenation:
     return Concatenation(terms, part.shape)
 
 
-def _domains_own(part: Input, domain: Domain) -> FeatureSet:
-    """The set that the file names, or that has the input's name, or alone has its shape."""
+def _domain_feature_set(part: Input, domain: Domain) -> FeatureSet:
+    """Return the set that the file names, or that has the input's name, or alone its shape."""
     offered = domain.features
     if part.features is not None and part.features not in offered:
         raise InputError(
@@ -148,7 +148,7 @@ def _domains_own(part: Input, domain: Domain) -> FeatureSet:
 
 
 def _same_layout(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    """The same shape, or one is the other flattened."""
+    """Tell whether two shapes are the same, or one is the other flattened."""
     flat = min(len(first), len(second)) <= 1
     return first == second or (flat and math.prod(first) == math.prod(second))
 

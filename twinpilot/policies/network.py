@@ -1,4 +1,4 @@
-"""A policy file made ready to run: opened on its provider, bound to buffers, checked and warm."""
+"""Opens a policy file on its provider, binds it to buffers, checks it and warms it up."""
 
 from __future__ import annotations
 
@@ -22,9 +22,10 @@ logger = logging.getLogger("twinpilot")
 
 
 class Network:
-    """Write into `inputs`, call `run`, then read `output` and `uncertainty`.
+    """A policy file that is ready to run.
 
-    With `checked`, a file that does not reproduce its own samples on this device is refused.
+    Write into `inputs`, call `run`, then read `output` and `uncertainty`. With `checked`, a file
+    that does not reproduce its own samples on this device is refused.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Network:
         )
 
     def parity(self) -> Parity | None:
-        """On the file's own samples, if it has any that repeat."""
+        """Replay the file's own samples, or return None if it has none that repeat."""
         samples = None if self.description.stochastic else self.description.samples
         return self.replay(samples) if samples else None
 
@@ -105,7 +106,7 @@ class Network:
         if checked and samples is not None and not self.description.stochastic:
             parity = self.replay(samples)
             if not parity.passed:
-                where = provider + " in fp16" * fp16
+                where = f"{provider} in fp16" if fp16 else provider
                 raise InputError(f"on {where} it is not the policy that was imported: {parity}")
         elif checked and fp16:
             raise InputError("fp16 cannot be checked, since the file has no samples that repeat")
@@ -143,6 +144,7 @@ class Network:
 
 
 def description_of(path: Path) -> Description:
+    """Read a policy file's description, without making it ready to run."""
     try:
         return _describe(_read(path))
     except InputError as error:
@@ -193,4 +195,5 @@ def _parsed_metadata(model: bytes) -> dict[str, str]:
 
 
 def cause(error: Exception) -> str:
+    """Shorten an error of onnxruntime to its cause, on one line."""
     return " ".join(str(error).rsplit("failed:", 1)[-1].split())[:200]

@@ -17,6 +17,8 @@ NEVER = -1e9  # the logit of an action that the policy does not have
 
 
 class DiscreteMap:
+    """Puts a policy's logits in the order of the domain's actions."""
+
     def __init__(self, action: ActionPart, settings: OutputSettings, space: Discrete) -> None:
         if not isinstance(action, DiscreteAction):
             raise InputError(
@@ -27,11 +29,11 @@ class DiscreteMap:
             raise InputError("policy.output.scale and offset are for continuous actions")
         named = not all(name.isdecimal() for name in action.names)
         order = settings.order or (action.names if named else None)
-        self._places = _places(order, len(action.names), space.names)
+        self._indices = _indices(order, len(action.names), space.names)
         self._logits = np.full(len(space.names), NEVER)
 
     def apply(self, output: Output) -> Output:
-        self._logits[self._places] = output
+        self._logits[self._indices] = output
         return self._logits
 
     def last_action(self, situation: Situation) -> Output:
@@ -39,7 +41,10 @@ class DiscreteMap:
 
 
 class ContinuousMap:
-    """A choice drives a continuous command by its index, scaled and offset like any value."""
+    """Scales, offsets and orders a policy's values into the domain's command.
+
+    A choice counts as a value by its index.
+    """
 
     def __init__(self, action: ActionPart, settings: OutputSettings, space: Continuous) -> None:
         self._choose = chooser(action)
@@ -49,7 +54,7 @@ class ContinuousMap:
             raise InputError(
                 f"it gives {size} values, but the domain's command has {len(space.names)}"
             )
-        self._places = _places(settings.order, size, space.names)
+        self._indices = _indices(settings.order, size, space.names)
         self._scale, self._offset = np.array(settings.scale), np.array(settings.offset)
         if {len(self._scale), len(self._offset)} - {1, size} or not self._scale.all():
             raise InputError(
@@ -58,43 +63,44 @@ class ContinuousMap:
         self._command = np.zeros(size)
 
     def apply(self, output: Output) -> Output:
-        self._command[self._places] = self._values(output) * self._scale + self._offset
+        self._command[self._indices] = self._values(output) * self._scale + self._offset
         return self._command
 
     def last_action(self, situation: Situation) -> Output:
-        """What the gate really sent, in the policy's own order and units."""
-        sent: Output = (np.array(situation.setpoint)[self._places] - self._offset) / self._scale
+        """Return what the gate really sent, in the policy's own order and units."""
+        sent: Output = (np.array(situation.setpoint)[self._indices] - self._offset) / self._scale
         return sent
 
     def _values(self, output: Output) -> Output:
         if not self._chooses:
             return output.ravel()
         # argmax would turn a NaN into a choice, and the pilot would never see it.
-        return self._choose(output) * (1.0 if math.isfinite(output.sum()) else math.nan)
+        return np.where(math.isfinite(output.sum()), self._choose(output), math.nan)
 
 
 OutputMap = DiscreteMap | ContinuousMap
 
 
 def output_map(action: ActionPart, settings: OutputSettings, space: ActionSpace) -> OutputMap:
+    """Return the map that fits the domain's kind of action."""
     if isinstance(space, Discrete):
         return DiscreteMap(action, settings, space)
     return ContinuousMap(action, settings, space)
 
 
-def _places(order: tuple[str | int, ...] | None, size: int, names: tuple[str, ...]) -> Output:
-    """For each of the policy's outputs, its index among the domain's."""
+def _indices(order: tuple[str | int, ...] | None, size: int, names: tuple[str, ...]) -> Output:
+    """Return, for each of the policy's outputs, its index among the domain's actions."""
     if order is None and size != len(names):
         raise InputError(
             f"it has {size} actions and the domain {len(names)} ({', '.join(names)}); "
             "say which they are with policy.output.order"
         )
-    places = []
+    indices = []
     for written in order or range(size):
         entry = int(written) if str(written).isdecimal() and written not in names else written
         if entry not in names and entry not in range(len(names)):
             raise InputError(f"the domain has no action '{entry}'; {suggest(entry, names)}")
-        places.append(names.index(entry) if isinstance(entry, str) else entry)
-    if not size == len(places) == len(set(places)):
+        indices.append(names.index(entry) if isinstance(entry, str) else entry)
+    if not size == len(indices) == len(set(indices)):
         raise InputError(f"policy.output.order should name {size} different actions")
-    return np.array(places)
+    return np.array(indices)

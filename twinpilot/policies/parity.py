@@ -1,4 +1,4 @@
-"""Whether two runs of a policy agree."""
+"""Checks whether two runs of a policy agree."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ FP16_TOLERANCE = 2e-2  # half precision keeps about three digits, and a few laye
 
 
 class Parity(NamedTuple):
-    """`difference` is absolute up to an expected magnitude of 1, and relative above that."""
+    """How far two runs of a policy differ.
+
+    `difference` is absolute up to an expected magnitude of 1, and relative above that.
+    """
 
     calls: int
     difference: float
@@ -35,7 +38,7 @@ class Parity(NamedTuple):
 
 
 def chooser(action: ActionPart) -> Callable[[NDArray[Any]], NDArray[np.int64]]:
-    """A function that gives the index chosen in each group of logits, along the last axis."""
+    """Return a function that gives the index chosen in each group of logits, on the last axis."""
     if isinstance(action, ContinuousAction):
         return lambda outputs: np.empty((len(outputs), 0), np.int64)
     sizes = np.array(action.shape if isinstance(action, DiscreteAction) else action.groups)
@@ -47,7 +50,7 @@ def chooser(action: ActionPart) -> Callable[[NDArray[Any]], NDArray[np.int64]]:
 
 
 def differences(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
-    """A NaN on either side counts as the largest difference there is."""
+    """Return each value's difference. A NaN on either side counts as the largest there is."""
     with np.errstate(invalid="ignore"):
         gaps = np.abs(got - expected) / np.maximum(np.abs(expected), 1)
     return np.where(np.isfinite(gaps), gaps, np.finfo(np.float32).max)
@@ -56,7 +59,7 @@ def differences(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
 def compare(
     action: ActionPart, got: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLERANCE
 ) -> Parity:
-    """Both have one row for each call."""
+    """Compare two arrays of outputs, each with one row for each call."""
     choose = chooser(action)
     changed = (choose(got) != choose(expected)).any(axis=-1)
     return Parity(len(got), float(differences(got, expected).max()), int(changed.sum()), tolerance)

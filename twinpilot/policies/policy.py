@@ -1,4 +1,4 @@
-"""A policy file on its own, with no gate."""
+"""Runs a policy file on its own, with no gate."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from twinpilot.runtime.errors import InputError
 
 
 class Policy:
-    """Observation in, action out. `provider` is `cpu`, `cuda`, `tensorrt` or `auto`."""
+    """Turns observations into actions. `provider` is `cpu`, `cuda`, `tensorrt` or `auto`."""
 
     def __init__(
         self, file: str | os.PathLike[str], provider: str = "cpu", *, fp16: bool = False
@@ -33,7 +33,7 @@ class Policy:
         self._network.reset()
 
     def act(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
-        """An index, an array of indices, or a float32 array, by the kind of action.
+        """Return an index, an array of indices, or a float32 array, by the kind of action.
 
         The observation has no batch axis. One that is refused leaves the state as it was.
         """
@@ -79,7 +79,10 @@ class Policy:
 
 
 def _finite(values: NDArray[Any]) -> bool:
-    """As float32. One dot product settles it for ordinary values, far sooner than `isfinite`."""
+    """Tell whether all values are finite as float32.
+
+    One dot product settles it for ordinary values, far sooner than `isfinite`.
+    """
     if float(np.vdot(values, values)) < 1e38:
         return True
     return bool((np.abs(values, dtype=np.float64) <= np.finfo(np.float32).max).all())

@@ -1,4 +1,4 @@
-"""The collision predictor's file: an ONNX network from one row of features to a probability."""
+"""Runs a collision predictor, which is an ONNX network from a row of features to a probability."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ LARGEST_FILE_BYTES = 16 << 20
 
 
 class PredictorDescription(BaseModel):
+    """What a predictor's file says about itself, in the ONNX model's metadata."""
+
     format_version: Literal[1] = 1
     domain: str
     features: str
@@ -32,18 +34,20 @@ class PredictorDescription(BaseModel):
 
 
 def shipped_predictor(domain_name: str) -> Path | None:
+    """Return the file that ships for a domain, if one does."""
     folder = Path(__file__).resolve().parent.parent / "scenarios"
     return {each.name: each for each in folder.iterdir()}.get(f"{domain_name}.predictor.onnx")
 
 
 def hazards_of(domain: Domain) -> Hazards:
+    """Return the domain's features for a predictor, or refuse a domain that has none."""
     if domain.hazards is None:
         raise InputError(f"the domain '{domain.name}' has no features for a collision predictor")
     return domain.hazards
 
 
 class FilePredictor:
-    """On the CPU whatever the policy runs on: the gate must not wait for a busy GPU."""
+    """A predictor's file, run on the CPU because the gate must not wait for a busy GPU."""
 
     def __init__(self, path: Path, domain: Domain) -> None:
         self._hazards = hazards_of(domain)
@@ -65,7 +69,7 @@ class FilePredictor:
         return probabilities
 
     def _check(self, domain: Domain) -> None:
-        """The trial also compiles the features, so that no tick pays for that."""
+        """Try the predictor once, which also compiles the features before any tick needs them."""
         described = self.description
         if described.features != self._hazards.name:
             raise InputError(

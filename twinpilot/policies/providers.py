@@ -35,6 +35,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def candidates(provider: str) -> list[str]:
+    """Return the providers to try for the one that was asked for, fastest first."""
     installed = require("onnxruntime").get_available_providers()
     if provider == "auto":
         return [name for name, ort_name in ORT_NAMES.items() if ort_name in installed]
@@ -51,6 +52,7 @@ def candidates(provider: str) -> list[str]:
 
 
 def open_session(model: bytes, provider: str, fp16: bool) -> Any:
+    """Return a session that runs on this provider alone, or raise."""
     runtime = require("onnxruntime")
     options = _quiet_options()
     options.add_free_dimension_override_by_name("batch", 1)  # a new shape would rebuild an engine
@@ -73,6 +75,7 @@ def open_session(model: bytes, provider: str, fp16: bool) -> Any:
 
 
 def metadata_of(model: bytes) -> dict[str, str]:
+    """Return an ONNX model's metadata, without optimising its graph."""
     runtime, options = require("onnxruntime"), _quiet_options()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = runtime.InferenceSession(model, options, [ORT_NAMES["cpu"]], enable_fallback=False)
@@ -80,7 +83,7 @@ def metadata_of(model: bytes) -> dict[str, str]:
 
 
 def engine_folder(model: bytes, fp16: bool) -> Path:
-    """An engine is only good for one model, precision, runtime, TensorRT and GPU."""
+    """Return where TensorRT keeps its engine for this model, precision, runtime and GPU."""
     identity = [hashlib.sha256(model).hexdigest(), str(fp16), require("onnxruntime").__version__]
     identity += [platform.machine(), *_nvidia_stack()]
     name = hashlib.sha256("\n".join(identity).encode()).hexdigest()[:24]
@@ -105,7 +108,7 @@ def _caching(folder: Path, fp16: bool) -> dict[str, Any]:
 
 
 def _nvidia_stack() -> list[str]:
-    """TensorRT's version, and the names of the GPUs or of the Jetson module, as far as known."""
+    """Return TensorRT's version and the names of the GPUs or Jetson module, as far as known."""
     found = []
     with suppress(OSError, AttributeError):
         found.append(str(ctypes.CDLL(find_library("nvinfer")).getInferLibVersion()))

@@ -1,4 +1,4 @@
-"""The scenario's `policy` block."""
+"""Defines the scenario's `policy` block."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ ONLY_INPUT = ""
 
 
 class Term(Settings):
-    """A part of an input. What is given is applied in the order of these fields."""
+    """One part of a policy's input. Its steps are applied in the order of these fields."""
 
     term: str = Field(min_length=1)
     slice: tuple[Count | None, ...] | None = Field(default=None, min_length=2, max_length=3)
@@ -50,6 +50,8 @@ class OutputSettings(Settings):
 
 
 class PolicySettings(Settings):
+    """Which policy drives, where it runs, and how it is connected to the domain."""
+
     file: str = Field(min_length=1)
     provider: Provider = "cpu"
     fp16: bool = False
@@ -59,5 +61,5 @@ class PolicySettings(Settings):
 
     @property
     def is_rewired(self) -> bool:
-        """Whether the scenario overrules what the file says of its inputs, output or period."""
+        """True if the scenario overrules what the file says of its inputs, output or period."""
         return bool(self.inputs or self.period) or self.output != OutputSettings()

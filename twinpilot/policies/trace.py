@@ -21,7 +21,7 @@ Trace = Mapping[str, NDArray[Any]]
 
 
 class Finding(NamedTuple):
-    """The worst value of one term, with its place in that term."""
+    """The value of one term that differs most from the trace, with its place in that term."""
 
     input: str
     term: str
@@ -39,16 +39,17 @@ class Finding(NamedTuple):
 def compare_with_trace(
     file: Path, domain: Domain, feature_sets: Mapping[str, FeatureSet]
 ) -> list[Finding]:
+    """Build each input from the readings in a trace, and return a finding for each term."""
     try:
         trace = _read(file)
         terms = [each.terms for each in feature_sets.values() if isinstance(each, Concatenation)]
         if any(term.name in ("last_action", "last_command") for each in terms for term in each):
-            _needed(trace, "command")
+            _array(trace, "command")
         situations = list(_situations(trace, domain))
         return [
             finding
             for name, features in feature_sets.items()
-            for finding in _findings(name, features, situations, _needed(trace, f"input/{name}"))
+            for finding in _findings(name, features, situations, _array(trace, f"input/{name}"))
         ]
     except InputError as error:
         raise InputError(f"trace {file}: {error}") from None
@@ -73,7 +74,7 @@ def _read(file: Path) -> Trace:
     return trace
 
 
-def _needed(trace: Trace, key: str) -> NDArray[Any]:
+def _array(trace: Trace, key: str) -> NDArray[Any]:
     if key not in trace:
         raise InputError(f"it has no array '{key}', only {', '.join(trace)}")
     return trace[key]
@@ -90,7 +91,7 @@ def _situations(trace: Trace, domain: Domain) -> Iterator[Situation]:
             given = {name.removeprefix("reading/"): trace[name][step] for name in names}
             readings = {**domain.sensors.example(), **given}
         else:
-            readings = dict(domain.sensors.read(_needed(trace, "observation")[step]))
+            readings = dict(domain.sensors.read(_array(trace, "observation")[step]))
         if fault := domain.sensors.fault(readings):
             raise InputError(f"at step {step}, {fault}")
         setpoint = domain.envelope.holding(readings)

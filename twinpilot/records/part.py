@@ -1,4 +1,4 @@
-"""One file of a record, which is a whole MCAP file after every write."""
+"""Writes one file of a record, so that it is a whole MCAP file after every write."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ MOST_CHUNKS = 7200  # the index is held in memory until the end; in real time th
 _MESSAGE_BYTES, _CHANNEL_BYTES, _CHUNK_INDEX_BYTES, _SLACK_BYTES = 48, 256, 100, 8192
 
 
-class _Unwritten(BytesIO):
+class _WriteBuffer(BytesIO):
     """Collects what the MCAP writer gives, while telling it its place in the file."""
 
     written = 0
@@ -35,14 +35,14 @@ class _Unwritten(BytesIO):
 
 
 class Part:
-    """Creating it fails if the file exists. Nothing is written before the first `sync`."""
+    """One file of a record, which must not exist yet. Nothing is written before `sync`."""
 
     def __init__(self, path: Path, metadata: Mapping[str, str], most_bytes: int) -> None:
         self.path = path
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         with suppress(OSError):  # tells `recover` and training to keep off, where there are locks
             lock_descriptor(self._descriptor, blocking=False)
-        self._unwritten = _Unwritten()
+        self._unwritten = _WriteBuffer()
         self._writer = Writer(
             self._unwritten, chunk_size=LARGEST_RECORD_BYTES, enable_data_crcs=True
         )
@@ -56,7 +56,7 @@ class Part:
         self._chunk_bytes = self._index_bytes = self._chunks = self._synced_bytes = 0
 
     def has_room(self, entry: Entry, data: bytes) -> bool:
-        """An empty part has room for anything."""
+        """Tell whether the entry fits. An empty part has room for anything."""
         size = len(data) + _copy_bytes(entry, data)
         if not self._fits(size):
             self._write()  # which compresses, and so may make room
@@ -72,7 +72,7 @@ class Part:
             self._write()
 
     def add_copies(self, entries: Iterable[str]) -> None:
-        """Copies of entries that are themselves lost."""
+        """Store the spare copies of entries that are themselves lost."""
         self._writer.add_metadata(SPARE, Spare(entries=list(entries)).packed())
 
     def mark(self, name: str) -> None:
@@ -81,7 +81,7 @@ class Part:
         self._writer.add_metadata(name, {})
 
     def sync(self) -> None:
-        """After this, all that was added outlasts a power cut."""
+        """Write all that was added, so that it outlasts a power cut."""
         self._write()
         if self._synced_bytes < self._unwritten.written:
             os.fsync(self._descriptor)
@@ -90,6 +90,7 @@ class Part:
             self._synced_bytes = self._unwritten.written
 
     def finish(self, *, continued: bool) -> None:
+        """Write the index. `continued` marks that the record goes on in another part."""
         self._write()
         if continued:
             self.mark(CONTINUED)
@@ -102,7 +103,7 @@ class Part:
             os.close(self._descriptor)
 
     def fill_disk(self) -> None:
-        """For the injected fault: from now on, the kernel refuses each write for lack of space."""
+        """Inject a full disk: the kernel refuses each later write for lack of space."""
         if not os.path.exists("/dev/full"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         with open("/dev/full", "wb") as full:
@@ -139,7 +140,7 @@ class Part:
             self._put(BARE_ENDING)
 
     def _put(self, ending: bytes) -> None:
-        """In one write, over the last ending: whenever the process dies, the file has one."""
+        """Write over the last ending in one call, so that the file has one whenever we die."""
         data, at = self._unwritten.getvalue(), self._unwritten.written
         try:
             _write_all(self._descriptor, data + ending, at)
@@ -165,7 +166,7 @@ def is_being_written(file: Path) -> bool:
 
 
 def _copy_bytes(entry: Entry, data: bytes) -> int:
-    """An upper bound on its spare copy, which is text."""
+    """Return an upper bound on the size of an entry's spare copy, which is text."""
     return 2 * len(data) + _CHANNEL_BYTES if isinstance(entry.event, SPARED) else 0
 
 
@@ -176,7 +177,7 @@ def _write_all(descriptor: int, data: bytes, at: int) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Or a power cut could take a new file's name. Not every file system can."""
+    """Keep a power cut from taking a new file's name, where the file system can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

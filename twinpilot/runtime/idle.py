@@ -1,4 +1,4 @@
-"""How a part says that some of its settings can have no effect."""
+"""Lets a domain or a vehicle say which of its settings can have no effect."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from pydantic import BaseModel
 
 
 class Idle(NamedTuple):
-    """`keys` have no effect because of the keys in `causes`. `why` completes "since ...".
+    """A rule that `keys` have no effect, because of the keys in `causes`.
 
-    With `switched_off`, the cause is a part that is off, whose keys may wait for it to be on again.
-    With `for_now`, it holds for this command alone, so the keys may stand in a scenario's file.
+    `why` completes "since ...". With `switched_off`, the cause is a part that is off, whose keys
+    may wait for it to be on again. With `for_now`, the rule holds for this command alone, so the
+    keys may stand in a scenario's file.
     """
 
     keys: tuple[str, ...]
@@ -22,7 +23,7 @@ class Idle(NamedTuple):
 
 
 def changed(settings: BaseModel, block: str, *names: str) -> tuple[str, ...]:
-    """The dotted keys of those of the fields that are neither null nor at their default."""
+    """Return the dotted keys of the named fields that are neither null nor at their default."""
     fields = type(settings).model_fields
     return tuple(
         f"{block}.{name}".lstrip(".")

@@ -1,1 +1,1 @@
-"""Where long jobs run: in this process, on this machine's cores, or on a Ray cluster."""
+"""Runs long jobs in this process, on this machine's cores, or on a Ray cluster."""

@@ -1,4 +1,4 @@
-"""Jobs on a Ray cluster, one to a CPU. Ray starts a job again if its worker or its node dies."""
+"""Runs jobs on a Ray cluster, one to a CPU. Ray starts a job again if its worker or node dies."""
 
 from __future__ import annotations
 
@@ -19,19 +19,21 @@ CONNECT_TIMEOUT_S = 5.0
 
 
 class Cluster:
-    """`address` is HOST:PORT, ray://HOST:PORT, or `auto` for this machine's own cluster."""
+    """Workers on the Ray cluster at HOST:PORT, ray://HOST:PORT, or `auto` for the local one."""
 
     def __init__(self, address: str) -> None:
         self._ray = ray = require("ray")
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         try:
             # Ray would print the workers' lines on standard output, which is for results.
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(f"--ray {address}: {' '.join(str(error).split())}") from None
-        self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(_perform_alike).remote
+        self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(
+            _perform_if_identical
+        ).remote
 
     def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         unsent, waiting = enumerate(jobs), dict[Any, int]()
@@ -60,8 +62,8 @@ class Cluster:
             raise RunError(f"the cluster failed: {str(error).strip().splitlines()[0]}") from None
 
 
-def _knock(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+def _check_reachable(address: str) -> None:
+    """Refuse an address that does not answer, where Ray would go on trying for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not (parts.hostname and parts.port):
@@ -75,7 +77,7 @@ def _knock(address: str) -> None:
         ) from None
 
 
-def _perform_alike(job: Job, expected: str) -> Any:
+def _perform_if_identical(job: Job, expected: str) -> Any:
     if identity(job) != expected:
         raise InputError(
             f"--ray: the node {socket.gethostname()} would give other results; it needs the same "

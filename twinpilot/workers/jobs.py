@@ -29,22 +29,26 @@ SAMPLES, SAMPLE_BYTES = 256, 4096  # of a file that is too large to hash
 _KEYS_OF_RECORDS = ("records", "examples")
 
 Job: TypeAlias = "partial[Any]"
-"""Of a function at the top of a module, with arguments that can be pickled."""
+"""A job calls a function at the top of a module, with arguments that can be pickled."""
 
 
 class Workers(Protocol):
+    """Anything that runs jobs."""
+
     def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        """Each job's index and result, as they come."""
+        """Run the jobs, and yield each one's index and result as it comes."""
 
     def close(self) -> None: ...
 
 
 def in_order(workers: Workers, jobs: Sequence[Job]) -> list[Any]:
+    """Run the jobs, and return their results in the order of the jobs."""
     results = dict(workers.finish(jobs))
     return [results[index] for index in range(len(jobs))]
 
 
 def perform(job: Job) -> Any:
+    """Run one job in this process."""
     try:
         # A plug-in's print would spoil --json.
         with redirect_stdout(sys.stderr), explaining_dependencies():
@@ -54,20 +58,22 @@ def perform(job: Job) -> Any:
 
 
 def identity(job: Job) -> str:
-    """A digest of what decides the result: the call, the files that it names, and the software."""
+    """Return a digest of what decides the result: the call, its files, and the software."""
     call = [job.func.__module__, job.func.__qualname__, job.args, job.keywords]
     plain = json.loads(json.dumps(call, default=_plain))
-    files = [_digest(*_version(file)) for key, text in _texts(plain) for file in _files(key, text)]
+    files = [
+        _digest(*_file_stamp(file)) for key, text in _texts(plain) for file in _files(key, text)
+    ]
     return hashlib.sha256(json.dumps([plain, files, _software()]).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
-    """Where a scenario's keys were written makes no difference."""
+    """Convert an argument for JSON. Where a scenario's keys were written makes no difference."""
     return to_jsonable_python(value.settings if isinstance(value, Scenario) else value)
 
 
 def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each with the last word of the key that it stands under."""
+    """Yield each string in `value`, with the last word of the key that it stands under."""
     if isinstance(value, str):
         yield key, value
     elif isinstance(value, dict):
@@ -79,19 +85,22 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _files(key: str, text: str) -> list[Path]:
-    """Those that are read when a job is given `text`."""
+    """Return the files that a job reads when it is given `text` under `key`."""
     if key in _KEYS_OF_RECORDS and os.path.isdir(text):
         return sorted(filter(os.path.isfile, Path(text).glob("*.mcap")))
     if not os.path.isfile(text):
         return []
     if key in _KEYS_OF_RECORDS:
         return parts_around(Path(text))
-    image = _image(*_version(Path(text))) if text.lower().endswith((".yaml", ".yml")) else None
+    image = _image(*_file_stamp(Path(text))) if text.lower().endswith((".yaml", ".yml")) else None
     return [Path(text), image] if image and os.path.isfile(image) else [Path(text)]
 
 
-def _version(file: Path) -> tuple[Path, int, int]:
-    """Its time says when to read it again, but is no part of a digest: each node has its own."""
+def _file_stamp(file: Path) -> tuple[Path, int, int]:
+    """Return a file's path, size and time, which say when to read it again.
+
+    The time is no part of a digest, since each node has its own.
+    """
     status = file.stat()
     return file, status.st_size, status.st_mtime_ns
 
@@ -115,6 +124,6 @@ def _digest(file: Path, size: int, _: int) -> str | None:
 
 @cache
 def _software() -> list[Any]:
-    """The version number alone would miss a change to a clone."""
+    """Return the versions and a hash of the source, which also shows a change to a clone."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return [versions(), hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()]

@@ -1,4 +1,4 @@
-"""Jobs on this machine."""
+"""Runs jobs on this machine."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from twinpilot.workers.jobs import ATTEMPTS, DIED, Job, perform
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0))
 
 
 class Inline:
-    """One job after another, in this process."""
+    """Runs one job after another, in this process."""
 
     def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         return enumerate(map(perform, jobs))
@@ -32,7 +33,7 @@ class Inline:
 
 
 class Processes:
-    """Workers start with the first job, and never outlive their owner, however it ends."""
+    """Runs jobs in processes that start with the first job, and never outlive their owner."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -52,23 +53,26 @@ class Processes:
 
     def close(self) -> None:
         if self._running is not None:
-            (pool, lifeline), self._running = self._running, None
-            lifeline.close()
+            (pool, owner_pipe), self._running = self._running, None
+            owner_pipe.close()
             pool.shutdown()
 
     def _pool(self) -> ProcessPoolExecutor:
         if self._running is None:
             context = multiprocessing.get_context("spawn")  # a fork would copy held locks
             theirs, ours = context.Pipe(duplex=False)
-            self._running = ProcessPoolExecutor(self._count, context, _begin, (theirs,)), ours
+            self._running = (
+                ProcessPoolExecutor(self._count, context, _initialise_worker, (theirs,)),
+                ours,
+            )
         return self._running[0]
 
 
-def _begin(lifeline: Connection) -> None:
-    def leave_with_owner() -> None:
-        lifeline.poll(None)
+def _initialise_worker(owner_pipe: Connection) -> None:
+    def exit_with_owner() -> None:
+        owner_pipe.poll(None)
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the owner's to answer
     os.dup2(2, 1)
-    threading.Thread(target=leave_with_owner, daemon=True).start()
+    threading.Thread(target=exit_with_owner, daemon=True).start()

@@ -1,1 +1,1 @@
-"""The language model: fetching it, running it with llama.cpp, and reading a prior off it."""
+"""Fetches a language model, runs it with llama.cpp, and has it propose or write plans."""

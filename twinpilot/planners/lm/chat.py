@@ -1,4 +1,4 @@
-"""What the writer asks of a model, here or on a server, and the form that an answer takes."""
+"""Defines what the writer asks of a model, local or on a server, and the form of an answer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from twinpilot.planners.protocols import IsStale
 
 Moves = tuple[int, ...]
-"""Actions in order, each by its index."""
+"""A plan's actions in order, each given by its index."""
 
 
 class NoReplyError(Exception):
@@ -22,6 +22,8 @@ class BusyError(NoReplyError):
 
 
 class Chat(Protocol):
+    """A language model that can be asked for a plan."""
+
     def reply(self, turns: Sequence[str], failed: Collection[Moves], give_up: IsStale) -> str:
         """Answer `turns`, which are ours and the model's by turns, ours first and last.
 
@@ -31,7 +33,7 @@ class Chat(Protocol):
 
 
 class PlanForm(NamedTuple):
-    """A plan as text: `{"plan": ["left", "keep"]}`."""
+    """Writes and reads a plan as text, such as `{"plan": ["left", "keep"]}`."""
 
     words: tuple[str, ...]
     steps: int
@@ -51,11 +53,14 @@ class PlanForm(NamedTuple):
         return json.dumps({"plan": [self.words[move] for move in moves]}, ensure_ascii=False)
 
     def beginning(self, moves: Moves) -> str:
-        """The text of any plan that starts with `moves`, up to what follows the last of them."""
+        """Return the text of any plan that starts with `moves`, up to the next move."""
         return self.write(moves).removesuffix("]}") + ","
 
     def read(self, reply: str) -> Moves:
-        """Empty if there is no plan. Prose may surround it, as not every server keeps a schema."""
+        """Return the plan in a reply, or no moves if it has none.
+
+        Prose may surround the plan, as not every server keeps to a schema.
+        """
         lists = re.findall(r'"plan"\s*:\s*(\[[^\[\]{}]*\])', reply)
         try:
             return tuple(self.words.index(word) for word in json.loads(lists[-1])[: self.steps])
@@ -64,9 +69,10 @@ class PlanForm(NamedTuple):
 
 
 def messages(turns: Sequence[str], control: re.Pattern[str]) -> list[dict[str, str]]:
-    """With a space in whatever `control` matches, so that no text becomes a control token.
+    """Turn the turns into chat messages, in which no text can become a control token.
 
-    There is no system message, since some chat templates refuse one.
+    A space is put into whatever `control` matches. There is no system message, since some chat
+    templates refuse one.
     """
     opening = re.compile(f"(?=(?:{control.pattern})).", re.DOTALL)
     return [

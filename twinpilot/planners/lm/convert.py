@@ -23,7 +23,10 @@ FINGERPRINT_KEY = "twinpilot.base_fingerprint"
 
 
 def convert_model(source: Path, out: Path, *, quantise: bool = True) -> None:
-    """Q8_0 is the coarsest form that leaves the action probabilities as they were."""
+    """Write a SmolLM2 model's published files as one GGUF file.
+
+    It is quantised to Q8_0, the coarsest form that leaves the action probabilities as they were.
+    """
     config = json.loads((source / "config.json").read_text("utf-8"))
     tokenizer = json.loads((source / "tokenizer.json").read_text("utf-8"))
     if config.get("model_type") != "llama" or not _splits_like_smollm(tokenizer):
@@ -98,7 +101,7 @@ def _gguf_name(name: str, config: Mapping[str, Any]) -> str:
 
 
 def _in_rotary_order(name: str, weights: Weights, config: Mapping[str, Any]) -> Weights:
-    """llama.cpp rotates neighbouring rows of a head; transformers, its two halves.
+    """Reorder each head's rows, since llama.cpp rotates neighbours and transformers halves.
 
     A file without this reordering loads without complaint, and is wrong.
     """

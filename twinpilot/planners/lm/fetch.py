@@ -17,12 +17,12 @@ class ModelUnavailableError(Exception):
 
 
 def names_a_file(model: str) -> bool:
-    """Anything but `publisher/name` is a path."""
+    """Tell whether a model is given by its path, which is anything but `publisher/name`."""
     return model.lower().endswith(".gguf") or model.count("/") != 1 or model[0] in "./~"
 
 
 def download(name: str, *more_files: str) -> Path:
-    """The folder with a model's published weights and tokenizer."""
+    """Download a model's published weights and tokenizer, and return their folder."""
     from twinpilot.planners.lm.convert import SOURCE_FILES
 
     hub = require("huggingface_hub")
@@ -40,13 +40,14 @@ def download(name: str, *more_files: str) -> Path:
 
 
 def stored_file(model: str) -> Path:
-    """Where it is, or will be once it has been fetched."""
+    """Return where a model's GGUF file is, or will be once it has been fetched."""
     if names_a_file(model):
         return Path(model)
     return cache_path(f"{model.replace('/', '--')}.q8_0.gguf")
 
 
 def model_file(model: str) -> Path:
+    """Return a model's GGUF file, which is first fetched and converted if need be."""
     file = stored_file(model)
     if not (names_a_file(model) or os.path.exists(file)):
         with locking(file.parent):

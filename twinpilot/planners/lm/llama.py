@@ -1,4 +1,4 @@
-"""A thin layer on llama.cpp's C interface: tokens in, logits out, and no token decoded twice.
+"""Wraps llama.cpp's C interface, to turn tokens into logits with no token decoded twice.
 
 llama-cpp-python's `Llama` class keeps no logits unless it keeps them for every position.
 """
@@ -28,17 +28,19 @@ SPECIAL = (
 
 
 def can_offload() -> bool:
-    """Whether this build of llama.cpp has a GPU to put layers on."""
+    """Tell whether this build of llama.cpp has a GPU to put layers on."""
     return bool(llama_cpp.llama_supports_gpu_offload())
 
 
 def shared_length(texts: Sequence[Sequence[int]]) -> int:
-    """How many tokens they all begin with."""
+    """Return the number of tokens that all the texts begin with."""
     forks = (i for i, tokens in enumerate(zip(*texts, strict=False)) if len(set(tokens)) > 1)
     return next(forks, min(map(len, texts)))
 
 
 class LanguageModel:
+    """A GGUF model in llama.cpp, which keeps the tokens that it last decoded."""
+
     def __init__(
         self,
         file: Path,
@@ -79,7 +81,7 @@ class LanguageModel:
 
     @property
     def fingerprint(self) -> str:
-        """Architecture, depth, width and vocabulary size, which an adapter has to share."""
+        """An adapter has to share this: architecture, depth, width and vocabulary size."""
         text = ctypes.create_string_buffer(64)
         llama_cpp.llama_model_meta_val_str(self._model, b"general.architecture", text, len(text))
         depth = llama_cpp.llama_model_n_layer(self._model)
@@ -88,18 +90,18 @@ class LanguageModel:
 
     @property
     def chat_template(self) -> str:
-        """Jinja, or empty if the file has none."""
+        """This is the file's Jinja template, or empty if it has none."""
         template = llama_cpp.llama_model_chat_template(self._model, None)
         return (template or b"").decode(errors="replace")
 
     @property
     def ends(self) -> tuple[str, str]:
-        """How the tokens that begin and end a text are spelt."""
+        """These are the spellings of the tokens that begin and end a text."""
         first = llama_cpp.llama_vocab_bos(self._vocabulary)
         return self._spelling(first), self._spelling(llama_cpp.llama_vocab_eos(self._vocabulary))
 
     def special_spellings(self) -> list[str]:
-        """Every piece of text that `tokens` would take for a special token, if told to."""
+        """Return every piece of text that `tokens` could take for a special token."""
         return [
             self._spelling(token)
             for token in range(self._vocabulary_size)
@@ -116,7 +118,7 @@ class LanguageModel:
         return not llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, scales)
 
     def tokens(self, text: str, *, first: bool = False, special: bool = False) -> list[int]:
-        """`first` puts in front whatever the model expects at the start of a text.
+        """Tokenize a text. `first` puts in front whatever the model expects at the start.
 
         The spelling of a control token is plain text unless `special` is given.
         """
@@ -132,7 +134,7 @@ class LanguageModel:
             raise RunError(f"the prompt has {len(tokens)} tokens; the limit is {limit}")
 
     def logits(self, tokens: Sequence[int], is_stale: IsStale = never_stale) -> NDArray[np.float32]:
-        """The next token's logits, good until the next call."""
+        """Return the next token's logits, which are valid until the next call."""
         self.check_length(tokens)
         kept = self._keep_shared_prefix(tokens)
         fresh = (llama_cpp.llama_token * (len(tokens) - kept))(*tokens[kept:])

@@ -1,4 +1,4 @@
-"""A GGUF model in this process, spoken to through its own chat template.
+"""Asks a GGUF model in this process for a plan, through the model's own chat template.
 
 The grammar of a plan is so small that it is applied by choice: the model is asked only where the
 texts that are allowed part ways, and the punctuation between is decoded in one go.
@@ -26,17 +26,18 @@ CHATML = (
 
 
 class LocalChat:
+    """A chat with a local model, whose every reply is a well-formed plan."""
+
     def __init__(self, model: LanguageModel, form: PlanForm) -> None:
         self._model, self._form = model, form
         special = [each for each in model.special_spellings() if len(each.strip()) > 1]
         self._control = re.compile("|".join(map(re.escape, special)) or "(?!)")
         self._blocks: list[int] = []
-        template = model.chat_template or CHATML * ("<|im_start|>" in special)
-        if not template:
+        if not model.chat_template and "<|im_start|>" not in special:
             raise SettingError("planner.model", "it has no chat template; name an instruct model")
         self._start, end = model.ends
         try:
-            self._formatter = Jinja2ChatFormatter(template, end, self._start)
+            self._formatter = Jinja2ChatFormatter(model.chat_template or CHATML, end, self._start)
             self._rendered(["question", "answer", "question"])
         except Exception as error:  # a template is a program, and can raise anything
             problem = f"its chat template does not work ({error!r:.200}); name another model"
@@ -45,10 +46,10 @@ class LocalChat:
     def reply(self, turns: Sequence[str], failed: Collection[Moves], give_up: IsStale) -> str:
         prompt, moves = self._rendered(turns), Moves()
         try:
-            self._read(self._tokens(prompt), give_up)
+            self._prefill(self._tokens(prompt), give_up)
             while len(moves) < self._form.steps:
                 longer = [(*moves, move) for move in range(len(self._form.words))]
-                allowed = [each for each in longer if not self._doomed(each, failed)] or longer
+                allowed = [each for each in longer if not self._must_fail(each, failed)] or longer
                 texts = {each: prompt + self._form.beginning(each) for each in allowed}
                 moves = self._choose({each: self._tokens(texts[each]) for each in texts}, give_up)
         except RunError as error:
@@ -63,8 +64,8 @@ class LocalChat:
         begun = bool(self._start) and text.startswith(self._start)
         return self._model.tokens(text, first=not begun, special=True)
 
-    def _read(self, prompt: list[int], give_up: IsStale) -> None:
-        """Decode in whole blocks, and reuse whole blocks alone.
+    def _prefill(self, prompt: list[int], give_up: IsStale) -> None:
+        """Decode the prompt in whole blocks, and reuse whole blocks alone.
 
         Rounding depends on how tokens are batched. This way an answer owes nothing to the prompts
         before it, and what they share with this one is still decoded only once.
@@ -77,11 +78,14 @@ class LocalChat:
             self._model.logits(prompt[:end], give_up)
             self._blocks = prompt[:end]
 
-    def _doomed(self, moves: Moves, failed: Collection[Moves]) -> bool:
-        """Left to itself, a small model answers a complaint with the same plan again."""
+    def _must_fail(self, moves: Moves, failed: Collection[Moves]) -> bool:
+        """Tell whether every plan that begins with `moves` is known to fail.
+
+        Left to itself, a small model answers a complaint with the same plan again.
+        """
         if moves in failed or not any(each[: len(moves)] == moves for each in failed):
             return moves in failed
-        return all(self._doomed((*moves, move), failed) for move in range(len(self._form.words)))
+        return all(self._must_fail((*moves, move), failed) for move in range(len(self._form.words)))
 
     def _choose(self, options: Mapping[Moves, list[int]], give_up: IsStale) -> Moves:
         """Follow the likeliest token at each fork until one option is left."""

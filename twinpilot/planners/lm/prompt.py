@@ -1,4 +1,4 @@
-"""The question that asks a model for a whole plan."""
+"""Words the question that asks a model for a whole plan."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ Answer with JSON alone: an object whose "plan" is the list of moves, in order.
 
 
 class Example(Protocol):
+    """An earlier situation, with the actions that were verified in it."""
+
     @property
     def situation(self) -> Situation: ...
 
@@ -34,7 +36,10 @@ Nearest = Callable[[Situation, int], Sequence[Example]]
 
 
 class Prompt:
-    """A wording made for a tuned model may be terse, so its `legend` and `spell_out` come first."""
+    """Fills a prompt's placeholders for a situation.
+
+    A wording made for a tuned model may be terse, so its `legend` and `spell_out` are preferred.
+    """
 
     def __init__(
         self, text: str, wording: Wording, form: PlanForm, nearest: Nearest | None
@@ -44,14 +49,16 @@ class Prompt:
         self._describe: Callable[[Situation], str] = getattr(wording, "spell_out", wording.describe)
 
     def about(self, situation: Situation) -> str:
-        orders = read_back(situation.mission) if situation.mission else ""
+        scene = self._describe(situation)
+        if situation.mission and (orders := read_back(situation.mission)):
+            scene += f"\nOrders: {orders}"
         examples = self._nearest(situation, EXAMPLES) if self._nearest else ()
         values = {
             "task": self._task.strip(),
             "actions": ", ".join(self._form.words),
             "steps": str(self._form.steps),
             "examples": "".join(map(self._example, reversed(examples))),
-            "situation": self._describe(situation) + f"\nOrders: {orders}" * bool(orders),
+            "situation": scene,
         }
         # In one pass, so that no value is searched for placeholders. Other braces stay as they are.
         return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), self._text)

@@ -19,11 +19,11 @@ from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Exchange, FloatArray, Situation
 
 READ_STEPS = 4  # later steps depend on more than a short prompt can say
-REMEMBERED_SCENES = 4096
+CACHED_SCENES = 4096
 
 
 def apply_adapter(model: LanguageModel, file: Path, block: str = "planner") -> bool:
-    """Returns False, and changes nothing, if the adapter was made for another model."""
+    """Apply a LoRA, or return False and change nothing if it was made for another model."""
     try:
         field = gguf.GGUFReader(file).get_field(FINGERPRINT_KEY)
     except (OSError, ValueError, IndexError, KeyError):
@@ -38,7 +38,7 @@ def apply_adapter(model: LanguageModel, file: Path, block: str = "planner") -> b
 
 
 class LanguageModelProposer:
-    """At each step it weighs the action words against each other, then goes on from the best."""
+    """Weighs the action words against each other at each step, and goes on from the best."""
 
     def __init__(self, model: LanguageModel, wording: Wording) -> None:
         self._model, self._wording = model, wording
@@ -46,18 +46,18 @@ class LanguageModelProposer:
         self._words = one_token_each(model, wording.words)
         self._is_stale: IsStale = never_stale
         self._exchanges: tuple[Exchange, ...] = ()
-        self._remembered = lru_cache(REMEMBERED_SCENES)(self._read)
+        self._cached_read = lru_cache(CACHED_SCENES)(self._read)
         model.logits(self._prefix)
 
     def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior:
         self._is_stale, self._exchanges = is_stale, ()
-        rows = self._remembered(self._wording.describe(situation), min(steps, READ_STEPS))
+        rows = self._cached_read(self._wording.describe(situation), min(steps, READ_STEPS))
         return Prior(rows, len(self._exchanges), self._exchanges)
 
     def read_cases(
         self, situation: Situation, cases: Sequence[tuple[Situation, int]]
     ) -> FloatArray:
-        """Each action's probability, after being shown what was done in other situations."""
+        """Return each action's probability, after showing what was done in other situations."""
         describe, words = self._wording.describe, self._wording.words
         shown = "".join(f"{describe(scene)} {words[action]}\n" for scene, action in cases)
         chances: FloatArray = self._read(shown + describe(situation), 1)[0]
@@ -81,7 +81,7 @@ class LanguageModelProposer:
 def one_token_each(
     model: LanguageModel, words: tuple[str, ...], block: str = "planner"
 ) -> list[int]:
-    """The token by which each word is known. Some tokenizers make a token of the space first."""
+    """Return the token that each word is known by, passing over any that is only a space."""
     space = model.tokens(" ")
     firsts = [
         next(token for token in model.tokens(f" {word}") if token not in space) for word in words

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible server.
+"""Asks a model behind an OpenAI-compatible server for a plan.
 
 `http.client` follows no redirect and reads no proxy setting, so the key goes to that host alone.
 """
@@ -33,7 +33,10 @@ CONTROL = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Za-z_]{3,60}\]")
 
 
 class ServerChat:
-    """With a key, none of the server's own text is passed on: a filter could miss an echo."""
+    """A chat with a model on a server.
+
+    With a key, none of the server's own text is passed on, since a filter could miss an echo.
+    """
 
     def __init__(self, settings: ServerSettings, form: PlanForm, timeout_s: float) -> None:
         self._settings, self._form, self._timeout_s = settings, form, timeout_s
@@ -51,7 +54,7 @@ class ServerChat:
             # The one way to give a schema that llama.cpp, Ollama and vLLM all take.
             "response_format": {"type": "json_schema", "json_schema": schema},
             "max_tokens": MOST_REPLY_TOKENS,
-            "temperature": RETRY_TEMPERATURE * (len(turns) > 1),
+            "temperature": RETRY_TEMPERATURE if len(turns) > 1 else 0.0,
             "seed": len(turns),
         }
         post = _Post(self._url, self._authorization, json.dumps(question), self._timeout_s)
@@ -84,7 +87,7 @@ def _complaint(status: int) -> str:
 
 
 class _Post:
-    """One request, on a thread: no socket's timeout covers a name's look-up or a slow drip."""
+    """Sends one request on a thread, as no socket's timeout covers a look-up or a slow reply."""
 
     def __init__(self, url: str, headers: dict[str, str], body: str, timeout_s: float) -> None:
         self._url, self._timeout_s = url, timeout_s
@@ -94,7 +97,7 @@ class _Post:
         self._result: Future[tuple[int, bytes]] = Future()
 
     def answer(self, give_up: IsStale) -> tuple[int, bytes]:
-        """The status and the body."""
+        """Send the request, and return the status and the body."""
         threading.Thread(target=self._run, daemon=True).start()
         while not wait([self._result], POLL_S).done:
             if give_up():
@@ -103,7 +106,7 @@ class _Post:
         return self._result.result()
 
     def _hang_up(self) -> None:
-        """This ends our thread, and tells the server to stop working."""
+        """End our thread, and tell the server to stop working."""
         self._abandoned = True
         if self._socket is not None:
             with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The scenario's `planner.server` block."""
+"""Defines the scenario's `planner.server` block."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ KEY_VARIABLE = "TWINPILOT_SERVER_KEY"
 
 
 class ServerSettings(Settings):
+    """The address of an OpenAI-compatible server, and the model to ask there."""
+
     url: str
     model: str = Field(min_length=1, max_length=500)
 
     @model_validator(mode="before")
     @classmethod
     def _plain_url(cls, block: Any) -> Any:
-        """Checked on the block, whose message does not repeat the URL and any secret in it."""
+        """Check the URL on the whole block, whose message does not repeat any secret in it."""
         url = block.get("url") if isinstance(block, dict) else None
         if re.search("[@?#]", str(url)):
             raise ValueError(

@@ -28,7 +28,7 @@ VERIFIED = "verified"
 NO_PLAN = "the answer holds no plan"
 
 
-class _Judged(NamedTuple):
+class _Judgement(NamedTuple):
     """The safe steps that a reply begins with, and what is wrong with the rest."""
 
     safe: tuple[Step, ...]
@@ -36,6 +36,8 @@ class _Judged(NamedTuple):
 
 
 class Writer:
+    """Asks a model for a plan until one is verified, and hands over the longest safe start."""
+
     def __init__(self, context: PlannerContext, chat: Chat, prompt: Prompt, form: PlanForm) -> None:
         self._context, self._chat, self._prompt, self._form = context, chat, prompt, form
         self._verifier, self._model = context.verifier, context.verifier.model
@@ -67,7 +69,7 @@ class Writer:
     def _attempts(
         self, start: Futures, mission: Mission | None, is_stale: IsStale
     ) -> Iterator[tuple[tuple[Step, ...], Exchange]]:
-        """The safe steps of each. An exchange holds only what is new in the conversation."""
+        """Yield each attempt's safe steps, and an exchange with what is new in the conversation."""
         repeating = self._context.is_stepped() and self._context.settings.delay != "measured"
         deadline_s = math.inf if repeating else time.monotonic() + self._limit_s
         turns = [self._prompt.about(self._model.situation(start[0])._replace(mission=mission))]
@@ -84,7 +86,7 @@ class Writer:
                 return
             latency_s, moves = time.monotonic() - asked_s, self._form.read(reply)
             safe, outcome = self._judge(start, moves, mission)
-            yield safe, Exchange(turns[-1], _kept(reply), latency_s, outcome)
+            yield safe, Exchange(turns[-1], _recordable(reply), latency_s, outcome)
             if outcome == VERIFIED:
                 return
             if outcome == NO_PLAN:
@@ -92,7 +94,7 @@ class Writer:
             if len(safe) < len(moves):
                 failed.add(moves[: len(safe) + 1])
             # What the model is said to have answered is our own text, whatever it really sent.
-            turns += [self._form.write(moves), self._complaint(outcome)]
+            turns += [self._form.write(moves), self._feedback(outcome)]
 
     def _reply(
         self, turns: list[str], failed: set[Moves], is_stale: IsStale, deadline_s: float
@@ -106,7 +108,7 @@ class Writer:
                 raise
         raise NoReplyError(f"no answer within {self._limit_s:g} s; raise planner.timeout")
 
-    def _judge(self, futures: Futures, moves: Moves, mission: Mission | None) -> _Judged:
+    def _judge(self, futures: Futures, moves: Moves, mission: Mission | None) -> _Judgement:
         safe: tuple[Step, ...] = ()
         for number, move in enumerate(moves, 1):
             after = self._model.advance(futures, np.array([move]))
@@ -119,18 +121,18 @@ class Writer:
                     fault = "collides"
                 else:
                     fault = self._why_refused(futures, move, mission)
-                return _Judged(safe, f"move {number}, {self._form.words[move]}, {fault}")
+                return _Judgement(safe, f"move {number}, {self._form.words[move]}, {fault}")
             safe, futures = (*safe, step), after.futures
         if len(safe) == self._form.steps:
-            return _Judged(safe, VERIFIED)
-        return _Judged(safe, f"move {len(safe) + 1} is missing" if moves else NO_PLAN)
+            return _Judgement(safe, VERIFIED)
+        return _Judgement(safe, f"move {len(safe) + 1} is missing" if moves else NO_PLAN)
 
     def _why_refused(self, futures: Futures, move: int, mission: Mission | None) -> str:
         domain, action = self._context.domain, (float(move),)
         situation = domain.confined(self._model.situation(futures[0])._replace(mission=mission))
         return "is unsafe" if domain.obeying(situation, action) == action else "breaks the orders"
 
-    def _complaint(self, outcome: str) -> str:
+    def _feedback(self, outcome: str) -> str:
         return f"That fails: {outcome}. Write another plan of {self._form.steps} moves, as JSON."
 
     def _note_overtaken(self) -> None:
@@ -146,6 +148,6 @@ class Writer:
             )
 
 
-def _kept(reply: str) -> str:
-    """JSON can carry half of a surrogate pair, which a record cannot."""
+def _recordable(reply: str) -> str:
+    """Shorten a reply, and replace half surrogate pairs, which JSON carries and records do not."""
     return reply[:KEPT_REPLY_CHARACTERS].encode(errors="replace").decode()
