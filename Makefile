@@ -54,7 +54,7 @@ $(BIN)/python:
 	else echo "Going on without ackermann_msgs and tf2_msgs, which need Python's headers."; fi
 
 # Beforehand and side by side, so that no test's time limit has to allow for compiling.
-.venv/.compiled: .venv/.installed $(shell grep -rl --include='*.py' domains.compiled twinpilot)
+.venv/.compiled: .venv/.installed $(shell find $(addprefix twinpilot/,domains runtime sim) -name '*.py')
 	$(BIN)/twinpilot run highway --set planner.proposer=policy --set sim.config.duration=1 >/dev/null & \
 	$(BIN)/twinpilot run uav --set sim.time_limit=1 >/dev/null && wait $$!
 	@touch $@

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-
-from twinpilot.runtime import hooks
 
 if TYPE_CHECKING:
     from twinpilot.missions.replies import Reply
@@ -17,7 +14,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Agent", "Decision", "InputError", "Policy", "Reply", "RunError"]
 
-_HOMES = {
+_MODULES = {
     "Agent": "run.agent",
     "Decision": "run.agent",
     "InputError": "runtime.errors",
@@ -29,17 +26,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that each node's process loads only what it runs.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'twinpilot' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"twinpilot.{_HOMES[name]}"), name)
-
-
-def _keep_on_disk(function: object) -> None:
-    # It imports numba's private parts. If a release has moved them, every start compiles.
-    with suppress(ImportError, AttributeError):
-        from twinpilot.config.compiling import keep_on_disk
-
-        keep_on_disk(function)
-
-
-hooks.compile_hooks.append(_keep_on_disk)
+    return getattr(importlib.import_module(f"twinpilot.{_MODULES[name]}"), name)

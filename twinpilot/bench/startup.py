@@ -24,9 +24,9 @@ import twinpilot
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.estimates import mean_of
 from twinpilot.bench.startup_probe import FIRST_COMMAND
-from twinpilot.config.compiling import LOG_VARIABLE
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
+from twinpilot.machine_code import LOG_VARIABLE
 from twinpilot.planners.lm.fetch import ModelUnavailableError, download, names_a_file
 from twinpilot.runtime.errors import RunError
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from twinpilot.config.compiling import LOG_VARIABLE
+from twinpilot.machine_code import LOG_VARIABLE
 from twinpilot.run import outputs
 from twinpilot.runtime.journal import Entry, Result
 

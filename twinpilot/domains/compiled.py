@@ -1,38 +1,36 @@
-"""The ways that a domain's hot code is compiled."""
+"""These decorators compile a domain's hot code with numba."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
 from numba.extending import register_jitable
 
-from twinpilot.runtime.hooks import compile_hooks
+from twinpilot.machine_code import cached_njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
+    """Compile a function on its first call, and keep the machine code for later starts."""
     return _jit(function)
 
 
 def inlined(function: Function) -> Function:
-    """For inner loops that allocate nothing.
+    """Compile an inner loop that allocates nothing into each of its callers.
 
-    Without numba's runtime there is no reference counting, which would otherwise take several
-    times as long as the arithmetic. The fast-math flags leave NaN and infinity as they are.
+    `_nrt=False` turns off reference counting, for which numba has no public option. With it on, the
+    highway's motion model takes three times as long. The fast-math flags leave NaN and infinity as
+    they are.
     """
     return _jit(function, forceinline=True, _nrt=False, fastmath={"contract", "arcp"})
 
 
 def compilable(function: Function) -> Function:
-    """For arithmetic that compiled code shares with plain Python, which then compiles nothing."""
+    """Let compiled code call a function, which stays plain Python for every other caller."""
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def _jit(function: Function, **options: Any) -> Function:
-    jitted = njit(error_model="numpy", **options)(function)
-    for hook in compile_hooks:
-        hook(jitted)
-    return cast(Function, jitted)
+    return cast(Function, cached_njit(function, error_model="numpy", **options))

@@ -1,18 +1,23 @@
 """Machine code is compiled once, is never stale, and is ready before the first command."""
 
+import ast
 import importlib
+import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numba
 import pytest
 from filelock import FileLock, Timeout
-from support import environment
+from support import ROOT, environment
 
-from twinpilot import cache
-from twinpilot.bench.startup import Installation
-from twinpilot.config import compiling
-from twinpilot.config.compiling import LOG_VARIABLE
+from twinpilot import cache, machine_code
+from twinpilot.bench.startup import PROBED, Installation
+from twinpilot.bench.startup_probe import FIRST_COMMAND
+from twinpilot.machine_code import LOG_VARIABLE
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.planners.lm.fetch import download
 
@@ -40,12 +45,21 @@ from twinpilot.domains.compiled import compiled
 @compiled
 def risk(car):
     return 2 * gap(car)
+""",
+    "apart": """
+from twinpilot.domains.compiled import compiled
 @compiled
 def unrelated(x):
     return x + 1
 """,
 }
 PROGRAM = "from toy import limits, outer; print(outer.risk(limits.Car(speed=100.0, mass=0.0)))"
+EVERYTHING = (222, ["gap", "risk", "unrelated"])
+
+
+def forget_what_this_process_knows():
+    for name in ("_folder", "_read_module", "_log_once", "_warn_once"):
+        getattr(machine_code, name).cache_clear()
 
 
 class Toy:
@@ -64,13 +78,18 @@ class Toy:
     def start(self):
         """As a new process would. Gives the result, and the functions that had to be compiled."""
         self.log.write_text("")
+        forget_what_this_process_knows()
+        machine_code._functions.clear()
         try:
             limits, outer = map(importlib.import_module, ["toy.limits", "toy.outer"])
-            outer.unrelated(1)
+            importlib.import_module("toy.apart").unrelated(1)
             return outer.risk(limits.Car(speed=100.0, mass=0.0)), self.compiled()
         finally:
             for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
                 del sys.modules[name]
+
+    def folders(self, module):
+        return list(self.cache.glob(f"toy.{module}-*"))
 
     def compiled(self):
         lines = [line.split() for line in self.log.read_text().splitlines()]
@@ -85,7 +104,10 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # which goes by whole seconds and size
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(toy.cache))
     monkeypatch.setenv(LOG_VARIABLE, str(toy.log))
-    return toy
+    monkeypatch.setattr(machine_code, "_functions", [])
+    monkeypatch.setattr(cache.tempfile, "tempdir", str(tmp_path))
+    yield toy
+    forget_what_this_process_knows()
 
 
 @pytest.mark.parametrize(
@@ -98,59 +120,112 @@ def toy(tmp_path, monkeypatch):
     ],
 )
 def test_a_change_in_another_file_recompiles_what_rests_on_it(toy, file, old, new, result):
-    assert toy.start() == (222, ["gap", "risk", "unrelated"])
+    assert toy.start() == EVERYTHING
     toy.edit(file, old, new)
     assert toy.start() == (result, ["gap", "risk"])
 
 
-def test_a_comment_recompiles_nothing_and_a_damaged_file_is_replaced(toy):
+def test_every_import_in_the_package_is_followed():
+    for file in (ROOT / "twinpilot").rglob("*.py"):
+        module = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        _, found = machine_code._read_module(ROOT, module)
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("twinpilot"):
+                for each in node.names:
+                    assert {node.module, f"{node.module}.{each.name}"} & found, file
+            elif isinstance(node, ast.Import):
+                assert {each.name for each in node.names if "twinpilot" in each.name} <= found, file
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept_bytes", [0, 8])
+def test_a_file_that_a_power_cut_damaged_is_replaced(toy, suffix, kept_bytes):
     toy.start()
-    toy.edit("inner", "@inlined", "# A comment.\n@inlined")
-    assert toy.start() == (222, [])
-    (file,) = (toy.cache / "toy.outer.risk").glob("*.code")
-    file.write_bytes(file.read_bytes()[:-100])
+    (file,) = toy.cache.glob(f"toy.outer-*/*/*.{suffix}")
+    os.truncate(file, kept_bytes)
     assert [toy.start(), toy.start()] == [(222, ["risk"]), (222, [])]
 
 
-def test_old_versions_are_cleared_away(toy, monkeypatch):
-    monkeypatch.setattr(compiling, "MOST_FILES_PER_FUNCTION", 1)
+def test_only_folders_that_have_long_been_unused_are_removed(toy):
     toy.start()
+    (first,) = toy.folders("outer")
+    (toy.cache / "the user's own").mkdir()
+    toy.edit("outer", "2 *", "3 *")
+    assert (toy.start(), first.exists()) == ((333, ["risk"]), True)
+    for folder in toy.cache.iterdir():
+        os.utime(folder, (0, 0))
+    assert toy.start() == (333, [])
+    toy.edit("outer", "2 *", "4 *")
+    assert toy.start() == (444, ["risk"])
+    assert (first.exists(), len(toy.folders("outer"))) == (False, 2)
+    assert (toy.cache / "the user's own").exists()
+
+
+def test_the_users_own_code_is_cached_where_it_was(toy, monkeypatch):
+    theirs = toy.package.parent / "theirs"
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(theirs))
+    ours = machine_code.cached_njit(environment)
+    assert Path(numba.njit(cache=True)(environment).stats.cache_path).parent == theirs
+    assert Path(ours.stats.cache_path).is_relative_to(toy.cache)
+
+
+def test_a_read_only_cache_that_was_filled_beforehand_is_used(toy, monkeypatch):
+    def refusing_the_cache(path, *times, utime=os.utime, **options):
+        if toy.cache in Path(path).parents:
+            raise PermissionError
+        utime(path, *times, **options)
+
+    toy.start()
+    monkeypatch.setattr(os, "utime", refusing_the_cache)  # since root may write anywhere
+    assert toy.start() == (222, [])
     toy.edit("outer", "2 *", "3 *")
     assert [toy.start(), toy.start()] == [(333, ["risk"]), (333, [])]
-    assert len(list((toy.cache / "toy.outer.risk").glob("*.code"))) == 1
 
 
-def test_with_nowhere_to_keep_it_code_still_runs(toy, caplog):
-    toy.cache.write_text("a file, where the folder should be")
-    assert toy.start()[0] == 222
+def test_on_a_full_disk_code_still_runs(toy, monkeypatch, caplog):
+    monkeypatch.setattr(machine_code, "LEAST_FREE_BYTES", 1 << 60)
+    assert toy.start() == EVERYTHING
     assert caplog.text.count("Compiled code cannot be kept") == 1
 
 
-@pytest.mark.parametrize("part", ["CompileResult", "serialize", "fingerprint"])
-def test_a_numba_whose_private_parts_differ_only_costs_time(toy, monkeypatch, part):
-    if part == "CompileResult":  # which only loading needs
-        toy.start()
-    monkeypatch.setattr(compiling, part, None)
-    assert [toy.start(), toy.start()] == [(222, ["gap", "risk", "unrelated"])] * 2
+def test_a_folder_that_numba_chooses_for_itself_is_never_used(toy):
+    toy.start()
+    (inner,) = toy.folders("outer")[0].iterdir()
+    shutil.rmtree(inner)
+    inner.write_text("a file, where the folder should be")
+    assert [toy.start(), toy.start()] == [(222, ["risk"])] * 2
+    assert not list(toy.package.rglob("*.nbi"))
 
 
-def test_a_numba_whose_private_parts_have_moved_only_costs_time(toy, monkeypatch):
-    monkeypatch.delitem(sys.modules, compiling.__name__)
-    monkeypatch.setitem(sys.modules, "numba.core.compiler_lock", None)
-    assert toy.start()[0] == 222 and not toy.cache.exists()
+def test_a_slow_start_is_explained_once_and_a_warm_one_is_silent(toy, monkeypatch, caplog):
+    monkeypatch.setattr(machine_code, "NOTICE_AFTER_S", -1e9)
+    assert [toy.start(), toy.start()] == [EVERYTHING, (222, [])]
+    assert caplog.text.count("Compiling what this run needs") == 1
 
 
-def test_processes_that_start_together_compile_each_function_once(toy):
+def test_each_save_is_made_under_the_lock(toy, monkeypatch):
+    def replace(source, target, replace=os.replace):
+        with pytest.raises(Timeout):
+            FileLock(Path(target).with_name(".lock"), blocking=False).acquire()
+        saved.append(replace(source, target))
+
+    saved = []
+    monkeypatch.setattr(os, "replace", replace)
+    toy.start()
+    assert len(saved) == 6  # an index and the code, for each function
+
+
+def test_processes_that_start_together_leave_a_cache_that_works(toy):
     command, folder = [sys.executable, "-c", PROGRAM], toy.package.parent
     both = [
         subprocess.Popen(command, cwd=folder, env=environment(), stdout=subprocess.PIPE)
         for _ in range(2)
     ]
     assert [float(each.communicate()[0]) for each in both] == [222, 222]
-    assert toy.compiled() == ["gap", "risk"]
+    assert toy.start() == (222, ["unrelated"])
 
 
-def test_a_process_that_keeps_its_turn_is_not_waited_for_without_end(tmp_path, monkeypatch):
+def test_a_process_that_keeps_its_lock_is_not_waited_for_without_end(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "LOCK_TIMEOUT_S", 0.05)
     other = FileLock(tmp_path / ".lock", blocking=False)
     with cache.locking(tmp_path), cache.locking(tmp_path), pytest.raises(Timeout):
@@ -173,11 +248,13 @@ DRONE = ["uav", "--set=sim.world=crowd", "--set=sim.time_limit=4"]
 
 
 def test_a_second_start_compiles_nothing_and_no_start_does_in_mid_drive(tmp_path):
-    installation = Installation(tmp_path)
-    shared = {"NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"]}
-    first, second = (installation.start(DRONE, shared) for _ in range(2))
-    assert first.summary["plans_committed"] > 0
-    assert (first.late, second.late, second.compiled) == ([], [], 0)
+    command = [sys.executable, "-c", PROBED, "run", *DRONE, "--json"]
+    for log in (tmp_path / "first", tmp_path / "second"):
+        printed = subprocess.check_output(command, env=environment(**{LOG_VARIABLE: str(log)}))
+        assert json.loads(printed)["plans_committed"] > 0
+        *before, last = log.read_text().splitlines()
+        assert last.startswith(FIRST_COMMAND)
+    assert {line.split()[0] for line in before} == {"loaded"}
 
 
 @pytest.mark.slow
