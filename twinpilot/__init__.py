@@ -6,10 +6,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twinpilot.missions.replies import Reply
     from twinpilot.policies.policy import Policy
     from twinpilot.run.agent import Agent, Decision
     from twinpilot.runtime.errors import InputError, RunError
+    from twinpilot.runtime.types import Reply
 
 __version__ = "0.1.0"
 __all__ = ["Agent", "Decision", "InputError", "Policy", "Reply", "RunError"]
@@ -19,7 +19,7 @@ _MODULES = {
     "Decision": "run.agent",
     "InputError": "runtime.errors",
     "Policy": "policies.policy",
-    "Reply": "missions.replies",
+    "Reply": "runtime.types",
     "RunError": "runtime.errors",
 }
 

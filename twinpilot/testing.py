@@ -25,7 +25,7 @@ from twinpilot.config.planning import build_planner, planner_context
 from twinpilot.config.scenario import Scenario
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.run.loop import Loop
-from twinpilot.runtime import wire
+from twinpilot.runtime import codec
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import FAILURE
@@ -84,7 +84,7 @@ def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
         plan = planner.plan(request, never_stale)
         _require((plan.episode, plan.stamp_ns) == (3, stamp_ns), "a plan must name its request")
         _require(0 <= plan.confidence <= 1, "confidence must lie between 0 and 1")
-        _require(wire.decode(wire.encode(plan)) == plan, "steps must be tuples of floats")
+        _require(codec.decode(codec.encode(plan)) == [plan], "steps must be tuples of floats")
         with suppress(StaleRequestError):
             planner.plan(request, lambda: True)
         _require(planner.plan(request, never_stale).steps == plan.steps, "plans must repeat")

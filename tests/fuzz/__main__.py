@@ -22,8 +22,8 @@ import hypothesis
 from hypothesis import strategies as st
 from readers import READERS
 
+from twinpilot.runtime.codec import CodecError
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.wire import WireError
 
 MOST_CPU_S = 5.0  # for one input
 MOST_GROWTH_MB = 500
@@ -53,7 +53,7 @@ def attempt(read):
     try:
         read()
         outcome, details = "read", ""
-    except (InputError, WireError):
+    except (InputError, CodecError):
         outcome, details = "refused", ""
     except (Exception, TooSlow) as error:
         frames = traceback.extract_tb(error.__traceback__)

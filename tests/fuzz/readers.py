@@ -6,10 +6,12 @@ the function that reads it. Nothing is opened but files: no vehicle's link, and 
 
 import io
 import json
+import zlib
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 import yaml
@@ -24,14 +26,15 @@ from twinpilot.config.loading import SHIPPED, load_scenario, recorded_scenario
 from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map
 from twinpilot.planners.process import PlannerProcess
-from twinpilot.records import encoding
+from twinpilot.processes.channel import frame
+from twinpilot.records import encoding, json_lines
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.replay import Replay, verify
 from twinpilot.run.replay_what_if import what_if
-from twinpilot.runtime import wire
+from twinpilot.runtime import codec
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.journal import Entry, Notice
 from twinpilot.runtime.types import (
@@ -203,16 +206,20 @@ def _short_runs():
 def _through_the_pipe(file, request):
     """From a real process, which says what is in the file and then waits."""
     notices, plan = [], None
-    with closing(PlannerProcess(["cat", str(file), "-"], "", 60, notices.append)) as planner:
-        planner.ask(request)
+    with closing(
+        PlannerProcess(
+            ["sh", "-c", 'cat "$0" >&0; exec sleep 60', str(file)], "", 60, notices.append
+        )
+    ) as planner:
+        planner.send(request)
         while not any(each.code == "restart" or each.text == "done" for each in notices):
             plan = planner.poll(0.001) or plan
     return plan
 
 
 def plan(folder):
-    file, cases = folder / "planner.jsonl", []
-    ready, done = (wire.encode(Notice(*each)) for each in [("ready", ""), ("warning", "done")])
+    file, cases = folder / "planner.bin", []
+    ready, done = (frame(Notice(*each)) for each in [("ready", ""), ("warning", "done")])
     for run, entries in _short_runs():
         pilot = build_pilot(run.scenario, build_domain(run.scenario), 0)
         heard = {e.number: e for e in reversed(entries) if e.stream == "pilot"}
@@ -222,7 +229,7 @@ def plan(folder):
 
     def read(pilot, inputs, request, first):
         if (spoilt := _through_the_pipe(file, request)) is None:
-            raise wire.WireError("it was not taken for the plan")
+            raise codec.CodecError("it was not taken for the plan")
         encoding.encode(replace(first, event=spoilt))  # or it would end the recording
         for entry in inputs:
             for output in pilot.handle(spoilt if entry is first else entry.event, entry.now_ns):
@@ -231,8 +238,10 @@ def plan(folder):
     def spoil(draw):
         case = choice(draw, cases)
         event = choice(draw, [case[-1].event] * 5 + [choice(draw, case[1]).event])
-        line = spoiled(draw, json.loads(wire.encode(event)), json.dumps)
-        file.write_bytes(b"\n".join([ready.encode(), line, done.encode(), b""]))
+        rows = msgspec.msgpack.decode(codec.encode(event)[4:])
+        body = spoiled(draw, rows, msgspec.msgpack.encode)
+        packet = zlib.crc32(body).to_bytes(4, "little") + body  # or none would get past that
+        file.write_bytes(ready + len(packet).to_bytes(4, "little") + packet + done)
         return lambda: read(*case)
 
     return spoil
@@ -250,10 +259,12 @@ def _spoiled_entries(draw, entries):
             other = choice(draw, entries)
             entries[at] = replace(other, event=entry.event)
         else:
-            plain = [entry.stream, entry.number, entry.now_ns, json.loads(wire.encode(entry.event))]
+            plain = [entry.stream, entry.number, entry.now_ns, json_lines.to_plain(entry.event)]
             spoilt = spoiled_tree(draw, plain)
             with suppress(Exception):  # only what a record can hold is of interest
-                changed = wire.entry_from(*spoilt[:3], wire.decode(json.dumps(spoilt[3])))
+                changed = json_lines.entry_from(
+                    *spoilt[:3], json_lines.from_plain(codec.KINDS[kind], spoilt[3])
+                )
                 encoding.encode(changed)
                 entries[at] = changed
     return entries

@@ -99,5 +99,9 @@ def spoiled_bytes(draw, data):
 def spoiled(draw, tree, dump):
     """As a tree, or now and then as the text that `dump` makes of it."""
     if choice(draw, range(6)):
-        return dump(spoiled_tree(draw, tree)).encode()
-    return spoiled_bytes(draw, dump(tree).encode())
+        return as_bytes(dump(spoiled_tree(draw, tree)))
+    return spoiled_bytes(draw, as_bytes(dump(tree)))
+
+
+def as_bytes(data):
+    return data.encode() if isinstance(data, str) else data

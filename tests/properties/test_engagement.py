@@ -6,6 +6,7 @@ from safety import track
 from safety.bench import Bench
 
 from properties import examples
+from twinpilot.runtime.messages import Damage, Start
 from twinpilot.runtime.types import Goal, Halt, Reset
 
 BUTTONS = ["engage", "shadow", "disengage", "stop", "clear"]
@@ -15,7 +16,9 @@ steps = st.one_of(
     st.tuples(st.just("wait"), st.sampled_from([0.1, 0.3, 1.1])),
     st.tuples(st.just("report"), st.sampled_from(["objection", "takeover", "finished", "fault"])),
     st.tuples(st.just("set"), st.sampled_from([("readings", None), ("readings", {}), ("gear", 9)])),
-    st.tuples(st.just("tell"), st.sampled_from([Halt(0), Goal(0, ()), Reset(0)])),
+    st.tuples(
+        st.just("tell"), st.sampled_from([Halt(0), Goal(0, ()), Reset(0), Start(0), Damage("torn")])
+    ),
     st.sampled_from([("mend", None), ("grant", None)]),
 )
 
@@ -40,7 +43,7 @@ class Witness:
             assert not self.latched
             assert link.calls.pop(0) == ("engage",)
             self.engaged, self.granted = True, False
-        self.latched |= (kind, what) == ("press", "stop") or bench.helm.mode == "taken_over"
+        self.latched |= (kind, what) == ("press", "stop") or bench.host.mode == "taken_over"
         self.granted |= link.asked and not link.status.objection
         assert ("engage",) not in link.calls
         for call, setpoint in link.calls:
@@ -51,7 +54,7 @@ class Witness:
             self.engaged &= call != "release"
         assert not (self.engaged and (link.status.takeover or link.status.finished))
         self.latched &= (kind, what) != ("press", "clear")
-        assert self.latched == (bench.helm.mode in ("taken_over", "emergency_stop"))
+        assert self.latched == (bench.host.mode in ("taken_over", "emergency_stop"))
 
     def _press(self, button):
         return self.bench.press(button) == ""
@@ -67,7 +70,7 @@ class Witness:
         setattr(self.bench, *change)
 
     def _tell(self, event):
-        self.bench.helm.handle(event, self.bench.now_ns)
+        self.bench.host.receive(event, self.bench.now_ns)
 
     def _mend(self, _):
         self.bench.link.report(objection="", takeover="", finished="", fault="")

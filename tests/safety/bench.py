@@ -1,13 +1,16 @@
-"""A helm on the small track, with a vehicle that notes what it is told and a clock to step."""
+"""A gate's host on the small track, with a vehicle that notes its calls, and a clock to step."""
 
 import math
 
 from support import at
 
 from safety import track
+from twinpilot.missions.intake import MissionIntake
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.helm import Helm
+from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
+from twinpilot.runtime.journal import JournaledGate
+from twinpilot.runtime.messages import Heartbeat
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Status
@@ -46,12 +49,19 @@ class Link:
 class Bench:
     """A state comes each period while there are `readings`, and the pilot proposes `gear`."""
 
-    def __init__(self, link=None, handover_s=2.0, deadman_s=None, **domain):
+    def __init__(
+        self, link=None, handover_s=2.0, deadman_s=None, opening=None, intake=None, **domain
+    ):
         self.domain, self.link, settings = track.build(**domain), link or Link(), GateSettings()
         self.entries, self.told, self.now_ns = [], [], at(100)
         self.readings, self.gear, self._has_deadman = track.seen(), 3.0, bool(deadman_s)
-        parts = self.domain, Gate(self.domain, settings), settings, self.link
-        self.helm = Helm(*parts, self.entries.append, self.told.append, handover_s, deadman_s)
+        self.heartbeat = Heartbeat("pilot", 0)
+        gate = JournaledGate(Gate(self.domain, settings), self.entries.append)
+        intake = MissionIntake(self.domain, **(intake or {"to_confirm": "Confirm it."}))
+        ports = GatePorts(self.told.append, self.told.append, self.entries.append)
+        own = HostSettings(handover_s, deadman_s, opening)
+        self.host = GateHost(self.domain, gate, intake, self.link, ports, settings, own)
+        self.host.receive(self.heartbeat, self.now_ns)
 
     def run(self, seconds):
         """Gives the calls that the vehicle got meanwhile."""
@@ -61,14 +71,15 @@ class Bench:
             senses = self.readings is not None and self.now_ns % PERIOD_NS == 0
             if senses:
                 self.link.report(state=State(99, self.now_ns, self.readings))
-            self.helm.poll(self.now_ns)
+            self.host.receive(self.heartbeat, self.now_ns)
+            self.host.poll(self.now_ns)
             if senses and self.gear is not None:
-                proposal = track.proposal((self.gear,), self.now_ns, self.helm.episode)
-                self.helm.handle(proposal, self.now_ns)
+                proposal = track.proposal((self.gear,), self.now_ns, self.host.episode)
+                self.host.receive(proposal, self.now_ns)
         return self.link.calls[before:]
 
-    def press(self, button, unready=""):
-        return self.helm.press(Cause(button), self.now_ns, unready)
+    def press(self, button):
+        return self.host.press(Cause(button), self.now_ns)
 
     def ready(self):
         self.run(2)
@@ -77,8 +88,8 @@ class Bench:
     def driving(self):
         self.ready()
         if self._has_deadman:
-            self.helm.hold(True, self.now_ns)
-        assert (self.press("engage"), self.helm.mode) == ("", Mode.ENGAGED)
+            self.host.hold(True, self.now_ns)
+        assert (self.press("engage"), self.host.mode) == ("", Mode.ENGAGED)
         assert self.run(0.1)[-1] == ("send", GO)
         self.link.calls.clear()
         return self

@@ -1,4 +1,4 @@
-"""What gate and helm tell a domain's monitor, and what they do with its answers."""
+"""What the gate and its host tell a domain's monitor, and what they do with its answers."""
 
 import pytest
 from support import at
@@ -86,7 +86,7 @@ def test_an_episode_begins_from_the_figures_that_it_is_given(domain):
     assert tick(gate, seen(), (3.0,)).measured == (0.4,)
 
 
-def test_the_helm_carries_them_from_one_spell_of_driving_to_the_next(domain):
+def test_the_host_carries_them_from_one_spell_of_driving_to_the_next(domain):
     bench = Bench(monitor=domain.monitor).driving()
     bench.readings = showing(delay=0.4)
     bench.run(0.1)

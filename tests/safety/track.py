@@ -89,6 +89,8 @@ class Envelope:
 class Missions:
     """The speed limit is the highest gear."""
 
+    places = ()
+
     def confined(self, readings, mission):
         return {**readings, "limit": np.array([mission.max_speed_mps])}
 

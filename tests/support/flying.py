@@ -61,7 +61,7 @@ def arm_and_engage(rig):
     """A request to arm is sent once, so the person asks again if the link has lost it."""
 
     def ask():
-        rig.until(lambda: not rig.helm.arm(rig.now_ns))
+        rig.until(lambda: not rig.host.arm(rig.now_ns))
         rig.run(0.5)
         return rig.peer.firmware.armed
 
@@ -72,7 +72,7 @@ def arm_and_engage(rig):
 def finish(rig, seconds=60):
     """Until a drone has landed or a rover arrived, or anything else has ended it."""
     began_ns, flies = rig.now_ns, rig.peer.firmware.type != 10
-    while rig.now_ns - began_ns < at(seconds) and rig.helm.mode in DRIVING:
+    while rig.now_ns - began_ns < at(seconds) and rig.host.mode in DRIVING:
         if set(fates(rig)) - {"place_visited", "goal_reached" * flies}:
             break
         rig.run(0.25)

@@ -1,4 +1,4 @@
-"""A real vehicle's whole stack on a clock that the test steps, with a peer at the link's far end.
+"""A real vehicle's two hosts on a clock that the test steps, with a peer at the link's far end.
 
 The link is the real one, sockets and all. A peer stands in for the vehicle, and has:
 
@@ -14,54 +14,48 @@ If it has `vehicle(context)`, that builds the link, in the stead of the scenario
 from collections import deque
 
 from support import at
-from twinpilot.config.building import build_domain, build_pilot, has_planner
-from twinpilot.config.missions import build_mission_verifier
-from twinpilot.config.planning import build_planner
-from twinpilot.config.vehicles import build_helm, build_vehicle, vehicle_context
+from twinpilot.config.building import build_domain
+from twinpilot.config.hosts import build_gate_host, build_pilot_host
+from twinpilot.config.planning import build_parts
+from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.planners.protocols import Watcher, never_stale
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
-from twinpilot.runtime.journal import JournaledPilot
-from twinpilot.runtime.types import (
-    Command,
-    Goal,
-    Instruction,
-    Mission,
-    Orders,
-    Proposal,
-    Request,
-    Reset,
-    State,
-)
+from twinpilot.runtime.gate_host import GatePorts
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.pilot_host import PilotPorts
+from twinpilot.runtime.types import Instruction, Request, State
 
 STEP_NS = at(0.0125)
 
 
 class Rig:
     def __init__(self, peer):
-        self.peer, self.entries, self.now_ns = peer, [], at(1000)
+        self.peer, self.entries, self.told, self.now_ns = peer, [], [], at(1000)
         scenario = self.scenario = peer.scenario
         self.domain = build_domain(scenario)
         self.context = vehicle_context(scenario, self.domain)
         build = getattr(peer, "vehicle", lambda context: build_vehicle(scenario, context))
-        self.vehicle, self._news, self._plans = build(self.context), deque(), deque()
-        note = self.entries.append
-        self.helm = build_helm(scenario, self.domain, self.vehicle, note, self._news.append)
-        self._pilot = JournaledPilot(build_pilot(scenario, self.domain, 0), note)
-        self._planner = build_planner(scenario, print)[0] if has_planner(scenario) else None
-        self._shown_ns, self.pilot_hangs = 0, False
+        self.vehicle, self.pilot_hangs = build(self.context), False
+        self._for_gate, self._for_pilot, self._plans = deque(), deque(), deque()
+        note, tell = self.entries.append, self.told.append
+        ports = GatePorts(self._for_pilot.append, tell, note)
+        self.host = build_gate_host(scenario, self.domain, self.vehicle, ports, "Confirm it.")
+        ports = PilotPorts(self._for_gate.append, self._to_planner, tell, note)
+        self._pilot = build_pilot_host(scenario, self.domain, 0, ports)
+        self._planner = build_parts(scenario, print, lambda: False)
+        self._pilot.from_planner(Notice("ready", self._planner.proposer), self.now_ns)
         self.vehicle.open()
 
     def step(self):
         self.now_ns += STEP_NS
         if (state := self.peer.advance(self.now_ns)) is not None:
-            self.helm.sense(state, self.now_ns)
-        self.helm.poll(self.now_ns)
+            self.host.receive(state, self.now_ns)
+        self.host.poll(self.now_ns)
         while self._plans and self._plans[0][0] <= self.now_ns:
-            self._to_pilot(self._plans.popleft()[1])
-        while self._news:
-            news = self._news.popleft()
-            if isinstance(news, Reset | State | Command) and not self.pilot_hangs:
-                self._to_pilot(news)
+            self._pilot.from_planner(self._plans.popleft()[1], self.now_ns)
+        if not self.pilot_hangs:
+            self._pilot.poll(self.now_ns)
+        self._deliver()
 
     def run(self, seconds):
         for _ in range(at(seconds) // STEP_NS):
@@ -74,30 +68,30 @@ class Rig:
             self.step()
 
     def press(self, button):
-        return self.helm.press(Cause(button), self.now_ns)
+        return self.host.press(Cause(button), self.now_ns)
 
     def engage(self):
         self.until(lambda: not self.press("engage"))
-        self.until(lambda: self.helm.mode is Mode.ENGAGED)
+        self.until(lambda: self.host.mode is Mode.ENGAGED)
         self.step()
 
     def head_for(self, *position):
-        self._order(Goal(self.helm.episode, position))
+        self.host.head_for(position, self.now_ns)
+        self._deliver()
 
     def say(self, text):
         """A mission in the strict syntax, confirmed at once."""
-        briefer = build_mission_verifier(self.scenario, self.domain, self._planner)
-        instruction = Instruction(self.helm.episode, 1, text, Mission(), self.helm.readings)
-        briefing = briefer.verify(instruction, briefer.read(text))
-        assert briefing.refusal == ""
-        self._order(Orders(self.helm.episode, briefing.mission, briefing.stops))
+        self.host.hear(text, self.now_ns)
+        self._deliver()
+        assert self.host.confirm(self.now_ns) == "", self.told[-1]
+        self._deliver()
 
     def events(self, kind, stream="vehicle"):
         return [e.event for e in self.entries if e.stream == stream and isinstance(e.event, kind)]
 
     def leave(self):
         """As on Ctrl-C. The peer then gets time to hear the last words."""
-        self.helm.close(self.now_ns)
+        self.host.close(self.now_ns)
         self.gate_dies(seconds=0.25)
 
     def gate_dies(self, seconds):
@@ -110,19 +104,22 @@ class Rig:
         self.vehicle.close()
         self.peer.close()
 
-    def _order(self, event):
-        self.helm.handle(event, self.now_ns)
-        self._to_pilot(event)
+    def _deliver(self):
+        while self._for_gate or self._for_pilot:
+            if self._for_gate:
+                self.host.receive(self._for_gate.popleft(), self.now_ns)
+            elif (message := self._for_pilot.popleft()) and not self.pilot_hangs:
+                self._pilot.from_gate(message, self.now_ns)
 
-    def _to_pilot(self, event):
-        planner = self.scenario.settings.planner
-        watched = isinstance(event, State) and isinstance(self._planner, Watcher)
-        if watched and self.now_ns - self._shown_ns >= at(planner.state_period):
-            self._planner.observe(event)
-            self._shown_ns = self.now_ns
-        for output in self._pilot.handle(event, self.now_ns):
-            if isinstance(output, Proposal):
-                self.helm.handle(output, self.now_ns)
-            elif isinstance(output, Request):
-                plan = self._planner.plan(output, never_stale)
-                self._plans.append((self.now_ns + at(planner.delay), plan))
+    def _to_planner(self, message):
+        """The planner runs in this process, and its plans arrive after `planner.delay`."""
+        planner, _, verifier, _ = self._planner
+        if isinstance(message, State) and isinstance(planner, Watcher):
+            planner.observe(message)
+        elif isinstance(message, Request):
+            due_ns = self.now_ns + at(self.scenario.settings.planner.delay)
+            self._plans.append((due_ns, planner.plan(message, never_stale)))
+        elif isinstance(message, Instruction):
+            briefing = verifier.verify(message, verifier.read(message.text))
+            self._pilot.from_planner(briefing, self.now_ns)
+        return True

@@ -73,14 +73,14 @@ def test_a_jump_in_the_pose_gives_the_backup_and_noise_does_not(pose):
         assert Source.BACKUP not in {command.source for command in rig.events(Command, "gate")}
         assert robot.last.speed_mps > 1.5
         for name, play in (("pose", 0.15), ("velocity", 0.4)):
-            assert rig.helm.readings[name] == pytest.approx(robot.last.readings[name], abs=play)
+            assert rig.host.readings[name] == pytest.approx(robot.last.readings[name], abs=play)
 
         robot.shift = 1.0
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=0.2)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=0.2)
         assert POSE_JUMPED in rig.events(ModeChange)[-1].detail
         rig.until(lambda: robot.last.speed_mps < 0.05, seconds=0.7)
         rig.until(lambda: robot.last.speed_mps > 1, seconds=2)
-        assert rig.helm.mode is Mode.ENGAGED
+        assert rig.host.mode is Mode.ENGAGED
 
 
 @pytest.mark.parametrize("ahead_s", [3600, -3600, None], ids=["ahead", "behind", "simulated"])

@@ -37,7 +37,7 @@ def set_off(rig):
 def take_over_under_way(rig):
     set_off(rig)
     rig.peer.take_over()
-    rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+    rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
     rig.run(0.1)
     rig.peer.heard.clear()
 
@@ -101,7 +101,7 @@ def test_an_emergency_stop_holds_the_vehicle_and_latches(rig):
 def test_a_backup_that_lasts_stops_the_vehicle_and_lets_go(rig):
     set_off(rig)
     rig.pilot_hangs = True
-    rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+    rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
     assert str(rig.events(ModeChange)[-1]) == "taken_over (backup_lasted: proposal_timeout)"
     rig.pilot_hangs = False
     rig.run(0.1)

@@ -70,7 +70,7 @@ def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_runnin
         type_until(b"goal 3 4", "a goal lifts no stop")
         type_until(b"la " * 2000 + b"E-STOP!", "emergency_stop (stop)")
         children = console.children(recursive=True)
-        ours = {each.cmdline()[-1]: os.sched_getscheduler(each.pid) for each in children}
+        ours = {each.cmdline()[3]: os.sched_getscheduler(each.pid) for each in children}
         real_time = {name for name, policy in ours.items() if policy & os.SCHED_FIFO}
         refused = "real-time priority was refused" in log.read_text()
         assert real_time == (set() if refused else {"twinpilot-gate", "twinpilot-pilot"})

@@ -34,7 +34,6 @@ from twinpilot.run.episodes import Run
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.types import Halt, Mission, Orders
 from twinpilot.vehicles.settings import RosSettings
 
 PATIENT = {"gate.proposal_timeout": 10, "gate.state_timeout": 10}
@@ -444,12 +443,13 @@ def test_a_record_tells_by_the_commands_that_the_vehicle_obeyed(mode, tmp_path):
         rig.until(lambda: not rig.press(mode.removesuffix("d")))
         rig.run(0.2)
         for _ in range(3):
-            rig._order(Orders(rig.helm.episode, Mission(), ((25, 0),)))  # a goal lifts no halt
+            rig.say("resume")  # a goal lifts no halt
+            rig.head_for(25, 0)
             rig.peer.ecu.wanted_mps = 1.5 * (mode == "shadow")
             rig.run(1.2)
             rig.peer.ecu.wanted_mps = 0.0
             if mode == "engaged":
-                rig._order(Halt(rig.helm.episode))
+                rig.host.hear("stop", rig.now_ns)
             rig.run(1.4)
     trap = {"vehicle.send.DRIVE_COMMAND.checksum.algorithm": "never_imported:f"}
     with closing(Outputs(Run(load_scenario(EXAMPLE, trap), 1, 0, True, False), tmp_path)) as record:

@@ -16,6 +16,7 @@ from support import ROOT, TWINPILOT, at, environment, events, flags, run_json, w
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
+from twinpilot.config.vehicles import vehicle_context
 from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
@@ -31,11 +32,14 @@ WALLS = np.array([[5.0, 0, 0, 0.2, 9, 0, 2], [0, 3.0, 0, 12, 0.2, 0, 2]])
 
 
 def built(name, **settings):
-    from twinpilot.nodes.interface import simulated_interface, state_source
+    from twinpilot.nodes.interface import robot_states, simulated_interface
 
     scenario = load_scenario(name, {"policy": "straight"} | settings)
     domain = build_domain(scenario)
-    return domain, state_source(scenario, domain), simulated_interface(domain)[1]
+    states, commands = simulated_interface(domain)
+    if not scenario.simulated:
+        states = robot_states(scenario, vehicle_context(scenario, domain))
+    return domain, states, commands
 
 
 def sent(message):
@@ -307,7 +311,7 @@ class Outsider:
         return wait_until(spun, what)
 
     def send_goals(self, *goals):
-        self.until(lambda: self.goals.get_subscription_count() == 2, "pilot and gate")
+        self.until(lambda: self.goals.get_subscription_count() == 1, "the gate")
         for goal in goals:
             self.goals.publish(goal)
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 from collections import defaultdict
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,14 +24,13 @@ from support import (
 )
 
 from twinpilot.records.reader import Record
-from twinpilot.runtime import wire
-from twinpilot.runtime.journal import Entry, Notice, Result
-from twinpilot.runtime.packing import pack, pack_all, unpack, unpack_all
-from twinpilot.runtime.types import Briefing, Command, Halt, Instruction, Orders, State
+from twinpilot.runtime import codec
+from twinpilot.runtime.journal import Result
+from twinpilot.runtime.types import Command
 
 pytestmark = pytest.mark.usefixtures("ros")
 
-SENT = "_twinpilot/simulated/sent"
+SENT = "_twinpilot/simulated/from_gate"
 ENDLESS_EMPTY_ROAD = {
     "policy": "random",
     "domain.period": 0.2,
@@ -51,13 +49,13 @@ class Watcher:
         from rclpy.qos import qos_profile_sensor_data
         from rosgraph_msgs.msg import Clock
         from sensor_msgs.msg import JointState, PointCloud2
-        from std_msgs.msg import String
+        from std_msgs.msg import UInt8MultiArray
 
         self.process, self.seen = process, defaultdict(list)
         self.node = rclpy.create_node("watcher", namespace=namespace)
         self._spin = partial(rclpy.spin_once, self.node, timeout_sec=0)
         topics = {"odom": Odometry, "tracks": PointCloud2, "command": JointState, "clock": Clock}
-        topics |= {"/diagnostics": DiagnosticArray, SENT: String}
+        topics |= {"/diagnostics": DiagnosticArray, SENT: UInt8MultiArray}
         for topic, kind in topics.items():
             self.node.create_subscription(
                 kind, topic, self.seen[topic].append, qos_profile_sensor_data
@@ -75,7 +73,12 @@ class Watcher:
     def until_reason(self, reason):
         sent = self.seen[SENT]
         sent.clear()
-        self.until(lambda: any(f'"reason": "{reason}"' in each.data for each in sent), reason)
+
+        def reasons():
+            messages = [each for packet in sent for each in codec.decode(memoryview(packet.data))]
+            return [each.reason for each in messages if isinstance(each, Command)]
+
+        self.until(lambda: reason in reasons(), reason)
 
     def child(self, label):
         children = self.process.children(recursive=True)
@@ -195,89 +198,6 @@ def test_killing_the_command_outright_leaves_no_node():
 def test_bad_input_gets_one_message_from_the_nodes_too(key):
     done = twinpilot("run", "highway", "--ros", "--set", f"{key}=wrong")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-
-
-@contextmanager
-def operator_topics():
-    """Gives the topics, what they put out, and a way to speak on `instruction` and wait."""
-    from rclpy.parameter import Parameter
-    from std_msgs.msg import String
-
-    from twinpilot.nodes.base import TwinpilotNode
-    from twinpilot.nodes.main import ros_context, spin
-    from twinpilot.nodes.operator import OperatorTopics
-
-    class Gate(TwinpilotNode):
-        name = "gate"
-
-    def read(instruction):
-        out["asked"].append(instruction.text)
-        stops = ((5.0, 5.0),) if "pad" in instruction.text else ()
-        node.send("briefing", wire.encode(replace(Briefing.of(instruction), stops=stops)))
-
-    def say(*texts, until):
-        for text in texts:
-            words.publish(String(data=text))
-        spin(node, until=until)
-
-    with ros_context(["--ros-args", "-r", f"__ns:=/early_{os.getpid()}"]):
-        node, out = (
-            Gate(parameter_overrides=[Parameter("scenario", value="rover")]),
-            defaultdict(list),
-        )
-        node.offer("journal", "briefing")
-        operator = OperatorTopics(node, out["orders"].append)
-        node.listen_for("instruction", Instruction, read)
-        node.create_subscription(String, "mission", lambda told: out["told"].append(told.data), 10)
-        words = node.create_publisher(String, "instruction", 10)
-        yield operator, out, say, node.domain.sensors.example()
-        node.destroy_node()
-
-
-def test_words_that_come_before_a_simulation_begins_are_read_in_turn():
-    texts = ["avoid the crane", "go to pad A and stop there"]
-    with operator_topics() as (operator, out, say, example):
-        say(*texts, until=lambda: out["orders"])
-        operator.begin(0)
-        operator.readings = example
-        say(until=lambda: sum(isinstance(each, Orders) for each in out["orders"]) == 2)
-    assert out["asked"] == texts
-    *before, last = out["orders"]
-    assert (type(before[0]), before[-1], last.stops) == (Halt, Halt(0), ((5.0, 5.0),))
-
-
-def test_an_emergency_stop_on_the_topic_drops_early_words_and_latches():
-    with operator_topics() as (operator, out, say, example):
-        say("go to pad B", "e-stop", until=lambda: len(out["told"]) == 2)
-        operator.begin(0)
-        operator.readings = example
-        say("resume", until=lambda: len(out["told"]) == 4)
-        assert out["told"][0] == "Dropped for the stop that followed: go to pad B"
-        assert "the emergency stop is latched" in out["told"][-1]
-        assert (out["asked"], out["orders"][-1]) == ([], Halt(0))
-        say("clear", "resume", until=lambda: isinstance(out["orders"][-1], Orders))
-
-
-def test_a_packed_state_comes_back_exactly():
-    odd = {"scan": np.array([np.nan, -np.inf, 0.1]), "one": np.array(2.0), "no": np.empty((0, 4))}
-    entry = Entry("gate", 3, 4, State(0, 5, odd | {"turned": np.eye(2, 3).T}))
-    assert wire.encode_entry(unpack(pack(entry))) == wire.encode_entry(entry)
-    with pytest.raises(wire.WireError):
-        unpack(pack(entry)[:-9])
-
-
-def test_entries_and_text_come_through_whatever_they_hold():
-    from rclpy.serialization import deserialize_message, serialize_message
-    from std_msgs.msg import String
-
-    from twinpilot.nodes.cdr import serialized_string, string_in
-
-    text = "a page\fa line\nand Zürich"
-    entries = [Entry("planner", number, 4, Notice("warning", text)) for number in (1, 2)]
-    assert list(unpack_all(pack_all(entries))) == entries
-    for each in (text, ""):
-        assert deserialize_message(serialized_string(each), String).data == each
-        assert string_in(serialize_message(String(data=each))) == each
 
 
 def test_states_and_commands_survive_their_messages():

@@ -171,7 +171,7 @@ def ros_names():
 def ros_names_in_source():
     """Those that the nodes spell out. They are read, since importing a node needs ROS."""
     for file in sorted(
-        [*ROOT.glob("twinpilot/nodes/**/*.py"), *ROOT.glob("twinpilot/*/topics/*.py")]
+        [*ROOT.glob("twinpilot/nodes/**/*.py"), *ROOT.glob("twinpilot/domains/*/ro[bs]*/*.py")]
     ):
         for node in ast.walk(ast.parse(file.read_text())):
             match node:
@@ -184,7 +184,7 @@ def ros_names_in_source():
                     [_, ast.Constant(name), *_],
                 ) | ast.Assign([ast.Name("topic")], ast.Constant(name)):
                     yield "ROS topics", name
-                case ast.Assign([ast.Name("NAME")], ast.Constant(name)) if file.stem == "swapping":
+                case ast.Assign([ast.Name("POLICY")], ast.Constant(name)) if file.stem == "pilot":
                     yield "the pilot's ROS parameters", name
                 case ast.ClassDef(bases=[ast.Name("SimulatedStates")]):
                     yield from (("ROS topics", name) for name in simulated_topics(node))

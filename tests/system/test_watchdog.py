@@ -106,7 +106,7 @@ def test_leaving_it_stops_what_it_was_guarding():
 def test_the_gate_does_not_drive_without_it():
     with under_way() as rig:
         rig.peer.watchdog = None
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=1.2)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=1.2)
         assert "no watchdog is heard" in rig.events(ModeChange)[-1].detail
         rig.press("disengage")
         rig.step()

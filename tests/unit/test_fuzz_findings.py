@@ -12,8 +12,10 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.maps import load_map
 from twinpilot.policies.description import Packed, read_description
 from twinpilot.policies.policy import Policy
-from twinpilot.runtime import wire
+from twinpilot.records.json_lines import decode_entry, encode_entry
+from twinpilot.runtime.codec import CodecError
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Command, Fate, Goal, Plan, Reason, Reset, Source, State
 from twinpilot.yaml_text import parse_yaml, read_yaml
 
@@ -104,5 +106,5 @@ def test_a_time_too_long_to_count_is_refused(key):
 
 @pytest.mark.parametrize("event", [State(0, 0, {"x": np.array([7.0])}), Reset(7)])
 def test_a_number_too_large_for_a_record_is_no_event(event):
-    with pytest.raises(wire.WireError):
-        wire.decode(re.sub(r"7(\.0)?", "9" * 400, wire.encode(event)))
+    with pytest.raises(CodecError):
+        decode_entry(re.sub(r"7(\.0)?", "9" * 400, encode_entry(Entry("gate", 1, 2, event))))

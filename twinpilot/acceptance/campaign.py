@@ -19,7 +19,8 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.files import writing
-from twinpilot.run.realtime import ask_for_priority, catching_stop_signals
+from twinpilot.processes.realtime import ask_for_priority
+from twinpilot.processes.supervisor import catching_stop_signals
 from twinpilot.runtime.errors import InputError, RunError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.vehicle import Finding

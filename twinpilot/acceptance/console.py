@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from twinpilot.config.building import python_command
-from twinpilot.planners.process import LineReader
+from twinpilot.processes.channel import LineReader
+from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.engagement import Mode
 
 _MAIN = "from twinpilot.cli.main import main; main()"

@@ -16,7 +16,7 @@ from twinpilot.acceptance.simulator import POLL_S, Simulator
 from twinpilot.acceptance.transmitter import FULL, Transmitter
 from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.run.realtime import see_out
+from twinpilot.processes.supervisor import see_out
 from twinpilot.runtime.engagement import DRIVING, LATCHED_MODES, Mode
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import Point

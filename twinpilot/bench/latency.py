@@ -1,4 +1,4 @@
-"""From a scan's stamp to its command over ROS 2, against relays that compute nothing."""
+"""From a scan's stamp to its command over ROS 2, against a relay that computes nothing."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from twinpilot.bench.latency_rig import Nodes, Relay, figures_of, ratio_of, take
 EPISODES = 10  # rounds
 TURN_S = 10.0
 ARMS: dict[str, Nodes | Relay] = {
-    "plain rclpy relay": Relay(lean=False),
-    "relay on our executor": Relay(lean=True),
+    "plain rclpy relay": Relay(),
     "pilot and gate": Nodes({}),
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from array import array
 from typing import Any
 
 import rclpy
@@ -10,45 +11,42 @@ from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import LaserScan
-from std_msgs.msg import String
+from std_msgs.msg import UInt8MultiArray
 
-from twinpilot.nodes.main import end_with_parent
-from twinpilot.nodes.spinner import Spinner
-from twinpilot.run.realtime import ask_for_priority
-from twinpilot.runtime import wire
+from twinpilot.processes.realtime import ask_for_priority
+from twinpilot.processes.supervisor import end_with_parent
+from twinpilot.runtime import codec
 from twinpilot.runtime.types import Phase, Proposal, Source
 
-PROPOSAL = wire.encode(Proposal(0, 10**18, (1 / 3, 1 / 3), Source.POLICY, Phase.NORMAL, 1 / 3))
+PROPOSAL = array(
+    "B", codec.encode(Proposal(0, 10**18, (1 / 3, 1 / 3), Source.POLICY, Phase.NORMAL, 1 / 3))
+)
 
 
-def main(part: str, *, lean: bool) -> None:
-    """It has the priority of the `part` that it stands for, and if `lean`, its executor too."""
+def main(part: str) -> None:
+    """Stand in for the `pilot` or the `gate`, with its priority."""
     end_with_parent()
     rclpy.init(args=sys.argv, signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     node = rclpy.create_node(part)
     (_as_pilot if part == "pilot" else _as_gate)(node)
     ask_for_priority(part)
-    if not lean:
-        rclpy.spin(node)
-    spinner = Spinner(node)
-    while True:
-        spinner.spin_once(1.0)
+    rclpy.spin(node)
 
 
 def _as_pilot(node: Any) -> None:
-    proposals = node.create_publisher(String, "proposal", 1)
-    _sense(node, lambda _: proposals.publish(String(data=PROPOSAL)))
+    proposals = node.create_publisher(UInt8MultiArray, "proposal", 1)
+    _sense(node, lambda _: proposals.publish(UInt8MultiArray(data=PROPOSAL)))
 
 
 def _as_gate(node: Any) -> None:
-    def on_proposal(_: String) -> None:
+    def on_proposal(_: UInt8MultiArray) -> None:
         command = TwistStamped()
         command.header.stamp = node.get_clock().now().to_msg()
         commands.publish(command)
 
     commands = node.create_publisher(TwistStamped, "cmd_vel", 1)
     _sense(node, lambda _: None)
-    node.create_subscription(String, "proposal", on_proposal, 1)
+    node.create_subscription(UInt8MultiArray, "proposal", on_proposal, 1)
 
 
 def _sense(node: Any, on_odometry: Any) -> None:

@@ -21,10 +21,11 @@ from twinpilot.config.building import has_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require
 from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
-from twinpilot.nodes.supervisor import Supervisor, ros_arguments, start_node
+from twinpilot.nodes.running import ros_arguments, supervise, thinker_pid
 from twinpilot.nodes.table import Parameters, nodes_for, preflight
-from twinpilot.planners.process import LineReader
-from twinpilot.runtime.errors import AlreadyReportedError, RunError, SettingError
+from twinpilot.processes.channel import LineReader
+from twinpilot.processes.supervisor import Supervisor, start_child
+from twinpilot.runtime.errors import RunError, SettingError
 
 SCENARIO = "rover"
 LONGEST_START_S = 600.0  # it may have to fetch the language model
@@ -37,7 +38,7 @@ class Nodes(NamedTuple):
 
 
 class Relay(NamedTuple):
-    lean: bool
+    """Two nodes that pass messages on, and compute nothing."""
 
 
 class Turn(NamedTuple):
@@ -122,7 +123,7 @@ class _Rig:
             if isinstance(arm, Nodes):
                 self._start_nodes(name, arm)
             else:
-                self._start_relay(name, arm)
+                self._start_relay(name)
         robot = self._start("robot", "main()", [], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert robot.stdin and robot.stdout
         self._requests, self._replies = robot.stdin, LineReader(robot.stdout.fileno())
@@ -147,22 +148,24 @@ class _Rig:
         run = parameters.run()
         preflight(run)
         arguments = [*ros_arguments(parameters, Path(folder), name), "--log-level", "warn"]
-        supervisor = Supervisor(nodes_for(run.scenario), arguments, stdout=subprocess.DEVNULL)
+        supervisor = supervise(nodes_for(run.scenario), arguments, stdout=subprocess.DEVNULL)
         self._stack.callback(supervisor.stop)
         self._supervisors[name] = supervisor
         if has_planner(run.scenario):
             self._planned.add(name)
 
-    def _start_relay(self, name: str, arm: Relay) -> None:
+    def _start_relay(self, name: str) -> None:
         for part in ("gate", "pilot"):
-            call = f"main({part!r}, lean={arm.lean})"
+            call = f"main({part!r})"
             self._start("relay", call, ["--ros-args", "-r", f"__ns:=/{name}"])
 
     def _start(
         self, what: str, call: str, arguments: list[str], **pipes: Any
     ) -> subprocess.Popen[bytes]:
         program = f"from twinpilot.bench.latency_{what} import main; {call}"
-        process = self._stack.enter_context(start_node(program, what, arguments, **pipes))
+        process = self._stack.enter_context(
+            start_child(program, f"twinpilot-{what}", arguments, **pipes)
+        )
         self._stack.callback(process.terminate)
         self._others.append(process)
         return process
@@ -174,16 +177,13 @@ class _Rig:
     def _check(self) -> None:
         for supervisor in self._supervisors.values():
             supervisor.check()
-            if supervisor.refused:
-                raise AlreadyReportedError
-            if supervisor.failures:
-                raise RunError("; ".join(supervisor.failures))
+            supervisor.raise_failures()
         if any(each.poll() is not None for each in self._others):
             raise RunError("the robot or a relay ended early")
 
     def _planner_cpu_s(self, name: str) -> float:
         if name not in self._planned:
             return 0.0
-        stat = Path(f"/proc/{self._supervisors[name].thinker_pid()}/stat").read_text()
+        stat = Path(f"/proc/{thinker_pid(self._supervisors[name])}/stat").read_text()
         user, system = stat.rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -17,9 +17,10 @@ from typing import Any
 import rclpy
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import LaserScan
-from std_msgs.msg import String
+from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 
 from twinpilot.bench.latency_rig import Turn
@@ -28,11 +29,11 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.domains.navigation.ros.messages import Twists, laser_scan_of, odometry_of, pose_at
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.nodes.main import end_with_parent, ros_context
+from twinpilot.nodes.main import ros_context
 from twinpilot.nodes.messages import header
-from twinpilot.nodes.spinner import Spinner
-from twinpilot.run.realtime import Collector, ask_for_priority
-from twinpilot.runtime import wire
+from twinpilot.processes.realtime import Collector, ask_for_priority
+from twinpilot.processes.supervisor import end_with_parent
+from twinpilot.runtime import codec
 from twinpilot.runtime.types import REFUSALS, Command, Plan, Point, Setpoint
 from twinpilot.runtime.vehicle import Taskmaster
 
@@ -55,15 +56,17 @@ class Robot:
         assert isinstance(domain.settings, NavigationSettings)
         self._twists, self._relayed = Twists(domain.settings), relayed
         self._answer: tuple[float, Any] | None = None
-        self._lines: list[String] = []
+        self._packets: list[UInt8MultiArray] = []
         self._connect(rclpy.create_node("robot", namespace=namespace))
 
     def take_turn(self, seconds: float) -> Turn:
         self._engage()
         self._drive(WARM_UP_S)
-        self._lines.clear()
+        self._packets.clear()
         latencies_s, missed = self._drive(seconds)
-        events = [wire.decode(line.data) for line in self._lines]
+        events = [
+            each for packet in self._packets for each in codec.decode(memoryview(packet.data))
+        ]
         commands = [each for each in events if isinstance(each, Command)]
         if not self._relayed:
             self._press("disengage")
@@ -85,12 +88,15 @@ class Robot:
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
         self._goal_poses = node.create_publisher(PoseStamped, "goal_pose", 1)
         node.create_subscription(TwistStamped, "cmd_vel", on_command, 10)
-        for topic in ("sent", "plan"):
-            node.create_subscription(String, f"_twinpilot/{topic}", self._lines.append, 10)
+        for topic in ("from_gate", "from_planner"):
+            node.create_subscription(
+                UInt8MultiArray, f"_twinpilot/{topic}", self._packets.append, 10
+            )
         self._buttons = {
             name: node.create_client(Trigger, name) for name in ("clear", "engage", "disengage")
         }
-        self._node, self._spinner = node, Spinner(node)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
 
     def _engage(self) -> None:
         """The gate refuses until all nodes are ready, and it has seen states come on time."""
@@ -108,7 +114,7 @@ class Robot:
             return False
         reply, give_up_s = client.call_async(Trigger.Request()), time.monotonic() + LONGEST_WAIT_S
         while not reply.done() and time.monotonic() < give_up_s:
-            self._node.executor.spin_once(timeout_sec=ASK_EVERY_S)
+            self._executor.spin_once(timeout_sec=ASK_EVERY_S)
         return bool(reply.done() and reply.result().success)
 
     def _drive(self, seconds: float, wait_s: float = LONGEST_WAIT_S) -> tuple[list[float], int]:
@@ -134,7 +140,7 @@ class Robot:
 
     def _sense(self) -> float:
         scan, odometry = laser_scan_of(self._readings, 0), odometry_of(self._readings, 0)
-        self._spinner.spin_once(0.0)  # a command that is there already answers something else
+        self._executor.spin_once(0.0)  # a command that is there already answers something else
         scan.header.stamp = odometry.header.stamp = header(time.time_ns()).stamp
         self._answer, stamp_s = None, time.monotonic()
         self._scans.publish(scan)
@@ -153,7 +159,7 @@ class Robot:
 
     def _spin(self, until_s: float, until: Callable[[], bool] = lambda: False) -> None:
         while not until() and (left_s := until_s - time.monotonic()) > 0:
-            self._spinner.spin_once(left_s)
+            self._executor.spin_once(left_s)
 
 
 def main() -> None:

@@ -14,8 +14,9 @@ from typing import Any
 
 from twinpilot.bench import Options, Rows
 from twinpilot.config.building import build_domain
-from twinpilot.nodes.supervisor import Supervisor, run_as_nodes
+from twinpilot.nodes.running import run_as_nodes, thinker_pid
 from twinpilot.nodes.table import Parameters
+from twinpilot.processes.supervisor import Supervisor
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Entry, Result
 from twinpilot.runtime.types import Command, Plan, Reason, State
@@ -59,7 +60,7 @@ class _Script:
         }
 
     def take_charge(self, supervisor: Supervisor) -> None:
-        self._pid, self._thinker = supervisor.pid, supervisor.thinker_pid
+        self._supervisor = supervisor
 
     def listen(self, entry: Entry) -> None:
         self._entries.append(entry)
@@ -81,6 +82,12 @@ class _Script:
             "pilot killed: backup after, in s": self._lateness_s(Reason.PROPOSAL_TIMEOUT),
         }
         return [{"what": what, "value": value} for what, value in figures.items()]
+
+    def _pid(self, name: str) -> int:
+        return self._supervisor.pid(f"{name} node")
+
+    def _thinker(self) -> int:
+        return thinker_pid(self._supervisor)
 
     def _measure_memory(self) -> None:
         self._memory = {name: _peak_mb(self._pid(name)) for name in ("pilot", "gate", "planner")}

@@ -11,9 +11,9 @@ import numpy as np
 
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.speed import seconds_for
-from twinpilot.config.building import python_command
 from twinpilot.extras import require
 from twinpilot.policies.policy import Policy
+from twinpilot.processes.supervisor import python_command
 
 ROUNDS = 30
 CALLS_PER_ROUND = 200

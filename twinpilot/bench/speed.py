@@ -14,7 +14,8 @@ import numpy as np
 
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.model import record_drives
-from twinpilot.config.building import build_domain, start_planner
+from twinpilot.config.building import build_domain
+from twinpilot.config.hosts import start_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner, planner_context
 from twinpilot.config.scenario import Scenario
@@ -175,7 +176,7 @@ def _time_planner(proposer: str, requests: list[Request], options: Options) -> d
     with closing(start_planner(scenario, notices.append)) as process:
         process.wait_until_ready()
         for request in options.progress.track(requests, description=proposer):
-            process.ask(request)
+            process.send(request)
             seconds.append(seconds_for(process.wait_for_plan))
     for notice in notices:
         if notice.code != "ready":

@@ -5,7 +5,7 @@ import sys
 
 from twinpilot.cache import keep_bytecode
 from twinpilot.extras import explaining_dependencies
-from twinpilot.run.streams import leaving_with_one_message
+from twinpilot.processes.streams import leaving_with_one_message
 
 INTERRUPTED = 130
 

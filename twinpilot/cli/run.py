@@ -56,9 +56,9 @@ def run(
     """Drive a scenario. In simulation, episode i is reset with the seed plus i."""
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.vehicles import needs_ros
-    from twinpilot.nodes.supervisor import run_as_nodes
+    from twinpilot.nodes.running import run_as_nodes
     from twinpilot.nodes.table import Parameters, bag_states
-    from twinpilot.run.console import run_directly
+    from twinpilot.run.console import run_on_link
     from twinpilot.run.episodes import Run, run_in_process
     from twinpilot.run.outputs import Outputs
 
@@ -87,7 +87,7 @@ def run(
                 )
                 run_as_nodes(parameters, wanted, listener)
             elif live:
-                run_directly(wanted, listener, lambda text: err.print(text, soft_wrap=True))
+                run_on_link(wanted, listener, lambda text: err.print(text, soft_wrap=True))
             elif bag is not None:
                 from twinpilot.run.shadow import shadow_bag
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ import numpy as np
 from twinpilot.config.loading import BUILT_IN_POLICIES
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
-from twinpilot.planners.process import PlannerProcess
+from twinpilot.missions.executor import MissionExecutor
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.network import description_of
 from twinpilot.policies.predictor import FilePredictor
@@ -22,7 +20,6 @@ from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
-from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.types import Mission
 from twinpilot.runtime.vehicle import Simulator
@@ -112,6 +109,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         policy,
         settings,
         planning=has_planner(scenario),
+        executor=MissionExecutor(domain.goals, settings) if domain.goals else None,
         timing=timing_of(scenario, domain),
         guidance=build_guidance(scenario, domain),
         warn=logging.getLogger("twinpilot").warning,
@@ -196,19 +194,3 @@ def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False)
             raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
         simulator: Simulator = factory(domain, scenario.settings.sim, render=render)
     return simulator
-
-
-def python_command(program: str, label: str) -> list[str]:
-    """A child that finds the same twinpilot and plug-ins as we did, and shows `label` in `ps`."""
-    return [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; {program}", label]
-
-
-def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> PlannerProcess:
-    program = "from twinpilot.config.planning import main; main()"
-    return PlannerProcess(
-        python_command(program, "twinpilot-planner"),
-        scenario.model_dump_json(),
-        scenario.settings.planner.timeout,
-        notify,
-        scenario.settings.planner.state_period,
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from twinpilot.config.building import (
     build_domain,
@@ -15,6 +15,7 @@ from twinpilot.config.building import (
     timing_of,
     warm_up,
 )
+from twinpilot.config.hosts import load_swap
 from twinpilot.config.missions import build_mission_verifier
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining
@@ -24,14 +25,55 @@ from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import Search
-from twinpilot.planners.worker import Mind, Notify, serve
+from twinpilot.planners.worker import Notify, Parts, serve
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.types import NO_EPISODE, Request, Trigger
+from twinpilot.runtime.pilot import PilotPolicy, PolicyOutput
+from twinpilot.runtime.types import NO_EPISODE, Request, Situation, Swap, Trigger
 
 LoadProposer = Callable[[str], Proposer]
+
+
+class PolicyCopies:
+    """The copies of the policy that a planner rehearses with, which follow the pilot's swaps."""
+
+    def __init__(self, scenario: Scenario, notify: Notify) -> None:
+        self._scenario, self._notify = scenario, notify
+        self._copies: list[_PolicyCopy] = []
+        self._swap: Swap | None = None
+
+    def load(self, domain: Domain) -> PilotPolicy:
+        policy = self._swapped(self._swap) if self._swap else build_policy(self._scenario, domain)
+        self._copies.append(_PolicyCopy(policy))
+        return self._copies[-1]
+
+    def swap(self, swap: Swap) -> None:
+        try:
+            for copy in self._copies:
+                copy.policy = self._swapped(swap)
+        except InputError as error:
+            self._notify(Notice("warning", f"the planner keeps the old policy: {error}"))
+        else:
+            self._swap = swap
+
+    def _swapped(self, swap: Swap) -> PilotPolicy:
+        found, policy = load_swap(self._scenario, swap.file)
+        if found != swap:
+            raise InputError(f"{swap.file} is another file on its host than on the pilot's")
+        return policy
+
+
+class _PolicyCopy:
+    def __init__(self, policy: PilotPolicy) -> None:
+        self.policy = policy
+
+    def reset(self, episode: int) -> None:
+        self.policy.reset(episode)
+
+    def evaluate(self, situation: Situation) -> PolicyOutput:
+        return self.policy.evaluate(situation)
 
 
 def uniform_proposer(context: PlannerContext) -> Proposer:
@@ -52,16 +94,19 @@ def search_planner(context: PlannerContext) -> Planner:
 
 def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
     """The name of each proposer that is really loaded is added to `loaded`."""
-    return _context_and_loader(scenario, notify, loaded, lambda: False)[0]
+    return _context_and_loader(scenario, notify, loaded, lambda: False, None)[0]
 
 
 def build_planner(
-    scenario: Scenario, notify: Notify, is_stepped: Callable[[], bool] = lambda: False
+    scenario: Scenario,
+    notify: Notify,
+    is_stepped: Callable[[], bool] = lambda: False,
+    policies: PolicyCopies | None = None,
 ) -> tuple[Planner, str]:
     """The planner, and the name of its proposer; or its own, if it uses none."""
     slow = has_slow_guidance(scenario)
     names = [scenario.settings.planner.name]
-    context, load = _context_and_loader(scenario, notify, names, is_stepped)
+    context, load = _context_and_loader(scenario, notify, names, is_stepped, policies)
     if slow and not makes_plans(scenario):
         return _warmed(_suggesting(None, scenario, context, load), context.domain), "none"
     with explaining(scenario.origins, "planner.options"):
@@ -72,7 +117,11 @@ def build_planner(
 
 
 def _context_and_loader(
-    scenario: Scenario, notify: Notify, loaded: list[str], is_stepped: Callable[[], bool]
+    scenario: Scenario,
+    notify: Notify,
+    loaded: list[str],
+    is_stepped: Callable[[], bool],
+    policies: PolicyCopies | None,
 ) -> tuple[PlannerContext, LoadProposer]:
     domain, settings = build_domain(scenario), scenario.settings.planner
 
@@ -95,7 +144,7 @@ def _context_and_loader(
         domain,
         settings,
         timing_of(scenario, domain),
-        load_policy=lambda: build_policy(scenario, domain),
+        load_policy=partial((policies or PolicyCopies(scenario, notify)).load, domain),
         load_proposer=load_proposer,
         warn=lambda text: notify(Notice("warning", text)),
         is_stepped=is_stepped,
@@ -125,15 +174,14 @@ def _warmed(planner: Planner, domain: Domain) -> Planner:
     return planner
 
 
-def _build_mind(scenario_json: bytes, notify: Notify, is_stepped: Callable[[], bool]) -> Mind:
-    scenario = Scenario.model_validate_json(scenario_json)
-    planner, proposer = None, "none"
+def build_parts(scenario: Scenario, notify: Notify, is_stepped: Callable[[], bool]) -> Parts:
+    """Build all that the planner's process runs."""
+    planner, proposer, policies = None, "none", PolicyCopies(scenario, notify)
     if has_planner(scenario):
-        planner, proposer = build_planner(scenario, notify, is_stepped)
-    return Mind(
-        planner, proposer, build_mission_verifier(scenario, build_domain(scenario), planner)
-    )
+        planner, proposer = build_planner(scenario, notify, is_stepped, policies)
+    verifier = build_mission_verifier(scenario, build_domain(scenario), planner)
+    return Parts(planner, proposer, verifier, policies.swap)
 
 
 def main() -> None:
-    serve(_build_mind)
+    serve(lambda text, *rest: build_parts(Scenario.model_validate_json(text), *rest))

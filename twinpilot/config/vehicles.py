@@ -1,17 +1,14 @@
-"""From a scenario to a real vehicle, and to the helm that alone commands it."""
+"""Builds a real vehicle's link from a scenario."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from twinpilot.config.building import build_gate, refuse_flaw
+from twinpilot.config.building import refuse_flaw
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.helm import Helm, HelmNews
-from twinpilot.runtime.journal import Listener
 from twinpilot.runtime.vehicle import Vehicle
 from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.context import VehicleContext
@@ -37,6 +34,16 @@ def senses(scenario: Scenario) -> bool:
     return scenario.settings.vehicle.name != ROS_ROBOT and bool(_factory(scenario).senses)
 
 
+def pilot_reads_sensors(scenario: Scenario) -> bool:
+    """Whether the pilot's node reads a robot's topics itself, which saves each command a hop.
+
+    A pose that is corrected depends on when listening began, so the gate's has to serve both.
+    """
+    if scenario.simulated or senses(scenario):
+        return False
+    return not vehicle_settings(scenario).odometry_wheelbase
+
+
 def needs_ros(scenario: Scenario) -> bool:
     settings = vehicle_settings(scenario)
     return not senses(scenario) or settings.ranges == "ros" or settings.deadman is not None
@@ -48,18 +55,6 @@ def build_vehicle(scenario: Scenario, context: VehicleContext) -> Vehicle:
     with explaining(scenario.origins, "vehicle"):
         vehicle: Vehicle = factory(context)
     return vehicle
-
-
-def build_helm(
-    scenario: Scenario,
-    domain: Domain,
-    vehicle: Vehicle,
-    listener: Listener | None,
-    tell: Callable[[HelmNews], None],
-) -> Helm:
-    settings, gate = vehicle_settings(scenario), build_gate(scenario, domain)
-    deadman_s = settings.deadman.timeout if settings.deadman else None
-    return Helm(domain, gate, scenario.gate, vehicle, listener, tell, settings.handover, deadman_s)
 
 
 def _factory(scenario: Scenario) -> Any:

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from twinpilot.config.building import python_command
-from twinpilot.run.realtime import PRIORITIES, REFUSED
+from twinpilot.processes.realtime import PRIORITIES, REFUSED
+from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.vehicle import Finding
 
 LEAST_FREE_BYTES = 1_000_000_000
@@ -16,7 +16,7 @@ LEAST_FREE_BYTES = 1_000_000_000
 
 def priority_finding() -> Finding:
     """Tried in a child that ends at once, so that this process stays as it is."""
-    program = "from twinpilot.run.realtime import ask_for_priority as ask; "
+    program = "from twinpilot.processes.realtime import ask_for_priority as ask; "
     command = python_command(program + "sys.exit(not ask('gate'))", "twinpilot-doctor")
     if subprocess.run(command, capture_output=True, check=False).returncode == 0:
         return Finding("priority", f"SCHED_FIFO {PRIORITIES['gate']} is granted to this user")

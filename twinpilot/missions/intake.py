@@ -1,4 +1,4 @@
-"""Where an operator's words arrive. It sits beside the gate, so that "stop" waits for nobody.
+"""Decides what an operator's words do. It sits beside the gate, so that "stop" waits for nobody.
 
 Other words go to the planner as an instruction and come back as a briefing. One that is accepted
 becomes orders for gate and pilot: at once in simulation, and on a vehicle when it is confirmed.
@@ -14,7 +14,6 @@ from typing import NamedTuple
 from twinpilot.missions.replies import (
     LONGEST_INSTRUCTION,
     STOPPING,
-    Reply,
     answer,
     read_back,
     says_cancel,
@@ -23,14 +22,18 @@ from twinpilot.missions.replies import (
 )
 from twinpilot.missions.stop_words import StopCall, stop_call
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.engagement import DRIVING, Cause, Engagement, Mode
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
+    Goal,
     Halt,
     Instruction,
     Mission,
     Orders,
+    Point,
     Readings,
+    Reply,
     nanoseconds,
 )
 
@@ -40,21 +43,25 @@ UNREAD = "the instruction before this one was never read; say it again"
 NOT_ENGAGED = "the vehicle is not engaged"
 LATCHED = "The emergency stop holds until 'clear'."
 TO_RESUME = "To carry on, say 'resume'."
-TO_CONFIRM = "To start, call confirm_mission."
 KEEPS_MOVING = "This vehicle cannot stop: it is given its backup manoeuvre, which keeps it moving."
 
-DeskOutput = Instruction | Briefing | Orders | Halt
+IntakeEvent = Instruction | Briefing | Orders | Halt | Goal
 
 
 class Outcome(NamedTuple):
-    """What to pass on, in order, and what to tell the operator, if anything yet."""
+    """What the gate's host has to do: press a `button`, pass `events` on, and give a `reply`.
 
-    events: list[DeskOutput]
+    A `refusal` is for the caller of a service, who is answered directly.
+    """
+
+    events: list[IntakeEvent]
     reply: Reply | None = None
+    button: Cause | None = None
+    refusal: str = ""
 
     @property
     def instruction(self) -> Instruction | None:
-        """The one that has to be read now."""
+        """The instruction that has to be read now, if there is one."""
         return next((each for each in self.events if isinstance(each, Instruction)), None)
 
 
@@ -80,10 +87,19 @@ class _Unconfirmed(NamedTuple):
 
 
 class MissionIntake:
-    """While it is `halted`, only the operator's own words can set the vehicle going."""
+    """While it is `halted`, only the operator's own words can set the vehicle going.
 
-    def __init__(self, domain: Domain, *, confirming: bool, to_confirm: str = TO_CONFIRM) -> None:
-        self._domain, self.confirming, self._to_confirm = domain, confirming, to_confirm
+    With `to_confirm`, which tells the operator how, no mission starts until it is confirmed. With
+    `keeps_early_words`, those that come before the vehicle's first state wait for it.
+    """
+
+    def __init__(
+        self, domain: Domain, *, to_confirm: str = "", keeps_early_words: bool = False
+    ) -> None:
+        self._domain, self._to_confirm = domain, to_confirm
+        self._keeps_early_words = keeps_early_words
+        self._early: list[str] = []
+        self._goal_warning = ""
         self._places = domain.missions.places if domain.missions else ()
         self._stopping = domain.stopping or (KEEPS_MOVING if domain.halted else STOPPING)
         self._serial, self._episode = 0, NO_EPISODE
@@ -99,7 +115,7 @@ class MissionIntake:
         return f"{doing} {LATCHED if self._latched else TO_RESUME}"
 
     def begin(self, episode: int) -> Outcome:
-        """An emergency stop outlasts its episode, and a stop that came before any is for this."""
+        """Begin an episode. An emergency stop holds on, as does a stop that came before any."""
         self.halted = self._latched or (self.halted and self._episode == NO_EPISODE)
         self._episode, self._standing = episode, Mission()
         self._open: _Open | None = None
@@ -107,19 +123,104 @@ class MissionIntake:
         return Outcome(self._halts(), Reply(True, self.hold) if self.halted else None)
 
     def call_in(self, text: str) -> StopCall:
+        """Say how surely the words are a call to stop."""
         return StopCall.NONE if says_clear(text) else stop_call(text, self._places)
 
-    def is_reading(self, now_ns: int) -> bool:
-        return self._open is not None and now_ns - self._open.since_ns < nanoseconds(BUSY_S)
+    def hear(
+        self, text: str, readings: Readings, now_ns: int, engagement: Engagement | None = None
+    ) -> Outcome:
+        """Take the operator's words. A real vehicle's `engagement` keeps its emergency stop."""
+        call, self._goal_warning = self.call_in(text), ""
+        if engagement is not None and (outcome := self._for_engagement(text, call, engagement)):
+            return outcome
+        if self._keeps_early_words and (self._early or not readings) and call < StopCall.CERTAIN:
+            self._early.append(text)
+            return self._hold_still() if call is StopCall.POSSIBLE else Outcome([])
+        dropped, self._early = self._early, []  # or they would set the vehicle off again
+        outcome = self._hear(text, readings, now_ns)
+        if not (dropped and outcome.reply):
+            return outcome
+        told = f"{outcome.reply.text} Dropped for this stop: {' / '.join(dropped)}"
+        return outcome._replace(reply=Reply(True, told))
 
-    def hold_still(self) -> Outcome:
-        """For words that may be a call to stop and wait their turn. It drops no instruction."""
-        self.halted = True
-        if self._open:
-            self._open = self._open._replace(lifts=_Lifts.NEVER)
-        return Outcome(self._halts())
+    def take_early_words(self, readings: Readings, now_ns: int) -> Outcome | None:
+        """Take the next of the words that have waited, if its turn has come.
 
-    def hear(self, text: str, readings: Readings, now_ns: int) -> Outcome:
+        The vehicle waits while they are read, or its own task could take it where they bar.
+        """
+        if not (self._early and readings) or self._is_reading(now_ns):
+            return None
+        if self.halted:
+            return self._hear(self._early.pop(0), readings, now_ns)
+        outcome = self.open_with(self._early.pop(0), readings, now_ns)
+        return outcome._replace(events=[Halt(self._episode), *outcome.events])
+
+    def take_goal(self, position: Point) -> Outcome:
+        """Pass a goal on. A program that keeps sending one during a stop is told of that once."""
+        if self._episode == NO_EPISODE:
+            return Outcome([], refusal=NOT_ENGAGED)
+        reply, warned = self.goal_reply(), self._goal_warning
+        self._goal_warning = reply.text
+        is_news = not reply.accepted and reply.text != warned
+        return Outcome([Goal(self._episode, position)], reply if is_news else None)
+
+    def open_with(self, text: str, readings: Readings, now_ns: int) -> Outcome:
+        """Take an episode's first words, and hold the vehicle until they are read.
+
+        These words are older than any stop that was said, so they do not lift one.
+        """
+        call = self.call_in(text)
+        if call >= StopCall.CERTAIN:  # a latch would come back with each episode, past clearing
+            return self._halt(StopCall.CERTAIN)
+        lifts = _Lifts.IF_IT_HAS_PLACES if call else _Lifts.ALWAYS
+        lifts, self.halted = _Lifts.NEVER if self.halted else lifts, True
+        outcome = self._take(_Open(self._instruction(text, readings), lifts, now_ns))
+        # A simulator waits for the answer, and would take a halt for it.
+        halts = self._halts() if self._to_confirm else []
+        return outcome._replace(events=halts + outcome.events)
+
+    def receive(self, briefing: Briefing, now_ns: int) -> Outcome:
+        """Take the planner's answer to an instruction."""
+        asked = self._open
+        if asked is None or briefing.serial != asked.instruction.serial:
+            return Outcome([])
+        self._open = None
+        if briefing.refusal:
+            return self._refuse(briefing)
+        understood = answer(briefing.mission, "", briefing.undone)
+        return self._accept(briefing, understood, asked.lifts, now_ns)
+
+    def confirm(self, now_ns: int) -> Outcome:
+        """Put the mission that was read back last in force."""
+        waiting, self._unconfirmed = self._unconfirmed, None
+        if waiting is None or now_ns - waiting.since_ns > nanoseconds(CONFIRM_WITHIN_S):
+            refusal = f"no mission was read back in the last {CONFIRM_WITHIN_S:g} s"
+            return Outcome([], refusal=refusal)
+        return self._order(waiting)
+
+    def goal_reply(self) -> Reply:
+        """Tell whoever has just sent a goal whether the vehicle heads for it."""
+        if self.halted:
+            return Reply(False, f"The goal is kept, but a goal lifts no stop. {self.hold}")
+        return Reply(True, "Heading for the goal.")
+
+    def _for_engagement(self, text: str, call: StopCall, engagement: Engagement) -> Outcome | None:
+        """Give the outcome of words that stand for one of a real vehicle's buttons."""
+        mode = engagement.mode
+        if says_clear(text):
+            if refusal := engagement.refusal(Cause.CLEAR):
+                return Outcome([], Reply(False, f"Refused: {refusal}."))
+            return Outcome([], Reply(True, "Cleared. To drive again, engage."), Cause.CLEAR)
+        if call is StopCall.EMERGENCY:
+            told = f"{STOPPING} {LATCHED}" if mode in DRIVING else LATCHED
+            return Outcome([], Reply(True, told), Cause.STOP)
+        if call is StopCall.NONE or self._episode != NO_EPISODE:
+            return None
+        if mode is Mode.ENGAGING:  # or it would set off in a moment
+            return Outcome([], Reply(True, STOPPING), Cause.DISENGAGE)
+        return Outcome([], Reply(False, f"Refused: {NOT_ENGAGED}; the mode is {mode}."))
+
+    def _hear(self, text: str, readings: Readings, now_ns: int) -> Outcome:
         instruction, call = self._instruction(text, readings), self.call_in(text)
         if says_cancel(text):
             return self._cancel()
@@ -131,51 +232,25 @@ class MissionIntake:
         halt = self._halt(call)
         if call is not StopCall.POSSIBLE:
             return halt
-        events, reply = self._take(_Open(instruction, _Lifts.IF_IT_HAS_PLACES, now_ns))
-        return Outcome(halt.events + events, reply or halt.reply)
+        taken = self._take(_Open(instruction, _Lifts.IF_IT_HAS_PLACES, now_ns))
+        return Outcome(halt.events + taken.events, taken.reply or halt.reply)
 
-    def open_with(self, text: str, readings: Readings, now_ns: int) -> Outcome:
-        """A vehicle must not set off without the limits that it was started with.
+    def _hold_still(self) -> Outcome:
+        """Stop for words that may be a call to, and wait their turn. It drops no instruction."""
+        self.halted = True
+        if self._open:
+            self._open = self._open._replace(lifts=_Lifts.NEVER)
+        return Outcome(self._halts())
 
-        These words are older than any stop that was said, so they do not lift one.
-        """
-        call = self.call_in(text)
-        if call >= StopCall.CERTAIN:  # a latch would come back with each episode, past clearing
-            return self._halt(StopCall.CERTAIN)
-        lifts = _Lifts.IF_IT_HAS_PLACES if call else _Lifts.ALWAYS
-        lifts, self.halted = _Lifts.NEVER if self.halted else lifts, True
-        events, reply = self._take(_Open(self._instruction(text, readings), lifts, now_ns))
-        # A simulator waits for the answer, and would take a halt for it.
-        return Outcome(self._halts() + events if self.confirming else events, reply)
-
-    def receive(self, briefing: Briefing, now_ns: int) -> Outcome:
-        asked = self._open
-        if asked is None or briefing.serial != asked.instruction.serial:
-            return Outcome([])
-        self._open = None
-        if briefing.refusal:
-            return self._refuse(briefing)
-        understood = answer(briefing.mission, "", briefing.undone)
-        return self._accept(briefing, understood, asked.lifts, now_ns)
-
-    def confirm(self, now_ns: int) -> Outcome | None:
-        waiting, self._unconfirmed = self._unconfirmed, None
-        if waiting is None or now_ns - waiting.since_ns > nanoseconds(CONFIRM_WITHIN_S):
-            return None
-        return self._order(waiting)
-
-    def goal_reply(self) -> Reply:
-        """For whoever has just sent a goal."""
-        if self.halted:
-            return Reply(False, f"The goal is kept, but a goal lifts no stop. {self.hold}")
-        return Reply(True, "Heading for the goal.")
+    def _is_reading(self, now_ns: int) -> bool:
+        return self._open is not None and now_ns - self._open.since_ns < nanoseconds(BUSY_S)
 
     def _instruction(self, text: str, readings: Readings) -> Instruction:
         self._serial += 1
         kept = text[: LONGEST_INSTRUCTION + 1]
         return Instruction(self._episode, self._serial, kept, self._standing, readings)
 
-    def _halts(self) -> list[DeskOutput]:
+    def _halts(self) -> list[IntakeEvent]:
         return [Halt(self._episode)] if self.halted else []
 
     def _halt(self, call: StopCall) -> Outcome:
@@ -190,7 +265,7 @@ class MissionIntake:
         return Outcome(self._halts(), Reply(True, " ".join(sentences)))
 
     def _cancel(self) -> Outcome:
-        """It moves nothing, so it needs no confirmation."""
+        """Drop the mission. That moves nothing, so it needs no confirmation."""
         self._standing, reply = Mission(), self._halt(StopCall.CERTAIN).reply
         return Outcome([Orders(self._episode, Mission()), Halt(self._episode, cancels=True)], reply)
 
@@ -223,16 +298,16 @@ class MissionIntake:
         goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_PLACES and bool(briefing.stops))
         orders = Orders(self._episode, briefing.mission, briefing.stops)
         accepted = _Unconfirmed(orders, goes, understood, now_ns)
-        if self.confirming:
+        if self._to_confirm:
             self._unconfirmed = accepted
             return Outcome([briefing], Reply(True, f"{understood} {self._to_confirm}"))
-        events, reply = self._order(accepted)
-        return Outcome([briefing, *events], reply)
+        ordered = self._order(accepted)
+        return ordered._replace(events=[briefing, *ordered.events])
 
     def _order(self, accepted: _Unconfirmed) -> Outcome:
         self._standing = accepted.orders.mission
         self.halted &= not accepted.lifts
-        told = f"Confirmed. {accepted.understood}" if self.confirming else accepted.understood
+        told = f"Confirmed. {accepted.understood}" if self._to_confirm else accepted.understood
         return Outcome([accepted.orders, *self._halts()], Reply(True, self._with_hold(told)))
 
     def _with_hold(self, text: str) -> str:
@@ -252,6 +327,6 @@ class MissionIntake:
             return ""
         if not instruction.readings or self._domain.sensors.fault(instruction.readings):
             return "there is no valid state to check it against"
-        if self.is_reading(asked.since_ns):
+        if self._is_reading(asked.since_ns):
             return "the last instruction is still being read; say this one again"
         return ""

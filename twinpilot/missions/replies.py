@@ -5,21 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from twinpilot.missions.stop_words import StopCall, stop_call
 from twinpilot.runtime.types import Mission
 
 LONGEST_INSTRUCTION = 500  # characters
 STOPPING = "Stopping."
-
-
-@dataclass(frozen=True)
-class Reply:
-    """Whether an instruction is now in force, and in words what was understood or why it is not."""
-
-    accepted: bool
-    text: str
 
 
 def says_stop(text: str, places: Sequence[str] = ()) -> bool:

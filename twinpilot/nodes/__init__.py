@@ -1,1 +1,1 @@
-"""The ROS 2 shell: thin rclpy nodes round the same objects that the in-process loop runs."""
+"""The ROS 2 transport: thin rclpy nodes that carry the two hosts' messages."""

@@ -1,37 +1,38 @@
-"""What the nodes share: parameters, the internal topics, the journal and /diagnostics."""
+"""What the nodes share: parameters, the internal topics, the journal and /diagnostics.
+
+Internal topics lie under `_twinpilot/`, where ROS tools hide them, and carry the codec's packets.
+"""
 
 from __future__ import annotations
 
 import time
+from array import array
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
-from types import UnionType
 from typing import Any, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.clock import Clock, ClockType
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from std_msgs.msg import String
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.vehicles import vehicle_settings
-from twinpilot.nodes.cdr import serialized_string, string_in
-from twinpilot.nodes.messages import header
-from twinpilot.nodes.sensors import sensor_qos, subscribe
+from twinpilot.nodes.messages import header, message_class
 from twinpilot.nodes.table import Parameters
-from twinpilot.run.realtime import Collector, start_keeping_time
-from twinpilot.runtime import wire
+from twinpilot.processes.realtime import Collector, start_keeping_time
+from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.packing import pack_all
-from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Reason, State, nanoseconds
+from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message
+from twinpilot.runtime.types import NO_EPISODE, Command, State, nanoseconds
+from twinpilot.sim.faults.processes import ProcessFaults
 from twinpilot.vehicles.topics.fields import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -39,79 +40,105 @@ READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
 JOURNAL_DEPTH = 1000
 ENTRIES_AT_ONCE = 8
-LONGEST_HOLD_S = 0.02  # of entries, when a tick's command does not come
+JOURNAL_PERIOD_S = 0.01
+QUIET_NS = nanoseconds(0.002)  # with no message for this long, a tick is taken to be over
 
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_IN_ORDER = QoSProfile(depth=100)
 _INTERNAL_QOS = {
-    "episode": LATCHED,
-    "goal": LATCHED,
-    "faults": LATCHED,
+    "from_simulator": _IN_ORDER,
+    "from_gate": _IN_ORDER,
+    "state": LATEST,  # apart from the gate's other messages, so that a slow pilot skips states
+    "from_pilot": _IN_ORDER,
     # A lost one would be out of date before it was sent again, and the gate's timer answers for it.
     "proposal": QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT),
-    "orders": QoSProfile(depth=10),
+    "to_planner": _IN_ORDER,
+    "from_planner": _IN_ORDER,
+    # The planner may be ready before discovery has found the pilot.
+    "notices": QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    "faults": LATCHED,
     "ready": QoSProfile(depth=10),
     "journal": QoSProfile(depth=JOURNAL_DEPTH),
+}
+_SENSOR_QOS = {
+    "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
+    "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
 }
 
 Health = tuple[bytes, str, dict[str, object]]
 """A diagnostic level, a message, and values to show."""
 
 
-class TwinpilotNode(Node):  # type: ignore[misc]
-    """Internal topics carry lines of text, under `_twinpilot/`, where ROS tools hide them.
+@dataclass
+class _Chore:
+    period_ns: int
+    do: Callable[[], None]
+    due_ns: int
 
-    The vehicle announces each episode, and sends its first state once the others have said that
-    they are ready for it.
-    """
+
+class TwinpilotNode(Node):  # type: ignore[misc]
+    """A node of ours. `spin` in `main` runs its callbacks, and between them its `chores`."""
 
     name: ClassVar[str]
     linger_s: ClassVar[float] = 0.0  # once told to stop, it listens until it is quiet for this long
-    last_heard_s = 0.0
+    last_heard_ns = 0
 
     def __init__(self, **options: Any) -> None:
         super().__init__(self.name, **options)
         self.options = self._declare_parameters()
         self.run = self.options.run()
-        self.domain = build_domain(self.run.scenario)
-        scenario = self.run.scenario
-        self._renamed = {} if scenario.simulated else vehicle_settings(scenario).topics
+        self.scenario = self.run.scenario
+        self.domain = build_domain(self.scenario)
+        simulated = self.scenario.simulated
+        self._renamed = {} if simulated else vehicle_settings(self.scenario).topics
         # In one namespace, a simulation's pilot must still not propose to a real vehicle's gate.
-        self._internal = "_twinpilot/simulated" if scenario.simulated else "_twinpilot"
+        self._internal = "_twinpilot/simulated" if simulated else "_twinpilot"
         self._collector: Collector | None = None
-        self.episode = NO_EPISODE
         self.finished = self._tick_over = False
-        wire.prepare()
-        self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self._chores: list[_Chore] = []
+        self.shortest_period_ns = nanoseconds(DIAGNOSTICS_PERIOD_S)
         self._senders: dict[str, Any] = {}
+        self._packet = UInt8MultiArray()  # filled anew for each message, which is quicker
         self._unsent_entries: deque[Entry] = deque(maxlen=JOURNAL_DEPTH)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
+        self.every(JOURNAL_PERIOD_S, self.flush_journal)
 
     def health(self) -> Health:
         return OK, "running", {}
 
-    def connected(self) -> bool:
-        """Whether discovery has found everyone that this node's first messages must reach."""
-        return True
-
     def close(self) -> None:
-        """Called once before the process leaves, while messages can still be sent."""
+        """Say any last words. It is called once before the process leaves."""
         self.flush_journal()
 
     def keep_time(self) -> None:
-        """For a real vehicle's pilot, gate and watchdog, once they are built."""
+        """Ask for real-time treatment, as a real vehicle's pilot, gate and watchdog do."""
         self._collector = start_keeping_time(self.name, self.get_logger().warning)
 
-    def between_callbacks(self) -> None:
-        if not self._is_mid_tick():
-            self.flush_journal()
+    def every(self, period_s: float, chore: Callable[[], None]) -> None:
+        """Do something regularly, on the monotonic clock, since simulated time may stop.
+
+        A ROS timer would do, but each one makes the executor slower to wake for every message.
+        """
+        period_ns = nanoseconds(period_s)
+        self.shortest_period_ns = min(self.shortest_period_ns, period_ns)
+        self._chores.append(_Chore(period_ns, chore, now_ns() + period_ns))
+
+    def chores(self) -> None:
+        """Do what is due between two callbacks, but in a pause between ticks if one comes soon."""
+        quiet = now_ns() - self.last_heard_ns > QUIET_NS
+        put_off_ns = 0 if quiet else 2 * self.shortest_period_ns
+        for chore in self._chores:
+            if now_ns() >= chore.due_ns + put_off_ns:
+                chore.due_ns = max(chore.due_ns + chore.period_ns, now_ns())
+                chore.do()
         if self._collector is not None:
             self._collector.rest(tick_over=self._tick_over)
         self._tick_over = False
 
     def serve(self, name: str, attempt: Callable[[], str], outcome: Callable[[], str]) -> None:
-        """A `Trigger` service. `attempt` gives the reason if it is refused."""
+        """Offer a `Trigger` service. `attempt` gives the reason if it is refused."""
 
         def on_call(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             refusal = attempt()
@@ -120,108 +147,106 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
         self.create_service(Trigger, name, on_call)
 
-    def every(self, period_s: float, callback: Callable[[], None]) -> None:
-        """On the monotonic clock, since simulated time stops when the simulator does."""
-        self.create_timer(period_s, callback, clock=self._steady_clock)
-
-    def topic(self, name: str) -> str:
-        """What the vehicle calls one of our public topics."""
-        return self._renamed.get(name, name)
+    # The internal topics.
 
     def offer(self, *topics: str) -> None:
         for topic in topics:
-            qos = _INTERNAL_QOS.get(topic, LATEST)
-            self._senders[topic] = self.create_publisher(String, f"{self._internal}/{topic}", qos)
+            name, qos = f"{self._internal}/{topic}", _INTERNAL_QOS[topic]
+            self._senders[topic] = self.create_publisher(UInt8MultiArray, name, qos)
 
-    def send(self, topic: str, line: str) -> None:
-        self._senders[topic].publish(serialized_string(line))
+    def send(self, topic: str, *messages: Message) -> None:
+        self._packet.data = array("B", codec.encode(*messages))
+        self._senders[topic].publish(self._packet)
+
+    def listeners(self, topic: str) -> int:
+        """Count the nodes that discovery has found to listen on a topic that we offer."""
+        return int(self._senders[topic].get_subscription_count())
 
     def heard(self, *topics: str) -> bool:
-        return all(self._senders[topic].get_subscription_count() for topic in topics)
+        return all(map(self.listeners, topics))
 
-    def say_warm(self) -> None:
-        """A real vehicle's gate does not engage before pilot and planner have."""
-        self.offer(f"{self.name}_warm")
+    def listen(self, topic: str, callback: Callable[[Message], None]) -> None:
+        def on_packet(packet: UInt8MultiArray) -> None:
+            self.last_heard_ns = now_ns()
+            for message in codec.decode(memoryview(packet.data)):
+                callback(message)
 
-    def is_warm(self, name: str) -> bool:
-        return bool(self.count_publishers(self.resolve_topic_name(f"{self._internal}/{name}_warm")))
-
-    def listen(self, topic: str, callback: Callable[[str], None]) -> None:
-        def on_bytes(data: bytes) -> None:
-            try:
-                callback(string_in(data))
-            except wire.WireError as error:
-                self.get_logger().warning(f"ignored on {topic}: {error}", throttle_duration_sec=5)
-
-        qos = _INTERNAL_QOS.get(topic, LATEST)
-        self.create_subscription(String, f"{self._internal}/{topic}", on_bytes, qos, raw=True)
-
-    def listen_for(
-        self, topic: str, event_type: type | UnionType, callback: Callable[[Any], None]
-    ) -> None:
-        def on_line(line: str) -> None:
-            event = wire.decode(line)
-            if not isinstance(event, event_type):
-                raise wire.WireError(f"a {type(event).__name__} has no place here")
-            callback(event)
-
-        self.listen(topic, on_line)
+        name, qos = f"{self._internal}/{topic}", _INTERNAL_QOS[topic]
+        self.create_subscription(UInt8MultiArray, name, on_packet, qos)
 
     def journal(self, entry: Entry) -> None:
-        """Held back until the tick is over, so that its command goes out first."""
+        """Keep an entry until the tick is over, so that the command goes out first."""
         self._unsent_entries.append(entry)
         self._tick_over |= isinstance(entry.event, Command)
 
     def flush_journal(self) -> None:
-        """An episode's start and its goal may come before discovery has found the recorder."""
+        """Send the entries that are kept, once discovery has found the recorder."""
         while self._unsent_entries and self.heard("journal"):
-            count = min(len(self._unsent_entries), ENTRIES_AT_ONCE)
-            self.send("journal", pack_all(self._unsent_entries.popleft() for _ in range(count)))
+            batch = [self._unsent_entries.popleft()]
+            # Only the first may have readings, since two lots of them may not fit in a packet.
+            while self._unsent_entries and len(batch) < ENTRIES_AT_ONCE:
+                if hasattr(self._unsent_entries[0].event, "readings"):
+                    break
+                batch.append(self._unsent_entries.popleft())
+            self.send("journal", *batch)
 
     def deliver(self, *topics: str, longest_s: float) -> None:
-        """What is still on its way when the process leaves is lost."""
+        """Wait until these are delivered, since what is on its way is lost with the process."""
         self.flush_journal()
         for topic in topics:
             self._senders[topic].wait_for_all_acked(Duration(seconds=longest_s))
 
-    def follow_episodes(self, begin: Callable[[int], None]) -> None:
-        def on_episode(line: str) -> None:
-            if (line.isdecimal() or line == str(NO_EPISODE)) and int(line) != self.episode:
-                self.episode = int(line)
-                begin(self.episode)
+    # A simulation's start, and its faults.
 
-        def say_ready() -> None:
-            if self.episode != NO_EPISODE and self.connected():
-                self.send("ready", f"{self.name} {self.episode}")
+    def say_when_ready(self, is_ready: Callable[[], bool]) -> None:
+        """Keep telling the simulator's node, which waits for all the others before it begins."""
+
+        def say() -> None:
+            if self.heard("ready") and is_ready():
+                self.send("ready", Heartbeat(self.name, NO_EPISODE))
 
         self.offer("ready")
-        self.listen("episode", on_episode)
-        self.every(READY_PERIOD_S, say_ready)
+        self.every(READY_PERIOD_S, say)
+
+    def follow_faults(self) -> ProcessFaults:
+        """Give the injected faults, which the simulator's node keeps up to date."""
+        faults, listed = ProcessFaults(self.domain), self.scenario.settings.faults
+
+        def on_faults(message: Message) -> None:
+            if isinstance(message, ActiveFaults):
+                active = [each for place, each in enumerate(listed) if place in message.places]
+                faults.inject(message.episode, active)
+
+        if listed:
+            self.listen("faults", on_faults)
+        return faults
+
+    # A robot's own topics.
+
+    def topic(self, name: str) -> str:
+        """Give the vehicle's name for one of our public topics."""
+        return self._renamed.get(name, name)
 
     def listen_for_states(self, source: StateSource, callback: Callable[[State], None]) -> None:
         def on_message(topic: str, message: Any, received_ns: int) -> None:
             if state := source.receive(topic, message, received_ns):
-                callback(State(self.episode, state.stamp_ns, state.readings, state.fault))
+                callback(state)
 
         self.listen_to(source.topics, on_message)
 
     def listen_to(
         self, sensors: Mapping[str, type | str], callback: Callable[[str, Any, int], None]
     ) -> None:
-        """`callback` is given our name for the topic, the message, and when it came."""
+        """Subscribe to sensors. `callback` gets our name for the topic, the message, the time."""
 
         def on_message(topic: str, message: Any) -> None:
+            self.last_heard_ns = now_ns()
             callback(topic, message, now_ns())
 
         # The first completes a state, so it is served last, after whatever came with it.
         for topic, kind in reversed([*sensors.items()]):
-            subscribe(self, kind, self.topic(topic), sensor_qos(topic), partial(on_message, topic))
-
-    def _is_mid_tick(self) -> bool:
-        entries = self._unsent_entries
-        if not entries or not isinstance(entries[-1].event, State | Proposal) or self._tick_over:
-            return False
-        return now_ns() - entries[0].now_ns < nanoseconds(LONGEST_HOLD_S)
+            message_type, on_this = message_class(kind, "vehicle.pose"), partial(on_message, topic)
+            self.create_subscription(message_type, self.topic(topic), on_this, sensor_qos(topic))
 
     def _declare_parameters(self) -> Parameters:
         values = asdict(Parameters())
@@ -247,11 +272,9 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._diagnostics.publish(DiagnosticArray(header=stamp, status=[status]))
 
 
-def command_health(last: Command | None) -> Health:
-    if last is None:
-        return OK, "not engaged", {}
-    level = ERROR if last.answers_a_fault else OK if last.reason is Reason.PASSED else WARN
-    return level, str(last.reason), {"source": last.source, "risk": last.risk}
+def sensor_qos(topic: str) -> QoSProfile:
+    """Give the QoS for a sensor, by our name for its topic."""
+    return _SENSOR_QOS.get(topic, qos_profile_sensor_data)
 
 
 def now_ns() -> int:

@@ -1,25 +1,40 @@
-"""The gate's node: the only source of commands."""
+"""The gate's node: it carries the gate's host's messages, and is the only source of commands."""
 
 from __future__ import annotations
 
-import math
+from functools import partial
+from typing import Any
 
 from rclpy.duration import Duration
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
+from sensor_msgs.msg import Joy
+from std_msgs.msg import Bool, String
 
-from twinpilot.config.building import build_gate
-from twinpilot.nodes.base import LATEST, Health, TwinpilotNode, command_health, now_ns
-from twinpilot.nodes.cockpit import Cockpit
-from twinpilot.nodes.faults import FaultInbox
-from twinpilot.nodes.goals import GoalInbox
-from twinpilot.nodes.interface import simulated_interface
-from twinpilot.nodes.operator import OperatorTopics
-from twinpilot.nodes.robot import FAREWELL_S
-from twinpilot.runtime import wire
-from twinpilot.runtime.gate import GateEvent
-from twinpilot.runtime.journal import JournaledGate
-from twinpilot.runtime.types import Command, Proposal, Reset, Shutdown, State, Timer
+from twinpilot.config.hosts import build_gate_host, build_simulator_host
+from twinpilot.config.scenario import ROS_ROBOT
+from twinpilot.config.vehicles import (
+    build_vehicle,
+    pilot_reads_sensors,
+    vehicle_context,
+    vehicle_settings,
+)
+from twinpilot.domains.navigation.robot.goals import GoalSource, goal_in, goal_source
+from twinpilot.domains.navigation.robot.ranges import Ranged
+from twinpilot.missions.intake import MissionIntake
+from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
+from twinpilot.nodes.interface import robot_states, simulated_interface
+from twinpilot.nodes.messages import message_class
+from twinpilot.nodes.robot import FAREWELL_S, RosRobot
+from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
+from twinpilot.runtime.messages import Heartbeat, Message
+from twinpilot.runtime.types import Command, Reason, Reply, Reset, Setpoint, State
+from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
+from twinpilot.vehicles.topics.fields import StateSource
 
-WATCH_PERIOD_S = 0.01  # adds to the timeouts, at most
+POLL_PERIOD_S = 0.005
+TO_CONFIRM = "To start, call confirm_mission."
 
 
 class GateNode(TwinpilotNode):
@@ -27,78 +42,146 @@ class GateNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.offer("sent", "journal")
-        self._inside = _SimulationGate(self) if self.run.scenario.simulated else Cockpit(self)
-
-    def health(self) -> Health:
-        return self._inside.health()
-
-    def connected(self) -> bool:
-        return isinstance(self._inside, _SimulationGate) and self._inside.connected()
-
-    def close(self) -> None:
-        self._inside.close()
-
-
-class _SimulationGate:
-    """The simulator begins each episode, and nobody has to engage it."""
-
-    def __init__(self, node: TwinpilotNode) -> None:
-        self._node = node
-        self._gate = JournaledGate(build_gate(node.run.scenario, node.domain), node.journal)
-        states, self._sink = simulated_interface(node.domain)
-        self._commands = node.create_publisher(self._sink.message_type, self._sink.topic, LATEST)
+        self.offer("from_gate", "state", "journal")
+        self._answers = self.create_publisher(String, "mission", LATCHED)
         self._last: Command | None = None
-        self._faults = FaultInbox(node)
-        self._operator = OperatorTopics(node, self._handle)
-        self._goals = GoalInbox(node, states, self._operator.pass_goal_on, refuses_aloud=False)
-        node.follow_episodes(self._begin)
-        node.listen_for_states(states, self._on_state)
-        node.listen_for("proposal", Proposal, self._handle)
-        node.every(WATCH_PERIOD_S, self._watch)
-
-    def connected(self) -> bool:
-        heard = self._node.heard("sent", "journal", "orders") and self._operator.ready
-        return heard and bool(self._commands.get_subscription_count())
+        self._mode = str(Mode.STANDBY)
+        self._sensors: StateSource | None = None  # a robot's own topics
+        self._passes_states_on = not pilot_reads_sensors(self.scenario)
+        ports = GatePorts(self._to_pilot, self._tell, self.journal)
+        simulated = self.scenario.simulated
+        self._host = self._join_simulator(ports) if simulated else self._join_vehicle(ports)
+        self.listen("proposal", self._receive)
+        self.listen("from_pilot", self._receive)
+        self._listen_to_operator()
+        self.every(POLL_PERIOD_S, lambda: self._host.poll(now_ns()))
 
     def health(self) -> Health:
-        return command_health(self._last if self._gate.due_ns < math.inf else None)
+        last, mode = self._last, self._host.mode
+        values: dict[str, object] = {"mode": mode}
+        if mode in LATCHED_MODES:
+            return ERROR, self._mode, values
+        if last is None:
+            return OK, "not engaged", values
+        level = ERROR if last.answers_a_fault else OK if last.reason is Reason.PASSED else WARN
+        return level, str(last.reason), values | {"source": last.source, "risk": last.risk}
 
     def close(self) -> None:
-        self._handle(Shutdown())
-        self._node.flush_journal()
-        self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
+        self._host.close(now_ns())
+        if self.scenario.simulated:
+            self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
+        else:
+            self._vehicle.close()
+        self.deliver("journal", longest_s=FAREWELL_S)
 
-    def _begin(self, episode: int) -> None:
-        self._faults.begin(episode)
-        self._handle(Reset(episode))
-        self._operator.begin(episode)
-        self._goals.deliver()
+    def _join_simulator(self, ports: GatePorts) -> GateHost:
+        _, sink = simulated_interface(self.domain)
+        self._commands = self.create_publisher(sink.message_type, sink.topic, LATEST)
+        stamp_ns = 0
 
-    def _on_state(self, state: State) -> None:
-        self._handle(state)
-        self._operator.readings = state.readings
+        def on_message(message: Message) -> None:
+            nonlocal stamp_ns
+            if isinstance(message, State):
+                stamp_ns = message.stamp_ns
+            self._receive(message)
 
-    def _watch(self) -> None:
-        if now_ns() >= self._gate.due_ns:
-            self._handle(Timer())
+        def publish(setpoint: Setpoint) -> None:
+            self._commands.publish(sink.encode(setpoint, stamp_ns))
 
-    def _handle(self, event: GateEvent) -> None:
-        if self._faults.wires.gate_is_dead:
-            return
-        command = self._gate.handle(event, now_ns())
-        if command is None:
-            return
-        if command.setpoint:
-            self._commands.publish(self._sink.encode(command.setpoint, command.stamp_ns))
-        self._node.send("sent", wire.encode(command))
-        news = self._last is None or _cause(self._last) != _cause(command)
-        if command.answers_a_fault and news:
-            self._node.get_logger().warning(f"backup manoeuvre: {command.reason} {command.detail}")
-        if command.notice:
-            self._node.get_logger().warning(command.notice)
-        self._last = command
+        def is_ready() -> bool:
+            heard = self.listeners("from_gate") >= 2 and self.heard("state", "journal")
+            commanding = bool(self._commands.get_subscription_count())
+            return heard and commanding and not self._host.pilot_objection(now_ns())
 
+        self.listen("from_simulator", on_message)
+        self.say_when_ready(is_ready)
+        # `ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun.
+        intake = MissionIntake(self.domain, keeps_early_words=True)
+        link = SimulatorLink(publish)
+        return build_simulator_host(self.scenario, intake, link, ports, self.follow_faults())
 
-def _cause(command: Command) -> tuple[str, str]:
-    return command.reason, command.detail
+    def _join_vehicle(self, ports: GatePorts) -> GateHost:
+        scenario, context = self.scenario, vehicle_context(self.scenario, self.domain)
+        on_ros = scenario.settings.vehicle.name == ROS_ROBOT
+        self._vehicle: Vehicle = (
+            RosRobot(self, scenario, context) if on_ros else build_vehicle(scenario, context)
+        )
+        host = build_gate_host(scenario, self.domain, self._vehicle, ports, TO_CONFIRM)
+        if not self._vehicle.senses:
+            self._sensors = robot_states(scenario, context)
+            self.listen_for_states(self._sensors, self._receive)
+        self._listen_to_switches_and_rangers()
+        for button in BUTTONS:
+            self.serve(str(button), partial(self._press, button), lambda: str(host.mode))
+        self.serve("arm", lambda: host.arm(now_ns()), lambda: "asked to arm")
+        self.serve("confirm_mission", lambda: host.confirm(now_ns()), lambda: "confirmed")
+        self._vehicle.open()
+        self._modes = self.create_publisher(String, "engagement", LATCHED)
+        self._modes.publish(String(data=self._mode))
+        call = f"ros2 service call {self.resolve_service_name('engage')} std_srvs/srv/Trigger"
+        self.get_logger().info(f"standby; to begin: {call}")
+        return host
+
+    def _listen_to_switches_and_rangers(self) -> None:
+        settings = vehicle_settings(self.scenario)
+        if (deadman := settings.deadman) is not None:
+            kind = Bool if deadman.button is None else Joy
+            on_message = partial(self._on_deadman, deadman.button)
+            self.create_subscription(kind, deadman.topic, on_message, qos_profile_sensor_data)
+        if settings.ranges == "ros" and isinstance(self._vehicle, Ranged):
+            # By when they came, since the link's states are not on the sensor's clock.
+            self.listen_to(self._vehicle.ranges.types, self._vehicle.ranges.receive)
+
+    def _listen_to_operator(self) -> None:
+        self.create_subscription(String, "instruction", self._on_words, QoSProfile(depth=10))
+        if source := goal_source(self.domain):
+            kind = message_class(source.message_type, "domain.name")
+            names = {self.resolve_topic_name(self.topic(source.topic))}
+            if self.scenario.simulated:  # RViz cannot guess its namespace; robots share no goal
+                names.add(f"/{source.topic}")
+            for name in names:
+                self.create_subscription(kind, name, partial(self._on_goal, source), LATEST)
+
+    def _receive(self, message: Message) -> None:
+        # Until discovery has found the pilot, it would not hear of an episode.
+        if not isinstance(message, Heartbeat) or self.heard("from_gate"):
+            self._host.receive(message, now_ns())
+
+    def _press(self, button: Cause) -> str:
+        return self._host.press(button, now_ns())
+
+    def _on_deadman(self, button: int | None, message: Any) -> None:
+        held = message.data if button is None else any(message.buttons[button : button + 1])
+        self._host.hold(held, now_ns())
+
+    def _on_words(self, message: String) -> None:
+        self._host.hear(message.data, now_ns())
+
+    def _on_goal(self, source: GoalSource, message: Any) -> None:
+        try:
+            position = goal_in(self._sensors, source, message)
+            refusal = self._host.head_for(position, now_ns())
+        except InputError as error:
+            refusal = str(error)
+        if refusal:
+            self.get_logger().warning(f"goal refused: {refusal}")
+
+    def _to_pilot(self, message: Message) -> None:
+        if not isinstance(message, State):
+            self.send("from_gate", message)
+        elif self._passes_states_on:
+            self.send("state", message)
+        if isinstance(message, Command | Reset):
+            self._last = message if isinstance(message, Command) else None
+
+    def _tell(self, news: OperatorNews) -> None:
+        if isinstance(news, Reply):
+            self._answers.publish(String(data=news.text))
+            self.get_logger().info(news.text)
+        elif isinstance(news, ModeChange):
+            self._mode = str(news)
+            self.get_logger().info(self._mode)
+            if not self.scenario.simulated:  # by this topic a simulation tells a real vehicle
+                self._modes.publish(String(data=self._mode))
+        else:
+            self.get_logger().warning(str(news))

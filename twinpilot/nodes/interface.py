@@ -12,7 +12,6 @@ from twinpilot.domains.navigation.ros.messages import OdometryScan, Twists
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
-    Relayed,
     SimulatedCommands,
     SimulatedStates,
     Traffic,
@@ -47,15 +46,6 @@ COMMAND_MESSAGES: dict[str, Callable[[Any], SimulatedCommands]] = {
 def simulated_interface(domain: Domain) -> tuple[SimulatedStates, SimulatedCommands]:
     states = STATE_MESSAGES[domain.state_kind](domain.settings)
     return states, COMMAND_MESSAGES[domain.command_kind](domain.settings)
-
-
-def state_source(scenario: Scenario, domain: Domain) -> StateSource:
-    """For any node but a real vehicle's gate, which passes on what only it can sense."""
-    if scenario.simulated:
-        return simulated_interface(domain)[0]
-    return (
-        Relayed() if senses(scenario) else robot_states(scenario, vehicle_context(scenario, domain))
-    )
 
 
 def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:

@@ -17,8 +17,8 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.config.unused_settings import refuse_idle
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
-from twinpilot.nodes.main import PARENT_VARIABLE
 from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
+from twinpilot.processes.supervisor import PARENT_VARIABLE
 from twinpilot.runtime.errors import BAD_INPUT, InputError
 
 _DESCRIPTIONS = {

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from twinpilot.extras import explaining_dependencies, require
-from twinpilot.run.realtime import PRIORITIES, catching_stop_signals
-from twinpilot.run.streams import leaving_with_one_message
+from twinpilot.processes.realtime import PRIORITIES
+from twinpilot.processes.streams import leaving_with_one_message
+from twinpilot.processes.supervisor import catching_stop_signals, end_with_parent
 
-SPIN_S = 0.05
 LONGEST_LINGER_S = 4.0  # `ros2 launch` waits for 5
-PARENT_VARIABLE = "TWINPILOT_PARENT"
-_PR_SET_PDEATHSIG = 1
 
 
 @contextmanager
 def ros_context(arguments: list[str]) -> Iterator[None]:
-    """rclpy's own signal handlers would shut ROS down before the gate could send its last word."""
+    """Start ROS without its signal handlers, which would end it before the gate's last word."""
     rclpy = require("rclpy")
     rclpy.init(
         args=arguments, signal_handler_options=require("rclpy.signals").SignalHandlerOptions.NO
@@ -35,21 +30,27 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
 
 
 def spin(node: Any, until: Callable[[], bool]) -> None:
-    from twinpilot.nodes.spinner import Spinner
-
-    with closing(Spinner(node)) as spinner:
+    """Run a node's callbacks one at a time, and its chores between them."""
+    executor = require("rclpy.executors").SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    # Always the same, or rclpy would forget which callbacks are ready, and could starve the last.
+    timeout_s = node.shortest_period_ns * 1e-9
+    try:
         while not until():
-            spinner.spin_once(SPIN_S)
-            node.between_callbacks()
+            executor.spin_once(timeout_sec=timeout_s)
+            node.chores()
+    finally:
+        executor.remove_node(node)
+        executor.shutdown()  # left to the garbage collector, it may print a traceback on exit
 
 
 def linger(node: Any) -> None:
-    """On a busy machine the last words may be queued behind many others."""
+    """Listen on for a while, since on a busy machine last words may be queued behind others."""
     began_s = time.monotonic()
 
     def is_over() -> bool:
         now_s = time.monotonic()
-        quiet = now_s - max(began_s, node.last_heard_s) >= node.linger_s
+        quiet = now_s - max(began_s, node.last_heard_ns * 1e-9) >= node.linger_s
         return bool(quiet or now_s - began_s > LONGEST_LINGER_S)
 
     spin(node, until=is_over)
@@ -78,12 +79,3 @@ def main(name: str) -> None:
                 node.destroy_node()
     except KeyboardInterrupt:
         pass  # the simulator's window was closed, or the signal came twice
-
-
-def end_with_parent() -> None:
-    """Leave nothing behind, even if the launcher is killed."""
-    parent = os.environ.pop(PARENT_VARIABLE, None)
-    if parent is not None and sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-        if os.getppid() != int(parent):
-            sys.exit("error: the launcher has ended, or did not start this node itself")

@@ -16,13 +16,10 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState, PointCloud2, PointField
-from std_msgs.msg import Header, String
+from std_msgs.msg import Header
 
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.packing import pack, unpack
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
-from twinpilot.runtime.wire import WireError
 from twinpilot.vehicles.topics.fields import BODY_FRAME, WORLD_FRAME, cloud_rows, stamp_ns_of
 
 
@@ -80,26 +77,6 @@ class SimulatedStates(ABC):
             return State(NO_EPISODE, stamp_ns, self.decode(self._latest))
         except (KeyError, ValueError):
             return State(NO_EPISODE, stamp_ns, {})  # which the gate answers with the backup
-
-
-class Relayed:
-    """States that came over a vehicle's own link, as the gate's node passes them on."""
-
-    frame = WORLD_FRAME
-
-    def __init__(self) -> None:
-        self.topics = {"_twinpilot/state": String}
-
-    @staticmethod
-    def encode(state: State) -> str:
-        return pack(Entry("gate", 0, 0, state))
-
-    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
-        try:
-            state = unpack(message.data).event
-        except WireError:
-            return None
-        return state if isinstance(state, State) else None
 
 
 class Arrays(SimulatedStates):

@@ -1,29 +1,24 @@
-"""The pilot's node."""
+"""The pilot's node: it carries the pilot's host's messages, and has the `policy` parameter."""
 
 from __future__ import annotations
 
-from twinpilot.config.building import build_pilot, has_planner
+from dataclasses import replace
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.parameter import Parameter
+
+from twinpilot.config.hosts import build_pilot_host, needs_planner
+from twinpilot.config.vehicles import pilot_reads_sensors, vehicle_context
 from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
-from twinpilot.nodes.faults import FaultInbox
-from twinpilot.nodes.goals import GoalInbox
-from twinpilot.nodes.interface import state_source
-from twinpilot.nodes.swapping import PolicyParameter
-from twinpilot.runtime import wire
-from twinpilot.runtime.journal import JournaledPilot
-from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
-from twinpilot.runtime.types import (
-    Briefing,
-    Command,
-    GoalChange,
-    Halt,
-    Orders,
-    Plan,
-    Proposal,
-    Request,
-    Reset,
-    State,
-    Swap,
-)
+from twinpilot.nodes.interface import robot_states
+from twinpilot.run.swapping import PolicyLoader
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Message
+from twinpilot.runtime.pilot_host import PilotPorts
+from twinpilot.runtime.types import GoalChange, Proposal, State
+
+POLICY = "policy"
+POLL_PERIOD_S = 0.05
 
 
 class PilotNode(TwinpilotNode):
@@ -31,71 +26,82 @@ class PilotNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        scenario, domain = self.run.scenario, self.domain
-        self._pilot = JournaledPilot(build_pilot(scenario, domain, self.run.seed), self.journal)
+        scenario = self.scenario
+        self.offer("proposal", "from_pilot", "to_planner", "journal")
+        ports = PilotPorts(self._to_gate, self._to_planner, self._tell, self.journal)
+        faults = self.follow_faults() if scenario.simulated else None
+        self._host = build_pilot_host(scenario, self.domain, self.run.seed, ports, faults)
         self._last: Proposal | None = None
-        self.offer("proposal", "request", "fate", "journal")
-        states = state_source(scenario, domain)
-        self._goals = GoalInbox(self, states, self._handle, refuses_aloud=True)
-        self._faults = FaultInbox(self)
-        self.follow_episodes(self._begin)
-        self.listen_for_states(states, self._on_state)
-        self._policy = PolicyParameter(self, self._swap_in)
-        self.listen_for("sent", Command, self._handle)
-        self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
-        if has_planner(scenario):
-            self.listen_for("plan", Plan, self._on_plan)
-
-    def keep_time(self) -> None:
-        super().keep_time()
-        self.say_warm()
-
-    def connected(self) -> bool:
-        return self.heard("proposal", "journal")
+        if pilot_reads_sensors(scenario):
+            states = robot_states(scenario, vehicle_context(scenario, self.domain))
+            self.listen_for_states(states, self._on_robot_state)
+        else:
+            self.listen("state", self._from_gate)
+        self.listen("from_gate", self._from_gate)
+        if needs_planner(scenario):
+            self.listen("from_planner", self._from_planner)
+            self.listen("notices", self._from_planner)
+        self._loader = PolicyLoader(scenario, self._host)
+        self._refusal, self._restoring = "", False
+        self.declare_parameter(POLICY, self._loader.file, ignore_override=True)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
-        values: dict[str, object] = {"policy": self._policy.file}
+        values: dict[str, object] = {"policy": self._loader.file}
         last = self._last
         if last is not None:
             values |= {"source": last.source, "uncertainty": last.uncertainty}
             if last.fault:
                 return ERROR, last.fault, values
-        if self._policy.refusal:
-            return WARN, self._policy.refusal, values
+        if self._refusal:
+            return WARN, self._refusal, values
         return OK, str(last.phase) if last else "waiting for a state", values
 
-    def _begin(self, episode: int) -> None:
-        self._faults.begin(episode)
-        self._handle(Reset(episode))
-        self._goals.deliver()
+    def _from_gate(self, message: Message) -> None:
+        self._host.from_gate(message, now_ns())
 
-    def _on_state(self, state: State) -> None:
-        wires = self._faults.wires
-        for plan in wires.late_plans(now_ns()):
-            self._handle(plan)
-        if not wires.pilot_is_hung:
-            self._handle(state)
+    def _on_robot_state(self, state: State) -> None:
+        self._from_gate(replace(state, episode=self._host.episode))
 
-    def _on_plan(self, plan: Plan) -> None:
-        if arrived := self._faults.wires.plan(plan, now_ns()):
-            self._handle(arrived)
+    def _from_planner(self, message: Message) -> None:
+        self._host.from_planner(message, now_ns())
 
-    def _on_orders(self, event: Orders | Halt | Briefing) -> None:
-        if not isinstance(event, Briefing):
-            self._handle(event)
+    def _to_gate(self, message: Message) -> None:
+        if isinstance(message, Proposal):
+            self.send("proposal", message)
+            self._last = message
+        else:
+            self.send("from_pilot", message)
 
-    def _swap_in(self, swap: Swap, policy: PilotPolicy) -> None:
-        self._pilot.offer(swap, policy)
-        self._handle(swap)
+    def _to_planner(self, message: Message) -> bool:
+        self.send("to_planner", message)
+        return self.heard("to_planner")
 
-    def _handle(self, event: PilotEvent) -> None:
-        wires = self._faults.wires
-        for output in self._pilot.handle(event, now_ns()):
-            if isinstance(output, Proposal) and isinstance(event, State):
-                self.send("proposal", wire.encode(wires.proposal(output, event)))
-                self._last = output
-            elif isinstance(output, Request) and wires.request(output):
-                self.send("request", wire.encode(output))
-            elif isinstance(output, GoalChange):
-                self.send("fate", wire.encode(output))
-                self.get_logger().info(output.fate.replace("_", " "))
+    def _tell(self, news: GoalChange | Notice) -> None:
+        if isinstance(news, Notice):
+            self.get_logger().warning(news.text)
+        else:
+            self.get_logger().info(news.fate.replace("_", " "))
+
+    def _poll(self) -> None:
+        # A real vehicle may be driven with no recorder.
+        if self.heard("proposal") and (self.heard("journal") or not self.scenario.simulated):
+            self._host.poll(now_ns())
+        if (reply := self._loader.poll(now_ns())) is None:
+            return
+        self._refusal = "" if reply.accepted else reply.text
+        if reply.accepted:
+            self.get_logger().info(reply.text)
+            return
+        self.get_logger().error(reply.text)
+        self._restoring = True
+        self.set_parameters([Parameter(POLICY, value=self._loader.file)])
+        self._restoring = False
+
+    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        """Answer at once. If the file then fails its checks, the old value comes back."""
+        for each in () if self._restoring else parameters:
+            if each.name == POLICY and (refusal := self._loader.load(str(each.value))):
+                return SetParametersResult(reason=refusal)
+        return SetParametersResult(successful=True)

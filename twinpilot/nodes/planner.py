@@ -1,13 +1,11 @@
-"""The planner's node. The thinking is done in a child process, which it can restart."""
+"""The planner's node: it passes messages to and from a child process, which it can restart."""
 
 from __future__ import annotations
 
-from twinpilot.config.building import has_planner, start_planner
-from twinpilot.nodes.base import OK, WARN, Health, TwinpilotNode, now_ns
-from twinpilot.nodes.interface import state_source
-from twinpilot.runtime import wire
-from twinpilot.runtime.journal import Journal, Notice
-from twinpilot.runtime.types import Instruction, Request
+from twinpilot.config.hosts import start_planner
+from twinpilot.nodes.base import OK, WARN, Health, TwinpilotNode
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Damage, Message
 
 POLL_PERIOD_S = 0.02
 
@@ -17,21 +15,11 @@ class PlannerNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._journal = Journal("planner", self.journal)
         self._proposer = ""
-        self.offer("plan", "briefing", "journal")
-        self._planner = start_planner(self.run.scenario, self._on_notice)
-        self.follow_episodes(lambda _: self._planner.ask(None))
-        self.listen_for("request", Request, self._planner.ask)
-        self.listen_for("instruction", Instruction, self._planner.tell)
-        if self.run.scenario.settings.planner.state_period:
-            states = state_source(self.run.scenario, self.domain)
-            self.listen_for_states(states, self._planner.show)
+        self.offer("from_planner", "notices")
+        self.listen("to_planner", self._from_pilot)
+        self._planner = start_planner(self.scenario, self._on_notice)
         self.every(POLL_PERIOD_S, self._poll)
-
-    def connected(self) -> bool:
-        plans = ["plan"] * has_planner(self.run.scenario)
-        return self._planner.ready and self.heard(*plans, "briefing", "journal")
 
     def health(self) -> Health:
         if not self._planner.ready:
@@ -41,17 +29,17 @@ class PlannerNode(TwinpilotNode):
     def close(self) -> None:
         self._planner.close()
 
+    def _from_pilot(self, message: Message) -> None:
+        if isinstance(message, Damage):
+            self.send("from_planner", message)
+        else:
+            self._planner.send(message)
+
     def _poll(self) -> None:
-        if plan := self._planner.poll():
-            self.send("plan", wire.encode(plan))
-        if briefing := self._planner.take_briefing():
-            self.send("briefing", wire.encode(briefing))
+        for answer in self._planner.receive():
+            self.send("from_planner", answer)
 
     def _on_notice(self, notice: Notice) -> None:
-        self._journal.note(now_ns(), notice)
+        self.send("notices", notice)
         if notice.code == "ready":
-            if not self._proposer:
-                self.say_warm()
             self._proposer = notice.text
-        else:
-            self.get_logger().warning(notice.text)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 from twinpilot.nodes.base import TwinpilotNode
 from twinpilot.run.outputs import Outputs, summary_table
 from twinpilot.runtime.errors import FAILED
-from twinpilot.runtime.journal import Listener
-from twinpilot.runtime.packing import unpack_all
+from twinpilot.runtime.journal import Entry, Listener
+from twinpilot.runtime.messages import Damage, Message
 
 
 def _range_displays(node: TwinpilotNode) -> Listener:
@@ -34,14 +33,16 @@ class JournalNode(TwinpilotNode):
         self._listeners = [listener]
         if self.domain.state_kind in _DISPLAYS:
             self._listeners.append(_DISPLAYS[self.domain.state_kind](self))
-        self.listen("journal", self._on_line)
-        self.follow_episodes(lambda _: None)
+        self.listen("journal", self._on_message)
+        if self.scenario.simulated:
+            self.say_when_ready(lambda: True)
 
-    def _on_line(self, line: str) -> None:
-        self.last_heard_s = time.monotonic()
-        for entry in unpack_all(line):
+    def _on_message(self, message: Message) -> None:
+        if isinstance(message, Entry):
             for listener in self._listeners:
-                listener(entry)
+                listener(message)
+        elif isinstance(message, Damage):  # the gap in the entries' numbers marks the record
+            self.get_logger().warning(message.text, throttle_duration_sec=5)
 
 
 class RecorderNode(JournalNode):

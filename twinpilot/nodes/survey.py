@@ -13,9 +13,8 @@ from rclpy.exceptions import InvalidNamespaceException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
-from twinpilot.nodes.base import LATEST, now_ns
+from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
-from twinpilot.nodes.sensors import sensor_qos
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.topics.fields import type_name
 

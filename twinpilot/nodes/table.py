@@ -5,20 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from twinpilot.config.building import (
-    build_domain,
-    build_gate,
-    build_pilot,
-    build_simulator,
-    has_planner,
-)
-from twinpilot.config.faults import check_faults
+from twinpilot.config import hosts
+from twinpilot.config.hosts import needs_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
-from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.extras import require
+from twinpilot.processes.supervisor import OnExit
 from twinpilot.run.episodes import Run
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
@@ -33,12 +27,8 @@ class NodeRow(NamedTuple):
     """`name` is both the node's and its executable's. Bad input at the start ends the run."""
 
     name: str
-    on_exit: Literal["carry_on", "respawn", "end_run"]
+    on_exit: OnExit
     needed: Callable[[Scenario], bool] = lambda _: True
-
-
-def _plans_or_reads(scenario: Scenario) -> bool:
-    return has_planner(scenario) or scenario.settings.mission.say is not None
 
 
 def has_watchdog(scenario: Scenario) -> bool:
@@ -52,7 +42,7 @@ NODES = (
     NodeRow("gate", "carry_on"),
     NodeRow("watchdog", "respawn", has_watchdog),
     NodeRow("pilot", "carry_on"),
-    NodeRow("planner", "respawn", _plans_or_reads),
+    NodeRow("planner", "respawn", needs_planner),
     NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),
     NodeRow("recorder", "carry_on"),
 )
@@ -102,19 +92,12 @@ class Parameters:
 
 
 def preflight(run: Run) -> None:
-    """Build everything once: a mistake gives one message, and no two nodes compile alike."""
-    domain = build_domain(run.scenario)
-    check_faults(run.scenario, domain)
-    build_gate(run.scenario, domain)
-    build_pilot(run.scenario, domain, run.seed)
-    if run.scenario.simulated:
-        build_simulator(run.scenario, domain).close()
-    else:
+    """Check all that the nodes will build, and a robot's message types and topics too."""
+    domain = hosts.preflight(run.scenario, run.seed)
+    if not run.scenario.simulated:
         from twinpilot.nodes.interface import check_robot
 
         check_robot(run.scenario, domain)
-        if run.scenario.settings.vehicle.name != ROS_ROBOT:
-            build_vehicle(run.scenario, vehicle_context(run.scenario, domain))
 
 
 def bag_states(scenario: Scenario, context: VehicleContext) -> StateSource:

@@ -1,4 +1,7 @@
-"""The simulator's node. It keeps to the wall clock whether or not commands come."""
+"""The simulator's node. It keeps to the wall clock whether or not commands come.
+
+The gate gets each state whole, on an internal topic. The standard messages are for everyone else.
+"""
 
 from __future__ import annotations
 
@@ -7,37 +10,26 @@ from typing import Any
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
-from twinpilot.config.building import build_simulator, has_planner
+from twinpilot.config.building import build_simulator
 from twinpilot.config.faults import check_faults
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
-from twinpilot.nodes.faults import announce_faults
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
 from twinpilot.nodes.messages import header
-from twinpilot.nodes.table import nodes_for
 from twinpilot.planners.process import DOWNLOAD_LIMIT_S
 from twinpilot.run.episodes import Episode
 from twinpilot.run.loop import COMMAND_WAIT
-from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.types import (
-    NO_EPISODE,
-    Briefing,
-    GoalChange,
-    Halt,
-    Orders,
-    Setpoint,
-    State,
-    nanoseconds,
-)
+from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message, Start
+from twinpilot.runtime.types import NO_EPISODE, Readings, Setpoint, State, nanoseconds
 from twinpilot.sim.faults.vehicle import Faults
 from twinpilot.vehicles.topics.fields import stamp_ns_of
 
-PULSE_S = 0.005
+POLL_PERIOD_S = 0.005
 JITTER_S = 0.02  # a state that is no later than this keeps the rhythm
 CLOCK_PERIOD_S = 0.05
-LATER_EPISODES_WAIT_S = 1.0
+PILOT_WAIT_S = 1.0  # for it to begin an episode; one that has died must hold nothing up
 QUIET_WAIT_S = 30.0
 FIRST_WAIT_S = 180.0
 
@@ -49,28 +41,28 @@ class VehicleNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        domain = self.domain
-        check_faults(self.run.scenario, domain)
-        self._simulator = build_simulator(self.run.scenario, domain, render=self.run.render)
+        check_faults(self.scenario, self.domain)
+        self._simulator = build_simulator(self.scenario, self.domain, render=self.run.render)
         self._journal = Journal("vehicle", self.journal)
-        self._period_ns = nanoseconds(domain.period_s)
-        self._states, self._commands = simulated_interface(domain)
+        self._period_ns = nanoseconds(self.domain.period_s)
+        self._states, self._commands = simulated_interface(self.domain)
         self._sensors = {
             topic: self.create_publisher(message_type, topic, qos_profile_sensor_data)
             for topic, message_type in self._states.topics.items()
         }
-        self._start_ns = now_ns()
+        self._start_ns = self._waiting_since_ns = now_ns()
+        self._give_up_ns = self._start_ns + nanoseconds(FIRST_WAIT_S)
         self._epoch_ns = 0 if self.options.use_sim_time else self.get_clock().now().nanoseconds
         self._next_state_ns = self._sensed_ns = self._stamp_ns = 0
         self._setpoint: Setpoint = ()
-        self._step_due = self._overdue = False
-        self.offer("episode", "goal", "start", "faults", "journal")
-        self.listen_for("orders", Orders | Halt | Briefing, self._on_orders)
-        self.listen("ready", self._on_ready)
-        self.listen_for("fate", GoalChange, self._on_fate)
+        self._announced = self._started = self._step_due = self._overdue = False
+        self._heartbeats: dict[str, Heartbeat] = {}
+        self._episode = self._new_episode(0)
+        self.offer("from_simulator", "faults", "journal")
+        for topic in ("from_gate", "from_pilot", "ready"):
+            self.listen(topic, self._overhear)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
-        self._announce(0)
-        self.every(PULSE_S, self._pulse)
+        self.every(POLL_PERIOD_S, self._poll)
         publishers = [*self._sensors.values()]
         if self.options.use_sim_time:
             self._clock_topic = self.create_publisher(Clock, "/clock", LATEST)
@@ -78,91 +70,75 @@ class VehicleNode(TwinpilotNode):
             self.every(CLOCK_PERIOD_S, self._publish_clock)
         self._rivals = RivalCheck(self, publishers)
 
-    def connected(self) -> bool:
-        scenario = self.run.scenario
-        watching = has_planner(scenario) and bool(scenario.settings.planner.state_period)
-        listeners = min(sensor.get_subscription_count() for sensor in self._sensors.values())
-        return listeners >= 2 + watching and self.heard("start", "journal")
-
     def health(self) -> Health:
-        if not self._started:
-            return WARN, f"waiting for {', '.join(sorted(self._awaited)) or 'discovery'}", {}
-        return OK, "running", {"episode": self.episode}
+        if not self._announced:
+            return WARN, f"waiting for {', '.join(self._awaited()) or 'discovery'}", {}
+        return OK, "running", {"episode": self._episode.index}
 
     def close(self) -> None:
-        self.send("episode", str(NO_EPISODE))
-        self.deliver("episode", "journal", longest_s=1.0)
+        self.send("from_simulator", Start(NO_EPISODE))
+        self.deliver("from_simulator", "journal", longest_s=1.0)
         self._simulator.close()
 
     def _time(self) -> int:
         return self._epoch_ns + now_ns() - self._start_ns
 
-    def _announce(self, index: int) -> None:
-        self.episode = index
-        self.send("episode", str(index))
-        seed = self.run.seed + index
-        faults = Faults(self.run.scenario.settings.faults, self.domain.period_s, seed)
-        self._world = Episode(self._simulator, self._journal, index, seed, faults)
-        self._awaited = {row.name for row in nodes_for(self.run.scenario)} - {self.name}
-        self._announced_ns = now_ns()
-        self._setpoint, self._started = (), False
-        self._to_be_said = self._unanswered = self.run.scenario.settings.mission.say is not None
-        self._pass_goal_on()
+    def _overhear(self, message: Message) -> None:
+        if isinstance(message, Heartbeat):
+            self._heartbeats[message.part] = message
+        self._episode.overhear(message)
 
-    def _pass_goal_on(self) -> None:
-        if goal := self._world.new_goal():
-            self.send("goal", wire.encode(goal))
-
-    def _on_orders(self, event: Orders | Halt | Briefing) -> None:
-        if event.episode != self.episode:
-            return
-        if isinstance(event, Orders):
-            self._world.note_orders(event)
-        elif isinstance(event, Briefing) and event.refusal and self._unanswered:
-            self._world.note_refusal()
-        self._unanswered &= isinstance(event, Briefing) and not event.refusal
-
-    def _is_briefed(self) -> bool:
-        if self._to_be_said:
-            self._to_be_said = False
-            self.send("start", wire.encode(State(self.episode, 0, self._world.readings)))
-        if self._unanswered and now_ns() - self._announced_ns > nanoseconds(DOWNLOAD_LIMIT_S):
-            raise RunError("gave up waiting for the mission to be read")
-        return not self._unanswered
-
-    def _on_fate(self, change: GoalChange) -> None:
-        if change.episode == self.episode:
-            self._world.note_fate(change.fate)
-
-    def _on_ready(self, line: str) -> None:
-        name, _, episode = line.partition(" ")
-        if episode == str(self.episode):
-            self._awaited.discard(name)
-
-    def _may_start(self) -> bool:
-        """Later episodes hardly wait, so that a node that has died holds nothing up."""
-        waited_ns = now_ns() - self._announced_ns
-        if self.episode > 0 and waited_ns > nanoseconds(LATER_EPISODES_WAIT_S):
-            self._awaited.clear()
-            return True
-        # The planner alone may take as long as it likes, since it may be downloading.
-        if waited_ns > nanoseconds(FIRST_WAIT_S) and self._awaited - {"planner"}:
-            raise RunError(f"gave up {self.health()[1]}")
-        if waited_ns > nanoseconds(QUIET_WAIT_S):
-            self.get_logger().info(self.health()[1], throttle_duration_sec=QUIET_WAIT_S)
-        return not self._awaited and self.connected()
-
-    def _pulse(self) -> None:
-        if self._step_due:
+    def _poll(self) -> None:
+        if not self._announced:
+            self._wait_for_nodes()
+        elif not self._started:
+            self._wait_for_hosts()
+        elif self._step_due:
             if self._overdue:
                 self._step()
-            # Not at once: timers run first, so after a stall the command may be waiting its turn.
+            # Not at once: after a stall the command may be waiting its turn.
             self._overdue = self._time() >= self._sensed_ns + COMMAND_WAIT * self._period_ns
-        elif not self._started:
-            if self._may_start() and self._is_briefed():
-                self._started, self._next_state_ns = True, now_ns()
         elif now_ns() >= self._next_state_ns and not self.finished:
             self._publish_state()
+
+    # Beginning an episode.
+
+    def _new_episode(self, index: int) -> Episode:
+        seed = self.run.seed + index
+        faults = Faults(self.scenario.settings.faults, self.domain.period_s, seed)
+        return Episode(self._simulator, self._journal, index, seed, faults)
+
+    def _awaited(self) -> list[str]:
+        pilot = self._heartbeats.get("pilot")
+        if pilot is not None and pilot.objection:
+            return ["planner"]
+        return [name for name in ("gate", "pilot", "recorder") if name not in self._heartbeats]
+
+    def _wait_for_nodes(self) -> None:
+        waited_s, awaited = (now_ns() - self._waiting_since_ns) * 1e-9, self._awaited()
+        if not awaited and self.heard("from_simulator", "journal"):
+            self._announce()
+        elif awaited == ["planner"]:  # it may take as long as it likes, since it may be downloading
+            self._give_up_ns = now_ns() + nanoseconds(FIRST_WAIT_S)
+        elif now_ns() > self._give_up_ns:
+            raise RunError(f"gave up {self.health()[1]}")
+        if awaited and waited_s > QUIET_WAIT_S:
+            self.get_logger().info(self.health()[1], throttle_duration_sec=QUIET_WAIT_S)
+
+    def _announce(self) -> None:
+        self.send("from_simulator", self._episode.start(self.scenario.settings.mission.say))
+        self._announced, self._started, self._waiting_since_ns = True, False, now_ns()
+        self._setpoint = ()
+
+    def _wait_for_hosts(self) -> None:
+        waited_s = (now_ns() - self._waiting_since_ns) * 1e-9
+        if self._episode.awaits_mission:
+            if waited_s > DOWNLOAD_LIMIT_S:
+                raise RunError("gave up waiting for the mission to be read")
+        elif self._heartbeats["pilot"].episode == self._episode.index or waited_s > PILOT_WAIT_S:
+            self._started, self._next_state_ns = True, now_ns()
+
+    # A tick.
 
     def _publish_clock(self) -> None:
         if self._sensed_ns:  # by the first state, discovery has had time to find any rival
@@ -174,20 +150,26 @@ class VehicleNode(TwinpilotNode):
         if not self._sensed_ns:
             topics = ", ".join(sensor.topic_name for sensor in self._sensors.values())
             self.get_logger().info(f"publishing {topics}")
-        world, before = self._world, self._world.faults.active
-        readings, skew_ns = world.sense(now_ns())
-        if world.faults.active != before:
-            announce_faults(self, world.faults.active)
+        episode, before = self._episode, self._episode.faults.active
+        readings, skew_ns = episode.sense(now_ns())
+        if episode.faults.active != before:
+            places = tuple(map(self.scenario.settings.faults.index, episode.faults.active))
+            self.send("faults", ActiveFaults(episode.index, places))
         self._sensed_ns = self._time()
         self._stamp_ns = self._sensed_ns + skew_ns
-        # With one reading off, the messages would not add up to a state.
-        if readings is not None and readings.keys() == world.readings.keys():
-            for topic, message in self._states.encode(readings, self._stamp_ns).items():
-                self._sensors[topic].publish(message)
+        if readings is not None:
+            self.send("from_simulator", State(episode.index, self._stamp_ns, readings))
+            self._publish_sensors(readings)
         # After a stall it takes up the rhythm from now, rather than rushing to catch up.
         late = now_ns() - self._next_state_ns > max(self._period_ns // 10, nanoseconds(JITTER_S))
         self._next_state_ns = (now_ns() if late else self._next_state_ns) + self._period_ns
         self._step_due, self._overdue = True, False
+
+    def _publish_sensors(self, readings: Readings) -> None:
+        whole = readings.keys() == self._episode.readings.keys()  # a fault may have one off
+        if whole and any(each.get_subscription_count() for each in self._sensors.values()):
+            for topic, message in self._states.encode(readings, self._stamp_ns).items():
+                self._sensors[topic].publish(message)
 
     def _on_command(self, message: Any) -> None:
         if self._started:
@@ -197,10 +179,12 @@ class VehicleNode(TwinpilotNode):
 
     def _step(self) -> None:
         setpoint, self._setpoint, self._step_due = self._setpoint, (), False
-        self._world.step(setpoint, self._stamp_ns, now_ns())
-        if self._world.done and self.episode + 1 < self.run.episodes:
-            self._announce(self.episode + 1)
-        elif self._world.done:
+        episode = self._episode
+        episode.step(setpoint, self._stamp_ns, now_ns())
+        if episode.done and episode.index + 1 < self.run.episodes:
+            self._episode = self._new_episode(episode.index + 1)
+            self._announce()
+        elif episode.done:
             self.finished = True
-        else:
-            self._pass_goal_on()
+        elif goal := episode.new_goal():
+            self.send("from_simulator", goal)

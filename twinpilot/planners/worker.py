@@ -1,9 +1,10 @@
-"""The planner's side of the pipes that `process` describes."""
+"""The planner's process, which answers the messages that `process` describes."""
 
 from __future__ import annotations
 
 import os
 import select
+import socket
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -11,106 +12,125 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from twinpilot.missions.verifier import MissionVerifier
-from twinpilot.planners.process import STEPPED, LineReader
 from twinpilot.planners.protocols import Planner, StaleRequestError, Watcher
-from twinpilot.runtime import wire
+from twinpilot.processes.channel import Channel, wait_for
 from twinpilot.runtime.errors import InputError, RunError
-from twinpilot.runtime.journal import Event, Notice
-from twinpilot.runtime.types import Briefing, Instruction, Request, State
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Damage, Message, SteppedRequest, Text, Withdrawal
+from twinpilot.runtime.types import Briefing, Instruction, Request, State, Swap
 
 Notify = Callable[[Notice], None]
-MOST_WAITING_LINES = 1000
-_ASIDES = (b'{"state":', b'{"instruction":')
+MOST_WAITING_STATES = 100
 
 
-class _Inbox:
-    """Lines in the order sent. Any but a state or an instruction makes a request stale."""
-
-    def __init__(self) -> None:
-        self._reader = LineReader(0)
-        self._lines: deque[bytes] = deque(maxlen=MOST_WAITING_LINES)
-        self._stepped = False
-
-    def take(self) -> bytes:
-        while not self._lines:
-            self._lines += self._reader.lines(None)
-            if self._reader.closed:
-                raise EOFError
-        line, mark = self._lines.popleft(), STEPPED.encode()
-        self._stepped = line.startswith(mark)
-        return line.removeprefix(mark)
-
-    def is_stepped(self) -> bool:
-        """Whether the line in hand is a request of the stepped clock."""
-        return self._stepped
-
-    def superseded(self) -> bool:
-        while self._reader.readable() and not self._reader.closed:
-            self._lines += self._reader.lines()
-        return self._reader.closed or not all(each.startswith(_ASIDES) for each in self._lines)
-
-
-class Mind(NamedTuple):
+class Parts(NamedTuple):
     """What the process runs. It may be there for missions alone, or for plans alone."""
 
     planner: Planner | None
     proposer: str
-    briefer: MissionVerifier | None
+    verifier: MissionVerifier | None
+    swap_policy: Callable[[Swap], None]
 
 
-def serve(build: Callable[[bytes, Notify, Callable[[], bool]], Mind]) -> None:
+class _Inbox:
+    """The messages in the order sent. A newer request or a withdrawal makes a request stale."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._waiting: deque[Message] = deque()
+        self._stepped = False
+
+    def take(self) -> Message:
+        while not self._waiting:
+            wait_for([self._channel], None)
+            self._waiting += self._channel.receive()
+            if self._channel.closed:
+                os._exit(0)  # there is nobody left to flush anything to
+        message = self._waiting.popleft()
+        self._stepped = isinstance(message, SteppedRequest)
+        return message.request if isinstance(message, SteppedRequest) else message
+
+    def is_stepped(self) -> bool:
+        """Whether the message in hand is a request of the stepped clock."""
+        return self._stepped
+
+    def superseded(self) -> bool:
+        for message in self._channel.receive():
+            if len(self._waiting) < MOST_WAITING_STATES or not isinstance(message, State):
+                self._waiting.append(message)
+        newer = (isinstance(each, Request | SteppedRequest | Withdrawal) for each in self._waiting)
+        return self._channel.closed or any(newer)
+
+
+class _Worker:
+    def __init__(self, parts: Parts, inbox: _Inbox, reply: Callable[[Message], None]) -> None:
+        self._parts, self._inbox, self._reply = parts, inbox, reply
+        self._planning = threading.Lock()
+        self._reader = ThreadPoolExecutor(1)  # so that plans go on while a model is fetched
+
+    def handle(self, message: Message) -> None:
+        planner, _, verifier, swap_policy = self._parts
+        with self._planning:
+            if isinstance(message, Instruction) and verifier is not None:
+                self._reader.submit(self._brief, verifier, message)
+            elif isinstance(message, State) and isinstance(planner, Watcher):
+                planner.observe(message)
+            elif isinstance(message, Swap):
+                swap_policy(message)
+            elif isinstance(message, Request):
+                self._reply(self._answer(message))
+            elif isinstance(message, Withdrawal | Damage):
+                self._reply(message)
+
+    def _answer(self, request: Request) -> Message:
+        if self._parts.planner is None or self._inbox.superseded():
+            return Withdrawal()
+        try:
+            return self._parts.planner.plan(request, is_stale=self._inbox.superseded)
+        except StaleRequestError:
+            return Withdrawal()
+        except RunError as error:
+            return Notice("refused", str(error))
+
+    def _brief(self, verifier: MissionVerifier, instruction: Instruction) -> None:
+        try:
+            understanding = verifier.read(instruction.text)
+            with self._planning:
+                self._reply(verifier.verify(instruction, understanding))
+        except Exception as error:
+            with self._planning:
+                self._reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))
+
+
+def serve(build: Callable[[str, Notify, Callable[[], bool]], Parts]) -> None:
     """Answer requests and instructions until the owner hangs up."""
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # a library's stray print must not end up among the replies
-    inbox, planning = _Inbox(), threading.Lock()
-    reader = ThreadPoolExecutor(1)  # so that plans go on while a model is fetched, or reads
+    # A channel for each direction, since one thread may reply while another waits for a message.
+    inbox, outbox = _Inbox(_standard_input()), _standard_input()
     threading.Thread(target=_leave_on_hang_up, daemon=True).start()
 
-    def reply(event: Event | None) -> None:
-        print(wire.encode(event) if event else "", file=replies)
-
-    def brief(briefer: MissionVerifier, instruction: Instruction) -> None:
-        try:
-            understanding = briefer.read(instruction.text)
-            with planning:
-                reply(briefer.verify(instruction, understanding))
-        except Exception as error:
-            with planning:
-                reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))
+    def reply(message: Message) -> None:
+        outbox.post(message)
+        outbox.drain()
 
     try:
-        planner, proposer, briefer = build(inbox.take(), reply, inbox.is_stepped)
-        reply(Notice("ready", proposer))
+        scenario = inbox.take()
+        assert isinstance(scenario, Text)
+        parts = build(scenario.text, reply, inbox.is_stepped)
+        worker = _Worker(parts, inbox, reply)
+        reply(Notice("ready", parts.proposer))
         while True:
-            line = inbox.take()
-            event = wire.decode(line) if line else None
-            with planning:
-                if isinstance(event, Instruction) and briefer is not None:
-                    reader.submit(brief, briefer, event)
-                elif not isinstance(event, State):
-                    reply(_answer(planner, event, inbox))
-                elif isinstance(planner, Watcher):
-                    planner.observe(event)
+            worker.handle(inbox.take())
     except InputError as error:
         reply(Notice("refused", str(error)))
-    except (EOFError, BrokenPipeError):
-        os._exit(0)  # there is nobody left to flush anything to
+
+
+def _standard_input() -> Channel:
+    return Channel(socket.socket(fileno=os.dup(0)))
 
 
 def _leave_on_hang_up() -> None:
-    """So that no download or hung proposer outlives an owner who was killed."""
+    """End at once, so that no download or hung proposer outlives an owner who was killed."""
     poll = select.poll()
     poll.register(0, select.POLLHUP)
     poll.poll()
     os._exit(0)
-
-
-def _answer(planner: Planner | None, request: Event | None, inbox: _Inbox) -> Event | None:
-    if planner is None or not isinstance(request, Request) or inbox.superseded():
-        return None
-    try:
-        return planner.plan(request, is_stale=inbox.superseded)
-    except StaleRequestError:
-        return None
-    except RunError as error:
-        return Notice("refused", str(error))

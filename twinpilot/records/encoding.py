@@ -12,7 +12,8 @@ from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from twinpilot.runtime import wire
+from twinpilot.records import json_lines
+from twinpilot.runtime import codec
 from twinpilot.runtime.journal import Entry
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ Convert = Callable[[Any], Any]
 
 
 def topic_of(entry: Entry) -> str:
-    return f"/{entry.stream}/{wire.KINDS[type(entry.event)]}"
+    return f"/{entry.stream}/{codec.KINDS[type(entry.event)]}"
 
 
 def type_name_of(entry: Entry) -> str:
@@ -59,8 +60,8 @@ def decoder(topic: str, type_name: str, definition: str) -> Callable[[bytes], En
 
     def decode(data: bytes) -> Entry:
         plain = unpack(store.deserialize_cdr(data, type_name))
-        event = wire.from_plain(kind, plain)
-        return wire.entry_from(stream, plain["number"], plain["now_ns"], event)
+        event = json_lines.from_plain(kind, plain)
+        return json_lines.entry_from(stream, plain["number"], plain["now_ns"], event)
 
     return decode
 
@@ -75,7 +76,7 @@ def _store(definitions: Iterable[tuple[str, str]]) -> Typestore:
 
 @cache
 def _present_store() -> Typestore:
-    events = {each.__name__ for each in wire.EVENT_TYPES.values()}
+    events = {each.__name__ for each in codec.EVENT_TYPES.values()}
     text = files("twinpilot.records").joinpath("twinpilot.msgs").read_text("utf-8")
     blocks = [block.split("\n", 1) for block in text.split("\nMSG: ")[1:]]
     return _store((PACKAGE + name, ENTRY_FIELDS * (name in events) + body) for name, body in blocks)
@@ -119,7 +120,7 @@ def _message_packer(type_name: str) -> Convert:
 
 
 def _unpacker(store: Typestore, type_name: str) -> Convert:
-    """To what `wire.from_plain` takes."""
+    """To what `json_lines.from_plain` takes."""
     if type_name == _READING:
         return vars  # its values stay an array
     if type_name == _ROW:

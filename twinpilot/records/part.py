@@ -13,10 +13,10 @@ from pathlib import Path
 from filelock import lock_descriptor
 from mcap.writer import Writer
 
+from twinpilot.records import json_lines
 from twinpilot.records.container import BARE_ENDING, CONTINUED, LARGEST_RECORD_BYTES, LIBRARY
 from twinpilot.records.encoding import METADATA_NAME, definition_of, topic_of, type_name_of
 from twinpilot.records.spares import SPARE, SPARED, Spare, sealed
-from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Entry
 
 CHUNK_BYTES = 1 << 20
@@ -66,7 +66,7 @@ class Part:
         self._writer.add_message(self._channel(entry), logged_ns, data, logged_ns)
         self._chunk_bytes += len(data) + _MESSAGE_BYTES
         if isinstance(entry.event, SPARED):
-            self._spare.entries.append(wire.encode_entry(entry))
+            self._spare.entries.append(json_lines.encode_entry(entry))
             self._spare_bytes += _copy_bytes(entry, data)
         if self._chunk_bytes >= CHUNK_BYTES:
             self._write()

@@ -11,11 +11,10 @@ from typing import Any, BinaryIO, NamedTuple
 from mcap.opcode import Opcode
 from mcap.records import Channel, Header, Metadata, Schema, Statistics
 
-from twinpilot.records import container
+from twinpilot.records import container, json_lines
 from twinpilot.records.container import Damage, Stored
 from twinpilot.records.encoding import FORMAT_VERSION, METADATA_NAME, decoder
 from twinpilot.records.spares import SPARE, Spare, is_sound
-from twinpilot.runtime import wire
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
 
@@ -44,7 +43,7 @@ class Copies(NamedTuple):
 
     def entries(self) -> list[Entry]:
         with suppress(Exception):  # in the first release's headers they have no checksum
-            return [*map(wire.decode_entry, self.lines)]
+            return [*map(json_lines.decode_entry, self.lines)]
         return []
 
 

@@ -13,12 +13,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from twinpilot.records import json_lines
 from twinpilot.records.container import part_path, parts_around
 from twinpilot.records.encoding import FORMAT_VERSION
 from twinpilot.records.part import Part
 from twinpilot.records.settings import RecordSettings
 from twinpilot.records.spares import OF_AN_EPISODE, STANDING
-from twinpilot.runtime import wire
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.runtime.types import Reset
 
@@ -67,7 +67,7 @@ class Rotation:
             "format_version": str(FORMAT_VERSION),
             "run": self._run,
             "part": str(self._number),
-            "standing": "\n".join(map(wire.encode_entry, self._standing.values())),
+            "standing": "\n".join(map(json_lines.encode_entry, self._standing.values())),
         }
         return Part(path, metadata, self._part_bytes)
 

@@ -1,4 +1,4 @@
-"""The whole loop behind one call, for a Gymnasium loop of the user's own."""
+"""Pilot, planner and gate behind one call, for a Gymnasium loop of the user's own."""
 
 from __future__ import annotations
 
@@ -11,13 +11,20 @@ from typing import Any
 
 from twinpilot.config.building import build_domain, refuse_flaw
 from twinpilot.config.faults import refuse_faults
+from twinpilot.config.hosts import load_swap, policy_file
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.unused_settings import refuse_idle
-from twinpilot.missions.replies import Reply
-from twinpilot.run.loop import Loop, logger
+from twinpilot.run.loop import GoalFollower, Loop, logger
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import NO_EPISODE, Command, Readings, Setpoint, nanoseconds
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Command,
+    Readings,
+    Reply,
+    Setpoint,
+    nanoseconds,
+)
 
 OVERTAKEN = Reply(False, "Refused: a stop or a reset came while it was being read.")
 
@@ -50,7 +57,8 @@ class Agent:
         refuse_idle(loaded, unread=["record", "training"], exempt=["vehicle"])
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
-        self._told_of_stop = False
+        self._scenario, self._goal = loaded, GoalFollower()
+        self._loop.overhear = self._goal.overhear
         self._close = weakref.finalize(self, self._loop.close)
 
     @property
@@ -66,8 +74,8 @@ class Agent:
         with self._loop.lock:
             self._loop.reset()
             self._readings = {}
-        if self._loop.desk.halted:
-            logger.warning("a reset does not lift this stop. %s", self._loop.desk.hold)
+        if (intake := self._loop.gate.intake).halted:
+            logger.warning("a reset does not lift this stop. %s", intake.hold)
 
     def say(self, text: str) -> Reply:
         """Give an instruction, and wait until it is read. It is checked against the last step.
@@ -77,8 +85,7 @@ class Agent:
         self._check_open()
         if not isinstance(text, str):
             raise InputError(f"an instruction is text, not {text!r:.60}")
-        self._told_of_stop = False
-        return self._loop.say(text, self._readings).reply or OVERTAKEN
+        return self._loop.say(text, self._readings) or OVERTAKEN
 
     def head_for(self, goal: Sequence[float]) -> Reply:
         """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it.
@@ -98,16 +105,22 @@ class Agent:
             if loop.episode == NO_EPISODE:
                 loop.reset()
             loop.head_for(position)
-            reply = loop.desk.goal_reply()
-        if not (reply.accepted or self._told_of_stop):
-            logger.warning("%s", reply.text)
-        self._told_of_stop = not reply.accepted
-        return reply
+            return loop.gate.intake.goal_reply()
+
+    def swap_policy(self, file: str | os.PathLike[str]) -> None:
+        """Drive with another policy file from the next step on. The planner follows suit.
+
+        A file that fails its checks raises `InputError`, and the old policy stays.
+        """
+        self._check_open()
+        swap, policy = load_swap(self._scenario, policy_file(file))
+        with self._loop.lock:
+            self._loop.pilot.swap_policy(swap, policy, self._loop.now_ns)
 
     @property
     def goal_fate(self) -> str | None:
         """Why the goal is no longer pursued, such as `goal_reached`; None while it is."""
-        return self._loop.goal_fate and self._loop.goal_fate.value
+        return self._goal.fate and self._goal.fate.value
 
     def step(self, observation: Any, now: float | None = None) -> Decision:
         """Decide one tick.
@@ -146,8 +159,8 @@ class Agent:
         return self._loop.tick_realtime(readings, lambda: now_ns)
 
     def _say_opening(self, text: str, readings: Readings) -> None:
-        reply = self._loop.say(text, readings, opening=True).reply
-        if reply is not None and self._loop.desk.halted:
+        reply = self._loop.say(text, readings, opening=True)
+        if reply is not None and self._loop.gate.intake.halted:
             logger.warning("mission.say: %s", reply.text)
 
     def _check_open(self) -> None:

@@ -1,4 +1,4 @@
-"""Simulated episodes: the bookkeeping that both shells share, and the in-process shell."""
+"""Steps a simulator through its episodes, for the in-process loop and for the simulator's node."""
 
 from __future__ import annotations
 
@@ -8,14 +8,24 @@ from typing import NamedTuple
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.faults import check_faults
 from twinpilot.config.scenario import Scenario
-from twinpilot.run.loop import Loop, logger
-from twinpilot.run.wall_clock import WallClock
+from twinpilot.run.loop import Loop, WallClock, logger
 from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
-from twinpilot.runtime.types import Briefing, Goal, GoalFate, Orders, Point, Setpoint
+from twinpilot.runtime.messages import Message, Start
+from twinpilot.runtime.types import (
+    Briefing,
+    Goal,
+    GoalChange,
+    GoalFate,
+    Halt,
+    Orders,
+    Point,
+    Setpoint,
+)
 from twinpilot.runtime.vehicle import Simulator, Taskmaster, Umpire
 from twinpilot.sim.faults.vehicle import Faults, Sensed
 
 MISSION_REFUSED = "mission_refused"
+_Overheard = Orders | Halt | Briefing | GoalChange
 
 
 class Run(NamedTuple):
@@ -42,39 +52,47 @@ class Episode:
         self._simulator, self._journal, self._seed = simulator, journal, seed
         self.index, self.faults = index, faults or Faults((), 1.0, seed)
         self.readings = simulator.reset(seed)
-        self.done = False
+        self.done = self.awaits_mission = False
         self._taskmaster = simulator if isinstance(simulator, Taskmaster) else None
         self._goal: Point = ()
         self._begun = self._on_mission = self._refused = False
 
+    def start(self, opening: str | None) -> Start:
+        """Give the message that engages the gate. The goal stands unless a mission has places."""
+        self.awaits_mission = opening is not None
+        goal = self.new_goal()
+        return Start(self.index, self.readings, goal.position if goal else (), opening)
+
     def new_goal(self) -> Goal | None:
-        """The simulator's goal, if it has changed since the last call."""
+        """Give the simulator's goal, if it has changed since the last call."""
         if self._taskmaster is None or self._taskmaster.goal == self._goal or self._on_mission:
             return None
         self._goal = self._taskmaster.goal
         return Goal(self.index, self._goal)
 
-    def note_orders(self, orders: Orders) -> None:
-        self._on_mission |= bool(orders.stops)
-        if isinstance(self._simulator, Umpire):
-            self._simulator.assign(orders)
-
-    def note_refusal(self) -> None:
-        """Of the mission that it was to begin with. The simulator's own task is not what was asked
-        for, so the vehicle never sets off, and the episode fails after its first state."""
-        self._refused = True
-
-    def note_fate(self, fate: GoalFate | None) -> None:
-        if self._taskmaster is not None and fate not in (None, GoalFate.VISITED, GoalFate.REACHED):
-            self._taskmaster.give_up(str(fate))
+    def overhear(self, message: Message) -> None:
+        """Learn from the hosts' messages what the episode is to be judged by."""
+        if not isinstance(message, _Overheard) or message.episode != self.index:
+            return
+        if isinstance(message, GoalChange):
+            if self._taskmaster and message.fate not in (GoalFate.VISITED, GoalFate.REACHED):
+                self._taskmaster.give_up(str(message.fate))
+        elif not isinstance(message, Briefing):
+            self.awaits_mission = False
+            if isinstance(message, Orders):
+                self._assign(message)
+        elif message.refusal and self.awaits_mission:
+            # Its own task is not what was asked for, so the episode fails after its first state.
+            self._refused, self.awaits_mission = True, False
 
     def sense(self, now_ns: int) -> Sensed:
-        """Begin a tick: the readings, as the faults that are then active leave them."""
+        """Begin a tick, and give the readings as the faults that are then active leave them."""
         for fault, active in self.faults.advance():
             self._journal.note(now_ns, Injection(self.index, fault.part, fault.kind, active))
         return self.faults.sense(self.readings)
 
     def step(self, setpoint: Setpoint, stamp_ns: int, now_ns: int) -> None:
+        """End a tick: move the world on by one period."""
         if self._taskmaster is not None and not self._begun:
             self._journal.note(now_ns, Scenery(self.index, self._taskmaster.scenery))
         self._begun = True
@@ -93,38 +111,27 @@ class Episode:
                 now_ns, Ending(self.index, self._seed, *outcome, after.figures or {})
             )
 
-
-def _pass_goal_on(episode: Episode, loop: Loop) -> None:
-    if goal := episode.new_goal():
-        loop.head_for(goal.position)
-
-
-def _open_with(text: str, episode: Episode, loop: Loop) -> None:
-    events, reply = loop.say(text, episode.readings, opening=True)
-    for event in events:
-        if isinstance(event, Orders):
-            episode.note_orders(event)
-        elif isinstance(event, Briefing) and event.refusal:
-            episode.note_refusal()
-    if reply is not None and reply.accepted and loop.desk.halted:
-        logger.warning("mission.say: %s", reply.text)
+    def _assign(self, orders: Orders) -> None:
+        self._on_mission |= bool(orders.stops)
+        if isinstance(self._simulator, Umpire):
+            self._simulator.assign(orders)
 
 
 def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
-    """To the episode's end. `text` is said before the first tick."""
-    loop.reset(episode.index)
-    _pass_goal_on(episode, loop)  # which stands, unless a mission names other places
-    if text is not None:
-        _open_with(text, episode, loop)
+    """Drive to the episode's end. `text` is said before the first tick."""
+    loop.overhear = episode.overhear
+    reply = loop.start(episode.start(text))
+    if reply is not None and reply.accepted and loop.gate.intake.halted:
+        logger.warning("mission.say: %s", reply.text)
     while not episode.done:
         if clock is not None:
             clock.wait_for_tick()
         sensed = episode.sense(clock.now_ns() if clock else loop.next_tick_ns())
-        loop.wires.active = episode.faults.active
-        command = loop.tick_simulated(sensed, clock)
-        episode.note_fate(loop.goal_fate)
-        episode.step(command.setpoint if command else (), loop.stamp_ns, loop.now_ns)
-        _pass_goal_on(episode, loop)
+        loop.faults.inject(episode.index, episode.faults.active)
+        setpoint = loop.tick_simulated(sensed, clock)
+        episode.step(setpoint, loop.stamp_ns, loop.now_ns)
+        if goal := episode.new_goal():
+            loop.head_for(goal.position)
 
 
 def run_in_process(run: Run, listener: Listener) -> None:

@@ -1,157 +1,255 @@
-"""Pilot, gate and planner wired together in one process."""
+"""The in-process transport: a queue between the two hosts, on a clock that the caller keeps."""
 
 from __future__ import annotations
 
 import logging
-import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from twinpilot.config.building import (
-    build_domain,
-    build_gate,
-    build_pilot,
-    has_planner,
-    start_planner,
-)
+from twinpilot.config.building import build_domain, has_planner
+from twinpilot.config.hosts import build_pilot_host, build_simulator_host, start_planner
 from twinpilot.config.scenario import Scenario
-from twinpilot.missions.intake import MissionIntake, Outcome
+from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.process import PlannerProcess
-from twinpilot.run.wall_clock import WallClock
-from twinpilot.runtime.gate import GateEvent
-from twinpilot.runtime.journal import Journal, JournaledGate, JournaledPilot, Listener, Notice
+from twinpilot.runtime.gate_host import GatePorts, OperatorNews
+from twinpilot.runtime.journal import Listener, Notice
+from twinpilot.runtime.messages import Message, Start, Withdrawal
 from twinpilot.runtime.notices import gist
+from twinpilot.runtime.pilot_host import PilotPorts
 from twinpilot.runtime.types import (
-    NO_EPISODE,
     Command,
     Goal,
     GoalChange,
     GoalFate,
     Halt,
+    Instruction,
     Orders,
     Plan,
     Point,
-    Proposal,
     Readings,
+    Reply,
     Request,
     Reset,
-    Shutdown,
+    Setpoint,
     State,
-    Timer,
     nanoseconds,
 )
-from twinpilot.sim.faults.processes import Wires
+from twinpilot.runtime.vehicle import Incident, SimulatorLink
+from twinpilot.sim.faults.processes import ProcessFaults
 from twinpilot.sim.faults.vehicle import Sensed
 
 COMMAND_WAIT = 0.7  # of a period, that a simulator waits for its command; the rest is for its step
+POLL_S = 0.01
 
 logger = logging.getLogger("twinpilot")
 
 
+class WallClock:
+    """Lets the world move on at its own pace. While it waits, it gives `poll` the time."""
+
+    def __init__(self, period_s: float, poll: Callable[[int], None]) -> None:
+        self._period_ns, self._poll = nanoseconds(period_s), poll
+        self._start_ns = time.monotonic_ns()
+        self._next_tick_ns = 0
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() - self._start_ns
+
+    def wait_for_tick(self) -> None:
+        self._next_tick_ns = max(self._next_tick_ns, self.now_ns())
+        self.wait_until(self._next_tick_ns)
+        self._next_tick_ns += self._period_ns
+
+    def wait_until(self, due_ns: int) -> int:
+        while (left_ns := due_ns - self.now_ns()) > 0:
+            time.sleep(min(left_ns * 1e-9, POLL_S))
+            self._poll(self.now_ns())
+        return self.now_ns()
+
+
+class GoalFollower:
+    """Overhears the hosts, and knows why the goal is no longer pursued, if it is not."""
+
+    def __init__(self) -> None:
+        self.fate: GoalFate | None = None
+        self.has_places = False  # whether a mission has said where to go
+
+    def overhear(self, message: Message) -> None:
+        if isinstance(message, GoalChange) and message.fate is not GoalFate.VISITED:
+            self.fate = message.fate
+        elif isinstance(message, Orders) and message.stops:
+            self.fate, self.has_places = None, True
+        elif isinstance(message, Reset | Goal) or (isinstance(message, Halt) and message.cancels):
+            self.fate = None
+
+
 class Loop:
-    """Call `reset`, then one of the `tick` methods for every state."""
+    """Call `reset` or `start`, then one of the `tick` methods for every state.
+
+    `overhear` is shown each message between the hosts, as a simulator's node is under ROS.
+    """
 
     def __init__(
         self, scenario: Scenario, *, first_seed: int = 0, listener: Listener | None = None
     ) -> None:
-        self.domain = build_domain(scenario)
-        self._pilot = JournaledPilot(build_pilot(scenario, self.domain, first_seed), listener)
-        self._gate = JournaledGate(build_gate(scenario, self.domain), listener)
-        self._planner_journal = Journal("planner", listener)
+        self.domain, self._scenario = build_domain(scenario), scenario
         self._period_ns = nanoseconds(self.domain.period_s)
-        self._delay_s = scenario.settings.planner.delay
+        self.faults = ProcessFaults(self.domain)
+        self.overhear: Callable[[Message], None] = lambda _: None
+        self._for_gate, self._for_pilot = deque[Message](), deque[Message]()
+        to_gate, to_pilot = self._for_gate.append, self._for_pilot.append
+        pilot_ports = PilotPorts(to_gate, self._to_planner, self._on_pilot_news, listener)
+        self.pilot = build_pilot_host(scenario, self.domain, first_seed, pilot_ports, self.faults)
+        self.gate = build_simulator_host(
+            scenario,
+            MissionIntake(self.domain),
+            SimulatorLink(self._on_setpoint),
+            GatePorts(to_pilot, self._on_gate_news, listener),
+            self.faults,
+        )
+        self._setpoint: Setpoint = ()
+        self._command: Command | None = None
+        self._reply: Reply | None = None
+        self._unread: Instruction | None = None
         self._held_plan: Plan | None = None  # made, but under the stepped clock not yet due
-        self._plan_due_ns = 0
-        self._gate_measured: tuple[float, ...] = ()
-        self._asked = False
+        self._plan_due_ns, self._asked = 0, False
         self._warned: set[str] = set()
-        self._first_seed, self._tick_ns = first_seed, -1
-        self.now_ns = self.stamp_ns = 0
-        self.wires = Wires(self.domain)
-        self.episode = NO_EPISODE
-        self.goal_fate: GoalFate | None = None
-        self.planner: PlannerProcess | None = None
-        self._scenario = scenario
-        self.desk = MissionIntake(self.domain, confirming=False)
-        self._desk_journal = Journal("operator", listener)
+        self._tick_ns, self.now_ns, self.stamp_ns = -1, 0, 0
         # Two locks, so that a stop from another thread need not wait for a model.
         self.lock, self._reading = threading.RLock(), threading.Lock()
+        self.planner: PlannerProcess | None = None
         if has_planner(scenario):
             self._running_planner()
 
-    def reset(self, episode: int | None = None, *, shadow: bool = False) -> None:
-        """A numbered episode stands alone. The next in turn keeps what the gate has measured."""
-        if episode is not None:
-            self._gate_measured = ()
-        self.episode = self.episode + 1 if episode is None else episode
-        self.goal_fate = None
-        self.wires = Wires(self.domain, self._first_seed + self.episode)
-        self._forget_request()
-        self._gate.handle(Reset(self.episode, shadow, self._gate_measured), self.now_ns)
-        self._pilot.handle(Reset(self.episode), self.now_ns)
-        self._carry_out(self.desk.begin(self.episode))
+    @property
+    def episode(self) -> int:
+        return self.gate.episode
+
+    def reset(self, *, shadow: bool = False) -> None:
+        """Begin the next episode of the same vehicle, which keeps what the gate has measured."""
+        self.start(Start(self.episode + 1, shadow=shadow, same_vehicle=True))
+
+    def start(self, start: Start) -> Reply | None:
+        """Begin an episode, and give the answer to its opening mission."""
+        return self._converse(lambda: self.gate.receive(start, self.now_ns))
+
+    def say(self, text: str, readings: Readings, *, opening: bool = False) -> Reply | None:
+        """Hold the world until the words are read, and give the answer."""
+
+        def speak() -> None:
+            self.gate.readings = readings
+            (self.gate.open_with if opening else self.gate.hear)(text, self.now_ns)
+
+        return self._converse(speak)
 
     def head_for(self, position: Point) -> None:
-        self._order(Goal(self.episode, position))
-
-    def say(self, text: str, readings: Readings, *, opening: bool = False) -> Outcome:
-        """The world is held while an instruction is read. Gives all that came of it."""
-        hear = self.desk.open_with if opening else self.desk.hear
-        with self.lock:
-            heard = self._carry_out(hear(text, readings, self.now_ns))
-        if heard.instruction is None:
-            return heard
-        with self._reading:
-            self._forget_request()
-            briefing = self._running_planner().wait_for_briefing(heard.instruction)
-        with self.lock:
-            events, reply = self._carry_out(self.desk.receive(briefing, self.now_ns))
-        return Outcome(heard.events + events, reply)
+        if warning := self._converse(lambda: self.gate.head_for(position, self.now_ns)):
+            logger.warning("%s", warning.text)
 
     def next_tick_ns(self) -> int:
-        """Under the stepped clock."""
+        """Give the time of the next tick under the stepped clock."""
         return self.now_ns + self._period_ns if self._tick_ns >= 0 else 0
 
     def tick_stepped(self, readings: Readings) -> Command:
-        """One period after the last tick, holding time still until the planner has caught up."""
+        """Tick one period after the last, holding time still until the planner has caught up."""
         return self.tick_at(self.next_tick_ns(), readings)
 
     def tick_at(self, now_ns: int, readings: Readings, fault: str = "") -> Command:
-        """The same at a given time. The gate's timer fires for any states that were missed."""
-        return _answer(self._step_to(now_ns, Sensed(readings), fault))
+        """Do the same at a given time. The gate's timer fires for any states that were missed."""
+        self._step_to(now_ns, Sensed(readings), fault)
+        return self._take_command()
 
     def tick_realtime(self, readings: Readings, clock: Callable[[], int]) -> Command:
-        """With whatever the planner has ready, and the gate timing the pilot on `clock`."""
+        """Tick with whatever the planner has ready, while the gate times the pilot on `clock`."""
         self.collect_plan(clock())
-        return _answer(self._tick(Sensed(readings), clock))
+        self._tick(Sensed(readings), clock)
+        return self._take_command()
 
-    def tick_simulated(self, sensed: Sensed, clock: WallClock | None) -> Command | None:
-        """Under faults, the command may come from the gate's timer, or not at all."""
+    def tick_simulated(self, sensed: Sensed, clock: WallClock | None) -> Setpoint:
+        """Tick, and give what the simulator was sent. Under faults that may be nothing."""
+        self._setpoint = ()
         if clock is None:
-            command = self._step_to(self.next_tick_ns(), sensed)
+            self._step_to(self.next_tick_ns(), sensed)
         else:
             self.collect_plan(clock.now_ns())
-            command = self._tick(sensed, clock.now_ns)
-        if self._gate_due_ns <= self.now_ns + COMMAND_WAIT * self._period_ns:
-            due_ns = int(self._gate_due_ns)
-            return self._fire_timer(clock.wait_until(due_ns) if clock else due_ns)
-        return command
+            self._tick(sensed, clock.now_ns)
+        if self.gate.due_ns <= self.now_ns + COMMAND_WAIT * self._period_ns:
+            due_ns = int(self.gate.due_ns)
+            self._fire_timer(clock.wait_until(due_ns) if clock else due_ns)
+        return self._setpoint
 
     def collect_plan(self, now_ns: int) -> None:
         if self.planner is not None:
             self.planner.stepped = False
             if plan := self.planner.poll():
-                self._deliver(plan, now_ns)
+                self.pilot.from_planner(plan, now_ns)
 
     def close(self) -> None:
-        self._tell_gate(Shutdown(), self.now_ns)
+        self.gate.close(self.now_ns)
         if self.planner is not None:
             self.planner.close()
 
+    def _deliver(self, clock: Callable[[], int]) -> None:
+        """Carry messages between the hosts until neither has more to say."""
+        while self._for_gate or self._for_pilot:
+            if self._for_gate:
+                self.gate.receive(message := self._for_gate.popleft(), clock())
+            else:
+                self.pilot.from_gate(message := self._for_pilot.popleft(), clock())
+            if isinstance(message, Command):
+                self._on_command(message)
+            self.overhear(message)
+
+    def _converse(self, speak: Callable[[], object]) -> Reply | None:
+        """Let the operator speak, have any instruction read, and give the last reply."""
+        with self.lock:
+            self.pilot.poll(self.now_ns)
+            self._deliver(lambda: self.now_ns)
+            self._reply = None
+            speak()
+            self._deliver(lambda: self.now_ns)
+            instruction, self._unread = self._unread, None
+            if instruction is None:
+                return self._reply
+        with self._reading:
+            self._to_planner(Withdrawal())
+            briefing = self._running_planner().wait_for_briefing(instruction)
+        return self._converse(lambda: self.pilot.from_planner(briefing, self.now_ns))
+
+    def _step_to(self, now_ns: int, sensed: Sensed, fault: str = "") -> None:
+        while self.gate.due_ns < now_ns:
+            self._fire_timer(int(self.gate.due_ns))
+        if self.planner is not None:
+            self._await_planner(self.planner, now_ns)
+        self._tick(sensed, lambda: now_ns, fault)
+        if self.planner is not None and self._asked:
+            self._schedule_plan(self.planner)
+
+    def _tick(self, sensed: Sensed, clock: Callable[[], int], fault: str = "") -> None:
+        self.now_ns, self._asked = clock(), False
+        self._tick_ns = max(self.now_ns, self._tick_ns + 1)
+        self.stamp_ns = self._tick_ns + sensed.skew_ns
+        if sensed.readings is not None:
+            state = State(self.episode, self.stamp_ns, sensed.readings, fault)
+            self.gate.receive(state, self.now_ns)
+            self._deliver(clock)
+
+    def _fire_timer(self, now_ns: int) -> None:
+        self.gate.poll(now_ns)
+        self._deliver(lambda: now_ns)
+
+    def _take_command(self) -> Command:
+        command, self._command = self._command, None
+        assert command is not None, "the pilot answers every state, and the gate every answer"
+        return command
+
+    # The planner, whose time is the simulator's under the stepped clock.
+
     def _running_planner(self) -> PlannerProcess:
-        """With no planner in the scenario, the process is started by the first instruction."""
+        """Start the process. With no planner in the scenario, the first instruction does that."""
         if self.planner is None:
             with ExitStack() as on_failure:
                 planner = start_planner(self._scenario, self._on_notice)
@@ -161,99 +259,21 @@ class Loop:
             self.planner = planner
         return self.planner
 
-    def _forget_request(self) -> None:
-        self._held_plan = None
-        if self.planner is not None:
-            if self.planner.stepped:  # or load would decide what its map and caches learn from it
-                self.planner.wait_for_plan()
-            self.planner.ask(None)
-
-    def _carry_out(self, outcome: Outcome) -> Outcome:
-        if outcome.events:
-            self._desk_journal.note(self.now_ns, *outcome.events)
-        for event in outcome.events:
-            if isinstance(event, Orders | Halt):
-                self._order(event)
-        return outcome
-
-    def _order(self, event: Goal | Orders | Halt) -> None:
-        if _changes_the_goal(event):
-            self.goal_fate = None
-        self._tell_gate(event, self.now_ns)
-        self._pilot.handle(event, self.now_ns)
-
-    @property
-    def _gate_due_ns(self) -> float:
-        return math.inf if self.wires.gate_is_dead else self._gate.due_ns
-
-    def _tell_gate(self, event: GateEvent, now_ns: int) -> Command | None:
-        return None if self.wires.gate_is_dead else self._gate.handle(event, now_ns)
-
-    def _fire_timer(self, now_ns: int) -> Command | None:
-        if command := self._tell_gate(Timer(), now_ns):
-            self._hear(command)
-            self._pilot.handle(command, now_ns)
-        return command
-
-    def _step_to(self, now_ns: int, sensed: Sensed, fault: str = "") -> Command | None:
-        overdue = None
-        while self._gate_due_ns < now_ns:
-            overdue = self._fire_timer(int(self._gate_due_ns))
-        if self.planner is not None:
-            self._await_planner(self.planner, now_ns)
-        command = self._tick(sensed, lambda: now_ns, fault)
-        if self.planner is not None and self._asked:
-            self._schedule_plan(self.planner)
-        return command or overdue
-
-    def _tick(self, sensed: Sensed, clock: Callable[[], int], fault: str = "") -> Command | None:
-        self.now_ns, self._asked = clock(), False
-        self._tick_ns = max(self.now_ns, self._tick_ns + 1)
-        self.stamp_ns = self._tick_ns + sensed.skew_ns
-        for plan in self.wires.late_plans(self.now_ns):
-            self._pilot.handle(plan, self.now_ns)
-        if sensed.readings is None:
-            return None
-        state = State(self.episode, self.stamp_ns, sensed.readings, fault)
-        command = self._tell_gate(state, self.now_ns)
-        for output in () if self.wires.pilot_is_hung else self._pilot.handle(state, self.now_ns):
-            if isinstance(output, Proposal):
-                command = self._tell_gate(self.wires.proposal(output, state), clock()) or command
-            elif isinstance(output, GoalChange) and output.fate is not GoalFate.VISITED:
-                self.goal_fate = output.fate
-        if self.planner is not None:
-            self.planner.show(state)
-        if command is not None:
-            self._hear(command)
-            self._tell_pilot(command, clock())
-        return command
-
-    def _tell_pilot(self, command: Command, now_ns: int) -> None:
-        for output in self._pilot.handle(command, now_ns):
-            asks = isinstance(output, Request) and self.wires.request(output)
-            if asks and self.planner is not None:
-                self.planner.ask(asks)
-                self._asked = True
-
-    def _deliver(self, plan: Plan, now_ns: int) -> None:
-        if arrived := self.wires.plan(plan, now_ns):
-            self._pilot.handle(arrived, now_ns)
-
-    def _hear(self, command: Command) -> None:
-        self._gate_measured = command.measured
-        if command.detail:
-            self._warn_once(f"backup manoeuvre ({command.reason}): {command.detail}")
-        if command.notice:
-            self._warn_once(command.notice)
-
-    def _warn_once(self, text: str) -> None:
-        if gist(text) not in self._warned:
-            self._warned.add(gist(text))
-            logger.warning("%s", text)
+    def _to_planner(self, message: Message) -> bool:
+        if isinstance(message, Instruction):
+            self._unread = message  # it is read with the lock let go
+        elif self.planner is not None:
+            if isinstance(message, Withdrawal):
+                self._held_plan = None
+                if self.planner.stepped:  # or load would decide what its map and caches learn
+                    self.planner.wait_for_plan()
+            self._asked |= isinstance(message, Request)
+            self.planner.send(message)
+        return True
 
     def _schedule_plan(self, planner: PlannerProcess) -> None:
-        """A delay that is measured is the time that the plan really takes, with the world held."""
-        delay_s, self._held_plan = self._delay_s, None
+        """Set when the plan arrives. A measured delay is the time that it really takes."""
+        delay_s, self._held_plan = self._scenario.settings.planner.delay, None
         if delay_s == "measured":
             started_s = time.monotonic()
             self._held_plan = planner.wait_for_plan()
@@ -264,25 +284,37 @@ class Loop:
         self._plan_due_ns = self.now_ns + nanoseconds(delay_s)
 
     def _await_planner(self, planner: PlannerProcess, now_ns: int) -> None:
-        """Every request is answered before the next tick, so nothing depends on who is faster."""
+        """Have every request answered before the next tick, so that nothing depends on speed."""
         planner.stepped = True
         self._held_plan = planner.wait_for_plan() or self._held_plan
         if self._held_plan is not None and self._plan_due_ns <= now_ns:
             plan, self._held_plan = self._held_plan, None
-            self._deliver(plan, self._plan_due_ns)
+            self.pilot.from_planner(plan, self._plan_due_ns)
 
     def _on_notice(self, notice: Notice) -> None:
-        self._planner_journal.note(self.now_ns, notice)
-        if notice.code not in ("ready", "world_waits"):
-            logger.warning("%s", notice.text)
+        self.pilot.from_planner(notice, self.now_ns)
 
+    # What the hosts have for the simulator and the operator.
 
-def _changes_the_goal(event: Goal | Orders | Halt) -> bool:
-    if isinstance(event, Orders):
-        return bool(event.stops)
-    return isinstance(event, Goal) or event.cancels
+    def _on_setpoint(self, setpoint: Setpoint) -> None:
+        self._setpoint = setpoint
 
+    def _on_command(self, command: Command) -> None:
+        self._command = command
+        if command.detail:
+            self._warn_once(f"backup manoeuvre ({command.reason}): {command.detail}")
 
-def _answer(command: Command | None) -> Command:
-    assert command is not None, "the pilot answers every state, and the gate every answer"
-    return command
+    def _on_gate_news(self, news: OperatorNews) -> None:
+        if isinstance(news, Reply):
+            self._reply = news
+        elif isinstance(news, Incident):
+            self._warn_once(news.text)
+
+    def _on_pilot_news(self, news: GoalChange | Notice) -> None:
+        if isinstance(news, Notice):
+            logger.warning("%s", news.text)
+
+    def _warn_once(self, text: str) -> None:
+        if gist(text) not in self._warned:
+            self._warned.add(gist(text))
+            logger.warning("%s", text)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from twinpilot.records import json_lines
 from twinpilot.records.reader import Record
 from twinpilot.records.turns import Turn, turns
 from twinpilot.run.header import versions
 from twinpilot.run.replay_parts import Parts
-from twinpilot.runtime import wire
+from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Event
 from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Reset, State, Swap
@@ -88,7 +89,7 @@ def verify(replay: Replay) -> dict[str, Any]:
         moment = replay.moment(turn)
         if difference := _first_difference(turn, outputs):
             cause = turn.cause
-            place = {"part": cause.stream, "input": wire.KINDS[type(cause.event)]}
+            place = {"part": cause.stream, "input": codec.KINDS[type(cause.event)]}
             difference = moment | place | {"number": cause.number} | difference
             replay.notes += _other_versions(replay.parts.header.versions)
             break
@@ -110,8 +111,10 @@ def shown(event: Event | None) -> dict[str, Any] | None:
     """For JSON, which has no NaN and no infinity."""
     if event is None:
         return None
-    plain = {name: value for name, value in wire.to_plain(event).items() if name != "readings"}
-    return {"kind": wire.KINDS[type(event)], **_finite(plain)}
+    plain = {
+        name: value for name, value in json_lines.to_plain(event).items() if name != "readings"
+    }
+    return {"kind": codec.KINDS[type(event)], **_finite(plain)}
 
 
 def _first_difference(turn: Turn, outputs: list[Event]) -> dict[str, Any] | None:

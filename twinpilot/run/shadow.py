@@ -17,12 +17,12 @@ from twinpilot.config.vehicles import vehicle_context, vehicle_settings
 from twinpilot.domains.navigation.robot.bag_goals import GoalWatch
 from twinpilot.domains.navigation.robot.goals import goal_source
 from twinpilot.run.episodes import Run
-from twinpilot.run.loop import Loop
+from twinpilot.run.loop import GoalFollower, Loop
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Journal, Listener, Result
 from twinpilot.runtime.readiness import RATE_TOLERANCE
-from twinpilot.runtime.types import Orders, Point, Readings, State, nanoseconds
+from twinpilot.runtime.types import Point, State, nanoseconds
 from twinpilot.vehicles.comparing import Comparison
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.topics.bag import Bag
@@ -86,24 +86,24 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
     goals, comparison = drive.survey(), Comparison(drive.context)
     text = scenario.settings.mission.say
     with closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop:
+        goal = GoalFollower()
+        loop.overhear = goal.overhear
         loop.reset(shadow=True)
         journal.note(0, ModeChange(Mode.SHADOW, Cause.SHADOW, path.name))
         # With nowhere to go a policy stands still, which says nothing about it.
         aimed = not goals or not getattr(loop.domain.settings, "needs_goal", True)
         for number, (now_ns, state) in enumerate(drive.states(drive.source())):
             readings = state.readings
-            if number == 0 and text is not None and _sent_somewhere(loop, text, readings):
+            if number == 0 and text is not None:
+                loop.say(text, readings)
+            if goal.has_places:
                 goals, aimed = {}, True
             if number in goals:
                 loop.head_for(goals[number])
                 aimed = True
             command = loop.tick_at(now_ns, readings, state.fault)
-            comparison.note(now_ns, readings, command, counts=aimed and loop.goal_fate is None)
+            comparison.note(now_ns, readings, command, counts=aimed and goal.fate is None)
             speed_mps = float(np.nan_to_num(abs(forward_speed_mps(readings)), posinf=0))
             journal.note(now_ns, Result(0, command.stamp_ns, 0.0, speed_mps, commanded=True))
         ending = Ending(0, run.seed, False, False, readings, "bag_ended", comparison.figures())
         journal.note(loop.now_ns, ending)
-
-
-def _sent_somewhere(loop: Loop, text: str, readings: Readings) -> bool:
-    return any(isinstance(each, Orders) and each.stops for each in loop.say(text, readings).events)

@@ -1,6 +1,6 @@
-"""Who has a real vehicle: nobody, twinpilot, or a person.
+"""Who has the vehicle: nobody, twinpilot, or a person.
 
-Every way from one mode to another is a row of `TRANSITIONS`. Only a person's `ENGAGE` leads toward
+Every way from one mode to another is a row of `TRANSITIONS`. Only `ENGAGE` leads toward
 driving, and only a person's `CLEAR` leads out of a takeover or an emergency stop.
 """
 
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from twinpilot.runtime.types import Code, nanoseconds
+from twinpilot.runtime.types import Code
 
 ENGAGING_S = 6.0  # for pre-streaming, a few lost commands, and the heartbeat that confirms
 
@@ -78,8 +78,8 @@ class Engagement:
 
     def __init__(self, handover_s: float) -> None:
         self._limits = {
-            Mode.ENGAGING: (nanoseconds(ENGAGING_S), Cause.NOT_GRANTED),
-            Mode.BACKUP: (nanoseconds(handover_s), Cause.BACKUP_LASTED),
+            Mode.ENGAGING: (ENGAGING_S * 1e9, Cause.NOT_GRANTED),
+            Mode.BACKUP: (handover_s * 1e9, Cause.BACKUP_LASTED),
         }
         self.mode, self.commanding, self._since_ns = Mode.STANDBY, False, 0
 
@@ -89,7 +89,9 @@ class Engagement:
     def refusal(self, button: Cause) -> str:
         if self.allows(button):
             return ""
-        return f"the mode is {self.mode}" + "; clear it first" * (self.mode in LATCHED_MODES)
+        if self.mode in LATCHED_MODES:
+            return f"the mode is {self.mode}; clear it first"
+        return f"the mode is {self.mode}"
 
     def overdue(self, now_ns: int) -> Cause | None:
         limit_ns, cause = self._limits.get(self.mode, (0, None))

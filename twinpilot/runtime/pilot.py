@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from twinpilot.missions.executor import MissionExecutor
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
 from twinpilot.runtime.plans import Advice, Plans
@@ -39,6 +38,9 @@ from twinpilot.runtime.types import (
     Trigger,
     with_measured,
 )
+
+if TYPE_CHECKING:
+    from twinpilot.missions.executor import MissionExecutor
 
 PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap
 PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange
@@ -75,12 +77,14 @@ class Pilot:
         settings: PilotSettings,
         *,
         planning: bool,
+        executor: MissionExecutor | None = None,
         timing: Timing | None = None,
         guidance: GuidanceSource | None = None,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._domain, self._policy, self._settings = domain, policy, settings
         self._guidance, self._guard = guidance, Guard(domain.actions, warn)
+        self._executor = executor
         self._offered: dict[Swap, PilotPolicy] = {}
         self._planning, self._timing = planning, timing or Timing(0.0, domain.period_s)
         self._begin(NO_EPISODE)
@@ -121,10 +125,10 @@ class Pilot:
         self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
-        self._seen = StateValidator(self._domain)
-        goals = self._domain.goals
+        self._validator = StateValidator(self._domain)
         self._plans = Plans(self._domain, self._settings) if self._planning else None
-        self._errand = MissionExecutor(goals, self._settings) if goals else None
+        if self._executor is not None:
+            self._executor.begin()
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
         """A goal that the pilot takes from a mission is also an output, for whoever shows it."""
@@ -133,37 +137,38 @@ class Pilot:
             self._plans.start_over()
         if isinstance(event, Orders):
             self._mission = event.mission
-        if self._errand is None:
+        if self._executor is None:
             return []
-        self._errand.excuse_delay()
+        self._executor.excuse_delay()
         if isinstance(event, Goal):
-            self._errand.begin(event.position)
+            self._executor.begin(event.position)
         elif isinstance(event, Halt) and event.cancels:
-            self._errand.begin()
+            self._executor.begin()
         elif isinstance(event, Orders) and event.stops:
-            self._errand.begin(*event.stops)
-            return [Goal(self._episode, self._errand.goal)]
+            self._executor.begin(*event.stops)
+            return [Goal(self._episode, self._executor.goal)]
         return []
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if self._plans is not None:
-            if self._errand is not None and self._plans.awaits(plan):
-                self._errand.note_plan(plan, now_ns)
+            if self._executor is not None and self._plans.awaits(plan):
+                self._executor.note_plan(plan, now_ns)
             self._plans.receive(plan)
 
     def _on_state(self, state: State, now_ns: int) -> list[PilotOutput]:
-        if not self._seen.admits(state.stamp_ns, now_ns):
+        if not self._validator.admits(state.stamp_ns, now_ns):
             return []
         self._tick = None
         news: list[PilotOutput] = []
         try:
-            if fault := self._seen.take(state, self._setpoint, now_ns):
+            if fault := self._validator.take(state, self._setpoint, now_ns):
                 return [self._give_up(state, fault)]
             situation = self._situation()
-            if self._errand is not None and (fate := self._errand.settle(situation, now_ns)):
+            if self._executor is not None and (fate := self._executor.settle(situation, now_ns)):
                 news.append(GoalChange(self._episode, state.stamp_ns, fate))
-                news += [Goal(self._episode, self._errand.goal)] * (fate is GoalFate.VISITED)
-                situation = situation._replace(goal=self._errand.goal)
+                if fate is GoalFate.VISITED:
+                    news.append(Goal(self._episode, self._executor.goal))
+                situation = situation._replace(goal=self._executor.goal)
                 if self._plans is not None:
                     self._plans.start_over()
             return [self._propose(state, situation, now_ns), *news]
@@ -172,9 +177,9 @@ class Pilot:
 
     def _situation(self) -> Situation:
         situation = Situation(
-            with_measured(self._seen.readings, self._measured),
-            self._setpoint or self._domain.envelope.holding(self._seen.readings),
-            self._errand.goal if self._errand else (),
+            with_measured(self._validator.readings, self._measured),
+            self._setpoint or self._domain.envelope.holding(self._validator.readings),
+            self._executor.goal if self._executor else (),
             self._mission,
         )
         return self._domain.confined(situation)
@@ -208,7 +213,7 @@ class Pilot:
         return situation._replace(goal=goals.aim(situation, subgoal))
 
     def _manoeuvre(self, situation: Situation, aimed: Situation) -> tuple[Action, Source] | None:
-        if self._errand is not None and self._errand.resting:
+        if self._executor is not None and self._executor.resting:
             return self._domain.envelope.backup(situation.setpoint)[0], Source.MANOEUVRE
         goals = self._domain.goals
         if goals is None or not situation.goal:
@@ -252,10 +257,10 @@ class Pilot:
     def _on_command(self, command: Command, now_ns: int) -> list[Request]:
         """Ask only now, so that the plan can start from what was really sent."""
         self._setpoint, self._measured = command.setpoint, command.measured
-        if command.reason is Reason.STOPPED and self._errand is not None:
-            self._errand.excuse_delay()
+        if command.reason is Reason.STOPPED and self._executor is not None:
+            self._executor.excuse_delay()
         tick = self._tick
-        if tick is None or command.stamp_ns != self._seen.stamp_ns:
+        if tick is None or command.stamp_ns != self._validator.stamp_ns:
             return []
         self._tick = None
         self._triggers.note_command(command.reason in REFUSALS)
@@ -270,6 +275,8 @@ class Pilot:
         return [Request(self._episode, command.stamp_ns, *asked)]
 
     def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:
-        if not plans.may_ask(now_ns) or (self._errand is not None and not self._errand.pursuing):
+        if not plans.may_ask(now_ns) or (
+            self._executor is not None and not self._executor.pursuing
+        ):
             return None
         return self._triggers.active or (Trigger.REFRESH if plans.needs_refresh(now_ns) else None)

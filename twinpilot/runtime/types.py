@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -34,6 +34,7 @@ Point = tuple[float, ...]
 
 
 NO_EPISODE = -1
+LARGEST_STATE_BYTES = 32 << 20  # of all its readings; a 4K colour image has 25 MB
 POSE_JUMPED = "the pose jumped"  # a fault, after which what was remembered is in the wrong place
 MEASURED = "measured"  # the reading that holds what the gate's monitor found worse than declared
 UNKNOWN_RISK = -1.0  # of a command that the envelope, or the predictor, did not check
@@ -229,6 +230,14 @@ class Briefing:
         return cls(*names, mission or Mission(), refusal=refusal)
 
 
+@dataclass(frozen=True)
+class Reply:
+    """Whether an instruction is now in force, and in words what was understood or why it is not."""
+
+    accepted: bool
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Orders:
     """A mission takes effect. With no `stops`, the vehicle goes on to where it was going."""
@@ -350,16 +359,16 @@ class Plan:
     safe: bool
     feasible: bool
     complete: bool
-    _: KW_ONLY
-    confidence: float = 1.0
-    rollouts: int = 0
-    lm_queries: int = 0
-    hopeless: str = ""
-    discarded: tuple[Step, ...] = ()
-    risk: float = 0.0
-    least_risky: bool = False
-    suggestions: tuple[Step, ...] = ()
-    exchanges: tuple[Exchange, ...] = ()
+    # Not `KW_ONLY`, an annotation that the codec cannot evaluate on Python 3.10.
+    confidence: float = field(default=1.0, kw_only=True)
+    rollouts: int = field(default=0, kw_only=True)
+    lm_queries: int = field(default=0, kw_only=True)
+    hopeless: str = field(default="", kw_only=True)
+    discarded: tuple[Step, ...] = field(default=(), kw_only=True)
+    risk: float = field(default=0.0, kw_only=True)
+    least_risky: bool = field(default=False, kw_only=True)
+    suggestions: tuple[Step, ...] = field(default=(), kw_only=True)
+    exchanges: tuple[Exchange, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
-"""What a shell asks of a vehicle, simulated or real."""
+"""What the gate's host asks of a vehicle, simulated or real."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -135,6 +137,34 @@ class Vehicle(Protocol):
         """Send `stop` unless it is empty, give up control, and withdraw any request to arm."""
 
     def close(self) -> None: ...
+
+
+class SimulatorLink:
+    """The link to a simulator, which is always willing, and whose states come as messages."""
+
+    senses, period_s = True, math.inf
+
+    def __init__(self, deliver: Callable[[Setpoint], None]) -> None:
+        self._deliver = deliver
+
+    def open(self) -> None:
+        pass
+
+    def poll(self, now_ns: int) -> Status:
+        return Status(in_control=True)
+
+    def engage(self, now_ns: int) -> None:
+        pass
+
+    def send(self, setpoint: Setpoint, now_ns: int) -> None:
+        self._deliver(setpoint)
+
+    def release(self, stop: Setpoint, now_ns: int) -> None:
+        if stop:
+            self._deliver(stop)
+
+    def close(self) -> None:
+        pass
 
 
 @runtime_checkable

@@ -13,7 +13,7 @@ from support import ROOT, TESTS
 from support.disks import room_for
 
 from twinpilot.bench.results import write_csv
-from twinpilot.run.streams import guarded_streams, leaving_with_one_message
+from twinpilot.processes.streams import guarded_streams, leaving_with_one_message
 from twinpilot.runtime.errors import RunError
 
 SAMPLES = TESTS / "samples/v1"

@@ -1,4 +1,4 @@
-"""Missions in force: the desk, the gate's hold on their limits, and whole drives."""
+"""Missions in force: the intake, the gate's hold on their limits, and whole drives."""
 
 import json
 import math
@@ -45,55 +45,55 @@ PLACES = {"dock": [2, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "ro
 SITE = {"places": PLACES, "fence": {"box": [[-9, -9], [9, 9]]}}
 
 
-def new_desk(domain, confirming=False):
-    desk = MissionIntake(domain, confirming=confirming)
-    desk.begin(0)
-    return desk
+def new_intake(domain, confirming=False):
+    intake = MissionIntake(domain, to_confirm="Confirm it." if confirming else "")
+    intake.begin(0)
+    return intake
 
 
-def asked(desk, seconds=0):
-    (instruction,) = desk.hear("keep right", readings(), at(seconds)).events
+def asked(intake, seconds=0):
+    (instruction,) = intake.hear("keep right", readings(), at(seconds)).events
     return Briefing.of(instruction, Mission(lane="right"))
 
 
 def test_on_a_vehicle_a_mission_waits_a_minute_for_one_confirmation(domain):
-    desk = new_desk(domain, confirming=True)
-    briefing = asked(desk)
-    assert desk.receive(briefing, 0).events == [briefing]
-    assert desk.confirm(at(59)).events == [Orders(0, briefing.mission)]
-    assert desk.confirm(at(59)) is None
-    desk.receive(asked(desk), 0)
-    assert desk.confirm(at(61)) is None
+    intake = new_intake(domain, confirming=True)
+    briefing = asked(intake)
+    assert intake.receive(briefing, 0).events == [briefing]
+    assert intake.confirm(at(59)).events == [Orders(0, briefing.mission)]
+    assert intake.confirm(at(59)).refusal
+    intake.receive(asked(intake), 0)
+    assert intake.confirm(at(61)).refusal
 
 
 def test_limits_stand_until_they_are_cancelled(domain):
-    desk = new_desk(domain)
-    desk.receive(asked(desk), 0)
-    assert desk.hear("max 25 m/s", readings(), 0).instruction.standing == Mission(lane="right")
-    assert desk.hear("Resume", readings(), 0).events[-1] == Orders(0, Mission(lane="right"))
-    cancelled = desk.hear("Cancel the mission.", readings(), 0)
+    intake = new_intake(domain)
+    intake.receive(asked(intake), 0)
+    assert intake.hear("max 25 m/s", readings(), 0).instruction.standing == Mission(lane="right")
+    assert intake.hear("Resume", readings(), 0).events[-1] == Orders(0, Mission(lane="right"))
+    cancelled = intake.hear("Cancel the mission.", readings(), 0)
     assert cancelled.events == [Orders(0, Mission()), Halt(0, cancels=True)]
-    assert desk.hear("max 25 m/s", readings(), 0).instruction.standing == Mission()
+    assert intake.hear("max 25 m/s", readings(), 0).instruction.standing == Mission()
 
 
-def test_the_desk_refuses_without_troubling_the_planner(domain):
-    def refusal(desk, text="keep right", seen=None, seconds=0):
-        (briefing,) = desk.hear(text, readings() if seen is None else seen, at(seconds)).events
+def test_the_intake_refuses_without_troubling_the_planner(domain):
+    def refusal(intake, text="keep right", seen=None, seconds=0):
+        (briefing,) = intake.hear(text, readings() if seen is None else seen, at(seconds)).events
         assert len(briefing.text) <= 501
         return briefing.refusal
 
-    desk = new_desk(domain)
-    assert "at most 500 characters" in refusal(desk, "go " * 1000)
-    assert "no valid state" in refusal(desk, seen={})
-    assert "no valid state" in refusal(desk, seen=readings(speed=math.nan))
-    assert "not engaged" in refusal(MissionIntake(domain, confirming=True))
-    assert "takes no instruction" in refusal(new_desk(replace(domain, missions=None)))
-    lost = asked(desk)
-    assert "still being read" in refusal(desk, seconds=9)
-    newer, unread = desk.hear("keep left", readings(), at(11)).events
+    intake = new_intake(domain)
+    assert "at most 500 characters" in refusal(intake, "go " * 1000)
+    assert "no valid state" in refusal(intake, seen={})
+    assert "no valid state" in refusal(intake, seen=readings(speed=math.nan))
+    assert "not engaged" in refusal(MissionIntake(domain))
+    assert "takes no instruction" in refusal(new_intake(replace(domain, missions=None)))
+    lost = asked(intake)
+    assert "still being read" in refusal(intake, seconds=9)
+    newer, unread = intake.hear("keep left", readings(), at(11)).events
     assert (newer.text, unread.serial) == ("keep left", lost.serial)
     assert "never read" in unread.refusal
-    assert desk.receive(lost, at(12)).events == []
+    assert intake.receive(lost, at(12)).events == []
 
 
 def test_the_search_plans_within_a_mission():

@@ -120,7 +120,7 @@ def test_with_no_model_to_be_had_the_policy_proposes(here, tmp_path):
     assert "no language model" in done.stderr
     assert (summary["proposer"], summary["lm_queries"]) == ("policy", 0)
     assert summary["plans_committed"] > 0
-    assert list(tmp_path.glob("twinpilot/*")) == []
+    assert list(tmp_path.glob("twinpilot/[!.]*")) == []
 
 
 @pytest.mark.parametrize("key", ["planner.model", "planner.adapter"])

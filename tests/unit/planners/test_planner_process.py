@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from contextlib import closing
@@ -11,13 +10,14 @@ import psutil
 import pytest
 from support import KEEP, events, is_alive, readings, scene, wait_until
 
-from twinpilot.config.building import start_planner
+from twinpilot.config.hosts import start_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.planners.process import PlannerProcess
+from twinpilot.processes.channel import frame
 from twinpilot.run.loop import Loop
-from twinpilot.runtime import wire
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Start
 from twinpilot.runtime.types import Plan, Request, Trigger
 
 ALWAYS_ASKING = {"pilot.triggers.uncertainty": 0, "planner.proposer": "uniform"}
@@ -26,6 +26,12 @@ ALWAYS_ASKING["domain.stuck_after"] = None  # one scene is shown again and again
 
 def request(stamp, speed):
     return Request(0, stamp, *scene(speed=speed)[:2], KEEP, Trigger.UNCERTAINTY)
+
+
+def says(message):
+    """Gives a shell command that puts a message, or these very bytes, on the planner's channel."""
+    data = message if isinstance(message, bytes) else frame(message)
+    return "printf '" + "".join(f"\\{byte:03o}" for byte in data) + "' >&0"
 
 
 def planner(proposer, notices, **settings):
@@ -66,7 +72,7 @@ def test_the_stepped_clock_outwaits_a_starved_planner_and_fails_without_one(monk
     with closing(Loop(scenario)) as loop:
 
         def episode():
-            loop.reset(0)
+            loop.start(Start(0))
             ticks = (loop.tick_stepped(readings(lane=2, speed=30)) for _ in range(4))
             return [(command.source, command.action) for command in ticks]
 
@@ -87,17 +93,17 @@ def test_the_stepped_clock_outwaits_a_starved_planner_and_fails_without_one(monk
     ("then", "message"),
     [
         ("exit", "which ended"),
-        ("read more", "took more than 0.2 s; raise planner.timeout"),
+        ("exec sleep 9", "took more than 0.2 s; raise planner.timeout"),
         ("while :; do :; done", "took more than 0.2 s; raise planner.timeout"),
-        (f"echo '{wire.encode(Notice('refused', 'busy'))}'; read more", r"gave up \(busy\)"),
+        (f"{says(Notice('refused', 'busy'))}; exec sleep 9", r"gave up \(busy\)"),
     ],
 )
 def test_a_dead_or_hung_planner_fails_a_stepped_run(then, message):
-    script = f"read scenario; echo '{wire.encode(Notice('ready', ''))}'; read request; {then}"
+    script = f"{says(Notice('ready', ''))}; head -c 40 >/dev/null; {then}"
     with closing(PlannerProcess(["sh", "-c", script], "{}", 0.2, print)) as process:
         process.wait_until_ready()
         process.stepped = True
-        process.ask(request(1, speed=30))
+        process.send(request(1, speed=30))
         with pytest.raises(RunError, match=message):
             process.wait_for_plan()
 
@@ -128,9 +134,9 @@ def test_the_stepped_clock_delivers_a_plan_after_its_delay(delay, first_planned_
 def test_a_failing_proposer_costs_one_plan(proposer):
     notices = []
     with planner(proposer, notices, **{"planner.timeout": 1}) as process:
-        process.ask(request(1, speed=30))
+        process.send(request(1, speed=30))
         wait_until(lambda: process.poll() or len(notices) == 3, "a restart")
-        process.ask(request(2, speed=25))
+        process.send(request(2, speed=25))
         assert wait_until(process.poll, "a plan").stamp_ns == 2
     assert [notice.code for notice in notices][:3] == ["ready", "restart", "ready"]
 
@@ -138,33 +144,35 @@ def test_a_failing_proposer_costs_one_plan(proposer):
 def test_a_newer_request_aborts_a_stale_one_without_a_restart():
     notices = []
     with planner("support.plugins:ThinksUntilStale", notices) as process:
-        process.ask(request(1, speed=30))
+        process.send(request(1, speed=30))
         time.sleep(0.2)
-        process.ask(request(2, speed=25))
+        process.send(request(2, speed=25))
         assert process.wait_for_plan().stamp_ns == 2
     assert [notice.code for notice in notices] == ["ready"]
 
 
 def test_a_stray_print_does_not_reach_the_replies():
     with planner("support.plugins:Prints", []) as process:
-        process.ask(request(1, speed=30))
+        process.send(request(1, speed=30))
         assert process.wait_for_plan().complete
 
 
 def test_the_process_ends_when_its_owner_hangs_up():
     with planner("support.plugins:Hangs", []) as process:
-        process.ask(request(1, speed=30))
+        process.send(request(1, speed=30))
         time.sleep(0.2)
         child = psutil.Process(process.pid)
         with open(os.devnull, "wb") as nothing:
-            os.dup2(nothing.fileno(), process._input)
+            os.dup2(nothing.fileno(), process._channel.fileno())
         wait_until(lambda: not is_alive(child), "its end")
 
 
-@pytest.mark.parametrize("line", ["nonsense", '{"plan": {"steps": 3}}', "[" * 5000])
-def test_a_malformed_reply_gets_the_process_restarted(line):
-    notices, ready = [], wire.encode(Notice("ready", "fake"))
-    command = [sys.executable, "-uc", f"input(); print({ready!r}); print({line!r}); input()"]
+@pytest.mark.parametrize(
+    "reply", [b"nonsense", frame(Plan(0, 0, 3, True, True, True)), frame(Start(0))[:-1] + b"?"]
+)
+def test_a_malformed_reply_gets_the_process_restarted(reply):
+    notices = []
+    command = ["sh", "-c", f"{says(Notice('ready', 'fake'))}; {says(reply)}; exec sleep 9"]
     with closing(PlannerProcess(command, "{}", 10, notices.append)) as process:
         wait_until(lambda: process.poll() or len(notices) > 1, "a restart")
     assert "malformed" in notices[1].text
@@ -173,8 +181,8 @@ def test_a_malformed_reply_gets_the_process_restarted(line):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (["sh", "-c", "read line; exit 3"], "status 3"),
-        (["sh", "-c", "read line; kill -ILL $$"], "status -4"),
+        (["sh", "-c", "exit 3"], "status 3"),
+        (["sh", "-c", "kill -ILL $$"], "status -4"),
         (["/no/such/python"], "could not be started"),
     ],
 )

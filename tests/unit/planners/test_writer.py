@@ -30,7 +30,7 @@ from twinpilot.records.reader import Record
 from twinpilot.records.summary import summary_rows
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.outputs import Outputs
-from twinpilot.runtime import wire
+from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.types import Mission, Plan, Request, Trigger
 
@@ -120,7 +120,7 @@ def writer(url=None, **planner):
 
 def ask(planner, situation=BESIDE, is_stale=never_stale, **more):
     request = Request(0, 9, *situation[:2], KEEP, Trigger.UNCERTAINTY, **more)
-    return wire.decode(wire.encode(planner.plan(request, is_stale)))
+    return codec.decode(codec.encode(planner.plan(request, is_stale)))[0]
 
 
 def outcomes(plan):
@@ -184,7 +184,7 @@ def test_nonsense_costs_plans_and_one_warning(serve, answer, outcome):
     for plan in (ask(planner), ask(planner)):
         assert not plan.safe
         assert outcome in outcomes(plan)[-1]
-        assert len(wire.encode(plan)) < 20_000
+        assert len(codec.encode(plan)) < 20_000
     assert [outcome in notice.text for notice in notices] == [True]
 
 

@@ -16,7 +16,7 @@ from twinpilot.cli.recover import recover
 from twinpilot.cli.replay import replay
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
-from twinpilot.records import container, part, writer
+from twinpilot.records import container, json_lines, part, writer
 from twinpilot.records.reader import DAMAGED, GAP, Record
 from twinpilot.records.recovery import recover_part
 from twinpilot.records.report import render_report
@@ -24,7 +24,6 @@ from twinpilot.records.spares import SPARED
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.replay import Replay, verify
-from twinpilot.runtime import wire
 from twinpilot.training.policy.moments import moments_in
 
 SETTINGS = {
@@ -35,7 +34,7 @@ SETTINGS = {
 
 
 def lines(entries):
-    return [wire.encode_entry(entry) for entry in entries if entry.event is not GAP]
+    return [json_lines.encode_entry(entry) for entry in entries if entry.event is not GAP]
 
 
 class Specimen:

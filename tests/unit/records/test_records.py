@@ -12,13 +12,14 @@ from rosbags.highlevel import AnyReader
 from support import TESTS, events, readings, twinpilot
 
 from twinpilot.config.loading import load_scenario
+from twinpilot.records import json_lines
 from twinpilot.records.reader import Record
 from twinpilot.records.summary import Tally
 from twinpilot.records.writer import Recorder
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.outputs import Outputs
-from twinpilot.runtime import wire
+from twinpilot.runtime import codec
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import (
@@ -92,21 +93,18 @@ def recorded(tmp_path_factory):
 
 
 def as_text(entries):
-    return [wire.encode_entry(entry) for entry in entries]
+    return [json_lines.encode_entry(entry) for entry in entries]
 
 
 def test_every_kind_of_event_comes_back_as_it_went_in(recorded):
     _, path, entries = recorded
     record, written = Record(path), entries + ODDITIES
-    assert as_text(record.entries()) == as_text(wire.decode_entry(e) for e in as_text(written))
+    assert as_text(record.entries()) == as_text(
+        json_lines.decode_entry(e) for e in as_text(written)
+    )
     assert as_text(record.entries()) == as_text(written)
-    assert {type(entry.event) for entry in written} == set(wire.KINDS)
+    assert {type(entry.event) for entry in written} == set(codec.EVENT_TYPES.values())
     assert (record.damaged, record.header["seed"]) == (False, 3)
-
-
-def test_a_peer_cannot_send_a_number_that_no_record_can_hold():
-    with pytest.raises(wire.WireError):
-        wire.decode(wire.encode(Plan(0, 0, (), True, True, True, rollouts=2**63)))
 
 
 def test_rosbags_opens_a_record_with_no_help(recorded):
@@ -168,13 +166,6 @@ def test_a_record_cannot_name_a_function_to_run(recorded, tmp_path):
     Recorder(tmp_path, "theirs", header).close()
     done = twinpilot("report", tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
-
-
-def test_only_an_events_fields_have_their_annotations_evaluated(monkeypatch):
-    monkeypatch.setitem(Plan.__annotations__, "_", "what_this_python_cannot_evaluate")
-    wire._reader.cache_clear()
-    plan = Plan(0, 0, (), True, True, True, rollouts=3)
-    assert wire.decode(wire.encode(plan)) == plan
 
 
 def test_being_struck_is_a_crash_even_where_a_record_says_otherwise(tmp_path):

@@ -1,12 +1,12 @@
-"""A stop holds until the operator lifts it: at the desk, at the helm, and in a loop of your own."""
+"""A stop holds until the operator lifts it: in the intake, and in a loop of your own."""
 
 import threading
 from dataclasses import replace
 
 import pytest
 from safety import track
-from safety.bench import GO, STOP, Bench
-from support import at, readings
+from safety.bench import STOP
+from support import readings
 from support.rooms import Room
 
 import twinpilot
@@ -14,9 +14,7 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.process import PlannerProcess
-from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.operator import Operator, Wires
-from twinpilot.runtime.types import Briefing, Goal, Halt, Instruction, Mission, Orders
+from twinpilot.runtime.types import Briefing, Halt, Instruction, Mission, Orders
 
 TO_THE_DOCK = {"mission": Mission(("dock",)), "stops": ((2.0, 0.0),)}
 SLOWLY = {"mission": Mission(max_speed_mps=1.0)}
@@ -24,16 +22,16 @@ REFUSED = {"refusal": "it makes no sense"}
 ROOM = Room(places={"dock": [2, 0]})
 
 
-def new_desk(confirming=False, domain=ROOM.domain):
-    desk = MissionIntake(domain, confirming=confirming)
-    desk.begin(0)
-    return desk
+def new_intake(confirming=False, domain=ROOM.domain):
+    intake = MissionIntake(domain, to_confirm="Confirm it." if confirming else "")
+    intake.begin(0)
+    return intake
 
 
-def read(desk, text, understood, hear=MissionIntake.hear):
+def read(intake, text, understood, hear=MissionIntake.hear):
     """Gives the kinds of event before the reading and after it, and the last reply."""
-    heard = hear(desk, text, ROOM.readings(), 0)
-    answered = desk.receive(replace(Briefing.of(heard.instruction), **understood), 0)
+    heard = hear(intake, text, ROOM.readings(), 0)
+    answered = intake.receive(replace(Briefing.of(heard.instruction), **understood), 0)
     return list(map(type, heard.events)), list(map(type, answered.events)), answered.reply
 
 
@@ -47,32 +45,35 @@ def read(desk, text, understood, hear=MissionIntake.hear):
 )
 @pytest.mark.parametrize("words", [["stop at the dock"], ["stop", "the dock, slowly"]])
 def test_only_a_mission_with_somewhere_to_go_lifts_a_stop(words, understood, after):
-    desk = new_desk()
+    intake = new_intake()
     for text in words[:-1]:
-        assert desk.hear(text, {}, 0) == ([Halt(0)], twinpilot.Reply(True, "Stopping."))
-    before, events, reply = read(desk, words[-1], understood)
+        assert intake.hear(text, {}, 0)[:2] == ([Halt(0)], twinpilot.Reply(True, "Stopping."))
+    before, events, reply = read(intake, words[-1], understood)
     assert (before, events) == ([Instruction] if words[1:] else [Halt, Instruction], after)
-    assert ("stays stopped" in reply.text) == desk.halted == (Halt in after)
+    assert ("stays stopped" in reply.text) == intake.halted == (Halt in after)
 
 
 @pytest.mark.parametrize("text", ["don't move", "wait, go to the dock", "la " * 300 + "stop"])
 def test_a_stop_voids_what_is_being_read_or_waits_to_be_confirmed(text):
-    desk = new_desk(confirming=True)
-    first = desk.hear("go dock", ROOM.readings(), 0).instruction
-    events, reply = desk.hear(text, ROOM.readings(), 0)
+    intake = new_intake(confirming=True)
+    first = intake.hear("go dock", ROOM.readings(), 0).instruction
+    events, reply, *_ = intake.hear(text, ROOM.readings(), 0)
     assert (events[0], "dropped" in reply.text) == (Halt(0), True)
-    assert desk.receive(replace(Briefing.of(first), **TO_THE_DOCK), 0).events == []
-    desk.hear("stop", {}, 0)
-    read(desk, "go dock", TO_THE_DOCK)
-    desk.hear(text, ROOM.readings(), 0)
-    assert (desk.confirm(0), desk.halted) == (None, True)
+    assert intake.receive(replace(Briefing.of(first), **TO_THE_DOCK), 0).events == []
+    intake.hear("stop", {}, 0)
+    read(intake, "go dock", TO_THE_DOCK)
+    intake.hear(text, ROOM.readings(), 0)
+    assert (intake.confirm(0).events, intake.halted) == ([], True)
 
 
 def test_on_a_vehicle_a_stop_is_lifted_only_by_the_confirmation():
-    desk = new_desk(confirming=True)
-    desk.hear("halt", {}, 0)
-    assert (list(map(type, desk.hear("resume", {}, 0).events)), desk.halted) == ([Briefing], True)
-    assert (desk.confirm(0).events, desk.halted) == ([Orders(0, Mission())], False)
+    intake = new_intake(confirming=True)
+    intake.hear("halt", {}, 0)
+    assert (list(map(type, intake.hear("resume", {}, 0).events)), intake.halted) == (
+        [Briefing],
+        True,
+    )
+    assert (intake.confirm(0).events, intake.halted) == ([Orders(0, Mission())], False)
 
 
 @pytest.mark.parametrize(
@@ -86,12 +87,12 @@ def test_on_a_vehicle_a_stop_is_lifted_only_by_the_confirmation():
     ],
 )
 def test_the_opening_words_lift_their_own_hold_and_no_other(stopped, text, understood, halted):
-    desk = MissionIntake(ROOM.domain, confirming=False)
+    intake = MissionIntake(ROOM.domain)
     if stopped:
-        desk.hear("stop", {}, 0)  # before the first episode
-    assert desk.begin(0).events == [Halt(0)] * stopped
-    before, after, _ = read(desk, text, understood, MissionIntake.open_with)
-    assert (before, Halt in after, desk.halted) == ([Instruction], halted, halted)
+        intake.hear("stop", {}, 0)  # before the first episode
+    assert intake.begin(0).events == [Halt(0)] * stopped
+    before, after, _ = read(intake, text, understood, MissionIntake.open_with)
+    assert (before, Halt in after, intake.halted) == ([Instruction], halted, halted)
 
 
 @pytest.mark.parametrize(
@@ -103,60 +104,15 @@ def test_the_opening_words_lift_their_own_hold_and_no_other(stopped, text, under
     ],
 )
 def test_the_answer_to_a_stop_says_what_the_vehicle_does(scenario, settings, words):
-    desk = new_desk(domain=build_domain(load_scenario(scenario, settings)))
+    intake = new_intake(domain=build_domain(load_scenario(scenario, settings)))
     for text in ("stop", "cancel", "emergency stop"):
-        reply = desk.hear(text, readings(), 0).reply.text
+        reply = intake.hear(text, readings(), 0).reply.text
         assert (words in reply, "Stopping" in reply) == (True, words == "Stopping.")
 
 
 def test_a_plug_in_whose_backup_keeps_moving_does_not_claim_to_stop():
-    desk = new_desk(domain=replace(track.build(halted=lambda _: STOP), missions=None))
-    assert "cannot stop" in desk.hear("stop", {}, 0).reply.text
-
-
-def operator_of(bench):
-    def order(event):
-        if isinstance(event, Orders | Halt):
-            bench.helm.handle(event, bench.now_ns)
-
-    desk, told = MissionIntake(replace(bench.domain, missions=None), confirming=True), []
-    wires = Wires(lambda _: False, order, told.append)
-    operator = Operator(desk, Journal("operator", None), wires, bench.helm)
-    operator.begin(bench.helm.episode, bench.now_ns)
-    return operator, told
-
-
-@pytest.mark.parametrize("text", ["emergency stop", "E-STOP!", "hit the estop, there's a child"])
-def test_on_a_vehicle_any_wording_of_an_emergency_stop_latches_the_helm(text):
-    bench = Bench().driving()
-    operator, told = operator_of(bench)
-    operator.hear(text, {}, bench.now_ns)
-    assert (bench.helm.mode, set(bench.run(0.5))) == ("emergency_stop", {("send", STOP)})
-    assert "clear it first" in bench.press("engage")
-    operator.hear("clear", {}, bench.now_ns)
-    assert (bench.helm.mode, len(told)) == ("standby", 2)
-
-
-def test_on_a_vehicle_a_goal_lifts_no_stop_and_that_is_said_once():
-    bench = Bench().driving()
-    operator, told = operator_of(bench)
-    operator.hear("hold on", {}, bench.now_ns)
-    for _ in range(3):
-        bench.helm.handle(Goal(bench.helm.episode, (1.0, 1.0)), bench.now_ns)
-        operator.note_goal()
-        assert set(bench.run(0.2)) == {("send", STOP)}
-    assert (told[0], len(told), "lifts no stop" in told[1]) == ("Stopping.", 2, True)
-    operator.hear("resume", {}, bench.now_ns)
-    assert (operator.confirm(bench.now_ns), bench.run(0.2)[-1]) == ("", ("send", GO))
-
-
-def test_a_stop_while_control_is_being_asked_for_withdraws_the_request():
-    bench = Bench().ready()
-    bench.link.engage = lambda now_ns: None  # the vehicle takes its time
-    operator, _ = operator_of(bench)
-    assert (bench.press("engage"), bench.helm.mode) == ("", "engaging")
-    operator.hear("wait!", {}, bench.now_ns + at(0.01))
-    assert bench.helm.mode == "standby"
+    intake = new_intake(domain=replace(track.build(halted=lambda _: STOP), missions=None))
+    assert "cannot stop" in intake.hear("stop", {}, 0).reply.text
 
 
 @pytest.fixture(scope="module")
@@ -197,8 +153,32 @@ def test_a_cry_halts_and_a_question_does_not_resume(agent, cry):
         assert ("say 'resume'" in agent.say(text).text, drives(agent)) == (True, False)
 
 
+def test_words_that_come_before_a_simulation_begins_are_read_in_turn():
+    intake = MissionIntake(ROOM.domain, keeps_early_words=True)
+    texts, asked = ["avoid the crane", "go to the dock and stop there"], []
+    held = [intake.hear(text, {}, 0).events for text in texts]
+    assert (held, intake.take_early_words({}, 0)) == ([[], [Halt(-1)]], None)
+    intake.begin(0)
+    for understood in (SLOWLY, TO_THE_DOCK):
+        asked.append(intake.take_early_words(ROOM.readings(), 0).instruction)
+        assert (intake.halted, intake.take_early_words(ROOM.readings(), 0)) == (True, None)
+        last = intake.receive(replace(Briefing.of(asked[-1]), **understood), 0).events[-1]
+    assert ([each.text for each in asked], last.stops) == (texts, TO_THE_DOCK["stops"])
+
+
+def test_an_emergency_stop_drops_early_words_and_latches():
+    intake = MissionIntake(ROOM.domain, keeps_early_words=True)
+    intake.hear("go to pad B", {}, 0)
+    assert "Dropped for this stop: go to pad B" in intake.hear("e-stop", {}, 0).reply.text
+    assert (intake.begin(0).events, intake.take_early_words(ROOM.readings(), 0)) == (
+        [Halt(0)],
+        None,
+    )
+    assert "stop is latched" in intake.hear("resume", ROOM.readings(), 0).reply.text
+
+
 def test_the_reply_names_what_is_left_undone():
-    *_, reply = read(new_desk(), "check dock for leaks", TO_THE_DOCK | {"undone": "No check."})
+    *_, reply = read(new_intake(), "check dock for leaks", TO_THE_DOCK | {"undone": "No check."})
     assert reply.text == "Go to dock, and hold there. No check."
 
 

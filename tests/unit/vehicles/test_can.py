@@ -134,9 +134,9 @@ def replaying():
 def test_a_lasting_fault_stops_the_car_and_latches_with_its_name(driving, tamper, first, last):
     driving.peer.ecu.tamper = tamper
     driving.run(0.4)
-    assert (driving.helm.mode, codes(driving)[0]) == (Mode.BACKUP, first)
+    assert (driving.host.mode, codes(driving)[0]) == (Mode.BACKUP, first)
     assert driving.peer.heard[-1] is False
-    driving.until(lambda: driving.helm.mode is Mode.TAKEN_OVER)
+    driving.until(lambda: driving.host.mode is Mode.TAKEN_OVER)
     assert last in driving.events(ModeChange)[-1].detail
     assert len(codes(driving)) < 6
     assert driving.press("clear") == ""
@@ -149,9 +149,9 @@ def test_it_drives_on_through_a_few_lost_and_corrupt_frames_and_after_a_cut(driv
     driving.run(2)
     assert (driving.events(ModeChange)[-1].cause, {*codes(driving)}) == ("granted", {"can_corrupt"})
     ecu.tamper = lambda *_: None
-    driving.until(lambda: driving.helm.mode is Mode.BACKUP)
+    driving.until(lambda: driving.host.mode is Mode.BACKUP)
     ecu.tamper = lambda _, data: data
-    driving.until(lambda: driving.helm.mode is Mode.ENGAGED)
+    driving.until(lambda: driving.host.mode is Mode.ENGAGED)
     assert codes(driving)[-1] == "can_recovered"
 
 
@@ -163,13 +163,13 @@ def test_strange_frames_are_ignored(driving):
         bus.send(can.Message(arbitration_id=DRIVE[0], is_extended_id=False, is_remote_frame=True))
         bus.send(can.Message(arbitration_id=DRIVE[0], is_extended_id=False, is_error_frame=True))
         driving.step()
-    assert (driving.helm.mode, codes(driving)) == (Mode.ENGAGED, ["can_error_frame"])
+    assert (driving.host.mode, codes(driving)) == (Mode.ENGAGED, ["can_error_frame"])
 
 
 def test_a_flood_is_read_in_parts_and_is_a_fault(driving):
     for _ in range(5000):
         driving.peer.ecu.bus.send(message((0x7FF, False), b""))
-    driving.until(lambda: driving.helm.mode is Mode.BACKUP)
+    driving.until(lambda: driving.host.mode is Mode.BACKUP)
     assert codes(driving)[0] == "can_flooded"
 
 
@@ -185,7 +185,7 @@ def test_a_single_frame_takes_over(driving, change, reason):
     ecu = driving.peer.ecu
     ecu.stick = 20
     driving.run(0.1)
-    assert driving.helm.mode is Mode.ENGAGED
+    assert driving.host.mode is Mode.ENGAGED
     vars(ecu).update(change)
     ecu.advance(driving.now_ns + at(0.025))
     ecu.braking, ecu.stick, ecu.willing = False, 0, True
@@ -198,7 +198,7 @@ def test_another_sender_of_our_message_takes_over_but_our_own_echo_does_not():
     with closing(Rig(Peer(IN_THE_OPEN | {"vehicle.options.receive_own_messages": True}))) as rig:
         rig.engage()
         rig.run(1)
-        assert rig.helm.mode is Mode.ENGAGED
+        assert rig.host.mode is Mode.ENGAGED
         rig.peer.ecu.bus.send(message(DRIVE, bytes(5)))
         rig.step()
         assert rig.events(ModeChange)[-1].detail == "another node sends DRIVE_COMMAND"
@@ -210,7 +210,7 @@ def test_it_sends_only_stops_until_control_is_confirmed(rig):
     assert rig.press("engage") == "brake (DRIVER.Brake)"
     rig.peer.ecu.braking = False
     rig.until(lambda: not rig.press("engage"))
-    rig.until(lambda: rig.helm.mode is Mode.STANDBY)
+    rig.until(lambda: rig.host.mode is Mode.STANDBY)
     assert "DRIVE_STATUS.Mode does not confirm" in rig.events(ModeChange)[-1].detail
     assert set(rig.peer.heard) == {False}
 

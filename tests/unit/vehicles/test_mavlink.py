@@ -101,13 +101,13 @@ def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
             peer.link.write(other("HEARTBEAT", type=2, autopilot=12, mode=1 << 16))
             peer.link.write(other("LOCAL_POSITION_NED", ms=1, position=(50, 50, -9)))
             rig.run(0.1)
-            assert rig.helm.mode in DRIVING
-            assert math.dist(rig.helm.readings["pose"][:3], peer.place) < 0.4
+            assert rig.host.mode in DRIVING
+            assert math.dist(rig.host.readings["pose"][:3], peer.place) < 0.4
         peer.cut = True
         rig.run(2.5)
         peer.cut = False
         rig.run(3)
-        assert (rig.helm.mode, peer.speed_mps < 0.2) == ("taken_over", True)
+        assert (rig.host.mode, peer.speed_mps < 0.2) == ("taken_over", True)
         rig.press("clear")
         rig.engage()
         rig.head_for(9, 1, 0)
@@ -129,12 +129,12 @@ def test_it_flies_over_a_serial_port_that_vanishes_and_returns(tmp_path):
     with under_way("ardupilot", link=Pty(tmp_path / "ttyACM0")) as rig:
         link = rig.peer.link
         link.close()
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP)
         rig.run(0.7)
         link.plug()
         rig.until(lambda: "port_back" in incidents(rig))
         link.write(b"\xfd\xff\x00 boot loader \xfe")
-        rig.until(lambda: rig.helm.mode is Mode.ENGAGED)
+        rig.until(lambda: rig.host.mode is Mode.ENGAGED)
         rig.head_for(3, 0, 0)
         finish(rig)
         assert (last_change(rig), fates(rig)) == (LANDED, ["goal_reached"])
@@ -147,7 +147,7 @@ def test_after_a_reboot_streams_are_asked_for_again_and_the_mode_is_not():
         rig.peer.reboot()
         rig.peer.firmware.armed = True  # as a rover may be, with no arming required
         rig.until(lambda: "reboot" in incidents(rig))
-        assert rig.helm.mode is Mode.TAKEN_OVER
+        assert rig.host.mode is Mode.TAKEN_OVER
         rig.run(1)
         assert len(asked(rig, SET_MODE)) == 1
         rig.press("clear")
@@ -170,7 +170,7 @@ def test_a_request_for_the_mode_is_not_repeated_after(how):
             rig.press(how)
         rig.run(1.5)
         assert (len(asked(rig, SET_MODE)), any(peer.heard)) == (2, False)
-        assert rig.helm.mode is not Mode.ENGAGING
+        assert rig.host.mode is not Mode.ENGAGING
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_only_a_heartbeat_grants_control(result, why):
     with ready("ardupilot") as rig:
         rig.peer.firmware.set_mode = lambda p: result
         rig.until(lambda: not rig.press("engage"))
-        rig.until(lambda: rig.helm.mode is not Mode.ENGAGING)
+        rig.until(lambda: rig.host.mode is not Mode.ENGAGING)
         assert last_change(rig).startswith("standby (not_granted")
         assert (why in last_change(rig), len(asked(rig, SET_MODE))) == (True, 1)
 
@@ -201,7 +201,7 @@ def test_a_stop_cancels_the_take_off_and_a_refused_one_is_named():
         rig.engage()
         peer.firmware.command = lambda number, p: 4
         rig.head_for(5, 0)
-        rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+        rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
         assert "the request to take off was refused" in last_change(rig)
 
 
@@ -214,10 +214,10 @@ def test_a_landing_that_was_not_asked_for_is_a_takeover():
 
 def test_arming_needs_an_autopilot_and_a_disarm_ends_the_spell():
     with closing(Rig(advised("ardupilot", PLAIN, DISARM_DELAY=2))) as rig:
-        assert "no autopilot's heartbeat" in rig.helm.arm(rig.now_ns)
+        assert "no autopilot's heartbeat" in rig.host.arm(rig.now_ns)
         rig.run(3)
         arm_and_engage(rig)
-        rig.until(lambda: rig.helm.mode is Mode.STANDBY)
+        rig.until(lambda: rig.host.mode is Mode.STANDBY)
         assert last_change(rig) == "standby (finished: the vehicle has disarmed)"
 
 
@@ -240,7 +240,7 @@ def test_a_lost_request_to_arm_is_not_repeated_after(how):
     with closing(Rig(advised("ardupilot-rover", PLAIN))) as rig:
         rig.run(1.5)
         rig.peer.cut = True
-        assert rig.helm.arm(rig.now_ns) == ""
+        assert rig.host.arm(rig.now_ns) == ""
         rig.run(0.05)
         rig.peer.cut = False
         if how == "stop":
@@ -259,7 +259,7 @@ def test_after_a_cut_nothing_moves_until_a_heartbeat_shows_the_mode():
         rig.peer.take_over()
         rig.peer.cut = False
         rig.peer.heard.clear()
-        rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+        rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
         assert not any(rig.peer.heard)
 
 
@@ -287,7 +287,7 @@ def test_with_two_autopilots_the_system_has_to_be_named():
         assert "stranger" not in incidents(rig)
         rig.peer.link.write(Speaker(2, 1)("HEARTBEAT", type=2, autopilot=3))
         rig.step()
-        for refusal in (rig.press("engage"), rig.helm.arm(rig.now_ns)):
+        for refusal in (rig.press("engage"), rig.host.arm(rig.now_ns)):
             assert refusal == "systems 7 and 2 are autopilots; set vehicle.system to one"
 
 
@@ -297,10 +297,10 @@ def test_only_an_idle_and_lost_link_moves_to_another_address():
         for rig.peer.cut in [False] * 5 + [True] * 18:
             stranger.sendto(twin("HEARTBEAT", type=10, autopilot=3), link.far_end)
             rig.run(0.1)
-        assert (rig.helm.mode, "link_lost" in incidents(rig)) == (Mode.BACKUP, True)
+        assert (rig.host.mode, "link_lost" in incidents(rig)) == (Mode.BACKUP, True)
         with pytest.raises(BlockingIOError):
             stranger.recv(300)
-        rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+        rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
         link.socket.close()
         link.socket, rig.peer.cut = bound_socket(), False  # as when a router restarts
         rig.press("clear")

@@ -71,7 +71,7 @@ def test_a_drone_that_drifts_on_under_a_stop_is_noticed():
         firmware.setpoint = lambda sent: obey(SimpleNamespace(**vars(sent) | {"mask": NO_POSITION}))
         rig.run(4)
         rig.head_for(rig.peer.place[0] + 2, 0)
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP)
         assert "moves against its commands" in last_change(rig)
 
 
@@ -89,7 +89,7 @@ def test_a_pilot_who_takes_over_a_landing_and_sinks_on_keeps_the_drone(name, hei
         before = len(peer.commands)
         peer.take_over(climb_mps=-0.2)
         rig.run(0.25)
-        assert rig.helm.mode is Mode.TAKEN_OVER
+        assert rig.host.mode is Mode.TAKEN_OVER
         rig.run(1)
         assert (peer.firmware.mode, peer.commands[before:]) == (peer.firmware.pilots_mode, [])
 
@@ -101,7 +101,7 @@ def test_a_request_for_a_mode_yields_to_a_pilot_who_is_just_before_it(name, afte
         firmware = rig.peer.firmware
         if after == "a backup":
             rig.pilot_hangs = True
-            rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER)
+            rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER)
         else:
             rig.press("disengage")
         if after == "engage":
@@ -139,7 +139,7 @@ def test_a_denied_arm_is_told_with_its_reason_and_never_takes_effect(name, fault
         for key, value in fault.items():
             setattr(firmware, key, value)
         rig.run(1.2)
-        assert rig.helm.arm(rig.now_ns) == ""
+        assert rig.host.arm(rig.now_ns) == ""
         rig.run(1)
         assert reason in incidents(rig)["command_refused"]
         for key, value in sound.items():
@@ -153,7 +153,7 @@ def test_a_transmitter_that_px4_can_do_without_is_not_blamed():
         firmware = rig.peer.firmware
         firmware.mode, firmware.transmitter, firmware.armable = px4.HOLD, False, False
         rig.run(1.2)
-        rig.helm.arm(rig.now_ns)
+        rig.host.arm(rig.now_ns)
         rig.run(1)
         assert incidents(rig)["command_refused"].endswith("now: the compass is not calibrated")
 
@@ -166,10 +166,10 @@ def test_it_does_not_arm_in_a_mode_that_sets_off_even_if_that_is_brand_new(name,
     with closing(Rig(advised(name, PLAIN))) as rig:
         rig.run(1.3)
         rig.peer.firmware.mode = mode
-        assert rig.helm.arm(rig.now_ns) == ""
+        assert rig.host.arm(rig.now_ns) == ""
         rig.run(0.5)
         assert f"the mode changed to {called}" in incidents(rig)["command_withdrawn"]
-        assert f"armed in {called}, it would set off" in rig.helm.arm(rig.now_ns)
+        assert f"armed in {called}, it would set off" in rig.host.arm(rig.now_ns)
         assert asked(rig, ARM) == []
 
 
@@ -186,7 +186,7 @@ def test_it_engages_again_under_way(name, how):
         rig.engage()
         rig.head_for(rig.peer.place[0] + 3, 0)
         rig.until(lambda: fates(rig)[-1:] == ["goal_reached"], seconds=15)
-        assert rig.helm.mode is Mode.ENGAGED
+        assert rig.host.mode is Mode.ENGAGED
 
 
 def test_px4_stays_where_the_pilot_has_flown_it_while_it_was_being_engaged():
@@ -196,7 +196,7 @@ def test_px4_stays_where_the_pilot_has_flown_it_while_it_was_being_engaged():
         rig.press("clear")
         rig.peer.take_over(climb_mps=0.8)
         assert rig.press("engage") == ""
-        rig.until(lambda: rig.helm.mode is Mode.ENGAGED)
+        rig.until(lambda: rig.host.mode is Mode.ENGAGED)
         height_m = rig.peer.place[2]
         rig.run(5)
         assert rig.peer.place[2] == pytest.approx(height_m + 0.1, abs=0.2)
@@ -221,7 +221,7 @@ def test_an_arm_whose_answer_is_lost_is_not_called_a_failure():
     with closing(Rig(advised("px4", PLAIN))) as rig:
         rig.run(1.2)
         rig.peer.acks_to_lose = 1
-        rig.helm.arm(rig.now_ns)
+        rig.host.arm(rig.now_ns)
         rig.run(4)
         assert set(incidents(rig)) == {"connected", "armed"}
 

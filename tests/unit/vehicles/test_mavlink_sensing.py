@@ -31,17 +31,17 @@ def backups(rig):
 
 def error_m(rig):
     """Of the position that the gate goes by."""
-    return math.dist(rig.helm.readings["pose"][:3], rig.peer.place)
+    return math.dist(rig.host.readings["pose"][:3], rig.peer.place)
 
 
 @pytest.mark.parametrize("name", FIRMWARES)
 def test_lost_gps_stops_it_at_once_and_bars_engaging_until_it_is_back(name):
     with cruising(name) as rig:
         rig.peer.estimator.lose_gps()
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=1)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=1)
         assert "gps_lost" in incidents(rig)
         rig.run(3)
-        assert (rig.helm.mode, rig.peer.speed_mps < 0.3) == (Mode.TAKEN_OVER, True)
+        assert (rig.host.mode, rig.peer.speed_mps < 0.3) == (Mode.TAKEN_OVER, True)
         rig.press("clear")
         assert "lost its GPS" in rig.press("engage")
         assert "estimator" in fixes(rig)
@@ -54,7 +54,7 @@ def test_lost_gps_stops_it_at_once_and_bars_engaging_until_it_is_back(name):
 def test_after_a_glitch_that_ends_in_a_reset_the_site_stays_where_it_was(name):
     with cruising(name) as rig:
         rig.peer.estimator.glitch(east_m=8, north_m=-7)
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=1.5)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=1.5)
         assert "does not believe" in incidents(rig)["bad_estimate"]
         rig.until(lambda: "estimate_reset" in incidents(rig), seconds=12)
         rig.run(0.5)
@@ -82,7 +82,7 @@ def test_a_reset_gives_the_backup_and_moves_neither_goal_nor_ground(name, jump):
         rig.head_for(3, 0, 0)
         rig.until(lambda: rig.peer.place[0] > 1)
         rig.peer.estimator.reset(**jump)
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=0.2)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=0.2)
         assert "reset its position" in incidents(rig)["estimate_reset"]
         finish(rig)
         assert (last_change(rig), rig.peer.crashed) == (LANDED, False)
@@ -92,7 +92,7 @@ def test_a_reset_gives_the_backup_and_moves_neither_goal_nor_ground(name, jump):
 def test_a_reset_of_the_heading_gives_the_backup():
     with cruising("px4") as rig:
         rig.peer.estimator.reset(clockwise_rad=0.3)
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=0.2)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=0.2)
         assert "heading by 17°" in incidents(rig)["estimate_reset"]
 
 
@@ -100,7 +100,7 @@ def test_after_a_reboot_the_site_is_found_again_by_the_new_origin():
     with cruising("ardupilot-rover") as rig:
         rig.run(3)
         rig.peer.reboot()
-        rig.until(lambda: rig.helm.mode is Mode.TAKEN_OVER, seconds=3)
+        rig.until(lambda: rig.host.mode is Mode.TAKEN_OVER, seconds=3)
         rig.run(3)
         rig.peer.firmware.armed = True
         rig.press("clear")
@@ -113,11 +113,11 @@ def test_a_low_battery_is_told_and_a_nearly_empty_one_is_left_to_the_failsafe():
         firmware = rig.peer.firmware
         firmware.battery = 0.14
         rig.until(lambda: "battery_low" in incidents(rig), seconds=2)
-        assert ("14 %" in incidents(rig)["battery_low"], rig.helm.mode) == (True, Mode.ENGAGED)
+        assert ("14 %" in incidents(rig)["battery_low"], rig.host.mode) == (True, Mode.ENGAGED)
         firmware.battery = 0.06
         rig.until(lambda: "battery_critical" in incidents(rig), seconds=2)
         rig.until(lambda: firmware.mode == firmware.land_mode)
-        assert rig.helm.mode is Mode.TAKEN_OVER
+        assert rig.host.mode is Mode.TAKEN_OVER
 
 
 def test_a_drone_does_not_take_off_on_a_low_battery():
@@ -169,14 +169,14 @@ def test_a_ranger_that_falls_silent_is_named_and_gives_the_backup(silent):
             rig.peer.rangers["down" if "down" in silent else "up"].silent = True
         rig.run(1)
         assert incidents(rig)["ranger_silent"] == f"{silent} has fallen silent"
-        assert rig.helm.mode is Mode.BACKUP
+        assert rig.host.mode is Mode.BACKUP
 
 
 def test_an_upward_ranger_that_is_silent_under_open_sky_stops_it_only_for_a_moment():
     with cruising("px4") as rig:
         rig.peer.rangers["up"].quiet_without_return = True
         rig.run(4)
-        assert (len(backups(rig)), rig.helm.mode) == (1, Mode.ENGAGED)
+        assert (len(backups(rig)), rig.host.mode) == (1, Mode.ENGAGED)
 
 
 def test_the_last_return_of_a_proximity_sensor_may_pass_out_of_reach():
@@ -192,7 +192,7 @@ def test_a_proximity_sensor_with_no_return_is_an_open_field_only_while_it_is_hea
     with cruising(name, ranges="sectors", AVOID_ENABLE=0) as rig:
         assert backups(rig) == []
         rig.peer.proximity.silent = True
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=1)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=1)
 
 
 @pytest.mark.parametrize("name", FIRMWARES)
@@ -201,13 +201,13 @@ def test_mavproxy_and_a_ground_station_are_named_and_do_not_disturb_it(name):
         rig.peer.mavproxy = rig.peer.ground_station = True
         rig.run(2)
         assert incidents(rig)["ground_station"] == "system 255, component 190, shares the link"
-        assert (backups(rig), rig.helm.mode) == ([], Mode.ENGAGED)
+        assert (backups(rig), rig.host.mode) == ([], Mode.ENGAGED)
 
 
 def test_another_sender_of_setpoints_gives_the_backup():
     with cruising("ardupilot") as rig:
         rig.peer.send(Speaker(255, 190)("SETPOINT", system=SYSTEM, frame=1, mask=4088))
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=0.2)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=0.2)
         assert "also sends the vehicle setpoints" in incidents(rig)["other_sender"]
 
 
@@ -258,7 +258,7 @@ def test_parameters_that_have_not_come_are_not_taken_to_be_sound():
 def test_a_parameter_that_is_spoilt_in_flight_gives_the_backup():
     with cruising("ardupilot") as rig:
         rig.peer.firmware.parameters["WPNAV_ACCEL"] = 80.0
-        rig.until(lambda: rig.helm.mode is Mode.BACKUP, seconds=6)
+        rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=6)
         assert "stops later than declared" in last_change(rig)
 
 

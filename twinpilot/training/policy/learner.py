@@ -42,7 +42,6 @@ class Learner:
         self, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment] = ()
     ) -> None:
         torch.set_num_threads(1)  # the same result on any number of cores
-        torch.set_flush_denormal(True)
         self.scenario, self.domain, self.steps = scenario, build_domain(scenario), steps
         self._settings, self.moments = scenario.settings.training, moments
         self._corrected: CorrectedWorld | None = None

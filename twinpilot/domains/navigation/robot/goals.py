@@ -11,7 +11,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Point
-from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.fields import WORLD_FRAME, StateSource
 
 
 class GoalSource(Protocol):
@@ -29,8 +29,8 @@ class Mended(Protocol):
     def placed(self, point: Point) -> Point: ...
 
 
-def goal_in(states: StateSource, goals: GoalSource, message: Any) -> Point:
-    position = goals.decode(message, states.frame)
+def goal_in(states: StateSource | None, goals: GoalSource, message: Any) -> Point:
+    position = goals.decode(message, states.frame if states else WORLD_FRAME)
     return states.placed(position) if isinstance(states, Mended) else position
 
 

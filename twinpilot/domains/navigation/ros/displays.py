@@ -13,6 +13,7 @@ from rclpy.qos import qos_profile_sensor_data
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
+from twinpilot.config.vehicles import senses, vehicle_context
 from twinpilot.domains.navigation.ros.markers import Markers
 from twinpilot.domains.navigation.ros.messages import pose_at
 from twinpilot.domains.navigation.routes.occupancy import OccupancyMap
@@ -21,11 +22,12 @@ from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import UNKNOWN, SiteMap
 from twinpilot.nodes.base import LATCHED, LATEST, TwinpilotNode
-from twinpilot.nodes.interface import state_source
+from twinpilot.nodes.interface import robot_states
 from twinpilot.nodes.messages import header, message_class
 from twinpilot.records.following import PlanFollower
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Command, Orders, Readings, Reset, State, nanoseconds
+from twinpilot.vehicles.topics.fields import WORLD_FRAME
 
 REFRESH_PERIOD_S = 0.2
 MAP_PERIOD_S = 1.0
@@ -39,8 +41,10 @@ class Displays:
 
     def __init__(self, node: TwinpilotNode) -> None:
         domain = node.domain
-        states = state_source(node.run.scenario, domain)
-        self._node, self._domain, self._frame = node, domain, states.frame
+        scenario, topics = node.scenario, {}
+        if not (scenario.simulated or senses(scenario)):
+            topics = dict(robot_states(scenario, vehicle_context(scenario, domain)).topics)
+        self._node, self._domain, self._frame = node, domain, WORLD_FRAME
         self._settings = cast(NavigationSettings, domain.settings)
         self._swept = cast(NavigationEnvelope, domain.envelope).swept
         self._markers, self._plans = Markers(self._settings), PlanFollower(domain)
@@ -53,8 +57,8 @@ class Displays:
         self._map_topic = node.create_publisher(OccupancyGrid, "local_map", LATCHED)
         node.every(REFRESH_PERIOD_S, self._refresh)
         node.every(MAP_PERIOD_S, self._publish_map)
-        for topic in states.topics.keys() & {"odom", "pose"}:
-            kind = message_class(states.topics[topic], "vehicle.pose")
+        for topic in topics.keys() & {"odom", "pose"}:
+            kind = message_class(topics[topic], "vehicle.pose")
             self._odometry = node.create_subscription(
                 kind, node.topic(topic), self._learn_frame, qos_profile_sensor_data
             )

@@ -1,15 +1,13 @@
-"""What the pilot's and the gate's processes do to keep time, and to leave in good order."""
+"""What the pilot's and the gate's processes do to keep time."""
 
 from __future__ import annotations
 
 import ctypes
 import gc
 import os
-import signal
-import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 # Under the kernel's interrupt threads, which have 50.
@@ -19,7 +17,6 @@ REFUSED = (
     "set LimitRTPRIO=50 in the systemd unit, or rtprio 50 in /etc/security/limits.conf"
 )
 COLLECT_S, OVERDUE_S = 1.0, 5.0
-GRACE_S = 5.0
 _MADV_COLLAPSE = 25
 
 
@@ -74,26 +71,3 @@ def start_keeping_time(part: str, warn: Callable[[str], None]) -> Collector:
     if not ask_for_priority(part):
         warn(REFUSED)
     return collector
-
-
-@contextmanager
-def catching_stop_signals() -> Iterator[Callable[[], bool]]:
-    """Yield a function that says whether Ctrl-C, Ctrl-Z, SIGTERM or a hang-up has come."""
-    caught: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGTSTP]  # after Ctrl-Z nobody could stop it
-    numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)  # nohup
-    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
-    try:
-        yield lambda: bool(caught)
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
-
-
-def see_out(process: subprocess.Popen[bytes]) -> None:
-    """Wait for a child that is leaving, and kill it if it takes too long."""
-    try:
-        process.wait(GRACE_S)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()

@@ -1,0 +1,98 @@
+"""The pilot's host, and a swap of policies from there to the planner."""
+
+import pytest
+from support import at, readings, write_policy
+from support.rooms import Room
+
+import twinpilot
+from twinpilot.config.building import build_domain
+from twinpilot.config.hosts import build_pilot_host, load_swap
+from twinpilot.config.loading import SHIPPED, load_scenario
+from twinpilot.config.planning import PolicyCopies
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Damage, Heartbeat, Withdrawal
+from twinpilot.runtime.pilot_host import NO_PLANNER, NO_READER, PilotPorts
+from twinpilot.runtime.types import Instruction, Mission, Reset, State, Swap
+
+READY = Notice("ready", "uniform")
+
+
+class Wired:
+    def __init__(self, planner_runs=True, **settings):
+        self.scenario = load_scenario("highway", {"planner.proposer": "uniform", **settings})
+        self.gate, self.planner, self.told = [], [], []
+
+        def to_planner(message):
+            self.planner.append(message)
+            return planner_runs
+
+        ports = PilotPorts(self.gate.append, to_planner, self.told.append)
+        self.host = build_pilot_host(self.scenario, build_domain(self.scenario), 0, ports)
+
+
+def test_heartbeats_say_whether_the_planner_has_started_and_which_episode_it_is():
+    wired = Wired()
+    for now_s in (0, 0.1, 0.25):
+        wired.host.poll(at(now_s))
+    wired.host.from_planner(READY, at(0.3))
+    wired.host.poll(at(0.3))
+    wired.host.from_gate(Reset(4), at(0.31))
+    wired.host.poll(at(0.31))
+    starting = Heartbeat("pilot", -1, NO_PLANNER)
+    assert wired.gate == [starting, starting, Heartbeat("pilot", -1), Heartbeat("pilot", 4)]
+    assert (wired.planner, wired.told) == ([Withdrawal()], [])
+
+
+def test_the_planner_is_shown_a_state_each_period_and_each_episodes_first():
+    wired = Wired(**{"planner.state_period": 2})
+    for episode, stamps_s in [(-1, [0]), (0, [1, 2, 3, 4]), (1, [4.5])]:
+        wired.host.from_gate(Reset(episode), 0)
+        for stamp_s in stamps_s:
+            wired.host.from_gate(State(episode, at(stamp_s), readings()), at(stamp_s))
+    shown = [each.stamp_ns for each in wired.planner if isinstance(each, State)]
+    assert shown == [at(1), at(3), at(4.5)]
+
+
+def test_damage_from_either_side_and_words_that_nobody_can_read_go_back_to_the_gate():
+    wired = Wired(planner_runs=False)
+    wired.host.from_gate(Damage("one"), 0)
+    wired.host.from_planner(Damage("two"), 0)
+    wired.host.from_gate(Instruction(0, 1, "go", Mission(), {}), 0)
+    assert (wired.gate[:2], wired.gate[2].refusal) == ([Damage("one"), Damage("two")], NO_READER)
+
+
+def test_a_planner_hears_of_a_swap_and_again_when_it_has_restarted(tmp_path):
+    wired = Wired()
+    write_policy(tmp_path / "new.onnx")
+    swap, policy = load_swap(wired.scenario, str(tmp_path / "new.onnx"))
+    wired.host.swap_policy(swap, policy, 0)
+    wired.host.from_planner(READY, 0)
+    assert wired.planner == [swap, swap]
+
+
+def test_a_planner_that_has_another_file_of_that_name_says_so(tmp_path):
+    scenario, notices = load_scenario("highway"), []
+    copies = PolicyCopies(scenario, notices.append)
+    copies.load(build_domain(scenario))
+    write_policy(tmp_path / "new.onnx")
+    for name in ("new.onnx", "missing.onnx"):
+        copies.swap(Swap(str(tmp_path / name), "0" * 64))
+    assert ["keeps the old policy" in each.text for each in notices] == [True, True]
+
+
+def test_an_agents_routes_are_rehearsed_with_the_policy_that_was_swapped_in(tmp_path):
+    room, settings = Room(), {"policy": "backup", "domain.stuck_after": None}
+
+    def sources():
+        agent.reset()
+        agent.head_for((3, 0))
+        return {agent.step(room.readings()).source for _ in range(20)}
+
+    with twinpilot.Agent("rover", settings) as agent:
+        assert "subgoal" not in sources()
+        write_policy(tmp_path / "highway.onnx")
+        for wrong in ("highway.onnx", "missing.onnx"):
+            with pytest.raises(twinpilot.InputError):
+                agent.swap_policy(tmp_path / wrong)
+        agent.swap_policy(SHIPPED / "rover.onnx")
+        assert "subgoal" in sources()

@@ -1,0 +1,118 @@
+"""Builds the two hosts and the planner's process from a scenario, the same for every transport."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from twinpilot.config.building import (
+    build_domain,
+    build_file_policy,
+    build_gate,
+    build_pilot,
+    build_simulator,
+    check_outputs,
+    has_planner,
+)
+from twinpilot.config.faults import check_faults
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
+from twinpilot.config.vehicles import build_vehicle, vehicle_context, vehicle_settings
+from twinpilot.files import sha256_of
+from twinpilot.missions.intake import MissionIntake
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.processes.supervisor import python_command
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
+from twinpilot.runtime.journal import JournaledGate, JournaledPilot, Notice
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.pilot_host import PilotHost, PilotPorts
+from twinpilot.runtime.types import Swap
+from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
+from twinpilot.sim.faults.processes import FaultyGate, FaultyPilot, ProcessFaults
+
+
+def build_gate_host(
+    scenario: Scenario, domain: Domain, vehicle: Vehicle, ports: GatePorts, to_confirm: str
+) -> GateHost:
+    """Build a real vehicle's host. `to_confirm` tells the operator how to start a mission."""
+    settings = vehicle_settings(scenario)
+    deadman_s = settings.deadman.timeout if settings.deadman else None
+    host_settings = HostSettings(settings.handover, deadman_s, scenario.settings.mission.say)
+    gate = JournaledGate(build_gate(scenario, domain), ports.journal)
+    intake = MissionIntake(domain, to_confirm=to_confirm)
+    return GateHost(domain, gate, intake, vehicle, ports, scenario.gate, host_settings)
+
+
+def build_simulator_host(
+    scenario: Scenario,
+    intake: MissionIntake,
+    link: SimulatorLink,
+    ports: GatePorts,
+    faults: ProcessFaults,
+) -> GateHost:
+    """Build a simulator's host, which needs no confirmation and never hands over."""
+    gate = FaultyGate(build_gate(scenario, faults.domain), ports.journal, faults)
+    return GateHost(faults.domain, gate, intake, link, ports, scenario.gate, HostSettings())
+
+
+def build_pilot_host(
+    scenario: Scenario,
+    domain: Domain,
+    first_seed: int,
+    ports: PilotPorts,
+    faults: ProcessFaults | None = None,
+) -> PilotHost:
+    """Build the pilot's host. Only a simulation has `faults` to inject."""
+    pilot = build_pilot(scenario, domain, first_seed)
+    return PilotHost(
+        JournaledPilot(pilot, ports.journal)
+        if faults is None
+        else FaultyPilot(pilot, ports.journal, faults, first_seed),
+        ports,
+        needs_planner=needs_planner(scenario),
+        state_period_s=scenario.settings.planner.state_period,
+    )
+
+
+def needs_planner(scenario: Scenario) -> bool:
+    """Whether driving waits for the planner's process, to plan or to read the first mission."""
+    return has_planner(scenario) or scenario.settings.mission.say is not None
+
+
+def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> PlannerProcess:
+    program = "from twinpilot.config.planning import main; main()"
+    command = python_command(program, "twinpilot-planner")
+    timeout_s = scenario.settings.planner.timeout
+    return PlannerProcess(command, scenario.model_dump_json(), timeout_s, notify)
+
+
+def policy_file(name: str | os.PathLike[str]) -> str:
+    """Give the full path of a policy to swap in, or raise `InputError`."""
+    file = os.path.abspath(os.path.expanduser(name))
+    if not os.path.isfile(file):
+        raise InputError(f"there is no file {file}")
+    return file
+
+
+def load_swap(scenario: Scenario, file: str) -> tuple[Swap, PilotPolicy]:
+    """Load and check a policy to swap in. It may be called beside a running pilot."""
+    settings = scenario.settings.policy.model_copy(update={"file": file})
+    check_outputs(scenario, settings)
+    # A domain of its own, so that this thread shares no buffer with the running policy.
+    policy = build_file_policy(settings, build_domain(scenario))
+    return Swap(file, sha256_of(Path(file)) or ""), policy
+
+
+def preflight(scenario: Scenario, seed: int) -> Domain:
+    """Build everything once: a mistake gives one message, and no two processes compile alike."""
+    domain = build_domain(scenario)
+    check_faults(scenario, domain)
+    if not scenario.simulated and scenario.settings.vehicle.name != ROS_ROBOT:
+        build_vehicle(scenario, vehicle_context(scenario, domain))
+    build_gate(scenario, domain)
+    build_pilot(scenario, domain, seed)
+    if scenario.simulated:
+        build_simulator(scenario, domain).close()
+    return domain

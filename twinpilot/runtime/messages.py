@@ -1,0 +1,72 @@
+"""The messages that keep hosts, simulator and planner in step. No record has them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from twinpilot.runtime.journal import Entry, Event
+from twinpilot.runtime.types import Point, Readings, Request
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """A simulator begins an episode or, with `NO_EPISODE`, has none left.
+
+    `opening` is a mission to read before the vehicle moves, and is checked against `readings`. In
+    `shadow` the vehicle gets no command. With `same_vehicle`, what the gate has measured holds on.
+    """
+
+    episode: int
+    readings: Readings = field(default_factory=dict)
+    goal: Point = ()
+    opening: str | None = None
+    shadow: bool = False
+    same_vehicle: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """A part is alive and in this episode. An `objection` says why driving cannot begin yet."""
+
+    part: str
+    episode: int
+    objection: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    """A message could not be sent or read, and this stands in its place."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A line that an operator typed or is told, or the scenario that a planner starts with."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawal:
+    """The open request for a plan is void. The planner answers a stale request with this too."""
+
+
+@dataclass(frozen=True, slots=True)
+class SteppedRequest:
+    """A request for a plan that the world waits for, so that it must not depend on the load."""
+
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class ActiveFaults:
+    """The injected faults that are active, by their places in the scenario's list."""
+
+    episode: int
+    places: tuple[int, ...]
+
+
+Message = (
+    Event | Entry | Start | Heartbeat | Damage | Text | Withdrawal | SteppedRequest | ActiveFaults
+)
