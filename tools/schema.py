@@ -28,7 +28,7 @@ from twinpilot.guidance.rules import RulesSettings
 from twinpilot.runtime.settings import Settings
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.gymnasium import GymnasiumSettings
-from twinpilot.sim.highway_config import HighwaySimSettings
+from twinpilot.sim.highway import HighwaySimSettings
 from twinpilot.sim.lake import LakeSettings
 from twinpilot.vehicles.can.settings import CanSettings
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings

@@ -12,8 +12,15 @@ from support import at
 from support.rooms import Room, pole, wall
 
 from properties import examples
-from twinpilot.domains.navigation.model.body import action_of, body_from, drive_of
-from twinpilot.domains.navigation.model.motion import Motion, advance, standing, yaw_rate
+from twinpilot.domains.navigation.model.body import (
+    Motion,
+    action_of,
+    advance,
+    body_from,
+    drive_of,
+    standing,
+    yaw_rate,
+)
 from twinpilot.runtime.types import State, Timer
 
 BODIES = ["rover", "racecar", "uav"]

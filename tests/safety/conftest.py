@@ -3,7 +3,7 @@ from operator import itemgetter
 import numba
 import numpy as np
 
-from twinpilot.domains.highway import drivers, envelope, hypotheses
+from twinpilot.domains.highway import envelope, hypotheses, traffic
 
 
 def field(name):
@@ -12,5 +12,5 @@ def field(name):
 
 # Compiled code reads a record's fields as attributes. So does np.record, at three times the cost.
 if numba.config.DISABLE_JIT:
-    Car = type("Car", (np.void,), {name: field(name) for name in drivers.CAR.names})
-    envelope.CAR = hypotheses.CAR = np.dtype((Car, drivers.CAR))
+    Car = type("Car", (np.void,), {name: field(name) for name in traffic.CAR.names})
+    envelope.CAR = hypotheses.CAR = np.dtype((Car, traffic.CAR))

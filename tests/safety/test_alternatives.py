@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from twinpilot.domains.navigation.model.body import body_from
-from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.model.body import Motion, body_from
 from twinpilot.domains.navigation.safety.envelope import alternatives, slower
 from twinpilot.domains.navigation.settings import NavigationSettings
 

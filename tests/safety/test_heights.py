@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support.rooms import Room, pole
 
-from twinpilot.domains.navigation.model.areas import site_from
 from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.safety.heights import (
     ABOVE,
     BELOW,

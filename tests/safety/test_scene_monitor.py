@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from twinpilot.domains import navigation
-from twinpilot.domains.navigation.model.body import body_from
-from twinpilot.domains.navigation.model.motion import STILL
+from twinpilot.domains.navigation.model.body import STILL, body_from
 from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
 from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, FROZEN, RECEDED, SceneMonitor

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from support.rooms import Room
 
-from twinpilot.domains.navigation.model.areas import outline, site_from
-from twinpilot.domains.navigation.model.body import body_from, gap_m, rules_from
-from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.model.body import Motion, body_from, gap_m, rules_from
+from twinpilot.domains.navigation.model.geometry import outline, site_from
 from twinpilot.domains.navigation.perception.memory import blank_views
 from twinpilot.domains.navigation.safety import sweep as paths
 from twinpilot.domains.navigation.safety.sweep import TIME, TRAVEL, YAW, X, Y, Z

@@ -7,8 +7,7 @@ import numpy as np
 
 from support import at
 from support.rooms import Room, wall
-from twinpilot.domains.navigation.model.body import body_from, drive_of
-from twinpilot.domains.navigation.model.motion import Motion, advance, yaw_rate
+from twinpilot.domains.navigation.model.body import Motion, advance, body_from, drive_of, yaw_rate
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import Phase, Proposal, Reset, Source, State

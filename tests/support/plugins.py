@@ -2,8 +2,8 @@
 
 import time
 
-from twinpilot.planners.proposers import UniformProposer
 from twinpilot.planners.protocols import StaleRequestError
+from twinpilot.planners.search import UniformProposer
 
 
 class Awkward(UniformProposer):

@@ -13,7 +13,7 @@ from twinpilot.bench.episodes import check, drive_episode, put_away
 from twinpilot.bench.files import Arm, Suite, Table
 from twinpilot.bench.results import write_csv
 from twinpilot.config.loading import Layer, layered_scenario
-from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.run.episodes import Run
 from twinpilot.run.header import POLICY, models_of, versions
 from twinpilot.run.outputs import record_whole
@@ -29,7 +29,7 @@ def run_suite(suite: Suite, options: Options) -> Rows:
 def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
     """Each arm's episodes, which are also written to episodes.csv."""
     arms = [(table.title, arm) for table in suite.tables for arm in table.arms]
-    refuse_idle(*(arm.scenario for _, arm in arms), unread=["record", "training"])
+    refuse_unused(*(arm.scenario for _, arm in arms), unread=["record", "training"])
     for _, arm in options.progress.track(arms, description="checking arms"):
         check(arm.scenario)
     count, places = len(suite.seeds), list(enumerate(suite.seeds))

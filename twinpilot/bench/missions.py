@@ -19,7 +19,7 @@ from twinpilot.run.episodes import Episode, drive
 from twinpilot.run.loop import Loop
 from twinpilot.runtime.journal import Ending, Entry, Event, Journal
 from twinpilot.runtime.types import Briefing, State
-from twinpilot.sim.bullet.bounds import Bounds
+from twinpilot.sim.bullet.world import Bounds
 
 COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_entered", "crashed")
 

@@ -18,7 +18,7 @@ from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.training.predictor import scores
-from twinpilot.training.predictor.frames import Frame, Frames
+from twinpilot.training.predictor.examples import Frame, Frames
 
 ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"

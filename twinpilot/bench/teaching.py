@@ -108,8 +108,8 @@ def _trainings(
 
 
 def _train(scenario: Scenario, seed: int, points: int) -> _Training:
-    from twinpilot.training.policy.episodes import summary
     from twinpilot.training.policy.learner import Learner
+    from twinpilot.training.policy.worlds import summary
 
     began_s, curve, crashed = time.monotonic(), list[dict[str, float]](), 0
     learner = Learner(scenario, STEPS, seed)

@@ -64,11 +64,11 @@ def acceptance(
     """Fly the acceptance flights against a PX4 or ArduPilot simulator that you have started."""
     from twinpilot.acceptance import campaign
     from twinpilot.config.loading import load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
 
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
     setup = campaign.setup_for(loaded, [scenario, *repeated("--set", overrides)])
-    refuse_idle(loaded, unread=["training"])
+    refuse_unused(loaded, unread=["training"])
     chosen = campaign.chosen_flights(flights, setup)
     seeds = {name: range(seed, seed + (trials or each.trials)) for name, each in chosen.items()}
     check_writable(parent / RESULTS)

@@ -66,7 +66,7 @@ def check_scenario_out(file: Path, command: str, *, force: bool) -> None:
 
 def open_workers(jobs: int | None, ray: str | None) -> Workers:
     from twinpilot.workers.cluster import Cluster
-    from twinpilot.workers.local import Inline, Processes, cores
+    from twinpilot.workers.jobs import Inline, Processes, cores
 
     if ray is None:
         return Inline() if (jobs or cores()) == 1 else Processes(jobs or cores())

@@ -36,13 +36,13 @@ def doctor(
 ) -> None:
     """Check this computer and the vehicle, and say how to fix what fails. Nothing moves."""
     from twinpilot.config.loading import load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
     from twinpilot.doctor.examination import examine
 
     if not 0 < seconds <= LONGEST_S:
         raise InputError(f"--seconds should be above 0, and at most {LONGEST_S}")
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
-    refuse_idle(loaded, unread=["training"], exempt=["vehicle"] if drive else [])
+    refuse_unused(loaded, unread=["training"], exempt=["vehicle"] if drive else [])
     with redirect_stdout(sys.stderr):  # whatever a driver prints must not end up in the JSON
         findings = examine(loaded, drive, seconds, record)
     failed = sum(bool(each.fix) for each in findings)

@@ -108,12 +108,12 @@ def _against_scenario(
     """Check the file against a scenario, and return the trace's findings, provider and fp16."""
     from twinpilot.config.building import build_domain, build_file_policy, check_outputs
     from twinpilot.config.loading import load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
     from twinpilot.policies.trace import compare_with_trace
 
     settings = parse_overrides(overrides or []) | {"policy.file": file.absolute()}
     scenario = load_scenario(name, settings, origin="--scenario")
-    refuse_idle(scenario, exempt=["vehicle"])
+    refuse_unused(scenario, exempt=["vehicle"])
     domain, wanted = build_domain(scenario), scenario.settings.policy
     check_outputs(scenario, wanted)
     policy = build_file_policy(wanted.model_copy(update={"provider": "cpu", "fp16": False}), domain)

@@ -98,10 +98,10 @@ def _arms(
     """Return the scenario with the old policy and with the new one, each checked to fit."""
     from twinpilot.config.building import build_domain, build_policy
     from twinpilot.config.loading import load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
 
     scenario = load_scenario(name, parse_overrides(overrides or []), origin="--set")
-    refuse_idle(scenario, unread=["record", "training"], exempt=["policy"])
+    refuse_unused(scenario, unread=["record", "training"], exempt=["policy"])
     if not scenario.simulated:
         raise InputError(
             f"--scenario {name}: its vehicle is real, and policies are compared in simulation; "

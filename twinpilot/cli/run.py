@@ -71,7 +71,7 @@ def run(
         raise InputError("--clock stepped works in one process only, not with ROS or a vehicle")
     ros = live and (ros or needs_ros(loaded))
     wanted = Run(loaded, episodes, seed, live or clock is Clock.REALTIME, render)
-    _refuse_idle(wanted, recording=record is not None, from_bag=bag is not None)
+    _refuse_unused(wanted, recording=record is not None, from_bag=bag is not None)
     outputs = Outputs(wanted, record)
     try:
         # Whatever a simulator or plug-in prints must not end up in the JSON.
@@ -105,17 +105,17 @@ def run(
         raise typer.Exit(FAILED)
 
 
-def _refuse_idle(wanted: Run, *, recording: bool, from_bag: bool) -> None:
-    from twinpilot.config.unused_settings import refuse_idle
+def _refuse_unused(wanted: Run, *, recording: bool, from_bag: bool) -> None:
+    from twinpilot.config.unused_settings import refuse_unused
 
     if (from_bag or not wanted.scenario.simulated) and (wanted.episodes > 1 or wanted.render):
         flag = "--render" if wanted.render else "--episodes"
         raise InputError(f"{flag}: it has no effect, since no simulator runs; leave it out")
     unread = ["training"] if recording else ["training", "record"]
     if from_bag:
-        refuse_idle(wanted.scenario, unread=[*unread, "sim"], exempt=["vehicle"])
+        refuse_unused(wanted.scenario, unread=[*unread, "sim"], exempt=["vehicle"])
     else:
-        refuse_idle(wanted.scenario, unread=unread)
+        refuse_unused(wanted.scenario, unread=unread)
 
 
 def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Listener:

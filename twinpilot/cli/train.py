@@ -65,7 +65,7 @@ def policy(
     """Train a policy by reinforcement learning. Run it again to resume."""
     from twinpilot.config.building import build_domain
     from twinpilot.config.loading import load_scenario, overridden, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
 
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before a record, or --aid before an aid")
@@ -78,7 +78,7 @@ def policy(
     unread = ["mission", "record", "faults"]
     if build_domain(loaded).training_world is not None:  # which takes the simulator's place
         unread.append("sim")
-    refuse_idle(loaded, unread=unread)
+    refuse_unused(loaded, unread=unread)
     check_output(out, force=force)
     require_all("torch", "stable_baselines3", "tensorboard")
     from twinpilot.training.policy.checkpoints import NAME
@@ -132,13 +132,15 @@ def adapter(
     """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.missions import mission_settings
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
 
     settings, for_missions = parse_overrides(overrides or []), scenario == "missions"
     model = mission_settings(settings).model if for_missions else None
     loaded = None if for_missions else load_scenario(scenario, settings, origin="--set")
     if loaded is not None:
-        refuse_idle(loaded, unread=["mission", "record", "training"], exempt=["planner", "vehicle"])
+        refuse_unused(
+            loaded, unread=["mission", "record", "training"], exempt=["planner", "vehicle"]
+        )
     check_output(out, force=force)
     require_all("torch", "transformers", "peft", "gguf")
     from twinpilot.training.lora import train_mission_adapter, train_plan_adapter
@@ -247,7 +249,7 @@ def threshold(
     import yaml
 
     from twinpilot.config.loading import extension, load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
     from twinpilot.run.episodes import Run
     from twinpilot.training import threshold as training
 
@@ -260,7 +262,7 @@ def threshold(
     settings = parse_overrides(overrides or [])
     # With the trigger off, so that the result owes nothing to the threshold before it.
     loaded = load_scenario(scenario, {**settings, KEY: None}, origin="--set")
-    refuse_idle(loaded, exempt=["vehicle"] if records else [])
+    refuse_unused(loaded, exempt=["vehicle"] if records else [])
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
     common.check_scenario_out(out, "twinpilot train threshold", force=force)
     training.check_has_uncertainty(loaded)

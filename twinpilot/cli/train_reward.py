@@ -59,13 +59,13 @@ def reward(
 ) -> None:
     """Refine the weights of training.reward, so that a policy trained on it succeeds more."""
     from twinpilot.config.loading import extension, load_scenario, parse_overrides
-    from twinpilot.config.unused_settings import refuse_idle
+    from twinpilot.config.unused_settings import refuse_unused
 
     if no_diagnosis and proposer is not ProposerName.LM:
         raise InputError("--no-diagnosis is for a language model; add --proposer lm")
     settings, log = parse_overrides(overrides or []), out.with_suffix(".rounds.md")
     loaded = load_scenario(scenario, settings, origin="--set")
-    refuse_idle(loaded, exempt=["planner"] if proposer is ProposerName.LM else [])
+    refuse_unused(loaded, exempt=["planner"] if proposer is ProposerName.LM else [])
     extension(scenario, settings, out)  # so that a bad --out is refused before the long part
     common.check_scenario_out(out, "twinpilot train reward", force=force)
     check_output(log, ROUNDS, force=force)
@@ -74,8 +74,7 @@ def reward(
     from twinpilot.training.reward.log import markdown, outcome
     from twinpilot.training.reward.rounds import Refinement
     from twinpilot.training.reward.trial import reward_of, run_trial
-    from twinpilot.workers.jobs import in_order
-    from twinpilot.workers.local import Inline
+    from twinpilot.workers.jobs import Inline, in_order
 
     terms, weights = reward_of(loaded)
     source: proposers.Proposer = proposers.RandomProposer(seed)

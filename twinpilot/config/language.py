@@ -10,9 +10,8 @@ from twinpilot.extras import require_all
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.chat import Chat, PlanForm
 from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file, names_a_file
-from twinpilot.planners.lm.prompt import DEFAULT_PROMPT, Nearest, Prompt
 from twinpilot.planners.lm.server import ServerChat
-from twinpilot.planners.lm.writer import Writer
+from twinpilot.planners.lm.writer import DEFAULT_PROMPT, Nearest, Prompt, Writer
 from twinpilot.planners.protocols import Planner, Proposer
 from twinpilot.runtime.domain import Wording
 from twinpilot.runtime.errors import InputError, SettingError

@@ -22,9 +22,8 @@ from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.guidance.slow import SuggestingPlanner
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.fetch import ModelUnavailableError
-from twinpilot.planners.proposers import PolicyProposer, UniformProposer
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
-from twinpilot.planners.search import Search
+from twinpilot.planners.search import PolicyProposer, Search, UniformProposer
 from twinpilot.planners.worker import Notify, Parts, serve
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError

@@ -2,7 +2,7 @@
 
 So a key passes if it is inherited, or if a later layer took its effect away, as
 `--set planner.proposer=none` does. The settings of a domain, and the factory of a vehicle, name
-their own such keys in `idle_keys`.
+their own such keys in `unused_keys`.
 """
 
 from __future__ import annotations
@@ -18,8 +18,7 @@ from twinpilot.config.vehicles import vehicle_settings
 from twinpilot.planners.context import WRITER, WRITERS_KEYS, PlannerSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.idle import Idle, changed
-from twinpilot.runtime.settings import Settings
+from twinpilot.runtime.settings import Settings, UnusedKeys, changed
 
 _UNREAD = {
     "sim": "this command runs no simulator",
@@ -33,7 +32,7 @@ _NAME, _PROPOSER, _SOURCE = "planner.name", "planner.proposer", "pilot.guidance.
 _UNCERTAINTY = "pilot.triggers.uncertainty"
 
 
-def refuse_idle(
+def refuse_unused(
     *scenarios: Scenario, unread: Collection[str] = (), exempt: Collection[str] = ()
 ) -> None:
     """Raise an `InputError` for the first key that can have no effect.
@@ -57,7 +56,7 @@ def _unused_keys(
     domain = build_domain(scenario)
     rules = [
         *(_unread(scenario, domain, block) for block in unread),
-        *getattr(domain.settings, "idle_keys", ()),
+        *getattr(domain.settings, "unused_keys", ()),
         *(() if "vehicle" in exempt else _of_vehicle(scenario, domain)),
         *_of_policy(scenario, domain),
         *_of_pilot(scenario, domain),
@@ -79,7 +78,7 @@ def _is_under(key: str, block: str) -> bool:
     return f"{key}.".startswith(f"{block}.")
 
 
-def _is_excused(scenario: Scenario, key: str, rule: Idle) -> bool:
+def _is_excused(scenario: Scenario, key: str, rule: UnusedKeys) -> bool:
     """Tell whether whoever wrote the key may have meant it, although it has no effect here."""
     origins, origin = scenario.origins, scenario.origins[key]
     if origin in scenario.inherited or (rule.for_now and origin == origins[""]):
@@ -95,7 +94,7 @@ def _is_excused(scenario: Scenario, key: str, rule: Idle) -> bool:
     return False
 
 
-def _unread(scenario: Scenario, domain: Domain, block: str) -> Idle:
+def _unread(scenario: Scenario, domain: Domain, block: str) -> UnusedKeys:
     settings = getattr(scenario.settings, block)
     if isinstance(settings, Settings):
         keys = changed(settings, block, *type(settings).model_fields)
@@ -104,54 +103,56 @@ def _unread(scenario: Scenario, domain: Domain, block: str) -> Idle:
     if block == "training" and isinstance(domain.settings, Settings):
         own = [name for name in type(domain.settings).model_fields if name.startswith("practice_")]
         keys += changed(domain.settings, "domain", *own)
-    return Idle(keys, _UNREAD[block], for_now=True)
+    return UnusedKeys(keys, _UNREAD[block], for_now=True)
 
 
-def _of_factory(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
+def _of_factory(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     """Yield the vehicle's own rules. A simulator taken for real, or the reverse, fails later."""
     vehicle, simulated = scenario.settings.vehicle, scenario.simulated
     if vehicle.name == ROS_ROBOT:
         return
     with explaining(scenario.origins, "sim" if simulated else "vehicle"):
         factory = load_plugin("vehicles", vehicle.name, "vehicle.name", [ROS_ROBOT])
-        if hasattr(factory, "idle_keys") and hasattr(factory, "senses") != simulated:
-            yield from factory.idle_keys(
+        if hasattr(factory, "unused_keys") and hasattr(factory, "senses") != simulated:
+            yield from factory.unused_keys(
                 domain, scenario.settings.sim if simulated else vehicle.own
             )
 
 
-def _of_vehicle(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
+def _of_vehicle(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     yield from _of_factory(scenario, domain)
     if scenario.simulated:
         return
     why = "the vehicle is real; to simulate it, name a simulator as vehicle"
-    yield Idle(changed(scenario.settings, "", "sim"), why, for_now=True)
+    yield UnusedKeys(changed(scenario.settings, "", "sim"), why, for_now=True)
     if hasattr(domain.settings, "wheelbase"):
         keys = changed(vehicle_settings(scenario), "vehicle", "wheelbase")
-        yield Idle(keys, "this domain has its own; set domain.wheelbase", ("domain.name",))
+        yield UnusedKeys(keys, "this domain has its own; set domain.wheelbase", ("domain.name",))
 
 
-def _of_policy(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
+def _of_policy(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     policy = scenario.settings.policy
     if policy.file in BUILT_IN_POLICIES or policy.file in domain.scripts:
         keys = changed(policy, "policy", "provider", "fp16", "period", "inputs", "output")
-        yield Idle(keys, f"the policy '{policy.file}' is no network", ("policy.file",))
+        yield UnusedKeys(keys, f"the policy '{policy.file}' is no network", ("policy.file",))
 
 
-def _of_pilot(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
+def _of_pilot(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     pilot, guidance = scenario.settings.pilot, scenario.settings.pilot.guidance
     if domain.goals is None:
         keys = changed(pilot, "pilot", "give_up", "stuck")
-        yield Idle(keys, f"the domain '{domain.name}' has no goals to give up", ("domain.name",))
+        yield UnusedKeys(
+            keys, f"the domain '{domain.name}' has no goals to give up", ("domain.name",)
+        )
     if pilot.triggers.uncertainty is None:
         keys = changed(pilot.triggers, "pilot.triggers", "release")
-        yield Idle(keys, f"{_UNCERTAINTY} is null", (_UNCERTAINTY,), switched_off=True)
+        yield UnusedKeys(keys, f"{_UNCERTAINTY} is null", (_UNCERTAINTY,), switched_off=True)
     if guidance.source is None:
         keys = changed(guidance, "pilot.guidance", "options")
-        yield Idle(keys, f"there is no {_SOURCE}", (_SOURCE,), switched_off=True)
+        yield UnusedKeys(keys, f"there is no {_SOURCE}", (_SOURCE,), switched_off=True)
 
 
-def _of_absent_planner(scenario: Scenario) -> Iterator[Idle]:
+def _of_absent_planner(scenario: Scenario) -> Iterator[UnusedKeys]:
     if has_planner(scenario) or _training_asks_planner(scenario):
         return
     pilot, guidance = scenario.settings.pilot, scenario.settings.pilot.guidance
@@ -163,30 +164,32 @@ def _of_absent_planner(scenario: Scenario) -> Iterator[Idle]:
     if guidance.source is None:
         keys += changed(guidance, "pilot.guidance", "strength", "recovery")
     why = f"there is no planner; set {_PROPOSER}"
-    yield Idle(
+    yield UnusedKeys(
         keys, why, (_PROPOSER, _SOURCE), switched_off=True, for_now=_has_trained_reward(scenario)
     )
 
 
-def _of_planner(scenario: Scenario) -> Iterator[Idle]:
+def _of_planner(scenario: Scenario) -> Iterator[UnusedKeys]:
     """Yield rules for the shipped planners alone, since a plug-in may use the whole block."""
     planner, usual = scenario.settings.planner, PlannerSettings()
     name, why = planner.name, f"the planner '{planner.name}' does not use it"
     if name in ("search", "routes", "table"):
         keys = changed(planner, "planner", *WRITERS_KEYS)
         hint = f"{why}; it is for {_NAME}={WRITER}, and for `twinpilot train reward`"
-        yield Idle(keys, hint, (_NAME,), for_now=_has_trained_reward(scenario))
+        yield UnusedKeys(keys, hint, (_NAME,), for_now=_has_trained_reward(scenario))
     if name in ("search", "table", WRITER):
-        yield Idle(changed(planner, "planner", "state_period"), why, (_NAME,))
+        yield UnusedKeys(changed(planner, "planner", "state_period"), why, (_NAME,))
     # Steps, horizon and rollouts have to rise in that order, so one may be set to let another be.
     if name in ("routes", "table") and planner.horizon >= usual.steps:
-        yield Idle(changed(planner, "planner", "steps"), why, (_NAME,))
+        yield UnusedKeys(changed(planner, "planner", "steps"), why, (_NAME,))
     if name in ("table", WRITER) and planner.steps <= usual.horizon:
         # The shipped lake keeps them for a search, and so will a copy of it.
-        yield Idle(changed(planner, "planner", "horizon", "rollouts"), why, (_NAME,), for_now=True)
+        yield UnusedKeys(
+            changed(planner, "planner", "horizon", "rollouts"), why, (_NAME,), for_now=True
+        )
 
 
-def _of_language_model(scenario: Scenario) -> Iterator[Idle]:
+def _of_language_model(scenario: Scenario) -> Iterator[UnusedKeys]:
     settings, planner = scenario.settings, scenario.settings.planner
     guides = settings.pilot.guidance.source not in (None, "rules", "replay")
     if guides or settings.training.guide not in ("uniform", "policy"):
@@ -195,43 +198,43 @@ def _of_language_model(scenario: Scenario) -> Iterator[Idle]:
     if planner.adapter and (SHIPPED / Path(planner.adapter).name).is_file():  # as in a copied file
         keys = tuple(key for key in keys if key != "planner.adapter")
     if planner.name == WRITER and planner.server is not None:
-        yield Idle(keys, "planner.server has its own model", (*causes, "planner.server"))
+        yield UnusedKeys(keys, "planner.server has its own model", (*causes, "planner.server"))
     elif planner.name in ("routes", "table"):
         why = f"the planner '{planner.name}' uses no language model"
-        yield Idle(keys, why, causes, for_now=_has_trained_reward(scenario))
+        yield UnusedKeys(keys, why, causes, for_now=_has_trained_reward(scenario))
     elif planner.name == "search" and planner.proposer in ("uniform", "policy"):
         why = f"the proposer '{planner.proposer}' uses no language model; set {_PROPOSER} to lm"
-        yield Idle(keys, why, (*causes, _PROPOSER), for_now=_has_trained_reward(scenario))
+        yield UnusedKeys(keys, why, (*causes, _PROPOSER), for_now=_has_trained_reward(scenario))
 
 
-def _of_mission(scenario: Scenario, domain: Domain) -> Iterator[Idle]:
+def _of_mission(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     mission = scenario.settings.mission
     if domain.missions is None:
         keys = changed(mission, "mission", "model", "adapter", "confidence")
-        yield Idle(keys, f"the domain '{domain.name}' takes no missions", ("domain.name",))
+        yield UnusedKeys(keys, f"the domain '{domain.name}' takes no missions", ("domain.name",))
     elif mission.model is None:
         keys = changed(mission, "mission", "adapter", "confidence")
-        yield Idle(keys, "mission.model is null", ("mission.model",), switched_off=True)
+        yield UnusedKeys(keys, "mission.model is null", ("mission.model",), switched_off=True)
 
 
-def _of_gate(scenario: Scenario) -> Iterator[Idle]:
+def _of_gate(scenario: Scenario) -> Iterator[UnusedKeys]:
     gate = scenario.settings.gate
     if not gate.enabled:
         keys = changed(gate, "gate", "predictor", "veto_margin")
-        yield Idle(keys, "gate.enabled is false", ("gate.enabled",), switched_off=True)
+        yield UnusedKeys(keys, "gate.enabled is false", ("gate.enabled",), switched_off=True)
     elif gate.predictor is None:
         keys, why = changed(gate, "gate", "veto_margin"), "there is no gate.predictor to veto"
-        yield Idle(keys, why, ("gate.predictor",), switched_off=True)
+        yield UnusedKeys(keys, why, ("gate.predictor",), switched_off=True)
 
 
-def _of_training(scenario: Scenario) -> Iterator[Idle]:
+def _of_training(scenario: Scenario) -> Iterator[UnusedKeys]:
     training = scenario.settings.training
     if not _training_asks_planner(scenario):
         keys = changed(training, "training", "guide", "plans", "questions")
-        yield Idle(keys, "neither explore nor mix is among the aids", for_now=True)
+        yield UnusedKeys(keys, "neither explore nor mix is among the aids", for_now=True)
     elif training.guide == "uniform":
         keys = changed(training, "training", "questions")
-        yield Idle(keys, "the guide 'uniform' is asked none", for_now=True)
+        yield UnusedKeys(keys, "the guide 'uniform' is asked none", for_now=True)
 
 
 def _training_asks_planner(scenario: Scenario) -> bool:

@@ -14,7 +14,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.scenario import Scenario
-from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
 from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
@@ -56,7 +56,7 @@ def _nodes(context: Any, simulated: bool) -> list[Node]:
         real = "uav.launch.py, car.launch.py or robot.launch.py"
         other = "sim.launch.py" if run.scenario.simulated else real
         raise InputError(f"the scenario '{run.scenario.name}' is one for {other}")
-    refuse_idle(run.scenario, unread=["training"])
+    refuse_unused(run.scenario, unread=["training"])
     rows = nodes_for(run.scenario, given["nodes"])
     if any(row.name in ("gate", "pilot") for row in rows):  # a planner's host needs no GPU or DBC
         preflight(run)

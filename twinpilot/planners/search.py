@@ -11,12 +11,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from twinpilot.planners.protocols import IsStale, Proposer, StaleRequestError
+from twinpilot.planners.protocols import IsStale, Prior, Proposer, StaleRequestError
 from twinpilot.planners.verifier import Verifier
-from twinpilot.runtime.domain import Futures
-from twinpilot.runtime.types import FloatArray, Plan, Request, Step
+from twinpilot.runtime.domain import Futures, MotionModel
+from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.types import FloatArray, Plan, Request, Situation, Step
 
 DISCOUNT = 0.97
 PRIOR_WEIGHT = 0.1  # the reward that one nat of prior is worth, in the ranking
@@ -125,3 +126,36 @@ class Search:
 
 def _best_first(rows: Indices, rewards: FloatArray) -> Indices:
     return rows[np.argsort(-rewards[rows], kind="stable")]
+
+
+def softmax(logits: ArrayLike) -> FloatArray:
+    """Turn logits into probabilities."""
+    values = np.asarray(logits, np.float64)
+    weights: FloatArray = np.exp(values - values.max())
+    weights /= weights.sum()
+    return weights
+
+
+class UniformProposer:
+    """Gives every action the same probability."""
+
+    def __init__(self, action_count: int) -> None:
+        self._action_count = action_count
+
+    def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior:
+        return Prior(np.full((steps, self._action_count), 1 / self._action_count))
+
+
+class PolicyProposer:
+    """Gives the policy's probabilities, along the drive that it would take on the motion model."""
+
+    def __init__(self, policy: PilotPolicy, model: MotionModel) -> None:
+        self._policy, self._model = policy, model
+
+    def prior(self, situation: Situation, steps: int, is_stale: IsStale) -> Prior:
+        self._policy.reset(0)  # a prior must not depend on which requests came before
+        futures, rows = self._model.imagine(situation), []
+        for _ in range(steps):
+            rows.append(softmax(self._policy.evaluate(self._model.situation(futures[0])).values))
+            futures = self._model.advance(futures, np.array([rows[-1].argmax()])).futures
+        return Prior(np.array(rows))

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from twinpilot.policies.inputs import FindSource, Source, domain_sources, feature_sets
+from twinpilot.policies.mapping import FindSource, Source, domain_sources, feature_sets, output_map
 from twinpilot.policies.network import Network
-from twinpilot.policies.outputs import output_map
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.actions import Discrete, Output
 from twinpilot.runtime.domain import Domain

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction
-from twinpilot.policies.network import Network
-from twinpilot.policies.parity import chooser
+from twinpilot.policies.network import Network, chooser
 from twinpilot.runtime.errors import InputError
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.policies.inputs import Concatenation
-from twinpilot.policies.parity import TOLERANCE, differences
+from twinpilot.policies.mapping import Concatenation
+from twinpilot.policies.network import TOLERANCE, differences
 from twinpilot.runtime.domain import Domain, FeatureSet
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import Situation

@@ -13,7 +13,7 @@ from twinpilot.config.building import build_domain, refuse_flaw
 from twinpilot.config.faults import refuse_faults
 from twinpilot.config.hosts import load_swap, policy_file
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.run.loop import GoalFollower, Loop, logger
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
@@ -54,7 +54,7 @@ class Agent:
         loaded = load_scenario(scenario, settings)
         refuse_faults(loaded, "an Agent")
         refuse_flaw(loaded, build_domain(loaded))
-        refuse_idle(loaded, unread=["record", "training"], exempt=["vehicle"])
+        refuse_unused(loaded, unread=["record", "training"], exempt=["vehicle"])
         self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
         self._readings: Readings = {}
         self._scenario, self._goal = loaded, GoalFollower()

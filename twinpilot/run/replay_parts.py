@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from twinpilot.config.building import build_domain, build_file_policy, build_gate, build_pilot
 from twinpilot.config.loading import BUILT_IN_POLICIES, SHIPPED, overridden, recorded_scenario
 from twinpilot.config.scenario import Scenario, explaining
-from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.files import sha256_of
 from twinpilot.records.reader import Record
 from twinpilot.run.header import CASES, POLICY, PREDICTOR
@@ -55,7 +55,7 @@ class Parts:
         self._keeps_policy = not _is_set(wanted, POLICY)
         if overrides:
             unread = ["sim", "faults", "mission", "record", "training"]
-            refuse_idle(wanted, unread=unread, exempt=["vehicle"])
+            refuse_unused(wanted, unread=unread, exempt=["vehicle"])
         self.scenario = overridden(wanted, dict(self._files_here(wanted)), str(record.path))
         self.domain = build_domain(self.scenario)
         self.pilot = build_pilot(self.scenario, self.domain, self.header.seed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -83,3 +83,29 @@ class PilotSettings(Settings):
     plan_timeout: Number = Field(default=3.0, gt=0, le=600)
     give_up: Number = Field(default=3.0, ge=0, le=3600)
     stuck: Number = Field(default=30.0, gt=0, le=1e6)
+
+
+class UnusedKeys(NamedTuple):
+    """A rule that `keys` have no effect, because of the keys in `causes`.
+
+    `why` completes "since ...". With `switched_off`, the cause is a part that is off, whose keys
+    may wait for it to be on again. With `for_now`, the rule holds for this command alone, so the
+    keys may stand in a scenario's file.
+    """
+
+    keys: tuple[str, ...]
+    why: str
+    causes: tuple[str, ...] = ()
+    switched_off: bool = False
+    for_now: bool = False
+
+
+def changed(settings: BaseModel, block: str, *names: str) -> tuple[str, ...]:
+    """Return the dotted keys of the named fields that are neither null nor at their default."""
+    fields = type(settings).model_fields
+    return tuple(
+        f"{block}.{name}".lstrip(".")
+        for name in names
+        if getattr(settings, name)
+        not in (None, fields[name].get_default(call_default_factory=True))
+    )

@@ -28,8 +28,7 @@ from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.extras import require
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.idle import Idle, changed
-from twinpilot.runtime.settings import Count, Number, Settings
+from twinpilot.runtime.settings import Count, Number, Settings, UnusedKeys, changed
 from twinpilot.runtime.types import Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.display import require_display
@@ -81,10 +80,10 @@ class LakeSimulator:
         self.env: Any = None
 
     @staticmethod
-    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+    def unused_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
         own = {key: value for key, value in block.items() if key in LakeSettings.model_fields}
         if (sim := LakeSettings.model_validate(own)).map is not None:
-            yield Idle(changed(sim, "sim", "size", "p"), "sim.map is the lake", ("sim.map",))
+            yield UnusedKeys(changed(sim, "sim", "size", "p"), "sim.map is the lake", ("sim.map",))
 
     @property
     def goal(self) -> Point:

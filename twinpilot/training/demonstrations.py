@@ -10,9 +10,8 @@ import numpy as np
 from twinpilot.config.building import build_policy
 from twinpilot.config.planning import planner_context
 from twinpilot.config.scenario import Scenario
-from twinpilot.planners.proposers import UniformProposer, softmax
 from twinpilot.planners.protocols import never_stale
-from twinpilot.planners.search import Search
+from twinpilot.planners.search import Search, UniformProposer, softmax
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.types import Situation

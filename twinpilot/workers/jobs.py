@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
+import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import redirect_stdout, suppress
 from functools import cache, partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -20,7 +26,7 @@ from twinpilot.files import sha256_of
 from twinpilot.maps import image_of
 from twinpilot.records.container import parts_around
 from twinpilot.run.header import LARGEST_HASHED_BYTES, versions
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, RunError
 
 ATTEMPTS = 4  # at a job whose worker dies
 DIED = f"a worker died {ATTEMPTS} times; if memory ran out, use fewer at once"
@@ -127,3 +133,64 @@ def _software() -> list[Any]:
     """Return the versions and a hash of the source, which also shows a change to a clone."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return [versions(), hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()]
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0))
+
+
+class Inline:
+    """Runs one job after another, in this process."""
+
+    def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        return enumerate(map(perform, jobs))
+
+    def close(self) -> None:
+        pass
+
+
+class Processes:
+    """Runs jobs in processes that start with the first job, and never outlive their owner."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._running: tuple[ProcessPoolExecutor, Connection] | None = None
+
+    def finish(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        left = dict(enumerate(jobs))
+        for _ in range(ATTEMPTS):
+            with suppress(BrokenProcessPool):
+                futures = {self._pool().submit(perform, job): index for index, job in left.items()}
+                for future in as_completed(futures):
+                    yield futures[future], future.result()
+                    del left[futures[future]]
+                return
+            self.close()
+        raise RunError(DIED)
+
+    def close(self) -> None:
+        if self._running is not None:
+            (pool, owner_pipe), self._running = self._running, None
+            owner_pipe.close()
+            pool.shutdown()
+
+    def _pool(self) -> ProcessPoolExecutor:
+        if self._running is None:
+            context = multiprocessing.get_context("spawn")  # a fork would copy held locks
+            theirs, ours = context.Pipe(duplex=False)
+            self._running = (
+                ProcessPoolExecutor(self._count, context, _initialise_worker, (theirs,)),
+                ours,
+            )
+        return self._running[0]
+
+
+def _initialise_worker(owner_pipe: Connection) -> None:
+    def exit_with_owner() -> None:
+        owner_pipe.poll(None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the owner's to answer
+    os.dup2(2, 1)
+    threading.Thread(target=exit_with_owner, daemon=True).start()

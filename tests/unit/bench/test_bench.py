@@ -31,10 +31,8 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.run.comparison import episode_figures
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.workers import jobs as workers_jobs
-from twinpilot.workers import local
-from twinpilot.workers.jobs import identity, in_order
+from twinpilot.workers.jobs import Inline, Processes, identity, in_order
 from twinpilot.workers.ledger import Ledger
-from twinpilot.workers.local import Inline, Processes
 
 SAMPLE = TESTS / "samples/v1/suite.yaml"
 LONG = "{scenario: frozenlake, episodes: 150, set: {policy: random, planner.proposer: none}}"
@@ -341,7 +339,9 @@ def test_a_suite_of_trainings_runs_when_cut_down(here, tmp_path, monkeypatch, na
     small = {"STEPS": 50_000, "DRIVES": 1, "RECORDED": 3, "ROUNDS": 1, "TEST_EPISODES": 20}
     for constant in small.keys() & vars(module).keys():
         monkeypatch.setattr(module, constant, small[constant])
-    monkeypatch.setattr(local, "perform", lambda job: pickle.loads(pickle.dumps(job))())
+    monkeypatch.setattr(
+        "twinpilot.workers.jobs.perform", lambda job: pickle.loads(pickle.dumps(job))()
+    )
     rows = here.json("bench", name, "--episodes=1", "--seed=0", "--jobs=1", "--out", tmp_path)[
         "rows"
     ]

@@ -9,7 +9,7 @@ from support import ROOT, TESTS
 from twinpilot import Agent
 from twinpilot.bench.files import load_suite
 from twinpilot.config.loading import SHIPPED, load_scenario
-from twinpilot.config.unused_settings import refuse_idle
+from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.runtime.errors import InputError
 
 SERVER = {"url": "http://127.0.0.1:8080/v1", "model": "some"}
@@ -63,11 +63,11 @@ def test_an_idle_key_is_refused_where_it_is_written_but_not_where_it_is_inherite
 ):
     message = f"{re.escape([*keys][-1])}: it has no effect, since .*{re.escape(why)}"
     with pytest.raises(InputError, match=f"^--set: {message}"):
-        refuse_idle(load_scenario(scenario, keys, "--set"))
+        refuse_unused(load_scenario(scenario, keys, "--set"))
     base = written(tmp_path / "base.yaml", {"extends": str(scenario), **keys})
     with pytest.raises(InputError, match=rf"base\.yaml: {message}"):
-        refuse_idle(load_scenario(base))
-    refuse_idle(load_scenario(written(tmp_path / "own.yaml", {"extends": "base.yaml"})))
+        refuse_unused(load_scenario(base))
+    refuse_unused(load_scenario(written(tmp_path / "own.yaml", {"extends": "base.yaml"})))
 
 
 @pytest.mark.parametrize(
@@ -95,18 +95,20 @@ def test_an_idle_key_is_refused_where_it_is_written_but_not_where_it_is_inherite
     ],
 )
 def test_a_key_passes_if_it_acts_or_waits_or_says_nothing(tmp_path, scenario, keys, later):
-    refuse_idle(load_scenario(written(tmp_path / "own.yaml", {"extends": scenario, **keys}), later))
+    refuse_unused(
+        load_scenario(written(tmp_path / "own.yaml", {"extends": scenario, **keys}), later)
+    )
 
 
 def test_all_that_ships_passes_and_so_does_a_copy_of_it(tmp_path):
     samples = set((TESTS / "samples/v1").glob("*.yaml")) - {TESTS / "samples/v1/suite.yaml"}
     for file in [*samples, PENDULUM, CAN, LAPS, ROOT / "examples/legged.yaml"]:
-        refuse_idle(load_scenario(file), unread=["record", "training"])
+        refuse_unused(load_scenario(file), unread=["record", "training"])
     for file in SHIPPED.glob("*.yaml"):
         (tmp_path / file.name).write_text(file.read_text().replace(": lm", ": policy"))
-        refuse_idle(load_scenario(tmp_path / file.name))
+        refuse_unused(load_scenario(tmp_path / file.name))
     for file in [*SHIPPED.parent.glob("bench/suites/*.yaml"), TESTS / "samples/v1/suite.yaml"]:
-        refuse_idle(*arms_of(file))
+        refuse_unused(*arms_of(file))
 
 
 def arms_of(file):
@@ -115,10 +117,10 @@ def arms_of(file):
 
 def test_a_suites_key_needs_an_effect_in_one_arm(tmp_path):
     suite = {"set": {"domain.max_steering": 0.3}, "vary": {"scenario": ["rover", "racecar"]}}
-    refuse_idle(*arms_of(written(tmp_path / "suite.yaml", suite)))
+    refuse_unused(*arms_of(written(tmp_path / "suite.yaml", suite)))
     suite["vary"]["scenario"] = ["rover", "uav"]
     with pytest.raises(InputError, match=r"set: domain\.max_steering: it has no effect"):
-        refuse_idle(*arms_of(written(tmp_path / "suite.yaml", suite)))
+        refuse_unused(*arms_of(written(tmp_path / "suite.yaml", suite)))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_each_command_refuses_what_it_would_ignore(here, tmp_path, monkeypatch, 
 
 def test_a_real_vehicle_takes_no_override_of_the_simulator():
     with pytest.raises(InputError, match="sim: it has no effect, since the vehicle is real"):
-        refuse_idle(load_scenario("px4", {"sim.world": "traps"}))
+        refuse_unused(load_scenario("px4", {"sim.world": "traps"}))
 
 
 def test_an_agent_refuses_an_idle_key():

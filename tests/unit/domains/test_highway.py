@@ -11,7 +11,7 @@ from twinpilot.cli.common import progress_bar
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import highway
-from twinpilot.domains.highway import drivers, envelope, road
+from twinpilot.domains.highway import envelope, road, traffic
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Situation
@@ -144,10 +144,10 @@ def test_true_outlines_meet_where_highway_envs_do():
 
     rng, overlaps = np.random.default_rng(0), 0
     for x_m, y_m, *headings in rng.uniform(-1, 1, (300, 4)) * (6.5, 4, 0.5, 0.5):
-        world = np.zeros(2, drivers.CAR).view(np.recarray)
+        world = np.zeros(2, traffic.CAR).view(np.recarray)
         world.x, world.y, world.heading = (0, x_m), (0, y_m), headings
         first, second = (Vehicle(None, (car.x, car.y), car.heading) for car in world)
-        clear = any(drivers.clear_of(world[i], world[1 - i], 0.0, 0.0) for i in (0, 1))
+        clear = any(traffic.clear_of(world[i], world[1 - i], 0.0, 0.0) for i in (0, 1))
         first.handle_collisions(second)
         assert clear != first.crashed
         overlaps += first.crashed

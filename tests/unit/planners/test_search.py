@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from support import KEEP, LEFT, scene
 
-from twinpilot.planners.proposers import UniformProposer
 from twinpilot.planners.protocols import Prior, StaleRequestError, never_stale
-from twinpilot.planners.search import Search
+from twinpilot.planners.search import Search, UniformProposer
 from twinpilot.planners.verifier import Verifier
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Exchange, Request, Trigger

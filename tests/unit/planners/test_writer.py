@@ -21,10 +21,10 @@ from twinpilot.config.building import has_planner
 from twinpilot.config.language import writing_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import planner_context
+from twinpilot.planners.context import KEY_VARIABLE
 from twinpilot.planners.lm.chat import NoReplyError, PlanForm
-from twinpilot.planners.lm.prompt import Prompt
 from twinpilot.planners.lm.server import MOST_REPLY_BYTES
-from twinpilot.planners.lm.settings import KEY_VARIABLE
+from twinpilot.planners.lm.writer import Prompt
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.records.reader import Record
 from twinpilot.records.summary import summary_rows

@@ -10,8 +10,7 @@ from PIL import Image
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import navigation
-from twinpilot.domains.navigation.model.body import action_of, body_from, limited
-from twinpilot.domains.navigation.model.motion import Motion, advance
+from twinpilot.domains.navigation.model.body import Motion, action_of, advance, body_from, limited
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.vehicle import Taskmaster
 from twinpilot.sim.bullet import BulletSimulator

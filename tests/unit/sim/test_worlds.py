@@ -9,9 +9,8 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.sim.bullet import barn, generators
-from twinpilot.sim.bullet.bounds import Bounds
 from twinpilot.sim.bullet.generators import GENERATORS, generate
-from twinpilot.sim.bullet.world import movers_at, rectangles, regions
+from twinpilot.sim.bullet.world import Bounds, movers_at, rectangles, regions
 from twinpilot.sim.bullet.worlds import MapWorlds
 
 rng = np.random.default_rng

@@ -19,8 +19,7 @@ from twinpilot.records.reader import GAP
 from twinpilot.runtime.journal import Ending, Entry, Injection
 from twinpilot.runtime.types import Command, Reason, Reset, Situation, Source, State
 from twinpilot.training.predictor import scores, train
-from twinpilot.training.predictor.examples import Rollouts
-from twinpilot.training.predictor.frames import Frames
+from twinpilot.training.predictor.examples import Frames, Rollouts
 
 LEFT, KEEP, RIGHT, FASTER, SLOWER = ((float(index),) for index in range(5))
 NO_PLANNER = {"planner.proposer": "none"}

@@ -8,9 +8,9 @@ from unit.planners.test_writer import hangs, plans, raw, says, serve  # noqa: F4
 
 from twinpilot.bench.reward import POOR
 from twinpilot.config.loading import load_scenario
-from twinpilot.domains.grid.reward import TERMS
+from twinpilot.domains.grid.training_world import TERMS
 from twinpilot.runtime.training_world import HEAVIEST_WEIGHT
-from twinpilot.training.policy.episodes import Episode
+from twinpilot.training.policy.worlds import Episode
 from twinpilot.training.reward import trial
 from twinpilot.training.reward.proposers import (
     CANDIDATES,

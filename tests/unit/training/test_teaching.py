@@ -34,11 +34,11 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.training.policy import imitation
 from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
-from twinpilot.training.policy.episodes import summary
 from twinpilot.training.policy.guide import Guide, Suggestions
 from twinpilot.training.policy.learner import Learner
 from twinpilot.training.policy.mixture import Discriminator, as_distribution, importance
 from twinpilot.training.policy.moments import moments_in
+from twinpilot.training.policy.worlds import summary
 
 GOAL_ALONE = {"training.reward": {"goal": 1, "progress": 0, "step": 0, "fall": 0}}
 RECKLESS = {"policy": "random", "planner.proposer": "uniform", "planner.rollouts": 200}

@@ -12,9 +12,8 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.sim.gymnasium import GymnasiumSimulator
 from twinpilot.training.policy import worlds
-from twinpilot.training.policy.episodes import play
 from twinpilot.training.policy.ppo import TrainingEnv
-from twinpilot.training.policy.worlds import GatedWorld, open_training_world
+from twinpilot.training.policy.worlds import GatedWorld, open_training_world, play
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
 LIFT = ROOT / "examples/lift/lift.yaml"

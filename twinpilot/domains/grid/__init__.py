@@ -12,10 +12,9 @@ from twinpilot.domains.grid.features import QUANTITIES, GridWording, Surrounding
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.model import GridCourse, GridModel
 from twinpilot.domains.grid.monitor import GridMonitor
-from twinpilot.domains.grid.reward import TERMS
 from twinpilot.domains.grid.sensors import GridMemory, GridSensors
 from twinpilot.domains.grid.settings import GridSettings
-from twinpilot.domains.grid.training_world import GridTrainingWorld
+from twinpilot.domains.grid.training_world import TERMS, GridTrainingWorld
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Monitor
 

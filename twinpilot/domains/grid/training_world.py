@@ -21,8 +21,17 @@ from twinpilot.domains.grid.lake import (
     tiles_at,
 )
 from twinpilot.domains.grid.settings import GridSettings
-from twinpilot.runtime.training_world import Flags, TrainingStep
+from twinpilot.runtime.training_world import OVERRIDE, Flags, RewardTerm, TrainingStep
 from twinpilot.runtime.types import Situation
+
+TERMS = (
+    RewardTerm("goal", "reaching the goal", 0.0),
+    RewardTerm("progress", "each step that shortens the way to the goal", 0.1),
+    RewardTerm("step", "each step on the ice", -0.02),
+    RewardTerm("fall", "falling into a hole", -1.0),
+    RewardTerm(OVERRIDE, "each action that the gate has to change", -0.2),
+)
+
 
 HOLE_SHARE = 0.2
 STEPS_PER_SIDE = 4

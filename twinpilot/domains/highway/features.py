@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.drivers import NOBODY, World, find_ego, neighbour
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.domains.highway.road import (
     ACTION_NAMES,
@@ -25,6 +24,7 @@ from twinpilot.domains.highway.road import (
     nearest_lane,
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.domains.highway.traffic import NOBODY, World, find_ego, neighbour
 from twinpilot.runtime.domain import Quantities
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint, Situation
 

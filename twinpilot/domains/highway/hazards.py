@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.drivers import NOBODY, World, act, find_ego, neighbour
 from twinpilot.domains.highway.envelope import time_to_contact, without_stragglers
 from twinpilot.domains.highway.features import Features
 from twinpilot.domains.highway.hypotheses import (
@@ -33,6 +32,7 @@ from twinpilot.domains.highway.road import (
     setpoint_after,
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.domains.highway.traffic import NOBODY, World, act, find_ego, neighbour
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
 HORIZON_S, HOLD_S = 4.0, 1.0

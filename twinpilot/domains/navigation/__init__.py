@@ -11,8 +11,8 @@ from twinpilot.domains.navigation.features import NavigationWording, Surrounding
 from twinpilot.domains.navigation.goals import NavigationCourse, NavigationGoals
 from twinpilot.domains.navigation.manoeuvres import hostile, straight
 from twinpilot.domains.navigation.missions import NavigationMissions
-from twinpilot.domains.navigation.model.areas import keep_outs, site_from
 from twinpilot.domains.navigation.model.body import actions_of, body_from, rules_from
+from twinpilot.domains.navigation.model.geometry import keep_outs, site_from
 from twinpilot.domains.navigation.monitors.monitor import NavigationMonitor
 from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSensorMonitor
 from twinpilot.domains.navigation.perception.memory import ScanMemory

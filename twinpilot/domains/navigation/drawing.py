@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.areas import outline
 from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from, drive_of
-from twinpilot.domains.navigation.model.geometry import placed
+from twinpilot.domains.navigation.model.geometry import outline, placed
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Shape

@@ -18,7 +18,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.areas import depth_m
 from twinpilot.domains.navigation.model.body import (
     Body,
     Drive,
@@ -29,7 +28,7 @@ from twinpilot.domains.navigation.model.body import (
     extent_m,
     gap_m,
 )
-from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
+from twinpilot.domains.navigation.model.geometry import bearing_of, depth_m, rotated
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.tracking import predicted_points
 from twinpilot.domains.navigation.perception.views import (

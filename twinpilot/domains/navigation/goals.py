@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
-from twinpilot.domains.navigation.model.areas import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     VERTICAL_MARGIN_M,
@@ -21,6 +20,7 @@ from twinpilot.domains.navigation.model.body import (
     clip,
     drive_of,
 )
+from twinpilot.domains.navigation.model.geometry import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.monitors.response import BRAKING, DELAY
 from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, TOUCHDOWN_M, VerticalRoom
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY

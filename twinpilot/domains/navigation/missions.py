@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from twinpilot.domains.navigation.drawing import goal_mark, ring
-from twinpilot.domains.navigation.model.areas import keep_outs, zones_round
 from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     Body,
@@ -17,6 +16,7 @@ from twinpilot.domains.navigation.model.body import (
     drive_of,
     extent_m,
 )
+from twinpilot.domains.navigation.model.geometry import keep_outs, zones_round
 from twinpilot.domains.navigation.perception.memory import POINTS, limits_as_obstacles
 from twinpilot.domains.navigation.safety.envelope import slower
 from twinpilot.domains.navigation.sensors import POSE

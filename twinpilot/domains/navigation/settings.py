@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from twinpilot.runtime.idle import Idle, changed
-from twinpilot.runtime.settings import Count, Number, Settings
+from twinpilot.runtime.settings import Count, Number, Settings, UnusedKeys, changed
 
 MOST_BEAMS = 8192
 FARTHEST_M = 1e6
@@ -189,11 +188,11 @@ class NavigationSettings(Settings):
         return self
 
     @property
-    def idle_keys(self) -> Iterator[Idle]:
+    def unused_keys(self) -> Iterator[UnusedKeys]:
         for bodies, keys in _KEYS_OF_SOME_BODIES.items():
             if self.body not in bodies:
                 why = f"it is for the {' and the '.join(bodies)}, and domain.body is {self.body}"
-                yield Idle(changed(self, "domain", *keys), why, ("domain.body",))
+                yield UnusedKeys(changed(self, "domain", *keys), why, ("domain.body",))
 
     @property
     def cautions(self) -> tuple[str, ...]:

@@ -14,9 +14,15 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation.features import FAR_M
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Drive, drive_of
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    Body,
+    Drive,
+    Motion,
+    drive_of,
+    measured,
+)
 from twinpilot.domains.navigation.model.geometry import distances
-from twinpilot.domains.navigation.model.motion import Motion, measured
 from twinpilot.domains.navigation.model.shortest_paths import (
     CELL_M,
     Cell,

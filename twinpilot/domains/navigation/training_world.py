@@ -15,13 +15,16 @@ from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     Body,
     Drive,
+    Motion,
     Rules,
     action_of,
+    advance,
     gap_m,
     limited,
+    measured,
+    yaw_rate,
 )
 from twinpilot.domains.navigation.model.geometry import Fan, cast, rotated
-from twinpilot.domains.navigation.model.motion import Motion, advance, measured, yaw_rate
 from twinpilot.domains.navigation.model.shortest_paths import (
     CELL_M,
     Cell,

@@ -9,7 +9,7 @@ from twinpilot.missions.reading.line import END, WORDS, Line, allowed_after, pro
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.planners.lm.llama import LanguageModel
 from twinpilot.planners.lm.proposer import apply_adapter, one_token_each
-from twinpilot.planners.proposers import softmax
+from twinpilot.planners.search import softmax
 from twinpilot.runtime.errors import SettingError
 
 BLOCK = "mission"

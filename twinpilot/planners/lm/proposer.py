@@ -12,8 +12,8 @@ import numpy as np
 
 from twinpilot.planners.lm.convert import FINGERPRINT_KEY
 from twinpilot.planners.lm.llama import LanguageModel
-from twinpilot.planners.proposers import softmax
 from twinpilot.planners.protocols import IsStale, Prior, never_stale
+from twinpilot.planners.search import softmax
 from twinpilot.runtime.domain import Wording
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Exchange, FloatArray, Situation

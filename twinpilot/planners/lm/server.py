@@ -16,8 +16,8 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
 from urllib.parse import urlsplit
 
+from twinpilot.planners.context import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.lm.chat import BusyError, Moves, NoReplyError, PlanForm, messages
-from twinpilot.planners.lm.settings import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.errors import InputError
 

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from twinpilot.domains.navigation.model.body import Drive
-from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.model.body import Drive, Motion
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.sim.display import NO_DISPLAY

@@ -16,9 +16,9 @@ from twinpilot.domains.navigation.model.body import (
     actions_of,
     body_from,
     drive_of,
+    standing,
 )
 from twinpilot.domains.navigation.model.geometry import distances
-from twinpilot.domains.navigation.model.motion import standing
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import FloatArray, Setpoint
 from twinpilot.runtime.vehicle import STRUCK

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.random import Generator
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.body import Body, Drive
+from twinpilot.domains.navigation.model.body import Body, Drive, Motion, advance
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.motion import Motion, advance
 from twinpilot.runtime.types import FloatArray
 from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
 from twinpilot.sim.bullet.world import wrapped

@@ -13,15 +13,15 @@ import numpy as np
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.idle import Idle, changed
+from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
-from twinpilot.sim.bullet.bounds import Bounds
 from twinpilot.sim.bullet.client import Client, GroundTruth
 from twinpilot.sim.bullet.physics import Physics, Scene
 from twinpilot.sim.bullet.sensing import SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
+from twinpilot.sim.bullet.world import Bounds
 from twinpilot.sim.bullet.worlds import Worlds
 
 FENCE_BREACH = "fence_breach"
@@ -49,12 +49,12 @@ class BulletSimulator:
         self._render, self._episodes = render, 0
 
     @staticmethod
-    def idle_keys(domain: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+    def unused_keys(domain: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
         sim = BulletSettings.model_validate(block)
         if isinstance(domain.settings, NavigationSettings) and domain.settings.body != "uav":
-            yield Idle(changed(sim, "sim", "wind"), "only the uav feels it", ("domain.body",))
+            yield UnusedKeys(changed(sim, "sim", "wind"), "only the uav feels it", ("domain.body",))
         if sim.task != "laps":
-            yield Idle(changed(sim, "sim", "laps"), f"sim.task is {sim.task}", ("sim.task",))
+            yield UnusedKeys(changed(sim, "sim", "laps"), f"sim.task is {sim.task}", ("sim.task",))
 
     @property
     def goal(self) -> Point:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive
-from twinpilot.domains.navigation.model.motion import advance, yaw_rate
+from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive, advance, yaw_rate
 from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
 
 HULL_KG, PART_KG = 4.0, 0.2

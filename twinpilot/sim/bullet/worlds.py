@@ -22,11 +22,11 @@ from twinpilot.maps import FREE, SiteMap, load_map
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.types import FloatArray, Point
 from twinpilot.sim.bullet.barn import load_barn
-from twinpilot.sim.bullet.bounds import Bounds
 from twinpilot.sim.bullet.generators import FOR_DRONES, GENERATORS, cleared, generate, in_arena
 from twinpilot.sim.bullet.settings import BulletSettings, point_of
 from twinpilot.sim.bullet.world import (
     TALL_M,
+    Bounds,
     Gate,
     Mask,
     World,

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction, MultiDiscreteAction
-from twinpilot.policies.outputs import NEVER
-from twinpilot.policies.parity import chooser
+from twinpilot.policies.mapping import NEVER
+from twinpilot.policies.network import chooser
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.source import (

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from twinpilot.extras import require_all
 from twinpilot.files import replacing
 from twinpilot.policies.description import Description
-from twinpilot.policies.parity import Parity
+from twinpilot.policies.network import Parity
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.actions import shape_action, undo_choice
 from twinpilot.training.importing.history import add_history

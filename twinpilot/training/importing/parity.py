@@ -16,8 +16,7 @@ import onnx
 from numpy.typing import NDArray
 
 from twinpilot.policies.description import METADATA_KEY, Description, Input, Packed, Samples
-from twinpilot.policies.network import Network
-from twinpilot.policies.parity import Parity, compare
+from twinpilot.policies.network import Network, Parity, compare
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import seeded
 from twinpilot.training.importing.source import (

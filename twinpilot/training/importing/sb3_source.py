@@ -27,7 +27,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor, nn
 
 from twinpilot.policies.description import ActionPart, Input, MultiDiscreteAction, StatePair
-from twinpilot.policies.parity import chooser
+from twinpilot.policies.network import chooser
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.actions import indexed
 from twinpilot.training.importing.graph import Graph

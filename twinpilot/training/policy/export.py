@@ -25,8 +25,7 @@ from twinpilot.policies.description import (
     DiscreteAction,
     Input,
 )
-from twinpilot.policies.network import Network
-from twinpilot.policies.parity import TOLERANCE
+from twinpilot.policies.network import TOLERANCE, Network
 from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import RunError

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete
 from twinpilot.runtime.training_world import TrainingWorld
 from twinpilot.runtime.types import FloatArray
-from twinpilot.training.policy.episodes import Episode, Scorer
+from twinpilot.training.policy.worlds import Episode, Scorer
 
 
 def to_domain(actions: NDArray[Any], space: ActionSpace) -> NDArray[Any]:

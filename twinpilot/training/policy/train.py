@@ -23,10 +23,10 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.training_world import weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.training.policy.checkpoints import Checkpoint, Saved, occupying
-from twinpilot.training.policy.episodes import Episode, summary
 from twinpilot.training.policy.export import write_policy
 from twinpilot.training.policy.learner import Learner
 from twinpilot.training.policy.moments import Moment, moments_in
+from twinpilot.training.policy.worlds import Episode, summary
 
 PPO_FIGURES = ("value_loss", "entropy_loss", "approx_kl", "explained_variance", "learning_rate")
 

@@ -22,7 +22,7 @@ from twinpilot.planners.protocols import StaleRequestError
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.training_world import HEAVIEST_WEIGHT, RewardTerm
 from twinpilot.runtime.types import FloatArray
-from twinpilot.training.policy.episodes import Episode
+from twinpilot.training.policy.worlds import Episode
 from twinpilot.training.reward.trial import Weights
 
 CHANGES = 2  # in one candidate

@@ -15,7 +15,7 @@ import numpy as np
 from twinpilot.planners.lm.chat import Moves
 from twinpilot.runtime.training_world import RewardTerm
 from twinpilot.runtime.types import FloatArray
-from twinpilot.training.policy.episodes import Episode
+from twinpilot.training.policy.worlds import Episode
 from twinpilot.training.reward.proposers import (
     ProposalRequest,
     Proposals,

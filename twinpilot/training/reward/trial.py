@@ -12,8 +12,8 @@ from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.training_world import RewardTerm, weights_of
 from twinpilot.runtime.vehicle import LARGEST_SEED
-from twinpilot.training.policy.episodes import Episode
 from twinpilot.training.policy.learner import Learner
+from twinpilot.training.policy.worlds import Episode
 
 KEY = "training.reward"
 VALIDATION_EPISODES = 500

@@ -7,7 +7,7 @@ from typing import Any
 
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.idle import Idle, changed
+from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.runtime.vehicle import Finding, Incident, Status
 from twinpilot.vehicles.can.findings import bus_findings, timeout_finding
@@ -44,10 +44,10 @@ class CanVehicle:
         self._behind_since_ns: int | None = None
 
     @staticmethod
-    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+    def unused_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
         if (settings := CanSettings(**block)).interface == "socketcan":
             why = "SocketCAN's is set with `ip link`"
-            yield Idle(changed(settings, "vehicle", "bitrate"), why, ("vehicle.interface",))
+            yield UnusedKeys(changed(settings, "vehicle", "bitrate"), why, ("vehicle.interface",))
 
     def open(self) -> None:
         layout = self._session.layout

@@ -9,7 +9,7 @@ from typing import Any
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.idle import Idle, changed
+from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.types import Setpoint
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
@@ -40,10 +40,10 @@ class MavlinkVehicle:
         self._transport: Transport | None = None
 
     @staticmethod
-    def idle_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[Idle]:
+    def unused_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
         if (settings := MavlinkSettings(**block)).ranges == "ros":
             why = "the ranges come from ROS"
-            yield Idle(changed(settings, "vehicle", "ranger"), why, ("vehicle.ranges",))
+            yield UnusedKeys(changed(settings, "vehicle", "ranger"), why, ("vehicle.ranges",))
 
     def open(self) -> None:
         self._transport = open_transport(parse_url(self._settings.url), self._session.incidents)

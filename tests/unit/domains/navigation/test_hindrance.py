@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from support.rooms import TIMING, Room, pole, wall
 
-from twinpilot.domains.navigation.model.body import body_from, drive_of
-from twinpilot.domains.navigation.model.motion import Motion, advance
+from twinpilot.domains.navigation.model.body import Motion, advance, body_from, drive_of
 from twinpilot.domains.navigation.perception.cleaning import own_parts_notice
 from twinpilot.runtime.types import Mission
 

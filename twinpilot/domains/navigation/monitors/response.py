@@ -15,19 +15,17 @@ from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
     DIFFERENTIAL,
     MULTIROTOR,
-    Body,
-    Drive,
-    drive_of,
-)
-from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.motion import (
     STEERING_SHOWS_MPS,
     STILL,
+    Body,
+    Drive,
     Motion,
     advance,
+    drive_of,
     standing,
     yaw_rate,
 )
+from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
 from twinpilot.runtime.domain import Sent
 from twinpilot.runtime.types import FloatArray

@@ -7,8 +7,7 @@ import math
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body
-from twinpilot.domains.navigation.model.motion import STILL
+from twinpilot.domains.navigation.model.body import MULTIROTOR, STILL, Body
 from twinpilot.domains.navigation.monitors.scan_match import Points, ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import SHOWS_M, Sample
 

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import Body, Drive, drive_of, velocity_of
-from twinpilot.domains.navigation.model.motion import STILL
+from twinpilot.domains.navigation.model.body import STILL, Body, Drive, drive_of, velocity_of
 from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import (
     SHOWS_M,

@@ -13,9 +13,8 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.areas import Site, limit_points
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
-from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
+from twinpilot.domains.navigation.model.geometry import Site, bearing_of, limit_points, rotated
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
 from twinpilot.domains.navigation.perception.tracking import mark_movers
 from twinpilot.domains.navigation.perception.views import (

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Motion, Rules, yaw_rate
 from twinpilot.domains.navigation.model.geometry import Fan, cast, placed
-from twinpilot.domains.navigation.model.motion import Motion, yaw_rate
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.domains.navigation.perception.cleaning import ECHOES

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.motion import STILL
+from twinpilot.domains.navigation.model.body import STILL
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample, ScanMonitor
 from twinpilot.domains.navigation.robot.motion_compensation import Carrier
 from twinpilot.domains.navigation.robot.pose_jumps import JumpWatch

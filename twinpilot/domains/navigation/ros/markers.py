@@ -11,8 +11,8 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from twinpilot.domains.navigation.drawing import NavigationDrawing
-from twinpilot.domains.navigation.model.areas import outline, zones_round
 from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.geometry import outline, zones_round
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.types import FloatArray, Readings, Source

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.areas import keep_outs, limit_points, site_from
 from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.geometry import keep_outs, limit_points, site_from
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
 from twinpilot.domains.navigation.perception import views
 from twinpilot.domains.navigation.perception.cleaning import ECHOES

@@ -13,9 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.areas import site_from
-from twinpilot.domains.navigation.model.body import body_from, drive_of, rules_from
-from twinpilot.domains.navigation.model.motion import Motion, advance, measured, standing
+from twinpilot.domains.navigation.model.body import (
+    Motion,
+    advance,
+    body_from,
+    drive_of,
+    measured,
+    rules_from,
+    standing,
+)
+from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.perception.memory import ScanMemory
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY

@@ -9,19 +9,21 @@ from typing import Literal
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.areas import KeepOuts, Site, depth_m
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
     MULTIROTOR,
     Body,
     Drive,
+    Motion,
     Rules,
     action_of,
     clip,
     drive_of,
     limited,
+    measured,
+    standing,
 )
-from twinpilot.domains.navigation.model.motion import Motion, measured, standing
+from twinpilot.domains.navigation.model.geometry import KeepOuts, Site, depth_m
 from twinpilot.domains.navigation.monitors.response import BRAKING
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import turned_within

@@ -13,9 +13,18 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.features import Features
-from twinpilot.domains.navigation.model.body import Body, Drive, Rules, drive_of, gap_m, limited
+from twinpilot.domains.navigation.model.body import (
+    Body,
+    Drive,
+    Motion,
+    Rules,
+    advance,
+    drive_of,
+    gap_m,
+    limited,
+    measured,
+)
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.motion import Motion, advance, measured
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS, remember
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
 from twinpilot.domains.navigation.perception.tracking import WARY_FOR_S, velocities

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.areas import depth_m
 from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M, Body, Rules
+from twinpilot.domains.navigation.model.geometry import depth_m
 from twinpilot.domains.navigation.perception.memory import PAD, VIEWS
 from twinpilot.domains.navigation.perception.views import heights_seen_from_m
 from twinpilot.domains.navigation.safety.sweep import X, Y, Z, span

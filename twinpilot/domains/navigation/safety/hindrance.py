@@ -11,16 +11,16 @@ import math
 import numpy as np
 
 from twinpilot.domains.navigation.manoeuvres import toward
-from twinpilot.domains.navigation.model.areas import KeepOuts, Site, leeway_m, outline
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
     VERTICAL_MARGIN_M,
     Body,
     Drive,
+    Motion,
     Rules,
     drive_of,
 )
-from twinpilot.domains.navigation.model.motion import Motion
+from twinpilot.domains.navigation.model.geometry import KeepOuts, Site, leeway_m, outline
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP
 from twinpilot.domains.navigation.safety import sweep as paths

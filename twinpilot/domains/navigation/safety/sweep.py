@@ -11,10 +11,17 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.areas import Site, depth_m, leeway_m
-from twinpilot.domains.navigation.model.body import Body, Rules, extent_m, gap_m
-from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.model.motion import Motion, advance, standing, yaw_rate
+from twinpilot.domains.navigation.model.body import (
+    Body,
+    Motion,
+    Rules,
+    advance,
+    extent_m,
+    gap_m,
+    standing,
+    yaw_rate,
+)
+from twinpilot.domains.navigation.model.geometry import Site, depth_m, leeway_m, rotated
 from twinpilot.domains.navigation.perception.views import MOVING, seen_free
 from twinpilot.runtime.types import FloatArray
 
