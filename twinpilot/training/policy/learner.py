@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from torch import Tensor, nn
 from twinpilot.config.building import build_domain, timing_of
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.training_world import TrainingWorld, weights_of
-from twinpilot.training.policy.episodes import Episode, play
 from twinpilot.training.policy.guide import Guide
 from twinpilot.training.policy.imitation import Examples, warm_start
 from twinpilot.training.policy.mixture import Mixture
@@ -22,9 +22,11 @@ from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO, Training
 from twinpilot.training.policy.subgoals import aligned
 from twinpilot.training.policy.worlds import (
     CorrectedWorld,
+    Episode,
     GatedWorld,
     JoinedWorld,
     open_training_world,
+    play,
 )
 
 EPISODES_AT_ONCE = 512
@@ -33,6 +35,16 @@ LEARNING_RATE = 1e-3
 RESTARTED_EPISODES = 384  # the others keep the policy from forgetting
 CRITIC_ALONE = 0.04  # of the steps, since a policy file has no value function
 RECORDS_WEIGHT, CORRECTIONS_WEIGHT = 0.02, 1.8
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Round tiny floats to zero, which is quicker. It holds for all that this thread computes."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 class Learner:
@@ -78,7 +90,8 @@ class Learner:
             self._steer(done, strength)
             self.ppo.freeze_actor(not acting)
             self.ppo.auxiliary_losses = list(self._auxiliary_losses(strength)) if acting else []
-            self.ppo.update(LEARNING_RATE * (1 - done))
+            with _flushing_denormals():
+                self.ppo.update(LEARNING_RATE * (1 - done))
             yield self.env.finished
 
     @torch.no_grad()
