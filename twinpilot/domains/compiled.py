@@ -1,4 +1,8 @@
-"""These decorators compile a domain's hot code with numba."""
+"""These decorators compile a domain's hot code with numba.
+
+There is no fast math: with it, the last digit would depend on which function was compiled first,
+and a run would not repeat on another installation.
+"""
 
 from __future__ import annotations
 
@@ -21,10 +25,9 @@ def inlined(function: Function) -> Function:
     """Compile an inner loop that allocates nothing into each of its callers.
 
     `_nrt=False` turns off reference counting, for which numba has no public option. With it on, the
-    highway's motion model takes three times as long. The fast-math flags leave NaN and infinity as
-    they are.
+    highway's motion model takes three times as long.
     """
-    return _jit(function, forceinline=True, _nrt=False, fastmath={"contract", "arcp"})
+    return _jit(function, forceinline=True, _nrt=False)
 
 
 def compilable(function: Function) -> Function:
