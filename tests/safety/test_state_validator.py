@@ -1,12 +1,14 @@
 """Which states the gate believes: clocks that go back, and readings in doubt."""
 
+import numpy as np
 import pytest
 from support import at, readings
 
 from safety import track
 from safety.track import new_gate, proposal, seen, tick
 from twinpilot.domains import generic, highway
-from twinpilot.runtime.state_validator import StateValidator
+from twinpilot.runtime.domain import Reading
+from twinpilot.runtime.state_validator import StateValidator, fault_in
 from twinpilot.runtime.types import POSE_JUMPED, State, Timer
 
 DOUBTFUL, LEAPING = (track.showing(doubt=text) for text in ("stuck", POSE_JUMPED))
@@ -118,3 +120,22 @@ def test_after_a_jump_the_sensor_monitor_holds_nothing_against_what_came_before(
     for second, fault in enumerate(["", POSE_JUMPED]):
         seen.take(State(0, at(second), readings(), fault), (), at(second))
     assert seen.take(State(0, at(2), readings()), (), at(2)) == ""
+
+
+@pytest.mark.parametrize(
+    ("camera", "fault"),
+    [
+        (np.zeros((4, 6), np.uint16), ""),
+        (np.zeros((3, 6), np.uint8), ""),
+        (np.zeros((4, 7), np.uint16), "'camera' has the shape (4, 7), past its declared (4, 6)"),
+        (np.zeros(4, np.uint16), "'camera' has the shape (4,), past its declared (4, 6)"),
+        (np.zeros((4, 6), np.int16), "'camera' holds int16, and is declared as uint16"),
+    ],
+)
+def test_a_reading_has_to_fit_its_declaration(camera, fault):
+    declared = {"absent": Reading((1,)), "camera": Reading((4, 6), "uint16", "mm")}
+    domain = track.build(readings=declared)
+    assert (
+        fault_in(domain, {**track.seen(), "camera": camera}).removeprefix("the reading ") == fault
+    )
+    assert fault_in(domain, {"camera": camera}) == "blind"

@@ -30,6 +30,14 @@ Sent = Sequence[tuple[float, Setpoint]]
 """The gate's recent commands, oldest first, each with the episode's time when it went out."""
 
 
+class Reading(NamedTuple):
+    """Declares one reading: its largest shape, the NumPy type of its values, and their unit."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+    unit: str = ""
+
+
 class Sensors(Protocol):
     def read(self, observation: Any) -> Readings:
         """Convert a Gymnasium observation. One of the wrong form raises `InputError`."""
@@ -340,6 +348,7 @@ class Domain:
     features: Mapping[str, FeatureSet]
     envelope: Envelope
     _: KW_ONLY
+    readings: Mapping[str, Reading] = field(default_factory=dict)
     course: Course | None = None
     model: MotionModel | None = None
     wording: Wording | None = None

@@ -6,6 +6,7 @@ from collections import deque
 
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.state_validator import fault_in
 from twinpilot.runtime.types import State, nanoseconds
 
 STATES_WATCHED = 20
@@ -36,4 +37,4 @@ class Readiness:
         period_s = (last.stamp_ns - first.stamp_ns) * 1e-9 / (STATES_WATCHED - 1)
         if abs(period_s / self._domain.period_s - 1) > RATE_TOLERANCE:
             return f"states come every {period_s:.3g} s, not every {self._domain.period_s:g} s"
-        return last.fault or self._domain.sensors.fault(last.readings)
+        return last.fault or fault_in(self._domain, last.readings)

@@ -2,11 +2,29 @@
 
 from __future__ import annotations
 
+import operator
+
+import numpy as np
+
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint, State, nanoseconds
 
 # Older stamps that go on rising for this long come from a clock that was set back.
 NEW_CLOCK_NS = nanoseconds(1.0)
+
+
+def fault_in(domain: Domain, readings: Readings) -> str:
+    """Say why readings cannot be trusted, by the domain's own checks or by what it declares."""
+    if fault := domain.sensors.fault(readings):
+        return fault
+    for name, (shape, dtype, _) in domain.readings.items():
+        if (values := readings.get(name)) is None:
+            continue
+        if values.ndim != len(shape) or any(map(operator.gt, values.shape, shape)):
+            return f"the reading '{name}' has the shape {values.shape}, past its declared {shape}"
+        if values.dtype != dtype and not np.can_cast(values.dtype, dtype):
+            return f"the reading '{name}' holds {values.dtype}, and is declared as {dtype}"
+    return ""
 
 
 class StateValidator:
@@ -59,7 +77,7 @@ class StateValidator:
         self.believes_the_last = False
         if state.fault == POSE_JUMPED:
             self._forget()
-        if fault := state.fault or self._domain.sensors.fault(state.readings):
+        if fault := state.fault or fault_in(self._domain, state.readings):
             return fault
         stamp_s = state.stamp_ns * 1e-9
         doubt = self._monitor.doubt(state.readings, setpoint, self.stamp_s)
