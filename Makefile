@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
 
-.PHONY: demo test lint coverage mutate fuzz
+.PHONY: demo test test-slow lint coverage mutate fuzz
 
 demo: .venv/.installed
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
@@ -15,6 +15,14 @@ demo: .venv/.installed
 test: .venv/.development .venv/.compiled
 	@$(BIN)/python -m compileall -q twinpilot
 	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The slow tests that no change may skip. `pytest -m slow` has the rest too.
+test-slow: .venv/.development .venv/.compiled
+	nice -n 19 $(BIN)/python -m pytest -m slow \
+		tests/system/test_cli.py::test_the_same_seed_gives_the_same_commands \
+		tests/unit/run/test_replay.py::test_a_run_under_ros_replays_exactly \
+		tests/system/test_navigation_nodes.py::test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode \
+		tests/system/test_watchdog.py::test_its_node_stops_a_turtlebot_after_kill_9
 
 # With numba off, or compiled code would not be seen. pyproject.toml names the files.
 coverage: .venv/.development

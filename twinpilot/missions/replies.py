@@ -1,4 +1,4 @@
-"""What needs no model: the words of command, amending a mission, and reading it back."""
+"""What needs no model: knowing the words of command, amending a mission, and reading it back."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _says(text: str, phrase: str) -> bool:
 
 
 def amended(standing: Mission, said: Mission) -> Mission:
-    """Limits last until they are cancelled or said anew, so "slow down" lifts no keep-out zone."""
+    """Add the limits in force to a new mission, so that "slow down" lifts no keep-out zone."""
     return replace(
         said,
         avoid=tuple(dict.fromkeys(standing.avoid + said.avoid)),
@@ -49,7 +49,7 @@ def amended(standing: Mission, said: Mission) -> Mission:
 
 
 def read_back(mission: Mission) -> str:
-    """Empty for a mission that asks for nothing."""
+    """Put a mission into words, or into none if it asks for nothing."""
     sentences = []
     if mission.visit:
         ending = "land or park" if mission.finish == "stop" else "hold"
@@ -66,7 +66,7 @@ def read_back(mission: Mission) -> str:
 
 
 def answer(mission: Mission, refusal: str, undone: str = "") -> str:
-    """What the operator is told."""
+    """Word the answer to an instruction, accepted or refused."""
     understood = read_back(mission)
     if not refusal:
         told = understood or "No mission, and no limits but the scenario's."

@@ -11,7 +11,7 @@ from twinpilot.config.hosts import build_pilot_host, needs_planner
 from twinpilot.config.vehicles import pilot_reads_sensors, vehicle_context
 from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import robot_states
-from twinpilot.run.swapping import PolicyLoader
+from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message
 from twinpilot.runtime.pilot_host import PilotPorts

@@ -83,19 +83,18 @@ class PlannerProcess:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def send(self, message: Message) -> bool:
+    def send(self, message: Message) -> None:
         """Pass a message on. The latest request and instruction wait for a process that is down.
 
         A state is left out while the process has not read what came before it.
         """
         if isinstance(message, Request | Withdrawal):
             self._ask(message if isinstance(message, Request) else None)
-            return True
+            return
         if isinstance(message, Instruction):
             self._instruction, self._briefing = message, None
         if self.ready and not (isinstance(message, State) and self._channel.has_backlog):
             self._channel.send(message)
-        return True
 
     def poll(self, timeout_s: float = 0.0) -> Plan | None:
         """Give the answer to the latest request, if it has come."""

@@ -21,7 +21,7 @@ _MADV_COLLAPSE = 25
 
 
 def ask_for_priority(part: str) -> bool:
-    """For every thread that there is, the middleware's too. Later ones and children get none."""
+    """Ask for real-time priority for every thread so far. Later ones and children get none."""
     if not hasattr(os, "SCHED_RESET_ON_FORK"):
         return False
     policy, priority = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITIES[part])
@@ -35,7 +35,7 @@ def ask_for_priority(part: str) -> bool:
 
 
 def use_huge_pages() -> None:
-    """For the heap as it now is. Each tick starts cold, and would look up page after small page.
+    """Put the heap on huge pages, since each tick starts cold and would miss in the TLB.
 
     Linux refuses before 6.1, or where it has none to spare, and then nothing changes.
     """
@@ -58,14 +58,14 @@ class Collector:
         self._collected_s = time.monotonic()
 
     def rest(self, *, tick_over: bool) -> None:
-        """Call it often, so that it also collects when there are no ticks."""
+        """Collect if it is time. Call it often, so that it also collects with no ticks."""
         if time.monotonic() - self._collected_s > (COLLECT_S if tick_over else OVERDUE_S):
             gc.collect()
             self._collected_s = time.monotonic()
 
 
 def start_keeping_time(part: str, warn: Callable[[str], None]) -> Collector:
-    """For a real vehicle's pilot or gate, once it is built."""
+    """Make a real vehicle's pilot or gate fit for real time, once it is built."""
     collector = Collector()
     use_huge_pages()
     if not ask_for_priority(part):

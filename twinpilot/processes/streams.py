@@ -15,7 +15,7 @@ from twinpilot.runtime.errors import AlreadyReportedError, InputError, RunError,
 
 @contextmanager
 def leaving_with_one_message() -> Iterator[None]:
-    """Round all that a process of ours does: a foreseen error is one line and an exit status."""
+    """Turn a foreseen error of the whole process into one line and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is, in any locale
     with guarded_streams():
@@ -29,7 +29,7 @@ def leaving_with_one_message() -> Iterator[None]:
 
 @contextmanager
 def guarded_streams() -> Iterator[None]:
-    """A result that cannot be printed fails the command. A remark that cannot stops no vehicle."""
+    """Fail a command whose result cannot be printed, but stop no vehicle for a lost remark."""
     with (
         redirect_stdout(sys.stdout and cast(TextIO, _Results(sys.stdout))),
         redirect_stderr(sys.stderr and cast(TextIO, _Remarks(sys.stderr))),

@@ -22,7 +22,7 @@ from twinpilot.processes.channel import Channel, wait_for
 from twinpilot.processes.realtime import start_keeping_time
 from twinpilot.processes.streams import leaving_with_one_message
 from twinpilot.processes.supervisor import catching_stop_signals, end_with_parent
-from twinpilot.run.swapping import PolicyLoader
+from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.engagement import BUTTONS, Cause, Mode
 from twinpilot.runtime.gate_host import GatePorts
 from twinpilot.runtime.journal import Notice
@@ -157,7 +157,8 @@ class _PilotProcess:
         self._planner.close()
 
     def _to_planner(self, message: Message) -> bool:
-        return self._planner.send(message)
+        self._planner.send(message)
+        return True
 
     def _from_planner(self, message: Message) -> None:
         self._host.from_planner(message, monotonic_ns())
@@ -193,8 +194,9 @@ def _serve(name: str, process: _Process, console: Channel, peer: Channel) -> Non
             wait_for([peer, console], process.poll_s)
             process.from_peer(peer.receive())
             for line in console.receive():
-                refusal = process.obey(line.text) if isinstance(line, Text) else "it was damaged"
-                if refusal:
+                if not isinstance(line, Text):  # it is damaged, and may have been a call to stop
+                    process.from_peer([line])
+                elif refusal := process.obey(line.text):
                     console.post(Text(f"Refused: {refusal}."))
             process.poll()
             peer.flush()

@@ -55,7 +55,7 @@ class Discrete:
 
 @dataclass(frozen=True)
 class Continuous:
-    """One number for each name. Holding an action within the bounds is the envelope's job."""
+    """An action of one number for each name. The envelope holds it within the bounds."""
 
     names: tuple[str, ...]
     low: tuple[float, ...]
@@ -89,7 +89,7 @@ class Continuous:
         return " ".join(f"{value:.3g}" for value in action)
 
     def for_gymnasium(self, action: Action) -> Any:
-        """In float32, rounded toward zero or else inward: the nearest may lie past a limit."""
+        """Round to float32, toward zero or else inward, since the nearest may be past a limit."""
         rounded = np.array(action, np.float32)
         np.nextafter(rounded, 0, out=rounded, where=np.abs(rounded) > np.abs(action))
         np.nextafter(rounded, np.inf, out=rounded, where=rounded < np.minimum(self.low, action))

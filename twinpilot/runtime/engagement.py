@@ -65,6 +65,8 @@ TRANSITIONS: dict[Cause, tuple[tuple[Mode, ...], Mode]] = {
 
 @dataclass(frozen=True, slots=True)
 class ModeChange:
+    """The engagement has entered a mode, for this cause."""
+
     mode: Mode
     cause: Cause
     detail: str = ""
@@ -74,7 +76,7 @@ class ModeChange:
 
 
 class Engagement:
-    """While it is `commanding`, and at no other time, the vehicle may be sent setpoints."""
+    """Keeps the mode. While it is `commanding`, and only then, setpoints may be sent."""
 
     def __init__(self, handover_s: float) -> None:
         self._limits = {

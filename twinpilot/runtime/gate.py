@@ -45,13 +45,13 @@ from twinpilot.runtime.types import (
 
 GateEvent = Reset | Goal | Orders | Halt | State | Proposal | Timer | Shutdown
 
-SENT_KEPT_S = 4.0  # more than the longest delay, and a stand-in's patience
+SENT_KEPT_S = 4.0  # more than the longest delay, and a sensor monitor's patience
 
 
 def safest(
     envelope: Envelope, situation: Situation, wanted: Action, timing: Timing
 ) -> tuple[Action, float]:
-    """`wanted` if it is safe, else the nearest action that is, else the least harmful."""
+    """Choose `wanted` if it is safe, else the nearest action that is, else the least harmful."""
 
     def risk_of(action: Action) -> float:
         risk = envelope.risk(situation, action, timing)
@@ -70,7 +70,7 @@ def safest(
 
 
 class Gate:
-    """A deterministic function of its events. The shell sends a `Timer` once `due_ns` is past."""
+    """A deterministic function of its events. Its host sends a `Timer` once `due_ns` is past."""
 
     def __init__(
         self, domain: Domain, settings: GateSettings, predictor: Predictor | None = None
@@ -86,7 +86,7 @@ class Gate:
 
     @property
     def due_ns(self) -> float:
-        """When the next input is overdue; never, until an episode's first state engages it."""
+        """The time at which the next input is overdue, or never before an episode's first state."""
         if self._waiting is not None:
             return self._unanswered_since_ns + self._proposal_timeout_ns
         return self._state_due_ns
@@ -94,11 +94,13 @@ class Gate:
     def handle(self, event: GateEvent, now_ns: int) -> Command | None:
         command = self._decide(event, now_ns)
         if command is not None and command.setpoint:
-            self._sent.append((self._seen.seconds(now_ns), command.setpoint))
+            self._sent.append((self._validator.seconds(now_ns), command.setpoint))
             while self._sent[-1][0] - self._sent[0][0] > SENT_KEPT_S:
                 self._sent.popleft()
             # Readings that may yet stand in for later ones need every command since they came.
-            self._since_ns = self._seen.read_ns if self._seen.may_stand_in(now_ns) else now_ns
+            self._since_ns = (
+                self._validator.read_ns if self._validator.may_stand_in(now_ns) else now_ns
+            )
         return command
 
     def _decide(self, event: GateEvent, now_ns: int) -> Command | None:
@@ -127,7 +129,7 @@ class Gate:
         self._goal: Point = ()
         self._mission: Mission | None = None
         self._halted = False
-        self._seen = StateValidator(self._domain)
+        self._validator = StateValidator(self._domain)
         self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
         self._since_ns = 0
         self._answered_stamp_ns = -1
@@ -151,7 +153,7 @@ class Gate:
     def _on_state(self, state: State, now_ns: int) -> Command | None:
         if state.episode != self._episode or self._episode == NO_EPISODE:
             return None
-        if not self._seen.admits(state.stamp_ns, now_ns):
+        if not self._validator.admits(state.stamp_ns, now_ns):
             return None
         # This changes nothing unless the vehicle's clock was set back.
         self._answered_stamp_ns = min(self._answered_stamp_ns, state.stamp_ns - 1)
@@ -163,7 +165,7 @@ class Gate:
         try:
             if fault := self._take(state, now_ns):
                 return self._blind_backup(Reason.INVALID_STATE, fault)
-            readings = with_measured(self._seen.readings, self._monitor.measured)
+            readings = with_measured(self._validator.readings, self._monitor.measured)
             self._setpoint = self._setpoint or self._envelope.holding(readings)
             situation = Situation(readings, self._setpoint, self._goal, self._mission)
             self._waiting = self._domain.confined(situation)
@@ -175,20 +177,22 @@ class Gate:
         return self._on_proposal(early, now_ns) if early else None
 
     def _take(self, state: State, now_ns: int) -> str:
-        """Give the reason if there is nothing to drive on."""
-        seen, monitor = self._seen, self._monitor
-        fault = seen.take(state, () if self._shadow else self._setpoint, now_ns)
-        if seen.believes_the_last:
+        """Validate a state, show it to the monitor, and say why it is unfit to drive on, if so."""
+        validator, monitor = self._validator, self._monitor
+        fault = validator.take(state, () if self._shadow else self._setpoint, now_ns)
+        if validator.believes_the_last:
             sent = () if self._shadow else self._sent
-            as_sensed = {**seen.readings, **state.readings}  # memory may have cleaned some
-            self._contradiction = monitor.check(as_sensed, sent, seen.stamp_s, seen.seconds(now_ns))
+            as_sensed = {**validator.readings, **state.readings}  # memory may have cleaned some
+            self._contradiction = monitor.check(
+                as_sensed, sent, validator.stamp_s, validator.seconds(now_ns)
+            )
             self._notices.add(*monitor.findings)
         return fault or self._contradiction
 
     def _on_proposal(self, proposal: Proposal, now_ns: int) -> Command | None:
         if proposal.episode != self._episode:
             return None
-        if proposal.stamp_ns > self._seen.stamp_ns:
+        if proposal.stamp_ns > self._validator.stamp_ns:
             self._early = proposal  # it overtook the gate's own copy of its state
             return None
         if proposal.stamp_ns <= self._answered_stamp_ns or self._waiting is None:
@@ -206,7 +210,7 @@ class Gate:
         if self._waiting is not None:
             return self._backup(self._waiting, now_ns, Reason.PROPOSAL_TIMEOUT)
         self._state_due_ns = now_ns + self._period_ns
-        detail = "states come, but with older stamps" if self._seen.stamps_went_back else ""
+        detail = "states come, but with older stamps" if self._validator.stamps_went_back else ""
         return self._blind_backup(Reason.STATE_TIMEOUT, detail)
 
     def _screen(self, situation: Situation, proposal: Proposal, now_ns: int) -> Command:
@@ -243,7 +247,7 @@ class Gate:
     def _second_opinion(
         self, situation: Situation, screened: Action, risk: float, timing: Timing
     ) -> tuple[Action, float]:
-        """The predictor chooses among safe actions only, and cannot veto a stop or the backup."""
+        """Let the predictor choose among the safe actions. It cannot veto a stop or the backup."""
         if self._predictor is None:
             return screened, UNKNOWN_RISK
 
@@ -259,7 +263,7 @@ class Gate:
         return second_opinion(self._predictor, situation, [screened, *others], margin, is_safe)
 
     def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:
-        """The backup manoeuvre with its eyes open: screened like any other action."""
+        """Answer a good state with the backup manoeuvre, screened like any other action."""
 
         def decide(here: Situation) -> Command:
             action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
@@ -278,8 +282,8 @@ class Gate:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
     def _timing(self, now_ns: int) -> Timing:
-        read_ns, delay_s = self._seen.read_ns, self._monitor.delay_s
-        read_s, since_s = self._seen.seconds(read_ns), self._seen.seconds(self._since_ns)
+        read_ns, delay_s = self._validator.read_ns, self._monitor.delay_s
+        read_s, since_s = self._validator.seconds(read_ns), self._validator.seconds(self._since_ns)
         in_flight: list[tuple[float, Setpoint]] = []
         for sent_s, setpoint in reversed(self._sent) if self._domain.counts_in_flight else ():
             in_flight.insert(0, (nanoseconds(sent_s + delay_s - read_s) * 1e-9, setpoint))
@@ -301,7 +305,7 @@ class Gate:
         return self._send(setpoint, checked, source, reason, risk, detail)
 
     def _as_checked(self, situation: Situation, action: Action, setpoint: Setpoint) -> Action:
-        """The envelope judges an action as saturated, so that is the one to hand on.
+        """Give the action within its limits, since that is how the envelope has judged it.
 
         It is the setpoint itself wherever that is an action which leads to it.
         """
@@ -313,6 +317,7 @@ class Gate:
         return action
 
     def _blind_backup(self, reason: Reason, detail: str = "") -> Command:
+        """Give the backup manoeuvre from the last setpoint alone, when there is no good state."""
         try:
             action, setpoint = self._envelope.backup(self._setpoint)
             return self._send(setpoint, action, Source.BACKUP, reason, UNKNOWN_RISK, detail)
@@ -338,7 +343,7 @@ class Gate:
     ) -> Command:
         if not all(map(math.isfinite, setpoint)):
             raise ValueError(f"the envelope gave the setpoint {setpoint}")
-        stamp_ns = self._seen.stamp_ns
+        stamp_ns = self._validator.stamp_ns
         self._setpoint, self._answered_stamp_ns = setpoint, stamp_ns
         decided = self._episode, stamp_ns, setpoint, action, source, reason, risk, detail
         return Command(*decided, measured=self._monitor.measured, notice=self._notices.take())

@@ -30,7 +30,7 @@ class Suggestion(NamedTuple):
 
 class GuidanceSource(Protocol):
     def suggest(self, situation: Situation) -> Suggestion | None:
-        """Called in the tick, outside the normal phase and with no plan in use. It must be fast."""
+        """Suggest an action, quickly. It is asked outside the normal phase, with no plan in use."""
 
 
 class Guard:
@@ -48,7 +48,7 @@ class Guard:
             return None
 
     def checked(self, suggestion: Suggestion) -> Suggestion:
-        """In plain floats. It raises if the suggestion is nonsense."""
+        """Convert a suggestion to plain floats, or raise if it is nonsense."""
         action, confidence = suggestion
         plain = Suggestion(tuple(map(float, action)), float(confidence))
         if not plain.fits(self._actions):
@@ -96,6 +96,8 @@ class Triggers:
 
 
 class Phases:
+    """Keeps the present phase, and the weight that guidance has in it."""
+
     def __init__(self, settings: GuidanceSettings) -> None:
         self._recovery_ns = nanoseconds(settings.recovery)
         self._last_trigger_ns: int | None = None

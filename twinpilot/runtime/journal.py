@@ -26,6 +26,8 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
+    """How a simulator's episode ended, with its last readings and its figures by name."""
+
     episode: int
     seed: int
     success: bool
@@ -74,7 +76,7 @@ Stream = Literal["pilot", "gate", "vehicle", "planner", "operator"]
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A stream's inputs are numbered from 1, and an output has the number of its cause."""
+    """An event in a stream. Inputs are numbered from 1, and an output has its cause's number."""
 
     stream: Stream
     number: int
@@ -101,6 +103,8 @@ class Journal:
 
 
 class JournaledPilot:
+    """A pilot whose inputs and outputs go into the journal."""
+
     def __init__(self, pilot: Pilot, listener: Listener | None) -> None:
         self._pilot, self._journal = pilot, Journal("pilot", listener)
         self.offer = pilot.offer
@@ -112,6 +116,8 @@ class JournaledPilot:
 
 
 class JournaledGate:
+    """A gate whose inputs and outputs go into the journal."""
+
     def __init__(self, gate: Gate, listener: Listener | None) -> None:
         self._gate, self._journal = gate, Journal("gate", listener)
 

@@ -13,12 +13,12 @@ HELD_NS, HELD_WITHIN_M = nanoseconds(3.0), 0.1
 
 
 def gist(text: str) -> str:
-    """Texts that differ only in their figures are the same news."""
+    """Take the figures out of a text, since texts that differ only in those are the same news."""
     return re.sub(r"-?[\d.]+(e[-+]?\d+)?", "", text)
 
 
 class Notices:
-    """It also finds out when a vehicle is held, and has the domain say by what."""
+    """Queues the notices. It also finds when a vehicle is held, and has the domain say by what."""
 
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
@@ -40,7 +40,7 @@ class Notices:
         self._held = None
 
     def note_urged(self, situation: Situation, wanted: Action, timing: Timing, now_ns: int) -> None:
-        """Call it on each tick on which the vehicle has somewhere to go."""
+        """Note a tick on which the vehicle has somewhere to go."""
         goals, hindrance = self._domain.goals, self._domain.hindrance
         if goals is None or hindrance is None:
             return

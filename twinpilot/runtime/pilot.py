@@ -47,7 +47,7 @@ PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange
 
 
 class PolicyOutput(NamedTuple):
-    """Logits, or a continuous action. It may be a buffer that the next run overwrites."""
+    """A policy's logits or continuous action, in a buffer that its next run may overwrite."""
 
     values: NDArray[Any]
     uncertainty: float
@@ -131,7 +131,7 @@ class Pilot:
             self._executor.begin()
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
-        """A goal that the pilot takes from a mission is also an output, for whoever shows it."""
+        """Follow the operator. A mission's first goal is an output too, for whoever shows it."""
         self._tick = None
         if self._plans is not None:
             self._plans.start_over()
@@ -255,7 +255,7 @@ class Pilot:
         )
 
     def _on_command(self, command: Command, now_ns: int) -> list[Request]:
-        """Ask only now, so that the plan can start from what was really sent."""
+        """Ask for a plan if one is needed: only now, so that it starts from what was sent."""
         self._setpoint, self._measured = command.setpoint, command.measured
         if command.reason is Reason.STOPPED and self._executor is not None:
             self._executor.excuse_delay()

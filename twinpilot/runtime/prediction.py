@@ -13,7 +13,7 @@ from twinpilot.runtime.types import Action, Setpoint, Situation
 
 class Predictor(Protocol):
     def probabilities(self, situation: Situation, actions: Sequence[Action]) -> Sequence[float]:
-        """For each action, that taking it now ends in a collision within the horizon."""
+        """Give each action's probability of ending in a collision within the horizon."""
 
 
 class Counterfactual(Protocol):
@@ -22,7 +22,7 @@ class Counterfactual(Protocol):
     def situation(self) -> Situation: ...
 
     def collides(self, setpoint: Setpoint) -> bool:
-        """Drive one period."""
+        """Drive for one period, and say whether that ends in a collision."""
 
 
 class Hazards(Protocol):
@@ -30,7 +30,7 @@ class Hazards(Protocol):
 
     @property
     def name(self) -> str:
-        """Of the features. A trained predictor depends on them, so new ones get a new name."""
+        """The features' name. A trained predictor depends on them, so new ones get another."""
 
     @property
     def horizon_s(self) -> float:
@@ -41,13 +41,13 @@ class Hazards(Protocol):
         """How long an action is taken to be kept up, before driving goes on as usual."""
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> NDArray[np.float32]:
-        """A row of signs of danger for each action: about 0 to 3, and more is never safer."""
+        """Give each action a row of signs of danger: about 0 to 3, and more is never safer."""
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:
-        """The cheap rival: the action is kept up, and all else holds its velocity."""
+        """Estimate it as the cheap rival does: the action is kept up, and all else coasts."""
 
     def imagine(self, situation: Situation, rng: np.random.Generator) -> Counterfactual:
-        """Draw what the sensors cannot tell."""
+        """Make one counterfactual, drawing at random what the sensors cannot tell."""
 
 
 def second_opinion(
@@ -57,7 +57,7 @@ def second_opinion(
     margin: float,
     is_safe: Callable[[Action], bool],
 ) -> tuple[Action, float]:
-    """The first of `actions` that is safe, and within `margin` of the best one that is.
+    """Choose the first of `actions` that is safe, and within `margin` of the best one that is.
 
     The very first is known to be safe. A plain threshold would veto everything in a tight spot,
     and nothing that leads into one.

@@ -1,4 +1,4 @@
-"""Whether the sensors are fit for a robot to be engaged."""
+"""Decides whether a robot's sensors are fit for it to be engaged."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ RATE_TOLERANCE = 0.1
 
 
 class Readiness:
-    """Engaging on bad sensors would begin with the backup, or run the policy at a foreign rate."""
+    """Watches the latest states, since bad ones would give the backup or a foreign rate."""
 
     def __init__(self, domain: Domain, settings: GateSettings) -> None:
         self._domain = domain
@@ -30,7 +30,7 @@ class Readiness:
         return now_ns - self._received_ns > self._oldest_ns
 
     def objection(self, now_ns: int) -> str:
-        """Why not to engage now, or an empty string."""
+        """Say why not to engage now, or give an empty string."""
         if len(self._states) < STATES_WATCHED or self.is_silent(now_ns):
             return "states are not coming; `twinpilot doctor` says why"
         first, last = self._states[0], self._states[-1]

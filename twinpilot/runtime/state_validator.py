@@ -1,4 +1,4 @@
-"""Which states to believe. Pilot and gate each decide for themselves, anew in every episode."""
+"""Decides which states to believe. Pilot and gate each do so alone, anew in every episode."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def fault_in(domain: Domain, readings: Readings) -> str:
 
 
 class StateValidator:
-    """`readings` are the last that were believed, with what is remembered, as of `read_ns`."""
+    """Keeps the last `readings` that were believed, with what is remembered, as of `read_ns`."""
 
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
@@ -70,7 +70,7 @@ class StateValidator:
         return (now_ns - self._first_ns) * 1e-9
 
     def take(self, state: State, setpoint: Setpoint, now_ns: int) -> str:
-        """Gives the reason if there is nothing to drive on.
+        """Take a state in, and give the reason if there is nothing to drive on.
 
         Readings in doubt are left out, and for a while the last good ones stand in for them.
         """

@@ -1,4 +1,4 @@
-"""TrainingWorld: episodes on the motion model that policies are trained in, and what they pay."""
+"""A training world: episodes on the motion model that train a policy, and their rewards."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class RewardTerm(NamedTuple):
     weight: float
 
 
-SIMULATOR_TERMS = (  # for a domain that has no practice of its own, and trains in its simulator
+SIMULATOR_TERMS = (  # for a domain that has no training world, and trains in its simulator
     RewardTerm("task", "the simulator's own reward", 1.0),
     RewardTerm("crash", "ending in a crash", 0.0),
     RewardTerm(OVERRIDE, "each action that the gate has to change", -0.01),
@@ -39,7 +39,7 @@ SIMULATOR_TERMS = (  # for a domain that has no practice of its own, and trains 
 
 
 class TrainingStep(NamedTuple):
-    """A row for each episode, and in `terms` a column for each of the domain's reward terms.
+    """One tick's outcome: a row for each episode, and in `terms` a column for each reward term.
 
     `succeeded` says that the episode would count as a success if it ended now.
     """
@@ -52,7 +52,7 @@ class TrainingStep(NamedTuple):
 
 
 class TrainingWorld(Protocol):
-    """Many episodes side by side."""
+    """Runs many episodes side by side."""
 
     @property
     def envelope(self) -> Envelope | None:
@@ -61,18 +61,18 @@ class TrainingWorld(Protocol):
     def restart(self, which: Flags) -> None: ...
 
     def step(self, actions: NDArray[Any]) -> TrainingStep:
-        """One index for each episode, or one row if the actions are continuous."""
+        """Take one index for each episode, or one row if the actions are continuous."""
 
     def features(self) -> NDArray[np.float32]:
-        """Every episode's input, in the domain's first feature set."""
+        """Give every episode's input, in the domain's first feature set."""
 
     def situation(self, index: int) -> Situation:
-        """As the policy sees it. Its arrays are good until the next step or restart."""
+        """Give one episode as the policy sees it, in arrays that last until the next step."""
 
 
 class OpenTrainingWorld(Protocol):
     def __call__(self, episodes: int, seed: int, starts: Sequence[Situation] = ()) -> TrainingWorld:
-        """With `starts`, each episode begins in one of them, and what they hide is made up."""
+        """Open a world. With `starts`, episodes begin there, and what those hide is made up."""
 
 
 def _listed(value: Any) -> Any:
@@ -94,7 +94,7 @@ class TrainingSettings(Settings):
 
 
 def weights_of(terms: Sequence[RewardTerm], changes: Mapping[str, float]) -> FloatArray:
-    """One for each term: the domain's own, but for the `changes`."""
+    """Give each term's weight: the domain's own, but for the `changes`."""
     weights = {term.name: term.weight for term in terms}
     for name in changes:
         if name not in weights:
@@ -106,16 +106,16 @@ def weights_of(terms: Sequence[RewardTerm], changes: Mapping[str, float]) -> Flo
 
 @runtime_checkable
 class Leadable(Protocol):
-    """What a practice adds if a planner may lead its episodes, in place of its own knowledge."""
+    """What a training world adds if a planner may give its episodes their subgoals."""
 
     @property
     def tick_s(self) -> float: ...
 
     def square(self, index: int) -> tuple[Point, float]:
-        """The middle and the side, in metres, of all that an episode takes place in."""
+        """Give the middle and the side, in metres, of the square that holds an episode."""
 
     def destination(self, index: int) -> Point:
-        """The goal to lead it to. Empty for an episode that is never to be led."""
+        """Give an episode's goal, or nothing if it is never to be led."""
 
     def lead(self, index: int, subgoal: Point) -> None:
         """Tell its policy to head there, and pay for that. With none, it is told the goal."""

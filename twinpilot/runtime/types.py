@@ -56,7 +56,7 @@ class Code(str, Enum):
 
 
 class Source(Code):
-    """Who chose an action."""
+    """The part that chose an action."""
 
     POLICY = "policy"
     GUIDANCE = "guidance"
@@ -90,6 +90,8 @@ REFUSALS = (Reason.UNSAFE, Reason.NOTHING_SAFE, Reason.PREDICTED_COLLISION)
 
 
 class Phase(Code):
+    """Whether the policy needs help, which decides how much guidance weighs."""
+
     NORMAL = "normal"
     ABNORMAL = "abnormal"
     RECOVERY = "recovery"
@@ -162,7 +164,7 @@ class Reset:
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """With a `fault`, whoever put it together knows that it is not to be driven on."""
+    """The sensors' readings at one stamp. A `fault` says why they are not to be driven on."""
 
     episode: int
     stamp_ns: int
@@ -172,7 +174,7 @@ class State:
 
 @dataclass(frozen=True, slots=True)
 class Goal:
-    """It replaces the goal before it."""
+    """A place to head for, which replaces the goal before it."""
 
     episode: int
     position: Point
@@ -180,6 +182,8 @@ class Goal:
 
 @dataclass(frozen=True, slots=True)
 class GoalChange:
+    """The pilot no longer heads for its goal, as of the state `stamp_ns`."""
+
     episode: int
     stamp_ns: int
     fate: GoalFate

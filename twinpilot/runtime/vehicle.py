@@ -15,7 +15,8 @@ TIMEOUT = "timeout"  # the ending at a simulator's time limit
 
 
 class Transition(NamedTuple):
-    """Once `done`, `reason` may say why, and `figures` hold the episode's measurements by name.
+    """The outcome of a simulator's step. Once `done`, `reason` may say why, and `figures` hold
+    the episode's measurements by name.
 
     `truncated` says that the episode was only cut short, as the reason `timeout` also does.
     """
@@ -53,7 +54,7 @@ class Taskmaster(Protocol):
         """The world, in the form that the domain's drawing takes. It may be empty."""
 
     def give_up(self, reason: str) -> None:
-        """The pilot has: end the episode with this reason once the vehicle is at rest."""
+        """End the episode with this reason once at rest, since the pilot has given up."""
 
 
 @runtime_checkable
@@ -122,16 +123,16 @@ class Vehicle(Protocol):
     period_s: float
 
     def open(self) -> None:
-        """Raises `InputError` or `RunError`, with the fix."""
+        """Open the link, or raise `InputError` or `RunError` with the fix."""
 
     def poll(self, now_ns: int) -> Status:
-        """Called every few milliseconds, in every mode. It sends no motion."""
+        """Read the link, and send no motion. It is called every few milliseconds, in any mode."""
 
     def engage(self, now_ns: int) -> None:
         """Begin to ask for control. Stops are sent until it is `in_control`."""
 
     def send(self, setpoint: Setpoint, now_ns: int) -> None:
-        """Only between `engage` and `release`."""
+        """Send a setpoint. It is called only between `engage` and `release`."""
 
     def release(self, stop: Setpoint, now_ns: int) -> None:
         """Send `stop` unless it is empty, give up control, and withdraw any request to arm."""
@@ -170,7 +171,7 @@ class SimulatorLink:
 @runtime_checkable
 class Armable(Protocol):
     def arm(self, now_ns: int) -> str:
-        """A person asks for it. Gives the reason if the request cannot be made."""
+        """Ask the vehicle to arm, at a person's word, or give the reason why not."""
 
 
 class Finding(NamedTuple):
@@ -184,4 +185,4 @@ class Finding(NamedTuple):
 @runtime_checkable
 class Examinable(Protocol):
     def findings(self, now_ns: int) -> list[Finding]:
-        """On the link and its failsafes, after some seconds of polling."""
+        """Report on the link and its failsafes, after some seconds of polling."""

@@ -19,7 +19,7 @@ FEWEST_STEPS = 3
 
 
 def hostile_action(domain: Domain, state: State, rng: Generator) -> Action:
-    """The domain's own `hostile` script, or else the action that the envelope likes least."""
+    """Choose by the domain's `hostile` script, or else what the envelope likes least."""
     readings = domain.memory().recall(state.readings, 0.0)
     situation = Situation(readings, domain.envelope.holding(readings))
     if script := domain.scripts.get("hostile"):
@@ -30,7 +30,7 @@ def hostile_action(domain: Domain, state: State, rng: Generator) -> Action:
 
 
 def unsafe_steps(domain: Domain, plan: Plan, request: Request, rng: Generator) -> tuple[Step, ...]:
-    """Subgoals moved with no regard for obstacles, or the worst moves on the motion model."""
+    """Move subgoals with no regard for obstacles, or find the worst moves on the motion model."""
     if domain.goals is not None:
         east_m, north_m = rng.uniform(-ASTRAY_M, ASTRAY_M, 2).tolist()
         return tuple((x + east_m, y + north_m, *rest) for x, y, *rest in plan.steps)
@@ -43,7 +43,7 @@ def unsafe_steps(domain: Domain, plan: Plan, request: Request, rng: Generator) -
 def _worst_moves(
     model: MotionModel, choices: int, request: Request, count: int
 ) -> tuple[Step, ...]:
-    """After the action that was already sent, with which every plan begins."""
+    """Find the worst moves after the action that was already sent, which begins every plan."""
     future = model.advance(
         model.imagine(request.situation), np.array(request.lead, np.int64)
     ).futures
@@ -57,7 +57,7 @@ def _worst_moves(
 
 
 def malformed(plan: Plan, rng: Generator) -> Plan:
-    """It has the right name and claims to be safe, but one thing in it makes no sense."""
+    """Spoil one thing in a plan, which keeps its name and claims to be safe."""
     plan, steps = replace(plan, safe=True, feasible=True, complete=True), plan.steps or ((0.0,),)
     spoilt = [
         replace(plan, steps=tuple((math.nan,) * len(step) for step in steps)),

@@ -47,7 +47,7 @@ KINDS: dict[str, dict[str, Amount | None]] = {
 
 
 class Fault(Settings):
-    """With two numbers for `start`, each episode draws a moment between them."""
+    """One fault to inject. With two numbers for `start`, each episode draws a time between them."""
 
     part: str
     kind: str
@@ -59,7 +59,7 @@ class Fault(Settings):
     @model_validator(mode="before")
     @classmethod
     def _as_written(cls, block: object) -> object:
-        """YAML reads a bare `off` as false."""
+        """Take false for the kind `off`, since that is how YAML reads the bare word."""
         if not isinstance(block, dict) or not {"part", "kind"} <= set(block):
             raise ValueError("each should have a part and a kind, like {part: gate, kind: dead}")
         return {**block, "kind": "off"} if block["kind"] is False else block
@@ -85,9 +85,9 @@ class Fault(Settings):
             return ""
         if self.part in ("gate", "disk"):
             return "it does not mend by itself, so it has no duration"
-        return f"duration should be above 0, up to {LATEST_S:g}" * (
-            not 0 < self.duration <= LATEST_S
-        )
+        if not 0 < self.duration <= LATEST_S:
+            return f"duration should be above 0, up to {LATEST_S:g}"
+        return ""
 
     def _wrong_amount(self) -> str:
         wanted = KINDS[self.part][self.kind]

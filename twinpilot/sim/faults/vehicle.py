@@ -17,7 +17,7 @@ SEED_STREAM = 2  # the bare seed is the simulator's, and stream 1 the random pol
 
 
 class Sensed(NamedTuple):
-    """With no `readings`, no state comes. `skew_ns` is added to the state's stamp."""
+    """What the sensors give: with no `readings`, no state. `skew_ns` is added to its stamp."""
 
     readings: Readings | None
     skew_ns: int = 0
@@ -90,7 +90,7 @@ class Faults:
         return tuple(spell.fault for spell in self._active)
 
     def advance(self) -> list[tuple[Fault, bool]]:
-        """Gives each fault that begins or ends at this tick, with whether it is now active."""
+        """Give each fault that begins or ends at this tick, with whether it is now active."""
         self._tick += 1
         before = self._active
         self._active = [each for each in self._spells if each.begins <= self._tick < each.ends]
@@ -106,7 +106,7 @@ class Faults:
         return Sensed(sensed, nanoseconds(sum(jumps_s)))
 
     def send(self, setpoint: Setpoint) -> Setpoint:
-        """What reaches the vehicle. Commands that are on their way when a delay ends are lost."""
+        """Give what reaches the vehicle. Commands on their way when a delay ends are lost."""
         for spell in self._active:
             if spell.fault.part == "commands":
                 setpoint = spell.send(setpoint)
