@@ -8,7 +8,7 @@ from safety import track
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.gate import Gate
-from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
+from twinpilot.runtime.gate_host import NO_PILOT, GateHost, GatePorts, HostSettings
 from twinpilot.runtime.journal import JournaledGate
 from twinpilot.runtime.messages import Heartbeat
 from twinpilot.runtime.settings import GateSettings
@@ -61,6 +61,7 @@ class Bench:
         ports = GatePorts(self.told.append, self.told.append, self.entries.append)
         own = HostSettings(handover_s, deadman_s, opening)
         self.host = GateHost(self.domain, gate, intake, self.link, ports, settings, own)
+        assert self.host.pilot_objection(self.now_ns) == NO_PILOT
         self.host.receive(self.heartbeat, self.now_ns)
 
     def run(self, seconds):

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from support import at
+from support import at, events
 
 from safety import track
 from safety.bench import GO, STOP, Bench, Link
+from twinpilot.runtime.domain import Monitor
 from twinpilot.runtime.gate_host import NO_PILOT, PILOT_SILENT_S
 from twinpilot.runtime.messages import Damage, Heartbeat, Start
 from twinpilot.runtime.types import (
@@ -362,6 +363,7 @@ def test_a_silent_pilot_is_neither_engaged_nor_given_words_to_have_read(late_ns)
 
 def test_a_damaged_message_is_named_once_and_gets_the_backup():
     bench = Bench().driving()
+    bench.host.receive(Reset(3), bench.now_ns)  # which is not for the gate's host
     for _ in range(2):
         bench.host.receive(Damage("it is torn"), bench.now_ns)
     assert bench.run(0.2) == [("send", STOP), ("send", GO)]
@@ -373,7 +375,7 @@ def test_a_damaged_message_is_named_once_and_gets_the_backup():
 def test_a_state_too_large_for_any_transport_is_a_named_fault(over):
     bench = Bench().driving()
     room = LARGEST_STATE_BYTES - sum(each.nbytes for each in bench.readings.values())
-    bench.readings = {**bench.readings, "camera": np.zeros(room + over, np.uint8)}
+    bench.readings = {**bench.readings, "camera": np.zeros(room + over, np.uint8), "odd": [1]}
     assert bench.run(0.1) == [("send", STOP if over else GO)]
     assert ("33,554,433 bytes" in bench.changes()[-1]) == bool(over)
     assert bool(bench.heard(State)[-1].readings) != bool(over)
@@ -409,7 +411,7 @@ def test_a_simulator_engages_itself_for_each_episode_and_a_real_vehicle_never():
     for episode in (5, 9):
         simulation.start(episode).host.poll(simulation.now_ns + at(9))
         assert (simulation.host.mode, simulation.sent) == ("engaged", [])
-        assert simulation.tick() == [GO]
+        assert (simulation.tick(), simulation.host.due_ns) == ([GO], simulation.now_ns + at(0.25))
         simulation.sent.clear()
     assert simulation.start(10, shadow=True).tick() == []
     assert (simulation.start(NO_EPISODE).host.mode, simulation.tick()) == ("standby", [])
@@ -448,3 +450,11 @@ def test_a_simulators_emergency_stop_holds_within_its_episode():
     simulation = Simulation().start(0, track.seen())
     simulation.host.hear("emergency stop", simulation.now_ns)
     assert (simulation.tick(), simulation.host.mode) == ([STOP], "engaged")
+
+
+@pytest.mark.parametrize(("same_vehicle", "kept"), [(True, (7.0,)), (False, ())])
+def test_what_was_measured_carries_over_only_to_the_same_vehicle(same_vehicle, kept):
+    simulation = Simulation(monitor=lambda delay_s, _: Monitor(delay_s, (7.0,))).start(0)
+    simulation.tick()
+    simulation.start(1, same_vehicle=same_vehicle)
+    assert events(simulation.entries, "gate", Reset)[-1] == Reset(1, False, kept)

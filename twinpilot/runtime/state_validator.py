@@ -22,7 +22,7 @@ def fault_in(domain: Domain, readings: Readings) -> str:
             continue
         if values.ndim != len(shape) or any(map(operator.gt, values.shape, shape)):
             return f"the reading '{name}' has the shape {values.shape}, past its declared {shape}"
-        if values.dtype != dtype and not np.can_cast(values.dtype, dtype):
+        if not np.can_cast(values.dtype, dtype):
             return f"the reading '{name}' holds {values.dtype}, and is declared as {dtype}"
     return ""
 
