@@ -27,13 +27,12 @@ from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.processes.channel import frame
-from twinpilot.records import encoding, json_lines
+from twinpilot.records import encoding
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
-from twinpilot.run.replay import Replay, verify
-from twinpilot.run.replay_what_if import what_if
+from twinpilot.run.replay import Replay, verify, what_if
 from twinpilot.runtime import codec
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.journal import Entry, Notice
@@ -247,6 +246,16 @@ def plan(folder):
     return spoil
 
 
+def _stored_fields(event):
+    plain = msgspec.to_builtins(event, enc_hook=lambda array: array.tolist())
+    for key in plain.keys() & {"readings", "figures", "parts"}:
+        plain[key] = [
+            {"name": name, "shape": list(array.shape), "values": array.ravel().tolist()}
+            for name, array in getattr(event, key).items()
+        ]
+    return json.loads(json.dumps(plain))
+
+
 def _spoiled_entries(draw, entries):
     entries = list(entries)
     for _ in range(choice(draw, [1, 2, 4])):
@@ -259,12 +268,10 @@ def _spoiled_entries(draw, entries):
             other = choice(draw, entries)
             entries[at] = replace(other, event=entry.event)
         else:
-            plain = [entry.stream, entry.number, entry.now_ns, json_lines.to_plain(entry.event)]
+            plain = [entry.stream, entry.number, entry.now_ns, _stored_fields(entry.event)]
             spoilt = spoiled_tree(draw, plain)
             with suppress(Exception):  # only what a record can hold is of interest
-                changed = json_lines.entry_from(
-                    *spoilt[:3], json_lines.from_plain(codec.KINDS[kind], spoilt[3])
-                )
+                changed = encoding.entry_from(*spoilt[:3], codec.KINDS[kind], spoilt[3])
                 encoding.encode(changed)
                 entries[at] = changed
     return entries
@@ -274,7 +281,7 @@ def _mcap(header_text, messages):
     """Written here, so that the checksums are right for whatever is inside."""
     writer, channels = Writer(stream := io.BytesIO()), {}
     writer.start("ros2")
-    writer.add_metadata("twinpilot", {"format_version": "1", "run": header_text})
+    writer.add_metadata("twinpilot", encoding.part_metadata(header_text, 1, []))
     for number, (topic, name, definition, data) in enumerate(messages):
         if (topic, definition) not in channels:
             schema = writer.register_schema(name, "ros2msg", definition)

@@ -1,9 +1,7 @@
 """What fuzzing the readers has found. `make fuzz` looks for more."""
 
 import json
-import re
 
-import numpy as np
 import pytest
 from support import at, write_policy
 
@@ -12,10 +10,9 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.maps import load_map
 from twinpilot.policies.description import Packed, read_description
 from twinpilot.policies.policy import Policy
-from twinpilot.records.json_lines import decode_entry, encode_entry
+from twinpilot.records.encoding import entry_from
 from twinpilot.runtime.codec import CodecError
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import Command, Fate, Goal, Plan, Reason, Reset, Source, State
 from twinpilot.yaml_text import parse_yaml, read_yaml
 
@@ -104,7 +101,15 @@ def test_a_time_too_long_to_count_is_refused(key):
         load_scenario("rover", {key: 1e308})
 
 
-@pytest.mark.parametrize("event", [State(0, 0, {"x": np.array([7.0])}), Reset(7)])
-def test_a_number_too_large_for_a_record_is_no_event(event):
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("reset", {"episode": 10**400}),
+        ("state", {"readings": [{"name": "x", "shape": [1], "values": [10**400]}]}),
+        ("state", {"readings": [{"name": "x", "shape": [1], "dtype": "O", "data": bytes(8)}]}),
+        ("state", {"readings": [{"name": "x", "shape": [9], "dtype": "uint8", "data": bytes(8)}]}),
+    ],
+)
+def test_what_a_record_cannot_hold_is_no_event(kind, fields):
     with pytest.raises(CodecError):
-        decode_entry(re.sub(r"7(\.0)?", "9" * 400, encode_entry(Entry("gate", 1, 2, event))))
+        entry_from("gate", 1, 2, kind, {"episode": 0, "stamp_ns": 0} | fields)

@@ -25,8 +25,7 @@ def replay(
     """
     from twinpilot.config.loading import parse_overrides
     from twinpilot.records.reader import Record
-    from twinpilot.run.replay import Replay, verify
-    from twinpilot.run.replay_what_if import what_if
+    from twinpilot.run.replay import Replay, verify, what_if
 
     settings = parse_overrides(overrides or [])
     with redirect_stdout(sys.stderr):  # whatever a plug-in prints must not end up in the JSON
@@ -35,7 +34,7 @@ def replay(
     if as_json:
         print(json.dumps(outcome))
     else:
-        (_show_account if settings else _show_verdict)(outcome)
+        (_show_differences if settings else _show_verdict)(outcome)
         for note in outcome["notes"]:
             print(note)
     if outcome.get("difference"):
@@ -63,10 +62,11 @@ def _show_verdict(outcome: dict[str, Any]) -> None:
     for side in ("recorded", "replayed"):
         output = difference[side] or {"kind": "nothing"}
         values = [f"{name} {output[name]}" for name in difference["fields"] or list(output)[1:]]
-        print(f"  {side} {output['kind']}{':' * bool(values)} {', '.join(values)}".rstrip())
+        details = f": {', '.join(values)}" if values else ""
+        print(f"  {side} {output['kind']}{details}")
 
 
-def _show_account(outcome: dict[str, Any]) -> None:
+def _show_differences(outcome: dict[str, Any]) -> None:
     states = "the states that can be replayed" if _is_partial(outcome) else "the recorded states"
     print(
         f"In {states},",

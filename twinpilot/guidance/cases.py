@@ -21,10 +21,11 @@ _HUGE = 1e6  # stands in for an infinite reading, such as a beam with no return
 
 
 class CaseStore:
-    """Distances are in units of the usual distance between two cases, so 1 is nothing alike.
+    """Verified cases, searched for those nearest to a situation.
 
-    With more than `most` cases it keeps a random sample: always the same one, and a smaller sample
-    is part of a larger.
+    Distances are in units of the usual distance between two cases, so 1 is nothing alike. With more
+    than `most` cases it keeps a random sample: always the same one, and a smaller sample is part of
+    a larger.
     """
 
     def __init__(self, cases: Sequence[Case], domain: Domain, most: int = MOST_CASES) -> None:
@@ -44,7 +45,7 @@ class CaseStore:
     def from_records(
         cls, paths: Sequence[Path], domain: Domain, most: int = MOST_CASES
     ) -> CaseStore:
-        """Each path is a record or a folder of them. Anything amiss raises `InputError`."""
+        """Gather the cases of these records or folders, or raise `InputError`."""
         records = records_of(domain, paths)
         cases = [case for record in records for case in _cases_in(record, domain)]
         if not cases:
@@ -58,7 +59,7 @@ class CaseStore:
         return self.neighbours(situation, count)[0]
 
     def neighbours(self, situation: Situation, count: int) -> tuple[list[Case], FloatArray]:
-        """The nearest cases, nearest first, and their distances."""
+        """Return the nearest cases, nearest first, and their distances."""
         point = self._placed(_finite(self._measure(situation)))
         squares = self._squares - 2 * (self._points @ point)
         near = np.argpartition(squares, min(count, len(squares)) - 1)[:count]
@@ -67,7 +68,7 @@ class CaseStore:
         return [self.cases[index] for index in near[order]], distances[order]
 
     def neighbours_of(self, table: ArrayLike, count: int) -> tuple[NDArray[np.intp], FloatArray]:
-        """For many rows of quantities at once: places in `cases`, and distances, nearest first."""
+        """For each row of quantities, return its neighbours' indices in `cases` and distances."""
         points = self._placed(_finite(table))
         squares = self._squares - 2 * (points @ self._points.T)
         near = np.argpartition(squares, min(count, len(self.cases)) - 1)[:, :count]

@@ -20,7 +20,7 @@ MOVE_S = 1.0  # how long a word stands for its continuous action
 
 
 class LanguageGuidance:
-    """Its confidence is the likeliest word's lead in probability over the next."""
+    """Suggests the likeliest word's action. Its lead in probability is the confidence."""
 
     slow = True
 
@@ -61,6 +61,7 @@ build = LanguageGuidance
 
 
 def worded_actions(domain: Domain, key: str) -> tuple[Action, ...]:
+    """Return the action for each of the domain's words, or refuse the setting `key`."""
     if domain.wording is not None and isinstance(domain.actions, Discrete):
         return tuple((float(index),) for index in range(len(domain.actions.names)))
     if isinstance(domain.wording, Moves):

@@ -12,7 +12,7 @@ from twinpilot.runtime.types import Situation
 
 
 def quantities_of(domain: Domain) -> Quantities:
-    """A feature set of one value goes by its name, and the values of any other as `name.i`."""
+    """Return the domain's quantities. A feature set's are called `name`, or else `name.i`."""
     if domain.quantities is not None:
         return domain.quantities
     names: list[str] = []

@@ -1,4 +1,4 @@
-"""Guidance by precedent: what verified plans did in the likest situations of earlier runs."""
+"""Guidance from records: what verified plans did in the most similar situations of earlier runs."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ REACH = 0.4  # the distance at which a case's vote has fallen to 1/e
 
 
 class ReplaySettings(Settings):
+    """The options of the `replay` source: which records to read, and how many cases to keep."""
+
     records: Annotated[
         tuple[Annotated[str, Field(min_length=1)], ...],
         BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
@@ -44,25 +46,25 @@ class ReplayGuidance:
         taken = np.array([case.actions[0] for case in cases])
         votes = votes_at(distances)
         if isinstance(self._actions, Discrete):
-            return _elected(taken, votes, self._actions)
-        return _central(taken, votes, self._actions)
+            return _discrete_vote(taken, votes, self._actions)
+        return _continuous_vote(taken, votes, self._actions)
 
 
 def votes_at(distances: FloatArray) -> FloatArray:
-    """They add up to 1 if all `NEIGHBOURS` cases are just like the present."""
+    """Weigh cases by distance. The votes add up to 1 if all `NEIGHBOURS` are at distance 0."""
     votes: FloatArray = np.exp(-np.square(distances / REACH)) / NEIGHBOURS
     return votes
 
 
-def _elected(taken: FloatArray, votes: FloatArray, actions: Discrete) -> Suggestion:
-    """The winner, by its lead over the runner-up."""
+def _discrete_vote(taken: FloatArray, votes: FloatArray, actions: Discrete) -> Suggestion:
+    """Suggest the action with most votes, with its lead over the runner-up as confidence."""
     totals = np.bincount(taken[:, 0].astype(int), votes, len(actions.names) + 1)
     second, first = np.sort(totals)[-2:]
     return Suggestion(actions.pick(totals), min(float(first - second), 1.0))
 
 
-def _central(taken: FloatArray, votes: FloatArray, actions: Continuous) -> Suggestion:
-    """The action that the others agree with most. A mean of left and right would go straight on."""
+def _continuous_vote(taken: FloatArray, votes: FloatArray, actions: Continuous) -> Suggestion:
+    """Suggest the action that the others agree with most. A mean of left and right is neither."""
     half_ranges = np.maximum(np.subtract(actions.high, actions.low) / 2, 1e-9)
     apart = np.abs((taken[:, None] - taken) / half_ranges).max(axis=2)
     support = (1 - apart).clip(-1, 1) @ votes

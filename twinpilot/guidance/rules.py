@@ -35,12 +35,16 @@ Operand = Callable[[Sequence[float]], float]
 
 
 class RuleSettings(Settings):
+    """One rule: its conditions, its action, and how confident the suggestion is."""
+
     when: Any = ()
     do: Any = None
     confidence: Number = Field(default=1.0, ge=0, le=1)
 
 
 class RulesSettings(Settings):
+    """The options of the `rules` source."""
+
     rules: tuple[RuleSettings, ...] = Field(default=(), max_length=MOST_RULES)
 
 

@@ -1,4 +1,4 @@
-"""Guidance that is too slow for the tick. It is worked out beside the plans, and rides on them."""
+"""Guidance that is too slow for the tick. It is worked out beside plans, and travels with them."""
 
 from __future__ import annotations
 
@@ -15,16 +15,17 @@ from twinpilot.runtime.types import Instruction, Mission, Plan, Point, Request, 
 
 
 class Outlook(NamedTuple):
-    """One suggestion for each tick after the request's."""
+    """A slow source's suggestions, one for each tick after the request's."""
 
     suggestions: Sequence[Suggestion]
     lm_queries: int = 0
 
 
 class SlowGuidanceSource(Protocol):
-    """What a factory with the attribute `slow = True` builds, in the planner's process.
+    """A guidance source that runs in the planner's process.
 
-    That factory is also given `load_proposer=`, which builds a proposer by name.
+    Its factory has the attribute `slow = True`, and is also given `load_proposer=`, which builds a
+    proposer by name.
     """
 
     def look_ahead(self, request: Request, is_stale: IsStale) -> Outlook: ...

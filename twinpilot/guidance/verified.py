@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
+from twinpilot.records.following import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.journal import Ending, Entry
@@ -36,13 +36,13 @@ class _Tick(NamedTuple):
 
 
 def verified_cases(entries: Iterable[Entry], domain: Domain) -> list[Case]:
-    """The ticks on which a safe, committed plan was in control and the gate passed its action."""
+    """Find the ticks on which a safe, committed plan was in control and the gate passed it."""
     stretches: dict[tuple[int, int], list[_Tick]] = defaultdict(list)  # by episode and gaps before
     crashed, follower = set(), PilotFollower(domain)
     gaps, under_way = 0, NO_EPISODE
     measure = quantities_of(domain).measure
     for entry in entries:
-        event = entry.event
+        event, tick = entry.event, follower.follow(entry)
         if isinstance(event, Ending):
             under_way = NO_EPISODE
             if event.crashed:
@@ -50,22 +50,19 @@ def verified_cases(entries: Iterable[Entry], domain: Domain) -> list[Case]:
         elif event is GAP:  # which may hide a crash
             crashed.add((under_way, gaps))
             gaps += 1
-            follower.lose_track()
         elif entry.stream == "pilot" and isinstance(event, Command):
-            case, tick = None, follower.answer(event)
+            case = None
             if tick is not None and tick.verified:
                 quantities = np.array(measure(follower.aimed(tick.known)), np.float64)
                 case = Case(tick.sensed, quantities, (event.action,))
             under_way = event.episode
             stretches[under_way, gaps].append(_Tick(event.stamp_ns, case))
-        elif entry.stream == "pilot":
-            follower.note(event)
     return [case for key, ticks in stretches.items() for case in _chained(ticks, key in crashed)]
 
 
 def _chained(ticks: list[_Tick], crashed: bool) -> Iterator[Case]:
-    """Last first, so that each case can take on the actions of the one after it."""
-    trusted_until_ns = ticks[-1].stamp_ns - crashed * nanoseconds(BEFORE_A_CRASH_S)
+    """Yield the cases last first, so that each can take on the actions of the one after it."""
+    trusted_until_ns = ticks[-1].stamp_ns - (nanoseconds(BEFORE_A_CRASH_S) if crashed else 0)
     actions: tuple[Action, ...] = ()
     for stamp_ns, case in reversed(ticks):
         if case is None or stamp_ns > trusted_until_ns:

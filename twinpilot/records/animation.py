@@ -1,21 +1,41 @@
-"""One episode of a record as a GIF: the world from above, who is in control, and why."""
+"""Animates one episode of a record as a GIF: the world from above, who is in control, and why."""
 
 from __future__ import annotations
 
+import cmath
+import math
 import re
 import textwrap
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from twinpilot.files import Kind
-from twinpilot.records.painting import GROUND, ROLE_COLOURS
-from twinpilot.records.scenes import Frame, Scenes
+from twinpilot.records.pictures import Shapes
 from twinpilot.records.story import Story
 from twinpilot.runtime.errors import InputError
+
+GROUND = "#232a34"
+ROLE_COLOURS = {
+    "obstacle": "#9aa5b4",
+    "passable": "#9aa5b444",
+    "boundary": "#d5dae1",
+    "marking": "#5d6877",
+    "forbidden": "#ff6b7d",
+    "sensed": "#ffd84d",
+    "goal": "#4fdc7b",
+    "plan": "#c9a6ff",
+}
+DASH_M, GAP_M = 4.0, 6.0
+MOST_DASHES = 200
+FARTHEST_PX = 1e5  # Pillow takes time over a shape in proportion to its size, seen or not
+_BOX = (0.5 - 0.3j, 0.5 + 0.3j, 0.42 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.42 - 0.5j)  # with a nose
+_CELL = (0.5 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.5 - 0.5j)
+_DISC = tuple(cmath.rect(0.5, cmath.tau * corner / 32) for corner in range(32))
 
 WIDTH, HEAD, FOOT, EDGE = 880, 62, 34, 14  # pixels
 # A GIF begins with its width, which tells ours from other pictures.
@@ -39,23 +59,199 @@ _LAMP_OF = {
     "backup": "gate",
 }
 
+Frame = dict[str, Any]
+
+SAME_BODY_M, SAME_POINT_M = 20.0, 0.02
+WHOLE_MARGIN_M = 2.5
+LONGEST_STRIP, TALLEST = 5.0, 2.0  # the picture's width over its height
+
+
+class Painter:
+    """Paints shapes from above. Points are complex numbers in metres; `pen_px` is a thin line."""
+
+    def __init__(self, size: tuple[int, int], centre: complex, pixel_m: float, pen_px: int) -> None:
+        self.image = Image.new("RGB", size, GROUND)
+        self._draw = ImageDraw.Draw(self.image, "RGBA")
+        self._centre, self._pixel_m, self._pen_px = centre, pixel_m, pen_px
+
+    def pixel(self, point: complex) -> tuple[float, float]:
+        offset = (point - self._centre) / self._pixel_m
+        offset /= max(abs(offset) / FARTHEST_PX, 1)
+        return self.image.width / 2 + offset.real, self.image.height / 2 - offset.imag
+
+    def line(self, points: Sequence[complex], colour: str, pens: int = 1) -> None:
+        if len(points) > 1:
+            self._draw.line([*map(self.pixel, points)], colour, pens * self._pen_px, "curve")
+
+    def shapes(self, shapes: Shapes, vehicle_colour: str = "", *, still: bool = False) -> None:
+        """Paint shapes. `still` boxes get no nose, since they may be the cells of a wall."""
+        for kind, role, *numbers in shapes:
+            colour = ROLE_COLOURS.get(role) or vehicle_colour
+            if kind == "fan":
+                self._fan(numbers, colour)
+            elif kind in ("line", "area"):
+                self._outline(_points(numbers), role, colour, filled=kind == "area")
+            else:
+                corners = _DISC if kind == "disc" else _CELL if still else _BOX
+                self._body(_placed(corners, *numbers), role, colour)
+
+    def _outline(self, points: list[complex], role: str, colour: str, *, filled: bool) -> None:
+        if filled and len(points) > 2:
+            self._draw.polygon([*map(self.pixel, points)], f"{colour[:7]}40")
+        for stretch in _dashes(points) if role == "marking" else [points]:
+            self.line(stretch, colour, 3 if role == "plan" else 1)
+
+    def _body(self, corners: list[complex], role: str, colour: str) -> None:
+        if role != "goal":
+            self._draw.polygon([*map(self.pixel, corners)], colour)
+        if role in ("goal", "vehicle"):
+            self.line([*corners, *corners[:2]], colour if role == "goal" else "#ffffff", 2)
+
+    def _fan(self, numbers: list[float], colour: str) -> None:
+        x_m, y_m, first, last, *lengths = numbers
+        step, reach = (last - first) / max(len(lengths) - 1, 1), 1.5 * self._pen_px
+        for ray, length_m in enumerate(lengths):
+            if length_m:
+                x, y = self.pixel(complex(x_m, y_m) + cmath.rect(length_m, first + ray * step))
+                self._draw.rectangle((x - reach, y - reach, x + reach, y + reach), colour)
+
+
+def _points(numbers: Sequence[float]) -> list[complex]:
+    return [complex(x, y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)]
+
+
+def _placed(
+    corners: Sequence[complex], x: float, y: float, yaw: float, length: float, width: float
+) -> list[complex]:
+    turn = cmath.rect(1, yaw)
+    return [complex(x, y) + turn * complex(z.real * length, z.imag * width) for z in corners]
+
+
+def _dashes(points: Sequence[complex]) -> list[list[complex]]:
+    dashes = []
+    for start, end in pairwise(points):
+        length_m, bearing = cmath.polar(end - start)
+        for count in range(min(int(length_m // (DASH_M + GAP_M)), MOST_DASHES)):
+            begins = start + cmath.rect(count * (DASH_M + GAP_M), bearing)
+            dashes.append([begins, begins + cmath.rect(DASH_M, bearing)])
+    return dashes
+
+
+class Scenes:
+    """Paints an episode's world at any moment, between its frames too.
+
+    An episode with a backdrop is shown whole, and any other follows the vehicle. `frames` are those
+    that have a view, and `colours` has the colour of each one's source.
+    """
+
+    def __init__(
+        self, episode: dict[str, Any], frames: list[Frame], colours: list[str], width_px: int
+    ) -> None:
+        self._backdrop, self._frames, self._colours = episode["backdrop"], frames, colours
+        self._places = [_place(frame["shapes"]) for frame in frames]
+        self._whole = None if self._backdrop is None else self._extent(episode["labels"])
+        *_, across_m, up_m = self._whole or frames[0]["view"]
+        aspect = min(max(across_m / up_m, TALLEST), LONGEST_STRIP)
+        self._size = width_px, 2 * round(width_px / aspect / 2)
+
+    def painted(self, index: int, time_s: float, pen_px: int) -> Painter:
+        frame = self._frames[index]
+        later = self._frames[min(index + 1, len(self._frames) - 1)]
+        moving = later["t"] > frame["t"] and not frame.get("held")
+        share = (time_s - frame["t"]) / (later["t"] - frame["t"]) if moving else 0.0
+        shapes = [_interpolated(shape, frame, later, share) for shape in frame["shapes"]]
+        view = self._whole or self._following(_lerp(frame["view"], later["view"], share), shapes)
+        pixel_m = max(view[2] / self._size[0], view[3] / self._size[1])
+        painter = Painter(self._size, complex(*view[:2]), pixel_m, pen_px)
+        painter.shapes(self._backdrop or [], still=True)
+        route = [_attached(line, self._places[index], shapes) for line in frame.get("route", [])]
+        painter.shapes(route + frame.get("goal", []))
+        if self._whole:
+            self._trail(painter, index)
+        painter.shapes(shapes, self._colours[index])
+        return painter
+
+    def _extent(self, labels: list[list[Any]]) -> list[float]:
+        goals = [complex(*goal[2:4]) for frame in self._frames for goal in frame.get("goal", [])]
+        named = [complex(x, y) for _, _, x, y in labels]
+        points = [place for place in self._places if place is not None] + goals + named
+        x_m, y_m, across_m, up_m = self._frames[0]["view"]
+        xs, ys = [z.real for z in points] or [x_m], [z.imag for z in points] or [y_m]
+        return [
+            (min(xs) + max(xs)) / 2,
+            (min(ys) + max(ys)) / 2,
+            max(max(xs) - min(xs) + 2 * WHOLE_MARGIN_M, across_m),
+            max(max(ys) - min(ys) + 2 * WHOLE_MARGIN_M, up_m),
+        ]
+
+    def _following(self, view: list[float], shapes: Shapes) -> list[float]:
+        """Cut a view that is too long for the picture, alike behind and ahead of the vehicle."""
+        x_m, y_m, across_m, up_m = view
+        kept = min(LONGEST_STRIP * up_m / across_m, 1.0)
+        pivot_m = x_m if (place := _place(shapes)) is None else place.real
+        return [pivot_m + (x_m - pivot_m) * kept, y_m, across_m * kept, up_m]
+
+    def _trail(self, painter: Painter, index: int) -> None:
+        for colour, alike in groupby(range(index), key=self._colours.__getitem__):
+            ticks = [*alike]
+            places = self._places[ticks[0] : ticks[-1] + 2]
+            painter.line([place for place in places if place is not None], colour, 4)
+
+
+def _place(shapes: Shapes) -> complex | None:
+    return next((complex(*shape[2:4]) for shape in shapes if shape[1] == "vehicle"), None)
+
+
+def _attached(line: list[Any], place: complex | None, shapes: Shapes) -> list[Any]:
+    """Keep a route's start on the vehicle while that moves between frames."""
+    now = _place(shapes)
+    if place is None or now is None or abs(complex(*line[2:4]) - place) > SAME_POINT_M:
+        return line
+    return [*line[:2], now.real, now.imag, *line[4:]]
+
+
+def _lerp(start: Sequence[float], end: Sequence[float], share: float) -> list[float]:
+    return [a + (b - a) * share for a, b in zip(start, end, strict=True)]
+
+
+def _interpolated(shape: list[Any], frame: Frame, later: Frame, share: float) -> list[Any]:
+    """Move a body part of the way to where it is in the later frame.
+
+    Sensors give no identities, so it goes toward the nearest of its kind, once the view's own
+    movement is allowed for.
+    """
+    kind, role, *body = shape
+    if kind not in ("box", "disc"):
+        return shape
+    x_m, y_m = (body[axis] + later["view"][axis] - frame["view"][axis] for axis in (0, 1))
+
+    def miss_m(other: list[float]) -> float:
+        return math.hypot(other[0] - x_m, 3 * (other[1] - y_m))  # a lane apart is far
+
+    others = [each[2:] for each in later["shapes"] if each[:2] == [kind, role]]
+    target = min(others, key=miss_m, default=None)
+    if target is None or miss_m(target) > SAME_BODY_M:
+        target = [x_m, y_m, *body[2:]]
+    target[2] = body[2] + math.remainder(target[2] - body[2], math.tau)
+    return [kind, role, *_lerp(body, target, share)]
+
 
 def write_animation(story: Story, file: Path) -> int:
-    """Of the episode with the gravest incident, as the page opens on. Gives that episode."""
+    """Animate the episode with the gravest incident, and return its index."""
     drawn = {e["index"]: e for e in story.episodes() if any("view" in f for f in e["frames"])}
     if not drawn:
         raise InputError("--gif: no tick of this record can be drawn; leave the flag out")
     incidents = [(i["episode"], i["t"]) for i in story.incidents() if i["episode"] in drawn]
     index, incident_s = incidents[0] if incidents else (min(drawn), 0.0)
-    film = _Film(drawn[index])
-    moments = film.moments(incident_s)
-    first, *rest = (film.picture(time_s, moments[0], moments[-1]) for time_s in moments)
+    animation = _Animation(drawn[index])
+    moments = animation.moments(incident_s)
+    first, *rest = (animation.picture(time_s, moments[0], moments[-1]) for time_s in moments)
     durations = [PICTURE_MS] * len(rest) + [LAST_PICTURE_MS]
     first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return int(index)
 
 
-class _Film:
+class _Animation:
     def __init__(self, episode: dict[str, Any]) -> None:
         self._frames = [frame for frame in episode["frames"] if "view" in frame]
         self._labels = episode["labels"]
@@ -66,7 +262,7 @@ class _Film:
         self._font, self._palette = ImageFont.load_default(14 * FINE), _palette()
 
     def moments(self, around_s: float) -> list[float]:
-        """Time slows while the gate is in control, or that would be over before it is seen."""
+        """Choose the pictures' times. Time slows under the gate, or that would pass unseen."""
         moments, end_s = [self._times_s[0]], self._times_s[-1]
         while moments[-1] < end_s:
             pace = PACE_UNDER_THE_GATE if self._lamps[self._at(moments[-1])] == "gate" else PACE
@@ -81,7 +277,8 @@ class _Film:
         on_world = ImageDraw.Draw(world.image)
         for name, role, x_m, y_m in self._labels:
             x, y = world.pixel(complex(x_m, y_m))
-            y -= 22 * FINE * (role == "goal")
+            if role == "goal":
+                y -= 22 * FINE
             ink, font = ROLE_COLOURS[role], self._font
             on_world.text((x, y), name, ink, font, "mm", stroke_width=2 * FINE, stroke_fill=GROUND)
         height = world.image.height // FINE + HEAD + FOOT
@@ -108,7 +305,7 @@ class _Film:
     def _foot(
         self, draw: ImageDraw.ImageDraw, middle: float, time_s: float, span_s: tuple[float, float]
     ) -> None:
-        """A bar of who is in control, thin where it is still to come, and the clock."""
+        """Draw the clock, and a bar of who is in control, thin where it is still to come."""
         from_s, until_s = span_s
         length = WIDTH - 2 * EDGE - 56
 
@@ -132,7 +329,7 @@ def _fine(*pixels: float) -> Any:
 
 
 def _palette() -> Image.Image:
-    """One for all pictures, so that the file need hold only what changes."""
+    """Make one palette for all pictures, so that the file need hold only what changes."""
     inks = dict.fromkeys([*LAMPS.values(), *ROLE_COLOURS.values(), INK, QUIET, UNLIT, NO_LAMP])
     levels = [
         round(under + (over - under) * shade / (SHADES - 1))

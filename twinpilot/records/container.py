@@ -1,4 +1,4 @@
-"""The MCAP container, walked strictly and past any damage, and the names of a record's parts.
+"""Reads the MCAP container strictly and past any damage, and names a record's parts.
 
 The `mcap` package's reader skips whatever it does not know. A stretch of zeros, as a power cut
 leaves, would so pass for nothing at all, with the entries that it replaced silently gone.
@@ -6,6 +6,7 @@ leaves, would so pass for nothing at all, with the entries that it replaced sile
 
 from __future__ import annotations
 
+import fcntl
 import glob
 import os
 import re
@@ -44,13 +45,13 @@ _TYPES: dict[int, Any] = {
     Opcode.DATA_END: DataEnd,
 }
 # How a chunk or our metadata begins, which is where a walk picks up after damage.
-_LANDMARK = re.compile(rb"\x06.{36}\x04\0\0\0zstd|\x0c.{9}\0\0\0twinpilot", re.DOTALL)
-_LANDMARK_BYTES, _SEARCH_BYTES = 45, 1 << 16
+_SYNC_MARK = re.compile(rb"\x06.{36}\x04\0\0\0zstd|\x0c.{9}\0\0\0twinpilot", re.DOTALL)
+_SYNC_MARK_BYTES, _SEARCH_BYTES = 45, 1 << 16
 _LATER_PART = re.compile(r"(.+)\.part(\d{4,9})\.mcap", re.DOTALL)
 
 
 class Stored(NamedTuple):
-    """A sound MCAP record. A chunk's `body` is decompressed, and is a row of `records_in`."""
+    """An intact MCAP record. A chunk's `body` is decompressed, ready for `records_in`."""
 
     opcode: int
     body: bytes
@@ -58,18 +59,18 @@ class Stored(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """It is `costly` if entries may have gone with it. `at` is None if only a checksum tells."""
+    """Damage that begins `at` a byte of the file, or at None if only a checksum shows it."""
 
     at: int | None
-    costly: bool
+    loses_entries: bool
 
 
 def walk(stream: BinaryIO) -> Iterator[Stored | Damage]:
-    """All of the data section that is sound, in order, with the damage in between."""
+    """Yield each intact record of the data section in order, with the damage in between."""
     data_end, at, previous = _data_end(stream), len(MCAP0_MAGIC), 0
     stream.seek(0)
     if (magic := stream.read(at)) != MCAP0_MAGIC:
-        yield Damage(0, costly=False)
+        yield Damage(0, loses_entries=False)
     checksum, unbroken = zlib.crc32(magic), magic == MCAP0_MAGIC
     while True:
         stream.seek(at)
@@ -84,25 +85,25 @@ def walk(stream: BinaryIO) -> Iterator[Stored | Damage]:
             yield stored
         elif stored and at == data_end:
             if unbroken and parse(DataEnd, body).data_section_crc not in (0, checksum):
-                yield Damage(None, costly=False)
+                yield Damage(None, loses_entries=False)
             return
         else:  # a power cut can leave an earlier ending in the middle, so look on past one too
-            landmark, unbroken = _next_landmark(stream, at + 1), False
-            yield Damage(at, costly=stored is None or landmark is not None)
-            if landmark is None:
+            mark, unbroken = _next_sync_mark(stream, at + 1), False
+            yield Damage(at, loses_entries=stored is None or mark is not None)
+            if mark is None:
                 return
-            at = landmark
+            at = mark
 
 
 def records_in(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The opcode and body of each record in a chunk or a summary."""
+    """Yield the opcode and body of each record in a chunk or a summary."""
     stream = BytesIO(data)
     while stream.tell() < len(data):
         yield _next_record(stream)
 
 
 def parse(record_type: Any, body: bytes) -> Any:
-    """The fields have to fill the body, or a wrong length could swallow the records after it."""
+    """Parse a record. It has to fill the body, or a wrong length could swallow those after it."""
     stream = ReadDataStream(BytesIO(body))
     record = record_type.read(stream)
     if stream.count != len(body):
@@ -111,7 +112,7 @@ def parse(record_type: Any, body: bytes) -> Any:
 
 
 def summary_in(stream: BinaryIO) -> bytes:
-    """The index at a finished file's end. It is empty if there is none, or it is damaged."""
+    """Return the index at a finished file's end, or nothing if it is missing or damaged."""
     size, start = stream.seek(0, os.SEEK_END), _summary_start(stream)
     if not (start and _FOOTER.size <= size - start <= LARGEST_RECORD_BYTES):
         return b""
@@ -123,20 +124,31 @@ def summary_in(stream: BinaryIO) -> bytes:
 
 
 def is_finished(file: Path) -> bool:
-    """Whether its writer got as far as the index."""
+    """Tell whether the file's writer got as far as the index."""
     if not file.is_file():
         return False
     with file.open("rb") as stream:
         return bool(_summary_start(stream))
 
 
+def is_being_written(file: Path) -> bool:
+    """Tell whether a writer holds the file's lock, where the file system has locks."""
+    try:
+        with file.open("rb") as stream:
+            # filelock's locks are exclusive, so two readers would take each other for a writer.
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def part_path(first: Path, number: int) -> Path:
-    """`run.mcap` is followed by `run.part0002.mcap`, which also sorts after it."""
+    """Name a part: `run.mcap` is followed by `run.part0002.mcap`, which also sorts after it."""
     return first if number == 1 else first.with_name(f"{first.stem}.part{number:04}.mcap")
 
 
-def place_of(file: Path) -> tuple[Path, int]:
-    """By its name: the record's first part, and this one's number."""
+def split_part_name(file: Path) -> tuple[Path, int]:
+    """Return the record's first part and this part's number, going by the file's name."""
     if later := _LATER_PART.fullmatch(file.name):
         first, number = file.with_name(f"{later[1]}.mcap"), int(later[2])
         if number > 1 and part_path(first, number) == file:
@@ -145,11 +157,11 @@ def place_of(file: Path) -> tuple[Path, int]:
 
 
 def parts_around(file: Path) -> list[Path]:
-    """All parts that are there of the record that `file` belongs to, in order."""
-    first, _ = place_of(file)
+    """List, in order, the existing parts of the record that `file` belongs to."""
+    first, _ = split_part_name(file)
     named = [first, *first.parent.glob(f"{glob.escape(first.stem)}.part*.mcap")]
-    parts = {each for each in named if place_of(each)[0] == first and os.path.isfile(each)}
-    return sorted(parts | {file}, key=place_of)
+    parts = {each for each in named if split_part_name(each)[0] == first and os.path.isfile(each)}
+    return sorted(parts | {file}, key=split_part_name)
 
 
 def _next_record(stream: BinaryIO) -> tuple[int, bytes]:
@@ -162,7 +174,7 @@ def _next_record(stream: BinaryIO) -> tuple[int, bytes]:
 
 
 def _checked(opcode: int, body: bytes, previous: int) -> bytes:
-    """Raises any error at all unless the record is what its opcode says."""
+    """Return the body, or raise any error at all if it is not what its opcode says."""
     if opcode == Opcode.CHUNK:
         return _decompressed(parse(Chunk, body))
     if opcode == Opcode.MESSAGE_INDEX:
@@ -186,11 +198,11 @@ def _decompressed(chunk: Chunk) -> bytes:
     return data
 
 
-def _next_landmark(stream: BinaryIO, start: int) -> int | None:
+def _next_sync_mark(stream: BinaryIO, start: int) -> int | None:
     while True:
         stream.seek(start)
-        block = stream.read(_SEARCH_BYTES + _LANDMARK_BYTES)
-        if found := _LANDMARK.search(block):
+        block = stream.read(_SEARCH_BYTES + _SYNC_MARK_BYTES)
+        if found := _SYNC_MARK.search(block):
             return start + found.start()
         if len(block) <= _SEARCH_BYTES:
             return None
@@ -198,7 +210,7 @@ def _next_landmark(stream: BinaryIO, start: int) -> int | None:
 
 
 def _data_end(stream: BinaryIO) -> int | None:
-    """Where the file's ending says that its data ends, if that ending is sound."""
+    """Return where the file's ending says that its data ends, if that ending is intact."""
     if _last_bytes(stream, len(BARE_ENDING)) == BARE_ENDING:
         return stream.tell() - len(BARE_ENDING)
     return _summary_start(stream) - _DATA_END.size if summary_in(stream) else None

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from twinpilot.records.container import is_finished, parts_around
-from twinpilot.records.part import is_being_written
+from twinpilot.records.container import is_being_written, is_finished, parts_around
 from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -20,7 +19,7 @@ logger = logging.getLogger("twinpilot")
 
 
 def records_of(domain: Domain, paths: Sequence[Path]) -> list[Record]:
-    """A folder stands for every record in it that has ended. One named twice counts once."""
+    """Open each named record once. A folder stands for every finished record in it."""
     firsts = first_parts(paths, logger.warning)
     files = [part for first in firsts for part in parts_around(first) if part.is_file()]
     if (size := sum(file.stat().st_size for file in files)) > MOST_BYTES:
@@ -35,13 +34,13 @@ def records_of(domain: Domain, paths: Sequence[Path]) -> list[Record]:
 
 
 def first_parts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Path]:
-    """Where each of the records that `paths` stand for begins."""
+    """Return the first part of each record that `paths` stand for."""
     named = [f for path in paths for f in (_in_folder(path, warn) if path.is_dir() else [path])]
     return list(dict.fromkeys(parts_around(file.resolve())[0] for file in named))
 
 
 def readable(record: Record) -> Iterator[Entry]:
-    """For those who learn from it. A lost end is a `GAP` too, since a crash may be in either."""
+    """Yield entries to learn from. A lost end is a `GAP` too, since either may hide a crash."""
     yield from record.entries()
     if record.damaged or record.ends_early:
         yield Entry("planner", 0, 0, GAP)
@@ -55,7 +54,7 @@ def warn_of_losses(record: Record) -> None:
 
 @contextmanager
 def naming(record: Record) -> Iterator[None]:
-    """Whatever is refused while the record is read says which record it was."""
+    """Put the record's path before any `InputError` that is raised inside."""
     try:
         yield
     except InputError as error:
@@ -63,7 +62,7 @@ def naming(record: Record) -> Iterator[None]:
 
 
 def _in_folder(folder: Path, warn: Callable[[str], None]) -> list[Path]:
-    """A run may be recording to the folder that it reads, so a growing record is no error."""
+    """List a folder's records. A growing one is left out, since this very run may be writing it."""
     usable: list[Path] = []
     left_out: list[str] = []
     seen: set[Path] = set()
@@ -96,7 +95,7 @@ def _why_not(parts: list[Path]) -> str:
 
 
 def _check_domain(record: Record, domain: Domain) -> None:
-    """Numbers may differ, but a setting that is a word, like the body, says what actions mean."""
+    """Refuse another domain. Numbers may differ, but a word like the body defines the actions."""
     try:
         recorded = dict(record.header["scenario"]["domain"])
     except (KeyError, TypeError, ValueError):

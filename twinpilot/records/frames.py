@@ -1,4 +1,7 @@
-"""An episode's frames: one for each command, one for each tick with none, and one for the end."""
+"""An episode's frames and their captions.
+
+There is a frame for each command, one for each tick with none, and one for the end.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +10,156 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any
 
-from twinpilot.records import captions
-from twinpilot.records.chapters import Chapter, Sent, Tick, Timeline
-from twinpilot.records.latency import Latencies
-from twinpilot.records.pictures import Pictures, rounded
+from twinpilot.missions.replies import answer
+from twinpilot.records.episodes import (
+    EpisodeLog,
+    Latencies,
+    PlanEvent,
+    Sent,
+    Tick,
+    Timeline,
+    TimelineItem,
+)
+from twinpilot.records.pictures import Picture, Pictures, rounded
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.journal import Ending, Result
-from twinpilot.runtime.types import UNKNOWN_RISK, Command, Reason, nanoseconds
+from twinpilot.runtime.engagement import ModeChange
+from twinpilot.runtime.journal import Ending, Injection, Notice, Result
+from twinpilot.runtime.types import (
+    UNKNOWN_RISK,
+    Action,
+    Briefing,
+    Command,
+    Exchange,
+    Goal,
+    GoalChange,
+    Plan,
+    Proposal,
+    Reason,
+    Request,
+    Source,
+    Swap,
+    nanoseconds,
+)
+from twinpilot.runtime.vehicle import Incident
+
+MOST_NAMED_VALUES = 4
+LONGEST_QUOTE = 200
+LONGEST_CAPTION = 1000
+NO_COMMAND = "No command came from the gate."
+NO_STATE = "No state came, and no command."
+UNDELIVERED = "The command did not reach the vehicle in this tick."
+
+_BY_SOURCE = {
+    Source.POLICY: "The policy chose this",
+    Source.GUIDANCE: "The policy chose this under guidance",
+    Source.PLAN: "This is the committed plan's step",
+    Source.SUBGOAL: "The policy chose this on its way to a plan's subgoal",
+    Source.MANOEUVRE: "This is a fixed manoeuvre",
+}
+_PROPOSERS = {Source.PLAN: "plan", Source.MANOEUVRE: "manoeuvre"}
+_BY_REASON = {
+    Reason.PASSED: "{chose}, and the gate passed it.",
+    Reason.UNCHECKED: "{chose}; the gate's checks are off.",
+    Reason.UNSAFE: "The {proposer} proposed '{proposed}', which was outside the envelope. "
+    "The gate sent the nearest safe action.",
+    Reason.NOTHING_SAFE: "No action was sure to be safe. The {proposer} proposed '{proposed}'; "
+    "the gate sent the least harmful.",
+    Reason.PREDICTED_COLLISION: "The {proposer} proposed '{proposed}'. "
+    "The predictor found a safe action that was less likely to end in a collision.",
+    Reason.MISSION_LIMIT: "The {proposer} proposed '{proposed}', which the mission does not allow.",
+    Reason.STOPPED: "The operator said to stop.",
+    Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time{aside}.",
+    Reason.PROPOSAL_TIMEOUT: "Backup manoeuvre: the pilot did not answer in time.",
+    Reason.ENVELOPE_ERROR: "Backup manoeuvre: the envelope failed with {detail}.",
+    Reason.SHUTDOWN: "Backup manoeuvre: the gate was letting go of the vehicle.",
+}
+
+
+def command_caption(domain: Domain, command: Command, proposal: Proposal | None) -> str:
+    """Say who chose a command, and what the gate made of it."""
+    caption = _BY_REASON.get(command.reason, "Backup manoeuvre: {detail}.").format(
+        chose=_BY_SOURCE.get(command.source, "The pilot chose this"),
+        proposer=_PROPOSERS.get(proposal.source, "policy") if proposal else "policy",
+        proposed=action_name(domain, proposal.action if proposal else ()),
+        detail=command.detail or words(command.reason),
+        aside=f"; {command.detail}" if command.detail else "",
+    )
+    return clipped(caption.replace("?.", "?"))
+
+
+def action_name(domain: Domain, action: Action) -> str:
+    actions = domain.actions
+    if not actions.contains(action):
+        return "nothing"
+    if isinstance(actions, Continuous) and len(action) <= MOST_NAMED_VALUES:
+        named = zip(actions.names, action, strict=True)
+        return ", ".join(f"{words(name)} {round(value, 3) + 0:.3g}" for name, value in named)
+    return actions.describe(action)
+
+
+def event_caption(item: TimelineItem) -> str:
+    """Describe an item of the timeline, or return nothing if it needs no remark."""
+    return clipped(_of_the_pilot(item) or _of_others(item))
+
+
+def _of_the_pilot(event: TimelineItem) -> str:
+    if isinstance(event, Goal):
+        return f"New goal: ({', '.join(f'{value:.2f}' for value in event.position)})."
+    if isinstance(event, GoalChange):
+        return f"{words(event.fate).capitalize()}."
+    if isinstance(event, Swap):
+        return f"The policy was swapped for {event.file}."
+    if isinstance(event, Request):
+        return f"Plan requested: {words(event.trigger)}."
+    if isinstance(event, Plan):
+        return " ".join(_quoted(each) for each in event.exchanges if each.outcome)
+    if isinstance(event, PlanEvent) and event.change.reason != "replaced":  # its successor says so
+        reason = words((event.plan and event.plan.hopeless) or event.change.reason)
+        return f"Plan {event.change.fate}{f' ({reason})' if reason else ''}."
+    return ""
+
+
+def _of_others(event: TimelineItem) -> str:
+    if isinstance(event, Briefing):
+        return f"Told “{event.text}”. {answer(event.mission, event.refusal, event.undone)}"
+    if isinstance(event, ModeChange):
+        cause = ": ".join(filter(None, [words(event.cause), event.detail]))
+        return f"Mode: {words(event.mode)} ({cause})."
+    if isinstance(event, Incident):
+        return f"{words(event.code).capitalize()}: {event.text}."
+    if isinstance(event, Injection):
+        return f"Injected fault {'begins' if event.active else 'ends'}: {fault_name(event)}."
+    if isinstance(event, Notice) and event.code in ("restart", "wait_ran_out"):
+        return f"{event.text[:1].upper()}{event.text[1:]}."
+    return ""
+
+
+def fault_name(injection: Injection) -> str:
+    return clipped(f"{injection.part} {words(injection.kind)}", LONGEST_QUOTE)
+
+
+def ending_caption(ending: Ending) -> str:
+    reason = words(ending.reason) or ("a crash" if ending.crashed else "")
+    return clipped(": ".join(filter(None, ["The episode is over", reason])) + ".")
+
+
+def _quoted(exchange: Exchange) -> str:
+    reply = clipped(exchange.reply, LONGEST_QUOTE)
+    return f"The model answered “{reply}” in {exchange.latency_s:.2f} s: {exchange.outcome}."
+
+
+def clipped(text: str, longest: int = LONGEST_CAPTION) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def words(code: str) -> str:
+    return code.replace("_", " ")
 
 
 @dataclass(slots=True)
 class Frame:
-    """`shown` goes to the page. `tick` has the state to draw, if there is a new and sound one."""
+    """One moment of playback. `shown` goes to the page, and `tick` has its new, valid state."""
 
     now_ns: int
     shown: dict[str, Any]
@@ -29,41 +169,43 @@ class Frame:
 
 
 class Frames:
+    """Makes the frames of an episode."""
+
     def __init__(self, domain: Domain, pictures: Pictures, latencies: Latencies) -> None:
         self._domain, self._pictures, self._latencies_ms = domain, pictures, latencies.by_state_ms
         self._period_ns = nanoseconds(domain.period_s)
 
-    def of(self, chapter: Chapter, timeline: Timeline) -> list[Frame]:
-        over = chapter.ending is not None
-        sent = [s for s in chapter.sent if not (over and s.command.reason is Reason.SHUTDOWN)]
+    def of(self, log: EpisodeLog, timeline: Timeline) -> list[Frame]:
+        over = log.ending is not None
+        sent = [s for s in log.sent if not (over and s.command.reason is Reason.SHUTDOWN)]
         frames = self._with_unanswered(_in_order([*map(self._commanded, sent)]), timeline)
         frames = self._with_unseen(frames, timeline)
         self._illustrate(frames)
-        if frames and chapter.ending is not None:
-            frames.append(self._last(frames[-1], chapter.ending))
+        if frames and log.ending is not None:
+            frames.append(self._last(frames[-1], log.ending, log.last_picture))
         return frames
 
     def _commanded(self, sent: Sent) -> Frame:
-        """The answer to a state is shown from the state's receipt, so that ticks stay even."""
+        """Make a command's frame, at its state's receipt if it has one, so that ticks stay even."""
         command, tick, shown = sent.command, sent.tick, self._shown(sent)
         if tick is None or tick.received_ns is None:
             return Frame(sent.now_ns, shown, None, command)
         latency_ms = self._latencies_ms.get((command.episode, tick.received_ns), math.nan)
         shown["latency"] = rounded(latency_ms, 2)
-        sound = command.reason is not Reason.INVALID_STATE
-        return Frame(tick.received_ns, shown, tick if sound else None, command)
+        valid = command.reason is not Reason.INVALID_STATE
+        return Frame(tick.received_ns, shown, tick if valid else None, command)
 
     def _shown(self, sent: Sent) -> dict[str, Any]:
         command = sent.command
         proposal = sent.proposal or (sent.tick.proposal if sent.tick else None)
-        doing = captions.action_name(self._domain, command.action)
+        doing = action_name(self._domain, command.action)
         target = self._pictures.describe(command.setpoint)
         if target and isinstance(self._domain.actions, Continuous):
             doing, target = target, ""  # it says it better, and changes too often to be an event
         return {
             "source": command.source,
             "reason": command.reason,
-            "why": captions.why(self._domain, command, proposal),
+            "why": command_caption(self._domain, command, proposal),
             "action": doing,
             "setpoint": target,
             "values": [] if self._domain.drawing else [*map(rounded, command.setpoint)],
@@ -76,7 +218,7 @@ class Frames:
     def _with_unanswered(self, frames: list[Frame], timeline: Timeline) -> list[Frame]:
         """Add the states that the gate did not take, or was no longer there for."""
         more = {
-            id(tick): Frame(now_ns, {"source": "none", "why": captions.NO_COMMAND}, tick)
+            id(tick): Frame(now_ns, {"source": "none", "why": NO_COMMAND}, tick)
             for now_ns, tick in timeline
             if isinstance(tick, Tick) and not tick.answered and not self._near(frames, now_ns)
         }
@@ -90,15 +232,15 @@ class Frames:
         """Add the ticks that only the simulator knows of, and mark those that had no command."""
         more = []
         # With no gate to tie the clocks together, a late state may be far from its result.
-        silent = {f.tick.state.stamp_ns: f for f in frames if f.tick and not f.command}
+        silent = {f.tick.stamp_ns: f for f in frames if f.tick and not f.command}
         for now_ns, result in timeline:
             if isinstance(result, Result):
                 frame = self._near(frames, now_ns) or silent.pop(result.stamp_ns, None)
                 if frame is None:
-                    frame = Frame(now_ns, {"source": "none", "why": captions.NO_STATE})
+                    frame = Frame(now_ns, {"source": "none", "why": NO_STATE})
                     more.append(frame)
                 if frame.command and not (result.commanded or frame.missed):
-                    frame.shown["notes"] = [captions.UNDELIVERED]
+                    frame.shown["notes"] = [UNDELIVERED]
                 frame.missed |= not result.commanded
         return _in_order(frames + more)
 
@@ -108,20 +250,17 @@ class Frames:
         return frames[at] if at < len(frames) and frames[at].now_ns < now_ns + half_ns else None
 
     def _illustrate(self, frames: list[Frame]) -> None:
-        """A frame with nothing to draw keeps the picture before it, and says that it is `held`."""
+        """Add the pictures. A frame with none keeps the one before, and says that it is `held`."""
         picture: dict[str, Any] = {}
         for frame in frames:
-            tick, fresh = frame.tick, {}
-            if tick is not None and not tick.state.fault:
-                fresh = self._pictures.state(tick.state.readings, tick.steps, tick.goal)
+            fresh = frame.tick.picture if frame.tick else {}
             picture = fresh or picture
             frame.shown |= picture | ({"held": True} if picture and not fresh else {})
 
-    def _last(self, before: Frame, ending: Ending) -> Frame:
+    def _last(self, before: Frame, ending: Ending, picture: Picture) -> Frame:
         shown = {"source": "crash" if ending.crashed else "finished"}
-        picture = self._pictures.state(ending.readings, (), ())
         goal = {"goal": before.shown["goal"]} if picture and "goal" in before.shown else {}
-        shown |= {"why": captions.farewell(ending)} | picture | goal
+        shown |= {"why": ending_caption(ending)} | picture | goal
         return Frame(before.now_ns + self._period_ns, shown)
 
 

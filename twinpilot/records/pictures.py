@@ -1,4 +1,4 @@
-"""A domain's drawing as the plain data that the report's page paints."""
+"""Turns a domain's drawing into the plain data that the report's page paints."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from twinpilot.runtime.domain import Chart, Domain, Shape
 from twinpilot.runtime.types import Mission, Plan, Point, Readings, Setpoint, Step
 
 Shapes = list[list[Any]]
+Picture = dict[str, Any]
 
 
 class Pictures:
-    """Whatever the domain cannot draw, and any state that cannot be trusted, gives nothing.
+    """Draws states, plans and missions. What cannot be drawn or trusted gives nothing.
 
     A record holds what was refused too, like a malformed plan. `trouble` is the first error that
-    the drawing raised.
+    the domain's drawing raised.
     """
 
     def __init__(self, domain: Domain) -> None:
@@ -29,20 +30,32 @@ class Pictures:
         self._chart = domain.drawing if isinstance(domain.drawing, Chart) else None
         self.trouble = ""
 
-    def state(self, readings: Readings, steps: Sequence[Step], goal: Point) -> dict[str, Any]:
+    def state(self, readings: Readings) -> Picture:
+        """Draw the scene of one state. The picture is empty if there is nothing to trust."""
         drawing, chart = self._drawing, self._chart
-        picture: dict[str, Any] = {}
+        picture: Picture = {}
         with self._trying():
             if drawing is None or self._fault(readings):
                 return {}
             if None in (view := [*map(rounded, drawing.view(readings))]):
                 return {}
-            picture = {"view": view, "shapes": _compact(drawing.scene(readings))}
+            picture = {"view": view, "shapes": _compact(drawing.scene(readings)), "route": []}
             if chart is not None:
                 gauges = {label: rounded(value) for label, value in chart.gauges(readings).items()}
-                picture |= {"goal": _compact(chart.goal(goal)) if goal else [], "gauges": gauges}
-            picture["route"] = _compact(drawing.route(readings, steps)) if steps else []
+                picture |= {"goal": [], "gauges": gauges}
         return picture
+
+    def add_goal(self, picture: Picture, goal: Point) -> None:
+        if picture and goal and self._chart is not None:
+            with self._trying():
+                picture["goal"] = _compact(self._chart.goal(goal))
+
+    def set_route(self, picture: Picture, readings: Readings, steps: Sequence[Step]) -> None:
+        """Draw into a state's picture what is left of the plan in use."""
+        if picture and self._drawing is not None:
+            picture["route"] = []
+            with self._trying():
+                picture["route"] = _compact(self._drawing.route(readings, steps)) if steps else []
 
     def describe(self, setpoint: Setpoint) -> str:
         with self._trying():
@@ -59,7 +72,7 @@ class Pictures:
         return shapes
 
     def labels(self, missions: Sequence[Mission]) -> list[list[Any]]:
-        """Each place that a mission names, as its name, role, x and y."""
+        """Return the name, role, x and y of each place that a mission names."""
         alone = {name: Mission(visit=(name,)) for each in missions for name in each.visit}
         alone |= {name: Mission(avoid=(name,)) for each in missions for name in each.avoid}
         labels = []
@@ -72,7 +85,7 @@ class Pictures:
         return labels
 
     def plan(self, readings: Readings, plan: Plan, *, taken: bool) -> Shapes:
-        """A plan as it arrived, with the candidates that the planner turned down."""
+        """Draw a plan as it arrived, with the candidates that the planner turned down."""
         with self._trying():
             if self._drawing is None or self._chart is None or self._fault(readings):
                 return []
@@ -95,7 +108,7 @@ class Pictures:
 
 
 def rounded(number: float, digits: int = 3) -> float | None:
-    """JSON has no NaN, and writes a whole number shorter as an int."""
+    """Round for JSON, which has no NaN, and in which a whole number is shorter as an int."""
     if not math.isfinite(number):
         return None
     number = round(number, digits)

@@ -10,11 +10,17 @@ from contextlib import closing
 from pathlib import Path
 
 from twinpilot.files import replacing, writing
-from twinpilot.records.container import BARE_ENDING, LOST, Damage, is_finished, walk
-from twinpilot.records.encoding import encode
-from twinpilot.records.part import Part, is_being_written
-from twinpilot.records.part_reader import Copies, PartReader, Timed, opening_of
-from twinpilot.records.reader import Record
+from twinpilot.records.container import (
+    BARE_ENDING,
+    LOST,
+    Damage,
+    is_being_written,
+    is_finished,
+    walk,
+)
+from twinpilot.records.encoding import encode, part_metadata, standing_in
+from twinpilot.records.reader import Copies, PartReader, Record, Timed, read_header
+from twinpilot.records.writer import Part
 from twinpilot.runtime.errors import InputError
 
 _NEVER_CLOSED = (
@@ -24,43 +30,43 @@ _NEVER_CLOSED = (
 
 
 def recover_part(file: Path) -> str:
-    """Says what it did."""
+    """Mend one part if it needs that, and say in a sentence what was done."""
     if is_being_written(file):
         return f"{file} is still being written, and is left alone."
-    sound_bytes, damaged, goes_on = _examine(file)
+    intact_bytes, damaged, goes_on = _examine(file)
     if not damaged:
         return f"{file} needs no mending." if is_finished(file) else f"{file} {_NEVER_CLOSED}"
     if not any(isinstance(found, Timed) for found in PartReader(file).read()):
         return f"{file} holds no entry that can be read."
-    return _rewrite(file) if goes_on or is_finished(file) else _cut(file, sound_bytes)
+    return _rewrite(file) if goes_on or is_finished(file) else _cut(file, intact_bytes)
 
 
 def _examine(file: Path) -> tuple[int, bool, bool]:
-    """How far it is sound, whether there is damage, and whether anything sound follows that."""
-    sound_bytes, damaged = 0, False
+    """Return how many bytes are intact, whether damage follows, and whether data follows that."""
+    intact_bytes, damaged = 0, False
     with file.open("rb") as stream:
         for found in walk(stream):
             if isinstance(found, Damage):
                 damaged = True
             elif damaged:
-                return sound_bytes, True, True
+                return intact_bytes, True, True
             else:
-                sound_bytes = found.end
-    return sound_bytes, damaged, False
+                intact_bytes = found.end
+    return intact_bytes, damaged, False
 
 
-def _cut(file: Path, sound_bytes: int) -> str:
-    """In place, since the disk may have no room for a copy."""
+def _cut(file: Path, intact_bytes: int) -> str:
+    """Cut a torn end off in place, since the disk may have no room for a copy."""
     torn = file.with_name(f"{file.name}.torn")
     with writing(file), file.open("r+b") as stream:
-        stream.seek(sound_bytes)
+        stream.seek(intact_bytes)
         with writing(torn), torn.open("ab") as kept:
             shutil.copyfileobj(stream, kept)
             kept.flush()
             os.fsync(kept.fileno())
-        torn_bytes = stream.tell() - sound_bytes
-        stream.truncate(sound_bytes)
-        stream.seek(sound_bytes)
+        torn_bytes = stream.tell() - intact_bytes
+        stream.truncate(intact_bytes)
+        stream.seek(intact_bytes)
         stream.write(BARE_ENDING)
     return f"{file} opens again, without its torn end; those {torn_bytes:,} bytes are in {torn}."
 
@@ -78,7 +84,7 @@ def _rewrite(file: Path) -> str:
 
 
 def _copy(file: Path, part: Part) -> None:
-    """Each loss is marked, so that readers go on saying it."""
+    """Copy all that can be read, and mark each loss so that readers go on reporting it."""
     reader, lost = PartReader(file), False
     for found in reader.read():
         if isinstance(found, Timed):
@@ -86,8 +92,8 @@ def _copy(file: Path, part: Part) -> None:
             part.add(entry, encode(entry), logged_ns)
         elif isinstance(found, Copies):
             if lost:
-                part.add_copies(found.lines)
-        elif found.costly and not lost:
+                part.add_copies(found.entries)
+        elif found.loses_entries and not lost:
             part.mark(LOST)
             lost = True
     if not (lost or is_finished(file)):
@@ -96,9 +102,11 @@ def _copy(file: Path, part: Part) -> None:
 
 
 def _metadata_of(file: Path) -> dict[str, str]:
+    """Make the part's metadata again, in the present format, since its entries will be in that."""
     try:
-        return opening_of(file).metadata
+        metadata, _, number = read_header(file)
+        standing = standing_in(metadata)
     except InputError:
         record = Record(file)  # its other parts have the run's header too
-        own = {"part": str(record.number_of(file)), "standing": ""}
-        return opening_of(record.path).metadata | own
+        metadata, number, standing = read_header(record.path).metadata, record.number_of(file), []
+    return part_metadata(metadata.get("run", "{}"), number, standing)

@@ -1,4 +1,4 @@
-"""One self-contained HTML page that lists a record's incidents and plays it back."""
+"""Makes one self-contained HTML page that lists a record's incidents and plays it back."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ from string import Template
 from typing import Any
 
 from twinpilot.files import Kind
-from twinpilot.records.captions import clipped
-from twinpilot.records.incidents import KINDS
-from twinpilot.records.latency import Latencies
-from twinpilot.records.part_reader import count_in
-from twinpilot.records.reader import Record
-from twinpilot.records.story import Story
+from twinpilot.records.episodes import Latencies
+from twinpilot.records.frames import clipped
+from twinpilot.records.reader import Record, count_in
+from twinpilot.records.story import KINDS, Story
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -74,7 +72,7 @@ def render_report(
 
 
 def _check_length(record: Record) -> None:
-    """By the parts' indexes, which takes no time. One file alone is shown as far as the limit."""
+    """Refuse too long a record, by its parts' indexes. One file alone is shown up to the limit."""
     count = sum(map(count_in, record.parts)) if len(record.parts) > 1 else 0
     if count > MOST_ENTRIES:
         raise InputError(
@@ -111,7 +109,7 @@ def _notices(record: Record, story: Story, warnings: list[str]) -> list[str]:
 
 
 def _changes(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each frame without what is as in the one before it, and with null for what has gone."""
+    """Keep of each frame only what differs from the one before, with null for what has gone."""
     return [
         {key: frame.get(key) for key in before | frame if frame.get(key) != before.get(key)}
         for before, frame in pairwise([{}, *frames])

@@ -8,7 +8,7 @@ from twinpilot.runtime.settings import Number, Settings
 
 
 class RecordSettings(Settings):
-    """In megabytes: the size of one file, and of all that a run keeps. With `null` it keeps all."""
+    """The size of one file and of all that a run keeps, in megabytes. `null` keeps all."""
 
     part_mb: Number = Field(default=100.0, ge=0.05, le=10_000)
     keep_mb: Number | None = Field(default=10_000.0, gt=0, le=1e9)

@@ -70,7 +70,7 @@ _BY_SOURCE = {
 
 
 class Tally:
-    """A journal listener. `returns` has one figure for each finished episode."""
+    """A journal listener that counts a summary's figures. `returns` has one for each episode."""
 
     def __init__(self) -> None:
         self.returns: list[float] = []
@@ -152,18 +152,21 @@ def _spread(values: list[float]) -> dict[str, float]:
 
 
 def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Labels and values, as people read them."""
+    """Turn a summary into labels and values for people to read."""
+    hidden = _HIDDEN_AT_ZERO + _SIMULATORS if summary["vehicle_events"] else _HIDDEN_AT_ZERO
     rows = [
         (label, f"{summary[key]:.2f}" if isinstance(summary[key], float) else str(summary[key]))
         for key, label in LABELS.items()
-        if summary[key]
-        or key not in _HIDDEN_AT_ZERO + _SIMULATORS * bool(summary["vehicle_events"])
+        if summary[key] or key not in hidden
     ]
     rows += [(what.replace("_", " "), str(n)) for what, n in summary["vehicle_events"].items()]
-    rows += [("the world waited for each plan", "yes")] * summary["world_waited"]
+    if summary["world_waited"]:
+        rows.append(("the world waited for each plan", "yes"))
     rows += [(f"ended: {why.replace('_', ' ')}", str(n)) for why, n in summary["endings"].items()]
     for name, each in summary["figures"].items():
-        spread = " ({least:.2f} to {most:.2f})".format(**each) * (each["least"] < each["most"])
+        spread = (
+            " ({least:.2f} to {most:.2f})".format(**each) if each["least"] < each["most"] else ""
+        )
         label = re.sub(r" (m|s|m/s)$", r" (\1)", name.replace("_mps", " m/s").replace("_", " "))
         rows.append((label, f"{each['mean']:.2f}{spread}"))
     return rows

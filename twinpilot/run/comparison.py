@@ -19,7 +19,7 @@ CONFIDENCE = 0.95
 RETURN_SLACK = 0.02  # the share of the old return that a new policy may lose
 
 Figures = dict[str, FloatArray]
-"""By name, one value for each episode."""
+"""Each figure by its name, with one value for each episode."""
 
 _SUMMARY_KEYS = {
     "success": "successes",
@@ -32,7 +32,10 @@ _SUMMARY_KEYS = {
 
 
 class Paired(NamedTuple):
-    """Means for an episode. `interval` is the difference's, and None after a single episode."""
+    """One figure's means per episode under two policies, and their difference.
+
+    `interval` is half the width of the difference's confidence interval, or None after one episode.
+    """
 
     old: float
     new: float
@@ -61,7 +64,7 @@ def episode_figures(
 
 
 def side_by_side(old: Figures, new: Figures) -> dict[str, Paired]:
-    """Both were driven on the same seeds, so differences are taken episode by episode."""
+    """Compare two runs on the same seeds, taking differences episode by episode."""
     paired = {}
     for name, before in old.items():
         difference, interval = mean_and_interval(new[name] - before)
@@ -71,9 +74,9 @@ def side_by_side(old: Figures, new: Figures) -> dict[str, Paired]:
 
 
 def shortfalls(figures: dict[str, Paired], episodes: int) -> list[str]:
-    """The ways in which the new policy is worse, in words.
+    """Say in what ways the new policy is worse.
 
-    The intervals have no say, or the fewer the episodes, the worse a policy that would pass.
+    The intervals are not used, or the fewer the episodes, the worse a policy that would pass.
     """
     crash, success, earned = figures["crash"], figures["success"], figures["return"]
     found = [
@@ -91,7 +94,7 @@ def shortfalls(figures: dict[str, Paired], episodes: int) -> list[str]:
 
 
 def mean_and_interval(values: ArrayLike) -> tuple[float, float]:
-    """The mean, and half the width of its 95 % Student-t interval, which is 0 for one value."""
+    """Return the mean, and the half-width of its 95 % Student-t interval (0 for one value)."""
     sample = np.asarray(values, np.float64)
     if sample.size < 2:
         return sample.item(), 0.0
@@ -100,7 +103,10 @@ def mean_and_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def _critical_t(freedom: int) -> float:
-    """With t = √freedom · tan(angle), the angle's density goes as cos(angle)^(freedom - 1)."""
+    """Return Student's two-sided critical value, by numerical integration.
+
+    With t = √freedom · tan(angle), the angle's density goes as cos(angle)^(freedom - 1).
+    """
     # For many values the density is narrow, and the grid has to be as well.
     edges = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(freedom)), 10_001)
     mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1))

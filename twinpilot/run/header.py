@@ -1,4 +1,4 @@
-"""What a record says of its run: scenario, seed, versions, and which models drove."""
+"""A record's header: the run's scenario, seed, versions, models and declared readings."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from twinpilot.config.building import build_domain
 from twinpilot.config.loading import BUILT_IN_POLICIES
 from twinpilot.config.scenario import ScenarioSettings
 from twinpilot.files import sha256_of
@@ -45,7 +46,11 @@ def header_of(run: Run) -> dict[str, Any]:
         "started": datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC"),
         "versions": versions(),
         "models": models,
-        # By name alone, as the format first had it. The policy comes last, and so wins a clash.
+        "readings": [
+            {"name": name, "shape": list(shape), "type": dtype, "unit": unit}
+            for name, (shape, dtype, unit) in build_domain(run.scenario).readings.items()
+        ],
+        # These go by name alone. The policy comes last, and so wins a clash.
         "sha256": {Path(each["file"]).name: each["sha256"] for each in reversed(models)},
     }
 
@@ -60,7 +65,7 @@ def versions() -> dict[str, str | None]:
 
 
 def _models(run: Run) -> Iterator[tuple[str, Path]]:
-    """Each file that may have a say in the run, with the key that names it."""
+    """Yield each file that may affect the run, with the scenario's key that names it."""
     settings = run.scenario.settings
     planner, mission = settings.planner, settings.mission
     if settings.policy.file not in BUILT_IN_POLICIES:
@@ -78,7 +83,7 @@ def _models(run: Run) -> Iterator[tuple[str, Path]]:
 
 
 def _case_records(settings: ScenarioSettings) -> list[Path]:
-    """As they are now: a folder of them may grow, not least by this very run."""
+    """List the records that guidance draws on at the start, since their folder may grow."""
     guidance = settings.pilot.guidance
     named = guidance.options.get("records") if guidance.source == "replay" else None
     with suppress(InputError, TypeError, ValueError):  # the source itself will say what is wrong

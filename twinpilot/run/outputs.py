@@ -20,7 +20,10 @@ from twinpilot.runtime.types import State
 
 
 class Outputs:
-    """A journal listener. The record is opened at once, so a bad folder is refused in time."""
+    """A journal listener that sums a run up, and records it if given a folder.
+
+    The record is opened at once, so that a bad folder is refused before anything moves.
+    """
 
     def __init__(self, run: Run, record_folder: Path | None) -> None:
         self._tally = Tally()
@@ -39,7 +42,7 @@ class Outputs:
 
     @property
     def record_failed(self) -> bool:
-        """The recorder has said why, as it happened. Whoever ends the run gives the status."""
+        """Whether the record lacks entries. The recorder has logged why already."""
         return self._recorder is not None and self._recorder.failed
 
     def __call__(self, entry: Entry) -> None:
@@ -61,7 +64,7 @@ class Outputs:
         }
 
     def close(self) -> None:
-        """A run that was refused before its first state leaves no file."""
+        """Finish the record. A run that was refused before its first state leaves no file."""
         if self._recorder is not None:
             self._recorder.close()
             if self._empty and self._recorder.path is not None:
@@ -70,7 +73,7 @@ class Outputs:
 
 
 def record_whole(run: Run, folder: Path) -> Path:
-    """For a run that is driven for its record's sake, and so fails with it."""
+    """Drive a run for the sake of its record, and fail if that is incomplete."""
     with errors_only(RECORDER_LOG), closing(Outputs(run, folder)) as outputs:
         run_in_process(run, outputs)
     if outputs.record_failed:

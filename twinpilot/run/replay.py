@@ -1,31 +1,46 @@
-"""Feeds a record's inputs to a new pilot and gate, and finds the first output that differs."""
+"""Feeds a record's inputs to a new pilot and gate.
+
+`verify` finds the first output that differs from the recorded one, and `what_if` says what other
+settings would have done in each recorded state.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
-from twinpilot.records import json_lines
+from twinpilot.records.encoding import reading_bytes
+from twinpilot.records.following import Turn, turns
 from twinpilot.records.reader import Record
-from twinpilot.records.turns import Turn, turns
 from twinpilot.run.header import versions
 from twinpilot.run.replay_parts import Parts
 from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Event
-from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Reset, State, Swap
+from twinpilot.runtime.journal import Entry, Event
+from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Request, Reset, State, Swap
 
 _PROSE = ("detail", "fault")  # for people; it may quote an address or a path
 _COMPUTING = ("twinpilot", "machine", "numpy", "numba", "onnxruntime")
 
+FIRST_MOMENTS = 10
+LONGEST_LAG = 2000  # in turns, by which one process's entries may trail another's
+LARGEST_LAG_BYTES = 256 << 20  # of the readings in those turns
+TOLERANCE = 1e-4  # far above rounding on another machine, far below what a vehicle feels
+NO_COMMAND = "none"
+_NOT_REPLAYED = ("sim", "record", "mission", "planner", "faults")
+
+Output = TypeVar("Output")
+
 
 class Replay:
-    """`notes` has all that limits what the result says."""
+    """One pass over a record. `notes` collects all that limits what the result says."""
 
     def __init__(
         self, record: Record, overrides: Mapping[str, Any] | None = None, *, trusted: bool = False
@@ -38,14 +53,14 @@ class Replay:
         self._began_ns: dict[str, int] = {}
 
     def answered(self) -> Iterator[tuple[Turn, list[Event]]]:
-        """Each turn that can be replayed, with the outputs that it has now."""
-        return ((turn, self.parts.answer(turn.cause)) for turn in self.sound_turns())
+        """Yield each turn that can be replayed, with the outputs that it has in the replay."""
+        return ((turn, self.parts.answer(turn.cause)) for turn in self.replayable_turns())
 
-    def sound_turns(self) -> Iterator[Turn]:
-        """What pilot and gate had in mind is lost with an input, until the next episode."""
+    def replayable_turns(self) -> Iterator[Turn]:
+        """Yield the turns, but none from a missing input until the next episode."""
         states = 0
         for turn in turns(self.record.entries()):
-            if turn.sound:
+            if turn.replayable:
                 states += isinstance(turn.cause.event, State)
                 yield turn
             elif isinstance(turn.cause.event, Swap):
@@ -58,7 +73,7 @@ class Replay:
             raise InputError(f"{self.record.path}: there is nothing to replay: {why}")
 
     def moment(self, turn: Turn) -> dict[str, Any]:
-        """Call it for each turn, in order. Time runs from the episode's first state."""
+        """Return a turn's episode, and the time since its first state. Call it for every turn."""
         stream, event, now_ns = turn.cause.stream, turn.cause.event, turn.cause.now_ns
         if isinstance(event, Reset):
             self._episodes[stream] = event.episode
@@ -82,7 +97,7 @@ class Replay:
 
 
 def verify(replay: Replay) -> dict[str, Any]:
-    """The counts are of outputs that were the same, up to the first `difference`."""
+    """Replay up to the first `difference`, and count the outputs that were the same."""
     counts: Counter[type] = Counter()
     difference = None
     for turn, outputs in replay.answered():
@@ -107,13 +122,12 @@ def differing_fields(first: Event, second: Event) -> list[str]:
     return [name for name in names if not _same(getattr(first, name), getattr(second, name))]
 
 
-def shown(event: Event | None) -> dict[str, Any] | None:
-    """For JSON, which has no NaN and no infinity."""
+def as_json(event: Event | None) -> dict[str, Any] | None:
+    """Turn an output into JSON's values, with no readings, and with NaN or infinity as text."""
     if event is None:
         return None
-    plain = {
-        name: value for name, value in json_lines.to_plain(event).items() if name != "readings"
-    }
+    values = {e.name: getattr(event, e.name) for e in fields(event) if e.name != "readings"}
+    plain = msgspec.to_builtins(values, enc_hook=lambda number: number.tolist())
     return {"kind": codec.KINDS[type(event)], **_finite(plain)}
 
 
@@ -123,7 +137,11 @@ def _first_difference(turn: Turn, outputs: list[Event]) -> dict[str, Any] | None
             break  # the record ends between an input and its output
         names = differing_fields(recorded, replayed) if type(recorded) is type(replayed) else None
         if names != []:
-            return {"fields": names or [], "recorded": shown(recorded), "replayed": shown(replayed)}
+            return {
+                "fields": names or [],
+                "recorded": as_json(recorded),
+                "replayed": as_json(replayed),
+            }
     return None
 
 
@@ -149,3 +167,139 @@ def _other_versions(recorded: Mapping[str, str | None]) -> list[str]:
         for name, present in versions().items()
         if name in _COMPUTING and recorded.get(name, present) != present
     ]
+
+
+def what_if(replay: Replay, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Say what other settings would have done in each recorded state, with the loop open.
+
+    The recorded states follow from what was really sent. So after every turn, pilot and gate are
+    told that the recorded command went out, whatever they chose, and each answer stands alone.
+    """
+    differences = _Differences()
+    for turn in _with_new_proposals(replay, differences):
+        differences.note_command(replay.moment(turn), *_open_loop_answer(replay, turn))
+    for key in overrides:
+        if key.partition(".")[0] in _NOT_REPLAYED and key != "planner.proposer":
+            replay.notes.append(f"{key}: states, missions and plans stay as they were recorded.")
+    if differences.unanswered:
+        replay.notes.append(
+            f"{differences.unanswered:,} requests for a plan had no answer: no planner runs, and the "
+            "recorded plans answer the recorded requests alone."
+        )
+    return replay.outcome(**differences.figures())
+
+
+class _Differences:
+    def __init__(self) -> None:
+        self.unanswered = self._proposals = self._proposals_differing = 0
+        self._before: Counter[str] = Counter()
+        self._after: Counter[str] = Counter()
+        self._changes: Counter[tuple[str, str]] = Counter()
+        self._first: list[dict[str, Any]] = []
+
+    def note_proposal(self, before: Proposal, after: Proposal) -> None:
+        self._proposals += 1
+        self._proposals_differing += not _close(before.action, after.action)
+
+    def note_command(
+        self, moment: dict[str, Any], before: Command | None, after: Command | None
+    ) -> None:
+        was, now = (str(each.reason) if each else NO_COMMAND for each in (before, after))
+        self._before[was] += before is not None
+        self._after[now] += after is not None
+        if was != now or (before and after and not _close(before.setpoint, after.setpoint)):
+            self._changes[was, now] += 1
+            if len(self._first) < FIRST_MOMENTS:
+                self._first.append(moment | {"before": as_json(before), "after": as_json(after)})
+
+    def figures(self) -> dict[str, Any]:
+        changes = self._changes.most_common()
+        return {
+            "commands": self._before.total(),
+            "commands_differing": self._changes.total(),
+            "proposals": self._proposals,
+            "proposals_differing": self._proposals_differing,
+            "reasons_before": dict((+self._before).most_common()),
+            "reasons_after": dict((+self._after).most_common()),
+            "changes": [{"before": was, "after": now, "commands": n} for (was, now), n in changes],
+            "first_differences": self._first,
+        }
+
+
+def _with_new_proposals(replay: Replay, differences: _Differences) -> Iterator[Turn]:
+    """Yield the gate's turns, each after the pilot's, which may have been logged later."""
+    answers: dict[tuple[int, int], tuple[Proposal, Proposal]] = {}
+    waiting: deque[Turn] = deque()
+    waiting_bytes = 0
+    for turn in replay.replayable_turns():
+        if turn.cause.stream == "gate":
+            waiting.append(turn)
+            waiting_bytes += reading_bytes(turn.cause)
+        elif pair := _pilots_answer(replay, turn, differences):
+            answers[pair[0].episode, pair[0].stamp_ns] = pair
+            if len(answers) > LONGEST_LAG:
+                del answers[next(iter(answers))]
+        while waiting and (
+            len(waiting) > LONGEST_LAG
+            or waiting_bytes > LARGEST_LAG_BYTES
+            or _is_ready(waiting[0].cause, answers)
+        ):
+            waiting_bytes -= reading_bytes(waiting[0].cause)
+            yield _substituted(waiting.popleft(), answers)
+    yield from (_substituted(turn, answers) for turn in waiting)
+
+
+def _pilots_answer(
+    replay: Replay, turn: Turn, differences: _Differences
+) -> tuple[Proposal, Proposal] | None:
+    outputs = replay.parts.answer(turn.cause)
+    differences.unanswered += bool(_first(Request, outputs) and not _first(Request, turn.outputs))
+    before, after = _first(Proposal, turn.outputs), _first(Proposal, outputs)
+    if before is None or after is None:
+        return None
+    differences.note_proposal(before, after)
+    return before, after
+
+
+def _is_ready(cause: Entry, answers: Mapping[tuple[int, int], Any]) -> bool:
+    event = cause.event
+    return not isinstance(event, Proposal) or (event.episode, event.stamp_ns) in answers
+
+
+def _substituted(turn: Turn, answers: Mapping[tuple[int, int], tuple[Proposal, Proposal]]) -> Turn:
+    """Give the gate the new proposal, unless an injected fault had changed the recorded one."""
+    got = turn.cause.event
+    pair = answers.get((got.episode, got.stamp_ns)) if isinstance(got, Proposal) else None
+    if pair is None or differing_fields(pair[0], got):
+        return turn
+    return replace(turn, cause=replace(turn.cause, event=pair[1]))
+
+
+def _open_loop_answer(replay: Replay, turn: Turn) -> tuple[Command | None, Command | None]:
+    """Return the command that was sent, and the one that would have been."""
+    parts, sent = replay.parts, _first(Command, turn.outputs)
+    # Nothing but a replay may tell the gate what it sent, so it has no method for this.
+    gate = parts.gate
+    setpoint, history = gate._setpoint, gate._sent.copy()
+    chosen = _first(Command, parts.answer(turn.cause))
+    if sent is None:
+        if chosen is not None:
+            gate._setpoint, gate._sent = setpoint, history
+        return None, chosen if turn.closed else None  # or the record ends before the output
+    gate._setpoint = sent.setpoint
+    if chosen is not None and chosen.setpoint:
+        gate._sent.pop()
+    if sent.setpoint:
+        gate._sent.append((gate._seen.seconds(turn.cause.now_ns), sent.setpoint))
+    return sent, chosen
+
+
+def _first(kind: type[Output], outputs: list[Event]) -> Output | None:
+    return next((each for each in outputs if isinstance(each, kind)), None)
+
+
+def _close(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+    return len(first) == len(second) and all(
+        math.isclose(a, b, abs_tol=TOLERANCE) or (math.isnan(a) and math.isnan(b))
+        for a, b in zip(first, second, strict=True)
+    )

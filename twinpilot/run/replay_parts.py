@@ -35,7 +35,10 @@ class _Header(BaseModel):
 
 
 class Parts:
-    """`warn` hears of each model that is not the recorded one."""
+    """A record's scenario, domain, pilot and gate, built again with any overrides.
+
+    `warn` is told of each model that is not the recorded one.
+    """
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class Parts:
         self.gate = build_gate(self.scenario, self.domain)
 
     def answer(self, cause: Entry) -> list[Event]:
+        """Give a recorded input to the pilot or the gate, and return the outputs."""
         try:
             return self._answer(cause)
         except InputError:
@@ -101,7 +105,7 @@ class Parts:
             yield CASES, [self._find(CASES, model.file, model.sha256) for model in cases]
 
     def _find(self, key: str, recorded: str, sha256: str | None) -> str:
-        """By its hash, wherever it is; or else by its name, with a warning."""
+        """Find a model by its hash, or else by its name, with a warning."""
         file, folders = Path(recorded), (self._record.path.parent, SHIPPED)
         named = [file, *(folder / file.name for folder in folders)]
         named = [each for each in named if os.path.isfile(each)]
@@ -131,7 +135,7 @@ def _is_set(scenario: Scenario, key: str) -> bool:
 
 
 def _refuse_code(recorded: Scenario, wanted: Scenario, path: Path) -> None:
-    """Opening someone's record must not run whatever function it names."""
+    """Refuse a `module:name` in the record, since opening a record must not run its code."""
     for name in sorted(_plugins(recorded) & _plugins(wanted)):
         if ":" in name:
             raise InputError(
@@ -141,7 +145,7 @@ def _refuse_code(recorded: Scenario, wanted: Scenario, path: Path) -> None:
 
 
 def _plugins(scenario: Scenario) -> set[str]:
-    """All that pilot and gate are built from. Vehicles and planners are not built."""
+    """Name the plug-ins of pilot and gate. A replay builds no vehicle and no planner."""
     settings = scenario.settings
     terms = {each.term for terms in settings.policy.inputs.values() for each in terms}
     return {settings.domain.name, settings.pilot.guidance.source or "", *terms}

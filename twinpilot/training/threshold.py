@@ -16,13 +16,14 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.files import sha256_of
 from twinpilot.policies.driving import FilePolicy
 from twinpilot.records.finding import readable, records_of
+from twinpilot.records.following import Follower
 from twinpilot.records.reader import Record
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import Triggers
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.runtime.settings import TriggerSettings
-from twinpilot.runtime.types import Proposal, Swap
+from twinpilot.runtime.types import Proposal
 
 HELD_OUT_EVERY = 4
 BISECTIONS = 24
@@ -45,18 +46,17 @@ class Calibration(NamedTuple):
 class _Traces:
     """A journal listener that keeps the uncertainties of one policy, identified by its SHA-256."""
 
-    def __init__(self, wanted: str | None, *, in_use: bool = True) -> None:
-        self._wanted, self._in_use = wanted, in_use
+    def __init__(self, wanted: str | None, *, at_start: bool = True) -> None:
+        self._wanted, self._at_start, self._pilot = wanted, at_start, Follower()
         self.by_episode: dict[int, list[float]] = defaultdict(list)
 
     def __call__(self, entry: Entry) -> None:
-        event = entry.event
-        if isinstance(event, Swap):
-            self._in_use = event.sha256 == self._wanted
-        elif not (self._in_use and isinstance(event, Proposal) and entry.stream == "pilot"):
-            return
-        elif event.action and math.isfinite(event.uncertainty):
-            self.by_episode[event.episode].append(event.uncertainty)
+        self._pilot(entry)
+        event, swap = entry.event, self._pilot.swap
+        if entry.stream == "pilot" and isinstance(event, Proposal):
+            in_use = swap.sha256 == self._wanted if swap else self._at_start
+            if in_use and event.action and math.isfinite(event.uncertainty):
+                self.by_episode[event.episode].append(event.uncertainty)
 
 
 def check_has_uncertainty(scenario: Scenario) -> None:
@@ -89,7 +89,7 @@ def recorded_traces(scenario: Scenario, paths: Sequence[Path]) -> list[Trace]:
 
 def _traces_in(record: Record, policy: Path) -> list[Trace]:
     sha256, files = sha256_of(policy), record.header.get("sha256")
-    traces = _Traces(sha256, in_use=isinstance(files, dict) and sha256 in files.values())
+    traces = _Traces(sha256, at_start=isinstance(files, dict) and sha256 in files.values())
     for entry in readable(record):
         traces(entry)
     if not traces.by_episode:

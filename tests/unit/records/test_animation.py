@@ -8,8 +8,7 @@ from PIL import Image, ImageColor, ImageSequence
 from support import ROOT, events, flags
 
 from twinpilot.records import animation
-from twinpilot.records.animation import EDGE, FOOT, HEAD, LAMP_WIDTH, LAMPS
-from twinpilot.records.painting import ROLE_COLOURS
+from twinpilot.records.animation import EDGE, FOOT, HEAD, LAMP_WIDTH, LAMPS, ROLE_COLOURS
 from twinpilot.records.reader import Record
 from twinpilot.runtime.journal import Ending
 

@@ -16,14 +16,15 @@ from twinpilot.cli.recover import recover
 from twinpilot.cli.replay import replay
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
-from twinpilot.records import container, json_lines, part, writer
+from twinpilot.records import container, writer
+from twinpilot.records.encoding import SPARED
 from twinpilot.records.reader import DAMAGED, GAP, Record
 from twinpilot.records.recovery import recover_part
 from twinpilot.records.report import render_report
-from twinpilot.records.spares import SPARED
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.replay import Replay, verify
+from twinpilot.runtime import codec
 from twinpilot.training.policy.moments import moments_in
 
 SETTINGS = {
@@ -33,8 +34,8 @@ SETTINGS = {
 }
 
 
-def lines(entries):
-    return [json_lines.encode_entry(entry) for entry in entries if entry.event is not GAP]
+def packets(entries):
+    return [codec.encode(entry) for entry in entries if entry.event is not GAP]
 
 
 class Specimen:
@@ -44,13 +45,13 @@ class Specimen:
         self.run, self.entries = Run(load_scenario("highway", SETTINGS), episodes=3), []
         run_in_process(self.run, self.entries.append)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(part, "CHUNK_BYTES", 9000)
+            patch.setattr(writer, "CHUNK_BYTES", 9000)
             patch.setattr(writer, "SYNC_PERIOD_S", 60)
             with closing(writer.Recorder(folder, "run", header_of(self.run))) as recorder:
                 for entry in self.entries:
                     recorder(entry)
         self.file, self.header = recorder.path, Record(recorder.path).header
-        self.finished, self.lines = self.file.read_bytes(), lines(self.entries)
+        self.finished, self.packets = self.file.read_bytes(), packets(self.entries)
         with self.file.open("rb") as stream:
             self.stored = list(container.walk(stream))
         self.starts = [0, 8, *(each.end for each in self.stored)]
@@ -76,7 +77,7 @@ class Specimen:
         """Even of that one, whatever the rest leans on."""
         lost = next((places for span, places in self.chunks() if at in span), ())
         kept = enumerate(self.entries)
-        return lines(e for place, e in kept if place not in lost or isinstance(e.event, SPARED))
+        return packets(e for place, e in kept if place not in lost or isinstance(e.event, SPARED))
 
 
 @pytest.fixture(scope="module")
@@ -93,13 +94,13 @@ def test_a_bit_costs_at_most_its_chunk_is_said_and_can_be_mended(specimen, draws
     spoilt = specimen.flip(data, at, bit)
     record = Record(specimen.file)
     entries = list(record.entries())
-    assert lines(entries) in (specimen.lines, specimen.all_but_the_chunk_at(at))
+    assert packets(entries) in (specimen.packets, specimen.all_but_the_chunk_at(at))
     assert (record.header, record.losses()[0]) == (specimen.header, DAMAGED)
 
     recover_part(specimen.file)
     mended = Record(specimen.file)
-    assert (lines(mended.entries()), mended.header) == (lines(entries), specimen.header)
-    assert mended.damaged or (finished and lines(entries) == specimen.lines)
+    assert (packets(mended.entries()), mended.header) == (packets(entries), specimen.header)
+    assert mended.damaged or (finished and packets(entries) == specimen.packets)
     kept = [each.read_bytes() for each in sorted(specimen.file.parent.iterdir())]
     assert spoilt in kept or kept[0].removesuffix(container.BARE_ENDING) + kept[1] == spoilt
 
@@ -145,7 +146,7 @@ def test_an_ending_that_a_power_cut_left_in_the_middle_hides_nothing(specimen):
     data = bytearray(specimen.killed)
     data[span[0] : span[0] + len(container.BARE_ENDING)] = container.BARE_ENDING
     specimen.file.write_bytes(data)
-    assert lines(Record(specimen.file).entries()) == specimen.all_but_the_chunk_at(span[0])
+    assert packets(Record(specimen.file).entries()) == specimen.all_but_the_chunk_at(span[0])
 
 
 def test_the_first_release_s_parts_stand_in_for_each_other_s_header(tmp_path):
@@ -153,10 +154,10 @@ def test_the_first_release_s_parts_stand_in_for_each_other_s_header(tmp_path):
         shutil.copy(each, tmp_path) for each in sorted(TESTS.glob("samples/v1/mission*.mcap"))
     )
     file = tmp_path / first
-    whole, data = lines(Record(file).entries()), file.read_bytes()
+    whole, data = packets(Record(file).entries()), file.read_bytes()
     for mark, mend in itertools.product([b'"scenario"', b"twinpilot_continued"], [False, True]):
         at = data.index(mark)
         file.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
         if mend:
             recover_part(file)
-        assert lines(Record(file).entries()) == whole
+        assert packets(Record(file).entries()) == whole

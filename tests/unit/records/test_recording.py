@@ -14,7 +14,7 @@ from support import environment, wait_until
 from support.disks import room_for
 
 from twinpilot.config.loading import load_scenario
-from twinpilot.records import part, writer
+from twinpilot.records import writer
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import BEGINS_LATE, DAMAGED, ENDS_EARLY, GAP, Record
 from twinpilot.records.recovery import recover_part
@@ -22,9 +22,10 @@ from twinpilot.records.settings import RecordSettings
 from twinpilot.records.writer import Recorder
 from twinpilot.run.episodes import Run
 from twinpilot.run.outputs import Outputs, summary_table
+from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.journal import Entry, Injection
-from twinpilot.runtime.types import Goal, Plan, Reset, State, Swap
+from twinpilot.runtime.journal import Entry, Injection, Result
+from twinpilot.runtime.types import LARGEST_STATE_BYTES, Goal, Plan, Reset, State, Swap
 
 HEADER = {"scenario": {"domain": {"name": "highway"}}}
 SMALL_PARTS = RecordSettings(part_mb=0.05, keep_mb=None)
@@ -67,7 +68,7 @@ def count_in_rosbags(path):
 @pytest.fixture
 def chunked(tmp_path, monkeypatch):
     """A finished record of 60 states, in many chunks."""
-    monkeypatch.setattr(part, "CHUNK_BYTES", 3000)
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 3000)
     return record(tmp_path, map(state, range(1, 61))).path
 
 
@@ -140,8 +141,8 @@ def test_each_part_is_under_the_limit_opens_alone_and_leads_to_the_rest(tmp_path
 
 
 def test_a_slow_run_is_rotated_before_its_index_fills_the_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(part, "CHUNK_BYTES", 1)
-    monkeypatch.setattr(part, "MOST_CHUNKS", 10)
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(writer, "MOST_CHUNKS", 10)
     assert len(Record(record(tmp_path, map(state, range(1, 31))).path).parts) == 3
 
 
@@ -170,7 +171,7 @@ def test_parts_that_are_missing_empty_or_of_another_run_are_noted_and_read_past(
         for named in (tmp_path, parts[0], parts[3]):
             assert (numbers(opened := Record(named)), opened.damaged) == (rest, True)
         assert [entry.event for entry in opened.entries()].count(GAP) == 1
-        assert [flaw.split()[0] for flaw in opened.flaws()] == [parts[2].name]
+        assert [flaw.split()[0] for flaw in opened.damage_notes()] == [parts[2].name]
     parts[0].unlink()
     parts[-1].unlink()
     *_, notice, gap = readable(opened := Record(tmp_path))
@@ -190,7 +191,7 @@ def test_a_folder_stands_for_its_torn_records_too_but_not_for_a_growing_one(chun
 
 @pytest.mark.parametrize(("torn", "at"), [(0, 20), (0, 20_000), (1, 20), (1, 20_000), (1, -20)])
 def test_a_torn_part_hides_none_of_the_parts_after_it(tmp_path, monkeypatch, torn, at):
-    monkeypatch.setattr(part, "CHUNK_BYTES", 3000)
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 3000)
     parts = Record(record(tmp_path, map(state, range(1, 121)), SMALL_PARTS).path).parts
     ends = list(itertools.accumulate(map(count_in_rosbags, parts), initial=0))
     parts[torn].write_bytes(parts[torn].read_bytes()[:at])
@@ -210,6 +211,23 @@ def test_what_came_into_force_in_a_tear_follows_its_notice_and_nothing_comes_twi
     Record(record(tmp_path, entries, SMALL_PARTS).path).parts[1].write_bytes(b"")
     news = [each.event for each in Record(tmp_path).entries() if each.stream != "gate"]
     assert news == [swap.event, GAP, reset.event]
+
+
+def test_a_lost_mode_change_is_restored_although_the_simulator_has_counted_further(tmp_path):
+    result = Entry("vehicle", 50, 0, Result(0, 0, 0.0, 0.0, True))
+    change = Entry("vehicle", 2, 0, ModeChange(Mode.TAKEN_OVER, Cause.TAKEOVER, ""))
+    entries = [result, *map(state, range(1, 61)), change, *map(state, range(61, 121))]
+    Record(record(tmp_path, entries, SMALL_PARTS).path).parts[1].write_bytes(b"")
+    others = [each.event for each in Record(tmp_path).entries() if each.stream != "gate"]
+    assert others == [result.event, GAP, change.event]
+
+
+def test_the_largest_state_is_stored_and_a_far_larger_entry_is_named(tmp_path):
+    sizes = [LARGEST_STATE_BYTES, 2 * LARGEST_STATE_BYTES, 1]
+    states = [State(0, 0, {"camera": np.zeros(size, np.uint8)}) for size in sizes]
+    recorder = record(tmp_path, [Entry("gate", n, 0, each) for n, each in enumerate(states)])
+    assert "/gate/state could not be stored (it has 67,108," in recorder.incomplete
+    assert (numbers(opened := Record(tmp_path)), opened.damaged) == ([0, 2], False)
 
 
 def test_too_little_to_keep_is_refused():
@@ -232,7 +250,7 @@ def test_an_injected_full_disk_stops_the_recording_and_the_summary_says_so(tmp_p
 
 
 def test_a_write_that_fails_half_way_leaves_a_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(part, "CHUNK_BYTES", 3000)
+    monkeypatch.setattr(writer, "CHUNK_BYTES", 3000)
     monkeypatch.setattr(writer.logger, "disabled", True)  # the limit also holds for pytest's files
     with room_for(30_000):
         recorder = record(tmp_path, map(state, range(1, 61)))
@@ -248,9 +266,17 @@ def test_a_record_with_no_room_for_its_header_leaves_no_file(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("patient", [True, False])
-def test_a_slow_disk_holds_up_a_stepped_run_and_no_other(tmp_path, monkeypatch, patient):
-    monkeypatch.setattr(writer, "LONGEST_BACKLOG", 20)
-    monkeypatch.setattr(writer, "PATIENT_BACKLOG", 10)
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"LONGEST_BACKLOG": 20, "PATIENT_BACKLOG": 10},
+        {"LARGEST_BACKLOG_BYTES": 20_000, "PATIENT_BACKLOG_BYTES": 10_000},
+    ],
+    ids=["entries", "bytes"],
+)
+def test_a_slow_disk_holds_up_a_stepped_run_and_no_other(tmp_path, monkeypatch, limits, patient):
+    for name, limit in limits.items():
+        monkeypatch.setattr(writer, name, limit)
     disk = threading.Event()
     monkeypatch.setattr(os, "fsync", lambda _: disk.wait(0.01 if patient else None))
     with closing(Recorder(tmp_path, "run", HEADER, patient=patient)) as recorder:

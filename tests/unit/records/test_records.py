@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from rosbags.highlevel import AnyReader
 from support import TESTS, events, readings, twinpilot
 
 from twinpilot.config.loading import load_scenario
-from twinpilot.records import json_lines
+from twinpilot.records.encoding import Spare
 from twinpilot.records.reader import Record
 from twinpilot.records.summary import Tally
 from twinpilot.records.writer import Recorder
@@ -20,6 +21,7 @@ from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime import codec
+from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import (
@@ -92,17 +94,17 @@ def recorded(tmp_path_factory):
     return run, outputs.record, entries
 
 
-def as_text(entries):
-    return [json_lines.encode_entry(entry) for entry in entries]
+def as_packets(entries):
+    return [codec.encode(entry) for entry in entries]
 
 
 def test_every_kind_of_event_comes_back_as_it_went_in(recorded):
     _, path, entries = recorded
     record, written = Record(path), entries + ODDITIES
-    assert as_text(record.entries()) == as_text(
-        json_lines.decode_entry(e) for e in as_text(written)
+    assert as_packets(Spare.unpacked(Spare(entries=written).packed()).entries) == as_packets(
+        written
     )
-    assert as_text(record.entries()) == as_text(written)
+    assert as_packets(record.entries()) == as_packets(written)
     assert {type(entry.event) for entry in written} == set(codec.EVENT_TYPES.values())
     assert (record.damaged, record.header["seed"]) == (False, 3)
 
@@ -114,6 +116,39 @@ def test_rosbags_opens_a_record_with_no_help(recorded):
     assert len(messages) == len(entries + ODDITIES)
     sent = [tuple(message.setpoint) for topic, message in messages if topic == "/gate/command"]
     assert sent[:-1] == [command.setpoint for command in events(entries, "gate", Command)]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bool", ">u2", "int64", "float16", "float32", ">f8"])
+def test_a_reading_keeps_its_type(tmp_path, dtype):
+    values = np.arange(24).reshape(2, 3, 4).astype(dtype)
+    sent = {"whole": values, "strided": values.T[::2], "none": values[:0], "one": values[1, 1, 1]}
+    with closing(Recorder(tmp_path, "run", {})) as recorder:
+        recorder(Entry("gate", 1, 0, State(0, 0, sent)))
+    (entry,) = Record(tmp_path).entries()
+    for name, got in entry.event.readings.items():
+        assert (got.dtype.name, got.flags.writeable) == (values.dtype.name, True)
+        assert np.array_equal(got, sent[name])
+    assert entry.event.readings.keys() == sent.keys()
+
+
+def test_an_image_costs_its_pixels_and_other_tools_read_both_kinds_of_reading(tmp_path):
+    image = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+    with closing(Recorder(tmp_path, "run", {})) as recorder:
+        recorder(Entry("gate", 1, 0, State(0, 0, {"camera": image, "pose": np.eye(2)})))
+    assert recorder.path.stat().st_size < 1.01 * image.size
+    with AnyReader([recorder.path]) as reader:
+        ((connection, _, data),) = reader.messages()
+        camera, pose = reader.deserialize(data, connection.msgtype).readings
+    assert np.array_equal(camera.data.view(camera.dtype).reshape(camera.shape), image)
+    assert (pose.name, [*pose.shape], [*pose.values]) == ("pose", [2, 2], [1, 0, 0, 1])
+
+
+def test_the_header_lists_the_declared_readings(domain, monkeypatch):
+    declared = replace(domain, readings={"depth": Reading((48, 64), "uint16", "mm")})
+    monkeypatch.setattr("twinpilot.run.header.build_domain", lambda _: declared)
+    assert header_of(Run(load_scenario("highway")))["readings"] == [
+        {"name": "depth", "shape": [48, 64], "type": "uint16", "unit": "mm"}
+    ]
 
 
 def test_format_version_1_still_opens(tmp_path):
@@ -152,11 +187,11 @@ def test_other_files_and_newer_records_are_refused(tmp_path):
     with (tmp_path / "newer.mcap").open("wb") as file:
         writer = Writer(file)
         writer.start()
-        writer.add_metadata("twinpilot", {"format_version": "2"})
+        writer.add_metadata("twinpilot", {"format_version": "3"})
         writer.finish()
     with pytest.raises(InputError, match="not a twinpilot record"):
         Record(tmp_path / "text.mcap")
-    with pytest.raises(InputError, match="upgrade twinpilot"):
+    with pytest.raises(InputError, match="version 3 and this twinpilot reads up to 2; upgrade"):
         Record(tmp_path / "newer.mcap")
 
 

@@ -21,7 +21,7 @@ from twinpilot.cli.report import report as report_command
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.records import report
-from twinpilot.records.latency import Latencies
+from twinpilot.records.episodes import Latencies
 from twinpilot.records.reader import Record
 from twinpilot.records.story import Story
 from twinpilot.run.episodes import Run, run_in_process

@@ -22,8 +22,7 @@ from twinpilot.records.writer import Recorder
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.run.outputs import Outputs
-from twinpilot.run.replay import Replay, verify
-from twinpilot.run.replay_what_if import what_if
+from twinpilot.run.replay import Replay, verify, what_if
 from twinpilot.run.shadow import shadow_bag
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Entry, JournaledPilot

@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from twinpilot.config.building import build_domain, build_policy
 from twinpilot.config.loading import load_scenario
-from twinpilot.guidance.follower import PilotFollower
 from twinpilot.policies.network import Network
+from twinpilot.records.following import PilotFollower
 from twinpilot.runtime.actions import Continuous, Discrete
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.guidance.follower import BEFORE_A_CRASH_S, PilotFollower
 from twinpilot.guidance.quantities import quantities_of
 from twinpilot.guidance.verified import Case
 from twinpilot.records.finding import naming, readable, records_of
+from twinpilot.records.following import BEFORE_A_CRASH_S, PilotFollower, PilotTick
 from twinpilot.records.reader import GAP
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -82,27 +82,22 @@ class _Finder:
 
     def moments(self, entries: Iterable[Entry]) -> Iterator[Moment]:
         for entry in entries:
-            event = entry.event
+            event, tick = entry.event, self._follower.follow(entry)
             if isinstance(event, Ending):
                 yield from self._end(event.crashed)
             elif event is GAP:  # which may hide a crash
-                self._follower.lose_track()
                 yield from self._end(crashed=True)
-            elif entry.stream == "pilot" and isinstance(event, Command):
-                self._on_command(event)
+            elif tick is not None and isinstance(event, Command):
+                self._on_command(event, tick)
                 while self._found and self._age_s(self._found[0][0]) > BEFORE_A_CRASH_S:
                     yield self._found.popleft()[1]
-            elif entry.stream == "pilot":
-                self._follower.note(event)
-                if isinstance(event, Request) and event.trigger is not Trigger.REFRESH:
-                    self._step_in()
-                elif isinstance(event, Reset):
-                    yield from self._end(crashed=False)
+            elif isinstance(event, Request) and event.trigger is not Trigger.REFRESH:
+                self._step_in()
+            elif entry.stream == "pilot" and isinstance(event, Reset):
+                yield from self._end(crashed=False)
         yield from self._end(crashed=False)
 
-    def _on_command(self, command: Command) -> None:
-        if (tick := self._follower.answer(command)) is None:
-            return
+    def _on_command(self, command: Command, tick: PilotTick) -> None:
         self._now_ns, refused = command.stamp_ns, command.reason in REFUSALS
         due = self._taken_ns is None or abs(self._age_s(self._taken_ns)) >= APART_S
         if due and command.reason is not Reason.NOTHING_SAFE:  # by then it is too late to learn
