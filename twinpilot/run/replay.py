@@ -183,13 +183,15 @@ def what_if(replay: Replay, overrides: Mapping[str, Any]) -> dict[str, Any]:
             replay.notes.append(f"{key}: states, missions and plans stay as they were recorded.")
     if differences.unanswered:
         replay.notes.append(
-            f"{differences.unanswered:,} requests for a plan had no answer: no planner runs, and the "
-            "recorded plans answer the recorded requests alone."
+            f"{differences.unanswered:,} requests for a plan had no answer: no planner runs, "
+            "and the recorded plans answer the recorded requests alone."
         )
     return replay.outcome(**differences.figures())
 
 
 class _Differences:
+    """Counts how the commands and proposals would have differed."""
+
     def __init__(self) -> None:
         self.unanswered = self._proposals = self._proposals_differing = 0
         self._before: Counter[str] = Counter()

@@ -257,7 +257,8 @@ def test_models_from_another_machine_are_found_by_hash(road, tmp_path):
 def test_code_that_a_record_names_runs_only_when_trusted(road, tmp_path, monkeypatch, setting):
     (tmp_path / "theirs.py").write_text("raise SystemExit('it ran')")
     monkeypatch.syspath_prepend(tmp_path)
-    record = stored(tmp_path, Run(load_scenario("highway", ROAD | setting)), road[1])
+    theirs = load_scenario("highway", ROAD | setting).settings.model_dump(mode="json")
+    record = stored(tmp_path, *road, header=header_of(road[0]) | {"scenario": theirs})
     for overrides in ({}, {"gate.enabled": True}):
         with pytest.raises(InputError, match="add --trust"):
             Replay(record, overrides)
