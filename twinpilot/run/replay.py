@@ -292,7 +292,7 @@ def _open_loop_answer(replay: Replay, turn: Turn) -> tuple[Command | None, Comma
     if chosen is not None and chosen.setpoint:
         gate._sent.pop()
     if sent.setpoint:
-        gate._sent.append((gate._seen.seconds(turn.cause.now_ns), sent.setpoint))
+        gate._sent.append((gate._validator.seconds(turn.cause.now_ns), sent.setpoint))
     return sent, chosen
 
 
