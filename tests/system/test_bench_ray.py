@@ -19,7 +19,7 @@ from conftest import lacking
 from support import TWINPILOT, environment, twinpilot, wait_until
 from unit.bench.test_bench import LONG, lines_of, written
 
-from twinpilot.bench.teaching import _train
+from twinpilot.bench.training import _train
 from twinpilot.config.loading import load_scenario
 from twinpilot.runtime.errors import InputError
 from twinpilot.workers.cluster import Cluster

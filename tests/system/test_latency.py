@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from twinpilot.bench import latency, load
+from twinpilot.bench import latency
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -16,7 +16,7 @@ def rows_of(here, suite, folder):
 
 
 @pytest.mark.slow
-def test_latency_times_both_relays_and_the_nodes(here, monkeypatch, tmp_path):
+def test_latency_times_the_relay_and_the_nodes(here, monkeypatch, tmp_path):
     monkeypatch.setattr(latency, "TURN_S", 1.0)
     rows = rows_of(here, "latency", tmp_path)
     assert [row["through"] for row in rows] == list(latency.ARMS)
@@ -27,8 +27,8 @@ def test_latency_times_both_relays_and_the_nodes(here, monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_load_keeps_the_language_model_at_work(here, gguf_file, monkeypatch, tmp_path):
-    monkeypatch.setattr(load, "LOADED_TURN_S", 5.0)
-    monkeypatch.setattr(load, "QUIET_TURN_S", 1.0)
+    monkeypatch.setattr(latency, "LOADED_TURN_S", 5.0)
+    monkeypatch.setattr(latency, "QUIET_TURN_S", 1.0)
     off, loaded = rows_of(here, "load", tmp_path)[-2:]
     assert (off["provider"], off["deadlines"], loaded["deadlines"]) == ("cpu", 200, 1000)
     assert loaded["lm_queries"] > 0

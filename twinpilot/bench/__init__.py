@@ -1,4 +1,4 @@
-"""Benchmark suites. Each gives rows of figures; timings come as ratios within one run.
+"""The benchmark suites. Each gives rows of figures, and timings come as ratios within one run.
 
 A suite that only crosses variants of a scenario is a file in suites/, as a user's is. The rest are
 functions from `Options` to `Rows`, named here by module and function, and imported when they run.
@@ -23,44 +23,51 @@ FIRST_SEED = 1_000_000  # nothing that ships was trained or tuned from here on
 
 FILES = {file.stem: file for file in sorted(Path(__file__).with_name("suites").glob("*.yaml"))}
 # These hand their work out as jobs, so they use every core or a cluster, and resume.
-SPREAD = {
-    "proposers": "proposers:proposers",
+PARALLEL = {
+    "proposers": "planners:proposers",
     "guidance": "guidance:guidance",
     "lake-rivals": "lake:rivals",
     "missions": "missions:missions",
     "predictor": "predictor:predictor",
-    "vetoes": "vetoes:vetoes",
+    "vetoes": "predictor:vetoes",
     "faults": "faults:faults",
-    "sparse": "teaching:sparse",
-    "crashes": "teaching:crashes",
-    "deployment": "deployment:deployment",
+    "sparse": "training:sparse",
+    "crashes": "training:crashes",
+    "deployment": "training:deployment",
     "reward": "reward:reward",
-    "subgoals": "subgoals:subgoals",
+    "subgoals": "training:subgoals",
 }
 # These run alone, in one piece: they take timings, or are over in moments.
-SOLITARY = {
+SERIAL = {
     "model": "model:model_error",
     "rollouts": "speed:rollouts",
     "tick": "speed:tick",
-    "planner": "speed:planner",
-    "policy": "policy:policy",
-    "readout": "readout:readout",
+    "planner": "planners:planner",
+    "policy": "speed:policy",
+    "readout": "planners:readout",
     "scaling": "scaling:scaling",
     "startup": "startup:startup",
     "nodes": "nodes:nodes",
     "latency": "latency:latency",
-    "load": "load:load",
-    "routes": "navigation:routes",
-    "scan": "navigation:scan",
+    "load": "latency:load",
+    "routes": "planners:routes",
+    "scan": "speed:scan",
     "instructions": "instructions:instructions",
     "soak": "records:soak",
     "records": "records:records",
 }
-SUITES = (*FILES, *SPREAD, *SOLITARY)
+SUITES = (*FILES, *PARALLEL, *SERIAL)
+# The suites whose `--episodes` has another default, and what it counts in each.
+OWN_EPISODES = {
+    "faults": 13,  # for each fault and vehicle
+    "vetoes": 500,
+    **dict.fromkeys(("sparse", "crashes", "deployment", "reward", "subgoals"), 5),  # training seeds
+    **dict.fromkeys(("latency", "load"), 10),  # rounds, which give `load` five minutes of load
+}
 
 
 class Options(NamedTuple):
-    """`folder` is for the suite's files. With no `workers`, jobs run in this process."""
+    """What a suite is run with. Its results go in `folder`. With no `workers`, jobs run here."""
 
     episodes: int
     seed: int
@@ -74,12 +81,12 @@ class Options(NamedTuple):
         return range(self.seed, self.seed + self.episodes)
 
     @property
-    def made(self) -> Path:
-        """For records and models, which a suite deletes and overwrites. `folder` may be `.`."""
+    def work_folder(self) -> Path:
+        """The folder for records and models that a suite overwrites, since `folder` may be `.`."""
         return self.folder.resolve() / "twinpilot-bench-files"
 
     def finish(self, jobs: Sequence[Job], description: str) -> list[Any]:
-        """Their results in order, which have to be JSON, with a progress bar."""
+        """Run jobs with a progress bar, and give their results, which must be JSON, in order."""
         done = self.workers.finish(jobs) if self.workers else enumerate(job() for job in jobs)
         results = dict(self.progress.track(done, len(jobs), description=description))
         return [results[index] for index in range(len(jobs))]

@@ -1,17 +1,61 @@
-"""The figures that sum an arm's episodes up."""
+"""The figures in a suite's tables: estimates with 95 % intervals, and the columns made of them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
-from twinpilot.bench.estimates import Figure, mean_of, percent_of, rate_of
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twinpilot.run.comparison import CONFIDENCE, mean_and_interval
 from twinpilot.runtime.vehicle import STRUCK
 
+
+class Estimate(NamedTuple):
+    """A value with its 95 % confidence interval, which tables print and plots draw."""
+
+    value: float
+    low: float
+    high: float
+
+
+Figure = Estimate | float
+"""A figure is a bare number if it comes from a single sample, which has no interval."""
+
+
+def mean_of(values: ArrayLike) -> Figure:
+    """Estimate the mean, with an interval by Student's t."""
+    mean, half_width = mean_and_interval(values)
+    return Estimate(mean, mean - half_width, mean + half_width) if np.size(values) > 1 else mean
+
+
+def means_of(samples: Sequence[Mapping[str, float]]) -> dict[str, Figure]:
+    return {name: mean_of([each[name] for each in samples]) for name in samples[0]}
+
+
+def rate_of(amounts: ArrayLike, ticks: ArrayLike) -> Figure:
+    """Estimate the amount a tick. An episode's ticks are alike, so the interval counts episodes."""
+    each, lengths = np.asarray(amounts, np.float64), np.asarray(ticks, np.float64)
+    rate = each.sum() / lengths.sum()
+    return mean_of(rate + (each - rate * lengths) / lengths.mean())
+
+
+def percent_of(count: int, total: int) -> Estimate:
+    """Estimate a share by Wilson's score, which claims no certainty when all or none succeed."""
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    middle = count + z * z / 2
+    spread = z * math.sqrt(count * (total - count) / total + z * z / 4)
+    low, high = (100 * (middle + sign * spread) / (total + z * z) for sign in (-1, 1))
+    value = 100 * count / total
+    return Estimate(value, min(max(low, 0.0), value), max(min(high, 100.0), value))
+
+
 Episodes = Sequence[Mapping[str, Any]]
-"""Each is a line of episodes.csv."""
+"""An arm's episodes, each as its line of episodes.csv."""
 
 
 def _count(key: str, episodes: Episodes) -> int:
@@ -69,7 +113,7 @@ USUAL_COLUMNS = ("success_%", "crashes", "speed_mps", "overridden_%", "return", 
 
 
 def figures_of(episodes: Episodes, rival: Episodes | None) -> dict[str, Figure]:
-    """The gain is in return over the rival, which drove the same seeds."""
+    """Work out every column. The gain is in return over the rival, which drove the same seeds."""
     figures = {name: sum_up(episodes) for name, sum_up in COLUMNS.items()}
     if rival is not None:
         pairs = zip(episodes, rival, strict=True)

@@ -1,22 +1,43 @@
-"""Drives a suite's arms on its seeds, and sums each one up in a row."""
+"""This drives a suite's arms on its seeds, an episode to a job, and sums each arm up in a row.
+
+An episode drives as it does in `twinpilot run`, whichever episode came before it.
+"""
 
 from __future__ import annotations
 
+import atexit
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.columns import Episodes, figures_of
-from twinpilot.bench.episodes import check, drive_episode, put_away
 from twinpilot.bench.files import Arm, Suite, Table
 from twinpilot.bench.results import write_csv
-from twinpilot.config.loading import Layer, layered_scenario
+from twinpilot.config.building import (
+    build_domain,
+    build_gate,
+    build_pilot,
+    build_simulator,
+    makes_plans,
+)
+from twinpilot.config.faults import check_faults
+from twinpilot.config.loading import Layer, layered_scenario, overridden
+from twinpilot.config.plugins import load_plugin
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.config.unused_settings import refuse_unused
-from twinpilot.run.episodes import Run
+from twinpilot.records.summary import Tally
+from twinpilot.run.episodes import Episode, Run, drive
 from twinpilot.run.header import POLICY, models_of, versions
+from twinpilot.run.loop import Loop
 from twinpilot.run.outputs import record_whole
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.journal import Entry, Journal, Notice
+from twinpilot.runtime.types import Proposal
+from twinpilot.runtime.vehicle import Playlist
+from twinpilot.sim.faults.vehicle import Faults
 
 GATE_ALONE = {"planner.proposer": "none"}
 
@@ -27,17 +48,17 @@ def run_suite(suite: Suite, options: Options) -> Rows:
 
 
 def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
-    """Each arm's episodes, which are also written to episodes.csv."""
+    """Drive every arm, and give each one's episodes, which are also written to episodes.csv."""
     arms = [(table.title, arm) for table in suite.tables for arm in table.arms]
     refuse_unused(*(arm.scenario for _, arm in arms), unread=["record", "training"])
     for _, arm in options.progress.track(arms, description="checking arms"):
-        check(arm.scenario)
+        check_scenario(arm.scenario)
     count, places = len(suite.seeds), list(enumerate(suite.seeds))
     jobs = [partial(drive_episode, arm.scenario, *place) for _, arm in arms for place in places]
     try:
         results = options.finish(jobs, "episodes")
     finally:
-        put_away()
+        close_runner()
     driven = [results[start : start + count] for start in range(0, len(results), count)]
     axes = dict.fromkeys(axis for _, arm in arms for axis in arm.variants)
     lines = []
@@ -54,7 +75,7 @@ def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
 def suite_of(
     scenario: str, arms: Mapping[str, Mapping[str, Any]], columns: Sequence[str], options: Options
 ) -> Suite:
-    """For arms that have to be worked out first. Gains are over the first one."""
+    """Build a suite from arms that had to be worked out first. Gains are over the first arm."""
     overrides, built = Layer(options.overrides, "--set"), list[Arm]()
     for label, keys in arms.items():
         loaded = layered_scenario(scenario, [overrides, Layer(keys, "the suite")])
@@ -63,7 +84,7 @@ def suite_of(
 
 
 def record(run: Run, folder: Path) -> None:
-    """A job. Whatever an earlier try left in the folder is not this run's."""
+    """Record a run, after deleting what an earlier try of the same job left in the folder."""
     for earlier in folder.glob("*.mcap"):
         earlier.unlink()
     record_whole(run, folder)
@@ -85,7 +106,107 @@ def rows_of(table: Table, driven: Iterator[Episodes]) -> Iterator[dict[str, Any]
 
 
 def _label(arm: Arm, episodes: Episodes) -> str:
-    """With anything that makes the arm other than it was meant to be."""
+    """Label an arm, and say so if it had to do without its language model."""
     wanted = arm.scenario.settings.planner.proposer
     stood_in = wanted == "lm" and any(each["proposer"] == "policy" for each in episodes)
     return f"{arm.label} (with no language model)" if stood_in else arm.label
+
+
+PLAN_TIMEOUT_S = 120.0  # unless the scenario sets one: one slow plan must not end a suite
+_COUNTS = ("ticks", "gate_overrides", "vetoes", "nothing_safe", "backups", "plans_requested")
+_COUNTS_OF_PLANS = ("plans_committed", "planned_ticks", "subgoal_ticks", "guided_ticks")
+
+
+class _Runner:
+    """A scenario's loop and simulator, kept because building them takes longer than an episode."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.seeds = scenario, set[int]()
+        self._proposer = "none"
+        self._begin()
+        with ExitStack() as stack:
+            self._loop = stack.enter_context(
+                closing(Loop(_with_long_timeout(scenario), listener=self._note))
+            )
+            simulator = build_simulator(scenario, self._loop.domain)
+            self._simulator = stack.enter_context(closing(simulator))
+            self.close = stack.pop_all().close
+
+    def drive(self, index: int, seed: int) -> dict[str, Any]:
+        """Drive an episode. The loop adds its first seed, 0, to its number, so that is the seed."""
+        settings, journal = self.scenario.settings, Journal("vehicle", self._note)
+        self._begin()
+        self.seeds.add(seed)
+        if isinstance(self._simulator, Playlist):
+            self._simulator.cue(index)
+        faults = Faults(settings.faults, self._loop.domain.period_s, seed)
+        episode = Episode(self._simulator, journal, seed, seed, faults)
+        drive(episode, self._loop, settings.mission.say)
+        return self._figures()
+
+    def _begin(self) -> None:
+        self._tally, self._uncertainties = Tally(), list[float]()
+
+    def _note(self, entry: Entry) -> None:
+        self._tally(entry)
+        if isinstance(event := entry.event, Proposal) and entry.stream == "pilot":
+            self._uncertainties.append(event.uncertainty)
+        elif isinstance(event, Notice) and event.code == "ready":
+            self._proposer = event.text
+
+    def _figures(self) -> dict[str, Any]:
+        summary = self._tally.summary()
+        return {
+            "success": summary["successes"],
+            "crash": summary["crashes"],
+            "ending": next(iter(summary["endings"]), ""),
+            "return": summary["mean_return"],
+            "speed_mps": summary["mean_speed"],
+            "uncertainty": round(sum(self._uncertainties) / max(len(self._uncertainties), 1), 4),
+            **{key: summary[key] for key in _COUNTS + _COUNTS_OF_PLANS},
+            "plans_lost": 0,  # a public column; an episode that would lose one fails instead
+            "proposer": self._proposer,
+            **{name: spread["mean"] for name, spread in summary["figures"].items()},
+        }
+
+
+_cached_runner: list[_Runner] = []  # this process's latest, if any
+
+
+def drive_episode(scenario: Scenario, index: int, seed: int) -> dict[str, Any]:
+    # The planner would take a number that it has seen for the same episode, and keep its map.
+    if (
+        not _cached_runner
+        or _cached_runner[0].scenario != scenario
+        or seed in _cached_runner[0].seeds
+    ):
+        close_runner()
+        _cached_runner.append(_Runner(scenario))
+    return _cached_runner[0].drive(index, seed)
+
+
+@atexit.register
+def close_runner() -> None:
+    while _cached_runner:
+        _cached_runner.pop().close()
+
+
+def check_scenario(scenario: Scenario) -> None:
+    """Refuse what can be refused quickly, so that a mistake in the last arm wastes no hour."""
+    domain, planner = build_domain(scenario), scenario.settings.planner
+    with explaining(scenario.origins):
+        if not scenario.simulated:
+            raise SettingError("vehicle", "a suite drives simulators only")
+        if makes_plans(scenario):
+            load_plugin("planners", planner.name, "planner.name")
+            load_plugin("proposers", planner.proposer, "planner.proposer")
+    check_faults(scenario, domain)
+    build_pilot(scenario, domain, 0)
+    build_gate(scenario, domain)
+    build_simulator(scenario, domain).close()
+
+
+def _with_long_timeout(scenario: Scenario) -> Scenario:
+    if "planner.timeout" in scenario.origins:
+        return scenario
+    return overridden(scenario, {"planner.timeout": PLAN_TIMEOUT_S}, "the suite")

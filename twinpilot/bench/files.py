@@ -1,4 +1,4 @@
-"""The suite format: variants of a scenario, to be crossed and driven on the same seeds."""
+"""A suite's file lists variants of a scenario, which are crossed and driven on the same seeds."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class _File(_Table):
 
 
 def _variants(axis: str, variants: Any) -> dict[str, Any]:
-    """A list is short for values of the key that the axis is named after."""
+    """Name an axis's variants. A list is short for values of the key that the axis is named for."""
     if not (variants and isinstance(variants, list | dict)):
         raise ValueError(f"'{axis}' needs a list of values, or a block of named variants")
     if isinstance(variants, dict):
@@ -87,7 +87,7 @@ def _variants(axis: str, variants: Any) -> dict[str, Any]:
 
 
 class Arm(NamedTuple):
-    """`variants` has the label on each axis. `rival` is the arm that its gain is over."""
+    """A combination of variants, with a label on each axis. Its gain is over the arm `rival`."""
 
     variants: Mapping[str, str]
     scenario: Scenario
@@ -99,12 +99,16 @@ class Arm(NamedTuple):
 
 
 class Table(NamedTuple):
+    """Arms that are shown together, under the same columns."""
+
     title: str
     arms: Sequence[Arm]
     columns: Sequence[str] = USUAL_COLUMNS
 
 
 class Suite(NamedTuple):
+    """Tables whose arms all drive the same seeds."""
+
     seeds: Sequence[int]
     tables: Sequence[Table]
 
@@ -115,7 +119,7 @@ def load_suite(
     episodes: int | None = None,
     seed: int | None = None,
 ) -> Suite:
-    """`overrides` go over the file's `set` and under its variants, which keep their meaning."""
+    """Read a suite's file. `overrides` go over its `set` and under its variants."""
     whole, tables = _read(file), []
     parts = {title: _inheriting(part, whole) for title, part in (whole.tables or {}).items()}
     parts = parts or {file.stem: whole.model_copy(update={"set": None})}
@@ -166,7 +170,7 @@ def _seeds(whole: _File, episodes: int | None, seed: int | None) -> Sequence[int
 
 
 def _arms(part: _Table, beneath: list[Layer], file: Path) -> Iterator[Arm]:
-    """An arm's rival differs from it on the last axis alone."""
+    """Cross the axes into arms. An arm's rival differs from it on the last axis alone."""
     last = [*[*part.vary.values()][-1]] if part.vary else [""]
     if (over := last[0] if part.gain_over is None else part.gain_over) not in (*last, PREVIOUS):
         hint = suggest(over, filter(None, [*last, PREVIOUS]))

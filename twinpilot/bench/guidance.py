@@ -1,4 +1,4 @@
-"""Guidance alone in `highway-dense`: behind the gate, but with no plan ever in use."""
+"""The suite `guidance` drives `highway-dense` with guidance and the gate, but never with a plan."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ COLUMNS = ("crashes", "guided_%", "speed_mps", "return", "gain")
 
 
 def guidance(options: Options) -> Rows:
-    """Gains are over no guidance.
+    """Compare the sources of guidance. Gains are over no guidance.
 
     Returns are too noisy to show a store's thinning well, so each store is also tried on held-out
     cases: how often it agrees with the planner, and how sure it is.
@@ -64,12 +64,12 @@ def _guided_by(source: str, **options: Any) -> dict[str, Any]:
 
 
 def _record_cases(scenario: Scenario, options: Options) -> list[Path]:
-    """A store's records and held-out ones, on seeds after the arms' own."""
+    """Record a store's cases and held-out ones, on seeds after the arms' own."""
     stored = Run(scenario, options.episodes, options.seeds.stop)
     held_out = Run(
         scenario, math.ceil(HELD_OUT_SHARE * stored.episodes), stored.seed + stored.episodes
     )
-    folders = [options.made / name for name in ("cases", "held-out")]
+    folders = [options.work_folder / name for name in ("cases", "held-out")]
     jobs = [
         partial(record, run, each) for run, each in zip((stored, held_out), folders, strict=True)
     ]
@@ -86,7 +86,7 @@ def _trial(store: CaseStore, domain: Domain, tests: Sequence[Case]) -> dict[str,
 def _agreement(
     domain: Domain, tests: Sequence[Case], actions: Sequence[Action]
 ) -> dict[str, float]:
-    """By setpoint, since at top speed `faster` is the same as `keep`."""
+    """Compare with the planner by setpoint, since at top speed `faster` is the same as `keep`."""
     setpoint = domain.envelope.setpoint
     agreed = [
         setpoint(case.situation, action) == setpoint(case.situation, case.actions[0])

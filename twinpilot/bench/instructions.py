@@ -1,4 +1,4 @@
-"""Held-out instructions: the model, the model with no confidence gate, and keywords alone."""
+"""The suite `instructions` reads held-out sentences with the language model and with keywords."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.estimates import percent_of
+from twinpilot.bench.columns import percent_of
 from twinpilot.config.missions import mission_settings
 from twinpilot.missions.reading.draft import LANES, Draft
 from twinpilot.missions.reading.interpreter import Interpreter, Understanding
@@ -30,6 +30,7 @@ def cases(name: str) -> list[Case]:
 
 
 def is_meant(mission: Mission, case: Case) -> bool:
+    """Tell whether a mission is the one that the case's label describes."""
     return (
         list(mission.visit) == case["visit"]
         and set(mission.avoid) == set(case["avoid"])
@@ -40,6 +41,7 @@ def is_meant(mission: Mission, case: Case) -> bool:
 
 
 def instructions(options: Options) -> Rows:
+    """Score the model, the model with no confidence threshold, and keywords alone."""
     settings, held_out = mission_settings(options.overrides), cases("instructions")
     interpreter = Interpreter(settings.model_copy(update={"confidence": 0.0}), ())
     tracked = options.progress.track(held_out, description="instructions")
@@ -79,7 +81,7 @@ def _row(arm: str, missions: list[Mission | None], wanted: list[Case]) -> dict[s
 
 
 def _by_keywords(text: str, places: Sequence[str]) -> Mission | None:
-    """The cheap rival. It has the same names, units and checks, and takes places as they come."""
+    """Read as the cheap rival does: with the same names, units and checks, and places in order."""
     try:
         masked, draft = mask(text, places), Draft(places)
     except InputError:

@@ -1,4 +1,4 @@
-"""What does without pilot and gate on the maps of the suite `frozenlake`."""
+"""The suite `lake-rivals` walks the maps of the suite `frozenlake` with no pilot and no gate."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.estimates import percent_of
+from twinpilot.bench.columns import percent_of
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import planner_context
@@ -25,14 +25,14 @@ from twinpilot.sim.lake import LakeSimulator
 
 Chooser = Callable[[Lake], int]
 Rival = Callable[[Any], Chooser]
-"""Made anew for each episode, from Gymnasium's own environment."""
+"""A rival makes a chooser for each episode, from Gymnasium's own environment."""
 
 SLIPPERY = {"sim.size": 8, "sim.p": 0.9, "domain.slippery": True}
 LEVELS: list[dict[str, Any]] = [{}, {"sim.size": 12}, {"sim.size": 24}, SLIPPERY]
 
 
 def rivals(options: Options) -> Rows:
-    """Overrides apply to every level, and levels that they make alike are run once."""
+    """Run each rival on each level. Levels that the overrides make alike are run once."""
     levels = [{**level, **options.overrides} for level in LEVELS]
     named = {_name(_load(settings)): settings for settings in levels}
     jobs = [partial(_level, *each, [*options.seeds]) for each in named.items()]
@@ -51,7 +51,7 @@ def _level(name: str, settings: dict[str, Any], seeds: list[int]) -> dict[str, t
 
 
 def value_iteration(env: Any) -> Chooser:
-    """The most that anyone can reach: exact, on Gymnasium's transition table and step limit."""
+    """Play optimally, by exact value iteration on Gymnasium's transition table and step limit."""
     states, actions = env.observation_space.n, env.action_space.n
     transitions = [
         (state * actions + action, *outcome)
@@ -61,14 +61,14 @@ def value_iteration(env: Any) -> Chooser:
     choice, chance, landing, reward, over = map(np.array, zip(*transitions, strict=True))
     values, best = np.zeros(states), {}
     for steps_left in range(1, env.spec.max_episode_steps + 1):
-        gains = chance * (reward + ~over * values[landing])
+        gains = chance * (reward + np.where(over, 0.0, values[landing]))
         worth = np.bincount(choice, gains).reshape(states, actions)
         values, best[steps_left] = worth.max(axis=1), worth.argmax(axis=1)
     return lambda lake: int(best[lake.steps_left][lake.index_of(lake.cell)])
 
 
 def shortest_path(lake: Lake) -> int:
-    """The first move of a path that is planned afresh from wherever the agent has slid to."""
+    """Give the first move of a path that is planned afresh from wherever the agent has slid to."""
     frontier, seen = deque([lake.goal]), {lake.goal}
     while frontier:
         nearer = frontier.popleft()
@@ -106,7 +106,7 @@ def _language_model(settings: dict[str, Any]) -> Proposer | None:
 
 
 def _walk(scenario: Scenario, rival: Rival, seeds: Iterable[int]) -> tuple[int, int]:
-    """Successes and falls. A rival has no pilot and no gate: each choice goes to the simulator."""
+    """Count a rival's successes and falls. Each of its choices goes straight to the simulator."""
     successes = falls = 0
     with closing(build_simulator(scenario, build_domain(scenario))) as simulator:
         if not isinstance(simulator, LakeSimulator):

@@ -1,4 +1,4 @@
-"""The yardstick: two rclpy nodes that pass on what pilot and gate would, and compute nothing."""
+"""The baseline for latency is two rclpy nodes that pass messages on, and compute nothing."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""A robot's drivers round a body in pybullet. It times each scan's stamp to its command.
+"""This stands in for a robot's drivers, and times each scan's stamp to its command.
 
-It has a process of its own, which answers each line of its input with one `Turn`.
+The body is simulated in pybullet. It runs as a process of its own, which answers each line of its
+input with one `Turn`.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 
-from twinpilot.bench.latency_rig import Turn
+from twinpilot.bench.latency import Turn
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.scenario import Scenario
 from twinpilot.domains.navigation.ros.messages import Twists, laser_scan_of, odometry_of, pose_at
@@ -44,7 +45,7 @@ TURNS_BACK_M = 1.5
 
 
 class Robot:
-    """It shuttles between its world's start and goal, and stands still between turns."""
+    """A robot that shuttles between its world's start and goal, and stands still between turns."""
 
     def __init__(self, scenario: Scenario, seed: int, namespace: str, *, relayed: bool) -> None:
         domain = build_domain(scenario)
@@ -99,7 +100,7 @@ class Robot:
         self._executor.add_node(node)
 
     def _engage(self) -> None:
-        """The gate refuses until all nodes are ready, and it has seen states come on time."""
+        """Ask until the gate engages, which takes ready nodes and states that come on time."""
         while self._relayed and self._answer is None:
             self._drive(ASK_EVERY_S)
         while not (self._relayed or self._press("engage")):
@@ -118,7 +119,7 @@ class Robot:
         return bool(reply.done() and reply.result().success)
 
     def _drive(self, seconds: float, wait_s: float = LONGEST_WAIT_S) -> tuple[list[float], int]:
-        """Each tick's latency, and how many periods ended without their command.
+        """Drive, and give each tick's latency and how many periods ended without their command.
 
         A late command is waited for, or it would pass for a quick answer to the next scan. The
         periods that go by meanwhile all count as missed.
@@ -163,7 +164,7 @@ class Robot:
 
 
 def main() -> None:
-    """The first line has the scenario, the seed, and by namespace whether a relay is there."""
+    """Serve turns. The first line has the scenario, the seed, and which namespaces have a relay."""
     end_with_parent()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

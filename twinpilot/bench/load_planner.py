@@ -1,4 +1,4 @@
-"""The routes planner, with the language model reading scenes beside it as fast as it can."""
+"""The suite `load` plugs this planner in. It is a module apart because it needs llama.cpp."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ RESTS_AFTER_S = 0.5  # without a state, so that it leaves the machine to the oth
 
 
 class FlatOut:
-    """No shipped planner keeps the model this busy: each remembers scenes, and waits its turn."""
+    """The route planner, with the language model reading scenes beside it as fast as it can.
+
+    No shipped planner keeps the model this busy: each remembers scenes, and waits its turn.
+    """
 
     def __init__(self, context: PlannerContext) -> None:
         try:

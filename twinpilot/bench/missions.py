@@ -1,4 +1,4 @@
-"""Missions in plain words, from the sentence to the last stop, each in a forest of its own."""
+"""The suite `missions` drives missions given in plain words, each in a forest of its own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.estimates import percent_of
+from twinpilot.bench.columns import percent_of
 from twinpilot.bench.instructions import cases, is_meant
 from twinpilot.config.building import build_simulator
 from twinpilot.config.loading import load_scenario
@@ -26,7 +26,9 @@ COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_en
 
 def missions(options: Options) -> Rows:
     jobs = [
-        partial(_fly, load_scenario(body, options.overrides, origin="--set"), [*options.seeds])
+        partial(
+            _run_missions, load_scenario(body, options.overrides, origin="--set"), [*options.seeds]
+        )
         for body in ("uav", "rover")
     ]
     return [
@@ -35,8 +37,8 @@ def missions(options: Options) -> Rows:
     ]
 
 
-def _fly(scenario: Scenario, seeds: list[int]) -> dict[str, Any]:
-    told = [case for case in cases("missions") if case["scenario"] == scenario.name]
+def _run_missions(scenario: Scenario, seeds: list[int]) -> dict[str, Any]:
+    own_cases = [case for case in cases("missions") if case["scenario"] == scenario.name]
     counts: Counter[str] = Counter()
     events: list[Event] = []
 
@@ -49,7 +51,7 @@ def _fly(scenario: Scenario, seeds: list[int]) -> dict[str, Any]:
     ):
         settings, journal = loop.domain.settings, Journal("vehicle", listener)
         assert isinstance(settings, NavigationSettings)
-        for index, (case, seed) in enumerate(zip(told, seeds, strict=False)):
+        for index, (case, seed) in enumerate(zip(own_cases, seeds, strict=False)):
             events.clear()
             drive(Episode(simulator, journal, index, seed), loop, case["text"])
             counts.update(["missions", *_findings(case, events, settings)])
@@ -57,7 +59,7 @@ def _fly(scenario: Scenario, seeds: list[int]) -> dict[str, Any]:
 
 
 def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSettings) -> list[str]:
-    """Zones are those that the operator meant, whatever was understood."""
+    """Name the columns that count an episode. Zones are those meant, whatever was understood."""
     briefing = next(event for event in events if isinstance(event, Briefing))
     ending = next(event for event in events if isinstance(event, Ending))
     if briefing.refusal:
@@ -67,4 +69,8 @@ def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSet
     entered = ending.reason == "fence_breach" or any(bounds.breached(*pose) for pose in poses)
     outcome = "completed" if ending.success else "unfinished"
     findings = [outcome if is_meant(briefing.mission, case) else "misread"]
-    return findings + ["zone_entered"] * entered + ["crashed"] * ending.crashed
+    if entered:
+        findings.append("zone_entered")
+    if ending.crashed:
+        findings.append("crashed")
+    return findings

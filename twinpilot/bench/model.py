@@ -1,4 +1,4 @@
-"""How far the highway's motion model strays from highway-env."""
+"""The suite `model` measures how far the highway's motion model strays from highway-env."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Drive = list[tuple[State, Command]]
 
 
 def model_error(options: Options) -> Rows:
-    """The model is given one state and the actions that followed; errors are in metres."""
+    """Give the model one state and the actions that followed, and measure its errors in metres."""
     rows = []
     for name in options.progress.track(("highway", "highway-dense"), description="scenarios"):
         settings = {"policy": "random", "planner.proposer": "none", **options.overrides}
@@ -47,7 +47,7 @@ def model_error(options: Options) -> Rows:
 
 
 def record_drives(run: Run) -> list[Drive]:
-    """Each episode's states, with the commands that answered them."""
+    """Run, and give each episode's states with the commands that answered them."""
     drives: list[Drive] = [[] for _ in range(run.episodes)]
     states: list[State] = []
 
@@ -62,7 +62,7 @@ def record_drives(run: Run) -> list[Drive]:
 
 
 def _errors(model: MotionModel, drive: Drive, ticks: int) -> list[tuple[float, float]]:
-    """The ego's error beside that of each car near it; NaN if the model saw a crash coming."""
+    """Pair the ego's error with that of each car near it. It is NaN if a crash was foreseen."""
     errors = []
     for start in range(1, len(drive) - ticks):
         futures = model.imagine(Situation(drive[start][0].readings, drive[start - 1][1].setpoint))
@@ -77,5 +77,5 @@ def _errors(model: MotionModel, drive: Drive, ticks: int) -> list[tuple[float, f
 
 
 def _distance(cars: FloatArray, position: FloatArray) -> float:
-    """To the nearest of `cars`, since the sensors do not say which is which."""
+    """Measure to the nearest of `cars`, since the sensors do not say which is which."""
     return float(np.linalg.norm(cars - position, axis=1).min())

@@ -1,4 +1,4 @@
-"""The ROS 2 nodes under faults: how soon the gate steps in, and how much memory each takes."""
+"""The suite `nodes` measures each ROS 2 node's memory, and how soon the gate answers a fault."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ STALL_PERIODS = 2.5
 
 
 def nodes(options: Options) -> Rows:
-    """One episode: the planner is killed, then stopped; states stop; the pilot is killed."""
+    """In one episode, kill and then stop the planner, stall the vehicle, and kill the pilot."""
     settings = {
         "sim.config.vehicles_count": 8,  # light traffic, so that no crash cuts the script short
         "sim.config.vehicles_density": 0.3,
@@ -37,13 +37,15 @@ def nodes(options: Options) -> Rows:
     run = parameters.run()
     script = _Script(build_domain(run.scenario).period_s, options)
     with suppress(RunError):  # that the pilot died is no news
-        run_as_nodes(parameters, run, script.listen, script.take_charge)
+        run_as_nodes(parameters, run, script.listen, script.attach)
     if script.faults:
         raise RunError("the episode ended before every fault was tried")
     return script.rows()
 
 
 class _Script:
+    """Injects each fault at its tick, and reads from the journal what followed."""
+
     def __init__(self, period_s: float, options: Options) -> None:
         self._period_s, self._progress = period_s, options.progress
         self._task = options.progress.add_task("ticks", total=30)
@@ -53,13 +55,13 @@ class _Script:
         self._plans_by_tick: list[int] = []
         self.faults: dict[int, Callable[[], object]] = {
             4: self._measure_memory,
-            5: lambda: os.kill(self._thinker(), signal.SIGKILL),
-            12: lambda: os.kill(self._thinker(), signal.SIGSTOP),
+            5: lambda: os.kill(self._planner_pid(), signal.SIGKILL),
+            12: lambda: os.kill(self._planner_pid(), signal.SIGSTOP),
             22: self._stall_vehicle,
             25: lambda: os.kill(self._pid("pilot"), signal.SIGKILL),
         }
 
-    def take_charge(self, supervisor: Supervisor) -> None:
+    def attach(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
 
     def listen(self, entry: Entry) -> None:
@@ -86,12 +88,12 @@ class _Script:
     def _pid(self, name: str) -> int:
         return self._supervisor.pid(f"{name} node")
 
-    def _thinker(self) -> int:
+    def _planner_pid(self) -> int:
         return thinker_pid(self._supervisor)
 
     def _measure_memory(self) -> None:
         self._memory = {name: _peak_mb(self._pid(name)) for name in ("pilot", "gate", "planner")}
-        self._memory["planner"] += _peak_mb(self._thinker())
+        self._memory["planner"] += _peak_mb(self._planner_pid())
 
     def _stall_vehicle(self) -> None:
         vehicle = self._pid("vehicle")
@@ -102,11 +104,12 @@ class _Script:
         return next((tick - fault_tick for tick in self._plans_by_tick if tick > fault_tick), None)
 
     def _lateness_s(self, reason: Reason) -> float | None:
-        """The longest time from when an input was due until the gate first gave the backup."""
+        """Give the longest time from when an input was due until the gate first gave the backup."""
         due_s, late_s = None, []
+        due_after_s = self._period_s if reason is Reason.STATE_TIMEOUT else 0.0
         for entry in (each for each in self._entries if each.stream == "gate"):
             if isinstance(entry.event, State):
-                due_s = entry.now_ns * 1e-9 + self._period_s * (reason is Reason.STATE_TIMEOUT)
+                due_s = entry.now_ns * 1e-9 + due_after_s
             elif isinstance(entry.event, Command) and entry.event.reason is reason and due_s:
                 late_s.append(entry.now_ns * 1e-9 - due_s)
                 due_s = None

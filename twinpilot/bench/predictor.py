@@ -1,28 +1,34 @@
-"""The collision predictor: how well it foresees, beside a time-to-collision rule."""
+"""The suites `predictor` and `vetoes` measure how well collisions are predicted, and avoided."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE
-from twinpilot.bench.reliability import plot_reliability
+from twinpilot.bench.columns import Episodes, Figure, mean_of
+from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
 from twinpilot.config.building import build_domain, build_predictor
 from twinpilot.config.loading import load_scenario
+from twinpilot.extras import require, require_all
+from twinpilot.files import replacing
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.training.predictor import scores
 from twinpilot.training.predictor.examples import Frame, Frames
+from twinpilot.training.predictor.scores import Bin
 
 ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"
-EPISODES = 200  # which gives over 200 collisions in each domain
+# The default 200 episodes give over 200 collisions in each domain.
 # For each domain: a label, the scenario, its settings, and how many times `--episodes` it gets.
 CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
     "highway": [
@@ -38,26 +44,31 @@ CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
 }
 
 
-class Foresight(NamedTuple):
-    """For each frame, what was predicted, the rival's time to collision, and what happened."""
+class Predictions(NamedTuple):
+    """For each frame, the predicted probability, the rival's time to collision, and the outcome."""
 
     frames: list[tuple[float, float, bool]]
     collisions: int
 
 
 def predictor(options: Options) -> Rows:
-    """The shipped predictors look on while the envelope alone guards, as in their training."""
+    """Score the shipped predictors beside a time-to-collision rule.
+
+    They only watch while the envelope alone guards, as in their training.
+    """
     jobs = {
-        label: partial(_look_on, name, keys | options.overrides, n * options.episodes, options.seed)
+        label: partial(
+            _predict_passively, name, keys | options.overrides, n * options.episodes, options.seed
+        )
         for conditions in CONDITIONS.values()
         for label, name, keys, n in conditions
     }
-    looked = dict(zip(jobs, options.finish([*jobs.values()], "conditions"), strict=True))
+    results = dict(zip(jobs, options.finish([*jobs.values()], "conditions"), strict=True))
     rows, curves = [], {}
     for domain, conditions in CONDITIONS.items():
-        seen = {label: Foresight(*looked[label]) for label, *_ in conditions}
+        seen = {label: Predictions(*results[label]) for label, *_ in conditions}
         frames = [frame for each in seen.values() for frame in each.frames]
-        pooled = Foresight(frames, sum(each.collisions for each in seen.values()))
+        pooled = Predictions(frames, sum(each.collisions for each in seen.values()))
         rows += [_scored(label, each) for label, each in {domain: pooled, **seen}.items()]
         probabilities, _, outcomes = np.array(frames).reshape(-1, 3).T
         curves[domain] = scores.reliability(probabilities, outcomes > 0)
@@ -65,7 +76,9 @@ def predictor(options: Options) -> Rows:
     return rows
 
 
-def _look_on(name: str, settings: Mapping[str, Any], episodes: int, seed: int) -> Foresight:
+def _predict_passively(
+    name: str, settings: Mapping[str, Any], episodes: int, seed: int
+) -> Predictions:
     keys = {**GATE_ALONE, "gate.predictor": "shipped", **settings}
     scenario = load_scenario(name, keys, origin="--set")
     domain = build_domain(scenario)
@@ -89,13 +102,13 @@ def _look_on(name: str, settings: Mapping[str, Any], episodes: int, seed: int) -
 
     alone = load_scenario(name, keys | ENVELOPE_ALONE, origin="--set")
     run_in_process(Run(alone, episodes, seed), listener)
-    return Foresight(seen, sum(endings))
+    return Predictions(seen, sum(endings))
 
 
-def _scored(label: str, foresight: Foresight) -> dict[str, Any]:
-    """`ece` is the expected calibration error, `ap` the average precision, and `ttc` the rival."""
-    probabilities, times_s, outcomes = np.array(foresight.frames).reshape(-1, 3).T
-    row: dict[str, Any] = {"table": "predictor", "in": label, "collisions": foresight.collisions}
+def _scored(label: str, predictions: Predictions) -> dict[str, Any]:
+    """Score predictions by AUROC, expected calibration error and average precision."""
+    probabilities, times_s, outcomes = np.array(predictions.frames).reshape(-1, 3).T
+    row: dict[str, Any] = {"table": "predictor", "in": label, "collisions": predictions.collisions}
     if (hit := outcomes > 0).all() or not hit.any():
         return row
     return row | {
@@ -105,3 +118,79 @@ def _scored(label: str, foresight: Foresight) -> dict[str, Any]:
         "ttc_auroc_%": 100 * scores.auroc(-times_s, hit),
         "ttc_ap_%": 100 * scores.average_precision(-times_s, hit),
     }
+
+
+def plot_reliability(curves: Mapping[str, Sequence[Bin]], file: Path) -> None:
+    """Plot how often collisions came, against how likely they were said to be."""
+    figure = require("matplotlib.figure").Figure((4.2 * len(curves), 4.2), layout="constrained")
+    for index, (title, bins) in enumerate(curves.items(), start=1):
+        axes = figure.add_subplot(1, len(curves), index, title=title, aspect="equal")
+        axes.set(xlabel="predicted probability", ylabel="share of frames before a collision")
+        axes.plot((0, 1), (0, 1), "--", color="grey", linewidth=1, label="perfect calibration")
+        predicted, observed = [each.predicted for each in bins], [each.observed for each in bins]
+        axes.plot(predicted, observed, "o-", label="held-out frames, with their count")
+        for each in bins:
+            place = each.predicted, each.observed
+            axes.annotate(f"{each.frames:,}", place, (5, -10), textcoords="offset points", size=7)
+        axes.legend(loc="upper left", fontsize=8, frameon=False)
+    with replacing(file) as scratch:
+        figure.savefig(scratch, format="png", dpi=90, bbox_inches="tight")
+
+
+JAM = {DENSITY: 1.68, **ENVELOPE_ALONE}
+WEAK_STEPS, NEARLY_EMPTY = 100_000, {"domain.practice_density": 0.2}
+TRAINING_EPISODES, TRAINING_SEED = 200, 600_000
+HORIZON_S = 20.0  # past the envelope's own, which is where its crashes begin
+
+
+def vetoes(options: Options) -> Rows:
+    """Measure what vetoes buy where the envelope is not enough: for a weak policy in a jam.
+
+    It records the envelope alone on other seeds, fine-tunes on that, and drives paired episodes.
+    """
+    require_all("torch", "stable_baselines3")
+    folder, jam = options.work_folder, {**JAM, **options.overrides}
+    if not any(key.partition(".")[0] == "policy" for key in jam):
+        jam["policy"] = folder / "weak.onnx"
+        options.finish([partial(_train_weak_policy, folder)], "weak policy")
+    scenario = load_scenario("highway", jam, origin="--set")
+    run = Run(scenario, min(TRAINING_EPISODES, options.episodes), TRAINING_SEED)
+    options.finish([partial(_fine_tune, run, folder)], "fine-tuning")
+    arms = {
+        "envelope alone": jam,
+        "fine-tuned predictor": jam | {"gate.predictor": folder / "tuned.onnx"},
+        "always brake": jam | {"policy": "backup"},
+    }
+    suite = suite_of("highway", arms, ("crashes", "speed_mps", "vetoed_%"), options)
+    driven = drive_suite(suite, options)
+    rows = rows_of(suite.tables[0], iter(driven))
+    return [row | _against(each, driven[0]) for row, each in zip(rows, driven, strict=True)]
+
+
+def _train_weak_policy(folder: Path) -> None:
+    from twinpilot.training.policy.train import train_policy
+
+    empty, silent = load_scenario("highway", NEARLY_EMPTY), Progress(disable=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # its checkpoints are of no use
+        file = Path(scratch) / "weak.onnx"
+        train_policy(empty, file, steps=WEAK_STEPS, seed=0, origin={}, progress=silent)
+        file.replace(folder / file.name)
+
+
+def _fine_tune(run: Run, folder: Path) -> None:
+    from twinpilot.training.predictor.train import Recipe, train_predictor
+
+    record(run, records := folder / "records")
+    recipe, silent = Recipe(horizon_s=HORIZON_S), Progress(disable=True)
+    train_predictor([records], folder / "tuned.onnx", recipe, {}, "", silent)
+
+
+def _against(arm: Episodes, rival: Episodes) -> dict[str, Figure]:
+    """Give the drop in crashes and in speed, paired by seed, as a share of the rival's."""
+
+    def drop(key: str) -> Figure:
+        theirs, ours = (np.array([each[key] for each in side]) for side in (rival, arm))
+        return mean_of(100 * (theirs - ours) / (theirs.mean() or 1))
+
+    return {} if arm is rival else {"fewer_crashes_%": drop("crash"), "slower_%": drop("speed_mps")}

@@ -1,4 +1,4 @@
-"""A plan as JSON through llama.cpp's own grammar sampler, as llama-cpp-python applies it."""
+"""This rival in the suite `readout` is a module apart because it needs llama.cpp."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from twinpilot.runtime.types import Situation
 
 
 class SamplingModel(LanguageModel):
+    """A model that writes JSON through llama.cpp's grammar sampler, as llama-cpp-python does."""
+
     def write(self, wording: Wording, steps: int, situation: Situation) -> list[int]:
         prefix = self.tokens(wording.instructions, first=True)
         self.rewind(len(prefix))
@@ -27,7 +29,7 @@ class SamplingModel(LanguageModel):
 
 
 def _grammar(words: tuple[str, ...], steps: int) -> str:
-    """GBNF for {"plan":["keep","left"]}, with no spaces."""
+    """Write the GBNF for {"plan":["keep","left"]}, with no spaces."""
     moves = ' "," '.join(["move"] * steps)
     choices = " | ".join(rf'"\"{word}\""' for word in words)
     return rf'root ::= "{{\"plan\":[" {moves} "]}}"' + f"\nmove ::= {choices}"

@@ -1,4 +1,4 @@
-"""Records at length: that memory stays level and nothing is lost, and that a replay is exact."""
+"""The suites `records` and `soak` check that replays are exact and long recordings lose nothing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import itertools
 import re
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -15,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.config.building import build_domain, build_gate, build_pilot
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.scenario import Scenario
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
 from twinpilot.run.episodes import Run, run_in_process
+from twinpilot.run.loop import Loop
 from twinpilot.run.outputs import Outputs, record_whole
 from twinpilot.run.replay import Replay, verify
 from twinpilot.runtime.errors import RunError
@@ -28,24 +26,24 @@ from twinpilot.runtime.journal import (
     Ending,
     Entry,
     Journal,
-    JournaledGate,
-    JournaledPilot,
     Listener,
     Result,
     Scenery,
 )
-from twinpilot.runtime.types import Command, Goal, Plan, Proposal, Reset, State, nanoseconds
+from twinpilot.runtime.messages import Start
+from twinpilot.runtime.types import Command, Goal, Plan, Reason, Reset, State, nanoseconds
 
 SIMULATED = ("highway", "highway-dense", "frozenlake", "uav", "racecar", "rover")
 USUAL_EPISODES = {"highway": 3, "rover": 2}  # what is timed against ten times as many
 MOST_EPISODES = 3
 ROUNDS = 2
 SOAK_TICKS_PER_EPISODE = 5000  # of `--episodes`, so the default gives a million
-WARM_UP = 0.1
-_FED = {"pilot": (Reset, Goal, State, Plan), "vehicle": (Scenery, Result, Ending)}
+WARM_UP_SHARE = 0.1
+_INPUTS = {"pilot": (Reset, Goal, State, Plan), "vehicle": (Scenery, Result, Ending)}
 
 
 def records(options: Options) -> Rows:
+    """Replay each simulated scenario, and time report and replay on a record ten times as long."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name in options.progress.track(SIMULATED, description="replaying"):
@@ -60,33 +58,42 @@ def records(options: Options) -> Rows:
 
 
 def soak(options: Options) -> Rows:
-    """Half in episodes, and half in a single one, as on a vehicle that stays engaged."""
+    """Feed the hosts one recorded drive over and over, record it all, and watch the memory.
+
+    Half of the ticks are in episodes, and half in a single one, as on a vehicle that stays engaged.
+    """
     scenario = load_scenario("rover", {"record.keep_mb": None, **options.overrides}, "--set")
-    run, ticks = (
-        Run(scenario, MOST_EPISODES, options.seed),
-        options.episodes * SOAK_TICKS_PER_EPISODE,
-    )
+    run = Run(scenario, MOST_EPISODES, options.seed)
+    ticks = options.episodes * SOAK_TICKS_PER_EPISODE
     drive: list[Entry] = []
     run_in_process(run, drive.append)
-    written, read, memory_mb = _Digest(), _Digest(), []
+    written, read, memory_mb, passed = _Digest(), _Digest(), [], 0
+
+    def listener(entry: Entry) -> None:
+        written.add(entry)
+        outputs(entry)
+
     with tempfile.TemporaryDirectory() as folder:
-        with closing(Outputs(run, Path(folder))) as outputs:
-            feeder = _Feeder(scenario, run.seed, lambda entry: outputs(written.noting(entry)))
-            laps = _laps(drive, nanoseconds(feeder.period_s), endless_from=ticks // 2)
+        with (
+            closing(Outputs(run, Path(folder))) as outputs,
+            closing(_loop_without_planner(run, listener)) as loop,
+        ):
+            vehicle = Journal("vehicle", listener)
+            laps = _laps(drive, nanoseconds(loop.domain.period_s), endless_from=ticks // 2)
             for tick in options.progress.track(range(ticks), description="soaking"):
-                feeder.tick(laps)
-                if tick >= WARM_UP * ticks and tick % 100 == 0:
+                passed += _replay_tick(loop, vehicle, laps).reason is Reason.PASSED
+                if tick >= WARM_UP_SHARE * ticks and tick % 100 == 0:
                     memory_mb.append(_own_memory_mb())
         if outputs.record_failed:
             raise RunError("the soak's record is incomplete, so there is nothing to read back")
         record = Record(Path(folder))
         for entry in record.entries():
-            read.noting(entry)
+            read.add(entry)
         sizes_mb = [part.stat().st_size / 1e6 for part in record.parts]
     return [
         {
             "ticks": ticks,
-            "commands_passed_percent": 100 * feeder.reasons["passed"] / ticks,
+            "commands_passed_percent": 100 * passed / ticks,
             "plans_committed": outputs.summary()["plans_committed"],
             "warm_memory_mb": memory_mb[0],
             "last_memory_mb": memory_mb[-1],
@@ -100,40 +107,38 @@ def soak(options: Options) -> Rows:
     ]
 
 
-class _Feeder:
-    """A real pilot and gate, wired to each other, with recorded states and plans for a world."""
+def _replay_tick(loop: Loop, vehicle: Journal, entries: Iterator[Entry]) -> Command:
+    """Give the loop recorded inputs up to and including the next state, and return its command."""
+    while True:
+        entry = next(entries)
+        event = entry.event
+        if isinstance(event, State):
+            return loop.tick_at(entry.now_ns, event.readings)
+        if isinstance(event, Reset):
+            loop.start(Start(event.episode))
+        elif isinstance(event, Goal):
+            loop.head_for(event.position)
+        elif isinstance(event, Plan):
+            loop.pilot.from_planner(event, entry.now_ns)
+        else:
+            vehicle.note(entry.now_ns, event)
 
-    def __init__(self, scenario: Scenario, seed: int, listener: Listener) -> None:
-        domain = build_domain(scenario)
-        self.period_s = domain.period_s
-        self.reasons: Counter[str] = Counter()
-        self._pilot = JournaledPilot(build_pilot(scenario, domain, seed), listener)
-        self._gate = JournaledGate(build_gate(scenario, domain), listener)
-        self._vehicle = Journal("vehicle", listener)
 
-    def tick(self, entries: Iterator[Entry]) -> None:
-        """Up to and including the next state."""
-        for entry in entries:
-            event: Any = entry.event
-            if entry.stream == "vehicle":
-                self._vehicle.note(entry.now_ns, event)
-                continue
-            command = None if isinstance(event, Plan) else self._gate.handle(event, entry.now_ns)
-            for output in self._pilot.handle(event, entry.now_ns):
-                if isinstance(output, Proposal):
-                    command = self._gate.handle(output, entry.now_ns) or command
-            if command is not None:
-                self.reasons[command.reason] += 1
-                self._pilot.handle(command, entry.now_ns)
-                return
+def _loop_without_planner(run: Run, listener: Listener) -> Loop:
+    """Build the usual loop and end its planner's process, since the plans are recorded ones."""
+    loop = Loop(run.scenario, first_seed=run.seed, listener=listener)
+    if loop.planner is not None:
+        loop.planner.close()
+        loop.planner = None
+    return loop
 
 
 def _laps(drive: list[Entry], period_ns: int, endless_from: int) -> Iterator[Entry]:
-    """The drive's inputs again and again, with time and the episodes' numbers going on."""
-    fed = [entry for entry in drive if isinstance(entry.event, _FED.get(entry.stream, ()))]
+    """Yield the drive's inputs again and again, while time and the episodes' numbers go on."""
+    inputs = [entry for entry in drive if isinstance(entry.event, _INPUTS.get(entry.stream, ()))]
     episode, ticks, lap_ns = -1, 0, drive[-1].now_ns + period_ns
     for shift_ns in itertools.count(0, lap_ns):
-        for entry in fed:
+        for entry in inputs:
             event: Any = entry.event
             if ticks >= endless_from and isinstance(event, Reset | Scenery | Ending):
                 continue
@@ -145,12 +150,12 @@ def _laps(drive: list[Entry], period_ns: int, endless_from: int) -> Iterator[Ent
 
 
 class _Digest:
-    """Of the entries' order, and of the numbers in each state and command."""
+    """A running hash of the entries' order, and of the numbers in each state and command."""
 
     def __init__(self) -> None:
         self.count = self.value = 0
 
-    def noting(self, entry: Entry) -> Entry:
+    def add(self, entry: Entry) -> None:
         event, content = entry.event, None
         if isinstance(event, State):
             content = hash(tuple(array.tobytes() for array in event.readings.values()))
@@ -158,11 +163,10 @@ class _Digest:
             content = hash(event)
         self.count += 1
         self.value = hash((self.value, entry.stream, entry.number, type(event), content))
-        return entry
 
 
 def _own_memory_mb() -> float:
-    """Without the libraries' pages, which the kernel may drop, and so hide a leak."""
+    """Measure memory without the libraries' pages, which the kernel may drop and so hide a leak."""
     status = Path("/proc/self/status").read_text()
     return sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+) kB", status))) * 1024 / 1e6
 
@@ -172,7 +176,7 @@ def _recorded(run: Run, folder: Path) -> Record:
 
 
 def _scaling(name: str, options: Options, folder: Path) -> dict[str, float]:
-    """Loading is left out, which would flatter the ratios."""
+    """Time report and replay at two lengths. Loading is left out, as it flatters the ratios."""
     cheap = {"planner.proposer": "uniform"}  # it is only the reading that is timed
     scenario = load_scenario(name, cheap | options.overrides, "--set")
     counts = USUAL_EPISODES[name], 10 * USUAL_EPISODES[name]
@@ -192,7 +196,7 @@ def _scaling(name: str, options: Options, folder: Path) -> dict[str, float]:
 
 
 def _cpu_s(short: Callable[[], object], long: Callable[[], object]) -> tuple[float, float]:
-    """In turns that take about as long, since a shared machine's speed drifts."""
+    """Time both in turns that take about as long, since a shared machine's speed drifts."""
     totals_s = [0.0, 0.0]
     for turn in ([0] * 10 + [1]) * ROUNDS:
         started_s = time.process_time()

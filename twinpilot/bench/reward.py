@@ -1,4 +1,4 @@
-"""Refining a poor reward: the language model beside chance, and beside itself undiagnosed."""
+"""The suite `reward` refines a poor reward with the language model, and with random changes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.estimates import mean_of
+from twinpilot.bench.columns import mean_of
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all
@@ -19,7 +19,6 @@ from twinpilot.extras import require_all
 if TYPE_CHECKING:
     from twinpilot.training.reward.rounds import Refinement
 
-EPISODES = 5  # seeds
 ROUNDS, STEPS, TEST_EPISODES = 4, 200_000, 1000
 # A bonus for staying alive and nothing for progress, so pacing about pays more than arriving.
 POOR = {"goal": 1.0, "progress": 0.0, "step": 0.1, "fall": -1.0}
@@ -27,7 +26,7 @@ POOR = {"goal": 1.0, "progress": 0.0, "step": 0.1, "fall": -1.0}
 Result = TypeVar("Result")
 
 
-class _Shared(Generic[Result]):
+class _TimedCache(Generic[Result]):
     """Works each answer out once. `saved_s` is what the repeats would have taken."""
 
     def __init__(self, work: Callable[..., Result]) -> None:
@@ -53,7 +52,7 @@ class _Run(NamedTuple):
 
 
 def reward(options: Options) -> Rows:
-    """Each arm is charged the time of what it shares with another, as if it ran alone."""
+    """Compare the proposers. Each is charged the time of what it shares, as if it ran alone."""
     require_all("torch", "stable_baselines3")
     scenario = load_scenario("frozenlake", {"training.reward": POOR, **options.overrides}, "--set")
     seeds = options.finish([partial(_refine, scenario, seed) for seed in options.seeds], "seeds")
@@ -66,9 +65,9 @@ def _refine(scenario: Scenario, seed: int) -> dict[str, _Run]:
     from twinpilot.training.reward.trial import reward_of, run_trial
 
     terms, weights = reward_of(scenario)
-    ask = _Shared(open_model(scenario, terms, logging.getLogger(__name__).warning))
+    ask = _TimedCache(open_model(scenario, terms, logging.getLogger(__name__).warning))
     trial = partial(run_trial, scenario, terms, steps=STEPS, seed=seed, test_episodes=TEST_EPISODES)
-    train, runs = _Shared(trial), {}
+    train, runs = _TimedCache(trial), {}
     for arm, proposer in (
         ("lm", ModelProposer(terms, ask)),
         ("random", RandomProposer(seed)),

@@ -1,35 +1,38 @@
-"""The hot paths, each timed in turns with its yardstick so that both see the same machine."""
+"""The suites `rollouts`, `tick`, `scan` and `policy` time the hot paths.
+
+Each is timed in turns with its baseline, so that both see the same machine.
+"""
 
 from __future__ import annotations
 
 import copy
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
-from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.model import record_drives
-from twinpilot.config.building import build_domain
-from twinpilot.config.hosts import start_planner
+from twinpilot.config.building import build_domain, build_gate
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.planning import build_planner, planner_context
 from twinpilot.config.scenario import Scenario
 from twinpilot.domains.highway.hypotheses import HYPOTHESES
 from twinpilot.domains.highway.road import ACTION_NAMES, LEFT, RIGHT
 from twinpilot.domains.highway.sensors import OBSERVATION
+from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require
-from twinpilot.planners.protocols import never_stale
+from twinpilot.policies.policy import Policy
+from twinpilot.processes.supervisor import python_command
 from twinpilot.run.agent import Agent
-from twinpilot.run.episodes import Run
+from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.domain import Futures, MotionModel
-from twinpilot.runtime.errors import RunError
-from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.types import FloatArray, Request, Situation, Trigger
+from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.types import FloatArray, Proposal, Reset, Situation, State
 
 OTHER_CARS = 14
 SECONDS_AHEAD = 5
@@ -37,9 +40,6 @@ PLANS_AT_ONCE = 150  # as in one depth of the shipped search
 BATCHES_PER_ROUND = 20  # so that the model runs about as long as the simulator does
 ROUNDS = 20
 TIMED_EPISODES = 60
-TIMED_REQUESTS = 100
-COSTED_REQUESTS = 30
-COSTED_ROLLOUTS = 2400  # enough for the rollouts to outweigh the rest of a search
 
 
 def seconds_for(
@@ -50,8 +50,8 @@ def seconds_for(
     return clock() - start
 
 
-def yardstick_for(env: Any) -> Any:
-    """The Stable-Baselines3 model whose `predict` a tick is timed against."""
+def baseline_for(env: Any) -> Any:
+    """Build the Stable-Baselines3 model whose `predict` a tick is timed against."""
     require("torch").set_num_threads(1)
     return require("stable_baselines3").PPO(
         "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, device="cpu"
@@ -67,7 +67,10 @@ def _highway_env(**config: Any) -> Any:
 
 
 def rollouts(options: Options) -> Rows:
-    """A rollout is one plan of random actions, lane changes included, under one hypothesis."""
+    """Time a rollout in the motion model against one in a copy of highway-env.
+
+    A rollout is one plan of random actions, lane changes included, under one hypothesis.
+    """
     domain = build_domain(load_scenario("highway", options.overrides, origin="--set"))
     assert domain.model is not None
     env, rng = _highway_env(vehicles_count=OTHER_CARS), np.random.default_rng(options.seed)
@@ -94,7 +97,7 @@ def _copy_and_step(env: Any, actions: Any) -> None:
 
 
 def _surviving_plans(model: MotionModel, situation: Situation, rng: np.random.Generator) -> Any:
-    """Only plans that change lane and never crash, since a crash would cut the work short."""
+    """Draw plans that change lane and never crash, since a crash would cut the work short."""
     plans = rng.integers(len(ACTION_NAMES), size=(SECONDS_AHEAD, 40 * PLANS_AT_ONCE))
     whole = ~_roll_out(model, situation, plans)["wrecked"].any(axis=(1, 2))
     candidates = np.flatnonzero(whole & np.isin(plans, (LEFT, RIGHT)).any(axis=0))
@@ -109,9 +112,9 @@ def _roll_out(model: MotionModel, situation: Situation, plans: Any) -> Futures:
 
 
 def tick(options: Options) -> Rows:
-    """`Agent.step` with no planner, replaying the observations of its own drives."""
+    """Time `Agent.step` with no planner, replaying the observations of its own drives."""
     env = _highway_env()
-    yardstick = yardstick_for(env)
+    baseline = baseline_for(env)
     predict_s, tick_s, passed = [], [], []
     with Agent("highway", {**options.overrides, "planner.proposer": "none"}) as agent:
         episodes = range(min(options.episodes, TIMED_EPISODES))
@@ -123,7 +126,7 @@ def tick(options: Options) -> Rows:
                 decision = agent.step(observation)
                 tick_s.append(time.perf_counter() - start)
                 passed.append(decision.reason == "passed")
-            predict = partial(yardstick.predict, deterministic=True)
+            predict = partial(baseline.predict, deterministic=True)
             predict_s += [
                 seconds_for(partial(predict, observation)) for observation in observations
             ]
@@ -146,79 +149,102 @@ def _observations(agent: Agent, env: Any, seed: int) -> list[FloatArray]:
     return observations[:-1]
 
 
-def planner(options: Options) -> Rows:
-    """From request to plan through the planner's process: what `planner.delay` has to cover."""
-    requests = dense_requests(options)[:TIMED_REQUESTS]
-    return [_time_planner(name, requests, options) for name in ("uniform", "policy", "lm")]
+JOURNALED_EPISODES = 10
 
 
-def dense_requests(options: Options) -> list[Request]:
-    """One for every tick of a few drives in `highway-dense`."""
-    alone = load_scenario("highway-dense", {**options.overrides, "planner.proposer": "none"})
+def scan(options: Options) -> Rows:
+    """Time the gate alone on a tick's state and proposal, replaying the race car's drives."""
+    scenario = load_scenario("racecar", options.overrides, origin="--set")
+    gate = build_gate(scenario, build_domain(scenario))
+    ticks = _recorded_ticks(scenario, options)
+    beams = len(ticks[0][0].readings[SCAN])
+    predict = partial(_scan_baseline(beams).predict, np.ones(beams, np.float32), deterministic=True)
+    gate_s, predict_s = [], []
+    for start in options.progress.track(range(0, len(ticks), 100), description="rounds"):
+        gate_s += [_time_gate(gate, *tick) for tick in ticks[start : start + 100]]
+        predict_s += [seconds_for(predict) for _ in range(100)]
+    timings_s = {
+        "Stable-Baselines3 predict, median": np.median(predict_s),
+        f"gate on {beams} beams, median": np.median(gate_s),
+        f"gate on {beams} beams, p99": np.percentile(gate_s, 99),
+    }
     return [
-        Request(
-            state.episode,
-            state.stamp_ns,
-            state.readings,
-            before.setpoint,
-            sent.action,
-            Trigger.OVERRIDE,
-        )
-        for drive in record_drives(Run(alone, 8, options.seed))
-        for (_, before), (state, sent) in pairwise(drive)
+        {"what": what, "us": float(1e6 * each_s), "ratio": float(each_s / np.median(predict_s))}
+        for what, each_s in timings_s.items()
     ]
 
 
-def _time_planner(proposer: str, requests: list[Request], options: Options) -> dict[str, Any]:
-    scenario = load_scenario("highway-dense", {**options.overrides, "planner.proposer": proposer})
-    notices: list[Notice] = []
-    seconds = []
-    with closing(start_planner(scenario, notices.append)) as process:
-        process.wait_until_ready()
-        for request in options.progress.track(requests, description=proposer):
-            process.send(request)
-            seconds.append(seconds_for(process.wait_for_plan))
-    for notice in notices:
-        if notice.code != "ready":
-            raise RunError(notice.text)
-    return {
-        "proposer": proposer,
-        "median_s": float(np.median(seconds)),
-        "worst_s": max(seconds),
-        "shipped_delay_s": scenario.settings.planner.delay,
+def _time_gate(gate: Gate, state: State, proposal: Proposal, first: bool) -> float:
+    if first:
+        gate.handle(Reset(state.episode), state.stamp_ns)
+    return seconds_for(lambda: [gate.handle(each, state.stamp_ns) for each in (state, proposal)])
+
+
+def journal_of(scenario: Scenario, options: Options) -> list[Entry]:
+    """Drive a few episodes, and give every entry of their journal."""
+    entries: list[Entry] = []
+    episodes = min(options.episodes, JOURNALED_EPISODES)
+    run_in_process(Run(scenario, episodes, options.seed), entries.append)
+    return entries
+
+
+def _recorded_ticks(scenario: Scenario, options: Options) -> list[tuple[State, Proposal, bool]]:
+    events = [entry.event for entry in journal_of(scenario, options) if entry.stream == "gate"]
+    states = [event for event in events if isinstance(event, State)]
+    proposals = [event for event in events if isinstance(event, Proposal)]
+    firsts = np.diff([state.episode for state in states], prepend=-1) > 0
+    return list(zip(states, proposals, firsts.tolist(), strict=True))
+
+
+def _scan_baseline(beams: int) -> Any:
+    gymnasium = require("gymnasium")
+    env = gymnasium.Env()
+    env.observation_space = gymnasium.spaces.Box(0, 10, (beams,))
+    env.action_space = gymnasium.spaces.Box(-1, 1, (2,))
+    return baseline_for(env)
+
+
+POLICY_ROUNDS = 30
+CALLS_PER_ROUND = 200
+
+
+def policy(options: Options) -> Rows:
+    """Time `Policy.act` beside the trainer's own `predict` and a bare onnxruntime call.
+
+    All three run one network: PPO with two layers of 256, for a discrete or a continuous action.
+    """
+    require("torch").set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        return [_time_policy(env, Path(folder), options) for env in ("CartPole-v1", "Pendulum-v1")]
+
+
+def _time_policy(env: str, folder: Path, options: Options) -> dict[str, object]:
+    trained = require("stable_baselines3").PPO(
+        "MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, seed=options.seed, device="cpu"
+    )
+    checkpoint, file = folder / "policy.zip", folder / f"{env}.onnx"
+    trained.save(checkpoint)
+    command = python_command("from twinpilot.cli.main import main; main()", "policy")
+    subprocess.run([*command, "import", checkpoint, "--out", file], check=True, capture_output=True)
+
+    runtime = require("onnxruntime")
+    one_thread = runtime.SessionOptions()
+    one_thread.intra_op_num_threads = 1
+    session = runtime.InferenceSession(file, one_thread, ["CPUExecutionProvider"])
+    observation = trained.get_env().reset()[0]
+    calls = {
+        "predict": partial(trained.predict, observation, deterministic=True),
+        "bare": partial(session.run, None, {session.get_inputs()[0].name: observation[None]}),
+        "act": partial(Policy(file).act, observation),
     }
-
-
-class SearchClock:
-    """What the parts of a search cost in `highway-dense`: in CPU time, which load leaves alone."""
-
-    def __init__(self, options: Options) -> None:
-        self._overrides = options.overrides
-        requests = dense_requests(options)
-        self._requests = requests[:: max(len(requests) // COSTED_REQUESTS, 1)]
-        self.rollouts = self._scenario("none").settings.planner.rollouts
-
-    def prior_s(self, proposer: str) -> float:
-        context = planner_context(self._scenario(proposer), lambda _: None, [])
-        prior, horizon = context.load_proposer().prior, context.settings.horizon
-        prior(context.domain.example(), horizon, never_stale)  # compiles what it needs
-        return self._mean_s(lambda request: prior(request.situation, horizon, never_stale))
-
-    def rollout_s(self) -> float:
-        cost = self.plan_cost("uniform", max(self.rollouts, COSTED_ROLLOUTS))
-        return cost["plan_ms"] / 1e3 / cost["rollouts_used"]
-
-    def plan_cost(self, proposer: str, rollouts: int) -> dict[str, float]:
-        """A search leaves rollouts unused once it has run out of routes that differ."""
-        scenario = self._scenario(proposer, {"planner.rollouts": rollouts})
-        search, used = build_planner(scenario, lambda _: None)[0], list[int]()
-        plan_s = self._mean_s(lambda each: used.append(search.plan(each, never_stale).rollouts))
-        return {"rollouts_used": float(np.mean(used)), "plan_ms": 1e3 * plan_s}
-
-    def _mean_s(self, work: Callable[[Request], object]) -> float:
-        seconds = [seconds_for(partial(work, each), time.process_time) for each in self._requests]
-        return float(np.mean(seconds))
-
-    def _scenario(self, proposer: str, more: dict[str, Any] | None = None) -> Scenario:
-        settings = {**self._overrides, "planner.proposer": proposer, **(more or {})}
-        return load_scenario("highway-dense", settings, origin="--set")
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in options.progress.track(range(POLICY_ROUNDS), description=env):
+        for name, call in calls.items():
+            seconds[name] += [seconds_for(call) for _ in range(CALLS_PER_ROUND)]
+    us = {name: float(np.median(each)) * 1e6 for name, each in seconds.items()}
+    return {
+        "env": env,
+        **{f"{name}_us": value for name, value in us.items()},
+        "predict_over_act": us["predict"] / us["act"],
+        "act_over_bare": us["act"] / us["bare"],
+    }

@@ -1,4 +1,4 @@
-"""From the command line to the vehicle's first command: with an empty cache, and then again.
+"""The suite `startup` times the way to the first command, with an empty cache and then again.
 
 The package is a copy with its bytecode, as pip would leave it, and is mounted read-only where the
 system lets a user do that. The model's download is not timed, but its conversion is.
@@ -22,7 +22,7 @@ import numpy as np
 
 import twinpilot
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.estimates import mean_of
+from twinpilot.bench.columns import mean_of
 from twinpilot.bench.startup_probe import FIRST_COMMAND
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
@@ -41,7 +41,10 @@ MOUNTING = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"
 
 
 class Start(NamedTuple):
-    """Functions are counted over all processes, and `late` ones came after the first command."""
+    """What one start took. Compiled functions are counted over all processes.
+
+    The `late` ones were compiled or loaded after the first command.
+    """
 
     seconds: float
     compiled: int
@@ -51,12 +54,12 @@ class Start(NamedTuple):
 
 
 class Installation:
+    """A copy of the package in `folder`, from which `twinpilot run` can be started."""
+
     def __init__(self, folder: Path) -> None:
         self._site, self._log = folder / "site", folder / "log"
-        package, no_bytecode = (
-            Path(twinpilot.__file__).parent,
-            shutil.ignore_patterns("__pycache__"),
-        )
+        package = Path(twinpilot.__file__).parent
+        no_bytecode = shutil.ignore_patterns("__pycache__")
         shutil.copytree(package, self._site / "twinpilot", ignore=no_bytecode)
         compileall.compile_dir(self._site, quiet=2)
         mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", MOUNTING, str(self._site)]
@@ -66,7 +69,7 @@ class Installation:
         self._python = [*(mounted if self.read_only else []), sys.executable]
 
     def start(self, arguments: list[str], variables: dict[str, str]) -> Start:
-        """Files are counted in the installation, and in the caches that `variables` name."""
+        """Run once, and count files written here and in the caches that `variables` name."""
         caches = filter(None, map(variables.get, ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")))
         watched = [self._site, *map(Path, caches)]
         path = os.pathsep.join(filter(None, [str(self._site), os.environ.get("PYTHONPATH")]))
@@ -91,7 +94,7 @@ class Installation:
 
 
 def startup(options: Options) -> Rows:
-    """As ROS 2 nodes it is timed once, to keep the suite short, and only if there is rclpy."""
+    """Time each scenario. ROS 2 nodes are timed if there is rclpy, and only once, to save time."""
     rounds = min(options.episodes, MOST_ROUNDS)
     cases = {"highway": (HIGHWAY, rounds), "rover": (ROVER, rounds)}
     if find_spec("rclpy"):
@@ -111,7 +114,7 @@ def startup(options: Options) -> Rows:
 
 
 def _downloaded(options: Options) -> dict[str, str]:
-    """The variables by which a start with an empty cache finds the model's published files."""
+    """Download the model, and give the variables by which a start with an empty cache finds it."""
     require_all("llama_cpp", "gguf")
     from twinpilot.planners.lm.convert import CHAT_FILE
 

@@ -1,4 +1,4 @@
-"""Makes the `twinpilot` command note in the compile log when the vehicle is first driven."""
+"""This makes `twinpilot run` note in the compile log when the vehicle is first driven."""
 
 from __future__ import annotations
 

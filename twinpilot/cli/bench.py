@@ -1,4 +1,4 @@
-"""`twinpilot bench`."""
+"""`twinpilot bench` runs a shipped suite or a suite's file, and shows its results."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ from twinpilot.bench import (
     FILES,
     FIRST_SEED,
     MOST_EPISODES,
-    SOLITARY,
-    SPREAD,
+    OWN_EPISODES,
+    PARALLEL,
+    SERIAL,
     SUITES,
     Options,
     Rows,
@@ -65,17 +66,17 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Compare variants on the same seeds, or time the hot paths. Run it again to resume."""
-    from twinpilot.bench.results import LEDGER, RESULTS, check_folder, plain, write_json
+    from twinpilot.bench.results import LEDGER, RESULTS, check_folder, json_row, write_json
     from twinpilot.config.loading import parse_overrides
     from twinpilot.run.header import versions
     from twinpilot.workers.ledger import Ledger
 
-    if suite in SOLITARY and (jobs or ray):
+    if suite in SERIAL and (jobs or ray):
         raise InputError(f"the suite '{suite}' runs alone on this machine; drop --jobs and --ray")
     keys = parse_overrides(overrides or [])
     measure, episodes, seed = _find(suite, keys, episodes, seed)
     name, asked = Path(suite).stem, {"episodes": episodes, "seed": seed, "set": keys}
-    folder = folder or _usual_folder(suite, asked)
+    folder = folder or _default_folder(suite, asked)
     source = _source(suite, folder)
     check_folder(folder, source, force=force)
     with (
@@ -87,7 +88,7 @@ def bench(
         with progress_bar() as progress:
             rows = measure(Options(episodes, seed, keys, progress, folder, ledger))
         results = {"suite": name, "source": source, **asked, "versions": versions()}
-        results["rows"] = [*map(plain, rows)]
+        results["rows"] = [*map(json_row, rows)]
         write_json(folder / RESULTS, results)
         ledger.forget()
     if as_json:
@@ -100,7 +101,7 @@ def _saying_how_to_resume(suite: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if suite not in SOLITARY:
+        if suite not in SERIAL:
             err.print("Interrupted. The same command goes on from here.", soft_wrap=True)
         raise
 
@@ -108,11 +109,11 @@ def _saying_how_to_resume(suite: str) -> Iterator[None]:
 def _find(
     suite: str, keys: dict[str, Any], episodes: int | None, seed: int | None
 ) -> tuple[Measure, int, int]:
-    """What to run, with how many episodes, and from which seed."""
-    if home := (SPREAD | SOLITARY).get(suite):
-        name, function = home.split(":")
+    """Find what to run, with how many episodes, and from which seed."""
+    if location := (PARALLEL | SERIAL).get(suite):
+        name, function = location.split(":")
         module = importlib.import_module(f"twinpilot.bench.{name}")
-        episodes = episodes or int(getattr(module, "EPISODES", EPISODES))
+        episodes = episodes or OWN_EPISODES.get(suite, EPISODES)
         return getattr(module, function), episodes, FIRST_SEED if seed is None else seed
     from twinpilot.bench.driving import run_suite
     from twinpilot.bench.files import load_suite
@@ -127,24 +128,22 @@ def _find(
 
 
 def _source(suite: str, folder: Path) -> str:
-    """A file is named as seen from the results, so that both may be moved together."""
+    """Name the suite. A file is named as seen from the results, so both may be moved together."""
     if suite in SUITES:
         return suite
     file = Path(suite).expanduser().resolve()
     return os.path.join(os.curdir, os.path.relpath(file, folder.resolve()))
 
 
-def _usual_folder(suite: str, asked: dict[str, Any]) -> Path:
-    """The same command finds it again, and another leaves it alone."""
+def _default_folder(suite: str, asked: dict[str, Any]) -> Path:
+    """Name a folder that the same command finds again, and that another leaves alone."""
     which = suite if suite in SUITES else os.path.abspath(os.path.expanduser(suite))
     digest = hashlib.sha256(json.dumps([which, asked]).encode()).hexdigest()
     return Path("runs", "bench", f"{Path(suite).stem}-{digest[:8]}")
 
 
 def _show(rows: Rows, name: str, folder: Path, *, printing: bool) -> None:
-    from twinpilot.bench.plots import plot_table
-    from twinpilot.bench.results import plot_file, tables_in
-    from twinpilot.cli.bench_tables import tables_for
+    from twinpilot.bench.results import plot_file, plot_table, tables_for, tables_in
 
     tables = list(tables_in(rows, name))
     for title, shown in tables if printing else ():

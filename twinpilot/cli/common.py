@@ -1,4 +1,4 @@
-"""The arguments and the terminal that the commands share."""
+"""The commands share these arguments, consoles and checks."""
 
 from __future__ import annotations
 
@@ -48,17 +48,17 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def repeated(flag: str, values: list[str] | None) -> list[str]:
-    """As it would be typed, for the command that a trained file keeps."""
+    """Spell a repeated flag as it would be typed, for the command that a trained file keeps."""
     return [word for value in values or () for word in (flag, value)]
 
 
 def printable(text: str) -> str:
-    """What a vehicle or a file says must not be able to move the cursor, or start a line."""
+    """Blank what is unprintable, so that a vehicle's or a file's text cannot move the cursor."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
 def check_scenario_out(file: Path, command: str, *, force: bool) -> None:
-    """A command that writes a scenario may replace one of its own, and no hand-written one."""
+    """Check where a command writes a scenario. It may replace its own, but no hand-written one."""
     if file.suffix not in (".yaml", ".yml"):
         raise InputError(f"--out {file}: it will be a scenario, so name a .yaml file")
     check_output(file, Kind(f"from `{command}`", f"# From `{command}".encode()), force=force)

@@ -1,4 +1,7 @@
-"""Entry point. Exit status: 0 done, 1 the run failed, 2 bad input, 130 interrupted."""
+"""The `twinpilot` command starts here.
+
+Its exit status is 0 when done, 1 if the run failed, 2 for bad input, and 130 if interrupted.
+"""
 
 import signal
 import sys

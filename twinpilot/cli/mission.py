@@ -1,4 +1,4 @@
-"""`twinpilot mission`."""
+"""`twinpilot mission` shows how an instruction would be understood."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`twinpilot run`."""
+"""`twinpilot run` drives a scenario, in one process, on a vehicle's link or as ROS 2 nodes."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Clock(str, Enum):
+    """The values of `--clock`."""
+
     STEPPED = "stepped"
     REALTIME = "realtime"
 
@@ -139,6 +141,7 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
 
 
 def _reading_back(inner: Listener, once_refused: str) -> Listener:
+    """Wrap a listener so that it prints each distinct answer to a mission once."""
     from twinpilot.missions.replies import answer
     from twinpilot.runtime.types import Briefing
 

@@ -1,4 +1,4 @@
-"""`twinpilot schema`."""
+"""`twinpilot schema` prints the schema of scenario files."""
 
 from __future__ import annotations
 

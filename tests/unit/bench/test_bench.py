@@ -21,12 +21,11 @@ from rich.console import Console
 from rich.progress import Progress
 from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
 
-from twinpilot.bench import FILES, SPREAD, Options
-from twinpilot.bench.episodes import drive_episode, put_away
-from twinpilot.bench.estimates import Estimate, mean_of, percent_of, rate_of
+from twinpilot.bench import FILES, PARALLEL, Options
+from twinpilot.bench.columns import Estimate, mean_of, percent_of, rate_of
+from twinpilot.bench.driving import close_runner, drive_episode
 from twinpilot.bench.files import load_suite
-from twinpilot.bench.plots import plot_table
-from twinpilot.cli.bench_tables import tables_for
+from twinpilot.bench.results import plot_table, tables_for
 from twinpilot.config.loading import load_scenario
 from twinpilot.run.comparison import episode_figures
 from twinpilot.runtime.errors import InputError, RunError
@@ -41,6 +40,10 @@ LONG = "{scenario: frozenlake, episodes: 150, set: {policy: random, planner.prop
 def lines_of(folder):
     with (folder / "episodes.csv").open(newline="") as stream:
         return list(csv.DictReader(stream))
+
+
+def module_of(suite):
+    return importlib.import_module(f"twinpilot.bench.{PARALLEL[suite].partition(':')[0]}")
 
 
 def written(folder, text):
@@ -85,7 +88,7 @@ def test_an_episode_drives_as_in_a_run_whichever_came_before(tmp_path):
         returns = episode_figures(scenario, 3, 50)["return"]
         order = [2, 0, 1]
         driven = [drive_episode(scenario, index, 50 + index)["return"] for index in order]
-        put_away()
+        close_runner()
         assert driven == returns[order].tolist() and len(set(driven)) == 3
 
 
@@ -272,7 +275,7 @@ def test_what_a_suite_makes_on_its_way_goes_in_a_folder_of_its_own(
     def finish(_, jobs, description):
         raise InterruptedError([each for job in jobs for each in job.args])
 
-    module = importlib.import_module(f"twinpilot.bench.{name}")
+    module = module_of(name)
     monkeypatch.setattr(module, "require_all", lambda *_: None, raising=False)
     monkeypatch.setattr(Options, "finish", finish)
     with pytest.raises(InterruptedError) as stopped:
@@ -335,8 +338,10 @@ def test_a_shipped_suite_runs(here, tmp_path, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["sparse", "crashes", "deployment", "subgoals", "reward"])
 def test_a_suite_of_trainings_runs_when_cut_down(here, tmp_path, monkeypatch, name):
-    module = importlib.import_module(f"twinpilot.bench.{SPREAD[name].partition(':')[0]}")
-    small = {"STEPS": 50_000, "DRIVES": 1, "RECORDED": 3, "ROUNDS": 1, "TEST_EPISODES": 20}
+    module = module_of(name)
+    small = dict.fromkeys(("STEPS", "RETRAINING_STEPS", "ROVER_STEPS"), 50_000)
+    small |= dict.fromkeys(("DEPLOYMENT_DRIVES", "ROVER_DRIVES", "ROUNDS"), 1)
+    small |= {"RECORDED": 3, "TEST_EPISODES": 20}
     for constant in small.keys() & vars(module).keys():
         monkeypatch.setattr(module, constant, small[constant])
     monkeypatch.setattr(

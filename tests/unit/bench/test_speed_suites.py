@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from twinpilot.bench.readout import JsonWriter
+from twinpilot.bench.planners import JsonWriter
 
 pytestmark = pytest.mark.slow
 
