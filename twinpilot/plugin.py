@@ -24,8 +24,13 @@ from twinpilot.runtime.domain import (
     Envelope,
     FeatureSet,
     Futures,
+    Goals,
+    Memory,
+    Missions,
     MotionModel,
     Outcome,
+    Reading,
+    SensorMonitor,
     Sensors,
     Shape,
     Timing,
@@ -38,7 +43,9 @@ from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.types import (
     Action,
     Mission,
+    Orders,
     Plan,
+    Point,
     Readings,
     Request,
     Setpoint,
@@ -53,6 +60,7 @@ from twinpilot.runtime.vehicle import (
     Status,
     Taskmaster,
     Transition,
+    Umpire,
     Vehicle,
 )
 from twinpilot.vehicles.context import VehicleContext
@@ -61,10 +69,12 @@ from twinpilot.vehicles.settings import VehicleSettings
 
 __all__ = [  # noqa: RUF022
     # For any part.
-    "Action", "Setpoint", "Readings", "Situation", "Mission", "State",
+    "Action", "Setpoint", "Readings", "Situation", "Mission", "Point", "State",
     "Settings", "InputError", "RunError",
     # What a domain must have,
     "Domain", "Discrete", "Continuous", "Sensors", "FeatureSet", "Computed", "Envelope", "Timing",
+    # what it adds to declare, remember and doubt its readings, and to take goals and missions,
+    "Reading", "Memory", "SensorMonitor", "Goals", "Missions",
     # and what it adds to be planned in, put to a language model, and drawn.
     "MotionModel", "Futures", "Outcome", "Course", "Step", "Wording", "Drawing", "Shape",
     # A planner or a proposer.
@@ -73,7 +83,7 @@ __all__ = [  # noqa: RUF022
     # A guidance source.
     "GuidanceSource", "Suggestion",
     # A simulator, or a real vehicle.
-    "Simulator", "Transition", "Taskmaster",
+    "Simulator", "Transition", "Taskmaster", "Umpire", "Orders",
     "Vehicle", "VehicleContext", "VehicleSettings", "Status", "Incident", "Armable",
     "Drivetrain", "Motion",
 ]  # fmt: skip

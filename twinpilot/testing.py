@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,23 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.run.loop import Loop
 from twinpilot.runtime import codec
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.actions import same
+from twinpilot.runtime.domain import Domain, Goals, Missions, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.guidance import FAILURE
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.types import Action, Readings, Request, Situation, Source, Trigger
+from twinpilot.runtime.plans import has_subgoals
+from twinpilot.runtime.state_validator import fault_in
+from twinpilot.runtime.types import (
+    Action,
+    Mission,
+    Point,
+    Readings,
+    Request,
+    Situation,
+    Source,
+    Trigger,
+)
 from twinpilot.runtime.vehicle import Taskmaster
 
 __all__ = ["check_domain", "check_guidance", "check_planner", "check_proposer", "check_vehicle"]
@@ -39,48 +51,76 @@ ScenarioName = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
 TICKS = 60
 PLANS = 5
+ODD_GOALS = ((0.0, 0.0), (0.0, 0.0, 0.0), (-1e9, 1e9), (1e9, -1e9, 1e9))
+SPEED_LIMIT = Mission(max_speed_mps=1.0)
+
+
+class _Tick(NamedTuple):
+    """One tick of a drive. `stamp_s` is 0 at the start of each episode."""
+
+    situation: Situation
+    sent: Action
+    stamp_s: float
+
+    def request(self, stamp_ns: int) -> Request:
+        readings, setpoint, goal, _ = self.situation
+        return Request(3, stamp_ns, readings, setpoint, self.sent, Trigger.UNCERTAINTY, goal)
 
 
 def check_domain(scenario: ScenarioName, settings: Overrides = None) -> None:
-    """Its sensors, feature sets, envelope and motion model, along a random, gated drive."""
+    """Check each part that a domain has, along a random drive behind the gate."""
     loaded = load_scenario(scenario, settings)
     domain = build_domain(loaded)
     _check_sensors(domain)
     action, setpoint = domain.envelope.backup(())
     _require(domain.actions.contains(action), "backup(()) must give an action")
     _require(all(map(math.isfinite, setpoint)), "backup(()) must give a finite or empty setpoint")
-    memory = domain.memory()
-    for tick, (sensed, sent) in enumerate(_random_drive(loaded)):
-        before = {name: values.copy() for name, values in sensed.readings.items()}
-        situation = sensed._replace(readings=memory.recall(sensed.readings, tick * domain.period_s))
+    _check_memory(domain)
+    _check_new_monitor(domain)
+    if domain.goals is not None:
+        _check_allowed_goals(domain, domain.goals)
+    if domain.missions is not None:
+        _check_places(domain, domain.missions)
+    drive = _random_drive(loaded)
+    _check_no_false_doubts(domain, drive)
+    for sensed, sent, stamp_s in drive:
+        if stamp_s == 0:
+            memory = domain.memory()
+        before = _copied(sensed.readings)
+        situation = sensed._replace(readings=memory.recall(sensed.readings, stamp_s))
         _check_features(domain, situation)
         _check_envelope(domain, situation, sent)
         _check_model(domain, situation, sent)
+        if domain.goals is not None and situation.goal:
+            _check_heading(domain, domain.goals, situation, sent)
+        if domain.missions is not None:
+            _check_limits(domain, domain.missions, situation, sent)
         _require(_same(before, sensed.readings), "a domain must not alter the readings")
 
 
 def check_vehicle(scenario: ScenarioName, settings: Overrides = None) -> None:
-    """That it repeats by seed, gives the domain's readings, and goes on with no command."""
+    """Check that a simulator repeats by seed, gives valid readings, and runs with no command."""
     loaded = load_scenario(scenario, settings)
     first, second = (_random_drive(loaded) for _ in range(2))
-    same = all(_same(a.readings, b.readings) for (a, _), (b, _) in zip(first, second, strict=True))
-    _require(same, "the same seed and commands must give the same readings")
+    for one, other in zip(first, second, strict=True):
+        repeats = _same(one.situation.readings, other.situation.readings)
+        _require(repeats, "the same seed and commands must give the same readings")
     domain = build_domain(loaded)
     with closing(build_simulator(loaded, domain)) as simulator:
         simulator.reset(0)
         after = simulator.step(())
-        _require(not domain.sensors.fault(after.readings), "step(()) must give valid readings")
+        _require(not fault_in(domain, after.readings), "step(()) must give valid readings")
         _require(math.isfinite(after.reward + after.speed_mps), "reward and speed must be finite")
         _require(not (after.crashed and after.success), "a crash cannot be a success")
 
 
 def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
-    """That its plans answer their requests, repeat, and are as safe as they say."""
+    """Check that a planner's plans answer their requests, repeat, and are as safe as they say."""
     loaded = load_scenario(scenario, settings)
     planner, _ = build_planner(loaded, lambda _: None)
     context = planner_context(loaded, lambda _: None, [])
-    for stamp_ns, (situation, sent) in enumerate(_random_drive(loaded)[:: TICKS // PLANS]):
-        request = Request(3, stamp_ns, *situation[:2], sent, Trigger.UNCERTAINTY, situation.goal)
+    for stamp_ns, tick in enumerate(_random_drive(loaded)[:: TICKS // PLANS]):
+        request = tick.request(stamp_ns)
         plan = planner.plan(request, never_stale)
         _require((plan.episode, plan.stamp_ns) == (3, stamp_ns), "a plan must name its request")
         _require(0 <= plan.confidence <= 1, "confidence must lie between 0 and 1")
@@ -88,7 +128,7 @@ def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
         with suppress(StaleRequestError):
             planner.plan(request, lambda: True)
         _require(planner.plan(request, never_stale).steps == plan.steps, "plans must repeat")
-        if plan.safe and plan.feasible and context.domain.goals is None:
+        if plan.safe and plan.feasible and not has_subgoals(context.domain):
             verifier = context.verifier
             start = verifier.after_lead(request)
             _require(
@@ -99,11 +139,11 @@ def check_planner(scenario: ScenarioName, settings: Overrides = None) -> None:
 
 
 def check_proposer(scenario: ScenarioName, settings: Overrides = None) -> None:
-    """That it gives the same rows of probabilities for the same situation."""
+    """Check that a proposer gives the same rows of probabilities for the same situation."""
     loaded = load_scenario(scenario, settings)
     context = planner_context(loaded, lambda _: None, [])
     proposer, actions = context.load_proposer(), len(context.domain.actions.names)
-    for situation, _ in _random_drive(loaded)[:: TICKS // PLANS]:
+    for situation, _, _ in _random_drive(loaded)[:: TICKS // PLANS]:
         rows, again = (proposer.prior(situation, 3, never_stale).probabilities for _ in range(2))
         _require(
             rows.shape[1:] == (actions,) and len(rows) <= 3, "give at most a row for each step"
@@ -113,7 +153,7 @@ def check_proposer(scenario: ScenarioName, settings: Overrides = None) -> None:
 
 
 def check_guidance(scenario: ScenarioName, settings: Overrides = None) -> None:
-    """That whatever it suggests is an action, with a confidence from 0 to 1."""
+    """Check that what a guidance source suggests is an action, with a confidence in [0, 1]."""
     loaded = load_scenario(scenario, settings)
     if has_slow_guidance(loaded):
         _check_slow_guidance(loaded)
@@ -122,9 +162,10 @@ def check_guidance(scenario: ScenarioName, settings: Overrides = None) -> None:
     source = build_guidance(loaded, domain)
     if source is None:
         raise InputError("the scenario has no pilot.guidance.source to check")
-    memory = domain.memory()
-    for tick, (sensed, _) in enumerate(_random_drive(loaded)):
-        readings = memory.recall(sensed.readings, tick * domain.period_s)
+    for sensed, _, stamp_s in _random_drive(loaded):
+        if stamp_s == 0:
+            memory = domain.memory()
+        readings = memory.recall(sensed.readings, stamp_s)
         suggestion = source.suggest(sensed._replace(readings=readings))
         _require(suggestion is None or suggestion.fits(domain.actions), f"it gave {suggestion}")
 
@@ -132,15 +173,14 @@ def check_guidance(scenario: ScenarioName, settings: Overrides = None) -> None:
 def _check_slow_guidance(scenario: Scenario) -> None:
     notices: list[Notice] = []
     planner, _ = build_planner(scenario, notices.append)
-    for stamp_ns, (situation, sent) in enumerate(_random_drive(scenario)[:: TICKS // PLANS]):
-        request = Request(3, stamp_ns, *situation[:2], sent, Trigger.UNCERTAINTY, situation.goal)
-        planner.plan(request, never_stale)
+    for stamp_ns, tick in enumerate(_random_drive(scenario)[:: TICKS // PLANS]):
+        planner.plan(tick.request(stamp_ns), never_stale)
     for notice in notices:
         _require(not notice.text.startswith(FAILURE), notice.text)
 
 
-def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:
-    """Situations from the scenario's vehicle, each with the action that the gate sent."""
+def _random_drive(scenario: Scenario) -> list[_Tick]:
+    """Drive the scenario's simulator with a random policy, behind the gate."""
     parts = scenario.settings
     parts = parts.model_copy(
         update={
@@ -155,8 +195,9 @@ def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:
         closing(build_simulator(scenario, loop.domain)) as vehicle,
     ):
         done = True
-        for _ in range(TICKS):
+        for tick in range(TICKS):
             if done:
+                first_tick = tick
                 loop.reset()
                 readings, setpoint = vehicle.reset(loop.episode), None
                 goal = vehicle.goal if isinstance(vehicle, Taskmaster) else ()
@@ -164,7 +205,8 @@ def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:
             command = loop.tick_stepped(readings)
             _require(command.source is not Source.BACKUP, f"{command.reason}: {command.detail}")
             setpoint = setpoint or loop.domain.envelope.holding(readings)
-            drive.append((Situation(readings, setpoint, goal), command.action))
+            stamp_s = (tick - first_tick) * loop.domain.period_s
+            drive.append(_Tick(Situation(readings, setpoint, goal), command.action, stamp_s))
             after = vehicle.step(command.setpoint)
             readings, setpoint, done = after.readings, command.setpoint, after.done
     return drive
@@ -173,12 +215,91 @@ def _random_drive(scenario: Scenario) -> list[tuple[Situation, Action]]:
 def _check_sensors(domain: Domain) -> None:
     example = domain.sensors.example()
     _require(not domain.sensors.fault(example), "example() must give valid readings")
-    _require(all(each.dtype == np.float64 for each in example.values()), "readings are float64")
-    spoilt = {name: np.full_like(values, np.nan) for name, values in example.items()}
-    _require(bool(domain.sensors.fault(spoilt)), "fault() must refuse readings that are NaN")
+    for name in domain.readings:
+        _require(name in example, f"example() must give the declared reading '{name}'")
+    fault = fault_in(domain, example)
+    _require(not fault, f"example() must give readings as they are declared: {fault}")
+    for name in example.keys() - domain.readings.keys():
+        _require(example[name].dtype == np.float64, f"'{name}' must be float64, or be declared")
+    floats = {name: values for name, values in example.items() if values.dtype.kind == "f"}
+    if spoilt := {name: np.full_like(values, np.nan) for name, values in floats.items()}:
+        refusal = domain.sensors.fault({**example, **spoilt})
+        _require(refusal, "fault() must refuse readings that are NaN")
     with suppress(InputError):
         domain.sensors.read(np.zeros((3, 7, 11, 13)))
         _require(False, "read() must raise InputError for an observation of the wrong shape")
+
+
+def _check_memory(domain: Domain) -> None:
+    memory, example = domain.memory(), domain.sensors.example()
+    _require(memory is not domain.memory(), "memory() must make a new memory on each call")
+    first = _copied(memory.recall(example, 0.0))
+    _require(first.keys() >= example.keys(), "recall() must keep every reading that it is given")
+    again = domain.memory().recall(example, 0.0)
+    _require(_same(first, again), "a new memory must remember nothing")
+    memory.forget()
+    _require(memory.recall(example, 0.0).keys() == first.keys(), "recall() must outlast forget()")
+
+
+def _check_new_monitor(domain: Domain) -> None:
+    monitor = domain.sensor_monitor()
+    is_new = monitor is not domain.sensor_monitor()
+    _require(is_new, "sensor_monitor() must make a new monitor on each call")
+    _require(0 <= monitor.patience_s < math.inf, "patience_s must be finite, and not negative")
+
+
+def _check_no_false_doubts(domain: Domain, drive: Sequence[_Tick]) -> None:
+    for situation, _, stamp_s in drive:
+        if stamp_s == 0:
+            monitor = domain.sensor_monitor()
+        doubt = monitor.doubt(situation.readings, situation.setpoint if stamp_s else (), stamp_s)
+        _require(doubt == "", f"doubt() must give '' for sound readings, and gave {doubt!r}")
+
+
+def _check_allowed_goals(domain: Domain, goals: Goals) -> None:
+    _require(_is_point(goals.position(domain.example())), "position() must give x, y and perhaps z")
+    for goal in ODD_GOALS:
+        try:
+            goals.allows(goal)
+        except Exception as error:
+            problem = f"allows() must answer for any goal, and for {goal} raised {error!r}"
+            raise AssertionError(problem) from error
+
+
+def _check_heading(domain: Domain, goals: Goals, situation: Situation, action: Action) -> None:
+    timing, goal = Timing(0.0, domain.period_s), situation.goal
+    _require(goals.allows(goal), f"allows() must accept the simulator's goal, {goal}")
+    _require(goals.reached(situation) in (True, False), "reached() must give true or false")
+    aim = goals.aim(situation, ())
+    _require(_is_point(aim), "aim() must give x, y and perhaps z")
+    fixed = goals.manoeuvre(situation, aim, timing)
+    _require(fixed is None or domain.actions.contains(fixed), "manoeuvre() must give an action")
+    trimmed = goals.trimmed(situation._replace(goal=aim), aim, action, timing)
+    _require(domain.actions.contains(trimmed), "trimmed() must give an action")
+
+
+def _check_places(domain: Domain, missions: Missions) -> None:
+    goals = domain.goals
+    if goals is None:
+        _require(not missions.places, "a domain whose missions have places must have goals")
+        return
+    for name in missions.places:
+        with suppress(InputError):  # a place may be there only to be avoided
+            stops = missions.stops(Mission(visit=(name,)), domain.sensors.example())
+            _require(stops, f"stops() must give a goal for '{name}', or raise InputError")
+            allowed = all(map(goals.allows, stops))
+            _require(allowed, f"stops() must give goals that allows() accepts, and gave {stops}")
+
+
+def _check_limits(domain: Domain, missions: Missions, situation: Situation, action: Action) -> None:
+    confined = domain.confined(situation._replace(mission=SPEED_LIMIT))
+    keeps_all = confined.readings.keys() >= situation.readings.keys()
+    _require(keeps_all, "confined() must keep every reading that it is given")
+    obeyed = missions.obeying(confined, SPEED_LIMIT, action)
+    _require(domain.actions.contains(obeyed), "obeying() must give an action")
+    # The pilot bends an action to the mission, and then the gate does.
+    again = missions.obeying(confined, SPEED_LIMIT, obeyed)
+    _require(same(again, obeyed), "obeying() must leave alone an action that it gave")
 
 
 def _check_features(domain: Domain, situation: Situation) -> None:
@@ -219,6 +340,14 @@ def _check_model(domain: Domain, situation: Situation, action: Action) -> None:
         domain.envelope.setpoint(situation, followed), expected
     )
     _require(reached, "the course must turn the model's step back into its action")
+
+
+def _is_point(point: Point) -> bool:
+    return len(point) in (2, 3) and all(map(math.isfinite, point))
+
+
+def _copied(readings: Readings) -> Readings:
+    return {name: values.copy() for name, values in readings.items()}
 
 
 def _same(first: Readings, second: Readings) -> bool:

@@ -1,21 +1,29 @@
-"""The conformance checks: shipped parts and the example package pass, and broken parts fail."""
+"""Shipped parts conform and broken ones do not, and the example runs in each transport."""
 
+import itertools
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ROOT, environment, flags, run_json
+from support import ROOT, TWINPILOT, environment, events, flags, run_json, twinpilot, wait_until
 
 from twinpilot import testing
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import highway
-from twinpilot.plugin import Computed, Plan, Prior, Suggestion
+from twinpilot.plugin import Computed, Plan, Prior, Reading, State, Suggestion
+from twinpilot.records.reader import Record
+from twinpilot.runtime.types import Command, GoalChange
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
 UNIFORM = {"planner.proposer": "uniform"}
+MISSION = "go roof, lobby; max 1 m/s"
+# A low building, since these runs keep to the wall clock, and patience for a busy machine.
+LOW = {"domain.floors": "{lobby: 1, office: 2, roof: 3}"}
+PATIENT = {"gate.proposal_timeout": 1, "gate.state_timeout": 1}
 
 
 @pytest.mark.parametrize("scenario", ["highway", PENDULUM])
@@ -108,3 +116,134 @@ def test_the_examples_planner_and_guidance_each_get_the_lift_to_the_top(lift):
     assert [each["successes"] for each in (planned, guided, random)] == [5, 5, 0]
     assert [each["crashes"] for each in (planned, guided, random)] == [0, 0, 0]
     assert min(planned["plans_committed"], guided["guided_ticks"], random["gate_overrides"]) > 0
+
+
+def changed(part, **members):
+    """Give a part of the lift's domain some other members."""
+    vars(part).update(members)
+    return part
+
+
+class Forgetful:
+    def recall(self, readings, stamp_s):
+        return {}
+
+
+def with_goals(**members):
+    return lambda lift: {"goals": changed(lift.goals, **members)}
+
+
+def with_missions(**members):
+    return lambda lift: {"missions": changed(lift.missions, **members)}
+
+
+def with_monitor(**members):
+    return lambda lift: {"sensor_monitor": lambda: changed(lift.sensor_monitor(), **members)}
+
+
+FLAWS = {
+    "declared reading 'door'": lambda _: {"readings": {"door": Reading((1,))}},
+    "past its declared": lambda _: {"readings": {"car": Reading((1,))}},
+    "recall.. must keep every reading": lambda _: {"memory": Forgetful},
+    "a new memory on each call": lambda _: {"memory": itertools.repeat(Forgetful()).__next__},
+    "patience_s must be finite": with_monitor(patience_s=float("inf")),
+    "sound readings, and gave 'no'": with_monitor(doubt=lambda _, __, s: "no" if s == 1 else ""),
+    "must answer for any goal": with_goals(allows=lambda goal: goal[2] > 0),
+    "position.. must give x, y": with_goals(position=lambda _: (2.0,)),
+    "reached.. must give true or false": with_goals(reached=lambda _: None),
+    "aim.. must give x, y": with_goals(aim=lambda _, subgoal: subgoal),
+    "places must have goals": lambda _: {"goals": None},
+    "a goal for 'lobby'": with_missions(stops=lambda *_: ()),
+    "goals that allows.. accepts": with_missions(stops=lambda *_: ((0.0, 0.0, 99.0),)),
+    "must leave alone": with_missions(obeying=lambda _, __, action: ((action[0] + 1) % 5,)),
+}
+
+
+@pytest.mark.parametrize("message", FLAWS)
+def test_a_lift_with_one_broken_part_fails_its_check(lift, message, monkeypatch):
+    source, path = lift
+    monkeypatch.syspath_prepend(path.partition(":")[0])
+    from twinpilot_lift import domain
+
+    def build(block, sound=domain.build):
+        return replace(sound(block), **FLAWS[message](sound(block)))
+
+    monkeypatch.setattr(domain, "build", build)
+    with pytest.raises(AssertionError, match=message):
+        testing.check_domain(source / "lift.yaml")
+
+
+def check_round_trip(folder, roof_m):
+    """The lift went up to the roof and back to the lobby, at the mission's speed."""
+    entries = list(Record(folder).entries())
+    heights_m = [state.readings["car"][0] for state in events(entries, "gate", State)]
+    assert max(heights_m) >= roof_m - 0.25
+    assert heights_m[-1] == pytest.approx(1, abs=0.7)  # the last state may be a step short
+    assert "place_visited" in [change.fate for change in events(entries, "pilot", GoalChange)]
+    return [command.setpoint[0] for command in events(entries, "gate", Command)]
+
+
+@pytest.mark.parametrize(
+    ("words", "extra", "roof_m"),
+    [
+        (MISSION, [], 18),
+        ("Go up to the roof and then to the lobby, no faster than 1 m/s", [], 18),
+        (MISSION, ["--ros", *flags(LOW | PATIENT)], 3),
+    ],
+    ids=["one process", "plain words", "ros"],
+)
+def test_the_simulated_lift_carries_out_a_mission(lift, words, extra, roof_m, request, tmp_path):
+    source, path = lift
+    if extra:
+        request.getfixturevalue("ros")
+    if words != MISSION:
+        request.getfixturevalue("gguf_file")
+    arguments = ["--say", words, "--record", tmp_path, *extra]
+    summary = run_json("run", source / "lift.yaml", *arguments, PYTHONPATH=path)
+    assert (summary["successes"], summary["crashes"]) == (1, 0)
+    assert set(check_round_trip(tmp_path, roof_m)) == {-1, 0, 1}
+
+
+def test_the_lifts_sensor_monitor_catches_a_height_that_jumps(lift):
+    source, path = lift
+    fault = "faults=[{part: sensors, kind: biased, amount: 9, start: 2, duration: 1}]"
+    done = twinpilot("run", source / "lift.yaml", "--set", fault, PYTHONPATH=path)
+    assert done.returncode == 0, done.stderr
+    assert "(invalid_state): the height jumped" in done.stderr
+
+
+def test_the_real_lift_takes_a_goal_and_a_mission_from_the_console(lift, tmp_path):
+    (source, path), log = lift, tmp_path / "log"
+    settings = flags(LOW | PATIENT | {"vehicle.handover": 60})
+    console = subprocess.Popen(
+        [TWINPILOT, "run", source / "real.yaml", "--record", tmp_path / "runs", *settings],
+        env=environment(PYTHONPATH=path),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=log.open("w"),
+        bufsize=0,
+    )
+
+    def type_until(line, answer, *, repeat=False):
+        known, tries = len(log.read_text()), itertools.count()
+
+        def answered():
+            assert console.poll() is None, log.read_text()
+            if (tried := next(tries)) == 0 or (repeat and tried % 25 == 0):
+                console.stdin.write(f"{line}\n".encode())
+            return answer in log.read_text()[known:]
+
+        wait_until(answered, answer)
+
+    try:
+        type_until("engage", "engaged (granted)", repeat=True)
+        type_until("goal 3 4", "goal forbidden")
+        type_until("goal 0 0 2", "goal reached")
+        type_until("go roof; max 0.5 m/s", "cannot go slower than 1 m/s")
+        type_until(MISSION, "Go to roof, then lobby, and hold there. Go no faster than 1 m/s")
+        type_until("confirm", "goal reached")
+    finally:
+        console.send_signal(signal.SIGINT)
+        console.communicate()
+    speeds_mps = check_round_trip(tmp_path / "runs", 3)
+    assert (min(speeds_mps), max(speeds_mps), speeds_mps[-1]) == (-1, 2, 0)  # 2 before the mission

@@ -1,4 +1,7 @@
-"""From a scenario to objects. Each comes back compiled and warm, so that no tick pays for it."""
+"""Builds a scenario's domain, policy, pilot, gate and simulator.
+
+Each comes back compiled and warmed up, so that no tick pays for that.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +24,12 @@ from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
-from twinpilot.runtime.types import Mission
+from twinpilot.runtime.settings import PilotSettings
+from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
 from twinpilot.vehicles.outputs import refuse_low_level
+
+EXAMPLE_GOAL_AHEAD_M = 1.5
 
 
 def build_domain(scenario: Scenario) -> Domain:
@@ -34,13 +40,18 @@ def build_domain(scenario: Scenario) -> Domain:
 
 
 def refuse_flaw(scenario: Scenario, domain: Domain) -> None:
-    """For a world that is not ours. A simulator knows its own, and a record has been driven."""
+    """Refuse domain settings that can only end in a crash.
+
+    This is for a real vehicle or an `Agent`. A simulator knows its own world, and a record has
+    been driven already.
+    """
     if domain.flaw is not None:
         with explaining(scenario.origins):
             raise domain.flaw
 
 
 def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
+    """Build a built-in policy, one of the domain's scripts, or the one in a file."""
     settings = scenario.settings.policy
     if settings.file == "random":
         return RandomPolicy(domain, first_seed)
@@ -61,7 +72,7 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
 
 
 def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
-    """Refuse a policy file whose outputs, by their names, are none for the scenario's vehicle."""
+    """Refuse a policy file whose outputs are named as low-level controls of an autopilot."""
     # By name, since a replay builds the policy too, and must not import the record's vehicle.
     if scenario.settings.vehicle.name == "mavlink":
         action, order = description_of(Path(settings.file)).action, settings.output.order or ()
@@ -80,11 +91,12 @@ def makes_plans(scenario: Scenario) -> bool:
 
 
 def has_slow_guidance(scenario: Scenario) -> bool:
+    """Say whether the guidance source is too slow for the tick, and runs with the planner."""
     return getattr(guidance_factory(scenario), "slow", False) is True
 
 
 def has_planner(scenario: Scenario) -> bool:
-    """Whether the planner's process has requests to answer, with plans or with suggestions."""
+    """Say whether the planner's process has requests to answer, with plans or with suggestions."""
     return makes_plans(scenario) or has_slow_guidance(scenario)
 
 
@@ -95,15 +107,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
         domain.course.holds(situation, [step])
-    settings = scenario.settings.pilot
-    # Asking again before the answer can have come would only make every request stale.
-    planner = scenario.settings.planner
-    longest_s = planner.timeout if planner.delay == "measured" else planner.delay
-    patience_s = max(settings.plan_timeout, longest_s)
-    settings = settings.model_copy(update={"plan_timeout": patience_s})
-    if not makes_plans(scenario):  # or it would ask without end for a plan to refresh
-        triggers = settings.triggers.model_copy(update={"refresh": None})
-        settings = settings.model_copy(update={"triggers": triggers})
+    settings = _pilot_settings(scenario)
     return Pilot(
         domain,
         policy,
@@ -116,14 +120,28 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     )
 
 
+def _pilot_settings(scenario: Scenario) -> PilotSettings:
+    """Fit the pilot's settings to the scenario's planner."""
+    settings, planner = scenario.settings.pilot, scenario.settings.planner
+    # Asking again before the answer can have come would only make every request stale.
+    longest_s = planner.timeout if planner.delay == "measured" else planner.delay
+    settings = settings.model_copy(update={"plan_timeout": max(settings.plan_timeout, longest_s)})
+    if makes_plans(scenario):
+        return settings
+    # With no planner, the pilot would ask without end for a plan to refresh.
+    triggers = settings.triggers.model_copy(update={"refresh": None})
+    return settings.model_copy(update={"triggers": triggers})
+
+
 def guidance_factory(scenario: Scenario) -> Any:
+    """Import what builds the scenario's guidance source, or give None if it has none."""
     name = scenario.settings.pilot.guidance.source
     with explaining(scenario.origins):
-        return name and load_plugin("guidance", name, SOURCE_KEY)
+        return load_plugin("guidance", name, SOURCE_KEY) if name else None
 
 
 def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
-    """The source that runs in the tick. A slow one is built with the planner."""
+    """Build the guidance source that runs in the tick. A slow one is built with the planner."""
     factory = guidance_factory(scenario)
     if factory is None or has_slow_guidance(scenario):
         return None
@@ -148,7 +166,7 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
 
 
 def timing_of(scenario: Scenario, domain: Domain) -> Timing:
-    """As the gate counts it for a fresh state."""
+    """Give the timing that the gate counts with for a fresh state."""
     gate = scenario.gate
     return Timing(gate.actuation_delay, gate.hold_s(domain.period_s))
 
@@ -166,22 +184,33 @@ def build_predictor(scenario: Scenario, domain: Domain) -> FilePredictor | None:
 
 def warm_up(domain: Domain) -> None:
     """Call what gate, pilot and planner share, so that none of it is compiled in mid-drive."""
-    envelope, situation = domain.envelope, domain.example()
+    envelope, situation, timing = domain.envelope, domain.example(), Timing(0.0, domain.period_s)
     domain.sensors.fault(situation.readings)
     action, _ = envelope.backup(situation.setpoint)
     envelope.setpoint(situation, action)
     for each in (action, *envelope.alternatives(situation, action)):
-        envelope.risk(situation, each, Timing(0.0, domain.period_s))
+        envelope.risk(situation, each, timing)
     if domain.goals is not None:
-        aimed = situation._replace(goal=(1.0, 0.0))
-        domain.goals.allows(aimed.goal)
-        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()), Timing(0.0, domain.period_s))
+        aimed = situation._replace(goal=example_goal(domain))
+        domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()), timing)
     if domain.missions is not None:
         mission = Mission(avoid=domain.missions.places[:1], max_speed_mps=0.01)
         situation = domain.confined(domain.example()._replace(mission=mission))
         action = domain.actions.pick(domain.actions.random_output(np.random.default_rng(0)))
         action = domain.obeying(situation, action)
-        domain.envelope.risk(situation, action, Timing(0.0, domain.period_s))
+        envelope.risk(situation, action, timing)
+
+
+def example_goal(domain: Domain) -> Point:
+    """Give a goal to warm up on, or none in a domain that has no goals.
+
+    It lies a little way from the example's position, or at it if only that is allowed.
+    """
+    if domain.goals is None:
+        return ()
+    here = domain.goals.position(domain.example())
+    ahead = (here[0] + EXAMPLE_GOAL_AHEAD_M, *here[1:])
+    return next(filter(domain.goals.allows, (ahead, here)), ahead)
 
 
 def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:

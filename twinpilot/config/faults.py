@@ -1,4 +1,4 @@
-"""Holds a scenario's faults against what it runs."""
+"""Checks that a scenario's faults can be injected into what it runs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from twinpilot.runtime.errors import SettingError, suggest
 
 
 def check_faults(scenario: Scenario, domain: Domain) -> None:
+    """Refuse a fault in a planner or a reading that the scenario does not have."""
     readings = domain.sensors.example()
     with explaining(scenario.origins):
         for fault in scenario.settings.faults:
@@ -24,6 +25,7 @@ def check_faults(scenario: Scenario, domain: Domain) -> None:
 
 
 def refuse_faults(scenario: Scenario, user: str) -> None:
+    """Refuse all faults, because `user` runs no simulator."""
     if scenario.settings.faults:
         with explaining(scenario.origins):
             raise SettingError("faults", f"{user} runs no simulator to put them in; set it to []")

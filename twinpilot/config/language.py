@@ -1,4 +1,4 @@
-"""Builds what rests on a language model, inside the planner's process."""
+"""Builds the proposer and the planner that use a language model, in the planner's process."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ WRITING_TOKENS = 4096  # for the prompt, its examples and every attempt
 
 
 def lm_proposer(context: PlannerContext) -> Proposer:
+    """Build the proposer `lm`, which asks the model how likely each action is."""
     settings, wording = context.settings, _wording(context, "planner.proposer")
     model = _load_model(context)
     from twinpilot.planners.lm.proposer import LanguageModelProposer, apply_adapter
@@ -35,14 +36,16 @@ def lm_proposer(context: PlannerContext) -> Proposer:
 
 
 def writing_planner(context: PlannerContext) -> Planner:
+    """Build the planner `writer`, which has the model write whole plans."""
     settings, wording = context.settings, _wording(context, "planner.name")
     for key in settings.options:
         raise SettingError(f"planner.options.{key}", "unknown key; the writer has no options")
     form = PlanForm(wording.words, context.verifier.steps)
     text = settings.prompt or DEFAULT_PROMPT
-    for needed in ["{situation}"] + ["{examples}"] * bool(settings.examples):
-        if needed not in text:
-            raise SettingError("planner.prompt", f"should say where to put {needed}")
+    if "{situation}" not in text:
+        raise SettingError("planner.prompt", "should say where to put {situation}")
+    if settings.examples and "{examples}" not in text:
+        raise SettingError("planner.prompt", "should say where to put {examples}")
     prompt = Prompt(text, wording, form, _examples(context))
     return Writer(context, open_chat(context, form), prompt, form)
 
@@ -66,7 +69,7 @@ def _examples(context: PlannerContext) -> Nearest | None:
 
 
 def open_chat(context: PlannerContext, form: PlanForm) -> Chat:
-    """With the server if there is one, and else with the model, in this process."""
+    """Open a chat with the server if there is one, and else with the model in this process."""
     settings, adapter = context.settings, context.settings.adapter
     if adapter and Path(adapter).is_relative_to(SHIPPED):
         adapter = None  # it is inherited, and was tuned for the proposer's prompt

@@ -1,4 +1,4 @@
-"""From a scenario to what takes its missions."""
+"""Builds what reads and verifies a scenario's missions."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from twinpilot.runtime.errors import SettingError
 
 
 def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
-    """For the commands that read instructions for no vehicle."""
+    """Give the `mission` block for a command that reads instructions with no vehicle."""
     for key in overrides:
         if key.partition(".")[0] != "mission":
             raise SettingError(f"--set {key}", "only keys of the mission block apply here")
@@ -27,6 +27,7 @@ def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
 def build_mission_verifier(
     scenario: Scenario, domain: Domain, planner: object
 ) -> MissionVerifier | None:
+    """Build what answers instructions, or give None in a domain that has no missions."""
     if domain.missions is None:
         return None
     settings = scenario.settings.mission

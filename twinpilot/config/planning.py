@@ -1,4 +1,4 @@
-"""Builds the planner, inside the planner's own process."""
+"""Builds the planner and its proposer, inside the planner's own process."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import cache, partial
 from twinpilot.config.building import (
     build_domain,
     build_policy,
+    example_goal,
     guidance_factory,
     has_planner,
     has_slow_guidance,
@@ -65,6 +66,8 @@ class PolicyCopies:
 
 
 class _PolicyCopy:
+    """A policy that can be replaced while a planner holds it."""
+
     def __init__(self, policy: PilotPolicy) -> None:
         self.policy = policy
 
@@ -92,7 +95,7 @@ def search_planner(context: PlannerContext) -> Planner:
 
 
 def planner_context(scenario: Scenario, notify: Notify, loaded: list[str]) -> PlannerContext:
-    """The name of each proposer that is really loaded is added to `loaded`."""
+    """Build a planner's context. It adds the name of each proposer that it loads to `loaded`."""
     return _context_and_loader(scenario, notify, loaded, lambda: False, None)[0]
 
 
@@ -102,7 +105,7 @@ def build_planner(
     is_stepped: Callable[[], bool] = lambda: False,
     policies: PolicyCopies | None = None,
 ) -> tuple[Planner, str]:
-    """The planner, and the name of its proposer; or its own, if it uses none."""
+    """Build the planner. Also give its proposer's name, or its own if it uses none."""
     slow = has_slow_guidance(scenario)
     names = [scenario.settings.planner.name]
     context, load = _context_and_loader(scenario, notify, names, is_stepped, policies)
@@ -154,6 +157,7 @@ def _context_and_loader(
 def _suggesting(
     planner: Planner | None, scenario: Scenario, context: PlannerContext, load: LoadProposer
 ) -> Planner:
+    """Wrap a planner, or none, so that its answers carry a slow source's suggestions."""
     factory, options = guidance_factory(scenario), scenario.settings.pilot.guidance.options
     with explaining(scenario.origins, OPTIONS_KEY):
         try:
@@ -164,10 +168,11 @@ def _suggesting(
 
 
 def _warmed(planner: Planner, domain: Domain) -> Planner:
+    """Have the planner answer one request, so that no real one waits for a compiler."""
     warm_up(domain)
     readings, setpoint = domain.sensors.example(), domain.example().setpoint
     lead, _ = domain.envelope.backup(setpoint)
-    goal = (1.5, 0.0) if domain.goals else ()  # or there is nothing to warm up on
+    goal = example_goal(domain)
     request = Request(NO_EPISODE, 0, readings, setpoint, lead, Trigger.OVERRIDE, goal)
     planner.plan(request, never_stale)
     return planner
@@ -183,4 +188,5 @@ def build_parts(scenario: Scenario, notify: Notify, is_stepped: Callable[[], boo
 
 
 def main() -> None:
+    """Be the planner's process."""
     serve(lambda text, *rest: build_parts(Scenario.model_validate_json(text), *rest))

@@ -18,11 +18,14 @@ class Pathfinder(Protocol):
     """What a planner adds to have a say in whether a mission can be done."""
 
     def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
-        """From where the instruction was given, for all that the planner knows."""
+        """Say whether the planner knows of a way to `stop` from where the instruction was given."""
 
 
 class MissionVerifier:
-    """Reading is slow and touches nothing else, so it may run beside the planner. Verifying not."""
+    """Turns an instruction into a briefing: a mission with its goals, or a refusal.
+
+    `read` is slow and shares nothing, so it may run while the planner plans. `verify` may not.
+    """
 
     def __init__(
         self, missions: Missions, read: Callable[[str], Understanding], planner: object
@@ -30,6 +33,7 @@ class MissionVerifier:
         self._missions, self._planner, self.read = missions, planner, read
 
     def verify(self, instruction: Instruction, said: Understanding) -> Briefing:
+        """Add the limits in force to what was understood, and check that it can be done."""
         briefing = Briefing.of(instruction, said.mission, said.refusal)
         briefing = replace(briefing, exchanges=said.exchanges, undone=said.undone)
         if said.refusal:

@@ -1,4 +1,8 @@
-"""A plan's life: asked for, arrived, aligned, committed or guiding, then finished or dropped."""
+"""Follows each plan from its request until it is rejected, finished or dropped.
+
+A plan that arrives is aligned with the present state. It is then committed, or only guides the
+policy, and is checked again on every tick.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,16 @@ TRAIL_EVERY_S = 0.3
 LONGEST_TRAIL = 200
 
 
+def has_subgoals(domain: Domain) -> bool:
+    """Say whether a plan's steps are places for the policy to drive to, and not actions.
+
+    A motion model's steps stand for actions, whether or not the domain has goals.
+    """
+    return domain.goals is not None and domain.model is None
+
+
 class Advice(NamedTuple):
-    """This tick's action from a plan: binding if the plan is committed, else only guidance."""
+    """A plan's action for this tick. It is binding if the plan is committed, and else guidance."""
 
     action: Action
     binding: bool
@@ -26,8 +38,17 @@ class Advice(NamedTuple):
     subgoal: Step  # if there is one, a binding plan leaves the driving to the policy
 
 
+class _OpenRequest(NamedTuple):
+    """The state that a plan was asked for in: its stamp, and when it was received."""
+
+    stamp_ns: int
+    received_ns: int
+
+
 @dataclass
-class _Held:
+class _HeldPlan:
+    """A plan in hand, with the steps that are left of it."""
+
     plan: Plan
     steps: Sequence[Step]
     since_ns: int  # when the state that it answers was received
@@ -39,42 +60,44 @@ class Plans:
     """Keeps one request open and one plan in use at most. What happens is added to `changes`."""
 
     def __init__(self, domain: Domain, settings: PilotSettings) -> None:
-        self._domain, self._settings, self._subgoals = domain, settings, bool(domain.goals)
-        self._asked: tuple[int, int] | None = None  # a state's stamp, and when it was received
+        self._domain, self._settings, self._subgoals = domain, settings, has_subgoals(domain)
+        self._asked: _OpenRequest | None = None
         self._trail: list[Situation] = []  # where the vehicle has been since then
-        self._arrived: _Held | None = None
-        self._current: _Held | None = None
+        self._arrived: _HeldPlan | None = None
+        self._current: _HeldPlan | None = None
         self._suggested: tuple[Sequence[Step], int] = ((), 0)  # and since when
         self.changes: list[PlanChange] = []
 
     def may_ask(self, now_ns: int) -> bool:
+        """Say whether no request is open, or the open one has timed out."""
         timeout_ns = nanoseconds(self._settings.plan_timeout)
-        return self._asked is None or now_ns - self._asked[1] >= timeout_ns
+        return self._asked is None or now_ns - self._asked.received_ns >= timeout_ns
 
     def needs_refresh(self, now_ns: int) -> bool:
+        """Say whether plans are renewed periodically, and the next is due."""
         period_s, held = self._settings.triggers.refresh, self._arrived or self._current
         if period_s is None:
             return False
         return held is None or now_ns - held.since_ns >= nanoseconds(period_s)
 
     def start_over(self) -> None:
-        """The goal has changed, so no plan that was asked for until now is of any use."""
+        """Drop every plan and request, because the goal or the mission has changed."""
         self.drop("goal")
         self._asked = self._arrived = None
         self._suggested = ((), 0)
 
     def note_request(self, stamp_ns: int, received_ns: int) -> None:
-        self._asked, self._trail = (stamp_ns, received_ns), []
+        self._asked, self._trail = _OpenRequest(stamp_ns, received_ns), []
 
     def awaits(self, plan: Plan) -> bool:
-        return self._asked is not None and plan.stamp_ns == self._asked[0]
+        return self._asked is not None and plan.stamp_ns == self._asked.stamp_ns
 
     def receive(self, plan: Plan) -> None:
         """Keep a plan for the next tick, which has a present state to align it with."""
         if self._asked is None or not self.awaits(plan):
             self._note(plan, Fate.REJECTED, "stale")
             return
-        since_ns, self._asked = self._asked[1], None
+        since_ns, self._asked = self._asked.received_ns, None
         if plan.suggestions:
             self._suggested = (plan.suggestions, since_ns)
             if not (plan.steps or plan.hopeless or plan.discarded):
@@ -83,10 +106,13 @@ class Plans:
             self._note(plan, Fate.REJECTED, flaw)
             return
         binding = plan.complete and self._settings.commit_plans
-        self._arrived = _Held(plan, plan.steps, since_ns, binding, self._trail)
+        self._arrived = _HeldPlan(plan, plan.steps, since_ns, binding, self._trail)
 
     def advise(self, situation: Situation, now_ns: int) -> Advice | None:
-        """Align and check on every tick, which covers arrival and overrides alike."""
+        """Give this tick's advice, from a plan that has just arrived or else from the one in use.
+
+        Both are aligned and checked, which also catches a plan that an override has spoilt.
+        """
         arrived, self._arrived, course = self._arrived, None, self._domain.course
         if course is None:
             return None
@@ -97,7 +123,7 @@ class Plans:
                 self.drop("replaced")
                 self._current = arrived
                 fate = Fate.COMMITTED if arrived.binding else Fate.GUIDING
-                self._note(arrived.plan, fate, LEAST_RISKY * arrived.plan.least_risky)
+                self._note(arrived.plan, fate, LEAST_RISKY if arrived.plan.least_risky else "")
                 return advice
             self._note(arrived.plan, Fate.REJECTED, advice)
         if self._current is None:
@@ -109,7 +135,7 @@ class Plans:
         return None
 
     def suggestion(self, now_ns: int) -> Suggestion | None:
-        """What a slow source suggested for this tick, if that has not expired."""
+        """Give what a slow guidance source suggested for this tick, unless it has expired."""
         steps, since_ns = self._suggested
         age_s = (now_ns - since_ns) * 1e-9
         tick = round(age_s / self._domain.period_s)
@@ -119,27 +145,34 @@ class Plans:
         return suggestion if suggestion.fits(self._domain.actions) else None
 
     def drop(self, reason: str) -> None:
+        """End the plan in use, if there is one."""
         if self._current is not None:
             fate = Fate.FINISHED if reason == "spent" else Fate.DROPPED
             self._note(self._current.plan, fate, reason)
             self._current = None
 
     def _extend_trail(self, situation: Situation, now_ns: int) -> None:
-        """A late route's first subgoals are far behind. Only the way here shows them passed."""
+        """Note where the vehicle goes while it waits for a route.
+
+        A late route's first subgoals are far behind, and only this trail shows them to be passed.
+        """
         if self._subgoals and self._asked is not None and len(self._trail) < LONGEST_TRAIL:
-            due_ns = self._asked[1] + nanoseconds(TRAIL_EVERY_S * (len(self._trail) + 1))
-            self._trail += [situation] * (now_ns >= due_ns)
+            due_ns = self._asked.received_ns + nanoseconds(TRAIL_EVERY_S * (len(self._trail) + 1))
+            if now_ns >= due_ns:
+                self._trail.append(situation)
 
     def _align(
-        self, course: Course, held: _Held, situation: Situation, now_ns: int
+        self, course: Course, held: _HeldPlan, situation: Situation, now_ns: int
     ) -> Advice | str:
-        """The plan's advice for the present, or the reason that it has none."""
+        """Give the plan's advice for the present, or the reason that it has none."""
         try:
             return self._read(course, held, situation, now_ns)
         except (IndexError, OverflowError):  # a step too short or too large must not cost the tick
             return "malformed"
 
-    def _read(self, course: Course, held: _Held, situation: Situation, now_ns: int) -> Advice | str:
+    def _read(
+        self, course: Course, held: _HeldPlan, situation: Situation, now_ns: int
+    ) -> Advice | str:
         age_s = (now_ns - held.since_ns) * 1e-9
         steps, trail, held.trail = held.steps, held.trail, ()
         for each in (*trail, situation):
@@ -162,6 +195,7 @@ class Plans:
 
 
 def _flaw(plan: Plan) -> str:
+    """Say why a plan cannot be used at all, or return an empty string."""
     if not (0 <= plan.confidence <= 1 and len(plan.steps) <= MAX_PLAN_STEPS):
         return "malformed"
     if plan.hopeless:

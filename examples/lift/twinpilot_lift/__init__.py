@@ -1,1 +1,1 @@
-"""A lift in a shaft: a domain, a vehicle, a planner and a guidance source for twinpilot."""
+"""A lift in a shaft: a domain with missions, two vehicles, a planner and a guidance source."""

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from twinpilot import plugin
-from twinpilot_lift.domain import UP
+from twinpilot_lift.shaft import ACTIONS, SPEEDS_MPS
 
 
 class UpwardSettings(plugin.Settings):
@@ -18,4 +18,4 @@ class Upward:
         self._confidence = UpwardSettings.model_validate(options).confidence
 
     def suggest(self, situation: plugin.Situation) -> plugin.Suggestion:
-        return plugin.Suggestion(UP, self._confidence)
+        return plugin.Suggestion(ACTIONS[SPEEDS_MPS["up"]], self._confidence)
