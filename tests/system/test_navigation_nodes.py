@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -18,9 +19,13 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import vehicle_context
 from twinpilot.domains.navigation.model.geometry import Fan, cast
+from twinpilot.domains.navigation.robot.ranges import read_laser_scan
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Command, Goal, GoalChange, Mission, Orders
+from twinpilot.vehicles.topics.fields import read_range, stamp_ns_of
+from twinpilot.vehicles.topics.goals import goal_in
+from twinpilot.vehicles.topics.poses import read_odometry
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -73,13 +78,10 @@ def test_a_drones_state_survives_its_messages():
     }
     readings["scan"][:3] = math.nan, -math.inf, math.inf
     messages = states.encode(readings, 5)
-    *partial, state = [states.receive(t, sent(m), 0) for t, m in messages.items()]
-    stamp_ns, back = state.stamp_ns, state.readings
-    assert (list(messages), partial, stamp_ns) == (
-        ["odom", "scan", "range_down", "range_up"],
-        [None] * 3,
-        5,
-    )
+    assert list(messages) == list(states.topics) == ["odom", "scan", "range_down", "range_up"]
+    odom, scan, *vertical = received = list(map(sent, messages.values()))
+    assert set(map(stamp_ns_of, received)) == {5}
+    back = read_odometry(odom) | read_laser_scan(scan) | {"vertical": [*map(read_range, vertical)]}
     assert back.keys() == readings.keys()
     for name, values in readings.items():
         assert back[name] == pytest.approx(values, abs=1e-5, nan_ok=True), name
@@ -87,8 +89,6 @@ def test_a_drones_state_survives_its_messages():
 
 def test_a_twist_in_the_tilted_body_frame_is_levelled():
     from nav_msgs.msg import Odometry
-
-    from twinpilot.domains.navigation.robot.poses import read_odometry
 
     nose_down = Odometry()
     nose_down.pose.pose.orientation.y = math.sin(math.radians(15))
@@ -122,14 +122,13 @@ def test_a_setpoint_survives_its_twist(name, setpoint, twist):
     [("rover", 0, (3, 4)), ("uav", 0, (3, 4, 1.2)), ("uav", 2, (3, 4, 2)), ("uav", -1, (3, 4, 0))],
 )
 def test_a_goal_pose_becomes_a_goal(name, z, goal):
-    from twinpilot.domains.navigation.robot.goals import goal_source
-
-    source = goal_source(built(name)[0])
-    assert source.decode(goal_pose(3, 4, z), "odom") == goal
+    domain = built(name)[0]
+    assert goal_in(goal_pose(3, 4, z), domain) == goal
+    assert goal_in(goal_pose(3, 4, z), replace(domain, robot=None)) == (3, 4, z)
     with pytest.raises(InputError, match="frame 'map', and the odometry in 'odom'"):
-        source.decode(goal_pose(3, 4, z, "map"), "odom")
+        goal_in(goal_pose(3, 4, z, "map"), domain)
     with pytest.raises(InputError, match="not finite"):
-        source.decode(goal_pose(3, math.inf, z), "odom")
+        goal_in(goal_pose(3, math.inf, z), domain)
 
 
 def goal_pose(x, y, z=0, frame="odom"):

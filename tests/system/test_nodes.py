@@ -27,6 +27,9 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime import codec
 from twinpilot.runtime.journal import Result
 from twinpilot.runtime.types import Command
+from twinpilot.vehicles.frames import in_world
+from twinpilot.vehicles.topics.fields import cloud_rows
+from twinpilot.vehicles.topics.poses import read_odometry
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -203,19 +206,23 @@ def test_bad_input_gets_one_message_from_the_nodes_too(key):
 def test_states_and_commands_survive_their_messages():
     from rclpy.serialization import deserialize_message, serialize_message
 
-    from twinpilot.nodes.interface import COMMAND_MESSAGES
-    from twinpilot.nodes.messages import Arrays, Traffic
+    from twinpilot.domains.highway.ros import messages
+    from twinpilot.nodes.messages import Arrays
 
     def sent(message):
         return deserialize_message(serialize_message(message), type(message))
 
+    traffic, commands = messages(None)
     for others in [(), [(30, 0.5, 21, -2.0), (-8, 2, 24)]]:
         seen = readings(*others)
-        seen["cars"][0, 3] = 1.5
-        messages = {topic: sent(each) for topic, each in Traffic().encode(seen, 5).items()}
-        assert Traffic().decode(messages)["cars"] == pytest.approx(seen["cars"])
-        both = seen | {"a:b": np.array(2.0)}
-        back = Arrays().decode({"state": sent(Arrays().encode(both, 5)["state"])})
-        assert {k: v.tolist() for k, v in back.items()} == {k: v.tolist() for k, v in both.items()}
-    commands = COMMAND_MESSAGES["lane_speed"](None)
+        (cars := seen["cars"])[0, 3] = 1.5
+        odom, tracks = map(sent, traffic.encode(seen, 5).values())
+        own = read_odometry(odom)
+        over_road = in_world(own["velocity"], own["pose"][3])
+        assert [*own["pose"][:2], *over_road[:2]] == pytest.approx(cars[0])
+        assert cloud_rows(tracks, ("x", "y", "vx", "vy")) == pytest.approx(cars[1:])
+        more = {"a:b": np.array(2.0), "image": np.array([[1, 2], [3, 4]], np.uint8).T}
+        state = sent(Arrays().encode(seen | more, 5)["state"])
+        assert list(state.name) == [f"cars:{len(cars)}x4", "a:b:", "image:2x2"]
+        assert list(state.position) == [*cars.flat, 2, 1, 3, 2, 4]
     assert commands.decode(sent(commands.encode((np.float32(2), 25), 5))) == (2, 25)

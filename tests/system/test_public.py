@@ -35,7 +35,7 @@ from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
 from twinpilot.vehicles.mavlink import keys as signing
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.robot import BY_STATE_KIND
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC
 
 PROMISES = Path(__file__).with_name("public.txt")
 HEADING = "# What every later release keeps. A call's parameters are in order; = marks a default.\n"
@@ -160,19 +160,19 @@ def ros_names():
     yield from (("launch files", file.name) for file in sorted(ROOT.glob("launch/*.launch.py")))
     for field in dataclasses.fields(Parameters):
         yield from [("ROS parameters", field.name), ("launch arguments", field.name)]
+    yield "ROS topics", GOAL_TOPIC
     for form in COMMAND_FORMS.values():
         yield "a robot's ROS topics", f"{form.topic}({form.message_type})"
     for name, keys in ROBOTS:
         domain = build_domain(scenario := load_scenario(name, keys))
-        states = BY_STATE_KIND[domain.state_kind](vehicle_context(scenario, domain))
+        states = domain.robot.states(vehicle_context(scenario, domain))
         yield from (("a robot's ROS topics", f"{t}({kind})") for t, kind in states.topics.items())
 
 
 def ros_names_in_source():
     """Those that the nodes spell out. They are read, since importing a node needs ROS."""
-    for file in sorted(
-        [*ROOT.glob("twinpilot/nodes/**/*.py"), *ROOT.glob("twinpilot/domains/*/ro[bs]*/*.py")]
-    ):
+    places = ("nodes/*.py", "domains/*/ros.py", "domains/*/ros/*.py")
+    for file in sorted(file for place in places for file in ROOT.glob(f"twinpilot/{place}")):
         for node in ast.walk(ast.parse(file.read_text())):
             match node:
                 case ast.Call(ast.Attribute(attr="serve"), [ast.Constant(name), *_]):
@@ -186,14 +186,8 @@ def ros_names_in_source():
                     yield "ROS topics", name
                 case ast.Assign([ast.Name("POLICY")], ast.Constant(name)) if file.stem == "pilot":
                     yield "the pilot's ROS parameters", name
-                case ast.ClassDef(bases=[ast.Name("SimulatedStates")]):
-                    yield from (("ROS topics", name) for name in simulated_topics(node))
-
-
-def simulated_topics(states):
-    for node in ast.walk(states):
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "super().__init__":
-            yield from (keyword.arg for keyword in node.keywords)
+                case ast.Assign([ast.Attribute(attr="topics")], ast.Dict(keys)):
+                    yield from (("ROS topics", key.value) for key in keys)
 
 
 def scenario_keys(shape, subject):

@@ -12,7 +12,6 @@ from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.vehicle import Vehicle
 from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.drivetrain import drivetrain_for
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
 
 
@@ -23,8 +22,9 @@ def vehicle_settings(scenario: Scenario) -> VehicleSettings:
 
 def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
     refuse_flaw(scenario, domain)
+    settings = vehicle_settings(scenario)
     with explaining(scenario.origins):
-        drivetrain = drivetrain_for(domain, vehicle_settings(scenario))
+        drivetrain = domain.robot.drivetrain(settings) if domain.robot else None
     block = scenario.settings.vehicle.own
     return VehicleContext(domain, block, scenario.gate, drivetrain, RobotClock())
 
@@ -50,7 +50,7 @@ def needs_ros(scenario: Scenario) -> bool:
 
 
 def build_vehicle(scenario: Scenario, context: VehicleContext) -> Vehicle:
-    """Any but a ROS robot, whose link is a node's. It is not opened yet."""
+    """Build a vehicle's link without opening it. A ROS robot's is built by the gate's node."""
     factory = _factory(scenario)
     with explaining(scenario.origins, "vehicle"):
         vehicle: Vehicle = factory(context)

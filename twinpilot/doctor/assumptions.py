@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from twinpilot.doctor.stops import LETTING_GO_S, Drift, Stop, drifts_in, stops_i
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import Finding
+from twinpilot.vehicles.robot import BodySpec, RangingRobot
 
 FEWEST_STOPS = 3
 SLOWEST_SHARE, SLOWEST_MPS = 0.4, 0.5  # of the top speed; a stop counts from the lower of the two
@@ -23,15 +23,15 @@ BRAKING, DELAY = "domain.braking", "gate.actuation_delay"
 
 
 def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[Finding]:
-    settings: Any = domain.settings
-    if domain.state_kind != "odometry_scan":
+    if not isinstance(domain.robot, RangingRobot):
         raise InputError(f"--from: the domain '{domain.name}' assumes no braking to estimate")
-    slowest_mps = min(SLOWEST_SHARE * settings.max_speed, SLOWEST_MPS)
-    drives = drives_in(path, scenario, domain)
+    body = domain.robot.body
+    slowest_mps = min(SLOWEST_SHARE * body.max_speed_mps, SLOWEST_MPS)
+    drives = drives_in(path, scenario, domain, flies=body.flies)
     stops = [stop for drive in drives for stop in stops_in(drive, slowest_mps)]
     recipe = (
         f"record a drive with {FEWEST_STOPS} stops or more, better ten: go straight at "
-        f"{settings.max_speed:g} m/s for a second, let the command fall to zero within "
+        f"{body.max_speed_mps:g} m/s for a second, let the command fall to zero within "
         f"{LETTING_GO_S:g} s, and wait until the vehicle stands"
     )
     timed = [stop for stop in stops if not math.isnan(stop.delay_s)]
@@ -44,7 +44,7 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
     if drifts := [drift for drive in drives for drift in drifts_in(drive)]:
         return [_drifting(drifts), delay]
     return [
-        _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, settings, scenario),
+        _untold(BRAKING, stops, slowest_mps, recipe) or _braking(stops, body, scenario),
         delay,
     ]
 
@@ -70,10 +70,10 @@ def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) 
     return Finding(check, found, recipe)
 
 
-def _braking(stops: Sequence[Stop], settings: Any, scenario: Scenario) -> Finding:
+def _braking(stops: Sequence[Stop], body: BodySpec, scenario: Scenario) -> Finding:
     """By the weaker quartile: the gate has to be right on most stops, and one odd one is noise."""
-    assumed_mps2, delay_s = settings.braking, scenario.gate.actuation_delay
-    limits_mps2 = [_limit_mps2(stop, settings, delay_s) for stop in stops]
+    assumed_mps2, delay_s = body.braking_mps2, scenario.gate.actuation_delay
+    limits_mps2 = [_limit_mps2(stop, body, delay_s) for stop in stops]
     weak_mps2, median_mps2 = np.percentile(limits_mps2, [25, 50])
     found = f"{median_mps2:.2f} m/s², and {weak_mps2:.2f} in the weaker quarter, {_basis(stops)}"
     fix = f"set {BRAKING} to {math.floor(weak_mps2 * 20) / 20:g}"
@@ -83,7 +83,7 @@ def _braking(stops: Sequence[Stop], settings: Any, scenario: Scenario) -> Findin
     return Finding(BRAKING, f"{found}; the gate assumes {assumed_mps2:g}", fix if hopeful else "")
 
 
-def _limit_mps2(stop: Stop, settings: Any, assumed_delay_s: float) -> float:
+def _limit_mps2(stop: Stop, body: BodySpec, assumed_delay_s: float) -> float:
     """The braking with which the gate's model stops as far, given that it eases off near rest.
 
     Delay that the gate assumes in vain covers some of the way, by the share that it would at top
@@ -92,8 +92,8 @@ def _limit_mps2(stop: Stop, settings: Any, assumed_delay_s: float) -> float:
     speed_mps = stop.speed_mps
     spare_s = assumed_delay_s - stop.delay_s if stop.delay_s < assumed_delay_s else 0.0
     whole_m = speed_mps**2 / (2 * stop.braking_mps2)
-    covered_m = spare_s * speed_mps * min(speed_mps / settings.max_speed, 1.0)
-    way_m, eased_m = max(whole_m - covered_m, whole_m / 2), speed_mps * float(settings.response)
+    covered_m = spare_s * speed_mps * min(speed_mps / body.max_speed_mps, 1.0)
+    way_m, eased_m = max(whole_m - covered_m, whole_m / 2), speed_mps * body.response_s
     return speed_mps**2 / (way_m + math.sqrt(max(way_m**2 - eased_m**2, 0.0)))
 
 

@@ -13,18 +13,19 @@ from typing import Any, NamedTuple
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import vehicle_settings
-from twinpilot.domains.navigation.robot.poses import poses_for
 from twinpilot.records.finding import readable, records_of
 from twinpilot.records.reader import GAP, Record
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.standard_readings import forward_speed_mps, ground_speed_mps
 from twinpilot.runtime.types import Command, Readings, Reset, State
 from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.topics.bag import Bag
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.drive import forward_speed_mps, ground_speed_mps, states_in
+from twinpilot.vehicles.topics.drive import states_in
+from twinpilot.vehicles.topics.poses import poses_for
 
 MASKED_S = 0.25  # for which a mux ignores other commands after the driver's
 _FORMS = {form.message_type: form for form in COMMAND_FORMS.values()}
@@ -43,13 +44,11 @@ class Drive(NamedTuple):
         self.speeds.append((at_s, speed_of(readings)))
 
 
-def drives_in(path: Path, scenario: Scenario, domain: Domain) -> list[Drive]:
+def drives_in(path: Path, scenario: Scenario, domain: Domain, *, flies: bool) -> list[Drive]:
     """A bag is one drive, and so is each episode of a record, or of a folder's records."""
     path = path.expanduser()
     if not path.exists():
         raise InputError(f"{path}: there is no such bag or record")
-    settings: Any = domain.settings
-    flies = settings.body == "uav"
     if _is_record(path):
         records = records_of(domain, [path])
         return [drive for record in records for drive in _episodes(readable(record), flies)]

@@ -8,18 +8,21 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from twinpilot.domains.navigation.robot.poses import Fix, poses_for
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.standard_readings import POSE, TILT
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.frames import wrapped
+from twinpilot.vehicles.robot import BodySpec, RangingRobot
 from twinpilot.vehicles.settings import VehicleSettings
+from twinpilot.vehicles.topics.poses import Fix, poses_for
 
 PLAY_M, PLAY_RAD = 0.03, 0.03
 
 
 class Frames:
     def __init__(self, domain: Domain, settings: VehicleSettings) -> None:
-        self._scan, self._body = getattr(domain.settings, "scan", None), settings.frames[1]
+        self._spec = domain.robot.body if isinstance(domain.robot, RangingRobot) else None
+        self._body = settings.frames[1]
         self._links: dict[str, Any] = {}
 
     def note_links(self, message: Any, now_ns: int) -> None:
@@ -34,23 +37,23 @@ class Frames:
         if (child := getattr(last.get("odom"), "child_frame_id", None)) is not None:
             findings.append(_odometry(last["odom"].header.frame_id, child))
             body = child or body
-        if self._scan is not None and last.get("scan") is not None:
-            findings.append(self._mount(self._scan, body, last["scan"].header.frame_id))
+        if self._spec is not None and last.get("scan") is not None:
+            findings.append(self._mount(self._spec, body, last["scan"].header.frame_id))
         return findings
 
-    def _mount(self, scan: Any, body: str, lidar: str) -> Finding:
-        stated = ", ".join(f"{each:g}" for each in scan.mount)
+    def _mount(self, spec: BodySpec, body: str, lidar: str) -> Finding:
+        stated = ", ".join(f"{each:g}" for each in spec.scan_mount)
         if (fix := self._placed(body, lidar)) is None:
             found = f"[{stated}], not compared: TF does not place '{lidar}' in '{body}'"
             return Finding("lidar mount", found)
-        (x_m, y_m, _, yaw), (roll, _) = fix.readings["pose"], fix.readings["tilt"]
+        (x_m, y_m, _, yaw), (roll, _) = fix.readings[POSE], fix.readings[TILT]
         upside_down = bool(abs(roll) > math.pi / 2)
-        shifted = math.dist((x_m, y_m), scan.mount[:2]) > PLAY_M
-        turned = abs(wrapped(yaw - scan.mount[2])) > PLAY_RAD
+        shifted = math.dist((x_m, y_m), spec.scan_mount[:2]) > PLAY_M
+        turned = abs(wrapped(yaw - spec.scan_mount[2])) > PLAY_RAD
         placed = ", ".join(f"{round(each, 3) + 0:g}" for each in (x_m, y_m, yaw))
         found = f"'{lidar}' is at [{placed}] in '{body}'" + ", upside down" * upside_down
         fixes = [f"domain.scan.mount to [{placed}]"] if shifted or turned else []
-        if upside_down != scan.upside_down:
+        if upside_down != spec.scan_upside_down:
             fixes.append(f"domain.scan.upside_down to {str(upside_down).lower()}")
         return Finding("lidar mount", found, f"set {', and '.join(fixes)}" if fixes else "")
 

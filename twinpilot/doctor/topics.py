@@ -12,7 +12,6 @@ from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import senses, vehicle_settings
 from twinpilot.doctor.clock import Offsets
 from twinpilot.doctor.frames import Frames
-from twinpilot.domains.navigation.robot.ranges import Ranged
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
@@ -22,6 +21,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.robot import TakesRanges
 from twinpilot.vehicles.topics.commands import COMMAND_FORMS
 from twinpilot.vehicles.topics.fields import type_name
 
@@ -88,13 +88,14 @@ class Topics:
             if state := self._source.receive(name, message, now_ns):
                 self._on_state(state, now_ns)
                 self._offsets.note(state.stamp_ns)
-        elif isinstance(self._vehicle, Ranged):
+        elif isinstance(self._vehicle, TakesRanges):
             self._vehicle.ranges.receive(name, message, now_ns)
 
     def _sensor(self, name: str, traffic: Traffic) -> Finding:
-        check, wiring = f"topic {name}", self._context.domain.wiring
-        wires = [each for each in wiring.readings.values() if each.topic == name] if wiring else []
-        optional = name == STATIC_TF or (wires and all(w.default is not None for w in wires))
+        check, topic_map = f"topic {name}", self._context.domain.topic_map
+        readings = topic_map.readings.values() if topic_map else ()
+        mapped = [each for each in readings if each.topic == name]
+        optional = name == STATIC_TF or (mapped and all(m.default is not None for m in mapped))
         if optional and not self._survey.publishers(traffic.topic):
             return Finding(check, f"nothing publishes {traffic.topic}, which it can do without")
         if unheard := self._unheard(check, traffic, f"vehicle.topics.{name}"):
@@ -103,7 +104,7 @@ class Topics:
             fix = f"see that its driver works, with: ros2 topic hz {traffic.topic}"
             return Finding(check, self._described(traffic), fix)
         publishers = self._survey.publishers(traffic.topic)
-        if len(publishers) > 1 and not (name.startswith("/tf") or wires):
+        if len(publishers) > 1 and not (name.startswith("/tf") or mapped):
             return Finding(check, self._described(traffic), "let only one node publish it")
         return Finding(check, self._described(traffic))
 

@@ -18,8 +18,6 @@ from twinpilot.config.vehicles import (
     vehicle_context,
     vehicle_settings,
 )
-from twinpilot.domains.navigation.robot.goals import GoalSource, goal_in, goal_source
-from twinpilot.domains.navigation.robot.ranges import Ranged
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import robot_states, simulated_interface
@@ -31,7 +29,9 @@ from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
 from twinpilot.runtime.messages import Heartbeat, Message
 from twinpilot.runtime.types import Command, Reason, Reply, Reset, Setpoint, State
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
+from twinpilot.vehicles.robot import TakesRanges
 from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
 
 POLL_PERIOD_S = 0.005
 TO_CONFIRM = "To start, call confirm_mission."
@@ -128,19 +128,19 @@ class GateNode(TwinpilotNode):
             kind = Bool if deadman.button is None else Joy
             on_message = partial(self._on_deadman, deadman.button)
             self.create_subscription(kind, deadman.topic, on_message, qos_profile_sensor_data)
-        if settings.ranges == "ros" and isinstance(self._vehicle, Ranged):
+        if settings.ranges == "ros" and isinstance(self._vehicle, TakesRanges):
             # By when they came, since the link's states are not on the sensor's clock.
             self.listen_to(self._vehicle.ranges.types, self._vehicle.ranges.receive)
 
     def _listen_to_operator(self) -> None:
         self.create_subscription(String, "instruction", self._on_words, QoSProfile(depth=10))
-        if source := goal_source(self.domain):
-            kind = message_class(source.message_type, "domain.name")
-            names = {self.resolve_topic_name(self.topic(source.topic))}
+        if self.domain.goals is not None:
+            kind = message_class(GOAL_TYPE, "domain.name")
+            names = {self.resolve_topic_name(self.topic(GOAL_TOPIC))}
             if self.scenario.simulated:  # RViz cannot guess its namespace; robots share no goal
-                names.add(f"/{source.topic}")
+                names.add(f"/{GOAL_TOPIC}")
             for name in names:
-                self.create_subscription(kind, name, partial(self._on_goal, source), LATEST)
+                self.create_subscription(kind, name, self._on_goal, LATEST)
 
     def _receive(self, message: Message) -> None:
         # Until discovery has found the pilot, it would not hear of an episode.
@@ -157,9 +157,9 @@ class GateNode(TwinpilotNode):
     def _on_words(self, message: String) -> None:
         self._host.hear(message.data, now_ns())
 
-    def _on_goal(self, source: GoalSource, message: Any) -> None:
+    def _on_goal(self, message: Any) -> None:
         try:
-            position = goal_in(self._sensors, source, message)
+            position = goal_in(message, self.domain, self._sensors)
             refusal = self._host.head_for(position, now_ns())
         except InputError as error:
             refusal = str(error)

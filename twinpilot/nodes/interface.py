@@ -1,62 +1,48 @@
-"""Chooses the messages that a scenario's states, commands and goals travel in, by their kinds."""
+"""Chooses the messages that a scenario's states, commands and goals travel in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import pkgutil
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.config.vehicles import senses, vehicle_context, vehicle_settings
-from twinpilot.domains.navigation.robot.goals import goal_source
-from twinpilot.domains.navigation.ros.messages import OdometryScan, Twists
 from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
-    SimulatedCommands,
-    SimulatedStates,
-    Traffic,
+    SimulatedMessages,
     Values,
     message_class,
 )
-from twinpilot.nodes.topic_map import WiredCommand, WiredStates, check_topic_name
+from twinpilot.nodes.topic_map import MappedCommand, MappedStates, check_topic_name
 from twinpilot.nodes.watchdog import check_watchdog
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.topic_map import Wiring
+from twinpilot.runtime.topic_map import TopicMap
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.robot import RangingRobot
 from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.robot import BY_STATE_KIND, range_topics
-
-# Each is made from the domain's settings.
-STATE_MESSAGES: dict[str, Callable[[Any], SimulatedStates]] = {
-    "arrays": lambda _: Arrays(),
-    "traffic": lambda _: Traffic(),
-    "odometry_scan": OdometryScan,
-}
-COMMAND_MESSAGES: dict[str, Callable[[Any], SimulatedCommands]] = {
-    "values": lambda _: Values(),
-    # No standard message means "this lane at this speed", but JointState carries named values.
-    "lane_speed": lambda _: Values("lane", "speed"),
-    "twist": Twists,
-}
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC
 
 
-def simulated_interface(domain: Domain) -> tuple[SimulatedStates, SimulatedCommands]:
-    states = STATE_MESSAGES[domain.state_kind](domain.settings)
-    return states, COMMAND_MESSAGES[domain.command_kind](domain.settings)
+def simulated_interface(domain: Domain) -> SimulatedMessages:
+    """Return the messages of a simulator's states and commands, the generic ones by default."""
+    if domain.ros_messages is None:
+        return Arrays(), Values()
+    messages: SimulatedMessages = pkgutil.resolve_name(domain.ros_messages)(domain.settings)
+    return messages
 
 
 def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:
     domain = context.domain
     with explaining(scenario.origins):
-        if domain.state_kind in BY_STATE_KIND:
-            return BY_STATE_KIND[domain.state_kind](context)
-        return WiredStates(_wiring(domain), domain.period_s, context.clock)
+        if domain.robot is not None:
+            return domain.robot.states(context)
+        return MappedStates(_topic_map(domain), domain.period_s, context.clock)
 
 
-def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | WiredCommand:
+def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | MappedCommand:
     actions = context.domain.actions
     with explaining(scenario.origins, "vehicle"):
         settings = RosSettings(**context.block)
@@ -70,25 +56,27 @@ def robot_commands(scenario: Scenario, context: VehicleContext) -> Drives | Wire
         else [actions.low, actions.high]
     )
     with explaining(scenario.origins):
-        return WiredCommand(_wiring(context.domain).command, extremes)
+        return MappedCommand(_topic_map(context.domain).command, extremes)
 
 
 def sensor_topics(scenario: Scenario, context: VehicleContext) -> dict[str, type]:
-    """What a real vehicle's states need from ROS, by our names."""
+    """Return the type of each topic that a real vehicle's states need, by our name for it."""
     types: dict[str, type | str] = {}
+    robot = context.domain.robot
     if not senses(scenario):
         types.update(robot_states(scenario, context).topics)
-    elif vehicle_settings(scenario).ranges == "ros":
-        types.update(range_topics(context).types)
+    elif vehicle_settings(scenario).ranges == "ros" and isinstance(robot, RangingRobot):
+        types.update(robot.range_sensors(context).types)
     with explaining(scenario.origins):
         return {topic: message_class(kind, "vehicle.pose") for topic, kind in types.items()}
 
 
 def check_robot(scenario: Scenario, domain: Domain) -> None:
-    """That its message types are installed, and its topics' names are valid and of use."""
+    """Check that a robot's message types are installed, and its topics' names valid and used."""
     context, settings = vehicle_context(scenario, domain), vehicle_settings(scenario)
-    ours, goals = list(sensor_topics(scenario, context)), goal_source(domain)
-    ours += [goals.topic] if goals else []
+    ours = list(sensor_topics(scenario, context))
+    if domain.goals is not None:
+        ours.append(GOAL_TOPIC)
     named = {f"topics.{topic}": theirs for topic, theirs in settings.topics.items()}
     if scenario.settings.vehicle.name == ROS_ROBOT:
         ours.append(robot_commands(scenario, context).topic)
@@ -103,7 +91,7 @@ def check_robot(scenario: Scenario, domain: Domain) -> None:
                 check_topic_name(theirs, f"vehicle.{key}")
 
 
-def _wiring(domain: Domain) -> Wiring:
-    if domain.wiring is None:
-        raise SettingError("vehicle.name", f"the domain '{domain.name}' has no topics to wire")
-    return domain.wiring
+def _topic_map(domain: Domain) -> TopicMap:
+    if domain.topic_map is None:
+        raise SettingError("vehicle.name", f"the domain '{domain.name}' maps no readings to topics")
+    return domain.topic_map

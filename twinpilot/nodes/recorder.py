@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,6 @@ from twinpilot.runtime.journal import Entry, Listener
 from twinpilot.runtime.messages import Damage, Message
 
 
-def _range_displays(node: TwinpilotNode) -> Listener:
-    from twinpilot.domains.navigation.ros.displays import (
-        Displays,  # no other run pays for its imports
-    )
-
-    return Displays(node)
-
-
-_DISPLAYS = {"odometry_scan": _range_displays}  # by the kind of state
-
-
 class JournalNode(TwinpilotNode):
     name = "recorder"
     linger_s = 0.5  # for the other nodes' last words
@@ -31,8 +21,8 @@ class JournalNode(TwinpilotNode):
     def __init__(self, listener: Listener, **options: Any) -> None:
         super().__init__(**options)
         self._listeners = [listener]
-        if self.domain.state_kind in _DISPLAYS:
-            self._listeners.append(_DISPLAYS[self.domain.state_kind](self))
+        if self.domain.ros_displays is not None:
+            self._listeners.append(pkgutil.resolve_name(self.domain.ros_displays)(self))
         self.listen("journal", self._on_message)
         if self.scenario.simulated:
             self.say_when_ready(lambda: True)

@@ -19,7 +19,6 @@ from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
 from twinpilot.vehicles.topics.fields import StateSource
-from twinpilot.vehicles.topics.robot import BY_STATE_KIND
 from twinpilot.yaml_text import parse_yaml, without_empty
 
 
@@ -101,9 +100,9 @@ def preflight(run: Run) -> None:
 
 
 def bag_states(scenario: Scenario, context: VehicleContext) -> StateSource:
-    """Only a domain that is wired to message types of the user's choice needs ROS to read a bag."""
-    if context.domain.state_kind in BY_STATE_KIND:
-        return BY_STATE_KIND[context.domain.state_kind](context)
+    """Make a source of states for a bag. Only the message types of a topic map need ROS."""
+    if context.domain.robot is not None:
+        return context.domain.robot.states(context)
     require("rclpy")
     from twinpilot.nodes.interface import robot_states
 

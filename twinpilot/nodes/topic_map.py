@@ -13,7 +13,7 @@ from rclpy.validate_topic_name import validate_topic_name
 
 from twinpilot.nodes.messages import header, message_class
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.runtime.topic_map import AGES, Wire, Wiring
+from twinpilot.runtime.topic_map import AGES, TopicFields, TopicMap
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.pacing import Pacer
@@ -22,22 +22,22 @@ from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
 
 
-class WiredStates:
+class MappedStates:
     """A state is the latest of every reading, taken when the first reading's message comes."""
 
     frame = WORLD_FRAME
 
-    def __init__(self, wiring: Wiring, period_s: float, clock: RobotClock) -> None:
-        self._wires, self._ticks, self._clock = wiring.readings, Pacer(period_s), clock
+    def __init__(self, topic_map: TopicMap, period_s: float, clock: RobotClock) -> None:
+        self._sources, self._ticks, self._clock = topic_map.readings, Pacer(period_s), clock
         self.topics: dict[str, type] = {}
-        for name, wire in self._wires.items():
+        for name, mapped in self._sources.items():
             key = f"domain.readings.{name}"
-            message_type = _checked_type(wire, key)
-            if self.topics.setdefault(str(wire.topic), message_type) is not message_type:
+            message_type = _checked_type(mapped, key)
+            if self.topics.setdefault(str(mapped.topic), message_type) is not message_type:
                 raise SettingError(
-                    f"{key}.type", f"another reading gives {wire.topic} another type"
+                    f"{key}.type", f"another reading gives {mapped.topic} another type"
                 )
-        self._pacer, first = next(iter(self._wires.items()))
+        self._pacer, first = next(iter(self._sources.items()))
         if not hasattr(self.topics[str(first.topic)](), "header"):
             raise SettingError(
                 f"domain.readings.{self._pacer}",
@@ -47,8 +47,8 @@ class WiredStates:
 
     def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
         paced = False
-        for name, wire in self._wires.items():
-            if wire.topic == topic and (values := _values(message, wire)) is not None:
+        for name, mapped in self._sources.items():
+            if mapped.topic == topic and (values := _values(message, mapped)) is not None:
                 self._latest[name] = (values, now_ns)
                 paced |= name == self._pacer
         if paced:
@@ -59,20 +59,20 @@ class WiredStates:
 
     def _readings(self, now_ns: int) -> Readings:
         readings, ages_s = {}, []
-        for name, wire in self._wires.items():
-            values, received_ns = self._latest.get(name, (np.zeros(wire.count), -math.inf))
+        for name, mapped in self._sources.items():
+            values, received_ns = self._latest.get(name, (np.zeros(mapped.count), -math.inf))
             age_s = (now_ns - received_ns) * 1e-9
-            if age_s > wire.max_age and wire.default is not None:
-                values, age_s = np.full(wire.count, wire.default), 0.0
+            if age_s > mapped.max_age and mapped.default is not None:
+                values, age_s = np.full(mapped.count, mapped.default), 0.0
             readings[name] = values
             ages_s.append(age_s)
         return readings | {AGES: np.array(ages_s)}
 
 
-class WiredCommand:
-    def __init__(self, wire: Wire, extremes: Iterable[Setpoint]) -> None:
-        self._wire, self.topic = wire, str(wire.topic)
-        self.message_type = _checked_type(wire, "domain.command")
+class MappedCommand:
+    def __init__(self, mapped: TopicFields, extremes: Iterable[Setpoint]) -> None:
+        self._mapped, self.topic = mapped, str(mapped.topic)
+        self.message_type = _checked_type(mapped, "domain.command")
         try:
             for setpoint in extremes:
                 self.encode(setpoint, 0)
@@ -85,9 +85,9 @@ class WiredCommand:
         message, left = self.message_type(), [float(value) for value in setpoint]
         if hasattr(message, "header"):
             message.header = header(stamp_ns, frame="")
-        if self._wire.names and hasattr(message, "name"):
-            message.name = list(self._wire.names)
-        for owner, field in _leaves(message, self._wire):
+        if self._mapped.names and hasattr(message, "name"):
+            message.name = list(self._mapped.names)
+        for owner, field in _leaves(message, self._mapped):
             kind = owner.get_fields_and_field_types()[field]
             number = (
                 float if "float" in kind or "double" in kind else bool if "bool" in kind else round
@@ -106,20 +106,20 @@ class WiredCommand:
         return message
 
 
-def _values(message: Any, wire: Wire) -> FloatArray | None:
+def _values(message: Any, mapped: TopicFields) -> FloatArray | None:
     """None for a message that is about other joints."""
-    parts = [np.ravel(getattr(owner, field)) for owner, field in _leaves(message, wire)]
+    parts = [np.ravel(getattr(owner, field)) for owner, field in _leaves(message, mapped)]
     values = np.concatenate(parts).astype(np.float64)
-    if wire.names is None or not hasattr(message, "name"):
+    if mapped.names is None or not hasattr(message, "name"):
         return values
     by_name = dict(zip(message.name, values, strict=False))
-    if not by_name.keys() >= set(wire.names):
+    if not by_name.keys() >= set(mapped.names):
         return None
-    return np.array([by_name[name] for name in wire.names])
+    return np.array([by_name[name] for name in mapped.names])
 
 
-def _leaves(message: Any, wire: Wire) -> Iterator[Leaf]:
-    for path in wire.field:
+def _leaves(message: Any, mapped: TopicFields) -> Iterator[Leaf]:
+    for path in mapped.field:
         *parents, last = path.split(".")
         owner = message
         for parent in parents:
@@ -144,25 +144,25 @@ def check_topic_name(topic: str, key: str) -> None:
         raise SettingError(key, f"'{topic}' is not a valid topic name") from None
 
 
-def _checked_type(wire: Wire, key: str) -> type:
-    if not (wire.topic and wire.type and wire.field):
+def _checked_type(mapped: TopicFields, key: str) -> type:
+    if not (mapped.topic and mapped.type and mapped.field):
         raise SettingError(key, "on a ROS robot it needs a topic, a type and a field")
-    check_topic_name(wire.topic, f"{key}.topic")
-    message_type = message_class(wire.type, f"{key}.type")
-    _check_fields(message_type(), wire, f"{key}.field")
+    check_topic_name(mapped.topic, f"{key}.topic")
+    message_type = message_class(mapped.type, f"{key}.type")
+    _check_fields(message_type(), mapped, f"{key}.field")
     return message_type
 
 
-def _check_fields(message: Any, wire: Wire, key: str) -> None:
-    for path in wire.field:
+def _check_fields(message: Any, mapped: TopicFields, key: str) -> None:
+    for path in mapped.field:
         owner = message
         for part in path.split("."):
             fields: dict[str, str] = getattr(owner, "get_fields_and_field_types", dict)()
             if part not in fields:
-                hint = suggest(part, fields) if fields else "fields within arrays cannot be wired"
-                raise SettingError(key, f"{wire.type} has no '{path}'; {hint}")
+                hint = suggest(part, fields) if fields else "fields within arrays cannot be mapped"
+                raise SettingError(key, f"{mapped.type} has no '{path}'; {hint}")
             owner = getattr(owner, part)
-    for owner, field in _leaves(message, wire):
+    for owner, field in _leaves(message, mapped):
         kind = owner.get_fields_and_field_types()[field]
         if "/" in kind or "string" in kind or "octet" in kind:
             raise SettingError(key, f"'{field}' is a {kind}, not numbers")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import logging
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,30 +17,109 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.faults import refuse_faults
 from twinpilot.config.scenario import Scenario
 from twinpilot.config.vehicles import vehicle_context, vehicle_settings
-from twinpilot.domains.navigation.robot.bag_goals import GoalWatch
-from twinpilot.domains.navigation.robot.goals import goal_source
 from twinpilot.run.episodes import Run
 from twinpilot.run.loop import GoalFollower, Loop
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Journal, Listener, Result
 from twinpilot.runtime.readiness import RATE_TOLERANCE
-from twinpilot.runtime.types import Point, State, nanoseconds
-from twinpilot.vehicles.comparing import Comparison
+from twinpilot.runtime.standard_readings import POSE, forward_speed_mps
+from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, State, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.topics.bag import Bag
-from twinpilot.vehicles.topics.drive import forward_speed_mps, states_in
+from twinpilot.vehicles.topics.drive import states_in
 from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
 
 LONGEST_GAP_S = 5.0  # a longer pause, or a clock that is set back, is cut to this
+WAYPOINT_SPACING_M = 0.5
+WAYPOINTS_AHEAD = 16
+RENEWED_EVERY = 8  # waypoints
 
 SourceFor = Callable[[Scenario, VehicleContext], StateSource]
 
 logger = logging.getLogger("twinpilot")
 
 
+class _GoalFinder:
+    """Passes a bag's states on, and notes where the driver was sent and where it went."""
+
+    def __init__(self, source: StateSource, domain: Domain) -> None:
+        self._source, self._domain, self.frame = source, domain, source.frame
+        self.topics = {**source.topics, GOAL_TOPIC: GOAL_TYPE}
+        self._message: Any = None
+        self._given: dict[int, Point] = {}
+        self._trail: list[tuple[int, Point]] = []
+        self._refusal = ""
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
+        if topic != GOAL_TOPIC:
+            return self._source.receive(topic, message, now_ns)
+        self._message = message
+        return None
+
+    def note(self, number: int, state: State) -> None:
+        message, self._message = self._message, None
+        try:
+            if message is not None:
+                self._given[number] = goal_in(message, self._domain, self._source)
+        except InputError as error:
+            self._refusal = str(error).partition(";")[0]  # its advice is for a live run
+        place, trail = tuple(state.readings[POSE][:2].tolist()), self._trail
+        moved = not trail or math.dist(place, trail[-1][1]) >= WAYPOINT_SPACING_M
+        if moved and np.isfinite(place).all():
+            trail.append((number, place))
+
+    def goals(self) -> dict[int, Point]:
+        """Return the goals, by the number of the state that each comes with.
+
+        If the bag has none of use, they are where the driver was a few metres later.
+        """
+        if self._refusal:
+            logger.warning("a goal in the bag is ignored: %s", self._refusal)
+        trail, ahead = self._trail, dict[int, Point]()
+        for index in range(0, len(trail), RENEWED_EVERY):
+            ahead[trail[index][0]] = trail[min(index + WAYPOINTS_AHEAD, len(trail) - 1)][1]
+            if index + WAYPOINTS_AHEAD >= len(trail) - 1:
+                break
+        return self._given or ahead
+
+
+class _Comparison:
+    """Measures how far the commands in shadow are from what the driver did next.
+
+    A command is held against the state in which it would first have shown in full.
+    """
+
+    def __init__(self, context: VehicleContext) -> None:
+        self._drivetrain, period_s = context.drivetrain, context.domain.period_s
+        self._robot = context.domain.robot
+        self._lag_ns = nanoseconds(context.gate.actuation_delay + period_s / 2)
+        self._waiting: deque[tuple[int, Setpoint, Motion]] = deque()
+        self._values: dict[str, list[float]] = defaultdict(list)
+
+    def note(self, now_ns: int, readings: Readings, command: Command, *, counts: bool) -> None:
+        """Take readings and the command that answers them. A backup says not to trust them."""
+        if self._drivetrain is None or self._robot is None or not command.setpoint:
+            return
+        motion, waiting = self._drivetrain.motion(command.setpoint, now_ns), self._waiting
+        if command.source is Source.BACKUP:
+            waiting.clear()
+            return
+        while waiting and waiting[0][0] <= now_ns:
+            for name, value in self._robot.differences(*waiting.popleft()[1:], readings).items():
+                self._values[name].append(value)
+        if counts:
+            waiting.append((now_ns + self._lag_ns, command.setpoint, motion))
+
+    def figures(self) -> Readings:
+        return {name: np.array(values, np.float64) for name, values in self._values.items()}
+
+
 class _Drive:
-    """A bag as one scenario sees it."""
+    """Reads a bag as the states of one scenario."""
 
     def __init__(self, scenario: Scenario, path: Path, source_for: SourceFor) -> None:
         self.context = vehicle_context(scenario, build_domain(scenario))
@@ -45,23 +127,23 @@ class _Drive:
         self._bag, self._renamed = Bag(path), vehicle_settings(scenario).topics
 
     def survey(self) -> dict[int, Point]:
-        """Reads it all, so that a bad bag is refused before the run. Gives the goals."""
+        """Read it all, so that a bad bag is refused before the run, and return the goals."""
         source, domain = self.source(), self.context.domain
-        watch = GoalWatch(source, goals) if (goals := goal_source(domain)) else None
+        finder = _GoalFinder(source, domain) if domain.goals is not None else None
         times_ns = []
-        for number, (now_ns, state) in enumerate(self.states(watch or source)):
+        for number, (now_ns, state) in enumerate(self.states(finder or source)):
             times_ns.append(now_ns)
-            if watch is not None:
-                watch.note(number, state)
+            if finder is not None:
+                finder.note(number, state)
         gaps_s = np.diff(times_ns) * 1e-9
         gaps_s = gaps_s[gaps_s < 3 * np.median(gaps_s)] if len(gaps_s) else gaps_s
         if len(gaps_s) and abs(gaps_s.mean() / domain.period_s - 1) > RATE_TOLERANCE:
             text = "states come every %.3g s, not every %g s; a vehicle could not be engaged so"
             logger.warning(text, gaps_s.mean(), domain.period_s)
-        return watch.goals() if watch else {}
+        return finder.goals() if finder else {}
 
     def states(self, source: StateSource) -> Iterator[tuple[int, State]]:
-        """From the first that has no fault, as on engaging. Each with the time since that one."""
+        """Yield the states from the first with no fault, each with the time since that one."""
         now_ns, stamp_ns, longest_ns = 0, None, nanoseconds(LONGEST_GAP_S)
         fault = "its messages give no pose or first reading; check vehicle.pose and vehicle.frames"
         for state in states_in(self._bag, source, self._renamed):
@@ -80,18 +162,20 @@ class _Drive:
 
 
 def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) -> None:
+    """Run a scenario over the bag at `path`, and tell `listener` the journal."""
     scenario, journal = run.scenario, Journal("vehicle", listener)
     refuse_faults(scenario, "--bag")
     drive = _Drive(scenario, path, source_for)
-    goals, comparison = drive.survey(), Comparison(drive.context)
-    text = scenario.settings.mission.say
+    goals, comparison = drive.survey(), _Comparison(drive.context)
+    text, domain = scenario.settings.mission.say, drive.context.domain
+    speed_of = domain.robot.speed_mps if domain.robot else forward_speed_mps
     with closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop:
         goal = GoalFollower()
         loop.overhear = goal.overhear
         loop.reset(shadow=True)
         journal.note(0, ModeChange(Mode.SHADOW, Cause.SHADOW, path.name))
         # With nowhere to go a policy stands still, which says nothing about it.
-        aimed = not goals or not getattr(loop.domain.settings, "needs_goal", True)
+        aimed = not goals or not (domain.goals and domain.goals.needed)
         for number, (now_ns, state) in enumerate(drive.states(drive.source())):
             readings = state.readings
             if number == 0 and text is not None:
@@ -103,7 +187,7 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
                 aimed = True
             command = loop.tick_at(now_ns, readings, state.fault)
             comparison.note(now_ns, readings, command, counts=aimed and goal.fate is None)
-            speed_mps = float(np.nan_to_num(abs(forward_speed_mps(readings)), posinf=0))
+            speed_mps = float(np.nan_to_num(abs(speed_of(readings)), posinf=0))
             journal.note(now_ns, Result(0, command.stamp_ns, 0.0, speed_mps, commanded=True))
         ending = Ending(0, run.seed, False, False, readings, "bag_ended", comparison.figures())
         journal.note(loop.now_ns, ending)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
-from twinpilot.runtime.topic_map import Wiring
+from twinpilot.runtime.topic_map import TopicMap
 from twinpilot.runtime.training_world import SIMULATOR_TERMS, OpenTrainingWorld, RewardTerm
 from twinpilot.runtime.types import (
     Action,
@@ -25,6 +25,9 @@ from twinpilot.runtime.types import (
     Situation,
     Step,
 )
+
+if TYPE_CHECKING:
+    from twinpilot.vehicles.robot import Robot
 
 Sent = Sequence[tuple[float, Setpoint]]
 """The gate's recent commands, oldest first, each with the episode's time when it went out."""
@@ -331,13 +334,21 @@ class Domain:
     than a period. `halted` gives the setpoint that stops the vehicle, from the last one sent or an
     empty one, where the backup manoeuvre does not.
 
-    The fields after `halted` are internal: the shipped domains use them, and they may change.
+    `readings` declares what a state may hold, and a reading past that gets the backup manoeuvre.
+    With `goals` the vehicle can be sent to places, and with `missions` it takes an operator's
+    words. `memory` and `sensor_monitor` are called to make a new one for each episode.
+
+    The fields after `missions` are internal: the shipped domains use them, and they may change.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
     A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
     `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
-    the user before anything moves. `state_kind` and `command_kind` choose the ROS messages of a
-    simulation, and `wiring` those of a real robot.
+    the user before anything moves.
+
+    A real vehicle is read and driven through `robot`, or else by the fields in `topic_map`.
+    `ros_messages` and `ros_displays` are written `module:name`, so that only a node imports them.
+    The first is called with the settings, and gives the messages of a simulator's states and
+    commands. The second is called with the recorder's node, and gives a listener to the journal.
     """
 
     name: str
@@ -355,13 +366,13 @@ class Domain:
     drawing: Drawing | None = None
     counts_in_flight: bool = False
     halted: Callable[[Setpoint], Setpoint] | None = None
-
     memory: Callable[[], Memory] = NoMemory
     sensor_monitor: Callable[[], SensorMonitor] = NoSensorMonitor
-    monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
-    hindrance: Callable[[Situation, Action, Timing], str] | None = None
     goals: Goals | None = None
     missions: Missions | None = None
+
+    monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
+    hindrance: Callable[[Situation, Action, Timing], str] | None = None
     quantities: Quantities | None = None
     hazards: Hazards | None = None
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
@@ -370,9 +381,10 @@ class Domain:
     cautions: tuple[str, ...] = ()
     stopping: str = ""
     flaw: SettingError | None = None
-    state_kind: str = "arrays"
-    command_kind: str = "values"
-    wiring: Wiring | None = None
+    robot: Robot | None = None
+    topic_map: TopicMap | None = None
+    ros_messages: str | None = None
+    ros_displays: str | None = None
 
     def standstill(self, setpoint: Setpoint) -> Setpoint:
         """What stops a real vehicle that was last sent `setpoint`."""

@@ -15,7 +15,7 @@ MOST_VALUES = 1 << 20
 Fields = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
-class Wire(Settings):
+class TopicFields(Settings):
     """Some fields of a topic. With `names`, values are matched to the message's own `name` list."""
 
     topic: str | None = Field(default=None, min_length=1)
@@ -38,15 +38,15 @@ class Wire(Settings):
                 raise ValueError(f"{key} should be one number, or {self.count}")
 
 
-class ReadingWire(Wire):
+class ReadingTopic(TopicFields):
     """Past `max_age`, `default` stands in; with none, the state is not to be trusted."""
 
     max_age: Number = Field(default=0.15, gt=0)
     default: Numbers | None = None
 
 
-class Wiring(NamedTuple):
+class TopicMap(NamedTuple):
     """The first reading's messages set the pace."""
 
-    readings: Mapping[str, ReadingWire]
-    command: Wire
+    readings: Mapping[str, ReadingTopic]
+    command: TopicFields

@@ -125,12 +125,13 @@ def test_a_command_that_could_overflow_its_field_is_refused_at_the_start(ros):
 
 
 def test_a_command_fills_the_fields_that_it_is_wired_to(ros):
-    from twinpilot.nodes.topic_map import WiredCommand
-    from twinpilot.runtime.topic_map import Wire
+    from twinpilot.nodes.topic_map import MappedCommand
+    from twinpilot.runtime.topic_map import TopicFields
 
     fields = ["twist.linear.x", "twist.angular"]
-    sink = WiredCommand(
-        Wire(topic="cmd_vel", type="geometry_msgs/msg/TwistStamped", field=fields, size=4), []
+    sink = MappedCommand(
+        TopicFields(topic="cmd_vel", type="geometry_msgs/msg/TwistStamped", field=fields, size=4),
+        [],
     )
     message = sink.encode((1, 2, 3, np.float32(4)), 5)
     assert (message.twist.linear.x, message.twist.angular.z, message.header.stamp.nanosec) == (

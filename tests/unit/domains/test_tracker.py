@@ -13,11 +13,11 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import vehicle_context
 from twinpilot.domains.highway.hypotheses import place
 from twinpilot.domains.highway.road import road_from
+from twinpilot.domains.highway.robot import TrafficStates
 from twinpilot.domains.highway.traffic import drive
 from twinpilot.run.loop import Loop
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED
-from twinpilot.vehicles.topics.robot import TrafficStates
 
 STEP_S = 0.05
 STEERING_LAG_S = 0.15

@@ -27,7 +27,6 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import vehicle_context
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
-from twinpilot.vehicles.topics.robot import range_topics
 
 AUTOPILOT = 1, 1
 each_firmware = pytest.mark.parametrize("name", FIRMWARES)
@@ -73,7 +72,9 @@ def true_places(name):
 def test_the_link_names_what_happened_and_nothing_else(name):
     scenario = load_scenario(name)
     context = vehicle_context(scenario, build_domain(scenario))
-    session = Session(context, MavlinkSettings(), range_topics(context).fusion, None)
+    robot = context.domain.robot
+    fusion = robot.range_sensors(context).fusion
+    session = Session(context, robot.body, MavlinkSettings(), fusion, None)
     denied = next(each for each in logged(name, "COMMAND_LONG") if each.command == ARM)
     news_of_the_mode = max(
         e.s for e in logged(name, "HEARTBEAT") if e.s <= denied.s and e.sender == AUTOPILOT

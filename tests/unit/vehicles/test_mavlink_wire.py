@@ -30,7 +30,6 @@ from twinpilot.vehicles.mavlink.keys import signing_key
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import EPOCH_NS, Signer
-from twinpilot.vehicles.topics.robot import range_topics
 
 KEY = bytes(range(32))
 
@@ -46,7 +45,9 @@ class Bench:
     def __init__(self, name="px4", **heartbeat):
         scenario = load_scenario(name)
         context = vehicle_context(scenario, build_domain(scenario))
-        self.session = Session(context, MavlinkSettings(), range_topics(context).fusion, None)
+        robot = context.domain.robot
+        fusion = robot.range_sensors(context).fusion
+        self.session = Session(context, robot.body, MavlinkSettings(), fusion, None)
         self.speak, self.ms, self.codes = Speaker(1, 1), 10_000, set()
         self.tell(self.speak("HEARTBEAT", **{"type": 2, "autopilot": 12} | heartbeat))
 

@@ -13,7 +13,7 @@ from twinpilot.domains.generic.sensors import GenericSensors
 from twinpilot.domains.generic.settings import CommandSettings, GenericSettings
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.topic_map import Wiring
+from twinpilot.runtime.topic_map import TopicMap
 
 
 def build(block: Mapping[str, Any]) -> Domain:
@@ -26,8 +26,9 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=GenericSensors(settings),
         features=feature_sets(settings),
         envelope=GenericEnvelope(settings),
+        readings=settings.declared,
         sensor_monitor=partial(GenericSensorMonitor, settings),
-        wiring=Wiring(settings.readings, settings.command),
+        topic_map=TopicMap(settings.readings, settings.command),
     )
 
 

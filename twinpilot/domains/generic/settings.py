@@ -6,11 +6,15 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.settings import Count, Number, Numbers, Settings
-from twinpilot.runtime.topic_map import AGES, ReadingWire, Wire
+from twinpilot.runtime.topic_map import AGES, ReadingTopic, TopicFields
+from twinpilot.runtime.types import LARGEST_STATE_BYTES
+
+VALUE_BYTES = 8  # every reading is held as float64
 
 
-class ReadingSettings(ReadingWire):
+class ReadingSettings(ReadingTopic):
     """Declares one reading: where it comes from, and which values are valid."""
 
     low: Numbers | None = None
@@ -24,7 +28,7 @@ class ReadingSettings(ReadingWire):
         return self
 
 
-class CommandSettings(Wire):
+class CommandSettings(TopicFields):
     """Declares the command: values between `low` and `high`, or one of several `choices`."""
 
     choices: Count | None = Field(default=None, ge=2, le=10_000)
@@ -70,10 +74,22 @@ class GenericSettings(Settings):
     readings: dict[str, ReadingSettings] = Field(min_length=1, max_length=64)
     command: CommandSettings
 
+    @property
+    def declared(self) -> dict[str, Reading]:
+        """The shape of each reading in a state, including their ages."""
+        shapes = {name: Reading((each.count,)) for name, each in self.readings.items()}
+        return shapes | {AGES: Reading((len(shapes),), unit="s")}
+
     @model_validator(mode="after")
     def _consistent(self) -> GenericSettings:
         for name in self.readings.keys() & {AGES, "last_command", "last_action"}:
             raise ValueError(f"a reading cannot be called '{name}'")
+        size = VALUE_BYTES * sum(each.shape[0] for each in self.declared.values())
+        if size > LARGEST_STATE_BYTES:
+            raise ValueError(
+                f"the readings' sizes come to {size:,} bytes, at {VALUE_BYTES} a value, and a "
+                f"state holds {LARGEST_STATE_BYTES:,}; make a size smaller, or leave a reading out"
+            )
         start = self.command.start_from
         reading = self.readings.get(start or "")
         if start is not None and (reading is None or reading.count != self.command.count):

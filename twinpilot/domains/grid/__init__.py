@@ -12,7 +12,7 @@ from twinpilot.domains.grid.features import QUANTITIES, GridWording, Surrounding
 from twinpilot.domains.grid.lake import ACTION_NAMES, PERIOD_S
 from twinpilot.domains.grid.model import GridCourse, GridModel
 from twinpilot.domains.grid.monitor import GridMonitor
-from twinpilot.domains.grid.sensors import GridMemory, GridSensors
+from twinpilot.domains.grid.sensors import READINGS, GridMemory, GridSensors
 from twinpilot.domains.grid.settings import GridSettings
 from twinpilot.domains.grid.training_world import TERMS, GridTrainingWorld
 from twinpilot.runtime.actions import Discrete
@@ -29,6 +29,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         sensors=GridSensors(),
         features={"surroundings": Surroundings(settings.slippery)},
         envelope=GridEnvelope(settings.slippery),
+        readings=READINGS,
         course=GridCourse(),
         model=GridModel(),
         wording=GridWording(),

@@ -21,9 +21,15 @@ from twinpilot.domains.grid.lake import (
     Cell,
     Lake,
 )
+from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Readings
 
+READINGS = {
+    MAP: Reading((LONGEST_SIDE, LONGEST_SIDE)),
+    CELL: Reading((2,), unit="cells"),
+    STEPS_LEFT: Reading((1,), unit="steps"),
+}
 _TILES = {"S": ICE, "F": ICE, "H": HOLE, "G": GOAL}
 _SIDES = range(SHORTEST_SIDE, LONGEST_SIDE + 1)
 _SHAPE = f"{SHORTEST_SIDE} to {LONGEST_SIDE} rows and columns"

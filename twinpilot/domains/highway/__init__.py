@@ -20,7 +20,8 @@ from twinpilot.domains.highway.missions import HighwayMissions
 from twinpilot.domains.highway.model import HighwayCourse, HighwayModel
 from twinpilot.domains.highway.monitor import HighwayMonitor, HighwaySensorMonitor
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
-from twinpilot.domains.highway.sensors import HighwaySensors, ego_speed
+from twinpilot.domains.highway.robot import HighwayRobot
+from twinpilot.domains.highway.sensors import READINGS, HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
 from twinpilot.domains.highway.training_world import TERMS, HighwayTrainingWorld
 from twinpilot.missions.replies import STOPPING
@@ -45,6 +46,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
         },
         envelope=HighwayEnvelope(road),
+        readings=READINGS,
         course=HighwayCourse(road),
         model=HighwayModel(road),
         wording=HighwayWording(road),
@@ -61,8 +63,8 @@ def build(block: Mapping[str, Any]) -> Domain:
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
         stopping=_stopping(road.min_speed_mps),
         flaw=_flaw(road),
-        state_kind="traffic",
-        command_kind="lane_speed",
+        robot=HighwayRobot(settings),
+        ros_messages=f"{__name__}.ros:messages",
     )
 
 

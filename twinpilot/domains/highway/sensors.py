@@ -9,11 +9,13 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.highway.road import LANE_WIDTH_M, Road, lane_centre
+from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Readings
 
 CARS = "cars"
 MAX_ROWS = 256
+READINGS = {CARS: Reading((MAX_ROWS, 4), unit="m, m, m/s, m/s")}
 OBSERVATION = {
     "type": "Kinematics",
     "features": ["presence", "x", "y", "vx", "vy"],

@@ -16,11 +16,12 @@ from twinpilot.domains.navigation.model.geometry import keep_outs, site_from
 from twinpilot.domains.navigation.monitors.monitor import NavigationMonitor
 from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSensorMonitor
 from twinpilot.domains.navigation.perception.memory import ScanMemory
+from twinpilot.domains.navigation.robot import NavigationRobot
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.safety.hazards import NavigationHazards
 from twinpilot.domains.navigation.safety.heights import VerticalRoom
 from twinpilot.domains.navigation.safety.hindrance import Hindrance
-from twinpilot.domains.navigation.sensors import NavigationSensors
+from twinpilot.domains.navigation.sensors import READINGS, NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.training_world import NavigationTrainingWorld, terms_of
 from twinpilot.runtime.domain import Domain, Monitor, NoSensorMonitor
@@ -43,6 +44,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         envelope=NavigationEnvelope(
             body, rules, site, keep_outs(settings), vertical_room, settings.goal_tolerance
         ),
+        readings=READINGS,
         course=NavigationCourse(body),
         wording=NavigationWording(body, settings.scan),
         drawing=NavigationDrawing(settings),
@@ -66,6 +68,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         reward_terms=terms_of(body),
         counts_in_flight=True,
         cautions=settings.cautions,
-        state_kind="odometry_scan",
-        command_kind="twist",
+        robot=NavigationRobot(settings),
+        ros_messages=f"{__name__}.ros.messages:messages",
+        ros_displays=f"{__name__}.ros.displays:Displays",
     )

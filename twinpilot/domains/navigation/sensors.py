@@ -29,11 +29,22 @@ from twinpilot.domains.navigation.settings import (
     NavigationSettings,
     ScanSettings,
 )
+from twinpilot.runtime import standard_readings as standard
+from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import FloatArray, Readings
 
-POSE, TILT, VELOCITY = "pose", "tilt", "velocity"
-SCAN, GEOMETRY, VERTICAL, VEILED = "scan", "scan_geometry", "vertical", "veiled"
+POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
+SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
+READINGS = {
+    POSE: Reading((4,), unit="m, m, m, rad"),
+    TILT: Reading((2,), unit="rad"),
+    VELOCITY: Reading((4,), unit="m/s, m/s, m/s, rad/s"),
+    SCAN: Reading((MOST_BEAMS,), unit="m"),
+    GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
+    VERTICAL: Reading((2,), unit="m"),
+    VEILED: Reading((MOST_BEAMS,)),
+}
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
 

@@ -27,11 +27,11 @@ class CanVehicle:
 
     def __init__(self, context: VehicleContext) -> None:
         settings = self._settings = CanSettings(**context.block)
-        if context.drivetrain is None:
+        if (robot := context.domain.robot) is None or context.drivetrain is None:
             problem = f"CAN takes speeds and turns, and the domain '{context.domain.name}' has none"
             raise SettingError("vehicle.name", problem)
         self._drivetrain, self._transport = context.drivetrain, Transport(settings)
-        layout = Layout(settings, limits_of(context.domain.settings, settings))
+        layout = Layout(settings, limits_of(robot.motion_limits(settings)))
         self._session = Session(layout)
         period_s = settings.period or layout.cycle_s or USUAL_PERIOD_S
         self.period_s = min(period_s, context.drivetrain.period_s)

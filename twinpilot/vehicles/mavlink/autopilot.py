@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from twinpilot.domains.navigation.robot.fusion import Fusion
-from twinpilot.domains.navigation.sensors import POSE
-from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.standard_readings import POSE
 from twinpilot.runtime.types import State, nanoseconds
 from twinpilot.runtime.vehicle import Status
 from twinpilot.vehicles.context import VehicleContext
@@ -30,6 +28,7 @@ from twinpilot.vehicles.mavlink.setpoints import Setpoints
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.mavlink.streams import Streams, wanted_rates_hz
 from twinpilot.vehicles.mavlink.uptime import Echo
+from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 FAREWELLS = 5  # of the last stop, which nothing acknowledges
 ASK_ORIGIN_EVERY_S = 2.0
@@ -44,32 +43,31 @@ class Autopilot:
         firmware: Firmware,
         target: tuple[int, int],
         context: VehicleContext,
+        body: BodySpec,
         settings: MavlinkSettings,
-        fusion: Fusion,
+        fusion: SensorFusion,
         codec: Codec,
         incidents: Incidents,
         now_ns: int,
     ) -> None:
-        domain = context.domain.settings
-        assert isinstance(domain, NavigationSettings)
-        self.firmware, self._target, self._domain = firmware, target, domain
+        self.firmware, self._target, self._body = firmware, target, body
         self._settings, self._incidents = settings, incidents
         self._commands = commands = Commands(codec, target, incidents)
         self.heartbeats = Heartbeats(commands, now_ns, is_px4=firmware.is_px4)
-        self.streams = Streams(wanted_rates_hz(firmware, domain, settings), commands, now_ns)
+        self.streams = Streams(wanted_rates_hz(firmware, body, settings), commands, now_ns)
         self._arming = Arming(firmware, commands, incidents)
         self._texts, self._checks = Texts(), CheckReport()
         self._echo = Echo(codec)
 
-        required = requirements(firmware, domain, context.gate.actuation_delay)
+        required = requirements(firmware, body, context.gate.actuation_delay)
         names = [firmware.timeout, *(name for each in required for name in each.names)]
         names += STOCK_GAINS if firmware.is_px4 else proximity.PARAMETERS
         self._parameters = Parameters(firmware, names, codec, target)
-        self.setup = Setup(firmware, required, self._parameters, context.gate.hold_s(domain.period))
+        self.setup = Setup(firmware, required, self._parameters, context.gate.hold_s(body.period_s))
 
         values = self._parameters.values
         sensor = proximity.Proximity(values, flies=firmware.flies)
-        self.senses = Senses(context, fusion, sensor, incidents)
+        self.senses = Senses(context, body, fusion, sensor, incidents)
         self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
         self.control: Control | None = None
         self._hand_over = HandOver(firmware, commands, self.heartbeats, self.senses.telemetry)
@@ -115,7 +113,7 @@ class Autopilot:
         self._hand_over.call_off()
         holding = self._hand_over.is_under_way(now_ns)
         mode = self.firmware.hold_mode if holding else self.heartbeats.mode
-        parts = self.firmware, self._domain, self._commands, self.senses.telemetry
+        parts = self.firmware, self._body, self._commands, self.senses.telemetry
         self.control = Control(*parts, mode, now_ns)
         self._setpoints.begin_anew()
 

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import math
 
-from twinpilot.domains.navigation.safety.heights import SAG_M
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.mavlink.commands import SET_MODE, TAKE_OFF, Commands, Request
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Telemetry
+from twinpilot.vehicles.robot import BodySpec
 
 CLIMBING_MPS = 0.05
 TAKE_OFF_M, TAKE_OFF_S = 0.5, 10.0
@@ -28,15 +27,15 @@ class Control:
     def __init__(
         self,
         firmware: Firmware,
-        domain: NavigationSettings,
+        body: BodySpec,
         commands: Commands,
         telemetry: Telemetry,
         mode: int,
         now_ns: int,
     ) -> None:
         self._firmware, self._commands, self._telemetry = firmware, commands, telemetry
-        self._lowest_m = domain.height_band[0] - SAG_M
-        self._take_off_m = min(TAKE_OFF_M, domain.cruise_height)
+        self._lowest_m = body.lowest_flight_m
+        self._take_off_m = min(TAKE_OFF_M, body.cruise_height_m)
         self._mode, self._asked_mode = mode, mode
         self._streamed_ns = now_ns + nanoseconds(firmware.prestream_s)
         self._awaited_until_ns = 0

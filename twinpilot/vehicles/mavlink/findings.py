@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
@@ -17,6 +16,7 @@ from twinpilot.vehicles.mavlink.senses import RANGER_SILENT_S, Senses
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.mavlink.streams import Streams
+from twinpilot.vehicles.robot import BodySpec
 
 _BANDWIDTH = "raise the link's baud rate, and see that no ground station on it sets the rates"
 _SLOW_STREAM_FIXES = {
@@ -34,7 +34,7 @@ _TROUBLE_FIXES = {
 
 
 def examine(
-    session: Session, settings: MavlinkSettings, domain: NavigationSettings, now_ns: int
+    session: Session, settings: MavlinkSettings, body: BodySpec, now_ns: int
 ) -> Iterator[Finding]:
     yield _link(session, settings, now_ns)
     for code, fix in _TROUBLE_FIXES.items():
@@ -53,10 +53,10 @@ def examine(
     yield from _rates(autopilot.streams, now_ns)
     yield _estimate(senses)
     yield _battery(senses.battery)
-    if settings.ranges == "vehicle" and domain.scan.source != "none":
+    if settings.ranges == "vehicle" and body.has_scan:
         yield _level_ranges(autopilot, now_ns)
     if settings.ranges == "vehicle" and firmware.flies:
-        yield _vertical_ranges(senses, domain)
+        yield _vertical_ranges(senses, body)
     yield from autopilot.setup.findings()
 
 
@@ -109,7 +109,7 @@ def _level_ranges(autopilot: Autopilot, now_ns: int) -> Finding:
     return Finding("ranges", "the autopilot's own sectors, too coarse for a way between trees")
 
 
-def _vertical_ranges(senses: Senses, domain: NavigationSettings) -> Finding:
+def _vertical_ranges(senses: Senses, body: BodySpec) -> Finding:
     """A drone needs to know the room above it to take off, and that below it to land."""
     heard_s = senses.rangers.heard_s
     up, down = (senses.link_s - heard_s.get(n, -math.inf) < RANGER_SILENT_S for n in (ABOVE, BELOW))
@@ -118,10 +118,10 @@ def _vertical_ranges(senses: Senses, domain: NavigationSettings) -> Finding:
         for way, heard in (("downward", down), ("upward", up))
     )
     fix = ""
-    if domain.surveyed is None and not (up or domain.headroom):
+    if not body.has_surveyed_area and not (up or body.has_headroom):
         fix = "it cannot take off; declare domain.headroom or domain.surveyed, or fit one upward"
-    elif domain.surveyed is None and not down:
+    elif not body.has_surveyed_area and not down:
         fix = "it cannot descend or land; fit one downward, or declare domain.surveyed"
-    elif domain.vertical_range is None and domain.surveyed is None:
+    elif not body.has_vertical_rangers and not body.has_surveyed_area:
         fix = "set domain.vertical_range to how far they reach, in metres"
     return Finding("vertical ranges", found, fix)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.navigation.robot.fusion import DOWN, UP, Fusion
-from twinpilot.domains.navigation.robot.ranges import read_range
-from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import GEOMETRY, SCAN
 from twinpilot.runtime.types import Readings, nanoseconds
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.mavlink.proximity import Proximity
+from twinpilot.vehicles.robot import DOWN, UP, SensorFusion
+from twinpilot.vehicles.topics.fields import read_range
 
 UNKNOWN_CM, INVALID_SIGNAL = 65535, 1
 NORTH_ALIGNED, NOSE_ALIGNED = (0, 1), 12
@@ -66,7 +66,7 @@ class Rangers:
     `heard_s` has when each sensor last spoke, in the seconds for which the link has been heard.
     """
 
-    def __init__(self, fusion: Fusion, proximity: Proximity, oldest_s: float) -> None:
+    def __init__(self, fusion: SensorFusion, proximity: Proximity, oldest_s: float) -> None:
         self._fusion, self._proximity, self._oldest_ns = fusion, proximity, nanoseconds(oldest_s)
         self._sectors: dict[int, _Sector] = {}
         self._scanned_ns = self._joined_ns = -math.inf

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.vehicles.mavlink.firmware import ARDUCOPTER, Firmware
+from twinpilot.vehicles.robot import BodySpec
 
 GRAVITY_MPS2 = 9.81
 PLAY = 1.05
@@ -29,14 +29,12 @@ class Requirement(NamedTuple):
     rare: bool = False
 
 
-def requirements(
-    firmware: Firmware, domain: NavigationSettings, delay_s: float
-) -> list[Requirement]:
+def requirements(firmware: Firmware, body: BodySpec, delay_s: float) -> list[Requirement]:
     if firmware.is_px4:
-        return [*_px4_failsafes(), *_px4_limits(domain, delay_s)]
+        return [*_px4_failsafes(), *_px4_limits(body, delay_s)]
     if firmware == ARDUCOPTER:
-        return [*_ardupilot(), *_copter_failsafes(), *_copter_limits(domain, delay_s)]
-    return [*_ardupilot(), *_rover_limits(domain)]
+        return [*_ardupilot(), *_copter_failsafes(), *_copter_limits(body, delay_s)]
+    return [*_ardupilot(), *_rover_limits(body)]
 
 
 def stopping_m(speed_mps: float, delay_s: float, braking_mps2: float, response_s: float) -> float:
@@ -47,13 +45,13 @@ def stopping_m(speed_mps: float, delay_s: float, braking_mps2: float, response_s
 
 
 def _stops_in_time(
-    domain: NavigationSettings, declared_s: float, delay_s: float, braking_mps2: float, gain: float
+    body: BodySpec, declared_s: float, delay_s: float, braking_mps2: float, gain: float
 ) -> bool:
     """Whether a velocity loop with this limit and gain stops within what the gate allows for."""
     if min(braking_mps2, gain) <= 0:
         return False
-    allowed_m = stopping_m(domain.max_speed, declared_s, domain.braking, domain.response)
-    return stopping_m(domain.max_speed, delay_s, braking_mps2, 1 / gain) <= PLAY * allowed_m
+    allowed_m = stopping_m(body.max_speed_mps, declared_s, body.braking_mps2, body.response_s)
+    return stopping_m(body.max_speed_mps, delay_s, braking_mps2, 1 / gain) <= PLAY * allowed_m
 
 
 def _at_least(name: str, meaning: str, key: str, least: float) -> Requirement:
@@ -67,8 +65,8 @@ def _at_least(name: str, meaning: str, key: str, least: float) -> Requirement:
     )
 
 
-def _braking_tilt_degrees(domain: NavigationSettings) -> float:
-    return math.degrees(math.atan(domain.braking / GRAVITY_MPS2))
+def _braking_tilt_degrees(body: BodySpec) -> float:
+    return math.degrees(math.atan(body.braking_mps2 / GRAVITY_MPS2))
 
 
 def _disarm_delay(name: str) -> Requirement:
@@ -121,11 +119,11 @@ def _px4_failsafes() -> Iterator[Requirement]:
     yield _battery_failsafe("COM_LOW_BAT_ACT", land=2)
 
 
-def _px4_limits(domain: NavigationSettings, delay_s: float) -> Iterator[Requirement]:
+def _px4_limits(body: BodySpec, delay_s: float) -> Iterator[Requirement]:
     yield Requirement(
         ("MPC_XY_VEL_P_ACC",),
         "how hard it brakes for each m/s",
-        lambda gain: _stops_in_time(domain, delay_s, TILTING_S, GRAVITY_MPS2, gain),
+        lambda gain: _stops_in_time(body, delay_s, TILTING_S, GRAVITY_MPS2, gain),
         "with so low a {0} it stops later than declared; raise domain.response",
         vital=True,
     )
@@ -136,9 +134,9 @@ def _px4_limits(domain: NavigationSettings, delay_s: float) -> Iterator[Requirem
         "set {0} to 0.95, or a stop holds no position",
         vital=True,
     )
-    tilt_degrees = _braking_tilt_degrees(domain)
+    tilt_degrees = _braking_tilt_degrees(body)
     yield _at_least("MPC_TILTMAX_AIR", "its most tilt", "domain.braking", tilt_degrees)
-    yield _at_least("MPC_ACC_HOR", "its braking in Hold", "domain.braking", domain.braking)
+    yield _at_least("MPC_ACC_HOR", "its braking in Hold", "domain.braking", body.braking_mps2)
 
 
 def _ardupilot() -> Iterator[Requirement]:
@@ -174,13 +172,13 @@ def _copter_failsafes() -> Iterator[Requirement]:
     )
 
 
-def _copter_limits(domain: NavigationSettings, delay_s: float) -> Iterator[Requirement]:
+def _copter_limits(body: BodySpec, delay_s: float) -> Iterator[Requirement]:
     def stops_in_time(cm_per_s2: float, jerk_mps3: float) -> bool:
         """The braking takes its limit over the jerk to build up, and as long to ease off."""
         if min(cm_per_s2, jerk_mps3) <= 0:
             return False
         ramp_s = cm_per_s2 / 100 / jerk_mps3
-        return _stops_in_time(domain, delay_s, ramp_s / 2, cm_per_s2 / 100, 1 / ramp_s)
+        return _stops_in_time(body, delay_s, ramp_s / 2, cm_per_s2 / 100, 1 / ramp_s)
 
     yield Requirement(
         ("WPNAV_ACCEL", "PSC_JERK_XY"),
@@ -190,20 +188,17 @@ def _copter_limits(domain: NavigationSettings, delay_s: float) -> Iterator[Requi
         "declare what `twinpilot doctor --from` measures",
         vital=True,
     )
-    key, least = (
-        "domain.climb_acceleration",
-        100 * (domain.climb_acceleration or domain.acceleration),
-    )
+    key, least = "domain.climb_acceleration", 100 * body.climb_mps2
     yield _at_least("WPNAV_ACCEL_Z", "how fast its climb changes", key, least)
-    centidegrees = 100 * _braking_tilt_degrees(domain)
+    centidegrees = 100 * _braking_tilt_degrees(body)
     yield _at_least("ANGLE_MAX", "its most tilt", "domain.braking", centidegrees)
 
 
-def _rover_limits(domain: NavigationSettings) -> Iterator[Requirement]:
+def _rover_limits(body: BodySpec) -> Iterator[Requirement]:
     yield Requirement(
         ("ATC_ACCEL_MAX", "ATC_DECEL_MAX"),
         "how hard it brakes",
-        lambda both, braking: not 0 < PLAY * (braking or both) < domain.braking,
+        lambda both, braking: not 0 < PLAY * (braking or both) < body.braking_mps2,
         "lower domain.braking to what these allow, or raise ATC_DECEL_MAX",
         vital=True,
     )
@@ -213,8 +208,8 @@ def _rover_limits(domain: NavigationSettings) -> Iterator[Requirement]:
         lambda brakes: brakes != 0,
         "set {0} to 1, or it only coasts to a stop",
     )
-    if domain.body == "rover":
-        key, least = "domain.turn_acceleration", math.degrees(domain.turn_acceleration)
+    if body.kind == "rover":
+        key, least = "domain.turn_acceleration", math.degrees(body.turn_acceleration)
         yield _at_least("ATC_STR_ACC_MAX", "how fast its turn changes", key, least)
-        key, least = "domain.max_turn_rate", math.degrees(domain.max_turn_rate)
+        key, least = "domain.max_turn_rate", math.degrees(body.max_turn_rate)
         yield _at_least("ATC_STR_RAT_MAX", "its fastest turn", key, least)

@@ -6,9 +6,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from twinpilot.domains.navigation.robot.fusion import Fusion
-from twinpilot.domains.navigation.sensors import POSE
-from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.standard_readings import POSE
 from twinpilot.runtime.types import POSE_JUMPED, State
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.context import VehicleContext
@@ -22,6 +20,7 @@ from twinpilot.vehicles.mavlink.ranges import ABOVE, BELOW, Rangers
 from twinpilot.vehicles.mavlink.site_frame import SiteFrame
 from twinpilot.vehicles.mavlink.telemetry import Telemetry
 from twinpilot.vehicles.mavlink.uptime import Uptime
+from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 LONGEST_GAP_S = 0.1  # between two messages that counts as time for which the link is heard
 RANGER_SILENT_S = 0.6
@@ -37,15 +36,18 @@ class Senses:
     """
 
     def __init__(
-        self, context: VehicleContext, fusion: Fusion, proximity: Proximity, incidents: Incidents
+        self,
+        context: VehicleContext,
+        body: BodySpec,
+        fusion: SensorFusion,
+        proximity: Proximity,
+        incidents: Incidents,
     ) -> None:
-        domain = context.domain.settings
-        assert isinstance(domain, NavigationSettings)
-        self._domain, self._fusion, self._incidents = domain, fusion, incidents
+        self._body, self._fusion, self._incidents = body, fusion, incidents
         self._proximity = proximity
-        self.telemetry = Telemetry(flies=domain.body == "uav", oldest_s=context.oldest_s)
+        self.telemetry = Telemetry(flies=body.flies, oldest_s=context.oldest_s)
         self.rangers = Rangers(fusion, proximity, context.oldest_s)
-        self.estimator, self.battery, self.site = Estimator(), Battery(), SiteFrame(domain)
+        self.estimator, self.battery, self.site = Estimator(), Battery(), SiteFrame(body)
         self.uptime = Uptime(context.gate.state_timeout, incidents)
         self._scan_time = Uptime(context.gate.state_timeout, incidents)
         self.link_s, self.was_reset = 0.0, False
@@ -121,9 +123,7 @@ class Senses:
         """Name a ranger that the scenario counts on, if it has spoken and no longer does."""
         for name, heard_s in self.rangers.heard_s.items():
             vertical = name in (ABOVE, BELOW)
-            counted = (
-                self._domain.vertical_range if vertical else self._domain.scan.source != "none"
-            )
+            counted = self._body.has_vertical_rangers if vertical else self._body.has_scan
             longest_s = OPEN_SKY_AFTER_S if name == ABOVE else math.inf
             if counted and RANGER_SILENT_S < self.link_s - heard_s < longest_s:
                 return Incident("ranger_silent", f"{name} has fallen silent")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from twinpilot.domains.navigation.robot.fusion import Fusion
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.runtime.vehicle import Status
 from twinpilot.vehicles.context import VehicleContext
@@ -16,6 +14,7 @@ from twinpilot.vehicles.mavlink.incidents import Incidents
 from twinpilot.vehicles.mavlink.roster import Roster
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.mavlink.signing import Signer
+from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 HEARTBEAT_S = 1.0
 _OUR_HEARTBEAT = (18, 8, 0, 0, 4)  # an onboard computer that is no autopilot, and is active
@@ -28,13 +27,13 @@ class Session:
     def __init__(
         self,
         context: VehicleContext,
+        body: BodySpec,
         settings: MavlinkSettings,
-        fusion: Fusion,
+        fusion: SensorFusion,
         signer: Signer | None,
     ) -> None:
-        assert isinstance(context.domain.settings, NavigationSettings)
         self._context, self._settings, self._fusion = context, settings, fusion
-        self._body = context.domain.settings.body
+        self._body = body
         self.incidents = Incidents()
         self.codec = Codec(settings.component, signer, self.incidents)
         self.codec.join(settings.system or 1)
@@ -77,11 +76,11 @@ class Session:
     def _greet(self, who: tuple[int, int], heartbeat: Any, now_ns: int) -> None:
         self.codec.join(who[0])
         try:
-            firmware = firmware_for(heartbeat.autopilot, heartbeat.type, self._body)
+            firmware = firmware_for(heartbeat.autopilot, heartbeat.type, self._body.kind)
         except UnfitError as error:
             self.unfit = str(error)
             self.incidents.note("wrong_vehicle", self.unfit, now_ns)
             return
-        parts = self._context, self._settings, self._fusion, self.codec, self.incidents
+        parts = self._context, self._body, self._settings, self._fusion, self.codec, self.incidents
         self.autopilot, self.unfit = Autopilot(firmware, who, *parts, now_ns), ""
         self.incidents.note("connected", f"{firmware.name}, system {who[0]}", now_ns)

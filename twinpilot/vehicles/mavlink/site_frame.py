@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import FloatArray
+from twinpilot.vehicles.robot import BodySpec
 
 EQUATORIAL_RADIUS_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.69438e-3  # of WGS 84
 
@@ -20,8 +20,8 @@ class SiteFrame:
     is `pinned`, and the offset takes up each reset of the estimate and each new origin.
     """
 
-    def __init__(self, domain: NavigationSettings) -> None:
-        self._has_marks = bool(domain.fence or domain.no_go or domain.surveyed or domain.places)
+    def __init__(self, body: BodySpec) -> None:
+        self._has_marks = body.has_marks
         self.offset_m, self.pinned = np.zeros(3), False
         self._origin: Any = None
         self._origin_before: Any = None  # from a restart until the new origin is known

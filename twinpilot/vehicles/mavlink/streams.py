@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.commands import SET_INTERVAL, Commands
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
+from twinpilot.vehicles.robot import BodySpec
 
 WINDOW_S = 2.0
 MOST_SILENT_WINDOWS = 5  # after which a message is taken to be one that the autopilot lacks
@@ -23,10 +23,10 @@ AUTOPILOT = 1
 
 
 def wanted_rates_hz(
-    firmware: Firmware, domain: NavigationSettings, settings: MavlinkSettings
+    firmware: Firmware, body: BodySpec, settings: MavlinkSettings
 ) -> dict[int, float]:
     """Twice the domain's rate rides out losses."""
-    rate_hz = 1 / domain.period
+    rate_hz = 1 / body.period_s
     wanted = dict.fromkeys((ids.POSITION, ids.ATTITUDE), max(2 * rate_hz, LEAST_ODOMETRY_HZ))
     if settings.ranges == "vehicle":
         wanted[ids.DISTANCE_SENSOR] = rate_hz

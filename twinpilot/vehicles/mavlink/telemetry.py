@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.navigation.sensors import POSE, TILT, VELOCITY
+from twinpilot.runtime.standard_readings import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.vehicles.frames import angles, turning, wrapped, yaw_rate
 from twinpilot.vehicles.mavlink.estimator import position_m, velocity_mps

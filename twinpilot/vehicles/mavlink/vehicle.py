@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
@@ -20,7 +19,7 @@ from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import Signer
 from twinpilot.vehicles.mavlink.transport import Transport, open_transport
 from twinpilot.vehicles.outputs import refuse_low_level
-from twinpilot.vehicles.topics.robot import range_topics
+from twinpilot.vehicles.robot import RangingRobot
 
 
 class MavlinkVehicle:
@@ -30,13 +29,13 @@ class MavlinkVehicle:
         settings = self._settings = MavlinkSettings.model_validate(dict(context.block))
         domain = context.domain
         refuse_low_level("domain", domain.actions.names)
-        if not isinstance(domain.settings, NavigationSettings) or context.drivetrain is None:
+        if not isinstance(domain.robot, RangingRobot) or context.drivetrain is None:
             raise SettingError("vehicle.name", "mavlink needs the navigation domain")
-        self._domain, self._drivetrain = domain.settings, context.drivetrain
-        self.ranges = range_topics(context)
+        self._body, self._drivetrain = domain.robot.body, context.drivetrain
+        self.ranges = domain.robot.range_sensors(context)
         key = signing_key(settings)
         signer = Signer(key, time.time_ns() - time.monotonic_ns()) if key else None
-        self._session = Session(context, settings, self.ranges.fusion, signer)
+        self._session = Session(context, self._body, settings, self.ranges.fusion, signer)
         self._transport: Transport | None = None
 
     @staticmethod
@@ -74,7 +73,7 @@ class MavlinkVehicle:
             self._flush()
 
     def findings(self, now_ns: int) -> list[Finding]:
-        return list(examine(self._session, self._settings, self._domain, now_ns))
+        return list(examine(self._session, self._settings, self._body, now_ns))
 
     def close(self) -> None:
         if autopilot := self._session.autopilot:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 
-from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Readings, State
+from twinpilot.runtime.types import State
 from twinpilot.vehicles.topics.bag import Bag
 from twinpilot.vehicles.topics.fields import StateSource, type_name
 
@@ -40,16 +37,3 @@ def _advice(bag: Bag, name: str, kind: type | str) -> str:
 def _check_type(bag: Bag, topic: str, kind: type | str) -> None:
     if bag.types[topic] != (name := type_name(kind)):
         raise InputError(f"{bag.path}: {topic} holds {bag.types[topic]}, and should hold {name}")
-
-
-def forward_speed_mps(readings: Readings) -> float:
-    """NaN in a domain whose readings do not say."""
-    if CARS in readings:
-        return math.hypot(*readings[CARS][0, 2:].tolist())
-    return float(readings[VELOCITY][0]) if POSE in readings and VELOCITY in readings else math.nan
-
-
-def ground_speed_mps(readings: Readings) -> float:
-    """A drone's speed in any level direction, or NaN if the readings do not say."""
-    known = POSE in readings and VELOCITY in readings
-    return math.hypot(*readings[VELOCITY][:2]) if known else math.nan

@@ -64,6 +64,14 @@ def cloud_rows(cloud: Any, names: Sequence[str]) -> FloatArray:
     return np.column_stack(columns).astype(np.float64)
 
 
+def read_range(message: Any) -> float:
+    """Read a `Range` in metres. With no return, it is clear only as far as this sensor reaches."""
+    range_m = float(message.range)
+    if range_m < message.min_range:
+        return math.nan if -math.inf < range_m <= 0 else -math.inf
+    return float(message.max_range) if range_m > message.max_range else range_m
+
+
 def type_name(kind: type | str) -> str:
     """A message type as `package/Name`, from its class or from that name."""
     return kind if isinstance(kind, str) else f"{kind.__module__.split('.')[0]}/{kind.__name__}"

@@ -14,7 +14,6 @@ import numpy as np
 from twinpilot.domains.navigation.model.body import STILL
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample, ScanMonitor
 from twinpilot.domains.navigation.robot.motion_compensation import Carrier
-from twinpilot.domains.navigation.robot.pose_jumps import JumpWatch
 from twinpilot.domains.navigation.robot.scan_timing import Sweep, SweepTiming
 from twinpilot.domains.navigation.robot.steered_odometry import SteeredOdometry
 from twinpilot.domains.navigation.sensors import (
@@ -36,9 +35,10 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.vehicles.frames import in_world, wrapped
 from twinpilot.vehicles.pacing import Pacer
+from twinpilot.vehicles.pose_jumps import JumpWatch
+from twinpilot.vehicles.robot import DOWN, UP
 
 READINGS_KEPT = 8  # of each range sensor, which may run ahead of the odometry
-DOWN, UP = 0, 1
 SWEEPS_OLD = 1.5  # a slow lidar's next scan is a whole sweep away, and may be late
 WRAP_PLAY = 0.5  # of a whole turn, since stamps and the driver's own interval differ
 

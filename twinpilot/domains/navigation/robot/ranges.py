@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, depth_readings
 from twinpilot.domains.navigation.settings import MOST_BEAMS, NavigationSettings, ScanSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings
-from twinpilot.vehicles.topics.fields import cloud_rows
+from twinpilot.vehicles.topics.fields import cloud_rows, read_range
 
 VERTICAL_TOPICS = ("range_down", "range_up")
 LONGEST_SWEEP_S = 0.5
@@ -68,14 +67,6 @@ SCAN_TOPICS = {
 """By `scan.source`."""
 
 
-def read_range(message: Any) -> float:
-    """No return is clear only as far as this sensor reaches."""
-    range_m = float(message.range)
-    if range_m < message.min_range:
-        return math.nan if -math.inf < range_m <= 0 else -math.inf
-    return float(message.max_range) if range_m > message.max_range else range_m
-
-
 class RangeTopics:
     """The range sensors that a scenario has, and the fusion that they feed."""
 
@@ -87,9 +78,8 @@ class RangeTopics:
         odometry_wheelbase_m: float | None = None,
     ) -> None:
         self._scan, self._scan_topic = settings.scan, SCAN_TOPICS.get(settings.scan.source)
-        self.types = dict.fromkeys(
-            VERTICAL_TOPICS * bool(settings.vertical_range), "sensor_msgs/Range"
-        )
+        vertical = VERTICAL_TOPICS if settings.vertical_range else ()
+        self.types = dict.fromkeys(vertical, "sensor_msgs/Range")
         name = self._scan_topic.name if self._scan_topic else ""
         if self._scan_topic is not None:
             self.types = {name: self._scan_topic.message_type} | self.types
@@ -101,10 +91,3 @@ class RangeTopics:
         elif (scan_topic := self._scan_topic) is not None:
             lasts_s = sweep_s(message) if self._scan.source == "scan" else 0.0
             self.fusion.note_scan(stamp_ns, lambda: scan_topic.read(message, self._scan), lasts_s)
-
-
-@runtime_checkable
-class Ranged(Protocol):
-    """What a vehicle that senses adds, to take its ranges from ROS with `vehicle.ranges: ros`."""
-
-    ranges: RangeTopics

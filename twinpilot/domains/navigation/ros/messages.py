@@ -1,4 +1,4 @@
-"""A simulator's pose, tilt and velocity as `Odometry`, whose twist is in the body's frame."""
+"""The ROS messages of a simulated rover, car or drone, which are those that a real one has."""
 
 from __future__ import annotations
 
@@ -19,17 +19,23 @@ from twinpilot.domains.navigation.model.body import (
     drive_of,
     velocity_of,
 )
-from twinpilot.domains.navigation.robot.poses import read_odometry
-from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS, read_laser_scan, read_range
+from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.nodes.messages import SimulatedStates, header
+from twinpilot.nodes.messages import SimulatedMessages, header
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.vehicles.frames import levelling
 from twinpilot.vehicles.topics.fields import BODY_FRAME
 
+SCAN_FRAME = "laser"
+
+
+def messages(settings: NavigationSettings) -> SimulatedMessages:
+    return OdometryScan(settings), Twists(settings)
+
 
 def odometry_of(readings: Readings, stamp_ns: int) -> Odometry:
+    """Return the pose, tilt and velocity as `Odometry`, whose twist is in the body's frame."""
     (x_m, y_m, z_m, yaw), (roll, pitch) = readings[POSE].tolist(), readings[TILT].tolist()
     to_body = levelling(roll, pitch).T
     message = Odometry(header=header(stamp_ns), child_frame_id=BODY_FRAME)
@@ -55,10 +61,6 @@ def _vector(values: FloatArray) -> Vector3:
     return Vector3(x=x, y=y, z=z)
 
 
-# A simulator's ranges as messages.
-SCAN_FRAME = "laser"
-
-
 def laser_scan_of(readings: Readings, stamp_ns: int) -> LaserScan:
     first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
     return LaserScan(
@@ -81,8 +83,9 @@ def range_of(range_m: float, farthest_m: float, frame: str, stamp_ns: int) -> Ra
     )
 
 
-# A simulated body's setpoint as a `TwistStamped`, level with the ground along its heading.
 class Twists:
+    """Carries a setpoint as a `TwistStamped`, level with the ground and along the heading."""
+
     topic = "command"
     message_type: type = TwistStamped
 
@@ -105,28 +108,21 @@ class Twists:
         return action_of(self._body, (linear.x, linear.y, linear.z, turn))
 
 
-# A simulator's state as the messages that a robot's drivers would give.
-class OdometryScan(SimulatedStates):
+class OdometryScan:
+    """Shows a simulator's state as the messages that a robot's drivers would give."""
+
     def __init__(self, settings: NavigationSettings) -> None:
-        super().__init__(odom=Odometry, scan=LaserScan)
+        self.topics = {"odom": Odometry, "scan": LaserScan}
         self._vertical_range_m = settings.vertical_range
         if settings.vertical_range:
             self.topics |= dict.fromkeys(VERTICAL_TOPICS, Range)
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
-        messages = {
+        sent = {
             "odom": odometry_of(readings, stamp_ns),
             "scan": laser_scan_of(readings, stamp_ns),
         }
         if self._vertical_range_m:
             for topic, range_m in zip(VERTICAL_TOPICS, readings[VERTICAL], strict=True):
-                messages[topic] = range_of(range_m, self._vertical_range_m, topic, stamp_ns)
-        return messages
-
-    def decode(self, messages: Mapping[str, Any]) -> Readings:
-        vertical = [read_range(messages[t]) if t in messages else np.nan for t in VERTICAL_TOPICS]
-        return {
-            **read_odometry(messages["odom"]),
-            **read_laser_scan(messages["scan"]),
-            VERTICAL: np.array(vertical),
-        }
+                sent[topic] = range_of(range_m, self._vertical_range_m, topic, stamp_ns)
+        return sent

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from twinpilot.domains.navigation.sensors import POSE, TILT, VELOCITY
+from twinpilot.runtime.standard_readings import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, nanoseconds
 from twinpilot.vehicles.frames import angles, levelled, levelling, turning, wrapped, yaw_rate
 from twinpilot.vehicles.settings import VehicleSettings

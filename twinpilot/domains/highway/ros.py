@@ -1,0 +1,65 @@
+"""The ROS messages of a simulated highway. Only a node imports this."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import PointCloud2, PointField
+
+from twinpilot.domains.highway.sensors import CARS
+from twinpilot.domains.highway.settings import HighwaySettings
+from twinpilot.nodes.messages import SimulatedMessages, Values, header
+from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.vehicles.topics.fields import BODY_FRAME
+
+_FIELDS = ("x", "y", "z", "vx", "vy")
+_PLANAR = (0, 1, 3, 4)
+
+
+def messages(settings: HighwaySettings) -> SimulatedMessages:
+    # No standard message means "this lane at this speed", but JointState carries named values.
+    return Traffic(), Values("lane", "speed")
+
+
+class Traffic:
+    """Shows the car's own odometry, and a point with a velocity for every other car."""
+
+    def __init__(self) -> None:
+        self.topics = {"odom": Odometry, "tracks": PointCloud2}
+
+    def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
+        cars = readings[CARS]
+        return {"odom": _odometry(cars[0], stamp_ns), "tracks": _cloud(cars[1:], stamp_ns)}
+
+
+def _odometry(car: FloatArray, stamp_ns: int) -> Odometry:
+    x_m, y_m, vx, vy = car.tolist()
+    yaw = math.atan2(vy, vx)
+    message = Odometry(header=header(stamp_ns), child_frame_id=BODY_FRAME)
+    pose = message.pose.pose
+    pose.position.x, pose.position.y = x_m, y_m
+    pose.orientation.z, pose.orientation.w = math.sin(yaw / 2), math.cos(yaw / 2)
+    message.twist.twist.linear.x = math.hypot(vx, vy)
+    return message
+
+
+def _cloud(cars: FloatArray, stamp_ns: int) -> PointCloud2:
+    points = np.zeros((len(cars), len(_FIELDS)), "<f4")
+    points[:, _PLANAR] = cars
+    return PointCloud2(
+        header=header(stamp_ns),
+        height=1,
+        width=len(points),
+        fields=[
+            PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+            for index, name in enumerate(_FIELDS)
+        ],
+        point_step=4 * len(_FIELDS),
+        row_step=points.nbytes,
+        data=points.tobytes(),
+        is_dense=True,
+    )
