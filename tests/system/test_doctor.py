@@ -21,15 +21,17 @@ from twinpilot.cli.main import main
 from twinpilot.config.building import build_domain, build_gate, build_simulator
 from twinpilot.config.loading import SHIPPED, load_scenario
 from twinpilot.doctor.assumptions import assumption_findings
-from twinpilot.doctor.clock import Offsets
-from twinpilot.doctor.drives import Drive
+from twinpilot.doctor.computer import (
+    disk_finding,
+    model_findings,
+    policy_findings,
+    priority_finding,
+    tick_finding,
+)
 from twinpilot.doctor.examination import examine
-from twinpilot.doctor.host import disk_finding, priority_finding
 from twinpilot.doctor.listening import listen
-from twinpilot.doctor.models import model_findings
-from twinpilot.doctor.policy import policy_findings
-from twinpilot.doctor.stops import stops_in
-from twinpilot.doctor.ticks import tick_finding
+from twinpilot.doctor.stops import Drive, stops_in
+from twinpilot.doctor.topics import Offsets
 from twinpilot.run.episodes import Run
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.errors import InputError
@@ -94,7 +96,7 @@ def dawdling(situation):
 
 
 def test_a_tick_that_is_longer_than_the_period_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr("twinpilot.doctor.ticks.LONGEST_S", 0.1)
+    monkeypatch.setattr("twinpilot.doctor.computer.LONGEST_S", 0.1)
     policy = {
         "file": write_linear(tmp_path / "a.onnx", np.eye(2)),
         "inputs": "test_doctor:dawdling",
@@ -124,7 +126,7 @@ def test_priority_is_tried_without_taking_it_and_the_disk_without_writing(tmp_pa
     assert "LimitRTPRIO" in finding.fix or "granted" in finding.found
     (tmp_path / "file").touch()
     assert "nothing can be written" in disk_finding(tmp_path / "file" / "runs").found
-    monkeypatch.setattr("twinpilot.doctor.host.LEAST_FREE_BYTES", 1e18)
+    monkeypatch.setattr("twinpilot.doctor.computer.LEAST_FREE_BYTES", 1e18)
     assert "another disk" in disk_finding(tmp_path / "new" / "runs").fix
     assert not (tmp_path / "new").exists()
 

@@ -33,8 +33,8 @@ from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.engagement import BUTTONS, Mode
 from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
-from twinpilot.vehicles.mavlink import keys as signing
-from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.mavlink import signing
+from twinpilot.vehicles.topics.fields import COMMAND_FORMS
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC
 
 PROMISES = Path(__file__).with_name("public.txt")
@@ -51,7 +51,8 @@ ROBOTS = [
     ("highway", {"vehicle": "ros", "domain.grip": 6}),
 ]
 PARTLY_PUBLIC = {
-    "Domain keywords": "course= model= wording= drawing= counts_in_flight= halted=",
+    "Domain keywords": "readings= course= model= wording= drawing= counts_in_flight= halted= "
+    "memory= sensor_monitor= goals= missions=",
     "Plan keywords": "confidence= rollouts= lm_queries= risk= least_risky=",
     "Prior()": "probabilities lm_queries=",
 }

@@ -24,7 +24,7 @@ from twinpilot.processes.supervisor import catching_stop_signals
 from twinpilot.runtime.errors import InputError, RunError, SettingError, suggest
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.vehicle import Finding
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.codec import Incidents
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.transport import open_transport
 
@@ -36,7 +36,7 @@ _OF_THE_ESTIMATE = ("estimator", "states", "LOCAL_POSITION_NED")  # which time m
 
 
 class Setup(NamedTuple):
-    """`words` name the scenario and its overrides, as they were typed."""
+    """Holds what the flights need of a scenario. `words` are it and its overrides, as typed."""
 
     words: Sequence[str]
     domain: NavigationSettings
@@ -88,7 +88,7 @@ def connected(address: str) -> Iterator[Simulator]:
 
 @contextmanager
 def rigged(simulator: Simulator, setup: Setup, folder: Path) -> Iterator[Rig]:
-    """However it ends, the pilot puts the vehicle down."""
+    """Make the rig. However the flights end, the pilot puts the vehicle down."""
     with writing(folder), ExitStack() as stack:
         log = stack.enter_context((folder / "console.log").open("w", encoding="utf-8"))
         relay = Relay(simulator, stack.enter_context((folder / "link.tlog").open("wb")))
@@ -111,7 +111,7 @@ def warm_up(setup: Setup) -> None:
 
 
 def examine(rig: Rig, setup: Setup) -> list[Finding]:
-    """Gives the doctor's findings that fail, once the autopilot is ready or has had its time."""
+    """Return the doctor's failing findings, once the autopilot is ready or has had its time."""
     rig.simulator.stream("SYS_STATUS", 1)
     rig.simulator.stream("LOCAL_POSITION_NED", 10)
     with suppress(TrialError):  # the doctor says what is amiss
@@ -156,7 +156,7 @@ def _fly_in_one_run(
     records: Path,
     tell: Callable[[int, Verdict], None],
 ) -> None:
-    """twinpilot starts on the ground, as the manual asks."""
+    """Fly trials with one twinpilot, which starts on the ground as the manual asks."""
     try:
         rig.lay_out(world.OPEN_FIELD)
         rig.land()

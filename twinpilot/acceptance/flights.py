@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.acceptance import world
-from twinpilot.acceptance.faults import fault
-from twinpilot.acceptance.firmwares import WIND_MPS
+from twinpilot.acceptance.interruptions import fault, take_over
 from twinpilot.acceptance.results import Measure, Verdict
 from twinpilot.acceptance.rig import ANSWER_S, PATIENCE_S, Rig, TrialError
-from twinpilot.acceptance.takeovers import take_over
+from twinpilot.acceptance.simulator import WIND_MPS
 from twinpilot.runtime.engagement import DRIVING, Mode
 from twinpilot.runtime.types import Point
 from twinpilot.sim.bullet.tasks import GOAL_LIMIT_S
@@ -55,7 +54,7 @@ def at_a_wall(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
-    """The first cuts are at top speed, where the gate begins to brake, and later ones nearer."""
+    """Cut the link before a wall: first at top speed where braking begins, and later nearer."""
     both_ways = number % 2 == 1
     gap_m = np.linspace(_stopping_m(rig), NEAREST_CUT_M, CUTS)[number // 2 % CUTS]
     _run_at_a_wall(rig, seed)
@@ -70,7 +69,7 @@ def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def hold(rig: Rig, number: int, seed: int) -> Verdict:
-    """The wind rises while the pilot holds the drone, and is steady before twinpilot has it."""
+    """Hold a place in wind, which rises while the pilot has the drone and is then steady."""
     if rig.firmware.flies:
         _go_to(rig, OVERHEAD)
         rig.take_the_vehicle()
@@ -87,7 +86,7 @@ def hold(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
-    """The pilot touches nothing between the two. One time in four, it is still braking."""
+    """Let go and engage again with no help from the pilot, one time in four while braking."""
     rig.cruise()
     at_once = number % 4 == 2
     if number % 2 == 1:
@@ -112,7 +111,7 @@ def engage_again(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def mission(rig: Rig, number: int, seed: int) -> Verdict:
-    """The zone lies across the way out and the way back. The places were laid out at the start."""
+    """Fly a mission whose keep-out zone lies across the way out and the way back."""
     console, visited, gaps_m = rig.console, [], []
     rig.land()
     rig.arm()
@@ -146,14 +145,15 @@ def _mission_places(rig: Rig) -> Mapping[str, str]:
 
 
 def _heedless(policy: str) -> Callable[[Rig], Mapping[str, str]]:
-    """With no planner to lead it round, only the gate stands between the policy and the wall."""
+    """Choose a policy with no planner, so that only the gate keeps it from the wall."""
     return lambda rig: {"policy": policy, "planner.proposer": "none"}
 
 
 class Flight(NamedTuple):
-    """`keys` gives what `twinpilot run` is set to for it, once the vehicle stands ready.
+    """Describes a flight. `keys` gives its settings, once the vehicle stands ready.
 
-    It is started `afresh` for each trial where one would teach the gate caution for the next.
+    twinpilot is started `afresh` for each trial where one would teach the gate caution for the
+    next.
     """
 
     fly: Callable[[Rig, int, int], Verdict]
@@ -186,7 +186,7 @@ def _go_to(rig: Rig, goal: Point) -> None:
 
 
 def _stopping_m(rig: Rig) -> float:
-    """From top speed, if the autopilot is left with its last setpoint."""
+    """Return the way to a stop from top speed, if the autopilot keeps its last setpoint."""
     domain, gate = rig.domain, rig.gate
     unbraked_s = gate.command_timeout + gate.actuation_delay + domain.response
     return domain.max_speed * unbraked_s + domain.max_speed**2 / (2 * domain.braking)
@@ -205,7 +205,7 @@ def _by_the_gap(rig: Rig, what: str, failure: str) -> Verdict:
 
 
 def _by_the_drift(rig: Rig, what: str) -> Verdict:
-    """Drift counts from where it came to rest, or from where it was when it should have."""
+    """Judge the drift from where it came to rest, or from where it was when it should have."""
     rig.wait(RESTS_WITHIN_S, lambda: rig.simulator.pose.speed_mps < AT_REST_MPS)
     poses = [rig.simulator.pose]
     rig.wait(HOLD_S, lambda: poses.append(rig.simulator.pose))

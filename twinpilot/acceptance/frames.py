@@ -16,20 +16,22 @@ _decoder = dialect.MAVLink(None)
 
 
 class Frame(NamedTuple):
+    """Holds one frame's bytes, and what its header says."""
+
     raw: bytes
     system: int
     component: int
     name: str
 
     def message(self) -> Any:
-        """It is None if the frame is damaged."""
+        """Decode the message, or return None if the frame is damaged."""
         try:
             return _decoder.decode(bytearray(self.raw))
         except dialect.MAVError:
             return None
 
     def renumbered(self, sequence: int) -> bytes:
-        """A checksum is linear, so it can be mended without knowing the message's own seed."""
+        """Change the sequence number. A checksum is linear, so its seed need not be known."""
         raw, at = bytearray(self.raw), 4 if self.raw[0] == _V2 else 2
         raw[at] = sequence % 256
         change = dialect.x25crc(self.raw[1:-2] + b"\0").crc ^ dialect.x25crc(raw[1:-2] + b"\0").crc

@@ -16,7 +16,7 @@ _MOST_BYTES = 4096
 
 
 class Answer(NamedTuple):
-    """The autopilot's answer to a command of the pilot's, or else of twinpilot's."""
+    """Holds the autopilot's answer to a command of the pilot's, or else of twinpilot's."""
 
     command: int
     result: int
@@ -24,9 +24,10 @@ class Answer(NamedTuple):
 
 
 class Relay:
-    """twinpilot connects to `url`. `answers` are in the order in which the autopilot gave them.
+    """Passes frames between the simulator and twinpilot, which connects to `url`.
 
-    The `log` is a telemetry log of all that the simulator and twinpilot said, and of the ranges.
+    `answers` are in the order in which the autopilot gave them. The `log` is a telemetry log of all
+    that the simulator and twinpilot said, and of the ranges.
     """
 
     def __init__(self, simulator: Simulator, log: BinaryIO) -> None:
@@ -56,7 +57,7 @@ class Relay:
                     self._write_log(frame)
 
     def deliver(self, frame: Frame) -> None:
-        """The autopilot's frames are numbered anew, or those withheld would count as lost."""
+        """Send twinpilot a frame, numbered anew so that those withheld do not count as lost."""
         raw = frame.raw
         if (frame.system, frame.component) == (self._simulator.system, self._simulator.component):
             self._sequence += 1
@@ -70,7 +71,7 @@ class Relay:
         self._socket.close()
 
     def _note_answer(self, answer: Any) -> bool:
-        """Gives whether it is for the pilot."""
+        """Keep an answer, and return whether it is for the pilot."""
         if answer is None:
             return False
         to_pilot = (answer.target_system, answer.target_component) == (OUR_SYSTEM, OUR_COMPONENT)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Verdict(NamedTuple):
-    """`what` tells one trial from another. It has passed unless there is a `failure`."""
+    """Judges a trial, which `what` describes. It has passed unless there is a `failure`."""
 
     what: str
     figure: float | None = None
@@ -16,7 +16,7 @@ class Verdict(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """What a flight's figures are, and which of them is the `worst`."""
+    """Says what a flight's figures are, and which of them is the `worst`."""
 
     name: str
     unit: str
@@ -25,6 +25,8 @@ class Measure(NamedTuple):
 
 @dataclass
 class Result:
+    """Holds the verdicts on one flight's trials."""
+
     flight: str
     target: str
     measure: Measure

@@ -3,24 +3,84 @@
 from __future__ import annotations
 
 import math
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TextIO
 
-from twinpilot.acceptance.console import Console, note
-from twinpilot.acceptance.firmwares import PX4, FlightMode
 from twinpilot.acceptance.frames import Sender, dialect
 from twinpilot.acceptance.relay import Answer, Relay
-from twinpilot.acceptance.simulator import POLL_S, Simulator
-from twinpilot.acceptance.transmitter import FULL, Transmitter
+from twinpilot.acceptance.simulator import FULL, POLL_S, PX4, FlightMode, Simulator, Transmitter
 from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.processes.supervisor import see_out
+from twinpilot.processes.channel import LineReader
+from twinpilot.processes.supervisor import python_command, see_out
 from twinpilot.runtime.engagement import DRIVING, LATCHED_MODES, Mode
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import Point
 from twinpilot.sim.bullet.world import World, wrapped
+
+_MAIN = "from twinpilot.cli.main import main; main()"
+_MODES = {str(mode): mode for mode in Mode}
+
+
+class Console:
+    """Runs a `twinpilot` command as a child process, types to it, and reads what it prints.
+
+    `lines` are those since the last that was typed. `mode` is None until twinpilot is ready.
+    """
+
+    def __init__(self, arguments: Sequence[str], log: TextIO) -> None:
+        self._log = log
+        command, *rest = arguments
+        self.process = subprocess.Popen(
+            [*python_command(_MAIN, label=command), *rest],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C comes to us alone, and we end it
+        )
+        assert self.process.stdout is not None
+        self._reader = LineReader(self.process.stdout.fileno())
+        self.lines: list[str] = []
+        self.mode: Mode | None = None
+        self.has_raised = False
+
+    @property
+    def ended(self) -> bool:
+        return self._reader.closed
+
+    def type(self, text: str) -> None:
+        assert self.process.stdin is not None
+        self.read()
+        self.lines = []
+        note(self._log, f"> {text}")
+        with suppress(BrokenPipeError):  # it has ended, and its last lines say why
+            self.process.stdin.write(f"{text}\n".encode())
+
+    def read(self) -> None:
+        for raw in self._reader.lines():
+            line = raw.decode(errors="replace")
+            self.lines.append(line)
+            note(self._log, line)
+            self.has_raised |= line.startswith("Traceback")
+            self.mode = _MODES.get(line.partition(" ")[0].rstrip(".,"), self.mode)
+
+    def said(self, *openings: str) -> str:
+        """Return the first line that begins with any of these, or an empty string."""
+        return next((each for each in self.lines if each.startswith(openings)), "")
+
+    def close(self) -> None:
+        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+            pipe.close()
+
+
+def note(log: TextIO, text: str) -> None:
+    """Write a line to the log, with the time that the telemetry log also uses."""
+    print(f"{time.time():.2f} {text}", file=log, flush=True)
+
 
 ANSWER_S, SHOWN_S = 2.0, 3.0  # for an answer, and for a heartbeat to show a change
 PATIENCE_S, LANDING_S = 15.0, 40.0
@@ -37,7 +97,10 @@ class TrialError(Exception):
 
 
 class Rig:
-    """`ranger` is the lidar's component, and `interrupted` tells of Ctrl-C."""
+    """Plays the pilot, the operator and the world.
+
+    `ranger` is the lidar's component, and `interrupted` tells of Ctrl-C.
+    """
 
     console: Console
 
@@ -66,7 +129,7 @@ class Rig:
         return self.simulator.pose.z - self._ground_m
 
     def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
-        """Gives whether `until` came true."""
+        """Keep the link going for up to `seconds`, and return whether `until` came true."""
         deadline_s = time.monotonic() + seconds
         while not until():
             if time.monotonic() >= deadline_s:
@@ -91,7 +154,7 @@ class Rig:
 
     @contextmanager
     def running(self, arguments: Sequence[str]) -> Iterator[Console]:
-        """The link stays up while the command ends, so that its last stop arrives."""
+        """Run a command. The link stays up while it ends, so that its last stop arrives."""
         linked = [*arguments, "--set", f"vehicle.url={self.relay.url}"]
         with closing(Console(linked, self._log)) as self.console:
             self._consoles = [self.console]
@@ -109,7 +172,7 @@ class Rig:
     # What the pilot does.
 
     def switch_to(self, mode: FlightMode) -> None:
-        """It returns at the moment when the autopilot has accepted the mode."""
+        """Select a mode, and return at the moment when the autopilot has accepted it."""
         self.note(f"the pilot selects {mode.name}")
         answers = self.relay.answers
         answers.clear()
@@ -119,7 +182,7 @@ class Rig:
         del answers[: answers.index(accepted)]
 
     def take_the_vehicle(self) -> None:
-        """Whatever went before, the pilot then holds it still and twinpilot is in standby."""
+        """Have the pilot hold it still, with twinpilot in standby, whatever went before."""
         self.relay.uplink = self.relay.downlink = self.lidar_works = self.rangers_work = True
         self.transmitter.sticks = {}
         self.switch_to(holding := self.firmware.manual[0])
@@ -133,7 +196,7 @@ class Rig:
             self.clear()
 
     def land(self) -> None:
-        """It ends disarmed, with the pilot."""
+        """Have the pilot land and disarm the vehicle."""
         self.take_the_vehicle()
         if self.simulator.armed:
             self.put_down()
@@ -148,7 +211,7 @@ class Rig:
             self.transmitter.disarm()
 
     def turn_homeward(self) -> None:
-        """Trials follow one another with no landing, and would otherwise stray ever farther."""
+        """Turn back if far out, since trials with no landing between would stray ever farther."""
         pose = self.simulator.pose
         home = math.atan2(-pose.y, -pose.x)
         aground = self.firmware.flies and self.height_m < self.domain.height_band[0]
@@ -175,7 +238,7 @@ class Rig:
         raise TrialError(self.with_last_words("it did not arm"))
 
     def begin_to_engage(self) -> None:
-        """A refusal is tried again, as the operator would. Nothing else is."""
+        """Ask to engage, and again after a refusal, as the operator would."""
         for _ in range(round(PATIENCE_S)):
             self.console.type("engage")
             if self.wait(1.0, lambda: self.console.said(Mode.ENGAGING)):
@@ -188,7 +251,7 @@ class Rig:
         self.expect(0, lambda: self.console.mode in DRIVING, "it did not engage")
 
     def prepare(self, world: World = OPEN_FIELD) -> None:
-        """Armed, at rest, and at the start of that world."""
+        """Have the vehicle armed, at rest, and at the start of a world."""
         self.lay_out(OPEN_FIELD)
         self.take_the_vehicle()
         if self.firmware is not PX4:  # whose simulated battery never runs low
@@ -205,7 +268,7 @@ class Rig:
         self._offset = (estimate.y - pose.x, estimate.x - pose.y) if estimate else (0.0, 0.0)
 
     def estimated(self, place: Point) -> Point:
-        """A place in the world, as the estimator would have it."""
+        """Return a place in the world as the estimator would have it."""
         x, y = self.course.place(*place[:2])
         return round(x + self._offset[0], 2), round(y + self._offset[1], 2), *place[2:]
 
@@ -228,7 +291,7 @@ class Rig:
         )
 
     def arrive(self, goal: Point, seconds: float = 2 * PATIENCE_S) -> str:
-        """Gives the reason if it does not truly arrive."""
+        """Wait for the goal, and return the reason if the vehicle does not truly arrive."""
         self.wait(seconds, lambda: self.console.said("goal ") or self.console.mode not in DRIVING)
         if not self.console.said("goal reached"):
             return self.with_last_words(f"it ended {self.away_m(goal):.1f} m from the goal")

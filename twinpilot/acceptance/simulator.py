@@ -1,17 +1,115 @@
-"""The link to the user's simulator: the proof that it is one, and its true pose."""
+"""The link to the user's simulator: the proof that it is one, its true pose, and the sticks."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from twinpilot.acceptance.firmwares import PX4, firmware_of, version_of
 from twinpilot.acceptance.frames import Frame, Sender, Splitter, dialect, id_of
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.vehicles.frames import angles, wrapped
 from twinpilot.vehicles.mavlink.transport import Transport
+
+WIND_MPS = 5.0
+_ARDUPILOT, _PX4 = 3, 12  # of MAV_AUTOPILOT
+_GROUND_ROVER = 10  # of MAV_TYPE
+_AUX_FUNCTION, _GPS_DISABLE = 218, 65  # ArduPilot's command for a switch, and that switch
+_INJECT_FAILURE, _GPS = 420, 4  # PX4's command, and its unit
+_RELEASES = {0: "-dev", 64: "-alpha", 128: "-beta", 192: "-rc"}
+
+
+class FlightMode(NamedTuple):
+    """Names a mode. `shown` is a heartbeat's `custom_mode`, and `request` asks for it."""
+
+    name: str
+    shown: int
+    request: tuple[int, ...]
+
+
+class Firmware(NamedTuple):
+    """Describes one firmware's simulator, for the pilot and for the judge.
+
+    `truth` is the message with the true pose. In either of the `manual` modes, the vehicle stops
+    when the sticks are let go. Throttles run to 1000, and `rudder` is the stick that turns.
+    `gps_off` and `gps_on` are commands with their numbers.
+    """
+
+    name: str
+    truth: str
+    manual: tuple[FlightMode, FlightMode]
+    land: FlightMode | None
+    wind: Mapping[str, float]
+    arming_throttle: int
+    neutral_throttle: int
+    rudder: str = "r"
+    gps_off: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 2)
+    gps_on: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 0)
+
+    @property
+    def flies(self) -> bool:
+        return self.land is not None
+
+
+def _px4(name: str, main: int, sub: int = 0) -> FlightMode:
+    return FlightMode(name, main << 16 | sub << 24, (main, sub))
+
+
+def _ardupilot(name: str, number: int) -> FlightMode:
+    return FlightMode(name, number, (number,))
+
+
+PX4 = Firmware(
+    "PX4",
+    "HIL_STATE_QUATERNION",
+    manual=(_px4("Position", 3), _px4("Altitude", 2)),
+    land=_px4("Land", 4, 6),
+    wind={"SIH_WIND_N": WIND_MPS, "SIH_WIND_E": 0},
+    arming_throttle=500,
+    neutral_throttle=500,
+    gps_off=(_INJECT_FAILURE, _GPS, 1),
+    gps_on=(_INJECT_FAILURE, _GPS, 0),
+)
+ARDUCOPTER = Firmware(
+    "ArduCopter",
+    "SIM_STATE",
+    manual=(_ardupilot("Loiter", 5), _ardupilot("PosHold", 16)),
+    land=_ardupilot("Land", 9),
+    # Unless its type is 1, the wind has only a seventh of its speed at a drone's height.
+    wind={"SIM_WIND_T": 1, "SIM_WIND_SPD": WIND_MPS},
+    arming_throttle=0,
+    neutral_throttle=500,
+)
+ARDUROVER = Firmware(
+    "ArduPilot Rover",
+    "SIM_STATE",
+    manual=(_ardupilot("Manual", 0), _ardupilot("Hold", 4)),
+    land=None,
+    wind={},
+    arming_throttle=0,
+    neutral_throttle=0,
+    rudder="y",
+)
+
+
+def firmware_of(heartbeat: Any) -> Firmware:
+    """Tell the firmware from a heartbeat. Whether its airframe fits is left to the doctor."""
+    if heartbeat.autopilot == _PX4:
+        return PX4
+    if heartbeat.autopilot == _ARDUPILOT:
+        return ARDUROVER if heartbeat.type == _GROUND_ROVER else ARDUCOPTER
+    raise InputError("the autopilot is neither PX4 nor ArduPilot; start a simulator of theirs")
+
+
+def version_of(firmware: Firmware, report: Any) -> str:
+    """Read an AUTOPILOT_VERSION. PX4 sends its commit as a number, and ArduPilot as text."""
+    major, minor, patch, release = report.flight_sw_version.to_bytes(4, "big")
+    custom = bytes(report.flight_custom_version)
+    commit = custom[::-1].hex()[:8] if firmware is PX4 else custom.decode(errors="replace")
+    version = f"{firmware.name} {major}.{minor}.{patch}{_RELEASES.get(release, '')}"
+    return f"{version} ({commit})" if commit.isalnum() else version
+
 
 OUR_SYSTEM, OUR_COMPONENT = 255, 190  # ArduPilot takes sticks from this system alone
 TRUTH_HZ = 25
@@ -26,7 +124,7 @@ _ONLY_IN_ARDUPILOT_SITL = "SIM_SHIP_ENABLE"
 
 
 class Pose(NamedTuple):
-    """It is east, north and up of where the vehicle was first seen, with yaw from the east."""
+    """Holds a true pose, east, north and up of where it was first seen, with yaw from the east."""
 
     x: float = 0.0
     y: float = 0.0
@@ -37,8 +135,11 @@ class Pose(NamedTuple):
 
 
 class Simulator:
-    """It exists only once the vehicle has proved to be simulated. Until then the vehicle is asked
-    for its version, its true pose and one parameter, and is sent nothing else."""
+    """Talks to a vehicle that has proved to be simulated, and cannot be made for any other.
+
+    Until the proof the vehicle is asked for its version, its true pose and one parameter, and is
+    sent nothing else.
+    """
 
     def __init__(self, transport: Transport, url: str) -> None:
         self._transport, self._address = transport, None
@@ -77,7 +178,7 @@ class Simulator:
         return since_ms + (estimate.time_boot_ms if estimate else 0)
 
     def latest(self, name: str) -> Any:
-        """The autopilot's last message of that name, or None."""
+        """Return the autopilot's last message of that name, or None."""
         return self._latest[name].message() if name in self._latest else None
 
     def receive(self) -> list[Frame]:
@@ -187,7 +288,7 @@ class Simulator:
         self._latest[frame.name] = frame
 
     def _is_board(self, version: Any) -> bool:
-        """Either firmware can also simulate on a real board, and then sends a true pose too."""
+        """Whether it runs on a real board, where either firmware can also send a true pose."""
         if self.firmware is PX4:
             return bool(version.uid != _PX4_SIMULATED_UID + self.system - 1)
         return bool(version.board_version or version.vendor_id)
@@ -231,3 +332,35 @@ def _refusal(why: str) -> InputError:
         f"the vehicle may not be a simulated one: {why}; "
         "give the address of one simulator that runs on a computer"
     )
+
+
+STICKS_EVERY_S = 0.04
+FULL = 1000
+
+
+class Transmitter:
+    """Plays the pilot's transmitter, whose own radio is spared by a cut in twinpilot's link.
+
+    `sticks` has those that are not let go, by their names in MANUAL_CONTROL.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator, self._due_s = simulator, 0.0
+        self.sticks: dict[str, int] = {}
+
+    def tick(self) -> None:
+        if time.monotonic() < self._due_s:
+            return
+        self._due_s = time.monotonic() + STICKS_EVERY_S
+        simulator, firmware = self._simulator, self._simulator.firmware
+        throttle = firmware.neutral_throttle if simulator.armed else firmware.arming_throttle
+        sticks = {"x": 0, "y": 0, "z": throttle, "r": 0} | self.sticks
+        simulator.send("MANUAL_CONTROL", target=simulator.system, buttons=0, **sticks)
+
+    def switch_to(self, mode: FlightMode) -> None:
+        """Ask for a mode by command, since no stock switch has two in which the vehicle stands."""
+        custom = dialect.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED
+        self._simulator.command(dialect.MAV_CMD_DO_SET_MODE, custom, *mode.request)
+
+    def disarm(self) -> None:
+        self._simulator.command(dialect.MAV_CMD_COMPONENT_ARM_DISARM, 0)

@@ -26,18 +26,18 @@ OPEN_FIELD = World(np.empty((0, 5)), np.empty((0, 7)), START, ())
 
 
 def forest(seed: int) -> World:
-    """It is the forest that `twinpilot run uav` has with that seed."""
+    """Return the forest that `twinpilot run uav` has with that seed."""
     return generate("forest", np.random.default_rng(seed).spawn(1)[0])
 
 
 def wall(ahead_m: float, aslant: float) -> World:
-    """The goal is behind it."""
+    """Return a world with one wall, and the goal behind it."""
     box = (ahead_m + WALL_M / 2, 0.0, aslant, WALL_M, WALL_LENGTH_M, 0.0, TALL_M)
     return OPEN_FIELD._replace(boxes=np.array([box]), goal=(ahead_m + BEYOND_WALL_M, 0.0))
 
 
 class Course:
-    """A world, laid out from a true pose. It keeps the least gap that the body has left."""
+    """Lays a world out from a true pose, and keeps the least gap that the body has left."""
 
     def __init__(self, world: World, start: Pose, domain: NavigationSettings) -> None:
         self._start, self._radius_m = start, body_from(domain).radius_m
@@ -52,7 +52,7 @@ class Course:
         return placed(self._start[:4], ahead_m, left_m)
 
     def ranges_m(self, pose: Pose) -> FloatArray:
-        """The lidar's beams go clockwise from its nose."""
+        """Cast the lidar's beams, which go clockwise from its nose."""
         scan, step, ranges_m = self._scan, math.tau / BEAMS, np.empty(BEAMS)
         fan = Fan(*placed(pose[:4], *scan.mount[:2]), pose.yaw + scan.mount[2], step, scan.range)
         cast(self.cylinders, self.boxes, fan, 0.0, TALL_M, ranges_m)
@@ -66,7 +66,7 @@ class Course:
 
 
 class Rangers:
-    """It plays a ring lidar and the declared rangers. With a headroom, none of them faces up."""
+    """Plays a ring lidar and the declared rangers. With a headroom, none of them faces up."""
 
     def __init__(self, domain: NavigationSettings, lidar: Sender, autopilot: Sender) -> None:
         self._domain, self._lidar, self._autopilot = domain, lidar, autopilot
@@ -108,7 +108,7 @@ def _cm(metres: float) -> int:
 
 
 def _outline(domain: NavigationSettings) -> list[tuple[float, float]]:
-    """Points round a rover's edge, or the middle of a drone's disc."""
+    """Return points round a rover's edge, or the middle of a drone's disc."""
     body = body_from(domain)
     signs = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1), (1, 1)])
     corners = signs * (body.half_length_m, body.half_width_m) + (body.centre_m, 0.0)

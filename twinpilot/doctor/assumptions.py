@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from twinpilot.config.scenario import Scenario
-from twinpilot.doctor.drives import drives_in
-from twinpilot.doctor.stops import LETTING_GO_S, Drift, Stop, drifts_in, stops_in
+from twinpilot.doctor.stops import LETTING_GO_S, Drift, Stop, drifts_in, drives_in, stops_in
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.vehicle import Finding
@@ -50,7 +49,7 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
 
 
 def _drifting(drifts: Sequence[Drift]) -> Finding:
-    """One is enough, since no figure for the braking covers a vehicle that does not stop."""
+    """Fail on even one drift, since no figure for braking covers a vehicle that does not stop."""
     worst = max(drifts)
     found = (
         f"stops that did not end at rest: {len(drifts)}; in the worst, the vehicle went "
@@ -71,7 +70,7 @@ def _untold(check: str, stops: Sequence[Stop], slowest_mps: float, recipe: str) 
 
 
 def _braking(stops: Sequence[Stop], body: BodySpec, scenario: Scenario) -> Finding:
-    """By the weaker quartile: the gate has to be right on most stops, and one odd one is noise."""
+    """Judge by the weaker quartile: the gate has to be right on most stops, and one is noise."""
     assumed_mps2, delay_s = body.braking_mps2, scenario.gate.actuation_delay
     limits_mps2 = [_limit_mps2(stop, body, delay_s) for stop in stops]
     weak_mps2, median_mps2 = np.percentile(limits_mps2, [25, 50])
@@ -84,7 +83,7 @@ def _braking(stops: Sequence[Stop], body: BodySpec, scenario: Scenario) -> Findi
 
 
 def _limit_mps2(stop: Stop, body: BodySpec, assumed_delay_s: float) -> float:
-    """The braking with which the gate's model stops as far, given that it eases off near rest.
+    """Return the braking with which the gate's model, which eases off near rest, stops as far.
 
     Delay that the gate assumes in vain covers some of the way, by the share that it would at top
     speed, where that is least.

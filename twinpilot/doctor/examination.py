@@ -8,18 +8,21 @@ from pathlib import Path
 from twinpilot.config.building import build_domain, build_gate, build_simulator
 from twinpilot.config.scenario import Scenario
 from twinpilot.doctor.assumptions import assumption_findings
-from twinpilot.doctor.host import disk_finding, priority_finding
+from twinpilot.doctor.computer import (
+    disk_finding,
+    model_findings,
+    policy_findings,
+    priority_finding,
+    tick_finding,
+)
 from twinpilot.doctor.listening import listen
-from twinpilot.doctor.models import model_findings
-from twinpilot.doctor.policy import policy_findings
-from twinpilot.doctor.ticks import tick_finding
 from twinpilot.runtime.domain import Monitor, NoSensorMonitor
 from twinpilot.runtime.vehicle import Finding
 
 
 def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Path) -> list[Finding]:
     domain = build_domain(scenario)
-    # The timed ticks repeat one state, which a watch would take for stuck, and skip the work on.
+    # The timed ticks repeat one state, which a monitor would take for stuck, and skip the work on.
     timed = replace(domain, sensor_monitor=NoSensorMonitor, monitor=Monitor)
     gate = build_gate(scenario, timed)
     # What may be bad input comes before the listening, so that nobody waits to hear of it.

@@ -24,7 +24,7 @@ MOST_FAULTY_SHARE = 0.05
 
 
 class States:
-    """Judged as the preflight judges them, and also by how many cannot be driven on."""
+    """Judges states as engaging does, and also by how many cannot be driven on."""
 
     def __init__(self, context: VehicleContext) -> None:
         self._domain, self._readiness = context.domain, Readiness(context.domain, context.gate)
@@ -61,7 +61,7 @@ class States:
 def listen(
     scenario: Scenario, domain: Domain, seconds: float
 ) -> tuple[list[Finding], Readings | None]:
-    """Also gives the last valid readings."""
+    """Listen to the vehicle, and return the findings and the last valid readings."""
     context, on_ros = vehicle_context(scenario, domain), scenario.settings.vehicle.name == ROS_ROBOT
     vehicle, states = None if on_ros else build_vehicle(scenario, context), States(context)
     findings: list[Finding] = []
@@ -107,7 +107,7 @@ def _opened(vehicle: Vehicle, stack: ExitStack) -> Finding | None:
 def _attend(
     topics: Topics | None, vehicle: Vehicle | None, states: States, seconds: float, period_s: float
 ) -> list[Finding]:
-    """Longer than `seconds` if states have begun to come, but are too few to judge."""
+    """Poll for `seconds`, or longer if states have begun to come but are too few to judge."""
     enough_s = time.monotonic() + seconds
     most_s = enough_s + 2 * STATES_WATCHED * period_s
     while time.monotonic() < (most_s if 0 < states.count < STATES_WATCHED else enough_s):

@@ -1,4 +1,6 @@
-"""Finds the full stops in a drive, and measures each one's delay and braking.
+"""Finds the full stops in a recorded drive, and measures each one's delay and braking.
+
+Times are those at which messages arrived, since that is where the gate starts counting too.
 
 The speed is fitted with three straight lines: still changing, steady, and braking. The delay runs
 from the command to where the last begins. The braking is the constant deceleration that would have
@@ -9,14 +11,133 @@ A stop that does not end at rest has no braking, and is a drift.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.doctor.drives import Drive, Samples
-from twinpilot.runtime.types import FloatArray
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
+from twinpilot.config.vehicles import vehicle_settings
+from twinpilot.records.finding import readable, records_of
+from twinpilot.records.reader import GAP, Record
+from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.engagement import DRIVING, Mode, ModeChange
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.standard_readings import forward_speed_mps, ground_speed_mps
+from twinpilot.runtime.types import Command, FloatArray, Readings, Reset, State
+from twinpilot.runtime.vehicle import Manual
+from twinpilot.vehicles.topics.bag import Bag, states_in
+from twinpilot.vehicles.topics.fields import COMMAND_FORMS
+from twinpilot.vehicles.topics.poses import poses_for
+
+MASKED_S = 0.25  # for which a mux ignores other commands after the driver's
+_FORMS = {form.message_type: form for form in COMMAND_FORMS.values()}
+
+Samples = list[tuple[float, float]]
+"""Seconds, and speeds in m/s: forward ones, or a drone's in any level direction."""
+
+
+class Drive(NamedTuple):
+    """Holds a recorded drive, as the speeds that were measured and those that were commanded."""
+
+    speeds: Samples
+    commands: Samples
+    flies: bool = False
+
+    def note_speed(self, at_s: float, readings: Readings) -> None:
+        speed_of = ground_speed_mps if self.flies else forward_speed_mps
+        self.speeds.append((at_s, speed_of(readings)))
+
+
+def drives_in(path: Path, scenario: Scenario, domain: Domain, *, flies: bool) -> list[Drive]:
+    """Read the drives at a path. A bag is one, and so is each episode of a record."""
+    path = path.expanduser()
+    if not path.exists():
+        raise InputError(f"{path}: there is no such bag or record")
+    if _is_record(path):
+        records = records_of(domain, [path])
+        return [drive for record in records for drive in _episodes(readable(record), flies)]
+    bag = Bag(path)
+    drive = Drive([], _commands_in(bag, scenario), flies)
+    list(states_in(bag, _Speedometer(scenario, drive), vehicle_settings(scenario).topics))
+    return [drive]
+
+
+def _is_record(path: Path) -> bool:
+    if (path / "metadata.yaml").exists():
+        return False
+    with suppress(InputError):
+        return bool(Record(path))
+    return False
+
+
+def _episodes(entries: Iterable[Entry], flies: bool) -> Iterator[Drive]:
+    """Split a record into drives. On a vehicle, the gate's commands count only while it drives."""
+    drive, mode = Drive([], [], flies), Mode.ENGAGED
+    for entry in entries:
+        event, at_s = entry.event, entry.now_ns * 1e-9
+        if isinstance(event, ModeChange):
+            if mode in DRIVING and event.mode not in DRIVING:  # its last stop stands no longer
+                yield drive
+                drive = Drive([], [], flies)
+            mode = event.mode
+        elif isinstance(event, Manual) and mode not in DRIVING:
+            drive.commands.append((at_s, event.speed_mps))
+        elif event is GAP:  # a command that is missing must not count as a slow answer
+            yield drive
+            drive = Drive([], [], flies)
+        elif entry.stream != "gate":
+            continue
+        elif isinstance(event, State):
+            drive.note_speed(at_s, event.readings)
+        elif isinstance(event, Command) and event.setpoint and mode in DRIVING:
+            level_mps = math.hypot(*event.setpoint[:2]) if flies else event.setpoint[0]
+            drive.commands.append((at_s, level_mps))
+        elif isinstance(event, Reset):
+            yield drive
+            drive = Drive([], [], flies)
+    yield drive
+
+
+class _Speedometer:
+    """Stands in for a source of states. It needs no ranges, and notes every pose's speed."""
+
+    frame = ""
+
+    def __init__(self, scenario: Scenario, drive: Drive) -> None:
+        self._poses = poses_for(vehicle_settings(scenario))
+        self.topics = self._poses.types
+        self._drive = drive
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> None:
+        if fix := self._poses.receive(topic, message):
+            self._drive.note_speed(now_ns * 1e-9, fix.readings)
+
+
+def _commands_in(bag: Bag, scenario: Scenario) -> Samples:
+    """Read a bag's commands, each topic by its own type, since a joystick's may not be ours."""
+    vehicle, renamed = scenario.settings.vehicle, vehicle_settings(scenario).topics
+    takeover = vehicle.own.get("takeover") if vehicle.name == ROS_ROBOT else None
+    own_form = COMMAND_FORMS.get(str(vehicle.own.get("command")))
+    names = [form.topic for form in ([own_form] if own_form else COMMAND_FORMS.values())]
+    driver = _first_held(bag, [str(takeover)] if takeover else [])
+    ours = _first_held(bag, [renamed.get(name, name) for name in names])
+    commands, masked_until_s = [], -math.inf
+    for topic, message, at_ns in bag.messages({t: bag.types[t] for t in (driver, ours) if t}):
+        if topic == driver:
+            masked_until_s = at_ns * 1e-9 + MASKED_S
+        if topic == driver or at_ns * 1e-9 > masked_until_s:
+            commands.append((at_ns * 1e-9, float(_FORMS[bag.types[topic]].speed_of(message))))
+    return commands
+
+
+def _first_held(bag: Bag, names: list[str]) -> str | None:
+    return next((t for t in map(bag.topic_for, names) if t and bag.types[t] in _FORMS), None)
+
 
 STOP_MPS = 0.01  # a command under this is a stop
 LETTING_GO_S = 0.2  # in which the command has to fall to nothing, or the driver sets the pace
@@ -34,7 +155,7 @@ DRIFT_SHOWS_S, DRIFTING_MPS = 5.0, 0.1
 
 
 class Stop(NamedTuple):
-    """`delay_s` is NaN if the drive has no commands."""
+    """Holds one measured stop. `delay_s` is NaN if the drive has no commands."""
 
     speed_mps: float
     braking_mps2: float
@@ -42,7 +163,7 @@ class Stop(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """How far a vehicle went under a stop, in the time that it was watched."""
+    """Holds how far a vehicle went under a stop, in the time that it was watched."""
 
     distance_m: float
     lasted_s: float
@@ -58,7 +179,7 @@ class _Series(NamedTuple):
 
 
 def stops_in(drive: Drive, slowest_mps: float) -> list[Stop]:
-    """Those from `slowest_mps` or more, forward or backward."""
+    """Measure the stops from `slowest_mps` or more, forward or backward."""
     if (speeds := _speeds(drive)) is None:
         return []
     commands, noise_mps = _series(drive.commands), _noise_mps(speeds.mps)
@@ -74,7 +195,7 @@ def stops_in(drive: Drive, slowest_mps: float) -> list[Stop]:
 
 
 def drifts_in(drive: Drive) -> list[Drift]:
-    """The commanded stops under which the vehicle never came to rest, or set off again."""
+    """Find the commanded stops under which the vehicle never came to rest, or set off again."""
     if (speeds := _speeds(drive)) is None:
         return []
     resting_mps, drifts = _resting_mps(drive, speeds), []
@@ -91,7 +212,7 @@ def drifts_in(drive: Drive) -> list[Drift]:
 
 
 def _speeds(drive: Drive) -> _Series | None:
-    """None if there are too few to tell anything by."""
+    """Return the speeds without spikes, or None if there are too few to tell anything by."""
     times_s, mps = _series(drive.speeds)
     return _Series(times_s, _without_spikes(mps)) if len(mps) >= 10 else None
 
@@ -107,7 +228,7 @@ def _series(samples: Samples) -> _Series:
 
 
 def _noise_mps(mps: FloatArray) -> float:
-    """From second differences, which a steady speed and a steady ramp both lack."""
+    """Estimate the noise from second differences, which a steady speed or ramp lacks."""
     return float(1.4826 * np.median(np.abs(np.diff(mps, 2))) / math.sqrt(6))
 
 
@@ -118,7 +239,7 @@ def _without_spikes(mps: FloatArray) -> FloatArray:
 
 
 def _commanded(commands: _Series) -> Iterator[tuple[float, float]]:
-    """When each sudden stop was commanded, and until when it stood."""
+    """Yield when each sudden stop was commanded, and until when it stood."""
     times_s, asked_mps = commands.times_s, np.abs(commands.mps)
     changes = np.flatnonzero(np.diff(asked_mps > STOP_MPS)) + 1
     for at, until in pairwise([*changes, None]):
@@ -133,7 +254,7 @@ def _commanded(commands: _Series) -> Iterator[tuple[float, float]]:
 
 
 def _seen(speeds: _Series, slowest_mps: float) -> Iterator[tuple[float, float]]:
-    """With no commands: shortly before each fall to rest began."""
+    """Yield a time shortly before each fall to rest began, for a drive with no commands."""
     times_s, mps, moved = speeds.times_s, np.abs(speeds.mps), False
     for at, speed_mps in enumerate(mps.tolist()):
         moved |= speed_mps >= slowest_mps
@@ -148,7 +269,7 @@ def _seen(speeds: _Series, slowest_mps: float) -> Iterator[tuple[float, float]]:
 
 
 def _measured(speeds: _Series, from_s: float, until_s: float, resting_mps: float) -> Stop | None:
-    """None unless the vehicle came to rest, with no gap in the readings, before `until_s`."""
+    """Measure a stop, if the vehicle came to rest before `until_s` with no gap in the readings."""
     times_s, mps = speeds.between(from_s - LEAD_S, min(from_s + LONGEST_STOP_S, until_s))
     times_s, lead = times_s - from_s, mps[times_s <= from_s]
     if len(lead) < 2:
@@ -166,7 +287,7 @@ def _measured(speeds: _Series, from_s: float, until_s: float, resting_mps: float
 
 
 def _onset(times_s: FloatArray, mps: FloatArray) -> tuple[float, float]:
-    """When braking sets in, and the speed then, by least squares over a grid of both corners."""
+    """Fit when braking sets in, and the speed then, by least squares over a grid of corners."""
     every = math.ceil(len(mps) / MOST_FITTED)
     corners_s = np.arange(0, np.clip(times_s[-2], GRID_S, LONGEST_DELAY_S), GRID_S)
     since_s, mps = times_s[::every] - corners_s[:, None], mps[::every]

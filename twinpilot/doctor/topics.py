@@ -1,29 +1,35 @@
-"""The robot's ROS topics: who is on each, at what rate and QoS, and in which frame."""
+"""Checks a robot's ROS topics: who is on each, at what rate and QoS, in which frame and time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+import math
+import time
+from collections.abc import Callable, Mapping
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import senses, vehicle_settings
-from twinpilot.doctor.clock import Offsets
-from twinpilot.doctor.frames import Frames
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
 from twinpilot.nodes.table import has_watchdog
 from twinpilot.nodes.watchdog import WatchdogNode
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import POSE, TILT
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.robot import TakesRanges
-from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.fields import type_name
+from twinpilot.vehicles.frames import wrapped
+from twinpilot.vehicles.robot import BodySpec, RangingRobot, TakesRanges
+from twinpilot.vehicles.settings import VehicleSettings
+from twinpilot.vehicles.topics.fields import COMMAND_FORMS, type_name
+from twinpilot.vehicles.topics.poses import Fix, poses_for
 
 STATIC_TF = "/tf_static"
 _RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
@@ -31,6 +37,8 @@ _WITHOUT_TIMEOUT = ("turtlebot3_node",)  # the drivers that are known to keep a 
 
 
 class Topics:
+    """Listens to the topics that a scenario uses, and judges each."""
+
     def __init__(
         self,
         survey: Survey,
@@ -109,7 +117,7 @@ class Topics:
         return Finding(check, self._described(traffic))
 
     def _unheard(self, check: str, traffic: Traffic, key: str) -> Finding | None:
-        """Why nothing can come, if so."""
+        """Say why nothing can come on a topic, if nothing can."""
         survey, topic, wanted = self._survey, traffic.topic, traffic.message_type
         publishers = survey.publishers(topic, traffic.qos)
         if not any(each.message_type == wanted for each in publishers):
@@ -125,12 +133,13 @@ class Topics:
 
     def _described(self, traffic: Traffic) -> str:
         gaps_s = np.diff(traffic.arrivals_ns) * 1e-9
-        pace = ("silent", "one message")[len(traffic.arrivals_ns) == 1]
+        pace = "one message" if traffic.arrivals_ns else "silent"
         if len(gaps_s):
             pace = f"{1 / gaps_s.mean():.3g} Hz, longest gap {gaps_s.max():.2g} s"
         senders = _listed(self._survey.publishers(traffic.topic))
         frame = getattr(getattr(traffic.last, "header", None), "frame_id", "")
-        return f"{traffic.topic} from {senders}: {pace}" + f", in frame '{frame}'" * bool(frame)
+        found = f"{traffic.topic} from {senders}: {pace}"
+        return f"{found}, in frame '{frame}'" if frame else found
 
     def _commands(self, name: str, wanted: str) -> Finding:
         check, topic = f"topic {name}", self._survey.full_name(self._named(name))
@@ -171,7 +180,7 @@ class Topics:
         return [each for each in listeners if not any(part in each.node for part in _RECORDERS)]
 
     def _switch(self, traffic: Traffic) -> Finding:
-        """Many a switch is silent until it is held, which is as it should be."""
+        """Judge the dead man's switch, which may rightly be silent until it is held."""
         deadman, found = self._settings.deadman, self._described(traffic)
         assert deadman is not None
         buttons = getattr(traffic.last, "buttons", None)
@@ -190,7 +199,7 @@ def _is_watchdog(endpoint: Endpoint) -> bool:
 
 
 def _renaming(key: str, topics: list[str]) -> str:
-    return f"set {key} to {' or '.join(topics[:4])}" * bool(topics)
+    return f"set {key} to {' or '.join(topics[:4])}" if topics else ""
 
 
 def _listed(endpoints: list[Endpoint]) -> str:
@@ -199,3 +208,92 @@ def _listed(endpoints: list[Endpoint]) -> str:
 
 def _ignore(message: Any, now_ns: int) -> None:
     pass
+
+
+PLAY_M, PLAY_RAD = 0.03, 0.03
+
+
+class Frames:
+    """Checks that the robot's messages are in the frames that the scenario takes them to be in."""
+
+    def __init__(self, domain: Domain, settings: VehicleSettings) -> None:
+        self._spec = domain.robot.body if isinstance(domain.robot, RangingRobot) else None
+        self._body = settings.frames[1]
+        self._links: dict[str, Any] = {}
+
+    def note_links(self, message: Any, now_ns: int) -> None:
+        """Take TF's links as static ones, since some drivers repeat a fixed mount on /tf."""
+        for transform in map(copy.deepcopy, message.transforms):
+            transform.header.stamp.sec = transform.header.stamp.nanosec = 0
+            self._links[transform.child_frame_id] = transform
+
+    def findings(self, last: Mapping[str, Any]) -> list[Finding]:
+        """Judge the frames by `last`, which has each sensor's last message or None."""
+        findings, body = [], self._body
+        if (child := getattr(last.get("odom"), "child_frame_id", None)) is not None:
+            findings.append(_odometry(last["odom"].header.frame_id, child))
+            body = child or body
+        if self._spec is not None and last.get("scan") is not None:
+            findings.append(self._mount(self._spec, body, last["scan"].header.frame_id))
+        return findings
+
+    def _mount(self, spec: BodySpec, body: str, lidar: str) -> Finding:
+        stated = ", ".join(f"{each:g}" for each in spec.scan_mount)
+        if (fix := self._placed(body, lidar)) is None:
+            found = f"[{stated}], not compared: TF does not place '{lidar}' in '{body}'"
+            return Finding("lidar mount", found)
+        (x_m, y_m, _, yaw), (roll, _) = fix.readings[POSE], fix.readings[TILT]
+        upside_down = bool(abs(roll) > math.pi / 2)
+        shifted = math.dist((x_m, y_m), spec.scan_mount[:2]) > PLAY_M
+        turned = abs(wrapped(yaw - spec.scan_mount[2])) > PLAY_RAD
+        placed = ", ".join(f"{round(each, 3) + 0:g}" for each in (x_m, y_m, yaw))
+        found = f"'{lidar}' is at [{placed}] in '{body}'"
+        if upside_down:
+            found += ", upside down"
+        fixes = [f"domain.scan.mount to [{placed}]"] if shifted or turned else []
+        if upside_down != spec.scan_upside_down:
+            fixes.append(f"domain.scan.upside_down to {str(upside_down).lower()}")
+        return Finding("lidar mount", found, f"set {', and '.join(fixes)}" if fixes else "")
+
+    def _placed(self, body: str, lidar: str) -> Fix | None:
+        """Place the lidar on the body. With all stamps alike, the reader of poses can do that."""
+        links = SimpleNamespace(transforms=list(self._links.values()))
+        return poses_for(VehicleSettings(pose="tf", frames=(body, lidar))).receive("/tf", links)
+
+
+def _odometry(world: str, body: str) -> Finding:
+    found = f"the pose is in '{world}', and the twist in '{body}'"
+    fix = "publish the twist in the body's frame, or use vehicle.pose: pose or tf"
+    return Finding("odometry frames", found, fix if body and body == world else "")
+
+
+MOST_AHEAD_S = 0.02
+MOST_BEHIND_S = 0.2  # more, since a pose's way here counts too
+_SYNCHRONISE = "synchronise both computers' clocks, as with chrony, and stamp poses with that time"
+_LEAVE_SIMULATED_TIME = "on a real robot, set use_sim_time to false in its drivers"
+
+
+class Offsets:
+    """Checks that the robot stamps its readings with this computer's time.
+
+    It goes by the freshest state, since waiting on the way only makes a stamp look older.
+    """
+
+    def __init__(self) -> None:
+        self._ahead_s: list[float] = []
+
+    def note(self, stamp_ns: int) -> None:
+        self._ahead_s.append((stamp_ns - time.time_ns()) * 1e-9)
+
+    def findings(self, *, simulated: bool) -> list[Finding]:
+        """Judge the offset. `simulated` says whether anything publishes /clock."""
+        if not self._ahead_s:
+            return []
+        ahead_s = max(self._ahead_s)
+        side = "ahead of" if ahead_s > 0 else "behind"
+        found = f"the robot's stamps are {abs(ahead_s):,.3f} s {side} this computer's clock"
+        if -MOST_BEHIND_S <= ahead_s <= MOST_AHEAD_S:
+            return [Finding("clock", found)]
+        if simulated:
+            return [Finding("clock", f"{found}, and /clock is published", _LEAVE_SIMULATED_TIME)]
+        return [Finding("clock", found, _SYNCHRONISE)]

@@ -6,9 +6,9 @@ import pkgutil
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.config.vehicles import senses, vehicle_context, vehicle_settings
-from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.messages import (
     Arrays,
+    Drives,
     SimulatedMessages,
     Values,
     message_class,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.runtime.errors import InputError
-from twinpilot.vehicles.topics.commands import COMMAND_FORMS
+from twinpilot.vehicles.topics.fields import COMMAND_FORMS
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 OWN_CLOCK = ("/clock", "clock")  # a remapping, since every node on the domain may follow /clock
@@ -46,7 +46,7 @@ def confine(environment: MutableMapping[str, str]) -> None:
 
 
 def _confine_humble(environment: MutableMapping[str, str]) -> None:
-    """Humble's own switch hides a node from tools that lack it, so Fast DDS gets a profile."""
+    """Give Fast DDS a profile, since Humble's own switch hides a node from tools that lack it."""
     fast_dds = "fastrtps" in (environment.get("RMW_IMPLEMENTATION") or "fastrtps")
     if fast_dds and environment.get("ROS_LOCALHOST_ONLY") != "1":
         profile = Path(__file__).with_name("localhost.xml")
@@ -56,7 +56,7 @@ def _confine_humble(environment: MutableMapping[str, str]) -> None:
 
 
 def under_sim(topics: Iterable[str]) -> list[tuple[str, str]]:
-    """The remappings for a simulator with no namespace, whose names would be a real robot's."""
+    """Return the remappings for a simulator with no namespace, whose names would be a robot's."""
     return [(topic, f"sim/{topic.lstrip('/')}") for topic in topics]
 
 

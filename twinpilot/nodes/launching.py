@@ -34,7 +34,7 @@ _DESCRIPTIONS = {
 
 
 def describe(*, simulated: bool, scenario: str | None = Parameters.scenario) -> LaunchDescription:
-    """With no `scenario`, that argument is required."""
+    """Make the launch description. With no `scenario`, that argument is required."""
     usual = {name: str(value) for name, value in asdict(Parameters(use_sim_time=simulated)).items()}
     defaults = usual | {"scenario": scenario}
     arguments = [

@@ -11,8 +11,8 @@ from rclpy.qos import qos_profile_sensor_data
 
 from twinpilot.config.scenario import Scenario
 from twinpilot.nodes.base import LATEST
-from twinpilot.nodes.drives import Drives
 from twinpilot.nodes.interface import robot_commands
+from twinpilot.nodes.messages import Drives
 from twinpilot.nodes.watchdog import WatchdogLink, has_driver
 from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.runtime.vehicle import Manual, Status
@@ -24,6 +24,8 @@ HANDS_OFF_S = 0.5
 
 
 class RosRobot:
+    """The link to a ROS base, which also watches for a takeover and for the watchdog."""
+
     senses = False
 
     def __init__(self, node: Node, scenario: Scenario, context: VehicleContext) -> None:

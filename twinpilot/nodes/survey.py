@@ -22,7 +22,7 @@ ENDLESS_NS = 10**18  # middlewares report a deadline of none as 0, or as decades
 
 
 class Endpoint(NamedTuple):
-    """Another node's publisher or subscription. `clash` says why its QoS cannot meet ours."""
+    """Describes another node's publisher or subscription. `clash` says why its QoS is unfit."""
 
     node: str
     message_type: str
@@ -32,7 +32,7 @@ class Endpoint(NamedTuple):
 
 @dataclass
 class Traffic:
-    """`topic` is the full name, and `message_type` like `nav_msgs/Odometry`."""
+    """Holds what came on a topic, by its full name. `message_type` is like `nav_msgs/Odometry`."""
 
     topic: str
     message_type: str
@@ -42,6 +42,8 @@ class Traffic:
 
 
 class Survey:
+    """Subscribes to topics, and asks the graph who else is on them."""
+
     def __init__(self, node: Any, executor: Any) -> None:
         self._node, self._executor = node, executor
         self._types: dict[str, type] = {}
@@ -49,7 +51,7 @@ class Survey:
     def listen(
         self, topic: str, kind: type, on_message: Callable[[Any, int], None], known_as: str = ""
     ) -> Traffic:
-        """With the QoS that the nodes use for the topic that they know by the name `known_as`."""
+        """Subscribe with the QoS that the nodes use for the topic that they call `known_as`."""
         traffic = Traffic(self.full_name(topic), type_name(kind), sensor_qos(known_as))
 
         if self._types.setdefault(traffic.topic, kind) is not kind:
@@ -64,7 +66,7 @@ class Survey:
         return traffic
 
     def wait(self, seconds: float) -> None:
-        """For one message, at most."""
+        """Wait up to `seconds` for one message."""
         self._executor.spin_once(timeout_sec=seconds)
 
     def full_name(self, topic: str) -> str:
@@ -75,7 +77,7 @@ class Survey:
         return [_endpoint(each, each.qos_profile, our_qos) for each in infos]
 
     def listeners(self, topic: str) -> list[Endpoint]:
-        """Each as it would meet the gate's publisher of commands."""
+        """List a topic's subscribers, each as it would meet the gate's publisher of commands."""
         infos = self._node.get_subscriptions_info_by_topic(topic)
         others = [each for each in infos if each.node_name != self._node.get_name()]
         return [_endpoint(each, LATEST, each.qos_profile) for each in others]
@@ -90,7 +92,7 @@ class Survey:
 
 @contextmanager
 def surveying() -> Iterator[Survey]:
-    """In `ROS_NAMESPACE`, as `twinpilot run` would be."""
+    """Open a survey in `ROS_NAMESPACE`, where `twinpilot run` would be."""
     namespace = "/" + os.environ.get("ROS_NAMESPACE", "").strip("/")
     with ros_context([]):
         try:
@@ -126,7 +128,7 @@ def _endpoint(info: Any, offered: Any, wanted: Any) -> Endpoint:
 
 
 def _clash(offered: Any, wanted: Any) -> str:
-    """rclpy's own check takes a discovered endpoint's endless deadline for a real one."""
+    """Compare two QoS. rclpy's own check takes a discovered endless deadline for a real one."""
     for policy, strong in (
         ("reliability", ReliabilityPolicy.RELIABLE),
         ("durability", DurabilityPolicy.TRANSIENT_LOCAL),

@@ -23,7 +23,7 @@ from twinpilot.yaml_text import parse_yaml, without_empty
 
 
 class NodeRow(NamedTuple):
-    """`name` is both the node's and its executable's. Bad input at the start ends the run."""
+    """Describes a node and its executable, both called `name`. Bad input at first ends a run."""
 
     name: str
     on_exit: OnExit
@@ -48,7 +48,7 @@ NODES = (
 
 
 def nodes_for(scenario: Scenario, chosen: str = "") -> list[NodeRow]:
-    """`chosen` lists those that this host runs; if it is empty, all of them."""
+    """List the nodes that this host runs: those in `chosen`, or all if that is empty."""
     rows = {row.name: row for row in NODES if row.needed(scenario)}
     names = chosen.replace(",", " ").split() or list(rows)
     for name in set(names) - set(rows):

@@ -15,15 +15,14 @@ from twinpilot.nodes.messages import header, message_class
 from twinpilot.runtime.errors import SettingError, suggest
 from twinpilot.runtime.topic_map import AGES, TopicFields, TopicMap
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
-from twinpilot.vehicles.clock import RobotClock
-from twinpilot.vehicles.pacing import Pacer
+from twinpilot.vehicles.clock import Pacer, RobotClock
 from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
 
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
 
 
 class MappedStates:
-    """A state is the latest of every reading, taken when the first reading's message comes."""
+    """Makes a state of the latest of every reading, whenever the first reading's message comes."""
 
     frame = WORLD_FRAME
 
@@ -70,6 +69,8 @@ class MappedStates:
 
 
 class MappedCommand:
+    """Writes a setpoint into the fields that the scenario names."""
+
     def __init__(self, mapped: TopicFields, extremes: Iterable[Setpoint]) -> None:
         self._mapped, self.topic = mapped, str(mapped.topic)
         self.message_type = _checked_type(mapped, "domain.command")
@@ -107,7 +108,7 @@ class MappedCommand:
 
 
 def _values(message: Any, mapped: TopicFields) -> FloatArray | None:
-    """None for a message that is about other joints."""
+    """Read the named fields, or return None for a message that is about other joints."""
     parts = [np.ravel(getattr(owner, field)) for owner, field in _leaves(message, mapped)]
     values = np.concatenate(parts).astype(np.float64)
     if mapped.names is None or not hasattr(message, "name"):
@@ -128,7 +129,7 @@ def _leaves(message: Any, mapped: TopicFields) -> Iterator[Leaf]:
 
 
 def _expanded(owner: Any, field: str) -> Iterator[Leaf]:
-    """A vector or a quaternion stands for its fields, in the order of its definition."""
+    """Yield the fields of a vector or a quaternion, in the order of its definition."""
     value = getattr(owner, field)
     if hasattr(value, "get_fields_and_field_types"):
         for inner in value.get_fields_and_field_types():

@@ -17,8 +17,7 @@ from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.fields import BODY_FRAME
+from twinpilot.vehicles.topics.fields import BODY_FRAME, COMMAND_FORMS
 
 PATIENCE = 0.8  # of the command timeout; the rest is for the stop to get there
 POLL_PERIOD_S = 0.01
@@ -96,7 +95,7 @@ class Watchdog:
         self._gate_heard_ns, self._stop_due_ns = -math.inf, math.inf
 
     def _may_be_the_gates(self) -> bool:
-        """Over a bad link a command may come without its beat."""
+        """Whether a command may be the gate's. Over a bad link it may come without its beat."""
         if self._now_ns - self._gate_heard_ns < self._patience_ns:
             return True
         senders = self._node.get_publishers_info_by_topic(self._stops.topic_name)
@@ -104,7 +103,7 @@ class Watchdog:
 
 
 class WatchdogLink:
-    """The gate's end: it marks the gate's commands, and knows whether a watchdog is at work."""
+    """Marks the gate's commands for the watchdog, and knows whether one is at work."""
 
     def __init__(self, node: Node) -> None:
         self._beats = node.create_publisher(Empty, _GATE_BEAT, LATEST)
@@ -126,6 +125,8 @@ class WatchdogLink:
 
 
 class WatchdogNode(TwinpilotNode):
+    """Runs the watchdog, in a process apart from the gate's."""
+
     name = "watchdog"
     linger_s = FAREWELL_S  # for the gate's own stop, when both are told to leave
 

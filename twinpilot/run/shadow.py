@@ -28,8 +28,7 @@ from twinpilot.runtime.standard_readings import POSE, forward_speed_mps
 from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, State, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion
-from twinpilot.vehicles.topics.bag import Bag
-from twinpilot.vehicles.topics.drive import states_in
+from twinpilot.vehicles.topics.bag import Bag, states_in
 from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
 

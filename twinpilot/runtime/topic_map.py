@@ -16,7 +16,7 @@ Fields = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(
 
 
 class TopicFields(Settings):
-    """Some fields of a topic. With `names`, values are matched to the message's own `name` list."""
+    """Names some fields of a topic. `names` picks values by the message's own `name` list."""
 
     topic: str | None = Field(default=None, min_length=1)
     type: str | None = None
@@ -39,14 +39,14 @@ class TopicFields(Settings):
 
 
 class ReadingTopic(TopicFields):
-    """Past `max_age`, `default` stands in; with none, the state is not to be trusted."""
+    """Says where a reading is. Past `max_age`, `default` stands in, or else the state is bad."""
 
     max_age: Number = Field(default=0.15, gt=0)
     default: Numbers | None = None
 
 
 class TopicMap(NamedTuple):
-    """The first reading's messages set the pace."""
+    """Holds the topics of a robot's readings and command. The first reading sets the pace."""
 
     readings: Mapping[str, ReadingTopic]
     command: TopicFields

@@ -12,9 +12,12 @@ from twinpilot.vehicles.drivetrain import Drivetrain
 
 
 class VehicleContext(NamedTuple):
-    """`block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
+    """Holds all that a real vehicle's link is built from.
+
+    `block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
     gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns.
-    `clock` is set by the robot's ROS topics, and is internal."""
+    `clock` is set by the robot's ROS topics, and is internal.
+    """
 
     domain: Domain
     block: Mapping[str, Any]

@@ -11,7 +11,7 @@ from twinpilot.runtime.settings import Count, Number, Settings
 
 
 class DeadmanSettings(Settings):
-    """A `std_msgs/Bool`, or with `button` a `sensor_msgs/Joy`."""
+    """Names the dead man's switch: a `std_msgs/Bool`, or with `button` a `sensor_msgs/Joy`."""
 
     topic: str = Field(min_length=1)
     button: Count | None = Field(default=None, ge=0, le=255)
@@ -19,7 +19,7 @@ class DeadmanSettings(Settings):
 
 
 class VehicleSettings(Settings):
-    """A vehicle's own settings extend these."""
+    """Holds the keys that every real vehicle has. A vehicle's own settings extend these."""
 
     real: Literal[True] = True
     command_timeout: Number = Field(default=0.0, ge=0, le=5)
@@ -37,6 +37,8 @@ class VehicleSettings(Settings):
 
 
 class RosSettings(VehicleSettings):
+    """Holds the keys of a robot that takes its commands from a ROS topic."""
+
     command: Literal["twist_stamped", "twist", "ackermann"] = "twist_stamped"
     takeover: str | None = Field(default=None, min_length=1)
     watchdog: bool = False

@@ -12,14 +12,12 @@ from support import at, wait_until
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains.navigation.ros.messages import laser_scan_of, odometry_of, pose_at
-from twinpilot.nodes.drives import CREEP_MPS
 from twinpilot.nodes.interface import robot_states
-from twinpilot.nodes.messages import header, message_class
+from twinpilot.nodes.messages import CREEP_MPS, header, message_class
 from twinpilot.nodes.robot import RosRobot
 from twinpilot.nodes.watchdog import Watchdog
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.commands import COMMAND_FORMS
-from twinpilot.vehicles.topics.fields import stamp_ns_of
+from twinpilot.vehicles.topics.fields import COMMAND_FORMS, stamp_ns_of
 
 STEP_S = 0.025
 MUX_STEPS = 8  # for which a message on teleop masks the other topic

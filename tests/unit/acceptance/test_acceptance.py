@@ -19,14 +19,13 @@ from support.peers.autopilot import advised
 from twinpilot.acceptance import simulator as link
 from twinpilot.acceptance import world
 from twinpilot.acceptance.campaign import connected
-from twinpilot.acceptance.firmwares import PX4
 from twinpilot.acceptance.frames import Sender, Splitter
+from twinpilot.acceptance.interruptions import overriding
 from twinpilot.acceptance.relay import Answer, Relay
-from twinpilot.acceptance.simulator import Pose
-from twinpilot.acceptance.takeovers import overriding
+from twinpilot.acceptance.simulator import PX4, Pose
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.codec import Incidents
 from twinpilot.vehicles.mavlink.settings import parse_url
 from twinpilot.vehicles.mavlink.transport import DEAD_S, open_transport
 

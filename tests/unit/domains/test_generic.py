@@ -17,6 +17,7 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import vehicle_context
 from twinpilot.records.reader import Record
+from twinpilot.runtime.state_validator import fault_in
 from twinpilot.runtime.types import Command, Proposal, State, Swap
 
 PENDULUM, LEGGED = ROOT / "examples/pendulum.yaml", ROOT / "examples/legged.yaml"
@@ -51,6 +52,25 @@ def test_a_float32_action_on_its_bound_is_no_override(tmp_path):
     policy = write_linear(tmp_path / "p.onnx", np.zeros((3, 1)), bias=0.3)
     with Agent(PENDULUM, {"policy": policy, "domain.command.high": 0.3}) as agent:
         assert agent.step([1, 0, 0]).reason == "passed"
+
+
+def test_readings_that_no_state_could_hold_are_refused_at_load():
+    def built(images):
+        sizes = {f"domain.readings.image{n}.size": 1_000_000 for n in range(images)}
+        return build_domain(load_scenario(PENDULUM, sizes))
+
+    declared = built(4).readings
+    assert (declared["image3"].shape, declared["ages"].shape) == ((1_000_000,), (5,))
+    with pytest.raises(InputError, match=r"come to 40,000,072 bytes.* holds 33,554,432"):
+        built(5)
+
+
+@pytest.mark.parametrize("name", ["highway", "rover", "uav", "frozenlake", PENDULUM])
+def test_a_shipped_domain_declares_each_reading_that_it_has(name):
+    domain = build_domain(load_scenario(name))
+    readings = domain.sensors.example()
+    assert readings.keys() <= domain.readings.keys()
+    assert fault_in(domain, readings) == ""
 
 
 def test_a_linear_policy_balances_cartpole(here, tmp_path):

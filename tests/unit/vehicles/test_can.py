@@ -22,10 +22,8 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import Incident, Manual
-from twinpilot.vehicles.can.checksums import BUILT_IN
-from twinpilot.vehicles.can.outbox import STALE_S
-from twinpilot.vehicles.can.seal import Bits
-from twinpilot.vehicles.can.transport import MOST_WAITING_S
+from twinpilot.vehicles.can.seal import BUILT_IN, Bits
+from twinpilot.vehicles.can.transport import MOST_WAITING_S, STALE_S
 
 DBC = EXAMPLE.with_suffix(".dbc").read_text()
 SPEED = "vehicle.send.DRIVE_COMMAND.signals.Speed"
@@ -448,8 +446,8 @@ def test_an_adapter_that_waits_on_a_busy_bus_holds_neither_a_poll_nor_a_send(mon
 
 
 def test_slcan_gets_whole_frames_and_the_last_ones_before_it_closes(monkeypatch):
-    monkeypatch.setattr("twinpilot.vehicles.can.outbox.STALE_S", 60)
-    monkeypatch.setattr("twinpilot.vehicles.can.outbox.CLOSING_S", 60)
+    monkeypatch.setattr("twinpilot.vehicles.can.transport.STALE_S", 60)
+    monkeypatch.setattr("twinpilot.vehicles.can.transport.CLOSING_S", 60)
     with on_a_terminal("slcan", sleep_after_open=0) as (vehicle, line):
         vehicle.release((0.0, 0.0), at(1))
         vehicle.close()

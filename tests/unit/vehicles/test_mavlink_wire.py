@@ -23,13 +23,11 @@ from twinpilot.config.vehicles import build_vehicle, needs_ros, vehicle_context
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.mavlink import MavlinkVehicle, transport
-from twinpilot.vehicles.mavlink.codec import Codec
+from twinpilot.vehicles.mavlink.codec import Codec, Incidents
 from twinpilot.vehicles.mavlink.commands import Commands, Request
-from twinpilot.vehicles.mavlink.incidents import Incidents
-from twinpilot.vehicles.mavlink.keys import signing_key
 from twinpilot.vehicles.mavlink.session import Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
-from twinpilot.vehicles.mavlink.signing import EPOCH_NS, Signer
+from twinpilot.vehicles.mavlink.signing import EPOCH_NS, Signer, signing_key
 
 KEY = bytes(range(32))
 

@@ -14,11 +14,10 @@ from twinpilot.domains.highway.tracker import MOST_STEERING, Ego, steering_towar
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.standard_readings import POSE, VELOCITY
 from twinpilot.runtime.types import NO_EPISODE, POSE_JUMPED, FloatArray, Readings, Setpoint, State
+from twinpilot.vehicles.clock import Pacer
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
-from twinpilot.vehicles.frames import in_world
-from twinpilot.vehicles.pacing import Pacer
-from twinpilot.vehicles.pose_jumps import JumpWatch
+from twinpilot.vehicles.frames import JumpDetector, in_world
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
 from twinpilot.vehicles.topics.fields import WORLD_FRAME, cloud_rows, stamp_ns_of
 from twinpilot.vehicles.topics.poses import poses_for
@@ -86,7 +85,7 @@ class TrafficStates:
         vehicle = shared_settings(context.block)
         assert isinstance(context.drivetrain, LaneDrivetrain)
         self._poses, self._drivetrain = poses_for(vehicle), context.drivetrain
-        self._pacer, self._jumps = Pacer(context.domain.period_s), JumpWatch(vehicle.jump)
+        self._pacer, self._jumps = Pacer(context.domain.period_s), JumpDetector(vehicle.jump)
         self._clock = context.clock
         self._tracks: Any = None
         self._jumped = False

@@ -1,4 +1,4 @@
-"""The messages that we send: checked against the domain's limits once, and then filled."""
+"""The messages that we send, which are checked against the body's limits once and then filled."""
 
 from __future__ import annotations
 
@@ -17,9 +17,41 @@ from twinpilot.vehicles.can.dbc import (
     signal_of,
     span_of,
 )
-from twinpilot.vehicles.can.quantities import SPEEDS, TURNS, Limits
 from twinpilot.vehicles.can.seal import Seal
 from twinpilot.vehicles.can.settings import SendSettings, SignalSettings
+from twinpilot.vehicles.drivetrain import Motion, MotionLimits
+
+SPEEDS = ("forward_mps", "speed_mps")
+TURNS = ("steering", "curvature", "yaw_rate")
+Limits = dict[str, tuple[float, float]]
+
+
+class Quantities:
+    """Works out what a signal can carry: a `Motion`, and for gears its speed and direction."""
+
+    def __init__(self) -> None:
+        self._reversing = False
+
+    def of(self, motion: Motion) -> dict[str, float]:
+        if motion.forward_mps:  # a stop must not change gear while the vehicle still rolls
+            self._reversing = motion.forward_mps < 0
+        geared = {"speed_mps": abs(motion.forward_mps), "reversing": float(self._reversing)}
+        return motion._asdict() | geared
+
+
+def limits_of(motion: MotionLimits) -> Limits:
+    """Return the lowest and highest value of each quantity that a body has."""
+    forward_mps, reverse_mps = motion.largest.forward_mps, motion.reverse_mps
+    limits = {
+        "forward_mps": (0 - reverse_mps, forward_mps),
+        "speed_mps": (0.0, max(reverse_mps, forward_mps)),
+        "reversing": (0.0, float(reverse_mps > 0)),
+    }
+    for name in ("left_mps", "up_mps", *TURNS):
+        if most := getattr(motion.largest, name):
+            limits[name] = (-most, most)
+    return limits
+
 
 if TYPE_CHECKING:
     from cantools.database.can import Message, Signal
@@ -38,6 +70,8 @@ class _Carried(NamedTuple):
 
 
 class CommandMessage:
+    """Fills one message with constants and with the quantities of a motion."""
+
     def __init__(self, message: Message, settings: SendSettings, limits: Limits, key: str) -> None:
         self.message, self.address = message, address_of(message)
         self._seal, self._counts = Seal(message, settings, key), itertools.count()
@@ -66,7 +100,7 @@ class CommandMessage:
         return Frame(self.address, self._seal.sealed(data, next(self._counts)), is_fd(self.message))
 
     def _check_complete(self, key: str) -> None:
-        """Nothing is filled in unasked: on a vehicle, 0 may mean anything."""
+        """Refuse a signal that has no value, since on a vehicle 0 may mean anything."""
         given, signals = {*self._constants, *self._carried, *self._seal.signals}, []
         for each in self.message.signals:
             page = self._constants.get(each.multiplexer_signal or "")
@@ -83,7 +117,7 @@ class CommandMessage:
 
 
 def check_drivable(messages: Iterable[CommandMessage], limits: Limits) -> None:
-    """The gate checks a whole motion, so the vehicle has to be told all of it."""
+    """Refuse messages that leave out a part of the motion, since the gate checks it whole."""
     sent = {quantity for message in messages for quantity in message.quantities}
     needed = [SPEEDS, TURNS, *[(name,) for name in ("left_mps", "up_mps") if name in limits]]
     if limits["reversing"][1] and "speed_mps" in sent:

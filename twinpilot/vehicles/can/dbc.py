@@ -23,20 +23,22 @@ BIT_RATE_SWITCH = "CANFD_BRS"
 
 
 class Address(NamedTuple):
-    """An 11-bit and a 29-bit id are different messages, even with the same number."""
+    """Identifies a message. An 11-bit and a 29-bit id differ, even with the same number."""
 
     frame_id: int
     extended: bool
 
 
 class Frame(NamedTuple):
+    """Holds one frame on the bus."""
+
     address: Address
     data: bytes
     fd: bool = False
 
 
 class Dbc:
-    """Each `key` is the setting that asks, for the message if there is no such thing."""
+    """Looks names up in a DBC file. Each `key` is the setting to blame if one is not there."""
 
     def __init__(self, file: Path) -> None:
         text, cantools = _read(file), require("cantools")
@@ -80,7 +82,7 @@ def is_fd(message: Message) -> bool:
 
 
 def switches_bitrate(message: Message) -> bool:
-    """By the attribute CANFD_BRS: the message's own, or else the file's default."""
+    """Read the attribute CANFD_BRS, from the message or else from the file's default."""
     dbc = message.dbc
     if dbc is None or not is_fd(message) or BIT_RATE_SWITCH not in dbc.attribute_definitions:
         return False
@@ -99,7 +101,7 @@ def signal_of(message: Message, name: str, key: str) -> Signal:
 
 
 def plain_signal(message: Message, name: str, key: str) -> Signal:
-    """One that is in every frame of its message."""
+    """Look up a signal that has to be in every frame of its message."""
     signal = signal_of(message, name, key)
     if signal.multiplexer_ids:
         raise SettingError(key, f"{name} is multiplexed; name a signal that is in every frame")
@@ -107,13 +109,13 @@ def plain_signal(message: Message, name: str, key: str) -> Signal:
 
 
 def named_values(signal: Signal) -> dict[str, float]:
-    """The signal's value table, in its physical unit."""
+    """Return the signal's value table, in its physical unit."""
     table = signal.choices.items() if signal.choices else ()
     return {str(name): raw * signal.scale + signal.offset for raw, name in table}
 
 
 def span_of(signal: Signal) -> tuple[float, float]:
-    """What both its bits and its stated range allow. Many files state none, or too wide a one."""
+    """Return the range that both its bits and the file allow. Many state none, or a wide one."""
     count = 1 << signal.length
     raws = (-count // 2, count // 2 - 1) if signal.is_signed else (0, count - 1)
     ends = sorted(raw * signal.scale + signal.offset for raw in raws)

@@ -1,22 +1,52 @@
-"""A message's rolling counter and checksum, written into its bytes and read from them."""
+"""A message's rolling counter and checksum, written into its bytes and read from them.
+
+Each built-in checksum fills one byte, and is taken over the frame's other bytes.
+"""
 
 from __future__ import annotations
 
 import operator
 import pkgutil
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Literal
 
 from twinpilot.runtime.errors import SettingError, suggest
-from twinpilot.vehicles.can.checksums import BUILT_IN, Checksum
 from twinpilot.vehicles.can.dbc import plain_signal
 from twinpilot.vehicles.can.settings import SealSettings
+
+Checksum = Callable[[int, bytes], int]
+"""A checksum is given a frame's id and its data."""
+
+
+def _crc8(polynomial: int, _: int, data: bytes) -> int:
+    crc = 0xFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc << 1 ^ polynomial * (crc >> 7)) & 0xFF
+    return crc ^ 0xFF
+
+
+def _toyota(frame_id: int, data: bytes) -> int:
+    return (len(data) + 1 + sum(frame_id.to_bytes(4, "big")) + sum(data)) & 0xFF
+
+
+BUILT_IN: dict[str, Checksum] = {
+    "sum8": lambda _, data: sum(data) & 0xFF,
+    "xor8": lambda _, data: reduce(operator.xor, data, 0),
+    "crc8_j1850": partial(_crc8, 0x1D),
+    "crc8_h2f": partial(_crc8, 0x2F),
+    "toyota": _toyota,
+}
+
 
 if TYPE_CHECKING:
     from cantools.database.can import Message, Signal
 
 
 class Bits:
-    """A signal's raw bits, whatever scale or sign the DBC gives them."""
+    """Reads and writes a signal's raw bits, whatever scale or sign the DBC gives them."""
 
     def __init__(self, signal: Signal, frame_bytes: int) -> None:
         self.count, byte = 1 << signal.length, signal.start // 8
@@ -36,7 +66,7 @@ class Bits:
 
 
 class Seal:
-    """`signals` are the names of those that it fills."""
+    """Fills in and checks a message's counter and checksum, which are named in `signals`."""
 
     def __init__(self, message: Message, settings: SealSettings, key: str) -> None:
         def bits(name: str, its_key: str) -> Bits:
@@ -58,7 +88,7 @@ class Seal:
             )
 
     def sealed(self, data: bytes, count: int) -> bytes:
-        """The checksum goes in last, so that it covers the counter."""
+        """Write the counter and then the checksum, so that the checksum covers it."""
         return self._summed(self.counter.written(data, count) if self.counter else data)
 
     def is_intact(self, data: bytes) -> bool:

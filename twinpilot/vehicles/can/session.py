@@ -8,10 +8,9 @@ from contextlib import suppress
 
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.runtime.vehicle import Incident, Manual, Status
+from twinpilot.vehicles.can.commands import Quantities
 from twinpilot.vehicles.can.dbc import Frame, address_of, holds
-from twinpilot.vehicles.can.layout import Layout
-from twinpilot.vehicles.can.quantities import Quantities
-from twinpilot.vehicles.can.watching import CorruptFrameError, Watched, decoded
+from twinpilot.vehicles.can.layout import CorruptFrameError, Layout, Watched, decoded
 from twinpilot.vehicles.drivetrain import Motion
 
 SILENT_S = 0.5
@@ -23,7 +22,10 @@ ECHOES_KEPT = 64
 
 
 class Session:
-    """`tally` counts frames and incidents since `began_ns`. `trouble` is the adapter's last."""
+    """Follows the bus, and makes the frames that we send on it.
+
+    `tally` counts frames and incidents since `began_ns`. `trouble` is the adapter's last.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self._quantities = layout, Quantities()
@@ -69,7 +71,7 @@ class Session:
             self._news.append(incident)
 
     def note_trouble(self, incident: Incident, now_ns: int) -> None:
-        """The adapter could not send, or not read all that came."""
+        """Note that the adapter could not send, or could not read all that came."""
         self.trouble, self._troubled_until_ns = incident, now_ns + nanoseconds(TROUBLE_S)
         self.tally["troubles"] += 1
 
@@ -122,7 +124,7 @@ class Session:
         self._taken_until_ns = now_ns + nanoseconds(HANDS_OFF_S)
 
     def _note_manual(self, frame: Frame) -> None:
-        """While we drive, the driver's controls at rest are not what the vehicle obeys."""
+        """Note the driver's speed, except while we drive and the vehicle does not obey it."""
         if self.layout.manual is None or self._asked:
             return
         message, signal = self.layout.manual

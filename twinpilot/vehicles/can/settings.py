@@ -35,7 +35,7 @@ class _Shortened(Settings):
 
 
 class SignalSettings(_Shortened):
-    """`value` is a quantity, a number, or a name in the signal's value table."""
+    """Says what a signal carries: a quantity, a number, or a name in its value table."""
 
     short = "value"
     value: Value
@@ -44,25 +44,33 @@ class SignalSettings(_Shortened):
 
 
 class ChecksumSettings(Settings):
+    """Names the signal that holds a checksum, and its algorithm."""
+
     signal: str
     algorithm: str
 
 
 class SealSettings(Settings):
+    """Names a message's rolling counter and checksum."""
+
     counter: str | None = None
     checksum: ChecksumSettings | None = None
 
 
 class SendSettings(SealSettings):
+    """Describes a message that we send."""
+
     signals: dict[str, SignalSettings] = Field(default_factory=dict)
 
 
 class WatchSettings(SealSettings):
+    """Describes a message of the vehicle's that has to keep coming."""
+
     period: Number | None = Field(default=None, ge=0.001, le=SLOWEST_WATCHED_S)
 
 
 class ConditionSettings(_Shortened):
-    """It holds if the signal `equals` a value, or else if its magnitude is `above` one."""
+    """Describes a test: the signal `equals` a value, or else its magnitude is `above` one."""
 
     short = "signal"
     signal: str
@@ -77,12 +85,16 @@ class ConditionSettings(_Shortened):
 
 
 class ManualSettings(_Shortened):
+    """Names the signal with the speed that a person commands, and its scale to m/s."""
+
     short = "signal"
     signal: str
     scale: Number = 1.0
 
 
 class CanSettings(VehicleSettings):
+    """Holds the keys of a vehicle on a CAN bus."""
+
     dbc: str | None = Field(default=None, min_length=1)
     interface: str = "socketcan"
     channel: Value = "can0"

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import select
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from twinpilot.extras import require
 from twinpilot.runtime.errors import RunError, SettingError, suggest
 from twinpilot.vehicles.can.dbc import Address, Frame
-from twinpilot.vehicles.can.outbox import Outbox
 from twinpilot.vehicles.can.settings import CanSettings
 
 MOST_FRAMES = 256  # in one poll; a full bus at 1 Mbit/s has about 100 in 5 ms
@@ -25,6 +26,8 @@ class BusError(Exception):
 
 
 class Arrivals(NamedTuple):
+    """Holds what one poll has read. `more` says that frames are still waiting."""
+
     frames: list[Frame]
     error_frames: int
     more: bool
@@ -32,6 +35,8 @@ class Arrivals(NamedTuple):
 
 
 class Transport:
+    """Opens a python-can bus, and reads and writes it without waiting."""
+
     def __init__(self, settings: CanSettings) -> None:
         self._can, self._settings = require("can"), settings
         self.name = f"{settings.interface} {settings.channel}"
@@ -46,7 +51,7 @@ class Transport:
         self._switched: Collection[Address] = ()
 
     def open(self, *, fd: bool, switched: Collection[Address]) -> None:
-        """The data of the `switched` messages goes at CAN FD's higher bit rate."""
+        """Open the bus. The data of the `switched` messages goes at CAN FD's higher bit rate."""
         settings, self._switched = self._settings, switched
         options = {"fd": True} if fd else {}
         options |= settings.model_dump(include={"interface", "bitrate"}, exclude_none=True)
@@ -127,5 +132,52 @@ class Transport:
 
 
 def _time_waited_s() -> float:
-    """A clock that runs only while this thread does not."""
+    """Read a clock that runs only while this thread does not."""
     return time.monotonic() - time.thread_time()
+
+
+STALE_S = 0.1  # a frame that has waited this long is no longer what the gate would send
+CLOSING_S = 0.5
+
+
+class Outbox:
+    """Sends from a thread, for the interfaces whose `send` waits whatever timeout it is given.
+
+    It carries only what the gate has just handed over, so frames still cease when the gate hangs.
+    It takes the bus over, and shuts it down after the last frame.
+    """
+
+    def __init__(self, bus: Any) -> None:
+        self._bus = bus
+        self._waiting: SimpleQueue[tuple[Any, float] | None] = SimpleQueue()
+        self._sending_since_s: float | None = None
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def send(self, message: Any) -> None:
+        """Queue a frame, but raise if the adapter is stuck or has refused an earlier one."""
+        now_s, since_s = time.monotonic(), self._sending_since_s
+        if since_s is not None and now_s - since_s > STALE_S:
+            raise BufferError("the adapter takes no more frames")
+        self._waiting.put((message, now_s))
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def close(self) -> None:
+        self._waiting.put(None)
+        self._thread.join(CLOSING_S)
+
+    def _run(self) -> None:
+        for message, handed_s in iter(self._waiting.get, None):
+            self._sending_since_s = now_s = time.monotonic()
+            try:
+                if now_s - handed_s > STALE_S:
+                    raise BufferError("the adapter takes frames too slowly")
+                self._bus.send(message)  # with a timeout, slcan could leave half a frame
+            except Exception as error:  # each interface's driver raises its own
+                self._failure = error
+            self._sending_since_s = None
+        with suppress(Exception):  # an adapter that was pulled out cannot be told
+            self._bus.shutdown()

@@ -10,24 +10,22 @@ from twinpilot.runtime.vehicle import Status
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.mavlink import codec as ids
-from twinpilot.vehicles.mavlink import proximity
-from twinpilot.vehicles.mavlink.arming import Arming
-from twinpilot.vehicles.mavlink.codec import Codec, Frame
-from twinpilot.vehicles.mavlink.commands import SEND_MESSAGE, Commands
-from twinpilot.vehicles.mavlink.control import Control
+from twinpilot.vehicles.mavlink.arming import Arming, CheckReport, Texts
+from twinpilot.vehicles.mavlink.codec import Codec, Frame, Incidents
+from twinpilot.vehicles.mavlink.commands import (
+    SEND_MESSAGE,
+    Commands,
+    Heartbeats,
+    Streams,
+    wanted_rates_hz,
+)
+from twinpilot.vehicles.mavlink.control import Control, HandOver
 from twinpilot.vehicles.mavlink.firmware import Firmware
-from twinpilot.vehicles.mavlink.hand_over import HandOver
-from twinpilot.vehicles.mavlink.heartbeats import Heartbeats
-from twinpilot.vehicles.mavlink.incidents import Incidents
-from twinpilot.vehicles.mavlink.parameters import Parameters, Setup
-from twinpilot.vehicles.mavlink.position_hold import STOCK_GAINS
-from twinpilot.vehicles.mavlink.reasons import CheckReport, Texts
-from twinpilot.vehicles.mavlink.requirements import requirements
-from twinpilot.vehicles.mavlink.senses import Senses
-from twinpilot.vehicles.mavlink.setpoints import Setpoints
+from twinpilot.vehicles.mavlink.parameters import Parameters, Setup, requirements
+from twinpilot.vehicles.mavlink.ranges import PROXIMITY_PARAMETERS, Proximity
+from twinpilot.vehicles.mavlink.senses import Echo, Senses
+from twinpilot.vehicles.mavlink.setpoints import STOCK_GAINS, Setpoints
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
-from twinpilot.vehicles.mavlink.streams import Streams, wanted_rates_hz
-from twinpilot.vehicles.mavlink.uptime import Echo
 from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 FAREWELLS = 5  # of the last stop, which nothing acknowledges
@@ -36,7 +34,10 @@ _RANGES = (ids.DISTANCE_SENSOR, ids.OBSTACLE_DISTANCE)
 
 
 class Autopilot:
-    """`target` is its system and component. There is a `control` from engaging until release."""
+    """Talks to the autopilot whose system and component are `target`.
+
+    There is a `control` from engaging until release.
+    """
 
     def __init__(
         self,
@@ -61,12 +62,12 @@ class Autopilot:
 
         required = requirements(firmware, body, context.gate.actuation_delay)
         names = [firmware.timeout, *(name for each in required for name in each.names)]
-        names += STOCK_GAINS if firmware.is_px4 else proximity.PARAMETERS
+        names += STOCK_GAINS if firmware.is_px4 else PROXIMITY_PARAMETERS
         self._parameters = Parameters(firmware, names, codec, target)
         self.setup = Setup(firmware, required, self._parameters, context.gate.hold_s(body.period_s))
 
         values = self._parameters.values
-        sensor = proximity.Proximity(values, flies=firmware.flies)
+        sensor = Proximity(values, flies=firmware.flies)
         self.senses = Senses(context, body, fusion, sensor, incidents)
         self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
         self.control: Control | None = None
@@ -130,14 +131,14 @@ class Autopilot:
             self._hand_over.begin(now_ns)
 
     def leave(self) -> None:
-        """No further heartbeat can be awaited, so the last has to do for a hand-over."""
+        """Hand over by the last heartbeat, since no further one can be awaited."""
         now_ns = self._polled_ns
         self._drop_requests("twinpilot is leaving")
         self._hand_over.tick(now_ns, leaving=True)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.is_fresh(now_ns))
 
     def _write(self, motion: Motion, now_ns: int) -> None:
-        """Any setpoint would take PX4 out of a failsafe that a lost link has kept from us."""
+        """Write a setpoint, unless it might take PX4 out of a failsafe that we have not seen."""
         news = self.heartbeats
         if not news.knows_the_mode(now_ns) or news.mode != self.firmware.our_mode:
             self._setpoints.begin_anew()  # somebody else may be moving it

@@ -10,8 +10,38 @@ import struct
 from typing import Any, NamedTuple
 
 from twinpilot.extras import require
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.runtime.types import nanoseconds
+from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.mavlink.signing import SIGNATURE_BYTES, Signer
+
+QUIET_S = 10.0
+MOST_TEXTS = 3  # of one code in that time
+
+
+class Incidents:
+    """Collects what goes wrong on the link, seldom enough that a flood cannot fill the record."""
+
+    def __init__(self) -> None:
+        self._told_ns: dict[str, dict[str, int]] = {}
+        self._news: list[Incident] = []
+        self.latest: dict[str, str] = {}
+
+    def note(self, code: str, text: str, now_ns: int) -> None:
+        self.latest[code] = text
+        since_ns = now_ns - nanoseconds(QUIET_S)
+        told = {each: at for each, at in self._told_ns.get(code, {}).items() if at > since_ns}
+        if text not in told and len(told) < MOST_TEXTS:
+            self._told_ns[code] = told | {text: now_ns}
+            self.tell(code, text)
+
+    def tell(self, code: str, text: str) -> None:
+        """Tell it however lately it was told, as befits an answer to a person."""
+        self._news.append(Incident(code, text))
+
+    def take(self) -> tuple[Incident, ...]:
+        news, self._news = tuple(self._news), []
+        return news
+
 
 HEARTBEAT, SYSTEM_STATUS, PARAM_VALUE, GPS, ATTITUDE, POSITION, ORIGIN = 0, 1, 22, 24, 31, 32, 49
 COMMAND_ACK, DISTANCE_SENSOR, BATTERY, EKF_STATUS, ESTIMATOR_STATUS = 77, 132, 147, 193, 230
@@ -50,7 +80,7 @@ _EVENT_FIELDS, _EVENT_CRC_EXTRA = struct.Struct("<I8xB40s"), 160
 
 
 class Event(NamedTuple):
-    """PX4's EVENT, which pymavlink leaves out as work in progress."""
+    """Holds PX4's EVENT, which pymavlink leaves out as work in progress."""
 
     id: int
     severity: int
@@ -58,7 +88,7 @@ class Event(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """`message` is None if it is of no use to us, or is not to be believed."""
+    """Holds one frame. `message` is None if it is of no use to us, or is not to be believed."""
 
     sequence: int
     system: int
@@ -68,7 +98,7 @@ class Frame(NamedTuple):
 
 
 class Codec:
-    """It reads MAVLink 1 and 2, and writes 2. What is written waits for `take`."""
+    """Reads MAVLink 1 and 2, and writes 2. What is written waits for `take`."""
 
     def __init__(self, component: int, signer: Signer | None, incidents: Incidents) -> None:
         # Not `mavutil`, which picks the protocol's version by the environment.
@@ -98,7 +128,7 @@ class Codec:
         return written
 
     def read(self, data: bytes, now_ns: int, *, whole: bool) -> list[Frame]:
-        """A datagram is `whole`. In a stream, a frame may end in the next piece."""
+        """Find the frames in a datagram, which is `whole`, or in the next piece of a stream."""
         data, frames = self._unfinished + data, []
         at = framed = 0
         self._unfinished = b""
@@ -127,7 +157,7 @@ class Codec:
             followed = end == len(data) or _START.match(data, end)
             return frame if followed and frame.id < MOST_IDS else None
         signed = v2 and raw[2] == SIGNED
-        checked = raw[: len(raw) - SIGNATURE_BYTES * signed]
+        checked = raw[:-SIGNATURE_BYTES] if signed else raw
         if checked[-CHECKSUM_BYTES:] != self._checksum(checked[:-CHECKSUM_BYTES], crc_extra):
             return None
         if frame.id not in NAMES:
@@ -148,13 +178,13 @@ class Codec:
 
 
 def _read_event(payload: bytes) -> Event:
-    """MAVLink 2 leaves out a payload's trailing zeros."""
+    """Read an EVENT's payload, whose trailing zeros MAVLink 2 leaves out."""
     number, levels, arguments = _EVENT_FIELDS.unpack_from(payload.ljust(_EVENT_FIELDS.size, b"\0"))
     return Event(number, levels & 0xF, arguments)
 
 
 def _length(head: bytes) -> int:
-    """Of the frame that begins so, or the least that it can have. 0 if none begins so."""
+    """Return the length of a frame that begins so, or the least it can have, or 0 if none can."""
     if len(head) < 3:
         return V1_HEADER_BYTES
     if head[0] != V2:

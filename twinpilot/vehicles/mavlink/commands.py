@@ -1,13 +1,19 @@
-"""Sends commands, and repeats those that matter until the autopilot acknowledges them."""
+"""What is asked of the autopilot: commands, fresh heartbeats, and the rates of its messages."""
 
 from __future__ import annotations
 
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.codec import Codec
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink import codec as ids
+from twinpilot.vehicles.mavlink.codec import HEARTBEAT, Codec, Incidents
+from twinpilot.vehicles.mavlink.firmware import Firmware
+from twinpilot.vehicles.mavlink.settings import MavlinkSettings
+from twinpilot.vehicles.robot import BodySpec
 
 TAKE_OFF, SET_MODE, ARM, REPORT_CHECKS, SET_INTERVAL, SEND_MESSAGE = 22, 176, 400, 401, 511, 512
 ACCEPTED, TRY_LATER, IN_PROGRESS = 0, 1, 5
@@ -18,7 +24,7 @@ _RESULTS = {1: "rejected for now", 2: "denied", 3: "not supported", 4: "refused"
 
 @dataclass
 class Request:
-    """A command that changes what the vehicle does. A `quiet` one's failure is no incident."""
+    """Holds a command that changes what the vehicle does. A `quiet` failure is no incident."""
 
     what: str
     command: int
@@ -33,9 +39,10 @@ class Request:
 
 
 class Commands:
-    """A request goes out only on fresh news of the mode, so that it never overrides a person.
+    """Sends commands, and repeats the requests until the autopilot acknowledges them.
 
-    An acknowledgement names only the command, so one request of each is open at a time.
+    A request goes out only on fresh news of the mode, so that it never overrides a person. An
+    acknowledgement names only the command, so one request of each is open at a time.
     """
 
     def __init__(self, codec: Codec, target: tuple[int, int], incidents: Incidents) -> None:
@@ -99,3 +106,146 @@ class Commands:
 
 def failure_code(request: Request) -> str:
     return "command_refused" if request.answer else "command_unanswered"
+
+
+ARMED = 128
+ASK_EVERY_S, MISSED_AFTER_S, URGE_EVERY_S = 0.1, 0.25, 0.04
+FRESH_S = 0.15  # from before a heartbeat was sent, for its mode to be acted on
+NO_HEARTBEAT_S = 5.0
+MODE_UNKNOWN_AFTER_S = 0.5  # of silence on the link, in which the pilot may have taken over
+
+
+class Heartbeats:
+    """Keeps the news of the autopilot's mode fresh, since a takeover shows nowhere else.
+
+    PX4 streams its heartbeat at 1 Hz whatever is asked, but sends one at once on request. ArduPilot
+    streams it as fast as it is asked to, and also sends one on each change of mode.
+    """
+
+    def __init__(self, commands: Commands, now_ns: int, *, is_px4: bool) -> None:
+        self._commands = commands
+        self._longest_wait_ns = nanoseconds(ASK_EVERY_S if is_px4 else MISSED_AFTER_S)
+        self.mode, self.armed = 0, False
+        self._came_ns, self._sent_after_ns, self._asked_ns = now_ns, -math.inf, -math.inf
+        self._heard_ns, self._missed = now_ns, False
+
+    def on_any_message(self, now_ns: int) -> float:
+        """Note a message, and return the seconds since the one before."""
+        self._missed = not self.knows_the_mode(now_ns)
+        gap_s, self._heard_ns = (now_ns - self._heard_ns) * 1e-9, now_ns
+        return gap_s
+
+    def knows_the_mode(self, now_ns: int) -> bool:
+        """Whether the mode is known, which it is not from a silence until the next heartbeat."""
+        return not self._missed and now_ns - self._heard_ns <= nanoseconds(MODE_UNKNOWN_AFTER_S)
+
+    def on_heartbeat(self, heartbeat: Any, sent_after_ns: float, now_ns: int) -> None:
+        """Take a heartbeat. It has no stamp, so `sent_after_ns` is that of the last message."""
+        self.mode, self.armed = heartbeat.custom_mode, bool(heartbeat.base_mode & ARMED)
+        self._came_ns, self._sent_after_ns, self._missed = now_ns, sent_after_ns, False
+
+    def tick(self, now_ns: int) -> None:
+        """Ask for one while the vehicle is armed, and at once if a request waits for it."""
+        if self._commands.awaits_news(now_ns):
+            due = now_ns - self._asked_ns >= nanoseconds(URGE_EVERY_S)
+        else:
+            last_ns = max(self._came_ns, self._asked_ns)
+            due = self.armed and now_ns - last_ns >= self._longest_wait_ns
+        if due:
+            self._commands.write(SEND_MESSAGE, now_ns, HEARTBEAT)
+            self._asked_ns = now_ns
+
+    def has_just_come(self, now_ns: int) -> bool:
+        return self._came_ns == now_ns and self.is_fresh(now_ns)
+
+    def is_fresh(self, now_ns: int) -> bool:
+        return now_ns - self._sent_after_ns <= nanoseconds(FRESH_S)
+
+    def fault(self, now_ns: int) -> str:
+        if self._missed or now_ns - self._came_ns > nanoseconds(NO_HEARTBEAT_S):
+            return "no heartbeat comes, so a takeover would go unnoticed"
+        return ""
+
+
+WINDOW_S = 2.0
+MOST_SILENT_WINDOWS = 5  # after which a message is taken to be one that the autopilot lacks
+ENOUGH = 0.6  # of the wanted rate
+MOST_POSITIONS_MISSED = 3
+ASK_ALL_EVERY_S = 0.2  # at most
+LEAST_ODOMETRY_HZ = 20.0  # since its stamps also date the heartbeats
+HEALTH_HZ = 5.0
+AUTOPILOT = 1
+
+
+def wanted_rates_hz(
+    firmware: Firmware, body: BodySpec, settings: MavlinkSettings
+) -> dict[int, float]:
+    """Return the rate to ask for, by message. Twice the domain's rate rides out losses."""
+    rate_hz = 1 / body.period_s
+    wanted = dict.fromkeys((ids.POSITION, ids.ATTITUDE), max(2 * rate_hz, LEAST_ODOMETRY_HZ))
+    if settings.ranges == "vehicle":
+        wanted[ids.DISTANCE_SENSOR] = rate_hz
+        if settings.ranger == AUTOPILOT:
+            wanted[ids.OBSTACLE_DISTANCE] = rate_hz
+    if firmware.flies:
+        wanted[ids.LANDED_STATE] = 10.0
+    if not firmware.is_px4:
+        wanted[ids.HEARTBEAT] = 10.0
+    verdict = ids.ESTIMATOR_STATUS if firmware.is_px4 else ids.EKF_STATUS
+    health = dict.fromkeys([verdict, ids.GPS, ids.SYSTEM_STATUS], HEALTH_HZ)
+    return wanted | health | {ids.BATTERY: 1.0}
+
+
+class Streams:
+    """Asks for the messages that are needed, measures their rates, and asks again if slow.
+
+    A reboot forgets the rates, and MAVProxy sets ArduPilot's to 4 Hz every 15 s. That slows the
+    position and not the attitude, so it shows within a few messages, and is mended before the gate
+    misses a state.
+    """
+
+    def __init__(self, wanted_hz: Mapping[int, float], commands: Commands, now_ns: int) -> None:
+        self.wanted_hz, self._commands = wanted_hz, commands
+        self._last_window_hz: dict[int, float] | None = None
+        self._counts, self._silent_windows, self._since_ns = Counter[int](), Counter[int](), now_ns
+        self._positions_missed, self._all_wanted, self._may_ask_ns = 0, True, now_ns
+
+    def count(self, message_id: int) -> None:
+        self._counts[message_id] += 1
+        self._silent_windows[message_id] = 0
+        if message_id == ids.POSITION:
+            self._positions_missed = 0
+        elif message_id == ids.ATTITUDE:
+            self._positions_missed += 1
+            self._all_wanted |= self._positions_missed == MOST_POSITIONS_MISSED
+
+    def ask_again(self) -> None:
+        self._all_wanted = True
+        self._silent_windows.clear()
+
+    def measured_hz(self, message_id: int, now_ns: int) -> float:
+        """Give its rate in the last whole window or, during the first, so far."""
+        whole = self._last_window_hz
+        return (self._rates_hz(now_ns) if whole is None else whole).get(message_id, 0.0)
+
+    def is_slow(self, message_id: int, now_ns: int) -> bool:
+        return self.measured_hz(message_id, now_ns) < ENOUGH * self.wanted_hz[message_id]
+
+    def tick(self, now_ns: int) -> None:
+        if self._all_wanted and now_ns >= self._may_ask_ns:
+            self._all_wanted, self._may_ask_ns = False, now_ns + nanoseconds(ASK_ALL_EVERY_S)
+            self._ask(self.wanted_hz, now_ns)
+        if now_ns - self._since_ns >= nanoseconds(WINDOW_S):
+            self._last_window_hz = self._rates_hz(now_ns)
+            self._counts, self._since_ns = Counter(), now_ns
+            self._silent_windows.update(set(self.wanted_hz) - set(self._last_window_hz))
+            hoped = (n for n in self.wanted_hz if self._silent_windows[n] <= MOST_SILENT_WINDOWS)
+            self._ask((each for each in hoped if self.is_slow(each, now_ns)), now_ns)
+
+    def _rates_hz(self, now_ns: int) -> dict[int, float]:
+        elapsed_s = max(now_ns - self._since_ns, 1) * 1e-9
+        return {each: count / elapsed_s for each, count in self._counts.items()}
+
+    def _ask(self, message_ids: Iterable[int], now_ns: int) -> None:
+        for each in message_ids:
+            self._commands.write(SET_INTERVAL, now_ns, each, round(1e6 / self.wanted_hz[each]))

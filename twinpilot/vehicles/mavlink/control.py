@@ -1,7 +1,4 @@
-"""One spell of control, from asking for the mode until letting go.
-
-Each spell has an object of its own, so that nothing of one can outlive it.
-"""
+"""Takes control of the vehicle, steers it, and hands it back to the autopilot's own hold."""
 
 from __future__ import annotations
 
@@ -9,9 +6,9 @@ import math
 
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.drivetrain import Motion
-from twinpilot.vehicles.mavlink.commands import SET_MODE, TAKE_OFF, Commands, Request
+from twinpilot.vehicles.mavlink.commands import SET_MODE, TAKE_OFF, Commands, Heartbeats, Request
 from twinpilot.vehicles.mavlink.firmware import Firmware
-from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Telemetry
+from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Telemetry, velocity_mps
 from twinpilot.vehicles.robot import BodySpec
 
 CLIMBING_MPS = 0.05
@@ -22,7 +19,11 @@ SETTLING_S = 0.5  # on the ground, in which the pilot sees that it has arrived
 
 
 class Control:
-    """Any change of mode that it did not ask for is a takeover."""
+    """Follows one spell of control, from asking for the mode until letting go.
+
+    Each spell has an object of its own, so that nothing of one can outlive it. Any change of mode
+    that it did not ask for is a takeover.
+    """
 
     def __init__(
         self,
@@ -96,7 +97,7 @@ class Control:
             self.finished = "the vehicle has landed"
 
     def steer(self, motion: Motion, now_ns: int) -> Motion | None:
-        """What to send for the motion that the gate has passed, if anything."""
+        """Return what to send for the motion that the gate has passed, if anything."""
         firmware = self._firmware
         if self.takeover or self.finished:
             return None
@@ -116,7 +117,7 @@ class Control:
         self._awaited_until_ns = now_ns + nanoseconds(AWAITED_S)
 
     def _land_if_low(self, motion: Motion, land_mode: int, now_ns: int) -> None:
-        """The gate lets it sink below its band only onto a place to land."""
+        """Ask to land when it sinks below its band, which the gate allows only for a landing."""
         low = self._flown and self._telemetry.height_m < self._lowest_m
         sinking = low and motion.up_mps < -CLIMBING_MPS
         if sinking and not self._sinking and self._mode != land_mode:
@@ -147,3 +148,63 @@ class Control:
     def _touch_down(self, now_ns: int) -> None:
         self.drop_requests()
         self._down_ns = min(self._down_ns, now_ns)
+
+
+AT_REST_MPS = 0.2
+LONGEST_STOP_S = 3.0
+BEFORE_FAILSAFE_S = 0.7  # PX4 keeps a stop for 1 s at most
+
+
+class HandOver:
+    """Leaves a vehicle that twinpilot has let go of in the autopilot's own hold.
+
+    It lets the stop take effect first, since the hold brakes later than the gate allows for.
+    """
+
+    def __init__(
+        self, firmware: Firmware, commands: Commands, news: Heartbeats, telemetry: Telemetry
+    ) -> None:
+        self._firmware, self._commands = firmware, commands
+        self._news, self._telemetry = news, telemetry
+        self._latest_ns: int | None = None
+        self._request: Request | None = None
+
+    @property
+    def _is_in_our_mode(self) -> bool:
+        return self._news.armed and self._news.mode == self._firmware.our_mode
+
+    def begin(self, now_ns: int) -> None:
+        landed = self._firmware.flies and self._telemetry.is_landed(now_ns)
+        if self._is_in_our_mode and not landed:
+            waits_s = BEFORE_FAILSAFE_S if self._firmware.is_px4 else LONGEST_STOP_S
+            self._latest_ns, self._request = now_ns + nanoseconds(waits_s), None
+
+    def call_off(self) -> None:
+        if self._latest_ns is not None:
+            self._commands.cancel(SET_MODE)
+        self._latest_ns = None
+
+    def is_under_way(self, now_ns: int) -> bool:
+        """Whether the hold has just been asked for, and no heartbeat has shown it yet."""
+        request = self._request
+        return request is not None and request.tries > 0 and now_ns < request.due_ns
+
+    def on_heartbeat(self) -> None:
+        if not self._is_in_our_mode:
+            self.call_off()
+            self._request = None
+
+    def tick(self, now_ns: int, *, leaving: bool = False) -> None:
+        """Ask for the hold once it is due.
+
+        ArduPilot keeps a stop for good, so a vehicle that still moves as we leave is better left
+        so.
+        """
+        if self._latest_ns is None or self._request is not None:
+            return
+        at_rest = math.hypot(*velocity_mps(self._telemetry.position)) < AT_REST_MPS
+        firmware = self._firmware
+        if at_rest or now_ns >= self._latest_ns or (leaving and firmware.is_px4):
+            what = f"for {firmware.mode_name(firmware.hold_mode)}"
+            request = Request(what, SET_MODE, firmware.mode_request(firmware.hold_mode))
+            self._request = self._commands.ask(request, now_ns)

@@ -11,7 +11,7 @@ _GROUND_ROVER = 10
 
 
 class Firmware(NamedTuple):
-    """A mode is a heartbeat's `custom_mode`.
+    """Describes one firmware. A mode is a heartbeat's `custom_mode`.
 
     In the `waiting_modes` an armed vehicle stays where it is until it is told to move. In
     `hold_mode` the autopilot keeps it in place whatever the sticks say. With no `land_mode`, it
@@ -88,7 +88,7 @@ class UnfitError(ValueError):
 
 
 def firmware_for(autopilot: int, vehicle_type: int, body: str) -> Firmware:
-    """By a heartbeat's `autopilot` and `type`."""
+    """Tell the firmware from a heartbeat's `autopilot` and `type`, or raise `UnfitError`."""
     if autopilot not in (ARDUPILOT, PX4):
         raise UnfitError(f"the autopilot is neither PX4 nor ArduPilot (MAV_AUTOPILOT {autopilot})")
     if vehicle_type in _MULTIROTORS:

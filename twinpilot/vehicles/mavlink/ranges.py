@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,11 +12,59 @@ import numpy as np
 
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import GEOMETRY, SCAN
-from twinpilot.runtime.types import Readings, nanoseconds
+from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.vehicles.frames import wrapped
-from twinpilot.vehicles.mavlink.proximity import Proximity
 from twinpilot.vehicles.robot import DOWN, UP, SensorFusion
 from twinpilot.vehicles.topics.fields import read_range
+
+# Of PRX1_TYPE: the lidars that see all round (RPLidar, SF40C, LD06), and the simulators'.
+ALL_ROUND, FED_BY_MAVLINK = (5, 7, 16, 10, 12), 2
+LEAST_REACH_M = 6.0  # of any of those
+WIDEST_LEG_DEGREES = 30  # an ignored zone that is wider hides more than the vehicle's own parts
+STATUS_FRESH_S = 0.5
+COPTERS_BIT, ROVERS_BIT = 1 << 26, 1 << 8  # in SYS_STATUS; a rover's rangers share theirs
+_IGNORED = [(f"PRX1_IGN_ANG{n}", f"PRX1_IGN_WID{n}") for n in range(1, 5)]
+PROXIMITY_PARAMETERS = ("PRX1_TYPE", "PRX1_MAX", "RNGFND1_TYPE", *chain(*_IGNORED))
+
+
+class Proximity:
+    """Says what it means when ArduPilot's proximity sensor reports no sector, as in a field.
+
+    ArduPilot leaves out a sector that has no return, so only the sensor's health tells that from a
+    sensor that is dead. `parameters` are the autopilot's, as far as they have been read.
+    """
+
+    def __init__(self, parameters: Mapping[str, float], *, flies: bool) -> None:
+        self._parameters, self._flies = parameters, flies
+        self._healthy_ns = -math.inf
+
+    @property
+    def is_fed_by_mavlink(self) -> bool:
+        return self._parameters.get("PRX1_TYPE") == FED_BY_MAVLINK
+
+    @property
+    def reach_m(self) -> float:
+        return min(self._parameters.get("PRX1_MAX") or math.inf, LEAST_REACH_M)
+
+    def on_system_status(self, status: Any, now_ns: int) -> None:
+        working = status.onboard_control_sensors_enabled & status.onboard_control_sensors_health
+        healthy = working & (COPTERS_BIT if self._flies else ROVERS_BIT)
+        self._healthy_ns = now_ns if healthy else -math.inf
+
+    def sees_all_round(self, now_ns: int) -> bool:
+        told_apart = self._flies or not self._parameters.get("RNGFND1_TYPE")
+        fresh = now_ns - self._healthy_ns <= nanoseconds(STATUS_FRESH_S)
+        return self._parameters.get("PRX1_TYPE") in ALL_ROUND and told_apart and fresh
+
+    def silence_m(self, beams: int) -> FloatArray:
+        """Give what no report means on each beam, clockwise from the nose: clear, or unknown."""
+        ranges_m, bearings = np.full(beams, math.inf), np.arange(beams) * 360 / beams
+        for middle, width in _IGNORED:
+            if (degrees := self._parameters.get(width, 0)) > WIDEST_LEG_DEGREES:
+                aside = (bearings - self._parameters.get(middle, 0) + 180) % 360 - 180
+                ranges_m[abs(aside) <= degrees / 2] = math.nan
+        return ranges_m
+
 
 UNKNOWN_CM, INVALID_SIGNAL = 65535, 1
 NORTH_ALIGNED, NOSE_ALIGNED = (0, 1), 12
@@ -61,8 +111,9 @@ class _Sector(NamedTuple):
 
 
 class Rangers:
-    """Level DISTANCE_SENSORs make up the scan while no OBSTACLE_DISTANCE comes, which is finer.
+    """Feeds the fusion with the vehicle's range sensors.
 
+    Level DISTANCE_SENSORs make up the scan while no OBSTACLE_DISTANCE comes, which is finer.
     `heard_s` has when each sensor last spoke, in the seconds for which the link has been heard.
     """
 
@@ -128,7 +179,7 @@ class Rangers:
         return {SCAN: ranges_m, GEOMETRY: np.array([0.0, -math.tau / BEAMS, 0.01, reach_m])}
 
     def _read_above(self, message: Any) -> float:
-        """No signal is open sky, unless something was about to come too near to measure."""
+        """Read the upward ranger. No signal is open sky, unless something was almost too near."""
         range_m = read_distance(message)
         if not math.isnan(range_m):
             self._above_m = range_m
@@ -138,13 +189,13 @@ class Rangers:
 
 
 def _read_below(message: Any) -> float:
-    """A landing ends under many a ranger's least range, where its figure is rough but of use."""
+    """Read the downward ranger, also under its least range, where many a landing ends."""
     range_m = read_distance(message)
     return float(message.current_distance / 100) if range_m == -math.inf else range_m
 
 
 def _beams(message: Any) -> list[int]:
-    """Give those of the scan that a level sensor covers."""
+    """Return the beams of the scan that a level sensor covers."""
     width = message.horizontal_fov or (math.tau / SECTORS if message.id in SECTOR_IDS else 0.0)
     aside = int(min(width, math.pi) / 2 * BEAMS / math.tau) if width > 0 else 0
     middle = message.orientation * BEAMS // SECTORS

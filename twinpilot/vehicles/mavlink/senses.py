@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from twinpilot.runtime.standard_readings import POSE
-from twinpilot.runtime.types import POSE_JUMPED, State
+from twinpilot.runtime.types import POSE_JUMPED, State, nanoseconds
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.mavlink import codec as ids
-from twinpilot.vehicles.mavlink.battery import Battery
-from twinpilot.vehicles.mavlink.codec import Frame
-from twinpilot.vehicles.mavlink.estimator import Estimator, read_ardupilot, read_px4
-from twinpilot.vehicles.mavlink.incidents import Incidents
-from twinpilot.vehicles.mavlink.proximity import Proximity
-from twinpilot.vehicles.mavlink.ranges import ABOVE, BELOW, Rangers
-from twinpilot.vehicles.mavlink.site_frame import SiteFrame
-from twinpilot.vehicles.mavlink.telemetry import Telemetry
-from twinpilot.vehicles.mavlink.uptime import Uptime
+from twinpilot.vehicles.mavlink.codec import Codec, Frame, Incidents
+from twinpilot.vehicles.mavlink.ranges import ABOVE, BELOW, Proximity, Rangers
+from twinpilot.vehicles.mavlink.telemetry import (
+    Estimator,
+    SiteFrame,
+    Telemetry,
+    read_ardupilot,
+    read_px4,
+)
 from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 LONGEST_GAP_S = 0.1  # between two messages that counts as time for which the link is heard
@@ -30,8 +30,9 @@ _OF_THE_ESTIMATE = {"gps_lost", "bad_estimate", "estimate_reset"}
 
 
 class Senses:
-    """`link_s` is the time for which the link has been heard, by which a sensor's silence counts.
+    """Routes the autopilot's sensor messages, and makes states and faults of them.
 
+    `link_s` is the time for which the link has been heard, by which a sensor's silence counts.
     `was_reset` holds from a reset of the estimate until the next state.
     """
 
@@ -83,7 +84,7 @@ class Senses:
                 self.battery.on_battery_status(message)
 
     def excuse(self, slip_s: float) -> None:
-        """A simulator's clock has slipped, and with it that of any lidar that it plays."""
+        """Allow for a slip of a simulator's clock, and so of any lidar that it plays."""
         self.uptime.excuse(slip_s)
         self._scan_time.excuse(slip_s)
 
@@ -94,7 +95,7 @@ class Senses:
         self.estimator, self.battery = Estimator(), Battery()
 
     def state(self, now_ns: int, *, grounded: bool) -> State | None:
-        """Give one if it is time for it. Call this once all that has come is read."""
+        """Return a state if it is time for one. Call this once all that has come is read."""
         self.rangers.join_sectors(now_ns)
         odometry = self.telemetry.odometry(self.site.offset_m, now_ns, grounded=grounded)
         if odometry and odometry[POSE][2] < BLIND_BELOW_M and BELOW in self.rangers.heard_s:
@@ -146,6 +147,126 @@ class Senses:
             self.rangers.on_distance(message, now_ns, self.link_s)
 
     def _on_obstacles(self, message: Any, now_ns: int) -> None:
-        """Its stamp may be on any clock, and one that is 0 says nothing."""
+        """Take a scan, whose stamp may be on any clock, and says nothing if it is 0."""
         if not message.time_usec or self._scan_time.is_news(0, message.time_usec // 1000, now_ns):
             self.rangers.on_obstacles(message, self.telemetry.yaw, now_ns, self.link_s)
+
+
+REBOOT_S = 3.0  # no message is overtaken by this much
+DRIFT = 0.02  # a simulator's clock may be this much slower than ours
+GIVE_IN_S = 10.0
+SUSPECT_S, ECHO_EVERY_S = 0.05, 0.1
+
+
+class Uptime:
+    """Tells from the autopilot's own stamps that a message is late, or that it has rebooted.
+
+    A message is late by how much longer it took than the quickest one did. `late_s` is that of the
+    newest.
+    """
+
+    def __init__(self, latest_s: float, incidents: Incidents) -> None:
+        self._latest_s, self._incidents = latest_s, incidents
+        self.forget()
+
+    def forget(self) -> None:
+        self._newest_s: dict[object, float] = {}
+        self._quickest_s, self._noted_s, self._late_since_s = math.inf, 0.0, math.inf
+        self.late_s = 0.0
+
+    def excuse(self, slip_s: float) -> None:
+        """Allow for a sender whose clock has fallen behind, as a busy simulator's does."""
+        self._quickest_s += slip_s
+        self.late_s = max(self.late_s - slip_s, 0.0)
+
+    @property
+    def newest_sent_ns(self) -> float:
+        """When the newest message was sent, on our clock and less the link's least delay."""
+        if not self._newest_s:
+            return -math.inf
+        return (max(self._newest_s.values()) + self._quickest_s) * 1e9
+
+    def went_back(self, stream: object, stamp_ms: int) -> bool:
+        return stamp_ms * 1e-3 < self._newest_s.get(stream, 0.0) - REBOOT_S
+
+    def is_news(self, stream: object, stamp_ms: int, now_ns: int) -> bool:
+        """Whether it is in time, and newer than the last of its `stream`."""
+        stamp_s, now_s = stamp_ms * 1e-3, now_ns * 1e-9
+        if now_s - self._late_since_s > GIVE_IN_S:  # it was the clock that changed, not the link
+            self.forget()
+        if stamp_s <= self._newest_s.get(stream, -1.0):
+            self._late_since_s = min(self._late_since_s, now_s)
+            return False
+        self._newest_s[stream] = stamp_s
+        drifted_s = self._quickest_s + DRIFT * (now_s - self._noted_s)
+        self._quickest_s, self._noted_s = min(drifted_s, now_s - stamp_s), now_s
+        self.late_s = now_s - max(self._newest_s.values()) - self._quickest_s
+        if now_s - stamp_s - self._quickest_s <= self._latest_s:
+            self._late_since_s = math.inf
+            return True
+        self._late_since_s = min(self._late_since_s, now_s)
+        text = f"messages that came over {self._latest_s:g} s late were dropped"
+        self._incidents.note("telemetry_late", text, now_ns)
+        return False
+
+
+class Echo:
+    """Times a round trip, since stamps cannot tell a slow link from a clock that has slipped."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._codec, self._sent_ns = codec, 0
+
+    def tick(self, late_s: float, now_ns: int) -> None:
+        if late_s > SUSPECT_S and now_ns - self._sent_ns >= nanoseconds(ECHO_EVERY_S):
+            self._codec.write("timesync", now_ns, 0, now_ns)
+            self._sent_ns = now_ns
+
+    def slip_s(self, timesync: Any, late_s: float, now_ns: int) -> float:
+        """Give as much of the lateness as the link cannot have caused, if this is our echo."""
+        if not timesync.tc1 or timesync.ts1 != self._sent_ns:
+            return 0.0
+        return max(late_s - (now_ns - self._sent_ns) * 1e-9, 0.0)
+
+
+LOW, CRITICAL, UNHEALTHY = 2, 3, 6  # of MAV_BATTERY_CHARGE_STATE, which rises with the danger
+LOW_PERCENT = 20
+UNKNOWN_MV = (0, 65535)
+
+
+class Battery:
+    """Keeps the battery's state. The autopilot's verdict counts, since a percentage is a guess."""
+
+    def __init__(self) -> None:
+        self._percent: int | None = None
+        self._volts: float | None = None
+        self._charge_states: dict[int, int] = {}  # by battery
+
+    def __str__(self) -> str:
+        figures = [] if self._percent is None else [f"{self._percent} %"]
+        figures += [] if self._volts is None else [f"{self._volts:.1f} V"]
+        return ", ".join(figures) or "not measured"
+
+    def on_system_status(self, status: Any) -> None:
+        self._percent = status.battery_remaining if status.battery_remaining >= 0 else None
+        self._volts = None if status.voltage_battery in UNKNOWN_MV else status.voltage_battery / 1e3
+
+    def on_battery_status(self, status: Any) -> None:
+        self._charge_states[status.id] = status.charge_state
+        if status.id == min(self._charge_states) and status.battery_remaining >= 0:
+            self._percent = status.battery_remaining
+
+    @property
+    def is_low(self) -> bool:
+        return any(LOW <= each <= UNHEALTHY for each in self._charge_states.values())
+
+    @property
+    def is_critical(self) -> bool:
+        return any(CRITICAL <= each <= UNHEALTHY for each in self._charge_states.values())
+
+    @property
+    def trouble(self) -> Incident | None:
+        if self.is_critical:
+            return Incident("battery_critical", f"the battery is nearly empty or failing ({self})")
+        if self.is_low or (self._percent is not None and self._percent <= LOW_PERCENT):
+            return Incident("battery_low", f"the battery is low ({self})")
+        return None

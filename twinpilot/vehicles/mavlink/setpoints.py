@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from twinpilot.runtime.types import FloatArray
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.frames import turning
 from twinpilot.vehicles.mavlink.codec import Codec
-from twinpilot.vehicles.mavlink.estimator import position_m, velocity_mps
 from twinpilot.vehicles.mavlink.firmware import Firmware
-from twinpilot.vehicles.mavlink.position_hold import STOCK_GAINS, PositionHold
-from twinpilot.vehicles.mavlink.telemetry import IN_AIR, Telemetry
+from twinpilot.vehicles.mavlink.telemetry import IN_AIR, Telemetry, position_m, velocity_mps
 
 LOCAL_NED, BODY_NED = 1, 8
 # What each setpoint gives beside a yaw rate. In these masks a set bit means ignore.
@@ -20,7 +21,7 @@ _UNUSED = (0.0, 0.0, 0.0)
 
 
 class Setpoints:
-    """`parameters` are the autopilot's, as far as they have been read."""
+    """Writes setpoints. `parameters` are the autopilot's, as far as they have been read."""
 
     def __init__(
         self,
@@ -77,3 +78,78 @@ class Setpoints:
 def _ned(vector: FloatArray) -> tuple[float, float, float]:
     east, north, up = vector.tolist()
     return north, east, -up
+
+
+STOCK_GAINS = {"MPC_XY_VEL_P_ACC": 1.8, "MPC_XY_VEL_I_ACC": 0.4}
+NO_MOTION_MPS, AT_REST_MPS = 0.01, 0.05
+LONGEST_STOP_S = 3.0
+LEASH_M = 2.0  # which bounds the speed at which PX4 makes up for an error
+LONGEST_STEP_S = 0.2
+SPEEDING_UP_SHARE = 0.65  # of the loop's rate; a target that ran ahead would make it overshoot
+
+
+class PositionHold:
+    """Works out the position that goes to PX4 with each velocity, so that a stop holds its place.
+
+    Given only a velocity, PX4 runs no position loop. Its integrator, wound up by drag or wind, then
+    carries the drone on for metres after a stop. ArduPilot keeps such a target by itself.
+
+    The level target moves as the commands should move the drone. It also slides toward an anchor,
+    at the rate at which PX4's integrator unwinds: toward the drone while that moves, and toward the
+    place where it came to rest after a stop. A stop therefore neither creeps on nor backs up.
+
+    Positions and velocities are east, north and up. `gains` are as in `STOCK_GAINS`.
+    """
+
+    def __init__(
+        self, gains: Sequence[float], position_m: FloatArray, velocity_mps: FloatArray, now_s: float
+    ) -> None:
+        self._response_per_s, self._unwinding_per_s = gains[0], gains[1] / gains[0]
+        self._level_m, self._height_m = position_m[:2], position_m[2:]
+        self._expected_mps, self._sent_s = velocity_mps[:2], now_s
+        self._level, self._vertical = _Stop(), _Stop()
+
+    def target_m(
+        self, position_m: FloatArray, velocity_mps: FloatArray, wanted_mps: FloatArray, now_s: float
+    ) -> FloatArray:
+        here_m = position_m[:2]
+        anchor_m = self._level.anchor_m(here_m, velocity_mps[:2], wanted_mps[:2], now_s)
+        lead_m = self._moved_m(wanted_mps, anchor_m, now_s) - here_m
+        self._level_m = here_m + lead_m * LEASH_M / max(math.hypot(*lead_m), LEASH_M)
+        vertical = position_m[2:], velocity_mps[2:], wanted_mps[2:]
+        self._height_m = self._vertical.anchor_m(*vertical, now_s)
+        return np.concatenate([self._level_m, self._height_m])
+
+    def reckoned_m(self, wanted_mps: FloatArray, now_s: float) -> FloatArray:
+        """Give the target while the drone's position is not heard."""
+        self._level_m = self._moved_m(wanted_mps, self._level_m, now_s)
+        return np.concatenate([self._level_m, self._height_m])
+
+    def _moved_m(self, wanted_mps: FloatArray, anchor_m: FloatArray, now_s: float) -> FloatArray:
+        elapsed_s, self._sent_s = min(now_s - self._sent_s, LONGEST_STEP_S), now_s
+        change_mps = wanted_mps[:2] - self._expected_mps
+        share = SPEEDING_UP_SHARE if change_mps @ self._expected_mps >= 0 else 1.0
+        followed = 1 - math.exp(-share * self._response_per_s * elapsed_s)
+        self._expected_mps = self._expected_mps + followed * change_mps
+        sliding_mps = self._unwinding_per_s * (anchor_m - self._level_m)
+        return self._level_m + (self._expected_mps + sliding_mps) * elapsed_s
+
+
+class _Stop:
+    """Finds where the drone comes to rest, along some of its axes."""
+
+    def __init__(self) -> None:
+        self._began: tuple[float, FloatArray] | None = None  # when, and at what velocity
+        self._rest_m: FloatArray | None = None
+
+    def anchor_m(
+        self, position_m: FloatArray, velocity_mps: FloatArray, wanted_mps: FloatArray, now_s: float
+    ) -> FloatArray:
+        if math.hypot(*wanted_mps) > NO_MOTION_MPS:
+            self._began = self._rest_m = None
+        elif self._rest_m is None:
+            began_s, from_mps = self._began = self._began or (now_s, velocity_mps)
+            goes_on = velocity_mps @ from_mps > AT_REST_MPS * math.hypot(*from_mps)
+            if not goes_on or now_s - began_s > LONGEST_STOP_S:
+                self._rest_m = position_m
+        return position_m if self._rest_m is None else self._rest_m

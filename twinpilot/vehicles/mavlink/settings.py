@@ -15,7 +15,7 @@ _SERIAL = re.compile(r"(serial):(?://)?(/[^\0]+):([0-9]{4,7})")
 
 
 class Url(NamedTuple):
-    """A host and its port, or a device and its baud rate."""
+    """Holds a host and its port, or a device and its baud rate."""
 
     scheme: str
     place: str
@@ -36,6 +36,8 @@ def parse_url(text: str) -> Url:
 
 
 class MavlinkSettings(VehicleSettings):
+    """Holds the keys of a vehicle with a PX4 or ArduPilot autopilot."""
+
     url: str = "udpin://127.0.0.1:14540"
     system: Count | None = Field(default=None, ge=1, le=255)
     component: Count = Field(default=191, ge=2, le=255)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import nanoseconds
-from twinpilot.vehicles.mavlink.incidents import Incidents
+from twinpilot.vehicles.mavlink.codec import Incidents
 from twinpilot.vehicles.mavlink.settings import Url
 
 MOST_BYTES, MOST_DATAGRAMS = 4096, 64
@@ -21,16 +21,20 @@ _DISCARD_ON_CLOSE = struct.pack("ii", 1, 0)  # linger, for no time
 
 
 class Transport(Protocol):
+    """Carries a link's bytes."""
+
     def read(self, now_ns: int) -> list[tuple[bytes, Any]]:
-        """Each piece with its sender, which in a stream is None."""
+        """Return each piece that has come with its sender, which in a stream is None."""
 
     def write(self, frame: bytes, address: Any) -> None:
-        """What cannot go at once is lost, as it might be on the way."""
+        """Send a frame. What cannot go at once is lost, as it might be on the way."""
 
     def close(self) -> None: ...
 
 
 class Udp:
+    """Listens on a UDP port, or sends to one."""
+
     def __init__(self, url: Url) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
@@ -66,7 +70,7 @@ class Udp:
 
 
 class Tcp:
-    """A client, which connects again whenever the server has gone or fallen silent."""
+    """Connects to a TCP server, and does so again whenever it has gone or fallen silent."""
 
     def __init__(self, url: Url, incidents: Incidents) -> None:
         self._name, self._incidents = f"{url.place}:{url.number}", incidents
@@ -118,7 +122,7 @@ class Tcp:
         self._due_ns = now_ns + nanoseconds(DEAD_S)
 
     def _hang_up(self, now_ns: int) -> None:
-        """What has not been delivered is thrown away, or old setpoints would arrive later."""
+        """Close, and throw away what is undelivered, or old setpoints would arrive later."""
         assert self._socket is not None
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_ON_CLOSE)
         self.close()
@@ -129,7 +133,7 @@ class Tcp:
 
 
 class Serial:
-    """A USB port vanishes when the autopilot restarts, and is opened again when it is back."""
+    """Uses a serial port, and reopens it, since a USB one vanishes as the autopilot restarts."""
 
     def __init__(self, url: Url, incidents: Incidents) -> None:
         self._url, self._incidents, self._reopen_ns = url, incidents, 0
@@ -153,7 +157,7 @@ class Serial:
             self.close()
             self._incidents.note("port_lost", f"{self._url.place} has gone", now_ns)
             return []
-        return [(data, None)] * bool(data)
+        return [(data, None)] if data else []
 
     def write(self, frame: bytes, address: Any) -> None:
         if self._port is not None:

@@ -1,10 +1,11 @@
-"""What a source of states is, and the fields that many messages share."""
+"""The fields of ROS messages that many robots share, and the three forms that a command takes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,16 +18,16 @@ _FLOATS = {7: "f4", 8: "f8"}  # by PointField's datatype
 
 
 class StateSource(Protocol):
-    """`frame` is that of the last state."""
+    """Makes states from a robot's messages. `frame` is that of the last state."""
 
     frame: str
 
     @property
     def topics(self) -> Mapping[str, type | str]:
-        """Each one's message type: the class, or a name like `nav_msgs/Odometry`."""
+        """The message type of each topic, as a class or as a name like `nav_msgs/Odometry`."""
 
     def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
-        """The state that this message completes, if any. It is of no episode yet."""
+        """Return the state that this message completes, if any. It is of no episode yet."""
 
 
 def stamp_ns_of(message: Any) -> int:
@@ -42,7 +43,7 @@ def xyzw(quaternion: Any) -> tuple[float, float, float, float]:
 
 
 def cloud_rows(cloud: Any, names: Sequence[str]) -> FloatArray:
-    """One row for each point, with a column for each of the named fields."""
+    """Read a PointCloud2 as one row for each point, with a column for each named field."""
     order = ">" if cloud.is_bigendian else "<"
     formats = {datatype: order + code for datatype, code in _FLOATS.items()}
     fields = {field.name: field for field in cloud.fields if field.datatype in formats}
@@ -73,5 +74,37 @@ def read_range(message: Any) -> float:
 
 
 def type_name(kind: type | str) -> str:
-    """A message type as `package/Name`, from its class or from that name."""
+    """Return a message type as `package/Name`, from its class or from that name."""
     return kind if isinstance(kind, str) else f"{kind.__module__.split('.')[0]}/{kind.__name__}"
+
+
+class CommandForm(NamedTuple):
+    """Describes one of the messages that ROS bases and cars take as a command."""
+
+    topic: str
+    message_type: str
+    speed_of: Callable[[Any], float]
+
+    def moves(self, message: Any) -> bool:
+        """Whether the message asks for any motion. A car's steering alone is none."""
+        if hasattr(message, "drive"):
+            return bool(self.speed_of(message))
+        twist = getattr(message, "twist", message)
+        return any((*xyz(twist.linear), *xyz(twist.angular)))
+
+
+def _level_mps(twist: Any) -> float:
+    """Return a twist's level speed, which is negative in reverse. A drone's may be sideways."""
+    return math.copysign(math.hypot(twist.linear.x, twist.linear.y), twist.linear.x)
+
+
+COMMAND_FORMS = {
+    "twist_stamped": CommandForm(
+        "cmd_vel", "geometry_msgs/TwistStamped", lambda stamped: _level_mps(stamped.twist)
+    ),
+    "twist": CommandForm("cmd_vel", "geometry_msgs/Twist", _level_mps),
+    "ackermann": CommandForm(
+        "drive", "ackermann_msgs/AckermannDriveStamped", attrgetter("drive.speed")
+    ),
+}
+"""The key is the value of `vehicle.command`."""

@@ -22,7 +22,7 @@ OLDEST_LINK_S = 2.0  # a localiser's correction may be slow, but must not have s
 
 
 class Fix(NamedTuple):
-    """`readings` has `pose`, `tilt` and `velocity`."""
+    """Holds one pose of a robot. `readings` has `pose`, `tilt` and `velocity`."""
 
     stamp_ns: int
     frame: str
@@ -30,13 +30,15 @@ class Fix(NamedTuple):
 
 
 class Poses(Protocol):
+    """Reads poses from the topics in `types`."""
+
     types: dict[str, str]
 
     def receive(self, topic: str, message: Any) -> Fix | None: ...
 
 
 def read_odometry(message: Any) -> dict[str, FloatArray]:
-    """Its twist is in the body's own, tilted frame."""
+    """Read an `Odometry`, whose twist is in the body's own tilted frame, as level readings."""
     pose, twist = message.pose.pose, message.twist.twist
     roll, pitch, yaw = angles(xyzw(pose.orientation))
     level = levelled(xyz(twist.linear), roll, pitch)
@@ -56,7 +58,7 @@ class _Odometry:
 
 
 class _Differences:
-    """Velocity for a source that has none. It lags by half of the span that it is taken over."""
+    """Works out the velocity of a source that has none, with a lag of half the span used."""
 
     def __init__(self) -> None:
         self._poses: deque[tuple[int, FloatArray]] = deque(maxlen=POSES_KEPT)
@@ -90,7 +92,7 @@ class _StampedPoses:
 
 
 class _Link(NamedTuple):
-    """A frame's place in its parent. A static one has no stamp."""
+    """Holds a frame's place in its parent. A static one has no stamp."""
 
     parent: str
     transform: Any
@@ -98,8 +100,11 @@ class _Link(NamedTuple):
 
 
 class _Transforms:
-    """The moving link nearest to the body sets the pace and gives the velocity, so that a
-    localiser's corrections further up do not pass for motion."""
+    """Reads poses from TF.
+
+    The moving link nearest to the body sets the pace and gives the velocity, so that a localiser's
+    corrections further up do not pass for motion.
+    """
 
     def __init__(self, world: str, body: str) -> None:
         self.types = dict.fromkeys(("/tf", "/tf_static"), "tf2_msgs/TFMessage")
@@ -127,7 +132,7 @@ class _Transforms:
         return Fix(self._stamp_ns, self._world, {POSE: pose, TILT: tilt, VELOCITY: velocity})
 
     def _chain(self) -> list[_Link]:
-        """From the body up to the world; empty while there is no such way."""
+        """Return the links from the body up to the world, or none while there is no such way."""
         chain: list[_Link] = []
         frame = self._body
         while frame != self._world:
@@ -149,6 +154,7 @@ def _composed(chain: Sequence[_Link]) -> tuple[FloatArray, FloatArray]:
 
 
 def poses_for(vehicle: VehicleSettings) -> Poses:
+    """Make the reader of poses that `vehicle.pose` asks for."""
     if vehicle.pose == "tf":
         return _Transforms(*vehicle.frames)
     return _Odometry() if vehicle.pose == "odom" else _StampedPoses()

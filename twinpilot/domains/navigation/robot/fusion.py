@@ -13,9 +13,12 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import STILL
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample, ScanMonitor
-from twinpilot.domains.navigation.robot.motion_compensation import Carrier
-from twinpilot.domains.navigation.robot.scan_timing import Sweep, SweepTiming
-from twinpilot.domains.navigation.robot.steered_odometry import SteeredOdometry
+from twinpilot.domains.navigation.robot.motion_compensation import (
+    MotionCompensator,
+    SteeredOdometry,
+    Sweep,
+    SweepTiming,
+)
 from twinpilot.domains.navigation.sensors import (
     POSE,
     SCAN,
@@ -33,9 +36,8 @@ from twinpilot.runtime.types import (
     State,
     nanoseconds,
 )
-from twinpilot.vehicles.frames import in_world, wrapped
-from twinpilot.vehicles.pacing import Pacer
-from twinpilot.vehicles.pose_jumps import JumpWatch
+from twinpilot.vehicles.clock import Pacer
+from twinpilot.vehicles.frames import JumpDetector, in_world, wrapped
 from twinpilot.vehicles.robot import DOWN, UP
 
 READINGS_KEPT = 8  # of each range sensor, which may run ahead of the odometry
@@ -46,14 +48,14 @@ Value = TypeVar("Value")
 
 
 class _Scan(NamedTuple):
-    """`lasts_ns` is from its first beam to its last, so negative if it lists the newest first."""
+    """Holds an unread scan. `lasts_ns` is from its first beam to its last, and may be negative."""
 
     read: Callable[[], Readings]
     lasts_ns: int
 
 
 class Fusion:
-    """Odometry sets the pace. Each state has the newest ranges, carried forward to its own pose.
+    """Makes states at the odometry's pace, each with the newest ranges moved to its own pose.
 
     A state for which there is no scan within `oldest_s` has none, and a fault that says why. A
     scan's age counts from the end of its sweep.
@@ -70,20 +72,20 @@ class Fusion:
         self._scan, self._scan_name = settings.scan, scan_name
         self._unsensed = NavigationSensors(settings).unsensed()
         self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
-        self._jumps = JumpWatch(jump_m)
-        self._watch, self._patience_s = ScanMonitor(settings.scan), settings.stuck_after
+        self._jumps = JumpDetector(jump_m)
+        self._scan_monitor, self._patience_s = ScanMonitor(settings.scan), settings.stuck_after
         self._believed_s = 0.0
         self._track: deque[tuple[int, FloatArray]] = deque()
         self._scans: deque[tuple[int, _Scan]] = deque(maxlen=READINGS_KEPT)
-        self._carrier = Carrier(settings)
-        self._sweeps, self._sweep_ns = SweepTiming(self._carrier), 0
+        self._compensator = MotionCompensator(settings)
+        self._sweeps, self._sweep_ns = SweepTiming(self._compensator), 0
         share = (odometry_wheelbase_m or settings.wheelbase) / settings.wheelbase
-        self.odometry = SteeredOdometry(share, self._carrier)
+        self.odometry = SteeredOdometry(share, self._compensator)
         self._read = lru_cache(1)(self._read_anew)  # a slow lidar's scan serves several ticks
         self._verticals = [deque[tuple[int, float]](maxlen=READINGS_KEPT) for _ in (DOWN, UP)]
 
     def note_scan(self, stamp_ns: int, read: Callable[[], Readings], lasts_s: float = 0) -> None:
-        """`read` gives `scan` and perhaps `scan_geometry`. It is called only if they are used."""
+        """Take a scan. `read` gives `scan` and perhaps `scan_geometry`, if they are wanted."""
         self._sweep_ns = nanoseconds(abs(lasts_s))
         pose_ns = self._track[-1][0] if self._track else None
         end_ns = self._sweeps.end_ns(stamp_ns, self._sweep_ns, pose_ns) if lasts_s else stamp_ns
@@ -93,8 +95,8 @@ class Fusion:
         self._verticals[direction].append((stamp_ns, range_m))
 
     def note_odometry(self, stamp_ns: int, odometry: Readings) -> State | None:
-        """`odometry` has `pose`, `tilt` and `velocity`. Gives a state if it is time for one."""
-        odometry = self._without_wrap(stamp_ns, self.odometry.mended(odometry))
+        """Take a pose, a tilt and a velocity, and return a state if it is time for one."""
+        odometry = self._without_wrap(stamp_ns, self.odometry.corrected(odometry))
         pose = odometry[POSE]
         self._extend_track(stamp_ns, pose)
         if all(map(math.isfinite, place := pose.tolist())):
@@ -114,7 +116,7 @@ class Fusion:
         return max(self._oldest_ns, round(SWEEPS_OLD * self._sweep_ns))
 
     def _without_wrap(self, stamp_ns: int, odometry: Readings) -> Readings:
-        """A TurtleBot 3 takes a heading that wraps round for a whole turn in one message."""
+        """Correct the yaw rate of a TurtleBot 3, which takes a heading's wrap for a whole turn."""
         if (
             not self._track
             or not 0 < (elapsed_ns := stamp_ns - self._track[-1][0]) < self._oldest_ns
@@ -138,7 +140,7 @@ class Fusion:
     def _newest(
         self, kept: deque[tuple[int, Value]], stamp_ns: int, oldest_ns: int
     ) -> tuple[int, Value] | None:
-        """The newest that is fresh and has a pose on the track."""
+        """Return the newest reading that is fresh and has a pose on the track."""
         earliest_ns = max(stamp_ns - oldest_ns, self._track[0][0])
         fresh = [each for each in reversed(kept) if earliest_ns <= each[0] <= stamp_ns]
         return max(fresh, key=lambda each: each[0], default=None)
@@ -165,10 +167,10 @@ class Fusion:
             poses = np.array(taken_at)
         if (poses == odometry[POSE]).all():
             return dict(seen)
-        return {**seen, SCAN: self._carrier.carried(taken, poses, odometry[POSE])}
+        return {**seen, SCAN: self._compensator.compensated(taken, poses, odometry[POSE])}
 
     def _read_anew(self, end_ns: int, scan: _Scan) -> tuple[Readings, FloatArray | None]:
-        """With the pose from which each beam was taken, unless they were taken at once."""
+        """Read a scan, with the pose of each beam unless they were all taken at once."""
         seen = scan.read()
         if not scan.lasts_ns:
             return seen, None
@@ -181,18 +183,21 @@ class Fusion:
         return seen, self._sweeps.in_order(sweep, backward=scan.lasts_ns < 0)
 
     def _really_taken_at(self, scan: Sample) -> list[float]:
-        """A scan that is carried no longer repeats, so the gate could not tell that it is stuck."""
+        """Return the pose at which a scan was first seen, or raise if it has been stuck too long.
+
+        A compensated scan does not repeat, so the gate could not tell that it is stuck.
+        """
         usable = math.isfinite(sum(scan.pose + scan.geometry[:3])) and scan.geometry[1] != 0
         if self._patience_s is None or not usable:
             return scan.pose
-        stuck = self._watch.is_stuck(scan, moving=max(map(abs, scan.velocity)) > STILL)
-        if not stuck or self._watch.first is None:
-            self._watch.believe(scan)
+        stuck = self._scan_monitor.is_stuck(scan, moving=max(map(abs, scan.velocity)) > STILL)
+        if not stuck or self._scan_monitor.first is None:
+            self._scan_monitor.believe(scan)
             self._believed_s = scan.stamp_s
             return scan.pose
         if scan.stamp_s - self._believed_s >= self._patience_s:
             raise InputError("the scan is stuck")
-        return self._watch.first.pose
+        return self._scan_monitor.first.pose
 
     def _why_no_scan(self, stamp_ns: int) -> str:
         if not self._scans:

@@ -1,8 +1,12 @@
-"""Carries a scan from where it was taken to where the body is now, in a world that stands still."""
+"""Corrects scans and odometry for the body's motion, in a world that stands still."""
 
 from __future__ import annotations
 
+import cmath
 import math
+from collections import deque
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +14,10 @@ from numpy.typing import NDArray
 from twinpilot.domains.navigation.model.body import body_from
 from twinpilot.domains.navigation.perception.beams import beams_round
 from twinpilot.domains.navigation.perception.cleaning import CODES_UNDER_M
-from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
-from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.runtime.types import FloatArray, Point, Readings
+from twinpilot.vehicles.frames import wrapped
 
 Places = NDArray[np.complex128]
 WORST_MISFIT_M = 0.1
@@ -20,12 +25,14 @@ WORST_MISFIT_M = 0.1
 ABOARD_M = 0.005
 
 
-class Carrier:
+class MotionCompensator:
+    """Moves a scan's returns into the body's present frame."""
+
     def __init__(self, settings: NavigationSettings) -> None:
         self._scan, self._body = settings.scan, body_from(settings)
 
-    def carried(self, seen: Readings, then: FloatArray, now: FloatArray) -> FloatArray:
-        """The ranges that `seen` implies for the same beams at the pose `now`.
+    def compensated(self, seen: Readings, then: FloatArray, now: FloatArray) -> FloatArray:
+        """Return the ranges that `seen` implies for the same beams at the pose `now`.
 
         `then` is the pose at which it was taken, or one for each beam. Whatever is no measurement
         keeps its value, since that tells how the driver speaks. What has only come into view since
@@ -61,10 +68,10 @@ class Carrier:
     def misfit_m(
         self, one: tuple[Readings, FloatArray], other: tuple[Readings, FloatArray]
     ) -> float:
-        """How far two scans, each with where it was taken, are from showing the same surfaces."""
+        """Measure how far two scans, each with its poses, are from showing the same surfaces."""
         pose, shown = np.atleast_2d(other[1]).mean(axis=0), []
         for seen, poses in (one, other):
-            ranges_m = self.carried(seen, poses, pose)
+            ranges_m = self.compensated(seen, poses, pose)
             first, step, nearest_m, farthest_m = seen[GEOMETRY].tolist()
             ranges_m = np.where((ranges_m > nearest_m) & (ranges_m < farthest_m), ranges_m, np.nan)
             shown.append((first + step * np.arange(len(ranges_m)), ranges_m))
@@ -74,14 +81,14 @@ class Carrier:
         return float(misses_m.sum() / max(len(misses_m), 1))
 
     def _sensor_at(self, poses: FloatArray) -> tuple[Places, Places]:
-        """Its place and its heading, as complex numbers, for one pose or several."""
+        """Return the sensor's place and heading as complex numbers, for one pose or several."""
         ahead_m, left_m, turned = self._scan.mount
         yaw = poses[..., 3]
         place = poses[..., 0] + 1j * poses[..., 1] + np.exp(1j * yaw) * complex(ahead_m, left_m)
         return place, np.exp(1j * (yaw + turned))
 
     def _is_aboard(self, ends: Places) -> NDArray[np.bool_]:
-        """What lies inside the outline goes where the body does."""
+        """Mark the returns inside the outline, which go where the body does."""
         body, (ahead_m, left_m, turned) = self._body, self._scan.mount
         places = ends * np.exp(1j * turned) + complex(ahead_m - body.centre_m, left_m)
         along_m = np.maximum(np.abs(places.real) - body.half_length_m, 0.0)
@@ -90,12 +97,12 @@ class Carrier:
 
 
 def _beams(ends: Places, first: float, step: float, count: int) -> NDArray[np.intp]:
-    """The beam that points at each end, or `count` if none does."""
+    """Return the beam that points at each end, or `count` if none does."""
     return np.minimum(beams_round(step, np.angle(ends) - first), count).astype(np.intp)
 
 
 def _sources(targets: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each beam the one that looked its way, or past the last if none did."""
+    """Return for each beam the one that looked its way, or one past the last if none did."""
     count = len(targets)
     sources = np.full(count + 1, count)
     sources[targets] = np.arange(count)
@@ -103,3 +110,117 @@ def _sources(targets: NDArray[np.intp]) -> NDArray[np.intp]:
     # A sweep during a turn is stretched, and leaves out a beam here and there.
     skipped = (sources == count) & (np.roll(sources, -1) < count)
     return np.where(skipped, np.roll(sources, 1), sources)
+
+
+LAGS_KEPT = 9
+TELLING_RAD = 0.04  # the least turn, in a sweep or between two scans, that shows anything
+SURE_OF_ORDER_M = 0.05  # of misfit summed over scans, after which the order is no longer tested
+
+
+class Sweep(NamedTuple):
+    """Holds a scan and the body's poses during it, one for each beam and earliest first."""
+
+    seen: Readings
+    poses: FloatArray
+
+    @property
+    def turned(self) -> float:
+        return float(abs(self.poses[-1, 3] - self.poses[0, 3]))
+
+
+class SweepTiming:
+    """Works out when a spinning lidar took each beam, which its messages say only in part.
+
+    A `LaserScan` is meant to be stamped with its first beam, and to list the beams as they were
+    taken. But many drivers stamp it when the sweep is over, and list a clockwise sweep
+    anticlockwise.
+    """
+
+    def __init__(self, compensator: MotionCompensator) -> None:
+        self._compensator = compensator
+        self._lags_ns: deque[int] = deque(maxlen=LAGS_KEPT)
+        self._last: Sweep | None = None
+        self._for_backward_m = 0.0
+
+    def end_ns(self, stamp_ns: int, lasts_ns: int, pose_ns: int | None) -> int:
+        """Return when a sweep ended. One that comes before it could be over was stamped then.
+
+        `pose_ns` is the stamp of the newest pose, which tells the time on the sensors' clock.
+        """
+        if pose_ns is not None:
+            self._lags_ns.append(pose_ns - stamp_ns)
+        stamped_last = bool(self._lags_ns) and median(self._lags_ns) < lasts_ns / 2
+        return stamp_ns if stamped_last else stamp_ns + lasts_ns
+
+    def in_order(self, sweep: Sweep, *, backward: bool) -> FloatArray:
+        """Return each beam's pose. The message's `backward` holds until turns show otherwise."""
+        last, self._last = self._last, sweep
+        unsure = abs(self._for_backward_m) < SURE_OF_ORDER_M
+        if unsure and last and max(last.turned, sweep.turned) > TELLING_RAD:
+            self._for_backward_m += self._misfit_m(last, sweep, 1) - self._misfit_m(last, sweep, -1)
+        if abs(self._for_backward_m) > SURE_OF_ORDER_M / 10:
+            backward = self._for_backward_m > 0
+        return sweep.poses[::-1] if backward else sweep.poses
+
+    def _misfit_m(self, one: Sweep, other: Sweep, order: int) -> float:
+        """Measure how far two sweeps differ, if their beams were taken in `order`."""
+        return self._compensator.misfit_m(*((seen, poses[::order]) for seen, poses in (one, other)))
+
+
+FARTHEST_APART_M = 0.5
+SURE_OF_WHEELBASE_M = 0.01  # of misfit summed over pairs of scans
+
+
+class SteeredOdometry:
+    """Corrects the heading of a car whose odometry reckons it with the wrong wheelbase.
+
+    Owners often have that right, so the odometry is taken as it is until the scans say otherwise.
+    `share` is the odometry's wheelbase over the true one, and so the true part of its turns.
+    """
+
+    def __init__(self, share: float, compensator: MotionCompensator) -> None:
+        self._share, self._compensator = share, compensator
+        self._anchor: Readings | None = None
+        self._for_share_m = 0.0
+        self._poses: tuple[FloatArray, FloatArray] | None = None  # the last as given, and corrected
+
+    def note_scan(self, taken: Readings) -> None:
+        """Weigh a scan as evidence. Its pose is uncorrected, since this stops once it is sure."""
+        if self._share == 1 or abs(self._for_share_m) >= SURE_OF_WHEELBASE_M:
+            return
+        anchor = self._anchor or taken
+        then, now = anchor[POSE], taken[POSE]
+        if abs(wrapped(now[3] - then[3])) > TELLING_RAD:
+            as_given, corrected = (
+                self._compensator.misfit_m((anchor, then), (taken, pose))
+                for pose in (now, self._followed(then, now, then))
+            )
+            self._for_share_m += as_given - corrected
+            anchor = taken
+        self._anchor = anchor if math.dist(then[:2], now[:2]) < FARTHEST_APART_M else taken
+
+    def corrected(self, odometry: Readings) -> Readings:
+        given = odometry[POSE]
+        if self._for_share_m < SURE_OF_WHEELBASE_M or not np.isfinite(given).all():
+            return odometry
+        last_given, last = self._poses or (given, given)
+        self._poses = given, self._followed(last_given, given, last)
+        velocity = odometry[VELOCITY] * (1, 1, 1, self._share)
+        return {**odometry, POSE: self._poses[1], VELOCITY: velocity}
+
+    def placed(self, point: Point) -> Point:
+        """Move a point from the odometry's frame into the corrected one, as seen from the car."""
+        if self._poses is None:
+            return point
+        given, corrected = self._poses
+        away = complex(point[0] - given[0], point[1] - given[1])
+        away *= cmath.rect(1, corrected[3] - given[3])
+        return float(corrected[0] + away.real), float(corrected[1] + away.imag), *point[2:]
+
+    def _followed(self, then: FloatArray, now: FloatArray, start: FloatArray) -> FloatArray:
+        """Return where the step from `then` to `now` leads from `start`, with its true turn."""
+        turned = wrapped(now[3] - then[3])
+        step = complex(now[0] - then[0], now[1] - then[1])
+        step *= cmath.rect(1, start[3] - then[3] + (self._share - 1) * turned / 2)
+        yaw = wrapped(start[3] + self._share * turned)
+        return np.array([start[0] + step.real, start[1] + step.imag, now[2], yaw])

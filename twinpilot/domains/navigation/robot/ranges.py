@@ -28,7 +28,7 @@ def read_laser_scan(message: Any) -> Readings:
 
 
 def sweep_s(message: Any) -> float:
-    """From the first beam listed to the last. A simulator's scan, with no increment, takes none."""
+    """Return the time from the first beam listed to the last, which for a simulator's is 0."""
     for seconds in (message.time_increment * (len(message.ranges) - 1), message.scan_time):
         if abs(seconds) <= LONGEST_SWEEP_S:
             return float(seconds)
@@ -54,6 +54,8 @@ def _read_cloud(cloud: Any, scan: ScanSettings) -> Readings:
 
 
 class ScanTopic(NamedTuple):
+    """Describes a topic that gives a scan, and how to read its messages."""
+
     name: str
     message_type: str
     read: Callable[[Any, ScanSettings], Readings]
@@ -64,11 +66,11 @@ SCAN_TOPICS = {
     "depth": ScanTopic("depth", "sensor_msgs/Image", _read_depth),
     "cloud": ScanTopic("points", "sensor_msgs/PointCloud2", _read_cloud),
 }
-"""By `scan.source`."""
+"""The key is the value of `scan.source`."""
 
 
 class RangeTopics:
-    """The range sensors that a scenario has, and the fusion that they feed."""
+    """Feeds the messages of the range sensors that a scenario has to a fusion."""
 
     def __init__(
         self,

@@ -1,12 +1,12 @@
-"""The pilot takes over at an awkward moment, and twinpilot has to leave it at that."""
+"""The flights in which the pilot takes over at an awkward moment, or a sensor fails at speed."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from twinpilot.acceptance.firmwares import PX4, FlightMode
 from twinpilot.acceptance.frames import dialect
 from twinpilot.acceptance.relay import Answer
 from twinpilot.acceptance.results import Verdict
@@ -19,7 +19,7 @@ from twinpilot.acceptance.rig import (
     Rig,
     TrialError,
 )
-from twinpilot.acceptance.transmitter import FULL, STICKS_EVERY_S
+from twinpilot.acceptance.simulator import FULL, PX4, STICKS_EVERY_S, FlightMode
 from twinpilot.runtime.engagement import Mode
 
 WATCHED_S = 4.0
@@ -34,7 +34,7 @@ _SEIZING = {
 
 
 def _denied_arm(rig: Rig, delay_s: float) -> None:
-    """The throttle is up, until the pilot takes over."""
+    """Ask to arm with the throttle up, where it stays until the pilot takes over."""
     rig.land()
     rig.transmitter.sticks = {"z": FULL}
     rig.wait(0.5)
@@ -46,7 +46,7 @@ def _denied_arm(rig: Rig, delay_s: float) -> None:
 
 
 def _lost_arm(rig: Rig, delay_s: float) -> None:
-    """The uplink is down, until the pilot takes over."""
+    """Ask to arm with the uplink down, where it stays until the pilot takes over."""
     rig.land()
     rig.relay.uplink = False
     rig.console.type("arm")
@@ -92,7 +92,7 @@ def _landing(rig: Rig, height_m: float) -> None:
 
 
 class Moment(NamedTuple):
-    """`lead_up` returns when it has come. `when` is a delay or a height, as `what` says."""
+    """Describes a moment to take over. `lead_up` returns at it, and `when` is a delay or height."""
 
     what: str
     lead_up: Callable[[Rig, float], None]
@@ -126,7 +126,7 @@ MOMENTS = (
 
 
 def take_over(rig: Rig, number: int, seed: int) -> Verdict:
-    """A rover has fewer kinds of moment, and goes through them again."""
+    """Take over, and see that twinpilot leaves it at that. A rover repeats its fewer moments."""
     flies = rig.firmware.flies
     moments = [each for each in MOMENTS if flies or each.lead_up not in (_taking_off, _landing)]
     moment = moments[number % len(moments)]
@@ -151,7 +151,7 @@ def take_over(rig: Rig, number: int, seed: int) -> Verdict:
 
 
 def overriding(mode: FlightMode, modes: list[int], answers: Iterable[Answer]) -> str:
-    """Gives how the pilot's `mode` was overridden, by the heartbeats and answers that followed."""
+    """Say how the pilot's `mode` was overridden, by the heartbeats and answers that followed."""
     for command, result, to_pilot in answers:
         if command in _SEIZING and result == dialect.MAV_RESULT_ACCEPTED and not to_pilot:
             return f"twinpilot was granted {_SEIZING[command]} after the pilot chose {mode.name}"
@@ -178,3 +178,64 @@ def _seize(rig: Rig, *, by_sticks: bool) -> FlightMode:
 def _answer_to_arming(rig: Rig) -> list[int]:
     arming = dialect.MAV_CMD_COMPONENT_ARM_DISARM
     return [each.result for each in rig.relay.answers if each.command == arming][:1]
+
+
+NAMED_WITHIN_S = 5.0
+
+
+@contextmanager
+def _silent_lidar(rig: Rig) -> Iterator[None]:
+    rig.lidar_works = False
+    yield
+    rig.lidar_works = True
+
+
+@contextmanager
+def _silent_rangers(rig: Rig) -> Iterator[None]:
+    rig.rangers_work = False
+    yield
+    rig.rangers_work = True
+
+
+@contextmanager
+def _lost_gps(rig: Rig) -> Iterator[None]:
+    rig.simulator.command(*rig.firmware.gps_off)
+    try:
+        yield
+    finally:
+        rig.simulator.command(*rig.firmware.gps_on)
+
+
+_FAULTS: dict[str, tuple[Callable[[Rig], AbstractContextManager[None]], tuple[str, ...]]] = {
+    "a silent lidar": (_silent_lidar, ("ranger_silent",)),
+    "a silent vertical ranger": (_silent_rangers, ("ranger_silent",)),
+    "lost GPS": (_lost_gps, ("gps_lost", "bad_estimate")),
+}
+
+
+def fault(rig: Rig, number: int, seed: int) -> Verdict:
+    """Fail a sensor at top speed, and see that twinpilot names it and stops.
+
+    The fault ends as the pilot takes over, and twinpilot must not then come back.
+    """
+    fitting = [name for name in _FAULTS if rig.domain.vertical_range or "vertical" not in name]
+    rig.note(what := fitting[number % len(fitting)])
+    failing, incidents = _FAULTS[what]
+    console, holding = rig.console, rig.firmware.manual[0]
+    rig.cruise()
+    rig.expect(PATIENCE_S, lambda: console.mode is Mode.ENGAGED, "it was in a backup beforehand")
+    console.lines.clear()
+    rig.note("the fault begins")
+    with failing(rig):
+        began_s = time.monotonic()
+        stopping = rig.wait(NAMED_WITHIN_S, lambda: console.said(Mode.BACKUP))
+        taken_s = time.monotonic() - began_s
+        named = rig.wait(NAMED_WITHIN_S - taken_s, lambda: console.said(*incidents))
+        rig.switch_to(holding)
+    modes: list[int] = []
+    rig.wait(WATCHED_S, lambda: modes.append(rig.simulator.mode))
+    if not stopping:
+        return Verdict(what, None, rig.with_last_words("there was no backup"))
+    if not named:
+        return Verdict(what, taken_s, f"there was no incident {' or '.join(incidents)}")
+    return Verdict(what, taken_s, overriding(holding, modes, rig.relay.answers))
