@@ -1,26 +1,30 @@
 """Shipped parts conform and broken ones do not, and the example runs in each transport."""
 
 import itertools
+import json
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import ROOT, TWINPILOT, environment, events, flags, run_json, twinpilot, wait_until
+from system.test_navigation_nodes import goal_pose, running
 
 from twinpilot import testing
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import highway
-from twinpilot.plugin import Computed, Plan, Prior, Reading, State, Suggestion
+from twinpilot.plugin import Computed, InputError, Plan, Prior, Reading, State, Suggestion
 from twinpilot.records.reader import Record
 from twinpilot.runtime.types import Command, GoalChange
 
 PENDULUM = ROOT / "examples/pendulum.yaml"
 UNIFORM = {"planner.proposer": "uniform"}
 MISSION = "go roof, lobby; max 1 m/s"
+IN_PLAIN_WORDS = "Go up to the roof and then to the lobby, no faster than 1 m/s"
 # A low building, since these runs keep to the wall clock, and patience for a busy machine.
 LOW = {"domain.floors": "{lobby: 1, office: 2, roof: 3}"}
 PATIENT = {"gate.proposal_timeout": 1, "gate.state_timeout": 1}
@@ -174,7 +178,7 @@ def test_a_lift_with_one_broken_part_fails_its_check(lift, message, monkeypatch)
 
 
 def check_round_trip(folder, roof_m):
-    """The lift went up to the roof and back to the lobby, at the mission's speed."""
+    """Check that the lift went up to the roof and back to the lobby, and give its speeds."""
     entries = list(Record(folder).entries())
     heights_m = [state.readings["car"][0] for state in events(entries, "gate", State)]
     assert max(heights_m) >= roof_m - 0.25
@@ -183,25 +187,36 @@ def check_round_trip(folder, roof_m):
     return [command.setpoint[0] for command in events(entries, "gate", Command)]
 
 
-@pytest.mark.parametrize(
-    ("words", "extra", "roof_m"),
-    [
-        (MISSION, [], 18),
-        ("Go up to the roof and then to the lobby, no faster than 1 m/s", [], 18),
-        (MISSION, ["--ros", *flags(LOW | PATIENT)], 3),
-    ],
-    ids=["one process", "plain words", "ros"],
-)
-def test_the_simulated_lift_carries_out_a_mission(lift, words, extra, roof_m, request, tmp_path):
+@pytest.mark.parametrize("words", [MISSION, IN_PLAIN_WORDS], ids=["strict", "plain"])
+def test_the_lift_carries_out_a_mission_in_one_process(lift, words, request, tmp_path):
     source, path = lift
-    if extra:
-        request.getfixturevalue("ros")
-    if words != MISSION:
+    if words == IN_PLAIN_WORDS:
         request.getfixturevalue("gguf_file")
-    arguments = ["--say", words, "--record", tmp_path, *extra]
+    arguments = ["--say", words, "--record", tmp_path]
     summary = run_json("run", source / "lift.yaml", *arguments, PYTHONPATH=path)
     assert (summary["successes"], summary["crashes"]) == (1, 0)
-    assert set(check_round_trip(tmp_path, roof_m)) == {-1, 0, 1}
+    assert set(check_round_trip(tmp_path, 18)) == {-1, 0, 1}
+
+
+def test_the_lift_takes_a_goal_and_a_mission_under_ros(lift, ros, monkeypatch, tmp_path):
+    source, path = lift
+    monkeypatch.setenv("PYTHONPATH", path)
+    settings = LOW | PATIENT | {"policy": "backup", "mission.say": "stop"}
+
+    def arrived():
+        with suppress(InputError):  # until there is a record
+            return events(Record(tmp_path).entries(), "pilot", GoalChange)
+
+    with running(source / "lift.yaml", tmp_path, settings) as operator:
+        operator.hears("Stopping.")
+        operator.send_goals(goal_pose(0, 0, 2))
+        operator.hears("The goal is kept")
+        operator.say("resume")
+        assert operator.until(arrived, "the office")[0].fate == "goal_reached"
+        operator.say(MISSION)
+        summary = json.loads(operator.process.communicate(timeout=120)[0])
+    assert (summary["successes"], summary["crashes"]) == (1, 0)
+    assert min(check_round_trip(tmp_path, 3)) == -1
 
 
 def test_the_lifts_sensor_monitor_catches_a_height_that_jumps(lift):
