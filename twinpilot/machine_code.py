@@ -20,6 +20,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import llvmlite
@@ -36,28 +37,27 @@ LEAST_FREE_BYTES = 32 << 20  # numba raises in the middle of a call if it cannot
 
 # A parse of every file would add half a second to each start. Ruff refuses relative imports.
 _IMPORT = re.compile(rb"^ *(?:from (\S+) )?import (\([^)]*|.*)", re.MULTILINE)
-_functions: list[Any] = []
+_functions: dict[Any, Path | None] = {}  # each with the folder that it is cached in
+_logged: set[tuple[Any, Any]] = set()
 
 
 def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
     """Apply `numba.njit`, with the machine code cached in the folder of the function's module."""
     if numba.config.DISABLE_JIT:
         return function
-    jitted = None
     if folder := _folder(function.__module__):
         # numba reads this once, when it decorates, so the user's own code is cached where it was.
         users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        with suppress(RuntimeError):  # it has found nowhere to write
-            jitted = numba.njit(cache=True, **options)(function)
+        jitted = numba.njit(cache=True, **options)(function)
         numba.config.CACHE_DIR = users
-    # Where numba cannot write it takes a folder of its own, in which code could go stale.
-    if not (folder and jitted and Path(jitted.stats.cache_path).parent == folder):
+    # numba makes a subfolder as it decorates. With none, it has gone where code could go stale.
+    if not (folder and _subfolders(folder)):
         _warn_once(
             f"Compiled code cannot be kept in {_root()}, so every start will be slow. "
             "Make room there, or set XDG_CACHE_HOME to a folder that can be written."
         )
-        jitted = numba.njit(**options)(function)
-    _functions.append(jitted)
+        jitted, folder = numba.njit(**options)(function), None
+    _functions[jitted] = folder
     return jitted
 
 
@@ -86,8 +86,14 @@ def _prepared(folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
         raise OSError("the disk is full")
-    os.utime(folder)  # which marks it as in use, and raises if it cannot be written
+    for each in (folder, *_subfolders(folder)):
+        TemporaryFile(dir=each).close()  # where numba cannot write, it takes a folder of its own
+    os.utime(folder)  # which marks it as in use
     return folder
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return list(folder.glob("[!.]*"))
 
 
 def _is_whole(file: Path) -> bool:
@@ -164,28 +170,24 @@ class _Listener(event.Listener, threading.local):  # type: ignore[misc]
             self._saving.close()
             self._depth -= 1
             if self._depth == 0 and LOG_VARIABLE in os.environ:
-                _log_functions()
-        elif _is_ours(ended) and (folder := ended.data["dispatcher"].stats.cache_path):
-            self._saving.enter_context(locking(Path(folder)))
+                for function in _functions:
+                    for signature in function.signatures:
+                        _log_if_new("loaded", function, signature)
+        elif _is_ours(ended):
+            _log_if_new("compiled", ended.data["dispatcher"], tuple(ended.data["args"]))
+            if folder := _functions[ended.data["dispatcher"]]:
+                self._saving.enter_context(locking(folder))
 
 
 def _is_ours(compiling: Any) -> bool:
     return compiling.data["dispatcher"] in _functions
 
 
-def _log_functions() -> None:
-    for function in _functions:
-        name = f"{function.__module__}.{function.__name__}"
-        for signature in function.stats.cache_misses:
-            _log_once("compiled", name, signature)
-        for signature in function.stats.cache_hits:
-            _log_once("loaded", name, signature)
-
-
-@cache
-def _log_once(*words: object) -> None:
-    with suppress(OSError), open(os.environ[LOG_VARIABLE], "a") as log:
-        print(*words, file=log)
+def _log_if_new(how: str, function: Any, signature: Any) -> None:
+    if LOG_VARIABLE in os.environ and (function, signature) not in _logged:
+        _logged.add((function, signature))
+        with suppress(OSError), open(os.environ[LOG_VARIABLE], "a") as log:
+            print(how, f"{function.__module__}.{function.__name__}", signature, file=log)
 
 
 @cache

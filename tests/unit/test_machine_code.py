@@ -58,7 +58,7 @@ EVERYTHING = (222, ["gap", "risk", "unrelated"])
 
 
 def forget_what_this_process_knows():
-    for name in ("_folder", "_read_module", "_log_once", "_warn_once"):
+    for name in ("_folder", "_read_module", "_warn_once"):
         getattr(machine_code, name).cache_clear()
 
 
@@ -104,7 +104,7 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # which goes by whole seconds and size
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(toy.cache))
     monkeypatch.setenv(LOG_VARIABLE, str(toy.log))
-    monkeypatch.setattr(machine_code, "_functions", [])
+    monkeypatch.setattr(machine_code, "_functions", {})
     monkeypatch.setattr(cache.tempfile, "tempdir", str(tmp_path))
     yield toy
     forget_what_this_process_knows()
@@ -164,9 +164,10 @@ def test_only_folders_that_have_long_been_unused_are_removed(toy):
 def test_the_users_own_code_is_cached_where_it_was(toy, monkeypatch):
     theirs = toy.package.parent / "theirs"
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(theirs))
-    ours = machine_code.cached_njit(environment)
-    assert Path(numba.njit(cache=True)(environment).stats.cache_path).parent == theirs
-    assert Path(ours.stats.cache_path).is_relative_to(toy.cache)
+    importlib.import_module("toy.apart")
+    users = numba.njit(cache=True)(lambda: 2)
+    assert (toy.start()[0], users()) == (222, 2)
+    assert [len(list(each.rglob("*.nbi"))) for each in (toy.cache, theirs)] == [3, 1]
 
 
 def test_a_read_only_cache_that_was_filled_beforehand_is_used(toy, monkeypatch):
@@ -190,11 +191,19 @@ def test_on_a_full_disk_code_still_runs(toy, monkeypatch, caplog):
 
 def test_a_folder_that_numba_chooses_for_itself_is_never_used(toy):
     toy.start()
-    (inner,) = toy.folders("outer")[0].iterdir()
+    (inner,) = toy.folders("outer")[0].glob("toy*")
     shutil.rmtree(inner)
     inner.write_text("a file, where the folder should be")
-    assert [toy.start(), toy.start()] == [(222, ["risk"])] * 2
+    assert [toy.start(), toy.start()] == [(222, ["risk"]), (222, [])]
     assert not list(toy.package.rglob("*.nbi"))
+
+
+def test_nothing_is_cached_if_numba_is_told_to_cache_beside_the_source(toy, monkeypatch, caplog):
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "InTreeCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "InTreeCacheLocator")
+    assert [toy.start(), toy.start()] == [EVERYTHING] * 2
+    assert not list(toy.package.rglob("*.nbi"))
+    assert "Compiled code cannot be kept" in caplog.text
 
 
 def test_a_slow_start_is_explained_once_and_a_warm_one_is_silent(toy, monkeypatch, caplog):
@@ -206,7 +215,7 @@ def test_a_slow_start_is_explained_once_and_a_warm_one_is_silent(toy, monkeypatc
 def test_each_save_is_made_under_the_lock(toy, monkeypatch):
     def replace(source, target, replace=os.replace):
         with pytest.raises(Timeout):
-            FileLock(Path(target).with_name(".lock"), blocking=False).acquire()
+            FileLock(Path(target).parents[1] / ".lock", blocking=False).acquire()
         saved.append(replace(source, target))
 
     saved = []

@@ -22,12 +22,14 @@ def compiled(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile an inner loop that allocates nothing into each of its callers.
+    """Compile a small function, or an inner loop, into each of its callers.
 
-    `_nrt=False` turns off reference counting, for which numba has no public option. With it on, the
-    highway's motion model takes three times as long.
+    numba counts the references to an array that is passed in, which can triple a loop's time. It
+    leaves the counting out if all paths through the function last use the array at the same place.
+    So a hot function does not return early, or last use an array inside an `if`. What is left of
+    the counting shows as `NRT_incref` in the function's `inspect_llvm()`.
     """
-    return _jit(function, forceinline=True, _nrt=False)
+    return _jit(function, forceinline=True)
 
 
 def compilable(function: Function) -> Function:

@@ -108,7 +108,8 @@ def following_acceleration(world: World, index: int) -> float:
     if car.target_lane != car.lane:
         leader = neighbour(world, index, car.target_lane, -1)
         braking = max(braking, braking_for(world, index, leader))
-    return clip(free_acceleration(car) - braking, LIMIT_MPS2)
+    # With `car` for `world[index]`, numba would count references; see `inlined`.
+    return clip(free_acceleration(world[index]) - braking, LIMIT_MPS2)
 
 
 @inlined
@@ -118,10 +119,9 @@ def better_lane(road: Road, world: World, index: int) -> int:
     choice: int = car.lane
     to_beat = braking_for(world, index, neighbour(world, index, car.lane, -1))
     to_beat -= LANE_CHANGE_GAIN_MPS2
-    if to_beat < 0 or abs(car.speed) < 1:
-        return choice
+    stays = to_beat < 0 or abs(car.speed) < 1  # an early return would be slower; see `inlined`
     for lane in range(max(car.lane - 1, 0), min(car.lane + 2, road.lanes)):
-        if lane == car.lane:
+        if stays or lane == car.lane:
             continue
         if braking_for(world, index, neighbour(world, index, lane, -1)) > to_beat:
             continue
@@ -152,12 +152,14 @@ def must_give_way(world: World, index: int) -> bool:
 @inlined
 def choose_lane(road: Road, world: World, index: int) -> None:
     car = world[index]
-    if car.target_lane != car.lane:
+    lane = car.target_lane
+    if lane != car.lane:
         if must_give_way(world, index):
-            car.target_lane = car.lane
+            lane = car.lane
     elif car.timer > LANE_CHANGE_PERIOD_S:
         car.timer = max(car.timer - 1.5 * LANE_CHANGE_PERIOD_S, 0.0)  # zero, unless long overdue
-        car.target_lane = better_lane(road, world, index)
+        lane = better_lane(road, world, index)
+    world[index].target_lane = lane  # not `car`, so that numba counts no references; see `inlined`
 
 
 @inlined
