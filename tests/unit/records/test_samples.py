@@ -1,12 +1,16 @@
-"""What users stored with the first release still opens whole.
+"""What users stored, in each version of a format, still opens whole.
 
 The samples of single formats are opened beside those formats' other tests. No test may ask that a
 stored run is decided the same again, or the gate could never be corrected.
 """
 
+import base64
+import json
 import shutil
+import zlib
 from contextlib import closing
 
+import numpy as np
 import pytest
 from support import TESTS, events
 
@@ -21,11 +25,13 @@ from twinpilot.config.faults import check_faults
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
 from twinpilot.config.vehicles import build_vehicle, vehicle_context
-from twinpilot.records.reader import Record
+from twinpilot.records.encoding import Spare
+from twinpilot.records.reader import Record, is_loss
+from twinpilot.records.recovery import recover_part
 from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Injection
+from twinpilot.runtime.journal import Ending, Entry, Injection
 from twinpilot.runtime.training_world import weights_of
-from twinpilot.runtime.types import Mission, Orders
+from twinpilot.runtime.types import Goal, Mission, Orders, Reset, State
 from twinpilot.vehicles.settings import RosSettings
 
 SAMPLES = TESTS / "samples/v1"
@@ -102,3 +108,43 @@ def test_a_record_is_reported_and_replayed(here, tmp_path, name, words, commands
     assert (words in page, "could not be drawn" in page) == (True, False)
     outcome = here.json("replay", tmp_path, "--set", "domain.margin=0.2")
     assert (outcome["commands"], outcome["inputs_skipped"]) == (commands, 0)
+
+
+def test_a_record_of_version_2_keeps_its_types_and_is_reported_and_replayed(here, tmp_path):
+    shutil.copytree(TESTS / "samples/v2", tmp_path / "runs")
+    record = Record(tmp_path / "runs")
+    states = events(record.entries(), "gate", State)
+    assert (len(states), len(record.parts), record.losses()) == (8, 2, [])
+    camera, distance = states[1].readings["camera"], states[1].readings["range"]
+    assert (camera.dtype, camera.tolist()) == (np.uint8, list(range(1, 49)))
+    assert (distance.dtype, distance.tolist()) == (np.float32, [1.5])
+    assert here("report", tmp_path / "runs").returncode == 0
+    outcome = here.json("replay", tmp_path / "runs", "--set", "gate.actuation_delay=0.01")
+    assert (outcome["proposals"], outcome["inputs_skipped"]) == (8, 0)
+
+
+@pytest.mark.parametrize(("name", "episode"), [("v1/mission", 0), ("v2/camera", 1)])
+def test_a_later_part_alone_knows_its_episode_even_once_mended(tmp_path, name, episode):
+    data = (TESTS / f"samples/{name}.part0002.mcap").read_bytes()
+    file = tmp_path / "run.part0002.mcap"
+    file.write_bytes(b"\0" + data[1:])
+    for said in ("opens again", "needs no mending"):
+        notice, *rest = Record(file).entries()
+        assert (is_loss(notice.event), events(rest, "gate", Reset)[0].episode) == (True, episode)
+        assert said in recover_part(file)
+
+
+def test_the_spare_copies_of_version_2_outlast_their_chunk(tmp_path):
+    data = bytearray((TESTS / "samples/v2/camera.mcap").read_bytes())
+    data[data.index(b"zstd") + 100] ^= 1
+    (tmp_path / "run.mcap").write_bytes(data)
+    notice, *rest = Record(tmp_path).entries()
+    assert is_loss(notice.event)
+    assert events(rest, "gate", Reset) == [Reset(0), Reset(1)]
+
+
+def test_the_spare_copies_of_version_1_are_read():
+    line = 'pilot 2 7 {"goal": {"episode": 1, "position": [4.0, 1.0]}}'
+    text = json.dumps({"metadata": {}, "channels": [], "entries": [line]})
+    spare = Spare.unpacked({"zlib": base64.b64encode(zlib.compress(text.encode())).decode()})
+    assert spare.entries == [Entry("pilot", 2, 7, Goal(1, (4.0, 1.0)))]
