@@ -77,7 +77,7 @@ def _with_every_key(name):
     tree["domain"] |= build_domain(scenario).settings.model_dump(mode="json")
     if tree["vehicle"]["name"] == "pybullet":
         tree["sim"] = BulletSettings(**tree["sim"]).model_dump(mode="json")
-    return tree | {"extends": str(name), "faults": FAULTS * scenario.simulated}
+    return tree | {"extends": str(name), "faults": FAULTS if scenario.simulated else []}
 
 
 def _drive(loaded, domain):
@@ -116,7 +116,8 @@ def scenario(folder):
         tree = choice(draw, trees)
         block = choice(draw, [key for key in tree for _ in range(str(tree[key]).count(",") + 2)])
         text = spoiled(draw, tree[block], lambda value: _yaml({block: value}))
-        file.write_bytes(_yaml({"extends": tree["extends"]}).encode() * (block != "extends") + text)
+        base = b"" if block == "extends" else _yaml({"extends": tree["extends"]}).encode()
+        file.write_bytes(base + text)
         return lambda: build(block)
 
     for tree in trees:  # the good ones have to pass, and whatever is compiled is compiled now
@@ -216,6 +217,17 @@ def _through_the_pipe(file, request):
     return plan
 
 
+def _packable(value):
+    """Bring a tree within what MessagePack can hold: 64-bit integers and valid text."""
+    if isinstance(value, dict):
+        return {_packable(key): _packable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_packable(each) for each in value]
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return min(max(value, -(2**63)), 2**64 - 1) if type(value) is int else value
+
+
 def plan(folder):
     file, cases = folder / "planner.bin", []
     ready, done = (frame(Notice(*each)) for each in [("ready", ""), ("warning", "done")])
@@ -238,7 +250,7 @@ def plan(folder):
         case = choice(draw, cases)
         event = choice(draw, [case[-1].event] * 5 + [choice(draw, case[1]).event])
         rows = msgspec.msgpack.decode(codec.encode(event)[4:])
-        body = spoiled(draw, rows, msgspec.msgpack.encode)
+        body = spoiled(draw, rows, lambda tree: msgspec.msgpack.encode(_packable(tree)))
         packet = zlib.crc32(body).to_bytes(4, "little") + body  # or none would get past that
         file.write_bytes(ready + len(packet).to_bytes(4, "little") + packet + done)
         return lambda: read(*case)

@@ -9,11 +9,13 @@ import re
 import shutil
 import subprocess
 import time
+import weakref
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate, takewhile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import FASTER, KEEP, SLOWER, TESTS, at, events, readings
 
@@ -51,11 +53,13 @@ from twinpilot.runtime.types import (
     Plan,
     PlanChange,
     Proposal,
+    Request,
     Reset,
     Source,
     State,
     Swap,
     Timer,
+    Trigger,
 )
 from twinpilot.runtime.vehicle import Incident
 
@@ -404,3 +408,20 @@ def test_a_long_episode_with_thousands_of_incidents_stays_usable(chromium, tmp_p
         assert found["frames"] == times * len(events(entries, "vehicle", Result))
         assert found["incidents"] > 20 * times
         assert found["nodes"] < 1000
+
+
+def test_a_report_lets_go_of_readings_as_it_reads(domain):
+    images, held = [], []
+
+    def entries():
+        for tick in range(20):
+            readings = {**domain.sensors.example(), "camera": np.zeros(8, np.uint8)}
+            images.append(weakref.ref(readings["camera"]))
+            request = Request(0, tick, readings, (), (), Trigger.REFRESH)
+            yield Entry("gate", tick, tick * 10**9, State(0, tick, readings))
+            yield Entry("pilot", tick, tick * 10**9, State(0, tick, readings))
+            yield Entry("pilot", tick, tick * 10**9, request)
+            held.append(sum(image() is not None for image in images))
+
+    (episode,) = Story(domain, entries()).episodes()
+    assert (max(held), sum("shapes" in frame for frame in episode["frames"])) == (1, 20)
