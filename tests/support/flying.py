@@ -1,5 +1,6 @@
 """Steps and questions for tests that fly the whole stack against the test autopilot."""
 
+import math
 from contextlib import closing, contextmanager
 
 from support import at
@@ -70,10 +71,23 @@ def arm_and_engage(rig):
 
 
 def finish(rig, seconds=60):
-    """Until a drone has landed or a rover arrived, or anything else has ended it."""
+    """Run until a drone has landed, a rover has arrived, or anything else has ended the trip."""
     began_ns, flies = rig.now_ns, rig.peer.firmware.type != 10
+    not_the_end = {"place_visited", "goal_reached"} if flies else {"place_visited"}
     while rig.now_ns - began_ns < at(seconds) and rig.host.mode in DRIVING:
-        if set(fates(rig)) - {"place_visited", "goal_reached" * flies}:
+        if set(fates(rig)) - not_the_end:
             break
         rig.run(0.25)
     return (rig.now_ns - began_ns) * 1e-9
+
+
+def arrive(rig, *goal, seconds=60):
+    """Check that it says it has reached the goal, and truly has. At a height of 0 it has landed."""
+    if goal[2:] == (0,):
+        finish(rig, seconds)
+        assert last_change(rig) == LANDED
+    else:
+        before = len(fates(rig))
+        rig.until(lambda: fates(rig)[before:], seconds)
+    assert (fates(rig)[-1:], rig.peer.crashed) == (["goal_reached"], False)
+    assert math.dist(rig.peer.place[: len(goal)], goal) < 0.5

@@ -153,7 +153,7 @@ def drive_a_robot(domain, states, scans_until_s):
             yield t, state, truth(t)
 
 
-def test_a_slow_lidars_scan_is_carried_to_each_ticks_pose():
+def test_a_slow_lidars_scan_is_moved_to_each_ticks_pose():
     domain, states, _ = built("rover", **ROBOT)
     ticks = list(drive_a_robot(domain, states, scans_until_s=2))
     assert len(ticks) == pytest.approx(40, abs=2)

@@ -269,7 +269,7 @@ class Copter(Drone, ArduPilot):
         """One bit ignores all three of its kind. Any setpoint ends a take-off."""
         mask, estimator = setpoint.mask, self.estimator
         placed, moving = not mask & POSITION, not mask & VELOCITY
-        used = [setpoint.position] * placed + [setpoint.velocity] * moving
+        used = [setpoint.position if placed else (), setpoint.velocity if moving else ()]
         sound = all(abs(value) < 1000 for values in used for value in values)
         partial = any(mask & kind not in (0, kind) for kind in (POSITION, VELOCITY))
         if not (used and sound and setpoint.frame in FRAMES) or partial or mask & FORCE:

@@ -114,7 +114,7 @@ def test_a_gymnasium_scenario_also_runs_as_nodes(ros):
     assert (summary["episodes"], summary["ticks"]) == (1, 20)
 
 
-def wired(**settings):
+def mapped(**settings):
     from twinpilot.nodes.interface import robot_commands, robot_states
 
     scenario = load_scenario(LEGGED, settings)
@@ -134,14 +134,14 @@ def wired(**settings):
         ("command", {"type": "geometry_msgs/Twist", "field": "linear"}, "fewer than 12"),
     ],
 )
-def test_wiring_mistakes_are_named(ros, key, value, message):
+def test_mistakes_in_the_topic_map_are_named(ros, key, value, message):
     with pytest.raises(InputError, match=message):
-        wired(**{f"domain.{key}": value})
+        mapped(**{f"domain.{key}": value})
 
 
 def test_a_command_that_could_overflow_its_field_is_refused_at_the_start(ros):
     with pytest.raises(InputError, match="does not fit in uint16"):
-        wired(**{"domain.command": {"type": "std_msgs/UInt16MultiArray", "field": "data"}})
+        mapped(**{"domain.command": {"type": "std_msgs/UInt16MultiArray", "field": "data"}})
 
 
 def test_a_command_fills_the_fields_that_it_is_wired_to(ros):
@@ -167,7 +167,7 @@ def test_a_fast_topic_is_thinned_to_the_period_and_a_jittery_one_is_not(ros, gap
 
     from twinpilot.nodes.messages import header
 
-    source, _ = wired()
+    source, _ = mapped()
     names = load_scenario(LEGGED).settings.domain.own["command"]["names"]
     messages = [
         JointState(header=header(10**9 + i * gap_ms * 10**6), name=names, position=[0.0] * 12)

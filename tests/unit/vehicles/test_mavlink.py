@@ -10,6 +10,7 @@ from support.flying import (
     DRONES,
     LANDED,
     arm_and_engage,
+    arrive,
     asked,
     fates,
     finish,
@@ -58,7 +59,8 @@ def test_a_mission_round_trees_from_arming_to_landing(name):
         assert {(each.type, each.autopilot) for each in peer.heartbeats} == {(18, 8)}
         commands = [each.command for each in peer.commands]
         if name in DRONES:
-            assert commands == [ARM, SET_MODE, *[TAKE_OFF] * (name == "ardupilot"), SET_MODE]
+            take_off = [TAKE_OFF] if name == "ardupilot" else []
+            assert commands == [ARM, SET_MODE, *take_off, SET_MODE]
             assert (last_change(rig), peer.firmware.mode) == (LANDED, peer.firmware.land_mode)
 
 
@@ -73,11 +75,12 @@ def test_unseen_forests(name, loss):
             peer, goal = rig.peer, rig.peer.simulator.goal[:2]
             peer.loss = loss
             arm_and_engage(rig)
-            rig.head_for(*goal, *[0] * (name in DRONES))
+            rig.head_for(*((*goal, 0) if name in DRONES else goal))
             seconds = finish(rig, 120)
             down = name not in DRONES or last_change(rig) == LANDED
             there = fates(rig) == ["goal_reached"] and math.dist(peer.place[:2], goal) < 0.5
-            times_s += [seconds] * (down and there)
+            if down and there:
+                times_s.append(seconds)
             crashes, closest_m = crashes + peer.crashed, min(closest_m, peer.closest_m)
             sources.update(each.source for each in rig.events(Command, "gate")[:-1])
     print(
@@ -85,7 +88,7 @@ def test_unseen_forests(name, loss):
         f"{sum(times_s) / len(times_s):.1f} s, closest {closest_m:.2f} m, "
         f"backup in {sources[Source.BACKUP]} of {sources.total()} ticks"
     )
-    assert crashes == 0
+    assert (len(times_s), crashes) == (10, 0)
 
 
 @pytest.mark.parametrize("name", DRONES)
@@ -111,8 +114,7 @@ def test_a_bad_link_is_survived_and_named_in_the_record(name, tmp_path):
         rig.press("clear")
         rig.engage()
         rig.head_for(9, 1, 0)
-        finish(rig)
-        assert (last_change(rig), peer.crashed) == (LANDED, False)
+        arrive(rig, 9, 1, 0)
         with closing(Outputs(Run(rig.scenario, 1, 0, False, False), tmp_path)) as outputs:
             for entry in rig.entries:
                 outputs(entry)
@@ -136,8 +138,8 @@ def test_it_flies_over_a_serial_port_that_vanishes_and_returns(tmp_path):
         link.write(b"\xfd\xff\x00 boot loader \xfe")
         rig.until(lambda: rig.host.mode is Mode.ENGAGED)
         rig.head_for(3, 0, 0)
-        finish(rig)
-        assert (last_change(rig), fates(rig)) == (LANDED, ["goal_reached"])
+        arrive(rig, 3, 0, 0)
+        assert fates(rig) == ["goal_reached"]
         assert {"port_lost", "port_back", "garbage"} <= set(incidents(rig))
 
 
@@ -322,8 +324,8 @@ def test_with_no_range_sensor_it_flies_and_lands_where_it_is_surveyed():
         rig.peer.firmware.streams -= {132}
         rig.engage()
         rig.head_for(1, -1, 0)
-        finish(rig)
-        assert (last_change(rig), fates(rig), fixes(rig)) == (LANDED, ["goal_reached"], {})
+        arrive(rig, 1, -1, 0)
+        assert (fates(rig), fixes(rig)) == (["goal_reached"], {})
 
 
 @pytest.mark.parametrize("theirs", ["same", "other", "none"])

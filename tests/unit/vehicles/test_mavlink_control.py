@@ -5,7 +5,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from support.flying import DRONES, asked, cruising, fates, incidents, last_change, ready
+from support.flying import DRONES, arrive, asked, cruising, fates, incidents, last_change, ready
 from support.peers import autopilot_px4 as px4
 from support.peers.autopilot import PLAIN, advised
 from support.peers.autopilot_firmware import ARM, SET_MODE
@@ -184,8 +184,8 @@ def test_it_engages_again_under_way(name, how):
             rig.press("disengage")
             rig.run(0.1 if "at once" in how else 4)
         rig.engage()
-        rig.head_for(rig.peer.place[0] + 3, 0)
-        rig.until(lambda: fates(rig)[-1:] == ["goal_reached"], seconds=15)
+        rig.head_for(east_m := rig.peer.place[0] + 3, 0)
+        arrive(rig, east_m, 0, seconds=15)
         assert rig.host.mode is Mode.ENGAGED
 
 
@@ -257,18 +257,20 @@ def test_a_take_off_neither_overshoots_nor_sinks(name):
     with ready(name, open_field=True) as rig:
         heights_m = []
         rig.engage()
-        rig.head_for(20, 0)
+        rig.head_for(6, 0)
         while rig.peer.place[0] < 4:
             rig.run(0.1)
             heights_m.append(rig.peer.place[2])
         cruise_m = rig.domain.settings.cruise_height
         assert max(heights_m) < cruise_m + 0.15
         assert max(heights_m) - min(heights_m[heights_m.index(max(heights_m)) :]) < 0.15
+        arrive(rig, 6, 0)
 
 
 @pytest.mark.parametrize("name", DRONES)
 def test_a_drone_turns_at_a_useful_rate(name):
     with ready(name, open_field=True) as rig:
         rig.engage()
-        rig.head_for(-20, 1)
+        rig.head_for(-6, 0.3)
         rig.until(lambda: abs(rig.peer.airframe.turn) > 0.8)
+        arrive(rig, -6, 0.3)

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from support.flying import (
     DRONES,
-    LANDED,
+    arrive,
     cruising,
     fates,
-    finish,
     fixes,
     incidents,
     last_change,
@@ -84,8 +83,7 @@ def test_a_reset_gives_the_backup_and_moves_neither_goal_nor_ground(name, jump):
         rig.peer.estimator.reset(**jump)
         rig.until(lambda: rig.host.mode is Mode.BACKUP, seconds=0.2)
         assert "reset its position" in incidents(rig)["estimate_reset"]
-        finish(rig)
-        assert (last_change(rig), rig.peer.crashed) == (LANDED, False)
+        arrive(rig, 3, 0, 0)
         assert math.dist(rig.peer.place, (3, 0, 0)) < 0.2
 
 
@@ -142,8 +140,8 @@ def test_ordinary_rangers_take_it_up_and_down(name, settings, rangers):
     with ready(name, settings, rangers=rangers) as rig:
         rig.engage()
         rig.head_for(2, 0, 0)
-        finish(rig, seconds=25)
-        assert (last_change(rig), fates(rig), fixes(rig)) == (LANDED, ["goal_reached"], {})
+        arrive(rig, 2, 0, 0, seconds=25)
+        assert (fates(rig), fixes(rig)) == (["goal_reached"], {})
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,12 @@ class Flight:
         self.track, self.decisions = [], []
         return self.run(seconds, lambda: until() or self.agent.goal_fate)
 
+    def arrive(self, *goal):
+        self.to(*goal)
+        assert self.agent.goal_fate == "goal_reached"
+        assert math.dist(self.track[-1][: len(goal)], goal) < 0.5
+        return self
+
     def run(self, seconds, until=lambda: False):
         for _ in range(round(seconds / PERIOD_S)):
             self.decisions.append(self.agent.step(self._observation()))
@@ -104,13 +110,13 @@ def test_it_regains_its_height_far_from_where_it_took_off(agent, gust_m):
     flight.run(6)
     assert flight.z == pytest.approx(1.2, abs=0.1)
     assert abs(flight.velocity) > 1.2
+    flight.arrive(30, 0)
 
 
 def test_it_descends_and_lands_by_a_ranger_that_is_not_declared(agent):
-    flight = Flight(agent).to(3, 0).to(3, 0, 0.6).run(3)
+    flight = Flight(agent).arrive(3, 0).arrive(3, 0, 0.6).run(3)
     assert 0.5 < np.min(flight.track, axis=0)[2] <= flight.z < 0.7
-    assert flight.to(3, 0, 0).reasons == {"passed"}
-    assert agent.goal_fate == "goal_reached"
+    assert flight.arrive(3, 0, 0).reasons == {"passed"}
 
 
 @pytest.mark.parametrize(
@@ -120,7 +126,7 @@ def test_it_descends_and_lands_by_a_ranger_that_is_not_declared(agent):
 def test_a_goal_that_needs_unknown_room_is_not_reached_and_it_says_why(
     agent, caplog, goal, ranger, words
 ):
-    flight = Flight(agent, ranger=ranger).to(3, 0).to(*goal, seconds=8)
+    flight = Flight(agent, ranger=ranger).arrive(3, 0).to(*goal, seconds=8)
     assert not agent.goal_fate
     assert 1 < flight.z < 1.4
     assert words in caplog.text
@@ -128,7 +134,6 @@ def test_a_goal_that_needs_unknown_room_is_not_reached_and_it_says_why(
 
 def test_it_needs_no_ranger_where_it_is_surveyed():
     with twinpilot.Agent("uav", STOCK | UNDECLARED | SURVEYED) as agent:
-        flight = Flight(agent, ranger=False).to(3, 0, 2.5).run(2)
+        flight = Flight(agent, ranger=False).arrive(3, 0, 2.5).run(2)
         assert (flight.z, flight.reasons) == (pytest.approx(2.5, abs=0.1), {"passed"})
-        flight.to(5, 0, 0)
-        assert agent.goal_fate == "goal_reached"
+        flight.arrive(5, 0, 0)

@@ -59,7 +59,7 @@ def own_term(situation):
             {"term": "velocity", "order": [2, 0, 1], "subtract": [1, 2, 0], "clip": [-1, 9]},
             [3, -1, 3],
         ),
-        ("test_wiring:own_term", [2, 2, 0]),
+        ("test_policy_terms:own_term", [2, 2, 0]),
     ],
 )
 def test_terms(robot, terms, expected):
@@ -92,7 +92,9 @@ def fussy_term(situation):
 
 
 def test_a_run_that_fails_leaves_no_old_output_to_hold(robot):
-    with Agent(robot, {"policy.inputs": "test_wiring:fussy_term", "policy.period": 0.3}) as agent:
+    with Agent(
+        robot, {"policy.inputs": "test_policy_terms:fussy_term", "policy.period": 0.3}
+    ) as agent:
         assert {agent.step(READINGS | {"position": [0, 0, 0]}).source for _ in range(4)} == {
             "backup"
         }
