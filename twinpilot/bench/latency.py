@@ -24,7 +24,7 @@ from twinpilot.config.building import has_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
 from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
-from twinpilot.nodes.running import ros_arguments, supervise, thinker_pid
+from twinpilot.nodes.running import planner_process_pid, ros_arguments, supervise
 from twinpilot.nodes.table import Parameters, nodes_for, preflight
 from twinpilot.policies.providers import candidates
 from twinpilot.processes.channel import LineReader
@@ -193,7 +193,7 @@ class _Testbed:
     def _planner_cpu_s(self, name: str) -> float:
         if name not in self._planned:
             return 0.0
-        stat = Path(f"/proc/{thinker_pid(self._supervisors[name])}/stat").read_text()
+        stat = Path(f"/proc/{planner_process_pid(self._supervisors[name])}/stat").read_text()
         user, system = stat.rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 

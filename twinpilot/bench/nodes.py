@@ -14,7 +14,7 @@ from typing import Any
 
 from twinpilot.bench import Options, Rows
 from twinpilot.config.building import build_domain
-from twinpilot.nodes.running import run_as_nodes, thinker_pid
+from twinpilot.nodes.running import planner_process_pid, run_as_nodes
 from twinpilot.nodes.table import Parameters
 from twinpilot.processes.supervisor import Supervisor
 from twinpilot.runtime.errors import RunError
@@ -89,7 +89,7 @@ class _Script:
         return self._supervisor.pid(f"{name} node")
 
     def _planner_pid(self) -> int:
-        return thinker_pid(self._supervisor)
+        return planner_process_pid(self._supervisor)
 
     def _measure_memory(self) -> None:
         self._memory = {name: _peak_mb(self._pid(name)) for name in ("pilot", "gate", "planner")}

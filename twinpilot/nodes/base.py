@@ -38,7 +38,7 @@ from twinpilot.vehicles.topics.fields import StateSource
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1
 DIAGNOSTICS_PERIOD_S = 1.0
-JOURNAL_DEPTH = 1000
+MOST_ENTRIES_KEPT, MOST_BYTES_KEPT = 1000, 256 << 20  # for a recorder that is slow, or not there
 ENTRIES_AT_ONCE = 8
 JOURNAL_PERIOD_S = 0.01
 QUIET_NS = nanoseconds(0.002)  # with no message for this long, a tick is taken to be over
@@ -59,7 +59,6 @@ _INTERNAL_QOS = {
     "notices": QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL),
     "faults": LATCHED,
     "ready": QoSProfile(depth=10),
-    "journal": QoSProfile(depth=JOURNAL_DEPTH),
 }
 _SENSOR_QOS = {
     "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
@@ -100,7 +99,10 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.shortest_period_ns = nanoseconds(DIAGNOSTICS_PERIOD_S)
         self._senders: dict[str, Any] = {}
         self._packet = UInt8MultiArray()  # filled anew for each message, which is quicker
-        self._unsent_entries: deque[Entry] = deque(maxlen=JOURNAL_DEPTH)
+        state_bytes = sum(each.nbytes for each in self.domain.sensors.example().values())
+        depth = min(MOST_ENTRIES_KEPT, MOST_BYTES_KEPT // max(state_bytes, 1) + ENTRIES_AT_ONCE)
+        self._qos = _INTERNAL_QOS | {"journal": QoSProfile(depth=depth)}
+        self._unsent_entries: deque[Entry] = deque(maxlen=depth)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
         self.every(JOURNAL_PERIOD_S, self.flush_journal)
@@ -151,7 +153,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def offer(self, *topics: str) -> None:
         for topic in topics:
-            name, qos = f"{self._internal}/{topic}", _INTERNAL_QOS[topic]
+            name, qos = f"{self._internal}/{topic}", self._qos[topic]
             self._senders[topic] = self.create_publisher(UInt8MultiArray, name, qos)
 
     def send(self, topic: str, *messages: Message) -> None:
@@ -171,7 +173,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
             for message in codec.decode(memoryview(packet.data)):
                 callback(message)
 
-        name, qos = f"{self._internal}/{topic}", _INTERNAL_QOS[topic]
+        name, qos = f"{self._internal}/{topic}", self._qos[topic]
         self.create_subscription(UInt8MultiArray, name, on_packet, qos)
 
     def journal(self, entry: Entry) -> None:

@@ -42,7 +42,7 @@ def supervise(rows: Iterable[NodeRow], arguments: list[str], stdout: Any) -> Sup
     return Supervisor([Child(f"{r.name} node", partial(start, r.name), r.on_exit) for r in rows])
 
 
-def thinker_pid(supervisor: Supervisor) -> int:
+def planner_process_pid(supervisor: Supervisor) -> int:
     """Find the planner node's newest child, which Linux lists under the thread that started it."""
     lists = Path(f"/proc/{supervisor.pid('planner node')}/task").glob("*/children")
     return max(int(child) for each in lists for child in each.read_text().split())

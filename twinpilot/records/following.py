@@ -18,7 +18,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.pilot import PilotEvent
-from twinpilot.runtime.plans import LEAST_RISKY
+from twinpilot.runtime.plans import LEAST_RISKY, has_subgoals
 from twinpilot.runtime.state_validator import StateValidator
 from twinpilot.runtime.types import (
     Command,
@@ -124,7 +124,7 @@ class PlanFollower(Follower):
         domain, plan, state = self._domain, self._plan, self.state
         if not (plan and state and domain.course):
             return
-        steps = self.steps if domain.goals else plan.steps  # as in the pilot, subgoals stay spent
+        steps = self.steps if has_subgoals(domain) else plan.steps  # subgoals stay spent
         age_s = (state.stamp_ns - plan.stamp_ns) * 1e-9
         with suppress(Exception):  # the pilot too goes on after a step that it cannot read
             if situation := self._situation_on_course(state):
@@ -201,7 +201,8 @@ class PilotFollower(PlanFollower):
             problem = self._fault or f"{command.action} is not an action"
             raise InputError(f"it does not fit this scenario's domain settings: {problem}")
         sensed = self._situation(self._domain, state.readings)
-        subgoal = self.steps[0] if self._committed and self._domain.goals and self.steps else ()
+        leads = self._committed and has_subgoals(self._domain)
+        subgoal = self.steps[0] if leads and self.steps else ()
         planned = command.source in (Source.PLAN, Source.SUBGOAL) and self._plan_is_safe
         verified = planned and command.reason is Reason.PASSED
         return PilotTick(sensed, sensed._replace(readings=self._recalled), subgoal, verified)

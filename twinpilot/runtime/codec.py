@@ -2,7 +2,8 @@
 
 A packet is a CRC-32 and then MessagePack: a list of messages, each with its kind. A reading keeps
 its name, shape and type, and its values travel as they lie in memory. Decoding checks every field
-against its type and builds nothing else.
+against its type and builds nothing else. Records store packets too, so the layout and the events'
+fields are part of their format.
 
 Neither direction raises or drops anything. What cannot be encoded or decoded arrives as `Damage`,
 which the gate's host answers with a named fault and the backup manoeuvre.

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, MotionModel, Timing
-from twinpilot.runtime.plans import MAX_PLAN_STEPS
+from twinpilot.runtime.plans import MAX_PLAN_STEPS, has_subgoals
 from twinpilot.runtime.types import Action, Plan, Request, Situation, State, Step
 
 ACTIONS_TRIED = 16
@@ -31,7 +31,7 @@ def hostile_action(domain: Domain, state: State, rng: Generator) -> Action:
 
 def unsafe_steps(domain: Domain, plan: Plan, request: Request, rng: Generator) -> tuple[Step, ...]:
     """Move subgoals with no regard for obstacles, or find the worst moves on the motion model."""
-    if domain.goals is not None:
+    if has_subgoals(domain):
         east_m, north_m = rng.uniform(-ASTRAY_M, ASTRAY_M, 2).tolist()
         return tuple((x + east_m, y + north_m, *rest) for x, y, *rest in plan.steps)
     if domain.model is not None and isinstance(domain.actions, Discrete):
