@@ -20,8 +20,13 @@ from PIL import Image
 from spoiling import choice, spoiled, spoiled_bytes, spoiled_tree
 
 from twinpilot import Policy
-from twinpilot.config.building import build_domain, build_gate, build_pilot, build_simulator
-from twinpilot.config.faults import check_faults
+from twinpilot.config.building import (
+    build_domain,
+    build_gate,
+    build_pilot,
+    build_simulator,
+    check_faults,
+)
 from twinpilot.config.loading import SHIPPED, load_scenario, recorded_scenario
 from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map

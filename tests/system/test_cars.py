@@ -19,7 +19,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED, Command, GoalChange, Source
 from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.clock import RobotClock
-from twinpilot.vehicles.topics.fields import stamp_ns_of
+from twinpilot.vehicles.topics.messages import stamp_ns_of
 
 pytestmark = pytest.mark.usefixtures("car_messages")
 

@@ -23,8 +23,8 @@ from twinpilot.domains.navigation.robot.ranges import read_laser_scan
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Command, Goal, GoalChange, Mission, Orders
-from twinpilot.vehicles.topics.fields import read_range, stamp_ns_of
 from twinpilot.vehicles.topics.goals import goal_in
+from twinpilot.vehicles.topics.messages import read_range, stamp_ns_of
 from twinpilot.vehicles.topics.poses import read_odometry
 
 pytestmark = pytest.mark.usefixtures("ros")

@@ -28,7 +28,7 @@ from twinpilot.runtime import codec
 from twinpilot.runtime.journal import Result
 from twinpilot.runtime.types import Command
 from twinpilot.vehicles.frames import in_world
-from twinpilot.vehicles.topics.fields import cloud_rows
+from twinpilot.vehicles.topics.messages import cloud_rows
 from twinpilot.vehicles.topics.poses import read_odometry
 
 pytestmark = pytest.mark.usefixtures("ros")

@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 import twinpilot
 from twinpilot import plugin, testing
 from twinpilot.bench import SUITES, files
-from twinpilot.bench.columns import COLUMNS, GAIN
+from twinpilot.bench.figures import COLUMNS, GAIN
 from twinpilot.cli.app import app
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import BUILT_IN_POLICIES, SCHEMA, SHIPPED, load_scenario
@@ -34,8 +34,8 @@ from twinpilot.runtime.engagement import BUTTONS, Mode
 from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
 from twinpilot.vehicles.mavlink import signing
-from twinpilot.vehicles.topics.fields import COMMAND_FORMS
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
 PROMISES = Path(__file__).with_name("public.txt")
 HEADING = "# What every later release keeps. A call's parameters are in order; = marks a default.\n"

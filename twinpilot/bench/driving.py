@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import Episodes, figures_of
+from twinpilot.bench.figures import Episodes, figures_of
 from twinpilot.bench.files import Arm, Suite, Table
 from twinpilot.bench.results import write_csv
 from twinpilot.config.building import (
@@ -21,9 +21,9 @@ from twinpilot.config.building import (
     build_gate,
     build_pilot,
     build_simulator,
+    check_faults,
     makes_plans,
 )
-from twinpilot.config.faults import check_faults
 from twinpilot.config.loading import Layer, layered_scenario, overridden
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining

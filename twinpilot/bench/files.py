@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field, field_validator, model_validator
 
 from twinpilot.bench import EPISODES, FIRST_SEED, MOST_EPISODES
-from twinpilot.bench.columns import COLUMNS, GAIN, USUAL_COLUMNS
+from twinpilot.bench.figures import COLUMNS, GAIN, USUAL_COLUMNS
 from twinpilot.config.loading import Layer, layered_scenario
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.errors import InputError, suggest

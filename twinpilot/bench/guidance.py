@@ -15,9 +15,7 @@ from twinpilot.bench.driving import GATE_ALONE, record, run_suite, suite_of
 from twinpilot.config.building import build_domain, build_policy
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import Scenario
-from twinpilot.guidance.cases import CaseStore
-from twinpilot.guidance.replay import ReplayGuidance
-from twinpilot.guidance.verified import Case
+from twinpilot.guidance.replay import Case, CaseStore, ReplayGuidance
 from twinpilot.run.episodes import Run
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY

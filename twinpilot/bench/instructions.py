@@ -11,8 +11,8 @@ from importlib.resources import files
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import percent_of
-from twinpilot.config.missions import mission_settings
+from twinpilot.bench.figures import percent_of
+from twinpilot.config.planning import mission_settings
 from twinpilot.missions.reading.draft import LANES, Draft
 from twinpilot.missions.reading.interpreter import Interpreter, Understanding
 from twinpilot.missions.reading.masking import mask

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import percent_of
+from twinpilot.bench.figures import percent_of
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import planner_context

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import Estimate, Figure, mean_of, percent_of
+from twinpilot.bench.figures import Estimate, Figure, mean_of, percent_of
 from twinpilot.config.building import has_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all

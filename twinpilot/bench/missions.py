@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import percent_of
+from twinpilot.bench.figures import percent_of
 from twinpilot.bench.instructions import cases, is_meant
 from twinpilot.config.building import build_simulator
 from twinpilot.config.loading import load_scenario

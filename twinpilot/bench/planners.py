@@ -15,8 +15,8 @@ import numpy as np
 from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import mean_of
 from twinpilot.bench.driving import GATE_ALONE, run_suite, suite_of
+from twinpilot.bench.figures import mean_of
 from twinpilot.bench.model import record_drives
 from twinpilot.bench.speed import journal_of, seconds_for
 from twinpilot.config.building import build_domain

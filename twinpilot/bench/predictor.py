@@ -12,8 +12,8 @@ import numpy as np
 from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import Episodes, Figure, mean_of
 from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
+from twinpilot.bench.figures import Episodes, Figure, mean_of
 from twinpilot.config.building import build_domain, build_predictor
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from twinpilot.bench import Rows
-from twinpilot.bench.columns import COLUMNS, Estimate
+from twinpilot.bench.figures import COLUMNS, Estimate
 from twinpilot.extras import require
 from twinpilot.files import check_writable, replacing
 from twinpilot.runtime.errors import InputError

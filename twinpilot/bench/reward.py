@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import mean_of
+from twinpilot.bench.figures import mean_of
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require_all

@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import mean_of
+from twinpilot.bench.figures import mean_of
 from twinpilot.bench.speed import seconds_for
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario

@@ -22,7 +22,7 @@ import numpy as np
 
 import twinpilot
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import mean_of
+from twinpilot.bench.figures import mean_of
 from twinpilot.bench.startup_probe import FIRST_COMMAND
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all

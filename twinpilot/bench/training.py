@@ -16,8 +16,8 @@ import numpy as np
 from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.columns import mean_of, means_of
 from twinpilot.bench.driving import record
+from twinpilot.bench.figures import mean_of, means_of
 from twinpilot.config.loading import load_scenario, overridden
 from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require, require_all

@@ -20,7 +20,7 @@ def mission(
 ) -> None:
     """Read an instruction and say what mission it is. Nothing moves."""
     from twinpilot.config.loading import parse_overrides
-    from twinpilot.config.missions import mission_settings
+    from twinpilot.config.planning import mission_settings
     from twinpilot.missions.reading.interpreter import Interpreter, Understanding
     from twinpilot.missions.replies import STOPPING, answer, says_cancel, says_stop
     from twinpilot.runtime.types import Mission

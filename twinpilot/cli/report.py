@@ -27,9 +27,9 @@ def report(
     from twinpilot.config.building import build_domain
     from twinpilot.config.loading import recorded_scenario
     from twinpilot.records.animation import ANIMATION, write_animation
+    from twinpilot.records.playback import Playback
     from twinpilot.records.reader import Record
     from twinpilot.records.report import MOST_ENTRIES, REPORT, render_report
-    from twinpilot.records.story import Story
 
     opened = Record(record)
     scenario = recorded_scenario(opened.header.get("scenario"), opened.path)
@@ -51,6 +51,6 @@ def report(
     print(f"Report: {page.resolve()}")
     if gif:
         with replacing(gif) as scratch:
-            story = Story(domain, islice(opened.entries(), MOST_ENTRIES))
+            story = Playback(domain, islice(opened.entries(), MOST_ENTRIES))
             episode = write_animation(story, scratch)
         print(f"Animation of episode {episode}: {gif.resolve()}")

@@ -131,7 +131,7 @@ def adapter(
 ) -> None:
     """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
     from twinpilot.config.loading import load_scenario, parse_overrides
-    from twinpilot.config.missions import mission_settings
+    from twinpilot.config.planning import mission_settings
     from twinpilot.config.unused_settings import refuse_unused
 
     settings, for_missions = parse_overrides(overrides or []), scenario == "missions"

@@ -20,14 +20,14 @@ from twinpilot.policies.network import description_of
 from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
-from twinpilot.runtime.errors import InputError, SettingError
+from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.gate import Gate
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
-from twinpilot.vehicles.outputs import refuse_low_level
+from twinpilot.vehicles.drivetrain import refuse_low_level
 
 EXAMPLE_GOAL_AHEAD_M = 1.5
 
@@ -223,3 +223,26 @@ def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False)
             raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
         simulator: Simulator = factory(domain, scenario.settings.sim, render=render)
     return simulator
+
+
+def check_faults(scenario: Scenario, domain: Domain) -> None:
+    """Refuse a fault in a planner or a reading that the scenario does not have."""
+    readings = domain.sensors.example()
+    with explaining(scenario.origins):
+        for fault in scenario.settings.faults:
+            if fault.part == "planner" and not has_planner(scenario):
+                raise SettingError("faults", "the scenario has no planner; set planner.proposer")
+            if (name := fault.reading) is None:
+                continue
+            if name not in readings:
+                problem = f"the domain has no reading '{name}'; {suggest(name, readings)}"
+                raise SettingError("faults", problem)
+            if len(fault.amounts) not in (1, size := readings[name].shape[-1]):
+                raise SettingError("faults", f"a bias of {name} should be one number, or {size}")
+
+
+def refuse_faults(scenario: Scenario, user: str) -> None:
+    """Refuse all faults, because `user` runs no simulator."""
+    if scenario.settings.faults:
+        with explaining(scenario.origins):
+            raise SettingError("faults", f"{user} runs no simulator to put them in; set it to []")

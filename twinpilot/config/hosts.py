@@ -12,10 +12,10 @@ from twinpilot.config.building import (
     build_gate,
     build_pilot,
     build_simulator,
+    check_faults,
     check_outputs,
     has_planner,
 )
-from twinpilot.config.faults import check_faults
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import build_vehicle, vehicle_context, vehicle_settings
 from twinpilot.files import sha256_of

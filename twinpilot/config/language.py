@@ -59,7 +59,7 @@ def _wording(context: PlannerContext, key: str) -> Wording:
 def _examples(context: PlannerContext) -> Nearest | None:
     if not context.settings.examples:
         return None
-    from twinpilot.guidance.cases import CaseStore
+    from twinpilot.guidance.replay import CaseStore
 
     try:
         paths = [Path(each) for each in context.settings.examples]

@@ -1,9 +1,11 @@
-"""Builds the planner and its proposer, inside the planner's own process."""
+"""Builds what runs in the planner's process: the planner, its proposer and the mission reader."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 from twinpilot.config.building import (
     build_domain,
@@ -17,12 +19,15 @@ from twinpilot.config.building import (
     warm_up,
 )
 from twinpilot.config.hosts import load_swap
-from twinpilot.config.missions import build_mission_verifier
+from twinpilot.config.loading import load_scenario
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.guidance.slow import SuggestingPlanner
+from twinpilot.missions.reading.interpreter import Interpreter
+from twinpilot.missions.settings import MissionSettings
+from twinpilot.missions.verifier import MissionVerifier
 from twinpilot.planners.context import PlannerContext
-from twinpilot.planners.lm.fetch import ModelUnavailableError
+from twinpilot.planners.lm.fetch import ModelUnavailableError, names_a_file
 from twinpilot.planners.protocols import Planner, Proposer, never_stale
 from twinpilot.planners.search import PolicyProposer, Search, UniformProposer
 from twinpilot.planners.worker import Notify, Parts, serve
@@ -32,6 +37,33 @@ from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.pilot import PilotPolicy, PolicyOutput
 from twinpilot.runtime.types import NO_EPISODE, Request, Situation, Swap, Trigger
+
+
+def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
+    """Give the `mission` block for a command that reads instructions with no vehicle."""
+    for key in overrides:
+        if key.partition(".")[0] != "mission":
+            raise SettingError(f"--set {key}", "only keys of the mission block apply here")
+    return load_scenario("highway", overrides, origin="--set").settings.mission
+
+
+def build_mission_verifier(
+    scenario: Scenario, domain: Domain, planner: object
+) -> MissionVerifier | None:
+    """Build what answers instructions, or give None in a domain that has no missions."""
+    if domain.missions is None:
+        return None
+    settings = scenario.settings.mission
+    model = settings.model if settings.model and names_a_file(settings.model) else None
+    # They are loaded at first need, which is too late to hear of a mistyped path.
+    with explaining(scenario.origins):
+        for key, file in {"mission.model": model, "mission.adapter": settings.adapter}.items():
+            if file is not None and not Path(file).is_file():
+                raise SettingError(key, f"{file} does not exist")
+    return MissionVerifier(
+        domain.missions, Interpreter(settings, domain.missions.places).read, planner
+    )
+
 
 LoadProposer = Callable[[str], Proposer]
 

@@ -31,7 +31,7 @@ from twinpilot.runtime.standard_readings import forward_speed_mps, ground_speed_
 from twinpilot.runtime.types import Command, FloatArray, Readings, Reset, State
 from twinpilot.runtime.vehicle import Manual
 from twinpilot.vehicles.topics.bag import Bag, states_in
-from twinpilot.vehicles.topics.fields import COMMAND_FORMS
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 from twinpilot.vehicles.topics.poses import poses_for
 
 MASKED_S = 0.25  # for which a mux ignores other commands after the driver's

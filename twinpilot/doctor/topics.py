@@ -28,7 +28,7 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.robot import BodySpec, RangingRobot, TakesRanges
 from twinpilot.vehicles.settings import VehicleSettings
-from twinpilot.vehicles.topics.fields import COMMAND_FORMS, type_name
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS, type_name
 from twinpilot.vehicles.topics.poses import Fix, poses_for
 
 STATIC_TF = "/tf_static"

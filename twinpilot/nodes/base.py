@@ -33,7 +33,7 @@ from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message
 from twinpilot.runtime.types import NO_EPISODE, Command, State, nanoseconds
 from twinpilot.sim.faults.processes import ProcessFaults
-from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.messages import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 READY_PERIOD_S = 0.1

@@ -30,8 +30,8 @@ from twinpilot.runtime.messages import Heartbeat, Message
 from twinpilot.runtime.types import Command, Reason, Reply, Reset, Setpoint, State
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.vehicles.robot import TakesRanges
-from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
+from twinpilot.vehicles.topics.messages import StateSource
 
 POLL_PERIOD_S = 0.005
 TO_CONFIRM = "To start, call confirm_mission."

@@ -22,8 +22,8 @@ from twinpilot.runtime.topic_map import TopicMap
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.robot import RangingRobot
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC
+from twinpilot.vehicles.topics.messages import StateSource
 
 
 def simulated_interface(domain: Domain) -> SimulatedMessages:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.runtime.errors import InputError
-from twinpilot.vehicles.topics.fields import COMMAND_FORMS
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 OWN_CLOCK = ("/clock", "clock")  # a remapping, since every node on the domain may follow /clock

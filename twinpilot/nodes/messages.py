@@ -20,7 +20,7 @@ from std_msgs.msg import Header
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Readings, Setpoint
 from twinpilot.vehicles.drivetrain import Drivetrain, Motion
-from twinpilot.vehicles.topics.fields import BODY_FRAME, COMMAND_FORMS, WORLD_FRAME
+from twinpilot.vehicles.topics.messages import BODY_FRAME, COMMAND_FORMS, WORLD_FRAME
 
 
 def message_class(kind: type | str, key: str) -> type:

@@ -16,7 +16,7 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
 from twinpilot.runtime.errors import InputError
-from twinpilot.vehicles.topics.fields import type_name
+from twinpilot.vehicles.topics.messages import type_name
 
 ENDLESS_NS = 10**18  # middlewares report a deadline of none as 0, or as decades
 

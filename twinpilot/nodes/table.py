@@ -18,7 +18,7 @@ from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.vehicle import LARGEST_SEED
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.messages import StateSource
 from twinpilot.yaml_text import parse_yaml, without_empty
 
 

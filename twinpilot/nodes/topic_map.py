@@ -16,7 +16,7 @@ from twinpilot.runtime.errors import SettingError, suggest
 from twinpilot.runtime.topic_map import AGES, TopicFields, TopicMap
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.vehicles.clock import Pacer, RobotClock
-from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
+from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of
 
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
 

@@ -10,8 +10,7 @@ from typing import Any
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
-from twinpilot.config.building import build_simulator
-from twinpilot.config.faults import check_faults
+from twinpilot.config.building import build_simulator, check_faults
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
@@ -24,7 +23,7 @@ from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message, Start
 from twinpilot.runtime.types import NO_EPISODE, Readings, Setpoint, State, nanoseconds
 from twinpilot.sim.faults.vehicle import Faults
-from twinpilot.vehicles.topics.fields import stamp_ns_of
+from twinpilot.vehicles.topics.messages import stamp_ns_of
 
 POLL_PERIOD_S = 0.005
 JITTER_S = 0.02  # a state that is no later than this keeps the rhythm

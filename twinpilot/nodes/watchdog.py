@@ -17,7 +17,7 @@ from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.fields import BODY_FRAME, COMMAND_FORMS
+from twinpilot.vehicles.topics.messages import BODY_FRAME, COMMAND_FORMS
 
 PATIENCE = 0.8  # of the command timeout; the rest is for the stop to get there
 POLL_PERIOD_S = 0.01

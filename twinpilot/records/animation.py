@@ -16,7 +16,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from twinpilot.files import Kind
 from twinpilot.records.pictures import Shapes
-from twinpilot.records.story import Story
+from twinpilot.records.playback import Playback
 from twinpilot.runtime.errors import InputError
 
 GROUND = "#232a34"
@@ -236,7 +236,7 @@ def _interpolated(shape: list[Any], frame: Frame, later: Frame, share: float) ->
     return [kind, role, *_lerp(body, target, share)]
 
 
-def write_animation(story: Story, file: Path) -> int:
+def write_animation(story: Playback, file: Path) -> int:
     """Animate the episode with the gravest incident, and return its index."""
     drawn = {e["index"]: e for e in story.episodes() if any("view" in f for f in e["frames"])}
     if not drawn:

@@ -13,8 +13,8 @@ from typing import Any
 from twinpilot.files import Kind
 from twinpilot.records.episodes import Latencies
 from twinpilot.records.frames import clipped
+from twinpilot.records.playback import KINDS, Playback
 from twinpilot.records.reader import Record, count_in
-from twinpilot.records.story import KINDS, Story
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
@@ -49,7 +49,7 @@ def render_report(
                 warnings.append(entry.event.text)
             yield entry
 
-    story = Story(domain, tallied(), latencies)
+    story = Playback(domain, tallied(), latencies)
     data = {
         "run": _run(record.header),
         "summary": summary_rows(tally.summary()) + latencies.summary_rows(),
@@ -96,7 +96,7 @@ def _run(header: dict[str, Any]) -> dict[str, Any]:
     return run | {"seed": seed if isinstance(seed, int) else 0}
 
 
-def _notices(record: Record, story: Story, warnings: list[str]) -> list[str]:
+def _notices(record: Record, story: Playback, warnings: list[str]) -> list[str]:
     notices = record.losses()
     if not story.episodes():
         notices.append("No tick was recorded.")

@@ -9,8 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from twinpilot.config.building import build_domain, refuse_flaw
-from twinpilot.config.faults import refuse_faults
+from twinpilot.config.building import build_domain, refuse_faults, refuse_flaw
 from twinpilot.config.hosts import load_swap, policy_file
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.unused_settings import refuse_unused

@@ -5,8 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 from typing import NamedTuple
 
-from twinpilot.config.building import build_domain, build_simulator
-from twinpilot.config.faults import check_faults
+from twinpilot.config.building import build_domain, build_simulator, check_faults
 from twinpilot.config.scenario import Scenario
 from twinpilot.run.loop import Loop, WallClock, logger
 from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery

@@ -20,7 +20,7 @@ from twinpilot.records.encoding import reading_bytes
 from twinpilot.records.following import Turn, turns
 from twinpilot.records.reader import Record
 from twinpilot.run.header import versions
-from twinpilot.run.replay_parts import Parts
+from twinpilot.run.replay_setup import ReplaySetup
 from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Event
@@ -47,7 +47,7 @@ class Replay:
     ) -> None:
         self.record = record
         self.notes: list[str] = []
-        self.parts = Parts(record, overrides or {}, self.notes.append, trusted=trusted)
+        self.parts = ReplaySetup(record, overrides or {}, self.notes.append, trusted=trusted)
         self._skipped = 0
         self._episodes = {"pilot": NO_EPISODE, "gate": NO_EPISODE}
         self._began_ns: dict[str, int] = {}

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.config.building import build_domain
-from twinpilot.config.faults import refuse_faults
+from twinpilot.config.building import build_domain, refuse_faults
 from twinpilot.config.scenario import Scenario
 from twinpilot.config.vehicles import vehicle_context, vehicle_settings
 from twinpilot.run.episodes import Run
@@ -29,8 +28,8 @@ from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, 
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.topics.bag import Bag, states_in
-from twinpilot.vehicles.topics.fields import StateSource
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
+from twinpilot.vehicles.topics.messages import StateSource
 
 LONGEST_GAP_S = 5.0  # a longer pause, or a clock that is set back, is cut to this
 WAYPOINT_SPACING_M = 0.5

@@ -9,7 +9,7 @@ from twinpilot.runtime.types import Point, Readings, Setpoint, State
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Drivetrain, Motion, MotionLimits
 from twinpilot.vehicles.settings import VehicleSettings
-from twinpilot.vehicles.topics.fields import StateSource
+from twinpilot.vehicles.topics.messages import StateSource
 
 DOWN, UP = 0, 1  # the directions of the vertical rangers
 

@@ -17,7 +17,7 @@ from twinpilot.nodes.messages import CREEP_MPS, header, message_class
 from twinpilot.nodes.robot import RosRobot
 from twinpilot.nodes.watchdog import Watchdog
 from twinpilot.vehicles.settings import RosSettings
-from twinpilot.vehicles.topics.fields import COMMAND_FORMS, stamp_ns_of
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS, stamp_ns_of
 
 STEP_S = 0.025
 MUX_STEPS = 8  # for which a message on teleop masks the other topic

@@ -22,8 +22,8 @@ from rich.progress import Progress
 from support import ROOT, TESTS, TWINPILOT, is_alive, wait_until
 
 from twinpilot.bench import FILES, PARALLEL, Options
-from twinpilot.bench.columns import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.driving import close_runner, drive_episode
+from twinpilot.bench.figures import Estimate, mean_of, percent_of, rate_of
 from twinpilot.bench.files import load_suite
 from twinpilot.bench.results import plot_table, tables_for
 from twinpilot.config.loading import load_scenario

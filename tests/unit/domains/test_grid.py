@@ -17,7 +17,7 @@ from twinpilot.config.planning import build_planner
 from twinpilot.domains import grid
 from twinpilot.domains.grid.lake import Lake
 from twinpilot.planners.protocols import never_stale
-from twinpilot.records.story import Story
+from twinpilot.records.playback import Playback
 from twinpilot.records.summary import Tally
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.domain import Timing
@@ -124,7 +124,7 @@ def test_tables_cross_slippery_ice_and_the_gate_never_overrules_one(on_ice):
 
 
 def test_a_report_draws_the_holes_the_goal_and_the_table(on_ice):
-    episode = Story(build_domain(scenario(ICE)), on_ice[1]).episodes()[0]
+    episode = Playback(build_domain(scenario(ICE)), on_ice[1]).episodes()[0]
     holes = [(x, -y) for _, role, x, y, *_ in episode["backdrop"] if role == "obstacle"]
     rows = generate_random_map(8, 0.9, seed=0)
     assert holes == [(x, y) for y, x in np.ndindex(8, 8) if rows[y][x] == "H"]

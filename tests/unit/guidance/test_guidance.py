@@ -27,12 +27,10 @@ from twinpilot.bench.guidance import RULES
 from twinpilot.config.building import build_domain, build_guidance, build_policy
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
-from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.language import LanguageGuidance
 from twinpilot.guidance.quantities import quantities_of
-from twinpilot.guidance.replay import NEIGHBOURS, ReplayGuidance
+from twinpilot.guidance.replay import NEIGHBOURS, Case, CaseStore, ReplayGuidance, verified_cases
 from twinpilot.guidance.slow import Outlook, SuggestingPlanner
-from twinpilot.guidance.verified import Case, verified_cases
 from twinpilot.planners.protocols import Prior, never_stale
 from twinpilot.records.reader import Record
 from twinpilot.run.episodes import Run, run_in_process

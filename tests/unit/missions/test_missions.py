@@ -15,8 +15,7 @@ from support.rooms import Room, pole, wall
 import twinpilot
 from twinpilot.config.building import build_simulator
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.missions import build_mission_verifier
-from twinpilot.config.planning import build_planner
+from twinpilot.config.planning import build_mission_verifier, build_planner
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.protocols import never_stale
 from twinpilot.records.reader import Record

@@ -11,7 +11,7 @@ from unit.records.test_report import episodes_in, found_by, parts_of
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import navigation
-from twinpilot.records.story import Story
+from twinpilot.records.playback import Playback
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.journal import Entry, Scenery
@@ -79,7 +79,7 @@ def test_a_missions_places_are_labelled():
     places = {"mast": [4, 1], "crane": [8, -2], "unused": [0, 0]}
     domain = navigation.build({"body": "rover", "places": places})
     happenings = [State(0, 0, domain.sensors.example()), Orders(0, Mission(("mast",), ("crane",)))]
-    (episode,) = Story(domain, [Entry("gate", 1, 0, each) for each in happenings]).episodes()
+    (episode,) = Playback(domain, [Entry("gate", 1, 0, each) for each in happenings]).episodes()
     assert episode["labels"] == [["mast", "goal", 4, 1], ["crane", "forbidden", 8, -2]]
 
 
@@ -91,7 +91,7 @@ def test_rejected_plans_and_candidates_are_drawn_and_explained():
         Plan(0, 0, steps, False, True, True, hopeless="goal_blocked", discarded=(candidate,)),
         PlanChange(0, 0, Fate.REJECTED, "infeasible"),
     ]
-    story = Story(domain, [Entry("pilot", 1, 0, each) for each in happenings])
+    story = Playback(domain, [Entry("pilot", 1, 0, each) for each in happenings])
     (episode,) = story.episodes()
     assert with_role(episode["plans"][0]["shapes"], "rejected") == [[*candidate], [0, 0, 3, 1]]
     assert episode["frames"][0]["route"] == []

@@ -24,8 +24,8 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.records import report
 from twinpilot.records.episodes import Latencies
+from twinpilot.records.playback import Playback
 from twinpilot.records.reader import Record
-from twinpilot.records.story import Story
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.domain import Monitor
@@ -97,10 +97,10 @@ class Drive:
         self.entries += [Entry(stream, 1, self.now_ns, each) for each in happenings]
 
     def frames(self):
-        return Story(self.domain, self.entries).episodes()[0]["frames"]
+        return Playback(self.domain, self.entries).episodes()[0]["frames"]
 
     def incidents(self):
-        found = Story(self.domain, self.entries).incidents()
+        found = Playback(self.domain, self.entries).incidents()
         return [(each["kind"], each["t"], each["until"], each["count"]) for each in found]
 
 
@@ -182,7 +182,7 @@ def test_a_notice_from_the_gate_is_one_incident(domain):
     for _ in range(3):
         drive.tick()
     assert drive.incidents() == [("warning", 0, 0, 1)]
-    assert "the brakes are weak" in str(Story(domain, drive.entries).incidents())
+    assert "the brakes are weak" in str(Playback(domain, drive.entries).incidents())
 
 
 def test_a_veto_is_an_incident_and_the_probability_is_plotted(domain):
@@ -241,7 +241,7 @@ def test_ticks_after_the_gates_death_are_shown_whatever_the_other_clocks_say(dom
 def test_what_happens_between_engagements_goes_with_the_right_one(domain):
     drive = Drive(domain)
     drive.note("vehicle", Incident("link_lost", "no heartbeat"))
-    assert Story(domain, drive.entries).incidents()[0]["episode"] is None
+    assert Playback(domain, drive.entries).incidents()[0]["episode"] is None
     drive.now_ns = at(10)
     drive.tick()
     drive.gate.handle(Reset(NO_EPISODE), drive.now_ns)
@@ -250,7 +250,7 @@ def test_what_happens_between_engagements_goes_with_the_right_one(domain):
     drive.gate.handle(Reset(1), drive.now_ns)
     drive.note("vehicle", ModeChange(Mode.SHADOW, Cause.SHADOW))
     drive.tick()
-    story = Story(domain, drive.entries)
+    story = Playback(domain, drive.entries)
     found = [(each["kind"], each["episode"], each["t"]) for each in story.incidents()]
     assert found == [("takeover", 0, 1), ("link", 0, -10), ("mode change", 1, 0)]
     assert [episode["shadow"] for episode in story.episodes()] == [False, True]
@@ -265,7 +265,7 @@ def test_latency_is_by_the_gates_clock_in_real_time_and_else_by_the_log(
     drive.tick(None)
     for position, entry in enumerate(drive.entries):
         latencies.note(entry, at(0.002 * position))
-    frames = Story(domain, drive.entries, latencies).episodes()[0]["frames"]
+    frames = Playback(domain, drive.entries, latencies).episodes()[0]["frames"]
     assert [frame.get("latency") for frame in frames] == [expected_ms, None]
 
 
@@ -423,5 +423,5 @@ def test_a_report_lets_go_of_readings_as_it_reads(domain):
             yield Entry("pilot", tick, tick * 10**9, request)
             held.append(sum(image() is not None for image in images))
 
-    (episode,) = Story(domain, entries()).episodes()
+    (episode,) = Playback(domain, entries()).episodes()
     assert (max(held), sum("shapes" in frame for frame in episode["frames"])) == (1, 20)

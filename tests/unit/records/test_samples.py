@@ -20,8 +20,8 @@ from twinpilot.config.building import (
     build_pilot,
     build_policy,
     build_simulator,
+    check_faults,
 )
-from twinpilot.config.faults import check_faults
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
 from twinpilot.config.vehicles import build_vehicle, vehicle_context

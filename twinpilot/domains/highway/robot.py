@@ -19,7 +19,7 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
 from twinpilot.vehicles.frames import JumpDetector, in_world
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
-from twinpilot.vehicles.topics.fields import WORLD_FRAME, cloud_rows, stamp_ns_of
+from twinpilot.vehicles.topics.messages import WORLD_FRAME, cloud_rows, stamp_ns_of
 from twinpilot.vehicles.topics.poses import poses_for
 
 TRACKING_PERIOD_S = 0.05

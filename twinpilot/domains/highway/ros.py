@@ -14,7 +14,7 @@ from twinpilot.domains.highway.sensors import CARS
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.nodes.messages import SimulatedMessages, Values, header
 from twinpilot.runtime.types import FloatArray, Readings
-from twinpilot.vehicles.topics.fields import BODY_FRAME
+from twinpilot.vehicles.topics.messages import BODY_FRAME
 
 _FIELDS = ("x", "y", "z", "vx", "vy")
 _PLANAR = (0, 1, 3, 4)

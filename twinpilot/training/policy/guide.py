@@ -17,11 +17,9 @@ from twinpilot.config.loading import overridden
 from twinpilot.config.planning import build_planner, planner_context
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining
-from twinpilot.guidance.cases import CaseStore
 from twinpilot.guidance.language import worded_actions
 from twinpilot.guidance.quantities import quantities_of
-from twinpilot.guidance.replay import NEIGHBOURS, votes_at
-from twinpilot.guidance.verified import Case
+from twinpilot.guidance.replay import NEIGHBOURS, Case, CaseStore, votes_at
 from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.protocols import Proposer, never_stale
 from twinpilot.runtime.actions import Discrete

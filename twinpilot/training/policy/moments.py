@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.guidance.quantities import quantities_of
-from twinpilot.guidance.verified import Case
+from twinpilot.guidance.replay import Case
 from twinpilot.records.finding import naming, readable, records_of
 from twinpilot.records.following import BEFORE_A_CRASH_S, PilotFollower, PilotTick
 from twinpilot.records.reader import GAP

@@ -20,7 +20,7 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.policies.predictor import hazards_of
 from twinpilot.records.following import GateFollower, is_shutdown
 from twinpilot.records.reader import GAP, Record
-from twinpilot.run.replay_parts import Parts
+from twinpilot.run.replay_setup import ReplaySetup
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import safest
@@ -186,7 +186,7 @@ class Collector:
         self._rows: list[tuple[NDArray[np.float32], float, float, bool, int]] = []
         self.episodes: dict[tuple[Record, int], bool] = {}
 
-    def add(self, record: Record, parts: Parts) -> None:
+    def add(self, record: Record, parts: ReplaySetup) -> None:
         scenario, domain, hazards = parts.scenario, parts.domain, hazards_of(parts.domain)
         rollouts = Rollouts(scenario, domain, self._horizon_s, self._rng) if self._count else None
 

@@ -29,7 +29,7 @@ from twinpilot.policies.predictor import (
 )
 from twinpilot.records.finding import first_parts, warn_of_losses
 from twinpilot.records.reader import Record
-from twinpilot.run.replay_parts import Parts
+from twinpilot.run.replay_setup import ReplaySetup
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.torch_export import export
@@ -167,12 +167,12 @@ def train_predictor(
 
 def _open(
     paths: Sequence[Path], overrides: Mapping[str, Any], trusted: bool
-) -> list[tuple[Record, Parts]]:
+) -> list[tuple[Record, ReplaySetup]]:
     # File by file, or a folder's unfinished records would be left out, and with them the crash.
     files = [file for path in paths for file in sorted(path.glob("*.mcap")) or [path]]
     settings, runs = {**overrides, "gate.predictor": None}, []
     for record in map(Record, first_parts(files, logger.warning)):
-        parts = Parts(record, settings, logger.warning, trusted=trusted)
+        parts = ReplaySetup(record, settings, logger.warning, trusted=trusted)
         runs.append((record, parts))
         if parts.domain.hazards is None:
             raise InputError(f"{record.path}: its domain, '{parts.domain.name}', has no predictor")

@@ -15,7 +15,7 @@ from twinpilot.runtime.standard_readings import GEOMETRY, SCAN
 from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.robot import DOWN, UP, SensorFusion
-from twinpilot.vehicles.topics.fields import read_range
+from twinpilot.vehicles.topics.messages import read_range
 
 # Of PRX1_TYPE: the lidars that see all round (RPLidar, SF40C, LD06), and the simulators'.
 ALL_ROUND, FED_BY_MAVLINK = (5, 7, 16, 10, 12), 2

@@ -13,6 +13,7 @@ from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.types import Setpoint
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.drivetrain import refuse_low_level
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
 from twinpilot.vehicles.mavlink.commands import Streams
@@ -23,7 +24,6 @@ from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import Signer, signing_key
 from twinpilot.vehicles.mavlink.telemetry import FIX_3D
 from twinpilot.vehicles.mavlink.transport import Transport, open_transport
-from twinpilot.vehicles.outputs import refuse_low_level
 from twinpilot.vehicles.robot import BodySpec, RangingRobot
 
 

@@ -25,7 +25,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
-from twinpilot.vehicles.topics.fields import StateSource, type_name
+from twinpilot.vehicles.topics.messages import StateSource, type_name
 
 # Humble's bags hold no definitions, and this is the one that rosbags does not know.
 _ACKERMANN = {

@@ -9,7 +9,7 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Point
 from twinpilot.vehicles.robot import RangingRobot
-from twinpilot.vehicles.topics.fields import WORLD_FRAME, StateSource, xyz
+from twinpilot.vehicles.topics.messages import WORLD_FRAME, StateSource, xyz
 
 GOAL_TOPIC, GOAL_TYPE = "goal_pose", "geometry_msgs/PoseStamped"
 

@@ -13,7 +13,7 @@ from twinpilot.runtime.standard_readings import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, nanoseconds
 from twinpilot.vehicles.frames import angles, levelled, levelling, turning, wrapped, yaw_rate
 from twinpilot.vehicles.settings import VehicleSettings
-from twinpilot.vehicles.topics.fields import stamp_ns_of, xyz, xyzw
+from twinpilot.vehicles.topics.messages import stamp_ns_of, xyz, xyzw
 
 DIFFERENCE_S = 0.08
 POSES_KEPT = 200

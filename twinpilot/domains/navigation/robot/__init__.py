@@ -18,7 +18,7 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
 from twinpilot.vehicles.robot import BodySpec
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
-from twinpilot.vehicles.topics.fields import WORLD_FRAME, stamp_ns_of
+from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of
 from twinpilot.vehicles.topics.poses import poses_for
 
 

@@ -13,7 +13,7 @@ from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, depth_readings
 from twinpilot.domains.navigation.settings import MOST_BEAMS, NavigationSettings, ScanSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings
-from twinpilot.vehicles.topics.fields import cloud_rows, read_range
+from twinpilot.vehicles.topics.messages import cloud_rows, read_range
 
 VERTICAL_TOPICS = ("range_down", "range_up")
 LONGEST_SWEEP_S = 0.5

@@ -41,7 +41,7 @@ from twinpilot.runtime.types import (
     nanoseconds,
 )
 from twinpilot.runtime.types import Point as Place
-from twinpilot.vehicles.topics.fields import WORLD_FRAME
+from twinpilot.vehicles.topics.messages import WORLD_FRAME
 
 REFRESH_PERIOD_S = 0.2
 MAP_PERIOD_S = 1.0

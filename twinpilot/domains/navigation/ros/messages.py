@@ -25,7 +25,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.messages import SimulatedMessages, header
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.vehicles.frames import levelling
-from twinpilot.vehicles.topics.fields import BODY_FRAME
+from twinpilot.vehicles.topics.messages import BODY_FRAME
 
 SCAN_FRAME = "laser"
 

@@ -34,7 +34,7 @@ class _Header(BaseModel):
     sha256: dict[str, str | None] = {}
 
 
-class Parts:
+class ReplaySetup:
     """A record's scenario, domain, pilot and gate, built again with any overrides.
 
     `warn` is told of each model that is not the recorded one.

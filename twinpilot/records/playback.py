@@ -146,7 +146,7 @@ def joined(occurrences: Iterable[Occurrence], period_s: float) -> list[Span]:
     return spans
 
 
-class Story:
+class Playback:
     """A journal's episodes and incidents, as plain data for the page and the animation.
 
     `latencies` are looked at only once all the entries have been read.
