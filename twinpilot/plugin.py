@@ -56,11 +56,11 @@ from twinpilot.runtime.types import (
 from twinpilot.runtime.vehicle import (
     Armable,
     Incident,
+    MissionJudge,
     Simulator,
     Status,
     Taskmaster,
     Transition,
-    Umpire,
     Vehicle,
 )
 from twinpilot.vehicles.context import VehicleContext
@@ -83,7 +83,7 @@ __all__ = [  # noqa: RUF022
     # A guidance source.
     "GuidanceSource", "Suggestion",
     # A simulator, or a real vehicle.
-    "Simulator", "Transition", "Taskmaster", "Umpire", "Orders",
+    "Simulator", "Transition", "Taskmaster", "MissionJudge", "Orders",
     "Vehicle", "VehicleContext", "VehicleSettings", "Status", "Incident", "Armable",
     "Drivetrain", "Motion",
 ]  # fmt: skip

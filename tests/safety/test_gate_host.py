@@ -371,6 +371,33 @@ def test_a_damaged_message_is_named_once_and_gets_the_backup():
     assert bench.changes()[2] == "backup (fault: invalid_state it is torn)"
 
 
+def test_damage_outlasts_a_state_that_the_gate_ignores_and_is_news_again_after_a_good_tick():
+    bench = Bench().driving()
+    for incidents in (1, 2):
+        for _ in range(3):
+            bench.host.receive(Damage("it is torn"), bench.now_ns)
+            bench.host.receive(State(0, bench.now_ns, track.seen()), bench.now_ns)  # a repeat
+            assert bench.run(0.1) == [("send", STOP)]
+        assert (len(bench.heard(Incident)), bench.run(0.1)) == (incidents, [("send", GO)])
+
+
+def test_damage_outside_an_episode_is_named_and_keeps_nobody_from_engaging():
+    bench = Bench().driving()
+    bench.host.receive(Damage("one"), bench.now_ns)
+    bench.press("disengage")
+    bench.host.receive(Damage("two"), bench.now_ns)
+    assert [each.text for each in bench.driving().heard(Incident)] == ["one", "two"]
+
+
+def test_a_domain_whose_check_raises_refuses_engaging_and_missions_by_name():
+    bench = Bench().driving()
+    bench.domain.sensors.fault = broken
+    bench.host.hear("max 1 m/s", bench.now_ns)
+    assert "no valid state" in replies(bench)[0]
+    bench.press("disengage")
+    assert bench.press("engage") == UNPLUGGED.text
+
+
 @pytest.mark.parametrize("over", [0, 1])
 def test_a_state_too_large_for_any_transport_is_a_named_fault(over):
     bench = Bench().driving()
@@ -442,8 +469,15 @@ def test_a_simulator_begins_with_its_goal_and_its_mission_and_then_hears_early_w
     (first,) = simulation.heard(Instruction)
     assert (simulation.heard(Goal), first.text) == ([Goal(0, (4.0, 0.0))], "max 3 m/s")
     simulation.host.receive(Briefing.of(first), simulation.now_ns)
-    assert [simulation.tick(), simulation.tick()] == [[GO], [STOP]]
     assert simulation.heard(Instruction)[-1].text == "max 2 m/s"
+    assert simulation.tick() == [STOP]
+
+
+def test_early_words_are_heard_as_soon_as_there_is_a_state():
+    simulation = Simulation()
+    simulation.host.hear("max 2 m/s", simulation.now_ns)
+    simulation.start(0, track.seen()).host.poll(simulation.now_ns)
+    assert (len(simulation.heard(Instruction)), simulation.tick()) == (1, [STOP])
 
 
 def test_a_simulators_emergency_stop_holds_within_its_episode():

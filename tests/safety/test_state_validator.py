@@ -59,9 +59,9 @@ def test_what_is_in_doubt_is_not_remembered_and_a_leap_wipes_the_rest(domain, se
     ],
 )
 def test_older_stamps_are_a_new_clock_once_they_have_risen(domain, stamps, last_ns, admitted):
-    perception = StateValidator(domain)
+    validator = StateValidator(domain)
     events = zip((100, *stamps), (at(1), at(2), at(2.5), last_ns), strict=True)
-    assert [perception.admits(*event) for event in events] == [True, False, False, admitted]
+    assert [validator.admits(*event) for event in events] == [True, False, False, admitted]
 
 
 def test_on_a_new_clock_proposals_count_again_and_the_past_is_forgotten(domain):

@@ -11,8 +11,9 @@ import pytest
 from support import TWINPILOT, environment, events, flags, is_alive, wait_until
 from support.peers.plain import SETTINGS
 
-from twinpilot.config.loading import load_scenario
+from twinpilot.config.loading import SHIPPED, load_scenario
 from twinpilot.records.reader import Record
+from twinpilot.run.console import file_to_swap_in
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.types import Command
 
@@ -34,6 +35,14 @@ def test_changing_the_vehicle_drops_the_last_ones_keys_and_its_timeout():
 def test_a_simulator_and_a_vehicle_are_never_taken_for_each_other(here, settings, message):
     done = here("run", "rover", *flags(settings))
     assert (done.returncode, message in done.stderr) == (2, True)
+
+
+def test_only_a_files_name_keeps_a_line_from_the_gate(tmp_path):
+    (spaced := tmp_path / "my policy.onnx").touch()
+    for name in (str(spaced), "missing.onnx"):
+        assert file_to_swap_in(f"Policy  {name}") == name
+    for line in ("policy is wrong, stop using new.onnx", "policy stop", "policy", "stop a.onnx"):
+        assert file_to_swap_in(line) == ""
 
 
 def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_running(tmp_path):
@@ -66,6 +75,8 @@ def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_runnin
         type_until(b"", "Go to dock, and hold there. To start")
         type_until(b"goal nan \xff", "write it like")
         type_until(b"confirm", "goal reached")
+        type_until(b"policy missing.onnx", "there is no file")
+        type_until(f"policy {SHIPPED}/rover.onnx".encode(), "now driving with")
         type_until(b"goal is blocked, wait!", "Stopping.")
         type_until(b"goal 3 4", "a goal lifts no stop")
         type_until(b"la " * 2000 + b"E-STOP!", "emergency_stop (stop)")

@@ -15,7 +15,7 @@ from twinpilot.acceptance.simulator import FULL, POLL_S, PX4, FlightMode, Simula
 from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.processes.channel import LineReader
-from twinpilot.processes.supervisor import python_command, see_out
+from twinpilot.processes.supervisor import python_command, wait_or_kill
 from twinpilot.runtime.engagement import DRIVING, LATCHED_MODES, Mode
 from twinpilot.runtime.settings import GateSettings
 from twinpilot.runtime.types import Point
@@ -167,7 +167,7 @@ class Rig:
                     self.wait(PATIENCE_S, lambda: self.console.ended)
                 finally:
                     self._consoles = []
-                    see_out(self.console.process)
+                    wait_or_kill(self.console.process)
 
     # What the pilot does.
 

@@ -23,6 +23,7 @@ from twinpilot.missions.replies import (
 from twinpilot.missions.stop_words import StopCall, stop_call
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Cause, Engagement, Mode
+from twinpilot.runtime.state_validator import fault_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -87,7 +88,9 @@ class _Unconfirmed(NamedTuple):
 
 
 class MissionIntake:
-    """While it is `halted`, only the operator's own words can set the vehicle going.
+    """Turns the operator's words into outcomes, and keeps the mission and the stop in force.
+
+    While it is `halted`, only the operator's own words can set the vehicle going.
 
     With `to_confirm`, which tells the operator how, no mission starts until it is confirmed. With
     `keeps_early_words`, those that come before the vehicle's first state wait for it.
@@ -325,7 +328,7 @@ class MissionIntake:
             return NOT_ENGAGED
         if not needs_reading:
             return ""
-        if not instruction.readings or self._domain.sensors.fault(instruction.readings):
+        if not instruction.readings or fault_in(self._domain, instruction.readings):
             return "there is no valid state to check it against"
         if self._is_reading(asked.since_ns):
             return "the last instruction is still being read; say this one again"

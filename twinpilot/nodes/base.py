@@ -49,7 +49,9 @@ _IN_ORDER = QoSProfile(depth=100)
 _INTERNAL_QOS = {
     "from_simulator": _IN_ORDER,
     "from_gate": _IN_ORDER,
-    "state": LATEST,  # apart from the gate's other messages, so that a slow pilot skips states
+    # States go apart from all else, so that a node that has fallen behind skips to the newest.
+    "sensed": LATEST,
+    "state": LATEST,
     "from_pilot": _IN_ORDER,
     # A lost one would be out of date before it was sent again, and the gate's timer answers for it.
     "proposal": QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT),
@@ -70,14 +72,14 @@ Health = tuple[bytes, str, dict[str, object]]
 
 
 @dataclass
-class _Chore:
+class _PeriodicTask:
     period_ns: int
     do: Callable[[], None]
     due_ns: int
 
 
 class TwinpilotNode(Node):  # type: ignore[misc]
-    """A node of ours. `spin` in `main` runs its callbacks, and between them its `chores`."""
+    """A node of ours. `spin` in `main` runs its callbacks, and between them its periodic tasks."""
 
     name: ClassVar[str]
     linger_s: ClassVar[float] = 0.0  # once told to stop, it listens until it is quiet for this long
@@ -95,7 +97,7 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self._internal = "_twinpilot/simulated" if simulated else "_twinpilot"
         self._collector: Collector | None = None
         self.finished = self._tick_over = False
-        self._chores: list[_Chore] = []
+        self._tasks: list[_PeriodicTask] = []
         self.shortest_period_ns = nanoseconds(DIAGNOSTICS_PERIOD_S)
         self._senders: dict[str, Any] = {}
         self._packet = UInt8MultiArray()  # filled anew for each message, which is quicker
@@ -118,23 +120,23 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         """Ask for real-time treatment, as a real vehicle's pilot, gate and watchdog do."""
         self._collector = start_keeping_time(self.name, self.get_logger().warning)
 
-    def every(self, period_s: float, chore: Callable[[], None]) -> None:
+    def every(self, period_s: float, task: Callable[[], None]) -> None:
         """Do something regularly, on the monotonic clock, since simulated time may stop.
 
         A ROS timer would do, but each one makes the executor slower to wake for every message.
         """
         period_ns = nanoseconds(period_s)
         self.shortest_period_ns = min(self.shortest_period_ns, period_ns)
-        self._chores.append(_Chore(period_ns, chore, now_ns() + period_ns))
+        self._tasks.append(_PeriodicTask(period_ns, task, now_ns() + period_ns))
 
-    def chores(self) -> None:
+    def run_periodic_tasks(self) -> None:
         """Do what is due between two callbacks, but in a pause between ticks if one comes soon."""
         quiet = now_ns() - self.last_heard_ns > QUIET_NS
         put_off_ns = 0 if quiet else 2 * self.shortest_period_ns
-        for chore in self._chores:
-            if now_ns() >= chore.due_ns + put_off_ns:
-                chore.due_ns = max(chore.due_ns + chore.period_ns, now_ns())
-                chore.do()
+        for task in self._tasks:
+            if now_ns() >= task.due_ns + put_off_ns:
+                task.due_ns = max(task.due_ns + task.period_ns, now_ns())
+                task.do()
         if self._collector is not None:
             self._collector.rest(tick_over=self._tick_over)
         self._tick_over = False

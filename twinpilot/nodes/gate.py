@@ -79,9 +79,11 @@ class GateNode(TwinpilotNode):
         self._commands = self.create_publisher(sink.message_type, sink.topic, LATEST)
         stamp_ns = 0
 
-        def on_message(message: Message) -> None:
+        def on_state(message: Message) -> None:
             nonlocal stamp_ns
             if isinstance(message, State):
+                if message.episode != self._host.episode:
+                    return  # it and an episode's start have overtaken each other
                 stamp_ns = message.stamp_ns
             self._receive(message)
 
@@ -93,7 +95,8 @@ class GateNode(TwinpilotNode):
             commanding = bool(self._commands.get_subscription_count())
             return heard and commanding and not self._host.pilot_objection(now_ns())
 
-        self.listen("from_simulator", on_message)
+        self.listen("from_simulator", self._receive)
+        self.listen("sensed", on_state)
         self.say_when_ready(is_ready)
         # `ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun.
         intake = MissionIntake(self.domain, keeps_early_words=True)

@@ -30,7 +30,7 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
 
 
 def spin(node: Any, until: Callable[[], bool]) -> None:
-    """Run a node's callbacks one at a time, and its chores between them."""
+    """Run a node's callbacks one at a time, and its periodic tasks between them."""
     executor = require("rclpy.executors").SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
     # Always the same, or rclpy would forget which callbacks are ready, and could starve the last.
@@ -38,7 +38,7 @@ def spin(node: Any, until: Callable[[], bool]) -> None:
     try:
         while not until():
             executor.spin_once(timeout_sec=timeout_s)
-            node.chores()
+            node.run_periodic_tasks()
     finally:
         executor.remove_node(node)
         executor.shutdown()  # left to the garbage collector, it may print a traceback on exit

@@ -15,7 +15,7 @@ from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message
 from twinpilot.runtime.pilot_host import PilotPorts
-from twinpilot.runtime.types import GoalChange, Proposal, State
+from twinpilot.runtime.types import NO_EPISODE, GoalChange, Proposal, State
 
 POLICY = "policy"
 POLL_PERIOD_S = 0.05
@@ -82,12 +82,13 @@ class PilotNode(TwinpilotNode):
         if isinstance(news, Notice):
             self.get_logger().warning(news.text)
         else:
-            self.get_logger().info(news.fate.replace("_", " "))
+            self.get_logger().info(str(news))
 
     def _poll(self) -> None:
-        # A real vehicle may be driven with no recorder.
-        if self.heard("proposal") and (self.heard("journal") or not self.scenario.simulated):
-            self._host.poll(now_ns())
+        # A simulation waits for its recorder to start with. Nothing else needs one.
+        starting = self.scenario.simulated and self._host.episode == NO_EPISODE
+        if self.heard("proposal") and (self.heard("journal") or not starting):
+            self._host.poll(now_ns(), planner_in_reach=self.heard("to_planner"))
         if (reply := self._loader.poll(now_ns())) is None:
             return
         self._refusal = "" if reply.accepted else reply.text

@@ -57,7 +57,7 @@ class VehicleNode(TwinpilotNode):
         self._announced = self._started = self._step_due = self._overdue = False
         self._heartbeats: dict[str, Heartbeat] = {}
         self._episode = self._new_episode(0)
-        self.offer("from_simulator", "faults", "journal")
+        self.offer("from_simulator", "sensed", "faults", "journal")
         for topic in ("from_gate", "from_pilot", "ready"):
             self.listen(topic, self._overhear)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
@@ -115,7 +115,7 @@ class VehicleNode(TwinpilotNode):
 
     def _wait_for_nodes(self) -> None:
         waited_s, awaited = (now_ns() - self._waiting_since_ns) * 1e-9, self._awaited()
-        if not awaited and self.heard("from_simulator", "journal"):
+        if not awaited and self.heard("from_simulator", "sensed", "journal"):
             self._announce()
         elif awaited == ["planner"]:  # it may take as long as it likes, since it may be downloading
             self._give_up_ns = now_ns() + nanoseconds(FIRST_WAIT_S)
@@ -157,7 +157,7 @@ class VehicleNode(TwinpilotNode):
         self._sensed_ns = self._time()
         self._stamp_ns = self._sensed_ns + skew_ns
         if readings is not None:
-            self.send("from_simulator", State(episode.index, self._stamp_ns, readings))
+            self.send("sensed", State(episode.index, self._stamp_ns, readings))
             self._publish_sensors(readings)
         # After a stall it takes up the rhythm from now, rather than rushing to catch up.
         late = now_ns() - self._next_state_ns > max(self._period_ns // 10, nanoseconds(JITTER_S))

@@ -35,7 +35,10 @@ class Child(NamedTuple):
 
 
 class Supervisor:
-    """Call `check` often. Until `moving` is set, any child's end or bad input ends the run."""
+    """A run's child processes, and what is to be done when each one ends.
+
+    Call `check` often. Until `moving` is set, any child's end or bad input ends the run.
+    """
 
     def __init__(self, children: Sequence[Child]) -> None:
         self._processes = {child: child.start() for child in children}
@@ -63,7 +66,7 @@ class Supervisor:
         """End the children in the order given. `meanwhile` may read their last words."""
         for process in self._processes.values():
             process.terminate()
-            see_out(process, meanwhile)
+            wait_or_kill(process, meanwhile)
 
     def raise_failures(self) -> None:
         """Raise the error that the run ends with, if a child refused its input or failed."""
@@ -103,7 +106,7 @@ def start_child(program: str, label: str, arguments: Sequence[str] = (), **pipes
     )
 
 
-def see_out(process: Process, meanwhile: Callable[[], None] = lambda: None) -> None:
+def wait_or_kill(process: Process, meanwhile: Callable[[], None] = lambda: None) -> None:
     """Wait for a child that is leaving, and kill it if it takes too long."""
     give_up_s = time.monotonic() + GRACE_S
     while process.poll() is None and time.monotonic() < give_up_s:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 import subprocess
@@ -82,12 +83,22 @@ def _start(name: str, run: Run, peer: socket.socket, channels: dict[str, Channel
     return process
 
 
+def file_to_swap_in(line: str) -> str:
+    """Give the file that a line names as the next policy, or nothing if it may be other words.
+
+    All else goes to the gate, which has to hear "policy is wrong, stop using new.onnx".
+    """
+    word, _, name = line.partition(" ")
+    name = name.strip()
+    names_a_file = os.path.isfile(os.path.expanduser(name)) or re.fullmatch(r"\S+\.onnx", name)
+    return name if word.lower() == "policy" and names_a_file else ""
+
+
 def _pass_typed_lines(keyboard: LineReader, channels: dict[str, Channel]) -> None:
     for line in [] if keyboard.closed else keyboard.lines():
         text = line.decode(errors="replace").strip()
-        # Only a file's name will do, so that "policy is wrong, stop" still reaches the gate.
-        if swap := re.fullmatch(r"policy\s+(.+\.onnx)", text, re.IGNORECASE):
-            channels["pilot"].post(Text(swap[1]))
+        if file := file_to_swap_in(text):
+            channels["pilot"].post(Text(file))
         elif text:
             channels["gate"].post(Text(abridged(text)))
     for channel in channels.values():

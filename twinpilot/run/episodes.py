@@ -20,7 +20,7 @@ from twinpilot.runtime.types import (
     Point,
     Setpoint,
 )
-from twinpilot.runtime.vehicle import Simulator, Taskmaster, Umpire
+from twinpilot.runtime.vehicle import MissionJudge, Simulator, Taskmaster
 from twinpilot.sim.faults.vehicle import Faults, Sensed
 
 MISSION_REFUSED = "mission_refused"
@@ -112,7 +112,7 @@ class Episode:
 
     def _assign(self, orders: Orders) -> None:
         self._on_mission |= bool(orders.stops)
-        if isinstance(self._simulator, Umpire):
+        if isinstance(self._simulator, MissionJudge):
             self._simulator.assign(orders)
 
 

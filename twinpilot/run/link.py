@@ -139,7 +139,7 @@ class _PilotProcess:
         states = [each for each in messages if isinstance(each, State)]
         for message in messages:
             # A pilot that has fallen behind would stay behind, were it to answer old states.
-            if not isinstance(message, State) or message is states[-1]:
+            if not isinstance(message, State) or message is states[-1] or message.fault:
                 self._host.from_gate(message, monotonic_ns())
                 self.tick_over = isinstance(message, Command)
 
@@ -164,7 +164,7 @@ class _PilotProcess:
         self._host.from_planner(message, monotonic_ns())
 
     def _tell(self, news: GoalChange | Notice | Reply) -> None:
-        text = news.fate.replace("_", " ") if isinstance(news, GoalChange) else news.text
+        text = str(news) if isinstance(news, GoalChange) else news.text
         self._console.post(Text(text))
 
 
@@ -194,8 +194,10 @@ def _serve(name: str, process: _Process, console: Channel, peer: Channel) -> Non
             wait_for([peer, console], process.poll_s)
             process.from_peer(peer.receive())
             for line in console.receive():
-                if not isinstance(line, Text):  # it is damaged, and may have been a call to stop
+                if not isinstance(line, Text):
                     process.from_peer([line])
+                    if name == "gate":  # it is damaged, and may have been a call to stop
+                        process.obey("halt")
                 elif refusal := process.obey(line.text):
                     console.post(Text(f"Refused: {refusal}."))
             process.poll()

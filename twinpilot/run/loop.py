@@ -87,9 +87,10 @@ class GoalFollower:
 
 
 class Loop:
-    """Call `reset` or `start`, then one of the `tick` methods for every state.
+    """Both hosts in this process, with the planner's process beside them.
 
-    `overhear` is shown each message between the hosts, as a simulator's node is under ROS.
+    Call `reset` or `start`, then one of the `tick` methods for every state. `overhear` is shown
+    each message between the hosts, as a simulator's node is under ROS.
     """
 
     def __init__(

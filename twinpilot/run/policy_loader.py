@@ -13,7 +13,7 @@ from twinpilot.runtime.types import Reply, Swap
 
 
 class PolicyLoader:
-    """`file` is the policy in use. Call `poll` often, in the pilot's own thread."""
+    """Loads one policy at a time. `file` is that in use. Call `poll` in the pilot's thread."""
 
     def __init__(self, scenario: Scenario, host: PilotHost) -> None:
         self._scenario, self._host = scenario, host

@@ -48,7 +48,7 @@ def encode(*messages: Message) -> bytes:
         body = _serialize([_row(each) for each in messages])
         if len(body) > LARGEST_PACKET_BYTES:
             raise CodecError(f"it has {len(body):,} bytes, past {LARGEST_PACKET_BYTES:,}")
-    except (OverflowError, TypeError, ValueError) as error:
+    except (msgspec.EncodeError, OverflowError, TypeError, ValueError) as error:
         return encode(Damage(f"a message could not be sent: {error!s:.200}"))
     return crc32(body).to_bytes(_CHECKSUM_BYTES, "little") + body
 
@@ -60,7 +60,7 @@ def decode(packet: bytes | bytearray | memoryview) -> list[Message]:
         if crc32(body) != int.from_bytes(checksum, "little"):
             raise CodecError("its checksum is wrong")
         return [_message(*row) for row in _DECODER.decode(body)]
-    except (RecursionError, ValueError) as error:
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
         return [Damage(f"a message between processes is damaged: {error!s:.200}")]
 
 

@@ -81,9 +81,10 @@ class HostSettings(NamedTuple):
 
 
 class GateHost:
-    """Each spell of driving or shadowing is an episode. Call `poll` every few milliseconds.
+    """The gate, with the engagement, the operator's words and the one link to the vehicle.
 
-    A person engages a real vehicle. A simulator engages itself, with a `Start` for each episode.
+    Call `poll` every few milliseconds. Each spell of driving or shadowing is an episode. A person
+    engages a real vehicle, and a simulator engages itself with a `Start` for each episode.
     """
 
     def __init__(
@@ -109,7 +110,9 @@ class GateHost:
         self._pilot_objection, self._pilot_heard_ns = NO_PILOT, -math.inf
         self._setpoint: Setpoint = ()
         self._last_resort = domain.standstill(())
-        self._sent_ns, self._trouble, self._send_error, self._damage = -math.inf, "", "", ""
+        self._sent_ns, self._trouble, self._send_error = -math.inf, "", ""
+        self._damage = ""  # a fault of each state, until the backup manoeuvre has answered it
+        self._damage_told = ""  # so that damage which lasts is one incident
         self._measured: tuple[float, ...] = ()
         self._answered = False  # whether the gate has given a command in this episode
         self.episode = NO_EPISODE
@@ -136,13 +139,13 @@ class GateHost:
             self._pilot_objection, self._pilot_heard_ns = message.objection, now_ns
         elif isinstance(message, Briefing):
             self._carry_out(self.intake.receive(message, now_ns), now_ns)
+            self._hear_early_words(now_ns)  # at once, since they may be a call to stop
         elif isinstance(message, Goal):
             self.head_for(message.position, now_ns)
         elif isinstance(message, Start):
             self._start(message, now_ns)
-        elif isinstance(message, Damage) and message.text != self._damage:
-            self._damage = message.text
-            self._report(Incident("damaged_message", message.text), now_ns)
+        elif isinstance(message, Damage):
+            self._on_damage(message.text, now_ns)
 
     def poll(self, now_ns: int) -> None:
         """Read the vehicle's link, run the timers, and repeat the setpoint if that is due."""
@@ -157,8 +160,7 @@ class GateHost:
         elif self._is_real and self._gate.due_ns == math.inf and self._readiness.is_silent(now_ns):
             self._fault(str(Reason.STATE_TIMEOUT), now_ns)  # the gate waits for a first state
         self._keep_sending(now_ns)
-        if early := self.intake.take_early_words(self.readings, now_ns):
-            self._carry_out(early, now_ns)
+        self._hear_early_words(now_ns)
 
     def close(self, now_ns: int) -> None:
         """Let go of the vehicle. A takeover that has come but was not yet read still counts."""
@@ -228,7 +230,7 @@ class GateHost:
     def _on_state(self, state: State, now_ns: int) -> None:
         fault = state.fault or self._damage or self._send_error or self._status.fault
         state = _within_limit(replace(state, episode=self.episode, fault=fault))
-        self.readings, self._damage = state.readings, ""
+        self.readings = state.readings
         self._readiness.note(state, now_ns)
         if self.episode != NO_EPISODE:
             self._to_pilot(state)
@@ -245,9 +247,18 @@ class GateHost:
         if command.notice:
             self._to_operator(Incident(GATE_NOTICE, command.notice))
         if command.answers_a_fault:
+            self._damage = ""
             self._fault(f"{command.reason} {self._status.fault or command.detail}".strip(), now_ns)
         else:
+            self._damage_told = ""
             self._change(Cause.RECOVERED, now_ns)
+
+    def _on_damage(self, text: str, now_ns: int) -> None:
+        if self.episode != NO_EPISODE:
+            self._damage = text
+        if text != self._damage_told:
+            self._damage_told = text
+            self._report(Incident("damaged_message", text), now_ns)
 
     def _send(self, setpoint: Setpoint, now_ns: int) -> None:
         self._setpoint, self._sent_ns = setpoint, now_ns
@@ -291,6 +302,10 @@ class GateHost:
             self._to_pilot(outcome.instruction)
         else:
             self.receive(Briefing.of(outcome.instruction, refusal=NO_PILOT), now_ns)
+
+    def _hear_early_words(self, now_ns: int) -> None:
+        if outcome := self.intake.take_early_words(self.readings, now_ns):
+            self._carry_out(outcome, now_ns)
 
     def _hears_pilot(self, now_ns: int) -> bool:
         return now_ns - self._pilot_heard_ns <= nanoseconds(PILOT_SILENT_S)
@@ -361,7 +376,7 @@ class GateHost:
             self.open_with(start.opening, now_ns)
 
     def _begin(self, episode: int, now_ns: int) -> None:
-        self.episode, self._answered = episode, False
+        self.episode, self._answered, self._damage = episode, False, ""
         self._gate.handle(Reset(episode, self.mode is Mode.SHADOW, self._measured), now_ns)
         self._to_pilot(Reset(episode))
         self._carry_out(self.intake.begin(episode), now_ns)

@@ -45,10 +45,11 @@ class PilotPorts(NamedTuple):
 
 
 class PilotHost:
-    """Call `poll` several times a second, so that the gate's host knows the pilot to be alive.
+    """The pilot, with all that passes between it, the gate's host and the planner.
 
-    With `needs_planner`, driving waits until the planner has started. With `state_period_s`, the
-    planner is shown a state that often.
+    Call `poll` several times a second, so that the gate's host knows the pilot to be alive. With
+    `needs_planner`, driving begins only while the planner runs. With `state_period_s`, the planner
+    is shown a state that often.
     """
 
     def __init__(
@@ -61,7 +62,7 @@ class PilotHost:
     ) -> None:
         self._pilot, self._ports = pilot, ports
         self._planner_journal = Journal("planner", ports.journal)
-        self._objection = NO_PLANNER if needs_planner else ""
+        self._needs_planner, self._planner_started = needs_planner, False
         self._state_period_ns = nanoseconds(state_period_s) if state_period_s else None
         self._shown_stamp_ns: int | None = None
         self._heartbeat_due_ns = -math.inf
@@ -98,11 +99,12 @@ class PilotHost:
         self._ask_pilot(swap, now_ns)
         self._ports.to_planner(swap)
 
-    def poll(self, now_ns: int) -> None:
+    def poll(self, now_ns: int, *, planner_in_reach: bool = True) -> None:
         """Send a heartbeat if one is due."""
         if now_ns >= self._heartbeat_due_ns:
             self._heartbeat_due_ns = now_ns + nanoseconds(HEARTBEAT_S)
-            self._ports.to_gate(Heartbeat("pilot", self.episode, self._objection))
+            waits = self._needs_planner and not (self._planner_started and planner_in_reach)
+            self._ports.to_gate(Heartbeat("pilot", self.episode, NO_PLANNER if waits else ""))
 
     def _ask_pilot(self, event: PilotEvent, now_ns: int) -> None:
         for output in self._pilot.handle(event, now_ns):
@@ -129,8 +131,9 @@ class PilotHost:
 
     def _on_notice(self, notice: Notice, now_ns: int) -> None:
         self._planner_journal.note(now_ns, notice)
+        if notice.code in ("ready", "restart"):
+            self._planner_started, self._heartbeat_due_ns = notice.code == "ready", -math.inf
         if notice.code == "ready":
-            self._objection, self._heartbeat_due_ns = "", -math.inf
             if self._swap is not None:  # a planner that starts anew has the scenario's policy
                 self._ports.to_planner(self._swap)
         elif notice.code != "world_waits":

@@ -19,22 +19,21 @@ class Readiness:
     def __init__(self, domain: Domain, settings: GateSettings) -> None:
         self._domain = domain
         self._oldest_ns = nanoseconds(domain.period_s + settings.state_timeout)
-        self._states: deque[State] = deque(maxlen=STATES_WATCHED)
+        self._stamps_ns: deque[int] = deque(maxlen=STATES_WATCHED)
         self._received_ns = 0
 
     def note(self, state: State, now_ns: int) -> None:
-        self._states.append(state)
-        self._received_ns = now_ns
+        self._stamps_ns.append(state.stamp_ns)
+        self._last, self._received_ns = state, now_ns
 
     def is_silent(self, now_ns: int) -> bool:
         return now_ns - self._received_ns > self._oldest_ns
 
     def objection(self, now_ns: int) -> str:
         """Say why not to engage now, or give an empty string."""
-        if len(self._states) < STATES_WATCHED or self.is_silent(now_ns):
+        if len(self._stamps_ns) < STATES_WATCHED or self.is_silent(now_ns):
             return "states are not coming; `twinpilot doctor` says why"
-        first, last = self._states[0], self._states[-1]
-        period_s = (last.stamp_ns - first.stamp_ns) * 1e-9 / (STATES_WATCHED - 1)
+        period_s = (self._stamps_ns[-1] - self._stamps_ns[0]) * 1e-9 / (STATES_WATCHED - 1)
         if abs(period_s / self._domain.period_s - 1) > RATE_TOLERANCE:
             return f"states come every {period_s:.3g} s, not every {self._domain.period_s:g} s"
-        return last.fault or fault_in(self._domain, last.readings)
+        return self._last.fault or fault_in(self._domain, self._last.readings)

@@ -15,8 +15,13 @@ NEW_CLOCK_NS = nanoseconds(1.0)
 
 def fault_in(domain: Domain, readings: Readings) -> str:
     """Say why readings cannot be trusted, by the domain's own checks or by what it declares."""
-    if fault := domain.sensors.fault(readings):
-        return fault
+    try:
+        return domain.sensors.fault(readings) or _undeclared(domain, readings)
+    except Exception as error:  # a domain that raises must not take the gate with it
+        return repr(error)
+
+
+def _undeclared(domain: Domain, readings: Readings) -> str:
     for name, (shape, dtype, _) in domain.readings.items():
         if (values := readings.get(name)) is None:
             continue

@@ -188,6 +188,9 @@ class GoalChange:
     stamp_ns: int
     fate: GoalFate
 
+    def __str__(self) -> str:
+        return self.fate.replace("_", " ")
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:

@@ -58,7 +58,7 @@ class Taskmaster(Protocol):
 
 
 @runtime_checkable
-class Umpire(Protocol):
+class MissionJudge(Protocol):
     """What a simulator adds to judge an episode by the operator's mission, and not its own task."""
 
     def assign(self, orders: Orders) -> None: ...

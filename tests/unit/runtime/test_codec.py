@@ -57,6 +57,11 @@ def test_messages_and_journal_entries_share_a_packet():
     assert through(PROPOSAL)[0].source is Source.POLICY
 
 
+@pytest.mark.parametrize("data", [b"", bytes(4), packet(("reset",))])
+def test_a_good_checksum_on_nonsense_is_damage(data):
+    assert [type(each) for each in codec.decode(data)] == [Damage]
+
+
 def test_half_a_surrogate_pair_costs_only_itself():
     (state,) = through(State(0, 0, {"x": np.ones(2)}, "bad \udcff byte"))
     assert (state.fault, state.readings["x"].tolist()) == ("bad ? byte", [1, 1])

@@ -17,7 +17,7 @@ from twinpilot.runtime.types import Instruction, Mission, Reset, State, Swap
 READY = Notice("ready", "uniform")
 
 
-class Wired:
+class Bench:
     def __init__(self, planner_runs=True, **settings):
         self.scenario = load_scenario("highway", {"planner.proposer": "uniform", **settings})
         self.gate, self.planner, self.told = [], [], []
@@ -31,43 +31,53 @@ class Wired:
 
 
 def test_heartbeats_say_whether_the_planner_has_started_and_which_episode_it_is():
-    wired = Wired()
+    bench = Bench()
     for now_s in (0, 0.1, 0.25):
-        wired.host.poll(at(now_s))
-    wired.host.from_planner(READY, at(0.3))
-    wired.host.poll(at(0.3))
-    wired.host.from_gate(Reset(4), at(0.31))
-    wired.host.poll(at(0.31))
+        bench.host.poll(at(now_s))
+    bench.host.from_planner(READY, at(0.3))
+    bench.host.poll(at(0.3))
+    bench.host.from_gate(Reset(4), at(0.31))
+    bench.host.poll(at(0.31))
     starting = Heartbeat("pilot", -1, NO_PLANNER)
-    assert wired.gate == [starting, starting, Heartbeat("pilot", -1), Heartbeat("pilot", 4)]
-    assert (wired.planner, wired.told) == ([Withdrawal()], [])
+    assert bench.gate == [starting, starting, Heartbeat("pilot", -1), Heartbeat("pilot", 4)]
+    assert (bench.planner, bench.told) == ([Withdrawal()], [])
+
+
+def test_a_planner_that_is_restarting_or_out_of_reach_is_an_objection_again():
+    bench = Bench()
+    bench.host.from_planner(READY, 0)
+    bench.host.poll(0, planner_in_reach=False)
+    bench.host.poll(at(1))
+    bench.host.from_planner(Notice("restart", "it ended"), at(1))
+    bench.host.poll(at(1))
+    assert [each.objection for each in bench.gate] == [NO_PLANNER, "", NO_PLANNER]
 
 
 def test_the_planner_is_shown_a_state_each_period_and_each_episodes_first():
-    wired = Wired(**{"planner.state_period": 2})
+    bench = Bench(**{"planner.state_period": 2})
     for episode, stamps_s in [(-1, [0]), (0, [1, 2, 3, 4]), (1, [4.5])]:
-        wired.host.from_gate(Reset(episode), 0)
+        bench.host.from_gate(Reset(episode), 0)
         for stamp_s in stamps_s:
-            wired.host.from_gate(State(episode, at(stamp_s), readings()), at(stamp_s))
-    shown = [each.stamp_ns for each in wired.planner if isinstance(each, State)]
+            bench.host.from_gate(State(episode, at(stamp_s), readings()), at(stamp_s))
+    shown = [each.stamp_ns for each in bench.planner if isinstance(each, State)]
     assert shown == [at(1), at(3), at(4.5)]
 
 
 def test_damage_from_either_side_and_words_that_nobody_can_read_go_back_to_the_gate():
-    wired = Wired(planner_runs=False)
-    wired.host.from_gate(Damage("one"), 0)
-    wired.host.from_planner(Damage("two"), 0)
-    wired.host.from_gate(Instruction(0, 1, "go", Mission(), {}), 0)
-    assert (wired.gate[:2], wired.gate[2].refusal) == ([Damage("one"), Damage("two")], NO_READER)
+    bench = Bench(planner_runs=False)
+    bench.host.from_gate(Damage("one"), 0)
+    bench.host.from_planner(Damage("two"), 0)
+    bench.host.from_gate(Instruction(0, 1, "go", Mission(), {}), 0)
+    assert (bench.gate[:2], bench.gate[2].refusal) == ([Damage("one"), Damage("two")], NO_READER)
 
 
 def test_a_planner_hears_of_a_swap_and_again_when_it_has_restarted(tmp_path):
-    wired = Wired()
+    bench = Bench()
     write_policy(tmp_path / "new.onnx")
-    swap, policy = load_swap(wired.scenario, str(tmp_path / "new.onnx"))
-    wired.host.swap_policy(swap, policy, 0)
-    wired.host.from_planner(READY, 0)
-    assert wired.planner == [swap, swap]
+    swap, policy = load_swap(bench.scenario, str(tmp_path / "new.onnx"))
+    bench.host.swap_policy(swap, policy, 0)
+    bench.host.from_planner(READY, 0)
+    assert bench.planner == [swap, swap]
 
 
 def test_a_planner_that_has_another_file_of_that_name_says_so(tmp_path):
