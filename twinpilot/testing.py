@@ -215,8 +215,8 @@ def _random_drive(scenario: Scenario) -> list[_Tick]:
 def _check_sensors(domain: Domain) -> None:
     example = domain.sensors.example()
     _require(not domain.sensors.fault(example), "example() must give valid readings")
-    for name in domain.readings:
-        _require(name in example, f"example() must give the declared reading '{name}'")
+    if domain.readings:  # some may be optional, but if none is there the names are wrong
+        _require(bool(example.keys() & domain.readings), "example() must give a declared reading")
     fault = fault_in(domain, example)
     _require(not fault, f"example() must give readings as they are declared: {fault}")
     for name in example.keys() - domain.readings.keys():

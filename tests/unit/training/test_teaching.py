@@ -214,7 +214,7 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
     with (tmp_path / "newer.mcap").open("wb") as file:
         writer = Writer(file)
         writer.start()
-        writer.add_metadata("twinpilot", {"format_version": "2"})
+        writer.add_metadata("twinpilot", {"format_version": "3"})
         writer.finish()
     for wrong, message in [
         (["--from", record], "recorded with domain.name 'highway'"),

@@ -100,7 +100,7 @@ def test_a_time_limit_is_bootstrapped_from_and_a_true_end_is_not(cartpole, monke
     assert last_info(cartpole, 0) == {}
     assert last_info(cartpole, 0, {"sim.config.max_episode_steps": 3})["TimeLimit.truncated"]
     monkeypatch.syspath_prepend(ROOT / "examples/lift")
-    down, stay, up = (last_info(LIFT, action, LIFT_FROM_SOURCE) for action in range(3))
+    down, stay, up = (last_info(LIFT, action, LIFT_FROM_SOURCE) for action in (0, 2, 4))
     assert (down, stay["TimeLimit.truncated"], up) == ({}, True, {})
 
 
@@ -123,7 +123,7 @@ def test_behind_the_gate_a_rate_is_held_and_has_its_price():
 def test_a_plug_in_domain_needs_to_add_nothing(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples/lift")
     world = world_in(LIFT, settings=LIFT_FROM_SOURCE)
-    down, up = play(world, lambda features: np.array([0, 2]))
+    down, up = play(world, lambda features: np.array([0, 4]))
     assert (down.crashed, down.terms.tolist()) == (True, [0, 1, 0])
     assert (up.succeeded, up.terms.tolist()) == (True, [1, 0, 0])
 
