@@ -382,11 +382,21 @@ def test_damage_outlasts_a_state_that_the_gate_ignores_and_is_news_again_after_a
 
 
 def test_damage_outside_an_episode_is_named_and_keeps_nobody_from_engaging():
-    bench = Bench().driving()
-    bench.host.receive(Damage("one"), bench.now_ns)
+    bench = Bench()
+    bench.host.receive(Damage("zero"), bench.now_ns)
+    bench.driving().host.receive(Damage("one"), bench.now_ns)
     bench.press("disengage")
     bench.host.receive(Damage("two"), bench.now_ns)
-    assert [each.text for each in bench.driving().heard(Incident)] == ["one", "two"]
+    assert [each.text for each in bench.driving().heard(Incident)] == ["zero", "one", "two"]
+
+
+def test_a_domain_that_raises_on_a_valid_state_gives_the_backup_by_name():
+    bench = Bench().driving()
+    bench.host.hear("resume", bench.now_ns)
+    bench.host.confirm(bench.now_ns)
+    bench.domain.missions.confined = broken
+    assert bench.run(0.1) == [("send", STOP)]
+    assert bench.changes()[-1] == f"backup (fault: invalid_state {UNPLUGGED.text})"
 
 
 def test_a_domain_whose_check_raises_refuses_engaging_and_missions_by_name():
