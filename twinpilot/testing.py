@@ -101,6 +101,9 @@ def check_domain(scenario: ScenarioName, settings: Overrides = None) -> None:
 def check_vehicle(scenario: ScenarioName, settings: Overrides = None) -> None:
     """Check that a simulator repeats by seed, gives valid readings, and runs with no command."""
     loaded = load_scenario(scenario, settings)
+    _require(
+        loaded.simulated, "only a simulator can be checked; `twinpilot doctor` tries a vehicle"
+    )
     first, second = (_random_drive(loaded) for _ in range(2))
     for one, other in zip(first, second, strict=True):
         repeats = _same(one.situation.readings, other.situation.readings)
@@ -215,8 +218,6 @@ def _random_drive(scenario: Scenario) -> list[_Tick]:
 def _check_sensors(domain: Domain) -> None:
     example = domain.sensors.example()
     _require(not domain.sensors.fault(example), "example() must give valid readings")
-    if domain.readings:  # some may be optional, but if none is there the names are wrong
-        _require(bool(example.keys() & domain.readings), "example() must give a declared reading")
     fault = fault_in(domain, example)
     _require(not fault, f"example() must give readings as they are declared: {fault}")
     for name in example.keys() - domain.readings.keys():
@@ -225,9 +226,13 @@ def _check_sensors(domain: Domain) -> None:
     if spoilt := {name: np.full_like(values, np.nan) for name, values in floats.items()}:
         refusal = domain.sensors.fault({**example, **spoilt})
         _require(refusal, "fault() must refuse readings that are NaN")
-    with suppress(InputError):
+    rule = "read() must raise InputError for an observation of the wrong shape"
+    try:
         domain.sensors.read(np.zeros((3, 7, 11, 13)))
-        _require(False, "read() must raise InputError for an observation of the wrong shape")
+    except Exception as error:
+        _require(isinstance(error, InputError), f"{rule}, and not {error!r}")
+    else:
+        _require(False, rule)
 
 
 def _check_memory(domain: Domain) -> None:

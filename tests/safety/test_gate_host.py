@@ -412,10 +412,19 @@ def test_a_domain_whose_check_raises_refuses_engaging_and_missions_by_name():
 def test_a_state_too_large_for_any_transport_is_a_named_fault(over):
     bench = Bench().driving()
     room = LARGEST_STATE_BYTES - sum(each.nbytes for each in bench.readings.values())
-    bench.readings = {**bench.readings, "camera": np.zeros(room + over, np.uint8), "odd": [1]}
+    bench.readings = {**bench.readings, "camera": np.zeros(room + over, np.uint8)}
     assert bench.run(0.1) == [("send", STOP if over else GO)]
     assert ("33,554,433 bytes" in bench.changes()[-1]) == bool(over)
     assert bool(bench.heard(State)[-1].readings) != bool(over)
+
+
+@pytest.mark.parametrize("odd", [None, [1.0], np.array(["text"]), np.float32(1)])
+def test_a_reading_that_is_not_numbers_is_a_named_fault(odd):
+    bench, fine = Bench().driving(), isinstance(odd, np.float32)
+    bench.readings = {**bench.readings, "odd": odd}
+    assert bench.run(0.1) == [("send", GO if fine else STOP)]
+    assert ("'odd' is no array of numbers" in bench.changes()[-1]) != fine
+    assert isinstance(bench.heard(State)[-1].readings.get("odd"), np.ndarray) == fine
 
 
 class Simulation(Bench):

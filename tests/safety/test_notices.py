@@ -27,9 +27,9 @@ def test_findings_go_out_in_order_one_with_each_command_and_once_an_episode():
 
 def test_the_host_tells_a_notice_as_an_incident_and_drives_on():
     bench = Bench(monitor=track.Gauge).driving()
-    bench.readings = showing(findings=["weak"])
+    bench.readings = showing(findings=[7])
     bench.run(0.5)
-    assert (bench.heard(Incident), bench.host.mode) == ([Incident(GATE_NOTICE, "weak")], "engaged")
+    assert (bench.heard(Incident), bench.host.mode) == ([Incident(GATE_NOTICE, "7")], "engaged")
 
 
 class Goals:

@@ -127,13 +127,14 @@ def test_after_a_jump_the_sensor_monitor_holds_nothing_against_what_came_before(
     [
         (np.zeros((4, 6), np.uint16), ""),
         (np.zeros((3, 6), np.uint8), ""),
+        (None, "'camera' is missing"),
         (np.zeros((4, 7), np.uint16), "'camera' has the shape (4, 7), past its declared (4, 6)"),
         (np.zeros(4, np.uint16), "'camera' has the shape (4,), past its declared (4, 6)"),
         (np.zeros((4, 6), np.int16), "'camera' holds int16, and is declared as uint16"),
     ],
 )
 def test_a_reading_has_to_fit_its_declaration(camera, fault):
-    declared = {"absent": Reading((1,)), "camera": Reading((4, 6), "uint16", "mm")}
+    declared = {"absent": Reading((1,), optional=True), "camera": Reading((4, 6), "uint16", "mm")}
     domain = track.build(readings=declared)
     assert (
         fault_in(domain, {**track.seen(), "camera": camera}).removeprefix("the reading ") == fault

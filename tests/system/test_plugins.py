@@ -146,7 +146,7 @@ def with_monitor(**members):
 
 
 FLAWS = {
-    "a declared reading": lambda _: {"readings": {"door": Reading((1,))}},
+    "reading 'door' is missing": lambda _: {"readings": {"door": Reading((1,))}},
     "past its declared": lambda _: {"readings": {"car": Reading((1,))}},
     "recall.. must keep every reading": lambda _: {"memory": Forgetful},
     "a new memory on each call": lambda _: {"memory": itertools.repeat(Forgetful()).__next__},

@@ -98,7 +98,8 @@ def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Sc
     if ":" in settings.domain.name and not trusted:
         # Opening someone's record must not run whatever function it names.
         raise InputError(
-            f"{record}: its domain '{settings.domain.name}' is not an installed entry point"
+            f"{record}: its domain '{settings.domain.name}' is not an installed entry point, and "
+            "a record must not choose what code runs; make it one, and record by that name"
         )
     return Scenario(name=record.stem, settings=settings, origins=origins)
 

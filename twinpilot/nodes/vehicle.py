@@ -21,6 +21,7 @@ from twinpilot.run.loop import COMMAND_WAIT
 from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Journal
 from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message, Start
+from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import NO_EPISODE, Readings, Setpoint, State, nanoseconds
 from twinpilot.sim.faults.vehicle import Faults
 from twinpilot.vehicles.topics.messages import stamp_ns_of
@@ -157,8 +158,9 @@ class VehicleNode(TwinpilotNode):
         self._sensed_ns = self._time()
         self._stamp_ns = self._sensed_ns + skew_ns
         if readings is not None:
-            self.send("sensed", State(episode.index, self._stamp_ns, readings))
-            self._publish_sensors(readings)
+            state = sendable(State(episode.index, self._stamp_ns, readings))
+            self.send("sensed", state)
+            self._publish_sensors(state.readings)
         # After a stall it takes up the rhythm from now, rather than rushing to catch up.
         late = now_ns() - self._next_state_ns > max(self._period_ns // 10, nanoseconds(JITTER_S))
         self._next_state_ns = (now_ns() if late else self._next_state_ns) + self._period_ns

@@ -10,6 +10,7 @@ from twinpilot.config.scenario import Scenario
 from twinpilot.run.loop import Loop, WallClock, logger
 from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
 from twinpilot.runtime.messages import Message, Start
+from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import (
     Briefing,
     Goal,
@@ -19,6 +20,7 @@ from twinpilot.runtime.types import (
     Orders,
     Point,
     Setpoint,
+    State,
 )
 from twinpilot.runtime.vehicle import MissionJudge, Simulator, Taskmaster
 from twinpilot.sim.faults.vehicle import Faults, Sensed
@@ -60,7 +62,8 @@ class Episode:
         """Give the message that engages the gate. The goal stands unless a mission has places."""
         self.awaits_mission = opening is not None
         goal = self.new_goal()
-        return Start(self.index, self.readings, goal.position if goal else (), opening)
+        readings = sendable(State(self.index, 0, self.readings)).readings
+        return Start(self.index, readings, goal.position if goal else (), opening)
 
     def new_goal(self) -> Goal | None:
         """Give the simulator's goal, if it has changed since the last call."""

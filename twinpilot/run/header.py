@@ -48,7 +48,7 @@ def header_of(run: Run) -> dict[str, Any]:
         "models": models,
         "readings": [
             {"name": name, "shape": list(shape), "type": dtype, "unit": unit}
-            for name, (shape, dtype, unit) in build_domain(run.scenario).readings.items()
+            for name, (shape, dtype, unit, _) in build_domain(run.scenario).readings.items()
         ],
         # These go by name alone. The policy comes last, and so wins a clash.
         "sha256": {Path(each["file"]).name: each["sha256"] for each in reversed(models)},

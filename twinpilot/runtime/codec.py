@@ -21,11 +21,10 @@ import numpy as np
 
 from twinpilot.runtime.journal import Entry, Event, Stream
 from twinpilot.runtime.messages import Damage, Message
-from twinpilot.runtime.types import LARGEST_STATE_BYTES
+from twinpilot.runtime.types import LARGEST_STATE_BYTES, NUMERIC_KINDS
 
 LARGEST_PACKET_BYTES = 2 * LARGEST_STATE_BYTES
 _CHECKSUM_BYTES = 4
-_NUMERIC_KINDS = "biuf"  # NumPy's letters for booleans, integers and floats
 
 # `PlanChange` is of the kind `plan_change`.
 KINDS: dict[type, str] = {
@@ -111,7 +110,7 @@ def _with_valid_text(value: Any) -> Any:
 def _plain_from(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC_KINDS:
+    if isinstance(value, np.ndarray) and value.dtype.kind in NUMERIC_KINDS:
         return value.dtype.str, value.shape, value.ravel().view(np.uint8).data
     raise TypeError(f"{value!r:.60} is neither plain data nor an array of numbers")
 
@@ -120,7 +119,7 @@ def _array_from(_: type, plain: Any) -> Any:
     if isinstance(plain, np.ndarray):
         return plain
     dtype, shape, data = msgspec.convert(plain, tuple[str, tuple[int, ...], bytearray])
-    if not re.fullmatch(rf"[<>|][{_NUMERIC_KINDS}]\d+", dtype):
+    if not re.fullmatch(rf"[<>|][{NUMERIC_KINDS}]\d+", dtype):
         raise ValueError(f"{dtype!r:.20} is no type of numbers")
     return np.frombuffer(data, dtype).reshape(shape)
 

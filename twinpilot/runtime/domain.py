@@ -34,11 +34,15 @@ Sent = Sequence[tuple[float, Setpoint]]
 
 
 class Reading(NamedTuple):
-    """Declares one reading: its largest shape, the NumPy type of its values, and their unit."""
+    """Declares one reading: its largest shape, the NumPy type of its values, and their unit.
+
+    A state without it is a fault, unless it is `optional`.
+    """
 
     shape: tuple[int, ...]
     dtype: str = "float64"
     unit: str = ""
+    optional: bool = False
 
 
 class Sensors(Protocol):
@@ -191,7 +195,7 @@ class Course(Protocol):
 
 
 class Goals(Protocol):
-    """How a domain heads for places. Its plans' steps are subgoals, which the policy drives to."""
+    """How a domain heads for places. With no motion model, its plans' steps are subgoals."""
 
     @property
     def needed(self) -> bool:

@@ -20,8 +20,8 @@ from twinpilot.runtime.journal import Journal, JournaledGate, Listener
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Start
 from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import (
-    LARGEST_STATE_BYTES,
     NO_EPISODE,
     Briefing,
     Goal,
@@ -229,7 +229,7 @@ class GateHost:
 
     def _on_state(self, state: State, now_ns: int) -> None:
         fault = state.fault or self._damage or self._send_error or self._status.fault
-        state = _within_limit(replace(state, episode=self.episode, fault=fault))
+        state = sendable(replace(state, episode=self.episode, fault=fault))
         self.readings = state.readings
         self._readiness.note(state, now_ns)
         if self.episode != NO_EPISODE:
@@ -406,12 +406,3 @@ class GateHost:
             self._vehicle_journal.note(now_ns, news)
         if not isinstance(news, Manual):
             self._to_operator(news)
-
-
-def _within_limit(state: State) -> State:
-    """Turn a state that no transport would carry into a fault, the same in all of them."""
-    size = sum(getattr(each, "nbytes", 0) for each in state.readings.values())
-    if size <= LARGEST_STATE_BYTES:
-        return state
-    fault = f"the readings have {size:,} bytes, and a state holds {LARGEST_STATE_BYTES:,}"
-    return replace(state, readings={}, fault=fault)

@@ -3,14 +3,37 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint, State, nanoseconds
+from twinpilot.runtime.types import (
+    LARGEST_STATE_BYTES,
+    NUMERIC_KINDS,
+    POSE_JUMPED,
+    Readings,
+    Setpoint,
+    State,
+    nanoseconds,
+)
 
 # Older stamps that go on rising for this long come from a clock that was set back.
 NEW_CLOCK_NS = nanoseconds(1.0)
+
+
+def sendable(state: State) -> State:
+    """Turn a state that no transport would carry into a named fault, the same in all of them."""
+    readings, size = {}, 0
+    for name, values in state.readings.items():
+        if not (isinstance(values, np.ndarray | np.generic) and values.dtype.kind in NUMERIC_KINDS):
+            fault = f"the reading '{name}' is no array of numbers, but {type(values).__name__}"
+            return replace(state, readings={}, fault=fault)
+        readings[name], size = np.asarray(values), size + values.nbytes
+    if size > LARGEST_STATE_BYTES:
+        fault = f"the readings have {size:,} bytes, and a state holds {LARGEST_STATE_BYTES:,}"
+        return replace(state, readings={}, fault=fault)
+    return replace(state, readings=readings)
 
 
 def fault_in(domain: Domain, readings: Readings) -> str:
@@ -22,9 +45,11 @@ def fault_in(domain: Domain, readings: Readings) -> str:
 
 
 def _undeclared(domain: Domain, readings: Readings) -> str:
-    for name, (shape, dtype, _) in domain.readings.items():
+    for name, (shape, dtype, _, optional) in domain.readings.items():
         if (values := readings.get(name)) is None:
-            continue
+            if optional:
+                continue
+            return f"the reading '{name}' is missing"
         if values.ndim != len(shape) or any(map(operator.gt, values.shape, shape)):
             return f"the reading '{name}' has the shape {values.shape}, past its declared {shape}"
         if not np.can_cast(values.dtype, dtype):

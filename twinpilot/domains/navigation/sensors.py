@@ -43,7 +43,7 @@ READINGS = {
     SCAN: Reading((MOST_BEAMS,), unit="m"),
     GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
     VERTICAL: Reading((2,), unit="m"),
-    VEILED: Reading((MOST_BEAMS,)),
+    VEILED: Reading((MOST_BEAMS,), optional=True),
 }
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
