@@ -143,7 +143,7 @@ def _tick_jobs(domain: Domain, drive: Sequence[Readings], goal: Point = ()) -> J
         for situation, action in zip(situations, actions, strict=True):
             safest(domain.envelope, situation, action, timing)
 
-    jobs: Jobs = {"watch and memory": perceive, "features": fill, "gate": screen}
+    jobs: Jobs = {"sensor monitor and memory": perceive, "features": fill, "gate": screen}
     if hazards := domain.hazards:
         jobs["predictor's features"] = lambda: [
             hazards.features(each, actions[:4]) for each in situations
