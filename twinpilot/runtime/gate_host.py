@@ -98,7 +98,8 @@ class GateHost:
         settings: HostSettings,
     ) -> None:
         self._domain, self._gate, self.intake, self._vehicle = domain, gate, intake, vehicle
-        self._to_pilot, self._to_operator, self._settings = *ports[:2], settings
+        self._to_pilot, self._to_operator = ports.to_pilot, ports.to_operator
+        self._settings = settings
         self._vehicle_journal = Journal("vehicle", ports.journal)
         self._operator_journal = Journal("operator", ports.journal)
         self._is_real = not isinstance(vehicle, SimulatorLink)
@@ -363,9 +364,10 @@ class GateHost:
         """Engage a simulator, which has nobody to press the buttons, and nothing left to stop."""
         if self._is_real:
             return
-        causes = (Cause.SHADOW,) if start.shadow else (Cause.ENGAGE, Cause.GRANTED)
-        for cause in (Cause.DISENGAGE, *(() if start.episode == NO_EPISODE else causes)):
-            self._engagement.handle(cause, now_ns)
+        self._engagement.handle(Cause.DISENGAGE, now_ns)
+        if start.episode != NO_EPISODE:
+            for cause in (Cause.SHADOW,) if start.shadow else (Cause.ENGAGE, Cause.GRANTED):
+                self._engagement.handle(cause, now_ns)
         self._sent_ns, self.readings = -math.inf, start.readings
         if not start.same_vehicle:
             self._measured = ()
