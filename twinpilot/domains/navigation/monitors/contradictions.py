@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from twinpilot.domains.navigation.model.body import (
     extent_m,
 )
 from twinpilot.domains.navigation.monitors.response import LONGEST_GAP_S, OVERSHOOT
-from twinpilot.domains.navigation.monitors.scan_match import MOST_TESTED, ScanMatcher
+from twinpilot.domains.navigation.monitors.scan_match import GROUP_M, MOST_TESTED, ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import Sample
 from twinpilot.runtime.types import FloatArray
 
@@ -32,8 +33,11 @@ FEWEST_AVERAGED = 3
 SCAN_WINDOW_S, SCAN_PLAY_M = 0.3, 0.04
 MISFIT_SHARE, FEWEST_MISFITS = 0.1, 5  # of the returns, for the odometry to be in doubt at all
 BETTER = 4  # times fewer misfits, for another motion to be the true one
-LATENESSES_S = tuple(0.05 * ticks for ticks in range(1, 31))
+LATENESSES_S = 0.05 * np.arange(1, 31)
 LATEST_S = 0.27  # that a scan may be behind its pose
+MOVERS_STAY_S = 2.0  # after a window that no motion of the body explains
+TURNED_RAD = 0.06  # by which a rival has to differ from the odometry, for no crowd to fake it
+WINDOWS_IF_NARROW = 4  # in a row, where no more is in sight than a group of people
 NO_LIDAR_REACHES_M = 100.0
 
 SPEED_SIGN = (
@@ -150,15 +154,26 @@ def _velocity(sample: Sample) -> complex:
     return complex(*sample.velocity[:2]) * cmath.rect(1, sample.pose[3])
 
 
+class _Rival(NamedTuple):
+    """Holds a cause, and two samples with the poses at which their scans then fit."""
+
+    cause: str
+    then: Sample
+    now: Sample
+
+
 class ScanCheck:
     """Compares the odometry's motion with the motion that the scans show.
 
     One odd window is no alarm, and two are. But a scan's lateness shows only while the motion
     changes, or as it begins, so for that one has to do.
+
+    A crowd that flows one way looks like another motion of the body. So once anything has been seen
+    to move by itself, only walls count, and a turn of the whole scene.
     """
 
     def __init__(self, matcher: ScanMatcher) -> None:
-        self._matcher, self._shown = matcher, ""
+        self._matcher, self._odd_windows, self._movers_until_s = matcher, 0, -math.inf
         self._then: Sample | None = None
         self._track: deque[Sample] = deque()
 
@@ -170,12 +185,14 @@ class ScanCheck:
             track.popleft()
         if not new or (then is not None and 0 < now.stamp_s - then.stamp_s < SCAN_WINDOW_S):
             return ""
-        self._then, before = now, self._shown
+        self._then = now
         if self._is_out_of_scale(now):
             self._then = None  # so that every scan is looked at
             return OUT_OF_SCALE
-        self._shown = self._what_it_shows(then, now) if then else ""
-        return self._shown if before or self._shown == LATE else ""
+        shown, wide = self._what_it_shows(then, now) if then else ("", False)
+        self._odd_windows = self._odd_windows + 1 if shown else 0
+        needed = 1 if shown == LATE else 2
+        return shown if self._odd_windows >= (needed if wide else WINDOWS_IF_NARROW) else ""
 
     def _is_out_of_scale(self, now: Sample) -> bool:
         """Say whether the ranges are in a smaller unit than metres.
@@ -186,45 +203,66 @@ class ScanCheck:
         beyond = len(finite_m) and finite_m.min() > max(now.geometry[3], NO_LIDAR_REACHES_M)
         return bool(beyond) and len(np.unique(finite_m)) > FEWEST_MISFITS
 
-    def _what_it_shows(self, then: Sample, now: Sample) -> str:
+    def _what_it_shows(self, then: Sample, now: Sample) -> tuple[str, bool]:
+        """Give the cause that the scans show, and whether more bears it out than a group could."""
         matcher = self._matcher
-        misfits = matcher.misfits(then, now, SCAN_PLAY_M)
-        if misfits < max(FEWEST_MISFITS, MISFIT_SHARE * min(matcher.returns(now), MOST_TESTED)):
-            return ""
-        rivals = {
-            cause: matcher.misfits(then, _mirrored(then, now, signs), SCAN_PLAY_M)
-            for signs, cause in _SCAN_SHOWS.items()
-        }
-        best = min(rivals, key=rivals.__getitem__)
-        if best != _SCAN_SHOWS[0, 0, 0] and self._has_fallen_behind(then, now, misfits):
-            return LATE
-        if BETTER * rivals[best] < misfits:
-            return best
-        fewest, late_s = min(
-            (matcher.misfits(*self._if_late(then, now, each), SCAN_PLAY_M), each)
-            for each in LATENESSES_S
+        if not (misfits := self._misfits(then, now)):
+            return "", False
+        if rival := self._rival(then, now, misfits, self._track):
+            wide = matcher.agreeing_m(rival.then, rival.now, SCAN_PLAY_M) > GROUP_M
+            turn = now.pose[3] - then.pose[3] - (rival.now.pose[3] - rival.then.pose[3])
+            turned = abs(math.remainder(turn, math.tau)) > TURNED_RAD
+            replayed = rival.then.stamp_s < then.stamp_s
+            if now.stamp_s > self._movers_until_s or (wide and (turned or replayed)):
+                return rival.cause, wide
+        self._movers_until_s = now.stamp_s + MOVERS_STAY_S
+        then, now = matcher.walls(then), matcher.walls(now)
+        rival = (
+            self._rival(then, now, misfits, ()) if (misfits := self._misfits(then, now)) else None
         )
-        return LATE if _is_far_better(fewest, misfits) and late_s > LATEST_S else ""
+        if rival and matcher.agreeing_m(rival.then, rival.now, SCAN_PLAY_M) > GROUP_M:
+            return rival.cause, True
+        return "", False
 
-    def _has_fallen_behind(self, then: Sample, now: Sample, misfits: int) -> bool:
-        """Say whether the scan shows again what was seen well before."""
-        return any(
-            _is_far_better(
-                self._matcher.misfits(old, now._replace(pose=old.pose), SCAN_PLAY_M), misfits
-            )
-            for old in self._track
-            if old.stamp_s <= then.stamp_s
-        )
+    def _misfits(self, then: Sample, now: Sample) -> int:
+        """Count the misfits by the odometry, or give 0 if they are too few to doubt it."""
+        misfits = self._matcher.misfits(then, now, SCAN_PLAY_M)
+        tested = min(self._matcher.returns(now), MOST_TESTED)
+        return misfits if misfits >= max(FEWEST_MISFITS, MISFIT_SHARE * tested) else 0
 
-    def _if_late(self, then: Sample, now: Sample, late_s: float) -> tuple[Sample, Sample]:
-        """Give both samples with the poses that they would belong to."""
+    def _rival(
+        self, then: Sample, now: Sample, misfits: int, seen: Sequence[Sample]
+    ) -> _Rival | None:
+        """Find a motion that fits far better than the odometry's, or this scan in those `seen`."""
+        matcher, most = self._matcher, math.ceil(misfits / BETTER)
+        mirrored = [(then.pose, _mirrored(then, now, signs)) for signs in _SCAN_SHOWS]
+        poses = np.concatenate([mirrored, self._poses_if_late(then, now)])
+        counts = matcher.misfits_if(then, now, poses, SCAN_PLAY_M, most)
 
-        def earlier(sample: Sample) -> Sample:
-            when_s = sample.stamp_s - late_s
-            nearest = min(self._track, key=lambda each: abs(each.stamp_s - when_s))
-            return sample._replace(pose=nearest.pose)
+        def posed(cause: str, row: int) -> _Rival:
+            before, after = poses[row].tolist()
+            return _Rival(cause, then._replace(pose=before), now._replace(pose=after))
 
-        return earlier(then), earlier(now)
+        best, late = int(counts[: len(mirrored)].argmin()), int(counts[len(mirrored) :].argmin())
+        stands = best == 0 and counts[best] < most
+        for old in () if stands else seen:
+            if old.stamp_s <= then.stamp_s and matcher.is_alike(old, now, SCAN_PLAY_M):
+                again = now._replace(pose=old.pose)
+                if _is_far_better(matcher.misfits(old, again, SCAN_PLAY_M), misfits):
+                    return _Rival(LATE, old, again)
+        if counts[best] < most:
+            return posed(list(_SCAN_SHOWS.values())[best], best)
+        if _is_far_better(counts[len(mirrored) + late], misfits) and LATENESSES_S[late] > LATEST_S:
+            return posed(LATE, len(mirrored) + late)
+        return None
+
+    def _poses_if_late(self, then: Sample, now: Sample) -> FloatArray:
+        """Give, for each lateness, the two poses that the scans would belong to."""
+        stamps_s = np.array([each.stamp_s for each in self._track])
+        when_s = np.array([then.stamp_s, now.stamp_s]) - LATENESSES_S[:, None]
+        nearest = np.searchsorted((stamps_s[:-1] + stamps_s[1:]) / 2, when_s)
+        poses: FloatArray = np.array([each.pose for each in self._track])[nearest]
+        return poses
 
 
 def _is_far_better(misfits: int, than: int) -> bool:
@@ -232,13 +270,13 @@ def _is_far_better(misfits: int, than: int) -> bool:
     return 2 * BETTER * (misfits + 1) < than
 
 
-def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> Sample:
-    """Give the later sample as it would be, had the motion since the earlier had these signs."""
+def _mirrored(then: Sample, now: Sample, signs: tuple[int, int, int]) -> list[float]:
+    """Give the later pose as it would be, had the motion since the earlier had these signs."""
     start, heading = complex(*then.pose[:2]), cmath.rect(1, then.pose[3])
     way = (complex(*now.pose[:2]) - start) / heading
     place = start + heading * complex(signs[0] * way.real, signs[1] * way.imag)
     yaw = then.pose[3] + signs[2] * (now.pose[3] - then.pose[3])
-    return now._replace(pose=[place.real, place.imag, now.pose[2], yaw])
+    return [place.real, place.imag, now.pose[2], yaw]
 
 
 def _is_against(wanted: FloatArray, rates: Sequence[float], play: float) -> bool:

@@ -1,4 +1,8 @@
-"""Compares two scans, given how the sensor is supposed to have moved between them."""
+"""Compares two scans, given how the sensor is supposed to have moved between them.
+
+People can fake much of what a failed sensor shows: they vanish, recede and keep pace. What they
+cannot fake is a wall, or a change in more surface at once than a group of them has.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,14 @@ SURELY_IN_RANGE = 0.85  # of the sensor's range
 EDGE_RAD = 0.1  # of its field, where a thing may have just left it
 FEWEST_MATCHED = 6
 ALIKE_SHARE, ALIKE_M, ALIKE_PER_M = 0.6, 0.04, 0.15
+UNLIKE_SHARE = 0.2  # of the beams, that may differ in a scan which comes a second time
 ONE_SIDED = 0.9  # the length of the mean of the bearings, for returns within 45° of one bearing
+GROUP_M = 2.2  # more surface than four people show
+WIDEST_BEAM_M = 0.25  # that one return counts for, however far apart the beams are
+STRIDE_M = 0.3  # how far a person may go between two scans
+# A wall is straight for a metre, which neither a row of people nor a small vehicle is.
+WALL_M, WALL_PLAY_M, FEWEST_ON_A_WALL = 1.0, 0.06, 6
+STEEPEST = 3.0  # the most that its range changes, for each metre across the beams
 
 Points = NDArray[np.complex128]
 """Places in the odometry's frame, as complex numbers."""
@@ -46,7 +57,10 @@ class ScanMatcher:
         blank = Sample([0.0] * 4, [], np.ones(2).tobytes(), [0.0, 1.0, 0.0, 2.0], b"", 0.0)
         self.misfits(blank, blank, self.change_m(blank, blank))
         self.outward_shift(blank, blank)
-        self.returns(blank)
+        self.returns(self.walls(blank))
+        self.agreeing_m(blank, blank, self.gone_m(blank, blank))
+        self.misfits_if(blank, blank, np.zeros((1, 2, 4)), 0.0, 1)
+        self.is_alike(blank, blank, 0.0)
 
     def geometry(self, sample: Sample) -> Geometry:
         """Give the first beam's angle and the step, anticlockwise from above, and the limits."""
@@ -71,6 +85,10 @@ class ScanMatcher:
         rays = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
         return np.asarray(place + heading * rays, np.complex128)
 
+    def walls(self, sample: Sample) -> Sample:
+        """Give the sample with every beam unknown that does not end on a wall."""
+        return sample._replace(scan=_walls(sample.ranges_m, self.geometry(sample)).tobytes())
+
     def sightings(self, points: Points, now: Sample) -> tuple[Mask, Mask]:
         """Give which points the scan is bound to see, and toward which it has met anything."""
         first, step, nearest_m, farthest_m = self.geometry(now)
@@ -81,20 +99,43 @@ class ScanMatcher:
         in_range = (1.5 * nearest_m < abs(seen)) & (abs(seen) < SURELY_IN_RANGE * farthest_m)
         in_field = (edge <= at) & (at < count - edge)
         sides_m = now.ranges_m[(at.astype(np.intp) + np.array([[0], [1]])) % count]
-        met = ((nearest_m < sides_m) & (sides_m < farthest_m)).any(axis=0)
+        met = ((now.geometry[2] < sides_m) & (sides_m < farthest_m)).any(axis=0)
         return in_field & in_range, in_field & met
 
     def change_m(self, then: Sample, now: Sample) -> float:
         """Give the median change of a beam's range, which for a scan at rest is its noise."""
         return _median_change_m(then.ranges_m, now.ranges_m, self.geometry(now))
 
-    def misfits(self, then: Sample, now: Sample, play_m: float) -> int:
-        """Count the returns of either scan that lie where the other saw through."""
-        return self.newcomers(then, now, play_m) + self.newcomers(now, then, play_m)
+    def is_alike(self, then: Sample, now: Sample, play_m: float) -> bool:
+        """Say whether nearly every beam reads the same in both scans."""
+        return _is_alike(then.ranges_m, now.ranges_m, self.geometry(now), play_m)
+
+    def misfits(self, then: Sample, now: Sample, play_m: float, most: int = 2 * MOST_TESTED) -> int:
+        """Count the returns of either scan that lie where the other saw through, up to `most`."""
+        return _count_misfits(*self._pair(now, then), play_m, most)
+
+    def misfits_if(
+        self, then: Sample, now: Sample, poses: FloatArray, play_m: float, most: int
+    ) -> NDArray[np.int64]:
+        """Count the misfits up to `most`, for each pair of poses that the samples might have."""
+        own, other = (now.ranges_m, self.geometry(now)), (then.ranges_m, self.geometry(then))
+        return _count_misfits_if(*own, *other, poses, self._scan.mount, play_m, most)
 
     def newcomers(self, then: Sample, now: Sample, play_m: float) -> int:
         """Count the returns of `now` that lie where `then` saw through."""
-        return _count_seen_through(*self._pair(now, then), play_m)
+        return _count_seen_through(*self._pair(now, then), play_m, MOST_TESTED)
+
+    def agreeing_m(self, then: Sample, now: Sample, play_m: float) -> float:
+        """Give the width of the surfaces that both scans have in the same place."""
+        return _agreeing_m(*self._pair(now, then), play_m)
+
+    def width_m(self, sample: Sample) -> float:
+        """Give the width of all the surfaces in a scan."""
+        return self.agreeing_m(sample, sample, 0.0)
+
+    def gone_m(self, then: Sample, now: Sample) -> float:
+        """Give the width of the surfaces of `then` that have no return within a stride in `now`."""
+        return _gone_m(*self._pair(then, now))
 
     def outward_shift(self, then: Sample, now: Sample) -> tuple[float, bool]:
         """Give the median by which surfaces have receded, and whether all round they did alike."""
@@ -164,6 +205,17 @@ def _median_change_m(then_m: FloatArray, now_m: FloatArray, geometry: Geometry) 
 
 
 @compiled
+def _is_alike(then_m: FloatArray, now_m: FloatArray, geometry: Geometry, play_m: float) -> bool:
+    met = differing = 0
+    for beam in range(0, len(now_m) if len(then_m) == len(now_m) else 0, _stride(now_m)):
+        if _is_return(then_m[beam], geometry) or _is_return(now_m[beam], geometry):
+            nearer_m = min(then_m[beam], now_m[beam])
+            met += 1
+            differing += abs(now_m[beam] - then_m[beam]) > play_m + RANGE_NOISE * nearer_m
+    return differing < UNLIKE_SHARE * met
+
+
+@compiled
 def _count_seen_through(
     own_m: FloatArray,
     own: Geometry,
@@ -171,17 +223,136 @@ def _count_seen_through(
     other: Geometry,
     shift: Shift,
     play_m: float,
+    most: int,
 ) -> int:
     count = 0
     for beam in range(0, len(own_m), _stride(own_m)):
-        if _is_return(own_m[beam], own):
+        if count < most and _is_return(own_m[beam], own):
             x, y = _end_of(beam, own_m, own, shift)
-            at, beyond_m = _beam_at(x, y, other), math.hypot(x, y) * (1 + RANGE_NOISE) + play_m
+            at = _beam_at(x, y, other)
+            beyond_m = math.sqrt(x * x + y * y) * (1 + RANGE_NOISE) + play_m
             spread = (POSE_NOISE_RAD + POSE_NOISE_M / beyond_m) / abs(other[1])
             first, last = math.floor(at - spread), math.ceil(at + spread)
             if first >= 0 and last < len(other_m) and beyond_m < other[3]:
                 count += _all_reach(other_m[first : last + 1], beyond_m)
     return count
+
+
+@compiled
+def _count_misfits(
+    own_m: FloatArray,
+    own: Geometry,
+    other_m: FloatArray,
+    other: Geometry,
+    shift: Shift,
+    play_m: float,
+    most: int,
+) -> int:
+    count = _count_seen_through(own_m, own, other_m, other, shift, play_m, most)
+    x, y = rotated(-shift[0], -shift[1], math.cos(shift[2]), -math.sin(shift[2]))
+    back = x, y, -shift[2]
+    return count + _count_seen_through(other_m, other, own_m, own, back, play_m, most - count)
+
+
+@compiled
+def _count_misfits_if(
+    own_m: FloatArray,
+    own: Geometry,
+    other_m: FloatArray,
+    other: Geometry,
+    poses: FloatArray,
+    mount: Shift,
+    play_m: float,
+    most: int,
+) -> NDArray[np.int64]:
+    counts = np.empty(len(poses), np.int64)
+    for row in range(len(poses)):
+        then, now, arm = poses[row, 0], poses[row, 1], complex(mount[0], mount[1])
+        swing = arm * (cmath.rect(1.0, now[3]) - cmath.rect(1.0, then[3]))
+        way = complex(now[0] - then[0], now[1] - then[1]) + swing
+        offset = way * cmath.rect(1.0, -then[3] - mount[2])
+        shift = offset.real, offset.imag, now[3] - then[3]
+        counts[row] = _count_misfits(own_m, own, other_m, other, shift, play_m, most)
+    return counts
+
+
+@inlined
+def _width_m(beam: int, ranges_m: FloatArray, geometry: Geometry) -> float:
+    """Give the width of surface that a tested beam stands for."""
+    return float(min(ranges_m[beam] * abs(geometry[1]) * _stride(ranges_m), WIDEST_BEAM_M))
+
+
+@compiled
+def _agreeing_m(
+    own_m: FloatArray,
+    own: Geometry,
+    other_m: FloatArray,
+    other: Geometry,
+    shift: Shift,
+    play_m: float,
+) -> float:
+    width_m = 0.0
+    for beam in range(0, len(own_m), _stride(own_m)):
+        if _is_return(own_m[beam], own):
+            x, y = _end_of(beam, own_m, own, shift)
+            before, range_m = int(_beam_at(x, y, other)), math.sqrt(x * x + y * y)
+            within_m = play_m + range_m * (RANGE_NOISE + abs(other[1]))
+            for side_m in other_m[before : before + 2]:
+                if abs(side_m - range_m) < within_m:
+                    width_m += _width_m(beam, own_m, own)
+                    break
+    return width_m
+
+
+@compiled
+def _gone_m(
+    own_m: FloatArray, own: Geometry, other_m: FloatArray, other: Geometry, shift: Shift
+) -> float:
+    width_m = 0.0
+    for beam in range(0, len(own_m), _stride(own_m)):
+        if _is_return(own_m[beam], own):
+            x, y = _end_of(beam, own_m, own, shift)
+            at, range_m = _beam_at(x, y, other), math.sqrt(x * x + y * y)
+            spread = STRIDE_M / range_m / abs(other[1])
+            first, last = math.floor(at - spread), math.ceil(at + spread)
+            gone = first >= 0 and last < len(other_m) and range_m < SURELY_IN_RANGE * other[3]
+            for side_m in other_m[max(first, 0) : last + 1]:
+                gone = gone and not _is_return(side_m, other)
+            width_m += _width_m(beam, own_m, own) if gone else 0.0
+    return width_m
+
+
+@compiled
+def _walls(ranges_m: FloatArray, geometry: Geometry) -> FloatArray:
+    """Keep the ranges of each straight stretch. Half of one that is not may begin the next."""
+    walls_m, step = np.full(len(ranges_m), math.nan), abs(geometry[1])
+    beams, ends = np.empty(len(ranges_m), np.int64), np.empty(len(ranges_m), np.complex128)
+    first, count, way, turn = 0, 0, 1 + 0j, cmath.rect(1.0, step)
+    for beam, range_m in enumerate(ranges_m):
+        way *= turn
+        if not _is_return(range_m, geometry):
+            continue
+        beams[count], ends[count] = beam, range_m * way
+        before = beams[max(count - 1, 0)]
+        leaps = abs(range_m - ranges_m[before]) > WALL_PLAY_M + STEEPEST * range_m * step
+        if leaps or beam - before > 2:  # one beam may be dropped
+            first = count
+        chord = ends[count] - ends[first]
+        count += 1
+        if count - first >= FEWEST_ON_A_WALL and chord.real**2 + chord.imag**2 > WALL_M**2:
+            if _is_straight(ends[first:count]):
+                for each in beams[first:count]:
+                    walls_m[each] = ranges_m[each]
+            first = (first + count) // 2
+    return walls_m
+
+
+@inlined
+def _is_straight(ends: Points) -> bool:
+    unturn, aside_m = abs(ends[-1] - ends[0]) / (ends[-1] - ends[0]), 0.0
+    for end in ends:
+        aside_m = max(aside_m, abs(((end - ends[0]) * unturn).imag))
+    return aside_m < WALL_PLAY_M
 
 
 @compiled

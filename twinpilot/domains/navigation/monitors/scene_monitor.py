@@ -1,14 +1,20 @@
-"""Doubts a scan that is alive, but shows a scene which cannot follow from the one before."""
+"""Doubts a scan that is alive, but shows a scene which cannot follow from the one before.
+
+Among things that move, much can follow. There only walls count, and changes that are too wide and
+too sudden for people to make.
+"""
 
 from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from twinpilot.domains.navigation.model.body import MULTIROTOR, STILL, Body
-from twinpilot.domains.navigation.monitors.scan_match import Points, ScanMatcher
+from twinpilot.domains.navigation.monitors.scan_match import GROUP_M, Points, ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import SHOWS_M, Sample
 
 NOISES, LEAST_PLAY_M, MOST_PLAY_M = 5, 0.02, 0.3  # the first is in median changes of a beam
@@ -25,6 +31,9 @@ NOWHERE: Points = np.empty(0, np.complex128)
 RECEDED_M = 0.1
 DRIVEN = 1.3  # the most that the pose goes, for each metre that the velocity makes
 RETRY_AFTER_S = 5.0
+LOOKS_BACK_S, MOVED_M = 0.6, 0.06
+RUNNER_MPS = 5.0
+ABRUPT = 2.5  # times the median change of a beam since, which is more than a body can brake away
 
 FROZEN = "the scan is frozen but for its noise. Check the lidar, or whether the wheels slip"
 EMPTY = (
@@ -34,19 +43,40 @@ EMPTY = (
 RECEDED = "all the scan's ranges have suddenly grown alike. Check the lidar"
 
 
+class Scene:
+    """Holds a believed sample, with the `earlier` ones that say whether anything in it moves."""
+
+    def __init__(self, matcher: ScanMatcher, sample: Sample, before: Sequence[Sample] = ()) -> None:
+        self._matcher, self.sample, self.returns = matcher, sample, matcher.returns(sample)
+        self.earlier = [each for each in before if sample.stamp_s - each.stamp_s < LOOKS_BACK_S]
+
+    def followed_by(self, sample: Sample) -> Scene:
+        return Scene(self._matcher, sample, [*self.earlier, self.sample])
+
+    @cached_property
+    def has_movers(self) -> bool:
+        misfits = (self._matcher.misfits(each, self.sample, MOVED_M) for each in self.earlier)
+        return any(count > FEWEST_MISFITS for count in misfits)
+
+    @cached_property
+    def fixed(self) -> Sample:
+        """The sample with only what cannot walk away: its walls, or all if nothing in it moves."""
+        return self._matcher.walls(self.sample) if self.has_movers else self.sample
+
+
 class SceneMonitor:
-    """Finds a scan that has frozen, emptied or receded since `first`, which is believed."""
+    """Finds a scan that has frozen, emptied or receded since the one that was last `believed`."""
 
     def __init__(self, body: Body, matcher: ScanMatcher, patience_s: float, first: Sample) -> None:
-        self._matcher, self._believed = matcher, first
+        self._matcher, self.believed = matcher, Scene(matcher, first)
         setting_off_mps = min(body.acceleration_mps2 * 2 * patience_s, body.max_speed_mps)
         self._frozen = _FrozenScanCheck(
-            matcher, body, _room_m(body, setting_off_mps, patience_s), first
+            matcher, body, _room_m(body, setting_off_mps, patience_s), self.believed
         )
         self._lost = _LostReturnsCheck(
-            matcher, body, _room_m(body, body.max_speed_mps, patience_s), first
+            matcher, body, _room_m(body, body.max_speed_mps, patience_s), self.believed
         )
-        self._receded = False
+        self._receded: Sample | None = None  # the surfaces that have
 
     def doubt(self, now: Sample, *, steady: bool) -> str:
         """Name what is wrong with the scan, if anything.
@@ -55,19 +85,33 @@ class SceneMonitor:
         """
         if self._lost.found_in(now):
             return EMPTY
-        if now.scan == self._believed.scan:
+        if now.scan == self.believed.sample.scan:
             return ""
         if self._frozen.found_in(now):
             return FROZEN
-        shift_m, alike = self._matcher.outward_shift(self._believed, now)
-        self._receded = shift_m > RECEDED_M and (self._receded or (alike and steady))
+        if self._receded is None:
+            self._receded = self._newly_receded(now) if steady else None
+        elif self._matcher.outward_shift(self._receded, now)[0] <= RECEDED_M:
+            self._receded = None
         return RECEDED if self._receded else ""
 
     def believe(self, now: Sample) -> None:
-        if now.scan != self._believed.scan:
-            self._believed = now
-            self._frozen.believe(now)
-            self._lost.believe(now)
+        if now.scan != self.believed.sample.scan:
+            self.believed = self.believed.followed_by(now)
+            self._frozen.believe(self.believed)
+            self._lost.believe(self.believed)
+
+    def _newly_receded(self, now: Sample) -> Sample | None:
+        """Give the surfaces that have all receded alike, unless they may be people who run off."""
+        matcher, scene = self._matcher, self.believed
+        shift_m, alike = matcher.outward_shift(scene.sample, now)
+        if not (alike and shift_m > RECEDED_M):
+            return None
+        run_m = RUNNER_MPS * (now.stamp_s - scene.sample.stamp_s) if scene.earlier else 0.0
+        if shift_m > RECEDED_M + run_m and matcher.width_m(scene.sample) > GROUP_M:
+            return scene.sample
+        shift_m, alike = matcher.outward_shift(scene.fixed, now)
+        return scene.fixed if scene.earlier and alike and shift_m > RECEDED_M else None
 
 
 class _FrozenScanCheck:
@@ -76,19 +120,19 @@ class _FrozenScanCheck:
     Wheels that slip look the same. So if there is room for it, the body gets one more try.
     """
 
-    def __init__(self, matcher: ScanMatcher, body: Body, room_m: float, first: Sample) -> None:
+    def __init__(self, matcher: ScanMatcher, body: Body, room_m: float, first: Scene) -> None:
         self._matcher, self._body, self._room_m = matcher, body, room_m
-        self._anchor = first  # where the scan was first as it is
+        self._scene, self._anchor = first, first.sample  # where the scan was first as it is
         self._found: Sample | None = None  # where it was found frozen
         self._changed = self._tried = False
-        self._stamp_s, self._way = first.stamp_s, 0.0  # metres or radians, by the velocity
+        self._stamp_s, self._way = first.sample.stamp_s, 0.0  # metres or radians, by the velocity
 
     def found_in(self, now: Sample) -> bool:
         then, matcher = self._found or self._anchor, self._matcher
         play_m = max(NOISES * matcher.change_m(then, now), LEAST_PLAY_M)
-        changes = math.inf
+        changes = FEWEST_MISFITS + 1
         if play_m < MOST_PLAY_M:
-            changes = matcher.misfits(then, now._replace(pose=then.pose), play_m)
+            changes = matcher.misfits(then, now._replace(pose=then.pose), play_m, changes)
         self._changed = changes > FEWEST_MISFITS
         if self._changed:
             self._found = None
@@ -99,12 +143,12 @@ class _FrozenScanCheck:
             self._tried = True
         return self._found is not None
 
-    def believe(self, now: Sample) -> None:
+    def believe(self, scene: Scene) -> None:
         if self._changed:
-            self._begin_at(now)
-            self._tried = False
+            self._begin_at(scene.sample)
+            self._scene, self._tried = scene, False
 
-    def _suspect(self, now: Sample, play_m: float, changes: float) -> None:
+    def _suspect(self, now: Sample, play_m: float, changes: int) -> None:
         anchor, rate = self._anchor, max(math.hypot(*now.velocity[:2]), abs(now.velocity[3]))
         self._way += rate * (now.stamp_s - self._stamp_s)
         self._stamp_s = now.stamp_s
@@ -113,8 +157,24 @@ class _FrozenScanCheck:
         if gone > DRIVEN * self._way + SHOWS_M:  # an estimator has corrected the pose
             self._begin_at(now)
         elif rate > STILL and gone > play_m:
-            misfits = self._matcher.misfits(anchor, now, POSE_PLAY * play_m)
-            self._found = now if misfits > FEWEST_MISFITS + BETTER * changes else None
+            most, play_m = FEWEST_MISFITS + BETTER * changes, POSE_PLAY * play_m
+            if self._matcher.misfits(anchor, now, play_m) > most:
+                self._found = None if self._may_keep_pace(now, play_m, most) else now
+
+    def _may_keep_pace(self, now: Sample, play_m: float, most: int) -> bool:
+        """Say whether what has stayed the same may be things that go along with the body.
+
+        Walls do not, and a crowd does not fall into step from one scan to the next.
+        """
+        matcher, scene = self._matcher, self._scene
+        if not scene.has_movers:
+            return False
+        before_m = matcher.change_m(scene.earlier[-1], scene.sample)
+        abrupt = before_m > ABRUPT * matcher.change_m(scene.sample, now)
+        if abrupt and matcher.width_m(now) > SMALL_M:
+            return False
+        walls = scene.fixed._replace(pose=self._anchor.pose)
+        return matcher.misfits(walls, matcher.walls(now), play_m) <= most
 
     def _begin_at(self, now: Sample) -> None:
         self._anchor, self._found, self._stamp_s, self._way = now, None, now.stamp_s, 0.0
@@ -131,10 +191,10 @@ class _LostReturnsCheck:
     were. It stays put if the whole scan is empty and they were too wide to be one thing.
     """
 
-    def __init__(self, matcher: ScanMatcher, body: Body, room_m: float, first: Sample) -> None:
+    def __init__(self, matcher: ScanMatcher, body: Body, room_m: float, first: Scene) -> None:
         self._matcher, self._body, self._room_m = matcher, body, room_m
         self._last = self._fullest = first  # a lidar may take several scans to die
-        self._height_m, self._unsettled_s = first.pose[2], -math.inf
+        self._height_m, self._unsettled_s = first.sample.pose[2], -math.inf
         self._points, self._since_s, self._across_m = NOWHERE, -math.inf, 0.0
 
     def found_in(self, now: Sample) -> bool:
@@ -147,32 +207,35 @@ class _LostReturnsCheck:
             self._across_m = math.hypot(np.ptp(vanished.real), np.ptp(vanished.imag))
         return bool(len(self._points)) and self._holds(now)
 
-    def believe(self, now: Sample) -> None:
-        """Take a sample as sound.
+    def believe(self, scene: Scene) -> None:
+        """Take a scene as sound.
 
         What shows only for a moment, as the ground does on a bump, is not missed. Nor is anything
         that a drone may have risen past.
         """
-        matcher, fullest = self._matcher, self._fullest
+        matcher, now, fullest = self._matcher, scene.sample, self._fullest.sample
         rose = self._body.kind == MULTIROTOR and abs(now.pose[2] - self._height_m) > RISEN_M
-        if rose or not matcher.returns(self._last):
+        if rose or not self._last.returns:
             self._unsettled_s, self._height_m = now.stamp_s, now.pose[2]
-        fades = matcher.returns(now) < FULL_SHARE * matcher.returns(fullest)
+        fades = scene.returns < FULL_SHARE * self._fullest.returns
         recent = now.stamp_s - fullest.stamp_s < FADES_WITHIN_S
         if not (fades and recent and matcher.newcomers(fullest, now, NEW_M) <= FEWEST_MISFITS):
-            self._fullest = now
-        self._last = now
+            self._fullest = scene
+        self._last = scene
 
     def _vanished(self, now: Sample) -> Points:
-        matcher, beam_rad = self._matcher, abs(now.geometry[1])
-        if self._last.stamp_s - self._unsettled_s < SETTLES_S:
+        matcher, last, beam_rad = self._matcher, self._last, abs(now.geometry[1])
+        if last.sample.stamp_s - self._unsettled_s < SETTLES_S:
             return NOWHERE
-        if matcher.returns(now) < LEFT_SHARE * matcher.returns(self._fullest):
-            then, fewest = self._fullest, float(FEWEST_MISFITS)
-        elif (matcher.returns(self._last) - matcher.returns(now)) * beam_rad > WIDE_RAD:
-            then, fewest = self._last, WIDE_RAD / beam_rad
+        returns = matcher.returns(now)
+        if returns < LEFT_SHARE * self._fullest.returns:
+            scene, fewest = self._fullest, float(FEWEST_MISFITS)
+        elif (last.returns - returns) * beam_rad > WIDE_RAD:
+            scene, fewest = last, WIDE_RAD / beam_rad
         else:
             return NOWHERE
+        # People leave a few at a time.
+        then = scene.sample if matcher.gone_m(last.sample, now) > GROUP_M else scene.fixed
         points = matcher.surfaces(then)
         in_sight, met = matcher.sightings(points, now)
         vanished: Points = points[in_sight & ~met]

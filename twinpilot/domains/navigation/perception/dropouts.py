@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body, Rules
+from twinpilot.domains.navigation.model.body import Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import bearing_of
 from twinpilot.domains.navigation.perception.beams import (
     Beams,
@@ -124,8 +124,9 @@ def _was_wall_to_wall(
     before, after = _flanks(rules, beams, ranges, run)
     from_before = from_after = False
     for beam in range(run.start, run.end):
-        if missed[beam % len(ranges), AGE] < MISSED_FOR_S:
-            place = end_of(rules, beams, beam, missed[beam % len(ranges), RANGE])
+        point = missed[beam % len(ranges)]
+        if point[AGE] < MISSED_FOR_S and not point[MOVED]:
+            place = end_of(rules, beams, beam, point[RANGE])
             from_before = from_before or abs(place - before) < JOINED_M
             from_after = from_after or abs(place - after) < JOINED_M
     return from_before and from_after and not _is_hole(body, beams, run, before, after)
@@ -134,6 +135,13 @@ def _was_wall_to_wall(
 @inlined
 def _is_by_the_blind_zone(point: FloatArray, blind_m: float) -> bool:
     return bool(point[RANGE] < blind_m + STRIDE_M)
+
+
+@inlined
+def _has_room_unseen(body: Body, rules: Rules, beams: Beams, beam: int, blind_m: float) -> bool:
+    """Say whether the blind zone reaches past the outline, so that someone could step into it."""
+    edge = end_of(rules, beams, beam, blind_m)
+    return gap_m(body, edge.real, edge.imag) > 0
 
 
 @inlined
@@ -154,7 +162,8 @@ def hide_missed(
     """Make unknown the beams on which a thing has vanished, so that its points are remembered.
 
     A thing that vanished beside the blind zone may be in it, for however long. If it was moving,
-    or if a wide stretch of the surroundings went at once, it counts as touching.
+    or if a wide stretch of the surroundings went at once, it counts as touching. Any other thing
+    that was moving has gone on its way, and is left to the tracker.
     """
     hidden, count = np.zeros(len(ranges), np.bool_), len(ranges)
     for run in silent_runs(beams, ranges):
@@ -168,11 +177,15 @@ def hide_missed(
         whole = whole and _was_wall_to_wall(body, rules, beams, missed, ranges, run)
         for beam in range(run.start, run.end):
             point = missed[beam % count]
+            if point[RANGE] == math.inf:
+                continue
             if not whole and _stepped_aside(beams, ranges, beam, point[RANGE]):
                 continue
-            if _is_by_the_blind_zone(point, blind_m) and near >= FEWEST_POINTS:
-                _hide(beams, run, beam, point[MOVED] > 0, ranges, hidden)
-            elif point[AGE] < MISSED_FOR_S:
+            by_it = _is_by_the_blind_zone(point, blind_m) and near >= FEWEST_POINTS
+            if point[MOVED] > 0:
+                if by_it and _has_room_unseen(body, rules, beams, beam, blind_m):
+                    _hide(beams, run, beam, True, ranges, hidden)
+            elif by_it or point[AGE] < MISSED_FOR_S:
                 _hide(beams, run, beam, False, ranges, hidden)
         if whole and near == 0 and angle_of(beams, run) > COVERED:
             _fill(ranges, run, -math.inf)
