@@ -14,11 +14,15 @@ from twinpilot.domains.navigation.model.body import Motion, action_of, advance, 
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.vehicle import Taskmaster
 from twinpilot.sim.bullet import BulletSimulator
+from twinpilot.sim.bullet.client import GroundTruth
+from twinpilot.sim.bullet.sensing import Odometry
+from twinpilot.sim.bullet.settings import Noise
 from twinpilot.sim.bullet.world import movers_at
 
 BODIES = ["rover", "racecar", "uav"]
 STOP = (0.0, 0.0, 0.0, 0.0)
 EXACT = {"world": "empty", "noise": 0, "delay": 0}
+DRIFT_ALONE = {"pose": 0, "yaw": 0, "distance_drift": 0.1, "heading_drift": 0.05}
 
 
 class Rig:
@@ -211,7 +215,43 @@ def test_noise_has_the_size_asked_for(rig, noise, scale):
     it = rig("rover", noise=noise)
     samples = [it.step(STOP).readings for _ in range(150)]
     for name, spread in (("scan", 0.01), ("pose", 0.005), ("velocity", 0.02)):
-        assert np.std([each[name][0] for each in samples]) == pytest.approx(scale * spread, rel=0.2)
+        found = np.nanstd([each[name][0] for each in samples])
+        assert found == pytest.approx(scale * spread, rel=0.2)
+    dropped = np.isnan([each["scan"] for each in samples]).mean()
+    assert dropped == pytest.approx(scale * 0.01, rel=0.1)
+
+
+def test_odometry_is_off_by_a_decimetre_or_two_after_26_m_and_never_in_height():
+    errors_m, start = [], GroundTruth(*[0.0] * 10)
+    for seed in range(40):
+        odometry = Odometry(start, Noise(), np.random.default_rng(seed))
+        for x in np.linspace(0, 26, 260):
+            odometry.update(start._replace(x=x, z=1.2))
+        errors_m.append(math.dist(odometry.estimate[:2], (26, 0)))
+        assert odometry.estimate.z == 1.2
+    assert 0.1 < np.median(errors_m) < 0.2
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_odometry_does_not_drift_at_rest(rig, body):
+    it = rig(body, noise=DRIFT_ALONE, start=[13, 0])
+    it.run(STOP, 10)
+    assert it.pose == pytest.approx([13, 0, 0, 0], abs=0.003)
+
+
+def test_goals_and_fences_go_by_odometry_and_contacts_by_the_truth(rig):
+    it = rig("rover", noise=DRIFT_ALONE | {"heading_drift": 0}, goal=[20, 0])
+    end = it.run((1, 0, 0, 0))
+    assert (end.reason, it.pose[0]) == ("goal_reached", pytest.approx(19.5, abs=0.06))
+    assert abs(end.figures["distance_m"] - 19.5) > 0.3
+    fence = {"fence": {"box": [[-1, -6], [20, 6]]}}
+    it = rig("rover", fence, noise=DRIFT_ALONE | {"heading_drift": 0})
+    assert it.run((1, 0, 0, 0)).reason == "fence_breach"
+    assert it.pose[0] == pytest.approx(20 - 0.229, abs=0.06)
+    it = rig("rover", noise=DRIFT_ALONE | {"heading_drift": 0}, goal=[20, 5])
+    end = it.run((1, 0, 0, 0))
+    assert end.reason == "collision"
+    assert end.figures["distance_m"] == pytest.approx(28 - 0.229, abs=0.03)
 
 
 @pytest.mark.parametrize(("body", "nose_m"), [("rover", 0.229), ("racecar", 0.455), ("uav", 0.25)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 
 import numpy as np
@@ -25,6 +26,38 @@ from twinpilot.sim.bullet.settings import Noise
 from twinpilot.sim.bullet.world import wrapped
 
 DEPTH_COLUMNS = 320
+STANDING_M = 1e-4  # in a tick; a body at rest trembles by less in pybullet
+
+
+class Odometry:
+    """Dead reckoning. `estimate` is the body's state in the odometry's frame, before white noise.
+
+    Distances are off by one factor for the whole episode. The heading's error is a random walk
+    over the way travelled, in which a radian of turning counts as a metre. Height does not drift.
+    """
+
+    def __init__(self, truth: GroundTruth, noise: Noise, rng: Generator) -> None:
+        self.estimate = self._truth = truth
+        self._heading_drift, self._rng = noise.heading_drift, rng
+        self._scale = math.exp(rng.normal(0.0, noise.distance_drift))
+        self._position_error, self._yaw_error = 0j, 0.0
+
+    def update(self, truth: GroundTruth) -> None:
+        before, self._truth = self._truth, truth
+        moved = complex(truth.x - before.x, truth.y - before.y)
+        way_m = abs(moved) + abs(wrapped(truth.yaw - before.yaw))
+        if way_m > STANDING_M:
+            self._yaw_error += self._rng.normal(0.0, self._heading_drift * math.sqrt(way_m))
+        distortion = cmath.rect(self._scale, self._yaw_error)
+        self._position_error += moved * (distortion - 1)
+        velocity = complex(truth.vx, truth.vy) * distortion
+        self.estimate = truth._replace(
+            x=truth.x + self._position_error.real,
+            y=truth.y + self._position_error.imag,
+            yaw=wrapped(truth.yaw + self._yaw_error),
+            vx=velocity.real,
+            vy=velocity.imag,
+        )
 
 
 class SensorModel:
@@ -45,10 +78,18 @@ class SensorModel:
             ]
         )
 
-    def read(self, truth: GroundTruth, scene: Scene, rng: Generator) -> Readings:
-        cos, sin = math.cos(truth.yaw), math.sin(truth.yaw)
-        level = (cos * truth.vx + sin * truth.vy, cos * truth.vy - sin * truth.vx)
-        exact = (*truth[:3], truth.yaw, truth.roll, truth.pitch, *level, truth.vz, truth.yaw_rate)
+    def read(
+        self,
+        truth: GroundTruth,
+        estimate: GroundTruth,
+        scene: Scene,
+        rng: Generator,
+        for_dropouts: Generator,
+    ) -> Readings:
+        """Read the sensors. Ranges are from the true pose, and the rest is odometry's estimate."""
+        x, y, z, roll, pitch, yaw, vx, vy, vz, yaw_rate = estimate
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        exact = (x, y, z, yaw, roll, pitch, cos * vx + sin * vy, cos * vy - sin * vx, vz, yaw_rate)
         noisy = exact + self._spreads * rng.standard_normal(len(exact))
         noisy[3] = wrapped(noisy[3])
         readings = {POSE: noisy[:4], TILT: noisy[4:6], VELOCITY: noisy[6:]}
@@ -67,6 +108,7 @@ class SensorModel:
         ranges_m = readings[SCAN] = self._with_noise(readings[SCAN], rng)
         ranges_m[ranges_m > self._scan.range] = np.inf
         ranges_m[ranges_m < self._scan.min_range] = -np.inf
+        ranges_m[for_dropouts.random(len(ranges_m)) < self._noise.dropout] = np.nan
         return readings
 
     def _with_noise(self, ranges_m: FloatArray, rng: Generator) -> FloatArray:

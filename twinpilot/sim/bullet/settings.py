@@ -16,12 +16,15 @@ MOST_NOISE_SCALE = 20
 
 
 class Noise(Settings):
-    """Standard deviations. Every reading's error is drawn anew, so nothing drifts."""
+    """The sensors' errors. All are standard deviations but `dropout`, which is a share of beams."""
 
     scan: Number = Field(default=0.01, ge=0, le=1)
     pose: Number = Field(default=0.005, ge=0, le=1)
     yaw: Number = Field(default=0.003, ge=0, le=1)
     velocity: Number = Field(default=0.02, ge=0, le=1)
+    distance_drift: Number = Field(default=0.005, ge=0, le=0.2)
+    heading_drift: Number = Field(default=0.0015, ge=0, le=0.2)
+    dropout: Number = Field(default=0.01, ge=0, le=1)
 
 
 class BulletSettings(Settings):

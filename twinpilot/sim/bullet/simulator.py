@@ -18,7 +18,7 @@ from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.client import Client, GroundTruth
 from twinpilot.sim.bullet.physics import Physics, Scene
-from twinpilot.sim.bullet.sensing import SensorModel
+from twinpilot.sim.bullet.sensing import Odometry, SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
 from twinpilot.sim.bullet.world import Bounds
@@ -69,7 +69,8 @@ class BulletSimulator:
 
     def reset(self, seed: int) -> Readings:
         # Separate streams, so that a seed's world is the same for every body and sensor.
-        for_world, for_wind, self._for_noise = np.random.default_rng(seed).spawn(3)
+        streams = np.random.default_rng(seed).spawn(5)
+        for_world, for_wind, self._for_noise, for_drift, self._for_dropouts = streams
         world = self._world = self._worlds.make(self._episodes, for_world)
         self._episodes += 1
         self._task, self._bounds = task_for(world, self._sim, self._domain), Bounds(self._domain)
@@ -80,6 +81,7 @@ class BulletSimulator:
             if self._render:
                 scene, yaw = self._physics.scene, world.start[2]
                 self._window = Window(self._client, scene, yaw, self._domain.period)
+        self._odometry = Odometry(self._physics.truth, self._sim.noise, for_drift)
         self._check_start()
         return self._read()
 
@@ -91,7 +93,7 @@ class BulletSimulator:
         if orders.stops:
             tolerance_m, physics = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics
             self._task = MissionTask(
-                self._world, tolerance_m, orders, physics.truth, physics.time_s
+                self._world, tolerance_m, orders, self._odometry.estimate, physics.time_s
             )
             self._given_up = ""
 
@@ -103,7 +105,9 @@ class BulletSimulator:
                 self._window.show(physics.truth, self.goal)
         truth = physics.truth
         self._distance_m += math.dist(before[:3], truth[:3])
-        progress_m, finished = self._task.advance(truth, physics.time_s)
+        self._odometry.update(truth)
+        judged = truth if self._task.by_truth else self._odometry.estimate
+        progress_m, finished = self._task.advance(judged, physics.time_s)
         reason = crash_reason or self._ending(finished)
         success = reason == self._task.success and (finished or reason == TIMEOUT)
         return Transition(
@@ -121,7 +125,10 @@ class BulletSimulator:
         self._client.close()
 
     def _read(self) -> Readings:
-        return self._sensor_model.read(self._physics.truth, self._physics.scene, self._for_noise)
+        physics, estimate = self._physics, self._odometry.estimate
+        return self._sensor_model.read(
+            physics.truth, estimate, physics.scene, self._for_noise, self._for_dropouts
+        )
 
     def _check_start(self) -> None:
         x, y, yaw = self._world.start
@@ -133,8 +140,8 @@ class BulletSimulator:
             raise SettingError("sim.start", f"{where} {problem}")
 
     def _ending(self, finished: bool) -> str:
-        truth = self._physics.truth
-        if self._bounds.breached(truth.x, truth.y, truth.z, truth.yaw):
+        truth, estimate = self._physics.truth, self._odometry.estimate
+        if self._bounds.breached(estimate.x, estimate.y, estimate.z, estimate.yaw):
             return FENCE_BREACH
         if finished:
             return self._task.success

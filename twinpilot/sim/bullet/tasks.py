@@ -27,11 +27,15 @@ DETOUR = 2.0  # the length of a way, in straight lines, that the time limit allo
 
 
 class Task(Protocol):
-    """What an episode asks of the vehicle. It succeeds if it ends with the reason `success`."""
+    """What an episode asks of the vehicle. It succeeds if it ends with the reason `success`.
+
+    Goals are in the odometry's frame, so `advance` is given odometry's estimate unless `by_truth`.
+    """
 
     goal: Point
     success: str
     limit_s: float
+    by_truth: bool
 
     def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         """Return the metres of progress since the last call, and whether the task is done."""
@@ -53,7 +57,7 @@ def task_for(world: World, sim: BulletSettings, domain: NavigationSettings) -> T
 class GoalTask:
     """Reach the goal, through any gates before it. A goal at a height of 0 is a landing."""
 
-    success, limit_s = GOAL_REACHED, GOAL_LIMIT_S
+    success, limit_s, by_truth = GOAL_REACHED, GOAL_LIMIT_S, False
 
     def __init__(self, world: World, tolerance_m: float) -> None:
         self._gates, self._last, self._tolerance_m = list(world.gates), world.goal, tolerance_m
@@ -115,7 +119,7 @@ class OpenTask(GoalTask):
 class BarnTask(GoalTask):
     """Reach the goal under the BARN challenge's rules, and be scored by them."""
 
-    limit_s = barn.TIME_LIMIT_S
+    limit_s, by_truth = barn.TIME_LIMIT_S, True
 
     def __init__(self, world: World, reference_m: float) -> None:
         super().__init__(world, barn.GOAL_RADIUS_M)
@@ -137,7 +141,7 @@ class BarnTask(GoalTask):
 class LapTask:
     """Drive laps. A lap is one more turn round the infield, either way, back to the start line."""
 
-    success = LAPS_DONE
+    success, by_truth = LAPS_DONE, True
 
     def __init__(self, world: World, laps: int) -> None:
         self.goal: Point = ()
