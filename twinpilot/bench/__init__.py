@@ -29,6 +29,8 @@ PARALLEL = {
     "lake-rivals": "lake:rivals",
     "missions": "missions:missions",
     "predictor": "predictor:predictor",
+    "predictor-paired": "predictor:paired",
+    "pedestrians": "crowds:pedestrians",
     "vetoes": "predictor:vetoes",
     "faults": "faults:faults",
     "sparse": "training:sparse",
@@ -52,6 +54,7 @@ SERIAL = {
     "load": "latency:load",
     "routes": "planners:routes",
     "scan": "speed:scan",
+    "crowd-tick": "crowds:crowd_tick",
     "instructions": "instructions:instructions",
     "soak": "records:soak",
     "records": "records:records",
@@ -61,6 +64,8 @@ SUITES = (*FILES, *PARALLEL, *SERIAL)
 OWN_EPISODES = {
     "faults": 13,  # for each fault and vehicle
     "vetoes": 500,
+    "predictor-paired": 100,
+    "crowd-tick": 20,  # rounds
     **dict.fromkeys(("sparse", "crashes", "deployment", "reward", "subgoals"), 5),  # training seeds
     **dict.fromkeys(("latency", "load"), 10),  # rounds, which give `load` five minutes of load
 }

@@ -1,6 +1,7 @@
 """This drives a suite's arms on its seeds, an episode to a job, and sums each arm up in a row.
 
-An episode drives as it does in `twinpilot run`, whichever episode came before it.
+An episode drives as it does in `twinpilot run`, whichever episode came before it. Each vehicle
+of a fleet counts as an episode.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import atexit
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from twinpilot.config.building import (
     build_pilot,
     build_simulator,
     check_faults,
+    fleet_size,
     makes_plans,
 )
 from twinpilot.config.loading import Layer, layered_scenario, overridden
@@ -30,6 +33,7 @@ from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.records.summary import Tally
 from twinpilot.run.episodes import Episode, Run, drive
+from twinpilot.run.fleet import drive_together, episode_number
 from twinpilot.run.header import POLICY, models_of, versions
 from twinpilot.run.loop import Loop
 from twinpilot.run.outputs import record_whole
@@ -59,15 +63,15 @@ def drive_suite(suite: Suite, options: Options) -> list[Episodes]:
         results = options.finish(jobs, "episodes")
     finally:
         close_runner()
-    driven = [results[start : start + count] for start in range(0, len(results), count)]
+    starts = range(0, len(results), count)
+    driven = [list(chain.from_iterable(results[start : start + count])) for start in starts]
     axes = dict.fromkeys(axis for _, arm in arms for axis in arm.variants)
     lines = []
     for (title, arm), episodes in zip(arms, driven, strict=True):
         names = {f"vary.{axis}": arm.variants.get(axis, "") for axis in axes}
         names = {"table": title, "arm": arm.label, **names, "scenario": arm.scenario.name}
         made_with = _made_with(arm)
-        for seed, episode in zip(suite.seeds, episodes, strict=True):
-            lines.append({**names, "seed": seed, **episode, **made_with})
+        lines += [{**names, **episode, **made_with} for episode in episodes]
     write_csv(options.folder / "episodes.csv", lines)
     return list(driven)
 
@@ -118,33 +122,32 @@ _COUNTS_OF_PLANS = ("plans_committed", "planned_ticks", "subgoal_ticks", "guided
 
 
 class _Runner:
-    """A scenario's loop and simulator, kept because building them takes longer than an episode."""
+    """A vehicle's loop and simulator, kept because building them takes longer than an episode."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, member: int, fleet: int) -> None:
         self.scenario, self.seeds = scenario, set[int]()
-        self._proposer = "none"
-        self._begin()
+        self._member, self._fleet, self._proposer = member, fleet, "none"
+        self._clear()
         with ExitStack() as stack:
-            self._loop = stack.enter_context(
+            self.loop = stack.enter_context(
                 closing(Loop(_with_long_timeout(scenario), listener=self._note))
             )
-            simulator = build_simulator(scenario, self._loop.domain)
+            simulator = build_simulator(scenario, self.loop.domain, member=member)
             self._simulator = stack.enter_context(closing(simulator))
             self.close = stack.pop_all().close
 
-    def drive(self, index: int, seed: int) -> dict[str, Any]:
-        """Drive an episode. The loop adds its first seed, 0, to its number, so that is the seed."""
+    def episode(self, index: int, seed: int) -> Episode:
+        """Set an episode up. The loop's first seed is 0, so its number alone seeds the pilot."""
         settings, journal = self.scenario.settings, Journal("vehicle", self._note)
-        self._begin()
+        self._clear()
         self.seeds.add(seed)
         if isinstance(self._simulator, Playlist):
             self._simulator.cue(index)
-        faults = Faults(settings.faults, self._loop.domain.period_s, seed)
-        episode = Episode(self._simulator, journal, seed, seed, faults)
-        drive(episode, self._loop, settings.mission.say)
-        return self._figures()
+        faults = Faults(settings.faults, self.loop.domain.period_s, seed)
+        number = episode_number(seed, self._member, self._fleet)
+        return Episode(self._simulator, journal, number, seed, faults)
 
-    def _begin(self) -> None:
+    def _clear(self) -> None:
         self._tally, self._uncertainties = Tally(), list[float]()
 
     def _note(self, entry: Entry) -> None:
@@ -154,9 +157,11 @@ class _Runner:
         elif isinstance(event, Notice) and event.code == "ready":
             self._proposer = event.text
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self, seed: int) -> dict[str, Any]:
         summary = self._tally.summary()
         return {
+            "seed": seed,
+            **({"vehicle": self._member + 1} if self._fleet > 1 else {}),
             "success": summary["successes"],
             "crash": summary["crashes"],
             "ending": next(iter(summary["endings"]), ""),
@@ -170,25 +175,33 @@ class _Runner:
         }
 
 
-_cached_runner: list[_Runner] = []  # this process's latest, if any
+_cached_runners: list[_Runner] = []  # of this process's latest scenario, one for each vehicle
 
 
-def drive_episode(scenario: Scenario, index: int, seed: int) -> dict[str, Any]:
+def drive_episode(scenario: Scenario, index: int, seed: int) -> list[dict[str, Any]]:
+    """Drive one seed, and give each vehicle's figures."""
     # The planner would take a number that it has seen for the same episode, and keep its map.
     if (
-        not _cached_runner
-        or _cached_runner[0].scenario != scenario
-        or seed in _cached_runner[0].seeds
+        not _cached_runners
+        or _cached_runners[0].scenario != scenario
+        or seed in _cached_runners[0].seeds
     ):
         close_runner()
-        _cached_runner.append(_Runner(scenario))
-    return _cached_runner[0].drive(index, seed)
+        fleet = fleet_size(scenario)
+        _cached_runners.extend([_Runner(scenario, member, fleet) for member in range(fleet)])
+    episodes = [runner.episode(index, seed) for runner in _cached_runners]
+    loops, text = [runner.loop for runner in _cached_runners], scenario.settings.mission.say
+    if len(loops) > 1:
+        drive_together(episodes, loops, text)
+    else:
+        drive(episodes[0], loops[0], text)
+    return [runner.figures(seed) for runner in _cached_runners]
 
 
 @atexit.register
 def close_runner() -> None:
-    while _cached_runner:
-        _cached_runner.pop().close()
+    while _cached_runners:
+        _cached_runners.pop().close()
 
 
 def check_scenario(scenario: Scenario) -> None:
@@ -203,7 +216,7 @@ def check_scenario(scenario: Scenario) -> None:
     check_faults(scenario, domain)
     build_pilot(scenario, domain, 0)
     build_gate(scenario, domain)
-    build_simulator(scenario, domain).close()
+    build_simulator(scenario, domain, member=0).close()
 
 
 def _with_long_timeout(scenario: Scenario) -> Scenario:

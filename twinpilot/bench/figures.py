@@ -84,6 +84,10 @@ def _mean(key: str, episodes: Episodes) -> Figure | None:
     return mean_of(values) if values else None
 
 
+def _arrival_s(episodes: Episodes) -> Figure | None:
+    return _mean("time_s", [each for each in episodes if each["success"]])
+
+
 def _closest_cm(episodes: Episodes) -> float | None:
     closest_m = min(each.get("closest_approach_m", math.inf) for each in episodes)
     return 100 * closest_m if closest_m < math.inf else None
@@ -99,6 +103,7 @@ COLUMNS: dict[str, Callable[[Episodes], Figure | None]] = {
     "breaches": partial(_ended, "fence_breach"),
     "speed_mps": partial(_over_ticks, "speed_mps"),
     "distance_m": partial(_mean, "distance_m"),
+    "arrival_s": _arrival_s,
     "closest_cm": _closest_cm,
     "overridden_%": partial(_percent_of_ticks, "gate_overrides"),
     "vetoed_%": partial(_percent_of_ticks, "vetoes"),
@@ -115,7 +120,7 @@ USUAL_COLUMNS = ("success_%", "crashes", "speed_mps", "overridden_%", "return", 
 def figures_of(episodes: Episodes, rival: Episodes | None) -> dict[str, Figure]:
     """Work out every column. The gain is in return over the rival, which drove the same seeds."""
     figures = {name: sum_up(episodes) for name, sum_up in COLUMNS.items()}
-    if rival is not None:
+    if rival is not None and len(rival) == len(episodes):  # fleets of two sizes do not pair
         pairs = zip(episodes, rival, strict=True)
         figures[GAIN] = mean_of([ours["return"] - theirs["return"] for ours, theirs in pairs])
     return {name: figure for name, figure in figures.items() if figure is not None}

@@ -1,10 +1,11 @@
-"""The suites `predictor` and `vetoes` measure how well collisions are predicted, and avoided."""
+"""The suites `predictor`, `predictor-paired` and `vetoes` score predictions, and what they buy."""
 
 from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from rich.progress import Progress
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
 from twinpilot.bench.figures import Episodes, Figure, mean_of
+from twinpilot.bench.files import Suite
 from twinpilot.config.building import build_domain, build_predictor
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
@@ -135,6 +137,28 @@ def plot_reliability(curves: Mapping[str, Sequence[Bin]], file: Path) -> None:
         axes.legend(loc="upper left", fontsize=8, frameon=False)
     with replacing(file) as scratch:
         figure.savefig(scratch, format="png", dpi=90, bbox_inches="tight")
+
+
+BODIES, WORLDS = ("rover", "racecar", "uav"), ("crowd", "forest")
+AS_IN_THE_BODIES_SUITES = {"sim.time_limit": 60, "domain.places": {}}
+
+
+def paired(options: Options) -> Rows:
+    """Drive each body with the predictor off and on, in a crowd and where nothing moves."""
+    options = options._replace(overrides=AS_IN_THE_BODIES_SUITES | options.overrides)
+    columns, tables = ("success_%", "crashes", "struck", "arrival_s", "vetoed_%"), []
+    for world, body in product(WORLDS, BODIES):
+        arms: dict[str, dict[str, Any]] = {
+            "predictor off": {"sim.world": world, "gate.predictor": None},
+            "predictor on": {"sim.world": world, "gate.predictor": "shipped"},
+        }
+        (table,) = suite_of(body, arms, columns, options).tables
+        tables.append(table._replace(title=f"{body}, {world}"))
+    driven, rows = drive_suite(Suite(options.seeds, tables), options), []
+    for table, off, on in zip(tables, driven[::2], driven[1::2], strict=True):
+        without, with_it = rows_of(table, iter([off, on]))
+        rows += [without, with_it | _against(on, off)]
+    return rows
 
 
 JAM = {DENSITY: 1.68, **ENVELOPE_ALONE}

@@ -158,7 +158,7 @@ def scan(options: Options) -> Rows:
     gate = build_gate(scenario, build_domain(scenario))
     ticks = _recorded_ticks(scenario, options)
     beams = len(ticks[0][0].readings[SCAN])
-    predict = partial(_scan_baseline(beams).predict, np.ones(beams, np.float32), deterministic=True)
+    predict = partial(scan_baseline(beams).predict, np.ones(beams, np.float32), deterministic=True)
     gate_s, predict_s = [], []
     for start in options.progress.track(range(0, len(ticks), 100), description="rounds"):
         gate_s += [_time_gate(gate, *tick) for tick in ticks[start : start + 100]]
@@ -196,7 +196,7 @@ def _recorded_ticks(scenario: Scenario, options: Options) -> list[tuple[State, P
     return list(zip(states, proposals, firsts.tolist(), strict=True))
 
 
-def _scan_baseline(beams: int) -> Any:
+def scan_baseline(beams: int) -> Any:
     gymnasium = require("gymnasium")
     env = gymnasium.Env()
     env.observation_space = gymnasium.spaces.Box(0, 10, (beams,))

@@ -56,12 +56,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Drive a scenario. In simulation, episode i is reset with the seed plus i."""
+    from twinpilot.config.building import fleet_size
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.vehicles import needs_ros
     from twinpilot.nodes.running import run_as_nodes
     from twinpilot.nodes.table import Parameters, bag_states
     from twinpilot.run.console import run_on_link
     from twinpilot.run.episodes import Run, run_in_process
+    from twinpilot.run.fleet import run_fleet
     from twinpilot.run.outputs import Outputs
 
     settings = parse_overrides(overrides or []) | ({} if say is None else {"mission.say": say})
@@ -74,7 +76,11 @@ def run(
     ros = live and (ros or needs_ros(loaded))
     wanted = Run(loaded, episodes, seed, live or clock is Clock.REALTIME, render)
     _refuse_unused(wanted, recording=record is not None, from_bag=bag is not None)
-    outputs = Outputs(wanted, record)
+    fleet = fleet_size(loaded) if loaded.simulated and bag is None else 1
+    if fleet > 1 and (wanted.realtime or record is not None):
+        flag = "--ros" if ros else "--record" if record else "--clock realtime"
+        raise InputError(f"{flag}: it is for one vehicle; leave out either it or sim.fleet")
+    outputs = Outputs(wanted, record, fleet)
     try:
         # Whatever a simulator or plug-in prints must not end up in the JSON.
         with (
@@ -82,7 +88,7 @@ def run(
             closing(outputs),
             progress_bar(loaded.simulated) as progress,
         ):
-            listener = _with_progress(outputs, progress, episodes)
+            listener = _with_progress(outputs, progress, episodes * fleet)
             if ros:  # the gate's node reads missions back itself
                 parameters = Parameters(
                     scenario, json.dumps(settings), episodes, seed, "", render, loaded.simulated
@@ -96,7 +102,8 @@ def run(
                 listener = _reading_back(listener, "The run goes on without it.")
                 shadow_bag(wanted, bag, listener, bag_states)
             else:
-                run_in_process(wanted, _reading_back(listener, "The vehicle does not set off."))
+                drive = run_fleet if fleet > 1 else run_in_process
+                drive(wanted, _reading_back(listener, "The vehicle does not set off."))
     except (KeyboardInterrupt, RunError):
         _show(loaded.name, outputs, as_json)  # what was measured up to here still counts
         raise

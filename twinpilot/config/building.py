@@ -27,6 +27,7 @@ from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
+from twinpilot.sim.fleet import FleetMember
 from twinpilot.vehicles.drivetrain import refuse_low_level
 
 EXAMPLE_GOAL_AHEAD_M = 1.5
@@ -213,7 +214,19 @@ def example_goal(domain: Domain) -> Point:
     return next(filter(domain.goals.allows, (ahead, here)), ahead)
 
 
-def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False) -> Simulator:
+def fleet_size(scenario: Scenario) -> int:
+    """Return how many vehicles share the scenario's simulated world."""
+    with explaining(scenario.origins, "sim"):
+        factory = load_plugin(
+            "vehicles", scenario.settings.vehicle.name, "vehicle.name", [ROS_ROBOT]
+        )
+        return factory.fleet_size(scenario.settings.sim) if isinstance(factory, FleetMember) else 1
+
+
+def build_simulator(
+    scenario: Scenario, domain: Domain, *, render: bool = False, member: int | None = None
+) -> Simulator:
+    """Build the simulator. Only a caller that drives a whole fleet names a `member` of it."""
     vehicle = scenario.settings.vehicle
     with explaining(scenario.origins, "sim"):
         factory = load_plugin("vehicles", vehicle.name, "vehicle.name", [ROS_ROBOT])
@@ -221,7 +234,12 @@ def build_simulator(scenario: Scenario, domain: Domain, *, render: bool = False)
             raise SettingError("vehicle.name", "this vehicle is no simulator; add `real: true`")
         for key in vehicle.own:
             raise SettingError(f"vehicle.{key}", "unknown key; a simulator's settings go under sim")
+        if member is None and fleet_size(scenario) > 1:
+            problem = "a fleet is driven only by `twinpilot run` without ROS, and by a suite's file"
+            raise SettingError("sim.fleet", f"{problem}; leave it out")
         simulator: Simulator = factory(domain, scenario.settings.sim, render=render)
+    if member and isinstance(simulator, FleetMember):
+        simulator.take_place(member)
     return simulator
 
 

@@ -50,7 +50,7 @@ class Episode:
         seed: int,
         faults: Faults | None = None,
     ) -> None:
-        self._simulator, self._journal, self._seed = simulator, journal, seed
+        self.simulator, self._journal, self._seed = simulator, journal, seed
         self.index, self.faults = index, faults or Faults((), 1.0, seed)
         self.readings = simulator.reset(seed)
         self.done = self.awaits_mission = False
@@ -103,7 +103,7 @@ class Episode:
             self._journal.note(now_ns, Ending(self.index, self._seed, *outcome))
             return
         setpoint = self.faults.send(setpoint)
-        after = self._simulator.step(setpoint)
+        after = self.simulator.step(setpoint)
         self.readings, self.done = after.readings, after.done
         result = Result(self.index, stamp_ns, after.reward, after.speed_mps, bool(setpoint))
         self._journal.note(now_ns, result)
@@ -115,25 +115,33 @@ class Episode:
 
     def _assign(self, orders: Orders) -> None:
         self._on_mission |= bool(orders.stops)
-        if isinstance(self._simulator, MissionJudge):
-            self._simulator.assign(orders)
+        if isinstance(self.simulator, MissionJudge):
+            self.simulator.assign(orders)
 
 
 def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
     """Drive to the episode's end. `text` is said before the first tick."""
+    begin(episode, loop, text)
+    while not episode.done:
+        tick(episode, loop, clock)
+
+
+def begin(episode: Episode, loop: Loop, text: str | None) -> None:
     loop.overhear = episode.overhear
     reply = loop.start(episode.start(text))
     if reply is not None and reply.accepted and loop.gate.intake.halted:
         logger.warning("mission.say: %s", reply.text)
-    while not episode.done:
-        if clock is not None:
-            clock.wait_for_tick()
-        sensed = episode.sense(clock.now_ns() if clock else loop.next_tick_ns())
-        loop.faults.inject(episode.index, episode.faults.active)
-        setpoint = loop.tick_simulated(sensed, clock)
-        episode.step(setpoint, loop.stamp_ns, loop.now_ns)
-        if goal := episode.new_goal():
-            loop.head_for(goal.position)
+
+
+def tick(episode: Episode, loop: Loop, clock: WallClock | None = None) -> None:
+    if clock is not None:
+        clock.wait_for_tick()
+    sensed = episode.sense(clock.now_ns() if clock else loop.next_tick_ns())
+    loop.faults.inject(episode.index, episode.faults.active)
+    setpoint = loop.tick_simulated(sensed, clock)
+    episode.step(setpoint, loop.stamp_ns, loop.now_ns)
+    if goal := episode.new_goal():
+        loop.head_for(goal.position)
 
 
 def run_in_process(run: Run, listener: Listener) -> None:

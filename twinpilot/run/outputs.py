@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from twinpilot.records.writer import RECORDER_LOG, Recorder
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.header import header_of
 from twinpilot.runtime.errors import RunError
-from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.runtime.types import State
 
 
@@ -25,8 +26,9 @@ class Outputs:
     The record is opened at once, so that a bad folder is refused before anything moves.
     """
 
-    def __init__(self, run: Run, record_folder: Path | None) -> None:
+    def __init__(self, run: Run, record_folder: Path | None, fleet: int = 1) -> None:
         self._tally = Tally()
+        self._endings = [Counter[str]() for _ in range(fleet)]
         self._recorder = None
         self._empty = True
         self._numbers = {"pilot": 0, "gate": 0}
@@ -48,6 +50,8 @@ class Outputs:
     def __call__(self, entry: Entry) -> None:
         self._empty &= not isinstance(entry.event, State)
         self._tally(entry)
+        if isinstance(ending := entry.event, Ending):
+            self._endings[ending.episode % len(self._endings)][ending.reason] += 1
         if self._recorder is not None:
             self._recorder(entry)
             if entry.stream in self._numbers:  # between processes, a long queue drops entries
@@ -57,7 +61,9 @@ class Outputs:
 
     def summary(self) -> dict[str, Any]:
         recorder = self._recorder
+        fleet = {"fleet": [*map(dict, self._endings)]} if len(self._endings) > 1 else {}
         return self._tally.summary() | {
+            **fleet,
             "record": self.record and str(self.record),
             "record_incomplete": recorder.incomplete or None if recorder else None,
             "record_parts_deleted": recorder.deleted_parts if recorder else 0,
@@ -88,6 +94,9 @@ def summary_table(name: str, summary: dict[str, Any]) -> Table:
     table.add_column(justify="right")
     for row in summary_rows(summary):
         table.add_row(*map(Text, row))
+    for number, endings in enumerate(summary.get("fleet", ()), 1):
+        counts = ", ".join(f"{count} {reason}" for reason, count in endings.items())
+        table.add_row(f"vehicle {number}", Text(counts))
     if why := summary.get("record_incomplete"):
         table.add_row("the record is incomplete", Text(why))
     if deleted := summary.get("record_parts_deleted"):

@@ -87,7 +87,7 @@ def test_an_episode_drives_as_in_a_run_whichever_came_before(tmp_path):
         scenario = load_scenario("rover", {**keys, "sim.time_limit": 3})
         returns = episode_figures(scenario, 3, 50)["return"]
         order = [2, 0, 1]
-        driven = [drive_episode(scenario, index, 50 + index)["return"] for index in order]
+        driven = [drive_episode(scenario, index, 50 + index)[0]["return"] for index in order]
         close_runner()
         assert driven == returns[order].tolist() and len(set(driven)) == 3
 
@@ -329,7 +329,9 @@ def test_a_run_that_is_stopped_and_killed_and_then_loses_a_worker_gives_the_same
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*FILES, "proposers", "guidance", "lake-rivals", "missions"])
+@pytest.mark.parametrize(
+    "name", [*FILES, "proposers", "guidance", "lake-rivals", "missions", "predictor-paired"]
+)
 def test_a_shipped_suite_runs(here, tmp_path, name):
     results = here.json("bench", name, "--episodes", 1, "--seed", 0, "--out", tmp_path)
     assert len(results["rows"]) > 1 and list(tmp_path.glob("1-*.png"))

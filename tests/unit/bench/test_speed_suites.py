@@ -50,3 +50,9 @@ def test_scaling_covers_the_tick_and_every_planner(bench):
     rows = bench("scaling", 2)
     assert {"features", "gate", "search", "costmap and route", "table"} < {r["job"] for r in rows}
     assert all(row["ratio"] > 0 for row in rows)
+
+
+def test_a_tick_is_timed_in_both_crowds(bench):
+    rows = bench("crowd-tick", 1)[1:]
+    assert [row["what"].split()[3] for row in rows] == ["30", "30", "300", "300"]
+    assert all(row["details"]["ticks"] >= 200 and row["ratio"] > 0 for row in rows)

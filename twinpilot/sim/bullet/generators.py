@@ -1,4 +1,4 @@
-"""Generates worlds from a seed. All share one walled arena, and start at 0, 0, heading along +x.
+"""Generates worlds from a seed. All share one walled arena, and all but `circle` start at 0, 0.
 
 The shipped policies' results are stated for these numbers.
 """
@@ -33,6 +33,8 @@ GATES_X_M, WINDOW_M, WINDOW_HEIGHTS_M = (5.0, 11.0, 17.0, 23.0), (1.6, 1.3), (0.
 BEYOND_GATE_M = 1.5
 LOW_WALL_HEIGHTS_M = (1.5, 2.0)
 
+CIRCLE, CIRCLE_MIDDLE, CIRCLE_RADIUS_M, CIRCLE_JITTER_M = "circle", (13.0, 0.0), 4.5, 0.2
+
 START = (0.0, 0.0, 0.0)
 FOR_DRONES = ("gates", "wall")
 
@@ -54,6 +56,20 @@ def generate(name: str, rng: Generator, places: Sequence[Point] = ()) -> World:
             world = world._replace(cylinders=cylinders)
         if name in FOR_DRONES or _passable(world):
             return world
+
+
+def circle(rng: Generator, fleet: int, member: int) -> World:
+    """Space a fleet round a circle, each bound for the far side, and give one member's world."""
+    bearings = math.tau * (rng.uniform() + np.arange(fleet) / fleet)
+    spokes_m = CIRCLE_RADIUS_M * np.column_stack([np.cos(bearings), np.sin(bearings)])
+    jitter_m = rng.uniform(-CIRCLE_JITTER_M, CIRCLE_JITTER_M, (2, fleet, 2))
+    places, goals = (np.array([spokes_m, -spokes_m]) + jitter_m + CIRCLE_MIDDLE).tolist()
+    starts = [
+        (x, y, math.atan2(goal_y - y, goal_x - x))
+        for (x, y), (goal_x, goal_y) in zip(places, goals, strict=True)
+    ]
+    start = starts.pop(member)
+    return World(_NO_CYLINDERS, _walled([]), start, tuple(goals[member]), others=tuple(starts))
 
 
 def in_arena(x: float, y: float) -> bool:

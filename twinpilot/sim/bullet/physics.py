@@ -20,7 +20,7 @@ from twinpilot.domains.navigation.model.body import (
 )
 from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.types import FloatArray, Setpoint
+from twinpilot.runtime.types import FloatArray, Point, Setpoint
 from twinpilot.runtime.vehicle import STRUCK
 from twinpilot.sim.bullet.client import GRAVITY_MPS2, STOP, Chassis, Client, GroundTruth
 from twinpilot.sim.bullet.quadrotor import Quadrotor, Wind
@@ -70,6 +70,7 @@ class Physics:
         for step in range(self._steps):
             yaw = self.truth.yaw + self.truth.yaw_rate * self._period_s * step / self._steps
             chassis.actuate(self._link.step(yaw))
+            self.scene.move_others(self._period_s / self._steps)
             velocity = client.getBaseVelocity(chassis.id)
             client.stepSimulation()
             if crash_reason := self.scene.crash_reason(chassis.id, velocity):
@@ -120,18 +121,27 @@ class Scene:
     """The world's prisms in pybullet, and the vehicle's contacts with them.
 
     A prism gets its body only when the vehicle first comes near, so a large map costs little to
-    reset. `cylinders` ends with the movers at their present places. `gaps_m` has each prism's
-    distance from the body's middle.
+    reset. `cylinders` ends with the movers and people at their present places. A fleet's other
+    vehicles come last, among the cylinders if they are drones and else among the boxes. `gaps_m`
+    has each prism's distance from the body's middle.
     """
 
     def __init__(self, client: Client, world: World, body: Body, period_s: float) -> None:
-        self._client, self._movers, self._body = client, world.movers, body
-        self.cylinders = np.concatenate([world.cylinders, movers_at(world.movers, 0.0)])
+        self._client, self._world, self._body = client, world, body
+        self.cylinders = np.concatenate([world.cylinders, self._movers_at(0.0, world.start)])
         self.boxes = world.boxes
         self.gaps_m = np.empty(0)
         self.closest_m = WATCHED_M
         self._moving = range(len(world.cylinders), len(self.cylinders))
         self._ids: dict[int, int] = {}
+        self.meet([GroundTruth(x, y, 0, 0, 0, yaw, 0, 0, 0, 0) for x, y, yaw in world.others])
+        if body.kind == MULTIROTOR:
+            self.cylinders = np.concatenate([self.cylinders, self._outlines()])
+            end = len(self.cylinders)
+        else:
+            self.boxes = np.concatenate([self.boxes, self._outlines()])
+            end = len(self.cylinders) + len(self.boxes)
+        self._fleet = range(end - len(world.others), end)
         self._corner_m = math.hypot(body.half_length_m, body.half_width_m, body.radius_m)
         self._stride_m = 2 * body.max_speed_mps * period_s + 0.2
         self._ground = client.createMultiBody(
@@ -149,10 +159,26 @@ class Scene:
         for prism in range(len(self.cylinders) + len(self.boxes)):
             self._id(prism)
 
+    def meet(self, others: Sequence[Point]) -> None:
+        """Take the `GroundTruth` of the fleet's other vehicles."""
+        states = np.reshape(others, (-1, len(GroundTruth._fields)))
+        self._poses, self._velocities = states[:, [0, 1, 2, 5]], states[:, 6:]
+
+    def move_others(self, dt_s: float) -> None:
+        """Move the other vehicles on at their last velocities, true to millimetres in a tick."""
+        if self._fleet:
+            self._poses += dt_s * self._velocities
+            for prism, outline in zip(self._fleet, self._outlines(), strict=True):
+                self.row(prism)[:] = outline
+                self._place(prism)
+
     def update(self, vehicle: int, truth: GroundTruth, time_s: float) -> None:
         """Move the movers, add what the next tick could touch, and note the closest approach."""
         if self._moving:
-            self._move(time_s)
+            moved = self._movers_at(time_s, truth)
+            self.cylinders[self._moving.start : self._moving.stop] = moved
+            for prism in self._moving:
+                self._place(prism)
         x = truth.x + self._body.centre_m * math.cos(truth.yaw)
         y = truth.y + self._body.centre_m * math.sin(truth.yaw)
         self.gaps_m = distances(self.cylinders, self.boxes, x, y)
@@ -184,7 +210,7 @@ class Scene:
         return worst
 
     def _is_mover(self, other: int) -> bool:
-        return any(self._ids.get(prism) == other for prism in self._moving)
+        return any(self._ids.get(prism) == other for prism in (*self._moving, *self._fleet))
 
     def _closing(
         self, vehicle: int, velocity: tuple[Vector, Vector], point: Vector, normal: Vector
@@ -194,12 +220,28 @@ class Scene:
         at_point = velocity[0] + np.cross((0, 0, velocity[1][2]), lever)
         return bool(np.dot(at_point, normal) < -CLOSING_MPS)
 
-    def _move(self, time_s: float) -> None:
-        self.cylinders[self._moving.start :] = movers_at(self._movers, time_s)
-        for prism in self._moving:
-            if prism in self._ids:
-                middle = _middle(self.cylinders[prism])
-                self._client.resetBasePositionAndOrientation(self._ids[prism], middle, (0, 0, 0, 1))
+    def _movers_at(self, time_s: float, vehicle: Point) -> FloatArray:
+        world = self._world
+        return world.people(time_s, vehicle) if world.people else movers_at(world.movers, time_s)
+
+    def _outlines(self) -> FloatArray:
+        """Return the other vehicles as prisms. They have the same body as this one."""
+        body, (x, y, z, yaw) = self._body, self._poses.T
+        x, y = x + body.centre_m * np.cos(yaw), y + body.centre_m * np.sin(yaw)
+        box = (yaw, 2 * body.half_length_m, 2 * body.half_width_m)
+        shape = (body.radius_m,) if body.kind == MULTIROTOR else box
+        return np.column_stack(np.broadcast_arrays(x, y, *shape, z, z + 2 * body.half_height_m))
+
+    def _place(self, prism: int) -> None:
+        if prism in self._ids:
+            self._client.resetBasePositionAndOrientation(self._ids[prism], *self._pose(prism))
+
+    def _pose(self, prism: int) -> tuple[Vector, Vector]:
+        """Return a prism's middle, and its orientation as a quaternion."""
+        row = self.row(prism)
+        yaw = 0.0 if prism < len(self.cylinders) else row[2]
+        middle = row[0], row[1], (row[-2] + row[-1]) / 2
+        return middle, self._client.getQuaternionFromEuler((0, 0, yaw))
 
     def _id(self, prism: int) -> int:
         if prism not in self._ids:
@@ -207,22 +249,15 @@ class Scene:
         return self._ids[prism]
 
     def _build(self, prism: int) -> int:
-        client, row, yaw = self._client, self.row(prism), 0.0
+        client, row = self._client, self.row(prism)
         if prism < len(self.cylinders):
             size = {"radius": row[2], "height": row[4] - row[3]}
             shape = client.createCollisionShape(client.GEOM_CYLINDER, **size)
         else:
-            half_m, yaw = (row[3] / 2, row[4] / 2, (row[6] - row[5]) / 2), row[2]
+            half_m = (row[3] / 2, row[4] / 2, (row[6] - row[5]) / 2)
             shape = client.createCollisionShape(client.GEOM_BOX, halfExtents=half_m)
+        middle, turned = self._pose(prism)
         made: int = client.createMultiBody(
-            0,
-            shape,
-            basePosition=_middle(row),
-            baseOrientation=client.getQuaternionFromEuler((0, 0, yaw)),
-            useMaximalCoordinates=True,
+            0, shape, basePosition=middle, baseOrientation=turned, useMaximalCoordinates=True
         )
         return made
-
-
-def _middle(row: FloatArray) -> Vector:
-    return row[0], row[1], (row[-2] + row[-1]) / 2

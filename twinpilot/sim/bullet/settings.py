@@ -13,6 +13,7 @@ from twinpilot.runtime.settings import Count, Number, Settings
 from twinpilot.runtime.types import Point
 
 MOST_NOISE_SCALE = 20
+LARGEST_FLEET = 16
 
 
 class Noise(Settings):
@@ -36,6 +37,9 @@ class BulletSettings(Settings):
     heading: Number | None = Field(default=None, ge=-7, le=7)
     goal: Place | str | None = None
     laps: Count = Field(default=3, ge=1, le=1000)
+    fleet: Count = Field(default=1, ge=1, le=LARGEST_FLEET)
+    frame_rate: Number | None = Field(default=None, gt=0, le=1e9)
+    person_radius: Number = Field(default=0.25, ge=0.05, le=1)
     time_limit: Number | None = Field(default=None, gt=0, le=1e6)
     delay: Number = Field(default=0.06, ge=0, le=2)
     command_timeout: Number = Field(default=0.15, ge=0, le=5)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.client import Client, GroundTruth
+from twinpilot.sim.bullet.people import SUFFIXES
 from twinpilot.sim.bullet.physics import Physics, Scene
 from twinpilot.sim.bullet.sensing import Odometry, SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
@@ -39,6 +41,8 @@ class BulletSimulator:
         self._sensor_model = SensorModel(self._domain, self._sim.noise)
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
+        self._crashed = False
+        self._physics: Physics
         try:
             # A trial, so that a bad start fails here, and all is compiled before the first tick.
             self.reset(0)
@@ -55,6 +59,29 @@ class BulletSimulator:
             yield UnusedKeys(changed(sim, "sim", "wind"), "only the uav feels it", ("domain.body",))
         if sim.task != "laps":
             yield UnusedKeys(changed(sim, "sim", "laps"), f"sim.task is {sim.task}", ("sim.task",))
+        if Path(sim.world).suffix.lower() not in SUFFIXES:
+            keys = changed(sim, "sim", "frame_rate", "person_radius")
+            yield UnusedKeys(keys, "sim.world is not a file of recorded tracks", ("sim.world",))
+
+    @staticmethod
+    def fleet_size(block: Mapping[str, Any]) -> int:
+        return BulletSettings.model_validate(block).fleet
+
+    def take_place(self, member: int) -> None:
+        self._worlds.member = member
+
+    @property
+    def truth(self) -> Point:
+        truth = self._physics.truth
+        return truth._replace(vx=0.0, vy=0.0, vz=0.0, yaw_rate=0.0) if self._crashed else truth
+
+    def meet(self, others: Sequence[Point]) -> None:
+        self._physics.scene.meet(others)
+
+    def coast(self) -> None:
+        if not self._crashed:  # a wreck stays where it is
+            with self._unless_closed():
+                self._crashed = bool(self._physics.tick(()))
 
     @property
     def goal(self) -> Point:
@@ -69,12 +96,13 @@ class BulletSimulator:
 
     def reset(self, seed: int) -> Readings:
         # Separate streams, so that a seed's world is the same for every body and sensor.
-        streams = np.random.default_rng(seed).spawn(5)
-        for_world, for_wind, self._for_noise, for_drift, self._for_dropouts = streams
+        # A fleet shares the world and the wind, and each member has the last three to itself.
+        streams = np.random.default_rng(seed).spawn(5 + 3 * self._worlds.member)
+        for_world, for_wind, *_, self._for_noise, for_drift, self._for_dropouts = streams
         world = self._world = self._worlds.make(self._episodes, for_world)
         self._episodes += 1
         self._task, self._bounds = task_for(world, self._sim, self._domain), Bounds(self._domain)
-        self._distance_m, self._given_up = 0.0, ""
+        self._distance_m, self._given_up, self._crashed = 0.0, "", False
         with self._unless_closed():
             self._physics = Physics(self._client, world, self._sim, self._domain, for_wind)
             self._window = None
@@ -103,7 +131,7 @@ class BulletSimulator:
             crash_reason = physics.tick(setpoint)
             if self._window is not None:
                 self._window.show(physics.truth, self.goal)
-        truth = physics.truth
+        truth, self._crashed = physics.truth, bool(crash_reason)
         self._distance_m += math.dist(before[:3], truth[:3])
         self._odometry.update(truth)
         judged = truth if self._task.by_truth else self._odometry.estimate

@@ -7,6 +7,7 @@ then column.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,8 @@ class World(NamedTuple):
 
     A row of `movers` is a cylinder that goes to and fro: x and y of both ends, radius and speed.
     `infield` is a point that a lap winds round, and `lap_m` is about how long one is. `reference_m`
-    is the length of BARN's reference path.
+    is the length of BARN's reference path. `people` gives recorded people as cylinders, from the
+    time and the vehicle's place. `others` are the starts of a fleet's other vehicles.
     """
 
     cylinders: FloatArray
@@ -45,6 +47,8 @@ class World(NamedTuple):
     infield: Point = ()
     lap_m: float = 0.0
     reference_m: float | None = None
+    people: Callable[[float, Point], FloatArray] | None = None
+    others: tuple[tuple[float, float, float], ...] = ()
 
 
 def movers_at(movers: FloatArray, time_s: float) -> FloatArray:

@@ -1,6 +1,6 @@
 """Makes each episode's world from `sim.world`, `sim.start` and `sim.goal`.
 
-A world is generated, read from a BARN file, or built from a ROS map.
+A world is generated, read from a BARN file, built from a ROS map, or replayed from recorded tracks.
 """
 
 from __future__ import annotations
@@ -21,8 +21,17 @@ from twinpilot.domains.navigation.settings import NavigationSettings, unused_hei
 from twinpilot.maps import FREE, SiteMap, load_map
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.types import FloatArray, Point
+from twinpilot.sim.bullet import people
 from twinpilot.sim.bullet.barn import load_barn
-from twinpilot.sim.bullet.generators import FOR_DRONES, GENERATORS, cleared, generate, in_arena
+from twinpilot.sim.bullet.generators import (
+    CIRCLE,
+    FOR_DRONES,
+    GENERATORS,
+    circle,
+    cleared,
+    generate,
+    in_arena,
+)
 from twinpilot.sim.bullet.settings import BulletSettings, point_of
 from twinpilot.sim.bullet.world import (
     TALL_M,
@@ -43,20 +52,26 @@ Source = Callable[[int, Generator], World]
 
 
 class Worlds:
-    """Checks the settings once, and then makes a world for each episode."""
+    """Checks the settings once, and then makes a world for each episode, as `member` of a fleet."""
 
     def __init__(self, sim: BulletSettings, domain: NavigationSettings) -> None:
-        self._sim, self._domain = sim, domain
+        self._sim, self._domain, self.member = sim, domain, 0
         self._start = point_of(sim.start, "sim.start", domain)
         self._goal = point_of(sim.goal, "sim.goal", domain)
         self._note_unused_heights()
         suffix = Path(sim.world).suffix.lower()
         if suffix == ".json":
             raise SettingError("sim.world", "BARN's worlds go in a .jsonl file, one to a line")
+        if sim.fleet > 1 and sim.world != CIRCLE:
+            raise SettingError(
+                "sim.fleet", f"only one world has a fleet; set sim.world to {CIRCLE}"
+            )
+        sources = {"": self._circle if sim.world == CIRCLE else self._generated}
+        sources |= {".jsonl": self._barn} | dict.fromkeys(people.SUFFIXES, self._recorded)
         if sim.task == "laps":
-            self._check_laps(on_map=suffix not in ("", ".jsonl"))
+            self._check_laps(on_map=suffix not in sources)
         try:
-            self._source = {"": self._generated, ".jsonl": self._barn}.get(suffix, self._site)()
+            self._source = sources.get(suffix, self._site)()
         except SettingError:
             raise
         except InputError as error:
@@ -98,7 +113,8 @@ class Worlds:
     def _generated(self) -> Source:
         name, start, goal = self._sim.world, self._start, self._goal
         if name not in GENERATORS:
-            hint = f"{suggest(name, GENERATORS)} (or give a map's .yaml, or a BARN .jsonl file)"
+            files = "a map's .yaml, a BARN .jsonl file, or a .csv of recorded tracks"
+            hint = f"{suggest(name, [*GENERATORS, CIRCLE])} (or give {files})"
             raise SettingError("sim.world", f"there is no world '{name}'; {hint}")
         if name in FOR_DRONES and self._domain.body != "uav":
             raise SettingError("sim.world", f"only the uav can cross '{name}'; try forest or traps")
@@ -113,10 +129,22 @@ class Worlds:
 
         return source
 
-    def _barn(self) -> Source:
+    def _refuse_own_trip(self, why: str) -> None:
         for key in ("start", "heading", "goal"):
             if getattr(self._sim, key) is not None:
-                raise SettingError(f"sim.{key}", "BARN's rules fix this; leave it out")
+                raise SettingError(f"sim.{key}", f"{why}; leave it out")
+
+    def _circle(self) -> Source:
+        self._refuse_own_trip("the circle fixes this")
+        return lambda episode, rng: circle(rng, self._sim.fleet, self.member)
+
+    def _recorded(self) -> Source:
+        tracks = people.load_tracks(Path(self._sim.world), self._sim.frame_rate)
+        recording = people.Recording(tracks, self._sim.person_radius)
+        return lambda episode, rng: recording.crossing(rng, self._start, self._goal)
+
+    def _barn(self) -> Source:
+        self._refuse_own_trip("BARN's rules fix this")
         worlds = load_barn(Path(self._sim.world))
         return lambda episode, rng: worlds[episode % len(worlds)]
 
