@@ -30,6 +30,8 @@ _COLUMNS = {
     "x": ("x", "posx"),
     "y": ("y", "posy"),
 }
+_COMMENT = re.compile(r" *#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, like #REF!
+_NOBODY = re.compile(r"|nan|n/?a|null|#n/a|#.*[!?]", re.IGNORECASE)
 _ROW = "a row is time or frame, person, x and y, like 780,1,8.46,3.59"
 
 
@@ -74,7 +76,7 @@ def _split(text: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     lines = text.splitlines()
     if len(lines) > MOST_ROWS:
         raise InputError(f"{path}: it has more than {MOST_ROWS:,} lines; keep a part of it")
-    for number, line in enumerate(map(str.strip, lines), 1):
+    for number, line in enumerate(map(str.rstrip, lines), 1):
         separator = next((each for each in ";\t," if each in line), " ")
         try:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -83,7 +85,7 @@ def _split(text: str, path: Path) -> Iterator[tuple[int, list[str]]]:
         cells = [cell.strip() for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not line.startswith("#"):
+        if cells and not _COMMENT.match(line):
             yield number, cells
 
 
@@ -119,7 +121,7 @@ def _rows(lines: list[tuple[int, list[str]]], names: list[str], path: Path) -> F
             if not max(columns) < len(cells) <= width:
                 raise InputError(f"it has {len(cells)} columns, and not {width}")
             when, who, x, y = (cells[column] for column in columns)
-            if not who:
+            if _NOBODY.fullmatch(who):
                 raise InputError("it names no person")
             key = _number(who) if math.isfinite(_number(who)) else who  # 1 and 1.0 are one person
             moment = people.setdefault(key, len(people)), _within(when, LARGEST_TIME)
