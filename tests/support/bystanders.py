@@ -71,7 +71,9 @@ def _paths(kind, draw, way):
     if kind == "round":  # they close in on the body, keep up with it, and scatter
         apart_m = 0.95 + 3 * np.logaddexp(0, 2 * abs(times_s - times_s.mean()) - 4) / 2
         middle = np.convolve(np.pad(way, 10, "edge"), np.ones(21) / 21, "valid")
-        return [middle + apart_m * np.exp(1j * n * math.tau / 10) for n in range(10)]
+        sways = 0.1 * np.sin(draw.uniform(1, 3, (10, 1)) * times_s + draw.uniform(0, 7, (10, 1)))
+        bearings = np.arange(10)[:, None] * math.tau / 10 + sways[::-1]
+        return list(middle + (apart_m + sways) * np.exp(1j * bearings))
     if kind == "convoy":
         return [passing(2.0, 4, 0.0) for _ in range(draw.integers(1, 8))]
     count, speeds_mps, within_m = {

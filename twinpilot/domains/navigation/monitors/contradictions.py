@@ -36,7 +36,8 @@ BETTER = 4  # times fewer misfits, for another motion to be the true one
 LATENESSES_S = 0.05 * np.arange(1, 31)
 LATEST_S = 0.27  # that a scan may be behind its pose
 MOVERS_STAY_S = 2.0  # after a window that no motion of the body explains
-TURNED_RAD = 0.06  # by which a rival has to differ from the odometry, for no crowd to fake it
+PERSON_M = 0.6
+TURNED_RAD = 0.12  # by which a rival has to differ from the odometry, for no crowd to fake it
 WINDOWS_IF_NARROW = 4  # in a row, where no more is in sight than a group of people
 NO_LIDAR_REACHES_M = 100.0
 
@@ -74,6 +75,7 @@ _SCAN_SHOWS = {
     (-1, 1, -1): "the scan shows the body moving the other way than its odometry. Check the "
     "odometry's sign",
 }
+_LAGGING = _SCAN_SHOWS[0, 0, 0], LATE
 
 
 class OdometryCheck:
@@ -173,7 +175,8 @@ class ScanCheck:
     """
 
     def __init__(self, matcher: ScanMatcher) -> None:
-        self._matcher, self._odd_windows, self._movers_until_s = matcher, 0, -math.inf
+        self._matcher, self._movers_until_s = matcher, -math.inf
+        self._shown, self._odd_windows = "", 0
         self._then: Sample | None = None
         self._track: deque[Sample] = deque()
 
@@ -189,10 +192,15 @@ class ScanCheck:
         if self._is_out_of_scale(now):
             self._then = None  # so that every scan is looked at
             return OUT_OF_SCALE
-        shown, wide = self._what_it_shows(then, now) if then else ("", False)
+        shown, sure = self._what_it_shows(then, now) if then else ("", False)
         self._odd_windows = self._odd_windows + 1 if shown else 0
-        needed = 1 if shown == LATE else 2
-        return shown if self._odd_windows >= (needed if wide else WINDOWS_IF_NARROW) else ""
+        # A body that sets off in a crowd's wake seems first to go backward, and then to lag.
+        if self._shown not in ("", *_LAGGING) and shown in _LAGGING:
+            self._odd_windows = 0
+            if shown == LATE:
+                self._movers_until_s = now.stamp_s + MOVERS_STAY_S
+        self._shown, needed = shown, 1 if shown == LATE else 2
+        return shown if self._odd_windows >= (needed if sure else WINDOWS_IF_NARROW) else ""
 
     def _is_out_of_scale(self, now: Sample) -> bool:
         """Say whether the ranges are in a smaller unit than metres.
@@ -204,25 +212,32 @@ class ScanCheck:
         return bool(beyond) and len(np.unique(finite_m)) > FEWEST_MISFITS
 
     def _what_it_shows(self, then: Sample, now: Sample) -> tuple[str, bool]:
-        """Give the cause that the scans show, and whether more bears it out than a group could."""
+        """Give the cause that the scans show, and whether a group of people could not fake it."""
         matcher = self._matcher
         if not (misfits := self._misfits(then, now)):
             return "", False
+        movers = now.stamp_s < self._movers_until_s
         if rival := self._rival(then, now, misfits, self._track):
-            wide = matcher.agreeing_m(rival.then, rival.now, SCAN_PLAY_M) > GROUP_M
+            fitting_m = self._fitting_m(rival)
             turn = now.pose[3] - then.pose[3] - (rival.now.pose[3] - rival.then.pose[3])
             turned = abs(math.remainder(turn, math.tau)) > TURNED_RAD
             replayed = rival.then.stamp_s < then.stamp_s
-            if now.stamp_s > self._movers_until_s or (wide and (turned or replayed)):
-                return rival.cause, wide
-        self._movers_until_s = now.stamp_s + MOVERS_STAY_S
+            if fitting_m > GROUP_M and (turned or replayed or not movers):
+                return rival.cause, True
+            if not movers:
+                telling = replayed or (turned and rival.cause != LATE)
+                return rival.cause, telling and fitting_m > PERSON_M
+        if movers or matcher.have_moved(then, now, SCAN_PLAY_M) >= FEWEST_MISFITS:
+            self._movers_until_s = now.stamp_s + MOVERS_STAY_S
         then, now = matcher.walls(then), matcher.walls(now)
         rival = (
             self._rival(then, now, misfits, ()) if (misfits := self._misfits(then, now)) else None
         )
-        if rival and matcher.agreeing_m(rival.then, rival.now, SCAN_PLAY_M) > GROUP_M:
-            return rival.cause, True
-        return "", False
+        return (rival.cause, True) if rival and self._fitting_m(rival) > GROUP_M else ("", False)
+
+    def _fitting_m(self, rival: _Rival) -> float:
+        """Give the width of the surfaces that bear a rival out."""
+        return self._matcher.width_m(self._matcher.agreeing([rival.then], rival.now, SCAN_PLAY_M))
 
     def _misfits(self, then: Sample, now: Sample) -> int:
         """Count the misfits by the odometry, or give 0 if they are too few to doubt it."""

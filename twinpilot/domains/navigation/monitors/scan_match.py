@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,9 +59,10 @@ class ScanMatcher:
         self.misfits(blank, blank, self.change_m(blank, blank))
         self.outward_shift(blank, blank)
         self.returns(self.walls(blank))
-        self.agreeing_m(blank, blank, self.gone_m(blank, blank))
+        self.width_m(self.agreeing([blank], blank, self.gone_m(blank, blank)))
         self.misfits_if(blank, blank, np.zeros((1, 2, 4)), 0.0, 1)
         self.is_alike(blank, blank, 0.0)
+        self.have_moved(blank, blank, 0.0)
 
     def geometry(self, sample: Sample) -> Geometry:
         """Give the first beam's angle and the step, anticlockwise from above, and the limits."""
@@ -125,13 +127,23 @@ class ScanMatcher:
         """Count the returns of `now` that lie where `then` saw through."""
         return _count_seen_through(*self._pair(now, then), play_m, MOST_TESTED)
 
-    def agreeing_m(self, then: Sample, now: Sample, play_m: float) -> float:
-        """Give the width of the surfaces that both scans have in the same place."""
-        return _agreeing_m(*self._pair(now, then), play_m)
+    def have_moved(self, then: Sample, now: Sample, play_m: float) -> int:
+        """Count the misfits on things two beams wide, since a thinner one may fall between two."""
+        return sum(
+            self.newcomers(one, self._solid(other), play_m)
+            for one, other in ((then, now), (now, then))
+        )
+
+    def agreeing(self, earlier: Sequence[Sample], now: Sample, play_m: float) -> Sample:
+        """Give `now` with every beam unknown that does not end where an earlier one did."""
+        agreeing_m = np.full(len(now.ranges_m), math.nan)
+        for then in earlier:
+            _add_agreeing(*self._pair(now, then), play_m, agreeing_m)
+        return now._replace(scan=agreeing_m.tobytes())
 
     def width_m(self, sample: Sample) -> float:
         """Give the width of all the surfaces in a scan."""
-        return self.agreeing_m(sample, sample, 0.0)
+        return _total_width_m(sample.ranges_m, self.geometry(sample))
 
     def gone_m(self, then: Sample, now: Sample) -> float:
         """Give the width of the surfaces of `then` that have no return within a stride in `now`."""
@@ -140,6 +152,9 @@ class ScanMatcher:
     def outward_shift(self, then: Sample, now: Sample) -> tuple[float, bool]:
         """Give the median by which surfaces have receded, and whether all round they did alike."""
         return _outward_shift(*self._pair(now, then))
+
+    def _solid(self, sample: Sample) -> Sample:
+        return sample._replace(scan=_solid(sample.ranges_m).tobytes())
 
     def _pair(
         self, own: Sample, other: Sample
@@ -283,25 +298,32 @@ def _width_m(beam: int, ranges_m: FloatArray, geometry: Geometry) -> float:
 
 
 @compiled
-def _agreeing_m(
+def _total_width_m(ranges_m: FloatArray, geometry: Geometry) -> float:
+    width_m = 0.0
+    for beam in range(0, len(ranges_m), _stride(ranges_m)):
+        if _is_return(ranges_m[beam], geometry):
+            width_m += _width_m(beam, ranges_m, geometry)
+    return width_m
+
+
+@compiled
+def _add_agreeing(
     own_m: FloatArray,
     own: Geometry,
     other_m: FloatArray,
     other: Geometry,
     shift: Shift,
     play_m: float,
-) -> float:
-    width_m = 0.0
-    for beam in range(0, len(own_m), _stride(own_m)):
-        if _is_return(own_m[beam], own):
+    agreeing_m: FloatArray,
+) -> None:
+    for beam in range(len(own_m)):
+        if math.isnan(agreeing_m[beam]) and _is_return(own_m[beam], own):
             x, y = _end_of(beam, own_m, own, shift)
             before, range_m = int(_beam_at(x, y, other)), math.sqrt(x * x + y * y)
-            within_m = play_m + range_m * (RANGE_NOISE + abs(other[1]))
+            within_m = play_m + range_m * RANGE_NOISE + min(range_m * abs(other[1]), WIDEST_BEAM_M)
             for side_m in other_m[before : before + 2]:
                 if abs(side_m - range_m) < within_m:
-                    width_m += _width_m(beam, own_m, own)
-                    break
-    return width_m
+                    agreeing_m[beam] = own_m[beam]
 
 
 @compiled
@@ -320,6 +342,15 @@ def _gone_m(
                 gone = gone and not _is_return(side_m, other)
             width_m += _width_m(beam, own_m, own) if gone else 0.0
     return width_m
+
+
+@compiled
+def _solid(ranges_m: FloatArray) -> FloatArray:
+    solid_m = np.full(len(ranges_m), math.nan)
+    for beam in range(1, len(ranges_m)):
+        if abs(ranges_m[beam] - ranges_m[beam - 1]) < STRIDE_M:
+            solid_m[beam - 1], solid_m[beam] = ranges_m[beam - 1], ranges_m[beam]
+    return solid_m
 
 
 @compiled

@@ -1,7 +1,7 @@
 """Doubts a scan that is alive, but shows a scene which cannot follow from the one before.
 
-Among things that move, much can follow. There only walls count, and changes that are too wide and
-too sudden for people to make.
+Among things that move, much can follow. There only what has stood still counts, and changes that
+are too wide and too sudden for people to make.
 """
 
 from __future__ import annotations
@@ -30,10 +30,14 @@ BESIDE_M = 0.15
 NOWHERE: Points = np.empty(0, np.complex128)
 RECEDED_M = 0.1
 DRIVEN = 1.3  # the most that the pose goes, for each metre that the velocity makes
+DRIFTS_AFTER_M = 2.0  # along an even corridor, where odometry that drifts would come to misfit
 RETRY_AFTER_S = 5.0
 LOOKS_BACK_S, MOVED_M = 0.6, 0.06
+STOOD_AT_S = ((0.2, 0.4), (0.4, LOOKS_BACK_S))  # spans of time before a scan
 RUNNER_MPS = 5.0
-ABRUPT = 2.5  # times the median change of a beam since, which is more than a body can brake away
+TOGETHER_M = 5.0  # across, within which people leave as a group
+IN_FOOTSTEPS = 5  # misfits
+ABRUPT = 3  # times the median change of a beam since
 
 FROZEN = "the scan is frozen but for its noise. Check the lidar, or whether the wheels slip"
 EMPTY = (
@@ -55,13 +59,36 @@ class Scene:
 
     @cached_property
     def has_movers(self) -> bool:
-        misfits = (self._matcher.misfits(each, self.sample, MOVED_M) for each in self.earlier)
-        return any(count > FEWEST_MISFITS for count in misfits)
+        moved = (self._matcher.have_moved(each, self.sample, MOVED_M) for each in self.earlier)
+        return any(count > FEWEST_MISFITS for count in moved)
 
     @cached_property
-    def fixed(self) -> Sample:
-        """The sample with only what cannot walk away: its walls, or all if nothing in it moves."""
-        return self._matcher.walls(self.sample) if self.has_movers else self.sample
+    def may_have_movers(self) -> bool:
+        """Whether anything seems to move, if only what is thin or far enough to meet one beam."""
+        misfits = (self._matcher.misfits(each, self.sample, MOVED_M) for each in self.earlier)
+        return any(count >= FEWEST_MISFITS for count in misfits)
+
+    @cached_property
+    def standing(self) -> Sample:
+        """The sample with only the returns that have stood still, or with too short a past, walls.
+
+        A sparse scan meets a thin thing only now and then, so once in each span of time is enough.
+        """
+        if not self.may_have_movers:
+            return self.sample
+        standing, now_s = self.sample, self.sample.stamp_s
+        for least_s, most_s in STOOD_AT_S:
+            span = [each for each in self.earlier if least_s <= now_s - each.stamp_s < most_s]
+            if not span:
+                return self._matcher.walls(self.sample)
+            standing = self._matcher.agreeing(span, standing, MOVED_M)
+        return standing
+
+    def walls_if_crowded(self, then: Sample, now: Sample) -> tuple[Sample, Sample]:
+        """Give the two samples, or among movers only the walls of this scene and of `now`."""
+        if not self.has_movers:
+            return then, now
+        return self._matcher.walls(self.sample), self._matcher.walls(now)
 
 
 class SceneMonitor:
@@ -76,7 +103,7 @@ class SceneMonitor:
         self._lost = _LostReturnsCheck(
             matcher, body, _room_m(body, body.max_speed_mps, patience_s), self.believed
         )
-        self._receded: Sample | None = None  # the surfaces that have
+        self._receded: Sample | None = None  # the surfaces, as they were before
 
     def doubt(self, now: Sample, *, steady: bool) -> str:
         """Name what is wrong with the scan, if anything.
@@ -110,8 +137,8 @@ class SceneMonitor:
         run_m = RUNNER_MPS * (now.stamp_s - scene.sample.stamp_s) if scene.earlier else 0.0
         if shift_m > RECEDED_M + run_m and matcher.width_m(scene.sample) > GROUP_M:
             return scene.sample
-        shift_m, alike = matcher.outward_shift(scene.fixed, now)
-        return scene.fixed if scene.earlier and alike and shift_m > RECEDED_M else None
+        shift_m, alike = matcher.outward_shift(scene.standing, now)
+        return scene.standing if scene.earlier and alike and shift_m > RECEDED_M else None
 
 
 class _FrozenScanCheck:
@@ -124,7 +151,7 @@ class _FrozenScanCheck:
         self._matcher, self._body, self._room_m = matcher, body, room_m
         self._scene, self._anchor = first, first.sample  # where the scan was first as it is
         self._found: Sample | None = None  # where it was found frozen
-        self._changed = self._tried = False
+        self._changed = self._tried = self._lasts = False
         self._stamp_s, self._way = first.sample.stamp_s, 0.0  # metres or radians, by the velocity
 
     def found_in(self, now: Sample) -> bool:
@@ -147,6 +174,7 @@ class _FrozenScanCheck:
         if self._changed:
             self._begin_at(scene.sample)
             self._scene, self._tried = scene, False
+        self._lasts = not self._changed  # for more than the scan that is judged
 
     def _suspect(self, now: Sample, play_m: float, changes: int) -> None:
         anchor, rate = self._anchor, max(math.hypot(*now.velocity[:2]), abs(now.velocity[3]))
@@ -157,24 +185,37 @@ class _FrozenScanCheck:
         if gone > DRIVEN * self._way + SHOWS_M:  # an estimator has corrected the pose
             self._begin_at(now)
         elif rate > STILL and gone > play_m:
-            most, play_m = FEWEST_MISFITS + BETTER * changes, POSE_PLAY * play_m
-            if self._matcher.misfits(anchor, now, play_m) > most:
-                self._found = None if self._may_keep_pace(now, play_m, most) else now
+            play_m *= POSE_PLAY
+            misfits = self._matcher.misfits(anchor, now, play_m)
+            if misfits > FEWEST_MISFITS + BETTER * changes:
+                self._found = None if self._may_keep_pace(now, play_m, misfits) else now
+            if self._found is None and gone > DRIFTS_AFTER_M:
+                self._begin_at(now)
 
-    def _may_keep_pace(self, now: Sample, play_m: float, most: int) -> bool:
-        """Say whether what has stayed the same may be things that go along with the body.
+    def _may_keep_pace(self, now: Sample, play_m: float, misfits: int) -> bool:
+        """Say whether the misfits may be on things that go along with the body.
 
-        Walls do not, and a crowd does not fall into step from one scan to the next.
+        What stood still does not. But one who walks in another's footsteps passes for standing, so
+        most of them have to be on that.
         """
-        matcher, scene = self._matcher, self._scene
-        if not scene.has_movers:
+        matcher, anchor = self._matcher, self._anchor
+        if not self._scene.may_have_movers or self._is_abrupt(now):
             return False
-        before_m = matcher.change_m(scene.earlier[-1], scene.sample)
-        abrupt = before_m > ABRUPT * matcher.change_m(scene.sample, now)
-        if abrupt and matcher.width_m(now) > SMALL_M:
-            return False
-        walls = scene.fixed._replace(pose=self._anchor.pose)
-        return matcher.misfits(walls, matcher.walls(now), play_m) <= most
+        stood = self._scene.standing
+        left = matcher.newcomers(now, stood._replace(pose=anchor.pose), play_m)
+        came = matcher.newcomers(anchor, stood._replace(pose=now.pose), play_m)
+        return left + came <= max(IN_FOOTSTEPS, misfits / 2)
+
+    def _is_abrupt(self, now: Sample) -> bool:
+        """Say whether several things fell into step at a stroke, and not by the body's braking.
+
+        A body that weaves has a moment with no turn, so that has to last for two scans.
+        """
+        matcher, then, anchor = self._matcher, self._scene.earlier[-2:][0], self._scene.sample
+        braked_m = 2 * math.dist(then.velocity, anchor.velocity) * (anchor.stamp_s - then.stamp_s)
+        since_m = ABRUPT * matcher.change_m(anchor, now) + LEAST_PLAY_M
+        abrupt = matcher.change_m(then, anchor) > since_m + braked_m
+        return abrupt and self._lasts and matcher.width_m(now) > SMALL_M
 
     def _begin_at(self, now: Sample) -> None:
         self._anchor, self._found, self._stamp_s, self._way = now, None, now.stamp_s, 0.0
@@ -188,7 +229,8 @@ class _LostReturnsCheck:
     """Finds a scan that has suddenly lost surfaces which were in plain sight: all, or a wide part.
 
     They may really have gone, so after a while the body drives on, though never up to where they
-    were. It stays put if the whole scan is empty and they were too wide to be one thing.
+    were. It stays put if the whole scan is empty and they were too wide to be one thing. Those that
+    were moving are not waited for.
     """
 
     def __init__(self, matcher: ScanMatcher, body: Body, room_m: float, first: Scene) -> None:
@@ -202,9 +244,9 @@ class _LostReturnsCheck:
             in_sight, met = self._matcher.sightings(self._points, now)
             missing = np.count_nonzero(in_sight & ~met) >= FEWEST_MISFITS
             self._points = self._points[~met] if missing else NOWHERE
-        if len(vanished := self._vanished(now)) and not len(self._points):
-            self._points, self._since_s = vanished, now.stamp_s
-            self._across_m = math.hypot(np.ptp(vanished.real), np.ptp(vanished.imag))
+        if not len(self._points) and (loss := self._loss(now)):
+            self._points, self._across_m = loss
+            self._since_s = now.stamp_s
         return bool(len(self._points)) and self._holds(now)
 
     def believe(self, scene: Scene) -> None:
@@ -223,23 +265,32 @@ class _LostReturnsCheck:
             self._fullest = scene
         self._last = scene
 
-    def _vanished(self, now: Sample) -> Points:
+    def _loss(self, now: Sample) -> tuple[Points, float] | None:
+        """Give the points that have vanished, and how far across those were that stood still."""
         matcher, last, beam_rad = self._matcher, self._last, abs(now.geometry[1])
         if last.sample.stamp_s - self._unsettled_s < SETTLES_S:
-            return NOWHERE
+            return None
         returns = matcher.returns(now)
         if returns < LEFT_SHARE * self._fullest.returns:
             scene, fewest = self._fullest, float(FEWEST_MISFITS)
         elif (last.returns - returns) * beam_rad > WIDE_RAD:
             scene, fewest = last, WIDE_RAD / beam_rad
         else:
-            return NOWHERE
-        # People leave a few at a time.
-        then = scene.sample if matcher.gone_m(last.sample, now) > GROUP_M else scene.fixed
-        points = matcher.surfaces(then)
-        in_sight, met = matcher.sightings(points, now)
-        vanished: Points = points[in_sight & ~met]
-        return vanished if len(vanished) >= fewest else NOWHERE
+            return None
+        lost = stood = self._missing(scene.sample, now)
+        if len(lost) >= fewest and scene.has_movers:
+            # People leave a few at a time, and those who leave together are together.
+            if _across_m(lost) > TOGETHER_M and matcher.gone_m(last.sample, now) > GROUP_M:
+                stood = self._missing(scene.standing, now)
+            else:
+                lost = stood = self._missing(matcher.walls(scene.sample), now)
+        return (lost, _across_m(stood)) if len(lost) >= fewest else None
+
+    def _missing(self, then: Sample, now: Sample) -> Points:
+        points = self._matcher.surfaces(then)
+        in_sight, met = self._matcher.sightings(points, now)
+        missing: Points = points[in_sight & ~met]
+        return missing
 
     def _holds(self, now: Sample) -> bool:
         if now.stamp_s - self._since_s < RETRY_AFTER_S:
@@ -249,6 +300,10 @@ class _LostReturnsCheck:
             return False
         blind = not len(self._matcher.surfaces(now)) and self._across_m > ONE_THING_M
         return blind or _in_the_way(self._body, now, self._points, self._room_m)
+
+
+def _across_m(points: Points) -> float:
+    return math.hypot(np.ptp(points.real), np.ptp(points.imag)) if len(points) else 0.0
 
 
 def _room_m(body: Body, speed_mps: float, patience_s: float) -> float:

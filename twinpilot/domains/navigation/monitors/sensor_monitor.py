@@ -22,7 +22,7 @@ from twinpilot.domains.navigation.monitors.scan_monitor import (
     is_jagged,
     shows_rest,
 )
-from twinpilot.domains.navigation.monitors.scene_monitor import SceneMonitor
+from twinpilot.domains.navigation.monitors.scene_monitor import Scene, SceneMonitor
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint
 
@@ -125,13 +125,15 @@ class NavigationSensorMonitor:
         return True
 
     def _believe(self, now: Sample) -> None:
-        self._unurged: Sample = filled(self._unurged, now) if self._urged else now
         if now.vertical != self._ranged.vertical:
             self._ranged = now
         if not _same(now.pose, self._believed.pose):
             self._retries.forgive()
         self._scans.believe(now)
         self._scene.believe(now)
+        self._unurged: Sample = filled(self._unurged, now) if self._urged else now
+        if not self._urged:
+            self._unurged_scene = self._scene.believed
         self._believed = now
         self._unshown = 0.0  # metres and radians that the velocity has made, and the pose has not
         self._urged = self._disputed = self._belied = self._risen = False
@@ -156,8 +158,8 @@ class NavigationSensorMonitor:
         # A filtered velocity outlasts a stop, but only once: a stuck pose must not creep on.
         repeated = then.pose if whole else then.pose[:2]
         if self._unshown > SHOWS_M and repeated != self._excused:
-            witnessed = whole and has_returns(then)
-            if shows_rest(then, now) if witnessed else self._unshown < LAGS_M:
+            rests = _rests(self._scene.believed, then, now) if whole else None
+            if self._unshown < LAGS_M if rests is None else rests:
                 self._excused, self._unshown = repeated, 0.0
         return self._unshown > SHOWS_M
 
@@ -174,8 +176,8 @@ class NavigationSensorMonitor:
         self._urged |= told
         if not self._urged:
             return False
-        if has_returns(self._unurged):
-            return now.scan == then.scan or not shows_rest(self._unurged, now)
+        if (rests := _rests(self._unurged_scene, self._unurged, now)) is not None:
+            return now.scan == then.scan or not rests
         if told:
             self._unwitnessed_s += now.stamp_s - self._stamp_s
         return self._unwitnessed_s > SETTING_OFF * self.patience_s
@@ -244,6 +246,12 @@ class _GarbageCheck:
             if jagged and self._scans.disagree(now, then):
                 self._garbled_s = now.stamp_s + GARBLED * self._patience_s
         return jagged and now.stamp_s < self._garbled_s
+
+
+def _rests(scene: Scene, then: Sample, now: Sample) -> bool | None:
+    """Say whether the scan shows rest, or give None if it has only people in it, or nothing."""
+    then, now = scene.walls_if_crowded(then, now)
+    return shows_rest(then, now) if has_returns(then) else None
 
 
 def _same(one: Sequence[float], other: Sequence[float]) -> bool:
