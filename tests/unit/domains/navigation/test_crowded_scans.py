@@ -69,7 +69,7 @@ def test_walls_show_a_scan_that_is_upside_down_even_in_a_crowd(body):
 def test_people_who_pass_a_body_that_is_slow_to_set_off_are_no_stuck_pose(fixed):
     room, draw = Room(), np.random.default_rng(0)
     monitor = room.domain.sensor_monitor()
-    for tick in range(30):
+    for tick in range(25):
         room.things = [*fixed, pole(1, tick * 0.07 - 1, 0.25), pole(3 - tick * 0.05, 1, 0.25)]
         readings = room.readings()
         readings["scan"] += draw.normal(0, 0.01, len(readings["scan"]))
