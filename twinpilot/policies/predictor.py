@@ -39,21 +39,22 @@ def shipped_predictor(domain_name: str) -> Path | None:
     return {each.name: each for each in folder.iterdir()}.get(f"{domain_name}.predictor.onnx")
 
 
-def hazards_of(domain: Domain) -> Hazards:
-    """Return the domain's features for a predictor, or refuse a domain that has none."""
+def hazards_of(domain: Domain, name: str = "") -> Hazards:
+    """Return the domain's features of that name, or else its own. Refuse one that has none."""
     if domain.hazards is None:
         raise InputError(f"the domain '{domain.name}' has no features for a collision predictor")
-    return domain.hazards
+    return next((each for each in domain.other_hazards if each.name == name), domain.hazards)
 
 
 class FilePredictor:
     """A predictor's file, run on the CPU because the gate must not wait for a busy GPU."""
 
     def __init__(self, path: Path, domain: Domain) -> None:
-        self._hazards = hazards_of(domain)
+        hazards_of(domain)
         try:
             self._session = open_session(_read(path), "cpu", fp16=False)
             self.description = _describe(self._session.get_modelmeta().custom_metadata_map)
+            self.hazards = hazards_of(domain, self.description.features)
             self._check(domain)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -61,7 +62,7 @@ class FilePredictor:
             raise InputError(f"{path}: it is no collision predictor ({cause(error)})") from None
 
     def probabilities(self, situation: Situation, actions: Sequence[Action]) -> list[float]:
-        probabilities: list[float] = self.run(self._hazards.features(situation, actions)).tolist()
+        probabilities: list[float] = self.run(self.hazards.features(situation, actions)).tolist()
         return probabilities
 
     def run(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -71,10 +72,10 @@ class FilePredictor:
     def _check(self, domain: Domain) -> None:
         """Try the predictor once, which also compiles the features before any tick needs them."""
         described = self.description
-        if described.features != self._hazards.name:
+        if described.features != self.hazards.name:
             raise InputError(
                 f"it is for the domain '{described.domain}' with the features "
-                f"'{described.features}', not '{domain.name}' with '{self._hazards.name}'"
+                f"'{described.features}', not '{domain.name}' with '{self.hazards.name}'"
             )
         situation = domain.example()
         trial = self.probabilities(situation, [domain.envelope.backup(situation.setpoint)[0]] * 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -128,6 +129,14 @@ class FeatureSet(Protocol):
     def fill(self, situation: Situation, out: NDArray[np.float32]) -> None: ...
 
 
+@runtime_checkable
+class Extension(Protocol):
+    """What a feature set adds if its first values are another's, so that weights carry over."""
+
+    @property
+    def begins_with(self) -> str: ...
+
+
 class Computed(NamedTuple):
     """A feature set that is a plain function of the readings."""
 
@@ -176,6 +185,19 @@ class Envelope(Protocol):
 
     def backup(self, setpoint: Setpoint) -> tuple[Action, Setpoint]:
         """The backup manoeuvre's next move from the last setpoint alone, which may be empty."""
+
+
+class Dodging(ABC):
+    """What an envelope adds if it has too many alternatives for the gate to rate one by one."""
+
+    @abstractmethod
+    def safest(
+        self, situation: Situation, wanted: Action, timing: Timing, *, dodges: bool
+    ) -> tuple[Action, float]:
+        """Give the first action of least risk, among `wanted` and its alternatives, and the risk.
+
+        Unless it `dodges`, the vehicle does not move to get out of anything's way.
+        """
 
 
 class Course(Protocol):
@@ -343,6 +365,7 @@ class Domain:
     words. `memory` and `sensor_monitor` are called to make a new one for each episode.
 
     The fields after `missions` are internal: the shipped domains use them, and they may change.
+    A new predictor is trained on `hazards`, and a stored one may ask for one of `other_hazards`.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
     A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
@@ -379,6 +402,7 @@ class Domain:
     hindrance: Callable[[Situation, Action, Timing], str] | None = None
     quantities: Quantities | None = None
     hazards: Hazards | None = None
+    other_hazards: tuple[Hazards, ...] = ()
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     training_world: OpenTrainingWorld | None = None
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from twinpilot.runtime.actions import Continuous, same
-from twinpilot.runtime.domain import Domain, Envelope, Monitor, Timing
+from twinpilot.runtime.domain import Dodging, Domain, Envelope, Monitor, Timing
 from twinpilot.runtime.notices import Notices
 from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
@@ -49,24 +49,26 @@ SENT_KEPT_S = 4.0  # more than the longest delay, and a sensor monitor's patienc
 
 
 def safest(
-    envelope: Envelope, situation: Situation, wanted: Action, timing: Timing
+    envelope: Envelope, situation: Situation, wanted: Action, timing: Timing, *, dodges: bool = True
 ) -> tuple[Action, float]:
     """Choose `wanted` if it is safe, else the nearest action that is, else the least harmful."""
-
-    def risk_of(action: Action) -> float:
-        risk = envelope.risk(situation, action, timing)
-        if not 0 <= risk <= 1:
-            raise ValueError(f"the envelope gave the risk {risk}")
-        return risk
-
-    best, least_risk = wanted, risk_of(wanted)
+    if isinstance(envelope, Dodging):
+        best, least_risk = envelope.safest(situation, wanted, timing, dodges=dodges)
+        return best, _checked(least_risk)
+    best, least_risk = wanted, _checked(envelope.risk(situation, wanted, timing))
     if least_risk > 0:
         for action in envelope.alternatives(situation, wanted):
-            if (risk := risk_of(action)) < least_risk:
+            if (risk := _checked(envelope.risk(situation, action, timing))) < least_risk:
                 best, least_risk = action, risk
             if least_risk == 0:
                 break
     return best, least_risk
+
+
+def _checked(risk: float) -> float:
+    if not 0 <= risk <= 1:
+        raise ValueError(f"the envelope gave the risk {risk}")
+    return risk
 
 
 class Gate:
@@ -221,7 +223,10 @@ class Gate:
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
         timing = self._timing(now_ns)
-        screened, risk = safest(self._envelope, situation, allowed, timing)
+        stop, _ = self._envelope.backup(situation.setpoint)
+        # One that has arrived, or has nowhere to go, stays put for whoever walks up to it.
+        rests = proposal.source is Source.MANOEUVRE and proposal.action == stop
+        screened, risk = safest(self._envelope, situation, allowed, timing, dodges=not rests)
         try:
             action, probability = self._second_opinion(situation, screened, risk, timing)
         except Exception as error:  # the envelope still works, so the backup need not be blind
@@ -234,8 +239,6 @@ class Gate:
             reason = Reason.UNSAFE
         else:
             reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
-        stop, _ = self._envelope.backup(situation.setpoint)
-        rests = proposal.source is Source.MANOEUVRE and proposal.action == stop
         if reason in REFUSALS or (situation.goal and not rests):
             self._notices.note_urged(situation, allowed, timing, now_ns)
         else:
@@ -263,13 +266,14 @@ class Gate:
         return second_opinion(self._predictor, situation, [screened, *others], margin, is_safe)
 
     def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:
-        """Answer a good state with the backup manoeuvre, screened like any other action."""
+        """Answer a good state with the backup manoeuvre, which is screened, but never a dodge."""
 
         def decide(here: Situation) -> Command:
             action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
             # Under `limits` there is nothing to steer round, and the backup must not be ramped.
             if self._settings.enabled and self._envelope.promise != "limits":
-                action, risk = safest(self._envelope, here, action, self._timing(now_ns))
+                timing = self._timing(now_ns)
+                action, risk = safest(self._envelope, here, action, timing, dodges=False)
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 
         return self._answer(situation, decide)

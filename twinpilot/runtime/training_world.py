@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from twinpilot.runtime.domain import Envelope
 
 Flags = NDArray[np.bool_]
-Aid = Literal["gate", "explore", "mix", "subgoals"]
+Aid = Literal["gate", "explore", "mix", "subgoals", "curriculum"]
 
 HEAVIEST_WEIGHT = 1000.0
 OVERRIDE = "override"  # the term that every domain has, for an action that the gate had to change
@@ -87,6 +87,7 @@ class TrainingSettings(Settings):
         BeforeValidator(lambda value: {} if value is None else value),
     ] = Field(default_factory=dict)
     aids: Annotated[tuple[Aid, ...], BeforeValidator(_listed)] = ()
+    warm: bool = False
     guide: str = Field(default="uniform", min_length=1)
     fade: Number = Field(default=0.4, gt=0, le=1)
     plans: Count = Field(default=1000, ge=0, le=100_000)
@@ -102,6 +103,14 @@ def weights_of(terms: Sequence[RewardTerm], changes: Mapping[str, float]) -> Flo
                 f"training.reward.{name}", f"unknown reward term; {suggest(name, weights)}"
             )
     return np.array([changes.get(name, weight) for name, weight in weights.items()], np.float64)
+
+
+@runtime_checkable
+class Adaptive(Protocol):
+    """What a training world adds if it can draw its episodes by where the policy fails."""
+
+    def adapt(self) -> None:
+        """Draw more of the kinds of episode that have lately failed."""
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from twinpilot.domains.navigation.crowd_features import CrowdFeatures
 from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.features import NavigationWording, Surroundings, quantities, terms
 from twinpilot.domains.navigation.goals import NavigationCourse, NavigationGoals
@@ -18,7 +19,7 @@ from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSenso
 from twinpilot.domains.navigation.perception.memory import ScanMemory
 from twinpilot.domains.navigation.robot import NavigationRobot
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
-from twinpilot.domains.navigation.safety.hazards import NavigationHazards
+from twinpilot.domains.navigation.safety.hazards import GapHazards, NavigationHazards
 from twinpilot.domains.navigation.safety.heights import VerticalRoom
 from twinpilot.domains.navigation.safety.hindrance import Hindrance
 from twinpilot.domains.navigation.sensors import READINGS, NavigationSensors
@@ -40,7 +41,11 @@ def build(block: Mapping[str, Any]) -> Domain:
         period_s=settings.period,
         actions=actions_of(body),
         sensors=NavigationSensors(settings),
-        features={"surroundings": Surroundings(body, rules, site.surveyed), **terms(settings.scan)},
+        features={
+            "crowd": CrowdFeatures(body, rules, site.surveyed),
+            "surroundings": Surroundings(body, rules, site.surveyed),
+            **terms(settings.scan),
+        },
         envelope=NavigationEnvelope(
             body, rules, site, keep_outs(settings), vertical_room, settings.goal_tolerance
         ),
@@ -60,6 +65,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),
         hazards=NavigationHazards(body, rules),
+        other_hazards=(GapHazards(body, rules),),
         scripts={
             "straight": partial(straight, body),
             "hostile": partial(hostile, body),

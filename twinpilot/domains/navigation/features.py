@@ -29,8 +29,9 @@ from twinpilot.domains.navigation.model.body import (
     gap_m,
 )
 from twinpilot.domains.navigation.model.geometry import bearing_of, depth_m, rotated
+from twinpilot.domains.navigation.perception import movers as mover
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
-from twinpilot.domains.navigation.perception.tracking import predicted_points
+from twinpilot.domains.navigation.perception.movers import MOVERS, moving
 from twinpilot.domains.navigation.perception.views import (
     CLEAR,
     COS,
@@ -152,6 +153,32 @@ def fill_surroundings(
     rest[12] = setpoint[3] / body.max_turn
 
 
+TRAIL_S, TRAIL_STEPS, TRAIL_POINTS = 3.0, 12, 8
+
+
+@compiled
+def _trails(body: Body, view: FloatArray, movers: FloatArray) -> FloatArray:
+    """Return points round where each mover is about to be, until that is by the body itself.
+
+    Shown those as a wall, a policy that has only ever met walls keeps out of the way.
+    """
+    points, count = np.zeros((len(movers) * TRAIL_STEPS * TRAIL_POINTS, 4)), 0
+    for each in movers:
+        for step in range(1, TRAIL_STEPS + 1):
+            after_s, radius_m = TRAIL_S * step / TRAIL_STEPS, each[mover.RADIUS]
+            x, y = (
+                each[mover.X] + each[mover.VX] * after_s,
+                each[mover.Y] + each[mover.VY] * after_s,
+            )
+            if math.hypot(x - view[X], y - view[Y]) < extent_m(body) + radius_m + MOVER_BERTH_M:
+                break
+            for lane in range(0, LANES, LANES // TRAIL_POINTS):
+                points[count, 0] = x + radius_m * _LANE_COS[lane]
+                points[count, 1] = y + radius_m * _LANE_SIN[lane]
+                count += 1
+    return points[:count]
+
+
 def aim_of(situation: Situation) -> tuple[float, float, float]:
     """Return the goal in the body's frame or, with no goal, a place straight ahead."""
     if not situation.goal:
@@ -172,7 +199,7 @@ class Surroundings:
     def fill(self, situation: Situation, out: Features) -> None:
         readings, points = situation.readings, situation.readings[POINTS]
         # Called also when nothing moves, or it would be compiled when something first did.
-        if len(to_come := predicted_points(self._body, readings[VIEWS], points)):
+        if len(to_come := _trails(self._body, readings[VIEWS][0], moving(readings[MOVERS]))):
             points = np.concatenate([points, to_come])
         fill_surroundings(
             self._body,

@@ -13,7 +13,7 @@ import numpy as np
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body, action_of, clip
 from twinpilot.domains.navigation.perception.memory import POINTS
-from twinpilot.domains.navigation.safety.envelope import CRAWL_MPS
+from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
 from twinpilot.domains.navigation.safety.sweep import TIGHTEST_EASING, least_gap_m
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.types import Action, FloatArray, Situation

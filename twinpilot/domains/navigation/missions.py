@@ -18,7 +18,7 @@ from twinpilot.domains.navigation.model.body import (
 )
 from twinpilot.domains.navigation.model.geometry import keep_outs, zones_round
 from twinpilot.domains.navigation.perception.memory import POINTS, limits_as_obstacles
-from twinpilot.domains.navigation.safety.envelope import slower
+from twinpilot.domains.navigation.safety.alternatives import slower
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Goals, Shape

@@ -8,6 +8,8 @@ scan_geometry  angle_min, angle_increment, range_min, range_max, as in a LaserSc
 vertical       ranges down and up from the body's middle, with the same three special values
 veiled         only from a depth camera, and if there are any: 1 on the beams whose return may lie
                behind something that is too near to measure
+tracks         only from the user's own perception: rows of x, y, vx, vy, radius and age, in the
+               odometry's frame
 """
 
 from __future__ import annotations
@@ -36,6 +38,7 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
 SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
+TRACKS, MOST_TRACKS = "tracks", 2048
 READINGS = {
     POSE: Reading((4,), unit="m, m, m, rad"),
     TILT: Reading((2,), unit="rad"),
@@ -44,6 +47,7 @@ READINGS = {
     GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
     VERTICAL: Reading((2,), unit="m"),
     VEILED: Reading((MOST_BEAMS,), optional=True),
+    TRACKS: Reading((MOST_TRACKS, 6), unit="m, m, m/s, m/s, m, s", optional=True),
 }
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}

@@ -39,7 +39,7 @@ from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.runtime.types import FloatArray, Situation
 
 STEP_S = 0.1  # the length of a tick in training
-GOALS = 3
+GOALS, PLAZA_EVERY = 3, 4
 MOST_CYLINDERS, MOST_BOXES = 90, 24
 HEIGHTS_M, WALL_M = (0.0, 100.0), 0.3
 
@@ -89,7 +89,7 @@ def mild_costs(clearance: Grid, passage: Passage) -> Grid:
 
 
 def make_worlds(count: int, passage: Passage, rng: np.random.Generator) -> Worlds:
-    """Draw `count` scenes of random clutter."""
+    """Draw `count` scenes of random clutter. Every `PLAZA_EVERY`th, from the first, has little."""
     side_m = side_of(passage)
     worlds = empty_worlds(count, side_m, MOST_CYLINDERS, MOST_BOXES)
     for index in range(count):
@@ -103,6 +103,8 @@ def _build_at_random(
 ) -> bool:
     """Draw one scene, and say whether enough of its square can be reached."""
     cylinders, boxes = _clutter(side_m, rng)
+    if index % PLAZA_EVERY == 0:
+        cylinders, boxes = cylinders[: rng.integers(8)], boxes[: 4 + rng.integers(2)]
     worlds.cylinders[index, : len(cylinders)], worlds.boxes[index, : len(boxes)] = cylinders, boxes
     worlds.counts[index] = len(cylinders), len(boxes)
     clearance = worlds.clearances[index]

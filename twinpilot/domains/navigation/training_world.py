@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.features import SIZE, Features, fill_surroundings
+from twinpilot.domains.navigation import training_crowds as crowds
+from twinpilot.domains.navigation.crowd_features import SIZE, fill_crowd
+from twinpilot.domains.navigation.features import Features
 from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
     Body,
@@ -24,7 +26,7 @@ from twinpilot.domains.navigation.model.body import (
     measured,
     yaw_rate,
 )
-from twinpilot.domains.navigation.model.geometry import Fan, cast, rotated
+from twinpilot.domains.navigation.model.geometry import NO_SITE, Fan, Site, cast, rotated
 from twinpilot.domains.navigation.model.shortest_paths import (
     CELL_M,
     Cell,
@@ -42,13 +44,15 @@ from twinpilot.domains.navigation.perception.memory import (
     blank_views,
     remember,
 )
+from twinpilot.domains.navigation.perception.movers import MOVERS
+from twinpilot.domains.navigation.perception.tracking import MOST_TRACKS, TRACK_SIZE, movers_among
 from twinpilot.domains.navigation.perception.views import BINS
-from twinpilot.domains.navigation.safety.envelope import alternatives, harm_of
-from twinpilot.domains.navigation.safety.sweep import sweep
+from twinpilot.domains.navigation.safety.risk import Scene, Start, safest_drive
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.domains.navigation.training_scenes import (
     GOALS,
+    PLAZA_EVERY,
     STEP_S,
     Moment,
     Worlds,
@@ -64,14 +68,17 @@ TERMS = (
     RewardTerm(OVERRIDE, "each action that the gate has to change", -0.5),
     RewardTerm("jerk", "each change of command, as a share of the body's limits", -0.08),
     RewardTerm("closeness", "each tick within a hand's breadth of an obstacle", -0.3),
-    RewardTerm("crash", "hitting an obstacle", -5.0),
+    RewardTerm("crash", "hitting an obstacle, or being hit", -5.0),
+    RewardTerm("crowding", "each tick within half a metre of a person", -1.0),
     RewardTerm("overspeed", "each tick of asking for more than top speed", -0.3),
     RewardTerm("askew", "each tick of flying sideways or backward, by the radian", -0.15),
     RewardTerm("height", "each tick away from the height to fly at, by the metre", -1.5),
 )
-PROGRESS, GOAL, OVERRIDDEN, JERK, CLOSENESS, CRASH, OVERSPEED, ASKEW, HEIGHT = range(len(TERMS))
+PROGRESS, GOAL, OVERRIDDEN, JERK, CLOSENESS, CRASH, CROWDING = range(7)
+OVERSPEED, ASKEW, HEIGHT = range(7, 10)
 TERM_COUNT = len(TERMS)
 CLOSE_M = 0.12  # beyond the margin
+PERSONAL_M = 0.5
 
 
 def terms_of(body: Body) -> tuple[RewardTerm, ...]:
@@ -105,10 +112,14 @@ SUBSTEPS = 5
 HOLD_S, DELAY_MARGIN_S = 0.15, 0.03
 MOST_BEAMS, NEAREST_M = 150, 0.05
 
-# `recorded` began in a moment from a record. `reached` counts goals.
+# `recorded` began in a moment from a record. `reached` counts goals. `crowd` counts the rows of
+# `people` in use, and `drawn` says which kind of crowd they are.
 EPISODE = np.dtype(
     [(name, np.int64) for name in ("world", "goal", "steps", "most_steps", "beams", "points")]
-    + [(name, np.int64) for name in ("led", "recorded", "reached")]
+    + [(name, np.int64) for name in ("led", "recorded", "reached", "crowd")]
+    + [("drawn", np.int64, (len(crowds.CHOICES),)), ("changes_per_s", np.float64)]
+    + [("people", np.float64, (crowds.MOST_PEOPLE, crowds.PERSON_SIZE))]
+    + [("tracks", np.float64, (MOST_TRACKS, TRACK_SIZE))]
     + [(name, np.float64) for name in ("delay_s", "noise_m", "agility", "fov", "level_m")]
     + [(name, np.float64, (4,)) for name in ("pose", "velocity", "setpoint", "wanted")]
     + [("motion", np.float64, (8,)), ("aim", np.float64, (2,))]
@@ -141,39 +152,42 @@ def sense(
     x, y = rotated(rules.mount_x_m, rules.mount_y_m, math.cos(motion.yaw), math.sin(motion.yaw))
     fan = Fan(motion.x + x, motion.y + y, motion.yaw + first, step, rules.reach_m)
     scan, world = episode.scan[: episode.beams], episode.world
-    cast(worlds.cylinders[world, :cylinders], worlds.boxes[world, :boxes], fan, 0.0, 1.0, scan)
+    people = episode.people[: episode.crowd, : crowds.VX]
+    discs = np.concatenate((worlds.cylinders[world, :cylinders], people))
+    cast(discs, worlds.boxes[world, :boxes], fan, 0.0, 1.0, scan)
     scan += rng.normal(0.0, noise_m, len(scan))
     rates = (motion.forward, motion.left, motion.up, yaw_rate(body, motion))
     for i in range(4):
         episode.pose[i] = episode.motion[i] + rng.normal(0.0, noise_m / 3)
         episode.velocity[i] = rates[i] + rng.normal(0.0, 2 * noise_m)
     geometry, stamp_s = np.array([first, step, NEAREST_M, rules.reach_m]), episode.steps * STEP_S
-    earlier = points[: episode.points]
-    now = remember(body, rules, views, earlier, episode.pose, scan, scan, geometry, stamp_s)
+    memory = views, episode.tracks, points[: episode.points]
+    now = remember(body, rules, *memory, episode.pose, scan, scan, geometry, stamp_s)
     episode.points = len(now)
     points[: len(now)] = now
 
 
 @compiled
 def gated(
-    body: Body, rules: Rules, episode: Episode, views: FloatArray, points: FloatArray, wanted: Drive
+    body: Body,
+    rules: Rules,
+    site: Site,
+    episode: Episode,
+    views: FloatArray,
+    points: FloatArray,
+    wanted: Drive,
 ) -> Drive:
     """Return the drive that the gate would send in place of `wanted`."""
     motion = measured(body, episode.pose, episode.velocity, episode.setpoint[3])
-    schedule, delay_s = np.empty((2, 5)), episode.delay_s + DELAY_MARGIN_S
-    schedule[0, :4], schedule[0, 4], schedule[1, 4] = episode.setpoint, delay_s, delay_s + HOLD_S
-    vertical, unsurveyed = np.full(2, math.inf), np.empty((0, 2))
-    best, least = wanted, math.inf
-    for each in [wanted] + alternatives(body, motion, wanted):  # noqa: RUF005, numba cannot unpack
-        drive = limited(body, each, episode.velocity[0], episode.setpoint[3])
-        schedule[1, 0], schedule[1, 1], schedule[1, 2], schedule[1, 3] = drive
-        path = sweep(body, motion, schedule)
-        harm = harm_of(body, rules, path, views, points, vertical, vertical, unsurveyed, False)
-        if harm < least:
-            best, least = drive, harm
-        if harm == 0:
-            break
-    return best
+    schedules, delay_s = np.empty((1, 2, 5)), episode.delay_s + DELAY_MARGIN_S
+    schedules[0, 0, :4] = episode.setpoint
+    schedules[0, 0, 4], schedules[0, 1, 4] = delay_s, delay_s + HOLD_S
+    vertical, limiting = np.full(2, math.inf), (episode.velocity[0], episode.setpoint[3])
+    scene = Scene(
+        views, points, movers_among(episode.tracks), vertical, vertical, site, site, False
+    )
+    start = Start((body, body), schedules, motion, *limiting)
+    return limited(body, safest_drive(rules, scene, start, motion, wanted)[0], *limiting)
 
 
 @compiled
@@ -205,6 +219,16 @@ def nearest_gap_m(body: Body, episode: Episode, points: FloatArray) -> float:
     for point in points:
         ahead_m, left_m = rotated(point[0] - x, point[1] - y, cos, -sin)
         nearest_m = min(nearest_m, gap_m(body, ahead_m, left_m))
+    return nearest_m
+
+
+@compiled
+def _gap_to_people_m(body: Body, episode: Episode) -> float:
+    motion, nearest_m = _motion_of(episode), math.inf
+    cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
+    for person in episode.people[: episode.crowd]:
+        ahead_m, left_m = rotated(person[0] - motion.x, person[1] - motion.y, cos, -sin)
+        nearest_m = min(nearest_m, gap_m(body, ahead_m, left_m) - person[crowds.RADIUS])
     return nearest_m
 
 
@@ -289,6 +313,7 @@ def _arrives(worlds: Worlds, episode: Episode, rng: np.random.Generator) -> bool
 def step_all(
     body: Body,
     rules: Rules,
+    site: Site,
     worlds: Worlds,
     episodes: NDArray[Any],
     views: FloatArray,
@@ -302,9 +327,11 @@ def step_all(
         episode, action, terms = episodes[i], actions[i], all_terms[i]
         asked = (action[0], action[1], action[2], action[3])
         wanted = limited(body, asked, episode.velocity[0], episode.setpoint[3])
-        drive = gated(body, rules, episode, views[i], points[i, : episode.points], wanted)
+        drive = gated(body, rules, site, episode, views[i], points[i, : episode.points], wanted)
         before_m = _left_m(worlds, episode)
         move(body, episode, drive)
+        people, clearance = episode.people[: episode.crowd], worlds.clearances[episode.world]
+        crowds.move_people(people, clearance, episode.changes_per_s, STEP_S, rng)
         episode.steps += 1
         sense(body, rules, worlds, episode, views[i], points[i], rng)
 
@@ -317,9 +344,11 @@ def step_all(
         terms[OVERRIDDEN] = altered > 1e-6
         terms[JERK] = jerk(body, episode.wanted, action)
         terms[CLOSENESS] = closeness(rules, gap)
+        personal_m = _gap_to_people_m(body, episode)
+        terms[CROWDING] = max(1 - personal_m / PERSONAL_M, 0.0) ** 2
         if body.kind == MULTIROTOR:
             note_flying(body, episode.motion, episode.level_m, action, terms)
-        if _has_crashed(body, worlds, episode, off_field):
+        if personal_m <= 0 or _has_crashed(body, worlds, episode, off_field):
             terms[:], terms[CRASH] = 0.0, 1.0
         for axis in range(4):
             episode.wanted[axis] = action[axis]
@@ -361,19 +390,19 @@ def fill_all(
         aim = (ahead_m, left_m, episode.level_m - z if body.kind == MULTIROTOR else 0.0)
         sent, near = episode.setpoint, points[i, : episode.points]
         setpoint = (sent[0], sent[1], sent[2], sent[3])
-        fill_surroundings(
-            body, rules, views[i], near, unsurveyed, aim, episode.velocity, setpoint, out[i]
-        )
+        sensed, state = (views[i], near, movers_among(episode.tracks)), episode.pose
+        fill_crowd(body, rules, sensed, unsurveyed, aim, state, episode.velocity, setpoint, out[i])
 
 
 FEWEST_STEPS, MORE_STEPS = 100, 200
 RESTARTED_STEPS = 40  # before long it would be on ground that was never seen
 MOST_MOMENTS, MOMENTS_PER_EPISODE = 512, 4  # each takes up to half a megabyte
 LED_SHARE, LEVEL_M = 0.75, 1.5
+CROWDED_SHARE = 0.6
 
 
 class NavigationTrainingWorld:
-    """Steps many episodes at once, in random clutter or from recorded `starts`."""
+    """Steps many episodes at once, in random clutter and crowds, or from recorded `starts`."""
 
     envelope = None
     tick_s = STEP_S
@@ -389,11 +418,12 @@ class NavigationTrainingWorld:
     ) -> None:
         self._rng, self._scan = np.random.default_rng(seed), scan
         self._flies = body.kind == MULTIROTOR
-        # Nothing moves here, and the training lidar is the right way up and round.
+        # The training lidar is the right way up and round.
         self._body, self._real_rules = body._replace(period_s=STEP_S), rules
-        self._rules = rules._replace(obstacle_speed_mps=0.0, mount_yaw=0.0, spin=1.0)
+        self._rules = rules._replace(mount_yaw=0.0, spin=1.0)
         self._passage = passage_of(body, rules.margin_m)
         self._moments: list[Moment] = []
+        self._curriculum = crowds.Curriculum()
         if starts:
             most = min(MOMENTS_PER_EPISODE * episodes, MOST_MOMENTS)
             sample = [starts[index] for index in self._rng.permutation(len(starts))[:most]]
@@ -424,17 +454,23 @@ class NavigationTrainingWorld:
         drives, episodes = np.zeros((len(actions), 4)), self._episodes
         drives[:, [0, 3] if actions.shape[1] == 2 else [0, 1, 2, 3]] = actions
         state = episodes, self._views, self._points
-        terms = step_all(self._body, self._rules, self._worlds, *state, drives, self._rng)
+        terms = step_all(self._body, self._rules, NO_SITE, self._worlds, *state, drives, self._rng)
         self._stale[:] = True
         aim_all(self._passage, self._worlds, episodes, self._stale)
         crashed = terms[:, CRASH] > 0
+        ends = crashed | (episodes["steps"] >= episodes["most_steps"])
+        for index in np.flatnonzero(ends & (episodes["crowd"] > 0)):
+            self._curriculum.note(episodes["drawn"][index], failed=bool(crashed[index]))
         return TrainingStep(
             terms[:, : len(terms_of(self._body))],
             succeeded=(episodes["reached"] > 0) & ~crashed,
             crashed=crashed,
             terminated=crashed,
-            truncated=(episodes["steps"] >= episodes["most_steps"]) & ~crashed,
+            truncated=ends & ~crashed,
         )
+
+    def adapt(self) -> None:
+        self._curriculum.adapt()
 
     def features(self) -> Features:
         state = self._episodes, self._views, self._points
@@ -455,6 +491,7 @@ class NavigationTrainingWorld:
             VERTICAL: np.array([math.inf if self._flies else math.nan] * 2),
             VIEWS: self._views[index],
             POINTS: self._points[index, : episode["points"]],
+            MOVERS: movers_among(episode["tracks"]),
         }
         setpoint = action_of(self._body, tuple(episode["setpoint"].tolist()))
         return Situation(readings, setpoint, self._point(episode, episode["aim"]))
@@ -498,7 +535,11 @@ class NavigationTrainingWorld:
 
     def _draw_start(self, episode: Episode) -> None:
         rng, worlds = self._rng, self._worlds
-        world = episode["world"] = rng.integers(len(worlds.goals))
+        drawn = episode["drawn"] = self._curriculum.draw(rng)
+        kind, crowded = crowds.kind_of(drawn), rng.random() < CROWDED_SHARE
+        world = rng.integers(len(worlds.goals))
+        world -= world % PLAZA_EVERY if crowded and not kind.in_clutter else 0
+        episode["world"], episode["changes_per_s"] = world, kind.changes_per_s
         goal = episode["goal"] = rng.integers(GOALS)
         roomy = worlds.clearances[world] > self._passage.needed_m + 2 * CELL_M
         cells = np.flatnonzero(roomy & np.isfinite(worlds.fields[world, goal]))
@@ -509,6 +550,9 @@ class NavigationTrainingWorld:
         episode["motion"][:4] = x - back_m * math.cos(yaw), y - back_m * math.sin(yaw), z, yaw
         # Episodes differ in length, so that they do not all begin on the same step.
         episode["level_m"], episode["most_steps"] = LEVEL_M, FEWEST_STEPS + world % MORE_STEPS
+        if crowded:
+            clearance, people = worlds.clearances[world], episode["people"]
+            episode["crowd"] = crowds.place_people(kind, clearance, x, y, rng, people)
 
     def _draw_moment(self, episode: Episode, views: FloatArray, points: FloatArray) -> None:
         world = episode["world"] = self._rng.integers(len(self._moments))

@@ -15,7 +15,7 @@ from twinpilot.config.building import build_policy
 from twinpilot.config.scenario import Scenario
 from twinpilot.policies.driving import FilePolicy
 from twinpilot.policies.settings import PolicySettings
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Extension
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.training_world import TrainingWorld
 from twinpilot.runtime.types import Action, Situation
@@ -55,7 +55,9 @@ def warm_start(actor: nn.Module, scenario: Scenario, domain: Domain, world: Trai
     A policy that twinpilot trained gives its weights, and any other is copied by behaviour cloning.
     """
     policy = build_policy(scenario, domain)
-    if not (isinstance(policy, FilePolicy) and _load(actor, scenario.settings.policy, policy)):
+    if not (
+        isinstance(policy, FilePolicy) and _load(actor, scenario.settings.policy, policy, domain)
+    ):
         examples = _collect_examples(policy, domain, world)
         optimiser = torch.optim.Adam(actor.parameters(), lr=1e-3)
         for _ in range(COPYING_UPDATES):
@@ -64,7 +66,7 @@ def warm_start(actor: nn.Module, scenario: Scenario, domain: Domain, world: Trai
             optimiser.step()
 
 
-def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> bool:
+def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy, domain: Domain) -> bool:
     if not policy.network.description.trained_here or settings.is_rewired:
         return False
     stored = {
@@ -73,6 +75,10 @@ def _load(actor: nn.Module, settings: PolicySettings, policy: FilePolicy) -> boo
         if each.name.startswith("actor.")
     }
     wanted = {name: weights.shape for name, weights in actor.state_dict().items()}
+    features, taken = next(iter(domain.features.values())), policy.network.description.inputs[0]
+    if isinstance(features, Extension) and taken.features == features.begins_with:
+        first, added = next(iter(wanted)), features.shape[0] - taken.shape[0]
+        stored[first] = nn.functional.pad(stored[first], (0, added))
     if wanted != {name: weights.shape for name, weights in stored.items()}:
         return False
     actor.load_state_dict(stored)

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from twinpilot.config.building import build_domain, timing_of
 from twinpilot.config.scenario import Scenario, explaining
-from twinpilot.runtime.training_world import TrainingWorld, weights_of
+from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.training_world import Adaptive, TrainingWorld, weights_of
 from twinpilot.training.policy.guide import Guide
 from twinpilot.training.policy.imitation import Examples, warm_start
 from twinpilot.training.policy.mixture import Mixture
@@ -31,6 +32,7 @@ from twinpilot.training.policy.worlds import (
 
 EPISODES_AT_ONCE = 512
 LEARNING_RATE = 1e-3
+WARM_LOG_STD = -1.1  # a policy that drives already would be spoilt by a beginner's exploration
 # The rest are for learning from moments.
 RESTARTED_EPISODES = 384  # the others keep the policy from forgetting
 CRITIC_ALONE = 0.04  # of the steps, since a policy file has no value function
@@ -48,7 +50,7 @@ def _flushing_denormals() -> Iterator[None]:
 
 
 class Learner:
-    """A policy in training. It starts as the scenario's policy if given `moments`, else afresh."""
+    """A policy in training. With `moments`, or `training.warm`, it starts as the scenario's."""
 
     def __init__(
         self, scenario: Scenario, steps: int, seed: int, moments: Sequence[Moment] = ()
@@ -57,14 +59,18 @@ class Learner:
         self.scenario, self.domain, self.steps = scenario, build_domain(scenario), steps
         self._settings, self.moments = scenario.settings.training, moments
         self._corrected: CorrectedWorld | None = None
+        self._adaptive: Adaptive | None = None
+        self._warm = bool(moments) or self._settings.warm
         with explaining(scenario.origins):
             self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
             world = self._open_world(seed)
             self._mixture = self._open_mixture(world, seed)
         self.env = TrainingEnv(world, self.domain.actions, self.weights)
         self.ppo = SteeredPPO(self.env, self.domain.actions, seed)
-        if moments:
+        if self._warm:
             warm_start(self.ppo.actor, scenario, self.domain, world)
+        if self._settings.warm:
+            self.ppo.narrow_exploration(WARM_LOG_STD)
         helped = [moment for moment in moments if moment.action]
         self._examples = Examples.of(helped, self.domain) if helped else None
 
@@ -84,7 +90,7 @@ class Learner:
         """Train while being iterated, and yield the episodes that ended during each update."""
         while self.steps_done < self.steps:
             self.env.finished, done = [], self.steps_done / self.steps
-            acting = not self.moments or done >= CRITIC_ALONE
+            acting = not self._warm or done >= CRITIC_ALONE
             # Help fades to nothing, so that the policy has time to do better than its teachers.
             strength = 1 - done / self._settings.fade
             self._steer(done, strength)
@@ -92,6 +98,8 @@ class Learner:
             self.ppo.auxiliary_losses = list(self._auxiliary_losses(strength)) if acting else []
             with _flushing_denormals():
                 self.ppo.update(LEARNING_RATE * (1 - done))
+            if self._adaptive is not None:
+                self._adaptive.adapt()
             yield self.env.finished
 
     @torch.no_grad()
@@ -145,6 +153,10 @@ class Learner:
         timing = timing_of(scenario, domain)
         restarted = RESTARTED_EPISODES if self.moments else 0
         world = open_training_world(scenario, domain, EPISODES_AT_ONCE - restarted, seed)
+        if "curriculum" in aids:
+            if not isinstance(world, Adaptive):
+                raise SettingError("training.aids", f"'{domain.name}' has no curriculum")
+            self._adaptive = world
         if "subgoals" in aids:
             world = aligned(world, scenario, domain)
         if world.envelope is not None and (restarted or aids & {"gate", "explore"}):

@@ -168,6 +168,10 @@ class SteeredPPO(PPO):
         if hasattr(self.policy, "log_std"):
             self.policy.log_std.requires_grad_(not frozen)
 
+    def narrow_exploration(self, log_std: float) -> None:
+        if hasattr(self.policy, "log_std"):
+            nn.init.constant_(self.policy.log_std, log_std)
+
     def update(self, learning_rate: float) -> None:
         self._rate = learning_rate
         self.learn(1, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]

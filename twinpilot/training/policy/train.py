@@ -129,14 +129,14 @@ def _resume_key(
     settings, blocks = scenario.settings, ["domain", "training", "gate"]
     if domain.training_world is None:
         blocks += ["vehicle", "sim"]
-    if set(settings.training.aids) - {"gate"}:
+    if set(settings.training.aids) - {"gate", "curriculum"}:
         blocks += ["planner", "pilot"]
-    stored = settings.model_dump(mode="json")
+    stored, warm = settings.model_dump(mode="json"), bool(moments) or settings.training.warm
     return {
         "--steps": str(steps),
         "--seed": str(seed),
         "records": digest.hexdigest(),
-        "weights to begin with": str(moments and sha256_of(Path(settings.policy.file))),
+        "weights to begin with": str(warm and sha256_of(Path(settings.policy.file))),
         **{f"`{block}` settings": json.dumps(stored[block], sort_keys=True) for block in blocks},
     }
 

@@ -179,15 +179,22 @@ class Collector:
     """Gathers recorded and counterfactual examples from one record after another."""
 
     def __init__(
-        self, horizon_s: float, rollouts: int, seed: int, on_episode: Callable[[], None]
+        self,
+        features: str,
+        horizon_s: float,
+        rollouts: int,
+        seed: int,
+        on_episode: Callable[[], None],
     ) -> None:
+        self._features = features
         self._count, self._rng = rollouts, np.random.default_rng(seed)
         self._horizon_s, self._on_episode = horizon_s, on_episode
         self._rows: list[tuple[NDArray[np.float32], float, float, bool, int]] = []
         self.episodes: dict[tuple[Record, int], bool] = {}
 
     def add(self, record: Record, parts: ReplaySetup) -> None:
-        scenario, domain, hazards = parts.scenario, parts.domain, hazards_of(parts.domain)
+        scenario, domain = parts.scenario, parts.domain
+        hazards = hazards_of(domain, self._features)
         rollouts = Rollouts(scenario, domain, self._horizon_s, self._rng) if self._count else None
 
         def keep(frame: Frame, actions: list[Action], shares: list[float], real: bool) -> None:

@@ -32,6 +32,7 @@ from twinpilot.records.reader import Record
 from twinpilot.run.replay_setup import ReplaySetup
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.prediction import Hazards
 from twinpilot.training.importing.torch_export import export
 from twinpilot.training.predictor.examples import Collector, Examples
 from twinpilot.training.predictor.scores import auroc, calibration_error
@@ -136,11 +137,12 @@ def train_predictor(
     domain = runs[0][1].domain
     base = _base_file(recipe.base, domain)
     before = FilePredictor(base, domain) if base else None
-    network, hazards = _start(domain, base, recipe.seed), hazards_of(domain)
+    hazards = before.hazards if before else hazards_of(domain)
+    network = _start(domain, hazards, base, recipe.seed)
     horizon_s = recipe.horizon_s or (before.description if before else hazards).horizon_s
 
     reading = partial(progress.advance, progress.add_task("episodes", total=None))
-    collector = Collector(horizon_s, recipe.rollouts, recipe.seed, reading)
+    collector = Collector(hazards.name, horizon_s, recipe.rollouts, recipe.seed, reading)
     for record, parts in runs:
         collector.add(record, parts)
         warn_of_losses(record)
@@ -190,11 +192,11 @@ def _base_file(base: str, domain: Domain) -> Path | None:
     return None if base == "none" else Path(base).expanduser()
 
 
-def _start(domain: Domain, base: Path | None, seed: int) -> Monotone:
+def _start(domain: Domain, hazards: Hazards, base: Path | None, seed: int) -> Monotone:
     torch.set_num_threads(1)  # the same result on any number of cores
     torch.manual_seed(seed)
     situation = domain.example()
-    row = hazards_of(domain).features(situation, [domain.envelope.backup(situation.setpoint)[0]])
+    row = hazards.features(situation, [domain.envelope.backup(situation.setpoint)[0]])
     network = Monotone(row.shape[1])
     if base is not None:
         _load(network, base)

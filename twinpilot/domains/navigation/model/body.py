@@ -158,7 +158,7 @@ def limited(body: Body, drive: Drive, speed_mps: float, turn_before: float) -> D
     return forward * share, left * share, clip(up, body.max_climb_mps), turn
 
 
-LEAST_REACH_M = 6.0
+LEAST_REACH_M = 8.0
 SLOWEST_REACTION_S = 1.0
 VERTICAL_MARGIN_M = 0.1
 LEAST_PLAY_M = 0.05

@@ -204,6 +204,9 @@ def outline(area: Area | None) -> FloatArray:
     return np.array(area.polygon, np.float64)
 
 
+NO_SITE = _site([], [], outline(None))
+
+
 @inlined
 def depth_m(polygon: FloatArray, x: float, y: float) -> float:
     """Return how far inside the polygon a point is, which is negative outside."""

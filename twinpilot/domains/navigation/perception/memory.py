@@ -1,13 +1,14 @@
 """The scan memory keeps where the way was lately clear, and what has gone into a blind spot.
 
-It cleans the scan, and adds two readings. `views` has the present view first. `points` has one
-obstacle in each row: x, y, when it was seen, and non-zero if it is moving. The edges of the fence
-and of no-go zones are among them, so that policy and gate treat those as walls. A drone also gets
-`pad`, the x and y at which it last stood on the ground, once that is known.
+It cleans the scan, and adds three readings. `views` has the present view first. `points` has one
+obstacle in each row: x, y, when it was seen, and non-zero if it is on one of the `movers`. The
+edges of the fence and of no-go zones are among them, so that policy and gate treat those as walls.
+A drone also gets `pad`, the x and y at which it last stood on the ground, once that is known.
 """
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
@@ -16,7 +17,8 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import Site, bearing_of, limit_points, rotated
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
-from twinpilot.domains.navigation.perception.tracking import mark_movers
+from twinpilot.domains.navigation.perception.movers import MOVERS, NO_MOVERS, with_given
+from twinpilot.domains.navigation.perception.tracking import movers_among, no_tracks, update_tracks
 from twinpilot.domains.navigation.perception.views import (
     CLEAR,
     MOVING,
@@ -26,7 +28,9 @@ from twinpilot.domains.navigation.perception.views import (
     SENSOR_Y,
     STAMP,
     VIEW_SIZE,
+    WARY_FOR_S,
     WARY_UNTIL,
+    WARY_WITHIN_M,
     YAW,
     X,
     Y,
@@ -36,7 +40,7 @@ from twinpilot.domains.navigation.perception.views import (
     is_trusted,
     returns,
 )
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -49,6 +53,7 @@ FAR, FAR_APART_M = 6, 1.2
 BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
 MOST_BLIND_POINTS = 600
 ON_THE_GROUND_M = 0.1
+NO_TRACKS = np.empty((0, 6))
 
 
 def blank_views() -> FloatArray:
@@ -102,15 +107,17 @@ def _is_among(point: FloatArray, points: FloatArray, seen_by_s: float) -> bool:
 def _keep_hidden(
     rules: Rules, view: FloatArray, earlier: FloatArray, last_s: float, out: FloatArray
 ) -> int:
-    """Copy the earlier points that `view` cannot see, newest first, and count them."""
+    """Copy the earlier points that `view` cannot see, newest first, and count them.
+
+    Those of a mover are left behind, since its track goes on without them.
+    """
     count = first_old = 0
     while first_old < len(earlier) and earlier[first_old, SEEN] == last_s:
         first_old += 1
     old = earlier[first_old:]  # few, however many beams there are
     for row in range(len(earlier)):
         point, fresh = earlier[row], earlier[row, SEEN] == last_s
-        kept_s = min(rules.memory_s, point[MOVING] or math.inf)
-        if count == len(out) or view[STAMP] - point[SEEN] > kept_s:
+        if count == len(out) or point[MOVING] or view[STAMP] - point[SEEN] > rules.memory_s:
             continue
         if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
             continue
@@ -123,11 +130,20 @@ def _keep_hidden(
     return count
 
 
+@inlined
+def _note_movers(view: FloatArray, points: FloatArray) -> None:
+    for row in range(len(points)):
+        range_m2 = (points[row, 0] - view[X]) ** 2 + (points[row, 1] - view[Y]) ** 2
+        if points[row, MOVING] and range_m2 < WARY_WITHIN_M**2:
+            view[WARY_UNTIL] = view[STAMP] + WARY_FOR_S
+
+
 @compiled
 def remember(
     body: Body,
     rules: Rules,
     views: FloatArray,
+    tracks: FloatArray,
     earlier: FloatArray,
     pose: FloatArray,
     scan: FloatArray,
@@ -135,7 +151,7 @@ def remember(
     geometry: FloatArray,
     stamp_s: float,
 ) -> FloatArray:
-    """Update `views`, and give the scan's points followed by the `earlier` ones it cannot see."""
+    """Update `views` and `tracks`, and give the scan's points, then the hidden `earlier` ones."""
     now, last_s = views[0], views[0, STAMP]
     fill_view(rules, pose, scan, geometry, stamp_s, now)
     if body.kind != MULTIROTOR:
@@ -146,7 +162,9 @@ def remember(
         points[i, 0], points[i, 1] = seen[i, 0], seen[i, 1]
         points[i, SEEN], points[i, MOVING] = stamp_s, 0.0
     if rules.obstacle_speed_mps > 0:
-        mark_movers(views, earlier, stamp_s - last_s, beam_step, points[: len(seen)])
+        in_sight, speed_mps = points[: len(seen)], rules.obstacle_speed_mps
+        update_tracks(tracks, views, in_sight, stamp_s - last_s, beam_step, speed_mps)
+        _note_movers(now, in_sight)
     hidden = _keep_hidden(rules, now, earlier, last_s, points[len(seen) :])
     if stamp_s - views[1, STAMP] >= RECENT_EVERY_S:
         _push(views, 1, RECENT)
@@ -173,17 +191,28 @@ def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) 
 
 
 class ScanMemory:
-    """Cleans each scan, and adds the remembered `views` and `points` to the readings."""
+    """Cleans each scan, and adds the remembered `views`, `points` and `movers`."""
 
     def __init__(self, body: Body, rules: Rules, site: Site, scan: ScanSettings) -> None:
         self._body, self._rules, self._site = body, rules, site
         self._cleaner = ScanCleaner(body, rules, scan)
-        self._views, self._points = blank_views(), np.empty((0, 4))
+        self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
         self._pad: Readings = {}
+        self.movers = NO_MOVERS
 
     def forget(self) -> None:
         self._cleaner.forget()
-        self._views, self._points, self._pad = blank_views(), np.empty((0, 4)), {}
+        self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
+        self._pad, self.movers = {}, NO_MOVERS
+
+    def for_rollout(self) -> ScanMemory:
+        """Return a copy that tracks nothing by itself, for scans that are cast against a map.
+
+        Beams slip between a map's points, which would look like motion.
+        """
+        memory = copy.deepcopy(self)
+        memory._rules, memory._tracks = self._rules._replace(obstacle_speed_mps=0.0), no_tracks()
+        return memory
 
     def recall(self, readings: Readings, stamp_s: float) -> Readings:
         return self.recall_clean(self.cleaned(readings, stamp_s), stamp_s)
@@ -199,8 +228,10 @@ class ScanMemory:
         """Take in a scan that is clean already, as a simulated one is."""
         pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
         points = self._points = remember(
-            self._body, self._rules, self._views, self._points, pose, *scan, stamp_s
+            self._body, self._rules, self._views, self._tracks, self._points, pose, *scan, stamp_s
         )
+        given, unknown_mps = readings.get(TRACKS, NO_TRACKS), self._rules.obstacle_speed_mps
+        self.movers = with_given(movers_among(self._tracks), given, unknown_mps, points)
         if self._site.has_limits:
             edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])
@@ -208,4 +239,4 @@ class ScanMemory:
         low_m = ON_THE_GROUND_M if self._pad else self._rules.lowest_m
         if self._body.kind == MULTIROTOR and pose[2] < low_m:
             self._pad = {PAD: pose[:2].copy()}
-        return {**self.with_views(readings), POINTS: points}
+        return {**self.with_views(readings), POINTS: points, MOVERS: self.movers}

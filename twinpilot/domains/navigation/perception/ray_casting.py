@@ -9,7 +9,8 @@ from twinpilot.domains.navigation.model.geometry import Fan, cast, placed
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
+from twinpilot.domains.navigation.perception.movers import RADIUS, X, Y
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS, VELOCITY, VERTICAL
 from twinpilot.runtime.types import FloatArray, Readings
 
 BEAMS = 240
@@ -23,9 +24,14 @@ def poles_at(places: FloatArray) -> FloatArray:
 
 
 def sensed_among(
-    body: Body, rules: Rules, real: Readings, motion: Motion, poles: FloatArray
+    body: Body, rules: Rules, real: Readings, motion: Motion, poles: FloatArray, tracks: FloatArray
 ) -> Readings:
-    """Simulate readings with the real sensor's field of view, and only the ground below."""
+    """Simulate readings with the real sensor's field of view, and only the ground below.
+
+    The `tracks` are in the scan as discs, and among the readings as if perception had given them.
+    """
+    discs = np.column_stack([tracks[:, [X, Y, RADIUS]], np.tile((0.0, 1.0), (len(tracks), 1))])
+    poles = np.concatenate([poles, discs])
     first, step, nearest_m, farthest_m = real[GEOMETRY].tolist()
     ring = is_ring(step, len(real[SCAN]))
     step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)
@@ -46,4 +52,5 @@ def sensed_among(
         ECHOES: scan,
         GEOMETRY: np.array([first, step, nearest_m, farthest_m]),
         VERTICAL: vertical,
+        TRACKS: tracks,
     }

@@ -1,6 +1,9 @@
-"""Tracks moving obstacles. A point moves if it is where, a moment ago, a scan saw through.
+"""Tracks what moves, from one scan to the next, in the odometry's frame.
 
-In a row of `points`, MOVING holds the seconds for which that is still believed.
+Every segment that is small enough to be a person gets a track: a disc, with a Kalman filter for
+constant velocity. A velocity alone proves nothing, since a post seems to shift as the body passes
+it. So a track is a mover only once it has come to where a scan saw through, or a scan sees through
+where it was. An unseen mover coasts on, and its uncertainty grows.
 """
 
 from __future__ import annotations
@@ -8,181 +11,287 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body, extent_m
-from twinpilot.domains.navigation.perception.views import (
-    BIN,
-    BINS,
-    CLEAR,
-    LEVEL_M,
-    MOVING,
-    RECENT,
-    SEEN,
-    SENSOR_X,
-    SENSOR_Y,
-    STAMP,
-    WARY_UNTIL,
+from twinpilot.domains.navigation.perception import views as view_of
+from twinpilot.domains.navigation.perception.movers import (
+    MOVER_SIZE,
+    MOVES,
+    RADIUS,
+    SPREAD_M,
+    SPREAD_MPS,
+    VX,
+    VY,
     X,
     Y,
-    Z,
-    clear_beyond_m,
 )
+from twinpilot.domains.navigation.perception.segments import (
+    Segment,
+    fitted_middle,
+    rough_middle,
+    segments_of,
+)
+from twinpilot.domains.navigation.perception.views import BIN, MOVING, RECENT, STAMP
 from twinpilot.runtime.types import FloatArray
 
-REACH_M, MOVED_M, NOISE_M = 4.5, 0.08, 0.05
-BELIEVED_S, WARY_FOR_S = 1.5, 3.0
-ONE_THING_M, LARGEST_THING_M = 0.3, 1.0
+# A track begins as a mover's row does, and one with no radius is free. The covariances of position
+# and velocity are the same along x and y. Its mark is one of its returns, of a while ago, and its
+# origin is where its middle was then.
+PP, PV, VV, SEEN, SCANS, SIGNS, MOVES_UNTIL = range(5, 12)
+MARK_X, MARK_Y, ORIGIN_X, ORIGIN_Y, MARKED = range(12, 17)
+TRACK_SIZE, MOST_TRACKS = 17, 96
+
+AGILITY_M2PS3 = 0.2  # the spectral density of a mover's acceleration
+FASTEST_MPS, UNKNOWN_SPEEDS = 6.0, 1.5  # a new track's velocity spreads over so many obstacle_speed
+FIT_M, PIECE_FIT_M = 0.025, 0.15  # the error of a disc's middle, at best and on a wide surface
+SMALLEST_M, PERSON_M, LARGEST_M, RESIZING_S = 0.08, 0.22, 0.6, 0.25
+JUMP_M = 0.3  # how far a segment may lie from a track that is known exactly
+
+MOVED_M, NOISE_M = 0.08, 0.05
+SPARSEST_M = 0.45  # between beams farther apart, people come and go
+FEWEST_SIGNS, FEWEST_SCANS, SLOWEST_MPS = 2, 3, 0.12
+BELIEVED_S, MARK_KEPT_S = 3.0, 2.0
+COASTS_S, STILL_KEPT_S, GONE_S = 2.0, 0.45, 0.12
+BYSTANDER_M, COMPANY_M = (0.12, 0.45), 5.0  # its radius, and how far it is from a mover
+SETTLED_MPS = 0.4  # with more spread than this, a bystander's velocity is only noise
+
+
+def no_tracks() -> FloatArray:
+    return np.zeros((MOST_TRACKS, TRACK_SIZE))
 
 
 @inlined
-def _has_moved(then: FloatArray, x: float, y: float, beam_step: float) -> bool:
-    """Say whether a point lies where an earlier view was clear.
+def _sees_through(view: FloatArray, x: float, y: float, beam_step: float) -> bool:
+    """Say whether a view is clear well past a place.
 
-    An edge that noise has shifted has not, nor has a corner that was between two beams.
+    It is not for an edge that noise has shifted, nor for a corner that lies between two beams.
     """
-    range_m = math.sqrt((x - then[SENSOR_X]) ** 2 + (y - then[SENSOR_Y]) ** 2)
+    range_m = math.sqrt((x - view[view_of.SENSOR_X]) ** 2 + (y - view[view_of.SENSOR_Y]) ** 2)
     needed_m = MOVED_M + range_m * beam_step / 2
-    if range_m > REACH_M or clear_beyond_m(then, x, y, 0) <= needed_m:
+    if range_m * beam_step > SPARSEST_M or view_of.clear_beyond_m(view, x, y, 0) <= needed_m:
         return False
-    return clear_beyond_m(then, x, y, math.ceil(NOISE_M / max(range_m, 0.2) / BIN) + 1) > needed_m
-
-
-@inlined
-def _carry_over(earlier: FloatArray, since_s: float, points: FloatArray) -> None:
-    """Mark the points near earlier movers, since a sparse scan shows motion only now and then."""
-    last = -1
-    for row in range(len(earlier)):
-        was = earlier[row]
-        if was[MOVING] <= since_s:
-            continue
-        if last >= 0 and abs(was[0] - earlier[last, 0]) + abs(was[1] - earlier[last, 1]) < 0.1:
-            continue
-        last = row
-        for point in points:
-            if (point[0] - was[0]) ** 2 + (point[1] - was[1]) ** 2 < ONE_THING_M**2:
-                point[MOVING] = max(point[MOVING], was[MOVING] - since_s)
-
-
-@inlined
-def _spread(points: FloatArray, way: int) -> None:
-    """Mark the rest of a thing as moving, up to a size, since only its leading edge shows that."""
-    left_m = 0.0
-    for step in range(len(points)):
-        row = step if way > 0 else len(points) - 1 - step
-        if left_m > 0:
-            x, y = points[row, 0] - points[row - way, 0], points[row, 1] - points[row - way, 1]
-            apart_m = math.sqrt(x * x + y * y)
-            left_m = left_m - apart_m if apart_m < ONE_THING_M else 0.0
-        if points[row, MOVING] == BELIEVED_S:
-            left_m = LARGEST_THING_M
-        elif left_m > 0:
-            points[row, MOVING] = BELIEVED_S - 1e-3
+    bins = math.ceil(NOISE_M / max(range_m, 0.2) / BIN) + 1
+    return view_of.clear_beyond_m(view, x, y, bins) > needed_m
 
 
 @compiled
-def mark_movers(
-    views: FloatArray, earlier: FloatArray, since_s: float, beam_step: float, points: FloatArray
+def _intrudes(views: FloatArray, points: FloatArray, segment: Segment, beam_step: float) -> bool:
+    """Say whether a segment lies where a recent view, from the same height, saw through."""
+    count = segment.end - segment.first
+    for age in (RECENT, RECENT // 2):
+        level = abs(views[age, view_of.Z] - views[0, view_of.Z]) <= view_of.LEVEL_M
+        for eighths in (0, 2, 4, 6, 8):
+            point = points[(segment.first + (count - 1) * eighths // 8) % len(points)]
+            if level and _sees_through(views[age], point[0], point[1], beam_step):
+                return True
+    return False
+
+
+@inlined
+def _predict(track: FloatArray, dt_s: float) -> None:
+    track[X], track[Y] = track[X] + track[VX] * dt_s, track[Y] + track[VY] * dt_s
+    track[PP] += dt_s * (2 * track[PV] + dt_s * (track[VV] + AGILITY_M2PS3 * dt_s / 3))
+    track[PV] += dt_s * (track[VV] + AGILITY_M2PS3 * dt_s / 2)
+    track[VV] += dt_s * AGILITY_M2PS3
+
+
+@inlined
+def _error_m(segment: Segment, radius_m: float) -> float:
+    """Return the error of the middle that is fitted to a segment."""
+    misfit_m = abs(radius_m - segment.width_m / 2)
+    return (FIT_M if segment.whole else PIECE_FIT_M) + 0.3 * segment.spacing_m + 0.5 * misfit_m
+
+
+@inlined
+def _resize(track: FloatArray, segment: Segment, stamp_s: float) -> None:
+    radius_m = min(max(segment.width_m / 2, SMALLEST_M), LARGEST_M)
+    share = max(min((stamp_s - track[SEEN]) / RESIZING_S, 0.5), 1 / (track[SCANS] + 1))
+    shrinks_unseen = segment.occluded and radius_m < track[RADIUS]
+    track[RADIUS] += 0.0 if shrinks_unseen else share * (radius_m - track[RADIUS])
+
+
+@compiled
+def _correct(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: float) -> None:
+    """Update a track with its segment. A change of size is no motion, so it shifts the middle."""
+    before_m = track[RADIUS]
+    _resize(track, segment, stamp_s)
+    track[X] += segment.away_x * (track[RADIUS] - before_m)
+    track[Y] += segment.away_y * (track[RADIUS] - before_m)
+    x, y = fitted_middle(segment, points, track[RADIUS])
+    off_x, off_y = x - track[X], y - track[Y]
+    variance = track[PP] + _error_m(segment, track[RADIUS]) ** 2
+    gain, velocity_gain = track[PP] / variance, track[PV] / variance
+    track[X], track[Y] = track[X] + gain * off_x, track[Y] + gain * off_y
+    vx, vy = track[VX] + velocity_gain * off_x, track[VY] + velocity_gain * off_y
+    share = FASTEST_MPS / max(math.sqrt(vx * vx + vy * vy), FASTEST_MPS)
+    track[VX], track[VY] = share * vx, share * vy
+    track[VV] -= velocity_gain * track[PV]
+    track[PP], track[PV] = (1 - gain) * track[PP], (1 - gain) * track[PV]
+    track[SEEN], track[SCANS] = stamp_s, track[SCANS] + 1
+
+
+@inlined
+def _mark(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: float) -> None:
+    middle = points[(segment.first + segment.end) // 2 % len(points)]
+    track[MARK_X], track[MARK_Y], track[MARKED] = middle[0], middle[1], stamp_s
+    track[ORIGIN_X], track[ORIGIN_Y], track[SIGNS] = track[X], track[Y], 0.0
+
+
+@compiled
+def _begin(
+    track: FloatArray, segment: Segment, points: FloatArray, speed_mps: float, stamp_s: float
 ) -> None:
-    """Mark which of the present view's `points` move. `earlier` are those of `since_s` ago."""
-    now, then = views[0], views[RECENT]
-    if abs(then[Z] - now[Z]) <= LEVEL_M:
-        for point in points:
-            if _has_moved(then, point[0], point[1], beam_step):
-                point[MOVING], now[WARY_UNTIL] = BELIEVED_S, now[STAMP] + WARY_FOR_S
-    if now[STAMP] < now[WARY_UNTIL]:
-        _spread(points, 1)
-        _spread(points, -1)
-        _carry_over(earlier, since_s, points)
+    track[:] = 0.0
+    least_m = PERSON_M if segment.occluded else SMALLEST_M
+    track[RADIUS] = min(max(segment.width_m / 2, least_m), LARGEST_M)
+    track[X], track[Y] = fitted_middle(segment, points, track[RADIUS])
+    track[PP], track[VV] = _error_m(segment, track[RADIUS]) ** 2, (UNKNOWN_SPEEDS * speed_mps) ** 2
+    track[SEEN], track[SCANS], track[MOVES_UNTIL] = stamp_s, 1.0, -math.inf
+    _mark(track, segment, points, stamp_s)
 
 
-# Where moving things are about to be. Shown that as a wall, a policy that has only ever met walls
-# keeps out of their way, rather than stopping in it. The gate does not rely on this.
-AHEAD_S, STEPS = 3.0, 12
-SEARCH_M = 0.8  # how far from a thing it may have been, a moment ago
-FASTEST_MPS = 1.5
-EVERY_M = 0.08
-MOST_POINTS = 1000
+@compiled
+def _judge(
+    track: FloatArray, segment: Segment, views: FloatArray, points: FloatArray, beam_step: float
+) -> None:
+    """Look for a sign that a track moves, and believe it once there are enough."""
+    stamp_s = views[0, STAMP]
+    gone_m = math.sqrt((track[X] - track[ORIGIN_X]) ** 2 + (track[Y] - track[ORIGIN_Y]) ** 2)
+    if gone_m > MOVED_M + segment.spacing_m and track[VX] ** 2 + track[VY] ** 2 > SLOWEST_MPS**2:
+        left = _sees_through(views[0], track[MARK_X], track[MARK_Y], beam_step)
+        track[SIGNS] += left or _intrudes(views, points, segment, beam_step)
+    if track[SIGNS] >= FEWEST_SIGNS and track[SCANS] >= FEWEST_SCANS:
+        track[MOVES_UNTIL] = stamp_s + BELIEVED_S
+        _mark(track, segment, points, stamp_s)
+    elif stamp_s - track[MARKED] > MARK_KEPT_S:  # or drift would add up to motion
+        _mark(track, segment, points, stamp_s)
 
 
-@inlined
-def _was_at(view: FloatArray, x: float, y: float) -> tuple[float, float]:
-    """Return the middle of what an earlier view met near a place, or else the place itself."""
-    sum_x = sum_y = count = 0.0
-    for each in range(BINS):
-        clear_m = view[CLEAR + each]
-        met_x = view[SENSOR_X] + clear_m * math.cos(each * BIN)
-        met_y = view[SENSOR_Y] + clear_m * math.sin(each * BIN)
-        if clear_m > 0 and (met_x - x) ** 2 + (met_y - y) ** 2 < SEARCH_M**2:
-            sum_x, sum_y, count = sum_x + met_x, sum_y + met_y, count + 1
-    return (sum_x / count, sum_y / count) if count else (x, y)
+@compiled
+def _worth_tracking(views: FloatArray, points: FloatArray, beam_step: float) -> list[Segment]:
+    """Return the segments that are small, and those pieces of wide surfaces that have advanced."""
+    segments = segments_of(views[0], points, beam_step)
+    return [each for each in segments if each.whole or _intrudes(views, points, each, beam_step)]
 
 
-@inlined
-def _velocity(views: FloatArray, thing: FloatArray) -> tuple[float, float]:
-    x = y = 0.0
-    for point in thing:
-        x, y = x + point[0] / len(thing), y + point[1] / len(thing)
-    (was_x, was_y), since_s = _was_at(views[RECENT], x, y), views[0, STAMP] - views[RECENT, STAMP]
-    since_s = max(since_s, math.hypot(x - was_x, y - was_y) / FASTEST_MPS)
-    return (x - was_x) / since_s, (y - was_y) / since_s
-
-
-@inlined
-def _trail(body: Body, views: FloatArray, thing: FloatArray, out: FloatArray) -> int:
-    """Fill `out` with the thing's points at times to come, but for those on the body itself."""
-    (vx, vy), count, last = _velocity(views, thing), 0, 0
-    for row in range(len(thing)):
-        if (
-            row
-            and math.hypot(thing[row, 0] - thing[last, 0], thing[row, 1] - thing[last, 1]) < EVERY_M
-        ):
+@compiled
+def _assign(tracks: FloatArray, segments: list[Segment], stamp_s: float) -> NDArray[np.int64]:
+    """Return each segment's track, or -1. The likeliest pair is taken first, and so on."""
+    pairs = []
+    for row in range(len(tracks)):
+        track = tracks[row]
+        if track[RADIUS] == 0:
             continue
-        last = row
-        for step in range(1, STEPS + 1):
-            x, y = (
-                thing[row, 0] + vx * AHEAD_S * step / STEPS,
-                thing[row, 1] + vy * AHEAD_S * step / STEPS,
-            )
-            if math.hypot(x - views[0, X], y - views[0, Y]) < extent_m(body) + 0.3:
-                break
-            if count < len(out):
-                out[count, 0], out[count, 1], out[count, SEEN], out[count, MOVING] = x, y, 0.0, 0.0
-                count += 1
-    return count
+        stray_m = min(3 * math.sqrt(track[PP]), FASTEST_MPS * (stamp_s - track[SEEN]), 1.0)
+        for index, segment in enumerate(segments):
+            x, y = rough_middle(segment, track[RADIUS])
+            apart_m2 = (x - track[X]) ** 2 + (y - track[Y]) ** 2
+            if apart_m2 < (JUMP_M + segment.spacing_m / 2 + stray_m) ** 2:
+                variance = track[PP] + (JUMP_M / 3) ** 2 + _error_m(segment, track[RADIUS]) ** 2
+                pairs.append((apart_m2 / variance + 2 * math.log(variance), row, index))
+    pairs.sort()
+    owners, taken = np.full(len(segments), -1), np.zeros(len(tracks), np.bool_)
+    for _, row, index in pairs:
+        if owners[index] < 0 and not taken[row]:
+            owners[index], taken[row] = row, True
+    return owners
+
+
+@inlined
+def _covering(tracks: FloatArray, segment: Segment, stamp_s: float) -> int:
+    """Return the track, seen in this scan, of which a segment is another part, or -1."""
+    found = -1
+    for row in range(len(tracks)):
+        apart_m2 = (segment.x - tracks[row, X]) ** 2 + (segment.y - tracks[row, Y]) ** 2
+        seen = tracks[row, RADIUS] > 0 and tracks[row, SEEN] == stamp_s
+        found = row if seen and apart_m2 < (tracks[row, RADIUS] + NOISE_M) ** 2 else found
+    return found
+
+
+@inlined
+def _room_for(tracks: FloatArray, segment: Segment, view: FloatArray) -> int:
+    """Return a free row, or else the farthest track's if the segment is nearer, or else -1."""
+    x, y = view[view_of.X], view[view_of.Y]
+    found, farthest_m2 = -1, (segment.x - x) ** 2 + (segment.y - y) ** 2
+    for row in range(len(tracks)):
+        range_m2 = (tracks[row, X] - x) ** 2 + (tracks[row, Y] - y) ** 2
+        range_m2 = range_m2 if tracks[row, RADIUS] else math.inf
+        if range_m2 > farthest_m2:
+            found, farthest_m2 = row, range_m2
+    return found
+
+
+@inlined
+def _is_lost(track: FloatArray, view: FloatArray, beam_step: float) -> bool:
+    unseen_s = view[STAMP] - track[SEEN]
+    if unseen_s > (COASTS_S if track[MOVES_UNTIL] > track[SEEN] else STILL_KEPT_S):
+        return True
+    return unseen_s > GONE_S and _sees_through(view, track[X], track[Y], beam_step)
 
 
 @compiled
-def _moving_things(views: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
-    """Return the rows of `points` at which each moving thing in this scan begins and ends."""
-    things, first = [], 0
-    for row in range(1, len(points) + 1):
-        same = row < len(points) and points[row, MOVING] > 0 and points[row - 1, MOVING] > 0
-        if (
-            same
-            and math.hypot(points[row, 0] - points[row - 1, 0], points[row, 1] - points[row - 1, 1])
-            < ONE_THING_M
-        ):
-            continue
-        if points[first, MOVING] and points[first, SEEN] == views[0, STAMP]:
-            things.append((first, row))
-        first = row
-    return things
+def update_tracks(
+    tracks: FloatArray,
+    views: FloatArray,
+    points: FloatArray,
+    since_s: float,
+    beam_step: float,
+    speed_mps: float,
+) -> None:
+    """Take in the present view's `points`, `since_s` after the last, and mark those that move."""
+    now, stamp_s = views[0], views[0, STAMP]
+    for row in range(len(tracks)):
+        if tracks[row, RADIUS]:
+            _predict(tracks[row], since_s)
+    segments = _worth_tracking(views, points, beam_step)
+    owners = _assign(tracks, segments, stamp_s)
+    for index, segment in enumerate(segments):
+        if owners[index] >= 0:
+            _correct(tracks[owners[index]], segment, points, stamp_s)
+            _judge(tracks[owners[index]], segment, views, points, beam_step)
+    for index, segment in enumerate(segments):
+        owner = owners[index] if owners[index] >= 0 else _covering(tracks, segment, stamp_s)
+        if owner >= 0:
+            for row in range(segment.first, segment.end):
+                points[row % len(points), MOVING] = tracks[owner, MOVES_UNTIL] > stamp_s
+        else:
+            free = _room_for(tracks, segment, now)
+            if free >= 0:
+                _begin(tracks[free], segment, points, speed_mps, stamp_s)
+    for row in range(len(tracks)):
+        if tracks[row, RADIUS] and _is_lost(tracks[row], now, beam_step):
+            tracks[row, RADIUS] = 0.0
+
+
+@inlined
+def _moves(tracks: FloatArray, row: int) -> bool:
+    return bool(tracks[row, RADIUS] > 0 and tracks[row, MOVES_UNTIL] > tracks[row, SEEN])
 
 
 @compiled
-def predicted_points(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
-    """Predict where the moving things are about to be, as more rows for `points`."""
-    out, count = np.empty((MOST_POINTS, 4)), 0
-    for first, end in _moving_things(views, points):
-        count += _trail(body, views, points[first:end], out[count:])
-    return out[:count]
+def _stands_by(tracks: FloatArray, row: int) -> bool:
+    if not BYSTANDER_M[0] < tracks[row, RADIUS] < BYSTANDER_M[1]:
+        return False
+    for other in range(len(tracks)):
+        x, y = tracks[other, X] - tracks[row, X], tracks[other, Y] - tracks[row, Y]
+        if _moves(tracks, other) and x * x + y * y < COMPANY_M**2:
+            return True
+    return False
 
 
 @compiled
-def velocities(views: FloatArray, points: FloatArray) -> FloatArray:
-    """Return each point's velocity, which is zero for what stands still or is out of sight."""
-    out = np.zeros((len(points), 2))
-    for first, end in _moving_things(views, points):
-        out[first:end, 0], out[first:end, 1] = _velocity(views, points[first:end])
-    return out
+def movers_among(tracks: FloatArray) -> FloatArray:
+    """Return the tracks that move, and the bystanders, as the reading `movers`."""
+    movers, count = np.zeros((len(tracks), MOVER_SIZE)), 0
+    for row in range(len(tracks)):
+        moves = _moves(tracks, row)
+        if moves or _stands_by(tracks, row):
+            mover, count = movers[count], count + 1
+            mover[X], mover[Y], mover[RADIUS] = tracks[row, X], tracks[row, Y], tracks[row, RADIUS]
+            if moves or tracks[row, VV] < SETTLED_MPS**2:
+                mover[VX], mover[VY] = tracks[row, VX], tracks[row, VY]
+            if moves:
+                mover[SPREAD_M], mover[MOVES] = math.sqrt(tracks[row, PP]), 1.0
+                mover[SPREAD_MPS] = math.sqrt(tracks[row, VV])
+    return movers[:count]

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body, Rules, gap_m
+from twinpilot.domains.navigation.model.body import Body, Rules, extent_m, gap_m
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.runtime.types import FloatArray
@@ -23,7 +23,7 @@ BIN = math.tau / BINS
 VIEW_SIZE = CLEAR + BINS
 LEVEL_M = 0.1  # a drone is never quite at the height that it was
 SIDE_PLAY_M = 0.02  # so that noise does not put a body's tail in its own blind spot
-WARY_TRUST_S = 0.45
+WARY_TRUST_S, WARY_FOR_S, WARY_WITHIN_M = 3.0, 3.0, 4.5
 RECENT = 4  # after the present view come this many spaced in time, then the milestones
 
 
@@ -140,10 +140,9 @@ def turned_within(views: FloatArray, last_s: float, yaw_rate: float) -> float:
 
 @inlined
 def is_trusted(rules: Rules, now: FloatArray, view: FloatArray) -> bool:
-    """Say whether a view is from this height and recent, more so with something moving nearby."""
-    oldest_s = min(rules.memory_s, WARY_TRUST_S if now[STAMP] < now[WARY_UNTIL] else math.inf)
+    """Say whether a view is from this height, and recent enough."""
     level = abs(view[Z] - now[Z]) <= max(rules.play_m, LEVEL_M)
-    return bool(level and now[STAMP] - view[STAMP] <= oldest_s)
+    return bool(level and now[STAMP] - view[STAMP] <= rules.memory_s)
 
 
 @inlined
@@ -178,11 +177,17 @@ def _stood_on(body: Body, view: FloatArray, x: float, y: float, play_m: float) -
 
 @inlined
 def seen_free(body: Body, rules: Rules, views: FloatArray, x: float, y: float) -> bool:
-    """Say whether a trusted view saw through this point, or the body stood on it."""
+    """Say whether a trusted view saw through this point, or the body stood on it.
+
+    Where things have lately moved, old views count only for the room to turn on the spot.
+    """
+    now, turning_m = views[0], extent_m(body) + rules.margin_m
+    beyond = (x - now[X]) ** 2 + (y - now[Y]) ** 2 > turning_m**2
+    since_s = now[STAMP] - WARY_TRUST_S if beyond and now[STAMP] < now[WARY_UNTIL] else -math.inf
     for row in range(len(views)):
         # Play for milestones only: granted on every tick, it would add up.
         play_m = SIDE_PLAY_M if row > RECENT and body.radius_m == 0 else 0.0
-        if is_trusted(rules, views[0], views[row]) and (
+        if (views[row, STAMP] >= since_s and is_trusted(rules, now, views[row])) and (
             _stood_on(body, views[row], x, y, play_m) or clear_beyond_m(views[row], x, y, 0) > 0
         ):
             return True

@@ -1,7 +1,8 @@
 """The planner's maps. Each is a square that rolls along with the vehicle, so memory never grows.
 
 An occupied cell also keeps where in it the obstacle was seen, since ten centimetres decide whether
-a gap can be taken. A cell is cleared as soon as a scan sees through that place.
+a gap can be taken. A cell is cleared as soon as a scan sees through that place. Movers are
+left off the map.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from twinpilot.domains.navigation.model.geometry import keep_outs, limit_points,
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
 from twinpilot.domains.navigation.perception import views
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
+from twinpilot.domains.navigation.perception.movers import MOVERS, NO_MOVERS, ON_IT_M, is_within, moving
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
@@ -49,10 +51,13 @@ def _clear(cells: Cells, spots: FloatArray, corner: FloatArray, view: FloatArray
 
 
 @compiled
-def _mark(cells: Cells, spots: FloatArray, corner: FloatArray, points: FloatArray) -> None:
+def _mark(
+    cells: Cells, spots: FloatArray, corner: FloatArray, points: FloatArray, movers: FloatArray
+) -> None:
     for x, y in points:
         row, column = round((y - corner[1]) / CELL_M), round((x - corner[0]) / CELL_M)
-        if 0 <= row < len(cells) and 0 <= column < len(cells):
+        inside = 0 <= row < len(cells) and 0 <= column < len(cells)
+        if inside and not is_within(movers, x, y, ON_IT_M):
             spot = spots[row, column]
             share = 0.3 if cells[row, column] == OCCUPIED else 1.0  # averages the noise away
             spot[0], spot[1] = spot[0] + share * (x - spot[0]), spot[1] + share * (y - spot[1])
@@ -90,7 +95,7 @@ class OccupancyMap:
         views.fill_view(self._rules, pose, scan, geometry, 0.0, self._view)
         _clear(self.cells, self._spots, self.corner, self._view)
         points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
-        _mark(self.cells, self._spots, self.corner, points)
+        _mark(self.cells, self._spots, self.corner, points, moving(readings.get(MOVERS, NO_MOVERS)))
 
     def follow(self, pose: FloatArray) -> None:
         """Centre the square again once the vehicle is a quarter of its side from the middle."""

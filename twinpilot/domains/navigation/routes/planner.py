@@ -10,6 +10,7 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.shortest_paths import passage_of
+from twinpilot.domains.navigation.perception.movers import MOVERS
 from twinpilot.domains.navigation.routes.costmap import (
     Costmap,
     Route,
@@ -142,7 +143,7 @@ class RoutePlanner:
         pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
         levels = self._site_map.keep_levels(usual_m)
         cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
-        self._site_map.catch_up(request.stamp_ns, cleaned)
+        self._site_map.catch_up(request.stamp_ns, {**cleaned, MOVERS: self._memory.movers})
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
         verdict = GoalFate.UNREACHABLE

@@ -1,11 +1,11 @@
 """Verifies a route by a rollout, which is called its rehearsal.
 
-The real policy and gate drive the motion model, on scans that are cast against the map.
+The real policy and gate drive the motion model, on scans that are cast against the map and against
+the movers, which keep their velocities.
 """
 
 from __future__ import annotations
 
-import copy
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -24,7 +24,9 @@ from twinpilot.domains.navigation.model.body import (
 )
 from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.perception.memory import ScanMemory
+from twinpilot.domains.navigation.perception.movers import as_tracks, touches
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
+from twinpilot.domains.navigation.safety.risk import WALL_RISK
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain, Timing
@@ -33,13 +35,13 @@ from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.types import Action, FloatArray, Request, Situation, Step
 
 STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
-MAP_NOISE_RISK = 0.01  # the step from the real scan to the map's can give this much
+MAP_NOISE_RISK = 0.005  # the step from the real scan to the map's can give this much
 
 
 class Outcome(NamedTuple):
     """Says how a rehearsal went.
 
-    `safe` means that the gate never ran out of commands. `trail` has a row for each tick.
+    `safe` means that the body could always stop, and met no mover. `trail` has a row for each tick.
     """
 
     safe: bool
@@ -63,12 +65,7 @@ class Rehearsal:
         self._rules, self._scan = rules_from(settings, self._body), settings.scan
 
     def new_memory(self) -> ScanMemory:
-        """Return a scan memory that takes nothing to be moving.
-
-        Beams slip between a map's points, which would look like motion.
-        """
-        rules = self._rules._replace(obstacle_speed_mps=0.0)
-        return ScanMemory(self._body, rules, self._site, self._scan)
+        return ScanMemory(self._body, self._rules, self._site, self._scan)
 
     def drive(
         self,
@@ -81,7 +78,7 @@ class Rehearsal:
         """Follow `steps` for up to `ticks`. `memory` is the real drive's, up to the request."""
         envelope, period_s, left = self._domain.envelope, self._domain.period_s, steps
         readings, mission = request.readings, request.situation.mission
-        memory = copy.deepcopy(memory)
+        movers, memory = memory.movers, memory.for_rollout()
         sent = deque([request.setpoint] * self._lag_ticks, maxlen=self._lag_ticks + 1)
         sent.append(envelope.setpoint(request.situation, request.lead))
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
@@ -94,7 +91,8 @@ class Rehearsal:
             motion = advance(self._body, motion, acting, period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
-            simulated = sensed_among(self._body, self._rules, readings, motion, spots)
+            tracks = as_tracks(movers, tick * period_s)
+            simulated = sensed_among(self._body, self._rules, readings, motion, spots, tracks)
             sensed = memory.recall_clean(simulated, stamp_s)
             situation = self._domain.confined(Situation(sensed, sent[-1], request.goal, mission))
             left = left[min(self._course.spent(left, situation, 0.0), len(left) - 1) :]
@@ -104,7 +102,7 @@ class Rehearsal:
             timing = self._timing._replace(in_flight=in_flight)
             action, risk = safest(envelope, situation, self._action(situation, left[0]), timing)
             sent.append(envelope.setpoint(situation, action))
-            safe &= risk <= MAP_NOISE_RISK
+            safe &= risk <= WALL_RISK + MAP_NOISE_RISK and not touches(self._body, motion, tracks)
         return Outcome(safe, stuck, len(steps) - len(left), np.array(trail))
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:

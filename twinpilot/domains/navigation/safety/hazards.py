@@ -1,7 +1,8 @@
-"""What the collision predictor is shown in navigation: the gaps that each action would leave.
+"""What the collision predictor is shown in navigation, and the futures that it learns from.
 
-The action is played out twice: kept up, and kept for a moment before a stop. Along each path the
-gap is taken at even times, to what stands still and to what moves, where that will be by then.
+The envelope asks only whether one escape is left. The features `navigation-2` say how much is to
+spare after an action: the harm of the best escape under wider and narrower berths than the
+envelope's, and that of going on, of stopping, and of a swerve to either side.
 """
 
 from __future__ import annotations
@@ -14,59 +15,57 @@ import numpy as np
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.features import Features
 from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
     Body,
     Drive,
     Motion,
     Rules,
     advance,
     drive_of,
-    gap_m,
     limited,
     measured,
 )
 from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS, remember
+from twinpilot.domains.navigation.perception.movers import (
+    MOVERS,
+    NO_MOVERS,
+    VX,
+    VY,
+    X,
+    Y,
+    as_tracks,
+    touches,
+    with_given,
+)
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
-from twinpilot.domains.navigation.perception.tracking import WARY_FOR_S, velocities
-from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP, WARY_UNTIL, X, Y
+from twinpilot.domains.navigation.perception.tracking import no_tracks
+from twinpilot.domains.navigation.perception.views import MOVING, STAMP, clear_beyond_m
+from twinpilot.domains.navigation.safety.escapes import (
+    WIDE,
+    Berth,
+    Crowd,
+    crowd_round,
+    harm_of_escape,
+    least_harm,
+)
+from twinpilot.domains.navigation.safety.gap_features import gap_features, gaps_at_m, surroundings
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
-from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
+from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
 
-# Counterfactuals: how a recorded moment might have gone on, among the points that were sensed.
-
-APART_M, BEYOND_M = 0.05, 2.5
-VELOCITY_SPREAD_MPS = 0.15
+HORIZON_S, HOLD_S, LONGEST_S = 2.0, 0.25, 5.0
+CHANGES_PER_S, CHANGE_MPS, NOTICED_S = 0.7, 0.4, 0.2
 
 
-@compiled
-def surroundings(body: Body, views: FloatArray, points: FloatArray) -> FloatArray:
-    """Return the points that matter within a second, thinned, with two columns of velocity."""
-    out, speeds, count = np.empty((len(points), 6)), velocities(views, points), 0
-    reach_m = body.max_speed_mps + BEYOND_M
-    for row in range(len(points)):
-        x, y = points[row, 0], points[row, 1]
-        range_m = math.sqrt((x - views[0, X]) ** 2 + (y - views[0, Y]) ** 2)
-        apart_m = abs(x - out[count - 1, 0]) + abs(y - out[count - 1, 1]) if count else math.inf
-        if range_m < reach_m and apart_m > APART_M * max(range_m, 1.0):
-            out[count, :4], out[count, 4:] = points[row], speeds[row]
-            count += 1
-    return out[:count]
-
-
-@compiled
-def _touches(body: Body, motion: Motion, near: FloatArray) -> bool:
-    cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
-    for point in near:
-        ahead_m, left_m = rotated(point[0] - motion.x, point[1] - motion.y, cos, -sin)
-        if gap_m(body, ahead_m, left_m) <= 0:
-            return True
-    return False
+def _sensed(readings: Readings) -> tuple[FloatArray, FloatArray, FloatArray]:
+    return readings[VIEWS], readings[POINTS], readings[MOVERS]
 
 
 class NavigationCounterfactual:
     """Plays a recorded situation on among its sensed points, to see whether it collides.
 
-    A command takes effect one period late, and what moves holds a velocity near its last.
+    A command takes effect one period late. Now and then a mover changes its velocity, which its
+    track shows a moment later.
     """
 
     def __init__(
@@ -74,124 +73,96 @@ class NavigationCounterfactual:
     ) -> None:
         readings = situation.readings
         # Beams slip between the points, which would look like motion.
-        self._body, self._rules = body, rules._replace(obstacle_speed_mps=0.0)
+        self._body, self._rules, self._rng = body, rules._replace(obstacle_speed_mps=0.0), rng
         self._latest, self._setpoint = situation, situation.setpoint
-        self._views = readings[VIEWS].copy()
-        self._near = surroundings(body, self._views, readings[POINTS])
-        self._near[self._near[:, MOVING] > 0, 4:] += rng.normal(0.0, VELOCITY_SPREAD_MPS, 2)
+        self._views, near = readings[VIEWS].copy(), surroundings(body, *_sensed(readings))
+        self._still = near[near[:, MOVING] == 0]
+        self._tracks = as_tracks(readings[MOVERS], 0.0)
+        self._velocities = self._tracks[:, [VX, VY]]
         steering = float(situation.setpoint[-1])
         self._motion = measured(body, readings[POSE], readings[VELOCITY], steering)
         self._stamp_s = float(self._views[0, STAMP])
 
     def situation(self) -> Situation:
-        body, rules, near = self._body, self._rules, self._near
-        sensed = sensed_among(
-            body, rules, self._latest.readings, self._motion, poles_at(near[:, :2])
-        )
-        scan = sensed[POSE], sensed[SCAN], sensed[SCAN], sensed[GEOMETRY]
-        remember(body, rules, self._views, np.empty((0, 4)), *scan, self._stamp_s)
-        near[:, SEEN] = self._stamp_s
-        readings = {**sensed, VIEWS: self._views, POINTS: near[:, :4].copy()}
+        body, rules, poles = self._body, self._rules, poles_at(self._still[:, :2])
+        sensed = sensed_among(body, rules, self._latest.readings, self._motion, poles, self._tracks)
+        scan = sensed[POSE], sensed[SCAN], sensed[SCAN], sensed[GEOMETRY], self._stamp_s
+        seen = remember(body, rules, self._views, no_tracks(), np.empty((0, 4)), *scan)
+        movers = with_given(NO_MOVERS, self._tracks, 0.0, seen)
+        points = np.concatenate([self._still[:, :4], seen[seen[:, MOVING] > 0]])
+        readings = {**sensed, VIEWS: self._views, POINTS: points, MOVERS: movers}
         return self._latest._replace(readings=readings, setpoint=self._setpoint)
 
     def collides(self, setpoint: Setpoint) -> bool:
-        period_s = self._body.period_s
-        self._motion = advance(self._body, self._motion, drive_of(self._setpoint), period_s)
-        self._near[:, :2] += self._near[:, 4:] * period_s
+        body, period_s, tracks = self._body, self._body.period_s, self._tracks
+        self._motion = advance(body, self._motion, drive_of(self._setpoint), period_s)
+        changes = self._rng.random((len(tracks), 1)) < CHANGES_PER_S * period_s
+        self._velocities += changes * self._rng.normal(0.0, CHANGE_MPS, (len(tracks), 2))
+        tracks[:, [X, Y]] += self._velocities * period_s
+        noticed = min(period_s / NOTICED_S, 1.0)
+        tracks[:, [VX, VY]] += noticed * (self._velocities - tracks[:, [VX, VY]])
         self._setpoint, self._stamp_s = setpoint, self._stamp_s + period_s
-        return _touches(self._body, self._motion, self._near)
+        still_m, _ = gaps_at_m(body, self._motion, self._still, 0.0)
+        return still_m <= 0 or touches(body, self._motion, tracks)
 
 
-# The predictor's features.
-
-HORIZON_S, HOLD_S = 1.0, 0.25
-LOOKS, STEPS_A_LOOK = 5, 3  # one look for each HOLD_S
-FAR_M, DEEP_M, LONGEST_S = 2.0, 0.1, 5.0
-PER_STATE, PER_PATH = 10, 3 * LOOKS
-SIZE = PER_STATE + 2 * PER_PATH
+NARROW = Berth(0.05, 0.0, 0.25)
+GRAVEST_M2S, DEEP_M, CROWDED, SWERVE = 0.3, 0.3, 10, 0.9
+PER_STATE, SIZE = 4, 11
 
 
 @inlined
-def _nearness(gap: float) -> float:
-    """Map a gap to a nearness that is steepest at contact, and still rises inside the body."""
-    return (1 - math.copysign(math.sqrt(min(abs(gap), FAR_M) / FAR_M), gap)) ** 2
+def _gravity(harm: float) -> float:
+    return 3 * math.sqrt(min(harm / GRAVEST_M2S, 1.0))
 
 
 @inlined
-def _gaps_m(body: Body, motion: Motion, near: FloatArray, after_s: float) -> tuple[float, float]:
-    cos, sin, still_m, moving_m = math.cos(motion.yaw), math.sin(motion.yaw), FAR_M, FAR_M
-    for row in range(len(near)):
-        x, y = near[row, 0] + near[row, 4] * after_s, near[row, 1] + near[row, 5] * after_s
-        ahead_m, left_m = rotated(x - motion.x, y - motion.y, cos, -sin)
-        if near[row, MOVING]:
-            moving_m = min(moving_m, gap_m(body, ahead_m, left_m))
-        else:
-            still_m = min(still_m, gap_m(body, ahead_m, left_m))
-    return still_m, moving_m
-
-
-@inlined
-def _fill_path(
-    body: Body, motion: Motion, near: FloatArray, drive: Drive, looks_kept: int, out: Features
-) -> None:
-    """Write the gaps along one path.
-
-    A closed gap stays closed, or a body that is through a wall would be clear of it.
-    """
-    still_m = moving_m = FAR_M
-    for step in range(LOOKS * STEPS_A_LOOK):
-        look, step_s = step // STEPS_A_LOOK, HOLD_S / STEPS_A_LOOK
-        acting = drive if look < looks_kept else (0.0, 0.0, 0.0, 0.0)
-        motion = advance(body, motion, acting, step_s)
-        gaps_m = _gaps_m(body, motion, near, (step + 1) * step_s)
-        still_m = min(still_m, gaps_m[0]) if still_m <= 0 else gaps_m[0]
-        moving_m = min(moving_m, gaps_m[1]) if moving_m <= 0 else gaps_m[1]
-        out[look], out[LOOKS + look] = _nearness(still_m), _nearness(moving_m)
-        # The envelope comes near to what stands still all the time, so contact is a sign apart.
-        out[2 * LOOKS + look] = min(max(-still_m / DEEP_M, 0.0), 1.0) * 3
-
-
-@inlined
-def _fill_state(
-    body: Body, motion: Motion, view: FloatArray, near: FloatArray, out: Features
-) -> None:
-    """Write the body's kind and speed, and whether anything that moves is in or out of sight."""
-    out[body.kind] = 1.0
-    out[3], out[4] = math.hypot(motion.forward, motion.left) / body.max_speed_mps, 1.0
-    out[4] -= out[3]  # one that is slow cannot get out of the way
-    out[5] = max(view[WARY_UNTIL] - view[STAMP], 0.0) / WARY_FOR_S
-    still_m, moving_m = _gaps_m(body, motion, near, 0.0)
-    out[6], out[7] = _nearness(still_m), _nearness(moving_m)
+def _overrun(body: Body, view: FloatArray, motion: Motion) -> float:
+    """Return how far a stop from `motion` would carry the body into what the scan shows."""
+    speed_mps = math.hypot(motion.forward, motion.left) + 1e-9
+    way_s = speed_mps / (2 * body.braking_mps2) + (body.half_length_m + body.radius_m) / speed_mps
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
-    for point in near:
-        if point[MOVING]:
-            ahead_m, left_m = rotated(point[0] - motion.x, point[1] - motion.y, cos, -sin)
-            nearness = _nearness(gap_m(body, ahead_m, left_m))
-            closing_mps = point[4] * (motion.x - point[0]) + point[5] * (motion.y - point[1])
-            closing_mps /= math.hypot(ahead_m, left_m) + 1e-9
-            if point[SEEN] < view[STAMP]:
-                out[8] = max(out[8], nearness)
-            out[9] = max(out[9], nearness * closing_mps)
+    x, y = rotated(body.centre_m + motion.forward * way_s, motion.left * way_s, cos, sin)
+    beyond_m = clear_beyond_m(view, motion.x + x, motion.y + y, 0)
+    ahead = body.kind == MULTIROTOR or motion.forward > 0
+    return 3 * min(max(-beyond_m / DEEP_M, 0.0), 1.0) if ahead else 0.0
+
+
+@compiled
+def _fill_escapes(body: Body, rules: Rules, crowd: Crowd, motion: Motion, out: Features) -> None:
+    flies, top_mps = body.kind == MULTIROTOR, body.max_speed_mps
+    course = motion.yaw + (math.atan2(motion.left, motion.forward) if flies else 0.0)
+    least = GRAVEST_M2S
+    for column, escape in enumerate(
+        ((top_mps, course), (0.0, course), (top_mps, course + SWERVE), (top_mps, course - SWERVE))
+    ):
+        harm, _ = harm_of_escape(body, rules, crowd, WIDE, motion, HOLD_S, escape, GRAVEST_M2S)
+        out[column], least = _gravity(harm), min(least, harm)
+    out[2], out[3] = min(out[2], out[3]), max(out[2], out[3])  # neither side is the worse one
+    least = least_harm(body, rules, crowd, WIDE, motion, HOLD_S, least)
+    out[4] = _gravity(least)
+    out[5] = _gravity(4 * least_harm(body, rules, crowd, NARROW, motion, HOLD_S, least))
 
 
 @compiled
 def _features(
     body: Body,
-    views: FloatArray,
-    points: FloatArray,
+    rules: Rules,
+    sensed: tuple[FloatArray, FloatArray, FloatArray],
     pose: FloatArray,
     velocity: FloatArray,
     steering: float,
     drives: FloatArray,
 ) -> Features:
-    motion, near = measured(body, pose, velocity, steering), surroundings(body, views, points)
-    out = np.zeros((len(drives), SIZE), np.float32)
-    _fill_state(body, motion, views[0], near, out[0])
+    start, out = measured(body, pose, velocity, steering), np.zeros((len(drives), SIZE), np.float32)
+    crowd = crowd_round(body, rules, start, *sensed)
+    out[:, body.kind], out[:, 3] = 1.0, min(len(crowd.movers) / CROWDED, 3.0)
     for row, asked in enumerate(drives):
         drive = limited(body, (asked[0], asked[1], asked[2], asked[3]), velocity[0], steering)
-        out[row, :PER_STATE] = out[0, :PER_STATE]
-        _fill_path(body, motion, near, drive, LOOKS, out[row, PER_STATE:])
-        _fill_path(body, motion, near, drive, 1, out[row, PER_STATE + PER_PATH :])
+        motion = advance(body, advance(body, start, drive, HOLD_S / 2), drive, HOLD_S / 2)
+        out[row, PER_STATE] = _overrun(body, sensed[0][0], motion)
+        if len(crowd.movers):
+            _fill_escapes(body, rules, crowd, motion, out[row, PER_STATE + 1 :])
     return out
 
 
@@ -199,7 +170,7 @@ def _features(
 def _time_to_collision_s(body: Body, motion: Motion, near: FloatArray, drive: Drive) -> float:
     for step in range(1, round(LONGEST_S / 0.02)):
         motion = advance(body, motion, drive, 0.02)
-        if min(_gaps_m(body, motion, near, step * 0.02)) <= 0:
+        if min(gaps_at_m(body, motion, near, step * 0.02)) <= 0:
             return step * 0.02
     return math.inf
 
@@ -207,21 +178,32 @@ def _time_to_collision_s(body: Body, motion: Motion, near: FloatArray, drive: Dr
 class NavigationHazards:
     """Gives the collision predictor its features, and simulated futures to learn from."""
 
-    name, horizon_s, hold_s = "navigation-1", HORIZON_S, HOLD_S
+    name, horizon_s, hold_s = "navigation-2", HORIZON_S, HOLD_S
 
     def __init__(self, body: Body, rules: Rules) -> None:
         self._body, self._rules = body, rules
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> Features:
         readings, drives = situation.readings, np.array([drive_of(each) for each in actions])
-        sensed = readings[VIEWS], readings[POINTS], readings[POSE], readings[VELOCITY]
-        return _features(self._body, *sensed, float(situation.setpoint[-1]), drives)
+        sensed = _sensed(readings), readings[POSE], readings[VELOCITY]
+        return _features(self._body, self._rules, *sensed, float(situation.setpoint[-1]), drives)
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:
         body, readings, steering = self._body, situation.readings, float(situation.setpoint[-1])
         motion = measured(body, readings[POSE], readings[VELOCITY], steering)
-        near = surroundings(body, readings[VIEWS], readings[POINTS])
+        near = surroundings(body, *_sensed(readings))
         return _time_to_collision_s(body, motion, near, drive_of(action))
 
     def imagine(self, situation: Situation, rng: np.random.Generator) -> NavigationCounterfactual:
         return NavigationCounterfactual(self._body, self._rules, situation, rng)
+
+
+class GapHazards(NavigationHazards):
+    """Gives a predictor that was trained on the features `navigation-1` those features."""
+
+    name, horizon_s = "navigation-1", 1.0
+
+    def features(self, situation: Situation, actions: Sequence[Action]) -> Features:
+        readings, drives = situation.readings, np.array([drive_of(each) for each in actions])
+        sensed = _sensed(readings), readings[POSE], readings[VELOCITY]
+        return gap_features(self._body, *sensed, float(situation.setpoint[-1]), drives)

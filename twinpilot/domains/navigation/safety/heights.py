@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.compiled import compilable, compiled, inlined
 from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M, Body, Rules
 from twinpilot.domains.navigation.model.geometry import depth_m
 from twinpilot.domains.navigation.perception.memory import PAD, VIEWS
@@ -24,6 +24,7 @@ BELOW, ABOVE = range(2)
 UNKNOWN = np.full(2, math.nan)
 
 
+@compilable
 def is_low(rules: Rules, z: float) -> bool:
     """Say whether a drone is below its band, where it takes off or lands on the spot."""
     return z < rules.lowest_m - SAG_M

@@ -24,8 +24,9 @@ from twinpilot.domains.navigation.model.geometry import KeepOuts, Site, leeway_m
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP
 from twinpilot.domains.navigation.safety import sweep as paths
-from twinpilot.domains.navigation.safety.envelope import CRAWL_MPS, harm_of
+from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
 from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, UNKNOWN, VerticalRoom, room_m
+from twinpilot.domains.navigation.safety.risk import harm_of
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VERTICAL
 from twinpilot.domains.navigation.settings import FARTHEST_M, Area
 from twinpilot.runtime.domain import Timing
@@ -63,7 +64,7 @@ TOUCHING = (
     "the scan has a return inside the outline, or too close to measure, {}. Take that thing away; "
     "if it is a part of the vehicle, filter it out of the scan, or correct domain.scan.mount"
 )
-MOVER = "something {} seems to be moving. Wait for it, or lower domain.obstacle_speed"
+MOVER = "something {} seems to be moving. Wait for it to leave"
 OBSTACLE = (
     "an obstacle {} would come inside its margin. Clear the way, move the vehicle off by hand, or "
     "lower domain.margin"

@@ -22,7 +22,7 @@ from twinpilot.domains.navigation.model.body import (
     yaw_rate,
 )
 from twinpilot.domains.navigation.model.geometry import Site, depth_m, leeway_m, rotated
-from twinpilot.domains.navigation.perception.views import MOVING, seen_free
+from twinpilot.domains.navigation.perception.views import seen_free
 from twinpilot.runtime.types import FloatArray
 
 # The columns of a path. TRAVEL is that of the outline's fastest point.
@@ -33,7 +33,6 @@ AT_REST = 0.02  # m/s and rad/s
 DRIFT = 0.05  # the motion model's error, in metres for each metre
 UNSEEN_DEPTH_M = 0.02  # what may be there weighs less than what is
 OUTLINE_STEP_M = 0.105
-BACKING_OFF = 0.1  # metres gained for each one travelled
 INCHING_M, EASING_M = 0.06, 0.15
 LEAST_GAP_M = 0.015
 TIGHTEST_EASING = 2.0  # radians for each metre
@@ -56,12 +55,14 @@ def _is_moving(body: Body, motion: Motion) -> bool:
 
 
 @compiled
-def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
-    """Roll the body out under a schedule and then a stop, and return its path.
+def follow(
+    body: Body, motion: Motion, schedule: FloatArray, path: FloatArray
+) -> tuple[Motion, int]:
+    """Roll the body out under a schedule into `path`, and return its motion and the rows used.
 
     Each row of `schedule` is a drive, as of the first heading, and until when it stands.
     """
-    path, rows = np.empty((MOST_STEPS, 6)), 1
+    rows = 1
     path[0, X], path[0, Y], path[0, Z], path[0, YAW] = motion.x, motion.y, motion.z, motion.yaw
     path[0, TIME] = path[0, TRAVEL] = 0.0
     for leg in schedule:
@@ -71,6 +72,14 @@ def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
             motion = advance(body, motion, standing(body, drive, motion.yaw - path[0, YAW]), dt_s)
             _note(body, path, rows, motion, dt_s)
             rows += 1
+    return motion, rows
+
+
+@compiled
+def sweep(body: Body, motion: Motion, schedule: FloatArray) -> FloatArray:
+    """Roll the body out under a schedule and then a stop, and return its path."""
+    path = np.empty((MOST_STEPS, 6))
+    motion, rows = follow(body, motion, schedule, path)
     while _is_moving(body, motion) and rows < MOST_STEPS:
         motion = advance(body, motion, (0.0, 0.0, 0.0, 0.0), STEP_S)
         _note(body, path, rows, motion, STEP_S)
@@ -115,24 +124,22 @@ def _eases_off(body: Body, path: FloatArray, x: float, y: float) -> bool:
 
 
 @compiled
-def _noise_m(near: list[tuple[float, float, float, float]], index: int) -> float:
+def _noise_m(near: list[tuple[float, float, float]], index: int) -> float:
     """Return how much nearer a point is than its neighbours, as far as their scatter explains."""
     first_m = second_m = third_m = -math.inf  # the widest of five gaps, down to their median
     for other in range(max(index - 2, 0), min(index + 3, len(near))):
-        gap = near[other][3]
+        gap = near[other][2]
         third_m, second_m = max(third_m, min(second_m, gap)), max(second_m, min(first_m, gap))
         first_m = max(first_m, gap)
-    return max(min(third_m - near[index][3], 3 * (first_m - third_m), NOISIEST_M), 0.0)
+    return max(min(third_m - near[index][2], 3 * (first_m - third_m), NOISIEST_M), 0.0)
 
 
 @compiled
-def _swings_m(
-    rules: Rules, path: FloatArray, near: list[tuple[float, float, float, float]]
-) -> FloatArray:
+def _swings_m(rules: Rules, path: FloatArray, near: list[tuple[float, float, float]]) -> FloatArray:
     """Return how near the trailing end may swing to each point."""
     least_m, (way_m, _) = np.full(len(near), math.inf), _from_start(path, path[-1, X], path[-1, Y])
-    for i, (x, y, speed_mps, _) in enumerate(near):
-        if speed_mps == 0 and way_m * (_from_start(path, x, y)[0] - way_m) < 0:
+    for i, (x, y, _) in enumerate(near):
+        if way_m * (_from_start(path, x, y)[0] - way_m) < 0:
             least_m[i] = least_gap_m(rules.margin_m) - _noise_m(near, i)
     return least_m
 
@@ -141,6 +148,7 @@ def _swings_m(
 def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
     """Return the harm of a path that comes inside the margin of any point.
 
+    The points of a mover count too, since it may stop dead, or the tracker may be wrong about it.
     A point that is already too near may stay so, as long as it comes no nearer.
 
     A body with a wall inside its margin may also inch along it, and swing its trailing end a little
@@ -151,11 +159,10 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
     cos, sin = math.cos(path[0, YAW]), math.sin(path[0, YAW])
     for i in range(len(points)):
         x, y = points[i, 0], points[i, 1]
-        speed_mps = rules.obstacle_speed_mps if points[i, MOVING] else 0.0
-        if max(west - x, x - east, south - y, y - north) < around_m + speed_mps * path[-1, TIME]:
-            near.append((x, y, speed_mps, _gap_at_m(body, path[0], cos, sin, x, y)))
+        if max(west - x, x - east, south - y, y - north) < around_m:
+            near.append((x, y, _gap_at_m(body, path[0], cos, sin, x, y)))
     nearest_m, eases, harm = rules.margin_m, False, 0.0
-    for x, y, _, now_m in near:
+    for x, y, now_m in near:
         if now_m < nearest_m:
             nearest_m, eases = now_m, _eases_off(body, path, x, y)
     inches = eases or (nearest_m < rules.margin_m and path[-1, TRAVEL] < INCHING_M)
@@ -165,10 +172,8 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         kept_m = nearest_m if inches else rules.margin_m + DRIFT * path[row, TRAVEL]
         pose, deepest_m = path[row], 0.0
         cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
-        for i, (x, y, speed_mps, now_m) in enumerate(near):
-            # Sliding past what moves is not enough: it could step in the way.
-            gain_m = BACKING_OFF * pose[TRAVEL] if speed_mps else 0.0
-            needed_m = min(kept_m + speed_mps * pose[TIME], now_m + gain_m, swings_m[i])
+        for i, (x, y, now_m) in enumerate(near):
+            needed_m = min(kept_m, now_m, swings_m[i])
             deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
         harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
     return harm

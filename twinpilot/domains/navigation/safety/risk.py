@@ -1,0 +1,208 @@
+"""Rates a drive by its harm, and searches for the safest.
+
+The risk is 0 if the body can stop clear of all that it sees, and some escape keeps clear of all
+that moves. Up to `WALL_RISK` only the second fails. Above that the first does, so no harm from
+movers ever outweighs harm from what stands still.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
+    MULTIROTOR,
+    Body,
+    Drive,
+    Motion,
+    Rules,
+    limited,
+)
+from twinpilot.domains.navigation.model.geometry import Site, depth_m
+from twinpilot.domains.navigation.safety import sweep as paths
+from twinpilot.domains.navigation.safety.alternatives import alternatives, alternatives_among_movers
+from twinpilot.domains.navigation.safety.escapes import (
+    PROMISED,
+    Berth,
+    Crowd,
+    crowd_round,
+    intrusion_m2,
+    least_harm,
+)
+from twinpilot.domains.navigation.safety.heights import harm_from_height, is_low
+from twinpilot.runtime.types import FloatArray
+
+WALL_RISK = 0.5
+NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
+# Harm from movers is graded, since the tracks cannot tell finer differences. Each grade begins at
+# `GRADE_RATIO` times the harm of the one before.
+SLIGHTEST_M2S, GRADE_RATIO, GRADES = 1e-4, 1.3, 63
+
+
+class Scene(NamedTuple):
+    """Holds what a drive is judged against: the readings of the same names, and the limits.
+
+    `zones` are a mission's. `unranged` is the room below and above that is known with no ranger.
+    """
+
+    views: FloatArray
+    points: FloatArray
+    movers: FloatArray
+    vertical: FloatArray
+    unranged: FloatArray
+    site: Site
+    zones: Site
+    landing: bool
+
+
+class Start(NamedTuple):
+    """Holds how the body moves, and what it is committed to before a new drive takes effect.
+
+    It may respond as any of the first `len(schedules)` of `bodies`. The last row of each one's
+    schedule is for the new drive. `speed_mps` and `turn` are those that limit that drive.
+    """
+
+    bodies: tuple[Body, Body]
+    schedules: FloatArray
+    motion: Motion
+    speed_mps: float
+    turn: float
+
+
+@compiled
+def harm_of(
+    body: Body,
+    rules: Rules,
+    path: FloatArray,
+    views: FloatArray,
+    points: FloatArray,
+    vertical: FloatArray,
+    unranged: FloatArray,
+    surveyed: FloatArray,
+    landing: bool,
+) -> float:
+    """Add up a path's harm from obstacles, from unseen space and, for a drone, from its height."""
+    if len(path) == paths.MOST_STEPS:  # it never came to rest, so the sooner it slows the better
+        return float(path[-1, paths.TRAVEL])
+    harm = paths.harm_from_obstacles(body, rules, path, points)
+    harm += paths.harm_from_the_unseen(body, rules, path, views, surveyed)
+    if body.kind == MULTIROTOR:
+        ends_m = min(
+            depth_m(surveyed, path[0, paths.X], path[0, paths.Y]),
+            depth_m(surveyed, path[-1, paths.X], path[-1, paths.Y]),
+        )
+        vouched = ends_m > body.radius_m
+        harm += harm_from_height(body, rules, path, vertical, unranged, vouched, landing)
+    return harm
+
+
+@inlined
+def _scheduled(start: Start, case: int, drive: Drive) -> FloatArray:
+    schedule: FloatArray = start.schedules[case]
+    schedule[-1, 0], schedule[-1, 1], schedule[-1, 2], schedule[-1, 3] = drive
+    return schedule
+
+
+@compiled
+def _harm_of_stopping(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
+    """Return the harm along the path that a drive commits the body to, until it is at rest."""
+    body, worst = start.bodies[0], 0.0
+    for case in range(len(start.schedules)):
+        path = paths.sweep(start.bodies[case], start.motion, _scheduled(start, case, drive))
+        sensed = scene.views, scene.points, scene.vertical, scene.unranged
+        harm = harm_of(body, rules, path, *sensed, scene.site.surveyed, scene.landing)
+        harm += paths.harm_from_trespass(scene.site, body, path)
+        worst = max(worst, harm + paths.harm_from_trespass(scene.zones, body, path))
+    if body.kind == MULTIROTOR and not scene.landing and is_low(rules, start.motion.z):
+        hold_s = start.schedules[0, -1, 4] - start.schedules[0, -2, 4]
+        worst += math.hypot(drive[0], drive[1]) * hold_s * body.radius_m
+    stops = drive[:3] == (0.0, 0.0, 0.0) and (body.kind == ACKERMANN or drive[3] == 0)
+    return 0.0 if stops and worst < NOISE_M2 else worst
+
+
+@compiled
+def harm_from_movers(
+    rules: Rules, crowd: Crowd, berth: Berth, start: Start, drive: Drive, enough: float
+) -> float:
+    """Return the harm of a drive and of the best escape after it, up to about `enough`."""
+    body, path = start.bodies[0], np.empty((paths.MOST_STEPS, 6))
+    motion, rows = paths.follow(body, start.motion, _scheduled(start, 0, drive), path)
+    harm, time_s = 0.0, path[rows - 1, paths.TIME]
+    for row in range(1, rows):
+        before = path[row - 1, paths.X], path[row - 1, paths.Y], path[row - 1, paths.TIME]
+        after = path[row, paths.X], path[row, paths.Y], path[row, paths.TIME]
+        cos, sin = math.cos(path[row, paths.YAW]), math.sin(path[row, paths.YAW])
+        depth_m2 = intrusion_m2(body, crowd.movers, berth, before, after, cos, sin)
+        harm += depth_m2 * (after[2] - before[2])
+    return harm + least_harm(body, rules, crowd, berth, motion, time_s, max(enough - harm, 0.0))
+
+
+@inlined
+def _grade(harm: float) -> int:
+    if harm == 0:
+        return 0
+    above = math.floor(math.log(harm / SLIGHTEST_M2S) / math.log(GRADE_RATIO))
+    return min(max(above + 2, 1), GRADES)
+
+
+@compiled
+def risk_below(
+    rules: Rules, scene: Scene, crowd: Crowd, start: Start, drive: Drive, rival: float
+) -> float:
+    """Return a drive's risk if that is less than `rival`, and otherwise `rival` or more."""
+    drive = limited(start.bodies[0], drive, start.speed_mps, start.turn)
+    risk, step = 0.0, WALL_RISK / (GRADES + 1)
+    if len(crowd.movers):
+        # Only a lower grade than the rival's is of interest, and that spares most of the work.
+        grade = round(rival / step)
+        enough = SLIGHTEST_M2S * GRADE_RATIO ** (grade - 1.99) if rival < WALL_RISK else math.inf
+        enough = enough if grade > 1 else SLIGHTEST_M2S / 2
+        risk = step * _grade(harm_from_movers(rules, crowd, PROMISED, start, drive, enough))
+    if risk >= rival:
+        return risk
+    harm = _harm_of_stopping(rules, scene, start, drive)
+    return WALL_RISK + (1 - WALL_RISK) * harm / (1 + harm) if harm else risk
+
+
+@inlined
+def crowd_in(rules: Rules, scene: Scene, start: Start) -> Crowd:
+    sensed = scene.views, scene.points, scene.movers
+    return crowd_round(start.bodies[0], rules, start.motion, *sensed)
+
+
+@compiled
+def risk_of(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
+    return risk_below(rules, scene, crowd_in(rules, scene, start), start, drive, 2.0)
+
+
+@compiled
+def alternatives_in(body: Body, crowd: Crowd, motion: Motion, wanted: Drive) -> list[Drive]:
+    """List what to try in place of a drive, with the dodges only if a mover is within reach."""
+    if len(crowd.movers):
+        return alternatives_among_movers(body, motion, wanted)
+    return alternatives(body, motion, wanted)
+
+
+@compiled
+def safest_drive(
+    rules: Rules, scene: Scene, start: Start, motion: Motion, wanted: Drive
+) -> tuple[Drive, float]:
+    """Return `wanted` if it is safe, else the nearest drive that is, else the least harmful.
+
+    `motion` is as the start's, but with a car's wheels as they were last told to be.
+    """
+    body, crowd = start.bodies[0], crowd_in(rules, scene, start)
+    best, least = wanted, risk_below(rules, scene, crowd, start, wanted, 2.0)
+    if least > 0:
+        within = limited(body, wanted, start.speed_mps, start.turn)
+        for drive in alternatives_in(body, crowd, motion, within):
+            risk = risk_below(rules, scene, crowd, start, drive, least)
+            if risk < least:
+                best, least = drive, risk
+            if least == 0:
+                break
+    return best, least
