@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from twinpilot.domains.navigation.model.body import Motion, body_from
-from twinpilot.domains.navigation.safety.envelope import alternatives, slower
+from twinpilot.domains.navigation.safety.alternatives import alternatives, slower
 from twinpilot.domains.navigation.settings import NavigationSettings
 
 # With this braking, speeds are tried 0.3 m/s apart.

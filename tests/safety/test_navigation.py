@@ -9,7 +9,7 @@ from support.rooms import TIMING, Room, pole, wall
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.geometry import outline
 from twinpilot.domains.navigation.perception.memory import blank_views
-from twinpilot.domains.navigation.safety.envelope import harm_of
+from twinpilot.domains.navigation.safety.risk import harm_of
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Mission, with_measured

@@ -47,7 +47,9 @@ def policy(
     ] = None,
     aids: Annotated[
         list[str] | None,
-        typer.Option("--aid", metavar="NAME", help="gate, explore, mix or subgoals; repeatable."),
+        typer.Option(
+            "--aid", metavar="NAME", help="gate, explore, mix, subgoals or curriculum; repeatable."
+        ),
     ] = None,
     steps: Annotated[
         int | None,

@@ -39,8 +39,8 @@ from twinpilot.runtime.types import FloatArray
 # and velocity are the same along x and y. Its mark is one of its returns, of a while ago, and its
 # origin is where its middle was then.
 PP, PV, VV, SEEN, SCANS, SIGNS, MOVES_UNTIL = range(5, 12)
-MARK_X, MARK_Y, ORIGIN_X, ORIGIN_Y, MARKED = range(12, 17)
-TRACK_SIZE, MOST_TRACKS = 17, 96
+MARK_X, MARK_Y, ORIGIN_X, ORIGIN_Y, MARKED, MARK_RETURNS = range(12, 18)
+TRACK_SIZE, MOST_TRACKS = 18, 96
 
 AGILITY_M2PS3 = 0.2  # the spectral density of a mover's acceleration
 FASTEST_MPS, UNKNOWN_SPEEDS = 6.0, 1.5  # a new track's velocity spreads over so many obstacle_speed
@@ -50,7 +50,9 @@ JUMP_M = 0.3  # how far a segment may lie from a track that is known exactly
 
 MOVED_M, NOISE_M = 0.08, 0.05
 SPARSEST_M = 0.45  # between beams farther apart, people come and go
-FEWEST_SIGNS, FEWEST_SCANS, SLOWEST_MPS = 2, 3, 0.12
+SLOWEST_MPS, SOLID_RETURNS = 0.12, 4
+FEWEST_SIGNS, SIGN_EVERY_M = 2, 0.2  # in a row, and one more for so much between the beams
+LOOKS_BACK_S = 1.5
 BELIEVED_S, MARK_KEPT_S = 3.0, 2.0
 COASTS_S, STILL_KEPT_S, GONE_S = 2.0, 0.45, 0.12
 BYSTANDER_M, COMPANY_M = (0.12, 0.45), 5.0  # its radius, and how far it is from a mover
@@ -79,8 +81,9 @@ def _sees_through(view: FloatArray, x: float, y: float, beam_step: float) -> boo
 def _intrudes(views: FloatArray, points: FloatArray, segment: Segment, beam_step: float) -> bool:
     """Say whether a segment lies where a recent view, from the same height, saw through."""
     count = segment.end - segment.first
-    for age in (RECENT, RECENT // 2):
+    for age in (RECENT, RECENT // 2, RECENT + 3):
         level = abs(views[age, view_of.Z] - views[0, view_of.Z]) <= view_of.LEVEL_M
+        level &= views[0, STAMP] - views[age, STAMP] < LOOKS_BACK_S
         for eighths in (0, 2, 4, 6, 8):
             point = points[(segment.first + (count - 1) * eighths // 8) % len(points)]
             if level and _sees_through(views[age], point[0], point[1], beam_step):
@@ -136,6 +139,7 @@ def _mark(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: floa
     middle = points[(segment.first + segment.end) // 2 % len(points)]
     track[MARK_X], track[MARK_Y], track[MARKED] = middle[0], middle[1], stamp_s
     track[ORIGIN_X], track[ORIGIN_Y], track[SIGNS] = track[X], track[Y], 0.0
+    track[MARK_RETURNS] = segment.end - segment.first
 
 
 @compiled
@@ -151,17 +155,41 @@ def _begin(
     _mark(track, segment, points, stamp_s)
 
 
+@inlined
+def _goes_on(track: FloatArray, segment: Segment) -> bool:
+    """Say whether a track is well away from its origin, and its velocity takes it farther."""
+    x, y = track[X] - track[ORIGIN_X], track[Y] - track[ORIGIN_Y]
+    gone_m = math.sqrt(x * x + y * y)
+    onward_mps = (track[VX] * x + track[VY] * y) / (gone_m + 1e-9)
+    return bool(
+        gone_m > MOVED_M + segment.spacing_m and onward_mps > SLOWEST_MPS + segment.spacing_m / 2
+    )
+
+
+@compiled
+def _has_moved(
+    track: FloatArray, segment: Segment, views: FloatArray, points: FloatArray, beam_step: float
+) -> bool:
+    """Say whether a track has left its mark, or come to where the way was clear.
+
+    What few beams meet may slip between them, so it has to have done both.
+    """
+    left = _sees_through(views[0], track[MARK_X], track[MARK_Y], beam_step)
+    if left and track[MARK_RETURNS] >= SOLID_RETURNS:
+        return True
+    solid = segment.end - segment.first >= SOLID_RETURNS
+    return (left or solid) and _intrudes(views, points, segment, beam_step)
+
+
 @compiled
 def _judge(
     track: FloatArray, segment: Segment, views: FloatArray, points: FloatArray, beam_step: float
 ) -> None:
     """Look for a sign that a track moves, and believe it once there are enough."""
     stamp_s = views[0, STAMP]
-    gone_m = math.sqrt((track[X] - track[ORIGIN_X]) ** 2 + (track[Y] - track[ORIGIN_Y]) ** 2)
-    if gone_m > MOVED_M + segment.spacing_m and track[VX] ** 2 + track[VY] ** 2 > SLOWEST_MPS**2:
-        left = _sees_through(views[0], track[MARK_X], track[MARK_Y], beam_step)
-        track[SIGNS] += left or _intrudes(views, points, segment, beam_step)
-    if track[SIGNS] >= FEWEST_SIGNS and track[SCANS] >= FEWEST_SCANS:
+    shows = _goes_on(track, segment) and _has_moved(track, segment, views, points, beam_step)
+    track[SIGNS] = track[SIGNS] + 1 if shows else 0.0
+    if track[SIGNS] >= FEWEST_SIGNS + segment.spacing_m // SIGN_EVERY_M:
         track[MOVES_UNTIL] = stamp_s + BELIEVED_S
         _mark(track, segment, points, stamp_s)
     elif stamp_s - track[MARKED] > MARK_KEPT_S:  # or drift would add up to motion
@@ -262,6 +290,8 @@ def update_tracks(
     for row in range(len(tracks)):
         if tracks[row, RADIUS] and _is_lost(tracks[row], now, beam_step):
             tracks[row, RADIUS] = 0.0
+        if tracks[row, SEEN] < stamp_s:
+            tracks[row, SIGNS] = 0.0
 
 
 @inlined

@@ -19,7 +19,13 @@ from twinpilot.domains.navigation.model.geometry import keep_outs, limit_points,
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
 from twinpilot.domains.navigation.perception import views
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
-from twinpilot.domains.navigation.perception.movers import MOVERS, NO_MOVERS, ON_IT_M, is_within, moving
+from twinpilot.domains.navigation.perception.movers import (
+    MOVERS,
+    NO_MOVERS,
+    ON_IT_M,
+    is_within,
+    moving,
+)
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
