@@ -31,7 +31,7 @@ def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Pat
     policy_runs = not any(each.fix for each in findings)
     vehicle: list[Finding] = []
     if scenario.simulated:
-        build_simulator(scenario, domain).close()
+        build_simulator(scenario, domain, member=0).close()
         readings = None
     else:
         vehicle, readings = listen(scenario, domain, seconds)

@@ -177,7 +177,7 @@ def _with_its_vehicle(scenario):
     """The domain and the vehicle check their own keys. No real vehicle's link is opened."""
     domain = building.build_domain(scenario)
     if scenario.simulated:
-        with closing(building.build_simulator(scenario, domain)):
+        with closing(building.build_simulator(scenario, domain, member=0)):
             return domain
     context = vehicles.vehicle_context(scenario, domain)
     if scenario.settings.vehicle.name == "ros":
