@@ -1,91 +1,50 @@
 """Scans that are alive, but frozen, emptied or receded, on both sides of each limit."""
 
-import cmath
 import math
 
 import numpy as np
 import pytest
+from support.rings import (
+    AHEAD,
+    BEAMS,
+    BEHIND,
+    LEFT,
+    NOISE_M,
+    NOTHING,
+    RIGHT,
+    STEP_RAD,
+    Monitored,
+    only,
+    ring,
+)
 
-from twinpilot.domains import navigation
-from twinpilot.domains.navigation.model.body import STILL, body_from
-from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
-from twinpilot.domains.navigation.monitors.scan_monitor import Sample
-from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, FROZEN, RECEDED, SceneMonitor
-
-SETTINGS = {body: navigation.build({"body": body}).settings for body in ("rover", "uav")}
-BEAMS = 120
-STEP_RAD = math.tau / BEAMS
-NOISE_M = 0.001
-BEHIND, RIGHT, AHEAD, LEFT = 1, 30, 60, 90  # beams
-
-
-def ring(range_m):
-    return np.full(BEAMS, float(range_m))
-
-
-def only(beams, range_m=2.0, elsewhere_m=math.inf):
-    ranges_m = ring(elsewhere_m)
-    ranges_m[list(beams)] = range_m
-    return ranges_m
-
-
-NOTHING = ring(math.inf)
-
-
-def sample(
-    ranges_m, seconds=0.0, x=0.0, y=0.0, z=0.0, yaw=0.0, velocity=(0, 0, 0, 0), step=STEP_RAD
-):
-    """Places count from the start, along the body's axes there, which are not the odometry's."""
-    place = 10 + 20j + complex(x, y) * cmath.rect(1, 1)
-    pose, geometry = [place.real, place.imag, 3 + z, 1 + yaw], [-math.pi, step, 0.1, 30.0]
-    return Sample(pose, list(velocity), ranges_m.tobytes(), geometry, b"", 128 + seconds)
-
-
-class Scene:
-    """What is not in doubt is believed, as it is by the sensor monitor."""
-
-    def __init__(self, first_m, body="rover", patience_s=0.3, **first):
-        matcher = ScanMatcher(body_from(SETTINGS["uav"]), SETTINGS["uav"].scan)
-        first = sample(first_m, **first)
-        self._monitor = SceneMonitor(body_from(SETTINGS[body]), matcher, patience_s, first)
-
-    def doubt(self, *reading, steady=True, **place):
-        now = sample(*reading, **place)
-        doubt = self._monitor.doubt(now, steady=steady)
-        if not doubt:
-            self._monitor.believe(now)
-        return doubt
-
-    def driven(self, ranges_m, seconds, x):
-        return self.doubt(ranges_m, seconds, x=x, velocity=(1, 0, 0, 0))
-
-    def turned(self, ranges_m, yaw):
-        return self.doubt(ranges_m, 1, yaw=yaw, velocity=(0, 0, 0, yaw))
+from twinpilot.domains.navigation.model.body import STILL
+from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, FROZEN, RECEDED
 
 
 def frozen(range_m=2.0):
-    scene = Scene(ring(range_m))
+    scene = Monitored(ring(range_m))
     assert scene.driven(ring(range_m + NOISE_M), 1, 0.5) == FROZEN
     return scene
 
 
 def test_a_scan_that_repeats_exactly_is_left_to_the_scan_monitor():
-    assert Scene(ring(2)).driven(ring(2), 1, 0.5) == ""
+    assert Monitored(ring(2)).driven(ring(2), 1, 0.5) == ""
 
 
 @pytest.mark.parametrize(("noise_m", "doubt"), [(0.059, FROZEN), (0.061, "")])
 def test_a_scan_is_frozen_if_it_changes_by_no_more_than_noise_can(noise_m, doubt):
-    assert Scene(ring(2)).driven(ring(2 + noise_m), 1, 1) == doubt
+    assert Monitored(ring(2)).driven(ring(2 + noise_m), 1, 1) == doubt
 
 
 @pytest.mark.parametrize(("x", "doubt"), [(0.14, ""), (0.17, FROZEN)])
 def test_the_body_has_to_have_gone_further_than_the_noise_could_hide(x, doubt):
-    assert Scene(ring(2)).driven(ring(2.02), 1, x) == doubt
+    assert Monitored(ring(2)).driven(ring(2.02), 1, x) == doubt
 
 
 @pytest.mark.parametrize(("yaw", "doubt"), [(0.19, ""), (0.21, FROZEN), (-0.21, FROZEN)])
 def test_or_to_have_turned_further(yaw, doubt):
-    assert Scene(only([0, 30])).turned(only([0, 30], 2.04), yaw) == doubt
+    assert Monitored(only([0, 30])).turned(only([0, 30], 2.04), yaw) == doubt
 
 
 @pytest.mark.parametrize(
@@ -95,7 +54,7 @@ def test_or_to_have_turned_further(yaw, doubt):
 def test_the_odometry_has_to_fit_it_far_worse_than_standing_still_does(poles, strays, doubt):
     """Each pole is a misfit in both scans, and each stray in one."""
     beams = range(10, 10 * (poles + strays + 1), 10)
-    scene = Scene(only(beams[:poles]))
+    scene = Monitored(only(beams[:poles]))
     assert scene.turned(only(beams, 2 + NOISE_M), 5 * STEP_RAD) == doubt
 
 
@@ -104,25 +63,25 @@ def test_the_odometry_has_to_fit_it_far_worse_than_standing_still_does(poles, st
     [((STILL, 0, 9, 0), ""), ((1.01 * STILL, 0, 0, 0), FROZEN), ((0, 1.01 * STILL, 0, 0), FROZEN)],
 )
 def test_a_body_that_creeps_has_no_frozen_scan(velocity, doubt):
-    assert Scene(ring(2)).doubt(ring(2.001), 1 / STILL, y=1, velocity=velocity) == doubt
+    assert Monitored(ring(2)).doubt(ring(2.001), 1 / STILL, y=1, velocity=velocity) == doubt
 
 
 @pytest.mark.parametrize(("x", "doubt"), [(2.61, FROZEN), (2.63, "")])
 def test_a_pose_that_goes_further_than_its_velocity_was_corrected(x, doubt):
-    scene = Scene(ring(5))
+    scene = Monitored(ring(5))
     assert scene.driven(ring(5.001), 0.5, 0) == ""
     assert scene.driven(ring(5.002), 2, x) == doubt
 
 
 @pytest.mark.parametrize(("further_m", "doubt"), [(0, ""), (1.31, FROZEN), (1.33, "")])
 def test_the_way_then_counts_from_the_correction(further_m, doubt):
-    scene = Scene(ring(5))
+    scene = Monitored(ring(5))
     assert scene.driven(ring(5.001), 1, 1.5) == ""
     assert scene.driven(ring(5.002), 2, 1.5 + further_m) == doubt
 
 
 def test_a_change_of_height_is_no_way():
-    assert Scene(ring(2)).doubt(ring(2.001), 1, x=0.5, z=9, velocity=(1, 0, 0, 0)) == FROZEN
+    assert Monitored(ring(2)).doubt(ring(2.001), 1, x=0.5, z=9, velocity=(1, 0, 0, 0)) == FROZEN
 
 
 @pytest.mark.parametrize(
@@ -133,13 +92,13 @@ def test_it_stays_frozen_at_rest_until_three_returns_have_changed(beams, nearer_
 
 
 def test_changes_count_from_the_scan_that_was_found_frozen():
-    scene = Scene(ring(2))
+    scene = Monitored(ring(2))
     assert scene.driven(ring(2.05), 1, 1) == FROZEN
     assert scene.doubt(ring(2.1), 2, x=1) == FROZEN
 
 
 def test_a_scan_that_has_changed_may_freeze_as_it_then_is():
-    scene = Scene(ring(3))
+    scene = Monitored(ring(3))
     assert scene.driven(ring(2), 1, 0.5) == ""
     assert scene.driven(ring(2.001), 2, 1) == FROZEN
 
@@ -163,7 +122,7 @@ def test_wheels_may_have_slipped_so_after_five_seconds_it_gets_a_try(seconds, do
 )
 def test_but_only_with_room_to_stop_in(body, patience_s, beam, range_m, spare_m, doubt):
     ranges_m = only([beam - 1, beam, beam + 1], range_m + spare_m, 9)
-    scene = Scene(ranges_m, body, patience_s)
+    scene = Monitored(ranges_m, body, patience_s)
     assert scene.driven(ranges_m + NOISE_M, 1, -0.5) == FROZEN
     assert scene.doubt(ranges_m + 2 * NOISE_M, 7, x=-0.5) == doubt
 
@@ -182,7 +141,7 @@ POLES, SURFACE = range(0, 72, 2), range(100, 104)  # 36 returns, and 4
 
 @pytest.mark.parametrize(("left", "doubt"), [(1, EMPTY), (2, "")])
 def test_a_scan_is_emptied_if_under_a_twentieth_of_its_returns_are_left(left, doubt):
-    assert Scene(only([*POLES, *SURFACE])).doubt(only(POLES[:left]), 1) == doubt
+    assert Monitored(only([*POLES, *SURFACE])).doubt(only(POLES[:left]), 1) == doubt
 
 
 @pytest.mark.parametrize(
@@ -197,7 +156,7 @@ def test_a_scan_is_emptied_if_under_a_twentieth_of_its_returns_are_left(left, do
     ],
 )
 def test_a_lidar_may_take_several_scans_to_die(left, seconds, nearer_m, doubt):
-    scene, fading = Scene(only([*POLES, *SURFACE])), only(POLES[:left])
+    scene, fading = Monitored(only([*POLES, *SURFACE])), only(POLES[:left])
     fading[POLES[5 : 5 + len(nearer_m)]] -= nearer_m
     assert [scene.doubt(fading, seconds), scene.doubt(NOTHING, 1)] == ["", doubt]
 
@@ -206,12 +165,12 @@ def test_a_lidar_may_take_several_scans_to_die(left, seconds, nearer_m, doubt):
 @pytest.mark.parametrize("step", [STEP_RAD, -STEP_RAD])
 def test_it_may_also_lose_a_wide_part(step, lost, gained, doubt):
     before_m, after_m = (only(gap, math.inf, 2) for gap in (range(gained), range(9, 9 + lost)))
-    assert Scene(before_m, step=step).doubt(after_m, 1, yaw=step / 2, step=step) == doubt
+    assert Monitored(before_m, step=step).doubt(after_m, 1, yaw=step / 2, step=step) == doubt
 
 
 @pytest.mark.parametrize(("beams", "doubt"), [(3, ""), (4, EMPTY)])
 def test_what_it_lost_has_to_have_been_a_surface(beams, doubt):
-    assert Scene(only(range(9, 9 + beams))).doubt(NOTHING, 1) == doubt
+    assert Monitored(only(range(9, 9 + beams))).doubt(NOTHING, 1) == doubt
 
 
 def thing(beam, across_m):
@@ -220,7 +179,7 @@ def thing(beam, across_m):
 
 
 def after_losing(lost_m, left_m=NOTHING):
-    scene = Scene(np.minimum(lost_m, left_m))
+    scene = Monitored(np.minimum(lost_m, left_m))
     assert [scene.doubt(left_m, seconds) for seconds in (1, 5.99)] == [EMPTY, EMPTY]
     return scene
 
@@ -253,14 +212,14 @@ def test_the_body_drives_on_but_keeps_the_room_to_stop_before_what_was_lost():
 
 @pytest.mark.parametrize(("back", "doubt"), [(17, EMPTY), (18, "")])
 def test_the_doubt_ends_once_all_but_one_return_is_back(back, doubt):
-    scene = Scene(only(range(50, 71)))
+    scene = Monitored(only(range(50, 71)))
     assert scene.doubt(NOTHING, 1) == EMPTY
     assert scene.doubt(only(range(50, 50 + back)), 2, yaw=STEP_RAD / 2) == doubt
 
 
 @pytest.mark.parametrize(("shown_s", "doubt"), [(0.29, ""), (0.31, EMPTY)])
 def test_what_has_shown_for_only_a_moment_is_not_missed(shown_s, doubt):
-    scene = Scene(NOTHING)
+    scene = Monitored(NOTHING)
     assert [scene.doubt(ring(2), 1), scene.doubt(ring(2.001), 1 + shown_s)] == ["", ""]
     assert scene.doubt(ring(2.001), 2) == ""  # a repeat shows nothing new
     assert scene.doubt(NOTHING, 3) == doubt
@@ -271,12 +230,12 @@ def test_what_has_shown_for_only_a_moment_is_not_missed(shown_s, doubt):
     [("uav", 0.07, EMPTY), ("uav", 0.09, ""), ("uav", -0.09, ""), ("rover", 0.09, EMPTY)],
 )
 def test_a_drone_that_has_just_changed_height_may_have_passed_the_top(body, z, doubt):
-    scene = Scene(ring(2), body)
+    scene = Monitored(ring(2), body)
     assert [scene.doubt(ring(2.001), 1, z=z), scene.doubt(NOTHING, 1.1, z=z)] == ["", doubt]
 
 
 def test_one_that_has_settled_at_its_new_height_has_not():
-    scene = Scene(ring(2), "uav")
+    scene = Monitored(ring(2), "uav")
     assert [scene.doubt(ring(2 + s * NOISE_M), s, z=1) for s in (1, 2)] == ["", ""]
     assert scene.doubt(NOTHING, 3, z=1) == EMPTY
 
@@ -291,10 +250,10 @@ def test_one_that_has_settled_at_its_new_height_has_not():
     ],
 )
 def test_ranges_may_not_all_grow_alike(ranges_m, steady, doubt):
-    assert Scene(ring(2)).doubt(ranges_m, 1, steady=steady) == doubt
+    assert Monitored(ring(2)).doubt(ranges_m, 1, steady=steady) == doubt
 
 
 def test_once_they_have_they_are_in_doubt_until_they_come_back():
-    scene = Scene(ring(2))
+    scene = Monitored(ring(2))
     doubts = [scene.doubt(ring(m), s, steady=s == 1) for s, m in enumerate([2.5, 2.6, 2.01], 1)]
     assert doubts == [RECEDED, RECEDED, ""]

@@ -145,6 +145,25 @@ def test_it_is_held_against_the_last_one_that_was_believed():
     assert doubts(*states, overlooked=()) == ["", ""]
 
 
+@pytest.mark.parametrize(("before", "doubt"), [(ROUND + 0.01, POSE), (ROUND + 1, "")])
+def test_what_moved_before_the_body_was_told_to_go_is_no_witness(before, doubt):
+    urged = state(0.2, sent=AHEAD, scan=ROUND - 1)
+    assert doubts(state(0, scan=before), state(0.1, scan=ROUND), urged) == ["", doubt]
+
+
+def test_what_moves_only_after_that_is_one():
+    scans = OPEN, ROUND, ROUND - 0.01, ROUND - 1
+    states = [state(i / 10, sent=AHEAD, scan=scan) for i, scan in enumerate(scans)]
+    assert doubts(*states) == ["", "", POSE]
+
+
+@pytest.mark.parametrize(("rate", "doubt"), [(0.79, ""), (0.8, POSE)])
+def test_among_movers_a_velocity_may_outlast_a_stop_as_if_with_no_returns(rate, doubt):
+    moved = state(0, scan=ROUND + 1), state(0.125, scan=ROUND)
+    stopping = state(0.25, velocity=AHEAD * rate, scan=ROUND - 1), state(0.375, scan=ROUND - 2)
+    assert doubts(*moved, *stopping) == ["", POSE, doubt]
+
+
 def test_what_comes_into_range_is_a_witness():
     scans = OPEN, ROUND, ROUND - 0.04, ROUND - 0.08
     states = [state(i / 10, sent=AHEAD, scan=scan) for i, scan in enumerate(scans)]

@@ -348,7 +348,7 @@ def _gone_m(
 def _solid(ranges_m: FloatArray) -> FloatArray:
     solid_m = np.full(len(ranges_m), math.nan)
     for beam in range(1, len(ranges_m)):
-        if abs(ranges_m[beam] - ranges_m[beam - 1]) < STRIDE_M:
+        if ranges_m[beam] < math.inf and abs(ranges_m[beam] - ranges_m[beam - 1]) < STRIDE_M:
             solid_m[beam - 1], solid_m[beam] = ranges_m[beam - 1], ranges_m[beam]
     return solid_m
 

@@ -31,10 +31,12 @@ NOWHERE: Points = np.empty(0, np.complex128)
 RECEDED_M = 0.1
 DRIVEN = 1.3  # the most that the pose goes, for each metre that the velocity makes
 DRIFTS_AFTER_M = 2.0  # along an even corridor, where odometry that drifts would come to misfit
+WAVERS_RAD = 0.025  # of the heading, by which the far walls of a corridor would misfit
 RETRY_AFTER_S = 5.0
 LOOKS_BACK_S, MOVED_M = 0.6, 0.06
 STOOD_AT_S = ((0.2, 0.4), (0.4, LOOKS_BACK_S))  # spans of time before a scan
 RUNNER_MPS = 5.0
+ENCLOSED_SHARE = 0.9  # of the beams, which people do not fill
 TOGETHER_M = 5.0  # across, within which people leave as a group
 IN_FOOTSTEPS = 5  # misfits
 ABRUPT = 3  # times the median change of a beam since
@@ -131,14 +133,21 @@ class SceneMonitor:
     def _newly_receded(self, now: Sample) -> Sample | None:
         """Give the surfaces that have all receded alike, unless they may be people who run off."""
         matcher, scene = self._matcher, self.believed
-        shift_m, alike = matcher.outward_shift(scene.sample, now)
-        if not (alike and shift_m > RECEDED_M):
+        if not (shift_m := self._receded_m(scene.sample, now)):
             return None
-        run_m = RUNNER_MPS * (now.stamp_s - scene.sample.stamp_s) if scene.earlier else 0.0
-        if shift_m > RECEDED_M + run_m and matcher.width_m(scene.sample) > GROUP_M:
-            return scene.sample
-        shift_m, alike = matcher.outward_shift(scene.standing, now)
-        return scene.standing if scene.earlier and alike and shift_m > RECEDED_M else None
+        if not scene.earlier:
+            enclosed = scene.returns > ENCLOSED_SHARE * len(now.ranges_m)
+            surfaces = scene.sample if enclosed else matcher.walls(scene.sample)
+        else:
+            outruns = shift_m > RECEDED_M + RUNNER_MPS * (now.stamp_s - scene.sample.stamp_s)
+            sure = outruns and matcher.width_m(scene.sample) > GROUP_M
+            surfaces = scene.sample if sure else scene.standing
+        return surfaces if self._receded_m(surfaces, now) else None
+
+    def _receded_m(self, surfaces: Sample, now: Sample) -> float:
+        """Give how far the surfaces have receded, or 0 if not by much or not alike."""
+        shift_m, alike = self._matcher.outward_shift(surfaces, now)
+        return shift_m if alike and shift_m > RECEDED_M else 0.0
 
 
 class _FrozenScanCheck:
@@ -151,7 +160,7 @@ class _FrozenScanCheck:
         self._matcher, self._body, self._room_m = matcher, body, room_m
         self._scene, self._anchor = first, first.sample  # where the scan was first as it is
         self._found: Sample | None = None  # where it was found frozen
-        self._changed = self._tried = self._lasts = False
+        self._changed = self._tried = False
         self._stamp_s, self._way = first.sample.stamp_s, 0.0  # metres or radians, by the velocity
 
     def found_in(self, now: Sample) -> bool:
@@ -186,7 +195,8 @@ class _FrozenScanCheck:
             self._begin_at(now)
         elif rate > STILL and gone > play_m:
             play_m *= POSE_PLAY
-            misfits = self._matcher.misfits(anchor, now, play_m)
+            yaw = anchor.pose[3] if turned < WAVERS_RAD else now.pose[3]
+            misfits = self._matcher.misfits(anchor, now._replace(pose=[*now.pose[:3], yaw]), play_m)
             if misfits > FEWEST_MISFITS + BETTER * changes:
                 self._found = None if self._may_keep_pace(now, play_m, misfits) else now
             if self._found is None and gone > DRIFTS_AFTER_M:
@@ -199,7 +209,11 @@ class _FrozenScanCheck:
         most of them have to be on that.
         """
         matcher, anchor = self._matcher, self._anchor
-        if not self._scene.may_have_movers or self._is_abrupt(now):
+        if not self._scene.may_have_movers:
+            return False
+        if play_m > MOST_PLAY_M:  # among movers, so much change is not noise
+            return True
+        if self._is_abrupt(now):
             return False
         stood = self._scene.standing
         left = matcher.newcomers(now, stood._replace(pose=anchor.pose), play_m)
@@ -278,7 +292,7 @@ class _LostReturnsCheck:
         else:
             return None
         lost = stood = self._missing(scene.sample, now)
-        if len(lost) >= fewest and scene.has_movers:
+        if scene.has_movers:
             # People leave a few at a time, and those who leave together are together.
             if _across_m(lost) > TOGETHER_M and matcher.gone_m(last.sample, now) > GROUP_M:
                 stood = self._missing(scene.standing, now)
