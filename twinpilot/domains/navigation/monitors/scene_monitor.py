@@ -59,20 +59,17 @@ class Scene:
     def followed_by(self, sample: Sample) -> Scene:
         return Scene(self._matcher, sample, [*self.earlier, self.sample])
 
-    @cached_property
-    def has_movers(self) -> bool:
+    def _has_movers(self) -> bool:
         moved = (self._matcher.have_moved(each, self.sample, MOVED_M) for each in self.earlier)
         return any(count > FEWEST_MISFITS for count in moved)
 
-    @cached_property
-    def may_have_movers(self) -> bool:
-        """Whether anything seems to move, if only what is thin or far enough to meet one beam."""
+    def _may_have_movers(self) -> bool:
+        """Say whether anything seems to move, if only what is thin or far and meets one beam."""
         misfits = (self._matcher.misfits(each, self.sample, MOVED_M) for each in self.earlier)
         return any(count >= FEWEST_MISFITS for count in misfits)
 
-    @cached_property
-    def standing(self) -> Sample:
-        """The sample with only the returns that have stood still, or with too short a past, walls.
+    def _standing(self) -> Sample:
+        """Give the sample with only what has stood still, or with too short a past, only walls.
 
         A sparse scan meets a thin thing only now and then, so once in each span of time is enough.
         """
@@ -85,6 +82,11 @@ class Scene:
                 return self._matcher.walls(self.sample)
             standing = self._matcher.agreeing(span, standing, MOVED_M)
         return standing
+
+    # These are costly, and are asked for only when a scan is suspect.
+    has_movers = cached_property(_has_movers)
+    may_have_movers = cached_property(_may_have_movers)
+    standing = cached_property(_standing)
 
     def walls_if_crowded(self, then: Sample, now: Sample) -> tuple[Sample, Sample]:
         """Give the two samples, or among movers only the walls of this scene and of `now`."""
