@@ -15,7 +15,7 @@ from typing import Any
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from twinpilot.files import Kind
-from twinpilot.records.pictures import Shapes
+from twinpilot.records.pictures import Shapes, advanced
 from twinpilot.records.playback import Playback
 from twinpilot.runtime.errors import InputError
 
@@ -29,7 +29,11 @@ ROLE_COLOURS = {
     "sensed": "#ffd84d",
     "goal": "#4fdc7b",
     "plan": "#c9a6ff",
+    "mover": "#45e3ff",
+    "bystander": "#45e3ff",
 }
+KEY = {"mover": "moving, and its next second", "bystander": "may move"}
+BARB_PENS, BARB_RAD = 7, 2.6  # of an arrow's head
 DASH_M, GAP_M = 4.0, 6.0
 MOST_DASHES = 200
 FARTHEST_PX = 1e5  # Pillow takes time over a shape in proportion to its size, seen or not
@@ -89,6 +93,8 @@ class Painter:
             colour = ROLE_COLOURS.get(role) or vehicle_colour
             if kind == "fan":
                 self._fan(numbers, colour)
+            elif kind == "track":
+                self._track(numbers, role, colour)
             elif kind in ("line", "area"):
                 self._outline(_points(numbers), role, colour, filled=kind == "area")
             else:
@@ -106,6 +112,21 @@ class Painter:
             self._draw.polygon([*map(self.pixel, corners)], colour)
         if role in ("goal", "vehicle"):
             self.line([*corners, *corners[:2]], colour if role == "goal" else "#ffffff", 2)
+
+    def _track(self, numbers: list[float], role: str, colour: str) -> None:
+        """Paint a mover as a disc with an arrow of one second's way, and a bystander as a ring."""
+        x_m, y_m, vx, vy, radius_m = numbers
+        ring = _placed(_DISC, x_m, y_m, 0.0, 2 * radius_m, 2 * radius_m)
+        if role == "bystander":
+            self.line([*ring, ring[0]], colour)
+            return
+        self._draw.polygon([*map(self.pixel, ring)], colour)
+        way_m, bearing = cmath.polar(complex(vx, vy))
+        tip = complex(x_m + vx, y_m + vy)
+        barb_m = min(BARB_PENS * self._pen_px * self._pixel_m, way_m / 2)
+        left, right = (tip + cmath.rect(barb_m, bearing + each) for each in (BARB_RAD, -BARB_RAD))
+        self.line([complex(x_m, y_m), tip], colour, 2)
+        self.line([left, tip, right], colour, 2)
 
     def _fan(self, numbers: list[float], colour: str) -> None:
         x_m, y_m, first, last, *lengths = numbers
@@ -221,6 +242,8 @@ def _interpolated(shape: list[Any], frame: Frame, later: Frame, share: float) ->
     movement is allowed for.
     """
     kind, role, *body = shape
+    if kind == "track":
+        return advanced(shape, share * (later["t"] - frame["t"]))
     if kind not in ("box", "disc"):
         return shape
     x_m, y_m = (body[axis] + later["view"][axis] - frame["view"][axis] for axis in (0, 1))
@@ -255,6 +278,8 @@ class _Animation:
     def __init__(self, episode: dict[str, Any]) -> None:
         self._frames = [frame for frame in episode["frames"] if "view" in frame]
         self._labels = episode["labels"]
+        drawn = {role for frame in self._frames for _, role, *_ in frame["shapes"]}
+        self._key = {role: name for role, name in KEY.items() if role in drawn}
         self._times_s = [frame["t"] for frame in self._frames]
         self._lamps = [_LAMP_OF.get(frame["source"], "") for frame in self._frames]
         self._colours = [LAMPS.get(lamp, NO_LAMP) for lamp in self._lamps]
@@ -281,6 +306,7 @@ class _Animation:
                 y -= 22 * FINE
             ink, font = ROLE_COLOURS[role], self._font
             on_world.text((x, y), name, ink, font, "mm", stroke_width=2 * FINE, stroke_fill=GROUND)
+        self._draw_key(on_world, world.image.height / FINE - EDGE)
         height = world.image.height // FINE + HEAD + FOOT
         image = Image.new("RGB", (WIDTH * FINE, height * FINE), PANEL)
         image.paste(world.image, (0, HEAD * FINE))
@@ -288,6 +314,16 @@ class _Animation:
         self._head(draw, self._frames[index], self._lamps[index])
         self._foot(draw, height - FOOT / 2, time_s, (from_s, until_s))
         return image.reduce(FINE).quantize(palette=self._palette, dither=Image.Dither.NONE)
+
+    def _draw_key(self, draw: ImageDraw.ImageDraw, middle: float) -> None:
+        left: float = EDGE
+        for role, name in self._key.items():
+            ink, font = ROLE_COLOURS[role], self._font
+            disc = _fine(left, middle - 5, left + 10, middle + 5)
+            draw.ellipse(disc, ink if role == "mover" else GROUND, ink, FINE)
+            start = _fine(left + 16, middle)
+            draw.text(start, name, ink, font, "lm", stroke_width=2 * FINE, stroke_fill=GROUND)
+            left += 16 + draw.textlength(name, font) / FINE + EDGE
 
     def _head(self, draw: ImageDraw.ImageDraw, frame: Frame, lit: str) -> None:
         left, middle = EDGE, HEAD / 2

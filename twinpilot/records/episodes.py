@@ -163,6 +163,7 @@ class EpisodeLogs:
             log = self.by_episode[event.episode]
             tick = log.open_tick("gate", entry.now_ns, event, self._pictures)
             tick.received_ns = entry.now_ns
+            self._pictures.add_movers(tick.picture, event)
         elif isinstance(event, Command):
             self._take_command(entry.now_ns, event)
         elif isinstance(event, Orders):

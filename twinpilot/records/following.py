@@ -13,14 +13,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from twinpilot.records.reader import GAP, is_loss
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, DrawsMovers, Shape
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.pilot import PilotEvent
 from twinpilot.runtime.plans import LEAST_RISKY, has_subgoals
-from twinpilot.runtime.state_validator import StateValidator
+from twinpilot.runtime.state_validator import StateValidator, fault_in
 from twinpilot.runtime.types import (
+    NO_EPISODE,
+    POSE_JUMPED,
     Command,
     Fate,
     Goal,
@@ -286,3 +288,29 @@ def turns(entries: Iterable[Entry]) -> Iterator[Turn]:
             restoring.discard(entry.stream)
         latest[entry.stream] = Turn(entry, replayable, torn=entry.stream in restoring)
     yield from sorted(latest.values(), key=lambda turn: turn.cause.stream != "pilot")
+
+
+class MoverFollower:
+    """Draws what moves. A record holds raw readings, so it runs the domain's memory over them.
+
+    States may be missing, but those that it is shown have to be in order.
+    """
+
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+        self._drawing = domain.drawing if isinstance(domain.drawing, DrawsMovers) else None
+        self._memory = domain.memory()
+        self._episode, self._stamp_ns = NO_EPISODE, 0
+
+    def shapes(self, state: State) -> list[Shape]:
+        """Take the next state in, and draw the movers as of then."""
+        if self._drawing is None:
+            return []
+        if state.episode != self._episode:
+            self._memory = self._domain.memory()
+        elif state.fault == POSE_JUMPED or state.stamp_ns <= self._stamp_ns:
+            self._memory.forget()
+        self._episode, self._stamp_ns = state.episode, state.stamp_ns
+        if state.fault or fault_in(self._domain, state.readings):
+            return []
+        return self._drawing.movers(self._memory.recall(state.readings, state.stamp_ns * 1e-9))

@@ -20,7 +20,7 @@ from twinpilot.records.episodes import (
     Timeline,
     TimelineItem,
 )
-from twinpilot.records.pictures import Picture, Pictures, rounded
+from twinpilot.records.pictures import Picture, Pictures, advanced, rounded
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import ModeChange
@@ -261,6 +261,10 @@ class Frames:
         shown = {"source": "crash" if ending.crashed else "finished"}
         goal = {"goal": before.shown["goal"]} if picture and "goal" in before.shown else {}
         shown |= {"why": ending_caption(ending)} | picture | goal
+        if picture:  # an ending has no stamp to track by, so what moved goes on for one period
+            tracks = [each for each in before.shown.get("shapes", []) if each[0] == "track"]
+            movers = [advanced(each, self._domain.period_s) for each in tracks]
+            shown["shapes"] = movers + picture["shapes"]
         return Frame(before.now_ns + self._period_ns, shown)
 
 

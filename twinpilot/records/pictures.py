@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from twinpilot.records.following import MoverFollower
 from twinpilot.runtime.domain import Chart, Domain, Shape
-from twinpilot.runtime.types import Mission, Plan, Point, Readings, Setpoint, Step
+from twinpilot.runtime.types import Mission, Plan, Point, Readings, Setpoint, State, Step
 
 Shapes = list[list[Any]]
 Picture = dict[str, Any]
@@ -26,7 +27,7 @@ class Pictures:
 
     def __init__(self, domain: Domain) -> None:
         self._drawing, self._fault = domain.drawing, domain.sensors.fault
-        self._missions = domain.missions
+        self._missions, self._movers = domain.missions, MoverFollower(domain)
         self._chart = domain.drawing if isinstance(domain.drawing, Chart) else None
         self.trouble = ""
 
@@ -44,6 +45,13 @@ class Pictures:
                 gauges = {label: rounded(value) for label, value in chart.gauges(readings).items()}
                 picture |= {"goal": [], "gauges": gauges}
         return picture
+
+    def add_movers(self, picture: Picture, state: State) -> None:
+        """Draw what moves into a state's picture, beneath the rest. Call it for each, in order."""
+        with self._trying():
+            movers = self._movers.shapes(state)
+            if picture:
+                picture["shapes"][:0] = _compact(movers)
 
     def add_goal(self, picture: Picture, goal: Point) -> None:
         if picture and goal and self._chart is not None:
@@ -115,9 +123,15 @@ def rounded(number: float, digits: int = 3) -> float | None:
     return int(number) if number % 1 == 0 and abs(number) < 1e15 else number
 
 
+def advanced(track: list[Any], seconds: float) -> list[Any]:
+    """Move a track's shape on at its own velocity."""
+    kind, role, x_m, y_m, vx, vy, radius_m = track
+    return [kind, role, rounded(x_m + vx * seconds), rounded(y_m + vy * seconds), vx, vy, radius_m]
+
+
 def _compact(shapes: Iterable[Shape]) -> Shapes:
     return [
-        [kind, role, *(rounded(each, 2 if kind == "line" else 3) for each in numbers)]
+        [kind, role, *(rounded(each, 2 if kind in ("line", "track") else 3) for each in numbers)]
         for kind, role, numbers in shapes
         if all(map(math.isfinite, numbers))
     ]

@@ -317,13 +317,14 @@ class Shape(NamedTuple):
     """A mark in a picture from above.
 
     A box or a disc is (x, y, yaw, length, width). A line or an area is x-y pairs. A fan is x, y,
-    the bearings of its first and last rays, and each ray's length, or 0 if it met nothing.
+    the bearings of its first and last rays, and each ray's length, or 0 if it met nothing. A track
+    is x, y, vx, vy and a radius.
     """
 
-    kind: Literal["box", "disc", "line", "area", "fan"]
+    kind: Literal["box", "disc", "line", "area", "fan", "track"]
     role: Literal[
         "vehicle", "obstacle", "passable", "boundary", "marking", "forbidden", "sensed", "goal",
-        "plan", "rejected",
+        "plan", "rejected", "mover", "bystander",
     ]  # fmt: skip
     numbers: tuple[float, ...]
 
@@ -350,6 +351,13 @@ class Chart(Protocol):
 
     def gauges(self, readings: Readings) -> dict[str, float]:
         """What cannot be seen from above, by label, to be plotted over time."""
+
+
+@runtime_checkable
+class DrawsMovers(Protocol):
+    """What a drawing adds if it shows what moves, which only the domain's memory can tell."""
+
+    def movers(self, remembered: Readings) -> list[Shape]: ...
 
 
 @dataclass(frozen=True)

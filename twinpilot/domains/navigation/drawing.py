@@ -1,4 +1,4 @@
-"""Draws a body, its scan and its world from above."""
+"""Draws a body, its scan, what moves and its world from above."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from, drive_of
 from twinpilot.domains.navigation.model.geometry import outline, placed
+from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, RADIUS, X, Y
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Shape
 from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
 VIEW_M = (16.0, 7.0)
-MOST_RAYS = 120
+MOST_RAYS, MOST_MOVERS = 120, 200
 STRAIGHT = 1e-3  # rad
 
 
@@ -36,6 +37,15 @@ class NavigationDrawing:
         numbers = (*placed(readings[POSE].tolist(), body.centre_m, 0.0), yaw, *size_m)
         vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
         return [self.fan(readings), vehicle]
+
+    def movers(self, remembered: Readings) -> list[Shape]:
+        """Draw the nearest movers and bystanders, the farthest first."""
+        rows = remembered[MOVERS]
+        ranges_m = np.hypot(*(rows[:, [X, Y]] - remembered[POSE][:2]).T)
+        return [
+            Shape("track", "mover" if row[MOVES] else "bystander", tuple(row[: RADIUS + 1]))
+            for row in rows[np.argsort(-ranges_m)[-MOST_MOVERS:]].tolist()
+        ]
 
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
         points = np.array([readings[POSE][:2], *(step[:2] for step in steps if len(step) > 1)])

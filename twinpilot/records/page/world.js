@@ -4,12 +4,14 @@ const GROUND = "#2b323c";
 const ROLE_COLOURS = {
   obstacle: "#aab3c0", passable: "#aab3c044", boundary: "#f0f2f5", marking: "#8791a0",
   forbidden: "#ff6b7d", sensed: "#ffd84d", goal: "#4fdc7b", plan: "#c9a6ff", rejected: "#ff8f6b",
+  mover: "#45e3ff", bystander: "#45e3ff",
 };
 const ROLE_NAMES = {
   sensed: "sensed", goal: "goal", plan: "plan", rejected: "rejected", forbidden: "out of bounds",
-  passable: "open above or below",
+  passable: "open above or below", mover: "moving, and its next second", bystander: "may move",
 };
 const PATH_PX = 4;
+const [BARB_PX, BARB_RAD] = [7, 2.6]; // of an arrow's head
 const SAME_OBJECT_M = 20;
 const WHOLE_MARGIN_M = 2.5;
 const PATH_FRAMES = 2000; // on each side of the present
@@ -22,6 +24,13 @@ let extent = null; // of the path, the goals and the named places: its middle an
 
 const pairs = (numbers) => numbers.flatMap((x, i) => (i % 2 ? [] : [[x, numbers[i + 1]]]));
 const placeOf = (frame) => frame.shapes?.find(([, role]) => role === "vehicle")?.slice(2, 4);
+
+function keyMark(role) {
+  const mark = swatch(ROLE_COLOURS[role]);
+  if (role === "mover" || role === "bystander") mark.style.borderRadius = "50%";
+  if (role === "bystander") mark.style.boxShadow = `inset 0 0 0 1.5px ${ROLE_COLOURS[role]}, inset 0 0 0 5px ${GROUND}`;
+  return mark;
+}
 
 function prepareWorld() {
   places = frames.map(placeOf);
@@ -39,15 +48,19 @@ function prepareWorld() {
     for (const [, role] of shapes ?? []) drawn.add(role);
   }
   byId("key").replaceChildren(...Object.entries(ROLE_NAMES).filter(([role]) => drawn.has(role))
-    .map(([role, name]) => element("span", "", swatch(ROLE_COLOURS[role]), name)));
+    .map(([role, name]) => element("span", "", keyMark(role), name)));
   byId("following").hidden = !(usualView && episode.backdrop);
   byId("world").hidden = !usualView; // not every domain can be drawn
   if (usualView) byId("world").style.aspectRatio = `${usualView[2]} / ${usualView[3]}`;
 }
 
 // Sensors give no identities, so a body glides toward the one that lies nearest in the next frame,
-// once the view's own movement is allowed for.
+// once the view's own movement is allowed for. A track goes on at its own velocity.
 function glide([kind, role, ...body], frame, next, share) {
+  if (kind === "track") {
+    const [[x, y, vx, vy, radius], seconds] = [body, share * (next.t - frame.t)];
+    return [kind, role, x + vx * seconds, y + vy * seconds, vx, vy, radius];
+  }
   if (kind !== "box" && kind !== "disc") return [kind, role, ...body];
   const shift = [next.view[0] - frame.view[0], next.view[1] - frame.view[1]];
   let target = [body[0] + shift[0], body[1] + shift[1], ...body.slice(2)];
@@ -97,8 +110,22 @@ function drawBody(context, role, [x, y, yaw, length, width], round) {
   if (role === "vehicle" && episode.backdrop) stroke(context, [[0, 0], [length / 2, 0]]);
 }
 
+// A mover is a disc with an arrow of one second's way, and a bystander is a ring.
+function drawTrack(context, role, [x, y, vx, vy, radius]) {
+  context.lineWidth = (role === "mover" ? 2 : 1.2) * pixelM;
+  context.beginPath();
+  context.arc(x, y, Math.abs(radius), 0, 2 * Math.PI);
+  if (role === "bystander") return context.stroke();
+  context.fill();
+  const [tip, bearing] = [[x + vx, y + vy], Math.atan2(vy, vx)];
+  const length = Math.min(BARB_PX * pixelM, Math.hypot(vx, vy) / 2);
+  const barb = (turn) => [tip[0] + length * Math.cos(bearing + turn), tip[1] + length * Math.sin(bearing + turn)];
+  stroke(context, [[x, y], tip]);
+  stroke(context, [barb(BARB_RAD), tip, barb(-BARB_RAD)]);
+}
+
 const PAINTERS = {
-  line: drawLine, area: drawArea, fan: drawFan, box: drawBody,
+  line: drawLine, area: drawArea, fan: drawFan, box: drawBody, track: drawTrack,
   disc: (context, role, numbers) => drawBody(context, role, numbers, true),
 };
 

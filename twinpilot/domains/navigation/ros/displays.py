@@ -1,7 +1,8 @@
-"""The plan, the map and the envelope for RViz, made from the journal and off the control path."""
+"""The plan, map, envelope and movers for RViz, made from the journal and off the control path."""
 
 from __future__ import annotations
 
+import cmath
 import math
 from array import array
 from collections import deque
@@ -28,7 +29,8 @@ from twinpilot.maps import UNKNOWN, SiteMap
 from twinpilot.nodes.base import LATCHED, LATEST, TwinpilotNode
 from twinpilot.nodes.interface import robot_states
 from twinpilot.nodes.messages import header, message_class
-from twinpilot.records.following import PlanFollower
+from twinpilot.records.following import MoverFollower, PlanFollower
+from twinpilot.runtime.domain import Shape
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import (
     Command,
@@ -62,6 +64,7 @@ class Displays:
         self._settings = cast(NavigationSettings, domain.settings)
         self._swept = cast(NavigationEnvelope, domain.envelope).swept
         self._markers, self._plans = Markers(self._settings), PlanFollower(domain)
+        self._tracker, self._watched = MoverFollower(domain), False
         self._unmapped: deque[State] = deque(maxlen=SCANS_KEPT)
         self._warm_up()
         self._begin()
@@ -82,6 +85,7 @@ class Displays:
         self._command: Command | None = None
         self._map: OccupancyMap | None = None
         self._memory = self._domain.memory()
+        self._movers: list[Shape] = []
         self._kept_ns = 0
         self._unmapped.clear()
         self._markers.avoid(())
@@ -91,6 +95,8 @@ class Displays:
         self._plans(entry)
         if entry.stream != "gate":
             return
+        if isinstance(event, State):
+            self._movers = self._tracker.shapes(event) if self._watched else []
         if isinstance(event, Reset):
             self._begin()
         elif isinstance(event, Orders):
@@ -115,12 +121,13 @@ class Displays:
 
     def _refresh(self) -> None:
         state, command = self._state, self._command
+        self._watched = bool(self._envelope_topic.get_subscription_count())
         if state is None:
             return
         stamped = header(state.stamp_ns, self._frame)
         if self._plan_topic.get_subscription_count():
             self._plan_topic.publish(self._path(state, stamped))
-        if command and command.setpoint and self._envelope_topic.get_subscription_count():
+        if command and command.setpoint and self._watched:
             self._envelope_topic.publish(self._envelope(state.readings, command, stamped))
 
     def _path(self, state: State, stamped: Header) -> Path:
@@ -131,7 +138,9 @@ class Displays:
 
     def _envelope(self, readings: Readings, command: Command, stamped: Header) -> MarkerArray:
         swept = self._swept(command.setpoint, readings)
-        return self._markers.of(readings, swept, command.source, self._plans.goal, stamped)
+        markers = self._markers.of(readings, swept, command.source, self._plans.goal, stamped)
+        markers.markers += mover_markers(self._movers, readings[POSE][2], stamped)
+        return markers
 
     def _publish_map(self) -> None:
         if not (self._unmapped and self._map_topic.get_subscription_count()):
@@ -161,7 +170,8 @@ Places = NDArray[np.complex128]
 MOST_OUTLINES = 8
 LINE_M, DOT_M = 0.03, 0.06
 GREEN, ORANGE, RED = (0.2, 0.8, 0.3), (1.0, 0.55, 0.0), (0.9, 0.15, 0.2)
-WHITE, YELLOW = (1.0, 1.0, 1.0), (1.0, 0.85, 0.3)
+WHITE, YELLOW, CYAN = (1.0, 1.0, 1.0), (1.0, 0.85, 0.3), (0.27, 0.89, 1.0)
+BARB_M, BARB_RAD = 0.2, 2.6  # of an arrow's head
 _ENVELOPE_COLOURS = {
     Source.GATE: ORANGE,
     Source.BACKUP: RED,
@@ -225,6 +235,25 @@ class Markers:
         x_m, y_m, first, last, *lengths_m = self._drawing.fan(readings).numbers
         rays = np.exp(1j * np.linspace(first, last, len(lengths_m))) * lengths_m
         return [complex(x_m, y_m) + ray for ray in rays if ray]
+
+
+def mover_markers(tracks: list[Shape], z_m: float, header: Header) -> list[Marker]:
+    """Draw each track as a ring, and a mover's with an arrow of one second's way."""
+    ends: dict[str, list[complex]] = {"mover": [], "bystander": []}
+    for _, role, (x_m, y_m, vx, vy, radius_m) in tracks:
+        ends[role] += _edges([complex(x_m, y_m) + _circle(radius_m)])
+        if role == "mover":
+            ends[role] += _arrow(complex(x_m, y_m), complex(vx, vy))
+    return [
+        _marker(f"{role}s", Marker.LINE_LIST, CYAN, _points(places, z_m), header)
+        for role, places in ends.items()
+    ]
+
+
+def _arrow(start: complex, way: complex) -> list[complex]:
+    tip, barb_m = start + way, min(BARB_M, abs(way) / 2)
+    left, right = (cmath.rect(barb_m, cmath.phase(way) + each) for each in (BARB_RAD, -BARB_RAD))
+    return [start, tip, tip, tip + left, tip, tip + right]
 
 
 def _circle(radius_m: float) -> Places:
