@@ -10,6 +10,7 @@ veiled         only from a depth camera, and if there are any: 1 on the beams wh
                behind something that is too near to measure
 tracks         only from the user's own perception: rows of x, y, vx, vy, radius and age, in the
                odometry's frame
+tracks_notice  only if something is wrong with those: what to tell the operator, in UTF-8
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from twinpilot.domains.navigation import given_tracks
 from twinpilot.domains.navigation.perception.depth_to_scan import (
     scan_from_cloud,
     scan_from_depth,
@@ -38,7 +40,7 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
 SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
-TRACKS, MOST_TRACKS = "tracks", 2048
+TRACKS = given_tracks.TRACKS
 READINGS = {
     POSE: Reading((4,), unit="m, m, m, rad"),
     TILT: Reading((2,), unit="rad"),
@@ -47,7 +49,12 @@ READINGS = {
     GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
     VERTICAL: Reading((2,), unit="m"),
     VEILED: Reading((MOST_BEAMS,), optional=True),
-    TRACKS: Reading((MOST_TRACKS, 6), unit="m, m, m/s, m/s, m, s", optional=True),
+    TRACKS: Reading(
+        (given_tracks.MOST_TRACKS, given_tracks.COLUMNS), unit="m, m, m/s, m/s, m, s", optional=True
+    ),
+    given_tracks.TRACKS_NOTICE: Reading(
+        (given_tracks.LONGEST_NOTICE_BYTES,), "uint8", optional=True
+    ),
 }
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
@@ -72,12 +79,12 @@ class NavigationSensors:
         needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
         if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
             raise InputError(f"an observation should be a dict with {', '.join(needed)}")
-        for key in set(observation) - {*_SIZES, *needed}:
-            raise InputError(
-                f"an observation has no key '{key}'; {suggest(key, [*_SIZES, *needed])}"
-            )
+        known = [*_SIZES, *needed, TRACKS]
+        for key in set(observation) - set(known):
+            raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
+        sensed = {key: value for key, value in observation.items() if key != TRACKS}
         try:
-            given = {key: np.array(value, np.float64) for key, value in observation.items()}
+            given = {key: np.array(value, np.float64) for key, value in sensed.items()}
         except (TypeError, ValueError):
             raise InputError("an observation's values should be arrays of numbers") from None
         readings = self.unsensed() | given
@@ -90,6 +97,9 @@ class NavigationSensors:
             readings[GEOMETRY][:2] = spread.angles
         if problem := _misshapen(readings):
             raise InputError(f"in the observation, {problem}")
+        if TRACKS in observation:
+            rows = given_tracks.track_rows(observation[TRACKS])
+            readings |= given_tracks.track_readings(rows, readings[POSE])
         return readings
 
     def fault(self, readings: Readings) -> str:
@@ -127,4 +137,6 @@ def _misshapen(readings: Readings) -> str:
         return "there is no fresh scan"
     if readings[SCAN].ndim != 1 or not 2 <= len(readings[SCAN]) <= MOST_BEAMS:
         return f"the scan should have 2 to {MOST_BEAMS} beams"
+    if TRACKS in readings and readings[TRACKS].shape[1:] != (given_tracks.COLUMNS,):
+        return f"tracks should have {given_tracks.COLUMNS} columns"
     return ""

@@ -38,6 +38,9 @@ class MavlinkVehicle:
         refuse_low_level("domain", domain.actions.names)
         if not isinstance(domain.robot, RangingRobot) or context.drivetrain is None:
             raise SettingError("vehicle.name", "mavlink needs the navigation domain")
+        if "tracks" in settings.topics and settings.ranges != "ros":
+            problem = "tracks come from ROS only with the ranges; set vehicle.ranges to ros"
+            raise SettingError("vehicle.topics.tracks", problem)
         self._body, self._drivetrain = domain.robot.body, context.drivetrain
         self.ranges = domain.robot.range_sensors(context)
         key = signing_key(settings)

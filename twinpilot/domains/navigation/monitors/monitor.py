@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from twinpilot.domains.navigation.given_tracks import track_notices
 from twinpilot.domains.navigation.model.body import Body
 from twinpilot.domains.navigation.monitors.contradictions import (
     STRAYS,
@@ -70,6 +71,7 @@ class NavigationMonitor(Monitor):
         self._raise_or_clear(found, now, now_s)
         self._go_by_the_worse(now_s)
         self.findings = (*self._worse_than_declared(now_s), own_parts_notice(readings))
+        self.findings += tuple(track_notices(readings))
         return self._alarm
 
     def _raise_or_clear(self, found: str, now: Sample, now_s: float) -> None:

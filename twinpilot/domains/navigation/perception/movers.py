@@ -15,6 +15,13 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.given_tracks import (
+    AGE,
+    FASTEST_MPS,
+    LARGEST_M,
+    OLDEST_S,
+    PERSON_M,
+)
 from twinpilot.domains.navigation.model.body import Body, Motion, gap_m
 from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.perception.views import MOVING
@@ -25,10 +32,6 @@ X, Y, VX, VY, RADIUS, SPREAD_M, SPREAD_MPS, MOVES = range(8)
 MOVER_SIZE = 8
 NO_MOVERS = np.empty((0, MOVER_SIZE))
 
-AGE = 5  # the last column of `tracks`
-FASTEST_MPS = 10.0
-OLDEST_S = 1.5
-PERSON_M, LARGEST_M = 0.3, 10.0
 GIVEN_SPREAD_M, GIVEN_SPREAD_MPS = 0.03, 0.15
 ON_IT_M = 0.1  # a return this near a mover's disc is taken to be from it
 

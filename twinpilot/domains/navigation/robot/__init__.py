@@ -9,7 +9,9 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import ACKERMANN, body_from, drive_of
 from twinpilot.domains.navigation.robot.ranges import RangeTopics
+from twinpilot.domains.navigation.robot.tracks import TrackTopic
 from twinpilot.domains.navigation.safety.heights import SAG_M
+from twinpilot.domains.navigation.sensors import TRACKS
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.standard_readings import VELOCITY, forward_speed_mps
@@ -50,7 +52,9 @@ class NavigationRobot:
             raise SettingError(
                 "vehicle.odometry_wheelbase", "it is for a body that steers; set it to null"
             )
-        return RangeTopics(settings, context.oldest_s, vehicle.jump, vehicle.odometry_wheelbase)
+        tracks = TrackTopic(vehicle.frames[1]) if TRACKS in vehicle.topics else None
+        wheelbase_m = vehicle.odometry_wheelbase
+        return RangeTopics(settings, context.oldest_s, vehicle.jump, wheelbase_m, tracks)
 
     def goal_at(self, position: Point) -> Point:
         x_m, y_m, z_m = position
@@ -143,6 +147,8 @@ class NavigationStates:
             self._ranges.receive(topic, message, stamp_ns_of(message))
         elif fix := self._poses.receive(topic, message):
             self.frame = fix.frame
+            if (tracks := self._ranges.tracks) is not None:
+                tracks.note_frames(fix.frame, getattr(message, "child_frame_id", ""))
             self._clock.note(fix.stamp_ns, now_ns)
             return self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings)
         return None

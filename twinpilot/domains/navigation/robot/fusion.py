@@ -19,6 +19,7 @@ from twinpilot.domains.navigation.robot.motion_compensation import (
     Sweep,
     SweepTiming,
 )
+from twinpilot.domains.navigation.robot.tracks import TrackTopic
 from twinpilot.domains.navigation.sensors import (
     POSE,
     SCAN,
@@ -58,7 +59,7 @@ class Fusion:
     """Makes states at the odometry's pace, each with the newest ranges moved to its own pose.
 
     A state for which there is no scan within `oldest_s` has none, and a fault that says why. A
-    scan's age counts from the end of its sweep.
+    scan's age counts from the end of its sweep. With `tracks`, each state has that topic's too.
     """
 
     def __init__(
@@ -68,7 +69,9 @@ class Fusion:
         jump_m: float,
         scan_name: str = "scan",
         odometry_wheelbase_m: float | None = None,
+        tracks: TrackTopic | None = None,
     ) -> None:
+        self._tracks = tracks
         self._scan, self._scan_name = settings.scan, scan_name
         self._unsensed = NavigationSensors(settings).unsensed()
         self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
@@ -101,6 +104,8 @@ class Fusion:
         self._extend_track(stamp_ns, pose)
         if all(map(math.isfinite, place := pose.tolist())):
             self._jumps.note(stamp_ns, place, in_world(odometry[VELOCITY].tolist(), place[3]))
+            if self._tracks is not None:
+                self._tracks.note_pose(stamp_ns, place)
         if not self._pacer.is_tick(stamp_ns):
             return None
         readings = {**self._unsensed, **odometry, VERTICAL: self._vertical(stamp_ns, pose)}
@@ -109,6 +114,8 @@ class Fusion:
         except InputError as error:
             del readings[SCAN]
             fault = str(error)
+        if self._tracks is not None:
+            readings |= self._tracks.readings(stamp_ns, pose, self.odometry.correction)
         return State(NO_EPISODE, stamp_ns, readings, POSE_JUMPED if self._jumps.jumped else fault)
 
     @property

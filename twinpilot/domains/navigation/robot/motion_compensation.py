@@ -208,14 +208,20 @@ class SteeredOdometry:
         velocity = odometry[VELOCITY] * (1, 1, 1, self._share)
         return {**odometry, POSE: self._poses[1], VELOCITY: velocity}
 
-    def placed(self, point: Point) -> Point:
-        """Move a point from the odometry's frame into the corrected one, as seen from the car."""
+    @property
+    def correction(self) -> tuple[complex, complex]:
+        """The origin and x axis of the odometry's frame in the corrected one, seen from the car."""
         if self._poses is None:
-            return point
+            return 0, 1
         given, corrected = self._poses
-        away = complex(point[0] - given[0], point[1] - given[1])
-        away *= cmath.rect(1, corrected[3] - given[3])
-        return float(corrected[0] + away.real), float(corrected[1] + away.imag), *point[2:]
+        axis = cmath.rect(1, corrected[3] - given[3])
+        return complex(*corrected[:2]) - axis * complex(*given[:2]), axis
+
+    def placed(self, point: Point) -> Point:
+        """Move a point from the odometry's frame into the corrected one."""
+        origin, axis = self.correction
+        place = origin + axis * complex(*point[:2])
+        return place.real, place.imag, *point[2:]
 
     def _followed(self, then: FloatArray, now: FloatArray, start: FloatArray) -> FloatArray:
         """Return where the step from `then` to `now` leads from `start`, with its true turn."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from twinpilot.domains.navigation.perception.depth_to_scan import scan_from_cloud
 from twinpilot.domains.navigation.robot.fusion import Fusion
-from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, depth_readings
+from twinpilot.domains.navigation.robot.tracks import TrackTopic
+from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, TRACKS, depth_readings
 from twinpilot.domains.navigation.settings import MOST_BEAMS, NavigationSettings, ScanSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Readings
@@ -70,7 +71,7 @@ SCAN_TOPICS = {
 
 
 class RangeTopics:
-    """Feeds the messages of the range sensors that a scenario has to a fusion."""
+    """Feeds the messages of the range sensors that a scenario has, and its tracks, to a fusion."""
 
     def __init__(
         self,
@@ -78,6 +79,7 @@ class RangeTopics:
         oldest_s: float,
         jump_m: float,
         odometry_wheelbase_m: float | None = None,
+        tracks: TrackTopic | None = None,
     ) -> None:
         self._scan, self._scan_topic = settings.scan, SCAN_TOPICS.get(settings.scan.source)
         vertical = VERTICAL_TOPICS if settings.vertical_range else ()
@@ -85,9 +87,18 @@ class RangeTopics:
         name = self._scan_topic.name if self._scan_topic else ""
         if self._scan_topic is not None:
             self.types = {name: self._scan_topic.message_type} | self.types
-        self.fusion = Fusion(settings, oldest_s, jump_m, name, odometry_wheelbase_m)
+        if tracks is not None:
+            self.types[TRACKS] = "sensor_msgs/PointCloud2"
+        self.tracks = tracks
+        self.fusion = Fusion(settings, oldest_s, jump_m, name, odometry_wheelbase_m, tracks)
 
     def receive(self, topic: str, message: Any, stamp_ns: int) -> None:
+        """Take a message. `stamp_ns` is its time on the poses' clock."""
+        if self.tracks is not None:
+            if topic == TRACKS:
+                self.tracks.receive(message, stamp_ns)
+                return
+            self.tracks.note_clock(message, stamp_ns)
         if topic in VERTICAL_TOPICS:
             self.fusion.note_vertical(VERTICAL_TOPICS.index(topic), stamp_ns, read_range(message))
         elif (scan_topic := self._scan_topic) is not None:
