@@ -48,7 +48,7 @@ def policy(
     aids: Annotated[
         list[str] | None,
         typer.Option(
-            "--aid", metavar="NAME", help="gate, explore, mix, subgoals or curriculum; repeatable."
+            "--aid", metavar="NAME", help="gate, explore, mix, subgoals or curriculum. Repeatable."
         ),
     ] = None,
     steps: Annotated[

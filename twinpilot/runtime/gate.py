@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from twinpilot.runtime.actions import Continuous, same
@@ -250,20 +250,28 @@ class Gate:
     def _second_opinion(
         self, situation: Situation, screened: Action, risk: float, timing: Timing
     ) -> tuple[Action, float]:
-        """Let the predictor choose among the safe actions. It cannot veto a stop or the backup."""
+        """Let the predictor choose among actions that the envelope rates no worse than `screened`.
+
+        It cannot veto a stop or the backup that is safe.
+        """
         if self._predictor is None:
             return screened, UNKNOWN_RISK
 
-        def is_safe(action: Action) -> bool:
+        def is_as_safe(action: Action) -> bool:
             obeys = self._domain.obeying(situation, action) == action
-            return obeys and self._envelope.risk(situation, action, timing) == 0
+            return obeys and self._envelope.risk(situation, action, timing) <= risk
 
-        before = situation.setpoint
-        stops = self._envelope.setpoint(situation, screened) == self._domain.standstill(before)
-        final = risk > 0 or stops or screened == self._envelope.backup(before)[0]
-        others = [] if final else self._envelope.alternatives(situation, screened)
+        def alternatives() -> Iterable[Action]:
+            before = situation.setpoint
+            stops = self._envelope.setpoint(situation, screened) == self._domain.standstill(before)
+            if risk == 0 and (stops or screened == self._envelope.backup(before)[0]):
+                return ()
+            return self._envelope.alternatives(situation, screened)
+
         margin = self._settings.veto_margin
-        return second_opinion(self._predictor, situation, [screened, *others], margin, is_safe)
+        return second_opinion(
+            self._predictor, situation, screened, alternatives, margin, is_as_safe
+        )
 
     def _backup(self, situation: Situation, now_ns: int, why: Reason, detail: str = "") -> Command:
         """Answer a good state with the backup manoeuvre, which is screened, but never a dodge."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -53,21 +53,31 @@ class Hazards(Protocol):
 def second_opinion(
     predictor: Predictor,
     situation: Situation,
-    actions: Sequence[Action],
+    screened: Action,
+    alternatives: Callable[[], Iterable[Action]],
     margin: float,
-    is_safe: Callable[[Action], bool],
+    is_as_safe: Callable[[Action], bool],
 ) -> tuple[Action, float]:
-    """Choose the first of `actions` that is safe, and within `margin` of the best one that is.
+    """Keep the `screened` action, unless one that is as safe is better by more than `margin`.
 
-    The very first is known to be safe. A plain threshold would veto everything in a tight spot,
-    and nothing that leads into one.
+    Then choose the first that is within `margin` of the best. A plain threshold would veto
+    everything in a tight spot, and nothing that leads into one.
     """
-    probabilities = predictor.probabilities(situation, actions)
+    (own,) = _probabilities(predictor, situation, [screened])
+    others = list(alternatives()) if own > margin else []  # on most ticks none could be better
+    rated = list(zip(others, _probabilities(predictor, situation, others), strict=True))
+    better = sorted((each for each in rated if each[1] + margin < own), key=lambda each: each[1])
+    best = next((each for each in better if is_as_safe(each[0])), None)
+    if best is None:
+        return screened, own
+    near_best = (each for each in rated if best[1] <= each[1] <= best[1] + margin)
+    return next(each for each in near_best if each is best or is_as_safe(each[0]))
+
+
+def _probabilities(
+    predictor: Predictor, situation: Situation, actions: Sequence[Action]
+) -> Sequence[float]:
+    probabilities = predictor.probabilities(situation, actions) if actions else ()
     if not all(0 <= each <= 1 for each in probabilities):
         raise ValueError(f"the predictor gave the probabilities {probabilities}")
-    rated = list(zip(actions, probabilities, strict=True))
-    if probabilities[0] <= min(probabilities) + margin:  # as on most ticks, which check no more
-        return rated[0]
-    safe = [rated[0], *(each for each in rated[1:] if is_safe(each[0]))]
-    enough = min(probability for _, probability in safe) + margin
-    return next(each for each in safe if each[1] <= enough)
+    return probabilities

@@ -213,9 +213,9 @@ def harm_of_escape(
     escape: tuple[float, float],
     enough: float,
 ) -> tuple[float, Motion]:
-    """Hold a speed and a heading from `time_s` to the horizon. Return the harm in m² s, and the end.
+    """Hold a speed and a heading from `time_s` to the horizon, and return the harm and the end.
 
-    It gives up once the harm is `enough`.
+    Harm is in m² s, and the rollout is given up once that is `enough`.
     """
     harm, weight_s = 0.0, STEP_S * math.exp(-time_s / FADING_S)
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
