@@ -48,7 +48,9 @@ def policy(
     aids: Annotated[
         list[str] | None,
         typer.Option(
-            "--aid", metavar="NAME", help="gate, explore, mix, subgoals or curriculum. Repeatable."
+            "--aid",
+            metavar="NAME",
+            help="gate, explore, mix, subgoals, coach or curriculum; repeatable.",
         ),
     ] = None,
     steps: Annotated[

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from twinpilot.runtime.domain import Envelope
 
 Flags = NDArray[np.bool_]
-Aid = Literal["gate", "explore", "mix", "subgoals", "curriculum"]
+Aid = Literal["gate", "explore", "mix", "subgoals", "curriculum", "coach"]
 
 HEAVIEST_WEIGHT = 1000.0
 OVERRIDE = "override"  # the term that every domain has, for an action that the gate had to change
@@ -111,6 +111,14 @@ class Adaptive(Protocol):
 
     def adapt(self) -> None:
         """Draw more of the kinds of episode that have lately failed."""
+
+
+@runtime_checkable
+class Coaching(Protocol):
+    """What a training world adds if it knows a good action in some states."""
+
+    def coached(self, features: NDArray[np.float32]) -> tuple[NDArray[np.float32], FloatArray]:
+        """Give those rows of `features`, and the action for each."""
 
 
 @runtime_checkable

@@ -148,3 +148,16 @@ def test_the_spare_copies_of_version_1_are_read():
     text = json.dumps({"metadata": {}, "channels": [], "entries": [line]})
     spare = Spare.unpacked({"zlib": base64.b64encode(zlib.compress(text.encode())).decode()})
     assert spare.entries == [Entry("pilot", 2, 7, Goal(1, (4.0, 1.0)))]
+
+
+@pytest.mark.parametrize("body", ["rover", "racecar", "uav"])
+def test_a_policy_and_a_predictor_on_the_first_features_still_drive(here, body):
+    settings = {
+        "policy": SAMPLES / f"{body}.onnx",
+        "gate.predictor": SAMPLES / "navigation.predictor.onnx",
+        "planner.proposer": "none",
+        "sim.world": "crowd",
+        "sim.goal": [9, 0],
+    }
+    summary = here.json("run", body, *(f"--set={key}={value}" for key, value in settings.items()))
+    assert summary["successes"] == 1

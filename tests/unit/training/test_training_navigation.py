@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 import pytest
+from support import TESTS
 from support.rooms import TIMING, Room, pole, wall
 
+from twinpilot import InputError, Policy
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
+from twinpilot.domains.navigation import training_crowds as crowds
 from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Request, Trigger
@@ -69,7 +72,7 @@ def test_a_restart_begins_where_the_record_was(body):
     assert now.readings["velocity"] == pytest.approx(start.readings["velocity"], abs=0.1)
     assert now.setpoint == start.setpoint
     assert math.dist(now.goal, goal) < 0.5
-    assert np.abs(world.features()[0] - room.feature("surroundings")).mean() < 0.02
+    assert np.abs(world.features()[0] - room.feature("crowd")).mean() < 0.02
 
 
 def test_a_restart_pays_for_the_goal_and_ends_as_a_success():
@@ -170,3 +173,51 @@ def test_alignment_is_refused_where_there_are_no_subgoals(name, settings, proble
     with pytest.raises(SettingError, match=problem) as refusal:
         aligned(domain.training_world(1, 0), scenario, domain)
     assert refusal.value.key == "training.aids"
+
+
+def test_crowds_walk_run_stand_and_keep_out_of_what_stands():
+    rng, people = np.random.default_rng(0), np.zeros((crowds.MOST_PEOPLE, crowds.PERSON_SIZE))
+    along_m = 0.1 * np.minimum(np.arange(200), 199 - np.arange(200))
+    clearance = np.minimum.outer(along_m, along_m).astype(np.float32)
+    kind = crowds.CrowdKind(0.15, (0.5, 3.0), 0.2, 0.5, False, False)
+    people = people[: crowds.place_people(kind, clearance, 10.0, 10.0, rng, people)]
+    assert len(people) > 45
+    assert np.hypot(*(people[:, :2] - 10).T).min() > crowds.CLEARING_M
+    assert len(set(people[:, crowds.LEADER])) < 0.7 * len(people)
+    speeds, inside = [], []
+    for _ in range(300):
+        crowds.move_people(people, clearance, kind.changes_per_s, 0.1, rng)
+        speeds += np.hypot(people[:, crowds.VX], people[:, crowds.VY]).tolist()
+        inside += (np.abs(people[:, :2] - 10) < 10.5).all(axis=1).tolist()
+    assert np.percentile(speeds, 5) < 0.1 < 2.2 < np.percentile(speeds, 95)
+    assert np.mean(inside) > 0.95
+
+
+def test_the_curriculum_draws_more_of_what_fails_and_keeps_the_rest():
+    curriculum, rng = crowds.Curriculum(), np.random.default_rng(0)
+    for _ in range(2000):
+        drawn = curriculum.draw(rng)
+        # The densest crowds cannot be won, and the next are won half of the time.
+        curriculum.note(drawn, failed=drawn[0] == 4 or (drawn[0] == 3 and rng.random() < 0.5))
+    curriculum.adapt()
+    shares = np.bincount([curriculum.draw(rng)[0] for _ in range(2000)]) / 2000
+    assert shares == pytest.approx([0.1, 0.1, 0.1, 0.6, 0.1], abs=0.03)
+
+
+def test_a_warm_start_from_a_policy_that_never_met_people_drives_as_it_did():
+    from twinpilot.training.policy.learner import Learner
+
+    base = TESTS / "samples/v1/rover.onnx"
+    scenario = load_scenario("rover", {"policy": base, "training.warm": True})
+    learner, policy = Learner(scenario, 1, 0), Policy(base)
+    features = learner.env.reset()[:20]
+    assert learner.act(features) == pytest.approx(
+        np.array([policy.act(row[:82]) for row in features]), abs=1e-4
+    )
+
+
+def test_a_domain_with_no_curriculum_refuses_that_aid():
+    from twinpilot.training.policy.learner import Learner
+
+    with pytest.raises(InputError, match="'grid' has no curriculum"):
+        Learner(load_scenario("frozenlake", {"training.aids": ["curriculum"]}), 1, 0)

@@ -17,6 +17,7 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation import features as surroundings
 from twinpilot.domains.navigation.features import FAR_M, Features, aim_of, fill_surroundings
 from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
     MULTIROTOR,
     Body,
     Drive,
@@ -30,6 +31,7 @@ from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
 from twinpilot.domains.navigation.perception.movers import MOVERS, VX, VY, X, Y
 from twinpilot.domains.navigation.safety.escapes import (
     HORIZON_S,
+    TURN_GAIN_PER_S,
     WIDE,
     Crowd,
     crowd_round,
@@ -42,7 +44,8 @@ from twinpilot.runtime.types import FloatArray, Situation
 # Rows of a share of top speed, and a turn from the aim.
 _TURNS = (0.0, 0.2, -0.2, 0.45, -0.45, 0.75, -0.75, 1.15, -1.15, 1.7, -1.7, 2.4, -2.4)
 FAN = np.array([(share, turn) for share in (1.0, 0.55) for turn in _TURNS] + [(0, 0), (-1, 0)])
-WAYS, NEAREST = len(FAN), 2
+WAYS, AHEAD, NEAREST = len(FAN), 5, 2  # the first few ways lead straight ahead, more or less
+CLIMB_MPS = 0.5
 SIZE = surroundings.SIZE + WAYS + 4 + 5 * NEAREST
 GRAVEST_M2S = 0.25  # the harm that counts as a danger of 1, and as the most
 DETOUR_M2S = 0.03  # the harm that is worth standing still for
@@ -107,6 +110,22 @@ def fill_crowd(
     if len(crowd.movers):
         _fill_ways(body, rules, crowd, motion, math.atan2(aim[1], aim[0]), rest)
         _fill_nearest(motion, crowd.movers, rest[WAYS + 4 :])
+
+
+def coached(body: Body, features: Features) -> tuple[Features, FloatArray]:
+    """Return the rows of features with a mover in the way, and the action that takes their `way`."""
+    features = features[features[:, surroundings.SIZE : surroundings.SIZE + AHEAD].any(axis=1)]
+    first, second = features[:, surroundings.SIZE + WAYS :][:, :2].T
+    bearing, top_mps = math.pi * features[:, surroundings.BEARING], body.max_speed_mps
+    if body.kind == MULTIROTOR:
+        velocity = top_mps * (np.cos(bearing) - first), top_mps * (np.sin(bearing) + second)
+        up = features[:, surroundings.BEARING + 2] * CLIMB_MPS
+        turn = bearing.clip(-1, 1) * body.max_turn
+        return features, np.column_stack([*velocity, up, turn])
+    speed = (1 - first) * np.where(first < 1, top_mps, body.max_reverse_mps)
+    off = (bearing + second + math.pi) % math.tau - math.pi
+    turn = np.sign(speed) * off if body.kind == ACKERMANN else TURN_GAIN_PER_S * off
+    return features, np.column_stack([speed, turn.clip(-body.max_turn, body.max_turn)])
 
 
 class CrowdFeatures:

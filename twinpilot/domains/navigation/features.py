@@ -52,6 +52,7 @@ Features = NDArray[np.float32]
 SECTORS, LANES = 36, 32
 SLICES = 5 * SECTORS  # of each, only the nearest point is looked at
 SIZE = SECTORS + LANES + 1 + 13
+BEARING = SECTORS + LANES + 3  # where the aim's is, in half turns; its height is two further on
 FAR_M = 5.0
 MOVER_BERTH_M = 0.3  # what moves looks this much larger, so that the policy keeps out of its way
 PROBE_STEP_M, PROBE_STEPS = 0.2, 6

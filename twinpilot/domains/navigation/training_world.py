@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation import training_crowds as crowds
-from twinpilot.domains.navigation.crowd_features import SIZE, fill_crowd
+from twinpilot.domains.navigation.crowd_features import SIZE, coached, fill_crowd
 from twinpilot.domains.navigation.features import Features
 from twinpilot.domains.navigation.model.body import (
     MULTIROTOR,
@@ -468,6 +468,9 @@ class NavigationTrainingWorld:
             terminated=crashed,
             truncated=ends & ~crashed,
         )
+
+    def coached(self, features: Features) -> tuple[Features, FloatArray]:
+        return coached(self._body, features)
 
     def adapt(self) -> None:
         self._curriculum.adapt()

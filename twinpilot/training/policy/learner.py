@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from twinpilot.config.building import build_domain, timing_of
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.training_world import Adaptive, TrainingWorld, weights_of
+from twinpilot.runtime.training_world import Adaptive, Coaching, TrainingWorld, weights_of
 from twinpilot.training.policy.guide import Guide
 from twinpilot.training.policy.imitation import Examples, warm_start
 from twinpilot.training.policy.mixture import Mixture
@@ -33,6 +33,7 @@ from twinpilot.training.policy.worlds import (
 EPISODES_AT_ONCE = 512
 LEARNING_RATE = 1e-3
 WARM_LOG_STD = -1.1  # a policy that drives already would be spoilt by a beginner's exploration
+COACH_WEIGHT = 1.0
 # The rest are for learning from moments.
 RESTARTED_EPISODES = 384  # the others keep the policy from forgetting
 CRITIC_ALONE = 0.04  # of the steps, since a policy file has no value function
@@ -60,6 +61,7 @@ class Learner:
         self._settings, self.moments = scenario.settings.training, moments
         self._corrected: CorrectedWorld | None = None
         self._adaptive: Adaptive | None = None
+        self._coach: Coaching | None = None
         self._warm = bool(moments) or self._settings.warm
         with explaining(scenario.origins):
             self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
@@ -137,10 +139,15 @@ class Learner:
         """Yield the imitation losses with their weights.
 
         The loss on the gate's corrections does not fade, since the gate stays when the policy is
-        deployed.
+        deployed. Nor does the coach's, since collisions are too rare to hold a policy to it.
         """
         if self._examples is not None and strength > 0:
             yield strength * RECORDS_WEIGHT, self._examples.loss
+        if self._coach is not None and self.steps_done:
+            seen = self.ppo.rollout_buffer.observations  # those of the last update
+            features, actions = self._coach.coached(seen.reshape(-1, seen.shape[-1]))
+            if len(features):
+                yield COACH_WEIGHT, Examples(features, actions, self.domain).loss
         recent = self._corrected.recent if self._corrected else ()
         if count := sum(len(sent) for _, sent in recent):
             features, sent = map(np.concatenate, zip(*recent, strict=True))
@@ -157,6 +164,10 @@ class Learner:
             if not isinstance(world, Adaptive):
                 raise SettingError("training.aids", f"'{domain.name}' has no curriculum")
             self._adaptive = world
+        if "coach" in aids:
+            if not isinstance(world, Coaching):
+                raise SettingError("training.aids", f"'{domain.name}' has no coach")
+            self._coach = world
         if "subgoals" in aids:
             world = aligned(world, scenario, domain)
         if world.envelope is not None and (restarted or aids & {"gate", "explore"}):

@@ -129,7 +129,7 @@ def _resume_key(
     settings, blocks = scenario.settings, ["domain", "training", "gate"]
     if domain.training_world is None:
         blocks += ["vehicle", "sim"]
-    if set(settings.training.aids) - {"gate", "curriculum"}:
+    if set(settings.training.aids) - {"gate", "curriculum", "coach"}:
         blocks += ["planner", "pilot"]
     stored, warm = settings.model_dump(mode="json"), bool(moments) or settings.training.warm
     return {

@@ -113,3 +113,36 @@ def test_the_map_goes_on_growing_after_the_clock_is_set_back(monkeypatch):
     for stamp_s in (20, 21, 5, 6):
         planner.observe(State(0, stamp_s * 10**9, build_domain(scenario).sensors.example()))
     assert len(mapped) == 4
+
+
+def planned_among(things_at, policy="rover.onnx", seconds=1.2):
+    """Show the planner a state every 0.2 s from the origin, and ask for the way to (7, 0)."""
+    settings = {} if policy == "rover.onnx" else {"policy": policy}
+    planner, _ = build_planner(load_scenario("rover", settings), lambda _: None)
+    room = Room()
+    for time in np.arange(0, seconds + 0.1, 0.2):
+        room.things, stamp_ns = things_at(time), round(time * 1e9) + 1
+        planner.observe(State(0, stamp_ns, room.readings()))
+    request = Request(0, stamp_ns, room.readings(), (0, 0), (0, 0), Trigger.REFRESH, (7.0, 0.0))
+    return planner.plan(request, never_stale)
+
+
+def test_a_passer_by_is_not_mapped_as_a_wall():
+    def crossing(time):
+        return [pole(3.5, 1.8 - 1.5 * time, 0.3)]
+
+    def widest_m(plan):
+        return max(abs(step[1]) for step in plan.steps)
+
+    assert widest_m(planned_among(crossing)) < 0.1
+    assert widest_m(planned_among(lambda _: crossing(1.2))) > 0.4
+
+
+def test_a_route_is_rehearsed_against_where_people_will_be():
+    def rank(way):
+        return lambda time: [
+            pole(3.7 + way * 2 * (time - 1.2), y / 2, 0.26) for y in range(-10, 11)
+        ]
+
+    assert planned_among(rank(1), "straight", 1.2).safe
+    assert not planned_among(rank(-1), "straight", 1.2).safe

@@ -46,6 +46,7 @@ AGILITY_M2PS3 = 0.2  # the spectral density of a mover's acceleration
 FASTEST_MPS, UNKNOWN_SPEEDS = 6.0, 1.5  # a new track's velocity spreads over so many obstacle_speed
 FIT_M, PIECE_FIT_M = 0.025, 0.15  # the error of a disc's middle, at best and on a wide surface
 SMALLEST_M, PERSON_M, LARGEST_M, RESIZING_S = 0.08, 0.22, 0.6, 0.25
+LEAP_M = 0.05
 JUMP_M = 0.3  # how far a segment may lie from a track that is known exactly
 
 MOVED_M, NOISE_M = 0.08, 0.05
@@ -114,6 +115,14 @@ def _resize(track: FloatArray, segment: Segment, stamp_s: float) -> None:
     track[RADIUS] += 0.0 if shrinks_unseen else share * (radius_m - track[RADIUS])
 
 
+@inlined
+def _mark(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: float) -> None:
+    middle = points[(segment.first + segment.end) // 2 % len(points)]
+    track[MARK_X], track[MARK_Y], track[MARKED] = middle[0], middle[1], stamp_s
+    track[ORIGIN_X], track[ORIGIN_Y], track[SIGNS] = track[X], track[Y], 0.0
+    track[MARK_RETURNS] = segment.end - segment.first
+
+
 @compiled
 def _correct(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: float) -> None:
     """Update a track with its segment. A change of size is no motion, so it shifts the middle."""
@@ -124,6 +133,7 @@ def _correct(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: f
     x, y = fitted_middle(segment, points, track[RADIUS])
     off_x, off_y = x - track[X], y - track[Y]
     variance = track[PP] + _error_m(segment, track[RADIUS]) ** 2
+    leapt = off_x**2 + off_y**2 > (LEAP_M + segment.spacing_m / 2) ** 2 + 4 * track[PP]
     gain, velocity_gain = track[PP] / variance, track[PV] / variance
     track[X], track[Y] = track[X] + gain * off_x, track[Y] + gain * off_y
     vx, vy = track[VX] + velocity_gain * off_x, track[VY] + velocity_gain * off_y
@@ -132,14 +142,8 @@ def _correct(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: f
     track[VV] -= velocity_gain * track[PV]
     track[PP], track[PV] = (1 - gain) * track[PP], (1 - gain) * track[PV]
     track[SEEN], track[SCANS] = stamp_s, track[SCANS] + 1
-
-
-@inlined
-def _mark(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: float) -> None:
-    middle = points[(segment.first + segment.end) // 2 % len(points)]
-    track[MARK_X], track[MARK_Y], track[MARKED] = middle[0], middle[1], stamp_s
-    track[ORIGIN_X], track[ORIGIN_Y], track[SIGNS] = track[X], track[Y], 0.0
-    track[MARK_RETURNS] = segment.end - segment.first
+    if leapt and segment.end - segment.first < SOLID_RETURNS:  # perhaps onto another thing
+        _mark(track, segment, points, stamp_s)
 
 
 @compiled
@@ -172,13 +176,17 @@ def _has_moved(
 ) -> bool:
     """Say whether a track has left its mark, or come to where the way was clear.
 
-    What few beams meet may slip between them, so it has to have done both.
+    What few beams meet may slip between them, so that has to have done both, or else to have
+    come well on toward the sensor. A lone beam that slides along a wall goes the other way.
     """
     left = _sees_through(views[0], track[MARK_X], track[MARK_Y], beam_step)
     if left and track[MARK_RETURNS] >= SOLID_RETURNS:
         return True
     solid = segment.end - segment.first >= SOLID_RETURNS
-    return (left or solid) and _intrudes(views, points, segment, beam_step)
+    gone_m2 = (track[X] - track[ORIGIN_X]) ** 2 + (track[Y] - track[ORIGIN_Y]) ** 2
+    far = gone_m2 > (MOVED_M + 1.5 * segment.spacing_m) ** 2
+    comes_on = track[VX] * segment.away_x + track[VY] * segment.away_y < 0
+    return (left or solid or (far and comes_on)) and _intrudes(views, points, segment, beam_step)
 
 
 @compiled
@@ -290,8 +298,8 @@ def update_tracks(
     for row in range(len(tracks)):
         if tracks[row, RADIUS] and _is_lost(tracks[row], now, beam_step):
             tracks[row, RADIUS] = 0.0
-        if tracks[row, SEEN] < stamp_s:
-            tracks[row, SIGNS] = 0.0
+        if tracks[row, SEEN] < stamp_s:  # what shows up there next may be another thing
+            tracks[row, SIGNS], tracks[row, MARKED] = 0.0, -math.inf
 
 
 @inlined
