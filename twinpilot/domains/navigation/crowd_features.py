@@ -113,7 +113,7 @@ def fill_crowd(
 
 
 def coached(body: Body, features: Features) -> tuple[Features, FloatArray]:
-    """Return the rows of features with a mover in the way, and the action that takes their `way`."""
+    """Return the rows with a mover in the way, and for each the action that takes its `way`."""
     features = features[features[:, surroundings.SIZE : surroundings.SIZE + AHEAD].any(axis=1)]
     first, second = features[:, surroundings.SIZE + WAYS :][:, :2].T
     bearing, top_mps = math.pi * features[:, surroundings.BEARING], body.max_speed_mps

@@ -15,7 +15,7 @@ PERIOD_S = 0.05
 
 
 def watch(body, things_at, seconds, speed=1.0, turn=0.0, seed=0, **domain):
-    """Drive an arc from the origin among `things_at(time)`, and yield each tick's time and readings."""
+    """Drive an arc from the origin among `things_at(time)`, and yield each time and readings."""
     room, noise = Room(body, **domain), np.random.default_rng(seed)
     x = y = yaw = 0.0
     for time in np.arange(0, seconds, PERIOD_S):

@@ -134,7 +134,11 @@ def crowd_round(
     points: FloatArray,
     movers: FloatArray,
 ) -> Crowd:
-    near, blocked = _within_reach(body, motion, movers), np.zeros((0, 0), np.bool_)
+    """Gather the movers within reach. They are made larger if the margin is more than the berth."""
+    movers, blocked = movers.copy(), np.zeros((0, 0), np.bool_)
+    for row in range(len(movers)):
+        movers[row, RADIUS] += max(rules.margin_m - PROMISED.room_m, 0.0)
+    near = _within_reach(body, motion, movers)
     if len(near):
         wide_m = body.half_width_m + body.radius_m + rules.margin_m
         blocked = _blocked(wide_m, motion.x, motion.y, points)
