@@ -40,11 +40,11 @@ def scan(time_s, readings):
     return make("sensor_msgs/LaserScan", header(time_s, "laser"), *limits, ranges, ranges[:0])
 
 
-def tracks(time_s, cars):
-    names, data = ("x", "y", "vx", "vy"), np.array(cars, "<f4").view("u1").ravel()
+def tracks(time_s, rows, frame="odom", names=("x", "y", "vx", "vy")):
+    data = np.array(rows, "<f4").view("u1").ravel()
     fields = [make("sensor_msgs/PointField", name, 4 * i, 7, 1) for i, name in enumerate(names)]
-    layout = (1, len(cars), fields, False, 16, len(data))
-    return make("sensor_msgs/PointCloud2", header(time_s), *layout, data, True)
+    layout = (1, len(rows), fields, False, 4 * len(names), len(data))
+    return make("sensor_msgs/PointCloud2", header(time_s, frame), *layout, data, True)
 
 
 def goal(time_s, x, y, frame="odom"):

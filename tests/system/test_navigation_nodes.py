@@ -442,10 +442,14 @@ class Rover:
     def speed(self):
         return self.commands[-1].twist.linear.x if self.commands else 0.0
 
+    @property
+    def stamp_s(self):
+        return 1000 + 0.025 * self._ticks
+
     def _tick(self):
         self._ticks, self.x = self._ticks + 1, self.x + 0.025 * self.speed()
         readings = seen_from(self._domain, self.x) | {"velocity": np.array([self.speed(), 0, 0, 0])}
-        messages = messages_of(self._domain, readings, 1000 + 0.025 * self._ticks)
+        messages = messages_of(self._domain, readings, self.stamp_s)
         messages["odom"].header.frame_id = "wheels"
         self._odom.publish(messages["odom"])
         if self.scanning and self._ticks % 4 == 0:
@@ -503,3 +507,57 @@ def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
     *driving, last = events(entries, "gate", Command)
     assert "stopped" in [each.reason for each in driving]
     assert (driving[-1].setpoint[0] > 0, last.reason) == (True, "shutdown")
+
+
+class Tracker:
+    """A user's tracker on the rover's clock, which sees one person walk away on the right."""
+
+    def __init__(self, outsider, rover):
+        from sensor_msgs.msg import PointCloud2
+
+        self._rover, self.frame = rover, "camera"
+        self.topic = outsider.node.create_publisher(PointCloud2, "people", 1)
+        outsider.node.create_timer(0.1, self._tick)
+
+    def _tick(self):
+        from sensor_msgs.msg import PointCloud2, PointField
+
+        from twinpilot.nodes.messages import header
+
+        if self.frame is None:
+            return
+        rows = np.array([[1, -4, 0, 0, -1, 0.5], [math.nan] * 6], "<f4")
+        cloud = PointCloud2(height=1, width=2, point_step=24, row_step=48, data=rows.tobytes())
+        cloud.header = header(at(self._rover.stamp_s), self.frame)
+        cloud.fields = [
+            PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+            for index, name in enumerate(["x", "y", "z", "vx", "vy", "radius"])
+        ]
+        self.topic.publish(cloud)
+
+
+def test_a_real_rover_takes_tracks_shows_them_and_drives_on_without(tmp_path, here):
+    settings = ROBOT | PATIENT | {"planner.proposer": "none", "domain.max_speed": 0.1}
+    settings |= {"vehicle.topics": {"scan": "front/scan", "tracks": "people"}}
+    settings |= {"vehicle.handover": 60, "mission.model": "null"}
+    with running("rover", tmp_path, settings) as rviz:
+        rover = Rover(rviz)
+        rover.scanning, tracker = True, Tracker(rviz, rover)
+        rviz.watch_displays()
+        rviz.until(lambda: tracker.topic.get_subscription_count() == 2, "the pilot and the gate")
+        rviz.until(lambda: rviz.call("engage").success, "engaging")
+        rviz.send_goals(goal_pose(4, 0, frame="wheels"))
+        rviz.until(lambda: rover.x > 0.05 and rviz.markers(), "it to set off")
+        assert not rviz.markers()["movers"].points
+        tracker.frame = "wheels"
+        rviz.until(lambda: rviz.markers()["movers"].points, "the person's marker")
+        ends = np.array([(each.x, each.y) for each in rviz.markers()["movers"].points])
+        assert np.ptp(ends, axis=0) == pytest.approx([1, 1.5])  # the disc, and one second's way
+        tracker.frame = None
+        rviz.until(lambda: not rviz.markers()["movers"].points, "the track to lapse")
+        lapsed_at = rover.x
+        rviz.until(lambda: rover.x > lapsed_at + 0.05, "it to drive on")
+        err = rviz.interrupt()
+    for words in ("in the frame 'camera'", "x or y is NaN", "the tracker is silent"):
+        assert err.count(words) == 1, words
+    assert here.json("replay", tmp_path)["same"]

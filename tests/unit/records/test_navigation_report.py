@@ -5,17 +5,31 @@ import math
 
 import numpy as np
 import pytest
-from support import events, twinpilot
+from support import at, events, twinpilot
+from support.rooms import Room, pole, wall
+from unit.records.test_animation import has, pictures
 from unit.records.test_report import episodes_in, found_by, parts_of
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import navigation
+from twinpilot.domains.navigation.drawing import MOST_MOVERS
+from twinpilot.records import animation
 from twinpilot.records.playback import Playback
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.outputs import Outputs
-from twinpilot.runtime.journal import Entry, Scenery
-from twinpilot.runtime.types import Command, Fate, Goal, Mission, Orders, Plan, PlanChange, State
+from twinpilot.runtime.journal import Ending, Entry, Scenery
+from twinpilot.runtime.types import (
+    POSE_JUMPED,
+    Command,
+    Fate,
+    Goal,
+    Mission,
+    Orders,
+    Plan,
+    PlanChange,
+    State,
+)
 
 SETTINGS = {"policy": "straight", "sim.world": "forest", "sim.time_limit": 3}
 SETTINGS |= {"domain.no_go.pond": {"centre": [12, 0], "radius": 1}}
@@ -73,6 +87,81 @@ def test_the_page_paints_the_path_in_the_colour_of_who_was_in_control(reported, 
     found = found_by(script, reported[1], chromium, tmp_path)
     assert found["painted"] == [True, True, True, False]
     assert found["episode"].startswith("Episode 0, seed 0: timeout")
+
+
+def passing(episode=0, every=1):
+    """The gate's states while someone walks past a post at 1 m/s, in front of a wall."""
+    room = Room()
+    for tick in range(0, 41, every):
+        room.things = [wall(6.0), pole(2.0, 2.0, 0.25), pole(3.0, 0.05 * tick - 2, 0.25)]
+        now_ns = at(0.05 * tick)
+        yield Entry("gate", tick, now_ns, State(episode, now_ns, room.readings()))
+
+
+def playback(entries):
+    return Playback(Room().domain, entries)
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_a_walker_is_drawn_with_their_velocity_and_what_stands_is_not(every):
+    frames = playback(passing(every=every)).episodes()[0]["frames"]
+    assert with_role(frames[0]["shapes"], "mover") == []
+    assert with_role(frames[-1]["shapes"], "mover") == [pytest.approx([3, 0, 0, 1, 0.25], abs=0.1)]
+    assert with_role(frames[-1]["shapes"], "bystander")[0][:2] == pytest.approx([2, 2], abs=0.1)
+
+
+@pytest.mark.parametrize(("episode", "fault"), [(1, ""), (0, POSE_JUMPED)])
+def test_no_mover_outlasts_its_episode_or_a_jump_of_the_pose(episode, fault):
+    entries = list(passing())
+    for tick, its_fault in ((41, fault), (42, "")):
+        state = State(episode, at(0.05 * tick), entries[-1].event.readings, its_fault)
+        entries.append(Entry("gate", tick, state.stamp_ns, state))
+    assert with_role(playback(entries).episodes()[-1]["frames"][-1]["shapes"], "mover") == []
+
+
+def test_the_picture_of_a_crash_has_the_movers():
+    entries = list(passing())
+    ending = Ending(0, seed=0, crashed=True, success=False, readings=entries[-1].event.readings)
+    story = playback([*entries, Entry("vehicle", 0, at(2.05), ending)])
+    frames = story.episodes()[0]["frames"]
+    (before,), (last,) = (with_role(frame["shapes"], "mover") for frame in frames[-2:])
+    assert last[1] - before[1] == pytest.approx(0.05, abs=0.01)
+
+
+def test_of_a_throng_the_nearest_are_drawn():
+    readings = Room().readings(tracks=[[x, 0, 0, 1] for x in range(500, 0, -1)])
+    (episode,) = playback([Entry("gate", 1, 0, State(0, 0, readings))]).episodes()
+    drawn = with_role(episode["frames"][0]["shapes"], "mover")
+    assert sorted(x for x, *_ in drawn) == list(range(1, MOST_MOVERS + 1))
+
+
+def test_the_animation_paints_a_mover_and_its_arrow(tmp_path):
+    state = State(0, 0, Room().readings(tracks=[[2, 1, 2, 0, 0.25]]))
+    animation.write_animation(playback([Entry("gate", 1, 0, state)]), tmp_path / "a.gif")
+    world = pictures(tmp_path / "a.gif")[0][animation.HEAD : -animation.FOOT]
+    painted = has(world, animation.ROLE_COLOURS["mover"])
+    across_m = np.nonzero(painted[: len(world) // 2])[1] * 16 / animation.WIDTH - 8
+    assert (across_m.min(), across_m.max()) == pytest.approx((1.75, 4), abs=0.1)
+    assert painted[len(world) // 2 :].any()  # the key
+
+
+def test_the_page_paints_a_mover_and_its_arrow_and_names_it(reported, chromium, tmp_path):
+    script = """
+      goTo(0, 0);
+      frames[0].shapes = [["track", "mover", frames[0].view[0], frames[0].view[1], 2, 0, 0.25]];
+      byId("follow").checked = true;
+      prepareWorld();
+      drawWorld(0);
+      const { width, height } = byId("world");
+      const rgba = byId("world").getContext("2d").getImageData(0, 0, width, height).data;
+      const columns = [...Array(width * height).keys()]
+        .filter((i) => rgba[4 * i] < 100 && rgba[4 * i + 1] > 200 && rgba[4 * i + 2] > 230).map((i) => i % width);
+      found.span = [Math.min(...columns), Math.max(...columns)].map((x) => (x - width / 2) * pixelM);
+      found.key = byId("key").textContent;
+    """  # noqa: E501
+    found = found_by(script, reported[1], chromium, tmp_path)
+    assert found["span"] == pytest.approx([-0.25, 2], abs=0.1)
+    assert "moving, and its next second" in found["key"]
 
 
 def test_a_missions_places_are_labelled():
