@@ -1,10 +1,16 @@
 """What navigation's gate tries in place of an unsafe command, and in which order."""
 
+import math
+
 import numpy as np
 import pytest
 
 from twinpilot.domains.navigation.model.body import Motion, body_from
-from twinpilot.domains.navigation.safety.alternatives import alternatives, slower
+from twinpilot.domains.navigation.safety.alternatives import (
+    alternatives,
+    alternatives_among_movers,
+    slower,
+)
 from twinpilot.domains.navigation.settings import NavigationSettings
 
 # With this braking, speeds are tried 0.3 m/s apart.
@@ -65,3 +71,40 @@ def test_setting_off_it_may_go_straight_at_the_speed_wanted(wanted, now, offered
 @pytest.mark.parametrize(("now", "last"), [(0.1, (0, 0)), (0.11, (0.1, -1.5))])
 def test_only_a_body_that_is_moving_swerves(now, last):
     assert tried(ROVER, (2, 0, 0, 1), forward=now)[-1] == last
+
+
+def dodges(body, wanted, forward):
+    """Give all that is tried among movers, and the part of it that is not tried otherwise."""
+    motion = Motion(0.0, 0.0, 0.0, 0.0, forward, 0.0, 0.0, 0.0)
+    drives = alternatives_among_movers(body, motion, wanted)
+    added = list(drives)
+    for drive in alternatives(body, motion, wanted):
+        added.remove(drive)
+    return drives, np.array(sorted(map(tuple, np.round(added, 9))))
+
+
+@pytest.mark.parametrize(("forward", "onward"), [(1.0, 1.0), (0.0, 0.25)])
+def test_among_movers_wheels_also_spurt_keep_on_or_back_off_at_any_turn(forward, onward):
+    expected = [(speed, 0, 0, turn) for speed in (-0.5, onward, 2) for turn in (-3, 0, 0.7, 3)]
+    assert dodges(ROVER, (1.5, 0.0, 0.0, 0.7), forward)[1] == pytest.approx(np.array(expected))
+
+
+def test_among_movers_a_drone_also_goes_eight_ways_at_two_speeds_and_keeps_its_height():
+    ways = np.outer((3.5, 3.5 / 3), (0.6 + 0.8j) * np.exp(0.25j * math.pi * np.arange(8))).ravel()
+    expected = sorted((way.real, way.imag, 0, 0.7) for way in ways)
+    assert dodges(DRONE, (1.2, 1.6, 0.9, 0.7), 1.0)[1] == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted", "top_mps", "turn_span"),
+    [(ROVER, (1.5, 0.0, 0.0, 0.7), 2, 6), (DRONE, (1.2, 1.6, 0.9, 0.7), 3.5, 4)],
+)
+def test_among_movers_the_least_change_comes_first(body, wanted, top_mps, turn_span):
+    forward, left, up, turn = np.abs(np.array(dodges(body, wanted, 1.0)[0]) - wanted).T
+    changes = (np.hypot(forward, left) + up) / top_mps + turn / turn_span
+    assert (np.diff(changes) > -1e-9).all()
+
+
+def test_of_two_swerves_that_differ_as_much_the_left_one_comes_first():
+    drives, _ = dodges(ROVER, (2.0, 0.0, 0.0, 0.0), 1.0)
+    assert drives.index((2, 0, 0, 3)) < drives.index((2, 0, 0, -3))

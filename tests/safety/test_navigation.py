@@ -154,7 +154,7 @@ def test_a_drone_lands_only_on_its_goal_and_only_on_the_ground():
 
 def harm(room, *action, timing=TIMING):
     risk = room.risk(*action, timing=timing)
-    return risk / (1 - risk)
+    return (risk - 0.5) / (1 - risk)
 
 
 @pytest.mark.parametrize(

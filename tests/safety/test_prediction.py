@@ -10,7 +10,7 @@ from support import at
 from safety import track
 from safety.track import GEARS, LANE, new_gate, seen, tick
 from twinpilot.runtime.prediction import second_opinion
-from twinpilot.runtime.types import UNKNOWN_RISK, Halt, Mission, Orders, State, Timer
+from twinpilot.runtime.types import UNKNOWN_RISK, Halt, Mission, Orders, Source, State, Timer
 
 MARGIN = 0.25
 
@@ -43,9 +43,29 @@ def test_an_unsafe_action_sets_no_standard():
 
 
 def test_with_no_veto_in_sight_no_other_action_is_checked():
-    checked, actions = [], [(0.0,), (1.0,)]
-    assert second_opinion(Table(0.5, 0.25), None, actions, MARGIN, checked.append) == ((0,), 0.5)
-    assert checked == []
+    checked = []
+    opinion = second_opinion(Table(0.5, 0.25), None, (0,), lambda: [(1,)], MARGIN, checked.append)
+    assert (opinion, checked) == (((0,), 0.5), [])
+
+
+def test_actions_are_checked_from_the_best_on_and_none_twice():
+    checked, others = [], [(1,), (2,), (3,), (4,)]
+
+    def is_as_safe(action):
+        checked.append(action[0])
+        return action in others[1:3]
+
+    table = Table(1, 0, 0.5, 0.125, 0.0625)
+    assert second_opinion(table, None, (0,), lambda: others, MARGIN, is_as_safe) == ((3,), 0.125)
+    assert checked == [1, 4, 3]
+
+
+def test_one_that_is_nearer_and_nearly_as_good_has_to_be_as_safe_too():
+    assert command_for(Table(1, 0, 0.125, 1, 1), risks=(0, 0, 1, 0, 0)).action == (1,)
+
+
+def test_of_two_that_are_as_good_the_nearer_goes_out_though_it_gains_too_little():
+    assert command_for(Table(1, 0.125, 0.375, 0.5, 1)).action == (2,)
 
 
 def test_of_equals_it_takes_the_nearest():
@@ -58,28 +78,38 @@ def test_a_veto_has_to_gain_more_than_the_margin(other, gear, probability):
     assert (command.action, command.probability) == ((gear,), probability)
 
 
-def test_all_candidates_are_asked_about_in_one_call_with_the_envelopes_choice_first():
-    predictor = Table(*[0.5] * GEARS)
+@pytest.mark.parametrize(("own", "calls"), [(0.251, [[2], [1, 3, 0, 4]]), (0.25, [[2]])])
+def test_the_alternatives_are_asked_about_in_one_call_and_only_if_one_could_win(own, calls):
+    predictor = Table(*[own] * GEARS)
     assert command_for(predictor, risks=(0, 0, 0, 1, 0)).reason == "unsafe"
-    assert predictor.calls == [[2, 1, 3, 0, 4]]
+    assert predictor.calls == calls
 
 
 @pytest.mark.parametrize("limit", [2.0, math.inf])
 @pytest.mark.parametrize("favourite", range(GEARS))
-def test_it_only_ever_swaps_a_safe_action_for_a_safe_one_that_the_mission_allows(favourite, limit):
+def test_it_only_ever_swaps_an_action_for_one_as_safe_that_the_mission_allows(favourite, limit):
     predictor = Table(*[float(gear != favourite) for gear in range(GEARS)])
     for risks in itertools.product((0, 0.5), repeat=GEARS):
         alone, advised = (command_for(each, risks, limit=limit) for each in (None, predictor))
-        may_veto = risks[favourite] == 0 and favourite <= limit and alone.action != (0,)
+        stops_safely = alone.action == (0,) and alone.risk == 0
+        may_veto = risks[favourite] == min(risks) and favourite <= limit and not stops_safely
         assert advised.action == ((favourite,) if may_veto else alone.action)
         assert advised.risk == alone.risk
 
 
-def test_with_nothing_safe_it_gives_a_probability_and_has_no_say():
-    predictor = Table(0, 0, 0.75, 0, 0)
-    command = command_for(predictor, risks=(1, 1, 0.5, 1, 1))
-    assert (command.action, command.reason, command.probability) == ((2,), "nothing_safe", 0.75)
-    assert predictor.calls == [[2]]
+@pytest.mark.parametrize(("risk", "gear", "probability"), [(0.5, 1, 0.125), (0.501, 2, 0.75)])
+def test_with_nothing_safe_it_chooses_among_the_least_harmful(risk, gear, probability):
+    command = command_for(Table(0, 0.125, 0.75, 0, 0), risks=(1, risk, 0.5, 1, 1))
+    assert (command.action, command.probability) == ((gear,), probability)
+    assert (command.reason, command.risk) == ("nothing_safe", 0.5)
+
+
+@pytest.mark.parametrize(("source", "gear"), [(Source.MANOEUVRE, 0), (Source.POLICY, 1)])
+def test_it_does_not_move_a_vehicle_that_rests_even_if_nothing_is_safe(source, gear):
+    gate = new_gate(track.build(), Table(1, 0, 0, 0, 0))
+    gate.handle(State(0, 0, seen(*[0.5] * GEARS)), 0)
+    stop = dataclasses.replace(track.proposal((0.0,)), source=source)
+    assert gate.handle(stop, 0).action == (gear,)
 
 
 def test_it_cannot_veto_the_backup_manoeuvre():
@@ -103,7 +133,7 @@ def test_what_is_no_probability_gives_the_backup(wrong, where):
     assert (command.setpoint, command.source) == ((0, LANE), "backup")
 
 
-@pytest.mark.parametrize("answer", [lambda *_: 1 / 0, lambda *_: [0.0], lambda *_: [0.0] * 9])
+@pytest.mark.parametrize("answer", [lambda *_: 1 / 0, lambda *_: [1.0], lambda *_: [0.0] * 9])
 def test_an_exception_or_the_wrong_count_gives_the_backup(answer):
     predictor = Table()
     predictor.probabilities = answer

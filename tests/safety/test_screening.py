@@ -219,6 +219,7 @@ def test_a_command_with_no_setpoint_is_not_in_flight():
     gate = new_gate(domain)
     domain.envelope.backup = None
     command = gate.handle(State(0, 0, {}), 0)
+    del domain.envelope.backup
     assert (command.setpoint, command.action, command.reason) == ((), (0,), "envelope_error")
     tick(gate, seen(), (3.0,), seconds=1)
     assert domain.envelope.timing.in_flight == ()

@@ -82,9 +82,9 @@ def test_the_margin_grows_by_a_twentieth_of_the_way(yaw, spare_m):
 
 
 @pytest.mark.parametrize("bearing", [0, math.pi / 2, math.pi, -math.pi / 2])
-@pytest.mark.parametrize(("moving", "its_way_m"), [(0.0, 0), (1.0, 2 * 4)])
-def test_nothing_in_reach_is_overlooked_and_what_moves_reaches_farther(bearing, moving, its_way_m):
-    path, reach_m = line(1, 2, yaw=bearing, speed=0.5), 2 + 0.25 + 0.3 + 0.1 + its_way_m
+@pytest.mark.parametrize("moving", [0.0, 1.0])
+def test_nothing_in_reach_is_overlooked_whether_it_moves_or_not(bearing, moving):
+    path, reach_m = line(1, 2, yaw=bearing, speed=0.5), 2 + 0.25 + 0.3 + 0.1
     harms = [harm(path, (reach_m + by, 0), moving=moving, body=DISC) for by in (0.001, -0.001)]
     assert harms == pytest.approx([0, 0.001], abs=1e-8)
 
@@ -106,11 +106,6 @@ def test_a_corner_may_not_swing_toward_a_point_inside_the_margin():
     path[1, [X, YAW]] = 3, math.pi / 2
     assert harm(path, (0.1, 0.5)) == pytest.approx((0.2 - 0.1) * 0.1)
     assert harm(path, (0.6, 0.1)) == 0
-
-
-def test_it_has_to_back_away_from_what_moves():
-    assert harm(line(0.2), (0.3, 0.5), moving=1.0) == pytest.approx(0.1 * 0.2 * 0.2)
-    assert harm(line(0.2, bearing=-0.11), (0.3, 0.5), moving=1.0) == 0
 
 
 @pytest.mark.parametrize(
@@ -218,7 +213,7 @@ def test_only_a_short_and_gentle_curve_eases_off(way_m, turned, eases):
 
 def test_no_other_swing_is_easing_off():
     path, behind = curve(0.1, 0.05), (-0.2, -0.4)
-    assert harm(path, behind, moving=1.0) > 0
+    assert harm(path, behind) == 0
     assert harm(path, behind, (0.2, 0.39)) > 0  # it turns toward the nearest
     assert harm(path, behind, (0.3, 0.405)) > 0  # and the leading end may come no nearer than that
     assert harm(path, (-0.2, -0.3 - 0.301)) > 0
@@ -279,7 +274,7 @@ def test_easing_off_is_judged_by_the_end_of_the_path(body, way_m, turned, eases)
 
 
 def test_a_point_trails_if_the_axle_has_passed_it_by_the_end():
-    near = [(*placed(ahead_m, -0.4), 0.0, 0.1) for ahead_m in (0.099, 0.101)]
+    near = [(*placed(ahead_m, -0.4), 0.1) for ahead_m in (0.099, 0.101)]
     assert paths._swings_m(RULES, bend(0.1, 0.1), near) == pytest.approx([0.015, math.inf])
 
 

@@ -22,6 +22,14 @@ def pole(x, y, radius=0.2):
     return (x, y, radius, 0.0, 4.0)
 
 
+def mover(x, y, vx=0.0, vy=0.0, radius=0.3, spread_m=0.0, spread_mps=0.0, moves=1.0):
+    return (x, y, vx, vy, radius, spread_m, spread_mps, moves)
+
+
+def rows(*movers):
+    return np.array(movers, float).reshape(-1, 8)
+
+
 class Room:
     def __init__(self, body="rover", things=(), **settings):
         self.domain = navigation.build({"body": body, **settings})
@@ -50,6 +58,14 @@ class Room:
         readings = self.readings(*pose, **changes)
         setpoint = self.domain.envelope.holding(readings)
         self.situation = Situation(self.memory.recall(readings, self.now_s), setpoint, goal)
+        return self
+
+    def among(self, *movers):
+        """Put these in place of whatever the tracker has found."""
+        return self.reading(movers=rows(*movers))
+
+    def reading(self, **changes):
+        self.situation = self.situation._replace(readings={**self.situation.readings, **changes})
         return self
 
     def allows(self, *action, timing=TIMING):

@@ -228,7 +228,7 @@ class Gate:
         rests = proposal.source is Source.MANOEUVRE and proposal.action == stop
         screened, risk = safest(self._envelope, situation, allowed, timing, dodges=not rests)
         try:
-            action, probability = self._second_opinion(situation, screened, risk, timing)
+            action, probability = self._second_opinion(situation, screened, risk, timing, rests)
         except Exception as error:  # the envelope still works, so the backup need not be blind
             return self._backup(situation, now_ns, Reason.ENVELOPE_ERROR, repr(error))
         if risk > 0:
@@ -248,11 +248,11 @@ class Gate:
         return replace(command, probability=probability)
 
     def _second_opinion(
-        self, situation: Situation, screened: Action, risk: float, timing: Timing
+        self, situation: Situation, screened: Action, risk: float, timing: Timing, rests: bool
     ) -> tuple[Action, float]:
         """Let the predictor choose among actions that the envelope rates no worse than `screened`.
 
-        It cannot veto a stop or the backup that is safe.
+        It cannot veto a stop or the backup that is safe, nor make a vehicle dodge that `rests`.
         """
         if self._predictor is None:
             return screened, UNKNOWN_RISK
@@ -264,7 +264,8 @@ class Gate:
         def alternatives() -> Iterable[Action]:
             before = situation.setpoint
             stops = self._envelope.setpoint(situation, screened) == self._domain.standstill(before)
-            if risk == 0 and (stops or screened == self._envelope.backup(before)[0]):
+            stops = stops or screened == self._envelope.backup(before)[0]
+            if rests or (stops and risk == 0):
                 return ()
             return self._envelope.alternatives(situation, screened)
 

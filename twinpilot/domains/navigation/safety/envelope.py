@@ -94,7 +94,7 @@ class NavigationEnvelope(Dodging):
         return risk_of(self._rules, scene, start, drive_of(action))
 
     def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
-        body, readings = self._body, situation.readings
+        body, readings = self._as_measured(situation.readings), situation.readings
         motion = self._motion(readings, situation.setpoint[-1])
         sensed = readings[VIEWS], readings[POINTS], readings[MOVERS]
         crowd = crowd_round(body, self._rules, motion, *sensed)

@@ -2,7 +2,7 @@
 
 An escape is a speed and a heading, held until the horizon. Each mover may be anywhere in a disc
 that goes on at its velocity, and grows with its uncertainty and with time. An escape brakes for
-whatever stands in its way, as the gate would, so none leads through a wall.
+whatever stands in its way, as the gate would.
 """
 
 from __future__ import annotations
@@ -66,7 +66,8 @@ class Crowd(NamedTuple):
     """Holds the movers that could come near the body, and what limits its way out.
 
     `blocked` marks the cells, in a square round `middle_x` and `middle_y`, that are too near to
-    something that stands still for the body's middle to be there.
+    something that stands still for the body's middle to be there. Unless they are `solid`, an
+    escape minds only the cell where it could stop, and so may leap a wall that is near.
     """
 
     movers: FloatArray
@@ -74,6 +75,7 @@ class Crowd(NamedTuple):
     middle_x: float
     middle_y: float
     views: FloatArray
+    solid: bool
 
 
 @inlined
@@ -112,13 +114,13 @@ def _cell(place_m: float, middle_m: float) -> int:
 
 @compiled
 def _blocked(radius_m: float, x: float, y: float, points: FloatArray) -> NDArray[np.bool_]:
-    blocked, cells = np.zeros((CELLS, CELLS), np.bool_), round(radius_m / CELL_M)
-    last_row = last_column = -1
+    blocked, cells = np.zeros((CELLS, CELLS), np.bool_), max(round(radius_m / CELL_M), 1)
+    last = -1, -1  # neighbouring beams often end in the same cell
     for index in range(len(points)):
         row, column = _cell(points[index, 1], y), _cell(points[index, 0], x)
-        inside = min(row, column) >= cells and max(row, column) < CELLS - max(cells, 1)
-        if inside and not points[index, MOVING] and (row != last_row or column != last_column):
-            last_row, last_column = row, column
+        inside = min(row, column) >= cells and max(row, column) < CELLS - cells
+        if inside and not points[index, MOVING] and (row, column) != last:
+            last = row, column
             for down in range(-cells, cells + 1):
                 across = int(math.sqrt(cells * (cells + 1) - down * down))
                 blocked[row + down, column - across : column + across + 1] = True
@@ -142,7 +144,13 @@ def crowd_round(
     if len(near):
         wide_m = body.half_width_m + body.radius_m + rules.margin_m
         blocked = _blocked(wide_m, motion.x, motion.y, points)
-    return Crowd(near, blocked, motion.x, motion.y, views)
+    return Crowd(near, blocked, motion.x, motion.y, views, False)
+
+
+@inlined
+def with_solid_walls(crowd: Crowd) -> Crowd:
+    """Return the gate's crowd. Policies and predictors were trained on the other kind."""
+    return Crowd(crowd.movers, crowd.blocked, crowd.middle_x, crowd.middle_y, crowd.views, True)
 
 
 @inlined
@@ -159,19 +167,37 @@ def _steered(body: Body, motion: Motion, speed_mps: float, heading: float) -> Dr
 
 
 @inlined
+def _is_blocked(crowd: Crowd, x: float, y: float) -> bool:
+    return bool(crowd.blocked[_cell(y, crowd.middle_y), _cell(x, crowd.middle_x)])
+
+
+@inlined
+def _way_is_blocked(
+    body: Body, crowd: Crowd, x: float, y: float, way_m: float, direction: tuple[float, float]
+) -> bool:
+    """Look at x and y, where a straight way ends, and back from there one width at a time."""
+    blocked, width_m = _is_blocked(crowd, x, y), 2 * (body.half_width_m + body.radius_m)
+    for _ in range(1, round(way_m / width_m) if crowd.solid else 0):
+        x, y = x - width_m * direction[0], y - width_m * direction[1]
+        blocked = blocked or _is_blocked(crowd, x, y)
+    return blocked
+
+
+@inlined
 def _must_brake(
     body: Body, rules: Rules, crowd: Crowd, motion: Motion, drive: Drive, cos: float, sin: float
 ) -> bool:
-    """Say whether the place where the body could stop, after one more step, is blocked or blind."""
+    """Say whether the way to where the body could stop after one more step is blocked or blind."""
     forward, left = (motion.forward + drive[0]) / 2, (motion.left + drive[1]) / 2
     speed_mps = math.sqrt(forward * forward + left * left) + 1e-9
     way_s = 1.5 * STEP_S + speed_mps / (2 * body.braking_mps2)
     way_s += max(body.half_length_m - body.half_width_m, 0.0) / speed_mps
     x, y = rotated(body.centre_m + forward * way_s, left * way_s, cos, sin)
     x, y = x + motion.x, y + motion.y
-    blocked = crowd.blocked[_cell(y, crowd.middle_y), _cell(x, crowd.middle_x)]
+    direction = rotated(forward / speed_mps, left / speed_mps, cos, sin)
+    blocked = _way_is_blocked(body, crowd, x, y, speed_mps * way_s, direction)
     if blocked or body.kind == MULTIROTOR or drive[0] >= 0:
-        return bool(blocked)
+        return blocked
     tail_m = body.half_width_m
     return not seen_free(body, rules, crowd.views, x - cos * tail_m, y - sin * tail_m)
 
@@ -219,13 +245,19 @@ def harm_of_escape(
 ) -> tuple[float, Motion]:
     """Hold a speed and a heading from `time_s` to the horizon, and return the harm and the end.
 
-    Harm is in m² s, and the rollout is given up once that is `enough`.
+    Harm is in m² s, and the rollout is given up once that is `enough`. One that turns into a
+    solid wall too fast to stop short of it goes on braking, or it would come out on the far side.
     """
     harm, weight_s = 0.0, STEP_S * math.exp(-time_s / FADING_S)
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
+    was_free = struck = False
     while time_s < HORIZON_S and harm < enough:
+        free = not _is_blocked(
+            crowd, motion.x + body.centre_m * cos, motion.y + body.centre_m * sin
+        )
+        was_free, struck = free, struck or (crowd.solid and was_free and not free)
         drive, before = _steered(body, motion, escape[0], escape[1]), (motion.x, motion.y, time_s)
-        if _must_brake(body, rules, crowd, motion, drive, cos, sin):
+        if struck or _must_brake(body, rules, crowd, motion, drive, cos, sin):
             drive = 0.0, 0.0, 0.0, drive[3]
         motion, time_s = advance(body, motion, drive, STEP_S), time_s + STEP_S
         cos, sin, after = math.cos(motion.yaw), math.sin(motion.yaw), (motion.x, motion.y, time_s)

@@ -23,6 +23,7 @@ from twinpilot.domains.navigation.model.body import (
     limited,
 )
 from twinpilot.domains.navigation.model.geometry import Site, depth_m
+from twinpilot.domains.navigation.perception.views import MOVING
 from twinpilot.domains.navigation.safety import sweep as paths
 from twinpilot.domains.navigation.safety.alternatives import alternatives, alternatives_among_movers
 from twinpilot.domains.navigation.safety.escapes import (
@@ -32,15 +33,17 @@ from twinpilot.domains.navigation.safety.escapes import (
     crowd_round,
     intrusion_m2,
     least_harm,
+    with_solid_walls,
 )
 from twinpilot.domains.navigation.safety.heights import harm_from_height, is_low
 from twinpilot.runtime.types import FloatArray
 
-WALL_RISK = 0.5
+WALL_RISK, WALL_WEIGHT = 0.5, 1000.0
 NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
 # Harm from movers is graded, since the tracks cannot tell finer differences. Each grade begins at
 # `GRADE_RATIO` times the harm of the one before.
 SLIGHTEST_M2S, GRADE_RATIO, GRADES = 1e-4, 1.3, 63
+RISK_PER_GRADE = WALL_RISK / (GRADES + 1)
 
 
 class Scene(NamedTuple):
@@ -108,20 +111,36 @@ def _scheduled(start: Start, case: int, drive: Drive) -> FloatArray:
 
 
 @compiled
-def _harm_of_stopping(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
-    """Return the harm along the path that a drive commits the body to, until it is at rest."""
-    body, worst = start.bodies[0], 0.0
+def _harm_to_what_stands(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
+    """Return the harm from the points that are not on movers, or 0 if none is on one."""
+    stands = points[:, MOVING] == 0
+    return 0.0 if stands.all() else paths.harm_from_obstacles(body, rules, path, points[stands])
+
+
+@compiled
+def _risk_of_stopping(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
+    """Rate the path that a drive commits the body to, until it is at rest.
+
+    Where someone is too near to stop for, the least harm in all would be a swerve into the wall.
+    So among movers, harm to what stands still is added again, with far more weight.
+    """
+    body, worst, still = start.bodies[0], 0.0, 0.0
     for case in range(len(start.schedules)):
         path = paths.sweep(start.bodies[case], start.motion, _scheduled(start, case, drive))
         sensed = scene.views, scene.points, scene.vertical, scene.unranged
         harm = harm_of(body, rules, path, *sensed, scene.site.surveyed, scene.landing)
+        if harm:
+            still = max(still, _harm_to_what_stands(body, rules, path, scene.points))
         harm += paths.harm_from_trespass(scene.site, body, path)
         worst = max(worst, harm + paths.harm_from_trespass(scene.zones, body, path))
     if body.kind == MULTIROTOR and not scene.landing and is_low(rules, start.motion.z):
         hold_s = start.schedules[0, -1, 4] - start.schedules[0, -2, 4]
         worst += math.hypot(drive[0], drive[1]) * hold_s * body.radius_m
     stops = drive[:3] == (0.0, 0.0, 0.0) and (body.kind == ACKERMANN or drive[3] == 0)
-    return 0.0 if stops and worst < NOISE_M2 else worst
+    if worst == 0 or (stops and worst < NOISE_M2):
+        return 0.0
+    harm = worst + WALL_WEIGHT * still
+    return WALL_RISK + (1 - WALL_RISK) * harm / (1 + harm)
 
 
 @compiled
@@ -145,8 +164,17 @@ def harm_from_movers(
 def _grade(harm: float) -> int:
     if harm == 0:
         return 0
-    above = math.floor(math.log(harm / SLIGHTEST_M2S) / math.log(GRADE_RATIO))
-    return min(max(above + 2, 1), GRADES)
+    above = math.log(harm / SLIGHTEST_M2S) / math.log(GRADE_RATIO)
+    return max(int(above + 2), 1) if above + 2 < GRADES else GRADES
+
+
+@compiled
+def _risk_from_movers(
+    rules: Rules, crowd: Crowd, start: Start, drive: Drive, enough: float
+) -> float:
+    if len(crowd.movers) == 0:
+        return 0.0
+    return RISK_PER_GRADE * _grade(harm_from_movers(rules, crowd, PROMISED, start, drive, enough))
 
 
 @compiled
@@ -155,28 +183,24 @@ def risk_below(
 ) -> float:
     """Return a drive's risk if that is less than `rival`, and otherwise `rival` or more."""
     drive = limited(start.bodies[0], drive, start.speed_mps, start.turn)
-    risk, step = 0.0, WALL_RISK / (GRADES + 1)
-    if len(crowd.movers):
-        # Only a lower grade than the rival's is of interest, and that spares most of the work.
-        grade = round(rival / step)
-        enough = SLIGHTEST_M2S * GRADE_RATIO ** (grade - 1.99) if rival < WALL_RISK else math.inf
-        enough = enough if grade > 1 else SLIGHTEST_M2S / 2
-        risk = step * _grade(harm_from_movers(rules, crowd, PROMISED, start, drive, enough))
-    if risk >= rival:
-        return risk
-    harm = _harm_of_stopping(rules, scene, start, drive)
-    return WALL_RISK + (1 - WALL_RISK) * harm / (1 + harm) if harm else risk
+    if rival >= WALL_RISK:
+        risk = _risk_of_stopping(rules, scene, start, drive)
+        return risk or _risk_from_movers(rules, crowd, start, drive, math.inf)
+    # Only harm up to the start of the rival's grade is of interest, which spares most of the work.
+    enough = SLIGHTEST_M2S * GRADE_RATIO ** (rival / RISK_PER_GRADE - 1.99)
+    risk = _risk_from_movers(rules, crowd, start, drive, enough)
+    return risk if risk >= rival else max(risk, _risk_of_stopping(rules, scene, start, drive))
 
 
 @inlined
 def crowd_in(rules: Rules, scene: Scene, start: Start) -> Crowd:
-    sensed = scene.views, scene.points, scene.movers
-    return crowd_round(start.bodies[0], rules, start.motion, *sensed)
+    body, sensed = start.bodies[0], (scene.views, scene.points, scene.movers)
+    return with_solid_walls(crowd_round(body, rules, start.motion, *sensed))
 
 
 @compiled
 def risk_of(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
-    return risk_below(rules, scene, crowd_in(rules, scene, start), start, drive, 2.0)
+    return risk_below(rules, scene, crowd_in(rules, scene, start), start, drive, math.inf)
 
 
 @compiled
@@ -196,7 +220,7 @@ def safest_drive(
     `motion` is as the start's, but with a car's wheels as they were last told to be.
     """
     body, crowd = start.bodies[0], crowd_in(rules, scene, start)
-    best, least = wanted, risk_below(rules, scene, crowd, start, wanted, 2.0)
+    best, least = wanted, risk_below(rules, scene, crowd, start, wanted, math.inf)
     if least > 0:
         within = limited(body, wanted, start.speed_mps, start.turn)
         for drive in alternatives_in(body, crowd, motion, within):
