@@ -63,6 +63,7 @@ class Mutant:
             exec(self._compiled([holder]), vars(module), made)
             changed = vars(made["Holder"])[self.code.name]
             live.__code__, live.__defaults__ = changed.__code__, changed.__defaults__
+            live.__kwdefaults__ = changed.__kwdefaults__
             return
         assignments = filter(_assigns, ast.parse(self.source).body)
         later = [each for each in assignments if each.lineno > self.code.lineno]
@@ -85,7 +86,8 @@ def mutants_of(path: Path, source: str) -> Iterator[Mutant]:
                 name = " ".join(["/".join(path.parts[1:]), ".".join(scope)]).strip()
                 name += f": {before} -> {after}"
                 seen[name] += 1
-                name += f" (#{seen[name]})" * (seen[name] > 1)
+                if seen[name] > 1:
+                    name += f" (#{seen[name]})"
                 lines = range(statement.lineno, node.end_lineno + 1)
                 if isinstance(statement, ast.FunctionDef):  # a default value
                     lines = range(statement.lineno, statement.end_lineno + 1)

@@ -97,7 +97,11 @@ def test_among_movers_a_drone_also_goes_eight_ways_at_two_speeds_and_keeps_its_h
 
 @pytest.mark.parametrize(
     ("body", "wanted", "top_mps", "turn_span"),
-    [(ROVER, (1.5, 0.0, 0.0, 0.7), 2, 6), (DRONE, (1.2, 1.6, 0.9, 0.7), 3.5, 4)],
+    [
+        (ROVER, (1.5, 0.0, 0.0, 0.7), 2, 6),
+        (DRONE, (1.2, 1.6, 0.9, 0.7), 3.5, 4),
+        (DRONE, (0.0, 0.0, 0.9, 0.7), 3.5, 4),
+    ],
 )
 def test_among_movers_the_least_change_comes_first(body, wanted, top_mps, turn_span):
     forward, left, up, turn = np.abs(np.array(dodges(body, wanted, 1.0)[0]) - wanted).T

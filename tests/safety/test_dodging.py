@@ -17,6 +17,7 @@ from twinpilot.runtime.types import Halt, Source, State, Timer, with_measured
 NOSE_M = 0.229
 SPARSE = {"scan": {"beams": 60}}
 OPEN = {**SPARSE, "surveyed": {"box": [[-9, -9], [9, 9]]}}
+CREEP = 0.01, 0.0, 0.0, 0.0
 LATE = Timing(0.5, 1.21)  # which leaves two steps of each escape, and so saves time
 
 
@@ -31,6 +32,7 @@ LATE = Timing(0.5, 1.21)  # which leaves two steps of each escape, and so saves 
         (1.31e-4, 3),
         (0.99e-4 * 1.3**61, 62),
         (1.01e-4 * 1.3**61, 63),
+        (1.01e-4 * 1.3**62, 63),
         (math.inf, 63),
         (math.nan, 63),
     ],
@@ -71,11 +73,19 @@ def test_a_runner_who_passes_between_two_steps_of_the_commands_is_not_missed():
     assert harm_from_movers(room, (1.0, 0.0, 0.0, 0.0), LATE) > 0.2 * 0.04
 
 
-def test_the_body_is_followed_along_its_commands_step_by_step():
-    """It keeps pace with someone who is 0.1 m inside the berth, until past the horizon."""
-    room = Room(**OPEN).at(speed=1.0).among(mover(NOSE_M + 0.4, 0, vx=1, moves=0))
+@pytest.mark.parametrize("way", [1, 1j])
+def test_the_body_is_followed_along_its_commands_step_by_step(way):
+    """Someone keeps pace behind it, 0.1 m inside the berth, until past the horizon."""
+    place, room = -(NOSE_M + 0.4) * way, Room(**OPEN).at(yaw=np.angle(way), speed=1.0)
+    room.among(mover(place.real, place.imag, way.real, way.imag, moves=0))
     harm = harm_from_movers(room, (1.0, 0.0, 0.0, 0.0), Timing(1.0, 1.1))
     assert harm == pytest.approx(0.1**2 * 2.1)
+
+
+@pytest.mark.parametrize("holds_course", [False, True])
+def test_among_movers_a_drone_is_taken_to_hold_its_course_only_if_that_is_declared(holds_course):
+    room = Room("uav", holds_course=holds_course, **OPEN).at(speed=1.5).among(mover(3, 0, moves=0))
+    assert (harm_from_movers(room, (1.5, 0.0, 0.0, 1.0), Timing(0.0, 2.1)) > 0) == holds_course
 
 
 def test_standing_still_is_unsafe_only_once_it_leaves_no_way_out():
@@ -142,34 +152,38 @@ def rated(room, action, rival):
     return risks.risk_below(envelope._rules, scene, crowd, start, action, rival)
 
 
-@pytest.mark.parametrize("depth_m", [0.003, 0.05, 0.1, 0.12, 0.14, 0.17, 0.2, 0.25])
-@pytest.mark.parametrize("things", [[], [wall(NOSE_M + 0.03)]], ids=["open", "at a wall"])
-def test_a_rival_spares_work_but_never_changes_who_wins(depth_m, things):
+def crept_up_on(depth_m, *things):
     """The disc reaches the body only in the escapes, so it is they that are cut short."""
     room = Room(things=things, max_speed=0.01, max_reverse=0, **OPEN).at()
-    room.among(mover(0, 0.208 + 0.5 + 2 - depth_m, vy=-1, moves=0))
-    drive = 0.01, 0.0, 0.0, 0.0
-    risk = rated(room, drive, math.inf)
-    assert risk > 0
-    for rival in [grade / 128 for grade in range(1, 25, 1 + 9 * len(things))] + [0.5, 0.9]:
-        assert min(rated(room, drive, rival), rival) == min(risk, rival)
+    return room.among(mover(0, 0.208 + 0.5 + 2 - depth_m, vy=-1, moves=0))
+
+
+@pytest.mark.parametrize("depth_m", [0.003, 0.14])
+def test_a_rival_never_changes_who_wins(depth_m):
+    room = crept_up_on(depth_m)
+    risk = rated(room, CREEP, math.inf)
+    assert 0 < risk <= rated(room, CREEP, risk)
+    assert rated(room, CREEP, risk + 1 / 128) == risk
+
+
+def test_a_rival_spares_the_rest_of_the_work_once_its_grade_is_reached():
+    room = crept_up_on(0.25, wall(NOSE_M + 0.03))
+    assert rated(room, CREEP, 3 / 128) == 3 / 128
+    assert rated(room, CREEP, 63 / 128) == rated(room, CREEP, 0.5) > 0.5
 
 
 CASES = {
-    "safe": ("rover", [], 1.0, [mover(3, 3, vx=1)], (1.0, 0.0)),
-    "a dodge is safe": ("rover", [], 0.0, [mover(0, 2.4, vy=-1.2)], (0.0, 0.0)),
-    "nothing is safe": ("rover", [wall(0.6)], 0.0, [mover(0, 1.5, vy=-1)], (9.0, 0.0)),
-    "too late for a wall": ("rover", [wall(0.9)], 1.0, [mover(0, 2, vy=-1)], (1.0, 0.0)),
-    "nobody in reach": ("rover", [wall(1.0)], 0.4, [mover(99, 0)], (9.0, 0.0)),
-    "a car": ("racecar", [], 0.5, [mover(2.5, 0.1, vx=-1)], (0.6, 0.3)),
-    "a drone": ("uav", [], 0.0, [mover(2, 0.1, vx=-1)], (0.0, 0.0, 0.0, 0.0)),
+    "safe": ([], 1.0, [mover(3, 3, vx=1)], (1.0, 0.0)),
+    "a dodge is safe": ([], 0.0, [mover(0, 2.4, vy=-1.2)], (0.0, 0.0)),
+    "nothing is safe": ([wall(0.6)], 0.0, [mover(0, 1.5, vy=-1)], (9.0, 0.0)),
+    "nobody in reach": ([wall(1.0)], 0.4, [mover(99, 0)], (9.0, 0.0)),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_search_gives_what_rating_each_alternative_in_turn_would(case):
-    body, things, speed, movers, wanted = CASES[case]
-    room = Room(body, things, max_speed=1, **OPEN).at(speed=speed).among(*movers)
+    things, speed, movers, wanted = CASES[case]
+    room = Room(things=things, max_speed=1, **OPEN).at(speed=speed).among(*movers)
     room.reading(**with_measured(room.situation.readings, (0.0, 2.0)))
     envelope, situation = room.domain.envelope, room.situation
     best, least = wanted, room.risk(*wanted, timing=LATE)

@@ -44,8 +44,8 @@ def seen_within(range_m, sensor=HERE):
 
 def crowd(*movers, wall=(0, 0), yaw=0.0, solid=False):
     """The cells are blocked between the `wall`'s two distances from `HERE`, toward `yaw`."""
-    along_m = ((CELLS - HERE) * cmath.rect(1, -yaw)).real
-    blocked = (wall[0] < along_m) & (along_m < wall[1])
+    seen = (CELLS - HERE) * cmath.rect(1, -yaw)
+    blocked = (wall[0] < seen.real) & (seen.real < wall[1]) & (abs(seen.imag) < 4)
     return Crowd(rows(*movers), blocked, HERE.real, HERE.imag, seen_within(99), solid)
 
 
@@ -103,10 +103,11 @@ def blocked_by(*cells, moving=0.0, **more):
     return gathered(someone(HERE), points=points, **more).blocked
 
 
-@pytest.mark.parametrize(("body", "margin_m"), [(BOX, 0.1), (DISC, 0.15)])
+@pytest.mark.parametrize(("body", "margin_m"), [(BOX, 0.1), (DISC, 0.05)])
 def test_each_point_that_stands_still_blocks_a_disc_of_half_a_width_and_the_margin(body, margin_m):
     cells = [(70, 50), (70, 50), (70, 53), (90, 53), (4, 123), (123, 4)]
-    expected = np.any([abs(CELLS - CELLS[cell]) < 0.45 for cell in cells], axis=0)
+    wide_m = body.half_width_m + body.radius_m + margin_m + 0.05
+    expected = np.any([abs(CELLS - CELLS[cell]) < wide_m for cell in cells], axis=0)
     rules = RULES._replace(margin_m=margin_m)
     assert (blocked_by(*cells, body=body, rules=rules) == expected).all()
     assert not blocked_by(*cells, moving=1.0).any()
@@ -227,6 +228,8 @@ def intrusion(*places, velocity=0j, step=0j, yaw=0.0, body=BOX, berth=BERTH):
         pytest.param(0.8, {}, 0.1, id="ahead"),
         pytest.param(0.7j, {}, 0.1, id="beside"),
         pytest.param((0.8 + 0.6j) * 0.99, {}, 0.01, id="off a corner"),
+        pytest.param((0.8 + 0.6j) * 2.99, {"berth": Berth(2.2, 0.0, 0.0)}, 0.01, id="a wide berth"),
+        pytest.param(0.74, {"body": DISC}, 0.01, id="a small body"),
         pytest.param(1.8, {"velocity": -2}, 0.1, id="coming"),
         pytest.param(0.8, {"velocity": 2}, 0.1, id="going"),
         pytest.param(1.8, {"step": 1}, 0.1, id="driven at"),

@@ -117,6 +117,12 @@ def test_a_cars_steering_setpoint_moves_no_faster_than_its_wheels():
     assert room.domain.envelope.setpoint(room.situation, (0.0, 0.4)) == (0.0, 0.0)
 
 
+def test_a_cars_action_is_rated_with_the_steering_that_would_be_sent():
+    room = Room("racecar", [wall(0, 0.25, yaw=0)], scan=SPARSE, surveyed=EVERYWHERE).at(speed=4.0)
+    sent = room.domain.envelope.setpoint(room.situation, (1.0, 0.4))
+    assert room.risk(1.0, 0.4) == room.risk(*sent) > room.risk(1.0, -0.4)
+
+
 def test_a_body_too_near_a_wall_inches_along_it():
     room = Room(things=[wall(-0.05, 0.208 + 0.02 + 0.05, yaw=0)]).at()
     assert 0 < room.sends(1.0, 0)[0] < 0.3
@@ -259,8 +265,10 @@ def test_a_body_in_a_missions_keep_out_zone_may_only_leave():
 
 
 def test_a_low_drone_goes_sideways_only_to_land():
-    room = Room("uav", surveyed=EVERYWHERE)
-    assert harm(room.at(z=0.3), 0.3, 0.4, 0, 0) == pytest.approx(0.5 * TIMING.hold_s * 0.25)
+    room = Room("uav", surveyed=EVERYWHERE, holds_course=True)
+    timing = TIMING._replace(in_flight=((0.0, (0, 0, 0, 0)), (0.04, (0, 0, 0, 0))))
+    found = harm(room.at(z=0.3), 0.3, 0.4, 0, 0, timing=timing)
+    assert found == pytest.approx(0.5 * TIMING.hold_s * 0.25)
     assert room.at(z=0.3, goal=(0, 0, 0)).allows(0.3, 0.4, 0, 0)
 
 
@@ -327,6 +335,13 @@ def test_a_command_in_flight_counts_from_the_heading_that_it_was_checked_on(hist
     room.at(velocity=(0, 0, 0, 0 if history else math.pi), after_s=0.1)
     timing = Timing(0.7, 0.05, ((0.2, (1.0, 0.0, 0.0, 0.0)),))
     assert room.allows(0, 0, 0, 0, timing=timing) is allowed
+
+
+def test_with_no_command_in_flight_the_setpoint_counts_as_sent_one_delay_ago():
+    room = Room("uav", [pole(0.6, -0.5)], holds_course=True).at(velocity=(1, 0, 0, 2))
+    sent = ((0.0, room.situation.setpoint),)
+    risks = [room.risk(0, 0, 0, 0, timing=Timing(0.5, 0.05, each)) for each in ((), sent)]
+    assert risks[0] == risks[1] > 0
 
 
 def test_a_drone_that_changes_its_climb_slowly_needs_more_room_for_it():

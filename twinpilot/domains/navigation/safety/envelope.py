@@ -42,6 +42,7 @@ from twinpilot.runtime.domain import Dodging, Timing
 from twinpilot.runtime.types import MEASURED, Action, FloatArray, Readings, Setpoint, Situation
 
 LANDING_PLAY_M = 0.2
+BLANK = (math.nan,) * 4
 
 
 def _may_be(body: Body) -> tuple[Body, ...]:
@@ -60,7 +61,7 @@ def _schedule(body: Body, readings: Readings, timing: Timing) -> list[tuple[floa
         turns = [turned_within(views, timing.delay_s - each, yaw_rate) for each in starts_s]
         drives = [standing(body, *each) for each in zip(drives, turns, strict=True)]
     legs = [(*each, end_s) for each, end_s in zip(drives, ends_s, strict=True)]
-    return [*legs, (0.0, 0.0, 0.0, 0.0, timing.delay_s + timing.hold_s)]
+    return [*legs, (*BLANK, timing.delay_s + timing.hold_s)]
 
 
 class NavigationEnvelope(Dodging):

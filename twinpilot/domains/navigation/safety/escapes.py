@@ -115,7 +115,7 @@ def _cell(place_m: float, middle_m: float) -> int:
 @compiled
 def _blocked(radius_m: float, x: float, y: float, points: FloatArray) -> NDArray[np.bool_]:
     blocked, cells = np.zeros((CELLS, CELLS), np.bool_), max(round(radius_m / CELL_M), 1)
-    last = -1, -1  # neighbouring beams often end in the same cell
+    last = CELLS, CELLS  # neighbouring beams often end in the same cell
     for index in range(len(points)):
         row, column = _cell(points[index, 1], y), _cell(points[index, 0], x)
         inside = min(row, column) >= cells and max(row, column) < CELLS - cells
