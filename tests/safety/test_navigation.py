@@ -350,3 +350,10 @@ def test_a_drone_that_changes_its_climb_slowly_needs_more_room_for_it():
         return room.allows(0, 0, 1, 0)
 
     assert (allowed(), allowed(climb_acceleration=1)) == (True, False)
+
+
+@pytest.mark.parametrize(("earlier_mps", "new_mps"), [(1.2, 0), (0, 1.2)])
+def test_a_climb_counts_whether_it_is_in_flight_or_new(earlier_mps, new_mps):
+    room, hover = Room("uav").at(vertical=(1.26, 0.3)), (0.0, (0, 0, 0, 0))
+    timing = Timing(0.4, 0.3, (hover, (0.1, (0, 0, earlier_mps, 0))))
+    assert not room.allows(0, 0, new_mps, 0, timing=timing)
