@@ -117,8 +117,8 @@ class Adaptive(Protocol):
 class Coaching(Protocol):
     """What a training world adds if it knows a good action in some states."""
 
-    def coached(self, features: NDArray[np.float32]) -> tuple[NDArray[np.float32], FloatArray]:
-        """Give those rows of `features`, and the action for each."""
+    def coached(self, features: NDArray[np.float32]) -> tuple[Flags, FloatArray]:
+        """Say which rows of `features` are such states, and give an action for every row."""
 
 
 @runtime_checkable

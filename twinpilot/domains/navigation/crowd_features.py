@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation import features as surroundings
@@ -112,20 +113,20 @@ def fill_crowd(
         _fill_nearest(motion, crowd.movers, rest[WAYS + 4 :])
 
 
-def coached(body: Body, features: Features) -> tuple[Features, FloatArray]:
-    """Return the rows with a mover in the way, and for each the action that takes its `way`."""
-    features = features[features[:, surroundings.SIZE : surroundings.SIZE + AHEAD].any(axis=1)]
+def coached(body: Body, features: Features) -> tuple[NDArray[np.bool_], FloatArray]:
+    """Say which rows have a mover in the way, and give each row the action that takes its `way`."""
+    in_the_way = features[:, surroundings.SIZE : surroundings.SIZE + AHEAD].sum(axis=1) > 0
     first, second = features[:, surroundings.SIZE + WAYS :][:, :2].T
     bearing, top_mps = math.pi * features[:, surroundings.BEARING], body.max_speed_mps
     if body.kind == MULTIROTOR:
         velocity = top_mps * (np.cos(bearing) - first), top_mps * (np.sin(bearing) + second)
         up = features[:, surroundings.BEARING + 2] * CLIMB_MPS
         turn = bearing.clip(-1, 1) * body.max_turn
-        return features, np.column_stack([*velocity, up, turn])
+        return in_the_way, np.column_stack([*velocity, up, turn])
     speed = (1 - first) * np.where(first < 1, top_mps, body.max_reverse_mps)
     off = (bearing + second + math.pi) % math.tau - math.pi
     turn = np.sign(speed) * off if body.kind == ACKERMANN else TURN_GAIN_PER_S * off
-    return features, np.column_stack([speed, turn.clip(-body.max_turn, body.max_turn)])
+    return in_the_way, np.column_stack([speed, turn.clip(-body.max_turn, body.max_turn)])
 
 
 class CrowdFeatures:

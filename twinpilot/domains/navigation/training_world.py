@@ -469,7 +469,7 @@ class NavigationTrainingWorld:
             truncated=ends & ~crashed,
         )
 
-    def coached(self, features: Features) -> tuple[Features, FloatArray]:
+    def coached(self, features: Features) -> tuple[Flags, FloatArray]:
         return coached(self._body, features)
 
     def adapt(self) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from twinpilot.policies.driving import FilePolicy
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Extension
 from twinpilot.runtime.pilot import PilotPolicy
-from twinpilot.runtime.training_world import TrainingWorld
+from twinpilot.runtime.training_world import Coaching, TrainingWorld
 from twinpilot.runtime.types import Action, Situation
 from twinpilot.training.policy.ppo import to_domain, to_network
 
@@ -47,6 +49,47 @@ class Examples:
         if wanted.is_floating_point():
             return nn.functional.mse_loss(output, wanted)
         return nn.functional.cross_entropy(output, wanted, label_smoothing=smoothing)
+
+
+LESSONS, UPDATES_KEPT = 250, 16
+
+
+class Coach:
+    """Teaches a continuous policy the training world's own action, in the states that it visits.
+
+    This is DAgger (Ross, Gordon and Bagnell, 2011). If `anchored`, the policy is held to how it
+    began wherever the world has no action to offer, or the lessons would undo that.
+    """
+
+    def __init__(
+        self, world: Coaching, actor: nn.Module, domain: Domain, *, anchored: bool
+    ) -> None:
+        self._world, self._actor, self._actions = world, actor, domain.actions
+        self._anchor = copy.deepcopy(actor).requires_grad_(False) if anchored else None
+        self._optimiser = torch.optim.Adam(actor.parameters())
+        self._recent: deque[tuple[Tensor, Tensor]] = deque(maxlen=UPDATES_KEPT)
+
+    def teach(self, visited: NDArray[np.float32], learning_rate: float) -> None:
+        """Take in the features of the last update, and learn from those of the last few."""
+        self._recent.append(self._labelled(visited.reshape(-1, visited.shape[-1])))
+        features, wanted = map(torch.cat, zip(*self._recent, strict=True))
+        self._optimiser.param_groups[0]["lr"] = learning_rate
+        for _ in range(LESSONS if len(features) else 0):
+            rows = torch.randint(len(features), (BATCH,))
+            errors = self._actor(features[rows]) - wanted[rows]
+            # Asking for more than a limit is as good as asking for the limit.
+            beyond = (wanted[rows].abs() >= 1) & (errors * wanted[rows] > 0)
+            self._optimiser.zero_grad()
+            errors.masked_fill(beyond, 0).square().mean().backward()
+            self._optimiser.step()
+
+    def _labelled(self, visited: NDArray[np.float32]) -> tuple[Tensor, Tensor]:
+        coached, actions = self._world.coached(visited)
+        features, rows = torch.tensor(visited), torch.from_numpy(coached)
+        wanted = torch.from_numpy(to_network(actions, self._actions))
+        if self._anchor is None:
+            return features[rows], wanted[rows].clamp(-1, 1)
+        return features, torch.where(rows[:, None], wanted, self._anchor(features)).clamp(-1, 1)
 
 
 def warm_start(actor: nn.Module, scenario: Scenario, domain: Domain, world: TrainingWorld) -> None:

@@ -16,7 +16,7 @@ from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.training_world import Adaptive, Coaching, TrainingWorld, weights_of
 from twinpilot.training.policy.guide import Guide
-from twinpilot.training.policy.imitation import Examples, warm_start
+from twinpilot.training.policy.imitation import Coach, Examples, warm_start
 from twinpilot.training.policy.mixture import Mixture
 from twinpilot.training.policy.moments import Moment, as_cases
 from twinpilot.training.policy.ppo import STEPS_PER_UPDATE, SteeredPPO, TrainingEnv, to_domain
@@ -33,7 +33,6 @@ from twinpilot.training.policy.worlds import (
 EPISODES_AT_ONCE = 512
 LEARNING_RATE = 1e-3
 WARM_LOG_STD = -1.1  # a policy that drives already would be spoilt by a beginner's exploration
-COACH_WEIGHT = 1.0
 # The rest are for learning from moments.
 RESTARTED_EPISODES = 384  # the others keep the policy from forgetting
 CRITIC_ALONE = 0.04  # of the steps, since a policy file has no value function
@@ -61,7 +60,7 @@ class Learner:
         self._settings, self.moments = scenario.settings.training, moments
         self._corrected: CorrectedWorld | None = None
         self._adaptive: Adaptive | None = None
-        self._coach: Coaching | None = None
+        self._coaching: Coaching | None = None
         self._warm = bool(moments) or self._settings.warm
         with explaining(scenario.origins):
             self.weights = weights_of(self.domain.reward_terms, self._settings.reward)
@@ -73,6 +72,9 @@ class Learner:
             warm_start(self.ppo.actor, scenario, self.domain, world)
         if self._settings.warm:
             self.ppo.narrow_exploration(WARM_LOG_STD)
+        self._coach = self._coaching and Coach(
+            self._coaching, self.ppo.actor, self.domain, anchored=self._warm
+        )
         helped = [moment for moment in moments if moment.action]
         self._examples = Examples.of(helped, self.domain) if helped else None
 
@@ -100,6 +102,10 @@ class Learner:
             self.ppo.auxiliary_losses = list(self._auxiliary_losses(strength)) if acting else []
             with _flushing_denormals():
                 self.ppo.update(LEARNING_RATE * (1 - done))
+                if self._coach is not None and acting:
+                    self._coach.teach(
+                        self.ppo.rollout_buffer.observations, LEARNING_RATE * (1 - done)
+                    )
             if self._adaptive is not None:
                 self._adaptive.adapt()
             yield self.env.finished
@@ -139,15 +145,10 @@ class Learner:
         """Yield the imitation losses with their weights.
 
         The loss on the gate's corrections does not fade, since the gate stays when the policy is
-        deployed. Nor does the coach's, since collisions are too rare to hold a policy to it.
+        deployed.
         """
         if self._examples is not None and strength > 0:
             yield strength * RECORDS_WEIGHT, self._examples.loss
-        if self._coach is not None and self.steps_done:
-            seen = self.ppo.rollout_buffer.observations  # those of the last update
-            features, actions = self._coach.coached(seen.reshape(-1, seen.shape[-1]))
-            if len(features):
-                yield COACH_WEIGHT, Examples(features, actions, self.domain).loss
         recent = self._corrected.recent if self._corrected else ()
         if count := sum(len(sent) for _, sent in recent):
             features, sent = map(np.concatenate, zip(*recent, strict=True))
@@ -167,7 +168,7 @@ class Learner:
         if "coach" in aids:
             if not isinstance(world, Coaching):
                 raise SettingError("training.aids", f"'{domain.name}' has no coach")
-            self._coach = world
+            self._coaching = world
         if "subgoals" in aids:
             world = aligned(world, scenario, domain)
         if world.envelope is not None and (restarted or aids & {"gate", "explore"}):
