@@ -85,12 +85,12 @@ def with_given(
 
 
 @compiled
-def touches(body: Body, motion: Motion, tracks: FloatArray) -> bool:
-    """Say whether the body's outline meets the disc of any track or mover."""
+def touches(body: Body, motion: Motion, tracks: FloatArray, within_m: float) -> bool:
+    """Say whether the body's outline is so near to the disc of any track or mover."""
     cos, sin, meets = math.cos(motion.yaw), math.sin(motion.yaw), False
     for track in tracks:
         ahead_m, left_m = rotated(track[X] - motion.x, track[Y] - motion.y, cos, -sin)
-        meets |= gap_m(body, ahead_m, left_m) <= track[RADIUS]
+        meets |= gap_m(body, ahead_m, left_m) <= track[RADIUS] + within_m
     return meets
 
 

@@ -1,8 +1,8 @@
 """The planner's maps. Each is a square that rolls along with the vehicle, so memory never grows.
 
 An occupied cell also keeps where in it the obstacle was seen, since ten centimetres decide whether
-a gap can be taken. A cell is cleared as soon as a scan sees through that place. Movers are
-left off the map.
+a gap can be taken. A cell is cleared as soon as a scan sees through that place. Movers and
+bystanders are left off the map, and a mover clears the cells that it is on.
 """
 
 from __future__ import annotations
@@ -38,7 +38,9 @@ SEEN_THROUGH_M = 0.15
 
 
 @compiled
-def _clear(cells: Cells, spots: FloatArray, corner: FloatArray, view: FloatArray) -> None:
+def _clear(
+    cells: Cells, spots: FloatArray, corner: FloatArray, view: FloatArray, movers: FloatArray
+) -> None:
     x, y = view[views.SENSOR_X] - corner[0], view[views.SENSOR_Y] - corner[1]
     reach = math.ceil(MAPPED_REACH_M / CELL_M)
     middle_row, middle_column = round(y / CELL_M), round(x / CELL_M)
@@ -46,7 +48,8 @@ def _clear(cells: Cells, spots: FloatArray, corner: FloatArray, view: FloatArray
         for column in range(max(middle_column - reach, 0), min(middle_column + reach, len(cells))):
             if cells[row, column] == OCCUPIED:
                 spot = spots[row, column]
-                if views.clear_beyond_m(view, spot[0], spot[1], 1) > SEEN_THROUGH_M:
+                seen_through = views.clear_beyond_m(view, spot[0], spot[1], 1) > SEEN_THROUGH_M
+                if seen_through or is_within(movers, spot[0], spot[1], 0.0):
                     cells[row, column] = FREE
     for beam in range(views.BINS):
         cos, sin = math.cos(beam * views.BIN), math.sin(beam * views.BIN)
@@ -99,9 +102,10 @@ class OccupancyMap:
         if self._rolls:
             self.follow(pose)
         views.fill_view(self._rules, pose, scan, geometry, 0.0, self._view)
-        _clear(self.cells, self._spots, self.corner, self._view)
+        movers = readings.get(MOVERS, NO_MOVERS)
+        _clear(self.cells, self._spots, self.corner, self._view, moving(movers))
         points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
-        _mark(self.cells, self._spots, self.corner, points, moving(readings.get(MOVERS, NO_MOVERS)))
+        _mark(self.cells, self._spots, self.corner, points, movers)
 
     def follow(self, pose: FloatArray) -> None:
         """Centre the square again once the vehicle is a quarter of its side from the middle."""

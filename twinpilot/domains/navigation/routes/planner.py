@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.domains.navigation.model.body import body_from, rules_from
-from twinpilot.domains.navigation.model.shortest_paths import passage_of
+from twinpilot.domains.navigation.model.shortest_paths import Passage, passage_of
 from twinpilot.domains.navigation.perception.movers import MOVERS
 from twinpilot.domains.navigation.routes.costmap import (
     Costmap,
@@ -45,6 +45,7 @@ DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
+CROWD_AIM_M = 15.0
 
 
 class _Choice(NamedTuple):
@@ -153,7 +154,7 @@ class RoutePlanner:
             if shut or math.dist(*ends) + change_m >= least_m:
                 continue
             obstacles, bounds = self._site_map.around(level_m, pose, request.mission.avoid)
-            costmap = Costmap(obstacles, ends, bounds, self._passage)
+            costmap = Costmap(obstacles, ends, bounds, self._passage_now)
             goal = (*request.goal[:2], level_m)
             if not costmap.has_room(goal, self._settings.goal_tolerance):
                 if level_m == levels[0]:
@@ -165,6 +166,13 @@ class RoutePlanner:
             if route is not None and route.cost_m + change_m < least_m:
                 best, least_m = _Choice(costmap, goal, route), route.cost_m + change_m
         return best or verdict
+
+    @property
+    def _passage_now(self) -> Passage:
+        """Among movers the aim is far off, or it would pull the body back from every swerve."""
+        if not len(self._memory.movers):
+            return self._passage
+        return self._passage._replace(farthest_aim_m=max(self._passage.farthest_aim_m, CROWD_AIM_M))
 
     def _may_climb(self, request: Request, level_m: float) -> bool:
         room = room_m(self._body, self._rules, request.readings[VERTICAL][1])
@@ -190,6 +198,8 @@ class RoutePlanner:
         yield choice.route.steps
         (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
         steps, failed = tried[0]
+        if failed.met_movers:  # they will have gone before a way round them is taken
+            return
         trouble = steps[min(failed.spent, len(steps) - 1)]
         shunned = DETOUR._replace(x=trouble[0], y=trouble[1])
         tolls = [turning_back(self._body, request.readings), shunned]

@@ -34,6 +34,7 @@ from twinpilot.runtime.gate import safest
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.types import Action, FloatArray, Request, Situation, Step
 
+IN_THE_WAY_M = 0.5
 STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
 MAP_NOISE_RISK = 0.005  # the step from the real scan to the map's can give this much
 
@@ -41,13 +42,15 @@ MAP_NOISE_RISK = 0.005  # the step from the real scan to the map's can give this
 class Outcome(NamedTuple):
     """Says how a rehearsal went.
 
-    `safe` means that the body could always stop, and met no mover. `trail` has a row for each tick.
+    `safe` means that the body could always stop, and met no mover. `trail` has a row for each
+    tick. It `met_movers` if one came near enough to be in its way.
     """
 
     safe: bool
     stuck: bool
     spent: int
     trail: FloatArray
+    met_movers: bool
 
 
 class Rehearsal:
@@ -84,7 +87,7 @@ class Rehearsal:
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
         spots = self._spots(obstacles, motion, ticks)
         self._policy.reset(0)
-        trail, safe, stuck = [motion[:4]], True, False
+        trail, safe, stuck, met = [motion[:4]], True, False, False
         for tick in range(1, ticks + 1):
             turned = motion.yaw - trail[max(len(trail) - len(sent), 0)][3]
             acting = standing(self._body, drive_of(sent[0]), turned)
@@ -102,8 +105,11 @@ class Rehearsal:
             timing = self._timing._replace(in_flight=in_flight)
             action, risk = safest(envelope, situation, self._action(situation, left[0]), timing)
             sent.append(envelope.setpoint(situation, action))
-            safe &= risk <= WALL_RISK + MAP_NOISE_RISK and not touches(self._body, motion, tracks)
-        return Outcome(safe, stuck, len(steps) - len(left), np.array(trail))
+            safe &= risk <= WALL_RISK + MAP_NOISE_RISK and not touches(
+                self._body, motion, tracks, 0.0
+            )
+            met |= touches(self._body, motion, tracks, IN_THE_WAY_M)
+        return Outcome(safe, stuck, len(steps) - len(left), np.array(trail), met)
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:
         aim = self._goals.aim(situation, subgoal)

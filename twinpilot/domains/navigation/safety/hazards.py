@@ -103,7 +103,7 @@ class NavigationCounterfactual:
         tracks[:, [VX, VY]] += noticed * (self._velocities - tracks[:, [VX, VY]])
         self._setpoint, self._stamp_s = setpoint, self._stamp_s + period_s
         still_m, _ = gaps_at_m(body, self._motion, self._still, 0.0)
-        return still_m <= 0 or touches(body, self._motion, tracks)
+        return still_m <= 0 or touches(body, self._motion, tracks, 0.0)
 
 
 NARROW = Berth(0.05, 0.0, 0.25)
