@@ -87,7 +87,7 @@ def kind_of(drawn: list[int]) -> CrowdKind:
 @inlined
 def _room_m(clearance: Grid, x: float, y: float) -> float:
     row, column = round(y / CELL_M), round(x / CELL_M)
-    inside = min(row, column) >= 0 and max(row, column) < len(clearance)
+    inside = 0 <= row < clearance.shape[0] and 0 <= column < clearance.shape[1]
     return float(clearance[row, column]) if inside else 0.0
 
 
@@ -109,14 +109,16 @@ def place_people(
     people: FloatArray,
 ) -> int:
     """Fill `people` with a crowd round a vehicle at x, y, and count them."""
-    side_m, count, stream = len(clearance) * CELL_M, 0, rng.uniform(0.0, math.tau)
+    rows, columns = clearance.shape
+    count, stream = 0, rng.uniform(0.0, math.tau)
     wanted = min(math.ceil(kind.per_m2 * (clearance > RADII_M[1]).sum() * CELL_M**2), len(people))
     for _ in range(3 * wanted):
         course = stream + math.pi * (rng.random() < 0.4) + rng.normal(0.0, 0.2)
         course = course if kind.in_streams else rng.uniform(0.0, math.tau)
         pace_mps, cos, sin = rng.uniform(*kind.paces_mps), math.cos(course), math.sin(course)
         speed_mps = 0.0 if rng.random() < STANDING_SHARE / 2 else pace_mps
-        first_x, first_y, leader = rng.uniform(0.0, side_m), rng.uniform(0.0, side_m), count
+        first_x, first_y = rng.uniform(0.0, columns * CELL_M), rng.uniform(0.0, rows * CELL_M)
+        leader = count
         size = (
             2 + int(rng.random() * (LARGEST_GROUP - 1)) if rng.random() < kind.grouped_share else 1
         )

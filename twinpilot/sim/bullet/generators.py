@@ -12,6 +12,7 @@ from functools import reduce
 import numpy as np
 from numpy.random import Generator
 
+from twinpilot.domains.navigation import training_crowds as crowds
 from twinpilot.domains.navigation.model.geometry import distances
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import FloatArray, Point
@@ -29,6 +30,7 @@ TREES, TREE_RADII_M = 63, (0.15, 0.45)  # 0.15 to the square metre
 TRAP_BACKS_X_M, TRAP_DEPTHS_M, TRAP_HALF_WIDTHS_M = (7.5, 15.0, 22.5), (3.0, 4.5), (3.0, 4.0)
 TRAP_BYPASS_M = 2.2
 MOVERS, MOVER_RADII_M, MOVER_SPEEDS_MPS, BYSTANDERS = 12, (0.25, 0.35), (0.4, 1.0), 8
+PLAZA, STRIDE_S = crowds.CrowdKind(0.15, (0.6, 1.8), 0.15, 0.3, False, False), 0.1
 GATES_X_M, WINDOW_M, WINDOW_HEIGHTS_M = (5.0, 11.0, 17.0, 23.0), (1.6, 1.3), (0.9, 2.3)
 BEYOND_GATE_M = 1.5
 LOW_WALL_HEIGHTS_M = (1.5, 2.0)
@@ -125,6 +127,33 @@ def _crowd(rng: Generator) -> World:
     )
 
 
+class _Walkers:
+    """One episode's generated people, who walk on as they are asked about later times."""
+
+    def __init__(self, rng: Generator) -> None:
+        across_m = np.arange(-SIDE_M, SIDE_M, CELL_M)
+        along_m = np.arange(WEST_M, EAST_M, CELL_M)
+        from_ends_m = np.minimum(along_m - WEST_M, EAST_M - along_m)
+        self._room = np.minimum.outer(SIDE_M - np.abs(across_m), from_ends_m).astype(np.float32)
+        people = np.zeros((crowds.MOST_PEOPLE, crowds.PERSON_SIZE))
+        count = crowds.place_people(PLAZA, self._room, -WEST_M, SIDE_M, rng, people)
+        self._people, self._rng, self._time_s = people[:count], rng, 0.0
+
+    def __call__(self, time_s: float, vehicle: Point) -> FloatArray:
+        while self._time_s < time_s:
+            crowds.move_people(self._people, self._room, PLAZA.changes_per_s, STRIDE_S, self._rng)
+            self._time_s += STRIDE_S
+        cylinders = self._people[:, : crowds.VX].copy()
+        cylinders[:, :2] -= (self._time_s - time_s) * self._people[:, [crowds.VX, crowds.VY]]
+        cylinders[:, :2] += WEST_M, -SIDE_M
+        cylinders[:, crowds.TOP] = TALL_M
+        return cylinders
+
+
+def _plaza(rng: Generator) -> World:
+    return _empty(rng)._replace(people=_Walkers(rng))
+
+
 def _gates(rng: Generator) -> World:
     walls, gates = [], []
     for x in GATES_X_M:
@@ -152,6 +181,7 @@ GENERATORS: dict[str, Callable[[Generator], World]] = {
     "forest": _forest,
     "traps": _traps,
     "crowd": _crowd,
+    "plaza": _plaza,
     "gates": _gates,
     "wall": _wall,
 }

@@ -34,7 +34,7 @@ class World(NamedTuple):
 
     A row of `movers` is a cylinder that goes to and fro: x and y of both ends, radius and speed.
     `infield` is a point that a lap winds round, and `lap_m` is about how long one is. `reference_m`
-    is the length of BARN's reference path. `people` gives recorded people as cylinders, from the
+    is the length of BARN's reference path. `people` gives walking people as cylinders, from the
     time and the vehicle's place. `others` are the starts of a fleet's other vehicles.
     """
 
