@@ -4,7 +4,10 @@ A mover is a disc with a velocity. The two spreads are the standard deviations o
 of its velocity, along any one direction. Movers come from the tracker, and from the user's own
 perception as the reading `tracks`, whose rows are x, y, vx, vy, radius and age.
 
-A row whose last column is 0 is a bystander: something of a person's size that has not been seen to
+`ERRATIC` runs from 0, for one that keeps its velocity as people mostly do, to 1, for one that has
+lately swerved as hard as a robot can.
+
+A row whose `MOVES` is 0 is a bystander: something of a person's size that has not been seen to
 move, but stands near something that has. It stays an obstacle like any other, and gets a berth too.
 """
 
@@ -28,8 +31,8 @@ from twinpilot.domains.navigation.perception.views import MOVING
 from twinpilot.runtime.types import FloatArray
 
 MOVERS = "movers"
-X, Y, VX, VY, RADIUS, SPREAD_M, SPREAD_MPS, MOVES = range(8)
-MOVER_SIZE = 8
+X, Y, VX, VY, RADIUS, SPREAD_M, SPREAD_MPS, MOVES, ERRATIC = range(9)
+MOVER_SIZE = 9
 NO_MOVERS = np.empty((0, MOVER_SIZE))
 
 GIVEN_SPREAD_M, GIVEN_SPREAD_MPS = 0.03, 0.15
@@ -46,7 +49,7 @@ def _from_track(track: FloatArray, unknown_mps: float, mover: FloatArray) -> Non
     mover[RADIUS] = track[RADIUS] if 0 < track[RADIUS] <= LARGEST_M else PERSON_M
     mover[SPREAD_MPS] = GIVEN_SPREAD_MPS * (1 + age_s) if known else unknown_mps
     mover[SPREAD_M] = GIVEN_SPREAD_M + mover[SPREAD_MPS] * age_s
-    mover[MOVES] = 1.0
+    mover[MOVES], mover[ERRATIC] = 1.0, 0.0
 
 
 @inlined

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.perception import views as view_of
 from twinpilot.domains.navigation.perception.movers import (
+    ERRATIC,
     MOVER_SIZE,
     MOVES,
     RADIUS,
@@ -37,10 +38,12 @@ from twinpilot.runtime.types import FloatArray
 
 # A track begins as a mover's row does, and one with no radius is free. The covariances of position
 # and velocity are the same along x and y. Its mark is one of its returns, of a while ago, and its
-# origin is where its middle was then.
+# origin is where its middle was then. Its swerve is how far its velocity has lately been from its
+# usual one.
 PP, PV, VV, SEEN, SCANS, SIGNS, MOVES_UNTIL = range(5, 12)
 MARK_X, MARK_Y, ORIGIN_X, ORIGIN_Y, MARKED, MARK_RETURNS = range(12, 18)
-TRACK_SIZE, MOST_TRACKS = 18, 96
+USUAL_VX, USUAL_VY, SWERVE = range(18, 21)
+TRACK_SIZE, MOST_TRACKS = 21, 96
 
 AGILITY_M2PS3 = 0.2  # the spectral density of a mover's acceleration
 FASTEST_MPS, UNKNOWN_SPEEDS = 6.0, 1.5  # a new track's velocity spreads over so many obstacle_speed
@@ -55,6 +58,7 @@ SLOWEST_MPS, SOLID_RETURNS = 0.12, 4
 FEWEST_SIGNS, SIGN_EVERY_M = 2, 0.2  # in a row, and one more for so much between the beams
 LOOKS_BACK_S = 1.5
 BELIEVED_S, MARK_KEPT_S = 3.0, 2.0
+USUAL_S, SWERVE_KEPT_S, CALM_MPS, WILD_M, STEADY_MPS = 0.6, 4.0, 0.45, 0.06, 0.28
 COASTS_S, STILL_KEPT_S, GONE_S = 2.0, 0.45, 0.12
 BYSTANDER_M, COMPANY_M = (0.12, 0.45), 5.0  # its radius, and how far it is from a mover
 SETTLED_MPS = 0.4  # with more spread than this, a bystander's velocity is only noise
@@ -157,6 +161,18 @@ def _begin(
     track[PP], track[VV] = _error_m(segment, track[RADIUS]) ** 2, (UNKNOWN_SPEEDS * speed_mps) ** 2
     track[SEEN], track[SCANS], track[MOVES_UNTIL] = stamp_s, 1.0, -math.inf
     _mark(track, segment, points, stamp_s)
+
+
+@inlined
+def _note_swerve(track: FloatArray, segment: Segment, since_s: float) -> None:
+    """Follow the usual velocity, and add up the departures from it that noise cannot explain."""
+    plain = segment.whole and not segment.occluded and track[VV] < STEADY_MPS**2
+    share = min(since_s / USUAL_S, 1.0) if plain else 1.0
+    track[USUAL_VX] += share * (track[VX] - track[USUAL_VX])
+    track[USUAL_VY] += share * (track[VY] - track[USUAL_VY])
+    off_mps = math.hypot(track[VX] - track[USUAL_VX], track[VY] - track[USUAL_VY])
+    kept = track[SWERVE] * max(1 - since_s / SWERVE_KEPT_S, 0.0)
+    track[SWERVE] = min(kept + max(off_mps - CALM_MPS, 0.0) * since_s / WILD_M, 2.0)
 
 
 @inlined
@@ -285,6 +301,7 @@ def update_tracks(
     for index, segment in enumerate(segments):
         if owners[index] >= 0:
             _correct(tracks[owners[index]], segment, points, stamp_s)
+            _note_swerve(tracks[owners[index]], segment, since_s)
             _judge(tracks[owners[index]], segment, views, points, beam_step)
     for index, segment in enumerate(segments):
         owner = owners[index] if owners[index] >= 0 else _covering(tracks, segment, stamp_s)
@@ -332,4 +349,5 @@ def movers_among(tracks: FloatArray) -> FloatArray:
             if moves:
                 mover[SPREAD_M], mover[MOVES] = math.sqrt(tracks[row, PP]), 1.0
                 mover[SPREAD_MPS] = math.sqrt(tracks[row, VV])
+                mover[ERRATIC] = min(tracks[row, SWERVE], 1.0)
     return movers[:count]

@@ -28,6 +28,7 @@ from twinpilot.domains.navigation.model.body import (
 )
 from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.perception.movers import (
+    ERRATIC,
     MOVES,
     RADIUS,
     SPREAD_M,
@@ -44,6 +45,7 @@ HORIZON_S, STEP_S = 2.0, 0.15
 FADING_S = 1.0  # harm that is this much later counts for 1/e, as there is time to do better
 TURN_GAIN_PER_S = 3.0
 GRAZE_M, CONTACT_M = 0.05, 2.0  # from so near, each metre more weighs like so much depth
+HEADWAY_S = 0.5
 CELL_M, CELLS = 0.1, 128
 
 
@@ -217,6 +219,7 @@ def intrusion_m2(
     The step is from one x, y and time to another, with the heading given by `cos` and `sin`.
     """
     total_m2, step_s, around_m = 0.0, after[2] - before[2], extent_m(body)
+    own_mps = math.sqrt((after[0] - before[0]) ** 2 + (after[1] - before[1]) ** 2) / step_s
     for row in range(len(movers)):
         x = movers[row, X] + movers[row, VX] * before[2] - before[0]
         y = movers[row, Y] + movers[row, VY] * before[2] - before[1]
@@ -224,6 +227,7 @@ def intrusion_m2(
         dy = movers[row, VY] * step_s - (after[1] - before[1])
         share = min(max(-(x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
         x, y, needed_m = x + share * dx, y + share * dy, reach_m(movers[row], berth, after[2])
+        needed_m += own_mps * HEADWAY_S * movers[row, ERRATIC]
         if x * x + y * y < (needed_m + around_m) ** 2:
             ahead_m, left_m = rotated(x, y, cos, -sin)
             gap = gap_m(body, ahead_m, left_m)
