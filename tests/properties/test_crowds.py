@@ -191,7 +191,7 @@ def test_no_movers_at_all_make_a_harm_to_what_stands_still_count_for_less(body, 
         room.situation,
         room.situation.readings["points"],
     )
-    movers = np.array(people(rng, count)) * rng.choice([1.0, scale], (count, 8))
+    movers = np.array(people(rng, count)) * rng.choice([1.0, scale], (count, 9))
     marked = np.column_stack([points[:, :3], rng.random(len(points)) < rng.choice([0, 0.5, 1])])
     room.among(*movers).reading(points=marked)
     for action in (wanted, *envelope.alternatives(room.situation, wanted)):

@@ -42,11 +42,11 @@ def seen_within(range_m, sensor=HERE):
     return views
 
 
-def crowd(*movers, wall=(0, 0), yaw=0.0, solid=False):
+def crowd(*movers, wall=(0, 0), yaw=0.0):
     """The cells are blocked between the `wall`'s two distances from `HERE`, toward `yaw`."""
     seen = (CELLS - HERE) * cmath.rect(1, -yaw)
     blocked = (wall[0] < seen.real) & (seen.real < wall[1]) & (abs(seen.imag) < 4)
-    return Crowd(rows(*movers), blocked, HERE.real, HERE.imag, seen_within(99), solid)
+    return Crowd(rows(*movers), blocked, HERE.real, HERE.imag, seen_within(99))
 
 
 def gathered(*movers, body=BOX, rules=RULES, points=NO_POINTS, **moving):
@@ -90,12 +90,6 @@ def test_a_margin_that_is_wider_than_the_berth_is_kept_from_movers_too(margin_m,
 
 def test_with_nobody_in_reach_no_cells_are_made():
     assert gathered(someone(99j)).blocked.shape == (0, 0)
-
-
-def test_only_the_gate_takes_walls_as_solid():
-    found = gathered(someone(HERE))
-    solid = escapes.with_solid_walls(found)
-    assert (found[2:4], found.solid, solid[2:4], solid.solid) == ((3, 4), False, (3, 4), True)
 
 
 def blocked_by(*cells, moving=0.0, **more):
@@ -186,18 +180,10 @@ def test_an_escape_brakes_once_it_could_only_just_stop(toward, body, off, now, w
         (DISC, -math.atan2(4, 3), 1.8 + 2.4j, [0.4, 0.9, 1.4, 1.9, 2.4]),
     ],
 )
-def test_it_looks_for_a_solid_wall_once_in_each_width_of_its_way(
-    toward, body, off, velocity, looks_m
-):
-    def seen_m(solid):
-        walls = {
-            n / 10: crowd(wall=(n / 10, n / 10 + 0.1), yaw=toward, solid=solid)
-            for n in range(-5, 30)
-        }
-        moving = HERE, toward + off, velocity, velocity
-        return [at_m for at_m, among in walls.items() if brakes(body, among, *moving)]
-
-    assert (seen_m(True), seen_m(False)) == (looks_m, looks_m[-1:])
+def test_it_looks_for_a_wall_once_in_each_width_of_its_way(toward, body, off, velocity, looks_m):
+    walls = {n / 10: crowd(wall=(n / 10, n / 10 + 0.1), yaw=toward) for n in range(-5, 30)}
+    moving = HERE, toward + off, velocity, velocity
+    assert [at_m for at_m, among in walls.items() if brakes(body, among, *moving)] == looks_m
 
 
 @pytest.mark.parametrize("yaw", [0.0, 0.9, -2.2])
@@ -211,10 +197,12 @@ def test_only_wheels_that_back_off_brake_for_what_is_unseen(yaw):
     assert [blind(BOX, 0.0, 0.0), blind(DISC, -0.5, 0.0)] == [False, False]
 
 
-def intrusion(*places, velocity=0j, step=0j, yaw=0.0, body=BOX, berth=BERTH):
+def intrusion(*places, velocity=0j, step=0j, yaw=0.0, body=BOX, berth=BERTH, **more):
     """From 1.5 s to 2 s. Each place is as seen from the body at 1.5 s, and so are the motions."""
     turn = cmath.rect(1, yaw)
-    movers = [someone(HERE + (place - 1.5 * velocity) * turn, velocity * turn) for place in places]
+    movers = [
+        someone(HERE + (place - 1.5 * velocity) * turn, velocity * turn, **more) for place in places
+    ]
     end = HERE + step * turn
     ends = (HERE.real, HERE.imag, 1.5), (end.real, end.imag, 2.0)
     return escapes.intrusion_m2(body, rows(*movers), berth, *ends, turn.real, turn.imag)
@@ -244,6 +232,19 @@ def test_intrusion_is_the_square_of_the_depth_where_they_pass_nearest(yaw, place
 @pytest.mark.parametrize(("gap_m", "more_m2"), [(0.05, 0), (0.02, 0.06), (-0.05, 0.2), (-0.2, 0.2)])
 def test_a_contact_weighs_far_more_than_a_near_miss(gap_m, more_m2):
     assert intrusion(0.4 + 0.3 + gap_m) == pytest.approx((0.2 - gap_m) ** 2 + more_m2)
+
+
+@pytest.mark.parametrize("yaw", [0.0, 0.9])
+@pytest.mark.parametrize(("erratic", "more_m"), [(0.0, 0.0), (0.4, 0.4), (1.0, 1.0)])
+def test_what_swerves_is_given_half_a_second_of_the_bodys_own_speed(yaw, erratic, more_m):
+    assert intrusion(1.8, step=1, yaw=yaw, erratic=erratic) == pytest.approx((0.1 + more_m) ** 2)
+    assert intrusion(0.8, yaw=yaw, erratic=erratic) == pytest.approx(0.1**2)
+
+
+def test_what_swerves_counts_from_that_much_farther_off():
+    reach_m = 2 * (2 + 0.5 * 0.4) + 0.2 + 0.5 + 0.3 + 0.35
+    pair = [someone(HERE + reach_m + by, erratic=0.4) for by in (0.001, -0.001)]
+    assert gathered(*pair).movers.tolist() == rows(pair[1]).tolist()
 
 
 def test_intrusions_add_up():
@@ -290,15 +291,14 @@ def test_a_rover_that_brakes_for_a_wall_turns_away_and_goes_on():
 
 @pytest.mark.parametrize("toward", QUARTERS)
 @pytest.mark.parametrize(
-    ("wall", "solid", "leaps"),
+    ("wall", "leaps"),
     [
-        pytest.param((0.2, 0.5), False, True, id="as the features see it"),
-        pytest.param((0.2, 0.5), True, False, id="too near to stop for"),
-        pytest.param((0.1, 0.5), True, True, id="where it already is"),
+        pytest.param((0.2, 0.5), False, id="too near to stop for"),
+        pytest.param((0.1, 0.5), True, id="where it already is"),
     ],
 )
-def test_an_escape_that_runs_into_a_solid_wall_stays_braked(toward, wall, solid, leaps):
-    among, place = crowd(wall=wall, yaw=toward, solid=solid), HERE - cmath.rect(0.05, toward)
+def test_an_escape_that_runs_into_a_wall_stays_braked(toward, wall, leaps):
+    among, place = crowd(wall=wall, yaw=toward), HERE - cmath.rect(0.05, toward)
     _, end = escape(among, 2, toward, CAR, forward=2, yaw=toward, place=place)
     assert end.forward == pytest.approx(2 if leaps else 0)
 

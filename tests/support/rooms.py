@@ -22,12 +22,12 @@ def pole(x, y, radius=0.2):
     return (x, y, radius, 0.0, 4.0)
 
 
-def mover(x, y, vx=0.0, vy=0.0, radius=0.3, spread_m=0.0, spread_mps=0.0, moves=1.0):
-    return (x, y, vx, vy, radius, spread_m, spread_mps, moves)
+def mover(x, y, vx=0.0, vy=0.0, radius=0.3, spread_m=0.0, spread_mps=0.0, moves=1.0, erratic=0.0):
+    return (x, y, vx, vy, radius, spread_m, spread_mps, moves, erratic)
 
 
 def rows(*movers):
-    return np.array(movers, float).reshape(-1, 8)
+    return np.array(movers, float).reshape(-1, 9)
 
 
 class Room:

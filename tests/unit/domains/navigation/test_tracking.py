@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.rooms import Room, pole, wall
 
-from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, SPREAD_M, moving
+from twinpilot.domains.navigation.perception.movers import ERRATIC, MOVERS, MOVES, SPREAD_M, moving
 
 BODIES = ["rover", "racecar", "uav"]
 PERIOD_S = 0.05
@@ -120,3 +120,18 @@ def test_what_stands_still_never_turns_into_a_mover(body, seed, turn):
     assert not any(
         len(each[MOVERS]) for _, each in watch(body, lambda _: things, 3, speed, turn, seed)
     )
+
+
+def test_one_who_has_stopped_is_a_bystander_from_then_on():
+    (mover,) = last(watch("rover", lambda time: walker(3.0, 2.0, 0.0, -1.0)(min(time, 1)), 5, 0.0))
+    assert mover[[0, 1, MOVES]] == pytest.approx((3, 1, 0), abs=0.05)
+
+
+@pytest.mark.parametrize(("turn", "erratic"), [(0.0, 0.0), (0.3, 0.0), (2.0, 1.0)])
+def test_what_swerves_as_a_robot_can_is_erratic(turn, erratic):
+    def things(time):
+        way = 1.5 * np.exp(1j * turn * np.arange(0, time, 0.01)).sum() * 0.01
+        return [pole(2 + way.real, 1 + way.imag, 0.25)]
+
+    (mover,) = last(watch("rover", things, 2, 0.0))
+    assert mover[ERRATIC] == erratic

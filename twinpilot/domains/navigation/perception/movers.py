@@ -7,8 +7,8 @@ perception as the reading `tracks`, whose rows are x, y, vx, vy, radius and age.
 `ERRATIC` runs from 0, for one that keeps its velocity as people mostly do, to 1, for one that has
 lately swerved as hard as a robot can.
 
-A row whose `MOVES` is 0 is a bystander: something of a person's size that has not been seen to
-move, but stands near something that has. It stays an obstacle like any other, and gets a berth too.
+A row whose `MOVES` is 0 is a bystander: something that has stopped, or that is of a person's size
+and stands near a mover. It stays an obstacle like any other, and gets a berth too.
 """
 
 from __future__ import annotations

@@ -326,6 +326,8 @@ def _moves(tracks: FloatArray, row: int) -> bool:
 
 @compiled
 def _stands_by(tracks: FloatArray, row: int) -> bool:
+    if tracks[row, RADIUS] and tracks[row, MOVES_UNTIL] > -math.inf:
+        return True
     if not BYSTANDER_M[0] < tracks[row, RADIUS] < BYSTANDER_M[1]:
         return False
     for other in range(len(tracks)):

@@ -45,6 +45,8 @@ HORIZON_S, STEP_S = 2.0, 0.15
 FADING_S = 1.0  # harm that is this much later counts for 1/e, as there is time to do better
 TURN_GAIN_PER_S = 3.0
 GRAZE_M, CONTACT_M = 0.05, 2.0  # from so near, each metre more weighs like so much depth
+# What swerves may be steering too, and both would dodge the same way. The berth from it grows with
+# the body's own speed, by this much time, so that the two pass slowly.
 HEADWAY_S = 0.5
 CELL_M, CELLS = 0.1, 128
 
@@ -68,8 +70,7 @@ class Crowd(NamedTuple):
     """Holds the movers that could come near the body, and what limits its way out.
 
     `blocked` marks the cells, in a square round `middle_x` and `middle_y`, that are too near to
-    something that stands still for the body's middle to be there. Unless they are `solid`, an
-    escape minds only the cell where it could stop, and so may leap a wall that is near.
+    something that stands still for the body's middle to be there.
     """
 
     movers: FloatArray
@@ -77,7 +78,6 @@ class Crowd(NamedTuple):
     middle_x: float
     middle_y: float
     views: FloatArray
-    solid: bool
 
 
 @inlined
@@ -92,13 +92,13 @@ def reach_m(mover: FloatArray, berth: Berth, after_s: float) -> float:
 def _within_reach(body: Body, motion: Motion, movers: FloatArray) -> FloatArray:
     """Return the movers whose discs the body could meet before the horizon."""
     near, count = np.empty_like(movers), 0
-    now_mps = math.hypot(motion.forward, motion.left)
+    top_mps = max(body.max_speed_mps, body.max_reverse_mps, math.hypot(motion.forward, motion.left))
     for mover in movers:
         meets = False
         for step in range(1, 9):
             after_s = step * HORIZON_S / 8
             x, y = mover[X] + mover[VX] * after_s, mover[Y] + mover[VY] * after_s
-            way_m = max(body.max_speed_mps, body.max_reverse_mps, now_mps) * after_s
+            way_m = top_mps * (after_s + HEADWAY_S * mover[ERRATIC])
             stride_m = (abs(mover[VX]) + abs(mover[VY])) * HORIZON_S / 8
             apart_m = way_m + stride_m + extent_m(body) + reach_m(mover, WIDE, after_s)
             meets |= (x - motion.x) ** 2 + (y - motion.y) ** 2 < apart_m**2
@@ -146,13 +146,7 @@ def crowd_round(
     if len(near):
         wide_m = body.half_width_m + body.radius_m + rules.margin_m
         blocked = _blocked(wide_m, motion.x, motion.y, points)
-    return Crowd(near, blocked, motion.x, motion.y, views, False)
-
-
-@inlined
-def with_solid_walls(crowd: Crowd) -> Crowd:
-    """Return the gate's crowd. Policies and predictors were trained on the other kind."""
-    return Crowd(crowd.movers, crowd.blocked, crowd.middle_x, crowd.middle_y, crowd.views, True)
+    return Crowd(near, blocked, motion.x, motion.y, views)
 
 
 @inlined
@@ -179,7 +173,7 @@ def _way_is_blocked(
 ) -> bool:
     """Look at x and y, where a straight way ends, and back from there one width at a time."""
     blocked, width_m = _is_blocked(crowd, x, y), 2 * (body.half_width_m + body.radius_m)
-    for _ in range(1, round(way_m / width_m) if crowd.solid else 0):
+    for _ in range(1, round(way_m / width_m)):
         x, y = x - width_m * direction[0], y - width_m * direction[1]
         blocked = blocked or _is_blocked(crowd, x, y)
     return blocked
@@ -250,7 +244,7 @@ def harm_of_escape(
     """Hold a speed and a heading from `time_s` to the horizon, and return the harm and the end.
 
     Harm is in m² s, and the rollout is given up once that is `enough`. One that turns into a
-    solid wall too fast to stop short of it goes on braking, or it would come out on the far side.
+    wall too fast to stop short of it goes on braking, or it would come out on the far side.
     """
     harm, weight_s = 0.0, STEP_S * math.exp(-time_s / FADING_S)
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
@@ -259,7 +253,7 @@ def harm_of_escape(
         free = not _is_blocked(
             crowd, motion.x + body.centre_m * cos, motion.y + body.centre_m * sin
         )
-        was_free, struck = free, struck or (crowd.solid and was_free and not free)
+        was_free, struck = free, struck or (was_free and not free)
         drive, before = _steered(body, motion, escape[0], escape[1]), (motion.x, motion.y, time_s)
         if struck or _must_brake(body, rules, crowd, motion, drive, cos, sin):
             drive = 0.0, 0.0, 0.0, drive[3]

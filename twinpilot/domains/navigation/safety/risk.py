@@ -33,7 +33,6 @@ from twinpilot.domains.navigation.safety.escapes import (
     crowd_round,
     intrusion_m2,
     least_harm,
-    with_solid_walls,
 )
 from twinpilot.domains.navigation.safety.heights import harm_from_height, is_low
 from twinpilot.runtime.types import FloatArray
@@ -195,7 +194,7 @@ def risk_below(
 @inlined
 def crowd_in(rules: Rules, scene: Scene, start: Start) -> Crowd:
     body, sensed = start.bodies[0], (scene.views, scene.points, scene.movers)
-    return with_solid_walls(crowd_round(body, rules, start.motion, *sensed))
+    return crowd_round(body, rules, start.motion, *sensed)
 
 
 @compiled
