@@ -6,7 +6,7 @@ records=$(mktemp -d)
 trap 'rm -r "$records"' EXIT
 
 record() { # FOLDER SCENARIO EPISODES SEED [KEY=VALUE...]
-    local settings=("${@:5}" planner.proposer=none)
+    local settings=("${@:5}" planner.proposer=none gate.predictor=null)
     twinpilot run "$2" --episodes "$3" --seed "$4" --record "$records/$1" "${settings[@]/#/--set=}"
 }
 
@@ -18,11 +18,12 @@ twinpilot train predictor "$records"/highway/* --base none --rollouts 2 \
     --force --out "$shipped/highway.predictor.onnx"
 
 for body in racecar rover uav; do
-    record "navigation/crowd-$body" $body 110 510000 sim.world=crowd
-    record "navigation/forest-$body" $body 15 520000 sim.time_limit=20
-    record "walls/hostile-$body" $body 12 530000 policy=hostile sim.time_limit=5
+    record "navigation/plaza-$body" $body 30 510000 sim.world=plaza
+    record "navigation/straight-$body" $body 40 520000 sim.world=plaza policy=straight sim.time_limit=20
+    record "navigation/crowd-$body" $body 10 530000 sim.world=crowd
+    # Behind the gate nothing that stands still is ever hit.
+    record "navigation/forest-$body" $body 10 540000 policy=straight gate.enabled=false
+    record "navigation/clear-$body" $body 5 550000 sim.time_limit=20
 done
-# Behind the gate nothing that stands still is ever hit, so that is learned from rollouts.
-twinpilot train predictor "$records"/walls/* --base none --rollouts 1 --out "$records/walls.onnx"
-twinpilot train predictor "$records"/navigation/* --base "$records/walls.onnx" --rollouts 0 \
+twinpilot train predictor "$records"/navigation/* --base none --rollouts 0 \
     --force --out "$shipped/navigation.predictor.onnx"

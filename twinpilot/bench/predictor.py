@@ -30,7 +30,6 @@ from twinpilot.training.predictor.scores import Bin
 
 ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"
-# The default 200 episodes give over 200 collisions in each domain.
 # For each domain: a label, the scenario, its settings, and how many times `--episodes` it gets.
 CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
     "highway": [
@@ -40,8 +39,7 @@ CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
         ("density 2, random", "highway", {DENSITY: 2, "policy": "random"}, 1),
     ],
     "navigation": [
-        (f"{body}, crowd", body, {"sim.world": "crowd"}, times)
-        for body, times in (("rover", 1), ("racecar", 3), ("uav", 1))
+        (f"{body}, plaza", body, {"sim.world": "plaza"}, 1) for body in ("rover", "racecar", "uav")
     ],
 }
 
@@ -139,7 +137,7 @@ def plot_reliability(curves: Mapping[str, Sequence[Bin]], file: Path) -> None:
         figure.savefig(scratch, format="png", dpi=90, bbox_inches="tight")
 
 
-BODIES, WORLDS = ("rover", "racecar", "uav"), ("crowd", "forest")
+BODIES, WORLDS = ("rover", "racecar", "uav"), ("plaza", "forest")
 AS_IN_THE_BODIES_SUITES = {"sim.time_limit": 60, "domain.places": {}}
 
 

@@ -141,7 +141,7 @@ def test_a_passer_by_is_not_mapped_as_a_wall():
 def test_a_route_is_rehearsed_against_where_people_will_be():
     def rank(way):
         return lambda time: [
-            pole(3.7 + way * 2 * (time - 1.2), y / 2, 0.26) for y in range(-10, 11)
+            pole(3.7 + way * 3 * (time - 1.2), y / 2, 0.26) for y in range(-10, 11)
         ]
 
     assert planned_among(rank(1), "straight", 1.2).safe
