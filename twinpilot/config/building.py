@@ -21,7 +21,7 @@ from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError, suggest
-from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.gate import Gate, safest
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.settings import PilotSettings
@@ -191,6 +191,9 @@ def warm_up(domain: Domain) -> None:
     envelope.setpoint(situation, action)
     for each in (action, *envelope.alternatives(situation, action)):
         envelope.risk(situation, each, timing)
+    safest(envelope, situation, action, timing)
+    if domain.hindrance is not None:
+        domain.hindrance(situation, action, timing)
     if domain.goals is not None:
         aimed = situation._replace(goal=example_goal(domain))
         domain.goals.manoeuvre(aimed, domain.goals.aim(aimed, ()), timing)

@@ -39,3 +39,4 @@ planner:
 gate:
   actuation_delay: 0.08
   command_timeout: 0.15
+  predictor: shipped

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
 from twinpilot.domains.navigation.model.body import (
+    DIFFERENTIAL,
     MULTIROTOR,
     VERTICAL_MARGIN_M,
     Body,
@@ -223,9 +224,17 @@ class NavigationGoals:
         if late:  # its speed would show too late that the policy has sped it up
             speed_mps = max(speed_mps, math.hypot(*drive_of(situation.setpoint)[:2]))
         on_course = self._flies or abs(math.atan2(left_m, ahead_m)) < FACING
+        if self._body.kind == DIFFERENTIAL and self._would_circle(ahead_m, left_m, speed_mps):
+            return toward(self._body, aimed, min(most_mps, speed_mps))
         if not (on_course and speed_mps > most_mps):
             return None
         return self._leading(aimed, most_mps) if late else toward(self._body, aimed, most_mps)
+
+    def _would_circle(self, ahead_m: float, left_m: float, speed_mps: float) -> bool:
+        """Say whether the tightest turn at that speed goes round the goal without reaching it."""
+        radius_m = speed_mps / self._body.max_turn
+        inside_m = radius_m - math.hypot(ahead_m, abs(left_m) - radius_m)
+        return inside_m > self._settings.goal_tolerance / 2
 
     def _leading(self, aimed: Situation, speed_mps: float) -> Action:
         """Steer a body that trails its commands.

@@ -42,10 +42,11 @@ from twinpilot.domains.navigation.perception.memory import (
     POINTS,
     VIEWS,
     blank_views,
+    note_movers,
     remember,
 )
 from twinpilot.domains.navigation.perception.movers import MOVERS
-from twinpilot.domains.navigation.perception.tracking import MOST_TRACKS, TRACK_SIZE, movers_among
+from twinpilot.domains.navigation.perception.tracking import MOST_TRACKED, TRACK_SIZE, movers_among
 from twinpilot.domains.navigation.perception.views import BINS
 from twinpilot.domains.navigation.safety.risk import Scene, Start, safest_drive
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
@@ -119,7 +120,7 @@ EPISODE = np.dtype(
     + [(name, np.int64) for name in ("led", "recorded", "reached", "crowd")]
     + [("drawn", np.int64, (len(crowds.CHOICES),)), ("changes_per_s", np.float64)]
     + [("people", np.float64, (crowds.MOST_PEOPLE, crowds.PERSON_SIZE))]
-    + [("tracks", np.float64, (MOST_TRACKS, TRACK_SIZE))]
+    + [("tracks", np.float64, (MOST_TRACKED, TRACK_SIZE))]
     + [(name, np.float64) for name in ("delay_s", "noise_m", "agility", "fov", "level_m")]
     + [(name, np.float64, (4,)) for name in ("pose", "velocity", "setpoint", "wanted")]
     + [("motion", np.float64, (8,)), ("aim", np.float64, (2,))]
@@ -163,6 +164,7 @@ def sense(
     geometry, stamp_s = np.array([first, step, NEAREST_M, rules.reach_m]), episode.steps * STEP_S
     memory = views, episode.tracks, points[: episode.points]
     now = remember(body, rules, *memory, episode.pose, scan, scan, geometry, stamp_s)
+    note_movers(views[0], movers_among(episode.tracks, math.inf))
     episode.points = len(now)
     points[: len(now)] = now
 
@@ -184,7 +186,7 @@ def gated(
     schedules[0, 0, 4], schedules[0, 1, 4] = delay_s, delay_s + HOLD_S
     vertical, limiting = np.full(2, math.inf), (episode.velocity[0], episode.setpoint[3])
     scene = Scene(
-        views, points, movers_among(episode.tracks), vertical, vertical, site, site, False
+        views, points, movers_among(episode.tracks, math.inf), vertical, vertical, site, site, False
     )
     start = Start((body, body), schedules, motion, *limiting)
     return limited(body, safest_drive(rules, scene, start, motion, wanted)[0], *limiting)
@@ -390,7 +392,7 @@ def fill_all(
         aim = (ahead_m, left_m, episode.level_m - z if body.kind == MULTIROTOR else 0.0)
         sent, near = episode.setpoint, points[i, : episode.points]
         setpoint = (sent[0], sent[1], sent[2], sent[3])
-        sensed, state = (views[i], near, movers_among(episode.tracks)), episode.pose
+        sensed, state = (views[i], near, movers_among(episode.tracks, math.inf)), episode.pose
         fill_crowd(body, rules, sensed, unsurveyed, aim, state, episode.velocity, setpoint, out[i])
 
 
@@ -494,7 +496,7 @@ class NavigationTrainingWorld:
             VERTICAL: np.array([math.inf if self._flies else math.nan] * 2),
             VIEWS: self._views[index],
             POINTS: self._points[index, : episode["points"]],
-            MOVERS: movers_among(episode["tracks"]),
+            MOVERS: movers_among(episode["tracks"], math.inf),
         }
         setpoint = action_of(self._body, tuple(episode["setpoint"].tolist()))
         return Situation(readings, setpoint, self._point(episode, episode["aim"]))

@@ -122,7 +122,7 @@ class Learner:
         return play(world, self.act)
 
     def state(self) -> dict[str, Any]:
-        """Return all that has been learned, but for the guide's cases, which can be found again."""
+        """Return what the networks have learned. Cases, lessons and tallies can be found again."""
         discriminator = self._mixture and self._mixture.discriminator.state_dict()
         return {"ppo": self.ppo.state(), "discriminator": discriminator}
 

@@ -136,6 +136,7 @@ def test_a_passer_by_is_not_mapped_as_a_wall():
 
     assert widest_m(planned_among(crossing)) < 0.1
     assert widest_m(planned_among(lambda _: crossing(1.2))) > 0.4
+    assert widest_m(planned_among(lambda time: crossing(min(time, 1.2)), seconds=9)) > 0.4
 
 
 def test_a_route_is_rehearsed_against_where_people_will_be():

@@ -129,7 +129,7 @@ def test_what_stands_still_never_turns_into_a_mover(body, seed, turn):
     )
 
 
-def test_one_who_has_stopped_is_a_bystander_from_then_on():
+def test_one_who_has_stopped_is_a_bystander_for_a_while():
     (mover,) = last(watch("rover", lambda time: walker(3.0, 2.0, 0.0, -1.0)(min(time, 1)), 5, 0.0))
     assert mover[[0, 1, MOVES]] == pytest.approx((3, 1, 0), abs=0.05)
 
@@ -142,3 +142,28 @@ def test_what_swerves_as_a_robot_can_is_erratic(turn, erratic):
 
     (mover,) = last(watch("rover", things, 2, 0.0))
     assert mover[ERRATIC] == erratic
+
+
+def test_one_who_has_just_stopped_is_remembered_in_the_blind_spot():
+    def things(time):
+        return walker(2.0, 1.6, 0.0, -1.0)(min(time, 1))
+
+    points = list(watch("rover", things, 6.5, 0.6))[-1][1]["points"]
+    assert np.hypot(*(points[:, :2] - (2, 0.6)).T) == pytest.approx(0.25, abs=0.06)
+    assert len(points) > 3
+
+
+def test_a_given_track_that_passes_a_remembered_post_does_not_wipe_it_out():
+    room = Room(things=[pole(0.5, 0.6, 0.1)])
+    for x in np.arange(0, 1.6, 0.05):
+        room.at(x, speed=1.0)
+    remembered = len(room.situation.readings["points"])
+    room.at(1.55, tracks=[(0.5, 0.6, 1.0, 0.0, 0.5)]).at(1.55)
+    assert len(room.situation.readings["points"]) == remembered > 3
+
+
+def test_a_correction_of_the_pose_turns_no_post_into_a_mover():
+    room = Room(things=[pole(2, 1), pole(3, -1), pole(1, -2)])
+    for tick in range(40):
+        readings = room.readings(pose=(0.0, 0.15 * (tick > 20), 0.0, 0.0))
+        assert not len(room.memory.recall(readings, tick * PERIOD_S)[MOVERS])

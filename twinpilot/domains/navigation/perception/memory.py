@@ -17,8 +17,19 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import Site, bearing_of, limit_points, rotated
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
-from twinpilot.domains.navigation.perception.movers import MOVERS, NO_MOVERS, with_given
-from twinpilot.domains.navigation.perception.tracking import movers_among, no_tracks, update_tracks
+from twinpilot.domains.navigation.perception.movers import (
+    MOVERS,
+    MOVES,
+    NO_MOVERS,
+    UNDER_WAY_MPS,
+    with_given,
+)
+from twinpilot.domains.navigation.perception.tracking import (
+    allow_for_correction,
+    movers_among,
+    no_tracks,
+    update_tracks,
+)
 from twinpilot.domains.navigation.perception.views import (
     CLEAR,
     MOVING,
@@ -40,7 +51,7 @@ from twinpilot.domains.navigation.perception.views import (
     is_trusted,
     returns,
 )
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS, VELOCITY
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -53,7 +64,7 @@ FAR, FAR_APART_M = 6, 1.2
 BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
 MOST_BLIND_POINTS = 600
 ON_THE_GROUND_M = 0.1
-NO_TRACKS = np.empty((0, 6))
+NOTHING_GIVEN = np.empty((0, 6))
 
 
 def blank_views() -> FloatArray:
@@ -130,11 +141,12 @@ def _keep_hidden(
     return count
 
 
-@inlined
-def _note_movers(view: FloatArray, points: FloatArray) -> None:
-    for row in range(len(points)):
-        range_m2 = (points[row, 0] - view[X]) ** 2 + (points[row, 1] - view[Y]) ** 2
-        if points[row, MOVING] and range_m2 < WARY_WITHIN_M**2:
+@compiled
+def note_movers(view: FloatArray, movers: FloatArray) -> None:
+    """Make a view wary of older ones for a while, if anything moves nearby."""
+    for each in movers:
+        range_m = math.hypot(each[0] - view[X], each[1] - view[Y])
+        if each[MOVES] and range_m < WARY_WITHIN_M:
             view[WARY_UNTIL] = view[STAMP] + WARY_FOR_S
 
 
@@ -164,7 +176,6 @@ def remember(
     if rules.obstacle_speed_mps > 0:
         in_sight, speed_mps = points[: len(seen)], rules.obstacle_speed_mps
         update_tracks(tracks, views, in_sight, stamp_s - last_s, beam_step, speed_mps)
-        _note_movers(now, in_sight)
     hidden = _keep_hidden(rules, now, earlier, last_s, points[len(seen) :])
     if stamp_s - views[1, STAMP] >= RECENT_EVERY_S:
         _push(views, 1, RECENT)
@@ -198,12 +209,18 @@ class ScanMemory:
         self._cleaner = ScanCleaner(body, rules, scan)
         self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
         self._pad: Readings = {}
-        self.movers = NO_MOVERS
+        self.movers, self._given, self._motion = NO_MOVERS, NOTHING_GIVEN, np.zeros(8)
 
     def forget(self) -> None:
         self._cleaner.forget()
         self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
-        self._pad, self.movers = {}, NO_MOVERS
+        self._pad, self.movers, self._given = {}, NO_MOVERS, NOTHING_GIVEN
+
+    def passers_by(self, longest_still_s: float) -> FloatArray:
+        """Return the movers, without the bystanders that have stood for that long."""
+        found, tracks = movers_among(self._tracks, longest_still_s), self._given
+        under_way = tracks[np.hypot(tracks[:, 2], tracks[:, 3]) > UNDER_WAY_MPS]
+        return with_given(found, under_way, 0.0, self._views[0], self._points[:0])
 
     def for_rollout(self) -> ScanMemory:
         """Return a copy that tracks nothing by itself, for scans that are cast against a map.
@@ -227,11 +244,20 @@ class ScanMemory:
     def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
         """Take in a scan that is clean already, as a simulated one is."""
         pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
+        motion, since_s = (
+            np.concatenate([pose, readings[VELOCITY]]),
+            stamp_s - self._views[0, STAMP],
+        )
+        allow_for_correction(self._body, self._tracks, self._motion, motion, since_s)
+        self._motion = motion
         points = self._points = remember(
             self._body, self._rules, self._views, self._tracks, self._points, pose, *scan, stamp_s
         )
-        given, unknown_mps = readings.get(TRACKS, NO_TRACKS), self._rules.obstacle_speed_mps
-        self.movers = with_given(movers_among(self._tracks), given, unknown_mps, points)
+        given, unknown_mps = readings.get(TRACKS, NOTHING_GIVEN), self._rules.obstacle_speed_mps
+        found, view = movers_among(self._tracks, math.inf), self._views[0]
+        self.movers = with_given(found, given, unknown_mps, view, points)
+        note_movers(view, self.movers)
+        self._given = given
         if self._site.has_limits:
             edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
             points = np.concatenate([points, edges])

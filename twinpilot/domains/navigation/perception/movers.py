@@ -27,7 +27,7 @@ from twinpilot.domains.navigation.given_tracks import (
 )
 from twinpilot.domains.navigation.model.body import Body, Motion, gap_m
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.domains.navigation.perception.views import MOVING
+from twinpilot.domains.navigation.perception.views import MOVING, SEEN, STAMP
 from twinpilot.runtime.types import FloatArray
 
 MOVERS = "movers"
@@ -36,6 +36,7 @@ MOVER_SIZE = 9
 NO_MOVERS = np.empty((0, MOVER_SIZE))
 
 GIVEN_SPREAD_M, GIVEN_SPREAD_MPS = 0.03, 0.15
+UNDER_WAY_MPS = 0.2  # the returns of anything slower are remembered, like those of a post
 ON_IT_M = 0.1  # a return this near a mover's disc is taken to be from it
 
 
@@ -63,12 +64,12 @@ def is_within(movers: FloatArray, x: float, y: float, beyond_m: float) -> bool:
 
 @compiled
 def with_given(
-    found: FloatArray, tracks: FloatArray, unknown_mps: float, points: FloatArray
+    found: FloatArray, tracks: FloatArray, unknown_mps: float, view: FloatArray, points: FloatArray
 ) -> FloatArray:
     """Return the movers of the given `tracks`, and those `found` that are not among them.
 
-    A track with no place, or older than `OLDEST_S`, is left out. Only one with a velocity replaces
-    a mover that the tracker found. The `points` on the given ones are marked as moving.
+    A track with no place, or older than `OLDEST_S`, is left out. One that is under way replaces a
+    mover that the tracker found, and the `points` that the `view` has on it are marked as moving.
     """
     movers, count = np.empty((len(tracks) + len(found), MOVER_SIZE)), 0
     for track in tracks:
@@ -76,12 +77,13 @@ def with_given(
             _from_track(track, unknown_mps, movers[count])
             count += 1
     given = movers[:count]
+    given = given[given[:, VX] ** 2 + given[:, VY] ** 2 > UNDER_WAY_MPS**2]
     for row in range(len(points)):
-        if is_within(given, points[row, 0], points[row, 1], ON_IT_M):
+        in_sight = points[row, SEEN] == view[STAMP]
+        if in_sight and is_within(given, points[row, 0], points[row, 1], ON_IT_M):
             points[row, MOVING] = 1.0
-    with_velocity = given[given[:, VX] ** 2 + given[:, VY] ** 2 > 0]
     for mover in found:
-        if not is_within(with_velocity, mover[X], mover[Y], 0.0):
+        if not is_within(given, mover[X], mover[Y], 0.0):
             movers[count] = mover
             count += 1
     return movers[:count]

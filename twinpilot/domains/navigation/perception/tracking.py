@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.model.body import Body
+from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.perception import views as view_of
 from twinpilot.domains.navigation.perception.movers import (
     ERRATIC,
@@ -22,6 +24,7 @@ from twinpilot.domains.navigation.perception.movers import (
     RADIUS,
     SPREAD_M,
     SPREAD_MPS,
+    UNDER_WAY_MPS,
     VX,
     VY,
     X,
@@ -42,13 +45,14 @@ from twinpilot.runtime.types import FloatArray
 # usual one.
 PP, PV, VV, SEEN, SCANS, SIGNS, MOVES_UNTIL = range(5, 12)
 MARK_X, MARK_Y, ORIGIN_X, ORIGIN_Y, MARKED, MARK_RETURNS = range(12, 18)
-USUAL_VX, USUAL_VY, SWERVE = range(18, 21)
-TRACK_SIZE, MOST_TRACKS = 21, 96
+USUAL_VX, USUAL_VY, SWERVE, STILL_SINCE = range(18, 22)
+TRACK_SIZE, MOST_TRACKED = 22, 96
 
 AGILITY_M2PS3 = 0.2  # the spectral density of a mover's acceleration
-FASTEST_MPS, UNKNOWN_SPEEDS = 6.0, 1.5  # a new track's velocity spreads over so many obstacle_speed
+FASTEST_TRACKED_MPS = 6.0
+UNKNOWN_SPEEDS = 1.5  # a new track's velocity spreads over so many obstacle_speed
 FIT_M, PIECE_FIT_M = 0.025, 0.15  # the error of a disc's middle, at best and on a wide surface
-SMALLEST_M, PERSON_M, LARGEST_M, RESIZING_S = 0.08, 0.22, 0.6, 0.25
+SMALLEST_M, HALF_HIDDEN_M, WIDEST_RADIUS_M, RESIZING_S = 0.08, 0.22, 0.6, 0.25
 LEAP_M = 0.05
 JUMP_M = 0.3  # how far a segment may lie from a track that is known exactly
 
@@ -61,11 +65,13 @@ BELIEVED_S, MARK_KEPT_S = 3.0, 2.0
 USUAL_S, SWERVE_KEPT_S, CALM_MPS, WILD_M, STEADY_MPS = 0.6, 4.0, 0.45, 0.06, 0.28
 COASTS_S, STILL_KEPT_S, GONE_S = 2.0, 0.45, 0.12
 BYSTANDER_M, COMPANY_M = (0.12, 0.45), 5.0  # its radius, and how far it is from a mover
+STOPPED_S = 10.0  # for which one that has stopped is a bystander even so
+CORRECTED_M, CORRECTED_TURN = 0.08, 0.04
 SETTLED_MPS = 0.4  # with more spread than this, a bystander's velocity is only noise
 
 
 def no_tracks() -> FloatArray:
-    return np.zeros((MOST_TRACKS, TRACK_SIZE))
+    return np.zeros((MOST_TRACKED, TRACK_SIZE))
 
 
 @inlined
@@ -113,7 +119,7 @@ def _error_m(segment: Segment, radius_m: float) -> float:
 
 @inlined
 def _resize(track: FloatArray, segment: Segment, stamp_s: float) -> None:
-    radius_m = min(max(segment.width_m / 2, SMALLEST_M), LARGEST_M)
+    radius_m = min(max(segment.width_m / 2, SMALLEST_M), WIDEST_RADIUS_M)
     share = max(min((stamp_s - track[SEEN]) / RESIZING_S, 0.5), 1 / (track[SCANS] + 1))
     shrinks_unseen = segment.occluded and radius_m < track[RADIUS]
     track[RADIUS] += 0.0 if shrinks_unseen else share * (radius_m - track[RADIUS])
@@ -141,7 +147,7 @@ def _correct(track: FloatArray, segment: Segment, points: FloatArray, stamp_s: f
     gain, velocity_gain = track[PP] / variance, track[PV] / variance
     track[X], track[Y] = track[X] + gain * off_x, track[Y] + gain * off_y
     vx, vy = track[VX] + velocity_gain * off_x, track[VY] + velocity_gain * off_y
-    share = FASTEST_MPS / max(math.sqrt(vx * vx + vy * vy), FASTEST_MPS)
+    share = FASTEST_TRACKED_MPS / max(math.sqrt(vx * vx + vy * vy), FASTEST_TRACKED_MPS)
     track[VX], track[VY] = share * vx, share * vy
     track[VV] -= velocity_gain * track[PV]
     track[PP], track[PV] = (1 - gain) * track[PP], (1 - gain) * track[PV]
@@ -155,11 +161,12 @@ def _begin(
     track: FloatArray, segment: Segment, points: FloatArray, speed_mps: float, stamp_s: float
 ) -> None:
     track[:] = 0.0
-    least_m = PERSON_M if segment.occluded else SMALLEST_M
-    track[RADIUS] = min(max(segment.width_m / 2, least_m), LARGEST_M)
+    least_m = HALF_HIDDEN_M if segment.occluded else SMALLEST_M
+    track[RADIUS] = min(max(segment.width_m / 2, least_m), WIDEST_RADIUS_M)
     track[X], track[Y] = fitted_middle(segment, points, track[RADIUS])
     track[PP], track[VV] = _error_m(segment, track[RADIUS]) ** 2, (UNKNOWN_SPEEDS * speed_mps) ** 2
     track[SEEN], track[SCANS], track[MOVES_UNTIL] = stamp_s, 1.0, -math.inf
+    track[STILL_SINCE] = stamp_s
     _mark(track, segment, points, stamp_s)
 
 
@@ -214,7 +221,7 @@ def _judge(
     shows = _goes_on(track, segment) and _has_moved(track, segment, views, points, beam_step)
     track[SIGNS] = track[SIGNS] + 1 if shows else 0.0
     if track[SIGNS] >= FEWEST_SIGNS + segment.spacing_m // SIGN_EVERY_M:
-        track[MOVES_UNTIL] = stamp_s + BELIEVED_S
+        track[MOVES_UNTIL], track[STILL_SINCE] = stamp_s + BELIEVED_S, stamp_s
         _mark(track, segment, points, stamp_s)
     elif stamp_s - track[MARKED] > MARK_KEPT_S:  # or drift would add up to motion
         _mark(track, segment, points, stamp_s)
@@ -235,7 +242,7 @@ def _assign(tracks: FloatArray, segments: list[Segment], stamp_s: float) -> NDAr
         track = tracks[row]
         if track[RADIUS] == 0:
             continue
-        stray_m = min(3 * math.sqrt(track[PP]), FASTEST_MPS * (stamp_s - track[SEEN]), 1.0)
+        stray_m = min(3 * math.sqrt(track[PP]), FASTEST_TRACKED_MPS * (stamp_s - track[SEEN]), 1.0)
         for index, segment in enumerate(segments):
             x, y = rough_middle(segment, track[RADIUS])
             apart_m2 = (x - track[X]) ** 2 + (y - track[Y]) ** 2
@@ -282,6 +289,12 @@ def _is_lost(track: FloatArray, view: FloatArray, beam_step: float) -> bool:
     return unseen_s > GONE_S and _sees_through(view, track[X], track[Y], beam_step)
 
 
+@inlined
+def _is_under_way(track: FloatArray) -> bool:
+    fast = track[VX] ** 2 + track[VY] ** 2 > UNDER_WAY_MPS**2
+    return bool(fast and track[MOVES_UNTIL] > track[SEEN])
+
+
 @compiled
 def update_tracks(
     tracks: FloatArray,
@@ -307,7 +320,7 @@ def update_tracks(
         owner = owners[index] if owners[index] >= 0 else _covering(tracks, segment, stamp_s)
         if owner >= 0:
             for row in range(segment.first, segment.end):
-                points[row % len(points), MOVING] = tracks[owner, MOVES_UNTIL] > stamp_s
+                points[row % len(points), MOVING] = _is_under_way(tracks[owner])
         else:
             free = _room_for(tracks, segment, now)
             if free >= 0:
@@ -319,6 +332,31 @@ def update_tracks(
             tracks[row, SIGNS], tracks[row, MARKED] = 0.0, -math.inf
 
 
+@compiled
+def allow_for_correction(
+    body: Body, tracks: FloatArray, before: FloatArray, now: FloatArray, since_s: float
+) -> None:
+    """Drop the tracks that stand if a localiser has corrected the pose, which shifts them all.
+
+    `before` and `now` are each a pose followed by its velocity.
+    """
+    forward, left, yaw_rate = (
+        (before[4] + now[4]) / 2,
+        (before[5] + now[5]) / 2,
+        (before[7] + now[7]) / 2,
+    )
+    heading = before[3] + yaw_rate * since_s / 2
+    x, y = rotated(forward * since_s, left * since_s, math.cos(heading), math.sin(heading))
+    off_m = math.hypot(now[0] - before[0] - x, now[1] - before[1] - y)
+    off = (now[3] - before[3] - yaw_rate * since_s + math.pi) % math.tau - math.pi
+    play_s2 = since_s**2 / 2  # an acceleration that turns round between the two would not show
+    shifted = off_m > CORRECTED_M + body.braking_mps2 * play_s2
+    if shifted or abs(off) > CORRECTED_TURN + body.turn_change_per_s * play_s2:
+        for row in range(len(tracks)):
+            if not _moves(tracks, row):
+                tracks[row, RADIUS] = 0.0
+
+
 @inlined
 def _moves(tracks: FloatArray, row: int) -> bool:
     return bool(tracks[row, RADIUS] > 0 and tracks[row, MOVES_UNTIL] > tracks[row, SEEN])
@@ -326,7 +364,7 @@ def _moves(tracks: FloatArray, row: int) -> bool:
 
 @compiled
 def _stands_by(tracks: FloatArray, row: int) -> bool:
-    if tracks[row, RADIUS] and tracks[row, MOVES_UNTIL] > -math.inf:
+    if tracks[row, RADIUS] and tracks[row, MOVES_UNTIL] + STOPPED_S > tracks[row, SEEN]:
         return True
     if not BYSTANDER_M[0] < tracks[row, RADIUS] < BYSTANDER_M[1]:
         return False
@@ -338,12 +376,13 @@ def _stands_by(tracks: FloatArray, row: int) -> bool:
 
 
 @compiled
-def movers_among(tracks: FloatArray) -> FloatArray:
-    """Return the tracks that move, and the bystanders, as the reading `movers`."""
+def movers_among(tracks: FloatArray, longest_still_s: float) -> FloatArray:
+    """Return the tracks that move, and the bystanders that have not stood for too long."""
     movers, count = np.zeros((len(tracks), MOVER_SIZE)), 0
     for row in range(len(tracks)):
         moves = _moves(tracks, row)
-        if moves or _stands_by(tracks, row):
+        still_s = tracks[row, SEEN] - tracks[row, STILL_SINCE]
+        if moves or (still_s < longest_still_s and _stands_by(tracks, row)):
             mover, count = movers[count], count + 1
             mover[X], mover[Y], mover[RADIUS] = tracks[row, X], tracks[row, Y], tracks[row, RADIUS]
             if moves or tracks[row, VV] < SETTLED_MPS**2:

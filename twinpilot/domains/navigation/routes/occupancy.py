@@ -1,8 +1,8 @@
 """The planner's maps. Each is a square that rolls along with the vehicle, so memory never grows.
 
 An occupied cell also keeps where in it the obstacle was seen, since ten centimetres decide whether
-a gap can be taken. A cell is cleared as soon as a scan sees through that place. Movers and
-bystanders are left off the map, and a mover clears the cells that it is on.
+a gap can be taken. A cell is cleared as soon as a scan sees through that place. The
+`movers` among the readings are left off the map, and clear the cells that they are on.
 """
 
 from __future__ import annotations
@@ -24,7 +24,6 @@ from twinpilot.domains.navigation.perception.movers import (
     NO_MOVERS,
     ON_IT_M,
     is_within,
-    moving,
 )
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -49,7 +48,7 @@ def _clear(
             if cells[row, column] == OCCUPIED:
                 spot = spots[row, column]
                 seen_through = views.clear_beyond_m(view, spot[0], spot[1], 1) > SEEN_THROUGH_M
-                if seen_through or is_within(movers, spot[0], spot[1], 0.0):
+                if seen_through or is_within(movers, spot[0], spot[1], ON_IT_M):
                     cells[row, column] = FREE
     for beam in range(views.BINS):
         cos, sin = math.cos(beam * views.BIN), math.sin(beam * views.BIN)
@@ -103,7 +102,7 @@ class OccupancyMap:
             self.follow(pose)
         views.fill_view(self._rules, pose, scan, geometry, 0.0, self._view)
         movers = readings.get(MOVERS, NO_MOVERS)
-        _clear(self.cells, self._spots, self.corner, self._view, moving(movers))
+        _clear(self.cells, self._spots, self.corner, self._view, movers)
         points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
         _mark(self.cells, self._spots, self.corner, points, movers)
 

@@ -45,6 +45,7 @@ DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
+MAPPED_AFTER_S = 6.0  # a bystander that has stood for so long is mapped
 CROWD_AIM_M = 15.0
 
 
@@ -104,7 +105,11 @@ class RoutePlanner:
         usable = not (state.fault or self._domain.sensors.fault(state.readings))
         if usable and state.stamp_ns > self._stamp_ns:
             self._stamp_ns = state.stamp_ns
-            self._site_map.observe(self._memory.recall(state.readings, state.stamp_ns * 1e-9))
+            readings = self._memory.recall(state.readings, state.stamp_ns * 1e-9)
+            self._site_map.observe(self._for_map(readings))
+
+    def _for_map(self, readings: Readings) -> Readings:
+        return {**readings, MOVERS: self._memory.passers_by(MAPPED_AFTER_S)}
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         if not request.goal:
@@ -144,7 +149,7 @@ class RoutePlanner:
         pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
         levels = self._site_map.keep_levels(usual_m)
         cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
-        self._site_map.catch_up(request.stamp_ns, {**cleaned, MOVERS: self._memory.movers})
+        self._site_map.catch_up(request.stamp_ns, self._for_map(cleaned))
         present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
         ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
         verdict = GoalFate.UNREACHABLE
@@ -198,7 +203,7 @@ class RoutePlanner:
         yield choice.route.steps
         (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
         steps, failed = tried[0]
-        if failed.met_movers:  # they will have gone before a way round them is taken
+        if failed.ends_by_a_mover:  # they will have gone before a way round them is taken
             return
         trouble = steps[min(failed.spent, len(steps) - 1)]
         shunned = DETOUR._replace(x=trouble[0], y=trouble[1])

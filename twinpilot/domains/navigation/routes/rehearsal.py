@@ -34,7 +34,7 @@ from twinpilot.runtime.gate import safest
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.types import Action, FloatArray, Request, Situation, Step
 
-IN_THE_WAY_M = 0.5
+IN_THE_WAY_M = 1.0
 STUCK_S, STUCK_WITHIN_M = 1.0, 0.15
 MAP_NOISE_RISK = 0.005  # the step from the real scan to the map's can give this much
 
@@ -43,14 +43,14 @@ class Outcome(NamedTuple):
     """Says how a rehearsal went.
 
     `safe` means that the body could always stop, and met no mover. `trail` has a row for each
-    tick. It `met_movers` if one came near enough to be in its way.
+    tick. It ends at the first contact with a mover.
     """
 
     safe: bool
     stuck: bool
     spent: int
     trail: FloatArray
-    met_movers: bool
+    ends_by_a_mover: bool
 
 
 class Rehearsal:
@@ -87,7 +87,7 @@ class Rehearsal:
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
         spots = self._spots(obstacles, motion, ticks)
         self._policy.reset(0)
-        trail, safe, stuck, met = [motion[:4]], True, False, False
+        trail, safe, stuck, tracks = [motion[:4]], True, False, as_tracks(movers, 0.0)
         for tick in range(1, ticks + 1):
             turned = motion.yaw - trail[max(len(trail) - len(sent), 0)][3]
             acting = standing(self._body, drive_of(sent[0]), turned)
@@ -105,11 +105,12 @@ class Rehearsal:
             timing = self._timing._replace(in_flight=in_flight)
             action, risk = safest(envelope, situation, self._action(situation, left[0]), timing)
             sent.append(envelope.setpoint(situation, action))
-            safe &= risk <= WALL_RISK + MAP_NOISE_RISK and not touches(
-                self._body, motion, tracks, 0.0
-            )
-            met |= touches(self._body, motion, tracks, IN_THE_WAY_M)
-        return Outcome(safe, stuck, len(steps) - len(left), np.array(trail), met)
+            safe &= risk <= WALL_RISK + MAP_NOISE_RISK
+            if touches(self._body, motion, tracks, 0.0):
+                safe = False
+                break
+        by_a_mover = touches(self._body, motion, tracks, IN_THE_WAY_M)
+        return Outcome(safe, stuck, len(steps) - len(left), np.array(trail), by_a_mover)
 
     def _action(self, situation: Situation, subgoal: Step) -> Action:
         aim = self._goals.aim(situation, subgoal)

@@ -88,7 +88,7 @@ class NavigationCounterfactual:
         sensed = sensed_among(body, rules, self._latest.readings, self._motion, poles, self._tracks)
         scan = sensed[POSE], sensed[SCAN], sensed[SCAN], sensed[GEOMETRY], self._stamp_s
         seen = remember(body, rules, self._views, no_tracks(), np.empty((0, 4)), *scan)
-        movers = with_given(NO_MOVERS, self._tracks, 0.0, seen)
+        movers = with_given(NO_MOVERS, self._tracks, 0.0, self._views[0], seen)
         points = np.concatenate([self._still[:, :4], seen[seen[:, MOVING] > 0]])
         readings = {**sensed, VIEWS: self._views, POINTS: points, MOVERS: movers}
         return self._latest._replace(readings=readings, setpoint=self._setpoint)

@@ -37,7 +37,7 @@ from twinpilot.domains.navigation.safety.escapes import (
 from twinpilot.domains.navigation.safety.heights import harm_from_height, is_low
 from twinpilot.runtime.types import FloatArray
 
-WALL_RISK, WALL_WEIGHT = 0.5, 1000.0
+WALL_RISK, MOVER_WEIGHT = 0.5, 1e-3
 NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still safe
 # Harm from movers is graded, since the tracks cannot tell finer differences. Each grade begins at
 # `GRADE_RATIO` times the harm of the one before.
@@ -110,36 +110,36 @@ def _scheduled(start: Start, case: int, drive: Drive) -> FloatArray:
 
 
 @compiled
-def _harm_to_what_stands(body: Body, rules: Rules, path: FloatArray, points: FloatArray) -> float:
-    """Return the harm from the points that are not on movers, or 0 if none is on one."""
-    stands = points[:, MOVING] == 0
-    return 0.0 if stands.all() else paths.harm_from_obstacles(body, rules, path, points[stands])
+def _harm_along(body: Body, rules: Rules, scene: Scene, path: FloatArray) -> float:
+    """Add up a path's harm from all that is in the scene, and from its limits.
+
+    Where someone is too near to stop for, the least harm in all would be a swerve into the wall.
+    So the harm that the returns of movers add weighs far less than the rest.
+    """
+    rest = scene.vertical, scene.unranged, scene.site.surveyed, scene.landing
+    harm = harm_of(body, rules, path, scene.views, scene.points, *rest)
+    if harm and scene.points[:, MOVING].any():
+        standing = scene.points[scene.points[:, MOVING] == 0]
+        still = harm_of(body, rules, path, scene.views, standing, *rest)
+        harm = still + MOVER_WEIGHT * max(harm - still, 0.0)
+    harm += paths.harm_from_trespass(scene.site, body, path)
+    return harm + paths.harm_from_trespass(scene.zones, body, path)
 
 
 @compiled
 def _risk_of_stopping(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
-    """Rate the path that a drive commits the body to, until it is at rest.
-
-    Where someone is too near to stop for, the least harm in all would be a swerve into the wall.
-    So among movers, harm to what stands still is added again, with far more weight.
-    """
-    body, worst, still = start.bodies[0], 0.0, 0.0
+    """Rate the path that a drive commits the body to, until it is at rest."""
+    body, worst = start.bodies[0], 0.0
     for case in range(len(start.schedules)):
         path = paths.sweep(start.bodies[case], start.motion, _scheduled(start, case, drive))
-        sensed = scene.views, scene.points, scene.vertical, scene.unranged
-        harm = harm_of(body, rules, path, *sensed, scene.site.surveyed, scene.landing)
-        if harm:
-            still = max(still, _harm_to_what_stands(body, rules, path, scene.points))
-        harm += paths.harm_from_trespass(scene.site, body, path)
-        worst = max(worst, harm + paths.harm_from_trespass(scene.zones, body, path))
+        worst = np.maximum(worst, _harm_along(body, rules, scene, path))  # which keeps a NaN
     if body.kind == MULTIROTOR and not scene.landing and is_low(rules, start.motion.z):
         hold_s = start.schedules[0, -1, 4] - start.schedules[0, -2, 4]
         worst += math.hypot(drive[0], drive[1]) * hold_s * body.radius_m
     stops = drive[:3] == (0.0, 0.0, 0.0) and (body.kind == ACKERMANN or drive[3] == 0)
     if worst == 0 or (stops and worst < NOISE_M2):
         return 0.0
-    harm = worst + WALL_WEIGHT * still
-    return WALL_RISK + (1 - WALL_RISK) * harm / (1 + harm)
+    return WALL_RISK + (1 - WALL_RISK) * worst / (1 + worst)
 
 
 @compiled
