@@ -27,7 +27,7 @@ from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.runtime.plans import MAX_PLAN_STEPS
 from twinpilot.runtime.types import FloatArray, Point, Readings, Step
 
-CELLS_PER_STEP = 2
+CELLS_PER_STEP, SET_OFF_CELLS, OPEN_COST = 2, 2, 1.01
 SURROUND_M = 3.0  # beyond everything known, so that there is a way round it
 
 
@@ -71,6 +71,13 @@ def _subgoals(field: Grid, clearance: Grid, passage: Passage, start: Cell) -> Fl
     return subgoals
 
 
+def _is_open(costs: Grid, start: FloatArray, end: FloatArray) -> bool:
+    """Say whether a straight line costs no more than its length, past the first few cells."""
+    along = np.linspace(start, end, math.ceil(math.dist(start, end) / CELL_M) + 1)
+    columns, rows = np.rint(along[SET_OFF_CELLS:] / CELL_M).astype(int).T
+    return len(rows) > 0 and bool(costs[rows, columns].max() < OPEN_COST)
+
+
 class Costmap:
     """Searches a grid that covers the obstacles, vehicle and goal, as far as `bounds` allow.
 
@@ -112,6 +119,9 @@ class Costmap:
         if math.isinf(field[cell]):
             return None
         rows = _subgoals(field, self._clearance, self._passage, cell)
+        if _is_open(costs, rows[0, :2], rows[-1, :2]):  # the grid's way would be a dog-leg
+            rows[:, :2] = np.linspace(rows[0, :2], rows[-1, :2], len(rows))
+            rows[:, 2] = self._passage.farthest_aim_m
         rows[:, :2] += self._corner
         steps = [(x, y, goal[2], reach_m) for x, y, reach_m in rows.round(3).tolist()]
         # The last is never spent: it is the pilot who decides that the goal is reached.

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.body import LEAST_REACH_M, body_from, rules_from
 from twinpilot.domains.navigation.model.geometry import keep_outs, limit_points, site_from
 from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
 from twinpilot.domains.navigation.perception import views
@@ -32,7 +32,7 @@ from twinpilot.runtime.types import FloatArray, Point, Readings
 
 Cells = NDArray[np.int8]
 SIDE_M = 64.0
-MAPPED_REACH_M = 10.0
+MAPPED_REACH_M = LEAST_REACH_M  # as far as the tracker tells who is passing by
 SEEN_THROUGH_M = 0.15
 
 

@@ -173,9 +173,13 @@ class RoutePlanner:
         return best or verdict
 
     @property
+    def _among_movers(self) -> bool:
+        return len(self._memory.movers) > 0
+
+    @property
     def _passage_now(self) -> Passage:
         """Among movers the aim is far off, or it would pull the body back from every swerve."""
-        if not len(self._memory.movers):
+        if not self._among_movers:
             return self._passage
         return self._passage._replace(farthest_aim_m=max(self._passage.farthest_aim_m, CROWD_AIM_M))
 
@@ -210,7 +214,12 @@ class RoutePlanner:
         tolls = [turning_back(self._body, request.readings), shunned]
         if detour := self._route(choice.costmap, (x, y), choice.goal, tolls):
             yield detour.steps
-        for bearing in ESCAPE_BEARINGS:
+        # Among people a rehearsal is often held up for a second, and backing off would not help.
+        for bearing in (
+            ()
+            if self._among_movers and request.trigger is not Trigger.NO_PROGRESS
+            else ESCAPE_BEARINGS
+        ):
             place = x + ESCAPE_M * math.cos(yaw + bearing), y + ESCAPE_M * math.sin(yaw + bearing)
             if choice.costmap.clearance_m(place) > self._passage.needed_m and (
                 onward := self._route(choice.costmap, place, choice.goal, [])
