@@ -261,7 +261,7 @@ def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:
 # A plan is a row of subgoals. Each is x, y, z, and the distance from which it counts as spent.
 
 STEP_SIZE = 4
-OFF_ROUTE_M = 6.0
+OFF_ROUTE_M, FAR_AIM_M = 6.0, 15.0
 PASSED_WITHIN_M = 2.0
 STALLED_MPS, STALLED_TURN = 0.15, 0.4
 
@@ -289,8 +289,12 @@ class NavigationCourse:
         return straight(self._body, situation._replace(goal=step[:3]))
 
     def holds(self, situation: Situation, steps: Sequence[Step]) -> bool:
-        """Say whether the route is near. Obstacles are left to policy, gate and next plan."""
-        return math.dist(steps[0][:2], situation.readings[POSE][:2]) <= OFF_ROUTE_M + steps[0][3]
+        """Say whether the route is near. Obstacles are left to policy, gate and next plan.
+
+        Its end may be aimed at from afar.
+        """
+        reach_m = FAR_AIM_M if len(steps) == 1 else steps[0][3]
+        return math.dist(steps[0][:2], situation.readings[POSE][:2]) <= OFF_ROUTE_M + reach_m
 
     def stalled(self, situation: Situation) -> bool:
         *linear, turn = situation.readings[VELOCITY].tolist()

@@ -139,6 +139,15 @@ def test_a_passer_by_is_not_mapped_as_a_wall():
     assert widest_m(planned_among(lambda time: crossing(min(time, 1.2)), seconds=9)) > 0.4
 
 
+def test_among_people_the_pilot_takes_a_route_whose_end_is_in_plain_sight():
+    plan = planned_among(lambda time: [pole(3.5, 3 + time, 0.3)])
+    room = Room().at()
+    course = room.domain.course
+    left = plan.steps[course.spent(plan.steps, room.situation, 0.0) :]
+    assert len(left) == 1
+    assert course.holds(room.situation, left)
+
+
 def test_a_route_is_rehearsed_against_where_people_will_be():
     def rank(way):
         return lambda time: [

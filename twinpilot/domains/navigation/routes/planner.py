@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.domains.navigation.goals import FAR_AIM_M
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.shortest_paths import Passage, passage_of
 from twinpilot.domains.navigation.perception.movers import MOVERS
@@ -46,7 +47,6 @@ ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
 MAPPED_AFTER_S = 6.0  # a bystander that has stood for so long is mapped
-CROWD_AIM_M = 15.0
 
 
 class _Choice(NamedTuple):
@@ -181,7 +181,7 @@ class RoutePlanner:
         """Among movers the aim is far off, or it would pull the body back from every swerve."""
         if not self._among_movers:
             return self._passage
-        return self._passage._replace(farthest_aim_m=max(self._passage.farthest_aim_m, CROWD_AIM_M))
+        return self._passage._replace(farthest_aim_m=max(self._passage.farthest_aim_m, FAR_AIM_M))
 
     def _may_climb(self, request: Request, level_m: float) -> bool:
         room = room_m(self._body, self._rules, request.readings[VERTICAL][1])
