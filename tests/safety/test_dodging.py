@@ -114,11 +114,11 @@ def harm(risk):
 
 
 @pytest.mark.parametrize(("body", "action"), [("rover", (1, 0)), ("uav", (1, 0, 0, 0))])
-def test_a_movers_returns_are_obstacles_and_beside_them_the_rest_weigh_far_more(body, action):
+def test_a_movers_returns_are_obstacles_that_weigh_far_less_than_the_rest(body, action):
     room = Room(body, [wall(0.55), pole(0, 3)], **OPEN).at(speed=1.0)
     plain = harm(room.risk(*action))
-    assert harm(marked(room, 9, 0, 0).risk(*action)) == pytest.approx(plain)
-    assert harm(marked(room, 0.3, 0, 3).risk(*action)) == pytest.approx(1001 * plain)
+    assert harm(marked(room, 9, 0, 0).risk(*action)) == pytest.approx(plain / 1000)
+    assert harm(marked(room, 0.3, 0, 3).risk(*action)) == pytest.approx(plain)
 
 
 def test_a_stop_is_forgiven_its_graze_among_movers_too():

@@ -115,13 +115,12 @@ def test_the_map_goes_on_growing_after_the_clock_is_set_back(monkeypatch):
     assert len(mapped) == 4
 
 
-def planned_among(things_at, policy="rover.onnx", seconds=1.2):
+def planned_among(things_at, walls=(), seconds=1.2):
     """Show the planner a state every 0.2 s from the origin, and ask for the way to (7, 0)."""
-    settings = {} if policy == "rover.onnx" else {"policy": policy}
-    planner, _ = build_planner(load_scenario("rover", settings), lambda _: None)
+    planner, _ = build_planner(load_scenario("rover"), lambda _: None)
     room = Room()
     for time in np.arange(0, seconds + 0.1, 0.2):
-        room.things, stamp_ns = things_at(time), round(time * 1e9) + 1
+        room.things, stamp_ns = [*walls, *things_at(time)], round(time * 1e9) + 1
         planner.observe(State(0, stamp_ns, room.readings()))
     request = Request(0, stamp_ns, room.readings(), (0, 0), (0, 0), Trigger.REFRESH, (7.0, 0.0))
     return planner.plan(request, never_stale)
@@ -150,9 +149,10 @@ def test_among_people_the_pilot_takes_a_route_whose_end_is_in_plain_sight():
 
 def test_a_route_is_rehearsed_against_where_people_will_be():
     def rank(way):
-        return lambda time: [
-            pole(3.7 + way * 3 * (time - 1.2), y / 2, 0.26) for y in range(-10, 11)
-        ]
+        return lambda time: [pole(3 + way * 2.5 * (time - 1.2), y, 0.3) for y in (-0.8, 0, 0.8)]
 
-    assert planned_among(rank(1), "straight", 1.2).safe
-    assert not planned_among(rank(-1), "straight", 1.2).safe
+    def plan(way):
+        return planned_among(rank(way), walls=[wall(0, side, 30, 0) for side in (-1.3, 1.3)])
+
+    assert (plan(1).safe, plan(1).complete) == (True, True)
+    assert (plan(-1).safe, plan(-1).hopeless) == (False, "")

@@ -177,7 +177,7 @@ def test_what_comes_too_near_for_a_camera_is_not_forgotten(value, top):
         picture(room, *box, depth_m)
     for _ in range(120):
         picture(room, *box, value)
-    assert room.sends(1.0, 0)[0] == 0
+    assert room.sends(1.0, 0)[0] <= 0  # it may back off from what has come on
 
 
 @pytest.mark.parametrize("around_m", [0.0, 1.0])

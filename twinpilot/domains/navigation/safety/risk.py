@@ -110,36 +110,40 @@ def _scheduled(start: Start, case: int, drive: Drive) -> FloatArray:
 
 
 @compiled
-def _harm_along(body: Body, rules: Rules, scene: Scene, path: FloatArray) -> float:
-    """Add up a path's harm from all that is in the scene, and from its limits.
-
-    Where someone is too near to stop for, the least harm in all would be a swerve into the wall.
-    So the harm that the returns of movers add weighs far less than the rest.
-    """
+def _harm_along(body: Body, rules: Rules, scene: Scene, path: FloatArray) -> tuple[float, float]:
+    """Add up a path's harm from the scene and its limits, with and without movers' returns."""
     rest = scene.vertical, scene.unranged, scene.site.surveyed, scene.landing
-    harm = harm_of(body, rules, path, scene.views, scene.points, *rest)
-    if harm and scene.points[:, MOVING].any():
+    harm = still = harm_of(body, rules, path, scene.views, scene.points, *rest)
+    if harm:
         standing = scene.points[scene.points[:, MOVING] == 0]
-        still = harm_of(body, rules, path, scene.views, standing, *rest)
-        harm = still + MOVER_WEIGHT * max(harm - still, 0.0)
-    harm += paths.harm_from_trespass(scene.site, body, path)
-    return harm + paths.harm_from_trespass(scene.zones, body, path)
+        some_move = len(standing) < len(scene.points)
+        still = harm_of(body, rules, path, scene.views, standing, *rest) if some_move else harm
+    trespass = paths.harm_from_trespass(scene.site, body, path)
+    trespass += paths.harm_from_trespass(scene.zones, body, path)
+    return harm + trespass, still + trespass
 
 
 @compiled
 def _risk_of_stopping(rules: Rules, scene: Scene, start: Start, drive: Drive) -> float:
-    """Rate the path that a drive commits the body to, until it is at rest."""
-    body, worst = start.bodies[0], 0.0
+    """Rate the path that a drive commits the body to, until it is at rest.
+
+    Where someone is too near to stop for, the least harm in all would be a swerve into the wall.
+    So the harm that the returns of movers add weighs far less than the rest.
+    """
+    body, worst, still = start.bodies[0], 0.0, 0.0
     for case in range(len(start.schedules)):
         path = paths.sweep(start.bodies[case], start.motion, _scheduled(start, case, drive))
-        worst = np.maximum(worst, _harm_along(body, rules, scene, path))  # which keeps a NaN
+        harms = _harm_along(body, rules, scene, path)
+        worst, still = np.maximum(worst, harms[0]), max(still, harms[1])  # the first keeps a NaN
     if body.kind == MULTIROTOR and not scene.landing and is_low(rules, start.motion.z):
         hold_s = start.schedules[0, -1, 4] - start.schedules[0, -2, 4]
-        worst += math.hypot(drive[0], drive[1]) * hold_s * body.radius_m
+        sliding = math.hypot(drive[0], drive[1]) * hold_s * body.radius_m
+        worst, still = worst + sliding, still + sliding
     stops = drive[:3] == (0.0, 0.0, 0.0) and (body.kind == ACKERMANN or drive[3] == 0)
     if worst == 0 or (stops and worst < NOISE_M2):
         return 0.0
-    return WALL_RISK + (1 - WALL_RISK) * worst / (1 + worst)
+    harm = still + MOVER_WEIGHT * (worst - still)
+    return WALL_RISK + (1 - WALL_RISK) * harm / (1 + harm)
 
 
 @compiled
