@@ -40,3 +40,4 @@ gate:
   actuation_delay: 0.08
   command_timeout: 0.15
   predictor: shipped
+  veto_margin: 0.01

@@ -53,7 +53,7 @@ from twinpilot.domains.navigation.safety.gap_features import gap_features, gaps_
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
 
-HORIZON_S, HOLD_S, LONGEST_S = 2.0, 0.25, 5.0
+HORIZON_S, HOLD_S, LONGEST_S = 1.0, 0.25, 5.0
 CHANGES_PER_S, CHANGE_MPS, NOTICED_S = 0.7, 0.4, 0.2
 
 
@@ -201,7 +201,7 @@ class NavigationHazards:
 class GapHazards(NavigationHazards):
     """Gives a predictor that was trained on the features `navigation-1` those features."""
 
-    name, horizon_s = "navigation-1", 1.0
+    name = "navigation-1"
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> Features:
         readings, drives = situation.readings, np.array([drive_of(each) for each in actions])
