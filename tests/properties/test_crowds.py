@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import assume, example, given
+from hypothesis import assume, example, given, reject
 from hypothesis import strategies as st
 from support.rooms import TIMING, Room, mover, pole, wall
 
@@ -56,7 +56,8 @@ def meeting(body, manner, speed_mps, seed, spread=math.pi, **site):
         for bearing in rng.uniform(-spread, spread, 99)
     )
     person = next((each for each in comers if abs(each.at(0)) > 2.5), None)
-    assume(person)
+    if person is None:
+        reject()
     return driven(Crossing(body, [person], **site), wished)
 
 

@@ -121,6 +121,12 @@ def test_a_movers_returns_are_obstacles_that_weigh_far_less_than_the_rest(body, 
     assert harm(marked(room, 0.3, 0, 3).risk(*action)) == pytest.approx(plain)
 
 
+def test_going_farther_past_a_fence_weighs_in_full():
+    room = Room(fence={"box": [[-9, -9], [-1, 9]]}, **OPEN).at(speed=1.0)
+    way_m = 0.23 + 1 / (2 * 3)
+    assert harm(room.risk(1, 0)) == pytest.approx(way_m**2, rel=0.02)
+
+
 def test_a_stop_is_forgiven_its_graze_among_movers_too():
     room = Room(things=[wall(NOSE_M + 0.06), pole(0, 3)], **OPEN).at(speed=0.3)
     assert not marked(room, 0.3, 0, 3).allows(0.001, 0)

@@ -64,6 +64,7 @@ FAR, FAR_APART_M = 6, 1.2
 BLIND_TAKEN_M, BLIND_KEPT_M, BLIND_APART_M = 3.0, 8.0, 0.025
 MOST_BLIND_POINTS = 600
 ON_THE_GROUND_M = 0.1
+LONGEST_GAP_S = 10.0  # stands for the endless one before the first scan
 NOTHING_GIVEN = np.empty((0, 6))
 
 
@@ -244,10 +245,8 @@ class ScanMemory:
     def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
         """Take in a scan that is clean already, as a simulated one is."""
         pose, scan = readings[POSE], (readings[SCAN], readings[ECHOES], readings[GEOMETRY])
-        motion, since_s = (
-            np.concatenate([pose, readings[VELOCITY]]),
-            stamp_s - self._views[0, STAMP],
-        )
+        motion = np.concatenate([pose, readings[VELOCITY]])
+        since_s = min(stamp_s - self._views[0, STAMP], LONGEST_GAP_S)
         allow_for_correction(self._body, self._tracks, self._motion, motion, since_s)
         self._motion = motion
         points = self._points = remember(
