@@ -22,7 +22,7 @@ for body in racecar rover uav; do
     record "navigation/straight-$body" $body 40 520000 sim.world=plaza policy=straight sim.time_limit=20
     record "navigation/crowd-$body" $body 10 530000 sim.world=crowd
     # Behind the gate nothing that stands still is ever hit.
-    record "navigation/forest-$body" $body 60 540000 policy=straight gate.enabled=false
+    record "navigation/forest-$body" $body 10 540000 policy=straight gate.enabled=false
     record "navigation/clear-$body" $body 5 550000 sim.time_limit=20
 done
 twinpilot train predictor "$records"/navigation/* --base none --rollouts 0 \

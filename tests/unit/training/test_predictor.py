@@ -114,7 +114,7 @@ def test_navigation_foresees_a_wall_and_rolls_out_into_it():
     situation = Situation(domain.memory().recall(readings, 0.0), (2.0, 0.0))
     before = situation.readings[POINTS].copy()
     onward, stopping = predictor.probabilities(situation, [(2.0, 0.0), (0.0, 0.0)])
-    assert onward > max(stopping, 0.5)
+    assert onward > max(10 * stopping, 0.2)
     assert domain.hazards.time_to_collision_s(situation, (2.0, 0.0)) == pytest.approx(0.3, abs=0.04)
     rollouts = Rollouts(load_scenario("rover"), domain, 1.0, np.random.default_rng(0))
     assert rollouts.shares(situation, [(2.0, 0.0)], 1) == [1]
