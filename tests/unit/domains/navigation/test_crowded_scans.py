@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from support.bystanders import KINDS, PERIOD_S, WALLS, alarms, among
+from support.bystanders import KINDS, PERIOD_S, WALLS, alarms, among, sensed
 from support.rooms import Room, pole, wall
 
-from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.body import Motion, body_from, rules_from
 from twinpilot.domains.navigation.monitors.contradictions import LATE
 from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, FROZEN, RECEDED
 from twinpilot.domains.navigation.perception.cleaning import ScanCleaner
@@ -31,6 +31,16 @@ def test_odometry_that_drifts_down_an_even_corridor_is_no_frozen_scan():
         readings["scan"] += draw.normal(0, 0.01, len(readings["scan"]))
         readings["pose"] += (0, 0.0005 * x**2, 0, 0.001 * x)
         assert monitor.doubt(readings, (2.0, 0.0), tick * PERIOD_S) == ""
+
+
+def test_an_even_line_of_walkers_that_repeats_an_old_scan_is_no_late_scan():
+    room = Room()
+
+    def line(tick):
+        return [pole(1.5, (place - 1.2 * tick * PERIOD_S) % 16 - 8, 0.25) for place in range(16)]
+
+    ticks = sensed(room, [Motion(*[0.0] * 8)] * 200, line, np.random.default_rng(0))
+    assert alarms(room.domain, [(each, (0.0, 0.0)) for each in ticks]) == []
 
 
 def frozen(scans, tick, draw):

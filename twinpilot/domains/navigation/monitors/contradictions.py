@@ -262,8 +262,9 @@ class ScanCheck:
         stands = best == 0 and counts[best] < most
         for old in () if stands else seen:
             if old.stamp_s <= then.stamp_s and matcher.is_alike(old, now, SCAN_PLAY_M):
-                again = now._replace(pose=old.pose)
-                if _is_far_better(matcher.misfits(old, again, SCAN_PLAY_M), misfits):
+                # An even line of walkers also repeats an old scan, but then the odometry fits it.
+                again, odd = now._replace(pose=old.pose), matcher.misfits(old, now, SCAN_PLAY_M)
+                if _is_far_better(matcher.misfits(old, again, SCAN_PLAY_M), min(misfits, odd)):
                     return _Rival(LATE, old, again)
         if counts[best] < most:
             return posed(list(_SCAN_SHOWS.values())[best], best)
