@@ -41,7 +41,7 @@ from twinpilot.runtime.types import (
 from twinpilot.sim.bullet.generators import generate
 
 PLACES = {"dock": [2, 0], "crane": [0, 5], "hook": [1, 5], "shed": [7.5, 0], "road": [30, 0]}
-SITE = {"places": PLACES, "fence": {"box": [[-9, -9], [9, 9]]}}
+SITE = {"places": PLACES, "fence": {"box": [[-9, -7], [9, 7]]}}
 
 
 def new_intake(domain, confirming=False):

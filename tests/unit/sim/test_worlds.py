@@ -37,7 +37,8 @@ def two_rooms():
 @pytest.mark.parametrize("name", GENERATORS)
 def test_a_seed_gives_one_world_with_room_at_both_ends(name):
     world, again, other = (generate(name, rng(seed)) for seed in (1, 1, 2))
-    np.testing.assert_equal(tuple(world), tuple(again))
+    shown = [w._replace(people=w.people and w.people(1.0, (0, 0))) for w in (world, again)]
+    np.testing.assert_equal(*map(tuple, shown))
     assert world.goal != other.goal
     assert min(gap_m(world, *world.start[:2]), gap_m(world, *world.goal[:2])) > 1.0
 

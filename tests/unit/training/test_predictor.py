@@ -202,3 +202,11 @@ def test_the_benchmarks_run(here, tmp_path):
     assert {"highway", "navigation"} <= {row["in"] for row in rows}
     assert (tmp_path / "reliability.png").stat().st_size > 10_000
     assert len(here.json("bench", "vetoes", "--episodes=3", cwd=tmp_path)["rows"]) == 3
+
+
+def test_navigation_sees_no_danger_in_what_the_scan_does_not_cover():
+    domain, predictor = shipped("uav")
+    blind = domain.sensors.example() | {SCAN: np.full(72, np.nan)}
+    situation = Situation(domain.memory().recall(blind, 0.0), (0.0,) * 4)
+    onward, hovering = predictor.probabilities(situation, [(2.0, 0.0, 0.0, 0.0), (0.0,) * 4])
+    assert onward == hovering

@@ -6,6 +6,7 @@ import cmath
 import math
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -156,6 +157,9 @@ def _velocity(sample: Sample) -> complex:
     return complex(*sample.velocity[:2]) * cmath.rect(1, sample.pose[3])
 
 
+CORRECTION_M = 0.3
+
+
 class _Rival(NamedTuple):
     """Holds a cause, and two samples with the poses at which their scans then fit."""
 
@@ -214,7 +218,7 @@ class ScanCheck:
     def _what_it_shows(self, then: Sample, now: Sample) -> tuple[str, bool]:
         """Give the cause that the scans show, and whether a group of people could not fake it."""
         matcher = self._matcher
-        if not (misfits := self._misfits(then, now)):
+        if not (misfits := self._misfits(then, now)) or self._was_corrected(then, now):
             return "", False
         movers = now.stamp_s < self._movers_until_s
         if rival := self._rival(then, now, misfits, self._track):
@@ -234,6 +238,19 @@ class ScanCheck:
             self._rival(then, now, misfits, ()) if (misfits := self._misfits(then, now)) else None
         )
         return (rival.cause, True) if rival and self._fitting_m(rival) > GROUP_M else ("", False)
+
+    def _was_corrected(self, then: Sample, now: Sample) -> bool:
+        """Say whether the pose has taken a small step, and the scans fit by the velocity alone.
+
+        Along an even corridor, a localiser's correction would otherwise pass for a late scan.
+        """
+        since = [each for each in self._track if each.stamp_s >= then.stamp_s]
+        place = complex(*then.pose[:2]) + sum(
+            (_velocity(a) + _velocity(b)) / 2 * (b.stamp_s - a.stamp_s) for a, b in pairwise(since)
+        )
+        reckoned = now._replace(pose=[place.real, place.imag, *now.pose[2:]])
+        small = abs(place - complex(*now.pose[:2])) < CORRECTION_M
+        return small and not self._misfits(then, reckoned)
 
     def _fitting_m(self, rival: _Rival) -> float:
         """Give the width of the surfaces that bear a rival out."""

@@ -40,7 +40,13 @@ from twinpilot.domains.navigation.perception.movers import (
 )
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
 from twinpilot.domains.navigation.perception.tracking import no_tracks
-from twinpilot.domains.navigation.perception.views import MOVING, STAMP, clear_beyond_m
+from twinpilot.domains.navigation.perception.views import (
+    MOVING,
+    SENSOR_X,
+    SENSOR_Y,
+    STAMP,
+    clear_beyond_m,
+)
 from twinpilot.domains.navigation.safety.escapes import (
     WIDE,
     Berth,
@@ -108,6 +114,7 @@ class NavigationCounterfactual:
 
 NARROW = Berth(0.05, 0.0, 0.25)
 GRAVEST_M2S, DEEP_M, CROWDED, SWERVE = 0.3, 0.3, 10, 0.9
+SHORTEST_M = 1e-3
 PER_STATE, SIZE = 4, 11
 
 
@@ -123,9 +130,12 @@ def _overrun(body: Body, view: FloatArray, motion: Motion) -> float:
     way_s = speed_mps / (2 * body.braking_mps2) + (body.half_length_m + body.radius_m) / speed_mps
     cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
     x, y = rotated(body.centre_m + motion.forward * way_s, motion.left * way_s, cos, sin)
-    beyond_m = clear_beyond_m(view, motion.x + x, motion.y + y, 0)
+    x, y = motion.x + x, motion.y + y
+    beyond_m = clear_beyond_m(view, x, y, 0)
+    # Where the scan shows nothing, the space may be surveyed, and that is for the envelope to say.
+    shows = beyond_m + math.hypot(x - view[SENSOR_X], y - view[SENSOR_Y]) > SHORTEST_M
     ahead = body.kind == MULTIROTOR or motion.forward > 0
-    return 3 * min(max(-beyond_m / DEEP_M, 0.0), 1.0) if ahead else 0.0
+    return 3 * min(max(-beyond_m / DEEP_M, 0.0), 1.0) if ahead and shows else 0.0
 
 
 @compiled
