@@ -195,3 +195,11 @@ def test_the_monitor_knows_which_way_a_drone_faced_when_it_was_told_to_go():
         readings = room.readings(now_s, 0, 2 * now_s, velocity=velocity)
         alarms.add(monitor.check(readings, [(0.0, (1.0, 0.0, 0.0, 2.0))], now_s, now_s))
     assert alarms == {""}
+
+
+def test_what_was_wrong_with_given_tracks_is_among_the_findings():
+    room = Room(scan={"beams": 36})
+    monitor = room.domain.monitor(0.0, ())
+    for age_s, notices in ((0.0, 0), (9.0, 1)):
+        monitor.check(room.readings(tracks=[(2.0, 0.0, 0.0, 0.0, 0.3, age_s)]), [], age_s, age_s)
+        assert sum("track" in each for each in monitor.findings) == notices
