@@ -3,7 +3,7 @@ from operator import itemgetter
 import numba
 import numpy as np
 
-from twinpilot.domains.highway import envelope, hypotheses, traffic
+from twinpilot.domains.highway.escape import envelope, hypotheses, traffic
 
 
 def field(name):

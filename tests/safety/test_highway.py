@@ -7,8 +7,9 @@ import pytest
 from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, readings, scene
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import envelope, road
-from twinpilot.domains.highway.hypotheses import place
+from twinpilot.domains.highway import road
+from twinpilot.domains.highway.escape import envelope
+from twinpilot.domains.highway.escape.hypotheses import place
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import with_measured
 

@@ -5,7 +5,7 @@ import pytest
 from support import readings
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import monitor as said
+from twinpilot.domains.highway.escape import monitor as said
 from twinpilot.domains.highway.road import as_measured, lateness_s, road_from
 from twinpilot.runtime.types import with_measured
 

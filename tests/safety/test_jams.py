@@ -5,7 +5,8 @@ import pytest
 from support import FASTER, readings, scene
 
 from twinpilot.domains import highway
-from twinpilot.domains.highway import envelope, road
+from twinpilot.domains.highway import road
+from twinpilot.domains.highway.escape import envelope
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.gate import safest
 

@@ -14,7 +14,7 @@ import onnx
 import psutil
 from onnx import TensorProto, helper, numpy_helper
 
-from twinpilot.domains.highway.features import SIZE
+from twinpilot.domains.highway.escape.features import SIZE
 from twinpilot.domains.highway.road import ACTION_NAMES
 from twinpilot.domains.highway.sensors import OBSERVATION
 from twinpilot.runtime.types import Situation, nanoseconds

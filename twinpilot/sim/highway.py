@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from twinpilot.domains.highway.escape.traffic import HEADWAY_S, JAM_DISTANCE_M
 from twinpilot.domains.highway.road import KEEP, Road, action_toward, road_from
 from twinpilot.domains.highway.sensors import MAX_ROWS, OBSERVATION
 from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
-from twinpilot.domains.highway.traffic import HEADWAY_S, JAM_DISTANCE_M
 from twinpilot.extras import require
 from twinpilot.runtime.domain import Domain, Envelope, Timing
 from twinpilot.runtime.errors import SettingError, suggest

@@ -11,7 +11,8 @@ from twinpilot.cli.common import progress_bar
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.domains import highway
-from twinpilot.domains.highway import envelope, road, traffic
+from twinpilot.domains.highway import road
+from twinpilot.domains.highway.escape import envelope, traffic
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Situation

@@ -11,10 +11,10 @@ from support.bags import odometry, tracks
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import vehicle_context
-from twinpilot.domains.highway.hypotheses import place
+from twinpilot.domains.highway.escape.hypotheses import place
+from twinpilot.domains.highway.escape.traffic import drive
 from twinpilot.domains.highway.road import road_from
 from twinpilot.domains.highway.robot import TrafficStates
-from twinpilot.domains.highway.traffic import drive
 from twinpilot.run.loop import Loop
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED

@@ -9,7 +9,7 @@ import twinpilot
 from twinpilot.config.building import build_file_policy
 from twinpilot.config.loading import SHIPPED
 from twinpilot.domains import highway
-from twinpilot.domains.highway.features import SIZE
+from twinpilot.domains.highway.escape.features import SIZE
 from twinpilot.policies.settings import PolicySettings
 
 

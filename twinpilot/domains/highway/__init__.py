@@ -7,23 +7,23 @@ from functools import partial
 from typing import Any
 
 from twinpilot.domains.highway.drawing import HighwayDrawing
-from twinpilot.domains.highway.envelope import HighwayEnvelope
-from twinpilot.domains.highway.features import (
+from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
+from twinpilot.domains.highway.escape.features import (
     KINEMATICS_SHAPE,
     HighwayWording,
     Neighbours,
     default_kinematics,
     quantities,
 )
-from twinpilot.domains.highway.hazards import HighwayHazards
+from twinpilot.domains.highway.escape.hazards import HighwayHazards
+from twinpilot.domains.highway.escape.model import HighwayCourse, HighwayModel
+from twinpilot.domains.highway.escape.monitor import HighwayMonitor, HighwaySensorMonitor
+from twinpilot.domains.highway.escape.training_world import TERMS, HighwayTrainingWorld
 from twinpilot.domains.highway.missions import HighwayMissions
-from twinpilot.domains.highway.model import HighwayCourse, HighwayModel
-from twinpilot.domains.highway.monitor import HighwayMonitor, HighwaySensorMonitor
 from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
 from twinpilot.domains.highway.robot import HighwayRobot
 from twinpilot.domains.highway.sensors import READINGS, HighwaySensors, ego_speed
 from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
-from twinpilot.domains.highway.training_world import TERMS, HighwayTrainingWorld
 from twinpilot.missions.replies import STOPPING
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Computed, Domain, Monitor, NoSensorMonitor

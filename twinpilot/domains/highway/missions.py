@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from twinpilot.domains.highway.envelope import HighwayEnvelope
+from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
 from twinpilot.domains.highway.road import KEEP, LEFT, RIGHT, SLOWER, Road
 from twinpilot.runtime.domain import Shape, Timing
 from twinpilot.runtime.errors import InputError

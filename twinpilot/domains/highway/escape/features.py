@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.hypotheses import place
+from twinpilot.domains.highway.escape.hypotheses import place
+from twinpilot.domains.highway.escape.traffic import NOBODY, World, find_ego, neighbour
 from twinpilot.domains.highway.road import (
     ACTION_NAMES,
     CAR_LENGTH_M,
@@ -24,7 +25,6 @@ from twinpilot.domains.highway.road import (
     nearest_lane,
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
-from twinpilot.domains.highway.traffic import NOBODY, World, find_ego, neighbour
 from twinpilot.runtime.domain import Quantities
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint, Situation
 

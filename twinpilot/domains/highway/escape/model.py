@@ -9,16 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.hypotheses import (
+from twinpilot.domains.highway.escape.hypotheses import (
     HYPOTHESES,
     LIKELY,
     assume_with_crawlers,
     observe,
     place,
 )
+from twinpilot.domains.highway.escape.traffic import (
+    CAR,
+    Car,
+    World,
+    act,
+    copy_world,
+    drive,
+    find_ego,
+)
 from twinpilot.domains.highway.road import Road, action_toward, as_measured, setpoint_after
 from twinpilot.domains.highway.sensors import CARS, ego_speed
-from twinpilot.domains.highway.traffic import CAR, Car, World, act, copy_world, drive, find_ego
 from twinpilot.runtime.domain import Futures, Outcome
 from twinpilot.runtime.types import (
     MEASURED,

@@ -18,9 +18,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
-from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.highway.traffic import (
+from twinpilot.domains.highway.escape.traffic import (
     CAR,
     COMFORT_MPS2,
     LANE_CHANGE_PERIOD_S,
@@ -32,6 +30,8 @@ from twinpilot.domains.highway.traffic import (
     find_ego,
     neighbour,
 )
+from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
+from twinpilot.domains.highway.sensors import CARS
 from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 
 LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)

@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.envelope import CROWD
-from twinpilot.domains.highway.features import SENSOR_RANGE_M
-from twinpilot.domains.highway.hypotheses import place
-from twinpilot.domains.highway.road import LANE_WIDTH_M, Road, lane_centre
-from twinpilot.domains.highway.traffic import (
+from twinpilot.domains.highway.escape.envelope import CROWD
+from twinpilot.domains.highway.escape.features import SENSOR_RANGE_M
+from twinpilot.domains.highway.escape.hypotheses import place
+from twinpilot.domains.highway.escape.traffic import (
     COMFORT_MPS2,
     NOBODY,
     World,
@@ -24,6 +23,7 @@ from twinpilot.domains.highway.traffic import (
     free_acceleration,
     wanted_gap,
 )
+from twinpilot.domains.highway.road import LANE_WIDTH_M, Road, lane_centre
 from twinpilot.runtime.domain import Sent
 from twinpilot.runtime.types import FloatArray, Setpoint
 

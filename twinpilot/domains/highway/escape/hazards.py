@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.envelope import time_to_contact, without_stragglers
-from twinpilot.domains.highway.features import Features
-from twinpilot.domains.highway.hypotheses import (
+from twinpilot.domains.highway.escape.envelope import time_to_contact, without_stragglers
+from twinpilot.domains.highway.escape.features import Features
+from twinpilot.domains.highway.escape.hypotheses import (
     LIKELY,
     RESTLESS,
     SLOWING,
@@ -24,6 +24,7 @@ from twinpilot.domains.highway.hypotheses import (
     assume,
     place,
 )
+from twinpilot.domains.highway.escape.traffic import NOBODY, World, act, find_ego, neighbour
 from twinpilot.domains.highway.road import (
     CAR_LENGTH_M,
     CAR_WIDTH_M,
@@ -32,7 +33,6 @@ from twinpilot.domains.highway.road import (
     setpoint_after,
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
-from twinpilot.domains.highway.traffic import NOBODY, World, act, find_ego, neighbour
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
 HORIZON_S, HOLD_S = 4.0, 1.0

@@ -16,13 +16,26 @@ from typing import Literal
 import numpy as np
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.highway.hypotheses import (
+from twinpilot.domains.highway.escape.hypotheses import (
     HYPOTHESES,
     LIKELY,
     RESTLESS,
     assume,
     assume_with_crawlers,
     place,
+)
+from twinpilot.domains.highway.escape.traffic import (
+    CAR,
+    COMFORT_MPS2,
+    JAM_DISTANCE_M,
+    LANE_CHANGE_PERIOD_S,
+    World,
+    act,
+    braking_for,
+    copy_world,
+    drive,
+    find_ego,
+    neighbour,
 )
 from twinpilot.domains.highway.road import (
     CAR_LENGTH_M,
@@ -40,19 +53,6 @@ from twinpilot.domains.highway.road import (
     setpoint_after,
 )
 from twinpilot.domains.highway.sensors import CARS, MAX_ROWS, ego_speed
-from twinpilot.domains.highway.traffic import (
-    CAR,
-    COMFORT_MPS2,
-    JAM_DISTANCE_M,
-    LANE_CHANGE_PERIOD_S,
-    World,
-    act,
-    braking_for,
-    copy_world,
-    drive,
-    find_ego,
-    neighbour,
-)
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
 

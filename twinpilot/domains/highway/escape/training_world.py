@@ -9,18 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.highway.envelope import HighwayEnvelope
-from twinpilot.domains.highway.features import SENSOR_RANGE_M, SIZE, Features, fill_neighbours
-from twinpilot.domains.highway.hypotheses import draw_world, observe
-from twinpilot.domains.highway.model import (
+from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
+from twinpilot.domains.highway.escape.features import (
+    SENSOR_RANGE_M,
+    SIZE,
+    Features,
+    fill_neighbours,
+)
+from twinpilot.domains.highway.escape.hypotheses import draw_world, observe
+from twinpilot.domains.highway.escape.model import (
     RIGHT_LANE_WEIGHT,
     SPEED_WEIGHT,
     right_share,
     speed_share,
 )
+from twinpilot.domains.highway.escape.traffic import (
+    CAR,
+    LANE_CHANGE_PERIOD_S,
+    World,
+    act,
+    drive,
+    find_ego,
+)
 from twinpilot.domains.highway.road import LEFT, RIGHT, Road, lane_centre, nearest_speed
 from twinpilot.domains.highway.sensors import CARS
-from twinpilot.domains.highway.traffic import CAR, LANE_CHANGE_PERIOD_S, World, act, drive, find_ego
 from twinpilot.runtime.training_world import OVERRIDE, Flags, RewardTerm, TrainingStep
 from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 

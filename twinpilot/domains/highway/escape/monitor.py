@@ -13,7 +13,12 @@ from statistics import median
 
 import numpy as np
 
-from twinpilot.domains.highway.measurements import Snapshot, Stretch, dawdling_mps, lost_and_found
+from twinpilot.domains.highway.escape.measurements import (
+    Snapshot,
+    Stretch,
+    dawdling_mps,
+    lost_and_found,
+)
 from twinpilot.domains.highway.road import Road
 from twinpilot.domains.highway.sensors import CARS, HighwaySensors
 from twinpilot.runtime.domain import Monitor, Sent
