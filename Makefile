@@ -52,7 +52,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.tools: tools/requirements-dev.txt tools/requirements-ros.txt .venv/.installed
-	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can,ray]'
+	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can,ray,sumo]'
 	@$(BIN)/python -c 'import rclpy' 2>/dev/null || [ "$$(uname -sm)" != "Linux x86_64" ] \
 		|| $(PIP) install --requirement tools/requirements-ros.txt
 	@touch $@

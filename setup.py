@@ -11,6 +11,7 @@ LM = ["llama-cpp-python>=0.3.38,<0.4", "gguf>=0.17", "huggingface_hub>=0.30"]
 SIM = ["gymnasium>=1.0", "highway-env>=1.10", "pybullet>=3.2.5", "matplotlib>=3.6"]
 MAVLINK = ["pymavlink>=2.4.41", "pyserial>=3.5"]
 CAN = ["python-can>=4.4", "cantools>=39"]
+SUMO = ["eclipse-sumo==1.28.0", "libsumo==1.28.0", "sumolib==1.28.0"]  # they have to match
 TRAIN = [
     "torch>=2.5,<2.14",  # a later one may lack the tracing ONNX exporter, which is deprecated
     "stable-baselines3>=2.4",
@@ -73,6 +74,7 @@ setup(
         "train": TRAIN,
         "mavlink": MAVLINK,
         "can": CAN,
+        "sumo": SUMO,
         "ray": ["ray[client]>=2.40"],
     },
     entry_points={
@@ -90,7 +92,8 @@ setup(
             "writer = twinpilot.config.language:writing_planner",
         ],
         "twinpilot.vehicles": [
-            "highway-env = twinpilot.sim.highway:HighwaySimulator",
+            "highway-env = twinpilot.sim.roads.highway_env:HighwaySimulator",
+            "sumo = twinpilot.sim.roads.sumo:SumoSimulator",
             "gymnasium = twinpilot.sim.gymnasium:GymnasiumSimulator",
             "pybullet = twinpilot.sim.bullet:BulletSimulator",
             "frozenlake = twinpilot.sim.lake:LakeSimulator",

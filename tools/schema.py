@@ -28,8 +28,9 @@ from twinpilot.guidance.rules import RulesSettings
 from twinpilot.runtime.settings import Settings
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.gymnasium import GymnasiumSettings
-from twinpilot.sim.highway import HighwaySimSettings
 from twinpilot.sim.lake import LakeSettings
+from twinpilot.sim.roads.highway_env_settings import HighwaySimSettings
+from twinpilot.sim.roads.sumo import SumoSettings
 from twinpilot.vehicles.can.settings import CanSettings
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
 from twinpilot.vehicles.settings import RosSettings
@@ -48,13 +49,14 @@ _REAL = ("deploy.md", "cars.md")
 # By the key that chooses among them.
 PARTS = {
     "domain.name": {
-        "highway": Part("domain", HighwaySettings, ("scenarios.md",)),
+        "highway": Part("domain", HighwaySettings, ("roads.md", "scenarios.md")),
         "navigation": Part("domain", NavigationSettings, ("navigation.md",)),
         "grid": Part("domain", GridSettings, ("grid.md",)),
         "generic": Part("domain", GenericSettings, ("extending.md",)),
     },
     "vehicle.name": {
         "highway-env": Part("sim", HighwaySimSettings, ("scenarios.md",)),
+        "sumo": Part("sim", SumoSettings, ("sumo.md",)),
         "pybullet": Part("sim", BulletSettings, ("navigation.md",)),
         "frozenlake": Part("sim", LakeSettings, ("grid.md",)),
         "gymnasium": Part("sim", GymnasiumSettings),

@@ -24,6 +24,7 @@ _EXTRAS = {
     "mavlink": ("pymavlink", "serial"),
     "can": ("can", "cantools"),
     "ray": ("ray",),
+    "sumo": ("libsumo", "sumolib", "sumo"),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }
 _EXTRA_OF = {module: extra for extra, modules in _EXTRAS.items() for module in modules}
@@ -36,6 +37,7 @@ _PIP_NAMES = {
     "pygame": "pygame-ce",
     "serial": "pyserial",
     "can": "python-can",
+    "sumo": "eclipse-sumo",
 }
 _SOURCE_ROS = "source your ROS 2 installation, for example: source /opt/ros/jazzy/setup.bash"
 # What the errors of NumPy, Cython and numba say of a module that was built for another NumPy.

@@ -12,7 +12,7 @@ from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, scene
 
 from properties import examples
 from twinpilot.domains import highway
-from twinpilot.domains.highway.escape.hypotheses import LIKELY
+from twinpilot.domains.highway.road import LIKELY
 
 CRAWLER = highway.build({"speeds": [5, 10, 15, 20, 25, 30], "stuck_after": None})
 lanes, speeds = st.integers(0, 2), st.floats(10, 35)

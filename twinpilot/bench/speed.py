@@ -20,8 +20,7 @@ from twinpilot.bench import Options, Rows
 from twinpilot.config.building import build_domain, build_gate
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import Scenario
-from twinpilot.domains.highway.escape.hypotheses import HYPOTHESES
-from twinpilot.domains.highway.road import ACTION_NAMES, LEFT, RIGHT
+from twinpilot.domains.highway.road import ACTION_NAMES, HYPOTHESES, LEFT, RIGHT
 from twinpilot.domains.highway.sensors import OBSERVATION
 from twinpilot.domains.navigation.sensors import SCAN
 from twinpilot.extras import require

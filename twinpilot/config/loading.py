@@ -17,7 +17,7 @@ from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
 SCHEMA = SHIPPED / "scenario.schema.json"
-BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile")
+BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile", "rules")
 DEEPEST_EXTENSION = 16
 
 KeyPath = tuple[str, ...]
@@ -47,6 +47,8 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "planner.options.map": lambda value: True,
     "vehicle.dbc": lambda value: True,
     "vehicle.key_file": lambda value: True,
+    "domain.road": lambda value: bool(Path(value).suffix),
+    "sim.routes": lambda value: True,
     "sim.world": lambda value: bool(Path(value).suffix),
 }
 

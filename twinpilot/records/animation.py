@@ -12,6 +12,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from twinpilot.files import Kind
@@ -149,12 +150,13 @@ def _placed(
 
 
 def _dashes(points: Sequence[complex]) -> list[list[complex]]:
-    dashes = []
-    for start, end in pairwise(points):
-        length_m, bearing = cmath.polar(end - start)
-        for count in range(min(int(length_m // (DASH_M + GAP_M)), MOST_DASHES)):
-            begins = start + cmath.rect(count * (DASH_M + GAP_M), bearing)
-            dashes.append([begins, begins + cmath.rect(DASH_M, bearing)])
+    if len(points) < 2:
+        return []
+    along_m = np.append(0.0, np.abs(np.diff(points)).cumsum())
+    starts_m = np.arange(min(along_m[-1] / (DASH_M + GAP_M), MOST_DASHES)) * (DASH_M + GAP_M)
+    dashes: list[list[complex]] = np.interp(
+        starts_m[:, None] + (0, DASH_M / 2, DASH_M), along_m, points
+    ).tolist()
     return dashes
 
 

@@ -30,16 +30,18 @@ _PACKAGES = (
     "onnxruntime",
     "highway-env",
     "pybullet",
+    "libsumo",
     "llama-cpp-python",
 )
 
 
 def header_of(run: Run) -> dict[str, Any]:
-    settings = run.scenario.settings
+    stored, domain = run.scenario.settings.model_dump(mode="json"), build_domain(run.scenario)
+    stored["domain"] |= domain.inlined
     models = models_of(run)
     return {
         "name": run.scenario.name,
-        "scenario": settings.model_dump(mode="json"),
+        "scenario": stored,
         "episodes": run.episodes,
         "seed": run.seed,
         "clock": "realtime" if run.realtime else "stepped",
@@ -48,7 +50,7 @@ def header_of(run: Run) -> dict[str, Any]:
         "models": models,
         "readings": [
             {"name": name, "shape": list(shape), "type": dtype, "unit": unit}
-            for name, (shape, dtype, unit, _) in build_domain(run.scenario).readings.items()
+            for name, (shape, dtype, unit, _) in domain.readings.items()
         ],
         # These go by name alone. The policy comes last, and so wins a clash.
         "sha256": {Path(each["file"]).name: each["sha256"] for each in reversed(models)},

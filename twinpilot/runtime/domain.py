@@ -377,6 +377,7 @@ class Domain:
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
     A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
+    `inlined` has settings that stand in for files, so that a record opens without those.
     `scripts` are hand-written policies to compare with. `cautions` about its settings are shown to
     the user before anything moves.
 
@@ -417,6 +418,7 @@ class Domain:
     cautions: tuple[str, ...] = ()
     stopping: str = ""
     flaw: SettingError | None = None
+    inlined: Mapping[str, Any] = field(default_factory=dict)
     robot: Robot | None = None
     topic_map: TopicMap | None = None
     ros_messages: str | None = None

@@ -88,6 +88,7 @@ class TrainingSettings(Settings):
     ] = Field(default_factory=dict)
     aids: Annotated[tuple[Aid, ...], BeforeValidator(_listed)] = ()
     warm: bool = False
+    discount: Number | None = Field(default=None, ge=0.5, lt=1)
     guide: str = Field(default="uniform", min_length=1)
     fade: Number = Field(default=0.4, gt=0, le=1)
     plans: Count = Field(default=1000, ge=0, le=100_000)

@@ -1,4 +1,8 @@
-"""A straight road with several lanes, driven by lane and speed setpoints."""
+"""Roads, from a straight one to a graph of lanes, driven by lane and speed setpoints.
+
+There are two envelopes, each with its own motion model, features and monitor. `rss` serves any road
+and any drivers. `escape` is for highway-env's straight road, whose car cannot stop.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +10,16 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from twinpilot.domains.highway.drawing import HighwayDrawing
-from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
-from twinpilot.domains.highway.escape.features import (
-    KINEMATICS_SHAPE,
-    HighwayWording,
-    Neighbours,
-    default_kinematics,
-    quantities,
-)
-from twinpilot.domains.highway.escape.hazards import HighwayHazards
-from twinpilot.domains.highway.escape.model import HighwayCourse, HighwayModel
-from twinpilot.domains.highway.escape.monitor import HighwayMonitor, HighwaySensorMonitor
-from twinpilot.domains.highway.escape.training_world import TERMS, HighwayTrainingWorld
+from twinpilot.domains.highway.drawing import drawing_for
+from twinpilot.domains.highway.escape.parts import escape_parts
+from twinpilot.domains.highway.kinematics import kinematics
+from twinpilot.domains.highway.lanes.building import build_network, layout_of
 from twinpilot.domains.highway.missions import HighwayMissions
-from twinpilot.domains.highway.road import ACTION_NAMES, KEEP, Road, road_from
+from twinpilot.domains.highway.monitor import HighwaySensorMonitor
 from twinpilot.domains.highway.robot import HighwayRobot
+from twinpilot.domains.highway.rss.parts import rss_parts
 from twinpilot.domains.highway.sensors import READINGS, HighwaySensors, ego_speed
-from twinpilot.domains.highway.settings import BEGIN_AT_REST, HighwaySettings
+from twinpilot.domains.highway.settings import BEGIN_AT_REST, STRAIGHT, HighwaySettings
 from twinpilot.missions.replies import STOPPING
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Computed, Domain, Monitor, NoSensorMonitor
@@ -32,39 +28,36 @@ from twinpilot.runtime.errors import SettingError
 
 def build(block: Mapping[str, Any]) -> Domain:
     settings = HighwaySettings.model_validate(block)
-    road = road_from(settings)
+    layout = layout_of(settings)
+    network = build_network(layout, settings)
+    sensors = HighwaySensors(settings, network)
+    parts = rss_parts(settings, network) if settings.envelope == "rss" else escape_parts(settings)
+    parts["features"] |= {
+        **kinematics(settings),
+        "speed": Computed((1,), ego_speed),
+        "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
+    }
+    if settings.stuck_after is None:
+        parts["monitor"] = Monitor
     return Domain(
         name="highway",
         settings=settings,
         period_s=settings.period,
-        actions=Discrete(ACTION_NAMES, idle=KEEP),
-        sensors=HighwaySensors(road),
-        features={
-            "neighbours": Neighbours(road),
-            "kinematics": Computed(KINEMATICS_SHAPE, partial(default_kinematics, road)),
-            "speed": Computed((1,), ego_speed),
-            "body_velocity": Computed((3,), lambda readings: (ego_speed(readings), 0.0, 0.0)),
-        },
-        envelope=HighwayEnvelope(road),
+        actions=Discrete(settings.actions, idle=settings.actions.index("keep")),
+        sensors=sensors,
         readings=READINGS,
-        course=HighwayCourse(road),
-        model=HighwayModel(road),
-        wording=HighwayWording(road),
-        drawing=HighwayDrawing(road),
+        drawing=drawing_for(settings, network),
         sensor_monitor=partial(HighwaySensorMonitor, settings.stuck_after)
         if settings.stuck_after
         else NoSensorMonitor,
-        monitor=partial(HighwayMonitor, road) if settings.stuck_after else Monitor,
-        missions=HighwayMissions(road),
-        quantities=quantities(road),
-        hazards=HighwayHazards(road),
-        training_world=partial(HighwayTrainingWorld, road, settings.practice_density),
-        reward_terms=TERMS,
+        missions=HighwayMissions(settings, parts["envelope"]),
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
-        stopping=_stopping(road.min_speed_mps),
-        flaw=_flaw(road),
-        robot=HighwayRobot(settings),
+        stopping=_stopping(settings.speeds[0]),
+        flaw=_flaw(settings),
+        inlined=layout.as_settings() if settings.road_file else {},
+        robot=HighwayRobot(settings, network),
         ros_messages=f"{__name__}.ros:messages",
+        **parts,
     )
 
 
@@ -75,12 +68,19 @@ def _stopping(slowest_mps: float) -> str:
     return f"This car cannot stop: it slows to its lowest speed, {speed}, and drives on."
 
 
-def _flaw(road: Road) -> SettingError | None:
-    """Object to one lane with a car that cannot stop, which would run into whatever stands."""
-    if road.lanes > 1 or road.min_speed_mps == 0:
+def _flaw(settings: HighwaySettings) -> SettingError | None:
+    """Object to a road that needs a car to stop, if this one cannot."""
+    slowest_mps = settings.speeds[0]
+    if slowest_mps == 0 or settings.road == "merge":
+        return None
+    if settings.road != STRAIGHT:
+        return SettingError(
+            "domain.speeds", f"on this road a car has to be able to stop; {BEGIN_AT_REST}"
+        )
+    if settings.lanes > 1:
         return None
     return SettingError(
         "domain.lanes",
-        f"on one lane a car that cannot go below {road.min_speed_mps:g} m/s runs into whatever "
+        f"on one lane a car that cannot go below {slowest_mps:g} m/s runs into whatever "
         f"queues or stands; {BEGIN_AT_REST}, or give it a lane to pass in",
     )

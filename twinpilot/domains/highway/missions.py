@@ -1,10 +1,9 @@
-"""A mission on the highway is a lane to keep to, and a speed to stay under."""
+"""A mission on a road is a lane to keep to, and a speed to stay under."""
 
 from __future__ import annotations
 
-from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
-from twinpilot.domains.highway.road import KEEP, LEFT, RIGHT, SLOWER, Road
-from twinpilot.runtime.domain import Shape, Timing
+from twinpilot.domains.highway.settings import STRAIGHT, HighwaySettings
+from twinpilot.runtime.domain import Envelope, Shape, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Action, Mission, Point, Readings, Situation
 
@@ -16,25 +15,31 @@ class HighwayMissions:
 
     places: tuple[str, ...] = ()
 
-    def __init__(self, road: Road) -> None:
-        self._road, self._envelope = road, HighwayEnvelope(road)
-        last = road.lanes - 1
-        self._lanes = {
-            "": (0, last),
-            "left": (0, 0),
-            "middle": (1, last - 1),
-            "right": (last, last),
-        }
+    def __init__(self, settings: HighwaySettings, envelope: Envelope) -> None:
+        self._settings, self._envelope = settings, envelope
+        self._actions = {name: (float(index),) for index, name in enumerate(settings.actions)}
+        last = settings.lanes - 1
+        self._lanes = {"left": (0, 0), "middle": (1, last - 1), "right": (last, last)}
 
     def stops(self, mission: Mission, readings: Readings) -> tuple[Point, ...]:
-        slowest_mps = self._road.min_speed_mps
+        slowest_mps = self._settings.speeds[0]
         if mission.finish == "stop":
             raise InputError("there is nowhere to park on this road")
         if mission.max_speed_mps + ROUNDING_MPS < slowest_mps:
             raise InputError(
                 f"this car cannot go slower than {slowest_mps:g} m/s ({3.6 * slowest_mps:g} km/h)"
             )
-        if mission.lane == "middle" and self._road.lanes < 3:
+        if slowest_mps == 0 and mission.max_speed_mps + ROUNDING_MPS < (
+            first_mps := self._settings.speeds[1]
+        ):
+            raise InputError(
+                f"this car stands, or goes {first_mps:g} m/s ({3.6 * first_mps:g} km/h) or more"
+            )
+        if mission.lane and self._settings.road != STRAIGHT:
+            raise InputError("on this road the route decides the lane")
+        if mission.lane and not {"left", "right"} <= self._actions.keys():
+            raise InputError("this car's actions do not change lane")
+        if mission.lane == "middle" and self._settings.lanes < 3:
             raise InputError("this road has no middle lane")
         return ()
 
@@ -43,19 +48,23 @@ class HighwayMissions:
 
     def obeying(self, situation: Situation, mission: Mission, action: Action) -> Action:
         """Bend an action to the mission: first its speed, then its lane at a safe chance."""
-        lane, target_mps = situation.setpoint
+        (lane, target_mps), actions = situation.setpoint, self._actions
         most_mps = mission.max_speed_mps + ROUNDING_MPS
+        if action == actions.get("brake"):
+            return action
         if target_mps > most_mps:
-            return (float(SLOWER),)
-        leftmost, rightmost = self._lanes[mission.lane]
-        if not leftmost <= lane <= rightmost:
-            change = (float(RIGHT if lane < leftmost else LEFT),)
-            if self._envelope.risk(situation, change, Timing(0.0, self._road.period_s)) == 0:
-                return change
+            return actions["slower"]
         next_lane, next_mps = self._envelope.setpoint(situation, action)
+        leftmost, rightmost = self._lanes.get(
+            mission.lane, (min(lane, next_lane), max(lane, next_lane))
+        )
+        if not leftmost <= lane <= rightmost:
+            change = actions["right" if lane < leftmost else "left"]
+            if self._envelope.risk(situation, change, Timing(0.0, self._settings.period)) == 0:
+                return change
         if not min(leftmost, lane) <= next_lane <= max(rightmost, lane):
-            return (float(SLOWER),)  # it wanted to pass something, and has to stay behind it
-        return (float(KEEP),) if next_mps > most_mps else action
+            return actions["slower"]  # it wanted to pass something, and has to stay behind it
+        return actions["keep"] if next_mps > most_mps else action
 
     def marks(self, mission: Mission) -> list[Shape]:
         return []

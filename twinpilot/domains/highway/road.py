@@ -1,4 +1,4 @@
-"""The road, the five actions, and the setpoints that they lead to.
+"""The straight road, the moves, and the setpoints that they lead to.
 
 x runs along the road and y to the left (REP 103). Lane 0 is the leftmost, with its centre at y = 0,
 so the other lanes lie at negative y. A setpoint is a lane and a speed.
@@ -7,20 +7,62 @@ so the other lanes lie at negative y. A setpoint is a lane and a speed.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from twinpilot.domains.compiled import inlined
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.runtime.types import MEASURED, Readings, Setpoint
 
-ACTION_NAMES = ("left", "keep", "right", "faster", "slower")
-LEFT, KEEP, RIGHT, FASTER, SLOWER = range(5)
+MOVE_NAMES = ("left", "keep", "right", "faster", "slower", "brake")
+LEFT, KEEP, RIGHT, FASTER, SLOWER, BRAKE = range(6)
+ACTION_NAMES = MOVE_NAMES[:BRAKE]  # highway-env's five
+# What to try in a move's place, gentlest first.
+NEAREST_MOVES = {
+    LEFT: (KEEP, SLOWER, BRAKE, FASTER, RIGHT),
+    KEEP: (SLOWER, BRAKE, RIGHT, LEFT, FASTER),
+    RIGHT: (KEEP, SLOWER, BRAKE, FASTER, LEFT),
+    FASTER: (KEEP, SLOWER, BRAKE, RIGHT, LEFT),
+    SLOWER: (BRAKE, KEEP, RIGHT, LEFT, FASTER),
+    BRAKE: (SLOWER, RIGHT, LEFT, KEEP, FASTER),
+}
+
+# What is assumed of the other drivers. Each motion model says what these mean in it.
+LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)
+HYPOTHESES = 4
 
 LANE_WIDTH_M = 4.0
 CAR_LENGTH_M = 5.0
 CAR_WIDTH_M = 2.0
 SPEED_LAG_S = 0.6
 TRACKING_ERROR_M = 3.0  # more margin; the quarter that counts sideways covers the tracker's error
+
+# Guidance is shown a few numbers, for the lane that the car is heading for. Distances are bumper to
+# bumper, and a lane that is not there has no gap and no room.
+
+LONGEST_GAP_M = 60.0
+QUANTITY_NAMES = (
+    "speed", "lane",
+    "gap_ahead", "closing_speed",
+    "gap_left", "room_left",
+    "gap_right", "room_right",
+)  # fmt: skip
+
+
+class Speeds(Protocol):
+    """The car's speeds, which rise in equal steps."""
+
+    @property
+    def min_speed_mps(self) -> float: ...
+
+    @property
+    def max_speed_mps(self) -> float: ...
+
+    @property
+    def speed_step_mps(self) -> float: ...
+
+
+def speed_step_mps(settings: HighwaySettings) -> float:
+    return (settings.speeds[-1] - settings.speeds[0]) / (len(settings.speeds) - 1)
 
 
 class Road(NamedTuple):
@@ -39,6 +81,8 @@ class Road(NamedTuple):
     in_jams: bool
     crawl_mps: float  # a car that is no faster than this is not counted on to speed up
     speed_lag_s: float
+    length_m: float
+    width_m: float
 
 
 def road_from(settings: HighwaySettings) -> Road:
@@ -48,7 +92,7 @@ def road_from(settings: HighwaySettings) -> Road:
         settings.lanes,
         slowest,
         fastest,
-        (fastest - slowest) / (len(settings.speeds) - 1),
+        speed_step_mps(settings),
         settings.period,
         *settings.traffic_speeds,
         settings.horizon,
@@ -57,6 +101,8 @@ def road_from(settings: HighwaySettings) -> Road:
         can_crawl if settings.jams is None else settings.jams,
         settings.traffic_speeds[0] / 2,
         SPEED_LAG_S,
+        settings.length,
+        settings.width,
     )
 
 
@@ -92,7 +138,7 @@ def nearest_lane(road: Road, y_m: float) -> int:
 
 
 @inlined
-def nearest_speed(road: Road, speed_mps: float, steps_up: int) -> float:
+def nearest_speed(road: Speeds, speed_mps: float, steps_up: int) -> float:
     """Return the allowed speed that lies `steps_up` above the one nearest to `speed_mps`."""
     top = round((road.max_speed_mps - road.min_speed_mps) / road.speed_step_mps)
     index = min(max(round((speed_mps - road.min_speed_mps) / road.speed_step_mps), 0), top)

@@ -10,14 +10,14 @@ import numpy as np
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import PointCloud2, PointField
 
-from twinpilot.domains.highway.sensors import CARS
+from twinpilot.domains.highway.robot import SIZE_FIELDS
+from twinpilot.domains.highway.sensors import CARS, SIZES
 from twinpilot.domains.highway.settings import HighwaySettings
 from twinpilot.nodes.messages import SimulatedMessages, Values, header
 from twinpilot.runtime.types import FloatArray, Readings
 from twinpilot.vehicles.topics.messages import BODY_FRAME
 
-_FIELDS = ("x", "y", "z", "vx", "vy")
-_PLANAR = (0, 1, 3, 4)
+_FIELDS = ("x", "y", "z", "vx", "vy", *SIZE_FIELDS)
 
 
 def messages(settings: HighwaySettings) -> SimulatedMessages:
@@ -33,7 +33,8 @@ class Traffic:
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
         cars = readings[CARS]
-        return {"odom": _odometry(cars[0], stamp_ns), "tracks": _cloud(cars[1:], stamp_ns)}
+        others = np.hstack([cars, readings[SIZES]])[1:] if SIZES in readings else cars[1:]
+        return {"odom": _odometry(cars[0], stamp_ns), "tracks": _cloud(others, stamp_ns)}
 
 
 def _odometry(car: FloatArray, stamp_ns: int) -> Odometry:
@@ -48,17 +49,17 @@ def _odometry(car: FloatArray, stamp_ns: int) -> Odometry:
 
 
 def _cloud(cars: FloatArray, stamp_ns: int) -> PointCloud2:
-    points = np.zeros((len(cars), len(_FIELDS)), "<f4")
-    points[:, _PLANAR] = cars
+    points = np.insert(cars, _FIELDS.index("z"), 0.0, axis=1).astype("<f4")
+    names = _FIELDS[: points.shape[1]]
     return PointCloud2(
         header=header(stamp_ns),
         height=1,
         width=len(points),
         fields=[
             PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
-            for index, name in enumerate(_FIELDS)
+            for index, name in enumerate(names)
         ],
-        point_step=4 * len(_FIELDS),
+        point_step=4 * len(names),
         row_step=points.nbytes,
         data=points.tobytes(),
         is_dense=True,

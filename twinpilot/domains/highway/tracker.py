@@ -1,12 +1,14 @@
-"""The lane tracker steers a real car into the lane of its setpoint."""
+"""The lane tracker steers a real car into the lane of its setpoint, and along that."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
-from twinpilot.domains.compiled import inlined
-from twinpilot.domains.highway.road import clip, lane_centre
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.highway.lanes.geometry import Pose, Records, pose_at
+from twinpilot.domains.highway.lanes.network import NO_LANE, Network, line_of, locate
+from twinpilot.domains.highway.road import clip
 
 # Slower than highway-env's cars, which swerve at 3 g and have no steering lag.
 LATERAL_LAG_S = 0.7
@@ -17,11 +19,13 @@ MOST_HEADING = 0.4
 MOST_STEERING = 0.5
 MODELLED_SHARE = 0.75  # of the grip: the model has no steering lag, and loses as much time this way
 SLOWEST_MPS = 3.0  # below this the gains would grow without bound
+CHORD_M = 2.0  # to either side, over which a lane's corners are smoothed
 
 
 class Ego(NamedTuple):
-    """Holds the car's place across the road and its motion, in the road's frame."""
+    """Holds the car's pose and motion, in the road's frame."""
 
+    x_m: float
     y_m: float
     heading: float
     speed_mps: float
@@ -36,10 +40,33 @@ def tracking_yaw_rate(off_m: float, heading: float, speed_mps: float, grip_mps2:
     return clip((wanted - heading) / HEADING_LAG_S, grip_mps2 / speed_mps)
 
 
-def steering_toward(lane: float, ego: Ego, wheelbase_m: float, grip_mps2: float) -> float:
-    """Return the steering angle that takes the car into `lane` and keeps it there."""
-    soon_m = ego.y_m + ego.speed_mps * math.sin(ego.heading) * LOOK_AHEAD_S
-    soon_heading = ego.heading + ego.yaw_rate * LOOK_AHEAD_S
-    speed_mps, off_m = max(ego.speed_mps, SLOWEST_MPS), lane_centre(float(lane)) - soon_m
+@inlined
+def _direction(line: Records, station_m: float) -> float:
+    behind, ahead = pose_at(line, station_m - CHORD_M, 0.0), pose_at(line, station_m + CHORD_M, 0.0)
+    return math.atan2(ahead.y - behind.y, ahead.x - behind.x)
+
+
+@inlined
+def _wrapped(angle: float) -> float:
+    return (angle + math.pi) % math.tau - math.pi
+
+
+@compiled
+def steering_toward(
+    network: Network, lane: int, ego: Ego, wheelbase_m: float, grip_mps2: float
+) -> float:
+    """Return the steering angle that takes the car into a lane, or NaN if there is no such lane."""
+    place = locate(
+        network, Pose(ego.x_m, ego.y_m, math.cos(ego.heading), math.sin(ego.heading)), lane
+    )
+    if place.lane == NO_LANE:
+        return math.nan
+    line, lead_m = line_of(network, network.paths[place.path]), ego.speed_mps * LOOK_AHEAD_S
+    soon_m = place.station + lead_m
+    bend = _wrapped(_direction(line, soon_m + CHORD_M) - _direction(line, soon_m - CHORD_M))
+    heading = _wrapped(ego.heading - _direction(line, place.station))
+    soon_heading = _wrapped(ego.heading + ego.yaw_rate * LOOK_AHEAD_S - _direction(line, soon_m))
+    speed_mps, off_m = max(ego.speed_mps, SLOWEST_MPS), -place.offset - lead_m * math.sin(heading)
     yaw_rate = tracking_yaw_rate(off_m, soon_heading, speed_mps, grip_mps2)
-    return clip(math.atan(yaw_rate * wheelbase_m / speed_mps), MOST_STEERING)
+    curvature = clip(yaw_rate / speed_mps + bend / (2 * CHORD_M), grip_mps2 / speed_mps**2)
+    return clip(math.atan(curvature * wheelbase_m), MOST_STEERING)

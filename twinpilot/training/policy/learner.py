@@ -67,7 +67,7 @@ class Learner:
             world = self._open_world(seed)
             self._mixture = self._open_mixture(world, seed)
         self.env = TrainingEnv(world, self.domain.actions, self.weights)
-        self.ppo = SteeredPPO(self.env, self.domain.actions, seed)
+        self.ppo = SteeredPPO(self.env, self.domain.actions, seed, self._settings.discount)
         if self._warm:
             warm_start(self.ppo.actor, scenario, self.domain, world)
         if self._settings.warm:

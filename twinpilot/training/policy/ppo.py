@@ -136,8 +136,11 @@ class SteeredPPO(PPO):
     policy: _Steered
     auxiliary_losses: Sequence[tuple[float, Callable[[nn.Module], Tensor]]] = ()
 
-    def __init__(self, env: VecEnv, actions: ActionSpace, seed: int) -> None:
+    def __init__(
+        self, env: VecEnv, actions: ActionSpace, seed: int, discount: float | None = None
+    ) -> None:
         recipe = _FOR_VALUES if isinstance(actions, Continuous) else _FOR_CHOICES
+        recipe = recipe._replace(discount=discount or recipe.discount)
         # Only rewards are scaled, so there are no observation statistics to lose on export.
         self._scaled, self._rate = VecNormalize(env, norm_obs=False, gamma=recipe.discount), 0.0
         super().__init__(

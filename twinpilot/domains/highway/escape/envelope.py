@@ -17,11 +17,9 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.highway.escape.hypotheses import (
-    HYPOTHESES,
-    LIKELY,
-    RESTLESS,
     assume,
     assume_with_crawlers,
+    cars_of,
     place,
 )
 from twinpilot.domains.highway.escape.traffic import (
@@ -38,10 +36,14 @@ from twinpilot.domains.highway.escape.traffic import (
     neighbour,
 )
 from twinpilot.domains.highway.road import (
+    BRAKE,
     CAR_LENGTH_M,
     FASTER,
-    KEEP,
+    HYPOTHESES,
     LEFT,
+    LIKELY,
+    NEAREST_MOVES,
+    RESTLESS,
     RIGHT,
     SLOWER,
     Road,
@@ -92,7 +94,8 @@ def _continued(road: Road, cars: FloatArray) -> FloatArray:
         return cars
     along_m = cars[:, 0] - cars[0, 0]
     apart_m = max((along_m.max() - along_m.min()) / others, UNSEEN_APART_M)
-    unseen = np.zeros((UNSEEN_CARS, 4))
+    unseen = np.zeros((UNSEEN_CARS, cars.shape[1]))
+    unseen[:, 4:] = cars[0, 4:]  # of the ego's size
     unseen[:, 0] = cars[0, 0] + np.abs(along_m).max() + apart_m * np.arange(1, UNSEEN_CARS + 1)
     at_ease_mps = max(apart_m * road.lanes - JAM_DISTANCE_M, 0.0) / UNSEEN_HEADWAY_S
     unseen[:, 2] = min(cars[1:, 2].mean(), at_ease_mps)
@@ -148,14 +151,6 @@ HARM_FADE_S = 15.0  # a late contact leaves time for the world to turn out other
 
 JAM_SWERVES = 1  # more would count on knowing which gaps will open
 JAM_STEP_S = 1 / 15  # while the command stands, when a hand's breadth can decide
-
-_NEAREST = {
-    LEFT: (KEEP, SLOWER, FASTER, RIGHT),
-    KEEP: (SLOWER, RIGHT, LEFT, FASTER),
-    RIGHT: (KEEP, SLOWER, FASTER, LEFT),
-    FASTER: (KEEP, SLOWER, RIGHT, LEFT),
-    SLOWER: (KEEP, RIGHT, LEFT, FASTER),
-}
 
 
 @compiled
@@ -298,8 +293,12 @@ class HighwayEnvelope:
     def _risk_after(
         self, delay_s: float, situation: Situation, action: Action, hold_s: float
     ) -> float:
-        cars, setpoint, choice = situation.readings[CARS], situation.setpoint, int(action[0])
         road = as_measured(self._road, situation.readings)
+        cars, setpoint, choice = (
+            cars_of(road, situation.readings),
+            situation.setpoint,
+            int(action[0]),
+        )
         if road.in_jams:
             roads = road, road._replace(margin_m=0.0)
             return jam_risk(*roads, cars, setpoint, choice, delay_s, hold_s, DRAWS)
@@ -307,8 +306,7 @@ class HighwayEnvelope:
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
         seen = {self.setpoint(situation, action)}
-        for index in _NEAREST[int(action[0])]:
-            other = (float(index),)
+        for other in ((float(move),) for move in NEAREST_MOVES[int(action[0])] if move != BRAKE):
             setpoint = self.setpoint(situation, other)
             if setpoint not in seen:
                 seen.add(setpoint)

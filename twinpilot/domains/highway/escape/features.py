@@ -13,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.escape.hypotheses import place
+from twinpilot.domains.highway.escape.hypotheses import cars_of, place
 from twinpilot.domains.highway.escape.traffic import NOBODY, World, find_ego, neighbour
 from twinpilot.domains.highway.road import (
     ACTION_NAMES,
     CAR_LENGTH_M,
     LANE_WIDTH_M,
+    LONGEST_GAP_M,
+    QUANTITY_NAMES,
     Road,
     clip,
     lane_centre,
@@ -26,7 +28,7 @@ from twinpilot.domains.highway.road import (
 )
 from twinpilot.domains.highway.sensors import CARS, ego_speed
 from twinpilot.runtime.domain import Quantities
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint, Situation
+from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 
 Features = NDArray[np.float32]
 
@@ -91,45 +93,9 @@ class Neighbours:
         self._road = road
 
     def fill(self, situation: Situation, out: Features) -> None:
-        fill_neighbours(self._road, situation.readings[CARS], situation.setpoint, out)
-
-
-KINEMATICS_SHAPE = (5, 5)
-SENSOR_RANGE_M = 200.0
-TOP_SPEED_MPS = 80.0
-
-
-def default_kinematics(road: Road, readings: Readings) -> FloatArray:
-    """Rebuild highway-env's default observation, for policies that were trained on it.
-
-    It has the ego, then the four nearest cars that are not well behind it, relative to it.
-    """
-    cars = readings[CARS]
-    others = cars[1:] - cars[0]
-    seen = (others[:, 0] > -2 * CAR_LENGTH_M) & (
-        np.hypot(others[:, 0], others[:, 1]) < SENSOR_RANGE_M
-    )
-    others = others[seen]
-    nearest_first = others[np.argsort(np.abs(others[:, 0]), kind="stable")]
-    rows = np.vstack([cars[:1], nearest_first])[: KINEMATICS_SHAPE[0]]
-    # The minus signs turn y back to highway-env's, which points right.
-    ranges = (SENSOR_RANGE_M, -LANE_WIDTH_M * road.lanes, TOP_SPEED_MPS, -TOP_SPEED_MPS)
-    table = np.zeros(KINEMATICS_SHAPE)
-    table[: len(rows), 0] = 1.0
-    table[: len(rows), 1:] = (rows / ranges).clip(-1, 1)
-    return table
-
-
-# Guidance is shown a few numbers, for the lane that the car is heading for. Distances are bumper to
-# bumper, and a lane that is not there has no gap and no room.
-
-LONGEST_GAP_M = 60.0
-QUANTITY_NAMES = (
-    "speed", "lane",
-    "gap_ahead", "closing_speed",
-    "gap_left", "room_left",
-    "gap_right", "room_right",
-)  # fmt: skip
+        fill_neighbours(
+            self._road, cars_of(self._road, situation.readings), situation.setpoint, out
+        )
 
 
 def quantities(road: Road) -> Quantities:

@@ -16,15 +16,21 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.escape.envelope import time_to_contact, without_stragglers
 from twinpilot.domains.highway.escape.features import Features
 from twinpilot.domains.highway.escape.hypotheses import (
-    LIKELY,
-    RESTLESS,
-    SLOWING,
-    SQUEEZE,
     HighwayCounterfactual,
     assume,
+    cars_of,
     place,
 )
 from twinpilot.domains.highway.escape.traffic import NOBODY, World, act, find_ego, neighbour
+from twinpilot.domains.highway.hazards import (
+    FEATURES_NAME,
+    HOLD_S,
+    HORIZON_S,
+    PER_TRAFFIC,
+    SEARCHES,
+    SIZE,
+    note_contact,
+)
 from twinpilot.domains.highway.road import (
     CAR_LENGTH_M,
     CAR_WIDTH_M,
@@ -35,20 +41,7 @@ from twinpilot.domains.highway.road import (
 from twinpilot.domains.highway.sensors import CARS, ego_speed
 from twinpilot.runtime.types import Action, FloatArray, Setpoint, Situation
 
-HORIZON_S, HOLD_S = 4.0, 1.0
 WIDE_M = 4.0
-# Whether with the wide margin, the hypothesis, and for how many seconds.
-SEARCHES = (
-    (True, LIKELY, 20.0),
-    (True, RESTLESS, 4.0),
-    (True, SQUEEZE, 20.0),
-    (True, SLOWING, 20.0),
-    (False, LIKELY, 10.0),
-    (False, SLOWING, 10.0),
-    (False, RESTLESS, 6.0),
-)
-PER_TRAFFIC = 6
-SIZE = PER_TRAFFIC + 2 * len(SEARCHES)
 
 
 @inlined
@@ -93,21 +86,21 @@ def _features(
             road = wide if is_wide else narrow
             assume(road, world, hypothesis)
             contact_s = time_to_contact(road, world, action, 0.0, HOLD_S, horizon_s)
-            out[row, PER_TRAFFIC + 2 * search] = 3 * math.exp(-contact_s / 15)
-            out[row, PER_TRAFFIC + 2 * search + 1] = 3 * math.exp(-contact_s / 4)
+            note_contact(contact_s, out[row, PER_TRAFFIC + 2 * search :])
     return out
 
 
 class HighwayHazards:
     """Gives the collision predictor its features, and simulated futures to learn from."""
 
-    name, horizon_s, hold_s = "highway-1", HORIZON_S, HOLD_S
+    name, horizon_s, hold_s = FEATURES_NAME, HORIZON_S, HOLD_S
 
     def __init__(self, road: Road) -> None:
         self._narrow, self._wide = road._replace(margin_m=0.0), road._replace(margin_m=WIDE_M)
 
     def features(self, situation: Situation, actions: Sequence[Action]) -> Features:
-        cars, choices = situation.readings[CARS], np.array(actions, np.int64)[:, 0].copy()
+        cars = cars_of(self._narrow, situation.readings)
+        choices = np.array(actions, np.int64)[:, 0].copy()
         return _features(self._narrow, self._wide, cars, situation.setpoint, choices)
 
     def time_to_collision_s(self, situation: Situation, action: Action) -> float:

@@ -30,12 +30,18 @@ from twinpilot.domains.highway.escape.traffic import (
     find_ego,
     neighbour,
 )
-from twinpilot.domains.highway.road import CAR_LENGTH_M, Road, lane_centre, nearest_lane
-from twinpilot.domains.highway.sensors import CARS
-from twinpilot.runtime.types import FloatArray, Setpoint, Situation
-
-LIKELY, RESTLESS, SQUEEZE, SLOWING = range(4)
-HYPOTHESES = 4
+from twinpilot.domains.highway.road import (
+    CAR_LENGTH_M,
+    CAR_WIDTH_M,
+    LANE_WIDTH_M,
+    LIKELY,
+    RESTLESS,
+    Road,
+    lane_centre,
+    nearest_lane,
+)
+from twinpilot.domains.highway.sensors import CARS, SIZES, readings_of, sized
+from twinpilot.runtime.types import FloatArray, Readings, Setpoint, Situation
 
 # By hypothesis. A thought that is long overdue is had again on each of the next steps.
 _NEXT_THOUGHT_S = (0.5, -7.9, 1.0, 0.3)
@@ -43,15 +49,24 @@ _AHEAD_WISH_MPS = (0.0, 0.6, -0.6, -1.0)
 _BEHIND_WISH_MPS = (0.0, 0.6, 0.6, -1.0)
 
 _CHANGING_LANE_MPS = 0.3
+_OFF_THE_LANES_M = 0.6 * LANE_WIDTH_M
+_WRONG_WAY_MPS = 8.0  # in a jam highway-env's drivers back more slowly than this
 # These three were chosen so that positions 8 s ahead are unbiased in the training world.
 _GAP_TRUST = 0.75
 _RECOVERY_SHARE = 0.2
 _TYPICAL_ACCELERATION_MPS2 = 0.06
 
 
+def cars_of(road: Road, readings: Readings) -> FloatArray:
+    """Return the rows that `place` takes, which have sizes unless all are ordinary cars."""
+    own_size = road.length_m, road.width_m
+    is_ordinary = SIZES not in readings and own_size == (CAR_LENGTH_M, CAR_WIDTH_M)
+    return readings[CARS] if is_ordinary else sized(readings, own_size)
+
+
 @compiled
 def place(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
-    """Build a world from rows of (x, y, vx, vy), the ego's first, with nothing guessed yet."""
+    """Build a world from rows of x, y, vx, vy and perhaps a size, with nothing guessed yet."""
     world = np.empty(len(cars), CAR)
     for index, row in enumerate(np.argsort(-cars[:, 0], kind="mergesort")):  # which is stable
         car, vx, vy = world[index], cars[row, 2], cars[row, 3]
@@ -61,6 +76,11 @@ def place(road: Road, cars: FloatArray, setpoint: Setpoint) -> World:
         car.lane = nearest_lane(road, car.y)
         car.target_lane = _heading_for(road, car, vy)
         car.acceleration, car.timer, car.wrecked = 0.0, 0.0, False
+        car.length, car.width = CAR_LENGTH_M, CAR_WIDTH_M
+        if cars.shape[1] > 4:
+            car.length, car.width = cars[row, 4], cars[row, 5]
+        is_off = abs(car.y - lane_centre(car.lane)) > _OFF_THE_LANES_M
+        car.astray = row != 0 and (is_off or vx < -_WRONG_WAY_MPS)
     ego = world[find_ego(world)]
     ego.target_lane, ego.target_speed = int(setpoint[0]), setpoint[1]
     return world
@@ -97,12 +117,13 @@ def assume_with_crawlers(road: Road, world: World, hypothesis: int) -> None:
 @compiled
 def observe(world: World) -> FloatArray:
     """Return the rows that exact sensors would give, in the order that they first came in."""
-    cars = np.empty((len(world), 4))
+    cars = np.empty((len(world), 6))
     for index in range(len(world)):
         car = world[index]
         cars[car.row, 0], cars[car.row, 1] = car.x, car.y
         cars[car.row, 2] = car.speed * math.cos(car.heading)
         cars[car.row, 3] = car.speed * math.sin(car.heading)
+        cars[car.row, 4], cars[car.row, 5] = car.length, car.width
     return cars
 
 
@@ -171,10 +192,10 @@ class HighwayCounterfactual:
 
     def __init__(self, road: Road, situation: Situation, rng: np.random.Generator) -> None:
         self._road, self._setpoint = road, situation.setpoint
-        self._world = draw_world(road, situation.readings[CARS], situation.setpoint, rng)
+        self._world = draw_world(road, cars_of(road, situation.readings), situation.setpoint, rng)
 
     def situation(self) -> Situation:
-        return Situation({CARS: observe(self._world)}, self._setpoint)
+        return Situation(readings_of(observe(self._world)), self._setpoint)
 
     def collides(self, setpoint: Setpoint) -> bool:
         self._setpoint = setpoint

@@ -13,7 +13,6 @@ import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.escape.envelope import CROWD
-from twinpilot.domains.highway.escape.features import SENSOR_RANGE_M
 from twinpilot.domains.highway.escape.hypotheses import place
 from twinpilot.domains.highway.escape.traffic import (
     COMFORT_MPS2,
@@ -23,12 +22,20 @@ from twinpilot.domains.highway.escape.traffic import (
     free_acceleration,
     wanted_gap,
 )
+from twinpilot.domains.highway.kinematics import SENSOR_RANGE_M
+from twinpilot.domains.highway.monitor import (
+    ANSWER_MPS,
+    ANSWER_MPS2,
+    OFF_LANE_M,
+    OFF_SPEED_MPS,
+    STEERABLE_MPS,
+    Snapshot,
+    slack_m,
+)
 from twinpilot.domains.highway.road import LANE_WIDTH_M, Road, lane_centre
 from twinpilot.runtime.domain import Sent
 from twinpilot.runtime.types import FloatArray, Setpoint
 
-NOISE_M = 1.0
-SURGE_MPS2 = 1.5  # a car that speeds up and then brakes, at 6 m/s², gains this times t²
 STEADY_MPS2 = 0.05
 FREE_MPS2 = 0.5  # at which a driver who wanted the traffic's speed would be speeding up
 
@@ -39,11 +46,6 @@ def unexplained_m(before: FloatArray, after: FloatArray, elapsed_s: float) -> fl
     moved_m: float = after[0] - before[0]
     least_m, most_m = min(before[2], after[2]) * elapsed_s, max(before[2], after[2]) * elapsed_s
     return max(least_m - moved_m, moved_m - most_m, 0.0)
-
-
-@inlined
-def slack_m(elapsed_s: float) -> float:
-    return NOISE_M + SURGE_MPS2 * elapsed_s * elapsed_s
 
 
 @inlined
@@ -106,20 +108,8 @@ def dawdling_mps(road: Road, earlier: FloatArray, later: FloatArray, elapsed_s: 
 # What a short stretch of a drive shows of the ego's readings, and of how it follows commands.
 
 SIDEWAYS_M, SIDEWAYS_MPS = 0.75, 0.5
-BACKWARD_MPS = 2.0
-STEERABLE_MPS = 10.0  # below this a car may take any time to change lane
-OFF_LANE_M, OFF_SPEED_MPS = LANE_WIDTH_M / 2, 2.0
 SHORT_MPS = 1.0  # of its speed, by more than a drive's own error
-ANSWER_MPS, ANSWER_MPS2 = 0.1, 0.2  # the least that counts as heading for a setpoint
 SLOW_CHANGE_LAG_S = 2.0  # highway-env's cars change lane with a lag of 0.8 s
-
-
-class Snapshot(NamedTuple):
-    """Holds one state's cars, with its stamp and the time at which it arrived."""
-
-    cars: FloatArray
-    stamp_s: float
-    now_s: float
 
 
 class Stretch(NamedTuple):
@@ -155,15 +145,6 @@ class Stretch(NamedTuple):
         that_way_mps = [math.copysign(1.0, moved_m) * each for each in self.sideways_mps]
         against = that_way_mps[-1] < -SIDEWAYS_MPS and max(that_way_mps) < SIDEWAYS_MPS
         return bool(abs(moved_m) > SIDEWAYS_M and against)
-
-    def looks_relative(self) -> bool:
-        """Say whether the other cars seem to be given relative to the ego.
-
-        Taken for absolute, such cars lie behind and hardly move, and some go backward.
-        """
-        (ego_m, _, ego_mps, _), others = self.later[0], self.later[1:]
-        left_behind = (others[:, 0] < ego_m) & (np.abs(others[:, 2]) < ego_mps / 2)
-        return bool(left_behind.all() and (others[:, 2] < -BACKWARD_MPS).any())
 
     def ignores_lane(self, setpoint: Setpoint) -> bool:
         """Say whether the car neither nears its target lane nor has begun to turn toward it."""

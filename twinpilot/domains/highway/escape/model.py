@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.escape.hypotheses import (
-    HYPOTHESES,
-    LIKELY,
     assume_with_crawlers,
+    cars_of,
     observe,
     place,
 )
@@ -25,8 +24,15 @@ from twinpilot.domains.highway.escape.traffic import (
     drive,
     find_ego,
 )
-from twinpilot.domains.highway.road import Road, action_toward, as_measured, setpoint_after
-from twinpilot.domains.highway.sensors import CARS, ego_speed
+from twinpilot.domains.highway.road import (
+    HYPOTHESES,
+    LIKELY,
+    Road,
+    action_toward,
+    as_measured,
+    setpoint_after,
+)
+from twinpilot.domains.highway.sensors import ego_speed, readings_of
 from twinpilot.runtime.domain import Futures, Outcome
 from twinpilot.runtime.types import (
     MEASURED,
@@ -140,13 +146,15 @@ class HighwayModel:
         readings = situation.readings
         self._road = as_measured(self._declared, readings)
         self._measured = {MEASURED: readings[MEASURED]} if MEASURED in readings else {}
-        return _initial_futures(self._road, readings[CARS], situation.setpoint)
+        return _initial_futures(self._road, cars_of(self._road, readings), situation.setpoint)
 
     def advance(self, futures: Futures, actions: NDArray[np.int64]) -> Outcome:
         return Outcome(*_advance(self._road, futures, actions))
 
     def situation(self, future: Futures) -> Situation:
-        return Situation({CARS: observe(future[LIKELY]), **self._measured}, _setpoint(future))
+        return Situation(
+            {**readings_of(observe(future[LIKELY])), **self._measured}, _setpoint(future)
+        )
 
     def step(self, future: Futures) -> Step:
         return _setpoint(future)
@@ -199,7 +207,7 @@ class HighwayCourse:
     def holds(self, situation: Situation, steps: Sequence[Step]) -> bool:
         road, checked = as_measured(self._road, situation.readings), steps[:CHECKED_STEPS]
         return all(len(step) == 2 for step in checked) and _holds(
-            road, situation.readings[CARS], situation.setpoint, np.array(checked)
+            road, cars_of(road, situation.readings), situation.setpoint, np.array(checked)
         )
 
     def stalled(self, situation: Situation) -> bool:

@@ -1,8 +1,7 @@
-"""The highway's checks of its sensors and of its car.
+"""The monitor that goes with the envelope of escapes.
 
-The sensor monitor finds stuck readings. The monitor compares positions with velocities, the car
-with its commands, and traffic with its declared speeds. It measures the three figures of
-`road.as_measured`, and that of `road.lateness_s`.
+It compares positions with velocities, the car with its commands, and traffic with its declared
+speeds. It measures the three figures of `road.as_measured`, and that of `road.lateness_s`.
 """
 
 from __future__ import annotations
@@ -14,58 +13,33 @@ from statistics import median
 import numpy as np
 
 from twinpilot.domains.highway.escape.measurements import (
-    Snapshot,
     Stretch,
     dawdling_mps,
     lost_and_found,
 )
+from twinpilot.domains.highway.monitor import (
+    LANE,
+    LONGEST_S,
+    LOST_CARS,
+    ODOMETRY,
+    PATIENCE_S,
+    RELATIVE,
+    SHORTEST_S,
+    SPEED,
+    TRACKS,
+    Snapshot,
+    looks_relative,
+)
 from twinpilot.domains.highway.road import Road
-from twinpilot.domains.highway.sensors import CARS, HighwaySensors
+from twinpilot.domains.highway.sensors import CARS
 from twinpilot.runtime.domain import Monitor, Sent
-from twinpilot.runtime.types import FloatArray, Readings, Setpoint
+from twinpilot.runtime.types import Readings, Setpoint
 
-STILL_MPS = 0.5
-
-
-class HighwaySensorMonitor:
-    """Doubts cars that are said to move, and yet are where they were.
-
-    A frozen reading keeps its speed, and so stays in doubt after the car has slowed down.
-    """
-
-    def __init__(self, patience_s: float) -> None:
-        self.patience_s = patience_s
-        self._believed = np.empty((0, 4))
-
-    def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
-        cars = readings[CARS]
-        if _is_frozen(cars[:1], self._believed[:1]):
-            return "the odometry is stuck"
-        if _is_frozen(cars[1:], self._believed[1:]):
-            return "the other cars' tracks are stuck"
-        self._believed = cars.copy()
-        return ""
-
-
-def _is_frozen(cars: FloatArray, before: FloatArray) -> bool:
-    same = cars[:, :2].tobytes() == before[:, :2].tobytes()
-    return same and bool((np.abs(cars[:, 2:]) > STILL_MPS).any())
-
-
-SHORTEST_S, LONGEST_S = 0.5, 2.5  # of a stretch: over less noise would tell, over more, anything
-LOST_CARS = 3  # fewer may be a tracker's slips
-PATIENCE_S = 1.0  # beyond the one period that a command may take to arrive
 KEPT_S = 15.0  # for which a late command, or a car that stayed slow, is remembered
 DAWDLER_MARGIN_MPS = 0.5
 SLUGGISH = 1.5  # times the modelled lag
 SAMPLES = 3  # a figure is their median, so that one lost command neither sets nor clears it
 
-_IN_METRES = "give positions in m and velocities in m/s, both in the road's frame"
-ODOMETRY = f"the car's velocity contradicts its position; {_IN_METRES}, and check domain.period"
-TRACKS = f"the other cars' velocities contradict their positions; {_IN_METRES}"
-RELATIVE = f"the other cars are given relative to this one; {_IN_METRES}"
-LANE = "the car does not go to the lane that it is sent; check domain.lanes, and its steering"
-SPEED = "the car does not go to the speed that it is sent; check domain.speeds, and its drive"
 HELD_BACK = "the car is slower than it is told; check domain.speeds, and that commands reach it"
 LATE = "the car obeyed {:.1f} s late, and the gate allows for that; set gate.actuation_delay"
 BRAKES = "the car slows down with a lag of {:.1f} s, and the gate goes by that; check its brakes"
@@ -90,7 +64,7 @@ class HighwayMonitor(Monitor):
         self._snapshots: list[Snapshot] = []
         self._contradiction = ""
         self._found: dict[str, str] = {}
-        cars = HighwaySensors(road).example()[CARS]
+        cars = np.zeros((2, 4))
         self._judge(Stretch(cars, cars, 0.0, [0.0], []), 0.0)  # compiled before the first tick
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
@@ -127,7 +101,7 @@ class HighwayMonitor(Monitor):
             return ODOMETRY
         if self._lost >= LOST_CARS:
             return TRACKS
-        return RELATIVE if stretch.looks_relative() else ""
+        return RELATIVE if looks_relative(stretch.later) else ""
 
     def _note_dawdlers(self, stretch: Stretch, now_s: float) -> None:
         speed_mps = dawdling_mps(self._road, stretch.earlier, stretch.later, stretch.elapsed_s)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import inlined
 from twinpilot.domains.highway.road import (
     CAR_LENGTH_M,
-    CAR_WIDTH_M,
     LANE_WIDTH_M,
     Road,
     clip,
@@ -38,11 +37,14 @@ CAR = np.dtype(
         ("speed", "f8"),
         ("acceleration", "f8"),
         ("target_speed", "f8"),
+        ("length", "f8"),
+        ("width", "f8"),
         ("timer", "f8"),  # seconds since the driver last thought about changing lane
         ("lane", "i2"),
         ("target_lane", "i2"),
         ("row", "i2"),  # in the readings that the world was made from; 0 is the ego
         ("wrecked", "?"),
+        ("astray", "?"),  # off the lanes or going the wrong way, so that it keeps its course
     ],
     align=True,
 )
@@ -96,7 +98,9 @@ def free_acceleration(car: Car) -> float:
 def braking_for(world: World, index: int, leader: int) -> float:
     if leader == NOBODY:
         return 0.0
-    gap: float = max(world[leader].x - world[index].x, 0.01)
+    # highway-env's drivers measure between middles, as if all were of one length.
+    extra_m = (world[leader].length + world[index].length) / 2 - CAR_LENGTH_M
+    gap: float = max(world[leader].x - world[index].x - extra_m, 0.01)
     crowding = wanted_gap(world[index], world[leader]) / gap
     return COMFORT_MPS2 * crowding * crowding
 
@@ -215,15 +219,19 @@ def touching(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
     Each car is taken as its bounding box along the road, with `margin_m` more between the bumpers
     and a quarter of that between the sides.
     """
-    turned = abs(car.heading) + abs(other.heading)
+    turned, its_turn = abs(car.heading), abs(other.heading)
     along_m = other.x - car.x
     along_next_m = along_m + (other.speed - car.speed) * step_s
-    length_m = CAR_LENGTH_M + CAR_WIDTH_M / 2 * turned + margin_m
+    length_m = (
+        car.length + other.length + car.width * turned + other.width * its_turn
+    ) / 2 + margin_m
     if min(along_m, along_next_m) > length_m or max(along_m, along_next_m) < -length_m:
         return False
     across_m = other.y - car.y
     across_next_m = across_m + (other.speed * other.heading - car.speed * car.heading) * step_s
-    width_m = CAR_WIDTH_M + CAR_LENGTH_M / 2 * turned + margin_m / 4
+    width_m = (
+        car.width + other.width + car.length * turned + other.length * its_turn
+    ) / 2 + margin_m / 4
     return not (min(across_m, across_next_m) > width_m or max(across_m, across_next_m) < -width_m)
 
 
@@ -240,8 +248,10 @@ def clear_of(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
     turn, ahead, left = other.heading - car.heading, cosine(car.heading), sine(car.heading)
     aligned, askew = cosine(turn), sine(turn)
     x_m, y_m = other.x - car.x, other.y - car.y
-    length_m = (CAR_LENGTH_M * (1 + abs(aligned)) + CAR_WIDTH_M * abs(askew)) / 2 + margin_m
-    width_m = (CAR_WIDTH_M * (1 + abs(aligned)) + CAR_LENGTH_M * abs(askew)) / 2 + margin_m / 4
+    length_m = (car.length + other.length * abs(aligned) + other.width * abs(askew)) / 2 + margin_m
+    width_m = (
+        car.width + other.width * abs(aligned) + other.length * abs(askew)
+    ) / 2 + margin_m / 4
     return _beyond(
         x_m * ahead + y_m * left, (other.speed * aligned - car.speed) * step_s, length_m
     ) or _beyond(y_m * ahead - x_m * left, other.speed * askew * step_s, width_m)
@@ -250,7 +260,7 @@ def clear_of(car: Car, other: Car, margin_m: float, step_s: float) -> bool:
 # How a whole world moves. The ego follows its setpoint, and the others drive as above.
 
 LONGEST_STEP_S = 0.2
-CONTACT_RANGE_M = 20.0  # more than a car's length plus what two cars can close in one step
+CONTACT_RANGE_M = 40.0  # more than a lorry's length plus what two vehicles can close in one step
 SETTLED_M = 0.02  # nearer than this to its lane's centre, a car is spared the steering arithmetic
 
 
@@ -276,6 +286,9 @@ def _swap(first: Car, second: Car) -> None:
     first.heading, second.heading = second.heading, first.heading
     first.speed, second.speed = second.speed, first.speed
     first.target_speed, second.target_speed = second.target_speed, first.target_speed
+    first.length, second.length = second.length, first.length
+    first.width, second.width = second.width, first.width
+    first.astray, second.astray = second.astray, first.astray
     first.timer, second.timer = second.timer, first.timer
     first.lane, second.lane = second.lane, first.lane
     first.target_lane, second.target_lane = second.target_lane, first.target_lane
@@ -299,6 +312,8 @@ def _decide(road: Road, world: World) -> None:
         car = world[index]
         if car.row == 0:
             car.acceleration = (car.target_speed - car.speed) * (1 / road.speed_lag_s)
+        elif car.astray:
+            car.acceleration = 0.0
         else:
             choose_lane(road, world, index)
             car.acceleration = following_acceleration(world, index)
@@ -308,7 +323,10 @@ def _decide(road: Road, world: World) -> None:
 def _move(road: Road, world: World, step_s: float) -> None:
     for index in range(len(world)):
         car = world[index]
-        if abs(car.y - lane_centre(car.target_lane)) < SETTLED_M and abs(car.heading) < 0.005:
+        if car.astray:
+            car.x += car.speed * step_s * math.cos(car.heading)
+            car.y += car.speed * step_s * math.sin(car.heading)
+        elif abs(car.y - lane_centre(car.target_lane)) < SETTLED_M and abs(car.heading) < 0.005:
             car.x += car.speed * step_s
             car.heading = 0.0
         else:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.highway.escape.envelope import HighwayEnvelope
 from twinpilot.domains.highway.escape.features import (
-    SENSOR_RANGE_M,
     SIZE,
     Features,
     fill_neighbours,
@@ -31,7 +30,16 @@ from twinpilot.domains.highway.escape.traffic import (
     drive,
     find_ego,
 )
-from twinpilot.domains.highway.road import LEFT, RIGHT, Road, lane_centre, nearest_speed
+from twinpilot.domains.highway.kinematics import SENSOR_RANGE_M
+from twinpilot.domains.highway.road import (
+    CAR_LENGTH_M,
+    CAR_WIDTH_M,
+    LEFT,
+    RIGHT,
+    Road,
+    lane_centre,
+    nearest_speed,
+)
 from twinpilot.domains.highway.sensors import CARS
 from twinpilot.runtime.training_world import OVERRIDE, Flags, RewardTerm, TrainingStep
 from twinpilot.runtime.types import FloatArray, Setpoint, Situation
@@ -65,6 +73,7 @@ def _scatter(road: Road, world: World, density: float, rng: np.random.Generator)
         speed = rng.uniform(road.traffic_low_mps, road.traffic_high_mps)
         x_m += (12 + speed) * math.exp(-road.lanes / 8) * rng.uniform(0.9, 1.1) / density
         car.row, car.x, car.heading, car.acceleration = row, x_m, 0.0, 0.0
+        car.length, car.width, car.astray = CAR_LENGTH_M, CAR_WIDTH_M, False
         car.lane = car.target_lane = rng.integers(0, road.lanes)
         car.y = lane_centre(car.lane)
         car.speed = speed if row else START_SPEED_MPS
@@ -78,7 +87,7 @@ def _sense(world: World) -> tuple[FloatArray, Setpoint]:
     distances = np.abs(cars[:, 0] - ego.x)
     nearest = np.argsort(distances, kind="mergesort")[: SEEN_CARS + 1]
     seen = cars[nearest[distances[nearest] < SENSOR_RANGE_M]]
-    return seen, (float(ego.target_lane), ego.target_speed)
+    return seen[:, :4].copy(), (float(ego.target_lane), ego.target_speed)
 
 
 @compiled

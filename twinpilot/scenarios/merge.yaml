@@ -1,0 +1,22 @@
+# highway-env's merge: two lanes, and a car that comes up a ramp. The car cannot go below 20 m/s.
+format_version: 1
+
+domain:
+  name: highway
+  envelope: rss
+  road: merge
+  horizon: 6  # s
+  margin: 2   # m
+  traffic: {braking: 6, response: 0.3}
+  traffic_speeds: [19, 21]
+  practice_density: 0.4
+
+vehicle: highway-env
+sim:
+  env: merge-v0
+
+policy: rules
+
+planner:
+  proposer: none
+  delay: 1.0  # s from request to plan, under the stepped clock

@@ -1,0 +1,1 @@
+"""The simulators of roads: highway-env and SUMO."""
