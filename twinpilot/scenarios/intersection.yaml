@@ -6,7 +6,8 @@ domain:
   actions: [slower, keep, faster]
   speeds: [0, 4.5, 9]  # m/s
   traffic: {acceleration: 6}
-  traffic_speeds: [8, 10]
+  traffic_speeds: [7, 10]
+  practice_density: 1.1
 
 sim:
   env: intersection-v0

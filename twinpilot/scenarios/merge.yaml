@@ -5,11 +5,11 @@ domain:
   name: highway
   envelope: rss
   road: merge
-  horizon: 6  # s
+  horizon: 5  # s
   margin: 2   # m
   traffic: {braking: 6, response: 0.3}
-  traffic_speeds: [19, 21]
-  practice_density: 0.4
+  traffic_speeds: [18, 21]
+  practice_density: 0.6
 
 vehicle: highway-env
 sim:

@@ -77,6 +77,7 @@ def build_network(layout: Layout, settings: HighwaySettings) -> Network:
         table["last"], table["length"] = extents[:, 0].cumsum()[rows], extents[rows, 1]
         table["first"] = table["last"] - extents[rows, 0]
     paths["changes"] = [_changes_needed(lanes, paths, index[names[-1]]) for _, names in route]
+    _note_slip_roads(lanes)
     gives_way = np.zeros((len(lanes), len(lanes)), np.bool_)
     for name, lane in named.items():
         gives_way[index[name], [index[each] for each in lane.gives_way_to]] = True
@@ -89,7 +90,7 @@ def build_network(layout: Layout, settings: HighwaySettings) -> Network:
 
 def _lane_table(named: Lanes, index: dict[str, int], lines: list[Records]) -> Records:
     lanes = np.zeros(len(named), LANE)
-    lanes["path"] = lanes["onward"] = lanes["next"] = NO_LANE
+    lanes["path"] = lanes["onward"] = lanes["merges_into"] = lanes["next"] = NO_LANE
     for row, lane, line in zip(lanes, named.values(), lines, strict=True):
         row.width, row.limit_mps = lane.width, lane.speed_limit or math.inf
         row.left, row.right = (index.get(name or "", NO_LANE) for name in (lane.left, lane.right))
@@ -131,6 +132,13 @@ def _curvatures(line: Records) -> FloatArray:
     )
     turns: FloatArray = np.angle((after - here) * np.conj(here - before) + 1e-9)
     return np.abs(turns) / PATH_STEP_M
+
+
+def _note_slip_roads(lanes: Records) -> None:
+    for index in np.flatnonzero((lanes["path"] == NO_LANE) & (lanes["exits"] == 0)):
+        for beside in {lanes[index].left, lanes[index].right} - {NO_LANE}:
+            leads_there = (lanes["next"] == index).any(axis=1) & (lanes["path"] == NO_LANE)
+            lanes["merges_into"][[index, *np.flatnonzero(leads_there)]] = lanes[beside].path
 
 
 def _changes_needed(lanes: Records, paths: Records, last: int) -> int:

@@ -77,7 +77,7 @@ def merge() -> Layout:
     lanes = (
         *_abreast("before", _along_x(0, 230, 2), "beside"),
         *_abreast("beside", _along_x(230, 310, 2), "after"),
-        *_abreast("after", _along_x(310, 1000, 2)),
+        *_abreast("after", _along_x(310, 700, 2)),
         _lane("ramp", [-14.5j, *bend], next=("slip road",)),
         _lane("slip road", [230 - 8j, 310 - 8j], left="beside 1"),
     )

@@ -39,6 +39,7 @@ LANE = record_type(
     next=("i8", (MOST_EXITS,)),
     onward="i8",  # the next lane of its path
     path="i8",  # or NO_LANE, off the route
+    merges_into="i8",  # the path that it ends beside, as a slip road or the ramp to one
     path_m="f8",  # the station on that path at which it begins
 )
 # `changes` counts the lanes to the right, or to the left below 0, by which it has to be left.

@@ -123,6 +123,8 @@ def their_strip(seen: Survey, other: Record) -> tuple[float, float]:
 
 @inlined
 def is_in_the_way(rules: Rules, seen: Survey, other: Record) -> bool:
+    if other.merges and rules.min_speed_mps and other.ahead > 0:
+        return True  # a car that cannot stop could not answer a late cut-in
     if (
         other.is_crossing
         and other.has_windows
@@ -154,8 +156,8 @@ def spare_behind_m(rules: Rules, seen: Survey, leader: Record, drive: FloatArray
     room_m, speed_mps = gap_m(seen, leader) - rules.margin_m, leader.speed
     if speed_mps < 0:
         return float(room_m + speed_mps * ONCOMING_S - drive[TRAVEL, -1])
-    # A car that cannot stop can only count on the traffic to go as fast as it must.
-    floor_mps = min(speed_mps, rules.min_speed_mps)
+    # A car that cannot stop has to count on the traffic to keep moving.
+    floor_mps = min(speed_mps, rules.min_speed_mps, rules.traffic_low_mps)
     braking_s, least_m = (speed_mps - floor_mps) / rules.their_braking_mps2, math.inf
     for step in range(1, drive.shape[1]):
         time_s = drive[TIME, step]

@@ -41,9 +41,8 @@ SPEED, TARGET, OFFSET, SIDEWAYS, HEADROOM, WAY_OUT, SAFE = range(7)
 MOVES = len(MOVE_NAMES)
 SPARE = SAFE + MOVES
 LANES = SPARE + MOVES  # left, own and right
-IS_THERE, AFFORDED, URGENCY, GAP, CLOSE_GAP, CLOSING, STANDING, REAR_GAP, REAR_CLOSING, PER_LANE = (
-    range(10)
-)
+IS_THERE, AFFORDED, URGENCY, GAP, CLOSE_GAP, CLOSING, STANDING = range(7)
+REAR_GAP, REAR_CLOSING, MERGER_GAP, MERGER_CLOSING, PER_LANE = range(7, 12)
 JUNCTION = LANES + 3 * PER_LANE
 WAITS = ((0.5, 0.0), (0.5, 1.0), (0.5, 2.0), (0.5, 3.0), (0.0, 1.0), (0.0, 2.0), (0.0, 3.0))
 SIZE = JUNCTION + 4 + len(WAITS)
@@ -116,6 +115,11 @@ def _fill_lane(rules: Rules, network: Network, seen: Survey, own_mps: float, out
         other = seen.sightings[follower]
         out[REAR_GAP] = _nearness(gap_m(seen, other), 2 * CLOSE_M)
         out[REAR_CLOSING] = out[REAR_GAP] * clip((other.speed - speed_mps) / DIFFERENCE_MPS, 4.0)
+    for other in seen.sightings[1:]:
+        nearness = other.merges * _nearness(abs(gap_m(seen, other)), 2 * CLOSE_M)
+        if other.ahead > -2 * other.half_length and nearness > out[MERGER_GAP]:
+            out[MERGER_GAP] = nearness
+            out[MERGER_CLOSING] = nearness * clip((speed_mps - other.speed) / DIFFERENCE_MPS, 4.0)
 
 
 @compiled

@@ -134,6 +134,7 @@ SIGHTING = record_type(
     speed="f8",  # along the path
     sideways="f8",
     is_crossing="?",  # on a lane off the route, which it is taken to keep to
+    merges="?",  # on a slip road that ends beside the path
     has_windows="?",
 )
 # The time in which a vehicle on another lane may be in the way, were the car `ahead` metres on.
@@ -170,6 +171,7 @@ def survey(rules: Rules, network: Network, vehicles: Records, place: Place) -> S
         _sight(near, place.station, vehicles[row], sightings[row])
         lane = vehicles[row].lanes[0]
         sightings[row].is_crossing = vehicles[row].fits and network.lanes[lane].path == NO_LANE
+        sightings[row].merges = vehicles[row].fits and network.lanes[lane].merges_into == place.path
     windows = _windows(rules, network, vehicles, place, sightings)
     end_m = path.length - place.station
     return Survey(place, line, path.width, end_m, vehicles[0].width, sightings, windows)
@@ -206,9 +208,10 @@ def _windows(
                 limit_mps = max(lane.limit_mps, network.lanes[vehicle.lanes[0]].limit_mps)
                 _time(rules, vehicle, conflict, start_m, limit_mps, windows[count])
                 windows[count].ahead = conflict.station - place.station
-                if conflict.joins and start_m + lane.length < windows[count].ahead:
-                    past_m = _shortest_stop_m(rules, vehicle) - (start_m + lane.length)
-                    wall_m = min(wall_m, windows[count].ahead + past_m - vehicle.length)
+                past_m = _shortest_stop_m(rules, vehicle) - (start_m + lane.length)
+                if conflict.joins and past_m > 0 and start_m + lane.length < windows[count].ahead:
+                    lengths_m = vehicle.length + vehicles[0].length
+                    wall_m = min(wall_m, windows[count].ahead + past_m - lengths_m)
                 count += 1
         sightings[row].has_windows = count > before
         if wall_m < math.inf:  # it goes first into the car's lane, and may stop there

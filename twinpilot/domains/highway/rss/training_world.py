@@ -51,7 +51,8 @@ LONGEST_LANE_M = 3000.0  # that has spots; the straight road has no ends
 DENSITIES_PER_KM = (4.0, 30.0)
 FILLED_S, BEHIND_SHARE = 9.0, 0.4  # traffic is put as far ahead as the car goes in this time
 FILLED_M = 130.0  # or this far, all round
-APPROACH_M, APPROACH_WEIGHT = 60.0, 15.0  # episodes begin more often this near to a junction
+APPROACH_S, APPROACH_WEIGHT = 6.5, 20.0
+PAST_S = 4.0  # at top speed beyond the last junction, where an episode ends
 LORRY_SHARE, HEEDLESS_SHARE = 0.15, 0.2
 SLOW_SHARE = 0.3  # of the episodes, in which one vehicle or all those ahead crawl or stand
 NOWHERE_M = 1e9
@@ -81,9 +82,10 @@ def _put(
             2.55,
             rules.traffic_low_mps,
         )
-    driver.speed = min(driver.wish_mps, network.lanes[driver.lane].limit_mps) * rng.uniform(
-        0.8, 1.0
-    )
+    limit_mps = network.lanes[driver.lane].limit_mps
+    driver.speed = min(driver.wish_mps, limit_mps) * rng.uniform(0.8, 1.0)
+    if rules.min_speed_mps:  # or it would never meet traffic that brakes, as it starts no jam
+        driver.speed = rng.uniform(driver.speed, min(rules.max_speed_mps, limit_mps))
     driver.headway_s, driver.thought_s = rng.uniform(0.9, 1.8), rng.uniform(0.0, THOUGHT_S)
     driver.turn, driver.heeds = rng.random(), rng.random() > HEEDLESS_SHARE
     driver.yields = driver.is_gone = False
@@ -170,7 +172,7 @@ def _screened(rules: Rules, network: Network, world: Records, moves: NDArray[np.
 
 @compiled
 def _step(
-    rules: Rules, network: Network, worlds: Records, tried: NDArray[np.int64]
+    rules: Rules, network: Network, worlds: Records, tried: NDArray[np.int64], ends_m: FloatArray
 ) -> tuple[FloatArray, Flags]:
     """Drive each world for a tick, and return the reward terms and whether the car has arrived."""
     terms, arrived = np.zeros((len(worlds), TERM_COUNT)), np.zeros(len(worlds), np.bool_)
@@ -182,10 +184,8 @@ def _step(
             if driver.is_gone:
                 _remove(driver)
         lane = network.lanes[car.lane]
-        path, station_m = network.paths[lane.path], lane.path_m + car.station
-        arrived[index] = (
-            not path.changes and path.length - station_m < 2 * PULL_OUT_M + 3 * car.speed
-        )
+        station_m = lane.path_m + car.station
+        arrived[index] = station_m > ends_m[lane.path]
         terms[index, SPEED] = car.speed / rules.max_speed_mps * rules.period_s
         terms[index, WRONG_LANE] = lane_urgency(network, lane.path, station_m) * rules.period_s
         terms[index, LANE_CHANGE] = move in (LEFT, RIGHT)
@@ -221,21 +221,37 @@ def _spots(network: Network) -> FloatArray:
     return np.vstack(rows)
 
 
-def _start_chances(network: Network, spots: FloatArray) -> FloatArray:
+def _junctions_m(network: Network, path: int) -> FloatArray:
+    """Return the stations at which other lanes cross or join a path, in order."""
+    slip_roads = network.lanes[
+        (network.lanes["merges_into"] == path) & (network.lanes["exits"] == 0)
+    ]
+    beside = network.lanes[np.maximum(slip_roads["left"], slip_roads["right"])]
+    crossings_m = network.conflicts["station"][network.conflicts["path"] == path]
+    return np.sort(np.concatenate([crossings_m, beside["path_m"]]))
+
+
+def _start_chances(rules: Rules, network: Network, spots: FloatArray) -> FloatArray:
+    """Weigh the spots on the route. Those that lead up to a junction weigh the most."""
     lanes = network.lanes[spots[:, 0].astype(int)]
     stations_m, chances = lanes["path_m"] + spots[:, 1], np.zeros(len(spots))
     for index, path in enumerate(network.paths):
         rows = np.flatnonzero(
             (lanes["path"] == index) & (stations_m < path.length - 4 * PULL_OUT_M)
         )
-        conflicts_m = np.append(
-            network.conflicts["station"][network.conflicts["path"] == index], math.inf
-        )
-        to_go_m = conflicts_m[np.searchsorted(conflicts_m, stations_m[rows])] - stations_m[rows]
-        chances[rows] = np.where(
-            to_go_m < APPROACH_M, APPROACH_WEIGHT * (to_go_m > PULL_OUT_M), 1.0
-        )
-    return chances / chances.sum()
+        junctions_m = np.append(_junctions_m(network, index), math.inf)
+        to_go_m = junctions_m[np.searchsorted(junctions_m, stations_m[rows])] - stations_m[rows]
+        is_near = to_go_m < APPROACH_S * np.minimum(rules.max_speed_mps, lanes["limit_mps"][rows])
+        chances[rows] = np.where(is_near, APPROACH_WEIGHT * (to_go_m > PULL_OUT_M), 1.0)
+    return chances
+
+
+def _end_m(rules: Rules, network: Network, path: int) -> float:
+    """Return the station of a path past which there is nothing more to learn."""
+    if network.paths[path].changes:
+        return math.inf
+    past_m, junctions_m = PAST_S * rules.max_speed_mps, _junctions_m(network, path)
+    return float(min([network.paths[path].length - 4 * PULL_OUT_M, *junctions_m[-1:] + past_m]))
 
 
 class RssTrainingWorld:
@@ -259,12 +275,15 @@ class RssTrainingWorld:
             starts,
         )
         self._spots = _spots(gate.network)
-        self._chances = _start_chances(gate.network, self._spots).cumsum()
+        self._chances = _start_chances(gate.rules, gate.network, self._spots).cumsum()
         self._tried = np.array(
             [
                 [move, *(each for each in NEAREST_MOVES[move] if each in gate.moves)]
                 for move in gate.moves
             ]
+        )
+        self._ends_m = np.array(
+            [_end_m(gate.rules, gate.network, each) for each in range(len(gate.network.paths))]
         )
         self._worlds = np.zeros((episodes, MOST_DRIVERS), DRIVER)
         self._most_ticks = round(EPISODE_S / self._rules.period_s)
@@ -277,7 +296,9 @@ class RssTrainingWorld:
         self._ticks[which] = 0
 
     def step(self, actions: NDArray[np.int64]) -> TrainingStep:
-        terms, arrived = _step(self._rules, self._network, self._worlds, self._tried[actions])
+        terms, arrived = _step(
+            self._rules, self._network, self._worlds, self._tried[actions], self._ends_m
+        )
         self._ticks += 1
         crashed = terms[:, CRASH] > 0
         lasted = (arrived | (self._ticks >= self._most_ticks)) & ~crashed
