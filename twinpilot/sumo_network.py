@@ -156,7 +156,7 @@ def _right_of_way(network: Any, node: Any) -> Iterator[tuple[str, list[str]]]:
         yield from ((name, first) for name in _across(network, link))
 
 
-def _lane(lane: Any, kept: dict[str, Any], gives_way_to: Iterable[str]) -> dict[str, Any]:
+def _lane(lane: Any, kept: dict[str, Any], gives_way_to: Sequence[str]) -> dict[str, Any]:
     def open_to_car(other: Any) -> str | None:
         return (
             other.getID()
@@ -176,6 +176,8 @@ def _lane(lane: Any, kept: dict[str, Any], gives_way_to: Iterable[str]) -> dict[
         "next": [name for each in onward if each is not None and (name := open_to_car(each))],
         "left": beside.get(1),
         "right": beside.get(-1),
+        # SUMO's drivers stop for whoever is in a junction, so the car must not wait there.
+        "give_way_line": bool(gives_way_to),
         "gives_way_to": [name for name in gives_way_to if name in kept],
     }
 

@@ -31,6 +31,7 @@ class Lane(Settings):
     left: str | None = None
     right: str | None = None
     gives_way_to: tuple[str, ...] = ()
+    give_way_line: bool = False
 
     @field_validator("points")
     @classmethod

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.highway.lanes.geometry import Pose, Records, pose_at
+from twinpilot.domains.highway.lanes.geometry import Pose, Records, pose_at, seen_from
 from twinpilot.domains.highway.lanes.network import NO_LANE, Network, line_of, locate
 from twinpilot.domains.highway.road import clip
 
@@ -19,7 +19,7 @@ MOST_HEADING = 0.4
 MOST_STEERING = 0.5
 MODELLED_SHARE = 0.75  # of the grip: the model has no steering lag, and loses as much time this way
 SLOWEST_MPS = 3.0  # below this the gains would grow without bound
-CHORD_M = 2.0  # to either side, over which a lane's corners are smoothed
+CHORD_M, ROUNDED_S = 2.0, 0.5  # a map's corners are rounded off over the longer of these, each way
 
 
 class Ego(NamedTuple):
@@ -41,9 +41,24 @@ def tracking_yaw_rate(off_m: float, heading: float, speed_mps: float, grip_mps2:
 
 
 @inlined
-def _direction(line: Records, station_m: float) -> float:
-    behind, ahead = pose_at(line, station_m - CHORD_M, 0.0), pose_at(line, station_m + CHORD_M, 0.0)
+def rounded_m(speed_mps: float) -> float:
+    return max(CHORD_M, ROUNDED_S * speed_mps)
+
+
+@inlined
+def _direction(line: Records, station_m: float, reach_m: float) -> float:
+    behind, ahead = pose_at(line, station_m - reach_m, 0.0), pose_at(line, station_m + reach_m, 0.0)
     return math.atan2(ahead.y - behind.y, ahead.x - behind.x)
+
+
+@inlined
+def _rounding_m(line: Records, station_m: float, reach_m: float) -> float:
+    """Return the offset of the rounded line, which is the mean of the places within reach."""
+    here, offset_m = pose_at(line, station_m, 0.0), 0.0
+    for share in (-0.75, -0.25, 0.25, 0.75):
+        place = pose_at(line, station_m + share * reach_m, 0.0)
+        offset_m += seen_from(here, place.x, place.y)[1] / 4
+    return offset_m
 
 
 @inlined
@@ -62,11 +77,16 @@ def steering_toward(
     if place.lane == NO_LANE:
         return math.nan
     line, lead_m = line_of(network, network.paths[place.path]), ego.speed_mps * LOOK_AHEAD_S
-    soon_m = place.station + lead_m
-    bend = _wrapped(_direction(line, soon_m + CHORD_M) - _direction(line, soon_m - CHORD_M))
-    heading = _wrapped(ego.heading - _direction(line, place.station))
-    soon_heading = _wrapped(ego.heading + ego.yaw_rate * LOOK_AHEAD_S - _direction(line, soon_m))
-    speed_mps, off_m = max(ego.speed_mps, SLOWEST_MPS), -place.offset - lead_m * math.sin(heading)
+    soon_m, reach_m = place.station + lead_m, rounded_m(ego.speed_mps)
+    bend = _wrapped(
+        _direction(line, soon_m + reach_m, CHORD_M) - _direction(line, soon_m - reach_m, CHORD_M)
+    )
+    heading = _wrapped(ego.heading - _direction(line, place.station, reach_m))
+    soon_heading = _wrapped(
+        ego.heading + ego.yaw_rate * LOOK_AHEAD_S - _direction(line, soon_m, reach_m)
+    )
+    off_m = _rounding_m(line, place.station, reach_m) - place.offset - lead_m * math.sin(heading)
+    speed_mps = max(ego.speed_mps, SLOWEST_MPS)
     yaw_rate = tracking_yaw_rate(off_m, soon_heading, speed_mps, grip_mps2)
-    curvature = clip(yaw_rate / speed_mps + bend / (2 * CHORD_M), grip_mps2 / speed_mps**2)
+    curvature = clip(yaw_rate / speed_mps + bend / (2 * reach_m), grip_mps2 / speed_mps**2)
     return clip(math.atan(curvature * wheelbase_m), MOST_STEERING)

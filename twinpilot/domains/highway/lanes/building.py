@@ -29,7 +29,8 @@ from twinpilot.domains.highway.lanes.network import (
     line_of,
 )
 from twinpilot.domains.highway.lanes.route import Lanes, by_name, paths_along
-from twinpilot.domains.highway.settings import FARTHEST_M, STRAIGHT, HighwaySettings
+from twinpilot.domains.highway.settings import FARTHEST_M, STRAIGHT, TOP_SPEED_MPS, HighwaySettings
+from twinpilot.domains.highway.tracker import rounded_m
 from twinpilot.runtime.errors import SettingError, suggest
 from twinpilot.runtime.types import FloatArray
 from twinpilot.sumo_network import read_network
@@ -92,6 +93,7 @@ def _lane_table(named: Lanes, index: dict[str, int], lines: list[Records]) -> Re
     lanes = np.zeros(len(named), LANE)
     lanes["path"] = lanes["onward"] = lanes["merges_into"] = lanes["next"] = NO_LANE
     for row, lane, line in zip(lanes, named.values(), lines, strict=True):
+        row.has_line = lane.give_way_line
         row.width, row.limit_mps = lane.width, lane.speed_limit or math.inf
         row.left, row.right = (index.get(name or "", NO_LANE) for name in (lane.left, lane.right))
         row.exits, row.next[: len(lane.next)] = len(lane.next), [index[each] for each in lane.next]
@@ -120,18 +122,23 @@ def _path_line(
     on_lane = np.searchsorted(lanes["path_m"][chain], line["station"] + 0.01) - 1
     line["top_mps"] = lanes["limit_mps"][chain][on_lane]
     if grip is not None:
-        cornering_mps = np.sqrt(CORNERING_SHARE * grip / np.maximum(_curvatures(line), 1e-9))
-        line["top_mps"] = np.minimum(line["top_mps"], cornering_mps)
+        line["top_mps"] = np.minimum(line["top_mps"], _cornering_mps(line, grip))
     return line
 
 
-def _curvatures(line: Records) -> FloatArray:
-    """Return how sharply the line turns at each point, taken over a car's length or so."""
-    before, here, after = (
-        places_along(line, line["station"] + steps * PATH_STEP_M) @ (1, 1j) for steps in (-1, 0, 1)
-    )
-    turns: FloatArray = np.angle((after - here) * np.conj(here - before) + 1e-9)
-    return np.abs(turns) / PATH_STEP_M
+def _cornering_mps(line: Records, grip_mps2: float) -> FloatArray:
+    """Return the speed up to which the tracker, which rounds corners off, keeps within the grip."""
+    stations_m, headings = line["station"], np.unwrap(np.arctan2(line["sin"], line["cos"]))
+    middles_m = (stations_m[:-1] + stations_m[1:]) / 2
+    top_mps = np.full(len(line), math.inf)
+    for speed_mps in np.arange(TOP_SPEED_MPS, 1.0, -0.5):
+        reach_m = rounded_m(speed_mps)
+        before, after = (
+            np.interp(stations_m + each, middles_m, headings[:-1]) for each in (-reach_m, reach_m)
+        )
+        needed_mps2 = speed_mps**2 * np.abs(after - before) / (2 * reach_m)
+        top_mps[needed_mps2 > CORNERING_SHARE * grip_mps2] = speed_mps
+    return top_mps
 
 
 def _note_slip_roads(lanes: Records) -> None:
@@ -172,13 +179,24 @@ def _conflicts(network: Network, size: tuple[float, float]) -> Iterator[tuple[ob
         own = own[np.argsort(lanes["path_m"][own])]
         for other in np.setdiff1d(np.flatnonzero(lanes["path"] == NO_LANE), lanes["next"][own]):
             spans = _spans_in_the_way(network, path, other, size)
-            if len(spans):
-                ours = own[np.searchsorted(lanes["path_m"][own], spans[:, 0], "right") - 1]
-                first = network.gives_way[other, ours].any() > network.gives_way[ours, other].any()
-                joins = np.isin(lanes[other].next, own).any()
-                for station_m, from_m, to_m in spans:
-                    is_last = joins and station_m == spans[-1, 0]
-                    yield path, station_m, other, from_m, to_m, spans[:, 1].min(), first, is_last
+            if len(spans) == 0:
+                continue
+            ours = own[np.searchsorted(lanes["path_m"][own], spans[:, 0], "right") - 1]
+            has_priority = (
+                network.gives_way[other, ours].any() > network.gives_way[ours, other].any()
+            )
+            spans = _from_the_line(spans, lanes[own[network.gives_way[own, other]]], size[0])
+            (first_m, entry_m, _), joins = spans.min(axis=0), np.isin(lanes[other].next, own).any()
+            for station_m, from_m, to_m in spans:
+                is_last = joins and station_m == spans[-1, 0]
+                yield path, station_m, other, from_m, to_m, first_m, entry_m, has_priority, is_last
+
+
+def _from_the_line(spans: FloatArray, giving_way: Records, length_m: float) -> FloatArray:
+    """Have the spans begin as soon as the car's nose is over a give-way line."""
+    line_m = giving_way["path_m"][giving_way["has_line"]].min(initial=spans[0, 0] + length_m)
+    stations_m = np.arange(math.floor(line_m - length_m / 2), spans[0, 0], CONFLICT_STEP_M)
+    return np.vstack([*([each, *spans[0, 1:]] for each in stations_m), spans])
 
 
 @compiled

@@ -35,6 +35,7 @@ LANE = record_type(
     radius="f8",
     left="i8",
     right="i8",
+    has_line="?",  # at its start, behind which the car gives way
     exits="i8",
     next=("i8", (MOST_EXITS,)),
     onward="i8",  # the next lane of its path
@@ -51,7 +52,8 @@ CONFLICT = record_type(
     lane="i8",
     from_m="f8",
     to_m="f8",
-    entry_m="f8",  # the least `from_m` of this path and lane
+    first_m="f8",  # the least `station` of this path and lane
+    entry_m="f8",  # and the least `from_m`
     has_priority="?",
     joins="?",  # whether this is the last one before the lane runs into the path
 )

@@ -145,6 +145,7 @@ def gap_m(seen: Survey, other: Record) -> float:
 
 ONCOMING_S = 6.0  # for which a wrong-way driver is taken not to brake
 PULL_OUT_M = 12.0  # before a lane's end, so that the car can still leave it from rest
+STANDING_M = 0.1  # so that a car which has less room than that may at least stand
 ENTERING_MPS, ENTERING_SHARE = 1.5, 0.3  # sideways at least, or this share of the speed if less
 SLOWEST_ENTRY_S = 3.0
 SPEEDING_S = 1.0  # turns an excess of speed into metres
@@ -203,9 +204,7 @@ def spare_in_lane_m(rules: Rules, seen: Survey, drive: FloatArray, held_mps: flo
 @inlined
 def spare_on_road_m(rules: Rules, seen: Survey, drive: FloatArray) -> float:
     room_m = min(seen.end_m - PULL_OUT_M, rules.sight_m - rules.margin_m)
-    least_m: float = (
-        max(room_m - seen.sightings[0].half_length, 1.0 - rules.min_speed_mps) - drive[TRAVEL, -1]
-    )
+    least_m: float = max(room_m - seen.sightings[0].half_length, STANDING_M) - drive[TRAVEL, -1]
     segment = segment_at(seen.line, seen.place.station)
     for step in range(1, drive.shape[1]):
         station_m = seen.place.station + drive[TRAVEL, step]

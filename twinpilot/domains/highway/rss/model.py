@@ -41,7 +41,7 @@ from twinpilot.runtime.types import (
 
 MODELLED_VEHICLES = 16
 LANE_CHANGE_COST = 0.05  # as much as this many seconds at top speed
-WRONG_LANE_M = 150.0  # before its end, for each change that is needed, a lane begins to cost
+WRONG_LANE_M = 350.0  # before its end, for each change that is needed, a lane begins to cost
 WRECK_COST = 1.0  # for each hypothesis. It is mild, since a plan cannot react and the car will
 CELL_M = 2.0
 

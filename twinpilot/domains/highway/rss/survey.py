@@ -53,7 +53,7 @@ VEHICLE = record_type(
     offset="f8",  # from the first of those lanes, which fits best
 )
 STILL_MPS = 0.05  # below this a velocity does not show which way a vehicle points
-BACKING_MPS = 3.0
+BACKING_MPS, WAITING_MPS = 3.0, 0.3
 ON_LANE_M = 3.5  # of misfit
 AS_LIKELY_M = 1.0  # more misfit than the best lane's
 
@@ -204,7 +204,7 @@ def _windows(
         _measure_to_lanes(rules, network, vehicle, place.path, starts_m)
         for conflict in conflicts:
             start_m, lane = starts_m[conflict.lane], network.lanes[conflict.lane]
-            if _is_in_play(rules, vehicle, conflict, start_m):
+            if _is_in_play(rules, vehicle, conflict, start_m, place.station):
                 limit_mps = max(lane.limit_mps, network.lanes[vehicle.lanes[0]].limit_mps)
                 _time(rules, vehicle, conflict, start_m, limit_mps, windows[count])
                 windows[count].ahead = conflict.station - place.station
@@ -260,10 +260,15 @@ def _shortest_stop_m(rules: Rules, vehicle: Record) -> float:
 
 
 @inlined
-def _is_in_play(rules: Rules, vehicle: Record, conflict: Record, start_m: float) -> bool:
+def _is_in_play(
+    rules: Rules, vehicle: Record, conflict: Record, start_m: float, station_m: float
+) -> bool:
     """Say whether a vehicle can come to a conflict, and is not bound and able to stop short."""
     if start_m == math.inf or start_m + conflict.to_m + vehicle.length / 2 < 0:
         return False
+    # Whoever stands while the car is in their way already is waiting for it, or both would for ever.
+    if abs(vehicle.speed) < WAITING_MPS and station_m > conflict.first_m - 0.5:
+        return bool(start_m + conflict.from_m < vehicle.length / 2)
     room_m = start_m + conflict.entry_m - vehicle.length / 2
     yields = room_m > vehicle.speed**2 / (2 * rules.their_yielding_mps2)
     return not (conflict.has_priority and yields)
