@@ -91,9 +91,11 @@ def build_network(layout: Layout, settings: HighwaySettings) -> Network:
 
 def _lane_table(named: Lanes, index: dict[str, int], lines: list[Records]) -> Records:
     lanes = np.zeros(len(named), LANE)
-    lanes["path"] = lanes["onward"] = lanes["merges_into"] = lanes["next"] = NO_LANE
+    lanes["path"] = lanes["onward"] = lanes["merges_into"] = lanes["fork"] = lanes["next"] = NO_LANE
     for row, lane, line in zip(lanes, named.values(), lines, strict=True):
-        row.has_line = lane.give_way_line
+        row.gives_way, row.has_line = bool(lane.gives_way_to), lane.give_way_line
+        if len(lane.next) > 1:
+            lanes["fork"][[index[each] for each in lane.next]] = index[lane.name]
         row.width, row.limit_mps = lane.width, lane.speed_limit or math.inf
         row.left, row.right = (index.get(name or "", NO_LANE) for name in (lane.left, lane.right))
         row.exits, row.next[: len(lane.next)] = len(lane.next), [index[each] for each in lane.next]

@@ -54,7 +54,7 @@ def imagine(
         driver, vehicle = world[index], vehicles[row]
         driver.x, driver.y, driver.cos, driver.sin = vehicle.x, vehicle.y, vehicle.cos, vehicle.sin
         driver.speed, driver.length, driver.width = vehicle.speed, vehicle.length, vehicle.width
-        driver.lane = driver.leaving = NO_LANE
+        driver.lane = driver.leaving = driver.fork = NO_LANE
         driver.turn = (GOLDEN * (draw + 1) * (row + 1)) % 1.0
         driver.thought_s, driver.headway_s = driver.turn * THOUGHT_S, _HEADWAY_S[hypothesis]
         if (
@@ -89,7 +89,7 @@ def _put_on_lane(network: Network, vehicle: Record, driver: Record) -> None:
     beside = here.left if driver.offset > 0 else here.right
     drifts = driver.sideways * math.copysign(1.0, driver.offset) > DRIFTING_MPS
     if drifts and abs(driver.offset) > DRIFTED_M and beside != NO_LANE:
-        change_lane(network, driver, beside)
+        change_lane(network.lanes, driver, beside)
         settle(network, driver)
 
 

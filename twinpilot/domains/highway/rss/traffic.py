@@ -36,6 +36,8 @@ DRIVER = record_type(
     width="f8",
     lane="i8",  # that it heads for; with none, it keeps its course and speed
     leaving="i8",  # the lane that it still reaches into, or none
+    leaving_m="f8",  # its station on that
+    fork="i8",  # the one that it has only just passed, or none
     station="f8",
     offset="f8",
     sideways="f8",
@@ -51,45 +53,56 @@ DRIVER = record_type(
 NOBODY = -1
 
 JAM_GAP_M = 2.5
+FORKED_M = 9.0  # past a fork, from where a vehicle on one branch is clear of the others
 LOOKS_AHEAD_M = 120.0
 MOST_LANES_AHEAD = 4
 
 
 @inlined
-def way_on(network: Network, driver: Record, lane: int, is_car: bool) -> int:
+def way_on(lanes: Records, driver: Record, lane: int, is_car: bool) -> int:
     """Return the lane that a driver takes after `lane`."""
-    here = network.lanes[lane]
+    here = lanes[lane]
     if is_car or here.exits == 0:
         return int(here.onward)
     return int(here.next[int((driver.turn * (lane + 1) * 7.3) % 1.0 * here.exits)])
 
 
 @inlined
-def _station_on(network: Network, driver: Record, lane: int) -> float:
+def _station_on(lanes: Records, driver: Record, lane: int) -> float:
     """Return a driver's station on a lane that is its own or lies beside that."""
-    return float(driver.station * network.lanes[lane].length / network.lanes[driver.lane].length)
+    return float(driver.station * lanes[lane].length / lanes[driver.lane].length)
 
 
-@compiled
+@inlined
+def _station_in(driver: Record, lane: int, fork: int) -> float:
+    """Return the station at which a driver is in the way on a lane, or infinity."""
+    if driver.lane == lane or driver.fork == fork != NO_LANE:
+        return float(driver.station)
+    return driver.leaving_m if driver.leaving == lane else math.inf
+
+
+@inlined
 def neighbours(
-    network: Network, world: Records, index: int, lane: int
+    lanes: Records, world: Records, index: int, lane: int
 ) -> tuple[int, float, int, float]:
     """Return who is next ahead in a lane and the gap to them, and then the same for behind."""
     driver = world[index]
     leader, ahead_m, follower, behind_m = NOBODY, math.inf, NOBODY, math.inf
-    start_m = -_station_on(network, driver, lane)
+    start_m = -_station_on(lanes, driver, lane)
     for stage in range(MOST_LANES_AHEAD):
+        fork = lanes[lane].fork
         for other in range(len(world)):
             theirs = world[other]
-            if (theirs.lane == lane or theirs.leaving == lane) and other != index:
-                apart_m = start_m + _station_on(network, theirs, lane)
+            station_m = _station_in(theirs, lane, fork)
+            if station_m < math.inf and other != index:
+                apart_m = start_m + station_m
                 gap_m = abs(apart_m) - (driver.length + theirs.length) / 2
                 if apart_m >= 0 and gap_m < ahead_m:
                     leader, ahead_m = other, gap_m
                 elif apart_m < 0 and stage == 0 and gap_m < behind_m:
                     follower, behind_m = other, gap_m
-        start_m += network.lanes[lane].length
-        lane = way_on(network, driver, lane, index == 0)
+        start_m += lanes[lane].length
+        lane = way_on(lanes, driver, lane, index == 0)
         if leader != NOBODY or lane == NO_LANE or start_m > LOOKS_AHEAD_M:
             break
     return leader, ahead_m, follower, behind_m
@@ -104,30 +117,30 @@ def _braking_for(rules: Rules, driver: Record, leader_mps: float, gap_m: float) 
 
 
 @inlined
-def _braking_in(rules: Rules, network: Network, world: Records, index: int, lane: int) -> float:
+def _braking_in(rules: Rules, lanes: Records, world: Records, index: int, lane: int) -> float:
     """Return how hard a driver would brake in a lane, for its leader or for a lane that ends."""
-    driver, here = world[index], network.lanes[lane]
-    leader, gap_m, _, _ = neighbours(network, world, index, lane)
+    driver, here = world[index], lanes[lane]
+    leader, gap_m, _, _ = neighbours(lanes, world, index, lane)
     braking_mps2 = _braking_for(rules, driver, world[max(leader, 0)].speed, gap_m)
-    if here.exits == 0 and _ends_early(network, here):
-        end_m = here.length - _station_on(network, driver, lane) - driver.length
+    if here.exits == 0 and _ends_early(lanes, here):
+        end_m = here.length - _station_on(lanes, driver, lane) - driver.length
         braking_mps2 = max(braking_mps2, _braking_for(rules, driver, 0.0, end_m))
     return braking_mps2
 
 
 @inlined
-def _ends_early(network: Network, lane: Record) -> bool:
-    return bool(lane.left != NO_LANE and network.lanes[lane.left].exits > 0)
+def _ends_early(lanes: Records, lane: Record) -> bool:
+    return bool(lane.left != NO_LANE and lanes[lane.left].exits > 0)
 
 
 @inlined
-def _acceleration(rules: Rules, network: Network, world: Records, index: int) -> float:
+def _acceleration(rules: Rules, lanes: Records, world: Records, index: int) -> float:
     driver = world[index]
-    wish_mps = min(driver.wish_mps, network.lanes[driver.lane].limit_mps)
+    wish_mps = min(driver.wish_mps, lanes[driver.lane].limit_mps)
     ratio = driver.speed / max(wish_mps, 0.01) if wish_mps > 0 and not driver.yields else 2.0
-    braking_mps2 = _braking_in(rules, network, world, index, driver.lane)
+    braking_mps2 = _braking_in(rules, lanes, world, index, driver.lane)
     if driver.leaving != NO_LANE:
-        braking_mps2 = max(braking_mps2, _braking_in(rules, network, world, index, driver.leaving))
+        braking_mps2 = max(braking_mps2, _braking_in(rules, lanes, world, index, driver.leaving))
     free_mps2 = max(rules.their_acceleration_mps2 * (1.0 - ratio**4), -_firmly_mps2(rules))
     return float(max(free_mps2 - braking_mps2, -rules.their_braking_mps2))
 
@@ -143,25 +156,25 @@ REACHES_M = 1.0  # farther than this from its lane's centre, a vehicle is in the
 
 
 @inlined
-def change_lane(network: Network, driver: Record, lane: int) -> None:
+def change_lane(lanes: Records, driver: Record, lane: int) -> None:
     """Make a driver head for the lane to its left or right."""
-    here = network.lanes[driver.lane]
-    apart_m = (here.width + network.lanes[lane].width) / 2
+    here = lanes[driver.lane]
+    apart_m = (here.width + lanes[lane].width) / 2
     driver.offset -= apart_m if lane == here.left else -apart_m
-    driver.station = _station_on(network, driver, lane)
+    driver.station = _station_on(lanes, driver, lane)
     driver.lane = lane
 
 
 @compiled
-def _choose_lane(rules: Rules, network: Network, world: Records, index: int) -> None:
-    driver, here = world[index], network.lanes[world[index].lane]
-    to_beat_mps2 = _braking_in(rules, network, world, index, driver.lane) - LANE_CHANGE_GAIN_MPS2
+def _choose_lane(rules: Rules, lanes: Records, world: Records, index: int) -> None:
+    driver, here = world[index], lanes[world[index].lane]
+    to_beat_mps2 = _braking_in(rules, lanes, world, index, driver.lane) - LANE_CHANGE_GAIN_MPS2
     for lane in (here.left, here.right):
-        if lane != NO_LANE and _braking_in(rules, network, world, index, lane) < to_beat_mps2:
-            _, _, follower, gap_m = neighbours(network, world, index, lane)
+        if lane != NO_LANE and _braking_in(rules, lanes, world, index, lane) < to_beat_mps2:
+            _, _, follower, gap_m = neighbours(lanes, world, index, lane)
             imposed_mps2 = _braking_for(rules, world[max(follower, 0)], driver.speed, gap_m)
             if imposed_mps2 < IMPOSED_SHARE * rules.their_yielding_mps2:
-                change_lane(network, driver, lane)
+                change_lane(lanes, driver, lane)
                 return
 
 
@@ -174,10 +187,10 @@ def _pose_after(network: Network, world: Records, index: int, seconds: float) ->
     lane, station_m = driver.lane, driver.station + driver.speed * seconds
     while (
         station_m > network.lanes[lane].length
-        and way_on(network, driver, lane, index == 0) != NO_LANE
+        and way_on(network.lanes, driver, lane, index == 0) != NO_LANE
     ):
         station_m -= network.lanes[lane].length
-        lane = way_on(network, driver, lane, index == 0)
+        lane = way_on(network.lanes, driver, lane, index == 0)
     return pose_at(line_of(network, network.lanes[lane]), station_m, 0.0), lane
 
 
@@ -187,9 +200,11 @@ def _must_give_way(network: Network, world: Records, index: int) -> bool:
     driver = world[index]
     for seconds in np.linspace(FORESEEN_S / FORESEEN_STEPS, FORESEEN_S, FORESEEN_STEPS):
         pose, lane = _pose_after(network, world, index, seconds)
-        for other in range(len(world) if network.gives_way[lane].any() else 0):
+        for other in range(len(world) if network.lanes[lane].gives_way else 0):
             theirs = world[other]
-            if other != index and theirs.lane != NO_LANE:
+            reach_m = theirs.speed * seconds + driver.length + theirs.length
+            is_near = (theirs.x - pose.x) ** 2 + (theirs.y - pose.y) ** 2 < reach_m**2
+            if is_near and other != index and theirs.lane != NO_LANE:
                 their_pose, their_lane = _pose_after(network, world, other, seconds)
                 sizes = (1.5 * driver.length, driver.width), (1.5 * theirs.length, theirs.width)
                 if network.gives_way[lane, their_lane] and overlap(
@@ -211,8 +226,8 @@ def _decide(rules: Rules, network: Network, world: Records, index: int, step_s: 
         driver.thought_s = THOUGHT_S
         driver.yields = driver.heeds and _must_give_way(network, world, index)
         if driver.leaving == NO_LANE and driver.speed > CHANGING_MPS:
-            _choose_lane(rules, network, world, index)
-    driver.acceleration = _acceleration(rules, network, world, index)
+            _choose_lane(rules, network.lanes, world, index)
+    driver.acceleration = _acceleration(rules, network.lanes, world, index)
 
 
 # Steering: a lag, the most sideways speed, and the most as a share of the speed.
@@ -237,9 +252,10 @@ def settle(network: Network, driver: Record) -> None:
     cos = math.sqrt(1.0 - sin * sin)
     driver.x, driver.y = pose.x, pose.y
     driver.cos, driver.sin = pose.cos * cos - pose.sin * sin, pose.sin * cos + pose.cos * sin
-    driver.leaving = NO_LANE
-    if abs(driver.offset) > REACHES_M:
-        driver.leaving = lane.left if driver.offset > 0 else lane.right
+    beside = lane.left if driver.offset > 0 else lane.right
+    driver.leaving = beside if abs(driver.offset) > REACHES_M else NO_LANE
+    driver.leaving_m = _station_on(network.lanes, driver, max(beside, 0))
+    driver.fork = lane.fork if driver.station < FORKED_M else NO_LANE
 
 
 @inlined
@@ -252,7 +268,7 @@ def _move(rules: Rules, network: Network, driver: Record, is_car: bool, step_s: 
     driver.station += (before_mps + driver.speed) / 2 * step_s
     _steer(rules, driver, step_s)
     while driver.station > network.lanes[driver.lane].length:
-        onward = way_on(network, driver, driver.lane, is_car)
+        onward = way_on(network.lanes, driver, driver.lane, is_car)
         driver.is_gone = onward == NO_LANE
         if driver.is_gone:
             break
@@ -300,7 +316,7 @@ def act(rules: Rules, network: Network, car: Record, move: int) -> None:
     here = network.lanes[car.lane]
     lane = here.left if move == LEFT else here.right if move == RIGHT else NO_LANE
     if lane != NO_LANE and network.lanes[lane].path != NO_LANE:
-        change_lane(network, car, lane)
+        change_lane(network.lanes, car, lane)
 
 
 @inlined

@@ -45,7 +45,7 @@ TERM_COUNT = len(TERMS)
 
 MOST_DRIVERS = 32
 EPISODE_S = 20.0
-MARGIN_M = 0.4  # a near miss counts as a crash, so that the policy learns to leave room
+MARGIN_M = 0.2  # a near miss counts as a crash, so that the policy learns to leave room
 SPOT_M = 2.0  # between the places at which vehicles are put
 LONGEST_LANE_M = 3000.0  # that has spots; the straight road has no ends
 DENSITIES_PER_KM = (4.0, 30.0)
@@ -94,7 +94,7 @@ def _put(
 
 @inlined
 def _remove(driver: Record) -> None:
-    driver.lane = driver.leaving = NO_LANE
+    driver.lane = driver.leaving = driver.fork = NO_LANE
     driver.x, driver.speed, driver.is_gone = NOWHERE_M, 0.0, False
 
 
