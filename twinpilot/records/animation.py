@@ -154,10 +154,8 @@ def _dashes(points: Sequence[complex]) -> list[list[complex]]:
         return []
     along_m = np.append(0.0, np.abs(np.diff(points)).cumsum())
     starts_m = np.arange(min(along_m[-1] / (DASH_M + GAP_M), MOST_DASHES)) * (DASH_M + GAP_M)
-    dashes: list[list[complex]] = np.interp(
-        starts_m[:, None] + (0, DASH_M / 2, DASH_M), along_m, points
-    ).tolist()
-    return dashes
+    shares_m = np.array([0, DASH_M / 2, DASH_M])
+    return [list(np.interp(start_m + shares_m, along_m, points)) for start_m in starts_m]
 
 
 class Scenes:

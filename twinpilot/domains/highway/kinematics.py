@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.highway.lanes.layouts import JUNCTION_M, RING_RADII_M
 from twinpilot.domains.highway.road import CAR_LENGTH_M, LANE_WIDTH_M
@@ -68,7 +69,7 @@ def _observation(road: str, form: _Form, readings: Readings) -> FloatArray:
     return table
 
 
-def _ahead_m(road: str, places: FloatArray) -> FloatArray:
+def _ahead_m(road: str, places: NDArray[Any]) -> FloatArray:
     """Measure from the first place to each, along the line or circle that the first one is on."""
     here = complex(places[0])
     if road == "roundabout" and abs(here) < RING_RADII_M[1] + LANE_WIDTH_M / 4:

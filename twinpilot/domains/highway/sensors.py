@@ -131,8 +131,8 @@ class HighwaySensors:
             raise InputError(f"the observation is not an array of numbers; {_EXPECTED}") from None
         if table.ndim != 2 or table.shape[1] not in (5, 7) or not 1 <= len(table) <= MAX_ROWS:
             raise InputError(
-                f"the observation has shape {table.shape}, but a road needs (rows, 5), or (rows, 7) "
-                f"with length and width, with 1 to {MAX_ROWS} rows; {_EXPECTED}"
+                f"the observation has shape {table.shape}, but a road needs (rows, 5), "
+                f"or (rows, 7) with sizes, and 1 to {MAX_ROWS} rows; {_EXPECTED}"
             )
         if _looks_normalised(table):
             raise InputError(f"the observation is normalised, not in metres; {_EXPECTED}")

@@ -43,7 +43,7 @@ Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class HighwaySimulator:
-    """A car in highway-env: its own, driven by meta-actions, or with `domain.braking` a real one."""
+    """A car in highway-env: its own, which takes meta-actions, or else a real one."""
 
     def __init__(self, domain: Domain, block: Mapping[str, Any], *, render: bool) -> None:
         settings = domain.settings
@@ -118,7 +118,7 @@ class HighwaySimulator:
         world, reward = self._env.unwrapped, 0.0
         car, step_s = world.vehicle, 1 / world.config["simulation_frequency"]
         for _ in range(round(self._road.period_s / step_s)):
-            x_m, y_m, speed_mps = *car.position.tolist(), float(car.speed)
+            (x_m, y_m), speed_mps = car.position.tolist(), float(car.speed)
             ego = Ego(x_m, -y_m, -float(car.heading), speed_mps, driveline.yaw_rate(speed_mps))
             acceleration, steering = driveline.controls(setpoint, ego, step_s)
             car.target_speed = speed_mps  # which the other drivers go by, when they cut in

@@ -67,10 +67,8 @@ def check_road(env_id: str, domain: HighwaySettings, gymnasium: ModuleType) -> A
     if getattr(env_class, maker, None) is not getattr(load(f"highway_env.envs.{home}"), maker):
         shipped = [road for road, (ids, _) in ENVIRONMENTS.items() if env_id in ids]
         cure = f", or the scenario {shipped[0].replace(STRAIGHT, 'highway')}" if shipped else ""
-        raise SettingError(
-            "sim.env",
-            f"domain.road is {domain.road}, which '{env_id}' is not; use {' or '.join(usual)}{cure}",
-        )
+        problem = f"domain.road is {domain.road}, which '{env_id}' is not"
+        raise SettingError("sim.env", f"{problem}; use {' or '.join(usual)}{cure}")
     return env_class
 
 

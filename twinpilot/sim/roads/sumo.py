@@ -1,4 +1,4 @@
-"""Runs SUMO as a vehicle: a real car among its drivers, on a network of the user's or a straight road.
+"""Runs SUMO as a vehicle: a real car among its drivers, on a user's network or a straight road.
 
 SUMO's own safety checks are off for the car, and SUMO alone judges the collisions.
 """
@@ -6,7 +6,6 @@ SUMO's own safety checks are off for the car, and SUMO alone judges the collisio
 from __future__ import annotations
 
 import math
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +15,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from twinpilot.domains.highway.road import LANE_WIDTH_M
 from twinpilot.domains.highway.robot import HighwayRobot
 from twinpilot.domains.highway.rss.duties import PULL_OUT_M
 from twinpilot.domains.highway.sensors import MAX_ROWS, readings_of
@@ -28,6 +26,7 @@ from twinpilot.runtime.errors import RunError, SettingError
 from twinpilot.runtime.settings import Number, Settings
 from twinpilot.runtime.types import Readings, Setpoint
 from twinpilot.runtime.vehicle import STRUCK, TIMEOUT, Transition
+from twinpilot.sim.roads import sumo_straight_road as straight_road
 from twinpilot.sim.roads.car import Driveline
 from twinpilot.sumo_network import read_network
 
@@ -42,9 +41,6 @@ OPTIONS = f"""--step-length {STEP_S} --lateral-resolution 0.8 --time-to-teleport
     --collision.action warn --collision.mingap-factor 0 --collision.check-junctions
     --xml-validation never --no-step-log --no-warnings""".split()
 
-STRAIGHT_M, STRAIGHT_LIMIT_MPS = 2500.0, 27.8
-CARS_AN_HOUR, LORRIES_AN_HOUR = 1300, 150  # in each lane of the straight road
-
 
 class SumoSettings(Settings):
     """The scenario's `sim` block for SUMO. Times are in seconds."""
@@ -56,30 +52,6 @@ class SumoSettings(Settings):
     warm_up: Number = Field(default=90.0, ge=0, le=86_400)
     time_limit: Number = Field(default=120.0, gt=0, le=86_400)
     driver: Literal["twinpilot", "sumo"] = "twinpilot"
-
-
-def _write_straight_road(folder: Path, lanes: int) -> Path:
-    """Write a network of one edge, `road`, whose leftmost lane lies along y = 0."""
-    left_m = LANE_WIDTH_M / 2
-    nodes = f'<node id="start" x="0" y="{left_m}"/><node id="end" x="{STRAIGHT_M}" y="{left_m}"/>'
-    edge = f'<edge id="road" from="start" to="end" numLanes="{lanes}" width="{LANE_WIDTH_M}" speed="{STRAIGHT_LIMIT_MPS}"/>'
-    (folder / "nodes.xml").write_text(f"<nodes>{nodes}</nodes>")
-    (folder / "edges.xml").write_text(f"<edges>{edge}</edges>")
-    options = "-n nodes.xml -e edges.xml -o road.net.xml --offset.disable-normalization --xml-validation never"
-    netconvert = Path(require("sumo").SUMO_HOME, "bin", "netconvert")
-    subprocess.run([netconvert, *options.split()], cwd=folder, check=True, capture_output=True)
-    return folder / "road.net.xml"
-
-
-def _write_straight_traffic(folder: Path, lanes: int) -> Path:
-    flows = "".join(
-        f'<flow id="{kind}" type="{kind}" from="road" to="road" period="exp({hourly * lanes / 3600})" '
-        'departLane="free" departSpeed="avg"/>'
-        for kind, hourly in (("car", CARS_AN_HOUR), ("lorry", LORRIES_AN_HOUR))
-    )
-    types = '<vType id="car"/><vType id="lorry" vClass="trailer" maxSpeed="23"/>'
-    (folder / "road.rou.xml").write_text(f"<routes>{types}{flows}</routes>")
-    return folder / "road.rou.xml"
 
 
 class SumoSimulator:
@@ -175,8 +147,11 @@ class SumoSimulator:
                     "sim.routes", f"{file} is no file, or has a comma, which SUMO takes for a list"
                 )
         if settings.road == STRAIGHT:
-            network, edges = _write_straight_road(folder, settings.lanes), ["road"]
-            routes = routes or [str(_write_straight_traffic(folder, settings.lanes))]
+            network, edges = (
+                straight_road.write_network(folder, settings.lanes),
+                [straight_road.EDGE],
+            )
+            routes = routes or [str(straight_road.write_traffic(folder, settings.lanes))]
         elif settings.road_file:
             network = Path(settings.road_file)
             *_, edges = read_network(network, settings.route, settings.sight)
@@ -217,7 +192,7 @@ class SumoSimulator:
         kinds.setSpeedDeviation(CAR, 0.0)
         # On the straight road the domain knows of no limit, so SUMO's driver is not held to one.
         kinds.setSpeedFactor(
-            CAR, settings.speeds[-1] / STRAIGHT_LIMIT_MPS if settings.road == STRAIGHT else 1.0
+            CAR, settings.speeds[-1] / straight_road.LIMIT_MPS if settings.road == STRAIGHT else 1.0
         )
         sumo.route.add(CAR, self._edges)
         sumo.vehicle.add(CAR, CAR, CAR, departLane="best", departSpeed="avg")

@@ -146,6 +146,11 @@ class Stretch(NamedTuple):
         against = that_way_mps[-1] < -SIDEWAYS_MPS and max(that_way_mps) < SIDEWAYS_MPS
         return bool(abs(moved_m) > SIDEWAYS_M and against)
 
+    def has_traffic_beside(self, lanes: int) -> bool:
+        """Say whether a car drives the same way where one more lane would be."""
+        _, y_m, vx, _ = self.later[1:].T
+        return bool(((np.abs(y_m - lane_centre(lanes)) < SIDEWAYS_M) & (vx > STEERABLE_MPS)).any())
+
     def ignores_lane(self, setpoint: Setpoint) -> bool:
         """Say whether the car neither nears its target lane nor has begun to turn toward it."""
         before, after = self.earlier[0], self.later[0]

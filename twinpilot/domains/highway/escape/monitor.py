@@ -40,6 +40,7 @@ DAWDLER_MARGIN_MPS = 0.5
 SLUGGISH = 1.5  # times the modelled lag
 SAMPLES = 3  # a figure is their median, so that one lost command neither sets nor clears it
 
+BESIDE = "traffic drives beside the lanes; if that is a lane too, set domain.lanes"
 HELD_BACK = "the car is slower than it is told; check domain.speeds, and that commands reach it"
 LATE = "the car obeyed {:.1f} s late, and the gate allows for that; set gate.actuation_delay"
 BRAKES = "the car slows down with a lag of {:.1f} s, and the gate goes by that; check its brakes"
@@ -81,6 +82,8 @@ class HighwayMonitor(Monitor):
             return contradiction
         delay_s = self.delay_s + (self.measured or self._declared)[-1]
         self._note_dawdlers(stretch, now_s)
+        if stretch.has_traffic_beside(self._road.lanes):
+            self._tell(BESIDE, BESIDE)
         if stretch.setpoints:
             self._note_answers(stretch, now_s)
         if len(set(stretch.setpoints)) == 1 and stretch.elapsed_s > 2 * delay_s:

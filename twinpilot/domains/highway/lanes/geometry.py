@@ -68,7 +68,7 @@ def line_through(points: ArrayLike, apart_m: float = SAME_PLACE_M) -> Records:
     return line
 
 
-def places_along(line: Records, stations_m: ArrayLike) -> NDArray[np.float64]:
+def places_along(line: Records, stations_m: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return a row of x and y for each station, stopping at the line's ends."""
     return np.column_stack([np.interp(stations_m, line["station"], line[each]) for each in "xy"])
 

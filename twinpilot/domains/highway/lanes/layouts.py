@@ -154,7 +154,7 @@ def _intersection_arm(arm: int) -> list[Lane]:
 
 
 def _outranking(arm: int, turn: str) -> tuple[str, ...]:
-    """Name the ways across that go first: those of the major road, and then those not to the left."""
+    """Name the ways across that go first: the major road's, and then any but a left turn."""
     return tuple(
         f"{ARMS[other]} {theirs}"
         for other in range(4)
@@ -164,7 +164,7 @@ def _outranking(arm: int, turn: str) -> tuple[str, ...]:
 
 
 def mixed() -> Layout:
-    """Lay out a little of everything to train on: a motorway, an exit, a slip road, a crossroads."""
+    """Lay out a road to train on: a motorway, an exit, a slip road and a crossroads."""
 
     def northward(from_m: float, to_m: float, lanes: int) -> list[list[complex]]:
         return [[each * 1j + 2 for each in line] for line in _along_x(from_m, to_m, lanes)]

@@ -47,7 +47,7 @@ LANE = record_type(
 )
 # `changes` counts the lanes to the right, or to the left below 0, by which it has to be left.
 PATH = record_type(first="i8", last="i8", length="f8", width="f8", number="i8", changes="i8")
-# With the car's middle at `station` of `path`, it touches whatever is on `lane` between two stations.
+# With its middle at `station` of `path`, the car is on `lane` from `from_m` to `to_m`.
 CONFLICT = record_type(
     path="i8",
     station="f8",

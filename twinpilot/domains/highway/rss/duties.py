@@ -1,7 +1,7 @@
 """What the car owes to others, after Responsibility-Sensitive Safety (Shalev-Shwartz et al., 2017).
 
 A *fallback* is how the car would go on after a command: it brakes, at once or after clearing a
-junction. Each duty is measured on that, as the metres to spare. One that is broken has fewer than 0.
+junction. Each duty is measured on that, as the metres to spare, and is broken below 0.
 
 1. Stay behind whoever is ahead, though they brake their hardest.
 2. Stop within sight and before the lane ends, and keep to speed limits and bends.
@@ -219,8 +219,8 @@ def spare_on_road_m(rules: Rules, seen: Survey, drive: FloatArray) -> float:
 @inlined
 def passing(rules: Rules, drive: FloatArray, ahead_m: float) -> tuple[float, float, float]:
     """Return when the car reaches a metre of its path, when it leaves that, and how fast."""
-    reached = np.searchsorted(drive[TRAVEL], ahead_m - 0.5)
-    left = np.searchsorted(drive[TRAVEL], ahead_m + 0.5)
+    reached = int(np.searchsorted(drive[TRAVEL], ahead_m - 0.5))
+    left = int(np.searchsorted(drive[TRAVEL], ahead_m + 0.5))
     if reached == drive.shape[1]:
         return math.inf, math.inf, 0.0
     reached_s = drive[TIME, max(reached - 1, 0)]

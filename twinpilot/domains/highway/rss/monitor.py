@@ -92,7 +92,7 @@ class RssMonitor(Monitor):
         apart_m = np.linalg.norm(before[:, :2] - before[0, :2], axis=1)
         in_sight = apart_m < np.linalg.norm(after[:, :2] - after[0, :2], axis=1).max()
         followed = (in_sight & (np.linalg.norm(before[:, 2:], axis=1) > MOVING_MPS))[1:]
-        found = int((misses_m[1:, 1:] <= 0).any(axis=1)[followed].sum())
+        found = int((misses_m[1:, 1:][followed] <= 0).any(axis=1).sum())
         lost = int(followed.sum()) - found
         self._lost = self._lost + lost if lost > found else 0
         if self._lost >= LOST_CARS:

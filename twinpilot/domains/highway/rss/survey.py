@@ -266,7 +266,7 @@ def _is_in_play(
     """Say whether a vehicle can come to a conflict, and is not bound and able to stop short."""
     if start_m == math.inf or start_m + conflict.to_m + vehicle.length / 2 < 0:
         return False
-    # Whoever stands while the car is in their way already is waiting for it, or both would for ever.
+    # Whoever stands while the car is in their way is waiting for it, or both would wait for ever.
     if abs(vehicle.speed) < WAITING_MPS and station_m > conflict.first_m - 0.5:
         return bool(start_m + conflict.from_m < vehicle.length / 2)
     room_m = start_m + conflict.entry_m - vehicle.length / 2

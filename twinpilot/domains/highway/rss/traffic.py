@@ -1,7 +1,7 @@
 """How traffic moves on a graph of lanes: following (IDM), changing lane (MOBIL) and giving way.
 
 A world is an array of `DRIVER` records, the car's first. Each driver has figures of their own, so
-that no one simulator's are counted on. The planner and the predictor use this, and the duties never.
+that no one simulator's are counted on. Planner and predictor use this, and the duties never do.
 """
 
 from __future__ import annotations
