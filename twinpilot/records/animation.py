@@ -155,7 +155,9 @@ def _dashes(points: Sequence[complex]) -> list[list[complex]]:
     along_m = np.append(0.0, np.abs(np.diff(points)).cumsum())
     starts_m = np.arange(min(along_m[-1] / (DASH_M + GAP_M), MOST_DASHES)) * (DASH_M + GAP_M)
     shares_m = np.array([0, DASH_M / 2, DASH_M])
-    return [list(np.interp(start_m + shares_m, along_m, points)) for start_m in starts_m]
+    return [
+        np.ravel(np.interp(start_m + shares_m, along_m, points)).tolist() for start_m in starts_m
+    ]
 
 
 class Scenes:

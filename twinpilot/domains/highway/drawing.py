@@ -92,11 +92,8 @@ class NetworkDrawing:
 
     def scene(self, readings: Readings) -> list[Shape]:
         places = readings[CARS][:, :2].tolist()
-        edges = [
-            each
-            for lane in self._near(places[0][0], places[0][1], NETWORK_VIEW_M[0])
-            for each in self._edges(lane)
-        ]
+        x_m, y_m, across_m, _ = self.view(readings)
+        edges = [each for lane in self._near(x_m, y_m, across_m) for each in self._edges(lane)]
         return edges + _vehicles(
             readings, self._settings, [self._heading_at(*each) for each in places]
         )

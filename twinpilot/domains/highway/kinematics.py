@@ -69,7 +69,7 @@ def _observation(road: str, form: _Form, readings: Readings) -> FloatArray:
     return table
 
 
-def _ahead_m(road: str, places: NDArray[Any]) -> FloatArray:
+def _ahead_m(road: str, places: NDArray[Any]) -> Any:
     """Measure from the first place to each, along the line or circle that the first one is on."""
     here = complex(places[0])
     if road == "roundabout" and abs(here) < RING_RADII_M[1] + LANE_WIDTH_M / 4:

@@ -143,9 +143,7 @@ class SumoSimulator:
         settings, routes = self._settings, list(self._sim.routes)
         for file in routes:
             if "," in file or not Path(file).is_file():
-                raise SettingError(
-                    "sim.routes", f"{file} is no file, or has a comma, which SUMO takes for a list"
-                )
+                raise SettingError("sim.routes", f"{file} is no file, or has a comma in its name")
         if settings.road == STRAIGHT:
             network, edges = (
                 straight_road.write_network(folder, settings.lanes),
