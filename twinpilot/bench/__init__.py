@@ -32,6 +32,7 @@ PARALLEL = {
     "predictor-paired": "predictor:paired",
     "pedestrians": "crowds:pedestrians",
     "vetoes": "predictor:vetoes",
+    "unavoidable": "unavoidable:unavoidable",
     "faults": "faults:faults",
     "sparse": "training:sparse",
     "crashes": "training:crashes",
@@ -65,6 +66,7 @@ OWN_EPISODES = {
     "faults": 13,  # for each fault and vehicle
     "vetoes": 500,
     "predictor-paired": 100,
+    "unavoidable": 100,
     "crowd-tick": 20,  # rounds
     **dict.fromkeys(("sparse", "crashes", "deployment", "reward", "subgoals"), 5),  # training seeds
     **dict.fromkeys(("latency", "load"), 10),  # rounds, which give `load` five minutes of load
