@@ -44,6 +44,16 @@ def highway_env(rows=15, **config):
     return gymnasium.make("highway-fast-v0", config={"observation": observation, **config})
 
 
+def road_env(road, **config):
+    """highway-env's `merge`, `roundabout` or `intersection`, with its own actions."""
+    import gymnasium
+    import highway_env  # noqa: F401
+
+    if road == "intersection":  # which would change the drivers of every later test
+        config["other_vehicles_type"] = "twinpilot.sim.roads.junction_driver.JunctionDriver"
+    return gymnasium.make(f"{road}-v0", config=config)
+
+
 def write_policy(path, logits=(0, 0, 0, 1, 0), uncertainty=0.25, **changes):
     """A real policy file whose output does not depend on its input."""
     description = {

@@ -147,6 +147,7 @@ def test_true_outlines_meet_where_highway_envs_do():
     for x_m, y_m, *headings in rng.uniform(-1, 1, (300, 4)) * (6.5, 4, 0.5, 0.5):
         world = np.zeros(2, traffic.CAR).view(np.recarray)
         world.x, world.y, world.heading = (0, x_m), (0, y_m), headings
+        world.length, world.width = Vehicle.LENGTH, Vehicle.WIDTH
         first, second = (Vehicle(None, (car.x, car.y), car.heading) for car in world)
         clear = any(traffic.clear_of(world[i], world[1 - i], 0.0, 0.0) for i in (0, 1))
         first.handle_collisions(second)
