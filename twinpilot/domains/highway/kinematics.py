@@ -1,10 +1,12 @@
 """Rebuilds highway-env's default observation of each road, for policies that were trained on it.
 
 It has the ego, and then the nearest vehicles along the ego's lane that are not well behind.
+The readings have no headings, so on the intersection a car that backs is shown turned round.
 """
 
 from __future__ import annotations
 
+import cmath
 import math
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,6 +23,9 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 SENSOR_RANGE_M = 200.0
 BEHIND_M = 2 * CAR_LENGTH_M
+# Where the roundabout's arcs begin, and how far across and out an arm's lanes end.
+_RING_STARTS = [cmath.rect(1, math.radians(90 * arm + by)) for arm in range(4) for by in (-24, 24)]
+_MOUTH_M = (5.5, 25.5)
 
 
 class _Form(NamedTuple):
@@ -72,12 +77,25 @@ def _observation(road: str, form: _Form, readings: Readings) -> FloatArray:
 def _ahead_m(road: str, places: NDArray[Any]) -> Any:
     """Measure from the first place to each, along the line or circle that the first one is on."""
     here = complex(places[0])
-    if road == "roundabout" and abs(here) < RING_RADII_M[1] + LANE_WIDTH_M / 4:
-        return np.angle(places / here) * abs(here)
+    if road == "roundabout" and _is_on_the_ring(here):
+        radius_m = min(RING_RADII_M, key=lambda each: abs(each - abs(here)))
+        start = min(_RING_STARTS, key=lambda each: cmath.phase(here / each) % math.tau)
+        return _round_m(places / start, radius_m)
     if road == "intersection" and max(abs(here.real), abs(here.imag)) < JUNCTION_M:
-        corner = complex(-JUNCTION_M, -JUNCTION_M)
-        return np.angle((places - corner) / (here - corner)) * abs(here - corner)
+        return _round_m(places + JUNCTION_M * (1 + 1j), JUNCTION_M + LANE_WIDTH_M / 2)
     direction = 1 + 0j
     if road in ("roundabout", "intersection"):  # in from the south, and out by any arm
         direction = 1j if abs(here.imag) > abs(here.real) else complex(math.copysign(1, here.real))
     return np.real((places - here) / direction)
+
+
+def _round_m(places: NDArray[Any], radius_m: float) -> Any:
+    """Measure round the origin. A circular lane reaches half a turn each way from its start."""
+    return (np.angle(places) - np.angle(places[0])) * radius_m
+
+
+def _is_on_the_ring(here: complex) -> bool:
+    """Say whether the ring is nearer than the mouth of an arm, where its lanes end."""
+    across_m, out_m = sorted((abs(here.real), abs(here.imag)))
+    off_the_arm_m = abs(across_m - _MOUTH_M[0]) + _MOUTH_M[1] - out_m
+    return out_m < _MOUTH_M[1] and abs(here) - RING_RADII_M[1] < off_the_arm_m
