@@ -154,7 +154,7 @@ class NetworkDrawing:
 
 def _is_within(line: Records, half_width_m: float, x_m: float, y_m: float) -> bool:
     beside = project(line, x_m, y_m)
-    return bool(abs(beside.offset) < half_width_m and 0 <= beside.station <= line[-1].station)
+    return bool(abs(beside.offset) < half_width_m and 0 <= beside.station <= line["station"][-1])
 
 
 def _thinned(places: list[tuple[float, float]]) -> tuple[float, ...]:
