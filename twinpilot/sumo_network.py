@@ -69,7 +69,7 @@ def _parsed(file: Path) -> Any:
         raise
     except Exception as error:  # sumolib raises whatever its parser runs into
         raise SettingError("domain.road", f"{file} is no SUMO network ({error!s:.160})") from None
-    if not network.getEdges(withInternal=False):
+    if not any(edge.getLanes() for edge in network.getEdges(withInternal=False)):
         raise SettingError("domain.road", f"{file} is no SUMO network; netconvert makes one")
     return network
 

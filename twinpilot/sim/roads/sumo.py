@@ -6,6 +6,7 @@ SUMO's own safety checks are off for the car, and SUMO alone judges the collisio
 from __future__ import annotations
 
 import math
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -78,11 +79,7 @@ class SumoSimulator:
         self._sumo, self._folder = require("libsumo"), tempfile.TemporaryDirectory()
         self._files, self._edges = self._inputs(Path(self._folder.name))
         self._ego, self._ends_s, self._is_open = Ego(0.0, 0.0, 0.0, 0.0), 0.0, False
-        try:
-            self._start(0)
-        except (self._sumo.TraCIException, self._sumo.FatalTraCIError) as error:
-            raise SettingError("sim.routes", f"SUMO cannot run with it ({_gist(error)})") from None
-        self._stop()
+        _try_out(self._files)
 
     def reset(self, seed: int) -> Readings:
         sumo = self._sumo
@@ -152,6 +149,8 @@ class SumoSimulator:
             routes = routes or [str(straight_road.write_traffic(folder, settings.lanes))]
         elif settings.road_file:
             network = Path(settings.road_file)
+            if "," in settings.road_file:
+                raise SettingError("domain.road", f"SUMO splits {network} at its comma; rename it")
             *_, edges = read_network(network, settings.route, settings.sight)
         else:
             raise SettingError("domain.road", "for sumo, it should be straight or a .net.xml file")
@@ -267,5 +266,15 @@ class SumoSimulator:
         return readings_of(cars)
 
 
-def _gist(error: Exception) -> str:
+def _try_out(files: list[str]) -> None:
+    """Load the files in a child, since libsumo prints what is wrong and raises without it."""
+    program = Path(require("sumo").SUMO_HOME, "bin", "sumo")
+    command = [str(program), *files, *OPTIONS, "--end", str(STEP_S)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        said = done.stderr.replace("Error: ", "").replace("Quitting (on error).", "")
+        raise SettingError("sim.routes", f"SUMO cannot run with it ({_gist(said)})")
+
+
+def _gist(error: Exception | str) -> str:
     return f"{' '.join(str(error).split()):.300}"
