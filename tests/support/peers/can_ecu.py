@@ -1,4 +1,4 @@
-"""The drive unit of examples/can/car.dbc. It shares no code with twinpilot, or with cantools."""
+"""The drive unit of the DBCs in examples/can. It shares no code with twinpilot or cantools."""
 
 import math
 import os
