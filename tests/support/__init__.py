@@ -23,6 +23,7 @@ TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
 TWINPILOT = str(Path(sys.executable).with_name("twinpilot"))
 LEFT, KEEP, RIGHT, FASTER, SLOWER = ((float(index),) for index in range(5))
+RULES = {"policy": "rules", "planner.proposer": "none", "gate.predictor": None}
 at = nanoseconds
 
 

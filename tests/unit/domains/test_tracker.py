@@ -5,8 +5,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from support import at, highway_env
+from support import RULES, at
 from support.bags import odometry, tracks
+from support.peers.motorway import LINKS, STEERING_LAG_S, STEP_S
+from support.rig import Rig
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
@@ -15,12 +17,10 @@ from twinpilot.domains.highway.escape.hypotheses import place
 from twinpilot.domains.highway.escape.traffic import drive
 from twinpilot.domains.highway.road import road_from
 from twinpilot.domains.highway.robot import TrafficStates
-from twinpilot.run.loop import Loop
+from twinpilot.domains.highway.sensors import sized
+from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import POSE_JUMPED
-
-STEP_S = 0.05
-STEERING_LAG_S = 0.15
 
 
 def real_car(wheelbase=2.7):
@@ -87,41 +87,51 @@ def test_tracks_are_moved_on_to_the_poses_stamp_and_must_be_fresh_and_in_its_fra
     assert second(5, tracks(6, []), shift_m=3).fault == POSE_JUMPED
 
 
-def drive_in_traffic(env, loop, seed):
-    """Whether it crashed, and its speeds. highway-env's y points right."""
-    _, states, drivetrain = real_car(wheelbase=5)
-    observation, _ = env.reset(seed=seed)
-    car, start_ns = env.unwrapped.vehicle, loop.now_ns + at(1)
-    speeds, steering, setpoint = [], 0.0, ()
-    loop.reset()
-    for time_s in np.arange(0, 30, STEP_S):
-        now_ns, others = start_ns + at(time_s), loop.domain.sensors.read(observation)["cars"][1:]
-        states.receive("tracks", tracks(time_s, others), now_ns)
-        yaw_rate = car.speed * math.tan(steering) / 5
-        own = odometry(time_s, car.position[0], -car.position[1], -car.heading, car.speed, yaw_rate)
-        if state := states.receive("odom", own, now_ns):
-            setpoint = loop.tick_at(now_ns, state.readings, state.fault).setpoint
-        motion = drivetrain.motion(setpoint, now_ns)
-        steering += (motion.steering - steering) * (1 - math.exp(-STEP_S / STEERING_LAG_S))
-        # The speed follows as that of highway-env's own cars, and its drivers know the target.
-        car.target_speed = motion.forward_mps
-        action = ((motion.forward_mps - car.speed) / 0.6 / 10, -steering / (math.pi / 4))
-        observation, *_ = env.step(np.array(action))
-        speeds.append(car.speed)
-        if car.crashed:
-            break
-        assert car.on_road
-    return car.crashed, speeds
+def test_tracks_may_have_sizes_and_one_without_the_other_is_a_fault():
+    def state_with(row, *sizes):
+        _, states, _ = real_car()
+        states.receive("tracks", tracks(0, [row], names=("x", "y", "vx", "vy", *sizes)), 0)
+        return states.receive("odom", odometry(0, 0, 0, 0, 25), 0)
+
+    state = state_with((60, 0, 20, 0, 2.5, 16), "width", "length")
+    assert sized(state.readings, (4.5, 1.8))[:, 4:].tolist() == [[4.5, 1.8], [16, 2.5]]
+    assert "float fields length, vx, vy, width" in state_with((60, 0, 20, 0, 16), "length").fault
+
+
+def drive_in_traffic(link, seed, seconds, settings):
+    """The car afterwards. The gate's host has to stay in charge all the way."""
+    with closing(Rig(LINKS[link](seed, settings))) as rig:
+        rig.engage()
+        car = rig.peer.car
+        car.set_off()
+        while len(car.speeds) < round(seconds / STEP_S) and not car.crashed:
+            rig.step()
+            assert rig.host.mode in (Mode.ENGAGED, Mode.BACKUP), rig.events(ModeChange)
+        return car
+
+
+@pytest.fixture(params=LINKS)
+def link(request):
+    if request.param == "ros":
+        request.getfixturevalue("car_messages")
+    return request.param
+
+
+def test_a_car_on_either_link_changes_lane_in_traffic(link):
+    car = drive_in_traffic(link, 4, 8, RULES)
+    assert not car.crashed
+    assert len(car.lanes) > 1
+    assert np.mean(car.speeds) > 18
 
 
 @pytest.mark.slow
-def test_the_tracker_drives_in_traffic(seeds=range(1_000_000, 1_000_020)):
-    action = {"type": "ContinuousAction", "acceleration_range": (-10, 10)}
-    env = highway_env(action=action, simulation_frequency=20, policy_frequency=20)
-    with closing(Loop(real_car()[0])) as loop:
-        crashed, speeds = zip(*(drive_in_traffic(env, loop, seed) for seed in seeds), strict=True)
-    print(f"{sum(crashed)} crashes in {len(seeds)}, at {np.concatenate(speeds).mean():.1f} m/s")
-    assert sum(crashed) <= 1
+def test_the_tracker_drives_in_traffic(link, seeds=range(1_000_000, 1_000_050)):
+    cars = [drive_in_traffic(link, seed, 30, {}) for seed in seeds]
+    crashes = [seed for seed, car in zip(seeds, cars, strict=True) if car.crashed]
+    mean_mps = np.concatenate([car.speeds for car in cars]).mean()
+    print(f"\n{link}: {len(crashes)} crashes in {len(seeds)} {crashes}, at {mean_mps:.1f} m/s")
+    assert len(crashes) <= 1
+    assert mean_mps > 18
 
 
 def test_with_a_grip_the_gates_model_changes_lane_as_the_tracker_does():
