@@ -71,6 +71,12 @@ def car_messages(ros):
 
 
 @pytest.fixture(scope="session")
+def sumo():
+    if importlib.util.find_spec("libsumo") is None:
+        lacking("libsumo")
+
+
+@pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or lacking("chromium")
 
