@@ -11,5 +11,7 @@ domain:
   traffic_speeds: [7, 10]
   practice_density: 1.1
 
+policy: intersection.onnx
+
 sim:
   env: intersection-v0

@@ -19,7 +19,7 @@ sim:
   env: highway-fast-v0
   config: {simulation_frequency: 10}
 
-policy: rules
+policy: motorway.onnx
 
 planner:
   proposer: none
