@@ -104,6 +104,12 @@ def test_cars_that_are_relative_in_all_are_named():
     assert Drive((-90, 0, 0), (-70, 1, 0)).tick() == ""
 
 
+def test_traffic_beside_the_declared_lanes_is_told_of_and_stops_nothing():
+    drive = Drive((30, 3, 22))
+    assert [drive.tick(), drive.tick()] == ["", ""]
+    assert drive.monitor.findings == (said.BESIDE,)
+
+
 def test_cars_may_leave_the_sight_and_one_track_may_be_lost():
     def gone(cars):
         cars[1:, 0] = cars[0, 0] + np.arange(5) + 0.5
