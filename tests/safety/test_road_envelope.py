@@ -100,6 +100,16 @@ def test_it_may_not_if_there_is_no_room_beyond_and_then_the_least_bad_fallback_c
     assert spare(view({"ahead": 20}, speed=10, windows=crossing(3, 13))) == approx(-1.25)
 
 
+def test_driving_on_is_not_tried_once_another_duty_is_broken():
+    seen = view({"ahead": 20}, speed=10, windows=crossing(3, 13, 13.1, 13.2, 13.3))
+    assert spare(seen) == approx(-4.25)
+
+
+def test_it_is_with_just_enough_room_for_a_follower():
+    seen = view({"ahead": -17, "speed": 10}, speed=10, offset=5, windows=crossing(3, 13))
+    assert spare(seen, grip_mps2=0) == 0
+
+
 @pytest.mark.parametrize(("metres", "is_safe"), [(14, True), (17, False)])
 def test_clearing_may_take_six_seconds(metres, is_safe):
     """At 2 m/s, after 1 s of hold and three ticks of 2 s, it stops 15.2 m on."""
@@ -117,6 +127,13 @@ def test_the_windows_of_the_lane_that_the_car_is_still_in_count_too(y, number, c
     assert (len(seen.windows), seen.place, len(seen.sightings)) == (count, place, 3)
 
 
+def test_even_if_a_single_metre_is_all_that_is_in_anybodys_way():
+    network = TWO_LANES.network._replace(conflicts=TWO_LANES.network.conflicts[-1:])
+    vehicles = TWO_LANES.vehicles((20, -4, 10), (70, -20, 0, 10))
+    place, _ = envelope.place_after(network, vehicles, 1, LEFT)
+    assert envelope.survey_for(rules(), network, vehicles, place).windows["ahead"].tolist() == [54]
+
+
 def risk(here, move, timing=TIMING):
     return STRAIGHT.envelope(braking=5.0).risk(here, (float(move),), timing)
 
@@ -132,9 +149,16 @@ def test_a_move_is_safe_with_anything_to_spare_and_a_lane_that_is_not_there_neve
 
 
 def test_a_standing_car_may_stand_at_just_the_margin():
-    here = situation((0, -4), (7, -4), setpoint=(1.0, 0.0))
+    """Whoever runs into it from behind is no breach of its duties."""
+    here = situation((0, -4), (7, -4), (-8, -4, 30), setpoint=(1.0, 0.0))
     assert risk(here, KEEP) == 0
     assert risk(here, FASTER) == approx(0.2 * 0.375 / 10.375)
+
+
+def test_a_move_that_just_keeps_the_duties_is_safe_even_where_braking_is_not():
+    here = situation((0, -1, 10), (-17, -4, 10), (-6, -1, 30))
+    assert risk(here, KEEP) == 0
+    assert risk(here, BRAKE) > 0.5
 
 
 def test_while_braking_is_safe_the_risk_only_grows_with_the_shortfall():
@@ -160,16 +184,33 @@ def test_weak_brakes_that_were_measured_count():
 
 
 def test_once_braking_is_not_safe_either_the_foreseen_contact_makes_most_of_the_risk():
-    here, its_rules = behind(2), rules(braking_mps2=5)
-    vehicles = STRAIGHT.vehicles((0, -4, 10), (9, -4))
+    here, its_rules = behind(8), rules(braking_mps2=5)
+    vehicles = STRAIGHT.vehicles((0, -4, 10), (15, -4))
     worlds = (imagine(its_rules, STRAIGHT.network, vehicles, here.setpoint, 2, n) for n in range(4))
     spans_s = (0.1, 0.4, 5.0)
     contacts_s = np.array(
         [time_to_contact(its_rules, STRAIGHT.network, each, KEEP, spans_s, 0.5) for each in worlds]
     )
-    assert contacts_s == approx([0.3] * 4, abs=0.11)
+    assert contacts_s == approx([1, math.inf, 1, 1])  # a restless driver pulls away in time
     harm = np.exp(-contacts_s / 4).mean()
-    assert risk(here, KEEP, Timing(0.1, 0.4)) == approx(0.2 * 14.25 / 24.25 + 0.8 * harm)
+    assert risk(here, KEEP, Timing(0.1, 0.4)) == approx(0.2 * 8.25 / 18.25 + 0.8 * harm)
+
+
+def test_a_car_that_has_just_missed_its_time_to_clear_a_crossing_still_hurries_out():
+    here = situation((37, 0, 1.2), (40, -24, 0, 10), setpoint=(0.0, 2.0))
+    action, its_risk = safest(TWO_LANES.envelope(), here, (float(BRAKE),), TIMING)
+    assert (action, its_risk > 0) == ((FASTER,), True)
+
+
+@pytest.mark.parametrize(("x", "hurries"), [(35.5, False), (35.6, True)])
+def test_that_settles_only_ties_and_only_once_it_is_on_the_crossing(x, hurries):
+    """Up against another, the car does the same within a tick for a target of 2 or 30 m/s."""
+    rows, its = [(x, 0), (90, -4, 20), (x + 4, 0)], TWO_LANES.envelope()
+    slow, fast = (
+        its.risk(situation(*rows, setpoint=(0.0, 30.0)), (float(move),), TIMING)
+        for move in (FASTER, KEEP)
+    )
+    assert (1 - fast / slow) * 1e9 == approx(28 * hurries, abs=0.01)
 
 
 def test_the_gate_takes_the_gentlest_move_that_is_safe():
@@ -184,10 +225,11 @@ def test_a_move_leads_to_a_lane_and_a_speed():
     here, its = situation((0, -4, 10.4), (30, 0, 20), setpoint=(1.0, 20.0)), STRAIGHT.envelope()
     after = [its.setpoint(here, (float(move),)) for move in range(6)]
     assert after == [(0, 20), (1, 20), (2, 20), (1, 12), (1, 8), (1, 0)]
+    assert its.setpoint(here._replace(setpoint=(2.0, 20.0)), (float(KEEP),)) == (2, 20)
 
 
 def test_before_any_command_the_car_holds_the_nearest_lane_and_speed():
-    assert STRAIGHT.envelope().holding(situation((0, -7, 12, 5.1), (9, 0)).readings) == (2, 14)
+    assert STRAIGHT.envelope().holding(situation((0, -7, 2.8, 1.5), (9, 0)).readings) == (2, 4)
 
 
 def test_actions_are_numbered_as_the_settings_list_them():

@@ -38,7 +38,14 @@ from twinpilot.domains.highway.rss.rules import (
     rules_from,
     target_after,
 )
-from twinpilot.domains.highway.rss.survey import Survey, place_for, pose_of, survey, vehicles_of
+from twinpilot.domains.highway.rss.survey import (
+    Survey,
+    conflicts_ahead,
+    place_for,
+    pose_of,
+    survey,
+    vehicles_of,
+)
 from twinpilot.domains.highway.sensors import sized
 from twinpilot.domains.highway.settings import STRAIGHT, HighwaySettings
 from twinpilot.runtime.domain import Timing
@@ -124,6 +131,7 @@ RANKED_VEHICLES, RANKED_S = 16, 5.0
 HARM_FADE_S = 4.0
 DUTIES_SHARE = 0.2  # of the risk; the rest is the harm that the models of drivers foresee
 HALF_BROKEN_M = 10.0
+HASTE = 1e-9  # of the risk for each m/s, which is so little that it only settles ties
 
 
 @inlined
@@ -161,6 +169,11 @@ def move_risk(
         risk += (1 - DUTIES_SHARE) * _foreseen_harm(
             rules, network, vehicles, setpoint, move, timing
         )
+        # A car that just misses its time to clear a crossing breaks the same last metre whatever it
+        # does, and the models foresee the same contact. It must not stay there for that.
+        place = place_for(network, vehicles[0], ANY_NUMBER)
+        if len(conflicts_ahead(network.conflicts, place, 0.5)):
+            risk *= 1 - HASTE * target_after(rules, setpoint[1], vehicles[0].speed, move)
     return risk
 
 
