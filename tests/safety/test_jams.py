@@ -66,6 +66,13 @@ def test_a_crowd_goes_on_out_of_sight(others, first_m, apart_m, speed):
     assert set(unseen["y"]) == set(unseen["heading"]) == {0}
 
 
+def test_those_out_of_sight_have_the_egos_size():
+    cars = readings(*row_of(8, 16, 12))["cars"]
+    sized = np.hstack([cars, [(12, 2.5), *[(4, 1.5)] * 8]])
+    unseen = envelope.likely_jam(ROAD, sized, (1.0, 25.0))[:10]
+    assert (set(unseen["length"]), set(unseen["width"])) == ({12}, {2.5})
+
+
 def test_on_one_lane_a_tight_crowd_stands_still_out_of_sight():
     cars = readings(*row_of(8, 4, 20))["cars"]
     assert envelope.likely_jam(ROAD._replace(lanes=1), cars, (0.0, 25.0))["speed"][0] == 0

@@ -16,8 +16,8 @@ from twinpilot.domains.highway.rss import survey
 
 def crossroads(far=10, side=10, **keys):
     return Road(
-        lane("far", (0, -300), (0, -20), next=["side"], speed_limit=far),
         lane("main", (-60, 0), (60, 0)),
+        lane("far", (0, -300), (0, -20), next=["side"], speed_limit=far),
         lane("side", (0, -20), (0, 20), speed_limit=side, **keys),
         route=["main"],
     )

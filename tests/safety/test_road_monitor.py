@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from safety.roads import STRAIGHT, table
+from twinpilot.domains.highway import monitor as shared
 from twinpilot.domains.highway.monitor import LANE, ODOMETRY, RELATIVE, SPEED, TRACKS
 from twinpilot.domains.highway.rss.monitor import BRAKES, RssMonitor
 
@@ -60,6 +61,12 @@ def test_a_stretch_of_no_time_or_too_long_says_nothing(after, cause):
 @pytest.mark.parametrize(("after", "x"), [(2, 40), (2, 10), (0.01, 10), (0.01, 0.2), (0.8, 9)])
 def test_time_goes_by_the_stamps_or_by_the_count_whichever_fits(after, x):
     assert Watch((0, 0, 20), (50, 0)).see((x, 0, 20), (50, 0), after=after) == ""
+
+
+def test_where_both_fit_it_goes_by_the_stamps():
+    watch = Watch((0, -4, 20), measured=(1.0,))
+    watch.see((9.5, -4, 19), sent=[(0, (1, 0))], after=0.4)
+    assert watch.monitor.measured == approx((2.5,))
 
 
 def traffic(stretch, lost, found, speed=20):
@@ -118,6 +125,10 @@ def test_only_on_the_straight_road_can_cars_be_seen_to_be_relative(road, cause):
 )
 def test_a_car_that_stays_too_fast_for_a_period_and_a_second_is_named(speeds, cause):
     assert Watch((0, -4, speeds[0])).drive(*speeds[1:]) == ["", "", cause]
+
+
+def test_slowing_by_a_fifth_of_a_metre_a_second_each_second_is_an_answer():
+    assert Watch((0, -4, 23), period=1.25).drive(22.75, 22.5) == ["", ""]
 
 
 def test_once_it_obeys_it_is_cleared_and_has_the_whole_patience_again():
@@ -198,3 +209,49 @@ def test_a_sound_drive_round_a_bend_raises_nothing():
 
     watch = Watch(*map(on_ring, range(5)), period=2.0, road="roundabout")
     assert not any(watch.see(*map(on_ring, range(n, n + 5))) for n in range(1, 5))
+
+
+def test_it_goes_by_the_figures_that_it_shares_with_the_other_envelopes_monitor():
+    def ignores(y, speed, slowing=0.0, nearing=0.0):
+        speeds = (speed - slowing * n / 2 for n in (1, 2, 3))
+        return bool(Watch((0, y, speed)).drive(*speeds, sideways=-nearing)[-1])
+
+    def loses(count):
+        return bool(Watch(*traffic(0, count, 0)).see(*traffic(1, count, 0)))
+
+    def judges(period, after):
+        return bool(Watch((0, 0, 20), period=period).see((500, 0, 20), after=after))
+
+    def tires(after):
+        return bool(Watch((0, -4, 23)).see((23 * after, -4, 23), sent=[(0, (1, 20))], after=after))
+
+    for figure, is_over in [
+        (shared.OFF_LANE_M, lambda m: ignores(m - 4, 20)),
+        (shared.OFF_SPEED_MPS, lambda mps: ignores(-4, 20 + mps)),
+        (shared.STEERABLE_MPS, lambda mps: ignores(0, mps)),
+        (shared.ANSWER_MPS, lambda mps: not ignores(0, 20, nearing=mps)),
+        (shared.ANSWER_MPS2, lambda mps2: not ignores(-4, 23, slowing=mps2)),
+        (shared.LOST_CARS, lambda count: loses(int(count))),
+        (shared.SHORTEST_S, lambda s: judges(s, 1)),
+        (shared.LONGEST_S, lambda s: not judges(1, s)),
+        (shared.PATIENCE_S, lambda s: tires(0.5 + s)),
+    ]:
+        assert [is_over(figure - 0.01), is_over(figure + 0.01)] == [False, True], figure
+
+
+@pytest.mark.parametrize(
+    ("other", "looks"),
+    [
+        ((99, 200, 9.9, 30), True),
+        ((100, 0, 0), False),
+        ((90, 0, 10), False),
+        ((90, 0, -10), False),
+    ],
+)
+def test_relative_cars_are_all_behind_and_under_half_as_fast(other, looks):
+    assert shared.looks_relative(table((100, 0, 20), (50, 0, -3), other)[:, :4]) == looks
+
+
+@pytest.mark.parametrize(("vx", "looks"), [(-2, False), (-2.1, True)])
+def test_and_one_of_them_goes_backward(vx, looks):
+    assert shared.looks_relative(table((100, 0, 20), (50, 0, vx))[:, :4]) == looks

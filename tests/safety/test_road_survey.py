@@ -15,8 +15,8 @@ TWO_WAY = Road(lane("east", (0, 0), (30, 0)), lane("west", (30, 4), (0, 4)), rou
 BEND = Road(lane("bend", (-30, 0), (0, 0), (24, 18)), route=["bend"])
 SIDE_ROAD = Road(lane("own", (0, 0), (30, 0)), lane("away", (15, 10), (15, 30)), route=["own"])
 SLIP = Road(
-    lane("main", (0, 0), (30, 0)),
     lane("slip", (0, -4), (20, -4), left="main"),
+    lane("main", (0, 0), (30, 0)),
     lane("other", (0, 10), (30, 10)),
     route=["main"],
 )

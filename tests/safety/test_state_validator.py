@@ -101,6 +101,11 @@ def test_a_scene_that_is_frozen_from_the_first_state_is_caught():
     assert highway_doubts(first, first, first) == ["", *["the odometry is stuck"] * 2]
 
 
+def test_a_new_episode_may_begin_just_where_the_last_one_did():
+    new_monitor, first = highway.build({}).sensor_monitor, readings()
+    assert [new_monitor().doubt(first, (), 0.0) for _ in range(3)] == [""] * 3
+
+
 def test_a_generic_reading_may_repeat_for_its_stuck_after_and_the_first_is_named():
     block = {"a": {"size": 1, "stuck_after": 2}, "b": {"size": 1, "stuck_after": 1}}
     command = {"choices": 2, "backup": 0}
