@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes the two shipped collision predictors, in about twenty minutes of one core.
+# Makes the two shipped collision predictors, in about half an hour of one core.
 set -euo pipefail
 shipped=$(dirname "$0")/../twinpilot/scenarios
 records=$(mktemp -d)
@@ -14,6 +14,13 @@ record highway/1 highway 40 500700
 record highway/2 highway-dense 150 500500
 record highway/3 highway-dense 300 500200 policy=random sim.config.vehicles_density=1.8
 record highway/4 highway-dense 100 500100 policy=random sim.config.vehicles_density=2
+for road in merge roundabout intersection; do
+    record "highway/$road" $road 60 501000
+    record "highway/random-$road" $road 60 502000 policy=random
+    record "highway/bare-$road" $road 40 503000 policy=random gate.enabled=false
+done
+record highway/motorway motorway 10 504000 sim.config.vehicles_density=2
+record highway/sumo "$(dirname "$0")/../examples/sumo/town.yaml" 3 505000
 twinpilot train predictor "$records"/highway/* --base none --rollouts 2 \
     --force --out "$shipped/highway.predictor.onnx"
 

@@ -157,8 +157,8 @@ def test_nor_one_that_stands_where_it_comes_into_sight_and_it_drives_up_to_that(
     assert 2 <= x - size[0] / 2 - world.car.x - 2.5 < 3
 
 
-def following(world):
-    """Make a driver who brakes at 4.5 m/s² from 1 s after the car has come before them."""
+def following(world, braking_mps2=4.5):
+    """Make a driver who brakes from 1 s after the car has come before them."""
     since_s = math.inf
 
     def driver(other):
@@ -166,7 +166,7 @@ def following(world):
         car = world.car
         is_before = car.x > other.x and abs(car.y - other.y) < (car.width + other.width) / 2
         since_s = min(since_s, world.now_s) if is_before else math.inf
-        return -4.5 * (world.now_s - since_s > 1 - STEP_S / 2)
+        return -braking_mps2 * (world.now_s - since_s > 1 - STEP_S / 2)
 
     return driver
 
@@ -181,11 +181,10 @@ def test_it_enters_no_lane_before_a_driver_who_could_not_keep_behind(
     assert world.drive(proposer(style, seed, range(BRAKE)), 15, following(world)) is None
 
 
-@pytest.mark.xfail(strict=True, reason="a follower's gap is for a car that brakes as they do")
-def test_nor_does_it_brake_its_hardest_before_one_whom_it_has_just_cut_in_on():
+def test_after_a_cut_in_its_hardest_braking_leaves_room_for_one_who_brakes_as_hard():
     world = World(MOTORWAY, Vehicle(0, -4, 30), Vehicle(-45, 0, 30))
     moves = iter([LEFT, *[KEEP] * 4])
-    assert world.drive(lambda world: next(moves, BRAKE), 12, following(world)) is None
+    assert world.drive(lambda world: next(moves, BRAKE), 12, following(world, 6.0)) is None
 
 
 # Each has its distance from the crossing, its speed and its size.
@@ -215,7 +214,6 @@ def test_at_a_crossroads_it_keeps_clear_of_those_with_right_of_way(
     assert touched is None or (touched is south and was_barred)
 
 
-@pytest.mark.xfail(strict=True, reason="it may stop where nobody can come within the horizon")
 def test_nor_does_it_wait_on_the_near_lane_while_the_far_one_is_barred():
     barring, coming = Vehicle(2, 0, 0, way=(0, 1)), Vehicle(-2, 190, LIMIT_MPS, way=(0, -1))
     world = World(CROSSROADS, Vehicle(-15, 0, 5), barring, coming)

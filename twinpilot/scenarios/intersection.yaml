@@ -6,7 +6,7 @@ domain:
   actions: [slower, keep, faster]
   speeds: [0, 4.5, 9]  # m/s
   margin: 1.6  # m
-  # What its drivers mostly do. They can do 6 m/s² either way, but allowing for that the car seldom arrives.
+  # What its drivers mostly do. They can do 6 m/s² either way.
   traffic: {acceleration: 2, braking: 4, response: 0}
   traffic_speeds: [7, 10]
   practice_density: 1.1

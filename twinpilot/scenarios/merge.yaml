@@ -15,8 +15,11 @@ vehicle: highway-env
 sim:
   env: merge-v0
 
-policy: rules
+policy: merge.onnx
 
 planner:
-  proposer: none
+  proposer: policy
+  horizon: 8
+  steps: 3
+  rollouts: 400
   delay: 1.0  # s from request to plan, under the stepped clock

@@ -11,7 +11,7 @@ domain:
   braking: 6         # m/s², at least
   grip: 4            # m/s² sideways, at most
   margin: 2          # m between bumpers, and a quarter of it at the sides
-  horizon: 8         # s
+  horizon: 30        # s, so that it does not rest in the way of anyone in sight
   traffic_speeds: [21, 33]
 
 vehicle: highway-env
@@ -22,7 +22,7 @@ sim:
 policy: motorway.onnx
 
 planner:
-  proposer: none
+  proposer: policy
   delay: 0.2  # s from request to plan, under the stepped clock
   horizon: 30
   steps: 5
