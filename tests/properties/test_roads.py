@@ -196,22 +196,18 @@ crossers = st.tuples(st.integers(10, 180), st.integers(0, LIMIT_MPS), sizes)
 def test_at_a_crossroads_it_keeps_clear_of_those_with_right_of_way(
     northward, southward, distance, speed, style, seed
 ):
-    """One case is known, and has the next test: it waits on the near lane for the far one."""
     north, south = (
         Vehicle(2 * way, -way * (away + size[0] / 2), its_speed, *size, way=(0, way))
         for way, (away, its_speed, size) in ((1, northward), (-1, southward))
     )
-    world, was_barred = World(CROSSROADS, Vehicle(-distance, 0, speed), north, south), False
+    world = World(CROSSROADS, Vehicle(-distance, 0, speed), north, south)
     assume(world.begins_safe())
 
     def driver(other):
-        nonlocal was_barred
-        was_barred |= -6.5 < world.car.x < -2 and abs(north.y) < north.length / 2 + 1.5
         rng = random.Random(seed + other.way[1] + 7 * int(world.now_s / 2))
         return min(rng.choice([3, 3, 3, 0, 0, -9]), (LIMIT_MPS - other.speed) / STEP_S)
 
-    touched = world.drive(proposer(style, seed), 20, driver)
-    assert touched is None or (touched is south and was_barred)
+    assert world.drive(proposer(style, seed), 20, driver) is None
 
 
 def test_nor_does_it_wait_on_the_near_lane_while_the_far_one_is_barred():

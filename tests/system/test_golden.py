@@ -30,6 +30,11 @@ SIMULATED = {
     "highway": ("highway", ROAD),
     "highway-dense": ("highway-dense", ROAD),
     "dilu": ("dilu", ROAD | {"sim.config.duration": 4}),
+    "motorway": ("motorway", {"sim.config.duration": 5}),
+    "sumo": ("sumo", {"sim.warm_up": 30, "sim.time_limit": 5}),
+    "merge": ("merge", {}),
+    "roundabout": ("roundabout", {}),
+    "intersection": ("intersection", {}),
     "frozenlake": ("frozenlake", {}),
     "rover": ("rover", SHORT),
     "racecar": ("racecar", SHORT),
@@ -59,7 +64,9 @@ def test_every_shipped_scenario_has_a_golden_run():
 
 
 @pytest.mark.parametrize("name", SIMULATED)
-def test_a_simulated_run_gives_its_golden_commands(name):
+def test_a_simulated_run_gives_its_golden_commands(name, request):
+    if name == "sumo":
+        request.getfixturevalue("sumo")
     entries = []
     run_in_process(Run(load_scenario(*SIMULATED[name]), episodes=2), entries.append)
     compare(name, entries)

@@ -15,9 +15,6 @@ domain:
   traffic_speeds: [21, 33]
 
 vehicle: highway-env
-sim:
-  env: highway-fast-v0
-  config: {simulation_frequency: 10}
 
 policy: motorway.onnx
 

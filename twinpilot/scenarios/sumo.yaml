@@ -3,4 +3,3 @@
 extends: motorway
 
 vehicle: sumo
-sim: null

@@ -38,6 +38,7 @@ MOST = {"episodes": 1, "steps": 16_384, "rounds": 1, "examples": 20}
 RECORDED_EPISODES = 8  # under `-m slow`, where training learns from them
 BRIEFLY = {
     "highway-env": {"sim.config.duration": 8},
+    "sumo": {"sim.warm_up": 5, "sim.time_limit": 2},
     "pybullet": {"sim.time_limit": 1},
     "frozenlake": {"sim.max_steps": 6},
 }
@@ -116,6 +117,8 @@ class Reader:
         if why_not:
             self._unmade |= {str(given[key]) for key in ("out", "record") if given.get(key)}
             return why_not
+        if scenario and scenario.settings.vehicle.name == "sumo":
+            self._need("sumo")
         if given.get("ros"):
             self._need("ros")
         if given.get("say") or name == "mission":

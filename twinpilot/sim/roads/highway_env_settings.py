@@ -29,6 +29,7 @@ ENVIRONMENTS = {
 }
 OBSERVED_ROWS = {"escape": 15, "rss": 64}  # the rules count on seeing everybody within sight
 ACCELERATION_RANGE_MPS2 = 20.0
+TRACKING_HZ = 10  # a real car is steered on each of the simulator's steps
 RANGES = {
     "vehicles_count": (0, 1000),
     "vehicles_density": (0.01, 20),
@@ -89,6 +90,8 @@ def full_config(
     config["observation"].setdefault("vehicles_count", rows)
     if domain.road == "intersection":
         config.setdefault("other_vehicles_type", f"{__package__}.junction_driver.JunctionDriver")
+    if domain.is_real_car:
+        config.setdefault("simulation_frequency", TRACKING_HZ)
     frequency_hz = config.get("simulation_frequency", defaults["simulation_frequency"])
     steps = frequency_hz * domain.period
     if round(steps) < 1 or not math.isclose(steps, round(steps)):

@@ -15,6 +15,8 @@ from twinpilot.domains.highway.road import ACTION_NAMES, road_from
 from twinpilot.domains.highway.settings import STRAIGHT, HighwaySettings
 from twinpilot.runtime.errors import SettingError
 
+REAL_CAR = "this gate counts on highway-env's drivers; for a real car, extend motorway instead"
+
 
 def escape_parts(settings: HighwaySettings) -> dict[str, Any]:
     """Give them by their names in `Domain`."""
@@ -37,4 +39,5 @@ def escape_parts(settings: HighwaySettings) -> dict[str, Any]:
         "hazards": HighwayHazards(road),
         "training_world": partial(HighwayTrainingWorld, road, settings.practice_density),
         "reward_terms": TERMS,
+        "cautions": (REAL_CAR,) if settings.grip else (),
     }

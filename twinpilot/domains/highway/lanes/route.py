@@ -17,6 +17,7 @@ from typing import NamedTuple
 from twinpilot.domains.highway.settings import Lane
 from twinpilot.runtime.errors import SettingError, suggest
 
+WIDEST_GAP_M = 10.0  # between a lane and the next, which is bridged in a straight line
 LANE_CHANGE_M = 10.0  # what a change of lane is taken to add to a route's length
 
 Lanes = Mapping[str, Lane]
@@ -30,7 +31,7 @@ class Path(NamedTuple):
 
 
 def by_name(lanes: Sequence[Lane]) -> Lanes:
-    """Index the lanes, and refuse a name that is used twice or leads nowhere."""
+    """Index the lanes, and refuse a name that is used twice or a link that leads nowhere."""
     named = {lane.name: lane for lane in lanes}
     for name, count in Counter(lane.name for lane in lanes).items():
         if count > 1:
@@ -39,6 +40,10 @@ def by_name(lanes: Sequence[Lane]) -> Lanes:
         for link in filter(None, (*lane.next, lane.left, lane.right, *lane.gives_way_to)):
             if link not in named:
                 problem = f"'{lane.name}' names the unknown lane '{link}'; {suggest(link, named)}"
+                raise SettingError("domain.road", problem)
+        for onward in lane.next:
+            if (gap_m := math.dist(lane.points[-1], named[onward].points[0])) > WIDEST_GAP_M:
+                problem = f"'{onward}' begins {gap_m:.0f} m from where '{lane.name}' ends"
                 raise SettingError("domain.road", problem)
     return named
 
