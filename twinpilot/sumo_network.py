@@ -167,6 +167,7 @@ def _lane(lane: Any, kept: dict[str, Any], gives_way_to: Sequence[str]) -> dict[
     beside = {
         each.getIndex() - lane.getIndex(): open_to_car(each) for each in lane.getEdge().getLanes()
     }
+    leftward = _leftward(lane.getEdge())
     onward = (kept.get(_onward(link)) for link in lane.getOutgoing())
     return {
         "name": lane.getID(),
@@ -174,12 +175,19 @@ def _lane(lane: Any, kept: dict[str, Any], gives_way_to: Sequence[str]) -> dict[
         "width": max(lane.getWidth(), 1.0),
         "speed_limit": max(lane.getSpeed(), 1.0),
         "next": [name for each in onward if each is not None and (name := open_to_car(each))],
-        "left": beside.get(1),
-        "right": beside.get(-1),
+        "left": beside.get(leftward),
+        "right": beside.get(-leftward),
         # SUMO's drivers stop for whoever is in a junction, so the car must not wait there.
         "give_way_line": bool(gives_way_to),
         "gives_way_to": [name for name in gives_way_to if name in kept],
     }
+
+
+def _leftward(edge: Any) -> int:
+    """Return how a lane's index changes to the left, which is down where traffic keeps left."""
+    (x_m, y_m), (to_x_m, to_y_m), *_ = _points(edge.getLanes()[0])
+    last_x_m, last_y_m = _points(edge.getLanes()[-1])[0]
+    return -1 if (to_x_m - x_m) * (last_y_m - y_m) < (to_y_m - y_m) * (last_x_m - x_m) else 1
 
 
 def _points(lane: Any) -> list[tuple[float, float]]:

@@ -57,7 +57,8 @@ def test_a_vehicle_is_in_the_way_within_a_quarter_margin_of_all_that_the_car_may
         pytest.param(4.31, -4, {}, (3, 5.31), id="which may be that of its own"),
         pytest.param(4.29, -4, {}, (-1, 5.29), id="unless it is on that already"),
         pytest.param(3, -4, {"speed": 4}, (-4, 4), id="and farther if it drives across"),
-        pytest.param(3, -4, {"is_crossing": True}, (2, 4), id="but not off a crossing lane"),
+        pytest.param(3, -4, {"is_off_route": True}, (2, 4), id="but not off a crossing lane"),
+        pytest.param(3, -4, {"is_off_route": 1, "merges": 1}, (-1, 4), id="only off a slip road"),
     ],
 )
 def test_another_vehicle_is_taken_to_drift_on(offset, sideways, other, strip, side):
@@ -79,10 +80,10 @@ def test_a_car_that_cannot_stop_stays_behind_whoever_is_on_a_slip_road(
 
 @pytest.mark.parametrize(
     ("change", "counts"),
-    [({}, False), ({"sideways": 3}, True), ({"is_crossing": 0}, True), ({"has_windows": 0}, True)],
+    [({}, False), ({"sideways": 3}, True), ({"is_off_route": 0}, True), ({"is_crossing": 0}, True)],
 )
 def test_a_vehicle_that_crosses_briskly_is_left_to_its_windows(change, counts):
-    other = {"ahead": 30, "sideways": 3.1, "is_crossing": True, "has_windows": True}
+    other = {"ahead": 30, "sideways": 3.1, "is_off_route": True, "is_crossing": True}
     assert in_the_way(other | change) == counts
 
 
@@ -161,6 +162,10 @@ def test_the_car_stops_within_sight_and_far_enough_from_its_lanes_end_to_pull_ou
 
 def test_a_car_that_is_too_near_the_end_already_may_stand():
     assert on_road(STANDING, end_m=5.0) == 0.1
+
+
+def test_but_it_may_not_creep_on():
+    assert on_road(drive((0, 0, 0), (1, 0.05, 0.1), (2, 0.05, 0)), end_m=5.0) == approx(-9.55)
 
 
 @pytest.mark.parametrize(

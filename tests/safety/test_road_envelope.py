@@ -167,6 +167,15 @@ def test_while_braking_is_safe_the_risk_only_grows_with_the_shortfall():
     assert risk(behind(11.5), BRAKE) == 0
 
 
+def test_braking_in_flight_is_counted_against_clearing_a_crossing():
+    here = situation((31, 0, 12), (40, -16.5, 0, 10), setpoint=(0.0, 12.0))
+    braked = Timing(0.6, 0.2, ((0.0, (0.0, 0.0)),))
+    risks = [
+        TWO_LANES.envelope().risk(here, (FASTER,), each) for each in (Timing(0.6, 0.2), braked)
+    ]
+    assert risks[0] == 0 < risks[1]
+
+
 def test_the_fastest_target_in_flight_holds_for_the_delay():
     """Two steps at 2.5 m/s² add 3.125 m to the 11.25 m of braking."""
     here = behind(14.25, setpoint=(1.0, 0.0))

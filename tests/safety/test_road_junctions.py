@@ -50,7 +50,33 @@ def windows(y, speed, road=CROSSROADS, car=CAR, length=5, **changes):
 def test_there_is_a_window_for_each_metre_in_the_way_and_each_vehicle_that_can_come():
     seen = CROSSROADS.survey(CAR, (0, -29, 0, 4), (20, 0, 10), (0, -10, 0, 4))
     assert seen.windows["ahead"].tolist() == 2 * list(range(26, 35))
-    assert seen.sightings["has_windows"].tolist() == [False, True, False, True]
+
+
+def test_a_vehicle_is_crossing_only_while_it_is_in_a_conflict():
+    seen = CROSSROADS.survey(CAR, (0, -6, 0, 4), (20, 0, 10), (0, -3, 0, 4))
+    assert seen.sightings["is_crossing"].tolist() == [False, False, False, True]
+
+
+def test_a_lane_that_branches_off_counts_where_it_comes_back():
+    lay_by = Road(
+        lane("in", (-60, 0), (0, 0), next=["on", "lay-by"]),
+        lane("on", (0, 0), (100, 0), next=["out"]),
+        lane("lay-by", (0, 0), (20, -20), (80, -20), (100, 0), next=["out"], speed_limit=10),
+        lane("out", (100, 0), (160, 0)),
+        route=["in", "out"],
+    )
+    assert 150 < lay_by.network.conflicts["station"].min() < 160
+    assert len(lay_by.survey((85, 0, 10), (89.4, -10.6, 7, 7)).windows) > 0
+
+
+def test_two_lanes_of_the_route_that_run_into_one_are_in_conflict():
+    zipper = Road(
+        lane("left", (-90, 0), (0, 0), right="right", next=["one"], speed_limit=10),
+        lane("right", (-90, -4), (-30, -4), (0, 0), left="left", next=["one"], speed_limit=10),
+        lane("one", (0, 0), (90, 0)),
+        route=["left", "one"],
+    )
+    assert len(zipper.survey((-25, 0, 10), (-25.5, -3.4, 9.9, 1.3)).windows) > 0
 
 
 @pytest.mark.parametrize(
@@ -141,7 +167,7 @@ def test_that_is_only_if_it_joins_and_is_nearer_to_the_join_than_the_car(
 
 def starts_m(*row):
     starts = np.zeros(5)
-    survey._measure_to_lanes(rules(), RING.network, RING.vehicles(row)[0], 0, starts)
+    survey._measure_to_lanes(rules(), RING.network, RING.vehicles((0, 0), row)[1], 0, starts)
     return starts.tolist()
 
 

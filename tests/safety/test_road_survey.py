@@ -23,7 +23,7 @@ SLIP = Road(
 
 
 def lanes_of(road, *row):
-    vehicle = road.vehicles(row)[0]
+    vehicle = road.vehicles((0, 0), row)[1]
     return vehicle["lanes"][: vehicle["fits"]].tolist()
 
 
@@ -33,6 +33,11 @@ def lanes_of(road, *row):
 )
 def test_a_vehicle_is_on_each_lane_that_fits_within_a_metre_of_the_best(y, lanes):
     assert lanes_of(STRAIGHT, 0, y, 20) == lanes
+
+
+def test_the_car_itself_is_only_ever_on_its_route():
+    car = FAN.vehicles((2, 15))[0]
+    assert (car["fits"], car["lanes"][0]) == (1, 0)
 
 
 def test_at_a_fork_it_is_on_the_four_best_branches():
@@ -51,8 +56,8 @@ def test_it_is_on_a_lane_until_it_is_well_past_the_end(x, lanes):
         (0, -3, []),
         (1.75, -2, [1, 0]),
         (0.9, -2, [0]),
-        (1.75, -0.05, [1, 0]),
-        (1.75, -0.04, [0, 1]),
+        (1.75, -0.5, [1, 0]),
+        (1.75, -0.49, [0, 1]),
     ],
 )
 def test_only_a_slow_vehicle_may_be_backing_and_that_fits_a_metre_worse(y, vx, lanes):
@@ -64,7 +69,8 @@ def test_only_a_slow_vehicle_may_be_backing_and_that_fits_a_metre_worse(y, vx, l
     [
         ((0, 0), (0, 1, 0)),
         ((0.04, 0), (0, 1, 0)),
-        ((0, 0.05), (0, 1, 0.05)),
+        ((0.3, -0.2), (0, 1, -0.2)),
+        ((0.3, 0.4), (0.6, 0.8, 0.5)),
         ((-3, 4), (-0.6, 0.8, 5)),
         ((0.6, -0.8), (-0.6, 0.8, -1)),
         ((0, -0.5), (0, 1, -0.5)),
@@ -102,7 +108,7 @@ def test_each_vehicle_is_seen_from_the_path_in_the_box_round_its_outline():
 
 
 @pytest.mark.parametrize(
-    ("y", "vy", "half_width"), [(20, 0, 1), (20, 0.04, 1), (20, 0.05, 2.5), (0, 0, 1)]
+    ("y", "vy", "half_width"), [(20, 0, 1), (20, 0.49, 1), (20, 0.5, 2.5), (0, 0.49, 1)]
 )
 def test_what_stands_beside_the_road_is_taken_to_be_parked_along_it(y, vy, half_width):
     other = TWO_WAY.survey((0, 0), (10, y, 0, vy)).sightings[1]
@@ -146,5 +152,5 @@ def test_the_car_itself_is_seen_from_the_path_next_to_it():
 
 def test_vehicles_off_the_route_are_marked_and_those_on_a_slip_road_too():
     seen = SLIP.survey((0, 0, 10), (10, -4, 10), (10, 10, 10), (10, 30, 10))
-    assert seen.sightings["is_crossing"].tolist() == [False, True, True, False]
+    assert seen.sightings["is_off_route"].tolist() == [False, True, True, False]
     assert seen.sightings["merges"].tolist() == [False, True, False, False]

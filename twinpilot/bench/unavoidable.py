@@ -44,7 +44,9 @@ def is_hopeless(scenario: Scenario, seed: int) -> bool:
     return True
 
 
-def _lasts(simulator: Simulator, envelope: Envelope, seed: int, actions: tuple[Action, ...]) -> bool:
+def _lasts(
+    simulator: Simulator, envelope: Envelope, seed: int, actions: tuple[Action, ...]
+) -> bool:
     readings = simulator.reset(seed)
     setpoint = envelope.holding(readings)
     for action in actions:

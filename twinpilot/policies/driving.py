@@ -120,6 +120,7 @@ class ScriptedPolicy:
 
     def __init__(self, domain: Domain, name: str) -> None:
         self._actions, self._script = domain.actions, domain.scripts[name]
+        self._script(domain.example())  # compiled before the first tick
 
     def reset(self, episode: int) -> None:
         pass

@@ -65,6 +65,9 @@ class LaneDrivetrain:
         if settings.grip is None:
             problem = "give the car's most sideways acceleration, like 6, or the gate would count "
             raise SettingError("domain.grip", problem + "on swerves that only a simulator can make")
+        if settings.envelope == "rss" and not (settings.braking and settings.acceleration):
+            problem = "give the car's least braking, like 6, and domain.acceleration, like 2.5"
+            raise SettingError("domain.braking", problem)
         self._network, self._wheelbase_m, self._grip_mps2 = network, wheelbase_m, settings.grip
         steering_toward(network, 0, Ego(0.0, 0.0, 0.0, 0.0), wheelbase_m, settings.grip)  # compiles
         self._ego: Ego | None = None

@@ -32,6 +32,7 @@ OBSERVATION = {
 _EXPECTED = f"configure highway-env with observation={OBSERVATION}"
 _MAX_SPEED_MPS = 150.0
 _BACKING_MPS = 2.0
+SIZE_PLAY_M = 0.1
 LARGEST_SIZE_M = (100.0, 10.0)
 UNKNOWN_SIZE_M = (18.75, 2.6)  # the largest lorry and trailer that are usual on European roads
 
@@ -87,12 +88,11 @@ def _looks_normalised(table: FloatArray) -> bool:
 
 
 @compiled
-def _looks_relative(cars: FloatArray) -> bool:
+def _all_go_backward(cars: FloatArray) -> bool:
     """Spot relative rows: seen from a faster car, as at the start, all traffic backs slowly."""
     speeds = cars[1:, 2]
-    return bool(
-        len(cars) > 2 and cars[0, 2] > 10 and np.all((speeds < -0.5) & (speeds > -cars[0, 2] / 2))
-    )
+    is_oncoming = np.all(speeds < -cars[0, 2] / 2)  # as on the other carriageway
+    return bool(len(cars) > 2 and cars[0, 2] > 10 and np.all(speeds < -0.5) and not is_oncoming)
 
 
 @compiled
@@ -139,7 +139,7 @@ class HighwaySensors:
         if math.isclose(math.hypot(*table[0, 5:]), 1.0, abs_tol=1e-3):
             raise InputError(f"its last two columns are a direction, and not a size; {_EXPECTED}")
         cars = _present_cars(table)
-        if self._is_straight and _looks_relative(cars):
+        if self._is_straight and _all_go_backward(cars):
             raise InputError(f"the observation is relative to the car, not absolute; {_EXPECTED}")
         readings = readings_of(cars)
         if fault := _size_fault(readings.get(SIZES), len(cars)):
@@ -151,7 +151,7 @@ class HighwaySensors:
         if cars is None or cars.shape[1:] != (4,) or not 1 <= len(cars) <= MAX_ROWS:
             return f"the state does not hold 1 to {MAX_ROWS} cars"
         fault = _FAULTS[_fault_index(cars)] or _size_fault(readings.get(SIZES), len(cars))
-        return fault or self._off_the_road(*cars[0].tolist())
+        return fault or self._outsize(readings) or self._off_the_road(*cars[0].tolist())
 
     def example(self) -> Readings:
         speed_mps = self._settings.speeds[0]
@@ -159,9 +159,20 @@ class HighwaySensors:
             return self.read([[1, 0, 0, speed_mps, 0], [1, 150, 0, speed_mps, 0]])
         line = line_of(self._network, self._network.paths[0])
         poses = (pose_at(line, station_m, 0.0) for station_m in (0.0, 150.0))
-        return {
-            CARS: np.array([[x, y, speed_mps * cos, speed_mps * sin] for x, y, cos, sin in poses])
-        }
+        return self.read(
+            [[1, x, -y, speed_mps * cos, -speed_mps * sin] for x, y, cos, sin in poses]
+        )
+
+    def _outsize(self, readings: Readings) -> str:
+        """Object to a car that is larger than the one for which the junctions were measured."""
+        declared = self._settings.length, self._settings.width
+        if (
+            SIZES in readings
+            and len(self._network.conflicts)
+            and (readings[SIZES][0] > np.add(declared, SIZE_PLAY_M)).any()
+        ):
+            return "the car is larger than declared; set domain.length and domain.width"
+        return ""
 
     def _off_the_road(self, x_m: float, y_m: float, vx: float, vy: float) -> str:
         if self._is_straight:

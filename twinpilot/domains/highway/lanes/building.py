@@ -112,7 +112,13 @@ def _path_line(
         end, start = lines[before][-1], lines[after][0]
         gap_m = math.dist((end.x, end.y), (start.x, start.y))
         lanes[after].path_m = lanes[before].path_m + end.station + gap_m
-    line = line_through([(point.x, point.y) for lane in chain for point in lines[lane]], JOINED_M)
+    places: list[tuple[float, float]] = []
+    for lane in chain:  # where two lanes overlap a little, the line must not double back
+        *own, last = [(point.x, point.y) for point in lines[lane]]
+        while own and places and math.dist(own[0], places[-1]) < JOINED_M:
+            del own[0]
+        places += [*own, last]
+    line = line_through(places)
     length_m = line[-1].station
     if length_m >= 2 * FARTHEST_M:  # the straight road
         return line
@@ -155,9 +161,9 @@ def _changes_needed(lanes: Records, paths: Records, last: int) -> int:
     abreast = {0: last}
     for side, step in (("left", -1), ("right", 1)):
         changes = 0
-        while (beside := lanes[abreast[changes]][side]) != NO_LANE and lanes[
-            beside
-        ].path != NO_LANE:
+        while (beside := lanes[abreast[changes]][side]) != NO_LANE:
+            if lanes[beside].path == NO_LANE or beside in abreast.values():
+                break
             changes += step
             abreast[changes] = beside
     onward_m = {
@@ -171,16 +177,20 @@ def _changes_needed(lanes: Records, paths: Records, last: int) -> int:
 
 
 def _conflicts(network: Network, size: tuple[float, float]) -> Iterator[tuple[object, ...]]:
-    """Yield a `CONFLICT` for each step of each path at which a lane off the route is in the way.
-
-    A lane that branches off the path has none: whoever takes it was ahead or behind already.
-    """
+    """Yield a `CONFLICT` for each step of each path at which another lane is in the way."""
     lanes = network.lanes
     for path in range(len(network.paths)):
         own = np.flatnonzero(lanes["path"] == path)
         own = own[np.argsort(lanes["path_m"][own])]
-        for other in np.setdiff1d(np.flatnonzero(lanes["path"] == NO_LANE), lanes["next"][own]):
+        if network.gives_way[np.ix_(own, own)].any():
+            raise SettingError("domain.route", "it crosses itself; end it before that")
+        # The route's other lanes run beside this one, unless they are said to meet it.
+        meets = np.isin(lanes["next"], own).any(axis=1)
+        meets |= network.gives_way[own].any(axis=0) | network.gives_way[:, own].any(axis=1)
+        for other in np.setdiff1d(np.flatnonzero((lanes["path"] == NO_LANE) | meets), own):
             spans = _spans_in_the_way(network, path, other, size)
+            if other in lanes["next"][own]:
+                spans = _past_the_fork(spans)
             if len(spans) == 0:
                 continue
             ours = own[np.searchsorted(lanes["path_m"][own], spans[:, 0], "right") - 1]
@@ -192,6 +202,12 @@ def _conflicts(network: Network, size: tuple[float, float]) -> Iterator[tuple[ob
             for station_m, from_m, to_m in spans:
                 is_last = joins and station_m == spans[-1, 0]
                 yield path, station_m, other, from_m, to_m, first_m, entry_m, has_priority, is_last
+
+
+def _past_the_fork(spans: FloatArray) -> FloatArray:
+    """Drop a branch's first run of spans, since whoever takes it was ahead or behind already."""
+    has_parted = np.diff(spans[:, 0], prepend=spans[:1, 0]) > 1.5 * CONFLICT_STEP_M
+    return spans[has_parted.cumsum() > 0]
 
 
 def _from_the_line(spans: FloatArray, giving_way: Records, length_m: float) -> FloatArray:

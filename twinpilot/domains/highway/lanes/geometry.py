@@ -25,7 +25,7 @@ def record_type(**fields: Any) -> np.dtype[Any]:
 
 # The direction and the top speed are those of the segment that begins at the point.
 POINT = record_type(x="f8", y="f8", station="f8", cos="f8", sin="f8", top_mps="f8")
-SAME_PLACE_M = 0.001
+SAME_PLACE_M = 1e-6
 
 
 class Pose(NamedTuple):
@@ -53,10 +53,9 @@ def pose_toward(x_m: float, y_m: float, vx: float, vy: float) -> Pose:
     return Pose(x_m, y_m, math.cos(heading), math.sin(heading))
 
 
-def line_through(points: ArrayLike, apart_m: float = SAME_PLACE_M) -> Records:
+def line_through(points: ArrayLike) -> Records:
     places = np.array(points, np.float64)
-    places = places[np.append(True, np.hypot(*np.diff(places, axis=0).T) > apart_m)]
-    places = places if len(places) > 1 else np.array(points, np.float64)[[0, -1]]
+    places = places[np.append(True, np.hypot(*np.diff(places, axis=0).T) > SAME_PLACE_M)]
     steps = np.diff(places, axis=0)
     lengths_m = np.hypot(*steps.T)
     directions = steps / lengths_m[:, None]

@@ -14,10 +14,12 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from twinpilot.domains.highway.lanes.geometry import line_through
 from twinpilot.domains.highway.settings import Lane
 from twinpilot.runtime.errors import SettingError, suggest
 
 WIDEST_GAP_M = 10.0  # between a lane and the next, which is bridged in a straight line
+ASTRIDE_M = 0.5  # two lanes may begin at one place
 LANE_CHANGE_M = 10.0  # what a change of lane is taken to add to a route's length
 
 Lanes = Mapping[str, Lane]
@@ -45,7 +47,19 @@ def by_name(lanes: Sequence[Lane]) -> Lanes:
             if (gap_m := math.dist(lane.points[-1], named[onward].points[0])) > WIDEST_GAP_M:
                 problem = f"'{onward}' begins {gap_m:.0f} m from where '{lane.name}' ends"
                 raise SettingError("domain.road", problem)
+        for side, sign in (("left", 1), ("right", -1)):
+            if (beside := getattr(lane, side)) and not _lies_beside(lane, named[beside], sign):
+                problem = f"'{beside}' does not run the same way on the {side} of '{lane.name}'"
+                raise SettingError("domain.road", problem)
     return named
+
+
+def _lies_beside(lane: Lane, other: Lane, sign: int) -> bool:
+    """Say whether another lane goes the same way, and begins to the left (1) or the right (-1)."""
+    own, theirs = line_through(lane.points)[0], line_through(other.points)[0]
+    left_m = (theirs.y - own.y) * own.cos - (theirs.x - own.x) * own.sin
+    is_parallel = own.cos * theirs.cos + own.sin * theirs.sin > 0
+    return other is not lane and bool(is_parallel and sign * left_m > -ASTRIDE_M)
 
 
 def paths_along(lanes: Lanes, route: Sequence[str]) -> list[Path]:

@@ -112,7 +112,7 @@ def _own_strip(seen: Survey, other: Record) -> tuple[float, float]:
 @inlined
 def their_strip(seen: Survey, other: Record) -> tuple[float, float]:
     """Return the same of another vehicle, which drifts no farther than the next lane's centre."""
-    drift_m = 0.0 if other.is_crossing else other.sideways * CUT_IN_S
+    drift_m = 0.0 if other.is_off_route and not other.merges else other.sideways * CUT_IN_S
     if abs(other.sideways) < abs(other.speed):
         onward_m = math.copysign(1.0, drift_m) * other.offset
         centre_m = math.ceil((onward_m + ON_ITS_LINE_M) / seen.lane_width_m) * seen.lane_width_m
@@ -126,8 +126,8 @@ def is_in_the_way(rules: Rules, seen: Survey, other: Record) -> bool:
     if other.merges and rules.min_speed_mps and other.ahead > 0:
         return True  # a car that cannot stop could not answer a late cut-in
     if (
-        other.is_crossing
-        and other.has_windows
+        other.is_off_route
+        and other.is_crossing
         and math.hypot(other.speed, other.sideways) > TIMED_MPS
     ):
         return False
@@ -204,7 +204,10 @@ def spare_in_lane_m(rules: Rules, seen: Survey, drive: FloatArray, held_mps: flo
 @inlined
 def spare_on_road_m(rules: Rules, seen: Survey, drive: FloatArray) -> float:
     room_m = min(seen.end_m - PULL_OUT_M, rules.sight_m - rules.margin_m)
-    least_m: float = max(room_m - seen.sightings[0].half_length, STANDING_M) - drive[TRAVEL, -1]
+    room_m -= seen.sightings[0].half_length
+    if drive[SPEED].max() <= drive[SPEED, 0]:
+        room_m = max(room_m, STANDING_M)
+    least_m: float = room_m - drive[TRAVEL, -1]
     segment = segment_at(seen.line, seen.place.station)
     for step in range(1, drive.shape[1]):
         station_m = seen.place.station + drive[TRAVEL, step]

@@ -118,7 +118,7 @@ def spare_m(
     move: int,
     timing: tuple[float, float, float],
 ) -> float:
-    """Return the metres to spare after a move. `timing` also has the fastest target in flight."""
+    """Return the metres to spare after a move. `timing` ends with the target until then."""
     place, is_there = place_after(network, vehicles, int(setpoint[0]), move)
     if not is_there:
         return -math.inf
@@ -221,10 +221,14 @@ class RssEnvelope:
             situation.setpoint,
             self.moves[int(action[0])],
         )
-        before_mps = max(each[1] for _, each in ((0.0, setpoint), *timing.in_flight))
-        spans = float(timing.delay_s), float(timing.hold_s), before_mps
-        rules = as_measured(self.rules, readings)
-        return move_risk(rules, self.network, self.cars(readings), setpoint, move, spans)
+        rules, cars = as_measured(self.rules, readings), self.cars(readings)
+        # Until it takes effect, the car may follow the fastest command in flight, or the slowest.
+        targets_mps = [setpoint[1], *(each[1] for _, each in timing.in_flight)]
+        spans_s = float(timing.delay_s), float(timing.hold_s)
+        return max(
+            move_risk(rules, self.network, cars, setpoint, move, (*spans_s, before_mps))
+            for before_mps in {min(targets_mps), max(targets_mps)}
+        )
 
     def alternatives(self, situation: Situation, action: Action) -> Iterator[Action]:
         others = NEAREST_MOVES[self.moves[int(action[0])]]

@@ -52,7 +52,8 @@ VEHICLE = record_type(
     stations=("f8", (MOST_FITS,)),
     offset="f8",  # from the first of those lanes, which fits best
 )
-STILL_MPS = 0.05  # below this a velocity does not show which way a vehicle points
+POINTING_MPS = 0.5  # below this a velocity may be noise, and does not show which way one points
+STILL_MPS = 0.05
 BACKING_MPS, WAITING_MPS = 3.0, 0.3
 ON_LANE_M = 3.5  # of misfit
 AS_LIKELY_M = 1.0  # more misfit than the best lane's
@@ -76,6 +77,8 @@ def vehicles_of(network: Network, cars: FloatArray) -> Records:
             vehicle.cos, vehicle.sin = vx / vehicle.speed, vy / vehicle.speed
         for lane in range(len(network.lanes)):
             misfits_m[lane], stations_m[lane] = _fit(network, network.lanes[lane], vehicle)
+            if row == 0 and network.lanes[lane].path == NO_LANE:  # the car keeps to its route
+                misfits_m[lane] = math.inf
         worst_m = min(misfits_m.min() + AS_LIKELY_M, ON_LANE_M)
         while vehicle.fits < MOST_FITS and misfits_m.min() <= worst_m:
             best = int(misfits_m.argmin())
@@ -92,7 +95,7 @@ def _fit(network: Network, lane: Record, vehicle: Record) -> tuple[float, float]
     if least_distance_m(lane, vehicle.x, vehicle.y) > ON_LANE_M:
         return math.inf, 0.0
     beside = project(line_of(network, lane), vehicle.x, vehicle.y)
-    if vehicle.speed < STILL_MPS:
+    if vehicle.speed < POINTING_MPS:
         return beside.distance, beside.station
     least_m = misfit_m(beside, pose_of(vehicle))
     if vehicle.speed < BACKING_MPS:
@@ -106,9 +109,10 @@ def _align(line: Records, vehicle: Record) -> None:
     """Point a vehicle that stands or backs the way that its lane goes."""
     beside = project(line, vehicle.x, vehicle.y)
     vehicle.offset = beside.offset
-    if vehicle.speed < STILL_MPS:
-        vehicle.cos, vehicle.sin, vehicle.speed = beside.cos, beside.sin, 0.0
-    elif in_frame(beside, vehicle.cos, vehicle.sin)[0] < 0:
+    along, _ = in_frame(beside, vehicle.cos, vehicle.sin)
+    if vehicle.speed < POINTING_MPS:
+        vehicle.cos, vehicle.sin, vehicle.speed = beside.cos, beside.sin, along * vehicle.speed
+    elif along < 0:
         vehicle.cos, vehicle.sin, vehicle.speed = -vehicle.cos, -vehicle.sin, -vehicle.speed
 
 
@@ -133,9 +137,9 @@ SIGHTING = record_type(
     half_width="f8",
     speed="f8",  # along the path
     sideways="f8",
-    is_crossing="?",  # on a lane off the route, which it is taken to keep to
+    is_off_route="?",  # on another lane, which it is taken to keep to unless it merges
     merges="?",  # on a slip road that ends beside the path
-    has_windows="?",
+    is_crossing="?",  # in a conflict with the path just now
 )
 # The time in which a vehicle on another lane may be in the way, were the car `ahead` metres on.
 WINDOW = record_type(
@@ -170,7 +174,7 @@ def survey(rules: Rules, network: Network, vehicles: Records, place: Place) -> S
         near = line if row else between(whole, place.station - 1.0, place.station + 1.0)
         _sight(near, place.station, vehicles[row], sightings[row])
         lane = vehicles[row].lanes[0]
-        sightings[row].is_crossing = vehicles[row].fits and network.lanes[lane].path == NO_LANE
+        sightings[row].is_off_route = vehicles[row].fits and network.lanes[lane].path == NO_LANE
         sightings[row].merges = vehicles[row].fits and network.lanes[lane].merges_into == place.path
     windows = _windows(rules, network, vehicles, place, sightings)
     end_m = path.length - place.station
@@ -181,7 +185,7 @@ def survey(rules: Rules, network: Network, vehicles: Records, place: Place) -> S
 def _sight(line: Records, station_m: float, vehicle: Record, sighting: Record) -> None:
     beside = project(line, vehicle.x, vehicle.y)
     cos, sin = in_frame(beside, vehicle.cos, vehicle.sin)
-    if not vehicle.fits and vehicle.speed < STILL_MPS:  # it is taken to be parked along the road
+    if not vehicle.fits and vehicle.speed < POINTING_MPS:  # it is taken to be parked along it
         cos, sin = 1.0, 0.0
     # In a bend a body points along its rear axle's way, so that much of an angle is no drift.
     rear = pose_at(line, beside.station - math.copysign(vehicle.length / 2, cos), 0.0)
@@ -200,7 +204,7 @@ def _windows(
     windows = np.empty((len(conflicts) + 1) * len(vehicles) if len(conflicts) else 0, WINDOW)
     count, starts_m = 0, np.empty(len(network.lanes))
     for row in range(1, len(vehicles) if len(conflicts) else 0):
-        vehicle, before, wall_m = vehicles[row], count, math.inf
+        vehicle, wall_m = vehicles[row], math.inf
         _measure_to_lanes(rules, network, vehicle, place.path, starts_m)
         for conflict in conflicts:
             start_m, lane = starts_m[conflict.lane], network.lanes[conflict.lane]
@@ -208,12 +212,12 @@ def _windows(
                 limit_mps = max(lane.limit_mps, network.lanes[vehicle.lanes[0]].limit_mps)
                 _time(rules, vehicle, conflict, start_m, limit_mps, windows[count])
                 windows[count].ahead = conflict.station - place.station
+                sightings[row].is_crossing |= windows[count].from_s == 0
                 past_m = _shortest_stop_m(rules, vehicle) - (start_m + lane.length)
                 if conflict.joins and past_m > 0 and start_m + lane.length < windows[count].ahead:
                     lengths_m = vehicle.length + vehicles[0].length
                     wall_m = min(wall_m, windows[count].ahead + past_m - lengths_m)
                 count += 1
-        sightings[row].has_windows = count > before
         if wall_m < math.inf:  # it goes first into the car's lane, and may stop there
             window = windows[count]
             window.ahead, window.from_s, window.until_s = wall_m, 0.0, math.inf
