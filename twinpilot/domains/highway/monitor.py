@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.domains.compiled import inlined
+from twinpilot.domains.compiled import compilable
 from twinpilot.domains.highway.road import LANE_WIDTH_M
 from twinpilot.domains.highway.sensors import CARS
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
@@ -65,7 +65,7 @@ class Snapshot(NamedTuple):
     now_s: float
 
 
-@inlined
+@compilable
 def slack_m(elapsed_s: float) -> float:
     return NOISE_M + SURGE_MPS2 * elapsed_s * elapsed_s
 

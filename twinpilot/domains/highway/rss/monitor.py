@@ -65,7 +65,6 @@ class RssMonitor(Monitor):
         self._ignored_s = {LANE: 0.0, SPEED: 0.0}
         self._snapshots: list[Snapshot] = []
         self._lost, self._contradiction = 0, ""
-        slack_m(0.0), locate(self._network, pose_toward(0.0, 0.0, 0.0, 0.0), 0)  # compiled now
 
     def check(self, readings: Readings, sent: Sent, stamp_s: float, now_s: float) -> str:
         self._snapshots.append(Snapshot(readings[CARS].copy(), stamp_s, now_s))

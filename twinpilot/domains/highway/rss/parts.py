@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.highway.lanes.network import Network
+from twinpilot.domains.highway.lanes.geometry import pose_toward
+from twinpilot.domains.highway.lanes.network import Network, locate
 from twinpilot.domains.highway.road import QUANTITY_NAMES
 from twinpilot.domains.highway.rss.envelope import RssEnvelope
 from twinpilot.domains.highway.rss.features import Lanes, measure_quantities
@@ -30,6 +31,7 @@ def rss_parts(settings: HighwaySettings, network: Network) -> dict[str, Any]:
         problem = f"to give way on this road, the car has to see {needed_m:.0f} m"
         raise SettingError("domain.sight", problem)
     envelope = RssEnvelope(settings, network)
+    locate(network, pose_toward(0.0, 0.0, 0.0, 0.0), 0)  # or the monitor would compile it in a tick
     return {
         "envelope": envelope,
         "counts_in_flight": True,
