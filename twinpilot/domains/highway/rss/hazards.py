@@ -74,7 +74,7 @@ class RssCounterfactual:
         rules, network, car = self._rules, self._network, self._world[0]
         lanes_over = setpoint[0] - setpoint_of(network, car)[0]
         act(rules, network, car, RIGHT if lanes_over > 0 else LEFT if lanes_over < 0 else KEEP)
-        car.wish_mps = setpoint[1]
+        car["wish_mps"] = setpoint[1]
         return drive(rules, network, self._world, rules.period_s, 0.0) < math.inf
 
 
