@@ -21,3 +21,5 @@ planner:
 
 gate:
   enabled: true
+  predictor: shipped
+  veto_margin: 0.05

@@ -23,3 +23,7 @@ planner:
   steps: 3
   rollouts: 400
   delay: 1.0  # s from request to plan, under the stepped clock
+
+gate:
+  predictor: shipped
+  veto_margin: 0.02

@@ -23,7 +23,11 @@ planner:
   delay: 0.2  # s from request to plan, under the stepped clock
   horizon: 30
   steps: 5
-  rollouts: 900
+  rollouts: 450
+
+gate:
+  predictor: shipped
+  veto_margin: 0.02
 
 training:
   discount: 0.99

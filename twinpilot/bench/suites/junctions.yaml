@@ -7,5 +7,4 @@ vary:
     always brake: {policy: backup, gate.enabled: false, planner.proposer: none}
     rules, gate: {policy: rules, planner.proposer: none}
     policy: {gate.enabled: false, planner.proposer: none}
-    policy, gate: {planner.proposer: none}
     policy, gate, planner: {}

@@ -1,6 +1,6 @@
 # The motorway's car among SUMO's drivers, beside SUMO's own driver in the same car.
 scenario: sumo
-episodes: 50
+episodes: 20
 columns: [successes, crashes, struck, speed_mps, overridden_%]
 vary:
   driver:
