@@ -57,7 +57,9 @@ def test_it_is_on_a_lane_until_it_is_well_past_the_end(x, lanes):
         (1.75, -2, [1, 0]),
         (0.9, -2, [0]),
         (1.75, -0.5, [1, 0]),
-        (1.75, -0.49, [0, 1]),
+        (1.75, -0.49, [0]),
+        (2, 0, [0, 1]),
+        (-2.01, 0, []),
     ],
 )
 def test_only_a_slow_vehicle_may_be_backing_and_that_fits_a_metre_worse(y, vx, lanes):

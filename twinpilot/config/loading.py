@@ -170,6 +170,7 @@ def _apply(
 ) -> None:
     """Merge a layer into `tree`, and note `source` as the origin of each key that it sets."""
     _forget_other_vehicle(tree, layer)
+    _forget_other_predictor(tree, layer)
     for written, value in _leaves(layer):
         if value is EMPTY and written[0] in ScenarioSettings.model_fields:
             _refuse_empty_guard(tree, written, source)
@@ -198,11 +199,25 @@ def _refuse_empty_guard(tree: dict[str, Any], path: KeyPath, source: str) -> Non
 
 def _forget_other_vehicle(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
     """One vehicle's keys mean nothing to another, so `--set vehicle=pybullet` simulates any."""
-    before = tree.get("vehicle")
-    for path, name in _leaves(layer):
-        named = path in (("vehicle",), ("vehicle", "name")) and name not in (None, {}, EMPTY)
-        if named and isinstance(before, dict) and before.get("name", name) != name:
-            before.clear()
+    if _names_another(tree, layer, "vehicle"):
+        tree["vehicle"].clear()
+
+
+def _forget_other_predictor(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    """The predictor that ships for one domain is not asked of a plug-in that takes its place."""
+    gate = tree.get("gate")
+    is_shipped = isinstance(gate, dict) and gate.get("predictor") == SHIPPED_PREDICTOR
+    if is_shipped and _names_another(tree, layer, "domain"):
+        del tree["gate"]["predictor"]
+
+
+def _names_another(tree: dict[str, Any], layer: Mapping[str, Any], block: str) -> bool:
+    before = tree.get(block)
+    return isinstance(before, dict) and any(
+        name not in (None, {}, EMPTY) and before.get("name", name) != name
+        for path, name in _leaves(layer)
+        if path in ((block,), (block, "name"))
+    )
 
 
 def _locate(name: str, folder: Path, what: str) -> Path:

@@ -100,7 +100,7 @@ class Painter:
                 self._outline(_points(numbers), role, colour, filled=kind == "area")
             else:
                 corners = _DISC if kind == "disc" else _CELL if still else _BOX
-                self._body(_placed(corners, *numbers), role, colour)
+                self._body(_placed(corners, *numbers[:5]), role, colour)
 
     def _outline(self, points: list[complex], role: str, colour: str, *, filled: bool) -> None:
         if filled and len(points) > 2:
@@ -240,23 +240,29 @@ def _lerp(start: Sequence[float], end: Sequence[float], share: float) -> list[fl
 def _interpolated(shape: list[Any], frame: Frame, later: Frame, share: float) -> list[Any]:
     """Move a body part of the way to where it is in the later frame.
 
-    Sensors give no identities, so it goes toward the nearest of its kind, once the view's own
-    movement is allowed for.
+    Sensors give no identities, so it goes toward the nearest of its kind, once its velocity or else
+    the view's own movement is allowed for.
     """
     kind, role, *body = shape
     if kind == "track":
         return advanced(shape, share * (later["t"] - frame["t"]))
     if kind not in ("box", "disc"):
         return shape
-    x_m, y_m = (body[axis] + later["view"][axis] - frame["view"][axis] for axis in (0, 1))
+    place, seconds = complex(*body[:2]), later["t"] - frame["t"]
+    moved = complex(*later["view"][:2]) - complex(*frame["view"][:2])
+
+    def expected(other: list[float]) -> complex:
+        mean_velocity = (complex(*body[5:]) + complex(*other[5:])) / 2
+        return place + (mean_velocity * seconds if body[5:] else moved)
 
     def miss_m(other: list[float]) -> float:
-        return math.hypot(other[0] - x_m, 3 * (other[1] - y_m))  # a lane apart is far
+        miss = (complex(*other[:2]) - expected(other)) / cmath.rect(1, body[2] if body[5:] else 0)
+        return math.hypot(miss.real, 3 * miss.imag)  # a lane apart is far
 
     others = [each[2:] for each in later["shapes"] if each[:2] == [kind, role]]
     target = min(others, key=miss_m, default=None)
     if target is None or miss_m(target) > SAME_BODY_M:
-        target = [x_m, y_m, *body[2:]]
+        target = [expected(body).real, expected(body).imag, *body[2:]]
     target[2] = body[2] + math.remainder(target[2] - body[2], math.tau)
     return [kind, role, *_lerp(body, target, share)]
 

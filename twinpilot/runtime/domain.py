@@ -316,9 +316,10 @@ class Moves(Protocol):
 class Shape(NamedTuple):
     """A mark in a picture from above.
 
-    A box or a disc is (x, y, yaw, length, width). A line or an area is x-y pairs. A fan is x, y,
-    the bearings of its first and last rays, and each ray's length, or 0 if it met nothing. A track
-    is x, y, vx, vy and a radius.
+    A box or a disc is (x, y, yaw, length, width), and perhaps vx and vy, by which it is followed
+    from frame to frame. A line or an area is x-y pairs. A fan is x, y, the bearings of its first
+    and last rays, and each ray's length, or 0 if it met nothing. A track is x, y, vx, vy and a
+    radius.
     """
 
     kind: Literal["box", "disc", "line", "area", "fan", "track"]

@@ -43,7 +43,7 @@ def written(file, keys):
         ("highway", {"pilot.guidance.options": {"records": "runs"}}, "no pilot.guidance.source"),
         ("rover", {"pilot.triggers.release": 0.3}, "uncertainty is null"),
         ("highway", {"pilot.stuck": 5}, "has no goals"),
-        ("highway", {"gate.veto_margin": 0.1}, "no gate.predictor"),
+        ("frozenlake", {"gate.veto_margin": 0.1}, "no gate.predictor"),
         ("highway", {"policy": "random", "policy.provider": "cuda"}, "is no network"),
         ("frozenlake", {"mission.confidence": 0.9}, "takes no missions"),
         ("rover", {"domain.max_steering": 0.3}, "is for the racecar, and domain.body is rover"),

@@ -218,7 +218,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
         ("policy=nothing.onnx", "nothing.onnx: there is no such file"),
         ("vehicle.colour=red", "vehicle.colour: unknown key"),
         ("sim.environment=x", "sim.environment: unknown key"),
-        ("sim.env=intersection-v0", "straight roads only, which 'intersection-v0' is not"),
+        ("sim.env=intersection-v0", "domain.road is straight, which 'intersection-v0' is not"),
         ("sim.env=roundabout-v0", "which 'roundabout-v0' is not"),
         ("sim.env=CartPole-v1", "which 'CartPole-v1' is not"),
         ("sim.env=highway-v9", "did you mean 'highway-v0'"),

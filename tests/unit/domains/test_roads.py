@@ -318,7 +318,7 @@ def test_vehicles_are_drawn_at_their_size():
     its = domain_of("motorway", **{"domain.length": 4.5})
     readings = its.sensors.read([[*EGO[:5], 0, 0], [1, 40, 8, 20, 0, 16, 2.5]])
     boxes = [
-        (each.role, each.numbers) for each in its.drawing.scene(readings) if each.kind == "box"
+        (each.role, each.numbers[:5]) for each in its.drawing.scene(readings) if each.kind == "box"
     ]
     assert boxes == [("vehicle", (0, -4, 0, 4.5, 2)), ("obstacle", (40, -8, 0, 16, 2.5))]
 

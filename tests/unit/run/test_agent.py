@@ -77,8 +77,9 @@ def test_an_observation_of_the_wrong_form_is_refused(observation):
 
 def test_a_road_with_more_lanes_than_the_domain_is_pointed_out_once(caplog):
     with twinpilot.Agent("highway", NO_PLANNER) as agent:
-        for _ in range(3):
-            assert agent.step([[1, 100, 4, 25, 0], [1, 130, 12, 22, 0]]).source == "backup"
+        for time_s in range(3):
+            rows = [[1, 100 + 25 * time_s, 4, 25, 0], [1, 130 + 22 * time_s, 12, 22, 0]]
+            assert agent.step(rows).source == "policy"
     assert caplog.text.count("domain.lanes") == 1
 
 

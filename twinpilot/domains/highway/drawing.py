@@ -32,7 +32,9 @@ def _vehicles(
         sized(readings, (settings.length, settings.width)).tolist()
     ):
         heading = math.atan2(vy, vx) if math.hypot(vx, vy) > STILL_MPS else at_rest[row]
-        shapes.append(Shape("box", "obstacle" if row else "vehicle", (x_m, y_m, heading, *size)))
+        shapes.append(
+            Shape("box", "obstacle" if row else "vehicle", (x_m, y_m, heading, *size, vx, vy))
+        )
     return shapes
 
 

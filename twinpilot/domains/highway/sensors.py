@@ -178,14 +178,14 @@ class HighwaySensors:
         if self._is_straight:
             rightmost_m = lane_centre(self._settings.lanes - 1) - LANE_WIDTH_M
             if not rightmost_m < y_m < LANE_WIDTH_M:
-                return "the car is off the road; is domain.lanes right?"
+                return "the car is off the road; are domain.lanes and the sign of y right?"
             along_mps = vx
         else:
             network = self._network
             place = locate(network, pose_toward(x_m, y_m, vx, vy), ANY_NUMBER)
             path = network.paths[place.path]
             if place.distance > path["width"]:
-                return "the car is off its route; are domain.road and domain.route right?"
+                return "the car is off its route; check domain.route, and the sign of y"
             along_mps, _ = in_frame(pose_at(line_of(network, path), place.station, 0.0), vx, vy)
         is_backing = along_mps < -_BACKING_MPS and self._settings.envelope == "rss"
         return "the car goes against its lane; is its frame the road's?" if is_backing else ""

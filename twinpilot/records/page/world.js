@@ -55,18 +55,22 @@ function prepareWorld() {
 }
 
 // Sensors give no identities, so a body glides toward the one that lies nearest in the next frame,
-// once the view's own movement is allowed for. A track goes on at its own velocity.
+// once its velocity or else the view's movement is allowed for. A track goes on at its velocity.
 function glide([kind, role, ...body], frame, next, share) {
   if (kind === "track") {
     const [[x, y, vx, vy, radius], seconds] = [body, share * (next.t - frame.t)];
     return [kind, role, x + vx * seconds, y + vy * seconds, vx, vy, radius];
   }
   if (kind !== "box" && kind !== "disc") return [kind, role, ...body];
-  const shift = [next.view[0] - frame.view[0], next.view[1] - frame.view[1]];
-  let target = [body[0] + shift[0], body[1] + shift[1], ...body.slice(2)];
+  const expected = (other) => [0, 1].map((axis) => body[axis] + (body.length > 5
+    ? (body[5 + axis] + other[5 + axis]) / 2 * (next.t - frame.t)
+    : next.view[axis] - frame.view[axis]));
+  const [cos, sin] = body.length > 5 ? [Math.cos(body[2]), Math.sin(body[2])] : [1, 0];
+  let target = [...expected(body), ...body.slice(2)];
   let nearest = SAME_OBJECT_M;
   for (const [itsKind, itsRole, ...other] of next.shapes) {
-    const miss = Math.hypot(other[0] - shift[0] - body[0], 3 * (other[1] - shift[1] - body[1]));
+    const [x, y] = expected(other).map((place, axis) => other[axis] - place);
+    const miss = Math.hypot(x * cos + y * sin, 3 * (y * cos - x * sin));
     if (itsKind === kind && itsRole === role && miss < nearest) [target, nearest] = [other, miss];
   }
   target[2] -= 2 * Math.PI * Math.round((target[2] - body[2]) / (2 * Math.PI));

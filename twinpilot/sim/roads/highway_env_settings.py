@@ -50,10 +50,11 @@ class HighwaySimSettings(Settings):
 def check_road(env_id: str, domain: HighwaySettings, gymnasium: ModuleType) -> Any:
     """Return the environment's class, or raise if its road is not the domain's."""
     if not isinstance(domain.road, str) or domain.road not in ENVIRONMENTS:
-        problem = (
-            f"highway-env has only {', '.join(ENVIRONMENTS)}; for a .net.xml, set vehicle to sumo"
+        raise SettingError(
+            "domain.road",
+            f"highway-env has only {', '.join(ENVIRONMENTS)}; for a .net.xml, set vehicle to sumo, "
+            "and drive any other road with an Agent or a real car",
         )
-        raise SettingError("domain.road", problem)
     usual, home = ENVIRONMENTS[domain.road]
     load = gymnasium.envs.registration.load_env_creator
     try:

@@ -68,14 +68,10 @@ class SumoSimulator:
             raise SettingError(
                 "domain.period", f"should be a multiple of SUMO's step, {STEP_S:g} s"
             )
-        self._domain, self._settings, self._sim = (
-            domain,
-            settings,
-            SumoSettings.model_validate(block),
-        )
-        self._driveline = Driveline(
-            settings, domain.robot.network, WHEELBASE_SHARE * settings.length
-        )
+        wheelbase_m = WHEELBASE_SHARE * settings.length
+        self._driveline = Driveline(settings, domain.robot.network, wheelbase_m)
+        self._domain, self._settings = domain, settings
+        self._sim = SumoSettings.model_validate(block)
         self._sumo, self._folder = require("libsumo"), tempfile.TemporaryDirectory()
         self._files, self._edges = self._inputs(Path(self._folder.name))
         self._ego, self._ends_s, self._is_open = Ego(0.0, 0.0, 0.0, 0.0), 0.0, False
@@ -96,39 +92,28 @@ class SumoSimulator:
         return readings
 
     def step(self, setpoint: Setpoint) -> Transition:
-        sumo, hit = self._sumo, None
         with self._running():
             for _ in range(round(self._settings.period / STEP_S)):
                 self._advance(setpoint)
-                collisions = sumo.simulation.getCollisions()
-                hit = next(
-                    (each for each in collisions if CAR in (each.collider, each.victim)), None
-                )
-                if hit is not None or (arrived := self._has_arrived()):
+                collisions = self._sumo.simulation.getCollisions()
+                hits = [each for each in collisions if CAR in (each.collider, each.victim)]
+                arrived = not hits and self._has_arrived()
+                if hits or arrived:
                     break
-            late, readings = (
-                sumo.simulation.getTime() >= self._ends_s - STEP_S / 2,
-                self._readings(),
-            )
-        crashed, speed_mps = hit is not None, self._ego.speed_mps
+            late = not hits and self._sumo.simulation.getTime() >= self._ends_s - STEP_S / 2
+            readings = self._readings()
         # The straight road is no route, so there it is enough to last.
-        success = not crashed and (arrived or (late and self._settings.road == STRAIGHT))
-        reason = (
-            STRUCK
-            if hit is not None and hit.victim == CAR
-            else TIMEOUT * (late and not (success or crashed))
-        )
-        reward = speed_mps / self._settings.speeds[-1] * self._settings.period
-        done = crashed or success or late
+        success = arrived or (late and self._settings.road == STRAIGHT)
+        reason = TIMEOUT if late and not success else ""
         return Transition(
             readings,
-            reward,
-            speed_mps,
-            done,
-            crashed,
-            success,
-            reason,
-            truncated=late and not crashed,
+            self._ego.speed_mps / self._settings.speeds[-1] * self._settings.period,
+            self._ego.speed_mps,
+            done=bool(hits) or arrived or late,
+            crashed=bool(hits),
+            success=success,
+            reason=STRUCK if hits and hits[0].victim == CAR else reason,
+            truncated=late,
         )
 
     def close(self) -> None:

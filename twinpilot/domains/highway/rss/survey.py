@@ -95,8 +95,8 @@ def _fit(network: Network, lane: Record, vehicle: Record) -> tuple[float, float]
     if least_distance_m(lane, vehicle.x, vehicle.y) > ON_LANE_M:
         return math.inf, 0.0
     beside = project(line_of(network, lane), vehicle.x, vehicle.y)
-    if vehicle.speed < POINTING_MPS:
-        return beside.distance, beside.station
+    if vehicle.speed < POINTING_MPS:  # with its middle off the lane, it is parked beside that
+        return beside.distance if beside.distance <= lane.width / 2 else math.inf, beside.station
     least_m = misfit_m(beside, pose_of(vehicle))
     if vehicle.speed < BACKING_MPS:
         backward = Pose(vehicle.x, vehicle.y, -vehicle.cos, -vehicle.sin)
