@@ -78,6 +78,8 @@ def _edges_along(network: Any, route: Sequence[str]) -> list[Any]:
     known = {
         edge.getID(): edge for edge in network.getEdges(withInternal=False) if edge.allows(CAR)
     }
+    if not known:
+        raise SettingError("domain.road", "none of its lanes allows passenger cars")
     if not route:
         raise SettingError("domain.route", "name the first edge and the last, like [in, out]")
     for name in route:
