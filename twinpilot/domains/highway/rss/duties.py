@@ -148,6 +148,7 @@ PULL_OUT_M = 12.0  # before a lane's end, so that the car can still leave it fro
 STANDING_M = 0.1  # so that a car which has less room than that may at least stand
 ENTERING_MPS, ENTERING_SHARE = 1.5, 0.3  # sideways at least, or this share of the speed if less
 SLOWEST_ENTRY_S = 3.0
+ENTERED_M = 1.0  # this far into a follower's way, it is for them to keep behind
 SPEEDING_S = 1.0  # turns an excess of speed into metres
 
 
@@ -174,8 +175,11 @@ def spare_before_m(rules: Rules, seen: Survey, follower: Record, speed_mps: floa
     car = seen.sightings[0]
     toward = math.copysign(1.0, follower.offset - car.offset)
     beside_m = abs(follower.offset - car.offset) - follower.half_width - seen.car_width_m / 2
-    if beside_m <= 0 or -toward * car.offset < 2 * ON_ITS_LINE_M:
+    if beside_m <= -ENTERED_M or -toward * car.offset < 2 * ON_ITS_LINE_M:
         return math.inf
+    if beside_m <= 0:  # they have seen it coming, but may be about to squeeze past
+        slowing_m = max(follower.speed - speed_mps, 0.0) ** 2 / (2 * rules.their_yielding_mps2)
+        return float(gap_m(seen, follower) - rules.margin_m - slowing_m)
     entering_s = min(
         beside_m / max(min(ENTERING_MPS, ENTERING_SHARE * speed_mps), 1e-9), SLOWEST_ENTRY_S
     )
