@@ -1,7 +1,4 @@
-"""The roads that ship: a straight one, and those of highway-env, whose y is turned to point left.
-
-Nobody on them is counted on to give way to the car, since highway-env's drivers never do.
-"""
+"""The roads that ship: a straight one, and highway-env's, with y turned to point left."""
 
 from __future__ import annotations
 
@@ -102,7 +99,11 @@ def _roundabout_arm(arm: int) -> list[Lane]:
     lanes = [
         _lane(f"{name} in", _turned([2 - 170j, flare[0]], arm), next=(f"{name} entry",), **limit),
         _lane(
-            f"{name} entry", _turned([*flare, on[1][0]], arm), next=(f"after {name} 1",), **limit
+            f"{name} entry",
+            _turned([*flare, on[1][0]], arm),
+            next=(f"after {name} 1",),
+            gives_way_to=(f"past {name} 1",),
+            **limit,
         ),
         _lane(f"{name} out", _turned([*leaving, -2 - 170j], arm), **limit),
         *_abreast(f"past {name}", [_turned(each, arm) for each in past], f"after {name}", **limit),
