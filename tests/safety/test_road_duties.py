@@ -114,6 +114,11 @@ def test_the_car_stays_the_margin_behind_a_leader(leader, changes, spare_m):
     assert spare({"ahead": 60} | leader, **changes) == approx(spare_m)
 
 
+@pytest.mark.parametrize(("speed", "spare_m"), [(0, 0.1), (0.09, 0.1), (0.1, -6)])
+def test_a_car_that_stands_owes_nothing_to_one_who_passes_close(speed, spare_m):
+    assert spare({"ahead": 1}, fallback=drive((0, 0, speed), (1, 0, 0))) == spare_m
+
+
 def test_a_leader_that_stands_is_measured_at_every_step():
     rolls_back = drive((0, 0, 0), (1, 9, 0), (2, 0, 0))
     assert spare({"ahead": 60}, fallback=rolls_back) == 53 - 9

@@ -145,11 +145,17 @@ def gap_m(seen: Survey, other: Record) -> float:
 
 ONCOMING_S = 6.0  # for which a wrong-way driver is taken not to brake
 PULL_OUT_M = 12.0  # before a lane's end, so that the car can still leave it from rest
-STANDING_M = 0.1  # so that a car which has less room than that may at least stand
+STANDING_M = 0.1
 ENTERING_MPS, ENTERING_SHARE = 1.5, 0.3  # sideways at least, or this share of the speed if less
 SLOWEST_ENTRY_S = 3.0
 ENTERED_M = 1.0  # this far into a follower's way, it is for them to keep behind
 SPEEDING_S = 1.0  # turns an excess of speed into metres
+
+
+@inlined
+def _allowing_to_stand(room_m: float, drive: FloatArray) -> float:
+    """Give a car that does not speed up the room to stand in, however little it has."""
+    return max(room_m, STANDING_M) if drive[SPEED].max() <= drive[SPEED, 0] else room_m
 
 
 @inlined
@@ -158,6 +164,7 @@ def spare_behind_m(rules: Rules, seen: Survey, leader: Record, drive: FloatArray
     room_m, speed_mps = gap_m(seen, leader) - rules.margin_m, leader.speed
     if speed_mps < 0:
         return float(room_m + speed_mps * ONCOMING_S - drive[TRAVEL, -1])
+    room_m = _allowing_to_stand(room_m, drive) if drive[SPEED, 0] < SETTLED_MPS else room_m
     # A car that cannot stop has to count on the traffic to keep moving.
     floor_mps = min(speed_mps, rules.min_speed_mps, rules.traffic_low_mps)
     braking_s, least_m = (speed_mps - floor_mps) / rules.their_braking_mps2, math.inf
@@ -208,9 +215,7 @@ def spare_in_lane_m(rules: Rules, seen: Survey, drive: FloatArray, held_mps: flo
 @inlined
 def spare_on_road_m(rules: Rules, seen: Survey, drive: FloatArray) -> float:
     room_m = min(seen.end_m - PULL_OUT_M, rules.sight_m - rules.margin_m)
-    room_m -= seen.sightings[0].half_length
-    if drive[SPEED].max() <= drive[SPEED, 0]:
-        room_m = max(room_m, STANDING_M)
+    room_m = _allowing_to_stand(room_m - seen.sightings[0].half_length, drive)
     least_m: float = room_m - drive[TRAVEL, -1]
     segment = segment_at(seen.line, seen.place.station)
     for step in range(1, drive.shape[1]):
