@@ -119,6 +119,12 @@ def test_a_car_that_stands_owes_nothing_to_one_who_passes_close(speed, spare_m):
     assert spare({"ahead": 1}, fallback=drive((0, 0, speed), (1, 0, 0))) == spare_m
 
 
+@pytest.mark.parametrize(("travel_m", "is_safe"), [(0.1, True), (0.11, False)])
+def test_nor_does_it_enter_the_lane_of_one_who_comes_from_behind(travel_m, is_safe):
+    follower, way = {"ahead": -6, "speed": 10}, drive((0, 0, 0), (1, travel_m, 0))
+    assert (spare(follower, fallback=way, car={"offset": 2.2}) >= 0) == is_safe
+
+
 def test_a_leader_that_stands_is_measured_at_every_step():
     rolls_back = drive((0, 0, 0), (1, 9, 0), (2, 0, 0))
     assert spare({"ahead": 60}, fallback=rolls_back) == 53 - 9

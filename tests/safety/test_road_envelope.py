@@ -214,7 +214,7 @@ def test_a_car_that_has_just_missed_its_time_to_clear_a_crossing_still_hurries_o
 @pytest.mark.parametrize(("x", "hurries"), [(35.5, False), (35.6, True)])
 def test_that_settles_only_ties_and_only_once_it_is_on_the_crossing(x, hurries):
     """Up against another, the car does the same within a tick for a target of 2 or 30 m/s."""
-    rows, its = [(x, 0), (90, -4, 20), (x + 4, 0)], TWO_LANES.envelope()
+    rows, its = [(x, 0, 0.2), (90, -4, 20), (x + 4, 0)], TWO_LANES.envelope()
     slow, fast = (
         its.risk(situation(*rows, setpoint=(0.0, 30.0)), (float(move),), TIMING)
         for move in (FASTER, KEEP)

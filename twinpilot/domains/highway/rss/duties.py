@@ -207,7 +207,7 @@ def spare_in_lane_m(rules: Rules, seen: Survey, drive: FloatArray, held_mps: flo
         if is_in_the_way(rules, seen, other):
             if other.ahead > 0:
                 least_m = min(least_m, spare_behind_m(rules, seen, other, drive))
-            else:
+            elif drive[TRAVEL, -1] > STANDING_M:  # a car that stands enters no lane
                 least_m = min(least_m, spare_before_m(rules, seen, other, held_mps))
     return least_m
 
