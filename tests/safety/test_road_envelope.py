@@ -205,6 +205,13 @@ def test_once_braking_is_not_safe_either_the_foreseen_contact_makes_most_of_the_
     assert risk(here, KEEP, Timing(0.1, 0.4)) == approx(0.2 * 8.25 / 18.25 + 0.8 * harm)
 
 
+def test_it_does_not_turn_toward_one_who_passes_too_close():
+    here = situation((0, -4, 1.4), (3, -1.6, 15.7), setpoint=(1.0, 0.0))
+    staying, turning = (risk(here, move) for move in (KEEP, LEFT))
+    short_m = [10 * each / (0.2 - each) for each in (staying, turning)]
+    assert short_m[1] - short_m[0] == approx(1)
+
+
 def test_a_car_that_has_just_missed_its_time_to_clear_a_crossing_still_hurries_out():
     here = situation((37, 0, 1.2), (40, -24, 0, 10), setpoint=(0.0, 2.0))
     action, its_risk = safest(TWO_LANES.envelope(), here, (float(BRAKE),), TIMING)

@@ -131,6 +131,7 @@ RANKED_VEHICLES, RANKED_S = 16, 5.0
 HARM_FADE_S = 4.0
 DUTIES_SHARE = 0.2  # of the risk; the rest is the harm that the models of drivers foresee
 HALF_BROKEN_M = 10.0
+SWERVE_M = 1.0  # more broken, or a change of lane toward someone alongside would tie with staying
 HASTE = 1e-9  # of the risk for each m/s, which is so little that it only settles ties
 
 
@@ -164,6 +165,7 @@ def move_risk(
     short_m = -spare_m(rules, network, vehicles, setpoint, move, timing)
     if short_m <= 0 or short_m == math.inf:
         return 1.0 if short_m > 0 else 0.0
+    short_m += SWERVE_M * (move in (LEFT, RIGHT))
     risk = DUTIES_SHARE * short_m / (short_m + HALF_BROKEN_M)
     if spare_m(rules, network, vehicles, setpoint, rules.slowest_move, timing) < 0:
         risk += (1 - DUTIES_SHARE) * _foreseen_harm(
