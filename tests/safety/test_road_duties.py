@@ -121,7 +121,7 @@ def test_a_car_that_stands_owes_nothing_to_one_who_passes_close(speed, spare_m):
 
 @pytest.mark.parametrize(("travel_m", "is_safe"), [(0.1, True), (0.11, False)])
 def test_nor_does_it_enter_the_lane_of_one_who_comes_from_behind(travel_m, is_safe):
-    follower, way = {"ahead": -6, "speed": 10}, drive((0, 0, 0), (1, travel_m, 0))
+    follower, way = {"ahead": -6, "speed": 10}, drive((0, 0, 0), (1, 0, 0), (2, travel_m, 0))
     assert (spare(follower, fallback=way, car={"offset": 2.2}) >= 0) == is_safe
 
 
