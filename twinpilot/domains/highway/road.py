@@ -163,13 +163,13 @@ def setpoint_after(
 
 
 @inlined
-def action_toward(road: Road, present: Setpoint, speed_mps: float, wanted: Setpoint) -> int:
+def action_toward(road: Speeds, present: Setpoint, speed_mps: float, wanted: Setpoint) -> int:
     """Return the action that takes the setpoint closest to the wanted one, lanes first."""
     if wanted[0] != present[0]:
         return LEFT if wanted[0] < present[0] else RIGHT
     best, smallest_miss = KEEP, abs(wanted[1] - present[1])
-    for action in (SLOWER, FASTER):
-        miss = abs(wanted[1] - setpoint_after(road, present[0], present[1], speed_mps, action)[1])
+    for action, steps_up in ((SLOWER, -1), (FASTER, 1)):
+        miss = abs(wanted[1] - nearest_speed(road, speed_mps, steps_up))
         if miss < smallest_miss:
             best, smallest_miss = action, miss
     return best

@@ -12,14 +12,11 @@ from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.highway.lanes.geometry import Record
 from twinpilot.domains.highway.lanes.network import Network
 from twinpilot.domains.highway.road import (
-    BRAKE,
-    FASTER,
     HYPOTHESES,
-    KEEP,
     LEFT,
     LIKELY,
     RIGHT,
-    SLOWER,
+    action_toward,
 )
 from twinpilot.domains.highway.rss.duties import PULL_OUT_M
 from twinpilot.domains.highway.rss.envelope import RssEnvelope
@@ -123,10 +120,9 @@ class RssModel:
 
 
 def move_toward(rules: Rules, present: Setpoint, speed_mps: float, wanted: Setpoint) -> int:
-    """Return the move that takes the setpoint closest to the wanted one, lanes first."""
-    if wanted[0] != present[0]:
-        return LEFT if wanted[0] < present[0] else RIGHT
-    moves = (KEEP, SLOWER, FASTER, BRAKE) if rules.slowest_move == BRAKE else (KEEP, SLOWER, FASTER)
+    """Return what `action_toward` does, unless the car's slowest move comes closer."""
+    nearest = action_toward(rules, present, speed_mps, wanted)
+    moves = (nearest,) if nearest in (LEFT, RIGHT) else (nearest, rules.slowest_move)
     return min(
         moves, key=lambda move: abs(target_after(rules, present[1], speed_mps, move) - wanted[1])
     )
