@@ -164,6 +164,27 @@ def test_the_car_enters_a_lane_only_with_room_for_a_follower(
     assert spare(follower, held=float(held), car=car, margin_m=2) == approx(spare_m)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("speeds", "its_offset", "its_speed", "spare_m"),
+    [
+        pytest.param((0, 1, 0), 2.25, 6, 1 - 9, id="from rest"),
+        pytest.param((2.99, 3, 2), 2.25, 6, 1 - 9, id="from a crawl"),
+        pytest.param((3, 4, 0), 2.25, 6, 194.5, id="a faster car does not swing"),
+        pytest.param((2, 2, 0), 2.25, 6, 194.5, id="one that does not speed up may roll on"),
+        pytest.param((0, 1, 0), 2, 6, 194.5, id="they cannot get past"),
+        pytest.param((1, 2, 0), 2.25, 1.5, 194.5, id="they are hardly faster"),
+        pytest.param((1, 2, 0), 2.25, 1.6, 1 - 2.4, id="they are just fast enough"),
+    ],
+)
+def test_the_car_does_not_set_off_beside_one_who_squeezes_past(
+    speeds, its_offset, its_speed, spare_m, side
+):
+    follower = {"ahead": -6, "offset": side * its_offset, "speed": its_speed}
+    way = drive(*zip((0, 1, 2), (0, 0.5, 1), speeds, strict=True))
+    assert spare(follower, fallback=way) == approx(spare_m)
+
+
 def on_road(fallback, **road):
     return duties.spare_on_road_m(rules(), view(**road), fallback)
 

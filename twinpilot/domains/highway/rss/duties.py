@@ -5,7 +5,7 @@ junction. Each duty is measured on that, as the metres to spare, and is broken b
 
 1. Stay behind whoever is ahead, though they brake their hardest.
 2. Stop within sight and before the lane ends, and keep to speed limits and bends.
-3. Enter a lane only with room for whoever is behind in it.
+3. Enter a lane only with room for whoever is behind in it, and set off beside nobody who passes.
 4. Be on another's lane at no time when they may be there, unless they have to give way and can.
 """
 
@@ -141,6 +141,13 @@ def gap_m(seen: Survey, other: Record) -> float:
     return float(abs(other.ahead) - other.half_length - seen.sightings[0].half_length)
 
 
+@inlined
+def side_gap_m(seen: Survey, other: Record) -> float:
+    """Return the room between the sides, which is negative for a vehicle ahead or behind."""
+    apart_m = abs(other.offset - seen.sightings[0].offset)
+    return float(apart_m - other.half_width - seen.car_width_m / 2)
+
+
 # The duties.
 
 ONCOMING_S = 6.0  # for which a wrong-way driver is taken not to brake
@@ -149,6 +156,8 @@ STANDING_M = 0.1
 ENTERING_MPS, ENTERING_SHARE = 1.5, 0.3  # sideways at least, or this share of the speed if less
 SLOWEST_ENTRY_S = 3.0
 ENTERED_M = 1.0  # this far into a follower's way, it is for them to keep behind
+SWINGING_MPS = 3.0  # below this the car's nose swings past its line as it steers toward that
+PASSING_MPS, SETTING_OFF_S = 0.5, 1.5
 SPEEDING_S = 1.0  # turns an excess of speed into metres
 
 
@@ -181,7 +190,7 @@ def spare_before_m(rules: Rules, seen: Survey, follower: Record, speed_mps: floa
     """Return what is to spare before a follower, if it is the car that moves into their way."""
     car = seen.sightings[0]
     toward = math.copysign(1.0, follower.offset - car.offset)
-    beside_m = abs(follower.offset - car.offset) - follower.half_width - seen.car_width_m / 2
+    beside_m = side_gap_m(seen, follower)
     if beside_m <= -ENTERED_M or -toward * car.offset < 2 * ON_ITS_LINE_M:
         return math.inf
     if beside_m <= 0:  # they have seen it coming, but may be about to squeeze past
@@ -194,6 +203,16 @@ def spare_before_m(rules: Rules, seen: Survey, follower: Record, speed_mps: floa
     return float(
         gap_m(seen, follower) - gained_m - following_gap_m(rules, follower.speed, speed_mps)
     )
+
+
+@inlined
+def spare_to_set_off_m(seen: Survey, follower: Record, drive: FloatArray) -> float:
+    """Return what is to spare before one who squeezes past, if the car speeds up from a crawl."""
+    speed_mps = drive[SPEED, 0]
+    sets_off = speed_mps < SWINGING_MPS and drive[SPEED].max() > speed_mps
+    if sets_off and side_gap_m(seen, follower) > 0 and follower.speed > speed_mps + PASSING_MPS:
+        return float(gap_m(seen, follower) - follower.speed * SETTING_OFF_S)
+    return math.inf
 
 
 @compiled
@@ -209,6 +228,7 @@ def spare_in_lane_m(rules: Rules, seen: Survey, drive: FloatArray, held_mps: flo
                 least_m = min(least_m, spare_behind_m(rules, seen, other, drive))
             elif drive[TRAVEL, -1] > STANDING_M:  # a car that stands enters no lane
                 least_m = min(least_m, spare_before_m(rules, seen, other, held_mps))
+                least_m = min(least_m, spare_to_set_off_m(seen, other, drive))
     return least_m
 
 
