@@ -130,7 +130,7 @@ def test_the_tracker_drives_in_traffic(link, seeds=range(1_000_000, 1_000_050)):
     crashes = [seed for seed, car in zip(seeds, cars, strict=True) if car.crashed]
     mean_mps = np.concatenate([car.speeds for car in cars]).mean()
     print(f"\n{link}: {len(crashes)} crashes in {len(seeds)} {crashes}, at {mean_mps:.1f} m/s")
-    assert len(crashes) <= 1
+    assert not crashes
     assert mean_mps > 18
 
 
