@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := PYTHONWARNINGS=ignore $(BIN)/python -m pip
+# At the planners' own low priority, or one worker would starve the other's planner.
+PYTEST := nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-slow lint coverage mutate fuzz
 
@@ -10,19 +12,14 @@ demo: .venv/.installed
 	$(BIN)/twinpilot run highway --episodes 10 --record runs
 	$(BIN)/twinpilot report runs
 
-# At the planners' own low priority, or one worker would starve the other's planner. Where Python
-# is told to keep no bytecode, each process that a test starts would compile the package anew.
+# Where Python is told to keep no bytecode, each process that a test starts would compile anew.
 test: .venv/.development .venv/.compiled
 	@$(BIN)/python -m compileall -q twinpilot
-	nice -n 19 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 # The slow tests that no change may skip. `pytest -m slow` has the rest too.
 test-slow: .venv/.development .venv/.compiled
-	nice -n 19 $(BIN)/python -m pytest -m slow \
-		tests/system/test_cli.py::test_the_same_seed_gives_the_same_commands \
-		tests/unit/run/test_replay.py::test_a_run_under_ros_replays_exactly \
-		tests/system/test_navigation_nodes.py::test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode \
-		tests/system/test_watchdog.py::test_its_node_stops_a_turtlebot_after_kill_9
+	$(PYTEST) -m required
 
 # With numba off, or compiled code would not be seen. pyproject.toml names the files.
 coverage: .venv/.development

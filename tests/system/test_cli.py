@@ -31,6 +31,7 @@ def test_the_gate_alone_keeps_a_random_policy_on_the_road(here):
 
 
 @pytest.mark.slow
+@pytest.mark.required
 def test_the_same_seed_gives_the_same_commands(gguf_file, tmp_path):
     def commands(*arguments):
         short = ["--set", "sim.config.duration=10"]

@@ -123,6 +123,8 @@ def test_a_wheel_built_from_the_sdist_holds_every_file(source, tmp_path):
     assert f"<version>{wheel.name.split('-')[1]}<" in (source / "package.xml").read_text()
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_colcon_builds_a_package_that_drives(colcon_install):
     prefix = colcon_install / "twinpilot"
     assert (prefix / "share/twinpilot/launch/sim.launch.py").is_file()

@@ -82,6 +82,8 @@ def causes(folder):
     return [each.cause for each in events(Record(folder).entries(), "vehicle", ModeChange)]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_typed_commands_fly_it_and_sigterm_stops_it(here, tmp_path):
     with flight(tmp_path) as run:
         run.until(lambda: run.shows("standby. Type") and run.shows("connected: PX4"))

@@ -380,6 +380,7 @@ NEARBY |= PATIENT | {"planner.proposer": "none"}
 
 
 @pytest.mark.slow
+@pytest.mark.required
 def test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode(tmp_path):
     settings = flags(NEARBY | {"sim.goal": [1.5, 0, 0], "domain.cruise_height": 0.7})
     summary = run_json("run", "uav", "--ros", "--episodes", 2, "--record", tmp_path, *settings)
@@ -405,6 +406,8 @@ def test_a_simulated_rover_waits_for_its_mission_and_takes_another_while_moving(
     assert events(entries, "gate", Orders)[1].mission == Mission(("near",), ("crane",), 1.0)
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_rviz_sees_a_car_and_sends_it_elsewhere_until_it_gives_up(tmp_path):
     settings = NEARBY | {"planner.proposer": "uniform", "sim.goal": [60, 0], "domain.max_speed": 1}
     settings |= {"domain.no_go.pond": {"centre": [0, 5], "radius": 1}}
@@ -536,6 +539,8 @@ class Tracker:
         self.topic.publish(cloud)
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_real_rover_takes_tracks_shows_them_and_drives_on_without(tmp_path, here):
     settings = ROBOT | PATIENT | {"planner.proposer": "none", "domain.max_speed": 0.1}
     settings |= {"vehicle.topics": {"scan": "front/scan", "tracks": "people"}}

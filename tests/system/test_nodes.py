@@ -160,6 +160,8 @@ def test_the_public_interface_and_ctrl_c(tmp_path):
     assert events(Record(tmp_path).entries(), "gate", Command)[-1].reason == "shutdown"
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_each_node_can_fail_in_turn(tmp_path):
     with running("--record", tmp_path) as watcher:
         for label, fault in [
@@ -189,6 +191,8 @@ def test_each_node_can_fail_in_turn(tmp_path):
     assert not events(Record(tmp_path).entries(), "vehicle", Result)[-1].commanded
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_killing_the_command_outright_leaves_no_node():
     with running() as watcher:
         watcher.interrupt(signal.SIGKILL)

@@ -198,6 +198,8 @@ def test_the_lift_carries_out_a_mission_in_one_process(lift, words, request, tmp
     assert set(check_round_trip(tmp_path, 18)) == {-1, 0, 1}
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_the_lift_takes_a_goal_and_a_mission_under_ros(lift, ros, monkeypatch, tmp_path):
     source, path = lift
     monkeypatch.setenv("PYTHONPATH", path)

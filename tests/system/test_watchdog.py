@@ -131,6 +131,7 @@ def test_a_watchdog_that_could_not_work_is_refused(name, settings, problem):
 
 
 @pytest.mark.slow
+@pytest.mark.required
 @pytest.mark.parametrize("with_launcher", [False, True])
 def test_its_node_stops_a_turtlebot_after_kill_9(with_launcher, tmp_path):
     import rclpy

@@ -80,6 +80,8 @@ def test_variants_are_crossed_on_paired_seeds(here, tmp_path):
     assert set(os.listdir(tmp_path)) == names
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_an_episode_drives_as_in_a_run_whichever_came_before(tmp_path):
     worlds = [{"radius": 0.5, "path_length": 10, "centres": [[-2.25, y]]} for y in (4.5, 6, 12)]
     (tmp_path / "barn.jsonl").write_text("\n".join(map(json.dumps, worlds)))
@@ -310,6 +312,8 @@ def after_progress(bench, folder):
     return [child for child in bench.children() if "spawn_main" in str(child.cmdline())]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_run_that_is_stopped_and_killed_and_then_loses_a_worker_gives_the_same(here, tmp_path):
     file, broken, whole = written(tmp_path, LONG), tmp_path / "broken", tmp_path / "whole"
     for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):

@@ -109,6 +109,8 @@ def test_the_gate_cannot_be_switched_off_on_a_robot():
         Agent(LEGGED, {"policy": "random", "gate.enabled": False})
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_gymnasium_scenario_also_runs_as_nodes(ros):
     summary = run_json("run", PENDULUM, "--ros", "--set", "sim.config.max_episode_steps=20")
     assert (summary["episodes"], summary["ticks"]) == (1, 20)

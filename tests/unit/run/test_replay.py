@@ -132,6 +132,7 @@ def test_each_shipped_vehicle_replays_exactly_with_its_plans_and_a_mission(name,
 
 
 @pytest.mark.slow
+@pytest.mark.required
 def test_a_run_under_ros_replays_exactly(ros, tmp_path):
     settings = {"sim.time_limit": 4, "mission.model": "null", "mission.say": "max 1 m/s"}
     summary = run_json(

@@ -185,6 +185,8 @@ def test_a_run_with_faults_repeats_and_replays(tmp_path):
     assert replayed.returncode == 0, replayed.stdout + replayed.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_under_ros_each_node_suffers_its_own_faults(ros, tmp_path):
     faults = [
         fault("sensors stuck", 1, duration=1),

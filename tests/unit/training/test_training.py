@@ -36,6 +36,8 @@ def test_the_ensemble_agrees_only_where_it_had_data():
     assert np.mean(ensemble(torch.rand(500, 6) - 2).detach().numpy() > 1) > 0.9
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_trained_adapter_loads_in_the_planner(here, gguf_file, tmp_path):
     adapter = tmp_path / "a.gguf"
     done = here("train", "adapter", "highway", "--examples", 24, "--out", adapter)
