@@ -183,6 +183,8 @@ class Garage:
 NODES = PATIENT | {"vehicle.handover": 60, "vehicle.deadman.timeout": 5, "mission.model": "null"}
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_the_race_car_under_real_nodes_from_standby_to_sigterm(tmp_path):
     from support.peers.ros import OPEN_SPACE
 

@@ -45,6 +45,8 @@ def test_only_a_files_name_keeps_a_line_from_the_gate(tmp_path):
         assert file_to_swap_in(line) == ""
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_running(tmp_path):
     settings = {key: json.dumps(value) for key, value in SETTINGS.items()}
     settings |= {"domain.places": "{dock: [1.5, 0]}", "vehicle.handover": 60}

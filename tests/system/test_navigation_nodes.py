@@ -390,6 +390,8 @@ def test_a_drone_takes_off_and_lands_on_its_goal_in_each_episode(tmp_path):
         assert events(entries, stream, Goal) == [Goal(each, (1.5, 0, 0)) for each in (0, 1)]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_simulated_rover_waits_for_its_mission_and_takes_another_while_moving(tmp_path):
     settings = NEARBY | {"domain.places": {"far": [25, 0], "near": [3, 0], "crane": [9, 4]}}
     settings |= {"mission.model": "null", "mission.say": "go far; max 0.3 m/s; avoid crane"}

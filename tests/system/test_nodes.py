@@ -139,6 +139,8 @@ def test_the_whole_loop_runs_as_nodes(here, gguf_file, tmp_path):
     assert here("report", tmp_path).returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_the_public_interface_and_ctrl_c(tmp_path):
     with running("--record", tmp_path) as watcher:
         names = {f"/test_{os.getpid()}/{name}" for name in ("vehicle", "pilot", "planner", "gate")}

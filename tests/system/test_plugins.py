@@ -229,6 +229,8 @@ def test_the_lifts_sensor_monitor_catches_a_height_that_jumps(lift):
     assert "(invalid_state): the height jumped" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_the_real_lift_takes_a_goal_and_a_mission_from_the_console(lift, tmp_path):
     (source, path), log = lift, tmp_path / "log"
     settings = flags(LOW | PATIENT | {"vehicle.handover": 60})

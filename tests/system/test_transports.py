@@ -39,6 +39,8 @@ def test_a_simulators_image_goes_through(scenario, flags, request, tmp_path):
     check_record(tmp_path / "runs")
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_real_vehicles_image_goes_through_the_link(scenario, tmp_path):
     log, tries = tmp_path / "log", itertools.count()
     vehicle = "vehicle={name: 'support.camera:Real', real: true}"

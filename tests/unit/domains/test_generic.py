@@ -272,6 +272,8 @@ def legged_robot(policy, folder):
             process.wait()
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_legged_robot_is_engaged_swapped_and_let_go(ros, tmp_path):
     from std_srvs.srv import Trigger
 

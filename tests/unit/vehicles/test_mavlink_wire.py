@@ -218,6 +218,8 @@ def test_a_flood_is_read_a_little_at_a_time(size, most):
         assert len(ours.read(0)) == most
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_mavsdk_understands_us_and_we_it():
     mavsdk = pytest.importorskip("mavsdk")
     from mavsdk.plugins import action_server, mavlink_direct_server, param_server
