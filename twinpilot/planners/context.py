@@ -28,10 +28,12 @@ KEY_VARIABLE = "TWINPILOT_SERVER_KEY"
 
 
 class ServerSettings(Settings):
-    """The address of an OpenAI-compatible server, and the model to ask there."""
+    """The address of an OpenAI-compatible server, the model to ask there, and its budget."""
 
     url: str
     model: str = Field(min_length=1, max_length=500)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high"] = "none"
+    max_tokens: Count = Field(default=1024, ge=1, le=32768)
 
     @model_validator(mode="before")
     @classmethod

@@ -10,20 +10,21 @@ import socket
 import subprocess
 import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from support import KEEP, LEFT, events, scene, wait_until
+from support.peers import chat_server
+from support.peers.chat_server import drips, hangs, raw, refuses, says, serving
 
 from twinpilot.config.building import has_planner
 from twinpilot.config.language import writing_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import planner_context
-from twinpilot.planners.context import KEY_VARIABLE
+from twinpilot.planners.context import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.lm.chat import NoReplyError, PlanForm
-from twinpilot.planners.lm.server import MOST_REPLY_BYTES
+from twinpilot.planners.lm.server import MOST_REPLY_BYTES, Server
 from twinpilot.planners.lm.writer import Prompt
 from twinpilot.planners.protocols import StaleRequestError, never_stale
 from twinpilot.records.reader import Record
@@ -41,68 +42,16 @@ BESIDE = scene((0, 0, 25))  # a car to the left
 ASKING = {"sim.config.duration": 3, "pilot.triggers.uncertainty": 0}
 
 
-def raw(status, body, **headers):
-    def answer(handler):
-        handler.send_response(status)
-        for name, value in headers.items():
-            handler.send_header(name, value)
-        handler.end_headers()
-        handler.wfile.write(body.encode())
-
-    return answer
-
-
-def says(content):
-    return raw(200, json.dumps({"choices": [{"message": {"content": content}}]}))
-
-
 def plans(*words):
     return says(json.dumps({"plan": words}))
-
-
-def drips(opening):
-    def answer(handler):
-        handler.wfile.write(opening)
-        while not handler.server.closing.wait(0.01):
-            handler.wfile.write(b" ")
-
-    return answer
-
-
-def hangs(handler):
-    handler.rfile.read(1)  # until the other side hangs up
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server = self.server
-        server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        server.keys.append(self.headers["Authorization"])
-        with contextlib.suppress(OSError):
-            server.answers[min(len(server.asked), len(server.answers)) - 1](self)
-        server.finished.set()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def serve(monkeypatch):
     """Starts a server that gives the answers in order, and the last of them from then on."""
     monkeypatch.delenv(KEY_VARIABLE, raising=False)
-
-    def start(*answers):
-        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        server.answers, server.asked, server.keys = answers, [], []
-        server.closing, server.finished = threading.Event(), threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        stack.callback(server.shutdown)
-        stack.callback(server.closing.set)
-        return server
-
     with contextlib.ExitStack() as stack:
-        yield start
+        yield lambda *answers, **more: stack.enter_context(serving(*answers, **more))
 
 
 def scenario_for(url=None, more=(), **planner):
@@ -174,7 +123,10 @@ def test_a_plan_is_found_amid_prose_and_cut_to_length():
         (says(None), "no chat completion"),
         (raw(200, "[" * 100_000), "no chat completion"),
         (raw(200, " " * (MOST_REPLY_BYTES + 1)), "more than 256 KiB"),
-        (raw(404, "no such model"), "answered 404: 'no such model'"),
+        (raw(404, "no such model"), "check server.url and server.model: 'no such model'"),
+        (raw(200, '{"choices": [{"message": 3}]}'), "no chat completion"),
+        (says(None, "length"), "raise server.max_tokens from 1024"),
+        (says('{"plan": ["keep", "ke', "length"), "ran out of tokens"),
         (lambda handler: handler.wfile.write(b"\x00\xff\n"), "gave no answer"),
         (lambda handler: None, "gave no answer"),
     ],
@@ -193,7 +145,8 @@ def test_nonsense_costs_plans_and_one_warning(serve, answer, outcome):
 )
 def test_a_slow_server_is_hung_up_on(serve, answer):
     planner, notices = writer(serve(answer).url, timeout=0.25)
-    assert outcomes(ask(planner)) == ["no answer within 0.2 s; raise planner.timeout"]
+    (outcome,) = outcomes(ask(planner))
+    assert outcome.startswith("no answer within 0.2 s; raise planner.timeout, unless the server")
     assert len(notices) == 1
 
 
@@ -221,19 +174,130 @@ def test_a_newer_request_aborts_the_call_and_a_run_of_them_is_pointed_out(serve)
     assert ["pilot.plan_timeout" in notice.text for notice in notices] == [True]
 
 
+def test_a_warning_of_slowness_hides_no_later_fault(serve):
+    planner, notices = writer(serve(raw(503, "loading"), raw(503, ""), says("", "length")).url)
+    for _ in range(4):
+        ask(planner)
+    assert ["ran out of tokens" in notice.text for notice in notices] == [False, True]
+
+
+def client(server, **settings):
+    return Server(ServerSettings(url=server.url, model="some", **settings), 120)
+
+
+def answer_of(asker, give_up=never_stale):
+    return asker.ask(["Go."], "order", {"type": "object"}, give_up)
+
+
+def hang_up_on(server, asker):
+    server.asked.clear()
+    server.finished.clear()
+    with pytest.raises(StaleRequestError):
+        answer_of(asker, lambda: bool(server.asked))
+    wait_until(server.finished.is_set, "the server to be hung up on")
+
+
+def test_a_model_loads_although_every_question_is_hung_up_on(serve):
+    server = serve(says("{}"), cold=True)
+    asker = client(server)
+    wait_until(lambda: server.warm_ups, "the warm-up")
+    for _ in range(3):
+        hang_up_on(server, asker)
+    server.may_load.set()
+    wait_until(server.loaded.is_set, "the model to load")
+    assert (answer_of(asker), [each["max_tokens"] for each in server.warm_ups]) == ("{}", [1])
+
+
+def test_a_model_is_loaded_anew_only_after_a_silence(serve, monkeypatch):
+    server = serve(says("{}"))
+    asker = client(server)
+    answer_of(asker)
+    wait_until(lambda: server.warm_ups, "the warm-up")
+    server.loaded.clear()
+    for _ in range(3):
+        hang_up_on(server, asker)
+    assert len(server.warm_ups) == 1
+    monkeypatch.setattr("twinpilot.planners.lm.server.SILENCE_S", 0)
+    hang_up_on(server, asker)
+    server.may_load.set()
+    wait_until(server.loaded.is_set, "the model to load")
+
+
+@pytest.mark.parametrize(
+    ("kind", "refusals"),
+    [
+        (chat_server.ollama, 0),
+        (chat_server.llama_cpp, 0),
+        (chat_server.llama_cpp_python, 1),
+        (chat_server.vllm_mistral, 1),
+        (chat_server.old_ollama, 3),
+        (chat_server.openai, 3),
+        (chat_server.openai_reasoning, 4),
+    ],
+)
+def test_each_kind_of_server_gives_plans_by_default_and_refuses_only_at_first(
+    serve, monkeypatch, kind, refusals
+):
+    server = serve(plans("keep", "keep", "keep"), kind=kind)
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    planner, notices = writer(server.url)
+    assert [outcomes(ask(planner)) for _ in range(2)] == [["verified"]] * 2
+    assert (len(server.asked), notices) == (refusals + 2, [])
+    assert 1024 in map(server.asked[-1].get, ["max_tokens", "max_completion_tokens"])
+
+
+def test_a_model_may_think_if_it_is_given_the_tokens(serve):
+    server = serve(says("{}"), kind=chat_server.ollama)
+    with pytest.raises(NoReplyError, match="ran out of tokens"):
+        answer_of(client(server, reasoning_effort="high"))
+    assert answer_of(client(server, reasoning_effort="high", max_tokens=4000)) == "{}"
+    assert server.asked[-1]["chat_template_kwargs"] == {"enable_thinking": True}
+
+
+def test_a_whole_answer_is_used_although_blanks_after_it_used_up_the_tokens(serve):
+    assert answer_of(client(serve(says("{}\n\t\t", "length")))) == "{}\n\t\t"
+
+
+def test_an_effort_that_was_asked_for_is_not_dropped(serve):
+    with pytest.raises(NoReplyError, match="400 about the request's reasoning_effort"):
+        answer_of(client(serve(says("{}"), kind=chat_server.openai), reasoning_effort="high"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "requests"),
+    [
+        (refuses("too long for max_tokens", "messages[0]"), " about the request's messages", 1),
+        (refuses("Invalid schema for response_format"), " about the request's response_format", 1),
+        (refuses("no json_object and no seed with this model"), "", 2),
+        (lambda handler: refuses(str(handler.server.asked[-1]))(handler), "", 1),
+    ],
+)
+def test_with_a_key_a_refusal_is_put_in_our_own_words(serve, monkeypatch, answer, cause, requests):
+    server = serve(answer)
+    assert not client(server).keeps_secrets
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    asker = client(server)
+    with pytest.raises(NoReplyError, match=rf"answered 400{cause}: \(not kept"):
+        answer_of(asker)
+    assert (asker.keeps_secrets, len(server.asked)) == (True, requests)
+
+
 def test_the_key_goes_to_no_proxy_and_follows_no_redirect(serve, monkeypatch):
     other = serve(plans("keep"))
     server = serve(raw(307, "", Location=other.url))
     for name, value in {KEY_VARIABLE: f"{KEY}\n", "http_proxy": other.url, "no_proxy": ""}.items():
         monkeypatch.setenv(name, value)
     assert "redirects are not followed" in outcomes(ask(writer(server.url)[0]))[0]
-    assert (server.keys, other.keys) == ([f"Bearer {KEY}"], [])
+    assert (set(server.keys), other.keys) == ({f"Bearer {KEY}"}, [])
 
 
 @pytest.mark.parametrize(
     "answer",
     [
         raw(401, f"wrong key {KEY}"),
+        refuses(f"no temperature for {KEY}", KEY),
+        refuses("too long", f"messages.{KEY}"),
+        says(KEY, "length"),
         says(f'{KEY} {base64.b64encode(KEY.encode())} {{"plan": ["keep"]}}'),
         says(f'{{"plan": ["{KEY}"]}}'),
         lambda handler: handler.wfile.write(f"{KEY}\r\n".encode()),
@@ -256,6 +320,7 @@ def test_an_echo_of_the_key_is_not_kept(serve, monkeypatch, answer):
         ({"url": f"http://127.0.0.1/v1?key={KEY}"}, KEY_VARIABLE),
         ({"server": f"http://me:{KEY}@127.0.0.1/v1"}, "should be a block"),
         ({"server": {"url": "http://127.0.0.1", "model": "m", "key": KEY}}, "unknown key"),
+        ({"server": {"url": "http://127.0.0.1", "model": "m", "max_tokens": 0}}, "max_tokens"),
         ({"server": {"model": "m"}}, "url should be like"),
         ({"url": "127.0.0.1:8080"}, "url should be like"),
         ({"url": "http://127.0.0.1:port"}, "url should be like"),
@@ -429,6 +494,33 @@ def test_a_local_answer_owes_nothing_to_earlier_or_aborted_ones(model, monkeypat
         chat.reply([opening * 100], (), never_stale)
     chat.reply([opening + "The road is free."], (), never_stale)
     assert log[-1] == fresh
+
+
+def test_a_conversation_goes_on_from_its_opening_until_it_is_stopped(model):
+    from twinpilot.planners.lm.local import Conversation
+
+    complete, count = Conversation(model).complete, ["Count from 1 to 20."]
+    assert complete(count, "1, 2, 3,", ", 6", 40) == " 4, 5"
+    assert complete(count, "1, 2, 3,", "", 2) == " 4"
+    capital = ["What is the capital of France? Answer in one sentence."]
+    assert complete(capital, "The capital of France is", "never", 40) == " Paris."
+    with pytest.raises(NoReplyError, match="the limit is 512"):
+        complete(count * 100, "", "", 1)
+
+
+def test_the_pieces_of_tokens_add_up_to_their_text(model):
+    text = " Fahr zur Tür 🚗\n"
+    assert b"".join(map(model.piece, model.tokens(text))).decode() == text
+    ends = model.tokens("<|im_start|><|im_end|>", special=True)
+    assert [model.piece(token) for token in ends] == [b"", None]
+
+
+def test_a_conversation_names_the_block_whose_model_is_at_fault(model, monkeypatch):
+    from twinpilot.planners.lm.local import Conversation
+
+    monkeypatch.setattr(type(model), "chat_template", "{% if")
+    with pytest.raises(InputError, match=r"mission\.model"):
+        Conversation(model, "mission")
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ class NoReplyError(Exception):
 
 
 class BusyError(NoReplyError):
-    """A server had no time to answer, and on another day it might have."""
+    """The model had no time to answer, and on another day it might have."""
 
 
 class Chat(Protocol):

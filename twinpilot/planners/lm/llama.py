@@ -129,6 +129,16 @@ class LanguageModel:
         )
         return list(out[:count])
 
+    def piece(self, token: int) -> bytes | None:
+        """Return a token's bytes, which may be part of a character, or None if it ends a reply."""
+        if llama_cpp.llama_vocab_is_eog(self._vocabulary, token):
+            return None
+        # Given no room, llama.cpp returns minus the room that it needs.
+        size = -llama_cpp.llama_token_to_piece(self._vocabulary, token, b"", 0, 0, False)
+        out = ctypes.create_string_buffer(size)
+        llama_cpp.llama_token_to_piece(self._vocabulary, token, out, size, 0, False)
+        return out.raw
+
     def check_length(self, tokens: Sequence[int]) -> None:
         if len(tokens) > (limit := self._context_tokens):
             raise RunError(f"the prompt has {len(tokens)} tokens; the limit is {limit}")

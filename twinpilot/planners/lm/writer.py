@@ -85,6 +85,7 @@ KEPT_REPLY_CHARACTERS = 2000
 OVERTAKEN_IN_A_ROW = 3  # the end of an episode accounts for one
 VERIFIED = "verified"
 NO_PLAN = "the answer holds no plan"
+LOADING = ", unless the server is still loading its model"
 
 
 class _Judgement(NamedTuple):
@@ -102,7 +103,8 @@ class Writer:
         self._verifier, self._model = context.verifier, context.verifier.model
         self._limit_s = TIMEOUT_SHARE * context.settings.timeout
         self._overtaken = 0
-        self._warned = False
+        self._warned: set[bool] = set()
+        self._unless = LOADING if context.settings.server else ""
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         start = self._verifier.after_lead(request)
@@ -140,7 +142,7 @@ class Writer:
             except NoReplyError as error:
                 if repeating and isinstance(error, BusyError):
                     raise RunError(f"its server is too busy: {error}") from None
-                self._warn_once(str(error))
+                self._warn_once(str(error), is_slow=isinstance(error, BusyError))
                 yield (), Exchange(turns[-1], "", time.monotonic() - asked_s, str(error))
                 return
             latency_s, moves = time.monotonic() - asked_s, self._form.read(reply)
@@ -165,7 +167,9 @@ class Writer:
         except StaleRequestError:
             if time.monotonic() <= deadline_s:
                 raise
-        raise NoReplyError(f"no answer within {self._limit_s:g} s; raise planner.timeout")
+        raise BusyError(
+            f"no answer within {self._limit_s:g} s; raise planner.timeout{self._unless}"
+        )
 
     def _judge(self, futures: Futures, moves: Moves, mission: Mission | None) -> _Judgement:
         safe: tuple[Step, ...] = ()
@@ -197,11 +201,13 @@ class Writer:
     def _note_overtaken(self) -> None:
         self._overtaken += 1
         if self._overtaken == OVERTAKEN_IN_A_ROW:
-            self._warn_once("requests come faster than answers; raise pilot.plan_timeout")
+            problem = "requests come faster than answers; raise pilot.plan_timeout"
+            self._warn_once(problem + self._unless, is_slow=True)
 
-    def _warn_once(self, problem: str) -> None:
-        if not self._warned:
-            self._warned = True
+    def _warn_once(self, problem: str, *, is_slow: bool = False) -> None:
+        """Warn once of slowness and once of anything else, so that a slow load hides no fault."""
+        if is_slow not in self._warned:
+            self._warned.add(is_slow)
             self._context.warn(
                 f"language model: {problem}. This costs plans, and is said only once."
             )
