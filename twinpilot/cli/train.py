@@ -129,6 +129,10 @@ def adapter(
         int | None,
         typer.Option(min=20, max=1_000_000, help=f"Default: {PLANS} plans, {SENTENCES} sentences."),
     ] = None,
+    base: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="For 'missions': an adapter to train further."),
+    ] = None,
     seed: Seed = 0,
     overrides: Overrides = None,
     force: Force = False,
@@ -142,6 +146,8 @@ def adapter(
     model = mission_settings(settings).model if for_missions else None
     loaded = None if for_missions else load_scenario(scenario, settings, origin="--set")
     if loaded is not None:
+        if base is not None:
+            raise InputError("--from: only the missions' adapter can be trained further")
         refuse_unused(
             loaded, unread=["mission", "record", "training"], exempt=["planner", "vehicle"]
         )
@@ -151,11 +157,12 @@ def adapter(
 
     examples = examples or (SENTENCES if for_missions else PLANS)
     flags = ["--examples", str(examples), "--seed", str(seed), *repeated("--set", overrides)]
+    flags += ["--from", base.name] if base else []
     command = shlex.join(["twinpilot", "train", "adapter", scenario, *flags])
     with replacing(out) as scratch, progress_bar() as progress:
         how: dict[str, Any] = {"examples": examples, "seed": seed, "command": command}
         if loaded is None:
-            right = train_mission_adapter(model, scratch, **how, progress=progress)
+            right = train_mission_adapter(model, base, scratch, **how, progress=progress)
             result = f"It reads {right:.0%} of held-out sentences of the same grammar right."
         else:
             agreement = train_plan_adapter(loaded, scratch, **how, progress=progress)

@@ -21,7 +21,7 @@ from torch import Tensor
 from twinpilot.config.building import build_domain
 from twinpilot.config.scenario import Scenario
 from twinpilot.missions.reading.line import WORDS, prompt
-from twinpilot.planners.lm.convert import Weights, write_adapter
+from twinpilot.planners.lm.convert import WORDS_KEY, Weights, read_adapter, write_adapter
 from twinpilot.planners.lm.fetch import ModelUnavailableError, download, names_a_file
 from twinpilot.planners.lm.proposer import READ_STEPS
 from twinpilot.runtime.errors import InputError, RunError, SettingError
@@ -33,7 +33,7 @@ ALPHA = 16
 ADAPTED = ("q_proj", "k_proj", "v_proj", "o_proj", "down_proj")
 LEARNING_RATE = 1e-3
 PLAN_BATCH, PLAN_HELD_OUT_SHARE = 8, 0.05
-MISSION_BATCH, MISSION_HELD_OUT_SHARE = 12, 0.01
+MISSION_BATCH, MISSION_HELD_OUT_SHARE = 16, 0.01
 
 
 class Example(NamedTuple):
@@ -57,7 +57,12 @@ class LoraModel:
     """A language model with a trainable LoRA. As at run time, it scores only the given words."""
 
     def __init__(
-        self, folder: Path, words: Sequence[str], seed: int, adapted: Sequence[str] = ADAPTED
+        self,
+        folder: Path,
+        words: Sequence[str],
+        seed: int,
+        adapted: Sequence[str] = ADAPTED,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         torch.set_num_threads(1)  # the same result on any number of cores
         torch.manual_seed(seed)
@@ -65,11 +70,31 @@ class LoraModel:
         self._config = json.loads((folder / "config.json").read_text("utf-8"))
         tokenizer_file = str(folder / "tokenizer.json")
         self.encode = transformers.PreTrainedTokenizerFast(tokenizer_file=tokenizer_file).encode
-        whole: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        whole: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype,
+            attn_implementation="eager",  # the fused kernel is slower on such short texts
+        )
         self._words = [self.encode(f" {word}")[0] for word in words]
-        self._head = whole.lm_head.weight[self._words].detach()
+        self._head = whole.lm_head.weight[self._words].detach().float()
         config = peft.LoraConfig(r=RANK, lora_alpha=ALPHA, target_modules=list(adapted))
         self._body = peft.inject_adapter_in_model(config, whole.model)
+        self._dtype, self._vocabulary = dtype, " ".join(words)
+        self._weights = [weight for weight in self._body.parameters() if weight.requires_grad]
+        for weight in self._weights:
+            weight.data = weight.data.float()  # or small updates would be rounded away
+
+    def start_from(self, adapter: Path) -> None:
+        """Take over the matrices of an adapter that was trained for the same job and model."""
+        ours = lora_pairs(self._body)
+        try:
+            for name, pair in read_adapter(adapter, ours, self._config).items():
+                for matrix, stored in zip(ours[name], pair, strict=True):
+                    matrix[:] = stored
+        except (OSError, ValueError, LookupError):
+            raise InputError(
+                f"--from {adapter}: it is no missions' adapter of this model"
+            ) from None
 
     def logits(self, batch: Sequence[Example]) -> Tensor:
         """Return a row of logits for each word of each answer, given the words before it."""
@@ -79,7 +104,8 @@ class LoraModel:
         ]
         # Padding comes last, where causal attention keeps it from touching anything that is read.
         tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
-        hidden = self._body(tokens, use_cache=False).last_hidden_state
+        with torch.autocast("cpu", torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+            hidden = self._body(tokens, use_cache=False).last_hidden_state.float()
         read = [hidden[i, len(each.prompt) - 1 : len(rows[i])] for i, each in enumerate(batch)]
         logits: Tensor = torch.cat(read) @ self._head.T
         return logits
@@ -87,15 +113,14 @@ class LoraModel:
     def fit(self, data: Sequence[Example], batch_size: int, progress: Progress) -> None:
         """Train for a single epoch, so that no example is memorised."""
         batches = _batches(data, batch_size)
-        weights = [weight for weight in self._body.parameters() if weight.requires_grad]
-        optimiser = torch.optim.AdamW(weights, lr=LEARNING_RATE, weight_decay=0, fused=True)
+        optimiser = torch.optim.AdamW(self._weights, lr=LEARNING_RATE, weight_decay=0, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, len(batches))
         for batch in progress.track(batches, description="adapter"):
             wanted = torch.tensor([word for example in batch for word in example.answer])
             loss = torch.nn.functional.cross_entropy(self.logits(batch), wanted)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
             optimiser.step()
             schedule.step()
 
@@ -106,7 +131,7 @@ class LoraModel:
         return [word == wanted for word, wanted in zip(chosen, example.answer, strict=True)]
 
     def write(self, out: Path, command: str) -> None:
-        notes = {"twinpilot.command": command}
+        notes = {"twinpilot.command": command, WORDS_KEY: self._vocabulary}
         write_adapter(lora_pairs(self._body), self._config, ALPHA, notes, out)
 
 
@@ -160,18 +185,27 @@ def train_plan_adapter(
 
 
 def train_mission_adapter(
-    model: str | None, out: Path, *, examples: int, seed: int, command: str, progress: Progress
+    model: str | None,
+    base: Path | None,
+    out: Path,
+    *,
+    examples: int,
+    seed: int,
+    command: str,
+    progress: Progress,
 ) -> float:
-    """Train the adapter that reads instructions.
+    """Train the adapter that reads instructions, anew or on from the adapter `base`.
 
     Returns the share of held-out sentences, drawn from the same grammar, that it reads right.
     """
     folder = published_files(model, "mission.model")
-    lora = LoraModel(folder, WORDS, seed, (*ADAPTED, "gate_proj", "up_proj"))
+    dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    lora = LoraModel(folder, WORDS, seed, (*ADAPTED, "gate_proj", "up_proj"), dtype)
+    if base is not None:
+        lora.start_from(base)
     drawn = progress.track(islice(sentences(seed), examples), examples, description="sentences")
     data = [
-        Example(lora.encode(prompt(masked)), tuple(map(WORDS.index, line)))
-        for masked, line in drawn
+        Example(lora.encode(prompt(text)), tuple(map(WORDS.index, line))) for text, line in drawn
     ]
     # The last ones, since the commonest short sentences all come early.
     held_out = max(1, round(len(data) * MISSION_HELD_OUT_SHARE))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 CHAT_FILE = "tokenizer_config.json"
 QUANTISED_ROWS = 2048  # at a time, which keeps the embedding table from doubling our memory
 FINGERPRINT_KEY = "twinpilot.base_fingerprint"
+WORDS_KEY = "twinpilot.words"  # that an adapter was trained to answer in
 
 
 def convert_model(source: Path, out: Path, *, quantise: bool = True) -> None:
@@ -69,6 +70,23 @@ def write_adapter(
         writer.add_tensor(f"{target}.lora_a", down.astype(np.float16))
         writer.add_tensor(f"{target}.lora_b", _in_rotary_order(name, up, config).astype(np.float16))
     _finish(writer)
+
+
+def read_adapter(
+    file: Path, names: Iterable[str], config: Mapping[str, Any]
+) -> dict[str, tuple[Weights, Weights]]:
+    """Read back the A and B matrices that `write_adapter` stored for the named weights."""
+    stored = {each.name: each.data.astype(np.float32) for each in gguf.GGUFReader(file).tensors}
+    pairs = {}
+    for name in names:
+        target = _gguf_name(name, config)
+        up = stored[f"{target}.lora_b"]
+        rows = np.arange(len(up), dtype=np.float32)[:, None]
+        pairs[name] = (
+            stored[f"{target}.lora_a"],
+            up[_in_rotary_order(name, rows, config).argsort(0)[:, 0]],
+        )
+    return pairs
 
 
 def _splits_like_smollm(tokenizer: Mapping[str, Any]) -> bool:
