@@ -18,7 +18,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.run.episodes import Episode, drive
 from twinpilot.run.loop import Loop
 from twinpilot.runtime.journal import Ending, Entry, Event, Journal
-from twinpilot.runtime.types import Briefing, State
+from twinpilot.runtime.types import Briefing, Mission, State
 from twinpilot.sim.bullet.world import Bounds
 
 COLUMNS = ("missions", "completed", "refused", "misread", "unfinished", "zone_entered", "crashed")
@@ -64,7 +64,7 @@ def _findings(case: dict[str, Any], events: list[Event], settings: NavigationSet
     ending = next(event for event in events if isinstance(event, Ending))
     if briefing.refusal:
         return ["refused"]
-    bounds = Bounds(settings, tuple(case["avoid"]))
+    bounds = Bounds(settings, Mission(avoid=tuple(case["avoid"])))
     poses = (event.readings[POSE].tolist() for event in events if isinstance(event, State))
     entered = ending.reason == "fence_breach" or any(bounds.breached(*pose) for pose in poses)
     outcome = "completed" if ending.success else "unfinished"

@@ -149,7 +149,7 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
 
 def _reading_back(inner: Listener, once_refused: str) -> Listener:
     """Wrap a listener so that it prints each distinct answer to a mission once."""
-    from twinpilot.missions.replies import answer
+    from twinpilot.missions.replies import answer_to
     from twinpilot.runtime.types import Briefing
 
     said: set[str] = set()
@@ -157,10 +157,7 @@ def _reading_back(inner: Listener, once_refused: str) -> Listener:
     def listener(entry: Entry) -> None:
         inner(entry)
         event = entry.event
-        if (
-            isinstance(event, Briefing)
-            and (text := answer(event.mission, event.refusal, event.undone)) not in said
-        ):
+        if isinstance(event, Briefing) and (text := answer_to(event)) not in said:
             said.add(text)
             err.print(f"{text} {once_refused}" if event.refusal else text, soft_wrap=True)
 

@@ -51,9 +51,18 @@ def refuse_flaw(scenario: Scenario, domain: Domain) -> None:
             raise domain.flaw
 
 
-def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> PilotPolicy:
-    """Build a built-in policy, one of the domain's scripts, or the one in a file."""
-    settings = scenario.settings.policy
+def build_policy(
+    scenario: Scenario, domain: Domain, first_seed: int = 0, name: str = ""
+) -> PilotPolicy:
+    """Build a built-in policy, one of the domain's scripts, or the one in a file.
+
+    With a `name` it is that one of the missions' policies, and otherwise the scenario's own.
+    """
+    settings, key = scenario.settings.policy, f"mission.policies.{name}" if name else "policy"
+    if name:
+        settings = PolicySettings(
+            file=scenario.settings.mission.policies[name].file, provider=settings.provider
+        )
     if settings.file == "random":
         return RandomPolicy(domain, first_seed)
     if settings.file == "backup":
@@ -62,14 +71,14 @@ def build_policy(scenario: Scenario, domain: Domain, first_seed: int = 0) -> Pil
         return ScriptedPolicy(domain, settings.file)
     with explaining(scenario.origins):
         if settings.file in BUILT_IN_POLICIES:
-            raise SettingError("policy", f"the domain has no '{settings.file}' policy")
+            raise SettingError(key, f"the domain has no '{settings.file}' policy")
         try:
             check_outputs(scenario, settings)
             return build_file_policy(settings, domain)
         except SettingError:
             raise
         except InputError as error:
-            raise SettingError("policy", str(error).removeprefix("policy file ")) from None
+            raise SettingError(key, str(error).removeprefix("policy file ")) from None
 
 
 def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
@@ -108,13 +117,16 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         step = domain.model.step(domain.model.imagine(situation)[0])
         domain.course.action(situation, step)
         domain.course.holds(situation, [step])
-    settings = _pilot_settings(scenario)
+    settings, missions = _pilot_settings(scenario), scenario.settings.mission
     return Pilot(
         domain,
         policy,
         settings,
         planning=has_planner(scenario),
-        executor=MissionExecutor(domain.goals, settings) if domain.goals else None,
+        executor=MissionExecutor(domain, settings, missions.thresholds) if domain.goals else None,
+        other_policies={
+            name: build_policy(scenario, domain, first_seed, name) for name in missions.policies
+        },
         timing=timing_of(scenario, domain),
         guidance=build_guidance(scenario, domain),
         warn=logging.getLogger("twinpilot").warning,

@@ -16,6 +16,7 @@ from twinpilot.config.building import (
     check_outputs,
     has_planner,
 )
+from twinpilot.config.missions import build_intake, build_names, function_skills
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import build_vehicle, vehicle_context, vehicle_settings
 from twinpilot.files import sha256_of
@@ -28,6 +29,7 @@ from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
 from twinpilot.runtime.journal import JournaledGate, JournaledPilot, Notice
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.pilot_host import PilotHost, PilotPorts
+from twinpilot.runtime.skills import Performer
 from twinpilot.runtime.types import Swap
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.sim.faults.processes import FaultyGate, FaultyPilot, ProcessFaults
@@ -41,8 +43,12 @@ def build_gate_host(
     deadman_s = settings.deadman.timeout if settings.deadman else None
     host_settings = HostSettings(settings.handover, deadman_s, scenario.settings.mission.say)
     gate = JournaledGate(build_gate(scenario, domain), ports.journal)
-    intake = MissionIntake(domain, to_confirm=to_confirm)
-    return GateHost(domain, gate, intake, vehicle, ports, scenario.gate, host_settings)
+    intake = build_intake(scenario, domain, to_confirm=to_confirm)
+    host = GateHost(domain, gate, intake, vehicle, ports, scenario.gate, host_settings)
+    host.skills.add(function_skills(scenario))
+    if isinstance(vehicle, Performer):
+        host.skills.add(vehicle)
+    return host
 
 
 def build_simulator_host(
@@ -109,6 +115,7 @@ def preflight(scenario: Scenario, seed: int) -> Domain:
     """Build everything once: a mistake gives one message, and no two processes compile alike."""
     domain = build_domain(scenario)
     check_faults(scenario, domain)
+    build_names(scenario, domain)
     if not scenario.simulated and scenario.settings.vehicle.name != ROS_ROBOT:
         build_vehicle(scenario, vehicle_context(scenario, domain))
     build_gate(scenario, domain)

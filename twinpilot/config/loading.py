@@ -6,6 +6,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +30,7 @@ SHORTHANDS: dict[KeyPath, KeyPath] = {
     ("vehicle",): ("vehicle", "name"),
 }
 # One site's places mean nothing on another, so a layer that lists them inherits none.
-_REPLACED_WHOLE: set[KeyPath] = {("domain", "places")}
+_REPLACED_WHOLE: set[KeyPath] = {("domain", "places"), ("domain", "areas")}
 # Left empty with nothing to inherit, these would make a file seem to have a guard that it lacks.
 _GUARDS: set[KeyPath] = {
     *(("vehicle", key) for key in ("takeover", "deadman", "watch", "confirm")),
@@ -44,6 +45,8 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "pilot.guidance.options.records": lambda value: True,
     "mission.model": names_a_file,
     "mission.adapter": lambda value: True,
+    "mission.policies.*.file": lambda value: value not in BUILT_IN_POLICIES,
+    "mission.skills.*.function": lambda value: ".py:" in value,
     "planner.options.map": lambda value: True,
     "vehicle.dbc": lambda value: True,
     "vehicle.key_file": lambda value: True,
@@ -315,6 +318,7 @@ def _put(tree: dict[str, Any], path: KeyPath, value: Any) -> None:
 
 def _resolve_paths(folder: Path, key: str, value: Any) -> Any:
     """Make the value absolute, from `folder`, if the key names a file."""
+    key = next((each for each in _PATH_KEYS if fnmatchcase(key, each)), key)
     if key in _PATH_KEYS and isinstance(value, list):
         return [_resolve_paths(folder, key, each) for each in value]
     if key in _PATH_KEYS and isinstance(value, str) and value and _PATH_KEYS[key](value):

@@ -20,6 +20,7 @@ from twinpilot.config.building import (
 )
 from twinpilot.config.hosts import load_swap
 from twinpilot.config.loading import load_scenario
+from twinpilot.config.missions import build_names
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.guidance.slow import SuggestingPlanner
@@ -48,7 +49,10 @@ def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
 
 
 def build_mission_verifier(
-    scenario: Scenario, domain: Domain, planner: object
+    scenario: Scenario,
+    domain: Domain,
+    planner: object,
+    select: Callable[[str], None] = lambda _: None,
 ) -> MissionVerifier | None:
     """Build what answers instructions, or give None in a domain that has no missions."""
     if domain.missions is None:
@@ -60,9 +64,9 @@ def build_mission_verifier(
         for key, file in {"mission.model": model, "mission.adapter": settings.adapter}.items():
             if file is not None and not Path(file).is_file():
                 raise SettingError(key, f"{file} does not exist")
-    return MissionVerifier(
-        domain.missions, Interpreter(settings, domain.missions.places).read, planner
-    )
+    names = build_names(scenario, domain)
+    read = partial(Interpreter(settings).read, names=names)
+    return MissionVerifier(domain, settings, names, read, planner, select)
 
 
 LoadProposer = Callable[[str], Proposer]
@@ -78,13 +82,20 @@ class PolicyCopies:
 
     def load(self, domain: Domain) -> PilotPolicy:
         policy = self._swapped(self._swap) if self._swap else build_policy(self._scenario, domain)
-        self._copies.append(_PolicyCopy(policy))
+        names = self._scenario.settings.mission.policies
+        others = {name: build_policy(self._scenario, domain, name=name) for name in names}
+        self._copies.append(_PolicyCopy({"": policy, **others}))
         return self._copies[-1]
+
+    def select(self, name: str) -> None:
+        """Rehearse with one of the missions' policies, or with no name the scenario's own."""
+        for copy in self._copies:
+            copy.name = name
 
     def swap(self, swap: Swap) -> None:
         try:
             for copy in self._copies:
-                copy.policy = self._swapped(swap)
+                copy.policies[""] = self._swapped(swap)
         except InputError as error:
             self._notify(Notice("warning", f"the planner keeps the old policy: {error}"))
         else:
@@ -100,14 +111,14 @@ class PolicyCopies:
 class _PolicyCopy:
     """A policy that can be replaced while a planner holds it."""
 
-    def __init__(self, policy: PilotPolicy) -> None:
-        self.policy = policy
+    def __init__(self, policies: dict[str, PilotPolicy]) -> None:
+        self.policies, self.name = policies, ""
 
     def reset(self, episode: int) -> None:
-        self.policy.reset(episode)
+        self.policies[self.name].reset(episode)
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
-        return self.policy.evaluate(situation)
+        return self.policies[self.name].evaluate(situation)
 
 
 def uniform_proposer(context: PlannerContext) -> Proposer:
@@ -215,8 +226,8 @@ def build_parts(scenario: Scenario, notify: Notify, is_stepped: Callable[[], boo
     planner, proposer, policies = None, "none", PolicyCopies(scenario, notify)
     if has_planner(scenario):
         planner, proposer = build_planner(scenario, notify, is_stepped, policies)
-    verifier = build_mission_verifier(scenario, build_domain(scenario), planner)
-    return Parts(planner, proposer, verifier, policies.swap)
+    verifier = build_mission_verifier(scenario, build_domain(scenario), planner, policies.select)
+    return Parts(planner, proposer, verifier, policies.swap, policies.select)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from twinpilot.config.building import build_pilot, makes_plans, timing_of
 from twinpilot.config.loading import BUILT_IN_POLICIES
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.extras import require_all
-from twinpilot.missions.reading.interpreter import SHIPPED_ADAPTER
+from twinpilot.missions.reading.proposers import SHIPPED_ADAPTER
 from twinpilot.planners.lm.fetch import names_a_file, stored_file
 from twinpilot.policies.network import Network
 from twinpilot.processes.realtime import PRIORITIES, REFUSED

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from twinpilot.missions.verifier import Pathfinder
+from twinpilot.missions.placing import Survey, survey_by
 from twinpilot.planners.protocols import IsStale, Planner, StaleRequestError, Watcher
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.guidance import Guard, Suggestion
 from twinpilot.runtime.plans import MAX_PLAN_STEPS
-from twinpilot.runtime.types import Instruction, Mission, Plan, Point, Request, State, Trigger
+from twinpilot.runtime.types import Instruction, Plan, Request, State, Trigger
 
 
 class Outlook(NamedTuple):
@@ -47,9 +47,8 @@ class SuggestingPlanner:
         if isinstance(self._planner, Watcher):
             self._planner.observe(state)
 
-    def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
-        planner = self._planner
-        return not isinstance(planner, Pathfinder) or planner.has_way(instruction, mission, stop)
+    def survey(self, instruction: Instruction) -> Survey:
+        return survey_by(self._planner, instruction)
 
     def plan(self, request: Request, is_stale: IsStale) -> Plan:
         if self._planner is None:

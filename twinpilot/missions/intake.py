@@ -11,21 +11,27 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from twinpilot.missions.program import Names
 from twinpilot.missions.replies import (
     LONGEST_INSTRUCTION,
     STOPPING,
     answer,
-    read_back,
+    answer_to,
+    call_in,
+    chosen,
     says_cancel,
     says_clear,
     says_resume,
 )
-from twinpilot.missions.stop_words import StopCall, stop_call
+from twinpilot.missions.stop_words import StopCall
+from twinpilot.missions.wording import read_limits
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Cause, Engagement, Mode
 from twinpilot.runtime.state_validator import fault_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    NO_STAGE,
+    Automaton,
     Briefing,
     Goal,
     Halt,
@@ -33,14 +39,18 @@ from twinpilot.runtime.types import (
     Mission,
     Orders,
     Point,
+    Progress,
     Readings,
     Reply,
+    Situation,
+    State,
     nanoseconds,
 )
 
 BUSY_S = 10.0  # after this long, an instruction that is still being read may be replaced
 CONFIRM_WITHIN_S = 60.0
 UNREAD = "the instruction before this one was never read; say it again"
+MOVED_ON = "the mission has moved on meanwhile; say it again"
 NOT_ENGAGED = "the vehicle is not engaged"
 LATCHED = "The emergency stop holds until 'clear'."
 TO_RESUME = "To carry on, say 'resume'."
@@ -70,7 +80,7 @@ class _Lifts(Enum):
     """Whether an instruction ends a stop, if it is accepted."""
 
     NEVER = auto()
-    IF_IT_HAS_PLACES = auto()
+    IF_IT_HAS_STEPS = auto()
     ALWAYS = auto()
 
 
@@ -85,6 +95,7 @@ class _Unconfirmed(NamedTuple):
     lifts: bool
     understood: str
     since_ns: int
+    from_stage: int = NO_STAGE  # of the mission under way, if it carries that on
 
 
 class MissionIntake:
@@ -97,13 +108,18 @@ class MissionIntake:
     """
 
     def __init__(
-        self, domain: Domain, *, to_confirm: str = "", keeps_early_words: bool = False
+        self,
+        domain: Domain,
+        names: Names | None = None,
+        *,
+        to_confirm: str = "",
+        keeps_early_words: bool = False,
     ) -> None:
         self._domain, self._to_confirm = domain, to_confirm
         self._keeps_early_words = keeps_early_words
         self._early: list[str] = []
         self._goal_warning = ""
-        self._places = domain.missions.places if domain.missions else ()
+        self._names = names or Names(domain.missions.places if domain.missions else ())
         self._stopping = domain.stopping or (KEEPS_MOVING if domain.halted else STOPPING)
         self._serial, self._episode = 0, NO_EPISODE
         self.halted = self._latched = False
@@ -123,11 +139,32 @@ class MissionIntake:
         self._episode, self._standing = episode, Mission()
         self._open: _Open | None = None
         self._unconfirmed: _Unconfirmed | None = None
+        self._automaton, self._stage = Automaton(), NO_STAGE
+        self._home: Point = ()
+        self._choices: tuple[str, ...] = ()
         return Outcome(self._halts(), Reply(True, self.hold) if self.halted else None)
 
     def call_in(self, text: str) -> StopCall:
         """Say how surely the words are a call to stop."""
-        return StopCall.NONE if says_clear(text) else stop_call(text, self._places)
+        return call_in(text, self._names)
+
+    def note(self, state: State) -> None:
+        """Take the first sound state of an episode for where the vehicle set off."""
+        goals = self._domain.goals
+        if goals and not (self._home or state.fault or fault_in(self._domain, state.readings)):
+            self._home = goals.position(Situation(state.readings, ()))
+
+    def follow(self, progress: Progress, readings: Readings, now_ns: int) -> Outcome:
+        """Note how far the mission has got, and ask for a repair if it has failed."""
+        if (progress.episode, progress.serial) != (self._episode, self._automaton.serial):
+            return Outcome([])
+        self._stage = progress.stage
+        # What the operator is saying comes first.
+        if not progress.failure or self._is_reading(now_ns) or self._unconfirmed:
+            return Outcome([])
+        asking = replace(self._instruction(str(progress), readings), failure=progress.failure)
+        self._open = _Open(asking, _Lifts.NEVER, now_ns)
+        return Outcome([asking])
 
     def hear(
         self, text: str, readings: Readings, now_ns: int, engagement: Engagement | None = None
@@ -162,6 +199,7 @@ class MissionIntake:
         """Pass a goal on. A program that keeps sending one during a stop is told of that once."""
         if self._episode == NO_EPISODE:
             return Outcome([], refusal=NOT_ENGAGED)
+        self._automaton = Automaton()
         reply, warned = self.goal_reply(), self._goal_warning
         self._goal_warning = reply.text
         is_news = not reply.accepted and reply.text != warned
@@ -175,7 +213,7 @@ class MissionIntake:
         call = self.call_in(text)
         if call >= StopCall.CERTAIN:  # a latch would come back with each episode, past clearing
             return self._halt(StopCall.CERTAIN)
-        lifts = _Lifts.IF_IT_HAS_PLACES if call else _Lifts.ALWAYS
+        lifts = _Lifts.IF_IT_HAS_STEPS if call else _Lifts.ALWAYS
         lifts, self.halted = _Lifts.NEVER if self.halted else lifts, True
         outcome = self._take(_Open(self._instruction(text, readings), lifts, now_ns))
         # A simulator waits for the answer, and would take a halt for it.
@@ -188,10 +226,12 @@ class MissionIntake:
         if asked is None or briefing.serial != asked.instruction.serial:
             return Outcome([])
         self._open = None
+        if briefing.continues and not self._is_still_at(asked.instruction.stage):
+            briefing = replace(briefing, refusal=MOVED_ON)
         if briefing.refusal:
+            self._choices = briefing.choices
             return self._refuse(briefing)
-        understood = answer(briefing.mission, "", briefing.undone)
-        return self._accept(briefing, understood, asked.lifts, now_ns)
+        return self._accept(briefing, answer_to(briefing), asked.lifts, now_ns)
 
     def confirm(self, now_ns: int) -> Outcome:
         """Put the mission that was read back last in force."""
@@ -199,6 +239,8 @@ class MissionIntake:
         if waiting is None or now_ns - waiting.since_ns > nanoseconds(CONFIRM_WITHIN_S):
             refusal = f"no mission was read back in the last {CONFIRM_WITHIN_S:g} s"
             return Outcome([], refusal=refusal)
+        if waiting.from_stage != NO_STAGE and not self._is_still_at(waiting.from_stage):
+            return Outcome([], refusal=MOVED_ON)
         return self._order(waiting)
 
     def goal_reply(self) -> Reply:
@@ -224,18 +266,19 @@ class MissionIntake:
         return Outcome([], Reply(False, f"Refused: {NOT_ENGAGED}; the mode is {mode}."))
 
     def _hear(self, text: str, readings: Readings, now_ns: int) -> Outcome:
+        text, self._choices = chosen(text, self._choices), ()
         instruction, call = self._instruction(text, readings), self.call_in(text)
         if says_cancel(text):
             return self._cancel()
         if says_clear(text):
             return self._clear(instruction)
         if call is StopCall.NONE:
-            lifts = _Lifts.ALWAYS if says_resume(text) else _Lifts.IF_IT_HAS_PLACES
+            lifts = _Lifts.ALWAYS if says_resume(text) else _Lifts.IF_IT_HAS_STEPS
             return self._take(_Open(instruction, lifts, now_ns))
         halt = self._halt(call)
         if call is not StopCall.POSSIBLE:
             return halt
-        taken = self._take(_Open(instruction, _Lifts.IF_IT_HAS_PLACES, now_ns))
+        taken = self._take(_Open(instruction, _Lifts.IF_IT_HAS_STEPS, now_ns))
         return Outcome(halt.events + taken.events, taken.reply or halt.reply)
 
     def _hold_still(self) -> Outcome:
@@ -251,7 +294,16 @@ class MissionIntake:
     def _instruction(self, text: str, readings: Readings) -> Instruction:
         self._serial += 1
         kept = text[: LONGEST_INSTRUCTION + 1]
-        return Instruction(self._episode, self._serial, kept, self._standing, readings)
+        said = Instruction(
+            self._episode, self._serial, kept, self._standing, readings, home=self._home
+        )
+        stages = self._automaton.stages
+        if not stages or stages[self._stage].kind == "end":
+            return said
+        return replace(said, program=self._automaton.program, stage=self._stage)
+
+    def _is_still_at(self, stage: int) -> bool:
+        return bool(self._automaton.stages) and self._stage == stage
 
     def _halts(self) -> list[IntakeEvent]:
         return [Halt(self._episode)] if self.halted else []
@@ -270,6 +322,7 @@ class MissionIntake:
     def _cancel(self) -> Outcome:
         """Drop the mission. That moves nothing, so it needs no confirmation."""
         self._standing, reply = Mission(), self._halt(StopCall.CERTAIN).reply
+        self._automaton = Automaton()
         return Outcome([Orders(self._episode, Mission()), Halt(self._episode, cancels=True)], reply)
 
     def _clear(self, instruction: Instruction) -> Outcome:
@@ -285,22 +338,24 @@ class MissionIntake:
             return self._refuse(Briefing.of(instruction, refusal=objection))
         if resumes:
             limits = replace(self._standing, visit=(), finish="hold")
-            understood = f"Carry on. {read_back(limits)}".strip()
+            understood = f"Carry on. {read_limits(limits)}".strip()
             return self._accept(Briefing.of(instruction, limits), understood, lifts, now_ns)
         lost, self._open, self._unconfirmed = self._open, asked, None
-        if lost is None:
+        if lost is None or lost.instruction.failure:
             return Outcome([instruction])
         unread = Briefing.of(lost.instruction, refusal=UNREAD)
-        return Outcome([instruction, unread], Reply(False, answer(Mission(), UNREAD)))
+        return Outcome([instruction, unread], Reply(False, answer("", UNREAD)))
 
     def _refuse(self, briefing: Briefing) -> Outcome:
-        refusal = self._with_hold(answer(briefing.mission, briefing.refusal))
+        refusal = self._with_hold(answer_to(briefing))
         return Outcome([briefing, *self._halts()], Reply(False, refusal))
 
     def _accept(self, briefing: Briefing, understood: str, lifts: _Lifts, now_ns: int) -> Outcome:
-        goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_PLACES and bool(briefing.stops))
-        orders = Orders(self._episode, briefing.mission, briefing.stops)
-        accepted = _Unconfirmed(orders, goes, understood, now_ns)
+        orders = Orders(self._episode, briefing.mission, briefing.stops, briefing.automaton)
+        is_a_new_task = orders.has_steps and not briefing.continues
+        goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_STEPS and is_a_new_task)
+        from_stage = self._stage if briefing.continues else NO_STAGE
+        accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage)
         if self._to_confirm:
             self._unconfirmed = accepted
             return Outcome([briefing], Reply(True, f"{understood} {self._to_confirm}"))
@@ -309,6 +364,8 @@ class MissionIntake:
 
     def _order(self, accepted: _Unconfirmed) -> Outcome:
         self._standing = accepted.orders.mission
+        if accepted.orders.has_steps:
+            self._automaton, self._stage = accepted.orders.automaton, 0
         self.halted &= not accepted.lifts
         told = f"Confirmed. {accepted.understood}" if self._to_confirm else accepted.understood
         return Outcome([accepted.orders, *self._halts()], Reply(True, self._with_hold(told)))
@@ -330,6 +387,6 @@ class MissionIntake:
             return ""
         if not instruction.readings or fault_in(self._domain, instruction.readings):
             return "there is no valid state to check it against"
-        if self._is_reading(asked.since_ns):
+        if self._is_reading(asked.since_ns) and not (self._open and self._open.instruction.failure):
             return "the last instruction is still being read; say this one again"
         return ""

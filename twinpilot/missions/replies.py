@@ -1,22 +1,68 @@
-"""What needs no model: knowing the words of command, amending a mission, and reading it back."""
+"""What needs no model: knowing the words of command, amending the limits, and wording answers."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
+from twinpilot.missions.program import Go, Land, Names, Program, Steps
+from twinpilot.missions.quantities import find_quantities
+from twinpilot.missions.reading.skills_and_events import (
+    find_events,
+    find_hinted_events,
+    find_scattered,
+    find_skills,
+)
 from twinpilot.missions.stop_words import StopCall, stop_call
-from twinpilot.runtime.types import Mission
+from twinpilot.missions.syntax import parse
+from twinpilot.missions.wording import read_back
+from twinpilot.runtime.types import Briefing, Mission
 
 LONGEST_INSTRUCTION = 500  # characters
 STOPPING = "Stopping."
+_CRIED = re.compile(
+    r"^\W*(?:stop|halt|abort|freeze|wait)(?: now| please| it)?\s*[,.!]"
+    r"|\b(?:stop|halt|wait)(?: now)?!",
+    re.IGNORECASE,
+)
+_CONDITIONAL = re.compile(
+    r"\b(?:if|when|whenever|until|till?|unless|once|while|as soon as|time|should|in case"
+    r"|for|on|moment)\b",
+    re.IGNORECASE,
+)
 
 
-def says_stop(text: str, places: Sequence[str] = ()) -> bool:
+def call_in(text: str, names: Names) -> StopCall:
+    """Say how surely words are a call to stop. The waits and aborts of a program only may be."""
+    call = StopCall.NONE if says_clear(text) else stop_call(text, names.places)
+    if call is StopCall.CERTAIN and len(text) <= LONGEST_INSTRUCTION and _is_a_program(text, names):
+        return StopCall.POSSIBLE
+    return call
+
+
+def _is_a_program(text: str, names: Names) -> bool:
+    if _CRIED.search(text):
+        return False
+    if (parsed := parse(text, names)) and not parsed.objection:
+        return True
+    found = chain(
+        find_events(text, names, []), find_hinted_events(text, names), find_skills(text, names)
+    )
+    kinds = {each.kind for each in chain(found, find_scattered(text, names))}
+    names_a_place = any(place.casefold() in text.casefold() for place in (*names.places, "home"))
+    is_timed = any(each.kind == "time" for each in find_quantities(text))
+    if "event" in kinds and _CONDITIONAL.search(text):
+        return True
+    return (is_timed and (names_a_place or "skill" in kinds)) or (
+        names_a_place and "skill" in kinds
+    )
+
+
+def says_stop(text: str, names: Names) -> bool:
     """True of "There is a child, stop" and "don't move", and not of "stop by pad B"."""
-    return stop_call(text, places) >= StopCall.CERTAIN
+    return call_in(text, names) >= StopCall.CERTAIN
 
 
 def says_cancel(text: str) -> bool:
@@ -31,45 +77,57 @@ def says_clear(text: str) -> bool:
     return _says(text, r"clear( (the )?(emergency |e-?)stop)?")
 
 
+def chosen(text: str, choices: tuple[str, ...]) -> str:
+    """Return the reading that the words choose, or the words themselves if they choose none."""
+    numbers = ("1|one|(the )?first( one)?", "2|two|(the )?second( one)?")
+    picked = (
+        choice
+        for choice, number in zip(choices, numbers, strict=False)
+        if _says(text, f"({number})")
+    )
+    return next(picked, text)
+
+
 def _says(text: str, phrase: str) -> bool:
     politely = rf"\s*((ok|okay|please),? )?{phrase}(,? please)?[\s.!]*"
     return re.fullmatch(politely, text, re.IGNORECASE) is not None
 
 
 def amended(standing: Mission, said: Mission) -> Mission:
-    """Add the limits in force to a new mission, so that "slow down" lifts no keep-out zone."""
+    """Add the limits in force to a new mission's, so that "slow down" lifts no keep-out zone."""
+    kept = replace(
+        standing,
+        max_speed_mps=standing.max_speed_mps if said.max_speed_mps == math.inf else math.inf,
+        max_height_m=standing.max_height_m if said.max_height_m == math.inf else math.inf,
+    )
     return replace(
-        said,
-        avoid=tuple(dict.fromkeys(standing.avoid + said.avoid)),
-        max_speed_mps=said.max_speed_mps
-        if said.max_speed_mps < math.inf
-        else standing.max_speed_mps,
-        lane=said.lane or standing.lane,
+        kept.tightened(said), visit=said.visit, finish=said.finish, lane=said.lane or standing.lane
     )
 
 
-def read_back(mission: Mission) -> str:
-    """Put a mission into words, or into none if it asks for nothing."""
-    sentences = []
-    if mission.visit:
-        ending = "land or park" if mission.finish == "stop" else "hold"
-        sentences.append(f"Go to {', then '.join(mission.visit)}, and {ending} there.")
-    elif mission.finish == "stop":
-        sentences.append("Land or park here.")
-    if mission.avoid:
-        sentences.append(f"Keep clear of {' and '.join(mission.avoid)}.")
-    if mission.lane:
-        sentences.append(f"Keep to the {mission.lane} lane.")
-    if (speed_mps := mission.max_speed_mps) < math.inf:
-        sentences.append(f"Go no faster than {speed_mps:.3g} m/s ({3.6 * speed_mps:.3g} km/h).")
-    return " ".join(sentences)
-
-
-def answer(mission: Mission, refusal: str, undone: str = "") -> str:
+def answer(understood: str, refusal: str, undone: str = "") -> str:
     """Word the answer to an instruction, accepted or refused."""
-    understood = read_back(mission)
     if not refusal:
         told = understood or "No mission, and no limits but the scenario's."
         return f"{told} {undone}".strip()
     so_far = f" Understood so far: {understood}" if understood else ""
     return f"Refused: {refusal}.{so_far}"
+
+
+def answer_to(briefing: Briefing) -> str:
+    """Word a briefing. One from a record of version 0.1.0 has only its mission to go by."""
+    understood = briefing.understood or read_back(trip_of(briefing.mission))
+    if not briefing.repairs:
+        return answer(understood, briefing.refusal, briefing.undone)
+    instead = (
+        f"The vehicle rests: {briefing.refusal}." if briefing.refusal else f"Instead: {understood}"
+    )
+    return f"{briefing.text[:1].upper()}{briefing.text[1:]}. {instead}"
+
+
+def trip_of(mission: Mission) -> Program:
+    steps: Steps = (
+        *[Go(mission.visit)] * bool(mission.visit),
+        *[Land()] * (mission.finish == "stop"),
+    )
+    return Program(steps, mission)

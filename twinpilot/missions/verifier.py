@@ -4,54 +4,173 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
+from itertools import islice
 
+from twinpilot.missions.compiler import Compiled, StepError
+from twinpilot.missions.estimates import Rehearsals, checked
+from twinpilot.missions.ordering import ordered
+from twinpilot.missions.paper import MOST_PAPER_STEPS, on_paper, summary_of
+from twinpilot.missions.placing import Layout, survey_by
+from twinpilot.missions.program import Go, Names, Program, numbered
 from twinpilot.missions.reading.interpreter import Understanding
+from twinpilot.missions.repairs import repairs
 from twinpilot.missions.replies import amended
-from twinpilot.runtime.domain import Missions
+from twinpilot.missions.settings import MissionSettings
+from twinpilot.missions.syntax import parse
+from twinpilot.missions.wording import read_back, spelt
+from twinpilot.runtime.domain import Domain, Site
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Briefing, Instruction, Mission, Point
-
-
-@runtime_checkable
-class Pathfinder(Protocol):
-    """What a planner adds to have a say in whether a mission can be done."""
-
-    def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
-        """Say whether the planner knows of a way to `stop` from where the instruction was given."""
+from twinpilot.runtime.types import Automaton, Briefing, Instruction, Mission, Situation, Stage
 
 
 class MissionVerifier:
-    """Turns an instruction into a briefing: a mission with its goals, or a refusal.
+    """Turns an instruction into a briefing: a verified automaton, or a refusal.
 
-    `read` is slow and shares nothing, so it may run while the planner plans. `verify` may not.
+    `read` is slow and shares nothing, so it may run while the planner plans. `verify` and `repair`
+    may not. `select` has the planner rehearse with one of the named policies.
     """
 
     def __init__(
-        self, missions: Missions, read: Callable[[str], Understanding], planner: object
+        self,
+        domain: Domain,
+        settings: MissionSettings,
+        names: Names,
+        read: Callable[[str], Understanding],
+        planner: object,
+        select: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._missions, self._planner, self.read = missions, planner, read
+        assert domain.missions is not None
+        self._domain, self._missions = domain, domain.missions
+        self._settings, self._names = settings, names
+        self._planner, self._select, self.read = planner, select, read
 
     def verify(self, instruction: Instruction, said: Understanding) -> Briefing:
         """Add the limits in force to what was understood, and check that it can be done."""
-        briefing = Briefing.of(instruction, said.mission, said.refusal)
-        briefing = replace(briefing, exchanges=said.exchanges, undone=said.undone)
+        briefing = replace(
+            Briefing.of(instruction, said.program.limits, said.refusal),
+            exchanges=said.exchanges,
+            undone=said.undone,
+            understood=read_back(said.program),
+            choices=said.choices,
+        )
         if said.refusal:
             return briefing
-        mission = amended(instruction.standing, said.mission)
         try:
-            return replace(briefing, mission=mission, stops=self._stops(instruction, mission))
+            if said.program.steps or not _is_for_steps(said.program):
+                return self._verified(briefing, instruction, said.program)
+            joined = _joined(self._remainder(instruction), said.program)
+            return replace(self._verified(briefing, instruction, joined), continues=True)
         except InputError as objection:
             return replace(briefing, refusal=str(objection))
 
-    def _stops(self, instruction: Instruction, mission: Mission) -> tuple[Point, ...]:
-        if barred := [name for name in mission.visit if name in mission.avoid]:
+    def repair(self, instruction: Instruction) -> Briefing:
+        """Propose the first repair of a failed mission that passes the same checks."""
+        briefing = Briefing.of(instruction, refusal="nothing can be done instead")
+        for program in repairs(self._remainder(instruction)) if self._settings.repair else ():
+            try:
+                return self._verified(
+                    replace(briefing, refusal="", continues=True), instruction, program
+                )
+            except InputError as objection:
+                briefing = replace(briefing, refusal=f"it cannot go on, since {objection}")
+        return briefing
+
+    def _remainder(self, instruction: Instruction) -> Program:
+        if not instruction.program:
             raise InputError(
-                f"an earlier instruction keeps clear of {barred[0]}; say 'cancel' first"
+                "that rule belongs to a mission, and none is under way; say where to go with it"
+            )
+        left = Compiled(self._parsed(instruction.program)).remainder(instruction.stage)
+        # The other limits are among those in force, unless they have been replaced since.
+        return replace(
+            left, limits=Mission(avoid=left.limits.avoid, min_height_m=left.limits.min_height_m)
+        )
+
+    def _parsed(self, text: str) -> Program:
+        parsed = parse(text, self._names)
+        if parsed is None or parsed.objection:
+            raise InputError(f"a name in '{text:.200}' cannot be told from the words of the syntax")
+        return parsed.program
+
+    def _verified(self, briefing: Briefing, instruction: Instruction, program: Program) -> Briefing:
+        limits = amended(instruction.standing, program.limits)
+        for step in numbered(program).all_steps():
+            places = step.places if isinstance(step, Go) and step.order != "either" else ()
+            if barred := [place for place in places if place in instruction.standing.avoid]:
+                raise StepError(
+                    step, f"an earlier instruction keeps clear of {barred[0]}; say 'cancel' first"
+                )
+        program = replace(program, limits=limits)
+        if program.steps and isinstance(self._missions, Site):
+            return self._on_site(briefing, instruction, program, self._missions)
+        program = ordered(program)
+        mission = summary_of(Compiled(program))
+        if not isinstance(self._missions, Site) and not _is_plain(program):
+            raise InputError(
+                f"the domain '{self._domain.name}' takes only places in order, and limits"
             )
         stops = self._missions.stops(mission, instruction.readings)
-        if isinstance(self._planner, Pathfinder):
-            for name, stop in dict(zip(mission.visit, stops, strict=False)).items():
-                if not self._planner.has_way(instruction, mission, stop):
-                    raise InputError(f"there is no way to {name}")
-        return stops
+        return replace(briefing, mission=mission, stops=stops, understood=read_back(program))
+
+    def _on_site(
+        self, briefing: Briefing, instruction: Instruction, program: Program, site: Site
+    ) -> Briefing:
+        assert self._domain.goals is not None
+        here = self._domain.goals.position(Situation(instruction.readings, ()))
+        survey = survey_by(self._planner, instruction)
+        site.check("the vehicle", here, program.limits)
+        layout = Layout(site, self._missions.places, survey, instruction, here, program.limits)
+        # From its text, as a repair will compile it, so that both number the stages alike.
+        text = spelt(ordered(program, layout.distance_m))
+        compiled, rehearsals = (
+            Compiled(self._parsed(text)),
+            Rehearsals(layout, self._settings, self._select),
+        )
+        stages = rehearsals.with_policies(layout.placed(compiled, self._settings))
+        told = [read_back(compiled.program), *self._policy_notes(stages)]
+        if self._settings.endurance or not compiled.program.is_a_trip:
+            told.append(
+                checked(rehearsals.estimate(stages), stages, self._settings, instruction.readings)
+            )
+        legs = (each.goal for each in on_paper(stages, ()) if each.kind == "go")
+        return replace(
+            briefing,
+            mission=replace(
+                summary_of(compiled), max_speed_mps=program.limits.max_speed_mps, min_height_m=0
+            ),
+            stops=tuple(islice(legs, MOST_PAPER_STEPS)),
+            automaton=Automaton(instruction.serial, text, stages),
+            understood=" ".join(told),
+        )
+
+    def _policy_notes(self, stages: tuple[Stage, ...]) -> list[str]:
+        notes = []
+        for name, policy in self._settings.policies.items():
+            if places := dict.fromkeys(each.name for each in stages if each.policy == name):
+                about = f" ({policy.about})" if policy.about else ""
+                notes.append(f"The policy '{name}'{about} drives to {' and '.join(places)}.")
+        return notes
+
+
+def _is_for_steps(program: Program) -> bool:
+    """Say whether a program has rules that end with its steps, unlike the limits that last."""
+    return bool(program.bans or program.handlers or program.limits.min_height_m)
+
+
+def _is_plain(program: Program) -> bool:
+    limits = program.limits
+    has_plain_limits = (
+        replace(limits, avoid=(), max_speed_mps=Mission().max_speed_mps, lane="") == Mission()
+    )
+    steps = tuple(
+        replace(each, order="listed") if isinstance(each, Go) and each.order == "any" else each
+        for each in program.steps
+    )
+    return has_plain_limits and replace(program, steps=steps).is_a_trip
+
+
+def _joined(remainder: Program, rules: Program) -> Program:
+    """Add rules to what is left of a program. A new handler replaces one for the same condition."""
+    handlers = {each.condition: each for each in (*remainder.handlers, *rules.handlers)}
+    limits = amended(remainder.limits, rules.limits)
+    return Program(remainder.steps, limits, remainder.bans + rules.bans, tuple(handlers.values()))

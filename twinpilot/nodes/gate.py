@@ -11,6 +11,7 @@ from sensor_msgs.msg import Joy
 from std_msgs.msg import Bool, String
 
 from twinpilot.config.hosts import build_gate_host, build_simulator_host
+from twinpilot.config.missions import build_intake
 from twinpilot.config.scenario import ROS_ROBOT
 from twinpilot.config.vehicles import (
     build_vehicle,
@@ -18,7 +19,6 @@ from twinpilot.config.vehicles import (
     vehicle_context,
     vehicle_settings,
 )
-from twinpilot.missions.intake import MissionIntake
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import robot_states, simulated_interface
 from twinpilot.nodes.messages import message_class
@@ -99,7 +99,7 @@ class GateNode(TwinpilotNode):
         self.listen("sensed", on_state)
         self.say_when_ready(is_ready)
         # `ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun.
-        intake = MissionIntake(self.domain, keeps_early_words=True)
+        intake = build_intake(self.scenario, self.domain, keeps_early_words=True)
         link = SimulatorLink(publish)
         return build_simulator_host(self.scenario, intake, link, ports, self.follow_faults())
 

@@ -14,8 +14,8 @@ from twinpilot.nodes.interface import robot_states
 from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message
-from twinpilot.runtime.pilot_host import PilotPorts
-from twinpilot.runtime.types import NO_EPISODE, GoalChange, Proposal, State
+from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
+from twinpilot.runtime.types import NO_EPISODE, Proposal, State
 
 POLICY = "policy"
 POLL_PERIOD_S = 0.05
@@ -78,7 +78,7 @@ class PilotNode(TwinpilotNode):
         self.send("to_planner", message)
         return self.heard("to_planner")
 
-    def _tell(self, news: GoalChange | Notice) -> None:
+    def _tell(self, news: PilotNews) -> None:
         if isinstance(news, Notice):
             self.get_logger().warning(news.text)
         else:

@@ -30,6 +30,7 @@ class Parts(NamedTuple):
     proposer: str
     verifier: MissionVerifier | None
     swap_policy: Callable[[Swap], None]
+    select_policy: Callable[[str], None] = lambda _: None
 
 
 class _Inbox:
@@ -69,7 +70,7 @@ class _Worker:
         self._reader = ThreadPoolExecutor(1)  # so that plans go on while a model is fetched
 
     def handle(self, message: Message) -> None:
-        planner, _, verifier, swap_policy = self._parts
+        planner, _, verifier, swap_policy, select_policy = self._parts
         with self._planning:
             if isinstance(message, Instruction) and verifier is not None:
                 self._reader.submit(self._brief, verifier, message)
@@ -78,6 +79,7 @@ class _Worker:
             elif isinstance(message, Swap):
                 swap_policy(message)
             elif isinstance(message, Request):
+                select_policy(message.policy)
                 self._reply(self._answer(message))
             elif isinstance(message, Withdrawal | Damage):
                 self._reply(message)
@@ -94,9 +96,11 @@ class _Worker:
 
     def _brief(self, verifier: MissionVerifier, instruction: Instruction) -> None:
         try:
-            understanding = verifier.read(instruction.text)
+            said = None if instruction.failure else verifier.read(instruction.text)
             with self._planning:
-                self._reply(verifier.verify(instruction, understanding))
+                self._reply(
+                    verifier.verify(instruction, said) if said else verifier.repair(instruction)
+                )
         except Exception as error:
             with self._planning:
                 self._reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))

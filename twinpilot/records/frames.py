@@ -10,7 +10,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any
 
-from twinpilot.missions.replies import answer
+from twinpilot.missions.replies import answer_to
 from twinpilot.records.episodes import (
     EpisodeLog,
     Latencies,
@@ -122,7 +122,7 @@ def _of_the_pilot(event: TimelineItem) -> str:
 
 def _of_others(event: TimelineItem) -> str:
     if isinstance(event, Briefing):
-        return f"Told “{event.text}”. {answer(event.mission, event.refusal, event.undone)}"
+        return f"Told “{event.text}”. {answer_to(event)}"
     if isinstance(event, ModeChange):
         cause = ": ".join(filter(None, [words(event.cause), event.detail]))
         return f"Mode: {words(event.mode)} ({cause})."

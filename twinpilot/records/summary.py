@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from twinpilot.missions.replies import answer
+from twinpilot.missions.replies import answer_to
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Result
 from twinpilot.runtime.plans import LEAST_RISKY
@@ -118,7 +118,7 @@ class Tally:
         elif isinstance(event, Briefing):
             counts["missions_refused" if event.refusal else "missions_accepted"] += 1
             counts["lm_queries"] += len(event.exchanges)
-            self._mission = answer(event.mission, event.refusal, event.undone)
+            self._mission = answer_to(event)
         elif isinstance(event, Notice):
             counts["planner_restarts"] += event.code == "restart"
             counts["world_waits"] += event.code == "world_waits"

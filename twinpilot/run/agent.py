@@ -54,7 +54,7 @@ class Agent:
         refuse_faults(loaded, "an Agent")
         refuse_flaw(loaded, build_domain(loaded))
         refuse_unused(loaded, unread=["record", "training"], exempt=["vehicle"])
-        self._loop, self._opening = Loop(loaded), loaded.settings.mission.say
+        self._loop, self._opening = Loop(loaded, has_simulator=False), loaded.settings.mission.say
         self._readings: Readings = {}
         self._scenario, self._goal = loaded, GoalFollower()
         self._loop.overhear = self._goal.overhear
@@ -106,6 +106,16 @@ class Agent:
             loop.head_for(position)
             return loop.gate.intake.goal_reply()
 
+    def signal(self, event: str, holds: bool = True) -> None:
+        """Report whether one of the scenario's events holds. That stands until the next report."""
+        events = self._scenario.settings.mission.events
+        free = [name for name, each in events.items() if each.when is None]
+        if event not in free:
+            known = ", ".join(free) or "none; declare one under mission.events"
+            raise InputError(f"{event!r:.60} is no event to signal; there are {known}")
+        with self._loop.lock:
+            self._loop.gate.signal(event, bool(holds))
+
     def swap_policy(self, file: str | os.PathLike[str]) -> None:
         """Drive with another policy file from the next step on. The planner follows suit.
 
@@ -120,6 +130,11 @@ class Agent:
     def goal_fate(self) -> str | None:
         """Why the goal is no longer pursued, such as `goal_reached`; None while it is."""
         return self._goal.fate and self._goal.fate.value
+
+    @property
+    def progress(self) -> str | None:
+        """The step that the mission has got to, in words; None before any mission."""
+        return self._goal.progress
 
     def step(self, observation: Any, now: float | None = None) -> Decision:
         """Decide one tick.

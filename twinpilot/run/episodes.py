@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import closing
 from typing import NamedTuple
 
 from twinpilot.config.building import build_domain, build_simulator, check_faults
+from twinpilot.config.missions import photo_skills
 from twinpilot.config.scenario import Scenario
 from twinpilot.run.loop import Loop, WallClock, logger
-from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Result, Scenery
+from twinpilot.runtime.journal import Ending, Injection, Journal, Listener, Photo, Result, Scenery
 from twinpilot.runtime.messages import Message, Start
 from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import (
@@ -19,14 +21,16 @@ from twinpilot.runtime.types import (
     Halt,
     Orders,
     Point,
+    Progress,
     Setpoint,
+    SkillCall,
     State,
 )
-from twinpilot.runtime.vehicle import MissionJudge, Simulator, Taskmaster
+from twinpilot.runtime.vehicle import Camera, MissionJudge, ProgramJudge, Simulator, Taskmaster
 from twinpilot.sim.faults.vehicle import Faults, Sensed
 
 MISSION_REFUSED = "mission_refused"
-_Overheard = Orders | Halt | Briefing | GoalChange
+_Overheard = Orders | Halt | Briefing | GoalChange | Progress | SkillCall
 
 
 class Run(NamedTuple):
@@ -40,7 +44,10 @@ class Run(NamedTuple):
 
 
 class Episode:
-    """Steps a simulator through one episode, and tells the journal how it goes."""
+    """Steps a simulator through one episode, and tells the journal how it goes.
+
+    It takes a photo whenever one of the `photo_skills` is called.
+    """
 
     def __init__(
         self,
@@ -49,7 +56,11 @@ class Episode:
         index: int,
         seed: int,
         faults: Faults | None = None,
+        photo_skills: Collection[str] = (),
     ) -> None:
+        self._photo_skills, self._now_ns = photo_skills, 0
+        self._failure = ""  # of a mission, until it is known whether that can be repaired
+        self._may_be_repaired = False
         self.simulator, self._journal, self._seed = simulator, journal, seed
         self.index, self.faults = index, faults or Faults((), 1.0, seed)
         self.readings = simulator.reset(seed)
@@ -77,18 +88,27 @@ class Episode:
         if not isinstance(message, _Overheard) or message.episode != self.index:
             return
         if isinstance(message, GoalChange):
-            if self._taskmaster and message.fate not in (GoalFate.VISITED, GoalFate.REACHED):
-                self._taskmaster.give_up(str(message.fate))
-        elif not isinstance(message, Briefing):
+            if message.fate not in (GoalFate.VISITED, GoalFate.REACHED):
+                self._failure = str(message.fate)
+                self._give_up(unless=self._may_be_repaired)
+        elif isinstance(message, Progress):
+            self._may_be_repaired = bool(message.failure)
+            if isinstance(self.simulator, ProgramJudge):
+                self.simulator.follow(message)
+        elif isinstance(message, SkillCall):
+            if message.skill in self._photo_skills and isinstance(self.simulator, Camera):
+                photo = Photo(self.index, message.skill, {"image": self.simulator.photo()})
+                self._journal.note(self._now_ns, photo)
+        elif isinstance(message, Briefing):
+            self._on_briefing(message)
+        else:
             self.awaits_mission = False
             if isinstance(message, Orders):
                 self._assign(message)
-        elif message.refusal and self.awaits_mission:
-            # Its own task is not what was asked for, so the episode fails after its first state.
-            self._refused, self.awaits_mission = True, False
 
     def sense(self, now_ns: int) -> Sensed:
         """Begin a tick, and give the readings as the faults that are then active leave them."""
+        self._now_ns = now_ns
         for fault, active in self.faults.advance():
             self._journal.note(now_ns, Injection(self.index, fault.part, fault.kind, active))
         return self.faults.sense(self.readings)
@@ -114,9 +134,22 @@ class Episode:
             )
 
     def _assign(self, orders: Orders) -> None:
-        self._on_mission |= bool(orders.stops)
+        self._on_mission |= orders.has_steps
         if isinstance(self.simulator, MissionJudge):
             self.simulator.assign(orders)
+
+    def _on_briefing(self, briefing: Briefing) -> None:
+        if briefing.repairs:
+            self._give_up(unless=not briefing.refusal)
+            if not briefing.refusal and isinstance(self.simulator, ProgramJudge):
+                self.simulator.note_repair()
+        elif briefing.refusal and self.awaits_mission:
+            # Its own task is not what was asked for, so the episode fails after its first state.
+            self._refused, self.awaits_mission = True, False
+
+    def _give_up(self, *, unless: bool) -> None:
+        if self._taskmaster and not unless:
+            self._taskmaster.give_up(self._failure)
 
 
 def drive(episode: Episode, loop: Loop, text: str | None, clock: WallClock | None = None) -> None:
@@ -155,5 +188,7 @@ def run_in_process(run: Run, listener: Listener) -> None:
         clock = WallClock(domain.period_s, loop.collect_plan) if run.realtime else None
         for index in range(run.episodes):
             faults = Faults(scenario.settings.faults, domain.period_s, run.seed + index)
-            episode = Episode(simulator, journal, index, run.seed + index, faults)
+            episode = Episode(
+                simulator, journal, index, run.seed + index, faults, photo_skills(scenario)
+            )
             drive(episode, loop, scenario.settings.mission.say, clock)

@@ -15,7 +15,7 @@ from twinpilot.config.building import build_domain
 from twinpilot.config.loading import BUILT_IN_POLICIES
 from twinpilot.config.scenario import ScenarioSettings
 from twinpilot.files import sha256_of
-from twinpilot.missions.reading.interpreter import SHIPPED_ADAPTER
+from twinpilot.missions.reading.proposers import SHIPPED_ADAPTER
 from twinpilot.planners.lm.fetch import stored_file
 from twinpilot.records.finding import first_parts
 from twinpilot.run.episodes import Run
@@ -72,6 +72,9 @@ def _models(run: Run) -> Iterator[tuple[str, Path]]:
     planner, mission = settings.planner, settings.mission
     if settings.policy.file not in BUILT_IN_POLICIES:
         yield POLICY, Path(settings.policy.file)
+    for name, policy in mission.policies.items():
+        if policy.file not in BUILT_IN_POLICIES:
+            yield f"mission.policies.{name}.file", Path(policy.file)
     if settings.gate.predictor:
         yield PREDICTOR, Path(settings.gate.predictor)
     yield from ((CASES, file) for file in _case_records(settings))

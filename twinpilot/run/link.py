@@ -27,8 +27,8 @@ from twinpilot.runtime.engagement import BUTTONS, Cause, Mode
 from twinpilot.runtime.gate_host import GatePorts
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message, Text
-from twinpilot.runtime.pilot_host import PilotPorts
-from twinpilot.runtime.types import Command, GoalChange, Reply, State
+from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
+from twinpilot.runtime.types import Command, Reply, State
 
 WORDS = (
     f"{', '.join(BUTTONS)}, arm, goal X Y [Z], a mission, confirm, policy FILE or status; "
@@ -163,8 +163,8 @@ class _PilotProcess:
     def _from_planner(self, message: Message) -> None:
         self._host.from_planner(message, monotonic_ns())
 
-    def _tell(self, news: GoalChange | Notice | Reply) -> None:
-        text = str(news) if isinstance(news, GoalChange) else news.text
+    def _tell(self, news: PilotNews | Reply) -> None:
+        text = news.text if isinstance(news, Notice | Reply) else str(news)
         self._console.post(Text(text))
 
 

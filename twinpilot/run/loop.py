@@ -11,15 +11,16 @@ from contextlib import ExitStack
 
 from twinpilot.config.building import build_domain, has_planner
 from twinpilot.config.hosts import build_pilot_host, build_simulator_host, start_planner
+from twinpilot.config.missions import build_intake, function_skills, simulated_skills
 from twinpilot.config.scenario import Scenario
-from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.gate_host import GatePorts, OperatorNews
 from twinpilot.runtime.journal import Listener, Notice
 from twinpilot.runtime.messages import Message, Start, Withdrawal
 from twinpilot.runtime.notices import gist
-from twinpilot.runtime.pilot_host import PilotPorts
+from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
 from twinpilot.runtime.types import (
+    Briefing,
     Command,
     Goal,
     GoalChange,
@@ -29,6 +30,7 @@ from twinpilot.runtime.types import (
     Orders,
     Plan,
     Point,
+    Progress,
     Readings,
     Reply,
     Request,
@@ -75,12 +77,17 @@ class GoalFollower:
 
     def __init__(self) -> None:
         self.fate: GoalFate | None = None
+        self.progress: str | None = None
         self.has_places = False  # whether a mission has said where to go
 
     def overhear(self, message: Message) -> None:
+        if isinstance(message, Progress | Reset):
+            self.progress = str(message) if isinstance(message, Progress) else None
         if isinstance(message, GoalChange) and message.fate is not GoalFate.VISITED:
             self.fate = message.fate
-        elif isinstance(message, Orders) and message.stops:
+        elif isinstance(message, Progress) and not message.failure:
+            self.fate = None  # a `whenever` may take a mission on that had failed
+        elif isinstance(message, Orders) and message.has_steps:
             self.fate, self.has_places = None, True
         elif isinstance(message, Reset | Goal) or (isinstance(message, Halt) and message.cancels):
             self.fate = None
@@ -90,11 +97,17 @@ class Loop:
     """Both hosts in this process, with the planner's process beside them.
 
     Call `reset` or `start`, then one of the `tick` methods for every state. `overhear` is shown
-    each message between the hosts, as a simulator's node is under ROS.
+    each message between the hosts, as a simulator's node is under ROS. Only a loop that
+    `has_simulator` can do the simulated skills.
     """
 
     def __init__(
-        self, scenario: Scenario, *, first_seed: int = 0, listener: Listener | None = None
+        self,
+        scenario: Scenario,
+        *,
+        first_seed: int = 0,
+        listener: Listener | None = None,
+        has_simulator: bool = True,
     ) -> None:
         self.domain, self._scenario = build_domain(scenario), scenario
         self._period_ns = nanoseconds(self.domain.period_s)
@@ -106,15 +119,18 @@ class Loop:
         self.pilot = build_pilot_host(scenario, self.domain, first_seed, pilot_ports, self.faults)
         self.gate = build_simulator_host(
             scenario,
-            MissionIntake(self.domain),
+            build_intake(scenario, self.domain),
             SimulatorLink(self._on_setpoint),
             GatePorts(to_pilot, self._on_gate_news, listener),
             self.faults,
         )
+        self._functions = function_skills(scenario)
+        self.gate.skills.add(*[simulated_skills(scenario)] * has_simulator, self._functions)
         self._setpoint: Setpoint = ()
         self._command: Command | None = None
         self._reply: Reply | None = None
         self._unread: Instruction | None = None
+        self._repairing: Instruction | None = None
         self._held_plan: Plan | None = None  # made, but under the stepped clock not yet due
         self._plan_due_ns, self._asked = 0, False
         self._warned: set[str] = set()
@@ -187,6 +203,9 @@ class Loop:
             self.planner.stepped = False
             if plan := self.planner.poll():
                 self.pilot.from_planner(plan, now_ns)
+            for answer in self.planner.receive() if self._repairing else ():
+                self._repairing = None if isinstance(answer, Briefing) else self._repairing
+                self.pilot.from_planner(answer, now_ns)
 
     def close(self) -> None:
         self.gate.close(self.now_ns)
@@ -225,6 +244,7 @@ class Loop:
             self._fire_timer(int(self.gate.due_ns))
         if self.planner is not None:
             self._await_planner(self.planner, now_ns)
+        self._functions.wait()
         self._tick(sensed, lambda: now_ns, fault)
         if self.planner is not None and self._asked:
             self._schedule_plan(self.planner)
@@ -261,8 +281,12 @@ class Loop:
         return self.planner
 
     def _to_planner(self, message: Message) -> bool:
-        if isinstance(message, Instruction):
-            self._unread = message  # it is read with the lock let go
+        if isinstance(message, Instruction) and not message.failure:
+            self._unread, self._repairing = message, None  # it is read with the lock let go
+        elif isinstance(message, Instruction):
+            self._repairing = message
+            if not self._running_planner().stepped:
+                self._running_planner().send(message)
         elif self.planner is not None:
             if isinstance(message, Withdrawal):
                 self._held_plan = None
@@ -291,6 +315,10 @@ class Loop:
         if self._held_plan is not None and self._plan_due_ns <= now_ns:
             plan, self._held_plan = self._held_plan, None
             self.pilot.from_planner(plan, self._plan_due_ns)
+        if self._repairing is not None:
+            asking, self._repairing = self._repairing, None
+            self.pilot.from_planner(planner.wait_for_briefing(asking), now_ns)
+            self._deliver(lambda: now_ns)
 
     def _on_notice(self, notice: Notice) -> None:
         self.pilot.from_planner(notice, self.now_ns)
@@ -311,7 +339,7 @@ class Loop:
         elif isinstance(news, Incident):
             self._warn_once(news.text)
 
-    def _on_pilot_news(self, news: GoalChange | Notice) -> None:
+    def _on_pilot_news(self, news: PilotNews) -> None:
         if isinstance(news, Notice):
             logger.warning("%s", news.text)
 

@@ -259,6 +259,33 @@ class Missions(Protocol):
         """What it adds to a chart."""
 
 
+class Target(NamedTuple):
+    """A place to go to, by name or as a point, and how to arrive there."""
+
+    place: str | Point
+    height_m: float | None = None
+    heading_deg: float | None = None
+    lands: bool = False
+
+
+@runtime_checkable
+class Site(Protocol):
+    """What a domain's `Missions` add to take whole programs, and not only lists of places."""
+
+    @property
+    def arrival_m(self) -> float:
+        """The distance within which the gate believes that a place was visited."""
+
+    def goal(self, target: Target, limits: Mission) -> Point:
+        """Give the goal for a target, or raise `InputError` if the limits rule it out."""
+
+    def check(self, what: str, position: Point, limits: Mission) -> None:
+        """Raise `InputError` unless the vehicle may be at the position, under these limits."""
+
+    def clear_m(self, place: str) -> float:
+        """Give the distance from a place's goal at which the vehicle is surely out of its zone."""
+
+
 Futures = NDArray[Any]
 """Imagined worlds, one per row. Only the motion model knows what is in a row."""
 

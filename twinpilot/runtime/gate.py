@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from twinpilot.runtime.actions import Continuous, same
 from twinpilot.runtime.domain import Dodging, Domain, Envelope, Monitor, Timing
+from twinpilot.runtime.legs import Legs
 from twinpilot.runtime.notices import Notices
 from twinpilot.runtime.prediction import Predictor, second_opinion
 from twinpilot.runtime.settings import GateSettings
@@ -27,9 +28,7 @@ from twinpilot.runtime.types import (
     Command,
     Goal,
     Halt,
-    Mission,
     Orders,
-    Point,
     Proposal,
     Reason,
     Reset,
@@ -128,8 +127,7 @@ class Gate:
         self._contradiction = ""
         self._notices = Notices(self._domain)
         self._setpoint: Setpoint = ()
-        self._goal: Point = ()
-        self._mission: Mission | None = None
+        self._legs = Legs(self._domain)
         self._halted = False
         self._validator = StateValidator(self._domain)
         self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
@@ -141,14 +139,11 @@ class Gate:
         self._early: Proposal | None = None
 
     def _on_operator(self, event: Goal | Orders | Halt, now_ns: int) -> Command | None:
+        self._legs.obey(event)
         if isinstance(event, Goal):  # any program may send one, so it lifts no halt
-            self._goal = event.position
             return None
         self._halted = isinstance(event, Halt)
-        if isinstance(event, Orders):
-            # The gate needs a goal only to know where landing is allowed, which is at the last.
-            self._mission, self._goal = event.mission, (self._goal, *event.stops)[-1]
-        elif self._waiting is not None:
+        if self._halted and self._waiting is not None:
             return self._backup(self._waiting, now_ns, Reason.STOPPED)
         return None
 
@@ -169,8 +164,7 @@ class Gate:
                 return self._blind_backup(Reason.INVALID_STATE, fault)
             readings = with_measured(self._validator.readings, self._monitor.measured)
             self._setpoint = self._setpoint or self._envelope.holding(readings)
-            situation = Situation(readings, self._setpoint, self._goal, self._mission)
-            self._waiting = self._domain.confined(situation)
+            self._waiting = self._legs.situation(readings, self._setpoint)
         except Exception as error:
             return self._blind_backup(Reason.INVALID_STATE, repr(error))
         early, self._early = self._early, None
@@ -204,7 +198,16 @@ class Gate:
         if not self._domain.actions.contains(proposal.action):
             fault = proposal.fault or f"{proposal.action} is not an action"
             return self._backup(self._waiting, now_ns, Reason.INVALID_PROPOSAL, fault)
-        return self._answer(self._waiting, lambda here: self._screen(here, proposal, now_ns))
+        return self._answer(self._waiting, lambda here: self._on_its_leg(here, proposal, now_ns))
+
+    def _on_its_leg(self, situation: Situation, proposal: Proposal, now_ns: int) -> Command:
+        """Screen a proposal under the limits of the stage that it was made in."""
+        if self._legs.is_elsewhere(proposal):
+            if not self._legs.enter(proposal.stage):
+                fault = f"the mission cannot have got to stage {proposal.stage}"
+                return self._backup(situation, now_ns, Reason.INVALID_PROPOSAL, fault)
+            situation = self._legs.situation_anew()
+        return self._screen(situation, proposal, now_ns)
 
     def _on_timer(self, now_ns: int) -> Command | None:
         if now_ns < self.due_ns:

@@ -20,6 +20,7 @@ from twinpilot.runtime.journal import Journal, JournaledGate, Listener
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Start
 from twinpilot.runtime.readiness import Readiness
 from twinpilot.runtime.settings import GateSettings
+from twinpilot.runtime.skills import Skills
 from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -29,6 +30,7 @@ from twinpilot.runtime.types import (
     Instruction,
     Orders,
     Point,
+    Progress,
     Proposal,
     Readings,
     Reason,
@@ -36,6 +38,8 @@ from twinpilot.runtime.types import (
     Reset,
     Setpoint,
     Shutdown,
+    Signal,
+    SkillCall,
     State,
     Timer,
     nanoseconds,
@@ -99,7 +103,8 @@ class GateHost:
     ) -> None:
         self._domain, self._gate, self.intake, self._vehicle = domain, gate, intake, vehicle
         self._to_pilot, self._to_operator = ports.to_pilot, ports.to_operator
-        self._settings = settings
+        self._settings, self.skills = settings, Skills()
+        self._signals: dict[str, bool] = {}
         self._vehicle_journal = Journal("vehicle", ports.journal)
         self._operator_journal = Journal("operator", ports.journal)
         self._is_real = not isinstance(vehicle, SimulatorLink)
@@ -141,6 +146,10 @@ class GateHost:
         elif isinstance(message, Briefing):
             self._carry_out(self.intake.receive(message, now_ns), now_ns)
             self._hear_early_words(now_ns)  # at once, since they may be a call to stop
+        elif isinstance(message, Progress):
+            self._carry_out(self.intake.follow(message, self.readings, now_ns), now_ns)
+        elif isinstance(message, SkillCall):
+            self._on_skill_call(message, now_ns)
         elif isinstance(message, Goal):
             self.head_for(message.position, now_ns)
         elif isinstance(message, Start):
@@ -167,6 +176,7 @@ class GateHost:
         """Let go of the vehicle. A takeover that has come but was not yet read still counts."""
         self._follow(self._ask_vehicle(now_ns)._replace(in_control=False), now_ns)
         self._change(Cause.SHUTDOWN, now_ns)
+        self.skills.cancel()
 
     # From the operator. Each method that gives text gives the reason for a refusal, or nothing.
 
@@ -226,6 +236,12 @@ class GateHost:
         self._carry_out(outcome, now_ns)
         return outcome.refusal
 
+    def signal(self, event: str, holds: bool) -> None:
+        """Report whether an event holds. That stands, also in later episodes, until it changes."""
+        if self._signals.get(event, False) != holds:
+            self._signals[event] = holds
+            self._to_pilot(Signal(self.episode, event, holds))
+
     # The path from a state to a command.
 
     def _on_state(self, state: State, now_ns: int) -> None:
@@ -234,6 +250,9 @@ class GateHost:
         self.readings = state.readings
         self._readiness.note(state, now_ns)
         if self.episode != NO_EPISODE:
+            self.intake.note(state)
+            for result in self.skills.results(now_ns):
+                self._to_pilot(result)
             self._to_pilot(state)
         self._ask_gate(state, now_ns)
 
@@ -253,6 +272,13 @@ class GateHost:
         else:
             self._damage_told = ""
             self._change(Cause.RECOVERED, now_ns)
+
+    def _on_skill_call(self, call: SkillCall, now_ns: int) -> None:
+        """Have a skill done, but only on a vehicle that is being driven and was not stopped."""
+        if call.episode == self.episode and self.mode in DRIVING and not self.intake.halted:
+            self.skills.start(call, now_ns)
+        else:
+            self.skills.refuse(call, "the vehicle is not being driven")
 
     def _on_damage(self, text: str, now_ns: int) -> None:
         if self.episode != NO_EPISODE:
@@ -300,7 +326,7 @@ class GateHost:
         if outcome.instruction is None:
             return
         if self._hears_pilot(now_ns):
-            self._to_pilot(outcome.instruction)
+            self._to_pilot(replace(outcome.instruction, skills=self.skills.names))
         else:
             self.receive(Briefing.of(outcome.instruction, refusal=NO_PILOT), now_ns)
 
@@ -381,6 +407,9 @@ class GateHost:
         self.episode, self._answered, self._damage = episode, False, ""
         self._gate.handle(Reset(episode, self.mode is Mode.SHADOW, self._measured), now_ns)
         self._to_pilot(Reset(episode))
+        self.skills.cancel()
+        for event in filter(self._signals.get, self._signals):
+            self._to_pilot(Signal(episode, event, True))
         self._carry_out(self.intake.begin(episode), now_ns)
 
     # A vehicle that raises must not take the gate with it.

@@ -51,6 +51,15 @@ class Scenery:
 
 
 @dataclass(frozen=True, slots=True)
+class Photo:
+    """What a simulator's camera saw for a skill, as the reading `image`. It is for people only."""
+
+    episode: int
+    skill: str
+    readings: Readings
+
+
+@dataclass(frozen=True, slots=True)
 class Injection:
     """A fault that the scenario asked for begins, or ends. Pilot and gate are never told."""
 
@@ -68,7 +77,7 @@ class Notice:
     text: str
 
 
-SimulatorNews = Result | Ending | Scenery | Injection
+SimulatorNews = Result | Ending | Scenery | Photo | Injection
 News = SimulatorNews | Instruction | Briefing | Notice | ModeChange | Incident | Manual
 Event = PilotEvent | PilotOutput | GateEvent | News
 Stream = Literal["pilot", "gate", "vehicle", "planner", "operator"]

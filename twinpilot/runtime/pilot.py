@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -20,18 +20,21 @@ from twinpilot.runtime.types import (
     Command,
     Goal,
     GoalChange,
-    GoalFate,
     Halt,
     Mission,
     Orders,
     Plan,
     PlanChange,
+    Progress,
     Proposal,
     Reason,
     Request,
     Reset,
     Setpoint,
+    Signal,
     Situation,
+    SkillCall,
+    SkillResult,
     Source,
     State,
     Swap,
@@ -42,8 +45,8 @@ from twinpilot.runtime.types import (
 if TYPE_CHECKING:
     from twinpilot.missions.executor import MissionExecutor
 
-PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap
-PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange
+PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap | SkillResult | Signal
+PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange | Progress | SkillCall
 
 
 class PolicyOutput(NamedTuple):
@@ -68,7 +71,10 @@ class _Tick(NamedTuple):
 
 
 class Pilot:
-    """A deterministic function of its events. Whatever goes wrong, a state gets its proposal."""
+    """A deterministic function of its events. Whatever goes wrong, a state gets its proposal.
+
+    A mission's stage may name one of the `other_policies`, which then drives in place of `policy`.
+    """
 
     def __init__(
         self,
@@ -80,9 +86,11 @@ class Pilot:
         executor: MissionExecutor | None = None,
         timing: Timing | None = None,
         guidance: GuidanceSource | None = None,
+        other_policies: Mapping[str, PilotPolicy] | None = None,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._domain, self._policy, self._settings = domain, policy, settings
+        self._domain, self._settings = domain, settings
+        self._policies = {"": policy, **(other_policies or {})}
         self._guidance, self._guard = guidance, Guard(domain.actions, warn)
         self._executor = executor
         self._offered: dict[Swap, PilotPolicy] = {}
@@ -100,8 +108,8 @@ class Pilot:
             if event.episode != NO_EPISODE:
                 self._policy.reset(event.episode)
         elif isinstance(event, Swap):
-            self._policy = self._offered.pop(event)
-            self._policy.reset(max(self._episode, 0))
+            self._policies[""] = self._offered.pop(event)
+            self._policies[""].reset(max(self._episode, 0))
         elif event.episode != self._episode or event.episode == NO_EPISODE:
             pass
         elif isinstance(event, State):
@@ -110,15 +118,21 @@ class Pilot:
             outputs += self._on_command(event, now_ns)
         elif isinstance(event, Goal | Orders | Halt):
             outputs += self._on_operator(event)
-        else:
+        elif isinstance(event, Plan):
             self._on_plan(event, now_ns)
+        elif self._executor is not None:
+            self._executor.hear(event)
         if self._plans is not None and self._plans.changes:
             outputs += self._plans.changes
             self._plans.changes.clear()
         return outputs
 
+    @property
+    def _policy(self) -> PilotPolicy:
+        return self._policies[self._policy_name]
+
     def _begin(self, episode: int) -> None:
-        self._episode = episode
+        self._episode, self._policy_name = episode, ""
         self._setpoint: Setpoint = ()
         self._measured: tuple[float, ...] = ()
         self._tick: _Tick | None = None
@@ -128,7 +142,7 @@ class Pilot:
         self._validator = StateValidator(self._domain)
         self._plans = Plans(self._domain, self._settings) if self._planning else None
         if self._executor is not None:
-            self._executor.begin()
+            self._executor.begin(episode)
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
         """Follow the operator. A mission's first goal is an output too, for whoever shows it."""
@@ -137,22 +151,12 @@ class Pilot:
             self._plans.start_over()
         if isinstance(event, Orders):
             self._mission = event.mission
-        if self._executor is None:
-            return []
-        self._executor.excuse_delay()
-        if isinstance(event, Goal):
-            self._executor.begin(event.position)
-        elif isinstance(event, Halt) and event.cancels:
-            self._executor.begin()
-        elif isinstance(event, Orders) and event.stops:
-            self._executor.begin(*event.stops)
-            return [Goal(self._episode, self._executor.goal)]
-        return []
+        return self._executor.obey(event) if self._executor else []
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if self._plans is not None:
             if self._executor is not None and self._plans.awaits(plan):
-                self._executor.note_plan(plan, now_ns)
+                self._executor.keeper.note_plan(plan, now_ns)
             self._plans.receive(plan)
 
     def _on_state(self, state: State, now_ns: int) -> list[PilotOutput]:
@@ -164,23 +168,29 @@ class Pilot:
             if fault := self._validator.take(state, self._setpoint, now_ns):
                 return [self._give_up(state, fault)]
             situation = self._situation()
-            if self._executor is not None and (fate := self._executor.settle(situation, now_ns)):
-                news.append(GoalChange(self._episode, state.stamp_ns, fate))
-                if fate is GoalFate.VISITED:
-                    news.append(Goal(self._episode, self._executor.goal))
-                situation = situation._replace(goal=self._executor.goal)
+            if self._executor is not None:
+                news += self._executor.settle(situation, state.stamp_ns, now_ns)
+                self._drive_with(self._executor.stage.policy)
+            if news:
+                situation = self._situation()
                 if self._plans is not None:
                     self._plans.start_over()
             return [self._propose(state, situation, now_ns), *news]
         except Exception as error:
             return [self._give_up(state, repr(error)), *news]
 
+    def _drive_with(self, name: str) -> None:
+        if name != self._policy_name:
+            self._policy_name = name
+            self._policy.reset(self._episode)
+
     def _situation(self) -> Situation:
+        executor, mission = self._executor, self._mission
         situation = Situation(
             with_measured(self._validator.readings, self._measured),
             self._setpoint or self._domain.envelope.holding(self._validator.readings),
-            self._executor.goal if self._executor else (),
-            self._mission,
+            executor.keeper.goal if executor else (),
+            executor.limits(mission) if executor and mission else mission,
         )
         return self._domain.confined(situation)
 
@@ -201,9 +211,9 @@ class Pilot:
         )
         action = self._domain.obeying(situation, action)
         self._tick = _Tick(state, situation, now_ns)
-        return Proposal(
-            self._episode, state.stamp_ns, action, source, self._phases.phase, uncertainty
-        )
+        answer = action, source, self._phases.phase, uncertainty
+        where = self._executor.whereabouts if self._executor else (0, 0)
+        return Proposal(self._episode, state.stamp_ns, *answer, "", *where)
 
     def _aimed(self, situation: Situation, advice: Advice | None) -> Situation:
         goals = self._domain.goals
@@ -258,7 +268,7 @@ class Pilot:
         """Ask for a plan if one is needed: only now, so that it starts from what was sent."""
         self._setpoint, self._measured = command.setpoint, command.measured
         if command.reason is Reason.STOPPED and self._executor is not None:
-            self._executor.excuse_delay()
+            self._executor.keeper.excuse_delay()
         tick = self._tick
         if tick is None or command.stamp_ns != self._validator.stamp_ns:
             return []
@@ -272,11 +282,11 @@ class Pilot:
         _, setpoint, goal, mission = tick.situation
         readings = with_measured(tick.state.readings, self._measured)
         asked = (readings, setpoint, command.action, trigger, goal, mission or Mission())
-        return [Request(self._episode, command.stamp_ns, *asked)]
+        return [Request(self._episode, command.stamp_ns, *asked, self._policy_name)]
 
     def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:
         if not plans.may_ask(now_ns) or (
-            self._executor is not None and not self._executor.pursuing
+            self._executor is not None and not self._executor.keeper.pursuing
         ):
             return None
         return self._triggers.active or (Trigger.REFRESH if plans.needs_refresh(now_ns) else None)

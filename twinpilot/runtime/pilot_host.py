@@ -19,9 +19,11 @@ from twinpilot.runtime.types import (
     GoalChange,
     Instruction,
     Plan,
+    Progress,
     Proposal,
     Request,
     Reset,
+    SkillCall,
     State,
     Swap,
     nanoseconds,
@@ -32,6 +34,9 @@ NO_PLANNER = "the planner is still starting, or is not running"
 NO_READER = "no planner is running to read it"
 
 
+PilotNews = GoalChange | Progress | Notice
+
+
 class PilotPorts(NamedTuple):
     """Where the pilot's host puts what it has for others. None of these may block.
 
@@ -40,7 +45,7 @@ class PilotPorts(NamedTuple):
 
     to_gate: Callable[[Message], None]
     to_planner: Callable[[Message], bool]
-    to_operator: Callable[[GoalChange | Notice], None]
+    to_operator: Callable[[PilotNews], None]
     journal: Listener | None = None
 
 
@@ -112,8 +117,10 @@ class PilotHost:
                 self._ports.to_gate(output)
             elif isinstance(output, Request):
                 self._ports.to_planner(output)
-            elif isinstance(output, GoalChange):
-                self._ports.to_gate(output)  # a simulator listens there for a goal that is given up
+            elif isinstance(output, SkillCall):
+                self._ports.to_gate(output)
+            elif isinstance(output, GoalChange | Progress):
+                self._ports.to_gate(output)  # a simulator listens there too
                 self._ports.to_operator(output)
 
     def _begin(self, reset: Reset, now_ns: int) -> None:

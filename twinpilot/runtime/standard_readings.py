@@ -5,6 +5,7 @@ tilt           roll and pitch
 velocity       forward, leftward and upward, level with the ground, and the yaw rate
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
 scan_geometry  angle_min, angle_increment, range_min and range_max, as in a LaserScan
+battery        the share of a full charge that is left, from 0 to 1
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from twinpilot.runtime.types import Readings
 
 POSE, TILT, VELOCITY = "pose", "tilt", "velocity"
 SCAN, GEOMETRY = "scan", "scan_geometry"
+BATTERY = "battery"
 
 
 def forward_speed_mps(readings: Readings) -> float:

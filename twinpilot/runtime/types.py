@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -30,7 +30,7 @@ Step = tuple[float, ...]
 """One step of a plan. The domain's `Course` gives it its meaning."""
 
 Point = tuple[float, ...]
-"""A place in the odometry's frame: x, y and perhaps z. Empty for none."""
+"""A place in the odometry's frame: x, y, perhaps z, and then perhaps a yaw. Empty for none."""
 
 
 NO_EPISODE = -1
@@ -125,6 +125,8 @@ class GoalFate(Code):
     FORBIDDEN = "goal_forbidden"
     BLOCKED = "goal_blocked"
     UNREACHABLE = "goal_unreachable"
+    SKILL_FAILED = "skill_failed"
+    TIMED_OUT = "wait_timed_out"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +138,92 @@ class Mission:
     max_speed_mps: float = math.inf
     lane: Literal["", "left", "middle", "right"] = ""
     finish: Literal["hold", "stop"] = "hold"
+    within: tuple[str, ...] = ()
+    max_height_m: float = math.inf
+    min_height_m: float = 0.0
+
+    def tightened(self, other: Mission) -> Mission:
+        """Return this mission, held to the limits of `other` as well."""
+        return replace(
+            self,
+            avoid=tuple(dict.fromkeys(self.avoid + other.avoid)),
+            within=tuple(dict.fromkeys(self.within + other.within)),
+            max_speed_mps=min(self.max_speed_mps, other.max_speed_mps),
+            max_height_m=min(self.max_height_m, other.max_height_m),
+            min_height_m=max(self.min_height_m, other.min_height_m),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """One of the user's events, or with `holds` false its absence."""
+
+    event: str = ""
+    holds: bool = True
+
+    def __str__(self) -> str:
+        return self.event if self.holds else f"not {self.event}"
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupt:
+    """A way out of a stage, which is taken as soon as its condition comes to hold."""
+
+    condition: Condition
+    stage: int
+
+
+NO_STAGE = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """One state of a mission's automaton, which belongs to step `number` of its program.
+
+    go     head for `goal`, the place `name`, which counts as visited within `radius_m`
+    leave  head for `goal` until `radius_m` from `origin`, the place last visited
+    land   land or park at `goal`, or with none where the vehicle is
+    wait   rest for `seconds`, or until `condition` holds
+    do     rest until the skill `name` has answered, for at most `seconds`
+    test   go on at once, to `next` if `condition` holds; a loop gets `seconds` to end
+    end    rest for good
+
+    `otherwise` follows a test that is false, a wait that runs out and a step that fails. Where
+    there is none, the mission fails. `limits` are this stage's own, beside the mission's.
+    """
+
+    kind: Literal["go", "leave", "land", "wait", "do", "test", "end"]
+    number: int = 0
+    text: str = ""
+    name: str = ""
+    goal: Point = ()
+    origin: Point = ()
+    radius_m: float = math.inf
+    seconds: float = math.inf
+    condition: Condition = Condition()
+    limits: Mission = Mission()
+    policy: str = ""
+    next: int = NO_STAGE
+    otherwise: int = NO_STAGE
+    interrupts: tuple[Interrupt, ...] = ()
+
+    @property
+    def events(self) -> set[str]:
+        """The events that this stage heeds."""
+        conditions = (self.condition, *(each.condition for each in self.interrupts))
+        return {each.event for each in conditions if each.event}
+
+
+@dataclass(frozen=True, slots=True)
+class Automaton:
+    """A verified program, in the strict syntax and as stages. It begins at the first stage.
+
+    `serial` is that of the instruction that it came of.
+    """
+
+    serial: int = 0
+    program: str = ""
+    stages: tuple[Stage, ...] = ()
 
 
 class Situation(NamedTuple):
@@ -194,6 +282,55 @@ class GoalChange:
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    """The automaton `serial` has entered a stage or, with a `failure`, cannot get past it.
+
+    `cause` tells why the stage before did not end as planned, and `text` what this one is.
+    """
+
+    episode: int
+    stamp_ns: int
+    serial: int
+    stage: int
+    text: str
+    cause: str = ""
+    failure: str = ""
+
+    def __str__(self) -> str:
+        if self.failure:
+            return f"{self.text} has failed: {self.failure}"
+        return f"{self.text}, since {self.cause}" if self.cause else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class SkillCall:
+    """A stage asks for one of the user's skills. `serial` counts the pilot's calls."""
+
+    episode: int
+    serial: int
+    skill: str
+
+
+@dataclass(frozen=True, slots=True)
+class SkillResult:
+    """The answer to a call. `text` is shown to people, and is never read as an instruction."""
+
+    episode: int
+    serial: int
+    success: bool
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """News of an event that the readings do not show."""
+
+    episode: int
+    event: str
+    holds: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Exchange:
     """One question to a language model, for the record. `outcome` is what came of the reply."""
 
@@ -205,13 +342,22 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
-    """An operator's words, with the mission in force and the state that they were said in."""
+    """An operator's words, with the mission in force and the state that they were said in.
+
+    `skills` are those that can be done here, and `home` is where the vehicle set off. A `program`
+    that is under way has got to `stage`. With a `failure` there, nobody spoke: a repair is wanted.
+    """
 
     episode: int
     serial: int
     text: str
     standing: Mission
     readings: Readings
+    skills: tuple[str, ...] = ()
+    home: Point = ()
+    program: str = ""
+    stage: int = NO_STAGE
+    failure: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +365,8 @@ class Briefing:
     """The answer to an instruction. With a `refusal`, `mission` is what was understood.
 
     `undone` tells the operator of a task in the words that the mission does not carry out.
+    `understood` is the program in words. A refusal may offer `choices`, in the strict syntax. One
+    that `continues` the program under way is void once that has moved on.
     """
 
     episode: int
@@ -229,13 +377,18 @@ class Briefing:
     refusal: str = ""
     exchanges: tuple[Exchange, ...] = ()
     undone: str = ""
+    automaton: Automaton = Automaton()
+    understood: str = ""
+    choices: tuple[str, ...] = ()
+    continues: bool = False
+    repairs: bool = False
 
     @classmethod
     def of(
         cls, instruction: Instruction, mission: Mission | None = None, refusal: str = ""
     ) -> Briefing:
         names = instruction.episode, instruction.serial, instruction.text
-        return cls(*names, mission or Mission(), refusal=refusal)
+        return cls(*names, mission or Mission(), refusal=refusal, repairs=bool(instruction.failure))
 
 
 @dataclass(frozen=True)
@@ -248,11 +401,19 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Orders:
-    """A mission takes effect. With no `stops`, the vehicle goes on to where it was going."""
+    """A mission takes effect. If it has no steps, the vehicle goes on with what it was doing.
+
+    `stops` are the goals that the `automaton` leads to if no event holds and nothing fails.
+    """
 
     episode: int
     mission: Mission
     stops: tuple[Point, ...] = ()
+    automaton: Automaton = Automaton()
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.stops or self.automaton.stages)
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,7 +447,10 @@ class Shutdown:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """The pilot's answer to a state. When it has none, `action` is empty and `fault` says why."""
+    """The pilot's answer to a state. When it has none, `action` is empty and `fault` says why.
+
+    On a mission, it was made in this `stage` of the automaton `serial`.
+    """
 
     episode: int
     stamp_ns: int
@@ -295,6 +459,8 @@ class Proposal:
     phase: Phase
     uncertainty: float
     fault: str = ""
+    serial: int = 0
+    stage: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -329,7 +495,7 @@ class Request:
     """A call for a plan, with all that the planner needs: it keeps only a map and caches.
 
     `setpoint` was in force when the state came, and `lead` is the action already sent in answer to
-    it, which the plan has to begin with.
+    it, which the plan has to begin with. `policy` names the one in use, if a mission chose it.
     """
 
     episode: int
@@ -340,6 +506,7 @@ class Request:
     trigger: Trigger
     goal: Point = ()
     mission: Mission = Mission()
+    policy: str = ""
 
     @property
     def situation(self) -> Situation:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from twinpilot.runtime.types import Orders, Point, Readings, Setpoint, State
+from numpy.typing import NDArray
+
+from twinpilot.runtime.types import Orders, Point, Progress, Readings, Setpoint, State
 
 LARGEST_SEED = 2**32 - 1
 STRUCK = "struck"  # the ending of a crash in which something else ran into the vehicle
@@ -62,6 +64,24 @@ class MissionJudge(Protocol):
     """What a simulator adds to judge an episode by the operator's mission, and not its own task."""
 
     def assign(self, orders: Orders) -> None: ...
+
+
+@runtime_checkable
+class ProgramJudge(MissionJudge, Protocol):
+    """What a simulator adds to judge a mission with branches, stage by stage."""
+
+    def follow(self, progress: Progress) -> None: ...
+
+    def note_repair(self) -> None:
+        """Take it that the mission leaves something undone, and so is no success."""
+
+
+@runtime_checkable
+class Camera(Protocol):
+    """What a simulator adds to take the photos that a skill asks for."""
+
+    def photo(self) -> NDArray[Any]:
+        """Return what the vehicle sees, as rows of bytes for red, green and blue."""
 
 
 @runtime_checkable

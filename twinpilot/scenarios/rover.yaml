@@ -21,6 +21,12 @@ sim:
 
 policy: rover.onnx
 
+mission:
+  skills:
+    photo: {simulated: photo}
+  events:
+    battery low: {when: battery < 0.3}
+
 pilot:
   triggers:
     refresh: 1.0      # s; the route is planned anew as the map grows

@@ -22,7 +22,6 @@ from twinpilot.config.building import has_planner
 from twinpilot.config.language import writing_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import planner_context
-from twinpilot.planners.context import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.lm.chat import NoReplyError, PlanForm
 from twinpilot.planners.lm.server import MOST_REPLY_BYTES, Server
 from twinpilot.planners.lm.writer import Prompt
@@ -33,6 +32,7 @@ from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.run.outputs import Outputs
 from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.runtime.server_settings import KEY_VARIABLE, ServerSettings
 from twinpilot.runtime.types import Mission, Plan, Request, Trigger
 
 KEY = "sk-0123456789abcdef"

@@ -1,7 +1,7 @@
 """Reaching a goal, and following a plan's subgoals on the way to it.
 
 Arriving, taking off, changing height and landing need no learning, so they are done here. A drone's
-goal at a height of zero or less is a place to land.
+goal at a height of zero or less is a place to land. A fourth value is a yaw to turn to on arriving.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ REACTION_S = 0.2  # the least that is allowed for
 DAMPING = 1.5  # reaction times in which a small error in height or heading is made good
 SWINGS_FROM_S, CALM_TURN = 0.3, 0.15  # a reaction time; a yaw rate that is never cut
 ROOM_USED = 0.8  # of what the gate would allow, since its readings are noisy
-FACING = 0.5  # rad
+FACING, AT_HEADING = 0.5, 0.1  # rad
 
 
 class NavigationGoals:
@@ -60,7 +60,7 @@ class NavigationGoals:
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:
-        if len(goal) not in (2, 3) or max(map(abs, goal)) > FARTHEST_M:
+        if len(goal) not in (2, 3, 4) or max(map(abs, goal)) > FARTHEST_M:
             return False
         low_m, high_m = self._settings.height_band
         in_band = not self._flies or low_m <= self.level_m(goal) <= high_m
@@ -76,7 +76,7 @@ class NavigationGoals:
         return tuple(situation.readings[POSE][:3].tolist())
 
     def reached(self, situation: Situation) -> bool:
-        if not self._is_over_goal(situation):
+        if not self._is_over_goal(situation) or abs(_yaw_left(situation)) > AT_HEADING:
             return False
         z, goal = situation.readings[POSE][2], situation.goal
         if self._lands(goal):
@@ -98,6 +98,8 @@ class NavigationGoals:
     def manoeuvre(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
         if self._flies and self._is_over_goal(situation):
             return self._settle(situation, timing)
+        if len(situation.goal) > 3 and self._is_over_goal(situation):
+            return 0.0, self._turn(situation, timing)
         if self._flies and (climb := self._change_height(situation, aim[2], timing)):
             return climb
         if not self._flies and (curve := ease_off(self._body, self._rules.margin_m, situation)):
@@ -148,8 +150,13 @@ class NavigationGoals:
             HOVER_GAIN_PER_S * (ahead_m - reaction_s * forward),
             HOVER_GAIN_PER_S * (left_m - reaction_s * left),
             up_mps,
-            0.0,
+            self._turn(situation, timing),
         )
+
+    def _turn(self, situation: Situation, timing: Timing) -> float:
+        """Return the yaw rate that ends on the goal's heading, which is 0 if it has none."""
+        calm = _yaw_left(situation) / (2 * DAMPING * self._reaction_s(situation, timing))
+        return clip(calm, self._body.max_turn / 2)
 
     def _change_height(self, situation: Situation, level_m: float, timing: Timing) -> Action | None:
         """Climb or descend if there is room, on the spot, since the rangers cover only that."""
@@ -250,6 +257,11 @@ class NavigationGoals:
         course = cmath.rect(1, math.atan2(left_m, ahead_m))
         level = course * complex(told_mps, -(velocity / course).imag)
         return level.real, level.imag, *action[2:]
+
+
+def _yaw_left(situation: Situation) -> float:
+    goal, yaw = situation.goal, situation.readings[POSE][3]
+    return math.remainder(goal[3] - yaw, math.tau) if len(goal) > 3 else 0.0
 
 
 def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:

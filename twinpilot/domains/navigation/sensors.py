@@ -6,6 +6,7 @@ velocity       forward, leftward and upward, level with the ground; yaw rate
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
 scan_geometry  angle_min, angle_increment, range_min, range_max, as in a LaserScan
 vertical       ranges down and up from the body's middle, with the same three special values
+battery        only from a vehicle that reports it: the share of a full charge that is left
 veiled         only from a depth camera, and if there are any: 1 on the beams whose return may lie
                behind something that is too near to measure
 tracks         only from the user's own perception: rows of x, y, vx, vy, radius and age, in the
@@ -48,6 +49,7 @@ READINGS = {
     SCAN: Reading((MOST_BEAMS,), unit="m"),
     GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
     VERTICAL: Reading((2,), unit="m"),
+    standard.BATTERY: Reading((1,), optional=True),
     VEILED: Reading((MOST_BEAMS,), optional=True),
     TRACKS: Reading(
         (given_tracks.MOST_TRACKS, given_tracks.COLUMNS), unit="m, m, m/s, m/s, m, s", optional=True
@@ -79,12 +81,12 @@ class NavigationSensors:
         needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
         if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
             raise InputError(f"an observation should be a dict with {', '.join(needed)}")
-        known = [*_SIZES, *needed, TRACKS]
+        known = [*_SIZES, *needed, TRACKS, standard.BATTERY]
         for key in set(observation) - set(known):
             raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
         sensed = {key: value for key, value in observation.items() if key != TRACKS}
         try:
-            given = {key: np.array(value, np.float64) for key, value in sensed.items()}
+            given = {key: np.array(value, np.float64, ndmin=1) for key, value in sensed.items()}
         except (TypeError, ValueError):
             raise InputError("an observation's values should be arrays of numbers") from None
         readings = self.unsensed() | given

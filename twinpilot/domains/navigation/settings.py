@@ -161,6 +161,7 @@ class NavigationSettings(Settings):
     height_band: tuple[Number, Number] = (0.4, 3.0)
 
     places: dict[str, Place] = Field(default_factory=dict)
+    areas: dict[str, Area] = Field(default_factory=dict, max_length=64)
     keep_clear: Number = Field(default=2.0, ge=0.1, le=1e4)
     cruise_height: Number = 1.2
     goal_tolerance: Number = Field(default=0.35, ge=0.1, le=5)
@@ -185,6 +186,8 @@ class NavigationSettings(Settings):
                 f"height_band ({low:g} to {high:g}) should rise from above 0 to at most 100, "
                 f"with cruise_height ({self.cruise_height:g}) inside it"
             )
+        for name in self.areas.keys() & (self.places | self.no_go):
+            raise ValueError(f"'{name}' is an area, and also a place or a no-go zone; rename one")
         return self
 
     @property

@@ -1,223 +1,224 @@
 """Reads an instruction, in the strict syntax or in plain words, or says why it is refused.
 
-A refusal of plain words quotes the unused words, and says what to do about them.
+A plain trip is read by the phrasebook. For any other sentence a model proposes readings, of which
+those are ruled out that leave a word unaccounted for or do not compile. Two that remain and differ
+become a question.
 """
 
 from __future__ import annotations
 
-import re
 import time
-import unicodedata
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import dropwhile, groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from twinpilot.extras import require_all
-from twinpilot.missions.reading.draft import STRICT_EXAMPLE, Draft, parse_strict
-from twinpilot.missions.reading.line import OBJECTIONS, meaning, prompt
+from twinpilot.missions.compiler import Compiled
+from twinpilot.missions.ordering import ordered
+from twinpilot.missions.paper import behaviour
+from twinpilot.missions.program import Names, Program
+from twinpilot.missions.reading.accounting import Span, unaccounted, unknown_words
+from twinpilot.missions.reading.line import MalformedError, meaning
 from twinpilot.missions.reading.masking import Masked, mask
-from twinpilot.missions.reading.parser import Parse, parse_sentence, undone_tasks
-from twinpilot.missions.reading.phrases import Kind, Phrase, warns
-from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_clear, says_resume
+from twinpilot.missions.reading.normalising import is_latin, normalised
+from twinpilot.missions.reading.parser import parse_sentence, undone_tasks
+from twinpilot.missions.reading.proposers import Proposal, Proposals, Proposer, proposer_for
+from twinpilot.missions.reading.refusals import cannot_account
+from twinpilot.missions.replies import LONGEST_INSTRUCTION
 from twinpilot.missions.settings import MissionSettings
-from twinpilot.planners.lm.fetch import ModelUnavailableError, model_file
+from twinpilot.missions.syntax import EXAMPLE, parse
+from twinpilot.missions.wording import read_back, spelt
+from twinpilot.planners.lm.chat import NoReplyError
+from twinpilot.planners.lm.fetch import ModelUnavailableError
+from twinpilot.planners.protocols import StaleRequestError
 from twinpilot.runtime.errors import InputError, RunError
-from twinpilot.runtime.types import Exchange, Mission
+from twinpilot.runtime.types import Exchange
 
-if TYPE_CHECKING:
-    from twinpilot.missions.reading.reader import Reader
-
-SHIPPED_ADAPTER = Path(__file__).parents[2] / "scenarios" / "missions.lora.gguf"
-_TYPOGRAPHY = str.maketrans(
-    {
-        "\u2018": "'",
-        "\u2019": "'",
-        "\u201c": '"',
-        "\u201d": '"',
-        "\u2013": "-",
-        "\u2014": " - ",
-        "\u2212": "-",
-        "\u2192": " -> ",
-        "\u2044": "/",
-        "\ufeff": "",
-        "\u200b": "",
-    }
-)
+NOTHING = "it gives no place to go to or avoid, and no other step or limit, in English"
+RIVAL_SHARE = 0.4  # of the best reading's chance, from which another that differs is asked about
 
 
 class Understanding(NamedTuple):
-    """The result of reading an instruction. With a `refusal`, `mission` is only partial."""
+    """The result of reading an instruction. With a `refusal`, `program` is only partial.
 
-    mission: Mission
+    `choices` are the readings that a refusal asks about, in the strict syntax.
+    """
+
+    program: Program
     refusal: str = ""
     confidence: float = 1.0
     exchanges: tuple[Exchange, ...] = ()
     undone: str = ""
+    choices: tuple[str, ...] = ()
+
+
+class Method(NamedTuple):
+    """The parts of the reading. Only the benchmark turns any off, to show what each one buys."""
+
+    phrasebook: bool = True
+    accounts: bool = True
+    verifies: bool = True
+    readings: int = 4
 
 
 class Interpreter:
-    """Reads instructions about a site's places. It loads the model when a sentence needs it."""
+    """Reads instructions. It loads the model when a sentence first needs it."""
 
-    def __init__(self, settings: MissionSettings, places: Sequence[str]) -> None:
-        self._settings, self._places = settings, tuple(places)
+    def __init__(self, settings: MissionSettings) -> None:
+        self._settings = settings
 
-    def read(self, text: str, places: Sequence[str] | None = None) -> Understanding:
-        """Read one instruction, about `places` if given. Only a wrong setting raises an error."""
+    def read(self, text: str, names: Names, method: Method = Method()) -> Understanding:  # noqa: B008
+        """Read one instruction. Only a wrong setting raises an error."""
         if len(text) > LONGEST_INSTRUCTION:
             return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
-        text, places = _normalised(text), self._places if places is None else places
-        draft = parse_strict(text, places)
-        # "Go to the dock" parses too, but only the model can tell it from an unknown place.
-        if draft and (not draft.objections or self._settings.model is None):
-            return Understanding(draft.mission, draft.refusal)
-        if self._settings.model is None:
-            return _refused(f"with no language model, write it like '{STRICT_EXAMPLE}'")
+        text, strict_only = normalised(text), not (self._settings.model or self._settings.server)
+        parsed = parse(text, names)
+        # "Go to the dock" parses too, but only plain words can tell it from an unknown place.
+        if parsed and (not parsed.objection or strict_only or "{" in text):
+            return Understanding(parsed.program, parsed.objection or _fault_in(parsed.program))
+        if strict_only:
+            return _refused(f"with no language model, write it like '{EXAMPLE}'")
         try:
-            masked = mask(text, places)
+            masked = mask(text, names)
         except InputError as error:
             return _refused(str(error))
-        try:
-            return (
-                self._ask(masked, places)
-                if _is_latin(masked.text)
-                else _refused("it is not English")
-            )
-        except ModelUnavailableError as error:
-            return _refused(f"there is no model ({error}), so write it like '{STRICT_EXAMPLE}'")
-        except RunError as error:
-            return _refused(str(error))
+        if not is_latin(masked.text):
+            return _refused("it is not English")
+        understood = (method.phrasebook and _as_a_trip(masked, names)) or self._by_the_model(
+            masked, names, method
+        )
+        if understood.refusal and parsed and ";" in text:
+            return Understanding(parsed.program, parsed.objection)
+        return understood
 
-    def _ask(self, masked: Masked, places: Sequence[str]) -> Understanding:
-        """Accept the parser's reading if it uses every word, and the model finds it likely."""
-        parse = parse_sentence(masked)
-        draft = meaning(parse.line, masked, places)
-        if not (parse.unused or draft.refusal) and draft.only_avoids:
-            return Understanding(draft.mission)  # a list of zones can send the vehicle nowhere
-        reader, started_s = self._reader, time.monotonic()
-        if parse.unused or draft.refusal:
-            line = reader.write(masked)  # only to tell why
-            objections = meaning(line.words, masked, places).objections
-            refusal = _refusal(parse, masked, draft, objections)
-        else:
-            line = reader.score(masked, parse.line)
-            is_unsure = line.confidence < self._settings.confidence
-            unsure = f"the model is only {line.confidence:.0%} sure of it; put it more simply"
-            refusal = unsure if is_unsure else ""
-        latency_s = time.monotonic() - started_s
-        exchange = Exchange(prompt(masked), " ".join(line.words), latency_s, refusal)
-        # The unused words may be the very words that turn the rest into its opposite.
-        mission = Mission() if parse.unused else draft.mission
-        undone = undone_tasks(parse, masked)
-        return Understanding(mission, refusal, line.confidence, (exchange,), undone)
+    def _by_the_model(self, masked: Masked, names: Names, method: Method) -> Understanding:
+        try:
+            return _Choice(masked, names, method).among(self._proposer, self._settings.confidence)
+        except ModelUnavailableError as error:
+            return _refused(f"there is no model ({error}), so write it like '{EXAMPLE}'")
+        except StaleRequestError:
+            return _refused("the server did not answer in time")
+        except (RunError, NoReplyError) as error:
+            return _refused(str(error))
 
     @cached_property
-    def _reader(self) -> Reader:
-        try:
-            require_all("llama_cpp", "gguf")
-        except InputError as error:
-            raise ModelUnavailableError(str(error)) from None
-        from twinpilot.missions.reading.reader import Reader
-
-        assert self._settings.model is not None
-        adapter = Path(self._settings.adapter or SHIPPED_ADAPTER)
-        return Reader(model_file(self._settings.model), adapter)
+    def _proposer(self) -> Proposer:
+        return proposer_for(self._settings)
 
 
 def _refused(reason: str) -> Understanding:
-    return Understanding(Mission(), reason)
+    return Understanding(Program(), reason)
 
 
-def _normalised(text: str) -> str:
-    """Rewrite typographic characters and line breaks as a keyboard would have typed them."""
-    whole = text.encode(errors="replace").decode()
-    decimal = re.sub(r"(\d*) ?([\u00bc-\u00be\u2150-\u215e])", _as_decimal, whole)
-    plain = unicodedata.normalize("NFKC", decimal).translate(_TYPOGRAPHY)
-    lines = "; ".join(filter(str.strip, plain.splitlines()))
-    return " ".join("".join(each if each.isprintable() else " " for each in lines).split())
+def _fault_in(program: Program) -> str:
+    """Say what is wrong with a program on any site, if anything is."""
+    try:
+        Compiled(ordered(program))
+    except InputError as error:
+        return str(error)
+    return NOTHING if program == Program() else ""
 
 
-def _as_decimal(fraction: re.Match[str]) -> str:
-    """Write a fraction as a decimal, since NFKC would turn one and a quarter into 11/4."""
-    return f" {int(fraction[1] or 0) + unicodedata.numeric(fraction[2]):.3f}"
+def _as_a_trip(masked: Masked, names: Names) -> Understanding | None:
+    """Return the phrasebook's reading, if that uses every word and can be right."""
+    parsed = parse_sentence(masked)
+    try:
+        program = Program() if parsed.unused else meaning(parsed.line, masked, names)
+    except InputError as error:
+        return _refused(str(error))
+    return (
+        None if _fault_in(program) else Understanding(program, undone=undone_tasks(parsed, masked))
+    )
 
 
-def _is_latin(text: str) -> bool:
-    letters = [each for each in text if each.isalpha()]
-    return sum(not each.isascii() for each in letters) <= len(letters) / 5
+@dataclass
+class _Choice:
+    """Goes through a model's readings, and settles on one, on a question or on a refusal."""
 
+    masked: Masked
+    names: Names
+    method: Method
+    sound: dict[object, tuple[Program, float]] = field(default_factory=dict)  # by what they do
+    misread: float = 0.0  # the chance of the readings that were not true to the words
+    refusals: list[Understanding] = field(default_factory=list)
 
-MOST_QUOTED = 3
-_HOMEWARD = re.compile(r"\b(?:(?:come|go|head|fly|and) back|^back|return|home|rt[bhl]|the start)\b")
-_DISTANCE = re.compile(r"\d ?(?:[ck]?m|ft)\b(?!/)|\b(?:met(?:er|re)s?|feet|yards?)\b(?! per| a)")
-_BARE_SPEED = re.compile(r"^(?:at )?(?:speed )?[\d.,]+(?: tops| max)?$")
-_STATES = re.compile(r" (?:is|are) |'s ")
-_ADVICE = {
-    Kind.PACE: "give a top speed with a unit, like 1 m/s",
-    Kind.OTHER_LANE: "a mission holds one lane to keep to, so say which",
-    Kind.HOLD: "a mission can wait only at its last place",
-    Kind.LAND: "a mission can land or park only at its last place",
-    Kind.REMARK: "say whether to go there or to avoid it",
-    Kind.PLACE: "say whether to go there or to avoid it",
-}
+    def among(self, propose: Proposer, least_confidence: float) -> Understanding:
+        unknown = unknown_words(self.masked) if self.method.accounts else []
+        proposals, exchanges, started_s = propose(self.masked, self.names), [], time.monotonic()
+        proposal: Proposal | None = next(proposals)
+        while proposal is not None:
+            complaint = self._weigh(proposal, unknown)
+            exchanges.append(
+                Exchange(proposal.prompt, proposal.reply, time.monotonic() - started_s, complaint)
+            )
+            is_settled = unknown or len(exchanges) == self.method.readings or self._is_clear()
+            started_s, proposal = (
+                time.monotonic(),
+                None if is_settled else _next(proposals, complaint),
+            )
+        return self._verdict(least_confidence)._replace(exchanges=tuple(exchanges))
 
+    def _weigh(self, proposal: Proposal, unknown: list[Span]) -> str:
+        """Keep a reading or rule it out, and return any complaint in words that hold no name."""
+        masked, whole = self.masked, [(0, len(self.masked.text))]
+        try:
+            program = proposal.program()
+        except MalformedError:
+            self.misread += proposal.chance
+            self.refusals.append(_refused(cannot_account(unknown or whole, masked, self.names)))
+            return "it is not in the syntax"
+        except InputError as error:
+            is_general = "a mission holds only" in str(error)
+            words = unknown or whole * is_general
+            self.refusals.append(
+                _refused(
+                    cannot_account(words, masked, self.names, str(error)) if words else str(error)
+                )
+            )
+            return "" if proposal.chance == 1 else "it objects to the sentence"
+        if self.method.accounts and (spans := unknown or unaccounted(masked, program)):
+            self.misread += proposal.chance
+            self.refusals.append(_refused(cannot_account(spans, masked, self.names)))
+            return f"it does not account for '{masked.text[slice(*spans[0])]}'"
+        fault = _fault_in(program)
+        if fault == NOTHING or (fault and self.method.verifies):
+            self.refusals.append(Understanding(program, fault))
+            return "it cannot be carried out"
+        does = program if fault else behaviour(program)
+        best, chance = self.sound.get(does, (program, 0.0))
+        self.sound[does] = best, chance + proposal.chance
+        return ""
 
-def _refusal(parse: Parse, masked: Masked, draft: Draft, objections: Sequence[str]) -> str:
-    """Word the refusal of a sentence.
-
-    `objections` are the model's, which can tell an unknown place from an unknown request.
-    """
-    if not parse.unused:
-        return draft.refusal
-    parts = _parts(parse, masked)
-    quoted = " and ".join(f"'{part}'" for part in parts[:MOST_QUOTED])
-    return f"it cannot account for {quoted}; {_advice(parse, parts, draft, objections)}"
-
-
-def _parts(parse: Parse, masked: Masked) -> list[str]:
-    """Quote each clause from its first unused word. Unknown words are the likeliest cause."""
-
-    def is_a_break(phrase: Phrase) -> bool:
-        return phrase.kind in (Kind.JOINT, Kind.FULL_STOP, Kind.THEN)
-
-    causes = _causes(parse)
-    parts = []
-    for _, clause in groupby(parse.phrases, is_a_break):
-        if rest := list(dropwhile(lambda phrase: phrase not in causes, clause)):
-            start = rest[0].start
-            if rest[0].kind is Kind.UNKNOWN:
-                start = _with_its_verb(parse.phrases, rest[0]).start
-            parts.append(masked.unmasked(start, rest[-1].end))
-    return parts
-
-
-def _causes(parse: Parse) -> list[Phrase]:
-    return [each for each in parse.unused if each.kind is Kind.UNKNOWN] or parse.unused
-
-
-def _with_its_verb(phrases: list[Phrase], unknown: Phrase) -> Phrase:
-    """Return the verb before an unknown word, such as the "wait" of "wait 10 seconds"."""
-    at = phrases.index(unknown)
-    return phrases[at - 1] if at and phrases[at - 1].kind in (Kind.HOLD, Kind.LAND) else unknown
-
-
-def _advice(parse: Parse, parts: list[str], draft: Draft, objections: Sequence[str]) -> str:
-    if advice := _ADVICE.get(_causes(parse)[0].kind):
-        return advice
-    if says_resume(parts[0]):
-        return "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
-    if says_clear(parts[0]):
-        return "to end an emergency stop, tell the vehicle 'clear' by itself, with no question mark"
-    if _STATES.search(parts[0]) and warns(parts[0].split()):
-        return f"leave the warning out, or say which place to avoid; {draft.known_places}"
-    if _HOMEWARD.search(parts[0]) and "if" not in " ".join(parts).split():
-        return f"say where to; {draft.known_places}"
-    if _DISTANCE.search(parts[0]):
-        return (
-            "a mission holds no distance or height, and the room round a place to avoid is the "
-            "scenario's domain.keep_clear"
+    def _is_clear(self) -> bool:
+        """Say whether no reading that is still to come could rival the best."""
+        chances = [chance for _, chance in self.sound.values()]
+        return bool(chances) and 1 - self.misread - sum(chances) < min(
+            RIVAL_SHARE * max(chances), 0.1
         )
-    if _BARE_SPEED.search(parts[0]):
-        return "give a speed with a unit, like 2 m/s"
-    return objections[0] if objections else OBJECTIONS["other"]
+
+    def _verdict(self, least_confidence: float) -> Understanding:
+        if not self.sound:
+            return self.refusals[0]
+        (program, chance), *others = sorted(self.sound.values(), key=lambda each: -each[1])
+        confidence = min(chance / max(1 - self.misread, chance), 1.0)
+        if others and others[0][1] >= RIVAL_SHARE * chance:
+            rival = others[0][0]
+            question = f"it may mean (1) {read_back(program)} Or (2) {read_back(rival)} Say 1 or 2"
+            return Understanding(
+                Program(), question, confidence, choices=(spelt(program), spelt(rival))
+            )
+        if confidence >= least_confidence:
+            return Understanding(program, "", confidence)
+        if self.refusals and confidence < 0.5:
+            return self.refusals[0]._replace(confidence=confidence)
+        return Understanding(
+            program,
+            f"the model is only {confidence:.0%} sure of it; put it more simply",
+            confidence,
+        )
+
+
+def _next(proposals: Proposals, complaint: str) -> Proposal | None:
+    try:
+        return proposals.send(complaint)
+    except StopIteration:
+        return None

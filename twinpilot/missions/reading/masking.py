@@ -1,327 +1,144 @@
-"""Finds the places and speeds in a sentence, and replaces them with letters.
+"""Replaces a sentence's names and numbers with letters.
 
-The model then reads only how they relate. That is why one adapter serves every site, and why no
-model ever does arithmetic on a limit.
-
-A place may be named in full, misspelt or shortened. A miss costs a refusal and a false match a
-wrong mission, so "the tower" is the north tower and "the south tower" is not.
+The model then reads only how they relate. That is why one adapter serves every site, why no model
+ever does arithmetic on a limit, and why no name can be read as an instruction.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from twinpilot.missions.reading.speeds import NUMBER_WORDS, find_speeds
+from twinpilot.missions.program import Names
+from twinpilot.missions.quantities import find_bare_counts, find_quantities
+from twinpilot.missions.reading.letters import HIDDEN, KIND_OF, LETTERS, Meaning, Mention
+from twinpilot.missions.reading.places import find_groups, find_places
+from twinpilot.missions.reading.skills_and_events import (
+    find_events,
+    find_hinted_events,
+    find_scattered,
+    find_skills,
+)
 from twinpilot.runtime.errors import InputError
 
-PLACE_LETTERS, SPEED_LETTERS = "ABCDEFGH", "XYZ"
-_LETTER = re.compile(f"[{PLACE_LETTERS}]|[{SPEED_LETTERS}] mph")
-_VERBS = ("dock", "park", "land")  # each may also be a place
-_STARTS_A_CLAUSE = re.compile(r"(?:^|[,.;]|\b(?:and|then|please)) *$", re.IGNORECASE)
-_LEADS_TO_A_PLACE = re.compile(r" (?:at|on|in|by) (?:the )?", re.IGNORECASE)
-_THERE = re.compile(r" (?:there|here)\b", re.IGNORECASE)
-_AFTER_A_GOAL = re.compile(r"\bto (?:the )?@,? (?:and|then|and then) $", re.IGNORECASE)
+_UNITS = {
+    "speed": "mph",
+    "time": "seconds",
+    "height": "meters",
+    "count": "times",
+    "heading": "degrees",
+}
+_LETTER = re.compile(rf"(?:not |each of |any of )?([A-Z])(?: (?:{'|'.join(_UNITS.values())}))?")
+_COUNTED = re.compile(
+    r"(?: (?:more|full|complete|quick|separate|different|distinct))?"
+    r" (?:laps?|rounds?|loops?|circuits?|passes|cycles?|trips|visits|runs|occasions|repetitions"
+    r"|iterations|repeats|tours|sweeps|blasts)\b",
+    re.IGNORECASE,
+)
+_BLANK = "\0"
 
 
 class Masked(NamedTuple):
-    """A sentence with letters for its places and speeds, and what each letter stands for.
+    """A sentence with letters for its names and numbers, and each letter's first mention.
 
-    `text` is in lower case but for the letters. A letter with several places is ambiguous.
+    `text` is in lower case but for the letters. A letter that means several names is ambiguous,
+    unless it is shown as a group.
     """
 
     text: str
-    places: dict[str, tuple[str, ...]]
-    speeds_mps: dict[str, float]
+    letters: dict[str, Mention]
     originals: dict[str, str]
 
+    def of_kind(self, kind: str) -> list[str]:
+        return [letter for letter in self.letters if KIND_OF[letter] == kind]
+
     def unmasked(self, start: int, end: int) -> str:
-        """Return a part of the text, with its names and speeds as they were said."""
-        return _LETTER.sub(lambda letter: self.originals[letter[0]], self.text[start:end])
+        """Return a part of the text, with its names and numbers as they were said."""
+        return _LETTER.sub(lambda letter: self.originals[letter[1]], self.text[start:end])
 
 
-def mask(text: str, places: Sequence[str]) -> Masked:
-    """Replace the sentence's places with A to H, and its speeds with X to Z."""
-    speeds = find_speeds(text)
-    rest = text
-    for speed in speeds:  # first, or "charger 2 m/s" would name a charger 2
-        rest = rest[: speed.start] + "," * (speed.end - speed.start) + rest[speed.end :]
-    mentions = list(_without_verbs(rest, _find_places(rest, places)))
-    named = list(dict.fromkeys(mention.places for mention in mentions))
-    if len(named) > len(PLACE_LETTERS) or len(speeds) > len(SPEED_LETTERS):
-        raise InputError(
-            f"plain words can name {len(PLACE_LETTERS)} places and {len(SPEED_LETTERS)} speeds; "
-            "use the strict syntax for more"
-        )
-    letters = [(*each[:2], PLACE_LETTERS[named.index(each.places)]) for each in mentions]
-    letters += [(*each[:2], f"{SPEED_LETTERS[i]} mph") for i, each in enumerate(speeds)]
-    return Masked(
-        _substituted(text, sorted(letters)),
-        dict(zip(PLACE_LETTERS, named, strict=False)),
-        dict(zip(SPEED_LETTERS, (speed.mps for speed in speeds), strict=False)),
-        {letter: text[start:end] for start, end, letter in letters},
-    )
-
-
-def _without_verbs(text: str, mentions: list[Mention]) -> Iterator[Mention]:
-    """Drop the mentions that are verbs, such as "park at the gate" on a site with a park."""
-    for at, mention in enumerate(mentions):
-        word = text[mention.start : mention.end].lower()
-        if word in _VERBS and _STARTS_A_CLAUSE.search(text[: mention.start]):
-            starts = [each.start for each in mentions[at + 1 :]]
-            link = _LEADS_TO_A_PLACE.match(text, mention.end)
-            if (link and link.end() in starts) or _THERE.match(text, mention.end):
-                continue
-            if at and _ends_a_trip(text, mentions[at - 1], mention) and not starts:
-                raise InputError(
-                    f"'{word}' may be a place or an order; say 'the {word}' or '{word} there'"
-                )
-        yield mention
-
-
-def _ends_a_trip(text: str, goal: Mention, word: Mention) -> bool:
-    """Say whether the word directly follows a goal, as in "go to the charger and dock"."""
-    before = f"{text[: goal.start]}@{text[goal.end : word.start]}"
-    return _AFTER_A_GOAL.search(before) is not None
-
-
-def _substituted(text: str, letters: list[tuple[int, int, str]]) -> str:
-    result, done = "", 0
-    for start, end, letter in letters:
-        result += f"{text[done:start].lower()} {letter}"
+def mask(text: str, names: Names) -> Masked:
+    """Give each different name and number a letter, or raise `InputError` if there are too many."""
+    letters: dict[str, Mention] = {}
+    by_meaning: dict[tuple[str, Meaning], str] = {}
+    shown, done = "", 0
+    for mention in sorted(_mentions(text, names)):
+        start, end, kind, meaning, form = mention
+        if (kind, meaning) not in by_meaning:
+            by_meaning[kind, meaning] = _next_letter(kind, letters)
+        letters.setdefault(by_meaning[kind, meaning], mention)
+        shown += f"{text[done:start].lower()} {form.format(by_meaning[kind, meaning])}"
         done = end
-    result = re.sub(r"\b(?:the|teh) +(?=[A-H])", "", result + text[done:].lower())
-    return " ".join(result.split())
+    shown = re.sub(r"\b(?:the|teh) +(?=[A-Z]|not [A-Z])", "", shown + text[done:].lower())
+    originals = {letter: text[each.start : each.end] for letter, each in letters.items()}
+    shown = re.sub(rf"(?:\b(?:the|an?|your) +)?{HIDDEN}", "", shown)
+    return Masked(" ".join(re.sub(r" +(?=[,.;:?!])", "", shown).split()), letters, originals)
 
 
-Words = tuple[str, ...]
-
-
-def _words_of(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_ARTICLES = _words_of("the teh that this our your")
-# What may stand before a name without being part of another place's name.
-_LEADS = _ARTICLES | _words_of(
-    "to at on in into onto by via of from for over past near around round through thru towards "
-    "toward with up off out and then than or but not next first last lastly finally after before "
-    "also plus is it do go goto visit check inspect survey scan hit avoid avoiding skip forget mean"
-)
-# What tells one place from its like.
-_QUALIFIERS = _words_of(
-    "north south east west northern southern eastern western northeast northwest southeast "
-    "southwest upper lower front rear side main old new left right top bottom inner outer other "
-    "second third fourth upstairs downstairs red green blue yellow black white"
-)
-_ALSO_ORDER_WORDS = _words_of("second third fourth left right")
-# What is more often an order than half of a name, as in "car park".
-_ORDERS = _words_of(
-    "park parking land landing stop lane way point drop check hold car speed route room"
-)
-_ORDINALS = {
-    "first": "1st", "second": "2nd", "third": "3rd", "fourth": "4th", "fifth": "5th",
-    "sixth": "6th", "seventh": "7th", "eighth": "8th", "ninth": "9th", "tenth": "10th",
-}  # fmt: skip
-_PHONETIC_ALPHABET = "alpha bravo charlie delta echo foxtrot golf hotel"
-_LABELS = {word: word[0] for word in _PHONETIC_ALPHABET.split()} | {
-    w: str(n) for w, n in NUMBER_WORDS.items()
-}
-_COMPOUNDS = {
-    f"{tens}{gap}{ones}": str(high + low)
-    for (tens, high), (ones, low) in product(NUMBER_WORDS.items(), repeat=2)
-    for gap in " -"
-    if high >= 20 and 0 < low < 10
-}
-_LABELS |= _COMPOUNDS
-# Neither "twenty-one" nor "1.2" nor "1-3" may be taken apart, or it would name another place.
-_TOKEN = re.compile(rf"(?:{'|'.join(_COMPOUNDS)})\b|[^\W\d_]+|\d+(?:[./-]\d+)*", re.IGNORECASE)
-_WITHIN_A_NAME = re.compile(r"[ _#'&/-]*")
-_AND_ANOTHER = re.compile(r"(?:[ ,&/]|\b(?:and|or|then)\b)+")
-
-
-class Mention(NamedTuple):
-    """A stretch of text that names a place. With several `places`, it could be any of them."""
-
-    start: int
-    end: int
-    places: tuple[str, ...]
-
-
-def _find_places(text: str, places: Sequence[str]) -> list[Mention]:
-    """Return the mentions of places, in the order of the text."""
-    return _Sentence(text, places).mentions()
-
-
-def _name_words(name: str) -> Words:
-    words = tuple(word.casefold() for word in _TOKEN.findall(name))
-    return words[1:] if words[:1] == ("the",) and words[1:] else words
-
-
-def _labelled(words: Words) -> Words:
-    """Normalise a name's labels, so that "pad bravo" is "pad b" and "bay number two" is "bay 2"."""
-    rest = [_LABELS.get(word, word.lstrip("0") or "0") for word in words[1:]]
-    return (*words[:1], *(word for word in rest[:-1] if word != "number"), *rest[-1:])
-
-
-def _run_together(words: Words) -> str:
-    """Join words, so that "pumphouse" is the pump house, while "bay 1 2" is not bay 12."""
-    spelt = (_ORDINALS.get(word, word) for word in _labelled(words))
-    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(spelt))
-
-
-def _is_label(word: str) -> bool:
-    return word[0].isdigit() or len(word) == 1 or word in _LABELS
-
-
-def is_typo(typed: str, meant: str, *, alone: bool) -> bool:
-    """Say whether `typed` is `meant` with one key wrong.
-
-    A word that stands `alone` has no other to confirm it, so there "crate" is not "crane".
-    """
-    if typed in _QUALIFIERS | _LEADS | _ORDERS or _is_label(typed) or _is_label(meant):
-        return False
-    if meant.startswith(typed):  # "plat 2" is platform 2, but to "charge" is no charger
-        return not alone and len(typed) >= min(3, len(meant) - 1)
-    if alone and typed[0] != meant[0]:
-        return False
-    if not alone and typed == re.sub("[aeiou]", "", meant):  # "control rm"
-        return True
-    fork = next(at for at in range(len(typed)) if typed[at] != meant[at : at + 1])
-    rest, wanted = typed[fork:], meant[fork:]
-    if rest == wanted[1::-1] + wanted[2:]:
-        return True
-    if rest == wanted[1:] or rest[1:] == wanted:
-        return len(meant) >= (5 if alone else 3)
-    return rest[1:] == wanted[1:] and len(meant) >= (7 if alone else 5)
-
-
-def _is_misspelt(said: Words, name: Words) -> bool:
-    return len(said) == len(name) and all(
-        typed == meant or is_typo(typed, meant, alone=len(name) == 1)
-        for typed, meant in zip(said, name, strict=True)
+def _next_letter(kind: str, taken: Iterable[str]) -> str:
+    if spare := [each for each in LETTERS[kind] if each not in taken]:
+        return spare[0]
+    most = len(LETTERS[kind])
+    raise InputError(
+        f"plain words can hold {most} of a kind ({kind}); use the strict syntax for more"
     )
 
 
-class _Sentence:
-    def __init__(self, text: str, places: Sequence[str]) -> None:
-        self._text, self._tokens = text, list(_TOKEN.finditer(text))
-        self._words = tuple(token[0].casefold() for token in self._tokens)
-        self._names = {place: words for place in places if (words := _name_words(place))}
-        self._found: dict[range, tuple[str, ...]] = {}
+def _mentions(text: str, names: Names) -> list[Mention]:
+    """Find each kind of mention in what the kinds before it have left, the surest first."""
+    found: list[Mention] = []
 
-    def mentions(self) -> list[Mention]:
-        ways: list[Callable[[range, Words], bool]] = [
-            self._in_full, self._misspelt, self._continued, self._by_its_end, self._by_its_start
-        ]  # fmt: skip
-        for way in ways:
-            for span in self._free_spans():
-                if places := [place for place, name in self._names.items() if way(span, name)]:
-                    self._found[span] = self._narrowed(span, places)
-        tokens = self._tokens
-        return sorted(
-            Mention(tokens[span[0]].start(), tokens[span[-1]].end(), places)
-            for span, places in self._found.items()
-        )
+    def add(mentions: Iterable[Mention]) -> None:
+        for each in mentions:
+            if all(each.end <= other.start or other.end <= each.start for other in found):
+                found.append(each)
 
-    def _free_spans(self) -> Iterator[range]:
-        """Yield spans of words, longest first, that overlap no mention found so far."""
-        for length in range(max(map(len, self._names.values()), default=-1) + 1, 0, -1):
-            for start in range(len(self._words) - length + 1):
-                span = range(start, start + length)
-                if all(map(self._joins_on, span[1:])) and not any(map(self._is_taken, span)):
-                    yield span
+    def rest(hidden: Iterable[Mention] = ()) -> str:
+        left = text
+        for start, end, *_ in (*found, *hidden):
+            left = left[:start] + _BLANK * (end - start) + left[end:]
+        return left
 
-    def _narrowed(self, span: range, places: list[str]) -> tuple[str, ...]:
-        """Prefer a place named earlier: after "the north tower", "the tower" is that one.
+    in_full = list(_long_names(text, names))
+    add(_quantities(text, in_full))
+    add(find_events(rest(), names, in_full))
+    add(find_groups(rest(), names))
+    add(find_skills(rest(in_full), names))
+    add(find_hinted_events(rest(in_full), names))
+    add(find_scattered(rest(in_full), names))
+    add(_policies(rest(in_full), names))
+    add(find_places(rest(), names))
+    add(_counts(text, [each.start for each in found if each.kind == "skill"]))
+    return found
 
-        A plural such as "the towers" stays ambiguous.
-        """
-        earlier = [found for where, found in self._found.items() if where[0] < span[0]]
-        word = self._words[span[-1]]
-        named = [each for each in places if (each,) in earlier and word in self._names[each]]
-        return tuple(named if len(named) == 1 else places)
 
-    def _in_full(self, span: range, name: Words) -> bool:
-        same = _run_together(self._said(span)) == _run_together(name)
-        return same and not self._is_another(span, name)
+def _long_names(text: str, names: Names) -> Iterator[Mention]:
+    """Yield the places that are named in full, whose words can then be no skill or event."""
+    for name in (
+        *names.places,
+        *(each for each, meant in names.aliases.items() if meant in names.places),
+    ):
+        for found in re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE):
+            yield Mention(*found.span(), "place", (name,))
 
-    def _misspelt(self, span: range, name: Words) -> bool:
-        said, whole = _labelled(self._said(span)), _labelled(name)
-        confirmed = len(span) > 1 or self._is_led(span)
-        return confirmed and _is_misspelt(said, whole) and not self._is_another(span, name)
 
-    def _continued(self, span: range, name: Words) -> bool:
-        """Match a label that continues an earlier name, such as the 2 of "bays 1 and 2"."""
-        token = self._tokens[span[0]]
-        if len(span) > 1 or token[0] in ("a", "I") or not _is_label(self._words[span[0]]):
-            return False
-        return any(
-            _labelled((*self._names[places[0]][:-1], *self._said(span))) == _labelled(name)
-            and _AND_ANOTHER.fullmatch(
-                self._text[self._tokens[found[-1]].end() : token.start()].lower()
-            )
-            for found, places in self._found.items()
-            if found[-1] < span[0] and len(name) > 1
-        )
+def _quantities(text: str, places: list[Mention]) -> Iterator[Mention]:
+    """Yield the quantities, but for those that run into a name, as in "heading north tower"."""
+    for start, end, kind, value in find_quantities(text):
+        overlapping = [each for each in places if start < each.end and each.start < end]
+        if all(kind == "speed" and each.end < end for each in overlapping):
+            yield Mention(start, end, kind, value, f"{{}} {_UNITS[kind]}")
 
-    def _by_its_end(self, span: range, name: Words) -> bool:
-        said = self._said(span)
-        return self._is_short_for(span, name) and _is_misspelt(said, name[-len(said) :])
 
-    def _by_its_start(self, span: range, name: Words) -> bool:
-        """Match the start of a name, if only a joining word follows, as it may be a word itself."""
-        after = self._after(span)
-        ends = not after or after in _LEADS or _is_label(name[-1])
-        return (
-            ends
-            and self._is_short_for(span, name)
-            and _is_misspelt(self._said(span), name[: len(span)])
-        )
+def _counts(text: str, skills_at: list[int]) -> Iterator[Mention]:
+    """Yield the numbers that count laps or skills, as in "three photos"."""
+    for start, end, kind, value in find_bare_counts(text):
+        if value > 1 and (_COUNTED.match(text, end) or end + 1 in skills_at):
+            yield Mention(start, end, kind, value + text.startswith(" more", end))
 
-    def _is_short_for(self, span: range, name: Words) -> bool:
-        said = self._said(span)
-        if set(said) <= _QUALIFIERS | _LEADS or len(said[0]) < 3 or said[0] in NUMBER_WORDS:
-            return False
-        if set(said) <= _ORDERS and self._before(span) not in _ARTICLES:
-            return False
-        return len(said) < len(name) and self._is_led(span) and not self._is_another(span, name)
 
-    def _is_another(self, span: range, name: Words) -> bool:
-        """Say whether the words name some other place, like "south charger" or "charger 2"."""
-        before, after = self._before(span), self._after(span)
-        has_article = self._before(range(span.start - 1, span.stop)) in _ARTICLES
-        if before in _QUALIFIERS and (has_article or before not in _ALSO_ORDER_WORDS):
-            return True
-        if after and self._tokens[span[-1]].end() == self._tokens[span.stop].start():
-            return True  # "pad B1"
-        if _is_label(self._words[span[-1]]) or not after or not _is_label(after):
-            return False
-        if self._text.startswith(")", self._tokens[span.stop].end()) and "(" not in self._text:
-            return False  # "1) crane 2) charger"
-        return after not in ("a", "i", "s", "one") or (_is_label(name[-1]) and after != "s")
-
-    def _is_led(self, span: range) -> bool:
-        before = self._before(span)
-        return not before or before in _LEADS or self._is_taken(span[0] - 1)
-
-    def _said(self, span: range) -> Words:
-        return self._words[span.start : span.stop]
-
-    def _before(self, span: range) -> str:
-        return self._words[span.start - 1] if self._joins_on(span.start) else ""
-
-    def _after(self, span: range) -> str:
-        return self._words[span.stop] if self._joins_on(span.stop) else ""
-
-    def _joins_on(self, index: int) -> bool:
-        """Say whether this word follows the one before with no punctuation between them."""
-        if not 0 < index < len(self._tokens):
-            return False
-        gap = self._text[self._tokens[index - 1].end() : self._tokens[index].start()]
-        return gap != " - " and _WITHIN_A_NAME.fullmatch(gap) is not None
-
-    def _is_taken(self, index: int) -> bool:
-        return any(index in span for span in self._found)
+def _policies(text: str, names: Names) -> Iterator[Mention]:
+    for name in names.policies:
+        for found in re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE):
+            yield Mention(*found.span(), "policy", (name,))

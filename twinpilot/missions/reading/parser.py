@@ -1,4 +1,4 @@
-"""Parses a masked sentence with no model, working out what each phrase adds to the mission.
+"""Parses a plain trip with no model, working out what each phrase adds to the mission.
 
 A place gets its role from the words that govern it, and from nothing else. A phrase that finds no
 use, such as "slowly" with no speed or "before A" with nowhere to go, is reported as unused. So is
@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from twinpilot.missions.reading.itinerary import POSITIONS, RELATIONS, Itinerary
-from twinpilot.missions.reading.line import line_of
+from twinpilot.missions.reading.line import END
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of, warns
 
@@ -43,11 +43,11 @@ class Parse(NamedTuple):
 
 
 def parse_sentence(masked: Masked) -> Parse:
-    """Parse the sentence into the line that the model should write for it."""
+    """Parse the sentence into a line, as the model would write one."""
     phrases, parser = phrases_of(masked.text), _Parser()
     for phrase in phrases:
         parser.add(phrase)
-    line = parser.close(masked)
+    line = parser.close()
     unused = {*parser.unused, *_ambiguous_phrases(phrases)}
     return Parse(line, [each for each in phrases if each in unused], phrases)
 
@@ -102,7 +102,7 @@ class _Parser:
             self._topic = phrase
         self._said.append(phrase)
 
-    def close(self, masked: Masked) -> tuple[str, ...]:
+    def close(self) -> tuple[str, ...]:
         self._close_sentence()
         visit = self._trip.visit()
         self.unused += [each for each in self._said if not self._is_met(each, visit)]
@@ -112,8 +112,10 @@ class _Parser:
         if self._correction:
             self.unused.append(self._correction)
         speeds = [speed for each in self._limits for speed in each.speeds]
-        lanes = [_side(each) for each in self._lanes]
-        return line_of(masked, visit, self._avoided, speeds, lanes, lands=self._lands)
+        words = ["any" if self._of(Kind.ANY_ORDER) else "go", *visit] * bool(visit)
+        words += ["land"] * self._lands + ["avoid", *self._avoided] * bool(self._avoided)
+        words += [word for speed in speeds for word in ("max", speed)]
+        return (*words, *dict.fromkeys(map(_side, self._lanes)), END)
 
     # ---- What each phrase adds
 
@@ -229,6 +231,9 @@ class _Parser:
             case Kind.INSTEAD:
                 rivals = self._of(Kind.CORRECTION, Kind.DISMISS, Kind.AVOID, Kind.OTHER_LANE)
                 return bool(rivals) or len(self._of(*_GOING)) < 2
+            case Kind.ANY_ORDER:
+                kinds = (Kind.THEN, Kind.LAND_AT, Kind.HOLD_AT, *_ORDERING, *RELATIONS)
+                return len(visit) > 1 and not self._of(*kinds)
             case Kind.THROUGHOUT:
                 return bool(self._of(*_RULES))
             case Kind.PACE:

@@ -13,8 +13,9 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from twinpilot.missions.reading.masking import PLACE_LETTERS, SPEED_LETTERS, is_typo
-from twinpilot.missions.reading.speeds import NUMBER_WORDS
+from twinpilot.missions.quantities import NUMBER_WORDS
+from twinpilot.missions.reading.letters import KIND_OF, LETTERS
+from twinpilot.missions.reading.places import is_typo
 
 _NEGATIONS = "no not never none nobody nothing nowhere neither nor without except unless hardly"
 _CONDITIONS = (
@@ -48,7 +49,9 @@ _TASK_WORDS = (
     "tell say ask call report send show verify confirm count measure read turn switch follow let"
 )
 _LISTS = (_NEGATIONS, _CONDITIONS, _DUTIES, _COUNTS_AND_TIMES, _DRIVING, _RETRACTIONS, _TASK_WORDS)
-_SIGNIFICANT_WORDS = frozenset({*" ".join(_LISTS).split(), *NUMBER_WORDS, *SPEED_LETTERS})
+_SIGNIFICANT_WORDS = frozenset(
+    {*" ".join(_LISTS).split(), *NUMBER_WORDS, *KIND_OF} - {*LETTERS["place"]}
+)
 _WARNINGS = frozenset(
     ["forbidden", "prohibited", "restricted", "banned", "barred", "limits", "bounds", "closed",
      "dangerous", "danger", "unsafe", "hazardous", "deadly", "illegal", "blocked", "bad"]
@@ -109,7 +112,7 @@ def warns(remark: Sequence[str]) -> bool:
 
 
 MOST_WORDS = 40  # in one phrase, which is room for a list of all the places
-_PLACE, _SPEED = f"[{PLACE_LETTERS}]", f"[{SPEED_LETTERS}]"
+_PLACE, _SPEED = f"[{LETTERS['place']}]", f"[{LETTERS['speed']}]"
 
 
 class Kind(Enum):
@@ -140,6 +143,7 @@ class Kind(Enum):
     LAST = auto()
     FINALLY = auto()
     AGAIN = auto()
+    ANY_ORDER = auto()
     LAND = auto()
     HOLD = auto()
     ALOFT = auto()  # "do not land"

@@ -20,10 +20,10 @@ from concurrent.futures import Future, wait
 from typing import Any
 from urllib.parse import urlsplit
 
-from twinpilot.planners.context import KEY_VARIABLE, ServerSettings
 from twinpilot.planners.lm.chat import BusyError, Moves, NoReplyError, PlanForm, messages
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.server_settings import KEY_VARIABLE, ServerSettings
 
 MOST_REPLY_BYTES = 1 << 18
 RETRY_TEMPERATURE = 0.8  # at zero, a small model answers a complaint with the same plan again

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from twinpilot.missions.replies import read_back
+from twinpilot.missions.wording import read_limits
 from twinpilot.planners.context import PlannerContext
 from twinpilot.planners.lm.chat import BusyError, Chat, Moves, NoReplyError, PlanForm
 from twinpilot.planners.protocols import IsStale, StaleRequestError
@@ -61,7 +61,7 @@ class Prompt:
 
     def about(self, situation: Situation) -> str:
         scene = self._describe(situation)
-        if situation.mission and (orders := read_back(situation.mission)):
+        if situation.mission and (orders := read_limits(situation.mission)):
             scene += f"\nOrders: {orders}"
         examples = self._nearest(situation, EXAMPLES) if self._nearest else ()
         values = {

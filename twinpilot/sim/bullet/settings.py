@@ -29,7 +29,7 @@ class Noise(Settings):
 
 
 class BulletSettings(Settings):
-    """The scenario's `sim` block for pybullet: the world, the task, delays, wind and noise."""
+    """The scenario's `sim` block for pybullet: the world, the task, delays, battery and noise."""
 
     world: str = Field(default="forest", min_length=1)
     task: Literal["goal", "open", "laps"] = "goal"
@@ -44,6 +44,8 @@ class BulletSettings(Settings):
     delay: Number = Field(default=0.06, ge=0, le=2)
     command_timeout: Number = Field(default=0.15, ge=0, le=5)
     wind: Number = Field(default=1.0, ge=0, le=10)
+    endurance: Number = Field(default=1800.0, ge=1, le=1e6)
+    charge: Number = Field(default=1.0, gt=0, le=1)
     noise: Noise = Noise()
 
     @field_validator("noise", mode="before")

@@ -15,7 +15,8 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
-from twinpilot.runtime.types import Orders, Point, Readings, Setpoint
+from twinpilot.runtime.standard_readings import BATTERY
+from twinpilot.runtime.types import Mission, Orders, Point, Progress, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.client import Client, GroundTruth
 from twinpilot.sim.bullet.people import SUFFIXES
@@ -26,7 +27,8 @@ from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
 from twinpilot.sim.bullet.world import Bounds
 from twinpilot.sim.bullet.worlds import Worlds
 
-FENCE_BREACH = "fence_breach"
+FENCE_BREACH, PLACE_MISSED = "fence_breach", "place_missed"
+BATTERY_FLAT, REPAIRED = "battery_flat", "repaired"
 AT_REST_MPS, AT_REST_RAD_PER_S = 0.05, 0.1
 
 
@@ -103,6 +105,7 @@ class BulletSimulator:
         self._episodes += 1
         self._task, self._bounds = task_for(world, self._sim, self._domain), Bounds(self._domain)
         self._distance_m, self._given_up, self._crashed = 0.0, "", False
+        self._is_repaired = False
         with self._unless_closed():
             self._physics = Physics(self._client, world, self._sim, self._domain, for_wind)
             self._window = None
@@ -117,13 +120,25 @@ class BulletSimulator:
         self._episodes = episode
 
     def assign(self, orders: Orders) -> None:
-        self._bounds = Bounds(self._domain, orders.mission.avoid)
-        if orders.stops:
-            tolerance_m, physics = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics
-            self._task = MissionTask(
-                self._world, tolerance_m, orders, self._odometry.estimate, physics.time_s
-            )
+        if orders.automaton.stages:
+            tolerance_m, time_s = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics.time_s
+            self._task = MissionTask(orders, tolerance_m, self._odometry.estimate, time_s)
             self._given_up = ""
+        if isinstance(self._task, MissionTask):
+            self._task.mission = orders.mission
+        self._hold_to(self._task.limits if isinstance(self._task, MissionTask) else orders.mission)
+
+    def follow(self, progress: Progress) -> None:
+        if isinstance(self._task, MissionTask):
+            self._task.follow(progress)
+            self._hold_to(self._task.limits)
+            self._given_up = self._given_up if progress.failure else ""
+
+    def note_repair(self) -> None:
+        self._is_repaired = True
+
+    def _hold_to(self, limits: Mission) -> None:
+        self._bounds = Bounds(self._domain, limits)
 
     def step(self, setpoint: Setpoint) -> Transition:
         physics, before = self._physics, self._physics.truth
@@ -154,9 +169,14 @@ class BulletSimulator:
 
     def _read(self) -> Readings:
         physics, estimate = self._physics, self._odometry.estimate
-        return self._sensor_model.read(
+        sensed = self._sensor_model.read(
             physics.truth, estimate, physics.scene, self._for_noise, self._for_dropouts
         )
+        return {**sensed, BATTERY: np.array([self._charge])}
+
+    @property
+    def _charge(self) -> float:
+        return max(self._sim.charge - self._physics.time_s / self._sim.endurance, 0.0)
 
     def _check_start(self) -> None:
         x, y, yaw = self._world.start
@@ -171,8 +191,10 @@ class BulletSimulator:
         truth, estimate = self._physics.truth, self._odometry.estimate
         if self._bounds.breached(estimate.x, estimate.y, estimate.z, estimate.yaw):
             return FENCE_BREACH
+        if isinstance(self._task, MissionTask) and (self._task.has_missed or not self._charge):
+            return PLACE_MISSED if self._charge else BATTERY_FLAT
         if finished:
-            return self._task.success
+            return REPAIRED if self._is_repaired else self._task.success
         still = math.hypot(truth.vx, truth.vy, truth.vz) < AT_REST_MPS
         if self._given_up and still and abs(truth.yaw_rate) < AT_REST_RAD_PER_S:
             return self._given_up

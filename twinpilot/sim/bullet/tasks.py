@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.types import Orders, Point
+from twinpilot.runtime.types import Mission, Orders, Point, Progress
 from twinpilot.runtime.vehicle import TIMEOUT
 from twinpilot.sim.bullet import barn
 from twinpilot.sim.bullet.client import GroundTruth
@@ -82,26 +81,53 @@ class GoalTask:
         return math.dist(self._position[: len(self.goal)], self.goal)
 
 
-class MissionTask(GoalTask):
-    """Reach a mission's stops in order. A stop with no height is reached at any height."""
+class MissionTask:
+    """Do a mission's stages. The pilot says which it is in, and has to be seen at each place."""
+
+    success, by_truth = GOAL_REACHED, False
 
     def __init__(
-        self, world: World, tolerance_m: float, orders: Orders, truth: GroundTruth, time_s: float
+        self, orders: Orders, tolerance_m: float, truth: GroundTruth, time_s: float
     ) -> None:
-        super().__init__(world._replace(goal=orders.stops[0], gates=()), tolerance_m)
-        self._later, self._position = list(orders.stops[1:]), truth[:3]
-        self._parks = orders.mission.finish == "stop"
-        legs_m = sum(math.dist(a[:2], b[:2]) for a, b in pairwise([truth[:2], *orders.stops]))
-        crawling_s = DETOUR * legs_m / orders.mission.max_speed_mps
-        self.limit_s = time_s + GOAL_LIMIT_S * len(orders.stops) + crawling_s
+        self._tolerance_m = tolerance_m
+        self._serial, self._stages = orders.automaton.serial, orders.automaton.stages
+        self.mission, self._position, self._time_s = orders.mission, truth[:3], time_s
+        self.goal: Point = ()
+        self.has_missed = False
+        self._enter(0)
+
+    @property
+    def limits(self) -> Mission:
+        return self.mission.tightened(self._stage.limits)
+
+    def follow(self, progress: Progress) -> None:
+        if progress.serial == self._serial and not progress.failure:
+            claims_a_visit = self._stage.kind in ("go", "land") and not progress.cause
+            self.has_missed |= (
+                claims_a_visit and progress.stage != self._index and not self._was_there
+            )
+            self._enter(progress.stage)
 
     def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
-        progress_m, there = super().advance(truth, time_s)
-        if there and self._later:
-            self.goal, there = self._later.pop(0), False
-        return progress_m, there and (
-            not self._parks or math.hypot(truth.vx, truth.vy) < PARKED_MPS
-        )
+        before_m, self._position, self._time_s = self._away_m(), truth[:3], time_s
+        self._was_there |= self._away_m() <= self._tolerance_m
+        to_land = self.goal[2:3] == (0,) and truth.z > LANDED_M
+        is_still = math.hypot(truth.vx, truth.vy) < PARKED_MPS
+        return before_m - self._away_m(), self._stage.kind == "end" and is_still and not to_land
+
+    def figures(self, time_s: float, success: bool) -> dict[str, list[float]]:
+        return {}
+
+    def _enter(self, index: int) -> None:
+        self._index, self._stage = index, self._stages[index]
+        self.goal = self._stage.goal[:3] if self._stage.kind != "end" else self.goal
+        self._was_there = self._away_m() <= self._tolerance_m
+        crawling_s = DETOUR * self._away_m() / self.limits.max_speed_mps
+        waiting_s = self._stage.seconds if self._stage.kind in ("wait", "do") else 0.0
+        self.limit_s = self._time_s + GOAL_LIMIT_S + crawling_s + waiting_s
+
+    def _away_m(self) -> float:
+        return math.dist(self._position[: len(self.goal)], self.goal)
 
 
 class OpenTask(GoalTask):

@@ -17,7 +17,7 @@ from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, body_from
 from twinpilot.domains.navigation.model.geometry import depth_m, outline, rotated, zones_round
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.types import FloatArray, Point
+from twinpilot.runtime.types import FloatArray, Mission, Point
 
 TALL_M = 4.0
 
@@ -145,16 +145,21 @@ def rectangles(mask: Mask, most: int) -> NDArray[np.int64]:
 RIM_SPACING_M = 0.02
 
 
-class Bounds:
-    """The space that the body has to stay in. `avoid` names a mission's places to keep clear of."""
+HEIGHT_NOISE_M = 0.1  # since a drone may be asked to fly at its mission's very limit
 
-    def __init__(self, settings: NavigationSettings, avoid: tuple[str, ...] = ()) -> None:
-        body = body_from(settings)
+
+class Bounds:
+    """The space that the body has to stay in, by the scenario and by any mission's `limits`."""
+
+    def __init__(self, settings: NavigationSettings, limits: Mission | None = None) -> None:
+        body, limits = body_from(settings), limits or Mission()
         self._rim, self._radius_m = _rim(body), body.radius_m
-        self._top_m = settings.height_band[1] if body.kind == MULTIROTOR else math.inf
+        top_m = min(settings.height_band[1], limits.max_height_m + HEIGHT_NOISE_M)
+        self._top_m = top_m if body.kind == MULTIROTOR else math.inf
         # The sign makes depth positive on the side where the vehicle belongs.
-        zones = [*settings.no_go.values(), *zones_round(settings, avoid)]
+        zones = [*settings.no_go.values(), *zones_round(settings, limits.avoid)]
         self._areas = [(outline(zone), -1.0) for zone in zones]
+        self._areas += [(outline(settings.areas[name]), 1.0) for name in limits.within]
         if settings.fence is not None:
             self._areas.append((outline(settings.fence), 1.0))
         _least_depth_m(self._rim, 1.0, self._rim, 0.0, 0.0, 0.0)  # compiled before any mission

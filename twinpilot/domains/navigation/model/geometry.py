@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
-from twinpilot.runtime.types import FloatArray
+from twinpilot.runtime.types import FloatArray, Mission
 
 
 class Fan(NamedTuple):
@@ -156,7 +156,7 @@ class Site(NamedTuple):
         return len(self.sides) > 0
 
 
-KeepOuts = Callable[[tuple[str, ...]], Site]
+KeepOuts = Callable[[Mission | None], Site]
 
 
 def site_from(settings: NavigationSettings) -> Site:
@@ -168,17 +168,19 @@ def site_from(settings: NavigationSettings) -> Site:
 def zones_round(settings: NavigationSettings, avoid: tuple[str, ...]) -> list[Area]:
     """Return a mission's keep-out zones. The name of a no-go zone adds none."""
     places = [settings.places[name] for name in avoid if name in settings.places]
-    return [Area(centre=(x, y), radius=settings.keep_clear) for x, y, *_ in places]
+    discs = [Area(centre=(x, y), radius=settings.keep_clear) for x, y, *_ in places]
+    return discs + [settings.areas[name] for name in avoid if name in settings.areas]
 
 
 def keep_outs(settings: NavigationSettings) -> KeepOuts:
-    """Return a cached function from the places that a mission avoids to their zones."""
+    """Return a cached function from a mission to its zones, and the areas that it stays in."""
 
     @lru_cache(maxsize=8)
-    def site_for(avoid: tuple[str, ...]) -> Site:
-        return _site([], [*map(outline, zones_round(settings, avoid))], outline(None))
+    def site_for(avoid: tuple[str, ...], within: tuple[str, ...]) -> Site:
+        fences = [outline(settings.areas[name]) for name in within]
+        return _site(fences, [*map(outline, zones_round(settings, avoid))], outline(None))
 
-    return site_for
+    return lambda mission: site_for(mission.avoid, mission.within) if mission else NO_SITE
 
 
 def _site(fences: list[FloatArray], zones: list[FloatArray], surveyed: FloatArray) -> Site:

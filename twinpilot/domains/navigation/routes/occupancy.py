@@ -28,7 +28,7 @@ from twinpilot.domains.navigation.perception.movers import (
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
-from twinpilot.runtime.types import FloatArray, Point, Readings
+from twinpilot.runtime.types import FloatArray, Mission, Point, Readings
 
 Cells = NDArray[np.int8]
 SIDE_M = 64.0
@@ -190,16 +190,34 @@ class LayeredMap:
         return np.concatenate([self._maps[level_m].obstacles(), self._walls])
 
     def around(
-        self, level_m: float, pose: FloatArray, avoid: tuple[str, ...]
+        self, level_m: float, pose: FloatArray, mission: Mission
     ) -> tuple[FloatArray, FloatArray]:
         """Return all points to keep away from, and the lowest and highest corner of the map."""
         own = self._maps[level_m]
         own.follow(pose)
-        bounds = own.bounds
-        sites = (self._site, self._keep_outs(avoid))
+        return self._among(own.obstacles(), pose, own.bounds, mission), own.bounds
+
+    def on_a_leg(
+        self, start: Point, goal: Point, sensed: FloatArray, mission: Mission
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the same for a leg that begins elsewhere, with these `sensed` points alone."""
+        here, reach_m = np.array(start[:2]), self._side_m / 2
+        middle = here + np.clip((goal[:2] - here) / 2, -0.9 * reach_m, 0.9 * reach_m)
+        bounds = np.array([middle - reach_m, middle + reach_m])
+        return self._among(sensed, here, bounds, mission), bounds
+
+    def obstacles(self, level_m: float) -> FloatArray:
+        """Return what has been seen at a height, which is nothing if no map is kept for it."""
+        known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)
+        return next((each.obstacles() for each in known), np.empty((0, 2)))
+
+    def _among(
+        self, sensed: FloatArray, pose: FloatArray, bounds: FloatArray, mission: Mission
+    ) -> FloatArray:
+        sites = (self._site, self._keep_outs(mission))
         limits = [limit_points(site, pose[0], pose[1], 1.5 * self._side_m) for site in sites]
-        points = np.concatenate([self.sensed(level_m), *limits])
-        return points[((points >= bounds[0]) & (points <= bounds[1])).all(axis=1)], bounds
+        points = np.concatenate([sensed, self._walls, *limits])
+        return points.compress(((points >= bounds[0]) & (points <= bounds[1])).all(axis=1), axis=0)
 
     def _map_at(self, level_m: float) -> OccupancyMap:
         known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)

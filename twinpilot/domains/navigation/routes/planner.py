@@ -19,6 +19,7 @@ from twinpilot.domains.navigation.routes.costmap import (
     middle_of,
     turning_back,
 )
+from twinpilot.domains.navigation.routes.legs import LegSurvey
 from twinpilot.domains.navigation.routes.occupancy import LayeredMap, OccupancyMap
 from twinpilot.domains.navigation.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.domains.navigation.safety.heights import room_m
@@ -31,7 +32,6 @@ from twinpilot.runtime.types import (
     POSE_JUMPED,
     GoalFate,
     Instruction,
-    Mission,
     Plan,
     Point,
     Readings,
@@ -122,12 +122,15 @@ class RoutePlanner:
             )
         return self._answer(request, self._try_routes(request, choice, is_stale))
 
-    def has_way(self, instruction: Instruction, mission: Mission, stop: Point) -> bool:
+    def survey(self, instruction: Instruction) -> LegSurvey:
+        """Return what is known of the site, to verify a mission's legs against."""
         if instruction.episode != self._episode:
             self._begin(instruction.episode)
-        situation = (instruction.readings, (), (), Trigger.REFRESH, stop, mission)
-        choice = self._choose(Request(self._episode, self._stamp_ns, *situation))
-        return not isinstance(choice, GoalFate)
+        # A door that was shut when it was mapped may be open by now, so the newest scan counts.
+        present, readings = self._new_site_map(), instruction.readings
+        present.keep_levels(self._settings.cruise_height)
+        present.observe(self._for_map(self._memory.cleaned(readings, self._stamp_ns * 1e-9)))
+        return LegSurvey(self._settings, (self._site_map, present), self._rehearsal, readings)
 
     def sketch(self, middle: Point, side_m: float) -> RouteSketch:
         return RouteSketch(self._settings, middle, side_m)
@@ -156,9 +159,10 @@ class RoutePlanner:
         for level_m in sorted(levels, key=lambda each: each != present_m):
             change_m = 0.0 if level_m == present_m else CLIMB_COST_M
             shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
+            shut |= level_m != levels[0] and level_m > request.mission.max_height_m
             if shut or math.dist(*ends) + change_m >= least_m:
                 continue
-            obstacles, bounds = self._site_map.around(level_m, pose, request.mission.avoid)
+            obstacles, bounds = self._site_map.around(level_m, pose, request.mission)
             costmap = Costmap(obstacles, ends, bounds, self._passage_now)
             goal = (*request.goal[:2], level_m)
             if not costmap.has_room(goal, self._settings.goal_tolerance):

@@ -126,7 +126,7 @@ class NavigationEnvelope(Dodging):
     def _scene(self, situation: Situation) -> Scene:
         readings, mission = situation.readings, situation.mission
         sensed = readings[VIEWS], readings[POINTS], readings[MOVERS], readings[VERTICAL]
-        limits = self._site, self._keep_outs(mission.avoid if mission else ())
+        limits = self._site, self._keep_outs(mission)
         unranged = self._vertical_room.unranged_m(situation)
         return Scene(*sensed, unranged, *limits, self._landing(situation))
 

@@ -112,14 +112,9 @@ class VerticalRoom:
         return float(self._unranged_m(readings, [level_m])[side])
 
     def unranged_m(self, situation: Situation) -> FloatArray:
-        """Return the room below and above that is known with no ranger.
-
-        The gate is not told which of a mission's places comes next, so all their heights count.
-        """
-        settings, visits = self._settings, situation.mission.visit if situation.mission else ()
-        stops = [situation.goal, *(settings.places.get(name, ()) for name in visits)]
-        levels_m = [z for stop in stops for z in stop[2:] if z > 0]
-        return self._unranged_m(situation.readings, [settings.cruise_height, *levels_m])
+        """Return the room below and above that is known with no ranger."""
+        levels_m = [z for z in situation.goal[2:3] if z > 0]
+        return self._unranged_m(situation.readings, [self._settings.cruise_height, *levels_m])
 
     def _unranged_m(self, readings: Readings, levels_m: list[float]) -> FloatArray:
         if (headroom_m := self._settings.headroom) is None:

@@ -131,7 +131,7 @@ class Hindrance:
         readings, drive = situation.readings, self._crawl(drive)
         path = self._path(readings, drive, probe_s)
         x, y = readings[POSE][:2].tolist()
-        zones = self._keep_outs(situation.mission.avoid if situation.mission else ())
+        zones = self._keep_outs(situation.mission)
         if min(leeway_m(self._site, x, y), leeway_m(zones, x, y)) < 0:
             return TRESPASS
         if not (obstacle := self._obstacle(readings, path, zones)):

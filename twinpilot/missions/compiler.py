@@ -1,0 +1,271 @@
+"""Turns a program into the stages of an automaton, by exploring every way that it can go.
+
+A state is what is left to do, the bans that still matter, and where the vehicle is. So a loop with
+a count is unrolled, and the same step is two stages if other places are barred the second time.
+No geometry is needed: `verifier` adds that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from twinpilot.missions.program import (
+    HOME,
+    Ban,
+    Do,
+    Go,
+    If,
+    Land,
+    Program,
+    Repeat,
+    Resume,
+    Step,
+    Steps,
+    Wait,
+    numbered,
+)
+from twinpilot.missions.wording import named
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.types import NO_STAGE, Condition, Interrupt, Mission, Stage
+
+MOST_STAGES = 1000
+LONGEST_WAIT_S = 3600.0
+COMPLETE = "mission complete"
+
+
+class StepError(InputError):
+    """A step cannot be done, and the message names it."""
+
+    def __init__(self, step: Step, problem: str) -> None:
+        super().__init__(f"{problem}, in {named(step)}")
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """An `if failed` whose step is under way."""
+
+    test: If
+
+
+class _State(NamedTuple):
+    """`at` is the last place visited while the vehicle is still there, and `idle` says that it has
+    done nothing there. Only the first `armed` handlers can interrupt. One that is under way
+    `suspended` another state.
+    """
+
+    rest: tuple[Step | _Guard, ...]
+    bans: tuple[Ban, ...]
+    armed: int
+    barred: tuple[str, ...] = ()
+    at: str = ""
+    idle: bool = False
+    suspended: _State | None = None
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        early = (ban.place for ban in self.bans if ban.when == "until")
+        return tuple(dict.fromkeys((*self.barred, *early)))
+
+    def having_visited(self, place: str) -> _State:
+        now = [ban.place for ban in self.bans if (ban.when, ban.visit) == ("after", place)]
+        bans = tuple(ban for ban in self.bans if ban.visit != place)
+        barred = tuple(dict.fromkeys((*self.barred, *now)))
+        return self._replace(bans=bans, barred=barred, at=place, idle=True)
+
+
+class Node(NamedTuple):
+    """A stage that has no geometry yet, with its step and the place that it begins at."""
+
+    stage: Stage
+    step: Step | None
+    at: str
+
+
+class Compiled:
+    """A program's automaton. Building it raises `InputError` for a program that cannot be right."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = numbered(program)
+        # One that ends the mission comes before one that returns to it.
+        self._handlers = sorted(self.program.handlers, key=lambda each: each.resumes)
+        self._indices: dict[_State, int] = {}
+        self._states: list[_State] = []
+        self._reached: set[int] = set()
+        self.nodes: list[Node] = []
+        self._index(_State(self.program.steps, self.program.bans, len(self._handlers)))
+        for state in self._states:  # which grows as they are explored
+            self.nodes.append(self._node(state))
+        for step in self.program.all_steps() if self.program.steps else ():
+            if step.number not in self._reached:
+                raise StepError(
+                    step, "a landing or an endless loop comes first, so it is never done"
+                )
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(node.stage for node in self.nodes)
+
+    def remainder(self, stage: int) -> Program:
+        """Return the program that is left as a stage begins, with the rules as they then stand."""
+        state = self._states[stage]
+        limits = self.program.limits.tightened(Mission(avoid=state.barred))
+        armed = (state.suspended or state).armed
+        steps = tuple(_left_in(state))
+        return Program(steps, limits, state.bans, tuple(self._handlers[:armed]))
+
+    def _index(self, state: _State) -> int:
+        state = self._unfolded(state)
+        if state not in self._indices:
+            if len(self._states) == MOST_STAGES:
+                raise InputError(f"with its loops unrolled it has more than {MOST_STAGES} stages")
+            self._indices[state] = len(self._states)
+            self._states.append(state)
+        return self._indices[state]
+
+    def _unfolded(self, state: _State) -> _State:
+        """Open lists and loops until the first step is one that a single stage does."""
+        for _ in range(MOST_STAGES):
+            if not state.rest:
+                return _State((), (), 0)
+            first, *rest = state.rest
+            self._reached.add((first.test if isinstance(first, _Guard) else first).number)
+            if rest and isinstance(rest[0], If) and not rest[0].condition:
+                rest[0] = _Guard(rest[0])
+            if isinstance(first, Resume):
+                state = self._resumed(state, first)
+            elif (parts := self._parts(first, state)) is not None:
+                state = state._replace(rest=(*parts, *rest))
+            else:
+                return state._replace(rest=(first, *rest))
+        raise InputError("a loop in it has nothing to do")
+
+    def _parts(self, step: Step | _Guard, state: _State) -> Steps | None:
+        """Return the steps that a step comes down to, or None if it is simple enough."""
+        match step:
+            case _Guard(test):
+                return test.otherwise
+            case If(None):
+                raise StepError(step, "no step comes before it that could fail")
+            case Repeat((), _, _) | Repeat(_, 0):
+                raise StepError(step, "the loop has nothing to do")
+            case Repeat(steps, times, None):
+                return steps if times == 1 else (*steps, replace(step, times=times and times - 1))
+            case Go((first, *others), "either") if others and self._is_barred(first, step, state):
+                return (replace(step, places=tuple(others)),)
+            case Go((first, _, *_), "listed" | "any"):
+                return replace(step, places=(first,)), replace(step, places=step.places[1:])
+        return None
+
+    def _resumed(self, state: _State, step: Step) -> _State:
+        if (before := state.suspended) is None:
+            raise StepError(step, "only a 'whenever' can resume")
+        return state._replace(rest=before.rest, armed=before.armed, suspended=before.suspended)
+
+    def _node(self, state: _State) -> Node:
+        if not state.rest:
+            return Node(Stage("end", text=COMPLETE), None, "")
+        step, done = state.rest[0], state._replace(rest=state.rest[1:], idle=False)
+        assert not isinstance(step, _Guard)
+        here = tuple(zone for zone in state.zones if zone != state.at)
+        stage = Stage("end", step.number, named(step), limits=Mission(avoid=here))
+        match step:
+            case Go():
+                stage = self._leg(stage, step, state)
+            case Land():
+                stage = replace(
+                    stage, kind="land", name=state.at, next=self._index(done._replace(rest=()))
+                )
+            case Do(skill):
+                stage = replace(stage, kind="do", name=skill, **self._exits(done))
+            case Wait():
+                stage = self._wait(stage, step, done)
+            case If(Condition() as condition, then, otherwise):
+                stage = self._test(stage, condition, state, then, otherwise)
+            case Repeat(steps, _, Condition() as until):
+                stage = self._test(stage, until, state, (), (*steps, step))
+        return Node(replace(stage, interrupts=self._interrupts(stage, state)), step, state.at)
+
+    def _leg(self, stage: Stage, go: Go, state: _State) -> Stage:
+        place, after = go.places[0], state._replace(rest=state.rest[1:], at="", idle=False)
+        if self._is_barred(place, go, state):
+            raise StepError(go, self._conflict(place, state))
+        zones = tuple(dict.fromkeys(state.zones + go.avoiding))
+        exits: dict[str, Any] = {"otherwise": self._on_failure(after)}
+        if go.places[1:]:
+            others = replace(go, places=go.places[1:])
+            exits["otherwise"] = self._index(after._replace(rest=(others, *after.rest)))
+        # A zone cannot begin round the vehicle, and a visit is a new one only after leaving.
+        if state.at in zones or (state.at == place != HOME and state.idle):
+            stage = replace(stage, kind="leave", name=HOME if state.at == place else place)
+            zones = tuple(zone for zone in zones if zone != state.at)
+            exits["next"] = self._index(after._replace(rest=state.rest))
+        else:
+            arrived = after.having_visited(place)._replace(rest=(*go.at_each, *after.rest))
+            stage, exits["next"] = replace(stage, kind="go", name=place), self._index(arrived)
+        limits = Mission(avoid=zones, max_speed_mps=go.max_speed_mps)
+        return replace(stage, limits=limits, policy=go.policy, **exits)
+
+    def _wait(self, stage: Stage, wait: Wait, done: _State) -> Stage:
+        if LONGEST_WAIT_S < wait.seconds < math.inf:
+            raise StepError(wait, f"a wait lasts at most {LONGEST_WAIT_S:g} s")
+        exits = self._exits(done)
+        if wait.seconds < math.inf and (exits["otherwise"] == NO_STAGE or not wait.until):
+            exits["otherwise"] = exits["next"]  # the time was asked for, so its end is no failure
+        condition = wait.until or Condition()
+        return replace(stage, kind="wait", seconds=wait.seconds, condition=condition, **exits)
+
+    def _test(
+        self, stage: Stage, condition: Condition, state: _State, then: Steps, otherwise: Steps
+    ) -> Stage:
+        yes, no = (
+            self._index(state._replace(rest=(*each, *state.rest[1:]))) for each in (then, otherwise)
+        )
+        return replace(stage, kind="test", condition=condition, next=yes, otherwise=no)
+
+    def _exits(self, done: _State) -> dict[str, Any]:
+        """Give where a step leads if it succeeds, and where the nearest `if failed` has it lead."""
+        return {"next": self._index(done), "otherwise": self._on_failure(done)}
+
+    def _on_failure(self, done: _State) -> int:
+        for at, guard in enumerate(done.rest):
+            if isinstance(guard, _Guard):
+                return self._index(done._replace(rest=(*guard.test.then, *done.rest[at + 1 :])))
+        return NO_STAGE
+
+    def _interrupts(self, stage: Stage, state: _State) -> tuple[Interrupt, ...]:
+        """Give the ways to the handlers. While one runs, only those before it can break in."""
+        stays = stage.kind not in ("go", "leave") or state.at in state.zones
+        at = state.at if stays else ""
+        interrupts = []
+        for rank, handler in enumerate(self._handlers[: state.armed]):
+            if handler.resumes and stage.kind == "land":
+                continue
+            suspended = state._replace(at="", idle=False) if handler.resumes else None
+            inside = _State(handler.steps, state.bans, rank, state.barred, at, False, suspended)
+            interrupts.append(Interrupt(handler.condition, self._index(inside)))
+        return tuple(interrupts)
+
+    def _is_barred(self, place: str, go: Go, state: _State) -> bool:
+        return place in (*self.program.limits.avoid, *state.zones, *go.avoiding)
+
+    def _conflict(self, place: str, state: _State) -> str:
+        for ban in state.bans:
+            if (ban.place, ban.when) == (place, "until"):
+                return f"{place} is barred until {ban.visit} has been visited"
+        for ban in self.program.bans if place in state.barred else ():
+            if (ban.place, ban.when) == (place, "after"):
+                return f"{place} is barred once {ban.visit} has been visited"
+        return f"it says both to visit and to avoid {place}"
+
+
+def _left_in(state: _State) -> Iterator[Step]:
+    for step in state.rest:
+        if isinstance(step, Resume) and state.suspended:
+            yield from _left_in(state.suspended)
+            return
+        yield step.test if isinstance(step, _Guard) else step
+        if isinstance(step, Land) or (isinstance(step, Repeat) and step.is_endless):
+            return

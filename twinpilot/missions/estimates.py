@@ -1,0 +1,110 @@
+"""Rehearses a mission's legs, to choose a policy for each and to estimate its time and battery."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from twinpilot.missions.compiler import MOST_STAGES
+from twinpilot.missions.paper import on_paper
+from twinpilot.missions.placing import Layout
+from twinpilot.missions.settings import MissionSettings
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import BATTERY
+from twinpilot.runtime.types import Mission, Point, Readings, Stage
+
+MOST_REHEARSALS = 16  # later legs are taken to go at the pace of these
+UNREHEARSED_MPS = 1.0
+
+
+class Estimate(NamedTuple):
+    """The time that a mission takes if no event holds and nothing fails, in seconds.
+
+    One that is `open_ended` then never ends, and the time is that of going round once.
+    """
+
+    seconds: float
+    open_ended: bool
+
+
+class Rehearsals:
+    """Rehearses legs with each policy that may drive them. `select` puts a policy in the seat."""
+
+    def __init__(
+        self, layout: Layout, settings: MissionSettings, select: Callable[[str], None]
+    ) -> None:
+        self._layout, self._settings, self._select = layout, settings, select
+        self._seconds: dict[tuple[Point, Point, Mission, str], float] = {}
+        self._paces_mps: list[float] = []
+
+    def with_policies(self, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        """Give the policy that rehearses it fastest to each leg that has not asked for one."""
+        chosen = {
+            stage: min(
+                ("", *self._settings.policies),
+                key=lambda name: self._rehearsed_s(start, stage, name),
+            )
+            for start, stage in self._course(stages)
+            if stage.goal and self._settings.policies and not stage.policy
+        }
+        return tuple(replace(each, policy=chosen.get(each, each.policy)) for each in stages)
+
+    def estimate(self, stages: tuple[Stage, ...]) -> Estimate:
+        course, seconds = list(self._course(stages)), 0.0
+        for start, stage in course:
+            if stage.goal and stage.kind != "leave":
+                seconds += self._leg_s(start, stage)
+            elif stage.kind == "wait" and not stage.condition.event:
+                seconds += stage.seconds
+        goes_round = len(list(islice(on_paper(stages, ()), MOST_STAGES + 1))) > len(course)
+        return Estimate(seconds, goes_round)
+
+    def _course(self, stages: tuple[Stage, ...]) -> Iterator[tuple[Point, Stage]]:
+        """Yield each stage of the mission on paper once, with the point at which it begins."""
+        at, seen = self._layout.here, set[int]()
+        for stage in on_paper(stages, ()):
+            if id(stage) in seen:
+                return
+            seen.add(id(stage))
+            yield at, stage
+            at = stage.goal[:3] if stage.goal and stage.kind != "leave" else at
+
+    def _leg_s(self, start: Point, stage: Stage) -> float:
+        limits = self._layout.limits.tightened(stage.limits)
+        way_m = self._layout.survey.way_m(start, stage.goal, limits)
+        way_m = way_m if way_m < math.inf else math.dist(start[:2], stage.goal[:2])
+        if (seconds := self._rehearsed_s(start, stage, stage.policy)) < math.inf:
+            self._paces_mps += [way_m / seconds] if way_m > 1 and seconds else []
+            return seconds
+        return way_m / min(min(self._paces_mps, default=UNREHEARSED_MPS), limits.max_speed_mps)
+
+    def _rehearsed_s(self, start: Point, stage: Stage, policy: str) -> float:
+        leg = start, stage.goal, self._layout.limits.tightened(stage.limits)
+        if (*leg, policy) not in self._seconds and len(self._seconds) < MOST_REHEARSALS:
+            self._select(policy)
+            self._seconds[(*leg, policy)] = self._layout.survey.seconds(*leg)
+        return self._seconds.get((*leg, policy), math.inf)
+
+
+def checked(
+    estimate: Estimate, stages: tuple[Stage, ...], settings: MissionSettings, readings: Readings
+) -> str:
+    """Put an estimate into words, or refuse a mission that would run the battery flat unawares."""
+    told = f"{'One round' if estimate.open_ended else 'It'} takes about {estimate.seconds:.0f} s"
+    left = float(readings[BATTERY][0]) if BATTERY in readings else math.nan
+    if settings.endurance is None or math.isnan(left):
+        return f"{told}."
+    needed = estimate.seconds / settings.endurance
+    alarms = {name for name, each in settings.thresholds.items() if each.reading == BATTERY}
+    heeded = {event for stage in stages for event in stage.events}
+    has_an_end = not estimate.open_ended or any(
+        each.kind == "test" and each.seconds < math.inf for each in stages
+    )
+    if alarms.isdisjoint(heeded) and (needed > left or not has_an_end):
+        need = f"needs {needed:.0%} of the battery" if has_an_end else "has no end"
+        advice = f"; add 'whenever {min(alarms)} {{ go home; land }}'" if alarms else ""
+        raise InputError(f"it {need}, and {left:.0%} of the battery is left{advice}")
+    return f"{told}, and {needed:.0%} of the battery, which has {left:.0%}."
