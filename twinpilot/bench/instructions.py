@@ -1,4 +1,4 @@
-"""The suite `instructions` reads held-out sentences with the language model and with keywords."""
+"""The suite `instructions` reads labelled sentences: in full, with each part off, and by keywords."""
 
 from __future__ import annotations
 
@@ -6,21 +6,39 @@ import json
 import math
 import re
 import statistics
-from collections.abc import Sequence
+import time
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.figures import percent_of
 from twinpilot.config.planning import mission_settings
-from twinpilot.missions.reading.draft import LANES, Draft
-from twinpilot.missions.reading.interpreter import Interpreter, Understanding
+from twinpilot.missions.compiler import Compiled
+from twinpilot.missions.ordering import ordered
+from twinpilot.missions.paper import behaviour, summary_of
+from twinpilot.missions.program import LANES, Names, Program
+from twinpilot.missions.reading.interpreter import Interpreter, Method
+from twinpilot.missions.reading.line import END, MalformedError, meaning
 from twinpilot.missions.reading.masking import mask
 from twinpilot.missions.replies import says_stop
+from twinpilot.missions.syntax import parse
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.types import Mission
 
 Case = dict[str, Any]
+Read = Callable[[str, Names], Program | None]
+"""Gives a sentence's program, or None if it is refused."""
+
+SETS = {"trips": "instructions", "programs": "program_sentences"}
+METHODS = {
+    "in full": Method(),
+    "no phrasebook": Method(phrasebook=False),
+    "no accounting for words": Method(accounts=False),
+    "no verifying": Method(verifies=False),
+    "one reading, no repair": Method(readings=1),
+}
 _AWAY = r"avoid|clear of|away from|out of|keep off|off.limits|no.go|no.fly|without|n't|not|never"
 
 
@@ -30,7 +48,7 @@ def cases(name: str) -> list[Case]:
 
 
 def is_meant(mission: Mission, case: Case) -> bool:
-    """Tell whether a mission is the one that the case's label describes."""
+    """Tell whether a mission is the trip that the case's label describes."""
     return (
         list(mission.visit) == case["visit"]
         and set(mission.avoid) == set(case["avoid"])
@@ -41,57 +59,89 @@ def is_meant(mission: Mission, case: Case) -> bool:
 
 
 def instructions(options: Options) -> Rows:
-    """Score the model, the model with no confidence threshold, and keywords alone."""
-    settings, held_out = mission_settings(options.overrides), cases("instructions")
-    interpreter = Interpreter(settings.model_copy(update={"confidence": 0.0}), ())
-    tracked = options.progress.track(held_out, description="instructions")
-    halted = Understanding(Mission(), "it was taken for a stop")
-    readings = [
-        halted
-        if says_stop(case["text"], case["places"])
-        else interpreter.read(case["text"], case["places"])
-        for case in tracked
-    ]
-    latencies_s = [exchange.latency_s for each in readings for exchange in each.exchanges]
-    if not latencies_s:
-        raise RunError(f"the model was never asked: {readings[0].refusal}")
-
-    def accepted(least: float) -> list[Mission | None]:
-        return [None if r.refusal or r.confidence < least else r.mission for r in readings]
-
-    timing = {"median_ms": 1000 * statistics.median(latencies_s)}
+    interpreter = Interpreter(mission_settings(options.overrides))
+    if refusal := interpreter.read("wait a minute, then visit A", Names(("A",))).refusal:
+        raise RunError(f"the model cannot be asked: {refusal}")
+    readers: dict[str, Read] = {
+        name: partial(_read, interpreter, each) for name, each in METHODS.items()
+    }
+    readers["keywords"] = by_keywords
+    runs = [(kind, name) for kind in SETS for name in readers]
     return [
-        _row("model", accepted(settings.confidence), held_out) | timing,
-        _row("with no gate", accepted(0.0), held_out),
-        _row(
-            "keywords", [_by_keywords(each["text"], each["places"]) for each in held_out], held_out
-        ),
+        {"sentences": kind, "reader": name} | _scores(readers[name], cases(SETS[kind]))
+        for kind, name in options.progress.track(runs, description="instructions")
     ]
 
 
-def _row(arm: str, missions: list[Mission | None], wanted: list[Case]) -> dict[str, Any]:
-    pairs = list(zip(missions, wanted, strict=True))
-    needless = sum(mission is None and not case["refuse"] for mission, case in pairs)
-    wrong = sum(
-        mission is not None and (case["refuse"] or not is_meant(mission, case))
-        for mission, case in pairs
-    )
-    counts = {"exact": len(pairs) - needless - wrong, "wrong": wrong, "needless_refusals": needless}
-    return {"arm": arm} | {f"{key}_%": percent_of(n, len(pairs)) for key, n in counts.items()}
+def _read(interpreter: Interpreter, method: Method, text: str, names: Names) -> Program | None:
+    said = None if says_stop(text, names) else interpreter.read(text, names, method)
+    return None if said is None or said.refusal else said.program
 
 
-def _by_keywords(text: str, places: Sequence[str]) -> Mission | None:
-    """Read as the cheap rival does: with the same names, units and checks, and places in order."""
+def _scores(read: Read, labelled: list[Case]) -> dict[str, Any]:
+    """Count the outcomes. A right refusal is exact."""
+    verdicts, times_s = [], []
+    for case in labelled:
+        names = Names(*(tuple(case.get(kind, ())) for kind in ("places", "skills", "events")))
+        started_s = time.process_time()
+        program = read(case["text"], names)
+        times_s.append(time.process_time() - started_s)
+        verdicts.append(verdict(program, case, names))
+    shares = {
+        f"{each}_%": percent_of(verdicts.count(each), len(verdicts))
+        for each in ("exact", "wrong", "refused")
+    }
+    return shares | {"mean_cpu_ms": 1000 * statistics.fmean(times_s)}
+
+
+def verdict(program: Program | None, case: Case, names: Names) -> str:
+    """Judge a reading as exact, wrong yet accepted, or refused needlessly."""
+    is_to_refuse = case["refuse"] if "refuse" in case else case["program"] is None
+    if program is None or is_to_refuse:
+        return "wrong" if program else "exact" if is_to_refuse else "refused"
     try:
-        masked, draft = mask(text, places), Draft(places)
+        if "refuse" in case:
+            is_right = is_meant(summary_of(Compiled(ordered(program))), case) and not (
+                program.bans or program.handlers
+            )
+        else:
+            label = parse(case["program"], names)
+            is_right = label is not None and behaviour(program) == behaviour(label.program)
     except InputError:
+        is_right = False
+    return "exact" if is_right else "wrong"
+
+
+def by_keywords(text: str, names: Names) -> Program | None:
+    """Read as the cheap rival does: with the same names, units and checks, and steps in order."""
+    try:
+        masked = mask(text, names)
+        clauses = re.split(r"[.,;!?]| but | then | and (?![A-H])", masked.text)
+        steps, rules = [word for each in clauses for word in _steps_in(each)], []
+        for clause in filter(_is_negated, clauses):
+            rules += [word for letter in re.findall("[A-H]", clause) for word in ("avoid", letter)]
+        rules += [word for letter in masked.of_kind("speed")[-1:] for word in ("max", letter)]
+        rules += [lane for lane in LANES if not names.places and lane in masked.text][-1:]
+        lands = any(
+            re.search(r"\b(land|park|dock|(touch|set|put) down)", each) and not _is_negated(each)
+            for each in clauses
+        )
+        if counts := masked.of_kind("count"):
+            steps = ["repeat", counts[0], *steps, "end"]
+        program = meaning([*steps, *["land"] * lands, *rules, END], masked, names)
+        Compiled(ordered(program))
+    except (InputError, MalformedError):
         return None
-    for clause in re.split(r"[.,;!?]| but | then | and (?![A-H])", masked.text):
-        negated = re.search(rf"(?:{_AWAY})\b", clause) is not None
-        for letter in re.findall("[A-H]", clause):
-            draft.name(masked.places[letter], avoided=negated)
-        if not negated:
-            draft.lands |= bool(re.search(r"\b(land|park|dock|(touch|set|put) down)", clause))
-            draft.lanes += [lane for lane in LANES if not places and lane in clause]
-    draft.speeds_mps = list(masked.speeds_mps.values())[-1:]
-    return None if draft.refusal else draft.mission
+    return None if program == Program() else program
+
+
+def _is_negated(clause: str) -> bool:
+    return re.search(rf"(?:{_AWAY})\b", clause) is not None
+
+
+def _steps_in(clause: str) -> list[str]:
+    verbs = {"[A-H]|home": "go", "[P-R]": "do", "[STLUV]": "wait"}
+    found = [
+        (verb, word) for pattern, verb in verbs.items() for word in re.findall(pattern, clause)
+    ]
+    return [] if _is_negated(clause) else [word for step in found for word in step]

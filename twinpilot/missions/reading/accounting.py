@@ -16,14 +16,17 @@ from twinpilot.missions.program import HOME, Do, Go, If, Land, Program, Repeat, 
 from twinpilot.missions.reading.letters import KIND_OF, Mention
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of
+from twinpilot.missions.reading.places import is_typo
+from twinpilot.missions.reading.remarks import reasons_in
 from twinpilot.missions.reading.skills_and_events import stem
 
 Span = tuple[int, int]
 ANYTHING = "anything"
+SHORTEST_MISTYPED = 6  # letters; a shorter word with one key wrong is likely another word
 
 # The parts of a reading that can account for a whole phrase of the phrasebook.
 _PHRASES = {
-    Kind.AVOID: "avoid ban skip await failed forever",
+    Kind.AVOID: "avoid ban skip await failed repeat else",
     Kind.ANY_ORDER: "any forever",
     Kind.LAND_AT: "land",
     Kind.BEFORE_LANDING: "land",
@@ -32,11 +35,24 @@ _PHRASES = {
     Kind.OTHER_LANE: "lane",
     Kind.AGAIN: "again repeat ban avoid",
 }
+# The same for turns of phrase whose words are harmless one by one. No part accounts for some.
+_TURNS = {
+    r"\bfollow (?:me|us|him|her|them|that)\b|\b(?:this|that) is an? [A-H]": "",
+    r"^(?:how(?! about)|what(?! about)|why(?! don't| not)|who|where|which|is|has|did)\b[^.?]*\?$": "",
+    r"\b(?:if|until|when|once|for) [^,.]{0,12}[UV] (?:and|or) (?:an? )?[UV]\b": "",
+    r"(?:(?<!not )\bat most|up to|(?:\bno|not|never|n't)\b[^,.]* more than) (?:[NK] |once)": "ban",
+    r"\b(?:take|bring|carry|put) (?:it|them|this|these) (?:to|in|on) [A-H]": "skill land",
+    r"\b(?:keep|(?:not|never|n't) stop) (?:going to|visiting|moving to) [A-H]": "repeat whenever",
+    r"\b(?:stay|remain|keep going) (?:on|at) [A-H] (?:until|till) you\b": "await",
+    r"\b(?:whenever|(?:every|each|any) time) you \w+ (?:to |at )?[A-H]": "skill wait",
+}
 # The words of which a sentence needs one, for its reading to have the part.
 _SIGNS = {
-    "land": r"land|park|dock|down|ground|stop|power|shut|motors|engine|rest|night|settle|berth|off",
+    "land": r"land|park|dock|down|ground|stop|power|shut|motors|engine|rest|night|settle|berth",
     "home": r"home|back|return|base|rt[bl]|start|launch|origin|began|set o|took off|round trip",
     "any": r"order|sequenc|each of|any|which|whatever|choo|choice|pick|first|way|route|or\b",
+    "until-ban": r"til|before|only|unless|order|early|first|prior|ahead|turn|yet|after|pre|with",
+    "after-ban": r"after|once|again|when|soon|\bif\b|then on|time|\bre|back|having|single|follow",
     "either": r"\bor\b|any of|either|which|one of|choo|choice|pick|near|clos",
 }
 _BAN = (
@@ -45,12 +61,17 @@ _BAN = (
 )
 _BAN_LIFTED = re.compile(
     r"\b(?:stop|cease|quit|forget|fail|until|till|before|unless|less|fewer|if|leave|leaving|outside"
-    r"|matter|care|mind|land|park|exceed|faster|above|below|higher|lower|more|miss|skip|get|reach)\b"
+    r"|it|there|and|so|matter|care|mind|land|park|exceed|faster|above|below|higher|lower|more|miss|skip|get|reach)\b"
+)
+_POINTS_THERE = re.compile(r"\b(?:it|there|them|that|go|over|look|check)\b|[P-R]")
+_NAMES_A_GOAL = re.compile(
+    r"\b(?:stop|destination|targets?|goal|route|order|first|next|last|finish|start|you|visit\w*|go\w*"
+    r"|trip|plan|run|round|loop|lap|patrol|places|list|path|need\w*|one|fine|after|choice|backup)\b"
 )
 _DISMISSAL = re.compile(
     r"\b(?:not?|n't|dont|never|nope|instead|rather|forget|skip|ignore|scrap|scratch|cancel\w*|drop|ditch"
     r"|disregard|correction|sorry|actually|meant?|my bad|mistake|belay|oops|done|already|from|leave"
-    r"|swap|replace|change|said|either|wait)\b|n't"
+    r"|but|swap|replace|change|said|either|wait|nothing|fine)\b|n't"
 )
 
 
@@ -72,9 +93,13 @@ def unaccounted(masked: Masked, program: Program) -> list[Span]:
         for each in _phrases(text)
         if parts.isdisjoint(_parts_for(each, masked))
     ]
+    for turn, needed in _TURNS.items():
+        spans += [
+            each.span() for each in re.finditer(turn, text) if parts.isdisjoint(needed.split())
+        ]
     if not _DISMISSAL.search(text):
         spans += [(text.index(letter), text.index(letter) + 1) for letter in left_out]
-    spans += _goals_that_are_barred(masked, program)
+    spans += [*_goals_that_are_barred(masked, program), *_goals_in_remarks(masked, program)]
     invents = any(part in parts and not re.search(sign, text) for part, sign in _SIGNS.items())
     if invents or not all(_was_said(each, masked) for each in _contents(program)):
         spans.append((0, len(text)))
@@ -90,11 +115,14 @@ def _parts_of(program: Program) -> set[str]:
         "negation": any(not each.condition.holds for each in program.handlers),
         "avoid": limits.avoid,
         "ban": program.bans,
+        "until-ban": any(ban.when == "until" for ban in program.bans),
+        "after-ban": any(ban.when == "after" for ban in program.bans),
         "inside": limits.within,
         "lane": limits.lane,
         "speed": limits.max_speed_mps < math.inf,
         "height": limits.max_height_m < math.inf or limits.min_height_m,
-        "again": len(set(deeds)) < len(deeds),
+        "again": len(set(deeds)) < len(deeds)
+        or any(isinstance(each, Go) and each.at_each for each in steps),
     }
     own = {part for step in steps for part, is_there in _parts_in(step).items() if is_there}
     return {ANYTHING, *own, *filter(has.get, has)}
@@ -202,6 +230,21 @@ def _goals_that_are_barred(masked: Masked, program: Program) -> Iterator[Span]:
             yield ban.span()
 
 
+def _goals_in_remarks(masked: Masked, program: Program) -> Iterator[Span]:
+    """Yield each remark whose place is visited, though nothing else points to it."""
+    goals = {name for step in program.all_steps() if isinstance(step, Go) for name in step.places}
+    text, remarks = (
+        masked.text,
+        (each for each in _phrases(masked.text) if each.kind is Kind.REMARK),
+    )
+    for start, end in (*((each.start, each.end) for each in remarks), *reasons_in(text)):
+        rest, said = text[:start] + text[end:], text[start:end]
+        unnamed = (masked.letters[each] for each in re.findall("[A-H]", said) if each not in rest)
+        is_a_goal = any(_means(each, "place", goal) for each in unnamed for goal in goals)
+        if is_a_goal and not (_POINTS_THERE.search(rest) or _NAMES_A_GOAL.search(said)):
+            yield start, end
+
+
 def _is_limited(ban: re.Match[str]) -> bool:
     """Say whether a ban only puts off or counts the visit, as "not until the door opens" does."""
     return bool(re.match(r" (?:until|till|before|unless|less|fewer|if)\b", ban.string[ban.end() :]))
@@ -214,15 +257,28 @@ def _parts_for(phrase: Phrase, masked: Masked) -> frozenset[str]:
     said = masked.text[phrase.start : phrase.end]
     if phrase.words[1:] or said[0] in KIND_OF or said in ("/", ">", "+", "="):
         return frozenset([ANYTHING])
-    return _vocabulary().get(stem(said), frozenset()) | _vocabulary().get(
-        stem(phrase.words[0]), frozenset()
-    )
+    if any(start <= phrase.start < end for start, end in reasons_in(masked.text)):
+        return frozenset([ANYTHING])
+    known = _vocabulary()
+    spellings = [each for each in (said, *phrase.words) if stem(each) in known]
+    if not spellings and len(said) >= SHORTEST_MISTYPED:
+        spellings = [each for each in _words() if is_typo(said, each, alone=True)][:1]
+    return frozenset().union(*(known[stem(each)] for each in spellings))
+
+
+@cache
+def _text() -> str:
+    return re.sub(r"(?m)^#.*", "", files(__package__).joinpath("words.txt").read_text("utf-8"))
+
+
+@cache
+def _words() -> list[str]:
+    return re.sub(r"(?m)^\[.*", "", _text()).split()
 
 
 @cache
 def _vocabulary() -> dict[str, frozenset[str]]:
-    text = re.sub(r"(?m)^#.*", "", files(__package__).joinpath("words.txt").read_text("utf-8"))
-    _, *sections = re.split(r"(?m)^\[(.+)\]$", text)
+    _, *sections = re.split(r"(?m)^\[(.+)\]$", _text())
     parts: dict[str, frozenset[str]] = {}
     for heading, words in zip(sections[::2], sections[1::2], strict=True):
         for word in map(stem, words.split()):

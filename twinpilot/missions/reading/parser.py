@@ -15,7 +15,8 @@ from typing import NamedTuple
 from twinpilot.missions.reading.itinerary import POSITIONS, RELATIONS, Itinerary
 from twinpilot.missions.reading.line import END
 from twinpilot.missions.reading.masking import Masked
-from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of, warns
+from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of
+from twinpilot.missions.reading.remarks import warns
 
 _SIDES = {
     "left": "left", "leftmost": "left", "fast": "left", "passing": "left", "overtaking": "left",
