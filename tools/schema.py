@@ -44,7 +44,7 @@ class Part(NamedTuple):
     pages: tuple[str, ...] = ()
 
 
-_PAGES = ("scenarios.md", "policies.md", "planner.md", "safety.md", "training.md")
+_PAGES = ("scenarios.md", "policies.md", "planner.md", "missions.md", "safety.md", "training.md")
 _REAL = ("deploy.md", "cars.md")
 # By the key that chooses among them.
 PARTS = {

@@ -1,4 +1,4 @@
-"""The suite `instructions` reads labelled sentences: in full, with each part off, and by keywords."""
+"""The suite `instructions` reads labelled sentences in full, with parts off, and by keywords."""
 
 from __future__ import annotations
 

@@ -1,164 +1,116 @@
-"""Every word of an instruction is accounted for in code, with no model."""
-
-from itertools import islice
+"""A reading has to account for every word, whichever model wrote it. None runs here."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from twinpilot.missions.reading.line import meaning
+from twinpilot.missions.program import Names
+from twinpilot.missions.reading import interpreter
+from twinpilot.missions.reading.accounting import unaccounted, unknown_words
+from twinpilot.missions.reading.interpreter import Interpreter, Method
 from twinpilot.missions.reading.masking import mask
-from twinpilot.missions.reading.parser import parse_sentence
-from twinpilot.runtime.errors import InputError
-from twinpilot.training.missions.sentences import sentences
+from twinpilot.missions.reading.proposers import Proposal
+from twinpilot.missions.settings import MissionSettings
+from twinpilot.missions.syntax import parse
+from twinpilot.missions.wording import spelt
 
-PLACES = ["crane", "dock", "gate", "silo"]
+NAMES = Names(("crane", "dock", "gate"), ("photo",), ("battery low", "door open"))
 
 
-def reading(text):
-    """In the model's syntax but with names, or None if it would be refused."""
-    masked = mask(text, PLACES)
-    parse = parse_sentence(masked)
-    if parse.unused or meaning(parse.line, masked, PLACES).refusal:
-        return None
-    return " ".join(masked.places.get(word, [word])[0] for word in parse.line[:-1])
+def program(text):
+    return parse(text, NAMES).program
 
 
 @pytest.mark.parametrize(
-    ("text", "meant"),
+    ("text", "right", "wrong"),
     [
-        ("Avoid going to the crane, the dock, and the gate", "avoid crane dock gate"),
-        ("you can't go to the crane, the dock or the gate at any time", "avoid crane dock gate"),
-        ("the crane and the dock must never be visited", "avoid crane dock"),
-        ("you can go anywhere but the crane and the dock", "avoid crane dock"),
-        ("go to the dock. Once you reach the dock, go to the gate", "go dock gate"),
-        ("go to the dock, the crane is off limits", "go dock avoid crane"),
-        ("The crane is lifting, so keep clear of it. Go to the dock.", "go dock avoid crane"),
-        ("There's a leak at the dock, go there", "go dock"),
-        ("Avoid the crane. The dock first, then the gate.", "go dock gate avoid crane"),
-        ("go to the dock, not the crane", "go dock skip crane"),
-        ("go to the crane, sorry, the dock", "go dock skip crane"),
-        ("visit the dock and the gate in any order", "go dock gate"),
-        ("go to the dock after you have visited the gate", "go gate dock"),
-        ("before the dock, visit the gate", "go gate dock"),
-        ("go to the dock via the gate, then the silo", "go gate dock silo"),
-        ("go to the dock, but to the gate before that", "go gate dock"),
-        ("the dock last, the gate first", "go gate dock"),
-        ("land at the dock after the gate and then the silo", "go gate silo dock land"),
-        ("the dock, then the gate, then back to the dock again", "go dock gate dock"),
-        ("1) the dock, 2) the gate", "go dock gate"),
-        ("go to the dock and wait there, but don't land", "go dock"),
-        ("go to the dock, slowly, 1 m/s at most", "go dock max X"),
-        ("the road is icy, so don't go faster than 90 km/h", "max X"),
-        ("max 90 km/h, no, 80 km/h", "max Y skip X"),
-        ("get out of the left lane and keep rigth", "right"),
-        ("don't leave the middle lane", "middle"),
-        ("dock at the gate", "go gate land"),
-        ("go to the gate and dock there", "go gate land"),
-        ("visit the gate followed by the dock", "go gate dock"),
-        ("the drone must really never go near the crane or visit the gate", "avoid crane gate"),
-        ("Good job. Could you go please to the dock, over", "go dock"),
-        ("Not the crane, the dock.", "go dock skip crane"),
-        ("land at the crane, sorry, land at the dock", "go dock skip crane land"),
-        ("the dock second, the gate first, the silo last", "go gate dock silo"),
-        ("go to the dock, but first the gate. land at the end", "go gate dock land"),
-        ("go to the dock through the gate", "go gate dock"),
-        ("the dock, then the gate, and the silo after the dock and the gate", "go dock gate silo"),
+        ("never visit the crane or the dock", "avoid crane, dock", "go dock; avoid crane"),
+        ("go to the dock and never visit the crane", "go dock; avoid crane", "go dock, crane"),
+        ("go to the dock, wait 5 s, then the gate", "go dock; wait 5 s; go gate", "go dock, gate"),
+        ("go to the dock and wait 5 s", "go dock; wait 5 s", "go dock; wait 50 s"),
+        ("go to the dock and take a photo", "go dock; do photo", "go dock; do photo; land"),
+        ("go to the dock and take a photo", "go dock; do photo", "go dock; do photo; go home"),
+        ("patrol the dock and the gate", "repeat forever { go dock, gate }", "go dock, gate"),
+        ("keep visiting the dock", "repeat forever { go dock }", "go dock"),
+        ("visit the dock or the gate", "go either dock, gate", "go dock, gate"),
+        ("visit the dock and the gate in any order", "go any order dock, gate", "go dock, gate"),
+        ("go to the dock if the door is open", "if door open { go dock }", "go dock"),
         (
-            "go to the gate, on the way avoid the crane, then visit the dock",
-            "go gate dock avoid crane",
+            "go to the dock, the crane is lifting, so avoid it",
+            "go dock; avoid crane",
+            "go dock, crane",
         ),
-        ("the left lane is closed, so we should keep right", "right"),
+        ("land at the dock after a photo", "do photo; go dock; land", "do photo; go dock"),
     ],
 )
-def test_roles_and_order_come_from_the_words_that_govern_them(text, meant):
-    assert reading(text) == meant
-
-
-NEGATIONS = (
-    "do not use the left lane | any lane but the left lane | the left lane is closed | "
-    "never drive below 90 km/h | at least 90 km/h | faster than 90 km/h | minimum speed 90 km/h | "
-    "90 km/h or more | not 90 km/h | everywhere but the crane | go to the dock but the crane | "
-    "avoid the crane. the dock too | avoid the crane; the dock; the gate | "
-    "don't land at the dock | the crane and the dock is off limits | go 10 km/h slower | "
-    "the following are dangerous - crane, dock | the crane, the dock. They are on fire | "
-    "go to the gate, the dock and the crane are off limits | go to the crane, it is forbidden | "
-    "\u274c crane | get off the crane | go to the crane, actually don't | the crane can wait | "
-    "avoid the left lane and the middle lane | the left lane and the middle lane are closed | "
-    "never visit the crane and then visit the dock | go to the gate, not the dock, the silo | "
-    "don't go straight to the dock | don't go to the dock right away | "
-    "go to the dock. heads up, the crane | go to the dock. the crane? | you hit the crane"
-)
-CONDITIONS = (
-    "go to the dock when the crane has stopped | go to the dock once the crane is idle | "
-    "go to the dock, the crane is lifting | if the battery is low, go to the dock | "
-    "the door is open? go to the dock | go to the dock, assuming the door is open | "
-    "don't go to the crane until you visit the dock | after the dock, avoid the crane | "
-    "after you reach the dock, you must go to the gate | go to the dock or the gate | "
-    "go to the dock at noon | keep right if it rains | once you reach the dock, go to the gate | "
-    "you can go to the crane only after the dock | the dock is closed? go to the gate | "
-    "should you go to the dock, avoid the crane"
-)
-REPETITIONS = (
-    "go to the dock twice | keep visiting the dock | patrol the dock | always visit the dock | "
-    "visit the dock at most once | go to the dock, then go to the dock again | "
-    "the dock, the gate, and so on"
-)
-REQUESTS = (
-    "go to the dock, take a photo, then the gate | go to the dock, wait, then go to the gate | "
-    "go to the dock next to the gate | abort inspection of the crane | "
-    "go to the dock slowly | go to the dock in reverse | go to the dock, lights on | "
-    "go to the dock, spin around | go to the dock, I need a photo | take the box to the dock | "
-    "go to the dock, John's office, and the gate | land at the dock, then go to the gate | "
-    "go to the gate and make sure the dock is closed | fly around the silo | "
-    "go to the dock for a bit, then the gate | go to the dock and wait, then land | "
-    "land at the dock, then take off and hover | drive the crane to the dock | "
-    "go to the dock and land at the end, then go to the gate | "
-    "go to the dock and come back | go to the dock at 2 | the dock at 1 m/s, then the gate at 2 m/s"
-)
-CALLS_TO_STOP = (
-    "stop before you hit the crane | stop before the crane | stop, the crane! | "
-    "stop going to the crane | stop on your way to the crane | wait before going to the crane"
-)
-TWO_ORDERS = (
-    "go to the dock after the gate and then the silo | go to the dock. go to the gate instead | "
-    "go to the dock and the gate, sorry, the silo | "
-    "go to the dock and the gate. do the gate first | "
-    "go to the dock, but only after the gate, the silo | go to the dock, then via the gate | "
-    "on your way to the dock, check the gate and then the silo | "
-    "via the gate, second land at the gate, then the dock"
-)
+def test_a_reading_that_drops_adds_or_turns_a_word_is_ruled_out(text, right, wrong):
+    masked = mask(text, NAMES)
+    assert unaccounted(masked, program(right)) == []
+    assert unaccounted(masked, program(wrong))
 
 
 @pytest.mark.parametrize(
-    "texts", [NEGATIONS, CONDITIONS, REPETITIONS, REQUESTS, CALLS_TO_STOP, TWO_ORDERS]
+    ("text", "tempting"),
+    [
+        ("visit the dock at most twice", "repeat 2 { go dock }"),
+        ("every time you reach the dock, go to the gate", "go dock, gate"),
+        ("follow me to the dock", "go dock"),
+        ("how far is the dock?", "go dock"),
+        ("the sink is in the dock", "go dock"),
+        ("go to the dock, the crane is lifting", "go dock, crane"),
+        (
+            "if the door is open or the battery is low, land",
+            "if door open { land }; if battery low { land }",
+        ),
+    ],
 )
-def test_what_a_mission_cannot_hold_is_unused(texts):
-    assert {text: reading(text) for text in texts.split(" | ") if reading(text)} == {}
+def test_what_the_language_lacks_is_ruled_out_though_its_words_are_known(text, tempting):
+    assert unaccounted(mask(text, NAMES), program(tempting))
 
 
-def test_a_word_that_may_be_a_place_or_an_order_is_refused():
-    with pytest.raises(InputError, match="'dock' may be a place or an order"):
-        reading("go to the gate and dock")
-
-
-@settings(max_examples=50)
-@given(
-    st.sampled_from(["go to the dock , then land at the gate", "keep right and stay under 9 m/s"]),
-    st.sampled_from(["not", "never", "if", "unless", "twice", "7", "zorp", "\u2717"]),
-    st.integers(0, 10),
+@pytest.mark.parametrize(
+    ("text", "unknown"),
+    [
+        ("take a photo at the dock, quietly, at noon", ["quietly", "noon"]),
+        ("take a thermal photo of the dock", ["thermal"]),
+        ("take a photo at the dock, because the foreman is curious", []),
+        ("wait 5 s for the dust to settle, then patrol the dock and gate endlessy", []),
+        ("take a photo, so bring the ladder", ["ladder"]),
+    ],
 )
-def test_one_more_word_is_never_passed_over(text, word, at):
-    words = text.split()
-    assert reading(" ".join([*words[:at], word, *words[at:]])) != reading(text)
+def test_an_unknown_word_passes_only_in_a_reason(text, unknown):
+    masked = mask(text, NAMES)
+    assert [masked.text[start:end] for start, end in unknown_words(masked)] == unknown
 
 
-def test_no_zone_of_a_training_sentence_becomes_a_goal():
-    accounted = 0
-    for masked, line in islice(sentences(seed=4), 200):
-        parse = parse_sentence(masked)
-        if not parse.unused:
-            accounted += 1
-            meant, read = (meaning(each, masked, PLACES) for each in (line, parse.line))
-            assert read.refusal or set(read.visit).isdisjoint(meant.avoid), masked.text
-    assert accounted > 60
+def choice(monkeypatch, text, proposed, **method):
+    """What the interpreter makes of these readings, each a program and its chance."""
+
+    def propose(masked, names):
+        for written, chance in proposed:
+            yield Proposal(masked.text, written, chance, lambda written=written: program(written))
+
+    monkeypatch.setattr(interpreter, "proposer_for", lambda _: propose)
+    return Interpreter(MissionSettings()).read(text, NAMES, Method(**method))
+
+
+def test_a_reading_that_is_ruled_out_gives_way_to_the_next(monkeypatch):
+    text, readings = "go to the dock for a photo", [("go dock", 0.6), ("go dock; do photo", 0.38)]
+    read = choice(monkeypatch, text, readings)
+    assert (spelt(read.program), read.refusal) == ("go dock; do photo", "")
+    assert read.confidence == pytest.approx(0.95)
+    assert "cannot account for" in choice(monkeypatch, text, readings, readings=1).refusal
+
+
+def test_a_conflict_is_refused_and_never_mended_by_an_unlikely_reading(monkeypatch):
+    readings = [("go dock, gate; avoid gate", 0.9), ("go dock avoiding gate; go gate", 0.08)]
+    read = choice(monkeypatch, "go to the dock and the gate, and never to the gate", readings)
+    assert "both to visit and to avoid gate" in read.refusal
+
+
+def test_two_readings_that_differ_become_a_question_and_two_that_agree_do_not(monkeypatch):
+    text = "go to the dock and take a photo, twice"
+    first, second = "repeat 2 { go dock; do photo }", "go dock; repeat 2 { do photo }"
+    asked = choice(monkeypatch, text, [(first, 0.5), (second, 0.4)])
+    assert asked.choices == (first, second)
+    assert asked.refusal.endswith("Say 1 or 2")
+    agreed = choice(monkeypatch, text, [(second, 0.5), ("go dock { repeat 2 { do photo } }", 0.45)])
+    assert (agreed.refusal, agreed.confidence) == ("", pytest.approx(0.95))

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import pairwise
 
 from twinpilot.missions.program import HOME, Do, Go, If, Land, Program, Repeat, Resume, Step, Wait
 from twinpilot.missions.reading.letters import KIND_OF, Mention
 from twinpilot.missions.reading.masking import Masked
+from twinpilot.missions.reading.parser import parse_sentence
 from twinpilot.missions.reading.phrases import Kind, Phrase, phrases_of
 from twinpilot.missions.reading.places import is_typo
+from twinpilot.missions.reading.polarity import Span, gone_against
 from twinpilot.missions.reading.remarks import reasons_in
 from twinpilot.missions.reading.skills_and_events import stem
 
-Span = tuple[int, int]
 ANYTHING = "anything"
 SHORTEST_MISTYPED = 6  # letters; a shorter word with one key wrong is likely another word
 
@@ -35,15 +36,24 @@ _PHRASES = {
     Kind.OTHER_LANE: "lane",
     Kind.AGAIN: "again repeat ban avoid",
 }
+_OF_A_VISIT = (
+    r"(?:not |been |all |n't )*(?:visit|reach|done|check|cover|finish|inspect|seen|enter|behind"
+    r"|pass|rope|block|unreach|inaccess|impass|obstruct|cut|out of|dealt|complete|[P-R])"
+)
 # The same for turns of phrase whose words are harmless one by one. No part accounts for some.
 _TURNS = {
     r"\bfollow (?:me|us|him|her|them|that)\b|\b(?:this|that) is an? [A-H]": "",
-    r"^(?:how(?! about)|what(?! about)|why(?! don't| not)|who|where|which|is|has|did)\b[^.?]*\?$": "",
+    r"^(?:how|what|why|who|where|which|is|has|did)\b(?! about| don't| not)[^.?]*\?$": "",
     r"\b(?:if|until|when|once|for) [^,.]{0,12}[UV] (?:and|or) (?:an? )?[UV]\b": "",
     r"(?:(?<!not )\bat most|up to|(?:\bno|not|never|n't)\b[^,.]* more than) (?:[NK] |once)": "ban",
     r"\b(?:take|bring|carry|put) (?:it|them|this|these) (?:to|in|on) [A-H]": "skill land",
     r"\b(?:keep|(?:not|never|n't) stop) (?:going to|visiting|moving to) [A-H]": "repeat whenever",
     r"\b(?:stay|remain|keep going) (?:on|at) [A-H] (?:until|till) you\b": "await",
+    rf"\b(?:when|once|if|until|unless|while|as) [A-H](?: is| has|'s| are)(?! {_OF_A_VISIT})": "",
+    r"[X-Z] mph (?:or (?:more|faster|above)|slower|faster)|\bnot [X-Z] mph(?!,)": "skip",
+    r"(?:don't|do not|never)[.!]?$|\bfor a (?:bit|while)\b": "if",
+    r"\b(?:land|park) (?:at|on|in) [A-H],? (?:and )?then (?!land|park)": "if whenever failed",
+    r"\b(?:wait|hover|pause),? (?:and )?then\b": "wait await",
     r"\b(?:whenever|(?:every|each|any) time) you \w+ (?:to |at )?[A-H]": "skill wait",
 }
 # The words of which a sentence needs one, for its reading to have the part.
@@ -55,19 +65,6 @@ _SIGNS = {
     "after-ban": r"after|once|again|when|soon|\bif\b|then on|time|\bre|back|having|single|follow",
     "either": r"\bor\b|any of|either|which|one of|choo|choice|pick|near|clos",
 }
-_BAN = (
-    r"(?:\bnot|n't|\bdont|\bcant|cannot|\bnever|without|avoid\w*|\bnor|neither|except|refrain from"
-    r"|(?:away|clear|out|back) (?:from|of)|(?:keep|stay)\w* off|nowhere|forbidden|prohibited)"
-)
-_BAN_LIFTED = re.compile(
-    r"\b(?:stop|cease|quit|forget|fail|until|till|before|unless|less|fewer|if|leave|leaving|outside"
-    r"|it|there|and|so|matter|care|mind|land|park|exceed|faster|above|below|higher|lower|more|miss|skip|get|reach)\b"
-)
-_POINTS_THERE = re.compile(r"\b(?:it|there|them|that|go|over|look|check)\b|[P-R]")
-_NAMES_A_GOAL = re.compile(
-    r"\b(?:stop|destination|targets?|goal|route|order|first|next|last|finish|start|you|visit\w*|go\w*"
-    r"|trip|plan|run|round|loop|lap|patrol|places|list|path|need\w*|one|fine|after|choice|backup)\b"
-)
 _DISMISSAL = re.compile(
     r"\b(?:not?|n't|dont|never|nope|instead|rather|forget|skip|ignore|scrap|scratch|cancel\w*|drop|ditch"
     r"|disregard|correction|sorry|actually|meant?|my bad|mistake|belay|oops|done|already|from|leave"
@@ -99,11 +96,27 @@ def unaccounted(masked: Masked, program: Program) -> list[Span]:
         ]
     if not _DISMISSAL.search(text):
         spans += [(text.index(letter), text.index(letter) + 1) for letter in left_out]
-    spans += [*_goals_that_are_barred(masked, program), *_goals_in_remarks(masked, program)]
+    spans += _doubts(masked) if program.is_a_trip and parts.isdisjoint({"inside", "height"}) else []
+    spans += gone_against(masked, program, _phrases(text))
     invents = any(part in parts and not re.search(sign, text) for part, sign in _SIGNS.items())
     if invents or not all(_was_said(each, masked) for each in _contents(program)):
         spans.append((0, len(text)))
     return sorted(spans)
+
+
+def _doubts(masked: Masked) -> list[Span]:
+    """Return the phrases that the phrasebook knows and finds no sure use for in a plain trip.
+
+    A model may fill in words that it lacks, and with them the role of the place that follows.
+    """
+    parsed = parse_sentence(masked)
+    unknown = [each for each in parsed.phrases if each.kind is Kind.UNKNOWN and not each.places]
+    excused = {
+        after
+        for before, after in pairwise(parsed.phrases)
+        if before in unknown and after.kind is Kind.PLACE
+    }
+    return [(each.start, each.end) for each in parsed.unused if each not in (*unknown, *excused)]
 
 
 def _parts_of(program: Program) -> set[str]:
@@ -210,44 +223,6 @@ def _means(mention: Mention, kind: str, value: str | float) -> bool:
     if isinstance(mention.meaning, tuple):
         return value in mention.meaning
     return math.isclose(mention.meaning % 360, float(value) % 360, abs_tol=1e-3)
-
-
-def _goals_that_are_barred(masked: Masked, program: Program) -> Iterator[Span]:
-    """Yield each ban on a list of places of which the reading visits one, and never bars it."""
-    legs = [step for step in program.all_steps() if isinstance(step, Go)]
-    barred = {*program.limits.avoid, *(ban.place for ban in program.bans)}
-    barred |= {name for leg in legs for name in leg.avoiding}
-    free = {name for leg in legs for name in leg.places} - barred
-    places = r"[A-H](?:(?:,| or| and| nor|, or|, and) [A-H](?! first| then| is))*"
-    for ban in re.finditer(rf"{_BAN}((?: [a-z']+){{0,5}}?) ({places})", masked.text):
-        named = (masked.letters[letter].meaning for letter in re.findall("[A-H]", ban[2]))
-        visits = any(isinstance(names, tuple) and not free.isdisjoint(names) for names in named)
-        is_a_correction = not ban[1] and _DISMISSAL.search(ban[0]) and "," in ban[2]
-        is_a_test = re.search(r"\b(?:if|case|should)\b[^,.;]*$", masked.text[: ban.start()])
-        if visits and not (
-            _BAN_LIFTED.search(ban[1]) or is_a_correction or is_a_test or _is_limited(ban)
-        ):
-            yield ban.span()
-
-
-def _goals_in_remarks(masked: Masked, program: Program) -> Iterator[Span]:
-    """Yield each remark whose place is visited, though nothing else points to it."""
-    goals = {name for step in program.all_steps() if isinstance(step, Go) for name in step.places}
-    text, remarks = (
-        masked.text,
-        (each for each in _phrases(masked.text) if each.kind is Kind.REMARK),
-    )
-    for start, end in (*((each.start, each.end) for each in remarks), *reasons_in(text)):
-        rest, said = text[:start] + text[end:], text[start:end]
-        unnamed = (masked.letters[each] for each in re.findall("[A-H]", said) if each not in rest)
-        is_a_goal = any(_means(each, "place", goal) for each in unnamed for goal in goals)
-        if is_a_goal and not (_POINTS_THERE.search(rest) or _NAMES_A_GOAL.search(said)):
-            yield start, end
-
-
-def _is_limited(ban: re.Match[str]) -> bool:
-    """Say whether a ban only puts off or counts the visit, as "not until the door opens" does."""
-    return bool(re.match(r" (?:until|till|before|unless|less|fewer|if)\b", ban.string[ban.end() :]))
 
 
 def _parts_for(phrase: Phrase, masked: Masked) -> frozenset[str]:

@@ -16,14 +16,15 @@ from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
 from twinpilot.missions.program import Names, Program
-from twinpilot.missions.reading.accounting import Span, unaccounted, unknown_words
+from twinpilot.missions.reading.accounting import unaccounted, unknown_words
 from twinpilot.missions.reading.line import MalformedError, meaning
 from twinpilot.missions.reading.masking import Masked, mask
 from twinpilot.missions.reading.normalising import is_latin, normalised
 from twinpilot.missions.reading.parser import parse_sentence, undone_tasks
+from twinpilot.missions.reading.polarity import Span
 from twinpilot.missions.reading.proposers import Proposal, Proposals, Proposer, proposer_for
 from twinpilot.missions.reading.refusals import cannot_account
-from twinpilot.missions.replies import LONGEST_INSTRUCTION
+from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_resume
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.missions.syntax import EXAMPLE, parse
 from twinpilot.missions.wording import read_back, spelt
@@ -71,6 +72,10 @@ class Interpreter:
         if len(text) > LONGEST_INSTRUCTION:
             return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
         text, strict_only = normalised(text), not (self._settings.model or self._settings.server)
+        if says_resume(text.rstrip("?").lower().removeprefix("can you ")):
+            return _refused(
+                "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
+            )
         parsed = parse(text, names)
         # "Go to the dock" parses too, but only plain words can tell it from an unknown place.
         if parsed and (not parsed.objection or strict_only or "{" in text):

@@ -116,7 +116,7 @@ class _Parser:
         words = ["any" if self._of(Kind.ANY_ORDER) else "go", *visit] * bool(visit)
         words += ["land"] * self._lands + ["avoid", *self._avoided] * bool(self._avoided)
         words += [word for speed in speeds for word in ("max", speed)]
-        return (*words, *dict.fromkeys(map(_side, self._lanes)), END)
+        return (*words, *dict.fromkeys(map(side_of, self._lanes)), END)
 
     # ---- What each phrase adds
 
@@ -228,7 +228,7 @@ class _Parser:
                 # "After you reach A you must go to B" is a rule, which sends nobody to A.
                 return all(leg.phrase != phrase for leg in self._trip.legs)
             case Kind.OTHER_LANE:
-                return bool(self._lanes) and _side(phrase) not in map(_side, self._lanes)
+                return bool(self._lanes) and side_of(phrase) not in map(side_of, self._lanes)
             case Kind.INSTEAD:
                 rivals = self._of(Kind.CORRECTION, Kind.DISMISS, Kind.AVOID, Kind.OTHER_LANE)
                 return bool(rivals) or len(self._of(*_GOING)) < 2
@@ -360,7 +360,7 @@ class _Parser:
         return not (is_closed or self._has_ended(newest, self._said[-1]))
 
 
-def _side(lane: Phrase) -> str:
+def side_of(lane: Phrase) -> str:
     return next(_SIDES[word] for word in lane.words if word in _SIDES)
 
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from twinpilot.missions.program import Names
-from twinpilot.missions.reading.accounting import Span
 from twinpilot.missions.reading.line import OBJECTIONS
 from twinpilot.missions.reading.masking import Masked
-from twinpilot.missions.replies import says_clear, says_resume
+from twinpilot.missions.reading.polarity import Span
+from twinpilot.missions.replies import says_clear
 
 MOST_QUOTED = 3
 _BREAK = re.compile(r"[,.;:?!]|\b(?:and|then|but)\b| - ")
@@ -40,8 +40,6 @@ def _clause_round(span: Span, text: str) -> Span:
 
 
 def _advice(clause: str, names: Names, objection: str) -> str:
-    if says_resume(clause):
-        return "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
     if says_clear(clause.removeprefix("can you ")):
         return "to end an emergency stop, tell the vehicle 'clear' by itself, with no question mark"
     if objection not in ("", OBJECTIONS["other"]):

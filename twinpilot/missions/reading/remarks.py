@@ -106,13 +106,19 @@ def warns(remark: Sequence[str]) -> bool:
     return not WARNINGS.isdisjoint(remark)
 
 
-_BETWEEN_CLAUSES = re.compile(r"[,.;:!?] ?| - | (?=(?:so|because|since) )")
+_BETWEEN_CLAUSES = re.compile(
+    r"[,.;:!?] ?| - | (?=(?:so|because|since|while (?:i|we|they|he|she)) )"
+)
 _REASON = re.compile(
+    r"while (?:i|we|they|he|she)\b|"
     r"(?:so that|so|because|since|as) (?:i|we|it|they|he|she|there|everyone|nobody|people|the)\b"
     rf"|(?:{_ARTICLE}(?:\w+ )?)?\w+(?: \w+)?"
     r"(?:'s|'re|'ve| is| are| was| were| has| have| had| said| says)\b(?! (?:to|for|got to)\b)"
 )
 _PURPOSE = re.compile(r"(?<=[STL] seconds )(?:for (?:the \w+|it) to|to let (?:the \w+|it)) [a-z]+")
+_TITLE = re.compile(
+    r"(?!no\b|not\b|\w+ly\b)[a-z]+(?: [a-z]+){1,2}(?=: )"
+)  # as in "change of shift: ..."
 _TRIGGERS = "if when whenever until till unless"
 _NO_REASON = frozenset(f"{_DUTIES} {_TASK_WORDS} {_COUNTS_AND_TIMES} {_TRIGGERS}".split())
 _GOES_ON = re.compile(r"[I-Z]|\band (?![A-H]|i\b|we\b)|\bthen\b")
@@ -129,4 +135,6 @@ def reasons_in(text: str) -> Iterator[tuple[int, int]]:
         )
         if _REASON.match(clause) and is_plain and not _GOES_ON.search(clause):
             yield text.index(clause), text.index(clause) + len(clause)
+    if (title := _TITLE.match(text)) and _NO_REASON.isdisjoint(title[0].split()):
+        yield title.span()
     yield from (each.span() for each in _PURPOSE.finditer(text))
