@@ -21,6 +21,7 @@ TOLERANCE = 2e-3  # another CPU rounds a network's sums otherwise, and the loop 
 # The language model's scores differ more than that between CPUs, so the policy orders the search.
 ROAD = {"planner.proposer": "policy", "sim.config.duration": 12}
 SHORT = {"sim.time_limit": 6}
+INSPECT = "go west tower at 5 m; do photo; wait 1 s; go home"
 FAULTS = [
     {"part": "policy", "kind": "hung", "start": 1, "duration": 0.5},
     {"part": "sensors", "kind": "off", "start": 2.5, "duration": 0.5},
@@ -39,6 +40,7 @@ SIMULATED = {
     "rover": ("rover", SHORT),
     "racecar": ("racecar", SHORT),
     "uav": ("uav", SHORT),
+    "inspection": ("inspection", {"mission.say": INSPECT, "sim.time_limit": 10}),
     "rover-faults": ("rover", SHORT | {"faults": FAULTS}),
     "highway-mission": ("highway", ROAD | {"mission.say": "lane right; max 25 m/s"}),
 }

@@ -148,7 +148,7 @@ def _with_progress(outputs: Outputs, progress: Progress, episodes: int) -> Liste
 
 
 def _reading_back(inner: Listener, once_refused: str) -> Listener:
-    """Wrap a listener so that it prints each distinct answer to a mission once."""
+    """Wrap a listener so that it prints each distinct answer to a mission, or repair, once."""
     from twinpilot.missions.replies import answer_to
     from twinpilot.runtime.types import Briefing
 
@@ -159,7 +159,8 @@ def _reading_back(inner: Listener, once_refused: str) -> Listener:
         event = entry.event
         if isinstance(event, Briefing) and (text := answer_to(event)) not in said:
             said.add(text)
-            err.print(f"{text} {once_refused}" if event.refusal else text, soft_wrap=True)
+            is_refused = event.refusal and not event.repairs
+            err.print(f"{text} {once_refused}" if is_refused else text, soft_wrap=True)
 
     return listener
 

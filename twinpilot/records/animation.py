@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from twinpilot.files import Kind
 from twinpilot.records.pictures import Shapes, advanced
 from twinpilot.records.playback import Playback
+from twinpilot.records.progress import photo_in
 from twinpilot.runtime.errors import InputError
 
 GROUND = "#232a34"
@@ -51,6 +52,8 @@ PACE, PACE_UNDER_THE_GATE = 2.5, 0.8  # times real time
 MOST_PICTURES = 500
 SHADES = 5  # of each colour, for smooth edges; more would make a larger file
 LAMP_WIDTH, CAPTION_LETTERS = 76, 84
+STRIP, STRIP_LETTERS = 40, 125  # beneath the world, for a mission's leg and its news
+NEWS_S, PHOTO_PX = 5.0, (160, 120)  # how long news and photos stay, and how large a photo is
 
 PANEL, INK, QUIET, UNLIT = "#161b22", "#f0f2f5", "#9aa5b4", "#2d3540"
 NO_LAMP = "#5fb3a1"  # a fixed manoeuvre, a tick with no command, or the end
@@ -177,7 +180,7 @@ class Scenes:
         aspect = min(max(across_m / up_m, TALLEST), LONGEST_STRIP)
         self._size = width_px, 2 * round(width_px / aspect / 2)
 
-    def painted(self, index: int, time_s: float, pen_px: int) -> Painter:
+    def painted(self, index: int, time_s: float, pen_px: int, zones: Shapes) -> Painter:
         frame = self._frames[index]
         later = self._frames[min(index + 1, len(self._frames) - 1)]
         moving = later["t"] > frame["t"] and not frame.get("held")
@@ -186,7 +189,7 @@ class Scenes:
         view = self._whole or self._following(_lerp(frame["view"], later["view"], share), shapes)
         pixel_m = max(view[2] / self._size[0], view[3] / self._size[1])
         painter = Painter(self._size, complex(*view[:2]), pixel_m, pen_px)
-        painter.shapes(self._backdrop or [], still=True)
+        painter.shapes((self._backdrop or []) + zones, still=True)
         route = [_attached(line, self._places[index], shapes) for line in frame.get("route", [])]
         painter.shapes(route + frame.get("goal", []))
         if self._whole:
@@ -282,17 +285,59 @@ def write_animation(story: Playback, file: Path) -> int:
     return int(index)
 
 
+class _Mission:
+    """Knows an episode's leg, its limits, and any fresh news or photo, at each moment."""
+
+    def __init__(self, episode: dict[str, Any]) -> None:
+        self._legs, self._limits = episode["legs"], episode["limits"]
+        self._news = [each for each in episode["news"] if not each["routine"]]
+        self._taken = [
+            each | {"image": _framed(photo_in(each["photo"]))}
+            for each in episode["news"]
+            if "photo" in each
+        ]
+        self.photos = [each["image"] for each in self._taken]
+        self.strip = STRIP if self._legs else 0
+
+    def limits(self, time_s: float) -> dict[str, Any]:
+        leg = _latest(self._legs, time_s)
+        return self._limits[leg["limits"]] if leg else {"text": "", "avoid": [], "shapes": []}
+
+    def caption(self, time_s: float) -> str:
+        leg, news = _latest(self._legs, time_s), _latest(self._news, time_s, NEWS_S)
+        doing = ". ".join(filter(None, [leg.get("text"), self.limits(time_s)["text"]]))
+        lines = doing[:1].upper() + doing[1:], news.get("text", "")
+        return "\n".join(
+            textwrap.shorten(each, STRIP_LETTERS, placeholder=" ...") for each in lines
+        )
+
+    def photo(self, time_s: float) -> Image.Image | None:
+        return _latest(self._taken, time_s, NEWS_S).get("image")
+
+
+def _latest(items: list[Frame], time_s: float, within_s: float = math.inf) -> Frame:
+    at = bisect_right(items, time_s, key=lambda each: each["t"]) - 1
+    return items[at] if at >= 0 and time_s - items[at]["t"] <= within_s else {}
+
+
+def _framed(photo: Image.Image) -> Image.Image:
+    return ImageOps.expand(ImageOps.contain(photo, _fine(*PHOTO_PX)), FINE, INK)
+
+
 class _Animation:
     def __init__(self, episode: dict[str, Any]) -> None:
         self._frames = [frame for frame in episode["frames"] if "view" in frame]
-        self._labels = episode["labels"]
+        self._labels, self._mission = episode["labels"], _Mission(episode)
         drawn = {role for frame in self._frames for _, role, *_ in frame["shapes"]}
         self._key = {role: name for role, name in KEY.items() if role in drawn}
         self._times_s = [frame["t"] for frame in self._frames]
         self._lamps = [_LAMP_OF.get(frame["source"], "") for frame in self._frames]
         self._colours = [LAMPS.get(lamp, NO_LAMP) for lamp in self._lamps]
         self._scenes = Scenes(episode, self._frames, self._colours, WIDTH * FINE)
-        self._font, self._palette = ImageFont.load_default(14 * FINE), _palette()
+        self._font, self._palette = (
+            ImageFont.load_default(14 * FINE),
+            _palette(self._mission.photos),
+        )
 
     def moments(self, around_s: float) -> list[float]:
         """Choose the pictures' times. Time slows under the gate, or that would pass unseen."""
@@ -305,23 +350,31 @@ class _Animation:
         return moments[first : first + MOST_PICTURES]
 
     def picture(self, time_s: float, from_s: float, until_s: float) -> Image.Image:
-        index = self._at(time_s)
-        world = self._scenes.painted(index, time_s, FINE)
+        index, limits = self._at(time_s), self._mission.limits(time_s)
+        world = self._scenes.painted(index, time_s, FINE, limits["shapes"])
         on_world = ImageDraw.Draw(world.image)
-        for name, role, x_m, y_m in self._labels:
-            x, y = world.pixel(complex(x_m, y_m))
-            if role == "goal":
-                y -= 22 * FINE
-            ink, font = ROLE_COLOURS[role], self._font
-            on_world.text((x, y), name, ink, font, "mm", stroke_width=2 * FINE, stroke_fill=GROUND)
+        self._draw_labels(on_world, world, limits["avoid"])
         self._draw_key(on_world, world.image.height / FINE - EDGE)
-        height = world.image.height // FINE + HEAD + FOOT
+        height = world.image.height // FINE + HEAD + self._mission.strip + FOOT
         image = Image.new("RGB", (WIDTH * FINE, height * FINE), PANEL)
         image.paste(world.image, (0, HEAD * FINE))
         draw = ImageDraw.Draw(image)
         self._head(draw, self._frames[index], self._lamps[index])
+        if self._mission.strip:
+            corner = _fine(EDGE, height - FOOT - STRIP + 6)
+            draw.multiline_text(corner, self._mission.caption(time_s), INK, self._font)
+        if photo := self._mission.photo(time_s):
+            image.paste(photo, ((WIDTH - EDGE) * FINE - photo.width, (HEAD + EDGE) * FINE))
         self._foot(draw, height - FOOT / 2, time_s, (from_s, until_s))
         return image.reduce(FINE).quantize(palette=self._palette, dither=Image.Dither.NONE)
+
+    def _draw_labels(self, draw: ImageDraw.ImageDraw, world: Painter, avoid: Sequence[str]) -> None:
+        for name, role, x_m, y_m in self._labels:
+            if name in avoid or role == "goal":
+                x, y = world.pixel(complex(x_m, y_m))
+                at = x, y if name in avoid else y - 22 * FINE
+                ink, font = ROLE_COLOURS["forbidden" if name in avoid else role], self._font
+                draw.text(at, name, ink, font, "mm", stroke_width=2 * FINE, stroke_fill=GROUND)
 
     def _draw_key(self, draw: ImageDraw.ImageDraw, middle: float) -> None:
         left: float = EDGE
@@ -372,7 +425,7 @@ def _fine(*pixels: float) -> Any:
     return tuple(each * FINE for each in pixels)
 
 
-def _palette() -> Image.Image:
+def _palette(photos: list[Image.Image]) -> Image.Image:
     """Make one palette for all pictures, so that the file need hold only what changes."""
     inks = dict.fromkeys([*LAMPS.values(), *ROLE_COLOURS.values(), INK, QUIET, UNLIT, NO_LAMP])
     levels = [
@@ -382,6 +435,9 @@ def _palette() -> Image.Image:
         for shade in range(SHADES)
         for under, over in zip(ImageColor.getrgb(ground), ImageColor.getrgb(ink[:7]), strict=True)
     ]
+    if photos:  # which get the colours that are left
+        samples = np.vstack([each.resize((64, 48), Image.Resampling.NEAREST) for each in photos])
+        levels += Image.fromarray(samples).quantize(256 - len(levels) // 3).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette(levels)
     return palette

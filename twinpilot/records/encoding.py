@@ -10,7 +10,7 @@ import base64
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -29,7 +29,16 @@ from twinpilot.runtime import codec
 from twinpilot.runtime.codec import CodecError
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Injection, Scenery, Stream
-from twinpilot.runtime.types import LARGEST_STATE_BYTES, Goal, Halt, Orders, Reset, Swap
+from twinpilot.runtime.types import (
+    LARGEST_STATE_BYTES,
+    Goal,
+    Halt,
+    Orders,
+    Progress,
+    Reset,
+    Signal,
+    Swap,
+)
 
 FORMAT_VERSION = 2
 METADATA_NAME = "twinpilot"
@@ -43,11 +52,12 @@ _READING, _ROW = PACKAGE + "Reading", PACKAGE + "Step"
 _NUMERIC_TYPE = re.compile(r"bool|u?int\d+|float\d+")
 _NO_VALUES, _NO_DATA = np.empty(0), np.empty(0, np.uint8)
 _NAMED_ARRAYS = ("readings", "figures", "parts")  # the fields that hold a list of `Reading`
+_EVENT_NAMES = {PACKAGE + each.__name__ for each in codec.EVENT_TYPES.values()}
 _STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
 SPARE = "twinpilot_spare"  # the name of the metadata that holds a `Spare`
-OF_AN_EPISODE = (Reset, Goal, Orders, Halt, Scenery)
-STANDING = (*OF_AN_EPISODE, Swap, ModeChange)  # in force until the next of their kind
+OF_AN_EPISODE = (Reset, Goal, Orders, Halt, Progress, Signal, Scenery)
+STANDING = (*OF_AN_EPISODE, Swap, ModeChange)  # in force until the next with their subject
 SPARED = (*STANDING, Injection, Ending)
 _CHECKSUM = "crc32"
 
@@ -56,6 +66,18 @@ Convert = Callable[[Any], Any]
 
 def topic_of(entry: Entry) -> str:
     return f"/{entry.stream}/{codec.KINDS[type(entry.event)]}"
+
+
+def subject_of(entry: Entry) -> Hashable:
+    """Name what a `STANDING` entry settles. Orders with only limits leave the steps as they are."""
+    event, aspect = entry.event, None
+    if isinstance(event, Signal):
+        aspect = event.event
+    elif isinstance(event, Orders):
+        aspect = "steps" if event.has_steps else None
+    elif isinstance(event, Halt):
+        aspect = "steps" if event.cancels else None
+    return entry.stream, type(event), aspect
 
 
 def type_name_of(entry: Entry) -> str:
@@ -239,11 +261,11 @@ def _store(definitions: Iterable[tuple[str, str]]) -> Typestore:
 
 @cache
 def _present_store() -> Typestore:
-    events = {each.__name__ for each in codec.EVENT_TYPES.values()}
     text = files("twinpilot.records").joinpath("twinpilot.msgs").read_text("utf-8")
     blocks = [block.split("\n", 1) for block in text.split("\nMSG: ")[1:]]
     return _store(
-        (PACKAGE + name, ENTRY_FIELDS + body if name in events else body) for name, body in blocks
+        (PACKAGE + name, ENTRY_FIELDS + body if PACKAGE + name in _EVENT_NAMES else body)
+        for name, body in blocks
     )
 
 
@@ -251,7 +273,8 @@ def _present_store() -> Typestore:
 @cache
 def _packers(type_name: str) -> list[tuple[str, Convert]]:
     layout = _present_store().fielddefs[type_name][1]
-    return [(name, _packer(kind)) for name, kind in layout if name not in ("number", "now_ns")]
+    own = layout[ENTRY_FIELDS.count("\n") :] if type_name in _EVENT_NAMES else layout
+    return [(name, _packer(kind)) for name, kind in own]
 
 
 def _packer(kind: Any) -> Convert:

@@ -17,16 +17,18 @@ from twinpilot.records.following import PlanFollower
 from twinpilot.records.pictures import Picture, Pictures, Shapes
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import Mode, ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Result, Scenery, Stream
+from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Photo, Result, Scenery, Stream
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Command,
     Fate,
+    GoalChange,
     Instruction,
     Mission,
     Orders,
     Plan,
     PlanChange,
+    Progress,
     Proposal,
     Readings,
     Reason,
@@ -68,7 +70,21 @@ class PlanEvent(NamedTuple):
     shapes: Shapes
 
 
-TimelineItem = Event | Tick | PlanEvent
+class Leg(NamedTuple):
+    """From here on, these limits are in force. `text` is the stage's, if a program is under way."""
+
+    text: str = ""
+    limits: Mission = Mission()
+
+
+class Snapshot(NamedTuple):
+    """A photo, made small. With no `jpeg`, it is not shown."""
+
+    skill: str
+    jpeg: bytes
+
+
+TimelineItem = Event | Tick | PlanEvent | Leg | Snapshot
 Timeline = list[tuple[int, TimelineItem]]
 
 
@@ -81,6 +97,7 @@ class EpisodeLog:
     sent: list[Sent] = field(default_factory=list)
     items: dict[Stream, Timeline] = field(default_factory=lambda: defaultdict(list))
     missions: list[Mission] = field(default_factory=list)
+    leg: Leg = field(default_factory=Leg)
     scenery: Readings = field(default_factory=dict)
     ending: Ending | None = None
     last_picture: Picture = field(default_factory=dict)
@@ -140,6 +157,7 @@ class EpisodeLogs:
         self._episode = self._last_episode = NO_EPISODE
         self._gate_ns = self._ended_ns = 0
         self._cause: Event | None = None
+        self._pilots_last: Event | None = None
         self._pilots_tick: Tick | None = None
         self._pilots_episode = NO_EPISODE
         for entry in entries:
@@ -167,7 +185,7 @@ class EpisodeLogs:
         elif isinstance(event, Command):
             self._take_command(entry.now_ns, event)
         elif isinstance(event, Orders):
-            self.by_episode[event.episode].missions.append(event.mission)
+            self.by_episode[event.episode].missions += _missions_in(event)
         self._cause = event
 
     def _take_command(self, now_ns: int, command: Command) -> None:
@@ -197,8 +215,17 @@ class EpisodeLogs:
         elif isinstance(event, PlanChange):
             self._draw_route()
             log.items["pilot"].append((entry.now_ns, self._plan_event(event)))
-        elif not isinstance(event, Command | Reset):
+        elif not (isinstance(event, Command | Reset) or _repeats(event, self._pilots_last)):
             log.items["pilot"].append((entry.now_ns, _without_readings(event)))
+            self._note_leg(log, entry.now_ns)
+        self._pilots_last = event
+
+    def _note_leg(self, log: EpisodeLog, now_ns: int) -> None:
+        stage, mission = self._pilot.stage, self._pilot.mission
+        leg = Leg(stage.text if stage else "", mission or Mission())
+        if leg != log.leg:
+            log.leg = leg
+            log.items["pilot"].append((now_ns, leg))
 
     def _draw_route(self) -> None:
         if self._pilots_tick and (state := self._pilot.state):
@@ -219,6 +246,9 @@ class EpisodeLogs:
             self._place(entry.now_ns, event)  # the host's clock is the gate's
         elif isinstance(event, Scenery):
             self.by_episode[event.episode].scenery = event.parts
+        elif isinstance(event, Photo):
+            snapshot = Snapshot(event.skill, self._pictures.photo(event.readings))
+            self.by_episode[event.episode].items[entry.stream].append((entry.now_ns, snapshot))
         elif (episode := getattr(event, "episode", None)) is not None:
             log = self.by_episode[episode]
             log.items[entry.stream].append((entry.now_ns, _without_readings(event)))
@@ -236,6 +266,18 @@ class EpisodeLogs:
     def _place_in(self, episode: int) -> None:
         self.by_episode[episode].items["gate"] += self.unplaced
         self.unplaced = []
+
+
+def _missions_in(orders: Orders) -> list[Mission]:
+    """Return the mission, and what its stages add to it, on any branch."""
+    stages = orders.automaton.stages
+    visits = Mission(visit=tuple(each.name for each in stages if each.kind == "go"))
+    return [orders.mission, visits, *dict.fromkeys(each.limits for each in stages)]
+
+
+def _repeats(event: Event, before: Event | None) -> bool:
+    """Tell whether a goal's fate only repeats a stage's failure, which says more."""
+    return isinstance(event, GoalChange) and isinstance(before, Progress) and bool(before.failure)
 
 
 def _without_readings(event: Event) -> Event:

@@ -23,6 +23,7 @@ from twinpilot.runtime.state_validator import StateValidator, fault_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
     POSE_JUMPED,
+    Automaton,
     Command,
     Fate,
     Goal,
@@ -32,12 +33,15 @@ from twinpilot.runtime.types import (
     Plan,
     PlanChange,
     Point,
+    Progress,
+    Proposal,
     Readings,
     Reason,
     Reset,
     Setpoint,
     Situation,
     Source,
+    Stage,
     State,
     Step,
     Swap,
@@ -50,13 +54,14 @@ _INPUTS = {"pilot": PilotEvent, "gate": GateEvent}
 class Follower:
     """A journal listener that knows the pilot's latest state, goal, mission and setpoint.
 
-    `swap` is the last change of policy, which outlasts an episode.
+    `stage` is that of a program under way. `swap` is the last change of policy, which outlasts an
+    episode.
     """
 
     state: State | None
     setpoint: Setpoint
     goal: Point
-    mission: Mission | None
+    stage: Stage | None
 
     def __init__(self) -> None:
         self.swap: Swap | None = None
@@ -65,6 +70,12 @@ class Follower:
     def __call__(self, entry: Entry) -> None:
         if entry.stream == "pilot":
             self.note(entry.event)
+
+    @property
+    def mission(self) -> Mission | None:
+        """The mission in force, held to the present stage's limits."""
+        mission, stage = self._mission, self.stage
+        return mission.tightened(stage.limits) if mission and stage else mission
 
     def note(self, event: Event) -> None:
         """Take in the next event of the stream that is followed."""
@@ -77,12 +88,28 @@ class Follower:
         elif isinstance(event, Goal):
             self.goal = event.position
         elif isinstance(event, Orders):
-            self.mission = event.mission
+            self._mission = event.mission
         elif isinstance(event, Swap):
             self.swap = event
+        self._note_stage(event)
+
+    def _note_stage(self, event: Event) -> None:
+        stages = self._automaton.stages
+        if isinstance(event, Progress | Proposal):
+            if event.serial == self._automaton.serial and 0 <= event.stage < len(stages):
+                self.stage = stages[event.stage]
+        elif isinstance(event, Orders) and event.has_steps:
+            self._automaton, self.stage = event.automaton, next(iter(event.automaton.stages), None)
+        elif isinstance(event, Halt) and event.cancels:
+            self.stage = None
+        elif isinstance(event, Goal) and self.stage and self.stage.kind != "land":
+            # A goal that is not the stage's own is the operator's, and ends the program.
+            self.stage = self.stage if event.position == self.stage.goal else None
 
     def _begin_episode(self) -> None:
-        self.state, self.setpoint, self.goal, self.mission = None, (), (), None
+        self.state, self.setpoint, self.goal, self.stage = None, (), (), None
+        self._mission: Mission | None = None
+        self._automaton = Automaton()
 
     def _situation(self, domain: Domain, readings: Readings) -> Situation:
         setpoint = self.setpoint or domain.envelope.holding(readings)

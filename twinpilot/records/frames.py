@@ -16,6 +16,7 @@ from twinpilot.records.episodes import (
     Latencies,
     PlanEvent,
     Sent,
+    Snapshot,
     Tick,
     Timeline,
     TimelineItem,
@@ -34,9 +35,12 @@ from twinpilot.runtime.types import (
     Goal,
     GoalChange,
     Plan,
+    Progress,
     Proposal,
     Reason,
     Request,
+    Signal,
+    SkillResult,
     Source,
     Swap,
     nanoseconds,
@@ -100,7 +104,7 @@ def action_name(domain: Domain, action: Action) -> str:
 
 def event_caption(item: TimelineItem) -> str:
     """Describe an item of the timeline, or return nothing if it needs no remark."""
-    return clipped(_of_the_pilot(item) or _of_others(item))
+    return clipped(_of_the_pilot(item) or _of_a_mission(item) or _of_others(item))
 
 
 def _of_the_pilot(event: TimelineItem) -> str:
@@ -120,9 +124,22 @@ def _of_the_pilot(event: TimelineItem) -> str:
     return ""
 
 
-def _of_others(event: TimelineItem) -> str:
+def _of_a_mission(event: TimelineItem) -> str:
     if isinstance(event, Briefing):
-        return f"Told “{event.text}”. {answer_to(event)}"
+        return answer_to(event) if event.repairs else f"Told “{event.text}”. {answer_to(event)}"
+    if isinstance(event, Progress):
+        return _sentence(str(event))
+    if isinstance(event, SkillResult):
+        answer = f", and answered “{event.text}”" if event.text else ""
+        return f"The skill {'succeeded' if event.success else 'failed'}{answer}."
+    if isinstance(event, Signal):
+        return f"'{event.event}' {'holds' if event.holds else 'no longer holds'}."
+    if isinstance(event, Snapshot):
+        return f"A photo was taken for '{event.skill}'{'' if event.jpeg else '; it is not shown'}."
+    return ""
+
+
+def _of_others(event: TimelineItem) -> str:
     if isinstance(event, ModeChange):
         cause = ": ".join(filter(None, [words(event.cause), event.detail]))
         return f"Mode: {words(event.mode)} ({cause})."
@@ -131,8 +148,12 @@ def _of_others(event: TimelineItem) -> str:
     if isinstance(event, Injection):
         return f"Injected fault {'begins' if event.active else 'ends'}: {fault_name(event)}."
     if isinstance(event, Notice) and event.code in ("restart", "wait_ran_out"):
-        return f"{event.text[:1].upper()}{event.text[1:]}."
+        return _sentence(event.text)
     return ""
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def fault_name(injection: Injection) -> str:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from twinpilot.records.following import MoverFollower
 from twinpilot.runtime.domain import Chart, Domain, Shape
 from twinpilot.runtime.types import Mission, Plan, Point, Readings, Setpoint, State, Step
+
+PHOTO_PX, MOST_PHOTOS = (320, 240), 500
 
 Shapes = list[list[Any]]
 Picture = dict[str, Any]
@@ -29,7 +34,7 @@ class Pictures:
         self._drawing, self._fault = domain.drawing, domain.sensors.fault
         self._missions, self._movers = domain.missions, MoverFollower(domain)
         self._chart = domain.drawing if isinstance(domain.drawing, Chart) else None
-        self.trouble = ""
+        self._photos, self.trouble = 0, ""
 
     def state(self, readings: Readings) -> Picture:
         """Draw the scene of one state. The picture is empty if there is nothing to trust."""
@@ -74,15 +79,34 @@ class Pictures:
         if self._chart is None:
             return None
         shapes: Shapes = []
+        places = dict.fromkeys(name for each in missions for name in each.visit)
         with self._trying():
             shapes += _compact(self._chart.backdrop(scenery))
-            shapes += _compact(dict.fromkeys(s for each in missions for s in self._marks(each)))
+            shapes += _compact(self._marks(Mission(visit=tuple(places))))
         return shapes
 
+    def zones(self, limits: Mission) -> Shapes:
+        """Draw what a mission keeps the vehicle out of, and in."""
+        with self._trying():
+            return _compact(self._marks(replace(limits, visit=())))
+        return []
+
+    def photo(self, readings: Readings) -> bytes:
+        """Make a small JPEG of a photo. Past `MOST_PHOTOS`, return nothing."""
+        self._photos += 1
+        with self._trying(), BytesIO() as file:
+            if self._photos <= MOST_PHOTOS:
+                image = Image.fromarray(readings["image"]).convert("RGB")
+                image.thumbnail(PHOTO_PX)
+                image.save(file, "JPEG", quality=90)
+            return file.getvalue()
+        return b""
+
     def labels(self, missions: Sequence[Mission]) -> list[list[Any]]:
-        """Return the name, role, x and y of each place that a mission names."""
+        """Return the name, role, x and y of each place that is visited, or else avoided."""
         alone = {name: Mission(visit=(name,)) for each in missions for name in each.visit}
-        alone |= {name: Mission(avoid=(name,)) for each in missions for name in each.avoid}
+        for name in (name for each in missions for name in each.avoid):
+            alone.setdefault(name, Mission(avoid=(name,)))
         labels = []
         with self._trying():
             for name, mission in alone.items():

@@ -25,6 +25,7 @@ from twinpilot.records.frames import (
     words,
 )
 from twinpilot.records.pictures import Pictures, rounded
+from twinpilot.records.progress import legs_of, news_of
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import LATCHED_MODES, Cause, Mode, ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Injection, Notice, Result
@@ -33,6 +34,7 @@ from twinpilot.runtime.types import (
     Fate,
     GoalChange,
     GoalFate,
+    Progress,
     Reason,
     Source,
     nanoseconds,
@@ -49,6 +51,8 @@ KINDS = (
     "link",
     "warning",
     "planner",
+    "repair",
+    "branch",
     "veto",
     "override",
     "injected fault",
@@ -125,10 +129,16 @@ def kind_of_event(event: TimelineItem) -> str:
         return "failure"
     if isinstance(event, Notice) and event.code in ("restart", "wait_ran_out"):
         return "planner"
-    if isinstance(event, Briefing) and event.refusal:
-        return "refused mission"
     if isinstance(event, Incident):
         return "warning" if event.code == GATE_NOTICE else "link"
+    return _kind_in_a_mission(event)
+
+
+def _kind_in_a_mission(event: TimelineItem) -> str:
+    if isinstance(event, Progress):
+        return "failure" if event.failure else "branch" if event.cause else ""
+    if isinstance(event, Briefing):
+        return "repair" if event.repairs else "refused mission" if event.refusal else ""
     return ""
 
 
@@ -221,6 +231,8 @@ class _Episode:
             "return": rounded(sum(result.reward for _, result in results), 1),
             "backdrop": self._pictures.backdrop(log.scenery, log.missions),
             "labels": self._pictures.labels(log.missions),
+            **legs_of(self._timeline, self._pictures, self._t),
+            "news": news_of(self._timeline, self._t),
             "plans": self._plans(),
             "faults": [[f.text, rounded(f.from_s), rounded(f.until_s)] for f in self._faults],
             "frames": self._annotated(),

@@ -24,6 +24,7 @@ from twinpilot.records.encoding import (
     FORMAT_VERSION,
     METADATA_NAME,
     SPARE,
+    SPARED,
     Spare,
     decoder,
     is_intact,
@@ -195,7 +196,8 @@ class Record:
 
     Entries are lost with the first parts (`begins_late`), with a missing part, and with a damaged
     chunk. The reader then yields a notice, followed by what came into force meanwhile: the episode,
-    its goal, a swapped policy. If later parts were moved away (`ends_early`), a notice comes last.
+    its goal, its mission's stage and signals, a swapped policy. If later parts were moved away
+    (`ends_early`), a notice comes last.
     """
 
     def __init__(self, path: Path) -> None:
@@ -235,7 +237,7 @@ class Record:
 
     def timed_entries(self) -> Iterator[Timed]:
         loss = _LATE if self.begins_late else None
-        numbers: dict[_JournalKey, int] = {}  # of each journal's latest entry
+        seen = _Seen()
         restored: list[Entry] = []
         logged_ns = 0
         for found in self._contents():
@@ -243,13 +245,13 @@ class Record:
                 loss = loss or GAP
             elif isinstance(found, Copies):
                 if loss is not None:
-                    restored += _unseen(found.entries, numbers)
+                    restored += filter(seen.note, found.entries)
             else:
                 entry, logged_ns = found
                 if loss is not None:
                     yield from (Timed(each, logged_ns) for each in (_entry_of(loss), *restored))
                     loss, restored = None, []
-                numbers[_journal_of(entry)] = entry.number
+                seen.note(entry)
                 yield found
         if loss is not None and restored:
             yield from (Timed(each, logged_ns) for each in (_entry_of(loss), *restored))
@@ -323,12 +325,26 @@ def _journal_of(entry: Entry) -> _JournalKey:
     return entry.stream, isinstance(entry.event, SimulatorNews)
 
 
-def _unseen(copies: list[Entry], numbers: dict[_JournalKey, int]) -> Iterator[Entry]:
-    seen = dict(numbers)
-    for entry in copies:
-        if entry.number > seen.get(_journal_of(entry), -1):
-            numbers[_journal_of(entry)] = entry.number
-            yield entry
+class _Seen:
+    """Knows how far each journal has been read, which may be amid an input's outputs."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[_JournalKey, int] = {}
+        self._spared: dict[_JournalKey, set[str]] = {}  # those with the latest number
+
+    def note(self, entry: Entry) -> bool:
+        """Take an entry or a copy of one, and say whether it is new."""
+        journal = _journal_of(entry)
+        if entry.number < (number := self._numbers.get(journal, -1)):
+            return False
+        if entry.number > number:
+            self._numbers[journal], self._spared[journal] = entry.number, set()
+        if not isinstance(entry.event, SPARED):
+            return True
+        text, spared = repr(entry.event), self._spared[journal]  # arrays do not compare
+        is_new = text not in spared
+        spared.add(text)
+        return is_new
 
 
 def _entry_of(notice: Notice) -> Entry:

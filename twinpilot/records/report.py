@@ -23,7 +23,7 @@ from twinpilot.runtime.journal import Entry, Notice
 REPORT = Kind("a report", rb"<!doctype html>.*<title>twinpilot report</title>")
 MOST_ENTRIES = 1_000_000
 MOST_NOTICES = 10
-SCRIPTS = ("shared.js", "world.js", "timeline.js", "incidents.js", "player.js", "report.js")
+SCRIPTS = ("shared", "world", "timeline", "incidents", "progress", "player", "report")
 _LISTED = ("index", "outcome", "success", "reason", "return", "shadow")
 
 
@@ -66,7 +66,7 @@ def render_report(
     page = files("twinpilot.records") / "page"
     return Template((page / "report.html").read_text("utf-8")).substitute(
         style=(page / "report.css").read_text("utf-8"),
-        script="\n".join((page / name).read_text("utf-8") for name in SCRIPTS),
+        script="\n".join((page / f"{name}.js").read_text("utf-8") for name in SCRIPTS),
         data="\n".join(map(_element, [data, *episodes])),
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from twinpilot.missions.replies import answer_to
 from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Result
+from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Photo, Result
 from twinpilot.runtime.plans import LEAST_RISKY
 from twinpilot.runtime.types import (
     Briefing,
@@ -19,8 +19,11 @@ from twinpilot.runtime.types import (
     GoalFate,
     Plan,
     PlanChange,
+    Progress,
     Reason,
     Request,
+    SkillCall,
+    SkillResult,
     Source,
 )
 from twinpilot.runtime.vehicle import Incident
@@ -48,6 +51,10 @@ LABELS = {
     "lm_queries": "language-model queries",
     "missions_accepted": "missions accepted",
     "missions_refused": "missions refused",
+    "repairs": "repairs of a mission",
+    "skills_done": "skills done",
+    "skills_failed": "skills failed",
+    "photos": "photos taken",
     "planner_restarts": "planner restarts",
     "proposer": "proposer",
 }
@@ -59,6 +66,10 @@ _HIDDEN_AT_ZERO = (
     "plans_over_bound",
     "missions_accepted",
     "missions_refused",
+    "repairs",
+    "skills_done",
+    "skills_failed",
+    "photos",
 )
 _BY_SOURCE = {
     Source.GATE: "gate_overrides",
@@ -78,6 +89,7 @@ class Tally:
         self._speed_sum_mps = self._return = 0.0
         self._proposer = "none"
         self._mission: str | None = None
+        self._calls: dict[int, int] = {}  # by episode, the serial of the skill under way
         self._endings: Counter[str] = Counter()
         self._happenings: Counter[str] = Counter()
         self._figures: dict[str, list[float]] = defaultdict(list)
@@ -101,8 +113,23 @@ class Tally:
             counts["faults"] += event.active
         elif isinstance(event, ModeChange | Incident):
             self._happenings[event.code if isinstance(event, Incident) else str(event.cause)] += 1
+        elif isinstance(event, Photo):
+            counts["photos"] += 1
+        elif isinstance(event, SkillCall | SkillResult | Progress):
+            self._note_skill(event)
         else:
             self._note_planning(event)
+
+    def _note_skill(self, event: SkillCall | SkillResult | Progress) -> None:
+        """Count each call once. One that times out has failed, whatever it answers later."""
+        if isinstance(event, SkillCall):
+            self._calls[event.episode] = event.serial
+        elif isinstance(event, Progress):
+            if self._calls.pop(event.episode, None) is not None and (event.cause or event.failure):
+                self._counts["skills_failed"] += 1
+        elif self._calls.get(event.episode) == event.serial:
+            del self._calls[event.episode]
+            self._counts["skills_done" if event.success else "skills_failed"] += 1
 
     def _note_planning(self, event: Event) -> None:
         counts = self._counts
@@ -115,6 +142,8 @@ class Tally:
         elif isinstance(event, PlanChange):
             counts["plans_committed"] += event.fate is Fate.COMMITTED
             counts["plans_over_bound"] += event.reason == LEAST_RISKY
+        elif isinstance(event, Briefing) and event.repairs:
+            counts["repairs"] += not event.refusal
         elif isinstance(event, Briefing):
             counts["missions_refused" if event.refusal else "missions_accepted"] += 1
             counts["lm_queries"] += len(event.exchanges)

@@ -14,7 +14,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
@@ -42,6 +42,7 @@ from twinpilot.records.encoding import (
     encode,
     part_metadata,
     reading_bytes,
+    subject_of,
     topic_of,
     type_name_of,
     with_checksum,
@@ -231,7 +232,7 @@ class Rotation:
     ) -> None:
         self._run, self._settings = json.dumps(header), settings
         self._part_bytes = round(settings.part_mb * 1e6)
-        self._standing: dict[tuple[str, type], Entry] = {}
+        self._standing: dict[Hashable, Entry] = {}
         self._older: deque[tuple[Path, os.stat_result]] = deque()
         self._number, self._older_bytes, self.deleted = 1, 0, 0
         self.part = self._first_part(folder, name)
@@ -242,10 +243,13 @@ class Rotation:
             self._rotate()
         self.part.add(entry, data, logged_ns)
         if isinstance(entry.event, Reset | Ending):
-            for kind in OF_AN_EPISODE:
-                self._standing.pop((entry.stream, kind), None)
+            self._standing = {
+                key: each
+                for key, each in self._standing.items()
+                if not (each.stream == entry.stream and isinstance(each.event, OF_AN_EPISODE))
+            }
         if isinstance(entry.event, STANDING):
-            key = entry.stream, type(entry.event)
+            key = subject_of(entry)
             self._standing.pop(key, None)  # so that they stay in the order in which they came
             self._standing[key] = entry
 

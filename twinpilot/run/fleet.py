@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from typing import cast
 
 from twinpilot.config.building import build_domain, build_simulator, check_faults, fleet_size
+from twinpilot.config.missions import photo_skills
 from twinpilot.run.episodes import Episode, Run, begin, tick
 from twinpilot.run.loop import Loop
 from twinpilot.runtime.journal import Journal, Listener
@@ -42,6 +43,7 @@ def run_fleet(run: Run, listener: Listener) -> None:
     scenario, journal = run.scenario, Journal("vehicle", listener)
     domain, size = build_domain(scenario), fleet_size(scenario)
     check_faults(scenario, domain)
+    photos = photo_skills(scenario)
     with ExitStack() as stack:
         simulators, loops = [], []
         for member in range(size):
@@ -54,5 +56,5 @@ def run_fleet(run: Run, listener: Listener) -> None:
             for member, simulator in enumerate(simulators):
                 faults = Faults(scenario.settings.faults, domain.period_s, seed)
                 number = episode_number(seed, member, size)
-                episodes.append(Episode(simulator, journal, number, seed, faults))
+                episodes.append(Episode(simulator, journal, number, seed, faults, photos))
             drive_together(episodes, loops, scenario.settings.mission.say)

@@ -61,6 +61,11 @@ def models_of(run: Run) -> list[dict[str, Any]]:
     return [_identity(key, file) for key, file in _models(run)]
 
 
+def policy_key(name: str) -> str:
+    """Give the key of the file of one of the missions' policies."""
+    return f"mission.policies.{name}.file"
+
+
 def versions() -> dict[str, str | None]:
     platform_ = {"python": platform.python_version(), "machine": platform.machine()}
     return platform_ | {name: _version(name) for name in _PACKAGES}
@@ -74,7 +79,7 @@ def _models(run: Run) -> Iterator[tuple[str, Path]]:
         yield POLICY, Path(settings.policy.file)
     for name, policy in mission.policies.items():
         if policy.file not in BUILT_IN_POLICIES:
-            yield f"mission.policies.{name}.file", Path(policy.file)
+            yield policy_key(name), Path(policy.file)
     if settings.gate.predictor:
         yield PREDICTOR, Path(settings.gate.predictor)
     yield from ((CASES, file) for file in _case_records(settings))

@@ -253,6 +253,7 @@ class Loop:
         self.now_ns, self._asked = clock(), False
         self._tick_ns = max(self.now_ns, self._tick_ns + 1)
         self.stamp_ns = self._tick_ns + sensed.skew_ns
+        self.pilot.poll(self.now_ns)  # or the gate's host would take it for gone, and not repair
         if sensed.readings is not None:
             state = State(self.episode, self.stamp_ns, sensed.readings, fault)
             self.gate.receive(state, self.now_ns)

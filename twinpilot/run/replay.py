@@ -35,6 +35,7 @@ LARGEST_LAG_BYTES = 256 << 20  # of the readings in those turns
 TOLERANCE = 1e-4  # far above rounding on another machine, far below what a vehicle feels
 NO_COMMAND = "none"
 _NOT_REPLAYED = ("sim", "record", "mission", "planner", "faults")
+_READ_BY_THE_PILOT = ("planner.proposer", "mission.events", "mission.policies")
 
 Output = TypeVar("Output")
 
@@ -179,7 +180,7 @@ def what_if(replay: Replay, overrides: Mapping[str, Any]) -> dict[str, Any]:
     for turn in _with_new_proposals(replay, differences):
         differences.note_command(replay.moment(turn), *_open_loop_answer(replay, turn))
     for key in overrides:
-        if key.partition(".")[0] in _NOT_REPLAYED and key != "planner.proposer":
+        if key.partition(".")[0] in _NOT_REPLAYED and not key.startswith(_READ_BY_THE_PILOT):
             replay.notes.append(f"{key}: states, missions and plans stay as they were recorded.")
     if differences.unanswered:
         replay.notes.append(

@@ -15,7 +15,7 @@ from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.files import sha256_of
 from twinpilot.records.reader import Record
-from twinpilot.run.header import CASES, POLICY, PREDICTOR
+from twinpilot.run.header import CASES, POLICY, PREDICTOR, policy_key
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.types import Swap
@@ -100,6 +100,13 @@ class ReplaySetup:
             if isinstance(file, str) and not _is_set(wanted, key):
                 sha256 = hashes.get(key) or header.sha256.get(Path(file).name)
                 yield key, self._find(key, file, sha256)
+        named = {
+            name: {"file": self._find(key, policy.file, hashes.get(key))}
+            for name, policy in settings.mission.policies.items()
+            if not (policy.file in BUILT_IN_POLICIES or _is_set(wanted, key := policy_key(name)))
+        }
+        if named:  # as a block, since a name may have a dot in it
+            yield "mission.policies", named
         cases = [model for model in header.models if model.key == CASES]
         if cases and settings.pilot.guidance.source == "replay" and not _is_set(wanted, CASES):
             yield CASES, [self._find(CASES, model.file, model.sha256) for model in cases]

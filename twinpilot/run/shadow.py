@@ -23,6 +23,7 @@ from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Journal, Listener, Result
 from twinpilot.runtime.readiness import RATE_TOLERANCE
+from twinpilot.runtime.skills import SimulatedSkills
 from twinpilot.runtime.standard_readings import POSE, forward_speed_mps
 from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, State, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
@@ -168,6 +169,9 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
     text, domain = scenario.settings.mission.say, drive.context.domain
     speed_of = domain.robot.speed_mps if domain.robot else forward_speed_mps
     with closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop:
+        # So that a mission may name the vehicle's own skills. In shadow, none is ever started.
+        declared = dict.fromkeys(scenario.settings.mission.skills, "failure")
+        loop.gate.skills.add(SimulatedSkills(declared))
         goal = GoalFollower()
         loop.overhear = goal.overhear
         loop.reset(shadow=True)

@@ -29,23 +29,32 @@ from twinpilot.runtime.journal import (
     Entry,
     Injection,
     Notice,
+    Photo,
     Scenery,
 )
 from twinpilot.runtime.types import (
+    Automaton,
     Briefing,
     Command,
+    Condition,
     Exchange,
     Goal,
     GoalChange,
     GoalFate,
     Halt,
     Instruction,
+    Interrupt,
     Mission,
     Orders,
     Plan,
+    Progress,
     Reason,
     Request,
+    Signal,
+    SkillCall,
+    SkillResult,
     Source,
+    Stage,
     State,
     Swap,
     Timer,
@@ -60,6 +69,11 @@ FIGURES = {"time_s": np.array([3.0]), "lap_time_s": np.empty(0)}
 MISSION = Mission(("a", HOSTILE), ("b",), 2.0, "left", "stop")
 EXCHANGES = (Exchange(HOSTILE, "go A .", 0.25),)
 BLIND = Command(2, 7, (), (4.0,), Source.BACKUP, Reason.INVALID_STATE, 0.0, HOSTILE, 0.25)
+BREAKS_IN = (Interrupt(Condition(HOSTILE, False), 1),)
+STAGES = (
+    Stage("go", 7, HOSTILE, "a", (1.0, 2.0), limits=MISSION, interrupts=BREAKS_IN),
+    Stage("end"),
+)
 ODDITIES = [
     Entry("gate", 901, 5, Timer()),
     Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
@@ -80,6 +94,12 @@ ODDITIES = [
     Entry("vehicle", 916, 9, Incident("autopilot_says", HOSTILE)),
     Entry("vehicle", 917, 9, Manual(1.5)),
     Entry("vehicle", 918, 9, Injection(2, "scan", "stuck", True)),
+    Entry("pilot", 919, 9, Orders(2, MISSION, (), Automaton(1, HOSTILE, STAGES))),
+    Entry("pilot", 920, 9, Progress(2, 7, 1, 0, HOSTILE, "cause", "failure")),
+    Entry("pilot", 921, 9, SkillCall(2, 1, HOSTILE)),
+    Entry("pilot", 922, 9, SkillResult(2, 1, False, HOSTILE)),
+    Entry("pilot", 923, 9, Signal(2, HOSTILE, True)),
+    Entry("vehicle", 924, 9, Photo(2, "photo", {"image": np.ones((2, 3, 3), np.uint8)})),
 ]
 
 

@@ -9,6 +9,7 @@ import json
 import shutil
 import zlib
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ from twinpilot.records.encoding import Spare
 from twinpilot.records.reader import Record, is_loss
 from twinpilot.records.recovery import recover_part
 from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Injection
+from twinpilot.runtime.journal import Ending, Entry, Injection, Photo
 from twinpilot.runtime.training_world import weights_of
 from twinpilot.runtime.types import Goal, Mission, Orders, Reset, State
 from twinpilot.vehicles.settings import RosSettings
@@ -111,7 +112,7 @@ def test_a_record_is_reported_and_replayed(here, tmp_path, name, words, commands
 
 
 def test_a_record_of_version_2_keeps_its_types_and_is_reported_and_replayed(here, tmp_path):
-    shutil.copytree(TESTS / "samples/v2", tmp_path / "runs")
+    shutil.copytree(TESTS / "samples/v2", tmp_path / "runs", ignore=lambda *_: ["program.mcap"])
     record = Record(tmp_path / "runs")
     states = events(record.entries(), "gate", State)
     assert (len(states), len(record.parts), record.losses()) == (8, 2, [])
@@ -121,6 +122,19 @@ def test_a_record_of_version_2_keeps_its_types_and_is_reported_and_replayed(here
     assert here("report", tmp_path / "runs").returncode == 0
     outcome = here.json("replay", tmp_path / "runs", "--set", "gate.actuation_delay=0.01")
     assert (outcome["proposals"], outcome["inputs_skipped"]) == (8, 0)
+
+
+def test_a_record_of_a_program_is_reported_and_replayed(here, tmp_path):
+    entries = list(Record(Path(shutil.copy(TESTS / "samples/v2/program.mcap", tmp_path))).entries())
+    first = events(entries, "gate", Orders)[0].automaton.stages[0]
+    assert (len(entries), first.kind, first.condition.event) == (78, "wait", "open")
+    assert first.interrupts[0].condition.event == "battery low"
+    assert events(entries, "vehicle", Photo)[0].readings["image"].shape == (144, 192, 3)
+    assert here("report", tmp_path).returncode == 0
+    page = (tmp_path / "program.html").read_text()
+    assert all(each in page for each in ("'open' holds", "'jam' failed. Instead", "image/jpeg"))
+    outcome = here.json("replay", tmp_path, "--set", "domain.margin=0.2")
+    assert (outcome["proposals"], outcome["inputs_skipped"]) == (6, 0)
 
 
 @pytest.mark.parametrize(("name", "episode"), [("v1/mission", 0), ("v2/camera", 1)])

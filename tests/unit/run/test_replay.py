@@ -26,7 +26,7 @@ from twinpilot.run.replay import Replay, verify, what_if
 from twinpilot.run.shadow import shadow_bag
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Entry, JournaledPilot
-from twinpilot.runtime.types import Command, Plan, Proposal, Reset, State, Swap
+from twinpilot.runtime.types import Command, Plan, Proposal, Reset, SkillResult, State, Swap
 
 ALONE = {"planner.proposer": "none", "mission.model": None}
 ROAD = ALONE | {"sim.config": {"duration": 4, "vehicles_count": 8}}
@@ -105,8 +105,11 @@ def test_a_shadowed_bag_replays_exactly(forest, tmp_path):
         motion = (*state.readings["pose"][[0, 1, 3]], *state.readings["velocity"][[0, 3]])
         messages += [("/scan", scan(0.05 * tick, state.readings))]
         messages += [("/odom", odometry(0.05 * tick, *motion))]
-    run, entries = Run(load_scenario("f1tenth", ALONE)), []
+    spray = {"mission.skills.spray.service": "/spray", "mission.say": "do spray; wait 5 s"}
+    run, entries = Run(load_scenario("f1tenth", ALONE | spray)), []
     shadow_bag(run, write(tmp_path / "bag", messages), entries.append, bag_states)
+    answers = {each.text for each in events(entries, "pilot", SkillResult)}
+    assert answers == {"the vehicle is not being driven"}
     assert is_exact(stored(tmp_path, run, entries), entries)
 
 

@@ -13,6 +13,7 @@ function draw() {
   const frame = frames[index];
   drawWorld(index);
   drawTimeline();
+  drawProgress();
   chip(frame.source, byId("source"));
   Object.assign(byId("clock"), { textContent: seconds(time), href: linkTo(episode.index, time) });
   byId("what").textContent = headline(frame);
@@ -54,15 +55,15 @@ function goTo(index, t) {
   pauseAt(t);
 }
 
+function showMoment(t) {
+  pauseAt(t);
+  byId("player").scrollIntoView({ block: "nearest" });
+}
+
 function eventRow(frame) {
   const row = element("tr", "", element("td", seconds(frame.t)),
     element("td", "", chip(frame.source)), element("td", "", element("b", headline(frame)), ` ${remarks(frame)}`));
-  row.frame = frame;
-  row.onclick = () => {
-    pauseAt(frame.t);
-    byId("player").scrollIntoView({ block: "nearest" });
-  };
-  return row;
+  return Object.assign(row, { frame, onclick: () => showMoment(frame.t) });
 }
 
 function showEventPage(at) {
@@ -84,6 +85,7 @@ function showEpisode(index) {
   byId("legend").replaceChildren(...Object.keys(COLOURS).filter((each) => sources.has(each))
     .map((source) => element("span", "", swatch(COLOURS[source]), source)));
   prepareWorld();
+  prepareProgress();
   prepareTimeline();
   zoom(1);
   if (byId("order").value === "episode") listIncidents();

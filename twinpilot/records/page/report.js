@@ -75,7 +75,7 @@ function start() {
   showHeader();
   for (const cells of data.summary) byId("summary").append(element("tr", "", ...cells.map((cell) => element("td", cell))));
   startIncidents();
-  byId("player").hidden = byId("log").hidden = !data.episodes.length;
+  byId("player").hidden = byId("mission").hidden = byId("log").hidden = !data.episodes.length;
   if (!data.episodes.length) return;
   byId("latency").textContent = data.realtime ? REALTIME_LATENCY : STEPPED_LATENCY;
   for (const each of data.episodes) byId("episode").append(episodeOption(each));

@@ -14,7 +14,7 @@ const COLOURS = {
   crash: "#8c0f1f", takeover: "#a3166b", failure: "#8a4b2a", "nothing safe": INK, "missed deadline": "#d0431b",
   link: "#0f7490", planner: "#54489e", veto: "#b5379a", override: "#c9690a", "injected fault": "#8a7400",
   "dropped plan": "#7c45c9", "rejected plan": "#8468ad", "refused mission": "#4d6b8f", "mode change": QUIET,
-  warning: "#a8580a",
+  warning: "#a8580a", repair: "#1f7a5c", branch: "#56702a",
 };
 
 let episode = null;

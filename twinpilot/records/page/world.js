@@ -43,7 +43,7 @@ function prepareWorld() {
     return [(low + high) / 2, high - low + 2 * WHOLE_MARGIN_M];
   });
   const drawn = new Set();
-  const lists = [episode.backdrop, ...episode.plans.map((plan) => plan.shapes)];
+  const lists = [episode.backdrop, ...[...episode.plans, ...episode.limits].map((each) => each.shapes)];
   for (const shapes of lists.concat(frames.flatMap((frame) => [frame.shapes, frame.goal, frame.route]))) {
     for (const [, role] of shapes ?? []) drawn.add(role);
   }
@@ -166,7 +166,9 @@ function drawPath(context, index) {
 
 function drawLabels(context, toPixels) {
   Object.assign(context, { textAlign: "center", strokeStyle: GROUND, lineWidth: 4, lineJoin: "round" });
-  for (const [name, role, ...place] of episode.labels) {
+  for (const [name, usualRole, ...place] of episode.labels) {
+    const role = limitsNow().avoid.includes(name) ? "forbidden" : usualRole === "goal" && usualRole;
+    if (!role) continue;
     const [x, y] = toPixels(place);
     const above = role === "goal" ? y - 20 : y + 4;
     context.fillStyle = ROLE_COLOURS[role];
@@ -212,6 +214,7 @@ function drawWorld(index) {
   context.scale(1 / pixelM, -1 / pixelM);
   context.translate(-x, -y);
   drawShapes(context, episode.backdrop);
+  drawShapes(context, limitsNow().shapes);
   drawPlans(context);
   drawShapes(context, frame.route);
   drawShapes(context, frame.goal);

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
@@ -18,6 +19,7 @@ from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.standard_readings import BATTERY
 from twinpilot.runtime.types import Mission, Orders, Point, Progress, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
+from twinpilot.sim.bullet.camera import VehicleCamera
 from twinpilot.sim.bullet.client import Client, GroundTruth
 from twinpilot.sim.bullet.people import SUFFIXES
 from twinpilot.sim.bullet.physics import Physics, Scene
@@ -44,6 +46,7 @@ class BulletSimulator:
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
         self._crashed = False
+        self._camera: VehicleCamera | None = None
         self._physics: Physics
         try:
             # A trial, so that a bad start fails here, and all is compiled before the first tick.
@@ -137,6 +140,10 @@ class BulletSimulator:
     def note_repair(self) -> None:
         self._is_repaired = True
 
+    def photo(self) -> NDArray[np.uint8]:
+        self._camera = self._camera or VehicleCamera(self._domain)
+        return self._camera.photo(self._physics.scene, self._physics.truth)
+
     def _hold_to(self, limits: Mission) -> None:
         self._bounds = Bounds(self._domain, limits)
 
@@ -165,6 +172,8 @@ class BulletSimulator:
         )
 
     def close(self) -> None:
+        if self._camera is not None:
+            self._camera.close()
         self._client.close()
 
     def _read(self) -> Readings:
