@@ -436,7 +436,8 @@ def _palette(photos: list[Image.Image]) -> Image.Image:
         for under, over in zip(ImageColor.getrgb(ground), ImageColor.getrgb(ink[:7]), strict=True)
     ]
     if photos:  # which get the colours that are left
-        samples = np.vstack([each.resize((64, 48), Image.Resampling.NEAREST) for each in photos])
+        small = (each.resize((64, 48), Image.Resampling.NEAREST) for each in photos)
+        samples = np.vstack([np.asarray(each) for each in small])
         levels += Image.fromarray(samples).quantize(256 - len(levels) // 3).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette(levels)

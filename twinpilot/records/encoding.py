@@ -10,7 +10,7 @@ import base64
 import json
 import re
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -68,7 +68,7 @@ def topic_of(entry: Entry) -> str:
     return f"/{entry.stream}/{codec.KINDS[type(entry.event)]}"
 
 
-def subject_of(entry: Entry) -> Hashable:
+def subject_of(entry: Entry) -> tuple[Stream, type, str | None]:
     """Name what a `STANDING` entry settles. Orders with only limits leave the steps as they are."""
     event, aspect = entry.event, None
     if isinstance(event, Signal):

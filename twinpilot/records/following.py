@@ -62,6 +62,8 @@ class Follower:
     setpoint: Setpoint
     goal: Point
     stage: Stage | None
+    _mission: Mission | None
+    _automaton: Automaton
 
     def __init__(self) -> None:
         self.swap: Swap | None = None
@@ -108,8 +110,7 @@ class Follower:
 
     def _begin_episode(self) -> None:
         self.state, self.setpoint, self.goal, self.stage = None, (), (), None
-        self._mission: Mission | None = None
-        self._automaton = Automaton()
+        self._mission, self._automaton = None, Automaton()
 
     def _situation(self, domain: Domain, readings: Readings) -> Situation:
         setpoint = self.setpoint or domain.envelope.holding(readings)

@@ -14,7 +14,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
@@ -232,7 +232,7 @@ class Rotation:
     ) -> None:
         self._run, self._settings = json.dumps(header), settings
         self._part_bytes = round(settings.part_mb * 1e6)
-        self._standing: dict[Hashable, Entry] = {}
+        self._standing: dict[tuple[object, ...], Entry] = {}
         self._older: deque[tuple[Path, os.stat_result]] = deque()
         self._number, self._older_bytes, self.deleted = 1, 0, 0
         self.part = self._first_part(folder, name)
