@@ -113,7 +113,7 @@ class Rig:
 
     def _to_planner(self, message):
         """The planner runs in this process, and its plans arrive after `planner.delay`."""
-        planner, _, verifier, _ = self._planner
+        planner, verifier = self._planner.planner, self._planner.verifier
         if isinstance(message, State) and isinstance(planner, Watcher):
             planner.observe(message)
         elif isinstance(message, Request):

@@ -18,7 +18,12 @@ from twinpilot.config.building import (
 )
 from twinpilot.config.missions import build_intake, build_names, function_skills
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
-from twinpilot.config.vehicles import build_vehicle, vehicle_context, vehicle_settings
+from twinpilot.config.vehicles import (
+    build_vehicle,
+    mavlink_skills,
+    vehicle_context,
+    vehicle_settings,
+)
 from twinpilot.files import sha256_of
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.process import PlannerProcess
@@ -116,6 +121,7 @@ def preflight(scenario: Scenario, seed: int) -> Domain:
     domain = build_domain(scenario)
     check_faults(scenario, domain)
     build_names(scenario, domain)
+    mavlink_skills(scenario)
     if not scenario.simulated and scenario.settings.vehicle.name != ROS_ROBOT:
         build_vehicle(scenario, vehicle_context(scenario, domain))
     build_gate(scenario, domain)

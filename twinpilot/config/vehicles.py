@@ -11,7 +11,8 @@ from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.vehicle import Vehicle
 from twinpilot.vehicles.clock import RobotClock
-from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.context import MavlinkSkill, VehicleContext
+from twinpilot.vehicles.mavlink.payload import kind_of
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
 
 
@@ -20,13 +21,33 @@ def vehicle_settings(scenario: Scenario) -> VehicleSettings:
         return shared_settings(scenario.settings.vehicle.own)
 
 
+def mavlink_skills(scenario: Scenario) -> dict[str, MavlinkSkill]:
+    """Return the skills that are MAVLink commands, and refuse any that must not be sent."""
+    skills = {
+        name: MavlinkSkill(each.mavlink, each.params, each.timeout)
+        for name, each in scenario.settings.mission.skills.items()
+        if each.mavlink
+    }
+    vehicle = scenario.settings.vehicle.name
+    with explaining(scenario.origins):
+        for name, skill in skills.items():
+            kind_of(name, skill)
+            if not scenario.simulated and vehicle != "mavlink":
+                problem = (
+                    f"the vehicle '{vehicle}' has no MAVLink link; set this to null and params "
+                    "to [], and give the skill a service or a function"
+                )
+                raise SettingError(f"mission.skills.{name}.mavlink", problem)
+    return skills
+
+
 def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
     refuse_flaw(scenario, domain)
     settings = vehicle_settings(scenario)
     with explaining(scenario.origins):
         drivetrain = domain.robot.drivetrain(settings) if domain.robot else None
-    block = scenario.settings.vehicle.own
-    return VehicleContext(domain, block, scenario.gate, drivetrain, RobotClock())
+    block, skills = scenario.settings.vehicle.own, mavlink_skills(scenario)
+    return VehicleContext(domain, block, scenario.gate, drivetrain, RobotClock(), skills)
 
 
 def senses(scenario: Scenario) -> bool:

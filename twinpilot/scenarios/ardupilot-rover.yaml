@@ -17,5 +17,9 @@ vehicle:
   url: udpin://127.0.0.1:14551
   command_timeout: 3  # s; fixed in Rover 4.6, and GUID_TIMEOUT where there is one
 
+mission:
+  skills:  # the autopilot triggers its camera, which CAM1_TYPE has to turn on
+    photo: {mavlink: DO_DIGICAM_CONTROL, params: [0, 0, 0, 0, 1]}
+
 gate:
   actuation_delay: 0.25

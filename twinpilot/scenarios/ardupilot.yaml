@@ -18,5 +18,9 @@ vehicle:
   url: udpin://127.0.0.1:14551
   command_timeout: 1  # s; at least GUID_TIMEOUT, which comes as 3
 
+mission:
+  skills:  # the autopilot triggers its camera, which CAM1_TYPE has to turn on
+    photo: {mavlink: DO_DIGICAM_CONTROL, params: [0, 0, 0, 0, 1]}
+
 gate:
   actuation_delay: 0.3

@@ -18,5 +18,9 @@ vehicle:
   url: udpin://127.0.0.1:14540
   command_timeout: 1  # s; at least COM_OF_LOSS_T
 
+mission:
+  skills:  # the autopilot triggers its camera, which TRIG_MODE has to turn on
+    photo: {mavlink: DO_DIGICAM_CONTROL, params: [0, 0, 0, 0, 1]}
+
 gate:
   actuation_delay: 0.3

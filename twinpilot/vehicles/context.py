@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from twinpilot.runtime.domain import Domain
@@ -11,12 +12,20 @@ from twinpilot.vehicles.clock import RobotClock
 from twinpilot.vehicles.drivetrain import Drivetrain
 
 
+class MavlinkSkill(NamedTuple):
+    """Holds a skill that is a MAVLink command, as the scenario gives it."""
+
+    command: str
+    params: tuple[float, ...]
+    timeout_s: float
+
+
 class VehicleContext(NamedTuple):
     """Holds all that a real vehicle's link is built from.
 
     `block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
     gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns.
-    `clock` is set by the robot's ROS topics, and is internal.
+    `clock` is set by the robot's ROS topics. It and `mavlink_skills` are internal.
     """
 
     domain: Domain
@@ -24,6 +33,7 @@ class VehicleContext(NamedTuple):
     gate: GateSettings
     drivetrain: Drivetrain | None
     clock: RobotClock
+    mavlink_skills: Mapping[str, MavlinkSkill] = MappingProxyType({})
 
     @property
     def oldest_s(self) -> float:

@@ -9,7 +9,7 @@ import random
 
 import numpy as np
 
-from support.peers.autopilot_firmware import REQUEST, SET_INTERVAL, TAKE_OFF
+from support.peers.autopilot_firmware import FLIGHT_COMMANDS, REQUEST, SET_INTERVAL, TAKE_OFF
 from support.peers.autopilot_links import Udp
 from support.peers.autopilot_motion import TICK_S, Airframe
 from support.peers.autopilot_rangers import Sensors
@@ -46,6 +46,7 @@ class Peer:
     loss, cut       the link loses that share each way, or all; and the next `acks_to_lose`
     wind            the air's velocity, east and north
     ground_station  one is on the link, and both ends hear its heartbeat
+    payloads        by component, a function that answers its commands in the firmware's stead
     mavproxy        it is between the two, and sets ArduPilot's streams to 4 Hz every 15 s
 
     It keeps the `setpoints`, `heartbeats`, `requests` for messages and other `commands` that came.
@@ -84,6 +85,7 @@ class Peer:
         self.commands, self.requests, self._breaches = [], [], []
         self.loss, self.cut, self.acks_to_lose, self.wind = 0.0, False, 0, (0.0, 0.0)
         self.ground_station = self.mavproxy = False
+        self.payloads = {}
         self._due_ns, self._ticks, self._proxied_ticks = None, 0, 0
         self._station = Speaker(255, 190, key)
         self._boot((0j, -GROUND_M), uptime_s=100)
@@ -182,7 +184,10 @@ class Peer:
     def _receive(self, message):
         self.speak.time = self._lidar.time = max(self.speak.time, self._lidar.time, message.time)
         target = getattr(message, "system", 0), getattr(message, "component", 0)
-        if target[0] not in (0, SYSTEM) or target[1] not in (0, 1):
+        if self._is_for_a_payload(message):
+            self.commands.append(message)
+            self.payloads[target[1]](message)
+        elif target[0] not in (0, SYSTEM) or target[1] not in (0, 1):
             self._breaches.append(message)
         elif message.kind == "COMMAND_LONG":
             self._obey(message)
@@ -197,12 +202,19 @@ class Peer:
                 self.heard.append(asks_for_motion(message))
             self.firmware.receive(message)
 
+    def _is_for_a_payload(self, message):
+        if message.kind != "COMMAND_LONG" or message.command in FLIGHT_COMMANDS:
+            return False
+        return message.system == SYSTEM and message.component in self.payloads
+
     def _obey(self, message):
         result = self.firmware.command(message.command, message.p)
         asks_for_news = message.command in (SET_INTERVAL, REQUEST)
         (self.requests if asks_for_news else self.commands).append(message)
         if message.command == TAKE_OFF:
             self.heard.append(True)
+        if result is None:
+            return
         if self.acks_to_lose and not asks_for_news:
             self.acks_to_lose -= 1
             return

@@ -135,6 +135,13 @@ class ArduPilot(Firmware):
             self.say(INFO, self.disarming_text)
         return FAILED if self.armed else ACCEPTED
 
+    def control_camera(self, shoots):
+        """It accepts the command even if it has no camera."""
+        if shoots and self.parameters["CAM1_TYPE"]:
+            self.photos += 1
+            self.send("CAMERA_FEEDBACK", us=self.ms * 1000, index=self.photos)
+        return ACCEPTED
+
     def run_checks(self):
         if objection := self._objection():
             self.say(CRITICAL, f"PreArm: {objection}")

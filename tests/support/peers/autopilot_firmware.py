@@ -11,8 +11,9 @@ from support.peers.autopilot_estimator import Estimator
 from support.peers.autopilot_motion import TICK_S, Target, limited
 from support.peers.autopilot_wire import MESSAGES, NAMES
 
-ACCEPTED, TRY_LATER, DENIED, UNSUPPORTED, FAILED = range(5)
+ACCEPTED, TRY_LATER, DENIED, UNSUPPORTED, FAILED, IN_PROGRESS = range(6)
 TAKE_OFF, SET_MODE, ARM, RUN_CHECKS, SET_INTERVAL, REQUEST = 22, 176, 400, 401, 511, 512
+FLIGHT_COMMANDS, DIGICAM = {TAKE_OFF, SET_MODE, ARM, RUN_CHECKS, SET_INTERVAL, REQUEST}, 203
 ON_GROUND, IN_AIR, TAKING_OFF, LANDING = 1, 2, 3, 4
 CRITICAL, WARNING, NOTICE, INFO = 2, 4, 5, 6
 POSITION, VELOCITY, ACCELERATION, FORCE, YAW, YAW_RATE = 7, 56, 448, 512, 1024, 2048
@@ -33,7 +34,7 @@ class Firmware:
     parameters   by name
     streams      the ids of the messages that it has, and `rates_hz` of those that it sends
 
-    `breaches` lists what a real one would have ignored or misread.
+    `breaches` lists what a real one would have ignored or misread. `photos` counts those taken.
     """
 
     def __init__(self, airframe, sensors, origin, uptime_s, *, simulated, **parameters):
@@ -49,6 +50,7 @@ class Firmware:
         self.home, self.home_height = self.estimator.reported
         self.armed_s, self.ground_station_s = None, -math.inf
         self.wanted, self.wanted_s = Target(), -math.inf
+        self.photos = 0
         self._transmitter_s, self._random = None, random.Random(0)
 
     @property
@@ -120,6 +122,9 @@ class Firmware:
             self._answer_parameter(name, message)
 
     def command(self, number, p):
+        """Gives the result, or None for no answer. A repeat is obeyed like a new command."""
+        if number == DIGICAM:
+            return self.control_camera(shoots=p[4] == 1)
         if number == SET_INTERVAL:
             return self.set_interval(int(p[0]), p[1])
         if number == REQUEST:

@@ -94,6 +94,15 @@ class Px4(Drone, Firmware):
             return DENIED
         return super().command(number, p)
 
+    def control_camera(self, shoots):
+        """Only the trigger's driver answers, and that is not started while TRIG_MODE is 0."""
+        if not self.parameters["TRIG_MODE"]:
+            return None
+        if shoots:
+            self.send("CAMERA_TRIGGER", us=self.ms * 1000, sequence=self.photos)
+            self.photos += 1
+        return ACCEPTED
+
     def receive(self, message):
         if message.kind == "REQUEST_EVENT":
             self.outbox += [("EVENT", e) for e in self._events[message.first : message.last + 1]]

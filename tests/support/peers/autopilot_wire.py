@@ -53,6 +53,7 @@ MESSAGES = {
         32,
         "4f:q 3f:angles 3f:acceleration 3f:rates 3f:rough_place 2f:spread 3f:velocity 2i:place",
     ),
+    "CAMERA_TRIGGER": (112, 174, "Q:us I:sequence"),
     "HIL_STATE_QUATERNION": (115, 4, "Q:us 4f:q 3f:rates 3i:place 3h:velocity"),
     "BATTERY_STATUS": (
         147,
@@ -76,6 +77,7 @@ MESSAGES = {
     "CURRENT_MODE": (436, 193, "I:mode I:intended B:standard"),
     # Of ArduPilot's own dialect:
     "AHRS2": (178, 47, "4f:angles 2i:place"),
+    "CAMERA_FEEDBACK": (180, 52, "Q:us 2i:place 2f:heights 3f:angles f:focal_length H:index"),
     "EKF_STATUS_REPORT": (193, 71, "5f:ratios H:flags"),
 }
 LAYOUTS = {

@@ -22,6 +22,7 @@ from twinpilot.vehicles.mavlink.commands import (
 from twinpilot.vehicles.mavlink.control import Control, HandOver
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.parameters import Parameters, Setup, requirements
+from twinpilot.vehicles.mavlink.payload import Payload
 from twinpilot.vehicles.mavlink.ranges import PROXIMITY_PARAMETERS, Proximity
 from twinpilot.vehicles.mavlink.senses import Echo, Senses
 from twinpilot.vehicles.mavlink.setpoints import STOCK_GAINS, Setpoints
@@ -59,6 +60,7 @@ class Autopilot:
         self._arming = Arming(firmware, commands, incidents)
         self._texts, self._checks = Texts(), CheckReport()
         self._echo = Echo(codec)
+        self.payload = Payload(context.mavlink_skills, codec, target, settings.camera)
 
         required = requirements(firmware, body, context.gate.actuation_delay)
         names = [firmware.timeout, *(name for each in required for name in each.names)]
@@ -76,6 +78,8 @@ class Autopilot:
 
     def receive(self, frame: Frame, now_ns: int) -> None:
         """Take a message from any component of the vehicle."""
+        if frame.id == ids.COMMAND_ACK and self._is_for_us(frame.message):
+            self.payload.on_acknowledgement(frame.message, frame.component, now_ns)
         source = self._settings.ranger if frame.id == ids.OBSTACLE_DISTANCE else self._target[1]
         if frame.component != source or (frame.id in _RANGES and self._settings.ranges == "ros"):
             return
@@ -153,7 +157,8 @@ class Autopilot:
             case ids.PARAM_VALUE:
                 self._parameters.on_value(message)
             case ids.COMMAND_ACK:
-                self._on_acknowledgement(message, now_ns)
+                if self._is_for_us(message):
+                    self._commands.on_acknowledgement(message, now_ns)
             case ids.TIMESYNC:
                 self.senses.excuse(self._echo.slip_s(message, self.senses.uptime.late_s, now_ns))
             case ids.STATUSTEXT:
@@ -174,6 +179,8 @@ class Autopilot:
             self.control.tick(now_ns)
         self._hand_over.tick(now_ns)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.has_just_come(now_ns))
+        is_ours = self.control is not None and not self.control.takeover
+        self.payload.tick(now_ns, may_send=is_ours and self.heartbeats.knows_the_mode(now_ns))
         self.heartbeats.tick(now_ns)
         self.streams.tick(now_ns)
         self._echo.tick(self.senses.uptime.late_s, now_ns)
@@ -204,13 +211,13 @@ class Autopilot:
 
     def _drop_requests(self, why: str) -> None:
         self._arming.withdraw(why)
+        self.payload.break_off(why)
         if self.control is not None:
             self.control.drop_requests()
 
-    def _on_acknowledgement(self, ack: Any, now_ns: int) -> None:
+    def _is_for_us(self, ack: Any) -> bool:
         to_our_system = ack.target_system in (0, self._target[0])
-        if to_our_system and ack.target_component in (0, self._settings.component):
-            self._commands.on_acknowledgement(ack, now_ns)
+        return to_our_system and ack.target_component in (0, self._settings.component)
 
     def _on_heartbeat(self, heartbeat: Any, now_ns: int) -> None:
         news = self.heartbeats

@@ -77,7 +77,7 @@ class Commands:
         elif ack.result == IN_PROGRESS:
             request.due_ns = now_ns + nanoseconds(PROGRESS_S)
         else:
-            request.answer = _RESULTS.get(ack.result, f"refused with result {ack.result}")
+            request.answer = refusal_in(ack)
             if ack.result != TRY_LATER or request.tries == request.most_tries:
                 self._fail(request, request.answer, now_ns)
 
@@ -102,6 +102,10 @@ class Commands:
         request.failure = f"the request {request.what} was {how}"
         if not request.quiet:
             self._incidents.note(failure_code(request), request.failure, now_ns)
+
+
+def refusal_in(ack: Any) -> str:
+    return _RESULTS.get(ack.result, f"refused with result {ack.result}")
 
 
 def failure_code(request: Request) -> str:

@@ -6,8 +6,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from twinpilot.runtime.standard_readings import POSE
-from twinpilot.runtime.types import POSE_JUMPED, State, nanoseconds
+import numpy as np
+
+from twinpilot.runtime.standard_readings import BATTERY, POSE
+from twinpilot.runtime.types import POSE_JUMPED, Readings, State, nanoseconds
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.mavlink import codec as ids
@@ -78,10 +80,10 @@ class Senses:
             case ids.ORIGIN:
                 self.site.on_origin(message)
             case ids.SYSTEM_STATUS:
-                self.battery.on_system_status(message)
+                self.battery.on_system_status(message, now_ns)
                 self._proximity.on_system_status(message, now_ns)
             case ids.BATTERY:
-                self.battery.on_battery_status(message)
+                self.battery.on_battery_status(message, now_ns)
 
     def excuse(self, slip_s: float) -> None:
         """Allow for a slip of a simulator's clock, and so of any lidar that it plays."""
@@ -97,14 +99,15 @@ class Senses:
     def state(self, now_ns: int, *, grounded: bool) -> State | None:
         """Return a state if it is time for one. Call this once all that has come is read."""
         self.rangers.join_sectors(now_ns)
+        self.battery.forget_stale(now_ns)
         odometry = self.telemetry.odometry(self.site.offset_m, now_ns, grounded=grounded)
         if odometry and odometry[POSE][2] < BLIND_BELOW_M and BELOW in self.rangers.heard_s:
             self.rangers.heard_s[BELOW] = self.link_s
         state = self._fusion.note_odometry(now_ns, odometry) if odometry else None
-        if state is not None and self.was_reset:
-            self.was_reset = False
-            return replace(state, fault=POSE_JUMPED)
-        return state
+        if state is None:
+            return None
+        fault, self.was_reset = POSE_JUMPED if self.was_reset else state.fault, False
+        return replace(state, readings={**state.readings, **self.battery.readings}, fault=fault)
 
     def fault(self, now_ns: int) -> str:
         """Tell each trouble as it begins, and give the first that calls for the backup."""
@@ -231,13 +234,14 @@ class Echo:
 LOW, CRITICAL, UNHEALTHY = 2, 3, 6  # of MAV_BATTERY_CHARGE_STATE, which rises with the danger
 LOW_PERCENT = 20
 UNKNOWN_MV = (0, 65535)
+CHARGE_STALE_S = 5.0  # PX4 sends BATTERY_STATUS every 2 s until it is asked for more
 
 
 class Battery:
     """Keeps the battery's state. The autopilot's verdict counts, since a percentage is a guess."""
 
     def __init__(self) -> None:
-        self._percent: int | None = None
+        self._percents: dict[int, tuple[int, int]] = {}  # with when it came, by message
         self._volts: float | None = None
         self._charge_states: dict[int, int] = {}  # by battery
 
@@ -246,14 +250,29 @@ class Battery:
         figures += [] if self._volts is None else [f"{self._volts:.1f} V"]
         return ", ".join(figures) or "not measured"
 
-    def on_system_status(self, status: Any) -> None:
-        self._percent = status.battery_remaining if status.battery_remaining >= 0 else None
+    def on_system_status(self, status: Any, now_ns: int) -> None:
+        self._percents[ids.SYSTEM_STATUS] = status.battery_remaining, now_ns
         self._volts = None if status.voltage_battery in UNKNOWN_MV else status.voltage_battery / 1e3
 
-    def on_battery_status(self, status: Any) -> None:
+    def on_battery_status(self, status: Any, now_ns: int) -> None:
         self._charge_states[status.id] = status.charge_state
-        if status.id == min(self._charge_states) and status.battery_remaining >= 0:
-            self._percent = status.battery_remaining
+        if status.id == min(self._charge_states):
+            self._percents[ids.BATTERY] = status.battery_remaining, now_ns
+
+    def forget_stale(self, now_ns: int) -> None:
+        since_ns = now_ns - nanoseconds(CHARGE_STALE_S)
+        self._percents = {n: each for n, each in self._percents.items() if each[1] >= since_ns}
+
+    @property
+    def readings(self) -> Readings:
+        """The share that is left is a reading only while it is known."""
+        percent = self._percent
+        return {} if percent is None else {BATTERY: np.array([min(percent / 100, 1.0)])}
+
+    @property
+    def _percent(self) -> int | None:
+        """The lower of the two messages counts, and each has -1 for what it does not know."""
+        return min((each for each, _ in self._percents.values() if each >= 0), default=None)
 
     @property
     def is_low(self) -> bool:

@@ -42,6 +42,7 @@ class MavlinkSettings(VehicleSettings):
     system: Count | None = Field(default=None, ge=1, le=255)
     component: Count = Field(default=191, ge=2, le=255)
     ranger: Count = Field(default=196, ge=1, le=255)
+    camera: Count = Field(default=1, ge=1, le=255)
     signing: bool = False
     key_file: str | None = Field(default=None, min_length=1)
 

@@ -10,7 +10,7 @@ from typing import Any
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
-from twinpilot.runtime.types import Setpoint
+from twinpilot.runtime.types import Setpoint, SkillCall, SkillResult
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import refuse_low_level
@@ -28,7 +28,7 @@ from twinpilot.vehicles.robot import BodySpec, RangingRobot
 
 
 class MavlinkVehicle:
-    """Joins a session to the transport that carries its bytes."""
+    """Joins a session to the transport that carries its bytes, and does the `mavlink` skills."""
 
     senses, period_s = True, 0.1
 
@@ -47,6 +47,7 @@ class MavlinkVehicle:
         signer = Signer(key, time.time_ns() - time.monotonic_ns()) if key else None
         self._session = Session(context, self._body, settings, self.ranges.fusion, signer)
         self._transport: Transport | None = None
+        self.skills = tuple(context.mavlink_skills)
 
     @staticmethod
     def unused_keys(_: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
@@ -81,6 +82,19 @@ class MavlinkVehicle:
         if autopilot := self._session.autopilot:
             autopilot.release(now_ns, stopping=bool(stop))
             self._flush()
+
+    def start(self, call: SkillCall, now_ns: int) -> None:
+        if autopilot := self._session.autopilot:
+            autopilot.payload.start(call, now_ns)
+
+    def results(self, now_ns: int) -> list[SkillResult]:
+        autopilot = self._session.autopilot
+        return autopilot.payload.take_results() if autopilot else []
+
+    def cancel(self) -> None:
+        if autopilot := self._session.autopilot:
+            autopilot.payload.break_off("it was called off")
+            autopilot.payload.take_results()
 
     def findings(self, now_ns: int) -> list[Finding]:
         return list(examine(self._session, self._settings, self._body, now_ns))
