@@ -199,7 +199,8 @@ def train_mission_adapter(
     Returns the share of held-out sentences, drawn from the same grammar, that it reads right.
     """
     folder = published_files(model, "mission.model")
-    dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text("utf-8")
+    dtype = torch.bfloat16 if has_bfloat16 else torch.float32
     lora = LoraModel(folder, WORDS, seed, (*ADAPTED, "gate_proj", "up_proj"), dtype)
     if base is not None:
         lora.start_from(base)
