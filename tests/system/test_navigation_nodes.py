@@ -2,24 +2,14 @@
 
 import json
 import math
-import os
-import signal
-import subprocess
-from collections import defaultdict
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import psutil
 import pytest
-import yaml
-from support import ROOT, TWINPILOT, at, environment, events, flags, run_json, wait_until
+from support import at, events, flags, run_json
+from support.outsider import NEARBY, PATIENT, Rover, built, messages_of, running, seen_from, sent
 
-from twinpilot.config.building import build_domain
-from twinpilot.config.loading import load_scenario
-from twinpilot.config.vehicles import vehicle_context
-from twinpilot.domains.navigation.model.geometry import Fan, cast
-from twinpilot.domains.navigation.robot.ranges import read_laser_scan
+from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS, read_laser_scan
 from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Command, Goal, GoalChange, Mission, Orders
@@ -30,43 +20,6 @@ from twinpilot.vehicles.topics.poses import read_odometry
 pytestmark = pytest.mark.usefixtures("ros")
 
 ROBOT = {"vehicle": "ros", "policy": "straight"}
-# So that a busy test machine does not pass for a fault.
-PATIENT = {"gate.proposal_timeout": 1, "gate.state_timeout": 1}
-POSTS = np.array([[2.0, 0.8, 0.2, 0, 2], [-1.0, -2.0, 0.3, 0, 2]])
-WALLS = np.array([[5.0, 0, 0, 0.2, 9, 0, 2], [0, 3.0, 0, 12, 0.2, 0, 2]])
-
-
-def built(name, **settings):
-    from twinpilot.nodes.interface import robot_states, simulated_interface
-
-    scenario = load_scenario(name, {"policy": "straight"} | settings)
-    domain = build_domain(scenario)
-    states, commands = simulated_interface(domain)
-    if not scenario.simulated:
-        states = robot_states(scenario, vehicle_context(scenario, domain))
-    return domain, states, commands
-
-
-def sent(message):
-    from rclpy.serialization import deserialize_message, serialize_message
-
-    return deserialize_message(serialize_message(message), type(message))
-
-
-def seen_from(domain, x=0.0, y=0.0, yaw=0.0, z=0.0):
-    """Exact readings among the posts and walls."""
-    scan = domain.settings.scan
-    ahead, (first, step), ranges = scan.mount[0], scan.angles, np.empty(scan.beams)
-    eye = (x + ahead * math.cos(yaw), y + ahead * math.sin(yaw))
-    cast(POSTS, WALLS, Fan(*eye, yaw + first, step, scan.range), 0.0, 1.0, ranges)
-    ranges[ranges >= scan.range] = math.inf
-    return domain.sensors.example() | {"pose": np.array([x, y, z, yaw]), "scan": ranges}
-
-
-def messages_of(domain, readings, stamp_s):
-    from twinpilot.domains.navigation.ros.messages import OdometryScan
-
-    return OdometryScan(domain.settings).encode(readings, at(stamp_s))
 
 
 def test_a_drones_state_survives_its_messages():
@@ -75,13 +28,17 @@ def test_a_drones_state_survives_its_messages():
         "tilt": np.array([0.2, -0.3]),
         "velocity": np.array([2.0, -0.5, 0.3, 1.1]),
         "vertical": np.array([1.25, 3.5]),
+        "battery": np.array([0.4]),
     }
     readings["scan"][:3] = math.nan, -math.inf, math.inf
     messages = states.encode(readings, 5)
-    assert list(messages) == list(states.topics) == ["odom", "scan", "range_down", "range_up"]
-    odom, scan, *vertical = received = list(map(sent, messages.values()))
+    assert (
+        list(messages) == list(states.topics) == ["odom", "scan", *VERTICAL_TOPICS, "battery_state"]
+    )
+    odom, scan, *vertical, battery = received = list(map(sent, messages.values()))
     assert set(map(stamp_ns_of, received)) == {5}
     back = read_odometry(odom) | read_laser_scan(scan) | {"vertical": [*map(read_range, vertical)]}
+    back["battery"] = [battery.percentage]
     assert back.keys() == readings.keys()
     for name, values in readings.items():
         assert back[name] == pytest.approx(values, abs=1e-5, nan_ok=True), name
@@ -243,7 +200,7 @@ def test_a_robots_rangers_are_unknown_until_they_speak():
         [math.nan, 4.0], nan_ok=True
     )  # as far as it reaches
     assert (list(states.topics), domain.sensors.fault(readings)) == (
-        ["odom", "range_down", "range_up"],
+        ["odom", "range_down", "range_up", "battery_state"],
         "",
     )
 
@@ -262,121 +219,6 @@ def test_a_mistake_in_a_robots_topics_is_named(key, value, message):
     settings = json.dumps({"vehicle.name": "ros", "policy": "straight", key: value})
     with pytest.raises(InputError, match=message):
         preflight(Parameters("rover", settings).run())
-
-
-class Outsider:
-    """A node of our own beside a run, which listens as RViz would with the shipped file."""
-
-    def __init__(self, process, namespace):
-        import rclpy
-        from geometry_msgs.msg import PoseStamped
-        from std_msgs.msg import String
-
-        from twinpilot.nodes.base import LATCHED
-
-        self.process, self.seen, self._clients = process, defaultdict(list), {}
-        self.node = rclpy.create_node("outsider", namespace=namespace)
-        self._rviz = yaml.safe_load((ROOT / "rviz/navigation.rviz").read_text())
-        tool = self._rviz["Visualization Manager"]["Tools"][-1]["Topic"]["Value"]
-        self.goals = self.node.create_publisher(PoseStamped, tool, 1)
-        self._instructions = self.node.create_publisher(String, "instruction", 1)
-        self.watch("mission", String, LATCHED)
-
-    def watch(self, topic, kind, qos=10):
-        self.node.create_subscription(kind, topic, self.seen[topic].append, qos)
-
-    def watch_displays(self):
-        from nav_msgs.msg import OccupancyGrid, Path
-        from rclpy.qos import DurabilityPolicy, QoSProfile
-        from visualization_msgs.msg import MarkerArray
-
-        kinds = {"Map": OccupancyGrid, "Plan": Path, "Envelope": MarkerArray}
-        for display in self._rviz["Visualization Manager"]["Displays"]:
-            if display["Name"] in kinds:
-                topic = display["Topic"]
-                durability = DurabilityPolicy[topic["Durability Policy"].upper().replace(" ", "_")]
-                qos = QoSProfile(depth=1, durability=durability)
-                self.watch(topic["Value"], kinds[display["Name"]], qos)
-
-    def until(self, condition, what):
-        import rclpy
-
-        def spun():
-            for _ in range(10):
-                rclpy.spin_once(self.node, timeout_sec=0)
-            assert self.process.poll() is None, self.process.stderr.read()
-            return condition()
-
-        return wait_until(spun, what)
-
-    def send_goals(self, *goals):
-        self.until(lambda: self.goals.get_subscription_count() == 1, "the gate")
-        for goal in goals:
-            self.goals.publish(goal)
-
-    def say(self, text):
-        from std_msgs.msg import String
-
-        self.until(self._instructions.get_subscription_count, "the gate")
-        self._instructions.publish(String(data=text))
-
-    def hears(self, words):
-        self.until(lambda: any(words in each.data for each in self.seen["mission"]), words)
-
-    def markers(self):
-        return {m.ns: m for array in self.seen["envelope"][-1:] for m in array.markers}
-
-    def call(self, service):
-        from std_srvs.srv import Trigger
-
-        if service not in self._clients:
-            self._clients[service] = self.node.create_client(Trigger, service)
-        self.until(self._clients[service].service_is_ready, service)
-        answer = self._clients[service].call_async(Trigger.Request())
-        self.until(answer.done, "an answer")
-        return answer.result()
-
-    def interrupt(self, number=signal.SIGINT):
-        """It goes on listening, for the run's last words."""
-        import rclpy
-
-        def over():
-            rclpy.spin_once(self.node, timeout_sec=0)
-            return self.process.poll() is not None
-
-        self.process.send_signal(number)
-        wait_until(over, "the run to end")
-        for _ in range(200):
-            over()
-        err = self.process.communicate()[1]
-        assert "Traceback" not in err
-        return err
-
-
-@contextmanager
-def running(name, folder, settings):
-    import rclpy
-
-    namespace = f"navigation_{os.getpid()}"
-    process = psutil.Popen(
-        [TWINPILOT, "run", name, "--ros", "--json", "--record", folder, *flags(settings)],
-        env=environment(ROS_NAMESPACE=namespace),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
-    try:
-        yield Outsider(process, namespace)
-    finally:
-        rclpy.shutdown()
-        if process.poll() is None:
-            process.terminate()
-            process.communicate()
-
-
-NEARBY = {"policy": "straight", "sim.world": "empty", "sim.start": [0, 0], "sim.heading": 0}
-NEARBY |= PATIENT | {"planner.proposer": "none"}
 
 
 @pytest.mark.slow
@@ -427,38 +269,6 @@ def test_rviz_sees_a_car_and_sends_it_elsewhere_until_it_gives_up(tmp_path):
     entries = list(Record(tmp_path).entries())
     for stream in ("pilot", "gate"):
         assert [goal.position for goal in events(entries, stream, Goal)] == [(60, 0), (0, 5)]
-
-
-class Rover:
-    """A base that obeys at once, with odometry at 40 Hz and a lidar at 10 Hz, on its own clock."""
-
-    def __init__(self, outsider):
-        from geometry_msgs.msg import TwistStamped
-        from nav_msgs.msg import Odometry
-        from sensor_msgs.msg import LaserScan
-
-        self._domain, self._ticks, self.x, self.scanning = built("rover")[0], 0, 0.0, False
-        outsider.watch("cmd_vel", TwistStamped)
-        self.commands = outsider.seen["cmd_vel"]
-        self._odom = outsider.node.create_publisher(Odometry, "odom", 1)
-        self._scan = outsider.node.create_publisher(LaserScan, "front/scan", 1)
-        outsider.node.create_timer(0.025, self._tick)
-
-    def speed(self):
-        return self.commands[-1].twist.linear.x if self.commands else 0.0
-
-    @property
-    def stamp_s(self):
-        return 1000 + 0.025 * self._ticks
-
-    def _tick(self):
-        self._ticks, self.x = self._ticks + 1, self.x + 0.025 * self.speed()
-        readings = seen_from(self._domain, self.x) | {"velocity": np.array([self.speed(), 0, 0, 0])}
-        messages = messages_of(self._domain, readings, self.stamp_s)
-        messages["odom"].header.frame_id = "wheels"
-        self._odom.publish(messages["odom"])
-        if self.scanning and self._ticks % 4 == 0:
-            self._scan.publish(messages["scan"])
 
 
 def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):

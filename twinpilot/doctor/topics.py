@@ -28,6 +28,7 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.robot import BodySpec, RangingRobot, TakesRanges
 from twinpilot.vehicles.settings import VehicleSettings
+from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
 from twinpilot.vehicles.topics.messages import COMMAND_FORMS, type_name
 from twinpilot.vehicles.topics.poses import Fix, poses_for
 
@@ -103,7 +104,8 @@ class Topics:
         check, topic_map = f"topic {name}", self._context.domain.topic_map
         readings = topic_map.readings.values() if topic_map else ()
         mapped = [each for each in readings if each.topic == name]
-        optional = name == STATIC_TF or (mapped and all(m.default is not None for m in mapped))
+        has_defaults = all(each.default is not None for each in mapped)
+        optional = has_defaults if mapped else name in (STATIC_TF, BATTERY_TOPIC)
         if optional and not self._survey.publishers(traffic.topic):
             return Finding(check, f"nothing publishes {traffic.topic}, which it can do without")
         if unheard := self._unheard(check, traffic, f"vehicle.topics.{name}"):

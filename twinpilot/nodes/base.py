@@ -46,13 +46,15 @@ QUIET_NS = nanoseconds(0.002)  # with no message for this long, a tick is taken 
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _IN_ORDER = QoSProfile(depth=100)
+# Each tick's messages must not push out orders or answers that a stalled node has yet to read.
+_FROM_HOST = QoSProfile(depth=1000)
 _INTERNAL_QOS = {
     "from_simulator": _IN_ORDER,
-    "from_gate": _IN_ORDER,
+    "from_gate": _FROM_HOST,
     # States go apart from all else, so that a node that has fallen behind skips to the newest.
     "sensed": LATEST,
     "state": LATEST,
-    "from_pilot": _IN_ORDER,
+    "from_pilot": _FROM_HOST,
     # A lost one would be out of date before it was sent again, and the gate's timer answers for it.
     "proposal": QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT),
     "to_planner": _IN_ORDER,

@@ -11,7 +11,7 @@ from sensor_msgs.msg import Joy
 from std_msgs.msg import Bool, String
 
 from twinpilot.config.hosts import build_gate_host, build_simulator_host
-from twinpilot.config.missions import build_intake
+from twinpilot.config.missions import build_intake, function_skills, simulated_skills
 from twinpilot.config.scenario import ROS_ROBOT
 from twinpilot.config.vehicles import (
     build_vehicle,
@@ -22,18 +22,31 @@ from twinpilot.config.vehicles import (
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import robot_states, simulated_interface
 from twinpilot.nodes.messages import message_class
+from twinpilot.nodes.missions import EventTopic, ProgressTopic, ServiceSkills, check_missions
 from twinpilot.nodes.robot import FAREWELL_S, RosRobot
+from twinpilot.runtime.domain import Site
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
 from twinpilot.runtime.messages import Heartbeat, Message
-from twinpilot.runtime.types import Command, Reason, Reply, Reset, Setpoint, State
+from twinpilot.runtime.types import (
+    Command,
+    GoalChange,
+    Progress,
+    Reason,
+    Reply,
+    Reset,
+    Setpoint,
+    SkillCall,
+    State,
+)
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.vehicles.robot import TakesRanges
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
 from twinpilot.vehicles.topics.messages import StateSource
 
 POLL_PERIOD_S = 0.005
+DISCOVERY_PERIOD_S = 0.2
 TO_CONFIRM = "To start, call confirm_mission."
 
 
@@ -42,8 +55,10 @@ class GateNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
+        check_missions(self.scenario)
         self.offer("from_gate", "state", "journal")
         self._answers = self.create_publisher(String, "mission", LATCHED)
+        self._progress = ProgressTopic(self) if isinstance(self.domain.missions, Site) else None
         self._last: Command | None = None
         self._mode = str(Mode.STANDBY)
         self._sensors: StateSource | None = None  # a robot's own topics
@@ -52,9 +67,10 @@ class GateNode(TwinpilotNode):
         simulated = self.scenario.simulated
         self._host = self._join_simulator(ports) if simulated else self._join_vehicle(ports)
         self.listen("proposal", self._receive)
-        self.listen("from_pilot", self._receive)
+        self.listen("from_pilot", self._from_pilot)
         self._listen_to_operator()
-        self.every(POLL_PERIOD_S, lambda: self._host.poll(now_ns()))
+        self._join_skills_and_events()
+        self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
         last, mode = self._last, self._host.mode
@@ -101,7 +117,9 @@ class GateNode(TwinpilotNode):
         # `ros2 topic pub` speaks as soon as it is heard, which is before a simulator has begun.
         intake = build_intake(self.scenario, self.domain, keeps_early_words=True)
         link = SimulatorLink(publish)
-        return build_simulator_host(self.scenario, intake, link, ports, self.follow_faults())
+        host = build_simulator_host(self.scenario, intake, link, ports, self.follow_faults())
+        host.skills.add(simulated_skills(self.scenario), function_skills(self.scenario))
+        return host
 
     def _join_vehicle(self, ports: GatePorts) -> GateHost:
         scenario, context = self.scenario, vehicle_context(self.scenario, self.domain)
@@ -145,6 +163,28 @@ class GateNode(TwinpilotNode):
             for name in names:
                 self.create_subscription(kind, name, self._on_goal, LATEST)
 
+    def _join_skills_and_events(self) -> None:
+        settings = self.scenario.settings.mission
+        services = {name: each.service for name, each in settings.skills.items() if each.service}
+        self._host.skills.add(ServiceSkills(self, services))
+        for name, event in settings.events.items():
+            if event.topic:
+                topic = EventTopic(self, event.topic, partial(self._host.signal, name))
+                self.every(DISCOVERY_PERIOD_S, topic.match_publishers)
+
+    def _poll(self) -> None:
+        self._host.poll(now_ns())
+        if self._progress is not None:
+            self._progress.show()
+
+    def _from_pilot(self, message: Message) -> None:
+        if self._progress is not None:
+            self._progress.note(message)
+        # On a topic of its own, this news could reach the simulator before the orders it is about.
+        if self.scenario.simulated and isinstance(message, GoalChange | Progress | SkillCall):
+            self.send("from_gate", message)
+        self._receive(message)
+
     def _receive(self, message: Message) -> None:
         # Until discovery has found the pilot, it would not hear of an episode.
         if not isinstance(message, Heartbeat) or self.heard("from_gate"):
@@ -176,6 +216,8 @@ class GateNode(TwinpilotNode):
             self.send("state", message)
         if isinstance(message, Command | Reset):
             self._last = message if isinstance(message, Command) else None
+        if self._progress is not None:
+            self._progress.note(message)
 
     def _tell(self, news: OperatorNews) -> None:
         if isinstance(news, Reply):

@@ -92,10 +92,12 @@ class Parameters:
 
 def preflight(run: Run) -> None:
     """Check all that the nodes will build, and a robot's message types and topics too."""
+    from twinpilot.nodes.interface import check_robot
+    from twinpilot.nodes.missions import check_missions
+
+    check_missions(run.scenario)
     domain = hosts.preflight(run.scenario, run.seed)
     if not run.scenario.simulated:
-        from twinpilot.nodes.interface import check_robot
-
         check_robot(run.scenario, domain)
 
 

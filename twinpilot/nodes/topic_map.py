@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from rclpy.exceptions import InvalidTopicNameException
+from rclpy.expand_topic_name import expand_topic_name
+from rclpy.validate_full_topic_name import validate_full_topic_name
 from rclpy.validate_topic_name import validate_topic_name
 
 from twinpilot.nodes.messages import header, message_class
@@ -138,11 +140,13 @@ def _expanded(owner: Any, field: str) -> Iterator[Leaf]:
         yield owner, field
 
 
-def check_topic_name(topic: str, key: str) -> None:
+def check_topic_name(topic: str, key: str, kind: str = "topic") -> None:
+    """Check the name of a topic, or of a service, which has the same rules."""
     try:
         validate_topic_name(topic)
-    except InvalidTopicNameException:
-        raise SettingError(key, f"'{topic}' is not a valid topic name") from None
+        validate_full_topic_name(expand_topic_name(topic, "node", "/"))
+    except (InvalidTopicNameException, ValueError):
+        raise SettingError(key, f"'{topic}' is not a valid {kind} name") from None
 
 
 def _checked_type(mapped: TopicFields, key: str) -> type:

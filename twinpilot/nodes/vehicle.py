@@ -11,6 +11,7 @@ from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
 from twinpilot.config.building import build_simulator, check_faults
+from twinpilot.config.missions import photo_skills
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
@@ -59,8 +60,10 @@ class VehicleNode(TwinpilotNode):
         self._heartbeats: dict[str, Heartbeat] = {}
         self._episode = self._new_episode(0)
         self.offer("from_simulator", "sensed", "faults", "journal")
-        for topic in ("from_gate", "from_pilot", "ready"):
-            self.listen(topic, self._overhear)
+        # The gate passes the pilot's news on, so that all of a mission comes in one order.
+        self.listen("from_gate", lambda message: self._episode.overhear(message))
+        for topic in ("from_pilot", "ready"):
+            self.listen(topic, self._on_heartbeat)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
         self.every(POLL_PERIOD_S, self._poll)
         publishers = [*self._sensors.values()]
@@ -83,10 +86,9 @@ class VehicleNode(TwinpilotNode):
     def _time(self) -> int:
         return self._epoch_ns + now_ns() - self._start_ns
 
-    def _overhear(self, message: Message) -> None:
+    def _on_heartbeat(self, message: Message) -> None:
         if isinstance(message, Heartbeat):
             self._heartbeats[message.part] = message
-        self._episode.overhear(message)
 
     def _poll(self) -> None:
         if not self._announced:
@@ -106,7 +108,8 @@ class VehicleNode(TwinpilotNode):
     def _new_episode(self, index: int) -> Episode:
         seed = self.run.seed + index
         faults = Faults(self.scenario.settings.faults, self.domain.period_s, seed)
-        return Episode(self._simulator, self._journal, index, seed, faults)
+        photos = photo_skills(self.scenario)
+        return Episode(self._simulator, self._journal, index, seed, faults, photos)
 
     def _awaited(self) -> list[str]:
         pilot = self._heartbeats.get("pilot")

@@ -25,6 +25,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
+from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
 from twinpilot.vehicles.topics.messages import StateSource, type_name
 
 # Humble's bags hold no definitions, and this is the one that rosbags does not know.
@@ -90,7 +91,7 @@ def _stored(reader: AnyReader, topics: Container[str]) -> Iterator[tuple[Connect
             yield from part.messages(wanted)
 
 
-OPTIONAL_TOPICS = ("range_down", "range_up", "/tf_static", "goal_pose")
+OPTIONAL_TOPICS = ("range_down", "range_up", "/tf_static", "goal_pose", BATTERY_TOPIC)
 
 
 def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iterator[State]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
 from twinpilot.vehicles.robot import BodySpec
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
+from twinpilot.vehicles.topics.battery import BATTERY_TOPIC, BATTERY_TYPE, BatteryTopic
 from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of
 from twinpilot.vehicles.topics.poses import poses_for
 
@@ -133,24 +135,27 @@ class BodyDrivetrain:
 
 
 class NavigationStates:
-    """Makes states from the messages of a robot's pose and range sensors."""
+    """Makes states from the messages of a robot's pose, range sensors and battery."""
 
     def __init__(self, context: VehicleContext, ranges: RangeTopics) -> None:
         vehicle = shared_settings(context.block)
         self._poses, self._ranges = poses_for(vehicle), ranges
-        self._clock = context.clock
+        self._clock, self._battery = context.clock, BatteryTopic()
         self.frame = vehicle.frames[0] if vehicle.pose == "tf" else WORLD_FRAME
-        self.topics = self._poses.types | self._ranges.types
+        self.topics = self._poses.types | self._ranges.types | {BATTERY_TOPIC: BATTERY_TYPE}
 
     def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
-        if topic in self._ranges.types:
+        if topic == BATTERY_TOPIC:
+            self._battery.receive(message, now_ns)
+        elif topic in self._ranges.types:
             self._ranges.receive(topic, message, stamp_ns_of(message))
         elif fix := self._poses.receive(topic, message):
             self.frame = fix.frame
             if (tracks := self._ranges.tracks) is not None:
                 tracks.note_frames(fix.frame, getattr(message, "child_frame_id", ""))
             self._clock.note(fix.stamp_ns, now_ns)
-            return self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings)
+            if state := self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings):
+                return replace(state, readings={**state.readings, **self._battery.readings(now_ns)})
         return None
 
     def placed(self, point: Point) -> Point:

@@ -35,7 +35,7 @@ from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.types import (
     Command,
     FloatArray,
-    Orders,
+    Mission,
     Readings,
     Reset,
     Source,
@@ -88,7 +88,6 @@ class Displays:
         self._movers: list[Shape] = []
         self._kept_ns = 0
         self._unmapped.clear()
-        self._markers.avoid(())
 
     def __call__(self, entry: Entry) -> None:
         event = entry.event
@@ -99,8 +98,6 @@ class Displays:
             self._movers = self._tracker.shapes(event) if self._watched else []
         if isinstance(event, Reset):
             self._begin()
-        elif isinstance(event, Orders):
-            self._markers.avoid(event.mission.avoid)
         elif isinstance(event, Command):
             self._command = event
         elif isinstance(event, State) and not self._domain.sensors.fault(event.readings):
@@ -138,6 +135,7 @@ class Displays:
 
     def _envelope(self, readings: Readings, command: Command, stamped: Header) -> MarkerArray:
         swept = self._swept(command.setpoint, readings)
+        self._markers.hold_to(self._plans.mission or Mission())
         markers = self._markers.of(readings, swept, command.source, self._plans.goal, stamped)
         markers.markers += mover_markers(self._movers, readings[POSE][2], stamped)
         return markers
@@ -193,13 +191,17 @@ class Markers:
         if body.radius_m:
             self._outline = _circle(body.radius_m)
         self._settings = settings
-        self.avoid(())
+        self._limits: Mission | None = None
+        self.hold_to(Mission())
 
-    def avoid(self, places: tuple[str, ...]) -> None:
-        """Show a mission's keep-out zones among the scenario's own."""
-        settings = self._settings
+    def hold_to(self, limits: Mission) -> None:
+        """Show a mission's keep-out zones, and the areas that it stays in, among the scenario's."""
+        if limits == self._limits:
+            return
+        settings, self._limits = self._settings, limits
         fence = [settings.fence] if settings.fence else []
-        zones = [*settings.no_go.values(), *zones_round(settings, places)]
+        fence += [settings.areas[name] for name in limits.within]
+        zones = [*settings.no_go.values(), *zones_round(settings, limits.avoid)]
         self._areas = {
             "fence": _points(_edges([*map(_corners, fence)]), 0.0),
             "no_go": _points(_edges([*map(_corners, zones)]), 0.0),
@@ -220,7 +222,7 @@ class Markers:
         lines = {
             "body": (WHITE, _points(_edges([self._placed(x_m, y_m, yaw)]), z_m)),
             "envelope": (_ENVELOPE_COLOURS.get(source, GREEN), _points(envelope, z_m)),
-            "goal": (GREEN, _points(ring, sum(goal[2:]))),
+            "goal": (GREEN, _points(ring, sum(goal[2:3]))),
             **{name: (RED, points) for name, points in self._areas.items()},
         }
         markers = [_marker(name, Marker.LINE_LIST, *line, header) for name, line in lines.items()]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, TwistStamped, Vector3
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import LaserScan, Range
+from sensor_msgs.msg import BatteryState, LaserScan, Range
 
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
@@ -23,8 +23,10 @@ from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.messages import SimulatedMessages, header
+from twinpilot.runtime.standard_readings import BATTERY
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.vehicles.frames import levelling
+from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
 from twinpilot.vehicles.topics.messages import BODY_FRAME
 
 SCAN_FRAME = "laser"
@@ -83,6 +85,17 @@ def range_of(range_m: float, farthest_m: float, frame: str, stamp_ns: int) -> Ra
     )
 
 
+def battery_state_of(share: float, stamp_ns: int) -> BatteryState:
+    unmeasured = ("voltage", "temperature", "current", "charge", "capacity", "design_capacity")
+    return BatteryState(
+        header=header(stamp_ns, BODY_FRAME),
+        percentage=float(share),
+        power_supply_status=BatteryState.POWER_SUPPLY_STATUS_DISCHARGING,
+        present=True,
+        **dict.fromkeys(unmeasured, math.nan),
+    )
+
+
 class Twists:
     """Carries a setpoint as a `TwistStamped`, level with the ground and along the heading."""
 
@@ -116,6 +129,7 @@ class OdometryScan:
         self._vertical_range_m = settings.vertical_range
         if settings.vertical_range:
             self.topics |= dict.fromkeys(VERTICAL_TOPICS, Range)
+        self.topics[BATTERY_TOPIC] = BatteryState
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
         sent = {
@@ -125,4 +139,6 @@ class OdometryScan:
         if self._vertical_range_m:
             for topic, range_m in zip(VERTICAL_TOPICS, readings[VERTICAL], strict=True):
                 sent[topic] = range_of(range_m, self._vertical_range_m, topic, stamp_ns)
+        if BATTERY in readings:
+            sent[BATTERY_TOPIC] = battery_state_of(readings[BATTERY][0], stamp_ns)
         return sent
