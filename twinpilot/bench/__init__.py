@@ -28,6 +28,7 @@ PARALLEL = {
     "guidance": "guidance:guidance",
     "lake-rivals": "lake:rivals",
     "missions": "missions:missions",
+    "programs": "programs:programs",
     "predictor": "predictor:predictor",
     "predictor-paired": "predictor:paired",
     "pedestrians": "crowds:pedestrians",
@@ -64,6 +65,7 @@ SUITES = (*FILES, *PARALLEL, *SERIAL)
 # The suites whose `--episodes` has another default, and what it counts in each.
 OWN_EPISODES = {
     "faults": 13,  # for each fault and vehicle
+    "programs": 100,  # that are driven, and twice as many with a plant
     "vetoes": 500,
     "predictor-paired": 100,
     "unavoidable": 100,
