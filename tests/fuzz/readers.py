@@ -6,8 +6,9 @@ the function that reads it. Nothing is opened but files: no vehicle's link, and 
 
 import io
 import json
+import re
 import zlib
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +18,10 @@ import onnx
 import yaml
 from mcap.writer import Writer
 from PIL import Image
-from spoiling import choice, spoiled, spoiled_bytes, spoiled_tree
+from spoiling import NUMBERS, TEXTS, choice, spoiled, spoiled_bytes, spoiled_tree
 
 from twinpilot import Policy
+from twinpilot.cli.mission import mission
 from twinpilot.config.building import (
     build_domain,
     build_gate,
@@ -28,6 +30,8 @@ from twinpilot.config.building import (
     check_faults,
 )
 from twinpilot.config.loading import SHIPPED, load_scenario, recorded_scenario
+from twinpilot.config.missions import build_intake
+from twinpilot.config.planning import build_mission_verifier
 from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map
 from twinpilot.planners.process import PlannerProcess
@@ -40,10 +44,13 @@ from twinpilot.run.header import header_of
 from twinpilot.run.replay import Replay, verify, what_if
 from twinpilot.runtime import codec
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Notice
 from twinpilot.runtime.types import (
     Briefing,
     Goal,
+    Instruction,
+    Mission,
     Plan,
     Proposal,
     Request,
@@ -342,6 +349,81 @@ def record(folder):
     return spoil
 
 
+PROGRAMS = [
+    "go north tower, pad B; avoid crane; max 2 m/s; land",
+    "repeat 2 { go each pad at 2 m facing north { wait 5 s; do photo } }; max 3 m; min 1 m",
+    'go either "crane", charger at 1 m/s avoiding pad A; if failed { go home } else { do photo }',
+    "go any order pad A, crane; avoid crane until pad A; avoid pad A after crane; stay in yard",
+    "repeat until battery low { go charger; wait for not battery low within 9 s }; lane left",
+    "repeat forever { go crane, charger }; whenever battery low { go home; do photo; resume }",
+    "go crane; if battery low { land }; go yard; whenever not battery low { go home; land }",
+]
+_WORDS = [re.findall(r"\w+|\S", each.replace("m/s", "mps")) for each in PROGRAMS]
+
+
+def _spoiled_program(draw):
+    """With a few words or runs of words replaced, mostly by others of the syntax."""
+    words = list(choice(draw, _WORDS))
+    for _ in range(choice(draw, [0, 1, 1, 2, 4])):
+        other = choice(draw, _WORDS)
+        at, its = choice(draw, range(len(words) + 1)), choice(draw, range(len(other)))
+        run = other[its : its + choice(draw, [1, 2, 5, 20])]
+        odd = [str(choice(draw, choice(draw, [NUMBERS, TEXTS])))]
+        words[at : at + choice(draw, [0, 1, 3])] = choice(draw, [run, run, run * 9, odd, []])
+    clauses = [" ".join(choice(draw, _WORDS))] * choice(draw, [0, 0, 1])
+    return re.sub(r'" (\w+) "', r'"\1"', "; ".join([" ".join(words), *clauses]))
+
+
+def syntax(folder):
+    areas = {"yard": {"box": [[-9, -9], [30, 9]]}}
+    loaded = load_scenario("uav", {"mission.model": None, "domain.areas": areas})
+    domain = build_domain(loaded)
+    verifier, intake = build_mission_verifier(loaded, domain, None), build_intake(loaded, domain)
+    readings = {**domain.sensors.example(), "battery": np.ones(1)}
+
+    def read(text, share):
+        intake.call_in(text)
+        said = Instruction(0, 1, text, Mission(), readings, ("photo",))
+        briefing = verifier.verify(said, verifier.read(text))
+        if briefing.refusal:
+            raise InputError(briefing.refusal)
+        assert codec.decode(codec.encode(briefing)) == [briefing]
+        stages = briefing.automaton.stages
+        if stages and stages[stage := int(share * len(stages))].kind != "end":
+            under_way = replace(said, program=briefing.automaton.program, stage=stage)
+            verifier.verify(under_way, verifier.read("avoid main gate until charger"))
+            verifier.repair(replace(under_way, failure="it failed"))
+
+    def spoil(draw):
+        text, share = _spoiled_program(draw), choice(draw, range(20)) / 20
+        (folder / "instruction.json").write_text(json.dumps([text, share]))
+        return lambda: read(text, share)
+
+    read(PROGRAMS[1], 0)
+    return spoil
+
+
+def instructions(folder):
+    file = folder / "instructions.jsonl"
+    case = {"places": ["north tower", "pad A", "pad B", "crane", "charger", "yard"]}
+    case |= {"skills": ["photo"], "events": ["battery low"], "assume": ["battery low"]}
+
+    def read(as_json):
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
+            mission(source=file, overrides=["mission.model=null"], as_json=as_json)
+
+    def spoil(draw):
+        line = case | {"text": _spoiled_program(draw)}
+        whole = choice(draw, [True, False])
+        file.write_bytes(json.dumps(line).encode() if whole else spoiled(draw, line, json.dumps))
+        as_json = choice(draw, [True, False])
+        return lambda: read(as_json)
+
+    file.write_text(json.dumps(case | {"text": PROGRAMS[0]}))
+    read(as_json=True)
+    return spoil
+
+
 READERS = {
     "scenario": scenario,
     "map": site_map,
@@ -349,4 +431,6 @@ READERS = {
     "policy": policy,
     "plan": plan,
     "record": record,
+    "syntax": syntax,
+    "instructions": instructions,
 }

@@ -122,12 +122,14 @@ def test_it_does_not_rise_into_what_it_has_flown_under():
     assert rooms == pytest.approx([NAN, 0.49], nan_ok=True)
 
 
-def test_the_levels_are_those_of_its_goal_and_of_its_missions_places():
-    room = Unranged(places={"mast": [0, 0, 2.5], "pad": [0, 0, 0]})
+def test_the_levels_are_those_of_its_cruise_and_of_its_present_goal():
+    room = Unranged(places={"mast": [0, 0, 2.5]})
     assert room.via((5, 0.6), goal=(0, 0, 0.6)) == pytest.approx([0.19, 0.19])
-    assert room.via((25, 2.5), mission=Mission(visit=("mast",))) == pytest.approx([0.19, 0.19])
+    assert room.via((15, 2.5), goal=(0, 0, 2.5, 1.0)) == pytest.approx([0.19, 0.19])
+    assert np.isnan(room.via((25, 2.5), goal=(), mission=Mission(visit=("mast",)))).all()
     assert room.via((35, 1.2), goal=(0, 0, 1.3)) == pytest.approx([0.19, 0.19])
-    assert math.isnan(room.via((45, 0.15), mission=Mission(visit=("pad",)))[BELOW])
+    assert math.isnan(room.via((45, 0.15), goal=(0, 0, 0))[BELOW])
+    assert np.isnan(room.via((55, 0.6), goal=(0, 0, 2.5, 0.6))).all()  # that is a heading
 
 
 def test_with_no_headroom_only_a_ranger_or_a_survey_gives_room():

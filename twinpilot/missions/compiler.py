@@ -8,7 +8,6 @@ No geometry is needed: `verifier` adds that.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -52,8 +51,8 @@ class _Guard:
 
 class _State(NamedTuple):
     """`at` is the last place visited while the vehicle is still there, and `idle` says that it has
-    done nothing there. Only the first `armed` handlers can interrupt. One that is under way
-    `suspended` another state.
+    done nothing there. The leg `back` would take it there again. Only the first `armed` handlers
+    can interrupt. One that is under way `suspended` another state.
     """
 
     rest: tuple[Step | _Guard, ...]
@@ -63,6 +62,7 @@ class _State(NamedTuple):
     at: str = ""
     idle: bool = False
     suspended: _State | None = None
+    back: Go | None = None
 
     @property
     def zones(self) -> tuple[str, ...]:
@@ -91,6 +91,10 @@ class Compiled:
         self.program = numbered(program)
         # One that ends the mission comes before one that returns to it.
         self._handlers = sorted(self.program.handlers, key=lambda each: each.resumes)
+        self._may_resume = any(each.resumes for each in self._handlers)
+        conditions = [each.condition for each in self._handlers]
+        for condition in (each for each in conditions if conditions.count(each) > 1):
+            raise InputError(f"it has two rules for '{condition}'; join them into one")
         self._indices: dict[_State, int] = {}
         self._states: list[_State] = []
         self._reached: set[int] = set()
@@ -112,9 +116,11 @@ class Compiled:
         """Return the program that is left as a stage begins, with the rules as they then stand."""
         state = self._states[stage]
         limits = self.program.limits.tightened(Mission(avoid=state.barred))
-        armed = (state.suspended or state).armed
-        steps = tuple(_left_in(state))
-        return Program(steps, limits, state.bans, tuple(self._handlers[:armed]))
+        outermost = state
+        while outermost.suspended:
+            outermost = outermost.suspended
+        handlers = tuple(self._handlers[: outermost.armed])
+        return Program(_left_in(state), limits, state.bans, handlers)
 
     def _index(self, state: _State) -> int:
         state = self._unfolded(state)
@@ -139,7 +145,8 @@ class Compiled:
             elif (parts := self._parts(first, state)) is not None:
                 state = state._replace(rest=(*parts, *rest))
             else:
-                return state._replace(rest=(first, *rest))
+                back = state.back if self._may_resume and not isinstance(first, Go) else None
+                return state._replace(rest=(first, *rest), back=back)
         raise InputError("a loop in it has nothing to do")
 
     def _parts(self, step: Step | _Guard, state: _State) -> Steps | None:
@@ -153,8 +160,9 @@ class Compiled:
                 raise StepError(step, "the loop has nothing to do")
             case Repeat(steps, times, None):
                 return steps if times == 1 else (*steps, replace(step, times=times and times - 1))
-            case Go((first, *others), "either") if others and self._is_barred(first, step, state):
-                return (replace(step, places=tuple(others)),)
+            case Go((_, _, *_) as places, "either"):
+                free = tuple(each for each in places if not self._is_barred(each, step, state))
+                return None if free == places else (replace(step, places=free or places[:1]),)
             case Go((first, _, *_), "listed" | "any"):
                 return replace(step, places=(first,)), replace(step, places=step.places[1:])
         return None
@@ -162,7 +170,11 @@ class Compiled:
     def _resumed(self, state: _State, step: Step) -> _State:
         if (before := state.suspended) is None:
             raise StepError(step, "only a 'whenever' can resume")
-        return state._replace(rest=before.rest, armed=before.armed, suspended=before.suspended)
+        rest, back = before.rest, before.back
+        # What was being done at a place has to be finished there.
+        if back and back.places != (state.at,):
+            rest = (back, *rest)
+        return state._replace(rest=rest, armed=before.armed, suspended=before.suspended, back=back)
 
     def _node(self, state: _State) -> Node:
         if not state.rest:
@@ -204,6 +216,9 @@ class Compiled:
             exits["next"] = self._index(after._replace(rest=state.rest))
         else:
             arrived = after.having_visited(place)._replace(rest=(*go.at_each, *after.rest))
+            if place not in arrived.zones:
+                back = replace(go, places=(place,), order="listed", at_each=())
+                arrived = arrived._replace(back=back)
             stage, exits["next"] = replace(stage, kind="go", name=place), self._index(arrived)
         limits = Mission(avoid=zones, max_speed_mps=go.max_speed_mps)
         return replace(stage, limits=limits, policy=go.policy, **exits)
@@ -237,8 +252,7 @@ class Compiled:
 
     def _interrupts(self, stage: Stage, state: _State) -> tuple[Interrupt, ...]:
         """Give the ways to the handlers. While one runs, only those before it can break in."""
-        stays = stage.kind not in ("go", "leave") or state.at in state.zones
-        at = state.at if stays else ""
+        at = "" if stage.kind == "go" else state.at
         interrupts = []
         for rank, handler in enumerate(self._handlers[: state.armed]):
             if handler.resumes and stage.kind == "land":
@@ -261,11 +275,17 @@ class Compiled:
         return f"it says both to visit and to avoid {place}"
 
 
-def _left_in(state: _State) -> Iterator[Step]:
+def _left_in(state: _State) -> Steps:
+    left: Steps = ()
     for step in state.rest:
-        if isinstance(step, Resume) and state.suspended:
-            yield from _left_in(state.suspended)
-            return
-        yield step.test if isinstance(step, _Guard) else step
-        if isinstance(step, Land) or (isinstance(step, Repeat) and step.is_endless):
-            return
+        if isinstance(step, Resume) and (before := state.suspended):
+            return (*left, *([before.back] if before.back else []), *_left_in(before))
+        if isinstance(step, _Guard):  # as an `if failed` again, it would cover only the last step
+            left = (*((Repeat(left, 1),) if left[1:] else left), step.test)
+        elif not (left and _never_ends(left[-1])):
+            left += (step,)
+    return left
+
+
+def _never_ends(step: Step) -> bool:
+    return isinstance(step, Land) or (isinstance(step, Repeat) and step.is_endless)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from twinpilot.runtime.standard_readings import BATTERY
 from twinpilot.runtime.types import Condition, Readings, Signal
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, ">": operator.gt}
@@ -27,6 +28,10 @@ class Threshold(NamedTuple):
         if not (found := _THRESHOLD.fullmatch(text)):
             raise ValueError("should compare a reading with a number, like 'battery < 0.3'")
         return cls(found[1], int(found[2] or 0), found[3], float(found[4]))
+
+    def comes_with_use(self, holds: bool = True) -> bool:
+        """Say whether the battery's running down makes it come to hold, or else cease to."""
+        return self.reading == BATTERY and self.comparison.startswith("<") == holds
 
     def value_in(self, readings: Readings) -> float:
         """Return the value that is compared, or NaN if the readings lack it."""

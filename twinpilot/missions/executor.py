@@ -52,14 +52,18 @@ class MissionExecutor:
     def begin(self, episode: int) -> None:
         self._episode, self._events = episode, Events(self._thresholds)
         self._calls, self._is_paused = 0, False
-        self._clock_s, self._last_ns = 0.0, 0
+        self._clock_s = 0.0
+        self._heeded: set[Condition] = set()  # those that have interrupted, and still hold
+        self._last_ns: int | None = None
         self._take_on(Automaton())
 
     def _take_on(self, automaton: Automaton) -> None:
-        self._automaton, self._index, self._has_failed = automaton, 0, False
+        self._automaton, self._index = automaton, 0
+        self._failure, self._is_failure_told = "", False
+        self._tested: set[int] = set()  # since anything was last done
         self._entered_s: float | None = None
         self._looping_since_s: dict[int, float] = {}
-        self._heeded: set[Condition] = set()  # those that have interrupted, and still hold
+        self._heeded.intersection_update(automaton.inherited)
         self._result: SkillResult | None = None
         self._is_calling = False
         self.keeper.begin()
@@ -87,8 +91,10 @@ class MissionExecutor:
             self._take_on(Automaton())
             self.keeper.begin(event.position)
             return []
-        self._is_paused = isinstance(event, Halt)
+        # A repair may have been dropped for these words, so it is asked for again.
+        self._is_paused, self._is_failure_told = isinstance(event, Halt), False
         if isinstance(event, Halt):
+            self._last_ns = None
             if event.cancels:
                 self._take_on(Automaton())
         elif event.has_steps:
@@ -107,13 +113,14 @@ class MissionExecutor:
     def settle(self, situation: Situation, stamp_ns: int, now_ns: int) -> list[News]:
         """Move on as far as this state allows, and say what has changed."""
         self._situation, self._stamp_ns, self._news = situation, stamp_ns, list[News]()
-        passed_s, self._last_ns = (now_ns - self._last_ns) * 1e-9, now_ns
         if self.stage is NO_MISSION:
             if fate := self.keeper.settle(situation, now_ns):
                 self._note(fate)
                 self._news += [Goal(self._episode, self.keeper.goal)] * (fate is GoalFate.VISITED)
         elif not self._is_paused:
-            self._clock_s += passed_s
+            if self._last_ns is not None:
+                self._clock_s += (now_ns - self._last_ns) * 1e-9
+            self._last_ns = now_ns
             self._events.measure(situation.readings)
             self._heeded = set(filter(self._events.holds, self._heeded))
             if self._entered_s is None:
@@ -121,12 +128,16 @@ class MissionExecutor:
             for _ in range(MOST_STAGES_A_TICK):
                 if not (self._is_interrupted() or self._advances(now_ns)):
                     break
+            if self._failure and not self._is_failure_told:
+                self._tell_failure()
         return self._news
 
     def _enter(self, index: int, cause: str = "") -> bool:
         self._index, self._entered_s = index, self._clock_s
-        self._has_failed = self._is_calling = False
-        self._progress(cause=cause)
+        self._failure, self._is_calling = "", False
+        if index not in self._tested:  # a loop of tests alone would be news on every tick
+            self._progress(cause=cause)
+        self._tested = self._tested | {index} if self.stage.kind == "test" else set()
         if goal := goal_of(self.stage, self._domain, self._situation.readings):
             self.keeper.begin(goal)
             self._news.append(Goal(self._episode, goal))
@@ -147,7 +158,7 @@ class MissionExecutor:
 
     def _advances(self, now_ns: int) -> bool:
         stage, spent_s = self.stage, self._clock_s - (self._entered_s or 0.0)
-        if self._has_failed or stage.kind == "end":
+        if self._failure or stage.kind == "end":
             return False
         if stage.kind == "do":
             return self._do(stage, spent_s)
@@ -214,10 +225,14 @@ class MissionExecutor:
 
     def _give_up(self, fate: GoalFate, why: str) -> bool:
         """Rest until there are new orders, or a `whenever` that can still break in."""
-        self._has_failed = True
-        self._progress(failure=why)
+        self._failure = why
+        self._tell_failure()
         self._note(fate)
         return False
+
+    def _tell_failure(self) -> None:
+        self._is_failure_told = True
+        self._progress(failure=self._failure)
 
     def _progress(self, cause: str = "", failure: str = "") -> None:
         where = self._episode, self._stamp_ns, *self.whereabouts

@@ -27,6 +27,7 @@ from twinpilot.missions.stop_words import StopCall
 from twinpilot.missions.wording import read_limits
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import DRIVING, Cause, Engagement, Mode
+from twinpilot.runtime.legs import Trail
 from twinpilot.runtime.state_validator import fault_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
@@ -139,7 +140,7 @@ class MissionIntake:
         self._episode, self._standing = episode, Mission()
         self._open: _Open | None = None
         self._unconfirmed: _Unconfirmed | None = None
-        self._automaton, self._stage = Automaton(), NO_STAGE
+        self._trail = Trail(Automaton())
         self._home: Point = ()
         self._choices: tuple[str, ...] = ()
         return Outcome(self._halts(), Reply(True, self.hold) if self.halted else None)
@@ -149,18 +150,26 @@ class MissionIntake:
         return call_in(text, self._names)
 
     def note(self, state: State) -> None:
-        """Take the first sound state of an episode for where the vehicle set off."""
-        goals = self._domain.goals
-        if goals and not (self._home or state.fault or fault_in(self._domain, state.readings)):
-            self._home = goals.position(Situation(state.readings, ()))
+        """Note where the vehicle is. An episode's first sound state is where it set off."""
+        goals, on_a_mission = self._domain.goals, bool(self._trail.automaton.stages)
+        is_wanted = on_a_mission or not self._home
+        if goals and is_wanted and not (state.fault or fault_in(self._domain, state.readings)):
+            position = goals.position(Situation(state.readings, ()))
+            self._home = self._home or position
+            if on_a_mission:
+                self._trail.see(position)
 
     def follow(self, progress: Progress, readings: Readings, now_ns: int) -> Outcome:
         """Note how far the mission has got, and ask for a repair if it has failed."""
-        if (progress.episode, progress.serial) != (self._episode, self._automaton.serial):
+        is_ours = (progress.episode, progress.serial) == (
+            self._episode,
+            self._trail.automaton.serial,
+        )
+        # A repair keeps only the bans that still hold, so the pilot's word is not enough.
+        if not (is_ours and self._trail.enter(progress.stage)):
             return Outcome([])
-        self._stage = progress.stage
         # What the operator is saying comes first.
-        if not progress.failure or self._is_reading(now_ns) or self._unconfirmed:
+        if not progress.failure or self._is_reading(now_ns) or self._may_confirm(now_ns):
             return Outcome([])
         asking = replace(self._instruction(str(progress), readings), failure=progress.failure)
         self._open = _Open(asking, _Lifts.NEVER, now_ns)
@@ -199,7 +208,7 @@ class MissionIntake:
         """Pass a goal on. A program that keeps sending one during a stop is told of that once."""
         if self._episode == NO_EPISODE:
             return Outcome([], refusal=NOT_ENGAGED)
-        self._automaton = Automaton()
+        self._trail = Trail(Automaton())
         reply, warned = self.goal_reply(), self._goal_warning
         self._goal_warning = reply.text
         is_news = not reply.accepted and reply.text != warned
@@ -229,14 +238,14 @@ class MissionIntake:
         if briefing.continues and not self._is_still_at(asked.instruction.stage):
             briefing = replace(briefing, refusal=MOVED_ON)
         if briefing.refusal:
-            self._choices = briefing.choices
+            self._choices = self._choices if briefing.repairs else briefing.choices
             return self._refuse(briefing)
         return self._accept(briefing, answer_to(briefing), asked.lifts, now_ns)
 
     def confirm(self, now_ns: int) -> Outcome:
         """Put the mission that was read back last in force."""
-        waiting, self._unconfirmed = self._unconfirmed, None
-        if waiting is None or now_ns - waiting.since_ns > nanoseconds(CONFIRM_WITHIN_S):
+        waiting, self._unconfirmed = self._unconfirmed if self._may_confirm(now_ns) else None, None
+        if waiting is None:
             refusal = f"no mission was read back in the last {CONFIRM_WITHIN_S:g} s"
             return Outcome([], refusal=refusal)
         if waiting.from_stage != NO_STAGE and not self._is_still_at(waiting.from_stage):
@@ -291,19 +300,23 @@ class MissionIntake:
     def _is_reading(self, now_ns: int) -> bool:
         return self._open is not None and now_ns - self._open.since_ns < nanoseconds(BUSY_S)
 
+    def _may_confirm(self, now_ns: int) -> bool:
+        waiting = self._unconfirmed
+        return waiting is not None and now_ns - waiting.since_ns <= nanoseconds(CONFIRM_WITHIN_S)
+
     def _instruction(self, text: str, readings: Readings) -> Instruction:
         self._serial += 1
         kept = text[: LONGEST_INSTRUCTION + 1]
         said = Instruction(
             self._episode, self._serial, kept, self._standing, readings, home=self._home
         )
-        stages = self._automaton.stages
-        if not stages or stages[self._stage].kind == "end":
+        automaton, stage = self._trail.automaton, self._trail.index
+        if not automaton.stages or automaton.stages[stage].kind == "end":
             return said
-        return replace(said, program=self._automaton.program, stage=self._stage)
+        return replace(said, program=automaton.program, stage=stage)
 
     def _is_still_at(self, stage: int) -> bool:
-        return bool(self._automaton.stages) and self._stage == stage
+        return bool(self._trail.automaton.stages) and self._trail.index == stage
 
     def _halts(self) -> list[IntakeEvent]:
         return [Halt(self._episode)] if self.halted else []
@@ -322,7 +335,7 @@ class MissionIntake:
     def _cancel(self) -> Outcome:
         """Drop the mission. That moves nothing, so it needs no confirmation."""
         self._standing, reply = Mission(), self._halt(StopCall.CERTAIN).reply
-        self._automaton = Automaton()
+        self._trail = Trail(Automaton())
         return Outcome([Orders(self._episode, Mission()), Halt(self._episode, cancels=True)], reply)
 
     def _clear(self, instruction: Instruction) -> Outcome:
@@ -354,7 +367,7 @@ class MissionIntake:
         orders = Orders(self._episode, briefing.mission, briefing.stops, briefing.automaton)
         is_a_new_task = orders.has_steps and not briefing.continues
         goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_STEPS and is_a_new_task)
-        from_stage = self._stage if briefing.continues else NO_STAGE
+        from_stage = self._trail.index if briefing.continues else NO_STAGE
         accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage)
         if self._to_confirm:
             self._unconfirmed = accepted
@@ -365,7 +378,7 @@ class MissionIntake:
     def _order(self, accepted: _Unconfirmed) -> Outcome:
         self._standing = accepted.orders.mission
         if accepted.orders.has_steps:
-            self._automaton, self._stage = accepted.orders.automaton, 0
+            self._trail = Trail(accepted.orders.automaton)
         self.halted &= not accepted.lifts
         told = f"Confirmed. {accepted.understood}" if self._to_confirm else accepted.understood
         return Outcome([accepted.orders, *self._halts()], Reply(True, self._with_hold(told)))

@@ -44,7 +44,8 @@ def on_paper(
             yield stage
             if stage.kind == "wait" and stage.seconds == math.inf:
                 return
-            stage, idle = stages[stage.otherwise if stage.kind == "wait" else stage.next], 0
+            runs_out = stage.kind == "wait" and stage.otherwise != NO_STAGE
+            stage, idle = stages[stage.otherwise if runs_out else stage.next], 0
 
 
 def summary_of(compiled: Compiled, true_events: Collection[str] = ()) -> Mission:

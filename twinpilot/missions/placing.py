@@ -14,7 +14,6 @@ from twinpilot.missions.program import HOME, Do, Go, Repeat
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.runtime.domain import Site, Target
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.standard_readings import BATTERY
 from twinpilot.runtime.types import NO_STAGE, Instruction, Mission, Point, Stage
 
 
@@ -117,7 +116,7 @@ class Layout:
             return replace(stage, seconds=settings.skills[stage.name].timeout)
         threshold = thresholds.get(stage.condition.event)
         is_sure_to_come = (
-            threshold is not None and threshold.reading == BATTERY and stage.kind == "test"
+            threshold and stage.kind == "test" and threshold.comes_with_use(stage.condition.holds)
         )
         waits = stage.kind == "wait" or isinstance(node.step, Repeat)
         if waits and stage.seconds == math.inf and not is_sure_to_come:

@@ -9,6 +9,7 @@ import json
 import math
 import re
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ from twinpilot.runtime.types import Condition, Mission
 
 EXAMPLE = "go PLACE, PLACE; wait 5 s; do SKILL; avoid PLACE; max 2 m/s; land"
 DEEPEST_NESTING = 6
-PLAIN_NAME = re.compile(r'[^;,{}"]+')  # any other has to be in quotes
+PLAIN_NAME = re.compile(r'(?=\s*\S)[^;,{}"]+')  # any other has to be in quotes
 _QUOTED = r'"(?:[^"\\]|\\["\\])*"'
 _AFTER_A_NAME = r"(?=\s*(?:[;,{}]|$)|\s+(?:at|facing|avoiding|using|until|after|within)\s)"
 _EXAMPLES = {"speed": "2 m/s", "height": "10 m", "time": "5 s", "heading": "90 deg"}
@@ -60,7 +61,9 @@ def parse(text: str, names: Names) -> Parsed | None:
     except _TooDeepError:
         return Parsed(Program(), f"blocks may be nested {DEEPEST_NESTING} deep")
     program = Program(_as_a_trip(steps), parser.limits, parser.bans, parser.handlers)
-    return Parsed(program, next(iter(parser.objections), ""))
+    numbers = (at for at, step in enumerate(program.all_steps(), 1) if step is parser.at_fault)
+    where = "".join(f", in step {number}" for number in numbers)
+    return Parsed(program, next(iter(parser.objections), "") + where)
 
 
 def _as_a_trip(steps: Steps) -> Steps:
@@ -87,6 +90,7 @@ class _Parser:
         self.bans: tuple[Ban, ...] = ()
         self.handlers: tuple[Whenever, ...] = ()
         self.objections: list[str] = []
+        self.at_fault: Step | None = None  # the innermost step round the first objection
 
     def steps(self, depth: int) -> Steps:
         """Parse clauses up to the end of the text or block. Those that are rules are kept aside."""
@@ -94,8 +98,11 @@ class _Parser:
         while not self._take(r"(?=\}|$)"):
             if self._take(";"):
                 continue
+            was_sound = not self.objections
             if step := self._step(depth):
                 steps.append(step)
+                if was_sound and self.objections and self.at_fault is None:
+                    self.at_fault = step
                 continue
             self._rule(depth)
             if depth:
@@ -133,8 +140,11 @@ class _Parser:
             go = Go(self._list(), "any")
         else:
             go = Go(self._list(), "either") if self._take(r"either\b") else Go(self._list())
+        said: set[str] = set()
         while changes := self._qualifier():
-            go = replace(go, **changes)
+            if not said.isdisjoint(changes):
+                self.objections.append("a leg takes one height, speed, heading, list and policy")
+            go, said = replace(go, **changes), said.union(changes)
         if self._take(r"(?=\{)"):
             return replace(go, at_each=self._block(depth))
         self._ended(go)
@@ -242,12 +252,13 @@ class _Parser:
     def _knows(self, kind: str) -> tuple[str, int] | None:
         """Return the name of this kind that comes next, if any does, and where it ends."""
         names = getattr(self._names, kind)
-        spellings = {alias: name for alias, name in self._names.aliases.items() if name in names}
-        spellings |= {name: name for name in (*names, *[HOME] * (kind == "places"))}
+        spellings = {HOME: HOME} if kind == "places" else {}
+        spellings |= {alias: name for alias, name in self._names.aliases.items() if name in names}
+        spellings |= {name: name for name in names}
         found = [
-            (match.end(), spelling in match[0], spelling in names, name)
+            (match.end(), match[1] in (spelling, quoted(spelling)), spelling in names, name)
             for spelling, name in spellings.items()
-            if (match := re.match(_pattern_of(spelling), self._rest, re.IGNORECASE))
+            if (match := _pattern_of(spelling).match(self._rest))
         ]
         return (max(found)[-1], max(found)[0]) if found else None
 
@@ -271,7 +282,11 @@ class _Parser:
         return found
 
 
-def _pattern_of(name: str) -> str:
-    quoted = re.escape(json.dumps(name, ensure_ascii=False))
+def quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+@lru_cache(maxsize=8192)  # `re` keeps too few for a large site
+def _pattern_of(name: str) -> re.Pattern[str]:
     plain = r"\s+".join(map(re.escape, name.split())) if PLAIN_NAME.fullmatch(name) else "(?!)"
-    return rf"\s*(?:{quoted}|{plain}){_AFTER_A_NAME}"
+    return re.compile(rf"\s*({re.escape(quoted(name))}|{plain}){_AFTER_A_NAME}", re.IGNORECASE)

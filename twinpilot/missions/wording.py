@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 
 from twinpilot.missions.program import (
@@ -12,34 +13,44 @@ from twinpilot.missions.program import (
     Go,
     If,
     Land,
+    Names,
     Program,
     Repeat,
     Step,
     Steps,
     Wait,
 )
-from twinpilot.missions.syntax import PLAIN_NAME
+from twinpilot.missions.syntax import PLAIN_NAME, parse, quoted
 from twinpilot.runtime.types import Condition, Mission
 
 _ORDERS = {"listed": "", "any": "any order ", "either": "either "}
 
 
-def spelt(program: Program) -> str:
-    """Write a program in the strict syntax, which parses back to the same program."""
+def spelt(program: Program, names: Names | None = None) -> str:
+    """Write a program in the strict syntax, which parses back to the same program.
+
+    To be sure of that it needs the `names`, since there may be both "ready" and "not ready".
+    """
+    exact = _with_quoted_names(program)
+    plain = _unquoted(exact)
+    return exact if names and parse(plain, names) != parse(exact, names) else plain
+
+
+def _with_quoted_names(program: Program) -> str:
     limits, clauses = program.limits, [_clause(step) for step in program.steps]
     clauses += [
         f"whenever {_event(each.condition)} {_block(each.steps)}" for each in program.handlers
     ]
     clauses += [f"avoid {_names(limits.avoid)}"] * bool(limits.avoid)
-    clauses += [f"avoid {_name(ban.place)} {ban.when} {_name(ban.visit)}" for ban in program.bans]
-    clauses += [f"stay in {_name(area)}" for area in limits.within]
+    clauses += [f"avoid {quoted(ban.place)} {ban.when} {quoted(ban.visit)}" for ban in program.bans]
+    clauses += [f"stay in {quoted(area)}" for area in limits.within]
     clauses += [f"max {_number(limits.max_speed_mps)} m/s"] * (limits.max_speed_mps < math.inf)
     clauses += [f"max {_number(limits.max_height_m)} m"] * (limits.max_height_m < math.inf)
     clauses += [f"min {_number(limits.min_height_m)} m"] * (limits.min_height_m > 0)
     return "; ".join(clauses + [f"lane {limits.lane}"] * bool(limits.lane))
 
 
-def heading_of(step: Step) -> str:
+def _heading_of(step: Step) -> str:
     """Write a step in the strict syntax, without the steps inside it."""
     match step:
         case Go():
@@ -51,7 +62,7 @@ def heading_of(step: Step) -> str:
                 seconds < math.inf
             )
         case Do(skill):
-            return f"do {_name(skill)}"
+            return f"do {quoted(skill)}"
         case Repeat(_, times, until):
             how_long = f"until {_event(until)}" if until else times
             return f"repeat {'forever' if how_long is None else how_long}"
@@ -62,18 +73,18 @@ def heading_of(step: Step) -> str:
 
 def named(step: Step) -> str:
     """Name a step for the operator, by its number and its text."""
-    return f"step {step.number} ({heading_of(step)})"
+    return f"step {step.number} ({_unquoted(_heading_of(step))})"
 
 
 def _clause(step: Step) -> str:
     match step:
         case Go(at_each=(_, *_) as steps) | Repeat(steps):
-            return f"{heading_of(step)} {_block(steps)}"
+            return f"{_heading_of(step)} {_block(steps)}"
         case If(_, then, otherwise):
-            return f"{heading_of(step)} {_block(then)}" + f" else {_block(otherwise)}" * bool(
+            return f"{_heading_of(step)} {_block(then)}" + f" else {_block(otherwise)}" * bool(
                 otherwise
             )
-    return heading_of(step)
+    return _heading_of(step)
 
 
 def _block(steps: Steps) -> str:
@@ -90,19 +101,25 @@ def _qualifiers(go: Go) -> Iterator[str]:
     if go.avoiding:
         yield f" avoiding {_names(go.avoiding)}"
     if go.policy:
-        yield f" using {_name(go.policy)}"
+        yield f" using {quoted(go.policy)}"
 
 
 def _event(condition: Condition) -> str:
-    return "not " * (not condition.holds) + _name(condition.event)
+    return "not " * (not condition.holds) + quoted(condition.event)
 
 
 def _names(names: Iterable[str]) -> str:
-    return ", ".join(map(_name, names))
+    return ", ".join(map(quoted, names))
 
 
-def _name(name: str) -> str:
-    return name if PLAIN_NAME.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+def _unquoted(text: str) -> str:
+    """Take the quotes off the names that do not need them."""
+
+    def plain(found: re.Match[str]) -> str:
+        name = json.loads(found[0])
+        return name if PLAIN_NAME.fullmatch(name) and name.isprintable() else found[0]
+
+    return re.sub(r'"(?:[^"\\]|\\.)*"', plain, text)
 
 
 def _number(value: float) -> str:
@@ -177,7 +194,7 @@ def _tell(step: Step) -> str:
                 otherwise
             )
         case Wait():
-            return heading_of(step)
+            return _heading_of(step)
     return "land or park" if isinstance(step, Land) else "carry on"
 
 
@@ -187,4 +204,5 @@ def _tell_leg(go: Go) -> str:
         "any": " and ".join(go.places) + " in any order" * bool(go.places[1:]),
         "either": " or else ".join(go.places),
     }[go.order]
-    return ("go home" if go.places == (HOME,) else f"go to {places}") + "".join(_qualifiers(go))
+    how = _unquoted("".join(_qualifiers(go)))
+    return ("go home" if go.places == (HOME,) else f"go to {places}") + how

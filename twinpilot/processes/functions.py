@@ -5,10 +5,12 @@ So one that computes takes no time from a tick, and one that hangs can be killed
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import pkgutil
 import runpy
+import signal
 import subprocess
 import sys
 import threading
@@ -17,7 +19,9 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-from twinpilot.processes.supervisor import end_with_parent, python_command
+import numpy as np
+
+from twinpilot.processes.supervisor import PARENT_VARIABLE, end_with_parent, python_command
 from twinpilot.runtime.skills import LONGEST_ANSWER
 from twinpilot.runtime.types import SkillCall, SkillResult
 
@@ -64,17 +68,21 @@ def _call(call: SkillCall, function: Function, cancelled: threading.Event) -> Sk
     due_s = time.monotonic() + function.timeout_s
     try:
         with subprocess.Popen(
-            [*command, function.target], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+            [*command, function.target],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
+            start_new_session=True,  # so that the programs that it runs are killed with it
         ) as process:
             while process.poll() is None:
                 if cancelled.wait(POLL_S) or time.monotonic() > due_s:
-                    process.kill()
+                    os.killpg(process.pid, signal.SIGKILL)
                     raise TimeoutError(f"it gave no answer in {function.timeout_s:g} s")
             assert process.stdout is not None
             os.set_blocking(process.stdout.fileno(), False)  # a child of its own may hold the pipe
             answer = process.stdout.read()
         success, text = json.loads(answer) if answer else (False, "its process died")
-    except OSError as error:
+    except (OSError, ValueError) as error:
         success, text = False, str(error)
     return SkillResult(call.episode, call.serial, success, text)
 
@@ -92,7 +100,9 @@ def main() -> None:
                 runpy.run_path(where)[name] if in_a_file else pkgutil.resolve_name(sys.argv[-1])
             )
             outcome = function()
-            success, text = outcome is not False, outcome if isinstance(outcome, str) else ""
+            outcome = asyncio.run(outcome) if asyncio.iscoroutine(outcome) else outcome
+            success = outcome is not False and outcome is not np.False_
+            text = outcome if isinstance(outcome, str) else ""
         except Exception as error:
             success, text = False, repr(error)
         json.dump([success, text[:LONGEST_ANSWER]], answer)

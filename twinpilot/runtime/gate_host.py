@@ -84,6 +84,13 @@ class HostSettings(NamedTuple):
     opening: str | None = None
 
 
+def _ends_the_task(event: object) -> bool:
+    """Say whether the vehicle drops what it was doing, and with it any skill that is under way."""
+    if isinstance(event, Orders):
+        return event.has_steps
+    return event.cancels if isinstance(event, Halt) else isinstance(event, Goal)
+
+
 class GateHost:
     """The gate, with the engagement, the operator's words and the one link to the vehicle.
 
@@ -317,6 +324,8 @@ class GateHost:
         if said := [each for each in outcome.events if not isinstance(each, Goal)]:
             self._operator_journal.note(now_ns, *said)
         for event in outcome.events:
+            if _ends_the_task(event):
+                self.skills.cancel()
             if isinstance(event, Goal | Orders | Halt):
                 self._ask_gate(event, now_ns)  # it holds the limits before the pilot knows the way
             if not isinstance(event, Instruction):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
@@ -44,6 +45,9 @@ class Skills:
 
     def start(self, call: SkillCall, now_ns: int) -> None:
         able = [each for each in self._performers if call.skill in each.skills]
+        if not able:
+            self.refuse(call, "nothing here can do it")
+            return
         try:
             able[0].start(call, now_ns)
         except Exception as error:  # which must not take the gate with it
@@ -53,14 +57,17 @@ class Skills:
         self._refused.append(SkillResult(call.episode, call.serial, False, why))
 
     def results(self, now_ns: int) -> list[SkillResult]:
-        refused, self._refused = self._refused, []
-        answers = refused + [each for one in self._performers for each in one.results(now_ns)]
+        answers, self._refused = self._refused, []
+        for performer in self._performers:
+            with suppress(Exception):  # the call then runs out of time
+                answers += performer.results(now_ns)
         return [replace(each, text=_on_one_line(each.text)) for each in answers]
 
     def cancel(self) -> None:
         self._refused.clear()
         for each in self._performers:
-            each.cancel()
+            with suppress(Exception):
+                each.cancel()
 
 
 def _on_one_line(text: str) -> str:

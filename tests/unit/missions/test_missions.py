@@ -139,7 +139,7 @@ def test_a_mission_becomes_stops_and_keeps_the_limits_in_force(brief):
     briefing = brief("go dock", Mission(avoid=("crane",), max_speed_mps=1.0))
     assert (briefing.refusal, briefing.stops) == ("", ((2, 0),))
     assert briefing.mission == Mission(("dock",), ("crane",), 1.0)
-    assert brief("land", y=1.0).stops == ((0, 1),)
+    assert [stage.kind for stage in brief("land").automaton.stages] == ["land", "end"]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_mission_becomes_stops_and_keeps_the_limits_in_force(brief):
 def test_a_mission_that_cannot_be_done_is_refused(brief, text, circumstances, reason):
     briefing = brief(text, **circumstances)
     assert reason in briefing.refusal
-    assert briefing.mission.visit
+    assert briefing.understood.startswith("Go to")
     assert not briefing.stops
 
 
@@ -199,7 +199,8 @@ def test_a_drone_flies_what_it_is_told_and_the_report_shows_it(gguf_file, tmp_pa
     assert events(entries, "vehicle", Ending)[0].success
     fates = [change.fate for change in events(entries, "pilot", GoalChange)]
     assert fates[0] == "place_visited"
-    assert [goal.position for goal in events(entries, "pilot", Goal)][1:] == [(9, 0), (9, -3, 0)]
+    goals = dict.fromkeys(goal.position for goal in events(entries, "pilot", Goal))
+    assert [*goals][1:] == [(9, 0), (9, -3, 0)]
     path = np.array([state.readings["pose"] for state in events(entries, "gate", State)])
     assert np.hypot(path[:, 0] - 4.5, path[:, 1]).min() > 2.25
     assert path[-1, 2] < 0.1

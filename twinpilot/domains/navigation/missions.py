@@ -154,6 +154,9 @@ class NavigationMissions:
             raise InputError("there are no lanes here")
         if limits.max_speed_mps < SLOWEST_MPS:
             raise InputError(f"the lowest speed limit is {SLOWEST_MPS:g} m/s")
+        for name in limits.avoid:
+            if name not in self.places:
+                raise InputError(f"{name} is no named place, so it has no zone to keep clear of")
         for name in limits.within:
             if name not in self._settings.areas:
                 raise InputError(f"{name} is no area to stay in; see domain.areas")

@@ -130,7 +130,8 @@ class RoutePlanner:
         present, readings = self._new_site_map(), instruction.readings
         present.keep_levels(self._settings.cruise_height)
         present.observe(self._for_map(self._memory.cleaned(readings, self._stamp_ns * 1e-9)))
-        return LegSurvey(self._settings, (self._site_map, present), self._rehearsal, readings)
+        maps = (self._site_map, present) if self._stamp_ns >= 0 else (present,)  # not an empty one
+        return LegSurvey(self._settings, maps, self._rehearsal, readings)
 
     def sketch(self, middle: Point, side_m: float) -> RouteSketch:
         return RouteSketch(self._settings, middle, side_m)
