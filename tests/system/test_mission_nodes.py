@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import at, events, wait_until
+from support import at, bags, events, wait_until
 from support.outsider import NEARBY, PATIENT, Rover, built, messages_of, running, seen_from, sent
 
 from twinpilot.records.reader import Record
@@ -26,6 +26,7 @@ from twinpilot.runtime.types import (
     SkillResult,
     Stage,
 )
+from twinpilot.vehicles.topics.bag import Bag, states_in
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -171,6 +172,17 @@ def test_a_robots_battery_is_a_reading_while_it_is_known(reports, age_s, share):
     state = states.receive("odom", messages_of(domain, seen_from(domain), 7)["odom"], at(age_s))
     assert state.fault + domain.sensors.fault(state.readings) == ""
     assert state.readings.get("battery", [None])[0] == pytest.approx(share)
+
+
+def test_a_bag_gives_the_battery_too(tmp_path):
+    _, states, _ = built("uav", **{"vehicle": "ros", "domain.scan.source": "none"})
+    cells = [np.zeros(0, "f4")] * 2
+    fields = (*[math.nan] * 6, 0.5, 0, 0, 0, True, *cells, "", "")
+    report = bags.make("sensor_msgs/BatteryState", bags.header(0), *fields)
+    messages = [("/power", report), ("/odom", bags.odometry(0, 0, 0, 0, 0))]
+    bag = Bag(bags.write(tmp_path / "bag", messages))
+    (state,) = states_in(bag, states, {"battery_state": "power"})
+    assert state.readings["battery"] == [0.5]
 
 
 ORDERS = Orders(0, Mission(), automaton=Automaton(3, "", (Stage("go"), Stage("end"))))
