@@ -218,12 +218,14 @@ class Stage:
 class Automaton:
     """A verified program, in the strict syntax and as stages. It begins at the first stage.
 
-    `serial` is that of the instruction that it came of.
+    `serial` is that of the instruction that it came of. The handlers of the `inherited` conditions
+    are those of the mission that it carries on, so one that has had its turn does not get another.
     """
 
     serial: int = 0
     program: str = ""
     stages: tuple[Stage, ...] = ()
+    inherited: tuple[Condition, ...] = ()
 
 
 class Situation(NamedTuple):

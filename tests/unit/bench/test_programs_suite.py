@@ -32,6 +32,7 @@ def driven():
         ("go mill", "go either shed, mill", True, ""),
         ("go mill", "go shed", False, ""),
         ("go mill", "go mill facing west", False, ""),
+        (DRIVEN, "go home", False, ""),
         ("2 s", "4 s", False, ""),
         ("; do photo", "", False, ""),
         ("do photo", "do photo; do photo", False, ""),
