@@ -31,7 +31,7 @@ AT_PLACE_M, AT_HEIGHT_M, AT_HEADING = 0.6, 0.3, math.radians(12)  # with odometr
 STILL_MPS, LANDED_M = 0.3, 0.05
 BRAKING_S = 1.2  # before a vehicle has to be still, or down to a leg's own speed
 LATE_TICKS = 3  # by which one step may follow another, or an event
-OUT_OF_THE_WAY_M, VISITING_MPS = 4.0, 1.5  # a detour over a place, this slowly, is a visit to it
+OUT_OF_THE_WAY_M, VISITING_MPS = 1.5, 1.5  # a detour over a place, this slowly, is a visit to it
 LAST_S = 3.0  # from the last step to the end of the drive
 OVER_SPEED_MPS, OVER_HEIGHT_M = 0.15, 0.1
 UPRIGHT_M = 1.0  # round a take-off and a landing, where a floor does not hold
@@ -286,14 +286,16 @@ class _Oracle:
         return [self._ruled(go, at, tick)._replace(visited=visited) for tick in arrivals], last
 
     def _strays(self, place: str, start: int) -> Mask:
-        """Mark the ticks at which a leg visits another place, which lies well out of its way."""
+        """Mark the ticks at which a leg stops at another place, or slows at one off its way."""
         spots, here = self._case.site.spots, self._xy[start]
         most_m = math.dist(here, spots[place]) + OUT_OF_THE_WAY_M
         strays = np.zeros(len(self._xy), bool)
         for name in (HOME, *PLACES):
-            if math.dist(here, spots[name]) + math.dist(spots[name], spots[place]) > most_m:
-                strays |= self._over[name]
-        return strays & (self._mps < VISITING_MPS)
+            away_m = math.dist(here, spots[name])
+            if name != place and away_m > 2 * AT_PLACE_M:
+                is_off = away_m + math.dist(spots[name], spots[place]) > most_m
+                strays |= self._over[name] & (self._mps < (VISITING_MPS if is_off else STILL_MPS))
+        return strays
 
     def _ruled(self, step: Step, at: _Moment, end: int) -> _Moment:
         """Move on to a tick, and note what is broken of the bans and of a leg's own limits."""
