@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from twinpilot.missions.placing import Layout
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import BATTERY
-from twinpilot.runtime.types import Mission, Point, Readings, Stage
+from twinpilot.runtime.types import NO_STAGE, Mission, Point, Readings, Stage
 
 MOST_REHEARSALS = 16  # later legs are taken to go at the pace of these
 UNREHEARSED_MPS = 1.0
@@ -23,11 +24,13 @@ UNREHEARSED_MPS = 1.0
 class Estimate(NamedTuple):
     """The time that a mission takes if no event holds and nothing fails, in seconds.
 
-    One that is `open_ended` then never ends, and the time is that of going round once.
+    One that is `open_ended` then never ends, and the time is that of going round once. `ends` says
+    when each stage is over: first those on that course, and then those of every branch at soonest.
     """
 
     seconds: float
     open_ended: bool
+    ends: tuple[tuple[float, Stage], ...]
 
 
 class Rehearsals:
@@ -53,14 +56,35 @@ class Rehearsals:
         return tuple(replace(each, policy=chosen.get(each, each.policy)) for each in stages)
 
     def estimate(self, stages: tuple[Stage, ...]) -> Estimate:
-        course, seconds = list(self._course(stages)), 0.0
+        course, seconds, ends = list(self._course(stages)), 0.0, []
         for start, stage in course:
             if stage.goal and stage.kind != "leave":
                 seconds += self._leg_s(start, stage)
             elif stage.kind == "wait" and not stage.condition.event:
                 seconds += stage.seconds
+            ends.append((seconds, stage))
         goes_round = len(list(islice(on_paper(stages, ()), MOST_STAGES + 1))) > len(course)
-        return Estimate(seconds, goes_round)
+        return Estimate(seconds, goes_round, (*ends, *self._soonest_ends(stages)))
+
+    def _soonest_ends(self, stages: tuple[Stage, ...]) -> Iterator[tuple[float, Stage]]:
+        """Yield each stage's end if legs are straight, and events and failures come at once."""
+        waiting, seen = [(0.0, 0, self._layout.here)], {NO_STAGE}
+        pace_mps = max(self._paces_mps, default=math.inf)
+        while waiting:
+            start_s, index, at = heapq.heappop(waiting)
+            if index in seen:
+                continue
+            seen.add(index)
+            stage, end_s, there = stages[index], start_s, at
+            if stage.kind == "go":
+                end_s, there = start_s + math.dist(at[:2], stage.goal[:2]) / pace_mps, stage.goal
+            elif stage.kind == "wait" and not stage.condition.event:
+                end_s += stage.seconds
+            yield end_s, stage
+            heapq.heappush(waiting, (end_s, stage.next, there))
+            for other in {stage.otherwise, *(each.stage for each in stage.interrupts)}:
+                if other != stage.next:
+                    heapq.heappush(waiting, (start_s, other, at))
 
     def _course(self, stages: tuple[Stage, ...]) -> Iterator[tuple[Point, Stage]]:
         """Yield each stage of the mission on paper once, with the point at which it begins."""
@@ -98,13 +122,18 @@ def checked(
     if settings.endurance is None or math.isnan(left):
         return f"{told}."
     needed = estimate.seconds / settings.endurance
-    alarms = {name for name, each in settings.thresholds.items() if each.reading == BATTERY}
+    alarms = {name for name, each in settings.thresholds.items() if each.comes_with_use()}
     heeded = {event for stage in stages for event in stage.events}
     has_an_end = not estimate.open_ended or any(
         each.kind == "test" and each.seconds < math.inf for each in stages
     )
-    if alarms.isdisjoint(heeded) and (needed > left or not has_an_end):
-        need = f"needs {needed:.0%} of the battery" if has_an_end else "has no end"
+    only_lands = stages[0].kind == "land"  # which a flat battery is no reason to refuse
+    flat = [(end_s, stage) for end_s, stage in estimate.ends if end_s > left * settings.endurance]
+    if alarms.isdisjoint(heeded) and (flat or not has_an_end) and not only_lands:
+        need = "it has no end"
+        if has_an_end:
+            most = max(estimate.seconds, flat[0][0]) / settings.endurance
+            need = f"it would run flat in {flat[0][1].text}: it needs {most:.0%} of the battery"
         advice = f"; add 'whenever {min(alarms)} {{ go home; land }}'" if alarms else ""
-        raise InputError(f"it {need}, and {left:.0%} of the battery is left{advice}")
+        raise InputError(f"{need}, and {left:.0%} of the battery is left{advice}")
     return f"{told}, and {needed:.0%} of the battery, which has {left:.0%}."

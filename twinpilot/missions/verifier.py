@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from twinpilot.missions.compiler import Compiled, StepError
+from twinpilot.missions.compiler import MOST_STAGES, Compiled, StepError
 from twinpilot.missions.estimates import Rehearsals, checked
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import MOST_PAPER_STEPS, on_paper, summary_of
@@ -58,8 +58,9 @@ class MissionVerifier:
         try:
             if said.program.steps or not _is_for_steps(said.program):
                 return self._verified(briefing, instruction, said.program)
-            joined = _joined(self._remainder(instruction), said.program)
-            return replace(self._verified(briefing, instruction, joined), continues=True)
+            left = self._remainder(instruction)
+            joined = _joined(left, said.program)
+            return _continuing(self._verified(briefing, instruction, joined), left, joined)
         except InputError as objection:
             return replace(briefing, refusal=str(objection))
 
@@ -68,9 +69,8 @@ class MissionVerifier:
         briefing = Briefing.of(instruction, refusal="nothing can be done instead")
         for program in repairs(self._remainder(instruction)) if self._settings.repair else ():
             try:
-                return self._verified(
-                    replace(briefing, refusal="", continues=True), instruction, program
-                )
+                verified = self._verified(replace(briefing, refusal=""), instruction, program)
+                return _continuing(verified, program, program)
             except InputError as objection:
                 briefing = replace(briefing, refusal=f"it cannot go on, since {objection}")
         return briefing
@@ -121,7 +121,7 @@ class MissionVerifier:
         site.check("the vehicle", here, program.limits)
         layout = Layout(site, self._missions.places, survey, instruction, here, program.limits)
         # From its text, as a repair will compile it, so that both number the stages alike.
-        text = spelt(ordered(program, layout.distance_m))
+        text = spelt(ordered(program, layout.distance_m), self._names)
         compiled, rehearsals = (
             Compiled(self._parsed(text)),
             Rehearsals(layout, self._settings, self._select),
@@ -132,7 +132,8 @@ class MissionVerifier:
             told.append(
                 checked(rehearsals.estimate(stages), stages, self._settings, instruction.readings)
             )
-        legs = (each.goal for each in on_paper(stages, ()) if each.kind == "go")
+        course = islice(on_paper(stages, ()), MOST_STAGES)  # which may have no end, and no leg
+        legs = (each.goal for each in course if each.kind == "go")
         return replace(
             briefing,
             mission=replace(
@@ -150,6 +151,12 @@ class MissionVerifier:
                 about = f" ({policy.about})" if policy.about else ""
                 notes.append(f"The policy '{name}'{about} drives to {' and '.join(places)}.")
         return notes
+
+
+def _continuing(briefing: Briefing, before: Program, now: Program) -> Briefing:
+    """Mark a briefing as carrying on the mission under way, with the handlers that it keeps."""
+    kept = tuple(each.condition for each in now.handlers if each in before.handlers)
+    return replace(briefing, continues=True, automaton=replace(briefing.automaton, inherited=kept))
 
 
 def _is_for_steps(program: Program) -> bool:
