@@ -27,9 +27,9 @@ from twinpilot.config.loading import BUILT_IN_POLICIES, SCHEMA, SHIPPED, load_sc
 from twinpilot.config.vehicles import vehicle_context
 from twinpilot.nodes.isolation import NETWORK_VARIABLE
 from twinpilot.nodes.table import NODES, Parameters
-from twinpilot.planners import context as server
 from twinpilot.run.episodes import Run
 from twinpilot.run.outputs import Outputs
+from twinpilot.runtime import server_settings as server
 from twinpilot.runtime.engagement import BUTTONS, Mode
 from twinpilot.runtime.types import Reason, Source
 from twinpilot.sim.faults.settings import KINDS
