@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from twinpilot.acceptance import world
+from twinpilot.acceptance.inspection import inspection, inspection_keys
 from twinpilot.acceptance.interruptions import fault, take_over
 from twinpilot.acceptance.results import Measure, Verdict
-from twinpilot.acceptance.rig import ANSWER_S, PATIENCE_S, Rig, TrialError
+from twinpilot.acceptance.rig import PATIENCE_S, Rig, TrialError
 from twinpilot.acceptance.simulator import WIND_MPS
 from twinpilot.runtime.engagement import DRIVING, Mode
 from twinpilot.runtime.types import Point
@@ -166,6 +167,7 @@ class Flight(NamedTuple):
 
 
 _GAP = Measure("least gap", "m", min)
+_HOME = Measure("from home", "m", max)
 FLIGHTS = {
     "forest": Flight(forest, 10, _GAP, "reached, no contact"),
     "straight": Flight(at_a_wall, 10, _GAP, "no contact", _heedless("straight")),
@@ -175,6 +177,15 @@ FLIGHTS = {
     "takeover": Flight(take_over, 20, Measure("shown within", "s", max), "never overridden"),
     "engage-again": Flight(engage_again, 10, Measure("engaged within", "s", max), "flies on"),
     "mission": Flight(mission, 1, _GAP, "done, zone kept", _mission_places, drones_only=True),
+    "inspection": Flight(
+        inspection,
+        1,
+        _HOME,
+        "photos, and home when low",
+        inspection_keys,
+        drones_only=True,
+        afresh=True,
+    ),
     "faults": Flight(fault, 3, Measure("backup within", "s", max), "named, and the backup"),
 }
 
@@ -226,13 +237,7 @@ def _by_the_drift(rig: Rig, what: str) -> Verdict:
 @contextmanager
 def _wind(rig: Rig) -> Iterator[None]:
     wind, parameters = rig.firmware.wind, rig.simulator.parameters
-    for name in wind:
-        rig.simulator.ask_parameter(name)
-    rig.expect(
-        ANSWER_S, lambda: set(wind) <= set(parameters), f"the simulator has no {' or '.join(wind)}"
-    )
-    before = {name: parameters[name] for name in wind}
-    try:
+    with rig.changing(*wind):
         for step in range(1, WIND_STEPS + 1) if wind else ():
             for name, value in wind.items():
                 share = step / WIND_STEPS if value == WIND_MPS else 1
@@ -241,7 +246,3 @@ def _wind(rig: Rig) -> Iterator[None]:
         rig.wait(WIND_RISES_S if wind else 0)
         rig.expect(0, lambda: wind.items() <= parameters.items(), "the wind could not be set")
         yield
-    finally:
-        for name, value in before.items():
-            rig.simulator.set_parameter(name, value)
-        rig.wait(ANSWER_S, lambda: before.items() <= parameters.items())

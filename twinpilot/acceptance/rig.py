@@ -89,6 +89,7 @@ HOME_M, FACING = 12.0, 0.4  # beyond which it turns back, and how nearly, in rad
 ESTIMATE_SLACK_M = 0.3  # by which an arrival may truly miss, since twinpilot has only an estimate
 FAR_GOAL = (40.0, 0.0)
 BATTERY_RESET = 42651  # a command of ArduPilot's own
+DRAINED_BY_PERCENT, DRAINS_IN_S = 5, 20.0  # PX4's battery, below the mark, and from full to empty
 COMMANDING = (Mode.ENGAGING, *DRIVING)
 
 
@@ -127,6 +128,10 @@ class Rig:
     @property
     def height_m(self) -> float:
         return self.simulator.pose.z - self._ground_m
+
+    @property
+    def arrives_within_m(self) -> float:
+        return self.domain.goal_tolerance + ESTIMATE_SLACK_M
 
     def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
         """Keep the link going for up to `seconds`, and return whether `until` came true."""
@@ -168,6 +173,40 @@ class Rig:
                 finally:
                     self._consoles = []
                     wait_or_kill(self.console.process)
+
+    # What the world does.
+
+    def read_parameters(self, *names: str) -> dict[str, float]:
+        parameters = self.simulator.parameters
+        for name in names:
+            self.simulator.ask_parameter(name)
+        lack = f"the simulator has no {' or '.join(names)}"
+        self.expect(ANSWER_S, lambda: set(names) <= set(parameters), lack)
+        return {name: parameters[name] for name in names}
+
+    @contextmanager
+    def changing(self, *names: str) -> Iterator[None]:
+        """Put these parameters of the simulator back afterward."""
+        before = self.read_parameters(*names)
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                self.simulator.set_parameter(name, value)
+            self.wait(ANSWER_S, lambda: before.items() <= self.simulator.parameters.items())
+
+    def recharge(self) -> None:
+        if self.firmware is not PX4:  # whose battery stays half full, and fills up on disarming
+            self.simulator.command(BATTERY_RESET, 1, 100)
+
+    def run_battery_down(self, percent: int) -> None:
+        """Have the simulator's own battery drain past that charge within a few seconds."""
+        if self.firmware is PX4:
+            floor, duration = self.firmware.draining
+            self.simulator.set_parameter(duration, DRAINS_IN_S)
+            self.simulator.set_parameter(floor, percent - DRAINED_BY_PERCENT)
+        else:
+            self.simulator.command(BATTERY_RESET, 1, percent + 1)
 
     # What the pilot does.
 
@@ -254,8 +293,7 @@ class Rig:
         """Have the vehicle armed, at rest, and at the start of a world."""
         self.lay_out(OPEN_FIELD)
         self.take_the_vehicle()
-        if self.firmware is not PX4:  # whose simulated battery never runs low
-            self.simulator.command(BATTERY_RESET, 1, 100)
+        self.recharge()
         if not self.simulator.armed:
             self.arm()
         self.turn_homeward()
@@ -303,7 +341,7 @@ class Rig:
         return math.dist(self.simulator.pose[:2], self.course.place(*place[:2]))
 
     def is_at(self, place: Point) -> bool:
-        return self.away_m(place) <= self.domain.goal_tolerance + ESTIMATE_SLACK_M
+        return self.away_m(place) <= self.arrives_within_m
 
     def _step(self) -> None:
         before = self.simulator.pose

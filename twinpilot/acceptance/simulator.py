@@ -33,7 +33,8 @@ class Firmware(NamedTuple):
 
     `truth` is the message with the true pose. In either of the `manual` modes, the vehicle stops
     when the sticks are let go. Throttles run to 1000, and `rudder` is the stick that turns.
-    `gps_off` and `gps_on` are commands with their numbers.
+    `gps_off` and `gps_on` are commands with their numbers. The parameter `camera` turns a camera
+    on, which then sends `photo` for each. `draining` has those that run the battery down.
     """
 
     name: str
@@ -46,6 +47,9 @@ class Firmware(NamedTuple):
     rudder: str = "r"
     gps_off: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 2)
     gps_on: tuple[int, ...] = (_AUX_FUNCTION, _GPS_DISABLE, 0)
+    camera: str = "CAM1_TYPE"
+    photo: str = "180"  # CAMERA_FEEDBACK, of ArduPilot's own dialect
+    draining: tuple[str, ...] = ()
 
     @property
     def flies(self) -> bool:
@@ -70,6 +74,9 @@ PX4 = Firmware(
     neutral_throttle=500,
     gps_off=(_INJECT_FAILURE, _GPS, 1),
     gps_on=(_INJECT_FAILURE, _GPS, 0),
+    camera="TRIG_MODE",
+    photo="CAMERA_TRIGGER",
+    draining=("SIM_BAT_MIN_PCT", "SIM_BAT_DRAIN"),
 )
 ARDUCOPTER = Firmware(
     "ArduCopter",
@@ -138,7 +145,7 @@ class Simulator:
     """Talks to a vehicle that has proved to be simulated, and cannot be made for any other.
 
     Until the proof the vehicle is asked for its version, its true pose and one parameter, and is
-    sent nothing else.
+    sent nothing else. `photos` counts those that the firmware has reported.
     """
 
     def __init__(self, transport: Transport, url: str) -> None:
@@ -148,7 +155,7 @@ class Simulator:
         self._origin: tuple[float, float, float] | None = None
         self._truth_s = self._asked_s = self._estimate_s = time.monotonic()
         self.parameters: dict[str, float] = {}
-        self.pose = Pose()
+        self.pose, self.photos = Pose(), 0
         heartbeat = self._first_heartbeat(url)
         self.system, self.component = heartbeat.system, heartbeat.component
         self.firmware = firmware_of(heartbeat.message())
@@ -169,6 +176,10 @@ class Simulator:
         status, check = self.latest("SYS_STATUS"), dialect.MAV_SYS_STATUS_PREARM_CHECK
         located = "LOCAL_POSITION_NED" in self._latest
         return bool(located and status and status.onboard_control_sensors_health & check)
+
+    @property
+    def battery_percent(self) -> int:
+        return int(self.latest("SYS_STATUS").battery_remaining)
 
     @property
     def boot_ms(self) -> int:
@@ -276,6 +287,8 @@ class Simulator:
     def _note(self, frame: Frame) -> None:
         if frame.name == "LOCAL_POSITION_NED":
             self._estimate_s = time.monotonic()
+        elif frame.name == self.firmware.photo:
+            self.photos += 1
         elif frame.name in (self.firmware.truth, "HEARTBEAT", "PARAM_VALUE", "AUTOPILOT_VERSION"):
             if (message := frame.message()) is None:
                 return

@@ -20,6 +20,7 @@ from twinpilot.acceptance import simulator as link
 from twinpilot.acceptance import world
 from twinpilot.acceptance.campaign import connected
 from twinpilot.acceptance.frames import Sender, Splitter
+from twinpilot.acceptance.inspection import TOWERS, Photo, flaw_in
 from twinpilot.acceptance.interruptions import overriding
 from twinpilot.acceptance.relay import Answer, Relay
 from twinpilot.acceptance.simulator import PX4, Pose
@@ -243,6 +244,26 @@ def test_an_override_shows_in_the_answers_or_in_the_heartbeats(modes, answers, f
     told = overriding(PX4.manual[0], modes, answers)
     assert told.startswith(failure)
     assert bool(told) == bool(failure)
+
+
+@pytest.mark.parametrize(
+    ("count", "accepted", "change", "flaw"),
+    [
+        (4, 4, {}, ""),
+        (5, 5, {"percent": 29}, ""),
+        (4, 5, {}, "the firmware accepted 5 commands, and reported 4 photos"),
+        (6, 6, {}, "the low battery did not cut it short"),
+        (5, 5, {"tower": "north tower"}, "photo 5 was taken of the north tower again"),
+        (4, 4, {"off_m": 0.7}, "photo 4 was taken 0.70 m from the north tower"),
+        (4, 4, {"height_m": 1.2}, "photo 4 was taken at 1.2 m"),
+        (4, 4, {"hovered_s": 4.0}, "photo 4 was taken after a hover of 4.0 s"),
+        (5, 5, {"percent": 25}, "photo 5 was taken with 25 % left"),
+    ],
+)
+def test_an_inspections_photos_are_held_to_its_program(count, accepted, change, flaw):
+    photos = [Photo(tower, 0.2, 10.3, 5.5, 50) for tower in [*TOWERS] * 2][:count]
+    photos[-1] = photos[-1]._replace(**change)
+    assert flaw_in(photos, accepted, within_m=0.65) == flaw
 
 
 def test_tcp_connects_again_after_the_server_has_gone_or_fallen_silent():
