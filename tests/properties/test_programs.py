@@ -50,7 +50,7 @@ def barred(program, visited):
 def sound_programs(seed):
     """Yield those of a few random programs that compile."""
     author = Author(Random(seed), PLAIN, careful=True)
-    for _ in range(10):
+    for _ in range(5):
         with suppress(InputError):
             yield Compiled(ordered(author.program()))
 

@@ -48,7 +48,7 @@ class Goals:
 
 class Missions(track.Missions):
     def stops(self, mission, readings):
-        return ((-1.0, -1.0), (*readings["pose"][:2], 0.0)) if mission.finish == "stop" else ()
+        return (A, B, (*readings["pose"][:2], 0.0)) if mission.finish == "stop" else ()
 
 
 class Drive:
@@ -64,9 +64,10 @@ class Drive:
             self.gate.handle(event, self.now_ns)
         return self
 
-    def claims(self, stage, position, serial=SERIAL):
+    def claims(self, stage, position, serial=SERIAL, meanwhile=None):
         self.now_ns += at(0.1)
         self.gate.handle(State(0, self.now_ns, track.showing(pose=position)), self.now_ns)
+        assert meanwhile is None or self.gate.handle(meanwhile, self.now_ns) is None
         proposal = replace(track.proposal((4.0,), self.now_ns), serial=serial, stage=stage)
         self.command = self.gate.handle(proposal, self.now_ns)
         return self.command.reason != "invalid_proposal"
@@ -109,6 +110,12 @@ def test_nor_by_claiming_that_the_mission_has_ended():
     assert drive.claims(4, HOME)
     assert drive.claims(6, HOME)
     assert drive.in_force[:2] == (2, ("C", "B"))
+
+
+def test_nor_by_claiming_that_before_the_gate_has_seen_a_state_of_the_mission():
+    drive = Drive(Goal(0, HOME))
+    assert drive.claims(6, HOME, meanwhile=MISSION)
+    assert drive.in_force[:2] == (1, ("C", "B"))
 
 
 def test_nor_by_claiming_to_be_on_another_mission():

@@ -63,7 +63,7 @@ def _is_a_program(text: str, names: Names) -> bool:
         return False
     if (parsed := parse(text, names)) and not parsed.objection:
         return True
-    found = [
+    found: list[Mention | Quantity] = [
         *chain(find_events(text, names, []), find_hinted_events(text, names)),
         *chain(find_skills(text, names), find_scattered(text, names), find_quantities(text)),
     ]
