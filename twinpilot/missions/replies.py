@@ -65,7 +65,8 @@ def _is_a_program(text: str, names: Names) -> bool:
         return True
     found: list[Mention | Quantity] = [
         *chain(find_events(text, names, []), find_hinted_events(text, names)),
-        *chain(find_skills(text, names), find_scattered(text, names), find_quantities(text)),
+        *chain(find_skills(text, names), find_scattered(text, names)),
+        *find_quantities(text),
     ]
     kinds, sentences = {each.kind for each in found}, re.split(r"[.;!?] ", _outlined(text, found))
     names_a_place = any(place.casefold() in text.casefold() for place in (*names.places, "home"))

@@ -185,7 +185,7 @@ def test_named_places_are_kept_clear_and_no_tree_is_lost():
         assert (min(gaps) > 1) == clear
 
 
-def test_a_drone_flies_what_it_is_told_and_the_report_shows_it(gguf_file, tmp_path):
+def test_a_drone_flies_what_it_is_told_and_the_report_shows_it(tmp_path):
     text = "Check the north tower, then land on pad B, and stay clear of the crane"
     places = {"north tower": [9, 0], "crane": [4.5, 0], "pad B": [9, -3]}
     scenario = load_scenario("uav", {"domain.places": places, "planner.timeout": 120})
@@ -205,7 +205,7 @@ def test_a_drone_flies_what_it_is_told_and_the_report_shows_it(gguf_file, tmp_pa
     assert np.hypot(path[:, 0] - 4.5, path[:, 1]).min() > 2.25
     assert path[-1, 2] < 0.1
     assert {command.source for command in events(entries, "gate", Command)} > {"subgoal"}
-    assert events(entries, "operator", Briefing)[0].exchanges[0].reply
+    assert events(entries, "operator", Briefing)[0].automaton.stages
     read_back = "Go to north tower, then pad B, and land or park there. Keep clear of crane."
     assert outputs.summary()["mission"] == read_back
     page = render_report(Record(tmp_path), loop.domain, None)
