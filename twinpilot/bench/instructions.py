@@ -15,6 +15,7 @@ from typing import Any
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.figures import percent_of
 from twinpilot.config.planning import mission_settings
+from twinpilot.missions.calls import says_stop
 from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour, summary_of
@@ -22,7 +23,6 @@ from twinpilot.missions.program import LANES, Names, Program
 from twinpilot.missions.reading.interpreter import Interpreter, Method
 from twinpilot.missions.reading.line import END, MalformedError, meaning
 from twinpilot.missions.reading.masking import mask
-from twinpilot.missions.replies import says_stop
 from twinpilot.missions.syntax import parse
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.types import Mission

@@ -104,12 +104,13 @@ def _cases_in(file: Path) -> Iterator[_Case]:
 
 
 def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str, Any]:
+    from twinpilot.missions.calls import says_stop
     from twinpilot.missions.compiler import Compiled
     from twinpilot.missions.ordering import ordered
     from twinpilot.missions.paper import steps_of, summary_of
     from twinpilot.missions.program import Program
     from twinpilot.missions.reading.interpreter import Understanding
-    from twinpilot.missions.replies import STOPPING, answer, says_cancel, says_stop
+    from twinpilot.missions.replies import STOPPING, answer, says_cancel
     from twinpilot.missions.wording import read_back, spelt
 
     halts = says_stop(case.text, names) or says_cancel(case.text)
@@ -130,6 +131,6 @@ def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str
         "read_back": STOPPING
         if halts
         else answer(read_back(said.program), said.refusal, said.undone),
-        "program": spelt(given),
+        "program": spelt(given, names),
         "steps": steps_of(compiled, case.assume),
     }

@@ -135,7 +135,7 @@ class Compiled:
         """Open lists and loops until the first step is one that a single stage does."""
         for _ in range(MOST_STAGES):
             if not state.rest:
-                return _State((), (), 0)
+                return self._ended(state)
             first, *rest = state.rest
             self._reached.add((first.test if isinstance(first, _Guard) else first).number)
             if rest and isinstance(rest[0], If) and not rest[0].condition:
@@ -148,6 +148,11 @@ class Compiled:
                 back = state.back if self._may_resume and not isinstance(first, Go) else None
                 return state._replace(rest=(first, *rest), back=back)
         raise InputError("a loop in it has nothing to do")
+
+    def _ended(self, state: _State) -> _State:
+        """Keep the handlers that bail out, since a drone that hovers at the end may need to."""
+        armed = min(state.armed, sum(not each.resumes for each in self._handlers))
+        return _State((), state.bans, armed, state.barred, state.at) if armed else _State((), (), 0)
 
     def _parts(self, step: Step | _Guard, state: _State) -> Steps | None:
         """Return the steps that a step comes down to, or None if it is simple enough."""
@@ -178,7 +183,8 @@ class Compiled:
 
     def _node(self, state: _State) -> Node:
         if not state.rest:
-            return Node(Stage("end", text=COMPLETE), None, "")
+            end = Stage("end", text=COMPLETE)
+            return Node(replace(end, interrupts=self._interrupts(end, state)), None, "")
         step, done = state.rest[0], state._replace(rest=state.rest[1:], idle=False)
         assert not isinstance(step, _Guard)
         here = tuple(zone for zone in state.zones if zone != state.at)
@@ -188,7 +194,7 @@ class Compiled:
                 stage = self._leg(stage, step, state)
             case Land():
                 stage = replace(
-                    stage, kind="land", name=state.at, next=self._index(done._replace(rest=()))
+                    stage, kind="land", name=state.at, next=self._index(_State((), (), 0))
                 )
             case Do(skill):
                 stage = replace(stage, kind="do", name=skill, **self._exits(done))

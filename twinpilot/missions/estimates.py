@@ -19,6 +19,7 @@ from twinpilot.runtime.types import NO_STAGE, Mission, Point, Readings, Stage
 
 MOST_REHEARSALS = 16  # later legs are taken to go at the pace of these
 UNREHEARSED_MPS = 1.0
+USABLE = 0.8  # of the charge, since a rehearsal meets none of what is still unseen, and runs short
 
 
 class Estimate(NamedTuple):
@@ -128,12 +129,13 @@ def checked(
         each.kind == "test" and each.seconds < math.inf for each in stages
     )
     only_lands = stages[0].kind == "land"  # which a flat battery is no reason to refuse
-    flat = [(end_s, stage) for end_s, stage in estimate.ends if end_s > left * settings.endurance]
+    usable_s = USABLE * left * settings.endurance
+    flat = [(end_s, stage) for end_s, stage in estimate.ends if end_s > usable_s]
     if alarms.isdisjoint(heeded) and (flat or not has_an_end) and not only_lands:
         need = "it has no end"
         if has_an_end:
             most = max(estimate.seconds, flat[0][0]) / settings.endurance
-            need = f"it would run flat in {flat[0][1].text}: it needs {most:.0%} of the battery"
+            need = f"it would run flat in {flat[0][1].text}: it needs {most:.0%} and a reserve"
         advice = f"; add 'whenever {min(alarms)} {{ go home; land }}'" if alarms else ""
         raise InputError(f"{need}, and {left:.0%} of the battery is left{advice}")
     return f"{told}, and {needed:.0%} of the battery, which has {left:.0%}."

@@ -11,13 +11,13 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from twinpilot.missions.calls import call_in
 from twinpilot.missions.program import Names
 from twinpilot.missions.replies import (
     LONGEST_INSTRUCTION,
     STOPPING,
     answer,
     answer_to,
-    call_in,
     chosen,
     says_cancel,
     says_clear,

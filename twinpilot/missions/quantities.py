@@ -52,7 +52,8 @@ _NUMBER = (
 )
 _QUANTITY = re.compile(
     rf"(?<!\d)(?:(?<![a-z])|(?=\d))(?P<number>{_NUMBER})(?P<more> more| further| extra)?"
-    rf"(?: or more| full| whole| separate| different| distinct)?(?:[ -]|(?<=\d))(?P<unit>{'|'.join(_UNITS)})"
+    r"(?: or more| full| whole| separate| different| distinct)?"
+    rf"(?:[ -]|(?<=\d))(?P<unit>{'|'.join(_UNITS)})"
     r"(?![\w/])(?P<half> and a half\b)?",
     re.IGNORECASE | re.ASCII,
 )

@@ -3,8 +3,8 @@
 import pytest
 from support.sites import Site
 
+from twinpilot.missions.calls import call_in
 from twinpilot.missions.program import Names
-from twinpilot.missions.replies import call_in
 from twinpilot.missions.stop_words import StopCall
 
 NAMES = Names(

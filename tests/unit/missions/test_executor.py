@@ -137,6 +137,13 @@ def test_a_low_battery_takes_the_place_of_the_rest():
     assert "step 2 (go home), since 'low'" in map(str, site.told(Progress))
 
 
+def test_a_vehicle_that_holds_at_the_end_still_comes_home_and_one_that_has_landed_stays():
+    holding = Site().order("go A; whenever low { go home }").run(10)
+    parked = Site().order("go A; land; whenever low { go home }").run(10)
+    holding.battery = parked.battery = 0.2
+    assert (holding.run(10).done, parked.run(10).done) == (["A", "home"], ["A"])
+
+
 def test_a_rule_that_resumes_acts_once_each_time_that_its_event_comes():
     site = Site().order("wait 50 s; whenever rain { do photo; resume }").signal("rain").run(10)
     assert site.done == ["photo"]

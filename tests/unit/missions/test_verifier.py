@@ -139,7 +139,7 @@ def test_a_mission_that_would_run_the_battery_flat_needs_a_rule_for_that():
     site = Site("uav", {"endurance": 100, "events": events})
     site.battery = 0.5
     assert "20% of the battery, which has 50%" in site.say("go B").text
-    advice = "needs 60% of the battery, and 50% of the battery is left; add 'whenever low {"
+    advice = "needs 60% and a reserve, and 50% of the battery is left; add 'whenever low {"
     assert advice in site.refusal("wait 60 s")
     assert advice in site.refusal("wait 60 s; whenever full { land }")
     assert "has no end" in site.refusal("repeat forever { go A, B }")

@@ -209,7 +209,10 @@ class _Choice:
             rival = others[0][0]
             question = f"it may mean (1) {read_back(program)} Or (2) {read_back(rival)} Say 1 or 2"
             return Understanding(
-                Program(), question, confidence, choices=(spelt(program), spelt(rival))
+                Program(),
+                question,
+                confidence,
+                choices=(spelt(program, self.names), spelt(rival, self.names)),
             )
         if confidence >= least_confidence:
             return Understanding(program, "", confidence)
