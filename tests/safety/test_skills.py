@@ -56,12 +56,19 @@ def test_a_skill_is_done_and_its_answer_comes_before_the_next_state():
     assert bench.heard(Instruction)[-1].skills == ("photo",)
 
 
-@pytest.mark.parametrize("when", ["stopped", "shadowing", "in another episode"])
+def test_a_call_that_crosses_a_stop_waits_until_that_is_lifted():
+    bench = with_a_camera().driving()
+    bench.host.hear("stop", bench.now_ns)
+    assert call(bench) == []
+    bench.host.hear("resume", bench.now_ns)
+    bench.run(0.1)
+    assert bench.heard(SkillResult) == [SkillResult(0, 7, True)]
+
+
+@pytest.mark.parametrize("when", ["shadowing", "in another episode"])
 def test_no_skill_is_done_unless_the_vehicle_is_being_driven(when):
     bench = with_a_camera().ready()
     assert bench.press("shadow" if when == "shadowing" else "engage") == ""
-    if when == "stopped":
-        bench.host.hear("stop", bench.now_ns)
     (result,) = call(bench, episode=int(when == "in another episode"))
     assert (result.success, result.text) == (False, "the vehicle is not being driven")
 

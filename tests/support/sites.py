@@ -135,7 +135,8 @@ class Site:
                 self.carry_out(self.intake.follow(each, readings, self.now_ns))
             elif isinstance(each, SkillCall):
                 self.done.append(each.skill)
-                self.skills.start(each, self.now_ns)
+                self.skills.ask(each)
+                self.skills.start(self.now_ns)
         if not (executor.resting or self.intake.halted or executor.stage.name in self.shut):
             self._glide(executor.keeper.goal, executor.stage)
 

@@ -82,7 +82,8 @@ def _scores(read: Read, labelled: list[Case]) -> dict[str, Any]:
     """Count the outcomes. A right refusal is exact."""
     verdicts, times_s = [], []
     for case in labelled:
-        names = Names(*(tuple(case.get(kind, ())) for kind in ("places", "skills", "events")))
+        places, skills, events = (case.get(kind, ()) for kind in ("places", "skills", "events"))
+        names = Names(tuple(places), tuple(skills), tuple(events))
         started_s = time.process_time()
         program = read(case["text"], names)
         times_s.append(time.process_time() - started_s)

@@ -24,7 +24,9 @@ from twinpilot.missions.syntax import parse
 
 _CRIED = re.compile(
     r"^\W*(?:stop|halt|abort|freeze|wait)(?: now| please| it)?\s*[,.!]"
-    r"|\b(?:stop|halt|wait)(?: now)?!",
+    r"|\b(?:stop|halt|wait)(?: now)?!"
+    r"|^\W*(?:stop|halt|freeze) (?:at once|(?:right )?now|immediately)"
+    r"|^\W*hold on\b(?! (?:until|till|for)\b)",
     re.IGNORECASE,
 )
 # These match text in which `_outlined` has put EVENT for each event and TIME for each time.

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from twinpilot.missions.program import (
@@ -25,6 +26,7 @@ from twinpilot.missions.program import (
     Steps,
     Wait,
     numbered,
+    with_blocks,
 )
 from twinpilot.missions.wording import named
 from twinpilot.runtime.errors import InputError
@@ -91,10 +93,9 @@ class Compiled:
         self.program = numbered(program)
         # One that ends the mission comes before one that returns to it.
         self._handlers = sorted(self.program.handlers, key=lambda each: each.resumes)
-        self._may_resume = any(each.resumes for each in self._handlers)
         conditions = [each.condition for each in self._handlers]
-        for condition in (each for each in conditions if conditions.count(each) > 1):
-            raise InputError(f"it has two rules for '{condition}'; join them into one")
+        if twice := [each for each in conditions if conditions.count(each) > 1]:
+            raise InputError(f"it has two rules for '{twice[0]}'; join them into one")
         self._indices: dict[_State, int] = {}
         self._states: list[_State] = []
         self._reached: set[int] = set()
@@ -102,11 +103,10 @@ class Compiled:
         self._index(_State(self.program.steps, self.program.bans, len(self._handlers)))
         for state in self._states:  # which grows as they are explored
             self.nodes.append(self._node(state))
-        for step in self.program.all_steps() if self.program.steps else ():
-            if step.number not in self._reached:
-                raise StepError(
-                    step, "a landing or an endless loop comes first, so it is never done"
-                )
+        missed = [step for step in self.program.all_steps() if step.number not in self._reached]
+        if missed and self.program.steps:
+            problem = "a landing or an endless loop comes first, so it is never done"
+            raise StepError(missed[0], problem)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -115,12 +115,20 @@ class Compiled:
     def remainder(self, stage: int) -> Program:
         """Return the program that is left as a stage begins, with the rules as they then stand."""
         state = self._states[stage]
-        limits = self.program.limits.tightened(Mission(avoid=state.barred))
         outermost = state
         while outermost.suspended:
             outermost = outermost.suspended
-        handlers = tuple(self._handlers[: outermost.armed])
-        return Program(_left_in(state), limits, state.bans, handlers)
+        handlers = tuple(
+            each._replace(steps=_avoiding(state.barred, each.steps))
+            for each in self._handlers[: outermost.armed]
+        )
+        steps = _avoiding(state.barred, _left_in(state))
+        return Program(steps, self.program.limits, state.bans, handlers)
+
+    def way_back(self, stage: int) -> Steps:
+        """Return the leg to the place at which a stage is done, if it is done at one."""
+        back = self._states[stage].back
+        return _avoiding(self._states[stage].barred, (back,)) if back else ()
 
     def _index(self, state: _State) -> int:
         state = self._unfolded(state)
@@ -145,7 +153,7 @@ class Compiled:
             elif (parts := self._parts(first, state)) is not None:
                 state = state._replace(rest=(*parts, *rest))
             else:
-                back = state.back if self._may_resume and not isinstance(first, Go) else None
+                back = None if isinstance(first, Go) else state.back
                 return state._replace(rest=(first, *rest), back=back)
         raise InputError("a loop in it has nothing to do")
 
@@ -275,10 +283,21 @@ class Compiled:
         for ban in state.bans:
             if (ban.place, ban.when) == (place, "until"):
                 return f"{place} is barred until {ban.visit} has been visited"
-        for ban in self.program.bans if place in state.barred else ():
-            if (ban.place, ban.when) == (place, "after"):
+        for ban in self.program.bans:
+            if (ban.place, ban.when) == (place, "after") and place in state.barred:
                 return f"{place} is barred once {ban.visit} has been visited"
         return f"it says both to visit and to avoid {place}"
+
+
+def _avoiding(places: tuple[str, ...], steps: Steps) -> Steps:
+    """Bar places on every leg, so that the ban still ends with the mission."""
+    barred = (
+        replace(each, avoiding=tuple(dict.fromkeys(each.avoiding + places)))
+        if isinstance(each, Go)
+        else each
+        for each in steps
+    )
+    return tuple(with_blocks(each, partial(_avoiding, places)) for each in barred)
 
 
 def _left_in(state: _State) -> Steps:

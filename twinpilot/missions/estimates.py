@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from twinpilot.missions.compiler import MOST_STAGES
+from twinpilot.missions.compiler import MOST_STAGES, Compiled
 from twinpilot.missions.paper import on_paper
 from twinpilot.missions.placing import Layout
+from twinpilot.missions.program import If, Program, Repeat, nested
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import BATTERY
@@ -114,28 +115,56 @@ class Rehearsals:
         return self._seconds.get((*leg, policy), math.inf)
 
 
-def checked(
-    estimate: Estimate, stages: tuple[Stage, ...], settings: MissionSettings, readings: Readings
-) -> str:
-    """Put an estimate into words, or refuse a mission that would run the battery flat unawares."""
+def charge_in(readings: Readings) -> float:
+    """Return the share of the battery that is left, or NaN if the vehicle does not say."""
+    return float(readings[BATTERY][0]) if BATTERY in readings else math.nan
+
+
+def in_words(estimate: Estimate, settings: MissionSettings, charge: float) -> str:
     told = f"{'One round' if estimate.open_ended else 'It'} takes about {estimate.seconds:.0f} s"
-    left = float(readings[BATTERY][0]) if BATTERY in readings else math.nan
-    if settings.endurance is None or math.isnan(left):
+    if settings.endurance is None or math.isnan(charge):
         return f"{told}."
-    needed = estimate.seconds / settings.endurance
+    share = estimate.seconds / settings.endurance
+    return f"{told}, and {share:.0%} of the battery, which has {charge:.0%}."
+
+
+def check_battery(
+    estimate: Estimate, compiled: Compiled, settings: MissionSettings, charge: float
+) -> None:
+    """Refuse a mission that would run the battery flat, unless it keeps an eye on that."""
     alarms = {name for name, each in settings.thresholds.items() if each.comes_with_use()}
-    heeded = {event for stage in stages for event in stage.events}
-    has_an_end = not estimate.open_ended or any(
-        each.kind == "test" and each.seconds < math.inf for each in stages
+    only_lands = compiled.stages[0].kind == "land"  # which a flat battery is no reason to refuse
+    if (
+        settings.endurance is None
+        or math.isnan(charge)
+        or only_lands
+        or alarms & _watched(compiled.program)
+    ):
+        return
+    advice = f"; add 'whenever {min(alarms)} {{ go home; land }}'" if alarms else ""
+    left = f"and {charge:.0%} of the battery is left{advice}"
+    has_a_way_out = any(
+        isinstance(each, Repeat) and each.until for each in compiled.program.all_steps()
     )
-    only_lands = stages[0].kind == "land"  # which a flat battery is no reason to refuse
-    usable_s = USABLE * left * settings.endurance
-    flat = [(end_s, stage) for end_s, stage in estimate.ends if end_s > usable_s]
-    if alarms.isdisjoint(heeded) and (flat or not has_an_end) and not only_lands:
-        need = "it has no end"
-        if has_an_end:
-            most = max(estimate.seconds, flat[0][0]) / settings.endurance
-            need = f"it would run flat in {flat[0][1].text}: it needs {most:.0%} and a reserve"
-        advice = f"; add 'whenever {min(alarms)} {{ go home; land }}'" if alarms else ""
-        raise InputError(f"{need}, and {left:.0%} of the battery is left{advice}")
-    return f"{told}, and {needed:.0%} of the battery, which has {left:.0%}."
+    if estimate.open_ended and not has_a_way_out:
+        raise InputError(f"it has no end, {left}")
+    for end_s, stage in estimate.ends:
+        if end_s > USABLE * charge * settings.endurance:
+            needed = max(estimate.seconds, end_s) / settings.endurance
+            raise InputError(
+                f"it would run flat in {stage.text}: it needs {needed:.0%} and a reserve, {left}"
+            )
+
+
+def _watched(program: Program) -> set[str]:
+    """Return the events that are heeded again and again: by a handler, or by a test in a loop."""
+    loops = [step for step in program.all_steps() if isinstance(step, Repeat)]
+    tests = [
+        each.condition for loop in loops for each in nested(loop.steps) if isinstance(each, If)
+    ]
+    conditions = (
+        *(each.condition for each in program.handlers),
+        *(loop.until for loop in loops),
+        *tests,
+    )
+    return {each.event for each in conditions if each}

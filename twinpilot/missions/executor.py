@@ -116,7 +116,8 @@ class MissionExecutor:
         if self.stage is NO_MISSION:
             if fate := self.keeper.settle(situation, now_ns):
                 self._note(fate)
-                self._news += [Goal(self._episode, self.keeper.goal)] * (fate is GoalFate.VISITED)
+                if fate is GoalFate.VISITED:
+                    self._news.append(Goal(self._episode, self.keeper.goal))
         elif not self._is_paused:
             if self._last_ns is not None:
                 self._clock_s += (now_ns - self._last_ns) * 1e-9
@@ -149,7 +150,9 @@ class MissionExecutor:
 
     def _is_interrupted(self) -> bool:
         """Take the first way out whose condition has come to hold, unless a skill is under way."""
-        for each in () if self._is_calling else self.stage.interrupts:
+        if self._is_calling:
+            return False
+        for each in self.stage.interrupts:
             if self._events.holds(each.condition) and each.condition not in self._heeded:
                 self._heeded.add(each.condition)
                 self._looping_since_s.clear()

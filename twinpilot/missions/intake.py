@@ -143,6 +143,7 @@ class MissionIntake:
         self._trail = Trail(Automaton())
         self._home: Point = ()
         self._choices: tuple[str, ...] = ()
+        self._failed: Progress | None = None
         return Outcome(self._halts(), Reply(True, self.hold) if self.halted else None)
 
     def call_in(self, text: str) -> StopCall:
@@ -161,17 +162,22 @@ class MissionIntake:
 
     def follow(self, progress: Progress, readings: Readings, now_ns: int) -> Outcome:
         """Note how far the mission has got, and ask for a repair if it has failed."""
-        is_ours = (progress.episode, progress.serial) == (
-            self._episode,
-            self._trail.automaton.serial,
+        is_ours = (
+            progress.episode == self._episode and progress.serial == self._trail.automaton.serial
         )
         # A repair keeps only the bans that still hold, so the pilot's word is not enough.
         if not (is_ours and self._trail.enter(progress.stage)):
             return Outcome([])
-        # What the operator is saying comes first.
-        if not progress.failure or self._is_reading(now_ns) or self._may_confirm(now_ns):
+        self._failed = progress if progress.failure else None
+        return self._ask_for_a_repair(readings, now_ns)
+
+    def _ask_for_a_repair(self, readings: Readings, now_ns: int) -> Outcome:
+        """Ask if a step has failed, unless the operator is speaking: those words come first."""
+        failed = self._failed
+        is_current = failed and failed.serial == self._trail.automaton.serial
+        if not (failed and is_current) or self._is_reading(now_ns) or self._may_confirm(now_ns):
             return Outcome([])
-        asking = replace(self._instruction(str(progress), readings), failure=progress.failure)
+        asking = replace(self._instruction(str(failed), readings), failure=failed.failure)
         self._open = _Open(asking, _Lifts.NEVER, now_ns)
         return Outcome([asking])
 
@@ -238,13 +244,19 @@ class MissionIntake:
         if briefing.continues and not self._is_still_at(asked.instruction.stage):
             briefing = replace(briefing, refusal=MOVED_ON)
         if briefing.refusal:
-            self._choices = self._choices if briefing.repairs else briefing.choices
-            return self._refuse(briefing)
+            refused = self._refuse(briefing)
+            if briefing.repairs:
+                self._failed = None
+                return refused
+            self._choices = briefing.choices
+            repair = self._ask_for_a_repair(asked.instruction.readings, now_ns)
+            return refused._replace(events=refused.events + repair.events)
         return self._accept(briefing, answer_to(briefing), asked.lifts, now_ns)
 
     def confirm(self, now_ns: int) -> Outcome:
         """Put the mission that was read back last in force."""
-        waiting, self._unconfirmed = self._unconfirmed if self._may_confirm(now_ns) else None, None
+        waiting = self._unconfirmed if self._may_confirm(now_ns) else None
+        self._unconfirmed = None
         if waiting is None:
             refusal = f"no mission was read back in the last {CONFIRM_WITHIN_S:g} s"
             return Outcome([], refusal=refusal)
@@ -275,8 +287,8 @@ class MissionIntake:
         return Outcome([], Reply(False, f"Refused: {NOT_ENGAGED}; the mode is {mode}."))
 
     def _hear(self, text: str, readings: Readings, now_ns: int) -> Outcome:
-        text, self._choices = chosen(text, self._choices), ()
-        instruction, call = self._instruction(text, readings), self.call_in(text)
+        call, text, self._choices = self.call_in(text), chosen(text, self._choices), ()
+        instruction = self._instruction(text, readings)
         if says_cancel(text):
             return self._cancel()
         if says_clear(text):

@@ -95,7 +95,8 @@ class Layout:
         if stage.kind == "leave":
             stage = replace(stage, origin=start, radius_m=self._site.clear_m(node.at))
         else:
-            lands = nodes[stage.next].stage.kind == "land" and target[1:3] == (None, None)
+            is_plain = go.height_m is None and go.heading_deg is None
+            lands = is_plain and nodes[stage.next].stage.kind == "land"
             target = target._replace(lands=lands and not limits.min_height_m)
             stage = replace(stage, radius_m=self._site.arrival_m)
         goal = self._site.goal(target, limits)

@@ -43,7 +43,7 @@ class Names:
     def known(self, kind: str) -> str:
         """List the names of one kind, such as "places", for a refusal."""
         names = getattr(self, kind)
-        listed = ", ".join([*names[:MOST_LISTED], *["..."] * (len(names) > MOST_LISTED)])
+        listed = ", ".join(names[:MOST_LISTED]) + (", ..." if names[MOST_LISTED:] else "")
         return f"the {kind} are {listed}" if listed else f"there are no named {kind}"
 
 
@@ -165,6 +165,11 @@ class Program:
         """Yield every step, at any depth, and those of the handlers too."""
         for steps in (self.steps, *(each.steps for each in self.handlers)):
             yield from nested(steps)
+
+
+def trip_steps(places: tuple[str, ...], *, lands: bool) -> Steps:
+    legs = (Go(places),) if places else ()
+    return (*legs, Land()) if lands else legs
 
 
 def nested(steps: Steps) -> Iterator[Step]:

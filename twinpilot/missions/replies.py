@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import replace
 
-from twinpilot.missions.program import Go, Land, Program, Steps
+from twinpilot.missions.program import Program, trip_steps
 from twinpilot.missions.wording import read_back
 from twinpilot.runtime.types import Briefing, Mission
 
@@ -65,18 +65,12 @@ def answer(understood: str, refusal: str, undone: str = "") -> str:
 
 def answer_to(briefing: Briefing) -> str:
     """Word a briefing. One from a record of version 0.1.0 has only its mission to go by."""
-    understood = briefing.understood or read_back(trip_of(briefing.mission))
+    mission = briefing.mission
+    steps = trip_steps(mission.visit, lands=mission.finish == "stop")
+    understood = briefing.understood or read_back(Program(steps, mission))
     if not briefing.repairs:
         return answer(understood, briefing.refusal, briefing.undone)
     instead = (
         f"The vehicle rests: {briefing.refusal}." if briefing.refusal else f"Instead: {understood}"
     )
     return f"{briefing.text[:1].upper()}{briefing.text[1:]}. {instead}"
-
-
-def trip_of(mission: Mission) -> Program:
-    steps: Steps = (
-        *[Go(mission.visit)] * bool(mission.visit),
-        *[Land()] * (mission.finish == "stop"),
-    )
-    return Program(steps, mission)

@@ -28,6 +28,7 @@ from twinpilot.missions.program import (
     Steps,
     Wait,
     Whenever,
+    trip_steps,
 )
 from twinpilot.missions.quantities import COMPASS_DEG, find_quantities
 from twinpilot.runtime.types import Condition, Mission
@@ -60,19 +61,19 @@ def parse(text: str, names: Names) -> Parsed | None:
         return None
     except _TooDeepError:
         return Parsed(Program(), f"blocks may be nested {DEEPEST_NESTING} deep")
-    program = Program(_as_a_trip(steps), parser.limits, parser.bans, parser.handlers)
+    program = Program(_merged_legs(steps), parser.limits, parser.bans, parser.handlers)
     numbers = (at for at, step in enumerate(program.all_steps(), 1) if step is parser.at_fault)
     where = "".join(f", in step {number}" for number in numbers)
     return Parsed(program, next(iter(parser.objections), "") + where)
 
 
-def _as_a_trip(steps: Steps) -> Steps:
+def _merged_legs(steps: Steps) -> Steps:
     """Join the clauses of a mere list of places, whose `land` may stand anywhere."""
     legs = [each for each in steps if isinstance(each, Go) and each == Go(each.places)]
     if len(legs) + steps.count(Land()) < len(steps):
         return steps
     places = tuple(place for place, _ in groupby(place for leg in legs for place in leg.places))
-    return (*[Go(places)] * bool(legs), *[Land()] * (Land() in steps))
+    return trip_steps(places, lands=Land() in steps)
 
 
 class _OtherWordsError(Exception):
@@ -255,10 +256,12 @@ class _Parser:
         spellings = {HOME: HOME} if kind == "places" else {}
         spellings |= {alias: name for alias, name in self._names.aliases.items() if name in names}
         spellings |= {name: name for name in names}
+        ahead = self._rest.casefold()  # so that a stop need not wait for a pattern of every name
         found = [
             (match.end(), match[1] in (spelling, quoted(spelling)), spelling in names, name)
             for spelling, name in spellings.items()
-            if (match := _pattern_of(spelling).match(self._rest))
+            if all(word in ahead for word in re.findall(r"\w+", spelling.casefold()))
+            and (match := _pattern_of(spelling).match(self._rest))
         ]
         return (max(found)[-1], max(found)[0]) if found else None
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import islice
 
 from twinpilot.missions.compiler import MOST_STAGES, Compiled, StepError
-from twinpilot.missions.estimates import Rehearsals, checked
+from twinpilot.missions.estimates import Rehearsals, charge_in, check_battery, in_words
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import MOST_PAPER_STEPS, on_paper, summary_of
 from twinpilot.missions.placing import Layout, survey_by
-from twinpilot.missions.program import Go, Names, Program, numbered
+from twinpilot.missions.program import HOME, Go, Names, Program, numbered
 from twinpilot.missions.reading.interpreter import Understanding
 from twinpilot.missions.repairs import repairs
 from twinpilot.missions.replies import amended
@@ -56,20 +56,28 @@ class MissionVerifier:
         if said.refusal:
             return briefing
         try:
-            if said.program.steps or not _is_for_steps(said.program):
+            if said.program.steps:
                 return self._verified(briefing, instruction, said.program)
+            if not _is_for_steps(said.program):
+                return self._with_warning(
+                    self._verified(briefing, instruction, said.program), instruction
+                )
             left = self._remainder(instruction)
             joined = _joined(left, said.program)
-            return _continuing(self._verified(briefing, instruction, joined), left, joined)
+            verified = self._verified(briefing, instruction, self._anchored(joined, instruction))
+            return _continuing(verified, left, joined)
         except InputError as objection:
             return replace(briefing, refusal=str(objection))
 
     def repair(self, instruction: Instruction) -> Briefing:
         """Propose the first repair of a failed mission that passes the same checks."""
         briefing = Briefing.of(instruction, refusal="nothing can be done instead")
-        for program in repairs(self._remainder(instruction)) if self._settings.repair else ():
+        if not self._settings.repair:
+            return briefing
+        for program in repairs(self._remainder(instruction)):
             try:
-                verified = self._verified(replace(briefing, refusal=""), instruction, program)
+                anchored = self._anchored(program, instruction)
+                verified = self._verified(replace(briefing, refusal=""), instruction, anchored)
                 return _continuing(verified, program, program)
             except InputError as objection:
                 briefing = replace(briefing, refusal=f"it cannot go on, since {objection}")
@@ -82,9 +90,27 @@ class MissionVerifier:
             )
         left = Compiled(self._parsed(instruction.program)).remainder(instruction.stage)
         # The other limits are among those in force, unless they have been replaced since.
-        return replace(
-            left, limits=Mission(avoid=left.limits.avoid, min_height_m=left.limits.min_height_m)
-        )
+        return replace(left, limits=Mission(min_height_m=left.limits.min_height_m))
+
+    def _anchored(self, program: Program, instruction: Instruction) -> Program:
+        """Begin what is left of a mission at its place, if a handler could lead away and resume."""
+        if not any(each.resumes for each in program.handlers):
+            return program
+        back = Compiled(self._parsed(instruction.program)).way_back(instruction.stage)
+        return replace(program, steps=back + program.steps)
+
+    def _with_warning(self, briefing: Briefing, instruction: Instruction) -> Briefing:
+        """Say if a new limit bars a step of the mission under way. The limit holds all the same."""
+        if not instruction.program:
+            return briefing
+        try:
+            tightened = replace(instruction, standing=briefing.mission)
+            self._verified(briefing, tightened, self._remainder(instruction))
+        except InputError as objection:
+            return replace(
+                briefing, undone=f"What is left of the mission cannot be done: {objection}."
+            )
+        return briefing
 
     def _parsed(self, text: str) -> Program:
         parsed = parse(text, self._names)
@@ -122,16 +148,14 @@ class MissionVerifier:
         layout = Layout(site, self._missions.places, survey, instruction, here, program.limits)
         # From its text, as a repair will compile it, so that both number the stages alike.
         text = spelt(ordered(program, layout.distance_m), self._names)
-        compiled, rehearsals = (
-            Compiled(self._parsed(text)),
-            Rehearsals(layout, self._settings, self._select),
-        )
+        compiled = Compiled(self._parsed(text))
+        rehearsals = Rehearsals(layout, self._settings, self._select)
         stages = rehearsals.with_policies(layout.placed(compiled, self._settings))
-        told = [read_back(compiled.program), *self._policy_notes(stages)]
+        told = [read_back(compiled.program), *_detours(stages), *self._policy_notes(stages)]
         if self._settings.endurance or not compiled.program.is_a_trip:
-            told.append(
-                checked(rehearsals.estimate(stages), stages, self._settings, instruction.readings)
-            )
+            estimate, charge = rehearsals.estimate(stages), charge_in(instruction.readings)
+            check_battery(estimate, compiled, self._settings, charge)
+            told.append(in_words(estimate, self._settings, charge))
         course = islice(on_paper(stages, ()), MOST_STAGES)  # which may have no end, and no leg
         legs = (each.goal for each in course if each.kind == "go")
         return replace(
@@ -151,6 +175,12 @@ class MissionVerifier:
                 about = f" ({policy.about})" if policy.about else ""
                 notes.append(f"The policy '{name}'{about} drives to {' and '.join(places)}.")
         return notes
+
+
+def _detours(stages: tuple[Stage, ...]) -> list[str]:
+    """Tell of the moves that no step asks for."""
+    leaves = any(each.kind == "leave" and each.name == HOME for each in stages)
+    return ["Between two visits to one place, back off toward home."] if leaves else []
 
 
 def _continuing(briefing: Briefing, before: Program, now: Program) -> Briefing:

@@ -125,7 +125,9 @@ class Loop:
             self.faults,
         )
         self._functions = function_skills(scenario)
-        self.gate.skills.add(*[simulated_skills(scenario)] * has_simulator, self._functions)
+        if has_simulator:
+            self.gate.skills.add(simulated_skills(scenario))
+        self.gate.skills.add(self._functions)
         self._setpoint: Setpoint = ()
         self._command: Command | None = None
         self._reply: Reply | None = None
@@ -203,9 +205,8 @@ class Loop:
             self.planner.stepped = False
             if plan := self.planner.poll():
                 self.pilot.from_planner(plan, now_ns)
-            for answer in self.planner.receive() if self._repairing else ():
-                self._repairing = None if isinstance(answer, Briefing) else self._repairing
-                self.pilot.from_planner(answer, now_ns)
+            if self._repairing:
+                self._collect_repair(self.planner, now_ns)
 
     def close(self) -> None:
         self.gate.close(self.now_ns)
@@ -296,6 +297,12 @@ class Loop:
             self._asked |= isinstance(message, Request)
             self.planner.send(message)
         return True
+
+    def _collect_repair(self, planner: PlannerProcess, now_ns: int) -> None:
+        for answer in planner.receive():
+            if isinstance(answer, Briefing):
+                self._repairing = None
+            self.pilot.from_planner(answer, now_ns)
 
     def _schedule_plan(self, planner: PlannerProcess) -> None:
         """Set when the plan arrives. A measured delay is the time that it really takes."""

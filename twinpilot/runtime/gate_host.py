@@ -156,7 +156,7 @@ class GateHost:
         elif isinstance(message, Progress):
             self._carry_out(self.intake.follow(message, self.readings, now_ns), now_ns)
         elif isinstance(message, SkillCall):
-            self._on_skill_call(message, now_ns)
+            self._on_skill_call(message)
         elif isinstance(message, Goal):
             self.head_for(message.position, now_ns)
         elif isinstance(message, Start):
@@ -258,6 +258,8 @@ class GateHost:
         self._readiness.note(state, now_ns)
         if self.episode != NO_EPISODE:
             self.intake.note(state)
+            if not self.intake.halted:  # a call that crossed a stop waits until that is lifted
+                self.skills.start(now_ns)
             for result in self.skills.results(now_ns):
                 self._to_pilot(result)
             self._to_pilot(state)
@@ -280,10 +282,10 @@ class GateHost:
             self._damage_told = ""
             self._change(Cause.RECOVERED, now_ns)
 
-    def _on_skill_call(self, call: SkillCall, now_ns: int) -> None:
-        """Have a skill done, but only on a vehicle that is being driven and was not stopped."""
-        if call.episode == self.episode and self.mode in DRIVING and not self.intake.halted:
-            self.skills.start(call, now_ns)
+    def _on_skill_call(self, call: SkillCall) -> None:
+        """Have a skill done with the next state, but only on a vehicle that is being driven."""
+        if call.episode == self.episode and self.mode in DRIVING:
+            self.skills.ask(call)
         else:
             self.skills.refuse(call, "the vehicle is not being driven")
 

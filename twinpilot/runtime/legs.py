@@ -47,12 +47,15 @@ class Trail:
     def enter(self, index: int) -> bool:
         """Move on to a stage, if the mission can have got there."""
         reached = [self.index] if self.automaton.stages else []
+        seen = set(reached)
         for at in reached:  # which grows as it is searched
             if at == index:
                 self._has_arrived &= index == self.index
                 self.index = index
                 return True
-            reached += self._exits(at).difference(reached)
+            fresh = self._exits(at) - seen
+            seen |= fresh
+            reached += fresh
         return False
 
     def _exits(self, index: int) -> set[int]:

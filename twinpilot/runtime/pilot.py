@@ -211,9 +211,9 @@ class Pilot:
         )
         action = self._domain.obeying(situation, action)
         self._tick = _Tick(state, situation, now_ns)
+        serial, stage = self._executor.whereabouts if self._executor else (0, 0)
         answer = action, source, self._phases.phase, uncertainty
-        where = self._executor.whereabouts if self._executor else (0, 0)
-        return Proposal(self._episode, state.stamp_ns, *answer, "", *where)
+        return Proposal(self._episode, state.stamp_ns, *answer, serial=serial, stage=stage)
 
     def _aimed(self, situation: Situation, advice: Advice | None) -> Situation:
         goals = self._domain.goals

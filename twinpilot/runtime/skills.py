@@ -34,6 +34,7 @@ class Skills:
 
     def __init__(self) -> None:
         self._performers: list[Performer] = []
+        self._asked: SkillCall | None = None
         self._refused: list[SkillResult] = []
 
     @property
@@ -43,7 +44,14 @@ class Skills:
     def add(self, *performers: Performer) -> None:
         self._performers += [each for each in performers if each.skills]
 
-    def start(self, call: SkillCall, now_ns: int) -> None:
+    def ask(self, call: SkillCall) -> None:
+        self._asked = call
+
+    def start(self, now_ns: int) -> None:
+        """Begin the call that was asked for last, if it has yet to begin."""
+        call, self._asked = self._asked, None
+        if call is None:
+            return
         able = [each for each in self._performers if call.skill in each.skills]
         if not able:
             self.refuse(call, "nothing here can do it")
@@ -64,6 +72,7 @@ class Skills:
         return [replace(each, text=_on_one_line(each.text)) for each in answers]
 
     def cancel(self) -> None:
+        self._asked = None
         self._refused.clear()
         for each in self._performers:
             with suppress(Exception):

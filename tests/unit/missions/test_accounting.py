@@ -7,7 +7,7 @@ from twinpilot.missions.reading import interpreter
 from twinpilot.missions.reading.accounting import unaccounted, unknown_words
 from twinpilot.missions.reading.interpreter import Interpreter, Method
 from twinpilot.missions.reading.masking import mask
-from twinpilot.missions.reading.proposers import Proposal
+from twinpilot.missions.reading.proposers import Candidate
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.missions.syntax import parse
 from twinpilot.missions.wording import spelt
@@ -38,6 +38,33 @@ def program(text):
             "go dock; avoid crane",
             "go dock, crane",
         ),
+        (
+            "go to the dock, wait 5 s, and avoid the crane",
+            "go dock; wait 5 s; avoid crane",
+            "go dock; wait 5 s",
+        ),
+        (
+            "wait 5 s, then the dock, but no faster than 1 m/s",
+            "wait 5 s; go dock; max 1 m/s",
+            "wait 5 s; go dock",
+        ),
+        (
+            "go via the gate to the dock but not the crane",
+            "go gate, dock; avoid crane",
+            "go gate, dock",
+        ),
+        (
+            "visit the dock, after which avoid the gate",
+            "go dock; avoid gate after dock",
+            "avoid gate after dock",
+        ),
+        (
+            "in order, with no reaching any early: dock, gate",
+            "go dock, gate; avoid gate until dock",
+            "avoid dock, gate",
+        ),
+        ("wait 400 s at the dock", "go dock; wait 400 s", "go dock; wait 40 s"),
+        ("wait 5 s at the crane, sorry, the dock", "go dock; wait 5 s", "go crane; wait 5 s"),
         ("land at the dock after a photo", "do photo; go dock; land", "do photo; go dock"),
     ],
 )
@@ -86,7 +113,7 @@ def choice(monkeypatch, text, proposed, **method):
 
     def propose(masked, names):
         for written, chance in proposed:
-            yield Proposal(masked.text, written, chance, lambda written=written: program(written))
+            yield Candidate(masked.text, written, chance, lambda written=written: program(written))
 
     monkeypatch.setattr(interpreter, "proposer_for", lambda _: propose)
     return Interpreter(MissionSettings()).read(text, NAMES, Method(**method))

@@ -188,6 +188,8 @@ def test_a_loop_of_tests_alone_neither_holds_up_the_tick_nor_floods_the_operator
         ("go A { do photo }; go B", ["B"]),
         ("go B, A; land", ["B", "home"]),
         ("go B, A, C; avoid C until A", ["B", "home"]),
+        ("go B, A; repeat 2 { do photo; go C }", ["B", "home"]),
+        ("go A; wait for rain; go B", []),
         ("do grab; go B", ["grab", "grab", "B"]),
         ("go B, A", ["B"]),
     ],
@@ -252,6 +254,18 @@ def test_a_rule_is_added_to_the_mission_under_way():
     site.order("whenever rain { go D }")
     assert site.briefings[-1].automaton.program == "go B; go C; whenever rain { go D }"
     assert site.run(2).signal("rain").run(20).done == ["A", "B", "D"]
+
+
+def test_a_rule_that_is_added_at_a_place_comes_back_there():
+    site = Site().order("go A; wait 9 s; do photo").run(5)
+    site.order("whenever rain { go B; resume }").run(1).signal("rain")
+    assert site.run(40).done[-3:] == ["B", "A", "photo"]
+
+
+def test_a_limit_that_bars_the_rest_holds_and_says_so():
+    site = Site().order("go A, B").run(1).order("avoid B")
+    assert site.replies[-1].accepted
+    assert "What is left of the mission cannot be done" in site.replies[-1].text
 
 
 def test_a_rule_lifts_no_stop_and_needs_a_mission():

@@ -48,6 +48,7 @@ def found(text, kind="place", names=SITE):
         ("the south loading dock, pad B1, bay 1.2, bays 1-2, bay twenty-one", []),
         ("first bay 1 second bay 2", ["bay 1", "bay 2"]),
         ("1) crane 2) charger", ["crane", "charger"]),
+        ("1. crane 2. charger", ["crane", "charger"]),
         ("the ldng dock", ["loading dock"]),
     ],
 )

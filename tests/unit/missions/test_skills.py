@@ -45,7 +45,8 @@ def file(tmp_path):
 def started(target, timeout_s=120):
     skills, functions = Skills(), FunctionSkills({"it": Function(target, timeout_s)})
     skills.add(functions)
-    skills.start(SkillCall(0, 1, "it"), 0)
+    skills.ask(SkillCall(0, 1, "it"))
+    skills.start(0)
     return skills, functions
 
 
@@ -138,7 +139,8 @@ def test_a_performer_that_raises_fails_its_call_and_no_other():
     skills.add(Broken(), SimulatedSkills({"photo": "success", "spray": "success"}))
     skills.cancel()
     for serial, name in enumerate(["spray", "dance", "photo"]):
-        skills.start(SkillCall(0, serial, name), 0)
+        skills.ask(SkillCall(0, serial, name))
+        skills.start(0)
     assert skills.results(0) == [
         SkillResult(0, 0, False, "OSError('no pump')"),
         SkillResult(0, 1, False, "nothing here can do it"),

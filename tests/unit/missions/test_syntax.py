@@ -184,7 +184,7 @@ def test_what_is_left_of_a_program_keeps_its_branches_and_its_rules():
     whole = compiled("go A, B { do photo }; if failed { land }; avoid C after A")
     at_photo = next(at for at, each in enumerate(whole.stages) if each.kind == "do")
     assert spelt(whole.remainder(at_photo)) == (
-        "repeat 1 { do photo; go B { do photo } }; if failed { land }; avoid C"
+        "repeat 1 { do photo; go B avoiding C { do photo } }; if failed { land }"
     )
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import pairwise
@@ -55,6 +56,9 @@ _TURNS = {
     r"\b(?:land|park) (?:at|on|in) [A-H],? (?:and )?then (?!land|park)": "if whenever failed",
     r"\b(?:wait|hover|pause),? (?:and )?then\b": "wait await",
     r"\b(?:whenever|(?:every|each|any) time) you \w+ (?:to |at )?[A-H]": "skill wait",
+    r"\bin (?:\w+ ){0,2}order\b(?! to)|\b(?:prohibited|forbidden) (?:from|to) not\b": "go ban",
+    r"\b(?:after that|afterwards|thereafter),? (?:never|do not|don't) (?:go|enter)": "ban",
+    r"^[^A-H]*\balong [A-H][^A-H]*$": "inside",
 }
 # The words of which a sentence needs one, for its reading to have the part.
 _SIGNS = {
@@ -65,10 +69,16 @@ _SIGNS = {
     "after-ban": r"after|once|again|when|soon|\bif\b|then on|time|\bre|back|having|single|follow",
     "either": r"\bor\b|any of|either|which|one of|choo|choice|pick|near|clos",
 }
-_DISMISSAL = re.compile(
-    r"\b(?:not?|n't|dont|never|nope|instead|rather|forget|skip|ignore|scrap|scratch|cancel\w*|drop|ditch"
-    r"|disregard|correction|sorry|actually|meant?|my bad|mistake|belay|oops|done|already|from|leave"
-    r"|but|swap|replace|change|said|either|wait|nothing|fine)\b|n't"
+# What sets a name or a number aside: words just before it, or a correction after it.
+_SET_ASIDE = re.compile(
+    r"(?:\b(?:not?|dont|never|instead|rather|forget|skip|ignore|scrap|scratch|cancel|drop|ditch|from"
+    r"|disregard|leave|swap|replace|change|said|either|nothing|normally|done)\b|n't)[a-z' ]{0,24}$"
+)
+_WAY_BARRED = re.compile(r"\b(?:through|via|pass\w*|cross\w*) [A-H].*\bbut (?:not|never) $")
+_TAKEN_BACK = re.compile(
+    r"[a-z' ]{0,24}\b(?:done|already|cancelled|fine|can wait|needed)\b"
+    r"|[^A-Z]*\b(?:sorry|actually|meant?|correction|scratch|belay"
+    r"|oops|my bad|rather|instead|nah|no,|no wait)"
 )
 
 
@@ -94,14 +104,26 @@ def unaccounted(masked: Masked, program: Program) -> list[Span]:
         spans += [
             each.span() for each in re.finditer(turn, text) if parts.isdisjoint(needed.split())
         ]
-    if not _DISMISSAL.search(text):
-        spans += [(text.index(letter), text.index(letter) + 1) for letter in left_out]
+    spans += [span for letter in left_out for span in _still_asked_for(letter, text)]
     spans += _doubts(masked) if program.is_a_trip and parts.isdisjoint({"inside", "height"}) else []
     spans += gone_against(masked, program, _phrases(text))
     invents = any(part in parts and not re.search(sign, text) for part, sign in _SIGNS.items())
     if invents or not all(_was_said(each, masked) for each in _contents(program)):
         spans.append((0, len(text)))
     return sorted(spans)
+
+
+def _still_asked_for(letter: str, text: str) -> Iterator[Span]:
+    """Yield each mention of a letter that its own words do not set aside. A rule never does so."""
+    rules = [each for each in _phrases(text) if each.kind in (Kind.AVOID, Kind.LIMIT)]
+    for found in re.finditer(letter, text):
+        before = text[: found.start()]
+        is_in_a_rule = any(each.start <= found.start() < each.end for each in rules)
+        is_set_aside = not (is_in_a_rule or _WAY_BARRED.search(before)) and _SET_ASIDE.search(
+            before
+        )
+        if not (is_set_aside or _TAKEN_BACK.match(text, found.end())):
+            yield found.span()
 
 
 def _doubts(masked: Masked) -> list[Span]:
@@ -145,6 +167,7 @@ def _parts_in(step: Step) -> dict[str, object]:
     match step:
         case Go():
             return {
+                "go": True,
                 step.order: step.places[1:],
                 "home": HOME in map(str.casefold, step.places),
                 "height": step.height_m,
@@ -175,7 +198,7 @@ def _contents(program: Program, *, steps_only: bool = False) -> list[tuple[str, 
         places = (
             *limits.avoid,
             *limits.within,
-            *(name for ban in program.bans for name in ban[::2]),
+            *(name for ban in program.bans for name in (ban.place, ban.visit)),
         )
         contents += [("place", name) for name in places]
         contents += [("event", each.condition.event) for each in program.handlers]
@@ -222,7 +245,8 @@ def _means(mention: Mention, kind: str, value: str | float) -> bool:
         return False
     if isinstance(mention.meaning, tuple):
         return value in mention.meaning
-    return math.isclose(mention.meaning % 360, float(value) % 360, abs_tol=1e-3)
+    said = mention.meaning % 360 if kind == "heading" else mention.meaning
+    return math.isclose(said, float(value), abs_tol=1e-3)
 
 
 def _parts_for(phrase: Phrase, masked: Masked) -> frozenset[str]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from twinpilot.missions.program import Names, Program
 from twinpilot.missions.reading.letters import KIND_OF
-from twinpilot.missions.reading.line import OBJECTIONS, MalformedError
+from twinpilot.missions.reading.line import BeyondError, MalformedError
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.missions.syntax import parse
 from twinpilot.runtime.errors import InputError
@@ -88,7 +88,7 @@ def authored(text: str, masked: Masked, names: Names) -> Program:
         return ", ".join(json.dumps(each, ensure_ascii=False) for each in mention.meaning)
 
     if text.strip() == REFUSE:
-        raise InputError(OBJECTIONS["other"])
+        raise BeyondError
     parsed = parse(re.sub(r"\b[A-Z]\b", name, text), names)
     if parsed is None or parsed.objection:
         raise MalformedError

@@ -17,12 +17,12 @@ from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
 from twinpilot.missions.program import Names, Program
 from twinpilot.missions.reading.accounting import unaccounted, unknown_words
-from twinpilot.missions.reading.line import MalformedError, meaning
+from twinpilot.missions.reading.line import BeyondError, MalformedError, meaning
 from twinpilot.missions.reading.masking import Masked, mask
 from twinpilot.missions.reading.normalising import is_latin, normalised
 from twinpilot.missions.reading.parser import parse_sentence, undone_tasks
 from twinpilot.missions.reading.polarity import Span
-from twinpilot.missions.reading.proposers import Proposal, Proposals, Proposer, proposer_for
+from twinpilot.missions.reading.proposers import Candidate, Candidates, Proposer, proposer_for
 from twinpilot.missions.reading.refusals import cannot_account
 from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_resume
 from twinpilot.missions.settings import MissionSettings
@@ -148,40 +148,40 @@ class _Choice:
 
     def among(self, propose: Proposer, least_confidence: float) -> Understanding:
         unknown = unknown_words(self.masked) if self.method.accounts else []
-        proposals, exchanges, started_s = propose(self.masked, self.names), [], time.monotonic()
-        proposal: Proposal | None = next(proposals)
-        while proposal is not None:
-            complaint = self._weigh(proposal, unknown)
-            exchanges.append(
-                Exchange(proposal.prompt, proposal.reply, time.monotonic() - started_s, complaint)
-            )
-            is_settled = unknown or len(exchanges) == self.method.readings or self._is_clear()
-            started_s, proposal = (
-                time.monotonic(),
-                None if is_settled else _next(proposals, complaint),
-            )
+        started_s, exchanges = time.monotonic(), list[Exchange]()
+        candidates = propose(self.masked, self.names)
+        candidate: Candidate | None = next(candidates)
+        while candidate is not None:
+            complaint = self._weigh(candidate, unknown)
+            latency_s = time.monotonic() - started_s
+            exchanges.append(Exchange(candidate.prompt, candidate.reply, latency_s, complaint))
+            if unknown or len(exchanges) == self.method.readings or self._is_clear():
+                break
+            started_s = time.monotonic()
+            candidate = _next(candidates, complaint)
         return self._verdict(least_confidence)._replace(exchanges=tuple(exchanges))
 
-    def _weigh(self, proposal: Proposal, unknown: list[Span]) -> str:
-        """Keep a reading or rule it out, and return any complaint in words that hold no name."""
-        masked, whole = self.masked, [(0, len(self.masked.text))]
+    def _weigh(self, candidate: Candidate, unknown: list[Span]) -> str:
+        """Keep a reading or rule it out, and return any complaint in words that hold no name.
+
+        A model that objects to the sentence is given none, so that it is not talked round.
+        """
+        masked, doubted = self.masked, unknown or [(0, len(self.masked.text))]
         try:
-            program = proposal.program()
+            program = candidate.program()
         except MalformedError:
-            self.misread += proposal.chance
-            self.refusals.append(_refused(cannot_account(unknown or whole, masked, self.names)))
+            self.misread += candidate.chance
+            self.refusals.append(_refused(cannot_account(doubted, masked, self.names)))
             return "it is not in the syntax"
+        except BeyondError:
+            self.refusals.append(_refused(cannot_account(doubted, masked, self.names)))
+            return ""
         except InputError as error:
-            is_general = "a mission holds only" in str(error)
-            words = unknown or whole * is_general
-            self.refusals.append(
-                _refused(
-                    cannot_account(words, masked, self.names, str(error)) if words else str(error)
-                )
-            )
-            return "" if proposal.chance == 1 else "it objects to the sentence"
+            why = cannot_account(unknown, masked, self.names, str(error)) if unknown else str(error)
+            self.refusals.append(_refused(why))
+            return ""
         if self.method.accounts and (spans := unknown or unaccounted(masked, program)):
-            self.misread += proposal.chance
+            self.misread += candidate.chance
             self.refusals.append(_refused(cannot_account(spans, masked, self.names)))
             return f"it does not account for '{masked.text[slice(*spans[0])]}'"
         fault = _fault_in(program)
@@ -190,7 +190,7 @@ class _Choice:
             return "it cannot be carried out"
         does = program if fault else behaviour(program)
         best, chance = self.sound.get(does, (program, 0.0))
-        self.sound[does] = best, chance + proposal.chance
+        self.sound[does] = best, chance + candidate.chance
         return ""
 
     def _is_clear(self) -> bool:
@@ -225,8 +225,8 @@ class _Choice:
         )
 
 
-def _next(proposals: Proposals, complaint: str) -> Proposal | None:
+def _next(candidates: Candidates, complaint: str) -> Candidate | None:
     try:
-        return proposals.send(complaint)
+        return candidates.send(complaint)
     except StopIteration:
         return None

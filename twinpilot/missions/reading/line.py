@@ -70,6 +70,10 @@ _NEEDS = {
 }
 
 
+class BeyondError(InputError):
+    """The model finds that a sentence asks for something that no program holds."""
+
+
 class MalformedError(Exception):
     """The words are no line."""
 
@@ -100,6 +104,8 @@ def meaning(words: Sequence[str], masked: Masked, names: Names) -> Program:
 
     A line that objects to its sentence, or has a name that is not certain, raises `InputError`.
     """
+    if words[0] == "other":
+        raise BeyondError
     if words[0] in OBJECTIONS:
         raise InputError(OBJECTIONS[words[0]])
     return _Reading(words, masked, names).program()

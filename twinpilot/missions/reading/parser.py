@@ -113,8 +113,10 @@ class _Parser:
         if self._correction:
             self.unused.append(self._correction)
         speeds = [speed for each in self._limits for speed in each.speeds]
-        words = ["any" if self._of(Kind.ANY_ORDER) else "go", *visit] * bool(visit)
-        words += ["land"] * self._lands + ["avoid", *self._avoided] * bool(self._avoided)
+        order = "any" if self._of(Kind.ANY_ORDER) else "go"
+        words = [order, *visit] if visit else []
+        words += ["land"] if self._lands else []
+        words += ["avoid", *self._avoided] if self._avoided else []
         words += [word for speed in speeds for word in ("max", speed)]
         return (*words, *dict.fromkeys(map(side_of, self._lanes)), END)
 

@@ -274,7 +274,9 @@ class _Sentence:
         has_its_kind = any(word in (kind, f"{kind}s") for word in self._words)
         is_listed = self._before(span) == "the" or not self._joins_on(span.start)
         is_whole = not after or after in _LEADS - _ARTICLES or after in ("one", "nor")
-        is_first_of_all = self._words[span[0]] in _ORDINALS and self._before(span) != "the"
+        goes_on_a_list = f"{kind}s" in self._words and self._is_taken(span.start - 1)
+        is_led = self._before(span) == "the" or goes_on_a_list
+        is_first_of_all = self._words[span[0]] in _ORDINALS and not is_led
         return has_its_kind and is_listed and is_whole and not is_first_of_all
 
     def _is_short_for(self, span: range, name: Words) -> bool:
@@ -295,8 +297,11 @@ class _Sentence:
             return True  # "pad B1"
         if _is_label(self._words[span[-1]]) or not after or not _is_label(after):
             return False
-        if self._text.startswith(")", self._tokens[span.stop].end()) and "(" not in self._text:
+        mark = self._text[self._tokens[span.stop].end() :][:1]
+        if mark == ")" and "(" not in self._text:
             return False  # "1) crane 2) charger"
+        if mark == "." and re.search(r"(?:^|: )1\. ", self._text):
+            return False  # "1. crane 2. charger"
         return after not in ("a", "i", "s", "one") or (_is_label(name[-1]) and after != "s")
 
     def _is_led(self, span: range) -> bool:

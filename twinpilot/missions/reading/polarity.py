@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from twinpilot.missions.program import Go, Program
+from twinpilot.missions.reading.letters import KIND_OF
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.missions.reading.parser import side_of
 from twinpilot.missions.reading.phrases import Kind, Phrase
@@ -24,6 +25,7 @@ _BAN_LIFTED = re.compile(
     r"\b(?:stop|cease|quit|forget|fail|until|till|before|unless|less|fewer|if|leave|leaving|outside"
     r"|it|there|and|so|matter|care|mind|land|park|exceed|faster|above|below|higher|lower|more|miss|skip|get|reach)\b"
 )
+_SENT_TO = re.compile(r"(?:^|[.;] )(?:please |first )?(?:visit|(?:go|fly|drive|head) to) ([A-H])")
 _POINTS_THERE = re.compile(r"\b(?:it|there|them|that)\b|^[^A-H]*(?:\bgo|look|check|[P-R])[^A-H]*$")
 _NAMES_A_GOAL = re.compile(
     r"\b(?:stop|destination|targets?|goal|route|order|first|next|last|finish|start|you|visit\w*|go\w*"
@@ -44,6 +46,10 @@ def gone_against(masked: Masked, program: Program, phrases: Sequence[Phrase]) ->
     barred = {*program.limits.avoid, *(ban.place for ban in program.bans)}
     barred |= {name for leg in legs for name in leg.avoiding}
     yield from _bans_on(goals - barred, masked)
+    mere_markers = {ban.visit for ban in program.bans} - goals
+    for order in _SENT_TO.finditer(masked.text):
+        if _names_any(order[1], mere_markers, masked):
+            yield order.span()
     yield from _remarks_on(goals, masked, phrases)
     yield from _bounds_turned(masked, program)
     yield from _lanes_turned(program.limits.lane, phrases)
@@ -78,7 +84,7 @@ def _bounds_turned(masked: Masked, program: Program) -> Iterator[Span]:
     limits = program.limits
     for bound in _BOUND.finditer(masked.text):
         is_upper = bool(bound[1]) != bool(_DENIED.search(masked.text[: bound.start()]))
-        value, is_a_speed = masked.letters[bound[2]].meaning, bound[2] >= "X"
+        value, is_a_speed = masked.letters[bound[2]].meaning, KIND_OF[bound[2]] == "speed"
         turned = limits.min_height_m if is_upper else limits.max_height_m
         if (is_a_speed and not is_upper) or (not is_a_speed and turned == value):
             yield bound.span()

@@ -27,7 +27,7 @@ SERVER_TIMEOUT_S = 30.0
 CONTEXT_TOKENS, MOST_TOKENS = 1536, 160
 
 
-class Proposal(NamedTuple):
+class Candidate(NamedTuple):
     """One reading: what the model was asked and wrote, and how to make a program of that."""
 
     prompt: str
@@ -36,12 +36,12 @@ class Proposal(NamedTuple):
     program: Callable[[], Program]
 
 
-Proposals = Generator[Proposal, str, None]
+Candidates = Generator[Candidate, str, None]
 """Readings, the likeliest first. It is sent why the last was ruled out, or "" if it was not."""
 
 
 class Proposer(Protocol):
-    def __call__(self, masked: Masked, names: Names) -> Proposals: ...
+    def __call__(self, masked: Masked, names: Names) -> Candidates: ...
 
 
 def proposer_for(settings: MissionSettings) -> Proposer:
@@ -71,19 +71,19 @@ def proposer_for(settings: MissionSettings) -> Proposer:
     )
 
 
-def _by_lines(reader: Reader, masked: Masked, names: Names) -> Proposals:
+def _by_lines(reader: Reader, masked: Masked, names: Names) -> Candidates:
     for words, chance in reader.lines(masked):
-        yield Proposal(
+        yield Candidate(
             prompt(masked.text), " ".join(words), chance, partial(meaning, words, masked, names)
         )
 
 
-def _by_an_author(ask: author.Ask, masked: Masked, names: Names) -> Proposals:
+def _by_an_author(ask: author.Ask, masked: Masked, names: Names) -> Candidates:
     """Ask until a reading stands, and tell the model each time what was wrong with the last."""
     turns, complaint = author.opening_turns(masked), "none yet"
     while complaint:
         text = ask(turns)
-        complaint = yield Proposal(
+        complaint = yield Candidate(
             turns[-1], text, 1.0, partial(author.authored, text, masked, names)
         )
         turns += [author.as_reply(text), f"That is wrong: {complaint}. Translate it again."]

@@ -42,7 +42,7 @@ def _clause_round(span: Span, text: str) -> Span:
 def _advice(clause: str, names: Names, objection: str) -> str:
     if says_clear(clause.removeprefix("can you ")):
         return "to end an emergency stop, tell the vehicle 'clear' by itself, with no question mark"
-    if objection not in ("", OBJECTIONS["other"]):
+    if objection:
         return objection
     for sign, advice in _ADVICE.items():
         if re.search(sign, clause):
