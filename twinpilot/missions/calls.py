@@ -61,7 +61,8 @@ def call_in(text: str, names: Names) -> StopCall:
 def _is_a_program(text: str, names: Names) -> bool:
     if _CRIED.search(text):
         return False
-    if (parsed := parse(text, names)) and not parsed.objection:
+    parsed, is_strict = parse(text, names), re.fullmatch(r"go [^.!?]*[;{][^.,!?]*", text)
+    if parsed and (not parsed.objection or is_strict):
         return True
     found: list[Mention | Quantity] = [
         *find_events(text, names, []),

@@ -63,6 +63,17 @@ def program(text):
             "go dock, gate; avoid gate until dock",
             "avoid dock, gate",
         ),
+        ("take a photo before leaving the dock", "go dock; do photo", "do photo; go dock"),
+        (
+            "go to the dock unless the door is open",
+            "if not door open { go dock }",
+            "if door open { go dock }",
+        ),
+        (
+            "visit the dock and the gate, with a photo at the last",
+            "go dock, gate; do photo",
+            "go dock, gate { do photo }",
+        ),
         ("wait 400 s at the dock", "go dock; wait 400 s", "go dock; wait 40 s"),
         ("wait 5 s at the crane, sorry, the dock", "go dock; wait 5 s", "go crane; wait 5 s"),
         ("land at the dock after a photo", "do photo; go dock; land", "do photo; go dock"),
@@ -80,6 +91,8 @@ def test_a_reading_that_drops_adds_or_turns_a_word_is_ruled_out(text, right, wro
         ("visit the dock at most twice", "repeat 2 { go dock }"),
         ("every time you reach the dock, go to the gate", "go dock, gate"),
         ("follow me to the dock", "go dock"),
+        ("you are allowed to go to the crane", "go crane"),
+        ("visit the dock and the gate, and take a photo at the first", "go dock, gate; do photo"),
         ("how far is the dock?", "go dock"),
         ("the sink is in the dock", "go dock"),
         ("go to the dock, the crane is lifting", "go dock, crane"),
@@ -141,3 +154,11 @@ def test_two_readings_that_differ_become_a_question_and_two_that_agree_do_not(mo
     assert asked.refusal.endswith("Say 1 or 2")
     agreed = choice(monkeypatch, text, [(second, 0.5), ("go dock { repeat 2 { do photo } }", 0.45)])
     assert (agreed.refusal, agreed.confidence) == ("", pytest.approx(0.95))
+
+
+def test_a_place_that_is_excepted_from_a_group_is_not_visited():
+    pads = Names(("pad A", "pad B", "pad C"))
+    for text in ("visit all the pads but not pad A", "visit each pad, skip pad A"):
+        assert [each.meaning for each in mask(text, pads).letters.values()] == [("pad B", "pad C")]
+    two = mask("visit all the pads but not pad A or pad B", pads)
+    assert unaccounted(two, parse("go each pad", pads).program)

@@ -59,6 +59,10 @@ _TURNS = {
     r"\bin (?:\w+ ){0,2}order\b(?! to)|\b(?:prohibited|forbidden) (?:from|to) not\b": "go ban",
     r"\b(?:after that|afterwards|thereafter),? (?:never|do not|don't) (?:go|enter)": "ban",
     r"^[^A-H]*\balong [A-H][^A-H]*$": "inside",
+    r"\b(?:at|of|only) (?:the )?(?:first|second|third|former)(?: one| stop| place)?(?:[,.;]|$)": "",
+    r"\b(?:at|of|only) the (?:last|latter)\b": "not-at-each",
+    r"\byou (?:may|are (?:now )?(?:allowed|permitted|free))\b": "any either ban if avoid skill",
+    r"\bunless [UV]\b": "negation else whenever until await",
 }
 # The words of which a sentence needs one, for its reading to have the part.
 _SIGNS = {
@@ -145,6 +149,7 @@ def _parts_of(program: Program) -> set[str]:
     """Name the kinds of part that a program has, as the headings of `words.txt` do."""
     steps, limits = list(program.all_steps()), program.limits
     deeds = [each for each in _contents(program, steps_only=True) if each[0] in ("place", "skill")]
+    has_blocks = any(isinstance(each, Go) and each.at_each for each in steps)
     has = {
         "whenever": program.handlers,
         "negation": any(not each.condition.holds for each in program.handlers),
@@ -156,8 +161,8 @@ def _parts_of(program: Program) -> set[str]:
         "lane": limits.lane,
         "speed": limits.max_speed_mps < math.inf,
         "height": limits.max_height_m < math.inf or limits.min_height_m,
-        "again": len(set(deeds)) < len(deeds)
-        or any(isinstance(each, Go) and each.at_each for each in steps),
+        "not-at-each": not has_blocks,
+        "again": len(set(deeds)) < len(deeds) or has_blocks,
     }
     own = {part for step in steps for part, is_there in _parts_in(step).items() if is_there}
     return {ANYTHING, *own, *filter(has.get, has)}

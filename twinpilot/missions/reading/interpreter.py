@@ -7,15 +7,16 @@ become a question.
 
 from __future__ import annotations
 
+import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
-from twinpilot.missions.program import Names, Program
+from twinpilot.missions.program import HOME, Do, Go, Land, Names, Program, Wait, Whenever
 from twinpilot.missions.reading.accounting import unaccounted, unknown_words
 from twinpilot.missions.reading.line import BeyondError, MalformedError, meaning
 from twinpilot.missions.reading.masking import Masked, mask
@@ -36,6 +37,7 @@ from twinpilot.runtime.types import Exchange
 
 NOTHING = "it gives no place to go to or avoid, and no other step or limit, in English"
 RIVAL_SHARE = 0.4  # of the best reading's chance, from which another that differs is asked about
+_WAITS = re.compile(r"wait|hold|hover|stay|stand|sit|remain|loiter|pause|til\b")
 
 
 class Understanding(NamedTuple):
@@ -79,7 +81,9 @@ class Interpreter:
         parsed = parse(text, names)
         # "Go to the dock" parses too, but only plain words can tell it from an unknown place.
         if parsed and (not parsed.objection or strict_only or "{" in text):
-            return Understanding(parsed.program, parsed.objection or _fault_in(parsed.program))
+            return Understanding(
+                _whole(parsed.program), parsed.objection or _fault_in(parsed.program)
+            )
         if strict_only:
             return _refused(f"with no language model, write it like '{EXAMPLE}'")
         try:
@@ -92,7 +96,7 @@ class Interpreter:
             masked, names, method
         )
         if understood.refusal and parsed and ";" in text:
-            return Understanding(parsed.program, parsed.objection)
+            return Understanding(_whole(parsed.program), parsed.objection)
         return understood
 
     def _by_the_model(self, masked: Masked, names: Names, method: Method) -> Understanding:
@@ -114,6 +118,11 @@ def _refused(reason: str) -> Understanding:
     return Understanding(Program(), reason)
 
 
+def _whole(program: Program) -> Program:
+    """Return the program, or none if a refusal has left a step of it without its time or skill."""
+    return Program() if any(step in (Do(""), Wait()) for step in program.all_steps()) else program
+
+
 def _fault_in(program: Program) -> str:
     """Say what is wrong with a program on any site, if anything is."""
     try:
@@ -133,6 +142,15 @@ def _as_a_trip(masked: Masked, names: Names) -> Understanding | None:
     return (
         None if _fault_in(program) else Understanding(program, undone=undone_tasks(parsed, masked))
     )
+
+
+def _as_a_bail_out(program: Program, masked: Masked) -> Program:
+    """Take "when the battery is low, come home" for a rule, since as steps it would end the job."""
+    first, *rest = program.steps or (None,)
+    leaves = rest and all(isinstance(step, Land) or step == Go((HOME,)) for step in rest)
+    if not (isinstance(first, Wait) and first.until and leaves) or _WAITS.search(masked.text):
+        return program
+    return replace(program, steps=(), handlers=(*program.handlers, Whenever(first.until, (*rest,))))
 
 
 @dataclass
@@ -168,7 +186,7 @@ class _Choice:
         """
         masked, doubted = self.masked, unknown or [(0, len(self.masked.text))]
         try:
-            program = candidate.program()
+            program = _as_a_bail_out(candidate.program(), masked)
         except MalformedError:
             self.misread += candidate.chance
             self.refusals.append(_refused(cannot_account(doubted, masked, self.names)))

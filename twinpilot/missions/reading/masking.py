@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from twinpilot.missions.program import Names
@@ -36,6 +37,12 @@ _COUNTED = re.compile(
     r"|iterations|repeats|tours|sweeps|blasts)\b",
     re.IGNORECASE,
 )
+_EXCEPT = re.compile(
+    r",? (?:except(?: for)?|but(?: not| skip)?|apart from|other than|excluding|skip(?:ping)?)"
+    r" (?:the )?",
+    re.IGNORECASE,
+)
+_AND = re.compile(r",? (?:(?:and|or|nor) )?(?:the )?", re.IGNORECASE)
 _BLANK = "\0"
 
 
@@ -110,7 +117,28 @@ def _mentions(text: str, names: Names) -> list[Mention]:
     add(_policies(rest(in_full), names))
     add(find_places(rest(), names))
     add(_counts(text, [each.start for each in found if each.kind == "skill"]))
-    return found
+    return _with_exceptions(text, sorted(found))
+
+
+def _with_exceptions(text: str, mentions: list[Mention]) -> list[Mention]:
+    """Make one group of "all the pads but pad A", unless more exceptions may follow."""
+    for at, (group, place) in enumerate(pairwise(mentions)):
+        following = mentions[at + 2].start if mentions[at + 2 :] else place.end
+        left = _left_of(group, place)
+        is_the_last = not _AND.fullmatch(text[place.end : following])
+        if left and is_the_last and _EXCEPT.fullmatch(text[group.end : place.start]):
+            rest = Mention(group.start, place.end, "place", left, group.shown if left[1:] else "{}")
+            return [*mentions[:at], rest, *mentions[at + 2 :]]
+    return mentions
+
+
+def _left_of(group: Mention, place: Mention) -> tuple[str, ...]:
+    """Return a group's other places, or none if the place is not one of it."""
+    members, named = group.meaning, place.meaning
+    if not (isinstance(members, tuple) and isinstance(named, tuple) and group.shown != "{}"):
+        return ()
+    is_a_member = len(named) == 1 and named[0] in members
+    return tuple(name for name in members if is_a_member and name not in named)
 
 
 def _long_names(text: str, names: Names) -> Iterator[Mention]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from twinpilot.missions.program import Go, Program
-from twinpilot.missions.reading.letters import KIND_OF
+from twinpilot.missions.reading.letters import EACH_OF, KIND_OF
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.missions.reading.parser import side_of
 from twinpilot.missions.reading.phrases import Kind, Phrase
@@ -26,6 +27,11 @@ _BAN_LIFTED = re.compile(
     r"|it|there|and|so|matter|care|mind|land|park|exceed|faster|above|below|higher|lower|more|miss|skip|get|reach)\b"
 )
 _SENT_TO = re.compile(r"(?:^|[.;] )(?:please |first )?(?:visit|(?:go|fly|drive|head) to) ([A-H])")
+_EXCEPTED = re.compile(
+    r"\b(?:except|but|not|skip\w*|apart|other than|exclud\w+|omit|(?:leave|miss) out)"
+    r"(?: for| from)? ([A-H](?:,? (?:and |or )?[A-H])*)"
+)
+_BEFORE_LEAVING = re.compile(r"\bbefore (?:leaving|departing|you leave|you depart) ([A-H])")
 _POINTS_THERE = re.compile(r"\b(?:it|there|them|that)\b|^[^A-H]*(?:\bgo|look|check|[P-R])[^A-H]*$")
 _NAMES_A_GOAL = re.compile(
     r"\b(?:stop|destination|targets?|goal|route|order|first|next|last|finish|start|you|visit\w*|go\w*"
@@ -46,13 +52,33 @@ def gone_against(masked: Masked, program: Program, phrases: Sequence[Phrase]) ->
     barred = {*program.limits.avoid, *(ban.place for ban in program.bans)}
     barred |= {name for leg in legs for name in leg.avoiding}
     yield from _bans_on(goals - barred, masked)
-    mere_markers = {ban.visit for ban in program.bans} - goals
-    for order in _SENT_TO.finditer(masked.text):
-        if _names_any(order[1], mere_markers, masked):
-            yield order.span()
+    yield from _naming(_SENT_TO, {ban.visit for ban in program.bans} - goals, masked)
+    yield from _naming(_EXCEPTED, (goals - barred) & _grouped(masked), masked)
+    yield from _naming(_BEFORE_LEAVING, goals - _acted_at(program), masked)
     yield from _remarks_on(goals, masked, phrases)
     yield from _bounds_turned(masked, program)
     yield from _lanes_turned(program.limits.lane, phrases)
+
+
+def _naming(words: re.Pattern[str], places: set[str], masked: Masked) -> Iterator[Span]:
+    """Yield each match of the words whose letter stands for one of the places."""
+    found = words.finditer(masked.text)
+    return (each.span() for each in found if _names_any(each[1], places, masked))
+
+
+def _grouped(masked: Masked) -> set[str]:
+    """Return the places that are named as members of a group."""
+    groups = (each.meaning for each in masked.letters.values() if each.shown == EACH_OF)
+    return {name for names in groups if isinstance(names, tuple) for name in names}
+
+
+def _acted_at(program: Program) -> set[str]:
+    """Return the places at which the program does something other than going on."""
+    places = set[str]()
+    for step, after in pairwise([*program.all_steps(), None]):
+        if isinstance(step, Go) and (step.at_each or not isinstance(after, Go | None)):
+            places.update(step.places if step.at_each else step.places[-1:])
+    return places
 
 
 def _bans_on(goals: set[str], masked: Masked) -> Iterator[Span]:
