@@ -5,7 +5,7 @@ tick that ends in a collision was never called safe.
 """
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from safety.track import new_gate, tick
 from support import FASTER, KEEP, LEFT, RIGHT, SLOWER, scene
@@ -30,6 +30,7 @@ def test_no_collision_comes_unannounced(domain, traffic, lane, speed, actions):
 
 @examples(30)
 @given(traffic, lanes, st.sampled_from([10.0, 20.0, 30.0]), actions)
+@example({(15, 0): 10.0, (-15, 1): 24.5}, 1, 10.0, [FASTER])
 def test_nor_for_a_car_that_can_crawl(traffic, lane, speed, actions):
     """Its envelope draws other worlds than the model's four, so only the likely one is held to."""
     drive(CRAWLER, traffic, lane, speed, actions, LIKELY)

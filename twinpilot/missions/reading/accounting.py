@@ -41,6 +41,7 @@ _OF_A_VISIT = (
     r"(?:not |been |all |n't )*(?:visit|reach|done|check|cover|finish|inspect|seen|enter|behind"
     r"|pass|rope|block|unreach|inaccess|impass|obstruct|cut|out of|dealt|complete|[P-R])"
 )
+_BARRED_FROM_THEN = r"\b(?:after that|afterwards|thereafter),? (?:never|do not|don't) (?:go|enter)"
 # The same for turns of phrase whose words are harmless one by one. No part accounts for some.
 _TURNS = {
     r"\bfollow (?:me|us|him|her|them|that)\b|\b(?:this|that) is an? [A-H]": "",
@@ -57,7 +58,7 @@ _TURNS = {
     r"\b(?:wait|hover|pause),? (?:and )?then\b": "wait await",
     r"\b(?:whenever|(?:every|each|any) time) you \w+ (?:to |at )?[A-H]": "skill wait",
     r"\bin (?:\w+ ){0,2}order\b(?! to)|\b(?:prohibited|forbidden) (?:from|to) not\b": "go ban",
-    r"\b(?:after that|afterwards|thereafter),? (?:never|do not|don't) (?:go|enter)": "ban",
+    _BARRED_FROM_THEN: "ban",
     r"^[^A-H]*\balong [A-H][^A-H]*$": "inside",
     r"\b(?:at|of|only) (?:the )?(?:first|second|third|former)(?: one| stop| place)?(?:[,.;]|$)": "",
     r"\b(?:at|of|only) the (?:last|latter)\b": "not-at-each",
@@ -84,6 +85,12 @@ _TAKEN_BACK = re.compile(
     r"|[^A-Z]*\b(?:sorry|actually|meant?|correction|scratch|belay"
     r"|oops|my bad|rather|instead|nah|no,|no wait)"
 )
+
+
+def only_looks_plain(masked: Masked) -> bool:
+    """Say whether the words have a ban that the phrasebook would take for something else."""
+    befores = (masked.text[: each.start()] for each in re.finditer("[A-H]", masked.text))
+    return bool(re.search(_BARRED_FROM_THEN, masked.text)) or any(map(_WAY_BARRED.search, befores))
 
 
 def unknown_words(masked: Masked) -> list[Span]:

@@ -17,7 +17,7 @@ from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
 from twinpilot.missions.program import HOME, Do, Go, Land, Names, Program, Wait, Whenever
-from twinpilot.missions.reading.accounting import unaccounted, unknown_words
+from twinpilot.missions.reading.accounting import only_looks_plain, unaccounted, unknown_words
 from twinpilot.missions.reading.line import BeyondError, MalformedError, meaning
 from twinpilot.missions.reading.masking import Masked, mask
 from twinpilot.missions.reading.normalising import is_latin, normalised
@@ -134,6 +134,8 @@ def _fault_in(program: Program) -> str:
 
 def _as_a_trip(masked: Masked, names: Names) -> Understanding | None:
     """Return the phrasebook's reading, if that uses every word and can be right."""
+    if only_looks_plain(masked):
+        return None
     parsed = parse_sentence(masked)
     try:
         program = Program() if parsed.unused else meaning(parsed.line, masked, names)

@@ -12,6 +12,7 @@ from twinpilot.missions.reading.polarity import Span
 from twinpilot.missions.replies import says_clear
 
 MOST_QUOTED = 3
+_KINDS = ("places", "skills", "events")
 _BREAK = re.compile(r"[,.;:?!]|\b(?:and|then|but)\b| - ")
 _ADVICE = {
     r"\b(?:slow|gently|carefully)": "give a top speed with a unit, like 1 m/s",
@@ -21,6 +22,7 @@ _ADVICE = {
     r"(?:^|\bat |\bspeed )[\d.,]+(?: tops| max)?$": "give a number with a unit, like 2 m/s or 10 m",
     r"\b(?:if|when|whenever|once|until|unless)\b": "{events}",
     r"\b(?:take|grab|collect|photo|picture|sample)": "{skills}",
+    r"^(?:go|fly|drive|head) to (?:the )?\w+(?: \w+)?$": "that place is unknown; {places}",
 }
 
 
@@ -46,5 +48,5 @@ def _advice(clause: str, names: Names, objection: str) -> str:
         return objection
     for sign, advice in _ADVICE.items():
         if re.search(sign, clause):
-            return advice.format(events=names.known("events"), skills=names.known("skills"))
+            return advice.format_map({kind: names.known(kind) for kind in _KINDS})
     return OBJECTIONS["other"]

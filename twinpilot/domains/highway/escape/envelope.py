@@ -261,7 +261,12 @@ def jam_risk(
             harms[index, column] = jam_harm(judged_on, world, action, delay_s, hold_s)
             if harms[index, column] == 0:
                 break
-    return float(harms.mean())
+    if harms.any():
+        return float(harms.mean())
+    # The draws can all miss what is likeliest, such as a follower who swerves as the car does.
+    drive(road, likely, delay_s)
+    act(road, likely, action)
+    return 1 / harms.size if drive(road, likely, hold_s) < math.inf else 0.0
 
 
 class HighwayEnvelope:
