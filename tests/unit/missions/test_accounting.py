@@ -74,6 +74,7 @@ def program(text):
             "go dock, gate; do photo",
             "go dock, gate { do photo }",
         ),
+        ("go to either the dock or the gate", "go either dock, gate", "go dock, gate"),
         ("wait 400 s at the dock", "go dock; wait 400 s", "go dock; wait 40 s"),
         ("wait 5 s at the crane, sorry, the dock", "go dock; wait 5 s", "go crane; wait 5 s"),
         ("land at the dock after a photo", "do photo; go dock; land", "do photo; go dock"),
@@ -91,6 +92,10 @@ def test_a_reading_that_drops_adds_or_turns_a_word_is_ruled_out(text, right, wro
         ("visit the dock at most twice", "repeat 2 { go dock }"),
         ("every time you reach the dock, go to the gate", "go dock, gate"),
         ("follow me to the dock", "go dock"),
+        ("come with me to the dock", "go dock"),
+        ("visiting the dock more than once is prohibited", "avoid dock"),
+        ("go to the dock or the gate, and then to the other", "go either dock, gate"),
+        ("land, and after landing go to the dock", "go dock; land"),
         ("you are allowed to go to the crane", "go crane"),
         ("visit the dock and the gate, and take a photo at the first", "go dock, gate; do photo"),
         ("how far is the dock?", "go dock"),
@@ -162,3 +167,8 @@ def test_a_place_that_is_excepted_from_a_group_is_not_visited():
         assert [each.meaning for each in mask(text, pads).letters.values()] == [("pad B", "pad C")]
     two = mask("visit all the pads but not pad A or pad B", pads)
     assert unaccounted(two, parse("go each pad", pads).program)
+
+
+def test_both_of_two_places_is_no_group():
+    masked = mask("visit both pad A and the dock", Names(("pad A", "pad B", "dock")))
+    assert [each.meaning for each in masked.letters.values()] == [("pad A",), ("dock",)]

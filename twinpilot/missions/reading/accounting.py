@@ -63,6 +63,13 @@ _TURNS = {
     r"\b(?:at|of|only) (?:the )?(?:first|second|third|former)(?: one| stop| place)?(?:[,.;]|$)": "",
     r"\b(?:at|of|only) the (?:last|latter)\b": "not-at-each",
     r"\byou (?:may|are (?:now )?(?:allowed|permitted|free))\b": "any either ban if avoid skill",
+    r"\b(?:to )?either [A-H] or [A-H]": "either avoid ban",
+    r"\b(?:then|and)(?: \w+){0,2} the other(?: one)?(?:[,.;]|$)": "any listed again",
+    r"\bmore than once\b": "ban repeat again",
+    r"(?<!not )(?<!never )(?<!n't )\bstop (?:visiting|going to)\b": "avoid ban until",
+    r"(?:not|never|n't)\b[^,.]* anywhere (?:but|except)\b": "inside",
+    r"\bfor the (?:second|third|fourth|fifth) time|\bafter landing": "",
+    r"\b(?:come|go) with (?:me|us)\b": "",
     r"\bunless [UV]\b": "negation else whenever until await",
 }
 # The words of which a sentence needs one, for its reading to have the part.
@@ -119,6 +126,10 @@ def unaccounted(masked: Masked, program: Program) -> list[Span]:
     spans += _doubts(masked) if program.is_a_trip and parts.isdisjoint({"inside", "height"}) else []
     spans += gone_against(masked, program, _phrases(text))
     invents = any(part in parts and not re.search(sign, text) for part, sign in _SIGNS.items())
+    invents |= any(
+        isinstance(step, Wait) and not step.until and isinstance(after, If) and not after.condition
+        for step, after in pairwise(program.all_steps())
+    )  # since a pause cannot fail, the words were of something else
     if invents or not all(_was_said(each, masked) for each in _contents(program)):
         spans.append((0, len(text)))
     return sorted(spans)

@@ -132,6 +132,14 @@ def _fault_in(program: Program) -> str:
     return NOTHING if program == Program() else ""
 
 
+def _too_high(program: Program) -> str:
+    limits, legs = program.limits, [step for step in program.all_steps() if isinstance(step, Go)]
+    for height_m in filter(None, (limits.min_height_m, *(leg.height_m for leg in legs))):
+        if height_m > limits.max_height_m:
+            return f"{height_m:g} m is above the limit of {limits.max_height_m:g} m"
+    return ""
+
+
 def _as_a_trip(masked: Masked, names: Names) -> Understanding | None:
     """Return the phrasebook's reading, if that uses every word and can be right."""
     if only_looks_plain(masked):
@@ -204,7 +212,7 @@ class _Choice:
             self.misread += candidate.chance
             self.refusals.append(_refused(cannot_account(spans, masked, self.names)))
             return f"it does not account for '{masked.text[slice(*spans[0])]}'"
-        fault = _fault_in(program)
+        fault = _fault_in(program) or _too_high(program)
         if fault == NOTHING or (fault and self.method.verifies):
             self.refusals.append(Understanding(program, fault))
             return "it cannot be carried out"

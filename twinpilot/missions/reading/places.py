@@ -100,7 +100,10 @@ def find_groups(text: str, names: Names) -> Iterator[Mention]:
             rf"\b(?:({_ONE_OF}){name}(?:e?s)?|{_ALL_OF}{name}(?:e?s)?|{_THE}{name}e?s)\b{_NO_LABEL}"
         )
         for found in re.finditer(whole, text, re.IGNORECASE):
-            yield Mention(*found.span(), "place", members, ANY_OF if found[1] else EACH_OF)
+            # "Both pad A and the dock" are not both pads.
+            from_kind = text[found.start() :].casefold().partition(" ")[2]
+            if not from_kind.startswith(tuple(f"{each.casefold()} and " for each in members)):
+                yield Mention(*found.span(), "place", members, ANY_OF if found[1] else EACH_OF)
 
 
 def _shared_words(places: Sequence[str]) -> list[str]:
