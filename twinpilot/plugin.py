@@ -29,6 +29,7 @@ from twinpilot.runtime.domain import (
     Missions,
     MotionModel,
     Outcome,
+    Quantities,
     Reading,
     SensorMonitor,
     Sensors,
@@ -73,8 +74,8 @@ __all__ = [  # noqa: RUF022
     "Settings", "InputError", "RunError",
     # What a domain must have,
     "Domain", "Discrete", "Continuous", "Sensors", "FeatureSet", "Computed", "Envelope", "Timing",
-    # what it adds to declare, remember and doubt its readings, and to take goals and missions,
-    "Reading", "Memory", "SensorMonitor", "Goals", "Missions",
+    # what it adds to declare, remember and doubt its readings, and to take goals, missions and preferences,
+    "Reading", "Memory", "SensorMonitor", "Goals", "Missions", "Quantities",
     # and what it adds to be planned in, put to a language model, and drawn.
     "MotionModel", "Futures", "Outcome", "Course", "Step", "Wording", "Drawing", "Shape",
     # A planner or a proposer.

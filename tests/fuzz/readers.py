@@ -31,7 +31,7 @@ from twinpilot.config.building import (
 )
 from twinpilot.config.loading import SHIPPED, load_scenario, recorded_scenario
 from twinpilot.config.missions import build_intake
-from twinpilot.config.planning import build_mission_verifier
+from twinpilot.config.planning import build_briefer
 from twinpilot.config.vehicles import build_vehicle, vehicle_context
 from twinpilot.maps import load_map
 from twinpilot.planners.process import PlannerProcess
@@ -378,21 +378,21 @@ def syntax(folder):
     areas = {"yard": {"box": [[-9, -9], [30, 9]]}}
     loaded = load_scenario("uav", {"mission.model": None, "domain.areas": areas})
     domain = build_domain(loaded)
-    verifier, intake = build_mission_verifier(loaded, domain, None), build_intake(loaded, domain)
+    briefer, intake = build_briefer(loaded, domain, None), build_intake(loaded, domain)
     readings = {**domain.sensors.example(), "battery": np.ones(1)}
 
     def read(text, share):
         intake.call_in(text)
         said = Instruction(0, 1, text, Mission(), readings, ("photo",))
-        briefing = verifier.verify(said, verifier.read(text))
+        briefing = briefer(said)()
         if briefing.refusal:
             raise InputError(briefing.refusal)
         assert codec.decode(codec.encode(briefing)) == [briefing]
         stages = briefing.automaton.stages
         if stages and stages[stage := int(share * len(stages))].kind != "end":
             under_way = replace(said, program=briefing.automaton.program, stage=stage)
-            verifier.verify(under_way, verifier.read("avoid main gate until charger"))
-            verifier.repair(replace(under_way, failure="it failed"))
+            briefer(replace(under_way, text="avoid main gate until charger"))()
+            briefer(replace(under_way, failure="it failed"))()
 
     def spoil(draw):
         text, share = _spoiled_program(draw), choice(draw, range(20)) / 20

@@ -113,13 +113,13 @@ class Rig:
 
     def _to_planner(self, message):
         """The planner runs in this process, and its plans arrive after `planner.delay`."""
-        planner, verifier = self._planner.planner, self._planner.verifier
+        planner = self._planner.planner
         if isinstance(message, State) and isinstance(planner, Watcher):
             planner.observe(message)
         elif isinstance(message, Request):
             due_ns = self.now_ns + at(self.scenario.settings.planner.delay)
+            planner = self._planner.reviewer if message.preferences else planner
             self._plans.append((due_ns, planner.plan(message, never_stale)))
         elif isinstance(message, Instruction):
-            briefing = verifier.verify(message, verifier.read(message.text))
-            self._pilot.from_planner(briefing, self.now_ns)
+            self._pilot.from_planner(self._planner.briefer(message)(), self.now_ns)
         return True

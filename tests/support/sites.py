@@ -51,9 +51,7 @@ class Site:
         self.intake = MissionIntake(domain, self.names, to_confirm=to_confirm)
         self.read = lambda text: Interpreter(settings).read(text, self.names)
         self.selected = []
-        self.verifier = MissionVerifier(
-            domain, settings, self.names, self.read, planner, self.selected.append
-        )
+        self.verifier = MissionVerifier(domain, settings, self.names, planner, self.selected.append)
         self.executor = MissionExecutor(domain, PilotSettings(stuck=5), settings.thresholds)
         self.skills = Skills()
         self.skills.add(SimulatedSkills(OUTCOMES))

@@ -14,6 +14,7 @@ import numpy as np
 from twinpilot.config.loading import BUILT_IN_POLICIES
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.guidance.quantities import foresight_of
 from twinpilot.missions.executor import MissionExecutor
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.network import description_of
@@ -21,6 +22,7 @@ from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError, suggest
+from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.gate import Gate, safest
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
@@ -129,6 +131,7 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
         },
         timing=timing_of(scenario, domain),
         guidance=build_guidance(scenario, domain),
+        foresight=build_foresight(domain),
         warn=logging.getLogger("twinpilot").warning,
     )
 
@@ -161,6 +164,15 @@ def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
     with explaining(scenario.origins, OPTIONS_KEY):
         source: GuidanceSource = factory(domain, scenario.settings.pilot.guidance.options)
     return source
+
+
+def build_foresight(domain: Domain) -> Foresight | None:
+    """Build what looks ahead for preferences. A domain's own is compiled now, not in a tick."""
+    if (own := domain.foresight) is not None:
+        situation = domain.example()
+        others = own.alternatives(situation, domain.envelope.backup(situation.setpoint)[0])
+        own.foresee(situation, situation.setpoint, others, tuple(own.quantities))
+    return foresight_of(domain)
 
 
 def build_gate(scenario: Scenario, domain: Domain) -> Gate:

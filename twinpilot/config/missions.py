@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.guidance.quantities import foresight_of
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.missions.program import Names
 from twinpilot.missions.settings import MissionSettings
@@ -34,9 +37,9 @@ def names_in(settings: MissionSettings, places: tuple[str, ...]) -> Names:
 
 def build_names(scenario: Scenario, domain: Domain) -> Names:
     with explaining(scenario.origins):
-        return names_in(
-            scenario.settings.mission, domain.missions.places if domain.missions else ()
-        )
+        places = domain.missions.places if domain.missions else ()
+        names, foresight = names_in(scenario.settings.mission, places), foresight_of(domain)
+    return replace(names, quantities=foresight.quantities) if foresight else names
 
 
 def build_intake(

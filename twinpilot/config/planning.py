@@ -23,7 +23,10 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.missions import build_names
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.guidance.briefer import Briefer, PreferenceVerifier
+from twinpilot.guidance.quantities import foresight_of
 from twinpilot.guidance.slow import SuggestingPlanner
+from twinpilot.guidance.strengths import Rollouts
 from twinpilot.missions.reading.interpreter import Interpreter
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.missions.verifier import MissionVerifier
@@ -48,14 +51,15 @@ def mission_settings(overrides: Mapping[str, Any]) -> MissionSettings:
     return load_scenario("highway", overrides, origin="--set").settings.mission
 
 
-def build_mission_verifier(
+def build_briefer(
     scenario: Scenario,
     domain: Domain,
     planner: object,
     select: Callable[[str], None] = lambda _: None,
-) -> MissionVerifier | None:
-    """Build what answers instructions, or give None in a domain that has no missions."""
-    if domain.missions is None:
+    preferences: PreferenceVerifier | None = None,
+) -> Briefer | None:
+    """Build what answers instructions, or give None in a domain that takes none."""
+    if domain.missions is None and preferences is None:
         return None
     settings = scenario.settings.mission
     model = settings.model if settings.model and names_a_file(settings.model) else None
@@ -65,8 +69,20 @@ def build_mission_verifier(
             if file is not None and not Path(file).is_file():
                 raise SettingError(key, f"{file} does not exist")
     names = build_names(scenario, domain)
-    read = partial(Interpreter(settings).read, names=names)
-    return MissionVerifier(domain, settings, names, read, planner, select)
+    missions = (
+        MissionVerifier(domain, settings, names, planner, select) if domain.missions else None
+    )
+    return Briefer(partial(Interpreter(settings).read, names=names), missions, preferences)
+
+
+def build_rollouts(
+    scenario: Scenario, domain: Domain, load_policy: Callable[[], PilotPolicy]
+) -> Rollouts | None:
+    """Build what tries preferences, or give None in a domain that cannot look ahead."""
+    if (foresight := foresight_of(domain)) is None:
+        return None
+    timing, patience_s = timing_of(scenario, domain), scenario.settings.pilot.guidance.patience
+    return Rollouts(domain, foresight, load_policy, timing, patience_s)
 
 
 LoadProposer = Callable[[str], Proposer]
@@ -226,8 +242,17 @@ def build_parts(scenario: Scenario, notify: Notify, is_stepped: Callable[[], boo
     planner, proposer, policies = None, "none", PolicyCopies(scenario, notify)
     if has_planner(scenario):
         planner, proposer = build_planner(scenario, notify, is_stepped, policies)
-    verifier = build_mission_verifier(scenario, build_domain(scenario), planner, policies.select)
-    return Parts(planner, proposer, verifier, policies.swap, policies.select)
+    domain = build_domain(scenario)
+    rollouts = build_rollouts(scenario, domain, partial(policies.load, domain))
+    preferences = PreferenceVerifier(rollouts) if rollouts else None
+    briefer = build_briefer(scenario, domain, planner, policies.select, preferences)
+
+    def swap_policy(swap: Swap) -> None:
+        policies.swap(swap)
+        if preferences is not None:
+            preferences.forget()
+
+    return Parts(planner, proposer, briefer, swap_policy, policies.select, rollouts)
 
 
 def main() -> None:

@@ -7,8 +7,18 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Quantities
+from twinpilot.runtime.foresight import Foresight
+from twinpilot.runtime.model_foresight import ModelForesight
 from twinpilot.runtime.types import Situation
+
+
+def foresight_of(domain: Domain) -> Foresight | None:
+    """Return what looks ahead for preferences, or None if the domain has nothing to do that by."""
+    if domain.foresight is None and domain.model and isinstance(domain.actions, Discrete):
+        return ModelForesight(domain, domain.model, quantities_of(domain))
+    return domain.foresight
 
 
 def quantities_of(domain: Domain) -> Quantities:

@@ -40,6 +40,8 @@ from twinpilot.runtime.types import (
     Mission,
     Orders,
     Point,
+    Preference,
+    Preferences,
     Progress,
     Readings,
     Reply,
@@ -57,7 +59,7 @@ LATCHED = "The emergency stop holds until 'clear'."
 TO_RESUME = "To carry on, say 'resume'."
 KEEPS_MOVING = "This vehicle cannot stop: it is given its backup manoeuvre, which keeps it moving."
 
-IntakeEvent = Instruction | Briefing | Orders | Halt | Goal
+IntakeEvent = Instruction | Briefing | Orders | Halt | Goal | Preferences
 
 
 class Outcome(NamedTuple):
@@ -97,12 +99,14 @@ class _Unconfirmed(NamedTuple):
     understood: str
     since_ns: int
     from_stage: int = NO_STAGE  # of the mission under way, if it carries that on
+    preferences: tuple[Preference, ...] | None = None  # if it changes them
 
 
 class MissionIntake:
     """Turns the operator's words into outcomes, and keeps the mission and the stop in force.
 
-    While it is `halted`, only the operator's own words can set the vehicle going.
+    While it is `halted`, only the operator's own words can set the vehicle going. Preferences
+    outlast episodes.
 
     With `to_confirm`, which tells the operator how, no mission starts until it is confirmed. With
     `keeps_early_words`, those that come before the vehicle's first state wait for it.
@@ -116,6 +120,7 @@ class MissionIntake:
         to_confirm: str = "",
         keeps_early_words: bool = False,
     ) -> None:
+        self._preferences: tuple[Preference, ...] = ()
         self._domain, self._to_confirm = domain, to_confirm
         self._keeps_early_words = keeps_early_words
         self._early: list[str] = []
@@ -144,7 +149,10 @@ class MissionIntake:
         self._home: Point = ()
         self._choices: tuple[str, ...] = ()
         self._failed: Progress | None = None
-        return Outcome(self._halts(), Reply(True, self.hold) if self.halted else None)
+        events = self._halts()
+        if self._preferences and episode != NO_EPISODE:
+            events.append(Preferences(episode, self._preferences))
+        return Outcome(events, Reply(True, self.hold) if self.halted else None)
 
     def call_in(self, text: str) -> StopCall:
         """Say how surely the words are a call to stop."""
@@ -319,9 +327,8 @@ class MissionIntake:
     def _instruction(self, text: str, readings: Readings) -> Instruction:
         self._serial += 1
         kept = text[: LONGEST_INSTRUCTION + 1]
-        said = Instruction(
-            self._episode, self._serial, kept, self._standing, readings, home=self._home
-        )
+        said = Instruction(self._episode, self._serial, kept, self._standing, readings)
+        said = replace(said, home=self._home, preferences=self._preferences)
         automaton, stage = self._trail.automaton, self._trail.index
         if not automaton.stages or automaton.stages[stage].kind == "end":
             return said
@@ -380,7 +387,7 @@ class MissionIntake:
         is_a_new_task = orders.has_steps and not briefing.continues
         goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_STEPS and is_a_new_task)
         from_stage = self._trail.index if briefing.continues else NO_STAGE
-        accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage)
+        accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage, briefing.preferences)
         if self._to_confirm:
             self._unconfirmed = accepted
             return Outcome([briefing], Reply(True, f"{understood} {self._to_confirm}"))
@@ -393,7 +400,11 @@ class MissionIntake:
             self._trail = Trail(accepted.orders.automaton)
         self.halted &= not accepted.lifts
         told = f"Confirmed. {accepted.understood}" if self._to_confirm else accepted.understood
-        return Outcome([accepted.orders, *self._halts()], Reply(True, self._with_hold(told)))
+        events: list[IntakeEvent] = [accepted.orders, *self._halts()]
+        if accepted.preferences is not None:
+            self._preferences = accepted.preferences
+            events.insert(0, Preferences(self._episode, self._preferences))
+        return Outcome(events, Reply(True, self._with_hold(told)))
 
     def _with_hold(self, text: str) -> str:
         return f"{text} {self.hold}" if self.halted else text
@@ -402,7 +413,7 @@ class MissionIntake:
         instruction = asked.instruction
         if self._latched:
             return "the emergency stop is latched"
-        if needs_reading and self._domain.missions is None:
+        if needs_reading and self._domain.missions is None and not self._names.quantities:
             return f"the domain '{self._domain.name}' takes no instruction but 'stop' and 'cancel'"
         if len(instruction.text) > LONGEST_INSTRUCTION:
             return f"an instruction has at most {LONGEST_INSTRUCTION} characters"

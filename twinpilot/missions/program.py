@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
+from twinpilot.runtime.foresight import Quantity
 from twinpilot.runtime.types import Condition, Mission
 
 HOME = "home"  # where the vehicle set off, unless the site has a place of that name
@@ -31,6 +32,7 @@ class Names:
     policies: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
 
     def members(self, group: str) -> tuple[str, ...]:
         """Return a declared group's places, or else those with these words in their names."""

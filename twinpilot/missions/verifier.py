@@ -26,8 +26,7 @@ from twinpilot.runtime.types import Automaton, Briefing, Instruction, Mission, S
 class MissionVerifier:
     """Turns an instruction into a briefing: a verified automaton, or a refusal.
 
-    `read` is slow and shares nothing, so it may run while the planner plans. `verify` and `repair`
-    may not. `select` has the planner rehearse with one of the named policies.
+    It may not run while the planner plans. `select` has the planner rehearse with one of the named policies.
     """
 
     def __init__(
@@ -35,14 +34,13 @@ class MissionVerifier:
         domain: Domain,
         settings: MissionSettings,
         names: Names,
-        read: Callable[[str], Understanding],
         planner: object,
         select: Callable[[str], None] = lambda _: None,
     ) -> None:
         assert domain.missions is not None
         self._domain, self._missions = domain, domain.missions
         self._settings, self._names = settings, names
-        self._planner, self._select, self.read = planner, select, read
+        self._planner, self._select = planner, select
 
     def verify(self, instruction: Instruction, said: Understanding) -> Briefing:
         """Add the limits in force to what was understood, and check that it can be done."""

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from twinpilot.runtime.types import (
+    Briefing,
     Exchange,
     FloatArray,
+    Instruction,
     Plan,
     Point,
     Readings,
@@ -19,6 +21,9 @@ from twinpilot.runtime.types import (
 
 IsStale = Callable[[], bool]
 """Returns true once nobody is waiting for the answer any more."""
+
+Briefer = Callable[[Instruction], Callable[[], Briefing]]
+"""Reads an instruction, which may go on beside planning, and gives the verifying, which may not."""
 
 
 def never_stale() -> bool:

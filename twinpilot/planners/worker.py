@@ -11,8 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from twinpilot.missions.verifier import MissionVerifier
-from twinpilot.planners.protocols import Planner, StaleRequestError, Watcher
+from twinpilot.planners.protocols import Briefer, Planner, StaleRequestError, Watcher
 from twinpilot.processes.channel import Channel, wait_for
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
@@ -24,13 +23,17 @@ MOST_WAITING_STATES = 100
 
 
 class Parts(NamedTuple):
-    """What the process runs. It may be there for missions alone, or for plans alone."""
+    """What the process runs. It may be there for missions alone, or for plans alone.
+
+    The `reviewer` answers the requests that have preferences.
+    """
 
     planner: Planner | None
     proposer: str
-    verifier: MissionVerifier | None
+    briefer: Briefer | None
     swap_policy: Callable[[Swap], None]
     select_policy: Callable[[str], None] = lambda _: None
+    reviewer: Planner | None = None
 
 
 class _Inbox:
@@ -70,10 +73,10 @@ class _Worker:
         self._reader = ThreadPoolExecutor(1)  # so that plans go on while a model is fetched
 
     def handle(self, message: Message) -> None:
-        planner, _, verifier, swap_policy, select_policy = self._parts
+        planner, _, briefer, swap_policy, select_policy, _ = self._parts
         with self._planning:
-            if isinstance(message, Instruction) and verifier is not None:
-                self._reader.submit(self._brief, verifier, message)
+            if isinstance(message, Instruction) and briefer is not None:
+                self._reader.submit(self._brief, briefer, message)
             elif isinstance(message, State) and isinstance(planner, Watcher):
                 planner.observe(message)
             elif isinstance(message, Swap):
@@ -85,22 +88,21 @@ class _Worker:
                 self._reply(message)
 
     def _answer(self, request: Request) -> Message:
-        if self._parts.planner is None or self._inbox.superseded():
+        planner = self._parts.reviewer if request.preferences else self._parts.planner
+        if planner is None or self._inbox.superseded():
             return Withdrawal()
         try:
-            return self._parts.planner.plan(request, is_stale=self._inbox.superseded)
+            return planner.plan(request, is_stale=self._inbox.superseded)
         except StaleRequestError:
             return Withdrawal()
         except RunError as error:
             return Notice("refused", str(error))
 
-    def _brief(self, verifier: MissionVerifier, instruction: Instruction) -> None:
+    def _brief(self, briefer: Briefer, instruction: Instruction) -> None:
         try:
-            said = None if instruction.failure else verifier.read(instruction.text)
+            verify = briefer(instruction)
             with self._planning:
-                self._reply(
-                    verifier.verify(instruction, said) if said else verifier.repair(instruction)
-                )
+                self._reply(verify())
         except Exception as error:
             with self._planning:
                 self._reply(Briefing.of(instruction, refusal=f"it could not be read ({error})"))

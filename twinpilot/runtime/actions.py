@@ -14,11 +14,18 @@ from twinpilot.runtime.types import Action
 Output = NDArray[Any]
 RANGE_PER_STRENGTH = 0.05  # so that the strongest guidance spans a continuous action's whole range
 ROUNDING = 1e-9
+LEAST_REGRET = 0.05  # of any other action, so that a tie goes to the policy's own
 
 
 def same(first: Action, second: Action) -> bool:
     """Whether they differ by no more than rounding."""
     return math.dist(first, second) <= ROUNDING
+
+
+def _behind(logits: Output) -> Output:
+    """Return how far each is behind the best, by its logarithm, so a decisive policy can be led."""
+    behind: Output = np.log1p(logits.max() - logits)
+    return behind
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,14 @@ class Discrete:
         return rng.gumbel(size=len(self.names))
 
     def guided(self, output: Output, toward: Action, strength: float) -> Output:
-        guided: Output = output + strength * self.output_for(toward)
+        guided: Output = strength * self.output_for(toward) - _behind(output)
         return guided
+
+    def regrets(self, output: Output, own: Action, others: Output) -> Output:
+        """Say how much the policy gives up for each of the other actions, which are rows."""
+        behind = _behind(output)
+        regrets: Output = np.maximum(behind[others[:, 0].astype(int)], behind[int(own[0])])
+        return regrets + LEAST_REGRET
 
     def describe(self, action: Action) -> str:
         return self.names[int(action[0])]
@@ -84,6 +97,12 @@ class Continuous:
         reach = strength * RANGE_PER_STRENGTH * np.subtract(self.high, self.low)
         guided: Output = output + np.clip(toward - output, -reach, reach)
         return guided
+
+    def regrets(self, output: Output, own: Action, others: Output) -> Output:
+        """Say the same as a normal distribution would, whose spread is a third of the range."""
+        spread = np.maximum(np.subtract(self.high, self.low), ROUNDING) / 3
+        regrets: Output = np.square((others - self.clipped(own)) / spread).sum(axis=1) / 2
+        return regrets
 
     def describe(self, action: Action) -> str:
         return " ".join(f"{value:.3g}" for value in action)

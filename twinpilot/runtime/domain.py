@@ -28,6 +28,7 @@ from twinpilot.runtime.types import (
 )
 
 if TYPE_CHECKING:
+    from twinpilot.runtime.foresight import Foresight
     from twinpilot.vehicles.robot import Robot
 
 Sent = Sequence[tuple[float, Setpoint]]
@@ -398,10 +399,12 @@ class Domain:
 
     `readings` declares what a state may hold, and a reading past that gets the backup manoeuvre.
     With `goals` the vehicle can be sent to places, and with `missions` it takes an operator's
-    words. `memory` and `sensor_monitor` are called to make a new one for each episode.
+    words. `memory` and `sensor_monitor` are called to make a new one for each episode. Guidance
+    and preferences go by the `quantities`, or with none by the values of the feature sets.
 
-    The fields after `missions` are internal: the shipped domains use them, and they may change.
+    The fields after `quantities` are internal: the shipped domains use them, and they may change.
     A new predictor is trained on `hazards`, and a stored one may ask for one of `other_hazards`.
+    `foresight` looks ahead for preferences, in place of the slower `model`.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
     A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
@@ -434,10 +437,11 @@ class Domain:
     sensor_monitor: Callable[[], SensorMonitor] = NoSensorMonitor
     goals: Goals | None = None
     missions: Missions | None = None
+    quantities: Quantities | None = None
 
     monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
     hindrance: Callable[[Situation, Action, Timing], str] | None = None
-    quantities: Quantities | None = None
+    foresight: Foresight | None = None
     hazards: Hazards | None = None
     other_hazards: tuple[Hazards, ...] = ()
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)

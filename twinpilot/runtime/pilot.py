@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
 from twinpilot.runtime.plans import Advice, Plans
+from twinpilot.runtime.preferences import Bias, Reviews, Steer
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.state_validator import StateValidator
 from twinpilot.runtime.types import (
@@ -23,8 +25,11 @@ from twinpilot.runtime.types import (
     Halt,
     Mission,
     Orders,
+    Phase,
     Plan,
     PlanChange,
+    Preference,
+    Preferences,
     Progress,
     Proposal,
     Reason,
@@ -45,7 +50,8 @@ from twinpilot.runtime.types import (
 if TYPE_CHECKING:
     from twinpilot.missions.executor import MissionExecutor
 
-PilotEvent = Reset | Goal | Orders | Halt | State | Command | Plan | Swap | SkillResult | Signal
+_Told = Goal | Orders | Halt | Preferences | SkillResult | Signal
+PilotEvent = Reset | State | Command | Plan | Swap | _Told
 PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange | Progress | SkillCall
 
 
@@ -63,11 +69,15 @@ class PilotPolicy(Protocol):
 
 
 class _Tick(NamedTuple):
-    """A state that has had its proposal and is waiting to hear what the gate made of it."""
+    """A state that has had its proposal and is waiting to hear what the gate made of it.
+
+    `strained` is what the policy was shown, if it was about to break a preference.
+    """
 
     state: State
     situation: Situation
     received_ns: int
+    strained: Situation | None
 
 
 class Pilot:
@@ -86,13 +96,14 @@ class Pilot:
         executor: MissionExecutor | None = None,
         timing: Timing | None = None,
         guidance: GuidanceSource | None = None,
+        foresight: Foresight | None = None,
         other_policies: Mapping[str, PilotPolicy] | None = None,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._domain, self._settings = domain, settings
         self._policies = {"": policy, **(other_policies or {})}
         self._guidance, self._guard = guidance, Guard(domain.actions, warn)
-        self._executor = executor
+        self._executor, self._foresight = executor, foresight
         self._offered: dict[Swap, PilotPolicy] = {}
         self._planning, self._timing = planning, timing or Timing(0.0, domain.period_s)
         self._begin(NO_EPISODE)
@@ -118,6 +129,8 @@ class Pilot:
             outputs += self._on_command(event, now_ns)
         elif isinstance(event, Goal | Orders | Halt):
             outputs += self._on_operator(event)
+        elif isinstance(event, Preferences):
+            self._prefer(event.rules)
         elif isinstance(event, Plan):
             self._on_plan(event, now_ns)
         elif self._executor is not None:
@@ -139,10 +152,17 @@ class Pilot:
         self._mission: Mission | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
+        self._prefer(())
         self._validator = StateValidator(self._domain)
         self._plans = Plans(self._domain, self._settings) if self._planning else None
         if self._executor is not None:
             self._executor.begin(episode)
+
+    def _prefer(self, rules: tuple[Preference, ...]) -> None:
+        guidance, self._bias = self._settings.guidance, None
+        if rules and self._foresight is not None:
+            self._bias = Bias(self._domain, self._foresight, rules, self._timing, guidance.patience)
+        self._reviews = Reviews(guidance.review)
 
     def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
         """Follow the operator. A mission's first goal is an output too, for whoever shows it."""
@@ -154,7 +174,10 @@ class Pilot:
         return self._executor.obey(event) if self._executor else []
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
-        if self._plans is not None:
+        if plan.strengths:
+            if self._bias is not None:
+                self._reviews.receive(plan, self._bias)
+        elif self._plans is not None:
             if self._executor is not None and self._plans.awaits(plan):
                 self._executor.keeper.note_plan(plan, now_ns)
             self._plans.receive(plan)
@@ -206,14 +229,19 @@ class Pilot:
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
         manoeuvre = self._manoeuvre(situation, aimed)
-        action, source = manoeuvre or self._trimmed(
-            aimed, *self._choose(aimed, output, advice, now_ns)
-        )
+        action, source = manoeuvre or self._choose(aimed, output, advice, now_ns)
+        steer = Steer(action)
+        if self._bias is not None:
+            steer = self._bias.steer(aimed, output, action, may_change=manoeuvre is None)
+            action, source = steer.action, Source.GUIDANCE if steer.heeded else source
+        if manoeuvre is None:
+            action = self._trimmed(aimed, action)
         action = self._domain.obeying(situation, action)
-        self._tick = _Tick(state, situation, now_ns)
+        self._tick = _Tick(state, situation, now_ns, aimed if steer.is_strained else None)
         serial, stage = self._executor.whereabouts if self._executor else (0, 0)
-        answer = action, source, self._phases.phase, uncertainty
-        return Proposal(self._episode, state.stamp_ns, *answer, serial=serial, stage=stage)
+        phase = Phase.ABNORMAL if steer.is_strained else self._phases.phase
+        answer = self._episode, state.stamp_ns, action, source, phase, uncertainty
+        return Proposal(*answer, "", serial, stage, steer.broken, steer.heeded)
 
     def _aimed(self, situation: Situation, advice: Advice | None) -> Situation:
         goals = self._domain.goals
@@ -231,11 +259,11 @@ class Pilot:
         action = goals.manoeuvre(situation, aimed.goal, self._timing)
         return None if action is None else (action, Source.MANOEUVRE)
 
-    def _trimmed(self, aimed: Situation, action: Action, source: Source) -> tuple[Action, Source]:
+    def _trimmed(self, aimed: Situation, action: Action) -> Action:
         goals = self._domain.goals
         if goals is None or not aimed.goal or not self._domain.actions.contains(action):
-            return action, source
-        return goals.trimmed(aimed, aimed.goal, action, self._timing), source
+            return action
+        return goals.trimmed(aimed, aimed.goal, action, self._timing)
 
     def _choose(
         self, situation: Situation, output: NDArray[Any], advice: Advice | None, now_ns: int
@@ -277,12 +305,23 @@ class Pilot:
         if command.reason is Reason.STOPPED:
             return []
         if self._plans is None or not (trigger := self._trigger(self._plans, now_ns)):
-            return []
+            return self._review(tick.strained, command, now_ns)
         self._plans.note_request(command.stamp_ns, tick.received_ns)
         _, setpoint, goal, mission = tick.situation
         readings = with_measured(tick.state.readings, self._measured)
         asked = (readings, setpoint, command.action, trigger, goal, mission or Mission())
         return [Request(self._episode, command.stamp_ns, *asked, self._policy_name)]
+
+    def _review(self, strained: Situation | None, command: Command, now_ns: int) -> list[Request]:
+        """Have the preferences checked from here, if that is due and holds up no plan."""
+        is_free = self._plans is None or self._plans.may_ask(now_ns)
+        if not (strained and self._bias and is_free and self._reviews.ask(command, now_ns)):
+            return []
+        # With what is remembered, which the memory will write over.
+        readings = {name: each.copy() for name, each in strained.readings.items()}
+        asked = readings, strained.setpoint, command.action, Trigger.PREFERENCE, strained.goal
+        rest = strained.mission or Mission(), self._policy_name, self._bias.preferences
+        return [Request(self._episode, command.stamp_ns, *asked, *rest)]
 
     def _trigger(self, plans: Plans, now_ns: int) -> Trigger | None:
         if not plans.may_ask(now_ns) or (

@@ -74,6 +74,8 @@ class GuidanceSettings(Settings):
     strength: Number = Field(default=4.0, ge=0, le=20)
     lifetime: Number = Field(default=5.0, gt=0, le=600)
     recovery: Number = Field(default=3.0, ge=0, le=600)
+    patience: Number = Field(default=3.0, gt=0, le=3600)
+    review: Number | None = Field(default=10.0, gt=0, le=1e6)
 
 
 class PilotSettings(Settings):

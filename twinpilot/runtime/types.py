@@ -105,6 +105,7 @@ class Trigger(Code):
     OVERRIDE = "override"
     NO_PROGRESS = "no_progress"
     REFRESH = "refresh"
+    PREFERENCE = "preference"
 
 
 class Fate(Code):
@@ -152,6 +153,36 @@ class Mission:
             max_height_m=min(self.max_height_m, other.max_height_m),
             min_height_m=max(self.min_height_m, other.min_height_m),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """One of the domain's quantities is at most `value` or, unless `is_upper`, at least that."""
+
+    quantity: str
+    is_upper: bool
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    """A soft rule: keep to `bound`, `when` the other bounds all hold.
+
+    `strength` is the most that the policy may be made to give up for it, in logits. The planner
+    finds that by rollouts.
+    """
+
+    bound: Bound
+    when: tuple[Bound, ...] = ()
+    strength: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    """All the preferences that are in force from now on."""
+
+    episode: int
+    rules: tuple[Preference, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -360,6 +391,7 @@ class Instruction:
     program: str = ""
     stage: int = NO_STAGE
     failure: str = ""
+    preferences: tuple[Preference, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -368,7 +400,8 @@ class Briefing:
 
     `undone` tells the operator of a task in the words that the mission does not carry out.
     `understood` is the program in words. A refusal may offer `choices`, in the strict syntax. One
-    that `continues` the program under way is void once that has moved on.
+    that `continues` the program under way is void once that has moved on. If the words change the
+    `preferences`, these are all that would then be in force.
     """
 
     episode: int
@@ -384,6 +417,7 @@ class Briefing:
     choices: tuple[str, ...] = ()
     continues: bool = False
     repairs: bool = False
+    preferences: tuple[Preference, ...] | None = None
 
     @classmethod
     def of(
@@ -451,7 +485,9 @@ class Shutdown:
 class Proposal:
     """The pilot's answer to a state. When it has none, `action` is empty and `fault` says why.
 
-    On a mission, it was made in this `stage` of the automaton `serial`.
+    On a mission, it was made in this `stage` of the automaton `serial`. The preferences in force
+    are counted from 0: the state breaks those that are `broken`, and the action was changed for
+    those that are `heeded`.
     """
 
     episode: int
@@ -463,6 +499,8 @@ class Proposal:
     fault: str = ""
     serial: int = 0
     stage: int = 0
+    broken: tuple[int, ...] = ()
+    heeded: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -498,6 +536,7 @@ class Request:
 
     `setpoint` was in force when the state came, and `lead` is the action already sent in answer to
     it, which the plan has to begin with. `policy` names the one in use, if a mission chose it.
+    One with `preferences` asks for no plan, but for their strengths to be checked from here.
     """
 
     episode: int
@@ -509,6 +548,7 @@ class Request:
     goal: Point = ()
     mission: Mission = Mission()
     policy: str = ""
+    preferences: tuple[Preference, ...] = ()
 
     @property
     def situation(self) -> Situation:
@@ -523,11 +563,11 @@ class Plan:
     Where safety is a bound on `risk`, a plan that is `least_risky` is over it, but the best there
     is.
 
-    `hopeless`, `discarded`, `suggestions` and `exchanges` are internal, and may change.
+    `hopeless`, `discarded`, `suggestions`, `strengths` and `exchanges` are internal.
     `hopeless` is a `GoalFate` if no plan can reach the goal. `discarded` is for the report: where
     each candidate that failed would have led, as x-y pairs. `suggestions` come from a guidance
     source that is too slow for the tick: an action and its confidence, for each tick from the
-    request's on.
+    request's on. `strengths` answer a request that has preferences, with one for each.
     """
 
     episode: int
@@ -546,6 +586,7 @@ class Plan:
     least_risky: bool = field(default=False, kw_only=True)
     suggestions: tuple[Step, ...] = field(default=(), kw_only=True)
     exchanges: tuple[Exchange, ...] = field(default=(), kw_only=True)
+    strengths: tuple[float, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from support.rooms import Room, pole, wall
 import twinpilot
 from twinpilot.config.building import build_simulator
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.planning import build_mission_verifier, build_planner
+from twinpilot.config.planning import build_briefer, build_planner
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.protocols import never_stale
 from twinpilot.records.reader import Record
@@ -123,13 +123,13 @@ def brief():
     settings = {f"domain.{key}": value for key, value in SITE.items()} | {"mission.model": None}
     scenario = load_scenario("rover", settings)
     room = Room("rover", [pole(0, -5, 1.0), wall(3.5)], **SITE)
-    briefer = build_mission_verifier(scenario, room.domain, build_planner(scenario, print)[0])
+    briefer = build_briefer(scenario, room.domain, build_planner(scenario, print)[0])
 
     def brief(text, standing=None, y=0.0):
         brief.episode += 1
         seen = room.readings(y=y)
         instruction = Instruction(brief.episode, 1, text, standing or Mission(), seen)
-        return briefer.verify(instruction, briefer.read(text))
+        return briefer(instruction)()
 
     brief.episode = 0
     return brief
@@ -171,9 +171,7 @@ def test_the_highway_refuses_what_the_car_cannot_do(domain, mission, reason):
 
 def test_a_mistyped_adapter_is_refused_before_anything_moves(domain):
     with pytest.raises(InputError, match=r"mission.adapter: .*nowhere.gguf does not exist"):
-        build_mission_verifier(
-            load_scenario("highway", {"mission.adapter": "nowhere.gguf"}), domain, None
-        )
+        build_briefer(load_scenario("highway", {"mission.adapter": "nowhere.gguf"}), domain, None)
 
 
 def test_named_places_are_kept_clear_and_no_tree_is_lost():

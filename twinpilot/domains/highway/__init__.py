@@ -12,6 +12,7 @@ from typing import Any
 
 from twinpilot.domains.highway.drawing import drawing_for
 from twinpilot.domains.highway.escape.parts import escape_parts
+from twinpilot.domains.highway.foresight import RoadForesight
 from twinpilot.domains.highway.kinematics import kinematics
 from twinpilot.domains.highway.lanes.building import build_network, layout_of
 from twinpilot.domains.highway.missions import HighwayMissions
@@ -51,6 +52,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         if settings.stuck_after
         else NoSensorMonitor,
         missions=HighwayMissions(settings, parts["envelope"]),
+        foresight=RoadForesight(settings, network, parts["model"]),
         halted=lambda setpoint: (setpoint[0], 0.0) if setpoint else (),
         stopping=_stopping(settings.speeds[0]),
         flaw=_flaw(settings),

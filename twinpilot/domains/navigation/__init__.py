@@ -9,6 +9,7 @@ from typing import Any
 from twinpilot.domains.navigation.crowd_features import CrowdFeatures
 from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.features import NavigationWording, Surroundings, quantities, terms
+from twinpilot.domains.navigation.foresight import NavigationForesight
 from twinpilot.domains.navigation.goals import NavigationCourse, NavigationGoals
 from twinpilot.domains.navigation.manoeuvres import hostile, straight
 from twinpilot.domains.navigation.missions import NavigationMissions
@@ -64,6 +65,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),
+        foresight=NavigationForesight(settings, body, rules),
         hazards=NavigationHazards(body, rules),
         other_hazards=(GapHazards(body, rules),),
         scripts={

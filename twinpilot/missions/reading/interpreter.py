@@ -16,6 +16,7 @@ from typing import NamedTuple
 from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
+from twinpilot.missions.preferences.syntax import Wishes, parted
 from twinpilot.missions.program import HOME, Do, Go, Land, Names, Program, Wait, Whenever
 from twinpilot.missions.reading.accounting import only_looks_plain, unaccounted, unknown_words
 from twinpilot.missions.reading.line import BeyondError, MalformedError, meaning
@@ -43,7 +44,8 @@ _WAITS = re.compile(r"wait|hold|hover|stay|stand|sit|remain|loiter|pause|til\b")
 class Understanding(NamedTuple):
     """The result of reading an instruction. With a `refusal`, `program` is only partial.
 
-    `choices` are the readings that a refusal asks about, in the strict syntax.
+    `choices` are the readings that a refusal asks about, in the strict syntax. `wishes` are what the
+    words say of preferences.
     """
 
     program: Program
@@ -52,6 +54,7 @@ class Understanding(NamedTuple):
     exchanges: tuple[Exchange, ...] = ()
     undone: str = ""
     choices: tuple[str, ...] = ()
+    wishes: Wishes = Wishes()
 
 
 class Method(NamedTuple):
@@ -73,6 +76,16 @@ class Interpreter:
         """Read one instruction. Only a wrong setting raises an error."""
         if len(text) > LONGEST_INSTRUCTION:
             return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
+        try:
+            wishes, rest = parted(text, names.quantities)
+        except InputError as error:
+            return _refused(str(error))
+        if wishes == Wishes():
+            return self._as_a_mission(text, names, method)
+        mission = self._as_a_mission(rest, names, method) if rest else Understanding(Program())
+        return mission._replace(wishes=wishes)
+
+    def _as_a_mission(self, text: str, names: Names, method: Method) -> Understanding:
         text, strict_only = normalised(text), not (self._settings.model or self._settings.server)
         if says_resume(text.rstrip("?").lower().removeprefix("can you ")):
             return _refused(

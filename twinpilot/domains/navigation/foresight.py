@@ -1,0 +1,336 @@
+"""Foresees navigation's quantities for preferences.
+
+The body turns as an action says for half a second, and then goes straight on until it is at its aim
+or at an obstacle. What moves keeps its velocity, and is taken for a person.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.features import aim_of
+from twinpilot.domains.navigation.missions import SLOWEST_MPS
+from twinpilot.domains.navigation.model.body import (
+    MULTIROTOR,
+    Body,
+    Drive,
+    Motion,
+    Rules,
+    advance,
+    clip,
+    drive_of,
+    extent_m,
+    gap_m,
+    measured,
+    yaw_rate,
+)
+from twinpilot.domains.navigation.model.geometry import (
+    bearing_of,
+    depth_m,
+    outline,
+    rotated,
+    zones_round,
+)
+from twinpilot.domains.navigation.perception.memory import POINTS
+from twinpilot.domains.navigation.perception.movers import MOVERS, RADIUS, VX, VY, X, Y
+from twinpilot.domains.navigation.perception.views import MOVING
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.trials import NavigationTrial, staged_scenes
+from twinpilot.runtime.foresight import Outlook, Quantity
+from twinpilot.runtime.types import (
+    Action,
+    FloatArray,
+    Mission,
+    Preference,
+    Setpoint,
+    Situation,
+)
+
+TIMES_S = np.array([0.0, 0.25, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0])
+ROOM_PEOPLE, ROOM_WALLS, SIDE_RIGHT, SIDE_LEFT, SPEED, ACCELERATION, AT_X, AT_Y = range(8)
+COLUMNS = 8
+
+TURNS_FOR_S, BLOCKED_WITHIN_S = 0.5, 0.8
+SECTORS, WALLS_WITHIN_M, PEOPLE_WITHIN_M = 60, 4.5, 10.0
+ARRIVED_M = 0.5
+WALL_DEPTH_M, WALL_LENGTH_M = 0.06, 0.5  # points so little farther than the nearest span so much
+WIDEST_CORRIDOR_M = 6.0
+
+_SPEED_SHARES = np.array([1.0, 0.75, 0.55, 0.4, 0.28, 0.2, 0.12, 0.0])
+_TURN_SHARES = np.array([0.0, 0.12, -0.12, 0.3, -0.3, 0.55, -0.55, 0.9, -0.9])
+_RAMPS_MPS2 = np.array([0.4, -0.4, 0.8, -0.8, 1.3, -1.3])
+WIDEST_SWERVE = 1.6  # rad, by which a drone's velocity is turned at most
+
+
+def quantities_for(settings: NavigationSettings) -> dict[str, Quantity]:
+    """Return the quantities. The first are in the order of their columns."""
+    side = Quantity("", "", "more", (0, 0.8), 0.3, "", (0.5, 1.6), 0.15, 0.5)
+    slow_mps = max(round(settings.max_speed / 4, 1), SLOWEST_MPS)
+    speeds_mps = SLOWEST_MPS, max(settings.max_speed, SLOWEST_MPS)
+    zones = (*settings.areas, *settings.places)
+    return {
+        "room_people": Quantity("the room for people", "m", "more", (0.2, 4), 1, "", (0, 3), 0.2),
+        "room_walls": Quantity(
+            "the room from walls", "m", "more", (0.1, 3), 0.6, "", (0, 1.2), 0.1, 0.5
+        ),
+        "side_right": side._replace(saying="keep to the right between walls"),
+        "side_left": side._replace(saying="keep to the left between walls"),
+        "speed": Quantity("the speed", "m/s", "less", speeds_mps, slow_mps, "", (0, 1.2), 0.05),
+        "acceleration": Quantity("the acceleration", "m/s2", "less", (0.5, 10), 1, "", (0, 0.25)),
+    } | {f"in {name}": Quantity(name, wanted="condition", saying=f"in {name}") for name in zones}
+
+
+@inlined
+def _nearest_walls(motion: Motion, points: FloatArray) -> FloatArray:
+    """Return the nearest point that stands still in each sector that has any."""
+    nearest = np.full((SECTORS, 3), WALLS_WITHIN_M**2)
+    for point in points:
+        x, y = point[0] - motion.x, point[1] - motion.y
+        if x * x + y * y < WALLS_WITHIN_M**2 and not point[MOVING]:
+            row = math.floor(bearing_of(x, y) / math.tau * SECTORS) % SECTORS
+            if x * x + y * y < nearest[row, 2]:
+                nearest[row, 0], nearest[row, 1], nearest[row, 2] = (
+                    point[0],
+                    point[1],
+                    x * x + y * y,
+                )
+    return nearest[nearest[:, 2] < WALLS_WITHIN_M**2]
+
+
+@inlined
+def _wall_beside(motion: Motion, walls: FloatArray, side: float) -> tuple[float, float]:
+    """Return the way to the nearest wall on one side, or NaN if what is there is too short."""
+    cos, sin = math.cos(motion.yaw), math.sin(motion.yaw)
+    xs, ys = walls[:, 0] - motion.x, walls[:, 1] - motion.y
+    ahead_m, left_m = xs * cos + ys * sin, side * (ys * cos - xs * sin)
+    ranges_m = np.where(left_m > 0.5 * np.abs(ahead_m), np.sqrt(walls[:, 2]), math.inf)
+    if not np.isfinite(ranges_m).any():
+        return math.nan, math.nan
+    near = ranges_m < ranges_m.min() * (1 + WALL_DEPTH_M) + WALL_DEPTH_M
+    is_long = ahead_m[near].max() - ahead_m[near].min() > WALL_LENGTH_M / 2
+    return (xs[near].mean(), ys[near].mean()) if is_long else (math.nan, math.nan)
+
+
+@inlined
+def _corridor(motion: Motion, walls: FloatArray, body_m: float) -> tuple[float, float, float]:
+    """Return the side at present, from -1 at the left wall to 1, and its change by x and y."""
+    (left_x, left_y), (right_x, right_y) = (
+        _wall_beside(motion, walls, 1.0),
+        _wall_beside(motion, walls, -1.0),
+    )
+    width_m = math.hypot(right_x - left_x, right_y - left_y)
+    left_m, right_m = math.hypot(left_x, left_y), math.hypot(right_x, right_y)
+    if not (2.5 * body_m < width_m < WIDEST_CORRIDOR_M and width_m > 0.96 * (left_m + right_m)):
+        return math.nan, 0.0, 0.0
+    play_m = width_m / 2 - body_m
+    across = (right_x - left_x) / width_m / play_m, (right_y - left_y) / width_m / play_m
+    return (left_m - right_m) / 2 / play_m, across[0], across[1]
+
+
+@inlined
+def _passing_m2(x: float, y: float, dx: float, dy: float) -> float:
+    """Return the square of how near the origin something comes, on its way by `dx` and `dy`."""
+    share = min(max(-(x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
+    return (x + share * dx) ** 2 + (y + share * dy) ** 2
+
+
+@inlined
+def _to_people_m(people: FloatArray, start: Motion, end: Motion, step: int) -> float:
+    """Return the least distance from the body's middle to anyone's disc, during a step."""
+    from_s, span_s, least_m = TIMES_S[step - 1], TIMES_S[step] - TIMES_S[step - 1], PEOPLE_WITHIN_M
+    for row in range(len(people)):
+        vx, vy = people[row, VX], people[row, VY]
+        x, y = people[row, X] + vx * from_s - start.x, people[row, Y] + vy * from_s - start.y
+        apart_m2 = _passing_m2(x, y, vx * span_s - end.x + start.x, vy * span_s - end.y + start.y)
+        least_m = min(least_m, math.sqrt(apart_m2) - people[row, RADIUS])
+    return least_m
+
+
+@inlined
+def _to_walls_m(walls: FloatArray, start: Motion, end: Motion) -> float:
+    least_m2, dx, dy = WALLS_WITHIN_M**2, start.x - end.x, start.y - end.y
+    for row in range(len(walls)):
+        least_m2 = min(
+            least_m2, _passing_m2(walls[row, 0] - start.x, walls[row, 1] - start.y, dx, dy)
+        )
+    return math.sqrt(least_m2)
+
+
+@inlined
+def _note_rooms(
+    body: Body, motion: Motion, people: FloatArray, walls: FloatArray, out: FloatArray
+) -> None:
+    """Write the rooms at present, from the body's outline."""
+    cos, sin = math.cos(motion.yaw), -math.sin(motion.yaw)
+    out[ROOM_PEOPLE], out[ROOM_WALLS] = PEOPLE_WITHIN_M, WALLS_WITHIN_M
+    for each in people:
+        ahead_m, left_m = rotated(each[X] - motion.x, each[Y] - motion.y, cos, sin)
+        out[ROOM_PEOPLE] = min(out[ROOM_PEOPLE], gap_m(body, ahead_m, left_m) - each[RADIUS])
+    for each in walls:
+        ahead_m, left_m = rotated(each[0] - motion.x, each[1] - motion.y, cos, sin)
+        out[ROOM_WALLS] = min(out[ROOM_WALLS], gap_m(body, ahead_m, left_m))
+
+
+@inlined
+def _acceleration_mps2(body: Body, before: Drive, drive: Drive) -> float:
+    """Return what one setpoint after another asks for, along the way or across it."""
+    change_mps = math.hypot(drive[0] - before[0], drive[1] - before[1])
+    turn = yaw_rate(body, Motion(0.0, 0.0, 0.0, 0.0, drive[0], drive[1], drive[2], drive[3]))
+    return max(change_mps / body.period_s, abs(math.hypot(drive[0], drive[1]) * turn))
+
+
+@inlined
+def _drive_in(body: Body, action: FloatArray) -> Drive:
+    left, up = (action[1], action[2]) if len(action) > 2 else (0.0, 0.0)
+    share = min(body.max_speed_mps / max(math.hypot(action[0], left), 1e-9), 1.0)
+    forward = max(action[0] * share, -body.max_reverse_mps)
+    return forward, left * share, up, clip(action[-1], body.max_turn)
+
+
+@compiled
+def _foresee(
+    body: Body,
+    sensed: tuple[FloatArray, FloatArray, FloatArray, FloatArray],
+    sent: tuple[Drive, Drive],
+    aim: tuple[float, float],
+    actions: FloatArray,
+) -> tuple[FloatArray, FloatArray]:
+    """`sensed` is pose, velocity, points and movers. `sent` is the last two setpoints."""
+    now, movers = measured(body, sensed[0], sensed[1], sent[1][3]), sensed[3]
+    people = movers[np.hypot(movers[:, X] - now.x, movers[:, Y] - now.y) < PEOPLE_WITHIN_M]
+    walls, narrow_m = _nearest_walls(now, sensed[2]), body.half_width_m + body.radius_m
+    body_m, side = (narrow_m + extent_m(body)) / 2, _corridor(now, walls, narrow_m)
+    values, blocked = np.empty((len(actions), len(TIMES_S), COLUMNS)), np.zeros(len(actions))
+    _note_rooms(body, now, people, walls, values[0, 0])
+    values[0, 0, ACCELERATION] = _acceleration_mps2(body, sent[0], sent[1])
+    for row in range(len(actions)):
+        drive, motion, driven_m, is_going = _drive_in(body, actions[row]), now, 0.0, True
+        values[row, 0] = values[0, 0]
+        values[row, 1:, ACCELERATION] = _acceleration_mps2(body, sent[1], drive)
+        for step, after_s in enumerate(TIMES_S):
+            out, start = values[row, step], motion
+            if step and is_going:
+                turn = drive[3] if after_s <= TURNS_FOR_S else 0.0
+                acting, span_s = (drive[0], drive[1], drive[2], turn), after_s - TIMES_S[step - 1]
+                motion = advance(body, start, acting, span_s)
+            if step:
+                walls_m = _to_walls_m(walls, start, motion)
+                if walls_m < narrow_m and is_going:
+                    motion, is_going, blocked[row] = start, False, after_s <= BLOCKED_WITHIN_S
+                    # It will have to stop before this.
+                    speed_m2 = drive[0] ** 2 + drive[1] ** 2
+                    stopping_mps2 = speed_m2 / (2 * max(driven_m, 0.1))
+                    values[row, 1, ACCELERATION] = max(values[row, 1, ACCELERATION], stopping_mps2)
+                out[ROOM_WALLS] = walls_m - body_m
+                out[ROOM_PEOPLE] = _to_people_m(people, start, motion, step) - body_m
+            driven_m += math.hypot(motion.x - start.x, motion.y - start.y)
+            is_going &= math.hypot(aim[0] - motion.x, aim[1] - motion.y) > ARRIVED_M or not step
+            out[SIDE_RIGHT] = side[0] + side[1] * (motion.x - now.x) + side[2] * (motion.y - now.y)
+            out[SIDE_LEFT], out[AT_X], out[AT_Y] = -out[SIDE_RIGHT], motion.x, motion.y
+            out[SPEED] = math.hypot(motion.forward, motion.left)
+    return values, blocked
+
+
+@compiled
+def _alternatives(body: Body, action: FloatArray, setpoint: Drive) -> FloatArray:
+    """Return each speed with each turn. Some speeds are small steps from the one in force."""
+    forward, left, up, turn = _drive_in(body, action)
+    speed_mps, present_mps = math.hypot(forward, left), math.hypot(setpoint[0], setpoint[1])
+    if body.kind != MULTIROTOR:
+        speed_mps, present_mps = forward, setpoint[0]
+    top_mps = speed_mps if abs(speed_mps) > body.max_speed_mps / 2 else body.max_speed_mps / 2
+    speeds_mps = np.concatenate(
+        (top_mps * _SPEED_SHARES, present_mps + _RAMPS_MPS2 * body.period_s)
+    )
+    others = np.empty((len(speeds_mps), len(_TURN_SHARES), len(action)))
+    for row, each_mps in enumerate(np.minimum(speeds_mps, body.max_speed_mps)):
+        for column, share in enumerate(_TURN_SHARES):
+            other, is_a_ramp = others[row, column], row >= len(_SPEED_SHARES)
+            # With a ramp the turn is cut, which is all that a gentle vehicle may want of it.
+            cut = 1 - column / len(_TURN_SHARES)
+            other[0] = each_mps
+            other[-1] = (
+                cut * turn if is_a_ramp else clip(turn + share * body.max_turn, body.max_turn)
+            )
+            if body.kind == MULTIROTOR:
+                way = math.atan2(left, forward) + (0.0 if is_a_ramp else share * WIDEST_SWERVE)
+                other[0], other[1] = each_mps * math.cos(way), each_mps * math.sin(way)
+                other[2], other[3] = up, cut * turn if is_a_ramp else turn
+                if is_a_ramp:
+                    dx, dy = forward - setpoint[0], left - setpoint[1]
+                    if each_mps < present_mps:
+                        dx, dy = -setpoint[0], -setpoint[1]
+                    part = min(abs(each_mps - present_mps) / max(math.hypot(dx, dy), 1e-9), 1.0)
+                    other[0], other[1] = setpoint[0] + part * dx, setpoint[1] + part * dy
+    return others.reshape(-1, len(action))
+
+
+@compiled
+def _inside(zone: FloatArray, values: FloatArray) -> FloatArray:
+    inside = np.empty(values.shape[:2])
+    for row in range(len(values)):
+        for step, then in enumerate(values[row]):
+            inside[row, step] = depth_m(zone, then[AT_X], then[AT_Y]) > 0
+    return inside
+
+
+class NavigationForesight:
+    """Looks ahead among the remembered obstacles and the movers."""
+
+    times_s, trial_s = TIMES_S, 5.0
+
+    def __init__(self, settings: NavigationSettings, body: Body, rules: Rules) -> None:
+        self._settings, self._body, self._rules = settings, body, rules
+        self.quantities = quantities_for(settings)
+        self._columns = cache(self._find_columns)
+
+    def alternatives(self, situation: Situation, action: Action) -> FloatArray:
+        return _alternatives(self._body, np.array(action), drive_of(situation.setpoint))
+
+    def foresee(
+        self, situation: Situation, before: Setpoint, actions: FloatArray, names: tuple[str, ...]
+    ) -> Outlook:
+        readings, sent = situation.readings, (drive_of(before), drive_of(situation.setpoint))
+        sensed = readings[POSE], readings[VELOCITY], readings[POINTS], readings[MOVERS]
+        x, y = situation.goal[:2] or (math.inf, math.inf)
+        values, blocked = _foresee(self._body, sensed, sent, (float(x), float(y)), actions)
+        columns, zones = self._columns(names)
+        named = values.take(columns, axis=2)
+        for at, zone in zones:
+            named[:, :, at] = _inside(zone, values)
+        return Outlook(named, blocked)
+
+    def pace_mps(self, situation: Situation) -> float:
+        (ahead_m, left_m, _), velocity = aim_of(situation), situation.readings[VELOCITY]
+        toward = ahead_m * velocity[0] + left_m * velocity[1]
+        return float(toward / max(math.hypot(ahead_m, left_m), 1e-9))
+
+    def objection(self, preferences: Sequence[Preference], mission: Mission) -> str:
+        if {"side_right", "side_left"} <= {each.bound.quantity for each in preferences}:
+            return "keeping to the right contradicts keeping to the left"
+        return ""
+
+    def scenes(self, preference: Preference) -> list[Situation]:
+        _, zones = self._columns(tuple(each.quantity for each in preference.when))
+        return staged_scenes(self._settings, zones[0][1] if zones else None)
+
+    def trial(self, scene: Situation) -> NavigationTrial:
+        return NavigationTrial(self._settings, self._body, self._rules, scene)
+
+    def _find_columns(
+        self, names: tuple[str, ...]
+    ) -> tuple[list[int], list[tuple[int, FloatArray]]]:
+        """Return each name's column, and the outline of each zone with its place among them."""
+        columns = [min([*self.quantities].index(name), AT_X) for name in names]
+        zones = [
+            (at, outline(zones_round(self._settings, (name.removeprefix("in "),))[0]))
+            for at, name in enumerate(names)
+            if columns[at] == AT_X
+        ]
+        return columns, zones

@@ -1,0 +1,182 @@
+"""Leads the policy to keep the preferences, by a bias on its actions.
+
+Each action is foreseen for a few seconds. Its bias is minus the sum, over the preferences, of the
+strength times a shortfall from 0 to 1. While the policy's own action has no shortfall, it stands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from twinpilot.runtime.actions import Output
+from twinpilot.runtime.domain import Dodging, Domain, Timing
+from twinpilot.runtime.foresight import Foresight
+from twinpilot.runtime.types import (
+    Action,
+    Command,
+    FloatArray,
+    Plan,
+    Preference,
+    Setpoint,
+    Situation,
+    nanoseconds,
+)
+
+CREEP_MPS = 0.25  # a vehicle that gets on more slowly is being held up
+MOST_TRIES = 2  # of other actions against the envelope, in one tick
+ROUNDING = 1e-9
+
+
+class Steer(NamedTuple):
+    """The action to take. Preferences are counted from 0, as in a `Proposal`.
+
+    It `is_strained` if the policy's own action was about to break any.
+    """
+
+    action: Action
+    broken: tuple[int, ...] = ()
+    heeded: tuple[int, ...] = ()
+    is_strained: bool = False
+
+
+class Shortfalls:
+    """Measures foreseen values against preferences. The values are those of `names`, in order."""
+
+    def __init__(self, foresight: Foresight, preferences: Sequence[Preference]) -> None:
+        bounds = [each.bound for each in preferences]
+        conditions = [(at, when) for at, each in enumerate(preferences) for when in each.when]
+        self.bounded = tuple(bound.quantity for bound in bounds)
+        self.names = self.bounded + tuple(when.quantity for _, when in conditions)
+        self._conditions = [(at, len(bounds) + row) for row, (at, _) in enumerate(conditions)]
+        every = [*bounds, *(when for _, when in conditions)]
+        self._signs = np.array([1.0 if each.is_upper else -1.0 for each in every])
+        self._limits = self._signs * [each.value for each in every]
+        quantities = [foresight.quantities[name] for name in self.bounded]
+        self._margins = np.array([each.margin for each in quantities])
+        self._scales = np.array([each.scale for each in quantities])
+        times_s = foresight.times_s[:, None]
+        from_s, to_s = np.array([each.window_s for each in quantities]).T
+        heeded = (times_s > 0) & (from_s <= times_s) & (times_s <= to_s)
+        self._weights = heeded / heeded.sum(axis=0)
+
+    def of_own(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return how far each is broken now, each time's weight in it, and its shortfall.
+
+        Conditions are those on this course, or guidance would shun an area to be fast outside it.
+        """
+        excess, weights = self._signs * values - self._limits, self._weights
+        if self._conditions:
+            weights = weights.copy()
+            for at, column in self._conditions:
+                holds = excess[:, column] <= 0
+                weights[:, at] *= holds
+                excess[0, at] *= holds[0]
+            excess = excess[:, : len(self.bounded)]
+        return excess[0], weights, self._summed(excess, weights)
+
+    def of_others(self, values: FloatArray, weights: FloatArray) -> FloatArray:
+        """Return the shortfalls by action and preference. These values are of `bounded` alone."""
+        count = len(self.bounded)
+        return self._summed(self._signs[:count] * values - self._limits[:count], weights)
+
+    def depths(self, excess: FloatArray) -> FloatArray:
+        """Rate from 0 to 1 how far each is broken."""
+        missed = np.fmax(excess, 0.0)
+        depths: FloatArray = missed / (missed + self._scales)
+        return depths
+
+    def _summed(self, excess: FloatArray, weights: FloatArray) -> FloatArray:
+        shortfalls: FloatArray = (self.depths(excess + self._margins) * weights).sum(axis=-2)
+        return shortfalls
+
+
+class Bias:
+    """Keeps preferences through one episode.
+
+    Once they have held the vehicle up for `patience_s` they begin to give way, and after as long
+    again they weigh nothing, until it has made up for that.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        foresight: Foresight,
+        preferences: Sequence[Preference],
+        timing: Timing,
+        patience_s: float,
+    ) -> None:
+        self._domain, self._foresight, self._timing = domain, foresight, timing
+        self.shortfalls, self._patience_s = Shortfalls(foresight, preferences), patience_s
+        self._preferences = tuple(preferences)
+        self.strengths = np.array([each.strength for each in preferences])
+        self.excess = np.zeros(len(preferences))  # by how much the last state broke each
+        self._before: Setpoint = ()
+        self._held_s = 0.0
+
+    @property
+    def preferences(self) -> tuple[Preference, ...]:
+        pairs = zip(self._preferences, self.strengths.tolist(), strict=True)
+        return tuple(replace(each, strength=strength) for each, strength in pairs)
+
+    def steer(
+        self, situation: Situation, output: Output, own: Action, *, may_change: bool = True
+    ) -> Steer:
+        """Choose an action for a policy that gave this `output`, and would take its `own`."""
+        before, self._before = self._before or situation.setpoint, situation.setpoint
+        ahead = self._foresight.foresee(situation, before, np.array([own]), self.shortfalls.names)
+        self.excess, weights, short = self.shortfalls.of_own(ahead.values[0])
+        broken = tuple(at for at, each in enumerate(self.excess.tolist()) if each > ROUNDING)
+        is_strained = may_change and any(short.tolist())
+        firmness = self._firmness(situation) if is_strained or self._held_s else 1.0
+        if not is_strained:
+            return Steer(own, broken)
+        others = self._foresight.alternatives(situation, own)
+        values, blocked = self._foresight.foresee(
+            situation, before, others, self.shortfalls.bounded
+        )
+        gains = (short - self.shortfalls.of_others(values, weights)) * self.strengths
+        worth = firmness * gains.sum(axis=1) - self._domain.actions.regrets(output, own, others)
+        worth[blocked > 0] = 0.0
+        for _ in range(MOST_TRIES):
+            if worth[best := worth.argmax()] <= 0:
+                break
+            if self._would_pass(situation, action := tuple(others[best].tolist())):
+                heeded = tuple(at for at, gain in enumerate(gains[best].tolist()) if gain > 0)
+                return Steer(action, broken, heeded, is_strained=True)
+            worth[best] = 0.0
+        return Steer(own, broken, is_strained=True)
+
+    def _firmness(self, situation: Situation) -> float:
+        lost_s = self._domain.period_s * (1 - self._foresight.pace_mps(situation) / CREEP_MPS)
+        self._held_s = min(max(self._held_s + lost_s, 0.0), 2 * self._patience_s)
+        return min(2 - self._held_s / self._patience_s, 1.0)
+
+    def _would_pass(self, situation: Situation, action: Action) -> bool:
+        """Say whether the gate would send the action, or else one that is close to it."""
+        envelope = self._domain.envelope
+        return isinstance(envelope, Dodging) or envelope.risk(situation, action, self._timing) == 0
+
+
+class Reviews:
+    """Has the planner check the strengths again, at most once in `period_s`."""
+
+    def __init__(self, period_s: float | None) -> None:
+        self._period_ns = nanoseconds(period_s or 0)
+        self._due_ns = -math.inf if period_s else math.inf
+        self._asked_stamp_ns: int | None = None
+
+    def ask(self, command: Command, now_ns: int) -> bool:
+        """Say whether a review is due, and if so take it as asked for with this command."""
+        if now_ns < self._due_ns:
+            return False
+        self._due_ns, self._asked_stamp_ns = now_ns + self._period_ns, command.stamp_ns
+        return True
+
+    def receive(self, answer: Plan, bias: Bias) -> None:
+        if answer.stamp_ns == self._asked_stamp_ns and len(answer.strengths) == len(bias.strengths):
+            bias.strengths = np.array(answer.strengths)
