@@ -74,7 +74,7 @@ __all__ = [  # noqa: RUF022
     "Settings", "InputError", "RunError",
     # What a domain must have,
     "Domain", "Discrete", "Continuous", "Sensors", "FeatureSet", "Computed", "Envelope", "Timing",
-    # what it adds to declare, remember and doubt its readings, and to take goals, missions and preferences,
+    # what it adds to declare, remember and doubt its readings, and to take an operator's words,
     "Reading", "Memory", "SensorMonitor", "Goals", "Missions", "Quantities",
     # and what it adds to be planned in, put to a language model, and drawn.
     "MotionModel", "Futures", "Outcome", "Course", "Step", "Wording", "Drawing", "Shape",

@@ -73,7 +73,7 @@ class PreferenceVerifier:
             words = read_back(each, quantities)
             if not finding.strength:
                 raise InputError(f"in rollouts this policy could not safely be led to {words}")
-            kept += (replace(each, strength=finding.strength),)
+            kept += (replace(each, strength=finding.strength, cost=finding.cost),)
             told.append(f"Where it is safe, {words}. {_expected(finding)}")
         return replace(briefing, understood=" ".join(filter(None, told)), preferences=kept)
 
@@ -99,6 +99,7 @@ def _expected(finding: Finding) -> str:
     _, unguided, guided = finding
     if not unguided.broken:
         return "No rollout broke that, so it is checked again when the vehicle is about to."
-    cost = 1 - guided.pace_mps / unguided.pace_mps if unguided.pace_mps > 0 else 0.0
+    cost = finding.cost
     costs = f"costs {cost:.0%} of the speed" if cost > SLIGHT_COST else "costs no speed"
-    return f"In rollouts that is kept {guided.kept:.0%} of the time, not {unguided.kept:.0%}, and {costs}."
+    kept = f"{guided.kept:.0%} of the time, not {unguided.kept:.0%}"
+    return f"In rollouts that is kept {kept}, and {costs}."

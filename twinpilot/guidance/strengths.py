@@ -54,6 +54,12 @@ class Finding(NamedTuple):
     unguided: Outcome
     guided: Outcome
 
+    @property
+    def cost(self) -> float:
+        """The share of the speed that the guidance took."""
+        own_mps = self.unguided.pace_mps
+        return max(1 - self.guided.pace_mps / own_mps, 0.0) if own_mps > 0 else 0.0
+
 
 class Rollouts:
     """Tries preferences on the motion model, with the real policy and the gate's envelope."""

@@ -26,7 +26,8 @@ from twinpilot.runtime.types import Automaton, Briefing, Instruction, Mission, S
 class MissionVerifier:
     """Turns an instruction into a briefing: a verified automaton, or a refusal.
 
-    It may not run while the planner plans. `select` has the planner rehearse with one of the named policies.
+    It may not run while the planner plans. `select` has the planner rehearse with one of the
+    named policies.
     """
 
     def __init__(

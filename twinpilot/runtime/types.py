@@ -169,12 +169,13 @@ class Preference:
     """A soft rule: keep to `bound`, `when` the other bounds all hold.
 
     `strength` is the most that the policy may be made to give up for it, in logits. The planner
-    finds that by rollouts.
+    finds that by rollouts, in which it took the share `cost` of the speed.
     """
 
     bound: Bound
     when: tuple[Bound, ...] = ()
     strength: float = 0.0
+    cost: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

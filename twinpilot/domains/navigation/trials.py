@@ -103,7 +103,7 @@ def _scene(
     points = np.zeros((sum(map(len, lines)), MOVING + 1))
     points[:, :2] = np.concatenate([np.empty((0, 2)), *lines]) + origin
     movers = np.zeros((len(people), MOVER_SIZE))
-    movers[:, :4] = np.reshape(people, (-1, 4)) + (*origin, 0, 0)
+    movers[:, :4] = np.reshape(people, (-1, 4)) + np.array([*origin, 0, 0])
     movers[:, RADIUS], movers[:, MOVES] = PERSON_M, 1.0
     readings = {**NavigationSensors(settings).example(), POINTS: points, MOVERS: movers}
     readings[POSE] = np.array([*origin, height_m, 0.0])

@@ -23,6 +23,7 @@ ALL = "preferences"
 EXAMPLE = "prefer QUANTITY >= 2 when QUANTITY < 10"
 MOST_NAMES_LISTED = 20
 _BOUND = re.compile(r"([^<>=]+?) ?([<>])=? ?([-+]?(?:\d+\.?\d*|\.\d+)) ?(\S*)")
+_STRICT = frozenset("<>_")  # no plain word has these
 _CLAUSE = re.compile(r"(?:^|(?<=[;\n]))\s*(prefer|forget) ([^;{}\n]+)(?:[;\n]|$)", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ def parted(text: str, quantities: Quantities) -> tuple[Wishes, str]:
         name = _named(rest, quantities)
         if verb == "forget" and (name or rest.lower() == ALL):
             withdrawn.append(name or ALL)
-        elif verb == "prefer" and (name or re.search("[<>_]", rest)):
+        elif verb == "prefer" and (_named(rest.partition(" when ")[0], quantities) or _STRICT & {*rest}):
             given.append(_preference(rest, quantities))
         else:
             return clause[0]

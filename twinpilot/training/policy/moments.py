@@ -33,6 +33,7 @@ from twinpilot.runtime.types import (
 LEAD_UP_S = 3.0  # the mistake comes before the help does
 APART_S = 0.2  # ticks that are closer say nearly the same
 MOST_MOMENTS = 4000
+_ROUTINE = (Trigger.REFRESH, Trigger.PREFERENCE)  # with which the policy asks for no help
 
 
 class Moment(NamedTuple):
@@ -91,7 +92,7 @@ class _Finder:
                 self._on_command(event, tick)
                 while self._found and self._age_s(self._found[0][0]) > BEFORE_A_CRASH_S:
                     yield self._found.popleft()[1]
-            elif isinstance(event, Request) and event.trigger is not Trigger.REFRESH:
+            elif isinstance(event, Request) and event.trigger not in _ROUTINE:
                 self._step_in()
             elif entry.stream == "pilot" and isinstance(event, Reset):
                 yield from self._end(crashed=False)
