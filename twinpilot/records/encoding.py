@@ -12,9 +12,10 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, lru_cache
 from importlib.resources import files
+from types import SimpleNamespace
 from typing import Any, get_args
 
 import msgspec
@@ -28,12 +29,14 @@ from twinpilot.records.container import LARGEST_RECORD_BYTES
 from twinpilot.runtime import codec
 from twinpilot.runtime.codec import CodecError
 from twinpilot.runtime.engagement import ModeChange
-from twinpilot.runtime.journal import Ending, Entry, Injection, Scenery, Stream
+from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Scenery, Stream
 from twinpilot.runtime.types import (
     LARGEST_STATE_BYTES,
+    Briefing,
     Goal,
     Halt,
     Orders,
+    Preferences,
     Progress,
     Reset,
     Signal,
@@ -56,10 +59,11 @@ _EVENT_NAMES = {PACKAGE + each.__name__ for each in codec.EVENT_TYPES.values()}
 _STREAMS: dict[str, Stream] = {name: name for name in get_args(Stream)}
 
 SPARE = "twinpilot_spare"  # the name of the metadata that holds a `Spare`
-OF_AN_EPISODE = (Reset, Goal, Orders, Halt, Progress, Signal, Scenery)
+OF_AN_EPISODE = (Reset, Goal, Orders, Halt, Preferences, Progress, Signal, Scenery)
 STANDING = (*OF_AN_EPISODE, Swap, ModeChange)  # in force until the next with their subject
 SPARED = (*STANDING, Injection, Ending)
 _CHECKSUM = "crc32"
+_HAS_PREFERENCES = "has_preferences"
 
 Convert = Callable[[Any], Any]
 
@@ -90,7 +94,7 @@ def definition_of(type_name: str) -> str:
 
 
 def encode(entry: Entry) -> bytes:
-    name, store, event = type_name_of(entry), _present_store(), entry.event
+    name, store, event = type_name_of(entry), _present_store(), _storable(entry.event)
     own = [pack(getattr(event, key)) for key, pack in _packers(name)]
     data = store.serialize_cdr(store.types[name](entry.number, entry.now_ns, *own), name)
     if len(data) > LARGEST_ENTRY_BYTES:
@@ -118,6 +122,8 @@ def decoder(topic: str, type_name: str, definition: str) -> Callable[[bytes], En
 
     def decode(data: bytes) -> Entry:
         plain = unpack(store.deserialize_cdr(data, type_name))
+        if not plain.pop(_HAS_PREFERENCES, True):
+            plain["preferences"] = None
         return entry_from(stream, plain["number"], plain["now_ns"], kind, plain)
 
     return decode
@@ -193,6 +199,15 @@ def with_checksum(metadata: Mapping[str, str]) -> dict[str, str]:
 def is_intact(metadata: Mapping[str, str]) -> bool:
     """Tell whether metadata matches its checksum. The first release wrote none."""
     return _CHECKSUM not in metadata or with_checksum(metadata) == metadata
+
+
+def _storable(event: Event) -> object:
+    """Give a briefing a flag for whether it has preferences, since ROS has no optional fields."""
+    if not isinstance(event, Briefing):
+        return event
+    own = {each.name: getattr(event, each.name) for each in fields(event)}
+    own |= {"preferences": event.preferences or (), _HAS_PREFERENCES: event.preferences is not None}
+    return SimpleNamespace(**own)
 
 
 def _deflated(value: Any) -> str:
@@ -308,8 +323,8 @@ def _unpacker(store: Typestore, type_name: str) -> Convert:
     if type_name == _ROW:
         return lambda row: row.values.tolist()
     layout = store.fielddefs[type_name][1]
-    fields = [(name, _field_unpacker(store, kind)) for name, kind in layout]
-    return lambda message: {name: unpack(getattr(message, name)) for name, unpack in fields}
+    unpackers = [(name, _field_unpacker(store, kind)) for name, kind in layout]
+    return lambda message: {name: unpack(getattr(message, name)) for name, unpack in unpackers}
 
 
 def _field_unpacker(store: Typestore, kind: Any) -> Convert:

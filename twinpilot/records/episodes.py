@@ -15,6 +15,7 @@ import numpy as np
 
 from twinpilot.records.following import PlanFollower
 from twinpilot.records.pictures import Picture, Pictures, Shapes
+from twinpilot.records.preferences import Commentary, Remark, is_review
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import Mode, ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Event, Notice, Photo, Result, Scenery, Stream
@@ -51,6 +52,7 @@ class Tick:
     received_ns: int | None = None  # by the gate
     answered: bool = False
     proposal: Proposal | None = None
+    heeded: str = ""  # the preferences for which guidance changed the proposal, in words
 
 
 class Sent(NamedTuple):
@@ -84,7 +86,7 @@ class Snapshot(NamedTuple):
     jpeg: bytes
 
 
-TimelineItem = Event | Tick | PlanEvent | Leg | Snapshot
+TimelineItem = Event | Tick | PlanEvent | Leg | Snapshot | Remark
 Timeline = list[tuple[int, TimelineItem]]
 
 
@@ -154,6 +156,7 @@ class EpisodeLogs:
         self.by_episode: dict[int, EpisodeLog] = defaultdict(EpisodeLog)
         self.unplaced: Timeline = []
         self._pictures, self._pilot = pictures, PlanFollower(domain)
+        self._commentary = Commentary(domain)
         self._episode = self._last_episode = NO_EPISODE
         self._gate_ns = self._ended_ns = 0
         self._cause: Event | None = None
@@ -204,6 +207,8 @@ class EpisodeLogs:
         event = entry.event
         self._pilot(entry)
         log = self.by_episode[getattr(event, "episode", self._pilots_episode)]
+        for remark in self._commentary.remarks_on(event):
+            log.items["pilot"].append((entry.now_ns, remark))
         if isinstance(event, State):
             tick = log.open_tick("pilot", entry.now_ns, event, self._pictures)
             self._pilots_tick, self._pilots_episode = tick, event.episode
@@ -211,11 +216,11 @@ class EpisodeLogs:
             self._draw_route()
         elif isinstance(event, Proposal):
             if answered := log.latest_tick("pilot", event.stamp_ns):
-                answered.proposal = event
+                answered.proposal, answered.heeded = event, self._commentary.heeded_in(event)
         elif isinstance(event, PlanChange):
             self._draw_route()
             log.items["pilot"].append((entry.now_ns, self._plan_event(event)))
-        elif not (isinstance(event, Command | Reset) or _repeats(event, self._pilots_last)):
+        elif not (_is_unremarkable(event) or _repeats(event, self._pilots_last)):
             log.items["pilot"].append((entry.now_ns, _without_readings(event)))
             self._note_leg(log, entry.now_ns)
         self._pilots_last = event
@@ -273,6 +278,10 @@ def _missions_in(orders: Orders) -> list[Mission]:
     stages = orders.automaton.stages
     visits = Mission(visit=tuple(each.name for each in stages if each.kind == "go"))
     return [orders.mission, visits, *dict.fromkeys(each.limits for each in stages)]
+
+
+def _is_unremarkable(event: Event) -> bool:
+    return isinstance(event, Command | Reset) or is_review(event)
 
 
 def _repeats(event: Event, before: Event | None) -> bool:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from twinpilot.records.preferences import is_review
 from twinpilot.records.reader import GAP, is_loss
 from twinpilot.runtime.domain import Domain, DrawsMovers, Shape
 from twinpilot.runtime.errors import InputError
@@ -128,7 +129,7 @@ class PlanFollower(Follower):
         super().note(event)
         if isinstance(event, State):
             self._spend_steps()
-        elif isinstance(event, Plan):
+        elif isinstance(event, Plan) and not is_review(event):
             self._arrived.append(event)
         elif isinstance(event, Goal | Orders | Halt):
             self._use(None)

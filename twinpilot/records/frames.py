@@ -22,6 +22,7 @@ from twinpilot.records.episodes import (
     TimelineItem,
 )
 from twinpilot.records.pictures import Picture, Pictures, advanced, rounded
+from twinpilot.records.preferences import Remark
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import ModeChange
@@ -80,10 +81,13 @@ _BY_REASON = {
 }
 
 
-def command_caption(domain: Domain, command: Command, proposal: Proposal | None) -> str:
-    """Say who chose a command, and what the gate made of it."""
+def command_caption(
+    domain: Domain, command: Command, proposal: Proposal | None, heeded: str = ""
+) -> str:
+    """Say who chose a command, for which preferences, and what the gate made of it."""
+    chose = _BY_SOURCE.get(command.source, "The pilot chose this")
     caption = _BY_REASON.get(command.reason, "Backup manoeuvre: {detail}.").format(
-        chose=_BY_SOURCE.get(command.source, "The pilot chose this"),
+        chose=f"Guidance chose this for {heeded}" if heeded else chose,
         proposer=_PROPOSERS.get(proposal.source, "policy") if proposal else "policy",
         proposed=action_name(domain, proposal.action if proposal else ()),
         detail=command.detail or words(command.reason),
@@ -112,6 +116,8 @@ def _of_the_pilot(event: TimelineItem) -> str:
         return f"New goal: ({', '.join(f'{value:.2f}' for value in event.position)})."
     if isinstance(event, GoalChange):
         return f"{words(event.fate).capitalize()}."
+    if isinstance(event, Remark):
+        return event.text
     if isinstance(event, Swap):
         return f"The policy was swapped for {event.file}."
     if isinstance(event, Request):
@@ -219,6 +225,7 @@ class Frames:
     def _shown(self, sent: Sent) -> dict[str, Any]:
         command = sent.command
         proposal = sent.proposal or (sent.tick.proposal if sent.tick else None)
+        heeded = sent.tick.heeded if sent.tick else ""
         doing = action_name(self._domain, command.action)
         target = self._pictures.describe(command.setpoint)
         if target and isinstance(self._domain.actions, Continuous):
@@ -226,7 +233,7 @@ class Frames:
         return {
             "source": command.source,
             "reason": command.reason,
-            "why": command_caption(self._domain, command, proposal),
+            "why": command_caption(self._domain, command, proposal, heeded),
             "action": doing,
             "setpoint": target,
             "values": [] if self._domain.drawing else [*map(rounded, command.setpoint)],

@@ -13,6 +13,7 @@ from twinpilot.missions.wording import read_limits
 from twinpilot.records.episodes import Leg, Snapshot, Timeline, TimelineItem
 from twinpilot.records.frames import clipped, event_caption
 from twinpilot.records.pictures import Pictures
+from twinpilot.records.preferences import Remark
 from twinpilot.runtime.types import Briefing, Mission, Progress, Signal, SkillResult
 
 JPEG_URI = "data:image/jpeg;base64,"
@@ -43,7 +44,7 @@ def news_of(timeline: Timeline, t: Time) -> list[dict[str, Any]]:
     told = [
         (now_ns, item)
         for now_ns, item in timeline
-        if isinstance(item, Briefing | Progress | SkillResult | Signal | Snapshot)
+        if isinstance(item, Briefing | Progress | SkillResult | Signal | Snapshot | Remark)
     ]
     # Under the stepped clock, cause and effect have the same time in different streams.
     told.sort(key=lambda pair: (pair[0], _rank(pair[1])))
@@ -73,4 +74,4 @@ def _is_routine(item: TimelineItem) -> bool:
         return not (item.repairs or item.refusal)
     if isinstance(item, SkillResult):
         return item.success and not item.text
-    return isinstance(item, Snapshot)
+    return isinstance(item, Snapshot | Remark)

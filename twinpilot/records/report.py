@@ -52,7 +52,7 @@ def render_report(
     story = Playback(domain, tallied(), latencies)
     data = {
         "run": _run(record.header),
-        "summary": summary_rows(tally.summary()) + latencies.summary_rows(),
+        "summary": summary_rows(tally.summary(domain)) + latencies.summary_rows(),
         "notices": _notices(record, story, warnings),
         "realtime": realtime,
         "deadline_ms": proposal_timeout_s * 1e3 if realtime and proposal_timeout_s else None,

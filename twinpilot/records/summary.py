@@ -8,6 +8,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from twinpilot.missions.replies import answer_to
+from twinpilot.records.preferences import PreferenceTally, preference_rows
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import ModeChange
 from twinpilot.runtime.journal import Ending, Entry, Event, Injection, Notice, Photo, Result
 from twinpilot.runtime.plans import LEAST_RISKY
@@ -48,9 +50,10 @@ LABELS = {
     "planned_ticks": "ticks under a plan",
     "subgoal_ticks": "ticks toward a subgoal",
     "guided_ticks": "ticks under guidance",
+    "reviews": "reviews of preferences",
     "lm_queries": "language-model queries",
-    "missions_accepted": "missions accepted",
-    "missions_refused": "missions refused",
+    "missions_accepted": "instructions accepted",
+    "missions_refused": "instructions refused",
     "repairs": "repairs of a mission",
     "skills_done": "skills done",
     "skills_failed": "skills failed",
@@ -64,6 +67,7 @@ _HIDDEN_AT_ZERO = (
     "vetoes",
     "faults",
     "plans_over_bound",
+    "reviews",
     "missions_accepted",
     "missions_refused",
     "repairs",
@@ -85,6 +89,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.returns: list[float] = []
+        self.preferences = PreferenceTally()
         self._counts: Counter[str] = Counter()
         self._speed_sum_mps = self._return = 0.0
         self._proposer = "none"
@@ -96,6 +101,8 @@ class Tally:
 
     def __call__(self, entry: Entry) -> None:
         event, counts = entry.event, self._counts
+        if entry.stream == "pilot":
+            self.preferences.note(event)
         if isinstance(event, Result):
             counts.update(ticks=1, missed_deadlines=not event.commanded)
             self._speed_sum_mps += event.speed_mps
@@ -134,7 +141,7 @@ class Tally:
     def _note_planning(self, event: Event) -> None:
         counts = self._counts
         if isinstance(event, Request):
-            counts["plans_requested"] += 1
+            counts["plans_requested"] += not event.preferences
         elif isinstance(event, GoalChange):
             counts["goals_reached"] += event.fate is GoalFate.REACHED
         elif isinstance(event, Plan):
@@ -153,13 +160,16 @@ class Tally:
             counts["world_waits"] += event.code == "world_waits"
             self._proposer = event.text if event.code == "ready" else self._proposer
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, domain: Domain | None = None) -> dict[str, Any]:
+        """Give the figures. The `domain` has the words for the preferences."""
         return {key: int(self._counts[key]) for key in LABELS} | {
             "ticks": self._counts["ticks"] or self._counts["commands"],  # a robot gives no results
             "mean_speed": round(self._speed_sum_mps / max(self._counts["ticks"], 1), 3),
             "mean_return": round(sum(self.returns) / max(len(self.returns), 1), 3),
             "proposer": self._proposer,
             "mission": self._mission,
+            "reviews": self.preferences.reviews,
+            "preferences": self.preferences.summary(domain),
             "world_waited": self._counts["world_waits"] > 0,
             "endings": dict(self._endings.most_common()),
             "vehicle_events": dict(self._happenings),
@@ -198,4 +208,4 @@ def summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         )
         label = re.sub(r" (m|s|m/s)$", r" (\1)", name.replace("_mps", " m/s").replace("_", " "))
         rows.append((label, f"{each['mean']:.2f}{spread}"))
-    return rows
+    return rows + [row for each in summary["preferences"] for row in preference_rows(each)]

@@ -10,6 +10,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
+from twinpilot.config.building import build_domain
 from twinpilot.logs import errors_only
 from twinpilot.records.summary import Tally, summary_rows
 from twinpilot.records.writer import RECORDER_LOG, Recorder
@@ -27,7 +28,7 @@ class Outputs:
     """
 
     def __init__(self, run: Run, record_folder: Path | None, fleet: int = 1) -> None:
-        self._tally = Tally()
+        self._tally, self._scenario = Tally(), run.scenario
         self._endings = [Counter[str]() for _ in range(fleet)]
         self._recorder = None
         self._empty = True
@@ -62,7 +63,8 @@ class Outputs:
     def summary(self) -> dict[str, Any]:
         recorder = self._recorder
         fleet = {"fleet": [*map(dict, self._endings)]} if len(self._endings) > 1 else {}
-        return self._tally.summary() | {
+        domain = build_domain(self._scenario) if self._tally.preferences else None
+        return self._tally.summary(domain) | {
             **fleet,
             "record": self.record and str(self.record),
             "record_incomplete": recorder.incomplete or None if recorder else None,

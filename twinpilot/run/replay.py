@@ -256,12 +256,16 @@ def _pilots_answer(
     replay: Replay, turn: Turn, differences: _Differences
 ) -> tuple[Proposal, Proposal] | None:
     outputs = replay.parts.answer(turn.cause)
-    differences.unanswered += bool(_first(Request, outputs) and not _first(Request, turn.outputs))
+    differences.unanswered += _asks_for_a_plan(outputs) and not _asks_for_a_plan(turn.outputs)
     before, after = _first(Proposal, turn.outputs), _first(Proposal, outputs)
     if before is None or after is None:
         return None
     differences.note_proposal(before, after)
     return before, after
+
+
+def _asks_for_a_plan(outputs: list[Event]) -> bool:
+    return any(isinstance(each, Request) and not each.preferences for each in outputs)
 
 
 def _is_ready(cause: Entry, answers: Mapping[tuple[int, int], Any]) -> bool:

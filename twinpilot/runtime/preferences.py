@@ -178,5 +178,11 @@ class Reviews:
         return True
 
     def receive(self, answer: Plan, bias: Bias) -> None:
-        if answer.stamp_ns == self._asked_stamp_ns and len(answer.strengths) == len(bias.strengths):
+        if answers(answer, self._asked_stamp_ns, len(bias.strengths)):
             bias.strengths = np.array(answer.strengths)
+
+
+def answers(plan: Plan, stamp_ns: int | None, count: int) -> bool:
+    """Say whether this soundly answers the review of `count` preferences that has that stamp."""
+    is_sound = len(plan.strengths) == count and all(0 <= each < math.inf for each in plan.strengths)
+    return is_sound and plan.stamp_ns == stamp_ns

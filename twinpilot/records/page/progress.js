@@ -27,6 +27,7 @@ function showNewsPage(at) {
 
 function prepareProgress() {
   byId("mission").hidden = !episode.news.length;
+  byId("mission-title").textContent = episode.legs.length ? "The mission" : "Instructions";
   byId("leg").hidden = !episode.legs.length;
   byId("photos").replaceChildren(...episode.news.filter((each) => each.photo).map(photoLink));
 }

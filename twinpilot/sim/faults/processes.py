@@ -116,13 +116,30 @@ class FaultyPilot(JournaledPilot):
     def _gets_through(self, output: PilotOutput) -> bool:
         if not isinstance(output, Request):
             return True
-        self._request = output
+        if not output.preferences:
+            self._request = output
         return not self._find("planner", "dead")
 
     def _spoilt_plan(self, plan: Plan, now_ns: int) -> Plan | None:
-        earlier, self._last = self._last, plan
+        plan = self._spoilt_review(plan) if plan.strengths else self._spoilt_steps(plan)
         if self._find("planner", "dead"):
             return None
+        if slow := self._find("planner", "slow"):
+            self._held.append((now_ns + nanoseconds(slow.size), plan))
+            return None
+        return plan
+
+    def _spoilt_review(self, review: Plan) -> Plan:
+        if self._find("planner", "malformed"):
+            review = replace(review, strengths=(math.nan,) * len(review.strengths))
+        if self._find("planner", "stale"):
+            review = replace(review, stamp_ns=review.stamp_ns - 1)
+        return review
+
+    def _spoilt_steps(self, plan: Plan) -> Plan:
+        earlier, self._last = self._last, plan
+        if self._find("planner", "dead"):  # so that a lost plan draws no random numbers
+            return plan
         if self._find("planner", "unsafe") and self._request is not None:
             steps = unsafe_steps(self._faults.domain, plan, self._request, self._rng)
             plan = replace(plan, steps=steps, safe=True, feasible=True, complete=True, hopeless="")
@@ -130,9 +147,6 @@ class FaultyPilot(JournaledPilot):
             plan = malformed(plan, self._rng)
         if self._find("planner", "stale"):
             plan = earlier or replace(plan, stamp_ns=plan.stamp_ns - 1)
-        if slow := self._find("planner", "slow"):
-            self._held.append((now_ns + nanoseconds(slow.size), plan))
-            return None
         return plan
 
     def _late_plans(self, now_ns: int) -> list[Plan]:
