@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from twinpilot.missions.preferences.syntax import read_back, spelt
 from twinpilot.runtime.domain import Domain
@@ -20,7 +20,7 @@ class Remark(NamedTuple):
     text: str
 
 
-def is_review(event: object) -> bool:
+def is_review(event: object) -> TypeGuard[Request | Plan]:
     """Tell whether this asks for a review of the strengths, or answers one. Neither is a plan."""
     if isinstance(event, Request):
         return bool(event.preferences)
@@ -103,9 +103,8 @@ class PreferenceTally:
         """Take the next event of a pilot's stream."""
         if isinstance(event, Proposal):
             self._count(event)
-        elif isinstance(event, Preferences | Request | Plan):
-            if isinstance(event, Preferences) or is_review(event):
-                self._follow(event)
+        elif isinstance(event, Preferences) or is_review(event):
+            self._follow(event)
 
     def summary(self, domain: Domain | None) -> list[dict[str, Any]]:
         return [

@@ -34,6 +34,7 @@ from twinpilot.runtime.journal import (
 )
 from twinpilot.runtime.types import (
     Automaton,
+    Bound,
     Briefing,
     Command,
     Condition,
@@ -46,8 +47,12 @@ from twinpilot.runtime.types import (
     Interrupt,
     Mission,
     Orders,
+    Phase,
     Plan,
+    Preference,
+    Preferences,
     Progress,
+    Proposal,
     Reason,
     Request,
     Signal,
@@ -74,6 +79,9 @@ STAGES = (
     Stage("go", 7, HOSTILE, "a", (1.0, 2.0), limits=MISSION, interrupts=BREAKS_IN),
     Stage("end"),
 )
+WHEN = (Bound("in yard", False, 1.0),)
+RULES = (Preference(Bound("speed", True, 0.5), WHEN, 8.0, 0.1),)
+GUIDED = Proposal(2, 7, (1.0,), Source.GUIDANCE, Phase.ABNORMAL, 0.5, broken=(0,), heeded=(0, 1))
 ODDITIES = [
     Entry("gate", 901, 5, Timer()),
     Entry("gate", 902, 6, State(2, 7, readings((math.nan, 0, math.inf)))),
@@ -100,6 +108,13 @@ ODDITIES = [
     Entry("pilot", 922, 9, SkillResult(2, 1, False, HOSTILE)),
     Entry("pilot", 923, 9, Signal(2, HOSTILE, True)),
     Entry("vehicle", 924, 9, Photo(2, "photo", {"image": np.ones((2, 3, 3), np.uint8)})),
+    Entry("operator", 925, 9, Instruction(2, 2, "", Mission(), {}, preferences=RULES)),
+    Entry("operator", 926, 9, Briefing(2, 2, "", Mission(), (), "", preferences=RULES)),
+    Entry("operator", 927, 9, Briefing(2, 3, "", Mission(), (), "", preferences=())),
+    Entry("pilot", 928, 9, Preferences(2, RULES)),
+    Entry("pilot", 929, 9, GUIDED),
+    Entry("pilot", 930, 9, Request(2, 7, {}, (), (), Trigger.PREFERENCE, preferences=RULES)),
+    Entry("pilot", 931, 9, Plan(2, 7, (), True, True, False, strengths=(16.0,))),
 ]
 
 
