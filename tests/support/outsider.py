@@ -176,12 +176,13 @@ NEARBY |= PATIENT | {"planner.proposer": "none"}
 class Rover:
     """A base that obeys at once, with odometry at 40 Hz and a lidar at 10 Hz, on its own clock."""
 
-    def __init__(self, outsider):
+    def __init__(self, outsider, *, walled=True):
         from geometry_msgs.msg import TwistStamped
         from nav_msgs.msg import Odometry
         from sensor_msgs.msg import LaserScan
 
         self._domain, self._ticks, self.x, self.scanning = built("rover")[0], 0, 0.0, False
+        self._walled = walled
         outsider.watch("cmd_vel", TwistStamped)
         self.commands = outsider.seen["cmd_vel"]
         self._odom = outsider.node.create_publisher(Odometry, "odom", 1)
@@ -198,6 +199,8 @@ class Rover:
     def _tick(self):
         self._ticks, self.x = self._ticks + 1, self.x + 0.025 * self.speed()
         readings = seen_from(self._domain, self.x) | {"velocity": np.array([self.speed(), 0, 0, 0])}
+        if not self._walled:
+            readings["scan"][:] = math.inf
         messages = messages_of(self._domain, readings, self.stamp_s)
         messages["odom"].header.frame_id = "wheels"
         self._odom.publish(messages["odom"])

@@ -74,7 +74,8 @@ def test_every_row_has_its_executable():
     ("name", "settings", "nodes"),
     [
         ("highway", {}, "gate pilot planner vehicle recorder"),
-        ("highway", {"planner.proposer": "none"}, "gate pilot vehicle recorder"),
+        ("highway", {"planner.proposer": "none"}, "gate pilot planner vehicle recorder"),
+        (ROOT / "tests/samples/v1/generic.yaml", {}, "gate pilot recorder"),
         ("f1tenth", {}, "gate pilot planner recorder"),
         ("f1tenth-gym", {}, "gate watchdog pilot planner recorder"),
         ("turtlebot", {}, "gate watchdog pilot planner recorder"),

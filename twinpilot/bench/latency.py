@@ -157,7 +157,9 @@ class _Testbed:
         run = parameters.run()
         preflight(run)
         arguments = [*ros_arguments(parameters, Path(folder), name), "--log-level", "warn"]
-        supervisor = supervise(nodes_for(run.scenario), arguments, stdout=subprocess.DEVNULL)
+        unwanted = "" if has_planner(run.scenario) else "planner"
+        rows = [row for row in nodes_for(run.scenario) if row.name != unwanted]
+        supervisor = supervise(rows, arguments, stdout=subprocess.DEVNULL)
         self._stack.callback(supervisor.stop)
         self._supervisors[name] = supervisor
         if has_planner(run.scenario):

@@ -25,6 +25,7 @@ from twinpilot.config.vehicles import (
     vehicle_settings,
 )
 from twinpilot.files import sha256_of
+from twinpilot.guidance.quantities import foresight_of
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.processes.supervisor import python_command
@@ -90,6 +91,14 @@ def build_pilot_host(
 def needs_planner(scenario: Scenario) -> bool:
     """Whether driving waits for the planner's process, to plan or to read the first mission."""
     return has_planner(scenario) or scenario.settings.mission.say is not None
+
+
+def may_need_planner(scenario: Scenario) -> bool:
+    """Whether the planner's process has work from the start, or would have with an instruction."""
+    if needs_planner(scenario):
+        return True
+    domain = build_domain(scenario)
+    return domain.missions is not None or foresight_of(domain) is not None
 
 
 def start_planner(scenario: Scenario, notify: Callable[[Notice], None]) -> PlannerProcess:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.parameter import Parameter
 
-from twinpilot.config.hosts import build_pilot_host, needs_planner
+from twinpilot.config.hosts import build_pilot_host
 from twinpilot.config.vehicles import pilot_reads_sensors, vehicle_context
 from twinpilot.nodes.base import ERROR, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import robot_states
@@ -38,9 +38,8 @@ class PilotNode(TwinpilotNode):
         else:
             self.listen("state", self._from_gate)
         self.listen("from_gate", self._from_gate)
-        if needs_planner(scenario):
-            self.listen("from_planner", self._from_planner)
-            self.listen("notices", self._from_planner)
+        self.listen("from_planner", self._from_planner)
+        self.listen("notices", self._from_planner)
         self._loader = PolicyLoader(scenario, self._host)
         self._refusal, self._restoring = "", False
         self.declare_parameter(POLICY, self._loader.file, ignore_override=True)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from twinpilot.config import hosts
-from twinpilot.config.hosts import needs_planner
+from twinpilot.config.hosts import may_need_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.extras import require
@@ -41,7 +41,7 @@ NODES = (
     NodeRow("gate", "carry_on"),
     NodeRow("watchdog", "respawn", has_watchdog),
     NodeRow("pilot", "carry_on"),
-    NodeRow("planner", "respawn", needs_planner),
+    NodeRow("planner", "respawn", may_need_planner),
     NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),
     NodeRow("recorder", "carry_on"),
 )

@@ -59,7 +59,7 @@ class PreferenceFollower:
 class Commentary:
     """Puts what becomes of one pilot's preferences into words."""
 
-    def __init__(self, domain: Domain) -> None:
+    def __init__(self, domain: Domain | None) -> None:
         self._domain, self._follower = domain, PreferenceFollower()
 
     def remarks_on(self, event: Event) -> list[Remark]:
@@ -143,7 +143,7 @@ def preference_rows(preference: dict[str, Any]) -> list[tuple[str, str]]:
     """Turn one preference of a summary into labels and values for people to read."""
     shares = {
         "  kept (of the time)": preference["kept"],
-        "  changed the action (of the ticks)": preference["guided"],
+        "  changed the action (of ticks)": preference["guided"],
         "  expected cost (of the speed)": preference["expected_cost"],
     }
     rows = [(label, f"{100 * share:.1f} %") for label, share in shares.items() if share is not None]
