@@ -34,9 +34,11 @@ setup(
         "twinpilot": ["py.typed", "scenarios/*"],
         "twinpilot.bench": ["data/*", "suites/*"],
         "twinpilot.nodes": ["*.xml"],
+        "twinpilot.missions.preferences": ["*.txt"],
         "twinpilot.missions.reading": ["*.txt"],
         "twinpilot.records": ["page/*", "*.msgs"],
         "twinpilot.training.missions": ["*.txt"],
+        "twinpilot.training.preferences": ["*.txt"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/twinpilot"]),

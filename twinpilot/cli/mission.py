@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,8 @@ from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from twinpilot.missions.program import Names
-    from twinpilot.missions.reading.interpreter import Interpreter
+    from twinpilot.missions.reading.interpreter import Interpreter, Understanding
+    from twinpilot.missions.settings import MissionSettings
 
 LARGEST_FILE_BYTES = 20 << 20
 MOST_NAMES = 1000  # of each kind
@@ -44,13 +46,15 @@ def mission(
         Path | None,
         typer.Option("--from", metavar="FILE", help="Instructions, as a JSON object on each line."),
     ] = None,
+    scenario: Annotated[
+        str | None,
+        typer.Option("--scenario", metavar="SCENARIO", help="Take its names and quantities."),
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read an instruction and say what mission it is. Nothing moves."""
+    """Read an instruction and say what mission and preferences it gives. Nothing moves."""
     from twinpilot.config.loading import parse_overrides
-    from twinpilot.config.missions import names_in
-    from twinpilot.config.planning import mission_settings
     from twinpilot.missions.reading.interpreter import Interpreter
 
     flags = {"places": places, "skills": skills, "events": events, "assume": assume}
@@ -58,19 +62,40 @@ def mission(
         raise InputError("give an instruction with its names, or else --from FILE alone")
     lists = {flag: _listed(flag, names) for flag, names in flags.items()}
     cases = list(_cases_in(source)) if source else [_checked(_Case(text or "", **lists))]
-    settings = mission_settings(parse_overrides(overrides or []))
+    settings, site = _site(scenario, parse_overrides(overrides or []))
     interpreter, missions = Interpreter(settings), []
     for case in cases:
-        declared = {
-            kind: dict.fromkeys(getattr(case, kind)) | getattr(settings, kind)
-            for kind in ("skills", "events")
-        }
-        names = names_in(settings.model_copy(update=declared), case.places)
-        missions.append(_understood(interpreter, case, names))
+        missions.append(_understood(interpreter, case, _names(settings, site, case)))
         if not as_json:
             out.print(missions[-1]["read_back"], soft_wrap=True)
     if as_json:
         print(json.dumps({"missions": missions} if source else missions[0]))
+
+
+def _site(name: str | None, overrides: dict[str, Any]) -> tuple[MissionSettings, Names]:
+    from twinpilot.config.building import build_domain
+    from twinpilot.config.loading import load_scenario
+    from twinpilot.config.missions import build_names
+    from twinpilot.config.planning import mission_settings
+    from twinpilot.missions.program import Names
+
+    if name is None:
+        return mission_settings(overrides), Names()
+    scenario = load_scenario(name, overrides, origin="--set")
+    return scenario.settings.mission, build_names(scenario, build_domain(scenario))
+
+
+def _names(settings: MissionSettings, site: Names, case: _Case) -> Names:
+    from twinpilot.config.missions import names_in
+
+    declared = {
+        kind: dict.fromkeys(getattr(case, kind)) | getattr(settings, kind)
+        for kind in ("skills", "events")
+    }
+    places = tuple(dict.fromkeys((*site.places, *case.places)))
+    return replace(
+        names_in(settings.model_copy(update=declared), places), quantities=site.quantities
+    )
 
 
 def _listed(flag: str, names: str) -> tuple[str, ...]:
@@ -103,21 +128,40 @@ def _cases_in(file: Path) -> Iterator[_Case]:
             raise InputError(f"{file}, line {number}: {error}; write it like {example}") from None
 
 
+def _read(interpreter: Interpreter, text: str, names: Names) -> Understanding:
+    """Read the words, and refuse the preferences that no vehicle of this domain would take."""
+    from twinpilot.missions.preferences.consistency import check
+    from twinpilot.missions.preferences.line import LACKING
+    from twinpilot.missions.preferences.syntax import Wishes
+
+    said = interpreter.read(text, names)
+    if said.refusal.endswith(LACKING) and not names.quantities:
+        return said._replace(refusal=f"{said.refusal}; name a scenario with --scenario")
+    try:
+        check(said.wishes.given, (), names.quantities)
+    except InputError as error:
+        return said._replace(refusal=str(error), wishes=Wishes())
+    return said
+
+
 def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str, Any]:
     from twinpilot.missions.calls import says_stop
     from twinpilot.missions.compiler import Compiled
     from twinpilot.missions.ordering import ordered
     from twinpilot.missions.paper import steps_of, summary_of
+    from twinpilot.missions.preferences import syntax
+    from twinpilot.missions.preferences.choice import told
     from twinpilot.missions.program import Program
     from twinpilot.missions.reading.interpreter import Understanding
     from twinpilot.missions.replies import STOPPING, answer, says_cancel
     from twinpilot.missions.wording import read_back, spelt
 
     halts = says_stop(case.text, names) or says_cancel(case.text)
-    said = Understanding(Program()) if halts else interpreter.read(case.text, names)
+    said = Understanding(Program()) if halts else _read(interpreter, case.text, names)
     given = Program() if said.refusal else said.program  # so that no script acts on half of one
     compiled = Compiled(ordered(given))
     summary = summary_of(compiled, case.assume)
+    understood = f"{read_back(said.program)} {told(said.wishes, names)}".strip()
     return {
         "visit": summary.visit,
         "avoid": summary.avoid,
@@ -128,9 +172,9 @@ def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str
         "reason": said.refusal,
         "stop": halts,
         "confidence": said.confidence,
-        "read_back": STOPPING
-        if halts
-        else answer(read_back(said.program), said.refusal, said.undone),
+        "read_back": STOPPING if halts else answer(understood, said.refusal, said.undone),
         "program": spelt(given, names),
         "steps": steps_of(compiled, case.assume),
+        "preferences": list(map(syntax.spelt, said.wishes.given)),
+        "forget": list(said.wishes.withdrawn),
     }

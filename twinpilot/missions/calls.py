@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
+from twinpilot.missions.preferences.calls import without_preferences
 from twinpilot.missions.program import Names
 from twinpilot.missions.quantities import Quantity, find_quantities
 from twinpilot.missions.reading.letters import Mention
@@ -53,9 +54,11 @@ _IN_A_MISSION = "stop at place"  # what `stop_call` takes for part of one, unles
 def call_in(text: str, names: Names) -> StopCall:
     """Say how surely words are a call to stop."""
     call = StopCall.NONE if says_clear(text) else stop_call(text, names.places)
-    if call is StopCall.CERTAIN and len(text) <= LONGEST_INSTRUCTION and _is_a_program(text, names):
-        return StopCall.POSSIBLE
-    return call
+    if call in (StopCall.NONE, StopCall.EMERGENCY) or len(text) > LONGEST_INSTRUCTION:
+        return call
+    if (rest := without_preferences(text, names)) != text:
+        call = min(call, stop_call(rest, names.places))
+    return StopCall.POSSIBLE if call is StopCall.CERTAIN and _is_a_program(rest, names) else call
 
 
 def _is_a_program(text: str, names: Names) -> bool:

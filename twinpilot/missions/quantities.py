@@ -39,6 +39,14 @@ _UNITS = {
     r"deg|degs|degrees?|\xb0": ("heading", 1.0),
     r"x|times": ("count", 1.0),
 }
+# Preferences know these besides. In a mission they would only be taken for heights.
+_FINE_UNITS = {
+    rf"{_METRES}{_SECOND}(?:\^?2| squared|{_SECOND})|ms\^?-2|mps2": ("acceleration", 1.0),
+    rf"cms?|centi{_METRES}": ("height", 0.01),
+    rf"mm|milli{_METRES}": ("height", 0.001),
+    r"inch(?:es)?": ("height", 0.0254),
+    r"yards?|yds?": ("height", 0.9144),
+} | _UNITS
 
 _DIGIT = f"(?:{'|'.join(_SMALL.split()[:10])})"
 _TENS_AND_ONES = rf"(?:{_TENS.replace(' ', '|')})(?:[ -]{_DIGIT})?"
@@ -50,12 +58,22 @@ _NUMBER = (
     r"|(?:a )?(?:half|quarter)(?: of)?(?: an?)?|an?(?= (?:full |whole )?(?:met|foot|min|hour))"
     r"|another(?= min)"
 )
-_QUANTITY = re.compile(
-    rf"(?<!\d)(?:(?<![a-z])|(?=\d))(?P<number>{_NUMBER})(?P<more> more| further| extra)?"
-    r"(?: or more| full| whole| separate| different| distinct)?"
-    rf"(?:[ -]|(?<=\d))(?P<unit>{'|'.join(_UNITS)})"
-    r"(?![\w/])(?P<half> and a half\b)?",
-    re.IGNORECASE | re.ASCII,
+_LOOSE_NUMBER = r"a couple(?: of)?|an?(?= (?:good |clear |full |whole )?(?:sec|met|foot|yard|inch))"
+_QUANTITY, _MEASURE = (
+    re.compile(
+        rf"(?<!\d)(?:(?<![a-z])|(?=\d))(?P<number>{number})(?P<more> more| further| extra)?"
+        rf"(?: or more| full| whole| separate| different| distinct{filler})?"
+        rf"(?:[ -]|(?<=\d))(?P<unit>{'|'.join(units)})"
+        r"(?![\w/])(?P<half> and a half\b)?",
+        re.IGNORECASE | re.ASCII,
+    )
+    for number, filler, units in (
+        (_NUMBER, "", _UNITS),
+        (f"{_NUMBER}|{_LOOSE_NUMBER}", "| good| clear", _FINE_UNITS),
+    )
+)
+_BARE_NUMBER = re.compile(
+    rf"(?<![\w.])(minus |negative )?({_NUMBER})(?![\w/]|[.,]\d)", re.IGNORECASE | re.ASCII
 )
 _SO_MANY = re.compile(r"\b(?:(twice)|thrice)\b( more\b)?", re.IGNORECASE)
 _BARE_COUNT = re.compile(rf"(?<![\w.,:/-])(\d+|{_WHOLE}|a couple of|a pair of)\b", re.IGNORECASE)
@@ -102,6 +120,21 @@ def find_quantities(text: str) -> list[Quantity]:
     return found
 
 
+def find_measures(text: str) -> list[Quantity]:
+    """Find what a preference may bound: speeds, times, accelerations, and lengths as heights."""
+    found = map(_measured, _MEASURE.finditer(text))
+    return [each for each in found if each.kind not in ("count", "heading")]
+
+
+def find_bare_numbers(text: str) -> Iterator[Quantity]:
+    """Yield every number, whatever follows it. One that cannot be read for certain is NaN."""
+    for found in _BARE_NUMBER.finditer(text):
+        number, before = found[2].lower(), text[: found.start()]
+        is_in_doubt = _is_a_tail(number, before) or re.fullmatch(r"-?[1-9]\d*,\d{3}", number)
+        value = math.nan if is_in_doubt else _value(number) * (-1 if found[1] else 1)
+        yield Quantity(*found.span(), "number", value)
+
+
 def find_bare_counts(text: str) -> Iterator[Quantity]:
     """Yield whole numbers with no unit, which count whatever follows them."""
     for found in _BARE_COUNT.finditer(text):
@@ -129,9 +162,8 @@ def _continues(first: Quantity, second: Quantity, text: str) -> bool:
 def _measured(found: re.Match[str]) -> Quantity:
     number, before = found["number"].lower(), found.string[: found.start()]
     unit = found["unit"].lower()
-    kind, size = next(each for spelling, each in _UNITS.items() if re.fullmatch(spelling, unit))
-    in_figures = number[0].isdigit() and "/" not in number
-    if (_BEFORE_FIGURES if in_figures else _BEFORE_WORDS).search(before):
+    kind, size = next(each for spelt, each in _FINE_UNITS.items() if re.fullmatch(spelt, unit))
+    if _is_a_tail(number, before):
         return Quantity(*found.span(), kind, math.nan)
     # "Two more times" are three in all.
     extra = kind == "count" and (found["more"] or before.lower().endswith("another "))
@@ -139,7 +171,14 @@ def _measured(found: re.Match[str]) -> Quantity:
     return Quantity(*found.span(), kind, value * size)
 
 
+def _is_a_tail(number: str, before: str) -> bool:
+    in_figures = number[0].isdigit() and "/" not in number
+    return (_BEFORE_FIGURES if in_figures else _BEFORE_WORDS).search(before) is not None
+
+
 def _value(number: str) -> float:
+    if "couple" in number:
+        return 2
     if number.endswith(" and a half"):
         return _value(number.removesuffix(" and a half")) + 0.5
     if "half" in number or "quarter" in number:

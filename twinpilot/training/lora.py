@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,20 +20,36 @@ from torch import Tensor
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.scenario import Scenario
-from twinpilot.missions.reading.line import WORDS, prompt
+from twinpilot.missions.preferences import line as preference_line
+from twinpilot.missions.reading import line as mission_line
 from twinpilot.planners.lm.convert import WORDS_KEY, Weights, read_adapter, write_adapter
 from twinpilot.planners.lm.fetch import ModelUnavailableError, download, names_a_file
 from twinpilot.planners.lm.proposer import READ_STEPS
 from twinpilot.runtime.errors import InputError, RunError, SettingError
 from twinpilot.training.demonstrations import demonstrations
-from twinpilot.training.missions.sentences import sentences
+from twinpilot.training.missions import sentences as missions
+from twinpilot.training.preferences import sentences as preferences
 
 RANK = 8
 ALPHA = 16
 ADAPTED = ("q_proj", "k_proj", "v_proj", "o_proj", "down_proj")
 LEARNING_RATE = 1e-3
 PLAN_BATCH, PLAN_HELD_OUT_SHARE = 8, 0.05
-MISSION_BATCH, MISSION_HELD_OUT_SHARE = 16, 0.01
+READING_BATCH, READING_HELD_OUT_SHARE = 16, 0.01
+
+
+class Job(NamedTuple):
+    """What an adapter that reads sentences writes, what it learns from, and the layers it has."""
+
+    words: Sequence[str]
+    sentences: Callable[[int], Iterator[missions.Sentence]]
+    adapted: Sequence[str]
+
+
+JOBS = {
+    "missions": Job(mission_line.WORDS, missions.sentences, (*ADAPTED, "gate_proj", "up_proj")),
+    "preferences": Job(preference_line.WORDS, preferences.sentences, ADAPTED),
+}
 
 
 class Example(NamedTuple):
@@ -93,7 +109,7 @@ class LoraModel:
                     matrix[:] = stored
         except (OSError, ValueError, LookupError):
             raise InputError(
-                f"--from {adapter}: it is no missions' adapter of this model"
+                f"--from {adapter}: it is no adapter of this model for this job"
             ) from None
 
     def logits(self, batch: Sequence[Example]) -> Tensor:
@@ -184,7 +200,8 @@ def train_plan_adapter(
     return Agreement(right / held_out, commonest / held_out)
 
 
-def train_mission_adapter(
+def train_reading_adapter(
+    job: str,
     model: str | None,
     base: Path | None,
     out: Path,
@@ -194,22 +211,24 @@ def train_mission_adapter(
     command: str,
     progress: Progress,
 ) -> float:
-    """Train the adapter that reads instructions, anew or on from the adapter `base`.
+    """Train the adapter that reads missions or preferences, anew or on from the adapter `base`.
 
     Returns the share of held-out sentences, drawn from the same grammar, that it reads right.
     """
     folder = published_files(model, "mission.model")
     has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text("utf-8")
     dtype = torch.bfloat16 if has_bfloat16 else torch.float32
-    lora = LoraModel(folder, WORDS, seed, (*ADAPTED, "gate_proj", "up_proj"), dtype)
+    words, sentences, adapted = JOBS[job]
+    lora = LoraModel(folder, words, seed, adapted, dtype)
     if base is not None:
         lora.start_from(base)
     drawn = progress.track(islice(sentences(seed), examples), examples, description="sentences")
     data = [
-        Example(lora.encode(prompt(text)), tuple(map(WORDS.index, line))) for text, line in drawn
+        Example(lora.encode(mission_line.prompt(text)), tuple(map(words.index, line)))
+        for text, line in drawn
     ]
     # The last ones, since the commonest short sentences all come early.
-    held_out = max(1, round(len(data) * MISSION_HELD_OUT_SHARE))
-    lora.fit(data[:-held_out], MISSION_BATCH, progress)
+    held_out = max(1, round(len(data) * READING_HELD_OUT_SHARE))
+    lora.fit(data[:-held_out], READING_BATCH, progress)
     lora.write(out, command)
     return sum(all(lora.right_words(each)) for each in data[-held_out:]) / held_out

@@ -129,11 +129,11 @@ def test_an_unknown_word_passes_only_in_a_reason(text, unknown):
 def choice(monkeypatch, text, proposed, **method):
     """What the interpreter makes of these readings, each a program and its chance."""
 
-    def propose(masked, names):
+    def propose(self, masked, names):
         for written, chance in proposed:
             yield Candidate(masked.text, written, chance, lambda written=written: program(written))
 
-    monkeypatch.setattr(interpreter, "proposer_for", lambda _: propose)
+    monkeypatch.setattr(interpreter.Proposers, "programs", propose)
     return Interpreter(MissionSettings()).read(text, NAMES, Method(**method))
 
 

@@ -70,6 +70,7 @@ _TURNS = {
     r"(?:not|never|n't)\b[^,.]* anywhere (?:but|except)\b": "inside",
     r"\bfor the (?:second|third|fourth|fifth) time|\bafter landing": "",
     r"\b(?:come|go) with (?:me|us)\b": "",
+    r"[STL] seconds (?:of )?(?:behind|back|gap|headway)\b(?! (?:at )?[A-H])": "",
     r"\bunless [UV]\b": "negation else whenever until await",
 }
 # The words of which a sentence needs one, for its reading to have the part.

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from twinpilot.missions.program import Names, Program
-from twinpilot.missions.reading.letters import KIND_OF
 from twinpilot.missions.reading.line import BeyondError, MalformedError
-from twinpilot.missions.reading.masking import Masked
+from twinpilot.missions.reading.masking import UNITS, Masked
 from twinpilot.missions.syntax import parse
 from twinpilot.runtime.errors import InputError
 
@@ -27,7 +26,7 @@ SCHEMA = {
     "additionalProperties": False,
 }
 OPENING, ENDING = '{"program": "', '"'
-_UNITS = {"speed": " m/s", "time": " s", "height": " m", "count": " times", "heading": " deg"}
+_SI_UNITS = {"mph": " m/s", "seconds": " s", "meters": " m", "degrees": " deg", "g": " m/s2"}
 _TASK = f"""Translate a robot's instruction into a program, and answer {{"program": "..."}}.
 A to H are places, P to R are skills, U and V are events, and J is a policy.
 Going: go A, B | go any order A, B | go either A, B | go home | go A at 10 m | go A facing 90 deg
@@ -48,20 +47,20 @@ _EXAMPLES = {
 }
 
 
-def opening_turns(masked: Masked) -> list[str]:
+def opening_turns(
+    masked: Masked, task: str = _TASK, examples: Mapping[str, str] = _EXAMPLES
+) -> list[str]:
     """Return the task, the examples and the sentence, which has its numbers in SI units."""
 
     def number(found: re.Match[str]) -> str:
-        value, kind = masked.letters[found[1]].meaning, KIND_OF[found[1]]
+        value, unit = masked.letters[found[1]].meaning, found[2] or ""
         return (
-            found[0]
-            if isinstance(value, tuple)
-            else f"{value:.6g}{_UNITS[kind] if found[2] else ''}"
+            found[0] if isinstance(value, tuple) else f"{value:.6g}{_SI_UNITS.get(unit[1:], unit)}"
         )
 
-    turns = [each for text, program in _EXAMPLES.items() for each in (text, as_reply(program))]
-    said = re.sub(r"([A-Z])( (?:mph|seconds|meters|times|degrees))?", number, masked.text)
-    return [f"{_TASK}\n\n{turns[0]}", *turns[1:], said]
+    turns = [each for text, program in examples.items() for each in (text, as_reply(program))]
+    said = re.sub(rf"([A-Z])( (?:{'|'.join(UNITS.values())})\b)?", number, masked.text)
+    return [f"{task}\n\n{turns[0]}", *turns[1:], said]
 
 
 def as_reply(program: str) -> str:

@@ -2,29 +2,37 @@
 
 A plain trip is read by the phrasebook. For any other sentence a model proposes readings, of which
 those are ruled out that leave a word unaccounted for or do not compile. Two that remain and differ
-become a question.
+become a question. Preferences are parted from the mission, and read likewise.
 """
 
 from __future__ import annotations
 
 import re
-import time
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from twinpilot.missions.compiler import Compiled
 from twinpilot.missions.ordering import ordered
 from twinpilot.missions.paper import behaviour
+from twinpilot.missions.preferences.choice import AmongRules, together, with_a_side_for_a_lane
+from twinpilot.missions.preferences.clauses import Parts, split
+from twinpilot.missions.preferences.consistency import DANGER
+from twinpilot.missions.preferences.line import LACKING
+from twinpilot.missions.preferences.masking import mask as mask_preferences
+from twinpilot.missions.preferences.polarity import asks_for_danger
+from twinpilot.missions.preferences.signs import is_of_an_area
+from twinpilot.missions.preferences.syntax import EXAMPLE as PREFERENCE_EXAMPLE
 from twinpilot.missions.preferences.syntax import Wishes, parted
 from twinpilot.missions.program import HOME, Do, Go, Land, Names, Program, Wait, Whenever
 from twinpilot.missions.reading.accounting import only_looks_plain, unaccounted, unknown_words
-from twinpilot.missions.reading.line import BeyondError, MalformedError, meaning
+from twinpilot.missions.reading.choice import Choice, Method, Understanding, refused
+from twinpilot.missions.reading.line import meaning
 from twinpilot.missions.reading.masking import Masked, mask
 from twinpilot.missions.reading.normalising import is_latin, normalised
 from twinpilot.missions.reading.parser import parse_sentence, undone_tasks
 from twinpilot.missions.reading.polarity import Span
-from twinpilot.missions.reading.proposers import Candidate, Candidates, Proposer, proposer_for
+from twinpilot.missions.reading.proposers import Candidates, Proposers, T
 from twinpilot.missions.reading.refusals import cannot_account
 from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_resume
 from twinpilot.missions.settings import MissionSettings
@@ -34,101 +42,122 @@ from twinpilot.planners.lm.chat import NoReplyError
 from twinpilot.planners.lm.fetch import ModelUnavailableError
 from twinpilot.planners.protocols import StaleRequestError
 from twinpilot.runtime.errors import InputError, RunError
-from twinpilot.runtime.types import Exchange
+
+__all__ = ["Interpreter", "Method", "Understanding"]
 
 NOTHING = "it gives no place to go to or avoid, and no other step or limit, in English"
-RIVAL_SHARE = 0.4  # of the best reading's chance, from which another that differs is asked about
 _WAITS = re.compile(r"wait|hold|hover|stay|stand|sit|remain|loiter|pause|til\b")
-
-
-class Understanding(NamedTuple):
-    """The result of reading an instruction. With a `refusal`, `program` is only partial.
-
-    `choices` are the readings that a refusal asks about, in the strict syntax. `wishes` are what the
-    words say of preferences.
-    """
-
-    program: Program
-    refusal: str = ""
-    confidence: float = 1.0
-    exchanges: tuple[Exchange, ...] = ()
-    undone: str = ""
-    choices: tuple[str, ...] = ()
-    wishes: Wishes = Wishes()
-
-
-class Method(NamedTuple):
-    """The parts of the reading. Only the benchmark turns any off, to show what each one buys."""
-
-    phrasebook: bool = True
-    accounts: bool = True
-    verifies: bool = True
-    readings: int = 4
 
 
 class Interpreter:
     """Reads instructions. It loads the model when a sentence first needs it."""
 
     def __init__(self, settings: MissionSettings) -> None:
-        self._settings = settings
+        self._settings, self._proposers = settings, Proposers(settings)
+        self._is_strict = not (settings.model or settings.server)
 
     def read(self, text: str, names: Names, method: Method = Method()) -> Understanding:  # noqa: B008
         """Read one instruction. Only a wrong setting raises an error."""
         if len(text) > LONGEST_INSTRUCTION:
-            return _refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
+            return refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
         try:
             wishes, rest = parted(text, names.quantities)
         except InputError as error:
-            return _refused(str(error))
+            return refused(str(error))
         if wishes == Wishes():
+            return self._read(normalised(text), names, method)
+        said = self._read(normalised(rest), names, method) if rest else Understanding(Program())
+        return together(Understanding(Program(), wishes=wishes), said, names)
+
+    def _read(self, text: str, names: Names, method: Method) -> Understanding:
+        """Read words with a mark of a preference as one first, and others as a mission first."""
+        parts = None if self._is_strict else split(text, names)
+        if parts is None or (method.phrasebook and _is_a_plain_mission(text, names)):
             return self._as_a_mission(text, names, method)
-        mission = self._as_a_mission(rest, names, method) if rest else Understanding(Program())
-        return mission._replace(wishes=wishes)
+        ways = [
+            partial(self._in_parts, parts, names, method),
+            partial(self._as_a_mission, text, names, method),
+        ]
+        first, second = ways if parts.is_marked else reversed(ways)
+        if _is_final(said := first()):
+            return said
+        return other if _is_final(other := second()) else said
+
+    def _in_parts(self, parts: Parts, names: Names, method: Method) -> Understanding:
+        wished = self._as_preferences(parts.preferences, names, method)
+        if not parts.mission or (wished.refusal and not wished.choices):
+            return wished
+        return together(wished, self._as_a_mission(parts.mission, names, method), names)
+
+    def _as_preferences(self, text: str, names: Names, method: Method) -> Understanding:
+        try:
+            masked = mask_preferences(text, names)
+        except InputError as error:
+            return refused(str(error))
+        if asks_for_danger(masked.text):
+            return refused(DANGER)
+        return self._by_the_model(AmongRules(masked, names, method), self._proposers.rules)
 
     def _as_a_mission(self, text: str, names: Names, method: Method) -> Understanding:
-        text, strict_only = normalised(text), not (self._settings.model or self._settings.server)
         if says_resume(text.rstrip("?").lower().removeprefix("can you ")):
-            return _refused(
+            return refused(
                 "to end a stop, tell the vehicle 'resume' by itself, with no question mark"
             )
         parsed = parse(text, names)
         # "Go to the dock" parses too, but only plain words can tell it from an unknown place.
-        if parsed and (not parsed.objection or strict_only or "{" in text):
+        if parsed and (not parsed.objection or self._is_strict or "{" in text):
             return Understanding(
                 _whole(parsed.program), parsed.objection or _fault_in(parsed.program)
             )
-        if strict_only:
-            return _refused(f"with no language model, write it like '{EXAMPLE}'")
+        if self._is_strict:
+            return refused(f"with no language model, write it like '{_example(text, names)}'")
         try:
             masked = mask(text, names)
         except InputError as error:
-            return _refused(str(error))
+            return refused(str(error))
         if not is_latin(masked.text):
-            return _refused("it is not English")
+            return refused("it is not English")
         understood = (method.phrasebook and _as_a_trip(masked, names)) or self._by_the_model(
-            masked, names, method
+            _AmongPrograms(masked, names, method), self._proposers.programs
         )
         if understood.refusal and parsed and ";" in text:
             return Understanding(_whole(parsed.program), parsed.objection)
-        return understood
+        return with_a_side_for_a_lane(understood, masked.text, names)
 
-    def _by_the_model(self, masked: Masked, names: Names, method: Method) -> Understanding:
+    def _by_the_model(
+        self, choice: Choice[T], propose: Callable[[Masked, Names], Candidates[T]]
+    ) -> Understanding:
         try:
-            return _Choice(masked, names, method).among(self._proposer, self._settings.confidence)
+            return choice.among(propose(choice.masked, choice.names), self._settings.confidence)
         except ModelUnavailableError as error:
-            return _refused(f"there is no model ({error}), so write it like '{EXAMPLE}'")
+            example = PREFERENCE_EXAMPLE if isinstance(choice, AmongRules) else EXAMPLE
+            return refused(f"there is no model ({error}), so write it like '{example}'")
         except StaleRequestError:
-            return _refused("the server did not answer in time")
+            return refused("the server did not answer in time")
         except (RunError, NoReplyError) as error:
-            return _refused(str(error))
-
-    @cached_property
-    def _proposer(self) -> Proposer:
-        return proposer_for(self._settings)
+            return refused(str(error))
 
 
-def _refused(reason: str) -> Understanding:
-    return Understanding(Program(), reason)
+def _is_final(said: Understanding) -> bool:
+    return said.refusal in ("", DANGER) or bool(said.choices) or said.refusal.endswith(LACKING)
+
+
+def _example(text: str, names: Names) -> str:
+    parts = split(text, names)
+    return PREFERENCE_EXAMPLE if parts and parts.is_marked else EXAMPLE
+
+
+def _is_a_plain_mission(text: str, names: Names) -> bool:
+    """Say whether the strict syntax or the phrasebook has a use for every word."""
+    parsed = parse(text, names)
+    if parsed and not parsed.objection:
+        return True
+    try:
+        masked = mask(text, names)
+    except InputError:
+        return False
+    trip = _as_a_trip(masked, names)
+    return not (trip is None or trip.refusal or is_of_an_area(masked.text))
 
 
 def _whole(program: Program) -> Program:
@@ -161,7 +190,7 @@ def _as_a_trip(masked: Masked, names: Names) -> Understanding | None:
     try:
         program = Program() if parsed.unused else meaning(parsed.line, masked, names)
     except InputError as error:
-        return _refused(str(error))
+        return refused(str(error))
     return (
         None if _fault_in(program) else Understanding(program, undone=undone_tasks(parsed, masked))
     )
@@ -176,98 +205,21 @@ def _as_a_bail_out(program: Program, masked: Masked) -> Program:
     return replace(program, steps=(), handlers=(*program.handlers, Whenever(first.until, (*rest,))))
 
 
-@dataclass
-class _Choice:
-    """Goes through a model's readings, and settles on one, on a question or on a refusal."""
+class _AmongPrograms(Choice[Program]):
+    def unknown(self) -> list[Span]:
+        return unknown_words(self.masked)
 
-    masked: Masked
-    names: Names
-    method: Method
-    sound: dict[object, tuple[Program, float]] = field(default_factory=dict)  # by what they do
-    misread: float = 0.0  # the chance of the readings that were not true to the words
-    refusals: list[Understanding] = field(default_factory=list)
+    def unaccounted(self, reading: Program) -> list[Span]:
+        return unaccounted(self.masked, _as_a_bail_out(reading, self.masked))
 
-    def among(self, propose: Proposer, least_confidence: float) -> Understanding:
-        unknown = unknown_words(self.masked) if self.method.accounts else []
-        started_s, exchanges = time.monotonic(), list[Exchange]()
-        candidates = propose(self.masked, self.names)
-        candidate: Candidate | None = next(candidates)
-        while candidate is not None:
-            complaint = self._weigh(candidate, unknown)
-            latency_s = time.monotonic() - started_s
-            exchanges.append(Exchange(candidate.prompt, candidate.reply, latency_s, complaint))
-            if unknown or len(exchanges) == self.method.readings or self._is_clear():
-                break
-            started_s = time.monotonic()
-            candidate = _next(candidates, complaint)
-        return self._verdict(least_confidence)._replace(exchanges=tuple(exchanges))
+    def quoting(self, spans: Sequence[Span], objection: str = "") -> str:
+        return cannot_account(spans, self.masked, self.names, objection)
 
-    def _weigh(self, candidate: Candidate, unknown: list[Span]) -> str:
-        """Keep a reading or rule it out, and return any complaint in words that hold no name.
-
-        A model that objects to the sentence is given none, so that it is not talked round.
-        """
-        masked, doubted = self.masked, unknown or [(0, len(self.masked.text))]
-        try:
-            program = _as_a_bail_out(candidate.program(), masked)
-        except MalformedError:
-            self.misread += candidate.chance
-            self.refusals.append(_refused(cannot_account(doubted, masked, self.names)))
-            return "it is not in the syntax"
-        except BeyondError:
-            self.refusals.append(_refused(cannot_account(doubted, masked, self.names)))
-            return ""
-        except InputError as error:
-            why = cannot_account(unknown, masked, self.names, str(error)) if unknown else str(error)
-            self.refusals.append(_refused(why))
-            return ""
-        if self.method.accounts and (spans := unknown or unaccounted(masked, program)):
-            self.misread += candidate.chance
-            self.refusals.append(_refused(cannot_account(spans, masked, self.names)))
-            return f"it does not account for '{masked.text[slice(*spans[0])]}'"
+    def understood(self, reading: Program) -> tuple[Understanding, object]:
+        program = _as_a_bail_out(reading, self.masked)
         fault = _fault_in(program) or _too_high(program)
-        if fault == NOTHING or (fault and self.method.verifies):
-            self.refusals.append(Understanding(program, fault))
-            return "it cannot be carried out"
-        does = program if fault else behaviour(program)
-        best, chance = self.sound.get(does, (program, 0.0))
-        self.sound[does] = best, chance + candidate.chance
-        return ""
+        refusal = fault if fault == NOTHING or self.method.verifies else ""
+        return Understanding(program, refusal), program if fault else behaviour(program)
 
-    def _is_clear(self) -> bool:
-        """Say whether no reading that is still to come could rival the best."""
-        chances = [chance for _, chance in self.sound.values()]
-        return bool(chances) and 1 - self.misread - sum(chances) < min(
-            RIVAL_SHARE * max(chances), 0.1
-        )
-
-    def _verdict(self, least_confidence: float) -> Understanding:
-        if not self.sound:
-            return self.refusals[0]
-        (program, chance), *others = sorted(self.sound.values(), key=lambda each: -each[1])
-        confidence = min(chance / max(1 - self.misread, chance), 1.0)
-        if others and others[0][1] >= RIVAL_SHARE * chance:
-            rival = others[0][0]
-            question = f"it may mean (1) {read_back(program)} Or (2) {read_back(rival)} Say 1 or 2"
-            return Understanding(
-                Program(),
-                question,
-                confidence,
-                choices=(spelt(program, self.names), spelt(rival, self.names)),
-            )
-        if confidence >= least_confidence:
-            return Understanding(program, "", confidence)
-        if self.refusals and confidence < 0.5:
-            return self.refusals[0]._replace(confidence=confidence)
-        return Understanding(
-            program,
-            f"the model is only {confidence:.0%} sure of it; put it more simply",
-            confidence,
-        )
-
-
-def _next(candidates: Candidates, complaint: str) -> Candidate | None:
-    try:
-        return candidates.send(complaint)
-    except StopIteration:
-        return None
+    def worded(self, said: Understanding) -> tuple[str, str]:
+        return read_back(said.program), spelt(said.program, self.names)

@@ -7,13 +7,13 @@ ever does arithmetic on a limit, and why no name can be read as an instruction.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from twinpilot.missions.program import Names
 from twinpilot.missions.quantities import find_bare_counts, find_quantities
-from twinpilot.missions.reading.letters import HIDDEN, KIND_OF, LETTERS, Meaning, Mention
+from twinpilot.missions.reading.letters import HIDDEN, LETTERS, Meaning, Mention
 from twinpilot.missions.reading.places import find_groups, find_places
 from twinpilot.missions.reading.skills_and_events import (
     find_events,
@@ -23,14 +23,15 @@ from twinpilot.missions.reading.skills_and_events import (
 )
 from twinpilot.runtime.errors import InputError
 
-_UNITS = {
+UNITS = {
     "speed": "mph",
     "time": "seconds",
     "height": "meters",
     "count": "times",
     "heading": "degrees",
+    "acceleration": "g",
 }
-_LETTER = re.compile(rf"(?:not |each of |any of )?([A-Z])(?: (?:{'|'.join(_UNITS.values())}))?")
+_LETTER = re.compile(rf"(?:not |each of |any of )?([A-Z])(?: (?:{'|'.join(UNITS.values())})\b)?")
 _COUNTED = re.compile(
     r"(?: (?:more|full|complete|quick|separate|different|distinct))?"
     r" (?:laps?|rounds?|loops?|circuits?|passes|cycles?|trips|visits|runs|occasions|repetitions"
@@ -58,7 +59,7 @@ class Masked(NamedTuple):
     originals: dict[str, str]
 
     def of_kind(self, kind: str) -> list[str]:
-        return [letter for letter in self.letters if KIND_OF[letter] == kind]
+        return [letter for letter, each in self.letters.items() if each.kind == kind]
 
     def unmasked(self, start: int, end: int) -> str:
         """Return a part of the text, with its names and numbers as they were said."""
@@ -67,13 +68,18 @@ class Masked(NamedTuple):
 
 def mask(text: str, names: Names) -> Masked:
     """Give each different name and number a letter, or raise `InputError` if there are too many."""
+    return lettered(text, _mentions(text, names), LETTERS)
+
+
+def lettered(text: str, mentions: Iterable[Mention], alphabet: Mapping[str, str]) -> Masked:
+    """Put letters in the stead of the mentions. The `alphabet` has those of each kind."""
     letters: dict[str, Mention] = {}
     by_meaning: dict[tuple[str, Meaning], str] = {}
     shown, done = "", 0
-    for mention in sorted(_mentions(text, names)):
+    for mention in sorted(mentions):
         start, end, kind, meaning, form = mention
         if (kind, meaning) not in by_meaning:
-            by_meaning[kind, meaning] = _next_letter(kind, letters)
+            by_meaning[kind, meaning] = _next_letter(kind, alphabet[kind], letters)
         letters.setdefault(by_meaning[kind, meaning], mention)
         shown += f"{text[done:start].lower()} {form.format(by_meaning[kind, meaning])}"
         done = end
@@ -83,10 +89,10 @@ def mask(text: str, names: Names) -> Masked:
     return Masked(" ".join(re.sub(r" +(?=[,.;:?!])", "", shown).split()), letters, originals)
 
 
-def _next_letter(kind: str, taken: Iterable[str]) -> str:
-    if spare := [each for each in LETTERS[kind] if each not in taken]:
+def _next_letter(kind: str, letters: str, taken: Iterable[str]) -> str:
+    if spare := [each for each in letters if each not in taken]:
         return spare[0]
-    most = len(LETTERS[kind])
+    most = len(letters)
     raise InputError(
         f"plain words can hold {most} of a kind ({kind}); use the strict syntax for more"
     )
@@ -156,7 +162,7 @@ def _quantities(text: str, places: list[Mention]) -> Iterator[Mention]:
     for start, end, kind, value in find_quantities(text):
         overlapping = [each for each in places if start < each.end and each.start < end]
         if all(kind == "speed" and each.end < end for each in overlapping):
-            yield Mention(start, end, kind, value, f"{{}} {_UNITS[kind]}")
+            yield Mention(start, end, kind, value, f"{{}} {UNITS[kind]}")
 
 
 def _counts(text: str, skills_at: list[int]) -> Iterator[Mention]:

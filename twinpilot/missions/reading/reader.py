@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import gguf
 
-from twinpilot.missions.reading.line import END, WORDS, allowed_after, prompt
+from twinpilot.missions.reading.line import END, prompt
 from twinpilot.missions.reading.masking import Masked
 from twinpilot.planners.lm.convert import WORDS_KEY
 from twinpilot.planners.lm.llama import LanguageModel
@@ -28,32 +28,41 @@ class Line(NamedTuple):
     chance: float
 
 
-class Reader:
-    """The language model, once it has the adapter that reads instructions."""
+class Grammar(NamedTuple):
+    """The words of the lines for missions or for preferences, and which may follow which."""
 
-    def __init__(self, model: LanguageModel, adapter_file: Path) -> None:
+    job: str
+    words: Sequence[str]
+    allowed_after: Callable[[Sequence[str], Masked], list[str]]
+
+
+class Reader:
+    """The language model with one of the adapters that read. Two readers may share a model."""
+
+    def __init__(self, model: LanguageModel, adapter_file: Path, grammar: Grammar) -> None:
+        job, words, _ = grammar
         trained_for = gguf.GGUFReader(adapter_file).get_field(WORDS_KEY)
-        if trained_for is None or trained_for.contents() != " ".join(WORDS):
-            problem = (
-                "does not write programs; train it again with `twinpilot train adapter missions`"
-            )
+        if trained_for is None or trained_for.contents() != " ".join(words):
+            problem = f"does not read {job}; train it again with `twinpilot train adapter {job}`"
             raise SettingError(f"{BLOCK}.adapter", f"{adapter_file} {problem}")
-        self._model = model
-        self._tokens = dict(zip(WORDS, one_token_each(model, WORDS, block=BLOCK), strict=True))
+        self._model, self._adapter_file, self._grammar = model, adapter_file, grammar
+        self._tokens = dict(
+            zip(words, one_token_each(model, tuple(words), block=BLOCK), strict=True)
+        )
 
     def lines(self, masked: Masked) -> Iterator[Line]:
         """Yield the greedy line, then those that fork from earlier ones, the likeliest first."""
-        self._model.rewind(0)  # or rounding would depend on the sentence before
+        # This also forgets the sentence before, on which rounding would depend.
+        self._model.adapt(self._adapter_file)
         opening = self._model.tokens(prompt(masked.text), first=True)
         forks: list[tuple[float, tuple[str, ...]]] = [(-1.0, ())]
         while forks:
             chance, words = heapq.heappop(forks)
             while END not in words:
                 logits = self._model.logits(opening + [self._tokens[word] for word in words])
-                chances = dict(
-                    zip(WORDS, softmax(logits[list(self._tokens.values())]).tolist(), strict=True)
-                )
-                allowed = allowed_after(words, masked) or [END]
+                shares = softmax(logits[list(self._tokens.values())]).tolist()
+                chances = dict(zip(self._tokens, shares, strict=True))
+                allowed = self._grammar.allowed_after(words, masked) or [END]
                 best, *others = sorted((chance * chances[word], (*words, word)) for word in allowed)
                 for fork in others:
                     if -fork[0] >= LEAST_CHANCE:

@@ -9,6 +9,7 @@ import ctypes
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 import numpy as np
@@ -74,6 +75,7 @@ class LanguageModel:
         self._model, self._context, self._vocabulary = model, context, vocabulary
         self._vocabulary_size = llama_cpp.llama_vocab_n_tokens(vocabulary)
         self._decoded: list[int] = []
+        self._adapters: dict[Path, Any] = {}
         self._is_stale: IsStale = never_stale
         self._abort_calls = 0
         self._abort = llama_cpp.ggml_abort_callback(self._should_abort)
@@ -109,10 +111,12 @@ class LanguageModel:
         ]
 
     def adapt(self, file: Path) -> bool:
-        """Apply a LoRA, before the first decode. Returns whether llama.cpp could."""
-        adapter = llama_cpp.llama_adapter_lora_init(self._model, bytes(file))
-        if not adapter:
+        """Apply a LoRA, in the stead of any other. Returns whether llama.cpp could."""
+        if file not in self._adapters:
+            self._adapters[file] = llama_cpp.llama_adapter_lora_init(self._model, bytes(file))
+        if not (adapter := self._adapters[file]):
             return False
+        self.rewind(0)
         adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
         scales = (ctypes.c_float * 1)(1.0)
         return not llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, scales)

@@ -46,19 +46,20 @@ def sentences(seed: int) -> Iterator[Sentence]:
         yield next(written if random.random() < WRITTEN_SHARE else generated)
 
 
-def _text_of(name: str) -> str:
-    return re.sub(r"(?m)^#.*", "", files(__package__).joinpath(name).read_text("utf-8"))
+def text_of(name: str, package: str = __package__) -> str:
+    """Return a package's file without its comments."""
+    return re.sub(r"(?m)^#.*", "", files(package).joinpath(name).read_text("utf-8"))
 
 
 def _written(random: Random) -> Iterator[Sentence]:
-    rows = [row.rpartition(" => ") for row in _text_of("written.txt").splitlines() if row]
+    rows = [row.rpartition(" => ") for row in text_of("written.txt").splitlines() if row]
     while True:
         for text, _, line in random.sample(rows, len(rows)):
-            yield Sentence(_roughened(text, random), tuple(line.split()))
+            yield Sentence(roughened(text, random), tuple(line.split()))
 
 
 def _generated(random: Random) -> Iterator[Sentence]:
-    grammar, seen = _Grammar("\n".join(map(_text_of, GRAMMAR_FILES)), random), set[str]()
+    grammar, seen = Grammar("\n".join(map(text_of, GRAMMAR_FILES)), random), set[str]()
     while True:
         marked = _MARK.sub(_in_full, grammar.expand("{instruction}"))
         places = [who for who in _variables(marked) if who[0] == "place"]
@@ -66,13 +67,15 @@ def _generated(random: Random) -> Iterator[Sentence]:
         if places and random.random() < UNKNOWN_SHARE:
             unknown[random.choice(places)] = grammar.expand("{unknown}")
         if (letters := _letters(marked, unknown)) is not None:
-            text = _roughened(_spoken(marked, letters | unknown), random)
+            text = roughened(_spoken(marked, letters | unknown), random)
             if text not in seen:
                 seen.add(text)
                 yield Sentence(text, _line(marked, letters))
 
 
-class _Grammar:
+class Grammar:
+    """Expands a text: (a|b) is a choice, and {rule x} is one of a rule's, with x for each @."""
+
     def __init__(self, text: str, random: Random) -> None:
         self._random = random
         self._rules: dict[str, list[str]] = {}
@@ -122,7 +125,7 @@ def _spoken(marked: str, names: dict[_Variable, str]) -> str:
     return " ".join(re.sub(r" +(?=[,.:;?!])", "", text).split())
 
 
-def _roughened(text: str, random: Random) -> str:
+def roughened(text: str, random: Random) -> str:
     """Now and then drop the punctuation or add a typo, as people do when they type."""
     if random.random() < UNPUNCTUATED_SHARE:
         text = re.sub(r"[,;']|\.(?!\d)", "", text)

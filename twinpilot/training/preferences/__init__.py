@@ -1,0 +1,1 @@
+"""Holds the sentences from which the adapter that reads preferences learns."""
