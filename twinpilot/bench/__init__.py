@@ -26,6 +26,7 @@ FILES = {file.stem: file for file in sorted(Path(__file__).with_name("suites").g
 PARALLEL = {
     "proposers": "planners:proposers",
     "guidance": "guidance:guidance",
+    "preferences": "preferences:preferences",
     "lake-rivals": "lake:rivals",
     "missions": "missions:missions",
     "programs": "programs:programs",
@@ -58,6 +59,8 @@ SERIAL = {
     "scan": "speed:scan",
     "crowd-tick": "crowds:crowd_tick",
     "instructions": "instructions:instructions",
+    "preference-tick": "preferences:preference_tick",
+    "preference-words": "preference_words:preference_words",
     "soak": "records:soak",
     "records": "records:records",
 }
@@ -67,6 +70,9 @@ OWN_EPISODES = {
     "faults": 13,  # for each fault and vehicle
     "programs": 100,  # that are driven, and twice as many with a plant
     "vetoes": 500,
+    "guidance": 40,
+    "preferences": 20,
+    "preference-tick": 10,
     "predictor-paired": 100,
     "unavoidable": 100,
     "crowd-tick": 20,  # rounds

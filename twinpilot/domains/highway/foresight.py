@@ -32,7 +32,7 @@ from twinpilot.runtime.types import (
     Situation,
 )
 
-TIMES_S = np.array([0.0, 0.2, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0])
+TIMES_S = np.array([0.0, 0.2, 1.0, 2.0, 3.0, 4.0, 5.5, 7.0, 11.0])
 TIME_GAP, DISTANCE, TRUCK_TIME_GAP, TRUCK_DISTANCE = range(4)
 PASSING_ON_RIGHT, PASSING_ON_LEFT, FREE_RIGHT, FREE_LEFT = range(4, 8)
 CHANGING_LANE, ACCELERATION, SPEED, COLUMNS = range(8, 12)
@@ -41,10 +41,13 @@ AHEAD, OFFSET, ALONG, SIDEWAYS, REACH, IS_TRUCK = range(6)
 SIGHT_M = 200.0
 TRUCK_M = 7.0  # anything longer counts as a truck
 QUEUE_MPS = 16.7  # what goes slower than 60 km/h is a queue, which may be passed on either side
+QUEUE_PLAY_MPS = 3.0  # since what is a little slower may speed up before it is passed
 IN_LANE = 0.6  # of a lane's width from its middle, within which a vehicle is in it
 CHANGE_S, CHANGING_M = 1.0, 0.8  # until the new lane is the car's; from its middle, until then
 DRIFTS_S = 1.5  # for which a vehicle that moves sideways goes on doing so
 FREE_FOR_S, FREE_GAP_S = 8.0, 1.5  # a lane is free if it leaves such a time gap for so long
+# Guidance never leads to so short a time gap, even for a car that then slows as far as it can.
+CLOSE_S, SLOWS_AFTER_S = 0.4, 4.0
 SETTLES_S = 1.0  # over which an acceleration is averaged
 USUAL_MPS2 = 2.0
 
@@ -151,6 +154,7 @@ def _note_others(
 ) -> None:
     """Write the gaps and the passing. `car` is the time, and its way, offset and speed by then."""
     after_s, driven_m, offset_m, speed_mps = car
+    queue_mps = QUEUE_MPS - QUEUE_PLAY_MPS * (after_s > 0)
     for row in range(1, len(seen)):
         drift_m = min(max(seen[row, SIDEWAYS] * min(after_s, DRIFTS_S), -width_m / 2), width_m / 2)
         lanes_off = (seen[row, OFFSET] + drift_m - offset_m) / width_m
@@ -160,8 +164,8 @@ def _note_others(
                 out[DISTANCE] = min(out[DISTANCE], gap_m)
                 if seen[row, IS_TRUCK]:
                     out[TRUCK_DISTANCE] = min(out[TRUCK_DISTANCE], gap_m)
-        elif gap_m < 0 < seen[row, AHEAD] and QUEUE_MPS < seen[row, ALONG] < speed_mps:
-            out[PASSING_ON_RIGHT if lanes_off > 0 else PASSING_ON_LEFT] = 1.0
+        elif gap_m < 0 < seen[row, AHEAD] and queue_mps < seen[row, ALONG] < speed_mps:
+            out[PASSING_ON_RIGHT if lanes_off > 0 else PASSING_ON_LEFT] += 1.0
     out[TIME_GAP] = out[DISTANCE] / max(speed_mps, 1.0)
     out[TRUCK_TIME_GAP] = out[TRUCK_DISTANCE] / max(speed_mps, 1.0)
 
@@ -172,15 +176,16 @@ def _foresee(
     network: Network,
     cars: FloatArray,
     sizes: FloatArray,
-    own: tuple[float, float, float, float],
+    own: tuple[float, float, float, float, float],
     moves: NDArray[np.int64],
     actions: FloatArray,
     columns: NDArray[np.int64],
 ) -> tuple[FloatArray, FloatArray]:
-    """`own` is the car's length, its lane and target speed, and the target speed before that."""
+    """`own` is the car's length, its lane and target speed, and those of a tick before."""
     seen, width_m, left, right = _survey(network, cars, sizes, int(own[1]), own[0])
     values, blocked = np.empty((len(actions), len(TIMES_S), len(columns))), np.zeros(len(actions))
     out, start_mps = np.empty(COLUMNS), math.hypot(cars[0, 2], cars[0, 3])
+    present_m = 0.0
     for row in range(len(actions)):
         move = moves[int(actions[row, 0])]
         blocked[row] = (move == LEFT and left == 0) or (move == RIGHT and right == 0)
@@ -192,6 +197,11 @@ def _foresee(
             offset_m = shift * width_m if after_s >= CHANGE_S else seen[0, OFFSET]
             out[:PASSING_ON_RIGHT], out[PASSING_ON_RIGHT:] = 10 * SIGHT_M, 0.0
             _note_others(seen, width_m, (after_s, driven_m, offset_m, speed_mps), out)
+            present_m = out[DISTANCE] if step == 0 else present_m
+            least_m = CLOSE_S * speed_mps if shift else min(CLOSE_S * speed_mps, present_m)
+            spared_m = (target_mps - rules.min_speed_mps) * max(after_s - SLOWS_AFTER_S, 0.0)
+            if after_s >= CHANGE_S and out[DISTANCE] + spared_m < least_m:
+                blocked[row] = 1.0
             if after_s <= CHANGE_S:
                 moved = shift * (step > 0)
                 out[FREE_RIGHT] = _free_lanes(seen, width_m, moved, -1, right + moved)
@@ -200,8 +210,8 @@ def _foresee(
                 out[CHANGING_LANE] = abs(shift)
                 out[ACCELERATION] = _mean_mps2(rules, start_mps, target_mps)
             else:
-                out[CHANGING_LANE] = abs(seen[0, OFFSET]) > CHANGING_M
-                out[ACCELERATION] = _felt_mps2(rules, start_mps, own[2], own[3])
+                out[CHANGING_LANE] = abs(seen[0, OFFSET]) > CHANGING_M or own[1] != own[3]
+                out[ACCELERATION] = _felt_mps2(rules, start_mps, own[2], own[4])
             out[SPEED] = speed_mps
             for at, column in enumerate(columns):
                 values[row, step, at] = out[column]
@@ -221,7 +231,7 @@ _NO_SIZES = np.empty((0, 2))
 _OPPOSITES = {"free_lanes_right": "free_lanes_left", "passing_on_right": "free_lanes_left"} | {
     "passing_on_left": "free_lanes_right"
 }
-SCENES, SCENE_TRUCK_M = 6, 12.0
+SCENES, SCENE_TRUCK_M = 12, 12.0
 
 
 class RoadForesight:
@@ -249,7 +259,7 @@ class RoadForesight:
     ) -> Outlook:
         readings, (lane, target_mps) = situation.readings, situation.setpoint
         seen = readings[CARS], readings.get(SIZES, _NO_SIZES)
-        own = self._settings.length, lane, target_mps, before[1]
+        own = self._settings.length, lane, target_mps, before[0], before[1]
         road, columns = (self._rules, self._network), self._columns(names)
         return Outlook(*_foresee(*road, *seen, own, self._moves, actions, columns))
 
@@ -277,20 +287,20 @@ class RoadForesight:
         return ModelTrial(self._model, scene)
 
     def _scene(self, rng: np.random.Generator, seed: int) -> Situation:
-        """Put the car behind slower traffic, which is denser and has more trucks by the seed."""
+        """Put the car behind slower traffic. With an even seed, its own lane is free."""
         network, rules = self._network, self._rules
         starts = [each for each in network.paths if each["changes"] == 0] or list(network.paths)
         own = starts[seed % len(starts)]
         first_m = min(own["length"] / 2, 1000.0) if self._settings.road == STRAIGHT else 10.0
         speed_mps = min(rules.traffic_low_mps, network.lanes["limit_mps"].min())
         rows = [(own, first_m, max(speed_mps, rules.min_speed_mps), self._settings.length)]
-        for path in starts:
+        for path in starts if seed % 2 else [each for each in starts if each != own]:
             station_m = first_m + rng.uniform(1.5, 3.0) * speed_mps + SCENE_TRUCK_M
             while station_m < min(first_m + SIGHT_M, path["length"]):
                 is_truck = self._settings.envelope == "rss" and rng.random() < 0.5
                 length_m = SCENE_TRUCK_M if is_truck else self._settings.length
                 rows.append((path, station_m, speed_mps * rng.uniform(1.0, 1.15), length_m))
-                station_m += speed_mps * rng.uniform(2.0, 4.0 + 2 * seed) + SCENE_TRUCK_M
+                station_m += speed_mps * rng.uniform(2.0, 4.0 + seed) + SCENE_TRUCK_M
         poses = [pose_at(line_of(network, path), station_m, 0.0) for path, station_m, _, _ in rows]
         cars = [
             (x, y, mps * cos, mps * sin, length_m, self._settings.width)

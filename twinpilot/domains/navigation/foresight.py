@@ -58,7 +58,9 @@ COLUMNS = 8
 
 TURNS_FOR_S, BLOCKED_WITHIN_S = 0.5, 0.8
 SECTORS, WALLS_WITHIN_M, PEOPLE_WITHIN_M = 60, 4.5, 10.0
+CLOSE_M, CLOSE_WITHIN_S = 0.35, 2.0  # guidance never leads so near to a person so soon
 ARRIVED_M = 0.5
+STOPS_EARLY = 1.5  # times the braking that would just do, so that there is time to begin
 WALL_DEPTH_M, WALL_LENGTH_M = 0.06, 0.5  # points so little farther than the nearest span so much
 WIDEST_CORRIDOR_M = 6.0
 
@@ -209,10 +211,11 @@ def _foresee(
     values, blocked = np.empty((len(actions), len(TIMES_S), COLUMNS)), np.zeros(len(actions))
     _note_rooms(body, now, people, walls, values[0, 0])
     values[0, 0, ACCELERATION] = _acceleration_mps2(body, sent[0], sent[1])
+    close_m = min(CLOSE_M, values[0, 0, ROOM_PEOPLE] - (body_m - narrow_m))
     for row in range(len(actions)):
         drive, motion, driven_m, is_going = _drive_in(body, actions[row]), now, 0.0, True
         values[row, 0] = values[0, 0]
-        values[row, 1:, ACCELERATION] = _acceleration_mps2(body, sent[1], drive)
+        free_m = math.hypot(aim[0] - now.x, aim[1] - now.y)
         for step, after_s in enumerate(TIMES_S):
             out, start = values[row, step], motion
             if step and is_going:
@@ -222,18 +225,23 @@ def _foresee(
             if step:
                 walls_m = _to_walls_m(walls, start, motion)
                 if walls_m < narrow_m and is_going:
-                    motion, is_going, blocked[row] = start, False, after_s <= BLOCKED_WITHIN_S
-                    # It will have to stop before this.
-                    speed_m2 = drive[0] ** 2 + drive[1] ** 2
-                    stopping_mps2 = speed_m2 / (2 * max(driven_m, 0.1))
-                    values[row, 1, ACCELERATION] = max(values[row, 1, ACCELERATION], stopping_mps2)
+                    motion, is_going, blocked[row] = (
+                        start,
+                        False,
+                        blocked[row] + (after_s <= BLOCKED_WITHIN_S),
+                    )
+                    free_m = min(free_m, driven_m)
                 out[ROOM_WALLS] = walls_m - body_m
                 out[ROOM_PEOPLE] = _to_people_m(people, start, motion, step) - body_m
+                if after_s <= CLOSE_WITHIN_S and out[ROOM_PEOPLE] < close_m:
+                    blocked[row] = 1.0
             driven_m += math.hypot(motion.x - start.x, motion.y - start.y)
             is_going &= math.hypot(aim[0] - motion.x, aim[1] - motion.y) > ARRIVED_M or not step
             out[SIDE_RIGHT] = side[0] + side[1] * (motion.x - now.x) + side[2] * (motion.y - now.y)
             out[SIDE_LEFT], out[AT_X], out[AT_Y] = -out[SIDE_RIGHT], motion.x, motion.y
             out[SPEED] = math.hypot(motion.forward, motion.left)
+        stopping_mps2 = (drive[0] ** 2 + drive[1] ** 2) / max(free_m, ARRIVED_M) * STOPS_EARLY / 2
+        values[row, 1:, ACCELERATION] = max(_acceleration_mps2(body, sent[1], drive), stopping_mps2)
     return values, blocked
 
 

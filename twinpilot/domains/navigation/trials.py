@@ -74,19 +74,18 @@ class NavigationTrial:
 
 
 def staged_scenes(settings: NavigationSettings, zone: FloatArray | None) -> list[Situation]:
-    """Stage a corridor, a corner to go round, and people who come on and cross.
+    """Stage a corridor, posts to go round, and people who come on and cross.
 
     With a `zone`, each begins a little before that, and leads into it.
     """
     size_m = extent_m(body_from(settings))
-    half_m, corner_m = 1.0 + 2 * size_m, 0.25 + size_m
+    half_m = 1.0 + 2 * size_m
     corridor = [((-2, side * half_m), (14, side * half_m)) for side in (-1, 1)]
-    corner = [((3, -corner_m - 3), (3, -corner_m)), ((3, -corner_m), (14, -corner_m))]
+    posts = [((x, y), (x, y + 0.6)) for x, y in ((3.0, -0.7), (5.5, 0.5), (8.0, -0.5))]
     oncoming = [(8.0, 0.5, -WALKING_MPS, 0.0)]
     crossing = [(4.0, -3.0, 0.0, WALKING_MPS), (7.0, 4.0, 0.0, -WALKING_MPS)]
-    origin = (0.0, 0.0) if zone is None else tuple(zone[zone[:, 0].argmin()] * (1, 0) - (3, 0))
-    origin = origin if zone is None else (origin[0], float(zone[:, 1].mean()))
-    stages = [(corridor, []), (corner, []), ([], oncoming), ([], crossing)]
+    origin = (0.0, 0.0) if zone is None else (zone[:, 0].min() - 3.0, zone[:, 1].mean())
+    stages = [(corridor, []), (posts, []), ([], oncoming), ([], crossing)]
     return [_scene(settings, origin, walls, people) for walls, people in stages]
 
 
