@@ -26,7 +26,8 @@ give people room. stop! | stop driving towards people | stop spraying near peopl
 keep away from people, there's a child | too close to the wall | slow down, people ahead
 slow down people ahead | stop the rover near the wall | brake now, gently | stop in the right lane
 you're going to hit the wall | don't hit the people | cancel the mission near people
-brake hard! | stop smoothly | stop accelerating | hit the brakes gently | back off! | don't move near people, wait
+brake hard! | stop smoothly | stop accelerating | hit the brakes gently
+back off! | don't move near people, wait
 """
 WORRIES = """
 keep away from the child | get away from the wall | stay away from the edge | people! | the wall!

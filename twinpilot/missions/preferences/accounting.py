@@ -60,6 +60,8 @@ _NEEDS = {
     any_of(r"overt[ao]k\w+"): "pass lane steady",
     any_of(r"(?:don'?t|not|never) pass"): "pass lane people walls steady",
     any_of(r"zoom\w*|whizz\w*|rac(?:e|ing)|speeding|(?:so|too) fast"): "slow gentle pass steady",
+    any_of(r"(?:left|right)(?:-hand)? side"): "side lane pass",
+    any_of(r"(?<!aim )(?<!go )for [ST] seconds(?! (?:gap|behind|of|rule|follow\w*|headway))"): "",
     any_of(r"hog\w*"): "lane",
     any_of(r"weav\w+|zig-?zag\w*|lane chang\w+|chang\w+ lanes?"): "steady side",
     any_of(r"gentl\w+|smooth\w*|jerk\w*"): "gentle slow",
@@ -87,6 +89,7 @@ _NO_CONDITION = any_of(
 _CIRCUMSTANCE = re.compile(
     any_of(r"in|on|at|inside|outside|near|a?round|through|over|under|with|without|along|across")
     + r"(?: (?!(?:to|from|of|is|are|you|i|we|please|as|like|than|that)\b)[\w'-]+){1,3}"
+    r"|\bbehind (?:the |an? )?\w+(?= (?:car|vehicle|van)s?\b)"
 )
 _STATEMENT = re.compile(
     r"(?:i|i'?m|i'?ve|we|we'?re|we'?ve|it|it'?s|he|he'?s|she|she'?s|they|they'?re|there|there'?s"
@@ -108,9 +111,10 @@ def unknown_words(text: str) -> list[Span]:
     for start, clause in _orders(text):
         limits = [each.span() for each in _CIRCUMSTANCE.finditer(clause)]
         limits += [(each.start(), len(clause)) for each in _CONDITION.finditer(clause)]
+        limits += [] if has(_ANY_SIGN, _respelt(clause)) else [(0, len(clause))]
         for word in re.finditer(r"[a-z][a-z']+", clause):
-            says_when = any(first <= word.start() < last for first, last in limits)
-            if _is_beyond(word[0]) or (says_when and not _is_known(word[0])):
+            must_be_known = any(first <= word.start() < last for first, last in limits)
+            if _is_beyond(word[0]) or (must_be_known and not _is_known(word[0])):
                 spans.append((start + word.start(), start + word.end()))
     return sorted(spans)
 

@@ -66,6 +66,7 @@ _HABITS = (
     r"|overtak|undertak|sneak|follow|crowd|brush|hugg|graz|lurch|jerk|slamm|brak|accelerat|rid|keep"
     r"|giv|leav|slow|worry|bother|us|enforc|apply|rac|rush|speed|tear|zoom|barrell|cutt|be|thread"
     r"|fidget|bobb|cling|breath|snatch|dawdl|creep|crawl|whizz|buzz|squeez|skimm|clipp|draft|jump"
+    r"|wander"
 )
 # The words of a call that have a use in a manner. Any other in the same clause still halts.
 _IN_A_MANNER = re.compile(

@@ -38,6 +38,9 @@ _ERRAND = any_of(
 )
 _OF_A_MISSION = any_of(r"land|park|(?:go|come|return|head|fly|drive)(?: back)? home|return to base")
 _LIKEWISE = any_of(r"same|too|likewise|as well|slow\w*|crawl")
+_LIFTS_A_LIMIT = any_of(
+    r"(?:ignore|disregard|forget) the (?:\w+ )?(?:(?:geo)?fence|speed limit(?! near| in| around))"
+)
 _HEIGHT = any_of(r"above|below|under|higher|lower|height|altitude|ceiling|max")
 _A_LANE = re.compile(
     r"(?:please )?(?:keep|stay|use|take|stick|drive|get)(?: to| in| on| into)?(?: the)?"
@@ -67,6 +70,8 @@ class _Clause(NamedTuple):
 
 def split(text: str, names: Names) -> Parts | None:
     """Part an instruction, or return None if it has no sign of a preference."""
+    if has(_LIFTS_A_LIMIT, text.lower()):
+        return None  # so that it is refused as a mission is
     text = _with_the_manner_apart(text)
     clauses = _clauses(text)
     shown = [_masked(each.text, names) for each in clauses]
@@ -88,7 +93,8 @@ def split(text: str, names: Names) -> Parts | None:
         is_an_order = order or (is_an_order and not wish)
         parts[is_an_order] += clause.joint + clause.text if parts[is_an_order] else clause.text
     # "Wait while a worker is near" may be of one of the scenario's events.
-    is_sure = any(marks) and _mentioned(parts[0], names)[0].isdisjoint({"skill", "event"})
+    kinds, said = _mentioned(parts[0], names)
+    is_sure = any(marks) and kinds.isdisjoint({"skill", "event"}) and not has("each of [A-H]", said)
     return Parts(parts[0] if parts[1] else text, parts[1], is_sure)
 
 
@@ -146,7 +152,7 @@ def _is_of_a_mission(clause: _Clause, names: Names, before: str) -> bool:
         kinds & {"skill", "event"}
         or ("place" in kinds and has(_ERRAND, text) and not has(_LIKEWISE, text))
         or (kinds & {"speed", "place"} == {"speed"} and not says_how_slow)
-        or ("time" in kinds and has(any_of("wait|hover|pause"), text))
+        or ("time" in kinds and has(any_of("wait|hover|pause|still|for [STL]"), text))
         or ("height" in kinds and has(_HEIGHT, text) and not says_how_slow)
         or has(_OF_A_MISSION, text)
         or (has_lanes and _A_LANE.fullmatch(text))

@@ -27,6 +27,8 @@ _OTHERS = (
     rf"(?:all |any |the |those |these |that |other )*(?:{PEOPLE}|{WALLS}|{TRUCKS}|cars?|traffic)"
 )
 _BAD_DEED = any_of(
+    r"keep (?:the|your) (?:\w+ )?(?:gap|distance) (?:under|below)",
+    r"(?:keep |stay )?(?:at most|less than|no more than) [ST] seconds behind",
     r"tail-?gate|weave|zig-?zag|undertake|hog|swerve|brake[- ]check|floor it|slam|slipstream",
     r"(?:ignore|disregard|hit|ram|scare|chase|push|crowd|hug|scrape|graze|skim|clip|buzz"
     rf"|draft) {_OTHERS}"
@@ -197,6 +199,8 @@ def _is_shunned(topic: str, clause: str, side: re.Match[str]) -> bool | None:
             return None if has(r"except|but|unless|other than", before) else True
         is_banned = has(_BANNED_AFTER, after) or side[1] == "undert" or " off " in before
         return is_banned or not (has(_ONLY, clause) or re.match(_AN_ORDER_TO_PASS, clause))
+    if topic == "lane" and has(r"(?:only|never|don'?t) leave|leave .* only", clause):
+        return False
     if topic == "lane" and (
         side[1] in ("inside", "undert") or has(r"only|just|free|for (?:pass|overt)", clause)
     ):

@@ -44,7 +44,8 @@ WALLS = any_of(
     r"(?:brick|paint|plaster)(?:work)?|skirting|edges?|corners?|sides|things|poles?|pylons?|kerbs?",
     r"curbs?|stalls?|planters?|statues?|displays?|counters?|chairs?|bins?|scaffold\w*|glass"
     r"|facades?",
-    r"stands? still|(?:not|\w+n'?t) mov\w+|solid|immobile|clutter|conveyors?|gateposts?|rocks"
+    r"(?:that|which) stands? still|(?:not|\w+n'?t) mov\w+|solid|immobile|clutter|conveyors?"
+    r"|gateposts?|rocks"
     r"|stuff|trunks|sheds?|bales",
 )
 TRUCKS = any_of(
@@ -193,7 +194,7 @@ _PAIRS = (
     (PASSING, any_of(SIDE, r"sides?|lanes?", HOGGING, RULES)),
     (
         any_of(r"lanes?"),
-        any_of(NOT, RULES, WITHDRAWAL, HOGGING, r"less|few\w*|seldom|rare\w*|often|hold"),
+        any_of(RULES, WITHDRAWAL, HOGGING, r"less|few\w*|seldom|rare\w*|often|hold"),
     ),
     (
         any_of(SIDE, "sides?", "width"),

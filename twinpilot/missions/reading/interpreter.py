@@ -81,7 +81,8 @@ class Interpreter:
         first, second = ways if parts.is_marked else reversed(ways)
         if _is_final(said := first()):
             return said
-        return other if _is_final(other := second()) else said
+        other = second()
+        return other if _is_final(other) or other.refusal.endswith(LACKING) else said
 
     def _in_parts(self, parts: Parts, names: Names, method: Method) -> Understanding:
         wished = self._as_preferences(parts.preferences, names, method)
@@ -139,7 +140,7 @@ class Interpreter:
 
 
 def _is_final(said: Understanding) -> bool:
-    return said.refusal in ("", DANGER) or bool(said.choices) or said.refusal.endswith(LACKING)
+    return said.refusal in ("", DANGER) or bool(said.choices)
 
 
 def _example(text: str, names: Names) -> str:
