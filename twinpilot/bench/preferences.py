@@ -11,9 +11,8 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean, median
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE
@@ -23,9 +22,8 @@ from twinpilot.config.missions import build_names
 from twinpilot.missions.preferences.syntax import parted
 from twinpilot.run.episodes import Episode, begin, tick
 from twinpilot.run.loop import Loop
-from twinpilot.runtime.errors import RunError
 from twinpilot.runtime.journal import Ending, Entry, Journal, Result
-from twinpilot.runtime.types import Preferences, Proposal, Readings, State
+from twinpilot.runtime.types import Preferences, Proposal
 
 
 class Case(NamedTuple):
@@ -106,7 +104,9 @@ def drive(case: Case, arm: str, seeds: list[int], overrides: dict[str, Any]) -> 
             counts.update(successes=event.success, crashes=event.crashed)
 
     own = {} if arm == GUIDANCE else _NEVER_GIVES_WAY
-    scenario = load_scenario(case.scenario, GATE_ALONE | case.settings | own | overrides, origin="--set")
+    scenario = load_scenario(
+        case.scenario, GATE_ALONE | case.settings | own | overrides, origin="--set"
+    )
     with (
         closing(Loop(scenario, first_seed=seeds[0], listener=count)) as loop,
         closing(build_simulator(scenario, loop.domain)) as simulator,
@@ -134,7 +134,7 @@ FOUR = {
 
 
 def preference_tick(options: Options) -> Rows:
-    """Time pilot and gate on the same states, with four preferences and with none, by turns."""
+    """Time pilot and gate with four preferences and with none, on the same seeds by turns."""
     return [
         _timed(name, said, options)
         for name, said in options.progress.track(FOUR.items(), description="scenarios")
@@ -144,38 +144,30 @@ def preference_tick(options: Options) -> Rows:
 def _timed(name: str, said: str, options: Options) -> dict[str, Any]:
     settings = GATE_ALONE | {"pilot.guidance.review": None} | (_CROWD if name == "rover" else {})
     scenario = load_scenario(name, settings | options.overrides, origin="--set")
-    states: list[Readings] = []
-
-    def keep(entry: Entry) -> None:
-        if isinstance(entry.event, State) and entry.stream == "gate":
-            states.append(entry.event.readings)
-
-    times_s: dict[bool, list[float]] = {False: [], True: []}
+    none_s, four_s = list[float](), list[float]()
     with (
-        closing(Loop(scenario, listener=keep)) as driver,
         closing(Loop(scenario)) as plain,
         closing(Loop(scenario)) as guided,
-        closing(build_simulator(scenario, driver.domain)) as simulator,
+        closing(build_simulator(scenario, plain.domain)) as simulator,
     ):
         for index, seed in enumerate(options.seeds):
-            states.clear()
-            episode = Episode(simulator, Journal("vehicle", None), index, seed)
-            start = episode.start(said)
-            if (reply := driver.start(start)) is None or not reply.accepted:
-                raise RunError(f"the preferences were not taken: {reply}")
-            while not episode.done:
-                tick(episode, driver)
-            for loop in (plain, guided):
-                loop.start(start if loop is guided else replace(start, opening=None))
-                times_s[loop is guided] += [_tick_s(loop, each) for each in states]
-    none_us, four_us = (1e6 * np.array(times_s[each]) for each in (False, True))
-    return {"scenario": name, "none_us": np.median(none_us), "four_us": np.median(four_us)} | {
-        "ratio": np.median(four_us) / np.median(none_us),
-        "ratio_of_means": four_us.mean() / none_us.mean(),
+            for loop, text, times_s in ((plain, None, none_s), (guided, said, four_s)):
+                episode = Episode(simulator, Journal("vehicle", None), index, seed)
+                begin(episode, loop, text)
+                while not episode.done:
+                    times_s.append(_tick_s(episode, loop))
+    return {
+        "scenario": name,
+        "none_us": 1e6 * median(none_s),
+        "four_us": 1e6 * median(four_s),
+        "ratio": median(four_s) / median(none_s),
+        "ratio_of_means": fmean(four_s) / fmean(none_s),
     }
 
 
-def _tick_s(loop: Loop, readings: Readings) -> float:
-    now_ns, started_s = loop.next_tick_ns(), time.perf_counter()
-    loop.tick_realtime(readings, lambda: now_ns)
-    return time.perf_counter() - started_s
+def _tick_s(episode: Episode, loop: Loop) -> float:
+    sensed, started_s = episode.sense(loop.next_tick_ns()), time.perf_counter()
+    setpoint = loop.tick_simulated(sensed, None)
+    spent_s = time.perf_counter() - started_s
+    episode.step(setpoint, loop.stamp_ns, loop.now_ns)
+    return spent_s

@@ -169,9 +169,9 @@ def build_guidance(scenario: Scenario, domain: Domain) -> GuidanceSource | None:
 def build_foresight(domain: Domain) -> Foresight | None:
     """Build what looks ahead for preferences. A domain's own is compiled now, not in a tick."""
     if (own := domain.foresight) is not None:
-        situation = domain.example()
-        others = own.alternatives(situation, domain.envelope.backup(situation.setpoint)[0])
-        own.foresee(situation, situation.setpoint, others, tuple(own.quantities))
+        situation, names = domain.example(), tuple(own.quantities)
+        others = own.alternatives(situation, domain.envelope.backup(situation.setpoint)[0], names)
+        own.foresee(situation, situation.setpoint, others[:1], names)
     return foresight_of(domain)
 
 

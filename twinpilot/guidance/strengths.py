@@ -124,7 +124,7 @@ class Rollouts:
                 break
             steer = self._steer(situation, bias)
             action, risk = safest(domain.envelope, situation, steer.action, self._timing)
-            depth, collides = float(bias.shortfalls.depths(bias.excess)[at]), trial.step(action)
+            depth, collides = bias.depths[at], trial.step(action)
             pace_mps = self.foresight.pace_mps(situation)
             ticks.append(Outcome(1, at in steer.broken, depth, pace_mps, risk > 0, collides))
             if collides:

@@ -39,7 +39,7 @@ class Quantity(NamedTuple):
     scale: float = 1.0
 
 
-class Outlook(NamedTuple):
+class Foreseen(NamedTuple):
     """Holds `values` by action, time and quantity. An action that is `blocked` leads nowhere."""
 
     values: FloatArray
@@ -70,12 +70,14 @@ class Foresight(Protocol):
     def trial_s(self) -> float:
         """How long a rollout has to be, to show what a preference does."""
 
-    def alternatives(self, situation: Situation, action: Action) -> FloatArray:
-        """Give the other actions that guidance may lead to, one in each row."""
+    def alternatives(
+        self, situation: Situation, action: Action, names: tuple[str, ...]
+    ) -> FloatArray:
+        """Give the actions that guidance on these quantities may lead to, one in each row."""
 
     def foresee(
         self, situation: Situation, before: Setpoint, actions: FloatArray, names: tuple[str, ...]
-    ) -> Outlook:
+    ) -> Foreseen:
         """Foresee the named quantities. `before` is the setpoint that was in force a tick ago."""
 
     def pace_mps(self, situation: Situation) -> float:

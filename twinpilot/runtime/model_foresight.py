@@ -8,7 +8,7 @@ import numpy as np
 
 from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, MotionModel, Quantities
-from twinpilot.runtime.foresight import Outlook, Quantity
+from twinpilot.runtime.foresight import Foreseen, Quantity
 from twinpilot.runtime.preferences import CREEP_MPS
 from twinpilot.runtime.types import (
     Action,
@@ -49,12 +49,14 @@ class ModelForesight:
         self.times_s = domain.period_s * np.arange(2 if self._idle is None else STEPS_AHEAD + 1.0)
         self.trial_s = TRIAL_TICKS * domain.period_s
 
-    def alternatives(self, situation: Situation, action: Action) -> FloatArray:
+    def alternatives(
+        self, situation: Situation, action: Action, names: tuple[str, ...]
+    ) -> FloatArray:
         return np.array([[each] for each in range(self._count) if each != action[0]], np.float64)
 
     def foresee(
         self, situation: Situation, before: Setpoint, actions: FloatArray, names: tuple[str, ...]
-    ) -> Outlook:
+    ) -> Foreseen:
         columns = [self._measured.names.index(name) for name in names]
         values = np.empty((len(actions), len(self.times_s), len(names)))
         values[:, 0] = np.asarray(self._measured.measure(situation))[columns]
@@ -67,7 +69,7 @@ class ModelForesight:
                 then = self._model.situation(future)._replace(goal=situation.goal)
                 values[row, step] = np.asarray(self._measured.measure(then))[columns]
             moves = np.full(len(actions), self._idle or 0)
-        return Outlook(values, blocked)
+        return Foreseen(values, blocked)
 
     def pace_mps(self, situation: Situation) -> float:
         course = self._domain.course

@@ -45,53 +45,52 @@ class Steer(NamedTuple):
 
 
 class Shortfalls:
-    """Measures foreseen values against preferences. The values are those of `names`, in order."""
+    """Measures foreseen values against preferences. The values are those of `names`, in order.
+
+    Times and preferences share one axis, since NumPy is slow over short ones.
+    """
 
     def __init__(self, foresight: Foresight, preferences: Sequence[Preference]) -> None:
-        bounds = [each.bound for each in preferences]
-        conditions = [(at, when) for at, each in enumerate(preferences) for when in each.when]
+        bounds, times_s = [each.bound for each in preferences], foresight.times_s
+        self._conditions = [(at, when) for at, each in enumerate(preferences) for when in each.when]
         self.bounded = tuple(bound.quantity for bound in bounds)
-        self.names = self.bounded + tuple(when.quantity for _, when in conditions)
-        self._conditions = [(at, len(bounds) + row) for row, (at, _) in enumerate(conditions)]
-        every = [*bounds, *(when for _, when in conditions)]
-        self._signs = np.array([1.0 if each.is_upper else -1.0 for each in every])
-        self._limits = self._signs * [each.value for each in every]
+        self.names = self.bounded + tuple(when.quantity for _, when in self._conditions)
         quantities = [foresight.quantities[name] for name in self.bounded]
-        self._margins = np.array([each.margin for each in quantities])
-        self._scales = np.array([each.scale for each in quantities])
-        times_s = foresight.times_s[:, None]
+        signs = [1.0 if each.is_upper else -1.0 for each in bounds]
+        self._bounds = [
+            (sign, bound.value, quantity.scale)
+            for sign, bound, quantity in zip(signs, bounds, quantities, strict=True)
+        ]
+        sign, value, scale = np.tile(np.array(self._bounds).T, len(times_s))
+        margin = np.tile([each.margin for each in quantities], len(times_s))
+        self._slope, self._offset = sign / scale, (margin - sign * value) / scale
         from_s, to_s = np.array([each.window_s for each in quantities]).T
-        heeded = (times_s > 0) & (from_s <= times_s) & (times_s <= to_s)
-        self._weights = heeded / heeded.sum(axis=0)
+        heeded = (times_s[:, None] > 0) & (from_s <= times_s[:, None]) & (times_s[:, None] <= to_s)
+        self._weights = (heeded / heeded.sum(axis=0))[:, :, None] * np.eye(len(bounds))
 
-    def of_own(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return how far each is broken now, each time's weight in it, and its shortfall.
+    def of_own(self, values: FloatArray) -> tuple[list[float], FloatArray, FloatArray]:
+        """Return how far each is broken now, from 0 to 1, each time's weight, and its shortfall.
 
         Conditions are those on this course, or guidance would shun an area to be fast outside it.
         """
-        excess, weights = self._signs * values - self._limits, self._weights
+        count, weights = len(self.bounded), self._weights
+        present = zip(values[0].tolist(), self._bounds, strict=False)
+        misses = [sign * (value - limit) / scale for value, (sign, limit, scale) in present]
+        depths = [miss / (miss + 1) if miss > ROUNDING else 0.0 for miss in misses]
         if self._conditions:
             weights = weights.copy()
-            for at, column in self._conditions:
-                holds = excess[:, column] <= 0
-                weights[:, at] *= holds
-                excess[0, at] *= holds[0]
-            excess = excess[:, : len(self.bounded)]
-        return excess[0], weights, self._summed(excess, weights)
+        for column, (at, when) in enumerate(self._conditions, count):
+            then = values[:, column]
+            holds = then <= when.value if when.is_upper else then >= when.value
+            weights[:, at, at] *= holds
+            depths[at] *= bool(holds[0])
+        weights = weights.reshape(-1, count)
+        return depths, weights, self.of(values[:, :count].ravel(), weights)
 
-    def of_others(self, values: FloatArray, weights: FloatArray) -> FloatArray:
-        """Return the shortfalls by action and preference. These values are of `bounded` alone."""
-        count = len(self.bounded)
-        return self._summed(self._signs[:count] * values - self._limits[:count], weights)
-
-    def depths(self, excess: FloatArray) -> FloatArray:
-        """Rate from 0 to 1 how far each is broken."""
-        missed = np.fmax(excess, 0.0)
-        depths: FloatArray = missed / (missed + self._scales)
-        return depths
-
-    def _summed(self, excess: FloatArray, weights: FloatArray) -> FloatArray:
-        shortfalls: FloatArray = (self.depths(excess + self._margins) * weights).sum(axis=-2)
+    def of(self, values: FloatArray, weights: FloatArray) -> FloatArray:
+        """Return the shortfalls of a row of values, or of each row. These are `bounded` alone."""
+        missed = np.fmax(self._slope * values + self._offset, 0.0)
+        shortfalls: FloatArray = (missed / (missed + 1)) @ weights
         return shortfalls
 
 
@@ -114,7 +113,7 @@ class Bias:
         self.shortfalls, self._patience_s = Shortfalls(foresight, preferences), patience_s
         self._preferences = tuple(preferences)
         self.strengths = np.array([each.strength for each in preferences])
-        self.excess = np.zeros(len(preferences))  # by how much the last state broke each
+        self.depths = [0.0] * len(preferences)  # how far the last state broke each
         self._before: Setpoint = ()
         self._held_s = 0.0
 
@@ -129,19 +128,18 @@ class Bias:
         """Choose an action for a policy that gave this `output`, and would take its `own`."""
         before, self._before = self._before or situation.setpoint, situation.setpoint
         ahead = self._foresight.foresee(situation, before, np.array([own]), self.shortfalls.names)
-        self.excess, weights, short = self.shortfalls.of_own(ahead.values[0])
-        broken = tuple(at for at, each in enumerate(self.excess.tolist()) if each > ROUNDING)
+        self.depths, weights, short = self.shortfalls.of_own(ahead.values[0])
+        broken = tuple(at for at, each in enumerate(self.depths) if each)
         is_strained = may_change and any(short.tolist())
         firmness = self._firmness(situation) if is_strained or self._held_s else 1.0
         if not is_strained:
             return Steer(own, broken)
-        others = self._foresight.alternatives(situation, own)
-        values, blocked = self._foresight.foresee(
-            situation, before, others, self.shortfalls.bounded
-        )
-        gains = (short - self.shortfalls.of_others(values, weights)) * self.strengths
-        worth = firmness * gains.sum(axis=1) - self._domain.actions.regrets(output, own, others)
-        worth[blocked > 0] = 0.0
+        names = self.shortfalls.bounded
+        others = self._foresight.alternatives(situation, own, names)
+        values, blocked = self._foresight.foresee(situation, before, others, names)
+        gains = short - self.shortfalls.of(values.reshape(len(others), -1), weights)
+        worth = firmness * gains.dot(self.strengths) * (blocked == 0)
+        worth -= self._domain.actions.regrets(output, own, others)
         for _ in range(MOST_TRIES):
             if worth[best := worth.argmax()] <= 0:
                 break

@@ -21,7 +21,7 @@ from twinpilot.domains.highway.rss.rules import Rules, rules_from, target_after
 from twinpilot.domains.highway.sensors import CARS, SIZES, ego_speed, readings_of
 from twinpilot.domains.highway.settings import STRAIGHT, HighwaySettings
 from twinpilot.runtime.domain import MotionModel
-from twinpilot.runtime.foresight import Outlook, Quantity
+from twinpilot.runtime.foresight import Foreseen, Quantity
 from twinpilot.runtime.model_foresight import ModelTrial
 from twinpilot.runtime.types import (
     Action,
@@ -37,6 +37,9 @@ TIME_GAP, DISTANCE, TRUCK_TIME_GAP, TRUCK_DISTANCE = range(4)
 PASSING_ON_RIGHT, PASSING_ON_LEFT, FREE_RIGHT, FREE_LEFT = range(4, 8)
 CHANGING_LANE, ACCELERATION, SPEED, COLUMNS = range(8, 12)
 AHEAD, OFFSET, ALONG, SIDEWAYS, REACH, IS_TRUCK = range(6)
+
+_Lanes = tuple[FloatArray, float, int, int]
+"""A row for the car and each that goes its way, its lane's width, and the lanes left and right."""
 
 SIGHT_M = 200.0
 TRUCK_M = 7.0  # anything longer counts as a truck
@@ -109,8 +112,7 @@ def _lanes_beside(network: Network, lane: int, to_the_right: bool) -> int:
 @compiled
 def _survey(
     network: Network, cars: FloatArray, sizes: FloatArray, number: int, own_m: float
-) -> tuple[FloatArray, float, int, int]:
-    """Return a row for the car and each that goes its way, the lane's width, and those beside."""
+) -> _Lanes:
     heading = math.atan2(cars[0, 3], cars[0, 2])
     pose = Pose(cars[0, 0], cars[0, 1], math.cos(heading), math.sin(heading))
     place = locate(network, pose, number)
@@ -170,52 +172,38 @@ def _note_others(
     out[TRUCK_TIME_GAP] = out[TRUCK_DISTANCE] / max(speed_mps, 1.0)
 
 
-@compiled
-def _foresee(
-    rules: Rules,
-    network: Network,
-    cars: FloatArray,
-    sizes: FloatArray,
-    own: tuple[float, float, float, float, float],
-    moves: NDArray[np.int64],
-    actions: FloatArray,
-    columns: NDArray[np.int64],
-) -> tuple[FloatArray, FloatArray]:
-    """`own` is the car's length, its lane and target speed, and those of a tick before."""
-    seen, width_m, left, right = _survey(network, cars, sizes, int(own[1]), own[0])
-    values, blocked = np.empty((len(actions), len(TIMES_S), len(columns))), np.zeros(len(actions))
-    out, start_mps = np.empty(COLUMNS), math.hypot(cars[0, 2], cars[0, 3])
-    present_m = 0.0
-    for row in range(len(actions)):
-        move = moves[int(actions[row, 0])]
-        blocked[row] = (move == LEFT and left == 0) or (move == RIGHT and right == 0)
-        shift = 0 if blocked[row] else int(move == LEFT) - int(move == RIGHT)
-        target_mps, driven_m, speed_mps = target_after(rules, own[2], start_mps, move), 0.0, 0.0
-        for step, after_s in enumerate(TIMES_S):
-            before_mps, speed_mps = speed_mps, _speed_after(rules, start_mps, target_mps, after_s)
-            driven_m += (before_mps + speed_mps) / 2 * (after_s - TIMES_S[max(step - 1, 0)])
-            offset_m = shift * width_m if after_s >= CHANGE_S else seen[0, OFFSET]
-            out[:PASSING_ON_RIGHT], out[PASSING_ON_RIGHT:] = 10 * SIGHT_M, 0.0
-            _note_others(seen, width_m, (after_s, driven_m, offset_m, speed_mps), out)
-            present_m = out[DISTANCE] if step == 0 else present_m
-            least_m = CLOSE_S * speed_mps if shift else min(CLOSE_S * speed_mps, present_m)
-            spared_m = (target_mps - rules.min_speed_mps) * max(after_s - SLOWS_AFTER_S, 0.0)
-            if after_s >= CHANGE_S and out[DISTANCE] + spared_m < least_m:
-                blocked[row] = 1.0
-            if after_s <= CHANGE_S:
-                moved = shift * (step > 0)
-                out[FREE_RIGHT] = _free_lanes(seen, width_m, moved, -1, right + moved)
-                out[FREE_LEFT] = _free_lanes(seen, width_m, moved, 1, left - moved)
-            if step:
-                out[CHANGING_LANE] = abs(shift)
-                out[ACCELERATION] = _mean_mps2(rules, start_mps, target_mps)
-            else:
-                out[CHANGING_LANE] = abs(seen[0, OFFSET]) > CHANGING_M or own[1] != own[3]
-                out[ACCELERATION] = _felt_mps2(rules, start_mps, own[2], own[4])
-            out[SPEED] = speed_mps
-            for at, column in enumerate(columns):
-                values[row, step, at] = out[column]
-    return values, blocked
+@inlined
+def _follow(
+    rules: Rules, lanes: _Lanes, start_mps: float, target_mps: float, shift: int, out: FloatArray
+) -> None:
+    """Write a row for each time, for a car that goes `shift` lanes to the left."""
+    seen, width_m, left, right = lanes
+    out[:, :PASSING_ON_RIGHT], out[:, PASSING_ON_RIGHT:] = 10 * SIGHT_M, 0.0
+    driven_m = speed_mps = 0.0
+    for step, after_s in enumerate(TIMES_S):
+        before_mps, speed_mps = speed_mps, _speed_after(rules, start_mps, target_mps, after_s)
+        driven_m += (before_mps + speed_mps) / 2 * (after_s - TIMES_S[max(step - 1, 0)])
+        offset_m = shift * width_m if after_s >= CHANGE_S else seen[0, OFFSET]
+        _note_others(seen, width_m, (after_s, driven_m, offset_m, speed_mps), out[step])
+        out[step, SPEED] = speed_mps
+    for rows, moved in ((out[:1], 0), (out[1:], shift)):
+        rows[:, FREE_RIGHT] = _free_lanes(seen, width_m, moved, -1, right + moved)
+        rows[:, FREE_LEFT] = _free_lanes(seen, width_m, moved, 1, left - moved)
+    out[:, CHANGING_LANE], out[:, ACCELERATION] = (
+        abs(shift),
+        _mean_mps2(rules, start_mps, target_mps),
+    )
+
+
+@inlined
+def _comes_close(rules: Rules, course: FloatArray, target_mps: float, shift: int) -> bool:
+    """Say whether a course comes close behind anyone, and in its own lane closer than now."""
+    comes_close = False
+    for step, after_s in enumerate(TIMES_S):
+        least_m = min(CLOSE_S * course[step, SPEED], math.inf if shift else course[0, DISTANCE])
+        spared_m = (target_mps - rules.min_speed_mps) * max(after_s - SLOWS_AFTER_S, 0.0)
+        comes_close |= after_s >= CHANGE_S and course[step, DISTANCE] + spared_m < least_m
+    return comes_close
 
 
 @inlined
@@ -227,9 +215,40 @@ def _felt_mps2(rules: Rules, speed_mps: float, target_mps: float, before_mps: fl
     return _mean_mps2(rules, target_mps - left_mps, target_mps)
 
 
+@compiled
+def _foresee(
+    rules: Rules,
+    network: Network,
+    sensed: tuple[FloatArray, FloatArray, float],
+    sent: tuple[Setpoint, Setpoint],
+    moves: NDArray[np.int64],
+    actions: FloatArray,
+    columns: NDArray[np.int64],
+) -> tuple[FloatArray, FloatArray]:
+    """`sensed` is the cars, their sizes and the car's length. `sent` is the last two setpoints."""
+    (cars, sizes, length_m), (before, now) = sensed, sent
+    lanes = _survey(network, cars, sizes, int(now[0]), length_m)
+    values, blocked = np.empty((len(actions), len(TIMES_S), len(columns))), np.zeros(len(actions))
+    course, speed_mps = np.empty((len(TIMES_S), COLUMNS)), math.hypot(cars[0, 2], cars[0, 3])
+    for row in range(len(actions)):
+        move = moves[int(actions[row, 0])]
+        shift = int(move == LEFT and lanes[2] > 0) - int(move == RIGHT and lanes[3] > 0)
+        target_mps = target_after(rules, now[1], speed_mps, move)
+        _follow(rules, lanes, speed_mps, target_mps, shift, course)
+        course[0, CHANGING_LANE] = abs(lanes[0][0, OFFSET]) > CHANGING_M or now[0] != before[0]
+        course[0, ACCELERATION] = _felt_mps2(rules, speed_mps, now[1], before[1])
+        has_no_lane = move in (LEFT, RIGHT) and shift == 0
+        blocked[row] = has_no_lane or _comes_close(rules, course, target_mps, shift)
+        for at, column in enumerate(columns):
+            values[row, :, at] = course[:, column]
+    return values, blocked
+
+
 _NO_SIZES = np.empty((0, 2))
-_OPPOSITES = {"free_lanes_right": "free_lanes_left", "passing_on_right": "free_lanes_left"} | {
-    "passing_on_left": "free_lanes_right"
+_OPPOSITES = {
+    "free_lanes_right": "free_lanes_left",
+    "passing_on_right": "free_lanes_left",
+    "passing_on_left": "free_lanes_right",
 }
 SCENES, SCENE_TRUCK_M = 12, 12.0
 
@@ -251,17 +270,18 @@ class RoadForesight:
         ]
         self.quantities = quantities_for(self._rules)
 
-    def alternatives(self, situation: Situation, action: Action) -> FloatArray:
+    def alternatives(
+        self, situation: Situation, action: Action, names: tuple[str, ...]
+    ) -> FloatArray:
         return self._others[int(action[0])]
 
     def foresee(
         self, situation: Situation, before: Setpoint, actions: FloatArray, names: tuple[str, ...]
-    ) -> Outlook:
-        readings, (lane, target_mps) = situation.readings, situation.setpoint
-        seen = readings[CARS], readings.get(SIZES, _NO_SIZES)
-        own = self._settings.length, lane, target_mps, before[0], before[1]
+    ) -> Foreseen:
+        readings, sent = situation.readings, (before, situation.setpoint)
+        sensed = readings[CARS], readings.get(SIZES, _NO_SIZES), self._settings.length
         road, columns = (self._rules, self._network), self._columns(names)
-        return Outlook(*_foresee(*road, *seen, own, self._moves, actions, columns))
+        return Foreseen(*_foresee(*road, sensed, sent, self._moves, actions, columns))
 
     def pace_mps(self, situation: Situation) -> float:
         return ego_speed(situation.readings)

@@ -42,7 +42,7 @@ from twinpilot.domains.navigation.perception.views import MOVING
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.trials import NavigationTrial, staged_scenes
-from twinpilot.runtime.foresight import Outlook, Quantity
+from twinpilot.runtime.foresight import Foreseen, Quantity
 from twinpilot.runtime.types import (
     Action,
     FloatArray,
@@ -59,14 +59,16 @@ COLUMNS = 8
 TURNS_FOR_S, BLOCKED_WITHIN_S = 0.5, 0.8
 SECTORS, WALLS_WITHIN_M, PEOPLE_WITHIN_M = 60, 4.5, 10.0
 CLOSE_M, CLOSE_WITHIN_S = 0.35, 2.0  # guidance never leads so near to a person so soon
+CLOSE_PLAY_M = 0.05  # by which it may come nearer than it is, as it is foreseen as a disc
 ARRIVED_M = 0.5
 STOPS_EARLY = 1.5  # times the braking that would just do, so that there is time to begin
 WALL_DEPTH_M, WALL_LENGTH_M = 0.06, 0.5  # points so little farther than the nearest span so much
 WIDEST_CORRIDOR_M = 6.0
 
-_SPEED_SHARES = np.array([1.0, 0.75, 0.55, 0.4, 0.28, 0.2, 0.12, 0.0])
+_SPEED_SHARES = np.array([1.0, 0.7, 0.45, 0.3, 0.2, 0.12, 0.0])
 _TURN_SHARES = np.array([0.0, 0.12, -0.12, 0.3, -0.3, 0.55, -0.55, 0.9, -0.9])
 _RAMPS_MPS2 = np.array([0.4, -0.4, 0.8, -0.8, 1.3, -1.3])
+_TURN_CUTS = np.linspace(1.0, 0.1, 7)
 WIDEST_SWERVE = 1.6  # rad, by which a drone's velocity is turned at most
 
 
@@ -165,10 +167,11 @@ def _to_walls_m(walls: FloatArray, start: Motion, end: Motion) -> float:
 
 
 @inlined
-def _note_rooms(
+def _note_present(
     body: Body, motion: Motion, people: FloatArray, walls: FloatArray, out: FloatArray
 ) -> None:
-    """Write the rooms at present, from the body's outline."""
+    """Write the place, the speed, and the rooms from the body's outline."""
+    out[AT_X], out[AT_Y], out[SPEED] = motion.x, motion.y, math.hypot(motion.forward, motion.left)
     cos, sin = math.cos(motion.yaw), -math.sin(motion.yaw)
     out[ROOM_PEOPLE], out[ROOM_WALLS] = PEOPLE_WITHIN_M, WALLS_WITHIN_M
     for each in people:
@@ -195,6 +198,36 @@ def _drive_in(body: Body, action: FloatArray) -> Drive:
     return forward, left * share, up, clip(action[-1], body.max_turn)
 
 
+@inlined
+def _follow(
+    body: Body,
+    now: Motion,
+    drive: Drive,
+    aim: tuple[float, float],
+    near: tuple[FloatArray, FloatArray],
+    out: FloatArray,
+) -> tuple[float, float]:
+    """Write the places, speeds and rooms to come. Return when and after how far it must stop."""
+    (people, walls), narrow_m = near, body.half_width_m + body.radius_m
+    body_m, motion, driven_m = (narrow_m + extent_m(body)) / 2, now, 0.0
+    is_going, stop = True, (math.inf, math.hypot(aim[0] - now.x, aim[1] - now.y))
+    for step in range(1, len(TIMES_S)):
+        start, after_s = motion, TIMES_S[step]
+        if is_going:
+            acting = drive[0], drive[1], drive[2], drive[3] if after_s <= TURNS_FOR_S else 0.0
+            motion = advance(body, start, acting, after_s - TIMES_S[step - 1])
+        walls_m = _to_walls_m(walls, start, motion)
+        if is_going and walls_m < narrow_m:
+            motion, is_going, stop = start, False, (after_s, driven_m)
+        driven_m += math.hypot(motion.x - start.x, motion.y - start.y)
+        is_going &= math.hypot(aim[0] - motion.x, aim[1] - motion.y) > ARRIVED_M
+        out[step, ROOM_WALLS] = walls_m - body_m
+        out[step, ROOM_PEOPLE] = _to_people_m(people, start, motion, step) - body_m
+        out[step, AT_X], out[step, AT_Y] = motion.x, motion.y
+        out[step, SPEED] = math.hypot(motion.forward, motion.left)
+    return stop
+
+
 @compiled
 def _foresee(
     body: Body,
@@ -206,76 +239,55 @@ def _foresee(
     """`sensed` is pose, velocity, points and movers. `sent` is the last two setpoints."""
     now, movers = measured(body, sensed[0], sensed[1], sent[1][3]), sensed[3]
     people = movers[np.hypot(movers[:, X] - now.x, movers[:, Y] - now.y) < PEOPLE_WITHIN_M]
-    walls, narrow_m = _nearest_walls(now, sensed[2]), body.half_width_m + body.radius_m
-    body_m, side = (narrow_m + extent_m(body)) / 2, _corridor(now, walls, narrow_m)
+    walls, present = _nearest_walls(now, sensed[2]), np.empty(COLUMNS)
+    _note_present(body, now, people, walls, present)
+    present[ACCELERATION] = _acceleration_mps2(body, sent[0], sent[1])
+    side, by_x, by_y = _corridor(now, walls, body.half_width_m + body.radius_m)
+    close_m = min(CLOSE_M, present[ROOM_PEOPLE] - CLOSE_PLAY_M)
     values, blocked = np.empty((len(actions), len(TIMES_S), COLUMNS)), np.zeros(len(actions))
-    _note_rooms(body, now, people, walls, values[0, 0])
-    values[0, 0, ACCELERATION] = _acceleration_mps2(body, sent[0], sent[1])
-    close_m = min(CLOSE_M, values[0, 0, ROOM_PEOPLE] - (body_m - narrow_m))
-    for row in range(len(actions)):
-        drive, motion, driven_m, is_going = _drive_in(body, actions[row]), now, 0.0, True
-        values[row, 0] = values[0, 0]
-        free_m = math.hypot(aim[0] - now.x, aim[1] - now.y)
-        for step, after_s in enumerate(TIMES_S):
-            out, start = values[row, step], motion
-            if step and is_going:
-                turn = drive[3] if after_s <= TURNS_FOR_S else 0.0
-                acting, span_s = (drive[0], drive[1], drive[2], turn), after_s - TIMES_S[step - 1]
-                motion = advance(body, start, acting, span_s)
-            if step:
-                walls_m = _to_walls_m(walls, start, motion)
-                if walls_m < narrow_m and is_going:
-                    motion, is_going, blocked[row] = (
-                        start,
-                        False,
-                        blocked[row] + (after_s <= BLOCKED_WITHIN_S),
-                    )
-                    free_m = min(free_m, driven_m)
-                out[ROOM_WALLS] = walls_m - body_m
-                out[ROOM_PEOPLE] = _to_people_m(people, start, motion, step) - body_m
-                if after_s <= CLOSE_WITHIN_S and out[ROOM_PEOPLE] < close_m:
-                    blocked[row] = 1.0
-            driven_m += math.hypot(motion.x - start.x, motion.y - start.y)
-            is_going &= math.hypot(aim[0] - motion.x, aim[1] - motion.y) > ARRIVED_M or not step
-            out[SIDE_RIGHT] = side[0] + side[1] * (motion.x - now.x) + side[2] * (motion.y - now.y)
-            out[SIDE_LEFT], out[AT_X], out[AT_Y] = -out[SIDE_RIGHT], motion.x, motion.y
-            out[SPEED] = math.hypot(motion.forward, motion.left)
-        stopping_mps2 = (drive[0] ** 2 + drive[1] ** 2) / max(free_m, ARRIVED_M) * STOPS_EARLY / 2
-        values[row, 1:, ACCELERATION] = max(_acceleration_mps2(body, sent[1], drive), stopping_mps2)
+    for row, course in enumerate(values):
+        drive, course[0] = _drive_in(body, actions[row]), present
+        stops_s, free_m = _follow(body, now, drive, aim, (people, walls), course)
+        stopping_mps2 = STOPS_EARLY * (drive[0] ** 2 + drive[1] ** 2) / max(free_m, ARRIVED_M) / 2
+        course[1:, ACCELERATION] = max(_acceleration_mps2(body, sent[1], drive), stopping_mps2)
+        blocked[row] = stops_s <= BLOCKED_WITHIN_S
+        for step, then in enumerate(course):
+            then[SIDE_RIGHT] = side + by_x * (then[AT_X] - now.x) + by_y * (then[AT_Y] - now.y)
+            then[SIDE_LEFT] = -then[SIDE_RIGHT]
+            blocked[row] += TIMES_S[step] <= CLOSE_WITHIN_S and then[ROOM_PEOPLE] < close_m
     return values, blocked
 
 
 @compiled
-def _alternatives(body: Body, action: FloatArray, setpoint: Drive) -> FloatArray:
-    """Return each speed with each turn. Some speeds are small steps from the one in force."""
+def _swerves(body: Body, action: FloatArray) -> FloatArray:
+    """Return each speed with each turn. A drone turns its velocity, and yaws as it would have."""
     forward, left, up, turn = _drive_in(body, action)
-    speed_mps, present_mps = math.hypot(forward, left), math.hypot(setpoint[0], setpoint[1])
-    if body.kind != MULTIROTOR:
-        speed_mps, present_mps = forward, setpoint[0]
+    speed_mps = math.hypot(forward, left) if body.kind == MULTIROTOR else forward
     top_mps = speed_mps if abs(speed_mps) > body.max_speed_mps / 2 else body.max_speed_mps / 2
-    speeds_mps = np.concatenate(
-        (top_mps * _SPEED_SHARES, present_mps + _RAMPS_MPS2 * body.period_s)
-    )
-    others = np.empty((len(speeds_mps), len(_TURN_SHARES), len(action)))
-    for row, each_mps in enumerate(np.minimum(speeds_mps, body.max_speed_mps)):
+    others = np.empty((len(_SPEED_SHARES), len(_TURN_SHARES), len(action)))
+    for row, each_mps in enumerate(top_mps * _SPEED_SHARES):
         for column, share in enumerate(_TURN_SHARES):
-            other, is_a_ramp = others[row, column], row >= len(_SPEED_SHARES)
-            # With a ramp the turn is cut, which is all that a gentle vehicle may want of it.
-            cut = 1 - column / len(_TURN_SHARES)
-            other[0] = each_mps
-            other[-1] = (
-                cut * turn if is_a_ramp else clip(turn + share * body.max_turn, body.max_turn)
-            )
+            other, way = others[row, column], math.atan2(left, forward) + share * WIDEST_SWERVE
             if body.kind == MULTIROTOR:
-                way = math.atan2(left, forward) + (0.0 if is_a_ramp else share * WIDEST_SWERVE)
-                other[0], other[1] = each_mps * math.cos(way), each_mps * math.sin(way)
-                other[2], other[3] = up, cut * turn if is_a_ramp else turn
-                if is_a_ramp:
-                    dx, dy = forward - setpoint[0], left - setpoint[1]
-                    if each_mps < present_mps:
-                        dx, dy = -setpoint[0], -setpoint[1]
-                    part = min(abs(each_mps - present_mps) / max(math.hypot(dx, dy), 1e-9), 1.0)
-                    other[0], other[1] = setpoint[0] + part * dx, setpoint[1] + part * dy
+                other[:] = each_mps * math.cos(way), each_mps * math.sin(way), up, turn
+            else:
+                other[:] = each_mps, clip(turn + share * body.max_turn, body.max_turn)
+    return others.reshape(-1, len(action))
+
+
+@compiled
+def _ramps(body: Body, action: FloatArray, setpoint: Drive) -> FloatArray:
+    """Return small steps from the setpoint toward the action, or to rest, with less of its turn."""
+    forward, left, up, turn = _drive_in(body, action)
+    others = np.empty((len(_RAMPS_MPS2), len(_TURN_CUTS), len(action)))
+    for row, ramp_mps2 in enumerate(_RAMPS_MPS2):
+        dx, dy = forward * (ramp_mps2 > 0) - setpoint[0], left * (ramp_mps2 > 0) - setpoint[1]
+        part = min(abs(ramp_mps2) * body.period_s / max(math.hypot(dx, dy), 1e-9), 1.0)
+        for column, cut in enumerate(_TURN_CUTS):
+            other = others[row, column]
+            other[0], other[-1] = setpoint[0] + part * dx, cut * turn
+            if body.kind == MULTIROTOR:
+                other[1], other[2] = setpoint[1] + part * dy, up
     return others.reshape(-1, len(action))
 
 
@@ -298,12 +310,18 @@ class NavigationForesight:
         self.quantities = quantities_for(settings)
         self._columns = cache(self._find_columns)
 
-    def alternatives(self, situation: Situation, action: Action) -> FloatArray:
-        return _alternatives(self._body, np.array(action), drive_of(situation.setpoint))
+    def alternatives(
+        self, situation: Situation, action: Action, names: tuple[str, ...]
+    ) -> FloatArray:
+        swerves = _swerves(self._body, np.array(action))
+        if "acceleration" not in names:
+            return swerves
+        ramps = _ramps(self._body, np.array(action), drive_of(situation.setpoint))
+        return np.concatenate([swerves, ramps])
 
     def foresee(
         self, situation: Situation, before: Setpoint, actions: FloatArray, names: tuple[str, ...]
-    ) -> Outlook:
+    ) -> Foreseen:
         readings, sent = situation.readings, (drive_of(before), drive_of(situation.setpoint))
         sensed = readings[POSE], readings[VELOCITY], readings[POINTS], readings[MOVERS]
         x, y = situation.goal[:2] or (math.inf, math.inf)
@@ -312,7 +330,7 @@ class NavigationForesight:
         named = values.take(columns, axis=2)
         for at, zone in zones:
             named[:, :, at] = _inside(zone, values)
-        return Outlook(named, blocked)
+        return Foreseen(named, blocked)
 
     def pace_mps(self, situation: Situation) -> float:
         (ahead_m, left_m, _), velocity = aim_of(situation), situation.readings[VELOCITY]
