@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from twinpilot.guidance.slow import Outlook
 from twinpilot.planners.protocols import IsStale, Proposer
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Domain, Moves
+from twinpilot.runtime.domain import Domain, Futures, MotionModel, Moves, Timing
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, Suggestion
 from twinpilot.runtime.types import Action, FloatArray, Request
@@ -42,15 +42,33 @@ class LanguageGuidance:
         domain, situation = self._domain, request.situation
         if not isinstance(domain.actions, Discrete):
             prior = self._proposer.prior(situation, 1, is_stale)
-            rows = np.repeat(prior.probabilities[:1], max(round(MOVE_S / domain.period_s), 1), 0)
+            ticks = max(round(MOVE_S / domain.period_s), 1)
+            suggestions = [self._suggestion(prior.probabilities[0])] * ticks
         elif (model := domain.model) is None:
             prior = self._proposer.prior(situation, 1 + STEPS, is_stale)
-            rows = prior.probabilities[1:]
+            suggestions = [self._suggestion(row) for row in prior.probabilities[1:]]
         else:
-            after_lead = model.advance(model.imagine(situation), np.array(request.lead, np.int64))
-            prior = self._proposer.prior(model.situation(after_lead.futures[0]), STEPS, is_stale)
-            rows = prior.probabilities
-        return Outlook([self._suggestion(row) for row in rows], prior.lm_queries)
+            lead = np.array(request.lead, np.int64)
+            future = model.advance(model.imagine(situation), lead).futures
+            prior = self._proposer.prior(model.situation(future[0]), STEPS, is_stale)
+            suggestions = list(self._passable(model, future, prior.probabilities))
+        return Outlook(suggestions, prior.lm_queries)
+
+    def _passable(
+        self, model: MotionModel, future: Futures, rows: FloatArray
+    ) -> Iterator[Suggestion]:
+        """Choose each move among those that the envelope would pass where the ones before lead.
+
+        The model is told no speeds but its own, so its favourite is often one that cannot be had.
+        """
+        envelope, timing = self._domain.envelope, Timing(0.0, self._domain.period_s)
+        for row in rows:
+            situation = model.situation(future[0])
+            chances = row * [envelope.risk(situation, each, timing) == 0 for each in self._actions]
+            if not chances.any():
+                return
+            yield (suggestion := self._suggestion(chances / chances.sum()))
+            future = model.advance(future, np.array(suggestion.action, np.int64)).futures
 
     def _suggestion(self, probabilities: FloatArray) -> Suggestion:
         second, first = np.sort([0.0, *probabilities])[-2:]

@@ -171,8 +171,8 @@ class ReplaySettings(Settings):
 class ReplayGuidance:
     """The nearest cases vote, each with a weight that falls with its distance.
 
-    The confidence is the share of a full, unanimous vote that is left. So a thin or distant store
-    has little to say, rather than something wrong.
+    The confidence falls with distance and with disagreement. So a distant store has little to say,
+    rather than something wrong.
     """
 
     def __init__(self, store: CaseStore, actions: ActionSpace) -> None:
@@ -194,10 +194,14 @@ def votes_at(distances: FloatArray) -> FloatArray:
 
 
 def _discrete_vote(taken: FloatArray, votes: FloatArray, actions: Discrete) -> Suggestion:
-    """Suggest the action with most votes, with its lead over the runner-up as confidence."""
-    totals = np.bincount(taken[:, 0].astype(int), votes, len(actions.names) + 1)
-    second, first = np.sort(totals)[-2:]
-    return Suggestion(actions.pick(totals), min(float(first - second), 1.0))
+    """Suggest the action with most votes. Its share, times the best case's nearness, is confidence.
+
+    Its lead over the runner-up would not do: where plans went left as often as they kept the lane,
+    either is better than what a lost policy wants.
+    """
+    totals = np.bincount(taken[:, 0].astype(int), votes, len(actions.names))
+    share = totals.max() / totals.sum() if totals.any() else 0.0
+    return Suggestion(actions.pick(totals), min(float(share * votes.max() * NEIGHBOURS), 1.0))
 
 
 def _continuous_vote(taken: FloatArray, votes: FloatArray, actions: Continuous) -> Suggestion:

@@ -119,13 +119,18 @@ def _operand(word: str, names: Sequence[str]) -> Operand:
     raise InputError(f"{word!r:.60} is neither a quantity nor a number; {hint}")
 
 
-def _action(written: Any, domain: Domain) -> Action:
+def named_actions(domain: Domain) -> dict[str, Action]:
+    """Return the actions that a rule can name: the discrete ones, or else a wording's moves."""
     actions, wording = domain.actions, domain.wording
-    named: dict[str, Action] = {}
     if isinstance(actions, Discrete):
-        named = {name: (float(index),) for index, name in enumerate(actions.names)}
-    elif wording is not None and isinstance(wording, Moves):
-        named = dict(zip(wording.words, wording.actions, strict=True))
+        return {name: (float(index),) for index, name in enumerate(actions.names)}
+    if wording is not None and isinstance(wording, Moves):
+        return dict(zip(wording.words, wording.actions, strict=True))
+    return {}
+
+
+def _action(written: Any, domain: Domain) -> Action:
+    actions, named = domain.actions, named_actions(domain)
     if str(written) in named:
         return named[str(written)]
     if isinstance(actions, Continuous) and not (named and isinstance(written, str)):

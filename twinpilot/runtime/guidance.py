@@ -62,11 +62,15 @@ class Guard:
 
 
 class Triggers:
-    """Watches for the signs that the policy needs help."""
+    """Watches for the signs that the policy needs help.
+
+    `doubt` is how many times over its threshold the policy's uncertainty is, and at least 1.
+    """
 
     def __init__(self, settings: TriggerSettings) -> None:
         self._settings = settings
         self._uncertain = self._stuck = False
+        self.doubt = 1.0
         self._overrides_in_a_row = 0
         self._stalled_since_ns: int | None = None
 
@@ -84,6 +88,7 @@ class Triggers:
         # Once raised it holds until things are clearly familiar again, rather than flickering.
         share = self._settings.release if self._uncertain else 1.0
         self._uncertain = threshold is not None and uncertainty > share * threshold
+        self.doubt = max(uncertainty / threshold, 1.0) if threshold else 1.0
         if not stalled or patience_s is None:
             self._stalled_since_ns, self._stuck = None, False
             return

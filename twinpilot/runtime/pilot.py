@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.guidance import Guard, GuidanceSource, Phases, Suggestion, Triggers
@@ -276,6 +277,9 @@ class Pilot:
         strength = self._settings.guidance.strength * self._phases.weight
         suggestion = (advice or self._suggestion(situation, now_ns)) if strength > 0 else None
         if suggestion is not None and suggestion.confidence > 0:
+            if advice is None and isinstance(actions, Discrete):
+                # Far from what it was trained on, a network's logits grow and mean less.
+                output = output / self._triggers.doubt
             guided = actions.guided(output, suggestion.action, strength * suggestion.confidence)
             return actions.pick(guided), Source.GUIDANCE
         return actions.pick(output), Source.POLICY

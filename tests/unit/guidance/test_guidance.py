@@ -127,9 +127,13 @@ def test_a_continuous_action_moves_by_the_confidence_and_never_past_the_suggesti
     assert proposal.source == ("guidance" if confidence else "policy")
 
 
-def test_a_choice_changes_only_if_the_confidence_outweighs_the_policys_lead(hasty):
-    drives = [Drive(hasty, always(LEFT, confidence)) for confidence in (0.45, 0.55)]
-    assert [drive.tick(scene()).action for drive in drives] == [FASTER, LEFT]
+@pytest.mark.parametrize(("uncertainty", "lead"), [(1.001, 2), (2, 1), (8, 0.25)])
+def test_a_choice_changes_only_if_the_bias_outweighs_the_lead_which_doubt_shortens(
+    hasty, uncertainty, lead
+):
+    needed = math.log1p(lead) / PilotSettings().guidance.strength
+    drives = [Drive(hasty, always(LEFT, share * needed)) for share in (0.95, 1.05)]
+    assert [drive.tick(scene(), uncertainty).action for drive in drives] == [FASTER, LEFT]
 
 
 def test_guidance_fades_through_recovery(pendulum):
@@ -250,6 +254,12 @@ def test_replay_has_little_to_say_when_its_cases_are_far_off_or_disagree():
     assert max(each.confidence for each in (torn, *far)) < 0.01
 
 
+def test_a_divided_vote_still_speaks_for_its_winner():
+    votes = [LEFT] * 9 + [KEEP] * 7
+    source = replay("highway", [(scene((20, 1, 20)), action) for action in votes])
+    assert source.suggest(scene((20, 1, 20))) == (LEFT, pytest.approx(9 / 16))
+
+
 def journal(*ticks, crashed=False):
     """A tick is changes to a planned command that passed, or a plan's change of fate."""
     readings, heard = scene().readings, [Reset(0)]
@@ -322,6 +332,14 @@ def test_the_models_confidence_is_its_words_lead_and_a_word_can_be_a_continuous_
     source = LanguageGuidance(domain, {}, load_proposer=lambda name: model)
     suggestions, _ = source.look_ahead(request_for(domain.example(), (0, 0)), never_stale)
     assert suggestions == [(domain.wording.actions[1], pytest.approx(0.5))] * 20
+
+
+@pytest.mark.parametrize(("others", "action"), [([], LEFT), ([(0, 0, 25)], KEEP)])
+def test_the_model_chooses_among_the_moves_that_the_envelope_would_pass(domain, others, action):
+    model = SimpleNamespace(prior=lambda *_: Prior(np.array([[0.7, 0.2, 0.1, 0, 0]]), 1))
+    source = LanguageGuidance(domain, {}, load_proposer=lambda name: model)
+    (suggestion,), _ = source.look_ahead(request_for(scene(*others), KEEP), never_stale)
+    assert suggestion == (action, pytest.approx(0.5 if action == LEFT else 1 / 3))
 
 
 def test_a_slow_sources_suggestions_keep_their_ticks_when_late_and_expire(domain, hasty):
