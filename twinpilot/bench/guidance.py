@@ -1,93 +1,103 @@
-"""The suite `guidance` drives `highway-dense` with guidance and the gate, but never with a plan."""
+"""The suite `guidance`: a policy that has only known an empty road meets `highway`'s traffic."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, record, run_suite, suite_of
-from twinpilot.config.building import build_domain, build_policy
-from twinpilot.config.loading import load_scenario
-from twinpilot.config.scenario import Scenario
-from twinpilot.guidance.replay import Case, CaseStore, ReplayGuidance
+from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
+from twinpilot.bench.figures import Episodes, Figure, rate_of
+from twinpilot.bench.training import train_quietly
+from twinpilot.config.loading import load_scenario, overridden
+from twinpilot.extras import require_all
 from twinpilot.run.episodes import Run
-from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY
-from twinpilot.runtime.types import Action
+from twinpilot.training.rules import NothingLearnedError, experience_of, learn_rules
 
-SCENARIO = "highway-dense"
+SCENARIO = "highway"
+EMPTY_ROAD, STEPS = {"domain.practice_density": 0.1}, 300_000
+RECORDED, TEST_EPISODES = 30, 20  # the second is for each list of rules that is tried
+PLANNER = {"planner.proposer": "uniform"}  # which drives as `lm` does, in a fraction of the time
 RULES = [
-    {"when": ["gap_ahead < 30", "gap_left > 40", "room_left > 10"], "do": "left"},
-    {"when": ["gap_ahead < 30", "gap_right > 40", "room_right > 10"], "do": "right"},
+    {
+        "when": [
+            "gap_ahead < 30",
+            "gap_left > gap_ahead",
+            "gap_left >= gap_right",
+            "room_left > 5",
+        ],
+        "do": "left",
+    },
+    {"when": ["gap_ahead < 30", "gap_right > gap_ahead", "room_right > 5"], "do": "right"},
     {"when": ["gap_ahead < 10", "closing_speed > 2"], "do": "slower"},
-    {"when": ["gap_ahead > 20"], "do": "faster"},
+    {"when": ["gap_ahead > 15"], "do": "faster"},
+    {"do": "keep"},
 ]
-THINNINGS = (1, 4, 16, 64)
-HELD_OUT_SHARE = 0.25
-COLUMNS = ("crashes", "guided_%", "speed_mps", "return", "gain")
+COLUMNS = ("crashes", "overridden_%", "speed_mps", "return", "gain")
 
 
 def guidance(options: Options) -> Rows:
-    """Compare the sources of guidance. Gains are over no guidance.
+    """Compare the sources of guidance by how much they gain of what the planner gains."""
+    options = _with_lost_policy(options)
+    scenario = load_scenario(SCENARIO, options.overrides | PLANNER, origin="--set")
+    records = options.work_folder / "cases"
+    run = Run(scenario, RECORDED, _first_own_seed(options))
+    options.finish([partial(record, run, records)], "recording")
+    [induced] = options.finish([partial(_induced_rules, run, records)], "inducing rules")
+    arms = {
+        "no help": GATE_ALONE,
+        "rules": _guided_by("rules", rules=RULES),
+        "replay": _guided_by("replay", records=records),
+        "lm": _guided_by("lm"),
+        **({"induced rules": _guided_by("rules", rules=induced)} if induced else {}),
+        "planner": PLANNER,
+    }
+    suite = suite_of(SCENARIO, arms, COLUMNS, options)
+    driven = drive_suite(suite, options)
+    rows = list(rows_of(suite.tables[0], iter(driven)))
+    for row, episodes in zip(rows[1:-1], driven[1:-1], strict=True):
+        row |= gap_closed(episodes, driven[0], driven[-1])
+        if row["arm"] == "induced rules":
+            row["details"]["rules"] = induced
+    return rows
 
-    Returns are too noisy to show a store's thinning well, so each store is also tried on held-out
-    cases: how often it agrees with the planner, and how sure it is.
-    """
-    planning = {**options.overrides, "planner.proposer": "uniform"}
-    scenario = load_scenario(SCENARIO, planning, origin="--set")
-    domain = build_domain(scenario)
-    policy = build_policy(scenario, domain)
-    stored, held_out = _record_cases(scenario, options)
-    tests = CaseStore.from_records([held_out], domain).cases
-    own = [domain.actions.pick(policy.evaluate(case.situation).values) for case in tests]
-    trials = {"none": _agreement(domain, tests, own)}
-    arms = {"none": GATE_ALONE, "rules": _guided_by("rules", rules=RULES), "lm": _guided_by("lm")}
-    cases = len(CaseStore.from_records([stored], domain).cases)
-    for kept in (math.ceil(cases / thinning) for thinning in THINNINGS):
-        arm = f"replay, {kept} cases"
-        arms[arm] = _guided_by("replay", records=stored, max_cases=kept)
-        trials[arm] = _trial(CaseStore.from_records([stored], domain, kept), domain, tests)
-    rows = run_suite(suite_of(SCENARIO, arms, COLUMNS, options), options)
-    return [row | trials.get(row["arm"], {}) for row in rows]
+
+def gap_closed(arm: Episodes, unaided: Episodes, planned: Episodes) -> dict[str, Figure]:
+    """Give an arm's gain as a share of the planner's, if it has one. Both are paired by seed."""
+    gains, gaps = (
+        [ours["return"] - theirs["return"] for ours, theirs in zip(each, unaided, strict=True)]
+        for each in (arm, planned)
+    )
+    return {"gap_closed_%": rate_of([100 * gain for gain in gains], gaps)} if sum(gaps) > 0 else {}
 
 
 def _guided_by(source: str, **options: Any) -> dict[str, Any]:
     return {**GATE_ALONE, SOURCE_KEY: source, OPTIONS_KEY: options}
 
 
-def _record_cases(scenario: Scenario, options: Options) -> list[Path]:
-    """Record a store's cases and held-out ones, on seeds after the arms' own."""
-    stored = Run(scenario, options.episodes, options.seeds.stop)
-    held_out = Run(
-        scenario, math.ceil(HELD_OUT_SHARE * stored.episodes), stored.seed + stored.episodes
-    )
-    folders = [options.work_folder / name for name in ("cases", "held-out")]
-    jobs = [
-        partial(record, run, each) for run, each in zip((stored, held_out), folders, strict=True)
-    ]
-    options.finish(jobs, "recording")
-    return folders
+def _with_lost_policy(options: Options) -> Options:
+    """Train the policy, unless `--set` names one."""
+    if {"policy", "policy.file"} & options.overrides.keys():
+        return options
+    require_all("torch", "stable_baselines3", "tensorboard")
+    scenario = load_scenario(SCENARIO, options.overrides, origin="--set")
+    empty, file = overridden(scenario, EMPTY_ROAD, "the suite"), options.work_folder / "lost.onnx"
+    options.finish([partial(train_quietly, empty, STEPS, file)], "training")
+    return options._replace(overrides={**options.overrides, "policy.file": str(file)})
 
 
-def _trial(store: CaseStore, domain: Domain, tests: Sequence[Case]) -> dict[str, float]:
-    source = ReplayGuidance(store, domain.actions)
-    actions, confidences = zip(*(source.suggest(case.situation) for case in tests), strict=True)
-    return _agreement(domain, tests, actions) | {"confidence": float(np.mean(confidences))}
+def _first_own_seed(options: Options) -> int:
+    """Choose the seeds for recording and for trying rules, which are none of the arms'."""
+    return 0 if options.seed >= RECORDED + 2 * TEST_EPISODES else options.seeds.stop
 
 
-def _agreement(
-    domain: Domain, tests: Sequence[Case], actions: Sequence[Action]
-) -> dict[str, float]:
-    """Compare with the planner by setpoint, since at top speed `faster` is the same as `keep`."""
-    setpoint = domain.envelope.setpoint
-    agreed = [
-        setpoint(case.situation, action) == setpoint(case.situation, case.actions[0])
-        for case, action in zip(tests, actions, strict=True)
-    ]
-    return {"agrees_%": 100 * float(np.mean(agreed))}
+def _induced_rules(run: Run, records: Path) -> list[dict[str, object]]:
+    """Do as `train rules` does, on the seeds after those of the recorded `run`."""
+    experience = experience_of([records], {}, trusted=True)
+    try:
+        learned = learn_rules(experience, TEST_EPISODES, run.seed + run.episodes)
+    except NothingLearnedError:
+        return []
+    return [rule.as_settings() for rule in learned.rules]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -16,6 +15,7 @@ from twinpilot.bench import Options, Rows
 from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
 from twinpilot.bench.figures import Episodes, Figure, mean_of
 from twinpilot.bench.files import Suite
+from twinpilot.bench.training import train_quietly
 from twinpilot.config.building import build_domain, build_predictor
 from twinpilot.config.loading import load_scenario
 from twinpilot.extras import require, require_all
@@ -190,14 +190,7 @@ def vetoes(options: Options) -> Rows:
 
 
 def _train_weak_policy(folder: Path) -> None:
-    from twinpilot.training.policy.train import train_policy
-
-    empty, silent = load_scenario("highway", NEARLY_EMPTY), Progress(disable=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # its checkpoints are of no use
-        file = Path(scratch) / "weak.onnx"
-        train_policy(empty, file, steps=WEAK_STEPS, seed=0, origin={}, progress=silent)
-        file.replace(folder / file.name)
+    train_quietly(load_scenario("highway", NEARLY_EMPTY), WEAK_STEPS, folder / "weak.onnx")
 
 
 def _fine_tune(run: Run, folder: Path) -> None:

@@ -88,6 +88,17 @@ def crashes(options: Options) -> Rows:
     return rows
 
 
+def train_quietly(scenario: Scenario, steps: int, file: Path) -> None:
+    """Train a policy for another suite, which has no use for its checkpoints and curves."""
+    from twinpilot.training.policy.train import train_policy
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        made, silent = Path(scratch, file.name), Progress(disable=True)
+        train_policy(scenario, made, steps=steps, seed=0, origin={}, progress=silent)
+        made.replace(file)
+
+
 def _row(
     arm: str, figures: Mapping[str, Sequence[float]], trainings: Sequence[_Training]
 ) -> dict[str, Any]:

@@ -334,11 +334,30 @@ def test_a_run_that_is_stopped_and_killed_and_then_loses_a_worker_gives_the_same
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [*FILES, "proposers", "guidance", "lake-rivals", "missions", "predictor-paired"]
+    "name", [*FILES, "proposers", "lake-rivals", "missions", "predictor-paired"]
 )
 def test_a_shipped_suite_runs(here, tmp_path, name):
     results = here.json("bench", name, "--episodes", 1, "--seed", 0, "--out", tmp_path)
     assert len(results["rows"]) > 1 and list(tmp_path.glob("1-*.png"))
+
+
+@pytest.mark.slow
+def test_guidance_is_measured_against_the_planner(here, tmp_path, monkeypatch, gguf_file):
+    for constant, small in {"STEPS": 16_384, "RECORDED": 1, "TEST_EPISODES": 1}.items():
+        monkeypatch.setattr(module_of("guidance"), constant, small)
+    short = "--set=sim.config={duration: 8, vehicles_count: 6}"
+    results = here.json("bench", "guidance", "--episodes=1", "--jobs=1", short, "--out", tmp_path)
+    arms = [row["arm"] for row in results["rows"] if row["arm"] != "induced rules"]
+    assert arms == ["no help", "rules", "replay", "lm", "planner"]
+
+
+def test_the_share_of_a_gap_is_paired_and_needs_a_gap():
+    unaided, half, planned = (
+        [{"return": each} for each in returns] for returns in ([1, 9, 4], [2, 11, 7], [3, 13, 10])
+    )
+    gap_closed = module_of("guidance").gap_closed
+    assert gap_closed(half, unaided, planned) == {"gap_closed_%": pytest.approx((50, 50, 50))}
+    assert gap_closed(half, planned, unaided) == {}
 
 
 @pytest.mark.slow
