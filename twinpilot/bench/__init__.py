@@ -71,7 +71,7 @@ OWN_EPISODES = {
     "programs": 100,  # that are driven, and twice as many with a plant
     "vetoes": 500,
     "guidance": 40,
-    "preferences": 20,
+    "preferences": 10,
     "preference-tick": 10,
     "predictor-paired": 100,
     "unavoidable": 100,

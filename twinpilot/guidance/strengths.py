@@ -96,7 +96,7 @@ class Rollouts:
         present, unguided = preferences[at].strength, outcome(0.0)
         if unguided.shortfall == 0:
             return Finding(present or UNTRIED_STRENGTH, unguided, unguided)
-        strength = _least_that_works(outcome, present)
+        strength = least_that_works(outcome, present)
         return Finding(strength, unguided, outcome(strength))
 
     def scene_of(self, readings: Readings) -> Situation:
@@ -146,7 +146,7 @@ class Rollouts:
         return steer._replace(action=domain.obeying(situation, steer.action))
 
 
-def _least_that_works(outcome: Callable[[float], Outcome], present: float) -> float:
+def least_that_works(outcome: Callable[[float], Outcome], present: float) -> float:
     """Go down from the strongest that is safe, for as long as nearly all of its gain is left."""
     unguided = outcome(0.0)
 
