@@ -26,6 +26,7 @@ from twinpilot.cli.common import (
     repeated,
 )
 from twinpilot.cli.train_reward import reward
+from twinpilot.cli.train_rules import rules
 from twinpilot.extras import require_all
 from twinpilot.files import check_output, replacing
 from twinpilot.runtime.errors import InputError
@@ -131,38 +132,38 @@ def adapter(
     ] = None,
     base: Annotated[
         Path | None,
-        typer.Option("--from", metavar="FILE", help="For 'missions': an adapter to train further."),
+        typer.Option("--from", metavar="FILE", help="An adapter that reads, to train further."),
     ] = None,
     seed: Seed = 0,
     overrides: Overrides = None,
     force: Force = False,
 ) -> None:
-    """Train a LoRA adapter: on a scenario's verified plans, or for 'missions' on instructions."""
+    """Train a LoRA adapter: on a scenario's plans, or to read 'missions' or 'preferences'."""
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.planning import mission_settings
     from twinpilot.config.unused_settings import refuse_unused
 
-    settings, for_missions = parse_overrides(overrides or []), scenario == "missions"
-    model = mission_settings(settings).model if for_missions else None
-    loaded = None if for_missions else load_scenario(scenario, settings, origin="--set")
+    settings, reads = parse_overrides(overrides or []), scenario in ("missions", "preferences")
+    model = mission_settings(settings).model if reads else None
+    loaded = None if reads else load_scenario(scenario, settings, origin="--set")
     if loaded is not None:
         if base is not None:
-            raise InputError("--from: only the missions' adapter can be trained further")
+            raise InputError("--from: only the adapters that read can be trained further")
         refuse_unused(
             loaded, unread=["mission", "record", "training"], exempt=["planner", "vehicle"]
         )
     check_output(out, force=force)
     require_all("torch", "transformers", "peft", "gguf")
-    from twinpilot.training.lora import train_mission_adapter, train_plan_adapter
+    from twinpilot.training.lora import train_plan_adapter, train_reading_adapter
 
-    examples = examples or (SENTENCES if for_missions else PLANS)
+    examples = examples or (SENTENCES if reads else PLANS)
     flags = ["--examples", str(examples), "--seed", str(seed), *repeated("--set", overrides)]
     flags += ["--from", base.name] if base else []
     command = shlex.join(["twinpilot", "train", "adapter", scenario, *flags])
     with replacing(out) as scratch, progress_bar() as progress:
         how: dict[str, Any] = {"examples": examples, "seed": seed, "command": command}
         if loaded is None:
-            right = train_mission_adapter(model, base, scratch, **how, progress=progress)
+            right = train_reading_adapter(scenario, model, base, scratch, **how, progress=progress)
             result = f"It reads {right:.0%} of held-out sentences of the same grammar right."
         else:
             agreement = train_plan_adapter(loaded, scratch, **how, progress=progress)
@@ -294,5 +295,5 @@ def threshold(
 
 
 app = typer.Typer(help="Train the files that a scenario uses.", no_args_is_help=True)
-for _command in (policy, adapter, predictor, threshold, reward):
+for _command in (policy, adapter, predictor, threshold, reward, rules):
     app.command()(_command)

@@ -195,3 +195,9 @@ def test_the_command_takes_a_scenario_s_quantities(here):
         ["changing_lane"],
     )
     assert (fields["lane"], fields["refuse"]) == ("right", False)
+
+
+def test_leaving_a_lane_only_to_pass_is_no_rule_for_the_other_side(names):
+    text = mask("only come out of the left lane to overtake", names["road"]).text
+    assert unaccounted(text, [("lane", "right")])
+    assert not unaccounted(text, [("lane", "left")])

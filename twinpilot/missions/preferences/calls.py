@@ -66,7 +66,7 @@ _HABITS = (
     r"|overtak|undertak|sneak|follow|crowd|brush|hugg|graz|lurch|jerk|slamm|brak|accelerat|rid|keep"
     r"|giv|leav|slow|worry|bother|us|enforc|apply|rac|rush|speed|tear|zoom|barrell|cutt|be|thread"
     r"|fidget|bobb|cling|breath|snatch|dawdl|creep|crawl|whizz|buzz|squeez|skimm|clipp|draft|jump"
-    r"|wander"
+    r"|wander|floor"
 )
 # The words of a call that have a use in a manner. Any other in the same clause still halts.
 _IN_A_MANNER = re.compile(
@@ -93,7 +93,8 @@ _IN_A_MANNER = re.compile(
     )
 )
 _URGENT = any_of(
-    r"(?:get|back|move|step|pull) away|get off(?! \S+ (?:bumper|tail))|back up|(?:going|about) to"
+    r"(?<!we )(?<!you )(?:get|back|move|step|pull) away"
+    r"|get off(?! \S+ (?:bumper|tail))|back up|(?:going|about) to"
     r"|gonna",
     r"right now|^there(?:'?s| is| are)|the (?:edge|ledge|cliff|stairs)",
     r"(?:the|that|this) (?:child|kid|toddler|man|woman|person|dog)"

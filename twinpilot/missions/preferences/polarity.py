@@ -95,6 +95,7 @@ _ONLY = any_of(
     r"only|solely|exclusively|always|must|shall|should|all|confine|restrict|keep|use|stick"
 )
 _AN_ORDER_TO_PASS = rf"{_ASKED}(?:(?:you|we) (?:may |can )?)?(?:pass|overtake) "
+_LEAVE = r"(?:leave|(?:come|move|pull|get|go) (?:out of|off|from))"
 _SIDE_OF = {"left": "left", "right": "right", "inside": "right", "undert": "right"}
 _A_SIDE = re.compile(
     r"\b(left|right|inside|undert)(?<!all right)(?! (?:up|now|behind|away|back|on (?:his|her)))"
@@ -138,6 +139,8 @@ def _withdraws(clauses: Sequence[str], text: str) -> bool:
         return False
     if has(LIFTING, text):
         return True
+    if has(r"\b(?:i want|i'?d like) you to\b", text) and not has(any_of(NOT, "normal\\w*"), text):
+        return False
     bans = (re.search(rf"(?:{_ENOUGH}|{NOT}).*{_BAD_HABIT}", each) for each in clauses)
     return has(PERMITTING, text) and (has(RULES, text) or not all(bans))
 
@@ -179,6 +182,8 @@ def _is_upper(letter: str, text: str) -> bool | None:
 def _is_the_wrong_side(rule: Rule, clauses: Sequence[str]) -> bool:
     topic, side = rule
     sides = [(each, found) for each in clauses for found in _A_SIDE.finditer(each)]
+    if not sides and topic == "pass" and not has(r"side|lane|r[igh]{3}t|lef", " ".join(clauses)):
+        return True  # a ban on all passing is none of these rules
     if not sides:
         return side == "left" and not has("lef", " ".join(clauses))
     return not any(
@@ -199,7 +204,7 @@ def _is_shunned(topic: str, clause: str, side: re.Match[str]) -> bool | None:
             return None if has(r"except|but|unless|other than", before) else True
         is_banned = has(_BANNED_AFTER, after) or side[1] == "undert" or " off " in before
         return is_banned or not (has(_ONLY, clause) or re.match(_AN_ORDER_TO_PASS, clause))
-    if topic == "lane" and has(r"(?:only|never|don'?t) leave|leave .* only", clause):
+    if topic == "lane" and has(rf"(?:only|never|don'?t) {_LEAVE}|{_LEAVE} .* only", clause):
         return False
     if topic == "lane" and (
         side[1] in ("inside", "undert") or has(r"only|just|free|for (?:pass|overt)", clause)

@@ -43,7 +43,9 @@ def parted(text: str, quantities: Quantities) -> tuple[Wishes, str]:
         name = _named(rest, quantities)
         if verb == "forget" and (name or rest.lower() == ALL):
             withdrawn.append(name or ALL)
-        elif verb == "prefer" and (_named(rest.partition(" when ")[0], quantities) or _STRICT & {*rest}):
+        elif verb == "prefer" and (
+            _named(rest.partition(" when ")[0], quantities) or _STRICT & {*rest}
+        ):
             given.append(_preference(rest, quantities))
         else:
             return clause[0]
