@@ -60,7 +60,7 @@ def is_meant(mission: Mission, case: Case) -> bool:
 
 def instructions(options: Options) -> Rows:
     interpreter = Interpreter(mission_settings(options.overrides))
-    if refusal := interpreter.read("wait a minute, then visit A", Names(("A",))).refusal:
+    if refusal := interpreter.read("wait 5 s at the dock", Names(("dock",))).refusal:
         raise RunError(f"the model cannot be asked: {refusal}")
     readers: dict[str, Read] = {
         name: partial(_read, interpreter, each) for name, each in METHODS.items()
