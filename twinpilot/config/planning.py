@@ -244,7 +244,7 @@ def build_parts(scenario: Scenario, notify: Notify, is_stepped: Callable[[], boo
         planner, proposer = build_planner(scenario, notify, is_stepped, policies)
     domain = build_domain(scenario)
     rollouts = build_rollouts(scenario, domain, partial(policies.load, domain))
-    preferences = PreferenceVerifier(rollouts) if rollouts else None
+    preferences = PreferenceVerifier(rollouts, policies.select) if rollouts else None
     briefer = build_briefer(scenario, domain, planner, policies.select, preferences)
 
     def swap_policy(swap: Swap) -> None:

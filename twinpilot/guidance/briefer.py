@@ -41,7 +41,7 @@ class Briefer:
         else:
             refusal = said.refusal or NO_MISSIONS * (said.program != Program())
             briefing = replace(Briefing.of(instruction, None, refusal), exchanges=said.exchanges)
-        if briefing.refusal or said.wishes == Wishes() or self._preferences is None:
+        if briefing.refusal or self._preferences is None:
             return briefing
         try:
             return self._preferences.verify(briefing, instruction, said.wishes)
@@ -50,10 +50,13 @@ class Briefer:
 
 
 class PreferenceVerifier:
-    """Commits a preference only if rollouts show it better kept, at no more risk."""
+    """Commits a preference only if rollouts show it better kept, at no more risk.
 
-    def __init__(self, rollouts: Rollouts) -> None:
-        self._foresight, self._rollouts = rollouts.foresight, rollouts
+    `select` has them use one of the named policies, or with no name the scenario's own.
+    """
+
+    def __init__(self, rollouts: Rollouts, select: Callable[[str], None]) -> None:
+        self._foresight, self._rollouts, self._select = rollouts.foresight, rollouts, select
         self._staged = lru_cache(maxsize=64)(self._in_staged_scenes)
 
     def forget(self) -> None:
@@ -65,11 +68,17 @@ class PreferenceVerifier:
         quantities, kept = self._foresight.quantities, kept_beside(wishes, instruction.preferences)
         given = tuple(dict.fromkeys(wishes.given))
         check(given, kept, quantities)
-        if objection := self._foresight.objection((*kept, *given), briefing.mission):
-            raise InputError(f"{objection}; to change a preference, forget it first")
+        mission, readings = briefing.mission, instruction.readings
+        if objection := self._foresight.objection(given, mission, readings):
+            raise InputError(objection)
+        if objection := self._foresight.objection((*kept, *given), mission, readings):
+            raise InputError(f"{objection}; forget the earlier preference first")
+        if wishes == Wishes():
+            return briefing
+        self._select("")
         told = [briefing.understood, *self._forgotten(wishes, instruction.preferences)]
         for each in given:
-            finding = self._find((*kept, each), instruction.readings)
+            finding = self._find((*kept, each), readings)
             words = read_back(each, quantities)
             if not finding.strength:
                 raise InputError(f"in rollouts this policy could not safely be led to {words}")

@@ -18,7 +18,7 @@ from twinpilot.runtime.preferences import Bias, Steer
 from twinpilot.runtime.types import Action, Plan, Preference, Readings, Request, Situation
 
 STRENGTHS = (64.0, 32.0, 16.0, 8.0, 4.0, 2.0)
-UNTRIED_STRENGTH = 16.0  # of a preference that no rollout came to break
+USUAL_STRENGTH = 16.0  # of a preference that no rollout came to break
 ENOUGH = 0.95  # of what the best strength gains
 CHANCE_SHARE = 0.02  # of the ticks, by which two rollouts may differ in risk and be called equal
 
@@ -42,9 +42,8 @@ class Outcome(NamedTuple):
         return self.paces_mps / self.ticks
 
     def is_riskier_than(self, other: Outcome) -> bool:
-        if self.collisions != other.collisions:
-            return self.collisions > other.collisions
-        return self.unsafe > other.unsafe + CHANCE_SHARE * other.ticks
+        more_unsafe = self.unsafe / self.ticks > other.unsafe / other.ticks + CHANCE_SHARE
+        return self.collisions > other.collisions or more_unsafe
 
 
 class Finding(NamedTuple):
@@ -95,8 +94,10 @@ class Rollouts:
 
         present, unguided = preferences[at].strength, outcome(0.0)
         if unguided.shortfall == 0:
-            return Finding(present or UNTRIED_STRENGTH, unguided, unguided)
-        strength = least_that_works(outcome, present)
+            weaker = (each for each in STRENGTHS if each <= (present or USUAL_STRENGTH))
+            strength = next((s for s in weaker if not outcome(s).is_riskier_than(unguided)), 0.0)
+        else:
+            strength = least_that_works(outcome, present)
         return Finding(strength, unguided, outcome(strength))
 
     def scene_of(self, readings: Readings) -> Situation:

@@ -53,6 +53,7 @@ from twinpilot.runtime.types import (
 BUSY_S = 10.0  # after this long, an instruction that is still being read may be replaced
 CONFIRM_WITHIN_S = 60.0
 UNREAD = "the instruction before this one was never read; say it again"
+UNCONFIRMED = "The preferences before this were not confirmed, and are dropped."
 MOVED_ON = "the mission has moved on meanwhile; say it again"
 NOT_ENGAGED = "the vehicle is not engaged"
 LATCHED = "The emergency stop holds until 'clear'."
@@ -91,6 +92,7 @@ class _Open(NamedTuple):
     instruction: Instruction
     lifts: _Lifts
     since_ns: int
+    is_opening: bool = False
 
 
 class _Unconfirmed(NamedTuple):
@@ -100,6 +102,7 @@ class _Unconfirmed(NamedTuple):
     since_ns: int
     from_stage: int = NO_STAGE  # of the mission under way, if it carries that on
     preferences: tuple[Preference, ...] | None = None  # if it changes them
+    is_opening: bool = False
 
 
 class MissionIntake:
@@ -121,6 +124,7 @@ class MissionIntake:
         keeps_early_words: bool = False,
     ) -> None:
         self._preferences: tuple[Preference, ...] = ()
+        self._has_opened = False  # whether the words that each episode begins with were taken
         self._domain, self._to_confirm = domain, to_confirm
         self._keeps_early_words = keeps_early_words
         self._early: list[str] = []
@@ -215,7 +219,7 @@ class MissionIntake:
             return None
         if self.halted:
             return self._hear(self._early.pop(0), readings, now_ns)
-        outcome = self.open_with(self._early.pop(0), readings, now_ns)
+        outcome = self.open_with(self._early.pop(0), readings, now_ns, is_opening=False)
         return outcome._replace(events=[Halt(self._episode), *outcome.events])
 
     def take_goal(self, position: Point) -> Outcome:
@@ -228,17 +232,23 @@ class MissionIntake:
         is_news = not reply.accepted and reply.text != warned
         return Outcome([Goal(self._episode, position)], reply if is_news else None)
 
-    def open_with(self, text: str, readings: Readings, now_ns: int) -> Outcome:
+    def open_with(
+        self, text: str, readings: Readings, now_ns: int, *, is_opening: bool = True
+    ) -> Outcome:
         """Take an episode's first words, and hold the vehicle until they are read.
 
-        These words are older than any stop that was said, so they do not lift one.
+        These words are older than any stop that was said, so they do not lift one. The
+        preferences in the scenario's own opening are taken only once.
         """
         call = self.call_in(text)
         if call >= StopCall.CERTAIN:  # a latch would come back with each episode, past clearing
             return self._halt(StopCall.CERTAIN)
         lifts = _Lifts.IF_IT_HAS_STEPS if call else _Lifts.ALWAYS
         lifts, self.halted = _Lifts.NEVER if self.halted else lifts, True
-        outcome = self._take(_Open(self._instruction(text, readings), lifts, now_ns))
+        instruction = self._instruction(text, readings)
+        if is_opening and self._has_opened:  # they must not clash with what was said since
+            instruction = replace(instruction, preferences=())
+        outcome = self._take(_Open(instruction, lifts, now_ns, is_opening))
         # A simulator waits for the answer, and would take a halt for it.
         halts = self._halts() if self._to_confirm else []
         return outcome._replace(events=halts + outcome.events)
@@ -259,7 +269,9 @@ class MissionIntake:
             self._choices = briefing.choices
             repair = self._ask_for_a_repair(asked.instruction.readings, now_ns)
             return refused._replace(events=refused.events + repair.events)
-        return self._accept(briefing, answer_to(briefing), asked.lifts, now_ns)
+        if asked.is_opening and self._has_opened:
+            briefing = replace(briefing, preferences=None)
+        return self._accept(briefing, answer_to(briefing), asked, now_ns)
 
     def confirm(self, now_ns: int) -> Outcome:
         """Put the mission that was read back last in force."""
@@ -364,15 +376,18 @@ class MissionIntake:
         return Outcome([], Reply(True, f"The emergency stop is cleared. {self.hold}"))
 
     def _take(self, asked: _Open) -> Outcome:
-        instruction, lifts, now_ns = asked
+        instruction, now_ns = asked.instruction, asked.since_ns
         resumes = says_resume(instruction.text)
         if objection := self._objection(asked, needs_reading=not resumes):
             return self._refuse(Briefing.of(instruction, refusal=objection))
         if resumes:
             limits = replace(self._standing, visit=(), finish="hold")
             understood = f"Carry on. {read_limits(limits)}".strip()
-            return self._accept(Briefing.of(instruction, limits), understood, lifts, now_ns)
-        lost, self._open, self._unconfirmed = self._open, asked, None
+            return self._accept(Briefing.of(instruction, limits), understood, asked, now_ns)
+        lost, waiting = self._open, self._unconfirmed
+        self._open, self._unconfirmed = asked, None
+        if waiting and waiting.preferences is not None:  # which no later mission stands in for
+            return Outcome([instruction], Reply(True, UNCONFIRMED))
         if lost is None or lost.instruction.failure:
             return Outcome([instruction])
         unread = Briefing.of(lost.instruction, refusal=UNREAD)
@@ -382,12 +397,14 @@ class MissionIntake:
         refusal = self._with_hold(answer_to(briefing))
         return Outcome([briefing, *self._halts()], Reply(False, refusal))
 
-    def _accept(self, briefing: Briefing, understood: str, lifts: _Lifts, now_ns: int) -> Outcome:
+    def _accept(self, briefing: Briefing, understood: str, asked: _Open, now_ns: int) -> Outcome:
+        lifts = asked.lifts
         orders = Orders(self._episode, briefing.mission, briefing.stops, briefing.automaton)
         is_a_new_task = orders.has_steps and not briefing.continues
         goes = lifts is _Lifts.ALWAYS or (lifts is _Lifts.IF_IT_HAS_STEPS and is_a_new_task)
         from_stage = self._trail.index if briefing.continues else NO_STAGE
-        accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage, briefing.preferences)
+        accepted = _Unconfirmed(orders, goes, understood, now_ns, from_stage)
+        accepted = accepted._replace(preferences=briefing.preferences, is_opening=asked.is_opening)
         if self._to_confirm:
             self._unconfirmed = accepted
             return Outcome([briefing], Reply(True, f"{understood} {self._to_confirm}"))
@@ -396,6 +413,7 @@ class MissionIntake:
 
     def _order(self, accepted: _Unconfirmed) -> Outcome:
         self._standing = accepted.orders.mission
+        self._has_opened |= accepted.is_opening
         if accepted.orders.has_steps:
             self._trail = Trail(accepted.orders.automaton)
         self.halted &= not accepted.lifts

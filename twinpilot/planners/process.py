@@ -29,6 +29,7 @@ RESTART_PAUSE_S = 0.5
 RESTART_LIMIT_S = 120.0
 FIRST_START_ATTEMPTS = 3
 DOWNLOAD_LIMIT_S = 1800.0  # a first start, or a first instruction, may have a model to fetch
+VERIFYING_LIMIT_S = 30.0  # for which an instruction may keep a request waiting
 STARVED_LIMIT_S = 60.0  # with no CPU at all; on a busy core, nice 19 still gets some each second
 LOOK_S = 0.02
 
@@ -104,7 +105,8 @@ class PlannerProcess:
                 time.sleep(min(timeout_s, 0.01))
             return None
         self._read(timeout_s)
-        if self._process is not None and time.monotonic() > self._due_s:
+        grace_s = VERIFYING_LIMIT_S if self._instruction is not None else 0.0
+        if self._process is not None and time.monotonic() > self._due_s + grace_s:
             self._restart("did not answer in time")
         return self._take_plan()
 
@@ -210,6 +212,7 @@ class PlannerProcess:
         elif isinstance(message, Briefing):
             if instruction is not None and message.serial == instruction.serial:
                 self._instruction, self._briefing = None, message
+                self._due_s = max(self._due_s, time.monotonic() + self._timeout_s)
         elif isinstance(message, Plan) and request is not None and _answers(message, request):
             self._request, self._plan, self._due_s = None, message, math.inf
         else:  # the answer to a stale request, which is a sign of life

@@ -11,6 +11,7 @@ from twinpilot.runtime.types import (
     FloatArray,
     Mission,
     Preference,
+    Readings,
     Setpoint,
     Situation,
 )
@@ -83,7 +84,9 @@ class Foresight(Protocol):
     def pace_mps(self, situation: Situation) -> float:
         """Say how fast the vehicle is getting on."""
 
-    def objection(self, preferences: Sequence[Preference], mission: Mission) -> str:
+    def objection(
+        self, preferences: Sequence[Preference], mission: Mission, readings: Readings
+    ) -> str:
         """Say how the preferences contradict each other, the mission or the vehicle, if they do."""
 
     def scenes(self, preference: Preference) -> list[Situation]:

@@ -15,6 +15,7 @@ from twinpilot.runtime.types import (
     FloatArray,
     Mission,
     Preference,
+    Readings,
     Setpoint,
     Situation,
 )
@@ -75,7 +76,9 @@ class ModelForesight:
         course = self._domain.course
         return 0.0 if course is not None and course.stalled(situation) else 2 * CREEP_MPS
 
-    def objection(self, preferences: Sequence[Preference], mission: Mission) -> str:
+    def objection(
+        self, preferences: Sequence[Preference], mission: Mission, readings: Readings
+    ) -> str:
         return ""
 
     def scenes(self, preference: Preference) -> list[Situation]:

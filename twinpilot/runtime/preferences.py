@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twinpilot.runtime.actions import Output
+from twinpilot.runtime.actions import Output, same
 from twinpilot.runtime.domain import Dodging, Domain, Timing
-from twinpilot.runtime.foresight import Foresight
+from twinpilot.runtime.foresight import Foresight, Quantity
 from twinpilot.runtime.types import (
     Action,
     Command,
@@ -27,7 +27,8 @@ from twinpilot.runtime.types import (
     nanoseconds,
 )
 
-CREEP_MPS = 0.25  # a vehicle that gets on more slowly is being held up
+CREEP_MPS = 0.25  # a vehicle that gets on more slowly is being held up, unless it has to be slow
+SPEED = "speed"  # the quantity, in a domain that has one
 MOST_TRIES = 2  # of other actions against the envelope, in one tick
 ROUNDING = 1e-9
 
@@ -76,7 +77,7 @@ class Shortfalls:
         count, weights = len(self.bounded), self._weights
         present = zip(values[0].tolist(), self._bounds, strict=False)
         misses = [sign * (value - limit) / scale for value, (sign, limit, scale) in present]
-        depths = [miss / (miss + 1) if miss > ROUNDING else 0.0 for miss in misses]
+        depths = [1 - 1 / (miss + 1) if miss > ROUNDING else 0.0 for miss in misses]
         if self._conditions:
             weights = weights.copy()
         for column, (at, when) in enumerate(self._conditions, count):
@@ -90,7 +91,7 @@ class Shortfalls:
     def of(self, values: FloatArray, weights: FloatArray) -> FloatArray:
         """Return the shortfalls of a row of values, or of each row. These are `bounded` alone."""
         missed = np.fmax(self._slope * values + self._offset, 0.0)
-        shortfalls: FloatArray = (missed / (missed + 1)) @ weights
+        shortfalls: FloatArray = (1 - 1 / (missed + 1)) @ weights
         return shortfalls
 
 
@@ -116,6 +117,10 @@ class Bias:
         self.depths = [0.0] * len(preferences)  # how far the last state broke each
         self._before: Setpoint = ()
         self._held_s = 0.0
+        top_mps = foresight.quantities.get(SPEED, Quantity("")).span[1]
+        slow = (each.bound for each in preferences if each.bound.quantity == SPEED)
+        halves_mps = (bound.value / 2 for bound in slow if bound.is_upper and bound.value > 0)
+        self._creep_mps = min(CREEP_MPS, top_mps / 4, *halves_mps)
 
     @property
     def preferences(self) -> tuple[Preference, ...]:
@@ -127,21 +132,22 @@ class Bias:
     ) -> Steer:
         """Choose an action for a policy that gave this `output`, and would take its `own`."""
         before, self._before = self._before or situation.setpoint, situation.setpoint
-        ahead = self._foresight.foresee(situation, before, np.array([own]), self.shortfalls.names)
+        obeyed, names = self._domain.obeying(situation, own), self.shortfalls.names
+        ahead = self._foresight.foresee(situation, before, np.array([obeyed]), names)
         self.depths, weights, short = self.shortfalls.of_own(ahead.values[0])
         broken = tuple(at for at, each in enumerate(self.depths) if each)
         is_strained = may_change and any(short.tolist())
-        firmness = self._firmness(situation) if is_strained or self._held_s else 1.0
+        firmness = self._firmness(situation, is_strained=is_strained)
         if not is_strained:
             return Steer(own, broken)
         names = self.shortfalls.bounded
-        others = self._foresight.alternatives(situation, own, names)
+        others = self._foresight.alternatives(situation, obeyed, names)
         values, blocked = self._foresight.foresee(situation, before, others, names)
         gains = short - self.shortfalls.of(values.reshape(len(others), -1), weights)
         worth = firmness * gains.dot(self.strengths) * (blocked == 0)
-        worth -= self._domain.actions.regrets(output, own, others)
+        worth -= self._domain.actions.regrets(output, obeyed, others)
         for _ in range(MOST_TRIES):
-            if worth[best := worth.argmax()] <= 0:
+            if not worth[best := worth.argmax()] > 0:
                 break
             if self._would_pass(situation, action := tuple(others[best].tolist())):
                 heeded = tuple(at for at, gain in enumerate(gains[best].tolist()) if gain > 0)
@@ -149,14 +155,21 @@ class Bias:
             worth[best] = 0.0
         return Steer(own, broken, is_strained=True)
 
-    def _firmness(self, situation: Situation) -> float:
-        lost_s = self._domain.period_s * (1 - self._foresight.pace_mps(situation) / CREEP_MPS)
+    def _firmness(self, situation: Situation, *, is_strained: bool) -> float:
+        if not (is_strained or self._held_s):
+            return 1.0
+        limit_mps = situation.mission.max_speed_mps if situation.mission else math.inf
+        lag = 1 - self._foresight.pace_mps(situation) / min(self._creep_mps, limit_mps / 4)
+        # A vehicle that is slow for reasons of its own is not being held up.
+        lost_s = self._domain.period_s * (lag if is_strained else min(lag, -1.0))
         self._held_s = min(max(self._held_s + lost_s, 0.0), 2 * self._patience_s)
         return min(2 - self._held_s / self._patience_s, 1.0)
 
     def _would_pass(self, situation: Situation, action: Action) -> bool:
         """Say whether the gate would send the action, or else one that is close to it."""
         envelope = self._domain.envelope
+        if not same(self._domain.obeying(situation, action), action):
+            return False
         return isinstance(envelope, Dodging) or envelope.risk(situation, action, self._timing) == 0
 
 

@@ -191,6 +191,8 @@ def test_a_preference_is_committed_with_its_strength_and_its_cost(brief):
         ("prefer free_lanes_right; prefer free_lanes_left", "contradicts"),
         ("prefer free_lanes_right; lane left", "contradicts the limit to the left lane"),
         ("prefer time_gap; max 5 m/s", "cannot go slower"),
+        ("prefer truck_time_gap", "no sizes"),
+        ("prefer time_gap when speed < 22 and speed > 28", "never all hold"),
         ("prefer speed", "give speed a bound"),
     ],
 )
@@ -219,3 +221,35 @@ def test_an_agent_keeps_a_preference_through_resets_and_refusals_until_it_is_wit
         assert close_share(agent) < own / 3
         assert agent.say("forget preferences").accepted
         assert close_share(agent) == own
+
+
+def test_guidance_foresees_the_action_as_the_missions_limit_leaves_it():
+    room, own = Room().at(goal=(20.0, 0.0), speed=0.5), (2.0, 0.0)
+    limited = room.situation._replace(mission=Mission(max_speed_mps=0.5))
+    assert not bias(room.domain, "prefer speed <= 1").steer(limited, np.array(own), own).is_strained
+
+
+def test_a_vehicle_that_rests_for_its_own_reasons_uses_up_no_patience():
+    room, own = Room().at(goal=(20.0, 0.0)), (2.0, 0.0)
+    slow = bias(room.domain, "prefer speed <= 0.5")
+    for tick in range(100):
+        steer = slow.steer(room.situation, np.array(own), own, may_change=tick in (0, 99))
+    assert steer.action[0] <= 0.5
+
+
+def test_a_lane_limit_is_refused_that_contradicts_a_preference_in_force(brief):
+    in_force = brief("prefer free_lanes_right").preferences
+    assert "forget the earlier preference" in brief("lane left", in_force).refusal
+
+
+def test_a_scenarios_preference_does_not_come_back_once_it_is_withdrawn():
+    def first_actions(agent):
+        agent.reset()
+        return [agent.step(close_behind).source for _ in range(2)]
+
+    close_behind = [[1, 0, 4, 25, 0], *([1, 35, y, 25, 0] for y in (0, 4, 8))]
+    settings = STRICT | {"mission.say": "prefer time_gap", "domain.stuck_after": None}
+    with twinpilot.Agent("highway", settings) as agent:
+        assert "guidance" in first_actions(agent)
+        assert agent.say("forget time_gap").accepted
+        assert "guidance" not in first_actions(agent)

@@ -28,6 +28,7 @@ from twinpilot.runtime.types import (
     FloatArray,
     Mission,
     Preference,
+    Readings,
     Setpoint,
     Situation,
 )
@@ -286,10 +287,14 @@ class RoadForesight:
     def pace_mps(self, situation: Situation) -> float:
         return ego_speed(situation.readings)
 
-    def objection(self, preferences: Sequence[Preference], mission: Mission) -> str:
+    def objection(
+        self, preferences: Sequence[Preference], mission: Mission, readings: Readings
+    ) -> str:
         sayings = {
             each.bound.quantity: self.quantities[each.bound.quantity].saying for each in preferences
         }
+        if SIZES not in readings and sayings.keys() & {"truck_time_gap", "truck_distance"}:
+            return "the readings have no sizes, so a truck cannot be told from a car"
         for name, opposite in _OPPOSITES.items():
             if name in sayings and opposite in sayings:
                 return f"'{sayings[name]}' contradicts '{sayings[opposite]}'"

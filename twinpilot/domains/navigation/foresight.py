@@ -48,6 +48,7 @@ from twinpilot.runtime.types import (
     FloatArray,
     Mission,
     Preference,
+    Readings,
     Setpoint,
     Situation,
 )
@@ -75,8 +76,8 @@ WIDEST_SWERVE = 1.6  # rad, by which a drone's velocity is turned at most
 def quantities_for(settings: NavigationSettings) -> dict[str, Quantity]:
     """Return the quantities. The first are in the order of their columns."""
     side = Quantity("", "", "more", (0, 0.8), 0.3, "", (0.5, 1.6), 0.15, 0.5)
-    slow_mps = max(round(settings.max_speed / 4, 1), SLOWEST_MPS)
-    speeds_mps = SLOWEST_MPS, max(settings.max_speed, SLOWEST_MPS)
+    speeds_mps = min(SLOWEST_MPS, round(settings.max_speed * 2 / 3, 2)), settings.max_speed
+    slow_mps = max(round(settings.max_speed / 4, 1), speeds_mps[0])
     zones = (*settings.areas, *settings.places)
     return {
         "room_people": Quantity("the room for people", "m", "more", (0.2, 4), 1, "", (0, 3), 0.2),
@@ -85,7 +86,9 @@ def quantities_for(settings: NavigationSettings) -> dict[str, Quantity]:
         ),
         "side_right": side._replace(saying="keep to the right between walls"),
         "side_left": side._replace(saying="keep to the left between walls"),
-        "speed": Quantity("the speed", "m/s", "less", speeds_mps, slow_mps, "", (0, 1.2), 0.05),
+        "speed": Quantity(
+            "the speed", "m/s", "less", speeds_mps, slow_mps, "", (0, 1.2), slow_mps / 10
+        ),
         "acceleration": Quantity("the acceleration", "m/s2", "less", (0.5, 10), 1, "", (0, 0.25)),
     } | {f"in {name}": Quantity(name, wanted="condition", saying=f"in {name}") for name in zones}
 
@@ -259,11 +262,11 @@ def _foresee(
 
 
 @compiled
-def _swerves(body: Body, action: FloatArray) -> FloatArray:
+def _swerves(body: Body, action: FloatArray, most_mps: float) -> FloatArray:
     """Return each speed with each turn. A drone turns its velocity, and yaws as it would have."""
     forward, left, up, turn = _drive_in(body, action)
     speed_mps = math.hypot(forward, left) if body.kind == MULTIROTOR else forward
-    top_mps = speed_mps if abs(speed_mps) > body.max_speed_mps / 2 else body.max_speed_mps / 2
+    top_mps = speed_mps if abs(speed_mps) > most_mps / 2 else most_mps / 2
     others = np.empty((len(_SPEED_SHARES), len(_TURN_SHARES), len(action)))
     for row, each_mps in enumerate(top_mps * _SPEED_SHARES):
         for column, share in enumerate(_TURN_SHARES):
@@ -313,7 +316,8 @@ class NavigationForesight:
     def alternatives(
         self, situation: Situation, action: Action, names: tuple[str, ...]
     ) -> FloatArray:
-        swerves = _swerves(self._body, np.array(action))
+        most_mps = min(self._body.max_speed_mps, (situation.mission or Mission()).max_speed_mps)
+        swerves = _swerves(self._body, np.array(action), float(most_mps))
         if "acceleration" not in names:
             return swerves
         ramps = _ramps(self._body, np.array(action), drive_of(situation.setpoint))
@@ -337,7 +341,9 @@ class NavigationForesight:
         toward = ahead_m * velocity[0] + left_m * velocity[1]
         return float(toward / max(math.hypot(ahead_m, left_m), 1e-9))
 
-    def objection(self, preferences: Sequence[Preference], mission: Mission) -> str:
+    def objection(
+        self, preferences: Sequence[Preference], mission: Mission, readings: Readings
+    ) -> str:
         if {"side_right", "side_left"} <= {each.bound.quantity for each in preferences}:
             return "keeping to the right contradicts keeping to the left"
         return ""

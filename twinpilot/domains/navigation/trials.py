@@ -36,6 +36,8 @@ from twinpilot.domains.navigation.sensors import POSE, VELOCITY, NavigationSenso
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import Action, FloatArray, Point, Situation
 
+Wall = tuple[Point, Point]
+
 APART_M = 0.04  # of the points of a wall, so that no beam slips between them
 PERSON_M, WALKING_MPS = 0.25, 1.2
 
@@ -85,6 +87,7 @@ def staged_scenes(settings: NavigationSettings, zone: FloatArray | None) -> list
     oncoming = [(8.0, 0.5, -WALKING_MPS, 0.0)]
     crossing = [(4.0, -3.0, 0.0, WALKING_MPS), (7.0, 4.0, 0.0, -WALKING_MPS)]
     origin = (0.0, 0.0) if zone is None else (zone[:, 0].min() - 3.0, zone[:, 1].mean())
+    stages: list[tuple[Sequence[Wall], Sequence[Point]]]
     stages = [(corridor, []), (posts, []), ([], oncoming), ([], crossing)]
     return [_scene(settings, origin, walls, people) for walls, people in stages]
 
@@ -92,7 +95,7 @@ def staged_scenes(settings: NavigationSettings, zone: FloatArray | None) -> list
 def _scene(
     settings: NavigationSettings,
     origin: Point,
-    walls: Sequence[tuple[Point, Point]],
+    walls: Sequence[Wall],
     people: Sequence[Point],
 ) -> Situation:
     """Put the body at rest at `origin`, with its goal far along x. The rest is measured from it."""

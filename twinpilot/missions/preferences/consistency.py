@@ -7,7 +7,7 @@ from itertools import combinations
 
 from twinpilot.missions.preferences.syntax import ALL, Quantities, Wishes, amount, read_back
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import Preference
+from twinpilot.runtime.types import Bound, Preference
 
 MOST_PREFERENCES, MOST_CONDITIONS = 8, 4
 DANGER = "it asks for danger, and a preference can only make the vehicle more careful"
@@ -36,8 +36,7 @@ def check(given: Sequence[Preference], kept: Sequence[Preference], quantities: Q
 
 
 def _subject(preference: Preference) -> object:
-    conditions = frozenset((each.quantity, each.is_upper) for each in preference.when)
-    return preference.bound.quantity, preference.bound.is_upper, conditions
+    return preference.bound.quantity, preference.bound.is_upper, frozenset(preference.when)
 
 
 def _check_alone(preference: Preference, quantities: Quantities) -> None:
@@ -45,6 +44,8 @@ def _check_alone(preference: Preference, quantities: Quantities) -> None:
     quantity = quantities[bound.quantity]
     if len(preference.when) > MOST_CONDITIONS:
         raise InputError(f"a preference may have {MOST_CONDITIONS} conditions")
+    if _exclude(preference.when, preference.when):
+        raise InputError("its conditions can never all hold")
     if quantity.wanted == "condition":
         raise InputError(f"'{bound.quantity}' can only follow 'when'")
     if quantity.wanted == ("more" if bound.is_upper else "less"):
@@ -59,13 +60,15 @@ def _contradict(first: Preference, second: Preference) -> bool:
     """Say whether no value keeps both, at some time when both apply."""
     if _subject(first) == _subject(second):
         return first.bound != second.bound
-    upper, lower = sorted((first.bound, second.bound), key=lambda each: not each.is_upper)
-    are_opposed = upper.quantity == lower.quantity and upper.is_upper and not lower.is_upper
-    never_both = any(
+    return _exclude([first.bound], [second.bound]) and not _exclude(first.when, second.when)
+
+
+def _exclude(some: Sequence[Bound], others: Sequence[Bound]) -> bool:
+    """Say whether a bound among `some` and one among `others` leave no value between them."""
+    return any(
         one.quantity == other.quantity
         and one.is_upper != other.is_upper
-        and (one.value <= other.value if one.is_upper else other.value <= one.value)
-        for one in first.when
-        for other in second.when
+        and (one.value < other.value if one.is_upper else other.value < one.value)
+        for one in some
+        for other in others
     )
-    return are_opposed and upper.value < lower.value and not never_both

@@ -43,6 +43,7 @@ def parted(text: str, quantities: Quantities) -> tuple[Wishes, str]:
         name = _named(rest, quantities)
         if verb == "forget" and (name or rest.lower() == ALL):
             withdrawn.append(name or ALL)
+            given[:] = [each for each in given if name and each.bound.quantity != name]
         elif verb == "prefer" and (
             _named(rest.partition(" when ")[0], quantities) or _STRICT & {*rest}
         ):
@@ -75,10 +76,7 @@ def read_back(preference: Preference, quantities: Quantities) -> str:
     """Put a preference into words, with no capital and no full stop."""
     bound = preference.bound
     told = quantities[bound.quantity].saying or f"keep {_told(bound, quantities, 'at')}"
-    conditions = " and ".join(
-        quantities[each.quantity].saying or _told(each, quantities, "is")
-        for each in preference.when
-    )
+    conditions = " and ".join(_condition(each, quantities) for each in preference.when)
     return f"{told} when {conditions}" if conditions else told
 
 
@@ -86,9 +84,14 @@ def amount(value: float, quantity: Quantity) -> str:
     return f"{value:.3g} {quantity.unit}".strip()
 
 
+def _condition(bound: Bound, quantities: Quantities) -> str:
+    is_a_place = quantities[bound.quantity].wanted == "condition"
+    return bound.quantity if is_a_place else _told(bound, quantities, "is")
+
+
 def _told(bound: Bound, quantities: Quantities, verb: str) -> str:
     quantity, side = quantities[bound.quantity], "less" if bound.is_upper else "more"
-    return f"{quantity.meaning} {verb} {amount(bound.value, quantity)} or {side}"
+    return f"{quantity.meaning or bound.quantity} {verb} {amount(bound.value, quantity)} or {side}"
 
 
 def _spelt(bound: Bound) -> str:
@@ -119,6 +122,10 @@ def _bound(words: str, quantities: Quantities) -> Bound:
         listed = [*quantities][:MOST_NAMES_LISTED]
         hint = suggest(said, listed) if listed else "this domain takes no preferences"
         raise InputError(f"'{said:.60}' is no quantity; {hint}")
+    if quantities[name].wanted == "condition":
+        raise InputError(f"'{name}' takes no bound")
+    if not math.isfinite(float(parts[3])):
+        raise InputError(f"the bound on {name} is too large")
     if parts[4] not in ("", quantities[name].unit):
         raise InputError(f"give {name} in {quantities[name].unit or 'a bare number'}")
     return Bound(name, parts[2] == "<", float(parts[3]))
