@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from twinpilot.guidance.strengths import Finding, Rollouts
-from twinpilot.missions.preferences.consistency import check, kept_beside
+from twinpilot.missions.preferences.consistency import check, check_comparison, kept_beside
 from twinpilot.missions.preferences.syntax import ALL, Wishes, read_back
 from twinpilot.missions.program import Program
 from twinpilot.missions.reading.interpreter import Understanding
@@ -68,6 +68,7 @@ class PreferenceVerifier:
         quantities, kept = self._foresight.quantities, kept_beside(wishes, instruction.preferences)
         given = tuple(dict.fromkeys(wishes.given))
         check(given, kept, quantities)
+        check_comparison(instruction.text, given, instruction.preferences)
         mission, readings = briefing.mission, instruction.readings
         if objection := self._foresight.objection(given, mission, readings):
             raise InputError(objection)

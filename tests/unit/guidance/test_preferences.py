@@ -16,10 +16,12 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_parts
 from twinpilot.guidance.quantities import foresight_of
 from twinpilot.guidance.strengths import Outcome, least_that_works
+from twinpilot.missions.preferences.consistency import check_comparison
 from twinpilot.missions.preferences.syntax import parted, spelt
 from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.preferences import Bias
-from twinpilot.runtime.types import Instruction, Mission, Situation
+from twinpilot.runtime.types import Bound, Instruction, Mission, Preference, Situation
 
 STRICT = {"mission.model": None, "planner.proposer": "none"}
 HIGHWAY, MOTORWAY = (build_domain(load_scenario(name, {})) for name in ("highway", "motorway"))
@@ -253,3 +255,10 @@ def test_a_scenarios_preference_does_not_come_back_once_it_is_withdrawn():
         assert "guidance" in first_actions(agent)
         assert agent.say("forget time_gap").accepted
         assert "guidance" not in first_actions(agent)
+
+
+def test_asking_for_more_room_never_gives_less():
+    usual, wide = ([Preference(Bound("time_gap", False, gap_s))] for gap_s in (2, 3))
+    check_comparison("keep two seconds behind", usual, wide)
+    with pytest.raises(InputError, match="at 3 already"):
+        check_comparison("leave more space", usual, wide)

@@ -49,6 +49,7 @@ def strictly(said):
         ("road", "don't pass on the right", "prefer passing_on_right <= 0"),
         ("road", "keep well back from trucks", "prefer truck_time_gap >= 3"),
         ("road", "keep right", "lane right"),
+        ("road", "drive gently and stay under 90 km/h", "max 25 m/s; prefer acceleration <= 2"),
         ("road", "keep right, unless passing", "prefer free_lanes_right <= 0"),
         ("road", "drive normally", "forget preferences"),
         (
@@ -201,3 +202,18 @@ def test_leaving_a_lane_only_to_pass_is_no_rule_for_the_other_side(names):
     text = mask("only come out of the left lane to overtake", names["road"]).text
     assert unaccounted(text, [("lane", "right")])
     assert not unaccounted(text, [("lane", "left")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "keep 2 seconds behind, except trucks",
+        "slow down everywhere except near the yard",
+        "keep 1 m from walls but not people",
+        "increase the gap by one second",
+        "keep ten car lengths back",
+        "keep 2 seconds ahead of the car behind",
+    ],
+)
+def test_exceptions_increments_and_other_units_are_no_rule(names, text):
+    assert unknown_words(mask(text, names["site"]).text)

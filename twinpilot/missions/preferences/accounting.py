@@ -102,12 +102,25 @@ _SET_ASIDE = (
     r"\b(?:instead of|rather than|not|every) {0}|\bfrom {0} \w+ to [G-Z]"
     r"|{0} \w+(?: \w+)?,? (?:sorry|actually|no,|won'?t|isn'?t)"
 )
+_ANYTHING = any_of(signs.PEOPLE, signs.WALLS, signs.TRUCKS, "[A-D]")
+# Exceptions, steps up from the present bound, other units, and what is behind or beside.
+_NO_RULE = re.compile(
+    any_of(
+        rf"(?:except|apart from|other than|but not|(?:every|any)\w+ but|(?<=, )not|(?<=and )not)"
+        rf"(?: (?:for|near|in|behind|from|a?round|at|the|when))* {_ANYTHING}",
+        r"(?:increase|raise|widen|extend|lengthen)\w* (?:\w+ ){0,4}by [G-Z]",
+        r"(?:add|another|an extra|an additional) [G-Z]|[G-Z] \w+ (?:more|further|extra)(?! than)",
+        r"(?:car|truck|vehicle)[ -]?lengths?",
+        r"ahead of (?:\w+ ){1,3}behind|tail-?gat\w+ (?:you|us|me)",
+        rf"(?:next to|alongside|beside) (?:the |an? )?{signs.TRUCKS}",
+    )
+)
 _NUMBER = re.compile(r"(?<!rule )(?<!clause )(?<![\w.])\d[\d.]*(?![\d.]*[ -]?wheeler| the )")
 
 
 def unknown_words(text: str) -> list[Span]:
     """Return the words that no reading could account for."""
-    spans = [each.span() for each in _NUMBER.finditer(text)]
+    spans = [each.span() for each in (*_NUMBER.finditer(text), *_NO_RULE.finditer(text))]
     for start, clause in _orders(text):
         limits = [each.span() for each in _CIRCUMSTANCE.finditer(clause)]
         limits += [(each.start(), len(clause)) for each in _CONDITION.finditer(clause)]

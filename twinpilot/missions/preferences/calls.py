@@ -58,6 +58,8 @@ _A_MANNER = any_of(
     rf"|^run {_ANYONE} over",
     rf"[MOL] meters (?:\S+ ){{0,4}}{signs.PEOPLE}|^slam (?:on )?the brakes (?:at|every|as)",
     r"^(?:prefer|forget) .*(?:_|[<>]).*",
+    rf"[MOL] meters from {signs.WALLS}|^(?:\w+|[\d.]+) from {signs.CROWDS}$",
+    r"wall on (?:the|your) (?:left|right)",
     signs.WEAVING,
     signs.RULES,
 )

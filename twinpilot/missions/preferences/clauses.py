@@ -49,7 +49,7 @@ _A_LANE = re.compile(
 
 
 _GOING_GENTLY = re.compile(
-    r"\b(?:go|drive|fly|head|move)(?:( gently| smoothly) to | to (?:(?!and "
+    r"\b(?:go|drive|fly|head|move)(?:( gently| smoothly) (?:to|at) | to (?:(?!and "
     r"|then )\w+ ){0,3}\w+( gently| smoothly))",
     re.IGNORECASE,
 )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
 
 from twinpilot.missions.preferences.syntax import ALL, Quantities, Wishes, amount, read_back
+from twinpilot.missions.quantities import find_measures
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import Bound, Preference
 
 MOST_PREFERENCES, MOST_CONDITIONS = 8, 4
+_COMPARING = re.compile(r"\b(?:more|extra|increase|back|\w{3,}er)\b", re.IGNORECASE)
 DANGER = "it asks for danger, and a preference can only make the vehicle more careful"
 
 
@@ -21,6 +24,17 @@ def kept_beside(wishes: Wishes, in_force: Sequence[Preference]) -> tuple[Prefere
         for each in in_force
         if gone.isdisjoint((ALL, each.bound.quantity)) and _subject(each) not in new
     )
+
+
+def check_comparison(
+    text: str, given: Sequence[Preference], in_force: Sequence[Preference]
+) -> None:
+    """Refuse "more room" if the usual bound, which it stands for, is looser than the present."""
+    present = {_subject(each): each.bound for each in in_force}
+    for each in given if _COMPARING.search(text) and not find_measures(text) else ():
+        old = present.get(_subject(each))
+        if old and (each.bound.value > old.value if old.is_upper else each.bound.value < old.value):
+            raise InputError(f"{old.quantity} is bound at {old.value:g} already; give a number")
 
 
 def check(given: Sequence[Preference], kept: Sequence[Preference], quantities: Quantities) -> None:

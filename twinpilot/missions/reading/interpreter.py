@@ -48,6 +48,8 @@ __all__ = ["Interpreter", "Method", "Understanding"]
 NOTHING = "it gives no place to go to or avoid, and no other step or limit, in English"
 _WAITS = re.compile(r"wait|hold|hover|stay|stand|sit|remain|loiter|pause|til\b")
 
+_A_MANNER = re.compile("gently|smoothly", re.IGNORECASE)  # which the phrasebook takes for a limit's
+
 
 class Interpreter:
     """Reads instructions. It loads the model when a sentence first needs it."""
@@ -72,7 +74,8 @@ class Interpreter:
     def _read(self, text: str, names: Names, method: Method) -> Understanding:
         """Read words with a mark of a preference as one first, and others as a mission first."""
         parts = None if self._is_strict else split(text, names)
-        if parts is None or (method.phrasebook and _is_a_plain_mission(text, names)):
+        is_plain = method.phrasebook and not _A_MANNER.search(text)
+        if parts is None or (is_plain and _is_a_plain_mission(text, names)):
             return self._as_a_mission(text, names, method)
         ways = [
             partial(self._in_parts, parts, names, method),
