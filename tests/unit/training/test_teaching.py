@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -229,6 +230,8 @@ def test_a_training_that_is_cut_short_resumes_and_bad_input_costs_it_nothing(
         assert (done.returncode, message in done.stderr) == (2, True), done.stderr
         assert (folder / "checkpoint.pt").read_bytes() == saved
 
+    # TensorBoard orders its files by the second in which each was begun.
+    time.sleep(1)
     done = here(*command)
     assert (done.returncode, "resuming from" in done.stderr) == (0, True), done.stderr
     curves = EventAccumulator(str(folder)).Reload()
