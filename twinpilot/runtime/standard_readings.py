@@ -1,6 +1,7 @@
 """The readings that mean the same on any vehicle that has them, in the frames of REP 103.
 
 pose           x, y, z and yaw, in the odometry's frame
+site           x, y and yaw of the odometry's origin in the site's frame, where they differ
 tilt           roll and pitch
 velocity       forward, leftward and upward, level with the ground, and the yaw rate
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
@@ -14,7 +15,7 @@ import math
 
 from twinpilot.runtime.types import Readings
 
-POSE, TILT, VELOCITY = "pose", "tilt", "velocity"
+POSE, SITE, TILT, VELOCITY = "pose", "site", "tilt", "velocity"
 SCAN, GEOMETRY = "scan", "scan_geometry"
 BATTERY = "battery"
 

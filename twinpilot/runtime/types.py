@@ -30,7 +30,7 @@ Step = tuple[float, ...]
 """One step of a plan. The domain's `Course` gives it its meaning."""
 
 Point = tuple[float, ...]
-"""A place in the odometry's frame: x, y, perhaps z, and then perhaps a yaw. Empty for none."""
+"""A place: x, y, perhaps z, and then perhaps a yaw. Empty for none. A goal is the site's."""
 
 
 NO_EPISODE = -1

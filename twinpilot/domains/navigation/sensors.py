@@ -1,6 +1,8 @@
 """Navigation's readings, and how far they can be trusted.
 
 pose           x, y, z, yaw, in the odometry's frame; z is 0 on the ground
+site           only with a localiser: x, y, yaw of the odometry's origin in the site's frame
+keep_out       only with a keep-out mask: rows of x, y along its nearby edges, in the site's frame
 tilt           roll, pitch
 velocity       forward, leftward and upward, level with the ground; yaw rate
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
@@ -41,9 +43,12 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
 SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
-TRACKS = given_tracks.TRACKS
+TRACKS, SITE, KEEP_OUT = given_tracks.TRACKS, standard.SITE, "keep_out"
+MOST_KEEP_OUT_POINTS = 4096
 READINGS = {
     POSE: Reading((4,), unit="m, m, m, rad"),
+    SITE: Reading((3,), unit="m, m, rad", optional=True),
+    KEEP_OUT: Reading((MOST_KEEP_OUT_POINTS, 2), unit="m", optional=True),
     TILT: Reading((2,), unit="rad"),
     VELOCITY: Reading((4,), unit="m/s, m/s, m/s, rad/s"),
     SCAN: Reading((MOST_BEAMS,), unit="m"),

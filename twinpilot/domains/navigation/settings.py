@@ -155,6 +155,7 @@ class NavigationSettings(Settings):
     memory: Number | None = Field(default=None, ge=0)
     stuck_after: Number | None = Field(default=0.3, ge=0.1, le=1)
     obstacle_speed: Number = Field(default=1.0, ge=0, le=10)
+    frame: str | None = Field(default=None, min_length=1)
     fence: Area | None = None
     no_go: dict[str, Area] = Field(default_factory=dict, max_length=64)
     surveyed: Area | None = None
