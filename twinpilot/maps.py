@@ -1,4 +1,4 @@
-"""Reads a ROS map_server map, which is a YAML file and its image, by nav2's rules."""
+"""Reads a ROS map by nav2's rules: from a YAML file and its image, or from an OccupancyGrid."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.types import FloatArray
 from twinpilot.yaml_text import read_yaml
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 UNEXPLORED_GREY = 205
-MOST_CELLS = 16_000_000
+MOST_CELLS, MOST_EDGE_POINTS = 16_000_000, 4_000_000
 FARTHEST_M = 1e6
+FINEST_M, COARSEST_M = 0.001, 10.0
 _MODES = ("trinary", "scale", "raw")
 _FORMATS = ("PPM", "PNG", "BMP", "JPEG", "TIFF", "GIF")
 _EXAMPLES = {
@@ -51,12 +53,69 @@ class SiteMap(NamedTuple):
         """These are the cells to drive by, with every unexplored one unknown."""
         return np.where(self.unexplored, np.int8(UNKNOWN), self.cells)
 
+    def placed(self, columns: Any, rows: Any) -> FloatArray:
+        """Return x and y for places that are counted in cells from the origin."""
+        x, y, yaw = self.origin
+        cos, sin = self.resolution_m * math.cos(yaw), self.resolution_m * math.sin(yaw)
+        return np.column_stack([x + cos * columns - sin * rows, y + sin * columns + cos * rows])
+
+    def cell_of(self, x: float, y: float) -> tuple[int, int]:
+        """Return the row and column that a place is in, which may be off the map."""
+        x, y, yaw = x - self.origin[0], y - self.origin[1], self.origin[2]
+        along, across = x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw)
+        return math.floor(across / self.resolution_m), math.floor(along / self.resolution_m)
+
+    def is_occupied(self, x: float, y: float) -> bool:
+        (row, column), (rows, columns) = self.cell_of(x, y), self.cells.shape
+        return 0 <= row < rows and 0 <= column < columns and self.cells[row, column] == OCCUPIED
+
+    def edges(self, solid: NDArray[np.bool_], spacing_m: float, inset_m: float = 0.0) -> FloatArray:
+        """Return points along the sides between `solid` cells and others, `inset_m` into the solid.
+
+        `solid` begins at the origin. Its own border is no edge.
+        """
+        count = math.ceil(self.resolution_m / spacing_m - 1e-6)
+        along, inset = (np.arange(count) + 0.5) / count, inset_m / self.resolution_m
+        changes = [solid[:, 1:] != solid[:, :-1], solid[1:] != solid[:-1]]
+        if count * sum(map(np.count_nonzero, changes)) > MOST_EDGE_POINTS:
+            raise InputError(f"its edges come to more than {MOST_EDGE_POINTS:,} points; crop it")
+        points = []
+        for is_level, changed in enumerate(changes):
+            rows, columns = np.divmod(np.flatnonzero(changed), max(changed.shape[1], 1))
+            lines, firsts = (rows, columns) if is_level else (columns, rows)
+            lines = np.repeat(lines + np.where(solid[rows, columns], 1 - inset, 1 + inset), count)
+            places = (firsts[:, None] + along).ravel()
+            points.append(self.placed(places, lines) if is_level else self.placed(lines, places))
+        return np.concatenate(points)
+
+
+NO_MAP = SiteMap(np.empty((0, 0), np.int8), 1.0, (0.0, 0.0, 0.0))
+
+
+def map_in(grid: Any) -> SiteMap:
+    """Read a `nav_msgs/OccupancyGrid`, or raise `InputError`. It may have no cells at all."""
+    info, position, turn = grid.info, grid.info.origin.position, grid.info.origin.orientation
+    size = f"{info.width} by {info.height} cells"
+    if info.width * info.height > MOST_CELLS:
+        raise InputError(f"its {size} are more than {MOST_CELLS:,}; crop it, or make it coarser")
+    if info.width * info.height != len(grid.data):
+        raise InputError(f"it has {len(grid.data)} values for {size}")
+    if not len(grid.data):
+        return NO_MAP
+    if not FINEST_M <= info.resolution <= COARSEST_M:
+        raise InputError(f"its resolution is {info.resolution:g}, and should be 0.001 to 10 m")
+    yaw = math.remainder(2 * math.atan2(turn.z, turn.w), math.tau)
+    if not (abs(position.x) <= FARTHEST_M and abs(position.y) <= FARTHEST_M and math.isfinite(yaw)):
+        raise InputError(f"its origin should be a pose within {FARTHEST_M:,.0f} m of zero")
+    cells = np.asarray(grid.data, np.int8).reshape(info.height, info.width)
+    return SiteMap(cells, float(info.resolution), (float(position.x), float(position.y), yaw))
+
 
 def load_map(path: Path, note: Callable[[str], None]) -> SiteMap:
     """Read the map whose YAML file is `path`, and pass any warning to `note`."""
     fields = _read_fields(path, note)
     resolution_m = _number(path, "resolution", fields["resolution"])
-    if not 0.001 <= resolution_m <= 10:
+    if not FINEST_M <= resolution_m <= COARSEST_M:
         raise _wrong(path, "resolution", "should be from 0.001 to 10 metres a pixel")
     origin, cell_of_grey = _origin(path, fields["origin"]), _cell_of_grey(path, fields)
     grey, opaque = _read_image(path, _find_image(path, fields["image"], note))

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from twinpilot.runtime.journal import Entry, Event
 from twinpilot.runtime.types import Point, Readings, Request
 
@@ -67,6 +70,29 @@ class ActiveFaults:
     places: tuple[int, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class GivenMap:
+    """A map of the site, or a keep-out mask, that came on a topic and is for the planner.
+
+    It replaces the one before. Its last three fields are those of a `SiteMap`.
+    """
+
+    is_mask: bool
+    frame: str
+    cells: NDArray[np.int8]
+    resolution_m: float
+    origin: tuple[float, float, float]
+
+
 Message = (
-    Event | Entry | Start | Heartbeat | Damage | Text | Withdrawal | SteppedRequest | ActiveFaults
+    Event
+    | Entry
+    | Start
+    | Heartbeat
+    | Damage
+    | Text
+    | Withdrawal
+    | SteppedRequest
+    | ActiveFaults
+    | GivenMap
 )
