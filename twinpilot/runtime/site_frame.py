@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from twinpilot.runtime.standard_readings import POSE, SITE
-from twinpilot.runtime.types import FloatArray, Point, Readings
+from twinpilot.runtime.types import FloatArray, Point, Readings, Situation
 
 
 def site_pose(readings: Readings) -> FloatArray:
@@ -33,9 +33,35 @@ def in_odometry(readings: Readings, point: Point) -> Point:
     """Move a point from the site's frame into the odometry's."""
     if SITE not in readings or not point:
         return point
-    x, y, yaw = readings[SITE].tolist()
-    back_x, back_y = _moved((-x, -y), 0.0, 0.0, -yaw)
-    return _moved(point, back_x, back_y, -yaw)
+    return _moved(point, *_inverse(*readings[SITE].tolist()))
+
+
+def goal_in_odometry(situation: Situation) -> Situation:
+    """Return a situation with its goal where the policy is shown it, which is by odometry."""
+    if SITE not in situation.readings:
+        return situation
+    return situation._replace(goal=in_odometry(situation.readings, situation.goal))
+
+
+def rows_on_site(readings: Readings, rows: FloatArray) -> FloatArray:
+    """Move rows of x and y from the odometry's frame into the site's."""
+    return _rows_moved(rows, *readings[SITE].tolist()) if SITE in readings else rows
+
+
+def rows_in_odometry(readings: Readings, rows: FloatArray) -> FloatArray:
+    """Move rows of x and y from the site's frame into the odometry's."""
+    if SITE not in readings or not len(rows):
+        return rows
+    return _rows_moved(rows, *_inverse(*readings[SITE].tolist()))
+
+
+def _inverse(x: float, y: float, yaw: float) -> Point:
+    return (*_moved((-x, -y), 0.0, 0.0, -yaw), -yaw)
+
+
+def _rows_moved(rows: FloatArray, x: float, y: float, yaw: float) -> FloatArray:
+    cos, sin, xs, ys = math.cos(yaw), math.sin(yaw), rows[:, 0], rows[:, 1]
+    return np.column_stack([x + cos * xs - sin * ys, y + sin * xs + cos * ys])
 
 
 def _moved(point: Point, x: float, y: float, yaw: float) -> Point:

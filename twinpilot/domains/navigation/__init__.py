@@ -59,9 +59,7 @@ def build(block: Mapping[str, Any]) -> Domain:
         if patience_s
         else NoSensorMonitor,
         monitor=partial(NavigationMonitor, body, settings.scan) if patience_s else Monitor,
-        hindrance=Hindrance(
-            body, rules, site, keep_outs(settings), vertical_room, settings.scan.source
-        ),
+        hindrance=Hindrance(body, rules, site, keep_outs(settings), vertical_room, settings),
         goals=goals,
         missions=NavigationMissions(settings, body, rules, goals),
         quantities=quantities(settings.scan),

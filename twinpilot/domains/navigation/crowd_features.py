@@ -40,6 +40,7 @@ from twinpilot.domains.navigation.safety.escapes import (
     harm_of_escape,
 )
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.runtime.site_frame import rows_in_odometry
 from twinpilot.runtime.types import FloatArray, Situation
 
 # Rows of a share of top speed, and a turn from the aim.
@@ -141,4 +142,5 @@ class CrowdFeatures:
         readings, setpoint = situation.readings, drive_of(situation.setpoint)
         sensed = readings[VIEWS], readings[POINTS], readings[MOVERS]
         state = aim_of(situation), readings[POSE], readings[VELOCITY], setpoint
-        fill_crowd(self._body, self._rules, sensed, self._surveyed, *state, out)
+        surveyed = rows_in_odometry(readings, self._surveyed)
+        fill_crowd(self._body, self._rules, sensed, surveyed, *state, out)

@@ -1,4 +1,4 @@
-"""Draws a body, its scan, what moves and its world from above."""
+"""Draws a body, its scan, what moves and its world from above, in the site's frame."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from, drive_of
 from twinpilot.domains.navigation.model.geometry import outline, placed
-from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, RADIUS, X, Y
+from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, RADIUS, VX, VY, X, Y
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Shape
+from twinpilot.runtime.site_frame import on_site, rows_on_site, site_pose
 from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
 VIEW_M = (16.0, 7.0)
@@ -28,27 +29,28 @@ class NavigationDrawing:
         self._settings, self._body = settings, body_from(settings)
 
     def view(self, readings: Readings) -> tuple[float, float, float, float]:
-        x_m, y_m = readings[POSE][:2].tolist()
+        x_m, y_m = site_pose(readings)[:2].tolist()
         return x_m, y_m, *VIEW_M
 
     def scene(self, readings: Readings) -> list[Shape]:
-        body, yaw = self._body, float(readings[POSE][3])
+        body, pose = self._body, site_pose(readings).tolist()
         size_m = (2 * (body.half_length_m + body.radius_m), 2 * (body.half_width_m + body.radius_m))
-        numbers = (*placed(readings[POSE].tolist(), body.centre_m, 0.0), yaw, *size_m)
+        numbers = (*placed(pose, body.centre_m, 0.0), pose[3], *size_m)
         vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
-        return [self.fan(readings), vehicle]
+        return [self.fan(readings, pose), vehicle]
 
     def movers(self, remembered: Readings) -> list[Shape]:
         """Draw the nearest movers and bystanders, the farthest first."""
         rows = remembered[MOVERS]
         ranges_m = np.hypot(*(rows[:, [X, Y]] - remembered[POSE][:2]).T)
         return [
-            Shape("track", "mover" if row[MOVES] else "bystander", tuple(row[: RADIUS + 1]))
+            Shape("track", "mover" if row[MOVES] else "bystander", _track(remembered, row))
             for row in rows[np.argsort(-ranges_m)[-MOST_MOVERS:]].tolist()
         ]
 
     def route(self, readings: Readings, steps: Sequence[Step]) -> list[Shape]:
         points = np.array([readings[POSE][:2], *(step[:2] for step in steps if len(step) > 1)])
+        points = rows_on_site(readings, points)
         # A route has long straight runs, whose inner points would be much of a report's size.
         bends = np.abs(np.diff(np.arctan2(*np.diff(points, axis=0).T))) > STRAIGHT
         kept = [0, *np.flatnonzero(bends) + 1, -1]
@@ -85,15 +87,15 @@ class NavigationDrawing:
     def gauges(self, readings: Readings) -> dict[str, float]:
         return {"height, m": float(readings[POSE][2])} if self._body.kind == MULTIROTOR else {}
 
-    def fan(self, readings: Readings) -> Shape:
+    def fan(self, readings: Readings, pose: Sequence[float]) -> Shape:
         scan = self._settings.scan
         first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
         stride, sign = math.ceil(len(readings[SCAN]) / MOST_RAYS), -1 if scan.upside_down else 1
         ranges = readings[SCAN][::stride]
         met = (ranges < farthest_m) & (ranges != 0)
         lengths = np.where(met, np.maximum(ranges, nearest_m), 0.0).round(2)
-        bearing = float(readings[POSE][3]) + scan.mount[2] + sign * first
-        origin = placed(readings[POSE].tolist(), *scan.mount[:2])
+        bearing = pose[3] + scan.mount[2] + sign * first
+        origin = placed(pose, *scan.mount[:2])
         last = bearing + sign * step * stride * (len(lengths) - 1)
         return Shape("fan", "sensed", (*origin, bearing, last, *lengths.tolist()))
 
@@ -105,6 +107,11 @@ class NavigationDrawing:
         if self._body.kind == MULTIROTOR:
             low_m, high_m = self._settings.height_band
         return "passable" if bottom_m > low_m or top_m < min(high_m, tallest_m) else "obstacle"
+
+
+def _track(readings: Readings, mover: Sequence[float]) -> tuple[float, ...]:
+    x, y, _, turned = on_site(readings, (mover[X], mover[Y], 0.0, 0.0))
+    return x, y, *placed((0.0, 0.0, 0.0, turned), mover[VX], mover[VY]), mover[RADIUS]
 
 
 def goal_mark(settings: NavigationSettings, position: Point) -> Shape:

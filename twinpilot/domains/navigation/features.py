@@ -46,6 +46,7 @@ from twinpilot.domains.navigation.perception.views import (
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.domain import Computed, FeatureSet, Quantities
+from twinpilot.runtime.site_frame import rows_in_odometry
 from twinpilot.runtime.types import FloatArray, Readings, Situation
 
 Features = NDArray[np.float32]
@@ -181,7 +182,10 @@ def _trails(body: Body, view: FloatArray, movers: FloatArray) -> FloatArray:
 
 
 def aim_of(situation: Situation) -> tuple[float, float, float]:
-    """Return the goal in the body's frame or, with no goal, a place straight ahead."""
+    """Return the aim in the body's frame or, with none, a place straight ahead.
+
+    The situation's goal is taken to be in the odometry's frame, as a policy is shown it.
+    """
     if not situation.goal:
         return FAR_M, 0.0, 0.0
     (x, y, z, yaw), goal = situation.readings[POSE].tolist(), situation.goal
@@ -207,7 +211,7 @@ class Surroundings:
             self._rules,
             readings[VIEWS],
             points,
-            self._surveyed,
+            rows_in_odometry(readings, self._surveyed),
             aim_of(situation),
             readings[VELOCITY],
             drive_of(situation.setpoint),

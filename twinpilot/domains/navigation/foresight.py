@@ -43,6 +43,7 @@ from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.domains.navigation.trials import NavigationTrial, staged_scenes
 from twinpilot.runtime.foresight import Foreseen, Quantity
+from twinpilot.runtime.site_frame import rows_in_odometry
 from twinpilot.runtime.types import (
     Action,
     FloatArray,
@@ -333,7 +334,7 @@ class NavigationForesight:
         columns, zones = self._columns(names)
         named = values.take(columns, axis=2)
         for at, zone in zones:
-            named[:, :, at] = _inside(zone, values)
+            named[:, :, at] = _inside(rows_in_odometry(readings, zone), values)
         return Foreseen(named, blocked)
 
     def pace_mps(self, situation: Situation) -> float:

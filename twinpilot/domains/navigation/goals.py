@@ -1,7 +1,9 @@
 """Reaching a goal, and following a plan's subgoals on the way to it.
 
 Arriving, taking off, changing height and landing need no learning, so they are done here. A drone's
-goal at a height of zero or less is a place to land. A fourth value is a yaw to turn to on arriving.
+goal at a height of zero or less is a place to land. A fourth value is a yaw to turn to on arriving,
+which a car cannot do, and so leaves out. A goal is given in the site's frame. It is steered for in
+the odometry's, in which a plan's steps and the aim are too.
 """
 
 from __future__ import annotations
@@ -10,9 +12,11 @@ import cmath
 import math
 from collections.abc import Sequence
 
+from twinpilot.domains.navigation.arrival import AT_HEADING, Arrival, turn_rate, yaw_left
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
 from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
     DIFFERENTIAL,
     MULTIROTOR,
     VERTICAL_MARGIN_M,
@@ -24,9 +28,10 @@ from twinpilot.domains.navigation.model.body import (
 from twinpilot.domains.navigation.model.geometry import Site, depth_m, leeway_m
 from twinpilot.domains.navigation.monitors.response import BRAKING, DELAY
 from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, TOUCHDOWN_M, VerticalRoom
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.sensors import POSE, SITE, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.site_frame import goal_in_odometry, in_odometry, site_pose
 from twinpilot.runtime.types import MEASURED, Action, Point, Situation, Step
 
 AT_HEIGHT_M = 0.2
@@ -41,7 +46,8 @@ REACTION_S = 0.2  # the least that is allowed for
 DAMPING = 1.5  # reaction times in which a small error in height or heading is made good
 SWINGS_FROM_S, CALM_TURN = 0.3, 0.15  # a reaction time; a yaw rate that is never cut
 ROOM_USED = 0.8  # of what the gate would allow, since its readings are noisy
-FACING, AT_HEADING = 0.5, 0.1  # rad
+FACING = 0.5  # rad
+CORRECTED_WITHIN_M = 1.5  # a route that ends so near its goal was made before a correction
 
 
 class NavigationGoals:
@@ -57,6 +63,7 @@ class NavigationGoals:
     ) -> None:
         self._settings, self._body, self._rules, self._site = settings, body, rules, site
         self._vertical_room, self._flies = vertical_room, body.kind == MULTIROTOR
+        self._arrival = Arrival(body, rules.margin_m, settings.goal_tolerance)
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:
@@ -73,22 +80,26 @@ class NavigationGoals:
         return goal[2] if len(goal) > 2 and goal[2] > 0 else self._settings.cruise_height
 
     def position(self, situation: Situation) -> Point:
-        return tuple(situation.readings[POSE][:3].tolist())
+        return tuple(site_pose(situation.readings)[:3].tolist())
 
     def reached(self, situation: Situation) -> bool:
-        if not self._is_over_goal(situation) or abs(_yaw_left(situation)) > AT_HEADING:
+        local = self._local(situation)
+        if not self._is_over_goal(local) or abs(yaw_left(local)) > AT_HEADING:
             return False
-        z, goal = situation.readings[POSE][2], situation.goal
+        z, goal = situation.readings[POSE][2], local.goal
         if self._lands(goal):
             return bool(z < LANDED_M)
         if not self._flies:
-            return True
+            return len(goal) < 4 or self._arrival.is_in_place(local)
         rise_m = (goal[2] if len(goal) > 2 else self.aim(situation, ())[2]) - z
         closing = situation.setpoint[2] * math.copysign(1, rise_m) > LEAST_CLIMB_MPS
         return bool(abs(rise_m) < (AT_HEIGHT_M / 2 if closing else AT_HEIGHT_M))
 
     def aim(self, situation: Situation, subgoal: Step) -> Point:
-        place = subgoal[:3] or situation.goal
+        goal = in_odometry(situation.readings, situation.goal)
+        place = subgoal[:3] or goal
+        if SITE in situation.readings and self._is_outdated_end(subgoal, goal):
+            place = (*goal[:2], *subgoal[2:3])
         if not self._flies:
             return place[:2]
         z, level_m = float(situation.readings[POSE][2]), self.level_m(place)
@@ -96,10 +107,11 @@ class NavigationGoals:
         return (*place[:2], z if held else level_m)
 
     def manoeuvre(self, situation: Situation, aim: Point, timing: Timing) -> Action | None:
+        situation = self._local(situation)
         if self._flies and self._is_over_goal(situation):
             return self._settle(situation, timing)
         if len(situation.goal) > 3 and self._is_over_goal(situation):
-            return 0.0, self._turn(situation, timing)
+            return self._arrival.action(situation, self._settling_s(situation, timing))
         if self._flies and (climb := self._change_height(situation, aim[2], timing)):
             return climb
         if not self._flies and (curve := ease_off(self._body, self._rules.margin_m, situation)):
@@ -127,6 +139,18 @@ class NavigationGoals:
         calm = abs(math.atan2(left_m, ahead_m)) / (DAMPING * reaction_s)
         return clip(turn, max(calm, CALM_TURN))
 
+    def _local(self, situation: Situation) -> Situation:
+        """Put the goal in the odometry's frame, and leave out a heading that is no use to a car."""
+        if self._body.kind == ACKERMANN and len(situation.goal) > 3:
+            situation = situation._replace(goal=situation.goal[:3])
+        return goal_in_odometry(situation)
+
+    def _is_outdated_end(self, subgoal: Step, goal: Point) -> bool:
+        """Say whether a subgoal is a route's last, from which a correction has moved the goal."""
+        if subgoal[3:] != (0.0,):
+            return False
+        return self._settings.goal_tolerance < math.dist(subgoal[:2], goal[:2]) < CORRECTED_WITHIN_M
+
     def _lands(self, goal: Point) -> bool:
         return self._flies and len(goal) > 2 and goal[2] <= 0
 
@@ -150,13 +174,11 @@ class NavigationGoals:
             HOVER_GAIN_PER_S * (ahead_m - reaction_s * forward),
             HOVER_GAIN_PER_S * (left_m - reaction_s * left),
             up_mps,
-            self._turn(situation, timing),
+            turn_rate(self._body, yaw_left(situation), self._settling_s(situation, timing)),
         )
 
-    def _turn(self, situation: Situation, timing: Timing) -> float:
-        """Return the yaw rate that ends on the goal's heading, which is 0 if it has none."""
-        calm = _yaw_left(situation) / (2 * DAMPING * self._reaction_s(situation, timing))
-        return clip(calm, self._body.max_turn / 2)
+    def _settling_s(self, situation: Situation, timing: Timing) -> float:
+        return 2 * DAMPING * self._reaction_s(situation, timing)
 
     def _change_height(self, situation: Situation, level_m: float, timing: Timing) -> Action | None:
         """Climb or descend if there is room, on the spot, since the rangers cover only that."""
@@ -257,11 +279,6 @@ class NavigationGoals:
         course = cmath.rect(1, math.atan2(left_m, ahead_m))
         level = course * complex(told_mps, -(velocity / course).imag)
         return level.real, level.imag, *action[2:]
-
-
-def _yaw_left(situation: Situation) -> float:
-    goal, yaw = situation.goal, situation.readings[POSE][3]
-    return math.remainder(goal[3] - yaw, math.tau) if len(goal) > 3 else 0.0
 
 
 def _stoppable_mps(way_m: float, coasts_s: float, braking_mps2: float) -> float:

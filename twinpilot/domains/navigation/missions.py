@@ -26,6 +26,7 @@ from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Goals, Shape, Target
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.site_frame import site_pose
 from twinpilot.runtime.types import Action, Mission, Point, Readings, Situation
 
 SLOWEST_MPS = 0.3  # any slower looks like being stuck, to the pilot and to the planner
@@ -48,7 +49,7 @@ class NavigationMissions:
         self.arrival_m = settings.goal_tolerance + SLACK_M
 
     def stops(self, mission: Mission, readings: Readings) -> tuple[Point, ...]:
-        here = tuple(readings[POSE][:3].tolist())
+        here = tuple(site_pose(readings)[:3].tolist())
         self.check("the vehicle", here, mission)
         targets = [Target(name) for name in mission.visit]
         if mission.finish == "stop":
@@ -106,7 +107,7 @@ class NavigationMissions:
         zones = self._keep_outs(mission)
         if not zones.has_limits:
             return readings
-        edges = limits_as_obstacles(self._body, self._rules, zones, readings[POSE])
+        edges = limits_as_obstacles(self._body, self._rules, zones, readings)
         return {**readings, POINTS: np.concatenate([readings[POINTS], edges])}
 
     def obeying(self, situation: Situation, mission: Mission, action: Action) -> Action:
@@ -168,7 +169,7 @@ class NavigationMissions:
             )
 
     def _is_landing(self, situation: Situation) -> bool:
-        goal, pose = situation.goal, situation.readings[POSE]
+        goal, pose = situation.goal, site_pose(situation.readings)
         return len(goal) > 2 and goal[2] <= 0 and math.dist(goal[:2], pose[:2]) <= self.arrival_m
 
 

@@ -86,7 +86,7 @@ class NavigationSensors:
         needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
         if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
             raise InputError(f"an observation should be a dict with {', '.join(needed)}")
-        known = [*_SIZES, *needed, TRACKS, standard.BATTERY]
+        known = [*_SIZES, *needed, TRACKS, SITE, KEEP_OUT, standard.BATTERY]
         for key in set(observation) - set(known):
             raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
         sensed = {key: value for key, value in observation.items() if key != TRACKS}
@@ -95,6 +95,8 @@ class NavigationSensors:
         except (TypeError, ValueError):
             raise InputError("an observation's values should be arrays of numbers") from None
         readings = self.unsensed() | given
+        if KEEP_OUT in readings and not readings[KEEP_OUT].size:
+            del readings[KEEP_OUT]
         if source == "depth":
             readings |= depth_readings(readings.pop(source), self._scan)
         elif source == "cloud":
@@ -114,6 +116,9 @@ class NavigationSensors:
             return problem
         for name, most in ((POSE, FARTHEST_M), (TILT, math.tau), (VELOCITY, FASTEST_MPS)):
             if not all(abs(value) <= most for value in readings[name].tolist()):
+                return f"{name} is not finite, or not plausible"
+        for name in (SITE, KEEP_OUT):
+            if name in readings and not (np.abs(readings[name]) <= FARTHEST_M).all():
                 return f"{name} is not finite, or not plausible"
         first, step, nearest_m, farthest_m = readings[GEOMETRY].tolist()
         spread = abs(step) * (len(readings[SCAN]) - 1)
@@ -146,4 +151,9 @@ def _misshapen(readings: Readings) -> str:
         return f"the scan should have 2 to {MOST_BEAMS} beams"
     if TRACKS in readings and readings[TRACKS].shape[1:] != (given_tracks.COLUMNS,):
         return f"tracks should have {given_tracks.COLUMNS} columns"
+    if SITE in readings and readings[SITE].shape != (3,):
+        return "site should have 3 values: x, y and yaw"
+    edges = readings.get(KEEP_OUT)
+    if edges is not None and (edges.shape[1:] != (2,) or len(edges) > MOST_KEEP_OUT_POINTS):
+        return f"keep_out should have up to {MOST_KEEP_OUT_POINTS} rows of x and y"
     return ""

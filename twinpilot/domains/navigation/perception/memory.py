@@ -2,8 +2,9 @@
 
 It cleans the scan, and adds three readings. `views` has the present view first. `points` has one
 obstacle in each row: x, y, when it was seen, and non-zero if it is on one of the `movers`. The
-edges of the fence and of no-go zones are among them, so that policy and gate treat those as walls.
-A drone also gets `pad`, the x and y at which it last stood on the ground, once that is known.
+edges of the fence, of no-go zones and of a keep-out mask are among them, so that policy and gate
+treat those as walls. A drone also gets `pad`, the x and y at which it last stood on the ground,
+once that is known. All are in the odometry's frame.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
+from twinpilot.domains.navigation.limits import limits_in_odometry, mask_as_obstacles
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import Site, bearing_of, limit_points, rotated
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
@@ -51,7 +53,7 @@ from twinpilot.domains.navigation.perception.views import (
     is_trusted,
     returns,
 )
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS, VELOCITY
+from twinpilot.domains.navigation.sensors import GEOMETRY, KEEP_OUT, POSE, SCAN, TRACKS, VELOCITY
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -186,11 +188,7 @@ def remember(
 
 
 @compiled
-def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
-    """Return the fence and zones as points, except any under the body.
-
-    Those would hold it astride the line.
-    """
+def _edges_round(body: Body, rules: Rules, site: Site, pose: FloatArray) -> FloatArray:
     edges = limit_points(site, pose[0], pose[1], rules.reach_m)
     points, count = np.zeros((len(edges), 4)), 0
     cos, sin = math.cos(pose[3]), math.sin(pose[3])
@@ -202,6 +200,14 @@ def limits_as_obstacles(body: Body, rules: Rules, site: Site, pose: FloatArray) 
     return points[:count]
 
 
+def limits_as_obstacles(body: Body, rules: Rules, site: Site, readings: Readings) -> FloatArray:
+    """Return the fence and zones as points, except any under the body.
+
+    Those would hold it astride the line.
+    """
+    return _edges_round(body, rules, limits_in_odometry(readings, site), readings[POSE])
+
+
 class ScanMemory:
     """Cleans each scan, and adds the remembered `views`, `points` and `movers`."""
 
@@ -211,6 +217,7 @@ class ScanMemory:
         self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
         self._pad: Readings = {}
         self.movers, self._given, self._motion = NO_MOVERS, NOTHING_GIVEN, np.zeros(8)
+        mask_as_obstacles(body, rules, {POSE: np.zeros(4)})  # compiled before a mask first comes
 
     def forget(self) -> None:
         self._cleaner.forget()
@@ -258,8 +265,10 @@ class ScanMemory:
         note_movers(view, self.movers)
         self._given = given
         if self._site.has_limits:
-            edges = limits_as_obstacles(self._body, self._rules, self._site, pose)
+            edges = limits_as_obstacles(self._body, self._rules, self._site, readings)
             points = np.concatenate([points, edges])
+        if KEEP_OUT in readings:
+            points = np.concatenate([points, mask_as_obstacles(self._body, self._rules, readings)])
         # A drone that is first met under its band is taking off, which is done on the spot.
         low_m = ON_THE_GROUND_M if self._pad else self._rules.lowest_m
         if self._body.kind == MULTIROTOR and pose[2] < low_m:

@@ -23,8 +23,8 @@ from twinpilot.domains.navigation.model.geometry import outline, zones_round
 from twinpilot.domains.navigation.ros.messages import pose_at
 from twinpilot.domains.navigation.routes.occupancy import OccupancyMap
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
-from twinpilot.domains.navigation.sensors import POSE
-from twinpilot.domains.navigation.settings import Area, NavigationSettings
+from twinpilot.domains.navigation.sensors import KEEP_OUT, POSE
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import UNKNOWN, SiteMap
 from twinpilot.nodes.base import LATCHED, LATEST, TwinpilotNode
 from twinpilot.nodes.interface import robot_states
@@ -32,6 +32,7 @@ from twinpilot.nodes.messages import header, message_class
 from twinpilot.records.following import MoverFollower, PlanFollower
 from twinpilot.runtime.domain import Shape
 from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.site_frame import in_odometry, rows_in_odometry
 from twinpilot.runtime.types import (
     Command,
     FloatArray,
@@ -179,7 +180,8 @@ _ENVELOPE_COLOURS = {
 class Markers:
     """Draws what the gate saw and allowed, in the odometry's frame so that RViz needs no TF.
 
-    Outlines are rows of complex numbers, which a pose turns and moves by plain arithmetic.
+    The goal, the fence and the zones are moved there, as the gate moves them. Outlines are rows
+    of complex numbers, which a pose turns and moves by plain arithmetic.
     """
 
     def __init__(self, settings: NavigationSettings) -> None:
@@ -202,10 +204,7 @@ class Markers:
         fence = [settings.fence] if settings.fence else []
         fence += [settings.areas[name] for name in limits.within]
         zones = [*settings.no_go.values(), *zones_round(settings, limits.avoid)]
-        self._areas = {
-            "fence": _points(_edges([*map(_corners, fence)]), 0.0),
-            "no_go": _points(_edges([*map(_corners, zones)]), 0.0),
-        }
+        self._areas = {"fence": [*map(outline, fence)], "no_go": [*map(outline, zones)]}
 
     def of(
         self,
@@ -218,14 +217,19 @@ class Markers:
         x_m, y_m, z_m, yaw = readings[POSE].tolist()
         picks = np.linspace(0, len(swept) - 1, min(len(swept), MOST_OUTLINES)).round().astype(int)
         envelope = _edges([self._placed(*pose) for pose in swept[picks].tolist()])
+        goal = in_odometry(readings, goal)
         ring = _edges([complex(*goal[:2]) + _circle(self._tolerance_m)] if goal else [])
         lines = {
             "body": (WHITE, _points(_edges([self._placed(x_m, y_m, yaw)]), z_m)),
             "envelope": (_ENVELOPE_COLOURS.get(source, GREEN), _points(envelope, z_m)),
             "goal": (GREEN, _points(ring, sum(goal[2:3]))),
-            **{name: (RED, points) for name, points in self._areas.items()},
         }
+        for name, areas in self._areas.items():
+            lines[name] = RED, _points(_edges([_places(readings, each) for each in areas]), 0.0)
         markers = [_marker(name, Marker.LINE_LIST, *line, header) for name, line in lines.items()]
+        if KEEP_OUT in readings:
+            mask = _points(_places(readings, readings[KEEP_OUT]).tolist(), 0.0)
+            markers.append(_marker(KEEP_OUT, Marker.POINTS, RED, mask, header))
         hits = _points(self._hits(readings), z_m)
         return MarkerArray(markers=[*markers, _marker("scan", Marker.POINTS, YELLOW, hits, header)])
 
@@ -234,7 +238,8 @@ class Markers:
         return placed
 
     def _hits(self, readings: Readings) -> list[complex]:
-        x_m, y_m, first, last, *lengths_m = self._drawing.fan(readings).numbers
+        fan = self._drawing.fan(readings, readings[POSE].tolist())
+        x_m, y_m, first, last, *lengths_m = fan.numbers
         rays = np.exp(1j * np.linspace(first, last, len(lengths_m))) * lengths_m
         return [complex(x_m, y_m) + ray for ray in rays if ray]
 
@@ -263,8 +268,8 @@ def _circle(radius_m: float) -> Places:
     return ring
 
 
-def _corners(area: Area) -> Places:
-    return np.array([complex(x_m, y_m) for x_m, y_m in outline(area).tolist()])
+def _places(readings: Readings, on_site: FloatArray) -> Places:
+    return np.array([complex(*row) for row in rows_in_odometry(readings, on_site).tolist()])
 
 
 def _edges(outlines: list[Places]) -> list[complex]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from twinpilot.domains.navigation.limits import limits_in_odometry
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
     MULTIROTOR,
@@ -39,6 +40,7 @@ from twinpilot.domains.navigation.safety.risk import (
 )
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.runtime.domain import Dodging, Timing
+from twinpilot.runtime.site_frame import site_pose
 from twinpilot.runtime.types import MEASURED, Action, FloatArray, Readings, Setpoint, Situation
 
 LANDING_PLAY_M = 0.2
@@ -126,9 +128,10 @@ class NavigationEnvelope(Dodging):
     def _scene(self, situation: Situation) -> Scene:
         readings, mission = situation.readings, situation.mission
         sensed = readings[VIEWS], readings[POINTS], readings[MOVERS], readings[VERTICAL]
-        limits = self._site, self._keep_outs(mission)
+        site = limits_in_odometry(readings, self._site)
+        zones = limits_in_odometry(readings, self._keep_outs(mission))
         unranged = self._vertical_room.unranged_m(situation)
-        return Scene(*sensed, unranged, *limits, self._landing(situation))
+        return Scene(*sensed, unranged, site, zones, self._landing(situation))
 
     def _start(self, situation: Situation, timing: Timing) -> Start:
         readings, bodies = situation.readings, _may_be(self._as_measured(situation.readings))
@@ -152,7 +155,7 @@ class NavigationEnvelope(Dodging):
         return limited(self._body, drive_of(action), speed_mps, turn)
 
     def _landing(self, situation: Situation) -> bool:
-        goal, pose = situation.goal, situation.readings[POSE]
+        goal, pose = situation.goal, site_pose(situation.readings)
         return len(goal) > 2 and bool(
             goal[2] <= 0 and math.dist(goal[:2], pose[:2]) <= self._landing_m
         )

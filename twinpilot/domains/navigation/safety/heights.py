@@ -14,6 +14,7 @@ from twinpilot.domains.navigation.perception.views import heights_seen_from_m
 from twinpilot.domains.navigation.safety.sweep import X, Y, Z, span
 from twinpilot.domains.navigation.sensors import POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.site_frame import site_pose
 from twinpilot.runtime.types import FloatArray, Readings, Situation
 
 TOUCHDOWN_M = 0.2  # how far below the ground a landing may aim, which bounds its speed
@@ -99,7 +100,7 @@ class VerticalRoom:
         self._settings, self._body, self._rules, self._surveyed = settings, body, rules, surveyed
 
     def is_surveyed(self, readings: Readings) -> bool:
-        x, y = readings[POSE][:2].tolist()
+        x, y = site_pose(readings)[:2].tolist()
         return depth_m(self._surveyed, x, y) > self._body.radius_m
 
     def room_m(self, readings: Readings, side: int, level_m: float) -> float:

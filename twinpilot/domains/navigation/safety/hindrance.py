@@ -10,6 +10,8 @@ import math
 
 import numpy as np
 
+from twinpilot.domains.navigation.arrival import AT_HEADING, yaw_left
+from twinpilot.domains.navigation.limits import mask_as_obstacles
 from twinpilot.domains.navigation.manoeuvres import toward
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
@@ -28,8 +30,9 @@ from twinpilot.domains.navigation.safety.alternatives import CRAWL_MPS
 from twinpilot.domains.navigation.safety.heights import ABOVE, BELOW, UNKNOWN, VerticalRoom, room_m
 from twinpilot.domains.navigation.safety.risk import harm_of
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VERTICAL
-from twinpilot.domains.navigation.settings import FARTHEST_M, Area
+from twinpilot.domains.navigation.settings import FARTHEST_M, Area, NavigationSettings
 from twinpilot.runtime.domain import Timing
+from twinpilot.runtime.site_frame import goal_in_odometry, on_site, rows_in_odometry, site_pose
 from twinpilot.runtime.types import Action, FloatArray, Readings, Situation
 
 FEEBLE_MPS, FEEBLE_TURN = 0.15, 0.3  # a policy that asks for less may be holding back by itself
@@ -58,6 +61,11 @@ TRESPASS = (
 LIMIT = (
     "the fence or a zone is in its way. Give it another goal, or correct domain.fence and "
     "domain.no_go"
+)
+MASKED = "the keep-out mask is in its way. Give it another goal, or correct the mask"
+NO_ROOM_TO_TURN = (
+    "it is at its goal, and has no room to turn to the goal's heading. Clear the space round it, "
+    "or give a goal with more room"
 )
 AVOIDED = "a place that the mission avoids is in its way. Give it another goal or mission"
 TOUCHING = (
@@ -98,16 +106,17 @@ class Hindrance:
         site: Site,
         keep_outs: KeepOuts,
         vertical_room: VerticalRoom,
-        source: str,
+        settings: NavigationSettings,
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
-        self._vertical_room = vertical_room
+        self._vertical_room, self._tolerance_m = vertical_room, settings.goal_tolerance
+        source = settings.scan.source
         self._blank = BLANK if source == "scan" else BLANK_PIXELS if source != "none" else UNSEEN
 
     def __call__(self, situation: Situation, wanted: Action, timing: Timing) -> str:
         """Give an empty string if nothing that the gate knows of is in the way."""
         drive, probe_s = drive_of(wanted), timing.delay_s + timing.hold_s + PROBE_S
-        climbs = abs(drive[2]) >= CRAWL_MPS
+        situation, climbs = goal_in_odometry(situation), abs(drive[2]) >= CRAWL_MPS
         cause = self._height(situation, drive[2]) if climbs else ""
         cause = cause or self._level(situation, drive, probe_s)
         feeble = math.hypot(*drive[:2]) < FEEBLE_MPS and abs(drive[3]) < FEEBLE_TURN
@@ -130,15 +139,22 @@ class Hindrance:
         """Name what is in the way of a crawl, and what keeps the body from backing out."""
         readings, drive = situation.readings, self._crawl(drive)
         path = self._path(readings, drive, probe_s)
-        x, y = readings[POSE][:2].tolist()
+        x, y = site_pose(readings)[:2].tolist()
         zones = self._keep_outs(situation.mission)
         if min(leeway_m(self._site, x, y), leeway_m(zones, x, y)) < 0:
             return TRESPASS
         if not (obstacle := self._obstacle(readings, path, zones)):
             return self._unseen(readings, drive, path)
+        if self._turns_at_its_goal(situation, drive):
+            return NO_ROOM_TO_TURN
         back = -drive[0], -drive[1], 0.0, 0.0
         unseen = self._unseen(readings, back, self._path(readings, back, probe_s))
         return f"{obstacle}. It cannot back away, since {unseen}" if unseen else obstacle
+
+    def _turns_at_its_goal(self, situation: Situation, drive: Drive) -> bool:
+        if drive[0] != 0 or abs(yaw_left(situation)) <= AT_HEADING:
+            return False
+        return math.dist(situation.goal[:2], situation.readings[POSE][:2]) <= self._tolerance_m
 
     def _crawl(self, drive: Drive) -> Drive:
         share = CRAWL_MPS / max(math.hypot(*drive[:2]), CRAWL_MPS)
@@ -172,10 +188,12 @@ class Hindrance:
         return self._cause(readings, points[row], gaps_m[row], zones).format(_side(places[row]))
 
     def _cause(self, readings: Readings, point: FloatArray, gap_m: float, zones: Site) -> str:
-        x, y = point[:2].tolist()
+        x, y = on_site(readings, tuple(point[:2].tolist()))
+        masked = mask_as_obstacles(self._body, self._rules, readings)
         causes = {
             LIMIT: abs(leeway_m(self._site, x, y)) < ON_A_LINE_M,
             AVOIDED: abs(leeway_m(zones, x, y)) < ON_A_LINE_M,
+            MASKED: (masked == point).all(axis=1).any(),
             REMEMBERED: point[SEEN] < readings[VIEWS][0, STAMP],
             TOUCHING: gap_m < TOUCHING_M,
             MOVER: point[MOVING] > 0,
@@ -197,7 +215,8 @@ class Hindrance:
         return places.tolist(), np.abs(places) - (body.radius_m or TOUCHING_M)
 
     def _unseen(self, readings: Readings, drive: Drive, path: FloatArray) -> str:
-        if not self._harms(readings, path, np.empty((0, 4)), self._site.surveyed):
+        surveyed = rows_in_odometry(readings, self._site.surveyed)
+        if not self._harms(readings, path, np.empty((0, 4)), surveyed):
             return ""
         way = complex(drive[0], drive[1])
         first, step = readings[GEOMETRY][:2].tolist()
