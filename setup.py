@@ -69,6 +69,7 @@ setup(
         "mcap>=1.5",
         "zstandard>=0.19",
         "rosbags>=0.11",
+        "pymap3d>=3.1",
     ],
     extras_require={
         "lm": LM,

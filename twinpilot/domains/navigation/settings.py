@@ -6,12 +6,16 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from twinpilot.domains.navigation.geography import KEYS_WITH_POINTS, in_metres, with_origin
+from twinpilot.runtime.earth import LatLon, degrees_in
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.settings import Count, Number, Settings, UnusedKeys, changed
 
 MOST_BEAMS = 8192
 FARTHEST_M = 1e6
+HIGHEST_M = 200
 OVER_THE_CRUISE_M = 0.3  # the least headroom over a cruising drone's top
 
 Coordinate = Annotated[Number, Field(ge=-FARTHEST_M, le=FARTHEST_M)]
@@ -149,13 +153,14 @@ class NavigationSettings(Settings):
 
     scan: ScanSettings
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
-    headroom: Number | None = Field(default=None, gt=0, le=200)
+    headroom: Number | None = Field(default=None, gt=0, le=HIGHEST_M)
 
     margin: Number = Field(ge=0, le=2)
     memory: Number | None = Field(default=None, ge=0)
     stuck_after: Number | None = Field(default=0.3, ge=0.1, le=1)
     obstacle_speed: Number = Field(default=1.0, ge=0, le=10)
     frame: str | None = Field(default=None, min_length=1)
+    origin: LatLon | None = None  # before all that has points, which are placed by it
     fence: Area | None = None
     no_go: dict[str, Area] = Field(default_factory=dict, max_length=64)
     surveyed: Area | None = None
@@ -179,17 +184,36 @@ class NavigationSettings(Settings):
             defaults | block | {"scan": defaults["scan"] | scan if isinstance(scan, dict) else scan}
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _origin_by_default(cls, block: Any) -> Any:
+        return with_origin(block) if isinstance(block, dict) else block
+
+    @field_validator(*KEYS_WITH_POINTS, mode="before")
+    @classmethod
+    def _in_metres(cls, value: Any, info: ValidationInfo) -> Any:
+        origin = info.data.get("origin")
+        return value if origin is None else in_metres(value, origin)
+
     @model_validator(mode="after")
     def _in_proportion(self) -> NavigationSettings:
         low, high = self.height_band
-        if self.body == "uav" and not 0 < low < self.cruise_height < high <= 100:
+        if self.body == "uav" and not 0 < low < self.cruise_height < high <= HIGHEST_M:
             raise ValueError(
-                f"height_band ({low:g} to {high:g}) should rise from above 0 to at most 100, "
-                f"with cruise_height ({self.cruise_height:g}) inside it"
+                f"height_band ({low:g} to {high:g}) should rise from above 0 to at most "
+                f"{HIGHEST_M}, with cruise_height ({self.cruise_height:g}) inside it"
             )
         for name in self.areas.keys() & (self.places | self.no_go):
             raise ValueError(f"'{name}' is an area, and also a place or a no-go zone; rename one")
         return self
+
+    def place(self, name: str) -> tuple[float, ...]:
+        """Return the place that has this name or is at the position that it spells, if any."""
+        if name in self.places or (degrees := degrees_in(name)) is None:
+            return self.places.get(name, ())
+        if self.origin is None:
+            raise InputError("this site has no latitude and longitude; set domain.origin")
+        return self.origin.east_north_m(*degrees, name, "the site's origin")
 
     @property
     def unused_keys(self) -> Iterator[UnusedKeys]:

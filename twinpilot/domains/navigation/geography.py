@@ -1,0 +1,78 @@
+"""Turns the points that a scenario gives as `{lat: ..., lon: ...}` into metres on its site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from twinpilot.runtime.earth import LatLon
+from twinpilot.runtime.errors import InputError
+
+KEYS_WITH_POINTS = ("places", "areas", "fence", "no_go", "surveyed")
+DEEPEST_POINT = 4  # under its key, as in no_go: name, polygon, corner
+
+
+def with_origin(block: dict[str, Any]) -> dict[str, Any]:
+    """Make the first point in degrees the origin, unless the block has one."""
+    points = [each for key in KEYS_WITH_POINTS for each in _points(block.get(key), key)]
+    in_degrees = [(key, point) for key, point in points if isinstance(point, dict)]
+    if block.get("origin") is not None or not in_degrees:
+        return block
+    key, first = in_degrees[0]
+    for other, point in points:
+        if not isinstance(point, dict):
+            raise InputError(
+                f"{key} is in degrees and {other} in metres; give both in degrees, or say where "
+                "the metres count from, like origin: {lat: 47.3977, lon: 8.5456}"
+            )
+    lat, lon = _degrees(first, key)
+    if abs(lat) > 90 or abs(lon) > 180:  # which is refused under the point's own key
+        lat = lon = 0.0
+    return block | {"origin": {"lat": lat, "lon": lon}}
+
+
+def in_metres(value: Any, origin: LatLon, name: str = "it", depth: int = 0) -> Any:
+    """Return a key's value with each point in degrees replaced. A refusal calls it `name`."""
+    if _is_in_degrees(value):
+        level = origin.east_north_m(*_degrees(value, name), name, "the site's origin")
+        return [*level, value["height"]] if "height" in value else level
+    if depth > DEEPEST_POINT:
+        return value
+    if isinstance(value, dict):
+        return {
+            key: in_metres(each, origin, name if depth else f"'{key}'", depth + 1)
+            for key, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [in_metres(each, origin, name, depth + 1) for each in value]
+    return value
+
+
+def _points(value: Any, key: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield each point in a value, in degrees or in metres, with its dotted key."""
+    is_list = isinstance(value, list | tuple)
+    if _is_in_degrees(value) or (is_list and value and isinstance(value[0], int | float)):
+        yield key, value
+    elif isinstance(value, dict) and depth <= DEEPEST_POINT:
+        for name, each in value.items():
+            yield from _points(each, f"{key}.{name}", depth + 1)
+    elif is_list and depth <= DEEPEST_POINT:
+        for each in value:
+            yield from _points(each, key, depth + 1)
+
+
+def _is_in_degrees(value: Any) -> bool:
+    """Tell a point from a block of places, which may have one that is called "lat"."""
+    return isinstance(value, dict) and any(
+        isinstance(value.get(key), int | float | str) for key in ("lat", "lon", "latitude")
+    )
+
+
+def _degrees(point: Mapping[str, Any], name: str) -> tuple[float, float]:
+    lat, lon = point.get("lat"), point.get("lon")
+    if {type(lat), type(lon)} <= {int, float} and point.keys() <= {"lat", "lon", "height"}:
+        return point["lat"], point["lon"]
+    raise InputError(
+        f"{name} should be in decimal degrees, like {{lat: 47.3985, lon: 8.5470}}; "
+        "a place may add its height over the place of take-off, as `height`"
+    )
