@@ -8,6 +8,7 @@ from safety import track
 from twinpilot.missions.intake import MissionIntake
 from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.gate_alone import GateAlone, GateAloneHost
 from twinpilot.runtime.gate_host import NO_PILOT, GateHost, GatePorts, HostSettings
 from twinpilot.runtime.journal import JournaledGate
 from twinpilot.runtime.messages import Heartbeat
@@ -47,21 +48,25 @@ class Link:
 
 
 class Bench:
-    """A state comes each period while there are `readings`, and the pilot proposes `gear`."""
+    """A state comes each period while there are `readings`, and the pilot proposes `gear`.
 
-    def __init__(
-        self, link=None, handover_s=2.0, deadman_s=None, opening=None, intake=None, **domain
-    ):
+    A gate that is `alone` hears no pilot. The other keywords are the host's, or else the domain's.
+    """
+
+    def __init__(self, link=None, handover_s=2.0, intake=None, alone=False, **domain):
+        own = {name: domain.pop(name) for name in HostSettings._fields if name in domain}
+        own = HostSettings(handover_s, **own)
         self.domain, self.link, settings = track.build(**domain), link or Link(), GateSettings()
-        self.entries, self.told, self.now_ns = [], [], at(100)
-        self.readings, self.gear, self._has_deadman = track.seen(), 3.0, bool(deadman_s)
-        self.heartbeat = Heartbeat("pilot", 0)
-        gate = JournaledGate(Gate(self.domain, settings), self.entries.append)
+        self.entries, self.told, self.now_ns, self._is_alone = [], [], at(100), alone
+        self.readings, self.gear, self._has_deadman = track.seen(), 3.0, bool(own.deadman_s)
+        self.heartbeat = None if alone else Heartbeat("pilot", 0)
+        gate = GateAlone(self.domain, settings, "it") if alone else Gate(self.domain, settings)
+        gate = JournaledGate(gate, self.entries.append)
         intake = MissionIntake(self.domain, **(intake or {"to_confirm": "Confirm it."}))
         ports = GatePorts(self.told.append, self.told.append, self.entries.append)
-        own = HostSettings(handover_s, deadman_s, opening)
-        self.host = GateHost(self.domain, gate, intake, self.link, ports, settings, own)
-        assert self.host.pilot_objection(self.now_ns) == NO_PILOT
+        host = GateAloneHost if alone else GateHost
+        self.host = host(self.domain, gate, intake, self.link, ports, settings, own)
+        assert self.host.pilot_objection(self.now_ns) == ("" if alone else NO_PILOT)
         self.host.receive(self.heartbeat, self.now_ns)
 
     def run(self, seconds):
@@ -70,7 +75,9 @@ class Bench:
         for _ in range(at(seconds) // STEP_NS):
             self.now_ns += STEP_NS
             senses = self.readings is not None and self.now_ns % PERIOD_NS == 0
-            if senses:
+            if senses and self._is_alone:  # as a ROS robot's states come
+                self.host.receive(State(99, self.now_ns, self.readings), self.now_ns)
+            elif senses:
                 self.link.report(state=State(99, self.now_ns, self.readings))
             self.host.receive(self.heartbeat, self.now_ns)
             self.host.poll(self.now_ns)

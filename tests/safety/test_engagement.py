@@ -11,6 +11,7 @@ WAYS = {
     "engaging": ["engage"],
     "engaged": ["engage", "granted"],
     "backup": ["engage", "granted", "fault"],
+    "yielding": ["engage", "granted", "short_takeover"],
     "taken_over": ["engage", "takeover"],
     "emergency_stop": ["stop"],
     "held": ["engage", "granted", "stop"],  # an emergency stop of a vehicle that we had
@@ -22,7 +23,9 @@ EXPECTED = {
     "standby": {"engage": "engaging", "shadow": "shadow", "disengage": "standby"},
     "shadow": {"engage": "engaging", "disengage": "standby"},
     "engaging": {"granted": "engaged", "not_granted": "standby", **LETTING_GO},
-    "engaged": {"fault": "backup", "stop": "held", **LETTING_GO},
+    "engaged": {"fault": "backup", "short_takeover": "yielding", "stop": "held", **LETTING_GO},
+    "yielding": {"hand_back": "engaged", "no_hand_back": "taken_over"}
+    | dict.fromkeys(["finished", "disengage", "deadman"], "standby"),
     "backup": {"recovered": "engaged", "backup_lasted": "taken_over", "stop": "held", **LETTING_GO},
     "taken_over": {"clear": "standby"},
     "emergency_stop": {"clear": "standby"},
@@ -32,7 +35,7 @@ EXPECTED = {
 
 
 def engagement_in(state, now_ns=0):
-    engagement = Engagement(handover_s=2)
+    engagement = Engagement(handover_s=2, yields_s=3)
     for cause in WAYS[state]:
         engagement.handle(Cause(cause), now_ns)
     return engagement
@@ -62,8 +65,10 @@ def test_no_sequence_drives_unasked_or_leaves_a_latch_by_itself():
             before, had_it = engagement.mode, engagement.commanding
             engagement.handle(cause, 0)
             after = engagement.mode
-            assert had_it or cause is Cause.ENGAGE or not engagement.commanding
-            assert after not in DRIVING or before in DRIVING or cause is Cause.GRANTED
+            if (before, cause) != (Mode.YIELDING, Cause.HAND_BACK):
+                assert had_it or cause is Cause.ENGAGE or not engagement.commanding
+                assert after not in DRIVING or before in DRIVING or cause is Cause.GRANTED
+            assert after is not Mode.YIELDING or before in (Mode.ENGAGED, Mode.YIELDING)
             if before in LATCHED_MODES and after not in LATCHED_MODES:
                 assert cause in (Cause.CLEAR, Cause.SHUTDOWN)
             if after in (Mode.STANDBY, Mode.SHADOW, Mode.TAKEN_OVER) or cause is Cause.TAKEOVER:
@@ -75,10 +80,9 @@ def test_no_sequence_drives_unasked_or_leaves_a_latch_by_itself():
 
 
 @pytest.mark.parametrize("state", WAYS)
-def test_only_engaging_and_the_backup_run_out(state):
-    limit_s, cause = {"engaging": (6, "not_granted"), "backup": (2, "backup_lasted")}.get(
-        state, (1000, None)
-    )
+def test_only_engaging_the_backup_and_yielding_run_out(state):
+    limits = {"engaging": (6, "not_granted"), "backup": (2, "backup_lasted")}
+    limit_s, cause = (limits | {"yielding": (3, "no_hand_back")}).get(state, (1000, None))
     engagement = engagement_in(state, at(50))
     assert engagement.overdue(at(50 + limit_s) - 1) is None
     assert engagement.overdue(at(50 + limit_s)) == cause

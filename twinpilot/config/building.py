@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from twinpilot.missions.executor import MissionExecutor
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.network import description_of
 from twinpilot.policies.predictor import FilePredictor
-from twinpilot.policies.settings import PolicySettings
+from twinpilot.policies.settings import EXTERNAL, PolicySettings
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.gate import Gate, safest
+from twinpilot.runtime.gate_alone import GateAlone
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
 from twinpilot.runtime.pilot import Pilot, PilotPolicy
 from twinpilot.runtime.settings import PilotSettings
@@ -31,8 +32,13 @@ from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
 from twinpilot.sim.fleet import FleetMember
 from twinpilot.vehicles.drivetrain import refuse_low_level
+from twinpilot.vehicles.settings import RosSettings
 
 EXAMPLE_GOAL_AHEAD_M = 1.5
+NEEDS_A_CONTROLLER = (
+    "'external' needs a controller: a robot's topic, with `vehicle: ros`, or the caller of "
+    "Agent.step(observation, proposal=action)"
+)
 
 
 def build_domain(scenario: Scenario) -> Domain:
@@ -53,6 +59,19 @@ def refuse_flaw(scenario: Scenario, domain: Domain) -> None:
             raise domain.flaw
 
 
+def refuse_external(scenario: Scenario, key: str = "policy") -> NoReturn:
+    """Refuse `policy: external` where nothing would command the vehicle."""
+    with explaining(scenario.origins):
+        raise SettingError(key, NEEDS_A_CONTROLLER)
+
+
+def ros_settings(scenario: Scenario) -> RosSettings:
+    """Give a ROS robot's `vehicle` block, and for any other vehicle the defaults."""
+    vehicle = scenario.settings.vehicle
+    with explaining(scenario.origins, "vehicle"):
+        return RosSettings(**vehicle.own) if vehicle.name == ROS_ROBOT else RosSettings()
+
+
 def build_policy(
     scenario: Scenario, domain: Domain, first_seed: int = 0, name: str = ""
 ) -> PilotPolicy:
@@ -65,6 +84,8 @@ def build_policy(
         settings = PolicySettings(
             file=scenario.settings.mission.policies[name].file, provider=settings.provider
         )
+    if settings.file == EXTERNAL:
+        refuse_external(scenario, key)
     if settings.file == "random":
         return RandomPolicy(domain, first_seed)
     if settings.file == "backup":
@@ -99,7 +120,7 @@ def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:
 
 
 def makes_plans(scenario: Scenario) -> bool:
-    return scenario.settings.planner.proposer != "none"
+    return scenario.settings.planner.proposer != "none" and not scenario.gate_alone
 
 
 def has_slow_guidance(scenario: Scenario) -> bool:
@@ -151,7 +172,7 @@ def _pilot_settings(scenario: Scenario) -> PilotSettings:
 
 def guidance_factory(scenario: Scenario) -> Any:
     """Import what builds the scenario's guidance source, or give None if it has none."""
-    name = scenario.settings.pilot.guidance.source
+    name = None if scenario.gate_alone else scenario.settings.pilot.guidance.source
     with explaining(scenario.origins):
         return load_plugin("guidance", name, SOURCE_KEY) if name else None
 
@@ -187,7 +208,12 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     for caution in domain.cautions:
         logging.getLogger("twinpilot").warning("%s", caution)
     warm_up(domain)
-    return Gate(domain, scenario.gate, build_predictor(scenario, domain))
+    if not scenario.gate_alone:
+        return Gate(domain, scenario.gate, build_predictor(scenario, domain))
+    controller = "the controller"
+    if scenario.settings.vehicle.name == ROS_ROBOT:
+        controller += f" on {ros_settings(scenario).controller}"
+    return GateAlone(domain, scenario.gate, controller)
 
 
 def timing_of(scenario: Scenario, domain: Domain) -> Timing:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,8 @@ from twinpilot.config.building import (
     check_faults,
     check_outputs,
     has_planner,
+    refuse_external,
+    ros_settings,
 )
 from twinpilot.config.missions import build_intake, build_names, function_skills
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
@@ -31,6 +34,7 @@ from twinpilot.planners.process import PlannerProcess
 from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate_alone import GateAloneHost
 from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
 from twinpilot.runtime.journal import JournaledGate, JournaledPilot, Notice
 from twinpilot.runtime.pilot import PilotPolicy
@@ -40,21 +44,33 @@ from twinpilot.runtime.types import Swap
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.sim.faults.processes import FaultyGate, FaultyPilot, ProcessFaults
 
+SHORTEST_HANDOVER_ALONE_S = 1.0  # longer than the stops that follow a controller's silence
+
 
 def build_gate_host(
     scenario: Scenario, domain: Domain, vehicle: Vehicle, ports: GatePorts, to_confirm: str
 ) -> GateHost:
     """Build a real vehicle's host. `to_confirm` tells the operator how to start a mission."""
-    settings = vehicle_settings(scenario)
-    deadman_s = settings.deadman.timeout if settings.deadman else None
-    host_settings = HostSettings(settings.handover, deadman_s, scenario.settings.mission.say)
     gate = JournaledGate(build_gate(scenario, domain), ports.journal)
     intake = build_intake(scenario, domain, to_confirm=to_confirm)
-    host = GateHost(domain, gate, intake, vehicle, ports, scenario.gate, host_settings)
+    kind = GateAloneHost if scenario.gate_alone else GateHost
+    host = kind(domain, gate, intake, vehicle, ports, scenario.gate, _host_settings(scenario))
     host.skills.add(function_skills(scenario))
     if isinstance(vehicle, Performer):
         host.skills.add(vehicle)
     return host
+
+
+def _host_settings(scenario: Scenario) -> HostSettings:
+    shared, ros = vehicle_settings(scenario), ros_settings(scenario)
+    deadman_s = shared.deadman.timeout if shared.deadman else None
+    yields_s = ros.short_takeover + ros.hand_back if ros.hand_back else 0.0
+    if not scenario.gate_alone:
+        return HostSettings(shared.handover, deadman_s, scenario.settings.mission.say, yields_s)
+    # Its controller knows nothing of a latch, so there is one only where the scenario asks for it.
+    handover_s = shared.handover if "handover" in shared.model_fields_set else math.inf
+    handover_s = max(handover_s, SHORTEST_HANDOVER_ALONE_S)
+    return HostSettings(handover_s, deadman_s, None, yields_s, ros.auto_engage)
 
 
 def build_simulator_host(
@@ -66,7 +82,8 @@ def build_simulator_host(
 ) -> GateHost:
     """Build a simulator's host, which needs no confirmation and never hands over."""
     gate = FaultyGate(build_gate(scenario, faults.domain), ports.journal, faults)
-    return GateHost(faults.domain, gate, intake, link, ports, scenario.gate, HostSettings())
+    kind = GateAloneHost if scenario.gate_alone else GateHost
+    return kind(faults.domain, gate, intake, link, ports, scenario.gate, HostSettings())
 
 
 def build_pilot_host(
@@ -95,6 +112,8 @@ def needs_planner(scenario: Scenario) -> bool:
 
 def may_need_planner(scenario: Scenario) -> bool:
     """Whether the planner's process has work from the start, or would have with an instruction."""
+    if scenario.gate_alone:
+        return False
     if needs_planner(scenario):
         return True
     domain = build_domain(scenario)
@@ -128,13 +147,16 @@ def load_swap(scenario: Scenario, file: str) -> tuple[Swap, PilotPolicy]:
 def preflight(scenario: Scenario, seed: int) -> Domain:
     """Build everything once: a mistake gives one message, and no two processes compile alike."""
     domain = build_domain(scenario)
+    if scenario.gate_alone and scenario.settings.vehicle.name != ROS_ROBOT:
+        refuse_external(scenario)
     check_faults(scenario, domain)
     build_names(scenario, domain)
     mavlink_skills(scenario)
     if not scenario.simulated and scenario.settings.vehicle.name != ROS_ROBOT:
         build_vehicle(scenario, vehicle_context(scenario, domain))
     build_gate(scenario, domain)
-    build_pilot(scenario, domain, seed)
+    if not scenario.gate_alone:
+        build_pilot(scenario, domain, seed)
     if scenario.simulated:
         build_simulator(scenario, domain).close()
     return domain

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.policies.predictor import SHIPPED_PREDICTOR, shipped_predictor
-from twinpilot.policies.settings import PolicySettings
+from twinpilot.policies.settings import EXTERNAL, PolicySettings
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.settings import FirstVersion, GateSettings, PilotSettings, Settings
@@ -92,6 +92,11 @@ class Scenario(BaseModel):
     @property
     def simulated(self) -> bool:
         return _is_simulated(self.settings.vehicle)
+
+    @property
+    def gate_alone(self) -> bool:
+        """Whether the gate guards somebody else's controller, with no pilot and no planner."""
+        return self.settings.policy.file == EXTERNAL
 
     @property
     def gate(self) -> GateSettings:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from twinpilot.config.building import build_domain, has_planner
+from twinpilot.config.building import build_domain, has_planner, ros_settings
 from twinpilot.config.loading import BUILT_IN_POLICIES, SHIPPED
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
@@ -59,6 +59,7 @@ def _unused_keys(
         *getattr(domain.settings, "unused_keys", ()),
         *(() if "vehicle" in exempt else _of_vehicle(scenario, domain)),
         *_of_policy(scenario, domain),
+        *_of_gate_alone(scenario),
         *_of_pilot(scenario, domain),
         *_of_absent_planner(scenario),
         *_of_planner(scenario),
@@ -125,9 +126,37 @@ def _of_vehicle(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
         return
     why = "the vehicle is real; to simulate it, name a simulator as vehicle"
     yield UnusedKeys(changed(scenario.settings, "", "sim"), why, for_now=True)
+    yield from _of_ros_robot(scenario)
     if hasattr(domain.settings, "wheelbase"):
         keys = changed(vehicle_settings(scenario), "vehicle", "wheelbase")
         yield UnusedKeys(keys, "this domain has its own; set domain.wheelbase", ("domain.name",))
+
+
+def _of_ros_robot(scenario: Scenario) -> Iterator[UnusedKeys]:
+    ros = ros_settings(scenario)
+    if ros.takeover is None:
+        keys, why = changed(ros, "vehicle", "hand_back"), "there is no vehicle.takeover"
+        yield UnusedKeys(keys, why, ("vehicle.takeover",), switched_off=True)
+    if ros.hand_back is None:
+        keys, why = changed(ros, "vehicle", "short_takeover"), "there is no vehicle.hand_back"
+        yield UnusedKeys(keys, why, ("vehicle.hand_back",), switched_off=True)
+    if not scenario.gate_alone:  # a file may have them for gate.launch.py, which sets the policy
+        keys = changed(ros, "vehicle", "controller", "auto_engage")
+        yield UnusedKeys(keys, "the policy is not 'external'", ("policy.file",), for_now=True)
+
+
+def _of_gate_alone(scenario: Scenario) -> Iterator[UnusedKeys]:
+    if not scenario.gate_alone:
+        return
+    settings, why = scenario.settings, "with the policy 'external' the gate runs alone"
+    keys = changed(settings.gate, "gate", "predictor", "veto_margin")
+    keys += changed(settings.mission, "mission", "say")
+    for name in ("policy", "pilot", "planner"):
+        block = getattr(settings, name)
+        keys += changed(block, name, *sorted(type(block).model_fields.keys() - {"file"}))
+    # To switch off what is off anyway does no harm.
+    off = ("planner.proposer",) if settings.planner.proposer == "none" else ()
+    yield UnusedKeys(tuple(each for each in keys if each not in off), why, ("policy.file",))
 
 
 def _of_policy(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:

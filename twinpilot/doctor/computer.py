@@ -23,6 +23,7 @@ from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.gate import Gate
+from twinpilot.runtime.gate_alone import proposal_of
 from twinpilot.runtime.pilot import Pilot
 from twinpilot.runtime.types import Goal, Proposal, Readings, Reset, Situation, State, nanoseconds
 from twinpilot.runtime.vehicle import Finding
@@ -31,6 +32,8 @@ from twinpilot.runtime.vehicle import Finding
 def policy_findings(scenario: Scenario, domain: Domain) -> list[Finding]:
     """Check that the policy runs on the provider that is asked for, and acts as in training."""
     settings = scenario.settings.policy
+    if scenario.gate_alone:
+        return [Finding("policy", "none is needed, since the gate runs alone")]
     if settings.file in (*BUILT_IN_POLICIES, *domain.scripts):
         return [Finding("policy", f"'{settings.file}' is built in, and needs no provider")]
     file = Path(settings.file)
@@ -69,7 +72,8 @@ GOALS_M = ((5, 0), (0, 5), (-5, 0), (0, -5))  # from the vehicle; the first that
 
 def tick_finding(scenario: Scenario, domain: Domain, gate: Gate, readings: Readings) -> Finding:
     """Time pilot and gate on one state, with nothing attached."""
-    pilot, situation = build_pilot(scenario, domain, 0), _situation(domain, readings)
+    pilot = None if scenario.gate_alone else build_pilot(scenario, domain, 0)
+    situation = _situation(domain, readings)
     seconds = _ticks_s(pilot, gate, domain, readings, situation)
     median_ms, p99_ms = np.percentile(seconds, [50, 99]) * 1e3
     search_ms = min(_search_s(scenario, domain, situation) for _ in range(SEARCHES)) * 1e3
@@ -97,23 +101,31 @@ def _situation(domain: Domain, readings: Readings) -> Situation:
 
 
 def _ticks_s(
-    pilot: Pilot, gate: Gate, domain: Domain, readings: Readings, situation: Situation
+    pilot: Pilot | None, gate: Gate, domain: Domain, readings: Readings, situation: Situation
 ) -> list[float]:
     seconds: list[float] = []
     while len(seconds) < MOST_TICKS and sum(seconds) < LONGEST_S:
         episode, tick = divmod(len(seconds), TICKS_AN_EPISODE)
         now_ns = len(seconds) * nanoseconds(domain.period_s)
-        for part in (gate, pilot) if tick == 0 else ():
+        for part in filter(None, (gate, pilot)) if tick == 0 else ():
             part.handle(Reset(episode), now_ns)
             if situation.goal:
                 part.handle(Goal(episode, situation.goal), now_ns)
         state, started_s = State(episode, now_ns, readings), time.perf_counter()
-        gate.handle(state, now_ns)
-        for output in pilot.handle(state, now_ns):
-            if isinstance(output, Proposal) and (command := gate.handle(output, now_ns)):
-                pilot.handle(command, now_ns)
+        _tick(pilot, gate, domain, state)
         seconds.append(time.perf_counter() - started_s)
     return seconds
+
+
+def _tick(pilot: Pilot | None, gate: Gate, domain: Domain, state: State) -> None:
+    now_ns = state.stamp_ns
+    gate.handle(state, now_ns)
+    if pilot is None:
+        gate.handle(proposal_of(state.episode, now_ns, domain.envelope.backup(())[0]), now_ns)
+        return
+    for output in pilot.handle(state, now_ns):
+        if isinstance(output, Proposal) and (command := gate.handle(output, now_ns)):
+            pilot.handle(command, now_ns)
 
 
 def _search_s(scenario: Scenario, domain: Domain, situation: Situation) -> float:
@@ -131,6 +143,8 @@ GGUF_MAGIC = b"GGUF"
 
 def model_findings(scenario: Scenario, domain: Domain) -> list[Finding]:
     """Check that the language models and adapters are on disk, since a vehicle may be offline."""
+    if scenario.gate_alone:
+        return []
     planner, mission = scenario.settings.planner, scenario.settings.mission
     writes = makes_plans(scenario) and planner.name == "writer"
     proposes = planner.proposer == "lm" and not writes

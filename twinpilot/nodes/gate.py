@@ -10,6 +10,7 @@ from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import Joy
 from std_msgs.msg import Bool, String
 
+from twinpilot.config.building import refuse_external
 from twinpilot.config.hosts import build_gate_host, build_simulator_host
 from twinpilot.config.missions import build_intake, function_skills, simulated_skills
 from twinpilot.config.scenario import ROS_ROBOT
@@ -20,6 +21,7 @@ from twinpilot.config.vehicles import (
     vehicle_settings,
 )
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
+from twinpilot.nodes.controller import ControlledRobot
 from twinpilot.nodes.interface import robot_states, simulated_interface
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.missions import EventTopic, ProgressTopic, ServiceSkills, check_missions
@@ -27,6 +29,7 @@ from twinpilot.nodes.robot import FAREWELL_S, RosRobot
 from twinpilot.runtime.domain import Site
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate_alone import GateAloneHost
 from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
 from twinpilot.runtime.messages import Heartbeat, Message
 from twinpilot.runtime.types import (
@@ -48,6 +51,7 @@ from twinpilot.vehicles.topics.messages import StateSource
 POLL_PERIOD_S = 0.005
 DISCOVERY_PERIOD_S = 0.2
 TO_CONFIRM = "To start, call confirm_mission."
+UNREMARKABLE = (Reason.PASSED, Reason.IDLE)
 
 
 class GateNode(TwinpilotNode):
@@ -55,10 +59,16 @@ class GateNode(TwinpilotNode):
 
     def __init__(self) -> None:
         super().__init__()
-        check_missions(self.scenario)
-        self.offer("from_gate", "state", "journal")
+        self._has_pilot = not self.scenario.gate_alone
+        if self._has_pilot:
+            check_missions(self.scenario)
+            self.offer("from_gate", "state")
+        elif self.scenario.settings.vehicle.name != ROS_ROBOT:
+            refuse_external(self.scenario)
+        self.offer("journal")
         self._answers = self.create_publisher(String, "mission", LATCHED)
-        self._progress = ProgressTopic(self) if isinstance(self.domain.missions, Site) else None
+        has_missions = self._has_pilot and isinstance(self.domain.missions, Site)
+        self._progress = ProgressTopic(self) if has_missions else None
         self._last: Command | None = None
         self._mode = str(Mode.STANDBY)
         self._sensors: StateSource | None = None  # a robot's own topics
@@ -66,10 +76,12 @@ class GateNode(TwinpilotNode):
         ports = GatePorts(self._to_pilot, self._tell, self.journal)
         simulated = self.scenario.simulated
         self._host = self._join_simulator(ports) if simulated else self._join_vehicle(ports)
-        self.listen("proposal", self._receive)
-        self.listen("from_pilot", self._from_pilot)
-        self._listen_to_operator()
-        self._join_skills_and_events()
+        self.create_subscription(String, "instruction", self._on_words, QoSProfile(depth=10))
+        if self._has_pilot:
+            self.listen("proposal", self._receive)
+            self.listen("from_pilot", self._from_pilot)
+            self._listen_for_goals()
+            self._join_skills_and_events()
         self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
@@ -79,7 +91,7 @@ class GateNode(TwinpilotNode):
             return ERROR, self._mode, values
         if last is None:
             return OK, "not engaged", values
-        level = ERROR if last.answers_a_fault else OK if last.reason is Reason.PASSED else WARN
+        level = ERROR if last.answers_a_fault else OK if last.reason in UNREMARKABLE else WARN
         return level, str(last.reason), values | {"source": last.source, "risk": last.risk}
 
     def close(self) -> None:
@@ -124,8 +136,9 @@ class GateNode(TwinpilotNode):
     def _join_vehicle(self, ports: GatePorts) -> GateHost:
         scenario, context = self.scenario, vehicle_context(self.scenario, self.domain)
         on_ros = scenario.settings.vehicle.name == ROS_ROBOT
+        link = RosRobot if self._has_pilot else ControlledRobot
         self._vehicle: Vehicle = (
-            RosRobot(self, scenario, context) if on_ros else build_vehicle(scenario, context)
+            link(self, scenario, context) if on_ros else build_vehicle(scenario, context)
         )
         host = build_gate_host(scenario, self.domain, self._vehicle, ports, TO_CONFIRM)
         if not self._vehicle.senses:
@@ -139,6 +152,12 @@ class GateNode(TwinpilotNode):
         self._vehicle.open()
         self._modes = self.create_publisher(String, "engagement", LATCHED)
         self._modes.publish(String(data=self._mode))
+        if isinstance(self._vehicle, ControlledRobot) and isinstance(host, GateAloneHost):
+            self._vehicle.join(host)
+            self.every(DISCOVERY_PERIOD_S, self._vehicle.survey)
+            if host.is_about_to_engage:
+                self.get_logger().info("standby; it engages itself once the controller is at rest")
+                return host
         call = f"ros2 service call {self.resolve_service_name('engage')} std_srvs/srv/Trigger"
         self.get_logger().info(f"standby; to begin: {call}")
         return host
@@ -153,8 +172,7 @@ class GateNode(TwinpilotNode):
             # By when they came, since the link's states are not on the sensor's clock.
             self.listen_to(self._vehicle.ranges.types, self._vehicle.ranges.receive)
 
-    def _listen_to_operator(self) -> None:
-        self.create_subscription(String, "instruction", self._on_words, QoSProfile(depth=10))
+    def _listen_for_goals(self) -> None:
         if self.domain.goals is not None:
             kind = message_class(GOAL_TYPE, "domain.name")
             names = {self.resolve_topic_name(self.topic(GOAL_TOPIC))}
@@ -210,9 +228,9 @@ class GateNode(TwinpilotNode):
             self.get_logger().warning(f"goal refused: {refusal}")
 
     def _to_pilot(self, message: Message) -> None:
-        if not isinstance(message, State):
+        if self._has_pilot and not isinstance(message, State):
             self.send("from_gate", message)
-        elif self._passes_states_on:
+        elif self._has_pilot and self._passes_states_on:
             self.send("state", message)
         if isinstance(message, Command | Reset):
             self._last = message if isinstance(message, Command) else None

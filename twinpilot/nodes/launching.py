@@ -12,14 +12,16 @@ from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from twinpilot.config.building import build_domain
-from twinpilot.config.scenario import Scenario
+from twinpilot.config.building import build_domain, ros_settings
+from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import OWN_CLOCK, confine, under_sim
 from twinpilot.nodes.table import NodeRow, Parameters, nodes_for, preflight
+from twinpilot.policies.settings import EXTERNAL
 from twinpilot.processes.supervisor import PARENT_VARIABLE
 from twinpilot.runtime.errors import BAD_INPUT, InputError
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
 _DESCRIPTIONS = {
     "scenario": "A shipped name or the path of a YAML file.",
@@ -31,6 +33,11 @@ _DESCRIPTIONS = {
     "use_sim_time": "Stamp messages with the simulator's clock, and publish that clock.",
     "say": "A mission in plain words, given as each episode begins.",
 }
+_PLACEMENT = {"namespace": "For all nodes.", "nodes": "Those for this host."}
+_TOPICS = {
+    "cmd_vel_in": "The controller's topic. If empty, vehicle.controller: cmd_vel_smoothed.",
+    "cmd_vel_out": "The base's topic. If empty, the scenario's: cmd_vel.",
+}
 
 
 def describe(*, simulated: bool, scenario: str | None = Parameters.scenario) -> LaunchDescription:
@@ -41,16 +48,53 @@ def describe(*, simulated: bool, scenario: str | None = Parameters.scenario) -> 
         DeclareLaunchArgument(name, default_value=value, description=_DESCRIPTIONS[name])
         for name, value in defaults.items()
     ]
-    namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
-    nodes = DeclareLaunchArgument("nodes", default_value="", description="Those for this host.")
-    return LaunchDescription(
-        [*arguments, namespace, nodes, OpaqueFunction(function=_nodes, args=[simulated])]
-    )
+    nodes = OpaqueFunction(function=_all_nodes, args=[simulated])
+    return LaunchDescription([*arguments, *_optional(_PLACEMENT), nodes])
 
 
-def _nodes(context: Any, simulated: bool) -> list[Node]:
+def describe_gate_alone() -> LaunchDescription:
+    """Make the description of the gate alone, whatever policy the scenario names."""
+    scenario = DeclareLaunchArgument("scenario", description=_DESCRIPTIONS["scenario"])
+    shared = {name: _DESCRIPTIONS[name] for name in ("settings", "record")}
+    arguments = _optional(_TOPICS | shared | _PLACEMENT)
+    return LaunchDescription([scenario, *arguments, OpaqueFunction(function=_gate_alone)])
+
+
+def _optional(descriptions: dict[str, str]) -> list[DeclareLaunchArgument]:
+    return [
+        DeclareLaunchArgument(name, default_value="", description=text)
+        for name, text in descriptions.items()
+    ]
+
+
+def _all_nodes(context: Any, simulated: bool) -> list[Node]:
     given = context.launch_configurations
     parameters = Parameters.from_text({name: given[name] for name in _DESCRIPTIONS})
+    return _nodes(parameters, given, simulated)
+
+
+def _gate_alone(context: Any) -> list[Node]:
+    given = context.launch_configurations
+    parameters = Parameters(
+        given["scenario"], given["settings"] or "{}", record=given["record"], use_sim_time=False
+    )
+    scenario = parameters.run().scenario
+    if scenario.settings.vehicle.name != ROS_ROBOT:
+        raise InputError(
+            f"the scenario '{scenario.name}' has the vehicle '{scenario.settings.vehicle.name}', "
+            "and the gate alone guards a ROS robot; give it `vehicle: ros`, or extend turtlebot"
+        )
+    output = COMMAND_FORMS[ros_settings(scenario).command].topic
+    keys = {
+        "policy": EXTERNAL,
+        "vehicle.controller": given["cmd_vel_in"],
+        f"vehicle.topics.{output}": given["cmd_vel_out"],
+    }
+    parameters = parameters.with_settings({key: value for key, value in keys.items() if value})
+    return _nodes(parameters, given, simulated=False)
+
+
+def _nodes(parameters: Parameters, given: dict[str, str], simulated: bool) -> list[Node]:
     run = parameters.run()
     if run.scenario.simulated != simulated:
         real = "uav.launch.py, car.launch.py or robot.launch.py"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from twinpilot.config import hosts
 from twinpilot.config.hosts import may_need_planner
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
+from twinpilot.config.vehicles import vehicle_context
 from twinpilot.extras import require
 from twinpilot.processes.supervisor import OnExit
 from twinpilot.run.episodes import Run
@@ -40,7 +41,7 @@ def has_watchdog(scenario: Scenario) -> bool:
 NODES = (
     NodeRow("gate", "carry_on"),
     NodeRow("watchdog", "respawn", has_watchdog),
-    NodeRow("pilot", "carry_on"),
+    NodeRow("pilot", "carry_on", lambda scenario: not scenario.gate_alone),
     NodeRow("planner", "respawn", may_need_planner),
     NodeRow("vehicle", "end_run", lambda scenario: scenario.simulated),
     NodeRow("recorder", "carry_on"),
@@ -79,26 +80,39 @@ class Parameters:
                     raise InputError(f"{name}: should be like {json.dumps(default)}")
         return cls(**values)
 
+    def with_settings(self, keys: Mapping[str, Any]) -> Parameters:
+        """Give a copy with these overrides as well, which are applied last."""
+        kept = {key: value for key, value in self._overrides().items() if key not in keys}
+        return replace(self, settings=json.dumps({**kept, **keys}, ensure_ascii=False))
+
     def run(self) -> Run:
-        overrides = without_empty(parse_yaml(self.settings, "settings", settings=True)) or {}
-        if not isinstance(overrides, dict):
-            raise InputError("settings: should be a YAML mapping, like {domain.lanes: 4}")
+        overrides = self._overrides()
         if self.episodes < 1 or not 0 <= self.seed <= LARGEST_SEED:
             raise InputError(f"episodes should be 1 or more, and seed from 0 to {LARGEST_SEED}")
         said = {"mission.say": self.say} if self.say else {}
         scenario = load_scenario(self.scenario, overrides | said)
         return Run(scenario, self.episodes, self.seed, realtime=True, render=self.render)
 
+    def _overrides(self) -> dict[str, Any]:
+        overrides = without_empty(parse_yaml(self.settings, "settings", settings=True)) or {}
+        if not isinstance(overrides, dict):
+            raise InputError("settings: should be a YAML mapping, like {domain.lanes: 4}")
+        return overrides
+
 
 def preflight(run: Run) -> None:
     """Check all that the nodes will build, and a robot's message types and topics too."""
+    from twinpilot.nodes.controller import check_controller
     from twinpilot.nodes.interface import check_robot
     from twinpilot.nodes.missions import check_missions
 
-    check_missions(run.scenario)
+    if not run.scenario.gate_alone:
+        check_missions(run.scenario)
     domain = hosts.preflight(run.scenario, run.seed)
     if not run.scenario.simulated:
         check_robot(run.scenario, domain)
+    if run.scenario.gate_alone:
+        check_controller(run.scenario, vehicle_context(run.scenario, domain))
 
 
 def bag_states(scenario: Scenario, context: VehicleContext) -> StateSource:

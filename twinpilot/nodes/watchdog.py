@@ -67,7 +67,7 @@ class Watchdog:
                 self._beats.publish(Empty())
 
     def is_heard(self) -> bool:
-        return has_driver(self._node, self._stops.topic_name)
+        return bool(drivers_on(self._node, self._stops.topic_name))
 
     def close(self) -> None:
         if self.guarding:
@@ -156,7 +156,7 @@ def check_watchdog(settings: RosSettings, context: VehicleContext) -> None:
         raise SettingError("vehicle.command_timeout", problem)
 
 
-def has_driver(node: Node, topic: str) -> bool:
-    """Whether anything but a watchdog listens for commands there."""
+def drivers_on(node: Node, topic: str) -> list[Any]:
+    """List the subscriptions to a topic of commands, except for a watchdog's."""
     listeners = node.get_subscriptions_info_by_topic(topic)
-    return any(each.node_name != WatchdogNode.name for each in listeners)
+    return [each for each in listeners if each.node_name != WatchdogNode.name]

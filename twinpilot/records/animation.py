@@ -61,6 +61,7 @@ LAMPS = {"policy": "#4c9aff", "planner": "#b07cff", "gate": "#ff9a2e"}
 _LAMP_OF = {
     "policy": "policy",
     "guidance": "policy",
+    "external": "policy",
     "plan": "planner",
     "subgoal": "planner",
     "gate": "gate",

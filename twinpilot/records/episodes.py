@@ -35,7 +35,9 @@ from twinpilot.runtime.types import (
     Reason,
     Request,
     Reset,
+    Source,
     State,
+    Yield,
 )
 from twinpilot.runtime.vehicle import GATE_NOTICE, Incident
 
@@ -160,6 +162,7 @@ class EpisodeLogs:
         self._episode = self._last_episode = NO_EPISODE
         self._gate_ns = self._ended_ns = 0
         self._cause: Event | None = None
+        self._standing: Proposal | None = None  # the last of an external controller
         self._pilots_last: Event | None = None
         self._pilots_tick: Tick | None = None
         self._pilots_episode = NO_EPISODE
@@ -185,6 +188,8 @@ class EpisodeLogs:
             tick = log.open_tick("gate", entry.now_ns, event, self._pictures)
             tick.received_ns = entry.now_ns
             self._pictures.add_movers(tick.picture, event)
+        elif isinstance(event, Proposal) and event.source is Source.EXTERNAL:
+            self._standing = event
         elif isinstance(event, Command):
             self._take_command(entry.now_ns, event)
         elif isinstance(event, Orders):
@@ -198,8 +203,10 @@ class EpisodeLogs:
             tick = None
         else:
             tick.answered = True
-        proposal = self._cause if isinstance(self._cause, Proposal) else None
-        log.sent.append(Sent(now_ns, command, tick, proposal))
+        proposal = self._cause if isinstance(self._cause, Proposal) else self._standing
+        # A controller may be far faster than the states, and most of its commands only pass.
+        if tick is not None or command.source is not Source.EXTERNAL:
+            log.sent.append(Sent(now_ns, command, tick, proposal))
         if command.notice:
             log.items["gate"].append((now_ns, Incident(GATE_NOTICE, command.notice)))
 
@@ -281,7 +288,7 @@ def _missions_in(orders: Orders) -> list[Mission]:
 
 
 def _is_unremarkable(event: Event) -> bool:
-    return isinstance(event, Command | Reset) or is_review(event)
+    return isinstance(event, Command | Reset | Yield) or is_review(event)
 
 
 def _repeats(event: Event, before: Event | None) -> bool:

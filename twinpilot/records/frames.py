@@ -61,8 +61,9 @@ _BY_SOURCE = {
     Source.PLAN: "This is the committed plan's step",
     Source.SUBGOAL: "The policy chose this on its way to a plan's subgoal",
     Source.MANOEUVRE: "This is a fixed manoeuvre",
+    Source.EXTERNAL: "The controller chose this",
 }
-_PROPOSERS = {Source.PLAN: "plan", Source.MANOEUVRE: "manoeuvre"}
+_PROPOSERS = {Source.PLAN: "plan", Source.MANOEUVRE: "manoeuvre", Source.EXTERNAL: "controller"}
 _BY_REASON = {
     Reason.PASSED: "{chose}, and the gate passed it.",
     Reason.UNCHECKED: "{chose}; the gate's checks are off.",
@@ -73,9 +74,12 @@ _BY_REASON = {
     Reason.PREDICTED_COLLISION: "The {proposer} proposed '{proposed}'. "
     "The predictor found a safe action that was less likely to end in a collision.",
     Reason.MISSION_LIMIT: "The {proposer} proposed '{proposed}', which the mission does not allow.",
+    Reason.LIMITED: "The {proposer} proposed '{proposed}', which is past the body's limits.",
     Reason.STOPPED: "The operator said to stop.",
+    Reason.IDLE: "The controller is silent, so nothing was sent.",
+    Reason.YIELDED: "A person is driving, so nothing was sent.",
     Reason.STATE_TIMEOUT: "Backup manoeuvre: no new state came in time{aside}.",
-    Reason.PROPOSAL_TIMEOUT: "Backup manoeuvre: the pilot did not answer in time.",
+    Reason.PROPOSAL_TIMEOUT: "Backup manoeuvre: {silence}.",
     Reason.ENVELOPE_ERROR: "Backup manoeuvre: the envelope failed with {detail}.",
     Reason.SHUTDOWN: "Backup manoeuvre: the gate was letting go of the vehicle.",
 }
@@ -91,6 +95,7 @@ def command_caption(
         proposer=_PROPOSERS.get(proposal.source, "policy") if proposal else "policy",
         proposed=action_name(domain, proposal.action if proposal else ()),
         detail=command.detail or words(command.reason),
+        silence=command.detail or "the pilot did not answer in time",
         aside=f"; {command.detail}" if command.detail else "",
     )
     return clipped(caption.replace("?.", "?"))
@@ -225,6 +230,7 @@ class Frames:
     def _shown(self, sent: Sent) -> dict[str, Any]:
         command = sent.command
         proposal = sent.proposal or (sent.tick.proposal if sent.tick else None)
+        pilots = proposal if proposal and proposal.source is not Source.EXTERNAL else None
         heeded = sent.tick.heeded if sent.tick else ""
         doing = action_name(self._domain, command.action)
         target = self._pictures.describe(command.setpoint)
@@ -237,8 +243,8 @@ class Frames:
             "action": doing,
             "setpoint": target,
             "values": [] if self._domain.drawing else [*map(rounded, command.setpoint)],
-            "phase": proposal.phase if proposal else None,
-            "uncertainty": rounded(proposal.uncertainty) if proposal and proposal.action else None,
+            "phase": pilots.phase if pilots else None,
+            "uncertainty": rounded(pilots.uncertainty) if pilots and pilots.action else None,
             "risk": _if_checked(command.risk),
             "probability": _if_checked(command.probability),
         }

@@ -123,7 +123,7 @@ def kind_of_event(event: TimelineItem) -> str:
     if isinstance(event, PlanEvent) and event.change.reason not in _ROUTINE_DROPS:
         return _BY_FATE.get(event.change.fate, "")
     if isinstance(event, ModeChange):
-        seized = event.mode in LATCHED_MODES or event.cause is Cause.DEADMAN
+        seized = event.mode in (*LATCHED_MODES, Mode.YIELDING) or event.cause is Cause.DEADMAN
         return "takeover" if seized else "mode change"
     if isinstance(event, GoalChange) and event.fate not in (GoalFate.VISITED, GoalFate.REACHED):
         return "failure"

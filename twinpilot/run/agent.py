@@ -9,15 +9,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from twinpilot.config.building import build_domain, refuse_faults, refuse_flaw
 from twinpilot.config.hosts import load_swap, policy_file
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.run.loop import GoalFollower, Loop, logger
-from twinpilot.runtime.actions import Continuous
+from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.gate_alone import NO_PILOT
 from twinpilot.runtime.types import (
     NO_EPISODE,
+    NUMERIC_KINDS,
+    Action,
     Command,
     Readings,
     Reply,
@@ -41,10 +46,34 @@ class Decision:
     setpoint: Setpoint = field(default=(), compare=False)
 
 
+def _action_in(proposal: Any, actions: ActionSpace) -> Action:
+    """Read the caller's action. Its values are the gate's to judge, and may be NaN."""
+    if isinstance(actions, Continuous):
+        count, form = len(actions.names), f"the numbers {', '.join(actions.names)}"
+    else:
+        count, form = 1, f"the index of one of {', '.join(actions.names)}"
+    try:
+        values = np.asarray(proposal)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.size != count or values.dtype.kind not in NUMERIC_KINDS:
+        raise InputError(f"a proposal is {form}, not {proposal!r:.60}")
+    return tuple(map(float, values.ravel()))
+
+
+def _as_given(action: Action, actions: ActionSpace, proposal: Any) -> Any:
+    """Give an action as precisely as it was proposed, so that one which passes is unchanged."""
+    is_precise = proposal is not None and np.asarray(proposal).dtype != np.float32
+    if is_precise and isinstance(actions, Continuous):
+        return np.array(action)
+    return actions.for_gymnasium(action)
+
+
 class Agent:
     """Policy, planner and gate. It assumes that each action is applied, and has no watchdog.
 
-    `scenario` is a shipped name or a YAML path, and `settings` overrides any of its keys.
+    `scenario` is a shipped name or a YAML path, and `settings` overrides any of its keys. With
+    `policy: external` it is the gate alone, which judges the caller's own actions.
     """
 
     def __init__(
@@ -54,7 +83,8 @@ class Agent:
         refuse_faults(loaded, "an Agent")
         refuse_flaw(loaded, build_domain(loaded))
         refuse_unused(loaded, unread=["record", "training"], exempt=["vehicle"])
-        self._loop, self._opening = Loop(loaded, has_simulator=False), loaded.settings.mission.say
+        self._loop = Loop(loaded, has_simulator=False)
+        self._opening = None if loaded.gate_alone else loaded.settings.mission.say
         self._readings: Readings = {}
         self._scenario, self._goal = loaded, GoalFollower()
         self._loop.overhear = self._goal.overhear
@@ -92,6 +122,7 @@ class Agent:
         During a stop the goal is kept for "resume", and the reply says so.
         """
         loop = self._loop
+        self._check_pilot()
         if loop.domain.goals is None:
             raise InputError(f"the domain '{loop.domain.name}' has no goals")
         try:
@@ -122,6 +153,7 @@ class Agent:
         A file that fails its checks raises `InputError`, and the old policy stays.
         """
         self._check_open()
+        self._check_pilot()
         swap, policy = load_swap(self._scenario, policy_file(file))
         with self._loop.lock:
             self._loop.pilot.swap_policy(swap, policy, self._loop.now_ns)
@@ -136,8 +168,8 @@ class Agent:
         """The step that the mission has got to, in words; None before any mission."""
         return self._goal.progress
 
-    def step(self, observation: Any, now: float | None = None) -> Decision:
-        """Decide one tick.
+    def step(self, observation: Any, now: float | None = None, *, proposal: Any = None) -> Decision:
+        """Decide one tick. With `policy: external`, and only then, give the action to judge.
 
         Without `now`, ticks are one period apart and the call waits for the planner's answers, so
         runs repeat exactly. With `now`, in seconds on a monotonic clock, it never waits, except
@@ -147,7 +179,7 @@ class Agent:
         self._check_open()
         if now is not None and not math.isfinite(now):
             raise InputError(f"now should be a time in seconds, not {now}")
-        readings = loop.domain.sensors.read(observation)
+        readings, proposed = loop.domain.sensors.read(observation), self._proposed(proposal)
         with loop.lock:
             if loop.episode == NO_EPISODE:
                 loop.reset()
@@ -155,9 +187,11 @@ class Agent:
             self._say_opening(self._opening, readings)
         with loop.lock:
             self._readings = readings
+            if proposed:
+                loop.propose(proposed)
             command = self._tick(readings, now)
         actions, setpoint = loop.domain.actions, command.setpoint
-        action = actions.for_gymnasium(command.action)
+        action = _as_given(command.action, actions, proposal)
         if isinstance(actions, Continuous) and setpoint == command.action:
             setpoint = tuple(action.tolist())  # so that they are equal to the last digit
         return Decision(action, command.source.value, command.reason.value, setpoint)
@@ -165,6 +199,23 @@ class Agent:
     def close(self) -> None:
         """End the planner's process."""
         self._close()
+
+    def _proposed(self, proposal: Any) -> Action:
+        if proposal is None and self._scenario.gate_alone:
+            raise InputError(
+                "with the policy 'external', each step needs the action to judge: "
+                "step(observation, proposal=action)"
+            )
+        if proposal is not None and not self._scenario.gate_alone:
+            raise InputError(
+                "this agent's own policy proposes; to have your action judged, make it with "
+                "the setting {'policy': 'external'}"
+            )
+        return () if proposal is None else _action_in(proposal, self._loop.domain.actions)
+
+    def _check_pilot(self) -> None:
+        if self._scenario.gate_alone:
+            raise InputError(f"with the policy 'external', {NO_PILOT}")
 
     def _tick(self, readings: Readings, now: float | None) -> Command:
         if now is None:

@@ -73,6 +73,8 @@ def versions() -> dict[str, str | None]:
 
 def _models(run: Run) -> Iterator[tuple[str, Path]]:
     """Yield each file that may affect the run, with the scenario's key that names it."""
+    if run.scenario.gate_alone:
+        return
     settings = run.scenario.settings
     planner, mission = settings.planner, settings.mission
     if settings.policy.file not in BUILT_IN_POLICIES:

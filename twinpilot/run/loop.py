@@ -9,17 +9,19 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from twinpilot.config.building import build_domain, has_planner
+from twinpilot.config.building import build_domain, has_planner, refuse_external
 from twinpilot.config.hosts import build_pilot_host, build_simulator_host, start_planner
 from twinpilot.config.missions import build_intake, function_skills, simulated_skills
 from twinpilot.config.scenario import Scenario
 from twinpilot.planners.process import PlannerProcess
+from twinpilot.runtime.gate_alone import proposal_of
 from twinpilot.runtime.gate_host import GatePorts, OperatorNews
 from twinpilot.runtime.journal import Listener, Notice
 from twinpilot.runtime.messages import Message, Start, Withdrawal
 from twinpilot.runtime.notices import gist
-from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
+from twinpilot.runtime.pilot_host import PilotHost, PilotNews, PilotPorts
 from twinpilot.runtime.types import (
+    Action,
     Briefing,
     Command,
     Goal,
@@ -98,7 +100,8 @@ class Loop:
 
     Call `reset` or `start`, then one of the `tick` methods for every state. `overhear` is shown
     each message between the hosts, as a simulator's node is under ROS. Only a loop that
-    `has_simulator` can do the simulated skills.
+    `has_simulator` can do the simulated skills. The gate alone has no pilot's host, and its caller
+    has to `propose` before each tick.
     """
 
     def __init__(
@@ -116,7 +119,14 @@ class Loop:
         self._for_gate, self._for_pilot = deque[Message](), deque[Message]()
         to_gate, to_pilot = self._for_gate.append, self._for_pilot.append
         pilot_ports = PilotPorts(to_gate, self._to_planner, self._on_pilot_news, listener)
-        self.pilot = build_pilot_host(scenario, self.domain, first_seed, pilot_ports, self.faults)
+        self._pilot: PilotHost | None = None
+        if not scenario.gate_alone:
+            self._pilot = build_pilot_host(
+                scenario, self.domain, first_seed, pilot_ports, self.faults
+            )
+        elif has_simulator:
+            refuse_external(scenario)
+        self._proposed: tuple[Action, str] | None = None
         self.gate = build_simulator_host(
             scenario,
             build_intake(scenario, self.domain),
@@ -146,6 +156,15 @@ class Loop:
     @property
     def episode(self) -> int:
         return self.gate.episode
+
+    @property
+    def pilot(self) -> PilotHost:
+        assert self._pilot is not None, "the gate alone has none"
+        return self._pilot
+
+    def propose(self, action: Action, fault: str = "") -> None:
+        """Give the gate alone the controller's answer to the next state."""
+        self._proposed = action, fault
 
     def reset(self, *, shadow: bool = False) -> None:
         """Begin the next episode of the same vehicle, which keeps what the gate has measured."""
@@ -219,7 +238,9 @@ class Loop:
             if self._for_gate:
                 self.gate.receive(message := self._for_gate.popleft(), clock())
             else:
-                self.pilot.from_gate(message := self._for_pilot.popleft(), clock())
+                message = self._for_pilot.popleft()
+                if self._pilot is not None:
+                    self._pilot.from_gate(message, clock())
             if isinstance(message, Command):
                 self._on_command(message)
             self.overhear(message)
@@ -227,7 +248,7 @@ class Loop:
     def _converse(self, speak: Callable[[], object]) -> Reply | None:
         """Let the operator speak, have any instruction read, and give the last reply."""
         with self.lock:
-            self.pilot.poll(self.now_ns)
+            self._poll_pilot()
             self._deliver(lambda: self.now_ns)
             self._reply = None
             speak()
@@ -254,11 +275,18 @@ class Loop:
         self.now_ns, self._asked = clock(), False
         self._tick_ns = max(self.now_ns, self._tick_ns + 1)
         self.stamp_ns = self._tick_ns + sensed.skew_ns
-        self.pilot.poll(self.now_ns)  # or the gate's host would take it for gone, and not repair
+        self._poll_pilot()  # or the gate's host would take it for gone, and not repair
+        if (proposed := self._proposed) is not None:
+            self._proposed = None
+            self.gate.receive(proposal_of(self.episode, self.stamp_ns, *proposed), self.now_ns)
         if sensed.readings is not None:
             state = State(self.episode, self.stamp_ns, sensed.readings, fault)
             self.gate.receive(state, self.now_ns)
             self._deliver(clock)
+
+    def _poll_pilot(self) -> None:
+        if self._pilot is not None:
+            self._pilot.poll(self.now_ns)
 
     def _fire_timer(self, now_ns: int) -> None:
         self.gate.poll(now_ns)

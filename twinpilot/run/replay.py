@@ -24,7 +24,16 @@ from twinpilot.run.replay_setup import ReplaySetup
 from twinpilot.runtime import codec
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Event
-from twinpilot.runtime.types import NO_EPISODE, Command, Proposal, Request, Reset, State, Swap
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Command,
+    Proposal,
+    Request,
+    Reset,
+    Source,
+    State,
+    Swap,
+)
 
 _PROSE = ("detail", "fault")  # for people; it may quote an address or a path
 _COMPUTING = ("twinpilot", "machine", "numpy", "numba", "onnxruntime")
@@ -270,7 +279,9 @@ def _asks_for_a_plan(outputs: list[Event]) -> bool:
 
 def _is_ready(cause: Entry, answers: Mapping[tuple[int, int], Any]) -> bool:
     event = cause.event
-    return not isinstance(event, Proposal) or (event.episode, event.stamp_ns) in answers
+    if not isinstance(event, Proposal) or event.source is Source.EXTERNAL:
+        return True
+    return (event.episode, event.stamp_ns) in answers
 
 
 def _substituted(turn: Turn, answers: Mapping[tuple[int, int], tuple[Proposal, Proposal]]) -> Turn:

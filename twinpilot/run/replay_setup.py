@@ -55,13 +55,18 @@ class ReplaySetup:
         wanted = overridden(recorded, overrides, "--set")
         if not trusted:
             _refuse_code(recorded, wanted, record.path)
+        if wanted.gate_alone != recorded.gate_alone:
+            raise InputError(
+                "--set: policy: a replay cannot swap a pilot for an external controller, or back"
+            )
         self._keeps_policy = not _is_set(wanted, POLICY)
         if overrides:
             unread = ["sim", "faults", "mission", "record", "training"]
             refuse_unused(wanted, unread=unread, exempt=["vehicle"])
         self.scenario = overridden(wanted, dict(self._files_here(wanted)), str(record.path))
         self.domain = build_domain(self.scenario)
-        self.pilot = build_pilot(self.scenario, self.domain, self.header.seed)
+        seed, alone = self.header.seed, self.scenario.gate_alone
+        self._pilot = None if alone else build_pilot(self.scenario, self.domain, seed)
         self.gate = build_gate(self.scenario, self.domain)
 
     def answer(self, cause: Entry) -> list[Event]:
@@ -81,15 +86,19 @@ class ReplaySetup:
         if cause.stream == "gate":
             command = self.gate.handle(event, cause.now_ns)
             return [command] if command else []
+        if self._pilot is None:
+            return []
         if isinstance(event, Swap):
             if not self._keeps_policy:
                 return []
             file = self._find(POLICY, event.file, event.sha256)
             settings = self.scenario.settings.policy.model_copy(update={"file": file})
-            self.pilot.offer(event, build_file_policy(settings, self.domain))
-        return [*self.pilot.handle(event, cause.now_ns)]
+            self._pilot.offer(event, build_file_policy(settings, self.domain))
+        return [*self._pilot.handle(event, cause.now_ns)]
 
     def _files_here(self, wanted: Scenario) -> Iterator[tuple[str, Any]]:
+        if wanted.gate_alone:
+            return
         settings, header = wanted.settings, self.header
         files = {
             POLICY: settings.policy.file not in BUILT_IN_POLICIES and settings.policy.file,

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.config.building import build_domain, refuse_faults
-from twinpilot.config.scenario import Scenario
+from twinpilot.config.building import build_domain, refuse_faults, ros_settings
+from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.config.vehicles import vehicle_context, vehicle_settings
 from twinpilot.run.episodes import Run
 from twinpilot.run.loop import GoalFollower, Loop
@@ -27,10 +27,11 @@ from twinpilot.runtime.skills import SimulatedSkills
 from twinpilot.runtime.standard_readings import POSE, forward_speed_mps
 from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, State, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
+from twinpilot.vehicles.controller import ControlledDrivetrain, Wish
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.topics.bag import Bag, states_in
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
-from twinpilot.vehicles.topics.messages import StateSource
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS, StateSource
 
 LONGEST_GAP_S = 5.0  # a longer pause, or a clock that is set back, is cut to this
 WAYPOINT_SPACING_M = 0.5
@@ -86,6 +87,42 @@ class _GoalFinder:
         return self._given or ahead
 
 
+class _Controller:
+    """Passes a bag's states on, and keeps the last of its commands for the gate alone to judge.
+
+    They are those of `vehicle.controller` or, if the bag has none, those that the base got.
+    """
+
+    def __init__(self, source: StateSource, drive: _Drive, scenario: Scenario) -> None:
+        with explaining(scenario.origins):
+            self._drivetrain = ControlledDrivetrain(drive.context)
+        settings, bag = ros_settings(scenario), drive.bag
+        output = COMMAND_FORMS[settings.command].topic
+        names = settings.controller, settings.topics.get(output, output)
+        for topic in filter(None, map(bag.topic_for, names)):
+            if bag.types[topic] in self._drivetrain.message_types:
+                break
+        else:
+            raise InputError(
+                f"{bag.path}: it has no commands on {' or '.join(names)}; "
+                "set vehicle.controller to the topic that has them"
+            )
+        self._source, self._topic, self.frame = source, topic, source.frame
+        self.topics = {**source.topics, topic: bag.types[topic]}
+        self._wish: Wish | None = None
+
+    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
+        if topic != self._topic:
+            return self._source.receive(topic, message, now_ns)
+        self._wish = self._drivetrain.read(message, topic)
+        return None
+
+    def propose(self, loop: Loop) -> None:
+        if self._wish is not None:
+            loop.propose(self._wish.action, self._wish.fault)
+        self._wish = None
+
+
 class _Comparison:
     """Measures how far the commands in shadow are from what the driver did next.
 
@@ -123,12 +160,13 @@ class _Drive:
     def __init__(self, scenario: Scenario, path: Path, source_for: SourceFor) -> None:
         self.context = vehicle_context(scenario, build_domain(scenario))
         self.source = partial(source_for, scenario, self.context)
-        self._bag, self._renamed = Bag(path), vehicle_settings(scenario).topics
+        self.bag, self._renamed = Bag(path), vehicle_settings(scenario).topics
+        self._needs_goals = self.context.domain.goals is not None and not scenario.gate_alone
 
     def survey(self) -> dict[int, Point]:
         """Read it all, so that a bad bag is refused before the run, and return the goals."""
         source, domain = self.source(), self.context.domain
-        finder = _GoalFinder(source, domain) if domain.goals is not None else None
+        finder = _GoalFinder(source, domain) if self._needs_goals else None
         times_ns = []
         for number, (now_ns, state) in enumerate(self.states(finder or source)):
             times_ns.append(now_ns)
@@ -145,7 +183,7 @@ class _Drive:
         """Yield the states from the first with no fault, each with the time since that one."""
         now_ns, stamp_ns, longest_ns = 0, None, nanoseconds(LONGEST_GAP_S)
         fault = "its messages give no pose or first reading; check vehicle.pose and vehicle.frames"
-        for state in states_in(self._bag, source, self._renamed):
+        for state in states_in(self.bag, source, self._renamed):
             if stamp_ns is None:
                 if fault := state.fault or self.context.domain.sensors.fault(state.readings):
                     continue
@@ -157,7 +195,7 @@ class _Drive:
             yield now_ns, state
         if not now_ns:
             why = fault or "its stamps do not advance, or it is shorter than two periods"
-            raise InputError(f"{self._bag.path}: it holds no drive to shadow: {why}")
+            raise InputError(f"{self.bag.path}: it holds no drive to shadow: {why}")
 
 
 def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) -> None:
@@ -166,9 +204,12 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
     refuse_faults(scenario, "--bag")
     drive = _Drive(scenario, path, source_for)
     goals, comparison = drive.survey(), _Comparison(drive.context)
-    text, domain = scenario.settings.mission.say, drive.context.domain
+    source, domain = drive.source(), drive.context.domain
+    controller = _Controller(source, drive, scenario) if scenario.gate_alone else None
+    text = None if controller else scenario.settings.mission.say
     speed_of = domain.robot.speed_mps if domain.robot else forward_speed_mps
-    with closing(Loop(scenario, first_seed=run.seed, listener=listener)) as loop:
+    loop = Loop(scenario, first_seed=run.seed, listener=listener, has_simulator=not controller)
+    with closing(loop):
         # So that a mission may name the vehicle's own skills. In shadow, none is ever started.
         declared = dict.fromkeys(scenario.settings.mission.skills, "failure")
         loop.gate.skills.add(SimulatedSkills(declared))
@@ -178,7 +219,7 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
         journal.note(0, ModeChange(Mode.SHADOW, Cause.SHADOW, path.name))
         # With nowhere to go a policy stands still, which says nothing about it.
         aimed = not goals or not (domain.goals and domain.goals.needed)
-        for number, (now_ns, state) in enumerate(drive.states(drive.source())):
+        for number, (now_ns, state) in enumerate(drive.states(controller or source)):
             readings = state.readings
             if number == 0 and text is not None:
                 loop.say(text, readings)
@@ -187,6 +228,8 @@ def shadow_bag(run: Run, path: Path, listener: Listener, source_for: SourceFor) 
             if number in goals:
                 loop.head_for(goals[number])
                 aimed = True
+            if controller is not None:
+                controller.propose(loop)
             command = loop.tick_at(now_ns, readings, state.fault)
             comparison.note(now_ns, readings, command, counts=aimed and goal.fate is None)
             speed_mps = float(np.nan_to_num(abs(speed_of(readings)), posinf=0))

@@ -1,7 +1,8 @@
 """Who has the vehicle: nobody, twinpilot, or a person.
 
 Every way from one mode to another is a row of `TRANSITIONS`. Only `ENGAGE` leads toward
-driving, and only a person's `CLEAR` leads out of a takeover or an emergency stop.
+driving, and only a person's `CLEAR` leads out of a takeover or an emergency stop. The exception is
+a takeover that is allowed to be short, which yields and is handed back unless anything goes wrong.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ class Mode(Code):
     ENGAGING = "engaging"
     ENGAGED = "engaged"
     BACKUP = "backup"
+    YIELDING = "yielding"
     TAKEN_OVER = "taken_over"
     EMERGENCY_STOP = "emergency_stop"
 
@@ -35,6 +37,9 @@ class Cause(Code):
     RECOVERED = "recovered"
     BACKUP_LASTED = "backup_lasted"
     TAKEOVER = "takeover"
+    SHORT_TAKEOVER = "short_takeover"
+    HAND_BACK = "hand_back"
+    NO_HAND_BACK = "no_hand_back"
     FINISHED = "finished"
     DEADMAN = "deadman"
     SHUTDOWN = "shutdown"
@@ -43,12 +48,13 @@ class Cause(Code):
 BUTTONS = (Cause.ENGAGE, Cause.SHADOW, Cause.DISENGAGE, Cause.STOP, Cause.CLEAR)
 DRIVING = (Mode.ENGAGED, Mode.BACKUP)
 _COMMANDING = (Mode.ENGAGING, *DRIVING)
+_OURS = (*_COMMANDING, Mode.YIELDING)
 LATCHED_MODES = (Mode.TAKEN_OVER, Mode.EMERGENCY_STOP)
 
 TRANSITIONS: dict[Cause, tuple[tuple[Mode, ...], Mode]] = {
     Cause.ENGAGE: ((Mode.STANDBY, Mode.SHADOW), Mode.ENGAGING),
     Cause.SHADOW: ((Mode.STANDBY,), Mode.SHADOW),
-    Cause.DISENGAGE: ((Mode.STANDBY, Mode.SHADOW, *_COMMANDING), Mode.STANDBY),
+    Cause.DISENGAGE: ((Mode.STANDBY, Mode.SHADOW, *_OURS), Mode.STANDBY),
     Cause.STOP: (tuple(Mode), Mode.EMERGENCY_STOP),
     Cause.CLEAR: (LATCHED_MODES, Mode.STANDBY),
     Cause.GRANTED: ((Mode.ENGAGING,), Mode.ENGAGED),
@@ -57,10 +63,14 @@ TRANSITIONS: dict[Cause, tuple[tuple[Mode, ...], Mode]] = {
     Cause.RECOVERED: ((Mode.BACKUP,), Mode.ENGAGED),
     Cause.BACKUP_LASTED: ((Mode.BACKUP,), Mode.TAKEN_OVER),
     Cause.TAKEOVER: (_COMMANDING, Mode.TAKEN_OVER),
-    Cause.FINISHED: (_COMMANDING, Mode.STANDBY),
-    Cause.DEADMAN: (_COMMANDING, Mode.STANDBY),
+    Cause.SHORT_TAKEOVER: ((Mode.ENGAGED,), Mode.YIELDING),
+    Cause.HAND_BACK: ((Mode.YIELDING,), Mode.ENGAGED),
+    Cause.NO_HAND_BACK: ((Mode.YIELDING,), Mode.TAKEN_OVER),
+    Cause.FINISHED: (_OURS, Mode.STANDBY),
+    Cause.DEADMAN: (_OURS, Mode.STANDBY),
     Cause.SHUTDOWN: (tuple(Mode), Mode.STANDBY),
 }
+WITHIN_AN_EPISODE = (Cause.FAULT, Cause.RECOVERED, Cause.SHORT_TAKEOVER, Cause.HAND_BACK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +88,11 @@ class ModeChange:
 class Engagement:
     """Keeps the mode. While it is `commanding`, and only then, setpoints may be sent."""
 
-    def __init__(self, handover_s: float) -> None:
+    def __init__(self, handover_s: float, yields_s: float = 0.0) -> None:
         self._limits = {
             Mode.ENGAGING: (ENGAGING_S * 1e9, Cause.NOT_GRANTED),
             Mode.BACKUP: (handover_s * 1e9, Cause.BACKUP_LASTED),
+            Mode.YIELDING: (yields_s * 1e9, Cause.NO_HAND_BACK),
         }
         self.mode, self.commanding, self._since_ns = Mode.STANDBY, False, 0
 

@@ -38,11 +38,12 @@ from twinpilot.runtime.types import (
     Source,
     State,
     Timer,
+    Yield,
     nanoseconds,
     with_measured,
 )
 
-GateEvent = Reset | Goal | Orders | Halt | State | Proposal | Timer | Shutdown
+GateEvent = Reset | Goal | Orders | Halt | Yield | State | Proposal | Timer | Shutdown
 
 SENT_KEPT_S = 4.0  # more than the longest delay, and a sensor monitor's patience
 
@@ -111,7 +112,7 @@ class Gate:
             return self._on_proposal(event, now_ns)
         if isinstance(event, Timer):
             return self._on_timer(now_ns)
-        if isinstance(event, Goal | Orders | Halt):
+        if isinstance(event, Goal | Orders | Halt | Yield):
             return self._on_operator(event, now_ns) if event.episode == self._episode else None
         if isinstance(event, Reset):
             self._begin(event)
@@ -128,7 +129,7 @@ class Gate:
         self._notices = Notices(self._domain)
         self._setpoint: Setpoint = ()
         self._legs = Legs(self._domain)
-        self._halted = False
+        self._halted = self._yields = False
         self._validator = StateValidator(self._domain)
         self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
         self._since_ns = 0
@@ -138,7 +139,14 @@ class Gate:
         self._waiting: Situation | None = None
         self._early: Proposal | None = None
 
-    def _on_operator(self, event: Goal | Orders | Halt, now_ns: int) -> Command | None:
+    @property
+    def _keeps_hands_off(self) -> bool:
+        return self._yields
+
+    def _on_operator(self, event: Goal | Orders | Halt | Yield, now_ns: int) -> Command | None:
+        if isinstance(event, Yield):
+            self._yields = event.begins
+            return None
         self._legs.obey(event)
         if isinstance(event, Goal):  # any program may send one, so it lifts no halt
             return None
@@ -168,6 +176,8 @@ class Gate:
         except Exception as error:
             return self._blind_backup(Reason.INVALID_STATE, repr(error))
         early, self._early = self._early, None
+        if self._yields:
+            return self._stand_by(Reason.YIELDED)
         if self._halted:
             return self._backup(self._waiting, now_ns, Reason.STOPPED)
         return self._on_proposal(early, now_ns) if early else None
@@ -225,10 +235,7 @@ class Gate:
             )
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
-        timing = self._timing(now_ns)
-        stop, _ = self._envelope.backup(situation.setpoint)
-        # One that has arrived, or has nowhere to go, stays put for whoever walks up to it.
-        rests = proposal.source is Source.MANOEUVRE and proposal.action == stop
+        timing, rests = self._timing(now_ns), self._rests(situation, proposal)
         screened, risk = safest(self._envelope, situation, allowed, timing, dodges=not rests)
         try:
             action, probability = self._second_opinion(situation, screened, risk, timing, rests)
@@ -249,6 +256,11 @@ class Gate:
         source = proposal.source if action == proposal.action else Source.GATE
         command = self._command(situation, action, source, reason, risk)
         return replace(command, probability=probability)
+
+    def _rests(self, situation: Situation, proposal: Proposal) -> bool:
+        """One that has arrived, or has nowhere to go, stays put for whoever walks up to it."""
+        stop, _ = self._envelope.backup(situation.setpoint)
+        return proposal.source is Source.MANOEUVRE and proposal.action == stop
 
     def _second_opinion(
         self, situation: Situation, screened: Action, risk: float, timing: Timing, rests: bool
@@ -289,6 +301,11 @@ class Gate:
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 
         return self._answer(situation, decide)
+
+    def _stand_by(self, why: Reason) -> Command:
+        """Answer a good state with no setpoint, since the vehicle is left to others."""
+        self._waiting = None
+        return self._send((), self._last_resort, Source.MANOEUVRE, why, UNKNOWN_RISK, "")
 
     def _answer(self, situation: Situation, decide: Callable[[Situation], Command]) -> Command:
         self._waiting = None
@@ -359,6 +376,9 @@ class Gate:
     ) -> Command:
         if not all(map(math.isfinite, setpoint)):
             raise ValueError(f"the envelope gave the setpoint {setpoint}")
+        if self._keeps_hands_off:  # and the monitor must not hold others' driving against ours
+            setpoint = ()
+            self._sent.clear()
         stamp_ns = self._validator.stamp_ns
         self._setpoint, self._answered_stamp_ns = setpoint, stamp_ns
         decided = self._episode, stamp_ns, setpoint, action, source, reason, risk, detail

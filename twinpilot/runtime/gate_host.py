@@ -14,7 +14,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from twinpilot.runtime.domain import Domain
-from twinpilot.runtime.engagement import DRIVING, Cause, Engagement, Mode, ModeChange
+from twinpilot.runtime.engagement import (
+    DRIVING,
+    WITHIN_AN_EPISODE,
+    Cause,
+    Engagement,
+    Mode,
+    ModeChange,
+)
 from twinpilot.runtime.gate import GateEvent
 from twinpilot.runtime.journal import Journal, JournaledGate, Listener
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Start
@@ -42,6 +49,7 @@ from twinpilot.runtime.types import (
     SkillCall,
     State,
     Timer,
+    Yield,
     nanoseconds,
 )
 from twinpilot.runtime.vehicle import (
@@ -60,6 +68,7 @@ if TYPE_CHECKING:
 STOPS_EVERY_S = 0.05
 PILOT_SILENT_S = 2.0  # several heartbeats, after which the pilot is taken to be gone
 NO_PILOT = "the pilot is still starting, or has ended"
+TOO_LONG = "the takeover was not a short one"
 
 OperatorNews = Reply | ModeChange | Incident
 
@@ -77,11 +86,14 @@ class HostSettings(NamedTuple):
 
     A backup manoeuvre that lasts `handover_s` hands the vehicle over. With `deadman_s`, a switch
     has to be reported as held that often. `opening` is a mission that each episode begins with.
+    A takeover that is over within `yields_s` is handed back. `auto_engage` is for the gate alone.
     """
 
     handover_s: float = math.inf
     deadman_s: float | None = None
     opening: str | None = None
+    yields_s: float = 0.0
+    auto_engage: bool = False
 
 
 def _ends_the_task(event: object) -> bool:
@@ -97,6 +109,8 @@ class GateHost:
     Call `poll` every few milliseconds. Each spell of driving or shadowing is an episode. A person
     engages a real vehicle, and a simulator engages itself with a `Start` for each episode.
     """
+
+    no_pilot = NO_PILOT
 
     def __init__(
         self,
@@ -115,7 +129,8 @@ class GateHost:
         self._vehicle_journal = Journal("vehicle", ports.journal)
         self._operator_journal = Journal("operator", ports.journal)
         self._is_real = not isinstance(vehicle, SimulatorLink)
-        self._engagement = Engagement(max(settings.handover_s, 2 * domain.period_s))
+        handover_s = max(settings.handover_s, 2 * domain.period_s)
+        self._engagement = Engagement(handover_s, settings.yields_s)
         self._readiness = Readiness(domain, gate_settings)
         self._held_until_ns = -math.inf if settings.deadman_s else math.inf
         self._episodes = itertools.count()
@@ -258,7 +273,8 @@ class GateHost:
         self._readiness.note(state, now_ns)
         if self.episode != NO_EPISODE:
             self.intake.note(state)
-            if not self.intake.halted:  # a call that crossed a stop waits until that is lifted
+            # A call that crossed a stop, or a short takeover, waits until that is over.
+            if not self.intake.halted and self.mode is not Mode.YIELDING:
                 self.skills.start(now_ns)
             for result in self.skills.results(now_ns):
                 self._to_pilot(result)
@@ -284,7 +300,7 @@ class GateHost:
 
     def _on_skill_call(self, call: SkillCall) -> None:
         """Have a skill done with the next state, but only on a vehicle that is being driven."""
-        if call.episode == self.episode and self.mode in DRIVING:
+        if call.episode == self.episode and self.mode in (*DRIVING, Mode.YIELDING):
             self.skills.ask(call)
         else:
             self.skills.refuse(call, "the vehicle is not being driven")
@@ -339,7 +355,7 @@ class GateHost:
         if self._hears_pilot(now_ns):
             self._to_pilot(replace(outcome.instruction, skills=self.skills.names))
         else:
-            self.receive(Briefing.of(outcome.instruction, refusal=NO_PILOT), now_ns)
+            self.receive(Briefing.of(outcome.instruction, refusal=self.no_pilot), now_ns)
 
     def _hear_early_words(self, now_ns: int) -> None:
         if outcome := self.intake.take_early_words(self.readings, now_ns):
@@ -352,6 +368,8 @@ class GateHost:
 
     def _follow(self, status: Status, now_ns: int) -> None:
         if status.takeover:
+            if self._settings.yields_s:
+                self._change(Cause.SHORT_TAKEOVER, now_ns, status.takeover)
             self._change(Cause.TAKEOVER, now_ns, status.takeover)
         if status.finished:
             self._change(Cause.FINISHED, now_ns, status.finished)
@@ -360,12 +378,16 @@ class GateHost:
         if status.in_control:
             self._change(Cause.GRANTED, now_ns)
         if cause := self._engagement.overdue(now_ns):
-            detail = status.objection if cause is Cause.NOT_GRANTED else self._trouble
-            self._change(cause, now_ns, detail)
+            details = {Cause.NOT_GRANTED: status.objection, Cause.NO_HAND_BACK: TOO_LONG}
+            self._change(cause, now_ns, details.get(cause, self._trouble))
+        if self.mode is Mode.YIELDING and not status.takeover:
+            objection = self.preflight(now_ns)
+            self._change(Cause.NO_HAND_BACK if objection else Cause.HAND_BACK, now_ns, objection)
 
     def _fault(self, trouble: str, now_ns: int) -> None:
         self._trouble = trouble
         self._change(Cause.FAULT, now_ns, trouble)
+        self._change(Cause.NO_HAND_BACK, now_ns, trouble)
 
     def _change(self, cause: Cause, now_ns: int, detail: str = "") -> None:
         engagement = self._engagement
@@ -374,19 +396,24 @@ class GateHost:
             return
         withdrawn = cause in (Cause.STOP, Cause.DISENGAGE)  # which also ends a request to arm
         if (had_it or withdrawn) and not engagement.commanding:
-            stop = self._stop() if had_it and cause is not Cause.TAKEOVER else ()
+            is_taken = cause in (Cause.TAKEOVER, Cause.SHORT_TAKEOVER)
+            stop = self._stop() if had_it and not is_taken else ()
             self._guarded(lambda: self._vehicle.release(stop, now_ns), now_ns)
             self._send_error = ""
-        elif cause is Cause.ENGAGE:
+        elif cause in (Cause.ENGAGE, Cause.HAND_BACK):
             self._guarded(lambda: self._engage(now_ns), now_ns)
         elif cause is Cause.STOP and had_it:
             self._send(self._stop(), now_ns)
-        if cause not in (Cause.FAULT, Cause.RECOVERED):
+        if cause not in WITHIN_AN_EPISODE:
             self._next_episode(now_ns)
+        elif cause in (Cause.SHORT_TAKEOVER, Cause.HAND_BACK):
+            self._ask_gate(news := Yield(self.episode, self.mode is Mode.YIELDING), now_ns)
+            self._to_pilot(news)
         self._report(change, now_ns)
 
     def _engage(self, now_ns: int) -> None:
         self._setpoint, self._sent_ns = self._domain.envelope.holding(self.readings), -math.inf
+        self._answered = False
         self._vehicle.engage(now_ns)
 
     def _next_episode(self, now_ns: int) -> None:

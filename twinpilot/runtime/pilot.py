@@ -45,13 +45,14 @@ from twinpilot.runtime.types import (
     State,
     Swap,
     Trigger,
+    Yield,
     with_measured,
 )
 
 if TYPE_CHECKING:
     from twinpilot.missions.executor import MissionExecutor
 
-_Told = Goal | Orders | Halt | Preferences | SkillResult | Signal
+_Told = Goal | Orders | Halt | Yield | Preferences | SkillResult | Signal
 PilotEvent = Reset | State | Command | Plan | Swap | _Told
 PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange | Progress | SkillCall
 
@@ -128,7 +129,7 @@ class Pilot:
             outputs += self._on_state(event, now_ns)
         elif isinstance(event, Command):
             outputs += self._on_command(event, now_ns)
-        elif isinstance(event, Goal | Orders | Halt):
+        elif isinstance(event, Goal | Orders | Halt | Yield):
             outputs += self._on_operator(event)
         elif isinstance(event, Preferences):
             self._prefer(event.rules)
@@ -151,6 +152,7 @@ class Pilot:
         self._measured: tuple[float, ...] = ()
         self._tick: _Tick | None = None
         self._mission: Mission | None = None
+        self._halted = self._yields = False
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
         self._prefer(())
@@ -165,14 +167,26 @@ class Pilot:
             self._bias = Bias(self._domain, self._foresight, rules, self._timing, guidance.patience)
         self._reviews = Reviews(guidance.review)
 
-    def _on_operator(self, event: Goal | Orders | Halt) -> list[Goal]:
+    def _on_operator(self, event: Goal | Orders | Halt | Yield) -> list[Goal]:
         """Follow the operator. A mission's first goal is an output too, for whoever shows it."""
         self._tick = None
         if self._plans is not None:
             self._plans.start_over()
         if isinstance(event, Orders):
             self._mission = event.mission
-        return self._executor.obey(event) if self._executor else []
+        if isinstance(event, Yield):
+            self._yields = event.begins
+        elif not isinstance(event, Goal):
+            self._halted = isinstance(event, Halt)
+        if self._executor is None:
+            return []
+        # To a mission, a short takeover is a pause that ends by itself.
+        if isinstance(event, Yield):
+            event = Halt(self._episode) if self._halted else Orders(self._episode, Mission())
+        goals = self._executor.obey(event)
+        if self._yields:
+            self._executor.obey(Halt(self._episode))
+        return goals
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if plan.strengths:
@@ -299,14 +313,15 @@ class Pilot:
     def _on_command(self, command: Command, now_ns: int) -> list[Request]:
         """Ask for a plan if one is needed: only now, so that it starts from what was sent."""
         self._setpoint, self._measured = command.setpoint, command.measured
-        if command.reason is Reason.STOPPED and self._executor is not None:
+        is_held = command.reason in (Reason.STOPPED, Reason.YIELDED)
+        if is_held and self._executor is not None:
             self._executor.keeper.excuse_delay()
         tick = self._tick
         if tick is None or command.stamp_ns != self._validator.stamp_ns:
             return []
         self._tick = None
         self._triggers.note_command(command.reason in REFUSALS)
-        if command.reason is Reason.STOPPED:
+        if is_held:
             return []
         if self._plans is None or not (trigger := self._trigger(self._plans, now_ns)):
             return self._review(tick.strained, command, now_ns)

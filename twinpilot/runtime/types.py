@@ -64,6 +64,7 @@ class Source(Code):
     PLAN = "plan"
     SUBGOAL = "subgoal"
     MANOEUVRE = "manoeuvre"
+    EXTERNAL = "external"
     GATE = "gate"
     BACKUP = "backup"
 
@@ -77,7 +78,10 @@ class Reason(Code):
     NOTHING_SAFE = "nothing_safe"
     PREDICTED_COLLISION = "predicted_collision"
     MISSION_LIMIT = "mission_limit"
+    LIMITED = "limited"
     STOPPED = "stopped"
+    IDLE = "idle"
+    YIELDED = "yielded"
     INVALID_STATE = "invalid_state"
     INVALID_PROPOSAL = "invalid_proposal"
     STATE_TIMEOUT = "state_timeout"
@@ -465,6 +469,14 @@ class Halt:
 
 
 @dataclass(frozen=True, slots=True)
+class Yield:
+    """A person `begins` to drive for a moment, or has handed back. The episode goes on."""
+
+    episode: int
+    begins: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Swap:
     """Another policy takes over, with a fresh state."""
 
@@ -506,7 +518,7 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """What the gate sent. `action` is the one that leads to `setpoint`.
+    """What the gate sent. `action` is the one that leads to `setpoint`. With none, nothing went.
 
     `risk` is the envelope's measure of harm, and `probability` the predictor's of a collision.
     `measured` is what the gate goes by in place of declared figures, and `notice` is news for the

@@ -41,7 +41,12 @@ class RosSettings(VehicleSettings):
 
     command: Literal["twist_stamped", "twist", "ackermann"] = "twist_stamped"
     takeover: str | None = Field(default=None, min_length=1)
+    hand_back: Number | None = Field(default=None, ge=0.5, le=60)
+    short_takeover: Number = Field(default=10.0, gt=0, le=600)
     watchdog: bool = False
+
+    controller: str = Field(default="cmd_vel_smoothed", min_length=1)  # as Nav2 calls it
+    auto_engage: bool = True
 
 
 def shared_settings(block: Mapping[str, Any]) -> VehicleSettings:

@@ -64,6 +64,7 @@ from twinpilot.runtime.types import (
     Swap,
     Timer,
     Trigger,
+    Yield,
 )
 from twinpilot.runtime.vehicle import Incident, Manual
 
@@ -115,6 +116,7 @@ ODDITIES = [
     Entry("pilot", 929, 9, GUIDED),
     Entry("pilot", 930, 9, Request(2, 7, {}, (), (), Trigger.PREFERENCE, preferences=RULES)),
     Entry("pilot", 931, 9, Plan(2, 7, (), True, True, False, strengths=(16.0,))),
+    Entry("pilot", 932, 9, Yield(2, True)),
 ]
 
 

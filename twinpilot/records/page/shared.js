@@ -10,7 +10,7 @@ const QUIET = "#5d6877";
 // Of the sources of commands, and of the kinds of incident.
 const COLOURS = {
   policy: "#2f6fd0", guidance: "#0b8a8f", plan: "#7c45c9", subgoal: "#9256e0", manoeuvre: "#2a8f45",
-  gate: "#c9690a", backup: "#c52a3a", none: "#8b94a1", finished: QUIET,
+  external: "#2f6fd0", gate: "#c9690a", backup: "#c52a3a", none: "#8b94a1", finished: QUIET,
   crash: "#8c0f1f", takeover: "#a3166b", failure: "#8a4b2a", "nothing safe": INK, "missed deadline": "#d0431b",
   link: "#0f7490", planner: "#54489e", veto: "#b5379a", override: "#c9690a", "injected fault": "#8a7400",
   "dropped plan": "#7c45c9", "rejected plan": "#8468ad", "refused mission": "#4d6b8f", "mode change": QUIET,
