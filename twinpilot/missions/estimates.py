@@ -18,7 +18,8 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import BATTERY
 from twinpilot.runtime.types import NO_STAGE, Mission, Point, Readings, Stage
 
-MOST_REHEARSALS = 16  # later legs are taken to go at the pace of these
+MOST_REHEARSALS = 16  # a later leg is taken to go at the pace of those that are like it
+ALIKE = 3.0  # the ratio of two lengths
 UNREHEARSED_MPS = 1.0
 USABLE = 0.8  # of the charge, since a rehearsal meets none of what is still unseen, and runs short
 
@@ -35,6 +36,12 @@ class Estimate(NamedTuple):
     ends: tuple[tuple[float, Stage], ...]
 
 
+class _Pace(NamedTuple):
+    speed_mps: float
+    way_m: float
+    limit_mps: float
+
+
 class Rehearsals:
     """Rehearses legs with each policy that may drive them. `select` puts a policy in the seat."""
 
@@ -43,7 +50,7 @@ class Rehearsals:
     ) -> None:
         self._layout, self._settings, self._select = layout, settings, select
         self._seconds: dict[tuple[Point, Point, Mission, str], float] = {}
-        self._paces_mps: list[float] = []
+        self._paces: list[_Pace] = []
 
     def with_policies(self, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
         """Give the policy that rehearses it fastest to each leg that has not asked for one."""
@@ -71,7 +78,7 @@ class Rehearsals:
     def _soonest_ends(self, stages: tuple[Stage, ...]) -> Iterator[tuple[float, Stage]]:
         """Yield each stage's end if legs are straight, and events and failures come at once."""
         waiting, seen = [(0.0, 0, self._layout.here)], {NO_STAGE}
-        pace_mps = max(self._paces_mps, default=math.inf)
+        pace_mps = max((each.speed_mps for each in self._paces), default=math.inf)
         while waiting:
             start_s, index, at = heapq.heappop(waiting)
             if index in seen:
@@ -103,9 +110,19 @@ class Rehearsals:
         way_m = self._layout.survey.way_m(start, stage.goal, limits)
         way_m = way_m if way_m < math.inf else math.dist(start[:2], stage.goal[:2])
         if (seconds := self._rehearsed_s(start, stage, stage.policy)) < math.inf:
-            self._paces_mps += [way_m / seconds] if way_m > 1 and seconds else []
+            if way_m > 1 and seconds:
+                self._paces.append(_Pace(way_m / seconds, way_m, limits.max_speed_mps))
             return seconds
-        return way_m / min(min(self._paces_mps, default=UNREHEARSED_MPS), limits.max_speed_mps)
+        return way_m / min(self._pace_mps(way_m, limits.max_speed_mps), limits.max_speed_mps)
+
+    def _pace_mps(self, way_m: float, limit_mps: float) -> float:
+        """Return the slowest pace among rehearsed legs of about this length, and under this limit.
+
+        A short leg is mostly setting off and stopping, and says little of a long one.
+        """
+        paces = [each for each in self._paces if each.limit_mps == limit_mps] or self._paces
+        alike = [each for each in paces if way_m / ALIKE <= each.way_m <= way_m * ALIKE] or paces
+        return min((each.speed_mps for each in alike), default=UNREHEARSED_MPS)
 
     def _rehearsed_s(self, start: Point, stage: Stage, policy: str) -> float:
         leg = start, stage.goal, self._layout.limits.tightened(stage.limits)

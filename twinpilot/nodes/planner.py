@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
-from twinpilot.config.hosts import needs_planner, start_planner
-from twinpilot.nodes.base import OK, WARN, Health, TwinpilotNode
-from twinpilot.planners.process import PlannerProcess
-from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.messages import Damage, Message
-from twinpilot.runtime.types import Instruction, Request
+from functools import partial
 
+from nav_msgs.msg import OccupancyGrid
+
+from twinpilot.config.building import has_planner
+from twinpilot.config.hosts import needs_planner, start_planner
+from twinpilot.maps import map_in
+from twinpilot.nodes.base import LATCHED, OK, WARN, Health, TwinpilotNode
+from twinpilot.planners.process import PlannerProcess
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.journal import Notice
+from twinpilot.runtime.messages import Damage, GivenMap, Message
+from twinpilot.runtime.standard_readings import SITE
+from twinpilot.runtime.types import Instruction, Request
+from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
+
+MAP_TOPIC = "map"
 POLL_PERIOD_S = 0.02
 
 
 class PlannerNode(TwinpilotNode):
-    """With no planner in the scenario, the first instruction or review starts the process."""
+    """With no planner in the scenario, the first instruction or review starts the process.
+
+    In a domain that has a site, it also passes on Nav2's map and keep-out mask.
+    """
 
     name = "planner"
 
     def __init__(self) -> None:
         super().__init__()
-        self._proposer = ""
+        self._proposer, self._said = "", set[str]()
         self.offer("from_planner", "notices")
         self.listen("to_planner", self._from_pilot)
         self._planner: PlannerProcess | None = None
         if needs_planner(self.scenario):
             self._planner = start_planner(self.scenario, self._on_notice)
+        if has_planner(self.scenario) and SITE in self.domain.readings:
+            for topic in (MAP_TOPIC, KEEP_OUT_TOPIC):
+                on_grid = partial(self._on_grid, topic)
+                self.create_subscription(OccupancyGrid, self.topic(topic), on_grid, LATCHED)
         self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
@@ -45,6 +62,18 @@ class PlannerNode(TwinpilotNode):
             self.send("from_planner", message)
         elif self._planner is not None:
             self._planner.send(message)
+
+    def _on_grid(self, topic: str, message: OccupancyGrid) -> None:
+        assert self._planner is not None
+        try:
+            cells, resolution_m, origin, _ = map_in(message)
+        except InputError as error:
+            if topic not in self._said:
+                self._said.add(topic)
+                self._on_notice(Notice("warning", f"{self.topic(topic)} is left out: {error}"))
+        else:
+            is_mask, frame = topic == KEEP_OUT_TOPIC, message.header.frame_id.lstrip("/")
+            self._planner.send(GivenMap(is_mask, frame, cells, resolution_m, origin))
 
     def _poll(self) -> None:
         for answer in self._planner.receive() if self._planner else ():

@@ -22,7 +22,7 @@ from twinpilot.processes.channel import Channel, wait_for
 from twinpilot.processes.supervisor import Process
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.messages import Damage, Message, SteppedRequest, Text, Withdrawal
+from twinpilot.runtime.messages import Damage, GivenMap, Message, SteppedRequest, Text, Withdrawal
 from twinpilot.runtime.types import Briefing, Instruction, Plan, Request, State
 
 RESTART_PAUSE_S = 0.5
@@ -69,6 +69,8 @@ class PlannerProcess:
         self._plan: Plan | None = None
         self._instruction: Instruction | None = None
         self._briefing: Briefing | None = None
+        self._maps: dict[bool, GivenMap] = {}  # the latest map, and the latest mask
+        self._unsent_maps: dict[bool, GivenMap] = {}
         self._restart_at_s = 0.0
         self._due_s = math.inf  # when the process must next have shown a sign of life
         self._started_before = False
@@ -87,8 +89,13 @@ class PlannerProcess:
     def send(self, message: Message) -> None:
         """Pass a message on. The latest request and instruction wait for a process that is down.
 
-        A state is left out while the process has not read what came before it.
+        A state is left out while the process has not read what came before it, and a map waits
+        for that. Each new process is given the latest map and mask.
         """
+        if isinstance(message, GivenMap):
+            self._maps[message.is_mask] = self._unsent_maps[message.is_mask] = message
+            self._send_maps()
+            return
         if isinstance(message, Request | Withdrawal):
             self._ask(message if isinstance(message, Request) else None)
             return
@@ -156,6 +163,11 @@ class PlannerProcess:
         elif self.ready and withdrawing:
             self._channel.send(Withdrawal())
 
+    def _send_maps(self) -> None:
+        if self.ready and not self._channel.has_backlog:
+            while self._unsent_maps:
+                self._channel.send(self._unsent_maps.popitem()[1])
+
     def _wait_while(self, waiting: Callable[[], bool], limit_s: float, late: str) -> None:
         """Wait until that is over, or the process is lost. `late` says how it used up `limit_s`."""
         if self._process is None or not waiting():
@@ -174,6 +186,7 @@ class PlannerProcess:
         if timeout_s > 0:
             wait_for([self._channel], timeout_s)
         self._channel.flush()
+        self._send_maps()
         for message in self._channel.receive():
             if self._process is not None:
                 self._on_message(message)
@@ -229,7 +242,8 @@ class PlannerProcess:
             self._notify(notice)
             return
         self.ready = self._started_before = True
-        self._due_s = math.inf
+        self._due_s, self._unsent_maps = math.inf, dict(self._maps)
+        self._send_maps()
         self._notify(notice)  # first, since a swap that this brings on must come before a request
         for waiting in (self._request, self._instruction):
             if waiting is not None:

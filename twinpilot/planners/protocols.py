@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from twinpilot.runtime.messages import GivenMap
 from twinpilot.runtime.types import (
     Briefing,
     Exchange,
@@ -62,6 +63,13 @@ class Watcher(Protocol):
     """A planner with this method is shown a state every `planner.state_period`, as for a map."""
 
     def observe(self, state: State) -> None: ...
+
+
+@runtime_checkable
+class MapReader(Protocol):
+    """A planner with this method is given each map and keep-out mask that comes on a topic."""
+
+    def take_map(self, given: GivenMap) -> None: ...
 
 
 class Sketch(Protocol):

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from twinpilot.planners.protocols import Briefer, Planner, StaleRequestError, Watcher
+from twinpilot.planners.protocols import Briefer, MapReader, Planner, StaleRequestError, Watcher
 from twinpilot.processes.channel import Channel, wait_for
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Notice
-from twinpilot.runtime.messages import Damage, Message, SteppedRequest, Text, Withdrawal
+from twinpilot.runtime.messages import Damage, GivenMap, Message, SteppedRequest, Text, Withdrawal
 from twinpilot.runtime.types import Briefing, Instruction, Request, State, Swap
 
 Notify = Callable[[Notice], None]
@@ -79,6 +79,8 @@ class _Worker:
                 self._reader.submit(self._brief, briefer, message)
             elif isinstance(message, State) and isinstance(planner, Watcher):
                 planner.observe(message)
+            elif isinstance(message, GivenMap) and isinstance(planner, MapReader):
+                planner.take_map(message)
             elif isinstance(message, Swap):
                 swap_policy(message)
             elif isinstance(message, Request):

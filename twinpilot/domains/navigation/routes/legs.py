@@ -1,10 +1,13 @@
-"""Finds a route for each leg of a mission before anything moves, and times it by rehearsal."""
+"""Finds a way for each leg of a mission before anything moves, and times it by rehearsal.
+
+Only the beginning of a leg is rehearsed, so a long one takes no longer to time than a short one.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -13,77 +16,109 @@ from twinpilot.domains.navigation.model.body import MULTIROTOR, action_of, body_
 from twinpilot.domains.navigation.model.shortest_paths import passage_of
 from twinpilot.domains.navigation.routes.costmap import Costmap, Route
 from twinpilot.domains.navigation.routes.occupancy import LayeredMap
+from twinpilot.domains.navigation.routes.overlay import Overlay
 from twinpilot.domains.navigation.routes.rehearsal import Rehearsal
+from twinpilot.domains.navigation.routes.ways import WAY_TOLERANCE_M, Way
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.site_frame import in_odometry
 from twinpilot.runtime.types import FloatArray, Mission, Point, Readings, Request, Trigger
 
 REHEARSED_S = 10.0  # of each leg; the rest is taken to go at the same pace
+ROUTED = 0.9  # of the rolling map's side, for a rehearsal
 CLIMB_USED = 0.7  # of the body's fastest
 
 
 class LegSurvey:
-    """Answers for legs that begin anywhere. A leg is open if it is so on any of the `maps`."""
+    """Answers for legs between any two places in the site's frame.
+
+    A leg is open if it is so on any of the sensed `maps`.
+    """
 
     def __init__(
         self,
         settings: NavigationSettings,
         maps: Sequence[LayeredMap],
+        overlay: Overlay,
         rehearsal: Rehearsal,
         readings: Readings,
     ) -> None:
-        self._settings, self._maps = settings, maps
+        self._settings, self._maps, self._overlay = settings, maps, overlay
         self._rehearsal, self._readings = rehearsal, readings
         self._body = body_from(settings)
         self._passage = passage_of(self._body, settings.margin)
-        self._route = cache(self._find_route)
+        self._way, self._obstacles = cache(self._find_way), lru_cache(4)(self._sensed_at)
 
     def way_m(self, start: Point, goal: Point, limits: Mission) -> float:
-        """Return the length of a leg's route, or infinity if it has none."""
-        if (found := self._route(start[:2], goal[:3], limits)) is None:
-            return math.inf
-        return _length_m([start, *found[0].steps, goal])
+        """Return the length of a leg's way, or infinity if it has none."""
+        found = self._way(start[:2], goal[:3], limits)
+        return found[0].length_m if found else math.inf
 
     def seconds(self, start: Point, goal: Point, limits: Mission) -> float:
         """Return how long policy and gate take over a leg, or infinity if they do not get on."""
-        if (found := self._route(start[:2], goal[:3], limits)) is None:
+        if (found := self._way(start[:2], goal[:3], limits)) is None:
             return math.inf
-        (route, obstacles), way_m, level_m = (
-            found,
-            self.way_m(start, goal, limits),
-            self._level_m(goal),
-        )
+        (way, which), level_m = found, self._level_m(goal)
         climb_m = abs(level_m - (*start, level_m)[2]) + (level_m if goal[2:3] == (0,) else 0.0)
         climb_s = climb_m / (CLIMB_USED * self._settings.max_climb)
-        if way_m <= self._passage.nearest_aim_m:
+        if way.length_m <= self._passage.nearest_aim_m:
             return climb_s
+        solid = self._overlay.solid(self._obstacles(level_m)[which], level_m)
+        trail = self._rehearsed(way, (*goal[:2], level_m), limits, solid)
+        later = trail[len(trail) // 4 :]  # by when it has got up to speed
+        if (later_m := _length_m(later)) == 0:
+            return math.inf
+        ticks_left = max(way.length_m - _length_m(trail), 0.0) * (len(later) - 1) / later_m
+        return climb_s + (len(trail) + ticks_left) * self._settings.period
+
+    def _rehearsed(self, way: Way, goal: Point, limits: Mission, solid: FloatArray) -> list[Point]:
+        """Return where the body goes as it sets off, which is nowhere if that fails."""
+        start, seconds = tuple(way.corners[0].tolist()), REHEARSED_S
+        routed_m = min(way.length_m, ROUTED * self._maps[0].side_m)
+        if routed_m < way.length_m:  # it must not come to the route's end, and stop there
+            seconds = min(seconds, routed_m / min(self._body.max_speed_mps, limits.max_speed_mps))
+        if (route := self._route_along(way, routed_m, goal[2], limits, solid)) is None:
+            return []
         ahead = route.steps[len(route.steps) // 4]
         yaw = math.atan2(ahead[1] - start[1], ahead[0] - start[0])
-        at_rest = {POSE: np.array([*start[:2], level_m, yaw]), VELOCITY: np.zeros(4)}
-        still, aim = action_of(self._body, (0.0, 0.0, 0.0, 0.0)), (*goal[:2], level_m)
+        at_rest = {POSE: np.array([*start, goal[2], yaw]), VELOCITY: np.zeros(4)}
+        still = action_of(self._body, (0.0, 0.0, 0.0, 0.0))
         request = Request(
-            0, 0, {**self._readings, **at_rest}, still, still, Trigger.REFRESH, aim, limits
+            0, 0, {**self._readings, **at_rest}, still, still, Trigger.REFRESH, goal, limits
         )
-        ticks, memory = round(REHEARSED_S / self._settings.period), self._rehearsal.new_memory()
-        outcome = self._rehearsal.drive(request, route.steps, obstacles, memory, ticks)
-        covered_m = _length_m(outcome.trail.tolist())
-        if outcome.stuck or not outcome.safe or covered_m == 0:
-            return math.inf
-        return climb_s + len(outcome.trail) * self._settings.period * max(way_m / covered_m, 1.0)
+        ticks, memory = round(seconds / self._settings.period), self._rehearsal.new_memory()
+        outcome = self._rehearsal.drive(request, route.steps, solid, memory, ticks)
+        return outcome.trail.tolist() if outcome.safe and not outcome.stuck else []
 
-    def _find_route(
-        self, start: Point, goal: Point, limits: Mission
-    ) -> tuple[Route, FloatArray] | None:
-        level_m, tolerance_m = self._level_m(goal), self._settings.goal_tolerance
+    def _route_along(
+        self, way: Way, routed_m: float, level_m: float, limits: Mission, solid: FloatArray
+    ) -> Route | None:
+        """Return a route as far as `routed_m` along a way."""
+        places = way.at(np.linspace(0.0, routed_m, math.ceil(routed_m) + 1))
+        middle, half_m = (places.min(axis=0) + places.max(axis=0)) / 2, self._maps[0].side_m / 2
+        start, end = places[0].tolist(), (*places[-1].tolist(), level_m)
+        bounds = np.array([middle - half_m, middle + half_m])
+        obstacles = self._overlay.within(bounds, solid, tuple(start), limits)
+        tolerance_m = WAY_TOLERANCE_M if routed_m < way.length_m else self._settings.goal_tolerance
+        return Costmap(obstacles, places, bounds, self._passage).route(start, end, tolerance_m, [])
+
+    def _find_way(self, start: Point, goal: Point, limits: Mission) -> tuple[Way, int] | None:
+        """Return a way in the odometry's frame, and which of the sensed maps has it."""
+        overlay, level_m = self._overlay, self._level_m(goal)
+        if overlay.bars(goal):
+            return None
+        start, end = (in_odometry(overlay.fitted, each[:2]) for each in (start, goal))
+        for which, sensed in enumerate(self._obstacles(level_m)):
+            chart = overlay.chart(overlay.solid(sensed, level_m), start, limits, self._passage)
+            if way := chart.way(end, self._settings.goal_tolerance):
+                return way, which
+        return None
+
+    def _sensed_at(self, level_m: float) -> list[FloatArray]:
         seen = [each.obstacles(level_m) for each in self._maps]
         if self._body.kind == MULTIROTOR:
             seen.append(np.empty((0, 2)))  # it may be able to fly over what it has seen
-        for sensed in seen:
-            points, bounds = self._maps[0].on_a_leg(start, goal, sensed, limits)
-            costmap = Costmap(points, np.array([start, goal[:2]]), bounds, self._passage)
-            if route := costmap.route(start, (*goal[:2], level_m), tolerance_m, []):
-                return route, sensed
-        return None
+        return seen
 
     def _level_m(self, goal: Point) -> float:
         if self._body.kind != MULTIROTOR:

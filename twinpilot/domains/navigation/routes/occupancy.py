@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation.model.body import LEAST_REACH_M, body_from, rules_from
-from twinpilot.domains.navigation.model.geometry import keep_outs, limit_points, site_from
-from twinpilot.domains.navigation.model.shortest_paths import CELL_M, beside
+from twinpilot.domains.navigation.model.shortest_paths import CELL_M
 from twinpilot.domains.navigation.perception import views
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
 from twinpilot.domains.navigation.perception.movers import (
@@ -25,10 +24,11 @@ from twinpilot.domains.navigation.perception.movers import (
     ON_IT_M,
     is_within,
 )
-from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
+from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, SITE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
-from twinpilot.runtime.types import FloatArray, Mission, Point, Readings
+from twinpilot.runtime.site_frame import on_site
+from twinpilot.runtime.types import FloatArray, Point, Readings
 
 Cells = NDArray[np.int8]
 SIDE_M = 64.0
@@ -139,12 +139,18 @@ def _shifted(grid: NDArray[np.generic], rows: int, columns: int, fill: int) -> N
 def walls_of(site: SiteMap) -> FloatArray:
     """Return points on the edge of a given map's free space. Its unknown cells count as solid."""
     cells = site.explored
-    free = (cells >= FREE) & (cells < OCCUPIED / 2)
-    rows, columns = np.nonzero(beside(free) & ~free)
-    x, y, yaw = site.origin
-    along, across = (columns + 0.5) * site.resolution_m, (rows + 0.5) * site.resolution_m
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    return np.column_stack([x + cos * along - sin * across, y + sin * along + cos * across])
+    return edges_in(site, (cells < FREE) | (cells >= OCCUPIED / 2))
+
+
+def edges_in(site: SiteMap, solid: NDArray[np.bool_]) -> FloatArray:
+    """Return points along the walls, which on a fine map are the middles of their outer cells."""
+    return site.edges(solid, CELL_M, inset_m=min(site.resolution_m, CELL_M) / 2)
+
+
+def is_inside(points: FloatArray, bounds: FloatArray) -> NDArray[np.bool_]:
+    """Say for each point whether it lies between a lowest and a highest corner."""
+    (x0, y0), (x1, y1), (x, y) = bounds[0], bounds[1], points.T
+    return np.asarray((x >= x0) & (x <= x1) & (y >= y0) & (y <= y1))
 
 
 SAME_LEVEL_M = 0.25
@@ -152,18 +158,17 @@ BELOW_THE_TOP_M = 0.35
 
 
 class LayeredMap:
-    """Holds all that the planner knows of the site: its maps, any given map, fence and zones.
+    """Holds all that the planner has sensed of the site.
 
     A drone keeps two maps. One is for the height of its goal, and one for the top of its height
     band, which is where it goes to cross what it cannot get round.
     """
 
-    def __init__(self, settings: NavigationSettings, side_m: float, walls: FloatArray) -> None:
-        self._settings, self._side_m, self._walls = settings, side_m, walls
-        self._site, self._flies = site_from(settings), settings.body == "uav"
-        self._keep_outs = keep_outs(settings)
+    def __init__(self, settings: NavigationSettings, side_m: float) -> None:
+        self._settings, self.side_m, self._flies = settings, side_m, settings.body == "uav"
         self._maps: dict[float, OccupancyMap] = {}
         self._caught_up_ns: int | None = None
+        self._first: Readings = {}
         self.top_m = settings.height_band[1] - BELOW_THE_TOP_M
 
     def keep_levels(self, usual_m: float) -> list[float]:
@@ -175,6 +180,8 @@ class LayeredMap:
         return levels
 
     def observe(self, readings: Readings) -> None:
+        if SITE not in self._first:
+            self._first = readings
         for level_m, each in self._maps.items():
             if not self._flies or abs(readings[POSE][2] - level_m) <= SAME_LEVEL_M:
                 each.observe(readings)
@@ -185,40 +192,21 @@ class LayeredMap:
             self._caught_up_ns = stamp_ns
             self.observe(readings)
 
-    def sensed(self, level_m: float) -> FloatArray:
-        """Return the points that a scan at that height would meet."""
-        return np.concatenate([self._maps[level_m].obstacles(), self._walls])
+    def drift_m(self, readings: Readings) -> float:
+        """Return how far a localiser has found the odometry to slip since the map was begun."""
+        here = tuple(readings[POSE][:2].tolist())
+        return math.dist(on_site(self._first or readings, here), on_site(readings, here))
 
-    def around(
-        self, level_m: float, pose: FloatArray, mission: Mission
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return all points to keep away from, and the lowest and highest corner of the map."""
-        own = self._maps[level_m]
-        own.follow(pose)
-        return self._among(own.obstacles(), pose, own.bounds, mission), own.bounds
-
-    def on_a_leg(
-        self, start: Point, goal: Point, sensed: FloatArray, mission: Mission
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the same for a leg that begins elsewhere, with these `sensed` points alone."""
-        here, reach_m = np.array(start[:2]), self._side_m / 2
-        middle = here + np.clip((goal[:2] - here) / 2, -0.9 * reach_m, 0.9 * reach_m)
-        bounds = np.array([middle - reach_m, middle + reach_m])
-        return self._among(sensed, here, bounds, mission), bounds
+    def bounds_round(self, level_m: float, pose: FloatArray) -> FloatArray:
+        """Roll a height's map to the vehicle, and return its lowest and highest corner."""
+        self._maps[level_m].follow(pose)
+        return self._maps[level_m].bounds
 
     def obstacles(self, level_m: float) -> FloatArray:
         """Return what has been seen at a height, which is nothing if no map is kept for it."""
         known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)
         return next((each.obstacles() for each in known), np.empty((0, 2)))
 
-    def _among(
-        self, sensed: FloatArray, pose: FloatArray, bounds: FloatArray, mission: Mission
-    ) -> FloatArray:
-        sites = (self._site, self._keep_outs(mission))
-        limits = [limit_points(site, pose[0], pose[1], 1.5 * self._side_m) for site in sites]
-        points = np.concatenate([sensed, self._walls, *limits])
-        return points.compress(((points >= bounds[0]) & (points <= bounds[1])).all(axis=1), axis=0)
-
     def _map_at(self, level_m: float) -> OccupancyMap:
         known = (each for at_m, each in self._maps.items() if abs(at_m - level_m) < SAME_LEVEL_M)
-        return next(known, None) or OccupancyMap(self._settings, self._side_m)
+        return next(known, None) or OccupancyMap(self._settings, self.side_m)

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from twinpilot.domains.navigation.goals import FAR_AIM_M
 from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.geometry import keep_outs, site_from
 from twinpilot.domains.navigation.model.shortest_paths import Passage, passage_of
 from twinpilot.domains.navigation.perception.movers import MOVERS
 from twinpilot.domains.navigation.routes.costmap import (
     Costmap,
-    Route,
     Toll,
     middle_of,
     turning_back,
 )
+from twinpilot.domains.navigation.routes.guide import Guide
+from twinpilot.domains.navigation.routes.known_map import KnownMap
 from twinpilot.domains.navigation.routes.legs import LegSurvey
 from twinpilot.domains.navigation.routes.occupancy import LayeredMap, OccupancyMap
+from twinpilot.domains.navigation.routes.overlay import Overlay
 from twinpilot.domains.navigation.routes.rehearsal import Outcome, Rehearsal
+from twinpilot.domains.navigation.routes.search import Choice, RouteSearch
 from twinpilot.domains.navigation.safety.heights import room_m
 from twinpilot.domains.navigation.sensors import POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.planners.protocols import IsStale, StaleRequestError
 from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.messages import GivenMap
 from twinpilot.runtime.types import (
     NO_EPISODE,
     POSE_JUMPED,
+    FloatArray,
     GoalFate,
     Instruction,
     Plan,
@@ -41,18 +47,12 @@ from twinpilot.runtime.types import (
     Trigger,
 )
 
-CLIMB_COST_M = 14.0  # the top is unseen, and likely as shut as the level below
 DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
 MAPPED_AFTER_S = 6.0  # a bystander that has stood for so long is mapped
-
-
-class _Choice(NamedTuple):
-    costmap: Costmap
-    goal: Point  # at the height to travel at
-    route: Route
+SMEARED_FROM_M = 0.2  # of drift, which can shut a door that was sensed at two times
 
 
 class _Tried(NamedTuple):
@@ -67,12 +67,14 @@ class RoutePlanner:
         self,
         domain: Domain,
         settings: NavigationSettings,
-        new_site_map: Callable[[], LayeredMap],
+        known: KnownMap,
+        side_m: float,
         rehearsal: Rehearsal,
         horizon: int,
         budget: int,
     ) -> None:
-        self._domain, self._settings, self._new_site_map = domain, settings, new_site_map
+        self._domain, self._settings, self._known, self._side_m = domain, settings, known, side_m
+        self._limits = site_from(settings), keep_outs(settings)
         self._rehearsal, self._horizon, self._budget = rehearsal, horizon, budget
         self._body = body_from(settings)
         self._rules = rules_from(settings, self._body)
@@ -84,9 +86,23 @@ class RoutePlanner:
         self._begin_map()
 
     def _begin_map(self) -> None:
-        self._site_map, self._stamp_ns, self._shown_ns = self._new_site_map(), -1, -1
-        self._site_map.keep_levels(self._settings.cruise_height)
-        self._first_goal: Point = ()  # of those that this map was made on the way to
+        self._stamp_ns = self._shown_ns = -1
+        self._forget_sensed(())
+        self._goal: Point = ()
+        self._forgot_for: Point = ()
+
+    def _forget_sensed(self, goal: Point) -> None:
+        self._site_map, self._guide = self._new_site_map(), Guide()
+        self._first_goal = goal  # of those that this map was made on the way to
+
+    def _new_site_map(self) -> LayeredMap:
+        site_map = LayeredMap(self._settings, self._side_m)
+        site_map.keep_levels(self._settings.cruise_height)
+        return site_map
+
+    def take_map(self, given: GivenMap) -> None:
+        self._known.take(given)
+        self._guide.drop_way()
 
     def observe(self, state: State) -> None:
         """Add a state to the map. States come in order, so an older stamp means a new clock."""
@@ -128,54 +144,56 @@ class RoutePlanner:
             self._begin(instruction.episode)
         # A door that was shut when it was mapped may be open by now, so the newest scan counts.
         present, readings = self._new_site_map(), instruction.readings
-        present.keep_levels(self._settings.cruise_height)
         present.observe(self._for_map(self._memory.cleaned(readings, self._stamp_ns * 1e-9)))
         maps = (self._site_map, present) if self._stamp_ns >= 0 else (present,)  # not an empty one
-        return LegSurvey(self._settings, maps, self._rehearsal, readings)
+        level_m = readings[POSE][2] if self._settings.body == "uav" else 0.0
+        overlay = self._overlay(readings, present.obstacles(level_m))
+        return LegSurvey(self._settings, maps, overlay, self._rehearsal, readings)
 
     def sketch(self, middle: Point, side_m: float) -> RouteSketch:
         return RouteSketch(self._settings, middle, side_m)
 
-    def _choose(self, request: Request) -> _Choice | GoalFate:
-        assert self._domain.goals is not None
-        known = request.situation._replace(readings=self._memory.with_views(request.readings))
-        aim = self._domain.goals.aim(known, ())
-        usual_m = aim[2] if len(aim) > 2 else 0.0
-        self._first_goal = self._first_goal or request.goal
-        choice = self._cheapest(request, usual_m)
-        if isinstance(choice, GoalFate) and self._first_goal != request.goal:
-            # A door that was shut on the way to an earlier goal may be open by now.
-            self._site_map, self._first_goal = self._new_site_map(), request.goal
-            choice = self._cheapest(request, usual_m)
+    def _overlay(self, readings: Readings, sensed: FloatArray) -> Overlay:
+        return Overlay(self._known, *self._limits, self._memory.with_views(readings), sensed)
+
+    def _choose(self, request: Request) -> Choice | GoalFate:
+        goal, is_smeared = request.goal, self._site_map.drift_m(request.readings) > SMEARED_FROM_M
+        if goal != self._goal:
+            self._goal, self._guide, self._first_goal = goal, Guide(), self._first_goal or goal
+            if is_smeared:
+                self._forget_sensed(goal)
+        choice = self._search(request)
+        may_be_outdated = self._first_goal != goal or is_smeared
+        if isinstance(choice, GoalFate) and may_be_outdated and self._forgot_for != goal:
+            # A door that was shut on the way to an earlier goal, or by drift, may be open by now.
+            self._forget_sensed(goal)
+            self._forgot_for, choice = goal, self._search(request)
         return choice
 
-    def _cheapest(self, request: Request, usual_m: float) -> _Choice | GoalFate:
-        pose, middle = request.readings[POSE], middle_of(self._body, request.readings)
-        levels = self._site_map.keep_levels(usual_m)
-        cleaned = self._memory.cleaned(request.readings, request.stamp_ns * 1e-9)
+    def _search(self, request: Request) -> Choice | GoalFate:
+        assert self._domain.goals is not None
+        readings = request.readings
+        known = request.situation._replace(readings=self._memory.with_views(readings))
+        aim = self._domain.goals.aim(known, ())
+        levels = self._site_map.keep_levels(aim[2] if len(aim) > 2 else 0.0)
+        cleaned = self._memory.cleaned(readings, request.stamp_ns * 1e-9)
         self._site_map.catch_up(request.stamp_ns, self._for_map(cleaned))
-        present_m = min(levels, key=lambda level_m: abs(level_m - pose[2]))
-        ends, best, least_m = np.array([middle, request.goal[:2]]), None, math.inf
-        verdict = GoalFate.UNREACHABLE
-        for level_m in sorted(levels, key=lambda each: each != present_m):
-            change_m = 0.0 if level_m == present_m else CLIMB_COST_M
-            shut = level_m not in (levels[0], present_m) and not self._may_climb(request, level_m)
-            shut |= level_m != levels[0] and level_m > request.mission.max_height_m
-            if shut or math.dist(*ends) + change_m >= least_m:
-                continue
-            obstacles, bounds = self._site_map.around(level_m, pose, request.mission)
-            costmap = Costmap(obstacles, ends, bounds, self._passage_now)
-            goal = (*request.goal[:2], level_m)
-            if not costmap.has_room(goal, self._settings.goal_tolerance):
-                if level_m == levels[0]:
-                    return GoalFate.BLOCKED
-                continue
-            route = self._route(costmap, middle, goal, [turning_back(self._body, request.readings)])
-            if route is None and costmap.clearance_m(goal) < self._passage.liked_m - 1e-3:
-                verdict = GoalFate.BLOCKED  # inside something that is thicker than the body
-            if route is not None and route.cost_m + change_m < least_m:
-                best, least_m = _Choice(costmap, goal, route), route.cost_m + change_m
-        return best or verdict
+        present_m = min(levels, key=lambda level_m: abs(level_m - readings[POSE][2]))
+        return RouteSearch(
+            request,
+            start=middle_of(self._body, readings),
+            toll=turning_back(self._body, readings),
+            tolerance_m=self._settings.goal_tolerance,
+            passage=self._passage_now,
+            levels=[
+                levels[0],
+                *(top for top in levels[1:] if self._may_use(request, top, present_m)),
+            ],
+            present_m=present_m,
+            sensed=self._site_map,
+            overlay=self._overlay(readings, self._site_map.obstacles(present_m)),
+            guide=self._guide,
+        ).choice()
 
     @property
     def _among_movers(self) -> bool:
@@ -188,13 +206,14 @@ class RoutePlanner:
             return self._passage
         return self._passage._replace(farthest_aim_m=max(self._passage.farthest_aim_m, FAR_AIM_M))
 
-    def _may_climb(self, request: Request, level_m: float) -> bool:
+    def _may_use(self, request: Request, top_m: float, present_m: float) -> bool:
         room = room_m(self._body, self._rules, request.readings[VERTICAL][1])
-        return bool(request.readings[POSE][2] + room >= level_m)
+        is_in_reach = top_m == present_m or request.readings[POSE][2] + room >= top_m
+        return bool(is_in_reach and top_m <= request.mission.max_height_m)
 
-    def _try_routes(self, request: Request, choice: _Choice, is_stale: IsStale) -> list[_Tried]:
+    def _try_routes(self, request: Request, choice: Choice, is_stale: IsStale) -> list[_Tried]:
         tried: list[_Tried] = []
-        obstacles, ticks_left = self._site_map.sensed(choice.goal[2]), self._budget
+        obstacles, ticks_left = choice.solid, self._budget
         for steps in self._candidates(request, choice, tried):
             if is_stale():
                 raise StaleRequestError
@@ -206,7 +225,7 @@ class RoutePlanner:
         return tried
 
     def _candidates(
-        self, request: Request, choice: _Choice, tried: list[_Tried]
+        self, request: Request, choice: Choice, tried: list[_Tried]
     ) -> Iterator[tuple[Step, ...]]:
         """Yield the cheapest route, then one round where that failed, then ways to back off."""
         yield choice.route.steps
@@ -217,7 +236,7 @@ class RoutePlanner:
         trouble = steps[min(failed.spent, len(steps) - 1)]
         shunned = DETOUR._replace(x=trouble[0], y=trouble[1])
         tolls = [turning_back(self._body, request.readings), shunned]
-        if detour := self._route(choice.costmap, (x, y), choice.goal, tolls):
+        if detour := choice.route_from((x, y), tolls):
             yield detour.steps
         # Among people a rehearsal is often held up for a second, and backing off would not help.
         for bearing in (
@@ -227,9 +246,9 @@ class RoutePlanner:
         ):
             place = x + ESCAPE_M * math.cos(yaw + bearing), y + ESCAPE_M * math.sin(yaw + bearing)
             if choice.costmap.clearance_m(place) > self._passage.needed_m and (
-                onward := self._route(choice.costmap, place, choice.goal, [])
+                onward := choice.route_from(place, [])
             ):
-                yield ((*place, choice.goal[2], ESCAPE_REACH_M), *onward.steps)
+                yield ((*place, choice.target[2], ESCAPE_REACH_M), *onward.steps)
 
     def _answer(self, request: Request, tried: list[_Tried]) -> Plan:
         """Make a plan of the best route that was tried.
@@ -251,11 +270,6 @@ class RoutePlanner:
             rollouts=sum(len(each.outcome.trail) for each in tried),
             discarded=tuple(_trace(each.outcome) for each in tried if each is not best),
         )
-
-    def _route(
-        self, costmap: Costmap, start: Point, goal: Point, tolls: list[Toll]
-    ) -> Route | None:
-        return costmap.route(start, goal, self._settings.goal_tolerance, tolls)
 
 
 def _covered_m(outcome: Outcome) -> float:
