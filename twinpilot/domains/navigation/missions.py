@@ -132,7 +132,7 @@ class NavigationMissions:
 
     def _point(self, name: str) -> Point:
         area = self._settings.areas.get(name)
-        return _middle_of(area) if area else self._settings.places.get(name, ())
+        return _middle_of(area) if area else self._settings.place(name)
 
     def _height(self, name: str, place: Point, target: Target, limits: Mission) -> Point:
         """Return the goal's z, or nothing where the usual height will do."""
