@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides, out
+from twinpilot.cli.common import AsJson, Overrides, PlanFile, out
 from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from twinpilot.config.scenario import Scenario
     from twinpilot.missions.program import Names
     from twinpilot.missions.reading.interpreter import Interpreter, Understanding
     from twinpilot.missions.settings import MissionSettings
+    from twinpilot.runtime.types import Point
 
 LARGEST_FILE_BYTES = 20 << 20
 MOST_NAMES = 1000  # of each kind
@@ -46,6 +48,7 @@ def mission(
         Path | None,
         typer.Option("--from", metavar="FILE", help="Instructions, as a JSON object on each line."),
     ] = None,
+    plan: PlanFile = None,
     scenario: Annotated[
         str | None,
         typer.Option("--scenario", metavar="SCENARIO", help="Take its names and quantities."),
@@ -58,8 +61,15 @@ def mission(
     from twinpilot.missions.reading.interpreter import Interpreter
 
     flags = {"places": places, "skills": skills, "events": events, "assume": assume}
-    if (text is None) == (source is None) or (source and any(flags.values())):
-        raise InputError("give an instruction with its names, or else --from FILE alone")
+    if [text, source, plan].count(None) != 2 or (text is None and any(flags.values())):
+        raise InputError("give an instruction with its names, or else --from or --plan alone")
+    if plan is not None:
+        planned = _planned(plan, scenario, parse_overrides(overrides or []))
+        if as_json:
+            print(json.dumps(planned))
+        else:
+            out.print(planned["read_back"], soft_wrap=True)
+        return
     lists = {flag: _listed(flag, names) for flag, names in flags.items()}
     cases = list(_cases_in(source)) if source else [_checked(_Case(text or "", **lists))]
     settings, site = _site(scenario, parse_overrides(overrides or []))
@@ -70,6 +80,52 @@ def mission(
             out.print(missions[-1]["read_back"], soft_wrap=True)
     if as_json:
         print(json.dumps({"missions": missions} if source else missions[0]))
+
+
+def _planned(file: Path, name: str | None, overrides: dict[str, Any]) -> dict[str, Any]:
+    """Describe a plan's mission. One that cannot be done is refused, as an instruction is."""
+    from twinpilot.config.flight_plans import ROVER, read_plan
+    from twinpilot.config.loading import load_scenario
+    from twinpilot.missions.program import HOME, Names, Program
+    from twinpilot.missions.reading.interpreter import Understanding
+    from twinpilot.runtime.earth import LatLon
+
+    plan = read_plan(file)
+    name = name or ("rover" if plan.vehicle_type == ROVER else "uav")
+    load_scenario(name, overrides, origin="--set")  # whose own mistakes are no refusals
+    try:
+        scenario = load_scenario(name, overrides | {"mission.plan": str(file)}, origin="--set")
+        origin = LatLon(**scenario.settings.domain.own["origin"])
+        east_m, north_m = origin.east_north_m(*plan.home[:2], "its home", "domain.origin")
+        said, names, site = _verified(scenario, (east_m, north_m))
+    except InputError as error:
+        return _described(Understanding(Program(), str(error)), Names()) | {"places": {}}
+    places = {
+        name: [round(x - east_m, 2), round(y - north_m, 2), sum(up, 0.0)]
+        for name, (x, y, *up) in site.items()
+    }
+    return _described(said, names) | {"places": {HOME: [0.0, 0.0, 0.0]} | places}
+
+
+def _verified(scenario: Scenario, home: Point) -> tuple[Understanding, Names, dict[str, Point]]:
+    """Read a scenario's opening words, and check them against its limits for a vehicle at home."""
+    import numpy as np
+
+    from twinpilot.config.building import build_domain
+    from twinpilot.config.missions import build_names
+    from twinpilot.missions.reading.interpreter import Interpreter
+    from twinpilot.missions.verifier import MissionVerifier
+    from twinpilot.runtime.standard_readings import BATTERY, POSE
+    from twinpilot.runtime.types import Instruction, Mission
+
+    domain, settings = build_domain(scenario), scenario.settings.mission
+    names, text = build_names(scenario, domain), settings.say or ""
+    readings = {**domain.sensors.example(), POSE: np.array([*home, 0, 0]), BATTERY: np.ones(1)}
+    said = Interpreter(settings).read(text, names)
+    instruction = Instruction(0, 1, text, Mission(), readings, names.skills)
+    if refusal := MissionVerifier(domain, settings, names, None).verify(instruction, said).refusal:
+        raise InputError(refusal)
+    return said, names, getattr(domain.settings, "places", {})
 
 
 def _site(name: str | None, overrides: dict[str, Any]) -> tuple[MissionSettings, Names]:
@@ -146,21 +202,30 @@ def _read(interpreter: Interpreter, text: str, names: Names) -> Understanding:
 
 def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str, Any]:
     from twinpilot.missions.calls import says_stop
+    from twinpilot.missions.program import Program
+    from twinpilot.missions.reading.interpreter import Understanding
+    from twinpilot.missions.replies import says_cancel
+
+    halts = says_stop(case.text, names) or says_cancel(case.text)
+    said = Understanding(Program()) if halts else _read(interpreter, case.text, names)
+    return _described(said, names, case.assume, halts=halts)
+
+
+def _described(
+    said: Understanding, names: Names, assume: tuple[str, ...] = (), *, halts: bool = False
+) -> dict[str, Any]:
     from twinpilot.missions.compiler import Compiled
     from twinpilot.missions.ordering import ordered
     from twinpilot.missions.paper import steps_of, summary_of
     from twinpilot.missions.preferences import syntax
     from twinpilot.missions.preferences.choice import told
     from twinpilot.missions.program import Program
-    from twinpilot.missions.reading.interpreter import Understanding
-    from twinpilot.missions.replies import STOPPING, answer, says_cancel
+    from twinpilot.missions.replies import STOPPING, answer
     from twinpilot.missions.wording import read_back, spelt
 
-    halts = says_stop(case.text, names) or says_cancel(case.text)
-    said = Understanding(Program()) if halts else _read(interpreter, case.text, names)
     given = Program() if said.refusal else said.program  # so that no script acts on half of one
     compiled = Compiled(ordered(given))
-    summary = summary_of(compiled, case.assume)
+    summary = summary_of(compiled, assume)
     understood = f"{read_back(said.program)} {told(said.wishes, names)}".strip()
     return {
         "visit": summary.visit,
@@ -174,7 +239,7 @@ def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str
         "confidence": said.confidence,
         "read_back": STOPPING if halts else answer(understood, said.refusal, said.undone),
         "program": spelt(given, names),
-        "steps": steps_of(compiled, case.assume),
+        "steps": steps_of(compiled, assume),
         "preferences": list(map(syntax.spelt, said.wishes.given)),
         "forget": list(said.wishes.withdrawn),
     }

@@ -12,7 +12,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from twinpilot.cli.common import AsJson, Overrides, ScenarioName, Seed, err, out, progress_bar
+from twinpilot.cli.common import (
+    AsJson,
+    Overrides,
+    PlanFile,
+    ScenarioName,
+    Seed,
+    err,
+    out,
+    progress_bar,
+)
 from twinpilot.runtime.errors import FAILED, InputError, RunError
 
 if TYPE_CHECKING:
@@ -46,6 +55,7 @@ def run(
         str | None,
         typer.Option(metavar="TEXT", help="A mission in plain words, for every episode."),
     ] = None,
+    plan: PlanFile = None,
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an MCAP record in this folder.")
     ] = None,
@@ -67,6 +77,7 @@ def run(
     from twinpilot.run.outputs import Outputs
 
     settings = parse_overrides(overrides or []) | ({} if say is None else {"mission.say": say})
+    settings |= {} if plan is None else {"mission.plan": str(plan)}
     loaded = load_scenario(scenario, settings, origin="--set")
     live = bag is None and (ros or not loaded.simulated)
     if bag is not None and (ros or render or clock is Clock.REALTIME):

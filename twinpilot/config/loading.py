@@ -14,6 +14,7 @@ from twinpilot.config.scenario import FORMAT_VERSION, Scenario, ScenarioSettings
 from twinpilot.planners.lm.fetch import names_a_file
 from twinpilot.policies.predictor import SHIPPED_PREDICTOR
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.geography import refuse_bare_degrees
 from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
@@ -43,6 +44,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "planner.adapter": lambda value: True,
     "planner.examples": lambda value: True,
     "pilot.guidance.options.records": lambda value: True,
+    "mission.plan": lambda value: True,
     "mission.model": names_a_file,
     "mission.adapter": lambda value: True,
     "mission.policies.*.file": lambda value: value not in BUILT_IN_POLICIES,
@@ -91,8 +93,33 @@ def layered_scenario(
         _apply(tree, origins, given, layer.origin, layer.folder)
     with explaining(origins):
         settings = ScenarioSettings(**tree)
+        if settings.domain.name == "navigation":
+            refuse_bare_degrees(settings.domain.own)
     inherited = tuple(str(each) for each, _ in files if each != file or each.parent == SHIPPED)
-    return Scenario(name=file.stem, settings=settings, origins=origins, inherited=inherited)
+    loaded = Scenario(name=file.stem, settings=settings, origins=origins, inherited=inherited)
+    return _with_plan(loaded, tree, settings.mission.plan) if settings.mission.plan else loaded
+
+
+def _with_plan(scenario: Scenario, tree: dict[str, Any], file: str) -> Scenario:
+    """Add a flight plan's keys as the last layer, so that a record needs the file no more."""
+    from twinpilot.config.flight_plans import plan_keys, read_plan
+
+    origins = dict(scenario.origins)
+    own = [key for key, origin in origins.items() if key and Path(origin).parent != SHIPPED]
+
+    def is_own(key: str) -> bool:
+        return any(f"{each}.".startswith(f"{key}.") or key.startswith(f"{each}.") for each in own)
+
+    plan = read_plan(Path(file))
+    with explaining(origins, "domain.origin"):
+        try:
+            keys = plan_keys(plan, scenario.settings, is_own, simulated=scenario.simulated)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+    _apply(tree, origins, keys, file, Path())
+    with explaining(origins):
+        settings, inherited = ScenarioSettings(**tree), (*scenario.inherited, file)
+    return Scenario(name=scenario.name, settings=settings, origins=origins, inherited=inherited)
 
 
 def recorded_scenario(stored: Any, record: Path, *, trusted: bool = False) -> Scenario:

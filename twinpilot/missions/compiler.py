@@ -32,7 +32,7 @@ from twinpilot.missions.wording import named
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import NO_STAGE, Condition, Interrupt, Mission, Stage
 
-MOST_STAGES = 1000
+MOST_STAGES = 5000
 LONGEST_WAIT_S = 3600.0
 COMPLETE = "mission complete"
 
@@ -65,6 +65,10 @@ class _State(NamedTuple):
     idle: bool = False
     suspended: _State | None = None
     back: Go | None = None
+
+    def __hash__(self) -> int:
+        """Leave out most of the steps, or a long program would take quadratic time."""
+        return hash((len(self.rest), self.rest[:3], self.bans, self.barred, self.at))
 
     @property
     def zones(self) -> tuple[str, ...]:

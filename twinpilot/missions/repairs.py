@@ -33,7 +33,8 @@ def repairs(remainder: Program) -> Iterator[Program]:
     if not _acts_before_leaving(onward):
         yield replace(remainder, steps=onward)
     lands = any(isinstance(step, Land) for step in nested(onward))
-    yield replace(remainder, steps=(Go((HOME,)), Land()) if lands else (Go((HOME,)),))
+    home = Go((HOME,), height_m=failed.height_m)  # since the way back may be clear only up there
+    yield replace(remainder, steps=(home, Land()) if lands else (home,))
 
 
 def _without_what_was_for_the_place(steps: Steps) -> Steps:

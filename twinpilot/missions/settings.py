@@ -11,8 +11,20 @@ from twinpilot.runtime.server_settings import ServerSettings
 from twinpilot.runtime.settings import Number, Settings
 
 MOST_NAMES = 64
+PLAN = "plan"  # the clause of an instruction that stands for `mission.program`
+LONGEST_PROGRAM = 500_000  # characters
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Text = Annotated[str, Field(min_length=1)]
+
+
+def with_program(text: str, program: str) -> str | None:
+    """Put the program in the stead of the clause `plan`, or return None if the text has none."""
+    clauses = text.split(";")
+    is_plan = [each.strip(" .!\n").lower() == PLAN for each in clauses]
+    if not any(is_plan):
+        return None
+    clauses[is_plan.index(True)] = program
+    return ";".join(clauses)
 
 
 class SkillSettings(Settings):
@@ -66,6 +78,8 @@ class MissionSettings(Settings):
     """With no `model`, only the strict syntax is understood. No `adapter` means the shipped one."""
 
     say: str | None = None
+    plan: Text | None = None
+    program: str | None = Field(default=None, min_length=1, max_length=LONGEST_PROGRAM)
     model: str | None = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     adapter: str | None = Field(default=None, min_length=1)
     server: ServerSettings | None = None

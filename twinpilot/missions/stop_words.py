@@ -11,6 +11,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 
 LONGEST_HEARD = 4000  # characters; more would hold up the gate
 
@@ -238,9 +239,14 @@ def _leads_to_an_order(alarm: re.Match[str]) -> bool:
 
 
 def _with_places_masked(words: str, places: Sequence[str]) -> str:
-    names = [name for name in map(_plain, places) if name and not _STOP.fullmatch(name)]
-    names.sort(key=len, reverse=True)
+    names = [name for name in _plain_names(tuple(places)) if name in words]
     return _any_of(*map(re.escape, names)).sub("place", words) if names else words
+
+
+@lru_cache(maxsize=4)  # so that a stop need not wait for the thousand places of a survey
+def _plain_names(places: tuple[str, ...]) -> list[str]:
+    names = (name for name in map(_plain, places) if name and not _STOP.fullmatch(name))
+    return sorted(names, key=len, reverse=True)
 
 
 def _plain(text: str) -> str:

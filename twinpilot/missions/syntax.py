@@ -8,9 +8,10 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from twinpilot.missions.program import (
@@ -31,6 +32,7 @@ from twinpilot.missions.program import (
     trip_steps,
 )
 from twinpilot.missions.quantities import COMPASS_DEG, find_quantities
+from twinpilot.runtime.earth import SPELT
 from twinpilot.runtime.types import Condition, Mission
 
 EXAMPLE = "go PLACE, PLACE; wait 5 s; do SKILL; avoid PLACE; max 2 m/s; land"
@@ -38,6 +40,7 @@ DEEPEST_NESTING = 6
 PLAIN_NAME = re.compile(r'(?=\s*\S)[^;,{}"]+')  # any other has to be in quotes
 _QUOTED = r'"(?:[^"\\]|\\["\\])*"'
 _AFTER_A_NAME = r"(?=\s*(?:[;,{}]|$)|\s+(?:at|facing|avoiding|using|until|after|within)\s)"
+_POSITION = re.compile(rf'\s*"?({SPELT.pattern})"?{_AFTER_A_NAME}', SPELT.flags)
 _EXAMPLES = {"speed": "2 m/s", "height": "10 m", "time": "5 s", "heading": "90 deg"}
 
 
@@ -84,9 +87,34 @@ class _TooDeepError(Exception):
     """Blocks are nested past the limit."""
 
 
+class _Spellings:
+    """Has the names of one kind by their words, so that few of a large site's need be tried."""
+
+    def __init__(self, names: Names, kind: str) -> None:
+        known = self.names = {name: name for name in getattr(names, kind)}
+        spellings = {HOME: HOME} if kind == "places" else {}
+        spellings |= {alias: name for alias, name in names.aliases.items() if name in known}
+        self._by_words: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+        for spelling, name in (spellings | known).items():
+            for words in {tuple(_words(spelling)), tuple(_words(quoted(spelling)))}:
+                self._by_words.setdefault(words, []).append((spelling, name))
+        self._most_words = max(map(len, self._by_words), default=0)
+
+    def beginning(self, text: str) -> Iterator[tuple[str, str]]:
+        """Yield each spelling with whose words the text begins, and the name that it stands for."""
+        words = tuple(islice(_words(text), self._most_words))
+        for count in range(len(words) + 1):
+            yield from self._by_words.get(words[:count], ())
+
+
+def _words(text: str) -> Iterator[str]:
+    return (each[0].casefold() for each in re.finditer(r"\w+", text))
+
+
 class _Parser:
     def __init__(self, text: str, names: Names) -> None:
         self._rest, self._names = text, names
+        self._spellings: dict[str, _Spellings] = {}
         self.limits = Mission()
         self.bans: tuple[Ban, ...] = ()
         self.handlers: tuple[Whenever, ...] = ()
@@ -252,17 +280,16 @@ class _Parser:
 
     def _knows(self, kind: str) -> tuple[str, int] | None:
         """Return the name of this kind that comes next, if any does, and where it ends."""
-        names = getattr(self._names, kind)
-        spellings = {HOME: HOME} if kind == "places" else {}
-        spellings |= {alias: name for alias, name in self._names.aliases.items() if name in names}
-        spellings |= {name: name for name in names}
-        ahead = self._rest.casefold()  # so that a stop need not wait for a pattern of every name
+        if kind not in self._spellings:
+            self._spellings[kind] = _Spellings(self._names, kind)
+        known = self._spellings[kind]
         found = [
-            (match.end(), match[1] in (spelling, quoted(spelling)), spelling in names, name)
-            for spelling, name in spellings.items()
-            if all(word in ahead for word in re.findall(r"\w+", spelling.casefold()))
-            and (match := _pattern_of(spelling).match(self._rest))
+            (match.end(), match[1] in (spelling, quoted(spelling)), spelling in known.names, name)
+            for spelling, name in known.beginning(self._rest)
+            if (match := _pattern_of(spelling).match(self._rest))
         ]
+        if not found and kind == "places" and (position := _POSITION.match(self._rest)):
+            return position[1], position.end()
         return (max(found)[-1], max(found)[0]) if found else None
 
     def _quantity(self, *kinds: str) -> tuple[str, float]:

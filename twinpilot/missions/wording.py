@@ -23,6 +23,7 @@ from twinpilot.missions.program import (
 from twinpilot.missions.syntax import PLAIN_NAME, parse, quoted
 from twinpilot.runtime.types import Condition, Mission
 
+MOST_TOLD, TOLD_AT_EACH_END = 100, 12  # sentences; only a plan has more
 _ORDERS = {"listed": "", "any": "any order ", "either": "either "}
 
 
@@ -132,6 +133,9 @@ def _number(value: float) -> str:
 def read_back(program: Program) -> str:
     """Put a program into words, or into none if it asks for nothing."""
     sentences = [f"{text[0].upper()}{text[1:]}." for text in _sentences(program.steps)]
+    if len(sentences) > MOST_TOLD:
+        untold = len(sentences) - 2 * TOLD_AT_EACH_END
+        sentences[TOLD_AT_EACH_END:-TOLD_AT_EACH_END] = [f"Then {untold} more steps."]
     for each in program.handlers:
         doing = "" if each.resumes else "drop the rest and "
         sentences.append(f"Whenever '{each.condition}', {doing}{_told(each.steps)}.")

@@ -110,10 +110,10 @@ def test_blocks_are_nested_six_deep_and_no_deeper():
     assert (nest(6), nest(7), nest(5000)) == ("", *["blocks may be nested 6 deep"] * 2)
 
 
-def test_loops_are_unrolled_to_a_thousand_stages():
-    assert len(compiled("repeat 999 { do photo }").stages) == 1000
-    for text in ("repeat 1000 { do photo }", "repeat 999999999 {" * 6 + "do photo" + "}" * 6):
-        with pytest.raises(InputError, match="more than 1000 stages"):
+def test_loops_are_unrolled_to_five_thousand_stages():
+    assert len(compiled("repeat 4999 { do photo }").stages) == 5000
+    for text in ("repeat 5000 { do photo }", "repeat 999999999 {" * 6 + "do photo" + "}" * 6):
+        with pytest.raises(InputError, match="more than 5000 stages"):
             compiled(text)
 
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from twinpilot.domains.navigation.geography import KEYS_WITH_POINTS, in_metres, with_origin
 from twinpilot.runtime.earth import LatLon, degrees_in
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.geography import KEYS_WITH_POINTS, in_metres, with_origin
 from twinpilot.runtime.settings import Count, Number, Settings, UnusedKeys, changed
 
 MOST_BEAMS = 8192

@@ -35,7 +35,7 @@ from twinpilot.missions.reading.polarity import Span
 from twinpilot.missions.reading.proposers import Candidates, Proposers, T
 from twinpilot.missions.reading.refusals import cannot_account
 from twinpilot.missions.replies import LONGEST_INSTRUCTION, says_resume
-from twinpilot.missions.settings import MissionSettings
+from twinpilot.missions.settings import PLAN, MissionSettings, with_program
 from twinpilot.missions.syntax import EXAMPLE, parse
 from twinpilot.missions.wording import read_back, spelt
 from twinpilot.planners.lm.chat import NoReplyError
@@ -62,6 +62,8 @@ class Interpreter:
         """Read one instruction. Only a wrong setting raises an error."""
         if len(text) > LONGEST_INSTRUCTION:
             return refused(f"an instruction has at most {LONGEST_INSTRUCTION} characters")
+        if self._settings.program and (whole := with_program(text, self._settings.program)):
+            return _as_written(whole, names)
         try:
             wishes, rest = parted(text, names.quantities)
         except InputError as error:
@@ -140,6 +142,12 @@ class Interpreter:
             return refused("the server did not answer in time")
         except (RunError, NoReplyError) as error:
             return refused(str(error))
+
+
+def _as_written(text: str, names: Names) -> Understanding:
+    if (parsed := parse(text, names)) is None:
+        return refused(f"mission.program, and what is said with '{PLAN}', need the strict syntax")
+    return Understanding(_whole(parsed.program), parsed.objection or _fault_in(parsed.program))
 
 
 def _is_final(said: Understanding) -> bool:

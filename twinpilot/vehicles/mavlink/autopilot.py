@@ -56,7 +56,6 @@ class Autopilot:
         self._settings, self._incidents = settings, incidents
         self._commands = commands = Commands(codec, target, incidents)
         self.heartbeats = Heartbeats(commands, now_ns, is_px4=firmware.is_px4)
-        self.streams = Streams(wanted_rates_hz(firmware, body, settings), commands, now_ns)
         self._arming = Arming(firmware, commands, incidents)
         self._texts, self._checks = Texts(), CheckReport()
         self._echo = Echo(codec)
@@ -71,6 +70,8 @@ class Autopilot:
         values = self._parameters.values
         sensor = Proximity(values, flies=firmware.flies)
         self.senses = Senses(context, body, fusion, sensor, incidents)
+        wanted_hz = wanted_rates_hz(firmware, body, settings, tied=bool(self.senses.tie.origin))
+        self.streams = Streams(wanted_hz, commands, now_ns)
         self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
         self.control: Control | None = None
         self._hand_over = HandOver(firmware, commands, self.heartbeats, self.senses.telemetry)
@@ -202,6 +203,8 @@ class Autopilot:
     def _objection(self, now_ns: int) -> str:
         senses = self.senses
         if reason := self.setup.objection or senses.telemetry.lack(now_ns) or senses.site.objection:
+            return reason
+        if reason := senses.tie.objection(senses.link_s):
             return reason
         if not self.heartbeats.armed:
             return "the vehicle is not armed; arm it from the transmitter, or with `arm`"

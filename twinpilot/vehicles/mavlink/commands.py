@@ -182,7 +182,7 @@ AUTOPILOT = 1
 
 
 def wanted_rates_hz(
-    firmware: Firmware, body: BodySpec, settings: MavlinkSettings
+    firmware: Firmware, body: BodySpec, settings: MavlinkSettings, *, tied: bool = False
 ) -> dict[int, float]:
     """Return the rate to ask for, by message. Twice the domain's rate rides out losses."""
     rate_hz = 1 / body.period_s
@@ -191,6 +191,8 @@ def wanted_rates_hz(
         wanted[ids.DISTANCE_SENSOR] = rate_hz
         if settings.ranger == AUTOPILOT:
             wanted[ids.OBSTACLE_DISTANCE] = rate_hz
+    if tied:
+        wanted[ids.GLOBAL_POSITION] = HEALTH_HZ
     if firmware.flies:
         wanted[ids.LANDED_STATE] = 10.0
     if not firmware.is_px4:

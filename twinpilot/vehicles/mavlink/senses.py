@@ -22,6 +22,7 @@ from twinpilot.vehicles.mavlink.telemetry import (
     read_ardupilot,
     read_px4,
 )
+from twinpilot.vehicles.mavlink.tie import GpsTie
 from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 LONGEST_GAP_S = 0.1  # between two messages that counts as time for which the link is heard
@@ -51,6 +52,7 @@ class Senses:
         self.telemetry = Telemetry(flies=body.flies, oldest_s=context.oldest_s)
         self.rangers = Rangers(fusion, proximity, context.oldest_s)
         self.estimator, self.battery, self.site = Estimator(), Battery(), SiteFrame(body)
+        self.tie = GpsTie(getattr(context.domain.settings, "origin", None))
         self.uptime = Uptime(context.gate.state_timeout, incidents)
         self._scan_time = Uptime(context.gate.state_timeout, incidents)
         self.link_s, self.was_reset = 0.0, False
@@ -73,10 +75,12 @@ class Senses:
                 self.telemetry.on_landed_state(message, now_ns)
             case ids.GPS:
                 self.estimator.on_gps(message, self.link_s)
-            case ids.ESTIMATOR_STATUS:
-                self.estimator.on_verdict(read_px4(message), self.link_s)
-            case ids.EKF_STATUS:
-                self.estimator.on_verdict(read_ardupilot(message), self.link_s)
+            case ids.ESTIMATOR_STATUS | ids.EKF_STATUS:
+                read = read_px4 if frame.id == ids.ESTIMATOR_STATUS else read_ardupilot
+                self.estimator.on_verdict(read(message), self.link_s)
+            case ids.GLOBAL_POSITION:
+                local, shift_m = self.telemetry.position, self.site.offset_m
+                self.tie.on_global_position(message, local, shift_m, self.link_s)
             case ids.ORIGIN:
                 self.site.on_origin(message)
             case ids.SYSTEM_STATUS:
@@ -94,6 +98,7 @@ class Senses:
         self.uptime.forget()
         self._scan_time.forget()
         self.site.on_reboot()
+        self.tie.forget()
         self.estimator, self.battery = Estimator(), Battery()
 
     def state(self, now_ns: int, *, grounded: bool) -> State | None:
@@ -106,8 +111,10 @@ class Senses:
         state = self._fusion.note_odometry(now_ns, odometry) if odometry else None
         if state is None:
             return None
-        fault, self.was_reset = POSE_JUMPED if self.was_reset else state.fault, False
-        return replace(state, readings={**state.readings, **self.battery.readings}, fault=fault)
+        fault = POSE_JUMPED if self.was_reset else state.fault or self.tie.objection(self.link_s)
+        readings = {**state.readings, **self.battery.readings, **self.tie.readings}
+        self.was_reset = False
+        return replace(state, readings=readings, fault=fault)
 
     def fault(self, now_ns: int) -> str:
         """Tell each trouble as it begins, and give the first that calls for the backup."""

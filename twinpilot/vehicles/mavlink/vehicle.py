@@ -10,6 +10,7 @@ from typing import Any
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
+from twinpilot.runtime.standard_readings import SITE
 from twinpilot.runtime.types import Setpoint, SkillCall, SkillResult
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
@@ -22,7 +23,7 @@ from twinpilot.vehicles.mavlink.senses import RANGER_SILENT_S, Battery, Senses
 from twinpilot.vehicles.mavlink.session import NOTABLE_LOSS, Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import Signer, signing_key
-from twinpilot.vehicles.mavlink.telemetry import FIX_3D
+from twinpilot.vehicles.mavlink.telemetry import FIX_3D, position_m
 from twinpilot.vehicles.mavlink.transport import Transport, open_transport
 from twinpilot.vehicles.robot import BodySpec, RangingRobot
 
@@ -147,6 +148,8 @@ def examine(
     yield Finding("firmware", f"{firmware.name}, {armed}, in {firmware.mode_name(news.mode)}")
     yield from _rates(autopilot.streams, now_ns)
     yield _estimate(senses)
+    if senses.tie.origin is not None:
+        yield _site(senses)
     yield _battery(senses.battery)
     if settings.ranges == "vehicle" and body.has_scan:
         yield _level_ranges(autopilot, now_ns)
@@ -185,6 +188,14 @@ def _estimate(senses: Senses) -> Finding:
     fixed = gps is not None and gps.fix_type >= FIX_3D
     source = f"a GPS fix on {gps.satellites_visible} satellites" if fixed else "no GPS fix"
     return Finding("estimator", f"it has a position, with {source}")
+
+
+def _site(senses: Senses) -> Finding:
+    if objection := senses.tie.objection(senses.link_s):
+        return Finding("site", objection, "get a fix in the open, and check domain.origin")
+    local_m = (position_m(senses.telemetry.position) + senses.site.offset_m)[:2]
+    east_m, north_m = local_m + senses.tie.readings[SITE][:2]
+    return Finding("site", f"the vehicle is at {east_m:.1f} m east and {north_m:.1f} m north")
 
 
 def _battery(battery: Battery) -> Finding:

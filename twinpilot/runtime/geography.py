@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from twinpilot.runtime.earth import LatLon
-from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.errors import InputError, SettingError
 
 KEYS_WITH_POINTS = ("places", "areas", "fence", "no_go", "surveyed")
 DEEPEST_POINT = 4  # under its key, as in no_go: name, polygon, corner
+HAIR = 0.1  # as metres no two places are this near, and as degrees it is 11 km
+LEAST_LONE_DEGREES = 15.0  # from 0, 0, as nearly all land is
+MOST_TYPED_DECIMALS = 9  # with more, a program has worked the number out
 
 
 def with_origin(block: dict[str, Any]) -> dict[str, Any]:
@@ -19,12 +24,11 @@ def with_origin(block: dict[str, Any]) -> dict[str, Any]:
     if block.get("origin") is not None or not in_degrees:
         return block
     key, first = in_degrees[0]
-    for other, point in points:
-        if not isinstance(point, dict):
-            raise InputError(
-                f"{key} is in degrees and {other} in metres; give both in degrees, or say where "
-                "the metres count from, like origin: {lat: 47.3977, lon: 8.5456}"
-            )
+    for other in keys_in_metres(block):
+        raise InputError(
+            f"{key} is in degrees and {other} in metres; give both in degrees, or say where the "
+            "metres count from, like origin: {lat: 47.3977, lon: 8.5456}"
+        )
     lat, lon = _degrees(first, key)
     if abs(lat) > 90 or abs(lon) > 180:  # which is refused under the point's own key
         lat = lon = 0.0
@@ -46,6 +50,45 @@ def in_metres(value: Any, origin: LatLon, name: str = "it", depth: int = 0) -> A
     if isinstance(value, list | tuple):
         return [in_metres(each, origin, name, depth + 1) for each in value]
     return value
+
+
+def keys_in_metres(block: Mapping[str, Any]) -> list[str]:
+    points = (each for key in KEYS_WITH_POINTS for each in _points(block.get(key), key))
+    return [key for key, point in points if not isinstance(point, dict)]
+
+
+def refuse_bare_degrees(block: Mapping[str, Any]) -> None:
+    """Raise `SettingError` if a key's points are written as metres, and plainly are degrees."""
+    for key in KEYS_WITH_POINTS:
+        found = _points(block.get(key), f"domain.{key}")
+        pairs = {tuple(at[:2]): name for name, at in reversed([*found]) if _is_a_pair(at)}
+        if pairs and _are_degrees([*pairs], outdoors=block.get("body") == "uav"):
+            (lat, lon), name = pairs.popitem()
+            lat, lon = (lat, lon) if abs(lat) <= 90 else (lon, lat)
+            raise SettingError(
+                name,
+                f"two bare numbers are metres, and these look like degrees; write {{lat: {lat}, "
+                f"lon: {lon}}} if that is their order, or round metres to centimetres",
+            )
+
+
+def _is_a_pair(point: Any) -> bool:
+    """Say whether a point begins with two numbers, other than the origin's."""
+    is_list = isinstance(point, list | tuple) and len(point) >= 2
+    return is_list and {*map(type, point[:2])} <= {int, float} and any(point[:2])
+
+
+def _are_degrees(pairs: Sequence[tuple[float, ...]], *, outdoors: bool) -> bool:
+    """Several points show it by how near each other they are, and a lone one by its decimals."""
+    if not all(abs(a) <= 180 and abs(b) <= 180 and min(abs(a), abs(b)) <= 90 for a, b in pairs):
+        return False
+    decimals = [-int(Decimal(str(each)).as_tuple().exponent) for pair in pairs for each in pair]
+    first = pairs[0]
+    if pairs[1:]:
+        is_a_speck = all(math.dist(each, first) < HAIR for each in pairs)
+        return is_a_speck and max(decimals) >= 3 and math.hypot(*first) > 1
+    is_typed = outdoors or max(decimals) <= MOST_TYPED_DECIMALS
+    return is_typed and max(decimals) >= 4 and math.hypot(*first) >= LEAST_LONE_DEGREES
 
 
 def _points(value: Any, key: str, depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,1 @@
+"""Makes missions of the flight plans that QGroundControl saves."""
