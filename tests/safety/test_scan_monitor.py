@@ -32,8 +32,11 @@ def monitoring(first, scan=RING):
 
 
 def test_a_sensor_is_carried_round_with_the_body():
-    place, heading = sensor_at((1, 2, 9, math.pi / 2), RING.model_copy(update={"mount": (3, 4, 1)}))
-    assert (place, heading) == pytest.approx((-3 + 5j, np.exp(1j * (math.pi / 2 + 1))))
+    readings = Room().readings(1, 2, math.pi / 2)
+    scan, heading = RING.model_copy(update={"mount": (3, 4, 1)}), np.exp(1j * (math.pi / 2 + 1))
+    assert sensor_at(Sample.of(readings, 0), scan) == pytest.approx((-3 + 5j, heading))
+    by_tf = Sample.of(readings | {"scan_origin": np.array([5.0, 7.0])}, 0)
+    assert sensor_at(by_tf, scan) == pytest.approx((-6 + 7j, heading))
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_each_scenario_reaches_its_goal_with_its_own_command_timeout(name):
     print(name, drive_through_a_forest(name, 1_000_000, {"sim.time_limit": 300}).last.figures)
 
 
-@pytest.mark.parametrize("pose", ["odom", "pose", "tf"])
+@pytest.mark.parametrize("pose", ["odom", "pose"])
 def test_a_jump_in_the_pose_gives_the_backup_and_noise_does_not(pose):
     from support.peers.ros import OPEN_SPACE
 
@@ -81,6 +81,24 @@ def test_a_jump_in_the_pose_gives_the_backup_and_noise_does_not(pose):
         rig.until(lambda: robot.last.speed_mps < 0.05, seconds=0.7)
         rig.until(lambda: robot.last.speed_mps > 1, seconds=2)
         assert rig.host.mode is Mode.ENGAGED
+
+
+def test_with_a_pose_from_tf_a_correction_moves_the_goal_and_gives_no_backup():
+    from support.peers.ros import OPEN_SPACE
+
+    settings = {"vehicle.pose": "tf", "policy": "straight", "planner.proposer": "none"}
+    with rig_for("f1tenth", OPEN_SPACE | settings | {"domain.scan.beams": 180}) as rig:
+        robot = rig.peer.robot
+        rig.engage()
+        rig.head_for(9, 0)
+        rig.run(1.5)
+        robot.shift = 1.0
+        rig.run(0.5)
+        for name, play in (("pose", 0.15), ("velocity", 0.4)):
+            assert rig.host.readings[name] == pytest.approx(robot.last.readings[name], abs=play)
+        rig.until(lambda: rig.events(GoalChange, "pilot"))
+        assert robot.last.readings["pose"][:2] == pytest.approx([9, -1], abs=0.4)
+        assert Source.BACKUP not in {command.source for command in rig.events(Command, "gate")}
 
 
 @pytest.mark.parametrize("ahead_s", [3600, -3600, None], ids=["ahead", "behind", "simulated"])

@@ -234,6 +234,13 @@ def test_a_clock_that_is_ahead_and_a_mount_that_is_only_on_tf_are_told(robot):
         heard(f1tenth(**{"domain.scan.mount": [0, 0, 0]}), expected)
 
 
+def test_a_mount_is_left_to_tf_and_a_missing_link_is_named(robot):
+    robot.mount.transforms[0].transform.translation.x = 0.1
+    robot.static.publish(robot.mount)
+    found = heard(f1tenth(**{"domain.frame": "map"}), {"site frame": "no link map -> odom"})
+    assert found["lidar mount"] == "'laser' is at [0.1, 0, 0] in 'base_link'"
+
+
 @pytest.mark.parametrize(
     ("stamp_ns", "simulated", "fix"),
     [(lambda: time.time_ns() - at(5), False, "chrony"), (lambda: at(12), True, "use_sim_time")],

@@ -75,15 +75,15 @@ def test_a_setpoint_survives_its_twist(name, setpoint, twist):
 
 
 @pytest.mark.parametrize(
-    ("name", "z", "goal"),
-    [("rover", 0, (3, 4)), ("uav", 0, (3, 4, 1.2)), ("uav", 2, (3, 4, 2)), ("uav", -1, (3, 4, 0))],
+    ("name", "z", "height_m"),
+    [("rover", 2, 0), ("uav", 0, 1.2), ("uav", 2, 2), ("uav", -1, 0)],
 )
-def test_a_goal_pose_becomes_a_goal(name, z, goal):
+def test_a_goal_pose_becomes_a_goal(name, z, height_m):
     domain = built(name)[0]
-    assert goal_in(goal_pose(3, 4, z), domain) == goal
+    assert goal_in(goal_pose(3, 4, z), domain) == (3, 4, height_m, 0)
     assert goal_in(goal_pose(3, 4, z), replace(domain, robot=None)) == (3, 4, z)
-    with pytest.raises(InputError, match="frame 'map', and the odometry in 'odom'"):
-        goal_in(goal_pose(3, 4, z, "map"), domain)
+    with pytest.raises(InputError, match="in the frame 'moon'"):
+        goal_in(goal_pose(3, 4, z, "moon"), domain)
     with pytest.raises(InputError, match="not finite"):
         goal_in(goal_pose(3, math.inf, z), domain)
 
@@ -199,8 +199,8 @@ def test_a_robots_rangers_are_unknown_until_they_speak():
     assert readings["vertical"] == pytest.approx(
         [math.nan, 4.0], nan_ok=True
     )  # as far as it reaches
-    assert (list(states.topics), domain.sensors.fault(readings)) == (
-        ["odom", "range_down", "range_up", "battery_state"],
+    assert (list(states.topics)[:3], domain.sensors.fault(readings)) == (
+        ["odom", *VERTICAL_TOPICS],
         "",
     )
 

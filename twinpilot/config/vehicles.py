@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from twinpilot.config.building import refuse_flaw
+from twinpilot.config.building import build_domain, refuse_flaw
+from twinpilot.config.loading import SHIPPED
 from twinpilot.config.plugins import load_plugin
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.runtime.domain import Domain
@@ -46,8 +49,19 @@ def vehicle_context(scenario: Scenario, domain: Domain) -> VehicleContext:
     settings = vehicle_settings(scenario)
     with explaining(scenario.origins):
         drivetrain = domain.robot.drivetrain(settings) if domain.robot else None
-    block, skills = scenario.settings.vehicle.own, mavlink_skills(scenario)
-    return VehicleContext(domain, block, scenario.gate, drivetrain, RobotClock(), skills)
+    return VehicleContext(
+        domain,
+        scenario.settings.vehicle.own,
+        scenario.gate,
+        drivetrain,
+        RobotClock(),
+        mavlink_skills(scenario),
+        stated=frozenset(k for k, by in scenario.origins.items() if Path(by).parent != SHIPPED),
+        has_map=bool(scenario.settings.planner.options.get("map")),
+        # With no ROS at all the messages are a bag's, and those need no package.
+        has_tf=find_spec("tf2_msgs") is not None or find_spec("rclpy") is None,
+        gate_alone=scenario.gate_alone,
+    )
 
 
 def senses(scenario: Scenario) -> bool:
@@ -58,11 +72,13 @@ def senses(scenario: Scenario) -> bool:
 def pilot_reads_sensors(scenario: Scenario) -> bool:
     """Whether the pilot's node reads a robot's topics itself, which saves each command a hop.
 
-    A pose that is corrected depends on when listening began, so the gate's has to serve both.
+    A corrected pose, or a tie to GPS, depends on when listening began, so the gate's serves both.
     """
     if scenario.simulated or senses(scenario):
         return False
-    return not vehicle_settings(scenario).odometry_wheelbase
+    if vehicle_settings(scenario).odometry_wheelbase:
+        return False
+    return not getattr(build_domain(scenario).settings, "origin", None)
 
 
 def needs_ros(scenario: Scenario) -> bool:

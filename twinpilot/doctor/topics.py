@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,20 +17,21 @@ from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
 from twinpilot.nodes.table import has_watchdog
 from twinpilot.nodes.watchdog import WatchdogNode
-from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.standard_readings import POSE, TILT
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.robot import BodySpec, RangingRobot, TakesRanges
-from twinpilot.vehicles.settings import VehicleSettings
+from twinpilot.vehicles.settings import shared_settings
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
+from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import COMMAND_FORMS, type_name
-from twinpilot.vehicles.topics.poses import Fix, poses_for
+from twinpilot.vehicles.topics.mounts import Mount, carrier_of, mount_of
+from twinpilot.vehicles.topics.site import HasSite
+from twinpilot.vehicles.topics.transforms import TF, TF_TOPICS, TransformTree, plain
 
-STATIC_TF = "/tf_static"
+_OPTIONAL = (*TF_TOPICS, BATTERY_TOPIC, KEEP_OUT_TOPIC)
 _RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
 _WITHOUT_TIMEOUT = ("turtlebot3_node",)  # the drivers that are known to keep a command for ever
 
@@ -57,14 +56,8 @@ class Topics:
             name: survey.listen(self._named(name), kind, partial(self._receive, name), name)
             for name, kind in sensor_topics(scenario, context).items()
         }
-        self._frames, self._offsets = Frames(context.domain, settings), Offsets()
+        self._frames, self._offsets = Frames(context), Offsets()
         self._has_watchdog = has_watchdog(scenario)
-        try:
-            kind = message_class("tf2_msgs/TFMessage", "")
-            for name in ("/tf", STATIC_TF):
-                survey.listen(self._named(name), kind, self._frames.note_links, name)
-        except InputError:
-            pass  # then the lidar's mount is not compared
         self._deadman = self._takeover = None
         if (deadman := settings.deadman) is not None:
             name = "std_msgs/Bool" if deadman.button is None else "sensor_msgs/Joy"
@@ -77,6 +70,8 @@ class Topics:
     def findings(self) -> list[Finding]:
         findings = [self._sensor(name, traffic) for name, traffic in self._sensors.items()]
         findings += self._frames.findings({n: each.last for n, each in self._sensors.items()})
+        if isinstance(self._source, HasSite):
+            findings.append(self._source.site.finding())
         findings += self._offsets.findings(simulated=bool(self._survey.publishers("/clock")))
         if self._sink is not None:
             findings.append(self._commands(self._sink.topic, type_name(self._sink.message_type)))
@@ -93,6 +88,8 @@ class Topics:
         return self._settings.topics.get(name, name)
 
     def _receive(self, name: str, message: Any, now_ns: int) -> None:
+        if name in TF_TOPICS:
+            self._frames.tree.receive(name, message)
         if self._source is not None:
             if state := self._source.receive(name, message, now_ns):
                 self._on_state(state, now_ns)
@@ -105,7 +102,8 @@ class Topics:
         readings = topic_map.readings.values() if topic_map else ()
         mapped = [each for each in readings if each.topic == name]
         has_defaults = all(each.default is not None for each in mapped)
-        optional = has_defaults if mapped else name in (STATIC_TF, BATTERY_TOPIC)
+        gives_poses = name == TF and self._settings.pose == "tf"
+        optional = has_defaults if mapped else name in _OPTIONAL and not gives_poses
         if optional and not self._survey.publishers(traffic.topic):
             return Finding(check, f"nothing publishes {traffic.topic}, which it can do without")
         if unheard := self._unheard(check, traffic, f"vehicle.topics.{name}"):
@@ -114,7 +112,7 @@ class Topics:
             fix = f"see that its driver works, with: ros2 topic hz {traffic.topic}"
             return Finding(check, self._described(traffic), fix)
         publishers = self._survey.publishers(traffic.topic)
-        if len(publishers) > 1 and not (name.startswith("/tf") or mapped):
+        if len(publishers) > 1 and not (name in TF_TOPICS or mapped):
             return Finding(check, self._described(traffic), "let only one node publish it")
         return Finding(check, self._described(traffic))
 
@@ -218,49 +216,60 @@ PLAY_M, PLAY_RAD = 0.03, 0.03
 class Frames:
     """Checks that the robot's messages are in the frames that the scenario takes them to be in."""
 
-    def __init__(self, domain: Domain, settings: VehicleSettings) -> None:
-        self._spec = domain.robot.body if isinstance(domain.robot, RangingRobot) else None
-        self._body = settings.frames[1]
-        self._links: dict[str, Any] = {}
-
-    def note_links(self, message: Any, now_ns: int) -> None:
-        """Take TF's links as static ones, since some drivers repeat a fixed mount on /tf."""
-        for transform in map(copy.deepcopy, message.transforms):
-            transform.header.stamp.sec = transform.header.stamp.nanosec = 0
-            self._links[transform.child_frame_id] = transform
+    def __init__(self, context: VehicleContext) -> None:
+        robot, self._settings = context.domain.robot, shared_settings(context.block)
+        self._spec = robot.body if isinstance(robot, RangingRobot) else None
+        self._states_mount, self.tree = context.states_mount, TransformTree()
 
     def findings(self, last: Mapping[str, Any]) -> list[Finding]:
         """Judge the frames by `last`, which has each sensor's last message or None."""
-        findings, body = [], self._body
+        findings, bodies = [], [plain(self._settings.frames[1])]
         if (child := getattr(last.get("odom"), "child_frame_id", None)) is not None:
             findings.append(_odometry(last["odom"].header.frame_id, child))
-            body = child or body
-        if self._spec is not None and last.get("scan") is not None:
-            findings.append(self._mount(self._spec, body, last["scan"].header.frame_id))
+            bodies.insert(0, plain(child) or bodies[0])
+        if self._settings.pose == "tf":
+            findings.append(self._moving_link(bodies[0]))
+        for topic in self._settings.scanners or ("scan", "depth", "points"):
+            if self._spec is not None and last.get(topic) is not None:
+                frame = plain(last[topic].header.frame_id)
+                findings.append(self._mount(self._spec, topic, frame, bodies))
         return findings
 
-    def _mount(self, spec: BodySpec, body: str, lidar: str) -> Finding:
-        stated = ", ".join(f"{each:g}" for each in spec.scan_mount)
-        if (fix := self._placed(body, lidar)) is None:
-            found = f"[{stated}], not compared: TF does not place '{lidar}' in '{body}'"
-            return Finding("lidar mount", found)
-        (x_m, y_m, _, yaw), (roll, _) = fix.readings[POSE], fix.readings[TILT]
-        upside_down = bool(abs(roll) > math.pi / 2)
-        shifted = math.dist((x_m, y_m), spec.scan_mount[:2]) > PLAY_M
-        turned = abs(wrapped(yaw - spec.scan_mount[2])) > PLAY_RAD
-        placed = ", ".join(f"{round(each, 3) + 0:g}" for each in (x_m, y_m, yaw))
-        found = f"'{lidar}' is at [{placed}] in '{body}'"
-        if upside_down:
-            found += ", upside down"
-        fixes = [f"domain.scan.mount to [{placed}]"] if shifted or turned else []
-        if upside_down != spec.scan_upside_down:
-            fixes.append(f"domain.scan.upside_down to {str(upside_down).lower()}")
-        return Finding("lidar mount", found, f"set {', and '.join(fixes)}" if fixes else "")
+    def _moving_link(self, body: str) -> Finding:
+        if link := self.tree.nearest_moving(body):
+            return Finding("odometry frames", f"the pose is TF's link {link}")
+        found = f"TF has no link that moves '{body}', as odom -> {body} would"
+        return Finding("odometry frames", found, "start the odometry, or correct vehicle.frames")
 
-    def _placed(self, body: str, lidar: str) -> Fix | None:
-        """Place the lidar on the body. With all stamps alike, the reader of poses can do that."""
-        links = SimpleNamespace(transforms=list(self._links.values()))
-        return poses_for(VehicleSettings(pose="tf", frames=(body, lidar))).receive("/tf", links)
+    def _mount(self, spec: BodySpec, topic: str, frame: str, bodies: list[str]) -> Finding:
+        name, _, number = topic.partition("_")
+        check = f"{'camera' if name == 'depth' else 'lidar'} mount {number}".strip()
+        if (body := carrier_of(self.tree, frame, *bodies)) is None:
+            found = f"TF has no link {bodies[0]} -> {frame}"
+            if self._settings.scanners:
+                return Finding(check, found, "publish it, as robot_state_publisher does")
+            return Finding(check, f"{_numbers(spec.scan_mount)}, as declared; {found}")
+        try:
+            mount = mount_of(self.tree, frame, body, name)
+        except InputError as error:
+            return Finding(check, str(error), "level the sensor, or correct the link")
+        found = f"'{frame}' is at {_numbers(mount[:3])} in '{body}'"
+        found += ", upside down" if mount.upside_down else ""
+        return Finding(check, found, _remounting(spec, mount) if self._states_mount else "")
+
+
+def _remounting(spec: BodySpec, mount: Mount) -> str:
+    """Say how to make a mount that the scenario states agree with TF's, if it does not."""
+    shifted = math.dist(mount[:2], spec.scan_mount[:2]) > PLAY_M
+    turned = abs(wrapped(mount.yaw - spec.scan_mount[2])) > PLAY_RAD
+    fixes = [f"domain.scan.mount to {_numbers(mount[:3])}"] if shifted or turned else []
+    if mount.upside_down != spec.scan_upside_down:
+        fixes.append(f"domain.scan.upside_down to {str(mount.upside_down).lower()}")
+    return f"leave the mount to TF, or set {', and '.join(fixes)}" if fixes else ""
+
+
+def _numbers(values: tuple[float, ...]) -> str:
+    return f"[{', '.join(f'{round(each, 3) + 0:g}' for each in values)}]"
 
 
 def _odometry(world: str, body: str) -> Finding:

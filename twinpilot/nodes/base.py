@@ -33,6 +33,7 @@ from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message
 from twinpilot.runtime.types import NO_EPISODE, Command, State, nanoseconds
 from twinpilot.sim.faults.processes import ProcessFaults
+from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import StateSource
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -67,6 +68,7 @@ _INTERNAL_QOS = {
 _SENSOR_QOS = {
     "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
     "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    KEEP_OUT_TOPIC: LATCHED,
 }
 
 Health = tuple[bytes, str, dict[str, object]]

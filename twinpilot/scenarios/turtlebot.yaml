@@ -18,7 +18,7 @@ domain:
     fov: 6.283
     range: 3.5
     min_range: 0.12
-    mount: [-0.06, 0, 0]
+    mount: [-0.06, 0, 0]  # unless TF has it
     blank: no_return  # its lidars write 0 where nothing is in reach
   places: {}
 

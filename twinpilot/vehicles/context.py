@@ -25,7 +25,9 @@ class VehicleContext(NamedTuple):
 
     `block` is the scenario's `vehicle` block, less its name. `gate.command_timeout` is what the
     gate assumes of the vehicle. `drivetrain` is None in a domain that has no speeds and turns.
-    `clock` is set by the robot's ROS topics. It and `mavlink_skills` are internal.
+    `clock` is set by the robot's ROS topics. It and all after it are internal. `stated` has the
+    dotted keys that the user gave, and no shipped scenario. `has_map` says that the scenario names
+    a map's file, and `has_tf` that TF's messages can be read.
     """
 
     domain: Domain
@@ -34,8 +36,17 @@ class VehicleContext(NamedTuple):
     drivetrain: Drivetrain | None
     clock: RobotClock
     mavlink_skills: Mapping[str, MavlinkSkill] = MappingProxyType({})
+    stated: frozenset[str] = frozenset()
+    has_map: bool = False
+    has_tf: bool = True
+    gate_alone: bool = False
 
     @property
     def oldest_s(self) -> float:
         """A reading that is older than this is stale."""
         return self.domain.period_s + self.gate.state_timeout
+
+    @property
+    def states_mount(self) -> bool:
+        """Whether the user has said where the range sensor is, which then counts before TF."""
+        return not self.stated.isdisjoint(("domain.scan.mount", "domain.scan.upside_down"))

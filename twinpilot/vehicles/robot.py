@@ -34,8 +34,9 @@ class BodySpec(NamedTuple):
     """Holds what a scenario declares of a rover, a small car or a drone, and of its site.
 
     `turn_acceleration` and `max_turn_rate` are in radians. Under `lowest_flight_m` the gate lets a
-    drone sink only to land. `scan_mount` is the range sensor's x, y and yaw on the body.
-    `has_marks` says that a fence, an area or a place is tied to the odometry's frame.
+    drone sink only to land. `scan_mount` is the range sensor's x, y and yaw on the body, as
+    the scenario has it. `has_marks` says that a fence, an area or a place is tied to the site's
+    frame, which TF calls `site_frame` if the scenario says so.
     """
 
     kind: Literal["rover", "racecar", "uav"]
@@ -55,6 +56,7 @@ class BodySpec(NamedTuple):
     has_headroom: bool
     has_surveyed_area: bool
     has_marks: bool
+    site_frame: str | None = None
 
     @property
     def flies(self) -> bool:
@@ -93,8 +95,8 @@ class RangingRobot(Robot, Protocol):
 
     def range_sensors(self, context: VehicleContext) -> RangeSensors: ...
 
-    def goal_at(self, position: Point) -> Point:
-        """Return the goal that the x, y and z of a goal pose stand for."""
+    def goal_at(self, position: Point, yaw: float | None = None) -> Point:
+        """Return the goal that the x, y and z of a goal pose stand for, with any heading."""
 
 
 @runtime_checkable

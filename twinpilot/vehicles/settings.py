@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from twinpilot.runtime.settings import Count, Number, Settings
+
+MOST_SCANNERS = 8
 
 
 class DeadmanSettings(Settings):
@@ -34,6 +36,34 @@ class VehicleSettings(Settings):
 
     wheelbase: Number = Field(default=2.7, gt=0.05, le=10)
     odometry_wheelbase: Number | None = Field(default=None, gt=0.05, le=3)
+
+    @field_validator("topics", mode="before", json_schema_input_type=dict[str, str | list[str]])
+    @classmethod
+    def _one_name_each(cls, given: Any) -> Any:
+        """Spell a list of scanners out as `scan`, `scan_2` and so on, and `tf` as TF's two."""
+        if not isinstance(given, dict):
+            return given
+        topics = dict(given)
+        if isinstance(scans := topics.get("scan"), list | tuple):
+            if not 0 < len(scans) == len(set(map(str, scans))) <= MOST_SCANNERS:
+                raise ValueError(f"scan should list 1 to {MOST_SCANNERS} different topics")
+            topics |= {_scanner(number): each for number, each in enumerate(scans)}
+        if "tf" in topics:
+            topics["/tf"] = topics.pop("tf")
+            topics.setdefault("/tf_static", f"{topics['/tf']}_static")
+        if "tf_static" in topics:
+            topics["/tf_static"] = topics.pop("tf_static")
+        return topics
+
+    @property
+    def scanners(self) -> dict[str, str]:
+        """If there are several scanners, these are the robot's names for their topics, by ours."""
+        ours = ["scan", *filter(self.topics.get, map(_scanner, range(1, MOST_SCANNERS)))]
+        return {each: self.topics.get(each, each) for each in ours} if len(ours) > 1 else {}
+
+
+def _scanner(number: int) -> str:
+    return f"scan_{number + 1}" if number else "scan"
 
 
 class RosSettings(VehicleSettings):

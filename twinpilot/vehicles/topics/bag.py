@@ -26,7 +26,9 @@ from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
+from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import StateSource, type_name
+from twinpilot.vehicles.topics.transforms import TF_TOPICS
 
 # Humble's bags hold no definitions, and this is the one that rosbags does not know.
 _ACKERMANN = {
@@ -91,7 +93,7 @@ def _stored(reader: AnyReader, topics: Container[str]) -> Iterator[tuple[Connect
             yield from part.messages(wanted)
 
 
-OPTIONAL_TOPICS = ("range_down", "range_up", "/tf_static", "goal_pose", BATTERY_TOPIC)
+OPTIONAL_TOPICS = ("range_down", "range_up", "goal_pose", BATTERY_TOPIC, KEEP_OUT_TOPIC, *TF_TOPICS)
 
 
 def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iterator[State]:
@@ -99,11 +101,13 @@ def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iter
     if not bag.types:
         raise InputError(f"{bag.path}: the bag holds no messages")
     ours = {}
-    for name, kind in source.topics.items():
-        if topic := bag.topic_for(theirs := renamed.get(name, name)):
+    for number, (name, kind) in enumerate(source.topics.items()):
+        theirs = renamed.get(name, name)
+        # Nav2 moves TF into a robot's namespace too.
+        if topic := bag.topic_for(theirs.lstrip("/") if theirs in TF_TOPICS else theirs):
             _check_type(bag, topic, kind)
             ours[topic] = name
-        elif name not in OPTIONAL_TOPICS:
+        elif name not in OPTIONAL_TOPICS or number == 0:  # the first one sets the pace
             raise InputError(f"{bag.path}: it has no topic '{theirs}'; {_advice(bag, name, kind)}")
     for topic, message, at_ns in bag.messages({t: source.topics[n] for t, n in ours.items()}):
         if state := source.receive(ours[topic], message, at_ns):

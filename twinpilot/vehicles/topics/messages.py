@@ -13,6 +13,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, State
 
 WORLD_FRAME = "odom"
+SITE_FRAME = "map"
 BODY_FRAME = "base_link"
 _FLOATS = {7: "f4", 8: "f8"}  # by PointField's datatype
 

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, nanoseconds
-from twinpilot.vehicles.frames import angles, levelled, levelling, turning, wrapped, yaw_rate
+from twinpilot.vehicles.frames import angles, levelled, turning, wrapped, yaw_rate
 from twinpilot.vehicles.settings import VehicleSettings
 from twinpilot.vehicles.topics.messages import stamp_ns_of, xyz, xyzw
+from twinpilot.vehicles.topics.transforms import TF_TOPICS, TransformTree, plain
 
 DIFFERENCE_S = 0.08
 POSES_KEPT = 200
-MOST_FRAMES = 1000
-OLDEST_LINK_S = 2.0  # a localiser's correction may be slow, but must not have stopped
 
 
 class Fix(NamedTuple):
-    """Holds one pose of a robot. `readings` has `pose`, `tilt` and `velocity`."""
+    """Holds one pose of the frame `body` in `frame`, as `pose`, `tilt` and `velocity`."""
 
     stamp_ns: int
     frame: str
     readings: dict[str, FloatArray]
+    body: str
 
 
 class Poses(Protocol):
@@ -50,11 +50,12 @@ def read_odometry(message: Any) -> dict[str, FloatArray]:
 
 
 class _Odometry:
-    def __init__(self) -> None:
-        self.types = {"odom": "nav_msgs/Odometry"}
+    def __init__(self, body: str) -> None:
+        self.types, self._body = {"odom": "nav_msgs/Odometry"}, body
 
     def receive(self, topic: str, message: Any) -> Fix:
-        return Fix(stamp_ns_of(message), message.header.frame_id, read_odometry(message))
+        frame, body = plain(message.header.frame_id), plain(message.child_frame_id) or self._body
+        return Fix(stamp_ns_of(message), frame, read_odometry(message), body)
 
 
 class _Differences:
@@ -79,8 +80,8 @@ class _Differences:
 
 
 class _StampedPoses:
-    def __init__(self) -> None:
-        self.types = {"pose": "geometry_msgs/PoseStamped"}
+    def __init__(self, body: str) -> None:
+        self.types, self._body = {"pose": "geometry_msgs/PoseStamped"}, body
         self._differences = _Differences()
 
     def receive(self, topic: str, message: Any) -> Fix:
@@ -88,73 +89,48 @@ class _StampedPoses:
         pose, stamp_ns = np.array([*xyz(message.pose.position), yaw]), stamp_ns_of(message)
         velocity = self._differences.velocity(stamp_ns, pose)
         readings = {POSE: pose, TILT: np.array(tilt), VELOCITY: velocity}
-        return Fix(stamp_ns, message.header.frame_id, readings)
-
-
-class _Link(NamedTuple):
-    """Holds a frame's place in its parent. A static one has no stamp."""
-
-    parent: str
-    transform: Any
-    stamp_ns: int | None
+        return Fix(stamp_ns, plain(message.header.frame_id), readings, self._body)
 
 
 class _Transforms:
-    """Reads poses from TF.
+    """Reads poses from TF, at the pace of the moving link nearest to the body.
 
-    The moving link nearest to the body sets the pace and gives the velocity, so that a localiser's
-    corrections further up do not pass for motion.
+    That link is the odometry, and gives the velocity, so that a localiser's corrections further up
+    do not pass for motion. The pose is in the `world`, or with none in that link's parent.
     """
 
-    def __init__(self, world: str, body: str) -> None:
-        self.types = dict.fromkeys(("/tf", "/tf_static"), "tf2_msgs/TFMessage")
-        self._world, self._body = world.lstrip("/"), body.lstrip("/")
-        self._links: dict[str, _Link] = {}
+    def __init__(self, tree: TransformTree, world: str | None, body: str) -> None:
+        self.types = dict(TF_TOPICS)
+        self._tree, self._world, self._body = tree, world, body
         self._differences, self._stamp_ns = _Differences(), -1
 
     def receive(self, topic: str, message: Any) -> Fix | None:
-        for each in message.transforms:
-            child, stamp_ns = each.child_frame_id.lstrip("/"), stamp_ns_of(each)
-            if child in self._links or len(self._links) < MOST_FRAMES:
-                parent = each.header.frame_id.lstrip("/")
-                self._links[child] = _Link(
-                    parent, each.transform, stamp_ns if topic == "/tf" else None
-                )
-        chain = self._chain()
-        moving = [(i, link.stamp_ns) for i, link in enumerate(chain) if link.stamp_ns is not None]
-        if not moving or moving[0][1] == self._stamp_ns:
+        self._tree.receive(topic, message)
+        link = self._tree.nearest_moving(self._body)
+        if link is None or link.stamp_ns == self._stamp_ns:
             return None
-        nearest, self._stamp_ns = moving[0]
-        if self._stamp_ns - min(stamp for _, stamp in moving) > nanoseconds(OLDEST_LINK_S):
+        stamp_ns = self._stamp_ns = link.stamp_ns
+        try:
+            odometry = body = self._tree.lookup(self._body, link.parent)
+            if self._world is not None:
+                body = self._tree.lookup(self._body, self._world, stamp_ns)
+        except InputError:
             return None
-        pose, tilt = _composed(chain)
-        velocity = self._differences.velocity(self._stamp_ns, _composed(chain[: nearest + 1])[0])
-        return Fix(self._stamp_ns, self._world, {POSE: pose, TILT: tilt, VELOCITY: velocity})
-
-    def _chain(self) -> list[_Link]:
-        """Return the links from the body up to the world, or none while there is no such way."""
-        chain: list[_Link] = []
-        frame = self._body
-        while frame != self._world:
-            if frame not in self._links or len(chain) > len(self._links):
-                return []
-            chain.append(self._links[frame])
-            frame = chain[-1].parent
-        return chain
+        readings = {
+            POSE: np.array(body.pose),
+            TILT: np.array(angles(body.rotation)[:2]),
+            VELOCITY: self._differences.velocity(stamp_ns, np.array(odometry.pose)),
+        }
+        return Fix(stamp_ns, self._world or link.parent, readings, self._body)
 
 
-def _composed(chain: Sequence[_Link]) -> tuple[FloatArray, FloatArray]:
-    place, axes = np.zeros(3), np.eye(3)
-    for link in chain:
-        roll, pitch, yaw = angles(xyzw(link.transform.rotation))
-        rotation = turning(yaw) @ levelling(roll, pitch)
-        place, axes = rotation @ place + xyz(link.transform.translation), rotation @ axes
-    tilt = math.atan2(axes[2, 1], axes[2, 2]), math.atan2(-axes[2, 0], math.hypot(*axes[2, 1:]))
-    return np.array([*place, math.atan2(axes[1, 0], axes[0, 0])]), np.array(tilt)
+def poses_for(vehicle: VehicleSettings, tree: TransformTree | None = None) -> Poses:
+    """Make the reader of poses that `vehicle.pose` asks for.
 
-
-def poses_for(vehicle: VehicleSettings) -> Poses:
-    """Make the reader of poses that `vehicle.pose` asks for."""
+    A caller that has a `tree` of its own follows corrections itself. Poses from TF then leave those
+    out, and their reader feeds that tree.
+    """
+    world, body = map(plain, vehicle.frames)
     if vehicle.pose == "tf":
-        return _Transforms(*vehicle.frames)
-    return _Odometry() if vehicle.pose == "odom" else _StampedPoses()
+        return _Transforms(tree or TransformTree(), None if tree else world, body)
+    return _Odometry(body) if vehicle.pose == "odom" else _StampedPoses(body)

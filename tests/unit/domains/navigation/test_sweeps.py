@@ -9,6 +9,7 @@ from support import at
 from support.rooms import Room, pole, wall
 
 from twinpilot.domains.navigation.robot.ranges import RangeTopics
+from twinpilot.vehicles.topics.transforms import Transform
 
 THINGS = [wall(2), wall(-1.5), wall(0, 1.2, yaw=0), pole(1, -1), pole(-0.6, -0.8), pole(0.8, 0.6)]
 LIDAR = {"beams": 180, "fov": 6.283, "range": 3.5, "min_range": 0.12, "mount": [0, 0, 0]}
@@ -84,7 +85,7 @@ def test_a_cars_heading_is_true_whichever_wheelbase_its_odometry_has(odometry_wh
         state = fusion.note_odometry(at(9 + way_m), odometry(0, 0) | given)
     assert state.readings["pose"][[0, 1, 3]] == pytest.approx(true, abs=0.04)
     assert state.readings["velocity"][3] == pytest.approx(-0.5)
-    ahead = fusion.odometry.placed((x + math.cos(yaw), y + math.sin(yaw)))
-    assert ahead == pytest.approx(
+    ahead = fusion.odometry.correction @ Transform((x + math.cos(yaw), y + math.sin(yaw), 0))
+    assert ahead.place[:2] == pytest.approx(
         np.add(true[:2], (math.cos(true[2]), math.sin(true[2]))), abs=0.08
     )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.body import Body
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
-from twinpilot.domains.navigation.monitors.scan_monitor import Sample, sensor_at
+from twinpilot.domains.navigation.monitors.scan_monitor import Sample, mount_in, sensor_at
 from twinpilot.domains.navigation.perception.beams import Mask, is_ring
 from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
 from twinpilot.runtime.types import FloatArray
@@ -48,12 +48,7 @@ class ScanMatcher:
     """Compares samples' scans, taking the sensor to have been where their poses say."""
 
     def __init__(self, body: Body, scan: ScanSettings) -> None:
-        self._scan = scan
-        # What is nearer may be the body itself, which goes wherever the sensor does.
-        self._own_m = math.hypot(
-            abs(scan.mount[0] - body.centre_m) + body.half_length_m + body.radius_m,
-            abs(scan.mount[1]) + body.half_width_m,
-        )
+        self._body, self._scan = body, scan
         # Nothing may be left to compile in mid-drive.
         blank = Sample([0.0] * 4, [], np.ones(2).tobytes(), [0.0, 1.0, 0.0, 2.0], b"", 0.0)
         self.misfits(blank, blank, self.change_m(blank, blank))
@@ -71,7 +66,7 @@ class ScanMatcher:
         return (
             spin * first,
             spin * step,
-            max(nearest_m, self._own_m),
+            max(nearest_m, self._own_m(sample)),
             min(float(farthest_m), FARTHEST_M),
         )
 
@@ -83,7 +78,7 @@ class ScanMatcher:
         first, step, nearest_m, farthest_m = self.geometry(sample)
         met = (nearest_m < sample.ranges_m) & (sample.ranges_m < farthest_m)
         beams = 1 + np.flatnonzero(met[:-2] & met[1:-1] & met[2:])
-        place, heading = sensor_at(sample.pose, self._scan)
+        place, heading = sensor_at(sample, self._scan)
         rays = sample.ranges_m[beams] * np.exp(1j * (first + step * beams))
         return np.asarray(place + heading * rays, np.complex128)
 
@@ -94,7 +89,7 @@ class ScanMatcher:
     def sightings(self, points: Points, now: Sample) -> tuple[Mask, Mask]:
         """Give which points the scan is bound to see, and toward which it has met anything."""
         first, step, nearest_m, farthest_m = self.geometry(now)
-        place, heading = sensor_at(now.pose, self._scan)
+        place, heading = sensor_at(now, self._scan)
         seen, count = (points - place) / heading, len(now.ranges_m)
         at = math.copysign(1, step) * (np.angle(seen) - first) % math.tau / abs(step)
         edge = 0.0 if is_ring(step, count) else EDGE_RAD / abs(step)
@@ -121,7 +116,7 @@ class ScanMatcher:
     ) -> NDArray[np.int64]:
         """Count the misfits up to `most`, for each pair of poses that the samples might have."""
         own, other = (now.ranges_m, self.geometry(now)), (then.ranges_m, self.geometry(then))
-        return _count_misfits_if(*own, *other, poses, self._scan.mount, play_m, most)
+        return _count_misfits_if(*own, *other, poses, mount_in(now, self._scan), play_m, most)
 
     def newcomers(self, then: Sample, now: Sample, play_m: float) -> int:
         """Count the returns of `now` that lie where `then` saw through."""
@@ -153,14 +148,20 @@ class ScanMatcher:
         """Give the median by which surfaces have receded, and whether all round they did alike."""
         return _outward_shift(*self._pair(now, then))
 
+    def _own_m(self, sample: Sample) -> float:
+        """Give the range under which a return may be the body, which goes where the sensor does."""
+        body, (ahead_m, left_m, _) = self._body, mount_in(sample, self._scan)
+        along_m = abs(ahead_m - body.centre_m) + body.half_length_m + body.radius_m
+        return math.hypot(along_m, abs(left_m) + body.half_width_m)
+
     def _solid(self, sample: Sample) -> Sample:
         return sample._replace(scan=_solid(sample.ranges_m).tobytes())
 
     def _pair(
         self, own: Sample, other: Sample
     ) -> tuple[FloatArray, Geometry, FloatArray, Geometry, Shift]:
-        place, heading = sensor_at(own.pose, self._scan)
-        origin, axis = sensor_at(other.pose, self._scan)
+        place, heading = sensor_at(own, self._scan)
+        origin, axis = sensor_at(other, self._scan)
         offset = (place - origin) / axis
         shift = offset.real, offset.imag, cmath.phase(heading / axis)
         return own.ranges_m, self.geometry(own), other.ranges_m, self.geometry(other), shift

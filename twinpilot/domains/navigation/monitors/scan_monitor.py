@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
 from twinpilot.runtime.types import FloatArray, Readings
@@ -34,6 +35,7 @@ class Sample(NamedTuple):
     geometry: list[float]
     vertical: bytes
     stamp_s: float
+    origin: Sequence[float] = ()  # of the scan on the body, if that is not the declared one
 
     @classmethod
     def of(cls, readings: Readings, stamp_s: float) -> Sample:
@@ -44,6 +46,7 @@ class Sample(NamedTuple):
             readings[GEOMETRY].tolist(),
             np.asarray(readings[VERTICAL], np.float64).tobytes(),
             stamp_s,
+            readings[SCAN_ORIGIN].tolist() if SCAN_ORIGIN in readings else (),
         )
 
     @property
@@ -51,10 +54,15 @@ class Sample(NamedTuple):
         return np.frombuffer(self.scan)
 
 
-def sensor_at(pose: Sequence[float], scan: ScanSettings) -> tuple[complex, complex]:
+def mount_in(sample: Sample, scan: ScanSettings) -> tuple[float, float, float]:
+    """Return the x, y and yaw on the body from which a sample's scan was taken."""
+    return (sample.origin[0], sample.origin[1], scan.mount[2]) if sample.origin else scan.mount
+
+
+def sensor_at(sample: Sample, scan: ScanSettings) -> tuple[complex, complex]:
     """Return the sensor's place and its heading of length 1, as complex numbers."""
-    x_m, y_m, _, yaw = pose
-    ahead_m, left_m, turned = scan.mount
+    x_m, y_m, _, yaw = sample.pose
+    ahead_m, left_m, turned = mount_in(sample, scan)
     place = complex(x_m, y_m) + cmath.rect(1, yaw) * complex(ahead_m, left_m)
     return place, cmath.rect(1, yaw + turned)
 
@@ -87,8 +95,8 @@ class ScanMonitor:
 
     def _astray(self, now: Sample, then: Sample, play_m: float) -> float:
         """Return the share of the returns of `now` that are off the surfaces in `then`."""
-        place, heading = sensor_at(now.pose, self._scan)
-        old_place, old_heading = sensor_at(then.pose, self._scan)
+        place, heading = sensor_at(now, self._scan)
+        old_place, old_heading = sensor_at(then, self._scan)
         first, step, nearest_m, farthest_m = self._geometry(now)
         beams = np.flatnonzero((nearest_m < now.ranges_m) & (now.ranges_m < farthest_m))
         rays = now.ranges_m[beams] * np.exp(1j * (first + step * beams))

@@ -27,6 +27,7 @@ from twinpilot.domains.navigation.perception.beams import (
     runs_of,
 )
 from twinpilot.domains.navigation.perception.depth_to_scan import blind_zone_m
+from twinpilot.domains.navigation.perception.scanners import SCAN_CLEAR, rules_at
 from twinpilot.domains.navigation.perception.views import BINS, bin_of
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VEILED
 from twinpilot.domains.navigation.settings import ScanSettings
@@ -295,11 +296,13 @@ class ScanCleaner:
 
     def cleaned(self, readings: Readings, earlier: FloatArray, stamp_s: float) -> Readings:
         """Return the readings with a clean scan. `earlier` are the points remembered so far."""
+        if SCAN_CLEAR in readings:
+            return {ECHOES: readings[SCAN], **readings, SCAN: readings[SCAN_CLEAR]}
         self._began_s = min(self._began_s, stamp_s)
         scan = self._less_vanished(readings, earlier) if VEILED in readings else readings[SCAN]
         ranges, echoes = _cleaned(
             self._body,
-            self._rules,
+            rules_at(self._rules, readings),
             self._sensor,
             self._learnt,
             earlier,
@@ -314,8 +317,9 @@ class ScanCleaner:
     def _less_vanished(self, readings: Readings, earlier: FloatArray) -> FloatArray:
         """Blank each veiled beam on which a nearer thing has just gone into the blind zone."""
         scan, (_, blind_m, _) = readings[SCAN], self._sensor
-        beams = beams_of(self._rules, readings[GEOMETRY], len(scan))
-        missed = dropouts.missed_on(self._rules, beams, len(scan), readings[POSE], 0.0, earlier)
+        rules = rules_at(self._rules, readings)
+        beams = beams_of(rules, readings[GEOMETRY], len(scan))
+        missed = dropouts.missed_on(rules, beams, len(scan), readings[POSE], 0.0, earlier)
         was_m = missed[:, dropouts.RANGE]
         vanished = (was_m < blind_m + dropouts.STRIDE_M) & (scan > was_m + dropouts.STRIDE_M)
         return np.where((readings[VEILED] > 0) & vanished, np.nan, scan)

@@ -10,6 +10,7 @@ from twinpilot.domains.navigation.model.shortest_paths import CELL_M
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.domains.navigation.perception.cleaning import ECHOES
 from twinpilot.domains.navigation.perception.movers import RADIUS, X, Y
+from twinpilot.domains.navigation.perception.scanners import rules_at
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TRACKS, VELOCITY, VERTICAL
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -31,7 +32,7 @@ def sensed_among(
     The `tracks` are in the scan as discs, and among the readings as if perception had given them.
     """
     discs = np.column_stack([tracks[:, [X, Y, RADIUS]], np.tile((0.0, 1.0), (len(tracks), 1))])
-    poles = np.concatenate([poles, discs])
+    poles, rules = np.concatenate([poles, discs]), rules_at(rules, real)
     first, step, nearest_m, farthest_m = real[GEOMETRY].tolist()
     ring = is_ring(step, len(real[SCAN]))
     step *= len(real[SCAN]) / BEAMS if ring else (len(real[SCAN]) - 1) / (BEAMS - 1)

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from twinpilot.domains.navigation.model.body import ACKERMANN, body_from, drive_of
-from twinpilot.domains.navigation.robot.ranges import RangeTopics
+from twinpilot.domains.navigation.robot.ranges import RangeTopics, TfUse
+from twinpilot.domains.navigation.robot.states import NavigationStates
 from twinpilot.domains.navigation.robot.tracks import TrackTopic
 from twinpilot.domains.navigation.safety.heights import SAG_M
 from twinpilot.domains.navigation.sensors import TRACKS
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.standard_readings import VELOCITY, forward_speed_mps
-from twinpilot.runtime.types import Point, Readings, Setpoint, State
+from twinpilot.runtime.types import Point, Readings, Setpoint
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
 from twinpilot.vehicles.robot import BodySpec
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
-from twinpilot.vehicles.topics.battery import BATTERY_TOPIC, BATTERY_TYPE, BatteryTopic
-from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of
-from twinpilot.vehicles.topics.poses import poses_for
+from twinpilot.vehicles.topics.transforms import TF, plain
 
 
 class NavigationRobot:
@@ -46,7 +43,7 @@ class NavigationRobot:
         return MotionLimits(largest, reverse_mps)
 
     def states(self, context: VehicleContext) -> NavigationStates:
-        return NavigationStates(context, self.range_sensors(context))
+        return NavigationStates(self._settings, context, self.range_sensors(context))
 
     def range_sensors(self, context: VehicleContext) -> RangeTopics:
         settings, vehicle = self._settings, shared_settings(context.block)
@@ -55,15 +52,24 @@ class NavigationRobot:
                 "vehicle.odometry_wheelbase", "it is for a body that steers; set it to null"
             )
         tracks = TrackTopic(vehicle.frames[1]) if TRACKS in vehicle.topics else None
-        wheelbase_m = vehicle.odometry_wheelbase
-        return RangeTopics(settings, context.oldest_s, vehicle.jump, wheelbase_m, tracks)
+        wheelbase_m, scanners = vehicle.odometry_wheelbase, vehicle.scanners
+        if scanners and context.states_mount:
+            problem = "several scanners are each placed by TF; remove mount and upside_down"
+            raise SettingError("domain.scan", problem)
+        is_read = bool(context.has_tf or settings.frame or scanners or TF in vehicle.topics)
+        tf = TfUse(plain(vehicle.frames[1]), is_read, places_sensors=not context.states_mount)
+        return RangeTopics(
+            settings, context.oldest_s, vehicle.jump, wheelbase_m, tracks, tf, scanners
+        )
 
-    def goal_at(self, position: Point) -> Point:
+    def goal_at(self, position: Point, yaw: float | None = None) -> Point:
         x_m, y_m, z_m = position
+        # A car cannot turn on the spot, and so arrives facing the way that it came.
+        heading = () if yaw is None or self.body.kind == "racecar" else (yaw,)
         if not self.body.flies:
-            return x_m, y_m
+            return (x_m, y_m, 0.0, *heading) if heading else (x_m, y_m)
         # RViz always says 0, which must not land the drone; a height below the ground does.
-        return x_m, y_m, self.body.cruise_height_m if z_m == 0 else max(z_m, 0.0)
+        return x_m, y_m, self.body.cruise_height_m if z_m == 0 else max(z_m, 0.0), *heading
 
     def speed_mps(self, readings: Readings) -> float:
         return forward_speed_mps(readings)
@@ -97,6 +103,7 @@ def _body_spec(settings: NavigationSettings) -> BodySpec:
         has_headroom=settings.headroom is not None,
         has_surveyed_area=settings.surveyed is not None,
         has_marks=bool(settings.fence or settings.no_go or settings.surveyed or settings.places),
+        site_frame=settings.frame and plain(settings.frame),
     )
 
 
@@ -132,31 +139,3 @@ class BodyDrivetrain:
         slowing = (rolling_mps - sent_mps) * rolling_mps > 0
         self._speed_mps, self._sent_ns = rolling_mps if slowing else sent_mps, now_ns
         return sent_mps
-
-
-class NavigationStates:
-    """Makes states from the messages of a robot's pose, range sensors and battery."""
-
-    def __init__(self, context: VehicleContext, ranges: RangeTopics) -> None:
-        vehicle = shared_settings(context.block)
-        self._poses, self._ranges = poses_for(vehicle), ranges
-        self._clock, self._battery = context.clock, BatteryTopic()
-        self.frame = vehicle.frames[0] if vehicle.pose == "tf" else WORLD_FRAME
-        self.topics = self._poses.types | self._ranges.types | {BATTERY_TOPIC: BATTERY_TYPE}
-
-    def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
-        if topic == BATTERY_TOPIC:
-            self._battery.receive(message, now_ns)
-        elif topic in self._ranges.types:
-            self._ranges.receive(topic, message, stamp_ns_of(message))
-        elif fix := self._poses.receive(topic, message):
-            self.frame = fix.frame
-            if (tracks := self._ranges.tracks) is not None:
-                tracks.note_frames(fix.frame, getattr(message, "child_frame_id", ""))
-            self._clock.note(fix.stamp_ns, now_ns)
-            if state := self._ranges.fusion.note_odometry(fix.stamp_ns, fix.readings):
-                return replace(state, readings={**state.readings, **self._battery.readings(now_ns)})
-        return None
-
-    def placed(self, point: Point) -> Point:
-        return self._ranges.fusion.odometry.placed(point)

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.body import Body, body_from
 from twinpilot.domains.navigation.perception.beams import beams_round
 from twinpilot.domains.navigation.perception.cleaning import CODES_UNDER_M
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
-from twinpilot.runtime.types import FloatArray, Point, Readings
+from twinpilot.runtime.types import FloatArray, Readings
 from twinpilot.vehicles.frames import wrapped
+from twinpilot.vehicles.topics.transforms import Transform
 
 Places = NDArray[np.complex128]
 WORST_MISFIT_M = 0.1
@@ -89,11 +90,15 @@ class MotionCompensator:
 
     def _is_aboard(self, ends: Places) -> NDArray[np.bool_]:
         """Mark the returns inside the outline, which go where the body does."""
-        body, (ahead_m, left_m, turned) = self._body, self._scan.mount
-        places = ends * np.exp(1j * turned) + complex(ahead_m - body.centre_m, left_m)
-        along_m = np.maximum(np.abs(places.real) - body.half_length_m, 0.0)
-        across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
-        return np.asarray(along_m**2 + across_m**2 <= (body.radius_m + ABOARD_M) ** 2)
+        ahead_m, left_m, turned = self._scan.mount
+        return gaps_m(self._body, ends * np.exp(1j * turned) + complex(ahead_m, left_m)) <= ABOARD_M
+
+
+def gaps_m(body: Body, places: Places) -> FloatArray:
+    """Return how far outside the outline some places on the body are. Inside, that is 0 or less."""
+    along_m = np.maximum(np.abs(places.real - body.centre_m) - body.half_length_m, 0.0)
+    across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
+    return np.asarray(np.sqrt(along_m**2 + across_m**2) - body.radius_m)
 
 
 def _beams(ends: Places, first: float, step: float, count: int) -> NDArray[np.intp]:
@@ -178,13 +183,13 @@ class SteeredOdometry:
     `share` is the odometry's wheelbase over the true one, and so the true part of its turns.
     """
 
-    def __init__(self, share: float, compensator: MotionCompensator) -> None:
-        self._share, self._compensator = share, compensator
+    def __init__(self, share: float) -> None:
+        self._share = share
         self._anchor: Readings | None = None
         self._for_share_m = 0.0
         self._poses: tuple[FloatArray, FloatArray] | None = None  # the last as given, and corrected
 
-    def note_scan(self, taken: Readings) -> None:
+    def note_scan(self, taken: Readings, compensator: MotionCompensator) -> None:
         """Weigh a scan as evidence. Its pose is uncorrected, since this stops once it is sure."""
         if self._share == 1 or abs(self._for_share_m) >= SURE_OF_WHEELBASE_M:
             return
@@ -192,7 +197,7 @@ class SteeredOdometry:
         then, now = anchor[POSE], taken[POSE]
         if abs(wrapped(now[3] - then[3])) > TELLING_RAD:
             as_given, corrected = (
-                self._compensator.misfit_m((anchor, then), (taken, pose))
+                compensator.misfit_m((anchor, then), (taken, pose))
                 for pose in (now, self._followed(then, now, then))
             )
             self._for_share_m += as_given - corrected
@@ -209,19 +214,12 @@ class SteeredOdometry:
         return {**odometry, POSE: self._poses[1], VELOCITY: velocity}
 
     @property
-    def correction(self) -> tuple[complex, complex]:
-        """The origin and x axis of the odometry's frame in the corrected one, seen from the car."""
+    def correction(self) -> Transform:
+        """This is the odometry's frame in the corrected one, as seen from the car."""
         if self._poses is None:
-            return 0, 1
-        given, corrected = self._poses
-        axis = cmath.rect(1, corrected[3] - given[3])
-        return complex(*corrected[:2]) - axis * complex(*given[:2]), axis
-
-    def placed(self, point: Point) -> Point:
-        """Move a point from the odometry's frame into the corrected one."""
-        origin, axis = self.correction
-        place = origin + axis * complex(*point[:2])
-        return place.real, place.imag, *point[2:]
+            return Transform()
+        given, corrected = (Transform.level(*pose.tolist()) for pose in self._poses)
+        return corrected @ given.inverse()
 
     def _followed(self, then: FloatArray, now: FloatArray, start: FloatArray) -> FloatArray:
         """Return where the step from `then` to `now` leads from `start`, with its true turn."""

@@ -25,6 +25,7 @@ from twinpilot.domains.navigation.given_tracks import (
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.vehicles.topics.messages import WORLD_FRAME, cloud_rows, stamp_ns_of
+from twinpilot.vehicles.topics.site import SiteFrame
 
 FIELDS, OPTIONAL_FIELD = ("x", "y", "vx", "vy"), "radius"
 MOST_POINTS = 20_000
@@ -44,8 +45,8 @@ class _Cloud(NamedTuple):
 class TrackTopic:
     """Keeps the last message, and gives its tracks to each state with their age at that time.
 
-    They are in the poses' frame, or in the body's as it was at their stamp. In both, a velocity is
-    over the ground.
+    They are in the poses' frame, in the site's, or in the body's as it was at their stamp. In all,
+    a velocity is over the ground.
     """
 
     def __init__(self, body_frame: str) -> None:
@@ -54,10 +55,11 @@ class TrackTopic:
         self._offset_ns: int | None = None  # of the poses' clock from the messages' own
         self._cloud: _Cloud | None = None
         self._unreadable = ""
+        self._site: SiteFrame | None = None
 
-    def note_frames(self, world: str, child: str) -> None:
+    def note_frames(self, world: str, child: str, site: SiteFrame) -> None:
         """Take the frames that a pose names. An odometry's `child` is a name for the body too."""
-        self._world, self._child = world.lstrip("/"), child.lstrip("/")
+        self._world, self._child, self._site = world, child, site
 
     def note_clock(self, message: Any, stamp_ns: int) -> None:
         """Tie the clocks by a range sensor's message, since an autopilot's is not ROS's."""
@@ -115,6 +117,8 @@ class TrackTopic:
     def _frame_of(self, cloud: _Cloud, odometry: Frame) -> Frame:
         if cloud.frame == self._world:
             return odometry
+        if self._site is not None and self._site.is_site(cloud.frame):
+            return self._site.among_states(cloud.frame).planar
         if cloud.frame not in (self._body, self._child or self._body):
             raise InputError(
                 f"it is in the frame {cloud.frame!r:.80}, and should be in the pose's, "
