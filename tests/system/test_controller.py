@@ -200,7 +200,7 @@ def test_a_mission_waits_out_a_short_takeover_and_carries_on():
     from support.peers.ros import OPEN_SPACE, Peer
 
     settings = {"policy": "straight", "planner.proposer": "none", "domain.scan.beams": 90}
-    settings |= {"vehicle.takeover": "teleop", "vehicle.hand_back": 1, "pilot.stuck": 2}
+    settings |= {"vehicle.takeover": "teleop", "vehicle.hand_back": 1, "pilot.stuck": 5}
     settings |= {"domain.places": {"door": [1.2, 0]}}
     with closing(Rig(Peer("turtlebot", OPEN_SPACE | settings))) as rig:
         rig.engage()
@@ -211,7 +211,7 @@ def test_a_mission_waits_out_a_short_takeover_and_carries_on():
             rig.until(lambda: rig.host.mode is Mode.YIELDING)
             rig.run(0.05)
             before = len(rig.peer.heard), rig.events(Progress, "pilot")
-            rig.run(3)
+            rig.run(5)
             rig.peer.hand_back()
             rig.run(0.9)
             assert (len(rig.peer.heard), rig.events(Progress, "pilot")) == before

@@ -1,5 +1,7 @@
 """The suites `latency` and `load` time the path from a scan's stamp to its command over ROS 2.
 
+`latency` also times the gate alone, from a controller's command to the base's.
+
 Each arm is a set of nodes in a namespace of its own. The arms take turns at a simulated robot.
 """
 
@@ -27,6 +29,7 @@ from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
 from twinpilot.nodes.running import planner_process_pid, ros_arguments, supervise
 from twinpilot.nodes.table import Parameters, nodes_for, preflight
 from twinpilot.policies.providers import candidates
+from twinpilot.policies.settings import EXTERNAL
 from twinpilot.processes.channel import LineReader
 from twinpilot.processes.supervisor import Supervisor, start_child
 from twinpilot.runtime.errors import RunError, SettingError
@@ -42,7 +45,13 @@ class Nodes(NamedTuple):
 
 
 class Relay(NamedTuple):
-    """An arm of two nodes that pass messages on, and compute nothing."""
+    """An arm of nodes that pass messages on, and compute nothing, in place of these `parts`."""
+
+    parts: tuple[str, ...] = ("gate", "pilot")
+
+
+GATE_ALONE = Nodes({"policy": EXTERNAL})
+ONE_RELAY = Relay(("alone",))
 
 
 class Turn(NamedTuple):
@@ -132,12 +141,13 @@ class _Testbed:
             if isinstance(arm, Nodes):
                 self._start_nodes(name, arm)
             else:
-                self._start_relay(name)
+                self._start_relay(name, arm)
         robot = self._start("robot", "main()", [], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert robot.stdin and robot.stdout
         self._requests, self._replies = robot.stdin, LineReader(robot.stdout.fileno())
-        relayed = {name: name not in self._supervisors for name in self._names}
-        self._tell([body.model_dump(mode="json"), options.seed, relayed])
+        kinds = [(isinstance(arm, Relay), arm in (GATE_ALONE, ONE_RELAY)) for arm in arms]
+        by_name = dict(zip(self._names, kinds, strict=True))
+        self._tell([body.model_dump(mode="json"), options.seed, by_name])
 
     def take_turn(self, index: int, seconds: float) -> Turn:
         name, began_s = self._names[index], time.monotonic()
@@ -165,8 +175,8 @@ class _Testbed:
         if has_planner(run.scenario):
             self._planned.add(name)
 
-    def _start_relay(self, name: str) -> None:
-        for part in ("gate", "pilot"):
+    def _start_relay(self, name: str, arm: Relay) -> None:
+        for part in arm.parts:
             call = f"main({part!r})"
             self._start("relay", call, ["--ros-args", "-r", f"__ns:=/{name}"])
 
@@ -201,20 +211,22 @@ class _Testbed:
 
 
 TURN_S = 10.0
-ARMS: dict[str, Nodes | Relay] = {
+ARMS: dict[str, Nodes | Relay] = {  # each after the relay that it is held against
     "plain rclpy relay": Relay(),
     "pilot and gate": Nodes({}),
+    "plain rclpy relay of commands": ONE_RELAY,
+    "the gate alone": GATE_ALONE,
 }
 
 
 def latency(options: Options) -> Rows:
-    """Time the rover's nodes, planner and recorder included, against a plain relay."""
+    """Time the rover's nodes, recorder included, and the gate alone, against relays."""
     arms = take_turns([(arm, TURN_S) for arm in ARMS.values()], options, "rounds")
     rows = [{"through": name, **figures_of(turns)} for name, turns in zip(ARMS, arms, strict=True)]
-    for row, turns in zip(rows[1:], arms[1:], strict=True):
+    for row, turns, relay in zip(rows[1::2], arms[1::2], arms[::2], strict=True):
         row |= {
-            "median_ratio": ratio_of(turns, arms[0], 50),
-            "p99_ratio": ratio_of(turns, arms[0], 99),
+            "median_ratio": ratio_of(turns, relay, 50),
+            "p99_ratio": ratio_of(turns, relay, 99),
         }
     return rows
 

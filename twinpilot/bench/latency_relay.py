@@ -1,4 +1,4 @@
-"""The baseline for latency is two rclpy nodes that pass messages on, and compute nothing."""
+"""The baseline for latency is rclpy nodes that pass messages on, and compute nothing."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ PROPOSAL = array(
 
 
 def main(part: str) -> None:
-    """Stand in for the `pilot` or the `gate`, with its priority."""
+    """Stand in for the `pilot`, the `gate` or the gate `alone`, with its priority."""
     end_with_parent()
     rclpy.init(args=sys.argv, signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     node = rclpy.create_node(part)
-    (_as_pilot if part == "pilot" else _as_gate)(node)
-    ask_for_priority(part)
+    {"pilot": _as_pilot, "gate": _as_gate, "alone": _as_gate_alone}[part](node)
+    ask_for_priority("pilot" if part == "pilot" else "gate")
     rclpy.spin(node)
 
 
@@ -47,6 +47,11 @@ def _as_gate(node: Any) -> None:
     commands = node.create_publisher(TwistStamped, "cmd_vel", 1)
     _sense(node, lambda _: None)
     node.create_subscription(UInt8MultiArray, "proposal", on_proposal, 1)
+
+
+def _as_gate_alone(node: Any) -> None:
+    commands = node.create_publisher(TwistStamped, "cmd_vel", 1)
+    node.create_subscription(TwistStamped, "cmd_vel_smoothed", commands.publish, 10)
 
 
 def _sense(node: Any, on_odometry: Any) -> None:

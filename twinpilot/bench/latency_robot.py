@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import random
 import sys
 import time
 from collections.abc import Callable
@@ -42,6 +43,7 @@ LONGEST_WAIT_S = 0.5
 ASK_EVERY_S = 0.1
 WARM_UP_S = 0.25
 TURNS_BACK_M = 1.5
+CIRCLING = (0.2, 1.0)  # m/s and rad/s, so that it keeps to the clear ground at its start
 
 
 class Robot:
@@ -82,13 +84,10 @@ class Robot:
         )
 
     def _connect(self, node: Any) -> None:
-        def on_command(message: TwistStamped) -> None:
-            self._answer = self._answer or (time.monotonic(), message)
-
         self._scans = node.create_publisher(LaserScan, "scan", qos_profile_sensor_data)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
         self._goal_poses = node.create_publisher(PoseStamped, "goal_pose", 1)
-        node.create_subscription(TwistStamped, "cmd_vel", on_command, 10)
+        node.create_subscription(TwistStamped, "cmd_vel", self._on_command, 10)
         for topic in ("from_gate", "from_planner"):
             node.create_subscription(
                 UInt8MultiArray, f"_twinpilot/{topic}", self._packets.append, 10
@@ -98,6 +97,9 @@ class Robot:
         }
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
+
+    def _on_command(self, message: TwistStamped) -> None:
+        self._answer = self._answer or (time.monotonic(), message)
 
     def _engage(self) -> None:
         """Ask until the gate engages, which takes ready nodes and states that come on time."""
@@ -163,15 +165,61 @@ class Robot:
             self._executor.spin_once(left_s)
 
 
+class ControlledRobot(Robot):
+    """A robot with a controller of its own, whose commands are timed on their way to the base.
+
+    One goes out in each period, at a random moment of it, since a controller keeps its own pace.
+    One that the gate changes does not come back, and counts as an override.
+    """
+
+    def __init__(self, scenario: Scenario, seed: int, namespace: str, *, relayed: bool) -> None:
+        self._moments, self._wanted, self._overrides = random.Random(seed), TwistStamped(), 0
+        self._setpoint: Setpoint = ()
+        super().__init__(scenario, seed, namespace, relayed=relayed)
+
+    def take_turn(self, seconds: float) -> Turn:
+        return super().take_turn(seconds)._replace(overrides=self._overrides)
+
+    def _connect(self, node: Any) -> None:
+        super()._connect(node)
+        self._controller = node.create_publisher(TwistStamped, "cmd_vel_smoothed", 1)
+        self._wanted.twist.linear.x, self._wanted.twist.angular.z = CIRCLING
+
+    def _on_command(self, message: TwistStamped) -> None:
+        heard_s = time.monotonic()
+        if message == self._wanted:
+            self._answer = heard_s, message
+        self._setpoint = self._twists.decode(message)
+
+    def _drive(self, seconds: float, wait_s: float = LONGEST_WAIT_S) -> tuple[list[float], int]:
+        began_s, latencies_s = time.monotonic(), []
+        for period in range(periods := round(seconds / self._period_s)):
+            self._spin(began_s + period * self._period_s)
+            self._sense()
+            self._spin(began_s + (period + self._moments.random()) * self._period_s)
+            self._wanted.header = header(time.time_ns())
+            sent_s = time.monotonic()
+            self._controller.publish(self._wanted)
+            self._spin(sent_s + min(wait_s, self._period_s), until=lambda: self._answer is not None)
+            if self._answer is not None:
+                latencies_s.append(self._answer[0] - sent_s)
+            self._move(self._setpoint)
+        self._overrides = periods - len(latencies_s)
+        return latencies_s, 0
+
+
 def main() -> None:
-    """Serve turns. The first line has the scenario, the seed, and which namespaces have a relay."""
+    """Serve turns. The first line has the scenario, the seed, and what each namespace holds."""
     end_with_parent()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     settings, seed, arms = json.loads(input())
     scenario = Scenario.model_validate(settings)
     with ros_context([]):
-        robots = {name: Robot(scenario, seed, name, relayed=each) for name, each in arms.items()}
+        robots = {
+            name: (ControlledRobot if alone else Robot)(scenario, seed, name, relayed=relayed)
+            for name, (relayed, alone) in arms.items()
+        }
         ask_for_priority("gate")  # so that no node comes between a scan and its odometry
         collector = Collector()
         for name, seconds in map(json.loads, sys.stdin):

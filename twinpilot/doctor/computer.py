@@ -104,10 +104,11 @@ def _ticks_s(
     pilot: Pilot | None, gate: Gate, domain: Domain, readings: Readings, situation: Situation
 ) -> list[float]:
     seconds: list[float] = []
+    parts: list[Gate | Pilot] = [gate, pilot] if pilot else [gate]
     while len(seconds) < MOST_TICKS and sum(seconds) < LONGEST_S:
         episode, tick = divmod(len(seconds), TICKS_AN_EPISODE)
         now_ns = len(seconds) * nanoseconds(domain.period_s)
-        for part in filter(None, (gate, pilot)) if tick == 0 else ():
+        for part in parts if tick == 0 else ():
             part.handle(Reset(episode), now_ns)
             if situation.goal:
                 part.handle(Goal(episode, situation.goal), now_ns)

@@ -106,7 +106,7 @@ def _nodes(parameters: Parameters, given: dict[str, str], simulated: bool) -> li
         preflight(run)
     # On SIGTERM `ros2 launch` leaves its children running, and the vehicle would drive on.
     environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
-    shared = {"namespace": given["namespace"], "env": environment}
+    shared: dict[str, Any] = {"namespace": given["namespace"], "env": environment}
     if simulated:
         confine(environment)
         shared["remappings"] = _remappings(run.scenario, given["namespace"])

@@ -37,7 +37,7 @@ class RosRobot:
         self._watchdog = WatchdogLink(node) if settings.watchdog else None
         self._topic = settings.topics.get(self._sink.topic, self._sink.topic)
         self.period_s = context.drivetrain.period_s if context.drivetrain else math.inf
-        self._engaged, self._hands_off_ns = False, -math.inf
+        self._engaged, self._is_moving, self._hands_off_ns = False, False, -math.inf
         self._manual: list[Any] = []
 
     def open(self) -> None:
@@ -59,13 +59,20 @@ class RosRobot:
         return Status(self._unheard() or unguarded, takeover=takeover, news=news)
 
     def engage(self, now_ns: int) -> None:
-        self._engaged = True
+        self._engaged, self._is_moving = True, False
 
     def send(self, setpoint: Setpoint, now_ns: int) -> None:
         message = self._message_for(setpoint, now_ns)
-        if self._watchdog and isinstance(self._sink, Drives) and self._sink.form.moves(message):
+        if self._watchdog is None or not isinstance(self._sink, Drives):
+            self._publisher.publish(message)
+            return
+        # Only setting off is announced first, since that wakes a process of higher priority.
+        was_moving, self._is_moving = self._is_moving, self._sink.form.moves(message)
+        if self._is_moving and not was_moving:
             self._watchdog.announce_motion()
         self._publisher.publish(message)
+        if self._is_moving and was_moving:
+            self._watchdog.announce_motion()
 
     def release(self, stop: Setpoint, now_ns: int) -> None:
         self._engaged = False
