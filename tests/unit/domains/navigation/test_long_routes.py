@@ -9,6 +9,7 @@ from support.rooms import Room, wall
 
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
+from twinpilot.domains.navigation.routes import ways
 from twinpilot.domains.navigation.routes.rehearsal import Rehearsal
 from twinpilot.planners.protocols import never_stale
 from twinpilot.runtime.site_frame import on_site, rows_on_site
@@ -97,6 +98,21 @@ def test_a_gap_far_away_is_taken_only_if_the_body_fits(gap_m, way_m):
     zones = {"a": [[200, -1100], [205, 700]], "b": [[200, 700 + gap_m], [205, 1100]]}
     site = Planning(body="uav", fence=FIELD, no_go={k: {"box": box} for k, box in zones.items()})
     assert site.survey().way_m((0, 0), (400, 0), NO_LIMITS) == pytest.approx(way_m, rel=0.01)
+
+
+def test_a_wide_body_finds_its_way_among_walls():
+    site = Planning(frame="map", length=3, width=3, margin=1).given([(10, -3, 11, 3)])
+    assert 22 < site.survey().way_m((0, 0), (19, 0), NO_LIMITS) < 26
+
+
+@pytest.mark.parametrize(("door_m", "has_way"), [(0, False), (1, True)])
+def test_a_goal_that_is_shut_in_is_told_from_one_that_takes_long_to_find(
+    monkeypatch, door_m, has_way
+):
+    monkeypatch.setattr(ways, "FEW_NODES", 1000)
+    pen = [(10, -1, 10.1, 1), (10, -1, 12, -0.9), (10, 0.9, 12, 1), (11.9, door_m - 1, 12, 1)]
+    survey = Planning(frame="map").given([*pen, (5, -9, 5.1, 9)]).survey()
+    assert math.isfinite(survey.way_m((0, 0), (11, 0), NO_LIMITS)) == has_way
 
 
 def test_a_long_leg_takes_no_more_rehearsing_than_a_short_one(monkeypatch):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -21,11 +22,11 @@ from twinpilot.domains.navigation.model.shortest_paths import CELL_M, SQUEEZE_CO
 from twinpilot.domains.navigation.settings import FARTHEST_M
 from twinpilot.runtime.types import FloatArray, Point
 
-MOST_NODES = 2_000_000  # about 200 MB
+FEW_NODES, MOST_NODES = 100_000, 2_000_000
 OUTERMOST_M = 4 * FARTHEST_M
 KEY_STRIDE = 1_000_000_007  # a prime, and more than the lattice has columns
 GREED = 1.1  # a lattice's ways are up to 8 % longer than a line, and A* would try all of those
-BUCKETS_ACROSS, LEAST_BUCKET_M = 128, 2.0
+MOST_BUCKETS_ACROSS = 250
 BERTH_M = 0.2  # beyond the clearance that is liked, so that a route along the way is a straight one
 WAY_TOLERANCE_M = 0.3  # of a route to a place on the way; any more could reach through a wall
 PULLS, PIECES, GIVE_M = 3, 8, 0.01
@@ -57,11 +58,11 @@ class _Buckets(NamedTuple):
     columns: int
 
 
-def _buckets_of(points: FloatArray) -> _Buckets:
+def _buckets_of(points: FloatArray, least_side_m: float) -> _Buckets:
     points = points if len(points) else np.full((1, 2), 2 * OUTERMOST_M)
     xs, ys = points.T
     x, y = float(xs.min()), float(ys.min())
-    side_m = max(float(max(xs.max() - x, ys.max() - y)) / BUCKETS_ACROSS, LEAST_BUCKET_M)
+    side_m = max(float(max(xs.max() - x, ys.max() - y)) / MOST_BUCKETS_ACROSS, least_side_m)
     in_row, in_column = ((ys - y) / side_m).astype(int), ((xs - x) / side_m).astype(int)
     rows, columns = int(in_row.max()) + 1, int(in_column.max()) + 1
     squares = (in_row * columns + in_column).astype(np.uint16)  # which numpy sorts in linear time
@@ -125,22 +126,22 @@ def _may_step(passage: Passage, here_m: float, there_m: float, step_m: float) ->
 
 @compiled
 def _search(
-    buckets: _Buckets, limits: Site, passage: Passage, ends: FloatArray, within_m: float
-) -> FloatArray:
-    """Return the nodes from near the goal back to the start, or none if there is no way."""
+    buckets: _Buckets, limits: Site, passage: Passage, ends: FloatArray, within_m: float, most: int
+) -> tuple[FloatArray, bool]:
+    """Return any nodes from near the goal back to the start, and whether `most` were enough."""
     (start_x, start_y), (goal_x, goal_y) = ends[0], ends[1]
     i, j = round(start_x / CELL_M), round(start_y / CELL_M)
     nodes, numbers = [(i, j)], {i * KEY_STRIDE + j: 0}
     rooms_m = [_clearance_m(buckets, limits, i * CELL_M, j * CELL_M)]
     costs_m, parents, done, queue = [0.0], [-1], [False], [(0.0, 0)]
-    while queue and len(nodes) < MOST_NODES:
+    while queue and len(nodes) < most:
         here = heapq.heappop(queue)[1]
         (i, j), spare_m = nodes[here], rooms_m[here] - passage.needed_m
         if done[here] or max(abs(i), abs(j)) * CELL_M > OUTERMOST_M:
             continue
         done[here], left_m = True, math.hypot(goal_x - i * CELL_M, goal_y - j * CELL_M)
         if spare_m >= 0 and left_m <= spare_m + within_m:
-            return _way_back(nodes, parents, here)
+            return _way_back(nodes, parents, here), True
         step = 1 << int(math.log2(max(spare_m / CELL_M, 1.0)))
         middle_i, middle_j = round(i / step) * step, round(j / step) * step
         for next_i in range(middle_i - step, middle_i + step + 1, step):
@@ -161,7 +162,7 @@ def _search(
                     costs_m[there], parents[there] = cost_m, here
                     hope_m = GREED * math.sqrt((goal_x - x) ** 2 + (goal_y - y) ** 2)
                     heapq.heappush(queue, (cost_m + hope_m, there))
-    return np.empty((0, 2))
+    return np.empty((0, 2)), len(queue) == 0
 
 
 @compiled
@@ -181,7 +182,7 @@ class Chart:
     def __init__(
         self, points: FloatArray, limits: Sequence[Site], start: Point, passage: Passage
     ) -> None:
-        self._ground = _buckets_of(points), _kept_by(start, limits)
+        self._ground = _buckets_of(points, 2 * passage.liked_m), _kept_by(start, limits)
         self._start, self._passage = start[:2], passage
 
     def clearance_m(self, place: Point) -> float:
@@ -203,13 +204,22 @@ class Chart:
             return None
         corners = np.array([self._start, goal[:2]], float)
         if not self._is_shortcut(corners, _clearances_m(*self._ground, corners)):
-            nodes = _search(*self._ground, self._passage, corners, _within_m(tolerance_m))
+            nodes = self._nodes(corners, _within_m(tolerance_m))
             if not len(nodes):
                 return None
             corners = np.concatenate([corners[:1], nodes[::-1], corners[1:]])
             for _ in range(PULLS):
                 corners = self._pulled(self._pulled(corners)[::-1])[::-1]
         return Way(corners, np.append(0.0, np.hypot(*np.diff(corners, axis=0).T).cumsum()))
+
+    def _nodes(self, ends: FloatArray, within_m: float) -> FloatArray:
+        """Search from the start, but not all over a large site for a goal that is shut in."""
+        search = partial(_search, *self._ground, self._passage)
+        nodes, is_settled = search(ends, within_m, FEW_NODES)
+        if not is_settled and self.clearance_m(tuple(ends[1])) > within_m:
+            back, is_settled = search(ends[::-1].copy(), self._passage.liked_m, FEW_NODES)
+            is_settled &= not len(back)
+        return nodes if is_settled else search(ends, within_m, MOST_NODES)[0]
 
     def _pulled(self, corners: FloatArray) -> FloatArray:
         """Go from each place to the farthest one in sight, which is found by bisection."""
