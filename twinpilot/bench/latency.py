@@ -43,15 +43,19 @@ class Nodes(NamedTuple):
 
     settings: Mapping[str, Any]
 
+    @property
+    def is_alone(self) -> bool:
+        return self.settings.get("policy") == EXTERNAL
+
 
 class Relay(NamedTuple):
     """An arm of nodes that pass messages on, and compute nothing, in place of these `parts`."""
 
     parts: tuple[str, ...] = ("gate", "pilot")
 
-
-GATE_ALONE = Nodes({"policy": EXTERNAL})
-ONE_RELAY = Relay(("alone",))
+    @property
+    def is_alone(self) -> bool:
+        return "alone" in self.parts
 
 
 class Turn(NamedTuple):
@@ -145,7 +149,7 @@ class _Testbed:
         robot = self._start("robot", "main()", [], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert robot.stdin and robot.stdout
         self._requests, self._replies = robot.stdin, LineReader(robot.stdout.fileno())
-        kinds = [(isinstance(arm, Relay), arm in (GATE_ALONE, ONE_RELAY)) for arm in arms]
+        kinds = [(isinstance(arm, Relay), arm.is_alone) for arm in arms]
         by_name = dict(zip(self._names, kinds, strict=True))
         self._tell([body.model_dump(mode="json"), options.seed, by_name])
 
@@ -214,8 +218,11 @@ TURN_S = 10.0
 ARMS: dict[str, Nodes | Relay] = {  # each after the relay that it is held against
     "plain rclpy relay": Relay(),
     "pilot and gate": Nodes({}),
-    "plain rclpy relay of commands": ONE_RELAY,
-    "the gate alone": GATE_ALONE,
+    "plain rclpy relay of commands": Relay(("alone",)),
+    "the gate alone": Nodes({"policy": EXTERNAL}),
+    "the gate alone, with a watchdog": Nodes(
+        {"policy": EXTERNAL, "vehicle.watchdog": True, "vehicle.command_timeout": 0.5}
+    ),
 }
 
 
@@ -223,11 +230,12 @@ def latency(options: Options) -> Rows:
     """Time the rover's nodes, recorder included, and the gate alone, against relays."""
     arms = take_turns([(arm, TURN_S) for arm in ARMS.values()], options, "rounds")
     rows = [{"through": name, **figures_of(turns)} for name, turns in zip(ARMS, arms, strict=True)]
-    for row, turns, relay in zip(rows[1::2], arms[1::2], arms[::2], strict=True):
-        row |= {
-            "median_ratio": ratio_of(turns, relay, 50),
-            "p99_ratio": ratio_of(turns, relay, 99),
-        }
+    for row, arm, turns in zip(rows, ARMS.values(), arms, strict=True):
+        if isinstance(arm, Relay):
+            relay = turns
+        else:
+            row["median_ratio"] = ratio_of(turns, relay, 50)
+            row["p99_ratio"] = ratio_of(turns, relay, 99)
     return rows
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -33,38 +34,40 @@ _DESCRIPTIONS = {
     "use_sim_time": "Stamp messages with the simulator's clock, and publish that clock.",
     "say": "A mission in plain words, given as each episode begins.",
 }
-_PLACEMENT = {"namespace": "For all nodes.", "nodes": "Those for this host."}
-_TOPICS = {
-    "cmd_vel_in": "The controller's topic. If empty, vehicle.controller: cmd_vel_smoothed.",
-    "cmd_vel_out": "The base's topic. If empty, the scenario's: cmd_vel.",
-}
 
 
 def describe(*, simulated: bool, scenario: str | None = Parameters.scenario) -> LaunchDescription:
     """Make the launch description. With no `scenario`, that argument is required."""
     usual = {name: str(value) for name, value in asdict(Parameters(use_sim_time=simulated)).items()}
-    defaults = usual | {"scenario": scenario}
-    arguments = [
-        DeclareLaunchArgument(name, default_value=value, description=_DESCRIPTIONS[name])
-        for name, value in defaults.items()
-    ]
     nodes = OpaqueFunction(function=_all_nodes, args=[simulated])
-    return LaunchDescription([*arguments, *_optional(_PLACEMENT), nodes])
+    return LaunchDescription([*_arguments(usual | {"scenario": scenario}), nodes])
 
 
 def describe_gate_alone() -> LaunchDescription:
     """Make the description of the gate alone, whatever policy the scenario names."""
-    scenario = DeclareLaunchArgument("scenario", description=_DESCRIPTIONS["scenario"])
-    shared = {name: _DESCRIPTIONS[name] for name in ("settings", "record")}
-    arguments = _optional(_TOPICS | shared | _PLACEMENT)
-    return LaunchDescription([scenario, *arguments, OpaqueFunction(function=_gate_alone)])
-
-
-def _optional(descriptions: dict[str, str]) -> list[DeclareLaunchArgument]:
-    return [
-        DeclareLaunchArgument(name, default_value="", description=text)
-        for name, text in descriptions.items()
+    defaults = {"scenario": None, "settings": Parameters.settings, "record": Parameters.record}
+    usual = "If empty, the scenario's, which by default is"
+    topics = [
+        DeclareLaunchArgument(
+            "cmd_vel_in", default_value="", description=f"The input. {usual} cmd_vel_smoothed."
+        ),
+        DeclareLaunchArgument(
+            "cmd_vel_out", default_value="", description=f"The output. {usual} cmd_vel."
+        ),
     ]
+    nodes = OpaqueFunction(function=_gate_alone)
+    return LaunchDescription([*_arguments(defaults), *topics, nodes])
+
+
+def _arguments(defaults: Mapping[str, str | None]) -> list[DeclareLaunchArgument]:
+    """Declare these parameters, and where the nodes run."""
+    arguments = [
+        DeclareLaunchArgument(name, default_value=value, description=_DESCRIPTIONS[name])
+        for name, value in defaults.items()
+    ]
+    namespace = DeclareLaunchArgument("namespace", default_value="", description="For all nodes.")
+    nodes = DeclareLaunchArgument("nodes", default_value="", description="Those for this host.")
+    return [*arguments, namespace, nodes]
 
 
 def _all_nodes(context: Any, simulated: bool) -> list[Node]:
@@ -76,7 +79,7 @@ def _all_nodes(context: Any, simulated: bool) -> list[Node]:
 def _gate_alone(context: Any) -> list[Node]:
     given = context.launch_configurations
     parameters = Parameters(
-        given["scenario"], given["settings"] or "{}", record=given["record"], use_sim_time=False
+        given["scenario"], given["settings"], record=given["record"], use_sim_time=False
     )
     scenario = parameters.run().scenario
     if scenario.settings.vehicle.name != ROS_ROBOT:
