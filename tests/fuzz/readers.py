@@ -424,6 +424,46 @@ def instructions(folder):
     return spoil
 
 
+def flight_plan(folder):
+    file = folder / "flight.plan"
+    rows = [
+        (22, 0, 0, 0, None, 0, 0, 10),
+        (16, 2, 0, 0, 90, 47.3971, 8.5451, 20),
+        (178, 1, 2, -1, 0, 0, 0, 0),
+        (206, 5, 0, 1, 0, 0, 0, 0),
+        (4501, 0, 1, 0, 0, 47.3972, 8.5451, 20),
+        (115, 45, 0, 0, 0, 0, 0, 0),
+        (177, 2, 2, 0, 0, 0, 0, 0),
+        (20, 0, 0, 0, 0, 0, 0, 0),
+    ]
+    items = [
+        {"type": "SimpleItem", "doJumpId": at, "command": command, "frame": 3, "params": params}
+        for at, (command, *params) in enumerate(rows, 1)
+    ]
+    items[3:5] = [{"type": "ComplexItem", "TransectStyleComplexItem": {"Items": items[3:5]}}]
+    corners = [[47.396, 8.544], [47.396, 8.547], [47.399, 8.545]]
+    fence = {
+        "polygons": [{"inclusion": True, "polygon": corners}],
+        "circles": [{"inclusion": False, "circle": {"center": [47.3968, 8.545], "radius": 3}}],
+    }
+    flight = {"items": items, "plannedHomePosition": [47.397, 8.545, 489], "hoverSpeed": 5}
+    good = {"fileType": "Plan", "geoFence": fence, "mission": flight | {"vehicleType": 2}}
+
+    def read():
+        with redirect_stdout(io.StringIO()) as printed:
+            mission(plan=file, as_json=True)
+        if refusal := json.loads(printed.getvalue())["reason"]:
+            raise InputError(refusal)
+
+    def spoil(draw):
+        file.write_bytes(spoiled(draw, good, json.dumps))
+        return read
+
+    file.write_text(json.dumps(good))
+    read()
+    return spoil
+
+
 READERS = {
     "scenario": scenario,
     "map": site_map,
@@ -433,4 +473,5 @@ READERS = {
     "record": record,
     "syntax": syntax,
     "instructions": instructions,
+    "flight_plan": flight_plan,
 }

@@ -16,6 +16,7 @@ from twinpilot.acceptance.results import Verdict
 from twinpilot.acceptance.rig import Rig, TrialError
 from twinpilot.acceptance.simulator import Pose, Simulator
 from twinpilot.config.building import build_domain
+from twinpilot.config.flight_plans import read_plan
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.files import writing
@@ -30,6 +31,7 @@ from twinpilot.vehicles.mavlink.transport import open_transport
 
 READY_WITHIN_S = 90.0  # for the estimator, after the simulator has started
 STARTS_WITHIN_S = 300.0  # for twinpilot, which may have to compile
+FIELD_M = 10_000  # round a plan's home
 # These checks of the doctor's stop no flight. A model that is missing is fetched by the first run.
 OF_THIS_COMPUTER = ("priority", "tick", "disk", "mission.model", "planner.model")
 _OF_THE_ESTIMATE = ("estimator", "states", "LOCAL_POSITION_NED")  # which time may mend
@@ -59,6 +61,15 @@ def setup_for(scenario: Scenario, words: Sequence[str]) -> Setup:
         if domain.scan.source != "scan":
             raise SettingError("domain.scan.source", "the flights play a lidar; set it to scan")
     return Setup(words, domain, scenario.gate, vehicle.ranger)
+
+
+def plan_assignments(scenario: Scenario, file: Path) -> list[str]:
+    """Give the KEY=VALUE texts that fly a plan. The field is empty, so all of it is surveyed."""
+    lat, lon, _ = read_plan(file).home
+    keys: dict[str, object] = {"mission.plan": str(file)}
+    if scenario.settings.domain.own.get("surveyed") is None:
+        keys["domain.surveyed"] = {"centre": {"lat": lat, "lon": lon}, "radius": FIELD_M}
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
 
 
 def chosen_flights(names: str | None, setup: Setup) -> dict[str, Flight]:

@@ -145,7 +145,8 @@ class Simulator:
     """Talks to a vehicle that has proved to be simulated, and cannot be made for any other.
 
     Until the proof the vehicle is asked for its version, its true pose and one parameter, and is
-    sent nothing else. `photos` counts those that the firmware has reported.
+    sent nothing else. `photos` counts those that the firmware has reported, and `place` is the
+    true latitude and longitude.
     """
 
     def __init__(self, transport: Transport, url: str) -> None:
@@ -155,7 +156,7 @@ class Simulator:
         self._origin: tuple[float, float, float] | None = None
         self._truth_s = self._asked_s = self._estimate_s = time.monotonic()
         self.parameters: dict[str, float] = {}
-        self.pose, self.photos = Pose(), 0
+        self.pose, self.photos, self.place = Pose(), 0, (0.0, 0.0)
         heartbeat = self._first_heartbeat(url)
         self.system, self.component = heartbeat.system, heartbeat.component
         self.firmware = firmware_of(heartbeat.message())
@@ -317,6 +318,7 @@ class Simulator:
             speed_mps = math.hypot(state.vn, state.ve, state.vd)
         if self._origin is None and not any(place):
             return self.pose  # the simulation has not taken its first step
+        self.place = place[:2]
         latitude, longitude, altitude_m = self._origin = self._origin or place
         north_m = EARTH_RADIUS_M * math.radians(place[0] - latitude)
         east_m = EARTH_RADIUS_M * wrapped(math.radians(place[1] - longitude))

@@ -17,6 +17,7 @@ from twinpilot.bench import FIRST_SEED
 from twinpilot.cli.common import (
     AsJson,
     Overrides,
+    PlanFile,
     ScenarioName,
     err,
     out,
@@ -25,7 +26,7 @@ from twinpilot.cli.common import (
     repeated,
 )
 from twinpilot.files import check_writable, replacing, writing
-from twinpilot.runtime.errors import RunError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.vehicle import LARGEST_SEED
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def acceptance(
     flights: Annotated[
         str | None, typer.Option(metavar="A,B", help="Only these flights; else all.")
     ] = None,
+    plan: PlanFile = None,
     trials: Annotated[
         int | None, typer.Option(min=1, max=1000, help="For each flight, in place of its own.")
     ] = None,
@@ -63,13 +65,21 @@ def acceptance(
 ) -> None:
     """Fly the acceptance flights against a PX4 or ArduPilot simulator that you have started."""
     from twinpilot.acceptance import campaign
+    from twinpilot.acceptance.flight_plan import plan_flight
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.unused_settings import refuse_unused
 
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
+    if plan is not None:
+        overrides = [*(overrides or []), *campaign.plan_assignments(loaded, plan)]
+        loaded = load_scenario(scenario, parse_overrides(overrides), origin="--set")
     setup = campaign.setup_for(loaded, [scenario, *repeated("--set", overrides)])
     refuse_unused(loaded, unread=["training"])
     chosen = campaign.chosen_flights(flights, setup)
+    if (mission := loaded.settings.mission).plan and mission.program:
+        if flights is not None:
+            raise InputError("--flights: a plan is flown by itself; leave out one of the two")
+        chosen = {"plan": plan_flight(mission.program, setup.domain, tuple(mission.skills))}
     seeds = {name: range(seed, seed + (trials or each.trials)) for name, each in chosen.items()}
     check_writable(parent / RESULTS)
     campaign.warm_up(setup)

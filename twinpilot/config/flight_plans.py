@@ -214,7 +214,8 @@ def _room_above(
         raise ItemError(
             item,
             f"{problem}. Declare where the air is clear, wherever the plan climbs or descends, "
-            f"like domain.surveyed: {{centre: {origin}, radius: {PAD_M:g}}}",
+            f"like domain.surveyed: {{centre: {origin}, radius: {PAD_M:g}}}. "
+            "With a ranger upward, set domain.headroom to null",
         )
     return keys
 
