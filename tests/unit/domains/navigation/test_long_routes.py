@@ -123,6 +123,12 @@ def test_a_long_leg_takes_no_more_rehearsing_than_a_short_one(monkeypatch):
     assert long_s - short_s == pytest.approx(10_000 / 3.5, rel=0.05)
 
 
+def test_a_drone_that_has_landed_takes_no_time_to_land():
+    survey = Planning(body="uav").survey()
+    assert survey.seconds((0, 0, 0), (0, 0, 0), NO_LIMITS) == 0
+    assert survey.seconds((0, 0, 2.1), (0, 0, 0), NO_LIMITS) == pytest.approx(2.5)
+
+
 def test_a_shut_door_is_not_tried_again_once_it_has_left_the_rolling_map():
     walls = [(3, -10, 3.2, -1), (3, 1, 3.2, 39), (3, 41, 3.2, 50), (-10, -10, 20, -9.8)]
     walls += [(-10, -10, -9.8, 50), (-10, 49.8, 20, 50)]

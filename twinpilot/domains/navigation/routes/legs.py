@@ -59,10 +59,11 @@ class LegSurvey:
         if (found := self._way(start[:2], goal[:3], limits)) is None:
             return math.inf
         (way, which), level_m = found, self._level_m(goal)
-        climb_m = abs(level_m - (*start, level_m)[2]) + (level_m if goal[2:3] == (0,) else 0.0)
-        climb_s = climb_m / (CLIMB_USED * self._settings.max_climb)
+        from_m, to_m = (*start, level_m)[2], 0.0 if goal[2:3] == (0,) else level_m
+        climb_mps = CLIMB_USED * self._settings.max_climb
         if way.length_m <= self._passage.nearest_aim_m:
-            return climb_s
+            return abs(to_m - from_m) / climb_mps
+        climb_s = (abs(level_m - from_m) + level_m - to_m) / climb_mps
         solid = self._overlay.solid(self._obstacles(level_m)[which], level_m)
         trail = self._rehearsed(way, (*goal[:2], level_m), limits, solid)
         later = trail[len(trail) // 4 :]  # by when it has got up to speed
