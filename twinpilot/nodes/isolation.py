@@ -12,6 +12,7 @@ from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 OWN_CLOCK = ("/clock", "clock")  # a remapping, since every node on the domain may follow /clock
+TF_TOPIC, STATIC_TF_TOPIC, MAP_TOPIC = "tf", "tf_static", "map"
 
 # Each of these can name peers on other hosts, whatever the range of discovery.
 _WAYS_OUT = (
@@ -57,6 +58,7 @@ def _confine_humble(environment: MutableMapping[str, str]) -> None:
 
 def under_sim(topics: Iterable[str]) -> list[tuple[str, str]]:
     """Return the remappings for a simulator with no namespace, whose names would be a robot's."""
+    topics = [*topics, TF_TOPIC, STATIC_TF_TOPIC, MAP_TOPIC]
     return [(topic, f"sim/{topic.lstrip('/')}") for topic in topics]
 
 

@@ -16,6 +16,7 @@ from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
 from twinpilot.nodes.messages import header
+from twinpilot.nodes.simulated_frames import ShowsFrames, SimulatedFrames
 from twinpilot.planners.process import DOWNLOAD_LIMIT_S
 from twinpilot.run.episodes import Episode
 from twinpilot.run.loop import COMMAND_WAIT
@@ -51,6 +52,9 @@ class VehicleNode(TwinpilotNode):
             topic: self.create_publisher(message_type, topic, qos_profile_sensor_data)
             for topic, message_type in self._states.topics.items()
         }
+        self._frames = None
+        if isinstance(self._states, ShowsFrames):
+            self._frames = SimulatedFrames(self, self._states, self._simulator)
         self._start_ns = self._waiting_since_ns = now_ns()
         self._give_up_ns = self._start_ns + nanoseconds(FIRST_WAIT_S)
         self._epoch_ns = 0 if self.options.use_sim_time else self.get_clock().now().nanoseconds
@@ -171,6 +175,8 @@ class VehicleNode(TwinpilotNode):
 
     def _publish_sensors(self, readings: Readings) -> None:
         whole = readings.keys() == self._episode.readings.keys()  # a fault may have one off
+        if whole and self._frames is not None:  # first, so that a scan finds its transform there
+            self._frames.publish(readings, self._stamp_ns)
         if whole and any(each.get_subscription_count() for each in self._sensors.values()):
             for topic, message in self._states.encode(readings, self._stamp_ns).items():
                 self._sensors[topic].publish(message)

@@ -17,7 +17,8 @@ from twinpilot.domains.navigation.perception.memory import POINTS
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.runtime.types import Action, FloatArray, Situation
 
-AT_HEADING = 0.1  # rad
+AT_HEADING, FACING = 0.1, 0.5  # rad
+RUN_IN_M = 0.6  # beyond the goal's tolerance, which is as far as a correction may well move it
 TURNS_WITHIN, KEEPS_TURNING_WITHIN = 0.35, 0.7  # of the goal's tolerance
 LEAST_CREEP_MPS = 0.005  # never 0, which is how a turn to the heading is known
 SPARE_M = 0.04  # of room to turn in, and twice that once it turns
@@ -35,11 +36,24 @@ def turn_rate(body: Body, angle: float, settling_s: float) -> float:
 
 
 class Arrival:
-    """Drives the end of a rover's way, from when it is within the goal's tolerance."""
+    """Drives the end of a rover's way, which a policy does too roughly."""
 
     def __init__(self, body: Body, margin_m: float, tolerance_m: float) -> None:
         self._body, self._tolerance_m = body, tolerance_m
         self._turning_m = extent_m(body) + margin_m
+        self._passing_m = body.half_width_m + margin_m
+
+    def is_due(self, situation: Situation) -> bool:
+        """Say whether the goal is within its tolerance, or near and in plain sight."""
+        here, points = situation.readings[POSE][:2], situation.readings[POINTS]
+        ahead_m, left_m, _ = aim_of(situation)
+        apart_m = math.hypot(ahead_m, left_m)
+        if not self._tolerance_m < apart_m <= self._tolerance_m + RUN_IN_M:
+            return apart_m <= self._tolerance_m
+        if abs(math.atan2(left_m, ahead_m)) > FACING and _room_m(points, here) < self._turning_m:
+            return False
+        way = np.linspace(here, situation.goal[:2], math.ceil(apart_m / self._passing_m) * 2 + 1)
+        return min(_room_m(points, each) for each in way) > self._passing_m + SPARE_M
 
     def action(self, situation: Situation, settling_s: float) -> Action:
         if self.is_in_place(situation):
@@ -54,6 +68,8 @@ class Arrival:
         apart_m, is_turning = math.dist(here, goal), situation.setpoint[0] == 0
         if apart_m <= self._tolerance_m * (KEEPS_TURNING_WITHIN if is_turning else TURNS_WITHIN):
             return True
+        if apart_m > self._tolerance_m:
+            return False
         here_m, there_m = (_room_m(situation.readings[POINTS], each) for each in (here, goal))
         spare_m = SPARE_M * (2 if is_turning else 1)
         is_tight = here_m < self._turning_m + spare_m

@@ -12,7 +12,7 @@ import cmath
 import math
 from collections.abc import Sequence
 
-from twinpilot.domains.navigation.arrival import AT_HEADING, Arrival, turn_rate, yaw_left
+from twinpilot.domains.navigation.arrival import AT_HEADING, FACING, Arrival, turn_rate, yaw_left
 from twinpilot.domains.navigation.features import aim_of
 from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
 from twinpilot.domains.navigation.model.body import (
@@ -46,7 +46,6 @@ REACTION_S = 0.2  # the least that is allowed for
 DAMPING = 1.5  # reaction times in which a small error in height or heading is made good
 SWINGS_FROM_S, CALM_TURN = 0.3, 0.15  # a reaction time; a yaw rate that is never cut
 ROOM_USED = 0.8  # of what the gate would allow, since its readings are noisy
-FACING = 0.5  # rad
 CORRECTED_WITHIN_M = 1.5  # a route that ends so near its goal was made before a correction
 
 
@@ -110,7 +109,7 @@ class NavigationGoals:
         situation = self._local(situation)
         if self._flies and self._is_over_goal(situation):
             return self._settle(situation, timing)
-        if len(situation.goal) > 3 and self._is_over_goal(situation):
+        if not self._flies and len(situation.goal) > 3 and self._arrival.is_due(situation):
             return self._arrival.action(situation, self._settling_s(situation, timing))
         if self._flies and (climb := self._change_height(situation, aim[2], timing)):
             return climb

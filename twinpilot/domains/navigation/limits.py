@@ -36,23 +36,23 @@ def mask_as_obstacles(body: Body, rules: Rules, readings: Readings) -> FloatArra
 def _round_the_body(body: Body, rules: Rules, edges: FloatArray, pose: FloatArray) -> FloatArray:
     """Keep the points within reach, and let one on the outline stand for all that are under it.
 
-    A correction can put an edge there. The body may then move away from it, and not across it.
+    A correction can put an edge there. The pose may then move away from it, and not across it.
     """
     points, count = np.zeros((len(edges), 4)), 0
     cos, sin = math.cos(pose[3]), math.sin(pose[3])
     nearest_m, bearing = math.inf, 0.0
     for x, y in edges:
         ahead_m, left_m = rotated(x - pose[0], y - pose[1], cos, -sin)
-        apart_m = math.hypot(ahead_m - body.centre_m, left_m)
+        apart_m = math.hypot(ahead_m, left_m)
         if gap_m(body, ahead_m, left_m) <= 0:
             if apart_m < nearest_m:
-                nearest_m, bearing = apart_m, math.atan2(left_m, ahead_m - body.centre_m)
+                nearest_m, bearing = apart_m, math.atan2(left_m, ahead_m)
         elif apart_m <= rules.reach_m:
             points[count, 0], points[count, 1] = x, y
             count += 1
     if nearest_m == math.inf:
         return points[:count]
-    ahead_m, left_m = body.centre_m, 0.0
+    ahead_m = left_m = 0.0
     while gap_m(body, ahead_m, left_m) <= 0:
         ahead_m += OUTWARD_STEP_M * math.cos(bearing)
         left_m += OUTWARD_STEP_M * math.sin(bearing)

@@ -30,7 +30,7 @@ STANDING_M = 1e-4  # in a tick; a body at rest trembles by less in pybullet
 
 
 class Odometry:
-    """Dead reckoning. `estimate` is the body's state in the odometry's frame, before white noise.
+    """Dead reckoning. `estimate` is the body's state from its true start, before white noise.
 
     Distances are off by one factor for the whole episode. The heading's error is a random walk
     over the way travelled, in which a radian of turning counts as a metre. Height does not drift.

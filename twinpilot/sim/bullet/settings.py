@@ -28,11 +28,23 @@ class Noise(Settings):
     dropout: Number = Field(default=0.01, ge=0, le=1)
 
 
+class LocaliserSettings(Settings):
+    """A localiser corrects every `period`, and sooner if the step would be over `largest`.
+
+    Its own errors are standard deviations, and are drawn anew for each correction.
+    """
+
+    period: Number = Field(default=1.0, gt=0, le=3600)
+    largest: Number = Field(default=0.5, gt=0, le=100)
+    error: Number = Field(default=0.02, ge=0, le=1)
+    yaw_error: Number = Field(default=0.01, ge=0, le=1)
+
+
 class BulletSettings(Settings):
     """The scenario's `sim` block for pybullet: the world, the task, delays, battery and noise."""
 
     world: str = Field(default="forest", min_length=1)
-    task: Literal["goal", "open", "laps"] = "goal"
+    task: Literal["goal", "open", "laps", "operator"] = "goal"
     start: Place | str | None = None
     heading: Number | None = Field(default=None, ge=-7, le=7)
     goal: Place | str | None = None
@@ -47,6 +59,14 @@ class BulletSettings(Settings):
     endurance: Number = Field(default=1800.0, ge=1, le=1e6)
     charge: Number = Field(default=1.0, gt=0, le=1)
     noise: Noise = Noise()
+    localiser: LocaliserSettings | None = None
+
+    @field_validator("localiser", mode="before")
+    @classmethod
+    def _on_or_off(cls, localiser: Any) -> Any:
+        if isinstance(localiser, bool):
+            return {} if localiser else None
+        return localiser
 
     @field_validator("noise", mode="before")
     @classmethod

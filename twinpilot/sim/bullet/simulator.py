@@ -21,6 +21,7 @@ from twinpilot.runtime.types import Mission, Orders, Point, Progress, Readings, 
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.camera import VehicleCamera
 from twinpilot.sim.bullet.client import Client, GroundTruth
+from twinpilot.sim.bullet.localiser import Localiser
 from twinpilot.sim.bullet.people import SUFFIXES
 from twinpilot.sim.bullet.physics import Physics, Scene
 from twinpilot.sim.bullet.sensing import Odometry, SensorModel
@@ -28,6 +29,7 @@ from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
 from twinpilot.sim.bullet.world import Bounds
 from twinpilot.sim.bullet.worlds import Worlds
+from twinpilot.vehicles.topics.messages import WORLD_FRAME
 
 FENCE_BREACH, PLACE_MISSED = "fence_breach", "place_missed"
 BATTERY_FLAT, REPAIRED = "battery_flat", "repaired"
@@ -41,7 +43,11 @@ class BulletSimulator:
         if not isinstance(domain.settings, NavigationSettings):
             raise SettingError("vehicle.name", "pybullet needs the navigation domain")
         self._domain, self._sim = domain.settings, BulletSettings.model_validate(block)
+        if self._sim.localiser and self._domain.frame == WORLD_FRAME:
+            problem = "domain.frame is the odometry's, which no localiser corrects; leave one out"
+            raise SettingError("sim.localiser", problem)
         self._worlds = Worlds(self._sim, self._domain)
+        self.site_map = self._worlds.site_map
         self._sensor_model = SensorModel(self._domain, self._sim.noise)
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
@@ -97,7 +103,8 @@ class BulletSimulator:
         return {"cylinders": self._world.cylinders, "boxes": self._world.boxes}
 
     def give_up(self, reason: str) -> None:
-        self._given_up = self._given_up or reason
+        if self._sim.task != "operator":
+            self._given_up = self._given_up or reason
 
     def reset(self, seed: int) -> Readings:
         # Separate streams, so that a seed's world is the same for every body and sensor.
@@ -116,6 +123,10 @@ class BulletSimulator:
                 scene, yaw = self._physics.scene, world.start[2]
                 self._window = Window(self._client, scene, yaw, self._domain.period)
         self._odometry = Odometry(self._physics.truth, self._sim.noise, for_drift)
+        self._localiser = None
+        if self._sim.localiser is not None:
+            (for_fixes,) = for_drift.spawn(1)
+            self._localiser = Localiser(self._sim.localiser, self._physics.truth, for_fixes)
         self._check_start()
         return self._read()
 
@@ -123,9 +134,11 @@ class BulletSimulator:
         self._episodes = episode
 
     def assign(self, orders: Orders) -> None:
+        if self._sim.task == "operator":  # a mission is one errand of many, and is not judged
+            return
         if orders.automaton.stages:
             tolerance_m, time_s = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics.time_s
-            self._task = MissionTask(orders, tolerance_m, self._odometry.estimate, time_s)
+            self._task = MissionTask(orders, tolerance_m, self._located, time_s)
             self._given_up = ""
         if isinstance(self._task, MissionTask):
             self._task.mission = orders.mission
@@ -156,7 +169,9 @@ class BulletSimulator:
         truth, self._crashed = physics.truth, bool(crash_reason)
         self._distance_m += math.dist(before[:3], truth[:3])
         self._odometry.update(truth)
-        judged = truth if self._task.by_truth else self._odometry.estimate
+        if self._localiser is not None:
+            self._localiser.update(truth, self._odometry.estimate, physics.time_s)
+        judged = truth if self._task.by_truth else self._located
         progress_m, finished = self._task.advance(judged, physics.time_s)
         reason = crash_reason or self._ending(finished)
         success = reason == self._task.success and (finished or reason == TIMEOUT)
@@ -177,11 +192,19 @@ class BulletSimulator:
         self._client.close()
 
     def _read(self) -> Readings:
-        physics, estimate = self._physics, self._odometry.estimate
+        physics, estimate, site = self._physics, self._odometry.estimate, {}
+        if self._localiser is not None:
+            estimate, site = self._localiser.by_odometry(estimate), {**self._localiser.readings}
         sensed = self._sensor_model.read(
             physics.truth, estimate, physics.scene, self._for_noise, self._for_dropouts
         )
-        return {**sensed, BATTERY: np.array([self._charge])}
+        return {**sensed, **site, BATTERY: np.array([self._charge])}
+
+    @property
+    def _located(self) -> GroundTruth:
+        """Where in the world the vehicle takes itself to be."""
+        estimate = self._odometry.estimate
+        return estimate if self._localiser is None else self._localiser.located(estimate)
 
     @property
     def _charge(self) -> float:
@@ -197,7 +220,7 @@ class BulletSimulator:
             raise SettingError("sim.start", f"{where} {problem}")
 
     def _ending(self, finished: bool) -> str:
-        truth, estimate = self._physics.truth, self._odometry.estimate
+        truth, estimate = self._physics.truth, self._located
         if self._bounds.breached(estimate.x, estimate.y, estimate.z, estimate.yaw):
             return FENCE_BREACH
         if isinstance(self._task, MissionTask) and (self._task.has_missed or not self._charge):

@@ -28,7 +28,7 @@ DETOUR = 2.0  # the length of a way, in straight lines, that the time limit allo
 class Task(Protocol):
     """What an episode asks of the vehicle. It succeeds if it ends with the reason `success`.
 
-    Goals are in the odometry's frame, so `advance` is given odometry's estimate unless `by_truth`.
+    `advance` is given where the vehicle takes itself to be, unless the task goes `by_truth`.
     """
 
     goal: Point
@@ -48,6 +48,8 @@ def task_for(world: World, sim: BulletSettings, domain: NavigationSettings) -> T
         return LapTask(world, sim.laps)
     if sim.task == "open":
         return OpenTask(world)
+    if sim.task == "operator":
+        return OperatorTask()
     if world.reference_m is not None:
         return BarnTask(world, world.reference_m)
     return GoalTask(world, domain.goal_tolerance + GOAL_SLACK_M)
@@ -140,6 +142,19 @@ class OpenTask(GoalTask):
 
     def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
         return super().advance(truth, time_s)[0], False
+
+
+class OperatorTask:
+    """Serve an operator's goals and missions, with none of its own, and no end of its own."""
+
+    success, limit_s, by_truth = TIMEOUT, math.inf, False
+    goal: Point = ()
+
+    def advance(self, truth: GroundTruth, time_s: float) -> tuple[float, bool]:
+        return 0.0, False
+
+    def figures(self, time_s: float, success: bool) -> dict[str, list[float]]:
+        return {}
 
 
 class BarnTask(GoalTask):

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.navigation.model.body import body_from, extent_m
 from twinpilot.domains.navigation.model.geometry import Fan, cast
 from twinpilot.domains.navigation.settings import NavigationSettings, unused_height
-from twinpilot.maps import FREE, SiteMap, load_map
+from twinpilot.maps import FREE, NO_MAP, SiteMap, load_map
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.types import FloatArray, Point
 from twinpilot.sim.bullet import people
@@ -52,10 +52,14 @@ Source = Callable[[int, Generator], World]
 
 
 class Worlds:
-    """Checks the settings once, and then makes a world for each episode, as `member` of a fleet."""
+    """Checks the settings once, and then makes a world for each episode, as `member` of a fleet.
+
+    `site_map` is the ROS map that the worlds are built from, if they are.
+    """
 
     def __init__(self, sim: BulletSettings, domain: NavigationSettings) -> None:
         self._sim, self._domain, self.member = sim, domain, 0
+        self.site_map = NO_MAP
         self._start = point_of(sim.start, "sim.start", domain)
         self._goal = point_of(sim.goal, "sim.goal", domain)
         self._note_unused_heights()
@@ -70,6 +74,8 @@ class Worlds:
         sources |= {".jsonl": self._barn} | dict.fromkeys(people.SUFFIXES, self._recorded)
         if sim.task == "laps":
             self._check_laps(on_map=suffix not in sources)
+        if sim.task == "operator" and self._goal is not None:
+            raise SettingError("sim.goal", "the operator gives this task's goals; leave it out")
         try:
             self._source = sources.get(suffix, self._site)()
         except SettingError:
@@ -150,6 +156,7 @@ class Worlds:
 
     def _site(self) -> Source:
         site_map = load_map(Path(self._sim.world), lambda note: print(note, file=sys.stderr))
+        self.site_map = site_map
         room_m = extent_m(body_from(self._domain)) + self._domain.margin + SPARE_ROOM_M
         # Room is judged at the middles of cells.
         room_m = math.hypot(room_m, site_map.resolution_m / 2)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import cmath
 import math
-from array import array
 from collections import deque
 from typing import Any, cast
 
@@ -20,7 +19,7 @@ from twinpilot.config.vehicles import senses, vehicle_context
 from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.model.body import body_from
 from twinpilot.domains.navigation.model.geometry import outline, zones_round
-from twinpilot.domains.navigation.ros.messages import pose_at
+from twinpilot.domains.navigation.ros.messages import grid_of, pose_at
 from twinpilot.domains.navigation.routes.occupancy import OccupancyMap
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.sensors import KEEP_OUT, POSE
@@ -158,10 +157,7 @@ def _known_part(site: SiteMap, stamped: Header) -> OccupancyGrid:
     rows, columns = (np.flatnonzero(known.any(axis)).tolist() or [0] for axis in (1, 0))
     cells = site.cells[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     x_m, y_m = np.add(site.origin[:2], np.multiply((columns[0], rows[0]), site.resolution_m))
-    grid = OccupancyGrid(header=stamped, data=array("b", cells.tobytes()))
-    grid.info.height, grid.info.width = cells.shape
-    grid.info.resolution, grid.info.origin = float(site.resolution_m), pose_at(x_m, y_m, 0.0, 0.0)
-    return grid
+    return grid_of(SiteMap(cells, site.resolution_m, (x_m, y_m, 0.0)), stamped)
 
 
 Places = NDArray[np.complex128]

@@ -8,9 +8,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, Quaternion, TwistStamped, Vector3
-from nav_msgs.msg import Odometry
+from geometry_msgs.msg import (
+    Point,
+    Pose,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    TwistStamped,
+    Vector3,
+)
+from nav_msgs.msg import OccupancyGrid, Odometry
 from sensor_msgs.msg import BatteryState, LaserScan, Range
+from std_msgs.msg import Header
 
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
@@ -22,12 +31,13 @@ from twinpilot.domains.navigation.model.body import (
 from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.maps import SiteMap
 from twinpilot.nodes.messages import SimulatedMessages, header
-from twinpilot.runtime.standard_readings import BATTERY
+from twinpilot.runtime.standard_readings import BATTERY, SITE
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.vehicles.frames import levelling
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
-from twinpilot.vehicles.topics.messages import BODY_FRAME
+from twinpilot.vehicles.topics.messages import BODY_FRAME, SITE_FRAME, WORLD_FRAME
 
 SCAN_FRAME = "laser"
 
@@ -61,6 +71,22 @@ def pose_at(x: float, y: float, z: float, yaw: float, roll: float = 0, pitch: fl
 def _vector(values: FloatArray) -> Vector3:
     x, y, z = values.tolist()
     return Vector3(x=x, y=y, z=z)
+
+
+def transform_of(parent: str, child: str, pose: Pose, stamp_ns: int) -> TransformStamped:
+    at = pose.position
+    transform = Transform(translation=Vector3(x=at.x, y=at.y, z=at.z), rotation=pose.orientation)
+    stamped = header(stamp_ns, parent)
+    return TransformStamped(header=stamped, child_frame_id=child, transform=transform)
+
+
+def grid_of(site_map: SiteMap, stamped: Header) -> OccupancyGrid:
+    (x_m, y_m, yaw), cells = site_map.origin, site_map.explored
+    grid = OccupancyGrid(header=stamped, data=array("b", cells.tobytes()))
+    grid.info.height, grid.info.width = cells.shape
+    grid.info.resolution = float(site_map.resolution_m)
+    grid.info.origin = pose_at(x_m, y_m, 0.0, yaw)
+    return grid
 
 
 def laser_scan_of(readings: Readings, stamp_ns: int) -> LaserScan:
@@ -126,7 +152,7 @@ class OdometryScan:
 
     def __init__(self, settings: NavigationSettings) -> None:
         self.topics = {"odom": Odometry, "scan": LaserScan}
-        self._vertical_range_m = settings.vertical_range
+        self._settings, self._vertical_range_m = settings, settings.vertical_range
         if settings.vertical_range:
             self.topics |= dict.fromkeys(VERTICAL_TOPICS, Range)
         self.topics[BATTERY_TOPIC] = BatteryState
@@ -142,3 +168,27 @@ class OdometryScan:
         if BATTERY in readings:
             sent[BATTERY_TOPIC] = battery_state_of(readings[BATTERY][0], stamp_ns)
         return sent
+
+    def transforms(self, readings: Readings, stamp_ns: int) -> list[TransformStamped]:
+        pose = pose_at(*readings[POSE].tolist(), *readings[TILT].tolist())
+        body = transform_of(WORLD_FRAME, BODY_FRAME, pose, stamp_ns)
+        if SITE not in readings:
+            return [body]
+        x_m, y_m, yaw = readings[SITE].tolist()
+        origin = pose_at(x_m, y_m, 0.0, yaw)
+        return [transform_of(self.site_frame(readings), WORLD_FRAME, origin, stamp_ns), body]
+
+    def mounts(self, stamp_ns: int) -> list[TransformStamped]:
+        scan, middle_m = self._settings.scan, self._settings.height / 2
+        x_m, y_m, yaw = scan.mount
+        poses = {SCAN_FRAME: pose_at(x_m, y_m, middle_m, yaw, math.pi * scan.upside_down)}
+        if self._vertical_range_m:
+            for frame, pitch in zip(VERTICAL_TOPICS, (math.pi / 2, -math.pi / 2), strict=True):
+                poses[frame] = pose_at(0.0, 0.0, middle_m, 0.0, pitch=pitch)
+        return [transform_of(BODY_FRAME, frame, pose, stamp_ns) for frame, pose in poses.items()]
+
+    def site_frame(self, readings: Readings) -> str:
+        return (self._settings.frame or SITE_FRAME) if SITE in readings else WORLD_FRAME
+
+    def grid(self, site_map: SiteMap, frame: str, stamp_ns: int) -> OccupancyGrid:
+        return grid_of(site_map, header(stamp_ns, frame))
