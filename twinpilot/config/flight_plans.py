@@ -61,7 +61,7 @@ def plan_keys(
     plan: FlightPlan, settings: ScenarioSettings, is_own: Callable[[str], bool], *, simulated: bool
 ) -> Keys:
     """Return the dotted keys for a plan. `is_own` says whether the user has set a key."""
-    domain = settings.domain.own | ({} if is_own("domain.places") else {"places": {}})
+    domain: Keys = settings.domain.own | ({} if is_own("domain.places") else {"places": {}})
     flies = _check_vehicle(plan, domain.get("body"))
     origin = _origin(plan, domain, simulated=simulated)
     called = "the plan's home" if domain.get("origin") is None else "domain.origin"
@@ -151,8 +151,8 @@ def _skill_for(skills: Mapping[str, SkillSettings], item: Item) -> str:
         is_the_command = (skill.mavlink or "").upper().removeprefix("MAV_CMD_") == command
         if is_the_command and _stated(skill.params) == params:
             return name
-    skill = f"{{mavlink: {command}, params: {params}, simulated: success}}"
-    raise InputError(f"no skill does it; declare one under mission.skills, as {skill}")
+    needed = f"{{mavlink: {command}, params: {params}, simulated: success}}"
+    raise InputError(f"no skill does it; declare one under mission.skills, as {needed}")
 
 
 def _stated(params: tuple[float, ...]) -> list[float]:

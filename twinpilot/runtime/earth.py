@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-import pymap3d
+import pymap3d  # type: ignore[import-untyped]
 from pydantic import Field, model_validator
 
 from twinpilot.runtime.errors import InputError

@@ -129,7 +129,7 @@ class _File(msgspec.Struct, rename="camel"):
 
 def _checked(tree: Any, kind: type[T], refusal: str) -> T:
     try:
-        return msgspec.convert(tree, kind)
+        return msgspec.convert(tree, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{refusal}: {error}") from None
 
