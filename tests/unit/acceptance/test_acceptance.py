@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import re
 import socket
 import threading
 import time
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 from support import in_the_background, run_json
 from support.peers.autopilot import advised
+from support.plans import circle, item, saved, waypoint
 
 from twinpilot.acceptance import simulator as link
 from twinpilot.acceptance import world
@@ -314,3 +316,21 @@ def test_the_whole_command_flies_the_test_autopilot(tmp_path):
         ("engage-again", 1),
     ]
     assert 0.1 < report["flights"][0]["worst"] < 1
+
+
+@pytest.mark.slow
+def test_the_command_flies_a_plan_and_gives_each_miss(tmp_path):
+    zones = [circle(0, 0, 6, inclusion=True)]
+    plan = saved(tmp_path, waypoint(4, 0, 2), item(20), zones=zones)
+    options = {"simulated": True, "open_field": True, "ranges": None, "rangers": ()}
+    with (
+        closing(advised("px4", **options)) as peer,
+        in_the_background(lambda: peer.advance(time.monotonic_ns()), 0.005),
+    ):
+        words = ["acceptance", "px4", peer.link.url, "--set", "mission.model=null"]
+        report = run_json(*words, "--plan", str(plan), cwd=tmp_path)
+    (trial,) = report["flights"][0]["trials"]
+    assert trial["passed"]
+    *misses_m, leeway_m = map(float, re.findall(r"(\S+) m\b", trial["what"]))
+    assert (len(misses_m), max(misses_m)) == (2, pytest.approx(trial["figure"], abs=0.01))
+    assert leeway_m == pytest.approx(2, abs=0.5)
