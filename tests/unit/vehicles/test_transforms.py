@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support import at
-from support.bags import goal, odometry, tracks, write
+from support.bags import goal, header, odometry, tracks, write
 from support.grids import occupancy_grid
 from support.links import link, quaternion, source_for
 
+from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
-from twinpilot.config.vehicles import vehicle_settings
+from twinpilot.config.vehicles import pilot_reads_sensors, vehicle_context, vehicle_settings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.site_frame import in_odometry, site_pose
 from twinpilot.runtime.types import NO_EPISODE, Goal, Reset
@@ -238,6 +240,31 @@ def test_a_simulators_goals_are_placed_by_its_readings():
         assert position[:2] == pytest.approx(place)
     with pytest.raises(InputError, match="'moon', and this vehicle knows only map, odom"):
         goal_in(goal(0, 3, 0, "moon")[1], robot.domain, readings=readings)
+
+
+def test_with_an_origin_gps_ties_the_site():
+    settings = {"domain.origin": {"lat": 47.0, "lon": 8.0}} | DOCK
+    robot = Robot(settings)
+    robot.correction = None
+    assert robot.run().fault.startswith("no fix message has come")
+    for tick in range(100):  # north from the origin, which the odometry takes for its x
+        robot.pose, where = (0.05 * tick, 0, 0), (47.0 + 0.05 * tick / 111_171, 8.0)
+        fix = SimpleNamespace(header=header(robot.now_s + 0.05), status=SimpleNamespace(status=0))
+        fix.position_covariance, fix.position_covariance_type = [0.01] * 9, 2
+        fix.latitude, fix.longitude = where
+        robot.hear(fix, "fix")
+        state = robot.run()
+    assert (state.fault, state.readings["site"]) == ("", pytest.approx([0, 0, LEFT], abs=0.01))
+    assert robot.head_for(3, 0, "odom") == pytest.approx((0, 3, 0, LEFT), abs=0.01)
+    assert robot.head_for(3, 0, "map") == (3, 0, 0, 0)
+    assert not pilot_reads_sensors(load_scenario("turtlebot", settings))
+
+
+@pytest.mark.parametrize(("settings", "is_read"), [({}, False), (ON_THE_MAP, True)])
+def test_without_its_package_tf_is_asked_for_only_if_it_is_needed(settings, is_read):
+    scenario = load_scenario("turtlebot", settings)
+    context = vehicle_context(scenario, build_domain(scenario))._replace(has_tf=False)
+    assert ("/tf" in context.domain.robot.states(context).topics) == is_read
 
 
 def test_tracks_may_be_in_the_sites_frame():

@@ -7,6 +7,7 @@ same, unless those poses are corrected for a wrong wheelbase. The *site's* has t
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -181,6 +182,11 @@ class HasSite(Protocol):
     """What a source of states adds if it knows a robot's frames."""
 
     site: SiteFrame
+
+
+def overhearing(states: object) -> Callable[[object], None]:
+    """Return what a node calls with each message from the gate to the pilot, for its `states`."""
+    return states.site.overhear if isinstance(states, HasSite) else lambda _: None
 
 
 def site_of(readings: Readings) -> Transform:
