@@ -234,7 +234,7 @@ def _simulation(route: Translation) -> Keys:
     """Give an open field, time and charge enough, and an estimate that GPS keeps from drifting."""
     longest_s = min(round(route.longest_s + SPARE_S), LONGEST_S)
     keys = {
-        "sim.world": "empty",
+        "sim.world": "field",
         "sim.time_limit": longest_s,
         "sim.endurance": max(longest_s, USUAL_ENDURANCE_S),
         "sim.noise.distance_drift": 0,

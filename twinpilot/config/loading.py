@@ -19,7 +19,7 @@ from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
 SCHEMA = SHIPPED / "scenario.schema.json"
-BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile", "rules")
+BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile", "rules", "external")
 DEEPEST_EXTENSION = 16
 
 KeyPath = tuple[str, ...]
@@ -50,6 +50,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "mission.policies.*.file": lambda value: value not in BUILT_IN_POLICIES,
     "mission.skills.*.function": lambda value: ".py:" in value,
     "planner.options.map": lambda value: True,
+    "planner.options.keep_out": lambda value: True,
     "vehicle.dbc": lambda value: True,
     "vehicle.key_file": lambda value: True,
     "domain.road": lambda value: bool(Path(value).suffix),

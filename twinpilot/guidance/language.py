@@ -13,6 +13,7 @@ from twinpilot.runtime.actions import Discrete
 from twinpilot.runtime.domain import Domain, Futures, MotionModel, Moves, Timing
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, Suggestion
+from twinpilot.runtime.site_frame import goal_in_odometry
 from twinpilot.runtime.types import Action, FloatArray, Request
 
 STEPS = 4
@@ -39,7 +40,7 @@ class LanguageGuidance:
         self._proposer = load_proposer("lm")
 
     def look_ahead(self, request: Request, is_stale: IsStale) -> Outlook:
-        domain, situation = self._domain, request.situation
+        domain, situation = self._domain, goal_in_odometry(request.situation)
         if not isinstance(domain.actions, Discrete):
             prior = self._proposer.prior(situation, 1, is_stale)
             ticks = max(round(MOVE_S / domain.period_s), 1)

@@ -21,6 +21,7 @@ from twinpilot.runtime.errors import InputError, SettingError
 from twinpilot.runtime.guidance import OPTIONS_KEY, Suggestion
 from twinpilot.runtime.journal import Ending, Entry
 from twinpilot.runtime.settings import Count, Settings
+from twinpilot.runtime.site_frame import goal_in_odometry
 from twinpilot.runtime.types import NO_EPISODE, Action, Command, FloatArray, Situation, nanoseconds
 
 MOST_ACTIONS = 16
@@ -62,7 +63,7 @@ def verified_cases(entries: Iterable[Entry], domain: Domain) -> list[Case]:
             case = None
             if tick is not None and tick.verified:
                 quantities = np.array(measure(follower.aimed(tick.known)), np.float64)
-                case = Case(tick.sensed, quantities, (event.action,))
+                case = Case(goal_in_odometry(tick.sensed), quantities, (event.action,))
             under_way = event.episode
             stretches[under_way, gaps].append(_Tick(event.stamp_ns, case))
     return [case for key, ticks in stretches.items() for case in _chained(ticks, key in crashed)]

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from twinpilot.missions.placing import Survey, survey_by
-from twinpilot.planners.protocols import IsStale, Planner, StaleRequestError, Watcher
+from twinpilot.planners.protocols import IsStale, MapReader, Planner, StaleRequestError, Watcher
 from twinpilot.runtime.actions import ActionSpace
 from twinpilot.runtime.guidance import Guard, Suggestion
+from twinpilot.runtime.messages import GivenMap
 from twinpilot.runtime.plans import MAX_PLAN_STEPS
 from twinpilot.runtime.types import Instruction, Plan, Request, State, Trigger
 
@@ -46,6 +47,10 @@ class SuggestingPlanner:
     def observe(self, state: State) -> None:
         if isinstance(self._planner, Watcher):
             self._planner.observe(state)
+
+    def take_map(self, given: GivenMap) -> None:
+        if isinstance(self._planner, MapReader):
+            self._planner.take_map(given)
 
     def survey(self, instruction: Instruction) -> Survey:
         return survey_by(self._planner, instruction)

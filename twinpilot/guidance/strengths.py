@@ -15,6 +15,7 @@ from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.gate import safest
 from twinpilot.runtime.pilot import PilotPolicy
 from twinpilot.runtime.preferences import Bias, Steer
+from twinpilot.runtime.site_frame import on_site
 from twinpilot.runtime.types import Action, Plan, Preference, Readings, Request, Situation
 
 STRENGTHS = (64.0, 32.0, 16.0, 8.0, 4.0, 2.0)
@@ -133,8 +134,8 @@ class Rollouts:
         return _sum(ticks)
 
     def _is_over(self, situation: Situation) -> bool:
-        goals = self._domain.goals
-        has_arrived = goals is not None and situation.goal and goals.reached(situation)
+        goals, goal = self._domain.goals, on_site(situation.readings, situation.goal)
+        has_arrived = goals is not None and goal and goals.reached(situation._replace(goal=goal))
         return bool(has_arrived or self._domain.sensors.fault(situation.readings))
 
     def _steer(self, situation: Situation, bias: Bias) -> Steer:

@@ -43,10 +43,10 @@ class GoalKeeper:
         self._here: Point = ()
 
     def note_plan(self, plan: Plan, now_ns: int) -> None:
-        """Note whether the planner finds the goal blocked or unreachable, and since when."""
+        """Note whether the planner finds the goal hopeless, and since when."""
         if self._hopeless_fate is None:
             self._hopeless_since_ns = now_ns
-        hopeless = plan.hopeless in (GoalFate.BLOCKED, GoalFate.UNREACHABLE)
+        hopeless = plan.hopeless in (GoalFate.BLOCKED, GoalFate.UNREACHABLE, GoalFate.FORBIDDEN)
         self._hopeless_fate = GoalFate(plan.hopeless) if hopeless else None
 
     def settle(self, situation: Situation, now_ns: int) -> GoalFate | None:

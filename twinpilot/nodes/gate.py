@@ -47,6 +47,7 @@ from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.vehicles.robot import TakesRanges
 from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
 from twinpilot.vehicles.topics.messages import StateSource
+from twinpilot.vehicles.topics.site import overhearing
 
 POLL_PERIOD_S = 0.005
 DISCOVERY_PERIOD_S = 0.2
@@ -72,6 +73,7 @@ class GateNode(TwinpilotNode):
         self._last: Command | None = None
         self._mode = str(Mode.STANDBY)
         self._sensors: StateSource | None = None  # a robot's own topics
+        self._overhear = overhearing(None)
         self._passes_states_on = not pilot_reads_sensors(self.scenario)
         ports = GatePorts(self._to_pilot, self._tell, self.journal)
         simulated = self.scenario.simulated
@@ -143,6 +145,7 @@ class GateNode(TwinpilotNode):
         host = build_gate_host(scenario, self.domain, self._vehicle, ports, TO_CONFIRM)
         if not self._vehicle.senses:
             self._sensors = robot_states(scenario, context)
+            self._overhear = overhearing(self._sensors)
             self.listen_for_states(self._sensors, self._receive)
         self._listen_to_switches_and_rangers()
         for button in BUTTONS:
@@ -220,7 +223,7 @@ class GateNode(TwinpilotNode):
 
     def _on_goal(self, message: Any) -> None:
         try:
-            position = goal_in(message, self.domain, self._sensors)
+            position = goal_in(message, self.domain, self._sensors, self._host.readings)
             refusal = self._host.head_for(position, now_ns())
         except InputError as error:
             refusal = str(error)
@@ -228,6 +231,7 @@ class GateNode(TwinpilotNode):
             self.get_logger().warning(f"goal refused: {refusal}")
 
     def _to_pilot(self, message: Message) -> None:
+        self._overhear(message)
         if self._has_pilot and not isinstance(message, State):
             self.send("from_gate", message)
         elif self._has_pilot and self._passes_states_on:

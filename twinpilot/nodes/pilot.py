@@ -16,6 +16,7 @@ from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message
 from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
 from twinpilot.runtime.types import NO_EPISODE, Proposal, State
+from twinpilot.vehicles.topics.site import overhearing
 
 POLICY = "policy"
 POLL_PERIOD_S = 0.05
@@ -32,8 +33,10 @@ class PilotNode(TwinpilotNode):
         faults = self.follow_faults() if scenario.simulated else None
         self._host = build_pilot_host(scenario, self.domain, self.run.seed, ports, faults)
         self._last: Proposal | None = None
+        self._overhear = overhearing(None)
         if pilot_reads_sensors(scenario):
             states = robot_states(scenario, vehicle_context(scenario, self.domain))
+            self._overhear = overhearing(states)
             self.listen_for_states(states, self._on_robot_state)
         else:
             self.listen("state", self._from_gate)
@@ -58,6 +61,7 @@ class PilotNode(TwinpilotNode):
         return OK, str(last.phase) if last else "waiting for a state", values
 
     def _from_gate(self, message: Message) -> None:
+        self._overhear(message)
         self._host.from_gate(message, now_ns())
 
     def _on_robot_state(self, state: State) -> None:

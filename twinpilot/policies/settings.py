@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import PurePath
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from twinpilot.policies.providers import Provider
 from twinpilot.runtime.settings import Count, Number, Numbers, Settings
@@ -60,11 +59,6 @@ class PolicySettings(Settings):
     period: Number | None = Field(default=None, gt=0, le=1e6)
     inputs: Annotated[dict[str, Terms], BeforeValidator(_by_input)] = Field(default_factory=dict)
     output: OutputSettings = OutputSettings()
-
-    @field_validator("file")
-    @classmethod
-    def _external_is_no_path(cls, file: str) -> str:
-        return EXTERNAL if PurePath(file).name == EXTERNAL else file
 
     @property
     def is_rewired(self) -> bool:

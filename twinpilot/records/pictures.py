@@ -15,6 +15,7 @@ from PIL import Image
 
 from twinpilot.records.following import MoverFollower
 from twinpilot.runtime.domain import Chart, Domain, Shape
+from twinpilot.runtime.site_frame import rows_on_site
 from twinpilot.runtime.types import Mission, Plan, Point, Readings, Setpoint, State, Step
 
 PHOTO_PX, MOST_PHOTOS = (320, 240), 500
@@ -123,7 +124,8 @@ class Pictures:
                 return []
             route = self._drawing.route(readings, plan.steps) if plan.steps else []
             shapes = [shape if taken else shape._replace(role="rejected") for shape in route]
-            discarded = [Shape("line", "rejected", each) for each in plan.discarded]
+            trails = (rows_on_site(readings, np.reshape(each, (-1, 2))) for each in plan.discarded)
+            discarded = [Shape("line", "rejected", tuple(each.ravel().tolist())) for each in trails]
             return _compact(discarded + shapes)
         return []
 

@@ -117,7 +117,7 @@ class Agent:
         return self._loop.say(text, self._readings) or OVERTAKEN
 
     def head_for(self, goal: Sequence[float]) -> Reply:
-        """Set the goal, as x, y and perhaps z, in a domain that has goals. A reset clears it.
+        """Set the goal, as x, y and perhaps z and yaw, in a domain with goals. A reset clears it.
 
         During a stop the goal is kept for "resume", and the reply says so.
         """
@@ -129,8 +129,8 @@ class Agent:
             position = tuple(float(each) for each in goal)
         except (TypeError, ValueError):
             position = ()
-        if isinstance(goal, str) or len(position) not in (2, 3) or not math.isfinite(sum(position)):
-            raise InputError(f"a goal is x, y and perhaps z, not {goal!r:.60}")
+        if isinstance(goal, str) or not (2 <= len(position) <= 4 and math.isfinite(sum(position))):
+            raise InputError(f"a goal is x, y and perhaps z and yaw, not {goal!r:.60}")
         with loop.lock:
             if loop.episode == NO_EPISODE:
                 loop.reset()

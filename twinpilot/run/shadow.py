@@ -23,8 +23,9 @@ from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Journal, Listener, Result
 from twinpilot.runtime.readiness import RATE_TOLERANCE
+from twinpilot.runtime.site_frame import site_pose
 from twinpilot.runtime.skills import SimulatedSkills
-from twinpilot.runtime.standard_readings import POSE, forward_speed_mps
+from twinpilot.runtime.standard_readings import forward_speed_mps
 from twinpilot.runtime.types import Command, Point, Readings, Setpoint, Source, State, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.controller import ControlledDrivetrain, Wish
@@ -67,7 +68,7 @@ class _GoalFinder:
                 self._given[number] = goal_in(message, self._domain, self._source)
         except InputError as error:
             self._refusal = str(error).partition(";")[0]  # its advice is for a live run
-        place, trail = tuple(state.readings[POSE][:2].tolist()), self._trail
+        place, trail = tuple(site_pose(state.readings)[:2].tolist()), self._trail
         moved = not trail or math.dist(place, trail[-1][1]) >= WAYPOINT_SPACING_M
         if moved and np.isfinite(place).all():
             trail.append((number, place))

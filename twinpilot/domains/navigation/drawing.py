@@ -11,6 +11,7 @@ import numpy as np
 from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from, drive_of
 from twinpilot.domains.navigation.model.geometry import outline, placed
 from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, RADIUS, VX, VY, X, Y
+from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN
 from twinpilot.domains.navigation.settings import Area, NavigationSettings
 from twinpilot.runtime.domain import Shape
@@ -95,7 +96,7 @@ class NavigationDrawing:
         met = (ranges < farthest_m) & (ranges != 0)
         lengths = np.where(met, np.maximum(ranges, nearest_m), 0.0).round(2)
         bearing = pose[3] + scan.mount[2] + sign * first
-        origin = placed(pose, *scan.mount[:2])
+        origin = placed(pose, *map(float, readings.get(SCAN_ORIGIN, scan.mount[:2])))
         last = bearing + sign * step * stride * (len(lengths) - 1)
         return Shape("fan", "sensed", (*origin, bearing, last, *lengths.tolist()))
 

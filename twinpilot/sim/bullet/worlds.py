@@ -27,6 +27,7 @@ from twinpilot.sim.bullet.generators import (
     CIRCLE,
     FOR_DRONES,
     GENERATORS,
+    GOAL_X_M,
     circle,
     cleared,
     generate,
@@ -47,6 +48,7 @@ from twinpilot.sim.bullet.world import (
 )
 
 SPARE_ROOM_M = 0.1
+FIELD = "field"
 
 Source = Callable[[int, Generator], World]
 
@@ -70,7 +72,7 @@ class Worlds:
             raise SettingError(
                 "sim.fleet", f"only one world has a fleet; set sim.world to {CIRCLE}"
             )
-        sources = {"": self._circle if sim.world == CIRCLE else self._generated}
+        sources = {"": {CIRCLE: self._circle, FIELD: self._field}.get(sim.world, self._generated)}
         sources |= {".jsonl": self._barn} | dict.fromkeys(people.SUFFIXES, self._recorded)
         if sim.task == "laps":
             self._check_laps(on_map=suffix not in sources)
@@ -120,7 +122,7 @@ class Worlds:
         name, start, goal = self._sim.world, self._start, self._goal
         if name not in GENERATORS:
             files = "a map's .yaml, a BARN .jsonl file, or a .csv of recorded tracks"
-            hint = f"{suggest(name, [*GENERATORS, CIRCLE])} (or give {files})"
+            hint = f"{suggest(name, [*GENERATORS, CIRCLE, FIELD])} (or give {files})"
             raise SettingError("sim.world", f"there is no world '{name}'; {hint}")
         if name in FOR_DRONES and self._domain.body != "uav":
             raise SettingError("sim.world", f"only the uav can cross '{name}'; try forest or traps")
@@ -143,6 +145,12 @@ class Worlds:
     def _circle(self) -> Source:
         self._refuse_own_trip("the circle fixes this")
         return lambda episode, rng: circle(rng, self._sim.fleet, self.member)
+
+    def _field(self) -> Source:
+        """Give flat ground with nothing on it, and no end."""
+        x, y = (self._start or (0.0, 0.0))[:2]
+        goal = self._goal or (x + GOAL_X_M, y)
+        return lambda episode, rng: World(_NO_CYLINDERS, np.empty((0, 7)), (x, y, 0.0), goal)
 
     def _recorded(self) -> Source:
         tracks = people.load_tracks(Path(self._sim.world), self._sim.frame_rate)

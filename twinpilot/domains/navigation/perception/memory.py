@@ -26,6 +26,7 @@ from twinpilot.domains.navigation.perception.movers import (
     UNDER_WAY_MPS,
     with_given,
 )
+from twinpilot.domains.navigation.perception.scanners import rules_at
 from twinpilot.domains.navigation.perception.tracking import (
     allow_for_correction,
     movers_among,
@@ -256,8 +257,9 @@ class ScanMemory:
         since_s = min(stamp_s - self._views[0, STAMP], LONGEST_GAP_S)
         allow_for_correction(self._body, self._tracks, self._motion, motion, since_s)
         self._motion = motion
+        rules = rules_at(self._rules, readings)
         points = self._points = remember(
-            self._body, self._rules, self._views, self._tracks, self._points, pose, *scan, stamp_s
+            self._body, rules, self._views, self._tracks, self._points, pose, *scan, stamp_s
         )
         given, unknown_mps = readings.get(TRACKS, NOTHING_GIVEN), self._rules.obstacle_speed_mps
         found, view = movers_among(self._tracks, math.inf), self._views[0]

@@ -17,6 +17,7 @@ from twinpilot.runtime.messages import GivenMap
 from twinpilot.runtime.types import FloatArray, Readings
 
 LOCALISED_FRAME = "map"  # the site's, while there is a localiser and the scenario names no other
+ODOMETRY_FRAME = "odom"
 SOLID_FROM = 65  # on a topic; map_saver's own threshold
 
 
@@ -78,7 +79,8 @@ class KnownMap:
         layer = self._layers[is_mask]
         is_localised = SITE in readings and self._settings.origin is None  # and not tied to GPS
         frame = self._settings.frame or (LOCALISED_FRAME if is_localised else None)
-        if layer.frame is None or layer.frame == frame:
+        is_odometrys = layer.frame == ODOMETRY_FRAME and SITE not in readings
+        if layer.frame in (None, frame) or is_odometrys:
             return layer
         ours = f"the site's is '{frame}'" if frame else "domain.frame does not name the site's"
         self._say_unused(is_mask, f"it is in the frame '{layer.frame:.80}', and {ours}")

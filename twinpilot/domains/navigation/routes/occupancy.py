@@ -24,6 +24,7 @@ from twinpilot.domains.navigation.perception.movers import (
     ON_IT_M,
     is_within,
 )
+from twinpilot.domains.navigation.perception.scanners import rules_at
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, SITE
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import FREE, OCCUPIED, UNKNOWN, SiteMap
@@ -100,10 +101,11 @@ class OccupancyMap:
         pose, scan, geometry = readings[POSE], readings[SCAN], readings[GEOMETRY]
         if self._rolls:
             self.follow(pose)
-        views.fill_view(self._rules, pose, scan, geometry, 0.0, self._view)
+        rules = rules_at(self._rules, readings)
+        views.fill_view(rules, pose, scan, geometry, 0.0, self._view)
         movers = readings.get(MOVERS, NO_MOVERS)
         _clear(self.cells, self._spots, self.corner, self._view, movers)
-        points = views.returns(self._body, self._rules, self._view, readings[ECHOES], geometry)
+        points = views.returns(self._body, rules, self._view, readings[ECHOES], geometry)
         _mark(self.cells, self._spots, self.corner, points, movers)
 
     def follow(self, pose: FloatArray) -> None:
