@@ -54,9 +54,9 @@ $(BIN)/python:
 		|| $(PIP) install --requirement tools/requirements-ros.txt
 	@touch $@
 
-.venv/.messages: .venv/.tools
+.venv/.messages: .venv/.tools $(wildcard tests/support/messages/*/*/*)
 	@if $(BIN)/python tools/build-messages.py; then touch $@; \
-	else echo "Going on without ackermann_msgs and tf2_msgs, which need Python's headers."; fi
+	else echo "Going on without ackermann_msgs, nav2_msgs and tf2_msgs, which need Python's headers."; fi
 
 # Beforehand and side by side, so that no test's time limit has to allow for compiling.
 .venv/.compiled: .venv/.installed $(shell find $(addprefix twinpilot/,domains runtime sim) -name '*.py')

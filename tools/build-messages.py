@@ -20,7 +20,8 @@ import numpy as np
 
 PREFIX = Path(sys.prefix)
 DEFINITIONS = Path(__file__).resolve().parent.parent / "tests/support/messages"
-DEPENDENCIES = ("builtin_interfaces", "std_msgs", "geometry_msgs")
+DEPENDENCIES = ["builtin_interfaces", "std_msgs", "geometry_msgs"]
+DEPENDENCIES += ["action_msgs", "service_msgs", "unique_identifier_msgs"]  # of every action
 MIDDLEWARE = ["rosidl_typesupport_fastrtps_c", "rosidl_typesupport_introspection_c"]
 PYTHON_SUPPORT = "rosidl_typesupport_c"
 GENERATORS = {
@@ -37,7 +38,7 @@ def generate(source: Path, out: Path) -> None:
     from rosidl_adapter import convert_to_idl
     from rosidl_cli.command.helpers import generate_visibility_control_file
 
-    files = [file.relative_to(source) for file in sorted(source.glob("msg/*.msg"))]
+    files = [file.relative_to(source) for file in sorted(source.glob("*/*"))]
     idls = [convert_to_idl(source, source.name, file, out).relative_to(out) for file in files]
     arguments = {
         "package_name": source.name,
@@ -47,10 +48,13 @@ def generate(source: Path, out: Path) -> None:
         "include_paths": [f"{name}:{PREFIX / 'share' / name}" for name in DEPENDENCIES],
         "target_dependencies": [],
     }
+    (out / "msg").mkdir(exist_ok=True)  # for the headers below, also where there are only actions
     for generator, (function, *more) in GENERATORS.items():
         templates, file = PREFIX / "share" / generator / "resource", out.parent / "arguments.json"
         file.write_text(json.dumps(arguments | {"template_dir": str(templates)}))
         getattr(importlib.import_module(generator), function)(str(file), *more)
+        for code in sorted(out.rglob("*__type_support.c")):  # two generators use this one name
+            code.rename(code.with_name(f"{code.stem}_{generator}.c"))
         for template in templates.glob("*visibility_control.h.in"):
             generate_visibility_control_file(
                 package_name=source.name,

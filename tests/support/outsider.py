@@ -102,7 +102,12 @@ class Outsider:
         return wait_until(spun, what)
 
     def send_goals(self, *goals):
-        self.until(lambda: self.goals.get_subscription_count() == 1, "the gate")
+        def is_heard():
+            listeners = self.node.get_subscriptions_info_by_topic(self.goals.topic_name)
+            names = [each.node_name for each in listeners]
+            return "gate" in names and self.goals.get_subscription_count() == len(names)
+
+        self.until(is_heard, "the gate, and any simulator that listens")
         for goal in goals:
             self.goals.publish(goal)
 

@@ -76,6 +76,7 @@ def test_the_console_drives_a_mission_and_a_killed_console_leaves_nothing_runnin
         type_until(b"Engage", "engaged (granted)")
         type_until(b"", "Go to dock, and hold there. To start")
         type_until(b"goal nan \xff", "write it like")
+        type_until(b"goal 47.3985 -8.5470", "'go 47.3985N 8.547W'")
         type_until(b"confirm", "goal reached")
         type_until(b"policy missing.onnx", "there is no file")
         type_until(f"policy {SHIPPED}/rover.onnx".encode(), "now driving with")

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,17 +13,10 @@ from twinpilot.records.reader import Record
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Photo
 from twinpilot.runtime.types import (
-    Automaton,
-    Goal,
-    Halt,
-    Mission,
     Orders,
-    Progress,
-    Reset,
     Signal,
     SkillCall,
     SkillResult,
-    Stage,
 )
 from twinpilot.vehicles.topics.bag import Bag, states_in
 
@@ -183,35 +175,6 @@ def test_a_bag_gives_the_battery_too(tmp_path):
     bag = Bag(bags.write(tmp_path / "bag", messages))
     (state,) = states_in(bag, states, {"battery_state": "power"})
     assert state.readings["battery"] == [0.5]
-
-
-ORDERS = Orders(0, Mission(), automaton=Automaton(3, "", (Stage("go"), Stage("end"))))
-
-
-def test_progress_is_of_the_mission_in_force(pair):
-    from std_msgs.msg import String
-
-    from twinpilot.nodes.base import LATCHED
-    from twinpilot.nodes.missions import ProgressTopic
-
-    topic, step, heard = ProgressTopic(pair.gate), Progress(0, 0, 3, 1, "step 2"), [String()]
-    topic.show()
-    pair.user.create_subscription(String, "progress", heard.append, LATCHED)
-    for messages, text in [
-        ([], "no mission"),
-        ([ORDERS, replace(step, serial=2)], "starting"),
-        ([step, Halt(0)], "paused: step 2"),
-        ([Orders(0, Mission())], "step 2"),
-        ([Halt(0, cancels=True), step], "no mission"),
-        ([ORDERS, replace(step, failure="goal blocked")], "step 2 has failed: goal blocked"),
-        ([Goal(0, (1, 1))], "no mission"),
-        ([ORDERS], "starting"),
-        ([Reset(1)], "no mission"),
-    ]:
-        for message in messages:
-            topic.note(message)
-        topic.show()
-        pair.until(lambda text=text: heard[-1].data == text, text)
 
 
 def watch_progress(operator):

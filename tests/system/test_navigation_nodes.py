@@ -252,7 +252,11 @@ def test_a_simulated_rover_waits_for_its_mission_and_takes_another_while_moving(
 
 @pytest.mark.slow
 @pytest.mark.required
-def test_rviz_sees_a_car_and_sends_it_elsewhere_until_it_gives_up(tmp_path):
+def test_rviz_sees_a_car_and_sends_it_elsewhere_and_a_goal_that_is_given_up_ends_nothing(tmp_path):
+    from std_msgs.msg import String
+
+    from twinpilot.nodes.base import LATCHED
+
     settings = NEARBY | {"planner.proposer": "uniform", "sim.goal": [60, 0], "domain.max_speed": 1}
     settings |= {"domain.no_go.pond": {"centre": [0, 5], "radius": 1}}
     with running("racecar", tmp_path, settings) as rviz:
@@ -264,8 +268,11 @@ def test_rviz_sees_a_car_and_sends_it_elsewhere_until_it_gives_up(tmp_path):
         assert len(grid.data) == grid.info.width * grid.info.height
         assert all(rviz.markers()[name].points for name in ("body", "envelope", "goal", "no_go"))
         rviz.send_goals(goal_pose(0, 5))
-        summary = json.loads(rviz.process.communicate(timeout=120)[0])
-    assert (summary["endings"], summary["crashes"]) == ({"goal_forbidden": 1}, 0)
+        rviz.watch("outcome", String, LATCHED)
+        rviz.until(lambda: String(data="goal_forbidden") in rviz.seen["outcome"], "the outcome")
+        shown = len(rviz.seen["envelope"])
+        rviz.until(lambda: len(rviz.seen["envelope"]) > shown + 10, "it to go on, at rest")
+        rviz.interrupt()
     entries = list(Record(tmp_path).entries())
     for stream in ("pilot", "gate"):
         assert [goal.position for goal in events(entries, stream, Goal)] == [(60, 0), (0, 5)]

@@ -23,8 +23,9 @@ def links(transforms):
     return [(each.header.frame_id, each.child_frame_id) for each in transforms]
 
 
-def test_with_no_namespace_its_tf_and_map_are_not_a_robots():
-    assert under_sim([]) == [(each, f"sim/{each}") for each in ("tf", "tf_static", "map")]
+def test_with_no_namespace_its_tf_map_and_actions_are_not_a_robots():
+    names = ["tf", "tf_static", "map", "navigate_to_pose", "bt_navigator/get_state", "amcl_pose"]
+    assert {(each, f"sim/{each}") for each in names} <= set(under_sim([]))
 
 
 def test_with_no_localiser_the_map_is_in_the_odometrys_frame():

@@ -143,6 +143,13 @@ class MissionIntake:
             return f"{doing} {self._to_confirm}"
         return f"{doing} {LATCHED if self._latched else TO_RESUME}"
 
+    @property
+    def objection_to_goals(self) -> str:
+        """Why the vehicle would not set off for a goal now."""
+        if self._episode == NO_EPISODE:
+            return NOT_ENGAGED
+        return f"a goal lifts no stop. {self.hold}" if self.halted else ""
+
     def begin(self, episode: int) -> Outcome:
         """Begin an episode. An emergency stop holds on, as does a stop that came before any."""
         self.halted = self._latched or (self.halted and self._episode == NO_EPISODE)
@@ -232,6 +239,27 @@ class MissionIntake:
         is_news = not reply.accepted and reply.text != warned
         return Outcome([Goal(self._episode, position)], reply if is_news else None)
 
+    def take_stops(self, stops: tuple[Point, ...]) -> Outcome:
+        """Pass a row of goals on, under the limits that stand."""
+        if refusal := self.objection_to_goals:
+            return Outcome([], refusal=refusal)
+        if not stops[1:]:
+            return self.take_goal(stops[0])
+        self._trail = Trail(Automaton())
+        return Outcome([Orders(self._episode, self._limits, stops)])
+
+    def drop_goals(self) -> Outcome:
+        """Drop the goals, and leave the limits and any stop as they are.
+
+        A vehicle that needs no goal would drive on without one, so that is stopped.
+        """
+        self._trail, goals = Trail(Automaton()), self._domain.goals
+        self.halted |= not (goals and goals.needed)
+        dropped = Halt(self._episode, cancels=True)
+        if self.halted:
+            return Outcome([dropped], Reply(True, self.hold))
+        return Outcome([dropped, Orders(self._episode, self._limits)])
+
     def open_with(
         self, text: str, readings: Readings, now_ns: int, *, is_opening: bool = True
     ) -> Outcome:
@@ -289,6 +317,10 @@ class MissionIntake:
         if self.halted:
             return Reply(False, f"The goal is kept, but a goal lifts no stop. {self.hold}")
         return Reply(True, "Heading for the goal.")
+
+    @property
+    def _limits(self) -> Mission:
+        return replace(self._standing, visit=(), finish="hold")
 
     def _for_engagement(self, text: str, call: StopCall, engagement: Engagement) -> Outcome | None:
         """Give the outcome of words that stand for one of a real vehicle's buttons."""
@@ -381,7 +413,7 @@ class MissionIntake:
         if objection := self._objection(asked, needs_reading=not resumes):
             return self._refuse(Briefing.of(instruction, refusal=objection))
         if resumes:
-            limits = replace(self._standing, visit=(), finish="hold")
+            limits = self._limits
             understood = f"Carry on. {read_limits(limits)}".strip()
             return self._accept(Briefing.of(instruction, limits), understood, asked, now_ns)
         lost, waiting = self._open, self._unconfirmed

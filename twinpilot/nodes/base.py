@@ -33,6 +33,7 @@ from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message
 from twinpilot.runtime.types import NO_EPISODE, Command, State, nanoseconds
 from twinpilot.sim.faults.processes import ProcessFaults
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE
 from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import StateSource
 
@@ -62,6 +63,8 @@ _INTERNAL_QOS = {
     "from_planner": _IN_ORDER,
     # The planner may be ready before discovery has found the pilot.
     "notices": QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    "goal_requests": _IN_ORDER,
+    "goal_reports": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
     "faults": LATCHED,
     "ready": QoSProfile(depth=10),
 }
@@ -115,6 +118,10 @@ class TwinpilotNode(Node):  # type: ignore[misc]
 
     def health(self) -> Health:
         return OK, "running", {}
+
+    def wind_up(self) -> bool:
+        """End what is under way, once told to stop. It is called until it says that it is done."""
+        return True
 
     def close(self) -> None:
         """Say any last words. It is called once before the process leaves."""
@@ -234,6 +241,15 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def topic(self, name: str) -> str:
         """Give the vehicle's name for one of our public topics."""
         return self._renamed.get(name, name)
+
+    def listen_for_goals(self, callback: Callable[[Any], None]) -> None:
+        names = {self.resolve_topic_name(self.topic(GOAL_TOPIC))}
+        if self.scenario.simulated:  # RViz cannot guess its namespace; robots share no goal
+            names.add(f"/{GOAL_TOPIC}")
+        for name in names:
+            self.create_subscription(
+                message_class(GOAL_TYPE, "domain.name"), name, callback, LATEST
+            )
 
     def listen_for_states(self, source: StateSource, callback: Callable[[State], None]) -> None:
         def on_message(topic: str, message: Any, received_ns: int) -> None:

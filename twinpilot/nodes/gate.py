@@ -22,19 +22,27 @@ from twinpilot.config.vehicles import (
 )
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.controller import ControlledRobot
-from twinpilot.nodes.interface import robot_states, simulated_interface
-from twinpilot.nodes.messages import message_class
-from twinpilot.nodes.missions import EventTopic, ProgressTopic, ServiceSkills, check_missions
+from twinpilot.nodes.interface import robot_states, serves_actions, simulated_interface
+from twinpilot.nodes.missions import EventTopic, ServiceSkills, check_missions
+from twinpilot.nodes.progress import (
+    DISTANCE_PERIOD_S,
+    ProgressTopics,
+    pose_stamped,
+    site_frame_of,
+)
 from twinpilot.nodes.robot import FAREWELL_S, RosRobot
-from twinpilot.runtime.domain import Site
+from twinpilot.runtime.domain import Goals
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate_alone import GateAloneHost
 from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
-from twinpilot.runtime.messages import Heartbeat, Message
+from twinpilot.runtime.messages import GoalReport, Heartbeat, Message
+from twinpilot.runtime.progress import TaskFollower
+from twinpilot.runtime.served_goals import ServedGoals, ServerPorts
 from twinpilot.runtime.types import (
     Command,
     GoalChange,
+    Point,
     Progress,
     Reason,
     Reply,
@@ -45,7 +53,7 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.vehicles.robot import TakesRanges
-from twinpilot.vehicles.topics.goals import GOAL_TOPIC, GOAL_TYPE, goal_in
+from twinpilot.vehicles.topics.goals import goal_in
 from twinpilot.vehicles.topics.messages import StateSource
 from twinpilot.vehicles.topics.site import overhearing
 
@@ -68,8 +76,9 @@ class GateNode(TwinpilotNode):
             refuse_external(self.scenario)
         self.offer("journal")
         self._answers = self.create_publisher(String, "mission", LATCHED)
-        has_missions = self._has_pilot and isinstance(self.domain.missions, Site)
-        self._progress = ProgressTopic(self) if has_missions else None
+        self._follower = TaskFollower(self.domain)
+        self._progress: ProgressTopics | None = None
+        self._served: ServedGoals | None = None
         self._last: Command | None = None
         self._mode = str(Mode.STANDBY)
         self._sensors: StateSource | None = None  # a robot's own topics
@@ -82,8 +91,9 @@ class GateNode(TwinpilotNode):
         if self._has_pilot:
             self.listen("proposal", self._receive)
             self.listen("from_pilot", self._from_pilot)
-            self._listen_for_goals()
             self._join_skills_and_events()
+        if self._has_pilot and self.domain.goals is not None:
+            self._join_goals(self.domain.goals)
         self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
@@ -98,11 +108,13 @@ class GateNode(TwinpilotNode):
 
     def close(self) -> None:
         self._host.close(now_ns())
+        if self._progress is not None:
+            self._progress.show()
         if self.scenario.simulated:
             self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
         else:
             self._vehicle.close()
-        self.deliver("journal", longest_s=FAREWELL_S)
+        self.deliver("journal", *(["goal_reports"] if self._served else []), longest_s=FAREWELL_S)
 
     def _join_simulator(self, ports: GatePorts) -> GateHost:
         _, sink = simulated_interface(self.domain)
@@ -175,14 +187,16 @@ class GateNode(TwinpilotNode):
             # By when they came, since the link's states are not on the sensor's clock.
             self.listen_to(self._vehicle.ranges.types, self._vehicle.ranges.receive)
 
-    def _listen_for_goals(self) -> None:
-        if self.domain.goals is not None:
-            kind = message_class(GOAL_TYPE, "domain.name")
-            names = {self.resolve_topic_name(self.topic(GOAL_TOPIC))}
-            if self.scenario.simulated:  # RViz cannot guess its namespace; robots share no goal
-                names.add(f"/{GOAL_TOPIC}")
-            for name in names:
-                self.create_subscription(kind, name, self._on_goal, LATEST)
+    def _join_goals(self, goals: Goals) -> None:
+        self.listen_for_goals(self._on_goal)
+        self._progress = ProgressTopics(self, self._follower)
+        self.every(DISTANCE_PERIOD_S, self._progress.show_distance)
+        if serves_actions(self.domain):
+            frame = site_frame_of(self.scenario, self.domain, self._sensors)
+            ports = ServerPorts(self._to_server, lambda p: self._goal_in(pose_stamped(p)), frame)
+            served = self._served = ServedGoals(goals, self._host, self._follower, ports)
+            self.offer("goal_reports")
+            self.listen("goal_requests", lambda message: served.receive(message, now_ns()))
 
     def _join_skills_and_events(self) -> None:
         settings = self.scenario.settings.mission
@@ -195,12 +209,15 @@ class GateNode(TwinpilotNode):
 
     def _poll(self) -> None:
         self._host.poll(now_ns())
+        if self._served is not None:
+            self._served.poll(now_ns())
         if self._progress is not None:
             self._progress.show()
 
     def _from_pilot(self, message: Message) -> None:
+        self._follower.from_pilot(message)
         if self._progress is not None:
-            self._progress.note(message)
+            self._progress.show()  # or a step that is over within a tick would never be seen
         # On a topic of its own, this news could reach the simulator before the orders it is about.
         if self.scenario.simulated and isinstance(message, GoalChange | Progress | SkillCall):
             self.send("from_gate", message)
@@ -223,12 +240,18 @@ class GateNode(TwinpilotNode):
 
     def _on_goal(self, message: Any) -> None:
         try:
-            position = goal_in(message, self.domain, self._sensors, self._host.readings)
-            refusal = self._host.head_for(position, now_ns())
+            refusal = self._host.head_for(self._goal_in(message), now_ns())
         except InputError as error:
             refusal = str(error)
         if refusal:
+            self._answers.publish(String(data=f"Goal refused: {refusal}."))
             self.get_logger().warning(f"goal refused: {refusal}")
+
+    def _goal_in(self, message: Any) -> Point:
+        return goal_in(message, self.domain, self._sensors, self._host.readings)
+
+    def _to_server(self, report: GoalReport) -> None:
+        self.send("goal_reports", report)
 
     def _to_pilot(self, message: Message) -> None:
         self._overhear(message)
@@ -238,8 +261,7 @@ class GateNode(TwinpilotNode):
             self.send("state", message)
         if isinstance(message, Command | Reset):
             self._last = message if isinstance(message, Command) else None
-        if self._progress is not None:
-            self._progress.note(message)
+        self._follower.from_gate(message)
 
     def _tell(self, news: OperatorNews) -> None:
         if isinstance(news, Reply):
@@ -247,6 +269,8 @@ class GateNode(TwinpilotNode):
             self.get_logger().info(news.text)
         elif isinstance(news, ModeChange):
             self._mode = str(news)
+            if self._served is not None:
+                self._served.note_mode(news)
             self.get_logger().info(self._mode)
             if not self.scenario.simulated:  # by this topic a simulation tells a real vehicle
                 self._modes.publish(String(data=self._mode))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import pkgutil
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
@@ -16,8 +17,9 @@ from twinpilot.nodes.messages import (
 from twinpilot.nodes.topic_map import MappedCommand, MappedStates, check_topic_name
 from twinpilot.nodes.watchdog import check_watchdog
 from twinpilot.runtime.actions import Discrete
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Site
 from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.standard_readings import POSE
 from twinpilot.runtime.topic_map import TopicMap
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.robot import RangingRobot
@@ -32,6 +34,12 @@ def simulated_interface(domain: Domain) -> SimulatedMessages:
         return Arrays(), Values()
     messages: SimulatedMessages = pkgutil.resolve_name(domain.ros_messages)(domain.settings)
     return messages
+
+
+def serves_actions(domain: Domain) -> bool:
+    """Say whether Nav2's actions suit a domain, and their messages are installed."""
+    suits = isinstance(domain.missions, Site) and POSE in domain.readings
+    return suits and importlib.util.find_spec("nav2_msgs") is not None
 
 
 def robot_states(scenario: Scenario, context: VehicleContext) -> StateSource:

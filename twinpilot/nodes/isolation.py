@@ -13,6 +13,10 @@ from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 NETWORK_VARIABLE = "TWINPILOT_NETWORK"
 OWN_CLOCK = ("/clock", "clock")  # a remapping, since every node on the domain may follow /clock
 TF_TOPIC, STATIC_TF_TOPIC, MAP_TOPIC = "tf", "tf_static", "map"
+ACTIONS = ("navigate_to_pose", "navigate_through_poses")
+NAVIGATOR_SERVICES = ("bt_navigator/get_state", "lifecycle_manager_navigation/is_active")
+LOCALISER_SERVICES = ("amcl/get_state", "lifecycle_manager_localization/is_active")
+LOCATED_TOPIC = "amcl_pose"
 
 # Each of these can name peers on other hosts, whatever the range of discovery.
 _WAYS_OUT = (
@@ -58,8 +62,9 @@ def _confine_humble(environment: MutableMapping[str, str]) -> None:
 
 def under_sim(topics: Iterable[str]) -> list[tuple[str, str]]:
     """Return the remappings for a simulator with no namespace, whose names would be a robot's."""
-    topics = [*topics, TF_TOPIC, STATIC_TF_TOPIC, MAP_TOPIC]
-    return [(topic, f"sim/{topic.lstrip('/')}") for topic in topics]
+    nav2 = *ACTIONS, *NAVIGATOR_SERVICES, *LOCALISER_SERVICES, LOCATED_TOPIC
+    names = *topics, TF_TOPIC, STATIC_TF_TOPIC, MAP_TOPIC, *nav2
+    return [(name, f"sim/{name.lstrip('/')}") for name in names]
 
 
 class RivalCheck:

@@ -72,7 +72,7 @@ def main(name: str) -> None:
             try:
                 if name in PRIORITIES and not node.run.scenario.simulated:
                     node.keep_time()
-                spin(node, until=lambda: stopping() or node.finished)
+                spin(node, until=lambda: (stopping() or node.finished) and node.wind_up())
                 linger(node)
             finally:
                 node.close()

@@ -42,6 +42,12 @@ def header(stamp_ns: int, frame: str = WORLD_FRAME) -> Header:
     return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame)
 
 
+def set_pose(pose: Any, x_m: float, y_m: float, z_m: float, yaw: float) -> None:
+    """Fill in a new `geometry_msgs/Pose`, which is level."""
+    pose.position.x, pose.position.y, pose.position.z = x_m, y_m, z_m
+    pose.orientation.z, pose.orientation.w = math.sin(yaw / 2), math.cos(yaw / 2)
+
+
 class SimulatedStates(Protocol):
     """Shows a simulator's states to ROS tools, as one message on each of `topics`."""
 

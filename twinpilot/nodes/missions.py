@@ -1,4 +1,4 @@
-"""A mission's side of ROS: skills as services, events as topics, and its progress as text."""
+"""A mission's side of ROS: skills as services, and events as topics."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from std_msgs.msg import Bool, String
+from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from twinpilot.config.scenario import Scenario, explaining
-from twinpilot.nodes.base import LATCHED
 from twinpilot.nodes.topic_map import check_topic_name
 from twinpilot.runtime.errors import SettingError
-from twinpilot.runtime.messages import Message
-from twinpilot.runtime.types import Goal, Halt, Orders, Progress, Reset, SkillCall, SkillResult
+from twinpilot.runtime.types import SkillCall, SkillResult
 
-NO_MISSION, STARTING, PAUSED = "no mission", "starting", "paused"
 _WEAKEST = ReliabilityPolicy.BEST_EFFORT, DurabilityPolicy.VOLATILE  # any publisher offers this
 
 
@@ -107,34 +104,3 @@ def _offer(qos: Any) -> tuple[Any, Any]:
         return _WEAKEST
     latches = qos.durability == DurabilityPolicy.TRANSIENT_LOCAL
     return qos.reliability, qos.durability if latches else DurabilityPolicy.VOLATILE
-
-
-class ProgressTopic:
-    """Says on `progress` which step the mission is in, or why it has failed."""
-
-    def __init__(self, node: Node) -> None:
-        self._publisher = node.create_publisher(String, "progress", LATCHED)
-        self._mission: tuple[int, int] | None = None  # its episode and its serial
-        self._text, self._shown, self._is_paused = NO_MISSION, "", False
-
-    def note(self, message: Message) -> None:
-        """Take a message between the gate and the pilot, in the order in which the gate had it."""
-        if isinstance(message, Progress):
-            if (message.episode, message.serial) == self._mission:
-                self._text = str(message)
-                self.show()  # or a step that is over within a tick would never be seen
-        elif isinstance(message, Orders):
-            self._is_paused = False
-            if message.automaton.stages:
-                self._mission, self._text = (message.episode, message.automaton.serial), STARTING
-        elif isinstance(message, Halt) and not message.cancels:
-            self._is_paused = True
-        elif isinstance(message, Reset | Goal | Halt):
-            self._mission, self._text = None, NO_MISSION
-
-    def show(self) -> None:
-        """Publish any change. Orders that lift no stop come with a halt, so call it after both."""
-        text = f"{PAUSED}: {self._text}" if self._is_paused and self._mission else self._text
-        if text != self._shown:
-            self._shown = text
-            self._publisher.publish(String(data=text))

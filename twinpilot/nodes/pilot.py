@@ -15,6 +15,7 @@ from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message
 from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
+from twinpilot.runtime.progress import receipt_for
 from twinpilot.runtime.types import NO_EPISODE, Proposal, State
 from twinpilot.vehicles.topics.site import overhearing
 
@@ -62,6 +63,8 @@ class PilotNode(TwinpilotNode):
 
     def _from_gate(self, message: Message) -> None:
         self._overhear(message)
+        if receipt := receipt_for(message):
+            self._to_gate(receipt)
         self._host.from_gate(message, now_ns())
 
     def _on_robot_state(self, state: State) -> None:

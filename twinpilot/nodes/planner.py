@@ -10,6 +10,7 @@ from twinpilot.config.building import has_planner
 from twinpilot.config.hosts import needs_planner, start_planner
 from twinpilot.maps import map_in
 from twinpilot.nodes.base import LATCHED, OK, WARN, Health, TwinpilotNode
+from twinpilot.nodes.interface import serves_actions
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Notice
@@ -25,7 +26,8 @@ POLL_PERIOD_S = 0.02
 class PlannerNode(TwinpilotNode):
     """With no planner in the scenario, the first instruction or review starts the process.
 
-    In a domain that has a site, it also passes on Nav2's map and keep-out mask.
+    In a domain that has a site, it also passes on Nav2's map and keep-out mask, and serves Nav2's
+    actions.
     """
 
     name = "planner"
@@ -42,6 +44,11 @@ class PlannerNode(TwinpilotNode):
             for topic in (MAP_TOPIC, KEEP_OUT_TOPIC):
                 on_grid = partial(self._on_grid, topic)
                 self.create_subscription(OccupancyGrid, self.topic(topic), on_grid, LATCHED)
+        self._navigator = None
+        if serves_actions(self.domain):
+            from twinpilot.nodes.navigator import Navigator
+
+            self._navigator = Navigator(self)
         self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
@@ -50,6 +57,9 @@ class PlannerNode(TwinpilotNode):
         if not self._planner.ready:
             return WARN, "starting", {}
         return OK, "ready", {"proposer": self._proposer, "pid": self._planner.pid}
+
+    def wind_up(self) -> bool:
+        return self._navigator is None or self._navigator.wind_up()
 
     def close(self) -> None:
         if self._planner is not None:

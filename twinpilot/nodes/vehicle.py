@@ -5,6 +5,7 @@ The gate gets each state whole, on an internal topic. The standard messages are 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from rclpy.qos import qos_profile_sensor_data
@@ -20,12 +21,14 @@ from twinpilot.nodes.simulated_frames import ShowsFrames, SimulatedFrames
 from twinpilot.planners.process import DOWNLOAD_LIMIT_S
 from twinpilot.run.episodes import Episode
 from twinpilot.run.loop import COMMAND_WAIT
-from twinpilot.runtime.errors import RunError
+from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.runtime.journal import Journal
-from twinpilot.runtime.messages import ActiveFaults, Heartbeat, Message, Start
+from twinpilot.runtime.messages import ActiveFaults, GoalReport, Heartbeat, Message, Start
 from twinpilot.runtime.state_validator import sendable
 from twinpilot.runtime.types import NO_EPISODE, Readings, Setpoint, State, nanoseconds
+from twinpilot.runtime.vehicle import ServesOperators
 from twinpilot.sim.faults.vehicle import Faults
+from twinpilot.vehicles.topics.goals import goal_in
 from twinpilot.vehicles.topics.messages import stamp_ns_of
 
 POLL_PERIOD_S = 0.005
@@ -69,6 +72,9 @@ class VehicleNode(TwinpilotNode):
         for topic in ("from_pilot", "ready"):
             self.listen(topic, self._on_heartbeat)
         self.create_subscription(self._commands.message_type, "command", self._on_command, LATEST)
+        if isinstance(self._simulator, ServesOperators):
+            self.listen_for_goals(self._on_goal)
+            self.listen("goal_reports", self._on_report)
         self.every(POLL_PERIOD_S, self._poll)
         publishers = [*self._sensors.values()]
         if self.options.use_sim_time:
@@ -93,6 +99,16 @@ class VehicleNode(TwinpilotNode):
     def _on_heartbeat(self, message: Message) -> None:
         if isinstance(message, Heartbeat):
             self._heartbeats[message.part] = message
+
+    def _on_goal(self, message: Any) -> None:
+        with suppress(InputError):  # the gate refuses such a goal, and says why
+            goal_in(message, self.domain, readings=self._episode.readings)
+            if self._announced:
+                self._episode.serve_operator()
+
+    def _on_report(self, report: Message) -> None:
+        if isinstance(report, GoalReport) and not report.outcome:  # an action's goal is under way
+            self._episode.serve_operator()
 
     def _poll(self) -> None:
         if not self._announced:

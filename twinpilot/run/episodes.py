@@ -26,7 +26,14 @@ from twinpilot.runtime.types import (
     SkillCall,
     State,
 )
-from twinpilot.runtime.vehicle import Camera, MissionJudge, ProgramJudge, Simulator, Taskmaster
+from twinpilot.runtime.vehicle import (
+    Camera,
+    MissionJudge,
+    ProgramJudge,
+    ServesOperators,
+    Simulator,
+    Taskmaster,
+)
 from twinpilot.sim.faults.vehicle import Faults, Sensed
 
 MISSION_REFUSED = "mission_refused"
@@ -82,6 +89,12 @@ class Episode:
             return None
         self._goal = self._taskmaster.goal
         return Goal(self.index, self._goal)
+
+    def serve_operator(self) -> None:
+        """Drop the simulator's own task, if it can, since an operator has given a goal."""
+        if isinstance(self.simulator, ServesOperators):
+            self._on_mission = True
+            self.simulator.serve_operator()
 
     def overhear(self, message: Message) -> None:
         """Learn from the hosts' messages what the episode is to be judged by."""

@@ -25,6 +25,7 @@ from twinpilot.processes.supervisor import catching_stop_signals, end_with_paren
 from twinpilot.run.policy_loader import PolicyLoader
 from twinpilot.runtime.engagement import BUTTONS, Cause, Mode
 from twinpilot.runtime.gate_host import GatePorts
+from twinpilot.runtime.geography import are_degrees
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Message, Text
 from twinpilot.runtime.pilot_host import PilotNews, PilotPorts
@@ -113,6 +114,13 @@ class _GateProcess:
             position = ()
         if len(position) not in (2, 3) or not all(map(math.isfinite, position)):
             return "write it like 'goal 12 -3.5', in metres east and north"
+        if are_degrees([position[:2]], outdoors=True):
+            lat, lon = position[:2] if abs(position[0]) <= 90 else position[1::-1]
+            go = f"go {abs(lat)}{'S' if lat < 0 else 'N'} {abs(lon)}{'W' if lon < 0 else 'E'}"
+            return (
+                f"a goal is in metres, and these look like degrees; type '{go}' if that is their "
+                "order, or round metres to centimetres"
+            )
         return self._host.head_for(position, monotonic_ns())
 
     def _to_pilot(self, message: Message) -> None:

@@ -258,6 +258,14 @@ class GateHost:
         self._carry_out(outcome, now_ns)
         return outcome.refusal
 
+    def go_through(self, stops: tuple[Point, ...], now_ns: int) -> None:
+        """Give gate and pilot a row of goals, unless the intake has an objection to goals."""
+        self._carry_out(self.intake.take_stops(stops), now_ns)
+
+    def drop_goals(self, now_ns: int) -> None:
+        """Have the vehicle come to rest, and wait for its next goal."""
+        self._carry_out(self.intake.drop_goals(), now_ns)
+
     def signal(self, event: str, holds: bool) -> None:
         """Report whether an event holds. That stands, also in later episodes, until it changes."""
         if self._signals.get(event, False) != holds:

@@ -62,7 +62,7 @@ def refuse_bare_degrees(block: Mapping[str, Any]) -> None:
     for key in KEYS_WITH_POINTS:
         found = _points(block.get(key), f"domain.{key}")
         pairs = {tuple(at[:2]): name for name, at in reversed([*found]) if _is_a_pair(at)}
-        if pairs and _are_degrees([*pairs], outdoors=block.get("body") == "uav"):
+        if pairs and are_degrees([*pairs], outdoors=block.get("body") == "uav"):
             (lat, lon), name = pairs.popitem()
             lat, lon = (lat, lon) if abs(lat) <= 90 else (lon, lat)
             raise SettingError(
@@ -78,7 +78,7 @@ def _is_a_pair(point: Any) -> bool:
     return is_list and {*map(type, point[:2])} <= {int, float} and any(point[:2])
 
 
-def _are_degrees(pairs: Sequence[tuple[float, ...]], *, outdoors: bool) -> bool:
+def are_degrees(pairs: Sequence[tuple[float, ...]], *, outdoors: bool) -> bool:
     """Several points show it by how near each other they are, and a lone one by its decimals."""
     if not all(abs(a) <= 180 and abs(b) <= 180 and min(abs(a), abs(b)) <= 90 for a, b in pairs):
         return False

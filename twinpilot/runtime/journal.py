@@ -116,7 +116,7 @@ class JournaledPilot:
 
     def __init__(self, pilot: Pilot, listener: Listener | None) -> None:
         self._pilot, self._journal = pilot, Journal("pilot", listener)
-        self.offer = pilot.offer
+        self.offer, self.route = pilot.offer, pilot.route
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs = self._pilot.handle(event, now_ns)

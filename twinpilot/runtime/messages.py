@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.runtime.journal import Entry, Event
-from twinpilot.runtime.types import Point, Readings, Request
+from twinpilot.runtime.types import Point, Readings, Request, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +29,15 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    """A part is alive and in this episode. An `objection` says why driving cannot begin yet."""
+    """A part is alive and in this episode. An `objection` says why driving cannot begin yet.
+
+    The pilot's has the subgoals that are left of its `route`.
+    """
 
     part: str
     episode: int
     objection: str = ""
+    route: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,56 @@ class GivenMap:
     origin: tuple[float, float, float]
 
 
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The pilot has been given the goals or the mission that end at `goal`."""
+
+    episode: int
+    goal: Point
+
+
+@dataclass(frozen=True, slots=True)
+class FramedPose:
+    """A position and a quaternion in a frame of TF's, as a `PoseStamped` has them."""
+
+    frame: str
+    position: tuple[float, float, float]
+    orientation: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class GoalRequest:
+    """An action's client asks to go through these poses. The `ticket` names its goal."""
+
+    ticket: str
+    poses: tuple[FramedPose, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class GoalCancel:
+    """An action's goal is to be dropped, if it is still in force."""
+
+    ticket: str
+
+
+@dataclass(frozen=True, slots=True)
+class GoalReport:
+    """An action's goal is under way or, with an `outcome`, has ended for this `reason`.
+
+    `pose` is the vehicle's x, y, z and yaw in `frame`, and is empty while there is no sound state.
+    """
+
+    ticket: str
+    outcome: str = ""
+    reason: str = ""
+    visited: int = 0
+    stamp_ns: int = 0
+    frame: str = ""
+    pose: Point = ()
+    speed_mps: float = 0.0
+    left_m: float = 0.0
+
+
 Message = (
     Event
     | Entry
@@ -95,4 +149,8 @@ Message = (
     | SteppedRequest
     | ActiveFaults
     | GivenMap
+    | Receipt
+    | GoalRequest
+    | GoalCancel
+    | GoalReport
 )

@@ -43,6 +43,7 @@ from twinpilot.runtime.types import (
     SkillResult,
     Source,
     State,
+    Step,
     Swap,
     Trigger,
     Yield,
@@ -113,6 +114,9 @@ class Pilot:
     def offer(self, swap: Swap, policy: PilotPolicy) -> None:
         """Hand over a loaded policy, which takes over when `swap` comes as an event."""
         self._offered[swap] = policy
+
+    def route(self) -> tuple[Step, ...]:
+        return self._plans.route if self._plans else ()
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs: list[PilotOutput] = []

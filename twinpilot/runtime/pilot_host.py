@@ -109,7 +109,8 @@ class PilotHost:
         if now_ns >= self._heartbeat_due_ns:
             self._heartbeat_due_ns = now_ns + nanoseconds(HEARTBEAT_S)
             waits = self._needs_planner and not (self._planner_started and planner_in_reach)
-            self._ports.to_gate(Heartbeat("pilot", self.episode, NO_PLANNER if waits else ""))
+            objection = NO_PLANNER if waits else ""
+            self._ports.to_gate(Heartbeat("pilot", self.episode, objection, self._pilot.route()))
 
     def _ask_pilot(self, event: PilotEvent, now_ns: int) -> None:
         for output in self._pilot.handle(event, now_ns):

@@ -68,6 +68,11 @@ class Plans:
         self._suggested: tuple[Sequence[Step], int] = ((), 0)  # and since when
         self.changes: list[PlanChange] = []
 
+    @property
+    def route(self) -> tuple[Step, ...]:
+        """The subgoals that are left of the plan in use."""
+        return tuple(self._current.steps) if self._current and self._subgoals else ()
+
     def may_ask(self, now_ns: int) -> bool:
         """Say whether no request is open, or the open one has timed out."""
         timeout_ns = nanoseconds(self._settings.plan_timeout)

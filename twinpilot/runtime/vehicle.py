@@ -60,6 +60,14 @@ class Taskmaster(Protocol):
 
 
 @runtime_checkable
+class ServesOperators(Protocol):
+    """What a simulator adds if it can drop its own task for an operator's goals."""
+
+    def serve_operator(self) -> None:
+        """End this episode neither at a goal nor when one is given up."""
+
+
+@runtime_checkable
 class MissionJudge(Protocol):
     """What a simulator adds to judge an episode by the operator's mission, and not its own task."""
 

@@ -26,7 +26,7 @@ from twinpilot.sim.bullet.people import SUFFIXES
 from twinpilot.sim.bullet.physics import Physics, Scene
 from twinpilot.sim.bullet.sensing import Odometry, SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
-from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, task_for
+from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, OperatorTask, task_for
 from twinpilot.sim.bullet.world import Bounds
 from twinpilot.sim.bullet.worlds import Worlds
 from twinpilot.vehicles.topics.messages import WORLD_FRAME
@@ -103,8 +103,11 @@ class BulletSimulator:
         return {"cylinders": self._world.cylinders, "boxes": self._world.boxes}
 
     def give_up(self, reason: str) -> None:
-        if self._sim.task != "operator":
+        if not isinstance(self._task, OperatorTask):
             self._given_up = self._given_up or reason
+
+    def serve_operator(self) -> None:
+        self._task, self._given_up, self._bounds = OperatorTask(), "", Bounds(self._domain)
 
     def reset(self, seed: int) -> Readings:
         # Separate streams, so that a seed's world is the same for every body and sensor.
@@ -134,7 +137,7 @@ class BulletSimulator:
         self._episodes = episode
 
     def assign(self, orders: Orders) -> None:
-        if self._sim.task == "operator":  # a mission is one errand of many, and is not judged
+        if isinstance(self._task, OperatorTask):  # a mission is one errand of many, and not judged
             return
         if orders.automaton.stages:
             tolerance_m, time_s = self._domain.goal_tolerance + GOAL_SLACK_M, self._physics.time_s
