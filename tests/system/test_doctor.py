@@ -241,6 +241,58 @@ def test_a_mount_is_left_to_tf_and_a_missing_link_is_named(robot):
     assert found["lidar mount"] == "'laser' is at [0.1, 0, 0] in 'base_link'"
 
 
+def test_a_link_that_moved_the_body_is_named_once_its_stamps_stop(robot):
+    from geometry_msgs.msg import TransformStamped
+
+    from twinpilot.nodes.messages import header
+
+    link = TransformStamped(header=header(1), child_frame_id="base_link")
+    moving, message = robot.node.create_publisher(type(robot.mount), "/tf", 10), type(robot.mount)
+    from_tf = {"vehicle.pose": "tf", "vehicle.frames": ["odom", "base_link"]}
+
+    def found(state_timeout, seconds):
+        scenario = f1tenth(**from_tf, **{"gate.state_timeout": state_timeout})
+        findings = listen(scenario, build_domain(scenario), seconds)[0]
+        return next(f"{x.found}. {x.fix}" for x in findings if x.check == "odometry frames")
+
+    with in_the_background(lambda: moving.publish(message(transforms=[link])), 0.02):
+        wait_until(lambda: found(10, 0.3) == "the pose is TF's link odom -> base_link. ", "it")
+        wait_until(
+            lambda: re.search("odom -> base_link has stopped.*restart", found(0.1, 0.5)), "it"
+        )
+
+
+def test_the_gate_alone_is_examined_with_no_policy_and_no_model(robot, tmp_path):
+    findings = examine(load_scenario("rover", PATIENT | {"policy": "external"}), None, 1, tmp_path)
+    assert [each.check for each in findings] == ["policy", "tick", "disk"]
+    assert findings[0] == ("policy", "none is needed, since the gate runs alone", "")
+    assert "topic drive" in heard(f1tenth(policy="external"), {})
+    with pytest.raises(InputError, match=r"vehicle\.controller: \S+/drive is also vehicle\.topics"):
+        heard(f1tenth(policy="external", **{"vehicle.controller": "drive"}), {})
+
+
+def test_a_drone_with_headroom_needs_no_ranger_upward(robot):
+    for headroom, missing in ((None, ["topic range_up"]), (2, [])):
+        drone = loaded("uav", {"vehicle": "ros", "domain.headroom": headroom})
+        failed = [check for check in fixes(listen(*drone, 0.05)[0]) if "range_" in check]
+        assert failed == ["topic range_down", *missing]
+
+
+def test_marked_guesses_fail_on_a_vehicle_until_they_are_measured(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    file = tmp_path / "robot.yaml"
+    file.write_text("extends: turtlebot\ndomain:\n  braking: 1  # MEASURE: m/s²\n  width: 0.3\n")
+
+    def guesses(**settings):
+        findings = examine(
+            load_scenario(file, {"policy": "external"} | settings), None, 1, tmp_path
+        )
+        return [(each.found, bool(each.fix)) for each in findings if each.check == "guesses"]
+
+    assert guesses() == [("domain.braking", True)]
+    assert guesses(**{"domain.braking": 1}) == guesses(vehicle="pybullet") == []
+
+
 @pytest.mark.parametrize(
     ("stamp_ns", "simulated", "fix"),
     [(lambda: time.time_ns() - at(5), False, "chrony"), (lambda: at(12), True, "use_sim_time")],

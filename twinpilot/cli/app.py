@@ -13,6 +13,7 @@ from twinpilot.cli import (
     acceptance,
     bench,
     doctor,
+    init,
     mission,
     policy,
     recover,
@@ -31,6 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(init.init)
 app.command()(doctor.doctor)
 app.command()(acceptance.acceptance)
 app.command()(mission.mission)

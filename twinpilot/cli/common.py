@@ -16,6 +16,8 @@ from twinpilot.runtime.vehicle import LARGEST_SEED
 if TYPE_CHECKING:
     from twinpilot.workers.jobs import Workers
 
+LONGEST_LISTENING_S = 600
+
 ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A shipped name or the path of a YAML file.")
 ]
@@ -59,6 +61,11 @@ def repeated(flag: str, values: list[str] | None) -> list[str]:
 def printable(text: str) -> str:
     """Blank what is unprintable, so that a vehicle's or a file's text cannot move the cursor."""
     return "".join(each if each.isprintable() else " " for each in text)
+
+
+def check_seconds(seconds: float) -> None:
+    if not 0 < seconds <= LONGEST_LISTENING_S:
+        raise InputError(f"--seconds should be above 0, and at most {LONGEST_LISTENING_S}")
 
 
 def check_scenario_out(file: Path, command: str, *, force: bool) -> None:

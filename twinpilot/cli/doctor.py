@@ -12,13 +12,11 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from twinpilot.cli.common import AsJson, Overrides, ScenarioName, out, printable
-from twinpilot.runtime.errors import InputError, RunError
+from twinpilot.cli.common import AsJson, Overrides, ScenarioName, check_seconds, out, printable
+from twinpilot.runtime.errors import RunError
 
 if TYPE_CHECKING:
     from twinpilot.runtime.vehicle import Finding
-
-LONGEST_S = 600
 
 
 def doctor(
@@ -39,8 +37,7 @@ def doctor(
     from twinpilot.config.unused_settings import refuse_unused
     from twinpilot.doctor.examination import examine
 
-    if not 0 < seconds <= LONGEST_S:
-        raise InputError(f"--seconds should be above 0, and at most {LONGEST_S}")
+    check_seconds(seconds)
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
     refuse_unused(loaded, unread=["training"], exempt=["vehicle"] if drive else [])
     with redirect_stdout(sys.stderr):  # whatever a driver prints must not end up in the JSON

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from twinpilot.config.building import build_domain, build_gate, build_simulator
+from twinpilot.config.marks import MARK, marked_keys
 from twinpilot.config.scenario import Scenario
 from twinpilot.doctor.assumptions import assumption_findings
 from twinpilot.doctor.computer import (
@@ -39,4 +40,12 @@ def examine(scenario: Scenario, drive: Path | None, seconds: float, records: Pat
     if policy_runs:
         findings.append(tick_finding(scenario, timed, gate, readings or domain.sensors.example()))
     findings += model_findings(scenario, domain)
-    return [*findings, *vehicle, disk_finding(records), *assumptions]
+    return [*findings, *vehicle, disk_finding(records), *_guesses(scenario), *assumptions]
+
+
+def _guesses(scenario: Scenario) -> list[Finding]:
+    """Fail while a real vehicle has marked values, since the gate's promise rests on them."""
+    if scenario.simulated or not (keys := marked_keys(scenario)):
+        return []
+    fix = f"measure each as its comment says, and delete its mark, `# {MARK}`"
+    return [Finding("guesses", ", ".join(keys), fix)]

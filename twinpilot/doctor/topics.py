@@ -12,11 +12,12 @@ import numpy as np
 
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import senses, vehicle_settings
+from twinpilot.nodes.base import now_ns
+from twinpilot.nodes.controller import check_controller
 from twinpilot.nodes.interface import check_robot, robot_commands, robot_states, sensor_topics
 from twinpilot.nodes.messages import message_class
 from twinpilot.nodes.survey import Endpoint, Survey, Traffic
 from twinpilot.nodes.table import has_watchdog
-from twinpilot.nodes.watchdog import WatchdogNode
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.runtime.vehicle import Finding, Vehicle
@@ -32,7 +33,6 @@ from twinpilot.vehicles.topics.site import HasSite
 from twinpilot.vehicles.topics.transforms import TF, TF_TOPICS, TransformTree, plain
 
 _OPTIONAL = (*TF_TOPICS, BATTERY_TOPIC, KEEP_OUT_TOPIC)
-_RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
 _WITHOUT_TIMEOUT = ("turtlebot3_node",)  # the drivers that are known to keep a command for ever
 
 
@@ -48,6 +48,8 @@ class Topics:
         on_state: Callable[[State, int], None],
     ) -> None:
         check_robot(scenario, context.domain)
+        if scenario.gate_alone:
+            check_controller(scenario, context, survey.full_name)
         self._survey, self._context = survey, context
         self._vehicle, self._on_state, self.wait = vehicle, on_state, survey.wait
         settings = self._settings = vehicle_settings(scenario)
@@ -57,6 +59,9 @@ class Topics:
             for name, kind in sensor_topics(scenario, context).items()
         }
         self._frames, self._offsets = Frames(context), Offsets()
+        robot = context.domain.robot
+        has_headroom = isinstance(robot, RangingRobot) and robot.body.has_headroom
+        self._optional = (*_OPTIONAL, "range_up") if has_headroom else _OPTIONAL
         self._has_watchdog = has_watchdog(scenario)
         self._deadman = self._takeover = None
         if (deadman := settings.deadman) is not None:
@@ -89,7 +94,7 @@ class Topics:
 
     def _receive(self, name: str, message: Any, now_ns: int) -> None:
         if name in TF_TOPICS:
-            self._frames.tree.receive(name, message)
+            self._frames.receive(name, message, now_ns)
         if self._source is not None:
             if state := self._source.receive(name, message, now_ns):
                 self._on_state(state, now_ns)
@@ -103,7 +108,7 @@ class Topics:
         mapped = [each for each in readings if each.topic == name]
         has_defaults = all(each.default is not None for each in mapped)
         gives_poses = name == TF and self._settings.pose == "tf"
-        optional = has_defaults if mapped else name in _OPTIONAL and not gives_poses
+        optional = has_defaults if mapped else name in self._optional and not gives_poses
         if optional and not self._survey.publishers(traffic.topic):
             return Finding(check, f"nothing publishes {traffic.topic}, which it can do without")
         if unheard := self._unheard(check, traffic, f"vehicle.topics.{name}"):
@@ -143,10 +148,10 @@ class Topics:
 
     def _commands(self, name: str, wanted: str) -> Finding:
         check, topic = f"topic {name}", self._survey.full_name(self._named(name))
-        if not (listeners := self._drivers(topic)):
+        if not (listeners := self._survey.drivers(topic)):
             # A topic that has a publisher may be a mux's output, and writing there bypasses it.
             free = [t for t in self._survey.topics_of(wanted) if not self._survey.publishers(t)]
-            fix = _renaming(f"vehicle.topics.{name}", list(filter(self._drivers, free)))
+            fix = _renaming(f"vehicle.topics.{name}", list(filter(self._survey.drivers, free)))
             return Finding(check, f"nothing listens on {topic}", fix or "start the robot's base")
         if not (fitting := [each for each in listeners if each.message_type == wanted]):
             theirs = listeners[0].message_type
@@ -158,26 +163,22 @@ class Topics:
         for each in filter(lambda each: each.clash, fitting):
             found = f"{each.node} listens on {topic} as {each.qos}: {each.clash}"
             return Finding(check, found, "have it subscribe as volatile, with no deadline")
-        if rivals := [each for each in self._survey.publishers(topic) if not _is_watchdog(each)]:
+        if rivals := [each for each in self._survey.publishers(topic) if not each.is_watchdog]:
             found = f"{_listed(rivals)} also publishes on {topic}, and would bypass the gate"
             return Finding(check, found, "stop it, or put both behind a mux")
         return Finding(check, f"{topic} to {_listed(fitting)}; no other publisher")
 
     def _watchdog(self, topic: str) -> list[Finding]:
         if self._has_watchdog:
-            running = _listed(list(filter(_is_watchdog, self._survey.publishers(topic))))
+            running = _listed([each for each in self._survey.publishers(topic) if each.is_watchdog])
             local = "one starts with the gate; if the base is on another computer, start one there"
             return [Finding("watchdog", f"{running} guards {topic}" if running else local)]
         fix = "set vehicle.watchdog to true, and vehicle.command_timeout to 0.5"
         return [
             Finding("watchdog", f"{each.node} keeps its last command for ever", fix)
-            for each in self._drivers(topic)
+            for each in self._survey.drivers(topic)
             if each.node.endswith(_WITHOUT_TIMEOUT)
         ]
-
-    def _drivers(self, topic: str) -> list[Endpoint]:
-        listeners = [each for each in self._survey.listeners(topic) if not _is_watchdog(each)]
-        return [each for each in listeners if not any(part in each.node for part in _RECORDERS)]
 
     def _switch(self, traffic: Traffic) -> Finding:
         """Judge the dead man's switch, which may rightly be silent until it is held."""
@@ -192,10 +193,6 @@ class Topics:
             fix = "have it repeat itself faster than vehicle.deadman.timeout (joy: autorepeat_rate)"
             return Finding("deadman", found, fix)
         return Finding("deadman", found)
-
-
-def _is_watchdog(endpoint: Endpoint) -> bool:
-    return endpoint.node.endswith(f"/{WatchdogNode.name}")
 
 
 def _renaming(key: str, topics: list[str]) -> str:
@@ -220,6 +217,15 @@ class Frames:
         robot, self._settings = context.domain.robot, shared_settings(context.block)
         self._spec = robot.body if isinstance(robot, RangingRobot) else None
         self._states_mount, self.tree = context.states_mount, TransformTree()
+        self._oldest_s, self._moved_ns = context.oldest_s, 0
+        self._moving_stamp_ns: int | None = None
+
+    def receive(self, topic: str, message: Any, at_ns: int) -> None:
+        """Take a message of TF's, and note if it renews the link that moves the body."""
+        self.tree.receive(topic, message)
+        link = self.tree.nearest_moving(plain(self._settings.frames[1]))
+        if link is not None and link.stamp_ns != self._moving_stamp_ns:
+            self._moving_stamp_ns, self._moved_ns = link.stamp_ns, at_ns
 
     def findings(self, last: Mapping[str, Any]) -> list[Finding]:
         """Judge the frames by `last`, which has each sensor's last message or None."""
@@ -236,10 +242,14 @@ class Frames:
         return findings
 
     def _moving_link(self, body: str) -> Finding:
-        if link := self.tree.nearest_moving(body):
-            return Finding("odometry frames", f"the pose is TF's link {link}")
-        found = f"TF has no link that moves '{body}', as odom -> {body} would"
-        return Finding("odometry frames", found, "start the odometry, or correct vehicle.frames")
+        check = "odometry frames"
+        if (link := self.tree.nearest_moving(body)) is None:
+            found = f"TF has no link that moves '{body}', as odom -> {body} would"
+            return Finding(check, found, "start the odometry, or correct vehicle.frames")
+        if (silent_s := (now_ns() - self._moved_ns) * 1e-9) > self._oldest_s:
+            found = f"TF's link {link} has stopped: it has had no new stamp for {silent_s:.1f} s"
+            return Finding(check, found, "restart the node that publishes it")
+        return Finding(check, f"the pose is TF's link {link}")
 
     def _mount(self, spec: BodySpec, topic: str, frame: str, bodies: list[str]) -> Finding:
         name, _, number = topic.partition("_")

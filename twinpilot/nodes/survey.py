@@ -1,4 +1,4 @@
-"""Looks at the ROS graph and listens to it, for `twinpilot doctor`. It publishes no command."""
+"""Looks at the ROS graph and listens to it, for `doctor` and `init`. It publishes no command."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
+from twinpilot.nodes.watchdog import WatchdogNode
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.topics.messages import type_name
 
 ENDLESS_NS = 10**18  # middlewares report a deadline of none as 0, or as decades
+_RECORDERS = ("rosbag2_recorder", "_ros2cli_", "rviz", "rqt")  # they listen, and drive nothing
 
 
 class Endpoint(NamedTuple):
@@ -28,6 +30,10 @@ class Endpoint(NamedTuple):
     message_type: str
     qos: str
     clash: str
+
+    @property
+    def is_watchdog(self) -> bool:
+        return self.node.endswith(f"/{WatchdogNode.name}")
 
 
 @dataclass
@@ -76,11 +82,21 @@ class Survey:
         infos = self._node.get_publishers_info_by_topic(topic)
         return [_endpoint(each, each.qos_profile, our_qos) for each in infos]
 
-    def listeners(self, topic: str) -> list[Endpoint]:
-        """List a topic's subscribers, each as it would meet the gate's publisher of commands."""
+    def drivers(self, topic: str) -> list[Endpoint]:
+        """List who may act on a topic's commands, each as it would meet the gate's publisher."""
         infos = self._node.get_subscriptions_info_by_topic(topic)
         others = [each for each in infos if each.node_name != self._node.get_name()]
-        return [_endpoint(each, LATEST, each.qos_profile) for each in others]
+        listeners = [_endpoint(each, LATEST, each.qos_profile) for each in others]
+        return [
+            each
+            for each in listeners
+            if not (each.is_watchdog or any(part in each.node for part in _RECORDERS))
+        ]
+
+    def published(self) -> dict[str, str]:
+        """Return the type of each topic that has a publisher."""
+        topics = [topic for topic, _ in self._node.get_topic_names_and_types()]
+        return {topic: each.message_type for topic in topics for each in self.publishers(topic)}
 
     def topics_of(self, message_type: str) -> list[str]:
         return sorted(

@@ -11,6 +11,7 @@ import re
 import struct
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +22,7 @@ from mcap.writer import MCAP0_MAGIC
 from rosbags.highlevel import AnyReader
 from rosbags.interfaces import Connection
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
 
 from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
@@ -38,17 +40,19 @@ _ACKERMANN = {
 }
 
 
+@cache
+def known_types() -> Typestore:
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    for name, text in _ACKERMANN.items():
+        store.register(get_types_from_msg(text, f"ackermann_msgs/msg/{name}"))
+    return store
+
+
 class Bag:
     """A bag on disk. `types` has each topic's message type, named like `nav_msgs/Odometry`."""
 
     def __init__(self, path: Path) -> None:
-        path = path.expanduser()
-        self.path = path.parent if path.name == METADATA else path
-        if not self.path.exists():
-            raise InputError(f"{path}: there is no such bag")
-        self._store = get_typestore(Stores.ROS2_HUMBLE)
-        for name, text in _ACKERMANN.items():
-            self._store.register(get_types_from_msg(text, f"ackermann_msgs/msg/{name}"))
+        self.path = _located(path)
         with self._opened() as reader:
             used = [each for each in reader.connections if each.msgcount]
             self.types = {each.topic: each.msgtype.replace("/msg/", "/") for each in used}
@@ -73,17 +77,35 @@ class Bag:
 
     @contextmanager
     def _opened(self) -> Iterator[AnyReader]:
-        try:
-            with TemporaryDirectory(prefix="twinpilot-bag-") as folder:
-                parts = enumerate(parts_of(self.path))
-                files = [staged(part, Path(folder, str(number))) for number, part in parts]
-                with AnyReader(files, default_typestore=self._store) as reader:
-                    yield reader
-        except Exception as error:  # sqlite's, MCAP's and zstd's errors share no base
-            cause = " ".join(str(error).split())
-            raise InputError(
-                f"{self.path}: it cannot be read as a ROS 2 bag: {cause:.300}"
-            ) from None
+        with _reading(self.path), TemporaryDirectory(prefix="twinpilot-bag-") as folder:
+            parts = enumerate(parts_of(self.path))
+            files = [staged(part, Path(folder, str(number))) for number, part in parts]
+            with AnyReader(files, default_typestore=known_types()) as reader:
+                yield reader
+
+
+def parts_as_bags(path: Path) -> Iterator[Bag]:
+    """Open a bag's files in turn, so that one is unpacked only if the reader gets that far."""
+    path = _located(path)
+    with _reading(path):
+        parts = parts_of(path)
+    return map(Bag, parts)
+
+
+def _located(path: Path) -> Path:
+    path = path.expanduser()
+    if not (found := path.parent if path.name == METADATA else path).exists():
+        raise InputError(f"{path}: there is no such bag")
+    return found
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # sqlite's, MCAP's and zstd's errors share no base
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: it cannot be read as a ROS 2 bag: {cause:.300}") from None
 
 
 def _stored(reader: AnyReader, topics: Container[str]) -> Iterator[tuple[Connection, int, bytes]]:

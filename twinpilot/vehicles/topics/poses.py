@@ -92,7 +92,7 @@ class _StampedPoses:
         return Fix(stamp_ns, plain(message.header.frame_id), readings, self._body)
 
 
-class _Transforms:
+class TransformPoses:
     """Reads poses from TF, at the pace of the moving link nearest to the body.
 
     That link is the odometry, and gives the velocity, so that a localiser's corrections further up
@@ -132,5 +132,5 @@ def poses_for(vehicle: VehicleSettings, tree: TransformTree | None = None) -> Po
     """
     world, body = map(plain, vehicle.frames)
     if vehicle.pose == "tf":
-        return _Transforms(tree or TransformTree(), None if tree else world, body)
+        return TransformPoses(tree or TransformTree(), None if tree else world, body)
     return _Odometry(body) if vehicle.pose == "odom" else _StampedPoses(body)
