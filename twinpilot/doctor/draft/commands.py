@@ -12,7 +12,7 @@ from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
 # Twists also carry measured velocities, so only a topic's name can say that it is a command.
 _COMMAND = re.compile(r"cmd|command|drive$|reference|teleop|setpoint")
-_NOT_THE_BASES = re.compile(r"teleop|joy|key|smoothed|monitored|_nav$|_raw$|_out$")
+_NOT_THE_BASES = re.compile(r"teleop|smoothed|monitored|[/_](joy|key)|_(nav|raw|out)$")
 _BASES = ("cmd_vel_safe", "drive", "cmd_vel")  # as their last word, the likeliest first
 _CONTROLLERS = ("cmd_vel_smoothed", "cmd_vel")
 

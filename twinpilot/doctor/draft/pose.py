@@ -79,8 +79,8 @@ class Robot(NamedTuple):
     @property
     def gap_s(self) -> float:
         """This is the usual time between poses, pauses aside."""
-        gaps_s = np.diff([fix.stamp_ns for _, fix in self.poses]) * 1e-9
-        return float(gaps_s[(gaps_s >= 0) & (gaps_s <= 3 * np.percentile(gaps_s, 75))].mean())
+        gaps_s = np.diff(np.unique([fix.stamp_ns for _, fix in self.poses])) * 1e-9
+        return float(gaps_s[gaps_s <= 3 * np.percentile(gaps_s, 75)].mean())
 
 
 def find_robot(sample: Sample) -> Robot:

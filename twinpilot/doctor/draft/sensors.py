@@ -116,7 +116,7 @@ def _blank_line(topic: Topic) -> Line:
     key, reach_m = "domain.scan.blank", topic.messages[-1].range_max
     scans = [np.asarray(each.ranges, np.float64) for each in topic.messages]
     if any((each >= reach_m).any() for each in scans):
-        return Line(key, "unknown", "a 0 or NaN, since it reports open space as out of range")
+        return Line(key, "unknown", "what a 0 or NaN means, since open space reads as out of range")
     if sum(_fades_out(each, reach_m) for each in scans) >= FEWEST_SCANS:
         return Line(key, "no_return", "it writes 0 or NaN where a surface recedes out of reach")
     if np.concatenate([_blanks(each) for each in scans]).mean() > MANY_BLANKS:

@@ -39,7 +39,7 @@ def timing_lines(robot: Robot, sensors: list[Topic]) -> Iterator[Line]:
     yield Line("gate.state_timeout", max(timeout_s, GateSettings().state_timeout), note)
 
     yield Line("vehicle.watchdog", True, "it stops a base that would keep its last command")
-    how = "s that the base keeps a command; with the watchdog, this will do"
+    how = "s; time how long the base keeps a command once they cease"
     yield guess("vehicle.command_timeout", max(WATCHDOG_S, WATCHDOG_PERIODS * period_s), how)
 
 
