@@ -185,7 +185,7 @@ def test_between_episodes_nothing_runs(asking):
 def test_an_incomplete_plan_only_nudges(asking):
     asking.answer((0, 25), (0, 30), complete=False)
     nudged = asking.tick(uncertainty=2)
-    asking.policy.logits = [0, 9.0, 0, 0, 0]
+    asking.policy.logits = [0, 99.0, 0, 0, 0]
     unmoved = asking.tick(uncertainty=2)
     assert (nudged.action, nudged.source, unmoved.action) == (LEFT, "guidance", KEEP)
 
