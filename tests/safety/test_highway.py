@@ -241,6 +241,16 @@ def test_in_a_jam_only_a_world_with_harm_is_tried_again_without_the_margin(monke
     assert [call[1].margin_m for call in calls] == [0.5, 0.5, 0.0, 0.5, 0.0]
 
 
+def test_a_contact_in_the_likeliest_jam_counts_as_one_draw_though_all_of_them_miss_it(monkeypatch):
+    spied = {"jam_harm": lambda *_: 0.0, "act": lambda *_: None, "drive": lambda *_: 0.4}
+    risk, calls = spy(monkeypatch, envelope.jam_risk, **spied)
+    wide, _ = crawling_world()
+    cars = readings(lane=0)["cars"]
+    assert risk(wide, wide, cars, (0.0, 25.0), road.LEFT, 0.2, 1.0, envelope.DRAWS[:3]) == 1 / 6
+    steps = [(call[0], call[-1]) for call in calls[3:]]
+    assert steps == [("drive", 0.2), ("act", road.LEFT), ("drive", 1.0)]
+
+
 @pytest.mark.parametrize(("gap_m", "risk"), [(4.99, 1.0), (5.25, 0.5), (5.6, 0.0)])
 def test_in_a_jam_a_near_miss_is_half_as_bad_as_a_crash(gap_m, risk):
     crawler = highway.build(CRAWLING)
