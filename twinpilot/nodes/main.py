@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -70,6 +71,8 @@ def main(name: str) -> None:
                 return
             node = getattr(module, f"{name.title()}Node")()
             try:
+                # rclpy's first line of log does this, which takes as long as a tick.
+                inspect.getmodule(inspect.currentframe())
                 if name in PRIORITIES and not node.run.scenario.simulated:
                     node.keep_time()
                 spin(node, until=lambda: (stopping() or node.finished) and node.wind_up())

@@ -34,7 +34,7 @@ class RosRobot:
         settings = RosSettings(**context.block)
         self._takeover, self._clock = settings.takeover, context.clock
         self._hands_off_s = settings.hand_back or HANDS_OFF_S
-        self._watchdog = WatchdogLink(node) if settings.watchdog else None
+        self._watchdog = WatchdogLink(node, settings) if settings.watchdog else None
         self._topic = settings.topics.get(self._sink.topic, self._sink.topic)
         self.period_s = context.drivetrain.period_s if context.drivetrain else math.inf
         self._engaged, self._is_moving, self._hands_off_ns = False, False, -math.inf
@@ -69,10 +69,10 @@ class RosRobot:
         # Only setting off is announced first, since that wakes a process of higher priority.
         was_moving, self._is_moving = self._is_moving, self._sink.form.moves(message)
         if self._is_moving and not was_moving:
-            self._watchdog.announce_motion()
+            self._watchdog.announce_motion(now_ns)
         self._publisher.publish(message)
         if self._is_moving and was_moving:
-            self._watchdog.announce_motion()
+            self._watchdog.keep_announcing(now_ns)
 
     def release(self, stop: Setpoint, now_ns: int) -> None:
         self._engaged = False

@@ -22,6 +22,7 @@ from twinpilot.vehicles.topics.messages import BODY_FRAME, COMMAND_FORMS
 PATIENCE = 0.8  # of the command timeout; the rest is for the stop to get there
 POLL_PERIOD_S = 0.01
 BEAT_PERIOD_S = 0.1
+MARKS_EVERY = 0.5  # of the patience, for all of which a beat of the gate's marks its commands
 LONGEST_SILENCE_S = 1.0  # after which the gate no longer counts on it
 FAREWELL_S = 0.3
 _GATE_BEAT, _WATCHDOG_BEAT = "_twinpilot/moving", "_twinpilot/watching"
@@ -30,7 +31,7 @@ _GATE_BEAT, _WATCHDOG_BEAT = "_twinpilot/moving", "_twinpilot/watching"
 class Watchdog:
     """Sends one stop when a command of the gate's to move is the last on its topic for too long.
 
-    A message does not say who sent it, so the gate's come with a beat. Anyone else's is left alone.
+    A message does not say who sent it, so the gate beats as it drives. Anyone else's is left alone.
     """
 
     def __init__(self, node: Node, settings: RosSettings) -> None:
@@ -105,13 +106,20 @@ class Watchdog:
 class WatchdogLink:
     """Marks the gate's commands for the watchdog, and knows whether one is at work."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, settings: RosSettings) -> None:
         self._beats = node.create_publisher(Empty, _GATE_BEAT, LATEST)
         node.create_subscription(Empty, _WATCHDOG_BEAT, self._on_beat, LATEST)
-        self._now_ns, self._heard_ns = 0, -math.inf
+        self._now_ns, self._heard_ns, self._announced_ns = 0, -math.inf, -math.inf
+        self._marks_ns = nanoseconds(MARKS_EVERY * PATIENCE * settings.command_timeout)
 
-    def announce_motion(self) -> None:
+    def announce_motion(self, now_ns: int) -> None:
+        self._announced_ns = now_ns
         self._beats.publish(Empty())
+
+    def keep_announcing(self, now_ns: int) -> None:
+        """Beat only as often as is needed, since each beat holds the base's command up."""
+        if now_ns - self._announced_ns >= self._marks_ns:
+            self.announce_motion(now_ns)
 
     def fault(self, now_ns: int) -> str:
         self._now_ns = now_ns

@@ -26,7 +26,7 @@ from twinpilot.sim.bullet.people import SUFFIXES
 from twinpilot.sim.bullet.physics import Physics, Scene
 from twinpilot.sim.bullet.sensing import Odometry, SensorModel
 from twinpilot.sim.bullet.settings import BulletSettings
-from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, OperatorTask, task_for
+from twinpilot.sim.bullet.tasks import GOAL_SLACK_M, MissionTask, OperatorTask, Task, task_for
 from twinpilot.sim.bullet.world import Bounds
 from twinpilot.sim.bullet.worlds import Worlds
 from twinpilot.vehicles.topics.messages import WORLD_FRAME
@@ -54,6 +54,7 @@ class BulletSimulator:
         self._crashed = False
         self._camera: VehicleCamera | None = None
         self._physics: Physics
+        self._task: Task
         try:
             # A trial, so that a bad start fails here, and all is compiled before the first tick.
             self.reset(0)

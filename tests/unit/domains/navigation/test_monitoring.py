@@ -263,6 +263,16 @@ def test_a_body_that_stood_while_something_moved_in_view_gets_another_try():
     assert (drive.causes, held[30], held[-1]) == (["the pose is stuck"], True, False)
 
 
+def test_odometry_that_misses_a_slight_turn_is_no_late_scan():
+    """An earlier stretch has the true turn, and so fits the scans far better."""
+    sides = [(0, y, 0, 60, 0.1, 0, 4) for y in (-5, 5)]
+    drive = Drive(things=[*sides, wall(-7), wall(7)], beams=360)
+    drive.run(1.55, (0.3, 0.16))
+    yaw = drive.motion.yaw
+    drive.run(0.7, (0.3, 0.16), spoil=lambda seen: {"pose": np.append(seen["pose"][:3], yaw)})
+    assert drive.causes == []
+
+
 @pytest.mark.parametrize("ticks", [14, 20])
 def test_a_scan_that_begins_to_come_late_gives_the_backup(ticks):
     drive, scans = Drive(beams=180), deque(maxlen=ticks + 1)

@@ -36,6 +36,7 @@ MISFIT_SHARE, FEWEST_MISFITS = 0.1, 5  # of the returns, for the odometry to be 
 BETTER = 4  # times fewer misfits, for another motion to be the true one
 LATENESSES_S = 0.05 * np.arange(1, 31)
 LATEST_S = 0.27  # that a scan may be behind its pose
+SLIPS_RAD = 0.005 * np.arange(-12, 13)  # by which poor odometry may misjudge a window's turn
 MOVERS_STAY_S = 2.0  # after a window that no motion of the body explains
 PERSON_M = 0.6
 TURNED_RAD = 0.12  # by which a rival has to differ from the odometry, for no crowd to fake it
@@ -226,6 +227,8 @@ class ScanCheck:
             turn = now.pose[3] - then.pose[3] - (rival.now.pose[3] - rival.then.pose[3])
             turned = abs(math.remainder(turn, math.tau)) > TURNED_RAD
             replayed = rival.then.stamp_s < then.stamp_s
+            if rival.cause == LATE and not replayed and self._has_slipped(then, now, misfits):
+                return "", False
             if fitting_m > GROUP_M and (turned or replayed or not movers):
                 return rival.cause, True
             if not movers:
@@ -251,6 +254,15 @@ class ScanCheck:
         reckoned = now._replace(pose=[place.real, place.imag, *now.pose[2:]])
         small = abs(place - complex(*now.pose[:2])) < CORRECTION_M
         return small and not self._misfits(then, reckoned)
+
+    def _has_slipped(self, then: Sample, now: Sample, misfits: int) -> bool:
+        """Say whether the scans fit once the heading is mended a little.
+
+        On a winding way, one of the many latenesses has the true turn by luck.
+        """
+        poses = np.array([(then.pose, [*now.pose[:3], now.pose[3] + slip]) for slip in SLIPS_RAD])
+        most = math.ceil(misfits / BETTER)
+        return bool(self._matcher.misfits_if(then, now, poses, SCAN_PLAY_M, most).min() < most)
 
     def _fitting_m(self, rival: _Rival) -> float:
         """Give the width of the surfaces that bear a rival out."""
