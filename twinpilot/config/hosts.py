@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from twinpilot.config.building import (
     refuse_external,
     ros_settings,
 )
+from twinpilot.config.marks import MARK, marked_keys
 from twinpilot.config.missions import build_intake, build_names, function_skills
 from twinpilot.config.scenario import ROS_ROBOT, Scenario
 from twinpilot.config.vehicles import (
@@ -51,6 +53,9 @@ def build_gate_host(
     scenario: Scenario, domain: Domain, vehicle: Vehicle, ports: GatePorts, to_confirm: str
 ) -> GateHost:
     """Build a real vehicle's host. `to_confirm` tells the operator how to start a mission."""
+    if guesses := marked_keys(scenario):
+        warning = "the gate goes by guesses that are still marked %s: %s"
+        logging.getLogger("twinpilot").warning(warning, MARK, ", ".join(guesses))
     gate = JournaledGate(build_gate(scenario, domain), ports.journal)
     intake = build_intake(scenario, domain, to_confirm=to_confirm)
     kind = GateAloneHost if scenario.gate_alone else GateHost

@@ -10,10 +10,13 @@ from support import at
 from support.bags import header, make, odometry, pose, tracks, write
 
 from twinpilot.config.building import build_domain
+from twinpilot.config.hosts import build_gate_host
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.marks import marked_keys
 from twinpilot.config.vehicles import vehicle_context, vehicle_settings
 from twinpilot.doctor.draft.sample import read_bag
+from twinpilot.runtime.gate_host import GatePorts
+from twinpilot.runtime.vehicle import SimulatorLink
 from twinpilot.vehicles.topics.bag import Bag, states_in
 
 WALLS = np.full(90, 2.0)
@@ -320,6 +323,23 @@ def test_a_file_is_replaced_only_by_force_and_bad_arguments_come_first(here, tmp
         assert (done.returncode, problem in done.stderr, file.read_text()) == (2, True, mine)
     assert here("init", file, "--bag", bag, "--force").returncode == 0
     assert "0.7" in file.read_text()
+
+
+def test_a_starting_gate_names_the_guesses_that_are_left(tmp_path, caplog):
+    file = tmp_path / "robot.yaml"
+    file.write_text(
+        "extends: turtlebot\ndomain:\n  length: 0.7  # MEASURE: m\n  braking: 0.5  # MEASURE\n"
+    )
+
+    def warnings(keys):
+        caplog.clear()
+        scenario, ports = load_scenario(file, keys), GatePorts(print, print)
+        build_gate_host(scenario, build_domain(scenario), SimulatorLink(print), ports, "")
+        return [message.partition("marked ")[2] for message in caplog.messages]
+
+    assert warnings({}) == ["MEASURE: domain.length, domain.braking"]
+    assert warnings({"policy": "external", "domain.length": 0.4}) == ["MEASURE: domain.braking"]
+    assert warnings({"domain.length": 0.4, "domain.braking": 1}) == []
 
 
 def test_only_the_beginning_of_a_long_bag_is_read(tmp_path):
