@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from support import ROOT, bags, write_linear, write_policy
+from support import ROOT, bags, plans, write_linear, write_policy
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
 
@@ -75,6 +75,11 @@ def _bag(path):
     bags.write(path, messages)
 
 
+def _plan(path):
+    take_off, return_to_launch = plans.waypoint(0, 0, 5, command=22), plans.item(20)
+    path.write_text(json.dumps(plans.plan(take_off, plans.waypoint(8, 3, 5), return_to_launch)))
+
+
 PROPS = {
     "examples": lambda path: shutil.copytree(ROOT / "examples", path),
     "ppo.zip": _checkpoint,
@@ -88,6 +93,7 @@ PROPS = {
     "office.yaml": _office,
     "barn.jsonl": _barn,
     "drive": _bag,
+    "site.plan": _plan,
     "car.dbc": lambda path: shutil.copy(ROOT / "examples/can/car.dbc", path),
     "mavlink.key": lambda path: path.write_text("ab" * 32),
 }
