@@ -10,9 +10,9 @@ from safety.bench import GO, STOP, Bench
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.domain import Dodging
 from twinpilot.runtime.engagement import Mode
-from twinpilot.runtime.gate_alone import NO_PILOT, GateAlone, proposal_of
+from twinpilot.runtime.gate_alone import HELD_UP, RUNS_ALONE, GateAlone, proposal_of
 from twinpilot.runtime.settings import GateSettings
-from twinpilot.runtime.types import Halt, Orders, Reply, Reset, State, Timer, Yield
+from twinpilot.runtime.types import Command, Halt, Orders, Reply, Reset, State, Timer, Yield
 from twinpilot.runtime.types import Mission as Limits
 
 STANDS_S = 0.25  # a period, and the proposal's timeout
@@ -272,6 +272,47 @@ def test_neither_silence_nor_a_long_fault_needs_engaging_again():
 def test_it_takes_no_goal_and_no_mission():
     bench = alone().ready()
     bench.run(0.1)
-    assert bench.host.head_for((1, 2), bench.now_ns) == NO_PILOT
+    assert bench.host.head_for((1, 2), bench.now_ns) == RUNS_ALONE
     bench.host.hear("go to the dock", bench.now_ns)
-    assert NO_PILOT in bench.heard(Reply)[-1].text
+    assert RUNS_ALONE in bench.heard(Reply)[-1].text
+
+
+def test_a_command_has_lapsed_even_if_a_state_comes_before_the_timer():
+    for late_ns, answer in [(-1, PASSED), (0, SILENT)]:
+        drive = Drive({"state_timeout": 1})
+        drive.sense(1)
+        drive.propose(1, 3.0)
+        assert told(drive.sense(1 + STANDS_S + late_ns * 1e-9)) == answer
+
+
+@pytest.mark.parametrize("polls_first", [False, True])
+def test_commands_that_queued_while_it_was_frozen_set_nothing_off(polls_first):
+    bench = alone().ready()
+    bench.run(0.1)
+
+    def after(frozen_ns):
+        bench.now_ns += frozen_ns
+        bench.host.receive(State(99, bench.now_ns, bench.readings), bench.now_ns)
+        if polls_first:
+            bench.host.poll(bench.now_ns)
+        bench.host.propose((3.0,), bench.now_ns)
+        return bench.link.calls[-1][1]
+
+    assert [after(at(0.5)), after(at(0.5) + 1)] == [GO, STOP]
+    assert bench.heard(Command)[-1].detail == HELD_UP
+    assert [after(at(0.05) - 1), after(1)] == [STOP, GO]
+
+
+@pytest.mark.parametrize(("words", "calls"), [("stop", []), ("hello", [("engage",)])])
+def test_a_call_to_stop_keeps_it_from_engaging_itself(words, calls):
+    bench = alone()
+    bench.host.hear(words, bench.now_ns)
+    assert bench.run(3) == calls
+
+
+def test_once_it_is_engaged_a_call_to_stop_holds_the_vehicle():
+    bench = alone().ready()
+    bench.run(0.1)
+    bench.host.hear("stop", bench.now_ns)
+    bench.host.propose((3.0,), bench.now_ns)
+    assert (bench.run(0.1), bench.host.mode) == ([("send", STOP)], Mode.ENGAGED)

@@ -90,8 +90,8 @@ def guarded(monkeypatch):
     from support.peers.ros import OPEN_SPACE, Peer
 
     @contextmanager
-    def start(name, given, taken, qos=10):
-        peer = Peer(name, OPEN_SPACE | ALONE | {"vehicle.command": taken})
+    def start(name, given, taken, qos=10, **settings):
+        peer = Peer(name, OPEN_SPACE | ALONE | settings | {"vehicle.command": taken})
         with closing(GateRig(peer, monkeypatch, given, qos)) as rig:
             rig.until(lambda: rig.host.mode is Mode.ENGAGED)
             assert rig.run(0.1) == peer.robot.commands == []
@@ -113,6 +113,20 @@ def test_each_safe_message_of_a_burst_goes_on_as_it_came_and_no_other(guarded, n
     with guarded(name, form, form) as rig:
         burst = [rig.command(0.25 - number / 64, 1 / 64) for number in range(5)]
         assert rig.run(0.1) == burst
+
+
+def test_a_turn_on_the_spot_goes_on_as_it_came(guarded):
+    with guarded("turtlebot", "twist_stamped", "twist_stamped") as rig:
+        turn = rig.command(0.0, 0.5)
+        assert rig.run(0.1) == [turn]
+
+
+def test_a_drone_gets_its_twist_in_the_frame_that_the_gate_checked(guarded):
+    with guarded("uav", "twist_stamped", "twist_stamped", vehicle="ros") as rig:
+        rig.peer.robot.setpoint_of = lambda _: (0.0, 0.0, 0.0, 0.0)
+        rig.peer.robot.asks_for_motion = bool
+        rig.command(0.0, 0.0)
+        assert {each.header.frame_id for each in rig.run(0.1)} == {"base_link"}
 
 
 @pytest.mark.parametrize(

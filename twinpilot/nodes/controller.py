@@ -24,7 +24,8 @@ from twinpilot.runtime.notices import gist
 from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.controller import ControlledDrivetrain, Wish
-from twinpilot.vehicles.topics.messages import COMMAND_FORMS, type_name
+from twinpilot.vehicles.robot import RangingRobot
+from twinpilot.vehicles.topics.messages import BODY_FRAME, COMMAND_FORMS, type_name
 
 LONGEST_BURST = 10
 WARNS_AFTER_NS = nanoseconds(3.0)  # by when discovery has found all that is there
@@ -64,6 +65,8 @@ class ControlledRobot(RosRobot):
         self._input = node.resolve_topic_name(settings.controller)
         self._form = COMMAND_FORMS[settings.command]
         self._repeats_after_ns = nanoseconds(context.gate.hold_s(period_s) / 2 - period_s)
+        robot = context.domain.robot
+        self._flies = isinstance(robot, RangingRobot) and robot.body.flies
         self._sent: Setpoint = ()
         self._sent_ns = -math.inf
         self._answering: tuple[Any, Wish] | None = None
@@ -96,9 +99,13 @@ class ControlledRobot(RosRobot):
     def _message_for(self, setpoint: Setpoint, now_ns: int) -> Any:
         ours = super()._message_for(setpoint, now_ns)
         theirs, wish = self._answering or (None, None)
-        is_untouched = type(theirs) is type(ours) and wish == Wish(setpoint)
+        if type(theirs) is not type(ours) or wish != Wish(setpoint):
+            return ours
         # A twist of zero would straighten a car that has to brake on its arc.
-        return theirs if is_untouched and (setpoint[0] or not self._form.moves(ours)) else ours
+        creeps = self._drivetrain.steers and not setpoint[0] and self._form.moves(ours)
+        # An autopilot flies a twist in the frame that it names, and the gate checked the body's.
+        is_turned = self._flies and hasattr(ours, "header") and theirs.header.frame_id != BODY_FRAME
+        return ours if creeps or is_turned else theirs
 
     def _on_command(self, message: Any) -> None:
         received_ns, wish = now_ns(), self._drivetrain.read(message, self._input)

@@ -18,7 +18,7 @@ from twinpilot.config.unused_settings import refuse_unused
 from twinpilot.run.loop import GoalFollower, Loop, logger
 from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.gate_alone import NO_PILOT
+from twinpilot.runtime.gate_alone import RUNS_ALONE
 from twinpilot.runtime.types import (
     NO_EPISODE,
     NUMERIC_KINDS,
@@ -215,7 +215,7 @@ class Agent:
 
     def _check_pilot(self) -> None:
         if self._scenario.gate_alone:
-            raise InputError(f"with the policy 'external', {NO_PILOT}")
+            raise InputError(f"with the policy 'external', {RUNS_ALONE}")
 
     def _tick(self, readings: Readings, now: float | None) -> Command:
         if now is None:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 from twinpilot.runtime.actions import Continuous
-from twinpilot.runtime.domain import Domain
+from twinpilot.runtime.domain import Domain, Envelope, Timing
 from twinpilot.runtime.engagement import DRIVING, Cause
-from twinpilot.runtime.gate import Gate, GateEvent
+from twinpilot.runtime.gate import Gate, GateEvent, safest
 from twinpilot.runtime.gate_host import GateHost
 from twinpilot.runtime.messages import Message
 from twinpilot.runtime.settings import GateSettings
@@ -36,8 +37,10 @@ from twinpilot.runtime.types import (
 
 STOPS_FOR_NS = nanoseconds(0.5)  # so that a lost stop is followed by another
 AT_REST_NS = nanoseconds(1.0)
+FROZEN_NS, BACKLOG_NS = nanoseconds(0.5), nanoseconds(0.05)  # in which a queue is read to its end
 ROUNDING = 1e-6  # of a float32, as some messages and most Gymnasium actions are
-NO_PILOT = "the gate runs alone, with no pilot to take a goal or a mission"
+RUNS_ALONE = "the gate runs alone, with no pilot to take a goal or a mission"
+HELD_UP = "the gate was held up, so the controller's command may be an old one"
 PAST_LIMITS = (
     "{} asks for more than the body's limits, and is held to them. Give both the same limits"
 )
@@ -48,6 +51,13 @@ def proposal_of(episode: int, stamp_ns: int, action: Action, fault: str = "") ->
     return Proposal(episode, stamp_ns, action, Source.EXTERNAL, Phase.NORMAL, 0.0, fault)
 
 
+@runtime_checkable
+class Accommodating(Protocol):
+    """An envelope that has other remedies for a controller than for the pilot."""
+
+    def for_controller(self) -> Envelope: ...
+
+
 class GateAlone(Gate):
     """The gate behind a controller, which its messages call `controller`.
 
@@ -56,6 +66,11 @@ class GateAlone(Gate):
     """
 
     def __init__(self, domain: Domain, settings: GateSettings, controller: str) -> None:
+        if isinstance(domain.envelope, Accommodating):
+            domain = replace(domain, envelope=domain.envelope.for_controller())
+            example = domain.example()  # judged now, so that nothing is compiled in mid-drive
+            stop, _ = domain.envelope.backup(example.setpoint)
+            safest(domain.envelope, example, stop, Timing(0.0, domain.period_s))
         super().__init__(domain, settings)
         self._controller, self._stands_ns = controller, self._period_ns + self._proposal_timeout_ns
         self._silence = f"{controller} has been silent for {self._stands_ns * 1e-9:.3g} s"
@@ -87,6 +102,7 @@ class GateAlone(Gate):
         if (command := super()._on_state(state, now_ns)) is not None:
             self._newest = None
         elif self._waiting is not None:
+            self._drop_if_lapsed(now_ns)  # a host that was held up has not run its timer yet
             self._newest, command = self._waiting, self._judge(self._waiting, now_ns)
         return command
 
@@ -99,11 +115,15 @@ class GateAlone(Gate):
         return self._judge_anew(now_ns)
 
     def _on_timer(self, now_ns: int) -> Command | None:
-        if now_ns < self._lapses_ns:
-            return self._judge_anew(now_ns) if now_ns >= self._state_due_ns else None
-        self._standing, self._lapses_ns, self._is_idle = None, math.inf, self._has_stopped()
-        self._stops_until_ns = now_ns + STOPS_FOR_NS
+        if now_ns < self.due_ns:
+            return None
+        self._drop_if_lapsed(now_ns)
         return self._judge_anew(now_ns)
+
+    def _drop_if_lapsed(self, now_ns: int) -> None:
+        if now_ns >= self._lapses_ns:
+            self._standing, self._lapses_ns, self._is_idle = None, math.inf, self._has_stopped()
+            self._stops_until_ns = now_ns + STOPS_FOR_NS
 
     def _judge_anew(self, now_ns: int) -> Command | None:
         """Judge on the newest state, however many commands have answered it, until it is stale."""
@@ -158,12 +178,26 @@ class GateAloneHost(GateHost):
     until the controller has asked for no motion for a second, so its start sets nothing off.
     """
 
-    no_pilot = NO_PILOT
-    _is_left_to_itself, _stamp_ns, _urged_ns = True, -1, -math.inf
+    no_pilot = RUNS_ALONE
+    _is_left_to_itself, _stamp_ns = True, -1
+    _urged_ns = _awake_ns = _thawed_ns = -math.inf
 
     def propose(self, action: Action, now_ns: int, fault: str = "") -> None:
         """Take the controller's command, as it comes. With a `fault` there is no action."""
+        self._note_awake(now_ns)
+        if now_ns - self._thawed_ns < BACKLOG_NS:
+            action, fault = (), HELD_UP
         self._ask_gate(proposal_of(self.episode, self._stamp_ns, action, fault), now_ns)
+
+    def poll(self, now_ns: int) -> None:
+        self._note_awake(now_ns)
+        super().poll(now_ns)
+
+    def _note_awake(self, now_ns: int) -> None:
+        """Notice a freeze, since a command does not say how long it has waited in a queue."""
+        if now_ns - self._awake_ns > FROZEN_NS:
+            self._thawed_ns = now_ns
+        self._awake_ns = now_ns
 
     def note_urged(self, now_ns: int) -> None:
         """Note that the controller asks for motion, or may be doing so unheard."""
@@ -193,8 +227,13 @@ class GateAloneHost(GateHost):
         self._is_left_to_itself &= bool(refusal)
         return refusal
 
+    def hear(self, text: str, now_ns: int) -> None:
+        if self.is_about_to_engage and self.intake.call_in(text):
+            self.press(Cause.DISENGAGE, now_ns)  # or it would engage itself in a moment
+        super().hear(text, now_ns)
+
     def pilot_objection(self, now_ns: int) -> str:
         return ""
 
     def head_for(self, position: Point, now_ns: int) -> str:
-        return NO_PILOT
+        return RUNS_ALONE
