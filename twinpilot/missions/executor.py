@@ -27,6 +27,7 @@ from twinpilot.runtime.types import (
     SkillCall,
     SkillResult,
     Stage,
+    Yield,
 )
 
 MOST_STAGES_A_TICK = 16  # a loop of tests alone must not hold the tick up
@@ -38,7 +39,7 @@ News = Goal | GoalChange | Progress | SkillCall
 class MissionExecutor:
     """Takes the pilot through a mission's stages, or else to the goals that it was given.
 
-    Its time stands still while the operator has the vehicle stopped.
+    Its time stands still while the operator has the vehicle stopped, or drives it for a moment.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class MissionExecutor:
 
     def begin(self, episode: int) -> None:
         self._episode, self._events = episode, Events(self._thresholds)
-        self._calls, self._is_paused = 0, False
+        self._calls, self._is_paused, self._yields = 0, False, False
         self._clock_s = 0.0
         self._heeded: set[Condition] = set()  # those that have interrupted, and still hold
         self._last_ns: int | None = None
@@ -84,9 +85,12 @@ class MissionExecutor:
     def limits(self, mission: Mission) -> Mission:
         return mission if self.stage is NO_MISSION else mission.tightened(self.stage.limits)
 
-    def obey(self, event: Goal | Orders | Halt) -> list[Goal]:
+    def obey(self, event: Goal | Orders | Halt | Yield) -> list[Goal]:
         """Follow the operator. The first of a list of goals is news, for whoever shows it."""
         self.keeper.excuse_delay()
+        if isinstance(event, Yield):
+            self._yields, self._last_ns = event.begins, None
+            return []
         if isinstance(event, Goal):
             self._take_on(Automaton())
             self.keeper.begin(event.position)
@@ -118,7 +122,7 @@ class MissionExecutor:
                 self._note(fate)
                 if fate is GoalFate.VISITED:
                     self._news.append(Goal(self._episode, self.keeper.goal))
-        elif not self._is_paused:
+        elif not (self._is_paused or self._yields):
             if self._last_ns is not None:
                 self._clock_s += (now_ns - self._last_ns) * 1e-9
             self._last_ns = now_ns

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,27 +23,17 @@ from twinpilot.config.vehicles import (
 )
 from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.controller import ControlledRobot
-from twinpilot.nodes.interface import robot_states, serves_actions, simulated_interface
+from twinpilot.nodes.goals import GoalInterface
+from twinpilot.nodes.interface import robot_states, simulated_interface
 from twinpilot.nodes.missions import EventTopic, ServiceSkills, check_missions
-from twinpilot.nodes.progress import (
-    DISTANCE_PERIOD_S,
-    ProgressTopics,
-    pose_stamped,
-    site_frame_of,
-)
 from twinpilot.nodes.robot import FAREWELL_S, RosRobot
-from twinpilot.runtime.domain import Goals
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
-from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate_alone import GateAloneHost
 from twinpilot.runtime.gate_host import GateHost, GatePorts, OperatorNews
-from twinpilot.runtime.messages import GoalReport, Heartbeat, Message
-from twinpilot.runtime.progress import TaskFollower
-from twinpilot.runtime.served_goals import ServedGoals, ServerPorts
+from twinpilot.runtime.messages import Heartbeat, Message
 from twinpilot.runtime.types import (
     Command,
     GoalChange,
-    Point,
     Progress,
     Reason,
     Reply,
@@ -53,9 +44,8 @@ from twinpilot.runtime.types import (
 )
 from twinpilot.runtime.vehicle import SimulatorLink, Vehicle
 from twinpilot.vehicles.robot import TakesRanges
-from twinpilot.vehicles.topics.goals import goal_in
 from twinpilot.vehicles.topics.messages import StateSource
-from twinpilot.vehicles.topics.site import overhearing
+from twinpilot.vehicles.topics.site import HasSite
 
 POLL_PERIOD_S = 0.005
 DISCOVERY_PERIOD_S = 0.2
@@ -76,13 +66,10 @@ class GateNode(TwinpilotNode):
             refuse_external(self.scenario)
         self.offer("journal")
         self._answers = self.create_publisher(String, "mission", LATCHED)
-        self._follower = TaskFollower(self.domain)
-        self._progress: ProgressTopics | None = None
-        self._served: ServedGoals | None = None
+        self._goals: GoalInterface | None = None
         self._last: Command | None = None
         self._mode = str(Mode.STANDBY)
         self._sensors: StateSource | None = None  # a robot's own topics
-        self._overhear = overhearing(None)
         self._passes_states_on = not pilot_reads_sensors(self.scenario)
         ports = GatePorts(self._to_pilot, self._tell, self.journal)
         simulated = self.scenario.simulated
@@ -93,7 +80,7 @@ class GateNode(TwinpilotNode):
             self.listen("from_pilot", self._from_pilot)
             self._join_skills_and_events()
         if self._has_pilot and self.domain.goals is not None:
-            self._join_goals(self.domain.goals)
+            self._goals = GoalInterface(self, self._host, self._sensors, self._answers)
         self.every(POLL_PERIOD_S, self._poll)
 
     def health(self) -> Health:
@@ -108,13 +95,13 @@ class GateNode(TwinpilotNode):
 
     def close(self) -> None:
         self._host.close(now_ns())
-        if self._progress is not None:
-            self._progress.show()
         if self.scenario.simulated:
             self._commands.wait_for_all_acked(Duration(seconds=FAREWELL_S))
         else:
             self._vehicle.close()
-        self.deliver("journal", *(["goal_reports"] if self._served else []), longest_s=FAREWELL_S)
+        if self._goals is not None:
+            self._goals.close(FAREWELL_S)
+        self.deliver("journal", longest_s=FAREWELL_S)
 
     def _join_simulator(self, ports: GatePorts) -> GateHost:
         _, sink = simulated_interface(self.domain)
@@ -157,7 +144,6 @@ class GateNode(TwinpilotNode):
         host = build_gate_host(scenario, self.domain, self._vehicle, ports, TO_CONFIRM)
         if not self._vehicle.senses:
             self._sensors = robot_states(scenario, context)
-            self._overhear = overhearing(self._sensors)
             self.listen_for_states(self._sensors, self._receive)
         self._listen_to_switches_and_rangers()
         for button in BUTTONS:
@@ -187,17 +173,6 @@ class GateNode(TwinpilotNode):
             # By when they came, since the link's states are not on the sensor's clock.
             self.listen_to(self._vehicle.ranges.types, self._vehicle.ranges.receive)
 
-    def _join_goals(self, goals: Goals) -> None:
-        self.listen_for_goals(self._on_goal)
-        self._progress = ProgressTopics(self, self._follower)
-        self.every(DISTANCE_PERIOD_S, self._progress.show_distance)
-        if serves_actions(self.domain):
-            frame = site_frame_of(self.scenario, self.domain, self._sensors)
-            ports = ServerPorts(self._to_server, lambda p: self._goal_in(pose_stamped(p)), frame)
-            served = self._served = ServedGoals(goals, self._host, self._follower, ports)
-            self.offer("goal_reports")
-            self.listen("goal_requests", lambda message: served.receive(message, now_ns()))
-
     def _join_skills_and_events(self) -> None:
         settings = self.scenario.settings.mission
         services = {name: each.service for name, each in settings.skills.items() if each.service}
@@ -209,15 +184,12 @@ class GateNode(TwinpilotNode):
 
     def _poll(self) -> None:
         self._host.poll(now_ns())
-        if self._served is not None:
-            self._served.poll(now_ns())
-        if self._progress is not None:
-            self._progress.show()
+        if self._goals is not None:
+            self._goals.poll()
 
     def _from_pilot(self, message: Message) -> None:
-        self._follower.from_pilot(message)
-        if self._progress is not None:
-            self._progress.show()  # or a step that is over within a tick would never be seen
+        if self._goals is not None:
+            self._goals.from_pilot(message)
         # On a topic of its own, this news could reach the simulator before the orders it is about.
         if self.scenario.simulated and isinstance(message, GoalChange | Progress | SkillCall):
             self.send("from_gate", message)
@@ -238,41 +210,36 @@ class GateNode(TwinpilotNode):
     def _on_words(self, message: String) -> None:
         self._host.hear(message.data, now_ns())
 
-    def _on_goal(self, message: Any) -> None:
-        try:
-            refusal = self._host.head_for(self._goal_in(message), now_ns())
-        except InputError as error:
-            refusal = str(error)
-        if refusal:
-            self._answers.publish(String(data=f"Goal refused: {refusal}."))
-            self.get_logger().warning(f"goal refused: {refusal}")
-
-    def _goal_in(self, message: Any) -> Point:
-        return goal_in(message, self.domain, self._sensors, self._host.readings)
-
-    def _to_server(self, report: GoalReport) -> None:
-        self.send("goal_reports", report)
-
     def _to_pilot(self, message: Message) -> None:
-        self._overhear(message)
         if self._has_pilot and not isinstance(message, State):
             self.send("from_gate", message)
         elif self._has_pilot and self._passes_states_on:
             self.send("state", message)
         if isinstance(message, Command | Reset):
             self._last = message if isinstance(message, Command) else None
-        self._follower.from_gate(message)
+        if self._goals is not None:
+            self._goals.from_gate(message)
 
     def _tell(self, news: OperatorNews) -> None:
         if isinstance(news, Reply):
             self._answers.publish(String(data=news.text))
             self.get_logger().info(news.text)
         elif isinstance(news, ModeChange):
-            self._mode = str(news)
-            if self._served is not None:
-                self._served.note_mode(news)
+            change = self._with_silent_link(news)
+            self._mode = str(change)
+            if self._goals is not None:
+                self._goals.note_mode(change)
             self.get_logger().info(self._mode)
             if not self.scenario.simulated:  # by this topic a simulation tells a real vehicle
                 self._modes.publish(String(data=self._mode))
         else:
             self.get_logger().warning(str(news))
+
+    def _with_silent_link(self, change: ModeChange) -> ModeChange:
+        """Name the link where poses come from TF, since the gate knows only that no state came."""
+        if change.detail != Reason.STATE_TIMEOUT or not isinstance(self._sensors, HasSite):
+            return change
+        link = self._sensors.site.odometry_link()
+        if link is None or vehicle_settings(self.scenario).pose != "tf":
+            return change
+        return replace(change, detail=f"{change.detail} TF's link {link} gives no new pose")

@@ -78,6 +78,7 @@ class PilotNode(TwinpilotNode):
             self.send("proposal", message)
             self._last = message
         else:
+            self._overhear(message)
             self.send("from_pilot", message)
 
     def _to_planner(self, message: Message) -> bool:

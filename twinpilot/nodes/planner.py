@@ -11,6 +11,7 @@ from twinpilot.config.hosts import needs_planner, start_planner
 from twinpilot.maps import map_in
 from twinpilot.nodes.base import LATCHED, OK, WARN, Health, TwinpilotNode
 from twinpilot.nodes.interface import serves_actions
+from twinpilot.nodes.isolation import MAP_TOPIC
 from twinpilot.planners.process import PlannerProcess
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Notice
@@ -18,8 +19,8 @@ from twinpilot.runtime.messages import Damage, GivenMap, Message
 from twinpilot.runtime.standard_readings import SITE
 from twinpilot.runtime.types import Instruction, Request
 from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
+from twinpilot.vehicles.topics.transforms import plain
 
-MAP_TOPIC = "map"
 POLL_PERIOD_S = 0.02
 
 
@@ -82,7 +83,7 @@ class PlannerNode(TwinpilotNode):
                 self._said.add(topic)
                 self._on_notice(Notice("warning", f"{self.topic(topic)} is left out: {error}"))
         else:
-            is_mask, frame = topic == KEEP_OUT_TOPIC, message.header.frame_id.lstrip("/")
+            is_mask, frame = topic == KEEP_OUT_TOPIC, plain(message.header.frame_id)
             self._planner.send(GivenMap(is_mask, frame, cells, resolution_m, origin))
 
     def _poll(self) -> None:

@@ -156,7 +156,6 @@ class Pilot:
         self._measured: tuple[float, ...] = ()
         self._tick: _Tick | None = None
         self._mission: Mission | None = None
-        self._halted = self._yields = False
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
         self._prefer(())
@@ -178,19 +177,7 @@ class Pilot:
             self._plans.start_over()
         if isinstance(event, Orders):
             self._mission = event.mission
-        if isinstance(event, Yield):
-            self._yields = event.begins
-        elif not isinstance(event, Goal):
-            self._halted = isinstance(event, Halt)
-        if self._executor is None:
-            return []
-        # To a mission, a short takeover is a pause that ends by itself.
-        if isinstance(event, Yield):
-            event = Halt(self._episode) if self._halted else Orders(self._episode, Mission())
-        goals = self._executor.obey(event)
-        if self._yields:
-            self._executor.obey(Halt(self._episode))
-        return goals
+        return self._executor.obey(event) if self._executor else []
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if plan.strengths:

@@ -28,6 +28,7 @@ from twinpilot.runtime.types import (
 )
 
 NO_MISSION, STARTING = "no mission", "starting"
+LONGEST_WAY_M = 1e38  # that a message's float32 holds
 _NO_AUTOMATON = Automaton()
 
 
@@ -111,8 +112,9 @@ class TaskFollower:
             return math.nan
         here = self._domain.goals.position(Situation(state.readings, ()))
         route = [on_site(state.readings, step[:2]) for step in self._route if step[1:]]
-        places = [complex(*each[:2]) for each in (here, *route, *self.task.goals)]
-        return sum(abs(after - before) for before, after in pairwise(places))
+        legs = pairwise((here, *route, *self.task.goals))
+        left_m = sum(math.dist(before[:2], after[:2]) for before, after in legs)
+        return left_m if left_m < LONGEST_WAY_M else math.inf
 
     def from_gate(self, message: Message) -> None:
         if isinstance(message, State):
@@ -144,8 +146,9 @@ class TaskFollower:
         elif isinstance(message, Heartbeat):
             self._route = message.route
         elif isinstance(message, Progress) and message.serial == task.automaton.serial:
-            goal = task.automaton.stages[message.stage].goal
-            task.step, task.goals, self._route = str(message), (goal,) if goal else (), ()
+            stages = task.automaton.stages[message.stage :][:1]  # a faulty pilot may name any
+            task.goals = tuple(each.goal for each in stages if each.goal)
+            task.step, self._route = str(message), ()
             task.end = task.end if message.failure else None  # a `whenever` may still break in
         elif isinstance(message, GoalChange) and message.fate is not GoalFate.VISITED:
             task.end = message.fate

@@ -16,7 +16,20 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import pilot_reads_sensors, vehicle_context, vehicle_settings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.site_frame import in_odometry, site_pose
-from twinpilot.runtime.types import NO_EPISODE, Goal, Reset
+from twinpilot.runtime.types import (
+    NO_EPISODE,
+    Automaton,
+    Condition,
+    Goal,
+    GoalChange,
+    GoalFate,
+    Halt,
+    Interrupt,
+    Mission,
+    Orders,
+    Reset,
+    Stage,
+)
 from twinpilot.vehicles.frames import levelling, turning
 from twinpilot.vehicles.topics.bag import Bag, states_in
 from twinpilot.vehicles.topics.goals import goal_in
@@ -146,6 +159,33 @@ def test_a_goal_makes_the_link_needed_until_the_drive_ends(spoil, words):
         robot.head_for(3, 4, "map")
     position, state = robot.head_for(3, 4, "odom"), robot.run()
     assert (state.fault, in_odometry(state.readings, position)) == ("", pytest.approx((3, 4, 0, 0)))
+
+
+def mission(*interrupts):
+    return Orders(0, Mission(), ((3, 4),), Automaton(1, "", (Stage("end", interrupts=interrupts),)))
+
+
+@pytest.mark.parametrize(
+    ("messages", "needed"),
+    [
+        ([GoalChange(0, 0, GoalFate.VISITED), Halt(0)], True),
+        ([GoalChange(0, 0, GoalFate.REACHED)], False),
+        ([GoalChange(0, 0, GoalFate.UNREACHABLE)], False),
+        ([Halt(0, cancels=True)], False),
+        ([Halt(0, cancels=True), Goal(0, (5, 6))], True),
+        ([mission(), GoalChange(0, 0, GoalFate.REACHED)], False),
+        ([mission(Interrupt(Condition("rain"), 0)), GoalChange(0, 0, GoalFate.REACHED)], True),
+    ],
+)
+def test_the_link_is_needed_no_more_once_the_goal_has_ended(messages, needed):
+    robot = Robot()
+    robot.run()
+    robot.head_for(3, 4, "map")
+    for message in messages:
+        robot.source.site.overhear(message)
+    robot.correction = None
+    state = robot.run(3.1)
+    assert ("map -> odom is stale" in state.fault, "site" in state.readings) == (needed, not needed)
 
 
 def test_a_goal_stays_where_it_is_when_the_map_first_appears():

@@ -14,6 +14,7 @@ import numpy as np
 from twinpilot.maps import NO_MAP, OCCUPIED, map_in
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.vehicles.topics.transforms import plain
 
 KEEP_OUT_TOPIC, KEEP_OUT_TYPE = "keepout_filter_mask", "nav_msgs/OccupancyGrid"
 KEEP_OUT = "keep_out"
@@ -40,7 +41,7 @@ class KeepOutTopic:
         except InputError as error:
             self.problem = str(error)
         else:
-            self.frame, self.problem = message.header.frame_id.lstrip("/"), ""
+            self.frame, self.problem = plain(message.header.frame_id), ""
             self._found_at = math.inf, math.inf
 
     def readings(self, site_pose: Sequence[float] | FloatArray) -> Readings:

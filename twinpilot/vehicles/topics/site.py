@@ -15,12 +15,21 @@ import numpy as np
 
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.standard_readings import POSE, SITE
-from twinpilot.runtime.types import Goal, Orders, Readings, Reset, nanoseconds
+from twinpilot.runtime.types import (
+    Goal,
+    GoalChange,
+    GoalFate,
+    Halt,
+    Orders,
+    Readings,
+    Reset,
+    nanoseconds,
+)
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.topics.fixes import FixTopic
 from twinpilot.vehicles.topics.messages import SITE_FRAME
 from twinpilot.vehicles.topics.poses import Fix
-from twinpilot.vehicles.topics.transforms import Transform, TransformTree
+from twinpilot.vehicles.topics.transforms import Link, Transform, TransformTree
 from twinpilot.vehicles.track import PoseTrack
 
 TRACK_NS = nanoseconds(0.5)
@@ -82,7 +91,7 @@ class SiteFrame:
         self._correction = Transform()
         self._tie: Transform | None = None  # the odometry's frame in the site's
         self._trouble = ""  # why that could not be renewed
-        self._has_goal = self._keeps_to_odometry = self._has_told = False
+        self._has_goal = self._may_go_on = self._keeps_to_odometry = self._has_told = False
 
     def note(self, fix: Fix, correction: Transform) -> None:
         """Take a state's pose as the robot gave it, and the odometry's frame in the states'."""
@@ -91,13 +100,23 @@ class SiteFrame:
         self._renew()
 
     def overhear(self, message: object) -> None:
-        """Follow what the gate tells the pilot, so that a goal stays in the frame that it got."""
+        """Follow gate and pilot, so that a goal keeps the frame that it got until it has ended."""
         if isinstance(message, Reset):
             self._has_goal = self._keeps_to_odometry = False
         elif isinstance(message, Goal) or (isinstance(message, Orders) and message.has_steps):
             self._renew()  # the gate may have had the frame for one state more than the pilot
             self._has_goal = self._choice.fixed or not self._trouble
             self._keeps_to_odometry = self._tie is None and not self._choice.fixed
+            stages = message.automaton.stages if isinstance(message, Orders) else ()
+            self._may_go_on = any(each.interrupts for each in stages)  # for a `whenever`
+        elif isinstance(message, Halt) and message.cancels:
+            self._has_goal = False
+        elif isinstance(message, GoalChange) and message.fate is not GoalFate.VISITED:
+            self._has_goal &= self._may_go_on
+
+    def odometry_link(self) -> Link | None:
+        """Return the link of TF's that moves the body."""
+        return self._tree.nearest_moving(self._fix.body) if self._fix else None
 
     def readings(self) -> Readings:
         """Return `site` if the frames differ. Raise `InputError` if a tie that is needed fails."""
@@ -185,7 +204,7 @@ class HasSite(Protocol):
 
 
 def overhearing(states: object) -> Callable[[object], None]:
-    """Return what a node calls with each message from the gate to the pilot, for its `states`."""
+    """Return what a node calls with each message between gate and pilot, for its `states`."""
     return states.site.overhear if isinstance(states, HasSite) else lambda _: None
 
 
