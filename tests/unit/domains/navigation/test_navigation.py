@@ -8,6 +8,8 @@ import twinpilot
 from twinpilot import testing
 from twinpilot.bench import FILES
 from twinpilot.config.loading import load_scenario
+from twinpilot.domains.navigation.robot import BodyDrivetrain
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.records.summary import Tally
 from twinpilot.run.episodes import Run, run_in_process
 from twinpilot.runtime.journal import Ending
@@ -158,3 +160,11 @@ def test_the_training_world_rewards_progress_and_repeats():
 
     assert earned(domain.scripts["straight"]) == earned(domain.scripts["straight"])
     assert earned(domain.scripts["straight"]) > earned(lambda _: (0.0, 0.0)) + 10
+
+
+@pytest.mark.parametrize(("gap_s", "sent_mps"), [(0.1, 3.0), (0.5, 1.4), (10.0, 0.4)])
+def test_after_a_gap_in_its_commands_a_car_ramps_up_from_where_braking_left_it(gap_s, sent_mps):
+    car = BodyDrivetrain(NavigationSettings(body="racecar"))
+    for tick in range(21):
+        car.motion((3.0, 0.0), tick * 50_000_000)
+    assert car.motion((3.0, 0.0), round((1 + gap_s) * 1e9)).forward_mps == pytest.approx(sent_mps)

@@ -128,8 +128,11 @@ class BodyDrivetrain:
 
         A car's motor controller takes a step at full torque, which the gate does not expect.
         """
-        body, before_mps = self._body, self._speed_mps
-        elapsed_s = min(max((now_ns - self._sent_ns) * 1e-9, 0.0), 2 * body.period_s)
+        body, gap_s = self._body, max((now_ns - self._sent_ns) * 1e-9, 0.0)
+        elapsed_s = min(gap_s, 2 * body.period_s)
+        # For the rest of a longer gap, as in a takeover, the car is taken to have braked.
+        lost_mps = body.braking_mps2 * (gap_s - elapsed_s)
+        before_mps = math.copysign(max(abs(self._speed_mps) - lost_mps, 0.0), self._speed_mps)
         from_mps = abs(before_mps) if before_mps * wanted_mps > 0 else 0.0
         most_mps = from_mps + body.acceleration_mps2 * elapsed_s
         sent_mps = math.copysign(min(abs(wanted_mps), most_mps), wanted_mps)
