@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.rooms import Room
 
-from twinpilot.domains.navigation.model.body import Motion, body_from, gap_m, rules_from
+from twinpilot.domains.navigation.model.body import Motion, body_from, gap_m, rim_of, rules_from
 from twinpilot.domains.navigation.model.geometry import outline, site_from
 from twinpilot.domains.navigation.perception.memory import blank_views
 from twinpilot.domains.navigation.safety import sweep as paths
@@ -133,7 +133,7 @@ def test_a_wall_just_on_the_margin_is_no_reason_to_inch():
     ("body", "count"), [(BOX._replace(centre_m=0.2), 28), (DISC._replace(radius_m=0.5), 30)]
 )
 def test_the_outline_goes_all_the_way_round_in_short_steps(body, count):
-    points = np.array([complex(*point) for point in paths._outline(body)])
+    points = np.array(rim_of(body, paths.OUTLINE_STEP_M))
     assert [gap_m(body, p.real, p.imag) for p in points] == pytest.approx([0] * count)
     points = points[np.angle(points - body.centre_m).argsort()]
     assert np.abs(points - np.roll(points, 1)) == pytest.approx([0.1] * count, abs=0.005)

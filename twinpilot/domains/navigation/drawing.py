@@ -8,7 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, body_from, drive_of
+from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
+    MULTIROTOR,
+    body_from,
+    corners_of,
+    drive_of,
+)
 from twinpilot.domains.navigation.model.geometry import outline, placed
 from twinpilot.domains.navigation.perception.movers import MOVERS, MOVES, RADIUS, VX, VY, X, Y
 from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
@@ -20,6 +26,7 @@ from twinpilot.runtime.types import Point, Readings, Setpoint, Step
 
 VIEW_M = (16.0, 7.0)
 MOST_RAYS, MOST_MOVERS = 120, 200
+MARK_M = 0.1
 STRAIGHT = 1e-3  # rad
 
 
@@ -35,9 +42,15 @@ class NavigationDrawing:
 
     def scene(self, readings: Readings) -> list[Shape]:
         body, pose = self._body, site_pose(readings).tolist()
+        if body.corner_count:
+            # A report follows the first of the vehicle's shapes, which has to have a place.
+            mark = Shape("disc", "vehicle", (*pose[:2], pose[3], MARK_M, MARK_M))
+            corners = [placed(pose, each.real, each.imag) for each in corners_of(body)]
+            area = Shape("area", "vehicle", tuple(np.ravel([*corners, corners[0]]).tolist()))
+            return [self.fan(readings, pose), mark, area]
         size_m = (2 * (body.half_length_m + body.radius_m), 2 * (body.half_width_m + body.radius_m))
         numbers = (*placed(pose, body.centre_m, 0.0), pose[3], *size_m)
-        vehicle = Shape("disc" if body.kind == MULTIROTOR else "box", "vehicle", numbers)
+        vehicle = Shape("disc" if body.radius_m or body.is_round else "box", "vehicle", numbers)
         return [self.fan(readings, pose), vehicle]
 
     def movers(self, remembered: Readings) -> list[Shape]:

@@ -80,7 +80,7 @@ def ease_off(body: Body, margin_m: float, situation: Situation) -> Action | None
     almost straight, and tightens as fast as the angle gained makes up for the swing.
     """
     least_m = least_gap_m(margin_m)  # on every call, so that it is compiled before the drive
-    if abs(situation.readings[VELOCITY][0]) > SLOW_MPS:
+    if body.is_round or abs(situation.readings[VELOCITY][0]) > SLOW_MPS:
         return None
     (x, y, _, yaw), points = situation.readings[POSE].tolist(), situation.readings[POINTS]
     places = (points[:, 0] - x + 1j * (points[:, 1] - y)) * complex(math.cos(yaw), -math.sin(yaw))

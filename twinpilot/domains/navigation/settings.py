@@ -6,8 +6,16 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
+from twinpilot.domains.navigation.footprint import footprint_in, is_convex
 from twinpilot.runtime.earth import LatLon, degrees_in
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.geography import KEYS_WITH_POINTS, in_metres, with_origin
@@ -20,6 +28,11 @@ OVER_THE_CRUISE_M = 0.3  # the least headroom over a cruising drone's top
 
 Coordinate = Annotated[Number, Field(ge=-FARTHEST_M, le=FARTHEST_M)]
 Corner = tuple[Coordinate, Coordinate]
+Footprint = Annotated[
+    tuple[Corner, ...] | None,
+    BeforeValidator(footprint_in),
+    WithJsonSchema({"type": ["array", "string", "null"]}),
+]
 Place = Annotated[tuple[Coordinate, ...], Field(min_length=2, max_length=3)]
 
 # BARN's Jackal, an F1TENTH car, and a quadrotor of half a metre across its propeller guards.
@@ -65,7 +78,8 @@ _BODIES: dict[str, dict[str, Any]] = {
     },
 }
 _KEYS_OF_SOME_BODIES = {
-    ("rover", "racecar"): ("centre", "max_reverse"),
+    ("rover",): ("robot_radius",),
+    ("rover", "racecar"): ("centre", "footprint", "max_reverse"),
     ("rover", "uav"): ("max_turn_rate", "turn_acceleration"),
     ("racecar",): ("max_steering", "steering_rate", "wheelbase", "grip"),
     ("uav",): (
@@ -136,6 +150,8 @@ class NavigationSettings(Settings):
     width: Number = Field(gt=0.05, le=3)
     height: Number = Field(gt=0, le=3)
     centre: Number = Field(default=0.0, ge=-1.5, le=1.5)
+    footprint: Footprint = None
+    robot_radius: Number | None = Field(default=None, gt=0.025, le=1.5)
     max_speed: Number = Field(gt=0, le=10)
     max_reverse: Number = Field(default=0.0, ge=0, le=10)
     max_climb: Number = Field(default=1.2, gt=0, le=5)
@@ -221,6 +237,17 @@ class NavigationSettings(Settings):
             if self.body not in bodies:
                 why = f"it is for the {' and the '.join(bodies)}, and domain.body is {self.body}"
                 yield UnusedKeys(changed(self, "domain", *keys), why, ("domain.body",))
+        if given := self.outline_key:
+            overruled = {"length", "width", "centre", "robot_radius"} - {given}
+            keys, cause = changed(self, "domain", *sorted(overruled)), f"domain.{given}"
+            yield UnusedKeys(keys, f"{cause} gives the outline", (cause,))
+
+    @property
+    def outline_key(self) -> str:
+        """The key that gives the outline in place of a length and a width, if any does."""
+        if self.footprint and self.body != "uav":
+            return "footprint"
+        return "robot_radius" if self.robot_radius and self.body == "rover" else ""
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -231,6 +258,11 @@ class NavigationSettings(Settings):
             cautions.append(
                 "these sensors cannot see the space that the body needs to set off, so the gate "
                 "may never let it; declare a clear area round the start as domain.surveyed"
+            )
+        if self.footprint and not flies and not is_convex(self.footprint):
+            cautions.append(
+                "domain.footprint is not convex, so the gate goes by its convex hull, and lets "
+                "nothing into its hollows"
             )
         if flies and self.surveyed is None:
             cautions += self._vertical_cautions

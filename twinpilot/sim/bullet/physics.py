@@ -54,6 +54,8 @@ class Physics:
             if body.kind == MULTIROTOR
             else Wheeled(client, body, world.start, dt_s)
         )
+        if body.corner_count or body.is_round:
+            self.scene.keep_wheels_from_obstacles(self._chassis.id)
         timeout_steps = max(round(sim.command_timeout / dt_s), self._steps)
         self._link = CommandLink(body, round(sim.delay / dt_s), timeout_steps)
         self.truth = self._chassis.truth()
@@ -154,6 +156,12 @@ class Scene:
         count = len(self.cylinders)
         row: FloatArray = self.cylinders[prism] if prism < count else self.boxes[prism - count]
         return row
+
+    def keep_wheels_from_obstacles(self, vehicle: int) -> None:
+        """Let the wheels touch the ground alone. They are set in the box, outside some outlines."""
+        for link in range(self._client.getNumJoints(vehicle)):
+            self._client.setCollisionFilterGroupMask(vehicle, link, 0, 0)
+            self._client.setCollisionFilterPair(vehicle, self._ground, link, -1, 1)
 
     def show_all(self) -> None:
         for prism in range(len(self.cylinders) + len(self.boxes)):

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from twinpilot.domains.navigation.model.body import ACKERMANN, Body, Drive, advance, yaw_rate
+from twinpilot.domains.navigation.model.body import (
+    ACKERMANN,
+    Body,
+    Drive,
+    advance,
+    corners_of,
+    yaw_rate,
+)
 from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
 
 HULL_KG, PART_KG = 4.0, 0.2
@@ -97,18 +104,33 @@ class Wheeled:
         along_mps2 = max(body.acceleration_mps2, body.braking_mps2)
         return GRIP_RESERVE * math.hypot(sideways_mps2, along_mps2) / GRAVITY_MPS2
 
-    def _build(self, parts: list[_Part], x: float, y: float, yaw: float) -> int:
-        client, body, level = self._client, self._body, [(0, 0, 0, 1)] * len(parts)
+    def _hull(self) -> int:
+        """Make the shape that collides: the body's outline, from axle height up."""
+        client, body = self._client, self._body
         clearance_m = min(self._radius_m, body.half_height_m)
         half_m = (body.half_length_m, body.half_width_m, body.half_height_m - clearance_m / 2)
-        offset_m = (body.centre_m - self._middle_m, 0, clearance_m + half_m[2] - self._radius_m)
+        up_m = clearance_m + half_m[2] - self._radius_m
+        shape: dict[str, Any] = {
+            "collisionFramePosition": (body.centre_m - self._middle_m, 0, up_m)
+        }
+        if body.corner_count:
+            corners = [each - body.centre_m for each in corners_of(body)]
+            vertices = [(c.real, c.imag, z) for c in corners for z in (-half_m[2], half_m[2])]
+            shape |= {"shapeType": client.GEOM_MESH, "vertices": vertices}
+        elif body.is_round:
+            size = {"radius": body.half_width_m, "height": 2 * half_m[2]}
+            shape |= {"shapeType": client.GEOM_CYLINDER, **size}
+        else:
+            shape |= {"shapeType": client.GEOM_BOX, "halfExtents": half_m}
+        return int(client.createCollisionShape(**shape))
+
+    def _build(self, parts: list[_Part], x: float, y: float, yaw: float) -> int:
+        client, level = self._client, [(0, 0, 0, 1)] * len(parts)
         ball = client.createCollisionShape(client.GEOM_SPHERE, radius=self._radius_m)
         ahead = (x + self._middle_m * math.cos(yaw), y + self._middle_m * math.sin(yaw))
         made: int = client.createMultiBody(
             HULL_KG,
-            client.createCollisionShape(
-                client.GEOM_BOX, halfExtents=half_m, collisionFramePosition=offset_m
-            ),
+            self._hull(),
             basePosition=(*ahead, self._radius_m),
             baseOrientation=client.getQuaternionFromEuler((0, 0, yaw)),
             linkMasses=[PART_KG] * len(parts),

@@ -5,10 +5,15 @@ Velocities ramp toward the setpoint, within the body's limits.
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from twinpilot.domains.compiled import compilable, compiled, inlined
+from twinpilot.domains.navigation.footprint import MOST_CORNERS, hull
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.types import Action, FloatArray
@@ -21,12 +26,18 @@ Drive = tuple[float, float, float, float]
 """Any body's setpoint: forward, leftward, upward, and turn. An Ackermann car's turn is its steering
 angle, and any other's its yaw rate."""
 
+Places = NDArray[np.complex128]
+# numba passes a record by its address. An array's references would be counted in every hot loop.
+_POLYGON = np.dtype([("corners", np.complex128, (MOST_CORNERS,))])
+
 
 class Body(NamedTuple):
     """Holds a body's outline, limits and response.
 
-    The outline is a rectangle grown by `radius_m`, so a disc is one of no length or width.
-    Its middle is `centre_m` ahead of the point that odometry follows: for a car, the rear axle.
+    Its box is a rectangle grown by `radius_m`, so a drone's disc is one of no length or width.
+    The middle is `centre_m` ahead of the point that odometry follows: for a car, the rear axle.
+    That box is the outline, unless it only encloses a base that `is_round`, or a convex `polygon`.
+    This has `corner_count` corners, anticlockwise, of which the farthest is `corner_m` away.
     A drone that `holds_course` keeps a command's direction in the world, however it yaws meanwhile.
     """
 
@@ -49,17 +60,35 @@ class Body(NamedTuple):
     response_s: float
     climb_mps2: float
     holds_course: bool
+    is_round: bool
+    corner_count: int
+    corner_m: float
+    polygon: np.void
+
+
+def _box_m(settings: NavigationSettings, corners: list[complex]) -> tuple[float, float, float]:
+    """Return the half length, half width and centre of a wheeled body's box."""
+    if corners:
+        tail_m, *_, nose_m = sorted(each.real for each in corners)
+        return (nose_m - tail_m) / 2, max(abs(each.imag) for each in corners), (nose_m + tail_m) / 2
+    if settings.robot_radius and settings.outline_key:
+        return settings.robot_radius, settings.robot_radius, 0.0
+    return settings.length / 2, settings.width / 2, settings.centre
 
 
 def body_from(settings: NavigationSettings) -> Body:
     kind = _KINDS[settings.body]
     flies, steers = kind == MULTIROTOR, kind == ACKERMANN
+    corners = hull(settings.footprint) if settings.footprint and not flies else []
+    half_length_m, half_width_m, centre_m = (0.0,) * 3 if flies else _box_m(settings, corners)
+    polygon = np.zeros(1, _POLYGON)[0]
+    polygon["corners"][: len(corners)] = corners
     return Body(
         kind,
-        0.0 if flies else settings.length / 2,
-        0.0 if flies else settings.width / 2,
+        half_length_m,
+        half_width_m,
         max(settings.length, settings.width) / 2 if flies else 0.0,
-        0.0 if flies else settings.centre,
+        centre_m,
         settings.height / 2,
         settings.max_speed,
         settings.max_speed if flies else settings.max_reverse,
@@ -74,6 +103,10 @@ def body_from(settings: NavigationSettings) -> Body:
         settings.response,
         settings.climb_acceleration or settings.acceleration,
         flies and settings.holds_course,
+        settings.outline_key == "robot_radius",
+        len(corners),
+        max(map(abs, corners), default=0.0),
+        polygon,
     )
 
 
@@ -114,15 +147,46 @@ def clip(value: float, limit: float) -> float:
 
 
 @inlined
-def extent_m(body: Body) -> float:
-    """Return the distance from the point that odometry follows to the farthest corner."""
+def swing_m(body: Body) -> float:
+    """Return how far the farthest corner goes for each radian turned. A disc has no corner."""
+    if body.is_round or body.corner_count:
+        return body.corner_m
     length_m = body.half_length_m + abs(body.centre_m)
-    return math.sqrt(length_m**2 + body.half_width_m**2) + body.radius_m
+    return math.sqrt(length_m**2 + body.half_width_m**2)
+
+
+@inlined
+def extent_m(body: Body) -> float:
+    """Return the distance from the point that odometry follows to the outline's farthest."""
+    return body.half_width_m if body.is_round else swing_m(body) + body.radius_m
 
 
 @inlined
 def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
     """Return the distance from the outline to a point in the body's frame, negative inside."""
+    if body.corner_count:
+        return _polygon_gap_m(body.polygon, body.corner_count, complex(ahead_m, left_m))
+    if body.is_round:
+        return math.sqrt(ahead_m * ahead_m + left_m * left_m) - body.half_width_m
+    return box_gap_m(body, ahead_m, left_m)
+
+
+@compiled
+def _polygon_gap_m(polygon: np.void, count: int, place: complex) -> float:
+    corners, nearest_m2, is_inside = polygon["corners"], math.inf, True
+    before = corners[count - 1]
+    for i in range(count):
+        edge, way = corners[i] - before, place - before
+        along = way * edge.conjugate()
+        miss = way - edge * min(max(along.real / (edge.real**2 + edge.imag**2 + 1e-18), 0.0), 1.0)
+        nearest_m2, before = min(nearest_m2, miss.real**2 + miss.imag**2), corners[i]
+        is_inside &= along.imag > 0
+    return math.sqrt(nearest_m2) * (-1.0 if is_inside else 1.0)
+
+
+@inlined
+def box_gap_m(body: Body, ahead_m: float, left_m: float) -> float:
+    """Return the same distance from the body's box, which is never more, and quicker to find."""
     along, across = (
         abs(ahead_m - body.centre_m) - body.half_length_m,
         abs(left_m) - body.half_width_m,
@@ -130,6 +194,45 @@ def gap_m(body: Body, ahead_m: float, left_m: float) -> float:
     if along > 0 and across > 0:
         return math.sqrt(along * along + across * across) - body.radius_m
     return max(along, across) - body.radius_m
+
+
+def gaps_m(body: Body, places: Places) -> FloatArray:
+    """Return how far outside the outline some places on the body are. Inside, that is 0 or less."""
+    if body.is_round:
+        return np.abs(places) - body.half_width_m
+    if body.corner_count:
+        corners = np.array(corners_of(body))
+        edges, ways = np.roll(corners, -1) - corners, places[..., None] - corners
+        along = ways / edges
+        apart_m = np.abs(ways - edges * along.real.clip(0.0, 1.0)).min(axis=-1)
+        return np.where((along.imag > 0).all(axis=-1), 0.0, apart_m)
+    along_m = np.maximum(np.abs(places.real - body.centre_m) - body.half_length_m, 0.0)
+    across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
+    return np.asarray(np.sqrt(along_m**2 + across_m**2) - body.radius_m)
+
+
+@compilable
+def corners_of(body: Body) -> list[complex]:
+    """Return the corners of the polygon, or else of the box, anticlockwise."""
+    if body.corner_count:
+        return [complex(body.polygon["corners"][i]) for i in range(body.corner_count)]
+    front = complex(body.half_length_m, body.half_width_m)
+    return [body.centre_m + each for each in (front, -front.conjugate(), -front, front.conjugate())]
+
+
+@compilable
+def rim_of(body: Body, step_m: float) -> list[complex]:
+    """Return points round the outline, at most a step apart, with its corners among them."""
+    if radius_m := body.half_width_m if body.is_round else body.radius_m:
+        count = math.ceil(math.tau * radius_m / step_m)
+        return [cmath.rect(radius_m, i * math.tau / count) for i in range(count)]
+    corners, points = corners_of(body), []
+    for i, corner in enumerate(corners):
+        edge = corners[i - 1] - corner
+        count = math.ceil(abs(edge) / step_m)
+        for step in range(count - 1, -1, -1):
+            points.append(corner + edge * (step / count))
+    return points
 
 
 @inlined

@@ -151,7 +151,7 @@ STARTING_S = 1.0
 
 OWN_BODY = (
     "the scan sees the vehicle's own body, so those beams are left out. If nothing of the vehicle "
-    "is in their way, correct domain.scan.mount, domain.length and domain.width"
+    "is in their way, correct domain.scan.mount, and domain.footprint or length and width"
 )
 
 

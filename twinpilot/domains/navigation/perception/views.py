@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Body, Rules, extent_m, gap_m
+from twinpilot.domains.navigation.model.body import Body, Rules, clip, extent_m, gap_m
 from twinpilot.domains.navigation.model.geometry import bearing_of, rotated
 from twinpilot.domains.navigation.perception.beams import is_ring
 from twinpilot.runtime.types import FloatArray
@@ -172,7 +172,7 @@ def heights_seen_from_m(body: Body, rules: Rules, views: FloatArray) -> tuple[fl
 @inlined
 def _stood_on(body: Body, view: FloatArray, x: float, y: float, play_m: float) -> bool:
     ahead_m, left_m = rotated(x - view[X], y - view[Y], view[COS], -view[SIN])
-    return gap_m(body, ahead_m, max(abs(left_m) - play_m, 0.0)) < 1e-6
+    return gap_m(body, ahead_m, left_m - clip(left_m, play_m)) < 1e-6
 
 
 @inlined

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.model.body import Places, body_from, gaps_m, rules_from
 from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.perception.memory import POINTS, ScanMemory
 from twinpilot.domains.navigation.perception.scanners import SCAN_CLEAR, SCAN_ORIGIN
@@ -25,7 +25,6 @@ from twinpilot.domains.navigation.perception.views import (
     VIEW_SIZE,
     fill_view,
 )
-from twinpilot.domains.navigation.robot.motion_compensation import Places, gaps_m
 from twinpilot.domains.navigation.robot.scanner import Scanner
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings

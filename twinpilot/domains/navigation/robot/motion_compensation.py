@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twinpilot.domains.navigation.model.body import Body, body_from
+from twinpilot.domains.navigation.model.body import Places, body_from, gaps_m
 from twinpilot.domains.navigation.perception.beams import beams_round
 from twinpilot.domains.navigation.perception.cleaning import CODES_UNDER_M
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
@@ -20,7 +20,6 @@ from twinpilot.runtime.types import FloatArray, Readings
 from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.topics.transforms import Transform
 
-Places = NDArray[np.complex128]
 WORST_MISFIT_M = 0.1
 # Less than `own_body` allows for noise, since nothing here tells a part from a wall alongside.
 ABOARD_M = 0.005
@@ -92,13 +91,6 @@ class MotionCompensator:
         """Mark the returns inside the outline, which go where the body does."""
         ahead_m, left_m, turned = self._scan.mount
         return gaps_m(self._body, ends * np.exp(1j * turned) + complex(ahead_m, left_m)) <= ABOARD_M
-
-
-def gaps_m(body: Body, places: Places) -> FloatArray:
-    """Return how far outside the outline some places on the body are. Inside, that is 0 or less."""
-    along_m = np.maximum(np.abs(places.real - body.centre_m) - body.half_length_m, 0.0)
-    across_m = np.maximum(np.abs(places.imag) - body.half_width_m, 0.0)
-    return np.asarray(np.sqrt(along_m**2 + across_m**2) - body.radius_m)
 
 
 def _beams(ends: Places, first: float, step: float, count: int) -> NDArray[np.intp]:

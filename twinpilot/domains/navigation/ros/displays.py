@@ -17,7 +17,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from twinpilot.config.vehicles import senses, vehicle_context
 from twinpilot.domains.navigation.drawing import NavigationDrawing
-from twinpilot.domains.navigation.model.body import body_from
+from twinpilot.domains.navigation.model.body import body_from, corners_of
 from twinpilot.domains.navigation.model.geometry import outline, zones_round
 from twinpilot.domains.navigation.ros.messages import grid_of, pose_at
 from twinpilot.domains.navigation.routes.occupancy import OccupancyMap
@@ -183,11 +183,8 @@ class Markers:
     def __init__(self, settings: NavigationSettings) -> None:
         self._drawing, self._tolerance_m = NavigationDrawing(settings), settings.goal_tolerance
         body = body_from(settings)
-        corners = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
-        box = body.centre_m + corners.real * body.half_length_m
-        self._outline = box + 1j * corners.imag * body.half_width_m
-        if body.radius_m:
-            self._outline = _circle(body.radius_m)
+        radius_m = body.half_width_m if body.is_round else body.radius_m
+        self._outline = _circle(radius_m) if radius_m else np.array(corners_of(body))
         self._settings = settings
         self._limits: Mission | None = None
         self.hold_to(Mission())

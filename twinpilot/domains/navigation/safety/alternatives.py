@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body, Drive, Motion
+from twinpilot.domains.navigation.model.body import ACKERMANN, MULTIROTOR, Body, Drive, Motion, clip
 
 CRAWL_MPS = 0.1
 SETTING_OFF_MPS = 0.8
 NUDGE_S = 0.06  # speeds are tried this much acceleration apart
+BENDS = (1.6, 0.8, 0.4, 0.2, 0.1)  # in radians for each metre
 
 
 @compiled
@@ -46,6 +47,41 @@ def alternatives(body: Body, motion: Motion, wanted: Drive) -> list[Drive]:
     if body.kind != MULTIROTOR and now_mps > CRAWL_MPS:  # if a stop is too late, perhaps a swerve
         creep_mps = math.copysign(CRAWL_MPS, motion.forward)
         drives += [(creep_mps, 0.0, 0.0, side * body.max_turn / 2) for side in (1.0, -1.0)]
+    return drives
+
+
+@inlined
+def _bend(body: Body, drive: Drive) -> float:
+    """Return the curvature of a wheeled body's drive, in radians for each metre ahead."""
+    return math.tan(drive[3]) / body.wheelbase_m if body.kind == ACKERMANN else drive[3] / drive[0]
+
+
+@inlined
+def _on_bend(body: Body, speed_mps: float, bend: float) -> Drive:
+    turn = math.atan(bend * body.wheelbase_m) if body.kind == ACKERMANN else bend * speed_mps
+    return speed_mps, 0.0, 0.0, turn
+
+
+@compiled
+def ways_out(body: Body, wanted: Drive, found: Drive) -> list[Drive]:
+    """List what comes nearer to `wanted` than a stop or a straight run, if that is `found`.
+
+    A controller cannot know what would pass, and goes on asking for the same. So these are its own
+    curve, gentler and slower, and in place of a stop also a creep that barely turns.
+    """
+    drives = [wanted][:0]  # empty, with the type that numba needs
+    if body.kind == MULTIROTOR or wanted[0] == 0:
+        return drives
+    asked, crawl_mps = _bend(body, wanted), clip(wanted[0], CRAWL_MPS)
+    stops = found[0] == 0 and (body.kind == ACKERMANN or found[3] == 0)
+    straightens = found[0] != 0 and abs(_bend(body, found)) < BENDS[-1] / 2 < abs(asked) / 2
+    if stops or straightens:
+        bends = [asked] + [math.copysign(each, asked) for each in BENDS if each < abs(asked)]
+        speeds_mps = [found[0], crawl_mps, crawl_mps / 2]
+        for speed_mps in speeds_mps[int(abs(found[0]) <= CRAWL_MPS) :]:
+            drives += [_on_bend(body, speed_mps, bend) for bend in bends]
+    if stops:
+        drives += [_on_bend(body, crawl_mps / 2, side * BENDS[-2]) for side in (0.0, 1.0, -1.0)]
     return drives
 
 

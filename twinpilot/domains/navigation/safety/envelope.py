@@ -37,6 +37,7 @@ from twinpilot.domains.navigation.safety.risk import (
     alternatives_in,
     risk_of,
     safest_drive,
+    safest_for_controller,
 )
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.runtime.domain import Dodging, Timing
@@ -81,7 +82,11 @@ class NavigationEnvelope(Dodging):
         goal_tolerance_m: float,
     ) -> None:
         self._body, self._rules, self._site, self._keep_outs = body, rules, site, keep_outs
-        self._vertical_room, self._landing_m = vertical_room, goal_tolerance_m + LANDING_PLAY_M
+        self._vertical_room, self._tolerance_m = vertical_room, goal_tolerance_m
+
+    def for_controller(self) -> ControllerEnvelope:
+        limits = self._site, self._keep_outs, self._vertical_room, self._tolerance_m
+        return ControllerEnvelope(self._body, self._rules, *limits)
 
     def holding(self, readings: Readings) -> Setpoint:
         now = self._motion(readings, 0.0)
@@ -157,5 +162,24 @@ class NavigationEnvelope(Dodging):
     def _landing(self, situation: Situation) -> bool:
         goal, pose = situation.goal, site_pose(situation.readings)
         return len(goal) > 2 and bool(
-            goal[2] <= 0 and math.dist(goal[:2], pose[:2]) <= self._landing_m
+            goal[2] <= 0 and math.dist(goal[:2], pose[:2]) <= self._tolerance_m + LANDING_PLAY_M
         )
+
+
+class ControllerEnvelope(NavigationEnvelope):
+    """Keeps the same promise behind somebody else's controller, and keeps closer to what it asks.
+
+    Wheels are never reversed unasked, so no escape counts on that either.
+    """
+
+    def safest(
+        self, situation: Situation, wanted: Action, timing: Timing, *, dodges: bool
+    ) -> tuple[Action, float]:
+        if not dodges:
+            return super().safest(situation, wanted, timing, dodges=False)
+        scene, start = self._scene(situation), self._start(situation, timing)
+        if onward := self._body.kind != MULTIROTOR and wanted[0] >= 0:
+            start = start._replace(bodies=(start.bodies[0]._replace(max_reverse_mps=0.0),) * 2)
+        motion = self._motion(situation.readings, situation.setpoint[-1])
+        drive, risk = safest_for_controller(self._rules, scene, start, motion, drive_of(wanted))
+        return action_of(self._body, (max(0.0, drive[0]), *drive[1:]) if onward else drive), risk

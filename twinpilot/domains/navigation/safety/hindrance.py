@@ -21,6 +21,7 @@ from twinpilot.domains.navigation.model.body import (
     Motion,
     Rules,
     drive_of,
+    gaps_m,
 )
 from twinpilot.domains.navigation.model.geometry import KeepOuts, Site, leeway_m, outline
 from twinpilot.domains.navigation.perception.memory import POINTS, VIEWS
@@ -175,8 +176,8 @@ class Hindrance:
     def _obstacle(self, readings: Readings, path: FloatArray, zones: Site) -> str:
         """Name the nearest point that is in the way by itself."""
         points = readings[POINTS]
-        places, gaps_m = self._from_the_body(readings[POSE], points)
-        nearby = np.argsort(gaps_m)[: np.count_nonzero(gaps_m < NEARBY_M)]
+        places, apart_m = self._from_the_body(readings[POSE], points)
+        nearby = np.argsort(apart_m)[: np.count_nonzero(apart_m < NEARBY_M)]
         if not self._harms(readings, path, points[nearby], _EVERYWHERE):
             return ""
         fewest, most = 0, len(nearby)  # of the nearest points, that are and are not harmless
@@ -185,7 +186,7 @@ class Hindrance:
             harms = self._harms(readings, path, points[nearby[:middle]], _EVERYWHERE)
             fewest, most = (fewest, middle) if harms else (middle, most)
         row = nearby[fewest]
-        return self._cause(readings, points[row], gaps_m[row], zones).format(_side(places[row]))
+        return self._cause(readings, points[row], apart_m[row], zones).format(_side(places[row]))
 
     def _cause(self, readings: Readings, point: FloatArray, gap_m: float, zones: Site) -> str:
         x, y = on_site(readings, tuple(point[:2].tolist()))
@@ -206,6 +207,8 @@ class Hindrance:
         """Return where each point is from the outline, ahead and to the left, and how far."""
         body = self._body
         places = (points[:, 0] - pose[0] + 1j * (points[:, 1] - pose[1])) * cmath.rect(1, -pose[3])
+        if body.is_round or body.corner_count:
+            return (places - body.centre_m).tolist(), gaps_m(body, places)
         places -= body.centre_m
         # A little inside, so that a point on the outline still lies to one side.
         along_m, across_m = (

@@ -25,7 +25,11 @@ from twinpilot.domains.navigation.model.body import (
 from twinpilot.domains.navigation.model.geometry import Site, depth_m
 from twinpilot.domains.navigation.perception.views import MOVING
 from twinpilot.domains.navigation.safety import sweep as paths
-from twinpilot.domains.navigation.safety.alternatives import alternatives, alternatives_among_movers
+from twinpilot.domains.navigation.safety.alternatives import (
+    alternatives,
+    alternatives_among_movers,
+    ways_out,
+)
 from twinpilot.domains.navigation.safety.escapes import (
     PROMISED,
     Berth,
@@ -43,6 +47,7 @@ NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still
 # `GRADE_RATIO` times the harm of the one before.
 SLIGHTEST_M2S, GRADE_RATIO, GRADES = 1e-4, 1.3, 63
 RISK_PER_GRADE = WALL_RISK / (GRADES + 1)
+GRAVE_RISK = 22 * RISK_PER_GRADE  # from about 0.02 m² s, which is a graze or worse
 
 
 class Scene(NamedTuple):
@@ -232,4 +237,28 @@ def safest_drive(
                 best, least = drive, risk
             if least == 0:
                 break
+    return best, least
+
+
+@compiled
+def safest_for_controller(
+    rules: Rules, scene: Scene, start: Start, motion: Motion, wanted: Drive
+) -> tuple[Drive, float]:
+    """Return the safest drive, with two exceptions for a controller that knows nothing of the gate.
+
+    Where even the best dodge is likely to touch someone, the body is to be at rest by then, if it
+    can stop. And where what stands still would hold it, a way out is looked for.
+    """
+    body = start.bodies[0]
+    best, least = safest_drive(rules, scene, start, motion, wanted)
+    if GRAVE_RISK <= least < WALL_RISK:
+        stop = 0.0, 0.0, 0.0, start.turn if body.kind == ACKERMANN else 0.0
+        risk = risk_of(rules, scene, start, stop)
+        if risk < WALL_RISK:
+            return stop, risk
+    if least == 0 and best != wanted:
+        crowd = crowd_in(rules, scene, start)
+        for drive in ways_out(body, limited(body, wanted, start.speed_mps, start.turn), best):
+            if not len(crowd.movers) and risk_below(rules, scene, crowd, start, drive, 1.0) == 0:
+                return drive, 0.0
     return best, least

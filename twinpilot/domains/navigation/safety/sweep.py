@@ -16,9 +16,12 @@ from twinpilot.domains.navigation.model.body import (
     Motion,
     Rules,
     advance,
+    box_gap_m,
     extent_m,
     gap_m,
+    rim_of,
     standing,
+    swing_m,
     yaw_rate,
 )
 from twinpilot.domains.navigation.model.geometry import Site, depth_m, leeway_m, rotated
@@ -37,15 +40,16 @@ INCHING_M, EASING_M = 0.06, 0.15
 LEAST_GAP_M = 0.015
 TIGHTEST_EASING = 2.0  # radians for each metre
 NOISIEST_M = 0.025
+BETWEEN_BEAMS_M = 5e-4  # with no straight side, the nearest point of a wall lies between returns
 
 
 @inlined
 def _note(body: Body, path: FloatArray, row: int, motion: Motion, dt_s: float) -> None:
     step_m = math.sqrt((motion.x - path[row - 1, X]) ** 2 + (motion.y - path[row - 1, Y]) ** 2)
-    swing_m = abs(motion.yaw - path[row - 1, YAW]) * (extent_m(body) - body.radius_m)
+    swung_m = abs(motion.yaw - path[row - 1, YAW]) * swing_m(body)
     path[row, X], path[row, Y], path[row, Z] = motion.x, motion.y, motion.z
     path[row, YAW], path[row, TIME] = motion.yaw, path[row - 1, TIME] + dt_s
-    path[row, TRAVEL] = path[row - 1, TRAVEL] + step_m + swing_m
+    path[row, TRAVEL] = path[row - 1, TRAVEL] + step_m + swung_m
 
 
 @inlined
@@ -115,12 +119,12 @@ def _from_start(path: FloatArray, x: float, y: float) -> tuple[float, float]:
 
 @inlined
 def _eases_off(body: Body, path: FloatArray, x: float, y: float) -> bool:
-    """Say whether the path is a short and gentle curve away from a place beside a wheeled body."""
+    """Say whether the path is a short and gentle curve away from a place beside a cornered body."""
     way_m, _ = _from_start(path, path[-1, X], path[-1, Y])
     _, left_m = _from_start(path, x, y)
     turned = path[-1, YAW] - path[0, YAW]
     gentle = path[-1, TRAVEL] < EASING_M and abs(turned) < TIGHTEST_EASING * abs(way_m)
-    return bool(body.radius_m == 0 and gentle and turned * way_m * left_m < 0)
+    return bool(swing_m(body) > 0 and gentle and turned * way_m * left_m < 0)
 
 
 @compiled
@@ -166,6 +170,7 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         if now_m < nearest_m:
             nearest_m, eases = now_m, _eases_off(body, path, x, y)
     inches = eases or (nearest_m < rules.margin_m and path[-1, TRAVEL] < INCHING_M)
+    nearest_m -= BETWEEN_BEAMS_M if body.is_round or body.corner_count else 0.0
     nearest_m = max(nearest_m, least_gap_m(rules.margin_m) if eases else rules.margin_m / 3)
     swings_m = _swings_m(rules, path, near) if eases else np.full(len(near), math.inf)
     for row in range(1, len(path)):
@@ -174,32 +179,11 @@ def harm_from_obstacles(body: Body, rules: Rules, path: FloatArray, points: Floa
         cos, sin = math.cos(pose[YAW]), math.sin(pose[YAW])
         for i, (x, y, now_m) in enumerate(near):
             needed_m = min(kept_m, now_m, swings_m[i])
-            deepest_m = max(deepest_m, needed_m - _gap_at_m(body, pose, cos, sin, x, y) - 1e-9)
+            ahead_m, left_m = rotated(x - pose[X], y - pose[Y], cos, -sin)
+            if box_gap_m(body, ahead_m, left_m) < needed_m:
+                deepest_m = max(deepest_m, needed_m - gap_m(body, ahead_m, left_m) - 1e-9)
         harm += deepest_m * (pose[TRAVEL] - path[row - 1, TRAVEL])
     return harm
-
-
-@compiled
-def _outline(body: Body) -> list[tuple[float, float]]:
-    """Return points round the body, with its corners among them."""
-    points = []
-    around = math.ceil(math.tau * body.radius_m / OUTLINE_STEP_M)
-    for i in range(around):
-        points.append(
-            rotated(
-                body.radius_m, 0.0, math.cos(i * math.tau / around), math.sin(i * math.tau / around)
-            )
-        )
-    along = math.ceil(2 * body.half_length_m / OUTLINE_STEP_M)
-    across = math.ceil(2 * body.half_width_m / OUTLINE_STEP_M)
-    for side in (-1.0, 1.0):
-        for i in range(along):
-            ahead_m = side * body.half_length_m * (2 * i / along - 1)
-            points.append((body.centre_m + ahead_m, side * body.half_width_m))
-        for i in range(across):
-            left_m = side * body.half_width_m * (1 - 2 * i / across)
-            points.append((body.centre_m + side * body.half_length_m, left_m))
-    return points
 
 
 @compiled
@@ -207,15 +191,15 @@ def harm_from_the_unseen(
     body: Body, rules: Rules, path: FloatArray, views: FloatArray, surveyed: FloatArray
 ) -> float:
     """Return the harm of a path through space that is neither seen free nor surveyed."""
-    outline, harm = _outline(body), 0.0
+    outline, harm = rim_of(body, OUTLINE_STEP_M), 0.0
     for row in range(1, len(path)):
         step_m = path[row, TRAVEL] - path[row - 1, TRAVEL]
         if step_m == 0:
             continue
-        heading = path[row if body.radius_m == 0 else 0, YAW]  # a disc turns within itself
+        heading = path[row if swing_m(body) else 0, YAW]  # a disc turns within itself
         cos, sin = math.cos(heading), math.sin(heading)
         for point in outline:
-            x, y = rotated(point[0], point[1], cos, sin)
+            x, y = rotated(point.real, point.imag, cos, sin)
             x, y = x + path[row, X], y + path[row, Y]
             if not (depth_m(surveyed, x, y) > 0 or seen_free(body, rules, views, x, y)):
                 harm += UNSEEN_DEPTH_M * step_m
