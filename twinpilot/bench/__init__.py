@@ -33,6 +33,8 @@ PARALLEL = {
     "predictor": "predictor:predictor",
     "predictor-paired": "predictor:paired",
     "pedestrians": "crowds:pedestrians",
+    "alone-pedestrians": "gate_alone:pedestrians",
+    "alone-barn": "gate_alone:barn",
     "vetoes": "predictor:vetoes",
     "unavoidable": "unavoidable:unavoidable",
     "faults": "faults:faults",
@@ -70,6 +72,7 @@ OWN_EPISODES = {
     "faults": 13,  # for each fault and vehicle
     "programs": 100,  # that are driven, and twice as many with a plant
     "vetoes": 500,
+    "alone-barn": 50,
     "guidance": 40,
     "preferences": 10,
     "preference-tick": 10,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, run_suite, suite_of
+from twinpilot.bench.driving import NO_PLANNER, run_suite, suite_of
 from twinpilot.bench.speed import scan_baseline, seconds_for
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
@@ -25,11 +25,15 @@ from twinpilot.sim.bullet.people import SUFFIXES
 CROSSING_LIMIT_S = 40
 
 
-def pedestrians(options: Options) -> Rows:
-    """Cross the user's recorded tracks with the whole stack, the gate alone, and neither."""
+def require_tracks(options: Options) -> None:
     if Path(str(options.overrides.get("sim.world"))).suffix.lower() not in SUFFIXES:
         raise InputError("this suite needs recorded tracks; add --set sim.world=people.csv")
-    straight = {"policy": "straight", **GATE_ALONE}
+
+
+def pedestrians(options: Options) -> Rows:
+    """Cross the user's recorded tracks with the whole stack, a script and the gate, and neither."""
+    require_tracks(options)
+    straight = {"policy": "straight", **NO_PLANNER}
     arms: dict[str, dict[str, Any]] = {
         "straight, no gate": straight | {"gate.enabled": False},
         "straight, gate": straight,
@@ -56,7 +60,7 @@ def crowd_tick(options: Options) -> Rows:
     predict_s: list[float] = []
     with (
         tempfile.TemporaryDirectory() as folder,
-        Agent("rover", {**options.overrides, **GATE_ALONE}) as agent,
+        Agent("rover", {**options.overrides, **NO_PLANNER}) as agent,
     ):
         for seed in options.progress.track(options.seeds, description="rounds"):
             for people, ticks in timed.items():

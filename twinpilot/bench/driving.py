@@ -43,7 +43,7 @@ from twinpilot.runtime.types import Proposal
 from twinpilot.runtime.vehicle import Playlist
 from twinpilot.sim.faults.vehicle import Faults
 
-GATE_ALONE = {"planner.proposer": "none"}
+NO_PLANNER = {"planner.proposer": "none"}
 
 
 def run_suite(suite: Suite, options: Options) -> Rows:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
+from twinpilot.bench.driving import NO_PLANNER, drive_suite, record, rows_of, suite_of
 from twinpilot.bench.figures import Episodes, Figure, rate_of
 from twinpilot.bench.training import train_quietly
 from twinpilot.config.loading import load_scenario, overridden
@@ -47,7 +47,7 @@ def guidance(options: Options) -> Rows:
     options.finish([partial(record, run, records)], "recording")
     [induced] = options.finish([partial(_induced_rules, run, records)], "inducing rules")
     arms = {
-        "no help": GATE_ALONE,
+        "no help": NO_PLANNER,
         "rules": _guided_by("rules", rules=RULES),
         "replay": _guided_by("replay", records=records),
         "lm": _guided_by("lm"),
@@ -74,7 +74,7 @@ def gap_closed(arm: Episodes, unaided: Episodes, planned: Episodes) -> dict[str,
 
 
 def _guided_by(source: str, **options: Any) -> dict[str, Any]:
-    return {**GATE_ALONE, SOURCE_KEY: source, OPTIONS_KEY: options}
+    return {**NO_PLANNER, SOURCE_KEY: source, OPTIONS_KEY: options}
 
 
 def _with_lost_policy(options: Options) -> Options:

@@ -15,7 +15,7 @@ import numpy as np
 from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, run_suite, suite_of
+from twinpilot.bench.driving import NO_PLANNER, run_suite, suite_of
 from twinpilot.bench.figures import mean_of
 from twinpilot.bench.model import record_drives
 from twinpilot.bench.speed import journal_of, seconds_for
@@ -50,7 +50,7 @@ def proposers(options: Options) -> Rows:
         arm: {"planner.proposer": each["proposer"], "planner.rollouts": each["rollouts"]}
         for arm, each in budgets.items()
     }
-    suite = suite_of("highway-dense", {**arms, "no planner": GATE_ALONE}, COLUMNS, options)
+    suite = suite_of("highway-dense", {**arms, "no planner": NO_PLANNER}, COLUMNS, options)
     *rows, alone = run_suite(suite, options)
     return [*(row | each["cost"] for row, each in zip(rows, budgets.values(), strict=True)), alone]
 

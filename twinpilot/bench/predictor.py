@@ -12,7 +12,7 @@ import numpy as np
 from rich.progress import Progress
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE, drive_suite, record, rows_of, suite_of
+from twinpilot.bench.driving import NO_PLANNER, drive_suite, record, rows_of, suite_of
 from twinpilot.bench.figures import Episodes, Figure, mean_of
 from twinpilot.bench.files import Suite
 from twinpilot.bench.training import train_quietly
@@ -28,7 +28,7 @@ from twinpilot.training.predictor import scores
 from twinpilot.training.predictor.examples import Frame, Frames
 from twinpilot.training.predictor.scores import Bin
 
-ENVELOPE_ALONE = {**GATE_ALONE, "gate.predictor": None}
+ENVELOPE_ALONE = {**NO_PLANNER, "gate.predictor": None}
 DENSITY = "sim.config.vehicles_density"
 # For each domain: a label, the scenario, its settings, and how many times `--episodes` it gets.
 CONDITIONS: dict[str, list[tuple[str, str, dict[str, Any], int]]] = {
@@ -79,7 +79,7 @@ def predictor(options: Options) -> Rows:
 def _predict_passively(
     name: str, settings: Mapping[str, Any], episodes: int, seed: int
 ) -> Predictions:
-    keys = {**GATE_ALONE, "gate.predictor": "shipped", **settings}
+    keys = {**NO_PLANNER, "gate.predictor": "shipped", **settings}
     scenario = load_scenario(name, keys, origin="--set")
     domain = build_domain(scenario)
     model, hazards = build_predictor(scenario, domain), hazards_of(domain)

@@ -15,7 +15,7 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from twinpilot.bench import Options, Rows
-from twinpilot.bench.driving import GATE_ALONE
+from twinpilot.bench.driving import NO_PLANNER
 from twinpilot.config.building import build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.missions import build_names
@@ -105,7 +105,7 @@ def drive(case: Case, arm: str, seeds: list[int], overrides: dict[str, Any]) -> 
 
     own = {} if arm == GUIDANCE else _NEVER_GIVES_WAY
     scenario = load_scenario(
-        case.scenario, GATE_ALONE | case.settings | own | overrides, origin="--set"
+        case.scenario, NO_PLANNER | case.settings | own | overrides, origin="--set"
     )
     with (
         closing(Loop(scenario, first_seed=seeds[0], listener=count)) as loop,
@@ -142,7 +142,7 @@ def preference_tick(options: Options) -> Rows:
 
 
 def _timed(name: str, said: str, options: Options) -> dict[str, Any]:
-    settings = GATE_ALONE | {"pilot.guidance.review": None} | (_CROWD if name == "rover" else {})
+    settings = NO_PLANNER | {"pilot.guidance.review": None} | (_CROWD if name == "rover" else {})
     scenario = load_scenario(name, settings | options.overrides, origin="--set")
     none_s, four_s = list[float](), list[float]()
     with (
