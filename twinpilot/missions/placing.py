@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from typing import Protocol, runtime_checkable
 
-from twinpilot.missions.compiler import Compiled, Node, StepError
+from twinpilot.missions.compiler import MOST_STAGES, Compiled, Node, StepError
+from twinpilot.missions.paper import on_paper
 from twinpilot.missions.program import HOME, Do, Go, Repeat
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.runtime.domain import Site, Target
@@ -25,6 +27,9 @@ class Survey(Protocol):
 
     def seconds(self, start: Point, goal: Point, limits: Mission) -> float:
         """Return how long a rehearsal of the leg takes, or infinity if that fails."""
+
+    def check_height_change(self, place: Point, from_m: float, to_m: float) -> None:
+        """Raise `InputError` if the vehicle could not climb or descend so far at a place."""
 
 
 @runtime_checkable
@@ -42,6 +47,9 @@ class StraightLines:
 
     def seconds(self, start: Point, goal: Point, limits: Mission) -> float:
         return math.inf
+
+    def check_height_change(self, place: Point, from_m: float, to_m: float) -> None:
+        """Allow any."""
 
 
 def survey_by(planner: object, instruction: Instruction) -> Survey:
@@ -77,7 +85,25 @@ class Layout:
                 stages.append(self._with_time(stage, node, settings))
         with _in_step(compiled.nodes[0]):
             self._site.check("the vehicle", self.here, self.limits.tightened(stages[0].limits))
+        self._check_heights(stages, compiled.nodes)
         return tuple(stages)
+
+    def _check_heights(self, stages: list[Stage], nodes: list[Node]) -> None:
+        """Check the climbs and descents that are asked for. A leg's comes before it sets off."""
+        node_of = {node.stage.number: node for node in nodes}
+        place, height_m = self.here, None
+        for stage in islice(on_paper(stages, ()), MOST_STAGES):
+            if stage.kind not in ("go", "land"):
+                continue
+            to_m = sum(stage.goal[2:3], 0.0)
+            # A drone that a person has flown up is never refused the way down.
+            from_m = min(sum(self.here[2:3], 0.0), to_m) if height_m is None else height_m
+            with _in_step(node_of[stage.number]):
+                if stage.kind == "land":
+                    self.survey.check_height_change(stage.goal or place, from_m, 0.0)
+                elif to_m:
+                    self.survey.check_height_change(place, from_m, to_m)
+            place, height_m = stage.goal or place, to_m
 
     def _with_goal(self, node: Node, nodes: list[Node]) -> Stage:
         stage, go = node.stage, node.step

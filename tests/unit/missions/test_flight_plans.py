@@ -49,6 +49,7 @@ def test_items_become_steps_with_their_heights_waits_speeds_and_headings(read):
         waypoint(100, 0, hold_s=5, yaw=-90),
         item(178, 1, 2, -1),
         item(2000, 0, 0, 1, None),
+        item(203, 1, 0, 0, 0, 1),
         waypoint(100, 100, HOME[2] + 30, frame=0),
         item(115, 45),
         item(93, 3, -1, -1, -1),
@@ -60,17 +61,40 @@ def test_items_become_steps_with_their_heights_waits_speeds_and_headings(read):
         "go item 2 at 20 m at 5 m/s facing 270 deg",
         "wait 5 s",
         "do photo",
-        "go item 5 at 30 m at 2 m/s",
-        "go item 6 at 30 m at 2 m/s facing 45 deg",
+        "do photo",
+        "go item 6 at 30 m at 2 m/s",
+        "go item 7 at 30 m at 2 m/s facing 45 deg",
         "wait 3 s",
-        "go item 9 at 30 m at 5 m/s",
+        "go item 10 at 30 m at 5 m/s",
         "land",
     ]
-    expected = {"home": (0, 0, 0), "item 2": (100, 0, 20), "item 5": (100, 100, 30)}
-    expected |= {"item 6": (100, 100, 30), "item 9": (0, 100, 0)}
+    expected = {"home": (0, 0, 0), "item 2": (100, 0, 20), "item 6": (100, 100, 30)}
+    expected |= {"item 7": (100, 100, 30), "item 10": (0, 100, 0)}
     assert said["places"].keys() == expected.keys()
     assert all(is_at(said["places"][name], *at) for name, at in expected.items())
     assert (said["refuse"], said["steps"][-1]) == (False, {"land": True})
+
+
+def test_a_leg_that_descends_is_flown_at_the_upper_height(read):
+    said = read(take_off(50), waypoint(100, 0, 5, hold_s=2, yaw=90), item(20), hoverSpeed=0)
+    assert steps_in(said)[1:4] == [
+        "go over item 2 at 50 m",
+        "go item 2 at 5 m facing 90 deg",
+        "wait 2 s",
+    ]
+    assert is_at(said["places"]["over item 2"], 100, 0, 50)
+
+
+def test_an_item_with_no_position_is_done_wherever_the_vehicle_then_is(read):
+    assert steps_in(read(take_off(), item(115, 45)))[1].startswith("go home at 20 m")
+    said = read(waypoint(9, 0), item(115, 45), waypoint(0, 9), item(177, 2, 1))
+    visited = [said["places"][name][:2] for name in said["visit"]]
+    assert all(map(is_at, visited, (9, 9, 0, 0, 0), (0, 0, 9, 9, 9)))
+
+
+def test_a_gate_that_ignores_altitude_is_passed_at_the_present_height(read):
+    said = read(take_off(), waypoint(9, 0, 0, command=4501))  # as in a survey of version 4.0
+    assert is_at(said["places"]["item 2"], 9, 0, 20)
 
 
 def test_ardupilots_zero_is_no_heading_and_a_rover_takes_no_height(read):
@@ -111,6 +135,9 @@ def test_a_jump_repeats_its_items_at_the_speed_that_then_holds(read):
         (waypoint(9, 9) | {"autoContinue": False}, "autoContinue"),
         (item(31010), "MAV_CMD 31010"),
         (item(2000, 0, 2, 0), "by time"),
+        (item(203, 0, 3, 0, 0, 1), "{mavlink: DO_DIGICAM_CONTROL, params: [0.0, 3.0,"),
+        (item(203, 1), "{mavlink: DO_DIGICAM_CONTROL, params: [1.0],"),
+        (item(21, 0, 2), "precision landing"),
         (item(93, -1, 12, 0, 0), "time of day"),
         (item(115, 10, 0, 1, 1), "absolute"),
         (item(178, 2, 1), "climb"),

@@ -6,6 +6,7 @@ import pytest
 from support.sites import MISSION, Site
 
 from twinpilot.config.missions import names_in
+from twinpilot.missions.placing import StraightLines
 from twinpilot.missions.settings import MissionSettings
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Mission, Situation
@@ -14,7 +15,7 @@ AREAS = {"yard": {"box": [[-5, -5], [25, 5]]}, "pond": {"centre": [10, 10], "rad
 HIGH = {"height_band": [0.4, 12], "areas": AREAS}
 
 
-class Planner:
+class Planner(StraightLines):
     """It knows no way to the `shut` points, and the policy "quick" is faster east of x = 15."""
 
     def __init__(self, *shut):

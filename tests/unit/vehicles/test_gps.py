@@ -16,6 +16,8 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.site_frame import on_site, site_pose
 from twinpilot.vehicles.topics.fixes import FixTopic
 
+ROUTES = {"planner.proposer": "uniform"}
+
 
 def truly_on_site(rig):
     lat, lon, _ = on_earth(rig.peer.airframe.position, 0)
@@ -47,12 +49,46 @@ def test_the_tie_is_right_kilometres_from_the_autopilots_origin_and_after_it_has
 
 @pytest.mark.parametrize(
     ("origin", "why"),
-    [({"lat": HOME[1], "lon": HOME[0]}, "swapped"), (spelt(0, 80_000), "is 80 km from")],
+    [
+        ({"lat": HOME[1], "lon": HOME[0]}, "swapped"),
+        (spelt(0, 80_000), "is 80 km from"),
+        (spelt(0, 11_000), "is 11.0 km from"),
+    ],
 )
 def test_a_site_that_is_far_from_the_vehicle_prevents_engaging(origin, why):
     with ready("px4", {"domain.origin": origin}) as rig:
         rig.until(lambda: why in rig.press("engage"))
         assert "site" in fixes(rig)
+
+
+def test_a_place_near_the_vehicle_will_do_and_it_may_then_go_far():
+    keys = {"domain.origin": spelt(0, 11_000), "domain.places": {"pad": spelt(0, 0)}}
+    with ready("px4", keys, open_field=True) as rig:
+        for _ in range(2):
+            rig.run(2)
+            assert "site" not in fixes(rig)
+            rig.peer.airframe.position = complex(0, -6000)
+
+
+@pytest.mark.parametrize(
+    ("clear_east_m", "last", "why"),
+    [
+        (0, item(20), None),
+        (30, item(20), "climb to 20 m at [0, 0]"),
+        (0, waypoint(50, 9, 30), "climb to 30 m at [50, 0]"),
+        (0, waypoint(50, 9, command=21), "descend from 20 m at [50, 9]"),
+    ],
+)
+def test_a_drone_with_no_ranger_upward_changes_height_only_in_surveyed_air(
+    tmp_path, clear_east_m, last, why
+):
+    keys = {"mission.plan": saved(tmp_path, waypoint(1, 0), waypoint(50, 0), last)}
+    keys["domain.surveyed"] = {"centre": spelt(clear_east_m, 0), "radius": 10}
+    with ready("px4", keys | ROUTES, open_field=True, rangers=("down",)) as rig:
+        rig.engage()
+        rig.run(1)
+        assert (why or "Confirm it") in str(rig.told)
+        assert ("Refused" in str(rig.told)) == bool(why)
 
 
 @pytest.mark.parametrize("zones", [[], [circle(3000, 0, 100, inclusion=True)]])

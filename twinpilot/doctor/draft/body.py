@@ -20,6 +20,9 @@ from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 HELD_S = 0.25  # what lasts less in all is noise
 MOVING_MPS, TURNING = 0.1, 0.2
 TIGHTEST_CAR_M = 0.25  # the radius of a turn
+BRAKING_MPS2, DELAY_S = 0.5, 0.2
+SLOWEST_STOP_MPS = 0.15
+_BY_THE_DOCTOR = "`twinpilot doctor --from` a bag of hard stops"
 _STEERED = re.compile(r"steering|ackermann|bicycle|tricycle")
 
 
@@ -91,21 +94,14 @@ def _limit(name: str, unit: str, seen: float, unseen: float, most: float) -> Lin
     return guess(f"domain.{name}", value, f"{unit}; it was seen to reach {seen:.2f}")
 
 
-BRAKING_MPS2, DELAY_S = 0.5, 0.2
-SLOWEST_STOP_MPS = 0.15
-_BY_THE_DOCTOR = "`twinpilot doctor --from` a bag of hard stops"
-
-
 def stop_lines(robot: Robot, commands: Commands, *, flies: bool) -> Iterator[Line]:
     """Guess at weak braking and a long delay, or at worse if a commanded stop showed it."""
-    drive, form = (
-        Drive([], [], flies),
-        commands.base and COMMAND_FORMS[COMMANDS[commands.base.kind]],
-    )
+    drive = Drive([], [], flies)
     for at_ns, fix in robot.poses:
         drive.note_speed(at_ns * 1e-9, fix.readings)
-    if commands.base and form:
-        sent = zip(commands.base.arrivals_ns, commands.base.messages, strict=True)
+    if base := commands.base:
+        form = COMMAND_FORMS[COMMANDS[base.kind]]
+        sent = zip(base.arrivals_ns, base.messages, strict=True)
         drive.commands.extend((at_ns * 1e-9, form.speed_of(each)) for at_ns, each in sent)
     stops = [each for each in stops_in(drive, SLOWEST_STOP_MPS) if not math.isnan(each.delay_s)]
     braking_mps2 = min([BRAKING_MPS2, *(math.floor(x.braking_mps2 * 20) / 20 for x in stops)])

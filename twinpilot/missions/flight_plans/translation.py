@@ -19,6 +19,7 @@ PHOTO = "photo"
 HIGHEST_M = 195.0  # a little under the highest band that a scenario may have
 CLOSEST_PHOTOS_M = 1.0
 FOREVER, UNCHANGED, USUAL = -1, -1, -2  # a jump's count, and two speeds
+REQUIRED = 2  # of PRECISION_LAND_MODE
 
 # Of MAV_CMD and MAV_FRAME.
 WAYPOINT, LOITER_FOREVER, LOITER, RETURN, LAND, TAKEOFF = 16, 17, 19, 20, 21, 22
@@ -69,6 +70,7 @@ class Translation:
         self._usual_mps = _limit_mps(plan.hover_mps if flies else plan.cruise_mps)
         self._speed_mps, self._height_m = self._usual_mps, 0.0
         self.home = self._at = locate(*plan.home[:2], "its home")
+        self._is_home = True  # which is where the vehicle sets off, and may not be the plan's
         self._photo_every_m = self._next_photo_m = math.inf
         self._photos: dict[int, int] = {}  # how many each item has on its way
         self._steps: list[Step] = []
@@ -109,7 +111,9 @@ class Translation:
     # Going somewhere.
 
     def _waypoint(self, item: Item) -> None:
-        self._go(item, self._position(item), self._height(item), self._heading(item))
+        keeps_height = item.command == GATE and item.params[1] == 0 and self.legs
+        height_m = self._height_m if keeps_height else self._height(item)
+        self._go(item, self._position(item), height_m, self._heading(item))
         if item.command in (WAYPOINT, LOITER):
             self._wait(item, item.params[0])
         elif item.command == LOITER_FOREVER:
@@ -117,6 +121,8 @@ class Translation:
 
     def _land(self, item: Item) -> None:
         """Get there at the present height, and only then come down."""
+        if item.command == LAND and item.params[1] == REQUIRED:
+            raise ItemError(item, "it requires a precision landing; turn that off")
         position = None if item.command == RETURN else self._position(item)
         if item.command == RETURN or position:
             self._go(item, position, self._height_m, self._heading(item))
@@ -135,20 +141,29 @@ class Translation:
         self, item: Item, position: Point | None, height_m: float, heading_deg: float | None
     ) -> None:
         """Go to a position. With none, stay at the last, or else go where the vehicle set off."""
-        goes_home = item.command == RETURN or not (position or self.legs)
-        end = self.home if goes_home else position or self._at
-        name, height = HOME if goes_home else f"item {item.number}", height_m or None
-        if on_the_way := self._photo_places(item, end, height_m):
+        self._is_home = item.command == RETURN or (self._is_home and not position)
+        end = self.home if self._is_home else position or self._at
+        level_m = max(height_m, self._height_m)
+        if on_the_way := self._photo_places(item, end, level_m):
             photos = (self._photo(item),)
-            leg = Go(on_the_way, "listed", height, None, self._speed_mps, at_each=photos)
+            leg = Go(on_the_way, "listed", level_m or None, None, self._speed_mps, at_each=photos)
             self._add(item, leg, 2 * len(on_the_way))
-        self._add(item, Go((name,), "listed", height, heading_deg, self._speed_mps))
-        if not goes_home:
-            self.places[name] = (*end, height_m)
+        if height_m < level_m and end != self._at:
+            # A leg changes its height first, which here would take it under the plan's slope.
+            over = self._named(f"over item {item.number}", (*end, level_m))
+            self._add(item, Go((over,), "listed", level_m, None, self._speed_mps))
+        name = HOME if self._is_home else self._named(f"item {item.number}", (*end, height_m))
+        self._add(item, Go((name,), "listed", height_m or None, heading_deg, self._speed_mps))
         way_m = math.dist(self._at, end) + 3 * abs(height_m - self._height_m)
         self.longest_s += 2 * way_m / min(self._speed_mps, 1.0)
         self.legs.append(Leg(item, end, height_m))
         self._at, self._height_m = end, height_m
+
+    def _named(self, name: str, place: Point) -> str:
+        """Note a place. In a loop, an item with no position may be done at a second one."""
+        if self.places.setdefault(name, place) == place:
+            return name
+        return self._named(f"{name} again", place)
 
     def _position(self, item: Item) -> Point | None:
         lat, lon = item.params[4:6]
@@ -237,7 +252,9 @@ class Translation:
     def _capture(self, item: Item) -> None:
         if item.command == CAPTURE and item.params[2] != 1:
             raise ItemError(item, "it takes photos by time; take one, or take them by distance")
-        self._add(item, self._photo(item))
+        sets_the_lens = any(abs(each) > 0 for each in item.params[1:4])
+        is_a_photo = item.command == CAPTURE or (item.params[4] == 1 and not sets_the_lens)
+        self._add(item, self._photo(item) if is_a_photo else self._skill(item))
 
     def _trigger_by_distance(self, item: Item) -> None:
         every_m, _, at_once = item.params[:3] if item.command == PHOTOS_BY_DISTANCE else (0, 0, 0)

@@ -52,7 +52,8 @@ class Senses:
         self.telemetry = Telemetry(flies=body.flies, oldest_s=context.oldest_s)
         self.rangers = Rangers(fusion, proximity, context.oldest_s)
         self.estimator, self.battery, self.site = Estimator(), Battery(), SiteFrame(body)
-        self.tie = GpsTie(getattr(context.domain.settings, "origin", None))
+        site = context.domain.settings
+        self.tie = GpsTie(getattr(site, "origin", None), getattr(site, "places", {}).values())
         self.uptime = Uptime(context.gate.state_timeout, incidents)
         self._scan_time = Uptime(context.gate.state_timeout, incidents)
         self.link_s, self.was_reset = 0.0, False

@@ -76,6 +76,7 @@ def test_a_way_round_may_be_longer_than_the_rolling_map(tmp_path):
     cells[:, 140] = 100
     shut = Planning(options={"map": saved_map(tmp_path / "shut.yaml", cells, CORNER)})
     assert shut.plan((8.0, 0.0)).hopeless == "goal_unreachable"
+    assert not shut.plan((8.0, 0.0)).safe
     assert shut.plan((4.2, 40.0)).hopeless == "goal_blocked"
     assert shut.survey().way_m((0, 0), (8, 0), NO_LIMITS) == math.inf
 
@@ -113,6 +114,18 @@ def test_a_goal_that_is_shut_in_is_told_from_one_that_takes_long_to_find(
     pen = [(10, -1, 10.1, 1), (10, -1, 12, -0.9), (10, 0.9, 12, 1), (11.9, door_m - 1, 12, 1)]
     survey = Planning(frame="map").given([*pen, (5, -9, 5.1, 9)]).survey()
     assert math.isfinite(survey.way_m((0, 0), (11, 0), NO_LIMITS)) == has_way
+
+
+def test_the_searches_of_one_plan_share_their_nodes(monkeypatch):
+    monkeypatch.setattr(ways, "FEW_NODES", 100)
+    monkeypatch.setattr(ways, "MOST_NODES", 2000)
+    search, allowed = ways._search, []
+    monkeypatch.setattr(ways, "_search", lambda *args: allowed.append(args[-1]) or search(*args))
+    fence = {"box": [[-200, -9], [200, 9]]}
+    site = Planning(body="uav", frame="map", fence=fence).given([(10, -10, 11, 10)])
+    site.route((1.0, 0.0))  # so that the next goal is tried on a fresh map too
+    assert site.plan((19.0, 0.0)).hopeless == "goal_unreachable"
+    assert [each for each in allowed if each > 100] == [2000]
 
 
 def test_a_long_leg_takes_no_more_rehearsing_than_a_short_one(monkeypatch):
@@ -161,9 +174,19 @@ def test_a_displaced_map_shuts_no_door(error):
     assert abs(crossing_y(site.route((7.0, 3.0), at=(1.0, 3.0)), 5.05)) < 0.2
 
 
-def test_what_the_scan_sees_through_wins_over_the_map():
-    site = Planning(DOORWAY).localised(0.0, 0.0, 0.0).given([(5, -10, 5.1, 10)])
-    assert abs(site.route((7.0, 0.0), at=(2.0, 0.0))[:, 1]).max() < 0.2
+@pytest.mark.parametrize("yaw_error", [-0.07, 0.07])
+def test_nor_does_one_that_is_turned(yaw_error):
+    room = [*DOORWAY, wall(-2.05, 0), wall(1.45, -4.05, yaw=0), wall(1.45, 4.05, yaw=0)]
+    mapped = [*DOORWAY_ON_THE_MAP, (-2, -4, -1.9, 4), (-2, -4.1, 12, -4), (-2, 4, 12, 4.1)]
+    site = Planning(room).localised(0.0, 0.0, yaw_error).given(mapped)
+    goal = on_site(site.readings((0.0, 0.0)), (7.0, 0.0))
+    assert abs(crossing_y(site.route(goal, at=(-1.0, 0.0)), 5.05)) < 0.2
+
+
+def test_a_mapped_wall_stays_though_the_scan_sees_through_it():
+    glass = (5, -0.45, 5.1, 0.45)
+    site = Planning(DOORWAY).localised(0.0, 0.2, 0.0).given([*DOORWAY_ON_THE_MAP, glass])
+    assert abs(crossing_y(site.route((7.0, 0.0), at=(2.0, 0.0)), 5.05)) > 10
 
 
 def test_what_was_sensed_before_the_odometry_drifted_is_forgotten_with_the_next_goal():
@@ -199,14 +222,11 @@ def test_a_map_in_another_frame_is_left_out_and_that_is_said_once(domain, words)
     assert notice.text.endswith(f"it is in the frame 'map', and {words}")
 
 
-def test_routes_shun_a_mask_and_a_goal_inside_is_forbidden(tmp_path):
-    box = [(3, -10, 6, 2)]
-    file = saved_map(tmp_path / "mask.yaml", cells_with(box, (30, 20), CORNER), CORNER)
-    on_a_topic = Planning().localised(0.0, 0.0, 0.0).given(box, is_mask=True)
-    for site in (Planning(options={"keep_out": file}), on_a_topic):
-        assert crossing_y(site.route((9.0, 0.0)), 4.5) > 2.2
-        assert site.plan((4.0, 0.0)).hopeless == "goal_forbidden"
-        assert site.survey().way_m((0, 0), (4, 0), NO_LIMITS) == math.inf
+def test_routes_shun_a_mask_and_a_goal_inside_is_forbidden():
+    site = Planning().localised(0.0, 0.0, 0.0).given([(3, -10, 6, 2)], is_mask=True)
+    assert crossing_y(site.route((9.0, 0.0)), 4.5) > 2.2
+    assert site.plan((4.0, 0.0)).hopeless == "goal_forbidden"
+    assert site.survey().way_m((0, 0), (4, 0), NO_LIMITS) == math.inf
 
 
 def test_a_body_inside_a_mask_leaves_by_the_nearest_edge():

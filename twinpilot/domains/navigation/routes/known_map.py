@@ -1,4 +1,4 @@
-"""Holds the map and the keep-out mask that the planner is given, as files or on topics."""
+"""Holds the map and the keep-out mask that the planner is given on topics, or a map's file."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _live_layer(grid: SiteMap) -> Layer:
     return Layer(grid, edges_in(grid, grid.cells >= SOLID_FROM))
 
 
-def mask_layer(grid: SiteMap) -> Layer:
+def _mask_layer(grid: SiteMap) -> Layer:
     """Outline the barred cells, also where they run up to the mask's border."""
     ((x, y),) = grid.placed(-1, -1).tolist()
     bordered = grid._replace(origin=(x, y, grid.origin[2]))
@@ -52,9 +52,9 @@ class KnownMap:
     """Gives the layers that are in the site's frame. A file is never replaced by a topic."""
 
     def __init__(
-        self, settings: NavigationSettings, walls: Layer, mask: Layer, warn: Callable[[str], None]
+        self, settings: NavigationSettings, walls: Layer, warn: Callable[[str], None]
     ) -> None:
-        self._settings, self._layers = settings, {False: walls, True: mask}
+        self._settings, self._layers = settings, {False: walls, True: NO_LAYER}
         self._warn, self._said = warn, set[str]()
 
     def take(self, given: GivenMap) -> None:
@@ -63,7 +63,7 @@ class KnownMap:
             return
         grid = SiteMap(given.cells, given.resolution_m, given.origin)
         try:
-            layer = mask_layer(grid) if given.is_mask else _live_layer(grid)
+            layer = _mask_layer(grid) if given.is_mask else _live_layer(grid)
         except InputError as error:
             self._say_unused(given.is_mask, str(error))
         else:

@@ -12,21 +12,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import MULTIROTOR, action_of, body_from
+from twinpilot.domains.navigation.model.body import MULTIROTOR, action_of, body_from, rules_from
+from twinpilot.domains.navigation.model.geometry import depth_m, outline
 from twinpilot.domains.navigation.model.shortest_paths import passage_of
 from twinpilot.domains.navigation.routes.costmap import Costmap, Route
 from twinpilot.domains.navigation.routes.occupancy import LayeredMap
 from twinpilot.domains.navigation.routes.overlay import Overlay
 from twinpilot.domains.navigation.routes.rehearsal import Rehearsal
-from twinpilot.domains.navigation.routes.ways import WAY_TOLERANCE_M, Way
-from twinpilot.domains.navigation.sensors import POSE, VELOCITY
+from twinpilot.domains.navigation.routes.ways import WAY_TOLERANCE_M, Effort, Way
+from twinpilot.domains.navigation.safety.heights import ABOVE, PAD_RADIUS_M, room_m
+from twinpilot.domains.navigation.sensors import POSE, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.site_frame import in_odometry
-from twinpilot.runtime.types import FloatArray, Mission, Point, Readings, Request, Trigger
+from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.site_frame import site_pose
+from twinpilot.runtime.types import FloatArray, Instruction, Mission, Point, Request, Trigger
 
 REHEARSED_S = 10.0  # of each leg; the rest is taken to go at the same pace
 ROUTED = 0.9  # of the rolling map's side, for a rehearsal
 CLIMB_USED = 0.7  # of the body's fastest
+SMALL_CHANGE_M = 1.0  # of height, which the scan's own slice may show to be clear
 
 
 class LegSurvey:
@@ -41,10 +45,11 @@ class LegSurvey:
         maps: Sequence[LayeredMap],
         overlay: Overlay,
         rehearsal: Rehearsal,
-        readings: Readings,
+        instruction: Instruction,
     ) -> None:
         self._settings, self._maps, self._overlay = settings, maps, overlay
-        self._rehearsal, self._readings = rehearsal, readings
+        self._rehearsal, self._readings = rehearsal, instruction.readings
+        self._pad = (instruction.home or site_pose(self._readings).tolist())[:2]
         self._body = body_from(settings)
         self._passage = passage_of(self._body, settings.margin)
         self._way, self._obstacles = cache(self._find_way), lru_cache(4)(self._sensed_at)
@@ -64,13 +69,37 @@ class LegSurvey:
         if way.length_m <= self._passage.nearest_aim_m:
             return abs(to_m - from_m) / climb_mps
         climb_s = (abs(level_m - from_m) + level_m - to_m) / climb_mps
-        solid = self._overlay.solid(self._obstacles(level_m)[which], level_m)
+        solid = self._overlay.solid(self._obstacles(level_m)[which])
         trail = self._rehearsed(way, (*goal[:2], level_m), limits, solid)
         later = trail[len(trail) // 4 :]  # by when it has got up to speed
         if (later_m := _length_m(later)) == 0:
             return math.inf
         ticks_left = max(way.length_m - _length_m(trail), 0.0) * (len(later) - 1) / later_m
         return climb_s + (len(trail) + ticks_left) * self._settings.period
+
+    def check_height_change(self, place: Point, from_m: float, to_m: float) -> None:
+        """Refuse a climb or descent that the gate would not allow a drone with no ranger upward.
+
+        Or it would fly on at the height that it has, which after take-off is that of people.
+        """
+        settings, (x, y) = self._settings, map(float, place[:2])
+        if settings.headroom is None or abs(to_m - from_m) < SMALL_CHANGE_M:
+            return
+        rules, above_m = rules_from(settings, self._body), self._readings[VERTICAL][ABOVE]
+        has_ranger = not math.isnan(room_m(self._body, rules, above_m))
+        if has_ranger or depth_m(outline(settings.surveyed), x, y) > self._body.radius_m:
+            return
+        if to_m > from_m:
+            is_clear = to_m <= settings.headroom and math.dist((x, y), self._pad) <= PAD_RADIUS_M
+            change = f"climb to {to_m:g} m"
+        else:  # with nothing surveyed, it goes by a ranger that may show clear air past its reach
+            is_clear = not settings.surveyed or from_m <= (settings.vertical_range or math.inf)
+            change = f"descend from {from_m:g} m"
+        if not is_clear:
+            raise InputError(
+                f"the drone has to {change} at [{round(x)}, {round(y)}], where no ranger shows "
+                "that the air is clear; let domain.surveyed cover that place"
+            )
 
     def _rehearsed(self, way: Way, goal: Point, limits: Mission, solid: FloatArray) -> list[Point]:
         """Return where the body goes as it sets off, which is nowhere if that fails."""
@@ -108,10 +137,11 @@ class LegSurvey:
         overlay, level_m = self._overlay, self._level_m(goal)
         if overlay.bars(goal):
             return None
-        start, end = (in_odometry(overlay.fitted, each[:2]) for each in (start, goal))
+        start, end = overlay.on_the_map(start), overlay.on_the_map(goal)
+        effort = Effort()
         for which, sensed in enumerate(self._obstacles(level_m)):
-            chart = overlay.chart(overlay.solid(sensed, level_m), start, limits, self._passage)
-            if way := chart.way(end, self._settings.goal_tolerance):
+            chart = overlay.chart(overlay.solid(sensed), start, limits, self._passage)
+            if way := chart.way(end, self._settings.goal_tolerance, effort):
                 return way, which
         return None
 

@@ -26,6 +26,7 @@ from twinpilot.domains.navigation.routes.occupancy import LayeredMap, OccupancyM
 from twinpilot.domains.navigation.routes.overlay import Overlay
 from twinpilot.domains.navigation.routes.rehearsal import Outcome, Rehearsal
 from twinpilot.domains.navigation.routes.search import Choice, RouteSearch
+from twinpilot.domains.navigation.routes.ways import Effort
 from twinpilot.domains.navigation.safety.heights import room_m
 from twinpilot.domains.navigation.sensors import POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -133,8 +134,10 @@ class RoutePlanner:
         self._take(State(request.episode, request.stamp_ns, request.readings))
         choice = self._choose(request)
         if isinstance(choice, GoalFate):
+            # What shuts the way on a known map may be glass, from which the gate keeps nobody.
+            safe = not len(self._known.walls(request.readings).edges)
             return Plan(
-                request.episode, request.stamp_ns, (), True, False, False, hopeless=choice.value
+                request.episode, request.stamp_ns, (), safe, False, False, hopeless=choice.value
             )
         return self._answer(request, self._try_routes(request, choice, is_stale))
 
@@ -148,13 +151,13 @@ class RoutePlanner:
         maps = (self._site_map, present) if self._stamp_ns >= 0 else (present,)  # not an empty one
         level_m = readings[POSE][2] if self._settings.body == "uav" else 0.0
         overlay = self._overlay(readings, present.obstacles(level_m))
-        return LegSurvey(self._settings, maps, overlay, self._rehearsal, readings)
+        return LegSurvey(self._settings, maps, overlay, self._rehearsal, instruction)
 
     def sketch(self, middle: Point, side_m: float) -> RouteSketch:
         return RouteSketch(self._settings, middle, side_m)
 
     def _overlay(self, readings: Readings, sensed: FloatArray) -> Overlay:
-        return Overlay(self._known, *self._limits, self._memory.with_views(readings), sensed)
+        return Overlay(self._known, *self._limits, readings, sensed)
 
     def _choose(self, request: Request) -> Choice | GoalFate:
         goal, is_smeared = request.goal, self._site_map.drift_m(request.readings) > SMEARED_FROM_M
@@ -162,15 +165,15 @@ class RoutePlanner:
             self._goal, self._guide, self._first_goal = goal, Guide(), self._first_goal or goal
             if is_smeared:
                 self._forget_sensed(goal)
-        choice = self._search(request)
+        choice = self._search(request, effort := Effort())
         may_be_outdated = self._first_goal != goal or is_smeared
         if isinstance(choice, GoalFate) and may_be_outdated and self._forgot_for != goal:
             # A door that was shut on the way to an earlier goal, or by drift, may be open by now.
             self._forget_sensed(goal)
-            self._forgot_for, choice = goal, self._search(request)
+            self._forgot_for, choice = goal, self._search(request, effort)
         return choice
 
-    def _search(self, request: Request) -> Choice | GoalFate:
+    def _search(self, request: Request, effort: Effort) -> Choice | GoalFate:
         assert self._domain.goals is not None
         readings = request.readings
         known = request.situation._replace(readings=self._memory.with_views(readings))
@@ -193,6 +196,7 @@ class RoutePlanner:
             sensed=self._site_map,
             overlay=self._overlay(readings, self._site_map.obstacles(present_m)),
             guide=self._guide,
+            effort=effort,
         ).choice()
 
     @property

@@ -17,7 +17,7 @@ from twinpilot.domains.navigation.routes.costmap import Costmap, Route, Toll
 from twinpilot.domains.navigation.routes.guide import Guide
 from twinpilot.domains.navigation.routes.occupancy import LayeredMap, is_inside
 from twinpilot.domains.navigation.routes.overlay import Overlay
-from twinpilot.domains.navigation.routes.ways import WAY_TOLERANCE_M
+from twinpilot.domains.navigation.routes.ways import WAY_TOLERANCE_M, Effort
 from twinpilot.domains.navigation.sensors import POSE
 from twinpilot.runtime.types import FloatArray, GoalFate, Point, Request
 
@@ -51,6 +51,7 @@ class RouteSearch:
     sensed: LayeredMap
     overlay: Overlay
     guide: Guide
+    effort: Effort
 
     def choice(self) -> Choice | GoalFate:
         """Keep to the way in hand, or else make straight for the goal. Failing that, find a way."""
@@ -78,10 +79,10 @@ class RouteSearch:
         met = self.guide.all_met(seen, self._bounds(self.present_m), overlay.fitted)
         goals, may_fly_over = overlay.places_of(self.request.goal), len(self.levels) > 1
         for sensed in (met, met[:0]) if may_fly_over else (met,):
-            solid = overlay.solid(sensed, self.present_m)
+            solid = overlay.solid(sensed)
             chart = overlay.chart(solid, self.start, self.request.mission, self.passage)
             goal = next((at for at in goals if chart.has_room(at, self.tolerance_m)), goals[0])
-            if way := chart.way(goal, self.tolerance_m):
+            if way := chart.way(goal, self.tolerance_m, self.effort):
                 self.guide.follow(way, overlay.fitted)
                 return None
         return GoalFate.BLOCKED if self._is_tight(chart.clearance_m(goal)) else GoalFate.UNREACHABLE
@@ -110,7 +111,7 @@ class RouteSearch:
 
     def _costmap(self, level_m: float, places: FloatArray) -> tuple[Costmap, FloatArray]:
         bounds = self._bounds(level_m)
-        solid = self.overlay.solid(self.sensed.obstacles(level_m), level_m)
+        solid = self.overlay.solid(self.sensed.obstacles(level_m))
         obstacles = self.overlay.within(bounds, solid, self.start, self.request.mission)
         return Costmap(obstacles, np.vstack([self.start, places]), bounds, self.passage), solid
 

@@ -46,6 +46,13 @@ class Way(NamedTuple):
         return np.column_stack([np.interp(along_m, self.along_m, each) for each in self.corners.T])
 
 
+class Effort:
+    """Counts the nodes that are left to the searches of one plan or leg, to bound their time."""
+
+    def __init__(self) -> None:
+        self.nodes_left = MOST_NODES
+
+
 class _Buckets(NamedTuple):
     """Holds points by the square that they are in. Those of square i begin at `firsts[i]`."""
 
@@ -127,8 +134,8 @@ def _may_step(passage: Passage, here_m: float, there_m: float, step_m: float) ->
 @compiled
 def _search(
     buckets: _Buckets, limits: Site, passage: Passage, ends: FloatArray, within_m: float, most: int
-) -> tuple[FloatArray, bool]:
-    """Return any nodes from near the goal back to the start, and whether `most` were enough."""
+) -> tuple[FloatArray, int]:
+    """Return any nodes from near the goal back to the start, and how many were looked at."""
     (start_x, start_y), (goal_x, goal_y) = ends[0], ends[1]
     i, j = round(start_x / CELL_M), round(start_y / CELL_M)
     nodes, numbers = [(i, j)], {i * KEY_STRIDE + j: 0}
@@ -141,7 +148,7 @@ def _search(
             continue
         done[here], left_m = True, math.hypot(goal_x - i * CELL_M, goal_y - j * CELL_M)
         if spare_m >= 0 and left_m <= spare_m + within_m:
-            return _way_back(nodes, parents, here), True
+            return _way_back(nodes, parents, here), len(nodes)
         step = 1 << int(math.log2(max(spare_m / CELL_M, 1.0)))
         middle_i, middle_j = round(i / step) * step, round(j / step) * step
         for next_i in range(middle_i - step, middle_i + step + 1, step):
@@ -162,7 +169,7 @@ def _search(
                     costs_m[there], parents[there] = cost_m, here
                     hope_m = GREED * math.sqrt((goal_x - x) ** 2 + (goal_y - y) ** 2)
                     heapq.heappush(queue, (cost_m + hope_m, there))
-    return np.empty((0, 2)), len(queue) == 0
+    return np.empty((0, 2)), len(nodes)
 
 
 @compiled
@@ -198,13 +205,13 @@ class Chart:
         places = offsets[np.hypot(*offsets.T) <= within_m] + goal[:2]
         return bool(_clearances_m(*self._ground, places).max() >= self._passage.needed_m)
 
-    def way(self, goal: Point, tolerance_m: float) -> Way | None:
+    def way(self, goal: Point, tolerance_m: float, effort: Effort) -> Way | None:
         """Return a short way with room for the body, or None if every way is shut."""
         if not self.has_room(goal, tolerance_m):
             return None
         corners = np.array([self._start, goal[:2]], float)
         if not self._is_shortcut(corners, _clearances_m(*self._ground, corners)):
-            nodes = self._nodes(corners, _within_m(tolerance_m))
+            nodes = self._nodes(corners, _within_m(tolerance_m), effort)
             if not len(nodes):
                 return None
             corners = np.concatenate([corners[:1], nodes[::-1], corners[1:]])
@@ -212,14 +219,19 @@ class Chart:
                 corners = self._pulled(self._pulled(corners)[::-1])[::-1]
         return Way(corners, np.append(0.0, np.hypot(*np.diff(corners, axis=0).T).cumsum()))
 
-    def _nodes(self, ends: FloatArray, within_m: float) -> FloatArray:
+    def _nodes(self, ends: FloatArray, within_m: float, effort: Effort) -> FloatArray:
         """Search from the start, but not all over a large site for a goal that is shut in."""
         search = partial(_search, *self._ground, self._passage)
-        nodes, is_settled = search(ends, within_m, FEW_NODES)
-        if not is_settled and self.clearance_m(tuple(ends[1])) > within_m:
-            back, is_settled = search(ends[::-1].copy(), self._passage.liked_m, FEW_NODES)
-            is_settled &= not len(back)
-        return nodes if is_settled else search(ends, within_m, MOST_NODES)[0]
+        nodes, count = search(ends, within_m, FEW_NODES)
+        if len(nodes) or count < FEW_NODES or effort.nodes_left <= FEW_NODES:
+            return nodes
+        if self.clearance_m(tuple(ends[1])) > within_m:
+            back, count = search(ends[::-1].copy(), self._passage.liked_m, FEW_NODES)
+            if not len(back) and count < FEW_NODES:
+                return back
+        nodes, count = search(ends, within_m, effort.nodes_left)
+        effort.nodes_left -= count
+        return nodes
 
     def _pulled(self, corners: FloatArray) -> FloatArray:
         """Go from each place to the farthest one in sight, which is found by bisection."""
