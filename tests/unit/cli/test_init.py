@@ -127,7 +127,7 @@ def test_a_nav2_robot_in_a_namespace_beside_another(init):
     def footprint(t):
         x, y, yaw = on_arc(t, 0.4, 0.5)
         corners = complex(x, y) + cmath.rect(1, yaw) * np.array(
-            [0.4 + 0.2j, -0.2 + 0.2j, -0.2 - 0.2j, 0.4 - 0.2j]
+            [0.4 + 0.2j, -0.2 + 0.2j, -0.2 - 0.2j, 0.4 - 0.2j, 0.5]
         )
         points = [make("geometry_msgs/Point32", each.real, each.imag, 0) for each in corners]
         return make(
@@ -157,10 +157,21 @@ def test_a_nav2_robot_in_a_namespace_beside_another(init):
     for others in ("/b/odom, /a/odometry/filtered", "/a/front/scan_filtered", "/a/cmd_vel_nav"):
         assert f"# also seen: {others}\n" in written.text
     domain = written.domain
-    assert (domain.length, domain.width, domain.centre) == pytest.approx((0.6, 0.4, 0.1))
+    assert domain.footprint == ((0.4, 0.2), (-0.2, 0.2), (-0.2, -0.2), (0.4, -0.2), (0.5, 0))
     assert not {"domain.length", "domain.scan.mount", "vehicle.command"} & set(written.marked)
     assert (domain.frame, domain.max_speed, written.faults()) == ("map", 0.4, {""})
     assert init(messages, "--namespace", "b").vehicle["topics"]["scan"] == "/b/scan"
+
+
+@pytest.mark.parametrize(("count", "is_taken"), [(2, False), (3, True), (64, True), (65, False)])
+def test_a_footprint_that_no_scenario_takes_leaves_the_size_a_guess(init, count, is_taken):
+    corners = 0.3 * np.exp(1j * math.tau * np.arange(count) / count)
+    points = [make("geometry_msgs/Point32", each.real, each.imag, 0) for each in corners]
+    polygon = make("geometry_msgs/Polygon", points)
+    footprint = make("geometry_msgs/PolygonStamped", header(0, "base_link"), polygon)
+    written = init([*poses(), *scans(), ("/footprint", footprint, at(1))])
+    assert len(written.domain.footprint or ()) == count * is_taken
+    assert ("domain.length" in written.marked) != is_taken
 
 
 def test_with_no_odometry_the_pose_is_tfs_or_a_stamped_one(init):

@@ -19,6 +19,7 @@ ROOMY_M = 0.7
 SENSOR_M = 0.05  # from a sensor's middle to its edge
 CAR_CENTRE_M = 0.15  # a car's pose is that of its rear axle
 MOST_FOOTPRINTS = 25
+MOST_CORNERS = 64  # that `domain.footprint` takes
 
 Corners = NDArray[np.complex128]
 """Places on the body: ahead, and to the left."""
@@ -29,7 +30,8 @@ def size_lines(robot: Robot, body: str, sensors: list[Sensor]) -> Iterator[Line]
     # The local costmap's is in the odometry's frame, which no correction moves.
     for topic in sorted(footprints, key=lambda each: each.frame != robot.frame):
         if body != "uav" and (corners := _on_body(robot, topic)) is not None:
-            yield from _outline(corners, f"from {named([topic.name])}")
+            pairs = [(each.real, each.imag) for each in corners]
+            yield Line("domain.footprint", pairs, f"from {named([topic.name])}")
             return
     centre_m = CAR_CENTRE_M if body == "racecar" else 0.0
     places = [(each.mount.x_m - centre_m, each.mount.y_m) for each in sensors if each.mount]
@@ -42,13 +44,6 @@ def size_lines(robot: Robot, body: str, sensors: list[Sensor]) -> Iterator[Line]
         yield guess(
             "domain.centre", centre_m, f"m that its middle is ahead of {named([robot.body])}"
         )
-
-
-def _outline(corners: Corners, source: str) -> Iterator[Line]:
-    back_m, front_m = corners.real.min(), corners.real.max()
-    yield Line("domain.length", front_m - back_m, source)
-    yield Line("domain.width", 2 * np.abs(corners.imag).max())
-    yield Line("domain.centre", (front_m + back_m) / 2)
 
 
 def _on_body(robot: Robot, topic: Topic) -> Corners | None:
@@ -67,6 +62,7 @@ def _on_body(robot: Robot, topic: Topic) -> Corners | None:
         elif track.poses and track.covers(stamp_ns := stamp_ns_of(message)):
             x_m, y_m, _, yaw = track.at(stamp_ns)
             outlines.append((corners - complex(x_m, y_m)) * np.exp(-1j * yaw))
-    if count < 3 or not (sound := [each for each in outlines if np.isfinite(each).all()]):
+    sound = [each for each in outlines if np.isfinite(each).all()]
+    if not (sound and 3 <= count <= MOST_CORNERS):
         return None
     return np.asarray(np.median(np.real(sound), axis=0) + 1j * np.median(np.imag(sound), axis=0))
