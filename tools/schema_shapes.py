@@ -10,12 +10,16 @@ from collections.abc import Iterable, Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, WithJsonSchema
 from pydantic.fields import FieldInfo
 
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.policies.settings import PolicySettings, Term
-from twinpilot.sim.bullet.settings import MOST_NOISE_SCALE, Noise
+from twinpilot.runtime.earth import LatLon
+from twinpilot.runtime.geography import KEYS_WITH_POINTS
+from twinpilot.sim.bullet.settings import MOST_NOISE_SCALE, LocaliserSettings, Noise
 from twinpilot.sim.faults.settings import KINDS, Fault
+from twinpilot.vehicles.settings import MOST_SCANNERS, VehicleSettings
 
 Shape = dict[str, Any]
 ANY_NAME = "*"
@@ -93,6 +97,14 @@ def _block(model: type[BaseModel]) -> Shape:
         return block | _kinds_by_part(keys)
     if model is PolicySettings:  # the terms alone, for a policy with one input
         keys["inputs"] = either(keys["inputs"], keys["inputs"]["anyOf"][0]["additionalProperties"])
+    if model is NavigationSettings:
+        keys |= {key: _also_in_degrees(keys[key]) for key in KEYS_WITH_POINTS}
+    if issubclass(model, VehicleSettings):
+        name = shape_of(str)
+        names = {"type": "array", "items": name, "minItems": 1, "maxItems": MOST_SCANNERS}
+        keys["topics"]["anyOf"][0]["properties"] = {"scan": either(name, names)}
+    if model is LocaliserSettings:
+        return either(block, shape_of(bool))
     if model is Noise:
         return either(block, {"type": "number", "minimum": 0, "maximum": MOST_NOISE_SCALE})
     short = "term" if model is Term else getattr(model, "short", None)
@@ -100,10 +112,26 @@ def _block(model: type[BaseModel]) -> Shape:
 
 
 def _field(field: FieldInfo) -> Shape:
-    shape = shape_of(field.annotation, field.metadata)
+    stated = [note.json_schema for note in field.metadata if isinstance(note, WithJsonSchema)]
+    shape = dict(stated[0] or {}) if stated else shape_of(field.annotation, field.metadata)
     if get_origin(field.annotation) is dict:
         shape = either(shape, shape_of(NoneType))
     return shape | {"default": field.default} if type(field.default) in _TYPES else shape
+
+
+def _also_in_degrees(shape: Any) -> Any:
+    """Let each point within `shape` be a latitude and a longitude, and a place have a height."""
+    if isinstance(shape, list):
+        return [_also_in_degrees(each) for each in shape]
+    if not isinstance(shape, dict):
+        return shape
+    items = shape.get("items", {})
+    if (items[0] if isinstance(items, list) else items).get("type") != "number":
+        return {keyword: _also_in_degrees(each) for keyword, each in shape.items()}
+    degrees: Shape = shape_of(LatLon) | {"type": "object"}
+    if shape["maxItems"] == 3:
+        degrees["properties"]["height"] = shape_of(float)
+    return either(shape, degrees)
 
 
 def _kinds_by_part(keys: dict[str, Shape]) -> Shape:
