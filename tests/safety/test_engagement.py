@@ -59,7 +59,7 @@ def test_no_sequence_drives_unasked_or_leaves_a_latch_by_itself():
     while paths:
         path = paths.pop()
         for cause in Cause:
-            engagement = Engagement(handover_s=2)
+            engagement = Engagement(handover_s=2, yields_s=0)
             for each in path:
                 engagement.handle(each, 0)
             before, had_it = engagement.mode, engagement.commanding

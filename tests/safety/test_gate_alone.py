@@ -8,11 +8,21 @@ from support import at
 from safety import track
 from safety.bench import GO, STOP, Bench
 from twinpilot.runtime.actions import Continuous
-from twinpilot.runtime.domain import Dodging
+from twinpilot.runtime.domain import Dodging, Timing
 from twinpilot.runtime.engagement import Mode
 from twinpilot.runtime.gate_alone import HELD_UP, RUNS_ALONE, GateAlone, proposal_of
 from twinpilot.runtime.settings import GateSettings
-from twinpilot.runtime.types import Command, Halt, Orders, Reply, Reset, State, Timer, Yield
+from twinpilot.runtime.types import (
+    Command,
+    Halt,
+    Orders,
+    Proposal,
+    Reply,
+    Reset,
+    State,
+    Timer,
+    Yield,
+)
 from twinpilot.runtime.types import Mission as Limits
 
 STANDS_S = 0.25  # a period, and the proposal's timeout
@@ -167,6 +177,7 @@ def test_the_operator_outranks_the_controller(event, undone, answer):
     assert drive.propose(1.02, 3.0) is None
     assert told(drive.sense(1.1)) == answer
     assert drive.propose(1.12, 3.0) is None
+    assert drive.sense(1.13, {}).setpoint == answer[0]
     drive.gate.handle(undone, at(1.15))
     assert told(drive.sense(1.2)) == PASSED
 
@@ -196,7 +207,8 @@ def test_only_an_untouched_command_counts_as_passed():
     drive = car()
     command = drive.propose(1, 4 + 1e-7, 0.1)
     assert (told(command), command.notice) == (((4.0, 0.1), "external", "passed"), "")
-    command = drive.propose(1, 4 + 1e-5, 0.1)
+    assert drive.propose(1, -1e-6, 0.1).notice == ""
+    command = drive.propose(1, 4 + 1.5e-6, 0.1)
     assert told(command) == ((4.0, 0.1), "gate", "limited")
     assert command.notice.startswith("the stick asks for more than the body's limits")
 
@@ -208,6 +220,32 @@ def test_a_controller_that_stops_is_not_made_to_dodge(action, dodges):
     drive = car()
     drive.propose(1, *action)
     assert drive.domain.envelope.dodges is dodges
+
+
+def test_a_stop_is_no_dodge_where_actions_are_not_setpoints_and_a_turn_on_the_spot_may_be():
+    class Tracks(Wheels):
+        def setpoint(self, situation, action):
+            return (*action, 1.0)
+
+    drive = Drive(envelope=Tracks(), actions=car().domain.actions)
+    drive.sense(1)
+    for turn, dodges in [(track.LANE, False), (1.0, True)]:
+        drive.propose(1, 0.0, turn)
+        assert drive.domain.envelope.dodges is dodges
+
+
+def test_an_envelope_for_controllers_is_tried_before_the_first_command():
+    theirs = track.Envelope()
+
+    class Accommodating(track.Envelope):
+        def for_controller(self):
+            return theirs
+
+    class Sensors(track.Sensors):
+        example = staticmethod(track.seen)
+
+    Drive(envelope=Accommodating(), sensors=Sensors())
+    assert (theirs.asked, theirs.timing) == ([0], Timing(0.0, 0.1))
 
 
 def alone(**settings):
@@ -225,6 +263,23 @@ def test_it_engages_itself_and_sends_nothing_until_the_controller_speaks():
     bench.host.propose((3.0,), bench.now_ns)
     assert bench.link.calls[-1] == ("send", GO)
     assert bench.changes() == ["engaging (engage)", "engaged (granted)"]
+
+
+def test_a_command_is_recorded_against_the_newest_state():
+    bench = alone().ready()
+    bench.run(0.1)
+    bench.host.propose((3.0,), bench.now_ns)
+    (proposal,) = (each.event for each in bench.entries if isinstance(each.event, Proposal))
+    assert (proposal.stamp_ns, proposal.uncertainty) == (bench.now_ns, 0)
+
+
+def test_the_emergency_stop_outranks_the_controller():
+    bench = alone().ready()
+    bench.run(0.1)
+    bench.host.propose((3.0,), bench.now_ns)
+    assert (bench.press("stop"), bench.host.mode) == ("", Mode.EMERGENCY_STOP)
+    bench.host.propose((3.0,), bench.now_ns)
+    assert bench.link.calls[-2:] == [("send", GO), ("send", STOP)]
 
 
 def test_it_waits_for_the_controller_to_rest_so_that_a_restart_sets_nothing_off():

@@ -28,6 +28,14 @@ def test_it_is_handed_back_within_the_same_episode():
     assert bench.heard(Yield) == [Yield(0, True), Yield(0, False)]
 
 
+def test_a_fault_meanwhile_is_recorded_with_no_setpoint_since_none_is_sent():
+    bench = yielding()
+    bench.readings = {}
+    bench.run(0.1)
+    last = bench.heard(Command)[-1]
+    assert (last.setpoint, last.reason) == ((), "invalid_state")
+
+
 def test_one_that_lasts_latches():
     bench = yielding()
     bench.run(2.7)

@@ -98,7 +98,9 @@ class ControlledRobot(RosRobot):
 
     def _message_for(self, setpoint: Setpoint, now_ns: int) -> Any:
         ours = super()._message_for(setpoint, now_ns)
-        theirs, wish = self._answering or (None, None)
+        if self._answering is None:
+            return ours
+        theirs, wish = self._answering
         if type(theirs) is not type(ours) or wish != Wish(setpoint):
             return ours
         # A twist of zero would straighten a car that has to brake on its arc.

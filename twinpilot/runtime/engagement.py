@@ -88,7 +88,7 @@ class ModeChange:
 class Engagement:
     """Keeps the mode. While it is `commanding`, and only then, setpoints may be sent."""
 
-    def __init__(self, handover_s: float, yields_s: float = 0.0) -> None:
+    def __init__(self, handover_s: float, yields_s: float) -> None:
         self._limits = {
             Mode.ENGAGING: (ENGAGING_S * 1e9, Cause.NOT_GRANTED),
             Mode.BACKUP: (handover_s * 1e9, Cause.BACKUP_LASTED),
