@@ -26,9 +26,9 @@ RING = {"beams": 180, "fov": 6.283, "range": 3, "mount": (0.01, 0, 0)}
 AHEAD, BESIDE = wall(0.23), (0, 0.28, 0, 20, 0.1, 0, 4)  # each 3 cm from the outline
 
 
-def driven(shape, things, action, seconds=1.0):
+def driven(shape, things, action, seconds=1.0, **settings):
     """Return where a steady command leads, the reasons given, and the least gap to any thing."""
-    room = Room(things=things, **BASE, **SHAPES[shape], scan=RING)
+    room = Room(things=things, **BASE | SHAPES[shape] | {"scan": RING} | settings)
     gate = GateAlone(room.domain, GateSettings(actuation_delay=0.05, command_timeout=0.5), "it")
     gate.handle(Reset(0), 0)
     body, now, reasons, least_m = body_from(room.domain.settings), Motion(*[0.0] * 8), set(), 9
@@ -75,6 +75,24 @@ def test_told_to_curve_off_that_wall_too_sharply_it_curves_gently(shape, way):
 def test_a_round_base_turns_on_the_spot_where_a_box_would_hit(things):
     assert driven("round", things, (0.0, -1.0), 0.3)[1] == {"passed"}
     assert driven("box", things, (0.0, -1.0), 0.3)[1] == {"unsafe"}
+
+
+BLIND_BEHIND = {"scan": RING | {"fov": 4.71}}
+
+
+@pytest.mark.parametrize("things", [[wall(2)], [wall(0.5)]])
+def test_to_turn_with_its_tail_in_a_blind_spot_it_first_creeps_on_by_the_swing(things):
+    now, reasons, _ = driven("box", things, (0.0, 1.0), 2.5, **BLIND_BEHIND)
+    assert now.yaw > 1 and 0.04 < now.x < 0.13 and reasons == {"unsafe", "passed"}
+
+
+@pytest.mark.parametrize(
+    ("things", "settings"),
+    [([wall(0.4)], BLIND_BEHIND), ([wall(2)], BLIND_BEHIND | {"memory": 29}), ([BESIDE], {})],
+    ids=["no room ahead", "a short memory", "an obstacle in the way"],
+)
+def test_it_creeps_on_only_if_that_will_let_it_turn(things, settings):
+    assert driven("box", things, (0.0, 1.0), 0.3, **settings)[0].x == 0
 
 
 def test_a_polygon_passes_what_its_box_would_hit():

@@ -15,17 +15,20 @@ import numpy as np
 from twinpilot.domains.compiled import compiled, inlined
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
+    DIFFERENTIAL,
     MULTIROTOR,
     Body,
     Drive,
     Motion,
     Rules,
+    extent_m,
     limited,
 )
 from twinpilot.domains.navigation.model.geometry import Site, depth_m
 from twinpilot.domains.navigation.perception.views import MOVING
 from twinpilot.domains.navigation.safety import sweep as paths
 from twinpilot.domains.navigation.safety.alternatives import (
+    CRAWL_MPS,
     alternatives,
     alternatives_among_movers,
     ways_out,
@@ -48,6 +51,8 @@ NOISE_M2 = 5e-4  # a stop that seems to graze the margin by this little is still
 SLIGHTEST_M2S, GRADE_RATIO, GRADES = 1e-4, 1.3, 63
 RISK_PER_GRADE = WALL_RISK / (GRADES + 1)
 GRAVE_RISK = 22 * RISK_PER_GRADE  # from about 0.02 m² s, which is a graze or worse
+TURN_ROWS, SLIVER_M = 65, 0.05  # a sliver of unseen space may lie between the rows of a turn
+LONG_MEMORY_S = 30.0
 
 
 class Scene(NamedTuple):
@@ -241,6 +246,32 @@ def safest_drive(
 
 
 @compiled
+def _sees_room_to_turn(
+    body: Body, rules: Rules, scene: Scene, motion: Motion, ahead_m: float
+) -> bool:
+    path = np.zeros((TURN_ROWS, 6))
+    x, y = motion.x + ahead_m * math.cos(motion.yaw), motion.y + ahead_m * math.sin(motion.yaw)
+    for row in range(TURN_ROWS):
+        path[row, paths.X], path[row, paths.Y] = x, y
+        path[row, paths.YAW] = path[row, paths.TRAVEL] = row * math.tau / (TURN_ROWS - 1)
+    return paths.harm_from_the_unseen(body, rules, path, scene.views, scene.site.surveyed) == 0
+
+
+@compiled
+def _turns_by_going_on(body: Body, rules: Rules, scene: Scene, motion: Motion) -> bool:
+    """Say whether the room to turn on the spot is lacking here, and seen a little way ahead.
+
+    With a short memory it would be unseen again on getting there, and the body would never stop.
+    """
+    if rules.memory_s < LONG_MEMORY_S or _sees_room_to_turn(body, rules, scene, motion, -SLIVER_M):
+        return False
+    seen = False
+    for share in (0.125, 0.25, 0.5, 1.0):
+        seen = seen or _sees_room_to_turn(body, rules, scene, motion, share * extent_m(body))
+    return seen
+
+
+@compiled
 def safest_for_controller(
     rules: Rules, scene: Scene, start: Start, motion: Motion, wanted: Drive
 ) -> tuple[Drive, float]:
@@ -258,7 +289,11 @@ def safest_for_controller(
             return stop, risk
     if least == 0 and best != wanted:
         crowd = crowd_in(rules, scene, start)
-        for drive in ways_out(body, limited(body, wanted, start.speed_mps, start.turn), best):
+        drives = ways_out(body, limited(body, wanted, start.speed_mps, start.turn), best)
+        cannot_turn = body.kind == DIFFERENTIAL and wanted[0] == best[3] == 0
+        if cannot_turn and _turns_by_going_on(body, rules, scene, motion):
+            drives.append((CRAWL_MPS, 0.0, 0.0, 0.0))
+        for drive in drives:
             if not len(crowd.movers) and risk_below(rules, scene, crowd, start, drive, 1.0) == 0:
                 return drive, 0.0
     return best, least
