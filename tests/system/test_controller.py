@@ -72,7 +72,7 @@ class GateRig(Rig):
             self.step()
         return self.peer.robot.commands[before:]
 
-    def command(self, speed, turn, left=0.0):
+    def command(self, speed, turn, left=0.0, frame="base_footprint"):
         message = self._kind()
         if hasattr(message, "drive"):
             message.drive.speed, message.drive.steering_angle = speed, turn
@@ -80,7 +80,7 @@ class GateRig(Rig):
             twist = getattr(message, "twist", message)
             twist.linear.x, twist.linear.y, twist.angular.z = speed, left, turn
         if hasattr(message, "header"):
-            message.header.frame_id, message.header.stamp.sec = "base_footprint", 2000
+            message.header.frame_id, message.header.stamp.sec = frame, 2000
         self._publisher.publish(message)
         return message
 
@@ -127,6 +127,8 @@ def test_a_drone_gets_its_twist_in_the_frame_that_the_gate_checked(guarded):
         rig.peer.robot.asks_for_motion = bool
         rig.command(0.0, 0.0)
         assert {each.header.frame_id for each in rig.run(0.1)} == {"base_link"}
+        rig.command(0.0, 0.5, frame="map")
+        assert {each.twist.angular.z for each in rig.run(0.1)} == {0.0}
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,6 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "mission.policies.*.file": lambda value: value not in BUILT_IN_POLICIES,
     "mission.skills.*.function": lambda value: ".py:" in value,
     "planner.options.map": lambda value: True,
-    "planner.options.keep_out": lambda value: True,
     "vehicle.dbc": lambda value: True,
     "vehicle.key_file": lambda value: True,
     "domain.road": lambda value: bool(Path(value).suffix),

@@ -27,8 +27,8 @@ class GoalKeeper:
 
     @property
     def resting(self) -> bool:
-        """Whether the vehicle has to stay where it is until it gets another goal."""
-        return self._fate is not None or (self._goals.needed and not self.goal)
+        """Whether the vehicle has to stay where it is until it gets another goal, or a way."""
+        return self._fate is not None or self._waits or (self._goals.needed and not self.goal)
 
     def begin(self, goal: Point = (), *later: Point) -> None:
         """Replace all goals with these, to be visited in order."""
@@ -41,6 +41,7 @@ class GoalKeeper:
         self._hopeless_fate: GoalFate | None = None
         self._hopeless_since_ns = self._here_since_ns = 0
         self._here: Point = ()
+        self._waits = False
 
     def note_plan(self, plan: Plan, now_ns: int) -> None:
         """Note whether the planner finds the goal hopeless, and since when."""
@@ -48,6 +49,7 @@ class GoalKeeper:
             self._hopeless_since_ns = now_ns
         hopeless = plan.hopeless in (GoalFate.BLOCKED, GoalFate.UNREACHABLE, GoalFate.FORBIDDEN)
         self._hopeless_fate = GoalFate(plan.hopeless) if hopeless else None
+        self._waits = hopeless and not plan.safe
 
     def settle(self, situation: Situation, now_ns: int) -> GoalFate | None:
         """Give the goal's fate on the one tick that decides it, and otherwise None."""

@@ -15,6 +15,7 @@ from twinpilot.vehicles.topics.messages import COMMAND_FORMS, xyz
 
 _TWIST = ("linear.x", "linear.y", "linear.z", "angular.x", "angular.y", "angular.z")
 _DRIVE = ("speed", "steering_angle", "steering_angle_velocity", "acceleration", "jerk")
+_WORLD_FRAMES = ("map", "odom")  # a drone's twist in one of these would be flown the wrong way
 # By the names of a body's actions, the fields that hold them.
 _FIELDS = {
     ("speed", "yaw_rate"): ("linear.x", "angular.z"),
@@ -67,6 +68,9 @@ class ControlledDrivetrain:
         for name, value in values.items():
             if not math.isfinite(value):
                 return Wish((), f"the controller on {topic} sent {value} as {name}")
+        frame = message.header.frame_id.lstrip("/") if hasattr(message, "header") else ""
+        if "linear.y" in self._fields and frame in _WORLD_FRAMES:
+            return Wish((), f"the controller on {topic} sent a twist in '{frame}', not the body's")
         if self.steers and "linear.x" in values:
             # A car at rest cannot turn, so there the yaw rate is left unused.
             speed_mps = values["speed"] = values.pop("linear.x")

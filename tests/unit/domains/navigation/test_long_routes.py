@@ -11,9 +11,11 @@ from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_planner
 from twinpilot.domains.navigation.routes import ways
 from twinpilot.domains.navigation.routes.rehearsal import Rehearsal
+from twinpilot.missions.goal_keeper import GoalKeeper
 from twinpilot.planners.protocols import never_stale
+from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.site_frame import on_site, rows_on_site
-from twinpilot.runtime.types import Instruction, Mission, Request, State, Trigger
+from twinpilot.runtime.types import Instruction, Mission, Plan, Request, State, Trigger
 
 FIELD = {"box": [[-1000, -1000], [1000, 1000]]}
 POND = {"pond": {"centre": [200, 0], "radius": 111}}
@@ -79,6 +81,14 @@ def test_a_way_round_may_be_longer_than_the_rolling_map(tmp_path):
     assert not shut.plan((8.0, 0.0)).safe
     assert shut.plan((4.2, 40.0)).hopeless == "goal_blocked"
     assert shut.survey().way_m((0, 0), (8, 0), NO_LIMITS) == math.inf
+
+
+@pytest.mark.parametrize("safe", [True, False])
+def test_the_vehicle_waits_while_a_known_map_has_no_way(safe):
+    keeper = GoalKeeper(Planning().room.domain.goals, PilotSettings())
+    keeper.begin((8.0, 0.0))
+    keeper.note_plan(Plan(0, 0, (), safe, False, False, hopeless="goal_unreachable"), 0)
+    assert keeper.resting is not safe
 
 
 def test_a_far_goal_is_made_for_in_a_straight_line():
