@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.domains.compiled import compiled
-from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, body_from
+from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, body_from, rim_of
 from twinpilot.domains.navigation.model.geometry import depth_m, outline, rotated, zones_round
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.types import FloatArray, Mission, Point
@@ -175,7 +175,9 @@ class Bounds:
 
 
 def _rim(body: Body) -> FloatArray:
-    """Return points along the outline's rectangle, in the body's frame."""
+    """Return points along the outline, in the body's frame. A drone's radius comes on top."""
+    if body.is_round or body.corner_count:
+        return np.array([(each.real, each.imag) for each in rim_of(body, RIM_SPACING_M)])
     half_m = (body.half_length_m, body.half_width_m)
     corners = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * half_m + (body.centre_m, 0)
     sides = [
