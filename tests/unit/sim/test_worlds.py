@@ -27,6 +27,12 @@ def site_of(cells, origin=(0.0, 0.0, 0.0), **domain):
     return MapWorlds(SiteMap(cells.astype(np.int8), 0.1, origin), ROOM_M, bounds)
 
 
+@pytest.mark.parametrize(("x", "is_breach"), [(0.69, False), (0.71, True)])
+def test_a_round_body_breaches_a_fence_by_its_own_rim(x, is_breach):
+    domain = {"body": "rover", "robot_radius": 0.3, "fence": {"box": [[-1, -1], [1, 1]]}}
+    assert Bounds(NavigationSettings.model_validate(domain)).breached(x, 0, 0, 0.8) is is_breach
+
+
 def two_rooms():
     """10 m by 4 m, with a wall from x = 6 to 6.2."""
     cells = np.full((40, 100), FREE)
