@@ -96,8 +96,9 @@ class _Track:
 def _judge(program: Program, rig: Rig, track: _Track, taken_s: float) -> Verdict:
     is_done = bool(rig.console.said("goal reached"))
     if isinstance(program.steps[-1], Land) and rig.firmware.flies:
-        rig.wait(PATIENCE_S, lambda: not rig.simulator.armed)
-        is_done = rig.console.mode is Mode.STANDBY and not rig.simulator.armed
+        is_done = rig.wait(
+            PATIENCE_S, lambda: rig.console.mode is Mode.STANDBY and not rig.simulator.armed
+        )
     track.has_ended()
     misses_m = track.misses_m
     if any(isinstance(step, Go) and step.places == (HOME,) for step in program.steps[-2:]):
