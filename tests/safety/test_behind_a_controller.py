@@ -26,7 +26,10 @@ def curves(speeds, bends):
         ((1, -0.4), (0, 0), curves((0.1, 0.05), (-0.4, -0.2, -0.1)) + CREEPS),
         ((1, 2), (0.1, 0), curves((0.1, 0.05), (2, 1.6, 0.8, 0.4, 0.2, 0.1))),
         ((-1, 0.2), (-1, 0.049), curves((-1, -0.1, -0.05), (-0.2, -0.1))),
+        ((0.5, 0.075), (0, 0), curves((0.1, 0.05), (0.15, 0.1)) + CREEPS),
+        ((1, 0.11), (1, 0), curves((1, 0.1, 0.05), (0.11, 0.1))),
         ((1, 0.2), (1, 0.05), []),
+        ((1, 0.2), (1, -0.05), []),
         ((1, 0.1), (1, 0), []),
         ((1, 0.5), (0, 0.5), []),
         ((0, 0.5), (0, 0), []),
@@ -65,6 +68,18 @@ def test_a_robot_that_is_told_to_go_on_or_to_turn_is_never_backed():
     assert pilots == ours == ((0, 0), 0)
 
 
+def test_no_escape_counts_on_backing_either():
+    rooms = [Room(**OPEN, **own).at().among(mover(1.6, 0, -1)) for own in ({}, {"max_reverse": 0})]
+    (backing, ours), (unable, _) = (answers(room, 0.5, 0.0) for room in rooms)
+    assert ours == unable and backing[1] < ours[1]
+
+
+def test_a_car_that_is_stopped_keeps_its_wheels_as_they_were_told_to_be():
+    room = Room("racecar", [pole(0.6, 0, 0.1)], **OPEN).at()
+    room.situation = room.situation._replace(setpoint=(0.0, 0.2))
+    assert answers(room, 1.0, 0.0) == [((0, 0.2), 0)] * 2
+
+
 def test_a_drone_still_dodges_backward():
     pilots, ours = answers(Room("uav").at().among(mover(2, 0, -2, radius=1.0)), 0.1, 0.0, 0.0, 0.0)
     assert pilots == ours and ours[0][0] < 0
@@ -77,6 +92,19 @@ def test_where_no_dodge_avoids_a_contact_it_does_not_drive_into_it(body):
     (pilots, _), (ours, risk) = answers(room, 0.5, 0.0)
     assert pilots[0] > 0 and ours == (0, 0.1 * (body == "racecar"))
     assert risk == room.risk(*ours) and 22 * RISK_PER_GRADE == GRAVE_RISK < risk < WALL_RISK
+
+
+@pytest.mark.parametrize(("ahead_m", "grade", "action"), [(1.46, 21, (0, 3)), (1.44, 22, (0, 0))])
+def test_a_dodge_gives_way_to_a_stop_from_the_grade_of_a_graze(ahead_m, grade, action):
+    room = Room(max_reverse=0, **OPEN).at().among(mover(ahead_m, 0, -1))
+    pilots, (ours, _) = answers(room, 0.5, 0.0)
+    assert pilots == ((0, 3), grade * RISK_PER_GRADE) and ours == action
+
+
+def test_a_drone_that_cannot_dodge_hovers():
+    room = Room("uav", **SPARSE).at().among(mover(1.5, 0, -3, radius=1.0))
+    (pilots, _), (ours, _) = answers(room, 0.1, 0.0, 0.0, 0.0)
+    assert pilots[1] > 0 and ours == (0, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("things", "too_late"), [([pole(1.1, 0.3, 0.1)], 0), ([wall(0.85)], 1)])
@@ -105,6 +133,19 @@ def test_a_way_out_is_looked_for_only_with_nobody_about():
 def test_a_turn_on_the_spot_that_lacks_room_may_begin_with_a_creep(settings, speed_mps):
     room = Room(**SPARSE | settings).at()
     assert answers(room, 0.0, 3.0) == [((0, 0), 0), ((speed_mps, 0), 0)]
+
+
+@pytest.mark.parametrize(
+    ("body", "scan", "wanted"),
+    [
+        pytest.param("rover", {}, (0.0, 0.0), id="a stop"),
+        pytest.param("rover", {}, (-0.5, 0.0), id="backing into the unseen"),
+        pytest.param("uav", {"fov": 3}, (0.0, 1.0, 0.0, 0.0), id="sliding into the unseen"),
+    ],
+)
+def test_nothing_but_a_turn_on_the_spot_begins_with_a_creep(body, scan, wanted):
+    room = Room(body, scan=SPARSE["scan"] | scan).at()
+    assert answers(room, *wanted) == [((0,) * len(wanted), 0)] * 2
 
 
 @pytest.mark.parametrize("shape", [{"robot_radius": 0.2}, {"footprint": DIAMOND}])
