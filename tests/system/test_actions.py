@@ -91,7 +91,9 @@ def test_a_robots_goals_are_refused_replaced_paused_cancelled_and_reached(tmp_pa
 
         assert client.state().label == "inactive"
         assert operator.call("lifecycle_manager_navigation/is_active").success
-        operator.until(lambda: refusal(ahead(1)) == (9000, "the vehicle is not engaged"), "a no")
+        in_standby = "the vehicle is not engaged; the mode is standby"
+        operator.until(lambda: refusal(ahead(1))[1].startswith(in_standby), "a no")
+        assert refusal(ahead(1))[0] == 9000
         engaged(operator, client)
 
         first = client.start(ahead(50))

@@ -158,6 +158,16 @@ def test_silence_stops_the_base_and_then_leaves_its_topic_to_others(guarded):
         assert f"backup (fault: proposal_timeout {silence})" in map(str, rig.events(ModeChange))
 
 
+def test_goals_that_nothing_reads_are_warned_of_once(guarded, capfd):
+    from geometry_msgs.msg import PoseStamped
+
+    with guarded("turtlebot", "twist", "twist") as rig:
+        rviz = rig.peer.outsider()
+        rviz.create_publisher(PoseStamped, "goal_pose", 1)
+        rig.run(4)
+    assert capfd.readouterr().err.count("the gate alone takes no goals") == 1
+
+
 def test_what_the_gate_has_not_checked_does_not_go_out(guarded):
     with guarded("turtlebot", "twist", "twist") as rig:
         rig.command(0.2, 0.0, left=0.1)

@@ -17,9 +17,10 @@ from twinpilot.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from twinpilot.config.scenario import Scenario
-    from twinpilot.missions.program import Names
+    from twinpilot.missions.program import Names, Program
     from twinpilot.missions.reading.interpreter import Interpreter, Understanding
     from twinpilot.missions.settings import MissionSettings
+    from twinpilot.runtime.domain import Domain
     from twinpilot.runtime.types import Point
 
 LARGEST_FILE_BYTES = 20 << 20
@@ -72,10 +73,10 @@ def mission(
         return
     lists = {flag: _listed(flag, names) for flag, names in flags.items()}
     cases = list(_cases_in(source)) if source else [_checked(_Case(text or "", **lists))]
-    settings, site = _site(scenario, parse_overrides(overrides or []))
+    settings, site, domain = _site(scenario, parse_overrides(overrides or []))
     interpreter, missions = Interpreter(settings), []
     for case in cases:
-        missions.append(_understood(interpreter, case, _names(settings, site, case)))
+        missions.append(_understood(interpreter, case, _names(settings, site, case), domain))
         if not as_json:
             out.print(missions[-1]["read_back"], soft_wrap=True)
     if as_json:
@@ -114,7 +115,7 @@ def _verified(scenario: Scenario, home: Point) -> tuple[Understanding, Names, di
     from twinpilot.config.building import build_domain
     from twinpilot.config.missions import build_names
     from twinpilot.missions.reading.interpreter import Interpreter
-    from twinpilot.missions.verifier import MissionVerifier
+    from twinpilot.missions.verifier import MissionVerifier, speed_notes
     from twinpilot.runtime.standard_readings import BATTERY, POSE
     from twinpilot.runtime.types import Instruction, Mission
 
@@ -125,10 +126,13 @@ def _verified(scenario: Scenario, home: Point) -> tuple[Understanding, Names, di
     instruction = Instruction(0, 1, text, Mission(), readings, names.skills)
     if refusal := MissionVerifier(domain, settings, names, None).verify(instruction, said).refusal:
         raise InputError(refusal)
+    said = said._replace(undone=" ".join([said.undone, *speed_notes(said.program, domain)]).strip())
     return said, names, getattr(domain.settings, "places", {})
 
 
-def _site(name: str | None, overrides: dict[str, Any]) -> tuple[MissionSettings, Names]:
+def _site(
+    name: str | None, overrides: dict[str, Any]
+) -> tuple[MissionSettings, Names, Domain | None]:
     from twinpilot.config.building import build_domain
     from twinpilot.config.loading import load_scenario
     from twinpilot.config.missions import build_names
@@ -136,9 +140,10 @@ def _site(name: str | None, overrides: dict[str, Any]) -> tuple[MissionSettings,
     from twinpilot.missions.program import Names
 
     if name is None:
-        return mission_settings(overrides), Names()
+        return mission_settings(overrides), Names(), None
     scenario = load_scenario(name, overrides, origin="--set")
-    return scenario.settings.mission, build_names(scenario, build_domain(scenario))
+    domain = build_domain(scenario)
+    return scenario.settings.mission, build_names(scenario, domain), domain
 
 
 def _names(settings: MissionSettings, site: Names, case: _Case) -> Names:
@@ -184,8 +189,24 @@ def _cases_in(file: Path) -> Iterator[_Case]:
             raise InputError(f"{file}, line {number}: {error}; write it like {example}") from None
 
 
-def _read(interpreter: Interpreter, text: str, names: Names) -> Understanding:
-    """Read the words, and refuse the preferences that no vehicle of this domain would take."""
+def _check_positions(program: Program, domain: Domain | None) -> None:
+    """Raise `InputError` if a position in degrees is not on the scenario's site."""
+    from twinpilot.missions.program import Go
+    from twinpilot.runtime.domain import Site, Target
+    from twinpilot.runtime.earth import degrees_in
+    from twinpilot.runtime.types import Mission
+
+    if domain is None or not isinstance(domain.missions, Site):
+        return
+    for step in program.all_steps():
+        for place in filter(degrees_in, step.places) if isinstance(step, Go) else ():
+            domain.missions.goal(Target(place, step.height_m), Mission())
+
+
+def _read(
+    interpreter: Interpreter, text: str, names: Names, domain: Domain | None
+) -> Understanding:
+    """Read the words, and refuse the preferences and positions that no run would take."""
     from twinpilot.missions.preferences.consistency import check
     from twinpilot.missions.preferences.line import LACKING
     from twinpilot.missions.preferences.syntax import Wishes
@@ -195,19 +216,23 @@ def _read(interpreter: Interpreter, text: str, names: Names) -> Understanding:
         return said._replace(refusal=f"{said.refusal}; name a scenario with --scenario")
     try:
         check(said.wishes.given, (), names.quantities)
+        if not said.refusal:
+            _check_positions(said.program, domain)
     except InputError as error:
         return said._replace(refusal=str(error), wishes=Wishes())
     return said
 
 
-def _understood(interpreter: Interpreter, case: _Case, names: Names) -> dict[str, Any]:
+def _understood(
+    interpreter: Interpreter, case: _Case, names: Names, domain: Domain | None
+) -> dict[str, Any]:
     from twinpilot.missions.calls import says_stop
     from twinpilot.missions.program import Program
     from twinpilot.missions.reading.interpreter import Understanding
     from twinpilot.missions.replies import says_cancel
 
     halts = says_stop(case.text, names) or says_cancel(case.text)
-    said = Understanding(Program()) if halts else _read(interpreter, case.text, names)
+    said = Understanding(Program()) if halts else _read(interpreter, case.text, names, domain)
     return _described(said, names, case.assume, halts=halts)
 
 

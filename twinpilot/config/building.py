@@ -196,7 +196,7 @@ def build_foresight(domain: Domain) -> Foresight | None:
     return foresight_of(domain)
 
 
-def build_gate(scenario: Scenario, domain: Domain) -> Gate:
+def build_gate(scenario: Scenario, domain: Domain, *, has_topics: bool = True) -> Gate:
     with explaining(scenario.origins):
         if not (scenario.settings.gate.enabled or scenario.simulated):
             raise SettingError("gate.enabled", "can be false in simulation only")
@@ -211,7 +211,7 @@ def build_gate(scenario: Scenario, domain: Domain) -> Gate:
     if not scenario.gate_alone:
         return Gate(domain, scenario.gate, build_predictor(scenario, domain))
     controller = "the controller"
-    if scenario.settings.vehicle.name == ROS_ROBOT:
+    if has_topics and scenario.settings.vehicle.name == ROS_ROBOT:
         controller += f" on {ros_settings(scenario).controller}"
     return GateAlone(domain, scenario.gate, controller)
 

@@ -28,7 +28,7 @@ from twinpilot.missions.settings import PLAN, SkillSettings, with_program
 from twinpilot.missions.wording import spelt
 from twinpilot.runtime.earth import LatLon
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.geography import keys_in_metres
+from twinpilot.runtime.geography import keys_in_metres, refuse_degrees_near
 from twinpilot.runtime.types import Mission, Point
 from twinpilot.vehicles.mavlink.payload import PAYLOAD_COMMANDS
 
@@ -116,6 +116,7 @@ def _origin(plan: FlightPlan, domain: Keys, *, simulated: bool) -> LatLon:
     home = LatLon(**_home(plan))
     if domain.get("origin") is not None:
         return LatLon.model_validate(domain["origin"])
+    refuse_degrees_near(_home(plan), domain)
     for key in () if simulated else keys_in_metres(domain):
         raise InputError(
             f"domain.{key} is in metres; give it in degrees, or say where the metres count from. "

@@ -84,9 +84,12 @@ def build_simulator_host(
     link: SimulatorLink,
     ports: GatePorts,
     faults: ProcessFaults,
+    *,
+    has_topics: bool = True,
 ) -> GateHost:
     """Build a simulator's host, which needs no confirmation and never hands over."""
-    gate = FaultyGate(build_gate(scenario, faults.domain), ports.journal, faults)
+    sound = build_gate(scenario, faults.domain, has_topics=has_topics)
+    gate = FaultyGate(sound, ports.journal, faults)
     kind = GateAloneHost if scenario.gate_alone else GateHost
     return kind(faults.domain, gate, intake, link, ports, scenario.gate, HostSettings())
 

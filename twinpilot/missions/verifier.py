@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
@@ -151,6 +152,7 @@ class MissionVerifier:
         rehearsals = Rehearsals(layout, self._settings, self._select)
         stages = rehearsals.with_policies(layout.placed(compiled, self._settings))
         told = [read_back(compiled.program), *_detours(stages), *self._policy_notes(stages)]
+        told += speed_notes(compiled.program, self._domain)
         if self._settings.endurance or not compiled.program.is_a_trip:
             estimate, charge = rehearsals.estimate(stages), charge_in(instruction.readings)
             check_battery(estimate, compiled, self._settings, charge)
@@ -174,6 +176,14 @@ class MissionVerifier:
                 about = f" ({policy.about})" if policy.about else ""
                 notes.append(f"The policy '{name}'{about} drives to {' and '.join(places)}.")
         return notes
+
+
+def speed_notes(program: Program, domain: Domain) -> list[str]:
+    """Tell, once, if a leg names a speed that the scenario does not allow."""
+    top_mps = getattr(domain.settings, "max_speed", math.inf)
+    legs = (each for each in program.all_steps() if isinstance(each, Go))
+    is_held = any(top_mps < each.max_speed_mps < math.inf for each in legs)
+    return [f"The scenario holds the speed to {top_mps:g} m/s."] if is_held else []
 
 
 def _detours(stages: tuple[Stage, ...]) -> list[str]:

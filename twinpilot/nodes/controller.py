@@ -25,6 +25,7 @@ from twinpilot.runtime.types import Setpoint, nanoseconds
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.controller import ControlledDrivetrain, Wish
 from twinpilot.vehicles.robot import RangingRobot
+from twinpilot.vehicles.topics.goals import GOAL_TOPIC
 from twinpilot.vehicles.topics.messages import BODY_FRAME, COMMAND_FORMS, type_name
 
 LONGEST_BURST = 10
@@ -63,6 +64,7 @@ class ControlledRobot(RosRobot):
         super().__init__(node, scenario, context._replace(drivetrain=self._drivetrain))
         settings, period_s = ros_settings(scenario), context.domain.period_s
         self._input = node.resolve_topic_name(settings.controller)
+        self._goals = node.resolve_topic_name(settings.topics.get(GOAL_TOPIC, GOAL_TOPIC))
         self._form = COMMAND_FORMS[settings.command]
         self._repeats_after_ns = nanoseconds(context.gate.hold_s(period_s) / 2 - period_s)
         robot = context.domain.robot
@@ -89,6 +91,10 @@ class ControlledRobot(RosRobot):
         for each in self._node.get_publishers_info_by_topic(output):
             if each.node_name not in ours:
                 self._warn_once(f"{each.node_name} also publishes on {output}, past the gate")
+        # The graph tells this, where a subscription would cost every command a little time.
+        goals = self._goals
+        if self._node.count_publishers(goals) and not self._node.count_subscribers(goals):
+            self._warn_once(f"nothing reads {goals}; the gate alone takes no goals")
 
     def send(self, setpoint: Setpoint, now_ns: int) -> None:
         is_fresh = setpoint == self._sent and now_ns - self._sent_ns < self._repeats_after_ns

@@ -219,7 +219,8 @@ class EpisodeLogs:
         if isinstance(event, State):
             tick = log.open_tick("pilot", entry.now_ns, event, self._pictures)
             self._pilots_tick, self._pilots_episode = tick, event.episode
-            self._pictures.add_goal(tick.picture, self._pilot.goal)
+            stage = self._pilot.stage  # any goal from before its mission no longer counts
+            self._pictures.add_goal(tick.picture, stage.goal if stage else self._pilot.goal)
             self._draw_route()
         elif isinstance(event, Proposal):
             if answered := log.latest_tick("pilot", event.stamp_ns):

@@ -83,7 +83,7 @@ class Agent:
         refuse_faults(loaded, "an Agent")
         refuse_flaw(loaded, build_domain(loaded))
         refuse_unused(loaded, unread=["record", "training"], exempt=["vehicle"])
-        self._loop = Loop(loaded, has_simulator=False)
+        self._loop = Loop(loaded, has_simulator=False, has_topics=False)
         self._opening = None if loaded.gate_alone else loaded.settings.mission.say
         self._readings: Readings = {}
         self._scenario, self._goal = loaded, GoalFollower()

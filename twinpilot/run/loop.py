@@ -101,7 +101,7 @@ class Loop:
     Call `reset` or `start`, then one of the `tick` methods for every state. `overhear` is shown
     each message between the hosts, as a simulator's node is under ROS. Only a loop that
     `has_simulator` can do the simulated skills. The gate alone has no pilot's host, and its caller
-    has to `propose` before each tick.
+    has to `propose` before each tick. Its messages name the controller's topic if it `has_topics`.
     """
 
     def __init__(
@@ -111,6 +111,7 @@ class Loop:
         first_seed: int = 0,
         listener: Listener | None = None,
         has_simulator: bool = True,
+        has_topics: bool = True,
     ) -> None:
         self.domain, self._scenario = build_domain(scenario), scenario
         self._period_ns = nanoseconds(self.domain.period_s)
@@ -133,6 +134,7 @@ class Loop:
             SimulatorLink(self._on_setpoint),
             GatePorts(to_pilot, self._on_gate_news, listener),
             self.faults,
+            has_topics=has_topics,
         )
         self._functions = function_skills(scenario)
         if has_simulator:

@@ -34,7 +34,7 @@ def exit_status(error: Exception) -> int:
 
 def suggest(wrong: object, known: Iterable[str]) -> str:
     """Word a hint for a mistyped name: the nearest known one, or else all of them."""
-    names = sorted(known)
+    names = sorted(set(known))
     nearest = get_close_matches(str(wrong), names, n=1, cutoff=0.7)
     nearest = [name for name in names if name.lower() == str(wrong).lower()] or nearest
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"

@@ -59,6 +59,7 @@ def keys_in_metres(block: Mapping[str, Any]) -> list[str]:
 
 def refuse_bare_degrees(block: Mapping[str, Any]) -> None:
     """Raise `SettingError` if a key's points are written as metres, and plainly are degrees."""
+    refuse_degrees_near(block.get("origin"), block)
     for key in KEYS_WITH_POINTS:
         found = _points(block.get(key), f"domain.{key}")
         pairs = {tuple(at[:2]): name for name, at in reversed([*found]) if _is_a_pair(at)}
@@ -70,6 +71,26 @@ def refuse_bare_degrees(block: Mapping[str, Any]) -> None:
                 f"two bare numbers are metres, and these look like degrees; write {{lat: {lat}, "
                 f"lon: {lon}}} if that is their order, or round metres to centimetres",
             )
+
+
+def refuse_degrees_near(origin: Any, block: Mapping[str, Any]) -> None:
+    """Raise `SettingError` for two bare numbers that are all but the origin's, in either order.
+
+    With no `origin`, the block's first point in degrees stands for it.
+    """
+    points = [each for key in KEYS_WITH_POINTS for each in _points(block.get(key), f"domain.{key}")]
+    origin = origin or next((at for _, at in points if isinstance(at, dict)), None)
+    centre = [origin.get("lat"), origin.get("lon")] if isinstance(origin, dict) else None
+    if not (centre and _is_a_pair(centre)):
+        return
+    for name, at in points:
+        for lat, lon in (at[:2], at[1::-1]) if _is_a_pair(at) else ():
+            if abs(lat - centre[0]) < HAIR and abs(lon - centre[1]) < HAIR:
+                raise SettingError(
+                    name,
+                    "two bare numbers are metres, and these are degrees near the site's origin; "
+                    f"write {{lat: {lat}, lon: {lon}}}, or move a point in metres by {2 * HAIR} m",
+                )
 
 
 def _is_a_pair(point: Any) -> bool:
@@ -88,7 +109,8 @@ def are_degrees(pairs: Sequence[tuple[float, ...]], *, outdoors: bool) -> bool:
         is_a_speck = all(math.dist(each, first) < HAIR for each in pairs)
         return is_a_speck and max(decimals) >= 3 and math.hypot(*first) > 1
     is_typed = outdoors or max(decimals) <= MOST_TYPED_DECIMALS
-    return is_typed and max(decimals) >= 4 and math.hypot(*first) >= LEAST_LONE_DEGREES
+    is_fine = max(decimals) >= 4 or (outdoors and min(decimals) >= 3)
+    return is_typed and is_fine and math.hypot(*first) >= LEAST_LONE_DEGREES
 
 
 def _points(value: Any, key: str, depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -27,7 +27,7 @@ from twinpilot.runtime.messages import (
 from twinpilot.runtime.progress import Task, TaskFollower, TaskOutcome
 from twinpilot.runtime.site_frame import site_pose
 from twinpilot.runtime.standard_readings import ground_speed_mps
-from twinpilot.runtime.types import GoalFate, Point, Readings, nanoseconds
+from twinpilot.runtime.types import NO_EPISODE, GoalFate, Point, Readings, nanoseconds
 
 SILENT_NS = nanoseconds(4.0)  # as long as Nav2 waits for one of its own nodes
 REPORT_PERIOD_NS = nanoseconds(0.2)
@@ -64,6 +64,7 @@ class ServedGoals:
         self._inbox: deque[GoalRequest | GoalCancel] = deque()
         self._placed: list[Point] = []  # of the first request in the inbox
         self._served: _Served | None = None
+        self._mode = str(host.mode)  # with its cause, once it has changed
         self._server_heard_ns = self._pilot_ready_ns = self._report_due_ns = -math.inf
 
     def receive(self, message: Message, now_ns: int) -> None:
@@ -74,6 +75,7 @@ class ServedGoals:
 
     def note_mode(self, change: ModeChange) -> None:
         """Hear of a change of mode, which is the reason if the episode has just ended."""
+        self._mode = str(change)
         if self._served and self._served.task.end is TaskOutcome.INTERRUPTED:
             self._finish(self._served, f"the mode is {change}")
 
@@ -111,7 +113,10 @@ class ServedGoals:
     def _objection(self, now_ns: int) -> str:
         if self._host.pilot_objection(now_ns) == NO_PILOT:
             return NO_PILOT
-        return self._host.intake.objection_to_goals
+        objection = self._host.intake.objection_to_goals
+        if self._host.episode == NO_EPISODE:
+            return f"{objection}; the mode is {self._mode}"
+        return objection
 
     def _place(self, poses: tuple[FramedPose, ...], count: int) -> tuple[str, str]:
         """Add these to the goals that are placed, or give the outcome and reason of a refusal."""

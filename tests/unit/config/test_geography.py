@@ -1,9 +1,12 @@
 """Sites in latitude and longitude, and degrees that were written as if they were metres."""
 
+import json
+
 import numpy as np
 import pytest
 from support.plans import HOME, is_at, spelt
 
+from twinpilot.cli.mission import mission
 from twinpilot.config.building import build_domain
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import build_briefer
@@ -40,6 +43,9 @@ def test_points_are_placed_about_the_first_unless_there_is_an_origin():
         ({"places": {"a": spelt(0, 0), "b": [3, 4]}}, r"places\.b in metres"),
         ({"places": {"mast": [47.3985, 8.547]}}, r"places\.mast: .*\{lat: 47.3985, lon: 8.547\}"),
         ({"places": {"a": [0, 0], "b": [149.165, -35.363], "c": [149.166, -35.36]}}, "lat: -35"),
+        ({"places": {"mast": [47.398, 8.547]}}, r"places\.mast: two bare"),
+        ({"origin": spelt(0, 0), "places": {"a": [3, -4], "b": [47.4, 8.5]}}, r"\.b: two bare"),
+        ({"places": {"a": spelt(0, 0), "b": [8.5, 47.4]}}, r"\.b: .*\{lat: 47.4, lon: 8.5\}"),
         ({"fence": {"box": [[47.39, 8.54], [47.401, 8.55]]}}, r"domain\.fence\.box: two bare"),
     ],
 )
@@ -73,3 +79,17 @@ def test_the_strict_syntax_takes_a_position():
     assert is_at(briefing(text, {"domain.origin": spelt(0, 0)}).stops[0], 30, -40, 2)
     assert "set domain.origin" in briefing(text, {}).refusal
     assert "km from" in briefing(text.replace("N", "S"), {"domain.origin": spelt(0, 0)}).refusal
+
+
+def test_metres_that_are_not_quite_the_origins_degrees_pass():
+    assert site(origin=spelt(0, 0), places={"a": [47.6, 8.5]}).places["a"] == (47.6, 8.5)
+
+
+def test_reading_a_mission_refuses_a_swapped_position_as_a_run_does(capsys):
+    def reason(text):
+        keys = ["mission.model=null", "domain.origin={lat: 47.3977, lon: 8.5456}"]
+        mission(text, scenario="uav", overrides=keys, as_json=True)
+        return json.loads(capsys.readouterr().out)["reason"]
+
+    assert reason("go 47.3985N 8.5470E at 2 m") == ""
+    assert "swapped" in reason("go 8.5470N 47.3985E at 2 m")

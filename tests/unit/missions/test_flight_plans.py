@@ -184,8 +184,22 @@ def test_the_geofence_holds_for_the_scenario_and_for_each_item(read, load):
     site = build_domain(load("uav", {}, waypoint(100, 100), zones=zones)).settings
     assert all(is_at(each, *at) for each, at in zip(site.fence.polygon, SQUARE, strict=True))
     assert is_at(site.no_go["exclusion zone 1"].centre, 50, 50)
-    for outside in (waypoint(50, 69), waypoint(151, 0)):
-        assert "item 2 is outside" in read(take_off(), outside, zones=zones)["reason"]
+    barred = read(take_off(), waypoint(50, 69), zones=zones)["reason"]
+    assert "item 2 is in the no-go zone 'exclusion zone 1'" in barred
+    barred = read(take_off(), waypoint(151, 0), zones=zones)["reason"]
+    assert "item 2 is outside the fence, 'inclusion zone 1'" in barred
+
+
+@pytest.mark.parametrize(("top_mps", "times"), [(1.5, 1), (5, 0)])
+def test_the_read_back_says_once_that_the_scenario_is_slower(read, top_mps, times):
+    said = read(take_off(), waypoint(9, 0), overrides=[f"domain.max_speed={top_mps}"])
+    assert "5 m/s" in said["program"]
+    assert said["read_back"].count(f"The scenario holds the speed to {top_mps} m/s.") == times
+
+
+def test_bare_degrees_near_the_plans_home_are_refused(load):
+    with pytest.raises(InputError, match=r"domain\.places\.mast: two bare"):
+        load("uav", {"domain.places": {"mast": [47.4, 8.55], "pad": [3, -4]}}, waypoint(5, 0))
 
 
 def test_the_users_own_limits_are_never_loosened(load):

@@ -145,7 +145,7 @@ def test_a_mission_becomes_stops_and_keeps_the_limits_in_force(brief):
 @pytest.mark.parametrize(
     ("text", "circumstances", "reason"),
     [
-        ("go dock, road", {}, "road is outside the scenario's limits"),
+        ("go dock, road", {}, "road is outside the fence"),
         ("go hook; avoid crane", {}, "hook is within 2.3 m of crane"),
         ("go dock; avoid crane", {"y": 3.0}, "the vehicle is within 2.3 m of crane"),
         ("go dock, shed", {}, "there is no way to shed"),

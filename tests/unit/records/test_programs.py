@@ -109,6 +109,14 @@ def test_it_replays_exactly_with_its_policy_moved_and_calls_no_skill(driven, tmp
     assert (unchanged["commands_differing"], (folder / "calls").read_text()) == (0, "x")
 
 
+def test_the_simulators_own_goal_is_not_drawn_under_a_mission(driven):
+    _, entries, domain, _ = driven
+    frames = Playback(domain, entries).episodes()[0]["frames"]
+    drawn = [shape[2:4] for frame in frames for shape in frame.get("goal", [])]
+    assert events(entries, "pilot", Goal)[0].position[:2] != (2, 0)
+    assert drawn[0] == [2, 0]
+
+
 def known(entries):
     """The stage's limits and the signals, as the first state finds them."""
     follower, signals = Follower(), set()

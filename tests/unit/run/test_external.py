@@ -120,3 +120,13 @@ def test_a_bags_own_commands_are_judged_recorded_and_replayed(here, tmp_path):
     assert "The controller proposed 'speed 0.6" in (tmp_path / "page.html").read_text()
     silent = write(tmp_path / "silent", [each for each in messages if each[0] != "/cmd_vel"])
     assert "no commands on cmd_vel_smoothed or cmd_vel" in here(*run, silent).stderr
+
+
+def test_an_agents_messages_name_no_topic_and_each_key_once(caplog):
+    clear = {"pose": (0, 0, 0, 0), "velocity": (0, 0, 0, 0), "scan": [3.0] * 360}
+    with twinpilot.Agent("turtlebot", ALONE) as agent:
+        agent.step(clear, proposal=(math.nan, 0))
+        with pytest.raises(twinpilot.InputError, match="choose from") as refusal:
+            agent.step(clear | {"goal": (1, 2)}, proposal=(0, 0))
+    assert "the controller gave" in caplog.text
+    assert str(refusal.value).count("velocity") == 1

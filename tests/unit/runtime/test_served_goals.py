@@ -6,6 +6,7 @@ from support import at
 from twinpilot.config.building import build_domain
 from twinpilot.config.hosts import build_gate_host
 from twinpilot.config.loading import load_scenario
+from twinpilot.runtime.engagement import Cause, Mode, ModeChange
 from twinpilot.runtime.gate_host import NO_PILOT, GatePorts
 from twinpilot.runtime.messages import (
     FramedPose,
@@ -20,7 +21,7 @@ from twinpilot.runtime.vehicle import SimulatorLink
 
 
 class Bench:
-    def __init__(self):
+    def __init__(self, *, starts=True):
         scenario = load_scenario("rover", {"domain.no_go.pond": {"centre": [9, 0], "radius": 1}})
         domain, self.reports, self.now_ns = build_domain(scenario), [], 0
         self.follower = TaskFollower(domain)
@@ -30,7 +31,8 @@ class Bench:
             self.reports.append, lambda pose: (*pose.position, 1.0), lambda _: "map"
         )
         self.served = ServedGoals(domain.goals, self.host, self.follower, ports)
-        self.host.receive(Start(0), 0)
+        if starts:
+            self.host.receive(Start(0), 0)
 
     def ask(self, ticket, *xs):
         poses = tuple(FramedPose("map", (x, 0, 0), (0, 0, 0, 1)) for x in xs)
@@ -86,3 +88,10 @@ def test_a_goal_is_dropped_when_a_part_falls_silent(silent, after_s, reason):
     assert bench.run(after_s, **{silent: False}) == []
     assert bench.run(0.1, **{silent: False}) == [("a", "interrupted", reason)]
     assert bench.follower.outcome == "interrupted"
+
+
+def test_a_goal_for_a_vehicle_that_is_not_engaged_is_told_the_mode_and_its_cause():
+    bench = Bench(starts=False)
+    bench.served.note_mode(change := ModeChange(Mode.TAKEN_OVER, Cause.BACKUP_LASTED, "no scan"))
+    bench.ask("a", 1)
+    assert bench.run(1) == [("a", "refused", f"the vehicle is not engaged; the mode is {change}")]

@@ -339,3 +339,11 @@ def test_a_bag_may_have_tf_in_a_namespace_and_needs_it_only_for_the_pose(tmp_pat
 def test_one_key_renames_both_of_tfs_topics():
     scenario = load_scenario("turtlebot", {"vehicle.topics.tf": "tf"})
     assert vehicle_settings(scenario).topics == {"/tf": "tf", "/tf_static": "tf_static"}
+
+
+@pytest.mark.parametrize(("settings", "usable"), [({}, "map"), (ON_THE_MAP, "map"), (DOCK, "odom")])
+def test_a_goal_in_an_unknown_frame_is_told_the_sites(settings, usable):
+    robot = Robot(settings)
+    robot.run(0.5)
+    with pytest.raises(InputError, match=f"give it in '{usable}'"):
+        robot.head_for(1, 0, "moon")

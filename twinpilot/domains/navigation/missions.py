@@ -63,9 +63,7 @@ class NavigationMissions:
         place = self._point(target.place) if isinstance(target.place, str) else target.place[:2]
         goal = (*place[:2], *self._height(name, place, target, limits)) if place else ()
         if not (goal and self._goals.allows(goal)):
-            band = "its height band is {:g} to {:g} m".format(*self._settings.height_band)
-            why = f"; {band}" if goal and self._goals.allows(goal[:2]) else ""
-            raise InputError(f"{name} is outside the scenario's limits{why}")
+            raise InputError(f"{name} is {self._where_barred(goal, limits)}")
         self.check(name, goal, limits)
         if target.heading_deg is None:
             return goal
@@ -129,6 +127,22 @@ class NavigationMissions:
         fences = [Shape("line", "forbidden", ring(settings.areas[name])) for name in mission.within]
         places = filter(None, map(self._point, mission.visit))
         return zones + fences + [goal_mark(settings, place) for place in places]
+
+    def _where_barred(self, goal: Point, limits: Mission) -> str:
+        """Name the limit that rules a goal out."""
+        settings, outside = self._settings, "outside the scenario's limits"
+        if not goal:
+            return outside
+        x, y = map(float, goal[:2])
+        for name, zone in settings.no_go.items():
+            if depth_m(outline(zone), x, y) >= 0:
+                return f"in the no-go zone '{name}'"
+        if settings.fence and depth_m(outline(settings.fence), x, y) <= 0:
+            # A plan's geofence is both the fence and an area to stay in.
+            names = (each for each in limits.within if settings.areas.get(each) == settings.fence)
+            return "outside the fence" + next((f", '{each}'" for each in names), "")
+        band = "its height band is {:g} to {:g} m".format(*settings.height_band)
+        return f"{outside}; {band}" if self._goals.allows(goal[:2]) else outside
 
     def _point(self, name: str) -> Point:
         area = self._settings.areas.get(name)

@@ -50,7 +50,8 @@ def goal_in(
     try:
         origin = _origin_of(frame, domain, states, readings or {})
     except InputError as error:
-        usable = states.frame if states else SITE_FRAME
+        tied = states.site.tied_frame() if isinstance(states, HasSite) else None
+        usable = tied or (states.frame if states else SITE_FRAME)
         raise InputError(
             f"it is in the frame '{frame:.80}', and {error}; give it in '{usable}'"
         ) from None

@@ -146,6 +146,11 @@ class SiteFrame:
             return frame == SITE_FRAME and frame not in self._tree
         return frame == self._choice.frame
 
+    def tied_frame(self) -> str | None:
+        """Name the site's frame, if a goal could be given in it now."""
+        frame = self._choice.frame or SITE_FRAME
+        return frame if self._tie and not self._trouble and self.is_site(frame) else None
+
     def is_news_that_goals_stay(self) -> bool:
         """Say, once only, that marks in the odometry's frame keep goals from being corrected."""
         if self._choice.frame or self._fixes or (self._fix and self._fix.frame == SITE_FRAME):
