@@ -283,3 +283,10 @@ def test_easing_off_it_may_pass_more_of_the_wall_but_only_inside_the_margin():
     points = np.array([(3, 3.25, 0, 0)], float)
     box, rules = BOX._replace(half_width_m=0.5), RULES._replace(margin_m=0.25)
     assert paths.harm_from_obstacles(box, rules, curve(0.1, 0.05), points) > 0
+
+
+def test_an_unseen_notch_a_little_wider_than_a_step_of_the_outline_is_found():
+    notch = [(4.045, 9), (4.045, 4.2), (4.155, 4.2), (4.155, 9)]
+    area = outline(Area(polygon=[(0, 0), (0, 9), *notch, (9, 9), (9, 0)]))
+    found = paths.harm_from_the_unseen(BOX, RULES, line(1), blank_views(), area)
+    assert found == pytest.approx(0.02)
