@@ -287,7 +287,7 @@ def safest_for_controller(
         risk = risk_of(rules, scene, start, stop)
         if risk < WALL_RISK:
             return stop, risk
-    if least == 0 and best != wanted:
+    if best != wanted:
         crowd = crowd_in(rules, scene, start)
         drives = ways_out(body, limited(body, wanted, start.speed_mps, start.turn), best)
         cannot_turn = body.kind == DIFFERENTIAL and wanted[0] == best[3] == 0
