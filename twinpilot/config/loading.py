@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from twinpilot.config.scenario import FORMAT_VERSION, Scenario, ScenarioSettings, explaining
 from twinpilot.planners.lm.fetch import names_a_file
 from twinpilot.policies.predictor import SHIPPED_PREDICTOR
+from twinpilot.policies.settings import EXTERNAL
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.geography import refuse_bare_degrees
 from twinpilot.yaml_text import EMPTY, parse_yaml, read_yaml, without_empty
 
 SHIPPED = Path(__file__).resolve().parent.parent / "scenarios"
 SCHEMA = SHIPPED / "scenario.schema.json"
-BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile", "rules", "external")
+BUILT_IN_POLICIES = ("random", "backup", "straight", "hostile", "rules", EXTERNAL)
 DEEPEST_EXTENSION = 16
 
 KeyPath = tuple[str, ...]

@@ -11,11 +11,12 @@ from twinpilot.runtime.types import Action, Setpoint
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, car_motion
 from twinpilot.vehicles.settings import shared_settings
-from twinpilot.vehicles.topics.messages import COMMAND_FORMS, xyz
+from twinpilot.vehicles.topics.messages import COMMAND_FORMS, SITE_FRAME, WORLD_FRAME, xyz
+from twinpilot.vehicles.topics.transforms import plain
 
 _TWIST = ("linear.x", "linear.y", "linear.z", "angular.x", "angular.y", "angular.z")
 _DRIVE = ("speed", "steering_angle", "steering_angle_velocity", "acceleration", "jerk")
-_WORLD_FRAMES = ("map", "odom")  # a drone's twist in one of these would be flown the wrong way
+_WORLD_FRAMES = (SITE_FRAME, WORLD_FRAME)  # a drone's twist in these would be flown the wrong way
 # By the names of a body's actions, the fields that hold them.
 _FIELDS = {
     ("speed", "yaw_rate"): ("linear.x", "angular.z"),
@@ -68,7 +69,7 @@ class ControlledDrivetrain:
         for name, value in values.items():
             if not math.isfinite(value):
                 return Wish((), f"the controller on {topic} sent {value} as {name}")
-        frame = message.header.frame_id.lstrip("/") if hasattr(message, "header") else ""
+        frame = plain(message.header.frame_id) if hasattr(message, "header") else ""
         if "linear.y" in self._fields and frame in _WORLD_FRAMES:
             return Wish((), f"the controller on {topic} sent a twist in '{frame}', not the body's")
         if self.steers and "linear.x" in values:

@@ -26,6 +26,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.vehicles.topics.messages import WORLD_FRAME, cloud_rows, stamp_ns_of
 from twinpilot.vehicles.topics.site import SiteFrame
+from twinpilot.vehicles.topics.transforms import plain
 
 FIELDS, OPTIONAL_FIELD = ("x", "y", "vx", "vy"), "radius"
 MOST_POINTS = 20_000
@@ -50,7 +51,7 @@ class TrackTopic:
     """
 
     def __init__(self, body_frame: str) -> None:
-        self._world, self._body, self._child = WORLD_FRAME, body_frame.lstrip("/"), ""
+        self._world, self._body, self._child = WORLD_FRAME, plain(body_frame), ""
         self._poses: deque[tuple[int, float, float, float]] = deque()  # stamp, x, y and yaw
         self._offset_ns: int | None = None  # of the poses' clock from the messages' own
         self._cloud: _Cloud | None = None
@@ -79,7 +80,7 @@ class TrackTopic:
         if self._offset_ns is not None:
             stamp_ns = stamp_ns_of(message) + self._offset_ns
         try:
-            frame = message.header.frame_id.lstrip("/")
+            frame = plain(message.header.frame_id)
             self._cloud, self._unreadable = _Cloud(stamp_ns, frame, _rows_of(message)), ""
         except InputError as error:
             self._cloud, self._unreadable = None, str(error)
