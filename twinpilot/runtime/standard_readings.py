@@ -7,6 +7,13 @@ velocity       forward, leftward and upward, level with the ground, and the yaw 
 scan           ranges as the sensor gave them: -Inf is too close, +Inf no return, NaN unknown
 scan_geometry  angle_min, angle_increment, range_min and range_max, as in a LaserScan
 battery        the share of a full charge that is left, from 0 to 1
+body_rates     the rates of roll, pitch and yaw about the body's own axes, as a gyro gives them
+depth          rows of float32 metres along the camera's axis, with a scan's three special values
+image          rows of uint8 pixels, each with one channel for grey, or with red, green and blue
+intrinsics     the depth camera's fx, fy, cx and cy in pixels, as in a CameraInfo
+camera_mount   its x, y, z, roll, pitch and yaw on the body; with no rotation it looks ahead, and
+               with a positive pitch down
+keep_out       rows of x and y along a keep-out mask's nearby edges, in the site's frame
 """
 
 from __future__ import annotations
@@ -17,7 +24,10 @@ from twinpilot.runtime.types import Readings
 
 POSE, SITE, TILT, VELOCITY = "pose", "site", "tilt", "velocity"
 SCAN, GEOMETRY = "scan", "scan_geometry"
-BATTERY = "battery"
+BATTERY, BODY_RATES, KEEP_OUT = "battery", "body_rates", "keep_out"
+DEPTH, IMAGE, INTRINSICS, CAMERA_MOUNT = "depth", "image", "intrinsics", "camera_mount"
+IMAGES = (DEPTH, IMAGE)
+MOST_KEEP_OUT_POINTS = 4096
 
 
 def forward_speed_mps(readings: Readings) -> float:

@@ -43,14 +43,15 @@ from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
 SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
-TRACKS, SITE, KEEP_OUT = given_tracks.TRACKS, standard.SITE, "keep_out"
-MOST_KEEP_OUT_POINTS = 4096
+TRACKS, SITE, KEEP_OUT = given_tracks.TRACKS, standard.SITE, standard.KEEP_OUT
+MOST_KEEP_OUT_POINTS = standard.MOST_KEEP_OUT_POINTS
 READINGS = {
     POSE: Reading((4,), unit="m, m, m, rad"),
     SITE: Reading((3,), unit="m, m, rad", optional=True),
     KEEP_OUT: Reading((MOST_KEEP_OUT_POINTS, 2), unit="m", optional=True),
     TILT: Reading((2,), unit="rad"),
     VELOCITY: Reading((4,), unit="m/s, m/s, m/s, rad/s"),
+    standard.BODY_RATES: Reading((3,), unit="rad/s", optional=True),
     SCAN: Reading((MOST_BEAMS,), unit="m"),
     GEOMETRY: Reading((4,), unit="rad, rad, m, m"),
     VERTICAL: Reading((2,), unit="m"),
@@ -86,7 +87,7 @@ class NavigationSensors:
         needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
         if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
             raise InputError(f"an observation should be a dict with {', '.join(needed)}")
-        known = [*_SIZES, *needed, TRACKS, SITE, KEEP_OUT, standard.BATTERY]
+        known = [*_SIZES, *needed, TRACKS, SITE, KEEP_OUT, standard.BATTERY, standard.BODY_RATES]
         for key in set(observation) - set(known):
             raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
         sensed = {key: value for key, value in observation.items() if key != TRACKS}

@@ -15,7 +15,9 @@ from pydantic import (
     model_validator,
 )
 
+from twinpilot.domains.navigation.camera_settings import CameraSettings
 from twinpilot.domains.navigation.footprint import footprint_in, is_convex
+from twinpilot.domains.navigation.rates.settings import RatesSettings
 from twinpilot.runtime.earth import LatLon, degrees_in
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.geography import KEYS_WITH_POINTS, in_metres, with_origin
@@ -86,6 +88,7 @@ _KEYS_OF_SOME_BODIES = {
         "max_climb",
         "climb_acceleration",
         "holds_course",
+        "rates",
         "headroom",
         "height_band",
         "cruise_height",
@@ -166,8 +169,10 @@ class NavigationSettings(Settings):
     grip: Number = Field(default=6.0, ge=0.5, le=20)
     response: Number = Field(default=0.0, ge=0, le=1)
     holds_course: bool = False
+    rates: RatesSettings | None = None
 
     scan: ScanSettings
+    camera: CameraSettings | None = None
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
     headroom: Number | None = Field(default=None, gt=0, le=HIGHEST_M)
 

@@ -1,0 +1,1 @@
+"""A drone that is flown by thrust and body rates."""
