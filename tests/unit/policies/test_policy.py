@@ -57,7 +57,7 @@ def test_a_file_with_no_description_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "upgrade twinpilot"),
+        ({"format_version": 3}, "upgrade twinpilot"),
         ({"domain": "grid"}, "for the domain 'grid'"),
         ({"period_s": 0.1}, "every 0.1 s"),
         ({"period_s": "soon"}, "wrong at 'period_s'"),

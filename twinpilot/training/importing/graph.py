@@ -25,7 +25,7 @@ from onnx import (
 from twinpilot.policies.description import Description, Input, StatePair
 
 OLDEST_OPSET = 9
-_TYPES = {"float32": TensorProto.FLOAT, "int64": TensorProto.INT64}
+_TYPES = {"float32": TensorProto.FLOAT, "int64": TensorProto.INT64, "uint8": TensorProto.UINT8}
 
 
 class Graph:
@@ -102,7 +102,8 @@ class Graph:
 
     def finish(self, description: Description) -> ModelProto:
         """Return the model with only the described inputs and outputs, for a batch of one."""
-        outputs = [_value(description.action.output, (1, *description.action.shape))]
+        outputs = [_value(description.action.output, (1, *description.output_shape))]
+        outputs += [_value(part.name, (1, *part.shape)) for part in description.outputs]
         outputs += [_value(pair.output, pair.shape) for pair in description.state]
         if description.uncertainty_output is not None:
             outputs.append(_value(description.uncertainty_output, (1, 1)))
