@@ -25,17 +25,14 @@ from typing import Any
 import numpy as np
 
 from twinpilot.domains.navigation import given_tracks
+from twinpilot.domains.navigation.camera_settings import MOST_COLUMNS, MOST_ROWS
+from twinpilot.domains.navigation.perception import images
 from twinpilot.domains.navigation.perception.depth_to_scan import (
     scan_from_cloud,
     scan_from_depth,
     veiled_beams,
 )
-from twinpilot.domains.navigation.settings import (
-    FARTHEST_M,
-    MOST_BEAMS,
-    NavigationSettings,
-    ScanSettings,
-)
+from twinpilot.domains.navigation.settings import FARTHEST_M, MOST_BEAMS, NavigationSettings
 from twinpilot.runtime import standard_readings as standard
 from twinpilot.runtime.domain import Reading
 from twinpilot.runtime.errors import InputError, suggest
@@ -44,6 +41,7 @@ from twinpilot.runtime.types import FloatArray, Readings
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
 SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
 TRACKS, SITE, KEEP_OUT = given_tracks.TRACKS, standard.SITE, standard.KEEP_OUT
+DEPTH, INTRINSICS, CAMERA_MOUNT = standard.DEPTH, standard.INTRINSICS, standard.CAMERA_MOUNT
 MOST_KEEP_OUT_POINTS = standard.MOST_KEEP_OUT_POINTS
 READINGS = {
     POSE: Reading((4,), unit="m, m, m, rad"),
@@ -57,6 +55,10 @@ READINGS = {
     VERTICAL: Reading((2,), unit="m"),
     standard.BATTERY: Reading((1,), optional=True),
     VEILED: Reading((MOST_BEAMS,), optional=True),
+    DEPTH: Reading((MOST_ROWS, MOST_COLUMNS), "float32", "m", optional=True),
+    standard.IMAGE: Reading((MOST_ROWS, MOST_COLUMNS, 3), "uint8", optional=True),
+    INTRINSICS: Reading((4,), unit="px", optional=True),
+    CAMERA_MOUNT: Reading((6,), unit="m, m, m, rad, rad, rad", optional=True),
     TRACKS: Reading(
         (given_tracks.MOST_TRACKS, given_tracks.COLUMNS), unit="m, m, m/s, m/s, m, s", optional=True
     ),
@@ -68,8 +70,12 @@ FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
 
 
-def depth_readings(depth_m: FloatArray, scan: ScanSettings) -> Readings:
-    """Turn a depth image into a scan, with `veiled` if any beam is."""
+def depth_readings(seen: Readings, settings: NavigationSettings) -> Readings:
+    """Turn `depth` into a scan, and the readings that go with its beams, or raise `InputError`.
+
+    `seen` may also have `intrinsics`, `camera_mount`, and the `tilt` and `pose` of that instant.
+    """
+    depth_m, scan = seen[DEPTH].astype(float), settings.scan
     ranges = scan_from_depth(depth_m, scan)
     veiled = veiled_beams(depth_m, scan) & (ranges > 0)
     return {SCAN: ranges, VEILED: veiled.astype(float)} if veiled.any() else {SCAN: ranges}
@@ -79,41 +85,33 @@ class NavigationSensors:
     """Turns an observation into navigation's readings, and checks their shapes and sizes."""
 
     def __init__(self, settings: NavigationSettings) -> None:
-        self._scan = settings.scan
+        self._settings, self._scan, self._camera = settings, settings.scan, settings.camera
+        self._images = list(self._camera.shapes) if self._camera else []
 
     def read(self, observation: Any) -> Readings:
-        """Read a mapping with `pose`, `velocity`, and the key that `scan.source` names."""
-        source = self._scan.source
-        needed = [POSE, VELOCITY] if source == "none" else [POSE, VELOCITY, source]
-        if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
-            raise InputError(f"an observation should be a dict with {', '.join(needed)}")
-        known = [*_SIZES, *needed, TRACKS, SITE, KEEP_OUT, standard.BATTERY, standard.BODY_RATES]
-        for key in set(observation) - set(known):
-            raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
-        sensed = {key: value for key, value in observation.items() if key != TRACKS}
-        try:
-            given = {key: np.array(value, np.float64, ndmin=1) for key, value in sensed.items()}
-        except (TypeError, ValueError):
-            raise InputError("an observation's values should be arrays of numbers") from None
+        """Read a mapping with `pose`, `velocity`, any images, and what `scan.source` names."""
+        source, given = self._scan.source, self._arrays_in(observation)
         readings = self.unsensed() | given
         if KEEP_OUT in readings and not readings[KEEP_OUT].size:
             del readings[KEEP_OUT]
-        if source == "depth":
-            readings |= depth_readings(readings.pop(source), self._scan)
+        if problem := self._misshapen(readings):
+            raise InputError(f"in the observation, {problem}")
+        if source == DEPTH:
+            readings |= depth_readings(readings, self._settings)
+            for name in () if self._camera else (DEPTH, INTRINSICS, CAMERA_MOUNT):
+                readings.pop(name, None)
         elif source == "cloud":
             readings[SCAN] = scan_from_cloud(readings.pop(source), self._scan)
         elif source == SCAN and GEOMETRY not in given and readings[SCAN].size > 1:
             spread = self._scan.model_copy(update={"beams": readings[SCAN].size})
             readings[GEOMETRY][:2] = spread.angles
-        if problem := _misshapen(readings):
-            raise InputError(f"in the observation, {problem}")
         if TRACKS in observation:
             rows = given_tracks.track_rows(observation[TRACKS])
             readings |= given_tracks.track_readings(rows, readings[POSE])
         return readings
 
     def fault(self, readings: Readings) -> str:
-        if problem := _misshapen(readings):
+        if problem := self._misshapen(readings):
             return problem
         for name, most in ((POSE, FARTHEST_M), (TILT, math.tau), (VELOCITY, FASTEST_MPS)):
             if not all(abs(value) <= most for value in readings[name].tolist()):
@@ -130,16 +128,48 @@ class NavigationSensors:
     def unsensed(self) -> dict[str, FloatArray]:
         """Return the default for each reading that a vehicle has no sensor for."""
         scan = self._scan
-        return {
+        defaults = {
             TILT: np.zeros(2),
             SCAN: np.full(scan.beams, np.nan),
             GEOMETRY: np.array([*scan.angles, scan.min_range, scan.range]),
             VERTICAL: np.full(2, np.nan),
         }
+        if self._camera and DEPTH in self._images:
+            defaults[INTRINSICS] = np.array(self._camera.intrinsics)
+            defaults[CAMERA_MOUNT] = np.array(self._camera.mount, float)
+        return defaults
 
     def example(self) -> Readings:
         at_rest = {POSE: np.zeros(4), VELOCITY: np.zeros(4)}
-        return at_rest | self.unsensed() | {SCAN: np.full(self._scan.beams, 3.0)}
+        readings = at_rest | self.unsensed() | {SCAN: np.full(self._scan.beams, 3.0)}
+        return {**readings, **images.example_images(self._camera)} if self._camera else readings
+
+    def _arrays_in(self, observation: Any) -> dict[str, FloatArray]:
+        """Check an observation's keys, and copy its values but for the tracks."""
+        ranges = [] if self._scan.source in ("none", *self._images) else [self._scan.source]
+        needed = [POSE, VELOCITY, *ranges, *self._images]
+        if not (isinstance(observation, Mapping) and set(needed) <= set(observation)):
+            raise InputError(f"an observation should be a dict with {', '.join(needed)}")
+        known = [*_SIZES, *needed, TRACKS, SITE, KEEP_OUT, standard.BATTERY, standard.BODY_RATES]
+        known += [INTRINSICS, CAMERA_MOUNT] if DEPTH in needed else []
+        for key in set(observation) - set(known):
+            raise InputError(f"an observation has no key '{key}'; {suggest(key, known)}")
+        try:
+            return {key: _array(key, value) for key, value in observation.items() if key != TRACKS}
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise InputError("an observation's values should be arrays of numbers") from None
+
+    def _misshapen(self, readings: Readings) -> str:
+        camera = self._camera
+        return _misshapen(readings) or (images.misshapen_image(readings, camera) if camera else "")
+
+
+def _array(name: str, value: Any) -> FloatArray:
+    if name in standard.IMAGES:
+        return images.read_image(name, value)
+    return np.array(value, np.float64, ndmin=1)
 
 
 def _misshapen(readings: Readings) -> str:

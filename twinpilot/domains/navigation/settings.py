@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from twinpilot.domains.navigation.camera_settings import CameraSettings
+from twinpilot.domains.navigation.camera_settings import CameraSettings, scan_of
 from twinpilot.domains.navigation.footprint import footprint_in, is_convex
 from twinpilot.domains.navigation.rates.settings import RatesSettings
 from twinpilot.runtime.earth import LatLon, degrees_in
@@ -171,8 +171,8 @@ class NavigationSettings(Settings):
     holds_course: bool = False
     rates: RatesSettings | None = None
 
+    camera: CameraSettings | None = None  # before the scan, whose defaults it may give
     scan: ScanSettings
-    camera: CameraSettings | None = None
     vertical_range: Number | None = Field(default=None, gt=0, le=100)
     headroom: Number | None = Field(default=None, gt=0, le=HIGHEST_M)
 
@@ -201,9 +201,10 @@ class NavigationSettings(Settings):
             return block
         defaults = _BODIES.get(str(block.get("body")), _BODIES["rover"])
         scan = block.get("scan") or {}
-        return (
-            defaults | block | {"scan": defaults["scan"] | scan if isinstance(scan, dict) else scan}
-        )
+        if isinstance(scan, dict):
+            is_depth = scan.get("source") == "depth"
+            scan = defaults["scan"] | (scan_of(block.get("camera")) if is_depth else {}) | scan
+        return defaults | block | {"scan": scan}
 
     @model_validator(mode="before")
     @classmethod
@@ -224,6 +225,8 @@ class NavigationSettings(Settings):
                 f"height_band ({low:g} to {high:g}) should rise from above 0 to at most "
                 f"{HIGHEST_M}, with cruise_height ({self.cruise_height:g}) inside it"
             )
+        if self.camera and self.scan.source == "depth" and "depth" not in self.camera.images:
+            raise ValueError("scan.source is depth, so camera.images should have depth too")
         for name in self.areas.keys() & (self.places | self.no_go):
             raise ValueError(f"'{name}' is an area, and also a place or a no-go zone; rename one")
         return self
