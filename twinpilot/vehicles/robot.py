@@ -30,13 +30,22 @@ class Robot(Protocol):
         """Measure how far a command in shadow mode is from what the driver did, by name."""
 
 
+class RateLimits(NamedTuple):
+    """Holds the most that a drone which is flown by thrust and body rates is asked for."""
+
+    thrust_mps2: float
+    tilt_rate: float
+    yaw_rate: float
+
+
 class BodySpec(NamedTuple):
     """Holds what a scenario declares of a rover, a small car or a drone, and of its site.
 
     `turn_acceleration` and `max_turn_rate` are in radians. Under `lowest_flight_m` the gate lets a
     drone sink only to land. `scan_mount` is the range sensor's x, y and yaw on the body, as
     the scenario has it. `has_marks` says that a fence, an area or a place is tied to the site's
-    frame, which TF calls `site_frame` if the scenario says so.
+    frame, which TF calls `site_frame` if the scenario says so. With `rates`, its setpoints are
+    thrust and body rates.
     """
 
     kind: Literal["rover", "racecar", "uav"]
@@ -57,6 +66,7 @@ class BodySpec(NamedTuple):
     has_surveyed_area: bool
     has_marks: bool
     site_frame: str | None = None
+    rates: RateLimits | None = None
 
     @property
     def flies(self) -> bool:
