@@ -88,6 +88,7 @@ class TrainingSettings(Settings):
     ] = Field(default_factory=dict)
     aids: Annotated[tuple[Aid, ...], BeforeValidator(_listed)] = ()
     warm: bool = False
+    teacher: str | None = Field(default=None, min_length=1)
     discount: Number | None = Field(default=None, ge=0.5, lt=1)
     guide: str = Field(default="uniform", min_length=1)
     fade: Number = Field(default=0.4, gt=0, le=1)
@@ -120,6 +121,16 @@ class Coaching(Protocol):
 
     def coached(self, features: NDArray[np.float32]) -> tuple[Flags, FloatArray]:
         """Say which rows of `features` are such states, and give an action for every row."""
+
+
+class CameraWorld(TrainingWorld, Protocol):
+    """A world in which a policy with a camera learns from one that is shown the `features`."""
+
+    def observations(self) -> dict[str, NDArray[np.float32]]:
+        """Give every episode's depth image and other inputs, each by its term's name."""
+
+    def looking(self, actions: FloatArray) -> FloatArray:
+        """Change the teacher's actions, so that the camera faces where they lead."""
 
 
 @runtime_checkable

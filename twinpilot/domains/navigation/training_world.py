@@ -151,7 +151,7 @@ def _place(worlds: Worlds, episode: Episode, pose: FloatArray) -> tuple[float, f
 
 
 @compiled
-def _left_m(worlds: Worlds, episode: Episode) -> float:
+def way_left_m(worlds: Worlds, episode: Episode) -> float:
     """Return the way left to the goal.
 
     Under a plan it is the way to the subgoal: if that leads into a dead end, the policy is not to
@@ -164,7 +164,7 @@ def _left_m(worlds: Worlds, episode: Episode) -> float:
 
 
 @compiled
-def _has_crashed(body: Body, worlds: Worlds, episode: Episode, off_field: bool) -> bool:
+def has_crashed(body: Body, worlds: Worlds, episode: Episode, off_field: bool) -> bool:
     """Say whether the body has hit something.
 
     Only a crash leads off the field, unless a record or a plan has chosen a tighter way.
@@ -176,14 +176,14 @@ def _has_crashed(body: Body, worlds: Worlds, episode: Episode, off_field: bool) 
 
 
 @compiled
-def _arrives(worlds: Worlds, episode: Episode, rng: np.random.Generator) -> bool:
+def arrives(worlds: Worlds, episode: Episode, rng: np.random.Generator) -> bool:
     """Say whether the goal is reached. If so, and now and then on the way, draw another."""
     goal, motion = worlds.goals[episode.world, episode.goal], episode.motion
-    arrives = math.hypot(goal[0] - motion[0], goal[1] - motion[1]) < GOAL_WITHIN_M
-    if arrives or (not episode.recorded and rng.random() < CHANGE_OF_GOAL):
+    is_there = math.hypot(goal[0] - motion[0], goal[1] - motion[1]) < GOAL_WITHIN_M
+    if is_there or (not episode.recorded and rng.random() < CHANGE_OF_GOAL):
         episode.goal = (episode.goal + rng.integers(1, GOALS)) % GOALS
-    episode.reached += arrives
-    return arrives
+    episode.reached += is_there
+    return is_there
 
 
 @compiled
@@ -205,19 +205,19 @@ def step_all(
         asked = (action[0], action[1], action[2], action[3])
         wanted = limited(body, asked, episode.velocity[0], episode.setpoint[3])
         drive = gated(body, rules, site, episode, views[i], points[i, : episode.points], wanted)
-        before_m = _left_m(worlds, episode)
+        before_m = way_left_m(worlds, episode)
         move(body, episode, drive)
         people, clearance = episode.people[: episode.crowd], worlds.clearances[episode.world]
         crowds.move_people(people, clearance, episode.changes_per_s, STEP_S, rng)
         episode.steps += 1
         sense(body, rules, worlds, episode, views[i], points[i], rng)
 
-        progress = (before_m - _left_m(worlds, episode)) / (body.max_speed_mps * STEP_S)
+        progress = (before_m - way_left_m(worlds, episode)) / (body.max_speed_mps * STEP_S)
         off_field = not abs(progress) < MOST_PROGRESS
         altered = abs(drive[0] - wanted[0]) + abs(drive[1] - wanted[1]) + abs(drive[3] - wanted[3])
         gap = nearest_gap_m(body, episode, points[i, : episode.points])
         terms[PROGRESS] = 0.0 if off_field else progress
-        terms[GOAL] = _arrives(worlds, episode, rng)
+        terms[GOAL] = arrives(worlds, episode, rng)
         terms[OVERRIDDEN] = altered > 1e-6
         terms[JERK] = jerk(body, episode.wanted, action)
         terms[CLOSENESS] = closeness(rules, gap)
@@ -225,7 +225,7 @@ def step_all(
         terms[CROWDING] = max(1 - personal_m / PERSONAL_M, 0.0) ** 2
         if body.kind == MULTIROTOR:
             note_flying(body, episode.motion, episode.level_m, action, terms)
-        if personal_m <= 0 or _has_crashed(body, worlds, episode, off_field):
+        if personal_m <= 0 or has_crashed(body, worlds, episode, off_field):
             terms[:], terms[CRASH] = 0.0, 1.0
         for axis in range(4):
             episode.wanted[axis] = action[axis]
@@ -275,7 +275,6 @@ FEWEST_STEPS, MORE_STEPS = 100, 200
 RESTARTED_STEPS = 40  # before long it would be on ground that was never seen
 MOST_MOMENTS, MOMENTS_PER_EPISODE = 512, 4  # each takes up to half a megabyte
 LED_SHARE, LEVEL_M = 0.75, 1.5
-CROWDED_SHARE = 0.6
 
 
 class NavigationTrainingWorld:
@@ -283,6 +282,7 @@ class NavigationTrainingWorld:
 
     envelope = None
     tick_s = STEP_S
+    crowded_share = 0.6
 
     def __init__(
         self,
@@ -416,7 +416,7 @@ class NavigationTrainingWorld:
     def _draw_start(self, episode: Episode) -> None:
         rng, worlds = self._rng, self._worlds
         drawn = episode["drawn"] = self._curriculum.draw(rng)
-        kind, crowded = crowds.kind_of(drawn), rng.random() < CROWDED_SHARE
+        kind, crowded = crowds.kind_of(drawn), rng.random() < self.crowded_share
         world = rng.integers(len(worlds.goals))
         world -= world % PLAZA_EVERY if crowded and not kind.in_clutter else 0
         episode["world"], episode["changes_per_s"] = world, kind.changes_per_s
