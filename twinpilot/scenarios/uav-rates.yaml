@@ -1,0 +1,36 @@
+# An agile quadrotor with the uav's ranges, flown by thrust and body rates at 50 Hz.
+extends: uav
+
+domain:
+  period: 0.02
+  max_speed: 5.0
+  acceleration: 7.0
+  braking: 8.0       # m/s²; what the recovery controller leans for
+  response: 0.2      # s that the tracking controller takes to follow a velocity
+  stuck_after: 0.1   # s on doubtful readings, before the autopilot's own hold
+  scan: {height: 1.0}  # m; the slice has to hold the leaning body
+  rates:
+    max_thrust: 25.0
+    max_rate: 6.0
+    max_tilt: 1.0
+    rate_acceleration: 150.0
+    rate_lag: 0.025
+    thrust_lag: 0.02
+    drag: 0.2
+
+sim:
+  delay: 0.02
+  command_timeout: 0.06
+
+policy: straight
+
+planner:
+  horizon: 75
+  rollouts: 450
+
+gate:
+  actuation_delay: 0.02
+  proposal_timeout: 0.015  # s; under a period, so that the recovery answers every state
+  state_timeout: 0.04
+  command_timeout: 0.06
+  predictor: null
