@@ -24,6 +24,8 @@ from std_srvs.srv import Trigger
 
 from twinpilot.config.building import build_domain
 from twinpilot.config.vehicles import vehicle_settings
+from twinpilot.nodes.isolation import state_bytes
+from twinpilot.nodes.matching import DISCOVERY_PERIOD_S, CameraSubscription, is_of_a_camera
 from twinpilot.nodes.messages import header, message_class
 from twinpilot.nodes.table import Parameters
 from twinpilot.processes.realtime import Collector, start_keeping_time
@@ -108,8 +110,8 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         self.shortest_period_ns = nanoseconds(DIAGNOSTICS_PERIOD_S)
         self._senders: dict[str, Any] = {}
         self._packet = UInt8MultiArray()  # filled anew for each message, which is quicker
-        state_bytes = sum(each.nbytes for each in self.domain.sensors.example().values())
-        depth = min(MOST_ENTRIES_KEPT, MOST_BYTES_KEPT // max(state_bytes, 1) + ENTRIES_AT_ONCE)
+        most_states = MOST_BYTES_KEPT // max(state_bytes(self.domain), 1)
+        depth = min(MOST_ENTRIES_KEPT, most_states + ENTRIES_AT_ONCE)
         self._qos = _INTERNAL_QOS | {"journal": QoSProfile(depth=depth)}
         self._unsent_entries: deque[Entry] = deque(maxlen=depth)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -270,7 +272,12 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         # The first completes a state, so it is served last, after whatever came with it.
         for topic, kind in reversed([*sensors.items()]):
             message_type, on_this = message_class(kind, "vehicle.pose"), partial(on_message, topic)
-            self.create_subscription(message_type, self.topic(topic), on_this, sensor_qos(topic))
+            theirs = self.topic(topic)
+            if is_of_a_camera(message_type):
+                camera = CameraSubscription(self, message_type, theirs, on_this)
+                self.every(DISCOVERY_PERIOD_S, camera.match_publishers)
+            else:
+                self.create_subscription(message_type, theirs, on_this, sensor_qos(topic))
 
     def _declare_parameters(self) -> Parameters:
         values = asdict(Parameters())

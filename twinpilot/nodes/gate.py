@@ -25,6 +25,7 @@ from twinpilot.nodes.base import ERROR, LATCHED, LATEST, OK, WARN, Health, Twinp
 from twinpilot.nodes.controller import ControlledRobot
 from twinpilot.nodes.goals import GoalInterface
 from twinpilot.nodes.interface import robot_states, simulated_interface
+from twinpilot.nodes.matching import DISCOVERY_PERIOD_S
 from twinpilot.nodes.missions import EventTopic, ServiceSkills, check_missions
 from twinpilot.nodes.robot import FAREWELL_S, RosRobot
 from twinpilot.runtime.engagement import BUTTONS, LATCHED_MODES, Cause, Mode, ModeChange
@@ -48,7 +49,6 @@ from twinpilot.vehicles.topics.messages import StateSource
 from twinpilot.vehicles.topics.site import HasSite
 
 POLL_PERIOD_S = 0.005
-DISCOVERY_PERIOD_S = 0.2
 TO_CONFIRM = "To start, call confirm_mission."
 UNREMARKABLE = (Reason.PASSED, Reason.IDLE)
 

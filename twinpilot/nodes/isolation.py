@@ -7,6 +7,7 @@ from collections.abc import Iterable, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.topics.messages import COMMAND_FORMS
 
@@ -17,6 +18,7 @@ ACTIONS = ("navigate_to_pose", "navigate_through_poses")
 NAVIGATOR_SERVICES = ("bt_navigator/get_state", "lifecycle_manager_navigation/is_active")
 LOCALISER_SERVICES = ("amcl/get_state", "lifecycle_manager_localization/is_active")
 LOCATED_TOPIC = "amcl_pose"
+LARGE_STATE_BYTES = 100_000  # a few of which fill the shared memory that Fast DDS has by default
 
 # Each of these can name peers on other hosts, whatever the range of discovery.
 _WAYS_OUT = (
@@ -33,11 +35,11 @@ _WAYS_OUT = (
 )
 
 
-def confine(environment: MutableMapping[str, str]) -> None:
+def confine(environment: MutableMapping[str, str], domain: Domain | None = None) -> None:
     """Keep the nodes that start with this environment on this host, unless the user says not to.
 
     ROS's own variables cannot be taken as the user's word, because sourcing ROS sets them to the
-    open network.
+    open network. A `domain` whose states are large, as with a camera, gets room for them.
     """
     if environment.get(NETWORK_VARIABLE) == "1":
         return
@@ -46,8 +48,15 @@ def confine(environment: MutableMapping[str, str]) -> None:
     environment["SKIP_DEFAULT_XML_FILE"] = "1"  # Fast DDS's profile in the working directory
     if environment.get("ROS_DISTRO") == "humble":
         _confine_humble(environment)
-    else:
-        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        return
+    environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if domain is not None and state_bytes(domain) > LARGE_STATE_BYTES:
+        profile = Path(__file__).with_name("large_messages.xml")
+        environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(profile)
+
+
+def state_bytes(domain: Domain) -> int:
+    return sum(each.nbytes for each in domain.sensors.example().values())
 
 
 def _confine_humble(environment: MutableMapping[str, str]) -> None:

@@ -111,7 +111,7 @@ def _nodes(parameters: Parameters, given: dict[str, str], simulated: bool) -> li
     environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
     shared: dict[str, Any] = {"namespace": given["namespace"], "env": environment}
     if simulated:
-        confine(environment)
+        confine(environment, build_domain(run.scenario))
         shared["remappings"] = _remappings(run.scenario, given["namespace"])
     return [_node(row, parameters, **shared) for row in rows]
 

@@ -6,16 +6,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.nodes.matching import WEAKEST, offer_of
 from twinpilot.nodes.topic_map import check_topic_name
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import SkillCall, SkillResult
-
-_WEAKEST = ReliabilityPolicy.BEST_EFFORT, DurabilityPolicy.VOLATILE  # any publisher offers this
 
 
 def check_missions(scenario: Scenario) -> None:
@@ -78,12 +77,12 @@ class EventTopic:
 
     def __init__(self, node: Node, topic: str, signal: Callable[[bool], None]) -> None:
         self._node, self._topic, self._signal = node, topic, signal
-        self._subscriptions = {_WEAKEST: self._subscribe(*_WEAKEST)}
+        self._subscriptions = {WEAKEST: self._subscribe(*WEAKEST)}
 
     def match_publishers(self) -> None:
         """Suit the subscriptions to the publishers that discovery has found by now."""
         publishers = self._node.get_publishers_info_by_topic(self._topic)
-        offered = {_WEAKEST, *(_offer(each.qos_profile) for each in publishers)}
+        offered = {WEAKEST, *(offer_of(each.qos_profile) for each in publishers)}
         for qos in offered - self._subscriptions.keys():
             self._subscriptions[qos] = self._subscribe(*qos)
         for qos in self._subscriptions.keys() - offered:
@@ -96,11 +95,3 @@ class EventTopic:
 
     def _on_message(self, message: Bool) -> None:
         self._signal(bool(message.data))
-
-
-def _offer(qos: Any) -> tuple[Any, Any]:
-    """Return the most that is worth asking of a publisher. Only a reliable one can latch."""
-    if qos.reliability != ReliabilityPolicy.RELIABLE:
-        return _WEAKEST
-    latches = qos.durability == DurabilityPolicy.TRANSIENT_LOCAL
-    return qos.reliability, qos.durability if latches else DurabilityPolicy.VOLATILE

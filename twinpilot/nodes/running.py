@@ -16,6 +16,7 @@ from typing import Any
 
 import yaml
 
+from twinpilot.config.building import build_domain
 from twinpilot.extras import require
 from twinpilot.nodes.isolation import OWN_CLOCK, confine
 from twinpilot.nodes.main import linger, ros_context, spin
@@ -55,7 +56,7 @@ def run_as_nodes(
     on_start: Callable[[Supervisor], None] = lambda _: None,
 ) -> None:
     if run.scenario.simulated:
-        confine(os.environ)
+        confine(os.environ, build_domain(run.scenario))
         os.environ.setdefault("ROS_NAMESPACE", f"twinpilot_{os.getpid()}")
     require("rclpy")
     preflight(run)

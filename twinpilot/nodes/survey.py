@@ -15,6 +15,7 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from twinpilot.nodes.base import LATEST, now_ns, sensor_qos
 from twinpilot.nodes.main import ros_context
+from twinpilot.nodes.matching import CameraSubscription, is_of_a_camera
 from twinpilot.nodes.watchdog import WatchdogNode
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.topics.messages import type_name
@@ -53,6 +54,7 @@ class Survey:
     def __init__(self, node: Any, executor: Any) -> None:
         self._node, self._executor = node, executor
         self._types: dict[str, type] = {}
+        self._cameras: list[CameraSubscription] = []
 
     def listen(
         self, topic: str, kind: type, on_message: Callable[[Any, int], None], known_as: str = ""
@@ -68,11 +70,16 @@ class Survey:
             traffic.arrivals_ns.append(now_ns())
             on_message(message, traffic.arrivals_ns[-1])
 
-        self._node.create_subscription(kind, topic, receive, traffic.qos)
+        if is_of_a_camera(kind):
+            self._cameras.append(CameraSubscription(self._node, kind, topic, receive))
+        else:
+            self._node.create_subscription(kind, topic, receive, traffic.qos)
         return traffic
 
     def wait(self, seconds: float) -> None:
         """Wait up to `seconds` for one message."""
+        for camera in self._cameras:
+            camera.match_publishers()
         self._executor.spin_once(timeout_sec=seconds)
 
     def full_name(self, topic: str) -> str:

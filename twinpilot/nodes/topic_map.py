@@ -8,17 +8,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.expand_topic_name import expand_topic_name
 from rclpy.validate_full_topic_name import validate_full_topic_name
 from rclpy.validate_topic_name import validate_topic_name
 
 from twinpilot.nodes.messages import header, message_class
-from twinpilot.runtime.errors import SettingError, suggest
+from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.topic_map import AGES, TopicFields, TopicMap
 from twinpilot.runtime.types import NO_EPISODE, FloatArray, Readings, Setpoint, State
 from twinpilot.vehicles.clock import Pacer, RobotClock
-from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of
+from twinpilot.vehicles.topics.images import IMAGE_TYPES, is_depth, read_depth, read_picture
+from twinpilot.vehicles.topics.messages import WORLD_FRAME, stamp_ns_of, type_name
 
 Leaf = tuple[Any, str]  # a message, and its field that holds a number or an array of them
 
@@ -44,19 +46,31 @@ class MappedStates:
                 f"domain.readings.{self._pacer}",
                 "the first reading sets the pace, so its message needs a header; put another first",
             )
+        self._problems: dict[str, str] = {}
         self._latest: dict[str, tuple[FloatArray, int]] = {}
 
     def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
         paced = False
         for name, mapped in self._sources.items():
-            if mapped.topic == topic and (values := _values(message, mapped)) is not None:
-                self._latest[name] = (values, now_ns)
+            if mapped.topic == topic and self._take(name, message, now_ns):
                 paced |= name == self._pacer
         if paced:
             self._clock.note(stamp_ns := stamp_ns_of(message), now_ns)
             if self._ticks.is_tick(stamp_ns):
-                return State(NO_EPISODE, stamp_ns, self._readings(now_ns))
+                fault = next(filter(None, self._problems.values()), "")
+                return State(NO_EPISODE, stamp_ns, self._readings(now_ns), fault)
         return None
+
+    def _take(self, name: str, message: Any, now_ns: int) -> bool:
+        """Read a message, and say whether it is about this reading."""
+        try:
+            values, self._problems[name] = _values(message, self._sources[name]), ""
+        except InputError as error:
+            self._problems[name] = f"{name}: {error}"
+            return True
+        if values is not None:
+            self._latest[name] = values, now_ns
+        return values is not None
 
     def _readings(self, now_ns: int) -> Readings:
         readings, ages_s = {}, []
@@ -111,6 +125,8 @@ class MappedCommand:
 
 def _values(message: Any, mapped: TopicFields) -> FloatArray | None:
     """Read the named fields, or return None for a message that is about other joints."""
+    if _is_image(message, mapped):
+        return _pixels(message, mapped.count).astype(np.float64).ravel()
     parts = [np.ravel(getattr(owner, field)) for owner, field in _leaves(message, mapped)]
     values = np.concatenate(parts).astype(np.float64)
     if mapped.names is None or not hasattr(message, "name"):
@@ -119,6 +135,24 @@ def _values(message: Any, mapped: TopicFields) -> FloatArray | None:
     if not by_name.keys() >= set(mapped.names):
         return None
     return np.array([by_name[name] for name in mapped.names])
+
+
+def _is_image(message: Any, mapped: TopicFields) -> bool:
+    """Tell whether a reading is an image's pixels. One of as many values as bytes is its bytes."""
+    is_data = type_name(type(message)) in IMAGE_TYPES and mapped.field == ("data",)
+    return is_data and (hasattr(message, "format") or len(message.data) != mapped.count)
+
+
+def _pixels(message: Any, count: int) -> NDArray[Any]:
+    """Read a depth image in metres, with 0 where it has none, or else grey or colour."""
+    if is_depth(message):
+        pixels: NDArray[Any] = np.nan_to_num(read_depth(message), posinf=0, neginf=0)
+    else:
+        pixels = read_picture(message)
+    if pixels.size != count:
+        shape = " by ".join(map(str, pixels.shape))
+        raise InputError(f"the image has {shape} values; set its reading's size to {pixels.size}")
+    return pixels
 
 
 def _leaves(message: Any, mapped: TopicFields) -> Iterator[Leaf]:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from twinpilot.runtime.journal import Journal, JournaledPilot, Listener, Notice
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Withdrawal
 from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
+from twinpilot.runtime.standard_readings import images_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -83,7 +85,7 @@ class PilotHost:
             self._begin(message, now_ns)
         elif isinstance(message, PilotEvent):
             self._ask_pilot(message, now_ns)
-        elif isinstance(message, Instruction) and not self._ports.to_planner(message):
+        elif isinstance(message, Instruction) and not self._tell_planner(message):
             self._ports.to_gate(Briefing.of(message, refusal=NO_READER))
         elif isinstance(message, Damage):
             self._ports.to_gate(message)
@@ -117,7 +119,7 @@ class PilotHost:
             if isinstance(output, Proposal):
                 self._ports.to_gate(output)
             elif isinstance(output, Request):
-                self._ports.to_planner(output)
+                self._tell_planner(output)
             elif isinstance(output, SkillCall):
                 self._ports.to_gate(output)
             elif isinstance(output, GoalChange | Progress):
@@ -135,7 +137,14 @@ class PilotHost:
             return
         if shown_ns is None or not 0 <= state.stamp_ns - shown_ns < period_ns:
             self._shown_stamp_ns = state.stamp_ns
-            self._ports.to_planner(state)
+            self._tell_planner(state)
+
+    def _tell_planner(self, message: State | Request | Instruction) -> bool:
+        """Leave the images out, since the planner goes by the scan."""
+        if images := images_in(message.readings):
+            kept = {name: each for name, each in message.readings.items() if name not in images}
+            message = replace(message, readings=kept)
+        return self._ports.to_planner(message)
 
     def _on_notice(self, notice: Notice, now_ns: int) -> None:
         self._planner_journal.note(now_ns, notice)

@@ -20,6 +20,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from twinpilot.runtime.types import Readings
 
 POSE, SITE, TILT, VELOCITY = "pose", "site", "tilt", "velocity"
@@ -28,6 +30,12 @@ BATTERY, BODY_RATES, KEEP_OUT = "battery", "body_rates", "keep_out"
 DEPTH, IMAGE, INTRINSICS, CAMERA_MOUNT = "depth", "image", "intrinsics", "camera_mount"
 IMAGES = (DEPTH, IMAGE)
 MOST_KEEP_OUT_POINTS = 4096
+METRES_PER_MM = np.float32(0.001)
+
+
+def images_in(readings: Readings) -> list[str]:
+    """Name a camera's images, among readings that have a scan to go by without them."""
+    return [name for name in IMAGES if name in readings and SCAN in readings]
 
 
 def forward_speed_mps(readings: Readings) -> float:

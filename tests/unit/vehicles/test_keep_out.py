@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.grids import cells_with, occupancy_grid
 
-from twinpilot.domains.navigation import sensors
-from twinpilot.vehicles.topics.keep_out import KEEP_OUT, MOST_POINTS, KeepOutTopic
+from twinpilot.runtime.standard_readings import KEEP_OUT, MOST_KEEP_OUT_POINTS
+from twinpilot.vehicles.topics.keep_out import KeepOutTopic
 
 BOX = (4, 2, 6, 5)
 
@@ -14,10 +14,6 @@ def topic_with(cells, **fields):
     topic = KeepOutTopic()
     topic.receive(occupancy_grid(cells, **fields))
     return topic
-
-
-def test_the_reading_is_the_one_that_navigation_declares():
-    assert (KEEP_OUT, MOST_POINTS) == (sensors.KEEP_OUT, sensors.MOST_KEEP_OUT_POINTS)
 
 
 @pytest.mark.parametrize("resolution", [0.05, 0.1, 1.0])
@@ -57,7 +53,7 @@ def test_the_edges_follow_the_vehicle_along_a_long_zone():
 def test_of_too_many_edges_the_nearest_are_kept():
     cells = (np.indices((200, 200)).sum(axis=0) % 2 * 100).astype(np.int8)
     edges = topic_with(cells).readings((10.05, 10.05))[KEEP_OUT]
-    assert len(edges) == MOST_POINTS
+    assert len(edges) == MOST_KEEP_OUT_POINTS
     assert np.hypot(*(edges - 10.05).T).max() < 1.9
 
 

@@ -28,6 +28,7 @@ from twinpilot.extras import require
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import State
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
+from twinpilot.vehicles.topics.images import IMAGE_TYPES, INFO_TYPE
 from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import StateSource, type_name
 from twinpilot.vehicles.topics.transforms import TF_TOPICS
@@ -129,7 +130,7 @@ def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iter
         if topic := bag.topic_for(theirs.lstrip("/") if theirs in TF_TOPICS else theirs):
             _check_type(bag, topic, kind)
             ours[topic] = name
-        elif name not in OPTIONAL_TOPICS or number == 0:  # the first one sets the pace
+        elif number == 0 or not (name in OPTIONAL_TOPICS or kind == INFO_TYPE):  # 0 sets the pace
             raise InputError(f"{bag.path}: it has no topic '{theirs}'; {_advice(bag, name, kind)}")
     for topic, message, at_ns in bag.messages({t: source.topics[n] for t, n in ours.items()}):
         if state := source.receive(ours[topic], message, at_ns):
@@ -137,14 +138,19 @@ def states_in(bag: Bag, source: StateSource, renamed: Mapping[str, str]) -> Iter
 
 
 def _advice(bag: Bag, name: str, kind: type | str) -> str:
-    if alike := [topic for topic, held in bag.types.items() if held == type_name(kind)]:
+    if alike := [topic for topic, held in bag.types.items() if _fits(held, kind)]:
         return f"set vehicle.topics.{name} to {' or '.join(alike)}"
     return f"none of its topics holds {type_name(kind)}"
 
 
 def _check_type(bag: Bag, topic: str, kind: type | str) -> None:
-    if bag.types[topic] != (name := type_name(kind)):
-        raise InputError(f"{bag.path}: {topic} holds {bag.types[topic]}, and should hold {name}")
+    if not _fits(held := bag.types[topic], kind):
+        raise InputError(f"{bag.path}: {topic} holds {held}, and should hold {type_name(kind)}")
+
+
+def _fits(held: str, kind: type | str) -> bool:
+    """Tell whether a topic can be read as `kind`. An image may be raw or compressed."""
+    return held == type_name(kind) or (held in IMAGE_TYPES and kind in IMAGE_TYPES)
 
 
 METADATA = "metadata.yaml"

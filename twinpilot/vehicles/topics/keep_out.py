@@ -13,12 +13,11 @@ import numpy as np
 
 from twinpilot.maps import NO_MAP, OCCUPIED, map_in
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import KEEP_OUT, MOST_KEEP_OUT_POINTS
 from twinpilot.runtime.types import FloatArray, Readings
 from twinpilot.vehicles.topics.transforms import plain
 
 KEEP_OUT_TOPIC, KEEP_OUT_TYPE = "keepout_filter_mask", "nav_msgs/OccupancyGrid"
-KEEP_OUT = "keep_out"
-MOST_POINTS = 4096  # the nearest are kept
 SPACING_M = 0.05
 REACH_M = 8.0
 RENEWED_AFTER_M = 1.0
@@ -66,6 +65,6 @@ class KeepOutTopic:
         edges = window.edges(barred, SPACING_M)
         apart_m = np.hypot(edges[:, 0] - x, edges[:, 1] - y)
         nearest = np.flatnonzero(apart_m <= self._reach_m)
-        if len(nearest) > MOST_POINTS:
-            nearest = np.argpartition(apart_m, MOST_POINTS)[:MOST_POINTS]
+        if len(nearest) > MOST_KEEP_OUT_POINTS:
+            nearest = np.argpartition(apart_m, MOST_KEEP_OUT_POINTS)[:MOST_KEEP_OUT_POINTS]
         return edges[nearest]

@@ -22,6 +22,12 @@ class Mount(NamedTuple):
     yaw: float
     roll: float = 0.0
     pitch: float = 0.0
+    z_m: float = 0.0
+
+    @property
+    def pose(self) -> tuple[float, ...]:
+        """These are its x, y, z, roll, pitch and yaw."""
+        return self.x_m, self.y_m, self.z_m, self.roll, self.pitch, self.yaw
 
     @property
     def upside_down(self) -> bool:
@@ -45,8 +51,8 @@ def carrier_of(tree: TransformTree, frame: str, *bodies: str) -> str | None:
 def mount_of(tree: TransformTree, frame: str, body: str, topic: str) -> Mount:
     """Place the sensor of a `scan`, `depth` or `points` topic, or raise `InputError`.
 
-    A mount does not age, since some drivers repeat a fixed one on /tf. Only a cloud can be
-    levelled, so any other sensor has to be level.
+    A mount does not age, since some drivers repeat a fixed one on /tf. An image or a cloud can
+    be levelled, but a lidar has to be level.
     """
     placed = tree.lookup(frame, body)
     # An image's frame should be optical whatever its name, but simulators often give the housing's.
@@ -54,8 +60,8 @@ def mount_of(tree: TransformTree, frame: str, body: str, topic: str) -> Mount:
     if is_optical(frame) or looks_along_z:
         placed @= _FORWARD_IN_OPTICAL
     roll, pitch, yaw = angles(placed.rotation)
-    mount = Mount(*placed.place[:2], yaw, roll, pitch)
-    if topic != "points" and mount.tilt > MOST_TILT:
+    mount = Mount(*placed.place[:2], yaw, roll, pitch, placed.place[2])
+    if topic == "scan" and mount.tilt > MOST_TILT:
         raise InputError(
             f"TF tilts the frame '{frame:.80}' by {math.degrees(mount.tilt):.0f}° in "
             f"'{body:.80}', and the sensor has to be level to {math.degrees(MOST_TILT):.0f}°"

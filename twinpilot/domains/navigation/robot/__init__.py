@@ -43,6 +43,12 @@ class NavigationRobot:
         return MotionLimits(largest, reverse_mps)
 
     def states(self, context: VehicleContext) -> NavigationStates:
+        if self._settings.rates is not None:
+            raise SettingError(
+                "domain.rates",
+                "ROS has no standard message for thrust and body rates, nor for an autopilot's "
+                "hold; use vehicle.name: mavlink, or a simulator",
+            )
         return NavigationStates(self._settings, context, self.range_sensors(context))
 
     def range_sensors(self, context: VehicleContext) -> RangeTopics:
@@ -58,9 +64,8 @@ class NavigationRobot:
             raise SettingError("domain.scan", problem)
         is_read = bool(context.has_tf or settings.frame or scanners or TF in vehicle.topics)
         tf = TfUse(plain(vehicle.frames[1]), is_read, places_sensors=not context.states_mount)
-        return RangeTopics(
-            settings, context.oldest_s, vehicle.jump, wheelbase_m, tracks, tf, scanners
-        )
+        sensors = wheelbase_m, tracks, tf, scanners, vehicle.topics
+        return RangeTopics(settings, context.oldest_s, vehicle.jump, *sensors)
 
     def goal_at(self, position: Point, yaw: float | None = None) -> Point:
         x_m, y_m, z_m = position

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
+from twinpilot.domains.navigation.robot.cameras import ImageTopic
 from twinpilot.domains.navigation.robot.merging import ScanMerger
 from twinpilot.domains.navigation.robot.motion_compensation import SteeredOdometry
 from twinpilot.domains.navigation.robot.scanner import READINGS_KEPT, Scanner, newest
@@ -17,6 +18,7 @@ from twinpilot.domains.navigation.sensors import (
     GEOMETRY,
     POSE,
     SCAN,
+    TILT,
     VELOCITY,
     VERTICAL,
     NavigationSensors,
@@ -43,7 +45,7 @@ class Fusion:
     """Makes states at the odometry's pace, each with the newest ranges moved to its own pose.
 
     A state for which there is no scan within `oldest_s` has none, and a fault that says why.
-    Several `scanners` make one scan. With `tracks`, each state has that topic's too.
+    Several `scanners` make one scan. Each state also has the readings of any `tracks` and `images`.
     """
 
     def __init__(
@@ -54,11 +56,13 @@ class Fusion:
         scanners: Sequence[str] = ("scan",),
         odometry_wheelbase_m: float | None = None,
         tracks: TrackTopic | None = None,
+        images: Sequence[ImageTopic] = (),
     ) -> None:
-        self._scan, self._tracks = settings.scan, tracks
+        self._scan, self._tracks, self._images = settings.scan, tracks, images
         self._unsensed = NavigationSensors(settings).unsensed()
         self._oldest_ns, self._pacer = nanoseconds(oldest_s), Pacer(settings.period)
         self._jumps, self._track = JumpDetector(jump_m), PoseTrack()
+        self._tilted = PoseTrack()  # of poses that go on with roll and pitch
         self.scanners = [Scanner(settings, each, self._track, self._oldest_ns) for each in scanners]
         self._merger = ScanMerger(settings) if len(scanners) > 1 else None
         self.odometry = SteeredOdometry(
@@ -74,12 +78,19 @@ class Fusion:
     def note_vertical(self, direction: int, stamp_ns: int, range_m: float) -> None:
         self._verticals[direction].append((stamp_ns, range_m))
 
+    def attitude_at(self, stamp_ns: int) -> Readings:
+        """Return the pose and the tilt at the stamp of an image that is being read."""
+        pose = self._tilted.at(stamp_ns)
+        return {POSE: pose[:4], TILT: pose[4:]}
+
     def note_odometry(self, stamp_ns: int, odometry: Readings) -> State | None:
         """Take a pose, a tilt and a velocity, and return a state if it is time for one."""
         odometry = self._without_wrap(stamp_ns, self.odometry.corrected(odometry))
         pose = odometry[POSE]
         kept_ns = max((each.track_needed_ns for each in self.scanners), default=self._oldest_ns)
         self._track.extend(stamp_ns, pose, kept_ns)
+        if self._scan.source == "depth":
+            self._tilted.extend(stamp_ns, np.concatenate([pose, odometry[TILT]]), kept_ns)
         if all(map(math.isfinite, place := pose.tolist())):
             self._jumps.note(stamp_ns, place, in_world(odometry[VELOCITY].tolist(), place[3]))
             if self._tracks is not None:
@@ -88,7 +99,7 @@ class Fusion:
             return None
         readings = {**self._unsensed, **odometry, VERTICAL: self._vertical(pose)}
         try:
-            readings, fault = readings | self._ranges(stamp_ns, odometry), ""
+            readings, fault = readings | self._ranges(stamp_ns, odometry) | self._pictures(), ""
         except InputError as error:
             del readings[SCAN]
             fault = str(error)
@@ -120,6 +131,12 @@ class Fusion:
             seen = self._merger.merged(self.scanners, odometry, stamp_ns * 1e-9)
         self.odometry.note_scan(first.taken, first.compensator)
         return dict(seen)
+
+    def _pictures(self) -> dict[str, FloatArray]:
+        seen: dict[str, FloatArray] = {}
+        for topic in self._images:
+            seen |= topic.readings(self._track, self._oldest_ns)
+        return seen
 
     def _as_declared(self, seen: Readings, real: ScanSettings) -> Readings:
         """Give a scan's angles as from the declared mount, and say where it is really taken."""

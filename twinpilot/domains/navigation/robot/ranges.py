@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from twinpilot.domains.navigation.perception.depth_to_scan import scan_from_cloud
+from twinpilot.domains.navigation.robot.cameras import Frame, ImageTopic
 from twinpilot.domains.navigation.robot.fusion import Fusion
 from twinpilot.domains.navigation.robot.scanner import Scanner
 from twinpilot.domains.navigation.robot.tracks import TrackTopic
 from twinpilot.domains.navigation.sensors import GEOMETRY, SCAN, TRACKS, depth_readings
 from twinpilot.domains.navigation.settings import MOST_BEAMS, NavigationSettings, ScanSettings
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import DEPTH, IMAGES
 from twinpilot.runtime.types import Readings
 from twinpilot.vehicles.frames import levelling
+from twinpilot.vehicles.topics.images import INFO_TYPE, RAW_TYPE
 from twinpilot.vehicles.topics.messages import BODY_FRAME, cloud_rows, read_range
 from twinpilot.vehicles.topics.mounts import Mount, carrier_of, is_optical, mount_of
 from twinpilot.vehicles.topics.poses import Fix
@@ -25,7 +28,6 @@ from twinpilot.vehicles.topics.transforms import TF_TOPICS, TransformTree, plain
 
 VERTICAL_TOPICS = ("range_down", "range_up")
 LONGEST_SWEEP_S = 0.5
-_DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
 
 def read_laser_scan(message: Any) -> Readings:
@@ -43,20 +45,6 @@ def sweep_s(message: Any) -> float:
     return 0.0
 
 
-def _read_depth(image: Any, scan: ScanSettings, mount: Mount | None) -> Readings:
-    if image.encoding not in _DEPTH_ENCODINGS:
-        raise InputError(f"a depth image should be 16UC1 or 32FC1, not '{image.encoding}'")
-    code, unit_m = _DEPTH_ENCODINGS[image.encoding]
-    pixel = np.dtype((">" if image.is_bigendian else "<") + code)
-    if image.step < image.width * pixel.itemsize or len(image.data) < image.height * image.step:
-        raise InputError("the depth image has less data than its width, height and step call for")
-    shape, strides = (image.height, image.width), (image.step, pixel.itemsize)
-    pixels = np.ndarray(shape, pixel, image.data, strides=strides)
-    if mount is not None and mount.upside_down:
-        pixels = pixels[::-1, ::-1]
-    return depth_readings(pixels.astype(np.float64) * unit_m, scan)
-
-
 def _read_cloud(cloud: Any, scan: ScanSettings, mount: Mount | None) -> Readings:
     if is_optical(cloud.header.frame_id):
         points = cloud_rows(cloud, ("z", "x", "y")) * (1, -1, -1)
@@ -69,20 +57,16 @@ def _read_cloud(cloud: Any, scan: ScanSettings, mount: Mount | None) -> Readings
 
 
 class ScanTopic(NamedTuple):
-    """Describes a topic that gives a scan, and how to read its messages.
-
-    Given its `Mount`, an image or a cloud is read the right way up.
-    """
+    """Names a topic that gives a scan."""
 
     name: str
     message_type: str
-    read: Callable[[Any, ScanSettings, Mount | None], Readings]
 
 
 SCAN_TOPICS = {
-    "scan": ScanTopic("scan", "sensor_msgs/LaserScan", lambda scan, *_: read_laser_scan(scan)),
-    "depth": ScanTopic("depth", "sensor_msgs/Image", _read_depth),
-    "cloud": ScanTopic("points", "sensor_msgs/PointCloud2", _read_cloud),
+    "scan": ScanTopic("scan", "sensor_msgs/LaserScan"),
+    "depth": ScanTopic(DEPTH, RAW_TYPE),
+    "cloud": ScanTopic("points", "sensor_msgs/PointCloud2"),
 }
 """The key is the value of `scan.source`."""
 
@@ -96,9 +80,10 @@ class TfUse(NamedTuple):
 
 
 class RangeTopics:
-    """Feeds the messages of the range sensors that a scenario has, and its tracks, to a fusion.
+    """Feeds the messages of a scenario's range sensors, camera and tracks to a fusion.
 
-    `scanners` has the robot's name for each topic, if there are several. `tree` has what TF says.
+    `scanners` has the robot's name for each topic, if there are several, and `renamed` for any of
+    ours. `tree` has what TF says.
     """
 
     def __init__(
@@ -110,22 +95,31 @@ class RangeTopics:
         tracks: TrackTopic | None = None,
         tf: TfUse | None = None,
         scanners: Mapping[str, str] | None = None,
+        renamed: Mapping[str, str] | None = None,
     ) -> None:
-        self._scan, self._scan_topic = settings.scan, SCAN_TOPICS.get(settings.scan.source)
-        self._tracks, self._tf, self.tree = tracks, tf or TfUse(), TransformTree()
-        self._body, self.types = self._tf.body, {}
+        self._scan, self._tracks, self._tf = settings.scan, tracks, tf or TfUse()
+        self._body, self.tree, self.types = self._tf.body, TransformTree(), {}
         names: Mapping[str, str] = {}
-        if (topic := self._scan_topic) is not None:
+        if (topic := SCAN_TOPICS.get(settings.scan.source)) is not None:
             names = scanners if scanners and topic.name in scanners else {topic.name: topic.name}
             self.types = dict.fromkeys(names, topic.message_type)
+        shown = settings.camera.shapes if settings.camera else {}
+        self.images = {
+            name: ImageTopic(name, settings.camera, renamed or {})
+            for name in IMAGES
+            if name in shown or name in names
+        }
+        for each in self.images.values():
+            self.types |= each.types
         if settings.vertical_range:
             self.types |= dict.fromkeys(VERTICAL_TOPICS, "sensor_msgs/Range")
         if tracks is not None:
             self.types[TRACKS] = "sensor_msgs/PointCloud2"
         if self._tf.is_read:
             self.types |= TF_TOPICS
-        shown = [*names.values()]
-        self.fusion = Fusion(settings, oldest_s, jump_m, shown, odometry_wheelbase_m, tracks)
+        images = [self.images[name] for name in shown]
+        sensors = [*names.values()], odometry_wheelbase_m, tracks, images
+        self.fusion = Fusion(settings, oldest_s, jump_m, *sensors)
         self._scanners = dict(zip(names, self.fusion.scanners, strict=False))
 
     def note_frames(self, fix: Fix, site: SiteFrame) -> None:
@@ -139,6 +133,9 @@ class RangeTopics:
         if topic in TF_TOPICS:
             self.tree.receive(topic, message)
             return
+        if self.types[topic] == INFO_TYPE:
+            self.images[DEPTH].info = message
+            return
         if self._tracks is not None:
             if topic == TRACKS:
                 self._tracks.receive(message, stamp_ns)
@@ -146,23 +143,47 @@ class RangeTopics:
             self._tracks.note_clock(message, stamp_ns)
         if topic in VERTICAL_TOPICS:
             self.fusion.note_vertical(VERTICAL_TOPICS.index(topic), stamp_ns, read_range(message))
-        elif (scan_topic := self._scan_topic) is not None:
-            scanner = self._scanners[topic]
-            mount = self._place(scanner, scan_topic, message) if self._tf.places_sensors else None
-            lasts_s = sweep_s(message) if self._scan.source == "scan" else 0.0
-            scanner.note(stamp_ns, partial(scan_topic.read, message, self._scan, mount), lasts_s)
+        elif topic in self.images:
+            self._on_image(self.images[topic], message, stamp_ns)
+        elif self._scan.source == "scan":
+            self._place(scanner := self._scanners[topic], "scan", message)
+            scanner.note(stamp_ns, partial(read_laser_scan, message), sweep_s(message))
+        else:
+            mount = self._place(scanner := self._scanners[topic], topic, message)
+            scanner.note(stamp_ns, partial(_read_cloud, message, self._scan, mount), 0.0)
 
-    def _place(self, scanner: Scanner, topic: ScanTopic, message: Any) -> Mount | None:
+    def _on_image(self, topic: ImageTopic, message: Any, stamp_ns: int) -> None:
+        scanner = self._scanners.get(topic.name)
+        mount = self._place(scanner, DEPTH, message) if scanner else None
+        if mount is None and topic.name == DEPTH and topic.is_in_states:
+            try:
+                mount, topic.problem = self._mount_of(DEPTH, message), ""
+            except InputError as error:
+                topic.problem = str(error)
+        frame = topic.note(stamp_ns, message, mount)
+        if scanner is not None:
+            scanner.note(stamp_ns, partial(self._scan_in, frame, stamp_ns), 0.0)
+
+    def _scan_in(self, frame: Frame, stamp_ns: int) -> Readings:
+        seen = {**self.images[DEPTH].read(frame), **self.fusion.attitude_at(stamp_ns)}
+        return depth_readings(seen, self._scanners[DEPTH].settings)
+
+    def _place(self, scanner: Scanner, kind: str, message: Any) -> Mount | None:
         """Put a sensor where TF has it. One that is alone stays where it is if TF does not say."""
-        frame, scanner.problem = plain(message.header.frame_id), ""
-        if (body := carrier_of(self.tree, frame, self._body, self._tf.body)) is None:
-            if len(self._scanners) > 1:
-                scanner.problem = f"TF has no link {self._body:.80} -> {frame:.80}"
+        if not self._tf.places_sensors:
             return None
         try:
-            mount = mount_of(self.tree, frame, body, topic.name)
+            mount, scanner.problem = self._mount_of(kind, message), ""
         except InputError as error:
-            scanner.problem = str(error)
-            return None
-        scanner.place(mount, upside_down=mount.upside_down and topic.name == "scan")
+            mount, scanner.problem = None, str(error)
+        if mount is not None:
+            scanner.place(mount, upside_down=mount.upside_down and kind == "scan")
         return mount
+
+    def _mount_of(self, kind: str, message: Any) -> Mount | None:
+        frame = plain(message.header.frame_id)
+        if (body := carrier_of(self.tree, frame, self._body, self._tf.body)) is not None:
+            return mount_of(self.tree, frame, body, kind)
+        if kind == "scan" and len(self._scanners) > 1:
+            raise InputError(f"TF has no link {self._body:.80} -> {frame:.80}")
+        return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -47,6 +47,23 @@ def newest(
     return max(reversed(fresh), key=lambda each: each[0], default=None)
 
 
+def why_none(
+    name: str, kept: Sequence[tuple[int, object]], track: PoseTrack, oldest_ns: int
+) -> str:
+    """Say why a topic has no `newest` reading."""
+    if not kept:
+        return f"no {name} message has come"
+    first_ns, now_ns = track.poses[0][0], track.poses[-1][0]
+    if now_ns - oldest_ns <= kept[-1][0] < first_ns:
+        return f"no {name} message has come since the first pose"
+    age_s = (now_ns - kept[-1][0]) * 1e-9
+    return (
+        f"the last {name} message is stamped {abs(age_s):.2f} s "
+        f"{'before' if age_s > 0 else 'after'} the odometry, and may be up to "
+        f"{oldest_ns * 1e-9:g} s before (domain.period plus gate.state_timeout)"
+    )
+
+
 class Scanner:
     """Keeps the scans of the topic `name`. Its `settings` have the sensor where it really is.
 
@@ -86,8 +103,9 @@ class Scanner:
 
     def readings(self, odometry: Readings) -> Readings:
         """Return the newest scan as from the track's last pose, or raise `InputError`."""
-        if self.problem or (scan := newest(self._scans, self._track, self._oldest_ns)) is None:
-            raise InputError(self.problem or self._why_no_scan())
+        kept = self._scans, self._track, self._oldest_ns
+        if self.problem or (scan := newest(*kept)) is None:
+            raise InputError(self.problem or why_none(self.name, *kept))
         seen, poses = self._read(*scan)
         taken = self.taken = {**self._unsensed, **odometry, **seen, POSE: self._track.at(scan[0])}
         taken_at = self._really_taken_at(Sample.of(taken, scan[0] * 1e-9))
@@ -130,18 +148,6 @@ class Scanner:
             self._believed_s = scan.stamp_s
             return scan.pose
         if scan.stamp_s - self._believed_s >= patience_s:
-            raise InputError("the scan is stuck")
+            is_image = self.settings.scan.source == "depth"
+            raise InputError("the depth image is frozen" if is_image else "the scan is stuck")
         return self._monitor.first.pose
-
-    def _why_no_scan(self) -> str:
-        if not self._scans:
-            return f"no {self.name} message has come"
-        first_ns, now_ns = self._track.poses[0][0], self._track.poses[-1][0]
-        if now_ns - self._oldest_ns <= self._scans[-1][0] < first_ns:
-            return f"no {self.name} message has come since the first pose"
-        age_s = (now_ns - self._scans[-1][0]) * 1e-9
-        return (
-            f"the last {self.name} message is stamped {abs(age_s):.2f} s "
-            f"{'before' if age_s > 0 else 'after'} the odometry, and may be up to "
-            f"{self._oldest_ns * 1e-9:g} s before (domain.period plus gate.state_timeout)"
-        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from twinpilot.domains.navigation.given_tracks import notice_reading, track_notices
 from twinpilot.domains.navigation.model.body import body_from, rules_from
+from twinpilot.domains.navigation.robot.cameras import InStep
 from twinpilot.domains.navigation.robot.ranges import RangeTopics
 from twinpilot.domains.navigation.sensors import KEEP_OUT, POSE
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -40,7 +41,7 @@ def _site_choice(settings: NavigationSettings, context: VehicleContext) -> SiteC
 
 
 class NavigationStates:
-    """Makes states from a robot's pose, range sensors, TF, GPS, keep-out mask and battery."""
+    """Makes states from a robot's pose, ranges, camera, TF, GPS, keep-out mask and battery."""
 
     def __init__(
         self, settings: NavigationSettings, context: VehicleContext, ranges: RangeTopics
@@ -51,6 +52,9 @@ class NavigationStates:
         self._fixes = FixTopic(settings.origin) if settings.origin and not settings.frame else None
         self.site = SiteFrame(ranges.tree, _site_choice(settings, context), self._fixes)
         self.frame = WORLD_FRAME
+        self._camera_topic = next(iter(settings.camera.shapes)) if settings.camera else None
+        self._in_step = InStep()
+        self._waiting: Fix | None = None
         self.topics = self._poses.types | ranges.types
         self.topics |= {BATTERY_TOPIC: BATTERY_TYPE, KEEP_OUT_TOPIC: KEEP_OUT_TYPE}
         if self._fixes is not None:
@@ -59,7 +63,7 @@ class NavigationStates:
     def receive(self, topic: str, message: Any, now_ns: int) -> State | None:
         if topic in self._poses.types:
             fix = self._poses.receive(topic, message)
-            return self._on_fix(fix, now_ns) if fix else None
+            return self._on_pose(fix, now_ns) if fix else None
         if topic in TF_TOPICS:
             self._ranges.tree.receive(topic, message)
         elif topic == BATTERY_TOPIC:
@@ -70,7 +74,23 @@ class NavigationStates:
             self._fixes.receive(message)
         else:
             self._ranges.receive(topic, message, stamp_ns_of(message))
-        return None
+        return self._on_image(stamp_ns_of(message), now_ns) if topic == self._camera_topic else None
+
+    def _on_pose(self, fix: Fix, now_ns: int) -> State | None:
+        """Take a pose now, or with its image. If that never comes, the next pose ends the wait."""
+        overdue = self._release(now_ns)
+        if self._in_step.awaits_image(fix.stamp_ns):
+            self._waiting = fix
+            return overdue
+        return self._on_fix(fix, now_ns) or overdue
+
+    def _on_image(self, stamp_ns: int, now_ns: int) -> State | None:
+        self._in_step.note_image(stamp_ns)
+        return self._release(now_ns)
+
+    def _release(self, now_ns: int) -> State | None:
+        fix, self._waiting = self._waiting, None
+        return self._on_fix(fix, now_ns) if fix else None
 
     def _on_fix(self, fix: Fix, now_ns: int) -> State | None:
         self.frame, fusion = fix.frame, self._ranges.fusion

@@ -29,11 +29,13 @@ from twinpilot.domains.navigation.model.body import (
     velocity_of,
 )
 from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS
+from twinpilot.domains.navigation.ros import cameras
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, TILT, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.maps import SiteMap
-from twinpilot.nodes.messages import SimulatedMessages, header
-from twinpilot.runtime.standard_readings import BATTERY, SITE
+from twinpilot.nodes.messages import SimulatedMessages, Values, header
+from twinpilot.runtime import thrust_and_rates
+from twinpilot.runtime.standard_readings import BATTERY, BODY_RATES, SITE
 from twinpilot.runtime.types import FloatArray, Readings, Setpoint
 from twinpilot.vehicles.frames import levelling
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
@@ -43,7 +45,7 @@ SCAN_FRAME = "laser"
 
 
 def messages(settings: NavigationSettings) -> SimulatedMessages:
-    return OdometryScan(settings), Twists(settings)
+    return OdometryScan(settings), ThrustAndRates() if settings.rates else Twists(settings)
 
 
 def odometry_of(readings: Readings, stamp_ns: int) -> Odometry:
@@ -53,7 +55,8 @@ def odometry_of(readings: Readings, stamp_ns: int) -> Odometry:
     message = Odometry(header=header(stamp_ns), child_frame_id=BODY_FRAME)
     message.pose.pose = pose_at(x_m, y_m, z_m, yaw, roll, pitch)
     message.twist.twist.linear = _vector(to_body @ readings[VELOCITY][:3])
-    message.twist.twist.angular = _vector(to_body[:, 2] * readings[VELOCITY][3])
+    turning = to_body[:, 2] * readings[VELOCITY][3]
+    message.twist.twist.angular = _vector(readings.get(BODY_RATES, turning))
     return message
 
 
@@ -147,6 +150,21 @@ class Twists:
         return action_of(self._body, (linear.x, linear.y, linear.z, turn))
 
 
+class ThrustAndRates(Values):
+    """Carries thrust and body rates by name, and `hold`, which is 1 to ask for the autopilot's."""
+
+    def __init__(self) -> None:
+        super().__init__(*thrust_and_rates.NAMES, "hold")
+
+    def encode(self, setpoint: Setpoint, stamp_ns: int) -> Any:
+        is_hold = setpoint == thrust_and_rates.HOLD
+        return super().encode(setpoint if is_hold else (*setpoint, 0.0), stamp_ns)
+
+    def decode(self, message: Any) -> Setpoint:
+        values = super().decode(message)
+        return thrust_and_rates.HOLD if values and values[-1] else values[:-1]
+
+
 class OdometryScan:
     """Shows a simulator's state as the messages that a robot's drivers would give."""
 
@@ -156,6 +174,8 @@ class OdometryScan:
         if settings.vertical_range:
             self.topics |= dict.fromkeys(VERTICAL_TOPICS, Range)
         self.topics[BATTERY_TOPIC] = BatteryState
+        if settings.camera:
+            self.topics |= cameras.topics_of(settings.camera)
 
     def encode(self, readings: Readings, stamp_ns: int) -> Mapping[str, Any]:
         sent = {
@@ -167,7 +187,7 @@ class OdometryScan:
                 sent[topic] = range_of(range_m, self._vertical_range_m, topic, stamp_ns)
         if BATTERY in readings:
             sent[BATTERY_TOPIC] = battery_state_of(readings[BATTERY][0], stamp_ns)
-        return sent
+        return sent | cameras.messages_of(readings, stamp_ns)
 
     def transforms(self, readings: Readings, stamp_ns: int) -> list[TransformStamped]:
         pose = pose_at(*readings[POSE].tolist(), *readings[TILT].tolist())
@@ -185,7 +205,14 @@ class OdometryScan:
         if self._vertical_range_m:
             for frame, pitch in zip(VERTICAL_TOPICS, (math.pi / 2, -math.pi / 2), strict=True):
                 poses[frame] = pose_at(0.0, 0.0, middle_m, 0.0, pitch=pitch)
-        return [transform_of(BODY_FRAME, frame, pose, stamp_ns) for frame, pose in poses.items()]
+        if camera := self._settings.camera:
+            x_m, y_m, z_m, roll, pitch, yaw = camera.mount
+            poses[cameras.HOUSING_FRAME] = pose_at(x_m, y_m, z_m, yaw, roll, pitch)
+        links = [transform_of(BODY_FRAME, frame, pose, stamp_ns) for frame, pose in poses.items()]
+        if camera:
+            optical = pose_at(0.0, 0.0, 0.0, -math.pi / 2, -math.pi / 2)
+            links.append(transform_of(cameras.HOUSING_FRAME, cameras.FRAME, optical, stamp_ns))
+        return links
 
     def site_frame(self, readings: Readings) -> str:
         return (self._settings.frame or SITE_FRAME) if SITE in readings else WORLD_FRAME
