@@ -30,6 +30,7 @@ from twinpilot.records.encoding import (
     is_intact,
     standing_in,
 )
+from twinpilot.records.images import ImageUnpacker
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Entry, Event, Notice, SimulatorNews
 
@@ -72,6 +73,7 @@ class PartReader:
         self._file, self.continued = file, False
         self._schemas: dict[int, Schema] = {}
         self._decoders: dict[int, Callable[[bytes], Entry]] = {}
+        self._images = ImageUnpacker()
 
     def read(self) -> Iterator[Timed | Copies | Damage]:
         with self._file.open("rb") as stream:
@@ -101,10 +103,11 @@ class PartReader:
             try:
                 if opcode == Opcode.MESSAGE:
                     channel, logged_ns = container.MESSAGE.unpack_from(body)
-                    yield Timed(self._decoders[channel](body[container.MESSAGE.size :]), logged_ns)
+                    entry = self._decoders[channel](body[container.MESSAGE.size :])
+                    yield Timed(self._images.unpacked(entry), logged_ns)
                 else:
                     self._note(opcode, body)
-            except Exception:  # any error of CDR, or a channel that was lost
+            except Exception:  # any error of CDR, or a channel or an image that was lost
                 yield _UNREADABLE
 
     def _note(self, opcode: int, body: bytes) -> None:

@@ -18,7 +18,7 @@ from twinpilot.records.container import (
     is_finished,
     walk,
 )
-from twinpilot.records.encoding import encode, part_metadata, standing_in
+from twinpilot.records.encoding import part_metadata, standing_in
 from twinpilot.records.reader import Copies, PartReader, Record, Timed, read_header
 from twinpilot.records.writer import Part
 from twinpilot.runtime.errors import InputError
@@ -89,7 +89,7 @@ def _copy(file: Path, part: Part) -> None:
     for found in reader.read():
         if isinstance(found, Timed):
             (entry, logged_ns), lost = found, False
-            part.add(entry, encode(entry), logged_ns)
+            part.add(entry, part.encode(entry), logged_ns)
         elif isinstance(found, Copies):
             if lost:
                 part.add_copies(found.entries)

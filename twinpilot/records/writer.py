@@ -47,6 +47,7 @@ from twinpilot.records.encoding import (
     type_name_of,
     with_checksum,
 )
+from twinpilot.records.images import ImagePacker
 from twinpilot.records.settings import RecordSettings
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending, Entry, Injection
@@ -99,6 +100,11 @@ class Part:
         self._most_bytes = max(most_bytes, 2 * (2 * self._spare_bytes + _SLACK_BYTES))
         self._channels: dict[tuple[str, type], int] = {}
         self._chunk_bytes = self._index_bytes = self._chunks = self._synced_bytes = 0
+        self._images = ImagePacker()
+
+    def encode(self, entry: Entry) -> bytes:
+        """Encode the next entry for this part, in which it may refer to an earlier one's image."""
+        return encode(self._images.packed(entry))
 
     def has_room(self, entry: Entry, data: bytes) -> bool:
         """Tell whether the entry fits. An empty part has room for anything."""
@@ -241,6 +247,7 @@ class Rotation:
     def add(self, entry: Entry, data: bytes, logged_ns: int) -> None:
         if not self.part.has_room(entry, data):
             self._rotate()
+            data = self.part.encode(entry)
         self.part.add(entry, data, logged_ns)
         if isinstance(entry.event, Reset | Ending):
             self._standing = {
@@ -416,7 +423,7 @@ class Recorder:
     def _write(self, parts: Rotation, entry: Entry, logged_ns: int) -> None:
         self._taken_bytes += reading_bytes(entry)
         try:
-            data = encode(entry)
+            data = parts.part.encode(entry)
         except Exception as error:  # such as a plan with a number that fits no field
             self.note_loss(f"an entry on {topic_of(entry)} could not be stored ({error!s:.100})")
             return
