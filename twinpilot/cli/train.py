@@ -6,6 +6,7 @@ import json
 import shlex
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +32,7 @@ from twinpilot.extras import require_all
 from twinpilot.files import check_output, replacing
 from twinpilot.runtime.errors import InputError
 
-STEPS, STEPS_FROM_RECORDS, MOST_STEPS = 30_000_000, 2_000_000, 10**10
+STEPS, STEPS_FROM_RECORDS, STEPS_TAUGHT, MOST_STEPS = 30_000_000, 2_000_000, 400_000, 10**10
 
 
 def policy(
@@ -59,7 +60,8 @@ def policy(
         typer.Option(
             min=1,
             max=MOST_STEPS,
-            help=f"Ticks of training. Default: {STEPS:,}, or {STEPS_FROM_RECORDS:,} with --from.",
+            help=f"Ticks of training. Default: {STEPS:,}; {STEPS_FROM_RECORDS:,} with --from; "
+            f"{STEPS_TAUGHT:,} with a teacher.",
         ),
     ] = None,
     seed: Seed = 0,
@@ -67,7 +69,7 @@ def policy(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train a policy by reinforcement learning. Run it again to resume."""
+    """Train a policy by reinforcement learning, which resumes if run again, or from a teacher."""
     from twinpilot.config.building import build_domain
     from twinpilot.config.loading import load_scenario, overridden, parse_overrides
     from twinpilot.config.unused_settings import refuse_unused
@@ -75,8 +77,11 @@ def policy(
     if more_records and not records:
         raise InputError(f"{more_records[0]}: put --from before a record, or --aid before an aid")
     paths = [*(records or []), *(more_records or [])]
-    steps = steps or (STEPS_FROM_RECORDS if paths else STEPS)
     loaded = load_scenario(scenario, parse_overrides(overrides or []), origin="--set")
+    is_taught = loaded.settings.training.teacher is not None
+    if is_taught and (paths or aids):
+        raise InputError("--from and --aid are of no use here, since training.teacher is set")
+    steps = steps or (STEPS_TAUGHT if is_taught else STEPS_FROM_RECORDS if paths else STEPS)
     if aids:
         every = sorted({*loaded.settings.training.aids, *aids})
         loaded = overridden(loaded, {"training.aids": every}, "--aid")
@@ -87,37 +92,39 @@ def policy(
     check_output(out, force=force)
     require_all("torch", "stable_baselines3", "tensorboard")
     from twinpilot.training.policy.checkpoints import NAME
+    from twinpilot.training.policy.dagger import teach_policy
     from twinpilot.training.policy.train import folder_for, train_policy
 
     words = ["twinpilot", "train", "policy", scenario, "--steps", str(steps), "--seed", str(seed)]
     words += repeated("--aid", aids) + repeated("--set", overrides)
     words += repeated("--from", [path.name for path in paths])
     origin, folder = {"command": shlex.join(words)}, folder_for(out)
+    train = teach_policy if is_taught else partial(train_policy, records=paths)
     try:
         with redirect_stdout(sys.stderr), progress_bar() as progress:
-            figures = train_policy(
-                loaded,
-                out,
-                steps=steps,
-                seed=seed,
-                records=paths,
-                origin=origin,
-                progress=progress,
-                force=force,
+            figures = train(
+                loaded, out, steps=steps, seed=seed, origin=origin, progress=progress, force=force
             )
     except KeyboardInterrupt:
         if (folder / NAME).exists():
             err.print("Stopped. Run the same command to resume.")
         raise
+    _report_policy(out, None if is_taught else folder, figures, as_json=as_json)
+
+
+def _report_policy(
+    out: Path, curves: Path | None, figures: dict[str, float], *, as_json: bool
+) -> None:
     if as_json:
-        print(json.dumps({"file": str(out), "curves": str(folder), **figures}))
+        print(json.dumps({"file": str(out), "curves": curves and str(curves), **figures}))
         return
     err.print(
         f"Wrote {out}. In validation it succeeds in {figures['success']:.0%} of episodes, "
-        f"and crashes in {figures['crashed']:.0%}.\n"
-        f"Curves: {shlex.join(['tensorboard', '--logdir', str(folder)])}",
+        f"and crashes in {figures['crashed']:.0%}.",
         soft_wrap=True,
     )
+    if curves:
+        err.print(f"Curves: {shlex.join(['tensorboard', '--logdir', str(curves)])}", soft_wrap=True)
 
 
 PLANS, SENTENCES = 4000, 16_000

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 from twinpilot.domains.navigation.arrival import AT_HEADING, FACING, Arrival, turn_rate, yaw_left
 from twinpilot.domains.navigation.features import aim_of
+from twinpilot.domains.navigation.looking import Looking
 from twinpilot.domains.navigation.manoeuvres import ease_off, straight, toward
 from twinpilot.domains.navigation.model.body import (
     ACKERMANN,
@@ -63,6 +64,8 @@ class NavigationGoals:
         self._settings, self._body, self._rules, self._site = settings, body, rules, site
         self._vertical_room, self._flies = vertical_room, body.kind == MULTIROTOR
         self._arrival = Arrival(body, rules.margin_m, settings.goal_tolerance)
+        sees_only_ahead = self._flies and settings.camera and settings.scan.source == "depth"
+        self._looking = Looking(body, rules, site.surveyed) if sees_only_ahead else None
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:
@@ -119,9 +122,14 @@ class NavigationGoals:
         return slower and self.trimmed(situation, aim, slower, timing)
 
     def trimmed(self, situation: Situation, aim: Point, action: Action, timing: Timing) -> Action:
-        """Limit a moving drone's climb to what its scan covers, and damp its turn."""
+        """Limit a moving drone's climb to what its scan covers, and damp its turn.
+
+        One that sees only ahead first turns to look, if it has to.
+        """
         if not self._flies or math.hypot(*action[:2]) < UNDER_WAY_MPS:
             return action
+        if self._looking and (look := self._looking.turn_before(situation.readings, action)):
+            return look
         forward, left, up_mps, turn = action
         side = ABOVE if up_mps > 0 else BELOW
         room = self._usable_m(situation, side, aim[2])

@@ -16,10 +16,13 @@ from twinpilot.domains.navigation.sensors import (
     VELOCITY,
     VERTICAL,
     NavigationSensors,
+    depth_readings,
 )
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.errors import SettingError
+from twinpilot.runtime.standard_readings import DEPTH
 from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.sim.bullet.camera import BodyCamera
 from twinpilot.sim.bullet.client import GroundTruth
 from twinpilot.sim.bullet.physics import Scene
 from twinpilot.sim.bullet.settings import Noise
@@ -61,12 +64,14 @@ class Odometry:
 
 
 class SensorModel:
-    """Makes noisy readings of pose, velocity, the scan and the vertical ranges."""
+    """Makes noisy readings of pose, velocity, the scan, the vertical ranges and any images."""
 
     def __init__(self, settings: NavigationSettings, noise: Noise) -> None:
         self._settings, self._scan, self._noise = settings, settings.scan, noise
         self._sensors = NavigationSensors(settings)
-        if self._scan.source == "depth" and self._scan.fov > 3.0:
+        self._ranger = NavigationSensors(settings.model_copy(update={"camera": None}))
+        self._camera = settings.camera and BodyCamera(settings, settings.camera, noise)
+        if self._scan.source == DEPTH and not self._camera and self._scan.fov > 3.0:
             raise SettingError("domain.scan.fov", "a depth camera sees at most 3 rad; try 1.5")
         # Wheel odometry takes the ground to be flat, and the wheels not to slide.
         flies = float(settings.body == "uav")
@@ -98,10 +103,26 @@ class SensorModel:
             readings[VERTICAL] = np.where(
                 ranges_m > self._settings.vertical_range, np.inf, ranges_m
             )
-        source = self._scan.source
+        images = self._camera.read(scene, truth, for_dropouts) if self._camera else {}
+        if self._scan.source == DEPTH and DEPTH in images:
+            readings = {**self._sensors.unsensed(), **readings, **images}
+            return {**readings, **depth_readings(readings, self._settings)}
+        return {**self._with_scan(readings, truth, scene, rng, for_dropouts), **images}
+
+    def _with_scan(
+        self,
+        odometry: Readings,
+        truth: GroundTruth,
+        scene: Scene,
+        rng: Generator,
+        for_dropouts: Generator,
+    ) -> Readings:
+        """Add the scan of a sensor that is kept level."""
+        source, readings = self._scan.source, dict(odometry)
         if source in ("depth", "cloud"):
             picture = self._depth if source == "depth" else self._cloud
-            readings = dict(self._sensors.read(readings | {source: picture(truth, scene)}))
+            level = {TILT: np.zeros(2), source: picture(truth, scene)}
+            readings = {**self._ranger.read(readings | level), TILT: readings[TILT]}
         elif source == SCAN:
             readings[SCAN] = self._ranges(truth, scene, *self._scan.angles, self._scan.beams)
         readings = self._sensors.unsensed() | readings

@@ -26,6 +26,7 @@ from twinpilot.policies.description import (
     Input,
 )
 from twinpilot.policies.network import TOLERANCE, Network
+from twinpilot.runtime import thrust_and_rates
 from twinpilot.runtime.actions import ActionSpace, Continuous
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import RunError
@@ -105,7 +106,7 @@ CHECKED_STATES = 1000
 FAMILIAR_AMONG_MOMENTS = 0.9
 
 
-class _Bounded(nn.Module):
+class Bounded(nn.Module):
     """Maps the network's output, from -1 to 1, to the domain's own units."""
 
     def __init__(self, actions: Continuous) -> None:
@@ -138,7 +139,7 @@ def write_policy(learner: Learner, out: Path, origin: dict[str, Any], progress: 
 
     actor, domain = learner.ppo.actor, learner.domain
     if isinstance(domain.actions, Continuous):
-        actor.append(_Bounded(domain.actions))
+        actor.append(Bounded(domain.actions))
     model = _Exported(actor, ensemble).eval()
     _write(model, _describe(domain, origin), features[:CHECKED_STATES], out)
     _check_uncertainty(ensemble, features[:CHECKED_STATES], out)
@@ -162,16 +163,22 @@ def _describe(domain: Domain, origin: dict[str, Any]) -> Description:
         domain=domain.name,
         period_s=domain.period_s,
         inputs=(Input(name="features", shape=features.shape, features=name),),
-        action=_action_part(domain.actions),
+        action=action_part(domain.actions),
         uncertainty_output="uncertainty",
         origin=origin,
     )
 
 
-def _action_part(actions: ActionSpace) -> ActionPart:
+def action_part(actions: ActionSpace) -> ActionPart:
     if isinstance(actions, Continuous):
-        shape = (len(actions.names),)
-        return ContinuousAction(output="action", shape=shape, low=actions.low, high=actions.high)
+        return ContinuousAction(
+            output="action",
+            shape=(len(actions.names),),
+            low=actions.low,
+            high=actions.high,
+            # Thrust has to be declared. Without names, a file opens in earlier versions too.
+            names=actions.names if actions.names == thrust_and_rates.NAMES else (),
+        )
     return DiscreteAction(output="logits", names=actions.names)
 
 
