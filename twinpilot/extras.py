@@ -24,6 +24,7 @@ _EXTRAS = {
     "mavlink": ("pymavlink", "serial"),
     "can": ("can", "cantools"),
     "ray": ("ray",),
+    "rotorpy": ("rotorpy",),
     "sumo": ("libsumo", "sumolib", "sumo"),
     "train": ("torch", "stable_baselines3", "sb3_contrib", "transformers", "peft", "tensorboard"),
 }

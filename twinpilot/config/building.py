@@ -105,9 +105,10 @@ def build_policy(
 
 
 def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
-    """Refuse a policy file whose outputs are named as low-level controls of an autopilot."""
+    """Refuse a policy file with low-level outputs, for an autopilot that is sent velocities."""
+    takes_thrust = scenario.settings.domain.own.get("rates") is not None
     # By name, since a replay builds the policy too, and must not import the record's vehicle.
-    if scenario.settings.vehicle.name == "mavlink":
+    if scenario.settings.vehicle.name == "mavlink" and not takes_thrust:
         action, order = description_of(Path(settings.file)).action, settings.output.order or ()
         refuse_low_level("policy", [*order, action.output, *getattr(action, "names", ())])
 

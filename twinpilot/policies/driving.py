@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from twinpilot.policies.images import check_special_depths, refuse_missing_image
 from twinpilot.policies.mapping import FindSource, Source, domain_sources, feature_sets, output_map
 from twinpilot.policies.network import Network
 from twinpilot.policies.settings import PolicySettings
+from twinpilot.policies.thrust import check_meaning, check_thrust
 from twinpilot.runtime.actions import Discrete, Output
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import InputError, suggest
@@ -66,7 +68,9 @@ class FilePolicy:
         description, actions = self.network.description, domain.actions
         if description.domain not in (None, domain.name):
             raise InputError(f"it is for the domain '{description.domain}', not '{domain.name}'")
+        check_meaning(description, settings.output, domain)
         self._map = output_map(description.action, settings.output, actions)
+        check_thrust(description.action, self._map, domain)
         # Between its runs a setpoint is held, but a move such as "left" must not be made again.
         self._idle = None
         if isinstance(actions, Discrete) and actions.idle is not None:
@@ -77,10 +81,12 @@ class FilePolicy:
 
         def find(name: str) -> Source:
             if ":" not in name and name not in sources:
+                refuse_missing_image(name, domain)
                 raise InputError(f"the domain has no term '{name}'; {suggest(name, sources)}")
             return sources.get(name) or load_function(name)
 
         self.feature_sets = feature_sets(description.inputs, settings.inputs, domain, find, example)
+        check_special_depths(self.network, self.feature_sets)
         self._ticks_per_run = _ticks_per_run(settings.period or description.period_s, domain)
         self._feeds = [
             (each, self.network.inputs[name]) for name, each in self.feature_sets.items()

@@ -9,13 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from twinpilot.policies.description import ActionPart, DiscreteAction, Input, MultiDiscreteAction
+from twinpilot.policies.description import (
+    ActionPart,
+    ContinuousAction,
+    DiscreteAction,
+    Input,
+    MultiDiscreteAction,
+)
+from twinpilot.policies.images import raw_image
 from twinpilot.policies.network import chooser
 from twinpilot.policies.settings import ONLY_INPUT, OutputSettings, Term
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete, Output
 from twinpilot.runtime.domain import Domain, FeatureSet
 from twinpilot.runtime.errors import InputError, suggest
-from twinpilot.runtime.types import FloatArray, Situation
+from twinpilot.runtime.thrust_and_rates import HOLD, HOVER
+from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 
 Source = Callable[[Situation], ArrayLike]
 FindSource = Callable[[str], Source]
@@ -78,7 +86,11 @@ def domain_sources(domain: Domain) -> dict[str, Source]:
     """Return the terms that a domain offers: readings, feature sets, and the last command."""
     readings: dict[str, Source] = {name: _reading(name) for name in domain.sensors.example()}
     features = {name: _filled(each) for name, each in domain.features.items()}
-    return readings | features | {"last_command": lambda situation: situation.setpoint}
+    return readings | features | {"last_command": _last_command}
+
+
+def _last_command(situation: Situation) -> Setpoint:
+    return HOVER if situation.setpoint == HOLD else situation.setpoint
 
 
 def _reading(name: str) -> Source:
@@ -102,7 +114,7 @@ def feature_sets(
     find: FindSource,
     example: Situation,
 ) -> dict[str, FeatureSet]:
-    """Return what fills each input: the scenario's terms, or else a feature set of the domain."""
+    """Return what fills each input: an image, the scenario's terms, or a domain's feature set."""
     names = [part.name for part in parts]
     if ONLY_INPUT in configured and len(parts) > 1:
         raise InputError(f"it has the inputs {names}; give policy.inputs a block for each")
@@ -111,7 +123,9 @@ def feature_sets(
     chosen: dict[str, FeatureSet] = {}
     for part in parts:
         terms = configured.get(part.name) or configured.get(ONLY_INPUT)
-        if terms is None:
+        if (image := raw_image(part, terms, domain)) is not None:
+            chosen[part.name] = image
+        elif terms is None:
             chosen[part.name] = _domain_feature_set(part, domain)
         else:
             chosen[part.name] = _concatenate(
@@ -204,7 +218,7 @@ class ContinuousMap:
             raise InputError(
                 f"it gives {size} values, but the domain's command has {len(space.names)}"
             )
-        self._indices = _indices(settings.order, size, space.names)
+        self._indices = _indices(settings.order or _declared(action, space), size, space.names)
         self._scale, self._offset = np.array(settings.scale), np.array(settings.offset)
         if {len(self._scale), len(self._offset)} - {1, size} or not self._scale.all():
             raise InputError(
@@ -218,7 +232,9 @@ class ContinuousMap:
 
     def last_action(self, situation: Situation) -> Output:
         """Return what the gate really sent, in the policy's own order and units."""
-        sent: Output = (np.array(situation.setpoint)[self._indices] - self._offset) / self._scale
+        sent: Output = (
+            np.array(_last_command(situation))[self._indices] - self._offset
+        ) / self._scale
         return sent
 
     def _values(self, output: Output) -> Output:
@@ -226,6 +242,17 @@ class ContinuousMap:
             return output.ravel()
         # argmax would turn a NaN into a choice, and the pilot would never see it.
         return np.where(math.isfinite(output.sum()), self._choose(output), math.nan)
+
+
+def _declared(action: ActionPart, space: Continuous) -> tuple[str, ...] | None:
+    """Return the file's names for its values, which have to be the domain's if it has any."""
+    names = action.names if isinstance(action, ContinuousAction) else ()
+    if names and set(names) != set(space.names):
+        raise InputError(
+            f"it gives {', '.join(names):.200}, and the domain takes {', '.join(space.names):.200}"
+            "; if these are the same, say which is which with policy.output.order"
+        )
+    return names or None
 
 
 OutputMap = DiscreteMap | ContinuousMap

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.extras import require
+from twinpilot.policies.binding import Binding
 from twinpilot.policies.description import (
     ActionPart,
     ContinuousAction,
@@ -86,8 +87,8 @@ logger = logging.getLogger("twinpilot")
 class Network:
     """A policy file that is ready to run.
 
-    Write into `inputs`, call `run`, then read `output` and `uncertainty`. With `checked`, a file
-    that does not reproduce its own samples on this device is refused.
+    Write into `inputs`, call `run`, then read `output`, `uncertainty` and any further `outputs`.
+    With `checked`, a file that does not reproduce its own samples on this device is refused.
     """
 
     def __init__(
@@ -101,15 +102,10 @@ class Network:
             raise InputError(f"policy file {path}: {error}") from None
 
     def reset(self) -> None:
-        for state, _ in self._state:
-            state.fill(0)
+        self._binding.reset()
 
     def run(self) -> None:
-        for on_device, buffer in self._uploads:
-            on_device.update_inplace(buffer)
-        self._session.run_with_iobinding(self._binding)
-        for state, next_state in self._state:
-            state[...] = next_state
+        self._binding.run()
 
     def replay(self, samples: Samples) -> Parity:
         """Run a sequence of samples, compare the outputs, and end in the reset state."""
@@ -154,13 +150,15 @@ class Network:
     def _open(self, model: bytes, provider: str, fp16: bool, checked: bool) -> None:
         self.provider, self.fp16 = provider, fp16
         try:
-            self._session = open_session(model, provider, fp16)
+            session = open_session(model, provider, fp16)
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"it cannot run on {provider} ({cause(error)})") from None
         try:
-            self._bind(on_gpu=provider != "cpu")
+            self._bind(session)
             for _ in range(WARM_UP_RUNS):
                 self.run()
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(f"its graph does not fit its description ({cause(error)})") from None
         self.reset()
@@ -173,36 +171,11 @@ class Network:
         elif checked and fp16:
             raise InputError("fp16 cannot be checked, since the file has no samples that repeat")
 
-    def _bind(self, on_gpu: bool) -> None:
-        description = self.description
-        self.inputs: dict[str, NDArray[Any]] = {
-            part.name: np.zeros(part.shape, part.dtype) for part in description.inputs
-        }
-        self.output = np.zeros(description.action.shape, np.float32)
-        self.uncertainty = np.zeros(1, np.float32)
-        self._state = [
-            (np.zeros(pair.shape, np.float32), np.zeros(pair.shape, np.float32))
-            for pair in description.state
-        ]
-        feeds = {name: buffer[None] for name, buffer in self.inputs.items()}
-        fetches = {description.action.output: self.output[None]}
-        if description.uncertainty_output is not None:
-            fetches[description.uncertainty_output] = self.uncertainty[None]
-        for pair, (state, next_state) in zip(description.state, self._state, strict=True):
-            feeds[pair.input], fetches[pair.output] = state, next_state
-
-        self._binding = self._session.io_binding()
-        self._uploads: list[tuple[Any, NDArray[Any]]] = []
-        for name, buffer in feeds.items():
-            if on_gpu:
-                # A host buffer bound to a GPU session is copied once, and never read again.
-                on_device = require("onnxruntime").OrtValue.ortvalue_from_numpy(buffer, "cuda", 0)
-                self._binding.bind_ortvalue_input(name, on_device)
-                self._uploads.append((on_device, buffer))
-            else:
-                self._binding.bind_input(name, *_in_place(buffer))
-        for name, buffer in fetches.items():
-            self._binding.bind_output(name, *_in_place(buffer))
+    def _bind(self, session: Any) -> None:
+        device = "cpu" if self.provider == "cpu" else "cuda"
+        self._binding = binding = Binding(session, self.description, device)
+        self.inputs, self.output = binding.inputs, binding.output
+        self.outputs, self.uncertainty = binding.outputs, binding.uncertainty
 
 
 def description_of(path: Path) -> Description:
@@ -211,10 +184,6 @@ def description_of(path: Path) -> Description:
         return _describe(_read(path))
     except InputError as error:
         raise InputError(f"policy file {path}: {error}") from None
-
-
-def _in_place(buffer: NDArray[Any]) -> tuple[Any, ...]:
-    return "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data
 
 
 def _read(path: Path) -> bytes:

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twinpilot.policies.description import ContinuousAction, DiscreteAction
+from twinpilot.policies.images import image_named_by
 from twinpilot.policies.network import Network, chooser
 from twinpilot.runtime.errors import InputError
+from twinpilot.runtime.standard_readings import DEPTH
 
 
 class Policy:
@@ -26,6 +28,13 @@ class Policy:
         self._choose = chooser(self._action)
         self._inputs = self._network.inputs
         self._only_input = next(iter(self._inputs)) if len(self._inputs) == 1 else None
+        parts = self._network.description.inputs
+        self._depths = {part.name for part in parts if image_named_by(part) == DEPTH}
+
+    @property
+    def outputs(self) -> dict[str, NDArray[np.float32]]:
+        """What the last `act` gave beside the action, such as a bundle's gains."""
+        return {name: values.copy() for name, values in self._network.outputs.items()}
 
     def reset(self) -> None:
         """Begin an episode: forget any recurrent state and history."""
@@ -34,7 +43,8 @@ class Policy:
     def act(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
         """Return an index, an array of indices, or a float32 array, by the kind of action.
 
-        The observation has no batch axis. One that is refused leaves the state as it was.
+        A chunked policy gives a row for each action. The observation has no batch axis, and one
+        that is refused leaves the state as it was.
         """
         if isinstance(observation, np.ndarray) or not isinstance(observation, Mapping):
             if self._only_input is None:
@@ -70,11 +80,16 @@ class Policy:
             raise InputError(
                 f"input '{name}' has shape {values.shape}; it needs {buffer.shape}{hint}"
             )
-        if values.dtype.kind == "f" and not _finite(values):
+        if name in self._depths:  # its special values are the graph's to deal with
+            if values.dtype.kind != "f":
+                raise InputError(f"input '{name}' takes metres as floats, not {values.dtype}")
+        elif values.dtype.kind == "f" and not _finite(values):
             raise InputError(f"input '{name}' is not finite, or too large for float32")
         buffer[...] = values.reshape(buffer.shape)
-        if buffer.dtype.kind == "i" and not np.array_equal(buffer.ravel(), values.ravel()):
-            raise InputError(f"input '{name}' takes whole numbers, not {values}")
+        is_cast = buffer.dtype.kind != "f" and values.dtype != buffer.dtype
+        if is_cast and not np.array_equal(buffer.ravel(), values.ravel()):
+            limits = "from 0 to 255" if buffer.dtype == np.uint8 else f"not {values}"
+            raise InputError(f"input '{name}' takes whole numbers, {limits}")
 
 
 def _finite(values: NDArray[Any]) -> bool:
