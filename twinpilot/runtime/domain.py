@@ -15,7 +15,12 @@ from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.prediction import Hazards
 from twinpilot.runtime.settings import Settings
 from twinpilot.runtime.topic_map import TopicMap
-from twinpilot.runtime.training_world import SIMULATOR_TERMS, OpenTrainingWorld, RewardTerm
+from twinpilot.runtime.training_world import (
+    SIMULATOR_TERMS,
+    CameraWorld,
+    OpenTrainingWorld,
+    RewardTerm,
+)
 from twinpilot.runtime.types import (
     Action,
     FloatArray,
@@ -446,6 +451,7 @@ class Domain:
     other_hazards: tuple[Hazards, ...] = ()
     scripts: Mapping[str, Callable[[Situation], Action]] = field(default_factory=dict)
     training_world: OpenTrainingWorld | None = None
+    camera_world: Callable[[int, int], CameraWorld] | None = None  # from episodes and a seed
     reward_terms: tuple[RewardTerm, ...] = SIMULATOR_TERMS
     cautions: tuple[str, ...] = ()
     stopping: str = ""

@@ -25,6 +25,7 @@ from twinpilot.domains.navigation.safety.heights import VerticalRoom
 from twinpilot.domains.navigation.safety.hindrance import Hindrance
 from twinpilot.domains.navigation.sensors import READINGS, NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.domains.navigation.training_camera import CameraTrainingWorld
 from twinpilot.domains.navigation.training_world import NavigationTrainingWorld, terms_of
 from twinpilot.runtime.domain import Domain, Monitor, NoSensorMonitor
 
@@ -71,6 +72,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             "hostile": partial(hostile, body),
         },
         training_world=partial(NavigationTrainingWorld, body, rules, settings.scan),
+        camera_world=partial(CameraTrainingWorld, settings, body, rules),
         reward_terms=terms_of(body),
         counts_in_flight=True,
         cautions=settings.cautions,
