@@ -52,10 +52,10 @@ EMPTY = _Empty.EMPTY
 """In settings, this is the value of a key with nothing after it. Only a written `null` is None."""
 
 
-def read_yaml(file: Path, *, settings: bool = False) -> Any:
+def read_yaml(file: Path, *, settings: bool = False, most_bytes: int = LARGEST_FILE_BYTES) -> Any:
     """Read a file as `parse_yaml` reads text."""
-    too_large = f"a YAML file may have at most {LARGEST_FILE_BYTES // 1024} KiB"
-    text = read_text(file, LARGEST_FILE_BYTES, too_large).translate(_INVISIBLE)
+    too_large = f"a YAML file may have at most {most_bytes // 1024} KiB"
+    text = read_text(file, most_bytes, too_large).translate(_INVISIBLE)
     text = _INDENT_OR_TAB.sub(lambda gap: " " if gap["indent"] is None else gap[0], text)
     return parse_yaml(text, str(file), settings=settings)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,13 +26,17 @@ def _flag(name: str, metavar: str | None, text: str, **limits: Any) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False, **limits)
 
 
+def _image_flag(name: str, metavar: str | None, text: str, **limits: Any) -> Any:
+    return _flag(name, metavar, text, rich_help_panel="Images", **limits)
+
+
 def import_policy(
     source: Annotated[
         str,
         typer.Argument(
             metavar="SOURCE",
-            help="A Stable-Baselines3 .zip, TorchScript, ONNX, or FILE.py:NAME or MODULE:NAME "
-            "of a function that returns a torch module.",
+            help="A Stable-Baselines3 .zip, TorchScript, ONNX, a LEAPP bundle's folder or YAML "
+            "file, or FILE.py:NAME or MODULE:NAME of a function that returns a torch module.",
         ),
     ],
     out: Annotated[Path, _flag("--out", "FILE", "Written only if it matches the source.")],
@@ -70,9 +75,49 @@ def import_policy(
     groups: Annotated[
         str | None, _flag("--groups", "N,...", "The output is the logits of several choices.")
     ] = None,
+    names: Annotated[
+        str | None, _flag("--names", "NAME,...", "What each value of the action means.")
+    ] = None,
+    chunk: Annotated[
+        int, _flag("--chunk", "N", "The output is N actions, a period apart.", min=1, max=1000)
+    ] = 1,
     observations: Annotated[
         Path | None, _flag("--observations", "FILE", "From training: .npy or .npz, time first.")
     ] = None,
+    depth: Annotated[
+        str | None, _image_flag("--depth", "NAME", "This input is a depth image.")
+    ] = None,
+    image: Annotated[
+        str | None, _image_flag("--image", "NAME", "This input is a grey or colour image.")
+    ] = None,
+    camera: Annotated[
+        str | None, _image_flag("--camera", "WxH[xC]", "The camera's size, if not the network's.")
+    ] = None,
+    depth_range: Annotated[
+        str | None, _image_flag("--depth-range", "NEAR,FAR", "Clip depth, in metres.")
+    ] = None,
+    depth_fill: Annotated[
+        str | None, _image_flag("--depth-fill", "M,M,M", "What NaN, -Inf and +Inf become.")
+    ] = None,
+    crop: Annotated[
+        str | None, _image_flag("--crop", "LEFT,TOP,W,H", "Keep these pixels of the camera's.")
+    ] = None,
+    resize: Annotated[
+        str | None, _image_flag("--resize", "HOW", "nearest, bilinear, area or min.")
+    ] = None,
+    bgr: Annotated[bool, _image_flag("--bgr", None, "The network takes blue first.")] = False,
+    inverse_depth: Annotated[
+        bool, _image_flag("--inverse-depth", None, "The network takes 1 / depth.")
+    ] = False,
+    pixel_mean: Annotated[
+        list[str] | None, _image_flag("--pixel-mean", "[NAME=]X,...", "Subtract this from pixels,")
+    ] = None,
+    pixel_std: Annotated[
+        list[str] | None, _image_flag("--pixel-std", "[NAME=]X,...", "then divide by this.")
+    ] = None,
+    frames: Annotated[
+        int, _image_flag("--frames", "N", "As --history, but for images alone.", min=1)
+    ] = 1,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -85,10 +130,7 @@ def import_policy(
         period=_period(period, rate),
         vec_normalize=vec_normalize,
         channels_first=channels_first,
-        shape={
-            name: _sizes("--shape", sizes)
-            for name, _, sizes in (each.rpartition("=") for each in shape or [])
-        },
+        shape=_by_name("--shape", shape, _sizes),
         output=output,
         state=_pairs(state),
         history=history,
@@ -98,10 +140,24 @@ def import_policy(
         repeat_first=repeat_first,
         scale=_numbers("--scale", scale),
         offset=_numbers("--offset", offset),
-        clip=_clip(clip),
+        clip=_interval("--clip", "LOW,HIGH", clip),
         discrete=discrete,
         groups=_sizes("--groups", groups),
+        names=_names(names),
+        chunk=chunk,
         observations=observations,
+        depth=depth,
+        image=image,
+        camera=_camera(camera),
+        crop=_crop(crop),
+        resize=resize,
+        depth_range=_interval("--depth-range", "NEAR,FAR", depth_range),
+        depth_fill=_depth_fill(depth_fill),
+        inverse_depth=inverse_depth,
+        bgr=bgr,
+        pixel_mean=_by_name("--pixel-mean", pixel_mean, _numbers),
+        pixel_std=_by_name("--pixel-std", pixel_std, _numbers),
+        frames=frames,
     )
     with redirect_stdout(sys.stderr):  # trainers and the user's own code print as they load
         imported = importer.import_policy(
@@ -139,10 +195,42 @@ def _sizes(flag: str, text: str | None) -> tuple[int, ...]:
     return tuple(map(int, values))
 
 
-def _clip(text: str | None) -> tuple[float, ...]:
-    values = _numbers("--clip", text)
+def _by_name(flag: str, texts: list[str] | None, read: Callable[[str, str], Any]) -> dict[str, Any]:
+    pairs = (each.rpartition("=") for each in texts or [])
+    return {name: read(flag, values) for name, _, values in pairs}
+
+
+def _interval(flag: str, form: str, text: str | None) -> tuple[float, ...]:
+    values = _numbers(flag, text)
     if values and (len(values) != 2 or values[0] >= values[1]):
-        raise InputError(f"--clip takes LOW,HIGH with LOW below HIGH, not '{text}'")
+        raise InputError(f"{flag} takes {form} with {form.replace(',', ' below ')}, not '{text}'")
+    return values
+
+
+def _names(text: str | None) -> tuple[str, ...]:
+    names = () if text is None else tuple(each.strip() for each in text.split(","))
+    if not all(names) or len(set(names)) < len(names):
+        raise InputError(f"--names takes different names with commas between, not '{text}'")
+    return names
+
+
+def _camera(text: str | None) -> tuple[int, ...]:
+    if text is not None and not re.fullmatch(r"[1-9]\d{0,5}[xX][1-9]\d{0,5}([xX][13])?", text):
+        raise InputError(f"--camera takes a size such as 640x480, or 640x480x3, not '{text}'")
+    return tuple(map(int, re.findall(r"\d+", text or "")))
+
+
+def _crop(text: str | None) -> tuple[int, ...]:
+    values = _numbers("--crop", text)
+    if len(values) not in (0, 4) or not all(value.is_integer() for value in values):
+        raise InputError(f"--crop takes LEFT,TOP,WIDTH,HEIGHT in pixels, not '{text}'")
+    return tuple(map(int, values))
+
+
+def _depth_fill(text: str | None) -> tuple[float, ...]:
+    values = _numbers("--depth-fill", text)
+    if len(values) not in (0, 3):
+        raise InputError(f"--depth-fill takes the metres for NaN, -Inf and +Inf, not '{text}'")
     return values
 
 
@@ -170,7 +258,12 @@ def _lines(imported: Imported, out: Path) -> Iterator[str]:
     for part in description.inputs:
         yield f"  input   {part.name} {list(part.shape)} {part.dtype}"
     for pair in description.state:
-        yield f"  state   {pair.input} {list(pair.shape)}"
-    yield f"  action  {description.action.kind} {list(description.action.shape)}"
+        start = "zero" if pair.initial is None else "its own values"
+        yield f"  state   {pair.input} {list(pair.shape)}, from {start}"
+    action = description.action
+    names = action.names if action.kind == "continuous" else ()
+    yield f"  action  {action.kind} {list(description.output_shape)} {', '.join(names)}".rstrip()
+    for output in description.outputs:
+        yield f"  output  {output.name} {list(output.shape)}"
     yield f"  parity  {imported.parity}"
     yield from imported.notes

@@ -40,8 +40,12 @@ def grouped(output: str, groups: tuple[int, ...]) -> DiscreteAction | MultiDiscr
 
 
 def shape_action(source: Source, options: Options) -> None:
-    """Apply `--discrete`, `--groups`, `--scale`, `--offset` and `--clip` to the source."""
+    """Apply the flags that say what the source's output is, and how it becomes the action."""
     logits = options.discrete or options.groups
+    if options.names or options.chunk > 1:
+        if logits or not isinstance(source.action, ContinuousAction):
+            raise InputError("--names and --chunk do not apply to logits")
+        source.action = _named(_chunked(source, source.action, options.chunk), options.names)
     action = source.action
     if options.maps_action and (logits or not isinstance(action, ContinuousAction)):
         raise InputError("--scale, --offset and --clip do not apply to logits")
@@ -49,10 +53,46 @@ def shape_action(source: Source, options: Options) -> None:
         groups = action.shape if isinstance(action, DiscreteAction) else action.groups
         if options.groups not in ((), groups):
             raise InputError(f"its choices are among {list(groups)} already; leave out --groups")
+    elif logits and action.chunk > 1:
+        raise InputError("it gives a chunk of actions, which cannot be read as logits")
     elif logits:
         _read_as_logits(source, options.groups)
     elif options.maps_action:
         _map(source, action, options)
+
+
+def _chunked(source: Source, action: ContinuousAction, chunk: int) -> ContinuousAction:
+    """Read the output as `chunk` actions: along its first axis, or one after another."""
+    if chunk in (1, action.chunk):
+        return action
+    if action.chunk > 1:
+        raise InputError(f"it gives {action.chunk} actions already; leave out --chunk")
+    first, *rest = action.shape
+    if first % chunk or (rest and first != chunk):
+        raise InputError(
+            f"--chunk: its output of shape {list(action.shape)} is not {chunk} actions"
+        )
+    shape, inner = tuple(rest) or (first // chunk,), source.reference
+    low, high = _bounds(action).reshape(2, chunk, *shape)
+    output = source.graph.reshape(action.output, (1, chunk, *shape))
+    source.reference = lambda observation, first: inner(observation, first).reshape(chunk, *shape)
+    one = continuous(output, shape, low.min(axis=0), high.max(axis=0))
+    return one.model_copy(update={"chunk": chunk, "quantity": action.quantity})
+
+
+def _named(action: ContinuousAction, names: tuple[str, ...]) -> ContinuousAction:
+    if names and len(names) != (count := math.prod(action.shape)):
+        advice = "; if that is several actions, give --chunk" * (count % len(names) == 0)
+        raise InputError(f"--names has {len(names)} names for an action of {count} values{advice}")
+    return action.model_copy(update={"names": names or action.names})
+
+
+def _bounds(action: ContinuousAction) -> NDArray[Any]:
+    ends = [
+        [-math.inf if each is None else each for each in action.low],
+        [math.inf if each is None else each for each in action.high],
+    ]
+    return np.reshape(ends, (2, *action.shape))
 
 
 def _read_as_logits(source: Source, groups: tuple[int, ...]) -> None:
@@ -87,12 +127,9 @@ def _map(source: Source, action: ContinuousAction, options: Options) -> None:
     def mapped(values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(np.clip(values * scale + offset, low, high))
 
-    ends = [
-        [-math.inf if each is None else each for each in action.low],
-        [math.inf if each is None else each for each in action.high],
-    ]
-    bounds = mapped(np.where(scale == 0, 0, np.reshape(ends, (2, *action.shape))).astype("f4"))
-    source.action = continuous(output, action.shape, bounds.min(axis=0), bounds.max(axis=0))
+    bounds = mapped(np.where(scale == 0, 0, _bounds(action)).astype("f4"))
+    bounded = continuous(output, action.shape, bounds.min(axis=0), bounds.max(axis=0))
+    source.action = action.model_copy(update=bounded.model_dump())
     source.reference = lambda observation, first: mapped(inner(observation, first))
 
 
@@ -174,8 +211,8 @@ def _before(graph: Graph, tensor: str, operators: set[str]) -> str:
 
 def _runner(source: Source, tensors: list[str]) -> OriginalGraph:
     zeros = {name: np.zeros((1, *part.shape), part.dtype) for name, part in source.inputs.items()}
-    zeros |= {pair.input: np.zeros(pair.shape, np.float32) for pair in source.state}
-    return OriginalGraph(source.graph.up_to(tensors, source.inputs.values(), source.state), zeros)
+    model = source.graph.up_to(tensors, source.inputs.values(), source.state)
+    return OriginalGraph(model, zeros | {pair.input: pair.after_reset() for pair in source.state})
 
 
 def _attribute(node: NodeProto, name: str, default: int) -> int:

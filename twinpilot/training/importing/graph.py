@@ -120,6 +120,7 @@ class Graph:
     def _model_of(self, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> ModelProto:
         names = [each.name for each in outputs]
         needed = self.needs(names)
+        needed -= {each.name for each in inputs}  # a state's initializer is in the description
         weights = [each for each in self._graph.initializer if each.name in needed]
         return helper.make_model(
             helper.make_graph(self._nodes_for(names), "policy", inputs, outputs, weights),
@@ -146,6 +147,10 @@ class Graph:
                     (makers[name], False) for name in _reads(nodes[index]) if name in makers
                 ]
         return ordered
+
+
+def opset_of(model: ModelProto) -> int:
+    return max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
 
 
 def copied(model: ModelProto) -> ModelProto:

@@ -1,4 +1,4 @@
-"""Implements `--history`: the graph keeps earlier observations as state, and stacks them itself."""
+"""Implements `--history` and `--frames`: the graph keeps what came earlier as state, to stack."""
 
 from __future__ import annotations
 
@@ -16,27 +16,31 @@ from twinpilot.training.importing.source import Observation, Options, Source, Sp
 
 def add_history(source: Source, options: Options) -> None:
     """Make the source take one frame of each input, where its network takes a stack of them."""
-    if options.history == 1:
+    if options.stacked == 1:
         return
-    for part in list(source.inputs.values()):
-        axis = _axis(part, options)
+    names = list(source.inputs if options.history > 1 else source.frames_axes)
+    options = replace(options, history=options.stacked)
+    for part in (source.inputs[name] for name in names):
+        is_image = part.name in source.frames_axes
+        axis = source.frames_axes[part.name] if is_image else _axis(part, options)
         width = part.shape[axis] // options.history
-        terms = options.history_terms or (width,)
+        terms = (width,) if is_image else options.history_terms or (width,)
         if sum(terms) != width:
             raise InputError(
                 f"--history-terms adds up to {sum(terms)}, but a frame of '{part.name}' has {width}"
             )
         order = _order(terms, options)
-        frame = part.model_copy(update={"shape": _resized(part.shape, axis, width)})
+        frame = part.model_copy(update={"shape": _resized(part.shape, axis, width), "names": ()})
         _stack_in_graph(source, frame, axis, order, options)
         _stack_in_reference(source, part.name, axis, terms, options)
         source.inputs[part.name] = frame
         newest = np.argsort(order)[-width:]
         source.spreads[part.name] = _narrowed(source.spreads[part.name], part.shape, newest, axis)
+    what = "images" if options.frames > 1 else "observations"
     leading = "newest" if options.newest_first else "oldest"
     filler = "copies of the first" if options.repeat_first else "zeros"
     source.notes.append(
-        f"It stacks {options.history} observations, {leading} first; "
+        f"It stacks {options.history} {what}, {leading} first; "
         f"after a reset the earlier ones are {filler}."
     )
 

@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import ModelProto, ValueInfoProto, helper
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 from twinpilot.policies.description import METADATA_KEY, Input, StatePair
+from twinpilot.policies.network import LARGEST_FILE_BYTES
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.standard_readings import DEPTH
 from twinpilot.training.importing.actions import choices_behind, scores_behind
 from twinpilot.training.importing.graph import OLDEST_OPSET, Graph
 from twinpilot.training.importing.source import (
@@ -27,23 +30,28 @@ from twinpilot.training.importing.source import (
     Spread,
     as_input_error,
     continuous,
+    state_pair,
 )
 
 
 def load_onnx(path: Path, options: Options) -> Source:
     """Load the file as a source with a batch of one, leaving out what its action does not need."""
-    model = _read(path)
+    model = read_model(path, path.parent.joinpath)
     graph, zeros = Graph(model), _zero_inputs(model, options.shape)
     with as_input_error("onnxruntime cannot run it"):
         original = OriginalGraph(model, zeros)
     results = original.outputs
+    defaults = _possible_state(model, results, options.state or {})
     outputs = {
         name: values.shape
         for name, values in results.items()
-        if isinstance(values, np.ndarray) and not graph.needs([name]).isdisjoint(zeros)
+        if isinstance(values, np.ndarray) and not graph.needs([name]).isdisjoint(zeros | defaults)
     }
-    shapes = {name: zero.shape for name, zero in zeros.items()}
+    shapes = {name: each.shape for name, each in (zeros | defaults).items()}
     pairs = state_pairs(shapes, outputs, options.state, options.output)
+    resting = zeros | {name: defaults[name] for name in pairs if name in defaults}
+    if len(resting) > len(zeros):
+        original = OriginalGraph(model, resting)
     notes: list[str] = []
     rest = {name: shape for name, shape in outputs.items() if name not in pairs.values()}
     output = _choose_output(graph, rest, options.output, notes)
@@ -53,13 +61,17 @@ def load_onnx(path: Path, options: Options) -> Source:
     if unused := [name for name in zeros if name not in used]:
         notes.append(f"Left out, as the action does not depend on it: {', '.join(unused)}.")
     inputs = {
-        name: _adapt_input(graph, name, zero)
+        name: _adapt_input(graph, name, zero, name in (DEPTH, options.depth, options.image))
         for name, zero in zeros.items()
         if name in used and name not in pairs
     }
     if not inputs:
         raise InputError(f"its output '{output}' depends on no observation")
-    shape = _without_batch(output, outputs[output]) or (1,)
+    if unset := [name for name in pairs if name in used and name in zeros]:
+        notes.append(f"Zero after a reset, as the graph has no initializer: {', '.join(unset)}.")
+    whole = outputs[output]
+    lone_chunk = options.chunk > 1 and whole[:1] == (options.chunk,)
+    shape = whole if lone_chunk else _without_batch(output, whole) or (1,)
     if results[output].dtype.kind != "f" and not choices_behind(graph, output):
         notes.append(f"'{output}' holds whole numbers, which the policy gives as floats.")
 
@@ -72,15 +84,16 @@ def load_onnx(path: Path, options: Options) -> Source:
         reference,
         inputs,
         continuous(_adapt_output(graph, output, results[output], shape), shape),
-        state=[_pair(name, pairs[name], zeros[name]) for name in pairs if name in used],
-        spreads={name: _spread(zeros[name]) for name in inputs},
+        state=[_pair(name, pairs[name], resting[name]) for name in pairs if name in used],
+        spreads={name: spread_of(zeros[name]) for name in inputs},
         uncertainty=_adapt_output(graph, own[0], results[own[0]], (1,)) if own else None,
         action_name=output,
         notes=notes,
     )
 
 
-def _read(path: Path) -> ModelProto:
+def read_model(path: Path, side_file: Callable[[str], Path]) -> ModelProto:
+    """Read an ONNX file and its weights. `side_file` finds a file that it names."""
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except Exception:  # protobuf's error, which onnx does not export
@@ -91,10 +104,13 @@ def _read(path: Path) -> ModelProto:
         raise InputError("it is a policy file already; to change it, import its source again")
     if any(not each.domain and each.version < OLDEST_OPSET for each in model.opset_import):
         raise InputError(f"its opset is older than {OLDEST_OPSET}; export it again")
-    for weight in model.graph.initializer:
-        for entry in weight.external_data:
-            if entry.key == "location" and not (path.parent / entry.value).is_file():
-                raise InputError(f"its weights are in {entry.value}, which is missing beside it")
+    entries = [entry for weight in model.graph.initializer for entry in weight.external_data]
+    files = {entry.value: side_file(entry.value) for entry in entries if entry.key == "location"}
+    for location, file in files.items():
+        if not file.is_file():
+            raise InputError(f"its weights are in {location}, which is missing beside it")
+    if sum(file.stat().st_size for file in files.values()) > LARGEST_FILE_BYTES:
+        raise InputError("its weights are larger than 1 GiB")
     with as_input_error("the side file with its weights is cut off or cannot be read"):
         onnx.load_external_data_for_model(model, str(path.parent))
     return model
@@ -108,6 +124,25 @@ def _zero_inputs(model: ModelProto, shapes: Shapes) -> Observation:
     for name in shapes.keys() - values.keys():
         raise InputError(f"--shape: it has no input '{name}'; {suggest(name, values)}")
     return {name: _zero(value, shapes.get(name)) for name, value in values.items()}
+
+
+def _possible_state(model: ModelProto, results: Observation, given: dict[str, str]) -> Observation:
+    """Return the inputs with an initializer that may be state, which then starts from that.
+
+    Some exporters list every weight as an input. Among those only a name is a sign of state.
+    """
+    weights = {each.name: each for each in model.graph.initializer}
+    optional = [each.name for each in model.graph.input if each.name in weights]
+    like = {
+        name: [out for out, values in results.items() if np.shape(values) == tuple(weight.dims)]
+        for name, weight in weights.items()
+    }
+    all_listed = len(optional) == len(weights) and not all(like.values())
+    return {
+        name: numpy_helper.to_array(weights[name])
+        for name in optional
+        if name in given or any(not all_listed or _stem(out) == _stem(name) for out in like[name])
+    }
 
 
 def _zero(value: ValueInfoProto, given: tuple[int, ...] | None) -> NDArray[Any]:
@@ -168,8 +203,9 @@ def _without_batch(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[1:] if shape[:1] == (1,) else shape
 
 
-def _adapt_input(graph: Graph, name: str, zero: NDArray[Any]) -> Input:
-    shape = _without_batch(name, zero.shape)
+def _adapt_input(graph: Graph, name: str, zero: NDArray[Any], is_image: bool) -> Input:
+    lone_image = is_image and zero.ndim in (2, 3) and len(zero) > 1
+    shape = zero.shape if lone_image else _without_batch(name, zero.shape)
     part = Input(name=name, shape=shape, dtype="int64" if zero.dtype.kind == "i" else "float32")
     if zero.dtype != part.dtype or zero.shape != (1, *shape):
         inner, kind = graph.detach(name), helper.np_dtype_to_tensor_dtype(zero.dtype)
@@ -184,13 +220,14 @@ def _adapt_output(graph: Graph, name: str, example: NDArray[Any], shape: tuple[i
     return name if example.shape == (1, *shape) else graph.reshape(name, (1, *shape))
 
 
-def _pair(name: str, output: str, zero: NDArray[Any]) -> StatePair:
-    if zero.dtype != np.float32:
-        raise InputError(f"its state '{name}' is {zero.dtype}; export it as float32")
-    return StatePair(input=name, output=output, shape=zero.shape)
+def _pair(name: str, output: str, start: NDArray[Any]) -> StatePair:
+    if start.dtype != np.float32:
+        raise InputError(f"its state '{name}' is {start.dtype}; export it as float32")
+    return state_pair(name, output, start)
 
 
-def _spread(zero: NDArray[Any]) -> Spread:
+def spread_of(zero: NDArray[Any]) -> Spread:
+    """Return where the values of an input lie, as far as its type tells."""
     if zero.dtype == np.uint8:
         return Spread(128, 64, 0, 255)
     # 0 and 1 are the only indices that any table is likely to have.

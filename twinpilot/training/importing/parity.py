@@ -7,7 +7,7 @@ few calls are stored in the file as its samples.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ import onnx
 from numpy.typing import NDArray
 
 from twinpilot.policies.description import METADATA_KEY, Description, Input, Packed, Samples
-from twinpilot.policies.network import Network, Parity, compare
+from twinpilot.policies.network import TOLERANCE, Network, Parity, compare, differences
 from twinpilot.runtime.errors import InputError, RunError
 from twinpilot.training.importing.graph import seeded
+from twinpilot.training.importing.image_reference import made_up_image
 from twinpilot.training.importing.source import (
     Observation,
     Reference,
@@ -30,6 +31,7 @@ from twinpilot.training.importing.source import (
 Call = tuple[Observation, bool]  # and whether a reset comes before it
 
 SYNTHETIC_CALLS = 1000
+SYNTHETIC_CALLS_WITH_IMAGES = 200
 MOST_REAL_CALLS = 1000
 EPISODE_CALLS = 100
 
@@ -55,6 +57,10 @@ def _checked(values: NDArray[Any], part: Input) -> NDArray[Any]:
             f"--observations: '{part.name}' has shape {values.shape}; "
             f"it needs two or more rows of shape {part.shape}"
         )
+    if part.reading == "depth" and values.dtype.kind == "f":
+        return values.astype(part.dtype)
+    if part.reading and values.dtype != part.dtype:
+        raise InputError(f"--observations: '{part.name}' is {values.dtype}; it needs {part.dtype}")
     if values.dtype.kind not in "fiub" or not (np.abs(values) <= np.finfo("f4").max).all():
         raise InputError(f"--observations: '{part.name}' should hold finite numbers")
     return values.astype(part.dtype)
@@ -72,10 +78,13 @@ def real_calls(real: Observation) -> Iterator[Call]:
 def synthetic_calls(source: Source) -> Iterator[Call]:
     """Yield random observations: small ones that saturate nothing, and large ones that clip."""
     random = np.random.default_rng(0)
-    for index in range(SYNTHETIC_CALLS):
+    has_image = any(part.reading for part in source.inputs.values())
+    for index in range(SYNTHETIC_CALLS_WITH_IMAGES if has_image else SYNTHETIC_CALLS):
         wildness = random.choice(3, p=(0.3, 0.5, 0.2))
         observation = {
-            name: _draw(part, source.spreads[name], wildness, random)
+            name: made_up_image(part, random, plain=index < MOST_SAMPLES)
+            if part.reading
+            else _draw(part, source.spreads[name], wildness, random)
             for name, part in source.inputs.items()
         }
         yield observation, index % EPISODE_CALLS == 0
@@ -99,17 +108,19 @@ def write_checked(
     reference: Reference,
     calls: Iterable[Call],
     file: Path,
+    last_outputs: Callable[[], Observation] = dict,
 ) -> Parity:
     """Compare the model with `reference` on `calls`, and write it with its description.
 
     `file` should be a scratch file, since it is written to before the comparison is made.
+    `last_outputs` gives the outputs beside the action, as of the reference's last call.
     """
     _save(seeded(model), description, file)
     network = Network(file)
     size = sum(math.prod(part.shape) for part in description.inputs)
     count = min(max(SAMPLE_VALUES // size, FEWEST_SAMPLES), MOST_SAMPLES)
     kept: list[Call] = []
-    got, expected = [], []
+    got, expected, firsts = [], [], []
     for index, (observation, first) in enumerate(calls):
         first = first or index in (0, count // 2)  # so that the samples hold a reset
         if index < count:
@@ -121,14 +132,24 @@ def write_checked(
         network.run()
         got.append(network.output.copy())
         expected.append(np.array(reference(observation, first), np.float32))
+        firsts.append(first)
+        for name, values in last_outputs().items():
+            _check_output(name, network.outputs[name], values)
     if not np.isfinite(expected).all():
         raise InputError("its output is not finite for some of the test observations")
     parity = compare(description.action, np.array(got), np.array(expected))
     if not parity.passed:
-        raise RunError(f"the graph differs from its source: {parity}; nothing was written")
+        at_reset = compare(description.action, np.array(got)[firsts], np.array(expected)[firsts])
+        when = "" if at_reset.passed else ", even on the first step after a reset"
+        raise RunError(f"the graph differs from its source{when}: {parity}; nothing was written")
     _save(model, description.model_copy(update={"samples": _samples(kept, expected)}), file)
     Network(file)  # as a vehicle will open it
     return parity
+
+
+def _check_output(name: str, got: NDArray[Any], expected: NDArray[Any]) -> None:
+    if (worst := differences(got.ravel(), expected.astype("f4").ravel()).max()) > TOLERANCE:
+        raise RunError(f"its output '{name}' differs by {worst:.2g}; nothing was written")
 
 
 def _samples(calls: list[Call], outputs: list[NDArray[Any]]) -> Samples:

@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import ModelProto
 
 from twinpilot.extras import load_failure
-from twinpilot.policies.description import ActionPart, ContinuousAction, Input, StatePair
+from twinpilot.policies.description import (
+    ActionPart,
+    ContinuousAction,
+    Input,
+    Output,
+    Packed,
+    StatePair,
+)
 from twinpilot.policies.network import WARM_UP_RUNS
 from twinpilot.policies.providers import open_session
 from twinpilot.runtime.errors import InputError, RunError
@@ -41,7 +48,26 @@ class Options:
     clip: tuple[float, ...] = ()
     discrete: bool = False
     groups: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    chunk: int = 1
     observations: Path | None = None
+    depth: str | None = None
+    image: str | None = None
+    camera: tuple[int, ...] = ()  # width, height, and perhaps channels
+    crop: tuple[int, ...] = ()  # left, top, width and height
+    resize: str | None = None
+    depth_range: tuple[float, ...] = ()
+    depth_fill: tuple[float, ...] = ()
+    inverse_depth: bool = False
+    bgr: bool = False
+    pixel_mean: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by input, as `shape`
+    pixel_std: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    frames: int = 1
+
+    @property
+    def stacked(self) -> int:
+        """The number of frames in an input that is an image."""
+        return max(self.history, self.frames)
 
     @property
     def maps_action(self) -> bool:
@@ -93,7 +119,18 @@ class Source:
     spreads: dict[str, Spread] = field(default_factory=dict)
     uncertainty: str | None = None
     action_name: str | None = None  # what the source calls its output, if anything
+    period_s: float | None = None
+    frames_axes: dict[str, int] = field(default_factory=dict)  # of the inputs that are images
+    outputs: list[Output] = field(default_factory=list)
+    last_outputs: Callable[[], Observation] = dict  # those, from the reference's last call
+    origin: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def state_pair(name: str, output: str, start: NDArray[Any]) -> StatePair:
+    """Describe state that is `start` after a reset."""
+    initial = Packed.of(start) if start.any() else None
+    return StatePair(input=name, output=output, shape=start.shape, initial=initial)
 
 
 def continuous(
@@ -127,13 +164,14 @@ def as_input_error(problem: str) -> Iterator[None]:
 class OriginalGraph:
     """Runs an ONNX graph unchanged, as the reference that the finished one is compared with.
 
-    Its random numbers are seeded. `zeros` has a value for each of its inputs.
+    Its random numbers are seeded. `resting` has a value for each of its inputs, which for state is
+    the one after a reset.
     """
 
-    def __init__(self, model: ModelProto, zeros: Observation) -> None:
+    def __init__(self, model: ModelProto, resting: Observation) -> None:
         self._session = open_session(seeded(model).SerializeToString(), "cpu", False)
         self._names = [each.name for each in model.graph.output]
-        self._zeros = zeros
+        self._resting = resting
         # As often as a Network does, which keeps their random numbers in step.
         for _ in range(WARM_UP_RUNS):
             self.outputs = self._run({})
@@ -145,7 +183,7 @@ class OriginalGraph:
 
     def _run(self, given: Observation) -> Observation:
         feeds = {
-            name: np.asarray(given.get(name, zero), zero.dtype).reshape(zero.shape)
-            for name, zero in self._zeros.items()
+            name: np.asarray(given.get(name, rest), rest.dtype).reshape(rest.shape)
+            for name, rest in self._resting.items()
         }
         return dict(zip(self._names, self._session.run(None, feeds), strict=True))

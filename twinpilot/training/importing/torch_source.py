@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from twinpilot.policies.description import Input, StatePair
+from twinpilot.policies.description import Input
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.source import (
@@ -33,6 +34,7 @@ from twinpilot.training.importing.source import (
     Spread,
     as_input_error,
     continuous,
+    state_pair,
 )
 from twinpilot.training.importing.torch_export import export
 from twinpilot.training.importing.user_code import Pickles, call_function
@@ -125,21 +127,21 @@ def _load(
     algorithm: str, options: Options, module: nn.Module, example: Any = None, state: Any = ()
 ) -> Source:
     module = module.cpu().float().eval()
-    if hasattr(module, "reset") and _required(module.reset) == []:
-        module.reset()  # type: ignore[operator]  # it may have been saved in mid-episode
+    _reset(module)  # it may have been saved in mid-episode
     examples = _examples(example, options)
     passed = [each.detach().cpu() for each in _flattened(state).values()]
-    convention = _convention(module, examples, isinstance(state, Tensor), len(passed), options)
+    one_state = isinstance(state, Tensor | np.ndarray)
+    convention = _convention(module, examples, one_state, len(passed), options)
     examples = {name: examples[name] for name in convention.names}
     shapes = ", ".join(str(tuple(each.shape)) for each in examples.values())
     with as_input_error(f"it fails on a batch of one observation, of shape {shapes}"):
         hidden = hidden_state(module, convention, list(examples.values()), passed)
     stateless = Stateless(module, convention, passed, hidden)
     pairs = [
-        StatePair(input=f"state_in_{index}", output=f"state_out_{index}", shape=tuple(start.shape))
+        state_pair(f"state_in_{index}", f"state_out_{index}", start.float().numpy())
         for index, start in enumerate(stateless.starts)
     ]
-    arguments = examples | {pair.input: torch.zeros(pair.shape) for pair in pairs}
+    arguments = examples | {pair.input: torch.tensor(pair.after_reset()) for pair in pairs}
     outputs = ["network_output", *(pair.output for pair in pairs)]
     with as_input_error("torch cannot export it to ONNX"):
         whole = tuple(stateless(*arguments.values())[0].shape)
@@ -161,8 +163,32 @@ def _load(
             for name, part in inputs.items()
         },
         action_name=convention.action_name(module, list(examples.values()), passed),
-        notes=[f"State found inside the module: {', '.join(hidden)}."] if hidden else [],
+        notes=_state_notes(module, hidden),
     )
+
+
+_RESETS = ("reset", "reset_memory", "reset_state", "reset_hidden", "reset_hidden_state")
+
+
+def _resetter(module: nn.Module) -> Any:
+    """Return the method that begins an episode, which may ask whose episodes are done."""
+    methods = (getattr(module, name) for name in _RESETS if callable(getattr(module, name, None)))
+    return next((each for each in methods if _required(each) in ([], ["dones"])), None)
+
+
+def _reset(module: nn.Module) -> None:
+    if (reset := _resetter(module)) is not None:
+        reset(*[torch.ones(1, dtype=torch.bool)] * len(_required(reset)))
+
+
+def _state_notes(module: nn.Module, hidden: dict[str, Tensor]) -> list[str]:
+    notes = [f"State found inside the module: {', '.join(hidden)}."] if hidden else []
+    if _resetter(module) is None and (saved := [path for path in hidden if hidden[path].any()]):
+        notes.append(
+            f"It has no reset(), so these start as they were saved, and not at zero: "
+            f"{', '.join(saved)}. If that was in mid-episode, save it again after a reset."
+        )
+    return notes
 
 
 def _examples(example: Any, options: Options) -> dict[str, Tensor]:
@@ -187,13 +213,28 @@ def _convention(
     parameters, names = list(_parameters(module.forward)), list(examples)
     by_name = set(parameters[: len(names)]) == set(names)
     as_dict = not by_name and names != [ONLY_INPUT]
-    spare = len(parameters) - (1 if as_dict else len(names))
+    further = parameters[1 if as_dict else len(names) :]
+    spare = len(further)
+    if not states and options.output is not None:
+        _refuse_optional_state(further)
     return _Convention(
         parameters[: len(names)] if by_name else names,
         as_dict,
         state_as_tuple=states > 0 and not one_state and (spare < states or states == 1),
         output=options.output,
     )
+
+
+_STATE_NAME = re.compile(r"^[hc][x0n]?$|hid|state|memory|carry|rnn|lstm", re.IGNORECASE)
+
+
+def _refuse_optional_state(parameters: list[str]) -> None:
+    """A module that makes its own state when given none would begin an episode on every call."""
+    for name in filter(_STATE_NAME.search, parameters):
+        raise InputError(
+            f"its forward takes the state '{name}', which it would forget on every step; "
+            "import a function that returns (module, example, initial state)"
+        )
 
 
 def _parameters(method: Any) -> dict[str, bool]:
@@ -210,8 +251,8 @@ def _required(method: Any) -> list[str]:
 
 def _flattened(result: Any, path: str = "", *, by_field: bool = False) -> dict[str, Tensor]:
     """Return the tensors in nested tuples and dicts, under paths such as `0` and `1.mean`."""
-    if isinstance(result, Tensor):
-        return {path or "0": result}
+    if isinstance(result, Tensor | np.ndarray):
+        return {path or "0": result if isinstance(result, Tensor) else torch.tensor(result).float()}
     if not isinstance(result, Mapping | tuple | list):
         return {}
     if by_field and hasattr(result, "_asdict"):
@@ -232,14 +273,17 @@ def _input(name: str, example: Tensor) -> Input:
 def _reference(
     module: nn.Module, convention: _Convention, passed: list[Tensor], shape: tuple[int, ...]
 ) -> Reference:
-    running, state = module, passed
+    running, state = copy.deepcopy(module), passed
+    has_reset = _resetter(module) is not None
 
     @torch.no_grad()
     def reference(observation: Observation, first: bool) -> NDArray[Any]:
         nonlocal running, state
         if first:
-            # A whole copy, so that state which was overlooked shows up as a difference.
-            running, state = copy.deepcopy(module), [each.clone() for each in passed]
+            # Its own reset, or else a whole copy, so that overlooked state shows as a difference.
+            running = running if has_reset else copy.deepcopy(module)
+            _reset(running)
+            state = [each.clone() for each in passed]
         tensors = [torch.tensor(observation[name])[None] for name in convention.names]
         action, *state = convention(running, tensors, state)
         return np.array(action.numpy()).reshape(shape)
@@ -273,10 +317,7 @@ def hidden_state(
 
 
 class Stateless(nn.Module):
-    """Wraps a module as a function from observations and state to the action and the next state.
-
-    The state is the difference from its starting value, which makes it zero after a reset.
-    """
+    """Wraps a module as a function from observations and state to the action and the next state."""
 
     def __init__(
         self, module: nn.Module, step: Step, passed: Sequence[Tensor], hidden: dict[str, Tensor]
@@ -289,7 +330,7 @@ class Stateless(nn.Module):
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         count = len(tensors) - len(self.starts)
         state = [
-            each.to(start.dtype) + start
+            each.to(start.dtype).clone()  # the module may write into it
             for each, start in zip(tensors[count:], self.starts, strict=True)
         ]
         places = [_place(self.module, path) for path in self._paths]
@@ -300,11 +341,8 @@ class Stateless(nn.Module):
         after += [getattr(*place) for place in places]
         for place, values in zip(places, saved, strict=True):
             setattr(*place, values)
-        changes = (
-            (each.float() - start.float()).reshape(start.shape)
-            for each, start in zip(after, self.starts, strict=True)
-        )
-        return action.float(), *changes
+        ends = zip(after, self.starts, strict=True)
+        return action.float(), *(each.float().reshape(start.shape) for each, start in ends)
 
     def traceable(self, examples: Sequence[Tensor]) -> nn.Module:
         """Return a module that the exporter can trace.

@@ -101,7 +101,7 @@ def _moments(source: Source, real: Observation) -> dict[str, tuple[NDArray[Any],
     moments = {}
     for name, part in source.inputs.items():
         spread = source.spreads[name]
-        if part.dtype == "int64" or not (real or spread.measured):
+        if part.dtype == "int64" or part.reading or not (real or spread.measured):
             continue
         mean = np.asarray(real[name].mean(axis=0, dtype=float) if real else spread.mean)
         deviation = real[name].std(axis=0, dtype=float) if real else spread.deviation
