@@ -51,6 +51,7 @@ _PATH_KEYS: dict[str, Callable[[str], bool]] = {
     "mission.policies.*.file": lambda value: value not in BUILT_IN_POLICIES,
     "mission.skills.*.function": lambda value: ".py:" in value,
     "planner.options.map": lambda value: True,
+    "training.teacher": lambda value: bool(Path(value).suffix),
     "vehicle.dbc": lambda value: True,
     "vehicle.key_file": lambda value: True,
     "domain.road": lambda value: bool(Path(value).suffix),

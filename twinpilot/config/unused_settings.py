@@ -162,7 +162,9 @@ def _of_gate_alone(scenario: Scenario) -> Iterator[UnusedKeys]:
 def _of_policy(scenario: Scenario, domain: Domain) -> Iterator[UnusedKeys]:
     policy = scenario.settings.policy
     if policy.file in BUILT_IN_POLICIES or policy.file in domain.scripts:
-        keys = changed(policy, "policy", "provider", "fp16", "period", "inputs", "output")
+        keys = changed(
+            policy, "policy", *(key for key in type(policy).model_fields if key != "file")
+        )
         yield UnusedKeys(keys, f"the policy '{policy.file}' is no network", ("policy.file",))
 
 
@@ -258,7 +260,11 @@ def _of_gate(scenario: Scenario) -> Iterator[UnusedKeys]:
 
 def _of_training(scenario: Scenario) -> Iterator[UnusedKeys]:
     training = scenario.settings.training
-    if not _training_asks_planner(scenario):
+    if training.teacher:
+        names = [name for name in type(training).model_fields if name != "teacher"]
+        keys, cause = changed(training, "training", *names), "training.teacher"
+        yield UnusedKeys(keys, f"{cause} is set, and is only imitated", (cause,))
+    elif not _training_asks_planner(scenario):
         keys = changed(training, "training", "guide", "plans", "questions")
         yield UnusedKeys(keys, "neither explore nor mix is among the aids", for_now=True)
     elif training.guide == "uniform":

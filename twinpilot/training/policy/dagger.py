@@ -90,7 +90,7 @@ def _lesson(domain: Domain, teacher: str, episodes: int, seed: int) -> Lesson:
         )
     if domain.camera_world is None:
         raise SettingError(KEY, "this domain has no camera to learn from another policy with")
-    seeing, act = domain.camera_world(episodes, seed), _policy_of(teacher, domain)
+    act, seeing = _policy_of(teacher, domain), domain.camera_world(episodes, seed)
     return Lesson(seeing, seeing.observations, lambda: seeing.looking(act(seeing.features())))
 
 
