@@ -13,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from twinpilot.runtime import thrust_and_rates
+from twinpilot.runtime.braking import Braking
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.engagement import (
     DRIVING,
@@ -131,6 +133,8 @@ class GateHost:
         self._is_real = not isinstance(vehicle, SimulatorLink)
         handover_s = max(settings.handover_s, 2 * domain.period_s)
         self._engagement = Engagement(handover_s, settings.yields_s)
+        by_rates = tuple(domain.actions.names) == thrust_and_rates.NAMES
+        self._braking = Braking(applies=self._is_real and by_rates)
         self._readiness = Readiness(domain, gate_settings)
         self._held_until_ns = -math.inf if settings.deadman_s else math.inf
         self._episodes = itertools.count()
@@ -193,6 +197,13 @@ class GateHost:
             self._fault(str(Reason.STATE_TIMEOUT), now_ns)  # the gate waits for a first state
         self._keep_sending(now_ns)
         self._hear_early_words(now_ns)
+
+    def winds_down(self, now_ns: int) -> bool:
+        """Call this in place of `poll` before `close`, for as long as the gate has to brake."""
+        if brakes := self._braking.is_needed(self.mode, self.readings):
+            self._change(Cause.DISENGAGE, now_ns)
+            self.poll(now_ns)
+        return brakes
 
     def close(self, now_ns: int) -> None:
         """Let go of the vehicle. A takeover that has come but was not yet read still counts."""
@@ -287,6 +298,8 @@ class GateHost:
             for result in self.skills.results(now_ns):
                 self._to_pilot(result)
             self._to_pilot(state)
+        if self._braking.pending:  # for each state, since any orders would end the halt
+            self._ask_gate(Halt(self.episode), now_ns)
         self._ask_gate(state, now_ns)
 
     def _ask_gate(self, event: GateEvent, now_ns: int) -> None:
@@ -381,6 +394,8 @@ class GateHost:
             self._change(Cause.TAKEOVER, now_ns, status.takeover)
         if status.finished:
             self._change(Cause.FINISHED, now_ns, status.finished)
+        if self._braking.pending:
+            self._change(self._braking.pending, now_ns)
         if now_ns > self._held_until_ns:
             self._change(Cause.DEADMAN, now_ns)
         if status.in_control:
@@ -398,6 +413,10 @@ class GateHost:
         self._change(Cause.NO_HAND_BACK, now_ns, trouble)
 
     def _change(self, cause: Cause, now_ns: int, detail: str = "") -> None:
+        if due := self._braking.due(cause, self.mode, self.readings, now_ns):
+            self._change_now(due, now_ns, detail)
+
+    def _change_now(self, cause: Cause, now_ns: int, detail: str) -> None:
         engagement = self._engagement
         had_it = engagement.commanding
         if (change := engagement.handle(cause, now_ns, detail)) is None:
