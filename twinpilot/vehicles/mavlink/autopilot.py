@@ -27,6 +27,7 @@ from twinpilot.vehicles.mavlink.ranges import PROXIMITY_PARAMETERS, Proximity
 from twinpilot.vehicles.mavlink.senses import Echo, Senses
 from twinpilot.vehicles.mavlink.setpoints import STOCK_GAINS, Setpoints
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings
+from twinpilot.vehicles.mavlink.throttle import Rates, Throttle
 from twinpilot.vehicles.robot import BodySpec, SensorFusion
 
 FAREWELLS = 5  # of the last stop, which nothing acknowledges
@@ -72,9 +73,11 @@ class Autopilot:
         self.senses = Senses(context, body, fusion, sensor, incidents)
         wanted_hz = wanted_rates_hz(firmware, body, settings, tied=bool(self.senses.tie.origin))
         self.streams = Streams(wanted_hz, commands, now_ns)
-        self._setpoints = Setpoints(firmware, codec, target, self.senses.telemetry, values)
+        telemetry = self.senses.telemetry
+        self.throttle = throttle = Throttle(body, telemetry, values)
+        self._setpoints = Setpoints(firmware, codec, target, commands, telemetry, throttle, values)
         self.control: Control | None = None
-        self._hand_over = HandOver(firmware, commands, self.heartbeats, self.senses.telemetry)
+        self._hand_over = HandOver(firmware, commands, self.heartbeats, telemetry)
         self._polled_ns = self._origin_due_ns = now_ns
 
     def receive(self, frame: Frame, now_ns: int) -> None:
@@ -123,8 +126,8 @@ class Autopilot:
         self.control = Control(*parts, mode, now_ns)
         self._setpoints.begin_anew()
 
-    def send(self, motion: Motion, now_ns: int) -> None:
-        if self.control is not None and (steered := self.control.steer(motion, now_ns)):
+    def send(self, command: Motion | Rates, now_ns: int) -> None:
+        if self.control is not None and (steered := self.control.steer(command, now_ns)):
             self._write(steered, now_ns)
 
     def release(self, now_ns: int, *, stopping: bool) -> None:
@@ -133,7 +136,7 @@ class Autopilot:
         if stopping:
             for _ in range(FAREWELLS):
                 self._write(Motion(), now_ns)
-            self._hand_over.begin(now_ns)
+            self._hand_over.begin(self.setup.stands_s, now_ns)
 
     def leave(self) -> None:
         """Hand over by the last heartbeat, since no further one can be awaited."""
@@ -142,13 +145,13 @@ class Autopilot:
         self._hand_over.tick(now_ns, leaving=True)
         self._commands.tick(now_ns, fresh_news=self.heartbeats.is_fresh(now_ns))
 
-    def _write(self, motion: Motion, now_ns: int) -> None:
+    def _write(self, command: Motion | Rates, now_ns: int) -> None:
         """Write a setpoint, unless it might take PX4 out of a failsafe that we have not seen."""
         news = self.heartbeats
         if not news.knows_the_mode(now_ns) or news.mode != self.firmware.our_mode:
             self._setpoints.begin_anew()  # somebody else may be moving it
         if news.knows_the_mode(now_ns) or not self.firmware.is_px4:
-            self._setpoints.write(motion, now_ns)
+            self._setpoints.write(command, now_ns)
 
     def _route(self, frame: Frame, now_ns: int) -> None:
         message = frame.message
@@ -162,6 +165,8 @@ class Autopilot:
                     self._commands.on_acknowledgement(message, now_ns)
             case ids.TIMESYNC:
                 self.senses.excuse(self._echo.slip_s(message, self.senses.uptime.late_s, now_ns))
+            case ids.ATTITUDE_TARGET:
+                self.throttle.on_report(message, now_ns)
             case ids.STATUSTEXT:
                 self._texts.on_text(message, now_ns)
             case ids.EVENT:
@@ -197,6 +202,7 @@ class Autopilot:
         under_way = control is not None and control.launched and not control.touched_down
         state = senses.state(now_ns, grounded=senses.telemetry.is_landed(now_ns) and not under_way)
         if state is not None:
+            self.throttle.measure(now_ns)
             self._setpoints.checked_yaw = float(state.readings[POSE][3])
         return state
 
@@ -210,7 +216,7 @@ class Autopilot:
             return "the vehicle is not armed; arm it from the transmitter, or with `arm`"
         if self.firmware.flies and senses.telemetry.is_landed(now_ns) and senses.battery.is_low:
             return f"the battery is too low to take off ({senses.battery})"
-        return ""
+        return self.throttle.objection
 
     def _drop_requests(self, why: str) -> None:
         self._arming.withdraw(why)

@@ -177,7 +177,7 @@ ENOUGH = 0.6  # of the wanted rate
 MOST_POSITIONS_MISSED = 3
 ASK_ALL_EVERY_S = 0.2  # at most
 LEAST_ODOMETRY_HZ = 20.0  # since its stamps also date the heartbeats
-HEALTH_HZ = 5.0
+HEALTH_HZ, THROTTLE_HZ = 5.0, 20.0
 AUTOPILOT = 1
 
 
@@ -195,6 +195,8 @@ def wanted_rates_hz(
         wanted[ids.GLOBAL_POSITION] = HEALTH_HZ
     if firmware.flies:
         wanted[ids.LANDED_STATE] = 10.0
+    if body.rates:
+        wanted[ids.ATTITUDE_TARGET] = THROTTLE_HZ
     if not firmware.is_px4:
         wanted[ids.HEARTBEAT] = 10.0
     verdict = ids.ESTIMATOR_STATUS if firmware.is_px4 else ids.EKF_STATUS

@@ -9,12 +9,14 @@ from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.mavlink.commands import SET_MODE, TAKE_OFF, Commands, Heartbeats, Request
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.telemetry import IN_AIR, LANDING, ON_GROUND, Telemetry, velocity_mps
+from twinpilot.vehicles.mavlink.throttle import Rates
 from twinpilot.vehicles.robot import BodySpec
 
 CLIMBING_MPS = 0.05
 TAKE_OFF_M, TAKE_OFF_S = 0.5, 10.0
 AWAITED_S = 5.0  # for a mode, through every retry and the heartbeat after the last
 TOUCHING_M = 0.1
+GENTLE_MPS = 1.0  # within which a drone that sinks under rates means to land
 SETTLING_S = 0.5  # on the ground, in which the pilot sees that it has arrived
 
 
@@ -96,19 +98,25 @@ class Control:
         if now_ns - self._down_ns >= nanoseconds(SETTLING_S):
             self.finished = "the vehicle has landed"
 
-    def steer(self, motion: Motion, now_ns: int) -> Motion | None:
-        """Return what to send for the motion that the gate has passed, if anything."""
+    def steer(self, command: Motion | Rates, now_ns: int) -> Motion | Rates | None:
+        """Return what to send for the command that the gate has passed, if anything."""
         firmware = self._firmware
         if self.takeover or self.finished:
             return None
         if not self.granted or self.touched_down:
             return Motion()
+        motion = command if isinstance(command, Motion) else self._gentle_descent()
         self.launched |= self._flown or motion.up_mps > CLIMBING_MPS
         if firmware.land_mode is not None:
             self._land_if_low(motion, firmware.land_mode, now_ns)
         if firmware.needs_take_off and self._takes_off(motion, now_ns):
             return None  # any setpoint would end the take-off
-        return motion if self._mode == firmware.our_mode else None
+        return command if self._mode == firmware.our_mode else None
+
+    def _gentle_descent(self) -> Motion:
+        """Rates do not say where the drone is meant to go, so go by what it does."""
+        velocity = velocity_mps(self._telemetry.position)
+        return Motion(up_mps=min(velocity[2], 0.0) if math.hypot(*velocity) < GENTLE_MPS else 0.0)
 
     def _ask_for(self, mode: int, now_ns: int) -> None:
         what = f"for {self._firmware.mode_name(mode)}"
@@ -152,7 +160,7 @@ class Control:
 
 AT_REST_MPS = 0.2
 LONGEST_STOP_S = 3.0
-BEFORE_FAILSAFE_S = 0.7  # PX4 keeps a stop for 1 s at most
+BEFORE_FAILSAFE_S = 0.3  # by which PX4 is asked for its hold, before it gives up on the stop
 
 
 class HandOver:
@@ -173,10 +181,12 @@ class HandOver:
     def _is_in_our_mode(self) -> bool:
         return self._news.armed and self._news.mode == self._firmware.our_mode
 
-    def begin(self, now_ns: int) -> None:
+    def begin(self, stands_s: float, now_ns: int) -> None:
+        """Begin after the last stop, which PX4 keeps for `stands_s`."""
         landed = self._firmware.flies and self._telemetry.is_landed(now_ns)
         if self._is_in_our_mode and not landed:
-            waits_s = BEFORE_FAILSAFE_S if self._firmware.is_px4 else LONGEST_STOP_S
+            on_px4_s = min(stands_s, self._firmware.usual_timeout_s) - BEFORE_FAILSAFE_S
+            waits_s = on_px4_s if self._firmware.is_px4 else LONGEST_STOP_S
             self._latest_ns, self._request = now_ns + nanoseconds(waits_s), None
 
     def call_off(self) -> None:

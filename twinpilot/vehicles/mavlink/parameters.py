@@ -10,15 +10,17 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from twinpilot.runtime.thrust_and_rates import GRAVITY_MPS2
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.runtime.vehicle import Finding
 from twinpilot.vehicles.mavlink.codec import Codec
 from twinpilot.vehicles.mavlink.firmware import ARDUCOPTER, Firmware
-from twinpilot.vehicles.robot import BodySpec
+from twinpilot.vehicles.mavlink.throttle import ANGLE_BOOST
+from twinpilot.vehicles.robot import BodySpec, RateLimits
 
-GRAVITY_MPS2 = 9.81
 PLAY = 1.05
 TILTING_S = 0.15  # before a multirotor's braking begins
+_THRUST_CURVE = "the motors' curve, which has to be right for thrust to follow the throttle"
 
 
 class Requirement(NamedTuple):
@@ -37,6 +39,10 @@ class Requirement(NamedTuple):
 
 
 def requirements(firmware: Firmware, body: BodySpec, delay_s: float) -> list[Requirement]:
+    if body.rates and firmware.is_px4:
+        return [*_px4_rates(), *_px4_failsafes()]
+    if body.rates:
+        return [*_copter_rates(body.rates), *_ardupilot(), *_copter_failsafes()]
     if firmware.is_px4:
         return [*_px4_failsafes(), *_px4_limits(body, delay_s)]
     if firmware == ARDUCOPTER:
@@ -146,6 +152,18 @@ def _px4_limits(body: BodySpec, delay_s: float) -> Iterator[Requirement]:
     yield _at_least("MPC_ACC_HOR", "its braking in Hold", "domain.braking", body.braking_mps2)
 
 
+def _px4_rates() -> Iterator[Requirement]:
+    """PX4 limits neither the rates that it is sent, nor how fast they change."""
+    yield Requirement(
+        ("COM_OBL_RC_ACT",),
+        "what it does when setpoints stop",
+        lambda action: action == 5,
+        "set {0} to 5 (Hold), which is the last resort under thrust and rates",
+        vital=True,
+    )
+    yield Requirement(("THR_MDL_FAC",), _THRUST_CURVE)
+
+
 def _ardupilot() -> Iterator[Requirement]:
     yield Requirement(
         ("AVOID_ENABLE", "PRX1_TYPE"),
@@ -199,6 +217,30 @@ def _copter_limits(body: BodySpec, delay_s: float) -> Iterator[Requirement]:
     yield _at_least("WPNAV_ACCEL_Z", "how fast its climb changes", key, least)
     centidegrees = 100 * _braking_tilt_degrees(body)
     yield _at_least("ANGLE_MAX", "its most tilt", "domain.braking", centidegrees)
+
+
+def _copter_rates(limits: RateLimits) -> Iterator[Requirement]:
+    yield Requirement(
+        ("GUID_OPTIONS",),
+        "whether it takes thrust as thrust, and holds position in Guided",
+        lambda bits: bool(int(bits) & 8),
+        "set bit 3 of {0}, which adds 8, or it takes the thrust for a climb rate",
+        vital=True,
+    )
+    yield Requirement(
+        ("PILOT_THR_FILT",),
+        "the filter on the throttle, in Hz",
+        lambda cutoff_hz: cutoff_hz == 0,
+        "set {0} to 0, or the thrust comes later than declared",
+        vital=True,
+    )
+    yield Requirement((ANGLE_BOOST,), "whether it adds throttle in a tilt, which is allowed for")
+    yield Requirement(("MOT_THST_EXPO",), _THRUST_CURVE)
+    key, least = "domain.rates.max_rate", math.degrees(limits.tilt_rate)
+    yield _at_least("ATC_RATE_R_MAX", "its fastest roll", key, least)
+    yield _at_least("ATC_RATE_P_MAX", "its fastest pitch", key, least)
+    key, least = "domain.max_turn_rate", math.degrees(limits.yaw_rate)
+    yield _at_least("ATC_RATE_Y_MAX", "its fastest turn", key, least)
 
 
 def _rover_limits(body: BodySpec) -> Iterator[Requirement]:
@@ -303,6 +345,11 @@ class Setup:
     ) -> None:
         self._firmware, self._requirements = firmware, requirements
         self._parameters, self._allowed_s = parameters, allowed_s
+
+    @property
+    def stands_s(self) -> float:
+        """For how long the autopilot keeps a setpoint."""
+        return self._parameters.values.get(self._firmware.timeout, self._firmware.usual_timeout_s)
 
     @property
     def objection(self) -> str:

@@ -49,7 +49,9 @@ class Senses:
     ) -> None:
         self._body, self._fusion, self._incidents = body, fusion, incidents
         self._proximity = proximity
-        self.telemetry = Telemetry(flies=body.flies, oldest_s=context.oldest_s)
+        self.telemetry = Telemetry(
+            flies=body.flies, oldest_s=context.oldest_s, with_rates=body.rates is not None
+        )
         self.rangers = Rangers(fusion, proximity, context.oldest_s)
         self.estimator, self.battery, self.site = Estimator(), Battery(), SiteFrame(body)
         site = context.domain.settings

@@ -1,4 +1,4 @@
-"""Writes a motion as the setpoint that each firmware takes."""
+"""Writes a motion, or thrust and body rates, as the setpoint that each firmware takes."""
 
 from __future__ import annotations
 
@@ -11,13 +11,17 @@ from twinpilot.runtime.types import FloatArray
 from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.frames import turning
 from twinpilot.vehicles.mavlink.codec import Codec
+from twinpilot.vehicles.mavlink.commands import REPORT_CHECKS, Commands
 from twinpilot.vehicles.mavlink.firmware import Firmware
 from twinpilot.vehicles.mavlink.telemetry import IN_AIR, Telemetry, position_m, velocity_mps
+from twinpilot.vehicles.mavlink.throttle import Rates, Throttle
 
 LOCAL_NED, BODY_NED = 1, 8
 # What each setpoint gives beside a yaw rate. In these masks a set bit means ignore.
 POSITION_AND_VELOCITY, VELOCITY, SPEED = 1472, 1479, 1511
-_UNUSED = (0.0, 0.0, 0.0)
+RATES_AND_THRUST = 128  # of an attitude target, whose attitude is ignored
+_UNUSED, _NO_ROTATION = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0)
+NUDGES = 2  # since PX4 may take the first before the setpoint that it goes with
 
 
 class Setpoints:
@@ -28,19 +32,51 @@ class Setpoints:
         firmware: Firmware,
         codec: Codec,
         target: tuple[int, int],
+        commands: Commands,
         telemetry: Telemetry,
+        throttle: Throttle,
         parameters: Mapping[str, float],
     ) -> None:
         self._firmware, self._codec, self._target = firmware, codec, target
         self._telemetry, self._parameters = telemetry, parameters
+        self._commands, self._throttle = commands, throttle
         self._hold: PositionHold | None = None
+        self._by_rates, self._nudges = False, 0
         self.checked_yaw = 0.0  # of the last state, by which the gate has checked the motion
 
     def begin_anew(self) -> None:
         """Hold no earlier place, as when control begins or the estimate is reset."""
         self._hold = None
 
-    def write(self, motion: Motion, now_ns: int) -> None:
+    def write(self, command: Motion | Rates, now_ns: int) -> None:
+        """Write a setpoint. Rates give way to a stop if the hover thrust is not known."""
+        hover = self._throttle.hover
+        if isinstance(command, Rates) and hover is not None:
+            self._write_rates(command, hover, now_ns)
+        else:
+            self._write_motion(command if isinstance(command, Motion) else Motion(), now_ns)
+
+    def _write_rates(self, rates: Rates, hover: float, now_ns: int) -> None:
+        self.begin_anew()
+        throttle = self._throttle.command(rates.thrust_mps2, hover, now_ns)
+        head = now_ns // 10**6 % 2**32, *self._target, RATES_AND_THRUST, _NO_ROTATION
+        forward_right_down = rates.roll, -rates.pitch, -rates.yaw
+        self._codec.write("set_attitude_target", now_ns, *head, *forward_right_down, throttle)
+        self._nudge(now_ns, by_rates=True)
+
+    def _nudge(self, now_ns: int, *, by_rates: bool) -> None:
+        """Have PX4 change between its rate and position controllers at once.
+
+        By itself it does so only twice a second, and until then the last rates go on. It also does
+        so after any command, and this one has no other effect.
+        """
+        if by_rates != self._by_rates and self._firmware.is_px4:
+            self._by_rates, self._nudges = by_rates, NUDGES
+        if self._nudges:
+            self._nudges -= 1
+            self._commands.write(REPORT_CHECKS, now_ns)
+
+    def _write_motion(self, motion: Motion, now_ns: int) -> None:
         if not self._firmware.flies:
             self._write(BODY_NED, SPEED, _UNUSED, (motion.forward_mps, 0, 0), motion, now_ns)
             return
@@ -51,6 +87,7 @@ class Setpoints:
         else:
             mask, place, self._hold = VELOCITY, _UNUSED, None
         self._write(LOCAL_NED, mask, place, _ned(wanted_mps), motion, now_ns)
+        self._nudge(now_ns, by_rates=False)
 
     def _target_m(self, wanted_mps: FloatArray, now_ns: int) -> FloatArray:
         last, now_s = self._telemetry.position, now_ns * 1e-9

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.runtime.standard_readings import POSE, TILT, VELOCITY
+from twinpilot.runtime.standard_readings import BODY_RATES, POSE, TILT, VELOCITY
 from twinpilot.runtime.types import FloatArray, Readings, nanoseconds
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.frames import angles, turning, wrapped, yaw_rate
@@ -21,17 +21,22 @@ class Telemetry:
     """Keeps the position and attitude, turned from north-east-down into east-north-up.
 
     Heights count from where the vehicle was last grounded, and a rover's are 0. `position` is the
-    last sound LOCAL_POSITION_NED.
+    last sound LOCAL_POSITION_NED. The odometry has the body's rates only `with_rates`.
     """
 
-    def __init__(self, *, flies: bool, oldest_s: float) -> None:
-        self._flies, self._oldest_ns = flies, nanoseconds(oldest_s)
+    def __init__(self, *, flies: bool, oldest_s: float, with_rates: bool = False) -> None:
+        self._flies, self._oldest_ns, self._with_rates = flies, nanoseconds(oldest_s), with_rates
         self.position: Any = None
         self._is_new = False
         self._position_ns = self._attitude_ns = self._landed_ns = -math.inf
         self._tilt, self.yaw_rate, self._attitude_ms = (0.0, 0.0), 0.0, 0
-        self._ground_m = 0.0
+        self._ground_m, self._body_rates = 0.0, (0.0, 0.0, 0.0)
         self.yaw, self.height_m, self.landed_state = 0.0, 0.0, 0
+
+    @property
+    def uprightness(self) -> float:
+        """The cosine of the tilt, which is the share of the thrust that points up."""
+        return math.cos(self._tilt[0]) * math.cos(self._tilt[1])
 
     def on_position(self, message: Any, now_ns: int) -> bool:
         """Take a LOCAL_POSITION_NED, and return whether it makes sense."""
@@ -45,9 +50,11 @@ class Telemetry:
             each / math.sqrt(2) for each in (message.q1, message.q2, message.q3, message.q4)
         )
         roll, pitch, yaw = angles((x + y, x - y, w - z, w + z))
-        rate = yaw_rate(roll, pitch, (message.rollspeed, -message.pitchspeed, -message.yawspeed))
-        if sound := math.isfinite(rate):
+        body_rates = message.rollspeed, -message.pitchspeed, -message.yawspeed
+        rate = yaw_rate(roll, pitch, body_rates)
+        if sound := math.isfinite(rate + message.rollspeed):
             self._tilt, self.yaw, self.yaw_rate = (roll, pitch), yaw, rate
+            self._body_rates = body_rates
             self._attitude_ns, self._attitude_ms = now_ns, message.time_boot_ms
         return sound
 
@@ -86,6 +93,7 @@ class Telemetry:
             POSE: np.array([east_m, north_m, self.height_m, yaw]),
             TILT: np.array(self._tilt),
             VELOCITY: np.array([forward, left, up if self._flies else 0.0, self.yaw_rate]),
+            **({BODY_RATES: np.array(self._body_rates)} if self._with_rates else {}),
         }
 
 

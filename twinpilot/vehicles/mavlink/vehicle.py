@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from twinpilot.runtime import thrust_and_rates
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
@@ -14,7 +15,7 @@ from twinpilot.runtime.standard_readings import SITE
 from twinpilot.runtime.types import Setpoint, SkillCall, SkillResult
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.drivetrain import refuse_low_level
+from twinpilot.vehicles.drivetrain import Motion, refuse_low_level
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
 from twinpilot.vehicles.mavlink.commands import Streams
@@ -24,8 +25,11 @@ from twinpilot.vehicles.mavlink.session import NOTABLE_LOSS, Session
 from twinpilot.vehicles.mavlink.settings import MavlinkSettings, parse_url
 from twinpilot.vehicles.mavlink.signing import Signer, signing_key
 from twinpilot.vehicles.mavlink.telemetry import FIX_3D, position_m
+from twinpilot.vehicles.mavlink.throttle import Rates, Throttle
 from twinpilot.vehicles.mavlink.transport import Transport, open_transport
 from twinpilot.vehicles.robot import BodySpec, RangingRobot
+
+LONGEST_RATES_S = 0.2
 
 
 class MavlinkVehicle:
@@ -36,13 +40,20 @@ class MavlinkVehicle:
     def __init__(self, context: VehicleContext) -> None:
         settings = self._settings = MavlinkSettings.model_validate(dict(context.block))
         domain = context.domain
-        refuse_low_level("domain", domain.actions.names)
+        if tuple(domain.actions.names) != thrust_and_rates.NAMES:
+            refuse_low_level("domain", domain.actions.names)
         if not isinstance(domain.robot, RangingRobot) or context.drivetrain is None:
             raise SettingError("vehicle.name", "mavlink needs the navigation domain")
         if "tracks" in settings.topics and settings.ranges != "ros":
             problem = "tracks come from ROS only with the ranges; set vehicle.ranges to ros"
             raise SettingError("vehicle.topics.tracks", problem)
         self._body, self._drivetrain = domain.robot.body, context.drivetrain
+        if self._body.rates and context.gate.command_timeout > LONGEST_RATES_S:
+            problem = (
+                f"rates that go on after the gate has died would turn the drone over; set it, and "
+                f"the autopilot's own timeout, to {LONGEST_RATES_S:g} or less"
+            )
+            raise SettingError("vehicle.command_timeout", problem)
         self.ranges = domain.robot.range_sensors(context)
         key = signing_key(settings)
         signer = Signer(key, time.time_ns() - time.monotonic_ns()) if key else None
@@ -76,7 +87,7 @@ class MavlinkVehicle:
 
     def send(self, setpoint: Setpoint, now_ns: int) -> None:
         if autopilot := self._session.autopilot:
-            autopilot.send(self._drivetrain.motion(setpoint, now_ns), now_ns)
+            autopilot.send(self._command(setpoint, now_ns), now_ns)
             self._flush()
 
     def release(self, stop: Setpoint, now_ns: int) -> None:
@@ -107,6 +118,11 @@ class MavlinkVehicle:
         transport, self._transport = self._transport, None
         if transport is not None:
             transport.close()
+
+    def _command(self, setpoint: Setpoint, now_ns: int) -> Motion | Rates:
+        if self._body.rates is None:
+            return self._drivetrain.motion(setpoint, now_ns)
+        return Motion() if setpoint == thrust_and_rates.HOLD else Rates(*setpoint)
 
     def _flush(self) -> None:
         for frame in self._session.codec.take():
@@ -155,6 +171,8 @@ def examine(
         yield _level_ranges(autopilot, now_ns)
     if settings.ranges == "vehicle" and firmware.flies:
         yield _vertical_ranges(senses, body)
+    if body.rates:
+        yield _hover(autopilot.throttle)
     yield from autopilot.setup.findings()
 
 
@@ -200,6 +218,12 @@ def _site(senses: Senses) -> Finding:
 
 def _battery(battery: Battery) -> Finding:
     return Finding("battery", str(battery), "charge or change it" if battery.is_low else "")
+
+
+def _hover(throttle: Throttle) -> Finding:
+    if throttle.hover is None:
+        return Finding("hover thrust", "it is measured once the drone hovers")
+    return Finding("hover thrust", f"{throttle.hover:.0%} throttle")
 
 
 def _level_ranges(autopilot: Autopilot, now_ns: int) -> Finding:
