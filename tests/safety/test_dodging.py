@@ -50,7 +50,7 @@ def test_the_worst_that_movers_can_do_is_less_than_the_slightest_harm_to_a_wall(
 def harm_from_movers(room, drive, timing, enough=math.inf):
     envelope, situation = room.domain.envelope, room.situation
     rules, start = envelope._rules, envelope._start(situation, timing)
-    crowd = risks.crowd_in(rules, envelope._scene(situation), start)
+    crowd = risks.crowd_in(rules, envelope.scene(situation), start)
     return risks.harm_from_movers(rules, crowd, risks.PROMISED, start, drive, enough)
 
 
@@ -153,7 +153,7 @@ def test_a_car_stops_with_its_wheels_at_any_angle_and_a_drone_only_in_a_hover(
 
 def rated(room, action, rival):
     envelope, situation = room.domain.envelope, room.situation
-    scene, start = envelope._scene(situation), envelope._start(situation, LATE)
+    scene, start = envelope.scene(situation), envelope._start(situation, LATE)
     crowd = risks.crowd_in(envelope._rules, scene, start)
     return risks.risk_below(envelope._rules, scene, crowd, start, action, rival)
 

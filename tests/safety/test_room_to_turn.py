@@ -24,7 +24,7 @@ def surveyed(ahead_m, spare_m=(0.002,) * 4):
     box = [[middle.real - west, middle.imag - south], [middle.real + east, middle.imag + north]]
     room = Room(footprint=WEDGE, surveyed={"box": box}, scan={"beams": 60}).at()
     body = body_from(room.domain.settings)
-    scene = room.domain.envelope._scene(room.situation)._replace(views=blank_views())
+    scene = room.domain.envelope.scene(room.situation)._replace(views=blank_views())
     return body, rules_from(room.domain.settings, body), scene, MOTION
 
 

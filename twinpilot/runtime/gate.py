@@ -129,7 +129,7 @@ class Gate:
         self._notices = Notices(self._domain)
         self._setpoint: Setpoint = ()
         self._legs = Legs(self._domain)
-        self._halted = self._yields = False
+        self._halted = self._yields = self._stepped_in = False
         self._validator = StateValidator(self._domain)
         self._sent: deque[tuple[float, Setpoint]] = deque()  # by when, in seconds
         self._since_ns = 0
@@ -236,7 +236,10 @@ class Gate:
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
         timing, rests = self._timing(now_ns), self._rests(situation, proposal)
-        screened, risk = safest(self._envelope, situation, allowed, timing, dodges=not rests)
+        eased = self._eased(situation, allowed)
+        screened, risk = safest(self._envelope, situation, eased, timing, dodges=not rests)
+        clipped = self._domain.out_of_range(allowed) if self._domain.out_of_range else ""
+        self._notices.add(clipped)
         try:
             action, probability = self._second_opinion(situation, screened, risk, timing, rests)
         except Exception as error:  # the envelope still works, so the backup need not be blind
@@ -245,8 +248,10 @@ class Gate:
             reason = Reason.NOTHING_SAFE
         elif action != screened:
             reason = Reason.PREDICTED_COLLISION
-        elif action != allowed:
+        elif action != eased:
             reason = Reason.UNSAFE
+        elif action != allowed or clipped:
+            reason = Reason.LIMITED
         else:
             reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
         if reason in REFUSALS or (situation.goal and not rests):
@@ -254,8 +259,12 @@ class Gate:
         else:
             self._notices.note_resting()
         source = proposal.source if action == proposal.action else Source.GATE
-        command = self._command(situation, action, source, reason, risk)
+        command = self._command(situation, action, source, reason, risk, clipped)
         return replace(command, probability=probability)
+
+    def _eased(self, situation: Situation, action: Action) -> Action:
+        hand_back = self._domain.hand_back
+        return hand_back(situation.setpoint, action) if hand_back and self._stepped_in else action
 
     def _rests(self, situation: Situation, proposal: Proposal) -> bool:
         """One that has arrived, or has nowhere to go, stays put for whoever walks up to it."""
@@ -381,5 +390,6 @@ class Gate:
             self._sent.clear()
         stamp_ns = self._validator.stamp_ns
         self._setpoint, self._answered_stamp_ns = setpoint, stamp_ns
+        self._stepped_in = source in (Source.GATE, Source.BACKUP)
         decided = self._episode, stamp_ns, setpoint, action, source, reason, risk, detail
         return Command(*decided, measured=self._monitor.measured, notice=self._notices.take())

@@ -18,6 +18,7 @@ from twinpilot.domains.navigation.model.geometry import keep_outs, site_from
 from twinpilot.domains.navigation.monitors.monitor import NavigationMonitor
 from twinpilot.domains.navigation.monitors.sensor_monitor import NavigationSensorMonitor
 from twinpilot.domains.navigation.perception.memory import ScanMemory
+from twinpilot.domains.navigation.rates.domain import with_rates
 from twinpilot.domains.navigation.robot import NavigationRobot
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.safety.hazards import GapHazards, NavigationHazards
@@ -37,7 +38,7 @@ def build(block: Mapping[str, Any]) -> Domain:
     vertical_room = VerticalRoom(settings, body, rules, site.surveyed)
     goals = NavigationGoals(settings, body, rules, site, vertical_room)
     patience_s = settings.stuck_after
-    return Domain(
+    domain = Domain(
         name="navigation",
         settings=settings,
         period_s=settings.period,
@@ -80,3 +81,4 @@ def build(block: Mapping[str, Any]) -> Domain:
         ros_messages=f"{__name__}.ros.messages:messages",
         ros_displays=f"{__name__}.ros.displays:Displays",
     )
+    return with_rates(domain, settings) if settings.by_rates else domain

@@ -104,7 +104,7 @@ class Chassis(Protocol):
     def id(self) -> int:
         """The body's number in pybullet. Its base link has the body's outline."""
 
-    def actuate(self, drive: Drive) -> None:
-        """Run the body's own controller for one step of the physics."""
+    def actuate(self, command: Any, /) -> None:
+        """Run the body's own controller for one step of the physics, on its link's command."""
 
     def truth(self) -> GroundTruth: ...

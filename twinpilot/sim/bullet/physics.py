@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -19,16 +19,23 @@ from twinpilot.domains.navigation.model.body import (
     standing,
 )
 from twinpilot.domains.navigation.model.geometry import distances
+from twinpilot.domains.navigation.rates import model as rates
 from twinpilot.domains.navigation.settings import NavigationSettings
+from twinpilot.runtime.thrust_and_rates import HOLD
 from twinpilot.runtime.types import FloatArray, Point, Setpoint
 from twinpilot.runtime.vehicle import STRUCK
 from twinpilot.sim.bullet.client import GRAVITY_MPS2, STOP, Chassis, Client, GroundTruth
-from twinpilot.sim.bullet.quadrotor import Quadrotor, Wind
+from twinpilot.sim.bullet.quadrotor import Quadrotor, RatesQuadrotor, Wind
+from twinpilot.sim.bullet.rotorpy_quadrotor import RotorpyQuadrotor
 from twinpilot.sim.bullet.settings import BulletSettings
 from twinpilot.sim.bullet.wheeled import Wheeled
 from twinpilot.sim.bullet.world import World, movers_at
 
 LONGEST_STEP_S = 0.01
+RATES_CHASSIS: dict[str, Callable[..., Chassis]] = {
+    "pybullet": RatesQuadrotor,
+    "rotorpy": RotorpyQuadrotor,
+}
 
 
 class Physics:
@@ -49,21 +56,30 @@ class Physics:
         client.setGravity(0, 0, -GRAVITY_MPS2)
         client.setPhysicsEngineParameter(fixedTimeStep=dt_s, deterministicOverlappingPairs=1)
         self.scene = Scene(client, world, body, domain.period)
-        self._chassis: Chassis = (
-            Quadrotor(client, body, world.start, dt_s, Wind(sim.wind, rng))
-            if body.kind == MULTIROTOR
-            else Wheeled(client, body, world.start, dt_s)
-        )
+        self._chassis: Chassis
+        if body.kind == MULTIROTOR:
+            drone = RATES_CHASSIS[sim.dynamics] if domain.by_rates else Quadrotor
+            wind = Wind(sim.wind, rng)
+            self._chassis = drone(client, body, world.start, dt_s, wind, sim.mass_error)
+        else:
+            self._chassis = Wheeled(client, body, world.start, dt_s)
         if body.corner_count or body.is_round:
             self.scene.keep_wheels_from_obstacles(self._chassis.id)
         timeout_steps = max(round(sim.command_timeout / dt_s), self._steps)
-        self._link = CommandLink(body, round(sim.delay / dt_s), timeout_steps)
+        steps = round(sim.delay / dt_s), timeout_steps
+        self._link = RatesLink(domain, *steps) if domain.by_rates else CommandLink(body, *steps)
         self.truth = self._chassis.truth()
         self.scene.update(self._chassis.id, self.truth, 0.0)
 
     @property
     def time_s(self) -> float:
         return round(self._ticks * self._period_s, 9)
+
+    @property
+    def body_rates(self) -> FloatArray:
+        _, orientation = self._client.getBasePositionAndOrientation(self._chassis.id)
+        axes = np.reshape(self._client.getMatrixFromQuaternion(orientation), (3, 3))
+        return np.asarray(self._client.getBaseVelocity(self._chassis.id)[1] @ axes)
 
     def tick(self, setpoint: Setpoint) -> str:
         """Run for one period or until a crash, and return the crash's reason or ""."""
@@ -111,9 +127,31 @@ class CommandLink:
         return standing(self._body, self._drive, yaw - self._yaw) if stands else STOP
 
 
+class RatesLink:
+    """Delays thrust and body rates on their way, and gives `HOLD` when they cease."""
+
+    def __init__(self, domain: NavigationSettings, delay_steps: int, timeout_steps: int) -> None:
+        self._actions = rates.actions_of(rates.quad_from(domain))
+        self._delay_steps, self._timeout_steps = delay_steps, timeout_steps
+        self._on_the_way: deque[tuple[int, Setpoint]] = deque()
+        self._setpoint, self._expires, self._now = HOLD, 0, 0
+
+    def send(self, setpoint: Setpoint, yaw: float) -> None:
+        if setpoint == HOLD or self._actions.contains(setpoint):
+            within = HOLD if setpoint == HOLD else self._actions.clipped(setpoint)
+            self._on_the_way.append((self._now + self._delay_steps, within))
+
+    def step(self, yaw: float) -> Setpoint:
+        if self._on_the_way and self._on_the_way[0][0] <= self._now:
+            _, self._setpoint = self._on_the_way.popleft()
+            self._expires = self._now + self._timeout_steps
+        self._now += 1
+        return self._setpoint if self._now <= self._expires else HOLD
+
+
 COLLISION = "collision"
 WATCHED_M = 2.0
-GENTLE_MPS = 1.0
+GENTLE_MPS, UPRIGHT = 1.0, 0.5  # a touch of the ground past either is a fall
 CLOSING_MPS = 0.1
 
 Vector = Sequence[float]
@@ -207,7 +245,7 @@ class Scene:
             if gap_m > 0 and force == 0:
                 continue
             if other == self._ground:
-                if self._body.kind == MULTIROTOR and math.hypot(*velocity[0]) > GENTLE_MPS:
+                if self._body.kind == MULTIROTOR and self._falls(vehicle, velocity[0]):
                     worst = COLLISION
             elif self._is_mover(other) and not self._closing(vehicle, velocity, point, normal):
                 worst = worst or STRUCK
@@ -216,6 +254,11 @@ class Scene:
         if worst:
             self.closest_m = 0.0
         return worst
+
+    def _falls(self, vehicle: int, velocity: Vector) -> bool:
+        _, orientation = self._client.getBasePositionAndOrientation(vehicle)
+        leans = self._client.getMatrixFromQuaternion(orientation)[8] < math.cos(UPRIGHT)
+        return bool(leans or math.hypot(*velocity) > GENTLE_MPS)
 
     def _is_mover(self, other: int) -> bool:
         return any(self._ids.get(prism) == other for prism in (*self._moving, *self._fleet))

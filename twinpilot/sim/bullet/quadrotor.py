@@ -1,8 +1,8 @@
 """Simulates a quadrotor: a disc that pybullet moves under four lagging rotors, drag and wind.
 
 Its flight controller is a cascade of velocity, attitude and body rates, followed by the mixer.
-Forces are for a mass of one kilogram. The rotors are front left, rear left, rear right and front
-right.
+Given thrust and rates, it runs the last two alone. Forces are for a mass of one kilogram, which is
+what the controller believes. The rotors are front left, rear left, rear right and front right.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from numpy.random import Generator
 from twinpilot.domains.compiled import compiled
 from twinpilot.domains.navigation.model.body import Body, Drive, Motion, advance
 from twinpilot.domains.navigation.model.geometry import rotated
-from twinpilot.runtime.types import FloatArray
-from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, Client, GroundTruth
+from twinpilot.runtime.thrust_and_rates import HOLD
+from twinpilot.runtime.types import FloatArray, Setpoint
+from twinpilot.sim.bullet.client import AT_REST, COLOUR, GRAVITY_MPS2, STOP, Client, GroundTruth
 from twinpilot.sim.bullet.world import wrapped
 
 VELOCITY_GAIN, DISTURBANCE_GAIN, ATTITUDE_GAIN, RATE_GAIN = 4.0, 3.0, 20.0, 55.0
@@ -72,7 +73,7 @@ def _wanted_thrust(
 def _rotor_thrusts(
     frame: Airframe, axes: FloatArray, spin: FloatArray, thrust: FloatArray, yaw_rate: float
 ) -> FloatArray:
-    """Run the inner loops and the mixer. The rows of `axes` are the body's axes in the world."""
+    """Run the attitude's loop and those within. The rows of `axes` are the body's, in the world."""
     lean = (axes * thrust).sum(axis=1) / math.sqrt((thrust**2).sum())
     # No faster than it can stop turning again, or commands that jump about would flip it over.
     stopping = STOPPING_SHARE * thrust[2] * frame.arm_m / frame.inertia_m2
@@ -82,8 +83,15 @@ def _rotor_thrusts(
     wanted_rates[1] += gain * lean[0]
     # Pitching while rolled would turn the heading too.
     wanted_rates[2] -= gain * lean[0] * axes[1, 2] / max(axes[2, 2], 0.3)
-    change = RATE_GAIN * (wanted_rates - (axes * spin).sum(axis=1))
-    lift = thrust[2] / max(axes[2, 2], 0.3) / 4
+    return _mixed(frame, axes, spin, thrust[2] / max(axes[2, 2], 0.3), wanted_rates)
+
+
+@compiled
+def _mixed(
+    frame: Airframe, axes: FloatArray, spin: FloatArray, thrust: float, wanted_rates: FloatArray
+) -> FloatArray:
+    """Run the loop on the body's rates and the mixer, and return each rotor's thrust."""
+    change, lift = RATE_GAIN * (wanted_rates - (axes * spin).sum(axis=1)), thrust / 4
     leaning = (
         (MIXER[:, 1] * change[0] + MIXER[:, 2] * change[1]) * frame.inertia_m2 / frame.arm_m / 4
     )
@@ -102,6 +110,7 @@ DRAG_PER_S = 0.25
 GUST_SHARE, GUST_PERIODS_S = 0.3, (2.0, 8.0)
 AUTHORITY = 1.6  # of the airframe's acceleration over what its setpoints ask for
 ON_GROUND_M = 0.005
+NO_RATES = np.empty(0)
 
 
 class Wind:
@@ -125,24 +134,34 @@ class Quadrotor:
     """The drone's chassis, whose flight controller follows the motion model's velocity."""
 
     def __init__(
-        self, client: Client, body: Body, start: tuple[float, ...], dt_s: float, wind: Wind
+        self,
+        client: Client,
+        body: Body,
+        start: tuple[float, ...],
+        dt_s: float,
+        wind: Wind,
+        mass_error: float = 0.0,
     ) -> None:
         self._client, self._body, self._dt_s, self._wind = client, body, dt_s, wind
         self._frame = _airframe(body)
         self._wanted, self._time_s = AT_REST._replace(yaw=start[2]), 0.0
         self._state = np.zeros(10)
-        self.id = self._build(*start)
-        _fly(self._frame, self._state.copy(), np.ones((8, 3)), 0.0, 0.0, dt_s)  # compiled now
+        self.id = self._build(*start, 1.0 + mass_error)
+        _fly(self._frame, self._state.copy(), np.ones((8, 3)), 0.0, 0.0, dt_s, NO_RATES)  # compiled
         advance(body, self._wanted, (0.0, 0.0, 0.0, 0.0), dt_s)  # which it skips on the ground
 
     def actuate(self, drive: Drive) -> None:
+        self._step(drive, NO_RATES)
+
+    def _step(self, drive: Drive, rates: FloatArray) -> None:
+        """Follow the thrust and rates if there are any, and otherwise the drive."""
         client, before, dt_s = self._client, self._wanted, self._dt_s
         self._time_s += dt_s
         position, orientation = client.getBasePositionAndOrientation(self.id)
         z = position[2] - self._body.half_height_m
         m = client.getMatrixFromQuaternion(orientation)
         yaw = math.atan2(m[3], m[0])
-        if z < ON_GROUND_M and drive[2] <= 0:  # landed, with the rotors off
+        if z < ON_GROUND_M and drive[2] <= 0 and not len(rates):  # landed, with the rotors off
             self._wanted, self._state[:] = AT_REST._replace(yaw=yaw), 0.0
             return
         after = self._wanted = advance(self._body, before, drive, dt_s)
@@ -155,7 +174,7 @@ class Quadrotor:
             self._wind.at(self._time_s),
         )
         force, torque = _fly(
-            self._frame, self._state, np.array(vectors), yaw_rate, z, dt_s
+            self._frame, self._state, np.array(vectors), yaw_rate, z, dt_s, rates
         ).tolist()
         client.applyExternalForce(self.id, -1, force, position, client.WORLD_FRAME)
         client.applyExternalTorque(self.id, -1, torque, client.WORLD_FRAME)
@@ -168,10 +187,10 @@ class Quadrotor:
             x, y, z - self._body.half_height_m, roll, pitch, yaw, vx, vy, vz, turning
         )
 
-    def _build(self, x: float, y: float, yaw: float) -> int:
+    def _build(self, x: float, y: float, yaw: float, mass_kg: float) -> int:
         client, body, frame = self._client, self._body, self._frame
         made: int = client.createMultiBody(
-            1.0,
+            mass_kg,
             client.createCollisionShape(
                 client.GEOM_CYLINDER, radius=body.radius_m, height=2 * body.half_height_m
             ),
@@ -184,6 +203,20 @@ class Quadrotor:
         )
         client.changeVisualShape(made, -1, rgbaColor=COLOUR)
         return made
+
+
+class RatesQuadrotor(Quadrotor):
+    """The chassis of a drone that is sent thrust and body rates, or else holds by itself."""
+
+    _holds = True
+
+    def actuate(self, setpoint: Setpoint) -> None:
+        held, self._holds = self._holds, setpoint == HOLD
+        if self._holds and not held:  # it brakes from the velocity that it has
+            now = self.truth()
+            forward, left = rotated(now.vx, now.vy, math.cos(now.yaw), -math.sin(now.yaw))
+            self._wanted = Motion(*now[:3], now.yaw, forward, left, now.vz, now.yaw_rate)
+        self._step(STOP, NO_RATES if self._holds else np.array(setpoint))
 
 
 def _velocity(motion: Motion) -> tuple[float, float, float]:
@@ -207,7 +240,13 @@ def _airframe(body: Body) -> Airframe:
 
 @compiled
 def _fly(
-    frame: Airframe, state: FloatArray, vectors: FloatArray, yaw_rate: float, z: float, dt_s: float
+    frame: Airframe,
+    state: FloatArray,
+    vectors: FloatArray,
+    yaw_rate: float,
+    z: float,
+    dt_s: float,
+    rates: FloatArray,
 ) -> FloatArray:
     """Step the controller and the motors, and return force and torque in the world's frame."""
     axes, velocity, spin = vectors[:3], vectors[3], vectors[4]
@@ -215,10 +254,13 @@ def _fly(
     disturbance, predicted, thrusts = state[:3], state[3:6], state[6:]
     if z >= ON_GROUND_M:
         _update_disturbance(disturbance, velocity - predicted)
-    feedforward = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity - disturbance
-    feedforward[2] += GRAVITY_MPS2
-    thrust = _wanted_thrust(frame, feedforward, wanted - velocity, z)
-    asked = _rotor_thrusts(frame, axes, spin, thrust, yaw_rate)
+    if len(rates):
+        asked = _mixed(frame, axes, spin, rates[0], rates[1:])
+    else:
+        feedforward = (wanted_next - wanted) / dt_s + DRAG_PER_S * velocity - disturbance
+        feedforward[2] += GRAVITY_MPS2
+        thrust = _wanted_thrust(frame, feedforward, wanted - velocity, z)
+        asked = _rotor_thrusts(frame, axes, spin, thrust, yaw_rate)
     thrusts += (asked - thrusts) * (1 - math.exp(-dt_s / MOTOR_LAG_S))
     lift, roll, pitch, yaw = (MIXER.T * thrusts).sum(axis=1)
     out = np.empty((2, 3))

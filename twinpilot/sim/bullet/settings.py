@@ -56,6 +56,8 @@ class BulletSettings(Settings):
     delay: Number = Field(default=0.06, ge=0, le=2)
     command_timeout: Number = Field(default=0.15, ge=0, le=5)
     wind: Number = Field(default=1.0, ge=0, le=10)
+    mass_error: Number = Field(default=0.0, ge=-0.5, le=0.5)
+    dynamics: Literal["pybullet", "rotorpy"] = "pybullet"
     endurance: Number = Field(default=1800.0, ge=1, le=1e6)
     charge: Number = Field(default=1.0, gt=0, le=1)
     noise: Noise = Noise()

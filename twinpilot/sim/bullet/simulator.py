@@ -16,7 +16,7 @@ from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.domain import Domain
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.settings import UnusedKeys, changed
-from twinpilot.runtime.standard_readings import BATTERY
+from twinpilot.runtime.standard_readings import BATTERY, BODY_RATES
 from twinpilot.runtime.types import Mission, Orders, Point, Progress, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
 from twinpilot.sim.bullet.camera import VehicleCamera
@@ -46,6 +46,8 @@ class BulletSimulator:
         if self._sim.localiser and self._domain.frame == WORLD_FRAME:
             problem = "domain.frame is the odometry's, which no localiser corrects; leave one out"
             raise SettingError("sim.localiser", problem)
+        if self._sim.dynamics == "rotorpy" and not self._domain.by_rates:
+            raise SettingError("sim.dynamics", "rotorpy takes thrust and rates; set domain.rates")
         self._worlds = Worlds(self._sim, self._domain)
         self.site_map = self._worlds.site_map
         self._sensor_model = SensorModel(self._domain, self._sim.noise)
@@ -68,7 +70,8 @@ class BulletSimulator:
     def unused_keys(domain: Domain, block: Mapping[str, Any]) -> Iterator[UnusedKeys]:
         sim = BulletSettings.model_validate(block)
         if isinstance(domain.settings, NavigationSettings) and domain.settings.body != "uav":
-            yield UnusedKeys(changed(sim, "sim", "wind"), "only the uav feels it", ("domain.body",))
+            keys = changed(sim, "sim", "wind", "mass_error")
+            yield UnusedKeys(keys, "only the uav feels it", ("domain.body",))
         if sim.task != "laps":
             yield UnusedKeys(changed(sim, "sim", "laps"), f"sim.task is {sim.task}", ("sim.task",))
         if Path(sim.world).suffix.lower() not in SUFFIXES:
@@ -202,6 +205,9 @@ class BulletSimulator:
         sensed = self._sensor_model.read(
             physics.truth, estimate, physics.scene, self._for_noise, self._for_dropouts
         )
+        if self._domain.by_rates:
+            noise = self._sim.noise.velocity * self._for_noise.standard_normal(3)
+            sensed = {**sensed, BODY_RATES: physics.body_rates + noise}
         return {**sensed, **site, BATTERY: np.array([self._charge])}
 
     @property

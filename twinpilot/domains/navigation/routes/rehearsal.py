@@ -26,6 +26,7 @@ from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.perception.memory import ScanMemory
 from twinpilot.domains.navigation.perception.movers import as_tracks, touches
 from twinpilot.domains.navigation.perception.ray_casting import poles_at, sensed_among
+from twinpilot.domains.navigation.rates.rollout import FlightRollout
 from twinpilot.domains.navigation.safety.risk import WALL_RISK
 from twinpilot.domains.navigation.sensors import POSE, VELOCITY
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -62,7 +63,7 @@ class Rehearsal:
         assert domain.goals is not None
         assert domain.course is not None
         self._domain, self._goals, self._course = domain, domain.goals, domain.course
-        self._policy, self._timing = policy, timing
+        self._settings, self._policy, self._timing = settings, policy, timing
         self._lag_ticks = math.floor(timing.delay_s / domain.period_s)
         self._body, self._site = body_from(settings), site_from(settings)
         self._rules, self._scan = rules_from(settings, self._body), settings.scan
@@ -86,12 +87,16 @@ class Rehearsal:
         sent.append(envelope.setpoint(request.situation, request.lead))
         motion = measured(self._body, readings[POSE], readings[VELOCITY], sent[0][-1])
         spots = self._spots(obstacles, motion, ticks)
+        flight = FlightRollout(self._settings, readings) if self._settings.by_rates else None
         self._policy.reset(0)
         trail, safe, stuck, tracks = [motion[:4]], True, False, as_tracks(movers, 0.0)
         for tick in range(1, ticks + 1):
-            turned = motion.yaw - trail[max(len(trail) - len(sent), 0)][3]
-            acting = standing(self._body, drive_of(sent[0]), turned)
-            motion = advance(self._body, motion, acting, period_s)
+            if flight is not None:
+                motion, readings = flight.advance(sent[0])
+            else:
+                turned = motion.yaw - trail[max(len(trail) - len(sent), 0)][3]
+                acting = standing(self._body, drive_of(sent[0]), turned)
+                motion = advance(self._body, motion, acting, period_s)
             trail.append(motion[:4])
             stamp_s = request.stamp_ns * 1e-9 + tick * period_s
             tracks = as_tracks(movers, tick * period_s)

@@ -98,7 +98,7 @@ class NavigationEnvelope(Dodging):
         return action_of(self._body, self._limited(situation, action))
 
     def risk(self, situation: Situation, action: Action, timing: Timing) -> float:
-        scene, start = self._scene(situation), self._start(situation, timing)
+        scene, start = self.scene(situation), self._start(situation, timing)
         return risk_of(self._rules, scene, start, drive_of(action))
 
     def alternatives(self, situation: Situation, action: Action) -> Iterable[Action]:
@@ -112,7 +112,7 @@ class NavigationEnvelope(Dodging):
     def safest(
         self, situation: Situation, wanted: Action, timing: Timing, *, dodges: bool
     ) -> tuple[Action, float]:
-        scene, start = self._scene(situation), self._start(situation, timing)
+        scene, start = self.scene(situation), self._start(situation, timing)
         scene = scene if dodges else scene._replace(movers=NO_MOVERS)
         motion = self._motion(situation.readings, situation.setpoint[-1])
         drive, risk = safest_drive(self._rules, scene, start, motion, drive_of(wanted))
@@ -130,7 +130,8 @@ class NavigationEnvelope(Dodging):
         path = paths.sweep(self._body, self._motion(readings, setpoint[-1]), schedule)
         return path[:, [paths.X, paths.Y, paths.YAW]]
 
-    def _scene(self, situation: Situation) -> Scene:
+    def scene(self, situation: Situation) -> Scene:
+        """Gather what a path is judged against."""
         readings, mission = situation.readings, situation.mission
         sensed = readings[VIEWS], readings[POINTS], readings[MOVERS], readings[VERTICAL]
         site = limits_in_odometry(readings, self._site)
@@ -177,7 +178,7 @@ class ControllerEnvelope(NavigationEnvelope):
     ) -> tuple[Action, float]:
         if not dodges:
             return super().safest(situation, wanted, timing, dodges=False)
-        scene, start = self._scene(situation), self._start(situation, timing)
+        scene, start = self.scene(situation), self._start(situation, timing)
         if onward := self._body.kind != MULTIROTOR and wanted[0] >= 0:
             start = start._replace(bodies=(start.bodies[0]._replace(max_reverse_mps=0.0),) * 2)
         motion = self._motion(situation.readings, situation.setpoint[-1])
