@@ -14,6 +14,7 @@ from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.rates.envelope import RatesEnvelope, eased, out_of_range
+from twinpilot.domains.navigation.rates.features import FlightFeatures
 from twinpilot.domains.navigation.rates.model import actions_of, quad_from
 from twinpilot.domains.navigation.rates.monitor import AttitudeMonitor, RatesMonitor
 from twinpilot.domains.navigation.rates.piloting import (
@@ -24,6 +25,7 @@ from twinpilot.domains.navigation.rates.piloting import (
     by_velocity,
 )
 from twinpilot.domains.navigation.rates.resting import AnchoredMemory
+from twinpilot.domains.navigation.rates.training_world import RatesTrainingWorld
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -46,6 +48,7 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
     quad, body = quad_from(settings), body_from(settings)
     rules, actions = rules_from(settings, body), actions_of(quad)
     tracker = Tracker(quad, body, NavigationMissions(settings, body, rules, goals))
+    recoverable = RatesEnvelope(quad, body, rules, envelope)
 
     def hindrance(situation: Situation, wanted: Action, timing: Timing) -> str:
         if not (situation.goal and domain.hindrance):
@@ -57,8 +60,11 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
         domain,
         actions=actions,
         sensors=RatesSensors(settings),
-        features={k: each for k, each in domain.features.items() if k not in FOR_VELOCITIES},
-        envelope=RatesEnvelope(quad, body, rules, envelope),
+        features={
+            "flight": FlightFeatures(quad, body, rules, site_from(settings).surveyed),
+            **{k: each for k, each in domain.features.items() if k not in FOR_VELOCITIES},
+        },
+        envelope=recoverable,
         hand_back=partial(eased, actions, settings.period),
         out_of_range=partial(out_of_range, actions),
         course=RatesCourse(body, tracker),
@@ -76,7 +82,7 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
         foresight=None,
         hazards=None,
         other_hazards=(),
-        training_world=None,
+        training_world=partial(RatesTrainingWorld, recoverable, settings.scan),
         ros_messages=None,
         ros_displays=None,
     )
