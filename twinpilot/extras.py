@@ -16,7 +16,7 @@ from twinpilot.runtime.errors import InputError, RunError
 
 _BASE = (
     *("numpy", "numba", "llvmlite", "onnxruntime", "onnx", "pydantic", "yaml", "PIL"),
-    *("typer", "rich", "mcap", "zstandard", "rosbags", "msgspec", "ruamel"),
+    *("typer", "rich", "mcap", "zstandard", "rosbags", "msgspec", "ruamel", "safetensors"),
 )
 _EXTRAS = {
     "lm": ("llama_cpp", "gguf", "huggingface_hub"),

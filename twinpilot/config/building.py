@@ -18,15 +18,17 @@ from twinpilot.guidance.quantities import foresight_of
 from twinpilot.missions.executor import MissionExecutor
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
 from twinpilot.policies.network import description_of
+from twinpilot.policies.pace import Pace
 from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import EXTERNAL, PolicySettings
+from twinpilot.policies.slow import SlowFilePolicy
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.foresight import Foresight
 from twinpilot.runtime.gate import Gate, safest
 from twinpilot.runtime.gate_alone import GateAlone
 from twinpilot.runtime.guidance import OPTIONS_KEY, SOURCE_KEY, GuidanceSource
-from twinpilot.runtime.pilot import Pilot, PilotPolicy
+from twinpilot.runtime.pilot import DrivingPolicy, Pilot, PilotPolicy
 from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
@@ -35,6 +37,7 @@ from twinpilot.vehicles.drivetrain import refuse_low_level
 from twinpilot.vehicles.settings import RosSettings
 
 EXAMPLE_GOAL_AHEAD_M = 1.5
+STAND_IN = "straight"  # the script that takes the place of a policy which cannot be rehearsed
 NEEDS_A_CONTROLLER = (
     "'external' needs a controller: a robot's topic, with `vehicle: ros`, or the caller of "
     "Agent.step(observation, proposal=action)"
@@ -120,6 +123,26 @@ def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:
     return policy
 
 
+def for_the_pilot(policy: PilotPolicy, scenario: Scenario, domain: Domain) -> DrivingPolicy:
+    """Put a slow or chunked policy beside the tick, and have any file's runs timed."""
+    if not isinstance(policy, FilePolicy):
+        return policy
+    latency_s, period_s = scenario.settings.policy.latency, domain.period_s
+    policy.pace = Pace(min(period_s, scenario.gate.proposal_timeout), period_s)
+    if not latency_s and policy.network.description.chunk == 1:
+        return policy
+    slow = SlowFilePolicy(policy, period_s if latency_s is None else latency_s, period_s)
+    if slow.latency_s:
+        policy.pace = Pace(slow.latency_s, period_s)
+    return slow
+
+
+def for_the_planner(policy: PilotPolicy, scenario: Scenario, domain: Domain) -> PilotPolicy:
+    """Give what the planner rehearses with, which has no images and makes many runs a plan."""
+    is_unfit = isinstance(policy, FilePolicy) and (policy.sees or scenario.settings.policy.latency)
+    return ScriptedPolicy(domain, STAND_IN) if is_unfit and STAND_IN in domain.scripts else policy
+
+
 def makes_plans(scenario: Scenario) -> bool:
     return scenario.settings.planner.proposer != "none" and not scenario.gate_alone
 
@@ -144,12 +167,13 @@ def build_pilot(scenario: Scenario, domain: Domain, first_seed: int) -> Pilot:
     settings, missions = _pilot_settings(scenario), scenario.settings.mission
     return Pilot(
         domain,
-        policy,
+        for_the_pilot(policy, scenario, domain),
         settings,
         planning=has_planner(scenario),
         executor=MissionExecutor(domain, settings, missions.thresholds) if domain.goals else None,
         other_policies={
-            name: build_policy(scenario, domain, first_seed, name) for name in missions.policies
+            name: for_the_pilot(build_policy(scenario, domain, first_seed, name), scenario, domain)
+            for name in missions.policies
         },
         timing=timing_of(scenario, domain),
         guidance=build_guidance(scenario, domain),

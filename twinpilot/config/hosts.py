@@ -16,6 +16,7 @@ from twinpilot.config.building import (
     build_simulator,
     check_faults,
     check_outputs,
+    for_the_pilot,
     has_planner,
     refuse_external,
     ros_settings,
@@ -39,7 +40,7 @@ from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.gate_alone import GateAloneHost
 from twinpilot.runtime.gate_host import GateHost, GatePorts, HostSettings
 from twinpilot.runtime.journal import JournaledGate, JournaledPilot, Notice
-from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.pilot import DrivingPolicy, PilotPolicy
 from twinpilot.runtime.pilot_host import PilotHost, PilotPorts
 from twinpilot.runtime.skills import Performer
 from twinpilot.runtime.types import Swap
@@ -143,12 +144,19 @@ def policy_file(name: str | os.PathLike[str]) -> str:
     return file
 
 
-def load_swap(scenario: Scenario, file: str) -> tuple[Swap, PilotPolicy]:
+def load_swap(scenario: Scenario, file: str) -> tuple[Swap, DrivingPolicy]:
     """Load and check a policy to swap in. It may be called beside a running pilot."""
+    # A domain of its own, so that this thread shares no buffer with the running policy.
+    domain = build_domain(scenario)
+    swap, policy = open_swap(scenario, domain, file)
+    return swap, for_the_pilot(policy, scenario, domain)
+
+
+def open_swap(scenario: Scenario, domain: Domain, file: str) -> tuple[Swap, PilotPolicy]:
+    """Open another file with the scenario's `policy` block."""
     settings = scenario.settings.policy.model_copy(update={"file": file})
     check_outputs(scenario, settings)
-    # A domain of its own, so that this thread shares no buffer with the running policy.
-    policy = build_file_policy(settings, build_domain(scenario))
+    policy = build_file_policy(settings, domain)
     return Swap(file, sha256_of(Path(file)) or ""), policy
 
 

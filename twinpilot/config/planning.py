@@ -11,6 +11,7 @@ from twinpilot.config.building import (
     build_domain,
     build_policy,
     example_goal,
+    for_the_planner,
     guidance_factory,
     has_planner,
     has_slow_guidance,
@@ -18,7 +19,7 @@ from twinpilot.config.building import (
     timing_of,
     warm_up,
 )
-from twinpilot.config.hosts import load_swap
+from twinpilot.config.hosts import open_swap
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.missions import build_names
 from twinpilot.config.plugins import load_plugin
@@ -97,9 +98,9 @@ class PolicyCopies:
         self._swap: Swap | None = None
 
     def load(self, domain: Domain) -> PilotPolicy:
-        policy = self._swapped(self._swap) if self._swap else build_policy(self._scenario, domain)
+        policy = self._swapped(self._swap) if self._swap else self._built(domain, "")
         names = self._scenario.settings.mission.policies
-        others = {name: build_policy(self._scenario, domain, name=name) for name in names}
+        others = {name: self._built(domain, name) for name in names}
         self._copies.append(_PolicyCopy({"": policy, **others}))
         return self._copies[-1]
 
@@ -117,11 +118,16 @@ class PolicyCopies:
         else:
             self._swap = swap
 
+    def _built(self, domain: Domain, name: str) -> PilotPolicy:
+        policy = build_policy(self._scenario, domain, name=name)
+        return for_the_planner(policy, self._scenario, domain)
+
     def _swapped(self, swap: Swap) -> PilotPolicy:
-        found, policy = load_swap(self._scenario, swap.file)
+        domain = build_domain(self._scenario)
+        found, policy = open_swap(self._scenario, domain, swap.file)
         if found != swap:
             raise InputError(f"{swap.file} is another file on its host than on the pilot's")
-        return policy
+        return for_the_planner(policy, self._scenario, domain)
 
 
 class _PolicyCopy:

@@ -18,6 +18,7 @@ from twinpilot.extras import require_all
 from twinpilot.missions.reading.proposers import SHIPPED_ADAPTER
 from twinpilot.planners.lm.fetch import names_a_file, stored_file
 from twinpilot.policies.network import Network
+from twinpilot.policies.pace import latency_for
 from twinpilot.processes.realtime import PRIORITIES, REFUSED
 from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.domain import Domain
@@ -84,6 +85,8 @@ def tick_finding(scenario: Scenario, domain: Domain, gate: Gate, readings: Readi
         f"gate.proposal_timeout {timeout_ms:g} ms"
     )
     faster = "close other programs, set the highest power mode, or use a smaller policy"
+    if pilot is not None and median_ms > period_ms and not scenario.settings.policy.latency:
+        faster += f"; or set policy.latency to {latency_for(p99_ms / 1e3, domain.period_s):g}"
     if p99_ms + search_ms > period_ms:
         return Finding("tick", found, faster)
     if p99_ms > timeout_ms:
@@ -105,7 +108,8 @@ def _ticks_s(
 ) -> list[float]:
     seconds: list[float] = []
     parts: list[Gate | Pilot] = [gate, pilot] if pilot else [gate]
-    while len(seconds) < MOST_TICKS and sum(seconds) < LONGEST_S:
+    give_up_s = time.perf_counter() + LONGEST_S
+    while len(seconds) < MOST_TICKS and time.perf_counter() < give_up_s:
         episode, tick = divmod(len(seconds), TICKS_AN_EPISODE)
         now_ns = len(seconds) * nanoseconds(domain.period_s)
         for part in parts if tick == 0 else ():
@@ -115,6 +119,8 @@ def _ticks_s(
         state, started_s = State(episode, now_ns, readings), time.perf_counter()
         _tick(pilot, gate, domain, state)
         seconds.append(time.perf_counter() - started_s)
+        if pilot is not None:
+            pilot.await_policy()
     return seconds
 
 

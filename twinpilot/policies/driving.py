@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import math
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from twinpilot.policies.images import check_special_depths, refuse_missing_image
-from twinpilot.policies.mapping import FindSource, Source, domain_sources, feature_sets, output_map
+from twinpilot.policies.mapping import (
+    FindSource,
+    Source,
+    domain_sources,
+    feature_sets,
+    output_map,
+    takes_an_image,
+)
 from twinpilot.policies.network import Network
+from twinpilot.policies.pace import Pace
 from twinpilot.policies.settings import PolicySettings
 from twinpilot.policies.thrust import check_meaning, check_thrust
 from twinpilot.runtime.actions import Discrete, Output
@@ -27,32 +37,53 @@ class FilePolicy:
 
     def __init__(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
         self.network = Network(Path(settings.file), settings.provider, fp16=settings.fp16)
+        description = self.network.description
+        self._actions = self.network.output.reshape(description.chunk, *description.action.shape)
         self._starting = False
+        self.pace: Pace | None = None
         try:
             self._connect(settings, domain, load_function)
         except InputError as error:
             raise InputError(f"policy file {settings.file}: {error}") from None
         self.reset(0)
 
+    @property
+    def sees(self) -> bool:
+        """Whether it takes a camera's image."""
+        return any(map(takes_an_image, self.feature_sets.values()))
+
     def reset(self, episode: int) -> None:
         self.network.reset()
         self._ticks = 0
 
     def evaluate(self, situation: Situation) -> PolicyOutput:
-        if self._ticks % self._ticks_per_run == 0:
-            self._latest = self._run(situation)  # if this fails, the next tick tries again
-        elif self._idle is not None:
-            self._latest = self._latest._replace(values=self._idle)
+        """Answer the next tick, and wait for any run that this takes."""
+        count, ticks_since = divmod(self._ticks, self.ticks_per_action)
+        if ticks_since == 0:
+            if (index := count % len(self._actions)) == 0:
+                self.fill(situation, self.network.inputs, starting=self._ticks == 0)
+                self.run()  # if this fails, the next tick tries again
+            values = self.output_map.apply(self._actions[index])
+            self._latest = PolicyOutput(values, self.network.uncertainty.item())
+        elif self.idle is not None:
+            self._latest = self._latest._replace(values=self.idle)
         self._ticks += 1
         return self._latest
 
-    def _run(self, situation: Situation) -> PolicyOutput:
-        self._starting = self._ticks == 0
-        for features, buffer in self._feeds:
-            features.fill(situation, buffer)
+    def fill(self, situation: Situation, inputs: Mapping[str, Output], *, starting: bool) -> None:
+        """Write the inputs of a run, which is `starting` if it is the first since a reset."""
+        self._starting = starting
+        for name, features in self.feature_sets.items():
+            features.fill(situation, inputs[name])
         self._starting = False
+
+    def run(self) -> Output:
+        """Run the network, and give a row for each action, which the next run overwrites."""
+        started_s = time.perf_counter()
         self.network.run()
-        return PolicyOutput(self._map.apply(self.network.output), self.network.uncertainty.item())
+        if self.pace is not None:
+            self.pace.note(time.perf_counter() - started_s)
+        return self._actions
 
     def _last_action(self, situation: Situation) -> Output:
         """Return the last command in the policy's units, or like trainers zero at the start."""
@@ -61,7 +92,7 @@ class FilePolicy:
                 "it was imported with --scale or --offset, which hides the network's own units; "
                 "import it without, and use policy.output"
             )
-        sent = self._map.last_action(situation)
+        sent = self.output_map.last_action(situation)
         return np.zeros_like(sent) if self._starting else sent
 
     def _connect(self, settings: PolicySettings, domain: Domain, load_function: FindSource) -> None:
@@ -69,12 +100,12 @@ class FilePolicy:
         if description.domain not in (None, domain.name):
             raise InputError(f"it is for the domain '{description.domain}', not '{domain.name}'")
         check_meaning(description, settings.output, domain)
-        self._map = output_map(description.action, settings.output, actions)
-        check_thrust(description.action, self._map, domain)
+        self.output_map = output_map(description.action, settings.output, actions)
+        check_thrust(description.action, self.output_map, domain)
         # Between its runs a setpoint is held, but a move such as "left" must not be made again.
-        self._idle = None
+        self.idle = None
         if isinstance(actions, Discrete) and actions.idle is not None:
-            self._idle = actions.output_for((actions.idle,))
+            self.idle = actions.output_for((actions.idle,))
 
         example = domain.example()
         sources = domain_sources(domain) | {"last_action": self._last_action}
@@ -87,13 +118,10 @@ class FilePolicy:
 
         self.feature_sets = feature_sets(description.inputs, settings.inputs, domain, find, example)
         check_special_depths(self.network, self.feature_sets)
-        self._ticks_per_run = _ticks_per_run(settings.period or description.period_s, domain)
-        self._feeds = [
-            (each, self.network.inputs[name]) for name, each in self.feature_sets.items()
-        ]
+        self.ticks_per_action = _ticks_per_action(settings.period or description.period_s, domain)
 
 
-def _ticks_per_run(period_s: float | None, domain: Domain) -> int:
+def _ticks_per_action(period_s: float | None, domain: Domain) -> int:
     ticks = 1.0 if period_s is None else period_s / domain.period_s
     if not math.isclose(ticks, max(round(ticks), 1), rel_tol=0.01):
         raise InputError(

@@ -27,6 +27,8 @@ class RawImage(NamedTuple):
     shape: tuple[int, ...]
 
     def fill(self, situation: Situation, out: NDArray[Any]) -> None:
+        if self.reading not in situation.readings:
+            raise InputError(f"the policy takes the camera's '{self.reading}', and there is none")
         out[...] = situation.readings[self.reading].reshape(self.shape)
 
 

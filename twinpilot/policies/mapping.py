@@ -16,12 +16,13 @@ from twinpilot.policies.description import (
     Input,
     MultiDiscreteAction,
 )
-from twinpilot.policies.images import raw_image
+from twinpilot.policies.images import RawImage, raw_image
 from twinpilot.policies.network import chooser
 from twinpilot.policies.settings import ONLY_INPUT, OutputSettings, Term
 from twinpilot.runtime.actions import ActionSpace, Continuous, Discrete, Output
 from twinpilot.runtime.domain import Domain, FeatureSet
 from twinpilot.runtime.errors import InputError, suggest
+from twinpilot.runtime.standard_readings import IMAGES
 from twinpilot.runtime.thrust_and_rates import HOLD, HOVER
 from twinpilot.runtime.types import FloatArray, Setpoint, Situation
 
@@ -80,6 +81,11 @@ class Concatenation:
         for term in self.terms:
             flat[start : start + term.size] = term.values(situation)
             start += term.size
+
+
+def takes_an_image(features: FeatureSet) -> bool:
+    terms = features.terms if isinstance(features, Concatenation) else ()
+    return isinstance(features, RawImage) or any(term.name in IMAGES for term in terms)
 
 
 def domain_sources(domain: Domain) -> dict[str, Source]:

@@ -29,7 +29,7 @@ class Policy:
         self._inputs = self._network.inputs
         self._only_input = next(iter(self._inputs)) if len(self._inputs) == 1 else None
         parts = self._network.description.inputs
-        self._depths = {part.name for part in parts if image_named_by(part) == DEPTH}
+        self._images = {part.name: image for part in parts if (image := image_named_by(part))}
 
     @property
     def outputs(self) -> dict[str, NDArray[np.float32]]:
@@ -75,12 +75,15 @@ class Policy:
             values = np.asarray(None)
         if values.dtype.kind not in "fiub":
             raise InputError(f"input '{name}' is not an array of numbers")
-        if values.shape != buffer.shape and not values.size == buffer.size == 1:
+        if values.shape != buffer.shape and not (
+            (name in self._images or buffer.size == 1)
+            and values.squeeze().shape == buffer.squeeze().shape
+        ):
             hint = "; leave out the batch axis" if values.shape[1:] == buffer.shape else ""
             raise InputError(
                 f"input '{name}' has shape {values.shape}; it needs {buffer.shape}{hint}"
             )
-        if name in self._depths:  # its special values are the graph's to deal with
+        if self._images.get(name) == DEPTH:  # its special values are the graph's to deal with
             if values.dtype.kind != "f":
                 raise InputError(f"input '{name}' takes metres as floats, not {values.dtype}")
         elif values.dtype.kind == "f" and not _finite(values):

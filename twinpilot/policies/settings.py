@@ -57,6 +57,7 @@ class PolicySettings(Settings):
     provider: Provider = "cpu"
     fp16: bool = False
     period: Number | None = Field(default=None, gt=0, le=1e6)
+    latency: Number | None = Field(default=None, ge=0, le=10)
     inputs: Annotated[dict[str, Terms], BeforeValidator(_by_input)] = Field(default_factory=dict)
     output: OutputSettings = OutputSettings()
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from twinpilot.config.hosts import load_swap, policy_file
 from twinpilot.config.scenario import Scenario
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.pilot import PilotPolicy
+from twinpilot.runtime.pilot import DrivingPolicy
 from twinpilot.runtime.pilot_host import PilotHost
 from twinpilot.runtime.types import Reply, Swap
 
@@ -18,7 +18,7 @@ class PolicyLoader:
     def __init__(self, scenario: Scenario, host: PilotHost) -> None:
         self._scenario, self._host = scenario, host
         self._thread = ThreadPoolExecutor(1)
-        self._loading: Future[tuple[Swap, PilotPolicy]] | None = None
+        self._loading: Future[tuple[Swap, DrivingPolicy]] | None = None
         self.file = scenario.settings.policy.file
 
     def load(self, name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -26,6 +27,7 @@ from twinpilot.runtime.types import (
     Halt,
     Mission,
     Orders,
+    Overdue,
     Phase,
     Plan,
     PlanChange,
@@ -53,9 +55,10 @@ from twinpilot.runtime.types import (
 if TYPE_CHECKING:
     from twinpilot.missions.executor import MissionExecutor
 
-_Told = Goal | Orders | Halt | Yield | Preferences | SkillResult | Signal
-PilotEvent = Reset | State | Command | Plan | Swap | _Told
+_News = Plan | Overdue | Preferences | SkillResult | Signal
+PilotEvent = Reset | State | Command | Swap | Goal | Orders | Halt | Yield | _News
 PilotOutput = Proposal | Request | PlanChange | Goal | GoalChange | Progress | SkillCall
+NOT_FINITE = "the policy's output is not finite"
 
 
 class PolicyOutput(NamedTuple):
@@ -69,6 +72,33 @@ class PilotPolicy(Protocol):
     def reset(self, episode: int) -> None: ...
 
     def evaluate(self, situation: Situation) -> PolicyOutput: ...
+
+
+class SlowPolicy(ABC):
+    """A policy that runs beside the tick, and whose actions are aligned to the states' stamps."""
+
+    @abstractmethod
+    def reset(self, episode: int) -> None: ...
+
+    @abstractmethod
+    def act(
+        self, situation: Situation, stamp_ns: int, *, overdue: bool
+    ) -> PolicyOutput | str | None:
+        """Give this state's action, or the reason why there is none, or None before the first.
+
+        It waits for a run that is due, unless that is `overdue`.
+        """
+
+    @abstractmethod
+    def is_overdue(self, stamp_ns: int) -> bool:
+        """Whether `act` would have to wait."""
+
+    @abstractmethod
+    def finish_run(self) -> None:
+        """Wait until no run is under way."""
+
+
+DrivingPolicy = PilotPolicy | SlowPolicy
 
 
 class _Tick(NamedTuple):
@@ -92,7 +122,7 @@ class Pilot:
     def __init__(
         self,
         domain: Domain,
-        policy: PilotPolicy,
+        policy: DrivingPolicy,
         settings: PilotSettings,
         *,
         planning: bool,
@@ -100,23 +130,32 @@ class Pilot:
         timing: Timing | None = None,
         guidance: GuidanceSource | None = None,
         foresight: Foresight | None = None,
-        other_policies: Mapping[str, PilotPolicy] | None = None,
+        other_policies: Mapping[str, DrivingPolicy] | None = None,
         warn: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._domain, self._settings = domain, settings
         self._policies = {"": policy, **(other_policies or {})}
         self._guidance, self._guard = guidance, Guard(domain.actions, warn)
         self._executor, self._foresight = executor, foresight
-        self._offered: dict[Swap, PilotPolicy] = {}
+        self._offered: dict[Swap, DrivingPolicy] = {}
         self._planning, self._timing = planning, timing or Timing(0.0, domain.period_s)
         self._begin(NO_EPISODE)
 
-    def offer(self, swap: Swap, policy: PilotPolicy) -> None:
+    def offer(self, swap: Swap, policy: DrivingPolicy) -> None:
         """Hand over a loaded policy, which takes over when `swap` comes as an event."""
         self._offered[swap] = policy
 
     def route(self) -> tuple[Step, ...]:
         return self._plans.route if self._plans else ()
+
+    def is_overdue(self, stamp_ns: int) -> bool:
+        """Whether a state would wait for a slow policy. It does not if `Overdue` comes first."""
+        return isinstance(policy := self._policy, SlowPolicy) and policy.is_overdue(stamp_ns)
+
+    def await_policy(self) -> None:
+        """Let a slow policy finish its run, so that it is not overdue on any machine."""
+        if isinstance(policy := self._policy, SlowPolicy):
+            policy.finish_run()
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs: list[PilotOutput] = []
@@ -135,19 +174,15 @@ class Pilot:
             outputs += self._on_command(event, now_ns)
         elif isinstance(event, Goal | Orders | Halt | Yield):
             outputs += self._on_operator(event)
-        elif isinstance(event, Preferences):
-            self._prefer(event.rules)
-        elif isinstance(event, Plan):
-            self._on_plan(event, now_ns)
-        elif self._executor is not None:
-            self._executor.hear(event)
+        else:
+            self._hear(event, now_ns)
         if self._plans is not None and self._plans.changes:
             outputs += self._plans.changes
             self._plans.changes.clear()
         return outputs
 
     @property
-    def _policy(self) -> PilotPolicy:
+    def _policy(self) -> DrivingPolicy:
         return self._policies[self._policy_name]
 
     def _begin(self, episode: int) -> None:
@@ -156,6 +191,7 @@ class Pilot:
         self._measured: tuple[float, ...] = ()
         self._tick: _Tick | None = None
         self._mission: Mission | None = None
+        self._overdue_stamp_ns: int | None = None
         self._triggers = Triggers(self._settings.triggers)
         self._phases = Phases(self._settings.guidance)
         self._prefer(())
@@ -178,6 +214,16 @@ class Pilot:
         if isinstance(event, Orders):
             self._mission = event.mission
         return self._executor.obey(event) if self._executor else []
+
+    def _hear(self, event: _News, now_ns: int) -> None:
+        if isinstance(event, Preferences):
+            self._prefer(event.rules)
+        elif isinstance(event, Plan):
+            self._on_plan(event, now_ns)
+        elif isinstance(event, Overdue):
+            self._overdue_stamp_ns = event.stamp_ns
+        elif self._executor is not None:
+            self._executor.hear(event)
 
     def _on_plan(self, plan: Plan, now_ns: int) -> None:
         if plan.strengths:
@@ -226,15 +272,14 @@ class Pilot:
     def _propose(self, state: State, situation: Situation, now_ns: int) -> Proposal:
         advice = self._plans.advise(situation, now_ns) if self._plans else None
         aimed = self._aimed(situation, advice)
-        output, uncertainty = self._policy.evaluate(aimed)
-        if not math.isfinite(sum(output.tolist()) + uncertainty):
-            self._policy.reset(self._episode)  # or a NaN would live on in its recurrent state
-            return self._give_up(state, "the policy's output is not finite")
+        if isinstance(given := self._ask_policy(aimed, state.stamp_ns), str):
+            return self._give_up(state, given)
+        output, uncertainty = given or (self._domain.actions.output_for(self._rest(aimed)[0]), 0.0)
 
         stalled = self._domain.course is not None and self._domain.course.stalled(situation)
         self._triggers.note_tick(uncertainty, stalled, now_ns)
         self._phases.update(self._triggers.active is not None, now_ns)
-        manoeuvre = self._manoeuvre(situation, aimed)
+        manoeuvre = self._manoeuvre(situation, aimed) if given else self._rest(situation)
         action, source = manoeuvre or self._choose(aimed, output, advice, now_ns)
         steer = Steer(action)
         if self._bias is not None:
@@ -249,6 +294,18 @@ class Pilot:
         answer = self._episode, state.stamp_ns, action, source, phase, uncertainty
         return Proposal(*answer, "", serial, stage, steer.broken, steer.heeded)
 
+    def _ask_policy(self, aimed: Situation, stamp_ns: int) -> PolicyOutput | str | None:
+        if isinstance(policy := self._policy, SlowPolicy):
+            return policy.act(aimed, stamp_ns, overdue=stamp_ns == self._overdue_stamp_ns)
+        given = policy.evaluate(aimed)
+        if math.isfinite(sum(given.values.tolist()) + given.uncertainty):
+            return given
+        policy.reset(self._episode)  # or a NaN would live on in its recurrent state
+        return NOT_FINITE
+
+    def _rest(self, situation: Situation) -> tuple[Action, Source]:
+        return self._domain.envelope.backup(situation.setpoint)[0], Source.MANOEUVRE
+
     def _aimed(self, situation: Situation, advice: Advice | None) -> Situation:
         goals = self._domain.goals
         if goals is None or not situation.goal:
@@ -258,7 +315,7 @@ class Pilot:
 
     def _manoeuvre(self, situation: Situation, aimed: Situation) -> tuple[Action, Source] | None:
         if self._executor is not None and self._executor.resting:
-            return self._domain.envelope.backup(situation.setpoint)[0], Source.MANOEUVRE
+            return self._rest(situation)
         goals = self._domain.goals
         if goals is None or not situation.goal:
             return None

@@ -485,6 +485,14 @@ class Swap:
 
 
 @dataclass(frozen=True, slots=True)
+class Overdue:
+    """A slow policy's run is due by the state `stamp_ns`, which comes next, and has not ended."""
+
+    episode: int
+    stamp_ns: int
+
+
+@dataclass(frozen=True, slots=True)
 class Timer:
     """The gate's timer found an input overdue."""
 

@@ -78,7 +78,7 @@ def test_a_pixel_that_is_no_byte_is_refused(pixel):
 
 def test_a_policy_alone_takes_special_depths_but_no_millimetres(tmp_path):
     policy = Policy(write_seeing(tmp_path / "p.onnx"))
-    assert policy.act(special_depths())[0] == 31
+    assert policy.act(special_depths())[0] == policy.act(special_depths()[None])[0] == 31
     with pytest.raises(InputError, match="metres as floats, not uint16"):
         policy.act(np.ones((4, 6), np.uint16))
 
