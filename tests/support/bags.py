@@ -1,8 +1,10 @@
 """ROS messages and bags, made with rosbags and no ROS."""
 
+import io
 import math
 
 import numpy as np
+from PIL import Image
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -62,3 +64,25 @@ def write(path, messages, storage=StoragePlugin.MCAP):
             at_ns = when[0] if when else number + 1
             writer.write(connections[topic], at_ns, STORE.serialize_cdr(message, kind))
     return path
+
+
+def image(time_s, pixels, encoding, frame="eye_optical", padding=0):
+    """In the byte order of `pixels`, with `padding` bytes after each row."""
+    rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1).view("u1")
+    rows = np.pad(rows, ((0, 0), (0, padding)), constant_values=77)
+    layout = (*pixels.shape[:2], encoding, int(pixels.dtype.byteorder == ">"), rows.shape[1])
+    return make("sensor_msgs/Image", header(time_s, frame), *layout, rows.ravel())
+
+
+def compressed(time_s, pixels, label, kind="PNG", before=b"", frame="eye_optical"):
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind)
+    data = np.frombuffer(before + file.getvalue(), "u1")
+    return make("sensor_msgs/CompressedImage", header(time_s, frame), label, data)
+
+
+def camera_info(width, height, fx, fy, cx, cy, bins=(0, 0), roi=(0, 0, 0, 0), frame="eye_optical"):
+    """`roi` is x, y, height and width. There is no projection, as from some simulators."""
+    matrices = np.zeros(0), np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1.0]), np.zeros(9), np.zeros(12)
+    part = make("sensor_msgs/RegionOfInterest", *roi, False)
+    sized = header(0, frame), height, width
+    return make("sensor_msgs/CameraInfo", *sized, "", *matrices, *bins, part)

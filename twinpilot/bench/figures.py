@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -124,3 +126,9 @@ def figures_of(episodes: Episodes, rival: Episodes | None) -> dict[str, Figure]:
         pairs = zip(episodes, rival, strict=True)
         figures[GAIN] = mean_of([ours["return"] - theirs["return"] for ours, theirs in pairs])
     return {name: figure for name, figure in figures.items() if figure is not None}
+
+
+def memory_mb_of(pid: int) -> float:
+    """Measure memory without the libraries' pages, which the kernel may drop and so hide a leak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+) kB", status))) * 1024 / 1e6

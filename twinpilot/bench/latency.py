@@ -1,6 +1,7 @@
 """The suites `latency` and `load` time the path from a scan's stamp to its command over ROS 2.
 
-`latency` also times the gate alone, from a controller's command to the base's.
+`latency` also times the gate alone, from a controller's command to the base's, and a drone that
+flies by a depth image. `image-soak` watches that drone's memory.
 
 Each arm is a set of nodes in a namespace of its own. The arms take turns at a simulated robot.
 """
@@ -13,17 +14,18 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinpilot.bench import Options, Rows
-from twinpilot.bench.figures import Estimate, Figure, mean_of, percent_of
-from twinpilot.config.building import has_planner
+from twinpilot.bench import Options, Rows, latency_camera
+from twinpilot.bench.figures import Estimate, Figure, mean_of, memory_mb_of, percent_of
+from twinpilot.config.building import build_domain, has_planner
 from twinpilot.config.loading import load_scenario
+from twinpilot.config.scenario import Scenario
 from twinpilot.extras import require, require_all
 from twinpilot.nodes.isolation import NETWORK_VARIABLE, confine
 from twinpilot.nodes.running import planner_process_pid, ros_arguments, supervise
@@ -42,6 +44,7 @@ class Nodes(NamedTuple):
     """An arm with every node that a robot has, the recorder too, and these settings."""
 
     settings: Mapping[str, Any]
+    has_camera: bool = False
 
     @property
     def is_alone(self) -> bool:
@@ -52,6 +55,7 @@ class Relay(NamedTuple):
     """An arm of nodes that pass messages on, and compute nothing, in place of these `parts`."""
 
     parts: tuple[str, ...] = ("gate", "pilot")
+    has_camera: bool = False
 
     @property
     def is_alone(self) -> bool:
@@ -78,13 +82,8 @@ def take_turns(
     arms: Sequence[tuple[Nodes | Relay, float]], options: Options, what: str
 ) -> list[list[Turn]]:
     """Give each arm a turn of its number of seconds, in each of `options.episodes` rounds."""
-    for key in options.overrides:
-        if key.partition(".")[0] == "vehicle":
-            raise SettingError(f"--set {key}", "this suite brings its own vehicle")
-    require("rclpy")
     turns: list[list[Turn]] = [[] for _ in arms]
-    with _confined(), ExitStack() as stack:
-        testbed = _Testbed([arm for arm, _ in arms], options, stack)
+    with _testbed([arm for arm, _ in arms], options) as testbed:
         for index in range(len(arms)):
             testbed.take_turn(index, 0.0)  # so that all have started before any is timed
         for number in options.progress.track(range(options.episodes), description=what):
@@ -110,20 +109,42 @@ def figures_of(turns: Sequence[Turn]) -> dict[str, Any]:
     }
 
 
-def ratio_of(turns: Sequence[Turn], baseline: Sequence[Turn], percent: float) -> Figure:
+def ratio_of(
+    turns: Sequence[Turn], baseline: Sequence[Turn], percent: float, added_ms: float = 0.0
+) -> Figure:
     """Estimate the geometric mean, over the rounds, of a percentile's ratio within each."""
     pairs = zip(turns, baseline, strict=True)
-    ratios = [percentile_ms([a], percent) / percentile_ms([b], percent) for a, b in pairs]
+    ratios = [
+        percentile_ms([a], percent) / (percentile_ms([b], percent) + added_ms) for a, b in pairs
+    ]
     logarithm = mean_of(np.log(ratios))
     return Estimate(*map(math.exp, logarithm)) if isinstance(logarithm, Estimate) else ratios[0]
 
 
+def _body_of(arm: Nodes | Relay, options: Options) -> Scenario:
+    """Return the scenario of the robot's simulator."""
+    if arm.has_camera:
+        return load_scenario(latency_camera.SCENARIO, latency_camera.PACE)
+    return load_scenario(SCENARIO, options.overrides, origin="--set")
+
+
 @contextmanager
-def _confined() -> Iterator[None]:
+def _testbed(arms: Sequence[Nodes | Relay], options: Options) -> Iterator[_Testbed]:
+    for key in options.overrides:
+        if key.partition(".")[0] == "vehicle":
+            raise SettingError(f"--set {key}", "this suite brings its own vehicle")
+    require("rclpy")
+    with _confined(with_images=any(arm.has_camera for arm in arms)), ExitStack() as stack:
+        yield _Testbed(arms, options, stack)
+
+
+@contextmanager
+def _confined(*, with_images: bool) -> Iterator[None]:
     """Keep ROS on this host whatever the user set, since the nodes take their robot for real."""
     before = dict(os.environ)
     os.environ.pop(NETWORK_VARIABLE, None)
-    confine(os.environ)
+    large = load_scenario(latency_camera.SCENARIO, latency_camera.LARGE) if with_images else None
+    confine(os.environ, large and build_domain(large))
     try:
         yield
     finally:
@@ -140,7 +161,7 @@ class _Testbed:
         self._supervisors: dict[str, Supervisor] = {}
         self._planned: set[str] = set()
         self._others: list[subprocess.Popen[bytes]] = []
-        body = load_scenario(SCENARIO, options.overrides, origin="--set")
+        bodies = [_body_of(arm, options).model_dump(mode="json") for arm in arms]
         for name, arm in zip(self._names, arms, strict=True):
             if isinstance(arm, Nodes):
                 self._start_nodes(name, arm)
@@ -150,15 +171,20 @@ class _Testbed:
         assert robot.stdin and robot.stdout
         self._requests, self._replies = robot.stdin, LineReader(robot.stdout.fileno())
         kinds = [(isinstance(arm, Relay), arm.is_alone) for arm in arms]
-        by_name = dict(zip(self._names, kinds, strict=True))
-        self._tell([body.model_dump(mode="json"), options.seed, by_name])
+        self._tell([options.seed, [*zip(self._names, bodies, kinds, strict=True)]])
 
-    def take_turn(self, index: int, seconds: float) -> Turn:
+    def memory_mb(self, index: int, node: str) -> float:
+        return memory_mb_of(self._supervisors[self._names[index]].pid(f"{node} node"))
+
+    def take_turn(
+        self, index: int, seconds: float, each_second: Callable[[], None] = lambda: None
+    ) -> Turn:
         name, began_s = self._names[index], time.monotonic()
         used_s = self._planner_cpu_s(name) if seconds else 0.0
         self._tell([name, seconds])
         while not (lines := self._replies.lines(1.0)):
             self._check()
+            each_second()
             if time.monotonic() > began_s + seconds + LONGEST_START_S:
                 raise RunError("gave up waiting for the gate to engage")
         cores = (self._planner_cpu_s(name) - used_s) / (time.monotonic() - began_s)
@@ -166,8 +192,10 @@ class _Testbed:
 
     def _start_nodes(self, name: str, arm: Nodes) -> None:
         folder = self._stack.enter_context(tempfile.TemporaryDirectory())
-        settings = {**self._options.overrides, **arm.settings, "vehicle": {"name": "ros"}}
-        parameters = Parameters(SCENARIO, json.dumps(settings), record=folder, use_sim_time=False)
+        scenario = latency_camera.SCENARIO if arm.has_camera else SCENARIO
+        given = {} if arm.has_camera else self._options.overrides
+        settings = {**given, **arm.settings, "vehicle": {"name": "ros"}}
+        parameters = Parameters(scenario, json.dumps(settings), record=folder, use_sim_time=False)
         run = parameters.run()
         preflight(run)
         arguments = [*ros_arguments(parameters, Path(folder), name), "--log-level", "warn"]
@@ -181,7 +209,7 @@ class _Testbed:
 
     def _start_relay(self, name: str, arm: Relay) -> None:
         for part in arm.parts:
-            call = f"main({part!r})"
+            call = f"main({part!r}, has_camera={arm.has_camera})"
             self._start("relay", call, ["--ros-args", "-r", f"__ns:=/{name}"])
 
     def _start(
@@ -215,6 +243,9 @@ class _Testbed:
 
 
 TURN_S = 10.0
+_DRONE = Nodes(
+    latency_camera.PACE | latency_camera.LARGE | {"record.keep_mb": 300}, has_camera=True
+)
 ARMS: dict[str, Nodes | Relay] = {  # each after the relay that it is held against
     "plain rclpy relay": Relay(),
     "pilot and gate": Nodes({}),
@@ -223,20 +254,66 @@ ARMS: dict[str, Nodes | Relay] = {  # each after the relay that it is held again
     "the gate alone, with a watchdog": Nodes(
         {"policy": EXTERNAL, "vehicle.watchdog": True, "vehicle.command_timeout": 0.5}
     ),
+    "plain rclpy relay of images": Relay(has_camera=True),
+    "pilot and gate, on depth images": _DRONE,
 }
 
 
 def latency(options: Options) -> Rows:
-    """Time the rover's nodes, recorder included, and the gate alone, against relays."""
-    arms = take_turns([(arm, TURN_S) for arm in ARMS.values()], options, "rounds")
+    """Time the rover's nodes, the gate alone and the drone's nodes, all recording, against relays.
+
+    The drone's are held against their relay and the bare network together.
+    """
+    with _large_policy() as file:
+        network_ms = latency_camera.network_ms(file)
+        timed = [(_with_policy(arm, file), TURN_S) for arm in ARMS.values()]
+        arms = take_turns(timed, options, "rounds")
     rows = [{"through": name, **figures_of(turns)} for name, turns in zip(ARMS, arms, strict=True)]
     for row, arm, turns in zip(rows, ARMS.values(), arms, strict=True):
         if isinstance(arm, Relay):
             relay = turns
-        else:
-            row["median_ratio"] = ratio_of(turns, relay, 50)
-            row["p99_ratio"] = ratio_of(turns, relay, 99)
+            continue
+        if arm.has_camera:
+            row["network_ms"] = network_ms
+        row["median_ratio"] = ratio_of(turns, relay, 50, row.get("network_ms", 0.0))
+        row["p99_ratio"] = ratio_of(turns, relay, 99, row.get("network_ms", 0.0))
     return rows
+
+
+SOAK_S, WARM_UP_SHARE = 60.0, 0.1  # for each of `--episodes`
+_SOAKED = ("gate", "pilot", "planner", "recorder")
+
+
+def image_soak(options: Options) -> Rows:
+    """Fly the drone by depth images in one long episode, and watch each node's memory."""
+    memory_mb: list[list[float]] = []
+    with _large_policy() as file, _testbed([_with_policy(_DRONE, file)], options) as testbed:
+        testbed.take_turn(0, 0.0)
+        turn = testbed.take_turn(
+            0,
+            options.episodes * SOAK_S,
+            lambda: memory_mb.append([testbed.memory_mb(0, node) for node in _SOAKED]),
+        )
+    warm_mb = np.array(memory_mb[round(WARM_UP_SHARE * len(memory_mb)) :])
+    return [
+        {"node": node, "warm_memory_mb": mb[0], "last_memory_mb": mb[-1], "most_memory_mb": max(mb)}
+        | figures_of([turn])
+        for node, mb in zip(_SOAKED, warm_mb.T.tolist(), strict=True)
+    ]
+
+
+@contextmanager
+def _large_policy() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        shipped = load_scenario(latency_camera.SCENARIO).settings.policy.file
+        latency_camera.write_large_policy(Path(shipped), file := Path(folder, "large.onnx"))
+        yield file
+
+
+def _with_policy(arm: Nodes | Relay, file: Path) -> Nodes | Relay:
+    if isinstance(arm, Nodes) and arm.has_camera:
+        return arm._replace(settings={**arm.settings, "policy.file": str(file)})
+    return arm
 
 
 LOADED_TURN_S, QUIET_TURN_S = 30.0, 5.0

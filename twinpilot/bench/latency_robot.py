@@ -12,7 +12,7 @@ import os
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import cycle
 from typing import Any
 
@@ -20,24 +20,34 @@ import rclpy
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import CameraInfo, Image, LaserScan, Range
 from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 
 from twinpilot.bench.latency import Turn
+from twinpilot.bench.latency_camera import LargeCamera
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.scenario import Scenario
-from twinpilot.domains.navigation.ros.messages import Twists, laser_scan_of, odometry_of, pose_at
-from twinpilot.domains.navigation.sensors import POSE
+from twinpilot.domains.navigation.robot.ranges import VERTICAL_TOPICS
+from twinpilot.domains.navigation.ros.cameras import camera_info_of, image_of
+from twinpilot.domains.navigation.ros.messages import (
+    Twists,
+    laser_scan_of,
+    odometry_of,
+    pose_at,
+    range_of,
+)
+from twinpilot.domains.navigation.sensors import DEPTH, POSE, VERTICAL
 from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.nodes.main import ros_context
+from twinpilot.nodes.matching import published_qos
 from twinpilot.nodes.messages import header
 from twinpilot.processes.realtime import Collector, ask_for_priority
 from twinpilot.processes.supervisor import end_with_parent
 from twinpilot.runtime import codec
 from twinpilot.runtime.types import REFUSALS, Command, Plan, Point, Setpoint
 from twinpilot.runtime.vehicle import Taskmaster
+from twinpilot.vehicles.topics.images import INFO_TOPIC
 
 LONGEST_WAIT_S = 0.5
 ASK_EVERY_S = 0.1
@@ -49,6 +59,8 @@ CIRCLING = (0.2, 1.0)  # m/s and rad/s, so that it keeps to the clear ground at 
 class Robot:
     """A robot that shuttles between its world's start and goal, and stands still between turns."""
 
+    topics: Mapping[str, type] = {"scan": LaserScan, "odom": Odometry}
+
     def __init__(self, scenario: Scenario, seed: int, namespace: str, *, relayed: bool) -> None:
         domain = build_domain(scenario)
         self._simulator, self._period_s = build_simulator(scenario, domain), domain.period_s
@@ -58,6 +70,7 @@ class Robot:
         self._goal: Point = next(self._goals)
         assert isinstance(domain.settings, NavigationSettings)
         self._twists, self._relayed = Twists(domain.settings), relayed
+        self._vertical_m = domain.settings.vertical_range or 0.0
         self._answer: tuple[float, Any] | None = None
         self._packets: list[UInt8MultiArray] = []
         self._connect(rclpy.create_node("robot", namespace=namespace))
@@ -84,8 +97,10 @@ class Robot:
         )
 
     def _connect(self, node: Any) -> None:
-        self._scans = node.create_publisher(LaserScan, "scan", qos_profile_sensor_data)
-        self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
+        self._sensors = {
+            topic: node.create_publisher(kind, topic, published_qos(kind))
+            for topic, kind in self.topics.items()
+        }
         self._goal_poses = node.create_publisher(PoseStamped, "goal_pose", 1)
         node.create_subscription(TwistStamped, "cmd_vel", self._on_command, 10)
         for topic in ("from_gate", "from_planner"):
@@ -141,13 +156,17 @@ class Robot:
         self._spin(began_s + period * self._period_s)
         return latencies_s, periods - met
 
+    def _messages(self) -> dict[str, Any]:
+        return {"scan": laser_scan_of(self._readings, 0), "odom": odometry_of(self._readings, 0)}
+
     def _sense(self) -> float:
-        scan, odometry = laser_scan_of(self._readings, 0), odometry_of(self._readings, 0)
+        messages = self._messages()
         self._executor.spin_once(0.0)  # a command that is there already answers something else
-        scan.header.stamp = odometry.header.stamp = header(time.time_ns()).stamp
+        stamp = header(time.time_ns()).stamp
         self._answer, stamp_s = None, time.monotonic()
-        self._scans.publish(scan)
-        self._odometry.publish(odometry)
+        for topic, message in messages.items():
+            message.header.stamp = stamp
+            self._sensors[topic].publish(message)
         return stamp_s
 
     def _move(self, setpoint: Setpoint) -> None:
@@ -208,18 +227,46 @@ class ControlledRobot(Robot):
         return latencies_s, 0
 
 
+class SeeingRobot(Robot):
+    """A drone with a depth camera, which is timed from the publication of each image.
+
+    Its rangers and its camera's calibration are sent before that.
+    """
+
+    topics: Mapping[str, type] = {
+        **dict.fromkeys(VERTICAL_TOPICS, Range),
+        INFO_TOPIC: CameraInfo,
+        DEPTH: Image,
+        "odom": Odometry,
+    }
+
+    def __init__(self, scenario: Scenario, seed: int, namespace: str, *, relayed: bool) -> None:
+        super().__init__(scenario, seed, namespace, relayed=relayed)
+        self._camera = LargeCamera(seed)
+
+    def _messages(self) -> dict[str, Any]:
+        now_ns, ranges_m = time.time_ns(), self._readings[VERTICAL]
+        for topic, range_m in zip(VERTICAL_TOPICS, ranges_m, strict=True):
+            self._sensors[topic].publish(range_of(range_m, self._vertical_m, topic, now_ns))
+        seen = self._camera.readings(self._readings)
+        self._sensors[INFO_TOPIC].publish(camera_info_of(seen, now_ns))
+        return {DEPTH: image_of(seen[DEPTH], 0), "odom": odometry_of(self._readings, 0)}
+
+
+def _robot(name: str, body: Any, kind: tuple[bool, bool], seed: int) -> Robot:
+    scenario, (relayed, alone) = Scenario.model_validate(body), kind
+    robot = SeeingRobot if "camera" in scenario.settings.domain.own else Robot
+    return (ControlledRobot if alone else robot)(scenario, seed, name, relayed=relayed)
+
+
 def main() -> None:
-    """Serve turns. The first line has the scenario, the seed, and what each namespace holds."""
+    """Serve turns. The first line has the seed, and each arm's namespace, scenario and kind."""
     end_with_parent()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    settings, seed, arms = json.loads(input())
-    scenario = Scenario.model_validate(settings)
+    seed, arms = json.loads(input())
     with ros_context([]):
-        robots = {
-            name: (ControlledRobot if alone else Robot)(scenario, seed, name, relayed=relayed)
-            for name, (relayed, alone) in arms.items()
-        }
+        robots = {name: _robot(name, body, kind, seed) for name, body, kind in arms}
         ask_for_priority("gate")  # so that no node comes between a scan and its odometry
         collector = Collector()
         for name, seconds in map(json.loads, sys.stdin):

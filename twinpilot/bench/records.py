@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from twinpilot.bench import Options, Rows
+from twinpilot.bench.figures import memory_mb_of
 from twinpilot.config.loading import load_scenario
 from twinpilot.records.reader import Record
 from twinpilot.records.report import render_report
@@ -83,7 +84,7 @@ def soak(options: Options) -> Rows:
             for tick in options.progress.track(range(ticks), description="soaking"):
                 passed += _replay_tick(loop, vehicle, laps).reason is Reason.PASSED
                 if tick >= WARM_UP_SHARE * ticks and tick % 100 == 0:
-                    memory_mb.append(_own_memory_mb())
+                    memory_mb.append(memory_mb_of(os.getpid()))
         if outputs.record_failed:
             raise RunError("the soak's record is incomplete, so there is nothing to read back")
         record = Record(Path(folder))
@@ -163,12 +164,6 @@ class _Digest:
             content = hash(event)
         self.count += 1
         self.value = hash((self.value, entry.stream, entry.number, type(event), content))
-
-
-def _own_memory_mb() -> float:
-    """Measure memory without the libraries' pages, which the kernel may drop and so hide a leak."""
-    status = Path("/proc/self/status").read_text()
-    return sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+) kB", status))) * 1024 / 1e6
 
 
 def _recorded(run: Run, folder: Path) -> Record:

@@ -48,8 +48,9 @@ class States:
             return Finding("states", "none came", fix)
         if self.readings is None or faulty > MOST_FAULTY_SHARE * self.count:
             share = f"{faulty} of {self.count}" if self.readings else "all"
+            fault, _, remedy = self._last_fault.partition("; ")
             fix = "mend that sensor and its stamps; if it is only slow, raise gate.state_timeout"
-            return Finding("states", f"{share} are invalid: {self._last_fault}", fix)
+            return Finding("states", f"{share} are invalid: {fault}", remedy or fix)
         if objection := self._readiness.objection(now_ns):
             fix = (
                 f"have the pose sent steadily, with its own stamps, at {1 / period_s:g} Hz or more"

@@ -26,13 +26,15 @@ from twinpilot.vehicles.frames import wrapped
 from twinpilot.vehicles.robot import BodySpec, RangingRobot, TakesRanges
 from twinpilot.vehicles.settings import shared_settings
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC
+from twinpilot.vehicles.topics.images import IMAGE_TYPES, INFO_TOPIC, INFO_TYPE
 from twinpilot.vehicles.topics.keep_out import KEEP_OUT_TOPIC
 from twinpilot.vehicles.topics.messages import COMMAND_FORMS, type_name
 from twinpilot.vehicles.topics.mounts import Mount, carrier_of, mount_of
 from twinpilot.vehicles.topics.site import HasSite
 from twinpilot.vehicles.topics.transforms import TF, TF_TOPICS, TransformTree, plain
 
-_OPTIONAL = (*TF_TOPICS, BATTERY_TOPIC, KEEP_OUT_TOPIC)
+_OPTIONAL = (*TF_TOPICS, BATTERY_TOPIC, KEEP_OUT_TOPIC, INFO_TOPIC)
+_BY_NAME = "remap it, since `compressed` in its name is what tells a CompressedImage from an Image"
 _WITHOUT_TIMEOUT = ("turtlebot3_node",)  # the drivers that are known to keep a command for ever
 
 
@@ -103,6 +105,7 @@ class Topics:
             self._vehicle.ranges.receive(name, message, now_ns)
 
     def _sensor(self, name: str, traffic: Traffic) -> Finding:
+        name = INFO_TOPIC if traffic.message_type == INFO_TYPE else name
         check, topic_map = f"topic {name}", self._context.domain.topic_map
         readings = topic_map.readings.values() if topic_map else ()
         mapped = [each for each in readings if each.topic == name]
@@ -115,6 +118,10 @@ class Topics:
             return unheard
         if not (traffic.arrivals_ns or optional):
             fix = f"see that its driver works, with: ros2 topic hz {traffic.topic}"
+            if traffic.message_type in IMAGE_TYPES:
+                fix = (
+                    f"have it published as reliable, since best effort loses large images; or {fix}"
+                )
             return Finding(check, self._described(traffic), fix)
         publishers = self._survey.publishers(traffic.topic)
         if len(publishers) > 1 and not (name in TF_TOPICS or mapped):
@@ -128,8 +135,10 @@ class Topics:
         if not any(each.message_type == wanted for each in publishers):
             others = [f"{each.node} publishes {each.message_type}" for each in publishers]
             found = f"{others[0]} on {topic}" if others else f"nothing publishes {topic}"
-            alike = [each for each in survey.topics_of(wanted) if survey.publishers(each)]
+            kinds = IMAGE_TYPES if wanted in IMAGE_TYPES else (wanted,)
+            alike = [t for kind in kinds for t in survey.topics_of(kind) if survey.publishers(t)]
             fix = _renaming(key, alike) or "start its node, in this ROS_DOMAIN_ID"
+            fix = _BY_NAME if topic in alike and wanted in IMAGE_TYPES else fix
             return Finding(check, f"{found}; it should carry {wanted}", fix)
         for each in filter(lambda each: each.clash, publishers):
             found = f"{each.node} publishes {topic} as {each.qos}: {each.clash}"
@@ -258,13 +267,16 @@ class Frames:
             found = f"TF has no link {bodies[0]} -> {frame}"
             if self._settings.scanners:
                 return Finding(check, found, "publish it, as robot_state_publisher does")
-            return Finding(check, f"{_numbers(spec.scan_mount)}, as declared; {found}")
+            declared = "" if name == "depth" else f"{_numbers(spec.scan_mount)}, "
+            return Finding(check, f"{declared}as declared; {found}")
         try:
             mount = mount_of(self.tree, frame, body, name)
         except InputError as error:
             return Finding(check, str(error), "level the sensor, or correct the link")
         found = f"'{frame}' is at {_numbers(mount[:3])} in '{body}'"
         found += ", upside down" if mount.upside_down else ""
+        if mount.tilt > PLAY_RAD:
+            found += f", tilted by {math.degrees(mount.tilt):.0f}°"
         return Finding(check, found, _remounting(spec, mount) if self._states_mount else "")
 
 

@@ -45,6 +45,7 @@ DIAGNOSTICS_PERIOD_S = 1.0
 MOST_ENTRIES_KEPT, MOST_BYTES_KEPT = 1000, 256 << 20  # for a recorder that is slow, or not there
 ENTRIES_AT_ONCE = 8
 JOURNAL_PERIOD_S = 0.01
+LONGEST_TICK_NS, MOST_ENTRIES_HELD = nanoseconds(0.05), 8  # for which the journal waits
 QUIET_NS = nanoseconds(0.002)  # with no message for this long, a tick is taken to be over
 
 LATEST = QoSProfile(depth=1)
@@ -113,10 +114,11 @@ class TwinpilotNode(Node):  # type: ignore[misc]
         most_states = MOST_BYTES_KEPT // max(state_bytes(self.domain), 1)
         depth = min(MOST_ENTRIES_KEPT, most_states + ENTRIES_AT_ONCE)
         self._qos = _INTERNAL_QOS | {"journal": QoSProfile(depth=depth)}
+        self._flush_after_ns = 0
         self._unsent_entries: deque[Entry] = deque(maxlen=depth)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(DIAGNOSTICS_PERIOD_S, self._publish_diagnostics)
-        self.every(JOURNAL_PERIOD_S, self.flush_journal)
+        self.every(JOURNAL_PERIOD_S, self._flush_between_ticks)
 
     def health(self) -> Health:
         return OK, "running", {}
@@ -194,7 +196,15 @@ class TwinpilotNode(Node):  # type: ignore[misc]
     def journal(self, entry: Entry) -> None:
         """Keep an entry until the tick is over, so that the command goes out first."""
         self._unsent_entries.append(entry)
-        self._tick_over |= isinstance(entry.event, Command)
+        if isinstance(entry.event, Command):
+            self._tick_over, self._flush_after_ns = True, now_ns() + QUIET_NS
+        elif isinstance(entry.event, State):
+            self._flush_after_ns = now_ns() + LONGEST_TICK_NS
+
+    def _flush_between_ticks(self) -> None:
+        """Wait for a pause, since sending an image would hold a proposal up. One may never come."""
+        if now_ns() > self._flush_after_ns or len(self._unsent_entries) >= MOST_ENTRIES_HELD:
+            self.flush_journal()
 
     def flush_journal(self) -> None:
         """Send the entries that are kept, once discovery has found the recorder."""

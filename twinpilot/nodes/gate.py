@@ -93,6 +93,9 @@ class GateNode(TwinpilotNode):
         level = ERROR if last.answers_a_fault else OK if last.reason in UNREMARKABLE else WARN
         return level, str(last.reason), values | {"source": last.source, "risk": last.risk}
 
+    def wind_up(self) -> bool:
+        return not self._host.winds_down(now_ns())
+
     def close(self) -> None:
         self._host.close(now_ns())
         if self.scenario.simulated:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 
 from twinpilot.vehicles.topics.images import IMAGE_TYPES, INFO_TYPE
 from twinpilot.vehicles.topics.messages import type_name
@@ -29,6 +29,11 @@ def offer_of(qos: Any) -> tuple[Any, Any]:
 
 def is_of_a_camera(kind: type) -> bool:
     return type_name(kind) in (*IMAGE_TYPES, INFO_TYPE)
+
+
+def published_qos(kind: type) -> QoSProfile:
+    """Return a simulated sensor's QoS. A camera's is reliable, as most drivers have it."""
+    return QoSProfile(depth=IMAGES_QUEUED) if is_of_a_camera(kind) else qos_profile_sensor_data
 
 
 class CameraSubscription:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
 from twinpilot.config.building import build_simulator, check_faults
@@ -16,7 +15,7 @@ from twinpilot.config.missions import photo_skills
 from twinpilot.nodes.base import LATEST, OK, WARN, Health, TwinpilotNode, now_ns
 from twinpilot.nodes.interface import simulated_interface
 from twinpilot.nodes.isolation import RivalCheck
-from twinpilot.nodes.matching import is_of_a_camera
+from twinpilot.nodes.matching import published_qos
 from twinpilot.nodes.messages import header
 from twinpilot.nodes.simulated_frames import ShowsFrames, SimulatedFrames
 from twinpilot.planners.process import DOWNLOAD_LIMIT_S
@@ -40,11 +39,6 @@ QUIET_WAIT_S = 30.0
 FIRST_WAIT_S = 180.0
 
 
-def _qos_for(kind: type) -> Any:
-    """Offer images reliably, as cameras' drivers do, since best effort may lose the large ones."""
-    return LATEST if is_of_a_camera(kind) else qos_profile_sensor_data
-
-
 class VehicleNode(TwinpilotNode):
     """A tick is simulated in one piece: when its command comes, or else late in its period."""
 
@@ -58,7 +52,7 @@ class VehicleNode(TwinpilotNode):
         self._period_ns = nanoseconds(self.domain.period_s)
         self._states, self._commands = simulated_interface(self.domain)
         self._sensors = {
-            topic: self.create_publisher(kind, topic, _qos_for(kind))
+            topic: self.create_publisher(kind, topic, published_qos(kind))
             for topic, kind in self._states.topics.items()
         }
         self._frames = None

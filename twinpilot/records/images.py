@@ -21,6 +21,7 @@ from twinpilot.runtime.types import Instruction, Readings, Request, State
 
 IMAGES_RECALLED = 16  # between processes, one stream may trail the other by some ticks
 _FORMS = {(DEPTH, "float32", 2), (IMAGE, "uint8", 3)}
+_WITH_A_STATE = State, Request, Instruction
 _AGAIN = np.empty(0, np.uint8)
 
 Pixels = NDArray[Any]
@@ -74,9 +75,7 @@ def _converted(
     convert: Callable[[str, Pixels], tuple[str, Pixels]],
 ) -> Entry:
     event = entry.event
-    if not (
-        isinstance(event, State | Request | Instruction) and (names := names_in(event.readings))
-    ):
+    if not (isinstance(event, _WITH_A_STATE) and (names := names_in(event.readings))):
         return entry
     readings = dict(convert(*each) if each[0] in names else each for each in event.readings.items())
     return replace(entry, event=replace(event, readings=readings))

@@ -11,7 +11,7 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from time import monotonic_ns
+from time import monotonic_ns, sleep
 from typing import Protocol
 
 from twinpilot.config.building import build_domain
@@ -98,6 +98,8 @@ class _GateProcess:
             self._tell(self._status())
 
     def close(self) -> None:
+        while self._host.winds_down(monotonic_ns()):
+            sleep(self.poll_s)
         self._host.close(monotonic_ns())
         self._vehicle.close()
 

@@ -269,6 +269,8 @@ class Loop:
         if self.planner is not None:
             self._await_planner(self.planner, now_ns)
         self._functions.wait()
+        if self._pilot is not None:
+            self._pilot.await_policy()
         self._tick(sensed, lambda: now_ns, fault)
         if self.planner is not None and self._asked:
             self._schedule_plan(self.planner)

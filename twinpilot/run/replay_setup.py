@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from twinpilot.config.building import build_domain, build_file_policy, build_gate, build_pilot
+from twinpilot.config.building import build_domain, build_gate, build_pilot
+from twinpilot.config.hosts import load_swap
 from twinpilot.config.loading import BUILT_IN_POLICIES, SHIPPED, overridden, recorded_scenario
 from twinpilot.config.scenario import Scenario, explaining
 from twinpilot.config.unused_settings import refuse_unused
@@ -92,8 +93,7 @@ class ReplaySetup:
             if not self._keeps_policy:
                 return []
             file = self._find(POLICY, event.file, event.sha256)
-            settings = self.scenario.settings.policy.model_copy(update={"file": file})
-            self._pilot.offer(event, build_file_policy(settings, self.domain))
+            self._pilot.offer(event, load_swap(self.scenario, file)[1])
         return [*self._pilot.handle(event, cause.now_ns)]
 
     def _files_here(self, wanted: Scenario) -> Iterator[tuple[str, Any]]:

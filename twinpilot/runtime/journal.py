@@ -117,6 +117,7 @@ class JournaledPilot:
     def __init__(self, pilot: Pilot, listener: Listener | None) -> None:
         self._pilot, self._journal = pilot, Journal("pilot", listener)
         self.offer, self.route = pilot.offer, pilot.route
+        self.is_overdue, self.await_policy = pilot.is_overdue, pilot.await_policy
 
     def handle(self, event: PilotEvent, now_ns: int) -> list[PilotOutput]:
         outputs = self._pilot.handle(event, now_ns)

@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from twinpilot.runtime.journal import Journal, JournaledPilot, Listener, Notice
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Withdrawal
-from twinpilot.runtime.pilot import PilotEvent, PilotPolicy
+from twinpilot.runtime.pilot import DrivingPolicy, PilotEvent
 from twinpilot.runtime.standard_readings import images_in
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
     GoalChange,
     Instruction,
+    Overdue,
     Plan,
     Progress,
     Proposal,
@@ -79,6 +80,8 @@ class PilotHost:
     def from_gate(self, message: Message, now_ns: int) -> None:
         """Take a message from the gate's host, or a state from a robot's sensors."""
         if isinstance(message, State):
+            if self._pilot.is_overdue(message.stamp_ns):  # an event, so that a replay knows it too
+                self._ask_pilot(Overdue(message.episode, message.stamp_ns), now_ns)
             self._ask_pilot(message, now_ns)
             self._show_planner(message)
         elif isinstance(message, Reset):
@@ -99,12 +102,16 @@ class PilotHost:
         elif isinstance(message, Notice):
             self._on_notice(message, now_ns)
 
-    def swap_policy(self, swap: Swap, policy: PilotPolicy, now_ns: int) -> None:
+    def swap_policy(self, swap: Swap, policy: DrivingPolicy, now_ns: int) -> None:
         """Drive with another policy from now on, and have the planner rehearse with it too."""
         self._swap = swap
         self._pilot.offer(swap, policy)
         self._ask_pilot(swap, now_ns)
         self._ports.to_planner(swap)
+
+    def await_policy(self) -> None:
+        """Wait for a slow policy's run. Only a transport that holds the world still does so."""
+        self._pilot.await_policy()
 
     def poll(self, now_ns: int, *, planner_in_reach: bool = True) -> None:
         """Send a heartbeat if one is due."""

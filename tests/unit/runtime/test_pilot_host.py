@@ -12,14 +12,25 @@ from twinpilot.config.planning import PolicyCopies
 from twinpilot.runtime.journal import Notice
 from twinpilot.runtime.messages import Damage, Heartbeat, Withdrawal
 from twinpilot.runtime.pilot_host import NO_PLANNER, NO_READER, PilotPorts
-from twinpilot.runtime.types import Instruction, Mission, Reset, State, Swap
+from twinpilot.runtime.types import (
+    Command,
+    Goal,
+    Instruction,
+    Mission,
+    Reason,
+    Request,
+    Reset,
+    Source,
+    State,
+    Swap,
+)
 
 READY = Notice("ready", "uniform")
 
 
 class Bench:
-    def __init__(self, planner_runs=True, **settings):
-        self.scenario = load_scenario("highway", {"planner.proposer": "uniform", **settings})
+    def __init__(self, planner_runs=True, name="highway", **settings):
+        self.scenario = load_scenario(name, {"planner.proposer": "uniform", **settings})
         self.gate, self.planner, self.told = [], [], []
 
         def to_planner(message):
@@ -61,6 +72,18 @@ def test_the_planner_is_shown_a_state_each_period_and_each_episodes_first():
             bench.host.from_gate(State(episode, at(stamp_s), readings()), at(stamp_s))
     shown = [each.stamp_ns for each in bench.planner if isinstance(each, State)]
     assert shown == [at(1), at(3), at(4.5)]
+
+
+def test_the_planner_is_never_sent_an_image():
+    settings = {"domain.camera": {"images": ["grey"], "width": 8, "height": 6}}
+    bench = Bench(name="rover", **settings)
+    seen = build_domain(bench.scenario).sensors.example()
+    sent = Command(0, 0, (0.0, 0.0), (0.0, 0.0), Source.POLICY, Reason.PASSED)
+    words = Instruction(0, 1, "go", Mission(), seen)
+    for message in (Reset(0), Goal(0, (5.0, 0.0)), State(0, 0, seen), sent, words):
+        bench.host.from_gate(message, 0)
+    assert [type(each) for each in bench.planner[1:]] == [State, Request, Instruction]
+    assert all(seen.keys() - each.readings.keys() == {"image"} for each in bench.planner[1:])
 
 
 def test_damage_from_either_side_and_words_that_nobody_can_read_go_back_to_the_gate():

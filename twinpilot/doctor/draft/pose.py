@@ -12,7 +12,6 @@ from twinpilot.doctor.draft.lines import Line, alternatives, named
 from twinpilot.doctor.draft.sample import (
     CLOUD,
     COMMANDS,
-    IMAGE,
     ODOMETRY,
     POSE_STAMPED,
     SCAN,
@@ -22,6 +21,7 @@ from twinpilot.doctor.draft.sample import (
 )
 from twinpilot.runtime.errors import InputError
 from twinpilot.vehicles.settings import VehicleSettings
+from twinpilot.vehicles.topics.images import IMAGE_TYPES
 from twinpilot.vehicles.topics.messages import BODY_FRAME, SITE_FRAME
 from twinpilot.vehicles.topics.poses import Fix, Poses, TransformPoses, poses_for
 from twinpilot.vehicles.topics.transforms import STATIC_TF, TF, TransformTree, plain
@@ -152,7 +152,7 @@ def _namespaces(name: str) -> list[str]:
 
 def _namespace(sample: Sample, name: str) -> str:
     """Return the nearest namespace round the pose that is a whole robot's, and no driver's."""
-    needs = [kinds for kinds in ((SCAN, IMAGE, CLOUD), COMMANDS) if sample.of(*kinds)]
+    needs = [kinds for kinds in ((SCAN, *IMAGE_TYPES, CLOUD), COMMANDS) if sample.of(*kinds)]
     is_whole = (n for n in _namespaces(name) if all(sample.within(n).of(*kinds) for kinds in needs))
     return max(next(is_whole), sample.namespace, key=len)
 

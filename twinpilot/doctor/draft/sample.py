@@ -14,6 +14,7 @@ from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import nanoseconds
 from twinpilot.vehicles.topics.bag import parts_as_bags
 from twinpilot.vehicles.topics.battery import BATTERY_TYPE
+from twinpilot.vehicles.topics.images import IMAGE_TYPES, INFO_TYPE
 from twinpilot.vehicles.topics.messages import COMMAND_FORMS, stamp_ns_of
 from twinpilot.vehicles.topics.transforms import TF, TF_TOPICS, plain
 
@@ -22,11 +23,11 @@ if TYPE_CHECKING:
 
 ODOMETRY, POSE_STAMPED = "nav_msgs/Odometry", "geometry_msgs/PoseStamped"
 TRANSFORMS, POLYGON = TF_TOPICS[TF], "geometry_msgs/PolygonStamped"
-SCAN, IMAGE, CLOUD = "sensor_msgs/LaserScan", "sensor_msgs/Image", "sensor_msgs/PointCloud2"
-RANGE, CAMERA = "sensor_msgs/Range", "sensor_msgs/CameraInfo"
+SCAN, CLOUD, RANGE = "sensor_msgs/LaserScan", "sensor_msgs/PointCloud2", "sensor_msgs/Range"
 COMMANDS = {form.message_type: name for name, form in COMMAND_FORMS.items()}
-_BULKY = (IMAGE, CLOUD)
-_LIGHT = (ODOMETRY, POSE_STAMPED, TRANSFORMS, POLYGON, SCAN, RANGE, CAMERA, BATTERY_TYPE, *COMMANDS)
+_BULKY = (*IMAGE_TYPES, CLOUD)
+_POSES = (ODOMETRY, POSE_STAMPED, TRANSFORMS)
+_LIGHT = (*_POSES, POLYGON, SCAN, RANGE, INFO_TYPE, BATTERY_TYPE, *COMMANDS)
 
 MOST_MESSAGES = 100_000
 LONGEST_PAUSE_NS = nanoseconds(1.0)  # a longer one, or a clock that is set, counts as this
@@ -87,7 +88,7 @@ class Sample:
             Topic(name, kind)
             for name, kind in types.items()
             if name not in self.topics and self._has_room_for(name)
-            if kind in (*_LIGHT, CLOUD) or (kind == IMAGE and "depth" in name)
+            if kind in (*_LIGHT, CLOUD) or (kind in IMAGE_TYPES and "depth" in name)
         ]
         self.topics |= {each.name: each for each in new}
         return [each for each in new if each.kind in _LIGHT or not self.of(SCAN)]

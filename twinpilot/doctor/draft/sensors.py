@@ -13,16 +13,23 @@ from numpy.typing import NDArray
 
 from twinpilot.doctor.draft.lines import Line, alternatives, guess, named
 from twinpilot.doctor.draft.pose import Robot
-from twinpilot.doctor.draft.sample import CAMERA, CLOUD, IMAGE, RANGE, SCAN, Topic
+from twinpilot.doctor.draft.sample import CLOUD, RANGE, SCAN, Topic
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.types import FloatArray
 from twinpilot.vehicles.settings import MOST_SCANNERS
 from twinpilot.vehicles.topics.battery import BATTERY_TOPIC, BATTERY_TYPE
+from twinpilot.vehicles.topics.images import (
+    IMAGE_TYPES,
+    INFO_TOPIC,
+    INFO_TYPE,
+    RAW_TYPE,
+    read_depth,
+    read_intrinsics,
+)
 from twinpilot.vehicles.topics.messages import BODY_FRAME, SITE_FRAME, cloud_rows
 from twinpilot.vehicles.topics.mounts import Mount, carrier_of, is_optical, mount_of
 
-_TOPICS = {SCAN: "scan", IMAGE: "depth", CLOUD: "points"}  # the best first
-_DEPTH_ENCODINGS = ("16UC1", "mono16", "32FC1")
+_TOPICS = {SCAN: "scan", **dict.fromkeys(IMAGE_TYPES, "depth"), CLOUD: "points"}  # the best first
 RING, NARROW = 6.283, 2.0  # rad; a narrow sensor cannot see the room that the body sets off in
 
 
@@ -42,7 +49,7 @@ def find_sensors(robot: Robot) -> list[Sensor]:
         except InputError as error:
             flaws.append(f"{named([topic.name])} is of no use: {error}")
     if not sensors:
-        needed = f"a scenario needs a {SCAN}, a {IMAGE} of depth, or a {CLOUD}"
+        needed = f"a scenario needs a {SCAN}, a {RAW_TYPE} of depth, or a {CLOUD}"
         raise InputError(f"no range sensor came; {flaws[0] if flaws else needed}")
     placed: dict[str, Sensor] = {}
     for each in sensors:
@@ -61,16 +68,20 @@ def sensor_lines(robot: Robot, sensors: list[Sensor], *, flies: bool) -> Iterato
     if first.kind == SCAN:
         lines = list(_lidar_lines(topics))
     else:
-        lines = list(_depth_lines(robot, first) if first.kind == IMAGE else _cloud_lines(first))
+        lines = list(
+            _cloud_lines(first) if first.kind == CLOUD else _depth_lines(robot, sensors[0])
+        )
     yield from lines
     if flies or first.kind != SCAN:
         yield guess("domain.scan.height", 0.1, "m; the thickness of the level slice that it covers")
-    if sensors[0].mount is None and first.frame == robot.body:
+    if first.kind in IMAGE_TYPES:
+        yield from _camera_mount_lines(sensors[0])
+    elif sensors[0].mount is None and first.frame == robot.body:
         yield Line("domain.scan.mount", [0, 0, 0], "its frame is the body's")
     elif sensors[0].mount is None:
         how = f"x, y and yaw on the body; or delete this, once TF has {named([first.frame])}"
         yield guess("domain.scan.mount", [0, 0, 0], how)
-    if len(topics) == 1 and any(x.key == "domain.scan.fov" and x.value < NARROW for x in lines):
+    if len(topics) == 1 and any(x.key.endswith(".fov") and x.value < NARROW for x in lines):
         how = "a clear area to set off in, like {centre: [0, 0], radius: 1}"
         yield guess("domain.surveyed", None, how)
     if flies:
@@ -82,8 +93,8 @@ def sensor_lines(robot: Robot, sensors: list[Sensor], *, flies: bool) -> Iterato
 def _sensor(robot: Robot, topic: Topic) -> Sensor:
     if len(topic.stamps_ns) < 2:
         raise InputError("it is silent")
-    if topic.kind == IMAGE and topic.messages[-1].encoding not in _DEPTH_ENCODINGS:
-        raise InputError("it is neither 16UC1 nor 32FC1")
+    if topic.kind in IMAGE_TYPES:
+        read_depth(topic.messages[-1])
     if topic.frame in (robot.frame, SITE_FRAME):
         raise InputError("its frame is not on the body")
     body = carrier_of(robot.tree, topic.frame, robot.body, BODY_FRAME)
@@ -141,15 +152,32 @@ BEAM = math.radians(1)
 _HOW_FAR = "m; as far as it is sure to see an obstacle"
 
 
-def _depth_lines(robot: Robot, topic: Topic) -> Iterator[Line]:
-    yield Line("domain.scan.source", "depth")
-    fov = guess("domain.scan.fov", 1.0, "rad; the image's width, since no camera_info came")
-    for camera in robot.sample.heard(CAMERA):
-        info = camera.messages[-1]
-        if camera.frame == topic.frame and info.k[0] > 0 and info.width == topic.messages[-1].width:
-            fov = Line(fov.key, 2 * math.atan(info.width / 2 / info.k[0]))
-    yield from (Line("domain.scan.beams", round(fov.value / BEAM)), fov)
+def _depth_lines(robot: Robot, sensor: Sensor) -> Iterator[Line]:
+    rows, columns = shape = read_depth(sensor.topic.messages[-1]).shape
+    yield from (Line("domain.camera.width", columns), Line("domain.camera.height", rows))
+    fov = guess("domain.camera.fov", 1.0, "rad; the image's width, since no camera_info came")
+    for info in robot.sample.heard(INFO_TYPE):
+        if info.frame == sensor.topic.frame and (focal := _focal_length(info, shape)):
+            fov = Line(fov.key, 2 * math.atan(columns / 2 / focal))
+            yield Line(f"vehicle.topics.{INFO_TOPIC}", info.name)
+            break
+    yield from (fov, Line("domain.scan.source", "depth"))
+    yield Line("domain.scan.beams", round(fov.value / BEAM))
     yield guess("domain.scan.range", 3, _HOW_FAR)
+
+
+def _focal_length(info: Topic, shape: tuple[int, ...]) -> float | None:
+    with suppress(InputError):  # it is of another image
+        if (intrinsics := read_intrinsics(info.messages[-1], shape)) is not None:
+            return float(intrinsics[0])
+    return None
+
+
+def _camera_mount_lines(sensor: Sensor) -> Iterator[Line]:
+    if sensor.mount is None:
+        frame = named([sensor.topic.frame])
+        how = f"x, y, z, roll, pitch and yaw on the body; or delete this, once TF has {frame}"
+        yield guess("domain.camera.mount", [0] * 6, how)
 
 
 def _cloud_lines(topic: Topic) -> Iterator[Line]:

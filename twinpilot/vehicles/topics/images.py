@@ -60,7 +60,10 @@ def read_depth(message: Any) -> NDArray[np.float32]:
     if hasattr(message, "format"):
         return _decompressed_depth(message)
     if (code := DEPTH_ENCODINGS.get(message.encoding)) is None:
-        raise InputError(f"a depth image should be 16UC1 or 32FC1, not '{message.encoding:.40}'")
+        raise InputError(
+            f"a depth image should be 16UC1 or 32FC1, not '{message.encoding:.40}'; "
+            "set vehicle.topics.depth to the camera's topic of depth"
+        )
     pixel = np.dtype((">" if message.is_bigendian else "<") + code)
     return in_metres(_rows(message, pixel, 1)[..., 0])
 
@@ -84,8 +87,10 @@ def read_picture(message: Any, *, grey: bool = False) -> NDArray[np.uint8]:
         size, channels = _CHANNELS[message.encoding]
         pixels = _rows(message, np.dtype(np.uint8), size)[..., channels]
     else:
-        known = ", ".join(_CHANNELS)
-        raise InputError(f"an image should be one of {known}, not '{message.encoding:.40}'")
+        raise InputError(
+            f"an image should be one of {', '.join(_CHANNELS)}, not '{message.encoding:.40}'; "
+            "use a topic that is, such as image_proc's"
+        )
     if grey and pixels.shape[2] > 1:
         pixels = np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
     return np.require(pixels, np.uint8, "CW")

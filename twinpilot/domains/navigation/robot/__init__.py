@@ -18,7 +18,7 @@ from twinpilot.runtime.standard_readings import VELOCITY, forward_speed_mps
 from twinpilot.runtime.types import Point, Readings, Setpoint
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.drivetrain import Motion, MotionLimits, car_motion
-from twinpilot.vehicles.robot import BodySpec
+from twinpilot.vehicles.robot import BodySpec, RateLimits
 from twinpilot.vehicles.settings import VehicleSettings, shared_settings
 from twinpilot.vehicles.topics.transforms import TF, plain
 
@@ -90,6 +90,7 @@ class NavigationRobot:
 
 
 def _body_spec(settings: NavigationSettings) -> BodySpec:
+    rates = settings.rates
     return BodySpec(
         kind=settings.body,
         period_s=settings.period,
@@ -109,6 +110,7 @@ def _body_spec(settings: NavigationSettings) -> BodySpec:
         has_surveyed_area=settings.surveyed is not None,
         has_marks=bool(settings.fence or settings.no_go or settings.surveyed or settings.places),
         site_frame=settings.frame and plain(settings.frame),
+        rates=rates and RateLimits(rates.max_thrust, rates.max_rate, rates.rate_acceleration),
     )
 
 
