@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,7 @@ import pytest
 from support import TESTS, write_linear
 
 from twinpilot import InputError, Policy
+from twinpilot.config.loading import SHIPPED
 from twinpilot.policies import providers
 from twinpilot.policies.description import Packed, Samples
 from twinpilot.policies.network import Network
@@ -97,6 +99,47 @@ class TestWithoutAGpu:
             Policy(adder(tmp_path / "p.onnx"), "cuda")
         assert Network(tmp_path / "p.onnx", "auto").provider == "cpu"
         assert "passes over tensorrt" in caplog.text
+
+    def test_both_packages_are_named_with_the_cure(self, tmp_path, monkeypatch, caplog):
+        (folder := tmp_path / "onnxruntime_gpu-1.23.0.dist-info").mkdir()
+        (folder / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.23.0\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        cure = "pip uninstall -y onnxruntime onnxruntime-gpu"
+        with pytest.raises(InputError, match=f"both installed.*{cure}"):
+            Policy(adder(tmp_path / "p.onnx"), "cuda")
+        Policy(tmp_path / "p.onnx", "auto")
+        assert cure in caplog.text
+
+    @pytest.mark.parametrize("provider", ["cuda", "tensorrt"])
+    def test_a_session_is_asked_for_without_tf32(self, tmp_path, monkeypatch, provider):
+        def no_gpu(model, options, wanted, **_):
+            raise LookupError(dict(wanted)["CUDAExecutionProvider"], os.environ[variable])
+
+        monkeypatch.setattr(onnxruntime, "InferenceSession", no_gpu)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+        monkeypatch.delenv(variable := "NVIDIA_TF32_OVERRIDE", raising=False)
+        with pytest.raises(LookupError) as asked:
+            providers.open_session(b"", provider, False)
+        assert asked.value.args == ({"use_tf32": "0"}, "0")
+
+    def test_checking_all_says_what_was_not_there(self, here, tmp_path, monkeypatch):
+        monkeypatch.setattr("twinpilot.bench.providers.LONGEST_TIMING_S", 0.05)
+        flags = "--provider", "all", "--scenario", "highway", "--set", "planner.model=no.gguf"
+        done = here("policy", "check", SHIPPED / "highway.onnx", *flags)
+        shown = " ".join(done.stdout.split())
+        assert done.returncode == 0
+        assert "the policy ran on the CPU only language model NOT RUN" in shown
+        assert "cuda NOT RUN: the provider 'cuda' is not in this onnxruntime" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("gguf_file")
+def test_checking_all_times_each_provider_beside_the_real_model(here, tmp_path):
+    found = here.json("policy", "check", adder(tmp_path / "p.onnx"), "--provider", "all")
+    assert [row["provider"] for row in found["providers"]] == ["cpu", "cuda", "tensorrt"]
+    ran = [row for row in found["providers"] if not row["problem"]]
+    assert found["ran_on_a_gpu"] == (len(ran) > 1)
+    assert all(row["parity"]["difference"] == 0 < row["with_model"]["median_us"] for row in ran)
 
 
 def test_fp16_is_for_tensorrt(tmp_path):

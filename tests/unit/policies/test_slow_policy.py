@@ -116,15 +116,15 @@ class Bench:
     def __init__(self, file):
         self.scenario, self.journal, self._sent = load_scenario(file), [], []
         ports = PilotPorts(self._sent.append, lambda _: True, print, self.journal.append)
-        self.host = build_pilot_host(self.scenario, build_domain(self.scenario), 0, ports)
+        self.domain = build_domain(self.scenario)
+        self.host = build_pilot_host(self.scenario, self.domain, 0, ports)
         self.host.from_gate(Reset(0), 0)
 
     def proposal(self, tick, *, in_time=True):
         if in_time:
             self.host.await_policy()
-        self.host.from_gate(
-            State(0, at(tick / 10), {"tick": np.array([tick * 1.0])}), at(tick / 10)
-        )
+        state = State(0, at(tick / 10), self.domain.sensors.read({"tick": [tick]}))
+        self.host.from_gate(state, state.stamp_ns)
         return self._sent[-1].fault or self._sent[-1].action[0]
 
 
@@ -142,7 +142,7 @@ def test_a_late_run_is_not_waited_for_and_replays_exactly(robot, may_run):
         Overdue(0, at(0.4)),
         Overdue(0, at(0.5)),
     ]
-    pilot = build_pilot(bench.scenario, build_domain(bench.scenario), 0)
+    pilot = build_pilot(bench.scenario, bench.domain, 0)
     inputs = [entry for entry in bench.journal if not isinstance(entry.event, Proposal)]
     replayed = [each for entry in inputs for each in pilot.handle(entry.event, entry.now_ns)]
     assert replayed == [each for each in events if isinstance(each, Proposal)]
