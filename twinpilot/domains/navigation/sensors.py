@@ -11,6 +11,9 @@ vertical       ranges down and up from the body's middle, with the same three sp
 battery        only from a vehicle that reports it: the share of a full charge that is left
 veiled         only from a depth camera, and if there are any: 1 on the beams whose return may lie
                behind something that is too near to measure
+depth, image   only with `domain.camera`, as are `intrinsics` and `camera_mount` with depth. A state
+               for the planner, or from a record, may lack its images
+slice, in_view only where such a camera gives the scan: how much of the body's height it showed
 tracks         only from the user's own perception: rows of x, y, vx, vy, radius and age, in the
                odometry's frame
 tracks_notice  only if something is wrong with those: what to tell the operator, in UTF-8
@@ -26,11 +29,11 @@ import numpy as np
 
 from twinpilot.domains.navigation import given_tracks
 from twinpilot.domains.navigation.camera_settings import MOST_COLUMNS, MOST_ROWS
-from twinpilot.domains.navigation.perception import images
+from twinpilot.domains.navigation.perception import depth_to_scan, images
 from twinpilot.domains.navigation.perception.depth_to_scan import (
+    IN_VIEW,
+    SLICE,
     scan_from_cloud,
-    scan_from_depth,
-    veiled_beams,
 )
 from twinpilot.domains.navigation.settings import FARTHEST_M, MOST_BEAMS, NavigationSettings
 from twinpilot.runtime import standard_readings as standard
@@ -39,7 +42,8 @@ from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.types import FloatArray, Readings
 
 POSE, TILT, VELOCITY = standard.POSE, standard.TILT, standard.VELOCITY
-SCAN, GEOMETRY, VERTICAL, VEILED = standard.SCAN, standard.GEOMETRY, "vertical", "veiled"
+SCAN, GEOMETRY, VERTICAL = standard.SCAN, standard.GEOMETRY, "vertical"
+VEILED, depth_readings = depth_to_scan.VEILED, depth_to_scan.depth_readings
 TRACKS, SITE, KEEP_OUT = given_tracks.TRACKS, standard.SITE, standard.KEEP_OUT
 DEPTH, INTRINSICS, CAMERA_MOUNT = standard.DEPTH, standard.INTRINSICS, standard.CAMERA_MOUNT
 MOST_KEEP_OUT_POINTS = standard.MOST_KEEP_OUT_POINTS
@@ -59,6 +63,8 @@ READINGS = {
     standard.IMAGE: Reading((MOST_ROWS, MOST_COLUMNS, 3), "uint8", optional=True),
     INTRINSICS: Reading((4,), unit="px", optional=True),
     CAMERA_MOUNT: Reading((6,), unit="m, m, m, rad, rad, rad", optional=True),
+    SLICE: Reading((3,), unit="m", optional=True),
+    IN_VIEW: Reading((MOST_BEAMS, 2), optional=True),
     TRACKS: Reading(
         (given_tracks.MOST_TRACKS, given_tracks.COLUMNS), unit="m, m, m/s, m/s, m, s", optional=True
     ),
@@ -68,17 +74,6 @@ READINGS = {
 }
 FASTEST_MPS = 50.0
 _SIZES = {POSE: 4, TILT: 2, VELOCITY: 4, GEOMETRY: 4, VERTICAL: 2}
-
-
-def depth_readings(seen: Readings, settings: NavigationSettings) -> Readings:
-    """Turn `depth` into a scan, and the readings that go with its beams, or raise `InputError`.
-
-    `seen` may also have `intrinsics`, `camera_mount`, and the `tilt` and `pose` of that instant.
-    """
-    depth_m, scan = seen[DEPTH].astype(float), settings.scan
-    ranges = scan_from_depth(depth_m, scan)
-    veiled = veiled_beams(depth_m, scan) & (ranges > 0)
-    return {SCAN: ranges, VEILED: veiled.astype(float)} if veiled.any() else {SCAN: ranges}
 
 
 class NavigationSensors:
@@ -123,7 +118,7 @@ class NavigationSensors:
         spread = abs(step) * (len(readings[SCAN]) - 1)
         if not (abs(first) < 7 and 0 < spread < 7 and 0 <= nearest_m < farthest_m):
             return "the scan's angles or range limits make no sense"
-        return ""
+        return images.unreal_image(readings) if self._camera else ""
 
     def unsensed(self) -> dict[str, FloatArray]:
         """Return the default for each reading that a vehicle has no sensor for."""
@@ -142,7 +137,13 @@ class NavigationSensors:
     def example(self) -> Readings:
         at_rest = {POSE: np.zeros(4), VELOCITY: np.zeros(4)}
         readings = at_rest | self.unsensed() | {SCAN: np.full(self._scan.beams, 3.0)}
-        return {**readings, **images.example_images(self._camera)} if self._camera else readings
+        if self._camera:
+            readings |= images.example_images(self._camera)
+        if self._camera and self._scan.source == DEPTH:
+            readings |= depth_readings(readings, self._settings)
+        elif self._scan.source == DEPTH and self._scan.fov < math.pi:
+            depth_readings({DEPTH: np.ones((2, 2))}, self._settings)  # which compiles it
+        return readings
 
     def _arrays_in(self, observation: Any) -> dict[str, FloatArray]:
         """Check an observation's keys, and copy its values but for the tracks."""
@@ -162,8 +163,9 @@ class NavigationSensors:
             raise InputError("an observation's values should be arrays of numbers") from None
 
     def _misshapen(self, readings: Readings) -> str:
-        camera = self._camera
-        return _misshapen(readings) or (images.misshapen_image(readings, camera) if camera else "")
+        if (problem := _misshapen(readings)) or not self._camera:
+            return problem
+        return images.misshapen_image(readings, self._camera) or images.misplaced_camera(readings)
 
 
 def _array(name: str, value: Any) -> FloatArray:
@@ -180,6 +182,8 @@ def _misshapen(readings: Readings) -> str:
         return "there is no fresh scan"
     if readings[SCAN].ndim != 1 or not 2 <= len(readings[SCAN]) <= MOST_BEAMS:
         return f"the scan should have 2 to {MOST_BEAMS} beams"
+    if IN_VIEW in readings and readings[IN_VIEW].shape != (len(readings[SCAN]), 2):
+        return "in_view should have two slopes for each beam of the scan"
     if TRACKS in readings and readings[TRACKS].shape[1:] != (given_tracks.COLUMNS,):
         return f"tracks should have {given_tracks.COLUMNS} columns"
     if SITE in readings and readings[SITE].shape != (3,):

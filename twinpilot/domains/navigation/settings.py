@@ -251,6 +251,10 @@ class NavigationSettings(Settings):
             yield UnusedKeys(keys, f"{cause} gives the outline", (cause,))
 
     @property
+    def by_rates(self) -> bool:
+        return self.body == "uav" and self.rates is not None
+
+    @property
     def outline_key(self) -> str:
         """The key that gives the outline in place of a length and a width, if any does."""
         if self.footprint and self.body != "uav":

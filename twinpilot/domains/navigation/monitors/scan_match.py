@@ -95,7 +95,10 @@ class ScanMatcher:
         edge = 0.0 if is_ring(step, count) else EDGE_RAD / abs(step)
         in_range = (1.5 * nearest_m < abs(seen)) & (abs(seen) < SURELY_IN_RANGE * farthest_m)
         in_field = (edge <= at) & (at < count - edge)
-        sides_m = now.ranges_m[(at.astype(np.intp) + np.array([[0], [1]])) % count]
+        sides = (at.astype(np.intp) + np.array([[0], [1]])) % count
+        if now.whole_m is not None:
+            in_range &= now.whole_m[sides].max(axis=0) < abs(seen)
+        sides_m = now.ranges_m[sides]
         met = ((now.geometry[2] < sides_m) & (sides_m < farthest_m)).any(axis=0)
         return in_field & in_range, in_field & met
 

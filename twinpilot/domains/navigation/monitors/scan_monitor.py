@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twinpilot.domains.navigation.perception.depth_to_scan import IN_VIEW, whole_from_m
 from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY, VERTICAL
 from twinpilot.domains.navigation.settings import FARTHEST_M, ScanSettings
@@ -36,6 +37,7 @@ class Sample(NamedTuple):
     vertical: bytes
     stamp_s: float
     origin: Sequence[float] = ()  # of the scan on the body, if that is not the declared one
+    whole_m: FloatArray | None = None  # from where a camera has all the slice in view, by beam
 
     @classmethod
     def of(cls, readings: Readings, stamp_s: float) -> Sample:
@@ -47,6 +49,7 @@ class Sample(NamedTuple):
             np.asarray(readings[VERTICAL], np.float64).tobytes(),
             stamp_s,
             readings[SCAN_ORIGIN].tolist() if SCAN_ORIGIN in readings else (),
+            whole_from_m(readings) if IN_VIEW in readings else None,
         )
 
     @property

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from twinpilot.domains.navigation.model.body import STILL, Body, Drive, drive_of, velocity_of
+from twinpilot.domains.navigation.monitors.frozen_images import FrozenImageCheck
 from twinpilot.domains.navigation.monitors.scan_match import ScanMatcher
 from twinpilot.domains.navigation.monitors.scan_monitor import (
     SHOWS_M,
@@ -77,7 +78,7 @@ class NavigationSensorMonitor:
     def __init__(self, body: Body, scan: ScanSettings, patience_s: float) -> None:
         self.patience_s, self._body = patience_s, body
         self._scans, self._matcher = ScanMonitor(scan), ScanMatcher(body, scan)
-        self._retries = Retries(FIRST_WAIT_S)
+        self._images, self._retries = FrozenImageCheck(patience_s), Retries(FIRST_WAIT_S)
         self._garbage: _GarbageCheck | None = None
         self._urged = False
         self._unwitnessed_s = 0.0  # of being told to go, since the odometry last changed
@@ -95,7 +96,7 @@ class NavigationSensorMonitor:
             steady = _miss(self._believed, now)[0] < STEADY_M
             belied = self._scene.doubt(now, steady=steady)
             doubt = self._garbage.found_in(now) or stuck or belied
-        self._stamp_s = stamp_s
+        self._stamp_s, doubt = stamp_s, self._images.doubt(readings, stamp_s) or doubt
         if not doubt:
             self._believe(now)
         return doubt

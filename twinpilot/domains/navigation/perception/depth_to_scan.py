@@ -1,25 +1,38 @@
-"""Turns a point cloud or depth image into a scan of the nearest things at the body's height.
+"""Turns a point cloud or depth image into a scan of the nearest things in the body's slice.
 
-The sensor is taken to be level. A bearing for which it reports nothing at all is unknown.
+A bearing for which the sensor reports nothing at all is unknown. With `domain.camera`, a depth
+image also gives two readings that say how much of the slice it showed:
+
+slice    the heights over the pose of the slice's bottom, of the camera, and of the slice's top
+in_view  for each beam, the slopes below and above the horizon between which it is measured
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from twinpilot.domains.navigation.camera_settings import intrinsics_of
+from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M
+from twinpilot.domains.navigation.perception import depth_pixels
 from twinpilot.domains.navigation.perception.beams import beams_round
-from twinpilot.domains.navigation.settings import ScanSettings
+from twinpilot.domains.navigation.perception.depth_pixels import FEWEST_ROWS, GROUND_M, Sight
+from twinpilot.domains.navigation.perception.images import misplaced_camera
+from twinpilot.domains.navigation.perception.scanners import SCAN_ORIGIN
+from twinpilot.domains.navigation.settings import NavigationSettings, ScanSettings
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.types import FloatArray
+from twinpilot.runtime.standard_readings import CAMERA_MOUNT, DEPTH, INTRINSICS, POSE, SCAN, TILT
+from twinpilot.runtime.types import FloatArray, Readings
+from twinpilot.vehicles.frames import levelling, turning
 
+VEILED, SLICE, IN_VIEW = "veiled", "slice", "in_view"
 MOST_POINTS = 1 << 22
 THINNEST_SLICE_M = 0.1
 LEVEL_SLOPE = 0.02  # takes in the rings of a lidar that has none at exactly 0°
 CAMERA_BLIND_M = 0.3
-FEWEST_ROWS, THING_SHARE, SPECK_SHARE = 4, 1 / 8, 0.7  # what tells a thing from a speck
+SAME_PLACE_M = 0.005
 
 
 def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
@@ -36,34 +49,38 @@ def scan_from_cloud(points: FloatArray, scan: ScanSettings) -> FloatArray:
     return np.where(np.isnan(nearest), -_nearest_by_beam(bearings, -ranges, scan), nearest)
 
 
-def scan_from_depth(depth_m: FloatArray, scan: ScanSettings) -> FloatArray:
-    """Make a scan from a depth image, in which zero is unknown.
+def depth_readings(seen: Readings, settings: NavigationSettings) -> Readings:
+    """Turn `depth` into a scan, and the readings that go with its beams, or raise `InputError`.
 
-    The camera is a pinhole with square pixels, whose width spans `scan.fov`.
+    `seen` may also have `intrinsics`, `camera_mount`, and the `tilt` and `pose` of that instant.
     """
-    if depth_m.ndim != 2 or not 4 <= depth_m.size <= MOST_POINTS or scan.fov >= math.pi:
-        raise InputError(
-            f"a depth image should be one channel of up to {MOST_POINTS:,} pixels, "
-            "and domain.scan.fov its width, under π"
-        )
-    left, up = _slopes(depth_m, scan)
-    nearest_m = _nearest_by_column(depth_m, up, _half_height_m(scan))
-    rows = _near_rows(up, scan)
-    fewest = max(THING_SHARE * len(rows), min(FEWEST_ROWS, len(rows)))
-    nearest_m[np.isneginf(depth_m[rows]).sum(axis=0) >= fewest] = -np.inf
-    return _least_by_beam(nearest_m * np.hypot(1, left), left, scan)
+    depths_m, scan = np.require(seen[DEPTH], np.float32, "CA").view(), settings.scan
+    depths_m.flags.writeable = False  # as a message's is, or each kind would be compiled apart
+    if depths_m.ndim != 2 or not 4 <= depths_m.size <= MOST_POINTS:
+        raise InputError(f"a depth image should be one channel of up to {MOST_POINTS:,} pixels")
+    if problem := misplaced_camera(seen):
+        raise InputError(problem)
+    mount = _mount(seen, settings)
+    sight, heights_m = _sight(seen, settings, mount)
+    first, step = (-angle if scan.upside_down else angle for angle in scan.angles)
+    ranges_m = depth_pixels.nearest_by_beam(depths_m, sight, first, step, scan.beams)
+    slopes, veiled = depth_pixels.along_beams(depths_m, sight, first, step, ranges_m)
+    ranges_m[depth_pixels.touching_beams(depths_m, sight, first, step, scan.beams)] = -np.inf
+    readings = {SCAN: ranges_m}
+    if (veiled := veiled & (ranges_m > 0)).any():
+        readings[VEILED] = veiled.astype(float)
+    if math.dist(mount[:2], scan.mount[:2]) > SAME_PLACE_M:
+        readings[SCAN_ORIGIN] = np.array(mount[:2], float)
+    if settings.camera:
+        readings |= {SLICE: np.array(heights_m), IN_VIEW: slopes}
+    return readings
 
 
-def veiled_beams(depth_m: FloatArray, scan: ScanSettings) -> NDArray[np.bool_]:
-    """Mark the beams on which something too near to measure may stand before the return.
-
-    Most cameras leave such a thing blank, as they do a window. But what stands on the floor is
-    blank from the image's lower edge up.
-    """
-    left, up = _slopes(depth_m, scan)
-    lowest = max(len(up) - _near_rows(up, scan)[-1], math.ceil(THING_SHARE * len(up)))
-    measured = (depth_m[-lowest:] > 0).any(axis=0)
-    return np.asarray(_least_by_beam(measured.astype(float), left, scan) == 0)
+def whole_from_m(readings: Readings) -> FloatArray:
+    """Return the range from which each beam has the slice's whole height in view."""
+    bottom_m, camera_m, top_m = readings[SLICE].tolist()
+    slopes = np.maximum(readings[IN_VIEW], 1e-9)
+    return np.maximum((camera_m - bottom_m) / slopes[:, 0], (top_m - camera_m) / slopes[:, 1])
 
 
 def blind_zone_m(scan: ScanSettings) -> float:
@@ -74,60 +91,62 @@ def blind_zone_m(scan: ScanSettings) -> float:
     return float(max(scan.min_range, CAMERA_BLIND_M if scan.source == "depth" else 0.0))
 
 
-def _nearest_by_column(depth_m: FloatArray, up: FloatArray, half_height_m: float) -> FloatArray:
-    """Return each column's nearest depth at the body's height.
+def _mount(seen: Readings, settings: NavigationSettings) -> Sequence[float]:
+    if CAMERA_MOUNT in seen:
+        return list(seen[CAMERA_MOUNT].tolist())
+    if settings.camera:
+        return settings.camera.mount
+    x_m, y_m, yaw = settings.scan.mount
+    return x_m, y_m, 0.0, math.pi * settings.scan.upside_down, 0.0, yaw
 
-    Floor and ceiling say nothing of the way ahead: only the horizon's pixels can clear it.
+
+def _intrinsics(seen: Readings, settings: NavigationSettings) -> Sequence[float]:
+    if INTRINSICS in seen:
+        return list(seen[INTRINSICS].tolist())
+    if (fov := (settings.camera or settings.scan).fov) >= math.pi:
+        raise InputError("domain.scan.fov should be the width of the depth image, under π")
+    rows, columns = seen[DEPTH].shape
+    return intrinsics_of(columns, rows, fov)
+
+
+def _sight(
+    seen: Readings, settings: NavigationSettings, mount: Sequence[float]
+) -> tuple[Sight, tuple[float, float, float]]:
+    """Work out how the camera looks into the slice, and the heights of the reading `slice`.
+
+    An image of a row or two is a level scan already, and a tilt that is no number is the gate's to
+    refuse.
     """
-    rows, columns = len(up), np.arange(depth_m.shape[1])
-    with np.errstate(invalid="ignore"):
-        level = (np.abs(up[:, None] * depth_m) <= half_height_m) & (depth_m > 0)
-    horizon = slice((rows - 1) // 2, rows // 2 + 1)
-    level[horizon] = depth_m[horizon] > 0
-    level_m = np.where(level, depth_m, np.inf)
-    nearest = level_m.argmin(axis=0)
-    nearest_m = level_m[nearest, columns]
-    if rows >= FEWEST_ROWS and (specks := np.flatnonzero(_are_specks(depth_m, nearest))).size:
-        level_m[nearest[specks], specks] = np.inf
-        nearest_m[specks] = level_m[:, specks].min(axis=0)
-    nearest_m[np.isinf(nearest_m) & ~np.isposinf(depth_m[horizon]).any(axis=0)] = np.nan
-    return np.asarray(nearest_m)
+    tilt = seen[TILT].tolist() if TILT in seen and len(seen[DEPTH]) >= FEWEST_ROWS else (0.0, 0.0)
+    leaning = levelling(*tilt) if math.isfinite(sum(tilt)) else np.eye(3)
+    onto_scan = turning(-settings.scan.mount[2])
+    fx, fy, cx, cy = _intrinsics(seen, settings)
+    lens = np.array([[0, 0, 1], [-1 / fx, 0, cx / fx], [0, -1 / fy, cy / fy]])
+    rays = onto_scan @ leaning @ turning(mount[5]) @ levelling(mount[3], mount[4]) @ lens
+    ahead_m, left_m, camera_m = (onto_scan @ (leaning @ mount[:3] - (*mount[:2], 0))).tolist()
+    height_m = float(seen[POSE][2]) if POSE in seen else math.inf
+    ground_m, bottom_m, top_m = _slice_m(settings, camera_m, height_m)
+    bottom_m, top_m = min(max(bottom_m, ground_m + GROUND_M), camera_m), max(top_m, camera_m)
+    vectors = map(tuple, [*rays.T.tolist(), *np.linalg.inv(rays).tolist()])
+    reach_m = camera_m - bottom_m, top_m - camera_m, camera_m - ground_m
+    sight = Sight._make([*vectors, 1 / fy, ahead_m, left_m, *reach_m, blind_zone_m(settings.scan)])
+    return sight, (bottom_m, camera_m, top_m)
 
 
-def _are_specks(depth_m: FloatArray, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Say whether each column's pixel in `rows` is far nearer than all four of its neighbours."""
-    columns, (height, width) = np.arange(len(rows)), depth_m.shape
-    around = [(abs(rows - 1), columns), (height - 1 - abs(height - 2 - rows), columns)]
-    around += [(rows, abs(columns - 1)), (rows, width - 1 - abs(width - 2 - columns))]
-    neighbours_m = np.min([depth_m[each] for each in around], axis=0)
-    return np.asarray(depth_m[rows, columns] < SPECK_SHARE * neighbours_m)
+def _slice_m(
+    settings: NavigationSettings, camera_m: float, height_m: float
+) -> tuple[float, float, float]:
+    """Return the heights over the pose of the ground, and of the slice's bottom and top.
 
-
-def _slopes(depth_m: FloatArray, scan: ScanSettings) -> tuple[FloatArray, FloatArray]:
-    """Return how far left each column looks, and how far up each row, for a metre ahead."""
-    rows, columns = depth_m.shape
-    focal = _focal(columns, scan)
-    left, up = (((count - 1) / 2 - np.arange(count)) / focal for count in (columns, rows))
-    return left, up
-
-
-def _focal(columns: int, scan: ScanSettings) -> float:
-    return columns / 2 / math.tan(scan.fov / 2)
-
-
-def _near_rows(up: FloatArray, scan: ScanSettings) -> NDArray[np.intp]:
-    """Return the rows in which something too near to measure can be at the body's height."""
-    steepest = max(_half_height_m(scan) / blind_zone_m(scan), np.abs(up).min())
-    return np.flatnonzero(np.abs(up) <= steepest)
-
-
-def _least_by_beam(by_column: FloatArray, left: FloatArray, scan: ScanSettings) -> FloatArray:
-    """Take each beam's least column. A beam finer than a column takes the one it points at."""
-    (first, step), last = scan.angles, len(left) - 1
-    slopes = np.tan(first + step * np.arange(scan.beams))
-    column = np.rint(last / 2 - _focal(len(left), scan) * slopes).clip(0, last).astype(int)
-    least = _nearest_by_beam(np.arctan(left), by_column, scan)
-    return np.asarray(np.fmin(least, by_column[column]))
+    Wheels have the ground at their pose, but that says nothing until the camera's height is known.
+    """
+    half_m = _half_height_m(settings.scan)
+    if settings.body == "uav":
+        half_m = max(half_m, settings.height / 2 + VERTICAL_MARGIN_M)
+        return -max(0.0, height_m) - settings.height / 2, -half_m, half_m
+    if settings.camera and camera_m > GROUND_M:
+        return 0.0, 0.0, max(settings.height, camera_m) + THINNEST_SLICE_M / 2
+    return -math.inf, camera_m - half_m, camera_m + half_m
 
 
 def _half_height_m(scan: ScanSettings) -> float:

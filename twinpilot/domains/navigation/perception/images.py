@@ -1,7 +1,8 @@
-"""Reads the caller's images, and checks that a state's images have the declared form."""
+"""Reads the caller's images, and finds those that have the wrong form, or show nothing real."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,22 @@ from numpy.typing import NDArray
 
 from twinpilot.domains.navigation.camera_settings import CameraSettings
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.standard_readings import DEPTH, IMAGE
+from twinpilot.runtime.standard_readings import (
+    CAMERA_MOUNT,
+    DEPTH,
+    IMAGE,
+    INTRINSICS,
+    METRES_PER_MM,
+    POSE,
+)
 from twinpilot.runtime.types import Readings
 
 DTYPES = {DEPTH: "float32", IMAGE: "uint8"}
-METRES_PER_MM = np.float32(0.001)
+SAMPLED_ROWS, SAMPLED_COLUMNS = 24, 32
+NEAREST_M, FARTHEST_M = 0.07, 100.0  # between which a camera sees something
+FARTHEST_PER_HEIGHT = 20  # from high up, all may be farther
+DARKEST = 8  # of 255, which the noise of a covered sensor stays under
+LONGEST_ARM_M = 10.0
 
 
 def read_image(name: str, given: Any) -> NDArray[Any]:
@@ -41,5 +53,58 @@ def misshapen_image(readings: Readings, camera: CameraSettings) -> str:
     return ""
 
 
+def misplaced_camera(readings: Readings) -> str:
+    if (lens := readings.get(INTRINSICS)) is not None:
+        sound = lens.shape == (4,) and math.isfinite(sum(lens.tolist())) and min(lens[:2]) >= 0.1
+        if not sound:
+            return "intrinsics should be fx, fy, cx and cy in pixels, with fx and fy above 0"
+    if (mount := readings.get(CAMERA_MOUNT)) is not None:
+        sound = mount.shape == (6,) and all(abs(each) <= LONGEST_ARM_M for each in mount.tolist())
+        if not sound:
+            return "camera_mount should be x, y, z, roll, pitch and yaw, in metres and radians"
+    return ""
+
+
+def sample_of(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Return an even grid of an image's pixels, from its first on, and copy none."""
+    rows, columns = strides_of(pixels)
+    return pixels[::rows, ::columns]
+
+
+def strides_of(pixels: NDArray[Any]) -> tuple[int, int]:
+    return max(len(pixels) // SAMPLED_ROWS, 1), max(pixels.shape[1] // SAMPLED_COLUMNS, 1)
+
+
+def unreal_image(readings: Readings) -> str:
+    """Say why an image cannot be of the world. A sample of its pixels shows that a sound one is."""
+    image = readings.get(IMAGE)
+    if image is not None and sample_of(image).max() < DARKEST and image.max() < DARKEST:
+        return "the image is black. Check the camera's cover, its exposure, and the light"
+    if DEPTH not in readings:
+        return ""
+    farthest_m = max(FARTHEST_M, FARTHEST_PER_HEIGHT * float(readings[POSE][2]))
+    depths_m = sample_of(readings[DEPTH])
+    if ((depths_m > NEAREST_M) & (depths_m < farthest_m)).any():
+        return ""
+    measured_m = depths_m[(depths_m > 0) & (depths_m < np.inf)]
+    if measured_m.size and measured_m.max() >= farthest_m:
+        return (
+            f"all of the depth image is past {farthest_m:g} m, as if in millimetres. Floats should "
+            "be metres, with +Inf for no return"
+        )
+    if measured_m.size:
+        return (
+            f"all of the depth image is within {NEAREST_M:g} m, as if metres were read as "
+            "millimetres. Whole numbers of 16 bits should be millimetres, and floats metres"
+        )
+    if np.isinf(depths_m).any():
+        return ""
+    kind = "all NaN" if np.isnan(depths_m).all() else "black"
+    return f"the depth image is {kind}: nothing in it is measured. Check the camera and its cover"
+
+
 def example_images(camera: CameraSettings) -> Readings:
-    return {name: np.full(shape, 3, DTYPES[name]) for name, shape in camera.shapes.items()}
+    values = {DEPTH: 3, IMAGE: 128}
+    return {
+        name: np.full(shape, values[name], DTYPES[name]) for name, shape in camera.shapes.items()
+    }

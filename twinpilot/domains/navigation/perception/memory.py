@@ -19,6 +19,7 @@ from twinpilot.domains.navigation.limits import limits_in_odometry, mask_as_obst
 from twinpilot.domains.navigation.model.body import MULTIROTOR, Body, Rules, gap_m
 from twinpilot.domains.navigation.model.geometry import Site, bearing_of, limit_points, rotated
 from twinpilot.domains.navigation.perception.cleaning import ECHOES, ScanCleaner
+from twinpilot.domains.navigation.perception.depth_to_scan import IN_VIEW, blind_zone_m
 from twinpilot.domains.navigation.perception.movers import (
     MOVERS,
     MOVES,
@@ -26,6 +27,7 @@ from twinpilot.domains.navigation.perception.movers import (
     UNDER_WAY_MPS,
     with_given,
 )
+from twinpilot.domains.navigation.perception.near_field import NearField
 from twinpilot.domains.navigation.perception.scanners import rules_at
 from twinpilot.domains.navigation.perception.tracking import (
     allow_for_correction,
@@ -34,6 +36,7 @@ from twinpilot.domains.navigation.perception.tracking import (
     update_tracks,
 )
 from twinpilot.domains.navigation.perception.views import (
+    BINS,
     CLEAR,
     MOVING,
     RECENT,
@@ -124,8 +127,10 @@ def _keep_hidden(
 ) -> int:
     """Copy the earlier points that `view` cannot see, newest first, and count them.
 
-    Those of a mover are left behind, since its track goes on without them.
+    Those of a mover are left behind, since its track goes on without them. A narrow sensor
+    may never see again what leaves its field, so it keeps that from farther off.
     """
+    narrow = np.count_nonzero(view[CLEAR:]) < BINS / 2
     count = first_old = 0
     while first_old < len(earlier) and earlier[first_old, SEEN] == last_s:
         first_old += 1
@@ -134,7 +139,7 @@ def _keep_hidden(
         point, fresh = earlier[row], earlier[row, SEEN] == last_s
         if count == len(out) or point[MOVING] or view[STAMP] - point[SEEN] > rules.memory_s:
             continue
-        if not _is_hidden(view, point, BLIND_TAKEN_M if fresh else BLIND_KEPT_M):
+        if not _is_hidden(view, point, BLIND_TAKEN_M if fresh and not narrow else BLIND_KEPT_M):
             continue
         # Or a parked body would fill its memory with the one wall at the edge of its sight.
         if fresh and (_is_among(point, out[:count], math.inf) or _is_among(point, old, last_s)):
@@ -214,7 +219,8 @@ class ScanMemory:
 
     def __init__(self, body: Body, rules: Rules, site: Site, scan: ScanSettings) -> None:
         self._body, self._rules, self._site = body, rules, site
-        self._cleaner = ScanCleaner(body, rules, scan)
+        self._cleaner, self._blind_m = ScanCleaner(body, rules, scan), blind_zone_m(scan)
+        self._near_field: NearField | None = None  # made for the first depth image
         self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
         self._pad: Readings = {}
         self.movers, self._given, self._motion = NO_MOVERS, NOTHING_GIVEN, np.zeros(8)
@@ -222,6 +228,7 @@ class ScanMemory:
 
     def forget(self) -> None:
         self._cleaner.forget()
+        self._near_field = None
         self._views, self._tracks, self._points = blank_views(), no_tracks(), np.empty((0, 4))
         self._pad, self.movers, self._given = {}, NO_MOVERS, NOTHING_GIVEN
 
@@ -248,7 +255,12 @@ class ScanMemory:
         return {**readings, **self._pad, VIEWS: self._views}
 
     def cleaned(self, readings: Readings, stamp_s: float) -> Readings:
-        return self._cleaner.cleaned(readings, self._points, stamp_s)
+        cleaned = self._cleaner.cleaned(readings, self._points, stamp_s)
+        if IN_VIEW not in readings:
+            return cleaned
+        if self._near_field is None:
+            self._near_field = NearField(self._body, self._rules, self._site, self._blind_m)
+        return {**cleaned, SCAN: self._near_field.clear_m(cleaned, self._points, stamp_s)}
 
     def recall_clean(self, readings: Readings, stamp_s: float) -> Readings:
         """Take in a scan that is clean already, as a simulated one is."""
