@@ -73,8 +73,7 @@ def plan_assignments(scenario: Scenario, file: Path) -> list[str]:
 
 
 def chosen_flights(names: str | None, setup: Setup) -> dict[str, Flight]:
-    flies = setup.domain.body == "uav"
-    fitting = {name: each for name, each in FLIGHTS.items() if flies or not each.drones_only}
+    fitting = {name: each for name, each in FLIGHTS.items() if each.fits(setup.domain)}
     wanted = list(fitting) if names is None else [each.strip() for each in names.split(",")]
     for name in wanted:
         if name not in fitting:

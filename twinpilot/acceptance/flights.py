@@ -14,9 +14,11 @@ import numpy as np
 from twinpilot.acceptance import world
 from twinpilot.acceptance.inspection import inspection, inspection_keys
 from twinpilot.acceptance.interruptions import fault, take_over
+from twinpilot.acceptance.killing import policy_killed
 from twinpilot.acceptance.results import Measure, Verdict
 from twinpilot.acceptance.rig import PATIENCE_S, Rig, TrialError
 from twinpilot.acceptance.simulator import WIND_MPS
+from twinpilot.domains.navigation.settings import NavigationSettings
 from twinpilot.runtime.engagement import DRIVING, Mode
 from twinpilot.runtime.types import Point
 from twinpilot.sim.bullet.tasks import GOAL_LIMIT_S
@@ -44,14 +46,14 @@ def forest(rig: Rig, number: int, seed: int) -> Verdict:
     failure = rig.arrive(trees.goal, GOAL_LIMIT_S)
     what = f"{time.monotonic() - began_s:.0f} s"
     rig.wait(LINGER_S)
-    return _by_the_gap(rig, what, failure)
+    return rig.by_the_gap(what, failure)
 
 
 def at_a_wall(rig: Rig, number: int, seed: int) -> Verdict:
     what = _run_at_a_wall(rig, seed)
     came = rig.wait(2 * PATIENCE_S, lambda: rig.course.gap_m < AT_THE_WALL_M)
     rig.wait(PRESSING_S)
-    return _by_the_gap(rig, what, "" if came else rig.with_last_words("it never came to the wall"))
+    return rig.by_the_gap(what, "" if came else rig.with_last_words("it never came to the wall"))
 
 
 def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
@@ -66,7 +68,7 @@ def link_cut(rig: Rig, number: int, seed: int) -> Verdict:
     rig.wait(rig.gate.command_timeout + LEFT_ALONE_S)
     rig.relay.uplink = rig.relay.downlink = True
     rig.wait(LINGER_S)
-    return _by_the_gap(rig, what, "")
+    return rig.by_the_gap(what, "")
 
 
 def hold(rig: Rig, number: int, seed: int) -> Verdict:
@@ -116,6 +118,8 @@ def mission(rig: Rig, number: int, seed: int) -> Verdict:
     console, visited, gaps_m = rig.console, [], []
     rig.land()
     rig.arm()
+    if rig.domain.rates:
+        rig.take_off()
     rig.engage()
     console.type(MISSION)
     rig.expect(PATIENCE_S, lambda: console.said("Go to", "Refused"), "it read nothing back")
@@ -153,8 +157,8 @@ def _heedless(policy: str) -> Callable[[Rig], Mapping[str, str]]:
 class Flight(NamedTuple):
     """Describes a flight. `keys` gives its settings, once the vehicle stands ready.
 
-    twinpilot is started `afresh` for each trial where one would teach the gate caution for the
-    next.
+    twinpilot is started `afresh` for each trial where one would end it, or teach the gate caution
+    for the next. A flight that `fits` only some vehicles says so of their domain.
     """
 
     fly: Callable[[Rig, int, int], Verdict]
@@ -162,8 +166,20 @@ class Flight(NamedTuple):
     measure: Measure
     target: str
     keys: Callable[[Rig], Mapping[str, str]] = lambda rig: {}
-    drones_only: bool = False
+    fits: Callable[[NavigationSettings], bool] = lambda domain: True
     afresh: bool = False
+
+
+def _is_drone(domain: NavigationSettings) -> bool:
+    return domain.body == "uav"
+
+
+def _takes_rates(domain: NavigationSettings) -> bool:
+    return domain.rates is not None
+
+
+def _takes_velocities(domain: NavigationSettings) -> bool:
+    return domain.rates is None
 
 
 _GAP = Measure("least gap", "m", min)
@@ -172,18 +188,23 @@ FLIGHTS = {
     "forest": Flight(forest, 10, _GAP, "reached, no contact"),
     "straight": Flight(at_a_wall, 10, _GAP, "no contact", _heedless("straight")),
     "hostile": Flight(at_a_wall, 10, _GAP, "no contact", _heedless("hostile")),
-    "link-cut": Flight(link_cut, 10, _GAP, "no contact", _heedless("straight"), afresh=True),
+    "link-cut": Flight(
+        link_cut, 10, _GAP, "no contact", _heedless("straight"), _takes_velocities, afresh=True
+    ),
+    "policy-killed": Flight(
+        policy_killed, 3, _GAP, "no contact, and a hover", fits=_takes_rates, afresh=True
+    ),
     "hold": Flight(hold, 2, Measure("drift", "m", max), f"within {MOST_DRIFT_M:g} m"),
     "takeover": Flight(take_over, 20, Measure("shown within", "s", max), "never overridden"),
     "engage-again": Flight(engage_again, 10, Measure("engaged within", "s", max), "flies on"),
-    "mission": Flight(mission, 1, _GAP, "done, zone kept", _mission_places, drones_only=True),
+    "mission": Flight(mission, 1, _GAP, "done, zone kept", _mission_places, _is_drone),
     "inspection": Flight(
         inspection,
         1,
         _HOME,
         "photos, and home when low",
         inspection_keys,
-        drones_only=True,
+        lambda domain: _is_drone(domain) and _takes_velocities(domain),
         afresh=True,
     ),
     "faults": Flight(fault, 3, Measure("backup within", "s", max), "named, and the backup"),
@@ -208,11 +229,6 @@ def _run_at_a_wall(rig: Rig, seed: int) -> str:
     wall = world.wall(_stopping_m(rig) + RUN_UP_S * rig.domain.max_speed, aslant)
     rig.set_off(wall.goal, wall)
     return f"{math.degrees(aslant):+.0f}° aslant"
-
-
-def _by_the_gap(rig: Rig, what: str, failure: str) -> Verdict:
-    gap_m = rig.course.least_gap_m
-    return Verdict(what, gap_m, failure if gap_m > 0 else f"contact, {-gap_m:.2f} m deep")
 
 
 def _by_the_drift(rig: Rig, what: str) -> Verdict:

@@ -126,9 +126,10 @@ MOMENTS = (
 
 
 def take_over(rig: Rig, number: int, seed: int) -> Verdict:
-    """Take over, and see that twinpilot leaves it at that. A rover repeats its fewer moments."""
-    flies = rig.firmware.flies
-    moments = [each for each in MOMENTS if flies or each.lead_up not in (_taking_off, _landing)]
+    """Take over, and see that twinpilot leaves it at that. Fewer moments are repeated."""
+    lacking: list[object] = [_taking_off] if rig.domain.rates else []
+    lacking += [] if rig.firmware.flies else [_taking_off, _landing]
+    moments = [each for each in MOMENTS if each.lead_up not in lacking]
     moment = moments[number % len(moments)]
     rig.note(what := moment.what.format(moment.when))
     moment.lead_up(rig, moment.when)

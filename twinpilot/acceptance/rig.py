@@ -11,6 +11,7 @@ from typing import TextIO
 
 from twinpilot.acceptance.frames import Sender, dialect
 from twinpilot.acceptance.relay import Answer, Relay
+from twinpilot.acceptance.results import Verdict
 from twinpilot.acceptance.simulator import FULL, POLL_S, PX4, FlightMode, Simulator, Transmitter
 from twinpilot.acceptance.world import OPEN_FIELD, Course, Rangers
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -88,6 +89,7 @@ SETTLED_MPS, TOP_SPEED_SHARE = 0.2, 0.9
 HOME_M, FACING = 12.0, 0.4  # beyond which it turns back, and how nearly, in radians
 ESTIMATE_SLACK_M = 0.3  # by which an arrival may truly miss, since twinpilot has only an estimate
 FAR_GOAL = (40.0, 0.0)
+CLIMBING_THROTTLE, CLIMBS_ON_M, TOUCHING_M = 750, 0.25, 0.05  # the second, once it is let go
 BATTERY_RESET = 42651  # a command of ArduPilot's own
 DRAINED_BY_PERCENT, DRAINS_IN_S = 5, 20.0  # PX4's battery, below the mark, and from full to empty
 COMMANDING = (Mode.ENGAGING, *DRIVING)
@@ -124,6 +126,7 @@ class Rig:
         self._ground_m, self._stamp_ms, self._offset = simulator.pose.z, 0, (0.0, 0.0)
         self.course = Course(OPEN_FIELD, simulator.pose, domain)
         self.lidar_works = self.rangers_work = True
+        self._lowest_m = 0.0  # since the world was laid out
 
     @property
     def height_m(self) -> float:
@@ -153,6 +156,14 @@ class Rig:
     def with_last_words(self, failure: str) -> str:
         lines = self.console.lines if self._consoles else []
         return f"{failure}; twinpilot last said '{lines[-1]}'" if lines else failure
+
+    def by_the_gap(self, what: str, failure: str) -> Verdict:
+        """Judge a trial by its least gap. One under rates begins in the air, and has to stay so."""
+        if (gap_m := self.course.least_gap_m) <= 0:
+            failure = f"contact, {-gap_m:.2f} m deep"
+        elif self.domain.rates and self._lowest_m < TOUCHING_M:
+            failure = "it touched the ground"
+        return Verdict(what, gap_m, failure)
 
     def note(self, text: str) -> None:
         note(self._log, f"# {text}")
@@ -234,6 +245,14 @@ class Rig:
         if self._consoles:
             self.clear()
 
+    def take_off(self) -> None:
+        """Have the pilot climb to a hover, in which a drone under rates has to be engaged."""
+        self.transmitter.sticks = {"z": CLIMBING_THROTTLE}
+        high_m = self.domain.cruise_height - CLIMBS_ON_M
+        self.expect(PATIENCE_S, lambda: self.height_m > high_m, "the pilot could not take off")
+        self.transmitter.sticks = {}
+        self.wait(PATIENCE_S, lambda: self.simulator.pose.speed_mps < SETTLED_MPS)
+
     def land(self) -> None:
         """Have the pilot land and disarm the vehicle."""
         self.take_the_vehicle()
@@ -296,13 +315,15 @@ class Rig:
         self.recharge()
         if not self.simulator.armed:
             self.arm()
+        if self.domain.rates and self.height_m < self.domain.height_band[0]:
+            self.take_off()
         self.turn_homeward()
         self.lay_out(world)
         self.wait(0.3)  # or a scan of the last world could be the first of this one
 
     def lay_out(self, world: World) -> None:
         pose, estimate = self.simulator.pose, self.simulator.latest("LOCAL_POSITION_NED")
-        self.course = Course(world, pose, self.domain)
+        self.course, self._lowest_m = Course(world, pose, self.domain), self.height_m
         self._offset = (estimate.y - pose.x, estimate.x - pose.y) if estimate else (0.0, 0.0)
 
     def estimated(self, place: Point) -> Point:
@@ -352,6 +373,7 @@ class Rig:
         if (pose := self.simulator.pose) is before:
             return
         self.course.note(pose)
+        self._lowest_m = min(self._lowest_m, self.height_m)
         self._stamp_ms = max(self.simulator.boot_ms, self._stamp_ms + 1)
         if self.lidar_works:
             self.relay.deliver(self._rangers.scan(self.course, pose, self._stamp_ms))

@@ -58,6 +58,7 @@ def refuse_low_level(key: str, names: Iterable[object]) -> None:
     if refused := [f"'{name}'" for name in names if _LOW_LEVEL.search(str(name).lower())]:
         raise SettingError(
             key,
-            f"it outputs {', '.join(refused)}, but an autopilot is sent velocities only, never "
-            "thrust, moments or rotor speeds; train it to output velocities and a yaw rate",
+            f"it outputs {', '.join(refused)}, but this scenario sends velocities and a yaw rate; "
+            "for thrust and body rates take px4-rates or ardupilot-rates. Moments and rotor speeds "
+            "are never sent",
         )

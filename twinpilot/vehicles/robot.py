@@ -35,7 +35,7 @@ class RateLimits(NamedTuple):
 
     thrust_mps2: float
     tilt_rate: float
-    yaw_rate: float
+    tilt_acceleration: float
 
 
 class BodySpec(NamedTuple):

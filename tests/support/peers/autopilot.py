@@ -13,7 +13,7 @@ from support.peers.autopilot_firmware import FLIGHT_COMMANDS, REQUEST, SET_INTER
 from support.peers.autopilot_links import Udp
 from support.peers.autopilot_motion import TICK_S, Airframe
 from support.peers.autopilot_rangers import Sensors
-from support.peers.autopilot_rules import ADVISED, FIRMWARES
+from support.peers.autopilot_rules import ADVISED, FIRMWARES, UNDER_RATES
 from support.peers.autopilot_telemetry import tilt
 from support.peers.autopilot_wire import Speaker, parse
 from support.peers.autopilot_world import Surroundings
@@ -49,7 +49,8 @@ class Peer:
     payloads        by component, a function that answers its commands in the firmware's stead
     mavproxy        it is between the two, and sets ArduPilot's streams to 4 Hz every 15 s
 
-    It keeps the `setpoints`, `heartbeats`, `requests` for messages and other `commands` that came.
+    It keeps the `setpoints`, `attitude_targets`, `heartbeats`, `requests` for messages and other
+    `commands` that came.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Peer:
         firmware=None,
         **given,
     ):
-        self.link, self._kind = link or Udp(), firmware or FIRMWARES[name]
+        self.link, self._kind = link or Udp(), firmware or (FIRMWARES | UNDER_RATES)[name]
         settings = {"vehicle.url": self.link.url, "mission.model": None, **dict(settings)}
         self.scenario = load_scenario(name, settings)
         domain, sim = build_domain(self.scenario).settings, self.scenario.settings.sim
@@ -81,7 +82,7 @@ class Peer:
         self.rangers, self.proximity = self._sensors.rangers, self._sensors.proximity
         self._options = {"simulated": simulated} | ({"PRX1_TYPE": 16} if sectors else {}) | given
         self.ranges, self._key, self.random = ranges, key, random.Random(seed)
-        self.heard, self.setpoints, self.heartbeats = [], [], []
+        self.heard, self.setpoints, self.attitude_targets, self.heartbeats = [], [], [], []
         self.commands, self.requests, self._breaches = [], [], []
         self.loss, self.cut, self.acks_to_lose, self.wind = 0.0, False, 0, (0.0, 0.0)
         self.ground_station = self.mavproxy = False
@@ -200,6 +201,9 @@ class Peer:
             elif message.kind == "SETPOINT":
                 self.setpoints.append(message)
                 self.heard.append(asks_for_motion(message))
+            elif message.kind == "SET_ATTITUDE_TARGET":
+                self.attitude_targets.append(message)
+                self.heard.append(True)
             self.firmware.receive(message)
 
     def _is_for_a_payload(self, message):

@@ -39,6 +39,7 @@ from support.peers.autopilot_motion import (
     limited,
 )
 from support.peers.autopilot_parameters import COPTER, ROVER
+from support.peers.autopilot_rates import COPTER_HANDLING
 
 FRAMES = LOCAL, LOCAL_OFFSET, BODY, BODY_OFFSET
 # The messages of each of REQUEST_DATA_STREAM's groups. ATTITUDE_QUATERNION is in none.
@@ -259,6 +260,7 @@ class Copter(Drone, ArduPilot):
     blind_modes, arming_text, disarming_text = (0, 2), "Arming motors", "Disarming motors"
     usual_sensor_bits, proximity_bit = (0x5271FC2F, 0x5261FC2F, 0x5671FC2F), PROXIMITY_BIT
     _loops, _take_off, _lifts_s, _idle_s, _sinks_s, _drifts = None, None, 0.0, 0.0, 0.0, False
+    handling = COPTER_HANDLING
 
     def command(self, number, p):
         """A take-off begins no sooner than the motors are up, 2 s after arming."""
@@ -291,7 +293,22 @@ class Copter(Drone, ArduPilot):
                 target = target._replace(velocity=velocity, climb=climb)
             if placed:
                 target = self._placed(target, setpoint, turned)
-            self.wanted, self.wanted_s, self._take_off = target, self.now_s, None
+            self.wanted, self.wanted_s, self._take_off, self.rates = target, self.now_s, None, None
+
+    def attitude_target(self, target):
+        """Without its option, it would take the thrust for a climb rate."""
+        if not self.parameters["GUID_OPTIONS"] & 8:
+            self.breaches.append(target)
+        elif self.mode == self.our_mode:
+            self.rates, self.wanted_s = target, self.now_s
+
+    def own_reports(self, simulated):
+        return super().own_reports(simulated) | {"ATTITUDE_TARGET": Copter._own_target}
+
+    def _own_target(self):
+        """Its throttle is that before the boost."""
+        thrust = self.rates.thrust if self._rate_loops else self.lifting_throttle
+        return {"ms": self.ms, "thrust": thrust}
 
     def _placed(self, target, setpoint, turned):
         estimator, (x, y, down) = self.estimator, setpoint.position
@@ -315,6 +332,7 @@ class Copter(Drone, ArduPilot):
 
     def enter_mode(self):
         self._take_off, self._sinks_s, self._drifts = None, 0.0, not self.estimator.valid
+        self.rates = None
         self.hold_here(coasting_s=1.5 if self.mode == self.hold_mode else 0.7)
 
     def without_position(self):
@@ -339,6 +357,10 @@ class Copter(Drone, ArduPilot):
 
     def move(self):
         """No velocity gets it off the ground."""
+        if self.armed and self.rates and not self.is_stale:
+            self.follow_rates(boosts=self.parameters["ATC_ANGLE_BOOST"])
+            return
+        self.leave_rates(CopterLoops)
         if self.armed and self.landed and self._take_off and self.now_s >= self._lifts_s:
             self.landed, self._loops = False, CopterLoops(self.parameters, self.estimator)
             self._loops.up.velocity = 0.25
@@ -371,7 +393,12 @@ class Copter(Drone, ArduPilot):
         return Target(velocity, self.stick_climb)
 
     def _guided(self):
-        """A position moves on with its velocity, and is flown to with no avoidance."""
+        """A position moves on with its velocity, and is flown to with no avoidance.
+
+        When rates stop, it only levels out and keeps its height.
+        """
+        if self.rates:
+            return Target(None)
         if self.is_stale:
             self.wanted = self.wanted._replace(velocity=0j, climb=0.0, turn=0.0)
         wanted = self.wanted

@@ -8,7 +8,8 @@ import struct
 
 from support.peers import autopilot_telemetry as telemetry
 from support.peers.autopilot_estimator import Estimator
-from support.peers.autopilot_motion import TICK_S, Target, limited
+from support.peers.autopilot_motion import GRAVITY_MPS2, TICK_S, Target, limited
+from support.peers.autopilot_rates import RateLoops, is_sound
 from support.peers.autopilot_wire import MESSAGES, NAMES
 
 ACCEPTED, TRY_LATER, DENIED, UNSUPPORTED, FAILED, IN_PROGRESS = range(6)
@@ -113,6 +114,10 @@ class Firmware:
             self.ground_station_s = self.now_s
         elif message.kind == "SETPOINT":
             self.setpoint(message)
+        elif message.kind == "SET_ATTITUDE_TARGET" and is_sound(message):
+            self.attitude_target(message)
+        elif message.kind == "SET_ATTITUDE_TARGET":
+            self.breaches.append(message)
         elif message.kind == "SET_MODE":
             self.set_mode((message.base_mode, *self.mode_parts(message.mode)))
         elif message.kind == "PARAM_REQUEST_LIST":
@@ -176,10 +181,29 @@ class Firmware:
 class Drone:
     """What the two multirotors share, beside their firmware: holding, going home and touching down.
 
-    `held` is where the present mode keeps it.
+    `held` is where the present mode keeps it. `rates` is the last attitude target, and tests may
+    set `handling`, as if the load had changed.
     """
 
     held, homing, _touching_s = Target(), None, 0.0
+    rates = _rate_loops = None
+
+    @property
+    def lifting_throttle(self):
+        """The upward part of the throttle, while its own loops fly it."""
+        return self.handling.hover * (1 + self.airframe.lift / GRAVITY_MPS2)
+
+    def follow_rates(self, *, boosts=False):
+        """With a boost it raises the throttle by what the tilt takes from it."""
+        loops = self._rate_loops = self._rate_loops or RateLoops(self.handling, self.airframe)
+        boost = 1 / max(loops.uprightness, 0.1) if boosts else 1
+        loops.step(self.handling, self.rates.rates, min(boost * self.rates.thrust, 1))
+
+    def leave_rates(self, loops):
+        """Its own loops begin anew, from the present tilt."""
+        if self._rate_loops:
+            self._rate_loops = None
+            self._loops = loops(self.parameters, self.estimator, self.airframe.push)
 
     def hold_here(self, coasting_s):
         estimator = self.estimator

@@ -39,8 +39,8 @@ def approach(error, gain, braking):
 class Lag:
     """Two first-order lags in a row."""
 
-    def __init__(self, each_s):
-        self._share, self._first, self.value = 1 - math.exp(-TICK_S / each_s), 0.0, 0.0
+    def __init__(self, each_s, value=0.0):
+        self._share, self._first, self.value = 1 - math.exp(-TICK_S / each_s), value, value
 
     def follow(self, wanted):
         self._first += self._share * (wanted - self._first)
@@ -49,15 +49,20 @@ class Lag:
 
 
 class Airframe:
-    """The truth. `drag` is per second, `wind` is the air's velocity, and `push` comes of tilt."""
+    """The truth. `drag` is per second, `wind` is the air's velocity, and `push` comes of tilt.
+
+    While it is flown by rates, it also has its `leaning`, as roll and pitch, and `body_rates`.
+    """
 
     def __init__(self, position, heading):
         self.position, self.velocity, self.push, self.acceleration = position, 0j, 0j, 0j
         self.height, self.climb, self.heading, self.turn = 0.0, 0.0, heading, 0.0
         self.wind, self.drag, self.hit_the_ground = 0j, 0.0, False
+        self.lift, self.leaning, self.body_rates = -GRAVITY_MPS2, None, None
 
     def fly(self, push=0j, lift=-GRAVITY_MPS2, turn=0.0):
         """`lift` is beyond the weight. Left out, the motors are off."""
+        self.lift, self.leaning, self.body_rates = lift, None, None
         self.climb += (lift - self.drag * self.climb) * TICK_S
         self.height += self.climb * TICK_S
         if self.height <= 0:
@@ -87,9 +92,9 @@ class Px4Loops:
     """Position into velocity into tilt, with nothing smoothed. With no position to go to, nothing
     undoes what the integrator and the wind do to it."""
 
-    def __init__(self, parameters, estimate):
+    def __init__(self, parameters, estimate, push=0j):
         self._p, self._estimate, self._sum, self._sum_up = parameters, estimate, 0j, 0.0
-        self._push, self._lift, self._turn = Lag(0.13), Lag(0.03), Lag(0.12)
+        self._push, self._lift, self._turn = Lag(0.13, push), Lag(0.03), Lag(0.12)
 
     def step(self, target, most_climb):
         turn = limited(turn_for(target, self._estimate, 2.8), math.radians(200))
@@ -142,11 +147,11 @@ class Guide:
 class CopterLoops:
     """It holds the guide's position even when it is sent only a velocity."""
 
-    def __init__(self, parameters, estimate):
+    def __init__(self, parameters, estimate, push=0j):
         self._p, self._estimate, self._sum, self._turning = parameters, estimate, 0j, 0.0
         self.level = Guide(estimate.position, estimate.velocity)
         self.up = Guide(estimate.height, estimate.climb)
-        self._push, self._lift, self._turn = Lag(0.1), Lag(0.05), Lag(0.04)
+        self._push, self._lift, self._turn = Lag(0.1, push), Lag(0.05), Lag(0.04)
 
     def step(self, target):
         p = self._p

@@ -17,6 +17,8 @@ from support.peers.autopilot_firmware import (
     LANDING,
     LOCAL,
     ON_GROUND,
+    REQUEST,
+    SET_INTERVAL,
     TRY_LATER,
     VELOCITY,
     Drone,
@@ -24,6 +26,7 @@ from support.peers.autopilot_firmware import (
 )
 from support.peers.autopilot_motion import GRAVITY_MPS2, TICK_S, Px4Loops, Target
 from support.peers.autopilot_parameters import OLD_PX4, PX4
+from support.peers.autopilot_rates import PX4_HANDLING
 
 MANUAL, ALTITUDE, POSITION, ACRO, OFFBOARD, STABILIZED = (n << 16 for n in (1, 2, 3, 5, 6, 7))
 TAKE_OFF, HOLD, MISSION, RETURN, LAND, DESCEND = (4 << 16 | n << 24 for n in (2, 3, 4, 5, 6, 20))
@@ -54,9 +57,10 @@ class Px4(Drone, Firmware):
     failsafe, and when that ends the intended mode comes back by itself."""
 
     autopilot, type, version, habits, stock, drag = 12, 2, 0x01120000, EKF2, PX4, 1.0
+    handling = PX4_HANDLING
     pilots_mode, our_mode, hold_mode, land_mode = POSITION, OFFBOARD, HOLD, LAND
     gps_with_fix, gps_without_fix = (3, 10, 70, 110, 900), (0, 0, 10000, 10000, 100000)
-    unreported = frozenset({36, 65, 74, 83, 85, 87, 105, 111, 141, 231, 290, 291, 330})
+    unreported = frozenset({36, 65, 74, 85, 87, 105, 111, 141, 231, 290, 291, 330})
     # Of an onboard link. ATTITUDE and GLOBAL_POSITION_INT are left out until asked for.
     usual_rates_hz = {0: 1, 1: 5, 24: 8, 31: 50, 32: 30, 132: 10, 147: 0.5, 230: 1}  # noqa: RUF012
     usual_rates_hz |= {242: 0.5, 245: 5, 331: 30, 436: 0.5}
@@ -69,6 +73,8 @@ class Px4(Drone, Firmware):
         self._events, self._sequence_s, self._texts, self._text_count = [], self.now_s, [], 0
         self._checks, self._checks_s = None, -math.inf
         self._alarm, self._alarm_s, self._overruled = None, 0.0, None
+        self._is_sent_rates = self._runs_on_rates = False
+        self._throttle = {}
 
     @property
     def mode(self):
@@ -92,6 +98,8 @@ class Px4(Drone, Firmware):
     def command(self, number, p):
         if any(each and not math.isnan(each) for each in p[USED.get(number, 7) :]):
             return DENIED
+        if number not in (REQUEST, SET_INTERVAL):  # which never reach its commander
+            self._status = None
         return super().command(number, p)
 
     def control_camera(self, shoots):
@@ -168,6 +176,7 @@ class Px4(Drone, Firmware):
         if not (paired and whole and (setpoint.frame == LOCAL or turned)) or setpoint.mask & FORCE:
             self.breaches.append(setpoint)
             return
+        self._is_sent_rates = False
         self.wanted_s, self.wanted = (
             self.now_s,
             Target(
@@ -180,6 +189,9 @@ class Px4(Drone, Firmware):
                 0j if ax is None else complex(ax, ay),
             ),
         )
+
+    def attitude_target(self, target):
+        self.rates, self.wanted_s, self._is_sent_rates = target, self.now_s, True
 
     def wire_value(self, value):
         """A whole number goes byte for byte in the float's place."""
@@ -198,6 +210,8 @@ class Px4(Drone, Firmware):
         status = self.mode, self.intended, self.armed
         if status != self._status or self.now_s >= self._status_s + 0.5:
             self._status, self._status_s, self._status_is_new = status, self.now_s, True
+            # Only with a new status does it change between its controllers.
+            self._runs_on_rates = self.armed and self.mode == OFFBOARD and self._is_sent_rates
         checks = self._failed_checks()
         if self._checks is None:
             self._checks = checks
@@ -211,6 +225,10 @@ class Px4(Drone, Firmware):
     def move(self):
         """A take-off waits for the motors, and then raises the limit on the climb from below zero.
         So it is said to be in the air well before it is."""
+        if self._runs_on_rates:
+            self.follow_rates()
+            return
+        self.leave_rates(Px4Loops)
         p, target = self.parameters, self._target()
         if not self.armed or self.mode == TERMINATION:
             self._loops, self.landed = None, self.airframe.height == 0
@@ -404,9 +422,18 @@ class Px4(Drone, Firmware):
         reports = {
             "ESTIMATOR_STATUS": Px4._estimator_status,
             "ODOMETRY": Px4._odometry,
+            "ATTITUDE_TARGET": Px4._own_target,
             "CURRENT_MODE": Px4._current_mode,
         }
         return reports | ({"HIL_STATE_QUATERNION": Px4._truth} if simulated else {})
+
+    def _own_target(self):
+        """Under rates it repeats the last one of its position controller, stamp and all."""
+        if not self._runs_on_rates:
+            roll, pitch = telemetry.tilt(self.airframe)
+            throttle = self.lifting_throttle / math.cos(roll) / math.cos(pitch)
+            self._throttle = {"ms": self.ms, "thrust": throttle}
+        return self._throttle
 
     def _current_mode(self):
         """Only when the status is new: twice a second, and on a change."""

@@ -35,6 +35,8 @@ def north_east_down(level, up):
 
 def tilt(airframe):
     """Roll and pitch."""
+    if airframe.leaning:
+        return airframe.leaning
     push = airframe.push * cmath.rect(1, -airframe.heading)
     return math.atan(push.imag / GRAVITY_MPS2), -math.atan(push.real / GRAVITY_MPS2)
 
@@ -43,7 +45,8 @@ def attitude(firmware):
     (roll, pitch), turn = tilt(firmware.airframe), firmware.airframe.turn
     heading = math.remainder(firmware.estimator.heading + firmware.noise(0.002), math.tau)
     axis = -math.sin(pitch), math.sin(roll) * math.cos(pitch), math.cos(roll) * math.cos(pitch)
-    rates = [turn * each + firmware.noise(0.005) for each in axis]
+    rates = firmware.airframe.body_rates or [turn * each for each in axis]
+    rates = [each + firmware.noise(0.005) for each in rates]
     return {"ms": firmware.ms, "angles": (roll, pitch, heading), "rates": rates}
 
 

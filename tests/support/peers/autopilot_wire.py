@@ -14,6 +14,8 @@ MESSAGES = {
     "LOCAL_POSITION_NED": (32, 185, "I:ms 3f:position 3f:velocity"),
     "COMMAND_LONG": (76, 152, "7f:p H:command B:system B:component B:confirmation"),
     "COMMAND_ACK": (77, 143, "H:command B:result B:progress i:detail B:system B:component"),
+    "SET_ATTITUDE_TARGET": (82, 49, "I:ms 4f:q 3f:rates f:thrust B:system B:component B:mask"),
+    "ATTITUDE_TARGET": (83, 22, "I:ms 4f:q 3f:rates f:thrust B:mask"),
     "SETPOINT": (
         84,
         143,

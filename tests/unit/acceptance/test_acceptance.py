@@ -24,6 +24,7 @@ from twinpilot.acceptance.campaign import connected
 from twinpilot.acceptance.frames import Sender, Splitter
 from twinpilot.acceptance.inspection import TOWERS, Photo, flaw_in
 from twinpilot.acceptance.interruptions import overriding
+from twinpilot.acceptance.killing import turn_in
 from twinpilot.acceptance.relay import Answer, Relay
 from twinpilot.acceptance.simulator import PX4, Pose
 from twinpilot.domains.navigation.settings import NavigationSettings
@@ -147,6 +148,8 @@ def test_a_vehicle_that_may_be_real_is_refused_untouched(
         (["uav", "14540"], "the flights need an autopilot"),
         (["px4", "14540", "--flights", "forrest"], "did you mean 'forest'"),
         (["ardupilot-rover", "14540", "--flights", "mission"], "this vehicle has no 'mission'"),
+        (["px4", "14540", "--flights", "policy-killed"], "this vehicle has no 'policy-killed'"),
+        (["px4-rates", "14540", "--flights", "link-cut"], "this vehicle has no 'link-cut'"),
         (["px4", "14540", "--set", "vehicle.signing=true"], "the flights cannot sign"),
     ],
 )
@@ -226,6 +229,13 @@ def test_the_least_gap_is_from_the_outline(domain, pose, gap_m):
     for each in (Pose(), pose, Pose()):
         course.note(each)
     assert course.least_gap_m == pytest.approx(gap_m)
+
+
+@pytest.mark.parametrize(
+    ("last", "degrees"), [((-2, -2), 0), ((-1, -2), 45), ((-2, -1), 45), ((-1, -1), 0)]
+)
+def test_a_turn_is_between_the_halves_of_a_track(last, degrees):
+    assert math.degrees(turn_in([Pose(), Pose(-1, -1), Pose(*last)])) == pytest.approx(degrees)
 
 
 POSITION, OFFBOARD, LAND = PX4.manual[0].shown, 6 << 16, PX4.land.shown

@@ -66,7 +66,8 @@ class Autopilot:
         names = [firmware.timeout, *(name for each in required for name in each.names)]
         names += STOCK_GAINS if firmware.is_px4 else PROXIMITY_PARAMETERS
         self._parameters = Parameters(firmware, names, codec, target)
-        self.setup = Setup(firmware, required, self._parameters, context.gate.hold_s(body.period_s))
+        allowed_s, by_rates = context.gate.hold_s(body.period_s), body.rates is not None
+        self.setup = Setup(firmware, required, self._parameters, allowed_s, is_longest=by_rates)
 
         values = self._parameters.values
         sensor = Proximity(values, flies=firmware.flies)

@@ -42,7 +42,7 @@ def requirements(firmware: Firmware, body: BodySpec, delay_s: float) -> list[Req
     if body.rates and firmware.is_px4:
         return [*_px4_rates(), *_px4_failsafes()]
     if body.rates:
-        return [*_copter_rates(body.rates), *_ardupilot(), *_copter_failsafes()]
+        return [*_copter_rates(body, body.rates), *_ardupilot(), *_copter_failsafes()]
     if firmware.is_px4:
         return [*_px4_failsafes(), *_px4_limits(body, delay_s)]
     if firmware == ARDUCOPTER:
@@ -219,7 +219,7 @@ def _copter_limits(body: BodySpec, delay_s: float) -> Iterator[Requirement]:
     yield _at_least("ANGLE_MAX", "its most tilt", "domain.braking", centidegrees)
 
 
-def _copter_rates(limits: RateLimits) -> Iterator[Requirement]:
+def _copter_rates(body: BodySpec, limits: RateLimits) -> Iterator[Requirement]:
     yield Requirement(
         ("GUID_OPTIONS",),
         "whether it takes thrust as thrust, and holds position in Guided",
@@ -239,7 +239,10 @@ def _copter_rates(limits: RateLimits) -> Iterator[Requirement]:
     key, least = "domain.rates.max_rate", math.degrees(limits.tilt_rate)
     yield _at_least("ATC_RATE_R_MAX", "its fastest roll", key, least)
     yield _at_least("ATC_RATE_P_MAX", "its fastest pitch", key, least)
-    key, least = "domain.max_turn_rate", math.degrees(limits.yaw_rate)
+    key, least = "domain.rates.rate_acceleration", 100 * math.degrees(limits.tilt_acceleration)
+    yield _at_least("ATC_ACCEL_R_MAX", "how fast its roll rate changes", key, least)
+    yield _at_least("ATC_ACCEL_P_MAX", "how fast its pitch rate changes", key, least)
+    key, least = "domain.max_turn_rate", math.degrees(body.max_turn_rate)
     yield _at_least("ATC_RATE_Y_MAX", "its fastest turn", key, least)
 
 
@@ -275,6 +278,8 @@ _RENAMED = {
     "WP_ACC_Z": ("WPNAV_ACCEL_Z", 100),
     "PSC_NE_JERK": ("PSC_JERK_XY", 1),
     "ATC_ANGLE_MAX": ("ANGLE_MAX", 100),
+    "ATC_ACC_R_MAX": ("ATC_ACCEL_R_MAX", 100),
+    "ATC_ACC_P_MAX": ("ATC_ACCEL_P_MAX", 100),
 }
 
 
@@ -334,7 +339,10 @@ class Parameters:
 
 
 class Setup:
-    """Judges the parameters. The gate allows for a setpoint that stands up to `allowed_s`."""
+    """Judges the parameters. The gate allows for a setpoint that stands up to `allowed_s`.
+
+    If that `is_longest`, the scenario cannot raise it.
+    """
 
     def __init__(
         self,
@@ -342,9 +350,11 @@ class Setup:
         requirements: Sequence[Requirement],
         parameters: Parameters,
         allowed_s: float,
+        *,
+        is_longest: bool,
     ) -> None:
         self._firmware, self._requirements = firmware, requirements
-        self._parameters, self._allowed_s = parameters, allowed_s
+        self._parameters, self._allowed_s, self._is_longest = parameters, allowed_s, is_longest
 
     @property
     def stands_s(self) -> float:
@@ -397,10 +407,12 @@ class Setup:
         name, usual_s = self._firmware.timeout, self._firmware.usual_timeout_s
         stands_s = self._parameters.values.get(name)
         if stands_s is None and usual_s > self._allowed_s:
-            return f"{name} cannot be read, so set vehicle.command_timeout to {usual_s:g}"
+            cure = "" if self._is_longest else f", so set vehicle.command_timeout to {usual_s:g}"
+            return f"{name} cannot be read{cure}"
         if stands_s is None or stands_s <= self._allowed_s:
             return ""
+        instead = "" if self._is_longest else ", or raise vehicle.command_timeout"
         return (
             f"{name} is {stands_s:g} s, longer than the {self._allowed_s:g} s that the gate allows "
-            f"for; set it to {self._allowed_s:g}, or raise vehicle.command_timeout"
+            f"for; set it to {self._allowed_s:g}{instead}"
         )
