@@ -14,7 +14,7 @@ from typing import NamedTuple
 from twinpilot.runtime.journal import Journal, JournaledPilot, Listener, Notice
 from twinpilot.runtime.messages import Damage, Heartbeat, Message, Withdrawal
 from twinpilot.runtime.pilot import DrivingPolicy, PilotEvent
-from twinpilot.runtime.standard_readings import images_in
+from twinpilot.runtime.standard_readings import without_images
 from twinpilot.runtime.types import (
     NO_EPISODE,
     Briefing,
@@ -148,10 +148,7 @@ class PilotHost:
 
     def _tell_planner(self, message: State | Request | Instruction) -> bool:
         """Leave the images out, since the planner goes by the scan."""
-        if images := images_in(message.readings):
-            kept = {name: each for name, each in message.readings.items() if name not in images}
-            message = replace(message, readings=kept)
-        return self._ports.to_planner(message)
+        return self._ports.to_planner(replace(message, readings=without_images(message.readings)))
 
     def _on_notice(self, notice: Notice, now_ns: int) -> None:
         self._planner_journal.note(now_ns, notice)

@@ -38,6 +38,11 @@ def images_in(readings: Readings) -> list[str]:
     return [name for name in IMAGES if name in readings and SCAN in readings]
 
 
+def without_images(readings: Readings) -> Readings:
+    images = images_in(readings)
+    return {name: each for name, each in readings.items() if name not in images}
+
+
 def forward_speed_mps(readings: Readings) -> float:
     """Return the speed along the heading, or NaN if the readings do not say."""
     return float(readings[VELOCITY][0]) if POSE in readings and VELOCITY in readings else math.nan

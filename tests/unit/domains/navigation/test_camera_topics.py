@@ -86,6 +86,18 @@ def test_an_image_is_levelled_and_placed_as_at_its_own_stamp():
     assert ahead_m(state) == pytest.approx(2.9, abs=0.01)
 
 
+def test_what_was_in_view_turns_with_the_scan():
+    _, source = source_for(SEEING)
+    half = wall(2) * (np.arange(64) < 32)
+    depth = "depth", image(0, half.astype("u2"), "16UC1")
+    before = state_after(source, depth, ("odom", pose(0))).readings
+    after = state_after(source, ("odom", odometry(0.05, 0, 0, 0.1, 0))).readings  # five beams
+    for name in ("scan", "in_view"):
+        assert after[name][:-5] == pytest.approx(before[name][5:], nan_ok=True)
+    assert before["in_view"][-5:].all()
+    assert not after["in_view"][-5:].any()
+
+
 @pytest.mark.parametrize(
     ("messages", "cause"),
     [

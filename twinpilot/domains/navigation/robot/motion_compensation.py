@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from twinpilot.domains.navigation.model.body import Places, body_from, gaps_m
 from twinpilot.domains.navigation.perception.beams import beams_round
 from twinpilot.domains.navigation.perception.cleaning import CODES_UNDER_M
+from twinpilot.domains.navigation.perception.depth_to_scan import IN_VIEW, VEILED
 from twinpilot.domains.navigation.sensors import GEOMETRY, POSE, SCAN, VELOCITY
 from twinpilot.domains.navigation.settings import FARTHEST_M, NavigationSettings
 from twinpilot.runtime.types import FloatArray, Readings
@@ -64,6 +65,18 @@ class MotionCompensator:
         beside = np.fmin(np.roll(moved, 1), np.roll(moved, -1))
         was = np.where(np.append(met, False)[source] & ~np.isnan(beside), beside, was)
         return np.where(aboard, ranges, np.where(np.isnan(moved), was, moved))
+
+    def turned(self, seen: Readings, then: FloatArray, now: FloatArray) -> Readings:
+        """Give each beam what a depth image said of the one that looked its way, or else 0."""
+        (first, step, *_), count = seen[GEOMETRY].tolist(), len(seen[SCAN])
+        names, turned = {VEILED, IN_VIEW} & seen.keys(), then.flat[3] - now[3]
+        if not (names and math.isfinite(turned)):
+            return {}
+        if self._scan.upside_down:
+            first, step = -first, -step
+        rays = np.exp(1j * (first + turned + step * np.arange(count)))
+        source = _sources(_beams(rays, first, step, count))
+        return {name: np.insert(seen[name], count, 0, axis=0)[source] for name in sorted(names)}
 
     def misfit_m(
         self, one: tuple[Readings, FloatArray], other: tuple[Readings, FloatArray]

@@ -114,7 +114,9 @@ class Scanner:
             poses = np.array(taken_at)
         if (poses == odometry[POSE]).all():
             return seen
-        return {**seen, SCAN: self.compensator.compensated(taken, poses, odometry[POSE])}
+        moved = taken, poses, odometry[POSE]
+        ranges_m = self.compensator.compensated(*moved)
+        return {**seen, **self.compensator.turned(*moved), SCAN: ranges_m}
 
     @property
     def _oldest_ns(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import math
 from collections import deque
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -32,12 +33,14 @@ from twinpilot.records.following import MoverFollower, PlanFollower
 from twinpilot.runtime.domain import Shape
 from twinpilot.runtime.journal import Entry
 from twinpilot.runtime.site_frame import in_odometry, rows_in_odometry
+from twinpilot.runtime.standard_readings import without_images
 from twinpilot.runtime.types import (
     Command,
     FloatArray,
     Mission,
     Readings,
     Reset,
+    Setpoint,
     Source,
     State,
     nanoseconds,
@@ -62,7 +65,6 @@ class Displays:
             topics = dict(robot_states(scenario, vehicle_context(scenario, domain)).topics)
         self._node, self._domain, self._frame = node, domain, WORLD_FRAME
         self._settings = cast(NavigationSettings, domain.settings)
-        self._swept = cast(NavigationEnvelope, domain.envelope).swept
         self._markers, self._plans = Markers(self._settings), PlanFollower(domain)
         self._tracker, self._watched = MoverFollower(domain), False
         self._unmapped: deque[State] = deque(maxlen=SCANS_KEPT)
@@ -103,8 +105,14 @@ class Displays:
         elif isinstance(event, State) and not self._domain.sensors.fault(event.readings):
             self._state = event
             if not 0 <= event.stamp_ns - self._kept_ns < nanoseconds(MAPPED_SCAN_PERIOD_S):
-                self._unmapped.append(event)
+                self._unmapped.append(replace(event, readings=without_images(event.readings)))
                 self._kept_ns = event.stamp_ns
+
+    def _swept(self, setpoint: Setpoint, readings: Readings) -> FloatArray:
+        """Return where to draw the outline. Thrust and rates alone do not say where it will go."""
+        if isinstance(envelope := self._domain.envelope, NavigationEnvelope):
+            return envelope.swept(setpoint, readings)
+        return readings[POSE][None, [0, 1, 3]]
 
     def _warm_up(self) -> None:
         """Compile now, since later it would hold the journal up for longer than its queue lasts."""
