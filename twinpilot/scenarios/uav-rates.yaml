@@ -6,7 +6,7 @@ domain:
   max_speed: 5.0
   acceleration: 7.0
   braking: 8.0       # m/s²; what the recovery controller leans for
-  response: 0.2      # s that the tracking controller takes to follow a velocity
+  response: 0.3      # s that the tracking controller takes to follow a velocity
   stuck_after: 0.1   # s on doubtful readings, before the autopilot's own hold
   scan: {height: 1.0}  # m; the slice has to hold the leaning body
   rates:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from twinpilot.domains.compiled import compiled, inlined
-from twinpilot.domains.navigation.model.body import Drive
+from twinpilot.domains.navigation.model.body import Drive, clip
 from twinpilot.domains.navigation.model.geometry import rotated
 from twinpilot.domains.navigation.rates.model import (
     ON_THE_GROUND_M,
@@ -31,7 +31,9 @@ from twinpilot.runtime.types import FloatArray, Setpoint
 STILL: Drive = (0.0, 0.0, 0.0, 0.0)
 STEP_S = 0.02
 ATTITUDE_GAIN = 0.45  # over the lag of the rates, which damps the attitude well
-LOOPS_APART = 3.0  # the attitude's loop is so many times faster than the velocity's
+MOST_ATTITUDE_GAIN_PER_S = 8.0  # a quick loop on the rates may ring, and more would feed that
+MOST_YAW_STEP = 0.5  # rad/s; yaw is weak, so a larger error would use up the rotors
+LOOPS_APART = 2.5  # the attitude's loop is so many times faster than the velocity's
 CLIMB_GAIN, MOST_CLIMB_GAIN_PER_S = 0.25, 6.0  # the first is over the lag of the thrust
 LEAST_LIFT_MPS2 = 0.4 * GRAVITY_MPS2  # which leaves the rotors something to steer with
 IDLE_MPS2 = 0.1 * GRAVITY_MPS2
@@ -42,7 +44,7 @@ HOLDS, UNTIL = 4, 5  # the columns of a schedule, after the command
 
 @inlined
 def _attitude_gain_per_s(quad: Quad) -> float:
-    return ATTITUDE_GAIN / (quad.rate_lag_s + quad.period_s / 2)
+    return min(ATTITUDE_GAIN / (quad.rate_lag_s + quad.period_s / 2), MOST_ATTITUDE_GAIN_PER_S)
 
 
 @inlined
@@ -86,7 +88,7 @@ def track(quad: Quad, flight: Flight, wanted: Drive) -> Rates:
         lift_mps2 / quad.gain,
         wanted[3] * ahead[2] - rate * leftward / across,
         wanted[3] * left[2] + rate * forward / across,
-        wanted[3] * up[2],
+        flight.yaw_rate + clip(wanted[3] * up[2] - flight.yaw_rate, MOST_YAW_STEP),
     )
     return limited(quad, command)
 

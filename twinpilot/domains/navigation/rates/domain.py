@@ -83,8 +83,6 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
         hazards=None,
         other_hazards=(),
         training_world=partial(RatesTrainingWorld, recoverable, settings.scan),
-        ros_messages=None,
-        ros_displays=None,
     )
 
 
