@@ -4,9 +4,11 @@ Each function takes a folder and gives `spoil(draw)`. That writes one spoiled in
 the function that reads it. Nothing is opened but files: no vehicle's link, and no language model.
 """
 
+import hashlib
 import io
 import json
 import re
+import shutil
 import zlib
 from contextlib import closing, redirect_stdout, suppress
 from dataclasses import replace
@@ -61,6 +63,8 @@ from twinpilot.runtime.types import (
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.sim.bullet.barn import load_barn
 from twinpilot.sim.bullet.settings import BulletSettings
+from twinpilot.training.importing.importer import import_policy
+from twinpilot.training.importing.source import Options
 
 ROOT = Path(__file__).parents[2]
 FAULTS = [
@@ -201,6 +205,31 @@ def policy(folder):
     for model, description in zip(models, descriptions, strict=True):
         onnx.save(model, file)
         read(description)
+    return spoil
+
+
+def bundle(folder):
+    sample, copy = ROOT / "tests/samples/leapp", folder / "walker"
+    fields = yaml.safe_load((sample / "walker.yaml").read_text())
+
+    def read():
+        import_policy(str(copy), folder / "policy.onnx", Options(), lambda warning: None)
+
+    def spoil(draw):
+        shutil.copytree(sample, copy, dirs_exist_ok=True)
+        file = copy / choice(
+            draw, ["walker.yaml"] * 6 + [each.name for each in sorted(sample.iterdir())]
+        )
+        good = file.read_bytes()
+        bad = spoiled(draw, fields, _yaml) if file.suffix == ".yaml" else spoiled_bytes(draw, good)
+        file.write_bytes(bad)
+        if file.suffix == ".onnx":  # or none would get past its checksum
+            sums = (hashlib.sha256(each).hexdigest() for each in (good, bad))
+            (copy / "walker.yaml").write_text(_yaml(fields).replace(*sums))
+        return read
+
+    shutil.copytree(sample, copy, dirs_exist_ok=True)
+    read()
     return spoil
 
 
@@ -469,6 +498,7 @@ READERS = {
     "map": site_map,
     "barn": barn,
     "policy": policy,
+    "bundle": bundle,
     "plan": plan,
     "record": record,
     "syntax": syntax,

@@ -20,7 +20,7 @@ NAN, INF = np.nan, np.inf
 ON_GPUS = {
     *("Add", "Cast", "Concat", "Div", "Flatten", "Floor", "Gather", "Greater", "Identity", "IsNaN"),
     *("Less", "MatMul", "Max", "Min", "Mul", "Reciprocal", "Reshape", "Sub", "Sum", "Transpose"),
-    "Where",
+    *("Where", "Clip", "Constant"),
 }
 
 
@@ -63,6 +63,20 @@ def test_an_input_named_depth_takes_the_raw_image_with_no_flag(bring_in, shape):
     [part] = report["description"]["inputs"]
     assert (part["reading"], part["shape"]) == ("depth", [2, 3])
     assert policy.act([[NAN, -INF, INF], [0.5, 3, 25]]).tolist() == [0, 0, 10, 0.5, 3, 25]
+
+
+@pytest.mark.parametrize(
+    ("guard", "expected"),
+    [
+        ("z = Identity(depth)", [0, 0, 20, 20]),
+        ("n = IsNaN(depth) z = Where(n, far, depth)", [20, 0, 20, 20]),
+    ],
+)
+def test_special_values_that_the_network_sees_to_are_left_to_it(bring_in, guard, expected):
+    limits = "near = Constant<value = float {0}>() far = Constant<value = float {20}>()"
+    body = f"{limits} {guard} c = Clip(z, near, far) y = Flatten(c)"
+    policy, _ = bring_in("float[1,2,2] depth", body=body)
+    assert policy.act([[NAN, -INF], [INF, 25]]).tolist() == expected
 
 
 def test_a_vector_named_depth_is_left_as_it_is(bring_in):

@@ -315,3 +315,64 @@ def test_the_name_of_the_output_is_kept_so_that_px4_refuses_thrust(bring_in, out
         build_policy(scenario, build_domain(scenario))
     checked = here("policy", "check", out, "--scenario", "px4")
     assert (checked.returncode, f"it outputs '{name}'" in checked.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "after", "weights", "flags"),
+    [
+        ("h_in", "h_out", "", []),
+        ("h_in", "h_out", ", float[1] w, float[1,2] b", []),  # every weight is listed as an input
+        ("memory", "later", "", ["--state", "memory=later"]),
+        ("memory", "later", ", float[1] w, float[1,2] b", ["--state", "memory=later"]),
+    ],
+)
+def test_state_with_an_initializer_starts_from_it(bring_in, out, state, after, weights, flags):
+    graph = f"""(float[1,2] obs, float[1,2] {state}{weights}) => (float[1,4] y, float[1,2] {after})
+        <float[1,2] {state} = {{5, 7}}, float[1] w = {{2}}, float[1,2] b = {{1, 1}}> {{
+        scaled = Mul(obs, w)
+        {after} = Add({state}, scaled)
+        y = Concat<axis = 1>({after}, b)
+    }}"""
+    bring_in(graph, *flags)
+    policy = Policy(out)
+    for _ in range(2):
+        assert [policy.act([1, 2]).tolist() for _ in range(2)] == [[7, 11, 1, 1], [9, 15, 1, 1]]
+        policy.reset()
+
+
+def test_a_choice_is_made_from_the_initial_state(bring_in, out):
+    bring_in("""(float[1,2] obs, float[1,2] h_in) => (int64[1,1] y, float[1,2] h_out)
+        <float[1,2] h_in = {0, 9}> { h_out = Add(h_in, obs) y = ArgMax<axis = 1>(h_out) }""")
+    assert Policy(out).act([1, 0]) == 1
+
+
+def test_an_action_has_names_only_if_they_are_declared(bring_in):
+    graph = "(float[1,2] obs) => (float[1,2] thrust) { thrust = Neg(obs) }"
+    assert "names" not in bring_in(graph)["description"]["action"]
+    described = bring_in(graph, "--names", "thrust, yaw_rate", "--scale", 2)["description"]
+    assert described["action"]["names"] == ["thrust", "yaw_rate"]
+    assert described["format_version"] == 2
+
+
+@pytest.mark.parametrize("shape", ["1,6", "1,3,2", "3,2"])
+def test_a_chunk_is_scaled_and_named_action_by_action(bring_in, out, shape):
+    graph = f"""(float[1,6] obs) => (float[{shape}] y)
+        <int64[{shape.count(",") + 1}] s = {{{shape}}}> {{ y = Reshape(obs, s) }}"""
+    report = bring_in(graph, "--chunk", 3, "--names", "a,b", "--scale", "1,10", "--clip", "0,40")
+    action = report["description"]["action"]
+    assert (action["shape"], action["chunk"], action["high"]) == ([2], 3, [40, 40])
+    assert Policy(out).act(np.arange(6)).tolist() == [[0, 10], [2, 30], [4, 40]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--names a,b", "2 names for an action of 6 values; if that is several actions"),
+        ("--names a,a", "different names"),
+        ("--chunk 4", "is not 4 actions"),
+        ("--chunk 2 --discrete", "do not apply to logits"),
+    ],
+)
+def test_names_or_a_chunk_that_do_not_fit_are_refused(bring_in, flags, message):
+    with pytest.raises(InputError, match=message):
+        bring_in(ECHO, *flags.split())

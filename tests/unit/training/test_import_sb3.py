@@ -57,7 +57,9 @@ def make_env(observations, actions):
 def save(algorithm, env, folder, policy_kwargs=(), **settings):
     torch.set_num_threads(1)
     space = env.observation_space
-    kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if space == IMAGE else "Mlp"
+    kind = (
+        "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if space.dtype == "u1" else "Mlp"
+    )
     network = {"net_arch": [8], **dict(policy_kwargs)}
     if algorithm == "RecurrentPPO":
         kind, network = kind + "Lstm", network | {"lstm_hidden_size": 6, "n_lstm_layers": 2}
@@ -294,3 +296,41 @@ def test_a_class_of_another_pythons_script_is_read_from_it_without_training(tmp_
     age(tmp_path / "model.zip", policy_kwargs=arguments)
     with pytest.raises(InputError, match=r"\['activation_fn'\] is a function that only the Python"):
         bring_in(tmp_path)
+
+
+@pytest.mark.parametrize("beside_a_vector", [False, True])
+def test_a_camera_s_frames_reach_a_cnn_as_through_the_trainer_s_wrappers(tmp_path, beside_a_vector):
+    random = np.random.default_rng(0)
+    cameras = random.integers(256, size=(4, 72, 80, 1), dtype=np.uint8)
+    speeds = random.normal(size=(4, 4)).astype("f4")
+
+    def observed(image, speed):
+        return {"camera": image, "speed": speed} if beside_a_vector else image
+
+    class Filmed(Still):
+        def reset(self, **_):
+            self.seen = (
+                observed(each[::2, ::2], speed) for each, speed in zip(cameras, speeds, strict=True)
+            )
+            return next(self.seen), {}
+
+        def step(self, action):
+            return next(self.seen), 0.0, False, False, {}
+
+    grey = spaces.Box(0, 255, (36, 40, 1), np.uint8)
+    space = spaces.Dict(camera=grey, speed=VECTOR) if beside_a_vector else grey
+    env = vec_env.DummyVecEnv([lambda: Filmed(space, spaces.Box(-99, 99, (2,)))])
+    env = vec_env.VecTransposeImage(vec_env.VecFrameStack(env, 3))
+    model = save("PPO", env, tmp_path)
+    flags = (
+        {"image": "camera", "history": 3}
+        if beside_a_vector
+        else {"image": "observation", "frames": 3}
+    )
+    imported = bring_in(tmp_path, camera=(80, 72), resize="nearest", **flags)
+    assert not any("--channels-first" in note for note in imported.notes)
+    policy, observation = Policy(tmp_path / "out.onnx"), env.reset()
+    for camera, speed in zip(cameras[:3], speeds, strict=False):
+        action = model.predict(observation, deterministic=True)[0]
+        np.testing.assert_allclose(policy.act(observed(camera, speed)), action[0], atol=1e-4)
+        observation = env.step(action)[0]

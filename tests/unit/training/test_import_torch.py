@@ -237,3 +237,76 @@ def test_a_saved_module_finds_its_class_and_keeps_its_choice_and_its_name(tmp_pa
     del sys.modules["own_chooser"]
     assert imported.description.action.output == "motor_choice"
     assert Policy(tmp_path / "out.onnx").act([0, 1, 3, 2]) == 2
+
+
+class Learned(nn.Module):
+    """It was saved in mid-episode, and begins one from a state that it learned."""
+
+    def __init__(self):
+        super().__init__()
+        self.start = nn.Parameter(torch.arange(4.0)[None])
+        self.register_buffer("h", torch.full((1, 4), 9.0))
+
+    def forward(self, x):
+        self.h += x
+        return self.h.clone()
+
+
+class ResetsMemory(Learned):
+    @torch.jit.export
+    def reset_memory(self):
+        self.h[:] = self.start.detach()
+
+
+class ResetsTheDone(Learned):
+    def reset(self, dones):
+        self.h[dones] = self.start.detach()
+
+
+class ResetsAtRandom(Learned):
+    def reset(self):
+        self.h = torch.rand(1, 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "script"), [(ResetsMemory, False), (ResetsMemory, True), (ResetsTheDone, False)]
+)
+def test_an_episode_begins_as_the_module_s_own_reset_has_it(bring_in, kind, script):
+    policy = bring_in(kind(), FOUR, script)
+    for _ in range(2):
+        assert [policy.act(np.ones(4)).tolist() for _ in range(2)] == [[1, 2, 3, 4], [2, 3, 4, 5]]
+        policy.reset()
+
+
+def test_a_reset_that_is_not_always_alike_fails(bring_in):
+    with pytest.raises(RunError, match="even on the first step after a reset"):
+        bring_in(ResetsAtRandom(), FOUR)
+
+
+def test_state_that_is_not_zero_and_has_no_reset_is_pointed_out(tmp_path):
+    torch.jit.script(Learned()).save(tmp_path / "policy.pt")
+    notes = import_policy(str(tmp_path / "policy.pt"), tmp_path / "out.onnx", FOUR, print).notes
+    assert "start as they were saved, and not at zero: h" in notes[1]
+
+
+def test_optional_state_is_not_forgotten_on_every_step(bring_in):
+    with pytest.raises(InputError, match="takes the state 'state', which it would forget"):
+        bring_in((Passing(), np.zeros(4)), Options(output="0"))
+
+
+def test_an_initial_state_may_be_arrays(bring_in):
+    module, start = Passing(), np.full((1, 3), 0.5)
+    policy = bring_in((module, np.zeros(4), (start, -start)))
+    state = torch.tensor(start).float(), torch.tensor(-start).float()
+    expected = module(torch.tensor(OBSERVATIONS[:1]), state)[0].detach()
+    np.testing.assert_allclose(policy.act(OBSERVATIONS[0]), expected[0], atol=1e-6)
+
+
+def test_a_convolution_takes_the_camera_s_depth(bring_in):
+    module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(48, 2))
+    flags = {"camera": (16, 12), "resize": "area", "depth_range": (0.5, 5)}
+    policy = bring_in((module, np.zeros((1, 1, 6, 8))), Options(depth="observation", **flags))
+    depth = torch.rand(1, 1, 12, 16) * 8
+    depth[..., :3, :] = torch.inf
+    expected = module(nn.functional.avg_pool2d(depth.clamp(0.5, 5), 2)).detach()
+    np.testing.assert_allclose(policy.act(depth[0, 0].numpy()), expected[0], atol=1e-5)

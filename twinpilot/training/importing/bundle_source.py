@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, compose, helper, inliner, version_converter
 
 from twinpilot.extras import require_all
-from twinpilot.policies.description import ContinuousAction, Input, Output
+from twinpilot.policies.description import LONGEST_CHUNK, ContinuousAction, Input, Output, StatePair
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.bundle import Bundle, Model, Port, graph_of, inside
 from twinpilot.training.importing.graph import Graph, opset_of
@@ -35,6 +34,7 @@ from twinpilot.training.importing.source import (
 
 GAINS = ("kp", "kd")
 TEMPORAL_AXIS = "__temporal_axis__"
+MOST_NAMES = 4096  # for one tensor; an image with named channels would have millions
 
 Arrays = list[NDArray[Any]]
 
@@ -50,50 +50,31 @@ def load_bundle(bundle: Bundle, options: Options) -> Source:
     """Load the bundle as a source, whose other outputs, such as gains, stay beside the action."""
     loaded = {name: _load(name, model, bundle.files[name]) for name, model in bundle.models.items()}
     graph, tensors = _joined(bundle, loaded)
-    notes: list[str] = []
-    observed = _short_names(port for port in bundle.input_ports if port not in bundle.sources)
+    ports, notes = bundle.input_ports, list[str]()
+    observed = _short_names(graph, [port for port in ports if port not in bundle.sources])
     if not observed:
         raise InputError("its pipeline has no input")
-    inputs = {
-        name: _input(graph.fresh(name), bundle.input_ports[port], notes)
-        for port, name in observed.items()
-    }
-    state = []
-    for port, description in bundle.input_ports.items():
-        if port in bundle.initial:
-            given = graph.fresh(f"{port}_state")
-            start = np.atleast_1d(bundle.initial[port])
-            after = _as_float(graph, tensors.outputs[bundle.sources[port]], start.shape)
-            state.append(state_pair(given, after, start))
-        else:
-            given = observed.get(port) or tensors.outputs[bundle.sources[port]]
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(description.dtype))
-        graph.add(
-            "Cast", graph.reshape(given, description.shape), to=kind, out=tensors.inputs[port]
-        )
-
+    state = _wire(bundle, graph, tensors, observed)
     chosen = _action_port(bundle, options.output)
     action = _action(graph, tensors.outputs[chosen], bundle.output_ports[chosen])
-    others = {
-        port: _output(graph, tensors.outputs[port], name, bundle.output_ports[port], notes)
-        for port, name in _short_names(each for each in bundle.results if each != chosen).items()
-    }
+    others = _short_names(graph, [port for port in bundle.results if port != chosen])
     pipeline = _Pipeline(bundle, loaded, observed)
     shape = action.shape if action.chunk == 1 else (action.chunk, *action.shape)
     return Source(
         "LEAPP",
         graph,
         lambda observation, first: pipeline.step(observation, first)[chosen].reshape(shape),
-        inputs,
+        {name: _input(name, ports[port], notes) for port, name in observed.items()},
         action,
         state=state,
-        spreads={
-            name: spread_of(bundle.input_ports[port].zeros()) for port, name in observed.items()
-        },
+        spreads={name: spread_of(ports[port].zeros()) for port, name in observed.items()},
         action_name=bundle.output_ports[chosen].name,
         period_s=_period_s(bundle, bundle.output_ports[chosen], action.chunk, notes),
-        outputs=list(others.values()),
-        last_outputs=lambda: {part.name: pipeline.outputs[port] for port, part in others.items()},
+        outputs=[
+            _output(graph, tensors.outputs[port], name, bundle.output_ports[port], notes)
+            for port, name in others.items()
+        ],
+        last_outputs=lambda: {name: pipeline.outputs[port] for port, name in others.items()},
         origin={"bundle": bundle.fields},
         notes=notes,
     )
@@ -172,7 +153,7 @@ def _joined(bundle: Bundle, loaded: dict[str, _Loaded]) -> tuple[Graph, _Tensors
     """Put the graphs side by side, under names of their own and in the newest of their opsets."""
     opset = max(opset_of(each.model) for each in loaded.values())
     whole = helper.make_graph([], "bundle", [], [])
-    domains, tensors = {}, _Tensors({}, {})
+    domains, tensors = dict[str, int](), _Tensors({}, {})
     for index, (name, described) in enumerate(bundle.models.items()):
         with as_input_error(f"the graph '{name}' cannot be brought to ONNX's opset {opset}"):
             model = inliner.inline_local_functions(loaded[name].model)
@@ -188,16 +169,30 @@ def _joined(bundle: Bundle, loaded: dict[str, _Loaded]) -> tuple[Graph, _Tensors
             tensors.outputs[f"{name}/{port.name}"] = value.name
     imports = [helper.make_opsetid(*each) for each in domains.items()]
     ir_version = max(each.model.ir_version for each in loaded.values())
-    return Graph(
-        onnx.helper.make_model(whole, opset_imports=imports, ir_version=ir_version)
-    ), tensors
+    return Graph(helper.make_model(whole, opset_imports=imports, ir_version=ir_version)), tensors
 
 
-def _short_names(ports: Iterable[str]) -> dict[str, str]:
-    """Name each port without its graph, unless another has the same name."""
+def _wire(
+    bundle: Bundle, graph: Graph, tensors: _Tensors, observed: dict[str, str]
+) -> list[StatePair]:
+    """Feed each graph's inputs, and return the state that carries the feedback."""
+    state = []
+    for name, port in bundle.input_ports.items():
+        given = observed.get(name) or tensors.outputs[bundle.sources[name]]
+        if name in bundle.initial:
+            start = np.atleast_1d(bundle.initial[name])
+            after, given = _as_float(graph, given, start.shape), graph.fresh(name)
+            state.append(state_pair(given, after, start))
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))
+        graph.add("Cast", graph.reshape(given, port.shape), to=kind, out=tensors.inputs[name])
+    return state
+
+
+def _short_names(graph: Graph, ports: list[str]) -> dict[str, str]:
+    """Reserve a name for each port: its own without its graph's, unless another has that too."""
     short = {port: port.removeprefix(f"{graph_of(port)}/") for port in ports}
     counts = Counter(short.values())
-    return {port: name if counts[name] == 1 else port for port, name in short.items()}
+    return {port: graph.fresh(name if counts[name] == 1 else port) for port, name in short.items()}
 
 
 def _as_float(graph: Graph, tensor: str, shape: tuple[int, ...]) -> str:
@@ -220,7 +215,7 @@ def _input(name: str, port: Port, notes: list[str]) -> Input:
 
 def _output(graph: Graph, tensor: str, name: str, port: Port, notes: list[str]) -> Output:
     shape = _unbatched(port)
-    name = graph.add("Identity", _as_float(graph, tensor, (1, *shape)), out=graph.fresh(name))
+    graph.add("Identity", _as_float(graph, tensor, (1, *shape)), out=name)
     return Output(name=name, shape=shape, quantity=port.kind, names=_names_or_note(port, notes))
 
 
@@ -249,12 +244,12 @@ def _action(graph: Graph, tensor: str, port: Port) -> ContinuousAction:
             raise InputError(f"time has to be the first axis of '{port.name}', after the batch")
         chunk, shape = port.shape[time], port.shape[time + 1 :] or (1,)
         whole, axes = shape if chunk == 1 else (chunk, *shape), axes[time + 1 :]
+    if chunk > LONGEST_CHUNK:
+        raise InputError(f"'{port.name}' has {chunk} actions; a chunk may have {LONGEST_CHUNK}")
     if (names := _names(axes, port.shape[len(port.shape) - len(axes) :])) is None:
         raise InputError(f"the element_names of '{port.name}' do not fit its shape {port.shape}")
     action = continuous(_as_float(graph, tensor, (1, *whole)), shape)
-    return ContinuousAction(
-        **dict(action) | {"quantity": port.kind, "names": names, "chunk": chunk}
-    )
+    return action.model_copy(update={"quantity": port.kind, "names": names, "chunk": chunk})
 
 
 def _axes(port: Port) -> list[Any]:
@@ -282,9 +277,6 @@ def _names(axes: list[Any], shape: tuple[int, ...]) -> tuple[str, ...] | None:
     return tuple(map("/".join, product(*labels))) if math.prod(shape) <= MOST_NAMES else ()
 
 
-MOST_NAMES = 4096  # for one tensor; an image with named channels would have millions
-
-
 def _names_or_note(port: Port, notes: list[str]) -> tuple[str, ...]:
     if (names := _names(_axes(port), port.shape)) is None:
         notes.append(f"The element_names of '{port.name}' do not fit it, and are only in `origin`.")
@@ -292,7 +284,12 @@ def _names_or_note(port: Port, notes: list[str]) -> tuple[str, ...]:
 
 
 def _period_s(bundle: Bundle, action: Port, chunk: int, notes: list[str]) -> float | None:
-    between_runs_s = 1 / bundle.rate_hz if bundle.rate_hz else None
+    """Return the time between two actions, which within a chunk is not that between two runs."""
     if chunk == 1 or action.temporal_period_ms is None:
-        return between_runs_s
+        return 1 / bundle.rate_hz if bundle.rate_hz else None
+    if bundle.rate_hz:
+        notes.append(
+            f"The bundle's frequency of {bundle.rate_hz:g} Hz is only in `origin`: the pilot asks "
+            "for the next chunk by the chunk's length and policy.latency."
+        )
     return action.temporal_period_ms / 1000

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from twinpilot.runtime.errors import InputError
 from twinpilot.training.importing.source import as_input_error
-from twinpilot.training.importing.torch_export import export
+from twinpilot.training.importing.torch_export import export, recorded
 
 Arrays = list[NDArray[Any]]
 
@@ -60,10 +60,8 @@ def load_torch(
             "declare state with annotate.state_tensors or annotate.module"
         )
     examples = {f"input_{index}": torch.tensor(each) for index, each in enumerate(ones)}
-    with as_input_error("torch cannot export it to ONNX"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        traced = torch.jit.trace(module, tuple(examples.values()), check_trace=False)  # type: ignore[no-untyped-call]
-        model = export(traced, examples, [f"output_{index}" for index in range(len(results))])
+    with as_input_error("torch cannot export it to ONNX"):
+        model = _exported(module, examples, [f"output_{index}" for index in range(len(results))])
     # The exporter leaves out an input that is not used, and the bundle goes by their order.
     del model.graph.input[:]
     model.graph.input.extend(
@@ -71,3 +69,15 @@ def load_torch(
         for name, each in zip(examples, zeros, strict=True)
     )
     return model, run
+
+
+def _exported(module: nn.Module, examples: dict[str, Tensor], outputs: list[str]) -> ModelProto:
+    """Export the script as it is, with its branches, unless it has operators that ONNX lacks."""
+    arguments = tuple(examples.values())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            traced = torch.jit.trace(module, arguments, check_trace=False)  # type: ignore[no-untyped-call]
+            return export(traced, examples, outputs)
+        except RuntimeError:  # as for a GRUCell
+            return export(recorded(module, arguments), examples, outputs)

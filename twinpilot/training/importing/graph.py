@@ -89,6 +89,15 @@ class Graph:
         """Return the node that computes the tensor, or None for an input or a weight."""
         return next((node for node in self._graph.node if name in node.output), None)
 
+    def first_operators(self, name: str, looking_through: set[str]) -> set[str]:
+        """Return the operators that read a tensor, directly or by way of the given ones."""
+        tensors, found = {name}, set()
+        for node in self._nodes_for(self._names):
+            if not tensors.isdisjoint(node.input):
+                found.add(node.op_type)
+                tensors.update(node.output if node.op_type in looking_through else ())
+        return found - looking_through
+
     def needs(self, outputs: Iterable[str]) -> set[str]:
         """Return the names of these tensors and of all that they are computed from."""
         wanted = set(outputs)
@@ -150,7 +159,7 @@ class Graph:
 
 
 def opset_of(model: ModelProto) -> int:
-    return max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    return max(int(each.version) for each in model.opset_import if each.domain in ("", "ai.onnx"))
 
 
 def copied(model: ModelProto) -> ModelProto:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from twinpilot.policies.description import MOST_VALUES, Input
 from twinpilot.runtime.errors import InputError, suggest
 from twinpilot.runtime.standard_readings import DEPTH
+from twinpilot.training.importing.graph import Graph
 from twinpilot.training.importing.source import Options, Source
 
 Reading = Literal["depth", "image"]
@@ -18,6 +19,10 @@ Reading = Literal["depth", "image"]
 RESIZES = ("nearest", "bilinear", "area", "min")
 CLEAR_M = 10.0  # what no return becomes, where no range is given
 MOST_IMAGE_VALUES = MOST_VALUES // 4  # so that a file can hold four samples
+_KEEPING_SPECIAL_VALUES = {
+    *("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Flatten", "Slice"),
+    *("Add", "Sub", "Mul", "Div", "Max", "Where"),
+}
 _DEPTH_FLAGS = ("--depth-range", "--depth-fill", "--inverse-depth")
 _IMAGE_FLAGS = ("--camera", "--crop", "--resize", "--pixel-mean", "--pixel-std", "--frames")
 
@@ -55,11 +60,14 @@ class ImagePlan:
         if self.reading != DEPTH:
             colour = "grey" if self.camera_channels == 1 else "RGB"
             return f"'{self.name}' takes the camera's {colour} image of {size}, from 0 to 255."
-        unknown, close, clear = self.fill_m
-        advice = "; give --depth-range if training clipped it" * math.isinf(self.range_m[1])
+        fates = (
+            f"{special} becomes {fill:g}" if math.isfinite(fill) else f"{special} is left to it"
+            for special, fill in zip(("NaN", "-Inf", "+Inf"), self.fill_m, strict=True)
+        )
+        advice = "; if training clipped depth, give --depth-range" * math.isinf(self.range_m[1])
         return (
             f"'{self.name}' takes the camera's depth image of {size}, in metres. "
-            f"NaN becomes {unknown:g}, -Inf {close:g} and +Inf {clear:g}{advice}."
+            f"{', '.join(fates)}{advice}."
         )
 
 
@@ -85,8 +93,21 @@ def plan_images(source: Source, options: Options) -> list[ImagePlan]:
                 "if it holds several frames, give their number with --frames"
             )
         source.frames_axes[name] = layout.frames_axis
-        plans.append(_plan(name, reading, layout, _takes_bytes(source, name), options))
+        plan = _plan(name, reading, layout, _takes_bytes(source, name), options)
+        as_it_is = options.given().keys().isdisjoint((*_DEPTH_FLAGS, *_IMAGE_FLAGS, "--history"))
+        plans.append(replace(plan, fill_m=_fill_left_by(source.graph, name)) if as_it_is else plan)
     return plans
+
+
+def _fill_left_by(graph: Graph, name: str) -> tuple[float, ...]:
+    """Return the default fill, but for the special values that the network sees to itself."""
+    operators = graph.first_operators(name, _KEEPING_SPECIAL_VALUES)
+    clips = not operators.isdisjoint({"Clip", "Min"})
+    if operators.isdisjoint({"IsNaN", "Equal"}):
+        return 0.0, 0.0, math.inf if clips else CLEAR_M
+    if clips or not operators.isdisjoint({"IsInf", "Abs", "Less", "Greater"}):
+        return math.nan, -math.inf, math.inf
+    return math.nan, 0.0, CLEAR_M
 
 
 def _takes_bytes(source: Source, name: str) -> bool:
@@ -113,7 +134,7 @@ def _readings(source: Source, options: Options) -> dict[str, Reading]:
 
 
 def _check_flags(readings: dict[str, Reading], source: Source, options: Options) -> None:
-    needs = dict.fromkeys(_IMAGE_FLAGS, ("depth", "image"))
+    needs: dict[str, tuple[str, ...]] = dict.fromkeys(_IMAGE_FLAGS, ("depth", "image"))
     needs |= dict.fromkeys(_DEPTH_FLAGS, ("depth",)) | {"--bgr": ("image",)}
     for flag in options.given():
         if flag in needs and set(needs[flag]).isdisjoint(readings.values()):

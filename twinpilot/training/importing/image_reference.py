@@ -41,20 +41,22 @@ def made_up_image(part: Input, random: np.random.Generator, *, plain: bool) -> N
 
 
 def prepared(image: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
-    """Return the normalised pixels as height, width and channels."""
+    """Return the normalised pixels as channels, height and width."""
     rows, columns = plan.crop
     pixels = np.atleast_3d(image)[rows.start : rows.stop, columns.start : columns.stop].astype(
         float
     )
     if plan.reading == "depth":
+        near, far = plan.range_m
         kinds = [np.isnan(pixels), np.isneginf(pixels), np.isposinf(pixels)]
-        pixels = np.select(kinds, plan.fill_m, pixels.clip(*plan.range_m))
+        pixels = np.select(kinds, list(np.array(plan.fill_m)), pixels.clip(near, far))
     for size in plan.size:
         pixels = _with_rows(pixels, size, plan.resize).swapaxes(0, 1)
     if plan.camera_channels > plan.channels:
         pixels = np.average(pixels, axis=2, weights=LUMA, keepdims=True)
     pixels = np.broadcast_to(pixels[..., ::-1] if plan.bgr else pixels, (*plan.size, plan.channels))
-    return np.divide((1 / pixels if plan.inverse else pixels) - plan.mean, plan.deviation)
+    pixels = ((1 / pixels if plan.inverse else pixels) - plan.mean) / plan.deviation
+    return np.moveaxis(pixels, -1, 0)
 
 
 def _with_rows(pixels: NDArray[Any], count: int, method: str | None) -> NDArray[Any]:

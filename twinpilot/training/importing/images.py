@@ -2,7 +2,8 @@
 
 The steps are, in order: depth's special values and range, cropping, resizing, colour, inverse
 depth, normalising and layout. They are made of operators that CUDA and TensorRT have too, so an
-image stays on the device. Until the last step a tensor is batch, height, width and channels.
+image stays on the device. Channels come before rows and columns on the way, since onnxruntime is
+tens of times slower on a last axis of one value.
 """
 
 from __future__ import annotations
@@ -33,8 +34,8 @@ def add_image(source: Source, plan: ImagePlan) -> None:
     exact = frame = image_nodes(graph, plan)
     if plan.takes_bytes:
         frame = graph.add("Floor", graph.add("Add", graph.clip(exact, 0, 255), graph.constant(0.5)))
-    if plan.channels_first and plan.channels > 1:
-        frame = graph.add("Transpose", frame, perm=[0, 3, 1, 2])
+    if not plan.channels_first:
+        frame = graph.add("Transpose", frame, perm=[0, 2, 3, 1])
     graph.add("Identity", graph.reshape(frame, (1, *frame_shape)), out=network_input)
 
     part = Input(name=name, shape=plan.camera_shape, dtype=plan.dtype, reading=plan.reading)
@@ -48,7 +49,7 @@ def add_image(source: Source, plan: ImagePlan) -> None:
         _check_pixels(pixels, prepared(observation[name], plan), plan)
         if plan.takes_bytes:
             pixels = np.floor(pixels.clip(0, 255) + 0.5)
-        laid_out = np.moveaxis(pixels, -1, 0) if plan.channels_first else pixels
+        laid_out = pixels if plan.channels_first else np.moveaxis(pixels, 0, -1)
         return inner(observation | {name: laid_out.reshape(frame_shape)}, first)
 
     source.inputs[name], source.reference = part, reference
@@ -56,7 +57,8 @@ def add_image(source: Source, plan: ImagePlan) -> None:
 
 
 def _check_pixels(got: NDArray[Any], expected: NDArray[Any], plan: ImagePlan) -> None:
-    if (worst := differences(got, expected).max()) > TOLERANCE:
+    same = (got == expected) | (np.isnan(got) & np.isnan(expected))
+    if (worst := differences(got, expected).max(where=~same, initial=0)) > TOLERANCE:
         raise RunError(
             f"the graph's pixels of '{plan.name}' differ from NumPy's by {worst:.2g}; "
             "nothing was written"
@@ -64,30 +66,26 @@ def _check_pixels(got: NDArray[Any], expected: NDArray[Any], plan: ImagePlan) ->
 
 
 def image_nodes(graph: Graph, plan: ImagePlan) -> str:
-    """Add the nodes from the input `plan.name` to normalised pixels, and return their name."""
-    if plan.reading == "depth":
-        image = graph.reshape(plan.name, (1, *plan.camera_shape, 1))
-    else:
-        image = graph.add("Cast", plan.name, to=TensorProto.FLOAT)
+    """Add the nodes from the input `plan.name` to normalised pixels, as batch, C, H and W."""
+    is_depth = plan.reading == "depth"
+    image = plan.name if is_depth else graph.add("Cast", plan.name, to=TensorProto.FLOAT)
     # Dropping the pixels that nothing reads comes first, to save all later steps their work.
-    taps = {}
+    taps, kept = {}, []
     for axis, span, size in zip((1, 2), plan.crop, plan.size, strict=True):
         indices, weights = _taps(len(span), size, plan.resize)
         read, places = np.unique(indices + span.start, return_inverse=True)
+        kept.append(len(read))
         if len(read) < plan.camera_shape[axis - 1]:
             image = graph.take(image, read, axis)
         if indices.shape != (1, len(read)):
-            taps[axis] = places.reshape(indices.shape), weights
-    if plan.reading == "depth":
-        image = _finite_depth(graph, image, plan)
+            taps[axis + 1] = places.reshape(indices.shape), weights
+    if is_depth:
+        image = _finite_depth(graph, graph.reshape(image, (1, 1, *kept)), plan)
+    else:
+        image = graph.add("Transpose", image, perm=[0, 3, 1, 2])
     for axis, (indices, weights) in taps.items():
         image = _resized(graph, image, axis, indices, None if plan.resize == "min" else weights)
-    image = _coloured(graph, image, plan)
-    if plan.inverse:
-        image = graph.add("Reciprocal", image)
-    if any(plan.mean):
-        image = graph.add("Sub", image, graph.constant(plan.mean))
-    return graph.add("Div", image, graph.constant(plan.deviation))
+    return _normalised(graph, _coloured(graph, image, plan), plan)
 
 
 def _finite_depth(graph: Graph, depth: str, plan: ImagePlan) -> str:
@@ -100,6 +98,8 @@ def _finite_depth(graph: Graph, depth: str, plan: ImagePlan) -> str:
     if clear != far:
         is_clear = graph.add("Greater", depth, graph.constant(INFINITE_M))
         result = graph.add("Where", is_clear, graph.constant(clear), result)
+    if math.isnan(unknown):
+        return result
     return graph.add("Where", graph.add("IsNaN", depth), graph.constant(unknown), result)
 
 
@@ -132,7 +132,17 @@ def _resized(
 
 def _coloured(graph: Graph, image: str, plan: ImagePlan) -> str:
     if plan.camera_channels > plan.channels:
-        return graph.add("MatMul", image, graph.constant(np.transpose([LUMA])))
+        return _resized(graph, image, 1, np.arange(3)[:, None], np.array(LUMA)[:, None])
     if plan.camera_channels < plan.channels:
-        return graph.add("Concat", image, image, image, axis=3)
-    return graph.take(image, [2, 1, 0], axis=3) if plan.bgr else image
+        return graph.take(image, [0, 0, 0], axis=1)
+    return graph.take(image, [2, 1, 0], axis=1) if plan.bgr else image
+
+
+def _normalised(graph: Graph, image: str, plan: ImagePlan) -> str:
+    if plan.inverse:
+        image = graph.add("Reciprocal", image)
+    if any(plan.mean):
+        image = graph.add("Sub", image, graph.constant(np.reshape(plan.mean, (-1, 1, 1))))
+    if set(plan.deviation) != {1}:
+        image = graph.add("Div", image, graph.constant(np.reshape(plan.deviation, (-1, 1, 1))))
+    return image

@@ -136,7 +136,9 @@ def write_checked(
         for name, values in last_outputs().items():
             _check_output(name, network.outputs[name], values)
     if not np.isfinite(expected).all():
-        raise InputError("its output is not finite for some of the test observations")
+        has_depth = any(part.reading == "depth" for part in description.inputs)
+        advice = "; --depth-range NEAR,FAR would bound its depth" * has_depth
+        raise InputError(f"its output is not finite for some of the test observations{advice}")
     parity = compare(description.action, np.array(got), np.array(expected))
     if not parity.passed:
         at_reset = compare(description.action, np.array(got)[firsts], np.array(expected)[firsts])

@@ -152,7 +152,7 @@ def _exported(algorithm: str, policy: Any, options: Options) -> Source:
         notes=[
             f"'{name}' is an image of height, width and channels, from 0 to 255; "
             "for channels first, give --channels-first."
-            for name in sorted(transposed)
+            for name in sorted(transposed - {options.image, options.depth})
         ],
     )
 

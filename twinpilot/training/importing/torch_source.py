@@ -20,7 +20,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from twinpilot.policies.description import Input
 from twinpilot.runtime.errors import InputError
@@ -36,7 +35,7 @@ from twinpilot.training.importing.source import (
     continuous,
     state_pair,
 )
-from twinpilot.training.importing.torch_export import export
+from twinpilot.training.importing.torch_export import export, recorded
 from twinpilot.training.importing.user_code import Pickles, call_function
 
 
@@ -357,63 +356,7 @@ class Stateless(nn.Module):
                 warnings.simplefilter("ignore")
                 traced: nn.Module = torch.jit.trace(self, tuple(examples), check_trace=False)  # type: ignore[no-untyped-call]
             return traced
-        # oneDNN would fuse an LSTM, and the optimiser anything, into operations that ONNX lacks.
-        with (
-            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
-            torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
-        ):
-            recorded = make_fx(lambda *tensors: self(*tensors))(*examples)
-        # The exporter loses a recorded write through a view, such as `self.h[:] = h`.
-        pure: nn.Module = make_fx(torch.func.functionalize(recorded), _REWRITES)(*examples)
-        return pure
-
-
-def _copy(old: Tensor, new: Tensor, non_blocking: bool = False) -> Tensor:
-    return new.to(old.dtype).expand(old.shape)
-
-
-def _write_slice(
-    old: Tensor,
-    new: Tensor,
-    dim: int = 0,
-    start: int | None = None,
-    end: int | None = None,
-    step: int = 1,
-) -> Tensor:
-    if step != 1:
-        raise NotImplementedError("it writes to a slice with a step")
-    size = old.shape[dim]
-    first, after, _ = slice(start, end).indices(size)
-    parts = old.narrow(dim, 0, first), new, old.narrow(dim, after, size - after)
-    return torch.cat([part for part in parts if part.shape[dim]], dim)
-
-
-def _write_row(old: Tensor, new: Tensor, dim: int, index: int) -> Tensor:
-    return _write_slice(old, new.unsqueeze(dim), dim, index, index + 1 or None)
-
-
-def _batch_norm(
-    values: Tensor,
-    weight: Tensor | None,
-    bias: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *settings: Any,
-) -> tuple[Tensor, Tensor, Tensor]:
-    shape = [-1] + [1] * (values.ndim - 2)
-    result = (values - mean.view(shape)) / (variance.view(shape) + settings[-1]).sqrt()
-    if weight is not None:
-        result = result * weight.view(shape) + bias.view(shape)
-    return result, mean, variance
-
-
-# Recorded operations that the exporter does not know, in terms of those that it does.
-_REWRITES: dict[Any, Callable[..., Any]] = {
-    torch.ops.aten.native_batch_norm.default: _batch_norm,
-    torch.ops.aten.copy.default: _copy,
-    torch.ops.aten.slice_scatter.default: _write_slice,
-    torch.ops.aten.select_scatter.default: _write_row,
-}
+        return recorded(self, examples)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
