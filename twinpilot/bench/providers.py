@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-import time
+import math
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from twinpilot.bench.busy_model import ModelNotBusyError, busy_model
 from twinpilot.planners.context import PlannerSettings
 from twinpilot.policies.network import Network, Parity
+from twinpilot.policies.pace import Latency, time_runs
 from twinpilot.policies.providers import ORT_NAMES, gpus
 from twinpilot.runtime.errors import InputError
-
-MOST_TIMED_RUNS = 2000
-LONGEST_TIMING_S = 2.0
-
-
-class Latency(NamedTuple):
-    median_us: float
-    p99_us: float
-
-    def __str__(self) -> str:
-        return f"median {self.median_us:.0f} µs, p99 {self.p99_us:.0f} µs"
 
 
 class Row(NamedTuple):
@@ -46,16 +34,6 @@ class Survey(NamedTuple):
     providers: list[Row]
 
 
-def time_runs(network: Network, most_runs: float = MOST_TIMED_RUNS) -> Latency:
-    """Time one run after another, each with its uploads and downloads."""
-    seconds: list[float] = []
-    give_up_s = time.perf_counter() + LONGEST_TIMING_S
-    while len(seconds) < most_runs and (start := time.perf_counter()) < give_up_s:
-        network.run()
-        seconds.append(time.perf_counter() - start)
-    return Latency(*(np.percentile(seconds, [50, 99]) * 1e6).round(1).tolist())
-
-
 def survey(file: Path, planner: PlannerSettings, *, fp16: bool) -> Survey:
     """Try each provider, and with `fp16` also TensorRT in half precision."""
     networks = {("cpu", False): Network(file, checked=False)}  # a bad file is no provider's fault
@@ -67,11 +45,11 @@ def survey(file: Path, planner: PlannerSettings, *, fp16: bool) -> Survey:
             rows[key] = Row(*key, str(error).removeprefix(f"policy file {file}: "))
         else:
             networks[key] = network
-            rows[key] = Row(*key, parity=network.parity(), alone=time_runs(network, np.inf))
+            rows[key] = Row(*key, parity=network.parity(), alone=time_runs(network, math.inf))
     try:
         with busy_model(planner) as model:
             # For the whole time, since a few runs could all fall between two of the model's.
-            timed = {key: time_runs(network, np.inf) for key, network in networks.items()}
+            timed = {key: time_runs(network, math.inf) for key, network in networks.items()}
         said = (
             f"{planner.model} on the {model.device}, which read {model.prompts} prompts meanwhile"
         )

@@ -109,8 +109,8 @@ def check(
 
 
 def _on_one(file: Path, provider: str, fp16: bool) -> Checked:
-    from twinpilot.bench.providers import time_runs
     from twinpilot.policies.network import Network
+    from twinpilot.policies.pace import time_runs
 
     # `auto` has to pass over a provider that fails, as it would in a run.
     network = Network(file, provider, fp16=fp16, checked=provider == "auto")

@@ -21,7 +21,7 @@ from twinpilot.policies.network import description_of
 from twinpilot.policies.pace import Pace
 from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import EXTERNAL, PolicySettings
-from twinpilot.policies.slow import SlowFilePolicy
+from twinpilot.policies.slow import SlowFilePolicy, declared_latency_s
 from twinpilot.runtime.domain import Domain, Timing
 from twinpilot.runtime.errors import InputError, SettingError, suggest
 from twinpilot.runtime.foresight import Foresight
@@ -127,14 +127,11 @@ def for_the_pilot(policy: PilotPolicy, scenario: Scenario, domain: Domain) -> Dr
     """Put a slow or chunked policy beside the tick, and have any file's runs timed."""
     if not isinstance(policy, FilePolicy):
         return policy
-    latency_s, period_s = scenario.settings.policy.latency, domain.period_s
-    policy.pace = Pace(min(period_s, scenario.gate.proposal_timeout), period_s)
-    if not latency_s and policy.network.description.chunk == 1:
-        return policy
-    slow = SlowFilePolicy(policy, period_s if latency_s is None else latency_s, period_s)
-    if slow.latency_s:
-        policy.pace = Pace(slow.latency_s, period_s)
-    return slow
+    description, period_s = policy.network.description, domain.period_s
+    latency_s = declared_latency_s(scenario.settings.policy, description, period_s)
+    policy.pace = Pace(latency_s or min(period_s, scenario.gate.proposal_timeout), period_s)
+    is_slow = latency_s > 0 or description.chunk > 1
+    return SlowFilePolicy(policy, latency_s, period_s) if is_slow else policy
 
 
 def for_the_planner(policy: PilotPolicy, scenario: Scenario, domain: Domain) -> PilotPolicy:

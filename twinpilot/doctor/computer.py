@@ -18,7 +18,8 @@ from twinpilot.extras import require_all
 from twinpilot.missions.reading.proposers import SHIPPED_ADAPTER
 from twinpilot.planners.lm.fetch import names_a_file, stored_file
 from twinpilot.policies.network import Network
-from twinpilot.policies.pace import latency_for
+from twinpilot.policies.pace import latency_for, time_runs
+from twinpilot.policies.slow import declared_latency_s
 from twinpilot.processes.realtime import PRIORITIES, REFUSED
 from twinpilot.processes.supervisor import python_command
 from twinpilot.runtime.domain import Domain
@@ -53,7 +54,19 @@ def policy_findings(scenario: Scenario, domain: Domain) -> list[Finding]:
         return [Finding("provider", problem, fix)]
     where = f"{network.provider} in fp16" if network.fp16 else network.provider
     chosen = ", chosen by auto" if settings.provider == "auto" else ""
-    return [Finding("provider", f"{file.name} runs on {where}{chosen}"), _parity(network)]
+    findings = [Finding("provider", f"{file.name} runs on {where}{chosen}"), _parity(network)]
+    if latency_s := declared_latency_s(settings, network.description, domain.period_s):
+        findings.append(_latency(network, latency_s, domain.period_s))
+    return findings
+
+
+def _latency(network: Network, latency_s: float, period_s: float) -> Finding:
+    run_s = time_runs(network).p99_us / 1e6
+    found = (
+        f"a run takes {run_s * 1e3:.3g} ms at p99, and has {latency_s * 1e3:g} ms beside the tick"
+    )
+    fix = f"set policy.latency to {latency_for(run_s, period_s):g}"
+    return Finding("latency", found, fix if run_s > latency_s else "")
 
 
 def _parity(network: Network) -> Finding:

@@ -84,7 +84,7 @@ def check_special_depths(network: Network, feature_sets: Mapping[str, FeatureSet
         if not (np.isfinite(network.output).all() and np.isfinite(network.uncertainty).all()):
             raise InputError(
                 f"its output is not finite if a depth pixel is {special}, which means {meaning}; "
-                "import it again with --depth-range NEAR,FAR, which replaces such pixels"
+                "import it again with --depth NAME --depth-range NEAR,FAR, which replace those"
             )
 
 

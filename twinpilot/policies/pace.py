@@ -1,14 +1,40 @@
-"""Tells the user of a policy that is too slow for its settings, and which setting would do."""
+"""Times a policy, and tells the user of one that is too slow which setting would do."""
 
 from __future__ import annotations
 
 import logging
 import math
+import time
+from typing import NamedTuple
 
+import numpy as np
+
+from twinpilot.policies.network import Network
+
+MOST_TIMED_RUNS = 2000
+LONGEST_TIMING_S = 2.0
 SLOW_RUNS = 3  # in a row, since one alone may have been held up by anything
 HEADROOM = 1.5
 
 logger = logging.getLogger("twinpilot")
+
+
+class Latency(NamedTuple):
+    median_us: float
+    p99_us: float
+
+    def __str__(self) -> str:
+        return f"median {self.median_us:.0f} µs, p99 {self.p99_us:.0f} µs"
+
+
+def time_runs(network: Network, most_runs: float = MOST_TIMED_RUNS) -> Latency:
+    """Time one run after another, each with its uploads and downloads."""
+    seconds: list[float] = []
+    give_up_s = time.perf_counter() + LONGEST_TIMING_S
+    while len(seconds) < most_runs and (start := time.perf_counter()) < give_up_s:
+        network.run()
+        seconds.append(time.perf_counter() - start)
+    return Latency(*(np.percentile(seconds, [50, 99]) * 1e6).round(1).tolist())
 
 
 def latency_for(run_s: float, period_s: float) -> float:

@@ -14,9 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from twinpilot.policies.description import Description
 from twinpilot.policies.driving import FilePolicy
+from twinpilot.policies.settings import PolicySettings
 from twinpilot.runtime.pilot import NOT_FINITE, PolicyOutput, SlowPolicy
 from twinpilot.runtime.types import Situation, nanoseconds
+
+
+def declared_latency_s(
+    settings: PolicySettings, description: Description, period_s: float
+) -> float:
+    """Return `policy.latency` in whole periods. By default a chunk gets one, and all else none."""
+    if settings.latency is None:
+        return period_s if description.chunk > 1 else 0.0
+    return math.ceil(round(settings.latency / period_s, 6)) * period_s
 
 
 class _Chunk(NamedTuple):
@@ -36,9 +47,8 @@ class SlowFilePolicy(SlowPolicy):
     """A policy file with one run under way at a time. Lengths and ages are in ticks."""
 
     def __init__(self, file: FilePolicy, latency_s: float, period_s: float) -> None:
-        self.file, self._period_ns = file, nanoseconds(period_s)
-        self._latency = math.ceil(round(latency_s / period_s, 6))
-        self.latency_s = self._latency * period_s
+        self._file, self._period_ns = file, nanoseconds(period_s)
+        self._latency_s, self._latency = latency_s, round(latency_s / period_s)
         each, count = file.ticks_per_action, file.network.description.chunk
         lead = math.ceil(self._latency / each)
         # If the chunk is long enough, a run may take twice its time before the actions run out.
@@ -80,7 +90,7 @@ class SlowFilePolicy(SlowPolicy):
         if self._chunk is not None and self._is_younger(self._chunk, self._lifetime, stamp_ns):
             return self._action(self._chunk, stamp_ns)
         if overdue:
-            return f"the policy's run is late; raise policy.latency, which is {self.latency_s:g} s"
+            return f"the policy's run is late; raise policy.latency, which is {self._latency_s:g} s"
         if self._chunk is not None:
             return (
                 "the policy's actions are too old: states were missing, or policy.latency is short"
@@ -89,18 +99,18 @@ class SlowFilePolicy(SlowPolicy):
 
     def _ask(self, situation: Situation, stamp_ns: int) -> None:
         # In buffers of its own, since an abandoned run may still be reading the network's.
-        inputs = {name: np.empty_like(each) for name, each in self.file.network.inputs.items()}
-        self.file.fill(situation, inputs, starting=self._is_fresh)
+        inputs = {name: np.empty_like(each) for name, each in self._file.network.inputs.items()}
+        self._file.fill(situation, inputs, starting=self._is_fresh)
         chunk = self._thread.submit(self._infer, inputs, stamp_ns, self._is_fresh)
         self._run, self._is_fresh = _Run(stamp_ns, chunk), False
 
     def _infer(self, inputs: dict[str, NDArray[Any]], stamp_ns: int, is_fresh: bool) -> _Chunk:
-        network = self.file.network
+        network = self._file.network
         if is_fresh:
             network.reset()
         for name, values in inputs.items():
             network.inputs[name][...] = values
-        return _Chunk(stamp_ns, self.file.run().copy(), network.uncertainty.item())
+        return _Chunk(stamp_ns, self._file.run().copy(), network.uncertainty.item())
 
     def _collect(self, stamp_ns: int) -> None:
         if (run := self._run) is None or not self._is_due(run, stamp_ns):
@@ -115,12 +125,12 @@ class SlowFilePolicy(SlowPolicy):
         self._is_fresh = self._chunk is None  # or a NaN would live on in its recurrent state
 
     def _action(self, chunk: _Chunk, stamp_ns: int) -> PolicyOutput:
-        index = self._age(chunk, stamp_ns) // self.file.ticks_per_action
+        index = self._age(chunk, stamp_ns) // self._file.ticks_per_action
         index = min(index, len(chunk.actions) - 1)
         is_repeated, self._given = self._given == (chunk.stamp_ns, index), (chunk.stamp_ns, index)
-        if is_repeated and self.file.idle is not None:
-            return PolicyOutput(self.file.idle, chunk.uncertainty)
-        return PolicyOutput(self.file.output_map.apply(chunk.actions[index]), chunk.uncertainty)
+        if is_repeated and self._file.idle is not None:
+            return PolicyOutput(self._file.idle, chunk.uncertainty)
+        return PolicyOutput(self._file.output_map.apply(chunk.actions[index]), chunk.uncertainty)
 
     def _is_due(self, run: _Run, stamp_ns: int) -> bool:
         return not self._is_younger(run, self._latency, stamp_ns)

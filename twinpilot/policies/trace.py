@@ -89,7 +89,8 @@ def _situations(trace: Trace, domain: Domain) -> Iterator[Situation]:
     for step in range(len(next(iter(trace.values())))):
         if names:
             given = {name.removeprefix("reading/"): trace[name][step] for name in names}
-            readings = {**domain.sensors.example(), **given}
+            readings = dict(domain.sensors.example())
+            readings |= {name: each.astype(readings[name].dtype) for name, each in given.items()}
         else:
             readings = dict(domain.sensors.read(_array(trace, "observation")[step]))
         if fault := domain.sensors.fault(readings):
@@ -112,7 +113,8 @@ def _findings(
     for step, situation in enumerate(situations):
         features.fill(situation, built[step, ...])
     built, trained = built.reshape(len(built), -1), trained.reshape(len(built), -1)
-    gaps, start = differences(built, trained), 0
+    is_same = (built == trained) | (np.isnan(built) & np.isnan(trained))  # as raw depths may be
+    gaps, start = np.where(is_same, 0, differences(built, trained)), 0
     terms = [("all", built.shape[1])]
     if isinstance(features, Concatenation):
         terms = [(term.name, term.size) for term in features.terms]

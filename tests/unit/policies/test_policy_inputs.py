@@ -12,6 +12,7 @@ from twinpilot import InputError, Policy
 from twinpilot.config.building import build_domain, build_policy
 from twinpilot.config.loading import SHIPPED, load_scenario
 from twinpilot.domains.navigation.flight_terms import FLIGHT_TERMS
+from twinpilot.policies.trace import compare_with_trace
 from twinpilot.runtime.thrust_and_rates import HOLD, NAMES
 from twinpilot.runtime.types import Situation
 
@@ -114,6 +115,14 @@ def test_an_image_reaches_the_graph_as_it_is(tmp_path, file, settings, expected)
 def test_an_image_that_does_not_fit_is_refused(tmp_path, file, settings, message):
     with pytest.raises(InputError, match=message):
         on_a_drone(write_seeing(tmp_path / "p.onnx", **file), settings)
+
+
+def test_a_trace_may_hold_raw_depths(tmp_path):
+    policy, _ = on_a_drone(write_seeing(tmp_path / "p.onnx"), CAMERA)
+    depths = special_depths()[None]
+    np.savez(tmp_path / "t.npz", **{"reading/depth": depths, "input/depth": depths})
+    domain = build_domain(load_scenario("uav", CAMERA))
+    assert compare_with_trace(tmp_path / "t.npz", domain, policy.feature_sets)[0].passed
 
 
 def test_flight_terms_agree_with_scipy():

@@ -123,7 +123,7 @@ class TestWithoutAGpu:
         assert asked.value.args == ({"use_tf32": "0"}, "0")
 
     def test_checking_all_says_what_was_not_there(self, here, tmp_path, monkeypatch):
-        monkeypatch.setattr("twinpilot.bench.providers.LONGEST_TIMING_S", 0.05)
+        monkeypatch.setattr("twinpilot.policies.pace.LONGEST_TIMING_S", 0.05)
         flags = "--provider", "all", "--scenario", "highway", "--set", "planner.model=no.gguf"
         done = here("policy", "check", SHIPPED / "highway.onnx", *flags)
         shown = " ".join(done.stdout.split())

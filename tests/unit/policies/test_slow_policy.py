@@ -14,9 +14,10 @@ from twinpilot.config.building import build_domain, build_pilot, build_policy
 from twinpilot.config.hosts import build_pilot_host
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.planning import PolicyCopies
+from twinpilot.doctor.computer import policy_findings
 from twinpilot.policies.driving import ScriptedPolicy
 from twinpilot.policies.network import Network
-from twinpilot.policies.pace import Pace
+from twinpilot.policies.pace import Latency, Pace
 from twinpilot.runtime.pilot_host import PilotPorts
 from twinpilot.runtime.types import Overdue, Proposal, Reset, State
 
@@ -184,6 +185,19 @@ def test_the_planner_rehearses_with_a_script_in_place_of_a_slow_policy():
     scenario = load_scenario("uav", {"policy.latency": 0.2})
     copy = PolicyCopies(scenario, print).load(build_domain(scenario))
     assert isinstance(copy.policies[""], ScriptedPolicy)
+
+
+def test_a_policy_that_is_too_slow_for_the_tick_is_told_of(robot, caplog):
+    with Agent(robot(), {"gate.proposal_timeout": 1e-9}) as agent:
+        actions(agent, range(3))
+    assert "set policy.latency to" in caplog.text
+
+
+def test_the_doctor_holds_a_run_against_its_latency(robot, monkeypatch):
+    monkeypatch.setattr("twinpilot.doctor.computer.time_runs", lambda _: Latency(2e5, 2.5e5))
+    scenarios = [load_scenario(robot(latency=latency_s)) for latency_s in (0.2, 0.3)]
+    fixes = [policy_findings(each, build_domain(each))[-1].fix for each in scenarios]
+    assert fixes == ["set policy.latency to 0.4", ""]
 
 
 def test_runs_that_keep_being_slow_name_the_setting_once(caplog):

@@ -40,7 +40,7 @@ def _quaternion(readings: Readings) -> FloatArray:
     (cr, cp, cy), (sr, sp, sy) = np.cos(halves), np.sin(halves)
     x, y = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy
     z, w = cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
-    return np.array([x, y, z, w]) * math.copysign(1, w)
+    return np.array([x, y, z, w] if w >= 0 else [-x, -y, -z, -w])
 
 
 class _Vector(NamedTuple):
