@@ -1,5 +1,5 @@
 # An ArduCopter in Guided, flown by thrust and body rates. It is engaged in a hover.
-# The lags and the delay are those of stock firmware in its own simulator.
+# The lags, the drag and the delay are those of stock firmware in its own simulator.
 extends: px4-rates
 
 domain:
@@ -7,6 +7,7 @@ domain:
     rate_acceleration: 19  # at most ATC_ACCEL_R_MAX and ATC_ACCEL_P_MAX
     rate_lag: 0.03
     thrust_lag: 0.025
+    drag: 0.4
 
 vehicle:
   url: udpin://127.0.0.1:14551

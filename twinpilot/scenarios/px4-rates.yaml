@@ -1,5 +1,5 @@
 # A PX4 multirotor in Offboard, flown by thrust and body rates. It is engaged in a hover.
-# The lags and the delay are those of stock firmware in its own simulator.
+# The lags, the drag and the delay are those of stock firmware in its own simulator.
 extends: uav-rates
 
 domain:
@@ -9,6 +9,7 @@ domain:
   acceleration: 4
   braking: 4
   response: 0.5
+  margin: 0.2
   headroom: 2  # m that have to be clear over the place of take-off
   places: {}
   rates:
@@ -18,6 +19,7 @@ domain:
     rate_acceleration: 30
     rate_lag: 0.055
     thrust_lag: 0.055
+    drag: 1  # which is a lot; a real drone has about 0.2
 
 vehicle:
   name: mavlink
