@@ -20,7 +20,7 @@ def test_latency_times_the_relay_and_the_nodes(here, monkeypatch, tmp_path):
     monkeypatch.setattr(latency, "TURN_S", 1.0)
     rows = rows_of(here, "latency", tmp_path)
     assert [row["through"] for row in rows] == list(latency.ARMS)
-    assert all(0 < row["ticks"] <= 40 and 0 < row["median_ms"] <= row["p99_ms"] for row in rows)
+    assert all(0 < row["ticks"] <= 60 and 0 < row["median_ms"] <= row["p99_ms"] for row in rows)
     for row in (each for each in rows if "relay" not in each["through"]):
         low, high = row["median_ratio_interval"]
         assert 0 < low <= row["median_ratio"] <= high

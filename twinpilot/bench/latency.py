@@ -143,8 +143,8 @@ def _confined(*, with_images: bool) -> Iterator[None]:
     """Keep ROS on this host whatever the user set, since the nodes take their robot for real."""
     before = dict(os.environ)
     os.environ.pop(NETWORK_VARIABLE, None)
-    large = load_scenario(latency_camera.SCENARIO, latency_camera.LARGE) if with_images else None
-    confine(os.environ, large and build_domain(large))
+    large = latency_camera.SCENARIO, latency_camera.LARGE
+    confine(os.environ, build_domain(load_scenario(*large)) if with_images else None)
     try:
         yield
     finally:

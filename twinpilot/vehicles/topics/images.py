@@ -71,7 +71,7 @@ def read_depth(message: Any) -> NDArray[np.float32]:
 def in_metres(pixels: NDArray[Any]) -> NDArray[np.float32]:
     """Convert whole millimetres, or metres in any layout."""
     if pixels.dtype.kind == "f" and not (pixels == 0).any():
-        return np.require(pixels, np.float32, "CAW")
+        return np.require(pixels, np.float32, ["C", "A", "W"])
     depth_m = pixels.astype(np.float32, order="C")
     if pixels.dtype.kind != "f":
         depth_m *= METRES_PER_MM
@@ -93,7 +93,7 @@ def read_picture(message: Any, *, grey: bool = False) -> NDArray[np.uint8]:
         )
     if grey and pixels.shape[2] > 1:
         pixels = np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
-    return np.require(pixels, np.uint8, "CW")
+    return np.require(pixels, np.uint8, ["C", "W"])
 
 
 def read_intrinsics(info: Any, shape: tuple[int, ...]) -> FloatArray | None:
@@ -163,7 +163,8 @@ def _decompressed_picture(message: Any) -> NDArray[np.uint8]:
     image = _opened(message)
     if image.mode.startswith("I"):
         raise InputError(f"an image should have 8 bits a channel, not '{message.format:.60}'")
-    return np.atleast_3d(image.convert("L" if image.mode in ("L", "LA", "1") else "RGB"))
+    mode = "L" if image.mode in ("L", "LA", "1") else "RGB"
+    return np.atleast_3d(np.asarray(image.convert(mode), np.uint8))
 
 
 def _opened(message: Any, header_bytes: int = 0) -> Image.Image:

@@ -90,7 +90,6 @@ class NavigationRobot:
 
 
 def _body_spec(settings: NavigationSettings) -> BodySpec:
-    rates = settings.rates
     return BodySpec(
         kind=settings.body,
         period_s=settings.period,
@@ -110,8 +109,14 @@ def _body_spec(settings: NavigationSettings) -> BodySpec:
         has_surveyed_area=settings.surveyed is not None,
         has_marks=bool(settings.fence or settings.no_go or settings.surveyed or settings.places),
         site_frame=settings.frame and plain(settings.frame),
-        rates=rates and RateLimits(rates.max_thrust, rates.max_rate, rates.rate_acceleration),
+        rates=_rate_limits(settings),
     )
+
+
+def _rate_limits(settings: NavigationSettings) -> RateLimits | None:
+    if (rates := settings.rates) is None:
+        return None
+    return RateLimits(rates.max_thrust, rates.max_rate, rates.rate_acceleration)
 
 
 class BodyDrivetrain:
