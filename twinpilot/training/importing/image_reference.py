@@ -56,7 +56,7 @@ def prepared(image: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
         pixels = np.average(pixels, axis=2, weights=LUMA, keepdims=True)
     pixels = np.broadcast_to(pixels[..., ::-1] if plan.bgr else pixels, (*plan.size, plan.channels))
     pixels = ((1 / pixels if plan.inverse else pixels) - plan.mean) / plan.deviation
-    return np.moveaxis(pixels, -1, 0)
+    return np.asarray(pixels).transpose(2, 0, 1)
 
 
 def _with_rows(pixels: NDArray[Any], count: int, method: str | None) -> NDArray[Any]:
