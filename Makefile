@@ -49,7 +49,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.tools: tools/requirements-dev.txt tools/requirements-ros.txt .venv/.installed
-	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can,ray,sumo]'
+	$(PIP) install --requirement tools/requirements-dev.txt --editable '.[train,mavlink,can,ray,sumo,rotorpy]'
 	@$(BIN)/python -c 'import rclpy' 2>/dev/null || [ "$$(uname -sm)" != "Linux x86_64" ] \
 		|| $(PIP) install --requirement tools/requirements-ros.txt
 	@touch $@

@@ -70,6 +70,7 @@ setup(
         "zstandard>=0.19",
         "rosbags>=0.11",
         "pymap3d>=3.1",
+        "safetensors>=0.4",
     ],
     extras_require={
         "lm": LM,
@@ -78,6 +79,7 @@ setup(
         "mavlink": MAVLINK,
         "can": CAN,
         "sumo": SUMO,
+        "rotorpy": ["rotorpy>=3"],
         "ray": ["ray[client]>=2.40"],
     },
     entry_points={
