@@ -152,6 +152,12 @@ def test_flight_terms_agree_with_scipy():
         np.testing.assert_allclose(out, expected[name], atol=1e-5, err_msg=name)
 
 
+def test_a_drone_that_takes_thrust_offers_them_beside_its_gyro(tmp_path):
+    file = write_linear(tmp_path / "p.onnx", np.eye(7, 4), action=action(names=NAMES))
+    policy, example = on_a_drone(file, RATES | {"policy.inputs": ["quaternion", "body_rates"]})
+    assert policy.evaluate(example).values.tolist() == [0, 0, 0, 1]
+
+
 def echo(tmp_path, settings, **declared):
     """A drone's policy that gives its last action back."""
     file = write_linear(tmp_path / "p.onnx", np.eye(4), action=action(**declared))
