@@ -3,19 +3,19 @@ extends: uav
 
 domain:
   period: 0.02
-  max_speed: 5.0
-  acceleration: 7.0
-  braking: 8.0       # m/s²; what the recovery controller leans for
-  response: 0.3      # s that the tracking controller takes to follow a velocity
+  max_speed: 4.5
+  acceleration: 6.0
+  braking: 7.0       # m/s²; what the recovery controller leans for
+  response: 0.35     # s that the tracking controller takes to follow a velocity
   stuck_after: 0.1   # s on doubtful readings, before the autopilot's own hold
   scan: {height: 1.0}  # m; the slice has to hold the leaning body
   rates:
-    max_thrust: 25.0
-    max_rate: 6.0
+    max_thrust: 18.0
+    max_rate: 2.5    # rad/s; larger steps use up a small drone's rotors
     max_tilt: 1.0
-    rate_acceleration: 150.0
-    rate_lag: 0.025
-    thrust_lag: 0.02
+    rate_acceleration: 60.0
+    rate_lag: 0.05
+    thrust_lag: 0.06
     drag: 0.2
 
 sim:

@@ -9,6 +9,7 @@ from typing import Any
 from twinpilot.domains.navigation.crowd_features import CrowdFeatures
 from twinpilot.domains.navigation.drawing import NavigationDrawing
 from twinpilot.domains.navigation.features import NavigationWording, Surroundings, quantities, terms
+from twinpilot.domains.navigation.flight_terms import FLIGHT_TERMS
 from twinpilot.domains.navigation.foresight import NavigationForesight
 from twinpilot.domains.navigation.goals import NavigationCourse, NavigationGoals
 from twinpilot.domains.navigation.manoeuvres import hostile, straight
@@ -48,6 +49,7 @@ def build(block: Mapping[str, Any]) -> Domain:
             "crowd": CrowdFeatures(body, rules, site.surveyed),
             "surroundings": Surroundings(body, rules, site.surveyed),
             **terms(settings.scan),
+            **FLIGHT_TERMS,
         },
         envelope=NavigationEnvelope(
             body, rules, site, keep_outs(settings), vertical_room, settings.goal_tolerance

@@ -13,10 +13,11 @@ from twinpilot.domains.navigation.manoeuvres import straight
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.geometry import site_from
+from twinpilot.domains.navigation.rates.attitude_monitor import AttitudeMonitor
 from twinpilot.domains.navigation.rates.envelope import RatesEnvelope, eased, out_of_range
 from twinpilot.domains.navigation.rates.features import FlightFeatures
 from twinpilot.domains.navigation.rates.model import actions_of, quad_from
-from twinpilot.domains.navigation.rates.monitor import AttitudeMonitor, RatesMonitor
+from twinpilot.domains.navigation.rates.monitor import RatesMonitor
 from twinpilot.domains.navigation.rates.piloting import (
     RatesCourse,
     RatesGoals,

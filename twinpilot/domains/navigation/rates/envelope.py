@@ -12,7 +12,14 @@ from typing import Literal, NamedTuple
 
 from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M, Body, Rules, drive_of
 from twinpilot.domains.navigation.rates.control import STILL, predicted, schedule_of, track
-from twinpilot.domains.navigation.rates.model import Quad, Rates, as_measured, flight_in, limited
+from twinpilot.domains.navigation.rates.model import (
+    Flight,
+    Quad,
+    Rates,
+    as_measured,
+    flight_in,
+    limited,
+)
 from twinpilot.domains.navigation.rates.recovery import Outset, harms_after, harms_of, sweep
 from twinpilot.domains.navigation.rates.resting import ANCHOR, resting_velocity
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
@@ -24,6 +31,9 @@ from twinpilot.runtime.thrust_and_rates import HOLD, HOVER
 from twinpilot.runtime.types import Action, Mission, Readings, Setpoint, Situation
 
 LATE_PERIODS = 3  # for which a command may stand while the gate lives
+GRAZE_M2 = 2e-3  # of the margin, which a fresh scan's noise can give a path at speed
+SIDESTEPS = (2.0, 0.0), (0.0, 2.0), (-2.0, 0.0), (0.0, -2.0)  # m/s
+UNDER_WAY_MPS = 0.3
 HALVINGS = 4  # in the search for the blend
 HAND_BACK_S = 0.2  # in which a command may cross its whole range, after the gate has stepped in
 ROUNDING = 1e-4  # of a policy's float32
@@ -41,7 +51,7 @@ class Harm(NamedTuple):
 
     @property
     def risk(self) -> float:
-        if self.still <= NOISE_M2:
+        if self.still <= GRAZE_M2:
             return WALL_RISK * self.moving / (1 + self.moving) * (self.moving > NOISE_M2)
         return WALL_RISK + (1 - WALL_RISK) * self.still / (1 + self.still)
 
@@ -56,13 +66,11 @@ class _Trial:
         readings, mission = situation.readings, situation.mission or Mission()
         self._scene = envelope.by_velocity.scene(situation)
         self._limits = _under(mission, envelope.body, envelope.rules, self._scene.landing)
-        self._anchor = readings.get(ANCHOR, readings[POSE])
-        quad, schedule = (
-            as_measured(envelope.quad, readings),
-            schedule_of(situation.setpoint, timing),
-        )
+        self._anchor, flight = readings.get(ANCHOR, readings[POSE]), flight_in(readings)
+        quad = _unaided(as_measured(envelope.quad, readings), flight)
+        schedule = schedule_of(situation.setpoint, timing)
         hold_s = min(timing.hold_s, LATE_PERIODS * quad.period_s)
-        self._outset = Outset(quad, flight_in(readings), schedule, hold_s)
+        self._outset = Outset(quad, flight, schedule, hold_s)
 
     def harm(self, command: Rates) -> Harm:
         return Harm(*harms_after(*self._limits, self._scene, self._outset, command))
@@ -73,17 +81,35 @@ class _Trial:
         then = predicted(quad, flight, schedule)
         resting = resting_velocity(*self._limits, self._scene, flight, self._anchor)
         command = track(quad, then, resting)
-        if (harm := self._prompt_harm(command)).risk == 0:
+        if (harm := self._prompt_harm(command)).still <= NOISE_M2:
             return command, harm
         hardest = quad._replace(braking_mps2=HARDEST_MPS2)
         others = track(quad, then, STILL), track(hardest, then, STILL)
         tried = [(command, harm), *((each, self._prompt_harm(each)) for each in others)]
-        return min(tried, key=lambda each: each[1].risk)
+        return min(tried, key=lambda each: each[1].still)
+
+    def sidestep(self, recovery: Rates, harm: Harm) -> tuple[Rates, Harm]:
+        """Give the command that gets clearest of what moves, and comes no nearer to the rest."""
+        quad, flight, schedule, _ = self._outset
+        then, tried = predicted(quad, flight, schedule), [(recovery, harm)]
+        for vx, vy in SIDESTEPS:
+            command = track(quad, then, (vx, vy, 0.0, 0.0))
+            tried.append((command, self.harm(command)))
+        clear = (each for each in tried if each[1].still <= harm.still)
+        return min(clear, key=lambda each: each[1].moving)
 
     def _prompt_harm(self, command: Rates) -> Harm:
         quad = self._outset.quad
         path = sweep(self._outset, command, quad.period_s)
         return Harm(*harms_of(*self._limits, self._scene, quad, path))
+
+
+def _unaided(quad: Quad, flight: Flight) -> Quad:
+    """Leave out a push against the motion. It may be drag, which would fade as the drone slows."""
+    push, velocity = complex(quad.push_x_mps2, quad.push_y_mps2), complex(flight.vx, flight.vy)
+    way = velocity / max(abs(velocity), UNDER_WAY_MPS)
+    push -= min((push * way.conjugate()).real, 0.0) * way
+    return quad._replace(push_x_mps2=push.real, push_y_mps2=push.imag)
 
 
 def _under(mission: Mission, body: Body, rules: Rules, landing: bool) -> tuple[Body, Rules]:
@@ -137,6 +163,8 @@ class RatesEnvelope(Dodging):
         best, least = trial.recovery()
         if not dodges or least.still > NOISE_M2:
             return best, least.risk
+        if least.moving > NOISE_M2:
+            best, least = trial.sidestep(best, least)
         # Noise, or someone who walks up, may leave the recovery a little harm. No more may pass.
         if harm.is_within(least):
             return wanted, harm.risk

@@ -11,8 +11,7 @@ import numpy as np
 from twinpilot.domains.navigation.monitors.response import DELAY
 from twinpilot.domains.navigation.rates.control import predicted, schedule_of
 from twinpilot.domains.navigation.rates.model import GAIN, Flight, Quad, flight_in
-from twinpilot.runtime.domain import Monitor, SensorMonitor, Sent, Timing
-from twinpilot.runtime.standard_readings import BODY_RATES, TILT, VELOCITY
+from twinpilot.runtime.domain import Monitor, Sent, Timing
 from twinpilot.runtime.thrust_and_rates import GRAVITY_MPS2, HOLD
 from twinpilot.runtime.types import Readings, Setpoint
 
@@ -166,30 +165,3 @@ def _in_force(sent: Sent, from_s: float, for_s: float) -> tuple[tuple[float, Set
         if start_s <= 0:
             return tuple(legs)
     return ((0.0, HOLD), *legs)
-
-
-TILT_PLAY_RAD, TILT_PLAY_SHARE = 0.15, 0.5
-TURNING_RAD_PER_S = 0.3
-
-
-class AttitudeMonitor:
-    """Doubts a tilt that the body rates do not bear out, beside all that `by_velocity` doubts."""
-
-    def __init__(self, by_velocity: SensorMonitor) -> None:
-        self._by_velocity, self.patience_s = by_velocity, by_velocity.patience_s
-        self._last: tuple[list[float], float, float] | None = None  # tilt, turning and stamp
-        self._stuck = False
-
-    def doubt(self, readings: Readings, setpoint: Setpoint, stamp_s: float) -> str:
-        climbing = 0.0, 0.0, float(readings[VELOCITY][2]), 0.0
-        doubt = self._by_velocity.doubt(readings, climbing, stamp_s)
-        tilt, turning = readings[TILT].tolist(), math.hypot(*readings[BODY_RATES])
-        last, self._last = self._last, (tilt, turning, stamp_s)
-        if last is None:
-            return doubt
-        rolls = math.hypot(*readings[BODY_RATES][:2]) > TURNING_RAD_PER_S
-        self._stuck = tilt == last[0] and (rolls or self._stuck)
-        most = TILT_PLAY_RAD + (1 + TILT_PLAY_SHARE) * max(turning, last[1]) * (stamp_s - last[2])
-        if math.dist(tilt, last[0]) > most:
-            return "the tilt jumps, which the body rates do not show"
-        return "the tilt is stuck" if self._stuck else doubt

@@ -32,7 +32,7 @@ from twinpilot.domains.navigation.rates.model import (
     axes_of,
 )
 from twinpilot.domains.navigation.safety import sweep as paths
-from twinpilot.domains.navigation.safety.escapes import PROMISED, intrusion_m2
+from twinpilot.domains.navigation.safety.escapes import FADING_S, HORIZON_S, PROMISED, intrusion_m2
 from twinpilot.domains.navigation.safety.heights import harm_from_height
 from twinpilot.domains.navigation.safety.risk import Scene
 from twinpilot.domains.navigation.safety.sweep import TIME, TRAVEL, X, Y, Z
@@ -42,6 +42,7 @@ SPEED, TILT = 6, 7  # a path's columns, after those of any body's
 MOST_STEPS = 400
 ROWS_APART = 3  # steps between the rows that are held against obstacles
 AT_REST_MPS, AT_REST_RAD_PER_S = 0.05, 0.3
+STRIDE_S = 0.1  # between the places that are held against movers
 FREE_DIP_M = 0.05  # of the rim, which the vertical margin has room for
 TOUCHDOWN_MPS = 0.6
 NEVER_RESTS_M2 = 1.0
@@ -141,12 +142,15 @@ def _harm_from_excess(body: Body, quad: Quad, path: FloatArray) -> float:
 
 @compiled
 def _harm_from_movers(body: Body, movers: FloatArray, path: FloatArray) -> float:
-    walking, harm = movers[movers[:, MOVES] != 0], 0.0
-    for row in range(1, len(path)):
-        before = path[row - 1, X], path[row - 1, Y], path[row - 1, TIME]
-        after = path[row, X], path[row, Y], path[row, TIME]
+    """Return the harm of the path, and of hovering at its end, up to the horizon."""
+    walking, harm, row = movers[movers[:, MOVES] != 0], 0.0, 0
+    before = path[0, X], path[0, Y], 0.0
+    for step in range(1, round(HORIZON_S / STRIDE_S) + 1):
+        while row < len(path) - 1 and path[row, TIME] < step * STRIDE_S - 1e-6:
+            row += 1
+        after = path[row, X], path[row, Y], step * STRIDE_S
         depth_m2 = intrusion_m2(body, walking, PROMISED, before, after, 1.0, 0.0)
-        harm += depth_m2 * (path[row, TRAVEL] - path[row - 1, TRAVEL])
+        harm, before = harm + depth_m2 * STRIDE_S * math.exp(-after[2] / FADING_S), after
     return harm
 
 
@@ -166,7 +170,7 @@ def harms_of(
     )
     room = scene.vertical, scene.unranged, ends_m > body.radius_m, scene.landing
     harm += harm_from_height(body, rules, _extremes(body, path), *room)
-    return harm, _harm_from_movers(body, scene.movers, rows)
+    return harm, _harm_from_movers(body, scene.movers, path)
 
 
 @compiled

@@ -16,7 +16,7 @@ class RatesSettings(Settings):
     """
 
     max_thrust: Number = Field(default=20.0, ge=12, le=80)
-    max_rate: Number = Field(default=6.0, ge=0.5, le=20)
+    max_rate: Number = Field(default=2.5, ge=0.5, le=20)
     max_tilt: Number = Field(default=1.0, ge=0.2, le=1.3)
     rate_acceleration: Number = Field(default=60.0, ge=5, le=1000)
     rate_lag: Number = Field(default=0.06, ge=0.005, le=0.3)
