@@ -182,8 +182,9 @@ def _misshapen(readings: Readings) -> str:
         return "there is no fresh scan"
     if readings[SCAN].ndim != 1 or not 2 <= len(readings[SCAN]) <= MOST_BEAMS:
         return f"the scan should have 2 to {MOST_BEAMS} beams"
-    if IN_VIEW in readings and readings[IN_VIEW].shape != (len(readings[SCAN]), 2):
-        return "in_view should have two slopes for each beam of the scan"
+    shapes = [readings[name].shape for name in (SLICE, IN_VIEW) if name in readings]
+    if shapes not in ([], [(3,), (len(readings[SCAN]), 2)]):
+        return "slice should have 3 values, and in_view two for each beam of the scan"
     if TRACKS in readings and readings[TRACKS].shape[1:] != (given_tracks.COLUMNS,):
         return f"tracks should have {given_tracks.COLUMNS} columns"
     if SITE in readings and readings[SITE].shape != (3,):

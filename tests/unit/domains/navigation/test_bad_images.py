@@ -38,6 +38,7 @@ DEPTH = observation()["depth"]
         ({"image": PICTURE / 255}, "image holds float64, and should hold uint8"),
         ({"intrinsics": np.eye(3)}, "intrinsics should be fx, fy, cx and cy"),
         ({"intrinsics": np.zeros(4)}, "intrinsics should be fx, fy, cx and cy"),
+        ({"intrinsics": (30, 9e5, 32, 24)}, "with fx and fy alike"),
         ({"camera_mount": (0, 0, 0, 0, 30, 0)}, "camera_mount should be .* radians"),
     ],
 )
@@ -114,8 +115,13 @@ def test_images_that_have_reason_to_repeat_raise_no_alarm():
     assert not any(reasons(lambda _, x: observation(x), speed=0))
     assert not any(reasons(lambda _, x: observation(x, depth=sky, image=bands)))
     assert not any(reasons(lambda _, x: observation(x, boxes=[])))
-    slow = lambda tick, _: observation(0.1 * (tick - tick % 4)) | {"pose": (0.1 * tick, 0, 1.2, 0)}  # noqa: E731
-    assert not any(reasons(slow))
+
+
+def test_a_camera_that_is_slower_than_the_ticks_raises_no_alarm():
+    def at_5_hz(tick, x):
+        return observation(0.1 * (tick - tick % 4)) | {"pose": (x, 0, 1.2, 0)}
+
+    assert not any(reasons(at_5_hz))
 
 
 def test_a_wall_that_a_lean_takes_out_of_view_is_not_missed():

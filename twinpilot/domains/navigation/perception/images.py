@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from twinpilot.runtime.standard_readings import (
     METRES_PER_MM,
     POSE,
 )
-from twinpilot.runtime.types import Readings
+from twinpilot.runtime.types import FloatArray, Readings
 
 DTYPES = {DEPTH: "float32", IMAGE: "uint8"}
 SAMPLED_ROWS, SAMPLED_COLUMNS = 24, 32
@@ -26,6 +25,7 @@ NEAREST_M, FARTHEST_M = 0.07, 100.0  # between which a camera sees something
 FARTHEST_PER_HEIGHT = 20  # from high up, all may be farther
 DARKEST = 8  # of 255, which the noise of a covered sensor stays under
 LONGEST_ARM_M = 10.0
+SHORTEST_FOCAL, MOST_PIXELS, MOST_OBLONG = 0.1, 1e6, 100
 
 
 def read_image(name: str, given: Any) -> NDArray[Any]:
@@ -50,19 +50,26 @@ def misshapen_image(readings: Readings, camera: CameraSettings) -> str:
             return f"{name} has the shape {pixels.shape}, and domain.camera declares {shape}"
         if pixels.dtype != DTYPES[name]:
             return f"{name} holds {pixels.dtype}, and should hold {DTYPES[name]}"
+    if DEPTH in readings and not {INTRINSICS, CAMERA_MOUNT} <= readings.keys():
+        return "depth should come with intrinsics and camera_mount"
     return ""
 
 
 def misplaced_camera(readings: Readings) -> str:
-    if (lens := readings.get(INTRINSICS)) is not None:
-        sound = lens.shape == (4,) and math.isfinite(sum(lens.tolist())) and min(lens[:2]) >= 0.1
-        if not sound:
-            return "intrinsics should be fx, fy, cx and cy in pixels, with fx and fy above 0"
+    if (lens := readings.get(INTRINSICS)) is not None and not _is_a_lens(lens):
+        return "intrinsics should be fx, fy, cx and cy in pixels, with fx and fy alike and above 0"
     if (mount := readings.get(CAMERA_MOUNT)) is not None:
         sound = mount.shape == (6,) and all(abs(each) <= LONGEST_ARM_M for each in mount.tolist())
         if not sound:
             return "camera_mount should be x, y, z, roll, pitch and yaw, in metres and radians"
     return ""
+
+
+def _is_a_lens(intrinsics: FloatArray) -> bool:
+    if intrinsics.shape != (4,) or not all(abs(each) < MOST_PIXELS for each in intrinsics.tolist()):
+        return False
+    shorter, longer = sorted(intrinsics[:2].tolist())
+    return bool(shorter >= SHORTEST_FOCAL and longer <= MOST_OBLONG * shorter)
 
 
 def sample_of(pixels: NDArray[Any]) -> NDArray[Any]:
