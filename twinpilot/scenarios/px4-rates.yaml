@@ -14,7 +14,6 @@ domain:
   places: {}
   rates:
     max_thrust: 16
-    max_rate: 3
     max_tilt: 0.7
     rate_acceleration: 30
     rate_lag: 0.055
