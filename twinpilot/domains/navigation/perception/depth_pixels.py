@@ -67,7 +67,7 @@ def _place_m(sight: Sight, row: int, column: int, depth_m: float) -> tuple[float
 @inlined
 def _is_ground(sight: Sight, rise: float, depth_m: float) -> bool:
     risen_m = depth_m * (single(rise) - single(GROUND_SLOPE))
-    return (rise < 0) & (risen_m < single(GROUND_M - sight.ground_m))
+    return bool((rise < 0) & (risen_m < single(GROUND_M - sight.ground_m)))
 
 
 @inlined
@@ -79,7 +79,8 @@ def _is_in_slice(sight: Sight, rise: float, depth_m: float) -> bool:
     up_m = depth_m * single(rise)
     within = (single(-sight.below_m) <= up_m) & (up_m <= single(sight.above_m))
     level = within | (abs(rise) < single(0.99 * sight.pixel))
-    return level & (depth_m > 0) & (depth_m < math.inf) & (not _is_ground(sight, rise, depth_m))
+    met = (depth_m > 0) & (depth_m < math.inf)
+    return bool(level & met & (not _is_ground(sight, rise, depth_m)))
 
 
 @inlined
@@ -164,7 +165,8 @@ def nearest_by_beam(
                 _take_nearest(depths_m, sight, (top, end, column), first, step, nearest_m2)
             else:
                 nearest_m2[beams[column]] = ranges_m2[column]
-    return np.sqrt(nearest_m2[:count])
+    ranges_m: FloatArray = np.sqrt(nearest_m2[:count])
+    return ranges_m
 
 
 @inlined
@@ -184,7 +186,9 @@ def touching_beams(
     for row in range(height):
         for column in range(width):
             too_near[column] += np.int32(depths_m[row, column] == -math.inf)
-    for column in np.flatnonzero(too_near):
+    for column in range(width):
+        if not too_near[column]:
+            continue
         rows = found = top = bottom = 0
         for row in range(0, height, max(height // (2 * SAMPLES), 1)):
             if _is_near_the_body(sight, _ray(sight, row, column, 2)):

@@ -54,7 +54,7 @@ def depth_readings(seen: Readings, settings: NavigationSettings) -> Readings:
 
     `seen` may also have `intrinsics`, `camera_mount`, and the `tilt` and `pose` of that instant.
     """
-    depths_m, scan = np.require(seen[DEPTH], np.float32, "CA").view(), settings.scan
+    depths_m, scan = np.require(seen[DEPTH], np.float32, ["C", "A"]).view(), settings.scan
     depths_m.flags.writeable = False  # as a message's is, or each kind would be compiled apart
     if depths_m.ndim != 2 or not 4 <= depths_m.size <= MOST_POINTS:
         raise InputError(f"a depth image should be one channel of up to {MOST_POINTS:,} pixels")
@@ -80,7 +80,7 @@ def whole_from_m(readings: Readings) -> FloatArray:
     """Return the range from which each beam has the slice's whole height in view."""
     bottom_m, camera_m, top_m = readings[SLICE].tolist()
     slopes = np.maximum(readings[IN_VIEW], 1e-9)
-    return np.maximum((camera_m - bottom_m) / slopes[:, 0], (top_m - camera_m) / slopes[:, 1])
+    return np.asarray(((camera_m - bottom_m, top_m - camera_m) / slopes).max(axis=1))
 
 
 def blind_zone_m(scan: ScanSettings) -> float:

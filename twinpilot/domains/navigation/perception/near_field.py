@@ -102,9 +102,9 @@ def _hide_what_left_the_view(
     """Make unknown the beams that may pass over or under an earlier point, so that it is kept."""
     was_m, aside = missed[:, dropouts.RANGE], beams_in(beams, BIN) - 1
     passing = (was_m < whole_m) & (ranges_m > was_m + PAST_M) & (missed[:, dropouts.MOVED] == 0)
-    for beam in np.flatnonzero(passing):
+    for beam in range(len(ranges_m)):
         for other in range(max(beam - aside, 0), min(beam + aside + 1, len(ranges_m))):
-            if ranges_m[other] > 0:
+            if passing[beam] and ranges_m[other] > 0:
                 ranges_m[other] = math.nan
 
 
