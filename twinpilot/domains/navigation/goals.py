@@ -64,8 +64,7 @@ class NavigationGoals:
         self._settings, self._body, self._rules, self._site = settings, body, rules, site
         self._vertical_room, self._flies = vertical_room, body.kind == MULTIROTOR
         self._arrival = Arrival(body, rules.margin_m, settings.goal_tolerance)
-        sees_only_ahead = self._flies and settings.camera and settings.scan.source == "depth"
-        self._looking = Looking(body, rules, site.surveyed) if sees_only_ahead else None
+        self._looking = Looking(body, rules, site.surveyed) if settings.sees_only_ahead else None
         self.needed = settings.needs_goal
 
     def allows(self, goal: Point) -> bool:

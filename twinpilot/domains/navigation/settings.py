@@ -255,6 +255,11 @@ class NavigationSettings(Settings):
         return self.body == "uav" and self.rates is not None
 
     @property
+    def sees_only_ahead(self) -> bool:
+        """Whether it is a drone whose only ranges are its camera's."""
+        return self.body == "uav" and self.camera is not None and self.scan.source == "depth"
+
+    @property
     def outline_key(self) -> str:
         """The key that gives the outline in place of a length and a width, if any does."""
         if self.footprint and self.body != "uav":

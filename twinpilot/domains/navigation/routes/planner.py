@@ -233,6 +233,9 @@ class RoutePlanner:
     ) -> Iterator[tuple[Step, ...]]:
         """Yield the cheapest route, then one round where that failed, then ways to back off."""
         yield choice.route.steps
+        # A change of mind costs it a turn each way, and only a stand-in has failed the rehearsal.
+        if self._settings.sees_only_ahead and request.trigger is not Trigger.NO_PROGRESS:
+            return
         (x, y), yaw = middle_of(self._body, request.readings), request.readings[POSE][3]
         steps, failed = tried[0]
         if failed.ends_by_a_mover:  # they will have gone before a way round them is taken
