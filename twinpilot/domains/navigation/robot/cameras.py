@@ -96,7 +96,7 @@ class ImageTopic:
             raise InputError(
                 f"the {'depth image' if self.name == DEPTH else 'image'} is {shape[1]} by "
                 f"{shape[0]}, and domain.camera is {declared[1]} by {declared[0]}; "
-                "set its width and height to the camera's, or the camera to that size"
+                "set domain.camera to the camera's width and height, or the camera to that size"
             )
 
 
