@@ -158,7 +158,7 @@ def _against_scenario(
     file: Path, name: str, overrides: list[str] | None, trace: Path | None
 ) -> tuple[list[Finding], Scenario]:
     """Check the file against a scenario, and return the trace's findings and that scenario."""
-    from twinpilot.config.building import build_domain, build_file_policy, check_outputs
+    from twinpilot.config.building import build_domain, build_file_policy
     from twinpilot.config.loading import load_scenario, parse_overrides
     from twinpilot.config.unused_settings import refuse_unused
     from twinpilot.policies.trace import compare_with_trace
@@ -167,7 +167,6 @@ def _against_scenario(
     scenario = load_scenario(name, settings, origin="--scenario")
     refuse_unused(scenario, exempt=["vehicle"])
     domain, wanted = build_domain(scenario), scenario.settings.policy
-    check_outputs(scenario, wanted)
     policy = build_file_policy(wanted.model_copy(update={"provider": "cpu", "fp16": False}), domain)
     findings = compare_with_trace(trace, domain, policy.feature_sets) if trace else []
     return findings, scenario

@@ -17,7 +17,6 @@ from twinpilot.config.scenario import ROS_ROBOT, Scenario, explaining
 from twinpilot.guidance.quantities import foresight_of
 from twinpilot.missions.executor import MissionExecutor
 from twinpilot.policies.driving import BackupPolicy, FilePolicy, RandomPolicy, ScriptedPolicy
-from twinpilot.policies.network import description_of
 from twinpilot.policies.pace import Pace
 from twinpilot.policies.predictor import FilePredictor
 from twinpilot.policies.settings import EXTERNAL, PolicySettings
@@ -33,7 +32,6 @@ from twinpilot.runtime.settings import PilotSettings
 from twinpilot.runtime.types import Mission, Point
 from twinpilot.runtime.vehicle import Simulator
 from twinpilot.sim.fleet import FleetMember
-from twinpilot.vehicles.drivetrain import refuse_low_level
 from twinpilot.vehicles.settings import RosSettings
 
 EXAMPLE_GOAL_AHEAD_M = 1.5
@@ -99,21 +97,11 @@ def build_policy(
         if settings.file in BUILT_IN_POLICIES:
             raise SettingError(key, f"the domain has no '{settings.file}' policy")
         try:
-            check_outputs(scenario, settings)
             return build_file_policy(settings, domain)
         except SettingError:
             raise
         except InputError as error:
             raise SettingError(key, str(error).removeprefix("policy file ")) from None
-
-
-def check_outputs(scenario: Scenario, settings: PolicySettings) -> None:
-    """Refuse a policy file with low-level outputs, for an autopilot that is sent velocities."""
-    takes_thrust = scenario.settings.domain.own.get("rates") is not None
-    # By name, since a replay builds the policy too, and must not import the record's vehicle.
-    if scenario.settings.vehicle.name == "mavlink" and not takes_thrust:
-        action, order = description_of(Path(settings.file)).action, settings.output.order or ()
-        refuse_low_level("policy", [*order, action.output, *getattr(action, "names", ())])
 
 
 def build_file_policy(settings: PolicySettings, domain: Domain) -> FilePolicy:

@@ -15,7 +15,6 @@ from twinpilot.config.building import (
     build_pilot,
     build_simulator,
     check_faults,
-    check_outputs,
     for_the_pilot,
     has_planner,
     refuse_external,
@@ -155,7 +154,6 @@ def load_swap(scenario: Scenario, file: str) -> tuple[Swap, DrivingPolicy]:
 def open_swap(scenario: Scenario, domain: Domain, file: str) -> tuple[Swap, PilotPolicy]:
     """Open another file with the scenario's `policy` block."""
     settings = scenario.settings.policy.model_copy(update={"file": file})
-    check_outputs(scenario, settings)
     policy = build_file_policy(settings, domain)
     return Swap(file, sha256_of(Path(file)) or ""), policy
 

@@ -306,15 +306,21 @@ def test_a_choice_that_logits_cannot_give_is_refused(bring_in):
         bring_in(graph)
 
 
-def test_the_name_of_the_output_is_kept_so_that_px4_refuses_thrust(bring_in, out, here):
-    name = "thrust_and_body_rates"
-    bring_in(f"(float[1,4] obs) => (float[1,4] {name}) {{ {name} = Tanh(obs) }}", "--clip", "0,1")
-    assert [each.name for each in onnx.load(out).graph.output] == [name]
-    scenario = load_scenario("px4", {"policy.file": str(out)})
-    with pytest.raises(InputError, match=f"policy: it outputs '{name}'"):
-        build_policy(scenario, build_domain(scenario))
-    checked = here("policy", "check", out, "--scenario", "px4")
-    assert (checked.returncode, f"it outputs '{name}'" in checked.stderr) == (2, True)
+def test_what_an_output_means_is_declared_and_not_read_from_its_name(bring_in, out):
+    graph = """(float[1,3] obs) => (float[1,4] motor)
+        { picks = Constant<value = int64[4] {0, 1, 2, 0}>() motor = Gather<axis=1>(obs, picks) }"""
+    scenario = load_scenario("px4", {"policy.file": str(out), "policy.inputs": "body_goal"})
+    domain = build_domain(scenario)
+    bring_in(graph)
+    values = build_policy(scenario, domain).evaluate(domain.example()._replace(goal=())).values
+    assert values.tolist() == [5, 0, 0, 5]
+    for names, message in [
+        ("thrust,roll_rate,pitch_rate,yaw_rate", "it gives thrust, and this vehicle takes veloc"),
+        ("rpm_1,rpm_2,rpm_3,rpm_4", "it gives rpm_1, .* and the domain takes forward, "),
+    ]:
+        bring_in(graph, "--names", names)
+        with pytest.raises(InputError, match=message):
+            build_policy(scenario, domain)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,10 @@ import random
 import sys
 import time
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
-from support import at, wait_until, write_linear
+from support import at, wait_until
 from support.peers.autopilot_links import Udp, bound_socket
 from support.peers.autopilot_rules import FIRMWARES
 from support.peers.autopilot_telemetry import quaternion
@@ -20,9 +18,8 @@ from support.peers.autopilot_wire import Speaker, checksum, parse
 from twinpilot.config.building import build_domain, build_policy, build_simulator
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.vehicles import build_vehicle, needs_ros, vehicle_context
-from twinpilot.runtime.actions import Continuous
 from twinpilot.runtime.errors import InputError
-from twinpilot.vehicles.mavlink import MavlinkVehicle, transport
+from twinpilot.vehicles.mavlink import transport
 from twinpilot.vehicles.mavlink.codec import Codec, Incidents
 from twinpilot.vehicles.mavlink.commands import Commands, Request
 from twinpilot.vehicles.mavlink.session import Session
@@ -321,24 +318,10 @@ def test_a_port_that_cannot_be_opened_is_named(tmp_path):
         built(**{"vehicle.url": f"udpin://127.0.0.1:{taken.getsockname()[1]}"}).open()
 
 
-def test_thrust_moments_and_rotor_speeds_are_refused_by_name(tmp_path):
+def test_declared_thrust_and_other_domains_are_refused():
     scenario = load_scenario("px4", {"policy.output.order": ["thrust", "roll_moment", 2, 3]})
-    domain = build_domain(scenario)
-    with pytest.raises(InputError, match="policy: it outputs 'thrust', 'roll_moment', but"):
-        build_policy(scenario, domain)
-
-    action = {"kind": "continuous", "output": "motor_rpm", "shape": [4]}
-    action |= {"low": [None] * 4, "high": [None] * 4}
-    model = onnx.load(file := write_linear(tmp_path / "p.onnx", np.ones((3, 4)), action=action))
-    model.graph.output[0].name = model.graph.node[1].output[0] = "motor_rpm"
-    onnx.save(model, file)
-    settings = {"policy.file": str(file), "policy.inputs": "body_goal"}
-    with pytest.raises(InputError, match="it outputs 'motor_rpm'"):
-        build_policy(load_scenario("px4", settings), domain)
-
-    rotors = replace(domain, actions=Continuous(("rotor_1",), (0,), (1,)))
-    with pytest.raises(InputError, match="domain: it outputs 'rotor_1'"):
-        MavlinkVehicle(vehicle_context(scenario, rotors))
+    with pytest.raises(InputError, match="it gives thrust, and this vehicle takes velocities"):
+        build_policy(scenario, build_domain(scenario))
     with pytest.raises(InputError, match="needs the navigation domain"):
         built("highway", vehicle="mavlink", domain={"grip": 6})
 
