@@ -206,6 +206,21 @@ class Dodging(ABC):
         """
 
 
+class Recovering(Dodging):
+    """What an envelope adds if the vehicle needs a controller even to stay where it is.
+
+    `safest` gives that controller's action whenever it is not to dodge.
+    """
+
+    @abstractmethod
+    def eased(self, setpoint: Setpoint, wanted: Action) -> Action:
+        """Give a step from the last setpoint toward `wanted`, to hand back smoothly."""
+
+    @abstractmethod
+    def out_of_range(self, action: Action) -> str:
+        """Name what has to be clipped in an action, or return an empty string."""
+
+
 class Course(Protocol):
     """What the steps of a plan mean, for the pilot that follows them."""
 
@@ -411,8 +426,6 @@ class Domain:
     A new predictor is trained on `hazards`, and a stored one may ask for one of `other_hazards`.
     `foresight` looks ahead for preferences, in place of the slower `model`.
     `hindrance` says what keeps a vehicle at rest from an action, and the cure.
-    `hand_back` eases from the last setpoint toward a proposal, after the gate has stepped in.
-    `out_of_range` names what is clipped in an action, if anything is.
     `stopping` answers a call to stop, where the vehicle does something else, or may.
     A `flaw` is why its settings can only end in a crash, unless a simulator shows otherwise.
     `inlined` has settings that stand in for files, so that a record opens without those.
@@ -448,8 +461,6 @@ class Domain:
 
     monitor: Callable[[float, tuple[float, ...]], Monitor] = Monitor
     hindrance: Callable[[Situation, Action, Timing], str] | None = None
-    hand_back: Callable[[Setpoint, Action], Action] | None = None
-    out_of_range: Callable[[Action], str] | None = None
     foresight: Foresight | None = None
     hazards: Hazards | None = None
     other_hazards: tuple[Hazards, ...] = ()

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from twinpilot.runtime.actions import Continuous, same
-from twinpilot.runtime.domain import Dodging, Domain, Envelope, Monitor, Timing
+from twinpilot.runtime.domain import Dodging, Domain, Envelope, Monitor, Recovering, Timing
 from twinpilot.runtime.legs import Legs
 from twinpilot.runtime.notices import Notices
 from twinpilot.runtime.prediction import Predictor, second_opinion
@@ -79,6 +79,7 @@ class Gate:
     ) -> None:
         self._domain, self._envelope, self._settings = domain, domain.envelope, settings
         self._predictor = predictor
+        self._recovering = self._envelope if isinstance(self._envelope, Recovering) else None
         self._period_ns = nanoseconds(domain.period_s)
         self._state_timeout_ns = nanoseconds(settings.state_timeout)
         self._proposal_timeout_ns = nanoseconds(settings.proposal_timeout)
@@ -236,10 +237,10 @@ class Gate:
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
         timing, rests = self._timing(now_ns), self._rests(situation, proposal)
-        eased = self._eased(situation, allowed)
+        if rests and self._recovering:
+            return self._hover(situation, proposal, timing)
+        eased, is_clipped = self._handed_back(situation, allowed)
         screened, risk = safest(self._envelope, situation, eased, timing, dodges=not rests)
-        clipped = self._domain.out_of_range(allowed) if self._domain.out_of_range else ""
-        self._notices.add(clipped)
         try:
             action, probability = self._second_opinion(situation, screened, risk, timing, rests)
         except Exception as error:  # the envelope still works, so the backup need not be blind
@@ -250,7 +251,7 @@ class Gate:
             reason = Reason.PREDICTED_COLLISION
         elif action != eased:
             reason = Reason.UNSAFE
-        elif action != allowed or clipped:
+        elif action != allowed or is_clipped:
             reason = Reason.LIMITED
         else:
             reason = Reason.PASSED if action == proposal.action else Reason.MISSION_LIMIT
@@ -259,12 +260,24 @@ class Gate:
         else:
             self._notices.note_resting()
         source = proposal.source if action == proposal.action else Source.GATE
-        command = self._command(situation, action, source, reason, risk, clipped)
+        command = self._command(situation, action, source, reason, risk)
         return replace(command, probability=probability)
 
-    def _eased(self, situation: Situation, action: Action) -> Action:
-        hand_back = self._domain.hand_back
-        return hand_back(situation.setpoint, action) if hand_back and self._stepped_in else action
+    def _hover(self, situation: Situation, proposal: Proposal, timing: Timing) -> Command:
+        """Rest under the recovery controller, which overrules nothing that was asked for."""
+        action, risk = safest(self._envelope, situation, proposal.action, timing, dodges=False)
+        self._notices.note_resting()
+        reason = Reason.NOTHING_SAFE if risk > 0 else Reason.PASSED
+        return self._command(situation, action, proposal.source, reason, risk)
+
+    def _handed_back(self, situation: Situation, action: Action) -> tuple[Action, bool]:
+        """Ease an action in if the last command was the gate's, and say if it is out of range."""
+        if self._recovering is None:
+            return action, False
+        self._notices.add(clipped := self._recovering.out_of_range(action))
+        if self._stepped_in:
+            action = self._recovering.eased(situation.setpoint, action)
+        return action, bool(clipped)
 
     def _rests(self, situation: Situation, proposal: Proposal) -> bool:
         """One that has arrived, or has nowhere to go, stays put for whoever walks up to it."""

@@ -14,7 +14,7 @@ from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.model.body import body_from, rules_from
 from twinpilot.domains.navigation.model.geometry import site_from
 from twinpilot.domains.navigation.rates.attitude_monitor import AttitudeMonitor
-from twinpilot.domains.navigation.rates.envelope import RatesEnvelope, eased, out_of_range
+from twinpilot.domains.navigation.rates.envelope import RatesEnvelope
 from twinpilot.domains.navigation.rates.features import FlightFeatures
 from twinpilot.domains.navigation.rates.model import actions_of, quad_from
 from twinpilot.domains.navigation.rates.monitor import RatesMonitor
@@ -66,8 +66,6 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
             **{k: each for k, each in domain.features.items() if k not in FOR_VELOCITIES},
         },
         envelope=recoverable,
-        hand_back=partial(eased, actions, settings.period),
-        out_of_range=partial(out_of_range, actions),
         course=RatesCourse(body, tracker),
         drawing=RatesDrawing(settings),
         memory=partial(AnchoredMemory, body, rules, site_from(settings), settings.scan),

@@ -16,6 +16,7 @@ from twinpilot.domains.navigation.rates.model import (
     Flight,
     Quad,
     Rates,
+    actions_of,
     as_measured,
     flight_in,
     limited,
@@ -24,10 +25,9 @@ from twinpilot.domains.navigation.rates.recovery import Outset, harms_after, har
 from twinpilot.domains.navigation.rates.resting import ANCHOR, resting_velocity
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.safety.risk import NOISE_M2, WALL_RISK
-from twinpilot.runtime.actions import Continuous
-from twinpilot.runtime.domain import Dodging, Timing
+from twinpilot.runtime.domain import Recovering, Timing
 from twinpilot.runtime.standard_readings import POSE
-from twinpilot.runtime.thrust_and_rates import HOLD, HOVER
+from twinpilot.runtime.thrust_and_rates import HOLD, HOVER, NAMES
 from twinpilot.runtime.types import Action, Mission, Readings, Setpoint, Situation
 
 LATE_PERIODS = 3  # for which a command may stand while the gate lives
@@ -122,12 +122,12 @@ def _under(mission: Mission, body: Body, rules: Rules, landing: bool) -> tuple[B
     )
 
 
-def blend(recovery: Rates, wanted: Rates, share: float) -> Rates:
-    """Return the command that is a share of the way from the recovery's to the wanted one."""
-    return drive_of(tuple(a + share * (b - a) for a, b in zip(recovery, wanted, strict=True)))
+def blend(start: Rates, end: Rates, share: float) -> Rates:
+    """Return the command that is a share of the way from one to another."""
+    return drive_of(tuple(a + share * (b - a) for a, b in zip(start, end, strict=True)))
 
 
-class RatesEnvelope(Dodging):
+class RatesEnvelope(Recovering):
     """Passes a command that the drone can recover from, or else blends it with the recovery's."""
 
     promise: Literal["envelope"] = "envelope"
@@ -136,6 +136,7 @@ class RatesEnvelope(Dodging):
         self, quad: Quad, body: Body, rules: Rules, by_velocity: NavigationEnvelope
     ) -> None:
         self.quad, self.body, self.rules, self.by_velocity = quad, body, rules, by_velocity
+        self._actions = actions_of(quad)
 
     def holding(self, readings: Readings) -> Setpoint:
         return HOLD
@@ -175,21 +176,16 @@ class RatesEnvelope(Dodging):
                 best, least, share = tried, harm, share + 0.5**halving
         return best, least.risk
 
+    def eased(self, setpoint: Setpoint, wanted: Action) -> Action:
+        last, command = drive_of(setpoint), limited(self.quad, drive_of(wanted))
+        ways = zip(last, command, self._actions.low, self._actions.high, strict=True)
+        longest = max(abs(to - start) / (high - low) for start, to, low, high in ways)
+        step = self.quad.period_s / HAND_BACK_S
+        return blend(last, command, step / longest) if longest > step else wanted
 
-def eased(actions: Continuous, period_s: float, setpoint: Setpoint, wanted: Action) -> Action:
-    """Return the action nearest to `wanted` that is only a small step from the last setpoint."""
-    ways = zip(setpoint, actions.clipped(wanted), actions.low, actions.high, strict=False)
-    longest = max(abs(to - start) / (high - low) for start, to, low, high in ways)
-    if longest <= (step := period_s / HAND_BACK_S):
-        return wanted
-    return blend(drive_of(setpoint), drive_of(actions.clipped(wanted)), step / longest)
-
-
-def out_of_range(actions: Continuous, action: Action) -> str:
-    """Name the first value that is past its limits, if any is."""
-    for name, value, low, high in zip(
-        actions.names, action, actions.low, actions.high, strict=True
-    ):
-        if not low - ROUNDING <= value <= high + ROUNDING:
-            return f"a {name} of {value:.3g} is out of range, and is clipped to {low:g} to {high:g}"
-    return ""
+    def out_of_range(self, action: Action) -> str:
+        actions = self._actions
+        for name, value, low, high in zip(NAMES, action, actions.low, actions.high, strict=True):
+            if not low - ROUNDING <= value <= high + ROUNDING:
+                return f"a {name} of {value:g} is outside {low:g} to {high:g}, and is clipped"
+        return ""
