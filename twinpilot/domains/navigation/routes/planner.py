@@ -49,6 +49,7 @@ from twinpilot.runtime.types import (
 )
 
 DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
+LOOKING_BACK = 2.5
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
@@ -185,7 +186,7 @@ class RoutePlanner:
         return RouteSearch(
             request,
             start=middle_of(self._body, readings),
-            toll=turning_back(self._body, readings),
+            toll=self._turning_back(readings),
             tolerance_m=self._settings.goal_tolerance,
             passage=self._passage_now,
             levels=[
@@ -198,6 +199,14 @@ class RoutePlanner:
             guide=self._guide,
             effort=effort,
         ).choice()
+
+    def _turning_back(self, readings: Readings) -> Toll:
+        """Charge a drone that has to turn to look, or each glimpse would change its mind."""
+        toll, more = (
+            turning_back(self._body, readings),
+            LOOKING_BACK * self._settings.sees_only_ahead,
+        )
+        return toll._replace(extra=toll.extra + more)
 
     @property
     def _among_movers(self) -> bool:
@@ -242,7 +251,7 @@ class RoutePlanner:
             return
         trouble = steps[min(failed.spent, len(steps) - 1)]
         shunned = DETOUR._replace(x=trouble[0], y=trouble[1])
-        tolls = [turning_back(self._body, request.readings), shunned]
+        tolls = [self._turning_back(request.readings), shunned]
         if detour := choice.route_from((x, y), tolls):
             yield detour.steps
         # Among people a rehearsal is often held up for a second, and backing off would not help.
