@@ -97,7 +97,7 @@ def import_policy(
         str | None, _image_flag("--depth-range", "NEAR,FAR", "Clip depth, in metres.")
     ] = None,
     depth_fill: Annotated[
-        str | None, _image_flag("--depth-fill", "M,M,M", "What NaN, -Inf and +Inf become.")
+        str | None, _image_flag("--depth-fill", "M,M,M", "What NaN or 0, -Inf and +Inf become.")
     ] = None,
     crop: Annotated[
         str | None, _image_flag("--crop", "LEFT,TOP,W,H", "Keep these pixels of the camera's.")

@@ -20,7 +20,7 @@ NAN, INF = np.nan, np.inf
 ON_GPUS = {
     *("Add", "Cast", "Concat", "Div", "Flatten", "Floor", "Gather", "Greater", "Identity", "IsNaN"),
     *("Less", "MatMul", "Max", "Min", "Mul", "Reciprocal", "Reshape", "Sub", "Sum", "Transpose"),
-    *("Where", "Clip", "Constant"),
+    *("Where", "Clip", "Constant", "Abs"),
 }
 
 
@@ -95,7 +95,17 @@ def test_a_vector_named_depth_is_left_as_it_is(bring_in):
 )
 def test_depth_is_clipped_filled_inverted_and_normalised(bring_in, flags, expected):
     policy, _ = bring_in("float[1,2,3] x", f"--depth x --depth-range 0.5,4 {flags}", opset=9)
-    assert policy.act([[NAN, -INF, INF], [0.1, 2, 9]]).tolist() == expected
+    for blank in (NAN, 0):
+        assert policy.act([[blank, -INF, INF], [0.1, 2, 9]]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [("", [3, 0, 10, 0]), ("--depth-range 0.5,4", [3, 0.5, 4, 0.5])]
+)
+def test_the_nearest_point_of_an_area_is_a_measured_one(bring_in, flags, expected):
+    policy, _ = bring_in("float[1,2,2] x", f"--depth x --camera 6x2 --resize min {flags}")
+    image = [[NAN, 0, 3, NAN, 0, NAN], [INF, NAN, 0, 2, -INF, NAN]]
+    assert policy.act(image).tolist() == expected
 
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear", "area", "min"])
@@ -104,7 +114,8 @@ def test_cropping_and_resizing_are_as_in_torch(bring_in, method, crop):
     torch = pytest.importorskip("torch")
     left, top, width, height = crop
     flags = f"--camera 32x24 --crop {left},{top},{width},{height} --resize {method}"
-    policy, _ = bring_in("float[1,1,6,8] x", f"--depth x --depth-range 0.2,10 {flags}")
+    flags += " --depth-range 0.2,10 --depth-fill 0.2,0.2,10"
+    policy, _ = bring_in("float[1,1,6,8] x", f"--depth x {flags}")
     image = depth_image(24, 32)
     cropped = torch.tensor(image)[None, None, top : top + height, left : left + width]
     clean = cropped.nan_to_num(0.2).clamp(0.2, 10)

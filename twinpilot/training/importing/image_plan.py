@@ -40,7 +40,8 @@ class ImagePlan:
     channels: int = 1
     channels_first: bool = True
     range_m: tuple[float, ...] = (-math.inf, math.inf)
-    fill_m: tuple[float, ...] = (0.0, 0.0, CLEAR_M)  # for NaN, -Inf and +Inf
+    fill_m: tuple[float, ...] = (0.0, 0.0, CLEAR_M)  # for a blank (NaN or 0), -Inf and +Inf
+    skips_blanks: bool = False  # an area is blank only if all its pixels are
     inverse: bool = False
     bgr: bool = False
     mean: tuple[float, ...] = (0.0,)
@@ -60,9 +61,10 @@ class ImagePlan:
         if self.reading != DEPTH:
             colour = "grey" if self.camera_channels == 1 else "RGB"
             return f"'{self.name}' takes the camera's {colour} image of {size}, from 0 to 255."
+        blank = "An area that is all NaN or 0" if self.skips_blanks else "NaN"
         fates = (
             f"{special} becomes {fill:g}" if math.isfinite(fill) else f"{special} is left to it"
-            for special, fill in zip(("NaN", "-Inf", "+Inf"), self.fill_m, strict=True)
+            for special, fill in zip((blank, "-Inf", "+Inf"), self.fill_m, strict=True)
         )
         advice = "; if training clipped depth, give --depth-range" * math.isinf(self.range_m[1])
         return (
@@ -182,6 +184,7 @@ def _plan(
         layout.channels_first,
         range_m=options.depth_range or ImagePlan.range_m,
         fill_m=_fill_m(options),
+        skips_blanks=options.resize == "min" and not options.depth_fill,
         inverse=options.inverse_depth and reading == DEPTH,
         bgr=options.bgr and reading != DEPTH,
         mean=_per_channel("--pixel-mean", options.pixel_mean, name, layout.channels) or (0.0,),

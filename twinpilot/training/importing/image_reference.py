@@ -12,7 +12,7 @@ from twinpilot.policies.description import Input
 from twinpilot.training.importing.image_plan import ImagePlan
 
 LUMA = (0.299, 0.587, 0.114)  # of ITU-R BT.601, as in OpenCV and Pillow
-SPECIAL_DEPTHS = (math.nan, -math.inf, math.inf)
+SPECIAL_DEPTHS = (math.nan, -math.inf, math.inf, 0.0)
 NEAREST_M, FARTHEST_M = 0.1, 40.0
 THINGS = 9
 
@@ -47,16 +47,24 @@ def prepared(image: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
         float
     )
     if plan.reading == "depth":
-        near, far = plan.range_m
-        kinds = [np.isnan(pixels), np.isneginf(pixels), np.isposinf(pixels)]
-        pixels = np.select(kinds, list(np.array(plan.fill_m)), pixels.clip(near, far))
+        pixels = _filled(pixels, plan)
     for size in plan.size:
         pixels = _with_rows(pixels, size, plan.resize).swapaxes(0, 1)
+    if plan.skips_blanks:
+        pixels = np.where(np.isinf(pixels), plan.fill_m[0], pixels)
     if plan.camera_channels > plan.channels:
         pixels = np.average(pixels, axis=2, weights=LUMA, keepdims=True)
     pixels = np.broadcast_to(pixels[..., ::-1] if plan.bgr else pixels, (*plan.size, plan.channels))
     pixels = ((1 / pixels if plan.inverse else pixels) - plan.mean) / plan.deviation
     return np.asarray(pixels).transpose(2, 0, 1)
+
+
+def _filled(depth_m: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
+    unknown, close, clear = plan.fill_m
+    is_blank = np.isnan(depth_m) | ((depth_m == 0) & (not math.isnan(unknown)))
+    fills = np.array([math.inf if plan.skips_blanks else unknown, close, clear])
+    kinds = [is_blank, np.isneginf(depth_m), np.isposinf(depth_m)]
+    return np.select(kinds, list(fills), depth_m.clip(*plan.range_m))
 
 
 def _with_rows(pixels: NDArray[Any], count: int, method: str | None) -> NDArray[Any]:

@@ -24,6 +24,7 @@ from twinpilot.training.importing.image_reference import LUMA, prepared
 from twinpilot.training.importing.source import Observation, OriginalGraph, Source
 
 INFINITE_M = 6e4  # as good as infinite for a depth, and still a number in half precision
+ZERO_M = 1e-4  # as good as 0, since old opsets cannot test floats for equality
 
 
 def add_image(source: Source, plan: ImagePlan) -> None:
@@ -85,6 +86,9 @@ def image_nodes(graph: Graph, plan: ImagePlan) -> str:
         image = graph.add("Transpose", image, perm=[0, 3, 1, 2])
     for axis, (indices, weights) in taps.items():
         image = _resized(graph, image, axis, indices, None if plan.resize == "min" else weights)
+    if plan.skips_blanks:
+        is_measured = graph.add("Less", image, graph.constant(INFINITE_M))
+        image = graph.add("Where", is_measured, image, graph.constant(plan.fill_m[0]))
     return _normalised(graph, _coloured(graph, image, plan), plan)
 
 
@@ -100,6 +104,11 @@ def _finite_depth(graph: Graph, depth: str, plan: ImagePlan) -> str:
         result = graph.add("Where", is_clear, graph.constant(clear), result)
     if math.isnan(unknown):
         return result
+    if plan.skips_blanks:  # any measured pixel is then nearer
+        unknown = INFINITE_M
+    if unknown != max(near, 0):
+        is_zero = graph.add("Less", graph.add("Abs", depth), graph.constant(ZERO_M))
+        result = graph.add("Where", is_zero, graph.constant(unknown), result)
     return graph.add("Where", graph.add("IsNaN", depth), graph.constant(unknown), result)
 
 
