@@ -193,6 +193,12 @@ class ContinuousAction(_Part):
         _not_huge((self.chunk, *self.shape))
         return self
 
+    def bounds(self) -> NDArray[np.float64]:
+        """Return the lowest action and the highest, with infinities where there is no bound."""
+        low = [-math.inf if each is None else each for each in self.low]
+        high = [math.inf if each is None else each for each in self.high]
+        return np.reshape([low, high], (2, *self.shape))
+
 
 ActionPart = DiscreteAction | MultiDiscreteAction | ContinuousAction
 

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from twinpilot.policies.description import ActionPart, ContinuousAction, Description
 from twinpilot.policies.mapping import OutputMap
 from twinpilot.policies.settings import OutputSettings
@@ -47,9 +43,7 @@ def check_thrust(action: ActionPart, output_map: OutputMap, domain: Domain) -> N
     takes_thrust = hasattr(domain.settings, "rates") and domain.actions.names == NAMES
     if not (takes_thrust and isinstance(action, ContinuousAction)):
         return
-    low = [-math.inf if each is None else each for each in action.low]
-    high = [math.inf if each is None else each for each in action.high]
-    least, most = sorted(output_map.apply(np.array(each))[0] for each in (low, high))
+    least, most = sorted(output_map.apply(each)[0] for each in action.bounds())
     if not least < GRAVITY_MPS2 < most:
         raise InputError(
             f"its thrust runs from {least:.3g} to {most:.3g} m/s², and a hover takes "

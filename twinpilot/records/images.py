@@ -16,7 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twinpilot.runtime.journal import Entry
-from twinpilot.runtime.standard_readings import DEPTH, IMAGE, IMAGES, METRES_PER_MM, images_in
+from twinpilot.runtime.standard_readings import (
+    DEPTH,
+    IMAGE,
+    IMAGES,
+    METRES_PER_MM,
+    depth_in_metres,
+    images_in,
+)
 from twinpilot.runtime.types import Instruction, Readings, Request, State
 
 IMAGES_RECALLED = 16  # between processes, one stream may trail the other by some ticks
@@ -97,9 +104,7 @@ def _whole_numbers(depth_m: Pixels) -> Pixels:
 
 
 def _metres(numbers: Pixels) -> Pixels:
-    if numbers.itemsize == 4:
-        return numbers.view(np.float32)
-    return np.where(numbers, numbers * METRES_PER_MM, np.float32("nan"))
+    return numbers.view(np.float32) if numbers.itemsize == 4 else depth_in_metres(numbers)
 
 
 def _planes_of(numbers: Pixels) -> Pixels:

@@ -19,8 +19,10 @@ keep_out       rows of x and y along a keep-out mask's nearby edges, in the site
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinpilot.runtime.types import Readings
 
@@ -33,9 +35,20 @@ MOST_KEEP_OUT_POINTS = 4096
 METRES_PER_MM = np.float32(0.001)
 
 
+def depth_in_metres(pixels: NDArray[Any]) -> NDArray[np.float32]:
+    """Copy a camera's depth as its reading. In it uint16 is millimetres, and 0 is unknown."""
+    with np.errstate(over="ignore"):  # what float32 cannot hold is as good as endless
+        depth_m = pixels.astype(np.float32, order="C")
+    if pixels.dtype.name == "uint16":
+        depth_m *= METRES_PER_MM
+    np.copyto(depth_m, np.nan, where=pixels == 0)
+    return depth_m
+
+
 def images_in(readings: Readings) -> list[str]:
     """Name a camera's images, among readings that have a scan to go by without them."""
-    return [name for name in IMAGES if name in readings and SCAN in readings]
+    names = readings.keys() if SCAN in readings else ()
+    return [name for name in IMAGES if name in names and readings[name].ndim > 1]
 
 
 def without_images(readings: Readings) -> Readings:

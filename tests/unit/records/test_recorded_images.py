@@ -11,14 +11,14 @@ from twinpilot.records.recovery import recover_part
 from twinpilot.records.settings import RecordSettings
 from twinpilot.records.writer import Recorder
 from twinpilot.runtime.journal import Entry
+from twinpilot.runtime.standard_readings import depth_in_metres
 from twinpilot.runtime.types import State
-from twinpilot.vehicles.topics.images import in_metres
 
 SHAPE = 120, 160
 
 
 def millimetres(rng):
-    return {"depth": in_metres(rng.integers(0, 4096, SHAPE, "u2"))}
+    return {"depth": depth_in_metres(rng.integers(0, 4096, SHAPE, "u2"))}
 
 
 def any_floats(rng):

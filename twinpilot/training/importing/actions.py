@@ -73,7 +73,7 @@ def _chunked(source: Source, action: ContinuousAction, chunk: int) -> Continuous
             f"--chunk: its output of shape {list(action.shape)} is not {chunk} actions"
         )
     shape, inner = tuple(rest) or (first // chunk,), source.reference
-    low, high = _bounds(action).reshape(2, chunk, *shape)
+    low, high = action.bounds().reshape(2, chunk, *shape)
     output = source.graph.reshape(action.output, (1, chunk, *shape))
     source.reference = lambda observation, first: inner(observation, first).reshape(chunk, *shape)
     one = continuous(output, shape, low.min(axis=0), high.max(axis=0))
@@ -85,14 +85,6 @@ def _named(action: ContinuousAction, names: tuple[str, ...]) -> ContinuousAction
         advice = "; if that is several actions, give --chunk" * (count % len(names) == 0)
         raise InputError(f"--names has {len(names)} names for an action of {count} values{advice}")
     return action.model_copy(update={"names": names or action.names})
-
-
-def _bounds(action: ContinuousAction) -> NDArray[Any]:
-    ends = [
-        [-math.inf if each is None else each for each in action.low],
-        [math.inf if each is None else each for each in action.high],
-    ]
-    return np.reshape(ends, (2, *action.shape))
 
 
 def _read_as_logits(source: Source, groups: tuple[int, ...]) -> None:
@@ -127,7 +119,7 @@ def _map(source: Source, action: ContinuousAction, options: Options) -> None:
     def mapped(values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(np.clip(values * scale + offset, low, high))
 
-    bounds = mapped(np.where(scale == 0, 0, _bounds(action)).astype("f4"))
+    bounds = mapped(np.where(scale == 0, 0, action.bounds()).astype("f4"))
     bounded = continuous(output, action.shape, bounds.min(axis=0), bounds.max(axis=0))
     source.action = action.model_copy(update=bounded.model_dump())
     source.reference = lambda observation, first: mapped(inner(observation, first))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from twinpilot.runtime.errors import InputError
-from twinpilot.runtime.standard_readings import METRES_PER_MM
+from twinpilot.runtime.standard_readings import depth_in_metres
 from twinpilot.runtime.types import FloatArray
 
 RAW_TYPE, COMPRESSED_TYPE = "sensor_msgs/Image", "sensor_msgs/CompressedImage"
@@ -65,18 +65,10 @@ def read_depth(message: Any) -> NDArray[np.float32]:
             "set vehicle.topics.depth to the camera's topic of depth"
         )
     pixel = np.dtype((">" if message.is_bigendian else "<") + code)
-    return in_metres(_rows(message, pixel, 1)[..., 0])
-
-
-def in_metres(pixels: NDArray[Any]) -> NDArray[np.float32]:
-    """Convert whole millimetres, or metres in any layout."""
-    if pixels.dtype.kind == "f" and not (pixels == 0).any():
+    pixels = _rows(message, pixel, 1)[..., 0]
+    if pixel.kind == "f" and not (pixels == 0).any():
         return np.require(pixels, np.float32, ["C", "A", "W"])
-    depth_m = pixels.astype(np.float32, order="C")
-    if pixels.dtype.kind != "f":
-        depth_m *= METRES_PER_MM
-    np.copyto(depth_m, np.nan, where=pixels == 0)
-    return depth_m
+    return depth_in_metres(pixels)
 
 
 def read_picture(message: Any, *, grey: bool = False) -> NDArray[np.uint8]:
@@ -150,9 +142,9 @@ def _decompressed_depth(message: Any) -> NDArray[np.float32]:
             f"a compressed depth image should be a 16-bit PNG, not '{message.format:.60}'; "
             "use its compressedDepth topic"
         )
-    pixels = np.asarray(image)
+    pixels = np.asarray(image, np.uint16)
     if not (has_header and message.format.startswith("32FC1")):
-        return in_metres(pixels)
+        return depth_in_metres(pixels)
     scale, offset = _DEPTH_HEADER.unpack_from(message.data)
     with np.errstate(all="ignore"):
         return np.where(pixels, scale / (pixels.astype(np.float32) - offset), np.float32("nan"))

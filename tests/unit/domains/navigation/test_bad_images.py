@@ -8,6 +8,7 @@ from support.depth_images import box, observed
 
 from twinpilot import Agent, InputError
 from twinpilot.domains import navigation
+from twinpilot.runtime.standard_readings import without_images
 from twinpilot.runtime.state_validator import StateValidator, fault_in
 from twinpilot.runtime.types import State, nanoseconds
 
@@ -64,13 +65,24 @@ def test_depth_is_read_as_metres_and_is_not_the_callers_to_overwrite(given, shap
     assert (read.dtype, read) == (np.float32, pytest.approx(np.full((48, 64), 2.5)))
 
 
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_a_depth_of_zero_is_unknown_to_a_policy_as_it_is_from_a_topic(dtype):
+    depth = np.eye(48, 64, dtype=dtype)
+    assert (np.isnan(DOMAIN.sensors.read(observation(depth=depth))["depth"]) == (depth == 0)).all()
+
+
+def test_only_an_image_is_kept_from_the_planner():
+    assert "depth" not in without_images(DOMAIN.sensors.read(observation()))
+    assert "depth" in without_images({"scan": np.ones(8), "depth": np.ones(1)})
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
         ({"depth": DEPTH * 1000}, "as if in millimetres"),
         ({"depth": DEPTH.clip(0, 9).astype(np.uint16)}, "as if metres were read as millimetres"),
-        ({"depth": np.zeros_like(DEPTH)}, "the depth image is black"),
-        ({"depth": DEPTH * np.nan}, "the depth image is all NaN"),
+        ({"depth": np.zeros_like(DEPTH)}, "the depth image is black or all NaN"),
+        ({"depth": DEPTH * np.nan}, "the depth image is black or all NaN"),
         ({"image": PICTURE % 4}, "the image is black"),
     ],
 )

@@ -210,6 +210,15 @@ def test_a_low_thing_that_passes_under_the_view_is_not_forgotten():
         assert drive.allows(0.3, 0, timing=LONG) == (not boxes)
 
 
+def test_what_has_always_been_under_the_view_is_not_driven_into():
+    nose, kerb = {"mount": (0.2, 0, 0.17, 0, 0, 0)}, box((0.34, 0.37), (-0.05, 0.05), (0, 0.07))
+    for boxes, radius_m in (([kerb], 0.32), ([], 0.5)):
+        drive = Flight(boxes, "rover", nose, surveyed={"centre": [0, 0], "radius": radius_m})
+        for yaw in np.linspace(-math.pi, math.pi, 40):
+            drive.sees(yaw=yaw)
+        assert drive.sees().allows(0.3, 0, timing=LONG) == (not boxes)
+
+
 def test_a_far_thing_that_leaves_a_narrow_field_is_remembered():
     flight = Flight([box((5, 5.3), (-0.2, 0.2), (0, 4))]).sees().sees(yaw=2)
     points = flight.situation.readings["points"]

@@ -14,8 +14,8 @@ from twinpilot.runtime.standard_readings import (
     DEPTH,
     IMAGE,
     INTRINSICS,
-    METRES_PER_MM,
     POSE,
+    depth_in_metres,
 )
 from twinpilot.runtime.types import FloatArray, Readings
 
@@ -35,11 +35,7 @@ def read_image(name: str, given: Any) -> NDArray[Any]:
         return np.array(pixels[..., None] if pixels.ndim == 2 else pixels, order="C")
     if pixels.dtype.kind not in "fiu" or pixels.dtype.itemsize == 1:
         raise InputError(f"depth should be metres, or millimetres as uint16, not {pixels.dtype}")
-    with np.errstate(over="ignore"):  # what float32 cannot hold is as good as endless
-        depth_m = np.array(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels, "f4", order="C")
-    if pixels.dtype.name == "uint16":
-        depth_m *= METRES_PER_MM
-    return depth_m
+    return depth_in_metres(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def misshapen_image(readings: Readings, camera: CameraSettings) -> str:
@@ -106,8 +102,7 @@ def unreal_image(readings: Readings) -> str:
         )
     if np.isinf(depths_m).any():
         return ""
-    kind = "all NaN" if np.isnan(depths_m).all() else "black"
-    return f"the depth image is {kind}: nothing in it is measured. Check the camera and its cover"
+    return "the depth image is black or all NaN: nothing is measured. Check the camera's cover"
 
 
 def example_images(camera: CameraSettings) -> Readings:

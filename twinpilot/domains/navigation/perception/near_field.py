@@ -72,12 +72,16 @@ def _cut_where_unseen(
     stamp_s: float,
     ranges_m: FloatArray,
 ) -> None:
-    """Take in what a clean scan saw, and end each beam where the `needed` heights never were."""
+    """Take in what a clean scan saw, and end each beam where the `needed` heights never were.
+
+    A pixel that is measured clears its ray through the blind zone too. A beam that ends in there is
+    unknown.
+    """
     pose, geometry, heights_m, slopes = readings
     beams, (bottom_m, camera_m, top_m) = beams_of(rules, geometry, len(ranges_m)), heights_m
     cos, sin, times_s = math.cos(pose[3]), math.sin(pose[3]), (stamp_s - rules.memory_s, stamp_s)
     for beam, clear_m in enumerate(ranges_m):
-        angle, range_m, cut_m = beams.first + beam * beams.step, blind_m, math.inf
+        angle, range_m, cut_m = beams.first + beam * beams.step, blind_m % STEP_M, math.inf
         along, aside, seen = math.cos(angle), math.sin(angle), needed
         while range_m < clear_m and range_m < NEAR_M:
             ahead_m, left_m = rules.mount_x_m + range_m * along, rules.mount_y_m + range_m * aside
@@ -92,7 +96,7 @@ def _cut_where_unseen(
         if range_m >= NEAR_M and not _covers(seen, needed):
             cut_m = min(cut_m, NEAR_M)
         if cut_m < clear_m:
-            ranges_m[beam] = cut_m if cut_m > blind_m else math.nan
+            ranges_m[beam] = cut_m if cut_m > blind_m + ROUNDING_M else math.nan
 
 
 @compiled
