@@ -87,8 +87,8 @@ def test_a_policy_that_hangs_at_speed_ends_in_a_hover():
 
 
 def test_a_mission_keeps_its_speed_and_lands():
-    words = "fly to the charger at no more than 2 m/s, then land"
-    (ending,), states = flown(20, policy="straight", sim__world="empty", mission__say=words)
+    mission = {"mission.say": "go charger at 2 m/s; land", "mission.model": None}
+    (ending,), states = flown(20, policy="straight", sim__world="empty", **mission)
     assert (ending.reason, ending.success) == ("goal_reached", True)
     assert max(math.hypot(*each["velocity"][:2]) for each in states) == pytest.approx(2, abs=0.1)
     assert states[-1]["pose"][2] < 0.03

@@ -146,7 +146,7 @@ class Quadrotor:
         self._frame = _airframe(body)
         self._wanted, self._time_s = AT_REST._replace(yaw=start[2]), 0.0
         self._state = np.zeros(10)
-        self.id = self._build(*start, 1.0 + mass_error)
+        self.id = self._build(1.0 + mass_error, *start)
         _fly(self._frame, self._state.copy(), np.ones((8, 3)), 0.0, 0.0, dt_s, NO_RATES)  # compiled
         advance(body, self._wanted, (0.0, 0.0, 0.0, 0.0), dt_s)  # which it skips on the ground
 
@@ -187,7 +187,7 @@ class Quadrotor:
             x, y, z - self._body.half_height_m, roll, pitch, yaw, vx, vy, vz, turning
         )
 
-    def _build(self, x: float, y: float, yaw: float, mass_kg: float) -> int:
+    def _build(self, mass_kg: float, x: float, y: float, yaw: float) -> int:
         client, body, frame = self._client, self._body, self._frame
         made: int = client.createMultiBody(
             mass_kg,
