@@ -12,7 +12,7 @@ from twinpilot.policies.description import Description
 
 
 class Binding:
-    """A session's buffers, on the `device` `cpu` or `cuda`.
+    """Holds a session's buffers, on the `device` `cpu` or `cuda`.
 
     On a GPU a run uploads each input once, and downloads only the outputs. The state, which holds
     any earlier frames, stays there: it has two buffers, which take turns as input and output.

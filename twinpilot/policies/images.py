@@ -21,7 +21,7 @@ SPECIAL_DEPTHS = {"no return": math.inf, "too close": -math.inf, "unknown": math
 
 
 class RawImage(NamedTuple):
-    """A feature set that is one copy of a reading."""
+    """Fills an input with one copy of a reading."""
 
     reading: str
     shape: tuple[int, ...]

@@ -31,7 +31,7 @@ def declared_latency_s(
 
 
 class _Chunk(NamedTuple):
-    """A row for each action. The first is meant for the state `stamp_ns`."""
+    """Holds a row for each action. The first is meant for the state `stamp_ns`."""
 
     stamp_ns: int
     actions: NDArray[Any]
@@ -44,7 +44,7 @@ class _Run(NamedTuple):
 
 
 class SlowFilePolicy(SlowPolicy):
-    """A policy file with one run under way at a time. Lengths and ages are in ticks."""
+    """Keeps one run of a policy file under way at a time. Lengths and ages are in ticks."""
 
     def __init__(self, file: FilePolicy, latency_s: float, period_s: float) -> None:
         self._file, self._period_ns = file, nanoseconds(period_s)
