@@ -39,11 +39,13 @@ class BodyCamera:
     def __init__(self, domain: NavigationSettings, camera: CameraSettings, noise: Noise) -> None:
         self._domain, self._shapes, self._noise = domain, camera.shapes, noise
         self._size = camera.height, camera.width
+        # On wheels a mount is measured from the ground, and a height of 0 means that none is known.
+        self._lift_m = domain.height / 2 if domain.body == "uav" or not camera.mount[2] else 0.0
         self._geometry = np.array(camera.mount), np.array(camera.intrinsics)
 
     def read(self, scene: Scene, truth: GroundTruth, rng: Generator) -> Readings:
         domain, noise, scan, images = self._domain, self._noise, self._domain.scan, {}
-        place = truth.x, truth.y, truth.z + (domain.height / 2 if domain.body == "uav" else 0.0)
+        place = truth.x, truth.y, truth.z + self._lift_m
         farthest_m = max(FARTHEST_M, scan.range) if IMAGE in self._shapes else scan.range
         camera = rendering.mounted(place, truth[3:6], *self._geometry, farthest_m)
         depth_m, hits = _rendered(scene, camera, self._size)
