@@ -212,8 +212,8 @@ class RatesQuadrotor(Quadrotor):
 
     def actuate(self, setpoint: Setpoint) -> None:
         held, self._holds = self._holds, setpoint == HOLD
-        if self._holds and not held:  # it brakes from the velocity that it has
-            now = self.truth()
+        if self._holds and not held:  # it brakes from the velocity that it has, all the way
+            now, self._body = self.truth(), self._body._replace(response_s=0.0)
             forward, left = rotated(now.vx, now.vy, math.cos(now.yaw), -math.sin(now.yaw))
             self._wanted = Motion(*now[:3], now.yaw, forward, left, now.vz, now.yaw_rate)
         self._step(STOP, NO_RATES if self._holds else np.array(setpoint))
