@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.types import Setpoint
 
 
@@ -49,16 +46,3 @@ class Drivetrain(Protocol):
     steers: bool
 
     def motion(self, setpoint: Setpoint, now_ns: int) -> Motion: ...
-
-
-_LOW_LEVEL = re.compile(r"thrust|moment(?!um)|torque|(?<![a-z])(rotor|motor|rpm|pwm)")
-
-
-def refuse_low_level(key: str, names: Iterable[object]) -> None:
-    if refused := [f"'{name}'" for name in names if _LOW_LEVEL.search(str(name).lower())]:
-        raise SettingError(
-            key,
-            f"it outputs {', '.join(refused)}, but this scenario sends velocities and a yaw rate; "
-            "for thrust and body rates take px4-rates or ardupilot-rates. Moments and rotor speeds "
-            "are never sent",
-        )

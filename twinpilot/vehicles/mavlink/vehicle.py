@@ -15,7 +15,7 @@ from twinpilot.runtime.standard_readings import SITE
 from twinpilot.runtime.types import Setpoint, SkillCall, SkillResult
 from twinpilot.runtime.vehicle import Finding, Status
 from twinpilot.vehicles.context import VehicleContext
-from twinpilot.vehicles.drivetrain import Motion, refuse_low_level
+from twinpilot.vehicles.drivetrain import Motion
 from twinpilot.vehicles.mavlink import codec as ids
 from twinpilot.vehicles.mavlink.autopilot import Autopilot
 from twinpilot.vehicles.mavlink.commands import Streams
@@ -40,8 +40,6 @@ class MavlinkVehicle:
     def __init__(self, context: VehicleContext) -> None:
         settings = self._settings = MavlinkSettings.model_validate(dict(context.block))
         domain = context.domain
-        if tuple(domain.actions.names) != thrust_and_rates.NAMES:
-            refuse_low_level("domain", domain.actions.names)
         if not isinstance(domain.robot, RangingRobot) or context.drivetrain is None:
             raise SettingError("vehicle.name", "mavlink needs the navigation domain")
         if "tracks" in settings.topics and settings.ranges != "ros":
