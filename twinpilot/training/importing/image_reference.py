@@ -60,11 +60,11 @@ def prepared(image: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
 
 
 def _filled(depth_m: NDArray[Any], plan: ImagePlan) -> NDArray[Any]:
-    unknown, close, clear = plan.fill_m
+    (near, far), (unknown, close, clear) = plan.range_m, plan.fill_m
     is_blank = np.isnan(depth_m) | ((depth_m == 0) & (not math.isnan(unknown)))
     fills = np.array([math.inf if plan.skips_blanks else unknown, close, clear])
     kinds = [is_blank, np.isneginf(depth_m), np.isposinf(depth_m)]
-    return np.select(kinds, list(fills), depth_m.clip(*plan.range_m))
+    return np.select(kinds, list(fills), depth_m.clip(near, far))
 
 
 def _with_rows(pixels: NDArray[Any], count: int, method: str | None) -> NDArray[Any]:
