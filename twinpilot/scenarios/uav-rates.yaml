@@ -22,9 +22,17 @@ sim:
   delay: 0.02
   command_timeout: 0.06
 
-policy: straight
+policy: uav-rates.onnx
+
+training:
+  teacher: coach
+
+pilot:
+  triggers:
+    refresh: 0.4  # s; at this speed an older route runs into what was hidden
 
 planner:
+  state_period: 0.1
   horizon: 75
   rollouts: 450
 

@@ -20,12 +20,13 @@ from twinpilot.runtime.types import FloatArray
 Vectors = NDArray[np.complex128]
 _LANES, _SECTORS = (np.exp(1j * np.arange(count) * math.tau / count) for count in (LANES, SECTORS))
 
-LOOKS_PAST_AIM_M, LEAST_LOOK_M = 0.7, 1.5
-SHARPNESS, AIM_PULL, COURSE_PULL_S_PER_M = 8.0, 0.5, 0.04
-TOP_USED, BRAKING_USED, REACTION_S, CRAWL_MPS = 0.92, 0.7, 0.25, 0.6
-SHY_WITHIN_M, SHY_MPS = 0.7, 1.0
-BRAKING_GAIN = 1.0
-CLIMB_MPS, TURN_GAIN_PER_S = 0.6, 2.0
+LEAST_LOOK_M = 1.5
+SHARPNESS, AIM_PULL, COURSE_PULL_S_PER_M = 9.0, 1.3, 0.03
+TOP_USED, BRAKING_USED, REACTION_S, CRAWL_MPS = 0.93, 0.8, 0.7, 0.6
+SHY_WITHIN_M, SHY_MPS = 0.6, 1.0
+BRAKING_GAIN, DRIFT_GAIN = 1.0, 0.5
+CLIMB_MPS = 0.6
+TURN_GAIN_PER_S, MOST_TURN = 1.0, 0.4  # yaw is a drone's weakest axis, and a ring sees all round
 SLOWEST_LAG_S = 0.045  # the gains are those for a slow drone, so that the policy flies that too
 
 
@@ -33,7 +34,7 @@ def coached(quad: Quad, features: Features) -> FloatArray:
     """Return the thrust and rates for each row of `flight` features."""
     rows = features.astype(np.float64)
     level, bearing = _velocity(rows), math.pi * rows[:, BEARING]
-    turn = (TURN_GAIN_PER_S * bearing).clip(-quad.max_yaw_rate, quad.max_yaw_rate)
+    turn = (TURN_GAIN_PER_S * bearing).clip(-MOST_TURN, MOST_TURN)
     wanted = np.column_stack([level.real, level.imag, CLIMB_MPS * rows[:, BEARING + 2], turn])
     lags = {
         name: max(getattr(quad, name), SLOWEST_LAG_S) for name in ("rate_lag_s", "thrust_lag_s")
@@ -48,7 +49,8 @@ def _velocity(rows: FloatArray) -> Vectors:
     speed_mps = np.minimum(_stoppable_mps(rows, free_m), top_mps)
     excess_mps = (np.abs(moving) - _stoppable_mps(rows, FAR_M * rows[:, flight.COURSE])).clip(0)
     braking = BRAKING_GAIN * excess_mps * np.exp(1j * np.angle(moving))
-    wanted = speed_mps * way - braking + _shying(rows)
+    drift_mps = (moving / way).imag
+    wanted = (speed_mps - 1j * DRIFT_GAIN * drift_mps) * way - braking + _shying(rows)
     return np.asarray(wanted / np.maximum(np.abs(wanted) / top_mps, 1.0))
 
 
@@ -57,7 +59,7 @@ def _way(rows: FloatArray, moving: Vectors) -> tuple[Vectors, FloatArray]:
     aim = np.exp(1j * math.pi * rows[:, BEARING, None])
     lanes = np.column_stack([np.tile(_LANES, (len(rows), 1)), aim])
     free_m = _distance_m(rows[:, SECTORS : SECTORS + LANES + 1])
-    look_m = np.maximum(FAR_M * rows[:, BEARING + 1, None] + LOOKS_PAST_AIM_M, LEAST_LOOK_M)
+    look_m = np.maximum(FAR_M * rows[:, BEARING + 1, None], LEAST_LOOK_M)
     toward, onward_mps = (lanes / aim).real, (moving[:, None] / lanes).real
     gained = np.minimum(free_m / look_m, 1.0) * (1 + toward) / 2
     worth = gained + AIM_PULL * toward + COURSE_PULL_S_PER_M * onward_mps
