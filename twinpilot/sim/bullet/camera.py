@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -44,7 +45,8 @@ class BodyCamera:
         self._geometry = np.array(camera.mount), np.array(camera.intrinsics)
 
     def read(self, scene: Scene, truth: GroundTruth, rng: Generator) -> Readings:
-        domain, noise, scan, images = self._domain, self._noise, self._domain.scan, {}
+        domain, noise, scan = self._domain, self._noise, self._domain.scan
+        images: dict[str, NDArray[Any]] = {}
         place = truth.x, truth.y, truth.z + self._lift_m
         farthest_m = max(FARTHEST_M, scan.range) if IMAGE in self._shapes else scan.range
         camera = rendering.mounted(place, truth[3:6], *self._geometry, farthest_m)
@@ -58,7 +60,7 @@ class BodyCamera:
             rendering.add_stereo_errors(depth_m, camera.fx, noise.scan, noise.dropout, rng)
             depth_m[depth_m > scan.range] = np.inf
             depth_m[depth_m < scan.min_range] = -np.inf
-            return {**images, DEPTH: depth_m}
+            images[DEPTH] = depth_m
         return images
 
 
@@ -114,14 +116,3 @@ def _normals(prism: FloatArray, points: FloatArray, *, is_round: bool) -> FloatA
         level = np.where(is_end, np.sign(own.real), 1j * np.sign(own.imag)) * np.exp(1j * prism[2])
     is_top = np.isclose(points[:, 2:], prism[-1], atol=1e-4)
     return np.where(is_top, (0, 0, 1), np.column_stack([level.real, level.imag, 0 * level.real]))
-
-
-class VehicleCamera:
-    def __init__(self, domain: NavigationSettings) -> None:
-        self._domain = domain
-
-    def photo(self, scene: Scene, truth: GroundTruth) -> Pixels:
-        return photo(self._domain, scene, truth)
-
-    def close(self) -> None:
-        pass

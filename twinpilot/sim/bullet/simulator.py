@@ -19,7 +19,7 @@ from twinpilot.runtime.settings import UnusedKeys, changed
 from twinpilot.runtime.standard_readings import BATTERY, BODY_RATES
 from twinpilot.runtime.types import Mission, Orders, Point, Progress, Readings, Setpoint
 from twinpilot.runtime.vehicle import TIMEOUT, Transition
-from twinpilot.sim.bullet.camera import VehicleCamera
+from twinpilot.sim.bullet.camera import photo
 from twinpilot.sim.bullet.client import Client, GroundTruth
 from twinpilot.sim.bullet.localiser import Localiser
 from twinpilot.sim.bullet.people import SUFFIXES
@@ -54,7 +54,6 @@ class BulletSimulator:
         self._client = Client(window=render)
         self._render, self._episodes, self._given_up = False, 0, ""
         self._crashed = False
-        self._camera: VehicleCamera | None = None
         self._physics: Physics
         self._task: Task
         try:
@@ -161,8 +160,7 @@ class BulletSimulator:
         self._is_repaired = True
 
     def photo(self) -> NDArray[np.uint8]:
-        self._camera = self._camera or VehicleCamera(self._domain)
-        return self._camera.photo(self._physics.scene, self._physics.truth)
+        return photo(self._domain, self._physics.scene, self._physics.truth)
 
     def _hold_to(self, limits: Mission) -> None:
         self._bounds = Bounds(self._domain, limits)
@@ -194,8 +192,6 @@ class BulletSimulator:
         )
 
     def close(self) -> None:
-        if self._camera is not None:
-            self._camera.close()
         self._client.close()
 
     def _read(self) -> Readings:

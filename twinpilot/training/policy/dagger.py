@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 import torch
 from numpy.typing import NDArray
 from rich.progress import Progress
@@ -19,6 +18,7 @@ from torch import Tensor, nn
 from twinpilot.config.building import build_domain, build_policy
 from twinpilot.config.loading import load_scenario
 from twinpilot.config.scenario import Scenario, explaining
+from twinpilot.extras import require
 from twinpilot.files import check_output, replacing
 from twinpilot.policies.description import Description, Input
 from twinpilot.policies.driving import FilePolicy
@@ -108,11 +108,12 @@ def _policy_of(teacher: str, domain: Domain) -> Callable[[NDArray[np.float32]], 
         and its_domain.actions.names == domain.actions.names
     ):
         raise SettingError(KEY, "its policy should be one that was trained on this body's ranges")
-    options, description = onnxruntime.SessionOptions(), policy.network.description
+    # A session of its own, since the policy's takes one row at a time.
+    runtime, description = require("onnxruntime"), policy.network.description
+    options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
-        scenario.settings.policy.file, options, ["CPUExecutionProvider"]
-    )
+    file = scenario.settings.policy.file
+    session = runtime.InferenceSession(file, options, ["CPUExecutionProvider"])
     given, wanted = description.inputs[0].name, [description.action.output]
     return lambda features: session.run(wanted, {given: features})[0].astype(np.float64)
 

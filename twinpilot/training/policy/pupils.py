@@ -60,7 +60,7 @@ class DepthPupil(Pupil):
         return torch.cat([_nearness(depth_m).flatten(1), *state, down[:, 2:] + 1], dim=1)
 
     def forward(self, rows: Tensor) -> Tensor:
-        image, state = rows.split([ROWS * COLUMNS, STATE_SIZE], dim=1)
+        image, state = torch.split(rows, [ROWS * COLUMNS, STATE_SIZE], dim=1)
         seen = self.image(image.reshape(-1, 1, ROWS, COLUMNS))
         return super().forward(torch.cat([seen, self.state(state)], dim=1))
 
