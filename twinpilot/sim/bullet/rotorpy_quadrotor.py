@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from twinpilot.domains.navigation.model.body import Body
+from twinpilot.domains.navigation.model.body import Body, advance
 from twinpilot.extras import require
 from twinpilot.runtime.thrust_and_rates import HOLD
 from twinpilot.runtime.types import FloatArray, Setpoint
-from twinpilot.sim.bullet.client import COLOUR, Client, GroundTruth
-from twinpilot.sim.bullet.quadrotor import Wind
+from twinpilot.sim.bullet.client import COLOUR, STOP, Client, GroundTruth
+from twinpilot.sim.bullet.quadrotor import Wind, in_a_hold, motion_of, world_velocity
 
 LONGEST_STEP_S = 0.0025  # the rate loop runs once a step, and at 100 Hz it never stops ringing
 
@@ -56,7 +56,7 @@ class RotorpyQuadrotor:
 
     def actuate(self, setpoint: Setpoint) -> None:
         before_mps = self._state["v"]
-        self._hold = (self._hold or _Hold(self.truth())) if setpoint == HOLD else None
+        self._hold = (self._hold or _Hold(self._body, self.truth())) if setpoint == HOLD else None
         for _ in range(self._steps):
             self._time_s += self._step_s
             self._state["wind"] = np.array(self._wind.at(self._time_s))
@@ -71,7 +71,8 @@ class RotorpyQuadrotor:
         roll, pitch, yaw = self._client.getEulerFromQuaternion(state["q"])
         _, about_left, about_up = state["w"].tolist()
         yaw_rate = (about_left * math.sin(roll) + about_up * math.cos(roll)) / math.cos(pitch)
-        return GroundTruth(*state["x"].tolist(), roll, pitch, yaw, *state["v"].tolist(), yaw_rate)
+        (x, y, z), (vx, vy, vz) = state["x"].tolist(), state["v"].tolist()
+        return GroundTruth(x, y, z, roll, pitch, yaw, vx, vy, vz, yaw_rate)
 
     def _follow(self, setpoint: Setpoint) -> Any:
         control = {"cmd_thrust": setpoint[0] * self._believed_kg, "cmd_w": np.array(setpoint[1:])}
@@ -80,9 +81,8 @@ class RotorpyQuadrotor:
     def _stay(self, hold: _Hold) -> Any:
         """Have rotorpy's own controller hold the position, unless the drone has landed."""
         control = {"cmd_motor_speeds": np.zeros(4)}
-        if hold.place[2] > 0:
-            reference = hold.brake(self._body.braking_mps2, self._step_s)
-            control = self._controller.update(self._time_s, self._state, reference)
+        if hold.motion.z > 0:
+            control = self._controller.update(self._time_s, self._state, hold.brake(self._step_s))
         return self._by_motors.step(self._state, control, self._step_s)
 
     def _rest(self, yaw: float) -> None:
@@ -100,15 +100,13 @@ class RotorpyQuadrotor:
 class _Hold:
     """The place to hold. It brakes to rest, as an autopilot's does, rather than jumping there."""
 
-    def __init__(self, begun: GroundTruth) -> None:
-        self.place, self._yaw = np.array(begun[:3]), begun.yaw
-        self._velocity = np.array([begun.vx, begun.vy, 0.0])
+    def __init__(self, body: Body, begun: GroundTruth) -> None:
+        self._body, self.motion = in_a_hold(body), motion_of(begun)._replace(up=0.0, turn=0.0)
 
-    def brake(self, braking_mps2: float, dt_s: float) -> dict[str, Any]:
+    def brake(self, dt_s: float) -> dict[str, Any]:
         """Move on by `dt_s`, and return the reference in the form that rotorpy takes."""
-        speed_mps = math.hypot(*self._velocity)
-        acceleration = -self._velocity / max(speed_mps / braking_mps2, dt_s)
-        self._velocity += acceleration * dt_s
-        self.place += self._velocity * dt_s
-        path = {"x": self.place, "x_dot": self._velocity, "x_ddot": acceleration}
-        return {**path, "yaw": self._yaw, "yaw_dot": 0.0}
+        before_mps = np.array(world_velocity(self.motion))
+        motion = self.motion = advance(self._body, self.motion, STOP, dt_s)
+        velocity = np.array(world_velocity(motion))
+        path = {"x": np.array(motion[:3]), "x_dot": velocity, "yaw": motion.yaw, "yaw_dot": 0.0}
+        return {**path, "x_ddot": (velocity - before_mps) / dt_s}

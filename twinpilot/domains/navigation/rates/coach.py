@@ -43,7 +43,8 @@ def coached(quad: Quad, features: Features) -> FloatArray:
 
 
 def _velocity(rows: FloatArray) -> Vectors:
-    moving = flight.SPEED_MPS * (rows[:, flight.FORWARD] + 1j * rows[:, flight.LEFT])
+    forward, left = flight.SPEED_MPS * rows[:, flight.FORWARD : flight.UP].T
+    moving: Vectors = forward + 1j * left
     way, free_m = _way(rows, moving)
     top_mps = TOP_USED * flight.SPEED_MPS * rows[:, flight.TOP_SPEED]
     speed_mps = np.minimum(_stoppable_mps(rows, free_m), top_mps)

@@ -158,6 +158,7 @@ def _fill_all(
 class RatesTrainingWorld(scenes.NavigationTrainingWorld):
     """Flies many quadrotors at once, among what stands still. A gate is left to the trainer."""
 
+    envelope: RatesEnvelope  # type: ignore[assignment]
     crowded_share = 0.0
 
     def __init__(
