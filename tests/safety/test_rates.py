@@ -1,17 +1,20 @@
 """The envelope for thrust and body rates, and the gate round it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import at
 from support.rooms import Room, mover, pole, wall
 
-from safety.track import new_gate, tick
+from safety.track import new_gate, proposal, tick
+from twinpilot.domains.navigation.rates.control import track
 from twinpilot.domains.navigation.rates.envelope import GRAZE_M2, Harm, blend
+from twinpilot.domains.navigation.rates.model import flight_in
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.thrust_and_rates import GRAVITY_MPS2, HOLD, HOVER
-from twinpilot.runtime.types import Mission, Phase, Proposal, Source, State, Timer
+from twinpilot.runtime.types import Goal, Mission, Phase, Proposal, Source, State, Timer
 
 TIMING = Timing(0.02, 0.06)
 AGILE = {"period": 0.02, "max_speed": 4.5, "acceleration": 6, "braking": 7, "scan": {"height": 1}}
@@ -20,7 +23,7 @@ LEAN_IN, CUT, CLIMB = (GRAVITY_MPS2, 0.0, 2.5, 0.0), (0.0, 0.0, 0.0, 0.0), (20.0
 
 class Hall(Room):
     def __init__(self, *things, **settings):
-        super().__init__("uav", things, rates={}, **AGILE, **settings)
+        super().__init__("uav", things, **{"rates": {}} | AGILE | settings)
         self.envelope = self.domain.envelope
 
     def readings(self, *pose, tilt=(0, 0), body_rates=(0, 0, 0), **changes):
@@ -49,15 +52,27 @@ def test_toward_a_wall_it_passes_then_is_blended_then_gives_way_to_the_recovery(
     assert Hall(wall(3.0)).flying(speed=3).chosen(LEAN_IN) == (LEAN_IN, 0)
     near = Hall(wall(2.0)).flying(speed=3)
     (action, risk), recovery = near.chosen(LEAN_IN), near.recovery()
-    share = (action[2] - recovery[2]) / (LEAN_IN[2] - recovery[2])
     assert (risk, near.rated(action), recovery[2]) == (0, 0, pytest.approx(-2.5))
-    assert 0 < share < 1
-    assert action == pytest.approx(blend(recovery, LEAN_IN, share))
-    assert near.rated(blend(recovery, LEAN_IN, share + 0.25)) > 0.5
+    assert action == pytest.approx(blend(recovery, LEAN_IN, 9 / 16))
+    assert near.rated(blend(recovery, LEAN_IN, 13 / 16)) > 0.5
     late = Hall(wall(1.2)).flying(speed=3)
     action, risk = late.chosen(LEAN_IN)
     assert action == late.recovery()
     assert risk > 0.5
+
+
+def test_the_blend_is_found_to_a_sixteenth():
+    action, _ = Hall(wall(1.955)).flying(speed=3).chosen(LEAN_IN)
+    assert action[2] == pytest.approx(-2.5 + 5 * 7 / 16)
+
+
+def test_where_the_recovery_does_harm_only_a_harmless_command_passes():
+    higher, lower = (Hall().flying(z=z, velocity=(0, 0, -1.5, 0)) for z in (0.752, 0.7))
+    assert higher.chosen(HOVER, dodges=False)[1] > 0.5
+    assert higher.chosen(CLIMB) == (CLIMB, 0)
+    action, risk = lower.chosen(CLIMB)
+    assert action == lower.recovery()
+    assert 0.5 < lower.rated(CLIMB) < risk
 
 
 def test_too_late_to_stop_it_leans_past_the_declared_braking():
@@ -118,7 +133,11 @@ def test_a_push_against_the_motion_is_not_counted_on():
         measured = np.array([0.02, 7, 1, push_mps2, 0, GRAVITY_MPS2])
         return Hall(wall(1.8)).flying(speed=3).reading(measured=measured).rated(HOVER)
 
-    assert 0.5 < rated(0) == rated(-3) < rated(3)
+    assert 0.5 < rated(0) == rated(-3) < rated(0.5)
+
+
+def test_it_may_rest_at_the_top_of_a_missions_band():
+    assert Hall().flying(mission=Mission(max_height_m=1.3)).recovery() == pytest.approx(HOVER)
 
 
 def test_at_rest_it_leaves_a_margin_and_returns_to_its_place_and_band():
@@ -136,6 +155,15 @@ def test_it_sidesteps_a_walker_unless_it_rests():
     assert hall.recovery() == pytest.approx(HOVER)
 
 
+@pytest.mark.parametrize("way", [1, 1j, -1, -1j])
+def test_a_sidestep_is_level_and_aims_at_two_metres_a_second(way):
+    place = -(2.0 + 0.2j) * way
+    hall = Hall(rates={"rate_lag": 0.2}).flying()  # so sluggish that no limit hides the aim
+    hall.among(mover(place.real, place.imag, way.real, way.imag))
+    aim, flight = (2.0 * way.real, 2.0 * way.imag, 0.0, 0.0), flight_in(hall.situation.readings)
+    assert hall.chosen(HOVER)[0] == pytest.approx(track(hall.envelope.quad, flight, aim))
+
+
 def test_what_does_no_worse_than_the_recovery_passes():
     hall = Hall().flying().among(mover(2.0, 0.2, vx=-1.0))
     away, risk = hall.chosen(HOVER)
@@ -150,7 +178,8 @@ def test_harm_from_what_stands_still_outweighs_any_from_movers():
 
 def test_the_alternatives_lead_to_the_recovery():
     hall = Hall().flying()
-    half, recovery = hall.envelope.alternatives(hall.situation, LEAN_IN)
+    leaning_in = hall.situation._replace(setpoint=LEAN_IN)
+    half, recovery = hall.envelope.alternatives(leaning_in, LEAN_IN)
     assert [half[2], *recovery] == pytest.approx([1.25, *HOVER])
 
 
@@ -163,12 +192,13 @@ def test_the_backup_is_the_recovery_with_a_state_and_the_hold_without():
     assert (command.reason, command.setpoint) == ("state_timeout", HOLD)
 
 
-def test_after_stepping_in_it_hands_back_in_small_steps():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_after_stepping_in_it_hands_back_in_small_steps(sign):
     hall = Hall()
-    gate, wanted = new_gate(hall.domain), (GRAVITY_MPS2, 0.0, 1.2, 0.0)
+    gate, wanted = new_gate(hall.domain), (GRAVITY_MPS2, 0.0, sign * 1.2, 0.0)
     tick(gate, hall.readings(), ())
     commands = [tick(gate, hall.readings(i * 1e-3), wanted, i * 0.02) for i in (1, 2, 3)]
-    assert [each.setpoint[2] for each in commands] == pytest.approx([0.5, 1.0, 1.2])
+    assert [sign * each.setpoint[2] for each in commands] == pytest.approx([0.5, 1.0, 1.2])
     assert [each.reason for each in commands] == ["limited", "limited", "passed"]
 
 
@@ -180,6 +210,11 @@ def test_a_thrust_out_of_range_is_clipped_and_named(thrust, sent):
     assert command.notice == f"a thrust of {thrust:g} is outside 0 to 20, and is clipped"
 
 
+def test_a_policys_rounding_is_not_out_of_range():
+    said = [Hall().envelope.out_of_range((each, 0, 0, 0)) for each in (-1e-4, 20.0001, -1.1e-4)]
+    assert said == ["", "", "a thrust of -0.00011 is outside 0 to 20, and is clipped"]
+
+
 @pytest.mark.parametrize(("wall_m", "reason"), [(8.0, "passed"), (0.8, "nothing_safe")])
 def test_a_rest_is_flown_by_the_recovery_and_is_no_override(wall_m, reason):
     hall = Hall(wall(wall_m))
@@ -188,6 +223,18 @@ def test_a_rest_is_flown_by_the_recovery_and_is_no_override(wall_m, reason):
     command = gate.handle(Proposal(0, 0, HOVER, Source.MANOEUVRE, Phase.NORMAL, 0.0), 0)
     assert (command.reason, command.source) == (reason, "manoeuvre")
     assert command.setpoint[2] == pytest.approx(-2.5)
+
+
+def test_a_rest_starts_the_count_toward_being_held_again():
+    hall = Hall()
+    gate = new_gate(replace(hall.domain, hindrance=lambda *_: "it is held"))
+    gate.handle(Goal(0, (5.0, 0.0, 1.2)), 0)
+    notices = []
+    for i, source in enumerate([Source.POLICY, Source.MANOEUVRE, *[Source.POLICY] * 3]):
+        now_ns = at(1.5 * i)
+        gate.handle(State(0, now_ns, hall.readings(i * 1e-3)), now_ns)
+        notices.append(gate.handle(replace(proposal(HOVER, now_ns), source=source), now_ns).notice)
+    assert notices == ["", "", "", "", "it is held"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from twinpilot.domains import navigation
+from twinpilot.domains.navigation.monitors.frozen_images import FROZEN
 from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, RECEDED
 from twinpilot.runtime.types import POSE_JUMPED
 
@@ -321,3 +322,11 @@ def test_a_doubt_that_passes_lasts_for_its_share_of_the_patience(odd, began_s, s
     states = [state(s, **odd) for s in (0.125, ends_s - 1e-6, ends_s)]
     found = doubts(state(0, scan=ROUND), *states, patience_s=0.625)
     assert list(map(bool, found)) == [True, True, False]
+
+
+def test_a_picture_that_repeats_on_the_move_is_frozen():
+    picture = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
+    states = [state(i / 8, AHEAD * i / 4, (2 + i / 100) * AHEAD) for i in range(5)]
+    for readings, _, _ in states:
+        readings["image"] = picture
+    assert doubts(*states) == ["", "", "", FROZEN["image"]]
