@@ -25,6 +25,11 @@ def assumption_findings(scenario: Scenario, domain: Domain, path: Path) -> list[
     if not isinstance(domain.robot, RangingRobot):
         raise InputError(f"--from: the domain '{domain.name}' assumes no braking to estimate")
     body = domain.robot.body
+    if body.rates is not None:
+        raise InputError(
+            "--from: it measures stops under velocities. With domain.rates the gate measures "
+            "thrust and delay itself in flight, and says if they are not as declared"
+        )
     slowest_mps = min(SLOWEST_SHARE * body.max_speed_mps, SLOWEST_MPS)
     drives = drives_in(path, scenario, domain, flies=body.flies)
     stops = [stop for drive in drives for stop in stops_in(drive, slowest_mps)]

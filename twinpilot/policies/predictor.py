@@ -42,7 +42,10 @@ def shipped_predictor(domain_name: str) -> Path | None:
 def hazards_of(domain: Domain, name: str = "") -> Hazards:
     """Return the domain's features of that name, or else its own. Refuse one that has none."""
     if domain.hazards is None:
-        raise InputError(f"the domain '{domain.name}' has no features for a collision predictor")
+        raise InputError(
+            f"the domain '{domain.name}' has no features for a collision predictor of its "
+            f"actions, which are {', '.join(domain.actions.names)}"
+        )
     return next((each for each in domain.other_hazards if each.name == name), domain.hazards)
 
 

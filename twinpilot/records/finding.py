@@ -109,3 +109,9 @@ def _check_domain(record: Record, domain: Domain) -> None:
                 f"{record.path}: it was recorded with domain.{key} {value!r:.60}, "
                 f"and this scenario has '{present[key]}'"
             )
+    # A drone has four values in its command either way, so nothing later would notice.
+    if (lacked := recorded.get("rates") is None) != (present.get("rates") is None):
+        raise InputError(
+            f"{record.path}: it was recorded {'without' if lacked else 'with'} domain.rates, "
+            "unlike this scenario, so its commands mean something else"
+        )

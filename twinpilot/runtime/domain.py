@@ -213,6 +213,12 @@ class Recovering(Dodging):
     """
 
     @abstractmethod
+    def despite(
+        self, fault: str, readings: Readings, setpoint: Setpoint, timing: Timing
+    ) -> Action | None:
+        """Give that controller's action if it has work to do, and the fault spares its readings."""
+
+    @abstractmethod
     def eased(self, setpoint: Setpoint, wanted: Action) -> Action:
         """Give a step from the last setpoint toward `wanted`, to hand back smoothly."""
 

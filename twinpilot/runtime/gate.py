@@ -170,7 +170,7 @@ class Gate:
         self._state_due_ns = now_ns + self._period_ns + self._state_timeout_ns
         try:
             if fault := self._take(state, now_ns):
-                return self._blind_backup(Reason.INVALID_STATE, fault)
+                return self._on_fault(state, fault, now_ns)
             readings = with_measured(self._validator.readings, self._monitor.measured)
             self._setpoint = self._setpoint or self._envelope.holding(readings)
             self._waiting = self._legs.situation(readings, self._setpoint)
@@ -182,6 +182,16 @@ class Gate:
         if self._halted:
             return self._backup(self._waiting, now_ns, Reason.STOPPED)
         return self._on_proposal(early, now_ns) if early else None
+
+    def _on_fault(self, state: State, fault: str, now_ns: int) -> Command:
+        """Answer an unfit state. The last command was passed on the strength of the recovery."""
+        if self._recovering:
+            readings = with_measured(state.readings, self._monitor.measured)
+            timing = self._timing(now_ns, now_ns)
+            if action := self._recovering.despite(fault, readings, self._setpoint, timing):
+                why = Source.BACKUP, Reason.INVALID_STATE, UNKNOWN_RISK, fault
+                return self._send(action, action, *why)
+        return self._blind_backup(Reason.INVALID_STATE, fault)
 
     def _take(self, state: State, now_ns: int) -> str:
         """Validate a state, show it to the monitor, and say why it is unfit to drive on, if so."""
@@ -236,7 +246,8 @@ class Gate:
             )
         # Safety outranks a mission: the nearest safe action may be one that the mission forbids.
         allowed = self._domain.obeying(situation, proposal.action)
-        timing, rests = self._timing(now_ns), self._rests(situation, proposal)
+        timing = self._timing(self._validator.read_ns, now_ns)
+        rests = self._rests(situation, proposal)
         if rests and self._recovering:
             return self._hover(situation, proposal, timing)
         eased, is_clipped = self._handed_back(situation, allowed)
@@ -318,7 +329,7 @@ class Gate:
             action, risk = self._envelope.backup(here.setpoint)[0], UNKNOWN_RISK
             # Under `limits` there is nothing to steer round, and the backup must not be ramped.
             if self._settings.enabled and self._envelope.promise != "limits":
-                timing = self._timing(now_ns)
+                timing = self._timing(self._validator.read_ns, now_ns)
                 action, risk = safest(self._envelope, here, action, timing, dodges=False)
             return self._command(here, action, Source.BACKUP, why, risk, detail)
 
@@ -336,8 +347,8 @@ class Gate:
         except Exception as error:
             return self._blind_backup(Reason.ENVELOPE_ERROR, repr(error))
 
-    def _timing(self, now_ns: int) -> Timing:
-        read_ns, delay_s = self._validator.read_ns, self._monitor.delay_s
+    def _timing(self, read_ns: int, now_ns: int) -> Timing:
+        delay_s = self._monitor.delay_s
         read_s, since_s = self._validator.seconds(read_ns), self._validator.seconds(self._since_ns)
         in_flight: list[tuple[float, Setpoint]] = []
         for sent_s, setpoint in reversed(self._sent) if self._domain.counts_in_flight else ():

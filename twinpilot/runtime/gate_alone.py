@@ -155,9 +155,12 @@ class GateAlone(Gate):
         return command
 
     def _rests(self, situation: Situation, proposal: Proposal) -> bool:
-        """A controller that says to stop is never overruled for a dodge, however it steers."""
+        """A controller that says to stop is never overruled for a dodge, however it steers.
+
+        No thrust and rates say that: those of a hover also keep up a cruise.
+        """
         stop, _ = self._envelope.backup(situation.setpoint)
-        if proposal.action[0] != stop[0]:
+        if self._recovering or proposal.action[0] != stop[0]:
             return False
         return (
             proposal.action == stop or self._envelope.setpoint(situation, proposal.action) == stop

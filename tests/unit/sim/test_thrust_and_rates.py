@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from support import events
 
+from twinpilot import Agent
 from twinpilot.config.building import build_domain, build_simulator
 from twinpilot.config.loading import load_scenario
+from twinpilot.doctor.assumptions import assumption_findings
 from twinpilot.run.episodes import Run, run_in_process
+from twinpilot.run.outputs import Outputs
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.journal import Ending
 from twinpilot.runtime.thrust_and_rates import HOLD, HOVER
@@ -32,11 +35,11 @@ def fly(sim, setpoint, seconds):
     return after
 
 
-def flown(seconds, episodes=1, **settings):
+def flown(seconds, episodes=1, seed=3, **settings):
     """Give the endings, and the readings of every state."""
     entries, settings = [], {key.replace("__", "."): each for key, each in settings.items()}
     scenario = load_scenario("uav-rates", {"planner": None, "sim.time_limit": seconds, **settings})
-    run_in_process(Run(scenario, episodes, seed=3), entries.append)
+    run_in_process(Run(scenario, episodes, seed=seed), entries.append)
     endings = [each.event for each in entries if isinstance(each.event, Ending)]
     return endings, [each.readings for each in events(entries, "gate", State)]
 
@@ -54,9 +57,23 @@ def test_it_holds_by_itself_when_told_to_or_when_commands_cease(last):
         fly(sim, CLIMB, 1)
         fly(sim, (10.0, 0.0, 2.0, 0.0), 0.25)
         assert fly(sim, HOVER, 0.4).readings["velocity"][0] > 2
-        readings = fly(sim, last, 2).readings
+        readings = fly(sim, last, 3).readings
     assert [*readings["velocity"], *readings["tilt"]] == pytest.approx([0] * 6, abs=0.03)
     assert readings["pose"][2] > 1
+
+
+@pytest.mark.parametrize("dynamics", ["pybullet", "rotorpy"])
+def test_a_hold_stops_no_shorter_than_a_drone_that_takes_velocities(dynamics):
+    if dynamics == "rotorpy":
+        pytest.importorskip("rotorpy")
+    with simulator({"sim.dynamics": dynamics}) as sim:
+        fly(sim, CLIMB, 0.8)
+        for pitch_rate, seconds in ((2.0, 0.26), (0.0, 0.4), (-2.0, 0.26)):
+            begun = fly(sim, (11.0, 0.0, pitch_rate, 0.0), seconds).readings
+        ended = fly(sim, HOLD, 1.5).readings
+    speed_mps, usual = begun["velocity"][0], build_domain(load_scenario("uav")).settings
+    assert speed_mps > 2.5
+    assert math.dist(begun["pose"][:2], ended["pose"][:2]) > speed_mps**2 / (2 * usual.braking)
 
 
 def test_a_fall_is_a_crash():
@@ -84,6 +101,42 @@ def test_a_policy_that_hangs_at_speed_ends_in_a_hover():
     assert not ending.crashed
     assert np.abs(states[-1]["velocity"]).max() < 0.1
     assert states[-1]["pose"][2] == pytest.approx(1.2, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ["off", "stuck"])
+def test_a_scan_that_fails_at_speed_ends_in_a_hover_short_of_the_trees(kind):
+    fault = {"part": "sensors", "kind": kind, "reading": "scan", "start": [2.2, 3.6]}
+    (ending,), states = flown(5.5, seed=7202, policy="straight", faults=[fault])
+    assert not ending.crashed  # which it does if the autopilot's hold has to stop it
+    assert np.abs(states[-1]["velocity"]).max() < 0.1
+
+
+def test_an_agent_shows_a_hold_in_its_setpoint():
+    observation = build_domain(load_scenario("uav-rates")).sensors.example()
+    with Agent("uav-rates", {"policy": "external"}) as agent:
+        decision = agent.step({**observation, "tilt": (math.nan, 0)}, proposal=CLIMB)
+    assert (decision.reason, decision.setpoint) == ("invalid_state", HOLD)
+    assert tuple(decision.action) == HOVER
+
+
+def test_guidance_knows_the_attitude():
+    domain = build_domain(load_scenario("uav-rates"))
+    situation = domain.example()
+    flight = {"velocity": (1, 2, 3, 9), "tilt": (4, 5), "body_rates": (6, 7, 9)}
+    readings = {**situation.readings, **{k: np.array(each, float) for k, each in flight.items()}}
+    names, measure = domain.quantities
+    known = dict(zip(names, measure(situation._replace(readings=readings)), strict=True))
+    wanted = "speed", "left_speed", "climb", "roll", "pitch", "roll_rate", "pitch_rate"
+    assert [known[name] for name in wanted] == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_no_record_of_rates_is_taken_for_one_of_velocities(tmp_path):
+    scenario = load_scenario("uav-rates", {"planner": None, "sim.time_limit": 0.1})
+    with closing(Outputs(run := Run(scenario), tmp_path)) as record:
+        run_in_process(run, record)
+    for each, why in ((scenario, "under velocities"), (load_scenario("uav"), "with domain.rates,")):
+        with pytest.raises(InputError, match=why):
+            assumption_findings(each, build_domain(each), tmp_path)
 
 
 def test_a_mission_keeps_its_speed_and_lands():

@@ -18,11 +18,12 @@ from twinpilot.domains.navigation.training_scenes import STEP_S
 from twinpilot.domains.navigation.training_world import NavigationTrainingWorld
 from twinpilot.runtime.errors import SettingError
 from twinpilot.runtime.standard_readings import DEPTH
+from twinpilot.runtime.thrust_and_rates import GRAVITY_MPS2
 from twinpilot.runtime.training_world import Flags, TrainingStep
 from twinpilot.runtime.types import FloatArray
 
 RING_BEAMS, MOST_PIXELS = 72, 128 * 96
-GRAVITY_MPS2, LEAN_NOISE = 9.81, 0.08  # wind, drag and the attitude loop's overshoot, in radians
+LEAN_NOISE = 0.08  # wind, drag and the attitude loop's overshoot, in radians
 HEIGHTS_M, OVERHEAD_M, MOST_DROPOUT = (0.6, 2.8), (1.0, 6.0), 0.04
 
 AIMS_PULL_MPS, TURN_GAIN_PER_S = 2.0, 3.0

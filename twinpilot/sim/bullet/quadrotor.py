@@ -111,6 +111,7 @@ GUST_SHARE, GUST_PERIODS_S = 0.3, (2.0, 8.0)
 AUTHORITY = 1.6  # of the airframe's acceleration over what its setpoints ask for
 ON_GROUND_M = 0.005
 NO_RATES = np.empty(0)
+HOLD_MPS2, HOLD_LAG_S = 4.5, 0.35  # 1.6 m from 3 m/s, where stock autopilots take 1.8 m or more
 
 
 class Wind:
@@ -169,8 +170,8 @@ class Quadrotor:
         vectors = (
             *(m[0::3], m[1::3], m[2::3]),
             *client.getBaseVelocity(self.id),
-            _velocity(before),
-            _velocity(after),
+            world_velocity(before),
+            world_velocity(after),
             self._wind.at(self._time_s),
         )
         force, torque = _fly(
@@ -212,15 +213,23 @@ class RatesQuadrotor(Quadrotor):
 
     def actuate(self, setpoint: Setpoint) -> None:
         held, self._holds = self._holds, setpoint == HOLD
-        if self._holds and not held:  # it brakes from the velocity that it has, all the way
-            now, self._body = self.truth(), self._body._replace(response_s=0.0)
-            forward, left = rotated(now.vx, now.vy, math.cos(now.yaw), -math.sin(now.yaw))
-            self._wanted = Motion(*now[:3], now.yaw, forward, left, now.vz, now.yaw_rate)
+        if self._holds and not held:
+            self._body, self._wanted = in_a_hold(self._body), motion_of(self.truth())
         self._step(STOP, NO_RATES if self._holds else np.array(setpoint))
 
 
-def _velocity(motion: Motion) -> tuple[float, float, float]:
-    """Return the motion's velocity in the world's frame."""
+def in_a_hold(body: Body) -> Body:
+    """Return a body as its autopilot flies it, which is no better than an ordinary drone."""
+    braking_mps2, response_s = min(body.braking_mps2, HOLD_MPS2), max(body.response_s, HOLD_LAG_S)
+    return body._replace(braking_mps2=braking_mps2, response_s=response_s)
+
+
+def motion_of(truth: GroundTruth) -> Motion:
+    forward, left = rotated(truth.vx, truth.vy, math.cos(truth.yaw), -math.sin(truth.yaw))
+    return Motion(*truth[:3], truth.yaw, forward, left, truth.vz, truth.yaw_rate)
+
+
+def world_velocity(motion: Motion) -> tuple[float, float, float]:
     x, y = rotated(motion.forward, motion.left, math.cos(motion.yaw), math.sin(motion.yaw))
     return x, y, motion.up
 

@@ -23,7 +23,7 @@ from twinpilot.domains.navigation.monitors.scan_monitor import (
     is_jagged,
     shows_rest,
 )
-from twinpilot.domains.navigation.monitors.scene_monitor import Scene, SceneMonitor
+from twinpilot.domains.navigation.monitors.scene_monitor import EMPTY, RECEDED, Scene, SceneMonitor
 from twinpilot.domains.navigation.settings import ScanSettings
 from twinpilot.runtime.types import POSE_JUMPED, Readings, Setpoint
 
@@ -71,6 +71,11 @@ STEADY_M = 0.08  # of the pose from where its velocity led
 FIRST_WAIT_S = 2.0
 LAGS_M = 0.1  # or radians, that a filtered velocity may make after a stop which no scan witnesses
 
+SCAN_STUCK, SCAN_GARBAGE = "the scan is stuck", "the scan is garbage"
+VERTICAL_STUCK = "the vertical range is stuck"
+OF_A_RANGER = (SCAN_STUCK, SCAN_GARBAGE, VERTICAL_STUCK, EMPTY, RECEDED)
+"""The doubts that leave the odometry trusted."""
+
 
 class NavigationSensorMonitor:
     """Checks each state against the last believed one for stuck and impossible readings."""
@@ -108,8 +113,8 @@ class NavigationSensorMonitor:
         stuck = {
             "the pose is stuck": unmoved and not self._may_try_again(now),
             "the velocity is stuck": self._velocity_is_stuck(now, wanted),
-            "the scan is stuck": self._scans.is_stuck(now, moving=moving),
-            "the vertical range is stuck": self._vertical_is_stuck(now, wanted),
+            SCAN_STUCK: self._scans.is_stuck(now, moving=moving),
+            VERTICAL_STUCK: self._vertical_is_stuck(now, wanted),
         }
         return next(filter(stuck.get, stuck), "")
 
@@ -217,7 +222,7 @@ class _GarbageCheck:
         leaps = self._pose_leap(now), self._velocity_leap(now)
         if leap := leaps[0] or leaps[1]:
             self._leap, self._settled_s = leap, now.stamp_s + SETTLING * self._patience_s
-        garbage = "the scan is garbage" if self._is_garbled(now) else ""
+        garbage = SCAN_GARBAGE if self._is_garbled(now) else ""
         return self._leap if now.stamp_s < self._settled_s else garbage
 
     def _pose_leap(self, now: Sample) -> str:

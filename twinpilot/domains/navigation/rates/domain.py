@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from twinpilot.domains.navigation.drawing import NavigationDrawing
+from twinpilot.domains.navigation.features import quantities
 from twinpilot.domains.navigation.manoeuvres import straight
 from twinpilot.domains.navigation.missions import NavigationMissions
 from twinpilot.domains.navigation.model.body import body_from, rules_from
@@ -30,15 +31,16 @@ from twinpilot.domains.navigation.rates.training_world import RatesTrainingWorld
 from twinpilot.domains.navigation.safety.envelope import NavigationEnvelope
 from twinpilot.domains.navigation.sensors import NavigationSensors
 from twinpilot.domains.navigation.settings import NavigationSettings
-from twinpilot.runtime.domain import Domain, Timing
+from twinpilot.runtime.domain import Domain, Quantities, Timing
 from twinpilot.runtime.errors import InputError
 from twinpilot.runtime.site_frame import goal_in_odometry
-from twinpilot.runtime.standard_readings import BODY_RATES, TILT
+from twinpilot.runtime.standard_readings import BODY_RATES, TILT, VELOCITY
 from twinpilot.runtime.thrust_and_rates import HOLD
-from twinpilot.runtime.types import Action, Readings, Setpoint, Situation
+from twinpilot.runtime.types import Action, FloatArray, Readings, Setpoint, Situation
 
 FOR_VELOCITIES = ("crowd", "surroundings")  # feature sets that take the setpoint for a velocity
 FASTEST_RAD_PER_S = 40.0
+OF_FLIGHT = ("left_speed", "climb", "roll", "pitch", "roll_rate", "pitch_rate")
 
 
 def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
@@ -76,6 +78,7 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
         hindrance=hindrance,
         goals=RatesGoals(goals, tracker),
         missions=RatesMissions(settings, body, rules, goals),
+        quantities=_with_attitude(quantities(settings.scan)),
         scripts={"straight": tracker.straight, "hostile": tracker.hostile},
         wording=None,
         foresight=None,
@@ -83,6 +86,17 @@ def with_rates(domain: Domain, settings: NavigationSettings) -> Domain:
         other_hazards=(),
         training_world=partial(RatesTrainingWorld, recoverable, settings.scan),
     )
+
+
+def _with_attitude(usual: Quantities) -> Quantities:
+    """Add what guidance has to know, since the same rates level one drone and upset another."""
+
+    def measure(situation: Situation) -> FloatArray:
+        readings = situation.readings
+        flight = readings[VELOCITY][1:3], readings[TILT], readings[BODY_RATES][:2]
+        return np.concatenate([usual.measure(situation), *flight])
+
+    return Quantities((*usual.names, *OF_FLIGHT), measure)
 
 
 class RatesSensors(NavigationSensors):

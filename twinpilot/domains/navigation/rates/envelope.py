@@ -11,9 +11,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from twinpilot.domains.navigation.model.body import VERTICAL_MARGIN_M, Body, Rules, drive_of
+from twinpilot.domains.navigation.rates.braking import braking_blind, has_lost_only_ranges, unaided
 from twinpilot.domains.navigation.rates.control import STILL, predicted, schedule_of, track
 from twinpilot.domains.navigation.rates.model import (
-    Flight,
     Quad,
     Rates,
     actions_of,
@@ -33,7 +33,6 @@ from twinpilot.runtime.types import Action, Mission, Readings, Setpoint, Situati
 LATE_PERIODS = 3  # for which a command may stand while the gate lives
 GRAZE_M2 = 2e-3  # of the margin, which a fresh scan's noise can give a path at speed
 SIDESTEPS = (2.0, 0.0), (0.0, 2.0), (-2.0, 0.0), (0.0, -2.0)  # m/s
-UNDER_WAY_MPS = 0.3
 HALVINGS = 4  # in the search for the blend
 HAND_BACK_S = 0.2  # in which a command may cross its whole range, after the gate has stepped in
 ROUNDING = 1e-4  # of a policy's float32
@@ -67,7 +66,7 @@ class _Trial:
         self._scene = envelope.by_velocity.scene(situation)
         self._limits = _under(mission, envelope.body, envelope.rules, self._scene.landing)
         self._anchor, flight = readings.get(ANCHOR, readings[POSE]), flight_in(readings)
-        quad = _unaided(as_measured(envelope.quad, readings), flight)
+        quad = unaided(as_measured(envelope.quad, readings), flight)
         schedule = schedule_of(situation.setpoint, timing)
         hold_s = min(timing.hold_s, LATE_PERIODS * quad.period_s)
         self._outset = Outset(quad, flight, schedule, hold_s)
@@ -102,14 +101,6 @@ class _Trial:
         quad = self._outset.quad
         path = sweep(self._outset, command, quad.period_s)
         return Harm(*harms_of(*self._limits, self._scene, quad, path))
-
-
-def _unaided(quad: Quad, flight: Flight) -> Quad:
-    """Leave out a push against the motion. It may be drag, which would fade as the drone slows."""
-    push, velocity = complex(quad.push_x_mps2, quad.push_y_mps2), complex(flight.vx, flight.vy)
-    way = velocity / max(abs(velocity), UNDER_WAY_MPS)
-    push -= min((push * way.conjugate()).real, 0.0) * way
-    return quad._replace(push_x_mps2=push.real, push_y_mps2=push.imag)
 
 
 def _under(mission: Mission, body: Body, rules: Rules, landing: bool) -> tuple[Body, Rules]:
@@ -175,6 +166,13 @@ class RatesEnvelope(Recovering):
             if (harm := trial.harm(tried)).is_within(bearable):
                 best, least, share = tried, harm, share + 0.5**halving
         return best, least.risk
+
+    def despite(
+        self, fault: str, readings: Readings, setpoint: Setpoint, timing: Timing
+    ) -> Action | None:
+        if setpoint in ((), HOLD) or not has_lost_only_ranges(fault, readings):
+            return None
+        return braking_blind(self.quad, readings, setpoint, timing)
 
     def eased(self, setpoint: Setpoint, wanted: Action) -> Action:
         last, command = drive_of(setpoint), limited(self.quad, drive_of(wanted))

@@ -43,7 +43,7 @@ class NavigationRobot:
         return MotionLimits(largest, reverse_mps)
 
     def states(self, context: VehicleContext) -> NavigationStates:
-        if self._settings.rates is not None:
+        if self._settings.by_rates:
             raise SettingError(
                 "domain.rates",
                 "ROS has no standard message for thrust and body rates, nor for an autopilot's "
@@ -114,7 +114,7 @@ def _body_spec(settings: NavigationSettings) -> BodySpec:
 
 
 def _rate_limits(settings: NavigationSettings) -> RateLimits | None:
-    if (rates := settings.rates) is None:
+    if (rates := settings.rates) is None or not settings.by_rates:
         return None
     return RateLimits(rates.max_thrust, rates.max_rate, rates.rate_acceleration)
 

@@ -45,7 +45,7 @@ SCAN_FRAME = "laser"
 
 
 def messages(settings: NavigationSettings) -> SimulatedMessages:
-    return OdometryScan(settings), ThrustAndRates() if settings.rates else Twists(settings)
+    return OdometryScan(settings), ThrustAndRates() if settings.by_rates else Twists(settings)
 
 
 def odometry_of(readings: Readings, stamp_ns: int) -> Odometry:

@@ -49,7 +49,7 @@ from twinpilot.runtime.types import (
 )
 
 DETOUR = Toll(0.0, 0.0, 0.6, 15.0)
-LOOKING_BACK = 2.5
+TOLL_TO_LOOK_BACK = 2.5
 ESCAPE_M, ESCAPE_REACH_M = 1.2, 0.4
 ESCAPE_BEARINGS = (math.pi, 0.0, 2.1, -2.1, 1.05, -1.05)
 TRAIL_EVERY = 5
@@ -202,11 +202,10 @@ class RoutePlanner:
 
     def _turning_back(self, readings: Readings) -> Toll:
         """Charge a drone that has to turn to look, or each glimpse would change its mind."""
-        toll, more = (
-            turning_back(self._body, readings),
-            LOOKING_BACK * self._settings.sees_only_ahead,
-        )
-        return toll._replace(extra=toll.extra + more)
+        toll = turning_back(self._body, readings)
+        if self._settings.sees_only_ahead:
+            return toll._replace(extra=toll.extra + TOLL_TO_LOOK_BACK)
+        return toll
 
     @property
     def _among_movers(self) -> bool:
