@@ -62,7 +62,9 @@ $(BIN)/python:
 .venv/.compiled: .venv/.installed $(shell find $(addprefix twinpilot/,domains runtime sim) -name '*.py')
 	$(BIN)/twinpilot run highway --set planner.proposer=policy --set sim.config.duration=1 >/dev/null & \
 	$(BIN)/twinpilot run uav --set sim.time_limit=1 >/dev/null && wait $$!
-	$(BIN)/twinpilot run roundabout --set sim.config.duration=1 >/dev/null
+	$(BIN)/twinpilot run uav-rates --set sim.time_limit=1 >/dev/null & \
+	$(BIN)/twinpilot run roundabout --set sim.config.duration=1 >/dev/null && \
+	$(BIN)/twinpilot run uav-depth --set sim.time_limit=1 >/dev/null && wait $$!
 	@touch $@
 
 .venv/.development: .venv/.tools .venv/.messages

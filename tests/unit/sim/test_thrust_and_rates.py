@@ -139,6 +139,8 @@ def test_no_record_of_rates_is_taken_for_one_of_velocities(tmp_path):
             assumption_findings(each, build_domain(each), tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_mission_keeps_its_speed_and_lands():
     mission = {"mission.say": "go charger at 2 m/s; land", "mission.model": None}
     (ending,), states = flown(20, policy="straight", sim__world="empty", **mission)

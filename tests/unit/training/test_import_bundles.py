@@ -106,6 +106,7 @@ def test_names_kinds_rate_and_everything_else_are_kept(bring_in, folder):
     assert bring_in(folder, period=0.1).description.period_s == 0.1
 
 
+@pytest.mark.slow
 def test_it_needs_neither_leapp_nor_torch(folder, out):
     code = "import sys; sys.modules['torch'] = sys.modules['leapp'] = None; "
     code += "from twinpilot.cli.main import main; main()"

@@ -52,6 +52,7 @@ def act(request, domain, world):
     return lambda situation: policy.evaluate(situation).values.copy()
 
 
+@pytest.mark.slow
 def test_training_shows_the_policy_what_a_flight_would(domain, world):
     for _ in range(20):
         world.step(world.coached(world.features())[1])
@@ -85,6 +86,7 @@ def test_it_asks_for_the_thrust_that_carries_the_measured_mass(domain, act, gain
     assert gain * thrust == pytest.approx(GRAVITY_MPS2, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_drone_with_no_thrust_crashes_in_training(domain):
     world = domain.training_world(2, 1)
     crashed = [world.step(np.zeros((2, 4))).crashed for _ in range(45)]
