@@ -46,11 +46,12 @@ class Part(NamedTuple):
 
 _PAGES = ("scenarios.md", "policies.md", "planner.md", "missions.md", "safety.md", "training.md")
 _REAL = ("deploy.md", "cars.md")
+_NAVIGATION = ("navigation.md", "cameras.md", "rates.md")
 # By the key that chooses among them.
 PARTS = {
     "domain.name": {
         "highway": Part("domain", HighwaySettings, ("roads.md", "scenarios.md")),
-        "navigation": Part("domain", NavigationSettings, ("navigation.md",)),
+        "navigation": Part("domain", NavigationSettings, _NAVIGATION),
         "grid": Part("domain", GridSettings, ("grid.md",)),
         "generic": Part("domain", GenericSettings, ("extending.md",)),
     },
