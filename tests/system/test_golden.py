@@ -21,6 +21,8 @@ TOLERANCE = 2e-3  # another CPU rounds a network's sums otherwise, and the loop 
 # The language model's scores differ more than that between CPUs, so the policy orders the search.
 ROAD = {"planner.proposer": "policy", "sim.config.duration": 12}
 SHORT = {"sim.time_limit": 6}
+TAKE_OFF = {"sim.time_limit": 2}  # and the first moments under the policy
+IN_PYBULLET = TAKE_OFF | {"vehicle": "pybullet", "planner.proposer": "none"}
 INSPECT = "go west tower at 5 m; do photo; wait 1 s; go home"
 FAULTS = [
     {"part": "policy", "kind": "hung", "start": 1, "duration": 0.5},
@@ -40,6 +42,10 @@ SIMULATED = {
     "rover": ("rover", SHORT),
     "racecar": ("racecar", SHORT),
     "uav": ("uav", SHORT),
+    "uav-depth": ("uav-depth", TAKE_OFF),
+    "uav-rates": ("uav-rates", TAKE_OFF),
+    "px4-rates": ("px4-rates", IN_PYBULLET),
+    "ardupilot-rates": ("ardupilot-rates", IN_PYBULLET),
     "inspection": ("inspection", {"mission.say": INSPECT, "sim.time_limit": 10}),
     "rover-faults": ("rover", SHORT | {"faults": FAULTS}),
     "highway-mission": ("highway", ROAD | {"mission.say": "lane right; max 25 m/s"}),
@@ -56,9 +62,11 @@ def compare(name, entries):
         file.write_text("".join(" ".join(row) + "\n" for row in rows))
     golden = [line.split() for line in file.read_text().splitlines()]
     assert [[each.source, each.reason] for each in commands] == [row[:2] for row in golden]
-    setpoints = np.array([row[2:] for row in golden], float)
-    assert np.ptp(setpoints, axis=0).any(), "a vehicle that never moves pins nothing"
-    np.testing.assert_allclose([each.setpoint for each in commands], setpoints, atol=TOLERANCE)
+    setpoints = [tuple(map(float, row[2:])) for row in golden]
+    assert len(set(setpoints)) > 1, "a vehicle that never moves pins nothing"
+    # Joined, since a call for the autopilot's hold has fewer values than thrust and rates.
+    sent = np.concatenate([each.setpoint for each in commands])
+    np.testing.assert_allclose(sent, np.concatenate(setpoints), atol=TOLERANCE)
 
 
 def test_every_shipped_scenario_has_a_golden_run():
