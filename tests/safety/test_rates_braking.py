@@ -45,10 +45,14 @@ def test_with_no_scan_the_recovery_brakes_and_then_the_autopilot_holds_for_good(
     assert [each.setpoint for each in held] == [HOLD, HOLD]
 
 
-@pytest.mark.parametrize("fault", OF_A_RANGER)
+@pytest.mark.parametrize("fault", [*OF_A_RANGER, "the downward ranger has fallen silent"])
 def test_a_doubt_of_a_ranger_leaves_the_recovery_flying(fault):
     assert despite(fault) == pytest.approx((GRAVITY_MPS2, 0, -2.5, 0))
     assert despite(fault, setpoint=()) is None
+
+
+def test_so_does_a_missing_vertical_range():
+    assert despite("vertical should have 2 values", "vertical")[2] == pytest.approx(-2.5)
 
 
 @pytest.mark.parametrize("fault", [POSE_JUMPED, FROZEN, "the velocity is stuck", "no GPS"])

@@ -37,6 +37,8 @@ NO_EPISODE = -1
 LARGEST_STATE_BYTES = 32 << 20  # of all its readings; a 4K colour image has 25 MB
 NUMERIC_KINDS = "biuf"  # what a reading may hold: NumPy's booleans, integers and floats
 POSE_JUMPED = "the pose jumped"  # a fault, after which what was remembered is in the wrong place
+RANGER_SILENT = "has fallen silent"
+"""Ends a link's fault that names a ranger, while the vehicle's estimate is sound."""
 MEASURED = "measured"  # the reading that holds what the gate's monitor found worse than declared
 UNKNOWN_RISK = -1.0  # of a command that the envelope, or the predictor, did not check
 

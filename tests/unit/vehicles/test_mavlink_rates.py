@@ -183,6 +183,17 @@ def test_the_last_rates_end_soon_after_the_gate_has_died(name):
 
 @pytest.mark.slow
 @each_firmware
+def test_the_gate_brakes_without_its_lidar_before_the_autopilot_holds(name):
+    with cruising(name) as rig:
+        rig.peer.ranges = None
+        rig.until(lambda: rig.peer.airframe.body_rates is None)
+        assert rig.peer.speed_mps < 0.4
+        rig.run(3)
+        assert hovers(rig)
+
+
+@pytest.mark.slow
+@each_firmware
 def test_a_person_takes_over_at_once(name):
     with cruising(name) as rig:
         rig.peer.take_over()

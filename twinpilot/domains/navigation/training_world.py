@@ -328,10 +328,7 @@ class NavigationTrainingWorld:
         self._stale |= which
 
     def step(self, actions: FloatArray) -> TrainingStep:
-        drives, episodes = np.zeros((len(actions), 4)), self._episodes
-        drives[:, [0, 3] if actions.shape[1] == 2 else [0, 1, 2, 3]] = actions
-        state = episodes, self._views, self._points
-        terms = step_all(self._body, self._rules, NO_SITE, self._worlds, *state, drives, self._rng)
+        terms, episodes = self._advance(actions), self._episodes
         self._stale[:] = True
         aim_all(self._passage, self._worlds, episodes, self._stale)
         crashed = terms[:, CRASH] > 0
@@ -390,6 +387,13 @@ class NavigationTrainingWorld:
         episode["led"] = BY_PLAN if subgoal else AWAITING_PLAN
         episode["aim"] = subgoal[:2] or self._goal(episode)
         self._stale[index] = True
+
+    def _advance(self, actions: FloatArray) -> FloatArray:
+        """Move every episode on by one tick, and return the reward terms of each."""
+        drives = np.zeros((len(actions), 4))
+        drives[:, [0, 3] if actions.shape[1] == 2 else [0, 1, 2, 3]] = actions
+        state = self._episodes, self._views, self._points
+        return step_all(self._body, self._rules, NO_SITE, self._worlds, *state, drives, self._rng)
 
     def _goal(self, episode: Episode) -> FloatArray:
         return np.asarray(self._worlds.goals[episode["world"], episode["goal"]])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from twinpilot.runtime.standard_readings import BATTERY, POSE
-from twinpilot.runtime.types import POSE_JUMPED, Readings, State, nanoseconds
+from twinpilot.runtime.types import POSE_JUMPED, RANGER_SILENT, Readings, State, nanoseconds
 from twinpilot.runtime.vehicle import Incident
 from twinpilot.vehicles.context import VehicleContext
 from twinpilot.vehicles.mavlink import codec as ids
@@ -140,7 +140,7 @@ class Senses:
             counted = self._body.has_vertical_rangers if vertical else self._body.has_scan
             longest_s = OPEN_SKY_AFTER_S if name == ABOVE else math.inf
             if counted and RANGER_SILENT_S < self.link_s - heard_s < longest_s:
-                return Incident("ranger_silent", f"{name} has fallen silent")
+                return Incident("ranger_silent", f"{name} {RANGER_SILENT}")
         return None
 
     def _on_odometry(self, frame: Frame, now_ns: int) -> None:

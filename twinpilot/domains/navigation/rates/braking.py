@@ -13,9 +13,10 @@ import numpy as np
 from twinpilot.domains.navigation.monitors.sensor_monitor import OF_A_RANGER
 from twinpilot.domains.navigation.rates.control import STILL, predicted, schedule_of, track
 from twinpilot.domains.navigation.rates.model import Flight, Quad, Rates, as_measured, flight_in
+from twinpilot.domains.navigation.sensors import VERTICAL
 from twinpilot.runtime.domain import Timing
 from twinpilot.runtime.standard_readings import BODY_RATES, POSE, SCAN, TILT, VELOCITY
-from twinpilot.runtime.types import Readings, Setpoint
+from twinpilot.runtime.types import RANGER_SILENT, Readings, Setpoint
 
 UNDER_WAY_MPS, SETTLED_RAD_PER_S = 0.3, 0.5
 FLOWN_BY = {POSE: (4,), TILT: (2,), VELOCITY: (4,), BODY_RATES: (3,)}
@@ -31,7 +32,8 @@ def unaided(quad: Quad, flight: Flight) -> Quad:
 
 def has_lost_only_ranges(fault: str, readings: Readings) -> bool:
     """Whether a state's fault is a ranger's, and it still shows how the drone flies."""
-    return (fault in OF_A_RANGER or SCAN not in readings) and all(
+    is_lost = fault.endswith(RANGER_SILENT) or not {SCAN, VERTICAL} <= readings.keys()
+    return (is_lost or fault in OF_A_RANGER) and all(
         name in readings and readings[name].shape == shape and np.isfinite(readings[name]).all()
         for name, shape in FLOWN_BY.items()
     )

@@ -27,7 +27,7 @@ from twinpilot.domains.navigation.training_episode import Episode, nearest_gap_m
 from twinpilot.domains.navigation.training_scenes import Worlds
 from twinpilot.runtime.standard_readings import BODY_RATES, TILT
 from twinpilot.runtime.thrust_and_rates import GRAVITY_MPS2
-from twinpilot.runtime.training_world import Flags, TrainingStep
+from twinpilot.runtime.training_world import Flags
 from twinpilot.runtime.types import MEASURED, FloatArray, Situation
 
 # From what to what each is drawn. A lag is that many times the declared one.
@@ -191,21 +191,6 @@ class RatesTrainingWorld(scenes.NavigationTrainingWorld):
         )
         self._episodes["most_steps"][which] *= LONGER
 
-    def step(self, actions: FloatArray) -> TrainingStep:
-        self._knock_some()
-        episodes, model = self._episodes, (self._quad, self._body, self._rules, self._worlds)
-        terms = _step_all(*model, self._state, np.ascontiguousarray(actions, np.float64), self._rng)
-        self._stale[:] = True
-        scenes.aim_all(self._passage, self._worlds, episodes, self._stale)
-        crashed = terms[:, scenes.CRASH] > 0
-        return TrainingStep(
-            terms,
-            succeeded=(episodes["reached"] > 0) & ~crashed,
-            crashed=crashed,
-            terminated=crashed,
-            truncated=(episodes["steps"] >= episodes["most_steps"]) & ~crashed,
-        )
-
     def coached(self, features: Features) -> tuple[Flags, FloatArray]:
         return np.ones(len(features), np.bool_), coached(self._quad, features)
 
@@ -226,6 +211,11 @@ class RatesTrainingWorld(scenes.NavigationTrainingWorld):
     @property
     def _state(self) -> tuple[NDArray[Any], NDArray[Any], FloatArray, FloatArray]:
         return self._episodes, self._drones, self._views, self._points
+
+    def _advance(self, actions: FloatArray) -> FloatArray:
+        self._knock_some()
+        model = self._quad, self._body, self._rules, self._worlds
+        return _step_all(*model, self._state, np.ascontiguousarray(actions, np.float64), self._rng)
 
     def _draw_vehicle(self, episode: Episode) -> None:
         super()._draw_vehicle(episode)
