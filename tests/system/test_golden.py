@@ -64,7 +64,7 @@ def compare(name, entries):
     assert [[each.source, each.reason] for each in commands] == [row[:2] for row in golden]
     setpoints = [tuple(map(float, row[2:])) for row in golden]
     assert len(set(setpoints)) > 1, "a vehicle that never moves pins nothing"
-    # Joined, since a call for the autopilot's hold has fewer values than thrust and rates.
+    # Joined, since a call for the autopilot's hold has one value more than thrust and rates.
     sent = np.concatenate([each.setpoint for each in commands])
     np.testing.assert_allclose(sent, np.concatenate(setpoints), atol=TOLERANCE)
 
