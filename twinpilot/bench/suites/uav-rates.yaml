@@ -9,7 +9,6 @@ tables:
   forest:
     vary:
       parts:
-        uav: {scenario: uav}
         uav, same limits:
           scenario: uav
           domain.max_speed: 4.5
@@ -17,12 +16,7 @@ tables:
           domain.braking: 7
           policy.output.scale: [1.2857, 1.2857, 1, 1]  # from the 3.5 m/s that it was trained for
         straight, planner: {policy: straight}
-        policy: {planner.proposer: none}
         policy, planner: {}
-  rotorpy:
-    set: {sim.dynamics: rotorpy}
-    vary:
-      sim.mass_error: [-0.15, 0.15]
   stress:  # a fall counts as a crash
     set:
       planner.proposer: none
