@@ -29,7 +29,11 @@ def check_record(folder):
     assert {each.rollouts for each in events(entries, "pilot", Plan)} == {1}
 
 
-@pytest.mark.parametrize("flags", [[], ["--ros"]], ids=["one process", "ros"])
+@pytest.mark.parametrize(
+    "flags",
+    [[], pytest.param(["--ros"], marks=[pytest.mark.slow, pytest.mark.required])],
+    ids=["one process", "ros"],
+)
 def test_a_simulators_image_goes_through(scenario, flags, request, tmp_path):
     if flags:
         request.getfixturevalue("ros")

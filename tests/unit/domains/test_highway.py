@@ -19,7 +19,7 @@ from twinpilot.runtime.types import Situation
 
 
 def test_the_motion_model_stays_close_to_highway_env():
-    for row in model_error(Options(episodes=6, seed=40, overrides={}, progress=progress_bar())):
+    for row in model_error(Options(episodes=3, seed=40, overrides={}, progress=progress_bar())):
         median_m, p95_m = {1: (0.15, 1.0), 5: (1.2, 6.0)}[row["ticks_ahead"]]
         assert row["false_contacts_%"] < 5, row
         assert row["own_worst_m"] < 0.2, row

@@ -62,7 +62,7 @@ def test_it_holds_by_itself_when_told_to_or_when_commands_cease(last):
     assert readings["pose"][2] > 1
 
 
-@pytest.mark.parametrize("dynamics", ["pybullet", "rotorpy"])
+@pytest.mark.parametrize("dynamics", ["pybullet", pytest.param("rotorpy", marks=pytest.mark.slow)])
 def test_a_hold_stops_no_shorter_than_a_drone_that_takes_velocities(dynamics):
     if dynamics == "rotorpy":
         pytest.importorskip("rotorpy")

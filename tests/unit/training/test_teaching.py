@@ -72,6 +72,8 @@ def suggestions_of(name, settings, ticks=3):
     return guide, [guide.suggest(here, wanted, tick / ticks) for tick in range(1, ticks + 1)]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_guide_finds_the_goal_that_chance_does_not_and_never_falls():
     plain, stumbled = trained("frozenlake", 80_000, GOAL_ALONE)
     aids = {"training.aids": ["explore", "mix"], "training.plans": 200}

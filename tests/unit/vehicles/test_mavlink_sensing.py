@@ -74,7 +74,7 @@ def test_the_jump_that_ends_a_flight_without_gps_is_believed(keeps_its_fix, monk
 
 
 @pytest.mark.parametrize("name", DRONES)
-@pytest.mark.parametrize("jump", [{"east_m": 0.25}, {"north_m": -3}, {"up_m": 2}, {"up_m": -0.6}])
+@pytest.mark.parametrize("jump", [{"east_m": 0.25}, {"north_m": -3, "up_m": 2}, {"up_m": -0.6}])
 def test_a_reset_gives_the_backup_and_moves_neither_goal_nor_ground(name, jump):
     with ready(name) as rig:
         rig.engage()

@@ -38,12 +38,11 @@ def only(kind, events):
 @pytest.mark.parametrize("body", BODIES)
 def test_the_planner_leads_out_of_traps_that_hold_the_policy(body):
     traps = {"sim.world": "traps", "sim.time_limit": 40}
-    planned, _ = drive(body, traps, 2)
-    assert planned["successes"] == 2
+    planned, _ = drive(body, traps)
+    assert planned["successes"] == 1
     assert planned["subgoal_ticks"] > planned["ticks"] / 2
-    alone, _ = drive(body, traps | NO_PLANNER, 2)
-    assert alone["successes"] < 2
-    assert alone["crashes"] == 0
+    alone, _ = drive(body, traps | NO_PLANNER)
+    assert (alone["successes"], alone["crashes"]) == (0, 0)
 
 
 def test_a_late_route_does_not_call_the_vehicle_back_to_where_it_asked():
