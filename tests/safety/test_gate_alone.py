@@ -234,6 +234,17 @@ def test_a_stop_is_no_dodge_where_actions_are_not_setpoints_and_a_turn_on_the_sp
         assert drive.domain.envelope.dodges is dodges
 
 
+def test_a_command_that_the_limits_alone_make_a_stop_may_still_be_a_dodge():
+    class Braked(Wheels):
+        def setpoint(self, situation, action):
+            return 0.0, situation.setpoint[1]
+
+    drive = Drive(envelope=Braked(), actions=car().domain.actions)
+    drive.sense(1)
+    drive.propose(1, 2.0, 0.0)
+    assert drive.domain.envelope.dodges is True
+
+
 def test_an_envelope_for_controllers_is_tried_before_the_first_command():
     theirs = track.Envelope()
 

@@ -240,3 +240,10 @@ def test_the_backup_is_screened_if_there_is_anything_to_avoid(domain, promise, e
     gate.handle(State(0, 0, seen(1, 0, 0, 0, 0)), 0)
     command = gate.handle(Timer(), at(1))
     assert (command.action, command.source, command.risk) == ((gear,), "backup", risk)
+
+
+def test_a_rest_that_is_unsafe_is_overruled_like_any_other_action(domain):
+    gate = new_gate(domain)
+    gate.handle(State(0, 0, seen(1, 0, 1, 1, 1)), 0)
+    command = gate.handle(replace(proposal((0.0,)), source=Source.MANOEUVRE), 0)
+    assert (command.action, command.source, command.reason) == ((1.0,), "gate", "unsafe")
