@@ -56,6 +56,7 @@ SERIAL = {
     "startup": "startup:startup",
     "nodes": "nodes:nodes",
     "latency": "latency:latency",
+    "image-soak": "latency:image_soak",
     "load": "latency:load",
     "routes": "planners:routes",
     "scan": "speed:scan",
@@ -78,6 +79,7 @@ OWN_EPISODES = {
     "preference-tick": 10,
     "predictor-paired": 100,
     "unavoidable": 100,
+    "image-soak": 10,  # minutes
     "crowd-tick": 20,  # rounds
     **dict.fromkeys(("sparse", "crashes", "deployment", "reward", "subgoals"), 5),  # training seeds
     **dict.fromkeys(("latency", "load"), 10),  # rounds, which give `load` five minutes of load
