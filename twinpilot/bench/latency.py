@@ -246,37 +246,42 @@ TURN_S = 10.0
 _DRONE = Nodes(
     latency_camera.PACE | latency_camera.LARGE | {"record.keep_mb": 300}, has_camera=True
 )
-ARMS: dict[str, Nodes | Relay] = {  # each after the relay that it is held against
-    "plain rclpy relay": Relay(),
-    "pilot and gate": Nodes({}),
-    "plain rclpy relay of commands": Relay(("alone",)),
-    "the gate alone": Nodes({"policy": EXTERNAL}),
-    "the gate alone, with a watchdog": Nodes(
-        {"policy": EXTERNAL, "vehicle.watchdog": True, "vehicle.command_timeout": 0.5}
-    ),
-    "plain rclpy relay of images": Relay(has_camera=True),
-    "pilot and gate, on depth images": _DRONE,
-}
+Arms = Mapping[str, Nodes | Relay]  # the first is the relay that the others are held against
+CONTESTS: tuple[Arms, ...] = (
+    {"plain rclpy relay": Relay(), "pilot and gate": Nodes({})},
+    {
+        "plain rclpy relay of commands": Relay(("alone",)),
+        "the gate alone": Nodes({"policy": EXTERNAL}),
+        "the gate alone, with a watchdog": Nodes(
+            {"policy": EXTERNAL, "vehicle.watchdog": True, "vehicle.command_timeout": 0.5}
+        ),
+    },
+    {
+        "plain rclpy relay of images": Relay(has_camera=True),
+        "pilot and gate, on depth images": _DRONE,
+    },
+)
 
 
 def latency(options: Options) -> Rows:
     """Time the rover's nodes, the gate alone and the drone's nodes, all recording, against relays.
 
-    The drone's are held against their relay and the bare network together.
+    One contest runs at a time, since nodes that wait for their turn slow the others down.
     """
     with _large_policy() as file:
-        network_ms = latency_camera.network_ms(file)
-        timed = [(_with_policy(arm, file), TURN_S) for arm in ARMS.values()]
-        arms = take_turns(timed, options, "rounds")
-    rows = [{"through": name, **figures_of(turns)} for name, turns in zip(ARMS, arms, strict=True)]
-    for row, arm, turns in zip(rows, ARMS.values(), arms, strict=True):
-        if isinstance(arm, Relay):
-            relay = turns
-            continue
-        if arm.has_camera:
-            row["network_ms"] = network_ms
-        row["median_ratio"] = ratio_of(turns, relay, 50, row.get("network_ms", 0.0))
-        row["p99_ratio"] = ratio_of(turns, relay, 99, row.get("network_ms", 0.0))
+        return [row for arms in CONTESTS for row in _contest_rows(arms, file, options)]
+
+
+def _contest_rows(arms: Arms, file: Path, options: Options) -> Rows:
+    """Hold each arm against the relay, and the drone against that and the bare network together."""
+    timed = [(_with_policy(arm, file), TURN_S) for arm in arms.values()]
+    relay, *others = turns = take_turns(timed, options, "rounds")
+    rows = [{"through": name, **figures_of(each)} for name, each in zip(arms, turns, strict=True)]
+    if any(arm.has_camera for arm in arms.values()):
+        rows[-1]["network_ms"] = latency_camera.network_ms(file)
+    for row, each in zip(rows[1:], others, strict=True):
+        row["median_ratio"] = ratio_of(each, relay, 50, row.get("network_ms", 0.0))
+        row["p99_ratio"] = ratio_of(each, relay, 99, row.get("network_ms", 0.0))
     return rows
 
 

@@ -37,11 +37,11 @@ METRES_PER_MM = np.float32(0.001)
 
 def depth_in_metres(pixels: NDArray[Any]) -> NDArray[np.float32]:
     """Copy a camera's depth as its reading. In it uint16 is millimetres, and 0 is unknown."""
-    with np.errstate(over="ignore"):  # what float32 cannot hold is as good as endless
+    with np.errstate(all="ignore"):  # what float32 cannot hold is as good as endless
         depth_m = pixels.astype(np.float32, order="C")
+        depth_m /= pixels != 0  # 0 / 0 is NaN; setting scattered pixels takes five times as long
     if pixels.dtype.name == "uint16":
         depth_m *= METRES_PER_MM
-    np.copyto(depth_m, np.nan, where=pixels == 0)
     return depth_m
 
 
