@@ -19,7 +19,7 @@ def rows_of(here, suite, folder):
 def test_latency_times_the_relay_and_the_nodes(here, monkeypatch, tmp_path):
     monkeypatch.setattr(latency, "TURN_S", 1.0)
     rows = rows_of(here, "latency", tmp_path)
-    assert [row["through"] for row in rows] == list(latency.ARMS)
+    assert [row["through"] for row in rows] == [arm for arms in latency.CONTESTS for arm in arms]
     assert all(0 < row["ticks"] <= 60 and 0 < row["median_ms"] <= row["p99_ms"] for row in rows)
     for row in (each for each in rows if "relay" not in each["through"]):
         low, high = row["median_ratio_interval"]
