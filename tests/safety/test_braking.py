@@ -31,7 +31,9 @@ def test_a_button_takes_effect_at_rest(button, mode):
     assert (bench.run(0.5), bench.host.mode) == ([("send", STOP)] * 5, "engaged")
     assert bench.heard(Command)[-1].reason is Reason.STOPPED
     bench.readings = RESTING
-    bench.run(0.11)
+    bench.run(0.6)
+    assert bench.host.mode == "engaged"
+    bench.run(0.21)
     assert bench.changes()[-1] == f"{mode} ({button})"
 
 
@@ -95,3 +97,10 @@ def test_any_other_vehicle_is_let_go_at_once():
 )
 def test_what_counts_as_rest(readings, due):
     assert Braking(applies=True).due(Cause.STOP, Mode.BACKUP, readings, 0) is due
+
+
+def test_it_is_given_time_to_level_once_it_is_slow():
+    braking = Braking(applies=True)
+    assert braking.due(Cause.STOP, Mode.ENGAGED, MOVING, at(1)) is None
+    assert braking.due(Cause.STOP, Mode.ENGAGED, RESTING, at(1.7) - 1) is None
+    assert braking.due(Cause.STOP, Mode.ENGAGED, RESTING, at(1.7)) is Cause.STOP

@@ -13,15 +13,17 @@ from twinpilot.acceptance import world
 from twinpilot.acceptance.results import Verdict
 from twinpilot.acceptance.rig import PATIENCE_S, SETTLED_MPS, Rig, TrialError
 from twinpilot.acceptance.simulator import TRUTH_HZ, Pose
+from twinpilot.runtime.types import Point
 
 TURN_OVER_S, LEAST_TURN, LEAST_SPEED_SHARE = 0.8, math.radians(8), 0.5
-NEAR_A_TREE_M = 1.5
+ASIDE, NEAR_A_TREE_M = math.radians(30), 1.5
 SETTLES_WITHIN_S, HOVER_S, MOST_DRIFT_M = 5.0, 3.0, 0.3
 
 
 def policy_killed(rig: Rig, number: int, seed: int) -> Verdict:
     trees = world.forest(seed)
     rig.set_off(trees.goal, trees)
+    _turn_aside(rig, trees.goal)
     _await_a_turn(rig)
     os.kill(_pilots_pid(rig), signal.SIGKILL)
     killed_at = rig.simulator.pose
@@ -41,6 +43,15 @@ def turn_in(track: list[Pose]) -> float:
     """Return the angle between the two halves of a track, which is 0 if either has no length."""
     first, middle, last = (complex(*track[n][:2]) for n in (0, len(track) // 2, -1))
     return abs(cmath.phase((last - middle) * (middle - first).conjugate() or 1))
+
+
+def _turn_aside(rig: Rig, goal: Point) -> None:
+    """Move the goal once the drone is at speed, since a forest may have a straight way through."""
+    least_mps = LEAST_SPEED_SHARE * rig.domain.max_speed
+    rig.expect(PATIENCE_S, lambda: rig.simulator.pose.speed_mps > least_mps, "it never set off")
+    rig.wait(TURN_OVER_S)
+    aside = complex(*goal[:2]) * cmath.rect(1, ASIDE)
+    rig.head_for((aside.real, aside.imag, *goal[2:]))
 
 
 def _await_a_turn(rig: Rig) -> None:

@@ -12,6 +12,7 @@ from twinpilot.runtime.standard_readings import VELOCITY
 from twinpilot.runtime.types import Readings, nanoseconds
 
 AT_REST_MPS, LONGEST_S = 0.3, 3.0
+LEVELLING_S = 0.7  # an autopilot takes the lean that is left from braking for wind, and backs away
 _LETTING_GO = (Cause.STOP, Cause.DISENGAGE, Cause.DEADMAN)
 
 
@@ -21,11 +22,15 @@ class Braking:
     def __init__(self, *, applies: bool) -> None:
         self._applies = applies
         self._until_ns: int
+        self._level_ns = -math.inf
         self.pending: Cause | None = None
 
-    def is_needed(self, mode: Mode, readings: Readings) -> bool:
-        is_ours = self._applies and mode in DRIVING
-        return is_ours and math.hypot(*readings.get(VELOCITY, ())[:3]) > AT_REST_MPS
+    def is_needed(self, mode: Mode, readings: Readings, now_ns: int) -> bool:
+        if not (self._applies and mode in DRIVING):
+            return False
+        if math.hypot(*readings.get(VELOCITY, ())[:3]) > AT_REST_MPS:
+            self._level_ns = now_ns + nanoseconds(LEVELLING_S)
+        return now_ns < self._level_ns
 
     def due(self, cause: Cause, mode: Mode, readings: Readings, now_ns: int) -> Cause | None:
         """Return the cause that takes effect now, if any. An emergency stop is never dropped."""
@@ -35,6 +40,6 @@ class Braking:
             self._until_ns = now_ns + nanoseconds(LONGEST_S)
         elif self.pending is Cause.STOP:
             cause = Cause.STOP
-        waits = self.is_needed(mode, readings) and now_ns < self._until_ns
+        waits = self.is_needed(mode, readings, now_ns) and now_ns < self._until_ns
         self.pending = cause if waits else None
         return None if waits else cause

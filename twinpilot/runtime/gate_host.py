@@ -200,7 +200,7 @@ class GateHost:
 
     def winds_down(self, now_ns: int) -> bool:
         """Call this in place of `poll` before `close`, for as long as the gate has to brake."""
-        if brakes := self._braking.is_needed(self.mode, self.readings):
+        if brakes := self._braking.is_needed(self.mode, self.readings, now_ns):
             self._change(Cause.DISENGAGE, now_ns)
             self.poll(now_ns)
         return brakes
