@@ -278,6 +278,8 @@ def test_rviz_sees_a_car_and_sends_it_elsewhere_and_a_goal_that_is_given_up_ends
         assert [goal.position for goal in events(entries, stream, Goal)] == [(60, 0), (0, 5)]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 def test_a_real_rover_is_engaged_and_stops_when_its_lidar_does(tmp_path):
     settings = {"vehicle.name": "ros", "vehicle.topics.scan": "front/scan", "policy": "straight"}
     settings |= {"vehicle.handover": 60}

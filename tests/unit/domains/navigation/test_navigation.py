@@ -35,6 +35,8 @@ def only(kind, events):
     return [event for event in events if isinstance(event, kind)]
 
 
+@pytest.mark.slow
+@pytest.mark.required
 @pytest.mark.parametrize("body", BODIES)
 def test_the_planner_leads_out_of_traps_that_hold_the_policy(body):
     traps = {"sim.world": "traps", "sim.time_limit": 40}
